@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+# Models are cached in the checkout, so that nothing here touches your own Memex.
+export MEMEX_MODELS ?= $(CURDIR)/.cache/models
+SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
+
+.PHONY: demo test test-models lint types check format bench bench-floors
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: $(INSTALLED)
+	$(SCRATCH) $(BIN)/memex demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -n auto -m 'not large_models'
+
+test-models: $(INSTALLED)
+	$(BIN)/pytest -q -m large_models
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-logo
+
+types: $(INSTALLED)
+	$(BIN)/mypy
+
+check: lint types test
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+
+bench: $(INSTALLED)
+	$(SCRATCH) $(BIN)/python -m benchmarks.retrieval "$(DATA)" --keep .cache/bench
+
+bench-floors: $(INSTALLED)
+	$(SCRATCH) $(BIN)/python -m benchmarks.retrieval "$(DATA)" --sets locomo --check

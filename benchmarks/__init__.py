@@ -1,0 +1,1 @@
+"""Measurements through the public API. Each takes the folder of data sets as an argument."""

@@ -1,0 +1,91 @@
+"""Changing config.toml. Comments and other settings stay as they are."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from filelock import FileLock
+
+from memex.domain import settings
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.vocabulary import choose
+from memex.models import catalog
+
+
+def set_value(key: str, text: str) -> None:
+    """`key` is a setting, or `profiles.NAME.KEY`."""
+    *tables, name = _path_of(key)
+    value: Any
+    if tables:
+        try:
+            value = text if name == "fusion" else float(text)
+        except ValueError:
+            raise InvalidInputError(f"{key} must be a number, not {text!r}") from None
+    else:
+        value = settings.check_value(name, text)
+    if name == "model":
+        value = catalog.resolve(value).name
+    elif name in ("db", "models") and value and "://" not in value:
+        value = str(Path(value).expanduser().absolute())  # The file is read from any directory.
+    with _edited() as document:
+        table: Any = document
+        for part in tables:
+            table = table.setdefault(part, tomlkit.table(is_super_table=part == "profiles"))
+        table[name] = value
+        checked = _checked(
+            {key: item for key, item in document.unwrap().items() if key in (name, "profiles")}
+        )
+        if name == "profile":
+            checked.profile_named(value)
+
+
+def unset_value(key: str) -> None:
+    *tables, name = key.split(".")
+    with _edited() as document:
+        table: Any = document
+        for part in tables:
+            table = table.get(part, {})
+        if name not in table:  # An unknown key that is in the file can still be removed.
+            _path_of(key)
+        table.pop(name, None)
+
+
+def approve_project_file() -> Path:
+    """Let `./memex.toml`, as it is now, set anything."""
+    path = Path(settings.PROJECT_FILE).absolute()
+    if not path.is_file():
+        raise NotFoundError(f"there is no {settings.PROJECT_FILE} in this directory")
+    settings.combine([(str(path), settings.parse_file(path, settings.read_text(path)))])
+    with _edited() as document:
+        document.setdefault("approved", tomlkit.table())[str(path)] = settings.fingerprint(path)
+    return path
+
+
+def _path_of(key: str) -> list[str]:
+    parts = key.lower().split(".")
+    return (
+        parts
+        if len(parts) == 3 and parts[0] == "profiles"
+        else [choose("setting", key, tuple(settings.KEYS))]
+    )
+
+
+def _checked(values: dict[str, Any]) -> settings.Settings:
+    return settings.combine([(str(settings.config_path()), values)])
+
+
+@contextmanager
+def _edited() -> Iterator[tomlkit.TOMLDocument]:
+    settings.home_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = settings.config_path().resolve()  # A link into a dotfiles repository stays a link.
+    with FileLock(settings.home_folder() / "config.lock"):
+        text = settings.read_text(path)
+        settings.parse_file(path, text)
+        document = tomlkit.parse(text)
+        yield document
+        partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+        partial.write_text(tomlkit.dumps(document), "utf-8")
+        partial.replace(path)

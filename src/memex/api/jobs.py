@@ -1,0 +1,57 @@
+"""`kb.jobs`: the work that a knowledge base still has to do."""
+
+import builtins
+from typing import get_args
+
+from memex.api.context import Context
+from memex.domain import limits
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.records import Job, JobStatus, Progress, no_progress
+from memex.domain.vocabulary import choose
+from memex.storage import jobs
+from memex.storage.database import Transaction
+from memex.storage.jobs import JobRow
+
+_STATUSES: tuple[str, ...] = get_args(JobStatus)
+
+
+class Jobs:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def list(self, *, status: str | None = None, limit: int = 50, offset: int = 0) -> builtins.list[Job]:
+        """Newest first."""
+        statuses = (choose("status", status, _STATUSES),) if status else _STATUSES
+        with self._context.db.read() as tx:
+            rows = jobs.newest(
+                tx, statuses, limits.check_count("the limit", limit), limits.check_offset(offset)
+            )
+        return [row.describe(self._context.kb_id) for row in rows]
+
+    def get(self, job_id: str) -> Job:
+        with self._context.db.read() as tx:
+            return _require(tx, job_id).describe(self._context.kb_id)
+
+    def retry(self, job_id: str | None = None, *, progress: Progress = no_progress) -> builtins.list[Job]:
+        """Give one waiting or failed job, or every failed one, fresh attempts, and run it now."""
+        with self._context.db.write() as tx:
+            if job_id and (status := _require(tx, job_id).status) in ("running", "completed"):
+                raise InvalidInputError(f"job {job_id} is {status}, so there is nothing to retry")
+            job_ids = [job_id] if job_id else jobs.failed_ids(tx)
+            for each in job_ids:
+                jobs.requeue(tx, each)
+        self._context.run_jobs(job_ids, None, progress)
+        with self._context.db.read() as tx:
+            return [row.describe(self._context.kb_id) for each in job_ids if (row := jobs.get(tx, each))]
+
+    def run(self, *, progress: Progress = no_progress) -> None:
+        """Work off the queue now, without waiting for any backoff. `status()` shows what is left."""
+        with self._context.db.write() as tx:
+            jobs.make_due(tx)
+        self._context.run_jobs(None, None, progress)
+
+
+def _require(tx: Transaction, job_id: str) -> JobRow:
+    if job := jobs.get(tx, limits.check_text("the job id", job_id, limits.LABEL_BYTES)):
+        return job
+    raise NotFoundError(f"there is no job {job_id[:80]!r}; list them with: memex jobs")

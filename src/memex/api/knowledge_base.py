@@ -1,0 +1,350 @@
+"""The operations on one knowledge base."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Unpack
+
+from memex.api import reading, searching, status, writing
+from memex.api.context import Context
+from memex.api.jobs import Jobs
+from memex.domain import limits, times
+from memex.domain.errors import MemexError
+from memex.domain.records import (
+    Fact,
+    Forgotten,
+    History,
+    Imported,
+    Progress,
+    Reading,
+    Remembered,
+    Source,
+    Stored,
+    no_progress,
+)
+from memex.domain.reports import KnowledgeBaseInfo, LoggedQuery, Stats, Status
+from memex.domain.results import SearchResult
+from memex.domain.scope import Filters
+from memex.domain.times import When
+from memex.domain.vocabulary import trust_rank
+from memex.ingest import documents, retiring, statements
+from memex.ingest.drafts import make_draft
+from memex.ingest.writer import Intent
+from memex.jobs import embedding
+from memex.search.request import make_scope
+from memex.storage import counts, facts, lookup, query_log, sources
+
+
+class KnowledgeBase:
+    """Get one from `Memex.kb`. It is safe to share between threads.
+
+    A write is committed, and found by keyword, before any model runs. With `wait=False` it returns then,
+    and leaves its vectors to the queue. `uri` arguments take an address, an id or a source's own uri.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.id = context.kb_id
+        self.jobs = Jobs(context)
+
+    def store(
+        self,
+        text: str,
+        *,
+        folder: str = "",
+        tags: Sequence[str] = (),
+        at: When | None = None,
+        ttl: str | timedelta | None = None,
+        source: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        trust: str = "user",
+        wait: bool = True,
+        progress: Progress = no_progress,
+    ) -> Stored:
+        """Keep a memory. `at` is when it happened, and `source` a label for where it came from."""
+        label = limits.check_label("the source", source)
+        draft = make_draft(
+            text,
+            "episode",
+            folder=folder,
+            tags=tags,
+            at=at,
+            expires_at=None if ttl is None else times.now() + times.parse_duration(ttl),
+            metadata=limits.check_metadata(metadata) | ({"source": label} if label else {}),
+        )
+        return writing.write(
+            self._context, [draft], self._context.actor(trust), Intent.STORE, wait=wait, progress=progress
+        )
+
+    def ingest(
+        self,
+        content: str | os.PathLike[str],
+        *,
+        uri: str | None = None,
+        title: str | None = None,
+        kind: str | None = None,
+        library: str | None = None,
+        version: str | None = None,
+        folder: str = "",
+        tags: Sequence[str] = (),
+        at: When | None = None,
+        origin: str | None = None,
+        context: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        revises: str | None = None,
+        encoding: str | None = None,
+        trust: str = "user",
+        wait: bool = True,
+        progress: Progress = no_progress,
+    ) -> Stored:
+        """Keep a document: a string is its text, a `Path` its file. New text for a uri is a new revision.
+
+        `kind` is doc, code, note or conversation. `context` is indexed before every passage.
+        """
+        is_file = isinstance(content, os.PathLike)
+        drafts = documents.drafts_of(
+            documents.read_file(Path(content), encoding) if is_file else documents.Document(content),  # type: ignore[arg-type]
+            kind="doc" if revises else kind,
+            uri=uri,
+            title=title,
+            library=library,
+            version=version,
+            folder=folder,
+            tags=tags,
+            at=at,
+            origin=origin,
+            context=context,
+            metadata=metadata,
+        )
+        actor = self._context.actor(trust)
+        return writing.write(
+            self._context, drafts, actor, Intent.INGEST, wait=wait, revises=revises or None, progress=progress
+        )
+
+    def ingest_folder(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        kind: str | None = None,
+        library: str | None = None,
+        version: str | None = None,
+        folder: str = "",
+        tags: Sequence[str] = (),
+        encoding: str | None = None,
+        trust: str = "user",
+        wait: bool = True,
+        progress: Progress = no_progress,
+    ) -> Imported:
+        """Ingest every file under a directory. Its subdirectories become folders beneath `folder`."""
+        return writing.ingest_folder(
+            self._context,
+            Path(path),
+            self._context.actor(trust),
+            kind=kind,
+            library=library,
+            version=version,
+            folder=folder,
+            tags=tags,
+            encoding=encoding,
+            wait=wait,
+            progress=progress,
+        )
+
+    def import_records(
+        self,
+        records: writing.Records,
+        *,
+        folder: str = "",
+        tags: Sequence[str] = (),
+        encoding: str | None = None,
+        trust: str = "user",
+        wait: bool = True,
+        progress: Progress = no_progress,
+    ) -> Imported:
+        """Store many records: mappings, or a JSON Lines, JSON or CSV file. A second run adds nothing."""
+        actor = self._context.actor(trust)
+        return writing.import_records(
+            self._context,
+            records,
+            actor,
+            folder=folder,
+            tags=tags,
+            encoding=encoding,
+            wait=wait,
+            progress=progress,
+        )
+
+    def update(
+        self,
+        uri: str,
+        text: str,
+        *,
+        title: str | None = None,
+        tags: Sequence[str] = (),
+        at: When | None = None,
+        trust: str = "user",
+        wait: bool = True,
+        progress: Progress = no_progress,
+    ) -> Stored:
+        """Give a source a new revision. The earlier ones stay."""
+        draft = make_draft(text, "doc", title=title, tags=tags, at=at)
+        actor = self._context.actor(trust)
+        return writing.write(
+            self._context, [draft], actor, Intent.INGEST, wait=wait, revises=uri, progress=progress
+        )
+
+    def remember(
+        self,
+        statement: str,
+        *,
+        folder: str = "",
+        about: Sequence[str] = (),
+        relations: Sequence[Mapping[str, str]] = (),
+        valid_from: When | None = None,
+        valid_to: When | None = None,
+        supersedes: str | None = None,
+        evidence: str | None = None,
+        origin: str | None = None,
+        trust: str = "user",
+        wait: bool = True,
+        progress: Progress = no_progress,
+    ) -> Remembered:
+        """Keep a fact. `supersedes` ends an older fact or memory where this one begins."""
+        checked = statements.make_statement(
+            statement,
+            folder=folder,
+            about=about,
+            relations=relations,
+            valid_from=valid_from,
+            valid_to=valid_to,
+            origin=origin,
+        )
+        return writing.remember(
+            self._context, checked, self._context.actor(trust), supersedes, evidence, wait, progress
+        )
+
+    def forget(self, uri: str, *, reason: str = "", redact: bool = False, trust: str = "user") -> Forgotten:
+        """Take a record out of search. Its address still answers; `redact` also erases its text for good."""
+        return retiring.forget(self._context.db, uri, reason, self._context.actor(trust), erase=redact)
+
+    def delete(self, uri: str) -> Forgotten:
+        """Erase a record and its address for good."""
+        return retiring.delete(self._context.db, uri, self._context.actor("user"))
+
+    def promote(self, uri: str, to: str = "user") -> Source | Fact:
+        """Raise a record's trust. A fact that was in conflict only for lack of it now supersedes."""
+        retiring.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "promote")
+        return self.describe(uri)
+
+    def demote(self, uri: str, to: str = "agent") -> Source | Fact:
+        retiring.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "demote")
+        return self.describe(uri)
+
+    def search(
+        self,
+        query: str | Sequence[str],
+        *,
+        limit: int | None = None,
+        mode: str = "auto",
+        profile: str | None = None,
+        granularity: str = "document",
+        max_tokens: int | None = None,
+        explain: bool = False,
+        **filters: Unpack[Filters],
+    ) -> SearchResult:
+        """The records that bear on the query, best first. An unrelated query finds none."""
+        return searching.search(
+            self._context,
+            query,
+            filters,
+            limit=limit,
+            mode=mode,
+            profile=profile,
+            granularity=granularity,
+            max_tokens=max_tokens,
+            explain=explain,
+        )
+
+    def explain(
+        self,
+        query: str,
+        uri: str | None = None,
+        *,
+        limit: int | None = None,
+        mode: str = "auto",
+        profile: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> SearchResult:
+        """An explained search. With `uri`, its `explanation.verdict` says why that record is there or not."""
+        return searching.search(
+            self._context, query, filters, limit=limit, mode=mode, profile=profile, explain=True, target=uri
+        )
+
+    def read(
+        self, uri: str, *, granularity: str | None = None, max_tokens: int | None = None, offset: int = 0
+    ) -> Reading:
+        """The text at an address. `granularity` is chunk, section or document; `offset` is in characters."""
+        with self._context.db.read() as tx:
+            found = reading.read(tx, uri, granularity, max_tokens, offset)
+        if not offset:
+            with suppress(MemexError), self._context.db.note() as tx:  # A read never waits for a writer.
+                owner = lookup.owner_at(tx, found.uri)
+                lookup.change(tx, owner, uses=owner.uses + 1)
+        return found
+
+    def describe(self, uri: str) -> Source | Fact:
+        """A record's provenance. Unlike reading it, this does not count as a use."""
+        with self._context.db.read() as tx:
+            return reading.describe(tx, lookup.resolve(tx, uri))
+
+    def history(self, uri: str) -> History:
+        """Every revision of a record, even a forgotten one, and who changed it."""
+        with self._context.db.read() as tx:
+            return reading.history(tx, uri)
+
+    def ls(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Source]:
+        """Current sources, newest first."""
+        with self._context.db.read() as tx:
+            rows = sources.newest(tx, make_scope(filters), *_page(limit, offset))
+            return [sources.describe(tx, source, revision) for source, revision in rows]
+
+    def facts(
+        self, *, history: bool = False, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]
+    ) -> list[Fact]:
+        """Facts that hold now or `as_of` a time, newest first. `history` adds those that do not."""
+        with self._context.db.read() as tx:
+            rows = facts.newest(tx, make_scope(filters), *_page(limit, offset), history=history)
+            return [facts.describe(tx, row) for row in rows]
+
+    def folders(self, **filters: Unpack[Filters]) -> dict[str, int]:
+        """How many sources and facts lie directly in each folder. `/` is the root."""
+        with self._context.db.read() as tx:
+            return status.folders(tx, make_scope(filters))
+
+    def use_model(self, name: str, *, wait: bool = True, progress: Progress = no_progress) -> None:
+        """Embed everything again with another model. The old vectors answer until the new are complete."""
+        model = self._context.models.pull(name, progress)
+        with self._context.db.write() as tx:
+            embedding.change_model(tx, model.name, self._context.actor("user"))
+        if wait:
+            self.jobs.run(progress=progress)
+
+    def info(self) -> KnowledgeBaseInfo:
+        return status.info(self._context)
+
+    def status(self) -> Status:
+        return status.status(self._context)
+
+    def stats(self) -> Stats:
+        with self._context.db.read() as tx:
+            return counts.stats(tx, self.id, self._context.db.size_in_bytes())
+
+    def recent_queries(self, *, limit: int = 50) -> list[LoggedQuery]:
+        with self._context.db.read() as tx:
+            return query_log.recent(tx, limits.check_count("the limit", limit))
+
+
+def _page(limit: int, offset: int) -> tuple[int, int]:
+    return limits.check_count("the limit", limit), limits.check_offset(offset)

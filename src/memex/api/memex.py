@@ -1,0 +1,118 @@
+"""A folder of knowledge bases."""
+
+import os
+import threading
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+from memex.api.context import Context
+from memex.api.knowledge_base import KnowledgeBase
+from memex.domain import limits, settings, times
+from memex.domain.errors import InvalidInputError, MemexError
+from memex.domain.names import DEFAULT_KB
+from memex.domain.records import Progress, no_progress
+from memex.domain.reports import KnowledgeBaseInfo, ModelInfo
+from memex.domain.settings import Settings
+from memex.domain.vocabulary import USER, Actor
+from memex.jobs.background import Background
+from memex.jobs.worker import Worker
+from memex.models import catalog
+from memex.models.cache import ModelCache
+from memex.storage import properties
+from memex.storage.database import Transaction
+from memex.storage.sqlite.library import SqliteLibrary
+
+
+def open(db: str | os.PathLike[str] | None = None) -> "Memex":
+    """The knowledge bases in the folder `db`, or else where the settings say."""
+    return Memex(settings.load(db=None if db is None else os.fspath(db)), channel="python")
+
+
+class Memex:
+    """Get one from `memex.open`, and close it or use it in a `with` block."""
+
+    def __init__(self, chosen: Settings, *, channel: str, serving: bool = False) -> None:
+        if "://" in chosen.db:  # Not echoed: a URL may hold a password.
+            raise InvalidInputError("the database must be a folder; this release does not open URLs")
+        self._settings, self._channel, self._serving = chosen, channel, serving
+        self._library = SqliteLibrary(chosen.db_folder)
+        self._models = ModelCache(chosen)
+        self._open: dict[str, Context] = {}
+        self._lock = threading.Lock()
+        self._background = Background(self._workers) if serving and not self._models.disabled else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def kb(self, kb_id: str | None = None) -> KnowledgeBase:
+        """A knowledge base, by default the one in the settings. Only `default` is made on first use."""
+        return KnowledgeBase(self._context(self._settings.kb if kb_id is None else kb_id))
+
+    def create_kb(
+        self, kb_id: str, *, name: str | None = None, description: str | None = None, model: str | None = None
+    ) -> KnowledgeBase:
+        first_rows = partial(
+            self._first_rows,
+            model=catalog.resolve(model or self._settings.model).name,
+            name=limits.check_label("the name", name),
+            description=limits.check_label("the description", description),
+        )
+        if not self._library.create(kb_id, first_rows, Actor(self._channel, USER)):
+            raise InvalidInputError(f"the knowledge base {self._library.find(kb_id)!r} already exists")
+        return self.kb(kb_id)
+
+    def list_kbs(self) -> list[KnowledgeBaseInfo]:
+        return [self.kb(kb_id).info() for kb_id in self._library.ids()]
+
+    def delete_kb(self, kb_id: str) -> None:
+        """Erase a knowledge base and its automatic backups for good."""
+        with self._lock:
+            if context := self._open.pop(kb_id.lower(), None):
+                context.db.close()
+            self._library.delete(kb_id, Actor(self._channel, USER))
+
+    def list_models(self) -> list[ModelInfo]:
+        return self._models.known()
+
+    def pull_model(self, name: str | None = None, *, progress: Progress = no_progress) -> ModelInfo:
+        """Download a model unless it is cached, by default the one for new knowledge bases."""
+        return self._models.pull(name or self._settings.model, progress)
+
+    def close(self) -> None:
+        if self._background:
+            self._background.stop()
+        with self._lock:
+            contexts, self._open = list(self._open.values()), {}
+        for context in contexts:
+            with suppress(MemexError):  # A job that cannot be handed back is taken over when its lease ends.
+                context.worker.hand_back()
+            context.db.close()
+
+    def _context(self, kb_id: str) -> Context:
+        with self._lock:
+            if context := self._open.get(kb_id.lower()):
+                if context.db.is_current():
+                    return context
+                self._open.pop(kb_id.lower()).db.close()
+            if kb_id.lower() == DEFAULT_KB and not self._library.find(DEFAULT_KB):
+                first_rows = partial(self._first_rows, model=catalog.resolve(self._settings.model).name)
+                self._library.create(DEFAULT_KB, first_rows, Actor(self._channel, USER))
+            known = self._library.require(kb_id)
+            db = self._library.open(known, self._first_rows)
+            context = Context(known, db, self._settings, self._models, self._channel, self._serving)
+            self._open[known.lower()] = context
+            return context
+
+    def _first_rows(self, tx: Transaction, model: str | None = None, **labels: str | None) -> None:
+        model = model or catalog.resolve(self._settings.model).name
+        properties.put(tx, model=model, created_at=str(times.now()), **labels)
+
+    def _workers(self) -> list[Worker]:
+        if self._library.find(self._settings.kb):
+            self._context(self._settings.kb)
+        with self._lock:
+            return [context.worker for context in self._open.values() if context.db.is_current()]

@@ -1,0 +1,63 @@
+"""A search with the caller's defaults applied, and its line in the query log."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from memex.api.context import Context
+from memex.domain import limits
+from memex.domain.errors import StorageError
+from memex.domain.results import SearchResult
+from memex.domain.scope import Filters
+from memex.domain.vocabulary import choose
+from memex.search import budget
+from memex.search.request import Request, check_mode, check_queries, make_scope
+from memex.storage import query_log
+from memex.text.secrets import redact
+
+GRANULARITIES = ("document", "chunk", "fact")
+_LOGGED_CHARACTERS = 500
+
+
+def search(
+    context: Context,
+    query: str | Sequence[str],
+    filters: Filters,
+    *,
+    limit: int | None,
+    mode: str,
+    profile: str | None,
+    granularity: str = "document",
+    max_tokens: int | None = None,
+    explain: bool = False,
+    target: str | None = None,
+) -> SearchResult:
+    started, settings = time.perf_counter(), context.settings
+    granularity, scope = choose("granularity", granularity, GRANULARITIES), make_scope(filters)
+    limits.check_budget(max_tokens)
+    request = Request(
+        queries=check_queries(query),
+        scope=replace(scope, kinds=("fact",)) if granularity == "fact" else scope,
+        mode=check_mode(mode),
+        profile_name=profile or settings.profile,
+        profile=settings.profile_named(profile or settings.profile),
+        limit=limits.check_count("the limit", settings.limit if limit is None else limit),
+        by_passage=granularity == "chunk",
+        explain=explain,
+        target=target,
+    )
+    result = context.engine.search(request)
+    if settings.query_log:
+        logged = redact(" | ".join(request.queries))[:_LOGGED_CHARACTERS]
+        milliseconds = round(1000 * (time.perf_counter() - started), 1)
+        with suppress(StorageError), context.db.note() as tx:  # A search never waits for a writer.
+            query_log.add(
+                tx,
+                settings.query_log,
+                query=logged,
+                channel=context.channel,
+                hits=len(result.results),
+                milliseconds=milliseconds,
+            )
+    return result if max_tokens is None else budget.fit(result, max_tokens)

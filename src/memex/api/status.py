@@ -1,0 +1,55 @@
+"""The state of a knowledge base."""
+
+from memex.api.context import Context
+from memex.domain import times
+from memex.domain.reports import KnowledgeBaseInfo, Status
+from memex.domain.scope import Scope
+from memex.jobs import embedding
+from memex.storage import counts, jobs, passages, properties, reviews, vectors
+from memex.storage.database import Transaction
+
+
+def info(context: Context) -> KnowledgeBaseInfo:
+    with context.db.read() as tx:
+        values = properties.get_all(tx)
+    return KnowledgeBaseInfo(
+        id=context.kb_id,
+        name=values.get("name", context.kb_id),
+        description=values.get("description"),
+        model=values["model"],
+        created_at=times.to_datetime(int(values["created_at"])),
+    )
+
+
+def folders(tx: Transaction, scope: Scope) -> dict[str, int]:
+    return {folder or "/": total for folder, total in counts.current_by(tx, "folder", scope).items()}
+
+
+def status(context: Context) -> Status:
+    scope = Scope(now=times.now())
+    with context.db.read() as tx:
+        kinds, model = counts.current_by(tx, "kind", scope), vectors.models(tx).current
+        state, pending, queue = context.models.state(model), embedding.pending(tx), jobs.count_by_status(tx)
+        hint = None
+        if state == "disabled":
+            hint = "search is keyword-only while the disable_semantic setting is on"
+        elif state == "not downloaded":
+            hint = f"search is keyword-only until the model is here; run: memex model pull {model}"
+        elif queue.get("failed"):
+            hint = "to try the failed jobs again, run: memex jobs retry"
+        elif pending:
+            hint = "to embed what is pending now, run: memex jobs run"
+        return Status(
+            kb_id=context.kb_id,
+            namespaces=folders(tx, scope),
+            facts=kinds.pop("fact", 0),
+            sources=sum(kinds.values()),
+            passages=passages.totals(tx)[0],
+            conflicts=reviews.count_conflicts(tx),
+            model=model,
+            model_state=state,
+            pending_vectors=pending,
+            jobs=queue,
+            last_failure=jobs.last_failure(tx),
+            hint=hint,
+        )

@@ -1,0 +1,28 @@
+"""What front ends need from the lower layers besides the public classes. None of it is public."""
+
+import logging
+import sys
+
+from memex.domain.settings import Settings
+from memex.ingest.projects import project_folder
+from memex.search.budget import fit
+from memex.text.decoding import decode
+from memex.text.secrets import redact
+from memex.text.tokens import count_tokens, one_line_preview
+
+__all__ = ["count_tokens", "decode", "fit", "one_line_preview", "project_folder", "redact", "start_logging"]
+
+
+class _WithoutSecrets(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
+
+
+def start_logging(settings: Settings) -> None:
+    """Logs go to standard error and nowhere else, so erasing a record has no log file to clean."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_WithoutSecrets("%(name)s: %(message)s"))
+    logging.basicConfig(
+        level=logging.ERROR if settings.log == "error" else logging.WARNING, handlers=[handler], force=True
+    )
+    logging.getLogger("memex").setLevel(settings.log.upper())

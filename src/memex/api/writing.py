@@ -1,0 +1,148 @@
+"""Writes: commit the text, then see to its vectors, then report."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from memex.api.context import Context
+from memex.domain import limits
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.names import check_folder, fact_address, source_address
+from memex.domain.records import Imported, Progress, Remembered, Stored, no_progress
+from memex.domain.vocabulary import TRUSTS, Actor, choose
+from memex.ingest import bulk, documents, files, records, statements, writer
+from memex.ingest.drafts import Draft, make_draft
+from memex.search.contradictions import may_contradict
+from memex.storage import passages, sources
+from memex.text.decoding import decode
+
+Records = str | os.PathLike[str] | IO[bytes] | Iterable[Mapping[str, Any]]
+
+
+def write(
+    context: Context,
+    drafts: Sequence[Draft],
+    actor: Actor,
+    intent: writer.Intent,
+    *,
+    wait: bool,
+    revises: str | None = None,
+    progress: Progress = no_progress,
+) -> Stored:
+    """Several drafts are the turns of one conversation, which is reported under its first."""
+    batch = writer.write(context.db, drafts, actor, intent, revises)
+    first = batch.written[0].source
+    with context.db.read() as tx:
+        number = sources.latest_revision(tx, first).number
+        keys = [
+            key for each in batch.written for key in passages.keys_of_revision(tx, each.source.revision_id)
+        ]
+    pending, warning = context.settle(batch.job_ids, keys, wait, progress)
+    return Stored(
+        uri=source_address(first.id),
+        revision=number,
+        unchanged=all(each.outcome == "unchanged" for each in batch.written),
+        chunks=len(keys),
+        pending=pending,
+        trust=TRUSTS[first.trust],
+        warning=warning,
+    )
+
+
+def remember(
+    context: Context,
+    statement: statements.Statement,
+    actor: Actor,
+    supersedes: str | None,
+    evidence: str | None,
+    wait: bool,
+    progress: Progress,
+) -> Remembered:
+    recorded = statements.remember(context.db, statement, actor, supersedes, evidence)
+    with context.db.read() as tx:
+        keys = passages.keys_of_owner(tx, recorded.fact.id)
+        rivals = may_contradict(tx, recorded.fact)
+    pending, warning = context.settle(recorded.job_ids, keys, wait, progress)
+    return Remembered(
+        uri=fact_address(recorded.fact.id),
+        trust=TRUSTS[recorded.fact.trust],
+        unchanged=recorded.unchanged,
+        pending=pending,
+        superseded=recorded.superseded,
+        conflict=recorded.conflict,
+        may_contradict=rivals,
+        warning=warning,
+    )
+
+
+def import_records(
+    context: Context,
+    given: Records,
+    actor: Actor,
+    *,
+    folder: str,
+    tags: object,
+    encoding: str | None,
+    wait: bool,
+    progress: Progress,
+) -> Imported:
+    located: Iterable[records.Located]
+    if isinstance(given, str | os.PathLike):
+        name = str(given)
+        located = records.parse(decode(files.read_bytes(Path(given)), name, encoding), name)
+    elif hasattr(given, "read"):
+        name = str(getattr(given, "name", "the input"))
+        data = given.read()
+        located = records.parse(data if isinstance(data, str) else decode(data, name, encoding), name)
+    else:
+        name = "the input"
+        located = ((f"record {number}", record) for number, record in enumerate(given, 1))
+    drafts = records.drafts_of(located, name, check_folder(folder), limits.check_labels("a tag", tags))
+    return _settled(context, bulk.write_all(context.db, drafts, len(drafts), actor, progress), wait, progress)
+
+
+def ingest_folder(
+    context: Context,
+    root: Path,
+    actor: Actor,
+    *,
+    kind: str | None,
+    folder: str,
+    encoding: str | None,
+    wait: bool,
+    progress: Progress,
+    **details: Any,
+) -> Imported:
+    if not root.is_dir():
+        raise NotFoundError(f"{root} is not a folder")
+    # Bad options would otherwise be reported once for each file.
+    make_draft("-", "doc", folder=folder, **details)
+    choose("kind", kind or "doc", documents.KINDS)
+    unreadable: list[str] = []
+    paths = list(files.files_under(root, unreadable))
+
+    def drafts() -> Iterator[Draft]:
+        for path in paths:
+            relative = path.relative_to(root)
+            try:
+                document = documents.read_file(path, encoding, relative.as_posix())
+                place = "/".join([folder, *relative.parent.parts])
+                yield from documents.drafts_of(
+                    document, kind=kind, uri=None, title=None, folder=place, **details
+                )
+            except (InvalidInputError, NotFoundError) as error:
+                unreadable.append(str(error) if str(path) in str(error) else f"{path}: {error}")
+
+    report = bulk.write_all(context.db, drafts(), len(paths), actor, progress)
+    if not (report.added or report.revised or report.unchanged or report.skipped):
+        raise InvalidInputError(
+            f"{root} holds no readable files" + "".join(f": {why}" for why in unreadable[:1])
+        )
+    return _settled(context, replace(report, skipped=unreadable + report.skipped), wait, progress)
+
+
+def _settled(context: Context, report: Imported, wait: bool, progress: Progress) -> Imported:
+    pending, warning = context.settle_all(wait, progress)
+    return replace(report, pending=pending, warning=warning)

@@ -1,0 +1,1 @@
+"""Records, addresses, errors, limits and settings. No I/O beyond reading settings."""

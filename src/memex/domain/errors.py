@@ -1,0 +1,31 @@
+"""The error family. Every message is one line that gives the cause and, where there is one, the cure."""
+
+
+class MemexError(Exception):
+    """Base of every error that Memex raises on purpose."""
+
+
+class InvalidInputError(MemexError, ValueError):
+    """The input is empty, malformed, ambiguous or past a limit. Nothing was changed."""
+
+
+class NotFoundError(MemexError, LookupError):
+    """No such knowledge base, record, job or file."""
+
+
+class NotAllowedError(MemexError):
+    """The caller's trust is too low for this change."""
+
+
+class StorageError(MemexError):
+    """The database is locked, full, damaged, foreign or from a newer release."""
+
+
+class ModelUnavailableError(MemexError):
+    """A model cannot be downloaded or loaded. Text and keyword search are unaffected."""
+
+
+def one_line(error: BaseException) -> str:
+    """Any exception as a short line, for messages that quote a library's failure."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300] if lines else type(error).__name__

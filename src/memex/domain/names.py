@@ -1,0 +1,82 @@
+"""Ids, addresses, folders and knowledge base names."""
+
+import os
+import re
+import threading
+import time
+from typing import NamedTuple
+
+from memex.domain.errors import InvalidInputError
+from memex.domain.limits import check_label
+
+DEFAULT_KB = "default"
+
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_ADDRESS = re.compile(rf"memo://(?:(source|doc|fact)/({_UUID})|(chunk)/({_UUID})\.(\d{{1,9}}))")
+_KB_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+
+_id_lock = threading.Lock()
+_last_tick = 0
+
+
+def new_id() -> str:
+    """A UUIDv7. Ids from one process rise strictly, so sorting by id gives the order of writing."""
+    global _last_tick
+    with _id_lock:
+        tick = _last_tick = max(_last_tick + 1, (time.time_ns() << 12) // 1_000_000)
+    random = int.from_bytes(os.urandom(8)) >> 2
+    digits = f"{tick >> 12:012x}7{tick & 0xFFF:03x}{0b10 << 62 | random:016x}"
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+
+
+class Address(NamedTuple):
+    """`memo://source/ID`, `memo://doc/REVISION`, `memo://chunk/REVISION.N` or `memo://fact/ID`."""
+
+    kind: str
+    id: str
+    passage: int | None = None
+
+    def __str__(self) -> str:
+        return f"memo://{self.kind}/{self.id}" + ("" if self.passage is None else f".{self.passage}")
+
+    @staticmethod
+    def is_meant(text: str) -> bool:
+        return text.strip().lower().startswith("memo://")
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        match = _ADDRESS.fullmatch(text.strip().lower())
+        if not match:
+            raise InvalidInputError(
+                f"{text[:80]!r} is not an address; search and ls show them, as in memo://source/ID"
+            )
+        return cls(match[1], match[2]) if match[1] else cls(match[3], match[4], int(match[5]))
+
+
+def source_address(source_id: str) -> str:
+    return str(Address("source", source_id))
+
+
+def fact_address(fact_id: str) -> str:
+    return str(Address("fact", fact_id))
+
+
+def check_folder(folder: object) -> str:
+    """A slash path without empty segments. The root is the empty string."""
+    segments = [segment.strip() for segment in (check_label("the folder", folder) or "").split("/")]
+    if "." in segments or ".." in segments:
+        raise InvalidInputError(f"the folder {folder!r} holds '.' or '..'; write it like work/api")
+    return "/".join(filter(None, segments))
+
+
+def is_kb_id(kb_id: str) -> bool:
+    return bool(_KB_ID.fullmatch(kb_id))
+
+
+def check_kb_id(kb_id: str) -> str:
+    if not is_kb_id(kb_id):
+        raise InvalidInputError(
+            f"{kb_id[:80]!r} is not a knowledge base id: use up to 64 letters, digits, '.', '_' or '-', "
+            "starting with a letter or digit"
+        )
+    return kb_id

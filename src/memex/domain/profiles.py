@@ -1,0 +1,49 @@
+"""Ranking profiles: how the channels' scores become one."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from memex.domain.errors import InvalidInputError
+from memex.domain.vocabulary import choose
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    fusion: str = "score"
+    keyword: float = 0.4
+    exact: float = 0.25
+    semantic: float = 0.6
+    facts: float = 0.5
+    # These two are shares of the final score; relevance has the rest.
+    recency: float = 0.01
+    use: float = 0.0
+    half_life_days: float = 90.0
+    # A hit is cut when its relevance is under this share of the best hit's.
+    gap: float = 0.3
+
+
+BUILT_IN = {
+    "default": Profile(),
+    "code": Profile(keyword=0.5, exact=1.0, semantic=0.5, recency=0.0),
+    "recency": Profile(recency=0.4, half_life_days=14.0),
+    "rrf": Profile(fusion="rank", keyword=1.0, exact=1.0, semantic=1.0, facts=1.0, recency=0.0, gap=0.0),
+    "blend": Profile(recency=0.25, use=0.15, half_life_days=30.0),
+}
+
+
+def with_overrides(name: str, base: Profile, overrides: Mapping[str, Any]) -> Profile:
+    for key, value in overrides.items():
+        if choose(f"key of profile {name}", key, tuple(field.name for field in fields(Profile))) != key:
+            raise InvalidInputError(f"profiles.{name}.{key} must be written in lower case")
+        if key == "fusion":
+            choose("fusion", value, ("score", "rank"))
+        elif not isinstance(value, int | float) or not 0 <= value < math.inf:
+            raise InvalidInputError(f"profiles.{name}.{key} must be a number of 0 or more, not {value!r}")
+    profile = replace(base, **overrides)
+    if profile.recency + profile.use > 1 or profile.gap > 1 or not profile.half_life_days:
+        raise InvalidInputError(
+            f"in profiles.{name}, recency + use and gap must be at most 1, and half_life_days above 0"
+        )
+    return profile

@@ -1,0 +1,177 @@
+"""What writes and reads give back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from memex.domain.vocabulary import Trust
+
+Progress = Callable[[str, int, int], None]
+"""Called with a stage's name, the amount done and the total."""
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    """The `Progress` of a caller that does not watch."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stored:
+    """A committed write. `pending` counts the passages that only keywords can find so far."""
+
+    uri: str
+    revision: int
+    unchanged: bool
+    chunks: int
+    pending: int
+    trust: Trust
+    warning: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Imported:
+    """A bulk write. `skipped` names each input that was left out, and why."""
+
+    added: int
+    revised: int
+    unchanged: int
+    pending: int
+    skipped: list[str] = field(default_factory=list)
+    warning: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forgotten:
+    """`facts` are the addresses of the facts that rested only on this record and went with it."""
+
+    uri: str
+    redacted: bool
+    facts: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retirement:
+    """When and why a record left search."""
+
+    at: datetime
+    reason: str
+    redacted: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    uri: str
+    kind: str
+    title: str | None
+    source_uri: str | None
+    folder: str
+    tags: list[str]
+    at: datetime
+    trust: Trust
+    revision: int
+    preview: str
+    observations: int
+    created_at: datetime
+    metadata: dict[str, Any] = field(default_factory=dict)
+    speaker: str | None = None
+    thread: str | None = None
+    library: str | None = None
+    version: str | None = None
+    origin: str | None = None
+    expires_at: datetime | None = None
+    superseded_by: str | None = None
+    forgotten: Retirement | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fact:
+    """`valid_to` is when it stopped holding: as stated, or when it was superseded."""
+
+    uri: str
+    statement: str
+    folder: str
+    trust: Trust
+    weight: float
+    valid_from: datetime | None
+    valid_to: datetime | None
+    recorded_at: datetime
+    about: list[str] = field(default_factory=list)
+    relations: list[dict[str, str]] = field(default_factory=list)
+    evidence: list[str] = field(default_factory=list)
+    origin: str | None = None
+    superseded_by: str | None = None
+    conflicts: list[str] = field(default_factory=list)
+    forgotten: Retirement | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remembered:
+    """`conflict` is set in place of `superseded` when the older record has the higher trust."""
+
+    uri: str
+    trust: Trust
+    unchanged: bool
+    pending: int
+    superseded: str | None = None
+    conflict: str | None = None
+    may_contradict: list[Fact] = field(default_factory=list)
+    warning: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """Text at an address. When it is truncated, read on from `next_offset`."""
+
+    uri: str
+    title: str | None
+    content: str
+    truncated: bool
+    provenance: Source | Fact
+    next_offset: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """One line of the audit. `uri` is the address that it concerns."""
+
+    at: datetime
+    action: str
+    channel: str
+    trust: Trust
+    uri: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    uri: str
+    number: int
+    at: datetime
+    title: str | None
+    version: str | None
+    content: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    uri: str
+    revisions: list[Revision]
+    events: list[Event]
+
+
+JobStatus = Literal["queued", "running", "completed", "failed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    id: str
+    kb_id: str
+    kind: str
+    status: JobStatus
+    source: str
+    attempts: int
+    max_attempts: int
+    created_at: datetime
+    error: str | None = None
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+    result: dict[str, Any] | None = None

@@ -1,0 +1,72 @@
+"""Descriptions of knowledge bases and models."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+ModelState = Literal["ready", "not downloaded", "disabled"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    name: str
+    repository: str
+    description: str
+    downloaded: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnowledgeBaseInfo:
+    id: str
+    name: str
+    description: str | None
+    model: str
+    created_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    at: datetime
+    job: str
+    error: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """`namespaces` counts the sources and facts directly in each folder; `/` is the root."""
+
+    kb_id: str
+    namespaces: dict[str, int]
+    sources: int
+    passages: int
+    facts: int
+    conflicts: int
+    model: str
+    model_state: ModelState
+    pending_vectors: int
+    jobs: dict[str, int]
+    last_failure: Failure | None
+    hint: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stats:
+    kb_id: str
+    sources_by_kind: dict[str, int]
+    sources_by_trust: dict[str, int]
+    total_episodes: int
+    total_revisions: int
+    total_passages: int
+    total_facts: int
+    total_forgotten: int
+    db_size_bytes: int
+    last_ingestion: datetime | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoggedQuery:
+    at: datetime
+    query: str
+    channel: str
+    hits: int
+    milliseconds: float

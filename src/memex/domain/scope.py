@@ -1,0 +1,47 @@
+"""Which records a search or listing may see."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypedDict
+
+from memex.domain.times import When
+
+
+class Filters(TypedDict, total=False):
+    """Where a filter takes several values, any one of them will do; but all `tags` must be there."""
+
+    folder: str | Sequence[str] | None
+    kind: str | Sequence[str] | None
+    source: str | Sequence[str] | None
+    library: str | None
+    version: str | None
+    tags: str | Sequence[str] | None
+    date_from: When | None
+    date_to: When | None
+    min_trust: str | None
+    trust: str | None
+    as_of: When | None
+    exclude_ids: Sequence[str] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """Checked filters. Several folders, kinds or sources widen; several tags narrow."""
+
+    now: int
+    as_of: int | None = None
+    folders: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    library: str | None = None
+    version: str | None = None
+    tags: tuple[str, ...] = ()
+    date_from: int | None = None
+    date_to: int | None = None
+    min_trust: int = 0
+    trust: int | None = None
+    exclude_ids: tuple[str, ...] = ()
+
+    @property
+    def moment(self) -> int:
+        return self.now if self.as_of is None else self.as_of

@@ -1,0 +1,37 @@
+"""The closed sets of words that the interfaces accept."""
+
+from typing import Literal, NamedTuple, TypeVar
+
+from memex.domain.errors import InvalidInputError
+
+Trust = Literal["agent", "user", "curated"]
+TRUSTS: tuple[Trust, ...] = ("agent", "user", "curated")
+AGENT, USER, CURATED = range(len(TRUSTS))
+
+KINDS = ("episode", "message", "doc", "code", "note", "page", "diary", "feedback")
+DOCUMENT_KINDS = ("doc", "code", "note", "page")
+ORIGINS = ("web", "user-said", "agent-derived")
+
+Word = TypeVar("Word", bound=str)
+
+
+class Actor(NamedTuple):
+    """Who is writing: the channel that the audit records, and the rank of its trust."""
+
+    channel: str
+    trust: int
+
+
+def choose(what: str, word: object, allowed: tuple[Word, ...]) -> Word:
+    folded = word.strip().lower() if isinstance(word, str) else word
+    if folded not in allowed:
+        raise InvalidInputError(f"unknown {what} {word!r}; choose from {', '.join(allowed)}")
+    return allowed[allowed.index(folded)]
+
+
+def trust_rank(trust: str) -> int:
+    return TRUSTS.index(choose("trust", trust, TRUSTS))
+
+
+def check_origin(origin: str | None) -> str | None:
+    return choose("origin", origin, ORIGINS) if origin else None

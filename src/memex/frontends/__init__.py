@@ -1,0 +1,1 @@
+"""Translations of the API for people and programs."""

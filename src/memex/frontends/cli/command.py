@@ -1,0 +1,124 @@
+"""What every command shares: the common flags, the open Memex, and the choice between JSON and prose."""
+
+import inspect
+import json
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from memex.api.support import start_logging
+from memex.domain import settings
+from memex.domain.wire import to_wire
+from memex.frontends.cli.terminal import warn
+
+if TYPE_CHECKING:
+    from memex.api.knowledge_base import KnowledgeBase
+    from memex.api.memex import Memex
+
+Result = TypeVar("Result")
+
+
+def option(kind: Any, *names: str, help: str, metavar: str | None = None, panel: str | None = None) -> Any:
+    return Annotated[
+        kind, typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+    ]
+
+
+_COMMON = {
+    "db": option(str | None, "--db", help="Folder of the knowledge bases.", metavar="DIR", panel="Common"),
+    "kb": option(str | None, "--kb", help="Knowledge base to use.", metavar="ID", panel="Common"),
+    "json": option(bool | None, "--json", help="Print JSON.", panel="Common"),
+}
+_FILTERS = {
+    name: option(kind, *flags, help=help_text, metavar=metavar, panel="Filters")
+    for name, kind, flags, metavar, help_text in (
+        (
+            "folder",
+            list[str] | None,
+            ("--folder", "--namespace"),
+            "PATH",
+            "In or under this folder; / is no folder.",
+        ),
+        ("kind", list[str] | None, ("--kind",), "KIND", "episode, message, doc, code, fact, ..."),
+        ("source", list[str] | None, ("--source",), "URI", "A source's own uri, or its address."),
+        ("library", str | None, ("--library",), "NAME", "Documents of this library."),
+        ("version", str | None, ("--version",), "VERSION", "This version, even an old one."),
+        ("tags", list[str] | None, ("--tag",), "TAG", "With this tag; repeat to require several."),
+        ("date_from", str | None, ("--date-from", "--since"), "TIME", "Dated then or later."),
+        ("date_to", str | None, ("--date-to", "--until"), "TIME", "Dated then or earlier."),
+        ("min_trust", str | None, ("--min-trust",), "TRUST", "agent, user or curated."),
+        ("as_of", str | None, ("--at", "--as-of"), "TIME", "What was current at this time."),
+    )
+}
+
+
+@dataclass
+class Session:
+    """One run of the command line. Nothing is opened until a command asks for it."""
+
+    resources: ExitStack
+    flags: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def settings(self) -> settings.Settings:
+        chosen = settings.load(db=self.flags.get("db"), kb=self.flags.get("kb"))
+        start_logging(chosen)
+        if chosen.ignored:
+            warn(
+                f"Ignoring {', '.join(chosen.ignored)} in ./{settings.PROJECT_FILE}; "
+                "if you trust that file, run: memex config approve"
+            )
+        return chosen
+
+    @cached_property
+    def memex(self) -> "Memex":
+        from memex.api.memex import Memex
+
+        return self.resources.enter_context(Memex(self.settings, channel="cli"))
+
+    @property
+    def kb(self) -> "KnowledgeBase":
+        return self.memex.kb()
+
+    def show(self, result: Result, as_prose: Callable[[Result], object], key: str | None = None) -> None:
+        """`key` names a list in JSON, so that every command prints an object."""
+        if self.flags.get("json"):
+            typer.echo(json.dumps(to_wire({key: result} if key else result), ensure_ascii=False, indent=2))
+        else:
+            as_prose(result)
+
+
+def with_session(function: Callable[..., None]) -> Callable[..., None]:
+    """Adapt `function(cli, ...)` for Typer, which reads flags from a signature.
+
+    The common flags are added, and a parameter named `filters` becomes the filter flags.
+    """
+    own = dict(list(inspect.signature(function).parameters.items())[1:])
+    takes_filters = own.pop("filters", None) is not None
+    filters = {name: kind for name, kind in _FILTERS.items() if takes_filters and name not in own}
+
+    @wraps(function)
+    def command(context: typer.Context, **arguments: Any) -> None:
+        cli: Session = context.obj
+        cli.flags |= {
+            name: value for name in _COMMON if (value := arguments.pop(f"common_{name}")) is not None
+        }
+        if takes_filters:
+            arguments["filters"] = {name: arguments.pop(name) for name in filters}
+        if context.invoked_subcommand is None:
+            function(cli, **arguments)
+
+    added = filters | {f"common_{name}": kind for name, kind in _COMMON.items()}
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [
+        inspect.Parameter("context", keyword, annotation=typer.Context),
+        *(parameter.replace(kind=keyword) for parameter in own.values()),
+        *(inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in added.items()),
+    ]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command

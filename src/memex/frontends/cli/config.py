@@ -1,0 +1,77 @@
+"""Commands for settings."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from typer import Argument
+
+from memex.domain import settings
+from memex.domain.vocabulary import choose
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.terminal import say, table
+
+_Key = Annotated[str, Argument(help="A setting, or profiles.NAME.KEY.", metavar="KEY")]
+
+
+def list_settings(cli: Session) -> None:
+    """Show and change settings."""
+    chosen = cli.settings
+    rows = [
+        {
+            "key": key,
+            "value": getattr(chosen, key),
+            "from": chosen.origins.get(key, "default"),
+            "meaning": entry.metadata["description"],
+        }
+        for key, entry in settings.KEYS.items()
+    ]
+    cli.show(
+        rows,
+        lambda _: table(([_plain(cell) for cell in row.values()] for row in rows), list(rows[0])),
+        "settings",
+    )
+
+
+def get_setting(cli: Session, key: _Key) -> None:
+    """Print one setting."""
+    values = {name: getattr(cli.settings, name) for name in settings.KEYS}
+    if key.startswith("profiles."):
+        profiles = cli.settings.profiles.items()
+        values = {
+            f"profiles.{name}.{part}": v for name, profile in profiles for part, v in asdict(profile).items()
+        }
+    value = values[choose("setting", key, tuple(values))]
+    cli.show({key: value}, lambda _: say(_plain(value)))
+
+
+def set_setting(cli: Session, key: _Key, value: Annotated[str, Argument(metavar="VALUE")]) -> None:
+    """Write a setting to config.toml."""
+    from memex.api import configuring
+
+    configuring.set_value(key, value)
+    cli.show({key: value}, lambda _: say(f"Set {key} in {settings.config_path()}"))
+
+
+def unset_setting(cli: Session, key: _Key) -> None:
+    """Remove a setting from config.toml."""
+    from memex.api import configuring
+
+    configuring.unset_value(key)
+    cli.show({key: None}, lambda _: say(f"Removed {key} from {settings.config_path()}"))
+
+
+def show_path(cli: Session) -> None:
+    """Print where config.toml is."""
+    cli.show({"path": str(settings.config_path())}, lambda found: say(found["path"]))
+
+
+def approve(cli: Session) -> None:
+    """Let ./memex.toml set anything, for as long as it stays unchanged."""
+    from memex.api import configuring
+
+    path = configuring.approve_project_file()
+    cli.show({"approved": str(path)}, lambda _: say(f"Approved {path}"))
+
+
+def _plain(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

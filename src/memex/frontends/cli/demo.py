@@ -1,0 +1,67 @@
+"""A tour on a fictional project, through the ordinary write path and real searches."""
+
+import tempfile
+from dataclasses import replace
+from importlib.resources import files
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.hits import show_result
+from memex.frontends.cli.terminal import progress_bars, say
+
+if TYPE_CHECKING:
+    from memex.api.knowledge_base import KnowledgeBase
+
+_TOUR: list[tuple[str, str, dict[str, Any]]] = [
+    ("It finds by meaning, with no word in common", "May I push to production just before the weekend?", {}),
+    ("Identifiers are matched whole", "v2.3.1", {}),
+    ("It recalls how an error was fixed", "ERR_TIDE_OVERFLOW on the nightly import", {}),
+    ("A replaced fact is gone from today's answers", "Which team is Wren on?", {}),
+    ("But it is still there for the day when it was true", "Which team is Wren on?", {"as_of": "2026-02-01"}),
+    ("Documents answer with the right section", "how do I roll back a bad release?", {}),
+    ("An unrelated question gets nothing, not noise", "What is a good recipe for lentil soup?", {}),
+]
+
+
+def demo(
+    cli: Session,
+    keep: Annotated[
+        str | None, Option(help="Keep the demo's data in this folder, to explore.", metavar="DIR")
+    ] = None,
+) -> None:
+    """Load a fictional project into a scratch knowledge base and search it."""
+    from memex.api.memex import Memex
+
+    folder = keep or cli.resources.enter_context(tempfile.TemporaryDirectory(prefix="memex-demo-"))
+    mx = cli.resources.enter_context(Memex(replace(cli.settings, db=folder), channel="cli"))
+    kb = mx.kb("demo") if any(known.id == "demo" for known in mx.list_kbs()) else mx.create_kb("demo")
+    _load(kb)
+    stops = [
+        {"shows": point, "query": query, **filters, "result": kb.search(query, limit=1, **filters)}
+        for point, query, filters in _TOUR
+    ]
+
+    def as_prose(_: object) -> None:
+        say(
+            f"Loaded {kb.status().sources} records about Lanternfish, a fictional tide app made by sea birds."
+        )
+        for stop in stops:
+            say()
+            say(stop["shows"], bold=True)
+            say(f'$ memex search "{stop["query"]}"' + (f" --at {stop['as_of']}" if "as_of" in stop else ""))
+            show_result(stop["result"])
+        say()
+        say(f"Explore it: memex ls --db {keep} --kb demo" if keep else 'Now try your own: memex store "..."')
+
+    cli.show(stops, as_prose, "searches")
+
+
+def _load(kb: "KnowledgeBase") -> None:
+    with files(__package__).joinpath("demo.jsonl").open("rb") as history, progress_bars() as progress:
+        kb.import_records(history, progress=progress)
+    earlier = kb.remember("Wren is on the payments team", about=["Wren"], valid_from="2026-01-05")
+    kb.remember(
+        "Wren moved to the search team", about=["Wren"], valid_from="2026-03-02", supersedes=earlier.uri
+    )

@@ -1,0 +1,88 @@
+"""Search results as prose."""
+
+import shutil
+import sys
+import textwrap
+
+from memex.domain.results import Explanation, Hit, SearchResult, Why
+from memex.frontends.cli.terminal import day, say, table, warn
+
+_INDENT = "   "
+_LINES_ON_A_TERMINAL = 6
+
+
+def show_result(result: SearchResult) -> None:
+    for rank, hit in enumerate(result.results, 1):
+        if rank > 1:
+            say()
+        _show_hit(rank, hit)
+    if result.explanation:
+        _show_explanation(result.explanation)
+    note = "; ".join(filter(None, (result.reason, result.hint)))
+    if not result.results:
+        say(f"No results: {note}")
+    elif note:
+        warn(f"Note: {note}")
+
+
+def _show_hit(rank: int, hit: Hit) -> None:
+    heading = " > ".join(dict.fromkeys(filter(None, [hit.title, *(hit.section or "").split(" > ")])))
+    lines = _lines(f"{hit.speaker}: {hit.content}" if hit.speaker else hit.content)
+    first, *rest = [heading, *lines] if heading else lines
+    say(f"{rank}. {first}", bold=bool(heading))
+    for line in rest:
+        say(_INDENT + line)
+    details = [f"{hit.score:.2f}", hit.type, day(hit.at), hit.trust, hit.folder, hit.version, hit.source_uri]
+    say(_INDENT + " · ".join(filter(None, details)), dim=True)
+    say(_INDENT + hit.uri, dim=True)
+    for other in hit.conflicts:
+        say(f"{_INDENT}In conflict with {other}")
+    if hit.why:
+        _show_why(hit.why)
+
+
+def _lines(text: str) -> list[str]:
+    lines = [line for line in text.splitlines() if line.strip()] or [""]
+    if not sys.stdout.isatty():
+        return lines
+    width = min(shutil.get_terminal_size().columns, 110) - len(_INDENT) - 1
+    wrapped = [part for line in lines for part in textwrap.wrap(line, max(width, 20)) or [""]]
+    return wrapped if len(wrapped) <= _LINES_ON_A_TERMINAL + 1 else [*wrapped[:_LINES_ON_A_TERMINAL], "…"]
+
+
+def _show_why(why: Why) -> None:
+    channels = [
+        (
+            _INDENT + name,
+            f"+{signal.contribution:.3f}",
+            f"rank {signal.rank}",
+            f"raw {signal.raw:.3f}",
+            " ".join(signal.terms),
+        )
+        for name, signal in why.channels.items()
+    ]
+    table([*channels, *((_INDENT + name, f"{amount:+.3f}") for name, amount in why.adjustments.items())])
+
+
+def _show_explanation(explanation: Explanation) -> None:
+    def listed(counts: dict[str, int]) -> str:
+        return ", ".join(f"{name} {number}" for name, number in counts.items()) or "nothing"
+
+    say()
+    say(f"Mode {explanation.mode}, profile {explanation.profile}, terms: {' '.join(explanation.terms)}")
+    table(
+        (
+            (
+                channel.name,
+                *((channel.candidates, channel.milliseconds) if channel.ran else ("-", "-")),
+                channel.reason,
+            )
+            for channel in explanation.channels
+        ),
+        header=("channel", "candidates", "ms", "why"),
+    )
+    say(f"Hidden by filters: {listed(explanation.excluded)}")
+    say(f"Cut by: {listed(explanation.cutoff)}")
+    if explanation.verdict:
+        say()
+        say(explanation.verdict, bold=True)

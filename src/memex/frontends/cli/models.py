@@ -1,0 +1,68 @@
+"""Commands for embedding models."""
+
+import os
+import subprocess
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.operate import run_jobs
+from memex.frontends.cli.terminal import count, progress_bars, say, table
+
+_NAME_HELP = "A name from 'model ls', a Hugging Face name, or a folder."
+
+
+def list_models(cli: Session) -> None:
+    """List the models. * marks the one that this knowledge base uses."""
+    in_use, found = cli.kb.info().model, cli.memex.list_models()
+    rows = [
+        ("*" * (model.name == in_use), model.name, "yes" if model.downloaded else "no", model.description)
+        for model in found
+    ]
+    cli.show({"models": found, "in_use": in_use}, lambda _: table(rows, ("", "name", "downloaded", "")))
+
+
+def pull_model(
+    cli: Session, name: Annotated[str | None, Argument(help=_NAME_HELP, metavar="NAME")] = None
+) -> None:
+    """Download a model, by default this knowledge base's, and embed what was waiting for it."""
+    in_use = cli.kb.info().model
+    with progress_bars() as progress:
+        model = cli.memex.pull_model(name or in_use, progress=progress)
+        if model.name == in_use:
+            cli.kb.jobs.run(progress=progress)
+    cli.show(model, lambda _: say(f"{model.name} is ready"))
+
+
+def use_model(
+    cli: Session,
+    name: Annotated[str, Argument(help=_NAME_HELP, metavar="NAME")],
+    wait: Annotated[bool, Option("--wait", help="Embed here and now, with a progress bar.")] = False,
+) -> None:
+    """Switch this knowledge base to a model, and embed everything again in the background."""
+    with progress_bars() as progress:
+        cli.kb.use_model(name, wait=False, progress=progress)
+    if wait:
+        run_jobs(cli)
+        return
+    after = cli.kb.status()
+    note = ""
+    if after.pending_vectors:
+        _run_jobs_detached(cli)
+        note = f"; {count(after.pending_vectors, 'passage')} to embed in the background (see: memex status)"
+    cli.show(after, lambda _: say(f"Using {after.model}{note}"))
+
+
+def _run_jobs_detached(cli: Session) -> None:
+    """The worker exits when the queue is empty. If it is killed, any later one takes up where it stopped."""
+    subprocess.Popen(
+        # -P keeps a folder named memex in the working directory from being imported.
+        [sys.executable, "-P", "-m", "memex", "jobs", "run", "--kb", cli.kb.id],
+        env=os.environ | {"MEMEX_DB": str(cli.settings.db_folder)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )

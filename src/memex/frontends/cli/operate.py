@@ -1,0 +1,152 @@
+"""Commands that show and steer the engine: status, statistics and jobs."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from memex.domain import limits
+from memex.domain.errors import MemexError
+from memex.domain.records import Job
+from memex.domain.reports import LoggedQuery, Stats, Status
+from memex.domain.times import rfc3339
+from memex.domain.version import VERSION
+from memex.domain.wire import compact_json, to_wire
+from memex.frontends.cli import options
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.terminal import count, progress_bars, say, table, warn
+
+
+def status(cli: Session) -> None:
+    """Show what is stored, what is pending and what failed."""
+    cli.show(cli.kb.status(), _say_status)
+
+
+def stats(
+    cli: Session,
+    queries: Annotated[bool, Option("--queries", help="Show the recent searches instead.")] = False,
+) -> None:
+    """Show counts and sizes."""
+    if queries:
+        cli.show(cli.kb.recent_queries(), _list_queries, "queries")
+    else:
+        cli.show(cli.kb.stats(), _say_stats)
+
+
+def version(cli: Session) -> None:
+    """Show the version."""
+    cli.show({"version": VERSION}, lambda _: say(f"memex {VERSION}"))
+
+
+def jobs(
+    cli: Session,
+    status: Annotated[
+        str | None, Option("--status", help="queued, running, completed or failed.", metavar="STATUS")
+    ] = None,
+    limit: options.Limit = 50,
+    offset: options.Offset = 0,
+) -> None:
+    """List, run and retry background work."""
+    cli.show(cli.kb.jobs.list(status=status, limit=limit, offset=offset), _list_jobs, "jobs")
+
+
+def show_job(cli: Session, job_id: Annotated[str, Argument(metavar="ID")]) -> None:
+    """Show one job."""
+    cli.show(
+        cli.kb.jobs.get(job_id),
+        lambda job: table(
+            (name, compact_json(value) if isinstance(value, dict) else value)
+            for name, value in to_wire(job).items()
+        ),
+    )
+
+
+def retry_jobs(
+    cli: Session,
+    job_id: Annotated[str | None, Argument(help="By default, every failed job.", metavar="ID")] = None,
+) -> None:
+    """Run a failed job again."""
+    with progress_bars() as progress:
+        retried = cli.kb.jobs.retry(job_id, progress=progress)
+    cli.show(retried, _list_jobs, "jobs")
+    for job in retried:
+        if job.error:
+            raise MemexError(job.error)
+
+
+def run_jobs(cli: Session) -> None:
+    """Do the pending work now."""
+    with progress_bars() as progress:
+        cli.kb.jobs.run(progress=progress)
+    after = cli.kb.status()
+    if after.pending_vectors:
+        cause = after.last_failure.error if after.last_failure else after.hint
+        raise MemexError(f"{count(after.pending_vectors, 'passage')} still pending: {cause}")
+    cli.show(after, lambda _: say("Nothing is pending."))
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{number:,} {name}" for name, number in counts.items()) or "none"
+
+
+def _say_status(state: Status) -> None:
+    failure = state.last_failure
+    held = [count(state.sources, "source"), count(state.passages, "passage"), count(state.facts, "fact")]
+    table(
+        [
+            ("Knowledge base", state.kb_id),
+            ("Holds", f"{', '.join(held)} in {count(len(state.namespaces), 'folder')}"),
+            ("Conflicts", f"{state.conflicts} (see: memex facts)") if state.conflicts else (),
+            ("Model", f"{state.model} ({state.model_state})"),
+            ("Pending vectors", f"{state.pending_vectors:,}"),
+            ("Jobs", _listed(state.jobs)),
+            ("Last failure", f"{rfc3339(failure.at)} {failure.error}") if failure else (),
+        ]
+    )
+    if state.hint:
+        warn(f"Note: {state.hint}")
+
+
+def _say_stats(figures: Stats) -> None:
+    table(
+        [
+            ("Knowledge base", figures.kb_id),
+            ("Sources", _listed(figures.sources_by_kind)),
+            ("Trust", _listed(figures.sources_by_trust)),
+            ("Revisions", f"{figures.total_revisions:,}"),
+            ("Passages", f"{figures.total_passages:,}"),
+            ("Facts", f"{figures.total_facts:,}"),
+            ("Forgotten", f"{figures.total_forgotten:,}"),
+            ("Size", limits.size_text(figures.db_size_bytes)),
+            ("Last write", rfc3339(figures.last_ingestion) if figures.last_ingestion else "never"),
+        ]
+    )
+
+
+def _list_queries(queries: list[LoggedQuery]) -> None:
+    table(
+        (
+            (rfc3339(entry.at), entry.channel, entry.hits, entry.milliseconds, entry.query)
+            for entry in queries
+        ),
+        header=("when", "channel", "hits", "ms", "query"),
+    )
+
+
+def _list_jobs(found: list[Job]) -> None:
+    if not found:
+        say("No jobs.")
+        return
+    table(
+        (
+            (
+                job.id,
+                job.kind,
+                job.status,
+                f"{job.attempts}/{job.max_attempts}",
+                rfc3339(job.created_at),
+                job.error or "",
+            )
+            for job in found
+        ),
+        header=("id", "kind", "status", "attempts", "created", "error"),
+    )

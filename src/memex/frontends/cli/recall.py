@@ -1,0 +1,125 @@
+"""Commands that find and show records."""
+
+from collections.abc import Callable
+from typing import Annotated, TypeVar
+
+from typer import Argument, Option
+
+from memex.domain import limits
+from memex.domain.scope import Filters
+from memex.frontends.cli import hits, options, records
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.terminal import say, text_argument, warn
+
+Record = TypeVar("Record")
+
+_QUERY_HELP = "A question or some words, or - for standard input."
+_Mode = Annotated[str, Option("--mode", help="auto, hybrid, keyword, exact or semantic.", metavar="MODE")]
+_TopK = Annotated[int | None, Option("--top-k", "--limit", "-k", help="Most hits to show.", metavar="N")]
+_Profile = Annotated[str | None, Option(help="default, code, recency, rrf or blend.", metavar="NAME")]
+
+
+def search(
+    cli: Session,
+    query: Annotated[list[str], Argument(help=_QUERY_HELP, metavar="QUERY")],
+    filters: Filters,
+    mode: _Mode = "auto",
+    limit: _TopK = None,
+    profile: _Profile = None,
+    granularity: Annotated[
+        str, Option(help="One hit for each document, chunk or fact.", metavar="UNIT")
+    ] = "document",
+    max_tokens: options.MaxTokens = None,
+    explain: Annotated[bool, Option("--explain", help="Show how each score came about.")] = False,
+) -> None:
+    """Find what bears on a question."""
+    result = cli.kb.search(
+        text_argument(" ".join(query), limits.QUERY_BYTES),
+        mode=mode,
+        limit=limit,
+        profile=profile,
+        granularity=granularity,
+        max_tokens=max_tokens,
+        explain=explain,
+        **filters,
+    )
+    cli.show(result, hits.show_result)
+
+
+def explain(
+    cli: Session,
+    query: Annotated[str, Argument(help=_QUERY_HELP, metavar="QUERY")],
+    filters: Filters,
+    uri: Annotated[str | None, Argument(help="A record that you expected to find.", metavar="URI")] = None,
+    mode: _Mode = "auto",
+    limit: _TopK = None,
+    profile: _Profile = None,
+) -> None:
+    """Show why a search answers as it does, or misses a record."""
+    query = text_argument(query, limits.QUERY_BYTES)
+    cli.show(cli.kb.explain(query, uri, mode=mode, limit=limit, profile=profile, **filters), hits.show_result)
+
+
+def read(
+    cli: Session,
+    uri: options.Uri,
+    history: Annotated[bool, Option("--history", help="Show every revision and change.")] = False,
+    granularity: Annotated[str | None, Option(help="chunk, section or document.", metavar="UNIT")] = None,
+    max_tokens: options.MaxTokens = None,
+    offset: Annotated[int, Option(help="Characters to skip.", metavar="N")] = 0,
+) -> None:
+    """Show the record at an address."""
+    if history:
+        cli.show(cli.kb.history(uri), records.show_history)
+    else:
+        cli.show(
+            cli.kb.read(uri, granularity=granularity, max_tokens=max_tokens, offset=offset),
+            records.show_reading,
+        )
+
+
+def ls(
+    cli: Session,
+    filters: Filters,
+    under: Annotated[
+        str | None, Argument(help="Only this folder and those beneath it.", metavar="FOLDER")
+    ] = None,
+    tree: Annotated[bool, Option("--tree", help="Show the folders, with counts.")] = False,
+    limit: options.Limit = 50,
+    offset: options.Offset = 0,
+) -> None:
+    """List sources, newest first."""
+    if under:
+        filters["folder"] = [under, *(filters["folder"] or ())]
+    if tree:
+        cli.show(cli.kb.folders(**filters), lambda found: records.draw_tree(found or {"/": 0}), "folders")
+    else:
+        cli.show(
+            cli.kb.ls(limit=limit, offset=offset, **filters),
+            _paged(records.list_sources, limit, offset),
+            "sources",
+        )
+
+
+def facts(
+    cli: Session,
+    filters: Filters,
+    history: Annotated[bool, Option("--history", help="Include those that have ended or not begun.")] = False,
+    limit: options.Limit = 50,
+    offset: options.Offset = 0,
+) -> None:
+    """List the facts that hold now, or held at a time."""
+    found = cli.kb.facts(history=history, limit=limit, offset=offset, **filters)
+    cli.show(found, _paged(records.list_facts, limit, offset), "facts")
+
+
+def _paged(draw: Callable[[list[Record]], None], limit: int, offset: int) -> Callable[[list[Record]], None]:
+    def as_prose(page: list[Record]) -> None:
+        if page:
+            draw(page)
+        else:
+            say("Nothing here.")
+        if len(page) == limit:
+            warn(f"There may be more; continue with --offset {offset + limit}")
+
+    return as_prose

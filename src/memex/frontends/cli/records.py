@@ -1,0 +1,104 @@
+"""Sources, facts and their history as prose."""
+
+import sys
+
+import typer
+
+from memex.api.support import one_line_preview
+from memex.domain.records import Fact, History, Reading, Source
+from memex.domain.times import rfc3339
+from memex.frontends.cli.terminal import day, say, table, warn
+
+_PREVIEW = 70
+
+
+def list_sources(sources: list[Source]) -> None:
+    table(
+        (
+            (
+                source.uri,
+                day(source.at),
+                source.kind,
+                source.folder or "/",
+                one_line_preview(source.title or source.preview, _PREVIEW),
+            )
+            for source in sources
+        ),
+        header=("address", "date", "kind", "folder", "text"),
+    )
+
+
+def list_facts(facts: list[Fact]) -> None:
+    table(
+        (
+            (
+                fact.uri,
+                day(fact.valid_from),
+                day(fact.valid_to),
+                fact.trust,
+                one_line_preview(fact.statement) + " (in conflict)" * bool(fact.conflicts),
+            )
+            for fact in facts
+        ),
+        header=("address", "from", "to", "trust", "statement"),
+    )
+
+
+def draw_tree(folders: dict[str, int]) -> None:
+    totals: dict[tuple[str, ...], int] = {}
+    for folder, number in folders.items():
+        segments = tuple(filter(None, folder.split("/")))
+        for depth in range(len(segments) + 1):
+            totals[segments[:depth]] = totals.get(segments[:depth], 0) + number
+    for path, total in sorted(totals.items()):
+        say(f"{'  ' * len(path)}{''.join(path[-1:])}/  ({total:,})")
+
+
+def show_reading(reading: Reading) -> None:
+    """A pipe gets the text alone and untouched."""
+    record = reading.provenance
+    if record.forgotten:
+        how = "Forgotten and erased" if record.forgotten.redacted else "Forgotten"
+        say(f"{how} at {rfc3339(record.forgotten.at)}: {record.forgotten.reason or 'no reason was given'}")
+    elif sys.stdout.isatty():
+        if reading.title:
+            say(reading.title, bold=True)
+        say(" · ".join(filter(None, _provenance(record))), dim=True)
+        say()
+        say(reading.content.removesuffix("\n"))
+    else:
+        typer.echo(reading.content, nl=not reading.content.endswith("\n"), color=True)
+    if record.superseded_by:
+        warn(f"Superseded by {record.superseded_by}")
+    if reading.truncated:
+        warn(f"Cut short; continue with --offset {reading.next_offset}")
+
+
+def show_history(history: History) -> None:
+    for revision in history.revisions:
+        version = f", version {revision.version}" if revision.version else ""
+        say(f"Revision {revision.number}{version}  {rfc3339(revision.at)}  {revision.uri}", bold=True)
+        say(revision.content.removesuffix("\n") or "(erased)")
+        say()
+    table(
+        ((rfc3339(event.at), event.action, event.channel, event.trust) for event in history.events),
+        header=("when", "action", "channel", "trust"),
+    )
+
+
+def _provenance(record: Source | Fact) -> list[str | None]:
+    place = [f"{record.trust} trust", record.folder]
+    if isinstance(record, Fact):
+        ends = {"from": record.valid_from, "to": record.valid_to}
+        validity = [f"{word} {day(moment)}" for word, moment in ends.items() if moment]
+        return ["fact", *validity, *place, *(f"evidence {uri}" for uri in record.evidence)]
+    tags = [f"#{tag}" for tag in record.tags]
+    return [
+        record.kind,
+        rfc3339(record.at),
+        *place,
+        record.speaker,
+        f"revision {record.revision}",
+        record.source_uri,
+        *tags,
+    ]

@@ -1,0 +1,16 @@
+"""Commands that run a server."""
+
+from typing import Annotated
+
+from typer import Option
+
+from memex.frontends.cli.command import Session
+
+
+def mcp(
+    cli: Session, tools: Annotated[str, Option(help="Tool sets, joined by commas.", metavar="SETS")] = "core"
+) -> None:
+    """Serve this memory to an agent over MCP, on standard input and output."""
+    from memex.frontends.mcp.server import serve_stdio
+
+    serve_stdio(cli.settings, tools.split(","))

@@ -1,0 +1,108 @@
+"""Reading from and writing to a terminal or a pipe."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+import typer
+
+from memex.api.support import decode
+from memex.domain import limits
+from memex.domain.records import Progress, no_progress
+from memex.domain.times import rfc3339
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def use_utf8() -> None:
+    """Pipes carry UTF-8 whatever the locale, so that any text survives them."""
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(encoding="utf-8", errors="replace")
+
+
+def text_argument(argument: str, limit: int, encoding: str | None = None) -> str:
+    """The argument itself, or standard input for `-`."""
+    if argument == "-":
+        data = sys.stdin.buffer.read(limit + 1)
+        limits.check_size("standard input", len(data), limit)
+        return decode(data, "standard input", encoding).removesuffix("\n")
+    with suppress(UnicodeError):  # Under a legacy locale, Python has decoded UTF-8 arguments wrongly.
+        return os.fsencode(argument).decode()
+    return argument
+
+
+def safe(text: object) -> str:
+    """Stored text must not be able to send commands to the terminal."""
+    return _CONTROLS.sub("\ufffd", str(text).replace("\r\n", "\n"))
+
+
+def say(text: object = "", *, dim: bool = False, bold: bool = False) -> None:
+    typer.secho(safe(text), dim=dim or None, bold=bold or None)
+
+
+def warn(text: object) -> None:
+    typer.secho(safe(text), err=True, fg="yellow")
+
+
+def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
+    """Aligned columns that never wrap, so that an address can always be copied or piped."""
+    cells = [[" ".join(safe(cell).split("\n")) for cell in row] for row in (header, *rows) if row]
+    widths = [max(map(len, column)) for column in zip_longest(*cells, fillvalue="")]
+    for number, row in enumerate(cells):
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False))
+        say(line.rstrip(), dim=bool(header) and number == 0)
+
+
+def day(moment: datetime | None) -> str:
+    return rfc3339(moment)[:10] if moment else ""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Bars on standard error if it is a terminal. Nothing is drawn until there is progress to show."""
+    if not sys.stderr.isatty():
+        yield no_progress
+        return
+    bars: list[rich.progress.Progress] = []
+    tasks: dict[str, rich.progress.TaskID] = {}
+
+    def report(stage: str, done: int, total: int) -> None:
+        if not bars:
+            bars.append(_start_bars())
+        if stage not in tasks:
+            tasks[stage] = bars[0].add_task(stage)
+        bars[0].update(tasks[stage], completed=done, total=total)
+
+    try:
+        yield report
+    finally:
+        for display in bars:
+            display.stop()
+
+
+def _start_bars() -> "rich.progress.Progress":
+    from rich import progress
+    from rich.console import Console
+
+    display = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True),
+    )
+    display.start()
+    return display

@@ -1,0 +1,99 @@
+"""The tools that need the human's word: raising trust and erasing text."""
+
+from shlex import quote
+from typing import Annotated, Any, Literal
+
+from mcp.server.mcpserver import AcceptedElicitation, Context, Elicit, ElicitationResult, MCPServer, Resolve
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult
+from pydantic import BaseModel
+
+from memex.api.support import one_line_preview
+from memex.domain.records import Fact, Source
+from memex.domain.vocabulary import trust_rank
+from memex.domain.wire import to_wire
+from memex.frontends.mcp.serving import ADDS, REMOVES, Served, raising, reply, tool
+
+
+class Approval(BaseModel):
+    approve: bool
+
+
+def add_tools(server: MCPServer[Any], served: Served) -> None:
+    # The SDK may run a resolver several times for one call, so these two change nothing.
+    @raising(ToolError)
+    def ask_to_erase(uri: str, redact: bool, kb: str | None, context: Context) -> Elicit[Approval] | None:
+        if not redact or not _can_ask(context):
+            return None
+        record = served.mx.kb(kb).describe(uri)
+        return (
+            Elicit(f"Erase this from memory for good? {_quote(record)}", Approval)
+            if record.trust == "agent"
+            else None
+        )
+
+    @raising(ToolError)
+    def ask_to_promote(uri: str, to: str, kb: str | None, context: Context) -> Elicit[Approval] | None:
+        record = served.mx.kb(kb).describe(uri)
+        if record.forgotten:
+            raise ToolError(f"{record.uri} was forgotten, so it has no trust to raise")
+        if not _can_ask(context) or trust_rank(record.trust) >= trust_rank(to):
+            return None
+        return Elicit(f"Raise this from {record.trust} to {to} trust? {_quote(record)}", Approval)
+
+    def command(words: str, kb: str | None) -> str:
+        """Only checked ids go into it, and a quoted path."""
+        place = f" --db {quote(str(served.settings.db_folder))}" if served.settings.db else ""
+        return f"memex {words} --kb {served.mx.kb(kb).id}{place}"
+
+    @tool(server, REMOVES)
+    def forget(
+        uri: str,
+        reason: str,
+        answer: Annotated[ElicitationResult[Approval], Resolve(ask_to_erase)],
+        redact: bool = False,
+        kb: str | None = None,
+    ) -> CallToolResult:
+        """Take an agent's record out of search. redact also erases its text, if the user agrees."""
+        forgotten = served.mx.kb(kb).forget(uri, reason=reason, trust="agent")
+        if redact and _approved(answer):
+            return reply(served.mx.kb(kb).forget(forgotten.uri, reason=reason, redact=True))
+        if redact and not forgotten.redacted:
+            how = command(f"forget {forgotten.uri} --redact", kb)
+            return reply(
+                to_wire(forgotten) | {"message": "Forgotten, but only the user can erase it.", "command": how}
+            )
+        return reply(forgotten)
+
+    @tool(server, ADDS)
+    def promote(
+        uri: str,
+        answer: Annotated[ElicitationResult[Approval], Resolve(ask_to_promote)],
+        to: Literal["user", "curated"] = "user",
+        kb: str | None = None,
+    ) -> CallToolResult:
+        """Ask the user to raise a record's trust. Only they can."""
+        approved = _approved(answer)
+        record = served.mx.kb(kb).promote(uri, to) if approved else served.mx.kb(kb).describe(uri)
+        result: dict[str, Any] = {"uri": record.uri, "trust": record.trust, "promoted": approved}
+        if trust_rank(record.trust) < trust_rank(to):
+            result["message"] = "The user has not approved this. They can with the command."
+            result["command"] = command(f"trust promote {record.uri} --to {to}", kb)
+        return reply(result)
+
+
+def _can_ask(context: Context) -> bool:
+    """A bare elicitation capability means forms; one that lists only `url` does not."""
+    ability = context.client_capabilities.elicitation if context.client_capabilities else None
+    return ability is not None and (ability.form is not None or ability.url is None)
+
+
+def _approved(answer: ElicitationResult[Approval]) -> bool:
+    return (
+        isinstance(answer, AcceptedElicitation) and isinstance(answer.data, Approval) and answer.data.approve
+    )
+
+
+def _quote(record: Source | Fact) -> str:
+    text = record.statement if isinstance(record, Fact) else record.preview
+    return f"“{one_line_preview(text, 500)}” ({record.uri})"

@@ -1,0 +1,155 @@
+"""The tool set `core`. Whatever a tool writes has agent trust."""
+
+from typing import Annotated, Any, Literal
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult
+from pydantic import BaseModel, ConfigDict, Field
+
+from memex.domain.vocabulary import Trust
+from memex.frontends.mcp import approvals, resources, shapes
+from memex.frontends.mcp.serving import ADDS, READS, Served, reply, tool
+
+Origin = Literal["web", "user-said", "agent-derived"]
+Namespace = Annotated[str | None, Field(description="Slash path. Default: this project; / for none")]
+
+
+class _Strict(BaseModel):
+    # A misspelt filter must not silently widen a search.
+    model_config = ConfigDict(extra="forbid")
+
+
+class Source(_Strict):
+    uri: str | None = None
+    title: str | None = None
+    kind: Literal["doc", "note", "code", "conversation"] = "doc"
+    library: str | None = None
+    version: str | None = None
+    origin: Origin | None = None
+    tags: list[str] = []
+
+
+class Scope(_Strict):
+    namespaces: list[str] = []
+    kinds: list[str] = []
+    sources: list[str] = []
+    library: str | None = None
+    version: str | None = None
+    tags: list[str] = []
+    date_from: str | None = None
+    date_to: str | None = None
+    min_trust: Trust | None = None
+
+
+class Relation(_Strict):
+    subject: str
+    predicate: str
+    object: str
+
+
+def add_tools(server: MCPServer[Any], served: Served) -> None:
+    @tool(server, ADDS)
+    def ingest(
+        content: str,
+        source: Source | None = None,
+        namespace: Namespace = None,
+        context: Annotated[str | None, Field(description="Indexed before each passage")] = None,
+        document: Annotated[str | None, Field(description="Address to revise")] = None,
+        kb: str | None = None,
+    ) -> CallToolResult:
+        """Store a document, note, code or conversation ("Speaker: text" lines). Pass the text: nothing is
+        fetched. New text for the same source.uri makes a revision."""
+        details = (source or Source()).model_dump()
+        folder = served.folder(namespace)
+        return reply(
+            served.mx.kb(kb).ingest(
+                content, folder=folder, context=context, revises=document, trust="agent", **details
+            )
+        )
+
+    @tool(server, READS)
+    def search(
+        query: str | None = None,
+        queries: list[str] | None = None,
+        mode: Annotated[str, Field(description="auto, hybrid, keyword, exact or semantic")] = "auto",
+        scope: Scope | None = None,
+        granularity: Literal["document", "chunk", "fact"] = "document",
+        as_of: Annotated[str | None, Field(description="What was current at this date or time")] = None,
+        limit: int = served.settings.limit,
+        profile: Annotated[str | None, Field(description="default, code, recency, rrf or blend")] = None,
+        response_format: Literal["concise", "detailed", "explain"] = "concise",
+        max_tokens: int = served.settings.max_tokens,
+        exclude_ids: list[str] | None = None,
+        kb: str | None = None,
+    ) -> CallToolResult:
+        """Find the memories, facts and passages that bear on a question, across all projects. Give query,
+        or several queries. No results means that nothing relevant is stored."""
+        if not (asked := [text for text in (query, *(queries or ())) if text]):
+            raise ToolError("give query or queries")
+        filters = (scope or Scope()).model_dump()
+        result = served.mx.kb(kb).search(
+            asked,
+            mode=mode,
+            granularity=granularity,
+            as_of=as_of,
+            limit=limit,
+            profile=profile,
+            explain=response_format == "explain",
+            exclude_ids=exclude_ids,
+            folder=filters.pop("namespaces"),
+            kind=filters.pop("kinds"),
+            source=filters.pop("sources"),
+            **filters,
+        )
+        return reply(shapes.search_result(result, response_format == "concise", max_tokens))
+
+    @tool(server, READS)
+    def read(
+        uri: str,
+        max_tokens: int = served.settings.max_tokens,
+        offset: int = 0,
+        granularity: Literal["chunk", "section", "document"] | None = None,
+        kb: str | None = None,
+    ) -> CallToolResult:
+        """Read a memo:// address, with its provenance. If truncated, pass next_offset as offset.
+        memo://index lists the newest records."""
+        if (namespace := resources.indexed_namespace(uri)) is not None:
+            return reply({"uri": uri, "content": resources.index(served.mx.kb(kb), namespace, max_tokens)})
+        return reply(shapes.reading(served.mx.kb(kb), uri, granularity, max_tokens, offset))
+
+    @tool(server, ADDS)
+    def remember(
+        statement: str,
+        namespace: Namespace = None,
+        about: list[str] | None = None,
+        relations: list[Relation] | None = None,
+        valid_from: str | None = None,
+        valid_to: str | None = None,
+        supersedes: Annotated[str | None, Field(description="Address of the fact that this replaces")] = None,
+        evidence_uri: str | None = None,
+        origin: Origin | None = None,
+        kb: str | None = None,
+    ) -> CallToolResult:
+        """Keep one self-contained fact, decision or preference. If a fact under may_contradict is now
+        outdated, call again with supersedes."""
+        result = served.mx.kb(kb).remember(
+            statement,
+            folder=served.folder(namespace),
+            about=about or (),
+            relations=[relation.model_dump() for relation in relations or ()],
+            valid_from=valid_from,
+            valid_to=valid_to,
+            supersedes=supersedes,
+            evidence=evidence_uri,
+            origin=origin,
+            trust="agent",
+        )
+        return reply(shapes.remembered(result))
+
+    approvals.add_tools(server, served)
+
+    @tool(server, READS)
+    def status(kb: str | None = None) -> CallToolResult:
+        """Namespaces, counts, the model's state, pending work and the last failure."""
+        return reply(shapes.status(served.mx.kb(kb).status(), served.project))

@@ -1,0 +1,66 @@
+"""What every tool and resource shares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
+
+from memex.api.memex import Memex
+from memex.domain.errors import MemexError
+from memex.domain.settings import Settings
+from memex.domain.wire import compact_json, to_wire
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+READS = ToolAnnotations(
+    read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False
+)
+ADDS = READS.model_copy(update={"read_only_hint": False})
+REMOVES = ADDS.model_copy(update={"destructive_hint": True})
+
+
+@dataclass(frozen=True)
+class Served:
+    mx: Memex
+    settings: Settings
+    project: str
+
+    def folder(self, namespace: str | None) -> str:
+        """A write without a namespace goes to the client's project; `/` is no project."""
+        return namespace or self.project
+
+
+def raising(kind: type[Exception]) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """The SDK hides the message of any exception but its own."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        @wraps(function)
+        def translated(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+            try:
+                return function(*args, **kwargs)
+            except MemexError as error:
+                raise kind(str(error)) from error
+
+        return translated
+
+    return decorate
+
+
+def tool(server: MCPServer[Any], hints: ToolAnnotations) -> Callable[[Callable[..., CallToolResult]], None]:
+    def register(function: Callable[..., CallToolResult]) -> None:
+        description = " ".join((function.__doc__ or "").split())
+        server.add_tool(raising(ToolError)(function), description=description, annotations=hints)
+
+    return register
+
+
+def reply(result: object) -> CallToolResult:
+    """Some clients show a model only the text, and others only the structure, so each is whole."""
+    return CallToolResult(
+        content=[TextContent(type="text", text=compact_json(result))], structured_content=to_wire(result)
+    )

@@ -1,0 +1,91 @@
+"""Documents, from a string or a file, as drafts."""
+
+import io
+import logging
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from memex.domain import limits
+from memex.domain.errors import InvalidInputError, one_line
+from memex.domain.vocabulary import choose
+from memex.ingest.drafts import Draft, digest, make_draft
+from memex.ingest.files import read_bytes
+from memex.text import html, markdown
+from memex.text.decoding import decode
+
+KINDS = ("doc", "note", "code", "conversation")
+
+_PROSE_SUFFIXES = {"", ".md", ".markdown", ".mdx", ".txt", ".text", ".rst", ".adoc", ".org", ".tex", ".log"}
+_PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
+_TURN = re.compile(r"^(?:\*\*)?(\w[\w.'-]*(?: \w[\w.'-]*){0,2})(?:\*\*)?:(?:\*\*)?[ \t]+(?=\S)", re.MULTILINE)
+
+
+class Document(NamedTuple):
+    text: str
+    kind: str = "doc"
+    title: str | None = None
+    uri: str | None = None
+
+
+def drafts_of(
+    document: Document, *, kind: str | None, uri: str | None, title: str | None, **details: Any
+) -> list[Draft]:
+    """One draft, or one a turn for a conversation. What the caller says beats what the file says."""
+    kind, uri = choose("kind", kind or document.kind, KINDS), uri or document.uri
+    text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
+    if kind == "conversation":
+        turns = _turns(text)
+        thread = uri or title or digest(turns[0][1])[:12]
+        return [
+            make_draft(
+                said, "message", speaker=speaker, thread=thread, uri=uri and f"{uri}#{number}", **details
+            )
+            for number, (speaker, said) in enumerate(turns, 1)
+        ]
+    title = title or document.title or (None if kind == "code" else markdown.first_heading(text))
+    return [make_draft(text, kind, uri=uri, title=title, **details)]
+
+
+def read_file(path: Path, encoding: str | None, name: str | None = None) -> Document:
+    """`name` is the title of a code file, by default its file name."""
+    data, suffix = read_bytes(path, limits.DOCUMENT_BYTES), path.suffix.lower()
+    uri = path.resolve().as_uri()
+    if suffix == ".pdf" or data.startswith(b"%PDF-"):
+        text, title = _pdf_text(data, path)
+    elif suffix in _PAGE_SUFFIXES:
+        text, title = html.to_markdown(decode(data, str(path), encoding or html.declared_encoding(data)))
+    else:
+        text, title = decode(data, str(path), encoding), None
+    limits.check_text(str(path), text, limits.DOCUMENT_BYTES)
+    if suffix in _PROSE_SUFFIXES | _PAGE_SUFFIXES | {".pdf"}:
+        return Document(text, "doc", title or markdown.first_heading(text) or path.stem, uri)
+    return Document(text, "code", name or path.name, uri)
+
+
+def _turns(text: str) -> list[tuple[str | None, str]]:
+    """Lines that begin `Speaker: ` start a turn."""
+    opening, *rest = _TURN.split(text)
+    turns = [(None, opening), *zip(rest[::2], rest[1::2], strict=True)]
+    return [(speaker, said.strip()) for speaker, said in turns if said.strip()]
+
+
+def _pdf_text(data: bytes, path: Path) -> tuple[str, str | None]:
+    import pypdf
+
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+    try:
+        reader = pypdf.PdfReader(io.BytesIO(data))
+        text = "\n\n".join(page.extract_text().strip() for page in reader.pages)
+        title = reader.metadata.title if reader.metadata else None
+    except pypdf.errors.FileNotDecryptedError:
+        raise InvalidInputError(f"{path} is locked with a password; save an unlocked copy") from None
+    except Exception as error:  # A damaged file can fail anywhere in the parser.
+        raise InvalidInputError(f"{path} is not a readable PDF: {one_line(error)}") from error
+    if not text.strip():
+        raise InvalidInputError(f"{path} has no text layer; if it is a scan, run OCR on it first")
+
+    def clean(extracted: str) -> str:
+        return extracted.replace("\0", "").encode(errors="replace").decode()
+
+    return clean(text), clean(title) if isinstance(title, str) else None

@@ -1,0 +1,92 @@
+"""A source as a caller hands it in, checked before anything is written."""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+from memex.domain import limits
+from memex.domain.names import check_folder
+from memex.domain.vocabulary import AGENT, DOCUMENT_KINDS, KINDS, Actor, check_origin, choose
+from memex.text.dates import parse_time
+from memex.text.secrets import redact_json
+
+_LABELS = ("uri", "title", "speaker", "thread", "library", "version", "context")
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    text: str
+    kind: str
+    folder: str
+    tags: tuple[str, ...]
+    metadata: dict[str, Any]
+    at: int | None
+    expires_at: int | None
+    origin: str | None
+    uri: str | None
+    title: str | None
+    speaker: str | None
+    thread: str | None
+    library: str | None
+    version: str | None
+    context: str | None
+    # Set when the same input goes on to give this source another text.
+    replaced_later: bool = False
+
+    @property
+    def identity(self) -> str:
+        parts = [self.uri] if self.uri else [self.text, self.thread, self.speaker, self.at]
+        return digest(json.dumps([self.folder, *parts]))
+
+    def for_writer(self, actor: Actor) -> "Draft":
+        """What an agent writes loses its secrets before anything else sees it."""
+        if actor.trust > AGENT:
+            return self
+        names = ("text", "tags", "metadata", *_LABELS)
+        return replace(self, **{name: redact_json(getattr(self, name)) for name in names})
+
+
+def check_kind(kind: object) -> str:
+    """Only a vault holds notes; a loose one is an episode."""
+    kind = choose("kind", kind, KINDS)
+    return "episode" if kind == "note" else kind
+
+
+def check_content(text: object, kind: str) -> str:
+    if kind in DOCUMENT_KINDS:
+        return limits.check_text("the document", text, limits.DOCUMENT_BYTES)
+    return limits.check_text("the text", text, limits.MEMORY_BYTES)
+
+
+def make_draft(
+    text: object,
+    kind: object,
+    *,
+    folder: object = None,
+    tags: object = None,
+    metadata: object = None,
+    at: object = None,
+    expires_at: int | None = None,
+    origin: str | None = None,
+    **labels: object,
+) -> Draft:
+    checked_kind = check_kind(kind)
+    checked_labels: dict[str, Any] = {
+        name: limits.check_label(f"the {name}", labels.get(name)) for name in _LABELS
+    }
+    return Draft(
+        text=check_content(text, checked_kind),
+        kind=checked_kind,
+        folder=check_folder(folder),
+        tags=limits.check_labels("a tag", tags),
+        metadata=limits.check_metadata(metadata),
+        at=parse_time("at", at),
+        expires_at=expires_at,
+        origin=check_origin(origin),
+        **checked_labels,
+    )

@@ -1,0 +1,64 @@
+"""Finding files and reading their bytes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from memex.domain import limits
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.text.decoding import decode
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_ALWAYS_IGNORED = [".*", "node_modules/", "__pycache__/"]
+_IGNORE_FILES = (".gitignore", ".memexignore")
+
+
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(-1 if limit is None else limit + 1)
+    except FileNotFoundError:
+        raise NotFoundError(f"{path} does not exist") from None
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
+    if limit is not None:
+        limits.check_size(str(path), len(data), limit)
+    return data
+
+
+def files_under(root: Path, problems: list[str]) -> Iterator[Path]:
+    """Files in name order, without dot-files, what ignore files exclude, and links that lead outside."""
+    from pathspec import GitIgnoreSpec
+
+    real_root = root.resolve()
+
+    def walk(folder: Path, rules: list[tuple[Path, GitIgnoreSpec]]) -> Iterator[Path]:
+        try:
+            children = sorted(folder.iterdir())
+            for file in (child for child in children if child.name in _IGNORE_FILES):
+                rules = [
+                    (folder, GitIgnoreSpec.from_lines(decode(read_bytes(file), str(file)).splitlines())),
+                    *rules,
+                ]
+        except (OSError, ValueError) as error:  # Without its ignore rules, none of a folder is safe to take.
+            problems.append(f"the folder {folder}: {error}")
+            return
+        for child in children:
+            if _is_ignored(child, rules):
+                continue
+            if child.is_dir() and not child.is_symlink():
+                yield from walk(child, rules)
+            elif child.is_file() and child.resolve().is_relative_to(real_root):
+                yield child
+
+    return walk(root, [(root, GitIgnoreSpec.from_lines(_ALWAYS_IGNORED))])
+
+
+def _is_ignored(path: Path, nearest_first: "list[tuple[Path, GitIgnoreSpec]]") -> bool:
+    ending = "/" if path.is_dir() else ""
+    for base, spec in nearest_first:
+        if (verdict := spec.check_file(path.relative_to(base).as_posix() + ending).include) is not None:
+            return verdict
+    return False

@@ -1,0 +1,165 @@
+"""Files of records: JSON Lines, a JSON array, or CSV."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice, zip_longest
+from typing import Any
+
+from memex.domain import limits
+from memex.domain.errors import InvalidInputError
+from memex.ingest.drafts import Draft, make_draft
+
+Located = tuple[str, Any]
+"""Where a record is, for error messages, and the record."""
+
+_LABELS = ("uri", "title", "speaker", "thread", "folder")
+_FIELDS = ("text", "at", "kind", "tags", "metadata", *_LABELS)
+_TITLE_ROWS = 30
+_SPACE = re.compile(r"\s*")
+
+
+def parse(text: str, name: str) -> Iterator[Located]:
+    """The format is told from the content, so a wrong file extension or a pipe does no harm."""
+    if text.lstrip().startswith("{") or re.match(r"\s*\[\s*[{\]]", text):
+        return _json_records(text, name)
+    if text.strip() and name.lower().endswith((".json", ".jsonl", ".ndjson")) and not _find_header(text):
+        return _json_records(text, name)
+    return _csv_records(text, name)
+
+
+def drafts_of(records: Iterable[Located], name: str, folder: str, tags: tuple[str, ...]) -> list[Draft]:
+    """Every record is checked here, so that a bad one stops an import before it has written anything."""
+    drafts: list[Draft] = []
+    last_with_uri: dict[str, int] = {}
+    for place, record in records:
+        try:
+            draft = _draft(record, folder, tags)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{place}: {error}") from None
+        if draft.uri:
+            if (earlier := last_with_uri.get(draft.identity)) is not None:
+                drafts[earlier] = replace(drafts[earlier], replaced_later=True)
+            last_with_uri[draft.identity] = len(drafts)
+        drafts.append(draft)
+    if not drafts:
+        raise InvalidInputError(f"{name} holds no records")
+    return drafts
+
+
+def _draft(record: Any, folder: str, tags: tuple[str, ...]) -> Draft:
+    if not isinstance(record, Mapping):
+        raise InvalidInputError(
+            f'a record must be an object like {{"text": "..."}}, not {type(record).__name__}'
+        )
+    known, extra = {}, {}
+    for key, value in record.items():
+        name = str(key).strip().lower()
+        if name in _FIELDS and name not in known:
+            known[name] = value
+        elif value != "":
+            extra[key] = value
+    if known.get("text") is None:
+        raise InvalidInputError('the record has no "text"')
+    labels: dict[str, Any] = {name: _label(name, known.get(name)) for name in _LABELS}
+    labels["folder"] = f"{folder}/{labels['folder'] or ''}"
+    return make_draft(
+        known["text"],
+        known.get("kind") or ("message" if labels["speaker"] else "doc" if labels["title"] else "episode"),
+        at=known.get("at"),
+        tags=[*tags, *_tags(known.get("tags"))],
+        metadata=extra | limits.check_metadata(_from_cell("metadata", known.get("metadata"))),
+        **labels,
+    )
+
+
+def _label(name: str, value: Any) -> str | None:
+    """Ids and titles are often numbers."""
+    return limits.check_label(f"the {name}", str(value) if type(value) in (int, float) else value)
+
+
+def _tags(value: Any) -> list[str | None]:
+    if isinstance(value, str):
+        value = _from_cell("tags", value) if value.lstrip().startswith("[") else re.split("[,;|]", value)
+    return [_label("tag", tag) for tag in (value if isinstance(value, list | tuple) else [value])]
+
+
+def _from_cell(name: str, value: Any) -> Any:
+    """A spreadsheet cell holds a list or an object as JSON text."""
+    try:
+        return json.loads(value.strip() or "null") if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise InvalidInputError(f"{name} is not valid JSON") from None
+
+
+def _json_records(text: str, name: str) -> Iterator[Located]:
+    """One walk reads objects in an array, a line each, or spread over lines, and knows each one's line."""
+    decoder = json.JSONDecoder(strict=False)
+
+    def past_space(position: int) -> int:
+        return _SPACE.match(text, position).end()  # type: ignore[union-attr]
+
+    position = past_space(0)
+    in_array = text.startswith("[", position)
+    position, line, counted = past_space(position + in_array), 1, 0
+    while position < len(text):
+        line, counted = line + text.count("\n", counted, position), position
+        if in_array and text[position] == "]" and past_space(position + 1) == len(text):
+            return
+        try:
+            record, position = decoder.raw_decode(text, position)
+        except (ValueError, RecursionError) as error:
+            cause = (
+                error.msg.removesuffix(" at")
+                if isinstance(error, json.JSONDecodeError)
+                else "too large or deep"
+            )
+            raise InvalidInputError(f"{name}, line {line}: the record is not valid JSON ({cause})") from None
+        yield f"{name}, line {line}", record
+        position = past_space(position)
+        position = past_space(position + text.startswith(",", position))
+    if in_array:
+        raise InvalidInputError(f"{name}, line {line}: the array is never closed; the file may be cut off")
+
+
+def _csv_records(text: str, name: str) -> Iterator[Located]:
+    if not text.strip():
+        return
+    if not (found := _find_header(text)):
+        raise InvalidInputError(f'{name} is not JSON Lines, a JSON array, or CSV with a column named "text"')
+    skipped, delimiter = found
+    csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
+    reader = csv.reader(
+        islice(io.StringIO(text), skipped, None), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    header: list[str] = []
+    while True:
+        place = f"{name}, line {skipped + reader.line_num + 1}"
+        try:
+            cells = next(reader, None)
+        except csv.Error as error:
+            raise InvalidInputError(f"{place}: not valid CSV ({error}); check the quotes") from None
+        if cells is None:
+            return
+        if not header:
+            header = [cell.strip() or f"column {number}" for number, cell in enumerate(cells, 1)]
+            if len({column.lower() for column in header}) < len(header):
+                raise InvalidInputError(f"{place}: two columns have the same name")
+        elif any(cell.strip() for cell in cells[len(header) :]):
+            raise InvalidInputError(
+                f"{place}: more cells than columns; put quotes around text that holds {delimiter!r}"
+            )
+        elif any(cell.strip() for cell in cells):
+            yield place, dict(zip_longest(header, cells[: len(header)], fillvalue=""))
+
+
+def _find_header(text: str) -> tuple[int, str] | None:
+    """How many title rows come before the header, and the delimiter."""
+    for number, line in enumerate(text[:100_000].split("\n")[:_TITLE_ROWS]):
+        for delimiter in ",;\t|":
+            if "text" in (cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)):
+                return number, delimiter
+    return None

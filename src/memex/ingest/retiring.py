@@ -1,0 +1,103 @@
+"""Forgetting, erasing and deleting records, and changing their trust."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from memex.domain import limits, times
+from memex.domain.errors import InvalidInputError, NotAllowedError, StorageError
+from memex.domain.records import Forgotten
+from memex.domain.vocabulary import AGENT, TRUSTS, Actor
+from memex.ingest.permissions import may_change, require_may_change
+from memex.ingest.statements import supersede
+from memex.storage import audit, facts, lookup, passages, query_log, reviews, sources
+from memex.storage.database import Database, Transaction
+from memex.storage.facts import FactRow
+from memex.storage.lookup import Owner
+from memex.text.secrets import redact
+
+_ERASED_REASON = "redacted"
+
+
+def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -> Forgotten:
+    """Take a record out of search, with the facts that rest only on it. `erase` also removes their text."""
+    reason = redact(limits.check_label("the reason", reason) or "")
+    if erase and actor.trust == AGENT:
+        raise NotAllowedError("only the user can erase text, with: memex forget URI --redact")
+    with db.write() as tx:
+        record = lookup.owner_at(tx, address)
+        require_may_change(actor, record, "forget")
+        going = _with_dependants(tx, record, actor)
+        for owner in going:
+            if owner.forgotten_at is None:
+                _unlist(tx, owner)
+                why = reason if owner is record else f"its evidence {lookup.address_of(record)} was forgotten"
+                lookup.change(tx, owner, forgotten_at=times.now(), forget_reason=why)
+                audit.record(tx, actor, "forget", lookup.address_of(owner))
+            elif erase:  # An earlier reason may quote the text.
+                lookup.change(tx, owner, forget_reason=reason or _ERASED_REASON)
+            if erase:
+                (facts if isinstance(owner, FactRow) else sources).erase_text(tx, owner.id)
+                audit.record(tx, actor, "redact", lookup.address_of(owner))
+        if erase:
+            query_log.clear(tx)
+    if erase:
+        _scrub(db, going)
+    return _report(going, erase or bool(record.redacted))
+
+
+def delete(db: Database, address: str, actor: Actor) -> Forgotten:
+    """Remove every trace but the audit's, so that even an import can bring the record back."""
+    with db.write() as tx:
+        going = _with_dependants(tx, lookup.owner_at(tx, address), actor)
+        for owner in going:
+            _unlist(tx, owner)
+            (facts if isinstance(owner, FactRow) else sources).delete(tx, owner.id)
+            audit.record(tx, actor, "delete", lookup.address_of(owner))
+        query_log.clear(tx)
+    _scrub(db, going)
+    return _report(going, redacted=True)
+
+
+def set_trust(
+    db: Database, address: str, trust: int, actor: Actor, action: Literal["promote", "demote"]
+) -> None:
+    """A fact that now matches the trust of one that it challenged supersedes it."""
+    with db.write() as tx:
+        record = lookup.owner_at(tx, address)
+        if record.forgotten_at is not None:
+            raise InvalidInputError(f"{address} was forgotten, so it has no trust to change")
+        if record.trust == trust:
+            return
+        if (trust > record.trust) != (action == "promote"):
+            raise InvalidInputError(
+                f"{address} has {TRUSTS[record.trust]} trust, so you cannot {action} it to {TRUSTS[trust]}"
+            )
+        lookup.change(tx, record, trust=trust)
+        audit.record(tx, actor, f"{action} to {TRUSTS[trust]}", lookup.address_of(record))
+        if isinstance(record, FactRow):
+            for holder in reviews.challenged_by(tx, lookup.address_of(record)):
+                supersede(tx, lookup.owner_at(tx, holder), record, Actor(actor.channel, trust))
+
+
+def _with_dependants(tx: Transaction, record: Owner, actor: Actor) -> list[Owner]:
+    return [record, *(fact for fact in facts.resting_only_on(tx, record.id) if may_change(actor, fact))]
+
+
+def _unlist(tx: Transaction, owner: Owner) -> None:
+    passages.remove_of(tx, owner.id)
+    reviews.close_all(tx, lookup.address_of(owner))
+
+
+def _scrub(db: Database, erased: Sequence[Owner]) -> None:
+    try:
+        db.scrub([owner.id for owner in erased])
+    except (StorageError, OSError) as error:
+        raise StorageError(
+            f"the text is gone from every table, but may remain in the file's free space ({error}); "
+            "the next redact or delete clears it"
+        ) from error
+
+
+def _report(going: Sequence[Owner], redacted: bool) -> Forgotten:
+    first, *rest = map(lookup.address_of, going)
+    return Forgotten(uri=first, redacted=redacted, facts=rest)

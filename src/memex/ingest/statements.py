@@ -1,0 +1,219 @@
+"""The write path for facts: remembering, observing again and superseding."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from memex.domain import limits, times
+from memex.domain.errors import InvalidInputError
+from memex.domain.names import check_folder, fact_address, new_id
+from memex.domain.scope import Scope
+from memex.domain.vocabulary import AGENT, Actor, check_origin
+from memex.ingest.cutting import cut
+from memex.ingest.drafts import digest
+from memex.jobs import embedding
+from memex.storage import audit, facts, filters, lookup, passages, reviews, sources
+from memex.storage.database import Database, Transaction
+from memex.storage.facts import Evidence, FactRow
+from memex.storage.lookup import Owner
+from memex.text.dates import parse_time
+from memex.text.secrets import redact_json
+from memex.text.terms import fold, words
+
+FIRST_WEIGHT = 0.5
+_RELATION_PARTS = ("subject", "predicate", "object")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statement:
+    text: str
+    folder: str
+    about: tuple[str, ...]
+    relations: list[dict[str, str]]
+    valid_from: int | None
+    valid_to: int | None
+    origin: str | None
+
+
+class Recorded(NamedTuple):
+    fact: FactRow
+    unchanged: bool
+    superseded: str | None
+    conflict: str | None
+    job_ids: list[str]
+
+
+def make_statement(
+    text: str,
+    *,
+    folder: str | None,
+    about: object,
+    relations: Sequence[Mapping[str, str]],
+    valid_from: object,
+    valid_to: object,
+    origin: str | None,
+) -> Statement:
+    start, end = parse_time("valid_from", valid_from), parse_time("valid_to", valid_to)
+    if start is not None and end is not None and end < start:
+        raise InvalidInputError(
+            f"the fact ends ({times.rfc3339(end)}) before it begins ({times.rfc3339(start)}); check the dates"
+        )
+    limits.check_count("the number of relations", len(relations), 0)
+    if not all(isinstance(relation, Mapping) for relation in relations):
+        raise InvalidInputError("each relation must be a mapping with subject, predicate and object")
+    return Statement(
+        text=limits.check_text("the statement", text, limits.MEMORY_BYTES),
+        folder=check_folder(folder),
+        about=limits.check_labels("about", about),
+        relations=[
+            {
+                part: limits.check_text(f"a relation's {part}", relation.get(part, ""), limits.LABEL_BYTES)
+                for part in _RELATION_PARTS
+            }
+            for relation in relations
+        ],
+        valid_from=start,
+        valid_to=end,
+        origin=check_origin(origin),
+    )
+
+
+def remember(
+    db: Database, statement: Statement, actor: Actor, supersedes: str | None, evidence: str | None
+) -> Recorded:
+    if actor.trust == AGENT:
+        cleaned = {name: redact_json(getattr(statement, name)) for name in ("text", "about", "relations")}
+        statement = replace(statement, **cleaned)
+    unnamed = [name for name in statement.about if fold(name) not in fold(statement.text)]
+    rows = cut(statement.text, prefixes=[", ".join(unnamed)])
+    with db.write() as tx:
+        older = _live_owner(tx, supersedes, "superseded") if supersedes else None
+        cited = _evidence(tx, evidence) if evidence else None
+        fact = _same_fact(tx, statement, older)
+        unchanged, job_ids = fact is not None, []
+        if fact:
+            _observe(tx, fact, statement, actor, stands_alone=cited is None)
+        else:
+            fact = _create(tx, statement, actor, stands_alone=cited is None)
+            keys = passages.add(tx, [replace(row, fact_id=fact.id) for row in rows])
+            job_ids = embedding.enqueue(tx, keys, actor.channel)
+        if cited:
+            facts.add_evidence(tx, fact.id, cited)
+        if older is None:
+            return Recorded(fact, unchanged, None, None, job_ids)
+        address = lookup.address_of(older)
+        if supersede(tx, older, fact, actor):
+            return Recorded(fact, unchanged, address, None, job_ids)
+        return Recorded(fact, unchanged, None, address, job_ids)
+
+
+def supersede(tx: Transaction, older: Owner, newer: FactRow, actor: Actor) -> bool:
+    """End `older` where `newer` begins. With the lower trust, `newer` opens a conflict instead."""
+    if older.superseded_by == newer.id:
+        return True
+    if older.superseded_by:
+        raise InvalidInputError(
+            f"{lookup.address_of(older)} is already superseded by {fact_address(older.superseded_by)}; "
+            "supersede that one instead"
+        )
+    if older.trust > actor.trust:
+        reviews.open_conflict(tx, fact_address(newer.id), lookup.address_of(older))
+        return False
+    start = newer.created_at if newer.valid_from is None else newer.valid_from
+    for record in (older, *_repeats_of(tx, older)):
+        if record.id == newer.id or record.trust > actor.trust:
+            continue
+        if isinstance(record, FactRow):
+            end = start if record.valid_from is None else max(start, record.valid_from)
+            facts.change(
+                tx, record.id, ended_at=end if record.valid_to is None else min(end, record.valid_to)
+            )
+        else:
+            sources.end_revision(tx, record.revision_id, start)
+        lookup.change(tx, record, superseded_by=newer.id)
+        reviews.close_all(tx, lookup.address_of(record))
+        audit.record(tx, actor, "supersede", lookup.address_of(record))
+    return True
+
+
+def _repeats_of(tx: Transaction, record: Owner) -> list[Owner]:
+    """Search shows a fact and the memory that it repeats as one hit, so they end together."""
+    is_fact = isinstance(record, FactRow)
+    text = record.statement if isinstance(record, FactRow) else sources.content(tx, record.revision_id)
+    opening = " ".join(word.term for word in words(text[:400])[:8])
+    scope = Scope(now=times.now(), folders=(record.folder,), kinds=("episode",) if is_fact else ("fact",))
+    keys = [row["key"] for row in tx.keyword_candidates([opening], filters.where(scope), limits.RESULTS)]
+    return [
+        lookup.owner_at(tx, entry.owner_id)
+        for entry in passages.entries(tx, keys)
+        if entry.folder == record.folder and entry.ordinal == 1 and fold(entry.text) == fold(text)
+    ]
+
+
+def _live_owner(tx: Transaction, address: str, role: str) -> Owner:
+    owner = lookup.owner_at(tx, address)
+    if owner.forgotten_at is not None:
+        raise InvalidInputError(f"{address} was forgotten, so it cannot be {role}")
+    return owner
+
+
+def _evidence(tx: Transaction, address: str) -> Evidence:
+    _live_owner(tx, address, "evidence")
+    place = lookup.resolve(tx, address)
+    if isinstance(place, FactRow):
+        raise InvalidInputError("evidence must be a source, a revision or a passage, not another fact")
+    return Evidence(place.source.id, place.revision.id, place.ordinal or facts.WHOLE_REVISION)
+
+
+def _same_fact(tx: Transaction, statement: Statement, older: Owner | None) -> FactRow | None:
+    """The fact that this one only repeats. Stating again what has since been superseded is a new fact."""
+    for fact in facts.with_statement(tx, digest(fold(statement.text)), statement.folder):
+        if fact.valid_to != statement.valid_to or (older and older.id == fact.id):
+            continue
+        if statement.valid_from is not None:
+            if statement.valid_from == fact.valid_from:
+                return fact
+        elif fact.ended_at is None and (fact.valid_from or 0) <= times.now():
+            return fact
+    return None
+
+
+def _create(tx: Transaction, statement: Statement, actor: Actor, stands_alone: bool) -> FactRow:
+    now = times.now()
+    is_over = statement.valid_to is not None and statement.valid_to <= now
+    fact = FactRow(
+        id=new_id(),
+        statement=statement.text,
+        statement_hash=digest(fold(statement.text)),
+        folder=statement.folder,
+        trust=actor.trust,
+        origin=statement.origin,
+        weight=FIRST_WEIGHT,
+        valid_from=now if statement.valid_from is None and not is_over else statement.valid_from,
+        valid_to=statement.valid_to,
+        created_at=now,
+        stands_alone=stands_alone,
+        about=json.dumps(statement.about, ensure_ascii=False),
+        relations=json.dumps(statement.relations, ensure_ascii=False),
+    )
+    facts.add(tx, fact)
+    audit.record(tx, actor, "remember", fact_address(fact.id))
+    return fact
+
+
+def _observe(tx: Transaction, fact: FactRow, statement: Statement, actor: Actor, stands_alone: bool) -> None:
+    changes: dict[str, object] = {
+        "weight": 1 - (1 - fact.weight) * (1 - FIRST_WEIGHT),
+        "observations": fact.observations + 1,
+        "trust": max(fact.trust, actor.trust),
+    }
+    if actor.trust >= fact.trust:
+        changes["stands_alone"] = fact.stands_alone or stands_alone
+        for name in ("about", "relations"):
+            known = json.loads(getattr(fact, name))
+            known += [item for item in getattr(statement, name) if item not in known]
+            changes[name] = json.dumps(known, ensure_ascii=False)
+    facts.change(tx, fact.id, **changes)
+    vars(fact).update(changes)
+    audit.record(tx, actor, "observe", fact_address(fact.id))

@@ -1,0 +1,225 @@
+"""The write path for sources. Text, keyword index and embedding jobs commit together."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from enum import Enum, auto
+from typing import Literal, NamedTuple
+
+from memex.domain import times
+from memex.domain.errors import InvalidInputError, NotAllowedError
+from memex.domain.names import new_id, source_address
+from memex.domain.vocabulary import Actor
+from memex.ingest.cutting import cut
+from memex.ingest.drafts import Draft, check_content, digest
+from memex.ingest.permissions import may_change, require_may_change
+from memex.jobs import embedding
+from memex.storage import audit, lookup, passages, sources
+from memex.storage.database import Database, Transaction
+from memex.storage.passages import PassageRow
+from memex.storage.sources import RevisionRow, SourceRow
+from memex.text.tokens import one_line_preview
+
+Outcome = Literal["added", "revised", "unchanged", "forgotten", "refused"]
+
+
+class Intent(Enum):
+    STORE = auto()  # A repeat is another observation, and what was forgotten comes back.
+    INGEST = auto()  # A repeat changes nothing; what was forgotten comes back.
+    BULK = auto()  # A repeat changes nothing; what was forgotten stays so; a refusal stops nothing else.
+
+
+class Written(NamedTuple):
+    outcome: Outcome
+    source: SourceRow
+
+
+class Batch(NamedTuple):
+    written: list[Written]
+    job_ids: list[str]
+
+
+class _Plan(NamedTuple):
+    outcome: Outcome
+    source: SourceRow | None = None
+
+
+def write(
+    db: Database, drafts: Sequence[Draft], actor: Actor, intent: Intent, revises: str | None = None
+) -> Batch:
+    """Store drafts in one transaction. `revises` names their source, whatever their identity."""
+    drafts = [draft.for_writer(actor) for draft in drafts]
+    with db.read() as tx:  # A forecast, so that cutting is done before the lock is taken.
+        forecast = _Writer(tx, actor, intent, revises)
+        prepared = [forecast.passages_for(draft, forecast.plan(draft)) for draft in drafts]
+    with db.write() as tx:
+        writer = _Writer(tx, actor, intent, revises)
+        written = [writer.apply(draft, rows) for draft, rows in zip(drafts, prepared, strict=True)]
+        keys = passages.add(tx, writer.new_passages)
+        return Batch(written, embedding.enqueue(tx, keys, actor.channel))
+
+
+class _Writer:
+    def __init__(self, tx: Transaction, actor: Actor, intent: Intent, revises: str | None) -> None:
+        self._tx, self._actor, self._intent, self._revises = tx, actor, intent, revises
+        self._now = times.now()
+        self.new_passages: list[PassageRow] = []
+
+    def plan(self, draft: Draft) -> _Plan:
+        plan = (
+            self._plan_named(draft, self._revises)
+            if self._revises is not None
+            else self._plan_by_identity(draft)
+        )
+        if plan.outcome == "revised" and plan.source:
+            try:
+                require_may_change(self._actor, plan.source, "revise")
+            except NotAllowedError:
+                if self._intent is not Intent.BULK:
+                    raise
+                return _Plan("refused", plan.source)
+        return plan
+
+    def passages_for(self, draft: Draft, plan: _Plan) -> list[PassageRow]:
+        if plan.outcome not in ("added", "revised"):
+            return []
+        earlier = passages.of_revision(self._tx, plan.source.revision_id) if plan.source else []
+        draft = self._completed(draft, plan.source)
+        return cut(
+            draft.text,
+            title=draft.title,
+            prefixes=(draft.context, draft.speaker),
+            code=draft.kind == "code",
+            earlier=[passage.text for passage in earlier],
+        )
+
+    def apply(self, draft: Draft, prepared: list[PassageRow]) -> Written:
+        outcome, source = plan = self.plan(draft)
+        if source and outcome != "revised":
+            if outcome == "unchanged" and self._intent is Intent.STORE:
+                self._observe(source, draft)
+            return Written(outcome, source)
+        rows = prepared or self.passages_for(draft, plan)  # Another writer may have changed the plan.
+        draft = self._completed(draft, source)
+        at = self._now if draft.at is None else draft.at
+        number = sources.latest_revision(self._tx, source).number + 1 if source else 1
+        source = self._revise(source, draft, at) if source else self._create(draft)
+        revision = RevisionRow(
+            id=source.revision_id,
+            source_id=source.id,
+            number=number,
+            at=at,
+            created_at=self._now,
+            title=draft.title,
+            version=draft.version,
+            context=draft.context,
+            content_hash=digest(draft.text),
+            preview=one_line_preview(draft.text),
+        )
+        sources.add_revision(self._tx, revision, draft.text)
+        if number == 1 or not sources.with_identity(self._tx, draft.identity):
+            sources.claim_identity(self._tx, draft.identity, source.id)
+        sources.add_tags(self._tx, source.id, draft.tags)
+        self.new_passages += [replace(row, revision_id=revision.id) for row in rows]
+        audit.record(self._tx, self._actor, "store" if number == 1 else "revise", source_address(source.id))
+        return Written(outcome, source)
+
+    def _plan_named(self, draft: Draft, address: str) -> _Plan:
+        source = lookup.owner_at(self._tx, address)
+        if not isinstance(source, SourceRow):
+            raise InvalidInputError("a fact is replaced, not revised; remember the new one with supersedes")
+        if source.forgotten_at is not None:
+            raise InvalidInputError(f"{address} was forgotten, so it cannot be revised; store the text anew")
+        check_content(draft.text, source.kind)
+        latest = sources.latest_revision(self._tx, source)
+        same = _repeats(draft, latest) and draft.title in (None, latest.title)
+        same = same and not {tag.casefold() for tag in draft.tags} - sources.folded_tags(self._tx, source.id)
+        return _Plan("unchanged" if same else "revised", source)
+
+    def _plan_by_identity(self, draft: Draft) -> _Plan:
+        source = sources.with_identity(self._tx, draft.identity)
+        bulk = self._intent is Intent.BULK
+        if source is None:
+            return _Plan("added")
+        if source.forgotten_at is not None:
+            return _Plan("forgotten", source) if bulk else _Plan("added")
+        repeats_latest = _repeats(draft, sources.latest_revision(self._tx, source))
+        if repeats_latest and not (source.superseded_by and self._intent is Intent.STORE):
+            return _Plan("unchanged", source)
+        if not draft.uri:  # The text is an earlier one of a source that has since been revised or superseded.
+            return _Plan("unchanged", source) if bulk else _Plan("added")
+        if (draft.version or draft.replaced_later) and self._repeats_earlier(draft, source):
+            return _Plan("unchanged", source)
+        return _Plan("revised", source)
+
+    def _repeats_earlier(self, draft: Draft, source: SourceRow) -> bool:
+        revisions = sources.revisions(self._tx, source.id)
+        if not draft.replaced_later:
+            revisions = [revision for revision in revisions if revision.version == draft.version][-1:]
+        return any(_repeats(draft, revision) for revision in revisions)
+
+    def _completed(self, draft: Draft, source: SourceRow | None) -> Draft:
+        """A revision keeps its source's place and kind, and whatever the draft leaves unsaid."""
+        if source is None:
+            return draft
+        latest = sources.latest_revision(self._tx, source)
+        return replace(
+            draft,
+            kind=source.kind,
+            folder=source.folder,
+            uri=source.uri,
+            speaker=source.speaker,
+            thread=source.thread,
+            title=draft.title or latest.title,
+            version=draft.version or latest.version,
+            context=draft.context or latest.context,
+        )
+
+    def _create(self, draft: Draft) -> SourceRow:
+        source = SourceRow(
+            id=new_id(),
+            kind=draft.kind,
+            uri=draft.uri,
+            folder=draft.folder,
+            speaker=draft.speaker,
+            thread=draft.thread,
+            library=draft.library,
+            origin=draft.origin,
+            trust=self._actor.trust,
+            revision_id=new_id(),
+            created_at=self._now,
+            expires_at=draft.expires_at,
+            metadata=json.dumps(draft.metadata, ensure_ascii=False),
+        )
+        sources.add(self._tx, source)
+        return source
+
+    def _revise(self, source: SourceRow, draft: Draft, at: int) -> SourceRow:
+        sources.end_revision(self._tx, source.revision_id, at)
+        self._merge(
+            source,
+            draft,
+            revision_id=new_id(),
+            superseded_by=None,
+            library=draft.library or source.library,
+            origin=draft.origin or source.origin,
+            expires_at=source.expires_at if self._revises else draft.expires_at,
+        )
+        return source
+
+    def _observe(self, source: SourceRow, draft: Draft) -> None:
+        if may_change(self._actor, source):
+            sources.add_tags(self._tx, source.id, draft.tags)
+            self._merge(source, draft, expires_at=draft.expires_at)
+        sources.change(self._tx, source.id, observations=source.observations + 1)
+        audit.record(self._tx, self._actor, "observe", source_address(source.id))
+
+    def _merge(self, source: SourceRow, draft: Draft, **changes: object) -> None:
+        changes["trust"] = max(source.trust, self._actor.trust)
+        changes["metadata"] = json.dumps(json.loads(source.metadata) | draft.metadata, ensure_ascii=False)
+        sources.change(self._tx, source.id, **changes)
+        vars(source).update(changes)
+
+
+def _repeats(draft: Draft, revision: RevisionRow) -> bool:
+    return draft.version in (None, revision.version) and digest(draft.text) == revision.content_hash

@@ -1,0 +1,1 @@
+"""The durable queue's worker, and the jobs that it runs."""

@@ -1,0 +1,77 @@
+"""The job that gives passages their vectors, and the change of model that queues it for all."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from memex.domain.records import Progress
+from memex.domain.vocabulary import Actor
+from memex.models.cache import ModelCache
+from memex.storage import audit, jobs, passages, vectors
+from memex.storage.database import Database, Transaction
+
+KIND = "embed"
+# So few are embedded in about a second.
+QUICK_PASSAGES = 32
+_PASSAGES_A_JOB = 128
+
+
+def enqueue(tx: Transaction, keys: Sequence[int], source: str) -> list[str]:
+    """Queue the passages that need a vector. Those whose text has one already get a copy at once."""
+    model = vectors.models(tx).current
+    reused = vectors.reusable(tx, model, keys)
+    vectors.add(tx, model, reused)
+    needed = [key for key in keys if key not in reused]
+    return [
+        jobs.enqueue(tx, KIND, source, {"keys": needed[start : start + _PASSAGES_A_JOB]})
+        for start in range(0, len(needed), _PASSAGES_A_JOB)
+    ]
+
+
+def pending(tx: Transaction) -> int:
+    """Passages without a vector of the current model. Each has a job, so no job means no counting."""
+    return vectors.count_lacking(tx, vectors.models(tx).current) if jobs.unfinished(tx, KIND, 1) else 0
+
+
+def small_backlog(tx: Transaction) -> list[str]:
+    """The waiting jobs, if they are so little work that a write can take them along unnoticed."""
+    waiting = jobs.unfinished(tx, KIND, QUICK_PASSAGES + 1)
+    size = sum(len(json.loads(job.payload)["keys"]) for job in waiting)
+    return [job.id for job in waiting if job.status == "queued"] if size <= QUICK_PASSAGES else []
+
+
+def embed(db: Database, models: ModelCache, payload: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    with db.read() as tx:
+        model = vectors.models(tx).current
+        texts = passages.texts_to_embed(tx, vectors.lacking(tx, model, payload["keys"]))
+    made: dict[str, bytes] = {}
+    if texts:
+        if models.state(model) != "ready":
+            models.pull(model, progress)
+        from memex.storage.vector_index import to_bytes
+
+        distinct = list(dict.fromkeys(texts.values()))
+        made = dict(zip(distinct, map(to_bytes, models.load(model).embed_passages(distinct)), strict=True))
+    with db.write() as tx:
+        if vectors.models(tx).current != model:  # Changed meanwhile, and that queued these passages anew.
+            return {"embedded": 0}
+        stored = vectors.add(tx, model, {key: made[text] for key, text in texts.items()})
+        _retire_previous_model(tx)
+    return {"embedded": stored}
+
+
+def change_model(tx: Transaction, model: str, actor: Actor) -> None:
+    """The vectors that answer searches now go on doing so until the new ones are complete."""
+    answering = vectors.models(tx).answering
+    keep_answering = answering != model and vectors.exist(tx, answering)
+    vectors.set_models(tx, vectors.Models(model, answering if keep_answering else None))
+    jobs.drop_unfinished(tx, KIND)
+    enqueue(tx, vectors.lacking(tx, model), actor.channel)
+    _retire_previous_model(tx)
+    audit.record(tx, actor, "use model", model)
+
+
+def _retire_previous_model(tx: Transaction) -> None:
+    current, previous = vectors.models(tx)
+    if previous and not vectors.count_lacking(tx, current):
+        vectors.set_models(tx, vectors.Models(current, None))

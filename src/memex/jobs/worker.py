@@ -1,0 +1,146 @@
+"""Working off the queue. Any process may; none has to."""
+
+import json
+import logging
+import os
+import platform
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from memex.domain import times
+from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError, one_line
+from memex.domain.records import Progress, no_progress
+from memex.storage import jobs
+from memex.storage.database import Database
+from memex.storage.jobs import JobRow
+from memex.text.secrets import redact
+
+Handler = Callable[[dict[str, Any], Progress], dict[str, Any]]
+"""Takes a job's payload and returns its result. It must be safe to run twice."""
+
+LEASE = 30 * times.SECOND
+BACKOFF = 5 * times.SECOND
+MODEL_RETRY = 60 * times.SECOND
+_POLL_SECONDS = 0.05
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, db: Database, handlers: Mapping[str, Handler]) -> None:
+        self._db, self._handlers = db, handlers
+        self._held: dict[str, JobRow] = {}
+
+    def run_one(self, among: Sequence[str] | None = None, progress: Progress = no_progress) -> bool:
+        """Run the next job that is due. False when there is none, or when no model can be had."""
+        job = self._claim(among)
+        if job is None:
+            return False
+        try:
+            with self._holding(job):
+                result = self._handlers[job.kind](json.loads(job.payload), progress)
+        except ModelUnavailableError as error:
+            # The job never began, so it keeps its attempts and waits for as long as the model is away.
+            self._put_back(job, MODEL_RETRY, error=_message(error), failed_at=times.now())
+            return False
+        except Exception as error:
+            log.debug("job %s failed", job.id, exc_info=True)
+            self._fail(job, _message(error), permanent=isinstance(error, InvalidInputError))
+        except BaseException:
+            self._put_back(job, 0)
+            raise
+        else:
+            with self._db.write() as tx:
+                ending = {"completed_at": times.now(), "error": None, "result": json.dumps(result)}
+                jobs.change_if_held(tx, job, status="completed", **ending)
+                jobs.drop_old_completed(tx)
+        return True
+
+    def finish(
+        self,
+        among: Sequence[str] | None = None,
+        progress: Progress = no_progress,
+        after_each: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Run these jobs, or all, and wait for those that another worker has. A backoff is not waited for."""
+        while True:
+            if not self.run_one(among, progress):
+                with self._db.read() as tx:
+                    if not jobs.any_running(tx, among):
+                        return
+                time.sleep(_POLL_SECONDS)
+            after_each()
+
+    def hand_back(self) -> None:
+        """Return the jobs in hand to the queue, for a process that is about to exit in their midst."""
+        for job in list(self._held.values()):
+            self._put_back(job, 0)
+
+    def _claim(self, among: Sequence[str] | None) -> JobRow | None:
+        with self._db.read() as tx:  # An idle worker takes no lock.
+            if jobs.next_claimable(tx, among, _has_died) is None:
+                return None
+        with self._db.write() as tx:
+            while job := jobs.next_claimable(tx, among, _has_died):
+                spent = job.attempts >= job.max_attempts
+                if not spent:
+                    jobs.claim(tx, job, f"{platform.node()} {os.getpid()}", LEASE)
+                    return job
+                ending = {"completed_at": times.now(), "failed_at": times.now()}
+                jobs.change_if_held(
+                    tx, job, status="failed", error="its worker died on every attempt", **ending
+                )
+        return None
+
+    def _put_back(self, job: JobRow, delay: int, **values: Any) -> None:
+        with self._db.write() as tx:
+            due = times.now() + delay
+            jobs.change_if_held(tx, job, status="queued", attempts=job.attempts - 1, due_at=due, **values)
+
+    def _fail(self, job: JobRow, message: str, permanent: bool) -> None:
+        now = times.now()
+        if permanent or job.attempts >= job.max_attempts:
+            outcome = {"status": "failed", "completed_at": now}
+        else:
+            outcome = {"status": "queued", "due_at": now + BACKOFF * 4 ** (job.attempts - 1)}
+        with self._db.write() as tx:
+            jobs.change_if_held(tx, job, error=message, failed_at=now, **outcome)
+
+    @contextmanager
+    def _holding(self, job: JobRow) -> Iterator[None]:
+        """Keep the lease alive for as long as the job runs."""
+        done = threading.Event()
+
+        def renew() -> None:
+            while not done.wait(LEASE / times.SECOND / 3):
+                with suppress(MemexError), self._db.write() as tx:
+                    jobs.change_if_held(tx, job, due_at=times.now() + LEASE)
+
+        threading.Thread(target=renew, name="memex-lease", daemon=True).start()
+        self._held[job.id] = job
+        try:
+            yield
+        finally:
+            self._held.pop(job.id, None)
+            done.set()
+
+
+def _message(error: Exception) -> str:
+    return redact(
+        str(error) if isinstance(error, MemexError) else f"{type(error).__name__}: {one_line(error)}"
+    )
+
+
+def _has_died(worker: str) -> bool:
+    """True for a worker known to be gone, whose job need not wait for its lease to end."""
+    host, _, pid = worker.rpartition(" ")
+    if os.name != "posix" or host != platform.node():  # On Windows, signal 0 is not a harmless probe.
+        return False
+    try:
+        os.kill(int(pid), 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False

@@ -1,0 +1,26 @@
+"""A relevance floor for a model that has no measured one."""
+
+from memex.models.embedder import Embedder
+
+# Each question is answered by its own statement and has nothing to do with the others.
+_PROBES = (
+    ("When do backups run?", "The database is copied to cold storage every night at two."),
+    ("What does the cat eat?", "Our kitten only touches salmon and refuses dry food."),
+    ("How do I get to the airport?", "Take the express train from the central station to terminal one."),
+    ("Why did the build fail?", "Compilation stopped because a header file was missing."),
+    ("Who is paying for dinner?", "The restaurant bill goes on the company card tonight."),
+    ("Is the medicine safe for children?", "The drug should not be given to patients under twelve."),
+    ("What instrument does she play?", "My sister has practised the cello since primary school."),
+    ("When are tomatoes planted?", "Seedlings go into the garden after the last frost in May."),
+)
+
+
+def calibrate(embedder: Embedder) -> tuple[float, float]:
+    """A floor halfway between the mean cosines of answers and of strangers, and the latter mean."""
+    import numpy as np
+
+    questions = np.stack([embedder.embed_query(question) for question, _ in _PROBES])
+    cosines = questions @ embedder.embed_passages([statement for _, statement in _PROBES]).T
+    own = np.eye(len(_PROBES), dtype=bool)
+    related, unrelated = float(cosines[own].mean()), float(cosines[~own].mean())
+    return (related + unrelated) / 2, unrelated

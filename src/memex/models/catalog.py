@@ -1,0 +1,73 @@
+"""The models that Memex knows by name, and how any other is named."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from memex.domain.errors import InvalidInputError
+
+_HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9][\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    """`name` is what vectors are filed under. `location` is a Hugging Face repository or a folder.
+
+    At a cosine of `floor` a passage bears on the query; at `unrelated` it is no closer than chance.
+    """
+
+    name: str
+    location: str
+    revision: str | None = None
+    description: str = ""
+    floor: float | None = None
+    unrelated: float | None = None
+
+    @property
+    def is_folder(self) -> bool:
+        return Path(self.location).is_absolute()
+
+
+# Revisions are pinned: new weights under an old name would not match the stored vectors.
+BUILT_IN = (
+    ModelSpec(
+        name="granite-small-r2",
+        location="ibm-granite/granite-embedding-small-english-r2",
+        revision="2ab6fa8ea2d674564defd37171ae19079b864b33",
+        description="English; the most accurate (95 MB download)",
+        floor=0.80,
+        unrelated=0.70,
+    ),
+    ModelSpec(
+        name="minilm",
+        location="sentence-transformers/all-MiniLM-L6-v2",
+        revision="1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+        description="English; the fastest (90 MB download)",
+        floor=0.33,
+        unrelated=0.05,
+    ),
+    ModelSpec(
+        name="multilingual",
+        location="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        revision="e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+        description="About 50 languages (480 MB download)",
+        floor=0.38,
+        unrelated=0.08,
+    ),
+)
+
+
+def resolve(name: str) -> ModelSpec:
+    for spec in BUILT_IN:
+        if name.lower() in (spec.name, spec.location.lower()):
+            return spec
+    path = Path(name).expanduser()
+    # A bare owner/name is always the hub's, so that a stored name means the same from any folder.
+    if _HUB_NAME.fullmatch(name):
+        return ModelSpec(name=name, location=name)
+    if path.is_absolute() or (name and path.is_dir()):
+        return ModelSpec(name=str(path.resolve()), location=str(path.resolve()))
+    raise InvalidInputError(
+        f"unknown model {name!r}; choose {', '.join(spec.name for spec in BUILT_IN)}, "
+        "a Hugging Face name like intfloat/e5-small-v2, or a folder like ./my-model"
+    )

@@ -1,0 +1,18 @@
+"""What Memex asks of an embedding model."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from memex.storage.vector_index import Vector
+
+
+class Embedder(Protocol):
+    """Vectors have length one. See `ModelSpec` for `floor` and `unrelated`."""
+
+    floor: float
+    unrelated: float
+
+    def embed_passages(self, texts: Sequence[str]) -> "Vector": ...
+
+    def embed_query(self, text: str) -> "Vector": ...

@@ -1,0 +1,1 @@
+"""Transformer encoders on ONNX Runtime, built straight from their published weights."""

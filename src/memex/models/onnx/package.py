@@ -1,0 +1,67 @@
+"""Turning a published model into the three files that the encoder loads."""
+
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from memex.domain.errors import ModelUnavailableError
+from memex.models.onnx import architectures
+
+_WEIGHTS = "model.safetensors"
+_OWN_GRAPH = "onnx/model.onnx"
+_MOST_TOKENS = 512
+
+
+def make_package(name: str, source: Path, fetch: Callable[[str], None], target: Path) -> None:
+    """Write model.onnx, tokenizer.json and encoder.json. `fetch` brings a missing file into `source`."""
+
+    def described(file: str) -> Any:
+        return json.loads((source / file).read_text("utf-8")) if (source / file).exists() else {}
+
+    def have(file: str) -> bool:
+        fetch(file)
+        return (source / file).exists()
+
+    config = described("config.json")
+    if not config or not (source / "tokenizer.json").exists():
+        raise ModelUnavailableError(f"{name} is not a usable model: it needs config.json and tokenizer.json")
+    pooling = _pooling(described("1_Pooling/config.json"))
+    if pooling not in ("cls", "mean") or any(
+        "Dense" in module["type"] for module in described("modules.json")
+    ):
+        raise ModelUnavailableError(f"{name} needs more than CLS or mean pooling, which Memex does not run")
+    max_tokens = min(
+        described("sentence_bert_config.json").get("max_seq_length") or _MOST_TOKENS,
+        config.get("max_position_embeddings", _MOST_TOKENS),
+        _MOST_TOKENS,
+    )
+    if architectures.can_build(config) and have(_WEIGHTS):
+        architectures.build(config, source / _WEIGHTS, max_tokens, target / "model.onnx")
+    elif have(_OWN_GRAPH):
+        shutil.copyfile(source / _OWN_GRAPH, target / "model.onnx")
+    else:
+        raise ModelUnavailableError(
+            f"{name} ({config.get('model_type')}) needs either {_OWN_GRAPH}, or {_WEIGHTS} and one of these "
+            f"architectures: {', '.join(architectures.ARCHITECTURES)}"
+        )
+    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
+    prompts = described("config_sentence_transformers.json").get("prompts") or {}
+    if not any(prompts.values()) and "e5-" in name.lower():  # Trained with these, but does not declare them.
+        prompts = {"query": "query: ", "document": "passage: "}
+    description = {
+        "name": name,
+        "pooling": pooling,
+        "max_tokens": max_tokens,
+        "query_prefix": prompts.get("query", ""),
+        "passage_prefix": prompts.get("document") or prompts.get("passage", ""),
+    }
+    (target / "encoder.json").write_text(json.dumps(description), "utf-8")
+
+
+def _pooling(config: dict[str, Any]) -> str:
+    if "pooling_mode" in config:
+        return str(config["pooling_mode"])
+    modes = [key.split("_")[2] for key, on in config.items() if key.startswith("pooling_mode_") and on]
+    return "+".join(modes) or "mean"

@@ -1,0 +1,1 @@
+"""Query analysis, channels, fusion and shaping."""

@@ -1,0 +1,63 @@
+"""Candidates as the hits that callers see."""
+
+from collections.abc import Sequence
+
+from memex.domain import times
+from memex.domain.names import Address, fact_address, source_address
+from memex.domain.results import Hit, Signal, Why
+from memex.domain.vocabulary import TRUSTS
+from memex.search.candidates import Candidate
+from memex.storage import reviews, sources
+from memex.storage.database import Transaction
+from memex.storage.passages import Entry
+
+_DIGITS = 5
+
+
+def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], explain: bool) -> list[Hit]:
+    memories = [candidate.repeats or candidate.entry for candidate in candidates]
+    metadata = sources.metadata_of(tx, [memory.owner_id for memory in memories])
+    conflicts = reviews.conflicts_of(tx, [_address(candidate.entry) for candidate in candidates])
+    return [
+        Hit(
+            id=entry.owner_id,
+            kb_id=kb_id,
+            type=entry.kind,
+            content=entry.text,
+            score=round(candidate.score, _DIGITS),
+            uri=_address(entry),
+            source_uri=memory.uri,
+            title=memory.title,
+            at=times.to_datetime(entry.at),
+            trust=TRUSTS[entry.trust],
+            metadata=metadata.get(memory.owner_id, {}),
+            folder=entry.folder,
+            passage_uri=memory.revision_id and str(Address("chunk", memory.revision_id, memory.ordinal)),
+            section=entry.section or None,
+            speaker=memory.speaker,
+            version=entry.version,
+            conflicts=conflicts.get(_address(entry), []),
+            why=_why(candidate) if explain else None,
+        )
+        for candidate, memory in zip(candidates, memories, strict=True)
+        for entry in [candidate.entry]
+    ]
+
+
+def _address(entry: Entry) -> str:
+    return fact_address(entry.owner_id) if entry.is_fact else source_address(entry.owner_id)
+
+
+def _why(candidate: Candidate) -> Why:
+    return Why(
+        channels={
+            name: Signal(
+                rank=candidate.ranks[name],
+                raw=round(match.raw, _DIGITS),
+                contribution=round(candidate.contributions[name], _DIGITS),
+                terms=list(match.terms),
+            )
+            for name, match in candidate.matches.items()
+        },
+        adjustments={name: round(amount, _DIGITS) for name, amount in candidate.adjustments.items()},
+    )

@@ -1,0 +1,84 @@
+"""A search as a caller asks for it, checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memex.domain import limits, times
+from memex.domain.errors import InvalidInputError
+from memex.domain.names import check_folder
+from memex.domain.profiles import Profile
+from memex.domain.scope import Filters, Scope
+from memex.domain.vocabulary import KINDS, choose, trust_rank
+from memex.text.dates import parse_time
+
+CHANNELS_OF_MODE = {
+    "auto": ("keyword", "exact", "semantic", "facts"),
+    "hybrid": ("keyword", "exact", "semantic", "facts"),
+    "keyword": ("keyword", "exact", "facts"),
+    "exact": ("exact",),
+    "semantic": ("semantic", "facts"),
+}
+_MODE_ALIASES = {"bm25": "keyword", "vector": "semantic"}
+# `ingest` stores these two under other kinds, and a search by the same word finds them.
+_KIND_ALIASES = {"note": ("note", "episode"), "conversation": ("message",)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    queries: tuple[str, ...]
+    scope: Scope
+    mode: str
+    profile_name: str
+    profile: Profile
+    limit: int
+    by_passage: bool = False
+    explain: bool = False
+    # An address whose presence or absence is to be explained.
+    target: str | None = None
+
+
+def check_queries(query: str | Sequence[str]) -> tuple[str, ...]:
+    queries = tuple(query) if isinstance(query, list | tuple) else (query,)
+    limits.check_count("the number of queries", len(queries), 1, limits.QUERIES)
+    return tuple(limits.check_text("the query", _without_nul(text), limits.QUERY_BYTES) for text in queries)
+
+
+def check_mode(mode: str) -> str:
+    mode = choose("mode", mode, (*CHANNELS_OF_MODE, *_MODE_ALIASES))
+    return _MODE_ALIASES.get(mode, mode)
+
+
+def make_scope(filters: Filters) -> Scope:
+    for name in filters.keys() - Filters.__annotations__.keys():
+        raise InvalidInputError(f"unknown filter {name!r}; choose from {', '.join(Filters.__annotations__)}")
+    kinds = [
+        choose("kind", kind, (*KINDS, "conversation", "fact"))
+        for kind in limits.check_labels("a kind", filters.get("kind"))
+    ]
+    scope = Scope(
+        now=times.now(),
+        as_of=parse_time("the date", filters.get("as_of"), end_of_day=True),
+        folders=tuple(map(check_folder, limits.check_labels("a folder", filters.get("folder")))),
+        kinds=tuple(stored for kind in kinds for stored in _KIND_ALIASES.get(kind, (kind,))),
+        sources=_ids(limits.check_labels("a source", filters.get("source"))),
+        library=limits.check_label("the library", filters.get("library")),
+        version=limits.check_label("the version", filters.get("version")),
+        tags=limits.check_labels("a tag", filters.get("tags")),
+        date_from=parse_time("date_from", filters.get("date_from")),
+        date_to=parse_time("date_to", filters.get("date_to"), end_of_day=True),
+        min_trust=trust_rank(filters.get("min_trust") or "agent"),
+        trust=trust_rank(trust) if (trust := filters.get("trust")) else None,
+        exclude_ids=_ids(limits.check_labels("an id to exclude", filters.get("exclude_ids"))),
+    )
+    limits.check_count("the number of folders", len(scope.folders), 0, 100)
+    if scope.date_from is not None and scope.date_to is not None and scope.date_from > scope.date_to:
+        raise InvalidInputError("date_from is after date_to, so nothing could match")
+    return scope
+
+
+def _ids(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name.removeprefix("memo://source/").removeprefix("memo://fact/") for name in names)
+
+
+def _without_nul(query: object) -> object:
+    return query.replace("\0", " ") if isinstance(query, str) else query

@@ -1,0 +1,86 @@
+"""Which candidates become hits: one for each record, then the floor, the gap and the limit."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from memex.search.candidates import Candidate
+from memex.text.terms import fold
+
+# Once some hit shows that the query is on topic, others need only this share of the floor.
+_BESIDE_A_SURE_HIT = 0.5
+# Shared words and near meaning, each too weak alone, can pass the floor together.
+_WORDS_BESIDE_MEANING = 0.25
+
+
+class Selection(NamedTuple):
+    """`cut` gives, under the name of each cut, the candidates that it removed."""
+
+    hits: list[Candidate]
+    cut: dict[str, list[Candidate]]
+
+
+def sureness(candidate: Candidate) -> float:
+    """The relevance floor is at 1."""
+    evidence = candidate.evidence
+    together = evidence.get("semantic", 0) + _WORDS_BESIDE_MEANING * evidence.get("keyword", 0)
+    return max(together, *evidence.values(), 0)
+
+
+def select(
+    candidates: Sequence[Candidate], *, gap: float, limit: int, by_passage: bool, floor: bool
+) -> Selection:
+    cut: dict[str, list[Candidate]] = {"floor": [], "gap": []}
+    on_topic = any(sureness(candidate) >= 1 for candidate in candidates)
+    relevant: list[Candidate] = []
+    for candidate in _best_first(candidates):
+        passes = not floor or (on_topic and sureness(candidate) >= _BESIDE_A_SURE_HIT)
+        (relevant if passes else cut["floor"]).append(candidate)
+    least = gap * max((candidate.relevance for candidate in relevant), default=0)
+    hits: list[Candidate] = []
+    for candidate in _without_repeats(_one_each(relevant, by_passage)):
+        (hits if candidate.relevance >= least else cut["gap"]).append(candidate)
+    return Selection(hits[:limit], cut | {"limit": hits[limit:]})
+
+
+def merge(selections: Sequence[Selection], *, limit: int, by_passage: bool) -> Selection:
+    """The hits of several queries in turn, so that each query's best is there."""
+    if len(selections) == 1:
+        return selections[0]
+    ranked = [(rank, -hit.score, hit) for selection in selections for rank, hit in enumerate(selection.hits)]
+    hits = _one_each([hit for *_, hit in sorted(ranked, key=lambda item: item[:2])], by_passage)
+    cut = {
+        name: [candidate for each in selections for candidate in each.cut[name]] for name in selections[0].cut
+    }
+    return Selection(_best_first(hits[:limit]), cut | {"limit": cut["limit"] + hits[limit:]})
+
+
+def _best_first(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return sorted(
+        candidates, key=lambda candidate: (-candidate.score, -candidate.entry.at, -candidate.entry.key)
+    )
+
+
+def _one_each(ranked: Sequence[Candidate], by_passage: bool) -> list[Candidate]:
+    first: dict[object, Candidate] = {}
+    for candidate in ranked:
+        first.setdefault(candidate.entry.key if by_passage else candidate.entry.owner_id, candidate)
+    return list(first.values())
+
+
+def _without_repeats(ranked: list[Candidate]) -> list[Candidate]:
+    """A fact and the memory that it merely repeats are one hit: the fact, at the better of their scores."""
+    facts = {
+        (fact.entry.folder, fold(fact.entry.text)): fact for fact in reversed(ranked) if fact.entry.is_fact
+    }
+    if not facts:
+        return ranked
+    kept = []
+    for candidate in ranked:
+        fact = facts.get((candidate.entry.folder, fold(candidate.entry.text)))
+        if fact is None or candidate.entry.is_fact or fact.repeats:
+            kept.append(candidate)
+            continue
+        fact.repeats = candidate.entry
+        if candidate.score > fact.score:
+            vars(fact).update(vars(candidate) | {"entry": fact.entry, "repeats": candidate.entry})
+    return _best_first(kept)

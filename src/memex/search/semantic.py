@@ -1,0 +1,43 @@
+"""The semantic channel: the cosine between the query's vector and each passage's."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from memex.models.embedder import Embedder
+from memex.search.candidates import Candidate, Match
+from memex.storage import passages
+from memex.storage.database import Condition, Transaction
+
+if TYPE_CHECKING:
+    from memex.storage.vector_index import Similarities
+
+# The model's own idea of chance counts as this many passages, which steadies a small knowledge base.
+_PRIOR_PASSAGES = 20
+
+
+class SemanticChannel:
+    name = "semantic"
+
+    def __init__(self, tx: Transaction, similarities: "Similarities", embedder: Embedder) -> None:
+        self._tx, self._similarities, self._embedder = tx, similarities, embedder
+
+    def find(self, where: Condition, depth: int) -> dict[int, str]:
+        nearest = self._similarities.best(2 * depth)
+        owners = passages.owners(self._tx, where, nearest)
+        if len(owners) < depth and len(nearest) < len(self._similarities):  # The filter is a narrow one.
+            owners = passages.owners(self._tx, where)
+            nearest = self._similarities.best(depth, among=owners)
+        return {key: owners[key] for key in [key for key in nearest if key in owners][:depth]}
+
+    def score(self, candidates: Sequence[Candidate]) -> None:
+        cosines = self._similarities.of([candidate.entry.key for candidate in candidates])
+        if not cosines:
+            return
+        floor, unrelated, size = self._embedder.floor, self._embedder.unrelated, len(self._similarities)
+        typical = (self._similarities.mean() * size + unrelated * _PRIOR_PASSAGES) / (size + _PRIOR_PASSAGES)
+        best = max(floor, *cosines.values())
+        typical = min(typical, best - (floor - unrelated) / 2)
+        for candidate in candidates:
+            if (cosine := cosines.get(candidate.entry.key)) is not None:
+                candidate.matches[self.name] = Match(cosine, max(0.0, (cosine - typical) / (best - typical)))
+                candidate.evidence[self.name] = (cosine - unrelated) / (floor - unrelated)

@@ -1,0 +1,27 @@
+"""Who changed what, and through which channel."""
+
+from memex.domain import times
+from memex.domain.names import new_id
+from memex.domain.records import Event
+from memex.domain.vocabulary import TRUSTS, Actor
+from memex.storage.database import Transaction
+
+
+def record(tx: Transaction, actor: Actor, action: str, subject: str) -> None:
+    tx.insert(
+        "audit",
+        [{"id": new_id(), "at": times.now(), "action": action, "subject": subject, **actor._asdict()}],
+    )
+
+
+def events(tx: Transaction, subject: str) -> list[Event]:
+    return [
+        Event(
+            at=times.to_datetime(row["at"]),
+            action=row["action"],
+            channel=row["channel"],
+            trust=TRUSTS[row["trust"]],
+            uri=subject,
+        )
+        for row in tx.rows("SELECT * FROM audit WHERE subject = :subject ORDER BY at, id", subject=subject)
+    ]

@@ -1,0 +1,48 @@
+"""How much a knowledge base holds."""
+
+from memex.domain import times
+from memex.domain.reports import Stats
+from memex.domain.scope import Scope
+from memex.domain.vocabulary import TRUSTS
+from memex.storage import filters, passages
+from memex.storage.database import Transaction
+
+
+def current_by(tx: Transaction, column: str, scope: Scope) -> dict[str, int]:
+    """Sources and facts in scope, counted by a column of `entries`."""
+    where = filters.where(scope)
+    return tx.tally(
+        f"SELECT e.{column} AS name, count(*) AS total FROM entries e WHERE e.ordinal = 1 AND {where.sql}"
+        f" GROUP BY e.{column} ORDER BY e.{column}",
+        **where.parameters,
+    )
+
+
+def stats(tx: Transaction, kb_id: str, size: int) -> Stats:
+    def live_sources_by(column: str) -> dict[str, int]:
+        return tx.tally(
+            f"SELECT {column} AS name, count(*) AS total FROM sources WHERE forgotten_at IS NULL"
+            f" GROUP BY {column} ORDER BY {column}"
+        )
+
+    def count(table: str, condition: str = "1 = 1") -> int:
+        return int(tx.value(f"SELECT count(*) FROM {table} WHERE {condition}"))
+
+    kinds = live_sources_by("kind")
+    return Stats(
+        kb_id=kb_id,
+        sources_by_kind=kinds,
+        sources_by_trust={TRUSTS[int(rank)]: total for rank, total in live_sources_by("trust").items()},
+        total_episodes=kinds.get("episode", 0),
+        total_revisions=count("revisions"),
+        total_passages=passages.totals(tx)[0],
+        total_facts=count("facts", "forgotten_at IS NULL"),
+        total_forgotten=sum(count(table, "forgotten_at IS NOT NULL") for table in ("sources", "facts")),
+        db_size_bytes=size,
+        last_ingestion=times.to_datetime(
+            tx.value(
+                "SELECT max(latest) FROM (SELECT max(created_at) AS latest FROM revisions"
+                " UNION ALL SELECT max(created_at) FROM facts) AS writes"
+            )
+        ),
+    )

@@ -1,0 +1,98 @@
+"""What the rest of Memex asks of a database. SQL uses `:name` parameters, and `IN :name` for a list."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+Row = dict[str, Any]
+
+
+class Condition(NamedTuple):
+    sql: str
+    parameters: Mapping[str, Any]
+
+
+class Transaction(ABC):
+    @abstractmethod
+    def rows(self, sql: str, /, **parameters: Any) -> list[Row]: ...
+
+    @abstractmethod
+    def column(self, sql: str, /, **parameters: Any) -> list[Any]:
+        """The first value of every row."""
+
+    @abstractmethod
+    def run(self, sql: str, /, **parameters: Any) -> int:
+        """Execute a statement and return how many rows it changed."""
+
+    @abstractmethod
+    def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None: ...
+
+    @abstractmethod
+    def index_passages(self, keys: Sequence[int]) -> None:
+        """Add rows of `passages` to the keyword index."""
+
+    @abstractmethod
+    def unindex_passages(self, keys: Sequence[int]) -> None:
+        """Take rows out of the keyword index, before they are deleted."""
+
+    @abstractmethod
+    def keyword_candidates(self, terms: Sequence[str], where: Condition, limit: int) -> list[Row]:
+        """`key` and `owner_id` of the entries `e` with any of the terms, roughly best first.
+
+        A term that holds spaces is a phrase.
+        """
+
+    @abstractmethod
+    def count_passages_with(self, term: str) -> int: ...
+
+    def row(self, sql: str, /, **parameters: Any) -> Row | None:
+        return next(iter(self.rows(sql, **parameters)), None)
+
+    def value(self, sql: str, /, **parameters: Any) -> Any:
+        return next(iter(self.column(sql, **parameters)), None)
+
+    def tally(self, sql: str, /, **parameters: Any) -> dict[Any, int]:
+        """A query's `name` and `total` columns as a mapping."""
+        return {row["name"]: row["total"] for row in self.rows(sql, **parameters)}
+
+    def grouped(self, sql: str, /, **parameters: Any) -> dict[Any, list[Any]]:
+        """A query's `item` column, collected under its `owner` column."""
+        groups: dict[Any, list[Any]] = {}
+        for row in self.rows(sql, **parameters):
+            groups.setdefault(row["owner"], []).append(row["item"])
+        return groups
+
+    def update(self, table: str, row_id: str, /, **values: Any) -> None:
+        assignments = ", ".join(f"{name} = :{name}" for name in values)
+        self.run(f"UPDATE {table} SET {assignments} WHERE id = :row_id", row_id=row_id, **values)
+
+
+class Database(ABC):
+    """One knowledge base. Safe to share between threads."""
+
+    @abstractmethod
+    def read(self) -> AbstractContextManager[Transaction]:
+        """A consistent snapshot, which blocks no writer."""
+
+    @abstractmethod
+    def write(self) -> AbstractContextManager[Transaction]:
+        """The one writer's turn. It is durable when the block ends, and undone if the block raises."""
+
+    @abstractmethod
+    def note(self) -> AbstractContextManager[Transaction]:
+        """A write not worth a wait or a disk flush: it raises `StorageError` if another has the turn."""
+
+    @abstractmethod
+    def scrub(self, erased_ids: Sequence[str]) -> None:
+        """Remove what deleted rows leave behind in indexes, free space, journals and automatic backups."""
+
+    @abstractmethod
+    def size_in_bytes(self) -> int: ...
+
+    @abstractmethod
+    def is_current(self) -> bool:
+        """False once the knowledge base has been deleted or replaced."""
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,91 @@
+"""A scope as SQL conditions on the `entries` view, called `e`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from memex.domain.scope import Scope
+from memex.storage.database import Condition
+
+EVERYTHING = Condition("1 = 1", {})
+
+
+def in_folders(column: str, folders: Sequence[str]) -> Condition:
+    """Each folder with all beneath it. The root alone means what is in no folder."""
+    if not folders:
+        return EVERYTHING
+    # '0' follows '/', so the range holds just the paths that go on with a slash; LIKE would ignore case.
+    tests = [
+        f"{column} = :folder{n} OR ({column} > :folder{n} || '/' AND {column} < :folder{n} || '0')"
+        if folder
+        else f"{column} = ''"
+        for n, folder in enumerate(folders)
+    ]
+    return Condition(f"({' OR '.join(tests)})", {f"folder{n}": folder for n, folder in enumerate(folders)})
+
+
+def by_name(scope: Scope, any_time: bool = False) -> dict[str, Condition]:
+    """The conditions that apply, under the names that an explanation gives them."""
+    conditions = {
+        "expiry": _condition("e.expires_at IS NULL OR e.expires_at > :moment", moment=scope.moment),
+        **({} if any_time else _time_conditions(scope)),
+    }
+    if scope.folders:
+        conditions["folder"] = in_folders("e.folder", scope.folders)
+    if scope.tags:
+        tags = {tag.casefold() for tag in scope.tags}
+        conditions["tags"] = _condition(
+            "(SELECT count(*) FROM source_tags t WHERE t.source_id = e.source_id AND t.folded IN :tags)"
+            " = :tag_count",
+            tags=tags,
+            tag_count=len(tags),
+        )
+    for name, sql, value in (
+        ("kind", "e.kind IN :kind", scope.kinds),
+        ("source", "e.uri IN :source OR e.source_id IN :source", scope.sources),
+        ("library", "e.library = :library", scope.library),
+        ("date_from", "e.at >= :date_from", scope.date_from),
+        ("date_to", "e.at <= :date_to", scope.date_to),
+        ("min_trust", "e.trust >= :min_trust", scope.min_trust or None),
+        ("trust", "e.trust = :trust", scope.trust),
+        ("exclude_ids", "NOT e.owner_id IN :exclude_ids", scope.exclude_ids),
+    ):
+        if value not in (None, ()):
+            conditions[name] = _condition(sql, **{name: value})
+    return conditions
+
+
+def where(scope: Scope, any_time: bool = False) -> Condition:
+    conditions = by_name(scope, any_time).values()
+    return Condition(
+        " AND ".join(condition.sql for condition in conditions),
+        {name: value for condition in conditions for name, value in condition.parameters.items()},
+    )
+
+
+def _time_conditions(scope: Scope) -> dict[str, Condition]:
+    begun, not_ended = (
+        "(e.began_at IS NULL OR e.began_at <= :moment)",
+        "(e.ended_at IS NULL OR e.ended_at > :moment)",
+    )
+    conditions = {}
+    if scope.as_of is not None:
+        conditions["as_of"] = _condition(f"{begun} AND {not_ended}", moment=scope.moment)
+    elif not scope.version:
+        # A source may be about a day still to come; a fact is not true until its day.
+        conditions["not_current"] = _condition(
+            f"{not_ended} AND (e.revision_id = e.latest_revision_id OR (e.fact_id IS NOT NULL AND {begun}))",
+            moment=scope.moment,
+        )
+    if scope.version:
+        conditions["version"] = _condition(
+            "e.version = :version AND NOT EXISTS (SELECT 1 FROM revisions later"
+            " WHERE later.source_id = e.source_id AND later.number > e.number AND later.version = :version"
+            f"{'' if scope.as_of is None else ' AND later.at <= :moment'})",
+            version=scope.version,
+            moment=scope.moment,
+        )
+    return conditions
+
+
+def _condition(sql: str, **parameters: Any) -> Condition:
+    return Condition(f"({sql})", parameters)

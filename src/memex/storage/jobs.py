@@ -1,0 +1,153 @@
+"""The durable queue. A job is claimed under a lease, and only its holder can end it."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from memex.domain import times
+from memex.domain.names import new_id
+from memex.domain.records import Job, JobStatus
+from memex.domain.reports import Failure
+from memex.storage.database import Transaction
+
+MAX_ATTEMPTS = 3
+_COMPLETED_KEPT = 1000
+
+
+@dataclass(kw_only=True)
+class JobRow:
+    id: str
+    kind: str
+    source: str
+    payload: str
+    created_at: int
+    status: JobStatus = "queued"
+    attempts: int = 0
+    max_attempts: int = MAX_ATTEMPTS
+    due_at: int = 0
+    worker: str | None = None
+    started_at: int | None = None
+    completed_at: int | None = None
+    failed_at: int | None = None
+    error: str | None = None
+    result: str | None = None
+
+    def describe(self, kb_id: str) -> Job:
+        return Job(
+            id=self.id,
+            kb_id=kb_id,
+            kind=self.kind,
+            status=self.status,
+            source=self.source,
+            attempts=self.attempts,
+            max_attempts=self.max_attempts,
+            created_at=times.to_datetime(self.created_at),
+            error=self.error,
+            started_at=times.to_datetime(self.started_at),
+            completed_at=times.to_datetime(self.completed_at),
+            result=json.loads(self.result) if self.result else None,
+        )
+
+
+def enqueue(tx: Transaction, kind: str, source: str, payload: dict[str, Any]) -> str:
+    job = JobRow(id=new_id(), kind=kind, source=source, payload=json.dumps(payload), created_at=times.now())
+    tx.insert("jobs", [vars(job)])
+    return job.id
+
+
+def get(tx: Transaction, job_id: str) -> JobRow | None:
+    return next(iter(_select(tx, "id = :id", id=job_id)), None)
+
+
+def newest(tx: Transaction, statuses: Sequence[str], limit: int, offset: int) -> list[JobRow]:
+    tail = "status IN :statuses ORDER BY id DESC LIMIT :limit OFFSET :offset"
+    return _select(tx, tail, statuses=statuses, limit=limit, offset=offset)
+
+
+def unfinished(tx: Transaction, kind: str, limit: int) -> list[JobRow]:
+    tail = "status IN ('queued', 'running', 'failed') AND kind = :kind LIMIT :limit"
+    return _select(tx, tail, kind=kind, limit=limit)
+
+
+def next_claimable(
+    tx: Transaction, among: Sequence[str] | None, has_died: Callable[[str], bool]
+) -> JobRow | None:
+    """A job whose worker is gone, else the oldest that is due."""
+    now, chosen = times.now(), "" if among is None else " AND id IN :ids"
+    for job in _select(tx, f"status = 'running'{chosen} ORDER BY id", ids=among):
+        if job.due_at <= now or has_died(job.worker or ""):
+            return job
+    due = _select(tx, f"status = 'queued' AND due_at <= :now{chosen} ORDER BY id LIMIT 1", ids=among, now=now)
+    return due[0] if due else None
+
+
+def claim(tx: Transaction, job: JobRow, worker: str, lease: int) -> None:
+    now = times.now()
+    job.attempts, job.worker = job.attempts + 1, worker
+    tx.update(
+        "jobs",
+        job.id,
+        status="running",
+        attempts=job.attempts,
+        worker=worker,
+        started_at=now,
+        due_at=now + lease,
+    )
+
+
+def change_if_held(tx: Transaction, job: JobRow, **values: Any) -> None:
+    """Does nothing when another worker has taken the job over."""
+    current = get(tx, job.id)
+    if current and (current.status, current.worker, current.attempts) == (
+        "running",
+        job.worker,
+        job.attempts,
+    ):
+        tx.update("jobs", job.id, **values)
+
+
+def drop_old_completed(tx: Transaction) -> None:
+    tx.run(
+        "DELETE FROM jobs WHERE status = 'completed' AND id <"
+        " (SELECT id FROM jobs WHERE status = 'completed' ORDER BY id DESC LIMIT 1 OFFSET :kept)",
+        kept=_COMPLETED_KEPT,
+    )
+
+
+def requeue(tx: Transaction, job_id: str) -> None:
+    tx.update("jobs", job_id, status="queued", attempts=0, due_at=0, completed_at=None)
+
+
+def failed_ids(tx: Transaction) -> list[str]:
+    return tx.column("SELECT id FROM jobs WHERE status = 'failed' ORDER BY id")
+
+
+def make_due(tx: Transaction) -> None:
+    """End every backoff, for when a person asks to try now."""
+    tx.run("UPDATE jobs SET due_at = 0 WHERE status = 'queued' AND due_at > 0")
+
+
+def drop_unfinished(tx: Transaction, kind: str) -> None:
+    tx.run("DELETE FROM jobs WHERE kind = :kind AND status <> 'completed'", kind=kind)
+
+
+def any_running(tx: Transaction, among: Sequence[str] | None) -> bool:
+    chosen = "" if among is None else " AND id IN :ids"
+    return bool(tx.value(f"SELECT 1 FROM jobs WHERE status = 'running'{chosen} LIMIT 1", ids=among))
+
+
+def count_by_status(tx: Transaction) -> dict[str, int]:
+    return tx.tally("SELECT status AS name, count(*) AS total FROM jobs GROUP BY status")
+
+
+def last_failure(tx: Transaction) -> Failure | None:
+    """The latest error of a job that has not succeeded since."""
+    tail = "status IN ('queued', 'running', 'failed') AND error IS NOT NULL ORDER BY failed_at DESC LIMIT 1"
+    for job in _select(tx, tail):
+        return Failure(at=times.to_datetime(job.failed_at or 0), job=job.id, error=job.error or "")
+    return None
+
+
+def _select(tx: Transaction, tail: str, **parameters: Any) -> list[JobRow]:
+    return [JobRow(**row) for row in tx.rows(f"SELECT * FROM jobs WHERE {tail}", **parameters)]

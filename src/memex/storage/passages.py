@@ -1,0 +1,137 @@
+"""Passages, and the `entries` view through which search sees them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from memex.domain.scope import Scope
+from memex.storage import filters, properties, vectors
+from memex.storage.database import Condition, Transaction
+
+
+@dataclass(kw_only=True)
+class PassageRow:
+    ordinal: int
+    start: int
+    length: int
+    embedded_hash: str
+    section: str
+    heading: str
+    text: str
+    terms: str
+    key: int = 0
+    revision_id: str | None = None
+    fact_id: str | None = None
+
+
+class Entry(NamedTuple):
+    key: int
+    owner_id: str
+    revision_id: str | None
+    ordinal: int
+    kind: str
+    folder: str
+    trust: int
+    at: int
+    uses: int
+    uri: str | None
+    title: str | None
+    version: str | None
+    speaker: str | None
+    section: str
+    text: str
+    terms: str
+    length: int
+
+    @property
+    def is_fact(self) -> bool:
+        return self.revision_id is None
+
+
+def embedded_text(heading: str, text: str) -> str:
+    return f"{heading}: {text}" if heading else text
+
+
+def add(tx: Transaction, rows: Sequence[PassageRow]) -> range:
+    """Store and index passages. Returns their keys, which are consecutive."""
+    keys = properties.take_numbers(tx, "passage_keys", len(rows))
+    tx.insert("passages", [vars(row) | {"key": key} for key, row in zip(keys, rows, strict=True)])
+    tx.index_passages(keys)
+    properties.advance(tx, "passages", len(rows))
+    properties.advance(tx, "words", sum(row.length for row in rows))
+    return keys
+
+
+def remove_of(tx: Transaction, owner_id: str) -> None:
+    """Take every passage of a source or fact out of search, with its terms and vectors."""
+    keys = keys_of_owner(tx, owner_id)
+    words = tx.value("SELECT sum(length) FROM passages WHERE key IN :keys", keys=keys) or 0
+    tx.unindex_passages(keys)
+    vectors.remove(tx, keys)
+    properties.advance(tx, "passages", -tx.run("DELETE FROM passages WHERE key IN :keys", keys=keys))
+    properties.advance(tx, "words", -words)
+
+
+def totals(tx: Transaction) -> tuple[int, int]:
+    """How many passages and words are indexed."""
+    return properties.counter(tx, "passages"), properties.counter(tx, "words")
+
+
+def of_revision(tx: Transaction, revision_id: str) -> list[PassageRow]:
+    rows = tx.rows("SELECT * FROM passages WHERE revision_id = :id ORDER BY ordinal", id=revision_id)
+    return [PassageRow(**row) for row in rows]
+
+
+def keys_of_revision(tx: Transaction, revision_id: str) -> list[int]:
+    return tx.column("SELECT key FROM passages WHERE revision_id = :id ORDER BY ordinal", id=revision_id)
+
+
+def keys_of_owner(tx: Transaction, owner_id: str) -> list[int]:
+    return tx.column(
+        "SELECT p.key FROM revisions r JOIN passages p ON p.revision_id = r.id WHERE r.source_id = :id"
+        " UNION ALL SELECT key FROM passages WHERE fact_id = :id",
+        id=owner_id,
+    )
+
+
+def entries(tx: Transaction, keys: Sequence[int]) -> list[Entry]:
+    rows = tx.rows(
+        f"SELECT {', '.join(Entry._fields)} FROM entries WHERE key IN :keys ORDER BY key", keys=keys
+    )
+    return [Entry(**row) for row in rows]
+
+
+def owners(tx: Transaction, where: Condition, keys: Sequence[int] | None = None) -> dict[int, str]:
+    """The owner of each passage that meets the condition, among `keys` or among all."""
+    among = "" if keys is None else "e.key IN :keys AND "
+    rows = tx.rows(
+        f"SELECT e.key, e.owner_id FROM entries e WHERE {among}{where.sql}", keys=keys, **where.parameters
+    )
+    return {row["key"]: row["owner_id"] for row in rows}
+
+
+def cited_key(tx: Transaction, where: Condition, source_id: str, ordinal: int) -> int | None:
+    """The passage at this position in whichever revision of the source meets the condition."""
+    key: int | None = tx.value(
+        "SELECT e.key FROM revisions r JOIN entries e ON e.revision_id = r.id"
+        f" WHERE r.source_id = :id AND e.ordinal = :ordinal AND {where.sql}",
+        id=source_id,
+        ordinal=ordinal,
+        **where.parameters,
+    )
+    return key
+
+
+def excluded_by(tx: Transaction, scope: Scope, keys: Sequence[int]) -> dict[str, int]:
+    """How many of these passages each of the scope's filters hides."""
+    existing = len(owners(tx, filters.EVERYTHING, keys))
+    hidden = {
+        name: existing - len(owners(tx, condition, keys))
+        for name, condition in filters.by_name(scope).items()
+    }
+    return {name: count for name, count in hidden.items() if count}
+
+
+def texts_to_embed(tx: Transaction, keys: Sequence[int]) -> dict[int, str]:
+    rows = tx.rows("SELECT key, heading, text FROM passages WHERE key IN :keys ORDER BY key", keys=keys)
+    return {row["key"]: embedded_text(row["heading"], row["text"]) for row in rows}

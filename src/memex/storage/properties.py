@@ -1,0 +1,33 @@
+"""A knowledge base's own settings and counters."""
+
+from memex.storage.database import Transaction
+
+
+def get_all(tx: Transaction) -> dict[str, str]:
+    return {row["name"]: row["value"] for row in tx.rows("SELECT name, value FROM properties")}
+
+
+def put(tx: Transaction, **values: str | None) -> None:
+    """None removes a property."""
+    tx.run("DELETE FROM properties WHERE name IN :names", names=list(values))
+    tx.insert("properties", [{"name": name, "value": v} for name, v in values.items() if v is not None])
+
+
+def counter(tx: Transaction, name: str) -> int:
+    return int(tx.value("SELECT value FROM counters WHERE name = :name", name=name) or 0)
+
+
+def advance(tx: Transaction, name: str, amount: int) -> int:
+    total: int = tx.value(
+        "INSERT INTO counters (name, value) VALUES (:name, :amount)"
+        " ON CONFLICT (name) DO UPDATE SET value = counters.value + :amount RETURNING value",
+        name=name,
+        amount=amount,
+    )
+    return total
+
+
+def take_numbers(tx: Transaction, name: str, count: int) -> range:
+    """Numbers that were never given out, rising in the order in which transactions commit."""
+    last = advance(tx, name, count)
+    return range(last - count + 1, last + 1)

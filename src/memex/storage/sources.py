@@ -1,0 +1,214 @@
+"""Sources, their identities, tags and revisions."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from memex.domain import times
+from memex.domain.names import fact_address, source_address
+from memex.domain.records import Retirement, Source
+from memex.domain.scope import Scope
+from memex.domain.vocabulary import TRUSTS
+from memex.storage import filters
+from memex.storage.database import Transaction
+
+
+@dataclass(kw_only=True)
+class OwnerRow:
+    """The columns that sources and facts share. Either one owns passages."""
+
+    id: str
+    folder: str
+    trust: int
+    origin: str | None
+    created_at: int
+    observations: int = 1
+    uses: int = 0
+    superseded_by: str | None = None
+    forgotten_at: int | None = None
+    forget_reason: str | None = None
+    redacted: int = 0
+
+    def shared_fields(self) -> dict[str, Any]:
+        """What the public records of both kinds take from these columns."""
+        retirement = None
+        if self.forgotten_at is not None:
+            at = times.to_datetime(self.forgotten_at)
+            retirement = Retirement(at=at, reason=self.forget_reason or "", redacted=bool(self.redacted))
+        return {
+            "folder": self.folder,
+            "trust": TRUSTS[self.trust],
+            "origin": self.origin,
+            "superseded_by": self.superseded_by and fact_address(self.superseded_by),
+            "forgotten": retirement,
+        }
+
+
+@dataclass(kw_only=True)
+class SourceRow(OwnerRow):
+    kind: str
+    uri: str | None
+    speaker: str | None
+    thread: str | None
+    library: str | None
+    revision_id: str
+    expires_at: int | None
+    metadata: str
+
+
+@dataclass(kw_only=True)
+class RevisionRow:
+    """Without the content, which can be large."""
+
+    id: str
+    source_id: str
+    number: int
+    at: int
+    created_at: int
+    title: str | None
+    version: str | None
+    context: str | None
+    content_hash: str
+    preview: str
+    ended_at: int | None = None
+
+
+_SELECT_REVISIONS = f"SELECT {', '.join(RevisionRow.__dataclass_fields__)} FROM revisions"
+
+
+def get(tx: Transaction, source_id: str) -> SourceRow | None:
+    row = tx.row("SELECT * FROM sources WHERE id = :id", id=source_id)
+    return SourceRow(**row) if row else None
+
+
+def with_identity(tx: Transaction, identity: str) -> SourceRow | None:
+    row = tx.row(
+        "SELECT s.* FROM identities i JOIN sources s ON s.id = i.source_id WHERE i.hash = :hash",
+        hash=identity,
+    )
+    return SourceRow(**row) if row else None
+
+
+def add(tx: Transaction, source: SourceRow) -> None:
+    tx.insert("sources", [vars(source)])
+
+
+def change(tx: Transaction, source_id: str, **values: Any) -> None:
+    tx.update("sources", source_id, **values)
+
+
+def claim_identity(tx: Transaction, identity: str, source_id: str) -> None:
+    tx.run(
+        "INSERT INTO identities (hash, source_id) VALUES (:hash, :id)"
+        " ON CONFLICT (hash) DO UPDATE SET source_id = :id",
+        hash=identity,
+        id=source_id,
+    )
+
+
+def add_tags(tx: Transaction, source_id: str, tags: Sequence[str]) -> None:
+    for tag in tags:
+        tx.run(
+            "INSERT INTO source_tags (source_id, folded, tag) VALUES (:id, :folded, :tag)"
+            " ON CONFLICT DO NOTHING",
+            id=source_id,
+            folded=tag.casefold(),
+            tag=tag,
+        )
+
+
+def folded_tags(tx: Transaction, source_id: str) -> set[str]:
+    return set(tx.column("SELECT folded FROM source_tags WHERE source_id = :id", id=source_id))
+
+
+def metadata_of(tx: Transaction, source_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+    rows = tx.rows("SELECT id, metadata FROM sources WHERE id IN :ids", ids=source_ids)
+    return {row["id"]: json.loads(row["metadata"]) for row in rows}
+
+
+def revision(tx: Transaction, revision_id: str) -> RevisionRow | None:
+    row = tx.row(f"{_SELECT_REVISIONS} WHERE id = :id", id=revision_id)
+    return RevisionRow(**row) if row else None
+
+
+def latest_revision(tx: Transaction, source: SourceRow) -> RevisionRow:
+    return RevisionRow(**tx.rows(f"{_SELECT_REVISIONS} WHERE id = :id", id=source.revision_id)[0])
+
+
+def revisions(tx: Transaction, source_id: str) -> list[RevisionRow]:
+    rows = tx.rows(f"{_SELECT_REVISIONS} WHERE source_id = :id ORDER BY number", id=source_id)
+    return [RevisionRow(**row) for row in rows]
+
+
+def content(tx: Transaction, revision_id: str) -> str:
+    return str(tx.value("SELECT content FROM revisions WHERE id = :id", id=revision_id))
+
+
+def add_revision(tx: Transaction, row: RevisionRow, text: str) -> None:
+    tx.insert("revisions", [vars(row) | {"content": text}])
+
+
+def end_revision(tx: Transaction, revision_id: str, at: int) -> None:
+    tx.run(
+        "UPDATE revisions SET ended_at = :at WHERE id = :id AND (ended_at IS NULL OR ended_at > :at)",
+        id=revision_id,
+        at=at,
+    )
+
+
+def erase_text(tx: Transaction, source_id: str) -> None:
+    """Blank all that a caller wrote, but for the folder. Dates and the identity's hash stay."""
+    change(tx, source_id, redacted=1, uri=None, speaker=None, thread=None, library=None, metadata="{}")
+    tx.run("DELETE FROM source_tags WHERE source_id = :id", id=source_id)
+    tx.run(
+        "UPDATE revisions SET content = '', content_hash = '', preview = '', title = NULL, version = NULL,"
+        " context = NULL WHERE source_id = :id",
+        id=source_id,
+    )
+
+
+def delete(tx: Transaction, source_id: str) -> None:
+    for table in ("evidence", "source_tags", "identities", "revisions"):
+        tx.run(f"DELETE FROM {table} WHERE source_id = :id", id=source_id)
+    tx.run("DELETE FROM sources WHERE id = :id", id=source_id)
+
+
+def newest(
+    tx: Transaction, scope: Scope, limit: int, offset: int
+) -> list[tuple[SourceRow, RevisionRow | None]]:
+    """Each source in scope, with the revision that the scope sees."""
+    where = filters.where(scope)
+    rows = tx.rows(
+        "SELECT s.*, e.revision_id AS seen FROM entries e JOIN sources s ON s.id = e.source_id"
+        f" WHERE e.ordinal = 1 AND {where.sql} ORDER BY e.at DESC, e.key DESC LIMIT :limit OFFSET :offset",
+        limit=limit,
+        offset=offset,
+        **where.parameters,
+    )
+    seen = [revision(tx, row.pop("seen")) for row in rows]
+    return [(SourceRow(**row), shown) for row, shown in zip(rows, seen, strict=True)]
+
+
+def describe(tx: Transaction, source: SourceRow, shown: RevisionRow | None = None) -> Source:
+    """The public record, at the latest revision or the one given."""
+    shown = shown or latest_revision(tx, source)
+    return Source(
+        uri=source_address(source.id),
+        kind=source.kind,
+        title=shown.title,
+        source_uri=source.uri,
+        tags=tx.column("SELECT tag FROM source_tags WHERE source_id = :id ORDER BY folded", id=source.id),
+        at=times.to_datetime(shown.at),
+        revision=shown.number,
+        preview=shown.preview if source.forgotten_at is None else "",
+        observations=source.observations,
+        created_at=times.to_datetime(source.created_at),
+        metadata=json.loads(source.metadata),
+        speaker=source.speaker,
+        thread=source.thread,
+        library=source.library,
+        version=shown.version,
+        expires_at=times.to_datetime(source.expires_at),
+        **source.shared_fields(),
+    )

@@ -1,0 +1,171 @@
+"""A SQLite file that any number of threads and processes share."""
+
+import mmap
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import apsw
+
+from memex.domain.errors import NotFoundError, StorageError, one_line
+from memex.storage.database import Database, Transaction
+from memex.storage.sqlite import migrations
+from memex.storage.sqlite.transaction import SqliteTransaction
+
+BUSY_SECONDS = 60
+
+_CURES: dict[type[Exception], str] = {
+    apsw.BusyError: "is locked by another process; try again when that has finished",
+    apsw.FullError: "cannot grow because the disk is full; free some space",
+    apsw.ReadOnlyError: "is read-only; check the permissions of the file and its folder",
+    apsw.CantOpenError: "cannot be opened; check the permissions of the file and its folder",
+    apsw.NotADBError: "is not a Memex database; move it out of that folder",
+    apsw.CorruptError: "is damaged; restore it from a backup",
+}
+
+
+class SqliteDatabase(Database):
+    def __init__(
+        self, path: Path, kind: migrations.Format, first_rows: Callable[[Transaction], None] | None = None
+    ) -> None:
+        """Open, make or migrate the file. `first_rows` commits together with a new file's schema."""
+        self._path, self._kind = path, kind
+        self._idle: list[apsw.Connection] = []
+        self._pool_lock = threading.Lock()
+        self._closed = False
+        try:
+            self._prepare(first_rows)
+        except BaseException:
+            self.close()
+            raise
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return self._transaction("BEGIN")
+
+    def write(self) -> AbstractContextManager[Transaction]:
+        return self._checked_write(patient=True)
+
+    def note(self) -> AbstractContextManager[Transaction]:
+        return self._checked_write(patient=False)
+
+    def scrub(self, erased_ids: Sequence[str]) -> None:
+        for backup in migrations.backups_of(self._path):
+            if _mentions(backup, erased_ids):  # Of an older format, so it goes whole.
+                backup.unlink(missing_ok=True)
+        with self._connection() as connection:
+            connection.execute("INSERT INTO passage_index (passage_index) VALUES ('optimize'); VACUUM")
+            _when_free(lambda: connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE))
+
+    def size_in_bytes(self) -> int:
+        with self.read() as tx:
+            return int(tx.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
+
+    def is_current(self) -> bool:
+        try:
+            return os.path.samestat(self._path.stat(), self._file)
+        except OSError:
+            return False
+
+    def close(self) -> None:
+        with self._pool_lock:
+            self._closed = True
+            idle, self._idle = self._idle, []
+        for connection in idle:
+            connection.close()
+
+    def _prepare(self, first_rows: Callable[[Transaction], None] | None) -> None:
+        if not self._path.exists():  # Closing any descriptor of an open file would drop this process's locks.
+            self._path.touch(mode=0o600)
+        self._file = self._path.stat()
+        with self._connection() as connection:
+            version = migrations.version_of(connection, self._path, self._kind)
+            _when_free(lambda: connection.pragma("journal_mode", "wal"))
+        if version == len(self._kind.steps):
+            return
+        with self._transaction("BEGIN IMMEDIATE") as tx:
+            if migrations.migrate(tx, self._path, self._kind) == 0 and first_rows:
+                first_rows(tx)
+
+    @contextmanager
+    def _checked_write(self, patient: bool) -> Iterator[Transaction]:
+        with self._transaction("BEGIN IMMEDIATE", patient) as tx:
+            self._require_file()
+            if tx.connection.pragma("user_version") != len(self._kind.steps):
+                raise StorageError(
+                    f"a newer Memex has upgraded {self._path}; upgrade this one and restart it"
+                )
+            yield tx
+
+    @contextmanager
+    def _transaction(self, begin: str, patient: bool = True) -> Iterator[SqliteTransaction]:
+        with self._connection(patient) as connection:
+            connection.execute(begin)
+            try:
+                yield SqliteTransaction(connection)
+                connection.execute("COMMIT")
+            finally:
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
+
+    @contextmanager
+    def _connection(self, patient: bool = True) -> Iterator[apsw.Connection]:
+        """A connection that nothing else is using, with SQLite's errors translated."""
+        with self._pool_lock:
+            if self._closed:
+                raise StorageError("this Memex is closed; open it again with memex.open()")
+            connection = self._idle.pop() if self._idle else None
+        try:
+            connection = connection or self._connect()
+            connection.set_busy_timeout(BUSY_SECONDS * 1000 if patient else 0)
+            connection.execute("PRAGMA synchronous = FULL" if patient else "PRAGMA synchronous = NORMAL")
+            yield connection
+        except apsw.Error as error:
+            cure = _CURES.get(type(error), f"failed: {one_line(error)}")
+            raise StorageError(f"{self._path} {cure}") from error
+        finally:
+            if connection:
+                self._release(connection)
+
+    def _connect(self) -> apsw.Connection:
+        self._require_file()
+        connection = apsw.Connection(str(self._path), apsw.SQLITE_OPEN_READWRITE, statementcachesize=256)
+        connection.set_busy_timeout(BUSY_SECONDS * 1000)
+        connection.execute(
+            "PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -32000;"
+            " PRAGMA journal_size_limit = 67108864"
+        ).fetchall()
+        return connection
+
+    def _release(self, connection: apsw.Connection) -> None:
+        with self._pool_lock:
+            if not self._closed:
+                self._idle.append(connection)
+                return
+        connection.close()
+
+    def _require_file(self) -> None:
+        if not self.is_current():
+            raise NotFoundError(f"{self._path} was deleted or replaced while it was open; open it again")
+
+
+def _when_free(action: Callable[[], object]) -> None:
+    """Retry one of the few actions for which SQLite reports a lock at once rather than waiting."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            action()
+            return
+        except apsw.BusyError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+
+
+def _mentions(path: Path, ids: Sequence[str]) -> bool:
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return any(data.find(record_id.encode()) >= 0 for record_id in ids)

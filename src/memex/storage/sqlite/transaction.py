@@ -1,0 +1,83 @@
+"""SQL on one APSW connection."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import apsw
+
+from memex.storage.database import Condition, Row, Transaction
+
+
+class SqliteTransaction(Transaction):
+    def __init__(self, connection: apsw.Connection) -> None:
+        self.connection = connection
+
+    def rows(self, sql: str, /, **parameters: Any) -> list[Row]:
+        cursor = self._execute(sql, parameters)
+        try:
+            names = [column[0] for column in cursor.get_description()]
+        except apsw.ExecutionCompleteError:
+            return []
+        return [dict(zip(names, values, strict=True)) for values in cursor]
+
+    def column(self, sql: str, /, **parameters: Any) -> list[Any]:
+        return [values[0] for values in self._execute(sql, parameters)]
+
+    def run(self, sql: str, /, **parameters: Any) -> int:
+        self._execute(sql, parameters).fetchall()
+        return self.connection.changes()
+
+    def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            names = list(rows[0])
+            values = ", ".join(f":{name}" for name in names)
+            self.connection.executemany(f"INSERT INTO {table} ({', '.join(names)}) VALUES ({values})", rows)
+
+    def index_passages(self, keys: Sequence[int]) -> None:
+        self.run(
+            "INSERT INTO passage_index (rowid, terms) SELECT key, terms FROM passages WHERE key IN :keys",
+            keys=keys,
+        )
+
+    def unindex_passages(self, keys: Sequence[int]) -> None:
+        self.run(
+            "INSERT INTO passage_index (passage_index, rowid, terms)"
+            " SELECT 'delete', key, terms FROM passages WHERE key IN :keys",
+            keys=keys,
+        )
+
+    def keyword_candidates(self, terms: Sequence[str], where: Condition, limit: int) -> list[Row]:
+        return self.rows(
+            "SELECT e.key, e.owner_id FROM passage_index CROSS JOIN entries e ON e.key = passage_index.rowid"
+            f" WHERE passage_index MATCH :match AND {where.sql}"
+            " ORDER BY bm25(passage_index), e.key DESC LIMIT :limit",
+            match=" OR ".join(map(_quoted, terms)),
+            limit=limit,
+            **where.parameters,
+        )
+
+    def count_passages_with(self, term: str) -> int:
+        sql = "SELECT count(*) FROM passage_index WHERE passage_index MATCH :match"
+        return int(self.value(sql, match=_quoted(term)))
+
+    def _execute(self, sql: str, parameters: dict[str, Any]) -> apsw.Cursor:
+        statement, lists = _with_list_parameters(sql)
+        return self.connection.execute(
+            statement, parameters | {name: json.dumps(list(parameters[name])) for name in lists}
+        )
+
+
+_LIST_PARAMETER = re.compile(r"\bIN :(\w+)")
+
+
+@lru_cache(maxsize=512)
+def _with_list_parameters(sql: str) -> tuple[str, list[str]]:
+    """A list is bound as JSON, so a statement is the same, and stays prepared, whatever its length."""
+    return _LIST_PARAMETER.sub(r"IN (SELECT value FROM json_each(:\1))", sql), _LIST_PARAMETER.findall(sql)
+
+
+def _quoted(term: str) -> str:
+    return '"' + term.replace('"', '""') + '"'

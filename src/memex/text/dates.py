@@ -1,0 +1,65 @@
+"""Dates as people and programs write them. Anything with two readings is refused."""
+
+import re
+import warnings
+from datetime import date, datetime, time
+
+from memex.domain import times
+from memex.domain.errors import InvalidInputError
+
+_EPOCH_SECONDS = re.compile(r"\d{9,10}(\.\d+)?")
+_EPOCH_MILLISECONDS = re.compile(r"\d{12,13}")
+_YEAR_FIRST = re.compile(r"\d{4}\D")
+_LONGEST = 80
+
+
+def parse_time(what: str, value: object, *, end_of_day: bool = False) -> int | None:
+    """Microseconds since 1970, or None for nothing. A bare date is its first or last instant in UTC."""
+    if value is None or value == "":
+        return None
+    try:
+        moment = value if isinstance(value, date) else _parse(what, str(value).strip())
+        if isinstance(moment, datetime):
+            return times.from_datetime(moment)
+        return times.from_datetime(datetime.combine(moment, time.max if end_of_day else time.min))
+    except InvalidInputError:
+        raise
+    except (ValueError, ArithmeticError, Warning):
+        raise InvalidInputError(
+            f"{what} {str(value)[:_LONGEST]!r} is not a date; "
+            "write it like 2026-03-01 or 2026-03-01T09:30:00Z"
+        ) from None
+
+
+def _parse(what: str, text: str) -> date:
+    if _EPOCH_SECONDS.fullmatch(text):
+        return times.to_datetime(round(float(text) * times.SECOND))
+    if _EPOCH_MILLISECONDS.fullmatch(text):
+        return times.to_datetime(int(text) * 1000)
+    try:
+        return date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text.upper())
+    except ValueError:
+        return _parse_spelled(what, text)
+
+
+def _parse_spelled(what: str, text: str) -> date:
+    from dateutil import parser
+
+    if len(text) > _LONGEST or not re.search(r"\d{4}", text):
+        raise ValueError("no full year")
+    text = re.sub(r"\b(?:GMT|UTC)(?=[+-]\d)", "", text)  # dateutil reads GMT+2 as POSIX does, backwards.
+
+    def read(default: str, day_first: bool = False) -> datetime:
+        with warnings.catch_warnings(action="error"):  # An unknown zone is otherwise only a warning.
+            moment: datetime = parser.parse(text, default=datetime.fromisoformat(default), dayfirst=day_first)
+        return moment
+
+    # Whatever the text leaves out differs between two readings with different defaults.
+    moment, other = read("2000-01-01T00:00"), read("2004-03-03T01:00")
+    if moment.date() != other.date():
+        raise ValueError("no full date")
+    if not _YEAR_FIRST.match(text) and read("2000-01-01T00:00", day_first=True) != moment:
+        raise InvalidInputError(
+            f"{what} {text!r} could be day first or month first; write it like 2026-03-01"
+        )
+    return moment if moment == other else moment.date()

@@ -1,0 +1,50 @@
+"""Bytes to text. An encoding is recognised or named by the caller, never guessed."""
+
+import codecs
+
+from memex.domain.errors import InvalidInputError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_SAMPLE = 8192
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\v\f\r\x1b\b"))
+
+
+def decode(data: bytes, name: str, encoding: str | None = None) -> str:
+    """The text of a file, with line ends as `\\n` and no byte order mark."""
+    encoding = next((known for mark, known in _MARKS if data.startswith(mark)), encoding)
+    encoding = encoding or _unmarked_utf16(data[:_SAMPLE]) or "utf-8"
+    binary = InvalidInputError(f"{name} is binary, not text")
+    try:
+        text = data.decode(encoding)
+    except LookupError:
+        raise InvalidInputError(f"unknown encoding {encoding!r}; try utf-8, cp1252 or shift_jis") from None
+    except UnicodeDecodeError as error:
+        if _looks_binary(data[:_SAMPLE]) and not encoding.startswith(("utf-16", "utf-32")):
+            raise binary from None
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidInputError(
+            f"{name}, line {line}: not valid {encoding.upper()}; "
+            "save it as UTF-8, or name its encoding, as in --encoding cp1252"
+        ) from None
+    if "\0" in text or _looks_binary(text[:_SAMPLE].encode(errors="replace")):
+        raise binary
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _looks_binary(sample: bytes) -> bool:
+    controls = len(sample) - len(sample.translate(None, _CONTROLS))
+    return b"\0" in sample or controls > max(2, len(sample) // 20)
+
+
+def _unmarked_utf16(sample: bytes) -> str | None:
+    """Mostly Latin UTF-16 has a zero in every other byte and nowhere else."""
+    even, odd = sample[::2].count(0), sample[1::2].count(0)
+    if max(even, odd) <= len(sample) // 4 or min(even, odd) > len(sample) // 100:
+        return None
+    return "utf-16-le" if odd > even else "utf-16-be"

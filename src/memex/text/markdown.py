@@ -1,0 +1,57 @@
+"""The block structure of markdown."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+_LINE_END = re.compile(r"\r\n?|\n")
+_FRONT_MATTER = re.compile(r"---[ \t]*\r?\n(?:.*\n)*?(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)")
+_MAY_HAVE_HEADING = re.compile(r"^ {0,3}(?:#{1,6}\s|[=-]+\s*$)", re.MULTILINE)
+
+
+class Block(NamedTuple):
+    """A top-level block starts at this offset. `level` is 1 to 6 for a heading, else 0."""
+
+    start: int
+    level: int = 0
+    heading: str = ""
+
+
+def may_have_headings(text: str) -> bool:
+    """A quick test that spares plain text the parser."""
+    return bool(_MAY_HAVE_HEADING.search(text))
+
+
+def blocks(text: str) -> Iterator[Block]:
+    """Paragraphs, lists, fences, headings and the like. Each runs to the start of the next."""
+    front_matter = _FRONT_MATTER.match(text)
+    body = front_matter.end() if front_matter else 0
+    if body:
+        yield Block(0)
+    line_starts = [body, *(match.end() for match in _LINE_END.finditer(text, body))]
+    tokens = _parser().parse(text[body:])
+    for index, token in enumerate(tokens):
+        if token.level == 0 and token.map:
+            start = line_starts[token.map[0]]
+            if token.type == "heading_open":
+                yield Block(start, int(token.tag[1]), " ".join(tokens[index + 1].content.split())[:200])
+            else:
+                yield Block(start)
+
+
+def first_heading(text: str) -> str | None:
+    opening = text[:20_000]
+    if not may_have_headings(opening):
+        return None
+    return next((block.heading for block in blocks(opening) if block.heading), None)
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark").disable("inline")

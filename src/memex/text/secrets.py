@@ -1,0 +1,143 @@
+"""Finding and removing credentials. Every repetition is bounded or anchored, so time is linear."""
+
+import math
+import re
+from collections import Counter
+from typing import Any
+
+REDACTED = "[REDACTED]"
+
+# A span or key that is never closed is removed to the end: half a secret is still a secret.
+_PRIVATE_SPAN = re.compile(r"<private>.*?(?:</private>|\Z)", re.IGNORECASE | re.DOTALL)
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?=(?:\s|\\[nr]){0,40}(?:[A-Za-z0-9+/=]{16}|Proc-Type|Version|Comment))"
+    r".*?(?:-----END [A-Z0-9 ]{0,40}-----|\Z)",
+    re.DOTALL,
+)
+_KNOWN_FORMATS = re.compile(
+    r"""(?<![A-Za-z0-9_-])(?:
+        (?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b           # AWS
+      | gh[pousr]_[A-Za-z0-9]{20,} | github_pat_\w{20,} # GitHub
+      | gl(?:pat|ptt|rt|dt)-[\w-]{20,}                  # GitLab
+      | sk-(?=[\w-]{0,60}[A-Z0-9]|(?:ant|proj)-)[\w-]{20,}  # OpenAI, Anthropic
+      | (?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}  # Stripe
+      | (?:xox[abeoprs]|xapp)-[\w-]{10,}                # Slack
+      | AIza[\w-]{30,} | ya29\.[\w.-]{20,} | GOCSPX-[\w-]{20,}  # Google
+      | (?:hf|npm|gsk|r8|dop_v1|shpat|lin_api)_[A-Za-z0-9]{30,}
+      | (?:pypi|tvly|xai|pplx)-(?=[\w-]{0,60}[A-Z0-9])[\w-]{30,}
+      | SG\.[\w-]{16,}\.[\w-]{16,}                      # SendGrid
+      | hv[sb]\.[\w-]{24,} | dapi[0-9a-f]{32} | AGE-SECRET-KEY-1[A-Z0-9]{50,}
+      | \d{8,10}:AA[\w-]{30,}                           # Telegram
+      | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*                 # JSON web token
+    )""",
+    re.VERBOSE | re.ASCII,
+)
+
+_SECRET_NAME = (
+    r"(?:pass(?:word|wd|phrase)|(?<![a-z])(?:pass|pwd)|secret|token|credentials?"
+    r"|(?:api|access|account|auth|private|secret|signing|encryption|license|master)[_ -]?key)"
+)
+_VALUE = r"""(?P<secret>"(?:[^"\\\n]|\\.){1,1000}"|'[^'\n]{1,1000}'|[^\s"'`]{1,1000})"""
+_ASSIGNMENT = re.compile(
+    rf"{_SECRET_NAME}(?:_(?:base|prod|dev|test|staging|value|\d))?\\?[\"']?"
+    rf"(?P<sign>[ \t]{{0,20}}(?::=|=>|=(?!=)|:(?!:))[ \t]{{0,20}}|[ ]is[ ]){_VALUE}",
+    re.IGNORECASE,
+)
+# Places where the value is a secret whatever it looks like.
+_SECRET_PLACES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"://[^\s/:@]{0,200}:(?!\d{1,5}/)(?P<secret>[^\s\"'<>]{1,200})@(?=[\w\[])",
+        r"authorization[\"']?[:=] ?[\"']?(?:basic|bearer|token|digest) (?P<secret>[\w.~+/=-]{4,})",
+        r"\bbearer (?=[\w.~+/=-]{0,40}\d)(?P<secret>[\w.~+/=-]{12,})",
+        rf"(?<!\S)--(?:[a-z]{{1,20}}-){{0,3}}{_SECRET_NAME} (?![a-z]{{1,8}}\b(?![\d_-])|-){_VALUE}",
+        r"\bcurl\b[^\n]{0,500}? (?:-u|--user) [\"']?[^\s:]{1,100}:(?P<secret>[^\s\"']{1,200})",
+        r"\b(?:mysql\w{0,8}|mariadb)\b[^\n]{0,500}? (?-i:-p)(?P<secret>\S{1,200})",
+        rf"\bsshpass -p ?{_VALUE}",
+        r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/(?P<secret>[\w/-]{20,})",
+        r"[?&](?:sig|signature|x-amz-signature|key)=(?P<secret>[\w%+/=-]{20,})",
+    )
+]
+_NAMES_A_SECRET = re.compile(rf"{_SECRET_NAME}$", re.IGNORECASE)
+_PLACEHOLDER = re.compile(
+    r"\[REDACTED\].*|\$[A-Z_{(].*|\{\{.*|\{\w*\}|<.*>|%\(?\w+[%)]s?|\*+|x{3,}|\.{3,}"
+    r"|(?i:none|null|nil|true|false|undefined|str|string|int|bool|bytes)"
+)
+_EXPRESSION = re.compile(
+    r"[A-Za-z_][A-Za-z_.]*[(\[].*|[A-Za-z_]+(?:\.[A-Za-z_]+)+|[a-z]+(?:_[a-z]+)+|[A-Z]+(?:_[A-Z]+)+"
+)
+_PROSE = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*[.:!?]?|\d{1,3}|\W+")
+
+_LONG_TOKEN = re.compile(r"(?<![\w+/-])[A-Za-z0-9+/_-]{24,}={0,2}", re.ASCII)
+_WORD_LIKE = re.compile(
+    r"[A-Z]?[a-z]{3,}|[A-Z]{4,}(?![a-z])|(?<![A-Za-z0-9])[0-9a-f]{4,}(?![A-Za-z0-9])|\d{4,}"
+)
+_CHECKSUM_PREFIXES = ("sha1-", "sha256-", "sha384-", "sha512-")
+
+
+def redact(text: str) -> str:
+    """`text` with `<private>` spans and anything that looks like a credential replaced."""
+    for pattern in (_PRIVATE_SPAN, _PRIVATE_KEY, _KNOWN_FORMATS):
+        text = pattern.sub(REDACTED, text)
+    for pattern in _SECRET_PLACES:
+        text = pattern.sub(_hide_value, text)
+    text = _ASSIGNMENT.sub(_hide_assigned_value, text)
+    return _LONG_TOKEN.sub(lambda match: REDACTED if _looks_random(match[0]) else match[0], text)
+
+
+def redact_json(value: Any) -> Any:
+    """Like `redact`, for every string in a JSON value and every value under a name such as `password`."""
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, list | tuple):
+        return type(value)(map(redact_json, value))
+    if isinstance(value, dict):
+        return {
+            redact(key): REDACTED
+            if _NAMES_A_SECRET.search(key) and type(item) in (str, int)
+            else redact_json(item)
+            for key, item in value.items()
+        }
+    return value
+
+
+def _hide_value(match: re.Match[str]) -> str:
+    value = match["secret"]
+    quoted = len(value) > 2 and value[0] in "\"'" and value[-1] == value[0]
+    secret = value[1:-1] if quoted else value.rstrip(",;.)}")
+    if not secret or _PLACEHOLDER.fullmatch(value.strip("\"',;")) or _PLACEHOLDER.fullmatch(secret):
+        return match[0]
+    start = match.start("secret") - match.start() + quoted
+    return match[0][:start] + REDACTED + match[0][start + len(secret) :]
+
+
+def _hide_assigned_value(match: re.Match[str]) -> str:
+    """Shell and quoted values always go. After a colon, `is` or a spaced `=`, code and prose stay."""
+    value, sign = match["secret"].rstrip(",;.)}"), match["sign"]
+    before = match.string[max(0, match.start() - 1) : match.start()]
+    if match[0][:3] == "PWD" and not before.strip():  # The working directory.
+        return match[0]
+    if not value or value[0] in "\"'":
+        return _hide_value(match)
+    in_shell = sign == "=" and match[0][0].isupper()
+    if not in_shell and _EXPRESSION.fullmatch(value):
+        return match[0]
+    ends_line = match.string[match.end() : match.end() + 1] in ("", "\n", "\r")
+    in_config = ":" in sign and ends_line and (before == "_" or match[0].lower().startswith("passw"))
+    if sign != "=" and not in_config and _PROSE.fullmatch(value):
+        return match[0]
+    return _hide_value(match)
+
+
+def _looks_random(token: str) -> bool:
+    """Mixed case and digits, varied, and not made of words. Hashes and UUIDs have one case and pass."""
+    if token.startswith(_CHECKSUM_PREFIXES) or token in (token.lower(), token.upper()):
+        return False
+    letters = re.sub(r"[^A-Za-z0-9]", "", token)
+    if letters.isalpha() and len(letters) < 32:
+        return False
+    if sum(map(len, _WORD_LIKE.findall(token))) > 0.62 * len(letters):
+        return False
+    entropy = -sum(n / len(letters) * math.log2(n / len(letters)) for n in Counter(letters).values())
+    return entropy >= 3.9

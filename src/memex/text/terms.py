@@ -1,0 +1,125 @@
+"""Text as index terms. Passages and queries go through the same steps, on every database.
+
+A term is a stemmed word without case or accents, one or two characters of a script that has no spaces,
+or a whole identifier behind `=`.
+"""
+
+import re
+import threading
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import Stemmer
+
+EXACT = "="
+PUNCTUATION = "=_.-/:@+#'"
+"""Every ASCII character besides letters and digits that a term can hold."""
+
+_LONGEST_TERM = 128
+# Thai and Lao, Myanmar, Khmer, kana, Han and Hangul.
+_SPACELESS = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff"
+    "\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003134f"
+)
+# Indic vowel signs are marks, which `\w` leaves out.
+_LETTER = rf"(?:[^\W_{_SPACELESS}]|[\u0900-\u0963\u0970-\u0dff])"
+_WORD = re.compile(rf"([{_SPACELESS}]+)|({_LETTER}+(?:'{_LETTER}+)*)")
+_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u064b-\u065f\u00ad\u200b-\u200d\ufe0f]")
+_PLAIN_LETTERS = str.maketrans(
+    dict(zip("đĐðÐøØłŁıħĦ’ʼ", "dDdDoOlLihH''", strict=True)) | {"æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE"}
+)
+_WORD_PART = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
+_NAME = rf"[^\W{_SPACELESS}]+"
+_TOKEN = re.compile(rf"(?:(?<![\w.-])(?:--|\.))?{_NAME}(?:(?:::|[-./:@]){_NAME})*(?:(?:\+\+|#)(?!\w))?")
+_IDENTIFIER_SIGN = re.compile(r"[-_./:@+#]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]")
+_CODE_NAME = re.compile(r"_|[a-z][A-Z]")
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer_lock = threading.Lock()
+
+
+class Word(NamedTuple):
+    """`parts` are the terms of a compound's pieces: get, user and id in `getUserId`."""
+
+    text: str
+    term: str
+    parts: tuple[str, ...] = ()
+
+
+def fold(text: str) -> str:
+    """Without case, accents, spacing or a final stop: what two texts share when one repeats the other."""
+    return " ".join(_unaccented(text).casefold().split()).rstrip(".!。")
+
+
+def words(text: str) -> list[Word]:
+    """The words in order. In scripts without spaces, each two neighbouring characters are a word."""
+    found: list[Word] = []
+    for run, word in _WORD.findall(_unaccented(text)):
+        if word:
+            found.append(_word(word[:_LONGEST_TERM]))
+        else:
+            found.extend(Word(pair, pair) for pair in list(map("".join, pairwise(run))) or [run])
+    return found
+
+
+def identifiers(text: str) -> list[str]:
+    """Exact terms for what only makes sense whole, such as `v2.3.1`, `C++` or `apps/web/x.ts`."""
+    return [EXACT + token.casefold() for token in _identifier_tokens(_unaccented(text))]
+
+
+def index_terms(text: str) -> tuple[str, int]:
+    """All terms of a passage, joined by spaces, and its length in words.
+
+    The words come first and in order, so that a phrase is a run of terms.
+    """
+    plain = _unaccented(text)
+    in_order = words(plain)
+    terms = [word.term for word in in_order]
+    terms += [part for word in in_order for part in word.parts]
+    if not plain.isascii():
+        terms += [character for run, _ in _WORD.findall(plain) if len(run) > 1 for character in run]
+    for token in _identifier_tokens(plain):
+        terms += [EXACT + form.casefold() for form in _forms(token)]
+    return " ".join(terms), len(in_order)
+
+
+def _unaccented(text: str) -> str:
+    if text.isascii():
+        return text
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
+
+
+@lru_cache(maxsize=100_000)
+def _word(text: str) -> Word:
+    folded = text.casefold().removesuffix("'s")
+    parts = _WORD_PART.findall(text) if text.isascii() and "'" not in text else []
+    compound = tuple(_stem(part.lower()) for part in parts) if 1 < len(parts) <= 8 else ()
+    return Word(folded, _stem(folded), compound)
+
+
+def _stem(word: str) -> str:
+    with _stemmer_lock:
+        return str(_stemmer.stemWord(word))
+
+
+def _identifier_tokens(text: str) -> Iterator[str]:
+    for token in _TOKEN.findall(text):
+        if len(token) <= _LONGEST_TERM and _IDENTIFIER_SIGN.search(token):
+            yield token
+
+
+def _forms(token: str) -> list[str]:
+    """An identifier, and the shorter ones by which a person would look for it."""
+    forms = [token, token.lstrip("-.")]
+    path = token.split(":")[0] if "::" not in token else token
+    segments = path.split("/")
+    forms += ["/".join(segments[start:]) for start in range(len(segments))]
+    forms += ["/".join(segments[:end]) for end in range(2, len(segments))]
+    forms += re.split(r"[/:@]+", token)
+    forms += [name for name in re.split(r"[-./:@]+", token) if _CODE_NAME.search(name)]
+    forms += [form[1:] for form in forms if re.match(r"[vV]\d+\.", form)]
+    return [form for form in dict.fromkeys(forms) if _IDENTIFIER_SIGN.search(form)]

@@ -1,0 +1,32 @@
+"""English words that say little about what a text is about."""
+
+STOP_WORDS = frozenset(
+    """
+    a about after again all also am an and any are aren't as at be because been before being both but by
+    can can't could couldn't did didn't do does doesn't doing don't during each for from had has hasn't
+    have haven't having he her here hers herself him himself his how i i'd i'll i'm i've if in into is isn't
+    it its itself just me might more most much must my myself no nor not of on once only or other our ours
+    own same shall she should shouldn't so some such than that the their theirs them themselves then there
+    these they they're this those through to too until us very was wasn't we we'll we're we've were weren't
+    what when where which while who whom whose why will with would wouldn't you you'll you're you've your
+    yours
+    """.split()  # noqa: SIM905
+)
+
+# They count for ranking, but sharing one with a query is no sign of being relevant.
+EVERYDAY_WORDS = frozenset(
+    """
+    able add ago already always another answer anything area around ask away back bad become begin believe
+    best better between big bring call case cause change child come common company country course day
+    different down early easy end enough even ever every everything example fact family far feel few find
+    first follow found free friend full get give go going good got great group hand happen hard head hear help
+    high hold home hour house idea important include increase keep kind know large last late later lead learn
+    least leave less let level life like line little live long look lot love low made main make man many
+    may maybe mean meet minute money month morning move name near need never new next nice night now number
+    off often old one open out over part people person place play please point possible problem put question
+    read real really reason result right run said say second see seem set several short show side since small
+    something soon start state still stop sure take talk tell thank thing think three time today together
+    tomorrow top try turn two type under up use want water way week well without woman word work world write
+    year yes yesterday yet young
+    """.split()  # noqa: SIM905
+)
