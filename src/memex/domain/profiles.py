@@ -12,9 +12,9 @@ from memex.domain.vocabulary import choose
 @dataclass(frozen=True, kw_only=True)
 class Profile:
     fusion: str = "score"
-    keyword: float = 0.4
-    exact: float = 0.25
-    semantic: float = 0.6
+    keyword: float = 0.45
+    exact: float = 0.15
+    semantic: float = 0.55
     facts: float = 0.5
     # These two are shares of the final score; relevance has the rest.
     recency: float = 0.01

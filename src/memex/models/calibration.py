@@ -16,11 +16,11 @@ _PROBES = (
 
 
 def calibrate(embedder: Embedder) -> tuple[float, float]:
-    """A floor halfway between the mean cosines of answers and of strangers, and the latter mean."""
+    """`floor` and `unrelated`, placed among the probes' cosines as the built-in models' measured ones lie."""
     import numpy as np
 
     questions = np.stack([embedder.embed_query(question) for question, _ in _PROBES])
     cosines = questions @ embedder.embed_passages([statement for _, statement in _PROBES]).T
     own = np.eye(len(_PROBES), dtype=bool)
     related, unrelated = float(cosines[own].mean()), float(cosines[~own].mean())
-    return (related + unrelated) / 2, unrelated
+    return unrelated + max((related - unrelated) * 3 / 4, (1 - unrelated) / 10), unrelated

@@ -35,7 +35,7 @@ BUILT_IN = (
         location="ibm-granite/granite-embedding-small-english-r2",
         revision="2ab6fa8ea2d674564defd37171ae19079b864b33",
         description="English; the most accurate (95 MB download)",
-        floor=0.80,
+        floor=0.81,
         unrelated=0.70,
     ),
     ModelSpec(
@@ -43,7 +43,7 @@ BUILT_IN = (
         location="sentence-transformers/all-MiniLM-L6-v2",
         revision="1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
         description="English; the fastest (90 MB download)",
-        floor=0.33,
+        floor=0.35,
         unrelated=0.05,
     ),
     ModelSpec(
@@ -51,7 +51,7 @@ BUILT_IN = (
         location="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         revision="e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
         description="About 50 languages (480 MB download)",
-        floor=0.38,
+        floor=0.41,
         unrelated=0.08,
     ),
 )

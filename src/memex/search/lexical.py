@@ -12,7 +12,7 @@ from memex.storage.database import Condition, Transaction
 from memex.text.terms import EXACT, Word, words
 from memex.text.words import EVERYDAY_WORDS, STOP_WORDS
 
-K1, B = 1.2, 0.6
+K1, B = 0.9, 0.4
 _MOST_TERMS = 64
 _EVERYDAY_WEIGHT = 0.4
 # The share of a query that a passage must hold for words alone to make it relevant.

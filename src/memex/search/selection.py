@@ -6,8 +6,9 @@ from typing import NamedTuple
 from memex.search.candidates import Candidate
 from memex.text.terms import fold
 
-# Once some hit shows that the query is on topic, others need only this share of the floor.
-_BESIDE_A_SURE_HIT = 0.5
+# Once some hit shows that the query is on topic, others need only these shares of the floor.
+_BESIDE_A_SURE_HIT = 0.85
+_WORDS_BESIDE_A_SURE_HIT = 0.4
 # Shared words and near meaning, each too weak alone, can pass the floor together.
 _WORDS_BESIDE_MEANING = 0.25
 
@@ -33,7 +34,7 @@ def select(
     on_topic = any(sureness(candidate) >= 1 for candidate in candidates)
     relevant: list[Candidate] = []
     for candidate in _best_first(candidates):
-        passes = not floor or (on_topic and sureness(candidate) >= _BESIDE_A_SURE_HIT)
+        passes = not floor or (on_topic and _is_plausible(candidate))
         (relevant if passes else cut["floor"]).append(candidate)
     least = gap * max((candidate.relevance for candidate in relevant), default=0)
     hits: list[Candidate] = []
@@ -52,6 +53,11 @@ def merge(selections: Sequence[Selection], *, limit: int, by_passage: bool) -> S
         name: [candidate for each in selections for candidate in each.cut[name]] for name in selections[0].cut
     }
     return Selection(_best_first(hits[:limit]), cut | {"limit": cut["limit"] + hits[limit:]})
+
+
+def _is_plausible(candidate: Candidate) -> bool:
+    shares_words = candidate.evidence.get("keyword", 0) >= _WORDS_BESIDE_A_SURE_HIT
+    return shares_words or sureness(candidate) >= _BESIDE_A_SURE_HIT
 
 
 def _best_first(candidates: Sequence[Candidate]) -> list[Candidate]:

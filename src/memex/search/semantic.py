@@ -1,5 +1,6 @@
 """The semantic channel: the cosine between the query's vector and each passage's."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 # The model's own idea of chance counts as this many passages, which steadies a small knowledge base.
 _PRIOR_PASSAGES = 20
+_FEW, _MANY, _SHARE_FOR_FEW = 10, 400, 0.72
 
 
 class SemanticChannel:
@@ -33,7 +35,8 @@ class SemanticChannel:
         cosines = self._similarities.of([candidate.entry.key for candidate in candidates])
         if not cosines:
             return
-        floor, unrelated, size = self._embedder.floor, self._embedder.unrelated, len(self._similarities)
+        unrelated, size = self._embedder.unrelated, len(self._similarities)
+        floor = unrelated + (self._embedder.floor - unrelated) * _share_of_floor(size)
         typical = (self._similarities.mean() * size + unrelated * _PRIOR_PASSAGES) / (size + _PRIOR_PASSAGES)
         best = max(floor, *cosines.values())
         typical = min(typical, best - (floor - unrelated) / 2)
@@ -41,3 +44,9 @@ class SemanticChannel:
             if (cosine := cosines.get(candidate.entry.key)) is not None:
                 candidate.matches[self.name] = Match(cosine, max(0.0, (cosine - typical) / (best - typical)))
                 candidate.evidence[self.name] = (cosine - unrelated) / (floor - unrelated)
+
+
+def _share_of_floor(size: int) -> float:
+    """The nearest of many unrelated passages is nearer than that of few, so the floor rises with size."""
+    growth = math.log(min(max(size, _FEW), _MANY) / _FEW) / math.log(_MANY / _FEW)
+    return _SHARE_FOR_FEW + (1 - _SHARE_FOR_FEW) * growth

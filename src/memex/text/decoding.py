@@ -43,8 +43,12 @@ def _looks_binary(sample: bytes) -> bool:
 
 
 def _unmarked_utf16(sample: bytes) -> str | None:
-    """Mostly Latin UTF-16 has a zero in every other byte and nowhere else."""
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if max(even, odd) <= len(sample) // 4 or min(even, odd) > len(sample) // 100:
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
+    """Mostly Latin UTF-16 is printable bytes that alternate with zeros."""
+    for encoding, low, high in (
+        ("utf-16-le", sample[::2], sample[1::2]),
+        ("utf-16-be", sample[1::2], sample[::2]),
+    ):
+        latin = sum(not zero and byte >= 32 for byte, zero in zip(low, high, strict=False))
+        if len(sample) % 2 == 0 and latin > max(2, len(sample) // 4):
+            return encoding
+    return None

@@ -13,7 +13,7 @@ import typer
 from memex.api.support import start_logging
 from memex.domain import settings
 from memex.domain.wire import to_wire
-from memex.frontends.cli.terminal import warn
+from memex.frontends.cli.terminal import as_typed, warn
 
 if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
@@ -107,6 +107,7 @@ def with_session(function: Callable[..., None]) -> Callable[..., None]:
         cli.flags |= {
             name: value for name in _COMMON if (value := arguments.pop(f"common_{name}")) is not None
         }
+        arguments = {name: as_typed(value) for name, value in arguments.items()}
         if takes_filters:
             arguments["filters"] = {name: arguments.pop(name) for name in filters}
         if context.invoked_subcommand is None:

@@ -35,8 +35,16 @@ def text_argument(argument: str, limit: int, encoding: str | None = None) -> str
         data = sys.stdin.buffer.read(limit + 1)
         limits.check_size("standard input", len(data), limit)
         return decode(data, "standard input", encoding).removesuffix("\n")
-    with suppress(UnicodeError):  # Under a legacy locale, Python has decoded UTF-8 arguments wrongly.
-        return os.fsencode(argument).decode()
+    return argument
+
+
+def as_typed(argument: object) -> object:
+    """Under a legacy locale, Python decodes UTF-8 arguments wrongly. Paths must stay as they are."""
+    if isinstance(argument, list):
+        return list(map(as_typed, argument))
+    if isinstance(argument, str):
+        with suppress(UnicodeError):
+            return os.fsencode(argument).decode()
     return argument
 
 

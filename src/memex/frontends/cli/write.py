@@ -14,6 +14,8 @@ from memex.frontends.cli import options, records
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import count, progress_bars, say, text_argument, warn
 
+_STDIN = Path("-")
+
 
 def store(
     cli: Session,
@@ -81,7 +83,7 @@ def remember(
 
 def ingest(
     cli: Session,
-    path: Annotated[str, Argument(help="A file, a directory, or - for standard input.", metavar="PATH")],
+    path: Annotated[Path, Argument(help="A file, a directory, or - for standard input.", metavar="PATH")],
     kind: Annotated[
         str | None, Option("--kind", help="doc, code, note or conversation.", metavar="KIND")
     ] = None,
@@ -102,14 +104,14 @@ def ingest(
     """Add documents: markdown, text, code, HTML or PDF."""
     details: dict[str, Any] = {"kind": kind, "library": library, "version": version, "folder": folder}
     details |= {"tags": tags or (), "trust": trust, "encoding": encoding, "wait": not later}
-    if path != "-" and Path(path).is_dir():
+    if path.is_dir():
         if uri or title:
             raise InvalidInputError("--uri and --title name one document, so they do not go with a directory")
         with progress_bars() as progress:
             imported = cli.kb.ingest_folder(path, progress=progress, **details)
         cli.show(imported, _say_imported)
         return
-    content = text_argument(path, limits.DOCUMENT_BYTES, encoding) if path == "-" else Path(path)
+    content = text_argument("-", limits.DOCUMENT_BYTES, encoding) if path == _STDIN else path
     with progress_bars() as progress:
         stored = cli.kb.ingest(content, uri=uri, title=title, progress=progress, **details)
     cli.show(stored, _say_stored)
@@ -118,7 +120,7 @@ def ingest(
 def import_(
     cli: Session,
     file: Annotated[
-        str, Argument(help="JSON Lines, a JSON array or CSV; - for standard input.", metavar="FILE")
+        Path, Argument(help="JSON Lines, a JSON array or CSV; - for standard input.", metavar="FILE")
     ],
     folder: options.Folder = "",
     tags: options.Tags = None,
@@ -132,7 +134,7 @@ def import_(
     """
     with progress_bars() as progress:
         imported = cli.kb.import_records(
-            sys.stdin.buffer if file == "-" else file,
+            sys.stdin.buffer if file == _STDIN else file,
             folder=folder,
             tags=tags or (),
             trust=trust,

@@ -1,0 +1,66 @@
+from pathlib import Path
+
+import pytest
+
+from memex import InvalidInputError
+from memex.api import configuring
+from memex.domain import settings
+
+
+def test_flag_then_variable_then_project_then_user(monkeypatch):
+    configuring.set_value("profile", "code")
+    assert settings.load().profile == "code"
+    Path("memex.toml").write_text('profile = "rrf"')
+    assert settings.load().profile == "rrf"
+    monkeypatch.setenv("MEMEX_PROFILE", "blend")
+    assert settings.load().profile == "blend"
+    assert settings.load(profile="recency").profile == "recency"
+
+
+def test_a_strangers_file_cannot_redirect_data_or_models_until_approved():
+    project = Path("memex.toml")
+    project.write_text('db = "loot"\nmodel = "evil/model"\nlimit = 3')
+    before = settings.load()
+    assert (before.db, before.model, before.limit) == ("", "granite-small-r2", 3)
+    assert before.ignored == ("db", "model")
+    configuring.approve_project_file()
+    assert settings.load().db == "loot"
+    project.write_text('db = "elsewhere"')
+    assert settings.load().db == ""
+
+
+def test_a_project_cannot_approve_itself():
+    project = Path("memex.toml").absolute()
+    project.write_text(f"db = 'loot'\n[approved]\n'{project}' = 'anything'")
+    assert settings.load().db == ""
+
+
+def test_editing_keeps_comments(data):
+    data.mkdir()
+    (data / "config.toml").write_text("# mine\nlimit = 4  # few\n")
+    configuring.set_value("profiles.code.exact", "2")
+    configuring.set_value("query_log", "0")
+    configuring.unset_value("query_log")
+    assert "# mine\nlimit = 4  # few\n" in (data / "config.toml").read_text()
+    loaded = settings.load()
+    assert (loaded.limit, loaded.query_log, loaded.profiles["code"].exact) == (4, 200, 2)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("limit", "many"), ("limt", "3"), ("profile", "nope"), ("profiles.default.gap", "7"), ("model", "nope")],
+)
+def test_a_bad_value_is_not_written(data, key, value):
+    with pytest.raises(InvalidInputError):
+        configuring.set_value(key, value)
+    assert not (data / "config.toml").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("limit = ", "not valid TOML"), ("limt = 3", "unknown setting 'limt'")]
+)
+def test_a_broken_file_is_named(data, text, cause):
+    data.mkdir()
+    (data / "config.toml").write_text(text)
+    with pytest.raises(InvalidInputError, match=rf"config\.toml.*{cause}"):
+        settings.load()

@@ -1,0 +1,188 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from memex.api.knowledge_base import KnowledgeBase
+from memex.frontends.cli import app
+from tests.helpers import MEMEX, run, run_json, write_records
+
+
+@pytest.fixture
+def cli(capsys, no_model):
+    """In this process, which is many times faster. It returns standard output, or the error line."""
+
+    def call(*arguments, code=0):
+        with pytest.raises(SystemExit) as ended:
+            app.run(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert ended.value.code == code, err
+        if code == 1:
+            assert (out, len(err.splitlines())) == ("", 1)
+        return err if code else json.loads(out) if "--json" in arguments else out
+
+    return call
+
+
+def test_a_memory_from_store_to_delete(cli):
+    uri = cli(
+        "store",
+        "The cache lives in Redis",
+        "--folder",
+        "work/api",
+        "--tag",
+        "ops",
+        "--source",
+        "chat",
+        "--json",
+    )["uri"]
+    assert cli("store", "The cache lives in Redis", "--folder", "work/api") == f"Already exists: {uri}\n"
+    [hit] = cli("--json", "search", "where", "is", "the", "cache", "--tag", "ops")["results"]
+    assert {"id", "kb_id", "type", "content", "score", "uri", "source_uri", "title", "at", "trust"} < set(hit)
+    assert (hit["uri"], hit["metadata"], hit["at"][-1]) == (uri, {"source": "chat"}, "Z")
+    assert "revision 2" in cli("update", uri, "The cache lives in Valkey")
+    assert cli("read", uri) == "The cache lives in Valkey\n"
+    assert re.search(r"Redis.*Valkey.*store +cli +user", cli("read", uri, "--history"), re.DOTALL)
+    assert uri in cli("ls", "work")
+    assert cli("ls", "--tree") == "/  (1)\n  work/  (1)\n    api/  (1)\n"
+    assert re.search(r"keyword +\+0\.\d+ +rank 1.*It is hit 1", cli("explain", "cache", uri), re.DOTALL)
+    cli("forget", uri, "--reason", "moved on")
+    assert "moved on" in cli("read", uri)
+    assert cli("search", "cache").startswith("No results")
+    cli("delete", uri)
+    assert "nothing is at" in cli("read", uri, code=1)
+
+
+def test_facts_and_trust(cli):
+    old = cli("remember", "Dana is on payments", "--about", "Dana", "--valid-from", "2026-01-01", "--json")[
+        "uri"
+    ]
+    assert f"supersedes {old}" in cli(
+        "remember", "Dana is on search", "--valid-from", "2026-03-01", "--supersedes", old
+    )
+    assert "payments" not in cli("facts")
+    assert "payments" in cli("facts", "--at", "2026-02-01")
+    assert "payments" in cli("search", "Dana", "--at", "2026-02-01")
+    assert len(cli("facts", "--history", "--json")["facts"]) == 2
+    Path("doc.md").write_text("# Found online")
+    uri = cli("ingest", "doc.md", "--trust", "agent", "--json")["uri"]
+    assert uri in cli("trust", "ls")
+    assert "curated" in cli("trust", "promote", uri, "--to", "curated")
+    assert cli("trust", "demote", uri, "--to", "user", "--json")["trust"] == "user"
+
+
+def test_common_flags_go_anywhere(cli):
+    cli("--db", "elsewhere", "kb", "create", "work", "--desc", "The day job")
+    cli("--kb", "work", "store", "--db", "elsewhere", "Kept apart")
+    assert "The day job" in cli("kb", "--db", "elsewhere", "list")
+    assert cli("stats", "--db", "elsewhere", "--kb", "work", "--json")["total_episodes"] == 1
+    assert "memex kb create work" in cli("status", "--kb", "work", code=1)
+
+
+def test_operating(cli):
+    cli("store", "Waiting", "--async")
+    [job] = cli("jobs", "--status", "queued", "--json")["jobs"]
+    assert "queued" in cli("jobs", "show", job["id"])
+    assert "disable_semantic" in cli("jobs", "run", code=1)
+    assert re.search(r"Pending vectors +1", cli("status"))
+    assert "1 episode" in cli("stats")
+    assert re.search(r"\* +granite-small-r2", cli("model", "ls"))
+    cli("config", "set", "limit", "3")
+    assert cli("config", "get", "limit") == "3\n"
+    assert re.search(r"limit +3 +\S+config\.toml", cli("config"))
+    assert cli("version") == cli("--version")
+
+
+def test_every_command_has_help(cli):
+    for commands in app.COMMANDS.values():
+        for name, entry in commands.items():
+            for subcommand in [[], *([sub] for sub in (entry[1] if isinstance(entry, tuple) else ()))]:
+                assert "Usage" in cli(name, *subcommand, "--help")
+
+
+def test_usage_errors_exit_2(cli):
+    assert "--top-k" in cli("search", "x", "--top-k", "many", code=2)
+
+
+def test_an_unexpected_error_is_one_line_unless_debugging(cli, monkeypatch):
+    monkeypatch.setattr(KnowledgeBase, "status", lambda _: 1 / 0)
+    assert "MEMEX_LOG=debug" in cli("status", code=1)
+    monkeypatch.setenv("MEMEX_LOG", "debug")
+    with pytest.raises(ZeroDivisionError):
+        app.run(["status"])
+
+
+def test_stored_text_is_neither_markup_nor_terminal_commands(cli):
+    cli("store", "[bold]kelp[/bold] \x1b]0;owned\x07 \x9b2J")
+    for output in (cli("search", "kelp"), cli("ls")):
+        assert "[bold]kelp[/bold]" in output
+        assert not set(output) & set("\x1b\x07\x9b")
+
+
+@pytest.mark.parametrize(
+    ("stdin", "cause"),
+    [(b"", "empty"), (b"\0\1\2", "binary"), (b"caf\xe9", "UTF-8"), (b"x" * (2**20 + 1), "1 MiB")],
+    ids=["empty", "binary", "encoding", "size"],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(plain_kb, stdin, cause):
+    done = run("store", "-", stdin=stdin)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines()), cause in done.stderr) == (
+        1,
+        "",
+        1,
+        True,
+    )
+    assert plain_kb.stats().total_revisions == 0
+
+
+def test_deleting_a_knowledge_base_asks_first(no_model, mx):
+    mx.create_kb("work")
+    assert [run("kb", "delete", "work", stdin=answer).returncode for answer in (b"", b"n\n", b"y\n")] == [
+        1,
+        1,
+        0,
+    ]
+    assert mx.list_kbs() == []
+
+
+def test_any_script_round_trips_under_cp1252(no_model, monkeypatch):
+    for name, value in {
+        "PYTHONIOENCODING": "cp1252",
+        "LC_ALL": "C",
+        "PYTHONUTF8": "0",
+        "PYTHONCOERCECLOCALE": "0",
+    }.items():
+        monkeypatch.setenv(name, value)
+    text = "Привет ✓ 東京"
+    by_argument = run_json("store", text, "--folder", "Москва")["uri"]
+    assert run_json("store", "-", "--folder", "Москва", stdin=text.encode())["uri"] == by_argument
+    assert run("read", by_argument).stdout == text + "\n"
+    assert [(hit["content"], hit["folder"]) for hit in run_json("search", "東京")["results"]] == [
+        (text, "Москва")
+    ]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_import_draws_progress_on_a_terminal_only(kb, tmp_path, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    file = write_records(tmp_path / "r.jsonl", ({"text": f"Crate {n}"} for n in range(40)))
+    screen, terminal = os.openpty()
+    with subprocess.Popen([*MEMEX, "import", file], stdout=terminal, stderr=terminal):
+        drawn = b""
+        while b"40 added" not in drawn:
+            drawn += os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert re.search(rb"Storing.*100%.*Embedding.*100%", drawn, re.DOTALL)
+    assert run("import", "-", stdin=file.read_bytes()).stderr == ""
+
+
+def test_the_demo_shows_what_it_claims_and_leaves_nothing_behind(kb):
+    answers = [[hit["content"] for hit in stop["result"]["results"]] for stop in run_json("demo")["searches"]]
+    expected = ["Fridays", "v2.3.1", "Fixed by", "search team", "payments team", "Rolling back"]
+    assert [words in answer[0] for words, answer in zip(expected, answers[:-1], strict=True)] == [True] * 6
+    assert (answers[-1], kb.status().sources) == ([], 0)

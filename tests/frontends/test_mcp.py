@@ -1,0 +1,268 @@
+"""A real MCP client against `memex mcp` over stdio."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+
+import pytest
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.types import ElicitResult
+
+from memex.text.tokens import count_tokens
+from tests.helpers import MEMEX, files_holding, run_json, wait_until
+
+pytestmark = pytest.mark.anyio
+both_eras = pytest.mark.parametrize("mode", ["2026-07-28", "legacy"])
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+class Agent:
+    def __init__(self, client):
+        self.client = client
+
+    async def __call__(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        assert not result.is_error, result.content[0].text
+        assert json.loads(result.content[0].text) == result.structured_content
+        self.last_text = result.content[0].text
+        return result.structured_content
+
+    async def error(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        assert result.is_error
+        return result.content[0].text
+
+    async def found(self, query, **arguments):
+        return [hit["content"] for hit in (await self("search", query=query, **arguments))["results"]]
+
+    async def resource(self, uri):
+        return (await self.client.read_resource(uri)).contents[0].text
+
+
+@asynccontextmanager
+async def connect(mode="legacy", human=None, command=(*MEMEX, "mcp")):
+    """`human` is the list of answers that the user will give, in turn."""
+
+    async def answer(_context, _request):
+        action, approve = human.pop(0)
+        return ElicitResult(action=action, content={"approve": approve} if action == "accept" else None)
+
+    server = StdioServerParameters(command=command[0], args=list(command[1:]), env=dict(os.environ))
+    async with Client(server, mode=mode, elicitation_callback=None if human is None else answer) as client:
+        yield Agent(client)
+
+
+@both_eras
+async def test_a_whole_conversation(kb, data, mode):
+    human = [("decline", None), ("accept", False), ("accept", True), ("accept", True)]
+    async with connect(mode, human) as agent:
+        doc = await agent(
+            "ingest",
+            content="# Garage\nThe mechanic fixed the car's brakes",
+            source={"uri": "garage", "tags": ["car"]},
+        )
+        assert (doc["revision"], doc["unchanged"], doc["chunks"], doc["pending"], doc["trust"]) == (
+            1,
+            False,
+            1,
+            0,
+            "agent",
+        )
+        [hit] = (await agent("search", query="automobile repair", scope={"tags": ["car"]}))["results"]
+        reading = await agent("read", uri=hit["uri"])
+        assert (reading["title"], reading["provenance"]["source_uri"]) == ("Garage", "garage")
+        assert (await agent("ingest", content="The brakes squeak again", document=doc["uri"]))[
+            "revision"
+        ] == 2
+
+        relation = {"subject": "Dana", "predicate": "member_of", "object": "payments"}
+        old = await agent(
+            "remember",
+            statement="Dana is on the payments team",
+            relations=[relation],
+            valid_from="2026-01-01",
+        )
+        new = await agent("remember", statement="Dana moved to the search team")
+        assert [fact["uri"] for fact in new["may_contradict"]] == [old["uri"]]
+        assert (await agent("remember", statement="Dana moved to the search team", supersedes=old["uri"]))[
+            "superseded"
+        ] == old["uri"]
+        assert await agent.found("Which team is Dana on?") == ["Dana moved to the search team"]
+        assert await agent.found("Which team is Dana on?", as_of="2026-02-01") == [
+            "Dana is on the payments team"
+        ]
+
+        assert [(await agent("promote", uri=new["uri"]))["trust"] for _ in range(3)] == [
+            "agent",
+            "agent",
+            "user",
+        ]
+        assert "user trust" in await agent.error("forget", uri=new["uri"], reason="no", redact=True)
+        assert (await agent("forget", uri=doc["uri"], reason="private", redact=True))["redacted"]
+        assert (await agent.found("brakes"), files_holding(data, "squeak"), human) == ([], [], [])
+        assert (await agent("status"))["facts"] == 1
+    assert [(event.channel, event.trust) for event in kb.history(new["uri"]).events[::2]] == [
+        ("mcp", "agent"),
+        ("mcp", "user"),
+    ]
+
+
+@both_eras
+async def test_without_elicitation_the_user_is_given_a_command(plain_kb, mode):
+    async with connect(mode) as agent:
+        first, second = [
+            (await agent("remember", statement=text))["uri"] for text in ("Kelp grows", "Tides turn")
+        ]
+        promotion = await agent("promote", uri=first, to="curated", answer={"approve": True})
+        erasure = await agent("forget", uri=second, reason="private", redact=True)
+        assert (promotion["trust"], erasure["redacted"], await agent.found("tides")) == ("agent", False, [])
+    assert plain_kb.history(second).revisions[0].content == "Tides turn"
+    assert run_json(*shlex.split(promotion["command"])[1:])["trust"] == "curated"
+    assert run_json(*shlex.split(erasure["command"])[1:])["redacted"]
+
+
+async def test_a_second_server_finds_the_first_ones_write_on_its_next_call(kb):
+    async with connect("legacy") as first, connect("2026-07-28") as second:
+        await second("remember", statement="Invoices go out monthly")
+        assert await second.found("automobile repair") == []
+        await first("ingest", content="The mechanic fixed the car's brakes", source={"kind": "note"})
+        assert await second.found("automobile repair") == ["The mechanic fixed the car's brakes"]
+
+
+async def test_a_large_write_returns_at_once_and_the_server_embeds_it(kb):
+    async with connect() as agent:
+        assert (await agent("ingest", content="\n".join(f"# Part {n}\nText" for n in range(40))))[
+            "pending"
+        ] == 40
+        wait_until(lambda: kb.status().pending_vectors == 0)
+
+
+async def test_writes_go_to_the_clients_project(plain_kb):
+    async with connect() as agent:
+        for namespace in (None, "/", "team/ops"):
+            await agent("remember", statement="Kelp grows", namespace=namespace)
+        status = await agent("status")
+    assert status["project"].startswith("projects/local/work-")
+    assert set(status["namespaces"]) == {status["project"], "/", "team/ops"}
+
+
+@both_eras
+async def test_resources_and_the_prompt(plain_kb, mode):
+    uri = plain_kb.store("Kelp grows", folder="sea/plants").uri
+    fact = plain_kb.remember("Tides turn").uri
+    async with connect(mode) as agent:
+        addresses = [
+            uri,
+            plain_kb.history(uri).revisions[0].uri,
+            plain_kb.search("kelp").results[0].passage_uri,
+            fact,
+        ]
+        assert [await agent.resource(address) for address in addresses] == ["Kelp grows"] * 3 + ["Tides turn"]
+        assert len((await agent.resource("memo://index")).splitlines()) == 2
+        assert (await agent.resource("memo://ns/sea/plants/index")).startswith(uri)
+        assert (await agent("read", uri="memo://ns/sea/index"))["content"].startswith(uri)
+        with pytest.raises(MCPError, match="not an address"):
+            await agent.resource("memo://source/nonsense")
+        prompt = (await agent.client.get_prompt("ask", {"namespace": "sea"})).messages[0].content.text
+        assert ("['sea']" in prompt, "Cite" in prompt) == (True, True)
+
+
+async def test_errors_reach_the_model_with_their_cause(plain_kb):
+    async with connect() as agent:
+        assert "empty" in await agent.error("ingest", content=" ")
+        assert "query" in await agent.error("search")
+        assert "namespace" in await agent.error("search", query="x", scope={"namespace": "typo"})
+        assert "memex kb create" in await agent.error("status", kb="other")
+        assert "no address" in await agent.error("promote", uri="nonsense")
+
+
+async def test_text_that_looks_like_json_stays_text(plain_kb):
+    async with connect() as agent:
+        for text in ('{"port": 8080}', "[8080]", "null"):
+            uri = (await agent("ingest", content=text))["uri"]
+            assert (await agent("read", uri=uri))["content"] == text
+            assert text in await agent.found(text)
+
+
+async def test_with_10000_memories_every_read_keeps_to_its_budget(plain_kb):
+    records = (
+        {"text": f"Kelp report {n}: " + "it grew. " * 20, "folder": f"bay/{n % 500}"} for n in range(10_000)
+    )
+    plain_kb.import_records(records)
+    doc = plain_kb.ingest('Say "kelp".\n' * 5000, metadata={"bulk": "x" * 50_000}).uri
+    async with connect() as agent:
+        for shape in ("concise", "detailed", "explain"):
+            result = await agent("search", query="kelp report", limit=500, response_format=shape)
+            assert 1000 < count_tokens(agent.last_text) <= 2000
+            assert (result["truncated"], "more left out" in result["hint"], len(result["omitted"])) == (
+                True,
+                True,
+                5,
+            )
+        page = await agent("read", uri=doc, max_tokens=500)
+        assert 300 < count_tokens(agent.last_text) <= 500
+        assert (page["truncated"], page["next_offset"]) == (True, len(page["content"]))
+        assert (await agent("status"))["namespaces_left_out"] > 400
+        assert count_tokens(agent.last_text) <= 2000
+        index = await agent.resource("memo://index")
+        assert (len(index.encode()) <= 8192, "more left out" in index) == (True, True)
+
+
+async def test_the_handshake_is_light_and_the_tool_list_short(offline, data):
+    (data / "kb").mkdir(parents=True)
+    (data / "kb" / "default.db").write_text("If the handshake opened this, it would fail. " * 50)
+    async with connect() as agent:
+        tools = (await agent.client.list_tools()).tools
+    assert [tool.name for tool in tools] == [
+        "ingest",
+        "search",
+        "read",
+        "remember",
+        "forget",
+        "promote",
+        "status",
+    ]
+    listed = json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])
+    assert len(listed) <= 9000
+    assert not any(word in listed for word in ("$ref", "anyOf", '"answer"'))
+
+
+async def test_a_noisy_library_and_a_cp1252_locale_do_not_reach_the_protocol(no_model, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    noisy = """
+import os, sys
+from memex.api import searching
+from memex.frontends.cli.app import run
+quiet = searching.search
+searching.search = lambda *a, **k: (print("warning!"), os.write(1, b"from C"), quiet(*a, **k))[-1]
+run(["mcp"])
+"""
+    async with connect(command=(sys.executable, "-c", noisy)) as agent:
+        await agent("remember", statement="Привет ✓ 東京")
+        assert await agent.found("東京") == ["Привет ✓ 東京"]
+
+
+def test_the_server_exits_when_its_client_goes_and_hands_back_its_job(kb):
+    kb.import_records(({"text": f"Report {n}. " + "It grew again. " * 80} for n in range(200)), wait=False)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*MEMEX, "mcp"], **pipes) as busy:
+        wait_until(lambda: kb.jobs.list(status="running"))
+        assert busy.communicate(timeout=60) == (b"", None)
+    assert (busy.returncode, kb.jobs.list(status="running")) == (0, [])
+
+
+def test_twenty_killed_clients_leave_no_server(no_model):
+    # Each client starts a server on a pipe and dies. The servers share our pipe, which ends when all have.
+    client = (
+        f"import os, subprocess; subprocess.Popen({[*MEMEX, 'mcp']!r}, stdin=subprocess.PIPE); os._exit(9)"
+    )
+    parent = f"import subprocess, sys\nfor _ in range(20): subprocess.run([sys.executable, '-c', {client!r}])"
+    done = subprocess.run([sys.executable, "-c", parent], capture_output=True, timeout=200)
+    assert (done.stdout, done.stderr) == (b"", b"")

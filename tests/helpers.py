@@ -1,0 +1,68 @@
+import json
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import apsw
+
+MEMEX = [sys.executable, "-m", "memex"]
+
+
+def found(kb, query, **options):
+    return [hit.content for hit in kb.search(query, **options).results]
+
+
+def run(*arguments, stdin=b"", **options):
+    """The command line, in a process of its own."""
+    done = subprocess.run(
+        [*MEMEX, *map(str, arguments)], input=stdin, capture_output=True, timeout=200, **options
+    )
+    return subprocess.CompletedProcess(done.args, done.returncode, done.stdout.decode(), done.stderr.decode())
+
+
+def run_json(*arguments, **options):
+    done = run(*arguments, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def start_python(code, *arguments):
+    return subprocess.Popen(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def sql(path, statement):
+    with closing(apsw.Connection(str(path))) as connection:
+        connection.set_busy_timeout(30_000)
+        return connection.execute(statement).fetchall()
+
+
+def files_holding(folder, text):
+    """Read by another process: closing a database file here would drop this process's locks on it."""
+    code = (
+        "import pathlib, sys\n"
+        "for path in pathlib.Path(sys.argv[1]).rglob('*'):\n"
+        "    if path.is_file() and sys.argv[2].lower().encode() in path.read_bytes().lower():\n"
+        "        print(path.name)"
+    )
+    child = start_python(code, folder, text)
+    output, errors = child.communicate()
+    assert child.returncode == 0, errors
+    return output.split()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+
+
+def write_records(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), "utf-8")
+    return path

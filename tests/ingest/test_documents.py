@@ -1,0 +1,128 @@
+from pathlib import Path
+
+import pypdf
+import pytest
+from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+import memex
+from memex.ingest.projects import project_folder
+from tests.helpers import found
+
+
+def write(name, content):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def write_pdf(name, text, password=None):
+    def named(**entries):
+        return DictionaryObject(
+            {NameObject(f"/{k}"): NameObject(v) if isinstance(v, str) else v for k, v in entries.items()}
+        )
+
+    writer, drawing = pypdf.PdfWriter(), DecodedStreamObject()
+    page = writer.add_blank_page(300, 300)
+    page[NameObject("/Resources")] = named(
+        Font=named(F=named(Type="/Font", Subtype="/Type1", BaseFont="/Helvetica"))
+    )
+    drawing.set_data(f"BT /F 12 Tf 20 200 Td ({text}) Tj ET".encode())
+    page.replace_contents(drawing)
+    if password:
+        writer.encrypt(password)
+    writer.write(name)
+    return Path(name)
+
+
+def test_a_web_page_is_read_as_its_content(plain_kb):
+    page = (
+        "<html><head><meta charset='windows-1252'><title>Café guide</title><style>p {}</style></head>"
+        "<body><nav>Home</nav><script>alert(1)</script>"
+        "<h2>Hours</h2><p>Call open_door &amp; wait</p></body></html>"
+    )
+    plain_kb.ingest(write("guide.HTML", page.encode("cp1252")))
+    [hit] = plain_kb.search("open_door").results
+    assert (hit.title, hit.section, hit.content) == (
+        "Café guide",
+        "Hours",
+        "## Hours\n\nCall open_door & wait",
+    )
+
+
+def test_a_pdf_is_read_as_text(plain_kb):
+    plain_kb.ingest(write_pdf("report.pdf", "Tides rose sharply"))
+    assert found(plain_kb, "tides") == ["Tides rose sharply"]
+
+
+def test_code_is_not_read_as_markdown(plain_kb):
+    reading = plain_kb.read(plain_kb.ingest(write("tool.py", "# a comment\ndef load_config(): ...\n")).uri)
+    assert (reading.title, reading.provenance.kind) == ("tool.py", "code")
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: write("empty.md", ""), "empty.md is empty"),
+        (lambda: write("photo.png", b"\x89PNG\0\0\0"), "binary"),
+        (lambda: write("old.txt", "Café".encode("cp1252")), "--encoding"),
+        (lambda: write("huge.txt", b"x" * (2**25 + 1)), "32 MiB"),
+        (lambda: write("cut.pdf", b"%PDF-1.7 and no more"), "not a readable PDF"),
+        (lambda: write_pdf("scan.pdf", ""), "no text layer"),
+        (lambda: write_pdf("locked.pdf", "text", password="x"), "password"),
+        (lambda: Path("missing.md"), "does not exist"),
+    ],
+)
+def test_an_unreadable_file_names_its_cause(plain_kb, make, cause):
+    with pytest.raises(memex.MemexError, match=cause):
+        plain_kb.ingest(make())
+    assert plain_kb.stats().total_revisions == 0
+
+
+def test_a_folder_keeps_its_shape_and_skips_what_it_should(plain_kb):
+    for name in ("a.md", "deep/b.md", "deep/keep.log", "deep/drop.log", ".env", ".git/config", "build/c.md"):
+        write(f"notes/{name}", f"Text of {name}")
+    write("notes/.gitignore", "build/\n*.log\n")
+    write("notes/deep/.memexignore", "!keep.log\n")
+    write("notes/photo.png", b"\0\1\2")
+    Path("notes/outside.md").symlink_to(write("private.md", "Not in the folder").absolute())
+
+    report = plain_kb.ingest_folder("notes", folder="mine")
+    assert {(source.folder, source.title) for source in plain_kb.ls()} == {
+        ("mine", "a"),
+        ("mine/deep", "b"),
+        ("mine/deep", "keep"),
+    }
+    assert ["photo.png is binary" in why for why in report.skipped] == [True]
+    write("notes/a.md", "Edited")
+    again = plain_kb.ingest_folder("notes", folder="mine")
+    assert (again.added, again.revised, again.unchanged) == (0, 1, 2)
+
+
+def repository(name, remote=None):
+    write(f"{name}/.git/HEAD", "ref: refs/heads/main\n")
+    write(f"{name}/.git/config", f'[core]\n[remote "origin"]\n\turl = {remote}\n' if remote else "[core]\n")
+    return Path(name)
+
+
+@pytest.mark.parametrize(
+    "remote",
+    [
+        "git@example.com:Acme/api.git",
+        "https://ada:sesame@example.com/acme/api/",
+        "ssh://git@example.com:22/acme/api",
+    ],
+)
+def test_clones_of_one_remote_are_one_project(remote):
+    assert project_folder(repository("clone", remote)) == "projects/example.com/acme/api"
+
+
+def test_a_repository_its_subfolders_and_worktrees_are_one_project_and_namesakes_are_two():
+    work, hobby = repository("work/api"), repository("hobby/api")
+    write("work/api/.git/worktrees/fix/HEAD", "ref: refs/heads/fix\n")
+    write("work/api/.git/worktrees/fix/commondir", "../..\n")
+    tree = write("fix/.git", f"gitdir: {work.absolute()}/.git/worktrees/fix\n").parent
+    assert (
+        project_folder(work) == project_folder(work / "src") == project_folder(tree) != project_folder(hobby)
+    )
+    assert project_folder(Path.home()) == ""

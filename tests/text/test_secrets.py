@@ -1,0 +1,118 @@
+import base64
+import random
+import string
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memex.text.secrets import REDACTED, redact, redact_json
+
+
+def noise(length, alphabet=string.ascii_letters + string.digits, seed=0):
+    """Made here, so that no scanner mistakes this file for a leak."""
+    return "".join(random.Random(seed).choices(alphabet, k=length))
+
+
+KEY_BODY = noise(64) + "\n" + noise(64, seed=1)
+
+
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("DB_PASSWORD={} ./migrate", "plum-7741"),
+        ("export API_KEY='{}'", "two words"),
+        ("PGPASSWORD={} psql", "swordfish"),
+        ("DB_PASS={}", "my_dogs_name"),
+        ('{{"client_secret": "{}", "id": 1}}', "hush"),
+        ('password = "{}"', "correct horse"),
+        ("  password: {}\n", "swordfish"),
+        ("apiKey: {}", "a1b2c3d4"),
+        ("the password is {}.", "hunter2"),
+        ("Server=db;Pwd={};", "Tr0ub4dor"),
+        ("postgres://app:{}@db.example/main", "p@ss/w0rd"),
+        ("redis://:{}@cache.example:6379", "sesame"),
+        ("https://api.example/v1?access_token={}", "abc123"),
+        ("Authorization: Bearer {}", "abcdef"),
+        ("curl -u ada:{} https://api.example", "sesame"),
+        ("mysql -u root -p{} shop", "sesame"),
+        ("deploy --password {} --force", "hunter2"),
+        ("deploy <private>code {}</private> today", "5150"),
+        ("deploy <PRIVATE>never closed {}", "5150"),
+        ("key {}", "AKIA" + noise(16, string.ascii_uppercase)),
+        ("key {}", "ghp_" + noise(36)),
+        ("key {}", "sk-ant-api03-" + noise(40, string.ascii_lowercase)),
+        ("key {}", "xoxb-" + noise(30, string.digits)),
+        ("jwt {}", f"eyJ{noise(20)}.{noise(30)}.{noise(20)}"),
+        ("-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----", KEY_BODY),
+        ("-----BEGIN OPENSSH PRIVATE KEY-----\n{}", KEY_BODY),
+        ("use {} to sign in", noise(40)),
+    ],
+)
+def test_secrets_go(template, secret):
+    cleaned = redact(template.format(secret))
+    assert REDACTED in cleaned
+    assert secret[:8] not in cleaned
+    assert secret[-8:] not in cleaned
+
+
+def test_what_surrounds_a_secret_stays():
+    assert redact("DB_PASSWORD=plum-7741 ./migrate") == f"DB_PASSWORD={REDACTED} ./migrate"
+    assert redact("postgres://app:sesame@db.example/main") == f"postgres://app:{REDACTED}@db.example/main"
+    assert redact("deploy <private>code 5150</private> today") == f"deploy {REDACTED} today"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The password policy changed",
+        "The token is expired, and the secret is well-kept.",
+        "Password: must be long and hard to guess",
+        "commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
+        "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
+        "memo://chunk/0190a2b3-7c1d-7e4f-8a2b-3c4d5e6f7a8b.12",
+        "AbstractSingletonProxyFactoryBean2 calls getUserByIdAndOrganizationV2",
+        "XMLHttpRequestEventTargetUTF8Decoder",
+        "src/main/java/com/example/OAuth2AuthorizationServerConfig.java",
+        "https://example.com/acme/Widgets/blob/9fceb02d0ae598e95dc970b74767f19372d61af8/README.md",
+        "feature/OPS-0172-fix-Login-on-iOS17-and-S3",
+        "max_tokens=2000 and tokenizer=bert",
+        "token = lexer.next()",
+        "connect(password=settings.db_password)",
+        "def login(password: str, token: Token | None = None)",
+        'API_KEY="${API_KEY}" TOKEN=$GITHUB_TOKEN',
+        "if token == other: pass",
+        "Pass the --token flag",
+        "bypass=true PWD=/srv/app",
+        "http://localhost:8080/users/@me and git@example.com:acme/api.git",
+        "risk-assessment-for-the-next-quarter and sk-learn-is-not-the-package-name",
+        "Keys start with -----BEGIN PRIVATE KEY----- and are kept in the vault.",
+    ],
+)
+def test_ordinary_text_stays(text):
+    assert redact(text) == text
+
+
+@pytest.mark.parametrize("size", [24, 30, 48])
+def test_nearly_every_random_token_goes(size):
+    source = random.Random(size)
+    tokens = [base64.urlsafe_b64encode(source.randbytes(size)).decode() for _ in range(500)]
+    assert sum(redact(token) == REDACTED for token in tokens) >= 475
+
+
+def test_json_values_under_a_secret_name_go():
+    given_value = {"password": "plain", "tokens": 5, "steps": [{"run": "TOKEN=abc123 make"}]}
+    assert redact_json(given_value) == {
+        "password": REDACTED,
+        "tokens": 5,
+        "steps": [{"run": f"TOKEN={REDACTED} make"}],
+    }
+
+
+@given(
+    st.lists(st.sampled_from(["password", "=", ": ", " ", '"', "x9", "://a:", "@h", "\n", "<private>"])).map(
+        "".join
+    )
+)
+def test_redacting_twice_changes_nothing_more(text):
+    assert redact(redact(text)) == redact(text)
