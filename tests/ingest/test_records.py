@@ -35,9 +35,10 @@ LINES = "\n\n".join(map(json.dumps, RECORDS))
         LINES.replace("\n", "\r\n").encode("utf-16"),
         json.dumps(RECORDS, indent=2, ensure_ascii=False).encode("utf-8-sig"),
         CSV.encode(),
+        f"```csv\n{CSV}```\n".encode(),
         SPREADSHEET.replace("\n", "\r\n").encode("utf-8-sig"),
     ],
-    ids=["lines", "utf-16 lines", "array", "csv", "spreadsheet"],
+    ids=["lines", "utf-16 lines", "array", "csv", "fenced", "spreadsheet"],
 )
 def test_every_format_gives_the_same_records(plain_kb, content):
     Path("records").write_bytes(content)

@@ -25,6 +25,15 @@ class ModelUnavailableError(MemexError):
     """A model cannot be downloaded or loaded. Text and keyword search are unaffected."""
 
 
+class ProviderError(MemexError):
+    """A model's provider failed or answered nonsense. A job retries this unless it is permanent."""
+
+    def __init__(self, message: str, *, permanent: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.permanent = permanent
+        self.retry_after = retry_after
+
+
 def one_line(error: BaseException) -> str:
     """Any exception as a short line, for messages that quote a library's failure."""
     lines = str(error).strip().splitlines()

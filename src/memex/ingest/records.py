@@ -24,6 +24,8 @@ _SPACE = re.compile(r"\s*")
 
 def parse(text: str, name: str) -> Iterator[Located]:
     """The format is told from the content, so a wrong file extension or a pipe does no harm."""
+    if text.lstrip().startswith("```") and text.rstrip().endswith("\n```"):  # Pasted from a chat.
+        text = re.sub("```.*", "", text.rstrip().removesuffix("```"), count=1)
     if text.lstrip().startswith("{") or re.match(r"\s*\[\s*[{\]]", text):
         return _json_records(text, name)
     if text.strip() and name.lower().endswith((".json", ".jsonl", ".ndjson")) and not _find_header(text):

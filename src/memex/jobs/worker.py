@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from memex.domain import times
-from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError, one_line
+from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError, ProviderError, one_line
 from memex.domain.records import Progress, no_progress
 from memex.storage import jobs
 from memex.storage.database import Database
@@ -48,7 +48,7 @@ class Worker:
             return False
         except Exception as error:
             log.debug("job %s failed", job.id, exc_info=True)
-            self._fail(job, _message(error), permanent=isinstance(error, InvalidInputError))
+            self._fail(job, error)
         except BaseException:
             self._put_back(job, 0)
             raise
@@ -100,14 +100,20 @@ class Worker:
             due = times.now() + delay
             jobs.change_if_held(tx, job, status="queued", attempts=job.attempts - 1, due_at=due, **values)
 
-    def _fail(self, job: JobRow, message: str, permanent: bool) -> None:
-        now = times.now()
+    def _fail(self, job: JobRow, error: Exception) -> None:
+        now, permanent, delay = (
+            times.now(),
+            isinstance(error, InvalidInputError),
+            BACKOFF * 4 ** (job.attempts - 1),
+        )
+        if isinstance(error, ProviderError):
+            permanent, delay = error.permanent, max(delay, int((error.retry_after or 0) * times.SECOND))
         if permanent or job.attempts >= job.max_attempts:
             outcome = {"status": "failed", "completed_at": now}
         else:
-            outcome = {"status": "queued", "due_at": now + BACKOFF * 4 ** (job.attempts - 1)}
+            outcome = {"status": "queued", "due_at": now + delay}
         with self._db.write() as tx:
-            jobs.change_if_held(tx, job, error=message, failed_at=now, **outcome)
+            jobs.change_if_held(tx, job, error=_message(error), failed_at=now, **outcome)
 
     @contextmanager
     def _holding(self, job: JobRow) -> Iterator[None]:

@@ -1,0 +1,1 @@
+"""The temporal graph: extraction, resolution, relations over time, walks and communities."""

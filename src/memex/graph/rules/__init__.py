@@ -1,0 +1,1 @@
+"""Relations found by rules, at no LLM cost. Precision comes first."""

@@ -1,0 +1,12 @@
+"""What Memex asks of a language model."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+
+class ChatModel(Protocol):
+    def complete(self, instructions: str, text: str, schema: Mapping[str, Any]) -> str:
+        """The raw reply, asked for as JSON of this schema. The caller must still validate it.
+
+        Raises `ProviderError`, also for a reply that was refused or cut off at the token limit.
+        """
