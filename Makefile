@@ -2,12 +2,13 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+OLLAMA := .cache/ollama/program
 
 # Models are cached in the checkout, so that nothing here touches your own Memex.
 export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
-.PHONY: demo test test-models lint types check format bench bench-floors
+.PHONY: demo test test-models test-ollama lint types check format bench bench-floors
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -18,10 +19,16 @@ demo: $(INSTALLED)
 	$(SCRATCH) $(BIN)/memex demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto -m 'not large_models'
+	$(BIN)/pytest -q -n auto -m 'not large_models and not ollama'
 
 test-models: $(INSTALLED)
 	$(BIN)/pytest -q -m large_models
+
+test-ollama: $(INSTALLED)
+	command -v ollama || test -x $(OLLAMA)/bin/ollama || micromamba create --quiet --yes \
+		--root-prefix "$(CURDIR)/.cache/mamba" --prefix "$(CURDIR)/$(OLLAMA)" \
+		--override-channels --channel conda-forge 'ollama>=0.24,<1' 'ollama=*=cpu*'
+	$(BIN)/pytest -q -m ollama
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

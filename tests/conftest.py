@@ -8,8 +8,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import memex
+from tests.providers import real_ollama
+from tests.providers.server import ScriptedServer
 
 MODELS = Path(os.environ.get("MEMEX_MODELS") or Path(__file__).parent.parent / ".cache" / "models").absolute()
+_OURS = ("MEMEX_", "XDG_", "CLAUDE_")
+_PROVIDERS = ("OLLAMA_", "OPENAI_", "AZURE_", "GEMINI_", "GOOGLE_", "GROQ_", "ANTHROPIC_")
 
 settings.register_profile(
     "seeded",
@@ -22,16 +26,30 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if "ollama" in item.fixturenames:
+        item.add_marker("ollama")
+
+
+@pytest.fixture(scope="session")
+def dead_url():
+    """A loopback address that refuses connections."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{reserved.getsockname()[1]}"
+
+
 @pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
+def scratch(tmp_path, monkeypatch, dead_url):
     for name in list(os.environ):
-        if name.startswith(("MEMEX_", "XDG_", "CLAUDE_")) or name in ("HF_HOME", "HF_TOKEN"):
+        if name.startswith(_OURS + _PROVIDERS) or name in ("HF_HOME", "HF_TOKEN"):
             monkeypatch.delenv(name)
     (tmp_path / "home").mkdir()
     (tmp_path / "work").mkdir()
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     monkeypatch.setenv("MEMEX_MODELS", str(MODELS))
+    monkeypatch.setenv("OLLAMA_HOST", dead_url)
     monkeypatch.chdir(tmp_path / "work")
 
 
@@ -47,13 +65,24 @@ def no_model(monkeypatch):
 
 
 @pytest.fixture
-def offline(monkeypatch, tmp_path):
+def offline(monkeypatch, tmp_path, dead_url):
     """For child processes: an empty model cache, and a hub that refuses connections."""
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{reserved.getsockname()[1]}")
-        monkeypatch.setenv("MEMEX_MODELS", str(tmp_path / "no-models"))
-        yield
+    monkeypatch.setenv("HF_ENDPOINT", dead_url)
+    monkeypatch.setenv("MEMEX_MODELS", str(tmp_path / "no-models"))
+
+
+@pytest.fixture
+def chat_server():
+    """An OpenAI-compatible server: `kb.use_llm(chat_server.llm)`, then `chat_server.script(reply, ...)`."""
+    with ScriptedServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def ollama(tmp_path_factory):
+    """A real Ollama, with `url`, `chat_model` and `embed_model`. A test that uses it is marked `ollama`."""
+    with real_ollama.running(tmp_path_factory.mktemp("ollama")) as server:
+        yield server
 
 
 @pytest.fixture

@@ -22,9 +22,11 @@ if TYPE_CHECKING:
         ModelUnavailableError,
         NotAllowedError,
         NotFoundError,
+        ProviderError,
         StorageError,
     )
     from memex.domain.results import Hit, SearchResult
+    from memex.models.custom import register_embedder
 
 __all__ = [
     "Hit",
@@ -35,16 +37,18 @@ __all__ = [
     "ModelUnavailableError",
     "NotAllowedError",
     "NotFoundError",
+    "ProviderError",
     "SearchResult",
     "StorageError",
     "__version__",
     "open",
+    "register_embedder",
 ]
 
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        for home in ("domain.errors", "domain.results", "api.memex"):
+        for home in ("domain.errors", "domain.results", "models.custom", "api.memex"):
             if found := vars(import_module(f"memex.{home}")).get(name):
                 return found
     raise AttributeError(f"module 'memex' has no attribute {name!r}")

@@ -80,7 +80,7 @@ assert "apsw" not in sys.modules
 with memex.open() as mx:
     mx.kb().store("The cache lives in Redis")
     mx.kb().search("redis")
-heavy = {"numpy", "onnxruntime", "tokenizers", "pydantic", "typer", "rich", "mcp", "markdown_it"}
+heavy = {"numpy", "onnxruntime", "tokenizers", "pydantic", "typer", "rich", "mcp", "markdown_it", "httpx2"}
 print(heavy & set(sys.modules))
 """
     assert start_python(code).communicate() == ("set()\n", "")

@@ -12,7 +12,7 @@ from filelock import FileLock
 from memex.domain import settings
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.vocabulary import choose
-from memex.models import catalog
+from memex.models import naming
 
 
 def set_value(key: str, text: str) -> None:
@@ -27,7 +27,7 @@ def set_value(key: str, text: str) -> None:
     else:
         value = settings.check_value(name, text)
     if name == "model":
-        value = catalog.resolve(value).name
+        value = naming.embedder(value)
     elif name in ("db", "models") and value and "://" not in value:
         value = str(Path(value).expanduser().absolute())  # The file is read from any directory.
     with _edited() as document:

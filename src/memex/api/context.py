@@ -8,7 +8,7 @@ from memex.domain.settings import Settings
 from memex.domain.vocabulary import Actor, trust_rank
 from memex.jobs import embedding
 from memex.jobs.worker import Worker
-from memex.models.cache import ModelCache
+from memex.models.kb_models import KbModels
 from memex.search.engine import SearchEngine
 from memex.storage import jobs, vectors
 from memex.storage.database import Database
@@ -16,7 +16,7 @@ from memex.storage.database import Database
 
 class Context:
     def __init__(
-        self, kb_id: str, db: Database, settings: Settings, models: ModelCache, channel: str, serving: bool
+        self, kb_id: str, db: Database, settings: Settings, models: KbModels, channel: str, serving: bool
     ) -> None:
         """A process that is `serving` has a background worker, so its writes never wait long."""
         self.kb_id, self.db, self.settings, self.models, self.channel = kb_id, db, settings, models, channel

@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Unpack
 
-from memex.api import reading, searching, status, writing
+from memex.api import choosing, reading, searching, status, writing
 from memex.api.context import Context
 from memex.api.jobs import Jobs
 from memex.domain import limits, times
@@ -33,6 +33,7 @@ from memex.ingest import documents, retiring, statements
 from memex.ingest.drafts import make_draft
 from memex.ingest.writer import Intent
 from memex.jobs import embedding
+from memex.models import naming
 from memex.search.request import make_scope
 from memex.storage import counts, facts, lookup, query_log, sources
 
@@ -323,13 +324,23 @@ class KnowledgeBase:
         with self._context.db.read() as tx:
             return status.folders(tx, make_scope(filters))
 
-    def use_model(self, name: str, *, wait: bool = True, progress: Progress = no_progress) -> None:
+    def use_model(
+        self, name: str, *, base_url: str | None = None, wait: bool = True, progress: Progress = no_progress
+    ) -> None:
         """Embed everything again with another model. The old vectors answer until the new are complete."""
-        model = self._context.models.pull(name, progress)
+        model = self._context.models.pull(naming.embedder(name, base_url), progress)
         with self._context.db.write() as tx:
             embedding.change_model(tx, model.name, self._context.actor("user"))
         if wait:
             self.jobs.run(progress=progress)
+
+    def use_llm(self, name: str | None, *, base_url: str | None = None) -> None:
+        """Choose the LLM, as `provider/model`, or None for none."""
+        choosing.use_llm(self._context, name, base_url)
+
+    def set_key(self, provider: str, key: str | None, *, base_url: str | None = None) -> str:
+        """Store or remove a key for this knowledge base. Returns the one base URL that it is for."""
+        return choosing.set_key(self._context, provider, key, base_url)
 
     def info(self) -> KnowledgeBaseInfo:
         return status.info(self._context)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Self
 
+from memex.api import choosing
 from memex.api.context import Context
 from memex.api.knowledge_base import KnowledgeBase
 from memex.domain import limits, settings, times
@@ -17,11 +18,13 @@ from memex.domain.settings import Settings
 from memex.domain.vocabulary import USER, Actor
 from memex.jobs.background import Background
 from memex.jobs.worker import Worker
-from memex.models import catalog
+from memex.models import naming
 from memex.models.cache import ModelCache
+from memex.models.credentials import Credentials
+from memex.models.kb_models import KbModels
 from memex.storage import properties
 from memex.storage.database import Transaction
-from memex.storage.sqlite.library import SqliteLibrary
+from memex.storage.sqlite.library import FirstRows, SqliteLibrary
 
 
 def open(db: str | os.PathLike[str] | None = None) -> "Memex":
@@ -38,6 +41,7 @@ class Memex:
         self._settings, self._channel, self._serving = chosen, channel, serving
         self._library = SqliteLibrary(chosen.db_folder)
         self._models = ModelCache(chosen)
+        self._credentials = Credentials(chosen.home)
         self._open: dict[str, Context] = {}
         self._lock = threading.Lock()
         self._background = Background(self._workers) if serving and not self._models.disabled else None
@@ -53,34 +57,61 @@ class Memex:
         return KnowledgeBase(self._context(self._settings.kb if kb_id is None else kb_id))
 
     def create_kb(
-        self, kb_id: str, *, name: str | None = None, description: str | None = None, model: str | None = None
+        self,
+        kb_id: str,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        model: str | None = None,
+        llm: str | None = None,
+        model_url: str | None = None,
+        llm_url: str | None = None,
     ) -> KnowledgeBase:
+        """`model` embeds and `llm` extracts. Each is `provider/model`, at its URL or the provider's own."""
         first_rows = partial(
             self._first_rows,
-            model=catalog.resolve(model or self._settings.model).name,
+            model=naming.embedder(model or self._settings.model, model_url),
+            llm=choosing.llm_name(llm, llm_url),
             name=limits.check_label("the name", name),
             description=limits.check_label("the description", description),
         )
-        if not self._library.create(kb_id, first_rows, Actor(self._channel, USER)):
+        if not self._create(kb_id, first_rows):
             raise InvalidInputError(f"the knowledge base {self._library.find(kb_id)!r} already exists")
         return self.kb(kb_id)
 
     def list_kbs(self) -> list[KnowledgeBaseInfo]:
         return [self.kb(kb_id).info() for kb_id in self._library.ids()]
 
-    def delete_kb(self, kb_id: str) -> None:
-        """Erase a knowledge base and its automatic backups for good."""
+    def delete_kb(self, kb_id: str, *, trash: bool = False) -> None:
+        """Erase a knowledge base with its keys and automatic backups, or move them all to the trash.
+
+        Erasing an id that is only in the trash erases it there.
+        """
         with self._lock:
             if context := self._open.pop(kb_id.lower(), None):
                 context.db.close()
-            self._library.delete(kb_id, Actor(self._channel, USER))
+            if trash:
+                self._credentials.move(*self._library.trash(kb_id, Actor(self._channel, USER)))
+                return
+            for location in self._library.delete(kb_id, Actor(self._channel, USER)):
+                self._credentials.drop(location)
+
+    def list_trash(self) -> list[str]:
+        """The ids that `restore_kb` takes."""
+        return self._library.trashed_ids()
+
+    def restore_kb(self, kb_id: str, *, new_id: str | None = None) -> KnowledgeBase:
+        """Bring a knowledge base back from the trash, under `new_id` if its own has been taken since."""
+        self._credentials.move(*self._library.restore(kb_id, new_id, Actor(self._channel, USER)))
+        return self.kb(new_id or kb_id)
 
     def list_models(self) -> list[ModelInfo]:
         return self._models.known()
 
     def pull_model(self, name: str | None = None, *, progress: Progress = no_progress) -> ModelInfo:
         """Download a model unless it is cached, by default the one for new knowledge bases."""
-        return self._models.pull(name or self._settings.model, progress)
+        name = naming.embedder(name or self._settings.model)
+        return self._models.pull(name, progress) if naming.is_local(name) else naming.describe(name)
 
     def close(self) -> None:
         if self._background:
@@ -99,16 +130,23 @@ class Memex:
                     return context
                 self._open.pop(kb_id.lower()).db.close()
             if kb_id.lower() == DEFAULT_KB and not self._library.find(DEFAULT_KB):
-                first_rows = partial(self._first_rows, model=catalog.resolve(self._settings.model).name)
-                self._library.create(DEFAULT_KB, first_rows, Actor(self._channel, USER))
+                self._create(
+                    DEFAULT_KB, partial(self._first_rows, model=naming.embedder(self._settings.model))
+                )
             known = self._library.require(kb_id)
             db = self._library.open(known, self._first_rows)
-            context = Context(known, db, self._settings, self._models, self._channel, self._serving)
+            models = KbModels(db, self._library.location(known), self._settings)
+            context = Context(known, db, self._settings, models, self._channel, self._serving)
             self._open[known.lower()] = context
             return context
 
+    def _create(self, kb_id: str, first_rows: FirstRows) -> bool:
+        if created := self._library.create(kb_id, first_rows, Actor(self._channel, USER)):
+            self._credentials.drop(self._library.location(kb_id))  # Left by a file that was removed by hand.
+        return created
+
     def _first_rows(self, tx: Transaction, model: str | None = None, **labels: str | None) -> None:
-        model = model or catalog.resolve(self._settings.model).name
+        model = model or naming.embedder(self._settings.model)
         properties.put(tx, model=model, created_at=str(times.now()), **labels)
 
     def _workers(self) -> list[Worker]:

@@ -5,18 +5,22 @@ from memex.domain import times
 from memex.domain.reports import KnowledgeBaseInfo, Status
 from memex.domain.scope import Scope
 from memex.jobs import embedding
-from memex.storage import counts, jobs, passages, properties, reviews, vectors
+from memex.models import naming
+from memex.storage import counts, jobs, measurements, passages, properties, reviews, vectors
 from memex.storage.database import Transaction
 
 
 def info(context: Context) -> KnowledgeBaseInfo:
     with context.db.read() as tx:
         values = properties.get_all(tx)
+        dim = measurements.stored_width(tx, values["model"])
     return KnowledgeBaseInfo(
         id=context.kb_id,
         name=values.get("name", context.kb_id),
         description=values.get("description"),
         model=values["model"],
+        embed_config=naming.config(values["model"], dim),
+        llm_config=naming.config(values["llm"]) if "llm" in values else None,
         created_at=times.to_datetime(int(values["created_at"])),
     )
 

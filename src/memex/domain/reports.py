@@ -16,11 +16,23 @@ class ModelInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ModelConfig:
+    """`dim` is the width of the stored vectors, once there are any."""
+
+    provider: str
+    model: str
+    base_url: str | None = None
+    dim: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class KnowledgeBaseInfo:
     id: str
     name: str
     description: str | None
     model: str
+    embed_config: ModelConfig
+    llm_config: ModelConfig | None = None
     created_at: datetime
 
 

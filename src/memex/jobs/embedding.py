@@ -6,7 +6,7 @@ from typing import Any
 
 from memex.domain.records import Progress
 from memex.domain.vocabulary import Actor
-from memex.models.cache import ModelCache
+from memex.models.kb_models import KbModels
 from memex.storage import audit, jobs, passages, vectors
 from memex.storage.database import Database, Transaction
 
@@ -40,7 +40,7 @@ def small_backlog(tx: Transaction) -> list[str]:
     return [job.id for job in waiting if job.status == "queued"] if size <= QUICK_PASSAGES else []
 
 
-def embed(db: Database, models: ModelCache, payload: dict[str, Any], progress: Progress) -> dict[str, Any]:
+def embed(db: Database, models: KbModels, payload: dict[str, Any], progress: Progress) -> dict[str, Any]:
     with db.read() as tx:
         model = vectors.models(tx).current
         texts = passages.texts_to_embed(tx, vectors.lacking(tx, model, payload["keys"]))

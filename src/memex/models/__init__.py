@@ -1,1 +1,1 @@
-"""Embedding models."""
+"""Embedding and language models, local or at a provider."""

@@ -15,6 +15,9 @@ from memex.domain.settings import Settings
 from memex.models import catalog
 from memex.models.catalog import ModelSpec
 from memex.models.embedder import Embedder
+from memex.models.extras import require_extra
+
+SWITCHED_OFF = "models are switched off by the disable_semantic setting"
 
 # Raised when a change to the graph builder makes cached models obsolete.
 _EDITION = 1
@@ -45,8 +48,7 @@ class ModelCache:
 
     def pull(self, name: str, progress: Progress = no_progress) -> ModelInfo:
         """Download and build a model unless a working copy is cached."""
-        spec = catalog.resolve(name)
-        self._require_enabled()
+        spec = self._runnable(name)
         if self._folder_of(spec).is_dir():
             try:
                 self.load(name)
@@ -63,17 +65,14 @@ class ModelCache:
 
     def load(self, name: str) -> Embedder:
         """A cached model. It never touches the network."""
-        spec = catalog.resolve(name)
-        self._require_enabled()
+        spec = self._runnable(name)
         folder, cure = self._folder_of(spec), f"run: memex model pull {spec.name}"
         with _loading:
             if (folder, self._threads) not in _loaded:
                 if not folder.is_dir():
                     raise ModelUnavailableError(f"the model {spec.name} is not downloaded; {cure}")
                 try:
-                    from memex.models.onnx.encoder import Encoder
-
-                    _loaded[folder, self._threads] = Encoder(folder, spec, self._threads)
+                    _loaded[folder, self._threads] = _open(folder, spec, self._threads)
                 except Exception as error:
                     raise ModelUnavailableError(
                         f"the model {spec.name} does not load ({one_line(error)}); {cure}"
@@ -89,7 +88,8 @@ class ModelCache:
         return platformdirs.user_cache_path("memex", appauthor=False) / "models"
 
     def _folder_of(self, spec: ModelSpec) -> Path:
-        digest = hashlib.sha256(f"{spec.location}@{spec.revision}".encode()).hexdigest()[:8]
+        identity = spec.name if spec.needs_torch else f"{spec.location}@{spec.revision}"
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
         return self._root / f"{re.sub(r'[^A-Za-z0-9.-]', '-', Path(spec.name).name)}-{digest}.v{_EDITION}"
 
     def _describe(self, spec: ModelSpec) -> ModelInfo:
@@ -98,9 +98,13 @@ class ModelCache:
             name=spec.name, repository=spec.location, description=spec.description, downloaded=downloaded
         )
 
-    def _require_enabled(self) -> None:
+    def _runnable(self, name: str) -> ModelSpec:
+        spec = catalog.resolve(name)
         if self.disabled:
-            raise ModelUnavailableError("models are switched off by the disable_semantic setting")
+            raise ModelUnavailableError(SWITCHED_OFF)
+        if spec.needs_torch:
+            require_extra("sentence-transformers", "sentence_transformers")
+        return spec
 
     def _build_once(self, spec: ModelSpec, progress: Progress) -> None:
         """One process builds while the others wait, and the folder appears whole or not at all."""
@@ -109,23 +113,48 @@ class ModelCache:
             return
         from filelock import FileLock
 
-        from memex.models.download import Download
-
         work = folder.with_name(f"{folder.name}.partial")
         self._root.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(f"{folder.name}.lock")):
             if folder.is_dir():
                 return
-            source = Path(spec.location) if spec.is_folder else work / "download"
-            fetch = (lambda _: None) if spec.is_folder else Download(spec, source, progress).fetch
-            from memex.models.onnx.package import make_package
-
             (work / "package").mkdir(parents=True, exist_ok=True)
             try:
-                make_package(spec.name, source, fetch, work / "package")
+                _build(spec, work / "download", work / "package", progress)
                 (work / "package").rename(folder)
             finally:
                 shutil.rmtree(work, ignore_errors=True)
+
+
+def _build(spec: ModelSpec, downloads: Path, target: Path, progress: Progress) -> None:
+    if spec.needs_torch:
+        from memex.models import pytorch
+
+        pytorch.make_package(spec, downloads, target)
+        return
+    from memex.models.download import Download
+
+    source = Path(spec.location) if spec.is_folder else downloads
+    fetch = (lambda _: None) if spec.is_folder else Download(spec, source, progress).fetch
+    from memex.models import static
+    from memex.models.onnx import package
+
+    (static if static.is_static(source) else package).make_package(spec.name, source, fetch, target)
+
+
+def _open(folder: Path, spec: ModelSpec, threads: int) -> Embedder:
+    runtime = json.loads((folder / "encoder.json").read_bytes()).get("runtime")
+    if runtime == "pytorch":
+        from memex.models.pytorch import TorchEncoder
+
+        return TorchEncoder(folder)
+    if runtime == "static":
+        from memex.models.static import StaticEncoder
+
+        return StaticEncoder(folder)
+    from memex.models.onnx.encoder import Encoder
+
+    return Encoder(folder, spec, threads)
 
 
 def _cores() -> int:

@@ -1,6 +1,11 @@
 """A relevance floor for a model that has no measured one."""
 
+from typing import TYPE_CHECKING
+
 from memex.models.embedder import Embedder
+
+if TYPE_CHECKING:
+    from memex.storage.vector_index import Vector
 
 # Each question is answered by its own statement and has nothing to do with the others.
 _PROBES = (
@@ -13,14 +18,22 @@ _PROBES = (
     ("What instrument does she play?", "My sister has practised the cello since primary school."),
     ("When are tomatoes planted?", "Seedlings go into the garden after the last frost in May."),
 )
+QUESTIONS, STATEMENTS = zip(*_PROBES, strict=True)
 
 
 def calibrate(embedder: Embedder) -> tuple[float, float]:
+    import numpy as np
+
+    questions = np.stack([embedder.embed_query(question) for question in QUESTIONS])
+    return floors(questions, embedder.embed_passages(STATEMENTS))
+
+
+def floors(questions: "Vector", statements: "Vector") -> tuple[float, float]:
     """`floor` and `unrelated`, placed among the probes' cosines as the built-in models' measured ones lie."""
     import numpy as np
 
-    questions = np.stack([embedder.embed_query(question) for question, _ in _PROBES])
-    cosines = questions @ embedder.embed_passages([statement for _, statement in _PROBES]).T
+    cosines = questions @ statements.T
     own = np.eye(len(_PROBES), dtype=bool)
     related, unrelated = float(cosines[own].mean()), float(cosines[~own].mean())
+    unrelated = min(unrelated, 0.999)  # Search divides by the distance between the two.
     return unrelated + max((related - unrelated) * 3 / 4, (1 - unrelated) / 10), unrelated

@@ -1,10 +1,15 @@
 """The models that Memex knows by name, and how any other is named."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from memex.domain.errors import InvalidInputError
+from memex.models import custom
+from memex.models.providers.services import PROVIDERS
+
+LOCAL = "local/"
+TORCH = "st/"
 
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9][\w.-]*", re.ASCII)
 
@@ -27,6 +32,10 @@ class ModelSpec:
     def is_folder(self) -> bool:
         return Path(self.location).is_absolute()
 
+    @property
+    def needs_torch(self) -> bool:
+        return self.name.startswith(TORCH)
+
 
 # Revisions are pinned: new weights under an old name would not match the stored vectors.
 BUILT_IN = (
@@ -42,7 +51,7 @@ BUILT_IN = (
         name="minilm",
         location="sentence-transformers/all-MiniLM-L6-v2",
         revision="1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
-        description="English; the fastest (90 MB download)",
+        description="English; faster (90 MB download)",
         floor=0.35,
         unrelated=0.05,
     ),
@@ -54,10 +63,26 @@ BUILT_IN = (
         floor=0.41,
         unrelated=0.08,
     ),
+    ModelSpec(
+        name="potion",
+        location="minishlab/potion-base-8M",
+        description="English; static, so far faster and less accurate",
+    ),
 )
 
 
 def resolve(name: str) -> ModelSpec:
+    if name.startswith(TORCH):
+        plain = _resolve(name.removeprefix(TORCH))
+        return ModelSpec(name=TORCH + plain.location, location=plain.location)
+    spec = _resolve(name.removeprefix(LOCAL))
+    owner = spec.name.partition("/")[0]
+    if owner.lower() in PROVIDERS or f"{owner}/" in (LOCAL, TORCH, custom.PREFIX):
+        return replace(spec, name=LOCAL + spec.name)  # A hub account that shares a provider's name.
+    return spec
+
+
+def _resolve(name: str) -> ModelSpec:
     for spec in BUILT_IN:
         if name.lower() in (spec.name, spec.location.lower()):
             return spec
@@ -67,7 +92,8 @@ def resolve(name: str) -> ModelSpec:
         return ModelSpec(name=name, location=name)
     if path.is_absolute() or (name and path.is_dir()):
         return ModelSpec(name=str(path.resolve()), location=str(path.resolve()))
+    shown = name.partition("://")[0]  # A URL may hold a password.
     raise InvalidInputError(
-        f"unknown model {name!r}; choose {', '.join(spec.name for spec in BUILT_IN)}, "
-        "a Hugging Face name like intfloat/e5-small-v2, or a folder like ./my-model"
+        f"unknown model {shown!r}; choose {', '.join(spec.name for spec in BUILT_IN)}, "
+        "a Hugging Face name like intfloat/e5-small-v2, a folder like ./my-model, or provider/model"
     )

@@ -1,10 +1,16 @@
 """What Memex asks of an embedding model."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from memex.storage.vector_index import Vector
+
+
+class Embed(Protocol):
+    """Gives a vector for each text, as lists or an array. `query` is false for text that is stored."""
+
+    def __call__(self, texts: Sequence[str], /, *, query: bool) -> Any: ...
 
 
 class Embedder(Protocol):

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from memex.domain.errors import ModelUnavailableError, one_line
+from memex.domain.errors import ModelUnavailableError, ProviderError, one_line
 from memex.domain.results import ChannelReport, Explanation, SearchResult
 from memex.jobs import embedding
-from memex.models.cache import ModelCache
 from memex.models.embedder import Embedder
+from memex.models.kb_models import KbModels
 from memex.search import explaining, selection
 from memex.search.hits import make_hits
 from memex.search.lexical import ExactChannel, KeywordChannel, Lexicon
@@ -36,7 +36,7 @@ class _Meaning:
 
 
 class SearchEngine:
-    def __init__(self, kb_id: str, db: Database, models: ModelCache) -> None:
+    def __init__(self, kb_id: str, db: Database, models: KbModels) -> None:
         self._kb_id, self._db, self._models = kb_id, db, models
 
     def search(self, request: Request) -> SearchResult:
@@ -118,7 +118,7 @@ class SearchEngine:
         except Exception as error:  # Whatever is wrong with a model, words can still answer.
             cause = (
                 str(error)
-                if isinstance(error, ModelUnavailableError)
+                if isinstance(error, ModelUnavailableError | ProviderError)
                 else f"{model} failed ({one_line(error)})"
             )
             return _Meaning(problem=f"keyword-only: {cause}")

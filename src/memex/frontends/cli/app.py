@@ -44,8 +44,15 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
     },
     "Collections": {
         "kb": (
-            "Make, list and delete knowledge bases.",
-            {"create": collections.create_kb, "list": collections.list_kbs, "delete": collections.delete_kb},
+            "Make, list and delete knowledge bases, and set their LLMs and keys.",
+            {
+                "create": collections.create_kb,
+                "list": collections.list_kbs,
+                "delete": collections.delete_kb,
+                "restore": collections.restore_kb,
+                "llm": collections.choose_llm,
+                "key": collections.set_key,
+            },
         ),
     },
     "Run": {"mcp": serve.mcp, "demo": demo.demo},

@@ -1,16 +1,23 @@
 """Commands for knowledge bases."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from memex.domain.errors import InvalidInputError
+from memex.domain.reports import KnowledgeBaseInfo, ModelConfig
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import day, say, table
+from memex.frontends.cli.terminal import day, say, table, text_argument, warn
+
+if TYPE_CHECKING:
+    from memex.api.knowledge_base import KnowledgeBase
 
 _Id = Annotated[str, Argument(help="Up to 64 letters, digits, '.', '_' or '-'.", metavar="ID")]
+BaseUrl = Annotated[str | None, Option("--url", help="A base URL in place of the provider's.", metavar="URL")]
+
+_KEY_BYTES = 16_384
 
 
 def create_kb(
@@ -18,36 +25,117 @@ def create_kb(
     kb_id: _Id,
     name: Annotated[str | None, Option(help="A name to show.", metavar="TEXT")] = None,
     description: Annotated[str | None, Option("--desc", help="What it is for.", metavar="TEXT")] = None,
-    model: Annotated[str | None, Option("--embed", help="Its embedding model.", metavar="MODEL")] = None,
+    model: Annotated[
+        str | None, Option("--embed", help="Its embedding model: local, or provider/model.", metavar="MODEL")
+    ] = None,
+    llm: Annotated[str | None, Option("--llm", help="Its LLM, as provider/model.", metavar="MODEL")] = None,
+    embed_url: Annotated[str | None, Option(help="The embedding model's base URL.", metavar="URL")] = None,
+    llm_url: Annotated[str | None, Option(help="The LLM's base URL.", metavar="URL")] = None,
 ) -> None:
     """Make a knowledge base."""
-    created = cli.memex.create_kb(kb_id, name=name, description=description, model=model)
+    created = cli.memex.create_kb(
+        kb_id, name=name, description=description, model=model, llm=llm, model_url=embed_url, llm_url=llm_url
+    )
+    if not llm:
+        _offer_ollama(created, embedder_too=not model and "model" not in cli.settings.origins)
     cli.show(created.info(), lambda info: say(f"Created {info.id}; use it with --kb {info.id}"))
 
 
 def list_kbs(cli: Session) -> None:
     """List the knowledge bases."""
-    found = cli.memex.list_kbs()
-    rows = [(kb.id, kb.name, kb.model, day(kb.created_at), kb.description or "") for kb in found]
-    header = ("id", "name", "model", "created", "description")
-    cli.show(
-        found,
-        lambda _: table(rows, header) if rows else say("None yet; the first write makes 'default'."),
-        "knowledge_bases",
-    )
+    found, trash = cli.memex.list_kbs(), cli.memex.list_trash()
+    cli.show({"knowledge_bases": found} | ({"trash": trash} if trash else {}), lambda _: _list(found, trash))
 
 
 def delete_kb(
     cli: Session, kb_id: _Id, yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False
 ) -> None:
-    """Erase a knowledge base for good."""
-    if not yes:
-        try:
-            agreed = typer.confirm(f"Erase the knowledge base {kb_id} and all that it holds?", err=True)
-        except typer.Abort:
-            agreed = False
-            print(file=sys.stderr)
-        if not agreed:
-            raise InvalidInputError("nothing was deleted; answer y, or pass --yes")
+    """Erase a knowledge base and its keys for good, or one that is in the trash."""
+    if not (yes or _agrees(f"Erase the knowledge base {kb_id} and all that it holds?")):
+        raise InvalidInputError("nothing was deleted; answer y, or pass --yes")
     cli.memex.delete_kb(kb_id)
     cli.show({"deleted": kb_id}, lambda _: say(f"Deleted {kb_id}"))
+
+
+def restore_kb(
+    cli: Session,
+    kb_id: _Id,
+    new_id: Annotated[str | None, Option("--as", help="Another id to give it.", metavar="NEW_ID")] = None,
+) -> None:
+    """Bring a knowledge base back from the trash."""
+    cli.show(cli.memex.restore_kb(kb_id, new_id=new_id).info(), lambda info: say(f"Restored {info.id}"))
+
+
+def choose_llm(
+    cli: Session,
+    name: Annotated[str | None, Argument(help="As provider/model.", metavar="MODEL")] = None,
+    url: BaseUrl = None,
+    clear: Annotated[bool, Option("--clear", help="Use no LLM.")] = False,
+) -> None:
+    """Show, set or clear this knowledge base's LLM."""
+    if name and clear:
+        raise typer.BadParameter("give a model or --clear, not both")
+    if name or url or clear:
+        cli.kb.use_llm(name, base_url=url)
+    cli.show(cli.kb.info(), lambda info: say(_named(info.llm_config) or "No LLM"))
+
+
+def set_key(
+    cli: Session,
+    provider: Annotated[str, Argument(help="Such as openai or anthropic.", metavar="PROVIDER")],
+    url: BaseUrl = None,
+    clear: Annotated[bool, Option("--clear", help="Remove the stored key.")] = False,
+) -> None:
+    """Store a provider's key for this knowledge base alone, from a prompt or standard input."""
+    kb, key = cli.kb, None
+    if not clear:
+        typed = sys.stdin.isatty()
+        key = typer.prompt("Key", hide_input=True, err=True) if typed else text_argument("-", _KEY_BYTES)
+    address = kb.set_key(provider, key, base_url=url)
+    cli.show(
+        {"kb_id": kb.id, "base_url": address, "stored": not clear},
+        lambda _: say(f"{kb.id} now has {'no' if clear else 'a'} stored key for {address}"),
+    )
+
+
+def _offer_ollama(kb: "KnowledgeBase", embedder_too: bool) -> None:
+    from memex.api.choosing import ollama_offers
+
+    if not (offers := ollama_offers()):
+        return
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        warn(f"Ollama is running; to use it, run: memex kb llm ollama/{offers.llm.model} --kb {kb.id}")
+        return
+    if _agrees(f"Ollama is running. Extract relations with its {offers.llm.model}?"):
+        kb.use_llm(f"ollama/{offers.llm.model}")
+        if not offers.llm.pulled:
+            warn(f"Ollama does not have it yet; run: ollama pull {offers.llm.model}")
+    if embedder_too and offers.embedder.pulled and _agrees(f"Embed with its {offers.embedder.model}?"):
+        kb.use_model(f"ollama/{offers.embedder.model}")
+
+
+def _agrees(question: str) -> bool:
+    try:
+        return typer.confirm(question, err=True)
+    except typer.Abort:
+        print(file=sys.stderr)
+        return False
+
+
+def _named(config: ModelConfig | None) -> str:
+    if not config:
+        return ""
+    return f"{config.provider}/{config.model}" + (f"@{config.base_url}" if config.base_url else "")
+
+
+def _list(found: list[KnowledgeBaseInfo], trash: list[str]) -> None:
+    rows = [
+        (kb.id, kb.name, kb.model, _named(kb.llm_config), day(kb.created_at), kb.description or "")
+        for kb in found
+    ]
+    if rows:
+        table(rows, ("id", "name", "model", "llm", "created", "description"))
+    else:
+        say("None yet; the first write makes 'default'.")
+    if trash:
+        say(f"In the trash: {', '.join(trash)} (see: memex kb restore)", dim=True)

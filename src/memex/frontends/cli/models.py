@@ -7,11 +7,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from memex.frontends.cli.collections import BaseUrl
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.operate import run_jobs
 from memex.frontends.cli.terminal import count, progress_bars, say, table
 
-_NAME_HELP = "A name from 'model ls', a Hugging Face name, or a folder."
+_NAME_HELP = "A name from 'model ls', a Hugging Face name, a folder, or provider/model."
 
 
 def list_models(cli: Session) -> None:
@@ -21,6 +22,9 @@ def list_models(cli: Session) -> None:
         ("*" * (model.name == in_use), model.name, "yes" if model.downloaded else "no", model.description)
         for model in found
     ]
+    rows.append(("", "embeddinggemma", "", "Multilingual; through the sentence-transformers extra or Ollama"))
+    if in_use not in (model.name for model in found):
+        rows.append(("*", in_use, "", ""))
     cli.show({"models": found, "in_use": in_use}, lambda _: table(rows, ("", "name", "downloaded", "")))
 
 
@@ -40,10 +44,11 @@ def use_model(
     cli: Session,
     name: Annotated[str, Argument(help=_NAME_HELP, metavar="NAME")],
     wait: Annotated[bool, Option("--wait", help="Embed here and now, with a progress bar.")] = False,
+    url: BaseUrl = None,
 ) -> None:
     """Switch this knowledge base to a model, and embed everything again in the background."""
     with progress_bars() as progress:
-        cli.kb.use_model(name, wait=False, progress=progress)
+        cli.kb.use_model(name, base_url=url, wait=False, progress=progress)
     if wait:
         run_jobs(cli)
         return

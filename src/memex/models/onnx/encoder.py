@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tokenizers
 
 from memex.models.catalog import ModelSpec
+from memex.models.tokenizing import load_tokenizer
 from memex.storage.vector_index import Vector
 
 # Larger batches fall out of the processor's cache and run slower.
 _BATCH_TOKENS = 384
-# Far more than can fit the model's window; it spares the tokenizer the rest.
-_CHARACTERS_A_TOKEN = 16
 
 
 def open_session(model: Path) -> Any:
@@ -35,10 +33,9 @@ class Encoder:
     def __init__(self, folder: Path, spec: ModelSpec, threads: int) -> None:
         self._description = json.loads((folder / "encoder.json").read_text("utf-8"))
         self._threads = threads
-        tokenizer = tokenizers.Tokenizer.from_file(folder / "tokenizer.json")
-        tokenizer.padding = None
-        tokenizer.truncation = tokenizers.Truncation(max_length=self._description["max_tokens"])
-        self._tokenizer = tokenizer.compile()
+        self._tokens = load_tokenizer(
+            folder / "tokenizer.json", self._description["max_tokens"], special_tokens=True
+        )
         self._session = open_session(folder / "model.onnx")
         self._inputs = [entry.name for entry in self._session.get_inputs()]
         if spec.floor is not None and spec.unrelated is not None:
@@ -61,9 +58,6 @@ class Encoder:
         finally:
             pool.shutdown(cancel_futures=True)  # So that Ctrl-C waits for one batch, not for all.
         return vectors[np.argsort(longest_first)]
-
-    def _tokens(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text[: self._description["max_tokens"] * _CHARACTERS_A_TOKEN]).ids)
 
     def _run(self, batch: list[list[int]]) -> Vector:
         ids = np.zeros((len(batch), max(map(len, batch))), np.int64)

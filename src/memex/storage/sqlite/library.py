@@ -1,8 +1,14 @@
 """A folder of knowledge bases: `kb/ID.db` for each, and `control.db` for what spans them."""
 
+import os
+import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
+
+import apsw
 
 from memex.domain import times
 from memex.domain.errors import InvalidInputError, NotFoundError, StorageError
@@ -14,6 +20,13 @@ from memex.storage.sqlite import migrations
 from memex.storage.sqlite.database import SqliteDatabase
 
 FirstRows = Callable[[Transaction], None]
+
+
+class Move(NamedTuple):
+    """The locations of a knowledge base before and after."""
+
+    origin: str
+    destination: str
 
 
 class SqliteLibrary:
@@ -37,12 +50,23 @@ class SqliteLibrary:
     def require(self, kb_id: str) -> str:
         if known := self.find(kb_id):
             return known
+        if self._in_trash(kb_id):
+            raise NotFoundError(
+                f"knowledge base {kb_id!r} is in the trash; bring it back with: memex kb restore {kb_id}"
+            )
         if (self._folder / "control.db").exists():
             with self._control() as control:
                 events = audit.events(control, kb_id.lower())
             if events and events[-1].action == "delete":
                 raise NotFoundError(f"knowledge base {kb_id!r} was deleted at {times.rfc3339(events[-1].at)}")
         raise NotFoundError(f"there is no knowledge base {kb_id!r}; make it with: memex kb create {kb_id}")
+
+    def location(self, kb_id: str) -> str:
+        """Tells this knowledge base from any of the same id in another folder, or in the trash."""
+        return _location(self._path(kb_id))
+
+    def trashed_ids(self) -> list[str]:
+        return sorted({path.stem for path in self._in_trash()})
 
     def open(self, kb_id: str, first_rows: FirstRows) -> Database:
         with self._file_errors():
@@ -58,13 +82,60 @@ class SqliteLibrary:
             audit.record(control, actor, "create", kb_id.lower())
         return True
 
-    def delete(self, kb_id: str, actor: Actor) -> None:
+    def delete(self, kb_id: str, actor: Actor) -> list[str]:
+        """Erase the knowledge base, or else those of this id in the trash. Returns where they lay."""
+        trashed = [] if self.find(kb_id) else self._in_trash(kb_id)
+        paths = trashed or [self._path(self.require(kb_id))]
+        with self._control() as control:
+            for path in paths:
+                _unlink(path)
+                for backup in migrations.backups_of(path):
+                    backup.unlink(missing_ok=True)
+            for path in trashed:
+                shutil.rmtree(path.parent)
+            audit.record(control, actor, "delete", kb_id.lower())
+        return list(map(_location, paths))
+
+    def trash(self, kb_id: str, actor: Actor) -> Move:
+        """It is copied, since renaming the file would part it from the commits that are still in its log."""
         path = self._path(self.require(kb_id))
         with self._control() as control:
-            journals = [path.with_name(path.name + suffix) for suffix in ("-wal", "-shm")]
-            for file in (path, *journals, *migrations.backups_of(path)):
-                file.unlink(missing_ok=True)
-            audit.record(control, actor, "delete", kb_id.lower())
+            target = self._folder / "trash" / str(time.time_ns()) / path.name
+            with closing(SqliteDatabase(path, migrations.KNOWLEDGE_BASE)) as db, db.write():
+                _copy(path, target)
+                if os.name == "posix":  # A writer that waits for this lock then finds the file gone.
+                    _unlink(path)
+            try:
+                _unlink(path)
+            except OSError:  # Windows, while another process has it open.
+                shutil.rmtree(target.parent)
+                raise
+            _move_backups(path, target)
+            audit.record(control, actor, "trash", kb_id.lower())
+        return Move(_location(path), _location(target))
+
+    def restore(self, kb_id: str, new_id: str | None, actor: Actor) -> Move:
+        """Bring back the one of this id that was trashed last."""
+        with self._control() as control:
+            if not (trashed := self._in_trash(kb_id)):
+                raise NotFoundError(f"there is no knowledge base {kb_id!r} in the trash; see: memex kb list")
+            source, new_id = trashed[-1], new_id or trashed[-1].stem
+            if taken := self.find(new_id):
+                raise InvalidInputError(
+                    f"the knowledge base {taken!r} already exists; run: memex kb restore {kb_id} --as NEW_ID"
+                )
+            path = self._path(new_id)
+            _unlink(path)  # A log that another file left would be played into this one.
+            source.rename(path)
+            _move_backups(source, path)
+            shutil.rmtree(source.parent)
+            audit.record(control, actor, "restore", new_id.lower())
+        return Move(_location(source), _location(path))
+
+    def _in_trash(self, kb_id: str | None = None) -> list[Path]:
+        """Oldest first."""
+        paths = sorted(self._folder.glob("trash/*/*.db"))
+        return [path for path in paths if kb_id is None or path.stem.lower() == kb_id.lower()]
 
     def _path(self, kb_id: str) -> Path:
         return self._folder / "kb" / f"{kb_id}.db"
@@ -84,3 +155,36 @@ class SqliteLibrary:
             yield
         except OSError as error:
             raise StorageError(f"cannot use {error.filename or self._folder}: {error.strerror}") from error
+
+
+def _location(path: Path) -> str:
+    return str(path.parent.resolve() / path.name)
+
+
+def _unlink(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+
+def _copy(path: Path, target: Path) -> None:
+    """The copy appears whole, in a folder of its own, or not at all."""
+    for folder in (target.parent.parent, target.parent):
+        folder.mkdir(mode=0o700, exist_ok=True)
+    partial = target.with_suffix(".partial")
+    try:
+        partial.touch(mode=0o600)
+        with closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READONLY)) as reader:
+            reader.execute("VACUUM INTO ?", (str(partial),))
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.rename(target)
+    except BaseException:
+        shutil.rmtree(target.parent)
+        raise
+
+
+def _move_backups(path: Path, target: Path) -> None:
+    for backup in migrations.backups_of(path):
+        folder = target.parent / backup.parent.name
+        folder.mkdir(mode=0o700, exist_ok=True)
+        backup.rename(folder / (target.name + backup.name.removeprefix(path.name)))

@@ -1,0 +1,59 @@
+"""Choosing a knowledge base's LLM, and giving it keys."""
+
+from typing import NamedTuple
+
+from memex.api.context import Context
+from memex.domain.errors import InvalidInputError
+from memex.domain.vocabulary import choose
+from memex.models import naming
+from memex.models.providers import services
+from memex.storage import audit, properties
+
+
+class Offer(NamedTuple):
+    model: str
+    pulled: bool
+
+
+class OllamaOffers(NamedTuple):
+    llm: Offer
+    embedder: Offer
+
+
+def ollama_offers() -> OllamaOffers | None:
+    """What a running Ollama could do for a new knowledge base. None if there is none."""
+    from memex.models.providers.discovery import ollama_models
+
+    if (pulled := ollama_models()) is None:
+        return None
+    return OllamaOffers(*(Offer(model, model in pulled) for model in ("llama3.2", "nomic-embed-text")))
+
+
+def use_llm(context: Context, name: str | None, base_url: str | None) -> None:
+    llm = llm_name(name, base_url)
+    with context.db.write() as tx:
+        properties.put(tx, llm=llm)
+        audit.record(tx, context.actor("user"), "use llm", llm or "none")
+
+
+def llm_name(name: str | None, base_url: str | None) -> str | None:
+    if base_url and not name:
+        raise InvalidInputError("a base URL needs an LLM, such as openai/MODEL")
+    return naming.llm(name, base_url).name if name else None
+
+
+def set_key(context: Context, provider: str, key: str | None, base_url: str | None) -> str:
+    provider = choose("provider", provider, tuple(services.PROVIDERS))
+    if not base_url:
+        with context.db.read() as tx:
+            values = properties.get_all(tx)
+        remotes = [services.parse(values.get(role, "")) for role in ("model", "llm")]
+        in_use = {remote.url for remote in remotes if remote and remote.provider == provider}
+        if len(in_use) > 1:
+            raise InvalidInputError(
+                f"{provider} is in use at {' and '.join(sorted(in_use))}; give the key's base URL"
+            )
+        base_url = next(iter(in_use), None)
+    url = services.url_of(provider, base_url)
+    context.models.set_key(provider, url, key and key.strip())
+    return url

@@ -1,0 +1,58 @@
+"""An embedder made of a function whose vectors cannot be taken on trust."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from memex.domain.errors import MemexError, ProviderError, one_line
+from memex.models import calibration
+from memex.models.embedder import Embed
+from memex.storage.measurements import Measurement
+from memex.storage.vector_index import Vector
+
+
+class CheckedEmbedder:
+    def __init__(self, name: str, embed: Embed, measurement: Measurement) -> None:
+        self._name, self._embed = name, embed
+        self._width, self.floor, self.unrelated = measurement
+
+    def embed_passages(self, texts: Sequence[str]) -> Vector:
+        return _unit_vectors(self._name, self._embed, texts, False, self._width)
+
+    def embed_query(self, text: str) -> Vector:
+        vector: Vector = _unit_vectors(self._name, self._embed, [text], True, self._width)[0]
+        return vector
+
+
+def measure(name: str, embed: Embed) -> Measurement:
+    """Statements go first: they may take as long as a model needs to start, and queries may not."""
+    statements = _unit_vectors(name, embed, calibration.STATEMENTS, False, None)
+    questions = _unit_vectors(name, embed, calibration.QUESTIONS, True, statements.shape[1])
+    return Measurement(statements.shape[1], *calibration.floors(questions, statements))
+
+
+def _unit_vectors(name: str, embed: Embed, texts: Sequence[str], query: bool, width: int | None) -> Vector:
+    try:
+        answer = embed(list(texts), query=query)
+    except MemexError:
+        raise
+    except Exception as error:
+        raise ProviderError(f"{name} failed ({type(error).__name__}: {one_line(error)})") from error
+    try:
+        vectors = np.asarray(answer, np.float64)
+    except (ValueError, TypeError, OverflowError):
+        raise ProviderError(f"{name} sent vectors that are not numbers, or of several widths") from None
+    if vectors.ndim != 2 or len(vectors) != len(texts):
+        raise ProviderError(f"{name} did not send one vector for each text")
+    with np.errstate(over="ignore"):
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    if not (np.isfinite(lengths) & (lengths > 0)).all():
+        raise ProviderError(f"{name} sent a vector that is zero or not finite")
+    if width and vectors.shape[1] != width:
+        raise ProviderError(
+            f"{name} now sends {vectors.shape[1]} dimensions, not {width}; "
+            f"to embed everything again, run: memex model use {name}",
+            permanent=True,
+        )
+    unit: Vector = (vectors / lengths).astype(np.float32)
+    return unit

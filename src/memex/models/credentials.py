@@ -1,0 +1,69 @@
+"""The file of stored keys. Each belongs to one knowledge base, one provider and one base URL."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from memex.domain.errors import StorageError
+
+_Keys = dict[str, dict[str, str]]
+
+
+class Credentials:
+    """An `owner` is where a knowledge base lies, since two folders can each have one of the same id."""
+
+    def __init__(self, home: Path) -> None:
+        self._path = home / "credentials.json"
+
+    def get(self, owner: str, provider: str, url: str) -> str | None:
+        return self._read().get(owner, {}).get(f"{provider} {url}")
+
+    def put(self, owner: str, provider: str, url: str, key: str | None) -> None:
+        """None removes the key."""
+        with self._edited() as keys:
+            keys.setdefault(owner, {}).pop(f"{provider} {url}", None)
+            if key:
+                keys[owner][f"{provider} {url}"] = key
+
+    def move(self, owner: str, heir: str) -> None:
+        """The heir is left with the owner's keys and no others."""
+        if {owner, heir} & self._read().keys():
+            with self._edited() as keys:
+                keys[heir] = keys.pop(owner, {})
+
+    def drop(self, owner: str) -> None:
+        if owner in self._read():
+            with self._edited() as keys:
+                keys.pop(owner, None)
+
+    def _read(self) -> _Keys:
+        try:
+            return {owner: dict(keys) for owner, keys in json.loads(self._path.read_bytes()).items()}
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except OSError as error:
+            raise StorageError(f"cannot read {self._path}: {error.strerror}") from None
+        except (ValueError, TypeError, AttributeError):
+            raise StorageError(f"{self._path} is damaged; delete it and store the keys again") from None
+
+    @contextmanager
+    def _edited(self) -> Iterator[_Keys]:
+        from filelock import FileLock
+
+        partial = self._path.with_suffix(".partial")
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with FileLock(self._path.with_suffix(".lock")):
+                keys = self._read()
+                yield keys
+                partial.unlink(missing_ok=True)
+                partial.touch(mode=0o600, exist_ok=False)
+                with partial.open("w", encoding="utf-8") as file:
+                    json.dump({owner: held for owner, held in keys.items() if held}, file, indent=2)
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(self._path)
+        except OSError as error:
+            raise StorageError(f"cannot write {self._path}: {error.strerror}") from None

@@ -1,0 +1,100 @@
+"""The models of one knowledge base, wherever they run."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from memex.domain.errors import InvalidInputError, ModelUnavailableError
+from memex.domain.records import Progress, no_progress
+from memex.domain.reports import ModelInfo, ModelState
+from memex.domain.settings import Settings
+from memex.models import custom, naming
+from memex.models.cache import SWITCHED_OFF, ModelCache
+from memex.models.chat import ChatModel
+from memex.models.credentials import Credentials
+from memex.models.embedder import Embed, Embedder
+from memex.models.providers import services
+from memex.models.providers.services import Remote
+from memex.storage import measurements
+from memex.storage.database import Database
+
+if TYPE_CHECKING:
+    from memex.models.providers.endpoint import Endpoint
+
+
+class KbModels:
+    def __init__(self, db: Database, location: str, settings: Settings) -> None:
+        """`location` is where the knowledge base lies, which is what its keys are filed under."""
+        self._db, self._location, self._settings = db, location, settings
+        self._cache = ModelCache(settings)
+        self._credentials = Credentials(settings.home)
+        self._chats: dict[str, ChatModel] = {}
+        self.disabled = self._cache.disabled
+
+    def is_local(self, name: str) -> bool:
+        """True if Memex runs the model itself, so that a call costs no money and waits for no server."""
+        return naming.is_local(name)
+
+    def state(self, name: str) -> ModelState:
+        return self._cache.state(name) if self.disabled or self.is_local(name) else "ready"
+
+    def pull(self, name: str, progress: Progress = no_progress) -> ModelInfo:
+        """Make sure that an embedder works: download a local one, and measure any other afresh."""
+        name = naming.embedder(name)
+        if self.is_local(name):
+            return self._cache.pull(name, progress)
+        from memex.models.checked import measure
+
+        measurement = measure(name, self._embed_function(name))
+        with self._db.write() as tx:
+            measurements.put(tx, name, measurement)
+        return naming.describe(name)
+
+    def load(self, name: str) -> Embedder:
+        """It never downloads, and calls a provider only before the model's first vectors."""
+        if self.is_local(name):
+            return self._cache.load(name)
+        from memex.models.checked import CheckedEmbedder, measure
+
+        embed = self._embed_function(name)
+        with self._db.read() as tx:
+            measurement = measurements.get(tx, name)
+        if not measurement:
+            fresh = measure(name, embed)
+            with self._db.write() as tx:  # Another process may have been first, and stored vectors since.
+                measurement = measurements.get(tx, name) or fresh
+                measurements.put(tx, name, measurement)
+        return CheckedEmbedder(name, embed, measurement)
+
+    def chat(self, name: str) -> ChatModel:
+        if name not in self._chats:
+            from memex.models.providers.chat import connect
+
+            self._chats[name] = connect(self._endpoint(naming.llm(name)))
+        return self._chats[name]
+
+    def set_key(self, provider: str, url: str, key: str | None) -> None:
+        from memex.models.providers.keys import is_sendable
+
+        if key is not None and not (is_sendable(key) or (provider == "vertex" and key.startswith("{"))):
+            raise InvalidInputError("a key is one line of ASCII without spaces, and cannot be empty")
+        self._credentials.put(self._location, provider, url, key)
+
+    def _embed_function(self, name: str) -> Embed:
+        if self.disabled:
+            raise ModelUnavailableError(SWITCHED_OFF)
+        if remote := services.parse(name):
+            from memex.models.providers.embedding import RemoteVectors
+
+            return RemoteVectors(self._endpoint(remote))
+        return custom.find(name.removeprefix(custom.PREFIX))
+
+    def _endpoint(self, remote: Remote) -> "Endpoint":
+        from memex.models.providers.endpoint import Endpoint
+
+        return Endpoint(remote, self._settings, partial(self._stored_key, remote))
+
+    def _stored_key(self, remote: Remote) -> str | None:
+        """Read for every call, so that a running server sees a new key."""
+        if not self._db.is_current():  # The keys at its location are now another's.
+            return None
+        return self._credentials.get(self._location, remote.provider, remote.url)

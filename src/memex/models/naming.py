@@ -1,0 +1,53 @@
+"""From what a person calls a model to the one name under which a knowledge base keeps it."""
+
+from memex.domain.errors import InvalidInputError
+from memex.domain.reports import ModelConfig, ModelInfo
+from memex.models import catalog, custom
+from memex.models.extras import is_installed
+from memex.models.providers import services
+from memex.models.providers.services import PROVIDERS, Remote
+
+
+def embedder(name: str, base_url: str | None = None) -> str:
+    if name.lower() in ("embeddinggemma", "local/embeddinggemma"):
+        in_process = "/" in name or (is_installed("sentence_transformers") and not base_url)
+        name = f"{catalog.TORCH}google/embeddinggemma-300m" if in_process else "ollama/embeddinggemma"
+    if remote := services.parse(name, base_url):
+        if not PROVIDERS[remote.provider].embeds:
+            raise InvalidInputError(f"{remote.provider} has no embedding models; it can only be the LLM")
+        return remote.name
+    if base_url:
+        raise InvalidInputError("a base URL needs a provider's model, such as openai/MODEL or ollama/MODEL")
+    if name.startswith(custom.PREFIX):
+        return custom.PREFIX + custom.check_name(name.removeprefix(custom.PREFIX))
+    return catalog.resolve(name).name
+
+
+def llm(name: str, base_url: str | None = None) -> Remote:
+    if remote := services.parse(name, base_url):
+        return remote
+    raise InvalidInputError(
+        f"an LLM is named provider/model, like ollama/llama3.2; the providers are {', '.join(PROVIDERS)}"
+    )
+
+
+def is_local(name: str) -> bool:
+    return not (services.parse(name) or name.startswith(custom.PREFIX))
+
+
+def config(name: str, dim: int | None = None) -> ModelConfig:
+    if remote := services.parse(name):
+        return ModelConfig(provider=remote.provider, model=remote.model, base_url=remote.base_url, dim=dim)
+    provider, _, model = name.partition("/")
+    if f"{provider}/" not in (catalog.LOCAL, catalog.TORCH, custom.PREFIX):
+        provider, model = "local", name
+    return ModelConfig(provider=provider, model=model, dim=dim)
+
+
+def describe(name: str) -> ModelInfo:
+    """For a model that is not local, and so has nothing to download."""
+    remote = services.parse(name)
+    description = f"Served by {remote.provider}" if remote else "A registered embedder"
+    return ModelInfo(
+        name=name, repository=remote.url if remote else "", description=description, downloaded=True
+    )

@@ -1,0 +1,36 @@
+"""Which credential, if any, may go to an address."""
+
+import os
+import re
+
+from memex.domain.errors import ProviderError
+from memex.models.providers import services
+from memex.models.providers.services import PROVIDERS, Remote
+
+_VERTEX = re.compile(r"https://(?:[a-z0-9-]+-)?aiplatform\.googleapis\.com/.*")
+
+
+def is_sendable(key: str) -> bool:
+    return bool(re.fullmatch(r"[!-~]+", key))
+
+
+def find(remote: Remote, stored: str | None, timeout: float) -> str | None:
+    """`stored` is the key that was stored for this very address. The environment's go only to their own."""
+    if remote.provider == "vertex" and (stored.startswith("{") if stored else _VERTEX.fullmatch(remote.url)):
+        from memex.models.providers import google_tokens
+
+        return google_tokens.access_token(stored, timeout)
+    variable = PROVIDERS[remote.provider].key_variable
+    if stored or not variable or remote.url != services.own_url(remote.provider):
+        return stored
+    key = os.environ.get(variable, "").strip()
+    if not is_sendable(key):
+        raise ProviderError(
+            f"{remote.provider} needs a key; set {variable}, or run: {command_to_store(remote)}",
+            permanent=True,
+        )
+    return key
+
+
+def command_to_store(remote: Remote) -> str:
+    return f"memex kb key {remote.provider}" + (f" --url {remote.base_url}" if remote.base_url else "")

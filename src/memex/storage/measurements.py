@@ -1,0 +1,35 @@
+"""What was measured of an embedder that is costly to ask, so that no later process has to ask again."""
+
+import json
+from typing import NamedTuple
+
+from memex.storage import properties
+from memex.storage.database import Transaction
+
+_BYTES_A_DIMENSION = 2
+
+
+class Measurement(NamedTuple):
+    width: int
+    floor: float
+    unrelated: float
+
+
+def get(tx: Transaction, model: str) -> Measurement | None:
+    stored = properties.get_all(tx).get(f"measurement {model}")
+    return Measurement(*json.loads(stored)) if stored else None
+
+
+def put(tx: Transaction, model: str, measurement: Measurement) -> None:
+    """Vectors of another width came from another model under this name, so they go."""
+    if stored_width(tx, model) not in (None, measurement.width):
+        tx.run("DELETE FROM vectors WHERE model = :model", model=model)
+        properties.advance(tx, "vector_generation", 1)
+    properties.put(tx, **{f"measurement {model}": json.dumps(measurement)})
+
+
+def stored_width(tx: Transaction, model: str) -> int | None:
+    size = tx.value(
+        "SELECT length(vector) FROM vectors WHERE model = :model AND vector IS NOT NULL LIMIT 1", model=model
+    )
+    return size // _BYTES_A_DIMENSION if size else None

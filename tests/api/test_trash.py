@@ -1,0 +1,70 @@
+import os
+
+import pytest
+
+import memex
+from tests.helpers import files_holding, found, run, run_json, sql, start_python
+
+pytestmark = pytest.mark.usefixtures("no_model")
+
+
+def test_a_trashed_knowledge_base_comes_back_whole(mx, data):
+    kb = mx.create_kb("Work", description="The day job")
+    kb.store("The cache lives in Redis")
+    before = kb.info()
+    (data / "kb" / "backups").mkdir()
+    (data / "kb" / "backups" / "Work.db@format-1-1").touch()
+    mx.delete_kb("work", trash=True)
+    assert run_json("kb", "list") == {"knowledge_bases": [], "trash": ["Work"]}
+    assert [path.name for path in (data / "kb").rglob("*")] == ["backups"]
+    with pytest.raises(memex.NotFoundError, match="memex kb restore work"):
+        mx.kb("work")
+    assert run("kb", "restore", "work").stdout == "Restored Work\n"
+    assert (mx.kb("work").info(), found(mx.kb("work"), "redis")) == (before, ["The cache lives in Redis"])
+    assert (data / "kb" / "backups" / "Work.db@format-1-1").exists()
+    assert os.name != "posix" or (data / "kb" / "Work.db").stat().st_mode & 0o777 == 0o600
+    with pytest.raises(memex.NotFoundError, match="in the trash"):
+        mx.restore_kb("work")
+
+
+def test_neither_trashing_nor_restoring_overwrites(mx):
+    for text in ("old kelp", "new kelp"):
+        mx.kb().store(text)
+        mx.delete_kb("default", trash=True)
+    assert found(mx.restore_kb("default"), "kelp") == ["new kelp"]
+    with pytest.raises(memex.InvalidInputError, match="--as NEW_ID"):
+        mx.restore_kb("default")
+    assert found(mx.restore_kb("default", new_id="older"), "kelp") == ["old kelp"]
+
+
+def test_only_erasing_reaches_into_the_trash(mx, data):
+    mx.create_kb("work").store("kelp forest")
+    mx.delete_kb("work", trash=True)
+    with pytest.raises(memex.NotFoundError):
+        mx.delete_kb("work", trash=True)
+    assert files_holding(data, "kelp") == ["work.db"]
+    assert run("kb", "delete", "work", stdin=b"y\n").returncode == 0
+    assert (files_holding(data, "kelp"), mx.list_trash()) == ([], [])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows refuses to remove a file that is open")
+def test_every_write_that_another_process_was_promised_is_kept(mx, data):
+    mx.create_kb("work")
+    writer = start_python("""
+import itertools, memex, time
+kb = memex.open().kb("work")
+for n in itertools.count():
+    try:
+        kb.store(f"note {n}")
+    except memex.NotFoundError:
+        break
+    print(n, flush=True)
+    time.sleep(0.005)
+""")
+    first = [writer.stdout.readline() for _ in range(20)]
+    mx.delete_kb("work", trash=True)
+    restored = mx.restore_kb("work")
+    restored.store("afterwards")
+    promised = len(first + writer.stdout.readlines())
+    assert (writer.communicate()[1], restored.status().sources) == ("", promised + 1)
+    assert sql(data / "kb" / "work.db", "PRAGMA integrity_check") == [("ok",)]
