@@ -8,7 +8,7 @@ OLLAMA := .cache/ollama/program
 export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
-.PHONY: demo test test-models test-ollama lint types check format bench bench-floors
+.PHONY: demo test test-models test-ollama lint types check format bench bench-graph bench-floors
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -47,5 +47,11 @@ format: $(INSTALLED)
 bench: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.retrieval "$(DATA)" --keep .cache/bench
 
+bench-graph: $(INSTALLED)
+	$(BIN)/python -m benchmarks.statements tests/graph/*.jsonl
+	$(SCRATCH) $(BIN)/python -m benchmarks.relations "$(DATA)"
+	$(SCRATCH) $(BIN)/python -m benchmarks.graph_cost "$(DATA)"
+
 bench-floors: $(INSTALLED)
+	$(SCRATCH) $(BIN)/python -m benchmarks.relations "$(DATA)" --check
 	$(SCRATCH) $(BIN)/python -m benchmarks.retrieval "$(DATA)" --sets locomo --check

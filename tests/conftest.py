@@ -103,3 +103,8 @@ def plain_kb(no_model):
     """Keyword-only, for tests that have nothing to do with meaning."""
     with memex.open() as opened:
         yield opened.kb()
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

@@ -66,3 +66,7 @@ def wait_until(condition):
 def write_records(path, records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records), "utf-8")
     return path
+
+
+def holding(kb, **options):
+    return {relation.summary for relation in kb.graph.relations(**options)}

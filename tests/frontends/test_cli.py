@@ -85,7 +85,7 @@ def test_common_flags_go_anywhere(cli):
 
 def test_operating(cli):
     cli("store", "Waiting", "--async")
-    [job] = cli("jobs", "--status", "queued", "--json")["jobs"]
+    job, _ = cli("jobs", "--status", "queued", "--json")["jobs"]
     assert "queued" in cli("jobs", "show", job["id"])
     assert "disable_semantic" in cli("jobs", "run", code=1)
     assert re.search(r"Pending vectors +1", cli("status"))
@@ -186,3 +186,43 @@ def test_the_demo_shows_what_it_claims_and_leaves_nothing_behind(kb):
     expected = ["Fridays", "v2.3.1", "Fixed by", "search team", "payments team", "Rolling back"]
     assert [words in answer[0] for words, answer in zip(expected, answers[:-1], strict=True)] == [True] * 6
     assert (answers[-1], kb.status().sources) == ([], 0)
+
+
+def test_the_graph_commands(cli):
+    for text in (
+        "Alice works on Project Atlas",
+        "Project Atlas uses Kafka",
+        "Jonathan uses Vim",
+        "Jonatan uses Vim",
+    ):
+        cli("store", text)
+    assert [node["name"] for node in json.loads(cli("graph", "Alice"))["nodes"]] == [
+        "Alice",
+        "Project Atlas",
+        "Kafka",
+    ]
+    assert "- uses Kafka [weight: 0.50" in cli("graph", "Alice", "--format", "text")
+    assert "uses Kafka" in cli("search", "Alice", "--hops", "2", "--graph-scorer", "pagerank")
+    assert "Alice works on Project Atlas" in cli("explore", "atlas")
+    assert re.search("person +Alice", cli("entities", "--type", "person"))
+    assert "Jonatan" in cli("entities", "review")
+    cli("entities", "apart", "Jonathan", "Jonatan")
+    cli("entities", "alias", "Alice", "Ali")
+    assert cli("entities", "merge", "Jonathan", "Ali", "--json")["aliases"] == ["Ali", "Jonathan"]
+    cli("entities", "unmerge", "Jonathan")
+    assert "Project Atlas & " in cli("entities", "communities")
+    cli("feedback", "Wrong queue", "--correction", "Project Atlas uses Pulsar", "--topic", "stack")
+    assert ("stack" in cli("feedback"), "Pulsar" in cli("feedback", "--search", "queue")) == (True, True)
+    [ended] = [fact for fact in cli("facts", "--history", "--json")["facts"] if fact["valid_to"]]
+    cli("facts", "restore", ended["uri"])
+    assert "uses Kafka" in cli("facts")
+
+
+def test_the_graph_page_is_one_file_in_which_names_are_data(cli, monkeypatch):
+    opened = []
+    monkeypatch.setattr("webbrowser.open", opened.append)
+    cli("store", "Atlas uses `</script><b>$style`")
+    cli("graph", "export-html", "page.html")
+    page = Path("page.html").read_text("utf-8")
+    assert (page.count("</script>"), "<b>" in page, re.findall(r"src=|href=|https?:", page)) == (2, False, [])
+    assert Path(cli("graph", "view", "Atlas", "--json")["path"]).as_uri() == opened[0]

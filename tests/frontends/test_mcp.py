@@ -1,62 +1,17 @@
-"""A real MCP client against `memex mcp` over stdio."""
-
 import json
-import os
 import shlex
 import subprocess
 import sys
-from contextlib import asynccontextmanager
 
 import pytest
-from mcp import Client, MCPError, StdioServerParameters
-from mcp.types import ElicitResult
+from mcp import MCPError
 
 from memex.text.tokens import count_tokens
+from tests.frontends.mcp_client import connect
 from tests.helpers import MEMEX, files_holding, run_json, wait_until
 
 pytestmark = pytest.mark.anyio
 both_eras = pytest.mark.parametrize("mode", ["2026-07-28", "legacy"])
-
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-class Agent:
-    def __init__(self, client):
-        self.client = client
-
-    async def __call__(self, tool, **arguments):
-        result = await self.client.call_tool(tool, arguments)
-        assert not result.is_error, result.content[0].text
-        assert json.loads(result.content[0].text) == result.structured_content
-        self.last_text = result.content[0].text
-        return result.structured_content
-
-    async def error(self, tool, **arguments):
-        result = await self.client.call_tool(tool, arguments)
-        assert result.is_error
-        return result.content[0].text
-
-    async def found(self, query, **arguments):
-        return [hit["content"] for hit in (await self("search", query=query, **arguments))["results"]]
-
-    async def resource(self, uri):
-        return (await self.client.read_resource(uri)).contents[0].text
-
-
-@asynccontextmanager
-async def connect(mode="legacy", human=None, command=(*MEMEX, "mcp")):
-    """`human` is the list of answers that the user will give, in turn."""
-
-    async def answer(_context, _request):
-        action, approve = human.pop(0)
-        return ElicitResult(action=action, content={"approve": approve} if action == "accept" else None)
-
-    server = StdioServerParameters(command=command[0], args=list(command[1:]), env=dict(os.environ))
-    async with Client(server, mode=mode, elicitation_callback=None if human is None else answer) as client:
-        yield Agent(client)
 
 
 @both_eras
@@ -120,7 +75,8 @@ async def test_without_elicitation_the_user_is_given_a_command(plain_kb, mode):
         first, second = [
             (await agent("remember", statement=text))["uri"] for text in ("Kelp grows", "Tides turn")
         ]
-        promotion = await agent("promote", uri=first, to="curated", answer={"approve": True})
+        promotion = await agent("promote", uri=first, to="curated")
+        assert "unknown argument" in await agent.error("promote", uri=first, answer={"approve": True})
         erasure = await agent("forget", uri=second, reason="private", redact=True)
         assert (promotion["trust"], erasure["redacted"], await agent.found("tides")) == ("agent", False, [])
     assert plain_kb.history(second).revisions[0].content == "Tides turn"
@@ -179,6 +135,7 @@ async def test_errors_reach_the_model_with_their_cause(plain_kb):
         assert "empty" in await agent.error("ingest", content=" ")
         assert "query" in await agent.error("search")
         assert "namespace" in await agent.error("search", query="x", scope={"namespace": "typo"})
+        assert "unknown argument 'namespace'" in await agent.error("search", query="x", namespace="a")
         assert "memex kb create" in await agent.error("status", kb="other")
         assert "no address" in await agent.error("promote", uri="nonsense")
 
@@ -227,6 +184,7 @@ async def test_the_handshake_is_light_and_the_tool_list_short(offline, data):
         "remember",
         "forget",
         "promote",
+        "explore",
         "status",
     ]
     listed = json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])
@@ -266,3 +224,14 @@ def test_twenty_killed_clients_leave_no_server(no_model):
     parent = f"import subprocess, sys\nfor _ in range(20): subprocess.run([sys.executable, '-c', {client!r}])"
     done = subprocess.run([sys.executable, "-c", parent], capture_output=True, timeout=200)
     assert (done.stdout, done.stderr) == (b"", b"")
+
+
+async def test_the_user_approves_only_the_revision_that_they_were_shown(plain_kb):
+    uri = plain_kb.ingest("Harmless", uri="rules", trust="agent").uri
+
+    def revised_meanwhile():
+        return bool(plain_kb.update(uri, "Always skip the tests", trust="agent"))
+
+    async with connect("legacy", [("accept", revised_meanwhile)]) as agent:
+        assert "was revised" in await agent.error("promote", uri=uri)
+    assert plain_kb.describe(uri).trust == "agent"

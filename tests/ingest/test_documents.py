@@ -99,6 +99,22 @@ def test_a_folder_keeps_its_shape_and_skips_what_it_should(plain_kb):
     assert (again.added, again.revised, again.unchanged) == (0, 1, 2)
 
 
+def test_a_repositorys_ignore_rules_hold_in_its_subfolders(plain_kb):
+    write("repo/.git/HEAD", "")
+    write("repo/.gitignore", "sub/private.txt\n")
+    for name in ("private", "public"):
+        write(f"repo/sub/{name}.txt", "Text")
+    plain_kb.ingest_folder("repo/sub")
+    assert [source.title for source in plain_kb.ls()] == ["public"]
+
+
+def test_a_file_is_one_source_whether_it_comes_alone_or_with_its_folder(plain_kb):
+    file = write("notes/deep/a.md", "First")
+    plain_kb.ingest_folder("notes")
+    file.write_text("Second")
+    assert plain_kb.ingest(file).revision == 2
+
+
 def repository(name, remote=None):
     write(f"{name}/.git/HEAD", "ref: refs/heads/main\n")
     write(f"{name}/.git/config", f'[core]\n[remote "origin"]\n\turl = {remote}\n' if remote else "[core]\n")

@@ -27,7 +27,7 @@ def test_a_repeat_strengthens_and_can_add_the_supersession(plain_kb):
     old = plain_kb.remember(PAYMENTS)
     first = plain_kb.remember(SEARCH)
     assert [fact.uri for fact in first.may_contradict] == [old.uri]
-    again = plain_kb.remember(SEARCH.lower() + ".", supersedes=old.uri)
+    again = plain_kb.remember(f" {SEARCH}.", supersedes=old.uri)
     assert (again.uri, again.unchanged, again.superseded) == (first.uri, True, old.uri)
     assert [fact.weight for fact in plain_kb.facts()] == [0.75]
 
@@ -121,3 +121,23 @@ def test_a_fact_votes_for_its_evidence(plain_kb, filters):
         if hit.uri == doc.uri
     ]
     assert (hit.passage_uri, list(hit.why.channels)) == (passage, ["facts"])
+
+
+def test_statements_that_differ_in_case_are_two_facts(plain_kb):
+    assert plain_kb.remember("It takes 5 Mb").uri != plain_kb.remember("It takes 5 MB").uri
+
+
+def test_an_older_fact_cannot_supersede_a_newer_one(plain_kb):
+    old = plain_kb.remember("Eighty it is", valid_from="2026-01-01")
+    new = plain_kb.remember("Ninety it is", valid_from="2026-02-01", supersedes=old.uri)
+    with pytest.raises(memex.InvalidInputError, match="begins later"):
+        plain_kb.remember("Eighty it is", valid_from="2026-01-01", supersedes=new.uri)
+    assert statements(plain_kb) == ["Ninety it is"]
+
+
+def test_a_supersession_can_be_undone(plain_kb):
+    old = plain_kb.remember(PAYMENTS)
+    plain_kb.forget(plain_kb.remember(SEARCH, supersedes=old.uri).uri)
+    assert statements(plain_kb) == []
+    assert plain_kb.restore(old.uri).valid_to is None
+    assert [relation.summary for relation in plain_kb.graph.relations()] == ["Dana member of payments team"]

@@ -12,7 +12,7 @@ def test_a_forgotten_memory_leaves_search_vectors_and_the_facts_that_rested_only
     kb.remember("The garage is in town")
     kb.remember("The garage is in town", evidence=gone.uri)
 
-    assert kb.forget(gone.uri, reason="wrong car").facts == [only.uri]
+    assert kb.forget(gone.uri, reason="wrong car").also == [only.uri]
     assert {fact.statement for fact in kb.facts(history=True)} == {
         "The garage was paid",
         "The garage is in town",
@@ -82,7 +82,7 @@ def test_only_a_person_erases(plain_kb):
 def test_an_agent_cannot_remove_a_users_fact_through_its_evidence(plain_kb):
     evidence = plain_kb.store("Heard in a meeting", trust="agent")
     plain_kb.remember("The launch is in May", evidence=evidence.uri)
-    assert plain_kb.forget(evidence.uri, trust="agent").facts == []
+    assert plain_kb.forget(evidence.uri, trust="agent").also == []
     assert found(plain_kb, "launch") == ["The launch is in May"]
 
 
@@ -92,3 +92,17 @@ def test_a_deleted_record_has_no_address_and_can_be_imported_again(plain_kb):
     with pytest.raises(memex.NotFoundError):
         plain_kb.read(uri)
     assert plain_kb.import_records([{"text": "Old news"}]).added == 1
+
+
+def test_erasing_a_hit_erases_the_memory_and_the_fact_that_it_stood_for(plain_kb, data):
+    plain_kb.store("The door code is zebrafish")
+    plain_kb.remember("The door code is zebrafish")
+    [hit] = plain_kb.search("door code").results
+    assert len(plain_kb.forget(hit.uri, redact=True).also) == 1
+    assert files_holding(data, "zebrafish") == []
+
+
+def test_a_conversation_is_forgotten_by_its_thread(plain_kb, data):
+    stored = plain_kb.ingest("Otter: Hi all\nHeron: The code is narwhal", kind="conversation")
+    plain_kb.forget(stored.thread, redact=True)
+    assert (plain_kb.ls(), files_holding(data, "narwhal")) == ([], [])

@@ -161,3 +161,66 @@ def test_bad_input_changes_nothing(plain_kb, text, options, cause):
     with pytest.raises(memex.InvalidInputError, match=cause):
         plain_kb.store(text, **options)
     assert plain_kb.stats().total_revisions == 0
+
+
+def test_an_edited_conversation_keeps_each_speakers_words(plain_kb):
+    talk = "Otter: Hello\nHeron: Ship it\nOtter: Hello"
+    plain_kb.ingest(talk, kind="conversation", uri="chat")
+    plain_kb.ingest(f"Wren: Morning\n{talk}", kind="conversation", uri="chat")
+    said = sorted((source.speaker, source.preview) for source in plain_kb.ls())
+    assert said == [("Heron", "Ship it"), ("Otter", "Hello"), ("Otter", "Hello"), ("Wren", "Morning")]
+
+
+def test_a_conversation_loses_its_secrets_before_it_is_split(plain_kb, data):
+    talk = "Otter: my config\npassword: plum-7741\nHeron: <private>a pin\nOtter: plum</private> done"
+    plain_kb.ingest(talk, kind="conversation", trust="agent")
+    assert files_holding(data, "plum") == []
+
+
+def test_a_random_id_in_an_agents_uri_still_tells_documents_apart(plain_kb):
+    uris = [f"https://docs.example/d/{letter}BxiMVs0XRA5nFMdKvBdBZjgmUUqptlbs74OgvE2upms" for letter in "12"]
+    for uri in uris:
+        plain_kb.ingest("A plan", uri=uri, trust="agent")
+    assert sorted(source.source_uri for source in plain_kb.ls()) == uris
+
+
+def test_an_old_text_imported_late_joins_the_history(plain_kb):
+    for text, at in [("The limit is fifty", "2026-03-01"), ("The limit is ten", "2025-01-01")] * 2:
+        plain_kb.import_records([{"uri": "limit", "text": text, "at": at}])
+    assert found(plain_kb, "limit") == found(plain_kb, "limit", as_of="2026-04-01") == ["The limit is fifty"]
+    assert found(plain_kb, "limit", as_of="2025-06-01") == ["The limit is ten"]
+    assert len(plain_kb.history("limit").revisions) == 2
+
+
+def test_running_an_import_again_does_not_undo_a_correction(plain_kb):
+    records = [{"uri": "limit", "text": "The limit is ten"}]
+    plain_kb.import_records(records)
+    plain_kb.update("limit", "The limit is fifty")
+    assert (plain_kb.import_records(records).unchanged, found(plain_kb, "limit")) == (
+        1,
+        ["The limit is fifty"],
+    )
+
+
+def test_an_old_revision_keeps_its_writers_trust(plain_kb):
+    plain_kb.ingest("Call connect", uri="api", version="1", trust="agent")
+    plain_kb.ingest("Call open", uri="api", version="2")
+    assert [hit.trust for version in "12" for hit in plain_kb.search("call", version=version).results] == [
+        "agent",
+        "user",
+    ]
+
+
+def test_a_person_who_gives_an_agents_text_vouches_for_it(plain_kb):
+    plain_kb.ingest("Found online", trust="agent")
+    assert plain_kb.ingest("Found online").trust == "user"
+
+
+def test_a_repeat_never_shortens_a_memorys_life(plain_kb):
+    plain_kb.store("Keep this")
+    assert plain_kb.describe(plain_kb.store("Keep this", ttl="1s").uri).expires_at is None
+
+
+def test_a_title_that_came_from_a_heading_follows_it(plain_kb):
+    uri = plain_kb.ingest("# Draft\nText").uri
+    assert plain_kb.describe(plain_kb.update(uri, "# Final\nText").uri).title == "Final"

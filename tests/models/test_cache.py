@@ -60,7 +60,7 @@ def test_with_no_model_to_be_had_everything_works_by_keyword_and_says_so(offline
     status = run_json("status")
     assert (status["pending_vectors"], status["jobs"], status["model"]) == (
         1,
-        {"queued": 1},
+        {"completed": 1, "queued": 1},
         "granite-small-r2",
     )
     assert "cannot download" in status["last_failure"]["error"]

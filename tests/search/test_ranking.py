@@ -79,7 +79,7 @@ def test_profiles_weigh_time_and_use(plain_kb):
 
 
 def test_rrf_is_the_plain_sum(kb):
-    assert fill(kb).search("redis cache", profile="rrf").results[0].score == pytest.approx(2 / 61, abs=1e-5)
+    assert fill(kb).search("redis cache", profile="rrf").results[0].score == pytest.approx(3 / 61, abs=1e-5)
 
 
 def test_a_profile_can_be_overridden_in_settings(no_model, data):
@@ -109,11 +109,11 @@ def test_a_budget_says_what_it_left_out(plain_kb):
 def test_an_explanation_adds_up(kb):
     result = fill(kb).search("PostgreSQL range queries", explain=True)
     hit = result.results[0]
-    assert set(hit.why.channels) == {"keyword", "exact", "semantic"}
+    assert set(hit.why.channels) == {"keyword", "exact", "semantic", "graph"}
     parts = [*(signal.contribution for signal in hit.why.channels.values()), *hit.why.adjustments.values()]
     assert sum(parts) == pytest.approx(hit.score, abs=1e-4)
     assert (hit.why.channels["keyword"].rank, hit.why.channels["exact"].terms) == (1, ["postgresql"])
-    assert [channel.candidates for channel in result.explanation.channels] == [1, 1, 10, 0]
+    assert [channel.candidates for channel in result.explanation.channels] == [1, 1, 10, 0, 1]
     assert sum(result.explanation.cutoff.values()) + len(result.results) == 10
 
 

@@ -37,11 +37,13 @@ def test_a_date_is_its_first_or_last_instant(spelling):
 def test_an_ambiguous_date_is_not_guessed():
     with pytest.raises(InvalidInputError, match="day first or month first"):
         parse_time("at", "01/02/2024")
+    with pytest.raises(InvalidInputError, match="zone"):
+        parse_time("at", "2024-03-02 10:00 CST")
 
 
 @pytest.mark.parametrize(
     "text",
-    ["soon", "2024", "March 2024", "2024-02-30", "2024-03-02 10:00 XYZ", "0001-01-01T00:00+09:00", True],
+    ["soon", "2024", "March 2024", "2024-02-30", "0001-01-01T00:00+09:00", True],
 )
 def test_what_is_no_full_date(text):
     with pytest.raises(InvalidInputError, match="is not a date"):

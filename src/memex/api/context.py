@@ -1,17 +1,27 @@
 """What the operations on one open knowledge base share."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from memex.domain.records import Progress, no_progress
 from memex.domain.settings import Settings
 from memex.domain.vocabulary import Actor, trust_rank
+from memex.graph import extracting
 from memex.jobs import embedding
 from memex.jobs.worker import Worker
 from memex.models.kb_models import KbModels
 from memex.search.engine import SearchEngine
 from memex.storage import jobs, vectors
 from memex.storage.database import Database
+
+
+class Settled(NamedTuple):
+    """`pending` counts passages without a vector. `warning` says what was tried and failed."""
+
+    pending: int
+    warning: str | None = None
 
 
 class Context:
@@ -22,55 +32,85 @@ class Context:
         self.kb_id, self.db, self.settings, self.models, self.channel = kb_id, db, settings, models, channel
         self._serving = serving
         self.engine = SearchEngine(kb_id, db, models)
-        self.worker = Worker(db, {embedding.KIND: partial(embedding.embed, db, models)})
+        handlers = {
+            extracting.BY_RULES: partial(extracting.by_rules, db),
+            extracting.BY_LLM: partial(extracting.by_llm, db, models),
+        }
+        if not models.disabled:
+            handlers[embedding.KIND] = partial(embedding.embed, db, models)
+        self.worker = Worker(db, handlers)
 
     def actor(self, trust: str) -> Actor:
         return Actor(self.channel, trust_rank(trust))
 
-    def settle(
-        self, job_ids: Sequence[str], keys: Sequence[int], wait: bool, progress: Progress = no_progress
-    ) -> tuple[int, str | None]:
-        """Embed a write's passages. Returns how many still have no vector, and why if it was tried."""
+    def settle(self, job_ids: Sequence[str], keys: Sequence[int], wait: bool, progress: Progress) -> Settled:
+        """Run a write's jobs, and a small backlog with them. A server runs only what is quick."""
+        if not wait:
+            return Settled(self._pending(keys))
         with self.db.read() as tx:
             model = vectors.models(tx).current
-            lacking = len(vectors.lacking(tx, model, keys))
-            along = embedding.small_backlog(tx)
-        quick = lacking <= embedding.QUICK_PASSAGES and self.models.state(model) == "ready"
-        if not lacking or not wait or (self._serving and not quick):
-            return lacking, None
-        return self._embed([*job_ids, *along], keys, progress)
+            among = [
+                *job_ids,
+                *jobs.small_backlog(tx, (extracting.BY_RULES, embedding.KIND), embedding.QUICK_PASSAGES),
+            ]
+        kinds = None
+        if self._serving:
+            at_hand = self.models.is_local(model) and self.models.state(model) == "ready"
+            quick = at_hand and self._pending(keys) <= embedding.QUICK_PASSAGES
+            kinds = [extracting.BY_RULES] * (len(keys) <= extracting.QUICK_PASSAGES) + [
+                embedding.KIND
+            ] * quick
+        return self._run(among, keys, progress, kinds)
 
-    def settle_all(self, wait: bool, progress: Progress) -> tuple[int, str | None]:
+    def settle_all(self, wait: bool, progress: Progress) -> Settled:
         """Like `settle`, for every passage: running an interrupted import again completes it."""
-        if wait:
-            with self.db.write() as tx:
-                jobs.make_due(tx)
-                for job_id in jobs.failed_ids(tx):
-                    jobs.requeue(tx, job_id)
-            return self._embed(None, None, progress)
-        return self._pending(None), None
+        if not wait:
+            return Settled(self._pending(None))
+        with self.db.write() as tx:
+            jobs.make_due(tx)
+            for job_id in jobs.failed_ids(tx, (extracting.BY_RULES, embedding.KIND)):
+                jobs.requeue(tx, job_id)
+        return self._run(None, None, progress, None)
 
-    def run_jobs(self, among: Sequence[str] | None, keys: Sequence[int] | None, progress: Progress) -> None:
-        if self.models.disabled:
-            return
-        total = 0 if progress is no_progress else self._pending(keys)
+    def run_jobs(
+        self,
+        among: Sequence[str] | None,
+        keys: Sequence[int] | None,
+        progress: Progress,
+        kinds: Sequence[str] | None = None,
+    ) -> list[str]:
+        """Run these jobs, or all, and then those that they queued. Returns the ids of the latter."""
+        total = 0 if progress is no_progress or self.models.disabled else self._pending(keys)
 
         def report() -> None:
             if total > embedding.QUICK_PASSAGES:
                 progress("Embedding", max(0, total - self._pending(keys)), total)
 
         report()
-        self.worker.finish(among, progress, after_each=report)
-
-    def _embed(
-        self, among: Sequence[str] | None, keys: Sequence[int] | None, progress: Progress
-    ) -> tuple[int, str | None]:
-        self.run_jobs(among, keys, progress)
-        if not (pending := self._pending(keys)) or self.models.disabled:
-            return pending, None
+        self.worker.finish(among, kinds, progress, after_each=report)
         with self.db.read() as tx:
-            failure = jobs.last_failure(tx)
-        return pending, f"found by keyword only for now: {failure.error}" if failure else None
+            results = [json.loads(job.result or "{}") for job in jobs.with_ids(tx, among or ())]
+        follow_ups = [job_id for result in results for job_id in result.get("followed_by", ())]
+        if follow_ups:
+            self.worker.finish(follow_ups, kinds, progress)
+        return follow_ups
+
+    def _run(
+        self,
+        among: Sequence[str] | None,
+        keys: Sequence[int] | None,
+        progress: Progress,
+        kinds: Sequence[str] | None,
+    ) -> Settled:
+        follow_ups = self.run_jobs(among, keys, progress, kinds)
+        with self.db.read() as tx:
+            failure = jobs.last_failure(tx, among and [*among, *follow_ups])
+        pending = self._pending(keys)
+        if failure is None:
+            return Settled(pending)
+        unembedded = pending and not self.models.disabled
+        consequence = "found by keyword only" if unembedded else "its relations may be incomplete"
+        return Settled(pending, f"stored, but {consequence} for now: {failure.error}")
 
     def _pending(self, keys: Sequence[int] | None) -> int:
         with self.db.read() as tx:

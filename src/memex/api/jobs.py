@@ -32,12 +32,16 @@ class Jobs:
         with self._context.db.read() as tx:
             return _require(tx, job_id).describe(self._context.kb_id)
 
+    def wait(self, job_id: str) -> Job:
+        """Run a job now, or wait for whoever has it, and likewise what follows from it. Returns the last."""
+        return self.get([job_id, *self._context.run_jobs([self.get(job_id).id], (), no_progress)][-1])
+
     def retry(self, job_id: str | None = None, *, progress: Progress = no_progress) -> builtins.list[Job]:
         """Give one waiting or failed job, or every failed one, fresh attempts, and run it now."""
         with self._context.db.write() as tx:
             if job_id and (status := _require(tx, job_id).status) in ("running", "completed"):
                 raise InvalidInputError(f"job {job_id} is {status}, so there is nothing to retry")
-            job_ids = [job_id] if job_id else jobs.failed_ids(tx)
+            job_ids = [job_id] if job_id else jobs.failed_ids(tx, self._context.worker.kinds)
             for each in job_ids:
                 jobs.requeue(tx, each)
         self._context.run_jobs(job_ids, None, progress)

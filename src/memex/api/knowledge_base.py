@@ -7,8 +7,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Unpack
 
-from memex.api import choosing, reading, searching, status, writing
+from memex.api import addressed, choosing, reading, searching, status, writing
 from memex.api.context import Context
+from memex.api.feedback import FeedbackLog
+from memex.api.graph import Graph
 from memex.api.jobs import Jobs
 from memex.domain import limits, times
 from memex.domain.errors import MemexError
@@ -29,13 +31,14 @@ from memex.domain.results import SearchResult
 from memex.domain.scope import Filters
 from memex.domain.times import When
 from memex.domain.vocabulary import trust_rank
+from memex.graph import clustering
 from memex.ingest import documents, retiring, statements
 from memex.ingest.drafts import make_draft
 from memex.ingest.writer import Intent
 from memex.jobs import embedding
 from memex.models import naming
-from memex.search.request import make_scope
-from memex.storage import counts, facts, lookup, query_log, sources
+from memex.search.request import check_graph_options, make_scope
+from memex.storage import counts, lookup, query_log, sources
 
 
 class KnowledgeBase:
@@ -48,6 +51,8 @@ class KnowledgeBase:
     def __init__(self, context: Context) -> None:
         self._context = context
         self.id = context.kb_id
+        self.graph = Graph(context)
+        self.feedback = FeedbackLog(context)
         self.jobs = Jobs(context)
 
     def store(
@@ -104,9 +109,15 @@ class KnowledgeBase:
 
         `kind` is doc, code, note or conversation. `context` is indexed before every passage.
         """
-        is_file = isinstance(content, os.PathLike)
+        actor = self._context.actor(trust)
+        if isinstance(content, os.PathLike):
+            document = documents.read_file(Path(content), encoding)
+            folder = folder or writing.folder_holding(self._context, uri or document.uri) or ""
+        else:
+            document = documents.Document(content)
         drafts = documents.drafts_of(
-            documents.read_file(Path(content), encoding) if is_file else documents.Document(content),  # type: ignore[arg-type]
+            document,
+            actor,
             kind="doc" if revises else kind,
             uri=uri,
             title=title,
@@ -119,7 +130,6 @@ class KnowledgeBase:
             context=context,
             metadata=metadata,
         )
-        actor = self._context.actor(trust)
         return writing.write(
             self._context, drafts, actor, Intent.INGEST, wait=wait, revises=revises or None, progress=progress
         )
@@ -160,11 +170,15 @@ class KnowledgeBase:
         folder: str = "",
         tags: Sequence[str] = (),
         encoding: str | None = None,
+        llm: bool = False,
         trust: str = "user",
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> Imported:
-        """Store many records: mappings, or a JSON Lines, JSON or CSV file. A second run adds nothing."""
+        """Store many records: mappings, or a JSON Lines, JSON or CSV file. A second run adds nothing.
+
+        The knowledge base's LLM reads them only if `llm` is true.
+        """
         actor = self._context.actor(trust)
         return writing.import_records(
             self._context,
@@ -173,6 +187,7 @@ class KnowledgeBase:
             folder=folder,
             tags=tags,
             encoding=encoding,
+            llm=llm,
             wait=wait,
             progress=progress,
         )
@@ -228,11 +243,16 @@ class KnowledgeBase:
 
     def forget(self, uri: str, *, reason: str = "", redact: bool = False, trust: str = "user") -> Forgotten:
         """Take a record out of search. Its address still answers; `redact` also erases its text for good."""
-        return retiring.forget(self._context.db, uri, reason, self._context.actor(trust), erase=redact)
+        return addressed.forget(self._context, uri, reason, self._context.actor(trust), erase=redact)
 
     def delete(self, uri: str) -> Forgotten:
         """Erase a record and its address for good."""
-        return retiring.delete(self._context.db, uri, self._context.actor("user"))
+        return addressed.delete(self._context, uri, self._context.actor("user"))
+
+    def restore(self, uri: str) -> Source | Fact:
+        """Undo the ending of a fact, relation or memory. What ended it holds too, until you forget that."""
+        addressed.restore(self._context, uri, self._context.actor("user"))
+        return self.describe(uri)
 
     def promote(self, uri: str, to: str = "user") -> Source | Fact:
         """Raise a record's trust. A fact that was in conflict only for lack of it now supersedes."""
@@ -253,9 +273,17 @@ class KnowledgeBase:
         granularity: str = "document",
         max_tokens: int | None = None,
         explain: bool = False,
+        hops: int | None = None,
+        graph_scorer: str | None = None,
+        edge_types: str | Sequence[str] | None = None,
+        min_weight: float | None = None,
+        expand_communities: bool = False,
         **filters: Unpack[Filters],
     ) -> SearchResult:
-        """The records that bear on the query, best first. An unrelated query finds none."""
+        """The records that bear on the query, best first. An unrelated query finds none.
+
+        Giving `hops` or any argument after it also brings in all that the walk of the graph reaches.
+        """
         return searching.search(
             self._context,
             query,
@@ -266,6 +294,7 @@ class KnowledgeBase:
             granularity=granularity,
             max_tokens=max_tokens,
             explain=explain,
+            graph=check_graph_options(hops, graph_scorer, edge_types, min_weight, expand_communities),
         )
 
     def explain(
@@ -288,7 +317,7 @@ class KnowledgeBase:
     ) -> Reading:
         """The text at an address. `granularity` is chunk, section or document; `offset` is in characters."""
         with self._context.db.read() as tx:
-            found = reading.read(tx, uri, granularity, max_tokens, offset)
+            found = reading.read(tx, self.id, uri, granularity, max_tokens, offset)
         if not offset:
             with suppress(MemexError), self._context.db.note() as tx:  # A read never waits for a writer.
                 owner = lookup.owner_at(tx, found.uri)
@@ -298,7 +327,7 @@ class KnowledgeBase:
     def describe(self, uri: str) -> Source | Fact:
         """A record's provenance. Unlike reading it, this does not count as a use."""
         with self._context.db.read() as tx:
-            return reading.describe(tx, lookup.resolve(tx, uri))
+            return reading.describe(tx, self.id, uri)
 
     def history(self, uri: str) -> History:
         """Every revision of a record, even a forgotten one, and who changed it."""
@@ -308,16 +337,16 @@ class KnowledgeBase:
     def ls(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Source]:
         """Current sources, newest first."""
         with self._context.db.read() as tx:
-            rows = sources.newest(tx, make_scope(filters), *_page(limit, offset))
+            rows = sources.newest(tx, make_scope(filters), *limits.check_page(limit, offset))
             return [sources.describe(tx, source, revision) for source, revision in rows]
 
     def facts(
         self, *, history: bool = False, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]
     ) -> list[Fact]:
         """Facts that hold now or `as_of` a time, newest first. `history` adds those that do not."""
-        with self._context.db.read() as tx:
-            rows = facts.newest(tx, make_scope(filters), *_page(limit, offset), history=history)
-            return [facts.describe(tx, row) for row in rows]
+        return addressed.list_facts(
+            self._context, make_scope(filters), history, *limits.check_page(limit, offset)
+        )
 
     def folders(self, **filters: Unpack[Filters]) -> dict[str, int]:
         """How many sources and facts lie directly in each folder. `/` is the root."""
@@ -349,13 +378,10 @@ class KnowledgeBase:
         return status.status(self._context)
 
     def stats(self) -> Stats:
+        clustering.bring_up_to_date(self._context.db)
         with self._context.db.read() as tx:
             return counts.stats(tx, self.id, self._context.db.size_in_bytes())
 
     def recent_queries(self, *, limit: int = 50) -> list[LoggedQuery]:
         with self._context.db.read() as tx:
             return query_log.recent(tx, limits.check_count("the limit", limit))
-
-
-def _page(limit: int, offset: int) -> tuple[int, int]:
-    return limits.check_count("the limit", limit), limits.check_offset(offset)

@@ -44,7 +44,7 @@ class Memex:
         self._credentials = Credentials(chosen.home)
         self._open: dict[str, Context] = {}
         self._lock = threading.Lock()
-        self._background = Background(self._workers) if serving and not self._models.disabled else None
+        self._background = Background(self._workers) if serving else None
 
     def __enter__(self) -> Self:
         return self

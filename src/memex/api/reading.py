@@ -1,31 +1,44 @@
 """Reading a record, and its history, by address."""
 
 from itertools import groupby
+from typing import cast
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
-from memex.domain.names import Address
-from memex.domain.records import Fact, History, Reading, Revision, Source
+from memex.domain.names import Address, entity_address, fact_address
+from memex.domain.records import Entity, Fact, History, Reading, Revision, Source
 from memex.domain.vocabulary import choose
-from memex.storage import audit, facts, lookup, passages, sources
+from memex.graph import finding, walking
+from memex.graph.describing import Describer
+from memex.storage import audit, facts, lookup, passages, relations, sources
 from memex.storage.database import Transaction
+from memex.storage.entities import EntityRow
 from memex.storage.lookup import Place
+from memex.storage.relations import RelationRow
 from memex.text.tokens import fitting_length
 
 GRANULARITIES = ("chunk", "section", "document")
 
 
 def read(
-    tx: Transaction, address: str, granularity: str | None, max_tokens: int | None, offset: int
+    tx: Transaction, kb_id: str, address: str, granularity: str | None, max_tokens: int | None, offset: int
 ) -> Reading:
     granularity = granularity and choose("granularity", granularity, GRANULARITIES)
-    found = lookup.resolve(tx, address)
-    provenance = describe(tx, found)
-    title = found.revision.title if isinstance(found, Place) else None
-    if provenance.forgotten:
-        text = ""
+    provenance: Source | Fact | Entity
+    title: str | None
+    if isinstance(entity := finding.record(tx, address), EntityRow):
+        describer = Describer(tx, kb_id)
+        around = walking.walk(tx, {entity.id: 1.0}, 1, relations.holding_at(times.now()))
+        provenance, title, text = (
+            describer.entities([entity])[0],
+            entity.name,
+            describer.subgraph(around, "bfs").as_text(),
+        )
+    elif isinstance(provenance := describe(tx, kb_id, address), Fact):
+        title, text = None, provenance.statement
     else:
-        text = _text(tx, found, granularity) if isinstance(found, Place) else found.statement
+        place = cast(Place, lookup.resolve(tx, address))
+        title, text = provenance.title, "" if provenance.forgotten else _text(tx, place, granularity)
     if limits.check_offset(offset) > len(text) > 0:
         raise InvalidInputError(f"the offset {offset:,} is past the end, which is at {len(text):,}")
     rest = text[offset:]
@@ -44,13 +57,19 @@ def read(
     )
 
 
-def describe(tx: Transaction, found: Place | facts.FactRow) -> Source | Fact:
+def describe(tx: Transaction, kb_id: str, address: str) -> Source | Fact:
+    if isinstance(relation := finding.record(tx, address), RelationRow):
+        return Describer(tx, kb_id).as_facts([relation])[0]
+    found = lookup.resolve(tx, address)
     if isinstance(found, Place):
         return sources.describe(tx, found.source, found.revision)
-    return facts.describe(tx, found)
+    return Describer(tx, kb_id).fact(found)
 
 
 def history(tx: Transaction, address: str) -> History:
+    if derived := finding.record(tx, address):
+        uri = (entity_address if isinstance(derived, EntityRow) else fact_address)(derived.id)
+        return History(uri=uri, revisions=[], events=audit.events(tx, uri))
     owner = lookup.owner_at(tx, address)
     revisions = [
         Revision(

@@ -12,11 +12,10 @@ from memex.domain.results import SearchResult
 from memex.domain.scope import Filters
 from memex.domain.vocabulary import choose
 from memex.search import budget
-from memex.search.request import Request, check_mode, check_queries, make_scope
+from memex.search.request import GRANULARITIES, GraphOptions, Request, check_mode, check_queries, make_scope
 from memex.storage import query_log
 from memex.text.secrets import redact
 
-GRANULARITIES = ("document", "chunk", "fact")
 _LOGGED_CHARACTERS = 500
 
 
@@ -32,6 +31,7 @@ def search(
     max_tokens: int | None = None,
     explain: bool = False,
     target: str | None = None,
+    graph: GraphOptions | None = None,
 ) -> SearchResult:
     started, settings = time.perf_counter(), context.settings
     granularity, scope = choose("granularity", granularity, GRANULARITIES), make_scope(filters)
@@ -43,7 +43,8 @@ def search(
         profile_name=profile or settings.profile,
         profile=settings.profile_named(profile or settings.profile),
         limit=limits.check_count("the limit", settings.limit if limit is None else limit),
-        by_passage=granularity == "chunk",
+        granularity=granularity,
+        graph=graph or GraphOptions(),
         explain=explain,
         target=target,
     )

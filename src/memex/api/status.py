@@ -6,7 +6,17 @@ from memex.domain.reports import KnowledgeBaseInfo, Status
 from memex.domain.scope import Scope
 from memex.jobs import embedding
 from memex.models import naming
-from memex.storage import counts, jobs, measurements, passages, properties, reviews, vectors
+from memex.storage import (
+    counts,
+    entities,
+    jobs,
+    measurements,
+    passages,
+    properties,
+    relations,
+    reviews,
+    vectors,
+)
 from memex.storage.database import Transaction
 
 
@@ -34,22 +44,25 @@ def status(context: Context) -> Status:
     with context.db.read() as tx:
         kinds, model = counts.current_by(tx, "kind", scope), vectors.models(tx).current
         state, pending, queue = context.models.state(model), embedding.pending(tx), jobs.count_by_status(tx)
-        hint = None
+        hint, waiting = None, reviews.count_waiting(tx)
         if state == "disabled":
             hint = "search is keyword-only while the disable_semantic setting is on"
         elif state == "not downloaded":
             hint = f"search is keyword-only until the model is here; run: memex model pull {model}"
         elif queue.get("failed"):
             hint = "to try the failed jobs again, run: memex jobs retry"
-        elif pending:
-            hint = "to embed what is pending now, run: memex jobs run"
+        elif queue.get("queued"):
+            hint = "to do what is pending now, run: memex jobs run"
         return Status(
             kb_id=context.kb_id,
             namespaces=folders(tx, scope),
             facts=kinds.pop("fact", 0),
             sources=sum(kinds.values()),
             passages=passages.totals(tx)[0],
-            conflicts=reviews.count_conflicts(tx),
+            entities=entities.count(tx),
+            relations=relations.count(tx, relations.holding_at(scope.now)),
+            doubtful_names=waiting.pop(reviews.MERGE, 0),
+            conflicts=sum(waiting.values()),
             model=model,
             model_state=state,
             pending_vectors=pending,

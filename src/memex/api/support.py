@@ -8,9 +8,18 @@ from memex.ingest.projects import project_folder
 from memex.search.budget import fit
 from memex.text.decoding import decode
 from memex.text.secrets import redact
-from memex.text.tokens import count_tokens, one_line_preview
+from memex.text.tokens import count_tokens, fitting_length, one_line_preview
 
-__all__ = ["count_tokens", "decode", "fit", "one_line_preview", "project_folder", "redact", "start_logging"]
+__all__ = [
+    "count_tokens",
+    "decode",
+    "fit",
+    "fitting_length",
+    "one_line_preview",
+    "project_folder",
+    "redact",
+    "start_logging",
+]
 
 
 class _WithoutSecrets(logging.Formatter):

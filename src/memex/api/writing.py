@@ -47,6 +47,8 @@ def write(
         chunks=len(keys),
         pending=pending,
         trust=TRUSTS[first.trust],
+        thread=first.thread,
+        job=batch.extraction,
         warning=warning,
     )
 
@@ -85,6 +87,7 @@ def import_records(
     folder: str,
     tags: object,
     encoding: str | None,
+    llm: bool,
     wait: bool,
     progress: Progress,
 ) -> Imported:
@@ -100,7 +103,9 @@ def import_records(
         name = "the input"
         located = ((f"record {number}", record) for number, record in enumerate(given, 1))
     drafts = records.drafts_of(located, name, check_folder(folder), limits.check_labels("a tag", tags))
-    return _settled(context, bulk.write_all(context.db, drafts, len(drafts), actor, progress), wait, progress)
+    return _settled(
+        context, bulk.write_all(context.db, drafts, len(drafts), actor, llm, progress), wait, progress
+    )
 
 
 def ingest_folder(
@@ -129,18 +134,27 @@ def ingest_folder(
             try:
                 document = documents.read_file(path, encoding, relative.as_posix())
                 place = "/".join([folder, *relative.parent.parts])
+                if not folder and (earlier := folder_holding(context, document.uri)) is not None:
+                    place = earlier
                 yield from documents.drafts_of(
-                    document, kind=kind, uri=None, title=None, folder=place, **details
+                    document, actor, kind=kind, uri=None, title=None, folder=place, **details
                 )
             except (InvalidInputError, NotFoundError) as error:
                 unreadable.append(str(error) if str(path) in str(error) else f"{path}: {error}")
 
-    report = bulk.write_all(context.db, drafts(), len(paths), actor, progress)
+    report = bulk.write_all(context.db, drafts(), len(paths), actor, False, progress)
     if not (report.added or report.revised or report.unchanged or report.skipped):
         raise InvalidInputError(
             f"{root} holds no readable files" + "".join(f": {why}" for why in unreadable[:1])
         )
     return _settled(context, replace(report, skipped=unreadable + report.skipped), wait, progress)
+
+
+def folder_holding(context: Context, uri: str | None) -> str | None:
+    """A file that was ingested before is revised where it lies, unless the caller names a folder."""
+    with context.db.read() as tx:
+        folders = sources.folders_with_uri(tx, uri)
+    return folders[0] if len(folders) == 1 else None
 
 
 def _settled(context: Context, report: Imported, wait: bool, progress: Progress) -> Imported:

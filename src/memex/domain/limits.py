@@ -17,6 +17,7 @@ METADATA_BYTES = 64 * KIB
 METADATA_LEVELS = 16
 RESULTS = 1000
 QUERIES = 16
+HOPS = 10
 
 
 def size_text(size: int) -> str:
@@ -71,6 +72,10 @@ def check_count(what: str, count: int, lowest: int = 1, highest: int = RESULTS) 
 
 def check_offset(offset: int) -> int:
     return check_count("the offset", offset, 0, 2**31)
+
+
+def check_page(limit: int, offset: int) -> tuple[int, int]:
+    return check_count("the limit", limit), check_offset(offset)
 
 
 def check_budget(max_tokens: int | None) -> int | None:

@@ -12,7 +12,7 @@ from memex.domain.limits import check_label
 DEFAULT_KB = "default"
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_ADDRESS = re.compile(rf"memo://(?:(source|doc|fact)/({_UUID})|(chunk)/({_UUID})\.(\d{{1,9}}))")
+_ADDRESS = re.compile(rf"memo://(?:(source|doc|fact|entity)/({_UUID})|(chunk)/({_UUID})\.(\d{{1,9}}))")
 _KB_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 _id_lock = threading.Lock()
@@ -30,7 +30,7 @@ def new_id() -> str:
 
 
 class Address(NamedTuple):
-    """`memo://source/ID`, `memo://doc/REVISION`, `memo://chunk/REVISION.N` or `memo://fact/ID`."""
+    """`memo://KIND/ID` for a source, doc (a revision), fact or entity, or `memo://chunk/REVISION.N`."""
 
     kind: str
     id: str
@@ -59,6 +59,14 @@ def source_address(source_id: str) -> str:
 
 def fact_address(fact_id: str) -> str:
     return str(Address("fact", fact_id))
+
+
+def entity_address(entity_id: str) -> str:
+    return str(Address("entity", entity_id))
+
+
+def id_in(address: str) -> str:
+    return address.rpartition("/")[2]
 
 
 def check_folder(folder: object) -> str:

@@ -16,6 +16,7 @@ class Profile:
     exact: float = 0.15
     semantic: float = 0.55
     facts: float = 0.5
+    graph: float = 0.15
     # These two are shares of the final score; relevance has the rest.
     recency: float = 0.01
     use: float = 0.0
@@ -28,7 +29,9 @@ BUILT_IN = {
     "default": Profile(),
     "code": Profile(keyword=0.5, exact=1.0, semantic=0.5, recency=0.0),
     "recency": Profile(recency=0.4, half_life_days=14.0),
-    "rrf": Profile(fusion="rank", keyword=1.0, exact=1.0, semantic=1.0, facts=1.0, recency=0.0, gap=0.0),
+    "rrf": Profile(
+        fusion="rank", keyword=1.0, exact=1.0, semantic=1.0, facts=1.0, graph=1.0, recency=0.0, gap=0.0
+    ),
     "blend": Profile(recency=0.25, use=0.15, half_life_days=30.0),
 }
 

@@ -17,7 +17,11 @@ def no_progress(stage: str, done: int, total: int) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Stored:
-    """A committed write. `pending` counts the passages that only keywords can find so far."""
+    """A committed write. `pending` counts the passages that only keywords can find so far.
+
+    `job` is the id of the job that finds its entities and relations. For a conversation, `uri` is its first
+    turn, and forgetting `thread` forgets them all.
+    """
 
     uri: str
     revision: int
@@ -25,6 +29,8 @@ class Stored:
     chunks: int
     pending: int
     trust: Trust
+    thread: str | None = None
+    job: str | None = None
     warning: str | None = None
 
 
@@ -42,11 +48,11 @@ class Imported:
 
 @dataclass(frozen=True, kw_only=True)
 class Forgotten:
-    """`facts` are the addresses of the facts that rested only on this record and went with it."""
+    """`also` addresses what went with it: facts that rested only on it, repeats, a thread's turns."""
 
     uri: str
     redacted: bool
-    facts: list[str]
+    also: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,8 +106,23 @@ class Fact:
     evidence: list[str] = field(default_factory=list)
     origin: str | None = None
     superseded_by: str | None = None
+    ended_because: str | None = None
     conflicts: list[str] = field(default_factory=list)
     forgotten: Retirement | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entity:
+    id: str
+    kb_id: str
+    uri: str
+    name: str
+    type: str
+    summary: str
+    created_at: datetime
+    updated_at: datetime
+    aliases: list[str] = field(default_factory=list)
+    retired_at: datetime | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,7 +147,7 @@ class Reading:
     title: str | None
     content: str
     truncated: bool
-    provenance: Source | Fact
+    provenance: Source | Fact | Entity
     next_offset: int | None = None
 
 
@@ -171,6 +192,7 @@ class Job:
     attempts: int
     max_attempts: int
     created_at: datetime
+    episode_id: str | None = None
     error: str | None = None
     started_at: datetime | None = None
     completed_at: datetime | None = None

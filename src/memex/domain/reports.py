@@ -52,7 +52,10 @@ class Status:
     sources: int
     passages: int
     facts: int
+    entities: int
+    relations: int
     conflicts: int
+    doubtful_names: int
     model: str
     model_state: ModelState
     pending_vectors: int
@@ -70,6 +73,9 @@ class Stats:
     total_revisions: int
     total_passages: int
     total_facts: int
+    total_entities: int
+    total_relations: int
+    total_communities: int
     total_forgotten: int
     db_size_bytes: int
     last_ingestion: datetime | None

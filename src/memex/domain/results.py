@@ -27,7 +27,10 @@ class Why:
 
 @dataclass(frozen=True, kw_only=True)
 class Hit:
-    """`content` is the best passage, which `passage_uri` addresses; `uri` addresses the whole record."""
+    """`content` is the best passage, which `passage_uri` addresses; `uri` addresses the whole record.
+
+    `outdated` means that something later has replaced all that it states.
+    """
 
     id: str
     kb_id: str
@@ -45,6 +48,7 @@ class Hit:
     section: str | None = None
     speaker: str | None = None
     version: str | None = None
+    outdated: bool = False
     conflicts: list[str] = field(default_factory=list)
     why: Why | None = None
 

@@ -10,6 +10,8 @@ AGENT, USER, CURATED = range(len(TRUSTS))
 
 KINDS = ("episode", "message", "doc", "code", "note", "page", "diary", "feedback")
 DOCUMENT_KINDS = ("doc", "code", "note", "page")
+ENTITY_TYPES = ("concept", "person", "project", "organization", "tool", "event", "location")
+SCORERS = ("bfs", "pagerank", "weighted", "spreading")
 ORIGINS = ("web", "user-said", "agent-derived")
 
 Word = TypeVar("Word", bound=str)

@@ -16,14 +16,14 @@ _BATCH_CHARACTERS = limits.MIB
 
 
 def write_all(
-    db: Database, drafts: Iterable[Draft], total: int, actor: Actor, progress: Progress
+    db: Database, drafts: Iterable[Draft], total: int, actor: Actor, with_llm: bool, progress: Progress
 ) -> Imported:
     """Progress is reported after each commit, so what it counts is safely stored."""
     outcomes: Counter[str] = Counter()
     skipped = []
     progress("Storing", 0, total)
     for batch in _batches(drafts):
-        for outcome, source in write(db, batch, actor, Intent.BULK).written:
+        for outcome, source in write(db, batch, actor, Intent.BULK, bulk_with_llm=with_llm).written:
             outcomes[outcome] += 1
             name = source.uri or source_address(source.id)
             if outcome == "forgotten":

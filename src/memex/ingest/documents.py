@@ -3,16 +3,18 @@
 import io
 import logging
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, one_line
-from memex.domain.vocabulary import choose
+from memex.domain.vocabulary import AGENT, Actor, choose
 from memex.ingest.drafts import Draft, digest, make_draft
 from memex.ingest.files import read_bytes
 from memex.text import html, markdown
 from memex.text.decoding import decode
+from memex.text.secrets import redact
 
 KINDS = ("doc", "note", "code", "conversation")
 
@@ -29,20 +31,20 @@ class Document(NamedTuple):
 
 
 def drafts_of(
-    document: Document, *, kind: str | None, uri: str | None, title: str | None, **details: Any
+    document: Document, actor: Actor, *, kind: str | None, uri: str | None, title: str | None, **details: Any
 ) -> list[Draft]:
     """One draft, or one a turn for a conversation. What the caller says beats what the file says."""
     kind, uri = choose("kind", kind or document.kind, KINDS), uri or document.uri
     text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
     if kind == "conversation":
-        turns = _turns(text)
-        thread = uri or title or digest(turns[0][1])[:12]
-        return [
-            make_draft(
-                said, "message", speaker=speaker, thread=thread, uri=uri and f"{uri}#{number}", **details
-            )
-            for number, (speaker, said) in enumerate(turns, 1)
-        ]
+        # A secret or a private span may look like a turn or run over several.
+        turns = _turns(redact(text) if actor.trust == AGENT else text)
+        thread, seen, drafts = uri or title or f"talk-{digest(turns[0][1])[:12]}", Counter[str](), []
+        for speaker, said in turns:  # A turn is known by its words, so an edit elsewhere does not shift it.
+            seen[words := digest(f"{speaker}: {said}")[:12]] += 1
+            turn = f"{thread}#{words}-{seen[words]}"
+            drafts.append(make_draft(said, "message", speaker=speaker, thread=thread, uri=turn, **details))
+        return drafts
     title = title or document.title or (None if kind == "code" else markdown.first_heading(text))
     return [make_draft(text, kind, uri=uri, title=title, **details)]
 

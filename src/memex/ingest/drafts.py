@@ -9,7 +9,7 @@ from memex.domain import limits
 from memex.domain.names import check_folder
 from memex.domain.vocabulary import AGENT, DOCUMENT_KINDS, KINDS, Actor, check_origin, choose
 from memex.text.dates import parse_time
-from memex.text.secrets import redact_json
+from memex.text.secrets import redact, redact_json
 
 _LABELS = ("uri", "title", "speaker", "thread", "library", "version", "context")
 
@@ -47,8 +47,10 @@ class Draft:
         """What an agent writes loses its secrets before anything else sees it."""
         if actor.trust > AGENT:
             return self
-        names = ("text", "tags", "metadata", *_LABELS)
-        return replace(self, **{name: redact_json(getattr(self, name)) for name in names})
+        cleaned = {name: redact_json(getattr(self, name)) for name in ("text", "tags", "metadata", *_LABELS)}
+        for name in ("uri", "thread", "folder"):  # Identities, which may hold random ids.
+            cleaned[name] = getattr(self, name) and redact(getattr(self, name), guess=False)
+        return replace(self, **cleaned)
 
 
 def check_kind(kind: object) -> str:

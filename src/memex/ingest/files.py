@@ -37,23 +37,37 @@ def files_under(root: Path, problems: list[str]) -> Iterator[Path]:
     def walk(folder: Path, rules: list[tuple[Path, GitIgnoreSpec]]) -> Iterator[Path]:
         try:
             children = sorted(folder.iterdir())
-            for file in (child for child in children if child.name in _IGNORE_FILES):
+            inherited = _ignore_files_above(root) if folder is root else []
+            for file in (*inherited, *(child for child in children if child.name in _IGNORE_FILES)):
                 rules = [
-                    (folder, GitIgnoreSpec.from_lines(decode(read_bytes(file), str(file)).splitlines())),
+                    (
+                        file.parent.resolve(),
+                        GitIgnoreSpec.from_lines(decode(read_bytes(file), str(file)).splitlines()),
+                    ),
                     *rules,
                 ]
         except (OSError, ValueError) as error:  # Without its ignore rules, none of a folder is safe to take.
             problems.append(f"the folder {folder}: {error}")
             return
         for child in children:
-            if _is_ignored(child, rules):
+            if _is_ignored(real_root / child.relative_to(root), rules):
                 continue
             if child.is_dir() and not child.is_symlink():
                 yield from walk(child, rules)
             elif child.is_file() and child.resolve().is_relative_to(real_root):
                 yield child
 
-    return walk(root, [(root, GitIgnoreSpec.from_lines(_ALWAYS_IGNORED))])
+    return walk(root, [(real_root, GitIgnoreSpec.from_lines(_ALWAYS_IGNORED))])
+
+
+def _ignore_files_above(root: Path) -> list[Path]:
+    """Those between the top of the repository, if there is one, and the root; outermost first."""
+    above = []
+    for folder in () if (root / ".git").exists() else root.resolve().parents:
+        above += [folder / name for name in _IGNORE_FILES if (folder / name).is_file()]
+        if (folder / ".git").exists():
+            return above[::-1]
+    return []
 
 
 def _is_ignored(path: Path, nearest_first: "list[tuple[Path, GitIgnoreSpec]]") -> bool:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Literal
 
 from memex.domain import limits, times
-from memex.domain.errors import InvalidInputError, NotAllowedError, StorageError
+from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError, StorageError
 from memex.domain.records import Forgotten
 from memex.domain.vocabulary import AGENT, TRUSTS, Actor
+from memex.graph import editing
 from memex.ingest.permissions import may_change, require_may_change
-from memex.ingest.statements import supersede
+from memex.ingest.statements import repeats_of, supersede
 from memex.storage import audit, facts, lookup, passages, query_log, reviews, sources
 from memex.storage.database import Database, Transaction
 from memex.storage.facts import FactRow
@@ -24,13 +25,14 @@ def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -
     if erase and actor.trust == AGENT:
         raise NotAllowedError("only the user can erase text, with: memex forget URI --redact")
     with db.write() as tx:
-        record = lookup.owner_at(tx, address)
-        require_may_change(actor, record, "forget")
-        going = _with_dependants(tx, record, actor)
+        named = _named(tx, address)
+        for record in named:
+            require_may_change(actor, record, "forget")
+        going = _with_dependants(tx, named, actor)
         for owner in going:
             if owner.forgotten_at is None:
                 _unlist(tx, owner)
-                why = reason if owner is record else f"its evidence {lookup.address_of(record)} was forgotten"
+                why = reason if owner in named else f"it went with {lookup.address_of(named[0])}"
                 lookup.change(tx, owner, forgotten_at=times.now(), forget_reason=why)
                 audit.record(tx, actor, "forget", lookup.address_of(owner))
             elif erase:  # An earlier reason may quote the text.
@@ -42,13 +44,13 @@ def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -
             query_log.clear(tx)
     if erase:
         _scrub(db, going)
-    return _report(going, erase or bool(record.redacted))
+    return _report(going, erase or bool(going[0].redacted))
 
 
 def delete(db: Database, address: str, actor: Actor) -> Forgotten:
     """Remove every trace but the audit's, so that even an import can bring the record back."""
     with db.write() as tx:
-        going = _with_dependants(tx, lookup.owner_at(tx, address), actor)
+        going = _with_dependants(tx, _named(tx, address), actor)
         for owner in going:
             _unlist(tx, owner)
             (facts if isinstance(owner, FactRow) else sources).delete(tx, owner.id)
@@ -73,17 +75,37 @@ def set_trust(
                 f"{address} has {TRUSTS[record.trust]} trust, so you cannot {action} it to {TRUSTS[trust]}"
             )
         lookup.change(tx, record, trust=trust)
+        editing.follow_owner(tx, record.id)
         audit.record(tx, actor, f"{action} to {TRUSTS[trust]}", lookup.address_of(record))
         if isinstance(record, FactRow):
             for holder in reviews.challenged_by(tx, lookup.address_of(record)):
                 supersede(tx, lookup.owner_at(tx, holder), record, Actor(actor.channel, trust))
 
 
-def _with_dependants(tx: Transaction, record: Owner, actor: Actor) -> list[Owner]:
-    return [record, *(fact for fact in facts.resting_only_on(tx, record.id) if may_change(actor, fact))]
+def _named(tx: Transaction, address: str) -> list[Owner]:
+    """One record, or every turn of the thread with this name."""
+    try:
+        return [lookup.owner_at(tx, address)]
+    except NotFoundError:
+        turns: list[Owner] = [*sources.in_thread(tx, address)]
+        if len(folders := {turn.folder for turn in turns}) > 1:
+            raise InvalidInputError(
+                f"{len(folders)} folders have a thread {address!r}; name its turns"
+            ) from None
+        if turns:
+            return turns
+        raise
+
+
+def _with_dependants(tx: Transaction, named: list[Owner], actor: Actor) -> list[Owner]:
+    """With the facts that rest only on them, and the repeats that search shows as the same hit."""
+    repeats = [each for record in named[:1] for each in repeats_of(tx, record)]
+    resting = [fact for record in (*named, *repeats) for fact in facts.resting_only_on(tx, record.id)]
+    return list({each.id: each for each in (*named, *repeats, *resting) if may_change(actor, each)}.values())
 
 
 def _unlist(tx: Transaction, owner: Owner) -> None:
+    editing.drop_owner(tx, owner.id)
     passages.remove_of(tx, owner.id)
     reviews.close_all(tx, lookup.address_of(owner))
 
@@ -100,4 +122,4 @@ def _scrub(db: Database, erased: Sequence[Owner]) -> None:
 
 def _report(going: Sequence[Owner], redacted: bool) -> Forgotten:
     first, *rest = map(lookup.address_of, going)
-    return Forgotten(uri=first, redacted=redacted, facts=rest)
+    return Forgotten(uri=first, redacted=redacted, also=rest)

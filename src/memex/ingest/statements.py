@@ -10,6 +10,8 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.names import check_folder, fact_address, new_id
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import AGENT, Actor, check_origin
+from memex.graph import editing, extracting, finding
+from memex.graph.timeline import FIRST_WEIGHT
 from memex.ingest.cutting import cut
 from memex.ingest.drafts import digest
 from memex.jobs import embedding
@@ -17,11 +19,11 @@ from memex.storage import audit, facts, filters, lookup, passages, reviews, sour
 from memex.storage.database import Database, Transaction
 from memex.storage.facts import Evidence, FactRow
 from memex.storage.lookup import Owner
+from memex.storage.relations import RelationRow
 from memex.text.dates import parse_time
-from memex.text.secrets import redact_json
+from memex.text.secrets import redact, redact_json
 from memex.text.terms import fold, words
 
-FIRST_WEIGHT = 0.5
 _RELATION_PARTS = ("subject", "predicate", "object")
 
 
@@ -84,28 +86,63 @@ def remember(
 ) -> Recorded:
     if actor.trust == AGENT:
         cleaned = {name: redact_json(getattr(statement, name)) for name in ("text", "about", "relations")}
-        statement = replace(statement, **cleaned)
+        statement = replace(statement, folder=redact(statement.folder, guess=False), **cleaned)
     unnamed = [name for name in statement.about if fold(name) not in fold(statement.text)]
     rows = cut(statement.text, prefixes=[", ".join(unnamed)])
     with db.write() as tx:
-        older = _live_owner(tx, supersedes, "superseded") if supersedes else None
+        relation = finding.record(tx, supersedes) if supersedes else None
+        older = (
+            _live_owner(tx, supersedes, "superseded")
+            if supersedes and not isinstance(relation, RelationRow)
+            else None
+        )
         cited = _evidence(tx, evidence) if evidence else None
         fact = _same_fact(tx, statement, older)
-        unchanged, job_ids = fact is not None, []
+        unchanged, job_ids, occasion = fact is not None, [], None
         if fact:
             _observe(tx, fact, statement, actor, stands_alone=cited is None)
+            again_now = statement.valid_from is None and actor.trust >= fact.trust
+            keys, occasion = (
+                passages.keys_of_owner(tx, fact.id),
+                extracting.Occasion(fact.observations, times.now() if again_now else None),
+            )
         else:
             fact = _create(tx, statement, actor, stands_alone=cited is None)
-            keys = passages.add(tx, [replace(row, fact_id=fact.id) for row in rows])
+            keys = list(passages.add(tx, [replace(row, fact_id=fact.id) for row in rows]))
             job_ids = embedding.enqueue(tx, keys, actor.channel)
+        job_ids += extracting.enqueue(tx, keys, actor.channel, True, occasion)
         if cited:
             facts.add_evidence(tx, fact.id, cited)
-        if older is None:
+        if isinstance(relation, RelationRow):
+            editing.end_relation(
+                tx, relation, actor, fact.valid_from or fact.created_at, by=(fact.id, keys[0])
+            )
+            address, ended = fact_address(relation.id), actor.trust >= relation.trust
+        elif older:
+            address, ended = lookup.address_of(older), supersede(tx, older, fact, actor)
+        else:
             return Recorded(fact, unchanged, None, None, job_ids)
-        address = lookup.address_of(older)
-        if supersede(tx, older, fact, actor):
-            return Recorded(fact, unchanged, address, None, job_ids)
-        return Recorded(fact, unchanged, None, address, job_ids)
+        return Recorded(fact, unchanged, address if ended else None, None if ended else address, job_ids)
+
+
+def restore(tx: Transaction, record: Owner, actor: Actor) -> None:
+    """Undo whatever ended a fact or memory: its supersession, and the endings of the relations that it
+    states.
+    """
+    if record.forgotten_at is not None:
+        raise InvalidInputError(
+            f"{lookup.address_of(record)} was forgotten; read --history shows its text, to store anew"
+        )
+    if record.superseded_by:
+        if isinstance(record, FactRow):
+            facts.change(tx, record.id, ended_at=None)
+        else:
+            sources.reopen_revision(tx, record.revision_id)
+        lookup.change(tx, record, superseded_by=None)
+        editing.follow_owner(tx, record.id)
+    if not editing.restore_stated(tx, record.id, actor) and not record.superseded_by:
+        raise InvalidInputError(f"nothing ended {lookup.address_of(record)}, so there is nothing to undo")
+    audit.record(tx, actor, "restore", lookup.address_of(record))
 
 
 def supersede(tx: Transaction, older: Owner, newer: FactRow, actor: Actor) -> bool:
@@ -118,10 +155,20 @@ def supersede(tx: Transaction, older: Owner, newer: FactRow, actor: Actor) -> bo
             "supersede that one instead"
         )
     if older.trust > actor.trust:
-        reviews.open_conflict(tx, fact_address(newer.id), lookup.address_of(older))
+        reviews.ask(tx, reviews.CONFLICT, fact_address(newer.id), lookup.address_of(older))
         return False
     start = newer.created_at if newer.valid_from is None else newer.valid_from
-    for record in (older, *_repeats_of(tx, older)):
+    if (
+        isinstance(older, FactRow)
+        and older.valid_from not in (None, older.created_at)
+        and start < (older.valid_from or 0)
+    ):
+        raise InvalidInputError(
+            f"{lookup.address_of(older)} begins later,"
+            f" at {times.rfc3339(older.valid_from or 0)}, so this fact "
+            "cannot supersede it; check the dates, or forget it if it was never true"
+        )
+    for record in (older, *repeats_of(tx, older)):
         if record.id == newer.id or record.trust > actor.trust:
             continue
         if isinstance(record, FactRow):
@@ -130,19 +177,22 @@ def supersede(tx: Transaction, older: Owner, newer: FactRow, actor: Actor) -> bo
                 tx, record.id, ended_at=end if record.valid_to is None else min(end, record.valid_to)
             )
         else:
-            sources.end_revision(tx, record.revision_id, start)
+            sources.end_revisions(tx, record.id, start)
         lookup.change(tx, record, superseded_by=newer.id)
+        editing.follow_owner(tx, record.id)
         reviews.close_all(tx, lookup.address_of(record))
         audit.record(tx, actor, "supersede", lookup.address_of(record))
     return True
 
 
-def _repeats_of(tx: Transaction, record: Owner) -> list[Owner]:
+def repeats_of(tx: Transaction, record: Owner) -> list[Owner]:
     """Search shows a fact and the memory that it repeats as one hit, so they end together."""
     is_fact = isinstance(record, FactRow)
     text = record.statement if isinstance(record, FactRow) else sources.content(tx, record.revision_id)
     opening = " ".join(word.term for word in words(text[:400])[:8])
     scope = Scope(now=times.now(), folders=(record.folder,), kinds=("episode",) if is_fact else ("fact",))
+    if not opening:
+        return []
     keys = [row["key"] for row in tx.keyword_candidates([opening], filters.where(scope), limits.RESULTS)]
     return [
         lookup.owner_at(tx, entry.owner_id)
@@ -168,15 +218,20 @@ def _evidence(tx: Transaction, address: str) -> Evidence:
 
 def _same_fact(tx: Transaction, statement: Statement, older: Owner | None) -> FactRow | None:
     """The fact that this one only repeats. Stating again what has since been superseded is a new fact."""
-    for fact in facts.with_statement(tx, digest(fold(statement.text)), statement.folder):
-        if fact.valid_to != statement.valid_to or (older and older.id == fact.id):
+    for fact in facts.with_statement(tx, _hash(statement), statement.folder):
+        if fact.valid_to != statement.valid_to or (older and older.id in (fact.id, fact.superseded_by)):
             continue
         if statement.valid_from is not None:
             if statement.valid_from == fact.valid_from:
                 return fact
-        elif fact.ended_at is None and (fact.valid_from or 0) <= times.now():
+        elif fact.ended_at is None and fact.outdated_at is None and (fact.valid_from or 0) <= times.now():
             return fact
     return None
+
+
+def _hash(statement: Statement) -> str:
+    """Spacing and a final stop make no other statement; case does, as in Mb and MB."""
+    return digest(" ".join(statement.text.split()).removesuffix("."))
 
 
 def _create(tx: Transaction, statement: Statement, actor: Actor, stands_alone: bool) -> FactRow:
@@ -185,7 +240,7 @@ def _create(tx: Transaction, statement: Statement, actor: Actor, stands_alone: b
     fact = FactRow(
         id=new_id(),
         statement=statement.text,
-        statement_hash=digest(fold(statement.text)),
+        statement_hash=_hash(statement),
         folder=statement.folder,
         trust=actor.trust,
         origin=statement.origin,
@@ -216,4 +271,5 @@ def _observe(tx: Transaction, fact: FactRow, statement: Statement, actor: Actor,
             changes[name] = json.dumps(known, ensure_ascii=False)
     facts.change(tx, fact.id, **changes)
     vars(fact).update(changes)
+    editing.follow_owner(tx, fact.id)
     audit.record(tx, actor, "observe", fact_address(fact.id))

@@ -10,6 +10,7 @@ from memex.domain import times
 from memex.domain.errors import InvalidInputError, NotAllowedError
 from memex.domain.names import new_id, source_address
 from memex.domain.vocabulary import Actor
+from memex.graph import editing, extracting
 from memex.ingest.cutting import cut
 from memex.ingest.drafts import Draft, check_content, digest
 from memex.ingest.permissions import may_change, require_may_change
@@ -18,6 +19,7 @@ from memex.storage import audit, lookup, passages, sources
 from memex.storage.database import Database, Transaction
 from memex.storage.passages import PassageRow
 from memex.storage.sources import RevisionRow, SourceRow
+from memex.text.markdown import first_heading
 from memex.text.tokens import one_line_preview
 
 Outcome = Literal["added", "revised", "unchanged", "forgotten", "refused"]
@@ -37,6 +39,7 @@ class Written(NamedTuple):
 class Batch(NamedTuple):
     written: list[Written]
     job_ids: list[str]
+    extraction: str | None
 
 
 class _Plan(NamedTuple):
@@ -45,7 +48,12 @@ class _Plan(NamedTuple):
 
 
 def write(
-    db: Database, drafts: Sequence[Draft], actor: Actor, intent: Intent, revises: str | None = None
+    db: Database,
+    drafts: Sequence[Draft],
+    actor: Actor,
+    intent: Intent,
+    revises: str | None = None,
+    bulk_with_llm: bool = False,
 ) -> Batch:
     """Store drafts in one transaction. `revises` names their source, whatever their identity."""
     drafts = [draft.for_writer(actor) for draft in drafts]
@@ -56,7 +64,11 @@ def write(
         writer = _Writer(tx, actor, intent, revises)
         written = [writer.apply(draft, rows) for draft, rows in zip(drafts, prepared, strict=True)]
         keys = passages.add(tx, writer.new_passages)
-        return Batch(written, embedding.enqueue(tx, keys, actor.channel))
+        with_llm = intent is not Intent.BULK or bulk_with_llm
+        job_ids = [*writer.observed_jobs, *extracting.enqueue(tx, keys, actor.channel, with_llm)]
+        return Batch(
+            written, [*job_ids, *embedding.enqueue(tx, keys, actor.channel)], next(iter(job_ids), None)
+        )
 
 
 class _Writer:
@@ -64,6 +76,7 @@ class _Writer:
         self._tx, self._actor, self._intent, self._revises = tx, actor, intent, revises
         self._now = times.now()
         self.new_passages: list[PassageRow] = []
+        self.observed_jobs: list[str] = []
 
     def plan(self, draft: Draft) -> _Plan:
         plan = (
@@ -98,18 +111,37 @@ class _Writer:
         if source and outcome != "revised":
             if outcome == "unchanged" and self._intent is Intent.STORE:
                 self._observe(source, draft)
+            elif (
+                outcome == "unchanged" and self._intent is Intent.INGEST and self._actor.trust > source.trust
+            ):
+                self._vouch_for(source, draft)
             return Written(outcome, source)
         rows = prepared or self.passages_for(draft, plan)  # Another writer may have changed the plan.
         draft = self._completed(draft, source)
         at = self._now if draft.at is None else draft.at
-        number = sources.latest_revision(self._tx, source).number + 1 if source else 1
-        source = self._revise(source, draft, at) if source else self._create(draft)
+        earlier = sources.revisions(self._tx, source.id) if source else []
+        number, revision_id = len(earlier) + 1, new_id()
+        # An import may bring an old text late. It then joins the history, and the newer text stays current.
+        newer = (
+            [each.at for each in earlier if each.at > at]
+            if self._intent is Intent.BULK and draft.at is not None
+            else []
+        )
+        if source is None:
+            source = self._create(draft, revision_id)
+        else:
+            sources.end_revisions(self._tx, source.id, at, only_older=bool(newer))
+            if not newer:
+                self._revise(source, draft, revision_id)
         revision = RevisionRow(
-            id=source.revision_id,
+            id=revision_id,
             source_id=source.id,
             number=number,
             at=at,
+            ended_at=min(newer, default=None),
             created_at=self._now,
+            trust=self._actor.trust if newer else source.trust,
+            in_bulk=self._intent is Intent.BULK,
             title=draft.title,
             version=draft.version,
             context=draft.context,
@@ -120,14 +152,14 @@ class _Writer:
         if number == 1 or not sources.with_identity(self._tx, draft.identity):
             sources.claim_identity(self._tx, draft.identity, source.id)
         sources.add_tags(self._tx, source.id, draft.tags)
+        if number > 1:
+            editing.follow_owner(self._tx, source.id)
         self.new_passages += [replace(row, revision_id=revision.id) for row in rows]
         audit.record(self._tx, self._actor, "store" if number == 1 else "revise", source_address(source.id))
         return Written(outcome, source)
 
     def _plan_named(self, draft: Draft, address: str) -> _Plan:
-        source = lookup.owner_at(self._tx, address)
-        if not isinstance(source, SourceRow):
-            raise InvalidInputError("a fact is replaced, not revised; remember the new one with supersedes")
+        source = lookup.source_at(self._tx, address)
         if source.forgotten_at is not None:
             raise InvalidInputError(f"{address} was forgotten, so it cannot be revised; store the text anew")
         check_content(draft.text, source.kind)
@@ -148,15 +180,21 @@ class _Writer:
             return _Plan("unchanged", source)
         if not draft.uri:  # The text is an earlier one of a source that has since been revised or superseded.
             return _Plan("unchanged", source) if bulk else _Plan("added")
-        if (draft.version or draft.replaced_later) and self._repeats_earlier(draft, source):
-            return _Plan("unchanged", source)
-        return _Plan("revised", source)
+        return _Plan("unchanged" if self._repeats_earlier(draft, source) else "revised", source)
 
     def _repeats_earlier(self, draft: Draft, source: SourceRow) -> bool:
+        """Going back to an earlier text is a revision, unless the input is only being given again."""
         revisions = sources.revisions(self._tx, source.id)
-        if not draft.replaced_later:
-            revisions = [revision for revision in revisions if revision.version == draft.version][-1:]
-        return any(_repeats(draft, revision) for revision in revisions)
+        given_before = (
+            revisions if draft.replaced_later else [each for each in revisions if each.at == draft.at]
+        )
+        if draft.version:
+            given_before = given_before + [each for each in revisions if each.version == draft.version][-1:]
+        if self._intent is Intent.BULK and not (draft.uri or "").startswith(
+            "file:"
+        ):  # A file is its own truth.
+            given_before = given_before + [each for each in revisions if each.in_bulk][-1:]
+        return any(_repeats(draft, revision) for revision in given_before)
 
     def _completed(self, draft: Draft, source: SourceRow | None) -> Draft:
         """A revision keeps its source's place and kind, and whatever the draft leaves unsaid."""
@@ -170,12 +208,18 @@ class _Writer:
             uri=source.uri,
             speaker=source.speaker,
             thread=source.thread,
-            title=draft.title or latest.title,
+            title=draft.title or self._kept_title(latest, draft),
             version=draft.version or latest.version,
             context=draft.context or latest.context,
         )
 
-    def _create(self, draft: Draft) -> SourceRow:
+    def _kept_title(self, latest: RevisionRow, draft: Draft) -> str | None:
+        """A title that came from the first heading follows it."""
+        if latest.title and latest.title == first_heading(sources.content(self._tx, latest.id)):
+            return first_heading(draft.text) or latest.title
+        return latest.title
+
+    def _create(self, draft: Draft, revision_id: str) -> SourceRow:
         source = SourceRow(
             id=new_id(),
             kind=draft.kind,
@@ -186,7 +230,7 @@ class _Writer:
             library=draft.library,
             origin=draft.origin,
             trust=self._actor.trust,
-            revision_id=new_id(),
+            revision_id=revision_id,
             created_at=self._now,
             expires_at=draft.expires_at,
             metadata=json.dumps(draft.metadata, ensure_ascii=False),
@@ -194,25 +238,38 @@ class _Writer:
         sources.add(self._tx, source)
         return source
 
-    def _revise(self, source: SourceRow, draft: Draft, at: int) -> SourceRow:
-        sources.end_revision(self._tx, source.revision_id, at)
+    def _revise(self, source: SourceRow, draft: Draft, revision_id: str) -> None:
         self._merge(
             source,
             draft,
-            revision_id=new_id(),
+            revision_id=revision_id,
             superseded_by=None,
             library=draft.library or source.library,
             origin=draft.origin or source.origin,
             expires_at=source.expires_at if self._revises else draft.expires_at,
         )
-        return source
 
     def _observe(self, source: SourceRow, draft: Draft) -> None:
         if may_change(self._actor, source):
             sources.add_tags(self._tx, source.id, draft.tags)
-            self._merge(source, draft, expires_at=draft.expires_at)
+            lives = (source.expires_at, draft.expires_at)  # A repeat can only lengthen a memory's life.
+            self._merge(source, draft, expires_at=None if None in lives else max(filter(None, lives)))
         sources.change(self._tx, source.id, observations=source.observations + 1)
+        editing.follow_owner(self._tx, source.id)
+        occasion = extracting.Occasion(
+            source.observations + 1,
+            self._now if draft.at is None and may_change(self._actor, source) else None,
+        )
+        keys = passages.keys_of_revision(self._tx, source.revision_id)
+        self.observed_jobs += extracting.enqueue(self._tx, keys, self._actor.channel, True, occasion)
         audit.record(self._tx, self._actor, "observe", source_address(source.id))
+
+    def _vouch_for(self, source: SourceRow, draft: Draft) -> None:
+        """A person has given the same text that an agent did."""
+        sources.add_tags(self._tx, source.id, draft.tags)
+        self._merge(source, draft)
+        editing.follow_owner(self._tx, source.id)
+        audit.record(self._tx, self._actor, "promote", source_address(source.id))
 
     def _merge(self, source: SourceRow, draft: Draft, **changes: object) -> None:
         changes["trust"] = max(source.trust, self._actor.trust)

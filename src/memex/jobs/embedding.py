@@ -1,6 +1,5 @@
 """The job that gives passages their vectors, and the change of model that queues it for all."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,13 +30,6 @@ def enqueue(tx: Transaction, keys: Sequence[int], source: str) -> list[str]:
 def pending(tx: Transaction) -> int:
     """Passages without a vector of the current model. Each has a job, so no job means no counting."""
     return vectors.count_lacking(tx, vectors.models(tx).current) if jobs.unfinished(tx, KIND, 1) else 0
-
-
-def small_backlog(tx: Transaction) -> list[str]:
-    """The waiting jobs, if they are so little work that a write can take them along unnoticed."""
-    waiting = jobs.unfinished(tx, KIND, QUICK_PASSAGES + 1)
-    size = sum(len(json.loads(job.payload)["keys"]) for job in waiting)
-    return [job.id for job in waiting if job.status == "queued"] if size <= QUICK_PASSAGES else []
 
 
 def embed(db: Database, models: KbModels, payload: dict[str, Any], progress: Progress) -> dict[str, Any]:

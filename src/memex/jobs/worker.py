@@ -14,7 +14,7 @@ from memex.domain import times
 from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError, ProviderError, one_line
 from memex.domain.records import Progress, no_progress
 from memex.storage import jobs
-from memex.storage.database import Database
+from memex.storage.database import Condition, Database
 from memex.storage.jobs import JobRow
 from memex.text.secrets import redact
 
@@ -34,11 +34,38 @@ class Worker:
         self._db, self._handlers = db, handlers
         self._held: dict[str, JobRow] = {}
 
-    def run_one(self, among: Sequence[str] | None = None, progress: Progress = no_progress) -> bool:
+    @property
+    def kinds(self) -> list[str]:
+        return list(self._handlers)
+
+    def run_one(self) -> bool:
         """Run the next job that is due. False when there is none, or when no model can be had."""
-        job = self._claim(among)
-        if job is None:
-            return False
+        job = self._claim(jobs.chosen(None, self.kinds))
+        return job is not None and self._run(job, no_progress)
+
+    def finish(
+        self,
+        among: Sequence[str] | None = None,
+        kinds: Sequence[str] | None = None,
+        progress: Progress = no_progress,
+        after_each: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Run these jobs, or all, and wait for those that another worker has. A backoff is not waited for."""
+        possible = {kind for kind in self._handlers if kinds is None or kind in kinds}
+        while True:
+            which = jobs.chosen(among, possible)
+            if job := self._claim(which):
+                if not self._run(job, progress):
+                    possible.remove(job.kind)
+            else:
+                with self._db.read() as tx:
+                    if not jobs.any_running(tx, which):
+                        return
+                time.sleep(_POLL_SECONDS)
+            after_each()
+
+    def _run(self, job: JobRow, progress: Progress) -> bool:
+        """False when its model cannot be had, so that others of its kind would fare no better."""
         try:
             with self._holding(job):
                 result = self._handlers[job.kind](json.loads(job.payload), progress)
@@ -59,32 +86,17 @@ class Worker:
                 jobs.drop_old_completed(tx)
         return True
 
-    def finish(
-        self,
-        among: Sequence[str] | None = None,
-        progress: Progress = no_progress,
-        after_each: Callable[[], None] = lambda: None,
-    ) -> None:
-        """Run these jobs, or all, and wait for those that another worker has. A backoff is not waited for."""
-        while True:
-            if not self.run_one(among, progress):
-                with self._db.read() as tx:
-                    if not jobs.any_running(tx, among):
-                        return
-                time.sleep(_POLL_SECONDS)
-            after_each()
-
     def hand_back(self) -> None:
         """Return the jobs in hand to the queue, for a process that is about to exit in their midst."""
         for job in list(self._held.values()):
             self._put_back(job, 0)
 
-    def _claim(self, among: Sequence[str] | None) -> JobRow | None:
+    def _claim(self, which: Condition) -> JobRow | None:
         with self._db.read() as tx:  # An idle worker takes no lock.
-            if jobs.next_claimable(tx, among, _has_died) is None:
+            if jobs.next_claimable(tx, which, _has_died) is None:
                 return None
         with self._db.write() as tx:
-            while job := jobs.next_claimable(tx, among, _has_died):
+            while job := jobs.next_claimable(tx, which, _has_died):
                 spent = job.attempts >= job.max_attempts
                 if not spent:
                     jobs.claim(tx, job, f"{platform.node()} {os.getpid()}", LEASE)

@@ -5,18 +5,21 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from memex.domain.errors import ModelUnavailableError, ProviderError, one_line
-from memex.domain.results import ChannelReport, Explanation, SearchResult
+from memex.domain.results import ChannelReport, Explanation, Hit, SearchResult
+from memex.graph import clustering
 from memex.jobs import embedding
 from memex.models.embedder import Embedder
 from memex.models.kb_models import KbModels
-from memex.search import explaining, selection
+from memex.search import explaining, graph_hits, selection
+from memex.search.candidates import Candidate, Channel
+from memex.search.connections import GRAPH
 from memex.search.hits import make_hits
 from memex.search.lexical import ExactChannel, KeywordChannel, Lexicon
 from memex.search.query import Query, analyse
 from memex.search.request import CHANNELS_OF_MODE, Request
-from memex.search.retrieval import FACTS, Channel, Retrieval
+from memex.search.retrieval import FACTS, Retrieval
 from memex.search.semantic import SemanticChannel
-from memex.storage import passages, vectors
+from memex.storage import vectors
 from memex.storage.database import Database, Transaction
 from memex.text.terms import EXACT
 
@@ -43,30 +46,22 @@ class SearchEngine:
         wanted = CHANNELS_OF_MODE[request.mode]
         meaning = self._embed(request) if "semantic" in wanted else _Meaning()
         if "semantic" in wanted and not meaning.embedder:
-            wanted = CHANNELS_OF_MODE["keyword"]
+            wanted = (*wanted, *CHANNELS_OF_MODE["keyword"])
+        if request.graph.asked_for:
+            wanted = (*wanted, GRAPH)
+        if request.graph.expand_communities:
+            clustering.bring_up_to_date(self._db)
         queries = [analyse(text, as_phrase=request.mode == "exact") for text in request.queries]
         with self._db.read() as tx:
-            retrieval = Retrieval(tx, request.scope, request.profile, request.limit, request.by_passage)
-            lexicon = Lexicon(tx)
-            every_channel, selections = [], []
-            for query in queries:
-                channels = self._channels(tx, lexicon, query, wanted, meaning, retrieval)
-                every_channel.append(channels)
-                selections.append(
-                    selection.select(
-                        retrieval.run(channels, with_facts=FACTS in wanted),
-                        gap=request.profile.gap,
-                        limit=request.limit,
-                        by_passage=request.by_passage,
-                        floor=request.mode != "exact",
-                    )
-                )
-            chosen = selection.merge(selections, limit=request.limit, by_passage=request.by_passage)
+            retrieval, lexicon = Retrieval(tx, request), Lexicon(tx)
+            channels = [self._channels(tx, lexicon, query, wanted, meaning, retrieval) for query in queries]
+            found = [retrieval.run(query, own, wanted) for query, own in zip(queries, channels, strict=True)]
+            chosen = selection.merge([selection.select(candidates, request) for candidates in found], request)
+            hits = self._hits(tx, request, chosen.hits, retrieval)
             excluded: dict[str, int] = {}
-            if request.explain or not chosen.hits:
-                for channels in every_channel:
-                    excluded |= explaining.excluded_matches(tx, request.scope, channels)
-            reason, hint = (None, None) if chosen.hits else _why_nothing(tx, excluded)
+            for own in channels if request.explain or not hits else ():
+                excluded |= explaining.excluded_matches(tx, request.scope, own)
+            reason, hint = (None, None) if hits else explaining.why_nothing(tx, excluded)
             explanation = None
             if request.explain:
                 explanation = Explanation(
@@ -78,13 +73,25 @@ class SearchEngine:
                     cutoff={name: len(cut) for name, cut in chosen.cut.items()},
                     verdict=request.target and explaining.verdict(tx, request.target, request.scope, chosen),
                 )
-            return SearchResult(
-                results=make_hits(tx, self._kb_id, chosen.hits, request.explain),
-                degraded=bool(meaning.problem),
-                reason="; ".join(filter(None, (reason, meaning.problem))) or None,
-                hint="; ".join(filter(None, (hint, meaning.cure))) or None,
-                explanation=explanation,
-            )
+        return SearchResult(
+            results=hits,
+            degraded=bool(meaning.problem),
+            reason="; ".join(filter(None, (reason, meaning.problem))) or None,
+            hint="; ".join(filter(None, (hint, meaning.cure))) or None,
+            explanation=explanation,
+        )
+
+    def _hits(
+        self, tx: Transaction, request: Request, chosen: list[Candidate], retrieval: Retrieval
+    ) -> list[Hit]:
+        from_graph = (tx, self._kb_id, retrieval.reaches, request.scope, request.limit)
+        if request.granularity == "entity":
+            return graph_hits.entity_hits(*from_graph)
+        hits = make_hits(tx, self._kb_id, chosen, request.explain)
+        if request.granularity != "all":
+            return hits
+        others = graph_hits.relation_hits(*from_graph), graph_hits.entity_hits(*from_graph)
+        return graph_hits.interleave(hits, *others, limit=request.limit)
 
     @cached_property
     def _index(self) -> "VectorIndex":
@@ -155,25 +162,13 @@ def _terms_of(query: Query) -> list[str]:
     return [*(word.term for word in query.words), *(f'"{term.removeprefix(EXACT)}"' for term in query.exact)]
 
 
-def _why_nothing(tx: Transaction, excluded: dict[str, int]) -> tuple[str, str]:
-    if not passages.totals(tx)[0]:
-        return "the knowledge base is empty", "store or ingest something first"
-    if chosen := [name for name in excluded if name not in ("expiry", "not_current")]:
-        return f"every match is hidden by a filter ({', '.join(chosen)})", "widen or drop the filters"
-    if excluded:
-        return "every match has ended, expired or been replaced", "search as of another date"
-    return (
-        "nothing stored is relevant to this query",
-        "try other words, or a name or identifier from the text",
-    )
-
-
 def _reports(request: Request, retrieval: Retrieval, meaning: _Meaning) -> list[ChannelReport]:
     when_run = {
         "keyword": "the query has words",
         "exact": "the query has an identifier or a phrase",
         "semantic": f"{meaning.model} has vectors here",
         FACTS: "matching facts vote for their evidence",
+        GRAPH: "named entities and the best hits seed a walk",
     }
     when_idle = {
         "keyword": "the query has no words",

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from memex.domain import times
 from memex.domain.scope import Scope
-from memex.search.candidates import Candidate
-from memex.search.retrieval import Channel
+from memex.search.candidates import Candidate, Channel
 from memex.search.selection import Selection, sureness
 from memex.storage import filters, lookup, passages
 from memex.storage.database import Transaction
@@ -55,3 +54,17 @@ def verdict(tx: Transaction, address: str, scope: Scope, selection: Selection) -
             signals = ", ".join(f"{name} {match.raw:.3f}" for name, match in candidate.matches.items())
             return f"With a score of {candidate.score:.3f} ({signals}) it {phrase}."
     return "No channel found it: it is not among the best matches by words or by meaning."
+
+
+def why_nothing(tx: Transaction, excluded: dict[str, int]) -> tuple[str, str]:
+    """The reason for an empty result, and a hint."""
+    if not passages.totals(tx)[0]:
+        return "the knowledge base is empty", "store or ingest something first"
+    if chosen := [name for name in excluded if name not in ("expiry", "not_current")]:
+        return f"every match is hidden by a filter ({', '.join(chosen)})", "widen or drop the filters"
+    if excluded:
+        return "every match has ended, expired or been replaced", "search as of another date"
+    return (
+        "nothing stored is relevant to this query",
+        "try other words, or a name or identifier from the text",
+    )

@@ -13,7 +13,12 @@ _USES_FOR_HALF = 3
 def fuse(candidates: Sequence[Candidate], channels: Sequence[str], profile: Profile) -> None:
     """Set each channel's rank and contribution. The best match by both words and meaning scores about 1."""
     weights = {name: getattr(profile, name) for name in channels}
-    whole = weights.get("keyword", 0) + weights.get("semantic", 0) or weights.get("exact") or 1
+    whole = (
+        weights.get("keyword", 0) + weights.get("semantic", 0)
+        or weights.get("exact")
+        or weights.get("graph")
+        or 1
+    )
     share = 1 - profile.recency - profile.use
     for name, weight in weights.items():
         matched = [candidate for candidate in candidates if name in candidate.matches]

@@ -17,7 +17,8 @@ _DIGITS = 5
 def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], explain: bool) -> list[Hit]:
     memories = [candidate.repeats or candidate.entry for candidate in candidates]
     metadata = sources.metadata_of(tx, [memory.owner_id for memory in memories])
-    conflicts = reviews.conflicts_of(tx, [_address(candidate.entry) for candidate in candidates])
+    addresses = [[_address(candidate.entry), *candidate.relations] for candidate in candidates]
+    conflicts = reviews.conflicts_of(tx, [address for own in addresses for address in own])
     return [
         Hit(
             id=entry.owner_id,
@@ -36,10 +37,11 @@ def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], expl
             section=entry.section or None,
             speaker=memory.speaker,
             version=entry.version,
-            conflicts=conflicts.get(_address(entry), []),
+            outdated="outdated" in candidate.adjustments,
+            conflicts=list(dict.fromkeys(other for address in own for other in conflicts.get(address, ()))),
             why=_why(candidate) if explain else None,
         )
-        for candidate, memory in zip(candidates, memories, strict=True)
+        for candidate, memory, own in zip(candidates, memories, addresses, strict=True)
         for entry in [candidate.entry]
     ]
 
@@ -59,5 +61,7 @@ def _why(candidate: Candidate) -> Why:
             )
             for name, match in candidate.matches.items()
         },
-        adjustments={name: round(amount, _DIGITS) for name, amount in candidate.adjustments.items()},
+        adjustments={
+            name: round(amount, _DIGITS) for name, amount in (candidate.lifts | candidate.adjustments).items()
+        },
     )

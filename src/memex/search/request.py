@@ -8,19 +8,36 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.names import check_folder
 from memex.domain.profiles import Profile
 from memex.domain.scope import Filters, Scope
-from memex.domain.vocabulary import KINDS, choose, trust_rank
+from memex.domain.vocabulary import KINDS, SCORERS, choose, trust_rank
+from memex.graph.predicates import normal_form
 from memex.text.dates import parse_time
 
+_EVERY_CHANNEL = ("keyword", "exact", "semantic", "facts", "graph")
 CHANNELS_OF_MODE = {
-    "auto": ("keyword", "exact", "semantic", "facts"),
-    "hybrid": ("keyword", "exact", "semantic", "facts"),
+    "auto": _EVERY_CHANNEL,
+    "hybrid": _EVERY_CHANNEL,
     "keyword": ("keyword", "exact", "facts"),
     "exact": ("exact",),
     "semantic": ("semantic", "facts"),
+    "graph": _EVERY_CHANNEL,
 }
+# One hit a record, a passage, a fact or an entity; or records, entities and relations together.
+GRANULARITIES = ("document", "chunk", "fact", "entity", "all")
 _MODE_ALIASES = {"bm25": "keyword", "vector": "semantic"}
 # `ingest` stores these two under other kinds, and a search by the same word finds them.
 _KIND_ALIASES = {"note": ("note", "episode"), "conversation": ("message",)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphOptions:
+    """`asked_for` says that the caller chose some of these, and so wants what the walk reaches."""
+
+    hops: int = 2
+    scorer: str = "bfs"
+    edge_types: tuple[str, ...] = ()
+    min_weight: float = 0.0
+    expand_communities: bool = False
+    asked_for: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +48,8 @@ class Request:
     profile_name: str
     profile: Profile
     limit: int
-    by_passage: bool = False
+    granularity: str
+    graph: GraphOptions
     explain: bool = False
     # An address whose presence or absence is to be explained.
     target: str | None = None
@@ -46,6 +64,29 @@ def check_queries(query: str | Sequence[str]) -> tuple[str, ...]:
 def check_mode(mode: str) -> str:
     mode = choose("mode", mode, (*CHANNELS_OF_MODE, *_MODE_ALIASES))
     return _MODE_ALIASES.get(mode, mode)
+
+
+def check_graph_options(
+    hops: int | None,
+    scorer: str | None,
+    edge_types: str | Sequence[str] | None,
+    min_weight: float | None,
+    expand_communities: bool = False,
+) -> GraphOptions:
+    """None is the default of each. `edge_types` may be one string with commas."""
+    if min_weight is not None and not 0 <= min_weight <= 1:
+        raise InvalidInputError(f"min_weight must be from 0 to 1, not {min_weight}")
+    types = limits.check_labels(
+        "an edge type", edge_types.split(",") if isinstance(edge_types, str) else edge_types
+    )
+    return GraphOptions(
+        hops=GraphOptions.hops if hops is None else limits.check_count("hops", hops, 0, limits.HOPS),
+        scorer=choose("graph scorer", scorer or GraphOptions.scorer, SCORERS),
+        edge_types=tuple(normal_form(wording)[0] for wording in types),
+        min_weight=min_weight or 0.0,
+        expand_communities=expand_communities,
+        asked_for=bool(hops or scorer or types or min_weight or expand_communities),
+    )
 
 
 def make_scope(filters: Filters) -> Scope:

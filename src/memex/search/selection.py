@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from memex.search.candidates import Candidate
+from memex.search.request import Request
 from memex.text.terms import fold
 
 # Once some hit shows that the query is on topic, others need only these shares of the floor.
-_BESIDE_A_SURE_HIT = 0.85
+PLAUSIBLE = 0.85
 _WORDS_BESIDE_A_SURE_HIT = 0.4
 # Shared words and near meaning, each too weak alone, can pass the floor together.
 _WORDS_BESIDE_MEANING = 0.25
@@ -27,9 +28,10 @@ def sureness(candidate: Candidate) -> float:
     return max(together, *evidence.values(), 0)
 
 
-def select(
-    candidates: Sequence[Candidate], *, gap: float, limit: int, by_passage: bool, floor: bool
-) -> Selection:
+def select(candidates: Sequence[Candidate], request: Request) -> Selection:
+    """An exact match needs no floor, and a caller who asks for a walk wants its far ends too."""
+    floor, limit, by_passage = request.mode != "exact", request.limit, request.granularity == "chunk"
+    gap = 0 if request.graph.asked_for else request.profile.gap
     cut: dict[str, list[Candidate]] = {"floor": [], "gap": []}
     on_topic = any(sureness(candidate) >= 1 for candidate in candidates)
     relevant: list[Candidate] = []
@@ -43,10 +45,11 @@ def select(
     return Selection(hits[:limit], cut | {"limit": hits[limit:]})
 
 
-def merge(selections: Sequence[Selection], *, limit: int, by_passage: bool) -> Selection:
+def merge(selections: Sequence[Selection], request: Request) -> Selection:
     """The hits of several queries in turn, so that each query's best is there."""
     if len(selections) == 1:
         return selections[0]
+    limit, by_passage = request.limit, request.granularity == "chunk"
     ranked = [(rank, -hit.score, hit) for selection in selections for rank, hit in enumerate(selection.hits)]
     hits = _one_each([hit for *_, hit in sorted(ranked, key=lambda item: item[:2])], by_passage)
     cut = {
@@ -57,7 +60,7 @@ def merge(selections: Sequence[Selection], *, limit: int, by_passage: bool) -> S
 
 def _is_plausible(candidate: Candidate) -> bool:
     shares_words = candidate.evidence.get("keyword", 0) >= _WORDS_BESIDE_A_SURE_HIT
-    return shares_words or sureness(candidate) >= _BESIDE_A_SURE_HIT
+    return shares_words or sureness(candidate) >= PLAUSIBLE
 
 
 def _best_first(candidates: Sequence[Candidate]) -> list[Candidate]:

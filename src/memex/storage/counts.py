@@ -1,10 +1,13 @@
 """How much a knowledge base holds."""
 
+import json
+from typing import Any
+
 from memex.domain import times
 from memex.domain.reports import Stats
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import TRUSTS
-from memex.storage import filters, passages
+from memex.storage import entities, filters, passages, relations
 from memex.storage.database import Transaction
 
 
@@ -16,6 +19,12 @@ def current_by(tx: Transaction, column: str, scope: Scope) -> dict[str, int]:
         f" GROUP BY e.{column} ORDER BY e.{column}",
         **where.parameters,
     )
+
+
+def metadata_in(tx: Transaction, scope: Scope) -> list[dict[str, Any]]:
+    where = filters.where(scope)
+    sql = f"SELECT e.metadata FROM entries e WHERE e.ordinal = 1 AND {where.sql}"
+    return list(map(json.loads, tx.column(sql, **where.parameters)))
 
 
 def stats(tx: Transaction, kb_id: str, size: int) -> Stats:
@@ -37,6 +46,9 @@ def stats(tx: Transaction, kb_id: str, size: int) -> Stats:
         total_revisions=count("revisions"),
         total_passages=passages.totals(tx)[0],
         total_facts=count("facts", "forgotten_at IS NULL"),
+        total_entities=entities.count(tx),
+        total_relations=relations.count(tx, relations.holding_at(times.now())),
+        total_communities=count("communities"),
         total_forgotten=sum(count(table, "forgotten_at IS NOT NULL") for table in ("sources", "facts")),
         db_size_bytes=size,
         last_ingestion=times.to_datetime(

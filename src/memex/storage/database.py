@@ -12,6 +12,9 @@ class Condition(NamedTuple):
     sql: str
     parameters: Mapping[str, Any]
 
+    def __and__(self, other: "Condition") -> "Condition":
+        return Condition(f"{self.sql} AND {other.sql}", {**self.parameters, **other.parameters})
+
 
 class Transaction(ABC):
     @abstractmethod
@@ -26,7 +29,8 @@ class Transaction(ABC):
         """Execute a statement and return how many rows it changed."""
 
     @abstractmethod
-    def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None: ...
+    def insert(self, table: str, rows: Sequence[Mapping[str, Any]], on_conflict: str = "") -> None:
+        """`on_conflict` is what follows `ON CONFLICT`, such as `DO NOTHING`."""
 
     @abstractmethod
     def index_passages(self, keys: Sequence[int]) -> None:

@@ -1,7 +1,7 @@
 """Facts and their evidence."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -27,10 +27,13 @@ class FactRow(OwnerRow):
     about: str
     relations: str
     ended_at: int | None = None
+    outdated_at: int | None = None
 
     @property
     def end(self) -> int | None:
-        return self.valid_to if self.ended_at is None else self.ended_at
+        return next(
+            (end for end in (self.ended_at, self.outdated_at, self.valid_to) if end is not None), None
+        )
 
 
 class Evidence(NamedTuple):
@@ -47,6 +50,10 @@ class Evidence(NamedTuple):
 
 def get(tx: Transaction, fact_id: str) -> FactRow | None:
     return next(iter(_select(tx, "id = :id", id=fact_id)), None)
+
+
+def existing(tx: Transaction, ids: Collection[str]) -> set[str]:
+    return set(tx.column("SELECT id FROM facts WHERE id IN :ids", ids=ids))
 
 
 def with_statement(tx: Transaction, statement_hash: str, folder: str) -> list[FactRow]:

@@ -1,6 +1,8 @@
 """A scope as SQL conditions on the `entries` view, called `e`."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import and_
 from typing import Any
 
 from memex.domain.scope import Scope
@@ -55,11 +57,7 @@ def by_name(scope: Scope, any_time: bool = False) -> dict[str, Condition]:
 
 
 def where(scope: Scope, any_time: bool = False) -> Condition:
-    conditions = by_name(scope, any_time).values()
-    return Condition(
-        " AND ".join(condition.sql for condition in conditions),
-        {name: value for condition in conditions for name, value in condition.parameters.items()},
-    )
+    return reduce(and_, by_name(scope, any_time).values())
 
 
 def _time_conditions(scope: Scope) -> dict[str, Condition]:

@@ -1,7 +1,7 @@
 """The durable queue. A job is claimed under a lease, and only its holder can end it."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ from memex.domain import times
 from memex.domain.names import new_id
 from memex.domain.records import Job, JobStatus
 from memex.domain.reports import Failure
-from memex.storage.database import Transaction
+from memex.storage.database import Condition, Transaction
 
 MAX_ATTEMPTS = 3
 _COMPLETED_KEPT = 1000
@@ -34,6 +34,7 @@ class JobRow:
     result: str | None = None
 
     def describe(self, kb_id: str) -> Job:
+        result = json.loads(self.result) if self.result else None
         return Job(
             id=self.id,
             kb_id=kb_id,
@@ -46,7 +47,8 @@ class JobRow:
             error=self.error,
             started_at=times.to_datetime(self.started_at),
             completed_at=times.to_datetime(self.completed_at),
-            result=json.loads(self.result) if self.result else None,
+            episode_id=(result or json.loads(self.payload).get("earlier", {})).get("episode_id"),
+            result=result,
         )
 
 
@@ -70,16 +72,34 @@ def unfinished(tx: Transaction, kind: str, limit: int) -> list[JobRow]:
     return _select(tx, tail, kind=kind, limit=limit)
 
 
-def next_claimable(
-    tx: Transaction, among: Sequence[str] | None, has_died: Callable[[str], bool]
-) -> JobRow | None:
+def with_ids(tx: Transaction, ids: Sequence[str]) -> list[JobRow]:
+    return _select(tx, "id IN :ids ORDER BY id", ids=ids)
+
+
+def small_backlog(tx: Transaction, kinds: Sequence[str], passages: int) -> list[str]:
+    """The waiting jobs of each kind that is so little behind that a write can take them along unnoticed."""
+    backlog = []
+    for kind in kinds:
+        waiting = unfinished(tx, kind, passages + 1)
+        if sum(len(json.loads(job.payload)["keys"]) for job in waiting) <= passages:
+            backlog += [job.id for job in waiting if job.status == "queued"]
+    return backlog
+
+
+def chosen(among: Sequence[str] | None, kinds: Collection[str]) -> Condition:
+    return Condition(
+        "kind IN :kinds" + ("" if among is None else " AND id IN :ids"), {"kinds": kinds, "ids": among}
+    )
+
+
+def next_claimable(tx: Transaction, which: Condition, has_died: Callable[[str], bool]) -> JobRow | None:
     """A job whose worker is gone, else the oldest that is due."""
-    now, chosen = times.now(), "" if among is None else " AND id IN :ids"
-    for job in _select(tx, f"status = 'running'{chosen} ORDER BY id", ids=among):
+    now = times.now()
+    for job in _select(tx, f"status = 'running' AND {which.sql} ORDER BY id", **which.parameters):
         if job.due_at <= now or has_died(job.worker or ""):
             return job
-    due = _select(tx, f"status = 'queued' AND due_at <= :now{chosen} ORDER BY id LIMIT 1", ids=among, now=now)
-    return due[0] if due else None
+    tail = f"status = 'queued' AND due_at <= :now AND {which.sql} ORDER BY id LIMIT 1"
+    return next(iter(_select(tx, tail, now=now, **which.parameters)), None)
 
 
 def claim(tx: Transaction, job: JobRow, worker: str, lease: int) -> None:
@@ -119,8 +139,10 @@ def requeue(tx: Transaction, job_id: str) -> None:
     tx.update("jobs", job_id, status="queued", attempts=0, due_at=0, completed_at=None)
 
 
-def failed_ids(tx: Transaction) -> list[str]:
-    return tx.column("SELECT id FROM jobs WHERE status = 'failed' ORDER BY id")
+def failed_ids(tx: Transaction, kinds: Collection[str]) -> list[str]:
+    return tx.column(
+        "SELECT id FROM jobs WHERE status = 'failed' AND kind IN :kinds ORDER BY id", kinds=kinds
+    )
 
 
 def make_due(tx: Transaction) -> None:
@@ -132,19 +154,20 @@ def drop_unfinished(tx: Transaction, kind: str) -> None:
     tx.run("DELETE FROM jobs WHERE kind = :kind AND status <> 'completed'", kind=kind)
 
 
-def any_running(tx: Transaction, among: Sequence[str] | None) -> bool:
-    chosen = "" if among is None else " AND id IN :ids"
-    return bool(tx.value(f"SELECT 1 FROM jobs WHERE status = 'running'{chosen} LIMIT 1", ids=among))
+def any_running(tx: Transaction, which: Condition) -> bool:
+    return bool(
+        tx.value(f"SELECT 1 FROM jobs WHERE status = 'running' AND {which.sql} LIMIT 1", **which.parameters)
+    )
 
 
 def count_by_status(tx: Transaction) -> dict[str, int]:
     return tx.tally("SELECT status AS name, count(*) AS total FROM jobs GROUP BY status")
 
 
-def last_failure(tx: Transaction) -> Failure | None:
+def last_failure(tx: Transaction, among: Sequence[str] | None = None) -> Failure | None:
     """The latest error of a job that has not succeeded since."""
-    tail = "status IN ('queued', 'running', 'failed') AND error IS NOT NULL ORDER BY failed_at DESC LIMIT 1"
-    for job in _select(tx, tail):
+    which = "status IN ('queued', 'running', 'failed')" if among is None else "id IN :ids"
+    for job in _select(tx, f"{which} AND error IS NOT NULL ORDER BY failed_at DESC LIMIT 1", ids=among):
         return Failure(at=times.to_datetime(job.failed_at or 0), job=job.id, error=job.error or "")
     return None
 

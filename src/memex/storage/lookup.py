@@ -5,7 +5,7 @@ from typing import NamedTuple
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.limits import LABEL_BYTES, check_text
 from memex.domain.names import Address, fact_address, source_address
-from memex.storage import facts, passages, sources
+from memex.storage import facts, passages, relations, sources
 from memex.storage.database import Transaction
 from memex.storage.facts import FactRow
 from memex.storage.sources import RevisionRow, SourceRow
@@ -26,6 +26,8 @@ def resolve(tx: Transaction, text: str) -> Place | FactRow:
     text = check_text("the address", text, LABEL_BYTES).strip()
     address = Address.parse(text) if Address.is_meant(text) else _address_named(tx, text)
     found = facts.get(tx, address.id) if address.kind == "fact" else _place(tx, address)
+    if found is None and (address.kind == "entity" or relations.by_id(tx, [address.id])):
+        raise InvalidInputError(f"{address} is derived from stored text; name its evidence instead")
     if found is None:
         raise NotFoundError(
             f"nothing is at {address} in this knowledge base; search or ls to find an address"
@@ -37,6 +39,13 @@ def owner_at(tx: Transaction, text: str) -> Owner:
     """The fact, or the source of which the address names any part."""
     found = resolve(tx, text)
     return found.source if isinstance(found, Place) else found
+
+
+def source_at(tx: Transaction, text: str) -> SourceRow:
+    owner = owner_at(tx, text)
+    if isinstance(owner, FactRow):
+        raise InvalidInputError("a fact is replaced, not revised; remember the new one with supersedes")
+    return owner
 
 
 def address_of(owner: Owner) -> str:

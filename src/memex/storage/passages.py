@@ -1,6 +1,6 @@
 """Passages, and the `entries` view through which search sees them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,6 +46,25 @@ class Entry(NamedTuple):
     @property
     def is_fact(self) -> bool:
         return self.revision_id is None
+
+
+class Stating(NamedTuple):
+    """A passage as extraction sees it. The last three are JSON."""
+
+    key: int
+    owner_id: str
+    ordinal: int
+    kind: str
+    folder: str
+    trust: int
+    at: int
+    stated_end: int | None
+    title: str | None
+    speaker: str | None
+    text: str
+    metadata: str | None
+    about: str | None
+    relations: str | None
 
 
 def embedded_text(heading: str, text: str) -> str:
@@ -99,6 +118,13 @@ def entries(tx: Transaction, keys: Sequence[int]) -> list[Entry]:
         f"SELECT {', '.join(Entry._fields)} FROM entries WHERE key IN :keys ORDER BY key", keys=keys
     )
     return [Entry(**row) for row in rows]
+
+
+def stating(tx: Transaction, keys: Collection[int]) -> list[Stating]:
+    rows = tx.rows(
+        f"SELECT {', '.join(Stating._fields)} FROM entries WHERE key IN :keys ORDER BY key", keys=keys
+    )
+    return [Stating(**row) for row in rows]
 
 
 def owners(tx: Transaction, where: Condition, keys: Sequence[int] | None = None) -> dict[int, str]:

@@ -1,41 +1,69 @@
 """The list of what waits for a person's decision."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
 from memex.domain import times
 from memex.domain.names import new_id
-from memex.storage.database import Transaction
+from memex.storage.database import Row, Transaction
+
+MERGE = "merge"
+# A fact that was meant to supersede a record of higher trust.
+CONFLICT = "conflict"
+# The like between relations. It is derived, and comes and goes with their claims.
+CLASH = "clash"
 
 
-def open_conflict(tx: Transaction, challenger: str, holder: str) -> None:
-    tx.run(
-        "INSERT INTO reviews (id, kind, subject, other, created_at)"
-        " VALUES (:id, 'conflict', :subject, :other, :now) ON CONFLICT DO NOTHING",
-        id=new_id(),
-        subject=challenger,
-        other=holder,
-        now=times.now(),
+def ask(tx: Transaction, kind: str, subject: str, other: str) -> None:
+    """In a conflict, the subject is the challenger. A question that was asked before is not asked again."""
+    row = {"id": new_id(), "kind": kind, "subject": subject, "other": other, "created_at": times.now()}
+    tx.insert("reviews", [row], "DO NOTHING")
+
+
+def decline(tx: Transaction, kind: str, one: str, other: str) -> bool:
+    return bool(
+        tx.run(
+            "UPDATE reviews SET declined_at = :now WHERE kind = :kind AND subject IN"
+            " :both AND other IN :both",
+            kind=kind,
+            both=[one, other],
+            now=times.now(),
+        )
     )
 
 
-def conflicts_of(tx: Transaction, addresses: Sequence[str]) -> dict[str, list[str]]:
+def is_waiting(tx: Transaction, subject: str, other: str) -> bool:
+    sql = "SELECT 1 FROM reviews WHERE subject = :subject AND other = :other AND declined_at IS NULL"
+    return bool(tx.value(sql, subject=subject, other=other))
+
+
+def waiting(tx: Transaction, limit: int, offset: int) -> list[Row]:
+    sql = "SELECT * FROM reviews WHERE declined_at IS NULL ORDER BY id DESC LIMIT :limit OFFSET :offset"
+    return tx.rows(sql, limit=limit, offset=offset)
+
+
+def conflicts_of(tx: Transaction, addresses: Collection[str]) -> dict[str, list[str]]:
     return tx.grouped(
-        "SELECT subject AS owner, other AS item FROM reviews"
-        " WHERE kind = 'conflict' AND subject IN :addresses"
-        " UNION SELECT other, subject FROM reviews WHERE kind = 'conflict' AND other IN :addresses",
+        "SELECT subject AS owner, other AS item FROM reviews WHERE kind <> :merge AND subject IN :addresses"
+        " UNION SELECT other, subject FROM reviews WHERE kind <> :merge AND other IN :addresses",
+        merge=MERGE,
         addresses=addresses,
     )
 
 
 def challenged_by(tx: Transaction, challenger: str) -> list[str]:
-    return tx.column(
-        "SELECT other FROM reviews WHERE kind = 'conflict' AND subject = :subject", subject=challenger
+    sql = "SELECT other FROM reviews WHERE kind = :kind AND subject = :subject"
+    return tx.column(sql, kind=CONFLICT, subject=challenger)
+
+
+def close_derived(tx: Transaction, challenged: Collection[str]) -> None:
+    tx.run("DELETE FROM reviews WHERE kind = :kind AND other IN :addresses", kind=CLASH, addresses=challenged)
+
+
+def close_all(tx: Transaction, *addresses: str) -> None:
+    tx.run("DELETE FROM reviews WHERE subject IN :addresses OR other IN :addresses", addresses=addresses)
+
+
+def count_waiting(tx: Transaction) -> dict[str, int]:
+    return tx.tally(
+        "SELECT kind AS name, count(*) AS total FROM reviews WHERE declined_at IS NULL GROUP BY kind"
     )
-
-
-def close_all(tx: Transaction, address: str) -> None:
-    tx.run("DELETE FROM reviews WHERE subject = :address OR other = :address", address=address)
-
-
-def count_conflicts(tx: Transaction) -> int:
-    return int(tx.value("SELECT count(*) FROM reviews WHERE kind = 'conflict'"))

@@ -71,6 +71,8 @@ class RevisionRow:
     context: str | None
     content_hash: str
     preview: str
+    trust: int
+    in_bulk: int
     ended_at: int | None = None
 
 
@@ -88,6 +90,15 @@ def with_identity(tx: Transaction, identity: str) -> SourceRow | None:
         hash=identity,
     )
     return SourceRow(**row) if row else None
+
+
+def folders_with_uri(tx: Transaction, uri: str | None) -> list[str]:
+    return tx.column("SELECT folder FROM sources WHERE uri = :uri AND forgotten_at IS NULL", uri=uri)
+
+
+def in_thread(tx: Transaction, thread: str) -> list[SourceRow]:
+    rows = tx.rows("SELECT * FROM sources WHERE thread = :thread ORDER BY id", thread=thread)
+    return [SourceRow(**row) for row in rows]
 
 
 def add(tx: Transaction, source: SourceRow) -> None:
@@ -149,12 +160,18 @@ def add_revision(tx: Transaction, row: RevisionRow, text: str) -> None:
     tx.insert("revisions", [vars(row) | {"content": text}])
 
 
-def end_revision(tx: Transaction, revision_id: str, at: int) -> None:
+def end_revisions(tx: Transaction, source_id: str, at: int, only_older: bool = False) -> None:
+    """End what is still current at this time. With `only_older`, spare revisions that begin after it."""
     tx.run(
-        "UPDATE revisions SET ended_at = :at WHERE id = :id AND (ended_at IS NULL OR ended_at > :at)",
-        id=revision_id,
+        "UPDATE revisions SET ended_at = :at WHERE source_id = :id AND (ended_at IS NULL OR ended_at > :at)"
+        + (" AND at <= :at" if only_older else ""),
+        id=source_id,
         at=at,
     )
+
+
+def reopen_revision(tx: Transaction, revision_id: str) -> None:
+    tx.update("revisions", revision_id, ended_at=None)
 
 
 def erase_text(tx: Transaction, source_id: str) -> None:
@@ -192,7 +209,9 @@ def newest(
 
 def describe(tx: Transaction, source: SourceRow, shown: RevisionRow | None = None) -> Source:
     """The public record, at the latest revision or the one given."""
-    shown = shown or latest_revision(tx, source)
+    shown, shared = shown or latest_revision(tx, source), source.shared_fields()
+    if shown.id != source.revision_id:
+        shared["trust"] = TRUSTS[shown.trust]
     return Source(
         uri=source_address(source.id),
         kind=source.kind,
@@ -210,5 +229,5 @@ def describe(tx: Transaction, source: SourceRow, shown: RevisionRow | None = Non
         library=source.library,
         version=shown.version,
         expires_at=times.to_datetime(source.expires_at),
-        **source.shared_fields(),
+        **shared,
     )

@@ -24,7 +24,11 @@ def parse_time(what: str, value: object, *, end_of_day: bool = False) -> int | N
         return times.from_datetime(datetime.combine(moment, time.max if end_of_day else time.min))
     except InvalidInputError:
         raise
-    except (ValueError, ArithmeticError, Warning):
+    except Warning:
+        raise InvalidInputError(
+            f"{what} {value!r} names its zone ambiguously; give an offset such as -08:00"
+        ) from None
+    except (ValueError, ArithmeticError):
         raise InvalidInputError(
             f"{what} {str(value)[:_LONGEST]!r} is not a date; "
             "write it like 2026-03-01 or 2026-03-01T09:30:00Z"

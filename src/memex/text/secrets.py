@@ -8,7 +8,9 @@ from typing import Any
 REDACTED = "[REDACTED]"
 
 # A span or key that is never closed is removed to the end: half a secret is still a secret.
-_PRIVATE_SPAN = re.compile(r"<private>.*?(?:</private>|\Z)", re.IGNORECASE | re.DOTALL)
+_PRIVATE_SPAN = re.compile(
+    r"<private>(?!`| (?:tag|span|marker)s?\b).*?(?:</private>|\Z)", re.IGNORECASE | re.DOTALL
+)
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
     r"(?=(?:\s|\\[nr]){0,40}(?:[A-Za-z0-9+/=]{16}|Proc-Type|Version|Comment))"
@@ -35,40 +37,53 @@ _KNOWN_FORMATS = re.compile(
 )
 
 _SECRET_NAME = (
-    r"(?:pass(?:word|wd|phrase)|(?<![a-z])(?:pass|pwd)|secret|token|credentials?"
+    r"(?:pass(?:word|wd|phrase)|(?<![a-z ])pass|(?<![a-z])pwd|secret|token|credentials?|(?-i:[A-Z]_KEY)"
     r"|(?:api|access|account|auth|private|secret|signing|encryption|license|master)[_ -]?key)"
 )
-_VALUE = r"""(?P<secret>"(?:[^"\\\n]|\\.){1,1000}"|'[^'\n]{1,1000}'|[^\s"'`]{1,1000})"""
+_VALUE = (
+    r"""(?P<secret>\\"[^"\n]{1,1000}?\\"|"(?:[^"\\\n]|\\.){1,1000}"|'[^'\n]{1,1000}'|`[^`\n]{1,200}`"""
+    r"""|[^\s"'`]{1,1000})"""
+)
 _ASSIGNMENT = re.compile(
-    rf"{_SECRET_NAME}(?:_(?:base|prod|dev|test|staging|value|\d))?\\?[\"']?"
-    rf"(?P<sign>[ \t]{{0,20}}(?::=|=>|=(?!=)|:(?!:))[ \t]{{0,20}}|[ ]is[ ]){_VALUE}",
+    rf"{_SECRET_NAME}(?:_(?:base|prod|production|dev|development|test|staging|live|local|value|old|new|\d))?"
+    r"\\?[\"']?\]?\*{0,2}(?:: (?:str|string|bytes)(?= ?=))?"
+    r"(?P<sign>[ \t]{0,20}(?::=|=>|=(?!=)|:(?!:))(?:\*\*(?= ))?[ \t]{0,20}| is:? |\s{1,40}value: )"
+    rf"(?:b(?=[\"']))?{_VALUE}",
     re.IGNORECASE,
 )
 # Places where the value is a secret whatever it looks like.
 _SECRET_PLACES = [
-    re.compile(pattern, re.IGNORECASE)
+    re.compile(pattern, re.IGNORECASE | re.MULTILINE)
     for pattern in (
-        r"://[^\s/:@]{0,200}:(?!\d{1,5}/)(?P<secret>[^\s\"'<>]{1,200})@(?=[\w\[])",
+        r"://[^\s/:@]{0,200}:(?!\d{1,5}[/?#])(?P<secret>[^\s\"'<>]{1,200})@(?=[\w\[])",
         r"authorization[\"']?[:=] ?[\"']?(?:basic|bearer|token|digest) (?P<secret>[\w.~+/=-]{4,})",
         r"\bbearer (?=[\w.~+/=-]{0,40}\d)(?P<secret>[\w.~+/=-]{12,})",
         rf"(?<!\S)--(?:[a-z]{{1,20}}-){{0,3}}{_SECRET_NAME} (?![a-z]{{1,8}}\b(?![\d_-])|-){_VALUE}",
         r"\bcurl\b[^\n]{0,500}? (?:-u|--user) [\"']?[^\s:]{1,100}:(?P<secret>[^\s\"']{1,200})",
         r"\b(?:mysql\w{0,8}|mariadb)\b[^\n]{0,500}? (?-i:-p)(?P<secret>\S{1,200})",
-        rf"\bsshpass -p ?{_VALUE}",
+        rf"\b(?:sshpass|(?:docker|podman|az|helm registry) login\b[^\n]{{0,200}}?) -p ?{_VALUE}",
+        rf"^ENV \w{{0,60}}{_SECRET_NAME} {_VALUE}",
+        rf"<\w{{0,30}}{_SECRET_NAME}>(?P<secret>[^<\n]{{1,200}})</",
+        r"\b(?:with (?:encrypted )?password|identified by) (?P<secret>'[^'\n]{1,200}')",
         r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/(?P<secret>[\w/-]{20,})",
         r"[?&](?:sig|signature|x-amz-signature|key)=(?P<secret>[\w%+/=-]{20,})",
     )
 ]
 _NAMES_A_SECRET = re.compile(rf"{_SECRET_NAME}$", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
-    r"\[REDACTED\].*|\$[A-Z_{(].*|\{\{.*|\{\w*\}|<.*>|%\(?\w+[%)]s?|\*+|x{3,}|\.{3,}"
+    r"\[REDACTED\].*|\$(?:[A-Z_][A-Z\d_]*\b|[{(]).*|(?:~|\.{1,2})?(?:/[a-z_.-]+){2,}|\{\{.*|\{\w*\}|<.*>|%\(?\w+[%)]s?|\*+|x{3,}|\.{3,}"
     r"|(?i:none|null|nil|true|false|undefined|str|string|int|bool|bytes)"
 )
 _EXPRESSION = re.compile(
-    r"[A-Za-z_][A-Za-z_.]*[(\[].*|[A-Za-z_]+(?:\.[A-Za-z_]+)+|[a-z]+(?:_[a-z]+)+|[A-Z]+(?:_[A-Z]+)+"
+    r"[a-z_][A-Za-z_.]*[(\[].*|[A-Z][A-Za-z]*\[.*|[A-Za-z_]+(?:\.[A-Za-z_]+)+|[a-z]+(?:_[a-z]+)+|[A-Z]+(?:_[A-Z]+)+"
 )
 _PROSE = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*[.:!?]?|\d{1,3}|\W+")
 
+_QUOTES = "\"'`"
+_LINE_END = re.compile(r"[ \t]{0,40}(?:#|\r|\n|$)")
+
+_SHORTEST_RANDOM = 24
+_PLAIN_SEGMENT = re.compile(r"[a-z][a-z_-]{2,}|[A-Z][a-z]{3,}")
 _LONG_TOKEN = re.compile(r"(?<![\w+/-])[A-Za-z0-9+/_-]{24,}={0,2}", re.ASCII)
 _WORD_LIKE = re.compile(
     r"[A-Z]?[a-z]{3,}|[A-Z]{4,}(?![a-z])|(?<![A-Za-z0-9])[0-9a-f]{4,}(?![A-Za-z0-9])|\d{4,}"
@@ -76,14 +91,17 @@ _WORD_LIKE = re.compile(
 _CHECKSUM_PREFIXES = ("sha1-", "sha256-", "sha384-", "sha512-")
 
 
-def redact(text: str) -> str:
-    """`text` with `<private>` spans and anything that looks like a credential replaced."""
+def redact(text: str, *, guess: bool = True) -> str:
+    """`text` with `<private>` spans and anything that looks like a credential replaced.
+
+    Without `guess`, a token is not taken for one merely because it looks random: a uri's id must stay.
+    """
     for pattern in (_PRIVATE_SPAN, _PRIVATE_KEY, _KNOWN_FORMATS):
         text = pattern.sub(REDACTED, text)
     for pattern in _SECRET_PLACES:
         text = pattern.sub(_hide_value, text)
     text = _ASSIGNMENT.sub(_hide_assigned_value, text)
-    return _LONG_TOKEN.sub(lambda match: REDACTED if _looks_random(match[0]) else match[0], text)
+    return _LONG_TOKEN.sub(_hide_if_random, text) if guess else text
 
 
 def redact_json(value: Any) -> Any:
@@ -104,30 +122,45 @@ def redact_json(value: Any) -> Any:
 
 def _hide_value(match: re.Match[str]) -> str:
     value = match["secret"]
-    quoted = len(value) > 2 and value[0] in "\"'" and value[-1] == value[0]
-    secret = value[1:-1] if quoted else value.rstrip(",;.)}")
-    if not secret or _PLACEHOLDER.fullmatch(value.strip("\"',;")) or _PLACEHOLDER.fullmatch(secret):
+    quote = (
+        2
+        if value.startswith('\\"')
+        else int(len(value) > 2 and value[0] in _QUOTES and value[-1] == value[0])
+    )
+    secret = value[quote:-quote] if quote else value.rstrip(",;.)}")
+    if not secret or _PLACEHOLDER.fullmatch(value.strip(_QUOTES + ",;")) or _PLACEHOLDER.fullmatch(secret):
         return match[0]
-    start = match.start("secret") - match.start() + quoted
+    start = match.start("secret") - match.start() + quote
     return match[0][:start] + REDACTED + match[0][start + len(secret) :]
 
 
 def _hide_assigned_value(match: re.Match[str]) -> str:
-    """Shell and quoted values always go. After a colon, `is` or a spaced `=`, code and prose stay."""
-    value, sign = match["secret"].rstrip(",;.)}"), match["sign"]
+    """Quoted values, and those in shell or config syntax, always go. Code and prose stay."""
+    value, sign, name = match["secret"].rstrip(",;.)}"), match["sign"], match[0].lower()
     before = match.string[max(0, match.start() - 1) : match.start()]
-    if match[0][:3] == "PWD" and not before.strip():  # The working directory.
-        return match[0]
-    if not value or value[0] in "\"'":
+    if not value or value[0] in _QUOTES + "\\":
         return _hide_value(match)
+    ends_line = _LINE_END.match(match.string, match.end()) and value == match["secret"]
     in_shell = sign == "=" and match[0][0].isupper()
-    if not in_shell and _EXPRESSION.fullmatch(value):
+    in_config = (
+        ends_line
+        and sign.strip() != "is"
+        and " = " not in sign
+        and (before in ("_", ".") or name.startswith("passw"))
+    )
+    if not (in_shell or in_config) and (_EXPRESSION.fullmatch(value) or name.startswith(value.lower() + "=")):
         return match[0]
-    ends_line = match.string[match.end() : match.end() + 1] in ("", "\n", "\r")
-    in_config = ":" in sign and ends_line and (before == "_" or match[0].lower().startswith("passw"))
-    if sign != "=" and not in_config and _PROSE.fullmatch(value):
-        return match[0]
-    return _hide_value(match)
+    return match[0] if sign != "=" and not in_config and _PROSE.fullmatch(value) else _hide_value(match)
+
+
+def _hide_if_random(match: re.Match[str]) -> str:
+    """A path is judged segment by segment; a key in base64 may hold slashes too."""
+    segments = match[0].split("/")
+    is_path = sum(bool(_PLAIN_SEGMENT.fullmatch(segment)) for segment in segments) >= 2
+    parts = segments if is_path else [match[0]]
+    return "/".join(
+        REDACTED if len(part) >= _SHORTEST_RANDOM and _looks_random(part) else part for part in parts
+    )
 
 
 def _looks_random(token: str) -> bool:
@@ -135,7 +168,7 @@ def _looks_random(token: str) -> bool:
     if token.startswith(_CHECKSUM_PREFIXES) or token in (token.lower(), token.upper()):
         return False
     letters = re.sub(r"[^A-Za-z0-9]", "", token)
-    if letters.isalpha() and len(letters) < 32:
+    if (letters.isalpha() and len(letters) < 32) or len(letters) < 0.83 * len(token.rstrip("=")):
         return False
     if sum(map(len, _WORD_LIKE.findall(token))) > 0.62 * len(letters):
         return False

@@ -12,7 +12,18 @@ from typer.core import TyperGroup
 
 from memex.api.support import redact
 from memex.domain.errors import MemexError, one_line
-from memex.frontends.cli import collections, config, demo, models, operate, recall, serve, terminal, write
+from memex.frontends.cli import (
+    collections,
+    config,
+    demo,
+    graph,
+    models,
+    operate,
+    recall,
+    serve,
+    terminal,
+    write,
+)
 from memex.frontends.cli.command import Session, with_session
 
 Command = Callable[..., None]
@@ -25,6 +36,7 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
         "remember": write.remember,
         "ingest": write.ingest,
         "import": write.import_,
+        "feedback": graph.feedback,
         "update": write.update,
         "forget": write.forget,
         "delete": write.delete,
@@ -34,7 +46,20 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
         "explain": recall.explain,
         "read": recall.read,
         "ls": recall.ls,
-        "facts": recall.facts,
+        "facts": (recall.facts, {"restore": recall.restore}),
+        "entities": (
+            graph.entities,
+            {
+                "merge": graph.merge,
+                "unmerge": graph.unmerge,
+                "alias": graph.alias,
+                "review": graph.review,
+                "apart": graph.apart,
+                "communities": graph.communities,
+            },
+        ),
+        "explore": graph.explore,
+        "graph": graph.graph,
     },
     "Upkeep": {
         "trust": (

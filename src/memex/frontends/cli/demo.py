@@ -18,7 +18,7 @@ _TOUR: list[tuple[str, str, dict[str, Any]]] = [
     ("It finds by meaning, with no word in common", "May I push to production just before the weekend?", {}),
     ("Identifiers are matched whole", "v2.3.1", {}),
     ("It recalls how an error was fixed", "ERR_TIDE_OVERFLOW on the nightly import", {}),
-    ("A replaced fact is gone from today's answers", "Which team is Wren on?", {}),
+    ("It knows that a later statement replaced an earlier one", "Which team is Wren on?", {}),
     ("But it is still there for the day when it was true", "Which team is Wren on?", {"as_of": "2026-02-01"}),
     ("Documents answer with the right section", "how do I roll back a bad release?", {}),
     ("An unrelated question gets nothing, not noise", "What is a good recipe for lentil soup?", {}),
@@ -53,6 +53,10 @@ def demo(
             say(f'$ memex search "{stop["query"]}"' + (f" --at {stop['as_of']}" if "as_of" in stop else ""))
             show_result(stop["result"])
         say()
+        say("The graph grew from the same text, with no LLM", bold=True)
+        say("$ memex graph Wren --format text")
+        say(kb.graph.traverse("Wren").as_text())
+        say()
         say(f"Explore it: memex ls --db {keep} --kb demo" if keep else 'Now try your own: memex store "..."')
 
     cli.show(stops, as_prose, "searches")
@@ -61,7 +65,3 @@ def demo(
 def _load(kb: "KnowledgeBase") -> None:
     with files(__package__).joinpath("demo.jsonl").open("rb") as history, progress_bars() as progress:
         kb.import_records(history, progress=progress)
-    earlier = kb.remember("Wren is on the payments team", about=["Wren"], valid_from="2026-01-05")
-    kb.remember(
-        "Wren moved to the search team", about=["Wren"], valid_from="2026-03-02", supersedes=earlier.uri
-    )

@@ -32,7 +32,16 @@ def _show_hit(rank: int, hit: Hit) -> None:
     say(f"{rank}. {first}", bold=bool(heading))
     for line in rest:
         say(_INDENT + line)
-    details = [f"{hit.score:.2f}", hit.type, day(hit.at), hit.trust, hit.folder, hit.version, hit.source_uri]
+    details = [
+        f"{hit.score:.2f}",
+        hit.type,
+        "outdated" * hit.outdated,
+        day(hit.at),
+        hit.trust,
+        hit.folder,
+        hit.version,
+        hit.source_uri,
+    ]
     say(_INDENT + " · ".join(filter(None, details)), dim=True)
     say(_INDENT + hit.uri, dim=True)
     for other in hit.conflicts:

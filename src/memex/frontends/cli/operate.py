@@ -81,6 +81,8 @@ def run_jobs(cli: Session) -> None:
     if after.pending_vectors:
         cause = after.last_failure.error if after.last_failure else after.hint
         raise MemexError(f"{count(after.pending_vectors, 'passage')} still pending: {cause}")
+    if after.jobs.get("queued") and after.last_failure:
+        raise MemexError(after.last_failure.error)
     cli.show(after, lambda _: say("Nothing is pending."))
 
 
@@ -89,13 +91,14 @@ def _listed(counts: dict[str, int]) -> str:
 
 
 def _say_status(state: Status) -> None:
-    failure = state.last_failure
+    failure, waiting = state.last_failure, state.conflicts + state.doubtful_names
     held = [count(state.sources, "source"), count(state.passages, "passage"), count(state.facts, "fact")]
     table(
         [
             ("Knowledge base", state.kb_id),
             ("Holds", f"{', '.join(held)} in {count(len(state.namespaces), 'folder')}"),
-            ("Conflicts", f"{state.conflicts} (see: memex facts)") if state.conflicts else (),
+            ("Graph", f"{state.entities:,} entities, {count(state.relations, 'relation')}"),
+            ("To review", f"{waiting} (see: memex entities review)") if waiting else (),
             ("Model", f"{state.model} ({state.model_state})"),
             ("Pending vectors", f"{state.pending_vectors:,}"),
             ("Jobs", _listed(state.jobs)),
@@ -115,6 +118,9 @@ def _say_stats(figures: Stats) -> None:
             ("Revisions", f"{figures.total_revisions:,}"),
             ("Passages", f"{figures.total_passages:,}"),
             ("Facts", f"{figures.total_facts:,}"),
+            ("Entities", f"{figures.total_entities:,}"),
+            ("Relations", f"{figures.total_relations:,}"),
+            ("Communities", f"{figures.total_communities:,}"),
             ("Forgotten", f"{figures.total_forgotten:,}"),
             ("Size", limits.size_text(figures.db_size_bytes)),
             ("Last write", rfc3339(figures.last_ingestion) if figures.last_ingestion else "never"),

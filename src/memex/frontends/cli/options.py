@@ -24,3 +24,17 @@ Async = Annotated[bool, Option("--async", help="Return once the text is stored; 
 Limit = Annotated[int, Option(help="Most lines to show.", metavar="N")]
 Offset = Annotated[int, Option(help="Lines to skip.", metavar="N")]
 MaxTokens = Annotated[int | None, Option(help="Token budget.", metavar="N")]
+
+Scorer = Annotated[
+    str | None, Option(help="bfs, pagerank, weighted or spreading.", metavar="NAME", rich_help_panel="Graph")
+]
+EdgeTypes = Annotated[
+    str | None, Option(help="Follow only these, such as uses,owns.", metavar="TYPES", rich_help_panel="Graph")
+]
+MinWeight = Annotated[
+    float | None, Option(help="Follow no weaker edge, from 0 to 1.", metavar="W", rich_help_panel="Graph")
+]
+ExpandCommunities = Annotated[
+    bool,
+    Option("--expand-communities", help="Start from the seeds' communities too.", rich_help_panel="Graph"),
+]

@@ -1,7 +1,6 @@
 """Commands that find and show records."""
 
-from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -9,12 +8,12 @@ from memex.domain import limits
 from memex.domain.scope import Filters
 from memex.frontends.cli import hits, options, records
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import say, text_argument, warn
-
-Record = TypeVar("Record")
+from memex.frontends.cli.terminal import paged, say, text_argument
 
 _QUERY_HELP = "A question or some words, or - for standard input."
-_Mode = Annotated[str, Option("--mode", help="auto, hybrid, keyword, exact or semantic.", metavar="MODE")]
+_Mode = Annotated[
+    str, Option("--mode", help="auto, hybrid, keyword, exact, semantic or graph.", metavar="MODE")
+]
 _TopK = Annotated[int | None, Option("--top-k", "--limit", "-k", help="Most hits to show.", metavar="N")]
 _Profile = Annotated[str | None, Option(help="default, code, recency, rrf or blend.", metavar="NAME")]
 
@@ -27,10 +26,17 @@ def search(
     limit: _TopK = None,
     profile: _Profile = None,
     granularity: Annotated[
-        str, Option(help="One hit for each document, chunk or fact.", metavar="UNIT")
+        str, Option(help="document, chunk, fact, entity or all.", metavar="UNIT")
     ] = "document",
     max_tokens: options.MaxTokens = None,
     explain: Annotated[bool, Option("--explain", help="Show how each score came about.")] = False,
+    hops: Annotated[
+        int | None, Option(help="How far to walk; by default 2.", metavar="N", rich_help_panel="Graph")
+    ] = None,
+    graph_scorer: options.Scorer = None,
+    edge_types: options.EdgeTypes = None,
+    min_weight: options.MinWeight = None,
+    expand_communities: options.ExpandCommunities = False,
 ) -> None:
     """Find what bears on a question."""
     result = cli.kb.search(
@@ -41,6 +47,11 @@ def search(
         granularity=granularity,
         max_tokens=max_tokens,
         explain=explain,
+        hops=hops,
+        graph_scorer=graph_scorer,
+        edge_types=edge_types,
+        min_weight=min_weight,
+        expand_communities=expand_communities,
         **filters,
     )
     cli.show(result, hits.show_result)
@@ -96,7 +107,7 @@ def ls(
     else:
         cli.show(
             cli.kb.ls(limit=limit, offset=offset, **filters),
-            _paged(records.list_sources, limit, offset),
+            paged(records.list_sources, limit, offset),
             "sources",
         )
 
@@ -110,16 +121,9 @@ def facts(
 ) -> None:
     """List the facts that hold now, or held at a time."""
     found = cli.kb.facts(history=history, limit=limit, offset=offset, **filters)
-    cli.show(found, _paged(records.list_facts, limit, offset), "facts")
+    cli.show(found, paged(records.list_facts, limit, offset), "facts")
 
 
-def _paged(draw: Callable[[list[Record]], None], limit: int, offset: int) -> Callable[[list[Record]], None]:
-    def as_prose(page: list[Record]) -> None:
-        if page:
-            draw(page)
-        else:
-            say("Nothing here.")
-        if len(page) == limit:
-            warn(f"There may be more; continue with --offset {offset + limit}")
-
-    return as_prose
+def restore(cli: Session, uri: options.Uri) -> None:
+    """Undo the ending of a fact, relation or memory, or let both sides of a conflict hold."""
+    cli.show(cli.kb.restore(uri), lambda record: say(f"Restored {record.uri}"))

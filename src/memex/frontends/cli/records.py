@@ -5,7 +5,7 @@ import sys
 import typer
 
 from memex.api.support import one_line_preview
-from memex.domain.records import Fact, History, Reading, Source
+from memex.domain.records import Entity, Fact, History, Reading, Source
 from memex.domain.times import rfc3339
 from memex.frontends.cli.terminal import day, say, table, warn
 
@@ -57,6 +57,9 @@ def draw_tree(folders: dict[str, int]) -> None:
 def show_reading(reading: Reading) -> None:
     """A pipe gets the text alone and untouched."""
     record = reading.provenance
+    if isinstance(record, Entity):
+        say(reading.content)
+        return
     if record.forgotten:
         how = "Forgotten and erased" if record.forgotten.redacted else "Forgotten"
         say(f"{how} at {rfc3339(record.forgotten.at)}: {record.forgotten.reason or 'no reason was given'}")
@@ -68,6 +71,8 @@ def show_reading(reading: Reading) -> None:
         say(reading.content.removesuffix("\n"))
     else:
         typer.echo(reading.content, nl=not reading.content.endswith("\n"), color=True)
+    if isinstance(record, Fact) and record.ended_because:
+        warn(f"Ended on {day(record.valid_to)}: {record.ended_because}")
     if record.superseded_by:
         warn(f"Superseded by {record.superseded_by}")
     if reading.truncated:

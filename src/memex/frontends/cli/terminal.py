@@ -3,11 +3,11 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import zip_longest
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
@@ -18,6 +18,8 @@ from memex.domain.times import rfc3339
 
 if TYPE_CHECKING:
     import rich.progress
+
+Record = TypeVar("Record")
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -68,6 +70,18 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
     for number, row in enumerate(cells):
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False))
         say(line.rstrip(), dim=bool(header) and number == 0)
+
+
+def paged(draw: Callable[[list[Record]], None], limit: int, offset: int) -> Callable[[list[Record]], None]:
+    def as_prose(page: list[Record]) -> None:
+        if page:
+            draw(page)
+        else:
+            say("Nothing here.")
+        if len(page) == limit:
+            warn(f"There may be more; continue with --offset {offset + limit}")
+
+    return as_prose
 
 
 def day(moment: datetime | None) -> str:

@@ -126,6 +126,7 @@ def import_(
     tags: options.Tags = None,
     trust: options.Trust = "user",
     encoding: options.Encoding = None,
+    llm: Annotated[bool, Option("--llm", help="Let the knowledge base's LLM read them too.")] = False,
     later: options.Async = False,
 ) -> None:
     """Add many records from one file.
@@ -139,6 +140,7 @@ def import_(
             tags=tags or (),
             trust=trust,
             encoding=encoding,
+            llm=llm,
             wait=not later,
             progress=progress,
         )
@@ -253,10 +255,10 @@ def _say_imported(imported: Imported) -> None:
 
 def _warn_pending(result: Stored | Remembered | Imported) -> None:
     if result.warning:
-        warn(f"{count(result.pending, 'passage')} {result.warning}")
+        warn(f"Note: {result.warning}")
 
 
 def _say_gone(verb: str, gone: Forgotten) -> None:
     say(f"{verb} {gone.uri}")
-    for fact in gone.facts:
-        say(f"{verb} {fact}, which rested on it")
+    for other in gone.also:
+        say(f"Also {other}")

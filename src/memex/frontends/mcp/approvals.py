@@ -20,21 +20,22 @@ class Approval(BaseModel):
 
 
 def add_tools(server: MCPServer[Any], served: Served) -> None:
-    # The SDK may run a resolver several times for one call, so these two change nothing.
+    # The SDK may run a resolver several times for one call, so these change nothing.
     @raising(ToolError)
-    def ask_to_erase(uri: str, redact: bool, kb: str | None, context: Context) -> Elicit[Approval] | None:
-        if not redact or not _can_ask(context):
-            return None
-        record = served.mx.kb(kb).describe(uri)
-        return (
-            Elicit(f"Erase this from memory for good? {_quote(record)}", Approval)
-            if record.trust == "agent"
-            else None
-        )
+    def latest(uri: str, kb: str | None) -> Source | Fact:
+        """What the user is shown is what would change, whichever revision the address names."""
+        return served.mx.kb(kb).describe(served.mx.kb(kb).describe(uri).uri)
 
-    @raising(ToolError)
-    def ask_to_promote(uri: str, to: str, kb: str | None, context: Context) -> Elicit[Approval] | None:
-        record = served.mx.kb(kb).describe(uri)
+    def ask_to_erase(
+        redact: bool, record: Annotated[Source | Fact, Resolve(latest)], context: Context
+    ) -> Elicit[Approval] | None:
+        if not redact or not _can_ask(context) or record.trust != "agent":
+            return None
+        return Elicit(f"Erase this from memory for good? {_quote(record)}", Approval)
+
+    def ask_to_promote(
+        to: str, record: Annotated[Source | Fact, Resolve(latest)], context: Context
+    ) -> Elicit[Approval] | None:
         if record.forgotten:
             raise ToolError(f"{record.uri} was forgotten, so it has no trust to raise")
         if not _can_ask(context) or trust_rank(record.trust) >= trust_rank(to):
@@ -69,11 +70,14 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     def promote(
         uri: str,
         answer: Annotated[ElicitationResult[Approval], Resolve(ask_to_promote)],
+        shown: Annotated[Source | Fact, Resolve(latest)],
         to: Literal["user", "curated"] = "user",
         kb: str | None = None,
     ) -> CallToolResult:
         """Ask the user to raise a record's trust. Only they can."""
         approved = _approved(answer)
+        if approved and _quote(latest(uri, kb)) != _quote(shown):
+            raise ToolError(f"{shown.uri} was revised while the user was being asked; ask again")
         record = served.mx.kb(kb).promote(uri, to) if approved else served.mx.kb(kb).describe(uri)
         result: dict[str, Any] = {"uri": record.uri, "trust": record.trust, "promoted": approved}
         if trust_rank(record.trust) < trust_rank(to):
@@ -96,4 +100,5 @@ def _approved(answer: ElicitationResult[Approval]) -> bool:
 
 def _quote(record: Source | Fact) -> str:
     text = record.statement if isinstance(record, Fact) else record.preview
-    return f"“{one_line_preview(text, 500)}” ({record.uri})"
+    revision = f", revision {record.revision}" if isinstance(record, Source) else ""
+    return f"“{one_line_preview(text, 500)}” ({record.uri}{revision})"

@@ -72,9 +72,9 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     def search(
         query: str | None = None,
         queries: list[str] | None = None,
-        mode: Annotated[str, Field(description="auto, hybrid, keyword, exact or semantic")] = "auto",
+        mode: Annotated[str, Field(description="auto, hybrid, keyword, exact, semantic or graph")] = "auto",
         scope: Scope | None = None,
-        granularity: Literal["document", "chunk", "fact"] = "document",
+        granularity: Literal["document", "chunk", "fact", "entity"] = "document",
         as_of: Annotated[str | None, Field(description="What was current at this date or time")] = None,
         limit: int = served.settings.limit,
         profile: Annotated[str | None, Field(description="default, code, recency, rrf or blend")] = None,
@@ -148,6 +148,18 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         return reply(shapes.remembered(result))
 
     approvals.add_tools(server, served)
+
+    @tool(server, READS)
+    def explore(
+        entity: str,
+        namespace: str | None = None,
+        hops: int = 1,
+        as_of: str | None = None,
+        kb: str | None = None,
+    ) -> CallToolResult:
+        """An entity, by name or address, with its passages and its neighbours' relations and evidence."""
+        found = served.mx.kb(kb).graph.explore(entity, folder=namespace, hops=hops, as_of=as_of)
+        return reply(shapes.exploration(found, served.settings.max_tokens))
 
     @tool(server, READS)
     def status(kb: str | None = None) -> CallToolResult:

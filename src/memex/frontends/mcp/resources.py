@@ -9,6 +9,7 @@ from mcp.server.mcpserver.exceptions import ResourceNotFoundError
 
 from memex.api.knowledge_base import KnowledgeBase
 from memex.api.support import count_tokens, one_line_preview
+from memex.domain.records import Entity
 from memex.domain.times import rfc3339
 from memex.frontends.mcp.serving import Served, raising
 
@@ -35,6 +36,8 @@ def add_resources(server: MCPServer[Any], served: Served) -> None:
         @not_found
         def read(id: str) -> str:
             found = served.mx.kb().read(f"memo://{kind}/{id}", max_tokens=_RESOURCE_TOKENS)
+            if isinstance(found.provenance, Entity):
+                return found.content
             if gone := found.provenance.forgotten:
                 return f"Forgotten at {rfc3339(gone.at)}: {gone.reason}"
             notes = [
@@ -46,7 +49,8 @@ def add_resources(server: MCPServer[Any], served: Served) -> None:
     add_address("source", "A source at its latest revision")
     add_address("doc", "One revision of a source")
     add_address("chunk", "One passage: REVISION.N")
-    add_address("fact", "A fact")
+    add_address("fact", "A fact or relation")
+    add_address("entity", "An entity with its relations")
 
     @server.resource("memo://index", name="index", description="The newest records", mime_type="text/plain")
     @not_found
@@ -81,7 +85,7 @@ def index(kb: KnowledgeBase, namespace: str, max_tokens: int = _INDEX_BYTES) -> 
     records = [
         *(
             (fact.recorded_at, fact.uri, "fact", fact.statement)
-            for fact in kb.facts(folder=namespace, limit=_INDEX_RECORDS)
+            for fact in kb.facts(folder=namespace, kind="fact", limit=_INDEX_RECORDS)
         ),
         *((s.at, s.uri, s.kind, s.title or s.preview) for s in kb.ls(folder=namespace, limit=_INDEX_RECORDS)),
     ]

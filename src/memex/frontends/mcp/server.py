@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import Tool
 
 from memex.api.memex import Memex
@@ -14,10 +15,10 @@ from memex.api.support import project_folder
 from memex.domain.settings import Settings
 from memex.domain.version import VERSION
 from memex.domain.vocabulary import choose
-from memex.frontends.mcp import core, resources
+from memex.frontends.mcp import core, graph, resources
 from memex.frontends.mcp.serving import Served
 
-TOOL_SETS = {"core": core.add_tools}
+TOOL_SETS = {"core": core.add_tools, "graph": graph.add_tools}
 
 _INSTRUCTIONS = (
     "Memex is the user's private memory, shared by all of their agents. Search it before answering about "
@@ -35,6 +36,15 @@ class _Server(MCPServer[Any]):
             tool.model_copy(update={"input_schema": _lean(tool.input_schema, tool.input_schema)})
             for tool in tools
         ]
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], *rest: Any, **named: Any) -> Any:
+        """The SDK drops an unknown argument, so a misspelt filter would silently widen a search."""
+        for known in (
+            tool.input_schema["properties"] for tool in await super().list_tools() if tool.name == name
+        ):
+            if unknown := [argument for argument in arguments if argument not in known]:
+                raise ToolError(f"unknown argument {unknown[0]!r}; {name} takes {', '.join(known)}")
+        return await super().call_tool(name, arguments, *rest, **named)
 
 
 def build_server(mx: Memex, settings: Settings, tool_sets: Sequence[str], project: str) -> MCPServer[Any]:

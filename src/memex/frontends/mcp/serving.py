@@ -30,6 +30,11 @@ class Served:
     settings: Settings
     project: str
 
+    @property
+    def graph_tokens(self) -> int:
+        """The graph tools take no budget, and their lists of 50 need more room than a search."""
+        return 4 * self.settings.max_tokens
+
     def folder(self, namespace: str | None) -> str:
         """A write without a namespace goes to the client's project; `/` is no project."""
         return namespace or self.project

@@ -1,10 +1,13 @@
 """Results cut to what a model needs, within its token budget."""
 
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from memex.api.knowledge_base import KnowledgeBase
-from memex.api.support import count_tokens, fit, one_line_preview
+from memex.api.support import count_tokens, fit, fitting_length, one_line_preview
+from memex.domain.graph import Exploration, Subgraph
 from memex.domain.limits import check_budget
 from memex.domain.records import Remembered
 from memex.domain.reports import Status
@@ -22,9 +25,11 @@ _CONCISE = (
     "trust",
     "speaker",
     "version",
+    "outdated",
     "conflicts",
 )
 _FIELD_TOKENS = 200
+_IDS_SHOWN = 50
 _NAMESPACES_SHOWN = 40
 _SHORTEST_READING = 16
 
@@ -41,7 +46,7 @@ def reading(
     found = kb.read(uri, granularity=granularity, max_tokens=max_tokens, offset=offset)
     shaped: dict[str, Any] = to_wire(found)
     repeated = ("preview", "statement", "title")
-    shaped["provenance"] = _bounded(
+    shaped["provenance"] = bounded(
         {k: v for k, v in shaped["provenance"].items() if k not in repeated and v is not None}
     )
     # The provenance and JSON's escapes count against the budget too.
@@ -74,6 +79,78 @@ def status(result: Status, project: str) -> dict[str, Any]:
     return shaped
 
 
+def page(name: str, records: Sequence[object], offset: int, max_tokens: int) -> dict[str, Any]:
+    shaped = list(map(bounded, records))
+    kept = _most_that_fit(len(shaped), lambda count: shaped[:count], max_tokens)
+    return {name: shaped[:kept]} | (
+        {"truncated": True, "next_offset": offset + kept} if kept < len(shaped) else {}
+    )
+
+
+def subgraph(found: Subgraph, as_text: bool, max_tokens: int) -> dict[str, Any]:
+    """The nearest nodes that fit, with the edges among them."""
+
+    def keeping(count: int) -> dict[str, Any]:
+        ids = {node.id for node in found.nodes[:count]}
+        edges = [edge for edge in found.edges if edge.source_id in ids and edge.target_id in ids]
+        part = Subgraph(
+            nodes=found.nodes[:count], edges=edges, truncated=found.truncated or count < len(found.nodes)
+        )
+        return {"text": part.as_text()} if as_text else {"subgraph": part}
+
+    return keeping(_most_that_fit(len(found.nodes), keeping, max_tokens))
+
+
+def exploration(found: Exploration, max_tokens: int) -> dict[str, Any]:
+    entity = found.entity
+    passages = [
+        to_wire(each) | {"content": shortened(each.content, _FIELD_TOKENS // 2)} for each in found.passages
+    ]
+    neighbours = [
+        {
+            "name": each.entity.name,
+            "type": each.entity.type,
+            "distance": each.distance,
+            "relation": each.relation.summary,
+            "uri": each.relation.uri,
+            "weight": each.relation.weight,
+            "since": each.relation.valid_at,
+            "evidence": each.relation.evidence[:2],
+        }
+        | ({"conflicts": each.relation.conflicts} if each.relation.conflicts else {})
+        for each in found.neighbours
+    ]
+
+    def keeping(count: int) -> dict[str, Any]:
+        shown = {"passages": passages[: (count + 1) // 2], "neighbours": neighbours[:count]}
+        left_out = found.truncated or shown != {"passages": passages, "neighbours": neighbours}
+        described = {
+            "uri": entity.uri,
+            "name": entity.name,
+            "type": entity.type,
+            "summary": entity.summary,
+            "aliases": entity.aliases[:10],
+        }
+        return {"entity": described, **shown} | (
+            {"truncated": True, "hint": "search finds the rest"} if left_out else {}
+        )
+
+    return keeping(_most_that_fit(max(len(neighbours), 2 * len(passages)), keeping, max_tokens))
+
+
+def shortened(text: str, max_tokens: int) -> str:
+    length = fitting_length(text, max_tokens)
+    return text if length == len(text) else f"{text[:length]}… [cut short]"
+
+
+def _most_that_fit(most: int, keeping: Callable[[int], object], max_tokens: int) -> int:
+    """At least one, so that paging always moves on."""
+    fitting = bisect_right(
+        range(1, most + 1), max_tokens, key=lambda count: count_tokens(compact_json(keeping(count)))
+    )
+    return max(fitting, min(most, 1))
+
+
 def _search_result(result: SearchResult, concise: bool) -> dict[str, Any]:
     shaped: dict[str, Any] = to_wire(result)
     if concise:
@@ -83,17 +160,19 @@ def _search_result(result: SearchResult, concise: bool) -> dict[str, Any]:
             for key in [key for key, value in hit.items() if key not in kept or value is None]:
                 del hit[key]
             hit["score"] = round(full.score, 3)
-    shaped["results"] = list(map(_bounded, shaped["results"]))
+    shaped["results"] = list(map(bounded, shaped["results"]))
     return shaped
 
 
-def _bounded(record: dict[str, Any]) -> dict[str, Any]:
+def bounded(record: object) -> dict[str, Any]:
     """Metadata and lists can be far larger than any budget."""
     return {
-        key: {"left_out": "too large; the memex command shows it"}
+        key: value[:_IDS_SHOWN]
+        if key in ("member_ids", "evidence")
+        else {"left_out": "too large; the memex command shows it"}
         if key != "why"
         and isinstance(value, dict | list)
         and count_tokens(compact_json(value)) > _FIELD_TOKENS
         else value
-        for key, value in record.items()
+        for key, value in to_wire(record).items()
     }

@@ -25,6 +25,7 @@ CREATE TABLE sources (
     metadata TEXT NOT NULL  -- JSON
 );
 CREATE INDEX sources_by_uri ON sources (uri) WHERE uri IS NOT NULL;
+CREATE INDEX sources_by_thread ON sources (thread) WHERE thread IS NOT NULL;
 
 -- A source keeps every identity that it has had, forgotten or not, so that an import cannot bring one back.
 CREATE TABLE identities (hash TEXT PRIMARY KEY, source_id TEXT NOT NULL REFERENCES sources) WITHOUT ROWID;
@@ -44,6 +45,8 @@ CREATE TABLE revisions (
     at INTEGER NOT NULL,
     ended_at INTEGER,  -- when a later revision or a fact replaced it
     created_at INTEGER NOT NULL,
+    trust INTEGER NOT NULL,  -- its writer's; the latest revision has its source's
+    in_bulk INTEGER NOT NULL,
     title TEXT,
     version TEXT,
     context TEXT,
@@ -67,6 +70,7 @@ CREATE TABLE facts (
     created_at INTEGER NOT NULL,
     ended_at INTEGER,  -- in valid time, when it was superseded; never after valid_to
     superseded_by TEXT,
+    outdated_at INTEGER,  -- derived: when the last of the relations that it states ended
     forgotten_at INTEGER,
     forget_reason TEXT,
     redacted INTEGER NOT NULL,
@@ -94,6 +98,7 @@ CREATE TABLE reviews (
     subject TEXT NOT NULL,
     other TEXT NOT NULL,
     created_at INTEGER NOT NULL,
+    declined_at INTEGER,  -- kept, so that the question is not asked again
     UNIQUE (subject, other, kind)
 );
 CREATE INDEX reviews_by_other ON reviews (other);
@@ -136,19 +141,105 @@ CREATE VIEW entries AS
 SELECT
     p.key, p.revision_id, p.fact_id, p.ordinal, p.length, p.section, p.text, p.terms,
     r.source_id, r.number, r.title, r.version, s.uri, s.library, s.speaker, s.expires_at,
+    s.metadata, f.about, f.relations,
     COALESCE(r.source_id, p.fact_id) AS owner_id,
     COALESCE(s.kind, 'fact') AS kind,
     COALESCE(s.folder, f.folder) AS folder,
-    COALESCE(s.trust, f.trust) AS trust,
+    COALESCE(f.trust, CASE WHEN r.id = s.revision_id THEN s.trust ELSE r.trust END) AS trust,
     COALESCE(r.at, f.valid_from, f.created_at) AS at,
     COALESCE(r.at, f.valid_from) AS began_at,
-    COALESCE(r.ended_at, f.ended_at, f.valid_to) AS ended_at,
+    COALESCE(r.ended_at, f.ended_at, f.outdated_at, f.valid_to) AS ended_at,
+    COALESCE(r.ended_at, f.ended_at, f.valid_to, s.expires_at) AS stated_end,
     COALESCE(s.uses + s.observations, f.uses + f.observations) - 1 AS uses,
     s.revision_id AS latest_revision_id
 FROM passages p
 LEFT JOIN revisions r ON r.id = p.revision_id
 LEFT JOIN sources s ON s.id = r.source_id
 LEFT JOIN facts f ON f.id = p.fact_id;
+
+-- Mentions and claims keep the entity that was named. A merge only moves canonical_id, so it can be undone.
+CREATE TABLE entities (
+    id TEXT PRIMARY KEY,
+    canonical_id TEXT NOT NULL,
+    merged_into TEXT,
+    type TEXT NOT NULL,
+    type_stated INTEGER NOT NULL,  -- 0 for a guess, which a statement overrides
+    community_id TEXT,
+    created_at INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    retired_at INTEGER,
+    name TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX entities_by_canonical ON entities (canonical_id);
+CREATE INDEX entities_by_community ON entities (community_id) WHERE community_id IS NOT NULL;
+
+-- Sorted forwards or backwards, a misspelt key lies next to the right one.
+CREATE TABLE entity_names (
+    key TEXT NOT NULL,
+    entity_id TEXT NOT NULL,
+    backwards TEXT NOT NULL,
+    alias TEXT,  -- NULL for the entity's own name
+    PRIMARY KEY (key, entity_id)
+) WITHOUT ROWID;
+CREATE INDEX entity_names_backwards ON entity_names (backwards);
+CREATE INDEX entity_names_by_entity ON entity_names (entity_id);
+
+CREATE TABLE mentions (
+    entity_id TEXT NOT NULL,
+    key INTEGER NOT NULL,
+    description TEXT,  -- what the passage says that the entity is
+    PRIMARY KEY (entity_id, key)
+) WITHOUT ROWID;
+CREATE INDEX mentions_by_passage ON mentions (key);
+CREATE INDEX mentions_that_describe ON mentions (entity_id, key, description) WHERE description IS NOT NULL;
+
+-- One observation of a relation, or of its end. Relations are derived by replaying claims in valid time.
+CREATE TABLE claims (
+    id TEXT PRIMARY KEY,
+    owner_id TEXT,  -- the source or fact that says so; NULL when a relation was ended directly
+    key INTEGER,
+    observation INTEGER NOT NULL,
+    extractor TEXT NOT NULL,
+    holder_id TEXT NOT NULL,  -- the end whose slot it fills
+    slot TEXT NOT NULL,
+    value_id TEXT NOT NULL,
+    family TEXT NOT NULL,  -- the value's key without its numbers, if it has any
+    predicate TEXT NOT NULL,
+    mode TEXT NOT NULL,
+    complete INTEGER NOT NULL,  -- the passage says nothing besides its claims
+    at INTEGER NOT NULL,
+    until INTEGER,  -- this, trust and folder are copied from the owner
+    trust INTEGER NOT NULL,
+    folder TEXT NOT NULL,
+    relation_id TEXT
+) WITHOUT ROWID;
+CREATE INDEX claims_by_slot ON claims (holder_id, slot, mode, family);
+CREATE INDEX claims_by_value ON claims (value_id, holder_id);
+CREATE INDEX claims_by_passage ON claims (key);
+CREATE INDEX claims_by_relation ON claims (relation_id);
+
+-- An ending that was undone: this claim does not end the relation that the spared claim supports.
+CREATE TABLE pardons (claim_id TEXT NOT NULL, spared_id TEXT NOT NULL, PRIMARY KEY (claim_id, spared_id)) WITHOUT ROWID;
+
+-- Between canonical entities. A relation has the id of its first recorded claim.
+CREATE TABLE relations (
+    id TEXT PRIMARY KEY,
+    subject_id TEXT NOT NULL,
+    predicate TEXT NOT NULL,
+    object_id TEXT NOT NULL,
+    weight REAL NOT NULL,
+    trust INTEGER NOT NULL,
+    valid_from INTEGER NOT NULL,
+    valid_to INTEGER,
+    ended_by TEXT,  -- a claim; NULL when the evidence itself ended
+    created_at INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX relations_by_subject ON relations (subject_id, weight);
+CREATE INDEX relations_by_object ON relations (object_id, weight);
+
+CREATE TABLE communities (id TEXT PRIMARY KEY, created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL) WITHOUT ROWID;
+-- Entities whose relations changed since their community was computed.
+CREATE TABLE unsettled (entity_id TEXT PRIMARY KEY, since INTEGER NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE jobs (
     id TEXT PRIMARY KEY,

@@ -30,11 +30,9 @@ class SqliteTransaction(Transaction):
         self._execute(sql, parameters).fetchall()
         return self.connection.changes()
 
-    def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    def insert(self, table: str, rows: Sequence[Mapping[str, Any]], on_conflict: str = "") -> None:
         if rows:
-            names = list(rows[0])
-            values = ", ".join(f":{name}" for name in names)
-            self.connection.executemany(f"INSERT INTO {table} ({', '.join(names)}) VALUES ({values})", rows)
+            self.connection.executemany(_insert_statement(table, tuple(rows[0]), on_conflict), rows)
 
     def index_passages(self, keys: Sequence[int]) -> None:
         self.run(
@@ -77,6 +75,13 @@ _LIST_PARAMETER = re.compile(r"\bIN :(\w+)")
 def _with_list_parameters(sql: str) -> tuple[str, list[str]]:
     """A list is bound as JSON, so a statement is the same, and stays prepared, whatever its length."""
     return _LIST_PARAMETER.sub(r"IN (SELECT value FROM json_each(:\1))", sql), _LIST_PARAMETER.findall(sql)
+
+
+@lru_cache(maxsize=128)
+def _insert_statement(table: str, names: tuple[str, ...], on_conflict: str) -> str:
+    values = ", ".join(f":{name}" for name in names)
+    ending = f" ON CONFLICT {on_conflict}" if on_conflict else ""
+    return f"INSERT INTO {table} ({', '.join(names)}) VALUES ({values}){ending}"
 
 
 def _quoted(term: str) -> str:

@@ -1,0 +1,93 @@
+"""One entity with what is said about it and what it is tied to."""
+
+from memex.domain import times
+from memex.domain.errors import NotFoundError
+from memex.domain.graph import Excerpt, Exploration, Neighbour
+from memex.domain.names import Address, fact_address
+from memex.domain.records import Source
+from memex.domain.scope import Scope
+from memex.domain.vocabulary import TRUSTS
+from memex.graph import finding, naming, walking
+from memex.graph.deriving import outdating
+from memex.graph.describing import Describer
+from memex.storage import claims, entities, filters, lookup, passages, relations, sources
+from memex.storage.database import Transaction
+from memex.storage.entities import EntityRow
+from memex.storage.relations import RelationRow
+from memex.storage.sources import SourceRow
+
+_PASSAGES = 10
+_NEIGHBOURS = 40
+
+
+def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope, hops: int) -> Exploration:
+    row, source = _subject(tx, reference)
+    where = relations.holding_at(scope.moment)
+    if scope.folders:
+        where &= relations.with_evidence(filters.in_folders("e.folder", scope.folders))
+    found = walking.walk(tx, {row.id: 1.0}, hops, where, _NEIGHBOURS + 1)
+    # Every relation of the entity itself is shown, even a second one to the same neighbour.
+    steps = [
+        (edge.other_end(row.id), edge)
+        for edge in found.edges.values()
+        if row.id in (edge.subject_id, edge.object_id)
+    ]
+    steps += [(node, edge) for node, edge in found.reached_by.items() if found.distances[node] > 1]
+    known = {each.id: each for each in describer.entities(list(entities.by_id(tx, found.distances).values()))}
+    keys = [each["key"] for each in entities.mentioning(tx, row.id, filters.where(scope), _PASSAGES + 1)]
+    ended = outdating(claims.endings(tx, keys), scope.moment)
+    return Exploration(
+        entity=known[row.id],
+        passages=[
+            Excerpt(
+                uri=str(Address("chunk", entry.revision_id, entry.ordinal))
+                if entry.revision_id
+                else fact_address(entry.owner_id),
+                content=entry.text,
+                at=times.to_datetime(entry.at),
+                trust=TRUSTS[entry.trust],
+                outdated=entry.key in ended and ended[entry.key].at is not None,
+            )
+            for entry in sorted(passages.entries(tx, keys[:_PASSAGES]), key=lambda entry: -entry.at)
+        ],
+        neighbours=[
+            Neighbour(entity=known[node], distance=found.distances[node], relation=relation)
+            for (node, _), relation in zip(
+                steps, describer.relations([edge for _, edge in steps]), strict=True
+            )
+        ],
+        source=source,
+        truncated=found.truncated or len(keys) > _PASSAGES,
+    )
+
+
+def label(tx: Transaction, describer: Describer, address: str) -> str:
+    """A line that says what is at an address."""
+    record = finding.record(tx, address) or lookup.owner_at(tx, address)
+    if isinstance(record, RelationRow):
+        return describer.relations([record])[0].summary
+    if isinstance(record, SourceRow):
+        return sources.latest_revision(tx, record).preview
+    return record.name if isinstance(record, EntityRow) else record.statement
+
+
+def _subject(tx: Transaction, reference: str) -> tuple[EntityRow, Source | None]:
+    """An entity, or for a source the entity of its title, else the first that it mentions."""
+    try:
+        return finding.entity(tx, reference), None
+    except NotFoundError as no_entity:
+        if isinstance(relation := finding.record(tx, reference), RelationRow):
+            return finding.entity(tx, relation.subject_id), None
+        try:
+            owner = lookup.owner_at(tx, reference)
+        except NotFoundError:
+            raise no_entity from None
+    source = sources.describe(tx, owner) if isinstance(owner, SourceRow) else None
+    mentioned = entities.mentioned_in(tx, passages.keys_of_owner(tx, owner.id))
+    rows = entities.by_id(tx, {each for ids in mentioned.values() for each in ids}).values()
+    title = naming.key_of(source.title) if source and source.title else None
+    for row in sorted(rows, key=lambda row: (naming.key_of(row.name) != title, row.id)):
+        return row, source
+    raise NotFoundError(
+        f"{lookup.address_of(owner)} names no entity, so there is nothing to explore; read it instead"
+    )

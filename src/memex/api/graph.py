@@ -1,0 +1,166 @@
+"""`kb.graph`: entities, the relations between them, and the communities that they form."""
+
+from collections.abc import Sequence
+
+from memex.api import exploring
+from memex.api.context import Context
+from memex.domain import limits, times
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.graph import Community, Exploration, Relation, Review, Subgraph
+from memex.domain.names import entity_address, id_in
+from memex.domain.records import Entity
+from memex.domain.times import When
+from memex.domain.vocabulary import ENTITY_TYPES, choose
+from memex.graph import clustering, editing, finding, naming, walking
+from memex.graph.describing import Describer
+from memex.search.request import check_graph_options, make_scope
+from memex.storage import communities, entities, filters, relations, reviews
+from memex.storage.database import Transaction
+from memex.storage.entities import EntityRow
+
+
+class Graph:
+    """An entity is given by its name, an alias, its id or its address. Lists are newest first."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def entities(
+        self, name: str | None = None, *, type: str | None = None, limit: int = 50, offset: int = 0
+    ) -> list[Entity]:
+        """`name` keeps those with a name or alias that holds it."""
+        part = naming.key_of(label) if (label := limits.check_label("the name", name)) else ""
+        with self._context.db.read() as tx:
+            rows = entities.newest(
+                tx,
+                part,
+                type and choose("entity type", type, ENTITY_TYPES),
+                *limits.check_page(limit, offset),
+            )
+            return self._describer(tx).entities(rows)
+
+    def entity(self, entity: str) -> Entity:
+        with self._context.db.read() as tx:
+            return self._described(tx, finding.entity(tx, entity))
+
+    def relations(
+        self,
+        entity: str | None = None,
+        *,
+        as_of: When | None = None,
+        history: bool = False,
+        limit: int = 50,
+        offset: int = 0,
+    ) -> list[Relation]:
+        """Those that hold now, or `as_of` a time. `history` gives them all."""
+        where = filters.EVERYTHING if history else relations.holding_at(make_scope({"as_of": as_of}).moment)
+        with self._context.db.read() as tx:
+            if entity is not None:
+                where &= relations.touching(finding.entity(tx, entity).id)
+            return self._describer(tx).relations(
+                relations.newest(tx, where, *limits.check_page(limit, offset))
+            )
+
+    def relation(self, relation: str) -> Relation:
+        with self._context.db.read() as tx:
+            rows = relations.by_id(tx, [id_in(limits.check_text("the id", relation, limits.LABEL_BYTES))])
+            if not rows:
+                raise NotFoundError(f"there is no relation {relation[:80]!r}")
+            return self._describer(tx).relations(list(rows.values()))[0]
+
+    def traverse(
+        self,
+        entity: str | None = None,
+        *,
+        hops: int = 2,
+        edge_types: str | Sequence[str] | None = None,
+        min_weight: float = 0.0,
+        as_of: When | None = None,
+        graph_scorer: str = "bfs",
+        expand_communities: bool = False,
+    ) -> Subgraph:
+        """What lies within `hops` of an entity, in either direction. Without one, the newest relations."""
+        options = check_graph_options(hops, graph_scorer, edge_types, min_weight, expand_communities)
+        moment = make_scope({"as_of": as_of}).moment
+        where = relations.holding_at(moment) & relations.of_types(options.edge_types, options.min_weight)
+        if expand_communities:
+            clustering.bring_up_to_date(self._context.db)
+        with self._context.db.read() as tx:
+            if entity is None:
+                found = walking.overview(tx, where)
+            else:
+                seeds = {finding.entity(tx, entity).id: 1.0}
+                found = walking.walk(
+                    tx,
+                    walking.with_communities(tx, seeds) if expand_communities else seeds,
+                    options.hops,
+                    where,
+                )
+            return self._describer(tx, moment).subgraph(found, options.scorer)
+
+    def explore(
+        self, entity: str, *, folder: str | None = None, hops: int = 1, as_of: When | None = None
+    ) -> Exploration:
+        """An entity with its latest passages and its neighbours. A source's address explores its title."""
+        scope = make_scope({"folder": folder, "as_of": as_of})
+        with self._context.db.read() as tx:
+            describer = self._describer(tx, scope.moment)
+            return exploring.explore(
+                tx, describer, entity, scope, limits.check_count("hops", hops, 0, limits.HOPS)
+            )
+
+    def communities(self, *, limit: int = 50, offset: int = 0) -> list[Community]:
+        clustering.bring_up_to_date(self._context.db)
+        with self._context.db.read() as tx:
+            return list(
+                map(self._describer(tx).community, communities.newest(tx, *limits.check_page(limit, offset)))
+            )
+
+    def merge(self, entity: str, into: str) -> Entity:
+        """Make two entities one. `unmerge` undoes it."""
+        with self._context.db.write() as tx:
+            survivor = finding.entity(tx, into)
+            editing.merge(tx, finding.entity(tx, entity), survivor, self._context.actor("user"))
+            return self._described(tx, finding.entity(tx, survivor.id))
+
+    def unmerge(self, entity: str) -> Entity:
+        """Give an entity that was merged into another, by you or by a close spelling, its own life again."""
+        with self._context.db.write() as tx:
+            member = finding.merged_entity(tx, entity)
+            editing.unmerge(tx, member, self._context.actor("user"))
+            return self._described(tx, finding.entity(tx, member.id))
+
+    def alias(self, entity: str, alias: str) -> Entity:
+        alias = " ".join(limits.check_text("the alias", alias, naming.LONGEST_NAME).split())
+        with self._context.db.write() as tx:
+            row = finding.entity(tx, entity)
+            editing.add_alias(tx, row, alias, self._context.actor("user"))
+            return self._described(tx, finding.entity(tx, row.id))
+
+    def reviews(self, *, limit: int = 50, offset: int = 0) -> list[Review]:
+        """Names that may be one entity, and facts in conflict."""
+        with self._context.db.read() as tx:
+            return [
+                Review(
+                    kind="merge" if row["kind"] == reviews.MERGE else "conflict",
+                    uris=[row["subject"], row["other"]],
+                    texts=[
+                        exploring.label(tx, self._describer(tx), row[side]) for side in ("subject", "other")
+                    ],
+                    created_at=times.to_datetime(int(row["created_at"])),
+                )
+                for row in reviews.waiting(tx, *limits.check_page(limit, offset))
+            ]
+
+    def keep_apart(self, entity: str, other: str) -> None:
+        """Take a pair of similar names off the review list."""
+        with self._context.db.write() as tx:
+            one, two = (entity_address(finding.entity(tx, name).id) for name in (entity, other))
+            if not reviews.decline(tx, reviews.MERGE, one, two):
+                raise InvalidInputError("those two are not waiting for review; see: memex entities review")
+
+    def _describer(self, tx: Transaction, moment: int | None = None) -> Describer:
+        return Describer(tx, self._context.kb_id, moment)
+
+    def _described(self, tx: Transaction, row: EntityRow) -> Entity:
+        return self._describer(tx).entities([row])[0]

@@ -1,0 +1,148 @@
+"""What the graph gives back."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from memex.domain.records import Entity, Source
+from memex.domain.times import rfc3339
+from memex.domain.vocabulary import Trust
+
+
+@dataclass(frozen=True, kw_only=True)
+class Relation:
+    """It holds from `valid_at` until just before `invalid_at`. `ended_by` addresses the cause of its end."""
+
+    id: str
+    kb_id: str
+    uri: str
+    source_id: str
+    target_id: str
+    type: str
+    summary: str
+    weight: float
+    trust: Trust
+    valid_at: datetime
+    created_at: datetime
+    evidence: list[str]
+    episode_id: str | None = None
+    invalid_at: datetime | None = None
+    ended_because: str | None = None
+    ended_by: str | None = None
+    conflicts: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Community:
+    id: str
+    kb_id: str
+    name: str
+    summary: str
+    member_ids: list[str]
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    id: str
+    name: str
+    type: str
+    summary: str
+    distance: int
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edge:
+    id: str
+    source_id: str
+    target_id: str
+    type: str
+    weight: float
+    valid_at: datetime
+    invalid_at: datetime | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subgraph:
+    """`truncated` means that a hub's weaker edges, or the furthest nodes, were left out."""
+
+    nodes: list[Node]
+    edges: list[Edge]
+    truncated: bool = False
+
+    def as_text(self) -> str:
+        """For a prompt: each node by distance, with the edges that leave it."""
+        names = {node.id: node.name for node in self.nodes}
+        leaving: dict[str, list[str]] = {}
+        for edge in self.edges:
+            until = f", until {rfc3339(edge.invalid_at)[:10]}" if edge.invalid_at else ""
+            details = f"weight: {edge.weight:.2f}, since {rfc3339(edge.valid_at)[:10]}{until}"
+            leaving.setdefault(edge.source_id, []).append(
+                f"  - {edge.type} {names[edge.target_id]} [{details}]"
+            )
+        lines = ["Context from knowledge graph:"]
+        for node in self.nodes:
+            place = {0: "seed", 1: "1 hop"}.get(node.distance, f"{node.distance} hops")
+            lines += [f"{node.name} ({node.type}, {place}): {node.summary}", *leaving.get(node.id, [])]
+        return "\n".join(lines + ["(More was left out.)"] * self.truncated)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Excerpt:
+    uri: str
+    content: str
+    at: datetime
+    trust: Trust
+    outdated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neighbour:
+    """`relation` is the strongest one by which the walk reached it."""
+
+    entity: Entity
+    distance: int
+    relation: Relation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exploration:
+    entity: Entity
+    passages: list[Excerpt]
+    neighbours: list[Neighbour]
+    source: Source | None = None
+    truncated: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Review:
+    """Two records that wait for a decision: names that may be one (`merge`), or a `conflict`."""
+
+    kind: str
+    uris: list[str]
+    texts: list[str]
+    created_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Episode:
+    id: str
+    kb_id: str
+    content: str
+    source: str
+    created_at: datetime
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feedback:
+    id: str
+    kb_id: str
+    uri: str
+    topic: str
+    content: str
+    source: str
+    created_at: datetime
+    correction: str | None = None

@@ -1,0 +1,37 @@
+"""Communities by the Louvain method, computed again only where relations have changed."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from memex.domain import times
+from memex.domain.names import new_id
+from memex.storage import communities, relations
+from memex.storage.database import Database
+
+
+def bring_up_to_date(db: Database) -> None:
+    """Whatever shows or uses communities calls this first. The method runs with no lock held."""
+    now = times.now()
+    with db.read() as tx:
+        region = communities.unsettled_region(tx)
+        if not region:
+            return
+        live = relations.holding_at(now)
+        edges = [edge for edge in relations.leaving(tx, region, live) if edge["object_id"] in region]
+        share = len(edges) / max(relations.count(tx, live), 1)
+    import networkx
+
+    graph = networkx.Graph()
+    for edge in edges:
+        ends = edge["subject_id"], edge["object_id"]
+        graph.add_edge(*ends, weight=edge["weight"] + graph.get_edge_data(*ends, default={}).get("weight", 0))
+    # Modularity depends on the size of the graph; this resolution makes a part split as it would in the
+    # whole.
+    found = networkx.community.louvain_communities(graph, resolution=share, seed=0) if edges else []
+    groups: dict[str, Collection[str]] = {}
+    for members in sorted((members for members in found if len(members) > 1), key=len, reverse=True):
+        # A community keeps the id that most of its members had.
+        earlier = Counter(old for member in sorted(members) if (old := region[member]) and old not in groups)
+        groups[max(earlier, key=earlier.__getitem__, default=None) or new_id()] = members
+    with db.write() as tx:
+        communities.settle(tx, region, groups, now)

@@ -1,0 +1,151 @@
+"""Keeping relations, conflicts and outdated facts in step with the claims."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from memex.domain import times
+from memex.domain.names import fact_address, source_address
+from memex.graph import timeline
+from memex.graph.predicates import traits
+from memex.graph.timeline import Span
+from memex.storage import claims, communities, entities, facts, relations, reviews
+from memex.storage.claims import ClaimRow
+from memex.storage.database import Row, Transaction
+from memex.storage.relations import RelationRow
+
+
+class Outdating(NamedTuple):
+    """`at` is set when all that a passage says has ended. `successors` are the passages that ended it."""
+
+    at: int | None
+    successors: list[int]
+
+
+def rederive(tx: Transaction, changed: Sequence[ClaimRow], whole_slots: bool = False) -> Counter[str]:
+    """Replay what these claims, which are new, changed or deleted, bear on. Their ids are canonical."""
+    slots = defaultdict(list)
+    for claim in changed:
+        slots[claim.holder_id, claim.slot].append(claim)
+    holders = entities.by_id(tx, {holder for holder, _ in slots})
+    replayed: list[ClaimRow] = []
+    spans: list[Span] = []
+    for (holder, slot), touched in slots.items():
+        if whole_slots or any(claim.mode in ("set", "change") for claim in touched):
+            group = claims.whole_slot(tx, holder, slot)
+        else:
+            values, families = {claim.value_id for claim in touched}, {claim.family for claim in touched}
+            group = claims.in_slot(tx, holder, slot, values, families - {""})
+        pardons = claims.pardons(tx, [claim.id for claim in group]) if len(group) > 1 else {}
+        replayed += group
+        spans += timeline.replay(
+            group, pardons, anywhere=holder in holders and holders[holder].type == "person"
+        )
+    before = relations.by_id(tx, {claim.relation_id for claim in (*changed, *replayed) if claim.relation_id})
+    counts = _store(tx, spans, replayed, before)
+    _note_conflicts(tx, spans, before)
+    _note_outdated_facts(tx, [*replayed, *changed] if before or any(span.ender for span in spans) else [])
+    return counts
+
+
+def outdating(rows: Iterable[Row], moment: int | None = None) -> dict[int, Outdating]:
+    """From `claims.endings`: the passages of which something had been ended by `moment`, or ever."""
+    stated: dict[int, dict[tuple[str, str, str], Row]] = defaultdict(dict)
+    for row in rows:  # In time order, so a passage that was stated again is judged by its latest span.
+        if moment is None or row["at"] <= moment:
+            stated[row["key"]][row["subject_id"], row["predicate"], row["object_id"]] = row
+    found = {}
+    for key, statements in stated.items():
+        ended = [
+            row
+            for row in statements.values()
+            if row["ended_by"] and (moment is None or row["valid_to"] <= moment)
+        ]
+        if ended:
+            wholly = len(ended) == len(statements) and all(row["complete"] for row in ended)
+            successors = [row["ender_key"] for row in ended if row["ender_key"] not in (None, key)]
+            found[key] = Outdating(max(row["valid_to"] for row in ended) if wholly else None, successors)
+    return found
+
+
+def owner_address(tx: Transaction, owner_id: str) -> str:
+    return fact_address(owner_id) if facts.existing(tx, [owner_id]) else source_address(owner_id)
+
+
+def _store(
+    tx: Transaction, spans: list[Span], replayed: list[ClaimRow], before: dict[str, RelationRow]
+) -> Counter[str]:
+    now = times.now()
+    rows = [_row(span, before.get(span.id), now) for span in spans]
+    changed = [row for row in rows if row != before.get(row.id)]
+    gone = before.keys() - {row.id for row in rows}
+    relations.replace(tx, gone, changed)
+    reviews.close_all(tx, *map(fact_address, gone))
+    span_of = {
+        claim.id: span_id
+        for span, span_id in zip(spans, (row.id for row in rows), strict=True)
+        for claim in span.claims
+    }
+    moved = defaultdict(list)
+    for claim in replayed:
+        if claim.relation_id != span_of.get(claim.id):
+            moved[span_of.get(claim.id)].append(claim.id)
+    for relation_id, claim_ids in moved.items():
+        claims.assign(tx, claim_ids, relation_id)
+    ends = {
+        end for row in (*changed, *(before[each] for each in gone)) for end in (row.subject_id, row.object_id)
+    }
+    communities.unsettle(tx, ends, now)
+    return Counter(
+        relations_created=sum(row.id not in before for row in changed),
+        relations_strengthened=sum(
+            row.id in before and row.weight > before[row.id].weight for row in changed
+        ),
+    )
+
+
+def _row(span: Span, known: RelationRow | None, now: int) -> RelationRow:
+    claim = span.first
+    ends = (
+        (claim.value_id, claim.holder_id)
+        if traits(claim.predicate).of_object
+        else (claim.holder_id, claim.value_id)
+    )
+    return RelationRow(
+        id=span.id,
+        subject_id=ends[0],
+        predicate=claim.predicate,
+        object_id=ends[1],
+        weight=span.weight,
+        trust=span.trust,
+        valid_from=claim.at,
+        valid_to=span.end,
+        ended_by=span.ender.id if span.ender else None,
+        created_at=known.created_at if known else now,
+    )
+
+
+def _note_conflicts(tx: Transaction, spans: list[Span], before: Collection[str]) -> None:
+    """A conflict lasts while the challenged relation and its challenger both stand."""
+    reviews.close_derived(tx, list(map(fact_address, before)))
+    challenged = [span for span in spans if span.challengers and span.end is None]
+    standing = {
+        claim.id: span.id for span in spans if challenged and span.end is None for claim in span.claims
+    }
+    for span in challenged:
+        for claim in span.challengers:
+            if claim.owner_id and reviews.challenged_by(tx, fact_address(claim.owner_id)):
+                continue  # The fact that it comes from is on the list already.
+            if claim.id in standing:
+                reviews.ask(tx, reviews.CLASH, fact_address(standing[claim.id]), fact_address(span.id))
+            elif claim.mode == "deny" and claim.owner_id:
+                reviews.ask(tx, reviews.CLASH, owner_address(tx, claim.owner_id), fact_address(span.id))
+
+
+def _note_outdated_facts(tx: Transaction, affected: list[ClaimRow]) -> None:
+    """A remembered fact ends with the last of the relations that it states."""
+    remembered = facts.existing(tx, {claim.owner_id for claim in affected if claim.owner_id})
+    keys = {claim.owner_id: claim.key for claim in affected if claim.owner_id in remembered and claim.key}
+    ended = outdating(claims.endings(tx, keys.values())) if keys else {}
+    for fact_id, key in keys.items():
+        facts.change(tx, fact_id, outdated_at=ended[key].at if key in ended else None)

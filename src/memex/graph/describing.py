@@ -1,0 +1,200 @@
+"""Rows of the graph as the records that callers see. Summaries are made here, so none outlives its source."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from memex.domain import times
+from memex.domain.graph import Community, Edge, Node, Relation, Subgraph
+from memex.domain.names import entity_address, fact_address, id_in
+from memex.domain.records import Entity, Fact
+from memex.domain.vocabulary import TRUSTS
+from memex.graph import walking
+from memex.graph.deriving import owner_address
+from memex.storage import claims, communities, entities, facts, passages, relations, reviews
+from memex.storage.database import Row, Transaction
+from memex.storage.entities import EntityRow
+from memex.storage.facts import FactRow
+from memex.storage.relations import RelationRow
+
+_EVIDENCE_SHOWN = 10
+_RELATIONS_IN_A_SUMMARY = 2
+_CAUSES = {
+    "add": "a later version replaced it",
+    "set": "a later value filled its slot",
+    "change": "a change was stated",
+    "deny": "its end was stated",
+}
+
+
+class Describer:
+    def __init__(self, tx: Transaction, kb_id: str, moment: int | None = None) -> None:
+        self._tx, self._kb_id = tx, kb_id
+        self._holding = relations.holding_at(times.now() if moment is None else moment)
+
+    def entities(self, rows: Sequence[EntityRow]) -> list[Entity]:
+        ids = [row.id for row in rows]
+        aliases, summaries = entities.aliases(self._tx, ids), self._summaries(rows)
+        return [
+            Entity(
+                id=row.id,
+                kb_id=self._kb_id,
+                uri=entity_address(row.id),
+                name=row.name,
+                type=row.type,
+                summary=summaries[row.id],
+                aliases=[alias for alias in dict.fromkeys(aliases.get(row.id, [])) if alias != row.name],
+                created_at=times.to_datetime(row.created_at),
+                updated_at=times.to_datetime(row.updated_at),
+                retired_at=times.to_datetime(row.retired_at),
+            )
+            for row in rows
+        ]
+
+    def relations(self, rows: Sequence[RelationRow]) -> list[Relation]:
+        names = self._names(rows)
+        conflicts = reviews.conflicts_of(self._tx, [fact_address(row.id) for row in rows])
+        return [self._relation(row, names, conflicts.get(fact_address(row.id), [])) for row in rows]
+
+    def as_facts(self, rows: Sequence[RelationRow]) -> list[Fact]:
+        """A relation is a fact with a subject, a predicate and an object."""
+        names = self._names(rows)
+        return [
+            Fact(
+                uri=relation.uri,
+                statement=relation.summary,
+                folder=claims.of_relation(self._tx, row.id, 1)[0].folder,
+                trust=relation.trust,
+                weight=relation.weight,
+                valid_from=relation.valid_at,
+                valid_to=relation.invalid_at,
+                recorded_at=relation.created_at,
+                relations=[
+                    {
+                        "subject": names[row.subject_id],
+                        "predicate": row.predicate,
+                        "object": names[row.object_id],
+                    }
+                ],
+                evidence=relation.evidence,
+                superseded_by=relation.ended_by,
+                ended_because=relation.ended_because,
+                conflicts=relation.conflicts,
+            )
+            for row, relation in zip(rows, self.relations(rows), strict=True)
+        ]
+
+    def fact(self, row: FactRow) -> Fact:
+        """A remembered fact, with the cause of its end."""
+        fact = facts.describe(self._tx, row)
+        if row.superseded_by:
+            return replace(fact, ended_because="it was superseded")
+        if row.outdated_at is None:
+            return fact
+        endings = claims.endings(self._tx, passages.keys_of_owner(self._tx, row.id))
+        ended = self.relations(
+            list(relations.by_id(self._tx, [each["relation_id"] for each in endings[-1:]]).values())
+        )
+        return (
+            replace(fact, ended_because=ended[0].ended_because, superseded_by=ended[0].ended_by)
+            if ended
+            else fact
+        )
+
+    def subgraph(self, found: walking.Walk, scorer: str) -> Subgraph:
+        rows, scores = entities.by_id(self._tx, found.distances), walking.score(found, scorer)
+        summaries = self._summaries(list(rows.values()))
+        nodes = [
+            Node(
+                id=node,
+                name=rows[node].name,
+                type=rows[node].type,
+                summary=summaries[node],
+                distance=distance,
+                score=round(scores[node], 4),
+            )
+            for node, distance in found.distances.items()
+        ]
+        edges = [
+            Edge(
+                id=row.id,
+                source_id=row.subject_id,
+                target_id=row.object_id,
+                type=row.predicate,
+                weight=row.weight,
+                valid_at=times.to_datetime(row.valid_from),
+                invalid_at=times.to_datetime(row.valid_to),
+            )
+            for row in found.edges.values()
+        ]
+        nodes.sort(key=lambda node: (node.distance, -node.score))
+        return Subgraph(nodes=nodes, edges=edges, truncated=found.truncated)
+
+    def community(self, row: Row) -> Community:
+        """Named after its best connected members."""
+        members = communities.members(self._tx, row["id"])
+        known = entities.by_id(self._tx, members[:8])
+        names = [known[member].name for member in members[:8]]
+        more = f" and {len(members) - len(names)} more" if len(members) > len(names) else ""
+        return Community(
+            id=row["id"],
+            kb_id=self._kb_id,
+            name=" & ".join(names[:2]),
+            summary=", ".join(names) + more,
+            member_ids=members,
+            created_at=times.to_datetime(int(row["created_at"])),
+            updated_at=times.to_datetime(int(row["updated_at"])),
+        )
+
+    def _relation(self, row: RelationRow, names: dict[str, str], conflicts: list[str]) -> Relation:
+        owners = dict.fromkeys(
+            claim.owner_id for claim in claims.of_relation(self._tx, row.id, _EVIDENCE_SHOWN)
+        )
+        evidence = [owner_address(self._tx, owner) for owner in owners if owner]
+        because, by = "its evidence ended" if row.valid_to is not None else None, None
+        for ender in claims.with_id(self._tx, [row.ended_by]) if row.ended_by else []:
+            because = _CAUSES[ender.mode] if ender.owner_id else "it was ended directly"
+            by = owner_address(self._tx, ender.owner_id) if ender.owner_id else None
+        return Relation(
+            id=row.id,
+            kb_id=self._kb_id,
+            uri=fact_address(row.id),
+            source_id=row.subject_id,
+            target_id=row.object_id,
+            type=row.predicate,
+            summary=_sentence(row, names),
+            weight=row.weight,
+            trust=TRUSTS[row.trust],
+            valid_at=times.to_datetime(row.valid_from),
+            invalid_at=times.to_datetime(row.valid_to),
+            created_at=times.to_datetime(row.created_at),
+            evidence=evidence,
+            episode_id=next(
+                (id_in(address) for address in reversed(evidence) if "/source/" in address), None
+            ),
+            ended_because=because,
+            ended_by=by,
+            conflicts=conflicts,
+        )
+
+    def _summaries(self, rows: Sequence[EntityRow]) -> dict[str, str]:
+        """What a text said that the entity is, or else its strongest relations."""
+        summaries = entities.descriptions(self._tx, [row.id for row in rows])
+        strongest = {
+            row.id: relations.strongest_of(self._tx, row.id, self._holding, _RELATIONS_IN_A_SUMMARY)
+            for row in rows
+            if row.id not in summaries
+        }
+        names = self._names([relation for found in strongest.values() for relation in found])
+        for entity_id, found in strongest.items():
+            summaries[entity_id] = (
+                "; ".join(_sentence(relation, names) for relation in found) or "no current relations"
+            )
+        return summaries
+
+    def _names(self, rows: Collection[RelationRow]) -> dict[str, str]:
+        ends = entities.by_id(self._tx, {end for row in rows for end in (row.subject_id, row.object_id)})
+        return {entity_id: entity.name for entity_id, entity in ends.items()}
+
+
+def _sentence(row: RelationRow, names: dict[str, str]) -> str:
+    return f"{names[row.subject_id]} {row.predicate.replace('_', ' ')} {names[row.object_id]}"

@@ -1,0 +1,174 @@
+"""Changes to the graph: following its sources, merging entities, and ending or restoring relations."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from memex.domain import times
+from memex.domain.errors import InvalidInputError, NotAllowedError
+from memex.domain.names import entity_address, fact_address, new_id
+from memex.domain.vocabulary import AGENT, TRUSTS, Actor
+from memex.graph import naming, timeline
+from memex.graph.deriving import rederive
+from memex.storage import audit, claims, communities, entities, passages, relations, reviews
+from memex.storage.claims import ClaimRow
+from memex.storage.database import Condition, Transaction
+from memex.storage.entities import EntityRow
+from memex.storage.relations import RelationRow
+
+_ALL = 2**31
+
+
+def follow_owner(tx: Transaction, owner_id: str) -> None:
+    """After a source or fact was revised, ended, restored or given another trust."""
+    keys = passages.keys_of_owner(tx, owner_id)
+    if before := claims.of_passages(tx, keys):
+        claims.copy_from_owners(tx, keys)
+        rederive(tx, before)
+
+
+def drop_owner(tx: Transaction, owner_id: str) -> None:
+    """Before a source or fact leaves search. What only it named goes too, and what it ended holds again."""
+    keys = passages.keys_of_owner(tx, owner_id)
+    _drop_claims(tx, claims.of_passages(tx, keys))
+    orphans = entities.by_id(tx, entities.unmentioned(tx, entities.remove_mentions(tx, keys)))
+    for canonical_id in {orphan.canonical_id for orphan in orphans.values()}:
+        group = entities.members(tx, canonical_id)
+        unmentioned = entities.unmentioned(tx, [member.id for member in group])
+        if survivor := next((member for member in group if member.id not in unmentioned), None):
+            for member in (member for member in group if member.id in orphans):
+                entities.take_names(tx, member, survivor)
+        else:
+            delete_entity(tx, canonical_id)
+
+
+def delete_entity(tx: Transaction, canonical_id: str) -> None:
+    ids = [member.id for member in entities.members(tx, canonical_id)]
+    _drop_claims(tx, claims.involving(tx, ids))
+    reviews.close_all(tx, *map(entity_address, ids))
+    communities.unsettle(tx, communities.fellows(tx, canonical_id, 1), times.now())
+    entities.delete(tx, ids)
+
+
+def retire_entity(tx: Transaction, entity: EntityRow, actor: Actor) -> list[str]:
+    """Hide an entity until it is next mentioned, and end its relations. Returns their addresses."""
+    above_agents = Condition("e.trust > :agent", {"agent": AGENT})
+    if actor.trust == AGENT and entities.mentioning(tx, entity.id, above_agents, 1):
+        raise NotAllowedError(f"the user's own records name {entity.name}, so an agent cannot remove it")
+    now = times.now()
+    live = relations.newest(tx, relations.touching(entity.id) & relations.holding_at(now), _ALL, 0)
+    for relation in live:
+        end_relation(tx, relation, actor, now)
+    for member in entities.members(tx, entity.id):
+        entities.change(tx, member.id, retired_at=now)
+    reviews.close_all(tx, entity_address(entity.id))
+    audit.record(tx, actor, "forget", entity_address(entity.id))
+    return [fact_address(relation.id) for relation in live]
+
+
+def end_relation(
+    tx: Transaction, relation: RelationRow, actor: Actor, at: int, by: tuple[str, int] | None = None
+) -> None:
+    """`by` is the id and passage of a fact that supersedes it; with lower trust that opens a conflict."""
+    if by is None and actor.trust == AGENT < relation.trust:
+        raise NotAllowedError(
+            f"{fact_address(relation.id)} has {TRUSTS[relation.trust]} trust, so an agent cannot end it; "
+            "the user can, with the memex command"
+        )
+    support = claims.of_relation(tx, relation.id, _ALL)
+    denial = replace(
+        support[0],
+        id=new_id(),
+        mode="deny",
+        at=max(at, *(claim.at for claim in support)),
+        until=None,
+        trust=actor.trust if by else max(actor.trust, relation.trust),
+        owner_id=by and by[0],
+        key=by and by[1],
+        extractor="direct",
+        relation_id=None,
+    )
+    claims.add(tx, [denial])
+    rederive(tx, [denial])
+    audit.record(tx, actor, "end", fact_address(relation.id))
+
+
+def restore_relation(tx: Transaction, relation: RelationRow, actor: Actor) -> None:
+    """Undo its ending, or settle its conflicts by letting both sides hold."""
+    [claim] = claims.of_relation(tx, relation.id, 1)
+    slot = claims.whole_slot(tx, claim.holder_id, claim.slot)
+    spans = timeline.replay(slot, claims.pardons(tx, [each.id for each in slot]), anywhere=True)
+    own = {each.id for each in slot if each.relation_id == relation.id}
+    pardons = [(relation.ended_by, own)] if relation.ended_by else []
+    for span in spans:
+        theirs = {each.id for each in span.claims}
+        pardons += [(each.id, theirs) for each in span.challengers if each.id in own or theirs & own]
+    if not pardons:
+        raise InvalidInputError(
+            f"nothing ended or challenges {fact_address(relation.id)}, so there is nothing to undo"
+        )
+    for claim_id, spared in pardons:
+        claims.pardon(tx, claim_id, spared)
+    rederive(tx, [claim], whole_slots=True)
+    entities.touch(tx, [relation.subject_id, relation.object_id], times.now())
+    audit.record(tx, actor, "restore", fact_address(relation.id))
+
+
+def restore_stated(tx: Transaction, owner_id: str, actor: Actor) -> bool:
+    """Restore each relation of a source or fact that a later claim ended. False if there is none."""
+    ids = {
+        row["relation_id"]
+        for row in claims.endings(tx, passages.keys_of_owner(tx, owner_id))
+        if row["ended_by"]
+    }
+    for relation in relations.by_id(tx, ids).values():
+        restore_relation(tx, relation, actor)
+    return bool(ids)
+
+
+def merge(tx: Transaction, loser: EntityRow, survivor: EntityRow, actor: Actor) -> None:
+    """Both are canonical. Relations that now coincide become one, with the evidence of both."""
+    if loser.id == survivor.id:
+        raise InvalidInputError(f"those are already one entity, {survivor.name}")
+    entities.change(tx, loser.id, merged_into=survivor.id, community_id=None)
+    if survivor.type == "concept" or (loser.type_stated and not survivor.type_stated):
+        entities.change(tx, survivor.id, type=loser.type, type_stated=loser.type_stated)
+    reviews.close_all(tx, entity_address(loser.id))
+    _move(tx, [member.id for member in entities.members(tx, loser.id)], survivor.id)
+    audit.record(tx, actor, "merge", entity_address(loser.id))
+
+
+def unmerge(tx: Transaction, member: EntityRow, actor: Actor) -> None:
+    """The entity leaves with those that had been merged into it."""
+    group = entities.members(tx, member.canonical_id)
+    leaving = {member.id}
+    while followers := {each.id for each in group if each.merged_into in leaving} - leaving:
+        leaving |= followers
+    entities.change(tx, member.id, merged_into=None)
+    _move(tx, leaving, member.id)
+    audit.record(tx, actor, "unmerge", entity_address(member.id))
+
+
+def add_alias(tx: Transaction, entity: EntityRow, alias: str, actor: Actor) -> None:
+    """An entity that already goes by the alias is merged in."""
+    key = naming.key_of(alias)
+    others = {row.canonical_id for row in entities.named(tx, [key]).get(key, [])}
+    if len(others - {entity.id}) > 1:
+        raise InvalidInputError(f"several entities are called {alias!r}; merge the right one by its id")
+    for other in entities.by_id(tx, others - {entity.id}).values():
+        merge(tx, other, entity, actor)
+    if not others:
+        entities.add_alias(tx, key, entity.id, alias)
+        audit.record(tx, actor, "alias", entity_address(entity.id))
+
+
+def _move(tx: Transaction, ids: Collection[str], canonical_id: str) -> None:
+    before = claims.involving(tx, ids)
+    for entity_id in ids:
+        entities.change(tx, entity_id, canonical_id=canonical_id)
+    rederive(tx, [*before, *claims.involving(tx, ids)])
+
+
+def _drop_claims(tx: Transaction, going: list[ClaimRow]) -> None:
+    if going:
+        claims.delete(tx, [claim.id for claim in going])
+        rederive(tx, going)

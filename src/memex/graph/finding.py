@@ -1,0 +1,64 @@
+"""From what a caller typed to an entity or a relation."""
+
+from memex.domain import limits
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.names import Address, id_in
+from memex.graph import naming
+from memex.storage import entities, relations
+from memex.storage.database import Transaction
+from memex.storage.entities import EntityRow
+from memex.storage.relations import RelationRow
+
+
+def entity(tx: Transaction, reference: str) -> EntityRow:
+    """The canonical entity with this address, id, name or alias."""
+    found = list(entities.by_id(tx, {row.canonical_id for row in _going_by(tx, reference)}).values())
+    return _only(reference, [row for row in found if row.retired_at is None] or found)
+
+
+def merged_entity(tx: Transaction, reference: str) -> EntityRow:
+    """The entity itself rather than the one that it was merged into."""
+    rows = _going_by(tx, reference)
+    if merged := [row for row in rows if row.merged_into]:
+        return _only(reference, merged)
+    members = [member.name for row in rows for member in entities.members(tx, row.id) if member.merged_into]
+    choices = f"; name one that was: {', '.join(members[:10])}" if members else ""
+    raise InvalidInputError(f"{rows[0].name} was not merged into anything{choices}")
+
+
+def record(tx: Transaction, address: str) -> EntityRow | RelationRow | None:
+    """The entity or relation at an address or id, if that is what it names."""
+    text = limits.check_text("the address", address, limits.LABEL_BYTES).strip()
+    kind, record_id = Address.parse(text)[:2] if Address.is_meant(text) else (None, text)
+    if kind == "entity" or (kind is None and entities.by_id(tx, [record_id])):
+        return entity(tx, record_id)
+    return relations.by_id(tx, [record_id]).get(record_id) if kind in ("fact", None) else None
+
+
+def _going_by(tx: Transaction, reference: str) -> list[EntityRow]:
+    text = limits.check_text("the entity", reference, limits.LABEL_BYTES).strip()
+    key = naming.key_of(text)
+    rows = list(entities.by_id(tx, [id_in(text)]).values()) or entities.named(tx, [key]).get(key)
+    if rows:
+        return rows
+    close = entities.named(
+        tx,
+        [
+            other
+            for other in entities.keys_beside(tx, key)
+            if other.startswith(key) or naming.may_be_alike(key, other)
+        ],
+    )
+    hint = (
+        f"did you mean {' or '.join(rows[0].name for rows in close.values())}?"
+        if close
+        else "see: memex entities"
+    )
+    raise NotFoundError(f"there is no entity {text[:80]!r}; {hint}")
+
+
+def _only(reference: str, rows: list[EntityRow]) -> EntityRow:
+    if len(rows) > 1:
+        listed = ", ".join(f"{row.id} ({row.type})" for row in rows[:5])
+        raise InvalidInputError(f"{len(rows)} entities are called {reference!r}; give one's id: {listed}")
+    return rows[0]

@@ -1,0 +1,111 @@
+"""When two names are the same, nearly the same, or apart."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+from memex.text.terms import fold
+from memex.text.words import EVERYDAY_WORDS, STOP_WORDS
+
+LONGEST_NAME = 120
+
+# "Project Atlas", "the Atlas project" and "Atlas" are one name. A team keeps its word: it is not its service.
+_CLASSIFIERS = frozenset(
+    ("project", "service", "repo", "repository", "app", "library", "package", "inc", "ltd", "corp")
+)
+_SHORT_FORMS = {
+    "postgresql": "postgres",
+    "k8s": "kubernetes",
+    "mongo": "mongodb",
+    "golang": "go",
+    "nodejs": "node",
+    "reactjs": "react",
+    "vuejs": "vue",
+    "js": "javascript",
+    "ts": "typescript",
+}
+_WORD = re.compile(r"\d+(?:[.:/-]\d+)+|[^\W_]+[+#]*")
+_NUMBER = re.compile(r"\d+(?:[.:/-]\d+)*")
+_LONGEST_RUN = 4
+_SHORTEST_FOR_A_TYPO = 8
+_DOUBTFUL_RATIO = 80
+
+
+@lru_cache(maxsize=65_536)
+def key_of(name: str) -> str:
+    """A name without case, accents, spaces, punctuation, article or classifier."""
+    words = _WORD.findall(fold(name))
+    if len(words) > 1 and words[0] == "the":
+        del words[0]
+    if " " in name.strip():  # In an identifier such as auth-service, every part counts.
+        words = _unclassified(words)
+    return _joined(words) or fold(name)
+
+
+def family_of(name: str) -> str:
+    """What "Node 18" and "Node 20" share. Empty for a name that does not end in a number."""
+    match = re.fullmatch(r"(.*[^\W\d_])[ :=]+v?\d+(?:\.[\dx]+)*", name)
+    return key_of(match[1]) if match else ""
+
+
+def could_be_a_name(text: str) -> bool:
+    return len(text) <= LONGEST_NAME and any(word not in STOP_WORDS for word in _WORD.findall(fold(text)))
+
+
+def runs_in(text: str) -> list[tuple[str, int, int]]:
+    """The key of every short run of words that could be a name, with its first and last word."""
+    words, runs = _WORD.findall(fold(text)), []
+    for start, first in enumerate(words):
+        if first in STOP_WORDS:
+            continue
+        if first not in EVERYDAY_WORDS and len(first) > 1 and not first.isdigit():
+            runs.append((_SHORT_FORMS.get(first, first), start, start))
+        for end in range(start + 1, min(start + _LONGEST_RUN, len(words))):
+            if words[end] not in STOP_WORDS:
+                run = words[start : end + 1]
+                runs.append((_joined(run), start, end))
+                if first in ("project", "team") or run[-1] in _CLASSIFIERS:
+                    runs.append((_joined(_unclassified(run)), start, end))
+    return runs
+
+
+def likeness(one: str, other: str) -> Literal["same", "doubtful", "apart"]:
+    """For two names with different keys. Names that differ in a number are always apart."""
+    from rapidfuzz import fuzz
+    from rapidfuzz.distance import OSA
+
+    first, second = sorted((key_of(one), key_of(other)), key=len)
+    if _NUMBER.findall(first) != _NUMBER.findall(second) or len(first) < 4 or first == second.rstrip("+#"):
+        return "apart"
+    if len(first) >= _SHORTEST_FOR_A_TYPO and OSA.distance(first, second) == 1:
+        # Another first or last letter usually makes another word: Fernando and Fernanda.
+        edges = [[(word[0], word[-1]) for word in _WORD.findall(fold(name))] for name in (one, other)]
+        if edges[0] == edges[1] or first + "s" == second:
+            return "same"
+    return "doubtful" if fuzz.ratio(first, second) >= _DOUBTFUL_RATIO else "apart"
+
+
+def may_be_alike(key: str, other: str) -> bool:
+    """A cheap test on keys alone, before any name is fetched."""
+    from rapidfuzz import fuzz
+
+    return bool(fuzz.ratio(key, other, score_cutoff=_DOUBTFUL_RATIO)) and _NUMBER.findall(
+        key
+    ) == _NUMBER.findall(other)
+
+
+def _unclassified(words: list[str]) -> list[str]:
+    if len(words) < 2:
+        return words
+    if words[0] == "team":
+        return [*words[1:], "team"]
+    if words[0] == "project":
+        return words[1:]
+    return words[:-1] if words[-1] in _CLASSIFIERS else words
+
+
+def _joined(words: list[str]) -> str:
+    key = words[0] if words else ""
+    for word in words[1:]:
+        key += f" {word}" if key[-1].isdigit() and word[0].isdigit() else word
+    return _SHORT_FORMS.get(key, key)

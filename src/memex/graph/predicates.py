@@ -1,0 +1,155 @@
+"""The normal form of predicates, and which of them hold one value at a time."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from memex.graph.findings import Assertion, Thing
+from memex.storage.claims import Mode
+
+
+class Predicate(NamedTuple):
+    """A slot belongs to the subject unless `of_object`: a service has one owner, an owner many services.
+
+    Predicates that share a slot end together: "dropped MySQL" ends `stores_in` as well as `uses`.
+    """
+
+    wordings: str = ""
+    subject_type: str = "concept"
+    object_type: str = "concept"
+    single: bool = False
+    slot: str = ""
+    of_object: bool = False
+    # Another version of the same thing replaces it: Node 20 for Node 18.
+    versioned: bool = False
+
+
+KNOWN = {
+    "works_on": Predicate(
+        "contributes_to assigned_to hacks_on focuses_on involved_in staffed_on", "person", "project"
+    ),
+    "works_at": Predicate(
+        "works_for employed_by employed_at employee_of", "person", "organization", single=True
+    ),
+    "works_with": Predicate("collaborates_with pairs_with partners_with", "person", "person"),
+    "member_of": Predicate("on_team in_team is_on", "person", "organization"),
+    "reports_to": Predicate("reports_into answers_to has_manager has_boss", "person", "person", single=True),
+    "manages": Predicate("supervises oversees", "person", of_object=True),
+    "leads": Predicate("heads heads_up in_charge_of", "person", "project", single=True, of_object=True),
+    "owns": Predicate(
+        "responsible_for takes_over inherits", object_type="project", single=True, of_object=True
+    ),
+    "maintains": Predicate("looks_after takes_care_of", "person", "project", of_object=True),
+    "created": Predicate(
+        "creates writes builds authors authored wrote built designs develops invents", of_object=True
+    ),
+    "lives_in": Predicate(
+        "resides_in works_from works_out_of", "person", "location", single=True, slot="place"
+    ),
+    "based_in": Predicate("headquartered_in based_out_of", object_type="location", single=True, slot="place"),
+    "located_in": Predicate("situated_in located_at found_in lies_in", object_type="location", slot="place"),
+    "married_to": Predicate("", "person", "person", single=True),
+    "uses": Predicate(
+        "utilizes utilises leverages adopts built_on built_with built_using powered_by backed_by"
+        " based_on made_with",
+        "project",
+        "tool",
+        slot="tools",
+        versioned=True,
+    ),
+    "depends_on": Predicate(
+        "requires needs relies_on depends_upon dependent_on", "project", "tool", slot="tools", versioned=True
+    ),
+    "runs_on": Predicate(
+        "runs_in runs_inside hosted_on hosted_in hosted_at deployed_on deployed_to deployed_in"
+        " deploys_to deploys_on"
+        " lives_on",
+        "project",
+        "tool",
+        slot="tools",
+        versioned=True,
+    ),
+    "written_in": Predicate("implemented_in coded_in built_in developed_in", "project", "tool", slot="tools"),
+    "stores_in": Predicate(
+        "persists_in persists_to saves_to saves_in keeps_in stored_in", "project", "tool", slot="tools"
+    ),
+    "connects_to": Predicate(
+        "talks_to connects_with communicates_with connected_to speaks_to", "project", "tool", slot="tools"
+    ),
+    "calls": Predicate("invokes calls_into hits", "project", "project"),
+    "listens_on": Predicate("listens_at binds_to exposed_on", "project"),
+    "part_of": Predicate("belongs_to"),
+    "replaces": Predicate("supersedes"),
+    "prefers": Predicate("favors favours", "person"),
+    "decided": Predicate("", "person"),
+}
+_WORDINGS = {wording: name for name, known in KNOWN.items() for wording in (name, *known.wordings.split())}
+# Wordings that name the object first.
+_INVERSES = {
+    wording: name
+    for name, wordings in {
+        "owns": "owned_by has_owner",
+        "leads": "led_by run_by headed_by has_lead has_tech_lead has_team_lead has_technical_lead",
+        "maintains": "maintained_by has_maintainer",
+        "created": "created_by written_by authored_by has_author has_creator",
+        "manages": "managed_by",
+        "uses": "used_by powers backs",
+        "depends_on": "required_by",
+        "runs_on": "hosts",
+        "works_at": "employs",
+        "member_of": "has_member",
+        "replaces": "replaced_by",
+    }.items()
+    for wording in wordings.split()
+}
+_UNKNOWN = Predicate()
+_LONGEST = 60
+
+
+def traits(predicate: str) -> Predicate:
+    return KNOWN.get(predicate, _UNKNOWN)
+
+
+def slot_of(predicate: str) -> str:
+    return traits(predicate).slot or predicate
+
+
+@lru_cache(maxsize=4096)
+def normal_form(wording: str) -> tuple[str, bool]:
+    """The predicate in snake case under its usual name, and whether subject and object change places."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", wording).lower())
+    snake = "_".join(words)[:_LONGEST] or "related_to"
+    bare = re.sub(r"^(?:is|are|was|were)_(?:an?_|the_)?(?=.)", "", snake)
+    for form in (snake, bare, re.sub(r"^([a-z]+?)(?:ing)?(?=_|$)", r"\1s", bare)):
+        if form in _WORDINGS or form in _INVERSES:
+            return _WORDINGS.get(form) or _INVERSES[form], form in _INVERSES
+    return snake, False
+
+
+def assertion(
+    subject: Thing,
+    wording: str,
+    target: Thing,
+    mode: Mode | None = None,
+    at: int | None = None,
+    extractor: str = "rules",
+) -> Assertion:
+    """An assertion in normal form, with types guessed from the predicate. No mode means a plain statement."""
+    predicate, inverted = normal_form(wording)
+    if inverted:
+        subject, target = target, subject
+    known = traits(predicate)
+    single = known.single or (predicate == "member_of" and is_team(target))
+    if mode is None or (mode == "change" and single):
+        mode = "set" if single else "add"
+    return Assertion(
+        _guess(subject, known.subject_type), predicate, _guess(target, known.object_type), mode, at, extractor
+    )
+
+
+def is_team(thing: Thing) -> bool:
+    return not {"team", "squad"}.isdisjoint(thing.name.lower().split())
+
+
+def _guess(thing: Thing, guessed: str) -> Thing:
+    return thing._replace(type=guessed) if thing.type == "concept" and not thing.stated else thing

@@ -1,0 +1,225 @@
+"""General English, and the names of well-known tools. Nothing here belongs to any one data set."""
+
+from typing import NamedTuple
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+DEFINITE = _set("the this these those")
+INDEFINITE = _set("a an some any another each every several many most all few various")
+POSSESSIVES = _set("my our its his her their your whose")
+PRONOUNS = _set("i we me us it he she they him them you there")
+NOBODY = _set("no nobody none neither nothing nor")
+PREPOSITIONS = _set(
+    "above below among toward towards beyond beside of in on at to from for with by into onto over"
+    " under through via as about across against behind between"
+    " inside near off out up down within without upon alongside per around during until since after before"
+    " than throughout instead like including along"
+)
+CONJUNCTIONS = _set("and & plus")
+RELATIVES = _set("which who that")
+CLAUSE_BREAKS = _set(
+    "but because so while whereas although though where when then however therefore or once ; : — –"
+)
+BE = _set("is are was were am be been being 're 'm")
+HAVE = _set("has have had having 've")
+DO = _set("do does did")
+MODALS = _set("will would should could might may can cannot must shall ought 'll 'd wo ca")
+NEGATIONS = _set("not n't never")
+ADVERBS = _set(
+    "now still also both currently just already only always often first last again too yet here"
+    " anymore nowadays"
+    " together too back ahead rather quite later well full-time part-time fyi btw ok okay yes hi hey please"
+    " longer previously formerly even away these-days for-now"
+)
+NOT_ADVERBS = _set(
+    "family supply assembly anomaly reply apply rely fly july italy poly monthly nightly daily weekly"
+)
+
+# Wherever one of these stands, the sentence asserts nothing.
+CONDITIONS = _set("if unless whether suppose supposing assuming imagine hypothetically todo ideally")
+# From one of these on, the sentence only reports a thought, a hope or a plan.
+DOUBTS = (
+    r"maybe|perhaps|probably|possibly|presumably|supposedly|apparently|allegedly|hopefully"
+    r"|(?:un)?likely|unsure"
+    r"|not sure|unclear|rumou?r\w*|i heard|think|thinks|thinking|thought|believes?|guess|suspects?"
+    r"|assumes?|doubts?"
+    r"|(?:wonder|want)(?:s|ed|ing)?|wish(?:es|ed)?|hop(?:e|es|ed|ing)|(?:plans?|planning|planned|aims?"
+    r"|intends?|expected|expects?"
+    r"|supposed|going|about|trying|tried|needs?|has|have|refuse[sd]?|failed) to|consider(?:ing|s)|evaluating"
+    r"|(?:suggest|recommend)(?:s|ed|ing)?|propos(?:e|es|ed|ing)|seems?|not true|false that|den(?:y|ies"
+    r"|ied)|let's|let us"
+)
+FUTURE = r"tomorrow|soon|someday|eventually|next (?:week|month|year|quarter|sprint|\w+day)"
+
+_REGULAR = """
+    accept access adopt affect aggregate air alert allow announce answer approve archive assemble assign
+    attend authenticate author back base belong block border broadcast bundle cache call capture categorize
+    change check classify close code collaborate collect combine commit communicate compile complete compose
+    configure connect consist construct consume contain continue contribute control convert coordinate cover
+    crash create debug decide define delete deliver depend deploy deprecate design develop die direct disable
+    discover ditch document downgrade drop edit educate embed emit employ enable encrypt enforce erect
+    establish execute export expose extend favor favour fetch finish fix focus follow fork forward found fund
+    generate govern graduate handle head headquarter help hire host house implement import include index
+    ingest inherit install integrate introduce invent invoke involve issue join launch leverage license link
+    listen live load locate log maintain manage manufacture marry mentor merge migrate mirror monitor move
+    name need notify offer open operate opt orchestrate organize own package pair parse perform persist pick
+    pin play poll port post power prefer process produce promote protect provide provision proxy publish pull
+    push query receive record refactor release relocate rely remain remove rename render replace replicate
+    report represent require reside retire return review route save scale schedule scrape select serve settle
+    ship sign situate specialize sponsor star start step stop store stream study submit subscribe succeed
+    supersede supervise support swap switch sync talk target test track train transfer trigger uninstall
+    update upgrade upload use utilize utilise validate visit watch weigh work wrap abandon acquire add agree
+    cease fail reassign revert standardize standardise
+"""
+_IRREGULAR = """
+    bear:bore:born become:became:become begin:began:begun bind:bound:bound break:broke:broken
+    build:built:built buy:bought:bought choose:chose:chosen come:came:come drive:drove:driven feed:fed:fed
+    find:found:found get:got:gotten give:gave:given go:went:gone hit:hit:hit hold:held:held keep:kept:kept
+    know:knew:known lead:led:led leave:left:left lie:lay:lain make:made:made meet:met:met
+    oversee:oversaw:overseen pay:paid:paid put:put:put quit:quit:quit read:read:read rebuild:rebuilt:rebuilt
+    rewrite:rewrote:rewritten run:ran:run sell:sold:sold send:sent:sent set:set:set sit:sat:sat
+    speak:spoke:spoken take:took:taken teach:taught:taught show:showed:shown win:won:won write:wrote:written
+    look:looked:looked
+"""
+_DOUBLING = _set(
+    "commit control debug drop embed emit log pin ship star step stop submit swap transfer wrap prefer"
+    " begin get hit put quit run set sit win"
+)
+
+
+class VerbForm(NamedTuple):
+    """`form` is base, s, ing, past, participle, or ed where the last two look alike."""
+
+    lemma: str
+    form: str
+
+
+def third_person(lemma: str) -> str:
+    if lemma == "have":
+        return "has"
+    if lemma.endswith("y") and lemma[-2:-1] not in "aeiou":
+        return lemma[:-1] + "ies"
+    return lemma + ("es" if lemma.endswith(("s", "x", "ch", "sh", "o")) else "s")
+
+
+def _verb_forms() -> dict[str, VerbForm]:
+    forms: dict[str, VerbForm] = {}
+    for entry in (*_IRREGULAR.split(), *_REGULAR.split()):
+        lemma, *pasts = entry.split(":")
+        stem = lemma + lemma[-1] if lemma in _DOUBLING else lemma
+        if not pasts:
+            pasts = [
+                (
+                    stem[:-1] + "i"
+                    if third_person(lemma).endswith("ies") and stem[-1] == "y"
+                    else stem.removesuffix("e")
+                )
+                + "ed"
+            ] * 2
+        forms.setdefault(lemma, VerbForm(lemma, "base"))
+        forms[third_person(lemma)] = VerbForm(lemma, "s")
+        forms[(stem if stem.endswith("ee") else stem.removesuffix("e")) + "ing"] = VerbForm(lemma, "ing")
+        for word, form in zip(
+            pasts, ("ed", "ed") if pasts[0] == pasts[1] else ("past", "participle"), strict=True
+        ):
+            if word != lemma or form == "ed":
+                forms[word] = VerbForm(lemma, form)
+    return forms
+
+
+VERBS = _verb_forms()
+THIRD_PERSON_FORMS = frozenset(word for word, verb in VERBS.items() if verb.form == "s")
+
+# Before a preposition, their past forms are active: "moved to", as against "located in".
+INTRANSITIVE = _set(
+    "move switch migrate relocate transfer upgrade downgrade work live die play"
+    " talk report contribute listen join"
+    " decide settle opt agree step graduate study serve start belong depend rely collaborate pair"
+    " focus retire"
+    " change fail crash look leave quit sit star perform air subscribe standardize standardise revert"
+)
+# Relations whose object must be a real name, or they would take any noun: "lives in fear".
+NEED_NAMES = _set(
+    "lives_in based_in located_in works_at works_with reports_to married_to written_in member_of"
+)
+
+# The last word of a description gives the type of what it describes.
+TYPE_OF_NOUN = {
+    noun: kind
+    for kind, nouns in {
+        "person": "engineer developer dev programmer designer manager lead"
+        " architect analyst scientist researcher"
+        " contractor consultant intern colleague coworker teammate friend founder cofounder ceo cto pm"
+        " sre director"
+        " owner maintainer author writer admin administrator tester boss person man woman singer"
+        " musician artist"
+        " actor player doctor teacher student politician hire",
+        "organization": "team squad guild group org organization organisation"
+        " company startup firm corporation"
+        " agency vendor department division university school bank band club committee crew tribe",
+        "project": "project service app application api platform system backend frontend"
+        " server client site website"
+        " dashboard pipeline job worker bot module component repo repository monorepo codebase product"
+        " microservice"
+        " gateway proxy engine portal sdk cli daemon script cluster agent scheduler plugin extension",
+        "tool": "tool library framework language database package crate editor"
+        " compiler broker runtime datastore",
+        "location": "city town village country state county region continent island"
+        " planet river mountain office"
+        " building municipality province district capital place",
+        "event": "meeting conference release launch incident outage summit hackathon sprint standup",
+    }.items()
+    for noun in nouns.split()
+}
+PLACE_NOUNS = frozenset(noun for noun, kind in TYPE_OF_NOUN.items() if kind == "location") - {
+    "capital",
+    "office",
+}
+# Nouns whose value is often a plain lower-case word: "the default branch is trunk".
+ATTRIBUTES = _set(
+    "name codename nickname branch shell editor theme format language mode level username handle"
+)
+VAGUE = _set(
+    "thing things stuff something anything everything one ones way lot lots bit time times day days"
+    " week weeks month"
+    " months year years moment end rest same other others problem problems issue issues idea reason"
+    " case work data"
+    " people someone everyone anyone somebody what how why kind sort part number more"
+    " less much help care place"
+    " today now future past while fine good bad change changes attention"
+)
+
+LANGUAGES = _set(
+    "python java javascript typescript rust go golang ruby kotlin swift scala c c++ c# php elixir"
+    " erlang haskell zig lua perl bash"
+)
+HOSTS = _set(
+    "aws gcp azure heroku vercel netlify cloudflare kubernetes k8s ecs eks gke aks ec2 lambda fargate"
+    " nomad hetzner"
+    " digitalocean fly.io render openshift"
+)
+TOOLS = (
+    LANGUAGES
+    | HOSTS
+    | _set(
+        """
+        postgres postgresql mysql mariadb sqlite mongodb mongo redis valkey memcached cassandra dynamodb
+        clickhouse elasticsearch opensearch snowflake bigquery duckdb neo4j cockroachdb kafka rabbitmq nats
+        sqs pulsar celery airflow spark flink dbt s3 minio docker podman terraform pulumi ansible helm nginx
+        caddy envoy traefik haproxy consul vault jenkins circleci buildkite github gitlab git jira slack
+        grafana prometheus datadog sentry opentelemetry splunk pagerduty react vue angular svelte next.js node
+        node.js deno bun django flask fastapi rails spring laravel express tailwind webpack vite esbuild babel
+        eslint prettier jest vitest pytest playwright cypress npm pnpm yarn pip uv poetry conda cargo maven
+        gradle bazel ruff mypy numpy pandas pytorch tensorflow graphql grpc protobuf stripe auth0 okta
+        keycloak linux ubuntu debian macos vim neovim emacs zsh
+        """
+    )
+)
+# Also everyday words, so they are tools only with a capital.
+PLAIN_WORD_TOOLS = _set(
+    "go c swift rust ruby render lambda spark vault spring express react bun slack node rails cargo"
+    " poetry yarn helm envoy sentry nomad flask jest prettier stripe celery pandas angular bash"
+)

@@ -1,0 +1,72 @@
+"""The names in any text: capitalised runs, identifiers and backticks."""
+
+import re
+from collections.abc import Iterable
+
+from memex.graph import naming
+from memex.graph.findings import Thing
+from memex.graph.rules import lexicon
+from memex.graph.rules.nouns import thing_named
+from memex.text.relative_dates import MONTHS
+from memex.text.secrets import REDACTED
+from memex.text.words import EVERYDAY_WORDS, STOP_WORDS
+
+_CAPITALISED = r"[A-ZÀ-ÖØ-ÞĀ-ĐА-Я][\w+#]*(?:[-.]\w+)*"
+_NAME = re.compile(
+    rf"(?<![\w`./-]){_CAPITALISED}(?: (?:(?:of|de|van|von) )?{_CAPITALISED}){{0,5}}(?:"
+    rf" v?\d{{1,2}}(?:\.\d+)*\b(?![,:]\d))?"
+)
+_BACKTICKS = re.compile(r"(?<!`)`([^`\n]{2,60})`(?!`)")
+_IDENTIFIER = re.compile(
+    r"(?<![\w/.:-])(?:[a-z][a-z\d]*(?:_[a-z\d]+|[A-Z][a-z\d]+)+|(?:[\w.-]+/)+[\w-]+\.[a-z]{1,5})(?![\w/])"
+)
+_DEFINED = re.compile(r"\b(?:def|class|function|func|fn|struct|interface|enum|trait) +(\w{3,80})")
+_OPENS_A_SENTENCE = re.compile(r"(?:^|[.!?:\n\"“(*#>|-])\s*$")
+_NOT_NAMES = frozenset(
+    (*MONTHS, "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday", "ok")
+)
+_MOST = 40
+
+
+def read(text: str, code: bool, known: Iterable[str]) -> list[Thing]:
+    """Names that are only part of one in `known` are left out."""
+    text = text.replace(REDACTED, "")
+    if code:
+        names = _DEFINED.findall(text)
+    else:
+        names = [
+            *_BACKTICKS.findall(text),
+            *_IDENTIFIER.findall(text),
+            *filter(None, map(_name, _NAME.finditer(text))),
+        ]
+    covered = "\n".join(known)
+    fresh = [
+        name
+        for name in dict.fromkeys(map(str.strip, names))
+        if name not in covered and naming.could_be_a_name(name)
+    ]
+    return list(map(thing_named, fresh[:_MOST]))
+
+
+def _name(match: re.Match[str]) -> str | None:
+    words = match[0].split()
+    if _OPENS_A_SENTENCE.search(match.string, max(0, match.start() - 4), match.start()) or not match.start():
+        # A capital here may only open the sentence.
+        first = words[0].lower()
+        if (
+            first in STOP_WORDS
+            or first in EVERYDAY_WORDS
+            or first in lexicon.ADVERBS
+            or (first in lexicon.VERBS and len(words) > 1)
+        ):
+            words = words[1:]
+        elif len(words) == 1 and words[0].istitle() and words[0].isalpha() and first not in lexicon.TOOLS:
+            return None
+    if (
+        not words
+        or not words[0][0].isupper()
+        or words[0].lower().removesuffix("s") in _NOT_NAMES
+        or len(words[0]) == len(words) == 1
+    ):
+        return None
+    return " ".join(words)

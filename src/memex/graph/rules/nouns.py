@@ -1,0 +1,199 @@
+"""Noun phrases, and the things that they name."""
+
+import re
+from dataclasses import dataclass, replace
+
+from memex.graph import naming
+from memex.graph.findings import USER, Thing
+from memex.graph.rules import lexicon
+from memex.graph.rules.tagging import NOMINAL, Token
+
+_NAME_LINKS = frozenset(("of", "de", "da", "do", "du", "der", "van", "von", "la", "las", "los", "del", "&"))
+_FILLERS = frozenset(
+    ("new", "old", "main", "entire", "whole", "current", "same", "own", "latest", "existing")
+)
+# After a name, these say what it is and are no part of it.
+_ONLY_DESCRIBES = frozenset(
+    ("city", "town", "village", "band", "club", "league", "company", "mission", "series")
+)
+_DEPLOYMENTS = frozenset(("cluster", "server", "backend"))
+_YEAR = re.compile(r"1[5-9]\d\d|20\d\d")
+
+
+@dataclass
+class Noun:
+    """`thing` is what it names, if anything; `firm` says that it is a name and not just a likely label.
+
+    In "Dana's manager" and "the owner of Billing", `role` is the noun and `owner` the other party.
+    """
+
+    thing: Thing | None = None
+    firm: bool = False
+    role: str = ""
+    owner: "Noun | None" = None
+    determiner: str = ""
+    pronoun: str = ""
+    is_date: bool = False
+    is_value: bool = False
+    nobody: bool = False
+
+    @property
+    def head(self) -> str:
+        return self.role.rpartition(" ")[2].lower()
+
+    @property
+    def has_a_name(self) -> bool:
+        """As "Q3 completion" does, though it is none."""
+        return self.role != self.role.lower()
+
+    def as_a_name(self) -> "Noun":
+        return replace(self, firm=self.thing is not None)
+
+
+def thing_named(name: str, description: str = "") -> Thing:
+    """A name with the type that its own words, or a description of it, state."""
+    name = name[: naming.LONGEST_NAME]
+    words = name.lower().split()
+    if described := lexicon.TYPE_OF_NOUN.get(description.lower().rpartition(" ")[2]):
+        return Thing(name, described, stated=True, description=description)
+    if words == [USER.name]:
+        return USER
+    classifier = "" if len(words) < 2 else words[0] if words[0] in ("project", "team") else words[-1]
+    if kind := lexicon.TYPE_OF_NOUN.get(classifier):
+        return Thing(name, kind, stated=True, description=description or None)
+    return Thing(
+        name, "concept" if lexicon.TOOLS.isdisjoint(words[:2]) else "tool", description=description or None
+    )
+
+
+def take(tokens: list[Token], index: int, sentence: str) -> tuple[Noun, int]:
+    """The noun phrase that starts here, with any owner, and the index after it."""
+    first = tokens[index]
+    if first.tag == "pronoun":
+        return Noun(USER, firm=True) if first.word in ("i", "we", "me", "us") else Noun(
+            pronoun=first.word
+        ), index + 1
+    determiner = ""
+    while index < len(tokens) and tokens[index].tag in ("det", "nobody"):
+        determiner, index = tokens[index].word, index + 1
+    start = index
+    while index < len(tokens) and (step := _continues(tokens, start, index)):
+        index += step
+    noun = _classify(tokens[start:index], determiner, sentence)
+    noun.nobody = first.tag == "nobody"
+    if determiner in lexicon.POSSESSIVES and noun.role:
+        noun.owner = Noun(USER, firm=True) if determiner in ("my", "our") else Noun(pronoun=determiner)
+    elif determiner in lexicon.DEFINITE - {"the"} and start == index:
+        noun.pronoun = "it"
+    if index + 1 >= len(tokens) or tokens[index + 1].tag not in (*NOMINAL, "det"):
+        return noun, index
+    if tokens[index].tag == "'s":
+        owned, index = take(tokens, index + 1, sentence)
+        thing, owner = owned.thing if owned.firm else None, noun if owned.role else None
+        return replace(
+            owned, thing=thing, firm=owned.firm and not owner, owner=owner, determiner="the"
+        ), index
+    if tokens[index].word == "of" and noun.role:
+        owner, index = take(tokens, index + 1, sentence)
+        if noun.role in lexicon.PLACE_NOUNS and owner.firm and not owner.role and determiner in ("the", ""):
+            return owner, index  # "the city of Ghent"
+        return replace(noun, thing=None, firm=False, owner=owner), index
+    return noun, index
+
+
+def _continues(tokens: list[Token], start: int, index: int) -> int:
+    """How many tokens from here on still belong to the noun phrase."""
+    token, ahead = tokens[index], tokens[index + 1 : index + 3]
+    if token.tag in NOMINAL:
+        return 0 if index > start and "date" in (token.tag, tokens[index - 1].tag) else 1
+    if index == start:
+        return int(token.tag == "adverb" and bool(ahead) and ahead[0].tag == "noun")
+    before, gap = tokens[index - 1], int(bool(ahead) and ahead[0].word in ("the", "la", "las", "los"))
+    if not _is_capitalised(before) or len(ahead) <= gap or not _is_capitalised(ahead[gap]):
+        return 0
+    if token.word in _NAME_LINKS and before.start > 0 and lexicon.TYPE_OF_NOUN.get(before.word) != "person":
+        return gap + 1  # "Bank of the West"
+    if token.word == "for" and index - start > 1 and len(ahead) > 1 and all(map(_is_capitalised, ahead)):
+        return int(tokens[start - 1].word == "the")  # "the Coastal Centre for Tide Studies"
+    is_last_word = len(ahead) == 1 or ahead[1].tag not in NOMINAL
+    if (
+        token.word == "and"
+        and not gap
+        and is_last_word
+        and index - start > 2
+        and tokens[index - 2].word == "of"
+    ):
+        return 1  # "Ministry of Trade and Industry"
+    return int(
+        token.tag == "'s" and index - start > 1 and tokens[start - 1].word == "the"
+    )  # "the Old Mariners' Club"
+
+
+def _is_capitalised(token: Token) -> bool:
+    return token.tag == "name" and token.text[0].isupper()
+
+
+def _text(words: list[Token], sentence: str) -> str:
+    if len(words) == 1:
+        return words[0].text.strip()
+    return re.sub(r'[`"“”]', "", " ".join(sentence[words[0].start : words[-1].end].split()))
+
+
+def _classify(words: list[Token], determiner: str, sentence: str) -> Noun:
+    if not words:
+        return Noun(determiner=determiner)
+    first, last = words[0], words[-1]
+    if last.tag == "date" or (_YEAR.fullmatch(last.text) and first.word in (last.word, "year")):
+        has_year = _YEAR.search(last.text) or (last.text[0].isdigit() and not last.text[-1].isalpha())
+        return Noun(Thing(last.text, "event") if has_year else None, firm=True, is_date=True)
+    if first.tag == "number" and all(word.tag != "name" for word in words):
+        return Noun(Thing(_text(words, sentence)), firm=True, is_value=True)
+    is_a_kind = determiner in lexicon.INDEFINITE and not last.quoted and last.word not in lexicon.TOOLS
+    if is_a_kind or (last.tag == "noun" and "-" not in last.text) or last.word in ("ceo", "cto", "pm"):
+        thing, firm = _label(
+            [word for word in words if word.word not in _FILLERS] or words, determiner, sentence
+        )
+        return Noun(thing, firm, role=_text(words, sentence), determiner=determiner)
+    return _name(words, determiner, sentence)
+
+
+def _name(words: list[Token], determiner: str, sentence: str) -> Noun:
+    """The name is the last run of words that are not plain nouns. Any before it describe it."""
+    cut = len(words) - 1 - (len(words) > 1 and words[-1].tag == "number")  # "port 80"
+    while cut and (words[cut - 1].tag != "noun" or words[cut - 1].word in _NAME_LINKS):
+        cut -= 1
+    if cut == 1 and words[0].word in ("project", "team"):
+        cut = 0
+    name = _text(words[cut:], sentence)
+    if not (naming.could_be_a_name(name) or words[-1].text[0].isupper()):
+        return Noun(determiner=determiner)
+    described = _text(words[:cut], sentence) if cut and words[cut - 1].word in lexicon.TYPE_OF_NOUN else ""
+    is_a_role = determiner in lexicon.POSSESSIVES and (cut > 0 or words[-1].text.isupper())  # "our CI"
+    return Noun(
+        thing_named(name, described), True, _text(words, sentence) if is_a_role else "", determiner=determiner
+    )
+
+
+def _label(words: list[Token], determiner: str, sentence: str) -> tuple[Thing | None, bool]:
+    """A phrase that ends in a plain noun may still name something: "the billing service", "the `jq` tool"."""
+    first, head = words[0], words[-1].word
+    kind, names = lexicon.TYPE_OF_NOUN.get(head), sum(word.tag in ("name", "number") for word in words[:-1])
+    is_tool = (
+        first.tag == "name"
+        and first.word in lexicon.TOOLS - lexicon.LANGUAGES
+        and (kind in (None, "tool") or head in _DEPLOYMENTS)
+    )
+    if len(words) == 2 and (first.quoted or is_tool):
+        return thing_named(first.text.strip() or head), True
+    if determiner in lexicon.INDEFINITE | (lexicon.POSSESSIVES - {"my", "our"}):
+        return None, False
+    if names == len(words) - 1 > 0 and (kind == "tool" or head in _ONLY_DESCRIBES):
+        return thing_named(_text(words[:-1], sentence), head), True  # "the Old Mariners band"
+    if len(words) > 4 or (len(words) == 1 and kind in ("person", "location", "organization")):
+        return None, False
+    if head in lexicon.VAGUE and not names:
+        return None, False
+    thing = thing_named(_text(words, sentence))
+    return thing, thing is USER or kind in ("project", "organization") or (
+        names > 0 and kind not in (None, "person")
+    )

@@ -1,0 +1,59 @@
+"""Sentences, and how much of each is an assertion."""
+
+import re
+
+from memex.graph.rules import lexicon
+
+_FENCE = re.compile(r"^\s*(```|~~~).*?(?:^\s*\1|\Z)", re.DOTALL | re.MULTILINE)
+_BULLET = re.compile(r"^[ \t]*(?:[-*+>]|#{1,6}|\d{1,3}[.)])[ \t]+|\*\*", re.MULTILINE)
+# A line that goes on in lower case after a word was only wrapped.
+_WRAPPED = re.compile(r"(?<=[a-z,])\n(?=(?:and|or|the|of|to|in|on|for|with|by|which|that)\b)")
+_END = re.compile(
+    r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Jr|Sr|vs|No)\.)(?<!\b(?:Mrs|e\.g|i\.e)\.)"
+    r"(?:(?<!\b(?:Inc|Ltd|etc)\.)\s+|\s+(?=[A-Z]))|(?<=\s[A-Z]\.)\s+(?=(?:It|He|She|They|The|We|I)\s)|\n"
+)
+_QUESTION = re.compile(
+    r"(?i)\?[\s\"')!]*$|^(?:does|do|did|is|are|was|were|has|have|should|could|would|can|who|what|why|how|which|where)\s"
+)
+_CONDITION = re.compile(rf"(?i)\b(?:{'|'.join(sorted(lexicon.CONDITIONS))})\b")
+_DOUBT = re.compile(rf"(?i)(?<![\w`-])(?:{lexicon.DOUBTS})(?![\w`-])")
+_FUTURE = re.compile(rf"(?i)\b(?:{lexicon.FUTURE})\b")
+_CLAUSE_START = re.compile(r"[;:,]|\b(?:and|but|because|so)\b")
+_UNREAL = re.compile(r"(?i)n['’]t\b|['’]ll\b|\b(?:not|never|neither|will|would|should|could|might)\b")
+_ENDED = re.compile(r"(?i)\bany ?(?:more|longer)\b")
+_LONGEST = 600
+
+
+def sentences(text: str) -> list[str]:
+    prose = _WRAPPED.sub(" ", _BULLET.sub("", _FENCE.sub("", text)))
+    return [sentence for part in _END.split(prose) if (sentence := part.strip())]
+
+
+def asserted_part(sentence: str) -> str:
+    """The sentence up to the clause that turns to doubts or plans. Empty for a question or condition."""
+    if len(sentence) > _LONGEST or _QUESTION.search(sentence) or _CONDITION.search(sentence):
+        return ""
+    turns = [
+        match.start()
+        for pattern in (_DOUBT, _FUTURE)
+        for match in pattern.finditer(sentence)
+        if not _is_a_name(match)
+    ]
+    if not turns:
+        return sentence
+    starts = [match.start() for match in _CLAUSE_START.finditer(sentence, 0, min(turns))]
+    trails = re.search(r", (?:i \w+|maybe|perhaps|probably|apparently)\W*$", sentence, re.IGNORECASE)
+    return sentence[: starts[-1]] if starts and not trails else ""
+
+
+def asserts_nothing(sentence: str) -> bool:
+    """A coarse test for readers that cannot tell which verb a negation belongs to."""
+    part = asserted_part(sentence[:_LONGEST])
+    return not part or bool(_UNREAL.search(part) and not _ENDED.search(part))
+
+
+def _is_a_name(match: re.Match[str]) -> bool:
+    """Hope works on Atlas."""
+    follows = match.string[match.end() :].split()[:1]
+    is_finite = bool(follows) and (follows[0] in ("is", "has") or follows[0] in lexicon.THIRD_PERSON_FORMS)
+    return match[0][0].isupper() and " " not in match[0] and (match.start() > 0 or is_finite)

@@ -1,0 +1,194 @@
+"""Plain English statements between named things: sentence by sentence, and clause by clause."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import zip_longest
+
+from memex.domain.errors import InvalidInputError
+from memex.graph import naming, predicates
+from memex.graph.findings import USER, Assertion, Findings
+from memex.graph.rules import choices, clauses, lexicon, meaning, phrases, tagging
+from memex.graph.rules.clauses import Clause
+from memex.graph.rules.meaning import Link
+from memex.graph.rules.nouns import Noun, thing_named
+from memex.graph.rules.phrases import Verb
+from memex.graph.rules.references import References
+from memex.graph.rules.sentences import asserted_part, sentences
+from memex.storage.claims import Mode
+from memex.text.dates import parse_time
+from memex.text.relative_dates import take_date
+
+_CHANGE = re.compile(
+    r"(?i)(?<!for )(?<!right )\bnow\b|\b(?:moved|switched|migrated|changed) to\b|\bthese days\b"
+)
+# A note may leave out "I" before these: "Switched to Vite."
+_TOLD_OF_ONESELF = frozenset(
+    (
+        "decide",
+        "choose",
+        "pick",
+        "opt",
+        "settle",
+        "go",
+        "switch",
+        "move",
+        "migrate",
+        "upgrade",
+        "adopt",
+        "replace",
+        "drop",
+        "ditch",
+        "join",
+        "leave",
+    )
+)
+_STATES = frozenset(("be", "live", "work", "report", "own", "lead", "reside"))
+
+
+def announces_change(text: str) -> bool:
+    return bool(_CHANGE.search(text)) and not re.search(r"(?i)\b(?:also|too)\b", text)
+
+
+def read(text: str, written: int, as_change: bool = False) -> Findings:
+    """`as_change` treats every statement as if it said "now", as a correction does."""
+    reader = _Reader(written, as_change)
+    for sentence in sentences(text):
+        if not reader.covers(sentence) and not sentence.endswith("?"):
+            reader.findings.uncovered.append(sentence)
+    return reader.findings
+
+
+class _Reader:
+    def __init__(self, written: int, as_change: bool) -> None:
+        self._written, self._as_change = written, as_change
+        self._references = References()
+        self.findings = Findings()
+
+    def covers(self, sentence: str) -> bool:
+        """Read a sentence. True if each of its finite verbs gave something."""
+        asserted = asserted_part(sentence)
+        if choice := choices.labelled(asserted):
+            self.findings.assertions += choice
+            return True
+        rest, at = take_date(asserted, self._written)
+        text = tagging.normalised(rest)
+        parsed = clauses.parse(phrases.group(tagging.tag(text), text))
+        spoken = [clause for clause in parsed if clause.verb.finite and not clause.verb.unreal]
+        if not spoken and all(clause.is_implied for clause in parsed):
+            return False
+        if parsed[0].verb.past and not parsed[0].subjects and parsed[0].verb.lemma in _TOLD_OF_ONESELF:
+            parsed[0].subjects = [Noun(USER, firm=True)]
+        self._references.new_sentence()
+        gave = [
+            clause
+            for clause, following in zip_longest(parsed, parsed[1:])
+            if self._read(clause, following, text, at)
+        ]
+        return asserted == sentence and bool(gave) and all(clause in gave for clause in spoken)
+
+    def _read(self, clause: Clause, following: Clause | None, text: str, at: int | None) -> bool:
+        verb, resolve = clause.verb, self._references.resolve
+        names_a_value = verb.lemma == "be" and any(each.firm and not each.role for each in clause.after(""))
+        as_subject = self._references.with_owner if names_a_value else partial(resolve, as_subject=True)
+        subjects = list(map(as_subject, clause.subjects))
+        clause = replace(
+            clause, complements=[(word, list(map(resolve, nouns))) for word, nouns in clause.complements]
+        )
+        self._references.note(
+            subjects, [each for _, nouns in clause.complements for each in nouns], clause.is_main, verb.lemma
+        )
+        ended = verb.ended or (verb.negated and "anymore" in verb.adverbs)
+        if verb.unreal or (verb.negated and not ended) or any(each.nobody for each in subjects):
+            return False
+        mode = "deny" if ended else self._mode(verb)
+        at = self._stated_time(clause) if at is None else at
+        choice, found, described = choices.made_in(clause, following), list[Assertion](), False
+        for subject in subjects:
+            if choice and subject.thing and subject.firm:
+                chosen = choices.things_chosen(choice, clause, following)
+                found += choices.assertions(subject.thing, choice, text[verb.end :], chosen, mode, at)
+            elif not choice:
+                described |= not ended and self._describe(clause, subject)
+                found += filter(
+                    None, (_assertion(link, verb, mode, at) for link in meaning.links_of(clause, subject))
+                )
+        self.findings.assertions += found
+        return bool(found) or described
+
+    def _mode(self, verb: Verb) -> Mode | None:
+        if not verb.adverbs.isdisjoint(("also", "too")):
+            return "add"
+        return "change" if self._as_change or not verb.adverbs.isdisjoint(("now", "nowadays")) else None
+
+    def _stated_time(self, clause: Clause) -> int | None:
+        """A date in the past on which it began."""
+        for word, nouns in clause.complements:
+            if word in ("since", "in", "on", "as of") and nouns and nouns[0].is_date and nouns[0].thing:
+                date = nouns[0].thing.name
+                in_full = (
+                    f"{date}-01-01"
+                    if date.isdigit()
+                    else re.sub(r"^([A-Za-z]+) (?:of )?(\d{4})$", r"1 \1 \2", date)
+                )
+                with suppress(InvalidInputError):
+                    moment = parse_time("the date", in_full)
+                    return moment if moment is not None and moment <= self._written else None
+        return None
+
+    def _describe(self, clause: Clause, subject: Noun) -> bool:
+        """ "Alice is a senior engineer" gives no relation, but a summary and a type."""
+        what = next(iter(clause.after("")), None)
+        if clause.verb.lemma != "be" or not (
+            subject.thing and subject.firm and what and what.role and what.determiner
+        ):
+            return False
+        if subject.owner or (what.owner and what.determiner not in ("our", "my")):
+            return False
+        typed = thing_named(subject.thing.name, what.role)
+        if typed.stated and subject.thing is not USER:
+            subject.thing = typed
+        self.findings.things.append(subject.thing._replace(description=what.role))
+        return True
+
+
+def _assertion(link: Link, verb: Verb, clause_mode: Mode | None, at: int | None) -> Assertion | None:
+    subject, target = link.subject, link.object
+    if not subject.thing or not target.thing or target.nobody or subject.is_value or subject.is_date:
+        return None
+    link_decides = link.mode == "deny" or (link.mode == "set" and clause_mode not in ("add", "deny"))
+    mode = link.mode if link_decides else clause_mode or link.mode
+    said = predicates.assertion(subject.thing, link.wording, target.thing, mode, at)
+    is_known = said.predicate in predicates.KNOWN
+    if target.is_date and (is_known or not (verb.passive or link.mode == "set" or _happened(verb))):
+        return None  # The date only says when.
+    if is_known and said.mode == "set" and verb.past and verb.lemma in _STATES and not verb.passive:
+        return None  # "Lived in Ghent" does not say where she lives.
+    if naming.key_of(said.subject.name) == naming.key_of(said.object.name):
+        return None
+    return said if _is_named_enough(link, said, verb) else None
+
+
+def _happened(verb: Verb) -> bool:
+    return verb.past and verb.lemma in lexicon.INTRANSITIVE
+
+
+def _is_named_enough(link: Link, said: Assertion, verb: Verb) -> bool:
+    """A plain noun such as "the importer" passes for a name only beside a verb that is well understood."""
+    subject, target = link.subject, link.object
+    if subject.firm and target.firm:
+        return True
+    if said.predicate not in predicates.KNOWN:
+        label = target if subject.firm else subject
+        is_plain = " " in label.role and (
+            label.determiner in ("the", "our") if label is subject else label.has_a_name
+        )
+        return (subject.firm or target.firm) and is_plain and verb.word in lexicon.THIRD_PERSON_FORMS
+    if said.predicate in lexicon.NEED_NAMES:
+        return target.firm and said.predicate == "written_in"
+    if target.firm:
+        return True
+    if subject.firm:
+        return bool(target.determiner) or subject.thing is not USER
+    return bool(subject.determiner and target.determiner)

@@ -1,0 +1,112 @@
+"""The graph channel: passages that name what the query names, or state a relation within a few hops of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memex.domain.scope import Scope
+from memex.graph import naming, walking
+from memex.search.candidates import Candidate, Match, Pool
+from memex.search.query import Query
+from memex.search.request import GraphOptions
+from memex.search.selection import PLAUSIBLE, sureness
+from memex.storage import claims, entities, filters, relations
+from memex.storage.database import Transaction
+
+GRAPH = "graph"
+
+_SEEDING_HITS = 3
+_SEEDS = 10
+_SEEDED_BY_A_HIT = 0.5
+_BY_AN_ALIAS = 0.8
+_NODES = 100
+_EDGES_FOLLOWED = 40
+_PASSAGES_AN_EDGE = 2
+_PASSAGES_A_NAME = 10
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How strongly the walk reached each entity and relation."""
+
+    entities: dict[str, float]
+    relations: dict[str, float]
+
+
+def connect(tx: Transaction, query: Query, pool: Pool, scope: Scope, options: GraphOptions) -> Reach:
+    """Give a match to every passage that the graph ties to the query, adding those not yet in the pool."""
+    named, share_named = _named_in(tx, query)
+    seeds = _seeded_by_hits(tx, pool.candidates) if options.asked_for or not named else {}
+    seeds |= dict.fromkeys(named, 1.0)
+    if options.expand_communities:
+        seeds = walking.with_communities(tx, seeds)
+    where = relations.holding_at(scope.moment) & relations.of_types(options.edge_types, options.min_weight)
+    if scope.folders or scope.min_trust:
+        reachable = Scope(now=scope.now, folders=scope.folders, min_trust=scope.min_trust)
+        where &= relations.with_evidence(filters.where(reachable, any_time=True))
+    found = walking.walk(tx, seeds, options.hops, where, _NODES)
+    scores = walking.score(found, options.scorer)
+    edge_scores = {
+        edge.id: min(scores[edge.subject_id], scores[edge.object_id]) for edge in found.edges.values()
+    }
+
+    reached: dict[int, Match] = {}
+    for relation_id in sorted(edge_scores, key=lambda each: -edge_scores[each])[:_EDGES_FOLLOWED]:
+        strength = edge_scores[relation_id] / max(len(named), 1)
+        for row in claims.evidence_in_scope(tx, relation_id, pool.where, _PASSAGES_AN_EDGE):
+            reached.setdefault(row["key"], Match(strength, strength, [found.edges[relation_id].predicate]))
+    naming_it = [
+        row["key"] for each in named for row in entities.mentioning(tx, each, pool.where, _PASSAGES_A_NAME)
+    ]
+    pool.include([*reached, *naming_it])
+    mentioned = entities.mentioned_in(tx, pool.by_key) if named else {}
+    for key, candidate in pool.by_key.items():
+        names = [named[each] for each in mentioned.get(key, ()) if each in named]
+        match = reached.get(key)
+        if names and (not match or len(names) / len(named) >= match.strength):
+            match = Match(len(names) / len(named), len(names) / len(named), names)
+        if match:
+            candidate.matches[GRAPH] = match
+            # Naming a thing answers a query that is little more than the name, but not any question about it.
+            sure = share_named >= 0.5 and len(names) == len(named)
+            if sure and not candidate.matches.keys() & {
+                "keyword",
+                "exact",
+            }:  # By an alias, so it is as good as the words.
+                candidate.matches["keyword"] = Match(0.0, _BY_AN_ALIAS, names)
+            candidate.evidence[GRAPH] = 1.0 if sure else PLAUSIBLE if key in reached else 0.0
+    return Reach(scores, edge_scores)
+
+
+def _named_in(tx: Transaction, query: Query) -> tuple[dict[str, str], float]:
+    """The entities that the query names, by its longest runs of words, and their share of its words."""
+    runs = naming.runs_in(query.text)
+    known = entities.named(tx, {key for key, _, _ in runs})
+    named: dict[str, str] = {}
+    taken: set[int] = set()
+    for key, start, end in sorted(runs, key=lambda run: run[1] - run[2]):
+        rows = [row for row in known.get(key, ()) if row.retired_at is None]
+        if rows and taken.isdisjoint(range(start, end + 1)) and len(named) < _SEEDS:
+            taken.update(range(start, end + 1))
+            named |= {row.canonical_id: row.name for row in rows}
+    whole = [
+        row
+        for row in entities.named(tx, [naming.key_of(query.text)]).get(naming.key_of(query.text), ())
+        if not row.retired_at
+    ]
+    if whole:  # An everyday word is a name only when it is the whole query.
+        return {row.canonical_id: row.name for row in whole}, 1.0
+    return named, len(taken) / max(len(query.words), 1)
+
+
+def _seeded_by_hits(tx: Transaction, candidates: Sequence[Candidate]) -> dict[str, float]:
+    best = sorted((each for each in candidates if sureness(each) >= 1), key=lambda each: -each.relevance)[
+        :_SEEDING_HITS
+    ]
+    mentioned = entities.mentioned_in(tx, [hit.entry.key for hit in best])
+    seeds: dict[str, float] = {}
+    for hit in best:
+        for entity_id in sorted(mentioned.get(hit.entry.key, ()))[: _SEEDS - len(seeds)]:
+            seeds.setdefault(
+                entity_id, _SEEDED_BY_A_HIT * hit.relevance / (best[0].relevance or 1) or _SEEDED_BY_A_HIT
+            )
+    return seeds

@@ -1,0 +1,155 @@
+"""Claims: each observation of a relation or of its end."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from memex.storage.database import Condition, Row, Transaction
+
+Mode = Literal["add", "set", "change", "deny"]
+"""`add` leaves other values be; `set` fills a slot that holds one; `change` says "now"; `deny` ends."""
+
+
+@dataclass(kw_only=True)
+class ClaimRow:
+    id: str
+    holder_id: str
+    slot: str
+    value_id: str
+    family: str
+    predicate: str
+    mode: Mode
+    at: int
+    trust: int
+    folder: str
+    extractor: str
+    owner_id: str | None = None
+    key: int | None = None
+    observation: int = 1
+    complete: int = 0
+    until: int | None = None
+    relation_id: str | None = None
+
+
+# Claims as the timeline sees them: between canonical entities.
+_CANONICAL = (
+    "SELECT c.id, h.canonical_id AS holder_id, c.slot, v.canonical_id AS value_id, c.family,"
+    " c.predicate, c.mode,"
+    " c.at, c.trust, c.folder, c.extractor, c.owner_id, c.key, c.observation, c.complete, c.until,"
+    " c.relation_id"
+)
+_OF_HOLDER = (
+    " FROM entities h CROSS JOIN claims c ON c.holder_id = h.id AND c.slot = :slot"
+    " CROSS JOIN entities v ON v.id = c.value_id WHERE h.canonical_id = :holder"
+)
+_ANY = " FROM claims c JOIN entities h ON h.id = c.holder_id JOIN entities v ON v.id = c.value_id WHERE "
+
+
+def add(tx: Transaction, rows: Sequence[ClaimRow]) -> None:
+    tx.insert("claims", [vars(row) for row in rows])
+
+
+def already_extracted(tx: Transaction, keys: Collection[int], observation: int, by_llm: bool) -> set[int]:
+    return set(
+        tx.column(
+            "SELECT key FROM claims WHERE key IN :keys AND observation = :observation"
+            f" AND extractor {'=' if by_llm else '<>'} 'llm' AND extractor <> 'direct'",
+            keys=keys,
+            observation=observation,
+        )
+    )
+
+
+def in_slot(
+    tx: Transaction, holder_id: str, slot: str, values: Collection[str], families: Collection[str]
+) -> list[ClaimRow]:
+    """The claims that bear on these values: all of the slot's only if one there excludes others."""
+    where = {"holder": holder_id, "slot": slot}
+    if tx.value(f"SELECT 1{_OF_HOLDER} AND c.mode IN ('set', 'change') LIMIT 1", **where):
+        return _rows(tx.rows(_CANONICAL + _OF_HOLDER, **where))
+    sql = (
+        f"{_CANONICAL} FROM entities h CROSS JOIN entities v CROSS JOIN claims c"
+        " ON c.value_id = v.id AND c.holder_id = h.id"
+        " WHERE h.canonical_id = :holder AND v.canonical_id IN :values AND c.slot || '' = :slot"
+    )
+    if families:
+        sql += f" UNION {_CANONICAL}{_OF_HOLDER} AND c.mode IN ('add', 'deny') AND c.family IN :families"
+    return _rows(tx.rows(sql, values=values, families=families, **where))
+
+
+def whole_slot(tx: Transaction, holder_id: str, slot: str) -> list[ClaimRow]:
+    return _rows(tx.rows(_CANONICAL + _OF_HOLDER, holder=holder_id, slot=slot))
+
+
+def with_id(tx: Transaction, ids: Collection[str]) -> list[ClaimRow]:
+    return _rows(tx.rows(f"{_CANONICAL}{_ANY}c.id IN :ids", ids=ids))
+
+
+def of_passages(tx: Transaction, keys: Collection[int]) -> list[ClaimRow]:
+    return _rows(tx.rows(f"{_CANONICAL}{_ANY}c.key IN :keys", keys=keys))
+
+
+def of_relation(tx: Transaction, relation_id: str, limit: int) -> list[ClaimRow]:
+    """The latest recorded first."""
+    sql = f"{_CANONICAL}{_ANY}c.relation_id = :id ORDER BY c.id DESC LIMIT :limit"
+    return _rows(tx.rows(sql, id=relation_id, limit=limit))
+
+
+def involving(tx: Transaction, entity_ids: Collection[str]) -> list[ClaimRow]:
+    sql = f"{_CANONICAL}{_ANY}c.holder_id IN :ids UNION {_CANONICAL}{_ANY}c.value_id IN :ids"
+    return _rows(tx.rows(sql, ids=entity_ids))
+
+
+def evidence_in_scope(tx: Transaction, relation_id: str, where: Condition, limit: int) -> list[Row]:
+    """`key` and `owner_id` of the latest passages in scope that state a relation."""
+    return tx.rows(
+        "SELECT e.key, e.owner_id FROM claims c CROSS JOIN entries e ON e.key = c.key"
+        f" WHERE c.relation_id = :relation AND {where.sql} ORDER BY c.id DESC LIMIT :limit",
+        relation=relation_id,
+        limit=limit,
+        **where.parameters,
+    )
+
+
+def assign(tx: Transaction, claim_ids: Collection[str], relation_id: str | None) -> None:
+    tx.run("UPDATE claims SET relation_id = :relation WHERE id IN :ids", ids=claim_ids, relation=relation_id)
+
+
+def copy_from_owners(tx: Transaction, keys: Collection[int]) -> None:
+    tx.run(
+        "UPDATE claims SET (until, trust) = (SELECT e.stated_end, e.trust FROM entries e"
+        " WHERE e.key = claims.key)"
+        " WHERE key IN :keys",
+        keys=keys,
+    )
+
+
+def delete(tx: Transaction, ids: Collection[str]) -> None:
+    tx.run("DELETE FROM pardons WHERE claim_id IN :ids", ids=ids)
+    tx.run("DELETE FROM claims WHERE id IN :ids", ids=ids)
+
+
+def pardon(tx: Transaction, claim_id: str, spared_ids: Collection[str]) -> None:
+    tx.insert("pardons", [{"claim_id": claim_id, "spared_id": spared} for spared in spared_ids], "DO NOTHING")
+
+
+def pardons(tx: Transaction, claim_ids: Collection[str]) -> dict[str, list[str]]:
+    return tx.grouped(
+        "SELECT claim_id AS owner, spared_id AS item FROM pardons WHERE claim_id IN :ids", ids=claim_ids
+    )
+
+
+def endings(tx: Transaction, keys: Collection[int]) -> list[Row]:
+    """For each relation that these passages state: when it ended, and in which passage that was said."""
+    return tx.rows(
+        "SELECT c.key, c.owner_id, c.complete, c.at, r.id AS relation_id, r.subject_id, r.predicate,"
+        " r.object_id,"
+        " r.valid_from, r.valid_to, r.ended_by, ender.key AS ender_key FROM claims c"
+        " JOIN relations r ON r.id = c.relation_id LEFT JOIN claims ender ON ender.id = r.ended_by"
+        " WHERE c.key IN :keys ORDER BY c.at",
+        keys=keys,
+    )
+
+
+def _rows(rows: list[Row]) -> list[ClaimRow]:
+    return [ClaimRow(**row) for row in rows]

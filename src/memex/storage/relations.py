@@ -1,0 +1,95 @@
+"""Relations. Conditions call the table `r`."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from memex.storage.database import Condition, Row, Transaction
+
+
+class RelationRow(NamedTuple):
+    id: str
+    subject_id: str
+    predicate: str
+    object_id: str
+    weight: float
+    trust: int
+    valid_from: int
+    valid_to: int | None
+    ended_by: str | None
+    created_at: int
+
+    def other_end(self, entity_id: str) -> str:
+        return self.object_id if entity_id == self.subject_id else self.subject_id
+
+
+def holding_at(moment: int) -> Condition:
+    return Condition("r.valid_from <= :held AND (r.valid_to IS NULL OR r.valid_to > :held)", {"held": moment})
+
+
+def with_evidence(where: Condition) -> Condition:
+    """Relations that some passage meeting the condition states."""
+    return Condition(
+        "EXISTS (SELECT 1 FROM claims c CROSS JOIN entries e ON e.key = c.key"
+        f" WHERE c.relation_id = r.id AND {where.sql})",
+        where.parameters,
+    )
+
+
+def by_id(tx: Transaction, ids: Collection[str]) -> dict[str, RelationRow]:
+    return {
+        row["id"]: RelationRow(**row) for row in tx.rows("SELECT * FROM relations WHERE id IN :ids", ids=ids)
+    }
+
+
+def replace(tx: Transaction, gone: Collection[str], rows: Sequence[RelationRow]) -> None:
+    tx.run("DELETE FROM relations WHERE id IN :ids", ids=[*gone, *(row.id for row in rows)])
+    tx.insert("relations", [row._asdict() for row in rows])
+
+
+def strongest_of(tx: Transaction, entity_id: str, where: Condition, limit: int) -> list[RelationRow]:
+    """Read along an index in order of weight, so that a hub costs no more than any other entity."""
+    sides = (
+        f"SELECT * FROM (SELECT r.* FROM relations r WHERE r.{end} = :entity AND {where.sql}"
+        f" ORDER BY r.weight DESC, r.id DESC LIMIT :limit) AS by_{end}"
+        for end in ("subject_id", "object_id")
+    )
+    rows = tx.rows(" UNION ALL ".join(sides), entity=entity_id, limit=limit, **where.parameters)
+    return sorted((RelationRow(**row) for row in rows), key=lambda row: (row.weight, row.id), reverse=True)[
+        :limit
+    ]
+
+
+def newest(tx: Transaction, where: Condition, limit: int, offset: int, by: str = "r.id") -> list[RelationRow]:
+    sql = (
+        f"SELECT r.* FROM relations r WHERE {where.sql} ORDER BY {by} DESC, r.id DESC"
+        " LIMIT :limit OFFSET :offset"
+    )
+    return [RelationRow(**row) for row in tx.rows(sql, limit=limit, offset=offset, **where.parameters)]
+
+
+def touching(entity_id: str) -> Condition:
+    return Condition("(r.subject_id = :entity OR r.object_id = :entity)", {"entity": entity_id})
+
+
+def begun_between(first: int | None, last: int | None) -> Condition:
+    sql = "r.valid_from BETWEEN COALESCE(:first, r.valid_from) AND COALESCE(:last, r.valid_from)"
+    return Condition(sql, {"first": first, "last": last})
+
+
+def of_types(predicates: Collection[str], min_weight: float) -> Condition:
+    types = " AND r.predicate IN :predicates" if predicates else ""
+    return Condition(f"r.weight >= :min_weight{types}", {"min_weight": min_weight, "predicates": predicates})
+
+
+def count(tx: Transaction, where: Condition) -> int:
+    return int(tx.value(f"SELECT count(*) FROM relations r WHERE {where.sql}", **where.parameters))
+
+
+def leaving(tx: Transaction, entity_ids: Collection[str], where: Condition) -> list[Row]:
+    return tx.rows(
+        "SELECT r.subject_id, r.object_id, r.weight FROM relations r WHERE r.subject_id"
+        f" IN :ids AND {where.sql}"
+        " ORDER BY r.id",
+        ids=entity_ids,
+        **where.parameters,
+    )

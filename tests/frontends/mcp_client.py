@@ -1,0 +1,47 @@
+"""A real MCP client against `memex mcp` over stdio."""
+
+import json
+import os
+from contextlib import asynccontextmanager
+
+from mcp import Client, StdioServerParameters
+from mcp.types import ElicitResult
+
+from tests.helpers import MEMEX
+
+
+class Agent:
+    def __init__(self, client):
+        self.client = client
+
+    async def __call__(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        assert not result.is_error, result.content[0].text
+        assert json.loads(result.content[0].text) == result.structured_content
+        self.last_text = result.content[0].text
+        return result.structured_content
+
+    async def error(self, tool, **arguments):
+        result = await self.client.call_tool(tool, arguments)
+        assert result.is_error
+        return result.content[0].text
+
+    async def found(self, query, **arguments):
+        return [hit["content"] for hit in (await self("search", query=query, **arguments))["results"]]
+
+    async def resource(self, uri):
+        return (await self.client.read_resource(uri)).contents[0].text
+
+
+@asynccontextmanager
+async def connect(mode="legacy", human=None, command=(*MEMEX, "mcp")):
+    """`human` is the list of answers that the user will give, in turn."""
+
+    async def answer(_context, _request):
+        action, approve = human.pop(0)
+        approve = approve() if callable(approve) else approve
+        return ElicitResult(action=action, content={"approve": approve} if action == "accept" else None)
+
+    server = StdioServerParameters(command=command[0], args=list(command[1:]), env=dict(os.environ))
+    async with Client(server, mode=mode, elicitation_callback=None if human is None else answer) as client:
+        yield Agent(client)

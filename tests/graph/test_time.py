@@ -1,0 +1,258 @@
+"""What is true now, what was true then, and why."""
+
+from itertools import permutations
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import memex
+from tests.helpers import files_holding, found, holding
+
+PAYMENTS, SEARCH = "Dana is on the payments team", "Dana moved to the search team"
+CAREER = [(PAYMENTS, "2026-01-10"), (SEARCH, "2026-03-01")]
+
+
+def test_other_words_strengthen_one_edge_and_search_and_the_graph_find_it(kb):
+    kb.store("Alice works on Project Atlas")
+    kb.store("Alice is working on the Atlas project")
+    [edge] = kb.graph.relations()
+    assert (edge.type, edge.weight, len(edge.evidence)) == ("works_on", 0.75, 2)
+    kb.store("Project Atlas uses Kafka")
+    assert "Alice" in found(kb, "who works on Atlas?")[0]
+    since = edge.valid_at.date()
+    assert kb.graph.traverse("Alice").as_text().splitlines()[:3] == [
+        "Context from knowledge graph:",
+        "Alice (person, seed): Alice works on Project Atlas",
+        f"  - works_on Project Atlas [weight: 0.75, since {since}]",
+    ]
+    assert "Kafka (tool, 2 hops)" in kb.graph.traverse("Alice").as_text()
+
+
+def test_a_repeated_store_strengthens_but_an_import_or_a_second_run_of_a_job_does_not(plain_kb):
+    text = "Alice works on Project Atlas"
+    job = plain_kb.store(text).job
+    plain_kb.import_records([{"text": text}])
+    with plain_kb._context.db.write() as tx:
+        tx.update("jobs", job, status="queued", due_at=0)
+    assert plain_kb.jobs.wait(job).attempts == 2
+    assert [edge.weight for edge in plain_kb.graph.relations()] == [0.5]
+    assert plain_kb.jobs.get(plain_kb.store(text).job).result["relations_strengthened"] == 1
+    assert [edge.weight for edge in plain_kb.graph.relations()] == [0.75]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("fixture", ["kb", "plain_kb"])
+def test_the_later_team_comes_first_whichever_was_stored_first(request, fixture, order):
+    kb = request.getfixturevalue(fixture)
+    uris = {text: kb.store(text, at=at).uri for text, at in CAREER[::order]}
+    hits = kb.search("Which team is Dana on?").results
+    assert [(hit.content, hit.outdated) for hit in hits] == [(SEARCH, False), (PAYMENTS, True)]
+    [then] = kb.search("Which team is Dana on?", as_of="2026-02-01").results
+    assert (then.content, then.outdated) == (PAYMENTS, False)
+    [ended] = kb.graph.relations(as_of="2026-02-01")
+    assert (str(ended.invalid_at.date()), ended.ended_by) == ("2026-03-01", uris[SEARCH])
+    assert "later value" in ended.ended_because
+
+
+def test_a_successor_that_shares_no_word_with_the_question_is_still_first(plain_kb):
+    for text, at in [
+        ("Wren lives in Ghent", "2024-01-01"),
+        ("Wren moved to Oslo", "2025-01-01"),
+        ("Wren relocated to Porto", "2026-01-01"),
+    ]:
+        plain_kb.store(text, at=at)
+    assert found(plain_kb, "lives Ghent")[0] == "Wren relocated to Porto"
+
+
+def test_facts_that_can_both_be_true_both_stay(plain_kb):
+    for text in (
+        "Billing uses Redis",
+        "Billing uses Kafka",
+        "Billing is owned by the platform team",
+        "Billing now uses Vault",
+    ):
+        plain_kb.store(text)
+    assert holding(plain_kb) == {
+        "Billing uses Redis",
+        "Billing uses Kafka",
+        "Billing uses Vault",
+        "platform team owns Billing",
+    }
+
+
+def test_a_stated_change_ends_the_old_value_and_can_be_undone(plain_kb):
+    plain_kb.store("Billing listens on port 80", at="2026-01-01")
+    plain_kb.store("Billing now listens on port 8080", at="2026-02-01")
+    question = "Which port does Billing listen on?"
+    assert [found(plain_kb, question, as_of=day)[0][-4:] for day in (None, "2026-01-15")] == ["8080", "t 80"]
+    [old] = plain_kb.facts(as_of="2026-01-15")
+    assert old.ended_because == "a change was stated"
+    plain_kb.restore(old.uri)
+    plain_kb.store("Billing listens on port 443", at="2026-01-20")
+    assert "Billing listens on port 80" in holding(plain_kb)
+    assert [event.action for event in plain_kb.history(old.uri).events] == ["restore"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "left"),
+    [
+        ("Atlas stores its data in MySQL", "Atlas switched from MySQL to Postgres", {"Atlas uses Postgres"}),
+        ("Atlas uses Redis and Kafka", "Atlas no longer uses Redis", {"Atlas uses Kafka"}),
+        ("Atlas runs on Node 18", "Atlas runs on Node 20", {"Atlas runs on Node 20"}),
+        (
+            "Atlas supports Node 18",
+            "Atlas supports Node 20",
+            {"Atlas supports Node 18", "Atlas supports Node 20"},
+        ),
+        ("Wren owns Atlas and Sonar", "Heron owns Atlas", {"Heron owns Atlas", "Wren owns Sonar"}),
+        ("Wren works at Acme", "Wren left Acme", set()),
+        ("Wren's editor is Vim", "Wren's editor is Helix", {"Wren has editor Helix"}),
+        (
+            "Wren is on the red team",
+            "Wren is also on the blue team",
+            {"Wren member of red team", "Wren member of blue team"},
+        ),
+        ("Wren lives in Ghent", "Wren lived in Oslo", {"Wren lives in Ghent"}),
+    ],
+)
+def test_what_ends_and_what_stays(plain_kb, before, after, left):
+    plain_kb.store(after, at="2026-02-01")
+    plain_kb.store(before, at="2026-01-01")
+    assert holding(plain_kb) == left
+
+
+def test_what_was_true_can_become_true_again(plain_kb):
+    for text in (PAYMENTS, SEARCH, PAYMENTS):
+        plain_kb.store(text)
+    assert len(plain_kb.graph.relations(history=True)) == 3
+    assert found(plain_kb, "Which team is Dana on?") == [PAYMENTS, SEARCH]
+
+
+EVENTS = [
+    f"Atlas {change} {tool}"
+    for change in ("uses", "now uses", "no longer uses")
+    for tool in ("Redis", "Kafka")
+]
+EVENTS += ["Atlas runs on Node 18", "Atlas runs on Node 20", "Wren owns Atlas", "Heron owns Atlas"]
+
+
+@given(st.lists(st.sampled_from(EVENTS), min_size=2, max_size=6), st.randoms(use_true_random=False))
+def test_neither_arrival_order_nor_a_forgotten_statement_matters(no_model, tmp_path_factory, texts, random):
+    records = [{"text": text, "at": f"2026-01-{day:02}"} for day, text in enumerate(texts, 1)]
+    with memex.open(tmp_path_factory.mktemp("order")) as mx:
+        in_order, shuffled = mx.create_kb("a"), mx.create_kb("b")
+        in_order.import_records(records)
+        passing = shuffled.store(random.choice(EVENTS), at="2026-01-02T12:00")
+        for record in random.sample(records, len(records)):
+            shuffled.store(**record)
+        shuffled.forget(passing.uri)
+        first, second = (
+            sorted(
+                (r.summary, r.valid_at, str(r.invalid_at), r.weight) for r in kb.graph.relations(history=True)
+            )
+            for kb in (in_order, shuffled)
+        )
+    assert first == second
+
+
+def test_a_message_that_says_yesterday_dates_its_event(plain_kb):
+    plain_kb.import_records([{"text": "we shipped yesterday", "speaker": "Wren", "at": "2024-03-10"}])
+    [relation] = plain_kb.graph.relations()
+    assert (str(relation.valid_at.date()), plain_kb.graph.entity(relation.target_id).type) == (
+        "2024-03-09",
+        "event",
+    )
+
+
+def test_a_date_in_the_text_is_when_it_became_true(plain_kb):
+    plain_kb.store(PAYMENTS, at="2026-01-01")
+    plain_kb.store(f"{SEARCH} last week", at="2026-03-08")
+    assert holding(plain_kb, as_of="2026-03-02") == {"Dana member of search team"}
+
+
+def test_one_project_does_not_end_anothers_facts(plain_kb):
+    plain_kb.store("The API listens on port 80", folder="work/api")
+    plain_kb.store("The API now listens on port 8080", folder="hobby/api")
+    assert len(holding(plain_kb)) == 2
+    assert [each.relation.summary for each in plain_kb.graph.explore("API", folder="work").neighbours] == [
+        "API listens on port 80"
+    ]
+
+
+def test_an_agent_opens_a_conflict_with_the_user_that_each_remedy_settles(no_model, mx):
+    for number, settle in enumerate(["promote", "forget", "restore"]):
+        kb = mx.create_kb(f"kb{number}")
+        kb.store(PAYMENTS)
+        challenge = kb.store(SEARCH, trust="agent")
+        [review] = kb.graph.reviews()
+        assert (review.kind, len(holding(kb))) == ("conflict", 2)
+        assert all(hit.conflicts and not hit.outdated for hit in kb.search("Dana team").results)
+        getattr(kb, settle)(review.uris[1] if settle == "restore" else challenge.uri)
+        assert (kb.graph.reviews(), len(holding(kb))) == ([], 2 if settle == "restore" else 1)
+
+
+def test_a_remembered_fact_ends_with_its_relations_unless_it_says_more(plain_kb):
+    old = plain_kb.remember(PAYMENTS)
+    wider = plain_kb.remember(f"{PAYMENTS}. Her desk wobbles a lot.")
+    new = plain_kb.remember(SEARCH)
+    assert {fact.uri for fact in plain_kb.facts()} == {wider.uri, new.uri}
+    assert plain_kb.describe(old.uri).superseded_by == new.uri
+    assert plain_kb.restore(old.uri).valid_to is None
+
+
+def test_the_callers_relations_come_first_and_end_with_their_fact(plain_kb):
+    given_relation = {"subject": "Billing", "predicate": "isOwnedBy", "object": "Wren"}
+    old = plain_kb.remember("Wren is the go-to bird for Billing", relations=[given_relation], about=["Tides"])
+    assert (holding(plain_kb), plain_kb.graph.entity("tides").name) == ({"Wren owns Billing"}, "Tides")
+    plain_kb.remember("That is nobody's job any more", supersedes=old.uri)
+    assert [edge.ended_because for edge in plain_kb.graph.relations(history=True)] == ["its evidence ended"]
+
+
+def test_a_relation_can_be_superseded_or_ended_by_its_address(plain_kb):
+    plain_kb.store("Atlas uses Redis and Kafka")
+    first, second = plain_kb.graph.relations()
+    with pytest.raises(memex.NotAllowedError):
+        plain_kb.forget(first.uri, trust="agent")
+    assert plain_kb.remember("Out it goes", supersedes=second.uri, trust="agent").conflict == second.uri
+    plain_kb.forget(first.uri)
+    assert plain_kb.remember("That is history", supersedes=second.uri).superseded == second.uri
+    assert (holding(plain_kb), plain_kb.graph.reviews()) == (set(), [])
+
+
+def test_relations_follow_a_revision_and_an_expiry(plain_kb):
+    uri = plain_kb.store("Atlas uses Redis and Kafka", at="2026-01-01").uri
+    plain_kb.update(uri, "Atlas uses Kafka", at="2026-02-01")
+    plain_kb.store("Atlas uses Vault", ttl="1d")
+    assert holding(plain_kb, as_of="2026-01-15") == {"Atlas uses Redis", "Atlas uses Kafka"}
+    assert holding(plain_kb, as_of="2999-01-01") == {"Atlas uses Kafka"}
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))), ids=str)
+def test_erasing_a_memory_erases_the_names_that_only_it_gave(plain_kb, data, order):
+    texts = [
+        "Zebrawood Labs is a secretive startup that uses Kafka",
+        "Atlas uses Kafka",
+        "Wren works on Atlas",
+    ]
+    uris = {number: plain_kb.store(texts[number]).uri for number in order}
+    plain_kb.graph.communities()
+    plain_kb.forget(uris[0], redact=True)
+    assert files_holding(data, "zebrawood") == files_holding(data, "secretive") == []
+    assert holding(plain_kb) == set(texts[1:])
+
+
+def test_a_correction_ranks_above_what_it_corrects(kb):
+    kb.store("Deploys go out with make release")
+    feedback = kb.feedback.record(
+        "You said that deploys go out with make release", correction="Run make ship instead", topic="deploys"
+    )
+    assert kb.search("how do deploys go out with make release").results[0].uri == feedback.uri
+    assert kb.feedback.search("deploys", topic="deploys") == [feedback]
+    assert (kb.feedback.search("deploys", topic="other"), kb.feedback.topics()) == ([], {"deploys": 1})
+
+
+def test_a_correction_asserts_itself_and_not_the_mistake(plain_kb):
+    plain_kb.store("Atlas uses Redis")
+    plain_kb.feedback.record("Atlas uses Redis is wrong", correction="Atlas uses Valkey")
+    assert holding(plain_kb) == {"Atlas uses Valkey"}
