@@ -70,18 +70,22 @@ def runs_in(text: str) -> list[tuple[str, int, int]]:
 
 
 def likeness(one: str, other: str) -> Literal["same", "doubtful", "apart"]:
-    """For two names with different keys. Names that differ in a number are always apart."""
+    """Judged by the words that the names do not share. Names that differ in a number are always apart."""
     from rapidfuzz import fuzz
     from rapidfuzz.distance import OSA
 
-    first, second = sorted((key_of(one), key_of(other)), key=len)
+    ours, theirs = (_WORD.findall(fold(name)) for name in (one, other))
+    rests = (
+        "".join(word for word in own if word not in shared)
+        for own, shared in ((ours, theirs), (theirs, ours))
+    )
+    first, second = sorted(rests, key=len)
     if _NUMBER.findall(first) != _NUMBER.findall(second) or len(first) < 4 or first == second.rstrip("+#"):
         return "apart"
-    if len(first) >= _SHORTEST_FOR_A_TYPO and OSA.distance(first, second) == 1:
-        # Another first or last letter usually makes another word: Fernando and Fernanda.
-        edges = [[(word[0], word[-1]) for word in _WORD.findall(fold(name))] for name in (one, other)]
-        if edges[0] == edges[1] or first + "s" == second:
-            return "same"
+    # Another first or last letter usually makes another word: Fernando and Fernanda.
+    is_a_slip = (first[0], first[-1]) == (second[0], second[-1]) or first + "s" == second
+    if len(first) >= _SHORTEST_FOR_A_TYPO and is_a_slip and OSA.distance(first, second) == 1:
+        return "same"
     return "doubtful" if fuzz.ratio(first, second) >= _DOUBTFUL_RATIO else "apart"
 
 

@@ -10,15 +10,15 @@ from memex.storage import entities
 from memex.storage.database import Transaction
 from memex.storage.entities import EntityRow
 
-_ALIKE_TYPES = ({"project", "tool"},)
-
 
 def compatible(one: Thing | EntityRow, other: EntityRow) -> bool:
     """Only stated types keep namesakes apart: Mercury the planet and Mercury the company."""
     stated = one.stated if isinstance(one, Thing) else one.type_stated
-    if not (stated and other.type_stated) or one.type == other.type:
-        return True
-    return {one.type, other.type} in _ALIKE_TYPES
+    return not (stated and other.type_stated) or _alike(one.type, other.type)
+
+
+def _alike(one: str, other: str) -> bool:
+    return one == other or {one, other} == {"project", "tool"}
 
 
 class Resolver:
@@ -82,7 +82,9 @@ class Resolver:
                     entities.change(self._tx, row.id, canonical_id=row.canonical_id, merged_into=other.id)
                     doubtful = [pair for pair in doubtful if pair[0] != row.id]
                     break
-                if verdict == "doubtful":
+                if verdict == "doubtful" and (
+                    "concept" in (row.type, other.type) or _alike(row.type, other.type)
+                ):
                     doubtful.append((row.id, other.canonical_id))
         return doubtful
 

@@ -12,11 +12,11 @@ _ANY_SIGNAL = re.compile(
     r"(?i)err|fatal|panic|exception|denied|found|fail|commit|\[|install|add |get |npm |\.\w|file"
 )
 _ERROR = re.compile(
-    r"(?:\b[\w.]{0,60}(?:Error|Exception): |(?i:\b(?:error|fatal|panic)(?:\[\w{1,10}\]| TS\d{1,5})?: )"
-    r"|\bnpm (?:ERR!|error) "
-    r"|\bE[A-Z]{4,12}: |\bERR_[A-Z_]{3,40}\b|^(?:[^\s:]{1,80}: ){1,2}(?i:permission denied|command not"
-    r" found|no such file))[^\n]*",
-    re.MULTILINE,
+    r"""(?: \b[\w.]{0,60}(?:Error|Exception):\  | (?i:\b(?:error|fatal|panic)(?:\[\w{1,10}\]|\ TS\d{1,5})?:\ )
+          | \bnpm\ (?:ERR!|error)\  | \bE[A-Z]{4,12}:\  | \bERR_[A-Z_]{3,40}\b
+          | ^(?:[^\s:]{1,80}:\ ){1,2}(?i:permission\ denied|command\ not\ found|no\ such\ file)
+        )(?:[^\n.]|\.(?!\ [A-Z]))*  # to the end of the line or sentence""",
+    re.MULTILINE | re.VERBOSE,
 )
 _COMMAND = re.compile(
     r"^(?:\$|>|(?i:command:|cmd:))[ \t]+(?P<typed>[^\n]{1,200})"
@@ -110,10 +110,9 @@ def read(text: str, folder: str) -> tuple[Findings, str]:
             found.assertions += _installs(line, folder)
     prose = [
         line
-        for line in text.splitlines()
-        if not (_ERROR.search(line) or _COMMIT.search(line) or _INSTALL.search(line))
+        for line in _ERROR.sub("", text).splitlines()
+        if not (_COMMIT.search(line) or _INSTALL.search(line))
     ]
-    found.uncovered = [text] if len(prose) < len(text.splitlines()) else []
     return found, "\n".join(prose)
 
 

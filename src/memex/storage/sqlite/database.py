@@ -135,7 +135,7 @@ class SqliteDatabase(Database):
         connection.set_busy_timeout(BUSY_SECONDS * 1000)
         connection.execute(
             "PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -32000;"
-            " PRAGMA journal_size_limit = 67108864"
+            " PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000"
         ).fetchall()
         return connection
 
