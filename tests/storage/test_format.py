@@ -5,7 +5,7 @@ import pytest
 
 import memex
 from memex.storage.sqlite import migrations
-from memex.text.terms import PUNCTUATION
+from memex.text.terms import index_terms
 from tests.helpers import files_holding, found, sql
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -96,14 +96,12 @@ def test_a_copied_file_is_a_knowledge_base(file):
         assert found(mx.kb("copy"), "parcel 77")[0] == "Parcel 77 weighs little"
 
 
-def test_the_index_keeps_every_character_of_a_term(plain_kb):
+def test_the_index_keeps_every_term_whole(plain_kb):
+    text = "won't C++ C# a_b a.b a-b a/b a::b a@b --flag .env"
+    plain_kb.store(text)
     with plain_kb._context.db.write() as tx:
-        tx.run("INSERT INTO passage_index (rowid, terms) VALUES (1, :terms)", terms=f"a{PUNCTUATION}b")
-        assert (
-            tx.count_passages_with(f"a{PUNCTUATION}b"),
-            tx.count_passages_with("a"),
-            tx.count_passages_with("b"),
-        ) == (1, 0, 0)
+        tx.run("CREATE VIRTUAL TABLE temp.vocabulary USING fts5vocab(main, passage_index, row)")
+        assert set(tx.column("SELECT term FROM vocabulary")) == set(index_terms(text)[0].split())
 
 
 def test_no_sqlite_extension_or_system_sqlite_is_needed(monkeypatch):

@@ -10,7 +10,7 @@ from memex.domain.names import id_in
 from memex.domain.records import Progress, no_progress
 from memex.domain.scope import Filters
 from memex.ingest.drafts import make_draft
-from memex.ingest.writer import Intent
+from memex.ingest.planning import Intent
 from memex.search.request import make_scope
 from memex.storage import counts, lookup, sources
 

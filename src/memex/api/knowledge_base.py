@@ -34,7 +34,7 @@ from memex.domain.vocabulary import trust_rank
 from memex.graph import clustering
 from memex.ingest import documents, retiring, statements
 from memex.ingest.drafts import make_draft
-from memex.ingest.writer import Intent
+from memex.ingest.planning import Intent
 from memex.jobs import embedding
 from memex.models import naming
 from memex.search.request import check_graph_options, make_scope

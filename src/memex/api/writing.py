@@ -14,6 +14,7 @@ from memex.domain.records import Imported, Progress, Remembered, Stored, no_prog
 from memex.domain.vocabulary import TRUSTS, Actor, choose
 from memex.ingest import bulk, documents, files, records, statements, writer
 from memex.ingest.drafts import Draft, make_draft
+from memex.ingest.planning import Intent
 from memex.search.contradictions import may_contradict
 from memex.storage import passages, sources
 from memex.text.decoding import decode
@@ -25,7 +26,7 @@ def write(
     context: Context,
     drafts: Sequence[Draft],
     actor: Actor,
-    intent: writer.Intent,
+    intent: Intent,
     *,
     wait: bool,
     revises: str | None = None,

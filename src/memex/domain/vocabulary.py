@@ -6,7 +6,7 @@ from memex.domain.errors import InvalidInputError
 
 Trust = Literal["agent", "user", "curated"]
 TRUSTS: tuple[Trust, ...] = ("agent", "user", "curated")
-AGENT, USER, CURATED = range(len(TRUSTS))
+AGENT, USER = 0, 1
 
 KINDS = ("episode", "message", "doc", "code", "note", "page", "diary", "feedback")
 DOCUMENT_KINDS = ("doc", "code", "note", "page")

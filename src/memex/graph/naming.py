@@ -5,14 +5,12 @@ from functools import lru_cache
 from typing import Literal
 
 from memex.text.terms import fold
-from memex.text.words import EVERYDAY_WORDS, STOP_WORDS
+from memex.text.words import EVERYDAY_WORDS, STOP_WORDS, word_set
 
 LONGEST_NAME = 120
 
 # "Project Atlas", "the Atlas project" and "Atlas" are one name. A team keeps its word: it is not its service.
-_CLASSIFIERS = frozenset(
-    ("project", "service", "repo", "repository", "app", "library", "package", "inc", "ltd", "corp")
-)
+_CLASSIFIERS = word_set("project service repo repository app library package inc ltd corp")
 _SHORT_FORMS = {
     "postgresql": "postgres",
     "k8s": "kubernetes",

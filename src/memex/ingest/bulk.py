@@ -8,7 +8,8 @@ from memex.domain.names import source_address
 from memex.domain.records import Imported, Progress
 from memex.domain.vocabulary import TRUSTS, Actor
 from memex.ingest.drafts import Draft
-from memex.ingest.writer import Intent, write
+from memex.ingest.planning import Intent
+from memex.ingest.writer import write
 from memex.storage.database import Database
 
 _BATCH_DRAFTS = 512

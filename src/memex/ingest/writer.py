@@ -3,32 +3,24 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from enum import Enum, auto
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from memex.domain import times
-from memex.domain.errors import InvalidInputError, NotAllowedError
 from memex.domain.names import new_id, source_address
 from memex.domain.vocabulary import Actor
 from memex.graph import editing, extracting
+from memex.ingest import planning
 from memex.ingest.cutting import cut
-from memex.ingest.drafts import Draft, check_content, digest
-from memex.ingest.permissions import may_change, require_may_change
+from memex.ingest.drafts import Draft, digest
+from memex.ingest.permissions import may_change
+from memex.ingest.planning import Intent, Outcome, Plan
 from memex.jobs import embedding
-from memex.storage import audit, lookup, passages, sources
+from memex.storage import audit, passages, sources
 from memex.storage.database import Database, Transaction
 from memex.storage.passages import PassageRow
 from memex.storage.sources import RevisionRow, SourceRow
 from memex.text.markdown import first_heading
 from memex.text.tokens import one_line_preview
-
-Outcome = Literal["added", "revised", "unchanged", "forgotten", "refused"]
-
-
-class Intent(Enum):
-    STORE = auto()  # A repeat is another observation, and what was forgotten comes back.
-    INGEST = auto()  # A repeat changes nothing; what was forgotten comes back.
-    BULK = auto()  # A repeat changes nothing; what was forgotten stays so; a refusal stops nothing else.
 
 
 class Written(NamedTuple):
@@ -40,11 +32,6 @@ class Batch(NamedTuple):
     written: list[Written]
     job_ids: list[str]
     extraction: str | None
-
-
-class _Plan(NamedTuple):
-    outcome: Outcome
-    source: SourceRow | None = None
 
 
 def write(
@@ -78,22 +65,10 @@ class _Writer:
         self.new_passages: list[PassageRow] = []
         self.observed_jobs: list[str] = []
 
-    def plan(self, draft: Draft) -> _Plan:
-        plan = (
-            self._plan_named(draft, self._revises)
-            if self._revises is not None
-            else self._plan_by_identity(draft)
-        )
-        if plan.outcome == "revised" and plan.source:
-            try:
-                require_may_change(self._actor, plan.source, "revise")
-            except NotAllowedError:
-                if self._intent is not Intent.BULK:
-                    raise
-                return _Plan("refused", plan.source)
-        return plan
+    def plan(self, draft: Draft) -> Plan:
+        return planning.plan(self._tx, draft, self._actor, self._intent, self._revises)
 
-    def passages_for(self, draft: Draft, plan: _Plan) -> list[PassageRow]:
+    def passages_for(self, draft: Draft, plan: Plan) -> list[PassageRow]:
         if plan.outcome not in ("added", "revised"):
             return []
         earlier = passages.of_revision(self._tx, plan.source.revision_id) if plan.source else []
@@ -108,25 +83,22 @@ class _Writer:
 
     def apply(self, draft: Draft, prepared: list[PassageRow]) -> Written:
         outcome, source = plan = self.plan(draft)
-        if source and outcome != "revised":
-            if outcome == "unchanged" and self._intent is Intent.STORE:
-                self._observe(source, draft)
-            elif (
-                outcome == "unchanged" and self._intent is Intent.INGEST and self._actor.trust > source.trust
-            ):
-                self._vouch_for(source, draft)
-            return Written(outcome, source)
-        rows = prepared or self.passages_for(draft, plan)  # Another writer may have changed the plan.
-        draft = self._completed(draft, source)
+        if source is None or outcome == "revised":
+            rows = prepared or self.passages_for(draft, plan)  # Another writer may have changed the plan.
+            source = self._add_revision(source, self._completed(draft, source), rows)
+        elif outcome == "unchanged" and self._intent is Intent.STORE:
+            self._observe(source, draft)
+        elif outcome == "unchanged" and self._intent is Intent.INGEST and self._actor.trust > source.trust:
+            self._vouch_for(source, draft)
+        return Written(outcome, source)
+
+    def _add_revision(self, source: SourceRow | None, draft: Draft, rows: list[PassageRow]) -> SourceRow:
         at = self._now if draft.at is None else draft.at
         earlier = sources.revisions(self._tx, source.id) if source else []
         number, revision_id = len(earlier) + 1, new_id()
         # An import may bring an old text late. It then joins the history, and the newer text stays current.
-        newer = (
-            [each.at for each in earlier if each.at > at]
-            if self._intent is Intent.BULK and draft.at is not None
-            else []
-        )
+        may_be_late = self._intent is Intent.BULK and draft.at is not None
+        newer = [each.at for each in earlier if may_be_late and each.at > at]
         if source is None:
             source = self._create(draft, revision_id)
         else:
@@ -156,45 +128,7 @@ class _Writer:
             editing.follow_owner(self._tx, source.id)
         self.new_passages += [replace(row, revision_id=revision.id) for row in rows]
         audit.record(self._tx, self._actor, "store" if number == 1 else "revise", source_address(source.id))
-        return Written(outcome, source)
-
-    def _plan_named(self, draft: Draft, address: str) -> _Plan:
-        source = lookup.source_at(self._tx, address)
-        if source.forgotten_at is not None:
-            raise InvalidInputError(f"{address} was forgotten, so it cannot be revised; store the text anew")
-        check_content(draft.text, source.kind)
-        latest = sources.latest_revision(self._tx, source)
-        same = _repeats(draft, latest) and draft.title in (None, latest.title)
-        same = same and not {tag.casefold() for tag in draft.tags} - sources.folded_tags(self._tx, source.id)
-        return _Plan("unchanged" if same else "revised", source)
-
-    def _plan_by_identity(self, draft: Draft) -> _Plan:
-        source = sources.with_identity(self._tx, draft.identity)
-        bulk = self._intent is Intent.BULK
-        if source is None:
-            return _Plan("added")
-        if source.forgotten_at is not None:
-            return _Plan("forgotten", source) if bulk else _Plan("added")
-        repeats_latest = _repeats(draft, sources.latest_revision(self._tx, source))
-        if repeats_latest and not (source.superseded_by and self._intent is Intent.STORE):
-            return _Plan("unchanged", source)
-        if not draft.uri:  # The text is an earlier one of a source that has since been revised or superseded.
-            return _Plan("unchanged", source) if bulk else _Plan("added")
-        return _Plan("unchanged" if self._repeats_earlier(draft, source) else "revised", source)
-
-    def _repeats_earlier(self, draft: Draft, source: SourceRow) -> bool:
-        """Going back to an earlier text is a revision, unless the input is only being given again."""
-        revisions = sources.revisions(self._tx, source.id)
-        given_before = (
-            revisions if draft.replaced_later else [each for each in revisions if each.at == draft.at]
-        )
-        if draft.version:
-            given_before = given_before + [each for each in revisions if each.version == draft.version][-1:]
-        if self._intent is Intent.BULK and not (draft.uri or "").startswith(
-            "file:"
-        ):  # A file is its own truth.
-            given_before = given_before + [each for each in revisions if each.in_bulk][-1:]
-        return any(_repeats(draft, revision) for revision in given_before)
+        return source
 
     def _completed(self, draft: Draft, source: SourceRow | None) -> Draft:
         """A revision keeps its source's place and kind, and whatever the draft leaves unsaid."""
@@ -276,7 +210,3 @@ class _Writer:
         changes["metadata"] = json.dumps(json.loads(source.metadata) | draft.metadata, ensure_ascii=False)
         sources.change(self._tx, source.id, **changes)
         vars(source).update(changes)
-
-
-def _repeats(draft: Draft, revision: RevisionRow) -> bool:
-    return draft.version in (None, revision.version) and digest(draft.text) == revision.content_hash

@@ -15,8 +15,6 @@ from typing import NamedTuple
 import Stemmer
 
 EXACT = "="
-PUNCTUATION = "=_.-/:@+#'"
-"""Every ASCII character besides letters and digits that a term can hold."""
 
 _LONGEST_TERM = 128
 # Thai and Lao, Myanmar, Khmer, kana, Han and Hangul.

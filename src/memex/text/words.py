@@ -1,6 +1,11 @@
 """English words that say little about what a text is about."""
 
-STOP_WORDS = frozenset(
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+STOP_WORDS = word_set(
     """
     a about after again all also am an and any are aren't as at be because been before being both but by
     can can't could couldn't did didn't do does doesn't doing don't during each for from had has hasn't
@@ -10,11 +15,11 @@ STOP_WORDS = frozenset(
     these they they're this those through to too until us very was wasn't we we'll we're we've were weren't
     what when where which while who whom whose why will with would wouldn't you you'll you're you've your
     yours
-    """.split()  # noqa: SIM905
+    """
 )
 
 # They count for ranking, but sharing one with a query is no sign of being relevant.
-EVERYDAY_WORDS = frozenset(
+EVERYDAY_WORDS = word_set(
     """
     able add ago already always another answer anything area around ask away back bad become begin believe
     best better between big bring call case cause change child come common company country course day
@@ -28,5 +33,5 @@ EVERYDAY_WORDS = frozenset(
     something soon start state still stop sure take talk tell thank thing think three time today together
     tomorrow top try turn two type under up use want water way week well without woman word work world write
     year yes yesterday yet young
-    """.split()  # noqa: SIM905
+    """
 )

@@ -6,8 +6,9 @@ from memex.graph.rules import lexicon
 from memex.graph.rules.nouns import Noun
 from memex.graph.rules.phrases import Phrase, Verb
 from memex.graph.rules.tagging import Token
+from memex.text.words import word_set
 
-_PARTICLES = frozenset(("up", "out", "down", "over", "off"))
+_PARTICLES = word_set("up out down over off")
 
 
 @dataclass(eq=False)
@@ -161,7 +162,7 @@ class _Parser:
         return [_tag(each) for each in commas] == [","] * 3 and [_tag(each) for each in parts] == ["NOUN"] * 3
 
     def _qualify_subject(self, preposition: str, nouns: list[Noun]) -> None:
-        """ "Acme in Ghent" says where it is; in "the timeout for Billing", Billing owns the timeout."""
+        """In "Acme in Ghent", Ghent is its place. In "the timeout for Billing", Billing is its owner."""
         [subject] = self._subjects
         if subject.role and not subject.firm and preposition in ("in", "for", "at", "on"):
             subject.owner, subject.thing = subject.owner or nouns[0], None
@@ -247,7 +248,7 @@ class _Parser:
         return nouns
 
     def _is_a_participle(self, verb: Verb, next_ahead: int) -> bool:
-        """ "A startup based in Porto" or "Atlas, led by Dana,", as against "Dana moved to Porto"."""
+        """True in "a startup based in Porto" and "Atlas, led by Dana,"; not in "Dana moved to Porto"."""
         following = self._peek(next_ahead)
         form = lexicon.VERBS.get(verb.word, lexicon.VerbForm("", "ed")).form
         if not verb.bare or form != "ed" or not isinstance(following, Token) or following.tag != "prep":

@@ -2,44 +2,41 @@
 
 from typing import NamedTuple
 
+from memex.text.words import word_set
 
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-DEFINITE = _set("the this these those")
-INDEFINITE = _set("a an some any another each every several many most all few various")
-POSSESSIVES = _set("my our its his her their your whose")
-PRONOUNS = _set("i we me us it he she they him them you there")
-NOBODY = _set("no nobody none neither nothing nor")
-PREPOSITIONS = _set(
+DEFINITE = word_set("the this these those")
+INDEFINITE = word_set("a an some any another each every several many most all few various")
+POSSESSIVES = word_set("my our its his her their your whose")
+PRONOUNS = word_set("i we me us it he she they him them you there")
+NOBODY = word_set("no nobody none neither nothing nor")
+PREPOSITIONS = word_set(
     "above below among toward towards beyond beside of in on at to from for with by into onto over"
     " under through via as about across against behind between"
     " inside near off out up down within without upon alongside per around during until since after before"
     " than throughout instead like including along"
 )
-CONJUNCTIONS = _set("and & plus")
-RELATIVES = _set("which who that")
-CLAUSE_BREAKS = _set(
+CONJUNCTIONS = word_set("and & plus")
+RELATIVES = word_set("which who that")
+CLAUSE_BREAKS = word_set(
     "but because so while whereas although though where when then however therefore or once ; : — –"
 )
-BE = _set("is are was were am be been being 're 'm")
-HAVE = _set("has have had having 've")
-DO = _set("do does did")
-MODALS = _set("will would should could might may can cannot must shall ought 'll 'd wo ca")
-NEGATIONS = _set("not n't never")
-ADVERBS = _set(
+BE = word_set("is are was were am be been being 're 'm")
+HAVE = word_set("has have had having 've")
+DO = word_set("do does did")
+MODALS = word_set("will would should could might may can cannot must shall ought 'll 'd wo ca")
+NEGATIONS = word_set("not n't never")
+ADVERBS = word_set(
     "now still also both currently just already only always often first last again too yet here"
     " anymore nowadays"
     " together too back ahead rather quite later well full-time part-time fyi btw ok okay yes hi hey please"
     " longer previously formerly even away these-days for-now"
 )
-NOT_ADVERBS = _set(
+NOT_ADVERBS = word_set(
     "family supply assembly anomaly reply apply rely fly july italy poly monthly nightly daily weekly"
 )
 
 # Wherever one of these stands, the sentence asserts nothing.
-CONDITIONS = _set("if unless whether suppose supposing assuming imagine hypothetically todo ideally")
+CONDITIONS = word_set("if unless whether suppose supposing assuming imagine hypothetically todo ideally")
 # From one of these on, the sentence only reports a thought, a hope or a plan.
 DOUBTS = (
     r"maybe|perhaps|probably|possibly|presumably|supposedly|apparently|allegedly|hopefully"
@@ -84,7 +81,7 @@ _IRREGULAR = """
     speak:spoke:spoken take:took:taken teach:taught:taught show:showed:shown win:won:won write:wrote:written
     look:looked:looked
 """
-_DOUBLING = _set(
+_DOUBLING = word_set(
     "commit control debug drop embed emit log pin ship star step stop submit swap transfer wrap prefer"
     " begin get hit put quit run set sit win"
 )
@@ -134,7 +131,7 @@ VERBS = _verb_forms()
 THIRD_PERSON_FORMS = frozenset(word for word, verb in VERBS.items() if verb.form == "s")
 
 # Before a preposition, their past forms are active: "moved to", as against "located in".
-INTRANSITIVE = _set(
+INTRANSITIVE = word_set(
     "move switch migrate relocate transfer upgrade downgrade work live die play"
     " talk report contribute listen join"
     " decide settle opt agree step graduate study serve start belong depend rely collaborate pair"
@@ -142,7 +139,7 @@ INTRANSITIVE = _set(
     " change fail crash look leave quit sit star perform air subscribe standardize standardise revert"
 )
 # Relations whose object must be a real name, or they would take any noun: "lives in fear".
-NEED_NAMES = _set(
+NEED_NAMES = word_set(
     "lives_in based_in located_in works_at works_with reports_to married_to written_in member_of"
 )
 
@@ -179,10 +176,10 @@ PLACE_NOUNS = frozenset(noun for noun, kind in TYPE_OF_NOUN.items() if kind == "
     "office",
 }
 # Nouns whose value is often a plain lower-case word: "the default branch is trunk".
-ATTRIBUTES = _set(
+ATTRIBUTES = word_set(
     "name codename nickname branch shell editor theme format language mode level username handle"
 )
-VAGUE = _set(
+VAGUE = word_set(
     "thing things stuff something anything everything one ones way lot lots bit time times day days"
     " week weeks month"
     " months year years moment end rest same other others problem problems issue issues idea reason"
@@ -192,11 +189,11 @@ VAGUE = _set(
     " today now future past while fine good bad change changes attention"
 )
 
-LANGUAGES = _set(
+LANGUAGES = word_set(
     "python java javascript typescript rust go golang ruby kotlin swift scala c c++ c# php elixir"
     " erlang haskell zig lua perl bash"
 )
-HOSTS = _set(
+HOSTS = word_set(
     "aws gcp azure heroku vercel netlify cloudflare kubernetes k8s ecs eks gke aks ec2 lambda fargate"
     " nomad hetzner"
     " digitalocean fly.io render openshift"
@@ -204,7 +201,7 @@ HOSTS = _set(
 TOOLS = (
     LANGUAGES
     | HOSTS
-    | _set(
+    | word_set(
         """
         postgres postgresql mysql mariadb sqlite mongodb mongo redis valkey memcached cassandra dynamodb
         clickhouse elasticsearch opensearch snowflake bigquery duckdb neo4j cockroachdb kafka rabbitmq nats
@@ -219,7 +216,7 @@ TOOLS = (
     )
 )
 # Also everyday words, so they are tools only with a capital.
-PLAIN_WORD_TOOLS = _set(
+PLAIN_WORD_TOOLS = word_set(
     "go c swift rust ruby render lambda spark vault spring express react bun slack node rails cargo"
     " poetry yarn helm envoy sentry nomad flask jest prettier stripe celery pandas angular bash"
 )

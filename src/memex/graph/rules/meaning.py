@@ -9,23 +9,10 @@ from memex.graph.rules import lexicon
 from memex.graph.rules.clauses import Clause
 from memex.graph.rules.nouns import Noun
 from memex.storage.claims import Mode
+from memex.text.words import word_set
 
-_MOVES = frozenset(
-    (
-        "move",
-        "switch",
-        "migrate",
-        "relocate",
-        "transfer",
-        "upgrade",
-        "downgrade",
-        "change",
-        "port",
-        "reassign",
-        "revert",
-    )
-)
-_DROPS = frozenset(("drop", "abandon", "ditch", "uninstall", "remove", "retire"))
+_MOVES = word_set("move switch migrate relocate transfer upgrade downgrade change port reassign revert")
+_DROPS = word_set("drop abandon ditch uninstall remove retire")
 _PLACES_ITS_OBJECT = {
     "deploy": "runs_on",
     "host": "runs_on",
@@ -33,24 +20,9 @@ _PLACES_ITS_OBJECT = {
     "store": "stores_in",
     "keep": "stores_in",
 }
-_COPULAS = frozenset(("be", "become", "remain"))
-_BEFORE_A_ROLE = frozenset(("work", "serve", "join", "take", "step", "hire"))
-_INCIDENTAL = frozenset(
-    (
-        "instead",
-        "without",
-        "than",
-        "like",
-        "since",
-        "until",
-        "during",
-        "after",
-        "before",
-        "per",
-        "between",
-        "including",
-    )
-)
+_COPULAS = word_set("be become remain")
+_BEFORE_A_ROLE = word_set("work serve join take step hire")
+_INCIDENTAL = word_set("instead without than like since until during after before per between including")
 _ROLES = {
     "member": "member_of",
     "part": "part_of",
@@ -246,14 +218,12 @@ def _copula(clause: Clause, subject: Noun, complements: list[Noun]) -> Iterator[
 
 
 def _definite(role: Noun) -> Mode | None:
-    """ "The owner of" has one answer at a time; "the owners of" need not."""
+    """A singular role, "the owner of", has one holder at a time; a plural need not."""
     return "add" if role.head.endswith("s") and not role.head.endswith(("ss", "us")) else "set"
 
 
 def _placed(subject: Noun, what: Noun | None, preposition: str, place: Noun) -> Iterator[Link]:
-    """ "Is on the payments team", "is an engineer at Acme", "is the lead for Atlas", "is compatible with
-    Vite".
-    """
+    """As in "is on the red team", "is an engineer at Acme" or "is the lead for Atlas"."""
     if (
         not place.thing
         or place.is_date

@@ -7,16 +7,13 @@ from memex.graph import naming
 from memex.graph.findings import USER, Thing
 from memex.graph.rules import lexicon
 from memex.graph.rules.tagging import NOMINAL, Token
+from memex.text.words import word_set
 
-_NAME_LINKS = frozenset(("of", "de", "da", "do", "du", "der", "van", "von", "la", "las", "los", "del", "&"))
-_FILLERS = frozenset(
-    ("new", "old", "main", "entire", "whole", "current", "same", "own", "latest", "existing")
-)
+_NAME_LINKS = word_set("of de da do du der van von la las los del &")
+_FILLERS = word_set("new old main entire whole current same own latest existing")
 # After a name, these say what it is and are no part of it.
-_ONLY_DESCRIBES = frozenset(
-    ("city", "town", "village", "band", "club", "league", "company", "mission", "series")
-)
-_DEPLOYMENTS = frozenset(("cluster", "server", "backend"))
+_ONLY_DESCRIBES = word_set("city town village band club league company mission series")
+_DEPLOYMENTS = word_set("cluster server backend")
 _YEAR = re.compile(r"1[5-9]\d\d|20\d\d")
 
 

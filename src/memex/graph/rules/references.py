@@ -5,9 +5,10 @@ from dataclasses import replace
 from memex.graph.findings import USER
 from memex.graph.rules import lexicon
 from memex.graph.rules.nouns import Noun
+from memex.text.words import word_set
 
-_THIRD_PERSON = frozenset(("it", "he", "she", "they", "its", "his", "her", "their", "him", "them"))
-_BETWEEN_PEOPLE = frozenset(("manage", "mentor", "report", "supervise", "hire", "meet", "pair", "help"))
+_THIRD_PERSON = word_set("it he she they its his her their him them")
+_BETWEEN_PEOPLE = word_set("manage mentor report supervise hire meet pair help")
 
 
 class References:

@@ -7,6 +7,7 @@ from memex.graph import naming, predicates
 from memex.graph.findings import Assertion, Findings, Thing
 from memex.graph.rules.nouns import thing_named
 from memex.graph.rules.sentences import asserts_nothing
+from memex.text.words import word_set
 
 _ANY_SIGNAL = re.compile(
     r"(?i)err|fatal|panic|exception|denied|found|fail|commit|\[|install|add |get |npm |\.\w|file"
@@ -61,29 +62,8 @@ _PROJECT = re.compile(
     r"|service|repo)))"
 )
 _PACKAGE = re.compile(r"[\"']?(@?[A-Za-z][\w.-]*(?:/[\w.-]+)*?)(?:\[[\w,]*\])?(?:[@=<>~^!].*?)?[\"']?[.,]?")
-_TAKES_A_VALUE = frozenset(
-    ("-r", "-e", "-c", "-i", "--index-url", "--requirement", "--group", "--features", "--filter")
-)
-_PROSE = frozenset(
-    (
-        "in",
-        "for",
-        "to",
-        "and",
-        "into",
-        "on",
-        "with",
-        "because",
-        "so",
-        "then",
-        "but",
-        "failed",
-        "fails",
-        "the",
-        "is",
-        "was",
-    )
-)
+_TAKES_A_VALUE = word_set("-r -e -c -i --index-url --requirement --group --features --filter")
+_PROSE = word_set("in for to and into on with because so then but failed fails the is was")
 _MOST_FILES = 50
 
 

@@ -19,32 +19,16 @@ from memex.graph.rules.sentences import asserted_part, sentences
 from memex.storage.claims import Mode
 from memex.text.dates import parse_time
 from memex.text.relative_dates import take_date
+from memex.text.words import word_set
 
 _CHANGE = re.compile(
     r"(?i)(?<!for )(?<!right )\bnow\b|\b(?:moved|switched|migrated|changed) to\b|\bthese days\b"
 )
 # A note may leave out "I" before these: "Switched to Vite."
-_TOLD_OF_ONESELF = frozenset(
-    (
-        "decide",
-        "choose",
-        "pick",
-        "opt",
-        "settle",
-        "go",
-        "switch",
-        "move",
-        "migrate",
-        "upgrade",
-        "adopt",
-        "replace",
-        "drop",
-        "ditch",
-        "join",
-        "leave",
-    )
+_TOLD_OF_ONESELF = word_set(
+    "decide choose pick opt settle go switch move migrate upgrade adopt replace drop ditch join leave"
 )
-_STATES = frozenset(("be", "live", "work", "report", "own", "lead", "reside"))
+_STATES = word_set("be live work report own lead reside")
 
 
 def announces_change(text: str) -> bool:
@@ -138,7 +122,7 @@ class _Reader:
         return None
 
     def _describe(self, clause: Clause, subject: Noun) -> bool:
-        """ "Alice is a senior engineer" gives no relation, but a summary and a type."""
+        """The clause "Alice is a senior engineer" gives no relation, but a summary and a type."""
         what = next(iter(clause.after("")), None)
         if clause.verb.lemma != "be" or not (
             subject.thing and subject.firm and what and what.role and what.determiner

@@ -168,7 +168,7 @@ def _settle_capital(token: Token, before: Token, rest: list[Token]) -> None:
 
 
 def _is_participle(token: Token, rest: list[Token]) -> bool:
-    """ "The service written in Go uses Redis" is still waiting for its verb."""
+    """After "The service written in Go", the sentence is still waiting for its verb."""
     return (
         token.verb is not None
         and token.verb.form in ("ed", "participle")

@@ -121,7 +121,7 @@ CREATE INDEX passages_by_revision ON passages (revision_id, ordinal);
 CREATE INDEX passages_by_fact ON passages (fact_id) WHERE fact_id IS NOT NULL;
 CREATE INDEX passages_by_hash ON passages (embedded_hash);
 
--- Terms are made in Python; this tokenizer only splits them at spaces.
+-- Terms are made in Python. This tokenizer lists all their punctuation, so it only splits them at spaces.
 CREATE VIRTUAL TABLE passage_index USING fts5(
     terms, content = 'passages', content_rowid = 'key', tokenize = "ascii tokenchars '=_.-/:@+#'''"
 );

@@ -1,0 +1,77 @@
+"""Whether a draft is new, a revision, a repeat, or not to be written."""
+
+from enum import Enum, auto
+from typing import Literal, NamedTuple
+
+from memex.domain.errors import InvalidInputError
+from memex.domain.vocabulary import Actor
+from memex.ingest.drafts import Draft, check_content, digest
+from memex.ingest.permissions import may_change, require_may_change
+from memex.storage import lookup, sources
+from memex.storage.database import Transaction
+from memex.storage.sources import RevisionRow, SourceRow
+
+Outcome = Literal["added", "revised", "unchanged", "forgotten", "refused"]
+
+
+class Intent(Enum):
+    STORE = auto()  # A repeat is another observation, and what was forgotten comes back.
+    INGEST = auto()  # A repeat changes nothing; what was forgotten comes back.
+    BULK = auto()  # A repeat changes nothing; what was forgotten stays so; a refusal stops nothing else.
+
+
+class Plan(NamedTuple):
+    outcome: Outcome
+    source: SourceRow | None = None
+
+
+def plan(tx: Transaction, draft: Draft, actor: Actor, intent: Intent, revises: str | None) -> Plan:
+    """`revises` names the draft's source, whatever its identity."""
+    made = _by_identity(tx, draft, intent) if revises is None else _by_address(tx, draft, revises)
+    if made.outcome == "revised" and made.source:
+        if intent is Intent.BULK and not may_change(actor, made.source):
+            return Plan("refused", made.source)
+        require_may_change(actor, made.source, "revise")
+    return made
+
+
+def _by_address(tx: Transaction, draft: Draft, address: str) -> Plan:
+    source = lookup.source_at(tx, address)
+    if source.forgotten_at is not None:
+        raise InvalidInputError(f"{address} was forgotten, so it cannot be revised; store the text anew")
+    check_content(draft.text, source.kind)
+    latest = sources.latest_revision(tx, source)
+    new_tags = {tag.casefold() for tag in draft.tags} - sources.folded_tags(tx, source.id)
+    same = _repeats(draft, latest) and draft.title in (None, latest.title) and not new_tags
+    return Plan("unchanged" if same else "revised", source)
+
+
+def _by_identity(tx: Transaction, draft: Draft, intent: Intent) -> Plan:
+    source, bulk = sources.with_identity(tx, draft.identity), intent is Intent.BULK
+    if source is None:
+        return Plan("added")
+    if source.forgotten_at is not None:
+        return Plan("forgotten", source) if bulk else Plan("added")
+    repeats_latest = _repeats(draft, sources.latest_revision(tx, source))
+    if repeats_latest and not (source.superseded_by and intent is Intent.STORE):
+        return Plan("unchanged", source)
+    if not draft.uri:  # The text is an earlier one of a source that has since been revised or superseded.
+        return Plan("unchanged", source) if bulk else Plan("added")
+    return Plan(
+        "unchanged" if _given_before(draft, sources.revisions(tx, source.id), bulk) else "revised", source
+    )
+
+
+def _given_before(draft: Draft, revisions: list[RevisionRow], bulk: bool) -> bool:
+    """Going back to an earlier text is a revision, unless the same input is only being given again."""
+    earlier = [each for each in revisions if draft.replaced_later or each.at == draft.at]
+    if draft.version:
+        earlier += [each for each in revisions if each.version == draft.version][-1:]
+    is_a_file = (draft.uri or "").startswith("file:")
+    if bulk and not is_a_file:  # An import must not undo a correction, but a file is its own truth.
+        earlier += [each for each in revisions if each.in_bulk][-1:]
+    return any(_repeats(draft, revision) for revision in earlier)
+
+
+def _repeats(draft: Draft, revision: RevisionRow) -> bool:
+    return draft.version in (None, revision.version) and digest(draft.text) == revision.content_hash
