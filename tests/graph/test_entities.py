@@ -35,6 +35,9 @@ def test_names_that_are_one(plain_kb, one, other):
         ("Node 18", "Node 20"),
         ("Python 3.11", "Python 31.1"),
         ("C++", "C#"),
+        ("Alex Hanson", "Alex Hansen"),
+        ("mysql-client", "mssql-client"),
+        ("the payments service", "the payments app"),
         ("Fernando Costa", "Fernanda Costa"),
         ("the billing team", "the billing service"),
     ],
@@ -154,3 +157,12 @@ def test_an_unknown_name_suggests_a_known_one(plain_kb):
     plain_kb.store("Alice works on Atlas")
     with pytest.raises(memex.NotFoundError, match="did you mean Alice"):
         plain_kb.graph.traverse("Alic")
+
+
+def test_unmerging_from_an_erased_entity_leaves_no_ghost(plain_kb, data):
+    first, second = store_all(plain_kb, "Annika owns Billing", "Beatrix owns Ledger")
+    plain_kb.graph.merge("Beatrix", "Annika")
+    plain_kb.forget(first, redact=True)
+    plain_kb.graph.unmerge("Beatrix")
+    plain_kb.forget(second, redact=True)
+    assert (names(plain_kb), files_holding(data, "beatrix")) == ([], [])

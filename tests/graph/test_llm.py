@@ -162,3 +162,10 @@ def test_a_real_tiny_model_adds_nothing_that_is_not_in_the_text(plain_kb, ollama
     assert all(entity.name.lower() in " ".join(notes).lower() for entity in plain_kb.graph.entities())
     assert plain_kb.graph.relations("Redis") == []
     assert [found(plain_kb, note)[0] for note in notes] == notes
+
+
+def test_a_model_does_not_fill_a_slot_that_a_person_filled(plain_kb, llm):
+    plain_kb.store("Wren owns Billing")
+    llm.script([{"subject": "Heron", "predicate": "owns", "object": "Billing", "status": "holds"}])
+    plain_kb.store("Oddly enough, much grumbling from Heron about the Billing endpoint.")
+    assert "Wren owns Billing" in holding(plain_kb)

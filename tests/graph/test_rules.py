@@ -1,4 +1,4 @@
-"""The statements in the two files here are model-labelled. See docs/benchmarks.md."""
+"""The statements in the files here are model-labelled. See docs/benchmarks.md."""
 
 from pathlib import Path
 
@@ -24,7 +24,7 @@ def read(text):
     return triples(statements.read(text, SUNDAY).assertions)
 
 
-@pytest.mark.parametrize("name", ["statements.jsonl", "more_statements.jsonl"])
+@pytest.mark.parametrize("name", ["statements.jsonl", "more_statements.jsonl", "held_out_statements.jsonl"])
 def test_most_statements_come_out_exactly_right(name):
     assert share_right(Path(__file__).with_name(name)) >= 0.85
 
@@ -50,6 +50,15 @@ def test_joined_verbs_share_their_subject():
         "Nobody works on Atlas",
         "Does Atlas use Kafka",
         "Atlas uses Kafka?",
+        "- [ ] Atlas uses Kafka",
+        "## Plan\n1. Atlas moves to Kafka\n2. Dana takes over Atlas",
+        "Options considered:\n- Atlas uses Kafka",
+        "Proposal: Omar owns Atlas",
+        "Make sure Atlas uses Kafka",
+        "When Redis is down, Atlas uses Postgres",
+        "The old wiki wrongly says that Omar owns Atlas",
+        "Atlas uses everything except Redis",
+        "Redis calls failed",
         "I wish Atlas used Kafka",
         "Atlas should use Kafka",
         "Atlas uses Kafka or Pulsar",

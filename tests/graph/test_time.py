@@ -106,6 +106,31 @@ def test_a_stated_change_ends_the_old_value_and_can_be_undone(plain_kb):
             {"Atlas supports Node 18", "Atlas supports Node 20"},
         ),
         ("Wren owns Atlas and Sonar", "Heron owns Atlas", {"Heron owns Atlas", "Wren owns Sonar"}),
+        ("We use Postgres", "We now use Prettier", {"user uses Postgres", "user uses Prettier"}),
+        ("We use npm and Postgres", "We switched to pnpm", {"user uses Postgres", "user uses pnpm"}),
+        (
+            "Atlas uses Postgres",
+            "Atlas now uses Redis for caching",
+            {"Atlas uses Postgres", "Atlas uses Redis"},
+        ),
+        ("Atlas uses Foobar", "Atlas now uses Bazqux", {"Atlas uses Bazqux"}),
+        ("Atlas runs on port 80", "Atlas moved to port 8080", {"Atlas listens on port 8080"}),
+        ("Atlas uses Redis", "Atlas dropped Redis connections under load", {"Atlas uses Redis"}),
+        (
+            "Atlas uses Redis",
+            "Atlas no longer uses Redis for carts. It still uses Redis for locks.",
+            {"Atlas uses Redis"},
+        ),
+        ("Wren is on payments", "Wren transferred to Search", {"Wren member of search team"}),
+        ("Wren is on the red team", "Wren joined the blue team for lunch", {"Wren member of red team"}),
+        ("Wren is on the red team", "Wren left the red team a note", {"Wren member of red team"}),
+        (
+            "Wren joined the Rust guild",
+            "Wren moved to the red team",
+            {"Wren member of Rust guild", "Wren member of red team"},
+        ),
+        ("Wren owns Atlas", "Wren handed Atlas over to Heron", {"Heron owns Atlas"}),
+        ("Wren owns Atlas", "Tern reviewed Heron's patch. He owns Atlas.", {"Wren owns Atlas"}),
         ("Wren works at Acme", "Wren left Acme", set()),
         ("Wren's editor is Vim", "Wren's editor is Helix", {"Wren has editor Helix"}),
         (
@@ -256,3 +281,37 @@ def test_a_correction_asserts_itself_and_not_the_mistake(plain_kb):
     plain_kb.store("Atlas uses Redis")
     plain_kb.feedback.record("Atlas uses Redis is wrong", correction="Atlas uses Valkey")
     assert holding(plain_kb) == {"Atlas uses Valkey"}
+
+
+def test_a_correction_ends_the_very_value_that_it_quotes(plain_kb):
+    plain_kb.store("Atlas uses Foobar and Kafka")
+    plain_kb.feedback.record("You said that Atlas uses Foobar", correction="Atlas uses Bazqux")
+    assert holding(plain_kb) == {"Atlas uses Kafka", "Atlas uses Bazqux"}
+
+
+def test_recent_news_overrules_a_note_of_the_same_day_and_old_history_does_not(plain_kb):
+    plain_kb.remember(PAYMENTS)
+    plain_kb.remember(f"{SEARCH} yesterday")
+    plain_kb.remember("Dana joined the growth team in 2019")
+    assert holding(plain_kb) == {"Dana member of search team"}
+
+
+def test_a_change_within_one_note(plain_kb):
+    plain_kb.store(f"{PAYMENTS}. {SEARCH}.")
+    assert holding(plain_kb) == {"Dana member of search team"}
+
+
+def test_an_edit_elsewhere_in_a_note_does_not_revive_its_statement(plain_kb):
+    uri, _ = [plain_kb.store(text, at=at).uri for text, at in CAREER]
+    plain_kb.update(uri, f"{PAYMENTS}. Her desk is by the window.")
+    assert holding(plain_kb) == {"Dana member of search team"}
+
+
+def test_the_same_statement_in_two_projects_ends_in_one(plain_kb):
+    for folder in ("shop", "cli"):
+        plain_kb.remember("We use Redis", folder=folder)
+    plain_kb.remember("We no longer use Redis", folder="cli")
+    assert [found(plain_kb, "redis", folder=folder) for folder in ("shop", "cli")] == [
+        ["We use Redis"],
+        ["We no longer use Redis"],
+    ]

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from memex.domain import times
 from memex.domain.names import fact_address, source_address
 from memex.graph import timeline
+from memex.graph.findings import USER
 from memex.graph.predicates import traits
 from memex.graph.timeline import Span
 from memex.storage import claims, communities, entities, facts, relations, reviews
 from memex.storage.claims import ClaimRow
 from memex.storage.database import Row, Transaction
+from memex.storage.entities import EntityRow
 from memex.storage.relations import RelationRow
 
 
@@ -31,21 +33,24 @@ def rederive(tx: Transaction, changed: Sequence[ClaimRow], whole_slots: bool = F
     replayed: list[ClaimRow] = []
     spans: list[Span] = []
     for (holder, slot), touched in slots.items():
-        if whole_slots or any(claim.mode in ("set", "change") for claim in touched):
+        if whole_slots or any(claim.mode not in ("add", "deny") for claim in touched):
             group = claims.whole_slot(tx, holder, slot)
         else:
             values, families = {claim.value_id for claim in touched}, {claim.family for claim in touched}
             group = claims.in_slot(tx, holder, slot, values, families - {""})
         pardons = claims.pardons(tx, [claim.id for claim in group]) if len(group) > 1 else {}
         replayed += group
-        spans += timeline.replay(
-            group, pardons, anywhere=holder in holders and holders[holder].type == "person"
-        )
+        spans += timeline.replay(group, pardons, anywhere=is_anywhere(holders.get(holder)))
     before = relations.by_id(tx, {claim.relation_id for claim in (*changed, *replayed) if claim.relation_id})
     counts = _store(tx, spans, replayed, before)
     _note_conflicts(tx, spans, before)
     _note_outdated_facts(tx, [*replayed, *changed] if before or any(span.ender for span in spans) else [])
     return counts
+
+
+def is_anywhere(holder: EntityRow | None) -> bool:
+    """A person is the same in every project. "We" are not."""
+    return holder is not None and holder.type == "person" and holder.name != USER.name
 
 
 def outdating(rows: Iterable[Row], moment: int | None = None) -> dict[int, Outdating]:

@@ -21,6 +21,7 @@ _RELATIONS_IN_A_SUMMARY = 2
 _CAUSES = {
     "add": "a later version replaced it",
     "set": "a later value filled its slot",
+    "swap": "a change was stated",
     "change": "a change was stated",
     "deny": "its end was stated",
 }

@@ -79,7 +79,8 @@ def end_relation(
         support[0],
         id=new_id(),
         mode="deny",
-        at=max(at, *(claim.at for claim in support)),
+        at=at,
+        turn=max(at, *(claim.turn for claim in support)),
         until=None,
         trust=actor.trust if by else max(actor.trust, relation.trust),
         owner_id=by and by[0],
@@ -145,6 +146,11 @@ def unmerge(tx: Transaction, member: EntityRow, actor: Actor) -> None:
         leaving |= followers
     entities.change(tx, member.id, merged_into=None)
     _move(tx, leaving, member.id)
+    staying = {each.id for each in group} - leaving
+    if (
+        entities.unmentioned(tx, staying) == staying
+    ):  # It outlived its own text only for the sake of this member.
+        delete_entity(tx, member.canonical_id)
     audit.record(tx, actor, "unmerge", entity_address(member.id))
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from memex.domain import times
 from memex.domain.errors import ProviderError
 from memex.domain.names import entity_address, new_id
 from memex.domain.records import Progress
@@ -24,6 +25,8 @@ BY_RULES, BY_LLM = "extract", "extract-llm"
 QUICK_PASSAGES = _PASSAGES_A_JOB = 256
 _COUNTS = ("entities_created", "entities_updated", "relations_created", "relations_strengthened")
 _EXCERPT = 400
+# "Moved last week" corrects what was noted yesterday; "moved in 2019" does not.
+_RECENT = 45 * times.DAY
 
 
 class Occasion(NamedTuple):
@@ -154,6 +157,8 @@ def _record(
             if row.name != USER.name:
                 mentions.setdefault((row.id, passage.key), None)
     resolver.save()
+    for owner_id in {passage.owner_id for passage in stating if (passage.number or 1) > 1}:
+        _keep_first_dates(tx, owner_id, rows, occasion)
     doubtful = resolver.merge_close_spellings(
         dict.fromkeys(end for row in rows for end in (row.holder_id, row.value_id))
     )
@@ -166,10 +171,33 @@ def _record(
     return _Recorded(counts, doubtful)
 
 
+def _keep_first_dates(tx: Transaction, owner_id: str, rows: list[ClaimRow], occasion: Occasion) -> None:
+    """What a revision merely carries over was not said anew, so an edit elsewhere cannot revive it."""
+    if occasion.observation > 1:
+        return
+    canonical = {
+        row.id: row.canonical_id
+        for row in entities.by_id(tx, {end for row in rows for end in (row.holder_id, row.value_id)}).values()
+    }
+    for earlier in claims.of_passages(tx, passages.keys_of_owner(tx, owner_id)):
+        for row in rows:
+            said = (row.owner_id, canonical[row.holder_id], row.predicate, canonical[row.value_id], row.mode)
+            if earlier.until == row.at and said == (
+                owner_id,
+                earlier.holder_id,
+                earlier.predicate,
+                earlier.value_id,
+                earlier.mode,
+            ):
+                row.at, row.turn = earlier.at, earlier.turn
+
+
 def _claim(
     passage: Stating, said: Assertion, ends: tuple[str, str], occasion: Occasion, complete: bool
 ) -> ClaimRow:
     of_object = predicates.traits(said.predicate).of_object
+    told = passage.at if occasion.at is None else occasion.at
+    at = told if said.at is None else said.at
     holder, value = reversed(ends) if of_object else ends
     return ClaimRow(
         id=new_id(),
@@ -178,13 +206,14 @@ def _claim(
         observation=occasion.observation,
         extractor=said.extractor,
         holder_id=holder,
-        slot=predicates.slot_of(said.predicate),
+        slot=predicates.slot_of(said),
         value_id=value,
         family="" if of_object else naming.family_of(said.object.name),
         predicate=said.predicate,
         mode=said.mode,
         complete=complete,
-        at=next(moment for moment in (said.at, occasion.at, passage.at) if moment is not None),
+        at=at,
+        turn=(told if told - at <= _RECENT else at) + said.turn,
         until=passage.stated_end,
         trust=passage.trust,
         folder=passage.folder,

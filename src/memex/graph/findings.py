@@ -19,7 +19,7 @@ USER = Thing("user", "person", stated=True)
 
 
 class Assertion(NamedTuple):
-    """`at` is when it became so, if the text says."""
+    """`at` is when it became so, if the text says. A higher `turn` overrules a lower in the same text."""
 
     subject: Thing
     predicate: str
@@ -27,6 +27,7 @@ class Assertion(NamedTuple):
     mode: Mode = "add"
     at: int | None = None
     extractor: str = "rules"
+    turn: int = 0
 
 
 @dataclass

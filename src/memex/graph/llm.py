@@ -57,8 +57,9 @@ _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL | re.IGNORECASE)
 _FENCED = re.compile(r"```(?:json)?\s*([\[{].*?)(?:```|\Z)", re.DOTALL | re.IGNORECASE)
 _FIRST_PERSON = re.compile(r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur|[Uu]ser)\b")
 _SIGNS_OF_CHANGE = re.compile(
-    r"\b(?:now|longer|anymore|instead|from|left|quit|since|former\w*|previous\w*|used to|took over|rid"
-    r"|mov|switch|migrat|chang|replac|stop|drop|remov|retir|abandon|gave|ditch|swap|end|hand)",
+    r"\b(?:now|no longer|any ?more|instead|left|quit|former(?:ly)?|previously|used to|took"
+    r" over|rid of|gave up"
+    r"|(?:mov|switch|migrat|chang|replac|stopp|dropp|remov|retir|abandon|ditch|swapp|end|hand)ed)\b",
     re.IGNORECASE,
 )
 _MOST_ITEMS = 50
@@ -120,10 +121,10 @@ def _grounded(item: dict[str, Any], evidence: list[str], uncovered: list[str]) -
     if not all(about) or set(uncovered).isdisjoint(about[0] + about[1]):
         return None
     mode = _MODES.get(str(item.get("status")))
-    if mode and not _SIGNS_OF_CHANGE.search(" ".join(about[1])):  # A model alone must not end a fact.
+    if not _SIGNS_OF_CHANGE.search(" ".join(about[1])):  # A model alone must not end a fact.
         if mode == "deny":
             return None
-        mode = None
+        mode = "add"
     return predicates.assertion(subject, wording, target, mode, extractor="llm")
 
 

@@ -4,13 +4,15 @@ import re
 from functools import lru_cache
 from typing import Literal
 
+from memex.graph.rules.lexicon import SORT_OF_TOOL
 from memex.text.terms import fold
 from memex.text.words import EVERYDAY_WORDS, STOP_WORDS, word_set
 
 LONGEST_NAME = 120
+NUMBERED = " N"
 
 # "Project Atlas", "the Atlas project" and "Atlas" are one name. A team keeps its word: it is not its service.
-_CLASSIFIERS = word_set("project service repo repository app library package inc ltd corp")
+_CLASSIFIERS = word_set("project service repo repository library package inc ltd corp")
 _SHORT_FORMS = {
     "postgresql": "postgres",
     "k8s": "kubernetes",
@@ -41,9 +43,9 @@ def key_of(name: str) -> str:
 
 
 def family_of(name: str) -> str:
-    """What "Node 18" and "Node 20" share. Empty for a name that does not end in a number."""
+    """What "Node 18" shares with "Node 20", or MySQL with Postgres. Empty for most names."""
     match = re.fullmatch(r"(.*[^\W\d_])[ :=]+v?\d+(?:\.[\dx]+)*", name)
-    return key_of(match[1]) if match else ""
+    return key_of(match[1]) + NUMBERED if match else SORT_OF_TOOL.get(name.lower(), "")
 
 
 def could_be_a_name(text: str) -> bool:

@@ -36,16 +36,12 @@ KNOWN = {
     "reports_to": Predicate("reports_into answers_to has_manager has_boss", "person", "person", single=True),
     "manages": Predicate("supervises oversees", "person", of_object=True),
     "leads": Predicate("heads heads_up in_charge_of", "person", "project", single=True, of_object=True),
-    "owns": Predicate(
-        "responsible_for takes_over inherits", object_type="project", single=True, of_object=True
-    ),
+    "owns": Predicate("responsible_for takes_over", object_type="project", single=True, of_object=True),
     "maintains": Predicate("looks_after takes_care_of", "person", "project", of_object=True),
     "created": Predicate(
         "creates writes builds authors authored wrote built designs develops invents", of_object=True
     ),
-    "lives_in": Predicate(
-        "resides_in works_from works_out_of", "person", "location", single=True, slot="place"
-    ),
+    "lives_in": Predicate("resides_in", "person", "location", single=True, slot="place"),
     "based_in": Predicate("headquartered_in based_out_of", object_type="location", single=True, slot="place"),
     "located_in": Predicate("situated_in located_at found_in lies_in", object_type="location", slot="place"),
     "married_to": Predicate("", "person", "person", single=True),
@@ -89,7 +85,7 @@ _INVERSES = {
     wording: name
     for name, wordings in {
         "owns": "owned_by has_owner",
-        "leads": "led_by run_by headed_by has_lead has_tech_lead has_team_lead has_technical_lead",
+        "leads": "led_by headed_by has_lead has_tech_lead has_team_lead has_technical_lead",
         "maintains": "maintained_by has_maintainer",
         "created": "created_by written_by authored_by has_author has_creator",
         "manages": "managed_by",
@@ -110,8 +106,11 @@ def traits(predicate: str) -> Predicate:
     return KNOWN.get(predicate, _UNKNOWN)
 
 
-def slot_of(predicate: str) -> str:
-    return traits(predicate).slot or predicate
+def slot_of(said: Assertion) -> str:
+    """A guild or a committee does not compete with a team."""
+    if said.predicate == "member_of" and said.object.stated and not is_team(said.object):
+        return "groups"
+    return traits(said.predicate).slot or said.predicate
 
 
 @lru_cache(maxsize=4096)
@@ -138,9 +137,11 @@ def assertion(
     predicate, inverted = normal_form(wording)
     if inverted:
         subject, target = target, subject
+    if predicate in ("runs_on", "uses") and re.fullmatch(r"(?i)port \d+", target.name):
+        predicate = "listens_on"
     known = traits(predicate)
     single = known.single or (predicate == "member_of" and is_team(target))
-    if mode is None or (mode == "change" and single):
+    if mode is None or (mode in ("change", "swap") and single):
         mode = "set" if single else "add"
     return Assertion(
         _guess(subject, known.subject_type), predicate, _guess(target, known.object_type), mode, at, extractor

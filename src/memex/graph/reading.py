@@ -1,6 +1,7 @@
 """What the rules, and the caller, say about one passage."""
 
 import json
+import re
 from collections.abc import Sequence
 
 from memex.graph import naming, predicates
@@ -21,7 +22,7 @@ def by_rules(passage: Stating) -> Findings:
     if passage.kind in _STATING_KINDS:
         signalled, prose = signals.read(statement_of(passage), passage.folder)
         found = statements.read(prose, passage.at, as_change=_correction(passage) is not None)
-        found.assertions += signalled.assertions
+        found.assertions += [*signalled.assertions, *_mistakes(passage, found.assertions)]
         found.things += signalled.things
         found.assertions += events.dated(found.uncovered, speaker or USER, passage.at)
     elif passage.kind == "message":
@@ -56,6 +57,23 @@ def _correction(passage: Stating) -> str | None:
     return correction if isinstance(correction, str) else None
 
 
+def _mistakes(passage: Stating, corrections: Sequence[Assertion]) -> list[Assertion]:
+    """What feedback quotes ends if its correction gives the same subject and predicate another object."""
+    if not (correction := _correction(passage)):
+        return []
+    corrected = {(naming.key_of(each.subject.name), each.predicate) for each in corrections}
+    quoted = re.sub(
+        r"(?i)^.{0,40}?\b(?:said|says|claimed|wrote|told me)(?: that)? ", "", passage.text.partition("\n")[0]
+    )
+    return [
+        each._replace(mode="deny")
+        for each in beyond(
+            statements.read(quoted.replace(correction, ""), passage.at).assertions, corrections
+        )
+        if (naming.key_of(each.subject.name), each.predicate) in corrected
+    ]
+
+
 def _add_what_the_caller_said(found: Findings, passage: Stating) -> None:
     """The caller's wording wins, but the rules still know types and whether a change was stated."""
     by_pair = {_pair(each): each for each in found.assertions}
@@ -75,8 +93,9 @@ def _add_what_the_caller_said(found: Findings, passage: Stating) -> None:
         twin = by_pair.get(_pair(said))
         if twin and twin.mode == "deny":  # The caller's wording may be the denial itself, as in "left".
             continue
-        changes = twin.mode != "add" if twin else statements.announces_change(passage.text)
-        given.append(said._replace(mode="change") if changes and said.mode == "add" else said)
+        changes = twin.turn > 0 if twin else statements.announces_change(passage.text)
+        said = said._replace(mode="change") if changes and said.mode == "add" else said
+        given.append(said._replace(turn=int(changes)))
     if given:
         found.assertions, found.uncovered = given + beyond(found.assertions, given), []
     found.things += map(thing, json.loads(passage.about or "[]"))

@@ -3,15 +3,17 @@
 Claims are replayed in the order in which they became true, so their order of arrival does not matter.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from memex.graph.naming import NUMBERED
 from memex.graph.predicates import traits
 from memex.storage.claims import ClaimRow
 
 FIRST_WEIGHT = 0.5
 # At one instant, a denial or a stated change comes after the plain statements.
-_TURN = {"add": 0, "set": 1, "change": 2, "deny": 3}
+_ORDER = {"add": 0, "set": 1, "swap": 2, "change": 2, "deny": 3}
 
 
 @dataclass
@@ -44,7 +46,7 @@ class Span:
     def end(self) -> int | None:
         """Without an ender, it lasts as long as any of its evidence does."""
         if self.ender:
-            return self.ender.at
+            return max(self.ender.at, self.first.at)
         end = 0
         for claim in self.claims:
             if claim.until is None:
@@ -54,23 +56,29 @@ class Span:
 
 
 def replay(claims: Sequence[ClaimRow], pardons: Mapping[str, Collection[str]], anywhere: bool) -> list[Span]:
-    """`anywhere` lets a claim end one from an unrelated folder: a person is the same in every project."""
+    """With `anywhere`, claims meet whatever their folders."""
     spans: list[Span] = []
-    latest: dict[tuple[str, str], Span] = {}
-    for claim in sorted(claims, key=lambda claim: (claim.at, _TURN[claim.mode], claim.id)):
+    by_value: dict[str, list[Span]] = defaultdict(list)
+
+    def within_reach(claim: ClaimRow, among: list[Span]) -> list[Span]:
+        among[:] = [span for span in among if _holds(span, claim.turn)]
+        return [span for span in among if anywhere or _shares_folder(span, claim)]
+
+    live: list[Span] = []
+    for claim in sorted(claims, key=lambda claim: (claim.turn, _ORDER[claim.mode], claim.id)):
         if claim.holder_id == claim.value_id or (claim.until is not None and claim.until <= claim.at):
             continue
-        own = latest.get((claim.predicate, claim.value_id))
-        if claim.mode != "deny" and own and _holds(own, claim.at):
-            own.claims.append(claim)
-        elif claim.mode != "deny":
-            spans.append(Span([claim]))
-            latest[claim.predicate, claim.value_id] = spans[-1]
-        if claim.mode == "add" and not claim.family:
+        same = within_reach(claim, by_value[claim.value_id])
+        if claim.mode != "deny":
+            if own := next((span for span in same if span.first.predicate == claim.predicate), None):
+                own.claims.append(claim)
+            else:
+                spans.append(Span([claim]))
+                live.append(spans[-1])
+                by_value[claim.value_id].append(spans[-1])
+        if claim.mode == "add" and not _is_a_version(claim):
             continue
-        latest = {key: span for key, span in latest.items() if _holds(span, claim.at)}
-        within_reach = [span for span in latest.values() if anywhere or _shares_folder(span, claim)]
-        for span in _ended_by(claim, within_reach):
+        for span in same if claim.mode == "deny" else _replaced_by(claim, within_reach(claim, live)):
             if any(each.id in pardons.get(claim.id, ()) for each in span.claims):
                 continue
             if claim.trust < span.trust:
@@ -81,8 +89,7 @@ def replay(claims: Sequence[ClaimRow], pardons: Mapping[str, Collection[str]], a
 
 
 def _holds(span: Span, moment: int) -> bool:
-    end = span.end
-    return end is None or end > moment
+    return span.ender is None and ((end := span.end) is None or end > moment)
 
 
 def _shares_folder(span: Span, claim: ClaimRow) -> bool:
@@ -92,22 +99,27 @@ def _shares_folder(span: Span, claim: ClaimRow) -> bool:
     return any(here.startswith(there) or there.startswith(here) for there in folders)
 
 
-def _ended_by(claim: ClaimRow, live: list[Span]) -> list[Span]:
-    if claim.mode == "deny":
-        return [span for span in live if span.first.value_id == claim.value_id]
+def _is_a_version(claim: ClaimRow) -> bool:
+    return _is_numbered(claim) and traits(claim.predicate).versioned
+
+
+def _is_numbered(claim: ClaimRow) -> bool:
+    return claim.family.endswith(NUMBERED)
+
+
+def _replaced_by(claim: ClaimRow, live: list[Span]) -> list[Span]:
     rivals = [span for span in live if span.first.value_id != claim.value_id and _is_earlier(span, claim)]
     if claim.mode == "set":
         return rivals
-    versions = [span for span in rivals if claim.family and span.first.family == claim.family]
+    alike = [span for span in rivals if claim.family and span.first.family == claim.family]
     rivals = [span for span in rivals if span.first.predicate == claim.predicate]
-    if claim.mode == "change":  # Of several values that could all hold, "now" does not say which one went.
-        return versions or (rivals if len(rivals) == 1 else [])
-    return versions if traits(claim.predicate).versioned else []
+    if claim.mode == "add":
+        return [span for span in alike if span.first.predicate == claim.predicate]
+    # Of several values that could all hold, "now" does not say which one went.
+    is_the_only_one = len(rivals) == 1 and _is_numbered(rivals[0].first) == _is_numbered(claim)
+    return alike or (rivals if claim.mode == "change" and is_the_only_one else [])
 
 
 def _is_earlier(span: Span, claim: ClaimRow) -> bool:
-    """Values given at the same instant stand together, unless only one of them announces a change."""
-    last = span.claims[-1]
-    if last.at != claim.at:
-        return last.at < claim.at
-    return claim.mode == "change" and last.mode != "change" and last.owner_id != claim.owner_id
+    """Values given in the same turn stand together."""
+    return span.claims[-1].turn < claim.turn

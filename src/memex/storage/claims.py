@@ -6,8 +6,10 @@ from typing import Literal
 
 from memex.storage.database import Condition, Row, Transaction
 
-Mode = Literal["add", "set", "change", "deny"]
-"""`add` leaves other values be; `set` fills a slot that holds one; `change` says "now"; `deny` ends."""
+Mode = Literal["add", "set", "swap", "change", "deny"]
+"""`add` leaves other values be, and `set` fills a slot that holds one. `swap` replaces values of the same
+family, and `change` failing that the only other value. `deny` ends its own.
+"""
 
 
 @dataclass(kw_only=True)
@@ -20,6 +22,7 @@ class ClaimRow:
     predicate: str
     mode: Mode
     at: int
+    turn: int
     trust: int
     folder: str
     extractor: str
@@ -35,7 +38,7 @@ class ClaimRow:
 _CANONICAL = (
     "SELECT c.id, h.canonical_id AS holder_id, c.slot, v.canonical_id AS value_id, c.family,"
     " c.predicate, c.mode,"
-    " c.at, c.trust, c.folder, c.extractor, c.owner_id, c.key, c.observation, c.complete, c.until,"
+    " c.at, c.turn, c.trust, c.folder, c.extractor, c.owner_id, c.key, c.observation, c.complete, c.until,"
     " c.relation_id"
 )
 _OF_HOLDER = (
@@ -65,7 +68,7 @@ def in_slot(
 ) -> list[ClaimRow]:
     """The claims that bear on these values: all of the slot's only if one there excludes others."""
     where = {"holder": holder_id, "slot": slot}
-    if tx.value(f"SELECT 1{_OF_HOLDER} AND c.mode IN ('set', 'change') LIMIT 1", **where):
+    if tx.value(f"SELECT 1{_OF_HOLDER} AND c.mode IN ('set', 'swap', 'change') LIMIT 1", **where):
         return _rows(tx.rows(_CANONICAL + _OF_HOLDER, **where))
     sql = (
         f"{_CANONICAL} FROM entities h CROSS JOIN entities v CROSS JOIN claims c"

@@ -59,6 +59,7 @@ class Stating(NamedTuple):
     trust: int
     at: int
     stated_end: int | None
+    number: int | None
     title: str | None
     speaker: str | None
     text: str

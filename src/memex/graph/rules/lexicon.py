@@ -10,7 +10,7 @@ POSSESSIVES = word_set("my our its his her their your whose")
 PRONOUNS = word_set("i we me us it he she they him them you there")
 NOBODY = word_set("no nobody none neither nothing nor")
 PREPOSITIONS = word_set(
-    "above below among toward towards beyond beside of in on at to from for with by into onto over"
+    "except above below among toward towards beyond beside of in on at to from for with by into onto over"
     " under through via as about across against behind between"
     " inside near off out up down within without upon alongside per around during until since after before"
     " than throughout instead like including along"
@@ -59,11 +59,11 @@ _REGULAR = """
     crash create debug decide define delete deliver depend deploy deprecate design develop die direct disable
     discover ditch document downgrade drop edit educate embed emit employ enable encrypt enforce erect
     establish execute export expose extend favor favour fetch finish fix focus follow fork forward found fund
-    generate govern graduate handle head headquarter help hire host house implement import include index
+    generate govern graduate hand handle head headquarter help hire host house implement import include index
     ingest inherit install integrate introduce invent invoke involve issue join launch leverage license link
     listen live load locate log maintain manage manufacture marry mentor merge migrate mirror monitor move
     name need notify offer open operate opt orchestrate organize own package pair parse perform persist pick
-    pin play poll port post power prefer process produce promote protect provide provision proxy publish pull
+    pin play poll post power prefer process produce promote protect provide provision proxy publish pull
     push query receive record refactor release relocate rely remain remove rename render replace replicate
     report represent require reside retire return review route save scale schedule scrape select serve settle
     ship sign situate specialize sponsor star start step stop store stream study submit subscribe succeed
@@ -189,31 +189,47 @@ VAGUE = word_set(
     " today now future past while fine good bad change changes attention"
 )
 
-LANGUAGES = word_set(
-    "python java javascript typescript rust go golang ruby kotlin swift scala c c++ c# php elixir"
-    " erlang haskell zig lua perl bash"
-)
-HOSTS = word_set(
-    "aws gcp azure heroku vercel netlify cloudflare kubernetes k8s ecs eks gke aks ec2 lambda fargate"
-    " nomad hetzner"
-    " digitalocean fly.io render openshift"
-)
-TOOLS = (
-    LANGUAGES
-    | HOSTS
-    | word_set(
-        """
-        postgres postgresql mysql mariadb sqlite mongodb mongo redis valkey memcached cassandra dynamodb
-        clickhouse elasticsearch opensearch snowflake bigquery duckdb neo4j cockroachdb kafka rabbitmq nats
-        sqs pulsar celery airflow spark flink dbt s3 minio docker podman terraform pulumi ansible helm nginx
-        caddy envoy traefik haproxy consul vault jenkins circleci buildkite github gitlab git jira slack
-        grafana prometheus datadog sentry opentelemetry splunk pagerduty react vue angular svelte next.js node
-        node.js deno bun django flask fastapi rails spring laravel express tailwind webpack vite esbuild babel
-        eslint prettier jest vitest pytest playwright cypress npm pnpm yarn pip uv poetry conda cargo maven
-        gradle bazel ruff mypy numpy pandas pytorch tensorflow graphql grpc protobuf stripe auth0 okta
-        keycloak linux ubuntu debian macos vim neovim emacs zsh
-        """
-    )
+# A stated change replaces a tool of the same sort.
+_TOOLS_BY_SORT = {
+    "language": "python java javascript typescript rust go golang ruby kotlin swift scala c c++ c# php elixir"
+    " erlang haskell zig lua perl bash",
+    "host": "aws gcp azure heroku vercel netlify cloudflare kubernetes k8s ecs eks gke aks ec2 lambda fargate"
+    " nomad hetzner digitalocean fly.io render openshift",
+    "database": "postgres postgresql mysql mariadb sqlite mongodb mongo cassandra dynamodb cockroachdb neo4j",
+    "warehouse": "clickhouse snowflake bigquery duckdb",
+    "cache": "redis valkey memcached",
+    "search engine": "elasticsearch opensearch",
+    "queue": "kafka rabbitmq nats sqs pulsar",
+    "object store": "s3 minio",
+    "containers": "docker podman",
+    "provisioning": "terraform pulumi",
+    "proxy": "nginx caddy envoy traefik haproxy",
+    "ci": "jenkins circleci buildkite",
+    "forge": "github gitlab",
+    "front end": "react vue angular svelte",
+    "runtime": "node node.js deno bun",
+    "web framework": "django flask fastapi rails spring laravel express",
+    "bundler": "webpack vite esbuild",
+    "test runner": "jest vitest",
+    "browser tests": "playwright cypress",
+    "node packages": "npm pnpm yarn",
+    "python packages": "pip uv poetry conda",
+    "build": "maven gradle bazel",
+    "machine learning": "pytorch tensorflow",
+    "identity": "auth0 okta keycloak",
+    "editor": "vim neovim emacs",
+    "": "celery airflow spark flink dbt ansible helm consul vault git jira slack grafana prometheus"
+    " datadog sentry opentelemetry splunk pagerduty next.js tailwind babel eslint prettier pytest"
+    " cargo ruff mypy numpy pandas graphql grpc protobuf stripe linux ubuntu debian macos zsh",
+}
+SORT_OF_TOOL = {tool: sort for sort, tools in _TOOLS_BY_SORT.items() for tool in tools.split()}
+TOOLS = frozenset(SORT_OF_TOOL)
+LANGUAGES, HOSTS = word_set(_TOOLS_BY_SORT["language"]), word_set(_TOOLS_BY_SORT["host"])
+# People "move to Payments" and "are on growth" without saying "team".
+TEAM_NAMES = word_set(
+    "payments billing search platform growth infra infrastructure data security design marketing sales"
+    " support mobile frontend backend product research analytics finance legal ops devops engineering"
+    " checkout identity"
 )
 # Also everyday words, so they are tools only with a capital.
 PLAIN_WORD_TOOLS = word_set(

@@ -7,11 +7,11 @@ from memex.graph import predicates
 from memex.graph.findings import USER, Thing
 from memex.graph.rules import lexicon
 from memex.graph.rules.clauses import Clause
-from memex.graph.rules.nouns import Noun
+from memex.graph.rules.nouns import Noun, thing_named
 from memex.storage.claims import Mode
 from memex.text.words import word_set
 
-_MOVES = word_set("move switch migrate relocate transfer upgrade downgrade change port reassign revert")
+_MOVES = word_set("move switch migrate relocate transfer upgrade downgrade change reassign revert")
 _DROPS = word_set("drop abandon ditch uninstall remove retire")
 _PLACES_ITS_OBJECT = {
     "deploy": "runs_on",
@@ -22,7 +22,9 @@ _PLACES_ITS_OBJECT = {
 }
 _COPULAS = word_set("be become remain")
 _BEFORE_A_ROLE = word_set("work serve join take step hire")
-_INCIDENTAL = word_set("instead without than like since until during after before per between including")
+_INCIDENTAL = word_set(
+    "except instead without than like since until during after before per between including"
+)
 _ROLES = {
     "member": "member_of",
     "part": "part_of",
@@ -67,11 +69,18 @@ def _links_of(clause: Clause, subject: Noun) -> Iterator[Link]:
     ):
         yield from _move(clause, subject)
     elif verb.lemma in ("join", "leave", "quit") and not verb.passive:
-        for group in clause.after(""):
+        objects = sum(
+            not word for word, _ in clause.complements
+        )  # "left the team a note", "joined it for lunch"
+        for group in (
+            clause.after("") if objects == 1 and not (verb.lemma == "join" and clause.after("for")) else ()
+        ):
             yield from _belonging(subject, group, leaves=verb.lemma != "join")
     elif verb.lemma in _DROPS and not verb.passive:
         for holder in clause.after("from") or [subject]:
-            yield from (Link(holder, "uses", dropped, "deny") for dropped in clause.after(""))
+            yield from (
+                Link(holder, "uses", dropped, "deny") for dropped in clause.after("") if not dropped.role
+            )
     elif verb.lemma in ("replace", "swap") and clause.after("") and clause.after("with", "by", "for"):
         for old in clause.after(""):
             for new in clause.after("with", "by", "for"):
@@ -80,6 +89,8 @@ def _links_of(clause: Clause, subject: Noun) -> Iterator[Link]:
                     Link(subject, "uses", new, "add"),
                     Link(subject, "uses", old, "deny"),
                 )
+    elif verb.lemma == "hand" and not verb.passive and clause.after("to"):
+        yield from (Link(heir, "owns", each) for heir in clause.after("to") for each in clause.after(""))
     elif verb.passive:
         yield from _passive(clause, subject)
     else:
@@ -224,6 +235,7 @@ def _definite(role: Noun) -> Mode | None:
 
 def _placed(subject: Noun, what: Noun | None, preposition: str, place: Noun) -> Iterator[Link]:
     """As in "is on the red team", "is an engineer at Acme" or "is the lead for Atlas"."""
+    place = _as_team(place, subject) if preposition == "on" else place
     if (
         not place.thing
         or place.is_date
@@ -262,6 +274,7 @@ def _move(clause: Clause, subject: Noun) -> Iterator[Link]:
     movers = [each for each in clause.after("") if each.thing] or [subject]
     origins, goals = clause.after("from", "off", "off of"), clause.after("to", "onto", "into")
     for mover in movers:
+        origins, goals = ([_as_team(each, mover) for each in places] for places in (origins, goals))
         wordings = [_way_of_being(clause.verb.lemma, mover, each) for each in (*goals, *origins)]
         wording = next((each for each in wordings if each), None)
         if wording is None:
@@ -274,6 +287,17 @@ def _move(clause: Clause, subject: Noun) -> Iterator[Link]:
         yield from (
             Link(mover, wording, each, "set" if single else None if origins else "change") for each in goals
         )
+
+
+def _as_team(place: Noun, person: Noun) -> Noun:
+    if (
+        _is_a_person(person)
+        and place.thing
+        and place.thing.name.lower() in lexicon.TEAM_NAMES
+        and not place.determiner
+    ):
+        return Noun(thing_named(f"{place.thing.name.lower()} team"), firm=True)
+    return place
 
 
 def _way_of_being(lemma: str, mover: Noun, place: Noun) -> str | None:

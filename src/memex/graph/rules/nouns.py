@@ -188,7 +188,7 @@ def _label(words: list[Token], determiner: str, sentence: str) -> tuple[Thing | 
         return thing_named(_text(words[:-1], sentence), head), True  # "the Old Mariners band"
     if len(words) > 4 or (len(words) == 1 and kind in ("person", "location", "organization")):
         return None, False
-    if head in lexicon.VAGUE and not names:
+    if (head in lexicon.VAGUE or head.endswith("ed")) and not names:
         return None, False
     thing = thing_named(_text(words, sentence))
     return thing, thing is USER or kind in ("project", "organization") or (

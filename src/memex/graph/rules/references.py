@@ -24,6 +24,9 @@ class References:
         self._last_object = None
 
     def note(self, subjects: list[Noun], objects: list[Noun], is_main: bool, verb: str) -> None:
+        self._two_people |= (
+            any(each.owner and each.owner.firm and not each.owner.role for each in objects) and verb != "be"
+        )
         self._two_people |= verb in _BETWEEN_PEOPLE and any(each.firm and not each.role for each in objects)
         if is_main and subjects and subjects[0].thing not in (None, USER):
             self._topic, self._is_sure = subjects[0], not any(each.owner for each in objects)

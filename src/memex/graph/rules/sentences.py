@@ -5,6 +5,20 @@ import re
 from memex.graph.rules import lexicon
 
 _FENCE = re.compile(r"^\s*(```|~~~).*?(?:^\s*\1|\Z)", re.DOTALL | re.MULTILINE)
+_UNDECIDED = (
+    r"(?:plans?|proposals?|goals?|next steps?|ideas?|options?|alternatives?|hypothes[ei]s|myths?|to ?dos?"
+    r"|wishlist|open questions?)"
+)
+# An unticked box, a line such as "Goal: ...", or a heading such as "Plan" with the list beneath it.
+_NOT_YET = re.compile(
+    rf"(?im)^[ \t]*[-*+] \[ \].*|^[#* \t]*(?:\w+ )?{_UNDECIDED}(?: \w+)?[:*\t ]*(?:\n+[ \t]*(?:[-*+]"
+    r"|\d+[.)]) .*)+"
+    rf"|^[-* \t]*{_UNDECIDED}\**:.*"
+)
+_NO_STATEMENT = re.compile(
+    r"(?i)^(?:when(?:ever)?|make sure|ensure|verify|check|confirm|assume)\s|\b(?:says?|said|claims?"
+    r"|claimed) that\b"
+)
 _BULLET = re.compile(r"^[ \t]*(?:[-*+>]|#{1,6}|\d{1,3}[.)])[ \t]+|\*\*", re.MULTILINE)
 # A line that goes on in lower case after a word was only wrapped.
 _WRAPPED = re.compile(r"(?<=[a-z,])\n(?=(?:and|or|the|of|to|in|on|for|with|by|which|that)\b)")
@@ -13,7 +27,8 @@ _END = re.compile(
     r"(?:(?<!\b(?:Inc|Ltd|etc)\.)\s+|\s+(?=[A-Z]))|(?<=\s[A-Z]\.)\s+(?=(?:It|He|She|They|The|We|I)\s)|\n"
 )
 _QUESTION = re.compile(
-    r"(?i)\?[\s\"')!]*$|^(?:does|do|did|is|are|was|were|has|have|should|could|would|can|who|what|why|how|which|where)\s"
+    r"(?i)\?[\s\"')!]*$|^(?:does|do|did|is|are|was|were|has|have|should|could|would|can|who|what|why"
+    r"|how|which|where)\s"
 )
 _CONDITION = re.compile(rf"(?i)\b(?:{'|'.join(sorted(lexicon.CONDITIONS))})\b")
 _DOUBT = re.compile(rf"(?i)(?<![\w`-])(?:{lexicon.DOUBTS})(?![\w`-])")
@@ -25,13 +40,15 @@ _LONGEST = 600
 
 
 def sentences(text: str) -> list[str]:
-    prose = _WRAPPED.sub(" ", _BULLET.sub("", _FENCE.sub("", text)))
+    prose = _WRAPPED.sub(" ", _BULLET.sub("", _NOT_YET.sub("", _FENCE.sub("", text))))
     return [sentence for part in _END.split(prose) if (sentence := part.strip())]
 
 
 def asserted_part(sentence: str) -> str:
     """The sentence up to the clause that turns to doubts or plans. Empty for a question or condition."""
-    if len(sentence) > _LONGEST or _QUESTION.search(sentence) or _CONDITION.search(sentence):
+    if len(sentence) > _LONGEST or any(
+        each.search(sentence) for each in (_QUESTION, _CONDITION, _NO_STATEMENT)
+    ):
         return ""
     turns = [
         match.start()

@@ -26,6 +26,7 @@ _COMMAND = re.compile(
     r"|^(?P<bare>[a-z.][^\n:`]{1,80}?) (?:failed|fails)(?: with|:)",
     re.MULTILINE,
 )
+_SEARCHING = re.compile(r"^\$ (?:git )?(?:grep|rg|ag)\b", re.MULTILINE)
 _HASH = r"(?P<hash>(?=[a-f]*\d)[0-9a-f]{7,40})\b"
 _COMMIT = re.compile(
     rf"(?:(?i:\bcommit(?:ted)?:?) `?|^\[[\w./-]{{1,80}}(?: \(root-commit\))?"
@@ -72,7 +73,7 @@ def read(text: str, folder: str) -> tuple[Findings, str]:
     found = Findings()
     if not _ANY_SIGNAL.search(text):
         return found, text
-    errors = list(_ERROR.finditer(text))
+    errors = [] if _SEARCHING.search(text) else list(_ERROR.finditer(text))
     for error in errors[-1:] if "Traceback" in text else errors[:1]:
         event = _event(error[0].strip("` ."), "error")
         found.things.append(event)

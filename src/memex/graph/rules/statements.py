@@ -22,7 +22,8 @@ from memex.text.relative_dates import take_date
 from memex.text.words import word_set
 
 _CHANGE = re.compile(
-    r"(?i)(?<!for )(?<!right )\bnow\b|\b(?:moved|switched|migrated|changed) to\b|\bthese days\b"
+    r"(?i)(?<!for )(?<!right )\bnow\b|\bthese days\b|\b(?:moved|switched|migrated|changed|transferred"
+    r"|relocated)\b"
 )
 # A note may leave out "I" before these: "Switched to Vite."
 _TOLD_OF_ONESELF = word_set(
@@ -38,9 +39,13 @@ def announces_change(text: str) -> bool:
 def read(text: str, written: int, as_change: bool = False) -> Findings:
     """`as_change` treats every statement as if it said "now", as a correction does."""
     reader = _Reader(written, as_change)
-    for sentence in sentences(text):
+    for number, sentence in enumerate(sentences(text), 1):
+        first = len(reader.findings.assertions)
         if not reader.covers(sentence) and not sentence.endswith("?"):
             reader.findings.uncovered.append(sentence)
+        if as_change or announces_change(sentence) or " still " in sentence:
+            found = reader.findings.assertions
+            found[first:] = [each._replace(turn=number) for each in found[first:]]
     return reader.findings
 
 
@@ -98,7 +103,16 @@ class _Reader:
                 found += filter(
                     None, (_assertion(link, verb, mode, at) for link in meaning.links_of(clause, subject))
                 )
-        self.findings.assertions += found
+        # "We" use many things, as does a service that takes one up for a purpose: only its like is replaced.
+        loosely = self._as_change or clause.after("for") or any(each.thing is USER for each in subjects)
+        self.findings.assertions += [
+            each._replace(mode="swap")
+            if each.mode == "change"
+            and predicates.slot_of(each) == "tools"
+            and (loosely or "_" in each.object.name)
+            else each
+            for each in found
+        ]
         return bool(found) or described
 
     def _mode(self, verb: Verb) -> Mode | None:

@@ -203,11 +203,12 @@ CREATE TABLE claims (
     holder_id TEXT NOT NULL,  -- the end whose slot it fills
     slot TEXT NOT NULL,
     value_id TEXT NOT NULL,
-    family TEXT NOT NULL,  -- the value's key without its numbers, if it has any
+    family TEXT NOT NULL,  -- what the value shares with its like: a key without numbers, or a sort of tool
     predicate TEXT NOT NULL,
     mode TEXT NOT NULL,
     complete INTEGER NOT NULL,  -- the passage says nothing besides its claims
     at INTEGER NOT NULL,
+    turn INTEGER NOT NULL,  -- its place in the replay: mostly `at`, but news of last week counts as of its telling
     until INTEGER,  -- this, trust and folder are copied from the owner
     trust INTEGER NOT NULL,
     folder TEXT NOT NULL,
