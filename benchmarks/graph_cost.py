@@ -1,5 +1,4 @@
-"""What the graph adds to an import, and whether that grows with the graph: python -m benchmarks.graph_cost
-DATA
+"""What the graph adds to an import, and how that grows: python -m benchmarks.graph_cost DATA
 
 The time of the extraction jobs (rules, resolution and replay) is set against the rest of the same import,
 with the default model. Growth is measured without a model, on generated statements about invented names.
@@ -9,10 +8,12 @@ import argparse
 import json
 import os
 import random
+import statistics
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import memex
@@ -26,7 +27,7 @@ PATTERNS = (
     "{} moved to {}",
     "{} now depends on {}",
 )
-BATCH = 1000
+BATCH, ROUNDS = 1000, 5
 
 
 @contextmanager
@@ -58,25 +59,29 @@ def added_share(records: list[dict]) -> float:
     return extracting[0] / (total - extracting[0])
 
 
-def cost_at_sizes(sizes: list[int]) -> list[float]:
-    """Seconds a record, for the batches that bring the graph to each number of entities."""
-    source, names, costs = random.Random(0), ["Atlas"], []
-
-    def statement() -> dict:
+def invented_statements() -> Iterator[dict]:
+    """Each names one new entity and one known one."""
+    source, names = random.Random(0), ["Atlas"]
+    while True:
+        known = source.choice(names)
         names.append(
             "".join(source.choice("bdfgklmnprstvz") + source.choice("aeiou") for _ in range(4)).title()
         )
-        return {"text": source.choice(PATTERNS).format(*source.sample([names[-1], source.choice(names)], 2))}
+        yield {"text": source.choice(PATTERNS).format(*source.sample([names[-1], known], 2))}
 
+
+def cost_at_sizes(sizes: list[int]) -> list[float]:
+    """Seconds a record in graphs of these numbers of entities. They take turns, to meet the same noise."""
     with tempfile.TemporaryDirectory() as scratch, memex.open(scratch) as mx:
-        kb, recent = mx.kb(), []
-        for size in sizes:
-            while kb.status().entities < size:
+        graphs = [(mx.create_kb(f"size{size}"), invented_statements(), []) for size in sizes]
+        for size, (kb, statements, _) in zip(sizes, graphs, strict=True):
+            kb.import_records(islice(statements, size - BATCH * ROUNDS // 2))
+        for _ in range(ROUNDS):
+            for kb, statements, costs in graphs:
                 with extraction_timer() as extracting:
-                    kb.import_records([statement() for _ in range(BATCH)])
-                recent = [*recent[-2:], extracting[0] / BATCH]
-            costs.append(sorted(recent)[len(recent) // 2])
-    return costs
+                    kb.import_records(islice(statements, BATCH))
+                costs.append(extracting[0] / BATCH)
+        return [statistics.mean(costs) for *_, costs in graphs]
 
 
 def main() -> None:
