@@ -8,7 +8,7 @@ OLLAMA := .cache/ollama/program
 export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
-.PHONY: demo test test-models test-ollama lint types check format bench bench-graph bench-floors
+.PHONY: demo test test-models test-ollama lint types check format bench fit bench-graph bench-floors
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -45,7 +45,11 @@ format: $(INSTALLED)
 	$(BIN)/ruff format
 
 bench: $(INSTALLED)
-	$(SCRATCH) $(BIN)/python -m benchmarks.retrieval "$(DATA)" --keep .cache/bench
+	$(SCRATCH) $(BIN)/python -m benchmarks.retrieval "$(DATA)" --peers $(PEERS)
+	$(SCRATCH) $(BIN)/python -m benchmarks.search_cost "$(DATA)"
+
+fit: $(INSTALLED)
+	$(SCRATCH) $(BIN)/python -m benchmarks.fit "$(DATA)"
 
 bench-graph: $(INSTALLED)
 	$(BIN)/python -m benchmarks.statements tests/graph/*.jsonl
@@ -54,4 +58,4 @@ bench-graph: $(INSTALLED)
 
 bench-floors: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.relations "$(DATA)" --check
-	$(SCRATCH) $(BIN)/python -m benchmarks.retrieval "$(DATA)" --sets locomo --check
+	$(SCRATCH) $(BIN)/python -m benchmarks.retrieval "$(DATA)" --check

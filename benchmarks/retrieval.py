@@ -1,121 +1,151 @@
 """Retrieval quality on public sets: python -m benchmarks.retrieval DATA
 
-DATA holds scifact/ and locomo/N/, each with records.jsonl and questions.jsonl. Searches use the default
-settings, with the relevance floor and cut-offs on.
+Searches go through the public API, with the relevance floor and cut-offs on. Each LoCoMo conversation is
+asked with weights that were fitted on the others.
 """
 
-import argparse
-import json
-import math
-import statistics
 import sys
-import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
-from rich.progress import track
+from benchmarks import chart, fit, floor, harness, peers
+from benchmarks.chains import ask_chains
+from benchmarks.sets import Answers, Sets, ask, mean, ndcg_at, nothing, recall_at
+from memex.search import currency, model
 
-import memex
+Figures = dict[str, float]
 
-Metric = Callable[[list[str | None], list[str]], float]
-
-FLOORS = {"LoCoMo recall@10": 0.63, "SciFact nDCG@10": 0.74}
-
-
-@dataclass
-class Question:
-    text: str
-    relevant: list[str]
-
-
-def recall_at(k: int) -> Metric:
-    return lambda found, relevant: len(set(found[:k]) & set(relevant)) / len(set(relevant))
-
-
-def ndcg_at(k: int) -> Metric:
-    def ndcg(found: list[str | None], relevant: list[str]) -> float:
-        gain = sum(1 / math.log2(rank + 2) for rank, uri in enumerate(found[:k]) if uri in relevant)
-        return gain / sum(1 / math.log2(rank + 2) for rank in range(min(k, len(set(relevant)))))
-
-    return ndcg
-
-
-def read_questions(file: Path) -> list[Question]:
-    rows = map(json.loads, file.read_text("utf-8").splitlines())
-    return [Question(row["question"], row["relevant"]) for row in rows]
+_BEFORE_THE_UPDATES = "2024-03-15"
+# The signals that each row of the ablation takes out, and the sets on which they have a say.
+_ABLATIONS = {
+    "neighbouring turns": (("words_nearby", "meaning_nearby", "answers"), ("locomo",)),
+    "the thread's best turn": (("thread",), ("locomo",)),
+    "the speaker": (("speaker",), ("locomo",)),
+    "the form of a turn": (("asks", "opens_thread", "length", "names"), ("locomo",)),
+    "dates": (tuple(model.WEIGHTS["dates"]), ("locomo",)),
+    "titles in the query": (("title",), ("multihop",)),
+    "hops by title": (("linked",), ("multihop",)),
+    "hops by shared name": (("bridged",), ("multihop", "chains", "scifact")),
+    "later statement first": (("later",), ("updates",)),
+}
+_FLOORS = {
+    "LoCoMo recall@5": 0.73,
+    "LoCoMo recall@10": 0.80,
+    "HotpotQA recall@5": 0.95,
+    "Updates: the replacement is first": 0.95,
+    "Updates: as of March, the original is": 0.95,
+    "Off-topic questions that find nothing": 0.95,
+}
+_QUICK = ("locomo", "hotpotqa", "updates", "off_topic")
+_ALL = ("locomo", "scifact", "multihop", "chains", "updates", "off_topic", "small")
 
 
 class Bench:
-    def __init__(self, mx: memex.Memex, model: str, mode: str) -> None:
-        self._mx, self._model, self._mode = mx, model, mode
+    def __init__(self, sets: Sets) -> None:
+        self._sets, self._off = sets, fit.Weights()
+        self._held_out = cache(lambda profile: fit.held_out(sets, profile))
 
-    def load(self, name: str, folder: Path) -> memex.KnowledgeBase:
-        kb_id = f"{name}-{self._model.replace('/', '-')}"[:64]
-        try:
-            kb = self._mx.kb(kb_id)
-        except memex.NotFoundError:
-            kb = self._mx.create_kb(kb_id, model=self._model)
-        print(f"Importing {name}", file=sys.stderr)
-        report = kb.import_records(folder / "records.jsonl")
-        if report.pending:
-            sys.exit(f"{report.pending} passages were not embedded: {report.warning}")
-        return kb
+    def measure(self, names: tuple[str, ...], profile: str, without: tuple[str, ...] = ()) -> Figures:
+        self._off = dict.fromkeys(without, 0.0)
+        with fit.weights_in_use(self._off), ExitStack() as stack:
+            if "later" in without:
+                stack.enter_context(patch.object(currency, "prefer_later"))
+            return {key: value for name in names for key, value in getattr(self, name)(profile).items()}
 
-    def ask(
-        self, kb: memex.KnowledgeBase, questions: list[Question]
-    ) -> list[tuple[list[str | None], list[str]]]:
-        answers = []
-        for question in track(questions, f"Asking {kb.id}", transient=True, disable=not sys.stdout.isatty()):
-            result = kb.search(question.text, limit=10, mode=self._mode)
-            answers.append(([hit.source_uri for hit in result.results], question.relevant))
-        return answers
+    def locomo(self, profile: str) -> Figures:
+        answers: Answers = []
+        for name, weights in self._held_out(profile).items():
+            with fit.weights_in_use(weights | self._off):
+                answers += self._ask(name, profile)
+        return {f"LoCoMo recall@{k}": mean(recall_at(k), answers) for k in (5, 10)}
+
+    def scifact(self, profile: str) -> Figures:
+        return {"SciFact nDCG@10": mean(ndcg_at(10), self._ask("scifact", profile))}
+
+    def multihop(self, profile: str) -> Figures:
+        return {"2Wiki recall@5": mean(recall_at(5), self._ask("2wiki", profile)), **self.hotpotqa(profile)}
+
+    def hotpotqa(self, profile: str) -> Figures:
+        return {"HotpotQA recall@5": mean(recall_at(5), self._ask("hotpotqa", profile))}
+
+    def chains(self, profile: str) -> Figures:
+        return {
+            f"Chains of {hops} hops, recall@10": mean(recall_at(10), ask_chains(self._sets, hops, profile))
+            for hops in (3, 4)
+        }
+
+    def updates(self, profile: str) -> Figures:
+        then = [replace(each, relevant=each.outdated) for each in self._sets.questions("updates")]
+        earlier = ask(self._sets.kb("updates"), then, profile=profile, as_of=_BEFORE_THE_UPDATES)
+        return {
+            "Updates: the replacement is first": mean(recall_at(1), self._ask("updates", profile)),
+            "Updates: as of March, the original is": mean(recall_at(1), earlier),
+        }
+
+    def off_topic(self, profile: str) -> Figures:
+        answers = floor.off_topic(self._sets, self._sets.conversations, profile)
+        return {"Off-topic questions that find nothing": mean(nothing, answers)}
+
+    def small(self, profile: str) -> Figures:
+        paraphrased, strayed = floor.in_small_kbs(self._sets, profile)
+        return {
+            "Ten memories: a paraphrase is in the top 3": mean(recall_at(3), paraphrased),
+            "Ten memories: unrelated questions that find nothing": mean(nothing, strayed),
+        }
+
+    def _ask(self, name: str, profile: str) -> Answers:
+        return ask(self._sets.kb(name), self._sets.questions(name), profile=profile)
 
 
-def measure(bench: Bench, data: Path, sets: list[str], scifact_questions: str) -> dict[str, float]:
-    figures = {}
-    claims = read_questions(data / "scifact" / scifact_questions)
-    if "locomo" in sets:
-        answers, off_topic = [], []
-        conversations = sorted((data / "locomo").iterdir())
-        for number, folder in enumerate(conversations):
-            kb = bench.load(f"locomo-{folder.name}", folder)
-            answers += bench.ask(kb, read_questions(folder / "questions.jsonl"))
-            off_topic += bench.ask(kb, claims[number :: len(conversations)])
-        for k in (5, 10):
-            figures[f"LoCoMo recall@{k}"] = statistics.mean(recall_at(k)(*answer) for answer in answers)
-        figures["SciFact claims that find nothing in LoCoMo"] = statistics.mean(
-            not found for found, _ in off_topic
-        )
-    if "scifact" in sets:
-        answers = bench.ask(bench.load("scifact", data / "scifact"), claims)
-        figures["SciFact nDCG@10"] = statistics.mean(ndcg_at(10)(*answer) for answer in answers)
-    return figures
+def _check(figures: Mapping[str, float]) -> None:
+    harness.print_table(
+        ("Measure", "Result", "Floor"), [(name, figures[name], least) for name, least in _FLOORS.items()]
+    )
+    if low := [name for name, least in _FLOORS.items() if figures[name] < least]:
+        sys.exit(f"Under the floor: {', '.join(low)}")
+
+
+def _ablate(bench: Bench, default: Figures) -> None:
+    rows = [
+        (signal, name, default[name], figure)
+        for signal, (without, sets) in _ABLATIONS.items()
+        for name, figure in bench.measure(sets, "default", without).items()
+        if name not in ("LoCoMo recall@5", "Updates: as of March, the original is")
+    ]
+    harness.print_table(("Signal", "Measure", "With it", "Without"), rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--sets", nargs="+", choices=["locomo", "scifact"], default=["locomo", "scifact"])
-    parser.add_argument("--model", default="granite-small-r2")
-    parser.add_argument("--mode", default="auto")
+    parser = harness.parser(__doc__)
+    parser.add_argument("--check", action="store_true", help="only hold a quick subset to its floors")
     parser.add_argument(
-        "--keep", type=Path, help="keep the knowledge bases here, so that a rerun embeds nothing"
+        "--peers", nargs="*", choices=peers.PEERS, default=[], help="also run these on LoCoMo"
     )
-    parser.add_argument(
-        "--tuning", action="store_true", help="ask SciFact's tuning claims, not its test claims"
-    )
-    parser.add_argument("--check", action="store_true", help="fail if a figure is under its floor")
+    parser.add_argument("--chart", type=Path, help="draw LoCoMo's recall@10 in this SVG file")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, memex.open(options.keep or scratch) as mx:
-        questions = "questions-tuning.jsonl" if options.tuning else "questions.jsonl"
-        figures = measure(Bench(mx, options.model, options.mode), options.data, options.sets, questions)
-    for name, figure in figures.items():
-        print(f"{name:45}{figure:.3f}")
-    if options.check and (low := [name for name, figure in figures.items() if figure < FLOORS.get(name, 0)]):
-        sys.exit(f"Under the floor: {', '.join(low)}")
+    with harness.sets_of(options) as sets:
+        bench = Bench(sets)
+        if options.check:
+            return _check(bench.measure(_QUICK, "default"))
+        default, precise = (bench.measure(_ALL, profile) for profile in ("default", "precise"))
+        harness.print_table(
+            ("Measure", "Default", "Precise"), [(name, default[name], precise[name]) for name in default]
+        )
+        _ablate(bench, default)
+        recalls = {"Memex, precise": precise, "Memex": default}
+        for peer in options.peers:
+            answers = peers.ask(peer, sets, options.cache)
+            recalls[peer] = {f"LoCoMo recall@{k}": mean(recall_at(k), answers) for k in (5, 10)}
+        rows = [(name, each["LoCoMo recall@5"], each["LoCoMo recall@10"]) for name, each in recalls.items()]
+        if options.peers:
+            harness.print_table(("LoCoMo", "Recall@5", "Recall@10"), rows)
+        if options.chart:
+            chart.draw(options.chart, "LoCoMo recall@10", {name: at_ten for name, _, at_ten in rows})
+    return None
 
 
 if __name__ == "__main__":

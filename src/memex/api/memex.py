@@ -110,7 +110,7 @@ class Memex:
 
     def pull_model(self, name: str | None = None, *, progress: Progress = no_progress) -> ModelInfo:
         """Download a model unless it is cached, by default the one for new knowledge bases."""
-        name = naming.embedder(name or self._settings.model)
+        name = naming.any_model(name or self._settings.model)
         return self._models.pull(name, progress) if naming.is_local(name) else naming.describe(name)
 
     def close(self) -> None:

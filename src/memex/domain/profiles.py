@@ -12,11 +12,18 @@ from memex.domain.vocabulary import choose
 @dataclass(frozen=True, kw_only=True)
 class Profile:
     fusion: str = "score"
-    keyword: float = 0.45
-    exact: float = 0.15
-    semantic: float = 0.55
+    keyword: float = 0.35
+    exact: float = 0.25
+    semantic: float = 0.65
     facts: float = 0.5
     graph: float = 0.15
+    # Each of these four scales a group of the ranker's signals; 0 switches it off.
+    conversation: float = 1.0
+    dates: float = 1.0
+    hops: float = 1.0
+    rerank: float = 0.0
+    # How far a statement is lifted towards the top of an earlier one that it restates: 1 is just above.
+    later: float = 1.0
     # These two are shares of the final score; relevance has the rest.
     recency: float = 0.01
     use: float = 0.0
@@ -27,10 +34,22 @@ class Profile:
 
 BUILT_IN = {
     "default": Profile(),
+    "precise": Profile(rerank=1.0),
     "code": Profile(keyword=0.5, exact=1.0, semantic=0.5, recency=0.0),
     "recency": Profile(recency=0.4, half_life_days=14.0),
     "rrf": Profile(
-        fusion="rank", keyword=1.0, exact=1.0, semantic=1.0, facts=1.0, graph=1.0, recency=0.0, gap=0.0
+        fusion="rank",
+        keyword=1.0,
+        exact=1.0,
+        semantic=1.0,
+        facts=1.0,
+        graph=1.0,
+        conversation=0.0,
+        dates=0.0,
+        hops=0.0,
+        later=0.0,
+        recency=0.0,
+        gap=0.0,
     ),
     "blend": Profile(recency=0.25, use=0.15, half_life_days=30.0),
 }

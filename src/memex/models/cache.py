@@ -7,6 +7,7 @@ import re
 import shutil
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 from memex.domain.errors import ModelUnavailableError, one_line
 from memex.domain.records import Progress, no_progress
@@ -17,12 +18,15 @@ from memex.models.catalog import ModelSpec
 from memex.models.embedder import Embedder
 from memex.models.extras import require_extra
 
+if TYPE_CHECKING:
+    from memex.models.onnx.reranker import Reranker
+
 SWITCHED_OFF = "models are switched off by the disable_semantic setting"
 
 # Raised when a change to the graph builder makes cached models obsolete.
 _EDITION = 1
 
-_loaded: dict[tuple[Path, int], Embedder] = {}
+_loaded: dict[tuple[Path, int], Any] = {}
 _loading = threading.Lock()
 
 
@@ -43,7 +47,7 @@ class ModelCache:
             json.loads(file.read_text("utf-8"))["name"]
             for file in self._root.glob(f"*.v{_EDITION}/encoder.json")
         ]
-        specs = dict.fromkeys([*catalog.BUILT_IN, *map(catalog.resolve, sorted(cached))])
+        specs = dict.fromkeys([*catalog.BUILT_IN, catalog.RERANKER, *map(catalog.resolve, sorted(cached))])
         return [self._describe(spec) for spec in specs]
 
     def pull(self, name: str, progress: Progress = no_progress) -> ModelInfo:
@@ -51,7 +55,7 @@ class ModelCache:
         spec = self._runnable(name)
         if self._folder_of(spec).is_dir():
             try:
-                self.load(name)
+                self._load(name)
             except ModelUnavailableError:
                 shutil.rmtree(self._folder_of(spec), ignore_errors=True)
         try:
@@ -60,11 +64,17 @@ class ModelCache:
             raise
         except Exception as error:  # Anything can be wrong with a stranger's files.
             raise ModelUnavailableError(f"cannot prepare the model {spec.name}: {one_line(error)}") from error
-        self.load(name)
+        self._load(name)
         return self._describe(spec)
 
     def load(self, name: str) -> Embedder:
         """A cached model. It never touches the network."""
+        return cast("Embedder", self._load(name))
+
+    def load_reranker(self) -> "Reranker":
+        return cast("Reranker", self._load(catalog.RERANKER.name))
+
+    def _load(self, name: str) -> object:
         spec = self._runnable(name)
         folder, cure = self._folder_of(spec), f"run: memex model pull {spec.name}"
         with _loading:
@@ -139,15 +149,22 @@ def _build(spec: ModelSpec, downloads: Path, target: Path, progress: Progress) -
     from memex.models import static
     from memex.models.onnx import package
 
-    (static if static.is_static(source) else package).make_package(spec.name, source, fetch, target)
+    if spec == catalog.RERANKER:
+        package.make_reranker_package(spec.name, source, fetch, target)
+    else:
+        (static if static.is_static(source) else package).make_package(spec.name, source, fetch, target)
 
 
-def _open(folder: Path, spec: ModelSpec, threads: int) -> Embedder:
+def _open(folder: Path, spec: ModelSpec, threads: int) -> "Embedder | Reranker":
     runtime = json.loads((folder / "encoder.json").read_bytes()).get("runtime")
     if runtime == "pytorch":
         from memex.models.pytorch import TorchEncoder
 
         return TorchEncoder(folder)
+    if runtime == "reranker":
+        from memex.models.onnx.reranker import Reranker
+
+        return Reranker(folder, threads)
     if runtime == "static":
         from memex.models.static import StaticEncoder
 

@@ -69,6 +69,12 @@ BUILT_IN = (
         description="English; static, so far faster and less accurate",
     ),
 )
+RERANKER = ModelSpec(
+    name="reranker",
+    location="cross-encoder/ms-marco-MiniLM-L6-v2",
+    revision="233902d25c440f23af6f7d6e94d2946bac0bee0a",
+    description="Not an embedder: the cross-encoder of the profile precise (90 MB download)",
+)
 
 
 def resolve(name: str) -> ModelSpec:
@@ -83,7 +89,7 @@ def resolve(name: str) -> ModelSpec:
 
 
 def _resolve(name: str) -> ModelSpec:
-    for spec in BUILT_IN:
+    for spec in (*BUILT_IN, RERANKER):
         if name.lower() in (spec.name, spec.location.lower()):
             return spec
     path = Path(name).expanduser()

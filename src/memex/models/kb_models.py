@@ -7,7 +7,7 @@ from memex.domain.errors import InvalidInputError, ModelUnavailableError
 from memex.domain.records import Progress, no_progress
 from memex.domain.reports import ModelInfo, ModelState
 from memex.domain.settings import Settings
-from memex.models import custom, naming
+from memex.models import catalog, custom, naming
 from memex.models.cache import SWITCHED_OFF, ModelCache
 from memex.models.chat import ChatModel
 from memex.models.credentials import Credentials
@@ -18,6 +18,7 @@ from memex.storage import measurements
 from memex.storage.database import Database
 
 if TYPE_CHECKING:
+    from memex.models.onnx.reranker import Reranker
     from memex.models.providers.endpoint import Endpoint
 
 
@@ -64,6 +65,12 @@ class KbModels:
                 measurement = measurements.get(tx, name) or fresh
                 measurements.put(tx, name, measurement)
         return CheckedEmbedder(name, embed, measurement)
+
+    def reranker(self) -> "Reranker":
+        """Asking for it is consent to download it, once."""
+        if self._cache.state(catalog.RERANKER.name) != "ready":
+            self._cache.pull(catalog.RERANKER.name)
+        return self._cache.load_reranker()
 
     def chat(self, name: str) -> ChatModel:
         if name not in self._chats:

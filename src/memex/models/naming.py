@@ -9,6 +9,12 @@ from memex.models.providers.services import PROVIDERS, Remote
 
 
 def embedder(name: str, base_url: str | None = None) -> str:
+    if (known := any_model(name, base_url)) == catalog.RERANKER.name:
+        raise InvalidInputError("the reranker makes no vectors; to use it, search with the profile precise")
+    return known
+
+
+def any_model(name: str, base_url: str | None = None) -> str:
     if name.lower() in ("embeddinggemma", "local/embeddinggemma"):
         in_process = "/" in name or (is_installed("sentence_transformers") and not base_url)
         name = f"{catalog.TORCH}google/embeddinggemma-300m" if in_process else "ollama/embeddinggemma"

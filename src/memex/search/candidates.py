@@ -1,7 +1,9 @@
 """A passage on its way through a search."""
 
+import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 from memex.storage import passages
@@ -21,13 +23,21 @@ class Match(NamedTuple):
 class Candidate:
     entry: Entry
     matches: dict[str, Match] = field(default_factory=dict)
-    ranks: dict[str, int] = field(default_factory=dict)
-    contributions: dict[str, float] = field(default_factory=dict)
-    adjustments: dict[str, float] = field(default_factory=dict)
-    # What it gains by replacing or correcting another. Unlike an adjustment, that is relevance.
+    # Each matched term's part of the keyword channel's strength.
+    by_term: dict[str, float] = field(default_factory=dict)
+    # Its values of the signals that `model.py` weighs.
+    signals: dict[str, float] = field(default_factory=dict)
+    # The weighted sum of its matches and signals, and the factor by which that counts.
+    weighed: float = 0.0
+    scale: float = 1.0
+    # What it gains or loses by its standing to others. Unlike an adjustment, that is relevance.
     lifts: dict[str, float] = field(default_factory=dict)
+    adjustments: dict[str, float] = field(default_factory=dict)
     # How sure each channel is, by itself, that the passage bears on the query; 1 is the floor.
     evidence: dict[str, float] = field(default_factory=dict)
+    # To explain: its rank in each channel, and what each channel and signal adds to its score.
+    ranks: dict[str, int] = field(default_factory=dict)
+    parts: dict[str, float] = field(default_factory=dict)
     # The memory that this fact merely repeats.
     repeats: Entry | None = None
     # The addresses of the relations that it states.
@@ -35,11 +45,14 @@ class Candidate:
 
     @property
     def relevance(self) -> float:
-        return sum(self.contributions.values()) + sum(self.lifts.values())
+        return self.weighed * self.scale + sum(self.lifts.values())
 
     @property
     def score(self) -> float:
         return self.relevance + sum(self.adjustments.values())
+
+    def strength(self, channel: str) -> float:
+        return match.strength if (match := self.matches.get(channel)) else 0.0
 
     def seen_only_by(self, channel: str) -> "Candidate":
         return Candidate(self.entry, {channel: self.matches[channel]}, evidence={channel: 1.0})
@@ -52,15 +65,17 @@ class Channel(Protocol):
         """The keys of up to `depth` passages that meet the condition, best first, each with its owner."""
 
     def score(self, candidates: Sequence[Candidate]) -> None:
-        """Judge every candidate, whichever channel found it."""
+        """Judge candidates, whichever channel found them. The best of the first call sets the scale."""
 
 
 class Pool:
-    """The candidates of one query. All of them meet `where`."""
+    """The candidates of one query. All of them meet `where`, and every channel has judged them."""
 
-    def __init__(self, tx: Transaction, where: Condition, candidates: Iterable[Candidate]) -> None:
-        self._tx, self.where = tx, where
-        self.by_key = {candidate.entry.key: candidate for candidate in candidates}
+    def __init__(
+        self, tx: Transaction, where: Condition, channels: Sequence[Channel], judged: Iterable[Candidate]
+    ) -> None:
+        self._tx, self.where, self._channels = tx, where, channels
+        self.by_key = {candidate.entry.key: candidate for candidate in judged}
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -68,7 +83,16 @@ class Pool:
 
     def include(self, keys: Iterable[int]) -> list[int]:
         """Add those of these passages that are in scope and not yet here. Returns their keys."""
-        absent = [key for key in keys if key not in self.by_key]
-        added = list(passages.owners(self._tx, self.where, absent)) if absent else []
-        self.by_key |= {entry.key: Candidate(entry) for entry in passages.entries(self._tx, added)}
-        return added
+        absent = {key for key in keys if key not in self.by_key}
+        return self.admit(passages.entries(self._tx, absent, self.where))
+
+    def admit(self, in_scope: Iterable[Entry]) -> list[int]:
+        added = {entry.key: Candidate(entry) for entry in in_scope if entry.key not in self.by_key}
+        for channel in self._channels if added else ():
+            channel.score(list(added.values()))
+        self.by_key |= added
+        return list(added)
+
+
+def best(candidates: Iterable[Candidate], count: int) -> list[Candidate]:
+    return heapq.nlargest(count, candidates, key=attrgetter("weighed"))

@@ -7,7 +7,7 @@ from memex.domain.scope import Scope
 from memex.graph import naming, walking
 from memex.search.candidates import Candidate, Match, Pool
 from memex.search.query import Query
-from memex.search.request import GraphOptions
+from memex.search.request import Request
 from memex.search.selection import PLAUSIBLE, sureness
 from memex.storage import claims, entities, filters, relations
 from memex.storage.database import Transaction
@@ -32,11 +32,22 @@ class Reach:
     relations: dict[str, float]
 
 
-def connect(tx: Transaction, query: Query, pool: Pool, scope: Scope, options: GraphOptions) -> Reach:
+def is_asked_for(request: Request) -> bool:
+    return request.graph.asked_for or request.mode == GRAPH or request.granularity in ("entity", "all")
+
+
+def connect(tx: Transaction, query: Query, pool: Pool, request: Request) -> Reach:
     """Give a match to every passage that the graph ties to the query, adding those not yet in the pool."""
+    scope, options, hits = request.scope, request.graph, pool.candidates
     named, share_named = _named_in(tx, query)
-    seeds = _seeded_by_hits(tx, pool.candidates) if options.asked_for or not named else {}
+    if not is_asked_for(request):  # A speaker is tied to half of a conversation, so a walk tells nothing.
+        speakers = {each.entry.speaker for each in hits}
+        named = {entity: name for entity, name in named.items() if name not in speakers}
+        hits = [each for each in hits if not each.entry.speaker]
+    seeds = _seeded_by_hits(tx, hits) if options.asked_for or not named else {}
     seeds |= dict.fromkeys(named, 1.0)
+    if not seeds:
+        return Reach({}, {})
     if options.expand_communities:
         seeds = walking.with_communities(tx, seeds)
     where = relations.holding_at(scope.moment) & relations.of_types(options.edge_types, options.min_weight)

@@ -6,7 +6,7 @@ from memex.domain import times
 from memex.domain.records import Fact
 from memex.domain.scope import Scope
 from memex.search.lexical import Lexicon
-from memex.search.query import analyse
+from memex.search.query import meaningful_words
 from memex.storage import facts, filters
 from memex.storage.database import Transaction
 from memex.storage.facts import FactRow
@@ -41,7 +41,7 @@ def may_contradict(tx: Transaction, fact: FactRow) -> list[Fact]:
 
 
 def _terms(text: str) -> set[str]:
-    return {word.term for word in analyse(text[:_OPENING]).words}
+    return {word.term for word in meaningful_words(text[:_OPENING])}
 
 
 def _topics(fact: FactRow) -> set[str]:

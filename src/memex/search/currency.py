@@ -1,10 +1,14 @@
 """Putting what is true now above what it replaced, and a correction above what it corrects."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations, takewhile
+from operator import eq
 
 from memex.domain.names import fact_address
 from memex.graph.deriving import outdating
-from memex.search.candidates import Candidate, Pool
+from memex.search.candidates import Candidate, Pool, best
+from memex.search.query import Query
 from memex.search.selection import sureness
 from memex.storage import claims, sources
 from memex.storage.database import Transaction
@@ -14,6 +18,7 @@ _JUST_ABOVE = 1.03
 # A passage that is only partly outdated yields to a successor that matches nearly as well.
 _NEARLY_AS_WELL = 0.7
 _MATCHING_CORRECTION = 0.5
+_STATEMENT_WORDS, _STATEMENTS_COMPARED = 40, 8
 
 
 def prefer_current(tx: Transaction, pool: Pool, moment: int) -> None:
@@ -40,6 +45,40 @@ def prefer_current(tx: Transaction, pool: Pool, moment: int) -> None:
                 new.evidence["replaces"] = max(sureness(old), new.evidence.get("replaces", 0))
             if wholly_at is not None or new.score >= _NEARLY_AS_WELL * old.score:
                 _lift(new, "replaces", above=old.score)
+
+
+def prefer_later(query: Query, pool: Pool, weight: float) -> None:
+    """Of two short statements that differ in one place, and not in what was asked, the later goes first.
+
+    It needs no knowledge of what they say. Both may be true, so neither is marked as outdated.
+    """
+    short = (each for each in pool.candidates if each.entry.length <= _STATEMENT_WORDS)
+    statements = sorted(best(short, _STATEMENTS_COMPARED), key=lambda each: each.entry.at)
+    for old, new in combinations(statements, 2):
+        if (
+            new.entry.at > old.entry.at
+            and new.entry.trust >= old.entry.trust
+            and new.score >= _NEARLY_AS_WELL * old.score
+            and "outdated" not in new.adjustments
+            and _restates(new, old, set(query.every_term))
+        ):
+            _lift(new, "later", above=new.score + weight * (old.score - new.score))
+
+
+def _restates(new: Candidate, old: Candidate, asked: set[str]) -> bool:
+    ours, theirs = (each.entry.terms.split()[: each.entry.length] for each in (new, old))
+    opening = shared_opening(ours, theirs)
+    ending = shared_opening(ours[opening:][::-1], theirs[opening:][::-1])
+    added, dropped = ours[opening : len(ours) - ending], theirs[opening : len(theirs) - ending]
+    if not added or not dropped or 2 * (opening + ending) < max(min(len(ours), len(theirs)), 3):
+        return False
+    # If they meet again within the difference, they differ in two places: most likely in their subjects too.
+    in_two_places = dropped[0] in added[:-1] or added[0] in dropped[:-1]
+    return not in_two_places and asked.intersection(dropped) <= set(ours)
+
+
+def shared_opening(ours: Sequence[str], theirs: Sequence[str]) -> int:
+    return sum(takewhile(bool, map(eq, ours, theirs)))
 
 
 def prefer_corrections(tx: Transaction, pool: Pool) -> None:

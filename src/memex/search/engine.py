@@ -14,10 +14,11 @@ from memex.search import explaining, graph_hits, selection
 from memex.search.candidates import Candidate, Channel
 from memex.search.connections import GRAPH
 from memex.search.hits import make_hits
-from memex.search.lexical import ExactChannel, KeywordChannel, Lexicon
+from memex.search.lexical import ExactChannel, KeywordChannel
 from memex.search.query import Query, analyse
 from memex.search.request import CHANNELS_OF_MODE, Request
-from memex.search.retrieval import FACTS, Retrieval
+from memex.search.reranking import Judge
+from memex.search.retrieval import FACTS, RERANKER, Retrieval
 from memex.search.semantic import SemanticChannel
 from memex.storage import vectors
 from memex.storage.database import Database, Transaction
@@ -47,14 +48,17 @@ class SearchEngine:
         meaning = self._embed(request) if "semantic" in wanted else _Meaning()
         if "semantic" in wanted and not meaning.embedder:
             wanted = (*wanted, *CHANNELS_OF_MODE["keyword"])
+        judge = self._reranker(meaning) if request.profile.rerank and meaning.embedder else None
         if request.graph.asked_for:
             wanted = (*wanted, GRAPH)
         if request.graph.expand_communities:
             clustering.bring_up_to_date(self._db)
-        queries = [analyse(text, as_phrase=request.mode == "exact") for text in request.queries]
+        queries = [
+            analyse(text, request.scope.moment, as_phrase=request.mode == "exact") for text in request.queries
+        ]
         with self._db.read() as tx:
-            retrieval, lexicon = Retrieval(tx, request), Lexicon(tx)
-            channels = [self._channels(tx, lexicon, query, wanted, meaning, retrieval) for query in queries]
+            retrieval = Retrieval(tx, request, judge)
+            channels = [self._channels(tx, query, wanted, meaning, retrieval) for query in queries]
             found = [retrieval.run(query, own, wanted) for query, own in zip(queries, channels, strict=True)]
             chosen = selection.merge([selection.select(candidates, request) for candidates in found], request)
             hits = self._hits(tx, request, chosen.hits, retrieval)
@@ -135,10 +139,16 @@ class SearchEngine:
             meaning.cure = finish
         return meaning
 
+    def _reranker(self, meaning: _Meaning) -> Judge | None:
+        try:
+            return self._models.reranker().score
+        except ModelUnavailableError as error:
+            meaning.problem = "; ".join(filter(None, (meaning.problem, f"not reranked: {error}")))
+            return None
+
     def _channels(
         self,
         tx: Transaction,
-        lexicon: Lexicon,
         query: Query,
         wanted: tuple[str, ...],
         meaning: _Meaning,
@@ -147,10 +157,10 @@ class SearchEngine:
         channels: list[Channel] = []
         if "keyword" in wanted and query.words:
             with retrieval.timing("keyword"):
-                channels.append(KeywordChannel(tx, lexicon, query, alone=not meaning.embedder))
+                channels.append(KeywordChannel(tx, retrieval.lexicon, query, alone=not meaning.embedder))
         if "exact" in wanted and query.exact:
             with retrieval.timing("exact"):
-                channels.append(ExactChannel(tx, lexicon, query))
+                channels.append(ExactChannel(tx, retrieval.lexicon, query))
         if meaning.embedder:
             with retrieval.timing("semantic"):
                 similarities = self._index.compare(tx, meaning.model, meaning.vectors[query.text])
@@ -169,7 +179,7 @@ def _reports(request: Request, retrieval: Retrieval, meaning: _Meaning) -> list[
         "semantic": f"{meaning.model} has vectors here",
         FACTS: "matching facts vote for their evidence",
         GRAPH: "named entities and the best hits seed a walk",
-    }
+    } | ({RERANKER: "the profile asks for it"} if RERANKER in retrieval.seconds else {})
     when_idle = {
         "keyword": "the query has no words",
         "exact": "the query has no identifier or quoted phrase",

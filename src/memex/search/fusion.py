@@ -1,41 +1,78 @@
-"""From each channel's matches to one score."""
+"""From each channel's matches, and the signals, to one score."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from memex.domain import times
 from memex.domain.profiles import Profile
+from memex.search import model
 from memex.search.candidates import Candidate
+
+CHANNELS = ("keyword", "exact", "semantic", "facts", "graph")
 
 _RANK_DAMPING = 60
 _USES_FOR_HALF = 3
 
 
-def fuse(candidates: Sequence[Candidate], channels: Sequence[str], profile: Profile) -> None:
-    """Set each channel's rank and contribution. The best match by both words and meaning scores about 1."""
-    weights = {name: getattr(profile, name) for name in channels}
-    whole = (
-        weights.get("keyword", 0) + weights.get("semantic", 0)
-        or weights.get("exact")
-        or weights.get("graph")
-        or 1
-    )
-    share = 1 - profile.recency - profile.use
-    for name, weight in weights.items():
-        matched = [candidate for candidate in candidates if name in candidate.matches]
-        matched.sort(key=lambda candidate: (-candidate.matches[name].raw, -candidate.entry.key))
-        for rank, candidate in enumerate(matched, 1):
-            candidate.ranks[name] = rank
-            if profile.fusion == "rank":
-                candidate.contributions[name] = weight / (_RANK_DAMPING + rank)
-            else:
-                candidate.contributions[name] = share * weight * candidate.matches[name].strength / whole
+class Fusion:
+    """A profile's weights, such that the best match by both words and meaning scores about 1."""
+
+    def __init__(self, profile: Profile, running: Sequence[str]) -> None:
+        """`running` names the channels that find passages by themselves."""
+        self._profile, self._by_rank = profile, profile.fusion == "rank"
+        own = {name: getattr(profile, name) for name in running}
+        whole = own.get("keyword", 0) + own.get("semantic", 0) or own.get("exact") or profile.graph or 1
+        share = 1 - profile.recency - profile.use
+        unit = 1 if self._by_rank else share / whole
+        self._channels = {name: unit * getattr(profile, name) for name in CHANNELS}
+        self._signals = {
+            name: share * getattr(profile, group) * weight
+            for group, weights in model.WEIGHTS.items()
+            for name, weight in weights.items()
+        }
+
+    def weigh(self, candidates: Sequence[Candidate]) -> None:
+        if self._by_rank:
+            _rank(candidates)
+            for each in candidates:
+                for name, match in each.matches.items():
+                    each.matches[name] = match._replace(strength=1 / (_RANK_DAMPING + each.ranks[name]))
+        for candidate in candidates:
+            candidate.weighed = self.total(candidate)
+
+    def total(self, candidate: Candidate, without: Container[str] = ()) -> float:
+        total = self.of_channels(candidate)
+        for name, value in candidate.signals.items():
+            if name not in without:
+                total += self._signals[name] * value
+        return total
+
+    def of_channels(self, candidate: Candidate) -> float:
+        total = 0.0
+        for name, match in candidate.matches.items():
+            total += self._channels[name] * match.strength
+        return total
+
+    def explain(self, candidates: Sequence[Candidate]) -> None:
+        _rank(candidates)
+        for each in candidates:
+            parts = {name: self._channels[name] * match.strength for name, match in each.matches.items()}
+            parts |= {name: self._signals[name] * value for name, value in each.signals.items() if value}
+            each.parts = {name: each.scale * part for name, part in parts.items()}
+
+    def adjust(self, candidates: Sequence[Candidate], moment: int) -> None:
+        profile = self._profile
+        for candidate in candidates:
+            entry = candidate.entry
+            if profile.recency:
+                half_lives = abs(moment - entry.at) / times.DAY / profile.half_life_days
+                candidate.adjustments["recency"] = profile.recency * 2**-half_lives
+            if profile.use:
+                candidate.adjustments["use"] = profile.use * entry.uses / (entry.uses + _USES_FOR_HALF)
 
 
-def adjust(candidates: Sequence[Candidate], profile: Profile, moment: int) -> None:
-    for candidate in candidates:
-        entry = candidate.entry
-        if profile.recency:
-            half_lives = abs(moment - entry.at) / times.DAY / profile.half_life_days
-            candidate.adjustments["recency"] = profile.recency * 2**-half_lives
-        if profile.use:
-            candidate.adjustments["use"] = profile.use * entry.uses / (entry.uses + _USES_FOR_HALF)
+def _rank(candidates: Sequence[Candidate]) -> None:
+    for name in CHANNELS:
+        matched = [each for each in candidates if name in each.matches]
+        matched.sort(key=lambda each: (each.matches[name].raw, each.entry.key))
+        for number, candidate in enumerate(reversed(matched), 1):
+            candidate.ranks[name] = number

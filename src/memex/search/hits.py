@@ -56,12 +56,14 @@ def _why(candidate: Candidate) -> Why:
             name: Signal(
                 rank=candidate.ranks[name],
                 raw=round(match.raw, _DIGITS),
-                contribution=round(candidate.contributions[name], _DIGITS),
+                contribution=round(candidate.parts[name], _DIGITS),
                 terms=list(match.terms),
             )
             for name, match in candidate.matches.items()
         },
         adjustments={
-            name: round(amount, _DIGITS) for name, amount in (candidate.lifts | candidate.adjustments).items()
+            name: round(amount, _DIGITS)
+            for name, amount in (candidate.parts | candidate.lifts | candidate.adjustments).items()
+            if name not in candidate.matches
         },
     )

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from functools import cache
 
 from memex.search.candidates import Candidate, Match
-from memex.search.query import Query
+from memex.search.query import Query, everyday_terms
 from memex.storage import passages
 from memex.storage.database import Condition, Transaction
-from memex.text.terms import EXACT, Word, words
-from memex.text.words import EVERYDAY_WORDS, STOP_WORDS
+from memex.text.terms import EXACT, Word
+from memex.text.words import STOP_WORDS
 
 K1, B = 0.9, 0.4
 _MOST_TERMS = 64
-_EVERYDAY_WEIGHT = 0.4
+_EVERYDAY_WEIGHT, _PLAIN_ENGLISH_WEIGHT = 0.4, 0.3
 # The share of a query that a passage must hold for words alone to make it relevant.
 _ENOUGH_BESIDE_MEANING = 0.6
 _ENOUGH_ALONE = 0.3
@@ -59,18 +59,18 @@ class _TermChannel:
         rows = self._tx.keyword_candidates(self._terms, where, depth) if self._terms else []
         return {row["key"]: row["owner_id"] for row in rows}
 
-    def _bm25(self, candidates: Sequence[Candidate]) -> list[tuple[Candidate, float, list[str]]]:
+    def _bm25(self, candidates: Sequence[Candidate]) -> list[tuple[Candidate, dict[str, float]]]:
+        """Those that match, each with the score of every term that it holds."""
         weighted = [(term, f" {term} ", self._lexicon.weight(term)) for term in self._terms]
         scored = []
         for candidate in candidates:
-            text, score, matched = f" {candidate.entry.terms} ", 0.0, []
+            text, matched = f" {candidate.entry.terms} ", {}
             damping = K1 * (1 - B + B * candidate.entry.length / self._lexicon.mean_length)
             for term, spaced, weight in weighted:
                 if count := text.count(spaced):
-                    score += weight * count * (K1 + 1) / (count + damping)
-                    matched.append(term)
+                    matched[term] = weight * count * (K1 + 1) / (count + damping)
             if matched:
-                scored.append((candidate, score, matched))
+                scored.append((candidate, matched))
         return scored
 
 
@@ -80,26 +80,28 @@ class KeywordChannel(_TermChannel):
     def __init__(self, tx: Transaction, lexicon: Lexicon, query: Query, alone: bool) -> None:
         """`alone` says that no model is judging meaning, so fewer shared words have to do."""
         super().__init__(tx, lexicon, [term for word in query.words for term in (word.term, *_parts(word))])
-        self._words = query.words
+        self._words, self._best = query.words, 0.0
         self._enough = _ENOUGH_ALONE if alone else _ENOUGH_BESIDE_MEANING
 
     def score(self, candidates: Sequence[Candidate]) -> None:
         scored = self._bm25(candidates)
-        best = max((score for _, score, _ in scored), default=0)
+        best = self._best = self._best or max((sum(matched.values()) for _, matched in scored), default=0)
         coverage = cache(self._coverage)
-        for candidate, score, matched in scored:
-            candidate.matches[self.name] = Match(score, score / best, matched)
+        for candidate, matched in scored:
+            score = sum(matched.values())
+            candidate.matches[self.name] = Match(score, score / best, list(matched))
+            candidate.by_term = {term: part / best for term, part in matched.items()}
             candidate.evidence[self.name] = coverage(frozenset(matched)) / self._enough
 
     def _coverage(self, matched: frozenset[str]) -> float:
         """The share of the query's words that a passage holds, with everyday words counting for less."""
         held = total = 0.0
         for word in self._words:
-            weight, parts = _EVERYDAY_WEIGHT if word.term in _everyday_terms() else 1.0, _parts(word)
+            weight, parts = _EVERYDAY_WEIGHT if word.term in everyday_terms() else 1.0, _parts(word)
             total += weight
             if word.term in matched or (parts and matched.issuperset(parts)):
                 held += weight
-        if len(matched) == 1 and matched <= _everyday_terms() and held < total:
+        if len(matched) == 1 and matched <= everyday_terms() and held < total:
             return min(held / total, self._enough / 2)
         return held / min(total, _LONG_QUERY)
 
@@ -112,11 +114,14 @@ class ExactChannel(_TermChannel):
         self._asked = sum(map(lexicon.weight, query.exact))
 
     def score(self, candidates: Sequence[Candidate]) -> None:
-        for candidate, score, matched in self._bm25(candidates):
+        for candidate, matched in self._bm25(candidates):
             held = sum(map(self._lexicon.weight, matched)) / self._asked
-            candidate.matches[self.name] = Match(score, held, [term.removeprefix(EXACT) for term in matched])
-            if not all(map(_is_plain_english, matched)):
+            if all(map(_is_plain_english, matched)):
+                held *= _PLAIN_ENGLISH_WEIGHT
+            else:
                 candidate.evidence[self.name] = 1.0
+            shown = [term.removeprefix(EXACT) for term in matched]
+            candidate.matches[self.name] = Match(sum(matched.values()), held, shown)
 
 
 def _is_plain_english(exact_term: str) -> bool:
@@ -126,8 +131,3 @@ def _is_plain_english(exact_term: str) -> bool:
 
 def _parts(word: Word) -> list[str]:
     return [part for part in word.parts if part not in STOP_WORDS]
-
-
-@cache
-def _everyday_terms() -> frozenset[str]:
-    return frozenset(word.term for word in words(" ".join(EVERYDAY_WORDS)))

@@ -1,14 +1,22 @@
 """What a query asks for, as terms. No query is a syntax error."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from memex.text import terms
+from memex.text.periods import Period, is_date_word, periods_in
 from memex.text.terms import Word
-from memex.text.words import STOP_WORDS
+from memex.text.words import EVERYDAY_WORDS, STOP_WORDS
 
 _QUOTED = re.compile(r'["“]([^"“”]{1,400})["”]')
+_ASKS_WHEN = re.compile(
+    r"(?:^|[.?!] )when\b|\bhow (?:long|many (?:days|weeks|months|years))\b"
+    r"|\b(?:what|which) (?:date|day|month|year)\b",
+    re.IGNORECASE,
+)
 _LONGEST_PHRASE = 64
+_MOST_PERIODS = 2
 
 
 class Query(NamedTuple):
@@ -17,16 +25,34 @@ class Query(NamedTuple):
     text: str
     words: list[Word]
     exact: list[str]
+    every_term: list[str]
+    periods: list[Period]
+    asks_when: bool
+
+    @property
+    def is_only_a_time(self) -> bool:
+        return all(word.term in everyday_terms() or is_date_word(word.text) for word in self.words)
 
 
-def analyse(text: str, *, as_phrase: bool = False) -> Query:
+def analyse(text: str, moment: int, *, as_phrase: bool = False) -> Query:
     """With `as_phrase`, a query without identifiers or quotes is itself the phrase."""
-    every_word = list({word.term: word for word in terms.words(text)}.values())
-    meaningful = [word for word in every_word if not _is_stop_word(word, text)]
     exact = [*terms.identifiers(text), *map(_phrase, _QUOTED.findall(text))]
     if as_phrase and not any(exact):
         exact = [_phrase(text)]
-    return Query(text, meaningful or every_word, [term for term in dict.fromkeys(exact) if term])
+    return Query(
+        text=text,
+        words=meaningful_words(text),
+        exact=[term for term in dict.fromkeys(exact) if term],
+        every_term=[word.term for word in terms.words(text)],
+        periods=periods_in(text, moment)[:_MOST_PERIODS],
+        asks_when=bool(_ASKS_WHEN.search(text)),
+    )
+
+
+def meaningful_words(text: str) -> list[Word]:
+    """Each once. A text of stop words alone keeps them."""
+    every_word = list({word.term: word for word in terms.words(text)}.values())
+    return [word for word in every_word if not _is_stop_word(word, text)] or every_word
 
 
 def _is_stop_word(word: Word, text: str) -> bool:
@@ -34,6 +60,11 @@ def _is_stop_word(word: Word, text: str) -> bool:
     if word.text not in STOP_WORDS:
         return False
     return len(word.text) == 1 or text.isupper() or not re.search(rf"\b{word.text.upper()}\b", text)
+
+
+@cache
+def everyday_terms() -> frozenset[str]:
+    return frozenset(word.term for word in terms.words(" ".join(EVERYDAY_WORDS)))
 
 
 def _phrase(text: str) -> str:

@@ -6,15 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from memex.domain.scope import Scope
-from memex.search import connections, currency, fusion
+from memex.search import connections, conversation, currency, dating, reranking
 from memex.search.candidates import Candidate, Channel, Match, Pool
 from memex.search.connections import GRAPH, Reach
+from memex.search.fusion import Fusion
+from memex.search.hops import Hops
+from memex.search.lexical import Lexicon
 from memex.search.query import Query
 from memex.search.request import Request
 from memex.storage import facts, filters, passages
 from memex.storage.database import Transaction
 
-FACTS = "facts"
+FACTS, RERANKER = "facts", "reranker"
 
 _LEAST_DEPTH = 100
 _GREATEST_DEPTH = 50_000
@@ -25,9 +28,10 @@ _VOTING_FACTS = 20
 class Retrieval:
     """Gathers candidates, and keeps count of what each channel found and cost."""
 
-    def __init__(self, tx: Transaction, request: Request) -> None:
-        self._tx, self._request = tx, request
+    def __init__(self, tx: Transaction, request: Request, judge: reranking.Judge | None) -> None:
+        self._tx, self._request, self._judge = tx, request, judge
         self._where = filters.where(request.scope)
+        self.lexicon = Lexicon(tx)
         self.found: Counter[str] = Counter()
         self.seconds: dict[str, float] = {}
         self.reaches: list[Reach] = []
@@ -39,40 +43,62 @@ class Retrieval:
         self.seconds[channel] = self.seconds.get(channel, 0) + time.perf_counter() - start
 
     def run(self, query: Query, channels: Sequence[Channel], wanted: Sequence[str]) -> list[Candidate]:
-        """`channels` find passages by themselves. The facts and the graph then build on what they found."""
+        """`channels` find passages by themselves. The facts, the graph and the signals build on that."""
         scope, profile = self._request.scope, self._request.profile
+        fusion = Fusion(profile, [channel.name for channel in channels])
+        pool = self._gather(channels, fusion, with_facts=FACTS in wanted and profile.facts > 0)
+        if GRAPH in wanted and (profile.graph or connections.is_asked_for(self._request)):
+            with self.timing(GRAPH):
+                self.reaches.append(connections.connect(self._tx, query, pool, self._request))
+        for name in (FACTS, GRAPH):
+            self.found[name] += sum(name in each.matches for each in pool.candidates)
+        if self._request.mode == "graph":  # The other channels only supplied the seeds.
+            reached = [each.seen_only_by(GRAPH) for each in pool.candidates if GRAPH in each.matches]
+            pool, fusion = Pool(self._tx, self._where, (), reached), Fusion(profile, ())
+        elif self._request.mode != "exact":
+            self._add_signals(query, pool, channels, fusion)
+        fusion.weigh(pool.candidates)
+        conversation.level(pool.candidates, fusion)
+        fusion.adjust(pool.candidates, scope.moment)
+        currency.prefer_current(self._tx, pool, scope.moment)
+        if profile.later:
+            currency.prefer_later(query, pool, profile.later)
+        currency.prefer_corrections(self._tx, pool)
+        if self._request.explain:
+            fusion.explain(pool.candidates)
+        return pool.candidates
+
+    def _gather(self, channels: Sequence[Channel], fusion: Fusion, with_facts: bool) -> Pool:
         in_scope: set[int] = set()
         for channel in channels:
             with self.timing(channel.name):
                 keys = self._find(channel)
             in_scope.update(keys)
             self.found[channel.name] += len(keys)
-        hidden_facts = self._facts_behind_filters(channels) if FACTS in wanted else set()
-        found = [Candidate(entry) for entry in passages.entries(self._tx, sorted(in_scope | hidden_facts))]
-        names = self._score(found, channels)
-        pool = Pool(self._tx, self._where, [each for each in found if each.entry.key in in_scope])
-        if FACTS in wanted:
+        hidden_facts = self._facts_behind_filters(channels) if with_facts else set()
+        found = [Candidate(entry) for entry in passages.entries(self._tx, in_scope | hidden_facts)]
+        for channel in channels:
+            with self.timing(channel.name):
+                channel.score(found)
+        fusion.weigh(found)
+        pool = Pool(self._tx, self._where, channels, [each for each in found if each.entry.key in in_scope])
+        if with_facts:
             with self.timing(FACTS):
                 self._vote([each for each in found if each.entry.is_fact], pool)
-        if GRAPH in wanted:
-            with self.timing(GRAPH):
-                self.reaches.append(connections.connect(self._tx, query, pool, scope, self._request.graph))
-        if len(pool.by_key) > len(in_scope):
-            self._score(pool.candidates, channels)
-        for name in (FACTS, GRAPH):
-            self.found[name] += sum(name in each.matches for each in pool.candidates)
-        if self._request.mode == "graph":  # The other channels only supplied the seeds.
-            pool = Pool(
-                self._tx,
-                self._where,
-                [each.seen_only_by(GRAPH) for each in pool.candidates if GRAPH in each.matches],
-            )
-            names = []
-        fusion.fuse(pool.candidates, [*names, FACTS, GRAPH], profile)
-        fusion.adjust(pool.candidates, profile, scope.moment)
-        currency.prefer_current(self._tx, pool, scope.moment)
-        currency.prefer_corrections(self._tx, pool)
-        return pool.candidates
+        return pool
+
+    def _add_signals(self, query: Query, pool: Pool, channels: Sequence[Channel], fusion: Fusion) -> None:
+        profile = self._request.profile
+        if profile.dates:
+            dating.add_signals(self._tx, query, pool, channels)
+        if profile.conversation:
+            conversation.add_signals(self._tx, query, pool, fusion, self._request.limit)
+        if self._judge:
+            with self.timing(RERANKER):
+                reranking.add_signals(query, pool, fusion, self._judge)
+        # Last, since the cross-encoder cannot see why a second hop matters. A caller's own walk replaces it.
+        if profile.hops and not self._request.graph.asked_for:
+            Hops(self._tx, query, pool, self.lexicon, fusion).add_signals()
 
     def _find(self, channel: Channel) -> list[int]:
         """Look deeper for as long as a few long documents crowd out the rest."""
@@ -109,14 +135,6 @@ class Retrieval:
             return {
                 key for channel in channels for key in channel.find(filters.where(any_fact), _VOTING_FACTS)
             }
-
-    def _score(self, candidates: Sequence[Candidate], channels: Sequence[Channel]) -> list[str]:
-        for channel in channels:
-            with self.timing(channel.name):
-                channel.score(candidates)
-        names = [channel.name for channel in channels]
-        fusion.fuse(candidates, names, self._request.profile)
-        return names
 
     def _vote(self, matched_facts: list[Candidate], pool: Pool) -> None:
         """Each relevant fact lends its score to its evidence, which joins the pool if it is not there."""

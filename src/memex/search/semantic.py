@@ -22,6 +22,7 @@ class SemanticChannel:
 
     def __init__(self, tx: Transaction, similarities: "Similarities", embedder: Embedder) -> None:
         self._tx, self._similarities, self._embedder = tx, similarities, embedder
+        self._range: tuple[float, float] | None = None
 
     def find(self, where: Condition, depth: int) -> dict[int, str]:
         nearest = self._similarities.best(2 * depth)
@@ -37,13 +38,17 @@ class SemanticChannel:
             return
         unrelated, size = self._embedder.unrelated, len(self._similarities)
         floor = unrelated + (self._embedder.floor - unrelated) * _share_of_floor(size)
-        typical = (self._similarities.mean() * size + unrelated * _PRIOR_PASSAGES) / (size + _PRIOR_PASSAGES)
-        best = max(floor, *cosines.values())
-        typical = min(typical, best - (floor - unrelated) / 2)
+        typical, best = self._range = self._range or self._range_of(max(floor, *cosines.values()), floor)
         for candidate in candidates:
             if (cosine := cosines.get(candidate.entry.key)) is not None:
                 candidate.matches[self.name] = Match(cosine, max(0.0, (cosine - typical) / (best - typical)))
                 candidate.evidence[self.name] = (cosine - unrelated) / (floor - unrelated)
+
+    def _range_of(self, best: float, floor: float) -> tuple[float, float]:
+        """The cosines that count as strengths of 0 and 1."""
+        unrelated, size = self._embedder.unrelated, len(self._similarities)
+        typical = (self._similarities.mean() * size + unrelated * _PRIOR_PASSAGES) / (size + _PRIOR_PASSAGES)
+        return min(typical, best - (floor - unrelated) / 2), best
 
 
 def _share_of_floor(size: int) -> float:

@@ -148,6 +148,17 @@ def mentioning(tx: Transaction, canonical_id: str, where: Condition, limit: int)
     return sorted({row["key"]: row for row in rows}.values(), key=lambda row: -row["key"])[:limit]
 
 
+def rarely_mentioned(tx: Transaction, canonical_ids: Collection[str], most: int) -> dict[str, list[int]]:
+    """The passages that name each entity, leaving out any name of it that stands in more than `most`."""
+    return tx.grouped(
+        "SELECT m.canonical_id AS owner, x.key AS item FROM entities m"
+        " CROSS JOIN mentions x ON x.entity_id = m.id WHERE m.canonical_id IN :ids"
+        " AND (SELECT y.key FROM mentions y WHERE y.entity_id = m.id LIMIT 1 OFFSET :most) IS NULL",
+        ids=canonical_ids,
+        most=most,
+    )
+
+
 def remove_mentions(tx: Transaction, keys: Collection[int]) -> list[str]:
     return tx.column("DELETE FROM mentions WHERE key IN :keys RETURNING entity_id", keys=keys)
 

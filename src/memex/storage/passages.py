@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from memex.domain.scope import Scope
-from memex.storage import filters, properties, vectors
+from memex.storage import filters, properties, turns, vectors
 from memex.storage.database import Condition, Transaction
+from memex.text import titles
 
 
 @dataclass(kw_only=True)
@@ -22,6 +23,8 @@ class PassageRow:
     key: int = 0
     revision_id: str | None = None
     fact_id: str | None = None
+    place: int | None = None
+    title_key: str | None = None
 
 
 class Entry(NamedTuple):
@@ -42,6 +45,7 @@ class Entry(NamedTuple):
     text: str
     terms: str
     length: int
+    place: int | None
 
     @property
     def is_fact(self) -> bool:
@@ -75,11 +79,29 @@ def embedded_text(heading: str, text: str) -> str:
 def add(tx: Transaction, rows: Sequence[PassageRow]) -> range:
     """Store and index passages. Returns their keys, which are consecutive."""
     keys = properties.take_numbers(tx, "passage_keys", len(rows))
-    tx.insert("passages", [vars(row) | {"key": key} for key, row in zip(keys, rows, strict=True)])
+    revision_ids = list(dict.fromkeys(row.revision_id for row in rows if row.revision_id))
+    places, title_keys = turns.place(tx, revision_ids), _title_keys(tx, revision_ids)
+    tx.insert(
+        "passages",
+        [
+            vars(row)
+            | {
+                "key": key,
+                "place": places.get(row.revision_id),
+                "title_key": title_keys.get(row.revision_id) if row.ordinal == 1 else None,
+            }
+            for key, row in zip(keys, rows, strict=True)
+        ],
+    )
     tx.index_passages(keys)
     properties.advance(tx, "passages", len(rows))
     properties.advance(tx, "words", sum(row.length for row in rows))
     return keys
+
+
+def _title_keys(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, str | None]:
+    rows = tx.rows("SELECT id, title FROM revisions WHERE id IN :ids AND title IS NOT NULL", ids=revision_ids)
+    return {row["id"]: titles.key_of(row["title"]) or None for row in rows}
 
 
 def remove_of(tx: Transaction, owner_id: str) -> None:
@@ -114,11 +136,51 @@ def keys_of_owner(tx: Transaction, owner_id: str) -> list[int]:
     )
 
 
-def entries(tx: Transaction, keys: Sequence[int]) -> list[Entry]:
-    rows = tx.rows(
-        f"SELECT {', '.join(Entry._fields)} FROM entries WHERE key IN :keys ORDER BY key", keys=keys
+def entries(tx: Transaction, keys: Collection[int], where: Condition = filters.EVERYTHING) -> list[Entry]:
+    return _entries(tx, "key", keys, where)
+
+
+def entries_at(tx: Transaction, places: Collection[int], where: Condition) -> list[Entry]:
+    """The passages of the messages at these places."""
+    return _entries(tx, "place", places, where)
+
+
+def dated(start: int, end: int) -> Condition:
+    return Condition(
+        "(e.at >= :period_start AND e.at < :period_end)", {"period_start": start, "period_end": end}
     )
-    return [Entry(**row) for row in rows]
+
+
+def latest(tx: Transaction, where: Condition, limit: int) -> list[int]:
+    sql = f"SELECT e.key FROM entries e WHERE {where.sql} ORDER BY e.at DESC, e.key LIMIT :limit"
+    return tx.column(sql, limit=limit, **where.parameters)
+
+
+def titled(tx: Transaction, title_keys: Collection[str], where: Condition, limit: int) -> dict[int, str]:
+    """The first passage of each source with one of these titles, with its revision."""
+    rows = tx.rows(
+        "SELECT e.key, e.revision_id FROM entries e"
+        f" WHERE e.title_key IN :title_keys AND {where.sql} ORDER BY e.key DESC LIMIT :limit",
+        title_keys=title_keys,
+        limit=limit,
+        **where.parameters,
+    )
+    return {row["key"]: row["revision_id"] for row in rows}
+
+
+def any_titled(tx: Transaction) -> bool:
+    return bool(tx.value("SELECT 1 FROM passages WHERE title_key IS NOT NULL LIMIT 1"))
+
+
+def _entries(tx: Transaction, column: str, among: Collection[int], where: Condition) -> list[Entry]:
+    if not among:
+        return []
+    rows = tx.rows(
+        f"SELECT {', '.join(Entry._fields)} FROM entries e WHERE e.{column} IN :among AND {where.sql}",
+        among=among,
+        **where.parameters,
+    )
+    return sorted(Entry(**row) for row in rows)
 
 
 def stating(tx: Transaction, keys: Collection[int]) -> list[Stating]:

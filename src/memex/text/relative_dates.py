@@ -1,17 +1,18 @@
 """Phrases that date something against the time of writing: "yesterday", "last March", "2 days ago"."""
 
 import re
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from memex.domain import times
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
+WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _COUNTS = {"a": 1, "an": 1, "a couple of": 2, "a few": 3}
 _COUNTS |= {word: n for n, word in enumerate("one two three four five six seven eight nine ten".split(), 1)}  # noqa: SIM905
 _DAYS_IN = {"day": 1, "week": 7, "month": 30, "year": 365}
-_UNIT, _NAMED = "|".join(_DAYS_IN), "|".join(MONTHS + _WEEKDAYS)
+_UNIT, _NAMED = "|".join(_DAYS_IN), "|".join(MONTHS + WEEKDAYS)
 _PHRASE = re.compile(
     rf"""\b(?:(?:since|as\ of|from)\ )?(?:
         (?P<day>the\ day\ before\ yesterday|yesterday|last\ night|today|tonight
@@ -38,11 +39,22 @@ def take_date(sentence: str, written: int) -> Dated:
     matches = list(_PHRASE.finditer(sentence))
     if not matches:
         return Dated(sentence, None)
+    return Dated(_PHRASE.sub(" ", sentence), _moment(matches[0], written))
+
+
+def phrases_in(text: str, written: int) -> Iterator[tuple[str, int]]:
+    """Each such phrase that can be placed, with the moment that it means."""
+    for match in _PHRASE.finditer(text):
+        if (moment := _moment(match, written)) is not None:
+            yield match[0].lower(), moment
+
+
+def _moment(match: re.Match[str], written: int) -> int | None:
     try:
-        moment = _resolve(matches[0], times.to_datetime(written))
+        moment = _resolve(match, times.to_datetime(written))
     except (OverflowError, ValueError):
-        moment = None
-    return Dated(_PHRASE.sub(" ", sentence), None if moment is None else times.from_datetime(moment))
+        return None
+    return None if moment is None else times.from_datetime(moment)
 
 
 def _resolve(match: re.Match[str], now: datetime) -> datetime | None:
@@ -58,8 +70,8 @@ def _resolve(match: re.Match[str], now: datetime) -> datetime | None:
         return now - timedelta(days=count * _DAYS_IN[match["units"].lower()])
     if word in _DAYS_IN:
         return now - timedelta(days=_DAYS_IN[word] if last else 0)
-    if word in _WEEKDAYS or (word == "weekend" and last):
-        back = (now.weekday() - _WEEKDAYS.index(word if word in _WEEKDAYS else "saturday")) % 7
+    if word in WEEKDAYS or (word == "weekend" and last):
+        back = (now.weekday() - WEEKDAYS.index(word if word in WEEKDAYS else "saturday")) % 7
         return now - timedelta(days=back or (7 if last else 0))
     if word in MONTHS:
         month = MONTHS.index(word) + 1

@@ -15,7 +15,9 @@ _Mode = Annotated[
     str, Option("--mode", help="auto, hybrid, keyword, exact, semantic or graph.", metavar="MODE")
 ]
 _TopK = Annotated[int | None, Option("--top-k", "--limit", "-k", help="Most hits to show.", metavar="N")]
-_Profile = Annotated[str | None, Option(help="default, code, recency, rrf or blend.", metavar="NAME")]
+_Profile = Annotated[
+    str | None, Option(help="default, precise, code, recency, rrf or blend.", metavar="NAME")
+]
 
 
 def search(

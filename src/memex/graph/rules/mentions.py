@@ -7,7 +7,7 @@ from memex.graph import naming
 from memex.graph.findings import Thing
 from memex.graph.rules import lexicon
 from memex.graph.rules.nouns import thing_named
-from memex.text.relative_dates import MONTHS
+from memex.text.relative_dates import MONTHS, WEEKDAYS
 from memex.text.secrets import REDACTED
 from memex.text.words import EVERYDAY_WORDS, STOP_WORDS
 
@@ -22,9 +22,7 @@ _IDENTIFIER = re.compile(
 )
 _DEFINED = re.compile(r"\b(?:def|class|function|func|fn|struct|interface|enum|trait) +(\w{3,80})")
 _OPENS_A_SENTENCE = re.compile(r"(?:^|[.!?:\n\"“(*#>|-])\s*$")
-_NOT_NAMES = frozenset(
-    (*MONTHS, "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday", "ok")
-)
+_NOT_NAMES = frozenset((*MONTHS, *WEEKDAYS, "ok"))
 _MOST = 40
 
 

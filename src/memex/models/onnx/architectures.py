@@ -11,7 +11,7 @@ from memex.models.onnx.graph import RUNTIME_OPS, Graph, read_weights
 Config = Mapping[str, Any]
 
 
-def _bert(graph: Graph, config: Config, max_tokens: int) -> str:
+def _bert(graph: Graph, config: Config, max_tokens: int, token_types: str | None = None) -> str:
     epsilon, heads = config["layer_norm_eps"], config["num_attention_heads"]
     positions = graph.positions()
     if config["model_type"] != "bert":  # RoBERTa counts positions from after its padding id.
@@ -20,7 +20,7 @@ def _bert(graph: Graph, config: Config, max_tokens: int) -> str:
         "Sum",
         graph.lookup("embeddings.word_embeddings", "input_ids"),
         graph.lookup("embeddings.position_embeddings", positions),
-        graph.lookup("embeddings.token_type_embeddings", graph.integers(0)),
+        graph.lookup("embeddings.token_type_embeddings", token_types or graph.integers(0)),
     )
     hidden = graph.norm(hidden, "embeddings.LayerNorm", epsilon)
     bias = graph.attention_bias(max_tokens)
@@ -83,10 +83,25 @@ def can_build(config: Config) -> bool:
 
 def build(config: Config, weights: Path, max_tokens: int, target: Path) -> None:
     """Write an int8 ONNX encoder for texts of up to `max_tokens`."""
-    # A checkpoint saved with a task head keeps the encoder under a prefix.
-    tensors = {
-        name.removeprefix("bert.").removeprefix("roberta.").removeprefix("model."): tensor
-        for name, tensor in read_weights(weights).items()
-    }
-    graph = Graph(tensors)
+    graph = _graph_of(weights)
     graph.save(_BUILDERS[config["model_type"]](graph, config, max_tokens), target)
+
+
+def build_cross_encoder(config: Config, weights: Path, max_tokens: int, target: Path) -> None:
+    """Write an int8 ONNX BERT that gives one score for a pair of texts."""
+    graph = _graph_of(weights)
+    first_token = graph.op(
+        "Gather", _bert(graph, config, max_tokens, "token_type_ids"), graph.integers(0), axis=1
+    )
+    pooled = graph.op("Tanh", graph.linear(first_token, "pooler.dense"))
+    graph.save(graph.linear(pooled, "classifier"), target)
+
+
+def _graph_of(weights: Path) -> Graph:
+    """A checkpoint saved with a task head keeps the encoder under a prefix."""
+    return Graph(
+        {
+            name.removeprefix("bert.").removeprefix("roberta.").removeprefix("model."): tensor
+            for name, tensor in read_weights(weights).items()
+        }
+    )

@@ -34,7 +34,7 @@ def read_weights(path: Path) -> dict[str, NDArray[np.float32]]:
 
 
 class Graph:
-    """Maps `input_ids` and `attention_mask` to one vector a token. Methods return their output's name."""
+    """A model of `input_ids` and `attention_mask`, in the making. Methods return their output's name."""
 
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
@@ -117,7 +117,8 @@ class Graph:
     def save(self, output: str, path: Path) -> None:
         inputs = [
             helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "length"])
-            for name in ("input_ids", "attention_mask")
+            for name in ("input_ids", "attention_mask", "token_type_ids")
+            if any(name in node.input for node in self._nodes)
         ]
         outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
         model = helper.make_model(

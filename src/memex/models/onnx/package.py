@@ -60,6 +60,15 @@ def make_package(name: str, source: Path, fetch: Callable[[str], None], target: 
     (target / "encoder.json").write_text(json.dumps(description), "utf-8")
 
 
+def make_reranker_package(name: str, source: Path, fetch: Callable[[str], None], target: Path) -> None:
+    fetch(_WEIGHTS)
+    config = json.loads((source / "config.json").read_text("utf-8"))
+    architectures.build_cross_encoder(config, source / _WEIGHTS, _MOST_TOKENS, target / "model.onnx")
+    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
+    description = {"name": name, "runtime": "reranker", "max_tokens": _MOST_TOKENS}
+    (target / "encoder.json").write_text(json.dumps(description), "utf-8")
+
+
 def _pooling(config: dict[str, Any]) -> str:
     if "pooling_mode" in config:
         return str(config["pooling_mode"])

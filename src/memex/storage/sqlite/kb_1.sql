@@ -27,6 +27,14 @@ CREATE TABLE sources (
 CREATE INDEX sources_by_uri ON sources (uri) WHERE uri IS NOT NULL;
 CREATE INDEX sources_by_thread ON sources (thread) WHERE thread IS NOT NULL;
 
+-- Where a message stands: its conversation's number times 2^32, plus its position. It outlasts forgetting.
+CREATE TABLE turns (
+    source_id TEXT PRIMARY KEY REFERENCES sources ON DELETE CASCADE,
+    conversation TEXT NOT NULL,  -- a hash of the folder and thread
+    place INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX turns_by_conversation ON turns (conversation, place);
+
 -- A source keeps every identity that it has had, forgotten or not, so that an import cannot bring one back.
 CREATE TABLE identities (hash TEXT PRIMARY KEY, source_id TEXT NOT NULL REFERENCES sources) WITHOUT ROWID;
 CREATE INDEX identities_by_source ON identities (source_id);
@@ -111,6 +119,8 @@ CREATE TABLE passages (
     ordinal INTEGER NOT NULL,
     start INTEGER NOT NULL,
     length INTEGER NOT NULL,  -- in words
+    place INTEGER,  -- copied from turns
+    title_key TEXT,  -- on a revision's first passage: how other texts would name it
     embedded_hash TEXT NOT NULL,
     section TEXT NOT NULL,
     heading TEXT NOT NULL,  -- indexed and embedded before the text
@@ -119,6 +129,8 @@ CREATE TABLE passages (
 );
 CREATE INDEX passages_by_revision ON passages (revision_id, ordinal);
 CREATE INDEX passages_by_fact ON passages (fact_id) WHERE fact_id IS NOT NULL;
+CREATE INDEX passages_by_place ON passages (place) WHERE place IS NOT NULL;
+CREATE INDEX passages_by_title ON passages (title_key) WHERE title_key IS NOT NULL;
 CREATE INDEX passages_by_hash ON passages (embedded_hash);
 
 -- Terms are made in Python. This tokenizer lists all their punctuation, so it only splits them at spaces.
@@ -139,7 +151,7 @@ CREATE INDEX vectors_by_model ON vectors (model, position);
 -- Each passage with all that filters and ranking ask of its owner.
 CREATE VIEW entries AS
 SELECT
-    p.key, p.revision_id, p.fact_id, p.ordinal, p.length, p.section, p.text, p.terms,
+    p.key, p.revision_id, p.fact_id, p.ordinal, p.length, p.place, p.title_key, p.section, p.text, p.terms,
     r.source_id, r.number, r.title, r.version, s.uri, s.library, s.speaker, s.expires_at,
     s.metadata, f.about, f.relations,
     COALESCE(r.source_id, p.fact_id) AS owner_id,

@@ -1,0 +1,146 @@
+"""Fits the ranker, and writes the weights into search/model.py: python -m benchmarks.fit DATA
+
+The signals for messages and dates are fitted to LoCoMo by softmax regression. The others change which
+passages are looked at, so they are chosen by trying values in turn. No test claim of SciFact is used.
+"""
+
+import re
+import statistics
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks import harness
+from benchmarks.chains import ask_chains
+from benchmarks.sets import Sets, ask, mean, ndcg_at, recall_at
+from memex.domain.profiles import Profile
+from memex.search import model, selection
+from memex.search.candidates import Candidate
+from memex.search.fusion import Fusion
+
+Weights = dict[str, float]
+
+_REGRESSED = (*model.WEIGHTS["conversation"], *model.WEIGHTS["dates"])
+_RIDGE = 3e-4
+_NEWTON_STEPS = 12
+# A link closes at most the whole gap, so its weight stops at 1.
+_TRIED = {"title": (0.3, 0.5, 0.7), "linked": (0.8, 0.9, 1.0), "bridged": (0.8, 0.9, 1.0)}
+_TRIED_FOR_REREAD = (0.03, 0.06, 0.12, 0.24)
+
+
+class Example(NamedTuple):
+    """One question, with a row for each judged turn: the channels' score, the signals, the reranker's."""
+
+    signals: np.ndarray
+    relevant: np.ndarray
+
+
+@contextmanager
+def weights_in_use(weights: Mapping[str, float]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for group in model.WEIGHTS.values():
+            stack.enter_context(patch.dict(group, {name: weights[name] for name in group if name in weights}))
+        yield
+
+
+def examples(sets: Sets, conversation: str, profile: str) -> list[Example]:
+    fusion, pools = Fusion(Profile(), ("keyword", "semantic")), []
+
+    def keep(candidates: Sequence[Candidate], request: Any, select: Any = selection.select) -> Any:
+        pools.append([each for each in candidates if "length" in each.signals])
+        return select(candidates, request)
+
+    questions = sets.questions(conversation)
+    with patch.object(selection, "select", keep):
+        ask(sets.kb(conversation), questions, profile=profile)
+    names = (*_REGRESSED, "reread_turn")
+    return [
+        Example(
+            np.array([[fusion.of_channels(turn), *(turn.signals.get(n, 0) for n in names)] for turn in pool]),
+            relevant / relevant.sum(),
+        )
+        for question, pool in zip(questions, pools, strict=True)
+        if (relevant := np.array([turn.entry.uri in question.relevant for turn in pool])).any()
+    ]
+
+
+def regress(some: Sequence[Example]) -> Weights:
+    """The default profile's weights first; then the reranker's, on top of them."""
+    default = _softmax_regression([Example(each.signals[:, :-1], each.relevant) for each in some])
+    weights = dict(zip(_REGRESSED, default[1:].tolist(), strict=True))
+    if any(each.signals[:, -1].any() for each in some):
+        both = [Example(np.c_[rows[:, :-1] @ default, rows[:, -1]], relevant) for rows, relevant in some]
+        weights["reread_turn"] = float(_softmax_regression(both)[1])
+    return weights
+
+
+def held_out(sets: Sets, profile: str) -> dict[str, Weights]:
+    """For each conversation, the weights that the others give."""
+    known = {name: examples(sets, name, profile) for name in sets.conversations}
+    return {
+        name: regress([each for other in known if other != name for each in known[other]]) for name in known
+    }
+
+
+def _softmax_regression(some: Sequence[Example]) -> np.ndarray:
+    """Weights that give the relevant rows most of the probability, scaled so that the first is 1."""
+    weights = np.zeros(some[0].signals.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        gradient, curvature = _RIDGE * len(some) * weights, _RIDGE * len(some) * np.eye(len(weights))
+        for rows, relevant in some:
+            scores = rows @ weights
+            chances = np.exp(scores - scores.max())
+            chances /= chances.sum()
+            expected = chances @ rows
+            gradient += expected - relevant @ rows
+            curvature += (rows.T * chances) @ rows - np.outer(expected, expected)
+        step = np.linalg.solve(curvature, gradient)
+        weights -= step / max(1, abs(step).max() / 3)  # A full first step overshoots.
+    return weights / weights[0]
+
+
+def _on_documents(sets: Sets, profile: str) -> float:
+    claims = sets.questions("scifact", "questions-tuning.jsonl")[::5]
+    return statistics.mean(
+        [
+            mean(ndcg_at(10), ask(sets.kb("scifact"), claims, profile=profile)),
+            mean(recall_at(5), ask_chains(sets, 3, profile)[::2]),
+            *(
+                mean(recall_at(5), ask(sets.kb(name), sets.questions(name), profile=profile))
+                for name in ("2wiki", "hotpotqa")
+            ),
+        ]
+    )
+
+
+def _best_value(name: str, values: Sequence[float], others: Weights, quality: Callable[[], float]) -> float:
+    def tried(value: float) -> float:
+        with weights_in_use(others | {name: value}):
+            print(f"{name} {value}: {(figure := quality()):.4f}", flush=True)
+        return figure
+
+    return max(values, key=tried)
+
+
+def main() -> None:
+    with harness.sets_of(harness.parser(__doc__).parse_args()) as sets:
+        weights = regress([each for name in sets.conversations for each in examples(sets, name, "precise")])
+        for name, values in _TRIED.items():
+            weights[name] = _best_value(name, values, weights, lambda: _on_documents(sets, "default"))
+        weights["reread"] = _best_value(
+            "reread", _TRIED_FOR_REREAD, weights, lambda: _on_documents(sets, "precise")
+        )
+    source = Path(model.__file__)
+    text = source.read_text("utf-8")
+    for name, weight in weights.items():
+        text = re.sub(rf'("{name}": )-?[\d.]+', rf"\g<1>{round(weight, 2)}", text)
+    source.write_text(text, "utf-8")
+    print(text)
+
+
+if __name__ == "__main__":
+    main()

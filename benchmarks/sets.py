@@ -1,0 +1,81 @@
+"""The public sets as knowledge bases and questions, and the measures taken on them."""
+
+import json
+import math
+import statistics
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import memex
+
+Found = Sequence[str | None]
+Metric = Callable[[Found, Sequence[str]], float]
+
+
+@dataclass
+class Question:
+    text: str
+    relevant: list[str]
+    outdated: list[str] = field(default_factory=list)
+
+
+Answers = list[tuple[Question, Found]]
+
+
+def recall_at(k: int) -> Metric:
+    return lambda found, relevant: len(set(found[:k]) & set(relevant)) / len(set(relevant))
+
+
+def ndcg_at(k: int) -> Metric:
+    def ndcg(found: Found, relevant: Sequence[str]) -> float:
+        gain = sum(1 / math.log2(rank + 2) for rank, uri in enumerate(found[:k]) if uri in relevant)
+        return gain / sum(1 / math.log2(rank + 2) for rank in range(min(k, len(set(relevant)))))
+
+    return ndcg
+
+
+def nothing(found: Found, _: Sequence[str]) -> float:
+    return not found
+
+
+def mean(metric: Metric, answers: Answers) -> float:
+    return statistics.mean(float(metric(found, question.relevant)) for question, found in answers)
+
+
+def read_lines(file: Path) -> list[dict[str, Any]]:
+    return list(map(json.loads, file.read_text("utf-8").splitlines()))
+
+
+def ask(kb: memex.KnowledgeBase, questions: Iterable[Question], **options: Any) -> Answers:
+    return [
+        (each, [hit.source_uri for hit in kb.search(each.text, limit=10, **options).results])
+        for each in questions
+    ]
+
+
+class Sets:
+    """A set is named by its folder, such as `scifact` or `locomo/26`, and is imported when first used."""
+
+    def __init__(self, mx: memex.Memex, data: Path, model: str) -> None:
+        self._mx, self._data, self._model = mx, data, model
+        self._loaded: dict[str, memex.KnowledgeBase] = {}
+        self.conversations = [f"locomo/{each.name}" for each in sorted((data / "locomo").iterdir())]
+
+    def records(self, name: str) -> list[dict[str, Any]]:
+        return read_lines(self._data / name / "records.jsonl")
+
+    def questions(self, name: str, file: str = "questions.jsonl") -> list[Question]:
+        rows = read_lines(self._data / name / file)
+        return [Question(row["question"], row["relevant"], row.get("outdated", [])) for row in rows]
+
+    def kb(self, name: str, records: Iterable[dict[str, Any]] | None = None) -> memex.KnowledgeBase:
+        if name not in self._loaded:
+            print(f"Importing {name}", file=sys.stderr)
+            kb = self._loaded[name] = self._mx.create_kb(name.replace("/", "-"), model=self._model)
+            report = kb.import_records(self.records(name) if records is None else records)
+            if report.pending:
+                sys.exit(f"{report.pending} passages were not embedded: {report.warning}")
+        return self._loaded[name]

@@ -1,0 +1,124 @@
+"""Signals for messages: what was said around them, who said them, and what sort of turn they are."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from memex.domain import times
+from memex.search import model
+from memex.search.candidates import Candidate, Pool, best
+from memex.search.fusion import Fusion
+from memex.search.query import Query
+from memex.search.selection import PLAUSIBLE, sureness
+from memex.storage import passages, turns
+from memex.storage.database import Transaction
+from memex.text.terms import words
+
+# A reply leans on what came before it more than on what follows.
+_NEIGHBOURS = {-2: 0.75, -1: 0.75, 1: 0.5, 2: 0.5}
+_TURNS_JUDGED, _TURNS_EXPANDED = 80, 15
+_LONG_TURN = 80
+_NAME_OR_QUOTE = re.compile(r"(?<=[a-z,] )[A-Z]\w+|\"[^\"]{3,}\"")
+_ROLES = {
+    "assistant": re.compile(r"\b(?:did you|you (?:\w+ed|said|told|gave|wrote|made))\b", re.IGNORECASE),
+    "user": re.compile(r"\b(?:I|[Mm]y)\b"),
+}
+
+
+def add_signals(tx: Transaction, query: Query, pool: Pool, fusion: Fusion, limit: int) -> None:
+    """Judges the best turns, and the neighbours of the very best. A turn outside the pool is no match."""
+    messages = [each for each in pool.candidates if each.entry.place]
+    if not messages:
+        return
+    fusion.weigh(messages)
+    leading = [each.entry.place or 0 for each in best(messages, max(_TURNS_JUDGED, 2 * limit))]
+    around = {place + step for place in leading[:_TURNS_EXPANDED] for step in _NEIGHBOURS}
+    pool.admit(passages.entries_at(tx, around - {each.entry.place for each in messages}, pool.where))
+    context = _Context(pool.candidates, fusion)
+    speakers = {turn[0].entry.speaker or "" for turn in context.turns.values()}
+    named = _speakers_named(query, speakers)
+    # Their first letters also catch the short forms by which they call each other.
+    initials = tuple({name[:3] for speaker in speakers for name in speaker.split()})
+    for place in context.turns.keys() & {*leading, *around}:
+        for each in context.turns[place]:
+            entry = each.entry
+            each.signals |= context.signals(place, each) | {
+                "speaker": named.get(entry.speaker, 0.0),
+                "length": math.log1p(min(entry.length, _LONG_TURN)) / math.log1p(_LONG_TURN),
+                "asks": "?" in entry.text,
+                "opens_thread": turns.opens_conversation(place),
+                "names": any(not name.startswith(initials) for name in _NAME_OR_QUOTE.findall(entry.text)),
+            }
+    for place in leading[:_TURNS_EXPANDED]:  # A reply may share no word with what it answers.
+        if sureness(context.turns[place][0]) >= PLAUSIBLE:
+            for each in (each for step in _NEIGHBOURS for each in context.turns.get(place + step, ())):
+                each.evidence["context"] = PLAUSIBLE
+
+
+def level(candidates: Sequence[Candidate], fusion: Fusion) -> None:
+    """These signals order messages among themselves. They must not lift them all over other records."""
+    messages = [each for each in candidates if each.entry.place]
+    leading = best(messages, _TURNS_EXPANDED)
+    if leading and leading[0].weighed > 0:
+        unaided = max(fusion.total(each, without=model.WEIGHTS["conversation"]) for each in leading)
+        for each in messages:
+            each.scale = min(1.0, unaided / leading[0].weighed)
+
+
+class _Context:
+    """The turns in the pool. A turn of several passages is heard by its neighbours as its best one."""
+
+    def __init__(self, candidates: Iterable[Candidate], fusion: Fusion) -> None:
+        self.turns: dict[int, list[Candidate]] = {}
+        self._match: dict[int, float] = {}
+        self._best_of_turn: dict[int, Candidate] = {}
+        self._best_of_day: dict[tuple[int, int], float] = {}
+        for each in candidates:
+            if place := each.entry.place:
+                self.turns.setdefault(place, []).append(each)
+                match = self._match[each.entry.key] = fusion.of_channels(each)
+                if match > self._match[self._best_of_turn.setdefault(place, each).entry.key]:
+                    self._best_of_turn[place] = each
+                if match >= self._best_of_day.get(day := _day(place, each), 0):
+                    self._best_of_day[day] = match
+
+    def signals(self, place: int, candidate: Candidate) -> dict[str, float]:
+        own, meaning = candidate.by_term, 0.0
+        borrowed: dict[str, float] = {}
+        for step, share in _NEIGHBOURS.items():
+            if other := self._best_of_turn.get(place + step):
+                meaning += other.strength("semantic")
+                for term, strength in other.by_term.items():
+                    borrowed[term] = max(borrowed.get(term, 0.0), share * strength - own.get(term, 0.0))
+        before = self._best_of_turn.get(place - 1)
+        return {
+            "words_nearby": sum(borrowed.values()),
+            "meaning_nearby": meaning / len(_NEIGHBOURS) - candidate.strength("semantic"),
+            "thread": self._best_of_day[_day(place, candidate)] - self._match[candidate.entry.key],
+            "answers": self._match[before.entry.key] if before and "?" in before.entry.text else 0.0,
+        }
+
+
+def _day(place: int, candidate: Candidate) -> tuple[int, int]:
+    """A thread may run for years, so its days are taken singly."""
+    return turns.conversation_of(place), candidate.entry.at // times.DAY
+
+
+def _speakers_named(query: Query, speakers: set[str]) -> dict[str | None, float]:
+    """1 for the only speaker whom the query names. Of several, the first is likelier to be its subject."""
+    position = {word.term: number for number, word in enumerate(query.words)}
+    named = sorted(
+        (min(found), speaker)
+        for speaker in speakers - _ROLES.keys()
+        if (found := [position[term] for term in _terms_of(speaker) if term in position])
+    )
+    if named:
+        return {speaker: 1.0 if named[-1][0] == at else 0.5 for at, speaker in named if at == named[0][0]}
+    role = next((role for role, pronouns in _ROLES.items() if pronouns.search(query.text)), None)
+    return {speaker: 0.5 for speaker in speakers if speaker.lower() == role}
+
+
+@lru_cache(maxsize=1024)
+def _terms_of(speaker: str) -> list[str]:
+    return [word.term for word in words(speaker)]

@@ -1,0 +1,43 @@
+"""The order of messages. A conversation is a thread in a folder, and its neighbours' places differ by one."""
+
+import hashlib
+from collections.abc import Sequence
+
+from memex.storage import properties
+from memex.storage.database import Transaction
+
+_LONGEST_CONVERSATION = 2**32
+
+
+def conversation_of(place: int) -> int:
+    return place // _LONGEST_CONVERSATION
+
+
+def opens_conversation(place: int) -> bool:
+    return place % _LONGEST_CONVERSATION == 1
+
+
+def place(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, int]:
+    """The place of each of these revisions that is a message's. New messages go last, in this order."""
+    rows = tx.rows(
+        "SELECT r.id, r.source_id, s.folder, s.thread, t.place FROM revisions r"
+        " JOIN sources s ON s.id = r.source_id LEFT JOIN turns t ON t.source_id = s.id"
+        " WHERE r.id IN :ids AND s.kind = 'message'",
+        ids=revision_ids,
+    )
+    messages = {row["id"]: row for row in rows}
+    places = {row["source_id"]: row["place"] for row in rows}
+    last: dict[str, int] = {}
+    new = []
+    for row in filter(None, map(messages.get, revision_ids)):
+        if places[source_id := row["source_id"]] is None:
+            name = hashlib.sha256(f"{row['folder']}\0{row['thread'] or ''}".encode()).hexdigest()[:32]
+            places[source_id] = last[name] = (last.get(name) or _last_place(tx, name)) + 1
+            new.append({"source_id": source_id, "conversation": name, "place": last[name]})
+    tx.insert("turns", new)
+    return {revision_id: places[row["source_id"]] for revision_id, row in messages.items()}
+
+
+def _last_place(tx: Transaction, conversation: str) -> int:
+    known: int | None = tx.value("SELECT max(place) FROM turns WHERE conversation = :name", name=conversation)
+    return known or properties.take_numbers(tx, "conversations", 1)[0] * _LONGEST_CONVERSATION

@@ -1,0 +1,116 @@
+"""The stretches of time that a text speaks of: "9 June 2023", "in May", "last week", "summer 2024"."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from memex.domain import times
+from memex.text import relative_dates
+from memex.text.relative_dates import MONTHS, WEEKDAYS
+
+_SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12}
+_MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(MONTHS, 1)}
+_MONTH = rf"(?:{'|'.join(MONTHS)}|(?:{'|'.join(_MONTH_NUMBERS)}|sept)\b\.?)"
+_DAY, _YEAR = r"\d{1,2}(?=(?:st|nd|rd|th)?\b)", r"(?:19|20)\d\d\b"
+_DATE = re.compile(
+    rf"""\b(?:(?P<span>day|week|weekend|month)\ (?P<side>before|after|of)\ )?(?:
+        (?P<iso>(?:19|20)\d\d-\d\d(?:-\d\d)?)(?![\d-])
+      | (?P<day>{_DAY})\w*\ (?:of\ )?(?P<month>{_MONTH})(?!\w),?(?:\ (?P<year>{_YEAR}))?
+      | (?P<month2>{_MONTH})\ (?P<day2>{_DAY})\w*(?:,?\ (?P<year2>{_YEAR}))?
+      | (?P<whole>{_MONTH}|{"|".join(_SEASONS)}),?\ (?:of\ )?(?P<year3>{_YEAR})
+      | (?:in|during|of)\ (?:(?:early|late|mid)[\ -])?(?:(?P<whole2>{"|".join(MONTHS)})\b(?!,?\ (?:of\ )?\d)
+            |(?P<year4>{_YEAR})(?!-))
+    )""",
+    re.VERBOSE,
+)
+_DAYS_IN = {"day": 1, "weekend": 7, "week": 7, "month": 30}
+_TIME_WORDS = re.compile(
+    rf"\b(?:yesterday|today|tonight|tomorrow|ago|recently|{_YEAR}|{'|'.join(WEEKDAYS)}"
+    rf"|{'|'.join(month for month in MONTHS if month != 'may')}|the other day"
+    rf"|(?:last|next|this|past) (?:\w+ )?(?:night|morning|week|month|year|{'|'.join(_SEASONS)}"
+    rf"|{'|'.join(day[:3] for day in WEEKDAYS)})\w*"
+    r"|(?:days|weeks|months|years))\b"
+)
+
+
+class Period(NamedTuple):
+    """`end` is the first moment after it. `yearly` says that the text named no year."""
+
+    start: int
+    end: int
+    yearly: bool = False
+
+    def nearest_to(self, moment: int) -> "Period":
+        """Itself or, if it is yearly, its like in the year that puts it nearest."""
+        year = round(365.2425 * times.DAY)
+        shift = round((moment - (self.start + self.end) / 2) / year) * year if self.yearly else 0
+        return Period(self.start + shift, self.end + shift) if shift else self
+
+
+def tells_time(text: str) -> bool:
+    return bool(_TIME_WORDS.search(text.lower()))
+
+
+def is_date_word(word: str) -> bool:
+    return word[0].isdigit() or word in (*MONTHS, *WEEKDAYS, *_SEASONS, *_MONTH_NUMBERS, "weekend")
+
+
+def periods_in(text: str, written: int) -> list[Period]:
+    """Dates that are spelled out, or else those that count from the time of writing. Days are UTC's."""
+    try:
+        return list(_spelled(text, written)) or [
+            _around(moment, phrase, written) for phrase, moment in relative_dates.phrases_in(text, written)
+        ]
+    except (ValueError, OverflowError):  # At the very ends of the calendar.
+        return []
+
+
+def _spelled(text: str, written: int) -> Iterator[Period]:
+    for match in _DATE.finditer(text.casefold()):
+        with suppress(ValueError, OverflowError):  # Such as 31 February.
+            period = _calendar(match, times.to_datetime(written))
+            if side := match["side"]:
+                reach = _DAYS_IN[match["span"]] * times.DAY
+                earlier, later = {"before": (reach, 0), "after": (0, reach), "of": (0, 0)}[side]
+                period = Period(period.start - earlier, period.end + later, period.yearly)
+            yield period
+
+
+def _calendar(match: re.Match[str], now: datetime) -> Period:
+    if match["iso"]:
+        year, month, day, *_ = *map(int, match["iso"].split("-")), 0
+        return _day(year, month, day) if day else _months(year, month, 1)
+    if match["year4"]:
+        return _months(int(match["year4"]), 1, 12)
+    name = match["month"] or match["month2"] or match["whole"] or match["whole2"]
+    month, day = _SEASONS.get(name) or _MONTH_NUMBERS[name[:3]], int(match["day"] or match["day2"] or 0)
+    stated_year = int(match["year"] or match["year2"] or match["year3"] or 0)
+    year = stated_year or now.year - (month > now.month)
+    period = _day(year, month, day) if day else _months(year, month, 3 if name in _SEASONS else 1)
+    return period._replace(yearly=not stated_year)
+
+
+def _around(moment: int, phrase: str, written: int) -> Period:
+    """The day, week, month or year that the phrase counts in."""
+    then, unit = times.to_datetime(moment), phrase.removesuffix(" ago").removesuffix("s").split()[-1]
+    if unit == "year":
+        period = _months(then.year, 1, 12)
+    elif unit == "month" or unit in MONTHS:
+        period = _months(then.year, then.month, 1)
+    else:
+        midnight = moment - moment % times.DAY
+        start = midnight - then.weekday() * times.DAY if unit == "week" else midnight
+        period = Period(start, start + {"week": 7, "weekend": 2}.get(unit, 1) * times.DAY)
+    return period._replace(end=max(period.end, written)) if phrase.startswith("since") else period
+
+
+def _day(year: int, month: int, day: int) -> Period:
+    start = times.from_datetime(datetime(year, month, day, tzinfo=UTC))
+    return Period(start, start + times.DAY)
+
+
+def _months(year: int, month: int, count: int) -> Period:
+    more_years, next_month = divmod(month - 1 + count, 12)
+    return Period(_day(year, month, 1).start, _day(year + more_years, next_month + 1, 1).start)
