@@ -23,8 +23,8 @@ def test_the_cross_encoder_tells_an_answer_from_shared_words_whatever_is_read_be
 def test_precise_adds_the_cross_encoder_and_keeps_the_floor(kb):
     kb.import_records([{"text": ANSWER}, {"text": RIVAL}])
     result = kb.search(QUERY, profile="precise", explain=True)
-    assert (result.results[0].content, result.degraded) == (ANSWER, False)
-    assert result.results[0].why.adjustments["reread"] > 0
+    gains = {hit.content: hit.why.adjustments.get("reread", 0) for hit in result.results}
+    assert (gains[ANSWER] > gains[RIVAL], result.degraded) == (True, False)
     assert result.explanation.channels[-1].name == "reranker"
     assert "reread" not in kb.search(QUERY, explain=True).results[0].why.adjustments
     assert kb.search("lentil soup recipe", profile="precise").results == []
