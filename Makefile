@@ -8,7 +8,7 @@ OLLAMA := .cache/ollama/program
 export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
-.PHONY: demo test test-models test-ollama lint types check format bench fit bench-graph bench-floors
+.PHONY: demo test test-models test-ollama lint types check format bench fit bench-graph bench-vault bench-floors
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -55,6 +55,10 @@ bench-graph: $(INSTALLED)
 	$(BIN)/python -m benchmarks.statements tests/graph/*.jsonl
 	$(SCRATCH) $(BIN)/python -m benchmarks.relations "$(DATA)"
 	$(SCRATCH) $(BIN)/python -m benchmarks.graph_cost "$(DATA)"
+
+bench-vault: $(INSTALLED)
+	$(SCRATCH) $(BIN)/python -m benchmarks.renames "$(DATA)"
+	$(SCRATCH) $(BIN)/python -m benchmarks.vault "$(DATA)"
 
 bench-floors: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.relations "$(DATA)" --check

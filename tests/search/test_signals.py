@@ -26,6 +26,7 @@ def test_a_reply_is_found_by_the_question_before_it(plain_kb):
     )
     assert set(found(plain_kb, "name of the rescued seal")) == {QUESTION, ANSWER}
     assert {"answers", "words_nearby", "thread"} <= signals_of(plain_kb, "rescued seal", ANSWER).keys()
+    assert found(plain_kb, "rescued seal", mode="keyword") == [QUESTION]
 
 
 def test_neighbours_are_those_of_the_thread_however_the_writes_interleave(plain_kb):

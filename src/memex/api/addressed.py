@@ -66,9 +66,12 @@ def restore(context: Context, uri: str, actor: Actor) -> None:
 
 
 def list_facts(context: Context, scope: Scope, history: bool, limit: int, offset: int) -> list[Fact]:
-    """Remembered facts, and the relations found in sources. A fact's own relations would only repeat it."""
+    """Remembered facts, and the relations found in sources. A fact's own relations would only repeat it.
+
+    The links between notes are edges of the graph, but state no fact.
+    """
     from_a_source = filters.where(replace(scope, date_from=None, date_to=None), any_time=True) & Condition(
-        "e.fact_id IS NULL", {}
+        "e.fact_id IS NULL AND e.vault_id IS NULL", {}
     )
     where = relations.with_evidence(from_a_source) & relations.begun_between(scope.date_from, scope.date_to)
     if not history:

@@ -30,6 +30,8 @@ def set_value(key: str, text: str) -> None:
         value = naming.embedder(value)
     elif name in ("db", "models") and value and "://" not in value:
         value = str(Path(value).expanduser().absolute())  # The file is read from any directory.
+    elif name == "vaults":
+        value = [str(Path(each).expanduser().absolute()) for each in value]
     with _edited() as document:
         table: Any = document
         for part in tables:

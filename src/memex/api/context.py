@@ -15,6 +15,8 @@ from memex.models.kb_models import KbModels
 from memex.search.engine import SearchEngine
 from memex.storage import jobs, vectors
 from memex.storage.database import Database
+from memex.vault.exploring import Explorer
+from memex.vault.keeping import Keeper
 
 
 class Settled(NamedTuple):
@@ -30,7 +32,12 @@ class Context:
     ) -> None:
         """A process that is `serving` has a background worker, so its writes never wait long."""
         self.kb_id, self.db, self.settings, self.models, self.channel = kb_id, db, settings, models, channel
-        self._serving = serving
+        self.serving = serving
+        # A person at a terminal can wait for an index and may name any folder; an agent or a hook cannot.
+        self.patient = channel in ("cli", "python") and not serving
+        named = settings.vaults if kb_id.lower() == settings.kb.lower() else ()
+        self.keeper = Keeper(db, settings.home, named, takes_any_folder=self.patient)
+        self.explorer = Explorer()
         self.engine = SearchEngine(kb_id, db, models)
         handlers = {
             extracting.BY_RULES: partial(extracting.by_rules, db),
@@ -38,7 +45,7 @@ class Context:
         }
         if not models.disabled:
             handlers[embedding.KIND] = partial(embedding.embed, db, models)
-        self.worker = Worker(db, handlers)
+        self.worker = Worker(db, handlers, first=self.keeper.finish_in_background)
 
     def actor(self, trust: str) -> Actor:
         return Actor(self.channel, trust_rank(trust))
@@ -54,7 +61,7 @@ class Context:
                 *jobs.small_backlog(tx, (extracting.BY_RULES, embedding.KIND), embedding.QUICK_PASSAGES),
             ]
         kinds = None
-        if self._serving:
+        if self.serving:
             at_hand = self.models.is_local(model) and self.models.state(model) == "ready"
             quick = at_hand and self._pending(keys) <= embedding.QUICK_PASSAGES
             kinds = [extracting.BY_RULES] * (len(keys) <= extracting.QUICK_PASSAGES) + [

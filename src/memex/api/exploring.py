@@ -1,11 +1,14 @@
 """One entity with what is said about it and what it is tied to."""
 
+from dataclasses import replace
+
 from memex.domain import times
-from memex.domain.errors import NotFoundError
+from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.graph import Excerpt, Exploration, Neighbour
 from memex.domain.names import Address, fact_address
 from memex.domain.records import Source
 from memex.domain.scope import Scope
+from memex.domain.vaults import NoteExploration
 from memex.domain.vocabulary import TRUSTS
 from memex.graph import finding, naming, walking
 from memex.graph.deriving import outdating
@@ -59,6 +62,16 @@ def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope,
         source=source,
         truncated=found.truncated or len(keys) > _PASSAGES,
     )
+
+
+def around_note(
+    tx: Transaction, describer: Describer, note: NoteExploration, scope: Scope, hops: int
+) -> Exploration:
+    try:
+        titled = finding.entity(tx, note.note.title)
+    except (NotFoundError, InvalidInputError):
+        return Exploration(entity=None, passages=[], neighbours=[], note=note)
+    return replace(explore(tx, describer, titled.id, scope, hops), note=note)
 
 
 def label(tx: Transaction, describer: Describer, address: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from memex.api import exploring
+from memex.api import exploring, freshness
 from memex.api.context import Context
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
@@ -17,6 +17,7 @@ from memex.search.request import check_graph_options, make_scope
 from memex.storage import communities, entities, filters, relations, reviews
 from memex.storage.database import Transaction
 from memex.storage.entities import EntityRow
+from memex.vault.exploring import notes_called
 
 
 class Graph:
@@ -83,6 +84,7 @@ class Graph:
         options = check_graph_options(hops, graph_scorer, edge_types, min_weight, expand_communities)
         moment = make_scope({"as_of": as_of}).moment
         where = relations.holding_at(moment) & relations.of_types(options.edge_types, options.min_weight)
+        freshness.catch_up(self._context)
         if expand_communities:
             clustering.bring_up_to_date(self._context.db)
         with self._context.db.read() as tx:
@@ -101,13 +103,19 @@ class Graph:
     def explore(
         self, entity: str, *, folder: str | None = None, hops: int = 1, as_of: When | None = None
     ) -> Exploration:
-        """An entity with its latest passages and its neighbours. A source's address explores its title."""
-        scope = make_scope({"folder": folder, "as_of": as_of})
+        """An entity with its latest passages and its neighbours. A source's address explores its title.
+
+        The path, title or address of a vault's note also gives the note's links.
+        """
+        scope, caught = freshness.scope(self._context, {"folder": folder, "as_of": as_of})
+        limits.check_count("hops", hops, 0, limits.HOPS)
         with self._context.db.read() as tx:
             describer = self._describer(tx, scope.moment)
-            return exploring.explore(
-                tx, describer, entity, scope, limits.check_count("hops", hops, 0, limits.HOPS)
-            )
+            notes = [(vault, row) for vault in caught.vaults for row in notes_called(tx, vault, entity)]
+            if len(notes) != 1 or not notes[0][1].source_id:
+                return exploring.explore(tx, describer, entity, scope, hops)
+            note = self._context.explorer.explore(tx, *notes[0], not self._context.models.disabled)
+            return exploring.around_note(tx, describer, note, scope, hops)
 
     def communities(self, *, limit: int = 50, offset: int = 0) -> list[Community]:
         clustering.bring_up_to_date(self._context.db)

@@ -7,11 +7,12 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Unpack
 
-from memex.api import addressed, choosing, reading, searching, status, writing
+from memex.api import addressed, choosing, exporting, freshness, reading, searching, status, writing
 from memex.api.context import Context
 from memex.api.feedback import FeedbackLog
 from memex.api.graph import Graph
 from memex.api.jobs import Jobs
+from memex.api.vaults import Vaults
 from memex.domain import limits, times
 from memex.domain.errors import MemexError
 from memex.domain.records import (
@@ -30,6 +31,7 @@ from memex.domain.reports import KnowledgeBaseInfo, LoggedQuery, Stats, Status
 from memex.domain.results import SearchResult
 from memex.domain.scope import Filters
 from memex.domain.times import When
+from memex.domain.vaults import Exported
 from memex.domain.vocabulary import trust_rank
 from memex.graph import clustering
 from memex.ingest import documents, retiring, statements
@@ -37,7 +39,7 @@ from memex.ingest.drafts import make_draft
 from memex.ingest.planning import Intent
 from memex.jobs import embedding
 from memex.models import naming
-from memex.search.request import check_graph_options, make_scope
+from memex.search.request import check_graph_options
 from memex.storage import counts, lookup, query_log, sources
 
 
@@ -54,6 +56,7 @@ class KnowledgeBase:
         self.graph = Graph(context)
         self.feedback = FeedbackLog(context)
         self.jobs = Jobs(context)
+        self.vaults = Vaults(context)
 
     def store(
         self,
@@ -316,6 +319,7 @@ class KnowledgeBase:
         self, uri: str, *, granularity: str | None = None, max_tokens: int | None = None, offset: int = 0
     ) -> Reading:
         """The text at an address. `granularity` is chunk, section or document; `offset` is in characters."""
+        freshness.catch_up(self._context)
         with self._context.db.read() as tx:
             found = reading.read(tx, self.id, uri, granularity, max_tokens, offset)
         if not offset:
@@ -336,22 +340,27 @@ class KnowledgeBase:
 
     def ls(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Source]:
         """Current sources, newest first."""
+        scope, _ = freshness.scope(self._context, filters)
         with self._context.db.read() as tx:
-            rows = sources.newest(tx, make_scope(filters), *limits.check_page(limit, offset))
+            rows = sources.newest(tx, scope, *limits.check_page(limit, offset))
             return [sources.describe(tx, source, revision) for source, revision in rows]
 
     def facts(
         self, *, history: bool = False, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]
     ) -> list[Fact]:
         """Facts that hold now or `as_of` a time, newest first. `history` adds those that do not."""
-        return addressed.list_facts(
-            self._context, make_scope(filters), history, *limits.check_page(limit, offset)
-        )
+        scope, _ = freshness.scope(self._context, filters)
+        return addressed.list_facts(self._context, scope, history, *limits.check_page(limit, offset))
 
     def folders(self, **filters: Unpack[Filters]) -> dict[str, int]:
         """How many sources and facts lie directly in each folder. `/` is the root."""
+        scope, _ = freshness.scope(self._context, filters)
         with self._context.db.read() as tx:
-            return status.folders(tx, make_scope(filters))
+            return status.folders(tx, scope)
+
+    def export(self, path: str | os.PathLike[str], *, format: str) -> Exported:
+        """Write everything current into a folder. The `markdown` format is an Obsidian vault."""
+        return exporting.export(self._context, path, format)
 
     def use_model(
         self, name: str, *, base_url: str | None = None, wait: bool = True, progress: Progress = no_progress
@@ -375,6 +384,7 @@ class KnowledgeBase:
         return status.info(self._context)
 
     def status(self) -> Status:
+        freshness.catch_up(self._context)
         return status.status(self._context)
 
     def stats(self) -> Stats:

@@ -150,7 +150,7 @@ class Memex:
         properties.put(tx, model=model, created_at=str(times.now()), **labels)
 
     def _workers(self) -> list[Worker]:
-        if self._library.find(self._settings.kb):
+        if self._settings.vaults or self._library.find(self._settings.kb):
             self._context(self._settings.kb)
         with self._lock:
             return [context.worker for context in self._open.values() if context.db.is_current()]

@@ -4,15 +4,17 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
+from memex.api import freshness
 from memex.api.context import Context
 from memex.domain import limits
 from memex.domain.errors import StorageError
 from memex.domain.results import SearchResult
-from memex.domain.scope import Filters
+from memex.domain.scope import Filters, Scope
 from memex.domain.vocabulary import choose
 from memex.search import budget
-from memex.search.request import GRANULARITIES, GraphOptions, Request, check_mode, check_queries, make_scope
+from memex.search.request import GRANULARITIES, GraphOptions, Request, check_mode, check_queries
 from memex.storage import query_log
 from memex.text.secrets import redact
 
@@ -24,18 +26,34 @@ def search(
     query: str | Sequence[str],
     filters: Filters,
     *,
-    limit: int | None,
     mode: str,
-    profile: str | None,
-    granularity: str = "document",
     max_tokens: int | None = None,
+    **options: Any,
+) -> SearchResult:
+    """Vaults are caught up with first. What could not be is told in `reason`."""
+    limits.check_budget(max_tokens)
+    scope, caught = freshness.scope(context, filters, by_meaning=check_mode(mode) not in ("keyword", "exact"))
+    result = within(context, query, scope, mode=mode, **options)
+    if remarks := [*filter(None, [freshness.unfinished(context, caught)]), *map(str, caught.failures)]:
+        result = replace(result, degraded=True, reason="; ".join(filter(None, [*remarks, result.reason])))
+    return result if max_tokens is None else budget.fit(result, max_tokens)
+
+
+def within(
+    context: Context,
+    query: str | Sequence[str],
+    scope: Scope,
+    *,
+    limit: int | None,
+    mode: str = "auto",
+    profile: str | None = None,
+    granularity: str = "document",
     explain: bool = False,
     target: str | None = None,
     graph: GraphOptions | None = None,
 ) -> SearchResult:
     started, settings = time.perf_counter(), context.settings
-    granularity, scope = choose("granularity", granularity, GRANULARITIES), make_scope(filters)
-    limits.check_budget(max_tokens)
+    granularity = choose("granularity", granularity, GRANULARITIES)
     request = Request(
         queries=check_queries(query),
         scope=replace(scope, kinds=("fact",)) if granularity == "fact" else scope,
@@ -61,4 +79,4 @@ def search(
                 hits=len(result.results),
                 milliseconds=milliseconds,
             )
-    return result if max_tokens is None else budget.fit(result, max_tokens)
+    return result

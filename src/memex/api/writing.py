@@ -12,7 +12,7 @@ from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import check_folder, fact_address, source_address
 from memex.domain.records import Imported, Progress, Remembered, Stored, no_progress
 from memex.domain.vocabulary import TRUSTS, Actor, choose
-from memex.ingest import bulk, documents, files, records, statements, writer
+from memex.ingest import bulk, documents, exports, files, records, statements, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent
 from memex.search.contradictions import may_contradict
@@ -33,6 +33,8 @@ def write(
     progress: Progress = no_progress,
 ) -> Stored:
     """Several drafts are the turns of one conversation, which is reported under its first."""
+    if intent is Intent.INGEST and not revises and (address := _exported_from(context, drafts[0].text)):
+        return Stored(uri=address, revision=1, unchanged=True, chunks=0, pending=0, trust=TRUSTS[actor.trust])
     batch = writer.write(context.db, drafts, actor, intent, revises)
     first = batch.written[0].source
     with context.db.read() as tx:
@@ -127,13 +129,16 @@ def ingest_folder(
     make_draft("-", "doc", folder=folder, **details)
     choose("kind", kind or "doc", documents.KINDS)
     unreadable: list[str] = []
-    paths = list(files.files_under(root, unreadable))
+    paths, exported = list(files.files_under(root, unreadable)), []
 
     def drafts() -> Iterator[Draft]:
         for path in paths:
             relative = path.relative_to(root)
             try:
                 document = documents.read_file(path, encoding, relative.as_posix())
+                if _exported_from(context, document.text):
+                    exported.append(path)
+                    continue
                 place = "/".join([folder, *relative.parent.parts])
                 if not folder and (earlier := folder_holding(context, document.uri)) is not None:
                     place = earlier
@@ -144,6 +149,7 @@ def ingest_folder(
                 unreadable.append(str(error) if str(path) in str(error) else f"{path}: {error}")
 
     report = bulk.write_all(context.db, drafts(), len(paths), actor, False, progress)
+    report = replace(report, unchanged=report.unchanged + len(exported))
     if not (report.added or report.revised or report.unchanged or report.skipped):
         raise InvalidInputError(
             f"{root} holds no readable files" + "".join(f": {why}" for why in unreadable[:1])
@@ -156,6 +162,11 @@ def folder_holding(context: Context, uri: str | None) -> str | None:
     with context.db.read() as tx:
         folders = sources.folders_with_uri(tx, uri)
     return folders[0] if len(folders) == 1 else None
+
+
+def _exported_from(context: Context, text: str) -> str | None:
+    with context.db.read() as tx:
+        return exports.exported_from(tx, text)
 
 
 def _settled(context: Context, report: Imported, wait: bool, progress: Progress) -> Imported:

@@ -6,6 +6,7 @@ from typing import Any
 
 from memex.domain.records import Entity, Source
 from memex.domain.times import rfc3339
+from memex.domain.vaults import NoteExploration
 from memex.domain.vocabulary import Trust
 
 
@@ -109,10 +110,13 @@ class Neighbour:
 
 @dataclass(frozen=True, kw_only=True)
 class Exploration:
-    entity: Entity
+    """A vault's note comes with its links, and without an entity if the graph has none of its title."""
+
+    entity: Entity | None
     passages: list[Excerpt]
     neighbours: list[Neighbour]
     source: Source | None = None
+    note: NoteExploration | None = None
     truncated: bool = False
 
 

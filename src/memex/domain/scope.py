@@ -1,5 +1,6 @@
 """Which records a search or listing may see."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict
@@ -22,11 +23,16 @@ class Filters(TypedDict, total=False):
     trust: str | None
     as_of: When | None
     exclude_ids: Sequence[str] | None
+    vault: str | os.PathLike[str] | Sequence[str] | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scope:
-    """Checked filters. Several folders, kinds or sources widen; several tags narrow."""
+    """Checked filters. Several folders, kinds or sources widen; several tags narrow.
+
+    `vaults` are paths as checked, and ids once they have been looked up. Notes of a vault that is not
+    attached are seen only if its id is among the `open_vaults`.
+    """
 
     now: int
     as_of: int | None = None
@@ -41,6 +47,8 @@ class Scope:
     min_trust: int = 0
     trust: int | None = None
     exclude_ids: tuple[str, ...] = ()
+    vaults: tuple[str, ...] = ()
+    open_vaults: tuple[str, ...] = ()
 
     @property
     def moment(self) -> int:

@@ -29,6 +29,7 @@ def _setting(default: Any, description: str, **checks: Any) -> Any:
 class Settings:
     db: str = _setting("", "Folder that holds the knowledge bases; empty means MEMEX_HOME")
     kb: str = _setting(DEFAULT_KB, "Knowledge base to use")
+    vaults: tuple[str, ...] = _setting((), "Folders of notes to search, besides the attached ones")
     model: str = _setting("granite-small-r2", "Embedding model for new knowledge bases")
     models: str = _setting("", "Folder that caches models; empty means the user's cache folder")
     threads: int = _setting(0, "Threads for embedding; 0 means one a core, up to 8", highest=256)
@@ -78,6 +79,8 @@ def check_value(key: str, value: Any) -> Any:
     if entry.type is int:
         number = int(value) if isinstance(value, str) and value.strip().isdecimal() else value
         return limits.check_count(key, number, entry.metadata.get("lowest", 0), entry.metadata["highest"])
+    if key == "vaults":
+        return limits.check_labels("a vault", value.split(os.pathsep) if isinstance(value, str) else value)
     if not isinstance(value, str):
         raise InvalidInputError(f"{key} must be text, not {value!r}")
     return choose(f"value of {key}", value, entry.metadata["words"]) if "words" in entry.metadata else value
@@ -101,7 +104,7 @@ def parse_file(path: Path, text: str) -> dict[str, Any]:
         raise InvalidInputError(f"{path} is not valid TOML: {error}") from None
 
 
-def load(**flags: str | None) -> Settings:
+def load(**flags: str | list[str] | None) -> Settings:
     user = parse_file(config_path(), read_text(config_path()))
     approved = user.pop("approved", {})
     project_path = Path(PROJECT_FILE).absolute()
@@ -110,7 +113,7 @@ def load(**flags: str | None) -> Settings:
     if project and not (
         isinstance(approved, dict) and approved.get(str(project_path)) == fingerprint(project_path)
     ):
-        ignored = tuple(key for key in project if key not in _SAFE_IN_A_PROJECT)
+        ignored = tuple(key for key in project if not _is_safe(key, project[key]))
     variables = {key: f"MEMEX_{key.upper()}" for key in KEYS}
     layers = [
         (str(config_path()), user),
@@ -119,6 +122,14 @@ def load(**flags: str | None) -> Settings:
         ("flag", {key: value for key, value in flags.items() if value is not None}),
     ]
     return combine(layers, ignored)
+
+
+def _is_safe(key: str, value: Any) -> bool:
+    """A project may also name vaults inside its own tree."""
+    if key == "vaults":
+        places = (Path(os.path.realpath(each)) for each in check_value(key, value))
+        return "~" not in str(value) and all(place.is_relative_to(Path.cwd().resolve()) for place in places)
+    return key in _SAFE_IN_A_PROJECT
 
 
 def combine(layers: list[tuple[str, dict[str, Any]]], ignored: tuple[str, ...] = ()) -> Settings:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from memex.graph import naming, predicates
+from memex.graph import linking, naming, predicates
 from memex.graph.findings import USER, Assertion, Findings, Thing
 from memex.graph.rules import events, mentions, signals, statements
 from memex.graph.rules.nouns import thing_named
@@ -27,6 +27,8 @@ def by_rules(passage: Stating) -> Findings:
         found.assertions += events.dated(found.uncovered, speaker or USER, passage.at)
     elif passage.kind == "message":
         found.assertions = events.dated_in(passage.text, speaker or USER, passage.at)
+    elif passage.kind == "note":
+        found.assertions = linking.links_in(passage.title or "", passage.text)
     if passage.kind == "fact" and passage.ordinal == 1:
         _add_what_the_caller_said(found, passage)
     titled = passage.ordinal == 1 and passage.title and naming.could_be_a_name(passage.title)

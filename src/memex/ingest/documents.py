@@ -14,13 +14,18 @@ from memex.ingest.drafts import Draft, digest, make_draft
 from memex.ingest.files import read_bytes
 from memex.text import html, markdown
 from memex.text.decoding import decode
+from memex.text.links import read_markup
 from memex.text.secrets import redact
 
 KINDS = ("doc", "note", "code", "conversation")
 
-_PROSE_SUFFIXES = {"", ".md", ".markdown", ".mdx", ".txt", ".text", ".rst", ".adoc", ".org", ".tex", ".log"}
+_MARKDOWN_SUFFIXES = {".md", ".markdown", ".mdx"}
+_PROSE_SUFFIXES = {"", ".txt", ".text", ".rst", ".adoc", ".org", ".tex", ".log", *_MARKDOWN_SUFFIXES}
+_MOST_TAGS = 500
 _PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
 _TURN = re.compile(r"^(?:\*\*)?(\w[\w.'-]*(?: \w[\w.'-]*){0,2})(?:\*\*)?:(?:\*\*)?[ \t]+(?=\S)", re.MULTILINE)
+
+log = logging.getLogger(__name__)
 
 
 class Document(NamedTuple):
@@ -28,6 +33,7 @@ class Document(NamedTuple):
     kind: str = "doc"
     title: str | None = None
     uri: str | None = None
+    tags: tuple[str, ...] = ()
 
 
 def drafts_of(
@@ -46,6 +52,7 @@ def drafts_of(
             drafts.append(make_draft(said, "message", speaker=speaker, thread=thread, uri=turn, **details))
         return drafts
     title = title or document.title or (None if kind == "code" else markdown.first_heading(text))
+    details["tags"] = (*limits.check_labels("a tag", details.get("tags")), *document.tags)
     return [make_draft(text, kind, uri=uri, title=title, **details)]
 
 
@@ -61,8 +68,17 @@ def read_file(path: Path, encoding: str | None, name: str | None = None) -> Docu
         text, title = decode(data, str(path), encoding), None
     limits.check_text(str(path), text, limits.DOCUMENT_BYTES)
     if suffix in _PROSE_SUFFIXES | _PAGE_SUFFIXES | {".pdf"}:
-        return Document(text, "doc", title or markdown.first_heading(text) or path.stem, uri)
+        tags = _tags_of(text, path) if suffix in _MARKDOWN_SUFFIXES else ()
+        return Document(text, "doc", title or markdown.first_heading(text) or path.stem, uri, tags)
     return Document(text, "code", name or path.name, uri)
+
+
+def _tags_of(text: str, path: Path) -> tuple[str, ...]:
+    """Those of its properties, then those in its text."""
+    markup = read_markup(text)
+    if markup.properties.problem:
+        log.warning("%s: %s, so they are read as plain text", path, markup.properties.problem)
+    return tuple(tag for tag in markup.tags[:_MOST_TAGS] if len(tag.encode()) <= limits.LABEL_BYTES)
 
 
 def _turns(text: str) -> list[tuple[str | None, str]]:

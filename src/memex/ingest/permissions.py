@@ -1,16 +1,26 @@
-"""An agent may change only what agents wrote. A person may change anything."""
+"""An agent may change only what agents wrote. A person may change anything but a vault's notes."""
 
 from memex.domain.errors import NotAllowedError
 from memex.domain.vocabulary import AGENT, TRUSTS, Actor
 from memex.storage import lookup
 from memex.storage.lookup import Owner
+from memex.storage.sources import SourceRow
 
 
 def may_change(actor: Actor, record: Owner) -> bool:
     return actor.trust > AGENT or record.trust == AGENT
 
 
+def require_not_a_note(record: Owner, verb: str) -> None:
+    if isinstance(record, SourceRow) and record.vault_id:
+        raise NotAllowedError(
+            f"{record.uri} is a file in a vault, so Memex cannot {verb} it; "
+            "edit or delete the file, or list it in .memexignore"
+        )
+
+
 def require_may_change(actor: Actor, record: Owner, verb: str) -> None:
+    require_not_a_note(record, verb)
     if not may_change(actor, record):
         raise NotAllowedError(
             f"{lookup.address_of(record)} has {TRUSTS[record.trust]} trust, so an agent cannot {verb} it; "

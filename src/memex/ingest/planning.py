@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from memex.domain.errors import InvalidInputError
 from memex.domain.vocabulary import Actor
 from memex.ingest.drafts import Draft, check_content, digest
-from memex.ingest.permissions import may_change, require_may_change
+from memex.ingest.permissions import may_change, require_may_change, require_not_a_note
 from memex.storage import lookup, sources
 from memex.storage.database import Transaction
 from memex.storage.sources import RevisionRow, SourceRow
@@ -37,6 +37,7 @@ def plan(tx: Transaction, draft: Draft, actor: Actor, intent: Intent, revises: s
 
 def _by_address(tx: Transaction, draft: Draft, address: str) -> Plan:
     source = lookup.source_at(tx, address)
+    require_not_a_note(source, "revise")
     if source.forgotten_at is not None:
         raise InvalidInputError(f"{address} was forgotten, so it cannot be revised; store the text anew")
     check_content(draft.text, source.kind)

@@ -8,7 +8,7 @@ from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundErro
 from memex.domain.records import Forgotten
 from memex.domain.vocabulary import AGENT, TRUSTS, Actor
 from memex.graph import editing
-from memex.ingest.permissions import may_change, require_may_change
+from memex.ingest.permissions import may_change, require_may_change, require_not_a_note
 from memex.ingest.statements import repeats_of, supersede
 from memex.storage import audit, facts, lookup, passages, query_log, reviews, sources
 from memex.storage.database import Database, Transaction
@@ -52,6 +52,7 @@ def delete(db: Database, address: str, actor: Actor) -> Forgotten:
     with db.write() as tx:
         going = _with_dependants(tx, _named(tx, address), actor)
         for owner in going:
+            require_not_a_note(owner, "delete")
             _unlist(tx, owner)
             (facts if isinstance(owner, FactRow) else sources).delete(tx, owner.id)
             audit.record(tx, actor, "delete", lookup.address_of(owner))

@@ -5,8 +5,10 @@ import threading
 from collections.abc import Callable, Iterable
 
 from memex.jobs.worker import Worker
+from memex.models import cache
 
 _IDLE_SECONDS = 1.0
+_MODEL_IDLE_SECONDS = 600.0
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +25,7 @@ class Background:
     def _run(self) -> None:
         busy = False  # Waiting first keeps a server's start-up free of this work.
         while not self._stopped.wait(0 if busy else _IDLE_SECONDS):
+            cache.free_idle(_MODEL_IDLE_SECONDS)
             try:
                 busy = any([worker.run_one() for worker in self._workers()])  # noqa: C419 (each gets a turn)
             except Exception:

@@ -30,8 +30,11 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, db: Database, handlers: Mapping[str, Handler]) -> None:
-        self._db, self._handlers = db, handlers
+    def __init__(
+        self, db: Database, handlers: Mapping[str, Handler], first: Callable[[], None] = lambda: None
+    ) -> None:
+        """`first` is work that a server's worker puts before any job."""
+        self._db, self._handlers, self._first = db, handlers, first
         self._held: dict[str, JobRow] = {}
 
     @property
@@ -40,6 +43,7 @@ class Worker:
 
     def run_one(self) -> bool:
         """Run the next job that is due. False when there is none, or when no model can be had."""
+        self._first()
         job = self._claim(jobs.chosen(None, self.kinds))
         return job is not None and self._run(job, no_progress)
 

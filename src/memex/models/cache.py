@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import threading
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -27,7 +28,15 @@ SWITCHED_OFF = "models are switched off by the disable_semantic setting"
 _EDITION = 1
 
 _loaded: dict[tuple[Path, int], Any] = {}
+_last_used: dict[tuple[Path, int], float] = {}
 _loading = threading.Lock()
+
+
+def free_idle(seconds: float) -> None:
+    """Let go of the models that nothing has asked for in this long. The next use loads them again."""
+    with _loading:
+        for key in [key for key, used in _last_used.items() if time.monotonic() - used > seconds]:
+            del _loaded[key], _last_used[key]
 
 
 class ModelCache:
@@ -87,6 +96,7 @@ class ModelCache:
                     raise ModelUnavailableError(
                         f"the model {spec.name} does not load ({one_line(error)}); {cure}"
                     ) from error
+            _last_used[folder, self._threads] = time.monotonic()
             return _loaded[folder, self._threads]
 
     @property

@@ -12,6 +12,7 @@ from memex.storage.database import Transaction
 _DEPTH = 100
 _FILTER_PHRASES = {
     "expiry": "it has expired",
+    "unattached_vault": "its vault is not attached",
     "not_current": "it is not current: it has ended, was replaced or has not begun",
     "as_of": "it was not current at that time",
 }

@@ -1,5 +1,6 @@
 """A search as a caller asks for it, checked."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -96,6 +97,7 @@ def make_scope(filters: Filters) -> Scope:
         choose("kind", kind, (*KINDS, "conversation", "fact"))
         for kind in limits.check_labels("a kind", filters.get("kind"))
     ]
+    vault = filters.get("vault")
     scope = Scope(
         now=times.now(),
         as_of=parse_time("the date", filters.get("as_of"), end_of_day=True),
@@ -110,8 +112,10 @@ def make_scope(filters: Filters) -> Scope:
         min_trust=trust_rank(filters.get("min_trust") or "agent"),
         trust=trust_rank(trust) if (trust := filters.get("trust")) else None,
         exclude_ids=_ids(limits.check_labels("an id to exclude", filters.get("exclude_ids"))),
+        vaults=limits.check_labels("a vault", os.fspath(vault) if isinstance(vault, os.PathLike) else vault),
     )
     limits.check_count("the number of folders", len(scope.folders), 0, 100)
+    limits.check_count("the number of tags", len(scope.tags), 0, 100)
     if scope.date_from is not None and scope.date_to is not None and scope.date_from > scope.date_to:
         raise InvalidInputError("date_from is after date_to, so nothing could match")
     return scope

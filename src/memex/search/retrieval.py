@@ -57,6 +57,8 @@ class Retrieval:
             pool, fusion = Pool(self._tx, self._where, (), reached), Fusion(profile, ())
         elif self._request.mode != "exact":
             self._add_signals(query, pool, channels, fusion)
+        if self._request.mode == "keyword":  # The signals may order its hits, but each must hold a word.
+            pool.by_key = {key: each for key, each in pool.by_key.items() if each.matches}
         fusion.weigh(pool.candidates)
         conversation.level(pool.candidates, fusion)
         fusion.adjust(pool.candidates, scope.moment)

@@ -25,22 +25,27 @@ def in_folders(column: str, folders: Sequence[str]) -> Condition:
     return Condition(f"({' OR '.join(tests)})", {f"folder{n}": folder for n, folder in enumerate(folders)})
 
 
+def in_vaults(vault_ids: Sequence[str]) -> Condition:
+    return _condition("e.vault_id IN :vaults", vaults=vault_ids)
+
+
 def by_name(scope: Scope, any_time: bool = False) -> dict[str, Condition]:
     """The conditions that apply, under the names that an explanation gives them."""
     conditions = {
         "expiry": _condition("e.expires_at IS NULL OR e.expires_at > :moment", moment=scope.moment),
+        "unattached_vault": _condition(
+            "e.vault_id IS NULL OR e.vault_id IN :open_vaults"
+            " OR e.vault_id IN (SELECT id FROM vaults WHERE attached = 1)",
+            open_vaults=scope.open_vaults,
+        ),
         **({} if any_time else _time_conditions(scope)),
     }
     if scope.folders:
         conditions["folder"] = in_folders("e.folder", scope.folders)
     if scope.tags:
-        tags = {tag.casefold() for tag in scope.tags}
-        conditions["tags"] = _condition(
-            "(SELECT count(*) FROM source_tags t WHERE t.source_id = e.source_id AND t.folded IN :tags)"
-            " = :tag_count",
-            tags=tags,
-            tag_count=len(tags),
-        )
+        conditions["tags"] = reduce(and_, (_tagged(f"tag{n}", tag) for n, tag in enumerate(scope.tags)))
+    if scope.vaults:
+        conditions["vault"] = in_vaults(scope.vaults)
     for name, sql, value in (
         ("kind", "e.kind IN :kind", scope.kinds),
         ("source", "e.uri IN :source OR e.source_id IN :source", scope.sources),
@@ -58,6 +63,15 @@ def by_name(scope: Scope, any_time: bool = False) -> dict[str, Condition]:
 
 def where(scope: Scope, any_time: bool = False) -> Condition:
     return reduce(and_, by_name(scope, any_time).values())
+
+
+def _tagged(name: str, tag: str) -> Condition:
+    """Tags nest as folders do: `inbox` also matches `inbox/to-read`."""
+    return _condition(
+        "EXISTS (SELECT 1 FROM source_tags t WHERE t.source_id = e.source_id"
+        f" AND (t.folded = :{name} OR (t.folded > :{name} || '/' AND t.folded < :{name} || '0')))",
+        **{name: tag.casefold()},
+    )
 
 
 def _time_conditions(scope: Scope) -> dict[str, Condition]:

@@ -55,6 +55,7 @@ class SourceRow(OwnerRow):
     revision_id: str
     expires_at: int | None
     metadata: str
+    vault_id: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -93,7 +94,9 @@ def with_identity(tx: Transaction, identity: str) -> SourceRow | None:
 
 
 def folders_with_uri(tx: Transaction, uri: str | None) -> list[str]:
-    return tx.column("SELECT folder FROM sources WHERE uri = :uri AND forgotten_at IS NULL", uri=uri)
+    return tx.column(
+        "SELECT folder FROM sources WHERE uri = :uri AND forgotten_at IS NULL AND vault_id IS NULL", uri=uri
+    )
 
 
 def in_thread(tx: Transaction, thread: str) -> list[SourceRow]:
@@ -129,6 +132,10 @@ def add_tags(tx: Transaction, source_id: str, tags: Sequence[str]) -> None:
         )
 
 
+def remove_tags(tx: Transaction, source_id: str) -> None:
+    tx.run("DELETE FROM source_tags WHERE source_id = :id", id=source_id)
+
+
 def folded_tags(tx: Transaction, source_id: str) -> set[str]:
     return set(tx.column("SELECT folded FROM source_tags WHERE source_id = :id", id=source_id))
 
@@ -160,6 +167,13 @@ def add_revision(tx: Transaction, row: RevisionRow, text: str) -> None:
     tx.insert("revisions", [vars(row) | {"content": text}])
 
 
+def overwrite_revision(tx: Transaction, row: RevisionRow, text: str) -> None:
+    """Like `add_revision`, but in the place of any with the same id, to which facts may point."""
+    values = vars(row) | {"content": text}
+    assignments = ", ".join(f"{name} = excluded.{name}" for name in values if name not in ("id", "source_id"))
+    tx.insert("revisions", [values], f"(id) DO UPDATE SET {assignments}")
+
+
 def end_revisions(tx: Transaction, source_id: str, at: int, only_older: bool = False) -> None:
     """End what is still current at this time. With `only_older`, spare revisions that begin after it."""
     tx.run(
@@ -177,7 +191,7 @@ def reopen_revision(tx: Transaction, revision_id: str) -> None:
 def erase_text(tx: Transaction, source_id: str) -> None:
     """Blank all that a caller wrote, but for the folder. Dates and the identity's hash stay."""
     change(tx, source_id, redacted=1, uri=None, speaker=None, thread=None, library=None, metadata="{}")
-    tx.run("DELETE FROM source_tags WHERE source_id = :id", id=source_id)
+    remove_tags(tx, source_id)
     tx.run(
         "UPDATE revisions SET content = '', content_hash = '', preview = '', title = NULL, version = NULL,"
         " context = NULL WHERE source_id = :id",

@@ -1,15 +1,17 @@
 """Bytes to text. An encoding is recognised or named by the caller, never guessed."""
 
 import codecs
+from contextlib import suppress
+from typing import NamedTuple
 
 from memex.domain.errors import InvalidInputError
 
 _MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
     (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 _SAMPLE = 8192
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\v\f\r\x1b\b"))
@@ -35,6 +37,27 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     if "\0" in text or _looks_binary(text[:_SAMPLE].encode(errors="replace")):
         raise binary
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+class Saved(NamedTuple):
+    """A file's text with its own line ends. Unless it `is_unicode`, only the ASCII in it can be trusted."""
+
+    text: str
+    mark: bytes
+    encoding: str
+    is_unicode: bool
+
+    def encode(self, text: str) -> bytes:
+        return self.mark + text.encode(self.encoding, "surrogateescape")
+
+
+def as_saved(data: bytes) -> Saved:
+    """For editing: whatever the file is, `encode` gives back every byte that the edit leaves alone."""
+    unmarked = b"", _unmarked_utf16(data[:_SAMPLE]) or "utf-8"
+    mark, encoding = next((known for known in _MARKS if data.startswith(known[0])), unmarked)
+    with suppress(UnicodeDecodeError):
+        return Saved(data[len(mark) :].decode(encoding), mark, encoding, is_unicode=True)
+    return Saved(data.decode("ascii", "surrogateescape"), b"", "ascii", is_unicode=False)
 
 
 def _looks_binary(sample: bytes) -> bool:

@@ -9,7 +9,10 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 _LINE_END = re.compile(r"\r\n?|\n")
-_FRONT_MATTER = re.compile(r"---[ \t]*\r?\n(?:.*\n)*?(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)")
+_FRONT_MATTER = re.compile(
+    r"---[ \t]*(?>\r\n?|\n)(?P<yaml>(?:[^\r\n]*+(?>\r\n?|\n))*?)(?:---|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)"
+)
+_MAY_HAVE_CODE = ("`", "~~~", "$", "\t", "    ")
 _MAY_HAVE_HEADING = re.compile(r"^ {0,3}(?:#{1,6}\s|[=-]+\s*$)", re.MULTILINE)
 
 
@@ -26,10 +29,28 @@ def may_have_headings(text: str) -> bool:
     return bool(_MAY_HAVE_HEADING.search(text))
 
 
+def front_matter(text: str) -> re.Match[str] | None:
+    """The group `yaml` is what stands between its two lines of dashes."""
+    return _FRONT_MATTER.match(text)
+
+
+def prose_spans(text: str, start: int) -> Iterator[tuple[int, int]]:
+    """The text from `start` without its code blocks, cut wherever inline markup cannot reach across."""
+    if not any(mark in text for mark in _MAY_HAVE_CODE):
+        yield start, len(text)
+        return
+    line_starts = [start, *(match.end() for match in _LINE_END.finditer(text, start)), len(text)]
+    for token in _prose_parser().parse(text[start:]):
+        if token.map and (first := line_starts[token.map[0]]) >= start:
+            if first > start:
+                yield start, first
+            start = line_starts[token.map[1]] if token.type in ("fence", "code_block") else first
+    yield start, len(text)
+
+
 def blocks(text: str) -> Iterator[Block]:
     """Paragraphs, lists, fences, headings and the like. Each runs to the start of the next."""
-    front_matter = _FRONT_MATTER.match(text)
-    body = front_matter.end() if front_matter else 0
+    body = found.end() if (found := front_matter(text)) else 0
     if body:
         yield Block(0)
     line_starts = [body, *(match.end() for match in _LINE_END.finditer(text, body))]
@@ -55,3 +76,11 @@ def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     return MarkdownIt("commonmark").disable("inline")
+
+
+@cache
+def _prose_parser() -> "MarkdownIt":
+    """Without the rules that would swallow a fence inside HTML, or a footnote."""
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark").enable("table").disable(["inline", "html_block", "reference"])

@@ -22,6 +22,7 @@ from memex.frontends.cli import (
     recall,
     serve,
     terminal,
+    vault,
     write,
 )
 from memex.frontends.cli.command import Session, with_session
@@ -66,6 +67,7 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
             "Review what agents wrote, and change its trust.",
             {"ls": write.trust_ls, "promote": write.promote, "demote": write.demote},
         ),
+        "export": vault.export,
     },
     "Collections": {
         "kb": (
@@ -77,6 +79,17 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
                 "restore": collections.restore_kb,
                 "llm": collections.choose_llm,
                 "key": collections.set_key,
+            },
+        ),
+        "vault": (
+            "Attach folders of markdown notes, explore their links, and rename notes.",
+            {
+                "add": vault.add,
+                "ls": vault.ls,
+                "remove": vault.remove,
+                "explore": vault.explore,
+                "rename": vault.rename,
+                "lint": vault.lint,
             },
         ),
     },

@@ -2,8 +2,9 @@
 
 import inspect
 import json
-from collections.abc import Callable
-from contextlib import ExitStack
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -13,7 +14,7 @@ import typer
 from memex.api.support import start_logging
 from memex.domain import settings
 from memex.domain.wire import to_wire
-from memex.frontends.cli.terminal import as_typed, warn
+from memex.frontends.cli.terminal import as_typed, progress_bars, warn
 
 if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
@@ -31,6 +32,9 @@ def option(kind: Any, *names: str, help: str, metavar: str | None = None, panel:
 _COMMON = {
     "db": option(str | None, "--db", help="Folder of the knowledge bases.", metavar="DIR", panel="Common"),
     "kb": option(str | None, "--kb", help="Knowledge base to use.", metavar="ID", panel="Common"),
+    "vault": option(
+        list[str] | None, "--vault", help="A folder of notes to work in.", metavar="PATH", panel="Common"
+    ),
     "json": option(bool | None, "--json", help="Print JSON.", panel="Common"),
 }
 _FILTERS = {
@@ -65,7 +69,9 @@ class Session:
 
     @cached_property
     def settings(self) -> settings.Settings:
-        chosen = settings.load(db=self.flags.get("db"), kb=self.flags.get("kb"))
+        chosen = settings.load(
+            **{name: self.flags.get(name) for name in ("db", "kb")}, vaults=self.flags.get("vault")
+        )
         start_logging(chosen)
         if chosen.ignored:
             warn(
@@ -76,13 +82,25 @@ class Session:
 
     @cached_property
     def memex(self) -> "Memex":
+        from memex.api import freshness
         from memex.api.memex import Memex
 
+        freshness.display.set(progress_bars)
         return self.resources.enter_context(Memex(self.settings, channel="cli"))
 
     @property
     def kb(self) -> "KnowledgeBase":
         return self.memex.kb()
+
+    @contextmanager
+    def without_file_warnings(self) -> Iterator[None]:
+        """For a command that lists a vault's bad files itself."""
+        indexing = logging.getLogger("memex.vault.indexing")
+        indexing.disabled = True
+        try:
+            yield
+        finally:
+            indexing.disabled = False
 
     def show(self, result: Result, as_prose: Callable[[Result], object], key: str | None = None) -> None:
         """`key` names a list in JSON, so that every command prints an object."""
@@ -105,11 +123,12 @@ def with_session(function: Callable[..., None]) -> Callable[..., None]:
     def command(context: typer.Context, **arguments: Any) -> None:
         cli: Session = context.obj
         cli.flags |= {
-            name: value for name in _COMMON if (value := arguments.pop(f"common_{name}")) is not None
+            name: value for name in _COMMON if (value := arguments.pop(f"common_{name}")) not in (None, [])
         }
         arguments = {name: as_typed(value) for name, value in arguments.items()}
         if takes_filters:
             arguments["filters"] = {name: arguments.pop(name) for name in filters}
+            arguments["filters"]["vault"] = cli.flags.get("vault")
         if context.invoked_subcommand is None:
             function(cli, **arguments)
 

@@ -1,5 +1,6 @@
 """Commands for settings."""
 
+import os
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -74,4 +75,6 @@ def approve(cli: Session) -> None:
 
 
 def _plain(value: Any) -> str:
+    if isinstance(value, tuple):
+        return os.pathsep.join(value)
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -14,6 +14,7 @@ from memex.domain.vocabulary import choose
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import day, paged, progress_bars, say, table, text_argument
+from memex.frontends.cli.vault import say_note
 
 _Entity = Annotated[str, Argument(help="A name, an alias, an id or an address.", metavar="ENTITY")]
 _Other = Annotated[str, Argument(metavar="OTHER")]
@@ -192,7 +193,12 @@ def _list_feedback(found: list[Feedback]) -> None:
 
 
 def _say_exploration(found: Exploration) -> None:
-    entity = found.entity
+    if found.note:
+        say_note(found.note)
+    if (entity := found.entity) is None:
+        return
+    if found.note:
+        say()
     say(f"{' = '.join([entity.name, *entity.aliases])} ({entity.type}): {entity.summary}", bold=True)
     say(entity.uri, dim=True)
     if found.neighbours:

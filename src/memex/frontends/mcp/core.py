@@ -1,5 +1,6 @@
 """The tool set `core`. Whatever a tool writes has agent trust."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from mcp.server.mcpserver import MCPServer
@@ -7,9 +8,11 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult
 from pydantic import BaseModel, ConfigDict, Field
 
+from memex.domain.errors import MemexError
 from memex.domain.vocabulary import Trust
 from memex.frontends.mcp import approvals, resources, shapes
 from memex.frontends.mcp.serving import ADDS, READS, Served, reply, tool
+from memex.frontends.mcp.vault import EDITS
 
 Origin = Literal["web", "user-said", "agent-derived"]
 Namespace = Annotated[str | None, Field(description="Slash path. Default: this project; / for none")]
@@ -40,12 +43,21 @@ class Scope(_Strict):
     date_from: str | None = None
     date_to: str | None = None
     min_trust: Trust | None = None
+    vault: str | None = None
 
 
 class Relation(_Strict):
     subject: str
     predicate: str
     object: str
+
+
+def unlisted(served: Served) -> set[str]:
+    """`rename` costs a place in every prompt, so it appears only once there is a vault."""
+    with suppress(MemexError):
+        if served.settings.vaults or (served.settings.db_folder.exists() and served.mx.kb().vaults.visible()):
+            return set()
+    return {"rename"}
 
 
 def add_tools(server: MCPServer[Any], served: Served) -> None:
@@ -77,7 +89,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         granularity: Literal["document", "chunk", "fact", "entity"] = "document",
         as_of: Annotated[str | None, Field(description="What was current at this date or time")] = None,
         limit: int = served.settings.limit,
-        profile: Annotated[str | None, Field(description="default, code, recency, rrf or blend")] = None,
+        profile: Annotated[str | None, Field(description="default, precise, code, recency, rrf or blend")] = None,
         response_format: Literal["concise", "detailed", "explain"] = "concise",
         max_tokens: int = served.settings.max_tokens,
         exclude_ids: list[str] | None = None,
@@ -157,9 +169,17 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         as_of: str | None = None,
         kb: str | None = None,
     ) -> CallToolResult:
-        """An entity, by name or address, with its passages and its neighbours' relations and evidence."""
+        """An entity, by name or address, with its passages and its neighbours' relations and evidence.
+        A note's path also gives its links."""
         found = served.mx.kb(kb).graph.explore(entity, folder=namespace, hops=hops, as_of=as_of)
         return reply(shapes.exploration(found, served.settings.max_tokens))
+
+    @tool(server, EDITS)
+    def rename(
+        note_path: str, new_name: str, vault: str | None = None, kb: str | None = None
+    ) -> CallToolResult:
+        """Rename a vault's note within its folder and rewrite every link to it. All edits happen, or none."""
+        return reply(shapes.renamed(served.mx.kb(kb).vaults.rename(note_path, new_name, vault=vault)))
 
     @tool(server, READS)
     def status(kb: str | None = None) -> CallToolResult:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,14 @@ from mcp.types import Tool
 
 from memex.api.memex import Memex
 from memex.api.support import project_folder
+from memex.domain.errors import InvalidInputError
 from memex.domain.settings import Settings
 from memex.domain.version import VERSION
 from memex.domain.vocabulary import choose
-from memex.frontends.mcp import core, graph, resources
+from memex.frontends.mcp import core, graph, resources, vault
 from memex.frontends.mcp.serving import Served
 
-TOOL_SETS = {"core": core.add_tools, "graph": graph.add_tools}
+TOOL_SETS = {"core": core.add_tools, "graph": graph.add_tools, "vault": vault.add_tools}
 
 _INSTRUCTIONS = (
     "Memex is the user's private memory, shared by all of their agents. Search it before answering about "
@@ -29,12 +30,15 @@ _INSTRUCTIONS = (
 
 
 class _Server(MCPServer[Any]):
+    unlisted: Callable[[], set[str]] = set
+
     async def list_tools(self) -> list[Tool]:
         """The list is sent with every prompt, so its schemas are stripped of what tells a model nothing."""
-        tools = await super().list_tools()
+        tools, unlisted = await super().list_tools(), self.unlisted()
         return [
             tool.model_copy(update={"input_schema": _lean(tool.input_schema, tool.input_schema)})
             for tool in tools
+            if tool.name not in unlisted
         ]
 
     async def call_tool(self, name: str, arguments: dict[str, Any], *rest: Any, **named: Any) -> Any:
@@ -48,10 +52,16 @@ class _Server(MCPServer[Any]):
 
 
 def build_server(mx: Memex, settings: Settings, tool_sets: Sequence[str], project: str) -> MCPServer[Any]:
-    server = _Server("memex", instructions=_INSTRUCTIONS, version=VERSION, log_level=None)
+    names = dict.fromkeys(choose("tool set", name, tuple(TOOL_SETS)) for name in tool_sets)
+    if "core" in names and "vault" in names:
+        raise InvalidInputError("the tool sets core and vault use the same names; choose one of them")
+    instructions = vault.INSTRUCTIONS if list(names) == ["vault"] else _INSTRUCTIONS
+    server = _Server("memex", instructions=instructions, version=VERSION, log_level=None)
     served = Served(mx, settings, project)
-    for name in dict.fromkeys(choose("tool set", name, tuple(TOOL_SETS)) for name in tool_sets):
+    for name in names:
         TOOL_SETS[name](server, served)
+    if "core" in names:
+        server.unlisted = lambda: core.unlisted(served)
     resources.add_resources(server, served)
     return server
 

@@ -12,6 +12,7 @@ from memex.domain.limits import check_budget
 from memex.domain.records import Remembered
 from memex.domain.reports import Status
 from memex.domain.results import SearchResult
+from memex.domain.vaults import Note, NoteExploration, Renamed
 from memex.domain.wire import compact_json, to_wire
 
 _CONCISE = (
@@ -30,6 +31,7 @@ _CONCISE = (
 )
 _FIELD_TOKENS = 200
 _IDS_SHOWN = 50
+_LINKS_SHOWN, _LINKS_BESIDE_AN_ENTITY = 200, 25
 _NAMESPACES_SHOWN = 40
 _SHORTEST_READING = 16
 
@@ -102,7 +104,9 @@ def subgraph(found: Subgraph, as_text: bool, max_tokens: int) -> dict[str, Any]:
 
 
 def exploration(found: Exploration, max_tokens: int) -> dict[str, Any]:
-    entity = found.entity
+    linked = note_exploration(found.note, None, _LINKS_BESIDE_AN_ENTITY) if found.note else {}
+    if (entity := found.entity) is None:
+        return linked
     passages = [
         to_wire(each) | {"content": shortened(each.content, _FIELD_TOKENS // 2)} for each in found.passages
     ]
@@ -131,11 +135,36 @@ def exploration(found: Exploration, max_tokens: int) -> dict[str, Any]:
             "summary": entity.summary,
             "aliases": entity.aliases[:10],
         }
-        return {"entity": described, **shown} | (
+        return {"entity": described, **linked, **shown} | (
             {"truncated": True, "hint": "search finds the rest"} if left_out else {}
         )
 
     return keeping(_most_that_fit(max(len(neighbours), 2 * len(passages)), keeping, max_tokens))
+
+
+def note(found: Note, max_tokens: int, *without: str) -> dict[str, Any]:
+    shaped = {key: value for key, value in to_wire(found).items() if key not in without}
+    length = fitting_length(found.content, max_tokens)
+    rest = {"content": found.content[:length], "truncated": "read the file for the rest"}
+    return _with_short_lists(shaped, _LINKS_SHOWN) | (rest if length < len(found.content) else {})
+
+
+def note_exploration(
+    found: NoteExploration, content_tokens: int | None, most_links: int = _LINKS_SHOWN
+) -> dict[str, Any]:
+    whole = {"note": note(found.note, content_tokens)} if content_tokens else {}
+    return _with_short_lists(found.in_brief() | whole, most_links)
+
+
+def renamed(result: Renamed) -> dict[str, Any]:
+    return _with_short_lists(to_wire(result), _LINKS_SHOWN)
+
+
+def _with_short_lists(shaped: dict[str, Any], most: int) -> dict[str, Any]:
+    for key, items in list(shaped.items()):
+        if isinstance(items, list) and len(items) > most:
+            shaped |= {key: items[:most], f"{key}_left_out": len(items) - most}
+    return shaped
 
 
 def shortened(text: str, max_tokens: int) -> str:
@@ -156,7 +185,7 @@ def _search_result(result: SearchResult, concise: bool) -> dict[str, Any]:
     if concise:
         for hit, full in zip(shaped["results"], result.results, strict=True):
             # In a long document the passage's address is the way to read on from the hit.
-            kept = (*_CONCISE, *(("passage_uri", "section") if full.type in ("doc", "code") else ()))
+            kept = (*_CONCISE, *(("passage_uri", "section") if full.type in ("doc", "code", "note") else ()))
             for key in [key for key, value in hit.items() if key not in kept or value is None]:
                 del hit[key]
             hit["score"] = round(full.score, 3)

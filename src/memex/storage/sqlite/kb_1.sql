@@ -22,8 +22,10 @@ CREATE TABLE sources (
     forgotten_at INTEGER,
     forget_reason TEXT,
     redacted INTEGER NOT NULL,
+    vault_id TEXT,  -- for a note, whose uri is its path
     metadata TEXT NOT NULL  -- JSON
 );
+CREATE INDEX sources_by_vault ON sources (vault_id) WHERE vault_id IS NOT NULL;
 CREATE INDEX sources_by_uri ON sources (uri) WHERE uri IS NOT NULL;
 CREATE INDEX sources_by_thread ON sources (thread) WHERE thread IS NOT NULL;
 
@@ -153,7 +155,7 @@ CREATE VIEW entries AS
 SELECT
     p.key, p.revision_id, p.fact_id, p.ordinal, p.length, p.place, p.title_key, p.section, p.text, p.terms,
     r.source_id, r.number, r.title, r.version, s.uri, s.library, s.speaker, s.expires_at,
-    s.metadata, f.about, f.relations,
+    s.vault_id, s.metadata, f.about, f.relations,
     COALESCE(r.source_id, p.fact_id) AS owner_id,
     COALESCE(s.kind, 'fact') AS kind,
     COALESCE(s.folder, f.folder) AS folder,
@@ -253,6 +255,58 @@ CREATE INDEX relations_by_object ON relations (object_id, weight);
 CREATE TABLE communities (id TEXT PRIMARY KEY, created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL) WITHOUT ROWID;
 -- Entities whose relations changed since their community was computed.
 CREATE TABLE unsettled (entity_id TEXT PRIMARY KEY, since INTEGER NOT NULL) WITHOUT ROWID;
+
+-- Typed edges between two addresses.
+CREATE TABLE links (
+    origin TEXT NOT NULL,
+    type TEXT NOT NULL,
+    target TEXT NOT NULL,
+    weight REAL NOT NULL,
+    PRIMARY KEY (origin, type, target)
+) WITHOUT ROWID;
+CREATE INDEX links_by_target ON links (target, type);
+
+CREATE TABLE vaults (
+    id TEXT PRIMARY KEY,
+    attached INTEGER NOT NULL,  -- 0: only a process that names it searches it
+    fingerprint TEXT NOT NULL  -- of the folder's listing when the index last matched it
+) WITHOUT ROWID;
+
+CREATE TABLE vault_places (
+    vault_id TEXT NOT NULL REFERENCES vaults,
+    machine TEXT NOT NULL,
+    path TEXT NOT NULL,
+    placed_at INTEGER NOT NULL,
+    PRIMARY KEY (vault_id, machine)
+) WITHOUT ROWID;
+
+CREATE TABLE vault_files (
+    vault_id TEXT NOT NULL REFERENCES vaults,
+    path TEXT NOT NULL,
+    name TEXT NOT NULL,  -- folded, without .md: what it shares with the links that may mean it
+    stamp TEXT NOT NULL,  -- its times and size when it was read
+    source_id TEXT,  -- NULL for an attachment, or a note that cannot be read
+    content_hash TEXT,
+    problem TEXT,
+    aliases TEXT NOT NULL,  -- JSON
+    tags TEXT NOT NULL,  -- JSON, in the note's order
+    PRIMARY KEY (vault_id, path)
+);
+CREATE INDEX vault_files_by_name ON vault_files (vault_id, name);
+CREATE INDEX vault_files_by_source ON vault_files (source_id);
+CREATE INDEX vault_files_with_problems ON vault_files (vault_id, problem) WHERE problem IS NOT NULL;
+
+-- A note's links as written. Those that lead to a note are also in `links`, once they are resolved.
+CREATE TABLE note_links (
+    source_id TEXT NOT NULL REFERENCES sources,
+    ordinal INTEGER NOT NULL,
+    target TEXT NOT NULL,
+    name TEXT NOT NULL,
+    resolved INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (source_id, ordinal)
+) WITHOUT ROWID;
+CREATE INDEX note_links_by_name ON note_links (name);
+CREATE INDEX note_links_unresolved ON note_links (source_id) WHERE resolved = 0;
 
 CREATE TABLE jobs (
     id TEXT PRIMARY KEY,

@@ -1,0 +1,103 @@
+"""How long a call waits for vaults to be indexed, and what it says when it did not wait."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
+from dataclasses import replace
+
+from memex.api.context import Context
+from memex.domain.records import Progress, no_progress
+from memex.domain.scope import Filters, Scope
+from memex.domain.vaults import Answer
+from memex.graph import extracting
+from memex.jobs import embedding
+from memex.search.request import make_scope
+from memex.storage import jobs, vaults, vectors
+from memex.storage.vaults import VaultRow
+from memex.vault.keeping import CaughtUp
+
+display: ContextVar[Callable[[], AbstractContextManager[Progress]]] = ContextVar(
+    "display", default=lambda: nullcontext(no_progress)
+)
+"""Where a call that takes no `progress` shows that it is catching up. The command line sets it."""
+
+_SERVER_SECONDS, _HOOK_SECONDS = 2.0, 0.3
+# About ten seconds of embedding. More is left to `memex jobs run`, or to a server.
+_PASSAGES_WORTH_A_WAIT = 256
+_EVERY_PASSAGE = 10**7
+_WARNINGS_SHOWN = 3
+
+
+def catch_up(
+    context: Context, chosen: Sequence[str] = (), *, by_meaning: bool = False, seconds: float | None = None
+) -> CaughtUp:
+    """Keywords and links first; then, for a call that goes `by_meaning`, vectors if they are few enough."""
+    if context.patient:
+        seconds = math.inf
+    elif seconds is None:
+        seconds = _SERVER_SECONDS if context.serving else _HOOK_SECONDS
+    with display.get()() as progress:
+        caught = context.keeper.catch_up(chosen, seconds, progress)
+        if caught.vaults and not caught.behind and (context.patient or context.serving):
+            _work_off(context, caught, by_meaning, progress)
+    return caught
+
+
+def scope(context: Context, filters: Filters, by_meaning: bool = False) -> tuple[Scope, CaughtUp]:
+    """Checked filters, over notes that are up to date."""
+    checked = make_scope(filters)
+    caught = catch_up(context, checked.vaults, by_meaning=by_meaning)
+    ids = tuple(vault.id for vault in caught.vaults)
+    return replace(checked, vaults=ids if checked.vaults else (), open_vaults=ids), caught
+
+
+def unfinished(context: Context, caught: CaughtUp) -> str | None:
+    if not caught.behind:
+        return None
+    with context.db.read() as tx:
+        notes = sum(vaults.count_notes(tx, vault.id) for vault in caught.vaults)
+    return f"partial: still indexing {', '.join(caught.behind)} ({notes:,} notes so far); ask again shortly"
+
+
+def unembedded(context: Context, among: Sequence[VaultRow]) -> int:
+    with context.db.read() as tx:
+        if context.models.disabled or not jobs.unfinished(tx, embedding.KIND, 1):
+            return 0
+        return sum(vaults.count_unembedded(tx, vault.id, vectors.models(tx).current) for vault in among)
+
+
+def remarks(context: Context, caught: CaughtUp, by_meaning: bool) -> Answer:
+    """What an answer lacks, and which files could not be read."""
+    with context.db.read() as tx:
+        failure = jobs.last_failure(tx)
+        bad_files = [problem for vault in caught.vaults for problem in vaults.problems(tx, vault.id)]
+    problems = [*map(str, caught.failures), *caught.problems, *bad_files]
+    if (more := len(problems) - _WARNINGS_SHOWN) > 0:
+        problems[_WARNINGS_SHOWN:] = [f"`memex vault lint` names {more:,} more"]
+    warning, info = "; ".join(problems) or None, unfinished(context, caught)
+    if by_meaning and not info and (pending := unembedded(context, caught.vaults)):
+        cure = "they are being embedded" if context.serving else "run: memex jobs run"
+        info = (
+            f"partial: only keywords find {pending:,} passages so far; {failure.error if failure else cure}"
+        )
+    if by_meaning and not info and context.models.disabled:
+        return Answer(
+            info="semantic search is disabled, so only keywords and links were used", warning=warning
+        )
+    return Answer(partial=bool(info), info=info, warning=warning)
+
+
+def _work_off(context: Context, caught: CaughtUp, by_meaning: bool, progress: Progress) -> None:
+    most = _PASSAGES_WORTH_A_WAIT if context.patient else embedding.QUICK_PASSAGES
+    if context.patient and not all(vault.attached for vault in caught.vaults):
+        most = _EVERY_PASSAGE  # There was no `vault add` to embed it.
+    with context.db.read() as tx:
+        model = vectors.models(tx).current
+        among = jobs.small_backlog(tx, [extracting.BY_RULES], 8 * min(most, _PASSAGES_WORTH_A_WAIT))
+        to_embed = jobs.small_backlog(tx, [embedding.KIND], most) if by_meaning else []
+    is_near = context.patient or context.models.is_local(model)
+    if to_embed and is_near and context.models.state(model) == "ready":
+        context.run_jobs([*among, *to_embed], None, progress)
+    elif among:
+        context.run_jobs(among, None, no_progress)

@@ -1,0 +1,184 @@
+"""`kb.vaults`: folders of markdown that the user owns."""
+
+import builtins
+import logging
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from memex.api import freshness, searching
+from memex.api.context import Context
+from memex.domain import limits, times
+from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
+from memex.domain.names import source_address
+from memex.domain.records import Progress, no_progress
+from memex.domain.scope import Scope
+from memex.domain.vaults import FoundNotes, NoteExploration, Renamed, Vault, VaultLint
+from memex.storage import audit, filters, vaults
+from memex.storage.vaults import VaultRow
+from memex.vault import attaching, exploring, linting, renaming
+from memex.vault.keeping import CaughtUp, no_vault
+from memex.vault.keywords import rank
+
+Folder = str | os.PathLike[str]
+
+# Every page is cut from one ranking of this length, which is what makes pages stable.
+_RANKED = 200
+# Backlinks from half an index would mislead, so they are worth a longer wait than a search.
+_SECONDS_FOR_LINKS = 20.0
+
+log = logging.getLogger(__name__)
+
+
+class Vaults:
+    """Every call first catches up with the files. `vault` is a folder; without it, all vaults are meant.
+
+    A note is given by its path, with or without `.md`, or by a title that only it has.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._keeper = context, context.keeper
+
+    def add(self, path: Folder, *, wait: bool = True, progress: Progress = no_progress) -> Vault:
+        """Attach and index a folder. With `wait=False` it returns once keywords and links are ready."""
+        db, root = self._context.db, attaching.real_path(path)
+        attaching.require_folder(root)
+        moved_from = attaching.follow_move(db, root)
+        with self._keeper.locked(root):
+            vault = attaching.register(db, root)
+            with db.write() as tx:
+                attaching.attach(tx, vault, self._context.actor("user"))
+        caught = self._keeper.catch_up([root], math.inf, progress)
+        failure = self._context.settle_all(wait, progress).warning
+        added = self._describe(caught.vaults[0], [*caught.problems, *filter(None, [failure])])
+        return replace(added, moved_from=moved_from)
+
+    def list(self) -> builtins.list[Vault]:
+        """Every vault that has an index here, attached or not."""
+        freshness.catch_up(self._context)
+        with self._context.db.read() as tx:
+            known = vaults.known(tx)
+        return [self._describe(vault, []) for vault in known]
+
+    def visible(self) -> builtins.list[str]:
+        """The paths of the vaults that this process searches."""
+        return self._keeper.visible()
+
+    def remove(self, path: Folder) -> None:
+        """Drop a vault's index. Its files are not touched."""
+        root = attaching.real_path(path)
+        with self._keeper.locked(root):
+            with self._context.db.read() as tx:
+                vault = attaching.at(tx, root)
+            if vault is None:
+                raise NotFoundError(f"{root} is not a vault here; see: memex vault ls")
+            attaching.remove(self._context.db, vault, self._context.actor("user"))
+
+    def search(
+        self,
+        query: str | None = None,
+        *,
+        keywords: Sequence[str] = (),
+        vault: Folder | None = None,
+        limit: int = 5,
+        page: int = 1,
+    ) -> FoundNotes:
+        """Notes that bear on `query`, lifted by any `keywords`; or, without it, those that hold them all."""
+        words = limits.check_labels("a keyword", keywords)
+        limits.check_count("the number of keywords", len(words), 0, 64)
+        start = limits.check_count("the limit", limit) * (limits.check_count("the page", page) - 1)
+        query = query if query and not query.isspace() else None
+        if not (query or words):
+            raise InvalidInputError("give a query in natural language, or keywords, or both")
+        caught = self._catch_up(vault, by_meaning=bool(query))
+        by_id = {each.id: each for each in caught.vaults}
+        scope = Scope(now=times.now(), vaults=tuple(by_id), open_vaults=tuple(by_id))
+        mode, depth = "keyword" if self._context.models.disabled else "auto", max(_RANKED, limit)
+        found = searching.within(self._context, query, scope, limit=depth, mode=mode) if query else None
+        with self._context.db.read() as tx:
+            ranked = rank(
+                tx, [hit.id for hit in found.results] if found else None, words, filters.where(scope)
+            )
+            shown = ranked[start : start + limit]
+            rows = {row.source_id: row for row in vaults.files_of(tx, shown)}
+            notes = [exploring.describe(tx, by_id[rows[n].vault_id], rows[n]) for n in shown if n in rows]
+        state = freshness.remarks(self._context, caught, by_meaning=bool(query))
+        if found and found.degraded and not state.info:
+            state = replace(state, info=found.reason)
+        return FoundNotes(notes=notes, vaults_searched=[each.path for each in caught.vaults], **vars(state))
+
+    def explore(self, note: str, *, vault: Folder | None = None) -> NoteExploration:
+        """A note with its outlinks, its backlinks, and similar notes that are not linked with it."""
+        caught = self._catch_up(vault, by_meaning=True, seconds=_SECONDS_FOR_LINKS)
+        with self._context.db.read() as tx:
+            home, row = exploring.find(tx, caught.vaults, note)
+            found = self._context.explorer.explore(tx, home, row, not self._context.models.disabled)
+        state = freshness.remarks(self._context, caught, by_meaning=True)
+        return replace(found, partial=state.partial, info=state.info, warning=row.problem)
+
+    def rename(
+        self,
+        note: str,
+        new_name: str,
+        *,
+        vault: Folder | None = None,
+        move: bool = False,
+        dry_run: bool = False,
+    ) -> Renamed:
+        """Rename a note and rewrite every link to it, all or nothing.
+
+        With `move`, a name with a slash is a path from the top of the vault. `dry_run` only gives the diff.
+        """
+        caught = self._catch_up(vault, seconds=math.inf)
+        with self._context.db.read() as tx:
+            home, row = exploring.find(tx, caught.vaults, note)
+        with self._keeper.locked(home.path):
+            self._keeper.index(home.path)
+            plan = renaming.Rename(home.path, row.path, renaming.destination(row.path, new_name, move))
+            report = plan.report(with_diff=dry_run)
+            if not dry_run:
+                plan.apply()
+                self._follow(home, report)
+        return report
+
+    def lint(self, vault: Folder | None = None) -> builtins.list[VaultLint]:
+        """For each vault: broken and ambiguous links, shared titles, orphans, and unreadable files."""
+        reports = []
+        for each in self._catch_up(vault, seconds=math.inf).vaults:
+            problems = self._keeper.catch_up([each.path]).problems
+            with self._context.db.read() as tx:
+                reports.append(linting.lint(tx, each, [*problems, *vaults.problems(tx, each.id)]))
+        return reports
+
+    def _catch_up(self, vault: Folder | None, **how: Any) -> CaughtUp:
+        caught = freshness.catch_up(self._context, [attaching.real_path(vault)] if vault else [], **how)
+        if not caught.vaults or len(caught.failures) >= len(self.visible()) > 0:
+            raise next(iter(caught.failures), no_vault())
+        return caught
+
+    def _follow(self, vault: VaultRow, renamed: Renamed) -> None:
+        """The files are renamed, so trouble with the index must not be reported as a failure."""
+        try:
+            self._keeper.index(vault.path, moves={renamed.new_path: renamed.old_path})
+            with self._context.db.write() as tx:
+                actor = self._context.actor("user" if self._context.patient else "agent")
+                for row in vaults.files_at(tx, vault.id, [renamed.new_path]):
+                    audit.record(tx, actor, "rename", source_address(row.source_id or vault.id))
+        except MemexError as error:
+            log.warning("the next call will index the rename: %s", error)
+
+    def _describe(self, vault: VaultRow, problems: Sequence[str]) -> Vault:
+        with self._context.db.read() as tx:
+            notes, bad_files = vaults.count_notes(tx, vault.id), vaults.problems(tx, vault.id)
+        return Vault(
+            id=vault.id,
+            path=vault.path,
+            attached=bool(vault.attached),
+            notes=notes,
+            pending=freshness.unembedded(self._context, [vault]),
+            missing=not Path(vault.path).is_dir(),
+            warnings=[*problems, *bad_files],
+        )

@@ -1,0 +1,1 @@
+"""Folders of markdown that the user owns: indexing, links, rename, and export."""

@@ -1,0 +1,143 @@
+"""Finding a note by its path or title, and what it is tied to."""
+
+import json
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from memex.domain import limits
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.names import Address, id_in, source_address
+from memex.domain.vaults import Backlink, Note, NoteExploration, Outlink, SimilarNote
+from memex.storage import filters, links, passages, sources, vaults, vectors
+from memex.storage.database import Transaction
+from memex.storage.vaults import FileRow, VaultRow
+from memex.vault.paths import SUFFIX, fold, is_note, name_of, title_of
+from memex.vault.resolving import Resolver
+
+if TYPE_CHECKING:
+    from memex.storage.vector_index import Vector, VectorIndex
+
+_SIMILAR = 5
+_CANDIDATES = 30
+_NAMESAKES_SHOWN = 20
+
+
+def notes_called(tx: Transaction, vault: VaultRow, reference: str) -> list[FileRow]:
+    """By address or path, with `.md` or without; failing that, by title or the end of a path, in any case."""
+    wanted = limits.check_text("the note", reference, limits.LABEL_BYTES)
+    if Address.is_meant(wanted):
+        return [row for row in vaults.files_of(tx, [Address.parse(wanted).id]) if row.vault_id == vault.id]
+    if Path(wanted).is_absolute() and Path(wanted).resolve().is_relative_to(vault.path):
+        wanted = "/" + Path(wanted).resolve().relative_to(vault.path).as_posix()
+    is_title = "/" not in wanted and not is_note(wanted)
+    wanted = wanted.removeprefix("./").lstrip("/")
+    notes = [row for row in vaults.files_named(tx, vault.id, [name_of(wanted)]) if is_note(row.path)]
+    spellings = (wanted, wanted + SUFFIX)
+    folded = tuple(f"/{fold(each)}" for each in spellings)
+    return (
+        [row for row in notes if row.path in spellings][:1]
+        or [row for row in notes if f"/{fold(row.path)}" in folded and not is_title]
+        or [row for row in notes if f"/{fold(row.path)}".endswith(folded)]
+    )
+
+
+def find(tx: Transaction, among: Sequence[VaultRow], reference: str) -> tuple[VaultRow, FileRow]:
+    found = [(vault, row) for vault in among for row in notes_called(tx, vault, reference)]
+    if not found:
+        raise NotFoundError(
+            f"note not found: {reference[:200]!r} is no path or title in "
+            f"{' or '.join(vault.path for vault in among)}; search to find its path"
+        )
+    if len(found) > 1:
+        paths = [f"{vault.path}/{row.path}" if len(among) > 1 else row.path for vault, row in found]
+        raise InvalidInputError(
+            f"the title {reference!r} is ambiguous; give one path: {', '.join(paths[:_NAMESAKES_SHOWN])}"
+        )
+    return found[0]
+
+
+def describe(tx: Transaction, vault: VaultRow, row: FileRow) -> Note:
+    if not (source := sources.get(tx, row.source_id or "")):
+        raise InvalidInputError(row.problem or f"{row.path} is not indexed")
+    return Note(
+        vault=vault.path,
+        path=row.path,
+        title=title_of(row.path),
+        aliases=json.loads(row.aliases),
+        tags=json.loads(row.tags),
+        content=sources.content(tx, source.revision_id),
+    )
+
+
+class Explorer:
+    def explore(self, tx: Transaction, vault: VaultRow, row: FileRow, by_meaning: bool) -> NoteExploration:
+        note, source_id = describe(tx, vault, row), row.source_id or ""
+        targets = vaults.targets_of(tx, [source_id]).get(source_id, [])
+        named = vaults.files_named(tx, vault.id, set(map(name_of, targets)))
+        resolver = Resolver(each.path for each in named)
+        resolved = {target: resolver.resolve(target, row.path) for target in targets}
+        linking = vaults.files_of(
+            tx, list(map(id_in, links.origins_of(tx, source_address(source_id), links.WIKILINK)))
+        )
+        reached = {path for paths in resolved.values() for path in paths}
+        linked = {each.source_id for each in (row, *linking, *(n for n in named if n.path in reached))}
+        return NoteExploration(
+            note=note,
+            outlinks=[
+                Outlink(
+                    target=target,
+                    resolved_path=next(iter(paths), None),
+                    resolved_paths=paths if len(paths) > 1 else [],
+                )
+                for target, paths in resolved.items()
+            ],
+            backlinks=[Backlink(path=each.path) for each in linking],
+            similar=self._similar(tx, vault, source_id, linked) if by_meaning else [],
+        )
+
+    def _similar(
+        self, tx: Transaction, vault: VaultRow, source_id: str, linked: Collection[str | None]
+    ) -> list[SimilarNote]:
+        """The nearest passages propose notes, which are then compared whole. No model has to run."""
+        model = vectors.models(tx).answering
+        if (own := _note_vectors(tx, [source_id], model).get(source_id)) is None:
+            return []
+        similarities, depth = self._index.compare(tx, model, own), 8 * _CANDIDATES
+        while True:
+            nearest = similarities.best(depth)
+            owners = passages.owners(tx, filters.in_vaults([vault.id]), nearest)
+            proposed = dict.fromkeys(owners[key] for key in nearest if key in owners)
+            candidates = [each for each in proposed if each not in linked][:_CANDIDATES]
+            if len(candidates) == _CANDIDATES or len(nearest) < depth:
+                break
+            depth *= 8
+        cosines = {each: float(vector @ own) for each, vector in _note_vectors(tx, candidates, model).items()}
+        similar = [
+            SimilarNote(
+                vault=vault.path,
+                path=row.path,
+                title=title_of(row.path),
+                distance=round(max(0.0, 1 - cosines[row.source_id or ""]), 4),
+            )
+            for row in vaults.files_of(tx, list(cosines))
+        ]
+        return sorted(similar, key=lambda note: note.distance)[:_SIMILAR]
+
+    @cached_property
+    def _index(self) -> "VectorIndex":
+        from memex.storage.vector_index import VectorIndex
+
+        return VectorIndex()
+
+
+def _note_vectors(tx: Transaction, source_ids: Collection[str], model: str) -> "dict[str, Vector]":
+    """The mean of each note's passages, weighted by length so that its properties count for little."""
+    import numpy as np
+
+    sums: dict[str, Vector] = {}
+    for each in vaults.embedded_passages(tx, source_ids, model):
+        weighted = np.frombuffer(each.vector, "<f2").astype(np.float32) * np.float32(len(each.text))
+        sums[each.source_id] = sums[each.source_id] + weighted if each.source_id in sums else weighted
+    return {source_id: total / (np.linalg.norm(total) or 1) for source_id, total in sums.items()}

@@ -1,0 +1,136 @@
+"""A knowledge base as the notes of an Obsidian vault: a file for each source, fact and entity."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from memex.domain.names import id_in
+from memex.domain.records import Entity, Fact, Source
+from memex.domain.scope import Scope
+from memex.domain.times import rfc3339
+from memex.graph.describing import Describer
+from memex.ingest.exports import with_provenance
+from memex.storage import entities, facts, filters, passages, relations, sources
+from memex.storage.database import Transaction
+from memex.storage.entities import EntityRow
+from memex.vault.paths import SUFFIX, fold, is_note, name_of, safe_name, title_of
+
+_ALL = 2**31 - 1
+_DEEPEST_FOLDER = 16
+_NOT_IN_A_TAG = re.compile(r"[\s,#]+")
+
+
+class Exporter:
+    def __init__(self, tx: Transaction, kb_id: str, scope: Scope, neighbours: Iterable[str]) -> None:
+        """`neighbours` are the paths of notes around the export, whose short links must stay unambiguous."""
+        self._tx, self._describer = tx, Describer(tx, kb_id)
+        self._holding = relations.holding_at(scope.now) & relations.with_evidence(filters.where(scope))
+        self._sources = [sources.describe(tx, *pair) for pair in sources.newest(tx, scope, _ALL, 0)]
+        self._facts = [self._describer.fact(row) for row in facts.newest(tx, scope, _ALL, 0, history=True)]
+        self._mentions = {each.uri: self._named_by(id_in(each.uri)) for each in self._records}
+        self._entities: list[EntityRow] = list(
+            entities.by_id(tx, {each for ids in self._mentions.values() for each in ids}).values()
+        )
+        self._paths: dict[str, str] = {}
+        self._taken: set[str] = set()
+        # Notes first, so that they keep their paths; then oldest first, so that a newcomer takes no name.
+        for record in sorted(self._records, key=lambda each: (not _is_a_note(each), id_in(each.uri))):
+            self._place(id_in(record.uri), _wished_path(record))
+        titles = set(map(name_of, [*self._paths.values(), *neighbours]))
+        for row in sorted(self._entities, key=lambda row: row.id):
+            name = safe_name(row.name)
+            self._place(row.id, f"Entities/{name}" + " (entity)" * (name_of(name) in titles))
+
+    def files(self) -> Iterator[tuple[str, str]]:
+        for source in self._sources:
+            yield self._paths[id_in(source.uri)], self._source(source)
+        for fact in self._facts:
+            yield self._paths[id_in(fact.uri)], self._fact(fact)
+        for entity in self._describer.entities(self._entities):
+            yield self._paths[entity.id], self._entity(entity)
+
+    @property
+    def _records(self) -> list[Source | Fact]:
+        return [*self._sources, *self._facts]
+
+    def _named_by(self, owner_id: str) -> list[str]:
+        mentioned = entities.mentioned_in(self._tx, passages.keys_of_owner(self._tx, owner_id))
+        return sorted({each for ids in mentioned.values() for each in ids})
+
+    def _place(self, record_id: str, wished: str) -> None:
+        path = wished if fold(wished) not in self._taken else f"{wished} {record_id[-8:]}"
+        self._taken.add(fold(path))
+        self._paths[record_id] = path + SUFFIX
+
+    def _links(self, *ids_or_addresses: str | None) -> list[str]:
+        paths = (self._paths.get(id_in(each or "")) for each in ids_or_addresses)
+        return [f"[[{path.removesuffix(SUFFIX)}|{title_of(path)}]]" for path in paths if path]
+
+    def _shared(self, record: Source | Fact) -> dict[str, Any]:
+        return {
+            "trust": record.trust,
+            "origin": record.origin,
+            "folder": record.folder,
+            "superseded_by": self._links(record.superseded_by),
+            "entities": self._links(*self._mentions[record.uri]),
+        }
+
+    def _source(self, source: Source) -> str:
+        row = sources.get(self._tx, id_in(source.uri))
+        text = sources.content(self._tx, row.revision_id) if row else ""
+        if source.kind == "code":
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+            text = f"{fence}\n{text.rstrip()}\n{fence}"
+        described = {
+            "kind": source.kind,
+            "title": source.title,
+            "at": rfc3339(source.at),
+            "source": source.source_uri,
+            "speaker": source.speaker,
+            "thread": source.thread,
+            "library": source.library,
+            "version": source.version,
+            "expires": source.expires_at and rfc3339(source.expires_at),
+            "metadata": None if _is_a_note(source) else source.metadata,
+            "tags": [_NOT_IN_A_TAG.sub("-", tag).strip("-") for tag in source.tags],
+        }
+        return with_provenance(source.uri, described | self._shared(source), text)
+
+    def _fact(self, fact: Fact) -> str:
+        cited = facts.evidence_for(self._tx, [id_in(fact.uri)]).get(id_in(fact.uri), [])
+        described = {
+            "kind": "fact",
+            "valid_from": rfc3339(fact.valid_from or fact.recorded_at),
+            "valid_to": fact.valid_to and rfc3339(fact.valid_to),
+            "evidence": self._links(*dict.fromkeys(each.source_id for each in cited)),
+        }
+        return with_provenance(fact.uri, described | self._shared(fact), fact.statement)
+
+    def _entity(self, entity: Entity) -> str:
+        edges = relations.strongest_of(self._tx, entity.id, self._holding, _ALL)
+        lines = [
+            f"- {edge.predicate.replace('_', ' ')} {link}, since {rfc3339(edge.valid_from)[:10]}"
+            for edge in edges
+            if edge.subject_id == entity.id
+            for link in self._links(edge.object_id)
+        ]
+        described = {"kind": "entity", "type": entity.type, "title": entity.name, "aliases": entity.aliases}
+        summary = entities.descriptions(self._tx, [entity.id]).get(entity.id, "")
+        return with_provenance(entity.uri, described, "\n\n".join(filter(None, (summary, "\n".join(lines)))))
+
+
+def _is_a_note(record: Source | Fact) -> bool:
+    return isinstance(record, Source) and record.kind == "note"
+
+
+def _wished_path(record: Source | Fact) -> str:
+    folders = [safe_name(each) for each in record.folder.split("/") if each][:_DEEPEST_FOLDER]
+    if isinstance(record, Fact):
+        return posixpath.join("Facts", *folders, safe_name(record.statement))
+    if _is_a_note(record):  # As it is, so that the links between notes still lead somewhere.
+        return posixpath.join(record.folder, record.title or "")
+    file = unquote(record.source_uri or "")
+    name = title_of(file) if file.startswith("file:") and is_note(file) else record.title
+    return posixpath.join(*folders, safe_name(name or f"{rfc3339(record.at)[:10]} {record.preview}"))

@@ -1,0 +1,129 @@
+"""The vaults that one process sees, and catching up with their files."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
+from memex.domain.records import Progress, no_progress
+from memex.ingest.drafts import digest
+from memex.storage import vaults
+from memex.storage.database import Database
+from memex.storage.vaults import VaultRow
+from memex.vault import attaching, journal
+from memex.vault.indexing import Indexer
+from memex.vault.surveying import survey
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class CaughtUp:
+    """`behind` holds the vaults whose indexing goes on. `failures` say why others could not be read."""
+
+    vaults: list[VaultRow] = field(default_factory=list)
+    behind: list[str] = field(default_factory=list)
+    failures: list[MemexError] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+class Keeper:
+    def __init__(self, db: Database, home: Path, named: Sequence[str], takes_any_folder: bool) -> None:
+        """Without `takes_any_folder`, a caller can choose only among the vaults that the user has set up."""
+        self._db, self._locks, self._takes_any_folder = db, home / "locks", takes_any_folder
+        self._named = list(map(attaching.real_path, named))
+        self._may_be_behind = True
+
+    def visible(self) -> list[str]:
+        """The attached vaults, and those that this process was started with."""
+        with self._db.read() as tx:
+            attached = [vault.path for vault in vaults.known(tx) if vault.attached]
+        return list(dict.fromkeys([*self._named, *attached]))
+
+    def catch_up(
+        self, chosen: Sequence[str] = (), seconds: float = math.inf, progress: Progress = no_progress
+    ) -> CaughtUp:
+        """Index what has changed in the chosen vaults, or in all. Only a chosen one's failure is raised."""
+        result, deadline = CaughtUp(), time.monotonic() + seconds
+        for path in self._choose(chosen):
+            try:
+                self._catch_up(path, result, deadline, progress)
+            except MemexError as error:
+                if chosen:
+                    raise
+                result.failures.append(error)
+        self._may_be_behind |= bool(result.behind)
+        return result
+
+    def finish_in_background(self) -> None:
+        """What a server does when it starts, and after a call that could not wait."""
+        if self._may_be_behind:
+            self._may_be_behind = False
+            for failure in self.catch_up().failures:
+                log.warning("%s", failure)
+
+    @contextmanager
+    def locked(self, path: str, deadline: float = math.inf) -> Iterator[bool]:
+        """One thread of one process at a time indexes or renames. False if the wait was too long."""
+        from filelock import FileLock, Timeout
+
+        self._locks.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._locks.mkdir(exist_ok=True)
+        lock = FileLock(self._locks / f"{digest(path)}.lock")
+        try:
+            lock.acquire(timeout=-1 if deadline == math.inf else max(0, deadline - time.monotonic()))
+        except Timeout:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            lock.release()
+
+    def index(
+        self,
+        path: str,
+        deadline: float = math.inf,
+        progress: Progress = no_progress,
+        moves: Mapping[str, str] | None = None,
+    ) -> bool:
+        """The caller holds the lock. The folder is listed only now, so that no older view undoes a newer."""
+        if journal.is_unfinished(path):
+            journal.recover(path)
+        vault, found = self._row(path), survey(path)
+        return found.fingerprint == vault.fingerprint or Indexer(self._db, vault, found, moves or {}).run(
+            deadline, progress
+        )
+
+    def _choose(self, chosen: Sequence[str]) -> list[str]:
+        visible = self.visible()
+        paths = list(dict.fromkeys(map(attaching.real_path, chosen)))
+        for path in () if self._takes_any_folder else paths:
+            if not visible:
+                raise no_vault()
+            if path not in visible:
+                raise NotFoundError(f"unknown vault {path}; choose from: {', '.join(visible)}")
+        return paths or visible
+
+    def _catch_up(self, path: str, result: CaughtUp, deadline: float, progress: Progress) -> None:
+        result.vaults.append(vault := self._row(path))
+        attaching.require_folder(path)
+        found = survey(path)
+        result.problems += found.problems
+        if found.fingerprint != vault.fingerprint or journal.is_unfinished(path):
+            with self.locked(path, deadline) as held:
+                if not (held and self.index(path, deadline, progress)):
+                    result.behind.append(path)
+
+    def _row(self, path: str) -> VaultRow:
+        with self._db.read() as tx:
+            vault = attaching.at(tx, path)
+        return vault or attaching.register(self._db, path)
+
+
+def no_vault() -> InvalidInputError:
+    return InvalidInputError("no vault is configured; run `memex vault add PATH`, or set MEMEX_VAULTS")

@@ -1,0 +1,69 @@
+"""The paths of a vault's files: how they compare, and which names a new one may have."""
+
+import re
+import unicodedata
+
+from memex.domain.errors import InvalidInputError
+
+SUFFIX = ".md"
+
+_LONGEST_NAME = 255
+_SPACES = {0xA0: " ", 0x202F: " "}
+# The first would break a link; the others, the vault on some other system.
+_FORBIDDEN = re.compile(r'[#|^\[\]]|%%|[:\\/*?"<>\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]')
+_DEVICE = re.compile(r"(?i)(?:con|prn|aux|nul|com[1-9]|lpt[1-9])(?:\.|$)")
+
+
+def fold(path: str) -> str:
+    """What two paths share when Obsidian takes them for one."""
+    if not path.isascii():
+        path = unicodedata.normalize("NFC", path.translate(_SPACES))
+    return path.lower().replace("\\", "/")
+
+
+def is_note(path: str) -> bool:
+    return path[-3:].lower() == SUFFIX
+
+
+def bare(path: str) -> str:
+    """Without `.md`. Any other ending is part of the name, as in `v1.2 plan`."""
+    return path[:-3] if is_note(path) else path
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def title_of(path: str) -> str:
+    return bare(path.rpartition("/")[2])
+
+
+def name_of(path_or_target: str) -> str:
+    """The key under which a file and the links that may mean it meet."""
+    name = fold(path_or_target).rstrip("/").rpartition("/")[2]
+    while is_note(name):
+        name = bare(name)
+    return name
+
+
+def check_name(name: str) -> str:
+    """One segment of a path that Memex is about to make."""
+    if found := _FORBIDDEN.search(name):
+        why = f"it holds {found[0]!r}, which breaks links or is not allowed on every system"
+    elif not bare(name).strip():
+        why = "it is empty"
+    elif name[0] in ". " or bare(name)[-1] in ". ":
+        why = "it begins or ends with a dot or a space"
+    elif _DEVICE.match(name):
+        why = "Windows reserves it for a device"
+    elif len(name.encode()) > _LONGEST_NAME:
+        why = f"it is over the limit of {_LONGEST_NAME} bytes"
+    else:
+        return name
+    raise InvalidInputError(f"{bare(name)[:80]!r} cannot be a name: {why}")
+
+
+def safe_name(text: str, length: int = 60) -> str:
+    """A name made from any text. At four bytes a character it still leaves room for an ending."""
+    name = " ".join(_FORBIDDEN.sub(" ", re.sub("[`$]", "", text[: 4 * length])).split())[:length].strip(". ")
+    return f"_{name}" if _DEVICE.match(name) else name or "Untitled"

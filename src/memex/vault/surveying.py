@@ -1,0 +1,147 @@
+"""Listing a vault's files. Every call does it, so it costs little more than the system calls."""
+
+import hashlib
+import marshal
+import os
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from memex.domain.errors import MemexError, NotFoundError
+from memex.ingest.files import read_bytes
+from memex.text.decoding import decode
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+IGNORE_FILE = ".memexignore"
+# The stamp of a file to read again next time.
+UNSURE = "?"
+
+_NOTE_ENDINGS = (".md", ".MD", ".Md", ".mD")
+_SECOND = 10**9
+
+Signature = tuple[int, ...]
+"""A note's times of change and its size. An attachment, of which only the name matters, has none."""
+
+
+@dataclass
+class Survey:
+    """`unlisted` holds the folders that could not be read, whose notes must not be taken for deleted."""
+
+    began: int = field(default_factory=time.time_ns)
+    found: dict[str, Signature] = field(default_factory=dict)
+    symlinks: list[str] = field(default_factory=list)
+    rules: "dict[str, GitIgnoreSpec]" = field(default_factory=dict)
+    rule_texts: list[tuple[str, str]] = field(default_factory=list)
+    unlisted: list[str] = field(default_factory=list)
+    misnamed: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal fingerprints mean no change, which spares the comparison of every file."""
+        listing = marshal.dumps((self.found, self.rule_texts, self.unlisted), 2)
+        return hashlib.blake2b(listing, digest_size=16).hexdigest()
+
+    def stamps(self) -> dict[str, str]:
+        """The files that no rule ignores, each with what tells its versions apart."""
+        return {
+            path: UNSURE if self._is_fresh(signature) else " ".join(map(str, signature))
+            for path, signature in self.found.items()
+            if not (self.rules and self.ignores(path))
+        }
+
+    def ignores(self, path: str) -> bool:
+        """A folder's path ends with a slash. The nearest rule decides."""
+        for base, spec in reversed(self.rules.items()):
+            if path.startswith(base) and (verdict := _verdict(spec, path[len(base) :])) is not None:
+                return verdict
+        return False
+
+    def _is_fresh(self, signature: Signature) -> bool:
+        """Within one tick of the file system's clock, a second edit could leave the same stamp."""
+        if not signature:
+            return False
+        tick = 2 * _SECOND if signature[0] % _SECOND == 0 else _SECOND // 50
+        return abs(self.began - signature[0]) < tick
+
+
+def survey(root: str, obey_rules: bool = True) -> Survey:
+    """Without dot-files, `node_modules`, links to folders and links that lead outside."""
+    result, folders = Survey(), [""]
+    while folders:
+        folder = folders.pop()
+        try:
+            with os.scandir(f"{root}/{folder}") as scan:
+                entries = list(scan)
+            if obey_rules and IGNORE_FILE in [entry.name for entry in entries]:
+                _add_rules(result, root, folder)
+        except (OSError, MemexError) as error:  # Without its rules, none of a folder is safe to take.
+            cause = error.strerror if isinstance(error, OSError) else error
+            if not folder:
+                raise NotFoundError(f"the vault {root} cannot be read: {cause}") from None
+            result.unlisted.append(folder)
+            result.problems.append(f"the folder {folder} cannot be read: {cause}")
+        else:
+            folders += _add_entries(result, root, folder, entries)
+    return result
+
+
+def _add_entries(result: Survey, root: str, folder: str, entries: list[os.DirEntry[str]]) -> list[str]:
+    """Returns the folders among them."""
+    found, beneath = result.found, []
+    for entry in entries:
+        name = entry.name
+        if name[0] == "." or not (name.isascii() or _is_unicode(folder + name, result)):
+            continue
+        if not entry.is_file(follow_symlinks=False):
+            if entry.is_dir(follow_symlinks=False):
+                if name != "node_modules" and not result.ignores(f"{folder}{name}/"):
+                    beneath.append(f"{folder}{name}/")
+                continue
+            target = Path(os.path.realpath(entry.path))
+            if not (target.is_relative_to(root) and target.is_file()):
+                continue
+            result.symlinks.append(folder + name)
+        if not name.endswith(_NOTE_ENDINGS):
+            found[folder + name] = ()
+            continue
+        try:
+            status = entry.stat()
+            found[folder + name] = (status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+        except FileNotFoundError:
+            continue
+        except OSError:  # Reading it will fail too, and say why.
+            found[folder + name] = (0, 0, 0)
+    return beneath
+
+
+def _verdict(spec: "GitIgnoreSpec", path: str) -> bool | None:
+    """The library judges files as git does, but would shut a folder that a later rule opens."""
+    if not path.endswith("/"):
+        return spec.check_file(path).include
+    on_folders = (rule for rule in reversed(spec.patterns) if not str(rule.pattern).rstrip().endswith("/**"))
+    return next(
+        (rule.include for rule in on_folders if rule.include is not None and rule.match_file(path)), None
+    )
+
+
+def _is_unicode(path: str, result: Survey) -> bool:
+    if (shown := path.encode(errors="replace").decode()) != path:
+        result.misnamed.append(shown)
+        result.problems.append(f"{shown} is left out: its name is not valid Unicode")
+    return shown == path
+
+
+def _add_rules(result: Survey, root: str, folder: str) -> None:
+    from pathspec import GitIgnoreSpec
+
+    text = decode(read_bytes(Path(root, folder, IGNORE_FILE)), folder + IGNORE_FILE)
+    try:
+        result.rules[folder] = GitIgnoreSpec.from_lines(text.splitlines())
+    except ValueError as error:
+        raise NotFoundError(f"{folder}{IGNORE_FILE}: {error}") from None
+    result.rule_texts.append((folder, text))
