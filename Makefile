@@ -8,7 +8,8 @@ OLLAMA := .cache/ollama/program
 export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
-.PHONY: demo test test-models test-ollama lint types check format bench fit bench-graph bench-vault bench-floors
+.PHONY: demo test test-models test-ollama lint types check format
+.PHONY: bench fit bench-graph bench-hooks bench-vault bench-floors
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -59,6 +60,9 @@ bench-graph: $(INSTALLED)
 bench-vault: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.renames "$(DATA)"
 	$(SCRATCH) $(BIN)/python -m benchmarks.vault "$(DATA)"
+
+bench-hooks: $(INSTALLED)
+	$(BIN)/python -m benchmarks.hooks
 
 bench-floors: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.relations "$(DATA)" --check

@@ -1,7 +1,17 @@
 """The `memex` command."""
 
+import gc
+import sys
+
 
 def main() -> None:
+    arguments = sys.argv[1:]
+    # A hook has no time for the CLI's framework, whose usage errors would also block the agent.
+    if arguments[:1] == ["hook"] and not {"-h", "--help"} & set(arguments):
+        gc.disable()  # Imports set it off again and again, and the process is over in a moment.
+        from memex.frontends.hooks.main import run as run_hook
+
+        run_hook(arguments[1:])
     from memex.frontends.cli.app import run
 
     run()

@@ -1,10 +1,14 @@
+import tomllib
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from memex import InvalidInputError
 from memex.api import configuring
 from memex.domain import settings
+from memex.domain.setting_files import parse_file
 
 
 def test_flag_then_variable_then_project_then_user(monkeypatch):
@@ -64,3 +68,28 @@ def test_a_broken_file_is_named(data, text, cause):
     (data / "config.toml").write_text(text)
     with pytest.raises(InvalidInputError, match=rf"config\.toml.*{cause}"):
         settings.load()
+
+
+_LINES = [
+    "a = 1",
+    "a = 01",
+    'b = "x # y"',
+    "c = [1, true]",
+    "d = null",
+    'e = "\\/"',
+    "f.g = 2",
+    "# h",
+    "[t]",
+    "i = 1.5",
+]
+
+
+@given(st.lists(st.sampled_from(_LINES), max_size=3).map("\n".join))
+def test_the_quick_reading_of_a_file_agrees_with_toml(text):
+    try:
+        expected = tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        with pytest.raises(InvalidInputError):
+            parse_file(Path("config.toml"), text)
+    else:
+        assert parse_file(Path("config.toml"), text) == expected

@@ -9,8 +9,9 @@ from typing import Any
 import tomlkit
 from filelock import FileLock
 
-from memex.domain import settings
+from memex.domain import setting_files, settings
 from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.setting_files import Layer
 from memex.domain.vocabulary import choose
 from memex.models import naming
 
@@ -32,6 +33,10 @@ def set_value(key: str, text: str) -> None:
         value = str(Path(value).expanduser().absolute())  # The file is read from any directory.
     elif name == "vaults":
         value = [str(Path(each).expanduser().absolute()) for each in value]
+    elif name == "skip_projects":
+        value = [str(Path(each).resolve()) if each.startswith(".") else each for each in value]
+    elif isinstance(value, tuple):
+        value = list(value)
     with _edited() as document:
         table: Any = document
         for part in tables:
@@ -57,13 +62,22 @@ def unset_value(key: str) -> None:
 
 def approve_project_file() -> Path:
     """Let `./memex.toml`, as it is now, set anything."""
-    path = Path(settings.PROJECT_FILE).absolute()
+    path = Path(setting_files.PROJECT_FILE).absolute()
     if not path.is_file():
-        raise NotFoundError(f"there is no {settings.PROJECT_FILE} in this directory")
-    settings.combine([(str(path), settings.parse_file(path, settings.read_text(path)))])
+        raise NotFoundError(f"there is no {setting_files.PROJECT_FILE} in this directory")
+    settings.combine([Layer(str(path), setting_files.parse_file(path, setting_files.read_text(path)))])
     with _edited() as document:
-        document.setdefault("approved", tomlkit.table())[str(path)] = settings.fingerprint(path)
+        document.setdefault("approved", tomlkit.table())[str(path)] = setting_files.fingerprint(path)
     return path
+
+
+def starter_text() -> str:
+    """A config.toml that names and explains every setting, and changes none."""
+    lines = ["# Memex settings. Each line shows the default; remove its # to change it."]
+    for name, key in settings.KEYS.items():
+        default = list(key.default) if isinstance(key.default, tuple) else key.default
+        lines += ["", f"# {key.description}", f"# {name} = {tomlkit.item(default).as_string()}"]
+    return "\n".join(lines) + "\n"
 
 
 def _path_of(key: str) -> list[str]:
@@ -76,16 +90,16 @@ def _path_of(key: str) -> list[str]:
 
 
 def _checked(values: dict[str, Any]) -> settings.Settings:
-    return settings.combine([(str(settings.config_path()), values)])
+    return settings.combine([Layer(str(setting_files.config_path()), values)])
 
 
 @contextmanager
 def _edited() -> Iterator[tomlkit.TOMLDocument]:
-    settings.home_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = settings.config_path().resolve()  # A link into a dotfiles repository stays a link.
-    with FileLock(settings.home_folder() / "config.lock"):
-        text = settings.read_text(path)
-        settings.parse_file(path, text)
+    setting_files.home_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = setting_files.config_path().resolve()  # A link into a dotfiles repository stays a link.
+    with FileLock(setting_files.home_folder() / "config.lock"):
+        text = setting_files.read_text(path)
+        setting_files.parse_file(path, text)
         document = tomlkit.parse(text)
         yield document
         partial = path.with_name(f"{path.name}.{os.getpid()}.partial")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from memex.capture import facts
 from memex.domain.records import Progress, no_progress
 from memex.domain.settings import Settings
 from memex.domain.vocabulary import Actor, trust_rank
@@ -42,6 +43,7 @@ class Context:
         handlers = {
             extracting.BY_RULES: partial(extracting.by_rules, db),
             extracting.BY_LLM: partial(extracting.by_llm, db, models),
+            facts.BY_LLM: partial(facts.by_llm, db, models),
         }
         if not models.disabled:
             handlers[embedding.KIND] = partial(embedding.embed, db, models)

@@ -12,6 +12,7 @@ from memex.api.context import Context
 from memex.api.feedback import FeedbackLog
 from memex.api.graph import Graph
 from memex.api.jobs import Jobs
+from memex.api.journal import Journal
 from memex.api.vaults import Vaults
 from memex.domain import limits, times
 from memex.domain.errors import MemexError
@@ -57,6 +58,7 @@ class KnowledgeBase:
         self.feedback = FeedbackLog(context)
         self.jobs = Jobs(context)
         self.vaults = Vaults(context)
+        self.journal = Journal(context)
 
     def store(
         self,

@@ -2,22 +2,25 @@
 
 import os
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Self
 
-from memex.api import choosing
+from memex.api import choosing, spooled
 from memex.api.context import Context
 from memex.api.knowledge_base import KnowledgeBase
-from memex.domain import limits, settings, times
+from memex.domain import limits, setting_files, settings, times
 from memex.domain.errors import InvalidInputError, MemexError
+from memex.domain.hooks import HookSettings
 from memex.domain.names import DEFAULT_KB
 from memex.domain.records import Progress, no_progress
 from memex.domain.reports import KnowledgeBaseInfo, ModelInfo
+from memex.domain.setting_files import Layer
 from memex.domain.settings import Settings
 from memex.domain.vocabulary import USER, Actor
 from memex.jobs.background import Background
-from memex.jobs.worker import Worker
 from memex.models import naming
 from memex.models.cache import ModelCache
 from memex.models.credentials import Credentials
@@ -26,25 +29,43 @@ from memex.storage import properties
 from memex.storage.database import Transaction
 from memex.storage.sqlite.library import FirstRows, SqliteLibrary
 
+# How long opening a knowledge base may spend on what hooks have spooled.
+_SPOOL_SECONDS = 3
+
 
 def open(db: str | os.PathLike[str] | None = None) -> "Memex":
     """The knowledge bases in the folder `db`, or else where the settings say."""
     return Memex(settings.load(db=None if db is None else os.fspath(db)), channel="python")
 
 
+def store_spooled(chosen: HookSettings, until: float) -> None:
+    """For a hook, which can wait for no lock or transcript past the monotonic time `until`."""
+    place = {"db": str(chosen.folder), "kb": chosen.kb}
+    layers = [*setting_files.read_layers(settings.KEYS, (), {})[0], Layer("the hook", place)]
+    with Memex(settings.combine(layers), channel="hook", busy_seconds=(until - time.monotonic()) / 2) as mx:
+        spooled.store(mx._context(chosen.kb), until)
+
+
 class Memex:
     """Get one from `memex.open`, and close it or use it in a `with` block."""
 
-    def __init__(self, chosen: Settings, *, channel: str, serving: bool = False) -> None:
+    def __init__(
+        self, chosen: Settings, *, channel: str, serving: bool = False, busy_seconds: float | None = None
+    ) -> None:
         if "://" in chosen.db:  # Not echoed: a URL may hold a password.
             raise InvalidInputError("the database must be a folder; this release does not open URLs")
         self._settings, self._channel, self._serving = chosen, channel, serving
-        self._library = SqliteLibrary(chosen.db_folder)
+        self._library = SqliteLibrary(chosen.db_folder, busy_seconds)
         self._models = ModelCache(chosen)
         self._credentials = Credentials(chosen.home)
         self._open: dict[str, Context] = {}
         self._lock = threading.Lock()
-        self._background = Background(self._workers) if serving else None
+        self._background = Background(self._work) if serving else None
+        self._attendant = None
+        if serving:
+            from memex.api.attending import Attendant
+
+            self._attendant = Attendant(partial(self._context, chosen.kb))
 
     def __enter__(self) -> Self:
         return self
@@ -54,7 +75,9 @@ class Memex:
 
     def kb(self, kb_id: str | None = None) -> KnowledgeBase:
         """A knowledge base, by default the one in the settings. Only `default` is made on first use."""
-        return KnowledgeBase(self._context(self._settings.kb if kb_id is None else kb_id))
+        context = self._context(self._settings.kb if kb_id is None else kb_id)
+        spooled.store(context, time.monotonic() + _SPOOL_SECONDS)
+        return KnowledgeBase(context)
 
     def create_kb(
         self,
@@ -116,6 +139,8 @@ class Memex:
     def close(self) -> None:
         if self._background:
             self._background.stop()
+        if self._attendant:
+            self._attendant.stop()
         with self._lock:
             contexts, self._open = list(self._open.values()), {}
         for context in contexts:
@@ -149,8 +174,13 @@ class Memex:
         model = model or naming.embedder(self._settings.model)
         properties.put(tx, model=model, created_at=str(times.now()), **labels)
 
-    def _workers(self) -> list[Worker]:
-        if self._settings.vaults or self._library.find(self._settings.kb):
+    def _work(self) -> list[Callable[[], bool]]:
+        """What the background thread does in turn. Each says whether it did something."""
+        work: list[Callable[[], bool]] = []
+        if self._attendant and (self._settings.vaults or self._library.find(self._settings.kb)):
             self._context(self._settings.kb)
+            work.append(self._attendant.attend)
         with self._lock:
-            return [context.worker for context in self._open.values() if context.db.is_current()]
+            return work + [
+                context.worker.run_one for context in self._open.values() if context.db.is_current()
+            ]

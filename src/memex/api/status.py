@@ -1,8 +1,13 @@
 """The state of a knowledge base."""
 
+from contextlib import suppress
+from datetime import datetime
+
+from memex.api import spooled
 from memex.api.context import Context
+from memex.capture import failures
 from memex.domain import times
-from memex.domain.reports import KnowledgeBaseInfo, Status
+from memex.domain.reports import Failure, KnowledgeBaseInfo, Status
 from memex.domain.scope import Scope
 from memex.jobs import embedding
 from memex.models import naming
@@ -18,6 +23,8 @@ from memex.storage import (
     vectors,
 )
 from memex.storage.database import Transaction
+
+_HOOK_FAILURES_SHOWN_FOR = 7 * times.DAY
 
 
 def info(context: Context) -> KnowledgeBaseInfo:
@@ -67,6 +74,20 @@ def status(context: Context) -> Status:
             model_state=state,
             pending_vectors=pending,
             jobs=queue,
-            last_failure=jobs.last_failure(tx),
+            last_failure=max(
+                filter(None, (jobs.last_failure(tx), _hook_failure(context.kb_id))),
+                key=lambda failure: failure.at,
+                default=None,
+            ),
+            spooled=len(spooled.waiting(context)),
             hint=hint,
         )
+
+
+def _hook_failure(kb_id: str) -> Failure | None:
+    with suppress(ValueError):  # The log is a text file, which anyone may have edited.
+        if logged := failures.last(kb_id):
+            at, event, message = datetime.fromisoformat(logged[0]), *logged[1:]
+            if times.now() - times.from_datetime(at) < _HOOK_FAILURES_SHOWN_FOR:
+                return Failure(at=at, job=f"hook {event}", error=f"hook {event}: {message}")
+    return None

@@ -2,7 +2,10 @@
 
 import logging
 import sys
+from contextlib import suppress
 
+from memex.capture.failures import log_file
+from memex.capture.spool import make_private
 from memex.domain.settings import Settings
 from memex.ingest.projects import project_folder
 from memex.search.budget import fit
@@ -15,9 +18,11 @@ __all__ = [
     "decode",
     "fit",
     "fitting_length",
+    "make_private",
     "one_line_preview",
     "project_folder",
     "redact",
+    "start_log_file",
     "start_logging",
 ]
 
@@ -28,10 +33,20 @@ class _WithoutSecrets(logging.Formatter):
 
 
 def start_logging(settings: Settings) -> None:
-    """Logs go to standard error and nowhere else, so erasing a record has no log file to clean."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_WithoutSecrets("%(name)s: %(message)s"))
     logging.basicConfig(
         level=logging.ERROR if settings.log == "error" else logging.WARNING, handlers=[handler], force=True
     )
     logging.getLogger("memex").setLevel(settings.log.upper())
+
+
+def start_log_file() -> None:
+    """For a server, whose standard error an editor hides. Only Memex's warnings go there, and they quote
+    no stored text, so erasing a record has no log file to clean.
+    """
+    with suppress(OSError):
+        handler = logging.FileHandler(log_file("server.log"), encoding="utf-8", delay=True)
+        handler.setLevel(logging.WARNING)
+        handler.setFormatter(_WithoutSecrets("%(asctime)s %(process)d %(name)s: %(message)s"))
+        logging.getLogger("memex").addHandler(handler)

@@ -21,6 +21,10 @@ class StorageError(MemexError):
     """The database is locked, full, damaged, foreign or from a newer release."""
 
 
+class BusyError(StorageError):
+    """Another process holds the lock, so the same call may succeed later."""
+
+
 class ModelUnavailableError(MemexError):
     """A model cannot be downloaded or loaded. Text and keyword search are unaffected."""
 

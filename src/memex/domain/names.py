@@ -9,10 +9,16 @@ from typing import NamedTuple
 from memex.domain.errors import InvalidInputError
 from memex.domain.limits import check_label
 
+try:  # The same function, without the milliseconds that hashlib spends on loading OpenSSL.
+    from _blake2 import blake2b
+except ImportError:
+    from hashlib import blake2b
+
 DEFAULT_KB = "default"
+PROJECTS = "projects"
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_ADDRESS = re.compile(rf"memo://(?:(source|doc|fact|entity)/({_UUID})|(chunk)/({_UUID})\.(\d{{1,9}}))")
+ADDRESS = rf"memo://(?:(source|doc|fact|entity)/({_UUID})|(chunk)/({_UUID})\.(\d{{1,9}}))"
 _KB_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 _id_lock = threading.Lock()
@@ -27,6 +33,10 @@ def new_id() -> str:
     random = int.from_bytes(os.urandom(8)) >> 2
     digits = f"{tick >> 12:012x}7{tick & 0xFFF:03x}{0b10 << 62 | random:016x}"
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+
+
+def digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=16).hexdigest()
 
 
 class Address(NamedTuple):
@@ -45,7 +55,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Address":
-        match = _ADDRESS.fullmatch(text.strip().lower())
+        match = re.fullmatch(ADDRESS, text.strip().lower())
         if not match:
             raise InvalidInputError(
                 f"{text[:80]!r} is not an address; search and ls show them, as in memo://source/ID"

@@ -38,6 +38,8 @@ class KnowledgeBaseInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class Failure:
+    """`job` is a job's id, or `hook` and the event."""
+
     at: datetime
     job: str
     error: str
@@ -45,7 +47,10 @@ class Failure:
 
 @dataclass(frozen=True, kw_only=True)
 class Status:
-    """`namespaces` counts the sources and facts directly in each folder; `/` is the root."""
+    """`namespaces` counts the sources and facts directly in each folder; `/` is the root.
+
+    `spooled` counts what hooks have captured but could not store yet.
+    """
 
     kb_id: str
     namespaces: dict[str, int]
@@ -61,6 +66,7 @@ class Status:
     pending_vectors: int
     jobs: dict[str, int]
     last_failure: Failure | None
+    spooled: int = 0
     hint: str | None = None
 
 

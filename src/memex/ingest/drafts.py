@@ -1,21 +1,17 @@
 """A source as a caller hands it in, checked before anything is written."""
 
-import hashlib
 import json
 from dataclasses import dataclass, replace
 from typing import Any
 
 from memex.domain import limits
 from memex.domain.names import check_folder
+from memex.domain.names import digest as digest
 from memex.domain.vocabulary import AGENT, DOCUMENT_KINDS, KINDS, Actor, check_origin, choose
 from memex.text.dates import parse_time
 from memex.text.secrets import redact, redact_json
 
 _LABELS = ("uri", "title", "speaker", "thread", "library", "version", "context")
-
-
-def digest(text: str) -> str:
-    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
 @dataclass(frozen=True, kw_only=True)

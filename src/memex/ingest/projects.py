@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from memex.ingest.drafts import digest
+from memex.domain.names import PROJECTS, digest
 
-_REMOTE = re.compile(r'^\s*\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*"?([^"\s]+)', re.MULTILINE)
-_HOST_AND_PATH = re.compile(r"(?:[\w+]+://)?(?:[^/]*@)?([\w-][\w.-]+)(?::\d+/|[:/]/?)(.+?)(?:\.git)?/*")
+_REMOTE = r'(?m)^\s*\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*"?([^"\s]+)'
+_HOST_AND_PATH = r"(?:[\w+]+://)?(?:[^/]*@)?([\w-][\w.-]+)(?::\d+/|[:/]/?)(.+?)(?:\.git)?/*"
 
 
 def project_folder(directory: Path) -> str:
@@ -27,18 +27,18 @@ def _common_git_directory(directory: Path) -> Path | None:
 
 
 def _remote_folder(git: Path) -> str | None:
-    remotes = dict(_REMOTE.findall(_text_of(git / "config")))
+    remotes = dict(re.findall(_REMOTE, _text_of(git / "config")))
     url = remotes.get("origin") or next(iter(remotes.values()), "")
-    match = None if url.startswith((".", "file:")) else _HOST_AND_PATH.fullmatch(url)
+    match = None if not url or url.startswith((".", "file:")) else re.fullmatch(_HOST_AND_PATH, url)
     if not match:
         return None
     segments = f"{match[1]}/{match[2]}".lower().split("/")
-    return "/".join(["projects", *(segment for segment in segments if segment.strip("."))])
+    return "/".join([PROJECTS, *(segment for segment in segments if segment.strip("."))])
 
 
 def _local_folder(directory: Path) -> str:
     name = re.sub(r"[^\w.-]", "-", directory.name)
-    return f"projects/local/{name}-{digest(directory.as_uri())[:6]}"
+    return f"{PROJECTS}/local/{name}-{digest(directory.as_uri())[:6]}"
 
 
 def _text_of(path: Path) -> str:

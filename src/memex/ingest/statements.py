@@ -82,7 +82,12 @@ def make_statement(
 
 
 def remember(
-    db: Database, statement: Statement, actor: Actor, supersedes: str | None, evidence: str | None
+    db: Database,
+    statement: Statement,
+    actor: Actor,
+    supersedes: str | None,
+    evidence: str | None,
+    llm: bool = True,
 ) -> Recorded:
     if actor.trust == AGENT:
         cleaned = {name: redact_json(getattr(statement, name)) for name in ("text", "about", "relations")}
@@ -110,7 +115,7 @@ def remember(
             fact = _create(tx, statement, actor, stands_alone=cited is None)
             keys = list(passages.add(tx, [replace(row, fact_id=fact.id) for row in rows]))
             job_ids = embedding.enqueue(tx, keys, actor.channel)
-        job_ids += extracting.enqueue(tx, keys, actor.channel, True, occasion)
+        job_ids += extracting.enqueue(tx, keys, actor.channel, llm, occasion)
         if cited:
             facts.add_evidence(tx, fact.id, cited)
         if isinstance(relation, RelationRow):
@@ -218,7 +223,7 @@ def _evidence(tx: Transaction, address: str) -> Evidence:
 
 def _same_fact(tx: Transaction, statement: Statement, older: Owner | None) -> FactRow | None:
     """The fact that this one only repeats. Stating again what has since been superseded is a new fact."""
-    for fact in facts.with_statement(tx, _hash(statement), statement.folder):
+    for fact in facts.with_statement(tx, hash_of(statement.text), statement.folder):
         if fact.valid_to != statement.valid_to or (older and older.id in (fact.id, fact.superseded_by)):
             continue
         if statement.valid_from is not None:
@@ -229,9 +234,9 @@ def _same_fact(tx: Transaction, statement: Statement, older: Owner | None) -> Fa
     return None
 
 
-def _hash(statement: Statement) -> str:
+def hash_of(text: str) -> str:
     """Spacing and a final stop make no other statement; case does, as in Mb and MB."""
-    return digest(" ".join(statement.text.split()).removesuffix("."))
+    return digest(" ".join(text.split()).removesuffix("."))
 
 
 def _create(tx: Transaction, statement: Statement, actor: Actor, stands_alone: bool) -> FactRow:
@@ -240,7 +245,7 @@ def _create(tx: Transaction, statement: Statement, actor: Actor, stands_alone: b
     fact = FactRow(
         id=new_id(),
         statement=statement.text,
-        statement_hash=_hash(statement),
+        statement_hash=hash_of(statement.text),
         folder=statement.folder,
         trust=actor.trust,
         origin=statement.origin,

@@ -98,7 +98,7 @@ class SearchEngine:
         return graph_hits.interleave(hits, *others, limit=request.limit)
 
     @cached_property
-    def _index(self) -> "VectorIndex":
+    def index(self) -> "VectorIndex":
         from memex.storage.vector_index import VectorIndex
 
         return VectorIndex()
@@ -163,7 +163,7 @@ class SearchEngine:
                 channels.append(ExactChannel(tx, retrieval.lexicon, query))
         if meaning.embedder:
             with retrieval.timing("semantic"):
-                similarities = self._index.compare(tx, meaning.model, meaning.vectors[query.text])
+                similarities = self.index.compare(tx, meaning.model, meaning.vectors[query.text])
                 channels.append(SemanticChannel(tx, similarities, meaning.embedder))
         return channels
 

@@ -41,10 +41,12 @@ class Transaction(ABC):
         """Take rows out of the keyword index, before they are deleted."""
 
     @abstractmethod
-    def keyword_candidates(self, terms: Sequence[str], where: Condition, limit: int) -> list[Row]:
+    def keyword_candidates(
+        self, terms: Sequence[str | tuple[str, ...]], where: Condition, limit: int
+    ) -> list[Row]:
         """`key` and `owner_id` of the entries `e` with any of the terms, roughly best first.
 
-        A term that holds spaces is a phrase.
+        A term that holds spaces is a phrase, and a tuple stands for all of its terms together.
         """
 
     @abstractmethod
@@ -81,7 +83,10 @@ class Database(ABC):
 
     @abstractmethod
     def write(self) -> AbstractContextManager[Transaction]:
-        """The one writer's turn. It is durable when the block ends, and undone if the block raises."""
+        """The one writer's turn. It is durable when the block ends, and undone if the block raises.
+
+        A thread that already has the turn keeps it, and the inner block commits with the outer.
+        """
 
     @abstractmethod
     def note(self) -> AbstractContextManager[Transaction]:

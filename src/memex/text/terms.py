@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 import Stemmer
 
+from memex.text.patterns import Lazy
+
 EXACT = "="
 
 _LONGEST_TERM = 128
@@ -24,16 +26,20 @@ _SPACELESS = (
 )
 # Indic vowel signs are marks, which `\w` leaves out.
 _LETTER = rf"(?:[^\W_{_SPACELESS}]|[\u0900-\u0963\u0970-\u0dff])"
-_WORD = re.compile(rf"([{_SPACELESS}]+)|({_LETTER}+(?:'{_LETTER}+)*)")
-_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u064b-\u065f\u00ad\u200b-\u200d\ufe0f]")
+# Wide classes are slow to compile, so ASCII text has patterns of its own.
+_WORD = Lazy(rf"([{_SPACELESS}]+)|({_LETTER}+(?:'{_LETTER}+)*)")
+_ASCII_WORD = Lazy(r"()([A-Za-z0-9]+(?:'[A-Za-z0-9]+)*)")
+_ACCENTS = Lazy("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u064b-\u065f\u00ad\u200b-\u200d\ufe0f]")
 _PLAIN_LETTERS = str.maketrans(
     dict(zip("đĐðÐøØłŁıħĦ’ʼ", "dDdDoOlLihH''", strict=True)) | {"æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE"}
 )
 _WORD_PART = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
-_NAME = rf"[^\W{_SPACELESS}]+"
-_TOKEN = re.compile(rf"(?:(?<![\w.-])(?:--|\.))?{_NAME}(?:(?:::|[-./:@]){_NAME})*(?:(?:\+\+|#)(?!\w))?")
+_TOKEN, _ASCII_TOKEN = (
+    Lazy(rf"(?:(?<![\w.-])(?:--|\.))?{name}(?:(?:::|[-./:@]){name})*(?:(?:\+\+|#)(?!\w))?")
+    for name in (rf"[^\W{_SPACELESS}]+", r"\w+")
+)
 _IDENTIFIER_SIGN = re.compile(r"[-_./:@+#]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]")
-_CODE_NAME = re.compile(r"_|[a-z][A-Z]")
+_CODE_NAME = Lazy(r"_|[a-z][A-Z]")
 
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemmer_lock = threading.Lock()
@@ -55,7 +61,7 @@ def fold(text: str) -> str:
 def words(text: str) -> list[Word]:
     """The words in order. In scripts without spaces, each two neighbouring characters are a word."""
     found: list[Word] = []
-    for run, word in _WORD.findall(_unaccented(text)):
+    for run, word in (_ASCII_WORD if text.isascii() else _WORD).re.findall(_unaccented(text)):
         if word:
             found.append(_word(word[:_LONGEST_TERM]))
         else:
@@ -78,7 +84,7 @@ def index_terms(text: str) -> tuple[str, int]:
     terms = [word.term for word in in_order]
     terms += [part for word in in_order for part in word.parts]
     if not plain.isascii():
-        terms += [character for run, _ in _WORD.findall(plain) if len(run) > 1 for character in run]
+        terms += [character for run, _ in _WORD.re.findall(plain) if len(run) > 1 for character in run]
     for token in _identifier_tokens(plain):
         terms += [EXACT + form.casefold() for form in _forms(token)]
     return " ".join(terms), len(in_order)
@@ -87,7 +93,7 @@ def index_terms(text: str) -> tuple[str, int]:
 def _unaccented(text: str) -> str:
     if text.isascii():
         return text
-    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+    bare = _ACCENTS.re.sub("", unicodedata.normalize("NFKD", text))
     return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
 
 
@@ -105,7 +111,7 @@ def _stem(word: str) -> str:
 
 
 def _identifier_tokens(text: str) -> Iterator[str]:
-    for token in _TOKEN.findall(text):
+    for token in (_ASCII_TOKEN if text.isascii() else _TOKEN).re.findall(text):
         if len(token) <= _LONGEST_TERM and _IDENTIFIER_SIGN.search(token):
             yield token
 
@@ -118,6 +124,6 @@ def _forms(token: str) -> list[str]:
     forms += ["/".join(segments[start:]) for start in range(len(segments))]
     forms += ["/".join(segments[:end]) for end in range(2, len(segments))]
     forms += re.split(r"[/:@]+", token)
-    forms += [name for name in re.split(r"[-./:@]+", token) if _CODE_NAME.search(name)]
+    forms += [name for name in re.split(r"[-./:@]+", token) if _CODE_NAME.re.search(name)]
     forms += [form[1:] for form in forms if re.match(r"[vV]\d+\.", form)]
     return [form for form in dict.fromkeys(forms) if _IDENTIFIER_SIGN.search(form)]

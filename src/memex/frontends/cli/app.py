@@ -16,7 +16,9 @@ from memex.frontends.cli import (
     collections,
     config,
     demo,
+    editors,
     graph,
+    journal,
     models,
     operate,
     recall,
@@ -37,6 +39,11 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
         "remember": write.remember,
         "ingest": write.ingest,
         "import": write.import_,
+        "mine": journal.mine,
+        "diary": (
+            "Write and read the diaries of conversations.",
+            {"write": journal.write_diary, "ls": journal.list_diaries, "show": journal.show_diary},
+        ),
         "feedback": graph.feedback,
         "update": write.update,
         "forget": write.forget,
@@ -45,6 +52,7 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
     "Recall": {
         "search": recall.search,
         "explain": recall.explain,
+        "context": journal.context,
         "read": recall.read,
         "ls": recall.ls,
         "facts": (recall.facts, {"restore": recall.restore}),
@@ -93,7 +101,7 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
             },
         ),
     },
-    "Run": {"mcp": serve.mcp, "demo": demo.demo},
+    "Run": {"init": editors.init, "hook": editors.hook, "mcp": serve.mcp, "demo": demo.demo},
     "Operate": {
         "status": operate.status,
         "stats": operate.stats,
@@ -115,6 +123,7 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
                 "approve": config.approve,
             },
         ),
+        "doctor": editors.doctor,
         "version": operate.version,
     },
 }

@@ -13,6 +13,7 @@ import typer
 
 from memex.api.support import start_logging
 from memex.domain import settings
+from memex.domain.setting_files import PROJECT_FILE
 from memex.domain.wire import to_wire
 from memex.frontends.cli.terminal import as_typed, progress_bars, warn
 
@@ -75,7 +76,7 @@ class Session:
         start_logging(chosen)
         if chosen.ignored:
             warn(
-                f"Ignoring {', '.join(chosen.ignored)} in ./{settings.PROJECT_FILE}; "
+                f"Ignoring {', '.join(chosen.ignored)} in ./{PROJECT_FILE}; "
                 "if you trust that file, run: memex config approve"
             )
         return chosen

@@ -1,12 +1,11 @@
 """Commands for settings."""
 
-import os
 from dataclasses import asdict
 from typing import Annotated, Any
 
 from typer import Argument
 
-from memex.domain import settings
+from memex.domain import setting_files, settings
 from memex.domain.vocabulary import choose
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import say, table
@@ -20,9 +19,9 @@ def list_settings(cli: Session) -> None:
     rows = [
         {
             "key": key,
-            "value": getattr(chosen, key),
+            "value": chosen.value(key),
             "from": chosen.origins.get(key, "default"),
-            "meaning": entry.metadata["description"],
+            "meaning": entry.description,
         }
         for key, entry in settings.KEYS.items()
     ]
@@ -35,7 +34,7 @@ def list_settings(cli: Session) -> None:
 
 def get_setting(cli: Session, key: _Key) -> None:
     """Print one setting."""
-    values = {name: getattr(cli.settings, name) for name in settings.KEYS}
+    values = {name: cli.settings.value(name) for name in settings.KEYS}
     if key.startswith("profiles."):
         profiles = cli.settings.profiles.items()
         values = {
@@ -50,7 +49,7 @@ def set_setting(cli: Session, key: _Key, value: Annotated[str, Argument(metavar=
     from memex.api import configuring
 
     configuring.set_value(key, value)
-    cli.show({key: value}, lambda _: say(f"Set {key} in {settings.config_path()}"))
+    cli.show({key: value}, lambda _: say(f"Set {key} in {setting_files.config_path()}"))
 
 
 def unset_setting(cli: Session, key: _Key) -> None:
@@ -58,12 +57,12 @@ def unset_setting(cli: Session, key: _Key) -> None:
     from memex.api import configuring
 
     configuring.unset_value(key)
-    cli.show({key: None}, lambda _: say(f"Removed {key} from {settings.config_path()}"))
+    cli.show({key: None}, lambda _: say(f"Removed {key} from {setting_files.config_path()}"))
 
 
 def show_path(cli: Session) -> None:
     """Print where config.toml is."""
-    cli.show({"path": str(settings.config_path())}, lambda found: say(found["path"]))
+    cli.show({"path": str(setting_files.config_path())}, lambda found: say(found["path"]))
 
 
 def approve(cli: Session) -> None:
@@ -76,5 +75,5 @@ def approve(cli: Session) -> None:
 
 def _plain(value: Any) -> str:
     if isinstance(value, tuple):
-        return os.pathsep.join(value)
+        return ",".join(value)
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -78,10 +78,12 @@ def run_jobs(cli: Session) -> None:
     with progress_bars() as progress:
         cli.kb.jobs.run(progress=progress)
     after = cli.kb.status()
+    if after.spooled:
+        raise MemexError(f"{count(after.spooled, 'event')} from hooks still spooled; run this again")
     if after.pending_vectors:
         cause = after.last_failure.error if after.last_failure else after.hint
         raise MemexError(f"{count(after.pending_vectors, 'passage')} still pending: {cause}")
-    if after.jobs.get("queued") and after.last_failure:
+    if after.jobs.get("queued") and after.last_failure and not after.last_failure.job.startswith("hook"):
         raise MemexError(after.last_failure.error)
     cli.show(after, lambda _: say("Nothing is pending."))
 
@@ -102,6 +104,9 @@ def _say_status(state: Status) -> None:
             ("Model", f"{state.model} ({state.model_state})"),
             ("Pending vectors", f"{state.pending_vectors:,}"),
             ("Jobs", _listed(state.jobs)),
+            ("Spooled", f"{count(state.spooled, 'event')} from hooks, not stored yet")
+            if state.spooled
+            else (),
             ("Last failure", f"{rfc3339(failure.at)} {failure.error}") if failure else (),
         ]
     )

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+from memex.api.support import start_log_file
 from memex.frontends.cli.command import Session
 
 
@@ -13,4 +14,6 @@ def mcp(
     """Serve this memory to an agent over MCP, on standard input and output."""
     from memex.frontends.mcp.server import serve_stdio
 
-    serve_stdio(cli.settings, tools.split(","))
+    chosen = cli.settings
+    start_log_file()
+    serve_stdio(chosen, tools.split(","))

@@ -89,7 +89,9 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         granularity: Literal["document", "chunk", "fact", "entity"] = "document",
         as_of: Annotated[str | None, Field(description="What was current at this date or time")] = None,
         limit: int = served.settings.limit,
-        profile: Annotated[str | None, Field(description="default, precise, code, recency, rrf or blend")] = None,
+        profile: Annotated[
+            str | None, Field(description="default, precise, code, recency, rrf or blend")
+        ] = None,
         response_format: Literal["concise", "detailed", "explain"] = "concise",
         max_tokens: int = served.settings.max_tokens,
         exclude_ids: list[str] | None = None,

@@ -16,10 +16,15 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.settings import Settings
 from memex.domain.version import VERSION
 from memex.domain.vocabulary import choose
-from memex.frontends.mcp import core, graph, resources, vault
+from memex.frontends.mcp import core, graph, journal, resources, vault
 from memex.frontends.mcp.serving import Served
 
-TOOL_SETS = {"core": core.add_tools, "graph": graph.add_tools, "vault": vault.add_tools}
+TOOL_SETS = {
+    "core": core.add_tools,
+    "graph": graph.add_tools,
+    "vault": vault.add_tools,
+    "journal": journal.add_tools,
+}
 
 _INSTRUCTIONS = (
     "Memex is the user's private memory, shared by all of their agents. Search it before answering about "

@@ -26,6 +26,7 @@ class Session:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
+        options.enable_mem_pattern = False  # Batches differ in shape, so a plan for each only holds memory.
         options.intra_op_num_threads = 1  # A batch on each core beats every core on one batch.
         options.add_session_config_entry("session.x64quantprecision", "1")  # Or int8 overflows without VNNI.
         self._session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])

@@ -1,6 +1,5 @@
 """A SQLite file that any number of threads and processes share."""
 
-import mmap
 import os
 import threading
 import time
@@ -10,9 +9,9 @@ from pathlib import Path
 
 import apsw
 
-from memex.domain.errors import NotFoundError, StorageError, one_line
+from memex.domain.errors import BusyError, NotFoundError, StorageError, one_line
 from memex.storage.database import Database, Transaction
-from memex.storage.sqlite import migrations
+from memex.storage.sqlite import migrations, places
 from memex.storage.sqlite.transaction import SqliteTransaction
 
 BUSY_SECONDS = 60
@@ -29,10 +28,16 @@ _CURES: dict[type[Exception], str] = {
 
 class SqliteDatabase(Database):
     def __init__(
-        self, path: Path, kind: migrations.Format, first_rows: Callable[[Transaction], None] | None = None
+        self,
+        path: Path,
+        kind: migrations.Format,
+        first_rows: Callable[[Transaction], None] | None = None,
+        busy_seconds: float | None = None,
     ) -> None:
         """Open, make or migrate the file. `first_rows` commits together with a new file's schema."""
         self._path, self._kind = path, kind
+        self._busy_seconds = BUSY_SECONDS if busy_seconds is None else busy_seconds
+        self._turn = threading.local()
         self._idle: list[apsw.Connection] = []
         self._pool_lock = threading.Lock()
         self._closed = False
@@ -52,12 +57,18 @@ class SqliteDatabase(Database):
         return self._checked_write(patient=False)
 
     def scrub(self, erased_ids: Sequence[str]) -> None:
+        for notes in (places.hooks_folder(self._path.parents[1], self._path.stem) / places.CALL_NOTES).glob(
+            "*"
+        ):
+            notes.unlink(missing_ok=True)
         for backup in migrations.backups_of(self._path):
             if _mentions(backup, erased_ids):  # Of an older format, so it goes whole.
                 backup.unlink(missing_ok=True)
         with self._connection() as connection:
             connection.execute("INSERT INTO passage_index (passage_index) VALUES ('optimize'); VACUUM")
-            _when_free(lambda: connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE))
+            _when_free(
+                lambda: connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE), self._busy_seconds
+            )
 
     def size_in_bytes(self) -> int:
         with self.read() as tx:
@@ -82,7 +93,7 @@ class SqliteDatabase(Database):
         self._file = self._path.stat()
         with self._connection() as connection:
             version = migrations.version_of(connection, self._path, self._kind)
-            _when_free(lambda: connection.pragma("journal_mode", "wal"))
+            _when_free(lambda: connection.pragma("journal_mode", "wal"), self._busy_seconds)
         if version == len(self._kind.steps):
             return
         with self._transaction("BEGIN IMMEDIATE") as tx:
@@ -91,13 +102,21 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def _checked_write(self, patient: bool) -> Iterator[Transaction]:
+        if held := getattr(self._turn, "tx", None):
+            with held.connection:  # A savepoint.
+                yield held
+            return
         with self._transaction("BEGIN IMMEDIATE", patient) as tx:
             self._require_file()
             if tx.connection.pragma("user_version") != len(self._kind.steps):
                 raise StorageError(
                     f"a newer Memex has upgraded {self._path}; upgrade this one and restart it"
                 )
-            yield tx
+            self._turn.tx = tx
+            try:
+                yield tx
+            finally:
+                self._turn.tx = None
 
     @contextmanager
     def _transaction(self, begin: str, patient: bool = True) -> Iterator[SqliteTransaction]:
@@ -119,12 +138,13 @@ class SqliteDatabase(Database):
             connection = self._idle.pop() if self._idle else None
         try:
             connection = connection or self._connect()
-            connection.set_busy_timeout(BUSY_SECONDS * 1000 if patient else 0)
+            connection.set_busy_timeout(int(self._busy_seconds * 1000) if patient else 0)
             connection.execute("PRAGMA synchronous = FULL" if patient else "PRAGMA synchronous = NORMAL")
             yield connection
         except apsw.Error as error:
             cure = _CURES.get(type(error), f"failed: {one_line(error)}")
-            raise StorageError(f"{self._path} {cure}") from error
+            kind = BusyError if isinstance(error, apsw.BusyError) else StorageError
+            raise kind(f"{self._path} {cure}") from error
         finally:
             if connection:
                 self._release(connection)
@@ -132,7 +152,7 @@ class SqliteDatabase(Database):
     def _connect(self) -> apsw.Connection:
         self._require_file()
         connection = apsw.Connection(str(self._path), apsw.SQLITE_OPEN_READWRITE, statementcachesize=256)
-        connection.set_busy_timeout(BUSY_SECONDS * 1000)
+        connection.set_busy_timeout(int(self._busy_seconds * 1000))
         connection.execute(
             "PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -32000;"
             " PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000"
@@ -151,9 +171,9 @@ class SqliteDatabase(Database):
             raise NotFoundError(f"{self._path} was deleted or replaced while it was open; open it again")
 
 
-def _when_free(action: Callable[[], object]) -> None:
+def _when_free(action: Callable[[], object], seconds: float) -> None:
     """Retry one of the few actions for which SQLite reports a lock at once rather than waiting."""
-    deadline = time.monotonic() + BUSY_SECONDS
+    deadline = time.monotonic() + seconds
     while True:
         try:
             action()
@@ -165,6 +185,8 @@ def _when_free(action: Callable[[], object]) -> None:
 
 
 def _mentions(path: Path, ids: Sequence[str]) -> bool:
+    import mmap
+
     if not path.stat().st_size:
         return False
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:

@@ -308,6 +308,19 @@ CREATE TABLE note_links (
 CREATE INDEX note_links_by_name ON note_links (name);
 CREATE INDEX note_links_unresolved ON note_links (source_id) WHERE resolved = 0;
 
+-- What mining drew from a turn. A row outlives its fact, so that mining again cannot bring that back.
+CREATE TABLE takeaways (
+    source_id TEXT NOT NULL,
+    statement_hash TEXT NOT NULL,
+    fact_id TEXT NOT NULL,
+    category TEXT NOT NULL,
+    PRIMARY KEY (source_id, statement_hash)
+) WITHOUT ROWID;
+CREATE INDEX takeaways_by_fact ON takeaways (fact_id);
+
+-- How far each transcript has been mined, by a hash of its path. The place is JSON.
+CREATE TABLE bookmarks (transcript TEXT PRIMARY KEY, place TEXT NOT NULL) WITHOUT ROWID;
+
 CREATE TABLE jobs (
     id TEXT PRIMARY KEY,
     kind TEXT NOT NULL,

@@ -18,6 +18,7 @@ from memex.storage import audit
 from memex.storage.database import Database, Transaction
 from memex.storage.sqlite import migrations
 from memex.storage.sqlite.database import SqliteDatabase
+from memex.storage.sqlite.places import hooks_folder
 
 FirstRows = Callable[[Transaction], None]
 
@@ -32,12 +33,12 @@ class Move(NamedTuple):
 class SqliteLibrary:
     """The files are the list of knowledge bases, so copying one in is enough to add it."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, busy_seconds: float | None = None) -> None:
         if folder.exists() and not folder.is_dir():
             raise InvalidInputError(
                 f"{folder} is a file, but Memex keeps its databases in a folder; name a folder instead"
             )
-        self._folder = folder
+        self._folder, self._busy_seconds = folder, busy_seconds
 
     def ids(self) -> list[str]:
         return sorted(path.stem for path in (self._folder / "kb").glob("*.db") if is_kb_id(path.stem))
@@ -70,7 +71,9 @@ class SqliteLibrary:
 
     def open(self, kb_id: str, first_rows: FirstRows) -> Database:
         with self._file_errors():
-            return SqliteDatabase(self._path(kb_id), migrations.KNOWLEDGE_BASE, first_rows)
+            return SqliteDatabase(
+                self._path(kb_id), migrations.KNOWLEDGE_BASE, first_rows, self._busy_seconds
+            )
 
     def create(self, kb_id: str, first_rows: FirstRows, actor: Actor) -> bool:
         """False if the id is taken. The control database's lock settles a race."""
@@ -93,6 +96,7 @@ class SqliteLibrary:
                     backup.unlink(missing_ok=True)
             for path in trashed:
                 shutil.rmtree(path.parent)
+            shutil.rmtree(hooks_folder(self._folder, kb_id), ignore_errors=True)
             audit.record(control, actor, "delete", kb_id.lower())
         return list(map(_location, paths))
 
@@ -145,7 +149,9 @@ class SqliteLibrary:
         with self._file_errors():
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self._folder / "kb").mkdir(mode=0o700, exist_ok=True)
-            control = SqliteDatabase(self._folder / "control.db", migrations.CONTROL)
+            control = SqliteDatabase(
+                self._folder / "control.db", migrations.CONTROL, None, self._busy_seconds
+            )
             with closing(control), control.write() as tx:
                 yield tx
 

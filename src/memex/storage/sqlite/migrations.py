@@ -1,6 +1,5 @@
 """Format versions. A file says whose it is by `application_id`, and which version by `user_version`."""
 
-import glob
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -70,6 +69,8 @@ def migrate(tx: SqliteTransaction, path: Path, kind: Format) -> int:
 
 
 def backups_of(path: Path) -> list[Path]:
+    import glob
+
     return sorted(_backup_folder(path).glob(f"{glob.escape(path.name)}@*"))
 
 

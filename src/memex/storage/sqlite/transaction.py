@@ -47,7 +47,9 @@ class SqliteTransaction(Transaction):
             keys=keys,
         )
 
-    def keyword_candidates(self, terms: Sequence[str], where: Condition, limit: int) -> list[Row]:
+    def keyword_candidates(
+        self, terms: Sequence[str | tuple[str, ...]], where: Condition, limit: int
+    ) -> list[Row]:
         return self.rows(
             "SELECT e.key, e.owner_id FROM passage_index CROSS JOIN entries e ON e.key = passage_index.rowid"
             f" WHERE passage_index MATCH :match AND {where.sql}"
@@ -84,5 +86,7 @@ def _insert_statement(table: str, names: tuple[str, ...], on_conflict: str) -> s
     return f"INSERT INTO {table} ({', '.join(names)}) VALUES ({values}){ending}"
 
 
-def _quoted(term: str) -> str:
+def _quoted(term: str | tuple[str, ...]) -> str:
+    if isinstance(term, tuple):
+        return f"({' AND '.join(map(_quoted, term))})"
     return '"' + term.replace('"', '""') + '"'

@@ -1,0 +1,181 @@
+"""How long a hook keeps an agent waiting, and how much memory mining takes.
+
+Each hook is the command that `memex init` writes, run as a whole process, in turn with `python -c pass`.
+"""
+
+import argparse
+import json
+import os
+import random
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import memex
+from memex.ingest.projects import project_folder
+
+MEMEX = str(Path(sys.executable).with_name("memex"))
+MOST_RATIO, MOST_MEGABYTES = 5, 400
+
+_AREAS = "billing search ledger export login mailer catalog upload pricing audit inbox routing".split()  # noqa: SIM905
+_PARTS = "worker gateway importer scheduler cache dashboard webhook queue".split()  # noqa: SIM905
+_TOOLS = "Postgres Redis Kafka SQLite Nginx Celery Terraform Playwright Grafana RabbitMQ".split()  # noqa: SIM905
+_FORMS = (
+    "We decided to use {tool} for the {area} {part}, because ticket OPS-{n} showed timeouts under load.",
+    "The {area} {part} retries {n} times before it reports to {tool}.",
+    "`make {area}-{part}` failed with: TimeoutError: {tool} took {n} ms to answer",
+    "Commit {n:07x}: Split the {area} {part} from its {tool} client",
+    "Release {n} of the {area} {part} needs a newer {tool} and a longer timeout.",
+)
+_PROMPTS = (
+    "Why does the {area} {part} time out when it talks to {tool}?",
+    "Add a retry to the {area} {part}, and check what we did about {tool} under load last time.",
+    "Rename the helper in {area}/{part}.py and run the tests.",
+)
+
+
+def _filled(forms: tuple[str, ...], chance: random.Random) -> str:
+    words = {"area": chance.choice(_AREAS), "part": chance.choice(_PARTS), "tool": chance.choice(_TOOLS)}
+    return chance.choice(forms).format(n=chance.randrange(10, 10**6), **words)
+
+
+def _fill(project: Path, count: int) -> None:
+    """A third of the memories belong to the project, a third to another, and a third to none."""
+    chance, folders = random.Random(1), (project_folder(project), "projects/example.com/other", "")
+    records = ({"text": _filled(_FORMS, chance), "folder": folders[n % 3]} for n in range(count))
+    with memex.open() as mx:
+        mx.pull_model()
+        if mx.kb().status().sources < count * 0.99:
+            mx.kb().import_records(records)
+        mx.kb().jobs.run()
+
+
+def _seconds(command: list[str], payload: dict[str, object] | None) -> tuple[float, bool]:
+    started = time.perf_counter()
+    done = subprocess.run(command, input=json.dumps(payload).encode(), capture_output=True, check=True)
+    return time.perf_counter() - started, b"additionalContext" in done.stdout
+
+
+@contextmanager
+def _server(hooks: Path) -> Iterator[None]:
+    with subprocess.Popen([MEMEX, "mcp"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL):
+        while not (hooks / "server").exists():
+            time.sleep(0.1)
+        with memex.open() as mx:  # A server that is busy with the earlier runs' events would slow both sides.
+            mx.kb().jobs.run()
+        time.sleep(8)  # For its model.
+        yield
+
+
+def time_hooks(project: Path, memories: int, rounds: int) -> float:
+    _fill(project, memories)
+    subprocess.run([MEMEX, "init", "--editor", "claude-code"], check=True, capture_output=True)
+    subprocess.run(
+        [MEMEX, "config", "set", "limit", "10"], check=True, capture_output=True
+    )  # So it is parsed.
+    written = json.loads((Path.home() / ".claude/settings.json").read_text("utf-8"))
+    hook, chance = shlex.split(written["hooks"]["Stop"][0]["hooks"][0]["command"]), random.Random(2)
+
+    def prompt() -> dict[str, object]:
+        return {"hook_event_name": "UserPromptSubmit", "prompt": _filled(_PROMPTS, chance)}
+
+    def routine() -> dict[str, object]:
+        call = {"tool_input": {"command": "pytest -q"}, "tool_response": {"stdout": "4 passed"}}
+        return {"hook_event_name": "PostToolUse", "tool_name": "Bash", **call}
+
+    def failure() -> dict[str, object]:
+        error = _filled(
+            ("Exit code 1\nConnectionError: {tool} refused the {area} {part} on try {n}",), chance
+        )
+        call = {"tool_input": {"command": "make migrate"}, "error": error}
+        return {"hook_event_name": "PostToolUseFailure", "tool_name": "Bash", **call}
+
+    def measure(name: str, event: Callable[[], dict[str, object]]) -> float:
+        bare, whole, injected = [], [], 0
+        for _ in range(rounds):
+            bare.append(_seconds([sys.executable, "-c", "pass"], None)[0])
+            took, spoke = _seconds(hook, event() | {"session_id": os.urandom(8).hex(), "cwd": str(project)})
+            whole.append(took)
+            injected += spoke
+        base, median = statistics.median(bare), statistics.median(whole)
+        ratio = f"{1000 * median:5.0f} ms / {1000 * base:.1f} ms = {median / base:.2f}"
+        print(f"{name:24}{ratio}; fastest runs {min(whole) / min(bare):.2f}; {injected} of {rounds} injected")
+        return median / base
+
+    ratios = [measure("prompt, alone", prompt), measure("capture, routine call", routine)]
+    ratios.append(measure("capture, an error", failure))
+    with _server(Path(os.environ["MEMEX_HOME"]) / "hooks/default"):
+        ratios.append(measure("prompt, warm", prompt))
+    return max(ratios)
+
+
+def _write_transcript(path: Path, megabytes: int, output_lines: int) -> None:
+    chance = random.Random(3)
+    with path.open("w", encoding="utf-8") as file:
+        while file.tell() < megabytes * 10**6:
+            output = "\n".join(_filled(_FORMS, chance) for _ in range(output_lines))
+            for kind, content in (
+                ("user", _filled((*_PROMPTS, _FORMS[0]), chance)),
+                ("user", [{"type": "tool_result", "tool_use_id": "call", "content": output}]),
+                (
+                    "assistant",
+                    [{"type": "text", "text": " ".join(_filled(_FORMS[1:], chance) for _ in range(3))}],
+                ),
+            ):
+                line = {
+                    "type": kind,
+                    "uuid": str(file.tell()),
+                    "sessionId": "long",
+                    "message": {"content": content},
+                }
+                file.write(json.dumps(line) + "\n")
+
+
+def measure_mining(scratch: Path, megabytes: int, output_lines: int) -> float:
+    """The whole command, with the default model, embedding included."""
+    _write_transcript(path := scratch / "long.jsonl", megabytes, output_lines)
+    started = time.perf_counter()
+    child = subprocess.Popen([MEMEX, "mine", str(path), "--db", str(scratch / "mined")])
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0
+    peak = usage.ru_maxrss / (10**6 if sys.platform == "darwin" else 10**3)
+    print(f"mining {megabytes} MB: {peak:.0f} MB at the peak, {time.perf_counter() - started:.0f} s")
+    return peak
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=("hooks", "mining"))
+    parser.add_argument("--memories", type=int, default=10_000)
+    parser.add_argument("--rounds", type=int, default=41)
+    parser.add_argument("--megabytes", type=int, default=200)
+    parser.add_argument("--output-lines", type=int, default=1000, help="of a tool, in each exchange")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the knowledge base between runs")
+    options, missed = parser.parse_args(), False
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = (options.keep or Path(folder)).absolute()
+        (project := scratch / "project/.git").mkdir(parents=True, exist_ok=True)
+        (project / "HEAD").write_text("ref: refs/heads/main\n")
+        (project / "config").write_text('[remote "origin"]\n\turl = git@example.com:demo/kiln.git\n')
+        os.environ.pop("CLAUDE_CONFIG_DIR", None)
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
+        os.environ |= {
+            "HOME": str(scratch),
+            "USERPROFILE": str(scratch),
+            "MEMEX_HOME": str(scratch / "memex"),
+        }
+        if options.only != "hooks":  # First, as a child's peak starts from its parent's.
+            missed |= measure_mining(Path(folder), options.megabytes, options.output_lines) > MOST_MEGABYTES
+        if options.only != "mining":
+            missed |= time_hooks(project.parent, options.memories, options.rounds) > MOST_RATIO
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""A long-running process answers hooks from its warm model, and stores what they spool."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from memex.api import spooled
+from memex.api.context import Context
+from memex.api.hooking import MOST_ITEMS
+from memex.api.journal import recalled
+from memex.capture import line, listening
+from memex.domain.loose_json import Object
+
+_SLICE_SECONDS = 0.3
+
+
+class Attendant:
+    def __init__(self, context: Callable[[], Context]) -> None:
+        self._context = context
+        self._role: ExitStack | None = None
+        self._lock = threading.Lock()
+        self._stopped = False
+
+    def attend(self) -> bool:
+        """Take the role if it is free, and do a slice of its work. True if there is more."""
+        context = self._context()
+        with self._lock:
+            if (
+                self._role and not (spooled.hooks_folder(context) / line.ADDRESS_FILE).exists()
+            ):  # Its knowledge base was deleted.
+                self._role.close()
+                self._role = None
+            is_new = not self._role and not self._stopped
+            if is_new:
+                self._role = listening.listen(spooled.hooks_folder(context), self._answer)
+        if not self._role:
+            return False
+        if is_new:
+            recalled(context, "Load the model before a prompt waits for it", "", "", 0)
+        return spooled.store(context, time.monotonic() + _SLICE_SECONDS)
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            if self._role:
+                self._role.close()
+
+    def _answer(self, request: Object) -> Object:
+        """Any request but a recall only asks whether someone is here to store the spool."""
+        if request.get("do") != "recall":
+            return {}
+        context = self._context()
+        if request["behind"]:
+            spooled.store(context, time.monotonic() + _SLICE_SECONDS)
+        project, thread, since = request["scope"]
+        return {
+            "items": recalled(
+                context, request["prompt"], project, thread, since, request["shown"], MOST_ITEMS
+            )
+        }

@@ -1,0 +1,197 @@
+"""`kb.journal`: conversations, their diaries, and what a prompt should be reminded of."""
+
+import os
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache
+from itertools import zip_longest
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from memex.api.context import Context
+from memex.capture import block, diaries, meaning, recall
+from memex.capture.block import Recalled
+from memex.domain import hooks, limits, times
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.journal import Diary, Mined
+from memex.domain.names import check_folder
+from memex.domain.records import Progress, no_progress
+from memex.ingest.projects import project_folder
+from memex.search.request import make_scope
+from memex.storage import passages, sources
+from memex.storage import recall as stored
+from memex.storage.database import Condition
+from memex.text.secrets import redact
+
+if TYPE_CHECKING:
+    from memex.ingest.transcripts.finding import Transcript
+    from memex.ingest.transcripts.turns import Turn
+
+_LEFT_OUT = {
+    "forgotten": "turns that were forgotten",
+    "excluded": "turns of projects that record nothing",
+    "damaged": "lines that are not JSON",
+}
+
+
+class Journal:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def mine(
+        self,
+        transcript: str | os.PathLike[str] | IO[bytes] | None = None,
+        *,
+        folder: str | None = None,
+        encoding: str | None = None,
+        llm: bool = True,
+        wait: bool = True,
+        progress: Progress = no_progress,
+    ) -> Mined:
+        """Store a conversation's turns and what they settle. A second run adds only what is new.
+
+        A string is the transcript's text, and a `Path` a file, directory or zip; None means the histories of
+        this machine's editors. Without `folder`, a turn goes to the project that it was said in.
+        """
+        mined = _mine(self._context, _transcripts(transcript), folder, encoding, llm, progress)
+        pending, warning = self._context.settle_all(wait, progress)
+        return replace(mined, pending=pending, warning=warning)
+
+    def write_diary(
+        self,
+        session_id: str,
+        *,
+        title: str | None = None,
+        summary: str | None = None,
+        content: str | None = None,
+        exchange_count: int = 0,
+        folder: str = "",
+        trust: str = "user",
+    ) -> Diary:
+        """A conversation has one diary. Writing again revises the parts given, where the diary lies."""
+        context = self._context
+        parts = {"title": title, "summary": summary, "content": content}
+        batch = diaries.write(
+            context.db, context.actor(trust), session_id, folder, exchange_count=exchange_count, **parts
+        )
+        source = batch.written[0].source
+        with context.db.read() as tx:
+            keys, diary = passages.keys_of_revision(tx, source.revision_id), diaries.describe(tx, source)
+        context.settle(batch.job_ids, keys, True, no_progress)
+        return diary
+
+    def diaries(self, *, folder: str | None = None, limit: int = 10, offset: int = 0) -> list[Diary]:
+        """Newest first."""
+        scope = make_scope({"kind": "diary", "folder": folder})
+        with self._context.db.read() as tx:
+            return [
+                diaries.describe(tx, row)
+                for row, _ in sources.newest(tx, scope, *limits.check_page(limit, offset))
+            ]
+
+    def diary(self, session_id: str) -> Diary:
+        with self._context.db.read() as tx:
+            source = diaries.find(tx, session_id)
+            if not source or source.forgotten_at is not None:
+                raise NotFoundError(
+                    f"there is no diary of {session_id[:80]!r}; list them with: memex diary ls"
+                )
+            return diaries.describe(tx, source)
+
+    def context(self, query: str, *, folder: str = "", max_items: int = 5) -> str:
+        """The block that a prompt in the project `folder` would be given. Empty if nothing bears on it."""
+        query = redact(limits.check_text("the query", query, limits.QUERY_BYTES))
+        found = recalled(
+            self._context, query, check_folder(folder), "", 0, (), limits.check_count("max_items", max_items)
+        )
+        fitting = block.fitting(found, self._context.settings.hooks["inject_tokens"])
+        return block.render(fitting, more=len(fitting) < len(found))
+
+
+def recalled(
+    context: Context,
+    prompt: str,
+    project: str,
+    thread: str,
+    since: int,
+    shown: Collection[str] = (),
+    limit: int = 1,
+) -> list[Recalled]:
+    """What a hook finds alone, in turn with what the model finds."""
+    where = stored.within(project, thread, since, times.now())
+    with ThreadPoolExecutor(1) as beside:
+        by_meaning = beside.submit(_by_meaning, context, where, prompt)
+        with context.db.read() as tx:
+            by_words = recall.for_prompt(tx, where, prompt)
+    in_turn = (each for pair in zip_longest(by_words, by_meaning.result()) for each in pair if each)
+    return recall.choose(in_turn, prompt, shown, limit)
+
+
+def _by_meaning(context: Context, where: Condition, prompt: str) -> list[Recalled]:
+    if context.models.disabled:
+        return []
+    return meaning.for_prompt(context.db, context.models, context.engine.index, where, prompt)
+
+
+def _mine(
+    context: Context,
+    found: "list[Transcript]",
+    folder: str | None,
+    encoding: str | None,
+    llm: bool,
+    progress: Progress,
+) -> Mined:
+    from memex.capture.mining import Miner
+
+    chosen, skipped, done = None if folder is None else check_folder(folder), [], 0
+    total, project_of = sum(each.size for each in found), cache(_project_recording)
+
+    def folder_of(turn: "Turn") -> str | None:
+        project = project_of(turn.directory) if turn.directory else ""
+        return project if project is None or chosen is None else chosen
+
+    def report(offset: int) -> None:
+        progress("Mining", min(done + offset, total), total)
+
+    miner = Miner(context.db, context.channel, folder_of, llm=llm)
+    for each in found:
+        try:
+            miner.mine(each, encoding=encoding, on_batch=report)
+        except InvalidInputError as error:
+            skipped.append(str(error) if each.name in str(error) else f"{each.name}: {error}")
+        except OSError as error:
+            skipped.append(f"cannot read {each.name}: {error.strerror}")
+        done += each.size
+        report(0)
+    if len(skipped) == len(found):
+        raise InvalidInputError(skipped[0] if skipped else "no transcripts were found there")
+    counted = [f"{why}: {miner.outcomes[name]:,}" for name, why in _LEFT_OUT.items() if miner.outcomes[name]]
+    return Mined(
+        transcripts=len(found) - len(skipped),
+        turns=miner.outcomes["added"] + miner.outcomes["revised"],
+        unchanged=miner.outcomes["unchanged"],
+        memories=dict(miner.memories),
+        skipped=skipped + counted,
+    )
+
+
+def _transcripts(given: str | os.PathLike[str] | IO[bytes] | None) -> "list[Transcript]":
+    from memex.ingest.transcripts import finding
+
+    if given is None:
+        return finding.of_local_editors()
+    if isinstance(given, os.PathLike):
+        return finding.at(Path(given))
+    data = (
+        limits.check_text("the transcript", given, limits.DOCUMENT_BYTES).encode()
+        if isinstance(given, str)
+        else given.read()
+    )
+    return finding.in_memory(data, "the transcript")
+
+
+def _project_recording(directory: str) -> str | None:
+    """None if the project records nothing."""
+    project = project_folder(Path(directory))
+    return None if hooks.load(Path(directory).absolute()).excludes(Path(directory), project) else project

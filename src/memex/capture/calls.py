@@ -1,0 +1,216 @@
+"""The signals among tool calls: errors and what fixed them, commits, installs and config changes."""
+
+import time
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from memex.capture import commands
+from memex.capture.conversation import Note, Notes
+from memex.domain.hooks import ToolCall
+from memex.text.echoes import without_echoes
+from memex.text.patterns import Lazy, without_colours
+from memex.text.secrets import redact, redact_together
+from memex.text.tokens import one_line_preview
+
+OPEN, TRIED, FIXED = "open", "tried", "fixed"
+
+_CONFIG_FILE = Lazy(
+    r"\.(?:toml|ya?ml|ini|cfg|conf|properties|tf|tfvars)$|\.config\.|(?:^|/)(?:\.env|\.\w+rc\b|dockerfile|makefile"
+    r"|(?:config|settings)\.(?:py|rb|[jt]s|json|exs)$|package\.json|requirements[\w-]*\.txt)|config[^.]*\.json$"
+)
+# Any value in such a file may be a secret.
+_SECRETIVE = (".env", "secret", "credential", "netrc", "npmrc", "pypirc", ".tfvars")
+_SAVING = [["git", verb] for verb in ("add", "commit", "push")]
+_COMMITTED = Lazy(r"(?m)^\[(?P<branch>[^\]\n]{1,100}) (?P<hash>[0-9a-f]{7,40})\] (?P<subject>.*)", needs="] ")
+_MESSAGE = Lazy(r"""(?:-\w*m|--message)[ =](?:"\$\(cat <<'?\w+'?\s+)?["']?(?P<subject>[^"'\n]+)""")
+_LONGEST_OUTPUT = 60_000
+_LONGEST_COMMAND = 160
+_LONGEST_CHANGE = 100
+_MOST_STEPS = 4
+_MOST_UNCONFIRMED = 2
+# After this long, in microseconds, a success is no longer put down to what was done since the failure.
+_PATIENCE = 4 * 3600 * 1_000_000
+
+
+class Signal(NamedTuple):
+    """An error has a `uri`, by which its fix revises it and by which it is known when it comes again."""
+
+    tag: str
+    text: str
+    uri: str | None = None
+    stage: str = ""
+    error: str = ""
+
+
+def signals_of(call: ToolCall, directory: Path, trail: Notes, keep_notes: bool) -> list[Signal]:
+    """Nearly every call has none. All that is returned or noted has been redacted."""
+    if call.paths:
+        return [] if call.failed or not keep_notes else _of_edit(call, directory, trail)
+    acting = commands.acting(call.command)
+    if not acting or any(words[0] == "memex" for words in commands.parts(call.command)):
+        return []
+    output = _tidied(call.output)
+    committed = _COMMITTED.search(output) if any("commit" in words[:4] for words in acting) else None
+    if not committed and commands.error_in(output, call.failed) is not None:
+        command, output = redact_together(call.command, output)
+        signal = _error(one_line_preview(command, _LONGEST_COMMAND), commands.error_in(output, True) or "")
+        if keep_notes:
+            trail.note(failed=signal.uri, text=signal.text, parts=commands.acting(command))
+        return [signal]
+    unsolved = _unsolved(trail)
+    notable = [words for words in acting if _is_notable(words)]
+    if not keep_notes or not (unsolved or notable):
+        return []
+    command, output = redact_together(call.command, output)
+    found = _of_success(notable, command, output)
+    return found + _repairs(trail, unsolved, command, call.failed is False or bool(output))
+
+
+def signals_in_text(text: str) -> list[Signal]:
+    """For output that comes with no tool call around it."""
+    text = redact(_tidied(text))
+    if error := commands.error_in(text, None):
+        context = text if len(text) <= 2 * len(error) + 300 else error
+        return [_error("", error)._replace(text=context)]
+    from memex.graph.rules import signals
+
+    found, _ = signals.read(text[:2000], "")
+    return [Signal("signal", text[:2000])] if found.things or found.assertions else []
+
+
+def _tidied(output: str) -> str:
+    if len(output) > _LONGEST_OUTPUT:
+        if "<private>" in output.lower() or "PRIVATE KEY" in output:  # A cut must not open either.
+            output = redact(output)
+        head, tail = output[: _LONGEST_OUTPUT // 3], output[-_LONGEST_OUTPUT // 2 :]
+        output = head.rpartition("\n")[0] + "\n" + tail.partition("\n")[2]
+    return without_echoes(without_colours(output).replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def _error(command: str, error: str) -> Signal:
+    text = f"`{command}` failed" + (f" with: {error}" if error else "")
+    return Signal("error", text, f"error:{commands.signature(error, command)}", OPEN, error)
+
+
+def _is_notable(words: list[str]) -> bool:
+    is_commit = words[0] == "git" and "commit" in words[:4] and "--dry-run" not in words
+    return (
+        is_commit
+        or commands.sets_config(words)
+        or (commands.is_install(words) and commands.names_packages(words))
+    )
+
+
+def _of_success(notable: list[list[str]], command: str, output: str) -> list[Signal]:
+    found = []
+    if any(words[0] == "git" and "commit" in words[:4] for words in notable):
+        if match := _COMMITTED.search(output):
+            found.append(
+                Signal("commit", f"Commit {match['hash']}: {one_line_preview(match['subject'], 200)}")
+            )
+        elif "nothing" not in output and (match := _MESSAGE.search(command)):
+            found.append(Signal("commit", f"Committed: {one_line_preview(match['subject'], 200)}"))
+    shown = one_line_preview(command, _LONGEST_COMMAND)
+    if any(map(commands.is_install, notable)):
+        found.append(Signal("install", f"Ran `{shown}`"))
+    elif any(map(commands.sets_config, notable)):
+        found.append(Signal("config", f"Changed a setting with `{shown}`"))
+    return found
+
+
+def _of_edit(call: ToolCall, directory: Path, trail: Notes) -> list[Signal]:
+    paths = [PurePosixPath(path.replace("\\", "/")) for path in call.paths[:10]]
+    configs, unsolved = [path for path in paths if _is_config(path)], _unsolved(trail)
+    if not (configs or unsolved):
+        return []
+    root = directory.as_posix().rstrip("/") + "/"
+    names = redact(", ".join(str(path).removeprefix(root) for path in configs or paths), guess=False)
+    change = (
+        ""
+        if any(part in str(path).lower() for path in paths for part in _SECRETIVE)
+        else _change(call.before, call.after)
+    )
+    if unsolved:
+        trail.note(step=f"editing {names}" + (f" ({change})" if change else ""))
+    return [Signal("config", f"Changed {names}" + (f": {change}" if change else ""))] if configs else []
+
+
+def _is_config(path: PurePosixPath) -> bool:
+    return "-lock." not in path.name and bool(_CONFIG_FILE.search(str(path).lower()))
+
+
+def _change(before: str, after: str) -> str:
+    old, new = (list(map(str.strip, redact(_tidied(text)).split("\n"))) for text in (before, after))
+    gone, come = (
+        one_line_preview(" ".join(line for line in lines if line not in others), _LONGEST_CHANGE)
+        for lines, others in ((old, set(new)), (new, set(old)))
+    )
+    return (
+        f"`{gone}` to `{come}`"
+        if gone and come
+        else f"removed `{gone}`"
+        if gone
+        else come and f"added `{come}`"
+    )
+
+
+def _unsolved(trail: Notes) -> list[Note]:
+    """The failures that no success has followed, each with the `steps` taken since."""
+    failures: dict[str, Note] = {}
+    for note in trail.notes:
+        if "failed" in note:
+            for earlier in failures.values():  # Its command has got further, so later steps are not its fix.
+                if earlier["parts"] == note["parts"] and earlier["steps"]:
+                    earlier["passed"] = earlier["failed"] != note["failed"]
+            failures.setdefault(note["failed"], note | {"steps": []})["at"] = note["at"]
+        elif "step" in note:
+            for failure in failures.values():
+                failure["steps"] += [note["step"]] * (not failure.get("passed"))
+        elif "solved" in note:
+            failures.pop(note["solved"], None)
+    return [each for each in failures.values() if time.time_ns() // 1000 - each["at"] < _PATIENCE]
+
+
+def _repairs(trail: Notes, unsolved: list[Note], command: str, succeeded: bool) -> list[Signal]:
+    """A failure is fixed when its command succeeds. Until then, what was run next is only a lead."""
+    acting, step, found = commands.acting(command), f"`{one_line_preview(command, _LONGEST_COMMAND)}`", []
+    is_step = not all(commands.is_check(words) or words[:2] in _SAVING for words in acting)
+    for failure in unsolved:
+        if succeeded and (retry := _retry(failure["parts"], acting)):
+            # With nothing done between, another variable or sudo is the fix; another flag of a check is luck.
+            reworded = acting == failure["parts"] and not failure["text"].startswith(step)
+            varied = retry == "varied" or (reworded and not failure["steps"])
+            trail.note(solved=failure["failed"])
+            if steps := list(dict.fromkeys([*failure["steps"], *[step] * varied]))[-_MOST_STEPS:]:
+                found.append(_revised(failure, FIXED, "Fixed by", steps))
+            is_step = False
+        elif is_step and failure is unsolved[-1] and len(failure["steps"]) < _MOST_UNCONFIRMED:
+            found.append(
+                _revised(failure, TRIED, "Done next, not confirmed as the fix", [*failure["steps"], step])
+            )
+    if is_step and unsolved:
+        trail.note(step=step)
+    return found
+
+
+def _retry(failed: list[list[str]], acting: list[list[str]]) -> str | None:
+    """Whether these commands run the failed ones again: `same`, or `varied` by a flag or another command."""
+
+    def plain(words: list[str]) -> list[str]:
+        return [word for word in words if not word.startswith("-")]
+
+    def covers(new: list[str], old: list[str]) -> bool:
+        """A check of everything covers a check of a part."""
+        if commands.is_check(old):
+            return plain(old)[: len(plain(new))] == plain(new) and commands.is_check(new)
+        adds_flags = new[: len(old)] == old and "".join(new[len(old) :]).startswith("-")
+        return adds_flags or plain(new) == plain(old)
+
+    if not failed or not any(covers(new, failed[-1]) for new in acting):
+        return None
+    is_new = [new for new in acting if new not in failed and not commands.is_check(new)]
+    return "varied" if is_new else "same"
+
+
+def _revised(failure: Note, stage: str, heading: str, steps: list[str]) -> Signal:
+    return Signal("error", f"{failure['text']}\n{heading}: {'; '.join(steps)}", failure["failed"], stage)

@@ -1,0 +1,77 @@
+"""A hook's notes on a conversation under way. Hooks run side by side, so a note is only ever appended."""
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from memex.capture.spool import make_private
+from memex.domain.loose_json import object_in
+from memex.domain.names import digest
+from memex.storage.sqlite.places import CALL_NOTES, NOTES
+
+Note = dict[str, Any]
+
+
+class Notes:
+    """Without a name, as for plain text, it remembers nothing."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.name, self._path = name, folder / digest(name)
+        self.notes = self._read()
+
+    def note(self, **note: Any) -> None:
+        note["at"] = time.time_ns() // 1000
+        self.notes.append(note)
+        if self.name:
+            make_private(self._path.parent)
+            with self._path.open("ab", buffering=0) as file:
+                file.write(json.dumps(note).encode() + b"\n")
+
+    def _read(self) -> list[Note]:
+        try:
+            lines = self._path.read_bytes().decode(errors="replace").split("\n") if self.name else []
+        except OSError:
+            return []
+        return [note for note in map(object_in, lines) if "at" in note]
+
+
+class Conversation(Notes):
+    """What it was shown, and when it was compacted or paused. These notes quote no text."""
+
+    def __init__(self, hooks_folder: Path, name: str) -> None:
+        super().__init__(hooks_folder / NOTES, name)
+        self._hooks_folder = hooks_folder
+
+    def trail(self) -> Notes:
+        """Its failures and the steps taken since. These do quote text, so erasing a record drops them."""
+        return Notes(self._hooks_folder / CALL_NOTES, self.name)
+
+    def last(self, field: str) -> Note:
+        return next((note for note in reversed(self.notes) if field in note), {})
+
+    @property
+    def compacted_at(self) -> int:
+        return int(self.last("compacted").get("at", 0))
+
+    @property
+    def shown(self) -> list[str]:
+        """The addresses that are still in the agent's context."""
+        return [uri for note in self._showings(self.notes) for uri in note["shown"]]
+
+    def claim(self, uris: Sequence[str]) -> list[str]:
+        """Those that no other hook has shown. An editor that runs two sets of hooks sends an event twice."""
+        mine = os.urandom(6).hex()
+        self.note(shown=uris, by=mine)
+        taken: set[str] = set()
+        for note in self._showings(self._read()):
+            if note.get("by") == mine:
+                break
+            taken.update(note["shown"])
+        return [uri for uri in uris if uri not in taken]
+
+    def _showings(self, notes: list[Note]) -> list[Note]:
+        since = self.compacted_at
+        return [note for note in notes if "shown" in note and note["at"] >= since]

@@ -1,0 +1,132 @@
+"""One diary for each conversation: written by its agent, or else kept by Memex.
+
+One that Memex keeps stores only addresses, and is shown from the turns and facts as they stand. So it holds
+no copy of what is later forgotten or erased.
+"""
+
+from memex.capture.recall import summary_of
+from memex.capture.wording import DECISION, FACT, PREFERENCE, TASK
+from memex.domain import limits, times
+from memex.domain.errors import InvalidInputError
+from memex.domain.hooks import is_agent
+from memex.domain.journal import Diary
+from memex.domain.names import fact_address, source_address
+from memex.domain.vocabulary import AGENT, Actor
+from memex.ingest import writer
+from memex.ingest.drafts import make_draft
+from memex.ingest.planning import Intent
+from memex.storage import recall, sources, takeaways
+from memex.storage.database import Database, Transaction
+from memex.storage.sources import SourceRow
+from memex.text.secrets import redact
+from memex.text.tokens import one_line_preview
+
+_HEADINGS = {DECISION: "Decisions", PREFERENCE: "Preferences", FACT: "Facts", TASK: "Tasks"}
+_MOST_TAKEAWAYS = 30
+_TITLE_LENGTH = 70
+_URI = "diary:"
+
+
+def write(
+    db: Database,
+    actor: Actor,
+    session_id: str,
+    folder: str,
+    *,
+    title: str | None,
+    summary: str | None,
+    content: str | None,
+    exchange_count: int,
+) -> writer.Batch:
+    """What is not given stays as it was."""
+    limits.check_count("the exchange count", exchange_count, 0, 2**31)
+    with db.read() as tx:
+        source = find(tx, session_id)
+        earlier = describe(tx, source) if source and source.forgotten_at is None else None
+    if earlier:
+        title, exchange_count = title or earlier.title, exchange_count or earlier.exchange_count
+        summary = earlier.summary if summary is None else summary
+        content = earlier.content if content is None else content
+    summary, content = (summary or "").strip(), (content or "").strip()
+    if actor.trust == AGENT:  # Before its length is noted.
+        summary = redact(summary)
+    if not (title or summary or content):
+        raise InvalidInputError("a diary needs a title, a summary or content")
+    draft = make_draft(
+        "\n\n".join(filter(None, (summary, content))) or title,
+        "diary",
+        folder=folder,
+        uri=_URI + session_id.strip(),
+        title=title,
+        thread=session_id,
+        metadata={"summary_length": len(summary), "exchange_count": exchange_count, "automatic": False},
+    )
+    return writer.write(db, [draft], actor, Intent.STORE, earlier.uri if earlier else None)
+
+
+def keep(db: Database, channel: str, thread: str) -> None:
+    """Bring a conversation's diary up to date, unless someone wrote, vouched for or forgot it."""
+    with db.read() as tx:
+        turns, drawn = recall.turns(tx, thread), takeaways.of_thread(tx, thread, _MOST_TAKEAWAYS)
+        source = find(tx, thread)
+        is_ours = not source or (
+            source.trust == AGENT and sources.describe(tx, source).metadata.get("automatic")
+        )
+    if not turns or not is_ours or (source and source.forgotten_at is not None):
+        return
+    lines = [f"{row['category']}: {fact_address(row['id'])}" for row in drawn]
+    draft = make_draft(
+        "\n".join([f"Turns: {len(turns)}", *lines]),
+        "diary",
+        folder=turns[-1]["folder"],
+        uri=_URI + thread,
+        thread=thread,
+        at=times.to_datetime(turns[-1]["at"]),
+        metadata={"automatic": True},
+    )
+    writer.write(db, [draft], Actor(channel, AGENT), Intent.INGEST, source.id if source else None)
+
+
+def find(tx: Transaction, session_id: str) -> SourceRow | None:
+    """The latest diary of this conversation, forgotten or not."""
+    return takeaways.latest_with_uri(
+        tx, _URI + limits.check_text("the session id", session_id, limits.KIB).strip()
+    )
+
+
+def describe(tx: Transaction, source: SourceRow) -> Diary:
+    shown, text = sources.describe(tx, source), sources.content(tx, source.revision_id)
+    title, count, length = (
+        shown.title,
+        shown.metadata.get("exchange_count"),
+        shown.metadata.get("summary_length"),
+    )
+    session_id = source.thread or (source.uri or source.id).removeprefix(_URI)
+    if shown.metadata.get("automatic"):
+        turns = recall.turns(tx, session_id)
+        asked = [turn for turn in turns if not is_agent(turn["speaker"])]
+        title = next((one_line_preview(turn["preview"], _TITLE_LENGTH) for turn in asked or turns), None)
+        summary, content, count = summary_of(turns), _settled_in(tx, session_id), len(asked)
+    elif type(length) is int:
+        summary, content = text[:length], "" if text == title else text[length:].strip()
+    else:  # It was imported.
+        summary, _, content = text.partition("\n\n")
+    return Diary(
+        uri=source_address(source.id),
+        session_id=session_id,
+        title=title,
+        summary=summary,
+        content=content,
+        exchange_count=count if type(count) is int else 0,
+        folder=source.folder,
+        at=shown.at,
+    )
+
+
+def _settled_in(tx: Transaction, thread: str) -> str:
+    drawn = takeaways.of_thread(tx, thread, _MOST_TAKEAWAYS)
+    return "\n\n".join(
+        "\n".join([f"{heading}:", *lines])
+        for category, heading in _HEADINGS.items()
+        if (lines := [f"- {row['statement']}" for row in drawn if row["category"] == category])
+    )

@@ -1,0 +1,119 @@
+"""Storing what hooks have spooled. Every step is safe to repeat, so an event goes only once it is stored."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from memex.capture import diaries, failures
+from memex.capture.calls import FIXED, OPEN, TRIED
+from memex.capture.mining import Miner
+from memex.capture.spool import TRANSCRIPT, Spool
+from memex.domain import times
+from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, StorageError
+from memex.domain.names import digest
+from memex.domain.vocabulary import AGENT, Actor
+from memex.ingest import writer
+from memex.ingest.drafts import make_draft
+from memex.ingest.planning import Intent
+from memex.ingest.transcripts import finding, plain
+from memex.ingest.transcripts.turns import USER, Turn, prose
+from memex.storage import sources
+from memex.storage.database import Database
+from memex.storage.sqlite.places import CALL_NOTES, NOTES
+
+CHANNEL = "hook"
+_NOTES_KEPT_SECONDS = 30 * 86_400
+
+
+def drain(db: Database, kb_id: str, hooks_folder: Path, until: float) -> bool:
+    """Store events until the monotonic time `until`. False if it could not, which is logged."""
+    from filelock import FileLock, Timeout
+
+    spool = Spool(hooks_folder)
+    try:
+        with FileLock(
+            hooks_folder / "spool.lock", timeout=max(until - time.monotonic(), 0), poll_interval=0.01
+        ):
+            _wait_for_turn(db, min(until, time.monotonic() + 0.5))
+            # A long transcript must not keep the rest waiting.
+            for name in sorted(spool.waiting(), key=lambda name: name.endswith(TRANSCRIPT)):
+                _store_file(db, kb_id, spool.folder / name, until)
+                if time.monotonic() > until:
+                    break
+            for notes in (*hooks_folder.glob(f"{NOTES}/*"), *hooks_folder.glob(f"{CALL_NOTES}/*")):
+                if notes.stat().st_mtime < time.time() - _NOTES_KEPT_SECONDS:
+                    notes.unlink()
+    except Timeout:
+        return False  # Another process is at it.
+    except (StorageError, NotFoundError, OSError) as error:
+        failures.record(kb_id, "capture", error)
+        return False
+    return True
+
+
+def _wait_for_turn(db: Database, until: float) -> None:
+    """Whoever drains has something else to do, and must not wait long for a writer."""
+    while True:
+        try:
+            with db.note():
+                return
+        except BusyError:
+            if time.monotonic() > until:
+                raise
+            time.sleep(0.01)
+
+
+def _store_file(db: Database, kb_id: str, path: Path, until: float) -> None:
+    try:
+        event = json.loads(path.read_bytes())
+        if "signal" in event:
+            _store_signal(db, event)
+        elif not _store_turns(db, event, until):
+            return
+    except (StorageError, NotFoundError):
+        raise
+    except Exception as error:  # Set aside, so that it neither holds up the rest nor is lost.
+        failures.record(kb_id, "capture", error)
+        path.replace(path.with_suffix(".failed"))
+    else:
+        path.unlink()
+
+
+def _store_signal(db: Database, event: dict[str, Any]) -> None:
+    tag, text, uri, stage, _ = event["signal"]
+    details = {"folder": event["folder"], "tags": [tag], "metadata": {"stage": stage} if stage else {}}
+    # An undated text is one memory however often it recurs.
+    at = times.to_datetime(event["at"]) if uri else None
+    draft = make_draft(text, "episode", uri=uri, at=at, origin="agent-derived", **details)
+    with db.read() as tx:
+        known = sources.with_identity(tx, draft.identity)
+    # The same error again must not wipe out its fix, and nor must a mere lead.
+    if known and (stage == OPEN or (stage == TRIED and json.loads(known.metadata).get("stage") == FIXED)):
+        return
+    writer.write(db, [draft], Actor(CHANNEL, AGENT), Intent.BULK)
+
+
+def _store_turns(db: Database, event: dict[str, Any], until: float) -> bool:
+    """False if there is more to do."""
+    thread = event["thread"]
+    miner = Miner(db, CHANNEL, lambda _: str(event["folder"]), draw_facts=event["mine"])
+    if (path := Path(event.get("transcript", ""))).is_file():
+        with suppress(
+            InvalidInputError
+        ):  # An editor's own format, or no turn as yet: the hook was told them.
+            for transcript in finding.at(path):
+                if not miner.mine(transcript, thread=thread, skip=event["skip"], until=until):
+                    return False
+    turns = [Turn(thread, speaker, prose(text)) for speaker, text in event.get("turns", ())]
+    if text := event.get("text"):
+        turns = list(plain.read(text.splitlines(keepends=True), "talk")) or [
+            Turn(f"talk-{digest(text)[:12]}", USER, text)
+        ]
+    for turn in turns:
+        miner.hear(turn._replace(thread=thread or turn.thread, at=turn.at or event["at"]))
+    if event.get("diary"):
+        for each in [thread] if thread else miner.threads:
+            diaries.keep(db, CHANNEL, each)
+    return True

@@ -1,0 +1,45 @@
+"""The log of hooks' failures. It is a file, because the database may be what failed."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from memex.capture.spool import make_private
+from memex.domain.errors import MemexError, one_line
+from memex.domain.setting_files import home_folder
+
+ANY_KB = "*"
+_LARGEST = 256 * 1024
+
+
+def log_file(name: str) -> Path:
+    """A log under MEMEX_HOME, ready to append to. A large one gives way, and one old one is kept."""
+    path = home_folder() / "logs" / name
+    make_private(path.parent)
+    with suppress(OSError):
+        if path.stat().st_size > _LARGEST:
+            path.replace(path.with_suffix(".old"))
+    return path
+
+
+def record(kb_id: str, event: str, error: BaseException) -> None:
+    from memex.text.secrets import redact
+
+    message = (
+        one_line(error) if isinstance(error, MemexError) else f"{type(error).__name__}: {one_line(error)}"
+    )
+    at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    with suppress(OSError), log_file("hooks.log").open("ab", buffering=0) as file:
+        file.write(f"{at}\t{kb_id.lower()}\t{event}\t{redact(message)}\n".encode(errors="replace"))
+
+
+def last(kb_id: str) -> tuple[str, str, str] | None:
+    """The time, event and message."""
+    try:
+        lines = (home_folder() / "logs" / "hooks.log").read_text("utf-8", errors="replace").split("\n")
+    except OSError:
+        return None
+    for fields in (line.split("\t", 3) for line in reversed(lines)):
+        if len(fields) == 4 and fields[1] in (kb_id.lower(), ANY_KB):
+            return fields[0], fields[2], fields[3]
+    return None

@@ -1,0 +1,78 @@
+"""The server's end of the private line. One process for each knowledge base holds it, by a lock."""
+
+import json
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Listener
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from memex.capture.line import ADDRESS_FILE, PROTOCOL
+from memex.capture.spool import make_private
+from memex.domain import limits
+from memex.domain.loose_json import Object, object_in
+
+# The longest path of a socket that every system accepts.
+_LONGEST_ADDRESS = 100
+_REQUEST_SECONDS = 2
+
+log = logging.getLogger(__name__)
+
+
+def listen(hooks_folder: Path, answer: Callable[[Object], Object]) -> ExitStack | None:
+    """Answer hooks until the result is closed. None if another process does."""
+    make_private(hooks_folder)
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(hooks_folder / "server.lock", timeout=0, thread_local=False))
+        except Timeout:
+            return None
+        address = _address(hooks_folder, held)
+        listener = Listener(address, backlog=16)
+        held.callback(_quietly, listener.close)
+        (hooks_folder / ADDRESS_FILE).write_bytes(address.encode())
+        held.callback((hooks_folder / ADDRESS_FILE).unlink, missing_ok=True)
+        threading.Thread(target=_accept, args=(listener, answer), name="memex-hooks", daemon=True).start()
+        return held.pop_all()
+
+
+def _quietly(close: Callable[[], None]) -> None:
+    with suppress(OSError):  # The socket went with its knowledge base.
+        close()
+
+
+def _address(hooks_folder: Path, held: ExitStack) -> str:
+    if sys.platform == "win32":  # Nobody else can take a name that they cannot guess.
+        return rf"\\.\pipe\memex-{os.urandom(16).hex()}"
+    hooks_folder.chmod(0o700)
+    path = hooks_folder / "socket"
+    if len(os.fsencode(path)) > _LONGEST_ADDRESS:
+        path = Path(tempfile.mkdtemp(prefix="memex-")) / "socket"
+        held.callback(shutil.rmtree, path.parent, ignore_errors=True)
+    path.unlink(missing_ok=True)
+    return str(path)
+
+
+def _accept(listener: Listener, answer: Callable[[Object], Object]) -> None:
+    with suppress(OSError):
+        while True:
+            threading.Thread(target=_reply, args=(listener.accept(), answer), daemon=True).start()
+
+
+def _reply(caller: Any, answer: Callable[[Object], Object]) -> None:
+    with caller, suppress(OSError, EOFError):  # The hook may have given up.
+        received = caller.recv_bytes(limits.MIB) if caller.poll(_REQUEST_SECONDS) else b""
+        request, reply = object_in(received.decode(errors="replace")), {}
+        try:
+            reply = answer(request) | {"ok": True} if request.get("protocol") == PROTOCOL else {}
+        except Exception:
+            log.warning("a hook could not be answered", exc_info=True)
+        caller.send_bytes(json.dumps(reply | {"protocol": PROTOCOL}).encode())

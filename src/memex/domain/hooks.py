@@ -1,0 +1,113 @@
+"""What an editor tells a hook, in no editor's own terms, and the settings that say what to do about it."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from memex.domain import setting_files
+from memex.domain.errors import InvalidInputError
+from memex.domain.names import DEFAULT_KB, check_kb_id
+from memex.domain.setting_files import Key
+
+EVENTS = ("post", "compact", "prompt", "start", "stop")
+CAPTURE, MINE, DIARY, INJECT = "capture", "mine", "diary", "inject"
+DEADLINE_MS = 1700
+
+
+def _actions(description: str, *possible: str) -> Key:
+    return Key(possible, description, words=(*possible, "none"))
+
+
+KEYS = {
+    "hooks": Key(True, "Whether hooks do anything"),
+    "capture": Key(True, "Whether hooks store anything; false pauses capture and keeps recall"),
+    "skip_projects": Key((), "Directories or project folders that record nothing; * matches anything"),
+    "skip_tools": Key((), "Tools whose calls are never captured; * matches anything"),
+    "on_start": _actions("Actions when a conversation starts", INJECT),
+    "on_prompt": _actions("Actions on a prompt", CAPTURE, MINE, INJECT),
+    "on_post": _actions("Actions after a tool call", CAPTURE, INJECT),
+    "on_compact": _actions("Actions on a compaction", CAPTURE, MINE, DIARY),
+    "on_stop": _actions("Actions when the agent has answered", CAPTURE, MINE, DIARY),
+    "inject_tokens": Key(800, "Token budget of what a hook injects", lowest=100, highest=2400),
+    "hook_deadline_ms": Key(DEADLINE_MS, "Time after which a hook gives up", lowest=100, highest=600_000),
+}
+_AGENTS = ("assistant", "subagent", "agent", "ai", "bot", "model", "claude", "chatgpt", "gemini", "codex")
+_PLACE = {"db": Key("", ""), "kb": Key(DEFAULT_KB, "")}
+
+
+class ToolCall(NamedTuple):
+    """A shell command, an edit of `paths`, or another tool. `failed` is None when the editor does not say."""
+
+    name: str
+    command: str = ""
+    output: str = ""
+    failed: bool | None = None
+    paths: tuple[str, ...] = ()
+    before: str = ""
+    after: str = ""
+
+
+class HookEvent(NamedTuple):
+    """`kind` is one of `EVENTS`. `conversation` is empty for plain text, which is then all in `text`."""
+
+    kind: str
+    directory: Path
+    conversation: str = ""
+    text: str = ""
+    prompt: str = ""
+    answer: str = ""
+    call: ToolCall | None = None
+    transcript: str = ""
+    can_inject: bool = False
+    # What a prompt recalls can be given after the next tool call.
+    can_hold: bool = False
+    compacted: bool = False
+
+
+class HookSettings(NamedTuple):
+    folder: Path
+    kb: str
+    values: Mapping[str, Any]
+    origins: Mapping[str, str]
+
+    @property
+    def paused(self) -> bool:
+        """As opposed to switched off for good by a project's own file."""
+        return not self.values["capture"] and not self.origins["capture"].endswith(setting_files.PROJECT_FILE)
+
+    def excludes(self, directory: Path, project: str) -> bool:
+        if not (self.values["capture"] or self.paused):
+            return True
+        if not (patterns := self.values["skip_projects"]):
+            return False
+        places = [each for path in (directory, directory.resolve()) for each in (path, *path.parents)]
+        names = [str(place) for place in (*places, *Path(project).parents, Path(project))]
+        names += [project.removeprefix("projects/")]
+        return matches(names, (str(Path(each).expanduser()) for each in patterns))
+
+
+def is_agent(speaker: str | None) -> bool:
+    return (speaker or "").lower() in _AGENTS
+
+
+def matches(names: Iterable[str], patterns: Iterable[str]) -> bool:
+    from fnmatch import fnmatchcase
+
+    folded = [name.lower() for name in names]
+    return any(
+        name == each or fnmatchcase(name, each) for each in map(str.lower, patterns) for name in folded
+    )
+
+
+def load(directory: Path, **flags: str | None) -> HookSettings:
+    """An agent may work in a subfolder, so every `memex.toml` from there up to the repository counts."""
+    files = []
+    for folder in (directory, *directory.parents):
+        files.append(folder / setting_files.PROJECT_FILE)
+        if (folder / ".git").exists():
+            break
+    keys = KEYS | _PLACE
+    values, origins = setting_files.settle(keys, setting_files.read_layers(keys, files[::-1], flags)[0])
+    if "://" in values["db"]:
+        raise InvalidInputError("the database must be a folder; this release does not open URLs")
+    return HookSettings(setting_files.db_folder(values["db"]), check_kb_id(values["kb"]), values, origins)

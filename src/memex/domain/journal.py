@@ -1,0 +1,29 @@
+"""Mined conversations, diaries, and what is recalled for a prompt."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mined:
+    """`turns` and `memories` count what is new. `skipped` names each file that was left out, and why."""
+
+    transcripts: int
+    turns: int
+    unchanged: int
+    memories: dict[str, int]
+    pending: int = 0
+    skipped: list[str] = field(default_factory=list)
+    warning: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diary:
+    uri: str
+    session_id: str
+    title: str | None
+    summary: str
+    content: str
+    exchange_count: int
+    folder: str
+    at: datetime

@@ -1,0 +1,180 @@
+"""Where settings come from, and how one is checked. Hooks load this, so its imports stay light."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from memex.domain import limits
+from memex.domain.errors import InvalidInputError
+from memex.domain.vocabulary import choose
+
+PROJECT_FILE = "memex.toml"
+# A project's file may come from a stranger: until it is approved it can only rank, budget and capture less.
+_SAFE_IN_A_PROJECT = ("profile", "profiles", "limit", "max_tokens", "inject_tokens")
+_ONLY_NARROWED = (
+    "hooks",
+    "capture",
+    "skip_tools",
+    "on_start",
+    "on_prompt",
+    "on_post",
+    "on_compact",
+    "on_stop",
+)
+_SWITCH_WORDS = {"1": True, "true": True, "yes": True, "on": True}
+_SWITCH_WORDS |= {"0": False, "false": False, "no": False, "off": False}
+
+
+class Key(NamedTuple):
+    """A setting. Its type is that of its default, and a tuple is a list of texts."""
+
+    default: Any
+    description: str
+    lowest: int = 0
+    highest: int = 0
+    words: tuple[str, ...] = ()
+    separator: str = ","
+
+    def check(self, name: str, value: Any) -> Any:
+        """`value`, which may be text from a flag or variable, as the type of the setting."""
+        if isinstance(self.default, bool):
+            return _SWITCH_WORDS[choose(f"value of {name}", str(value), tuple(_SWITCH_WORDS))]
+        if isinstance(self.default, int):
+            number = int(value) if isinstance(value, str) and value.strip().isdecimal() else value
+            return limits.check_count(name, number, self.lowest, self.highest)
+        if isinstance(self.default, tuple):
+            items = value if isinstance(value, list) else self._text(name, value).split(self.separator)
+            return tuple(self._word(name, item) for item in limits.check_labels(name, items))
+        return self._word(name, self._text(name, value))
+
+    def _text(self, name: str, value: Any) -> str:
+        if not isinstance(value, str):
+            raise InvalidInputError(f"{name} must be text, not {value!r}")
+        return value
+
+    def _word(self, name: str, value: str) -> str:
+        return choose(f"value of {name}", value, self.words) if self.words else value
+
+
+class Layer(NamedTuple):
+    origin: str
+    values: dict[str, Any]
+    only_narrows: bool = False
+
+
+def home_folder() -> Path:
+    return Path(os.environ.get("MEMEX_HOME") or "~/.memex").expanduser().absolute()
+
+
+def config_path() -> Path:
+    return home_folder() / "config.toml"
+
+
+def db_folder(db: str) -> Path:
+    return Path(db).expanduser().absolute() if db else home_folder()
+
+
+def fingerprint(path: Path) -> str:
+    """What an approval is tied to, so that it lapses when the file changes."""
+    import hashlib
+
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_bytes().decode().removeprefix("\ufeff").replace("\r\n", "\n")
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except UnicodeDecodeError:
+        raise InvalidInputError(f"{path} is not UTF-8; save it as UTF-8") from None
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def parse_file(path: Path, text: str) -> dict[str, Any]:
+    if (flat := _parse_flat(text)) is not None:
+        return flat
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _parse_flat(text: str) -> dict[str, Any] | None:
+    """The usual file, whose values read alike as JSON. Importing tomllib takes a tenth of a hook's time."""
+    values: dict[str, Any] = {}
+    for line in (line for line in text.split("\n") if line.strip()[:1] not in ("", "#")):
+        name, _, given = (part.strip() for part in line.partition("="))
+        try:
+            value = json.loads(given)
+        except (ValueError, RecursionError):
+            return None
+        kinds = set(map(type, value if isinstance(value, list) else [value]))
+        if name in values or not name.isidentifier() or "\\" in given or not kinds <= {str, int, bool}:
+            return None
+        values[name] = value
+    return values
+
+
+def read_layers(
+    keys: Iterable[str], project_files: Iterable[Path], flags: Mapping[str, str | list[str] | None]
+) -> tuple[list[Layer], tuple[str, ...]]:
+    """The layers, weakest first, and the keys that a project's file was not allowed to set."""
+    user = parse_file(config_path(), read_text(config_path()))
+    approved = user.pop("approved", {})
+    layers, ignored = [Layer(str(config_path()), user)], list[str]()
+    for path in project_files:
+        values = parse_file(path, read_text(path))
+        trusted = isinstance(approved, dict) and str(path) in approved
+        if not values or (trusted and approved[str(path)] == fingerprint(path)):
+            layers.append(Layer(str(path), values))
+            continue
+        own_vaults = ("vaults",) if _lie_within(values.get("vaults"), path.parent) else ()
+        for allowed in ((*_SAFE_IN_A_PROJECT, *own_vaults), _ONLY_NARROWED):
+            taken = {key: values.pop(key) for key in allowed if key in values}
+            layers.append(Layer(str(path), taken, only_narrows=allowed is _ONLY_NARROWED))
+        ignored += values
+    variables = {key: f"MEMEX_{key.upper()}" for key in keys}
+    layers += [
+        Layer(name, {key: os.environ[name]}) for key, name in variables.items() if os.environ.get(name)
+    ]
+    layers.append(Layer("flag", {key: value for key, value in flags.items() if value is not None}))
+    return layers, tuple(ignored)
+
+
+def _lie_within(folders: Any, tree: Path) -> bool:
+    """A project may name vaults inside its own tree."""
+    named = folders.split(os.pathsep) if isinstance(folders, str) else folders
+    return isinstance(named, list) and all(
+        isinstance(each, str)
+        and "~" not in each
+        and Path(os.path.realpath(each)).is_relative_to(tree.resolve())
+        for each in named
+    )
+
+
+def settle(keys: Mapping[str, Key], layers: Iterable[Layer]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The value of each of these keys, and the origins of those that a layer set."""
+    values, origins = {name: key.default for name, key in keys.items()}, {}
+    for origin, layer, only_narrows in layers:
+        for name, given in ((name.lower(), given) for name, given in layer.items() if name.lower() in keys):
+            try:
+                value = keys[name].check(name, given)
+            except InvalidInputError as error:
+                raise InvalidInputError(f"{origin}: {error}") from None
+            values[name] = _narrowed(name, values[name], value) if only_narrows else value
+            origins[name] = origin
+    return values, origins
+
+
+def _narrowed(name: str, before: Any, wanted: Any) -> Any:
+    if name == "skip_tools":
+        return (*before, *wanted)
+    return (
+        (before and wanted) if isinstance(before, bool) else tuple(each for each in before if each in wanted)
+    )

@@ -1,0 +1,191 @@
+"""Commands that set Memex up in editors, and check that set-up."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from memex.domain import setting_files
+from memex.domain.errors import InvalidInputError, MemexError
+from memex.domain.times import rfc3339
+from memex.domain.vocabulary import choose
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.terminal import count, progress_bars, safe, say, table
+
+if TYPE_CHECKING:
+    from memex.frontends.editors.catalog import Editor
+    from memex.frontends.editors.checking import Check
+    from memex.frontends.editors.installing import Change
+
+_NAMES = "claude-code, claude-desktop, cursor, windsurf, vscode, zed, codex or gemini-cli"
+_ALIASES = {"claude": "claude-code", "gemini": "gemini-cli", "vs-code": "vscode", "code": "vscode"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def init(
+    cli: Session,
+    editor: Annotated[
+        list[str] | None, Option(help=f"{_NAMES}. By default, all that are here.", metavar="NAME")
+    ] = None,
+    project: Annotated[bool, Option("--project", help="For this directory's project only.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the changes, and make none.")] = False,
+    remove: Annotated[bool, Option("--remove", help="Take Memex out again. Memories stay.")] = False,
+) -> None:
+    """Add Memex's MCP server and hooks to your editors."""
+    from memex.api.configuring import starter_text
+    from memex.frontends.editors import installing
+    from memex.frontends.editors.launch import Launch
+
+    chosen, launch = _editors(editor, project), None if remove else Launch.of(cli.settings)
+    changes = [
+        change
+        for each in chosen
+        for change in installing.plan(
+            each, each.for_project if project else each.for_user, launch, sys.platform == "win32"
+        )
+    ]
+    config = setting_files.config_path()
+    if launch and not config.exists():
+        changes.append(installing.Change("memex", config, None, starter_text()))
+    steps = []
+    if launch and not dry_run:
+        setting_files.home_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        cli.kb.info()  # Before any editor is pointed at a knowledge base that cannot be opened.
+    files = []
+    for change in changes:
+        backup = None if dry_run else installing.apply(change, cli.settings.home / "backups")
+        details = {"diff": change.diff} if dry_run else {"backup": backup and str(backup)}
+        files.append({"editor": change.editor, "path": str(change.path), "state": _state(change), **details})
+    if launch and not dry_run:
+        changed = {change.editor for change in changes if change.before != change.after}
+        steps += [f"{each.title}: {each.then}" for each in chosen if each.name in changed]
+        steps += [f"No editor was found. Name one with: memex init --editor NAME ({_NAMES})"] * (not chosen)
+        steps += [
+            f"{launch.program[0]} is in a temporary folder; install Memex elsewhere"
+        ] * launch.is_temporary
+        steps += [*_prepare_models(cli), "To bring in earlier conversations, run: memex mine --all"]
+        steps += ["To check the set-up, run: memex doctor"]
+    cli.show({"dry_run": dry_run, "files": files, "next": steps}, _say_init)
+
+
+def hook(
+    cli: Session,
+    event: Annotated[
+        str | None, Argument(help="post, compact, prompt, start or stop.", metavar="EVENT")
+    ] = None,
+    agent: Annotated[
+        str | None, Option(help="The editor, if its payload leaves a doubt.", metavar="NAME")
+    ] = None,
+    home: Annotated[str | None, Option(help="In place of MEMEX_HOME.", metavar="DIR")] = None,
+) -> None:
+    """Handle an editor's event from standard input. With EVENT, plain text works too."""
+    from memex.frontends.hooks.main import run
+
+    flags = {"kb": cli.flags.get("kb"), "db": cli.flags.get("db"), "agent": agent, "home": home}
+    run([*filter(None, [event]), *(f"--{name}={value}" for name, value in flags.items() if value)])
+
+
+def doctor(cli: Session) -> None:
+    """Check the knowledge base, the model and each editor's set-up."""
+    from memex.frontends.editors import catalog
+    from memex.frontends.editors.checking import Checker
+    from memex.frontends.editors.launch import Launch
+
+    checker = Checker(Launch.of(cli.settings))
+    checks = list(_own_checks(cli))
+    for each in catalog.editors(catalog.Machine.this(), Path.cwd()).values():
+        checks += checker.check(each)
+    cli.show(checks, lambda _: table((each.state, each.name, each.detail) for each in checks), "checks")
+    if problems := [each.name for each in checks if each.state == "problem"]:
+        raise MemexError(f"{count(len(problems), 'problem')}: {', '.join(problems)}")
+
+
+def _editors(names: list[str] | None, project: bool) -> "list[Editor]":
+    from memex.frontends.editors import catalog
+
+    root = next(
+        (folder for folder in (Path.cwd(), *Path.cwd().parents) if (folder / ".git").exists()), Path.cwd()
+    )
+    known = catalog.editors(catalog.Machine.this(), Path.cwd() if root == Path.home() else root)
+    if not names:
+        return [each for each in known.values() if each.is_installed and (each.for_project or not project)]
+    given = [name.strip().lower().replace(" ", "-") for listed in names for name in listed.split(",")]
+    named = [
+        known[name]
+        for name in dict.fromkeys(choose("editor", _ALIASES.get(name, name), tuple(known)) for name in given)
+    ]
+    for each in named:
+        if project and not each.for_project:
+            raise InvalidInputError(f"{each.title} has no settings for a project; leave out --project")
+    return named
+
+
+def _prepare_models(cli: Session) -> Iterator[str]:
+    """Fetches the model and offers an LLM. Yields what is left for the user."""
+    from memex.api.choosing import ollama_offers
+
+    info = cli.kb.info()
+    if cli.kb.status().model_state == "not downloaded":
+        try:
+            with progress_bars() as progress:
+                cli.memex.pull_model(info.model, progress=progress)
+        except MemexError as error:
+            yield f"Recall is by keyword until you run: memex model pull ({error})"
+    if info.llm_config or not (offers := ollama_offers()):
+        return
+    name = f"ollama/{offers.llm.model}"
+    can_ask = offers.llm.pulled and sys.stdin.isatty() and not cli.flags.get("json")
+    if not can_ask:
+        pull = "" if offers.llm.pulled else f"ollama pull {offers.llm.model} && "
+        command = f"{pull}memex kb llm {name} --kb {cli.kb.id}"
+        yield f"Ollama is running. To let it read what the rules miss, run: {command}"
+    elif typer.confirm(f"Ollama is running. Let {name} read what the rules miss?", default=False):
+        cli.kb.use_llm(name)
+
+
+def _own_checks(cli: Session) -> "Iterator[Check]":
+    from memex.frontends.editors.checking import Check
+
+    try:
+        state = cli.kb.status()
+    except MemexError as error:
+        yield Check("Knowledge base", "problem", str(error))
+        return
+    yield Check("Knowledge base", "ok", f"{state.kb_id}, with {count(state.sources, 'source')}")
+    ready = state.model_state == "ready"
+    yield Check("Model", "ok" if ready else "note", state.model if ready else str(state.hint))
+    for key, meaning in (("hooks", "Hooks"), ("capture", "Capture")):
+        if not cli.settings.hooks[key]:
+            yield Check(meaning, "note", f"switched off by {cli.settings.origins[key]}")
+    if state.spooled:
+        yield Check("Spool", "note", f"{count(state.spooled, 'event')} not stored yet; run: memex jobs run")
+    if failure := state.last_failure:
+        yield Check("Last failure", "note", f"{rfc3339(failure.at)} {failure.error}")
+
+
+def _state(change: "Change") -> str:
+    if change.before == change.after:
+        return "unchanged"
+    return "created" if change.before is None else "deleted" if change.after is None else "changed"
+
+
+def _say_init(report: dict[str, Any]) -> None:
+    if report["dry_run"]:
+        for line in (line for file in report["files"] for line in file["diff"].splitlines()):
+            typer.secho(safe(line), fg=_DIFF_COLOURS.get(line[:1]))
+        changing = sum(file["state"] != "unchanged" for file in report["files"])
+        say(f"{count(changing, 'file')} would change. Nothing was written.")
+        return
+    home = str(Path.home())
+    table((file["editor"], file["state"], file["path"].replace(home, "~", 1)) for file in report["files"])
+    if backups := [file["backup"] for file in report["files"] if file["backup"]]:
+        say(f"Earlier versions are in {Path(backups[0]).parent}", dim=True)
+    if not report["files"]:
+        say("No editor was found.")
+    if report["next"]:
+        say("\nWhat is left to do:", bold=True)
+    for step in report["next"]:
+        say(f"- {step}")

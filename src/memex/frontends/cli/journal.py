@@ -1,0 +1,143 @@
+"""Commands for conversations: mining them, their diaries, and what a prompt would recall."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from memex.api.support import one_line_preview, project_folder
+from memex.domain import limits
+from memex.domain.journal import Diary, Mined
+from memex.domain.times import rfc3339
+from memex.frontends.cli import options
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.terminal import count, day, paged, progress_bars, say, table, text_argument, warn
+
+# Each thread that embeds holds about 35 MB, and mining should stay small on a machine of any size.
+_MINING_THREADS = 2
+
+_SessionId = Annotated[str, Argument(help="The conversation's id.", metavar="SESSION_ID")]
+_Folder = Annotated[
+    str | None, Option("--folder", "--namespace", help="By default, its project; / is none.", metavar="PATH")
+]
+
+
+def mine(
+    cli: Session,
+    path: Annotated[
+        Path | None, Argument(help="A file, directory or zip; - for standard input.", metavar="PATH")
+    ] = None,
+    everything: Annotated[
+        bool, Option("--all", help="The histories of Claude Code, Codex and Gemini CLI.")
+    ] = False,
+    folder: _Folder = None,
+    encoding: options.Encoding = None,
+    no_llm: Annotated[bool, Option("--no-llm", help="Use rules only, even if there is an LLM.")] = False,
+    later: options.Async = False,
+) -> None:
+    """Add conversations, and what was decided in them.
+
+    It reads Claude Code, Codex, Gemini CLI, ChatGPT and Claude.ai transcripts, and `Speaker: text` lines.
+    """
+    if everything == (path is not None):
+        raise BadParameter("give either a PATH or --all")
+    cli.settings = replace(cli.settings, threads=cli.settings.threads or _MINING_THREADS)
+    with progress_bars() as progress:
+        mined = cli.kb.journal.mine(
+            sys.stdin.buffer if path == Path("-") else path,
+            folder=folder,
+            encoding=encoding,
+            llm=not no_llm,
+            wait=not later,
+            progress=progress,
+        )
+    cli.show(mined, _say_mined)
+
+
+def context(
+    cli: Session,
+    query: Annotated[str, Argument(help="A prompt, or - for standard input.", metavar="QUERY")],
+    folder: _Folder = None,
+    max_items: Annotated[int, Option(help="Most memories.", metavar="N")] = 5,
+) -> None:
+    """Print what a prompt in this project would be reminded of."""
+    query = text_argument(query, limits.QUERY_BYTES)
+    block = cli.kb.journal.context(query, folder=folder or project_folder(Path.cwd()), max_items=max_items)
+    cli.show({"context": block}, lambda _: say(block) if block else warn("Nothing bears on that."))
+
+
+def write_diary(
+    cli: Session,
+    session_id: _SessionId,
+    title: options.Title = None,
+    summary: Annotated[str | None, Option(help="A few lines.", metavar="TEXT")] = None,
+    content: Annotated[str | None, Option(help="The text, or - for standard input.", metavar="TEXT")] = None,
+    exchange_count: Annotated[int, Option(help="How many prompts it had.", metavar="N")] = 0,
+    folder: _Folder = None,
+) -> None:
+    """Write or revise a conversation's diary."""
+    diary = cli.kb.journal.write_diary(
+        session_id,
+        title=title,
+        summary=summary,
+        content=content and text_argument(content, limits.MEMORY_BYTES),
+        exchange_count=exchange_count,
+        folder=folder or project_folder(Path.cwd()),
+    )
+    cli.show(diary, lambda _: say(f"Wrote {diary.uri}"))
+
+
+def list_diaries(
+    cli: Session,
+    folder: Annotated[
+        str | None, Option("--folder", "--namespace", help="In or under this folder.", metavar="PATH")
+    ] = None,
+    limit: options.Limit = 10,
+    offset: options.Offset = 0,
+) -> None:
+    """List diaries, newest first."""
+    cli.show(
+        cli.kb.journal.diaries(folder=folder, limit=limit, offset=offset),
+        paged(_list, limit, offset),
+        "diaries",
+    )
+
+
+def show_diary(cli: Session, session_id: _SessionId) -> None:
+    """Show one diary."""
+    cli.show(cli.kb.journal.diary(session_id), _say_diary)
+
+
+def _say_mined(mined: Mined) -> None:
+    for why in mined.skipped:
+        warn(f"Skipped: {why}")
+    drawn = "".join(f", {count(number, category)}" for category, number in mined.memories.items())
+    known = f" ({mined.unchanged:,} already stored)" if mined.unchanged else ""
+    say(f"{count(mined.transcripts, 'transcript')}: {count(mined.turns, 'new turn')}{known}{drawn}")
+    if mined.warning:
+        warn(f"Note: {mined.warning}")
+
+
+def _list(diaries: list[Diary]) -> None:
+    table(
+        (
+            (
+                each.session_id,
+                day(each.at),
+                each.exchange_count,
+                one_line_preview(each.title or each.summary or each.content, 70),
+            )
+            for each in diaries
+        ),
+        header=("session", "date", "exchanges", "title"),
+    )
+
+
+def _say_diary(diary: Diary) -> None:
+    say(diary.title or diary.session_id, bold=True)
+    details = (rfc3339(diary.at), count(diary.exchange_count, "exchange"), diary.folder, diary.uri)
+    say(" · ".join(filter(None, details)), dim=True)
+    for part in filter(None, (diary.summary, diary.content)):
+        say(f"\n{part}")

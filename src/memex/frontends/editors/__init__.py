@@ -1,0 +1,1 @@
+"""Setting Memex up in editors, and checking that set-up."""

@@ -1,0 +1,141 @@
+"""Checking an editor's set-up by running the very commands in its settings."""
+
+import json
+import os
+import shlex
+import subprocess
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from memex.domain.errors import InvalidInputError
+from memex.domain.loose_json import Object, object_in
+from memex.domain.version import VERSION
+from memex.frontends.editors import entries
+from memex.frontends.editors.catalog import Editor, Hooks, Servers
+from memex.frontends.editors.installing import read
+from memex.frontends.editors.launch import Launch
+from memex.frontends.hooks.main import PROBE
+
+State = Literal["ok", "note", "problem"]
+
+_SECONDS = 30
+_HELLO = {
+    "jsonrpc": "2.0",
+    "id": 1,
+    "method": "initialize",
+    "params": {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {},
+        "clientInfo": {"name": "doctor", "version": VERSION},
+    },
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    state: State
+    detail: str
+
+
+class Checker:
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._replies: dict[str, Object] = {}
+
+    def check(self, editor: Editor) -> Iterator[Check]:
+        found = False
+        for files, in_project in ((editor.for_user, False), (editor.for_project, True)):
+            cure = f"run: memex init --editor {editor.name}" + " --project" * in_project
+            verdicts = [
+                (file, self._verdict(file, in_project))
+                for file in files
+                if file not in editor.for_user or not in_project
+            ]
+            if not any(verdict for _, verdict in verdicts):
+                continue
+            found = True
+            for file, verdict in verdicts:
+                state, detail = verdict or ("problem", "missing")
+                name = f"{editor.title} {'hooks' if isinstance(file, Hooks) else 'server'}"
+                where = "" if str(file.path) in detail else f" in {file.path}"
+                yield Check(name, state, detail + where + ("" if state == "ok" or not where else f"; {cure}"))
+        if editor.is_installed and not found:
+            yield Check(editor.title, "note", f"not set up; run: memex init --editor {editor.name}")
+
+    def _verdict(self, file: Servers | Hooks, in_project: bool) -> tuple[State, str] | None:
+        """None if Memex is not in the file."""
+        try:
+            text = read(file.path) or ""
+            if isinstance(file, Servers):
+                entry = entries.server_in(text, file)
+                return self._server(entry, in_project) if entry else None
+            commands = entries.hooks_in(text, file)
+            if commands and (missing := [event for event in file.events if event not in commands]):
+                return "problem", f"none for {', '.join(missing)}"
+            verdicts = [self._hook(command, in_project) for command in dict.fromkeys(commands.values())]
+        except (InvalidInputError, ValueError) as error:
+            return "problem", str(error)
+        return min(verdicts, key=lambda verdict: verdict[0] == "ok", default=None)
+
+    def _server(self, entry: Object, in_project: bool) -> tuple[State, str]:
+        words, variables = [str(entry.get("command")), *map(str, entry["args"])], object_in(entry.get("env"))
+        if in_project and (words != [*self._launch.program, "mcp"] or variables != self._launch.environment):
+            return "note", "not run, as it is not this Memex's own command"
+        about = object_in(
+            object_in(self._ask(words, variables, _HELLO, True).get("result")).get("serverInfo")
+        )
+        return _judged(words[0], about.get("version"))
+
+    def _hook(self, command: str, in_project: bool) -> tuple[State, str]:
+        """A project's files may be a stranger's, so nothing else of theirs is run, and never by a shell."""
+        words = shlex.split(command.removeprefix("& "))
+        if in_project and [Path(words[0]), *words[1 : words.index("hook")]] != [
+            Path(self._launch.program[0]),
+            *self._launch.program[1:],
+        ]:
+            return "note", "not run, as it is not this Memex's own command"
+        return _judged(words[0], self._ask(words, {}, {"hook_event_name": PROBE}, False).get("memex"))
+
+    def _ask(self, words: list[str], variables: Object, request: Object, stays_open: bool) -> Object:
+        """The first line of the reply, with only the variables that an editor would pass."""
+        if (key := json.dumps([words, variables])) not in self._replies:
+            environment = {name: value for name, value in os.environ.items() if not name.startswith("MEMEX_")}
+            environment |= {name: str(value) for name, value in variables.items()}
+            try:
+                self._replies[key] = _first_reply(words, environment, request, stays_open)
+            except OSError:
+                self._replies[key] = {}
+        return self._replies[key]
+
+
+def _first_reply(words: list[str], environment: dict[str, str], request: Object, stays_open: bool) -> Object:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        words, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
+    ) as child:
+        assert child.stdin and child.stdout  # noqa: PT018
+        watchdog = threading.Timer(_SECONDS, child.kill)
+        watchdog.start()
+        try:
+            child.stdin.write(json.dumps(request).encode() + b"\n")
+            (child.stdin.flush if stays_open else child.stdin.close)()
+            reply = child.stdout.readline()
+            child.stdin.close()
+            child.wait()
+        finally:
+            watchdog.cancel()
+    return object_in(reply.decode(errors="replace"))
+
+
+def _judged(program: str, version: object) -> tuple[State, str]:
+    if version == VERSION:
+        return "ok", "answering"
+    if version:
+        return "note", f"version {version}, not {VERSION},"
+    return "problem", f"no answer from {program}" if Path(
+        program
+    ).exists() else f"{program} is gone, but named"

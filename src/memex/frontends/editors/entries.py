@@ -1,0 +1,155 @@
+"""Memex's entries in one settings file: finding, adding and removing them, and touching nothing else."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from memex.domain.errors import InvalidInputError
+from memex.domain.loose_json import Object, object_in
+from memex.frontends.editors.catalog import Hooks, Servers
+from memex.frontends.editors.jsonc import Document, Route
+from memex.frontends.editors.launch import Launch, is_our_hook, is_our_server
+
+NAME = "memex"
+_OUR_VARIABLES = ("MEMEX_HOME", "MEMEX_DB", "MEMEX_KB", "MEMEX_MODELS")
+
+
+def server_in(text: str, file: Servers) -> Object | None:
+    entry = _entry(text, file)
+    return object_in(entry) if is_our_server(entry) else None
+
+
+def with_server(text: str, file: Servers, launch: Launch) -> str:
+    """Tool sets, variables and options that the user added to the entry stay."""
+    if (known := _entry(text, file)) is not None and not is_our_server(known):
+        raise InvalidInputError(f"{file.path} already has another MCP server named {NAME}; rename that one")
+    known = object_in(known)
+    arguments = known.get("args", ["mcp"])
+    theirs = {
+        name: value for name, value in object_in(known.get("env")).items() if name not in _OUR_VARIABLES
+    }
+    wanted: Object = {"type": "stdio"} if file.typed else {}
+    wanted |= {
+        "command": launch.program[0],
+        "args": [*launch.program[1:], *arguments[arguments.index("mcp") :]],
+    }
+    if theirs or launch.environment or "env" in known:
+        wanted["env"] = theirs | launch.environment
+    if file.path.suffix == ".toml":
+        document = _toml(text, file)
+        entry = document.setdefault(file.key, tomlkit.table(is_super_table=True))
+        if known:
+            entry[NAME].update({name: value for name, value in wanted.items() if known.get(name) != value})
+        else:
+            entry[NAME] = wanted
+        return _toml_text(document, text)
+    edited = _json(text, file)
+    for name, value in wanted.items():
+        edited.set([file.key, NAME, name], value)
+    return edited.text
+
+
+def without_server(text: str, file: Servers) -> str:
+    if server_in(text, file) is None:
+        return text
+    if file.path.suffix != ".toml":
+        edited = _json(text, file)
+        edited.remove([file.key, NAME])
+        return edited.text
+    document = _toml(text, file)
+    del document[file.key][NAME]
+    return _toml_text(document, text)
+
+
+def hooks_in(text: str, file: Hooks) -> dict[str, str]:
+    """Our command for each event that has one."""
+    return {str(route[1]): handler["command"] for route, handler in _our_handlers(_json(text, file))}
+
+
+def with_hooks(text: str, file: Hooks, command: str) -> str:
+    edited = _json(text, file)
+    for name, value in file.required.items():
+        if edited.get([name]) is None:
+            edited.set([name], value)
+    wanted = {event: _listing(file, event, command) for event in file.events}
+    _remove_hooks(edited, keep=wanted)
+    present = {route[1] for route, _ in _our_handlers(edited)}
+    for event, listing in wanted.items():
+        if event not in present:
+            listed = edited.get(["hooks", event])
+            edited.set(["hooks", event, len(listed) if isinstance(listed, list) else 0], listing)
+    return edited.text
+
+
+def without_hooks(text: str, file: Hooks) -> str:
+    edited = _json(text, file)
+    if not any(_our_handlers(edited)):
+        return text
+    _remove_hooks(edited, keep={})
+    if file.required and edited.get(["hooks"]) is None:  # Such a file is not valid without.
+        edited.set(["hooks"], {})
+    return edited.text
+
+
+def _listing(file: Hooks, event: str, command: str) -> Object:
+    handler = {"command": command, **file.handler} | (
+        {"timeout": file.timeouts[event]} if event in file.timeouts else {}
+    )
+    if not file.nested:
+        return handler
+    return ({"matcher": file.events[event]} if file.events[event] else {}) | {"hooks": [handler]}
+
+
+def _remove_hooks(edited: Document, keep: dict[str, Object]) -> None:
+    """From the last to the first, so that the routes still to come stay true."""
+    keep = dict(keep)
+    for route, _ in reversed(list(_our_handlers(edited))):
+        listing = edited.get(route[:3])
+        if listing == keep.get(str(route[1])):
+            del keep[str(route[1])]
+        else:
+            edited.remove(route if len(listing.get("hooks", ())) > 1 else route[:3])
+
+
+def _our_handlers(edited: Document) -> Iterator[tuple[Route, Object]]:
+    for event, listed in object_in(edited.get(["hooks"])).items():
+        for place, listing in enumerate(map(object_in, _list(listed))):
+            if is_our_hook(listing.get("command")):
+                yield ["hooks", event, place], listing
+            for inner, handler in enumerate(map(object_in, _list(listing.get("hooks")))):
+                if is_our_hook(handler.get("command")):
+                    yield ["hooks", event, place, "hooks", inner], handler
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _entry(text: str, file: Servers) -> Any:
+    if file.path.suffix == ".toml":
+        return _toml(text, file).unwrap().get(file.key, {}).get(NAME)
+    return _json(text, file).get([file.key, NAME])
+
+
+def _json(text: str, file: Servers | Hooks) -> Document:
+    return Document(text, file.syntax, str(file.path))
+
+
+def _toml(text: str, file: Servers) -> Any:
+    try:
+        document = tomlkit.parse(text.removeprefix("\ufeff").replace("\r\n", "\n"))
+    except TOMLKitError as error:
+        raise InvalidInputError(f"{file.path} is not valid TOML ({error}); correct it first") from None
+    if not isinstance(document.get(file.key, {}), dict):
+        raise InvalidInputError(f"{file.path}: {file.key} should be a table; correct it")
+    return document
+
+
+def _toml_text(document: Any, before: str) -> str:
+    """With the byte order mark and line ends that it had, and no blank lines gained at the end."""
+    text = tomlkit.dumps(document)
+    if not before.replace("\r", "").endswith("\n\n") and text.endswith("\n\n"):
+        text = text.rstrip("\n") + "\n"
+    return "\ufeff" * before.startswith("\ufeff") + (text.replace("\n", "\r\n") if "\r\n" in before else text)

@@ -1,0 +1,106 @@
+"""Planning every change before making any, and then making each safely."""
+
+import difflib
+import os
+import re
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from memex.api.support import make_private, redact
+from memex.domain.errors import InvalidInputError
+from memex.frontends.editors import entries
+from memex.frontends.editors.catalog import Editor, Hooks, Servers
+from memex.frontends.editors.launch import Launch
+
+
+@dataclass
+class Change:
+    """`before` is None for a file that does not exist, and `after` for one that is to go."""
+
+    editor: str
+    path: Path
+    before: str | None
+    after: str | None
+
+    @property
+    def diff(self) -> str:
+        """Lines around ours may hold other servers' keys."""
+        old, new = ((text or "").splitlines() for text in (self.before, self.after))
+        lines = difflib.unified_diff(old, new, str(self.path), str(self.path), lineterm="", n=2)
+        return "\n".join(
+            line if line.startswith(("+++", "---")) else redact(line, guess=False) for line in lines
+        )
+
+
+def read(path: Path) -> str | None:
+    try:
+        return path.read_bytes().decode()
+    except FileNotFoundError:
+        return None
+    except UnicodeDecodeError:
+        raise InvalidInputError(f"{path} is not UTF-8; save it as UTF-8") from None
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def plan(
+    editor: Editor, files: Iterable[Servers | Hooks], launch: Launch | None, windows: bool
+) -> list[Change]:
+    """One for each file, even if it stays as it is. Without `launch`, Memex is taken out."""
+    changes: dict[Path, Change] = {}
+    for file in files:
+        if file.path not in changes:
+            changes[file.path] = Change(editor.name, file.path, before := read(file.path), before)
+        change = changes[file.path]
+        text = change.after or ""
+        if launch and isinstance(file, Servers):
+            change.after = entries.with_server(text, file, launch)
+        elif launch and isinstance(file, Hooks):
+            change.after = entries.with_hooks(
+                text, file, launch.hook(editor.name, windows, editor.powershell)
+            )
+        elif text:
+            change.after = (
+                entries.without_server(text, file)
+                if isinstance(file, Servers)
+                else entries.without_hooks(text, file)
+            )
+            if file.path.stem == entries.NAME and change.after.strip() == "{}":
+                change.after = None
+    return list(changes.values())
+
+
+def apply(change: Change, backups: Path) -> Path | None:
+    """Returns the backup, which is kept out of the project and may hold keys, so is private."""
+    if change.after == change.before:
+        return None
+    path, backup = change.path.resolve(), None  # A link into a dotfiles repository stays a link.
+    if change.before is not None:
+        make_private(backups)
+        name = re.sub(r"[^\w.-]+", "_", "_".join(change.path.parts[-2:])).lstrip(".")
+        backup = backups / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(2).hex()}-{name}"
+        _write(backup, change.before, 0o600)
+    if read(path) != change.before:
+        raise InvalidInputError(f"{change.path} changed just now; close its editor and run this again")
+    if change.after is None:
+        path.unlink()
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _write(path, change.after, 0o600 if change.before is None else path.stat().st_mode & 0o777)
+    return backup
+
+
+def _write(path: Path, text: str, mode: int) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.touch(mode=0o600)
+        with partial.open("wb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        partial.chmod(mode)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,92 @@
+"""The commands by which an editor starts Memex. It has neither this shell's PATH nor its variables."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from memex.domain.errors import InvalidInputError
+from memex.domain.settings import Settings
+
+# What uvx and `pipx run` make for one use, and later delete.
+_PASSING = re.compile(
+    r"[/\\](?:archive-v\d+|environments-v\d+|\.cache[/\\]pipx|pipx[/\\]\.?[Cc]ache|Caches[/\\]pipx)[/\\]"
+)
+_OUR_HOOK = re.compile(r"""(?:^|[/\\\s"'])memex(?:\.exe)?["']? hook --agent [\w-]+""", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"[\w./:=-]+")
+
+
+class Launch(NamedTuple):
+    """`places` holds what was chosen by a flag or variable, which the editor would not know of."""
+
+    program: list[str]
+    places: dict[str, str]
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Launch":
+        values = {
+            "kb": settings.kb,
+            "db": str(settings.db_folder),
+            "models": str(Path(settings.models).expanduser().absolute()),
+        }
+        places = {
+            key: value
+            for key, value in values.items()
+            if not settings.origins.get(key, ".toml").endswith(".toml")
+        }
+        return cls(
+            _program(), places | ({"home": str(settings.home)} if os.environ.get("MEMEX_HOME") else {})
+        )
+
+    @property
+    def is_temporary(self) -> bool:
+        return Path(self.program[0]).is_relative_to(tempfile.gettempdir())
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {f"MEMEX_{key.upper()}": value for key, value in self.places.items()}
+
+    def hook(self, agent: str, windows: bool, powershell: bool) -> str:
+        flags = [
+            word for key, value in self.places.items() if key != "models" for word in (f"--{key}", value)
+        ]
+        words = [*self.program, "hook", "--agent", agent, *flags]
+        if not windows:
+            return shlex.join(words)
+        # Forward slashes and double quotes suit Git Bash, cmd and PowerShell alike.
+        words = [word.replace("\\", "/") for word in words]
+        line = " ".join(word if _PLAIN_WORD.fullmatch(word) else f'"{word}"' for word in words)
+        return f"& {line}" if powershell and line.startswith('"') else line
+
+
+def is_our_hook(command: object) -> bool:
+    return isinstance(command, str) and bool(_OUR_HOOK.search(command))
+
+
+def is_our_server(entry: object) -> bool:
+    arguments = entry.get("args") if isinstance(entry, dict) else None
+    if not isinstance(entry, dict) or not isinstance(arguments, list) or "mcp" not in arguments:
+        return False
+    before = [entry.get("command"), *arguments[: arguments.index("mcp")]]
+    return any(re.search(r"(?i)(?:^|[/\\])memex(?:\.exe)?$", str(word)) for word in before)
+
+
+def _program() -> list[str]:
+    """The link on PATH outlives an upgrade, so it is preferred where it leads to this installation."""
+    own = shutil.which("memex", path=sysconfig.get_path("scripts"))
+    if Path(sys.argv[0]).stem == "memex":
+        own = shutil.which(sys.argv[0]) or own
+    on_path = shutil.which("memex")
+    found = on_path if on_path and own and Path(on_path).samefile(own) else own
+    program = [str(Path(found).absolute())] if found else [sys.executable, "-m", "memex"]
+    if _PASSING.search(program[0]):
+        raise InvalidInputError(
+            f"{program[0]} will be deleted with its cache, so no editor can rely on it; "
+            "install Memex for good, as with: uv tool install memex-memory"
+        )
+    return program

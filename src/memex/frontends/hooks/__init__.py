@@ -1,0 +1,1 @@
+"""`memex hook`: an editor's payload in, and a reply in its format out."""

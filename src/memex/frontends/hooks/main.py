@@ -1,0 +1,150 @@
+"""One run of a hook. Whatever happens it replies and exits 0, in time: any other code can block the agent."""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from memex.api import hooking
+from memex.domain import hooks, limits
+from memex.domain.errors import InvalidInputError, MemexError
+from memex.domain.loose_json import Object
+from memex.domain.version import VERSION
+from memex.frontends.hooks import payloads
+
+# An event that no editor sends. It is answered with the version, once the settings have been read.
+PROBE = "MemexDoctor"
+
+_TICK = 0.05
+_FLAGS = ("--kb", "--db", "--home", "--agent")
+
+
+def run(arguments: Sequence[str]) -> NoReturn:
+    """A thread ends a wait for input or a lock. Only a signal ends a regex, which holds the GIL."""
+    job, ending = Run(arguments, _standard_input), threading.Lock()
+
+    def end(in_time: bool) -> None:
+        if not ending.acquire(blocking=False):
+            return
+        with suppress(BaseException):
+            if not in_time:
+                job.fail(
+                    MemexError(f"it gave up after {job.seconds:g} s; what it had captured is in the spool")
+                )
+        with suppress(BaseException):
+            sys.stdout.buffer.write(json.dumps(job.reply).encode() + b"\n")
+            sys.stdout.buffer.flush()
+        os._exit(0)  # The work may be stuck, and tidying up takes time that the user waits for.
+
+    def check(*_: object) -> None:
+        if time.monotonic() > job.started + job.seconds:  # The settings may have moved it.
+            end(in_time=False)
+
+    def watch() -> None:
+        while True:
+            time.sleep(_TICK)
+            check()
+
+    with suppress(BaseException):
+        threading.Thread(target=watch, daemon=True).start()
+        if sys.platform != "win32":
+            signal.signal(signal.SIGALRM, check)
+            signal.setitimer(signal.ITIMER_REAL, 2 * _TICK, _TICK)
+    job.work()
+    end(in_time=True)
+    while True:  # The watchdog was first, and is about to exit.
+        time.sleep(_TICK)
+
+
+class Run:
+    """`reply` is always fit to print, however far the work has got."""
+
+    def __init__(self, arguments: Sequence[str], read_input: Callable[[], str]) -> None:
+        self._arguments, self._read_input, self.started = arguments, read_input, time.monotonic()
+        self.reply: Object = {}
+        self.seconds = hooks.DEADLINE_MS / 1000
+        self._kb, self._kind = hooking.ANY_KB, "input"
+
+    def work(self) -> None:
+        try:
+            self._answer()
+        except BaseException as error:
+            self.fail(error)
+
+    def fail(self, error: BaseException) -> None:
+        hooking.record_failure(self._kb, self._kind, error)
+        if os.environ.get("MEMEX_LOG", "").lower() == "debug":
+            sys.excepthook(type(error), error, error.__traceback__)
+
+    def _answer(self) -> None:
+        named, flags = _parse(self._arguments)
+        if home := flags.get("home"):
+            os.environ["MEMEX_HOME"] = home
+        text = self._read_input()
+        payload = _payload(text, named)
+        event: hooks.HookEvent | None
+        if payload is None:
+            self.reply = {"memories": []} if named in ("prompt", "start") else {}
+            event, agent = payloads.from_text(named, text), None
+        else:
+            agent = payloads.agent_of(payload, flags.get("agent"))
+            self.reply = payloads.reply(agent, payload, "")
+            event = payloads.from_payload(agent, payload, named)
+        settings = hooks.load(
+            event.directory if event else Path.cwd(), db=flags.get("db"), kb=flags.get("kb")
+        )
+        self.seconds = settings.values["hook_deadline_ms"] / 1000
+        if payload and payload.get("hook_event_name") == PROBE:
+            self.reply = {"memex": VERSION}
+        if not event or not settings.values["hooks"]:
+            return
+        self._kb, self._kind = settings.kb, event.kind
+        hook = hooking.Hook(event, settings, self.started + self.seconds)
+        if not (items := hook.run()):
+            return
+        if agent and payload:
+            self.reply = payloads.reply(agent, payload, hook.as_block(items))
+        else:
+            shown = [{"type": each.type, "content": each.content, "score": each.score} for each in items]
+            self.reply = {"memories": shown}
+
+
+def _parse(arguments: Sequence[str]) -> tuple[str, dict[str, str]]:
+    named, flags, words = "", {}, iter(arguments)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if flag in _FLAGS:
+            flags[flag.removeprefix("--")] = value if equals else next(words, "")
+        elif word in hooks.EVENTS:
+            named = word
+        elif word != "--json":
+            raise InvalidInputError(f"unknown argument {word[:80]!r}; see: memex hook --help")
+    return named, flags
+
+
+def _standard_input() -> str:
+    data = bytearray()
+    while piece := os.read(0, limits.MIB):
+        data += piece
+        limits.check_size("the input", len(data), limits.DOCUMENT_BYTES)
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):  # From Windows PowerShell.
+        return data.decode("utf-16", "replace")
+    return data.decode(errors="replace").removeprefix("\ufeff")
+
+
+def _payload(text: str, named: str) -> Object | None:
+    """None for plain text, which needs a named event and may itself be JSON, such as a tool's output."""
+    parsed: Any = None
+    with suppress(ValueError, RecursionError):
+        parsed = json.loads(text, strict=False) if text.lstrip().startswith("{") else None
+    if isinstance(parsed, dict) and (not named or payloads.is_payload(parsed)):
+        return parsed
+    if not named or (text.lstrip().startswith("{") and parsed is None and payloads.looks_cut_off(text)):
+        raise InvalidInputError("the input is not an editor's JSON; for plain text, name the event")
+    return None

@@ -1,0 +1,71 @@
+"""The tool set `journal`: conversations, diaries, and context for agents that have no hooks."""
+
+from typing import Any
+
+from mcp.server.mcpserver import MCPServer
+from mcp.types import CallToolResult
+
+from memex.api.support import count_tokens
+from memex.domain.journal import Diary
+from memex.domain.wire import compact_json, to_wire
+from memex.frontends.mcp.serving import ADDS, READS, Served, reply, tool
+from memex.frontends.mcp.shapes import shortened
+
+_SUMMARY_TOKENS = 80
+
+
+def add_tools(server: MCPServer[Any], served: Served) -> None:
+    @tool(server, ADDS)
+    def mine(transcript: str, kb: str | None = None) -> CallToolResult:
+        """Store a conversation, with its decisions, preferences, facts and action items. Pass its text:
+        "Speaker: text" lines, or an editor's transcript. No file is read."""
+        return reply(served.mx.kb(kb).journal.mine(transcript, folder=served.project or None, wait=False))
+
+    @tool(server, ADDS)
+    def diary_write(
+        session_id: str,
+        title: str | None = None,
+        summary: str | None = None,
+        content: str | None = None,
+        exchange_count: int = 0,
+        kb: str | None = None,
+    ) -> CallToolResult:
+        """Write this conversation's diary, which the next one in this project starts from. Writing again
+        revises the parts given."""
+        diary = served.mx.kb(kb).journal.write_diary(
+            session_id,
+            title=title,
+            summary=summary,
+            content=content,
+            exchange_count=exchange_count,
+            folder=served.project,
+            trust="agent",
+        )
+        return reply(_brief(diary))
+
+    @tool(server, READS)
+    def diary_list(limit: int = 10, offset: int = 0, kb: str | None = None) -> CallToolResult:
+        """The latest diaries of all projects. Read a uri for the whole text."""
+        found = [_brief(each) for each in served.mx.kb(kb).journal.diaries(limit=limit, offset=offset)]
+        room, shown = served.settings.max_tokens, 0
+        while shown < len(found) and (
+            (room := room - count_tokens(compact_json(found[shown]))) > 0 or not shown
+        ):
+            shown += 1
+        more = {"truncated": True, "next_offset": offset + shown} if shown < len(found) else {}
+        return reply({"diaries": found[:shown], **more})
+
+    @tool(server, READS)
+    def context(query: str, max_items: int = 5, kb: str | None = None) -> CallToolResult:
+        """What this project's memory holds that bears on a request, as one dated and cited block. Empty if
+        nothing does."""
+        return reply(
+            {"context": served.mx.kb(kb).journal.context(query, folder=served.project, max_items=max_items)}
+        )
+
+
+def _brief(diary: Diary) -> dict[str, Any]:
+    shaped: dict[str, Any] = to_wire(diary)
+    return shaped | {
+        name: shortened(shaped[name] or "", _SUMMARY_TOKENS) for name in ("title", "summary", "content")
+    }

@@ -1,0 +1,116 @@
+"""Transcripts on disk: in a file, a directory, a zip, or where the editors keep their own."""
+
+import io
+import os
+import sys
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple, cast
+
+from memex.domain.errors import InvalidInputError, NotFoundError, one_line
+from memex.domain.setting_files import read_text
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_SUFFIXES = (".jsonl", ".json", ".zst", ".zip", ".txt", ".md")
+
+
+class Transcript(NamedTuple):
+    """`path` is set for a plain file, which can be read on from where the last run ended."""
+
+    name: str
+    size: int
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    path: Path | None = None
+    directory: str = ""
+
+
+def in_memory(data: bytes, name: str) -> list[Transcript]:
+    """It is not put in a temporary file, since it may hold secrets."""
+    stream = io.BytesIO(data)
+    return (
+        _in_zip(stream, name)
+        if data.startswith(b"PK") and zipfile.is_zipfile(stream)
+        else [Transcript(name, len(data), lambda: nullcontext(io.BytesIO(data)))]
+    )
+
+
+def at(path: Path) -> list[Transcript]:
+    if path.is_dir():
+        return [each for file in _files_under(path, _SUFFIXES) for each in _in_file(file)]
+    if not path.exists():
+        raise NotFoundError(f"{path} does not exist")
+    return _in_file(path) if path.is_file() else in_memory(path.read_bytes(), str(path))
+
+
+def of_local_editors() -> list[Transcript]:
+    home = Path.home()
+    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or home / ".claude") / "projects"
+    codex = Path(os.environ.get("CODEX_HOME") or home / ".codex")
+    logs = [claude, codex / "sessions", codex / "archived_sessions"]
+    files = [file for folder in logs for file in _files_under(folder, (".jsonl", ".zst"))]
+    for chats in sorted(home.glob(".gemini/tmp/*/chats")):
+        files += _files_under(chats, (".jsonl", ".json"))
+    return [each for file in files for each in _in_file(file)]
+
+
+def _files_under(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    for path in sorted(root.rglob("*")):
+        parts = path.relative_to(root).parts
+        wanted = path.suffix.lower() in suffixes and not {"tool-results", "node_modules", ".git"} & {*parts}
+        if wanted and path.is_file():
+            yield path
+
+
+def _in_file(path: Path) -> list[Transcript]:
+    size = path.stat().st_size
+    if path.suffix.lower() == ".zip":
+        return _in_zip(path, str(path))
+    if path.suffix.lower() == ".zst":
+        return [Transcript(str(path), size, partial(_unpacked, path))]
+    path = path.resolve()
+    # Gemini CLI notes the project's directory beside its chats.
+    roots = (read_text(folder.parent / ".project_root") for folder in path.parents if folder.name == "chats")
+    return [Transcript(str(path), size, lambda: path.open("rb"), path, next(roots, "").strip())]
+
+
+def _in_zip(archive: Path | IO[bytes], name: str) -> list[Transcript]:
+    """An export's other files are settings and uploads."""
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            members = [(PurePosixPath(each.filename), each) for each in opened.infolist()]
+    except (zipfile.BadZipFile, OSError):
+        return [Transcript(name, 0, partial(_member, archive, "", name))]  # Reported when its turn comes.
+    members = [(path, each) for path, each in members if not path.name.startswith(".")]
+    exported = [each for path, each in members if path.match("conversations*.json")]
+    return [
+        Transcript(f"{name}/{each.filename}", each.file_size, partial(_member, archive, each.filename, name))
+        for each in exported
+        or [each for path, each in members if path.suffix in (".jsonl", ".json", ".txt", ".md")]
+    ]
+
+
+@contextmanager
+def _member(archive: Path | IO[bytes], member: str, name: str) -> Iterator[IO[bytes]]:
+    from zlib import error as inflating_error
+
+    try:
+        with zipfile.ZipFile(archive) as opened, opened.open(member) as stream:
+            yield io.BufferedReader(cast("io.RawIOBase", stream))
+    except (zipfile.BadZipFile, inflating_error, RuntimeError, EOFError) as error:
+        raise InvalidInputError(f"{name} is not a readable zip: {one_line(error)}") from None
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with zstd.open(path) as stream:
+            yield cast("IO[bytes]", stream)
+    except (zstd.ZstdError, EOFError) as error:
+        raise InvalidInputError(f"{path} is not a readable zstd file: {one_line(error)}") from None

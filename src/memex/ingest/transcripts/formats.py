@@ -1,0 +1,91 @@
+"""Telling a transcript's format from its content, and reading it."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import IO, Any
+
+from memex.domain import limits
+from memex.domain.errors import InvalidInputError
+from memex.domain.loose_json import Object, storable
+from memex.ingest.transcripts import exports, gemini, logs, plain
+from memex.ingest.transcripts.streams import LONGEST_LINE, JsonWalk, json_lines, parse_line
+from memex.ingest.transcripts.turns import Place, Turn
+from memex.text.decoding import decode
+
+_LINES_TO_TELL = 200
+_ARRAY = re.compile(rb"\[\s*(?:[{\]]|\Z)")
+_SAMPLE = 4096
+
+
+def read(
+    stream: IO[bytes], name: str, place: Place, encoding: str | None, damaged: set[int]
+) -> Iterator[Turn | Place]:
+    """The turns after `place`. Only a log yields places: any other format is read whole each time."""
+    start = stream.read(_SAMPLE)
+    if encoding or b"\0" in start:
+        data = start + stream.read(limits.DOCUMENT_BYTES)
+        limits.check_size(f"{name}, which is not UTF-8,", len(data), limits.DOCUMENT_BYTES)
+        recoded = io.BytesIO(decode(data, name, encoding).encode(errors="replace"))
+        yield from (
+            each
+            for each in read(recoded, name, Place(0, place.known), None, damaged)
+            if isinstance(each, Turn)
+        )
+        return
+    start = start.removeprefix(b"\xef\xbb\xbf").lstrip()
+
+    def lines_from(offset: int) -> logs.Lines:
+        stream.seek(offset)
+        return json_lines(stream, offset, damaged)
+
+    known: dict[str, Any] = dict(place.known)
+    known["format"] = known.get("format") or (None if _ARRAY.match(start) else _log_format(stream))
+    if known["format"] == "gemini":
+        yield from gemini.log(lines_from, place.offset, known)
+    elif known["format"] == "export":
+        yield from (turn for _, line in lines_from(0) for turn in exports.conversation_turns(line))
+    elif known["format"]:
+        reader = logs.codex if known["format"] == "codex" else logs.claude_code
+        yield from reader(lines_from(place.offset), known)
+    elif _ARRAY.match(start) or start.startswith(b"{"):
+        stream.seek(0)
+        yield from exports.read(JsonWalk(stream, name), known)
+    else:
+        stream.seek(0)
+        yield from plain.read(_text_lines(stream, name), re.split(r"[/\\]", name)[-1].partition(".")[0])
+
+
+def _log_format(stream: IO[bytes]) -> str | None:
+    """None unless lines are JSON objects. Claude Code's is the one that may begin with anything."""
+    stream.seek(0)
+    found = None
+    for _ in range(_LINES_TO_TELL):
+        line = stream.readline(LONGEST_LINE)
+        if not line.startswith((b" ", b"\t")) and (record := parse_line(line)):
+            if told := _format_of(record):
+                return told
+            found = "claude-code"
+    return found
+
+
+def _format_of(record: Object) -> str | None:
+    if "payload" in record and "type" in record:
+        return "codex"
+    if "mapping" in record or "chat_messages" in record:
+        return "export"
+    if "projectHash" in record or "$set" in record or ("sessionId" in record and "type" not in record):
+        return "gemini"
+    return "claude-code" if "message" in record else None
+
+
+def _text_lines(stream: IO[bytes], name: str) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: stream.readline(LONGEST_LINE), b""), 1):
+        try:
+            text = line.decode().removeprefix("\ufeff")
+        except UnicodeDecodeError:
+            raise InvalidInputError(
+                f"{name}, line {number}: not valid UTF-8; save it as UTF-8, or name its encoding, "
+                "as in --encoding cp1252"
+            ) from None
+        yield from io.StringIO(storable(text), newline=None)

@@ -1,0 +1,59 @@
+"""What a transcript yields."""
+
+import re
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from memex.domain.errors import InvalidInputError
+from memex.domain.loose_json import storable, text_in
+from memex.text.dates import parse_time
+
+USER, ASSISTANT, SUBAGENT = "user", "assistant", "subagent"
+
+# What an editor adds to a prompt, in the user's name.
+_INJECTED_TAGS = (
+    "system-reminder|command-name|command-message|command-args|local-command-\\w+|task-notification"
+    "|bash-input|bash-stdout|bash-stderr|ide_\\w+|user-prompt-submit-hook|environment_context"
+    "|user_instructions|turn_aborted|session_context|hook_context"
+)
+_INJECTED = re.compile(rf"<({_INJECTED_TAGS})>(?:(?!<\1>).)*?</\1>|\A\s*<(?:{_INJECTED_TAGS})>.*", re.DOTALL)
+_NOT_SAID = ("[Request interrupted by user", "# AGENTS.md instructions")
+
+
+class Turn(NamedTuple):
+    """`id` is the transcript's own, if it has one. An `abandoned` turn was said and then taken back."""
+
+    thread: str
+    speaker: str
+    text: str
+    id: str = ""
+    at: int | None = None
+    directory: str = ""
+    abandoned: bool = False
+
+
+class Place(NamedTuple):
+    """All before `offset` has been yielded. `known` is what a reader needs in order to go on from there."""
+
+    offset: int
+    known: dict[str, Any]
+
+
+def prose(content: Any, types: Collection[str] = ("text",)) -> str:
+    """The words in a string, a part or a list of parts. A part without a type counts as text."""
+    texts = []
+    for part in content if isinstance(content, list) else [content]:
+        if isinstance(part, str):
+            texts.append(storable(part))
+        elif isinstance(part, dict) and not part.get("thought"):
+            kind = text_in(part, "type", "content_type").lower() or "text"
+            texts.append(text_in(part, "text") if kind in types else "")
+    said = (_INJECTED.sub("", text).strip() for text in texts if not text.lstrip().startswith(_NOT_SAID))
+    return "\n\n".join(filter(None, said))
+
+
+def moment(value: Any) -> int | None:
+    try:
+        return parse_time("the time", value)
+    except InvalidInputError:
+        return None

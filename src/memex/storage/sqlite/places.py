@@ -1,0 +1,17 @@
+"""Where a knowledge base's files lie. Hooks load this, so its imports stay light."""
+
+from pathlib import Path
+
+NOTES, CALL_NOTES = "conversations", "calls"
+
+
+def database_file(folder: Path, kb_id: str) -> Path | None:
+    """Ids that differ only in case are the same."""
+    if (path := folder / "kb" / f"{kb_id}.db").exists():
+        return path
+    return next((each for each in path.parent.glob("*.db") if each.stem.lower() == kb_id.lower()), None)
+
+
+def hooks_folder(folder: Path, kb_id: str) -> Path:
+    """Holds the spool, the notes on conversations under way, and the server's socket."""
+    return folder / "hooks" / kb_id.lower()

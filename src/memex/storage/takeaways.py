@@ -1,0 +1,68 @@
+"""What mining has read, and the facts that it drew from each turn."""
+
+import json
+from collections.abc import Collection
+from typing import Any
+
+from memex.storage.database import Row, Transaction
+from memex.storage.sources import SourceRow
+
+
+def bookmark(tx: Transaction, transcript: str) -> Any:
+    return json.loads(
+        tx.value("SELECT place FROM bookmarks WHERE transcript = :name", name=transcript) or "null"
+    )
+
+
+def set_bookmark(tx: Transaction, transcript: str, place: object) -> None:
+    row = {"transcript": transcript, "place": json.dumps(place)}
+    tx.insert("bookmarks", [row], "(transcript) DO UPDATE SET place = excluded.place")
+
+
+def drawn_from(tx: Transaction, source_id: str, statement_hash: str) -> bool:
+    sql = "SELECT 1 FROM takeaways WHERE source_id = :id AND statement_hash = :hash"
+    return bool(tx.value(sql, id=source_id, hash=statement_hash))
+
+
+def add(tx: Transaction, source_id: str, statement_hash: str, fact_id: str, category: str) -> None:
+    row = {"source_id": source_id, "statement_hash": statement_hash, "fact_id": fact_id, "category": category}
+    tx.insert("takeaways", [row])
+
+
+def of_thread(tx: Transaction, thread: str, limit: int) -> list[Row]:
+    """`category` and `statement` of the latest that stand, oldest first."""
+    return tx.rows(
+        "SELECT DISTINCT f.id, t.category, f.statement FROM sources s JOIN takeaways t ON t.source_id = s.id"
+        " JOIN facts f ON f.id = t.fact_id WHERE s.thread = :thread AND f.forgotten_at IS NULL"
+        " ORDER BY f.id DESC LIMIT :limit",
+        thread=thread,
+        limit=limit,
+    )[::-1]
+
+
+def has_said(tx: Transaction, thread: str, speaker: str, content_hash: str) -> bool:
+    sql = (
+        "SELECT 1 FROM sources s JOIN revisions r ON r.id = s.revision_id"
+        " WHERE s.thread = :thread AND s.speaker = :speaker AND r.content_hash = :hash LIMIT 1"
+    )
+    return bool(tx.value(sql, thread=thread, speaker=speaker, hash=content_hash))
+
+
+def live_turns(tx: Transaction, ids: Collection[str]) -> list[Row]:
+    """`id`, `speaker`, `folder`, `at` and `content`, in order."""
+    return tx.rows(
+        "SELECT s.id, s.speaker, s.folder, r.at, r.content FROM sources s"
+        " JOIN revisions r ON r.id = s.revision_id WHERE s.id IN :ids AND s.forgotten_at IS NULL"
+        " ORDER BY s.id",
+        ids=ids,
+    )
+
+
+def statements_from(tx: Transaction, source_id: str) -> list[str]:
+    sql = "SELECT f.statement FROM takeaways t JOIN facts f ON f.id = t.fact_id WHERE t.source_id = :id"
+    return tx.column(sql, id=source_id)
+
+
+def latest_with_uri(tx: Transaction, uri: str) -> SourceRow | None:
+    row = tx.row("SELECT * FROM sources WHERE uri = :uri ORDER BY id DESC LIMIT 1", uri=uri)
+    return SourceRow(**row) if row else None

@@ -1,0 +1,30 @@
+"""Regular expressions that compile when first used. A hook has no time for those that it does not need."""
+
+import re
+from functools import cached_property
+from re import Match, Pattern
+
+
+class Lazy:
+    def __init__(self, source: str, flags: int = 0, *, needs: str = "") -> None:
+        """Every match holds one of the pieces of `needs`, which are lower case and joined by `|`."""
+        self._source, self._flags, self._needs = source, flags, needs.split("|")
+
+    @cached_property
+    def re(self) -> Pattern[str]:
+        return re.compile(self._source, self._flags)
+
+    def may_match(self, folded: str) -> bool:
+        """Far quicker than compiling. `folded` is the text after `casefold`."""
+        return any(map(folded.__contains__, self._needs))
+
+    def search(self, text: str) -> Match[str] | None:
+        return self.re.search(text) if self.may_match(text.casefold()) else None
+
+
+_COLOUR = Lazy(r"\x1b\[[0-9;?]*[A-Za-z]", needs="\x1b")
+
+
+def without_colours(text: str) -> str:
+    """Text that was copied from a terminal, without its escape codes."""
+    return _COLOUR.re.sub("", text) if _COLOUR.may_match(text) else text

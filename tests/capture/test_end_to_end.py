@@ -1,0 +1,232 @@
+"""Real processes: the commands that `init` wrote, a running server, and a hook's promises."""
+
+import json
+import os
+import re
+import stat
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import apsw
+import pytest
+
+import memex
+from tests.capture.editor import Session, context_in, failure, repository, stored
+from tests.frontends.mcp_client import connect
+from tests.helpers import MEMEX, run, run_json, wait_until
+
+ERROR = "Traceback:\n  File {}/fire.py, line {}\nModuleNotFoundError: No module named 'yaml'"
+
+
+def installed(settings):
+    """Sends a payload as the editor would: through a shell, to each hook whose matcher fits."""
+    hooks = json.loads((Path.home() / settings).read_text())["hooks"]
+
+    def send(payload):
+        [group] = hooks[payload["hook_event_name"]]
+        assert re.fullmatch(group.get("matcher", ""), payload.get("tool_name", ""))
+        environment = {
+            name: value for name, value in os.environ.items() if name not in ("MEMEX_HOME", "PATH")
+        }
+        command = group["hooks"][0]["command"]
+        done = subprocess.run(
+            command, shell=True, input=json.dumps(payload).encode(), capture_output=True, env=environment
+        )
+        assert (done.returncode, done.stderr) == (0, b"")
+        return json.loads(done.stdout)
+
+    return send
+
+
+def in_a_process(payload):
+    done = run("hook", stdin=json.dumps(payload, ensure_ascii=False).encode())
+    assert done.returncode == 0
+    return json.loads(done.stdout)
+
+
+def test_what_claude_code_learned_reaches_gemini_cli(kiln, tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMEX_HOME", str(tmp_path / "my data"))
+    assert run("init", "--editor", "claude-code", "--editor", "gemini-cli").returncode == 0
+    day = Session(kiln, installed(".claude/settings.json"))
+    assert day.event("SessionStart", source="startup") == ""
+    day.prompt("We decided to use Postgres for the firing log, because SQLite locked up. Set it up.")
+    day.fails("python fire.py", ERROR.format(kiln, 3))
+    day.runs("ls", "fire.py")
+    day.runs("pip install pyyaml", "Successfully installed pyyaml-6.0")
+    day.runs("python fire.py", "fired")
+    day.answer("The log is set up.")
+    day.event("SessionEnd", reason="other")
+
+    def gemini(directory, name, **fields):
+        payload = {
+            "session_id": f"in {directory}",
+            "cwd": str(directory),
+            "timestamp": "2026-09-15T09:00:00Z",
+        }
+        return installed(".gemini/settings.json")(payload | {"hook_event_name": name} | fields)
+
+    question, subfolder = "Which database holds the firing log?", kiln / "src"
+    subfolder.mkdir()
+    failing = {"tool_name": "run_shell_command", "tool_input": {"command": "python3 src/glaze.py"}}
+    failing["tool_response"] = {"llmContent": f"Output: {ERROR.format(subfolder, 9)}\nExit Code: 1"}
+    assert gemini(subfolder, "BeforeAgent", prompt="Write a haiku about autumn leaves") == {}
+    recalled = gemini(subfolder, "BeforeAgent", prompt=question)["hookSpecificOutput"]
+    assert recalled["hookEventName"] == "BeforeAgent"
+    assert re.search(
+        r"\[decision, \S+Z\] We decided to use Postgres .* \(memo://fact/", recalled["additionalContext"]
+    )
+    assert "Fixed by: `pip install pyyaml`" in context_in(gemini(subfolder, "AfterTool", **failing))
+    other = repository(tmp_path / "other", "git@example.com:demo/other.git")
+    assert gemini(other, "BeforeAgent", prompt=question) == gemini(other, "AfterTool", **failing) == {}
+    assert sorted(path.name for path in kiln.iterdir()) == [".git", "src"]
+    assert failure() is None
+
+
+@pytest.mark.anyio
+async def test_a_running_server_recalls_by_meaning_and_leaves_nothing_behind(kb, kiln, data):
+    kb.store("No deploys on Fridays")
+    paraphrase, address = "can I ship at the end of the week?", data / "hooks/default/server"
+    assert Session(kiln).prompt(paraphrase) == ""
+    async with connect(command=(*MEMEX, "mcp", "--tools", "journal")) as agent:
+        wait_until(address.exists)
+        socket = Path(address.read_text())
+        assert stat.S_IMODE(socket.parent.stat().st_mode) == 0o700
+        talk = Session(kiln)
+        assert "No deploys on Fridays" in talk.prompt(paraphrase)
+        assert talk.prompt(paraphrase) == talk.prompt("Write a haiku about autumn leaves") == ""
+        talk.answer("We decided to fire the glazes at cone six.")
+        wait_until(lambda: kb.facts() and not kb.status().pending_vectors)
+
+        assert "No deploys on Fridays" in (await agent("context", query=paraphrase))["context"]
+        assert (await agent("mine", transcript="Wren: I prefer tabs in Makefiles"))["memories"] == {
+            "preference": 1
+        }
+        await agent(
+            "diary_write", session_id="s1", title="Glazes", summary="Chose cone six", exchange_count=4
+        )
+        [diary] = (await agent("diary_list", limit=1))["diaries"]
+        assert (diary["session_id"], diary["summary"], diary["exchange_count"]) == ("s1", "Chose cone six", 4)
+        assert "holds no turns" in await agent.error("mine", transcript=str(talk.transcript))
+    wait_until(lambda: not socket.exists())
+    assert not address.exists()
+    assert not kb.recent_queries()
+
+
+@pytest.mark.parametrize("broken", ["gone", "another version", "raises"])
+def test_on_any_doubt_about_the_server_a_hook_answers_alone(plain_kb, kiln, data, monkeypatch, broken):
+    from memex.capture import listening
+
+    plain_kb.store("The kiln cooldown is 45 minutes")
+    if broken == "another version":
+        monkeypatch.setattr(listening, "PROTOCOL", "0")
+    folder = data / "hooks/default"
+    with listening.listen(folder, lambda request: {"items": []} if broken != "raises" else 1 / 0):
+        assert listening.listen(folder, dict) is None
+        if broken == "gone":
+            Path((folder / "server").read_text()).unlink()
+        assert "45 minutes" in Session(kiln).prompt("How long is the kiln cooldown?")
+
+
+def test_a_hook_imports_nothing_heavy(plain_kb, kiln):
+    """And the three that the user waits for do without the engine and without dataclasses."""
+    plain_kb.store("The kiln cooldown is 45 minutes")
+
+    def importing(payload):
+        command = [sys.executable, "-X", "importtime", *MEMEX[1:], "hook"]
+        done = subprocess.run(command, input=json.dumps(payload), capture_output=True, text=True)
+        imported.append({line.rpartition("|")[2].strip() for line in done.stderr.splitlines()})
+        return json.loads(done.stdout)
+
+    imported, talk = [], Session(kiln, importing)
+    assert "45 minutes" in talk.prompt("How long is the kiln cooldown?")
+    talk.runs("pytest", "4 passed")
+    talk.fails("make", "error: no rule")
+    talk.answer()
+    heavy = {"numpy", "onnxruntime", "tokenizers", "pydantic", "typer", "click", "rich", "mcp", "httpx2"}
+    assert [names & heavy for names in imported] == [set()] * 4
+    assert [names & {"dataclasses", "logging", "memex.search.engine"} for names in imported[:3]] == [
+        set()
+    ] * 3
+    assert "memex.ingest.writer" in imported[3]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "given", "cause"),
+    [
+        ((), b'{"hook_event_name": "Stop", ', "not an editor's JSON"),
+        ((), b"\xff\x00\x01", "not an editor's JSON"),
+        (("post",), b'{"tool_name": "Bash", "tool_inp', "not an editor's JSON"),
+        (("--frob",), b"{}", "unknown argument"),
+        (("stop", "--kb", "../x"), b"hello", "not a knowledge base id"),
+    ],
+)
+def test_bad_input_exits_0_and_shows_in_status(no_model, arguments, given, cause):
+    done = run("hook", *arguments, stdin=given)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "{}\n", "")
+    assert cause in failure()
+
+
+def test_input_that_never_ends_is_given_up_on(no_model):
+    with subprocess.Popen([*MEMEX, "hook"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        assert (child.stdout.read(), child.wait()) == (b"{}\n", 0)
+    assert "gave up" in failure()
+
+
+def test_work_that_holds_the_interpreter_is_given_up_on(no_model, monkeypatch):
+    monkeypatch.setenv("MEMEX_HOOK_DEADLINE_MS", "100")
+    code = (
+        "import re; from memex.frontends.hooks import main\n"
+        "main.hooking.Hook.run = lambda _: re.match('(a+)+b', 'a' * 99)\n"
+        "main.run(['prompt'])"
+    )
+    done = subprocess.run([sys.executable, "-c", code], input=b"hello", capture_output=True, timeout=60)
+    assert (done.returncode, done.stdout) == (0, b'{"memories": []}\n')
+    assert "gave up" in failure()
+
+
+def test_a_locked_database_loses_nothing(plain_kb, kiln, data, monkeypatch):
+    plain_kb.store("The kiln cooldown is 45 minutes")
+    monkeypatch.delenv("MEMEX_HOOK_DEADLINE_MS")
+    with closing(apsw.Connection(str(data / "kb/default.db"))) as other:
+        other.execute("BEGIN IMMEDIATE")
+        talk = Session(kiln, in_a_process)
+        assert "45 minutes" in talk.prompt("We decided to double the kiln cooldown.")
+        talk.fails("make", "error: no rule for glaze")
+        talk.answer()
+        state = run_json("status")
+        assert state["spooled"] == 3
+        assert "locked" in state["last_failure"]["error"]
+    assert {"We decided to double the kiln cooldown.", "`make` failed with: error: no rule for glaze"} < {
+        *stored()
+    }
+    assert plain_kb.status().spooled == 0
+
+
+def test_a_damaged_database_loses_nothing(no_model, kiln, data):
+    (data / "kb").mkdir(parents=True)
+    (data / "kb/default.db").write_bytes(b"not a database" * 100)
+    talk = Session(kiln)
+    assert talk.prompt("We decided to double the kiln cooldown.") == talk.answer() == ""
+    (data / "kb/default.db").unlink()
+    assert "not a Memex database" in failure()
+    assert "We decided to double the kiln cooldown." in stored()
+
+
+def test_capture_waits_on_no_model(offline, kiln):
+    talk = Session(kiln, in_a_process)
+    talk.prompt("We decided to double the kiln cooldown.")
+    talk.answer()
+    assert "double" in Session(kiln).prompt("What about the kiln cooldown?")
+    with memex.open() as mx:
+        assert {job.attempts for job in mx.kb().jobs.list() if job.kind == "embed"} == {0}
+
+
+def test_plain_text_in_any_locale(no_model, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    assert run("hook", "post", stdin="error: permission denied in Привет ✓ 東京".encode()).stdout == "{}\n"
+    [memory] = run_json("hook", "prompt", stdin=b"why was permission denied?")["memories"]
+    assert (memory["type"], memory["content"]) == ("episode", "error: permission denied in Привет ✓ 東京")
+    assert memory["score"] > 0
+    assert run_json("--kb", "default", "hook", "prompt", stdin=b"autumn leaves") == {"memories": []}

@@ -1,0 +1,295 @@
+import io
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from memex import InvalidInputError, NotAllowedError, NotFoundError
+from memex.capture import wording
+from memex.ingest.projects import project_folder
+from memex.ingest.transcripts import finding, streams
+from tests.capture.editor import SAMPLES, facts, hook, stored
+from tests.helpers import files_holding, run, run_json
+
+TRANSCRIPTS = SAMPLES / "transcripts"
+FIRST = [
+    ("user", "Why does the kiln test fail?"),
+    ("assistant", "The cooldown is 30 minutes but the test expects 45."),
+]
+SECOND = [
+    ("user", "Keep the cooldown at 45 from now on."),
+    ("assistant", "Done: the cooldown is now 45 minutes."),
+]
+TURNS = {
+    "claude-code.jsonl": [*FIRST, SECOND[0], ("user", "And use Celsius."), SECOND[1]],
+    "claude-code-subagent.jsonl": [("subagent", "It is set in kiln/config.py.")],
+    "codex-legacy.jsonl": FIRST,
+    "codex-paginated.jsonl": FIRST,
+    "gemini-cli.jsonl": FIRST + SECOND,
+    "gemini-cli-legacy.json": FIRST,
+    "chatgpt/conversations.json": FIRST,
+    "chatgpt-sharded/conversations-000.json": SECOND,
+    "claude-ai/conversations.json": FIRST,
+}
+
+
+def turns(kb):
+    return [(each.speaker, kb.read(each.uri).content) for each in reversed(kb.ls(kind="message", limit=1000))]
+
+
+@pytest.mark.parametrize("name", TURNS)
+def test_each_sample(plain_kb, name):
+    assert plain_kb.journal.mine(TRANSCRIPTS / name).turns == len(TURNS[name])
+    assert turns(plain_kb) == TURNS[name]
+    messages = plain_kb.ls(kind="message")
+    assert {(each.at.date().isoformat(), each.thread[:7]) for each in messages} == {("2026-09-14", "000000a")}
+    as_saved_on_windows = (TRANSCRIPTS / name).read_text().replace("\n", "\r\n")
+    for again in (
+        TRANSCRIPTS / name,
+        *(io.BytesIO(as_saved_on_windows.encode(e)) for e in ("utf-8-sig", "utf-16")),
+    ):
+        mined = plain_kb.journal.mine(again)
+        assert (mined.turns, mined.memories) == (0, {})
+
+
+@pytest.mark.parametrize("name", [name for name in TURNS if name.endswith(".jsonl")])
+def test_a_log_read_as_it_grows_gives_the_same_turns(plain_kb, name):
+    data, growing = (TRANSCRIPTS / name).read_bytes(), Path("growing.jsonl")
+    ends = [place + 1 for place, byte in enumerate(data) if byte == 10]
+    # Codex logs a prompt's two forms at once, so no reader comes between them.
+    for end in (end for end in ends if b'"event_msg"' not in data[end : end + 90] or end == ends[-1]):
+        growing.write_bytes(data[: end + 20])  # With half a line.
+        try:
+            plain_kb.journal.mine(growing)
+        except InvalidInputError as error:
+            assert "no turns" in str(error)  # noqa: PT017
+    assert turns(plain_kb) == TURNS[name]
+
+
+def test_only_a_new_turn_is_read(session, monkeypatch):
+    talk = session()
+    for number in range(150):
+        talk.log("user", f"Turn {number}")
+    talk.answer("First answer")
+    parsed, parse = [], streams.parse_line
+    monkeypatch.setattr(streams, "parse_line", lambda line: parsed.append(line) or parse(line))
+    talk.answer("Second\u2028answer")
+    assert len(parsed) == 1
+    assert stored(kind="message")[-2:] == ["First answer", "Second\u2028answer"]
+
+
+def test_a_hook_that_runs_out_of_time_is_carried_on_from(session, plain_kb, data):
+    from memex.capture.draining import drain
+    from memex.capture.spool import TRANSCRIPT, Spool
+
+    talk, folder = session(), data / "hooks/default"
+    for number in range(3):
+        talk.log("user", f"Turn {number}")
+    Spool(folder).add(TRANSCRIPT, thread="t", folder="", mine=True, transcript=str(talk.transcript), skip=0)
+    drain(plain_kb._context.db, "default", folder, until=0)
+    assert (len(plain_kb.ls()), plain_kb.status().spooled) == (1, 1)
+    assert stored() == ["Turn 0", "Turn 1", "Turn 2"]
+
+
+def test_a_rewritten_or_resumed_log_is_read_again_without_repeats(session, plain_kb):
+    talk = session()
+    talk.log("user", "yes")
+    talk.log("user", "yes")
+    plain_kb.journal.mine(talk.transcript)
+    talk.transcript.write_text(talk.transcript.read_text().replace(talk.id, "resumed"))
+    talk.log("user", "and more")
+    assert plain_kb.journal.mine(talk.transcript).turns == 1
+    assert stored() == ["yes", "yes", "and more"]
+
+
+def test_codex_without_events_falls_back_on_what_the_model_saw(plain_kb):
+    lines = (TRANSCRIPTS / "codex-legacy.jsonl").read_text().splitlines()
+    plain_kb.journal.mine("\n".join(line for line in lines if "event_msg" not in line))
+    assert turns(plain_kb) == FIRST
+
+
+def test_chatgpt_with_a_dangling_leaf_a_cycle_and_a_citation(plain_kb):
+    [talk] = json.loads((TRANSCRIPTS / "chatgpt-sharded/conversations-000.json").read_text())
+    root, asked, answered = talk["mapping"].values()
+    root["parent"], talk["current_node"] = asked["id"], "gone"
+    answered["message"]["content"]["parts"][0] += " [cite1]"
+    answered["message"]["metadata"] = {
+        "content_references": [{"matched_text": "[cite1]"}, {"matched_text": " "}]
+    }
+    plain_kb.journal.mine(json.dumps([talk]))
+    assert turns(plain_kb) == SECOND
+
+
+def test_an_export_larger_than_the_window_is_walked(plain_kb, monkeypatch):
+    monkeypatch.setattr(streams.limits, "MIB", 7)
+    for name in ("claude-ai/conversations.json", "gemini-cli-legacy.json"):
+        assert plain_kb.journal.mine(TRANSCRIPTS / name).turns == 2
+
+
+def test_plain_text(plain_kb, data):
+    text = (
+        "Notes\n[2026-03-10 09:00] Wren Ash: We shipped yesterday.\nDecision: ship on Mondays\n"
+        "**Ida:** see <private>\nOtto: 5150x\n</private>\n```\nkey: value\n```\npassword:"
+        " plum-7741\nAssistant:\nNoted."
+    )
+    assert plain_kb.journal.mine(text).turns == 3
+    assert [speaker for speaker, _ in turns(plain_kb)] == ["Wren Ash", "Ida", "Assistant"]
+    assert "Decision: ship on Mondays" in facts()
+    assert files_holding(data, "5150x") == files_holding(data, "plum-7741") == []
+    assert plain_kb.journal.mine(text + "\nIda: Thanks").turns == 1
+    hook("Otto: I prefer stoneware", "stop")
+    assert "I prefer stoneware" in facts()
+
+
+def test_directories_zips_and_the_editors_own_histories(plain_kb, kiln):
+    with zipfile.ZipFile("export.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(TRANSCRIPTS / "chatgpt/conversations.json", "x/conversations.json")
+        archive.writestr("x/user.json", "{}")
+    Path("cut.json").write_text('[{"mapping": {')
+    Path("cut.zip").write_bytes(b"PK\3\4")
+    Path("readme.md").write_text("Nothing is said here")
+    mined = plain_kb.journal.mine(Path())
+    assert (mined.transcripts, mined.turns) == (1, 2)
+    assert [why.split()[1:4] for why in mined.skipped] == [
+        ["is", "not", "valid"],
+        ["is", "not", "a"],
+        ["holds", "no", "turns"],
+    ]
+
+    home = Path.home()
+    for name, place in (
+        ("claude-code.jsonl", ".claude/projects/x"),
+        ("gemini-cli.jsonl", ".gemini/tmp/kiln/chats"),
+    ):
+        (home / place).mkdir(parents=True)
+        shutil.copy(TRANSCRIPTS / name, home / place)
+    (home / ".gemini/tmp/kiln/.project_root").write_text(str(kiln))
+    (home / ".codex/sessions").mkdir(parents=True)
+    (home / ".codex/sessions/rollout.jsonl.zst").write_bytes(
+        finding.zstd.compress((TRANSCRIPTS / "codex-legacy.jsonl").read_bytes())
+    )
+    assert run_json("mine", "--all")["turns"] == 11
+    assert len(plain_kb.ls(folder=project_folder(kiln))) == 4
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"), [(b"", "no turns"), (b"\0\1\2" * 9, "binary"), (b"Ida: caf\xe9", "line 1")]
+)
+def test_what_is_no_transcript_is_refused(plain_kb, given, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        plain_kb.journal.mine(io.BytesIO(given))
+
+
+def test_a_memory_cites_its_turn_and_goes_with_it(plain_kb):
+    plain_kb.journal.mine(TRANSCRIPTS / "claude-code.jsonl")
+    [fact] = [each for each in plain_kb.facts() if each.origin]
+    assert (fact.valid_from.isoformat(), fact.origin) == ("2026-09-14T09:00:10+00:00", "user-said")
+    assert plain_kb.read(fact.evidence[0]).content == fact.statement == SECOND[0][1]
+    assert plain_kb.forget(fact.evidence[0]).also == [fact.uri]
+    again = plain_kb.journal.mine((TRANSCRIPTS / "claude-code.jsonl").read_text())
+    assert (again.turns, again.memories, facts()) == (0, {}, [])
+
+
+@pytest.mark.parametrize(
+    ("said", "category"),
+    [
+        ("OK, let’s go with Postgres for the log.", "decision"),
+        ("We're going with JWT for sessions.", "decision"),
+        ("Use pnpm instead of npm.", "decision"),
+        ("I'd rather keep functions short.", "preference"),
+        ("Never force-push to main.", "preference"),
+        ("We need to rotate the keys before the release.", "task"),
+        ("TODO: profile the importer", "task"),
+        ("Remember that staging resets nightly.", "fact"),
+        ("Atlas uses Redis.", "fact"),
+        ("We chose SQLite over Postgres; can you set it up?", "decision"),
+        ("Use tabs in this project.", "decision"),
+        ("We always get this error with make.", None),
+        ("Let's use the debugger to see why.", None),
+        ("Should we use Postgres?", None),
+        ("Maybe we'll use Kafka.", None),
+        ("If we decided to use Kafka, it would cost more.", None),
+        ("Let's go with that.", None),
+        ("Fix the parser and run the tests.", None),
+        ("```\n# We decided to use tabs\n```", None),
+    ],
+)
+def test_rules(said, category):
+    assert [each.category for each in wording.takeaways(said, "user", 0)] == [category] * bool(category)
+
+
+def test_an_agents_narration_is_not_a_decision():
+    said = "Let's use grep to find it. I always check first. We decided to keep the old API."
+    assert wording.takeaways(said, "assistant", 0) == [("decision", "We decided to keep the old API.")]
+
+
+def test_an_llm_adds_only_what_the_turns_bear_out(plain_kb, chat_server):
+    plain_kb.use_llm(chat_server.llm)
+    items = [
+        (2, "decision", "Go with Postgres for the firing log."),
+        (2, "fact", "Wren owns a yacht."),
+        (9, "task", "Postgres"),
+    ]
+    listed = [dict(zip(("turn", "category", "statement"), item, strict=True)) for item in items]
+    chat_server.script(f"<think>hm</think>{json.dumps([*listed, 7])}")
+    plain_kb.journal.mine(
+        "Assistant: Postgres would suit the firing log.\nWren: Yes, go with that. token=plum-7741"
+    )
+    assert facts() == ["Go with Postgres for the firing log."]
+    plain_kb.journal.mine("Ida: Something more", llm=False)
+    assert len(chat_server.requests) == 1
+    assert "plum-7741" not in str(chat_server.requests)
+
+
+def test_a_diary_is_kept_until_someone_writes_it(session, plain_kb):
+    talk = session()
+    talk.prompt("We decided to fire at cone six.")
+    talk.answer("Noted.")
+    talk.prompt("Thanks")
+    talk.answer("Bye.")
+    [diary] = plain_kb.journal.diaries()
+    assert (diary.session_id, diary.exchange_count) == (talk.id, 2)
+    assert diary.summary == "Began with: We decided to fire at cone six.\nEnded with: Bye."
+    assert diary.content == "Decisions:\n- We decided to fire at cone six."
+    plain_kb.journal.write_diary(talk.id, summary="Two\n\nparagraphs")
+    talk.answer("More.")
+    revised = plain_kb.journal.diary(talk.id)
+    assert (revised.uri, revised.summary, revised.content) == (diary.uri, "Two\n\nparagraphs", diary.content)
+    with pytest.raises(NotAllowedError):
+        plain_kb.journal.write_diary(talk.id, summary="An agent's", trust="agent")
+    plain_kb.forget(talk.id)
+    with pytest.raises(NotFoundError):
+        plain_kb.journal.diary(talk.id)
+
+
+def test_the_diary_and_context_commands(plain_kb):
+    run(
+        "diary",
+        "write",
+        "s1",
+        "--title",
+        "Glazes",
+        "--content",
+        "-",
+        "--exchange-count",
+        3,
+        stdin=b"Cone six works",
+    )
+    [diary] = run_json("diary", "ls")["diaries"]
+    assert (diary["title"], diary["summary"], diary["content"], diary["exchange_count"]) == (
+        "Glazes",
+        "",
+        "Cone six works",
+        3,
+    )
+    assert "Cone six works" in run("diary", "show", "s1").stdout
+    assert "] Glazes: Cone six works (memo://" in run("context", "Does cone six work?").stdout
+    assert plain_kb.journal.context("autumn leaves") == ""
+
+
+def test_a_damaged_line_is_passed_over_and_counted(plain_kb):
+    first, *rest = (TRANSCRIPTS / "gemini-cli.jsonl").read_text().splitlines()
+    mined = plain_kb.journal.mine("\n".join([first, '{"cut": ', "", *rest]))
+    assert (mined.turns, mined.skipped) == (4, ["lines that are not JSON: 1"])

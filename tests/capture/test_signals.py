@@ -1,0 +1,153 @@
+import itertools
+
+import pytest
+
+from tests.capture.editor import failure, hook, stored
+from tests.helpers import files_holding
+
+MISSING = "ModuleNotFoundError: No module named 'yaml'"
+
+ROUTINE = [
+    ("ls -la src", "total 8\nerrors.py"),
+    ("cat build.log | tail -5", "error: linker failed"),
+    ("grep -rn 'Error: ' src", "a.py:3: raise ValueError: bad"),
+    ("cd api && git log --oneline -3", "4be91c0 fatal: fix the commit hook"),
+    ("git status && git diff", "modified: pyproject.toml"),
+    ("git show HEAD", "commit 4be91c0aa\n    pip install requests"),
+    ("python -m pytest -q 2>&1 | tail", "ValueError: logged on purpose\n12 passed in 0.4s"),
+    ("npm test", "Tests: 0 failed, 9 passed"),
+    ("cargo test", "test result: ok. 3 passed; 0 failed"),
+    ("go test ./...", "ok  \texample.com/kiln\t0.2s"),
+    ("npm install", "up to date"),
+    ("pip install -r requirements.txt", "Requirement already satisfied"),
+    ("ruff check", "All checks passed!"),
+    ("git config --get user.name", "Wren"),
+    ("make build", "0 errors, 0 warnings"),
+]
+
+
+def test_a_thousand_routine_calls_store_nothing(session, data):
+    talk, calls = session(), itertools.cycle(ROUTINE)
+    for number in range(250):
+        talk.runs(*next(calls))
+        talk.fails("grep -r missing .", "")
+        talk.edits(f"src/part{number}.py", "a", "b")
+        read = {"tool_input": {"file_path": "config.toml"}, "tool_response": "error: not really"}
+        talk.event("PostToolUse", tool_name="Read", **read)
+    assert not data.exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "kept"),
+    [
+        (
+            "git add -A && git commit -m 'Fix error: x'",
+            "[main 4be91c0] Fix error: x\n 1 file",
+            "Commit 4be91c0: Fix error: x",
+        ),
+        ("git commit -qm 'Tidy the log; again'", "", "Committed: Tidy the log; again"),
+        ("cd web && npm install left-pad", "added 1 package", "Ran `cd web && npm install left-pad`"),
+        ("python -m pip install 'httpx>=1'", "", "Ran `python -m pip install 'httpx>=1'`"),
+        ("git config pull.rebase true", "", "Changed a setting with `git config pull.rebase true`"),
+        (
+            "pytest | tail",
+            "\x1b[31mE   KeyError: 'cone'\x1b[0m\n1 failed",
+            "`pytest | tail` failed with: KeyError: 'cone'",
+        ),
+    ],
+)
+def test_signals(session, command, output, kept):
+    session().runs(command, output)
+    assert stored() == [kept]
+
+
+def test_an_error_is_kept_with_the_steps_that_led_to_success(session):
+    talk = session()
+    talk.fails("pytest tests/test_fire.py -x", f"/a/fire.py:3: in <module>\nE   {MISSING}")
+    talk.runs("cat fire.py", "import yaml")
+    talk.runs("uv add pyyaml")
+    assert "not confirmed as the fix: `uv add pyyaml`" in session().fails("./fire", MISSING)
+    talk.edits("fire.py", "import yml", "import yaml")
+    talk.runs("pytest tests/test_glaze.py", "2 passed")
+    talk.runs("pytest -q", "9 passed")
+    talk.runs("make clean")
+    later = session()
+    fix = "Fixed by: `uv add pyyaml`; editing fire.py (`import yml` to `import yaml`) (memo"
+    assert fix in later.fails("./fire", MISSING)
+    assert later.fails("./fire", MISSING) == ""
+    assert session().fails("./fire", "ModuleNotFoundError: No module named 'toml'") == ""
+    assert fix in session().prompt(f"I keep getting {MISSING}")
+
+
+@pytest.mark.parametrize(
+    ("failed", "worked"),
+    [
+        ("npm install", "npm install --legacy-peer-deps"),
+        ("./migrate up", "sudo ./migrate up"),
+        ("pytest", "PYTHONPATH=src pytest"),
+        ("./run.sh", "chmod +x run.sh && ./run.sh"),
+    ],
+)
+def test_a_variant_of_the_command_is_its_fix(session, failed, worked):
+    talk = session()
+    talk.fails(failed, "error: cannot go on like this")
+    talk.runs(worked, "done")
+    assert stored(tags="error") == [
+        f"`{failed}` failed with: error: cannot go on like this\nFixed by: `{worked}`"
+    ]
+
+
+def test_a_flaky_test_has_no_fix(session):
+    talk = session()
+    talk.fails("pytest", "TimeoutError: too slow")
+    talk.runs("pytest -q", "3 passed")
+    assert session().fails("pytest", "TimeoutError: too slow") == ""
+
+
+def test_an_error_is_the_same_at_another_path_line_and_time(session):
+    talk = session()
+    talk.fails("tsc", "/home/a/src/kiln.ts(3,14): error TS2304: Cannot find name 'cone' after 12ms")
+    talk.edits("tsconfig.json", "", '"types": ["cone"]')
+    talk.runs("tsc", "ok")
+    again = "/srv/b/kiln.ts(80,2): error TS2304: Cannot find name 'cone' after 9ms"
+    assert "Fixed by: editing tsconfig.json" in session().fails("npm run build", again)
+
+
+def test_an_error_recalls_what_a_person_noted_about_it(plain_kb, session):
+    plain_kb.store("If port 5173 gives EADDRINUSE, stop the preview container")
+    assert "preview container" in session().fails("npm start", "Error: EADDRINUSE port 5173")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_kept"),
+    [
+        ("error: permission denied", True),
+        ("[main 4be91c0] Tidy README.md", True),
+        ("pip install requests", True),
+        ("4 passed in 0.2s", False),
+        ('{"status": "ok"}', False),
+        ("", False),
+    ],
+)
+def test_plain_text(no_model, text, is_kept):
+    assert hook(text, "post") == {}
+    assert (stored(), failure()) == ([text] * is_kept, None)
+
+
+def test_secrets_reach_no_file(session, data):
+    talk = session()
+    talk.prompt("deploy <private>code 5150x</private> today. The password policy changed")
+    talk.fails("DB_PASSWORD=plum-7741 ./migrate", "fatal: plum-7741 was refused")
+    talk.edits(".env", "", "SALT=pear-8852")
+    talk.edits("config.yaml", "", "api_key: fig-9963x")
+    talk.runs("DB_PASSWORD=plum-7741 ./migrate", "migrated")
+    for step in (
+        lambda: None,
+        lambda: talk.answer("I used DB_PASSWORD=plum-7741 for it."),
+    ):  # Spooled; stored.
+        step()
+        assert files_holding(data, "migrate")
+        assert [
+            files_holding(data, secret) for secret in ("plum-7741", "5150x", "pear-8852", "fig-9963")
+        ] == [[]] * 4
+    assert "deploy [REDACTED] today. The password policy changed" in stored()
