@@ -1,0 +1,1 @@
+"""Scripts that run inside the peers' environments, where neither Memex nor `benchmarks` can be imported."""
