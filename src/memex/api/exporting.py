@@ -1,23 +1,82 @@
-"""A knowledge base, written out."""
+"""A knowledge base written out, as one file or as a vault, and a file of that kind read back."""
 
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 from memex.api import freshness
 from memex.api.context import Context
+from memex.domain import times
+from memex.domain.errors import InvalidInputError
+from memex.domain.records import Imported
 from memex.domain.vaults import Exported
-from memex.domain.vocabulary import choose
+from memex.domain.vocabulary import Actor, choose
 from memex.storage import properties, vaults
+from memex.storage.sqlite import staging
+from memex.transfer import export_file, merging, vetting
 from memex.vault import attaching, publishing
 from memex.vault.exporting import Exporter
 
-FORMATS = ("markdown",)
-
 
 def export(context: Context, path: str | os.PathLike[str], form: str) -> Exported:
-    choose("format", form, FORMATS)
-    root = Path(attaching.real_path(path))
+    target = Path(attaching.real_path(path))
+    if choose("format", form, ("jsonl", "markdown")) == "markdown":
+        return _as_vault(context, target)
+    if target.is_dir():
+        raise InvalidInputError(f"{target} is a folder; name a file, or ask for the format markdown")
+    if target.exists() and target.stat().st_size:
+        with target.open("rb") as present:
+            if not export_file.is_export(present):
+                raise InvalidInputError(f"{target} exists and is no Memex export; name another file")
+    freshness.catch_up(context)
+    with _whole_or_not_at_all(target) as partial, partial.open("wb") as out, context.db.read() as tx:
+        rows = export_file.write(tx, out)
+    return Exported(path=str(target), written=rows, unchanged=0, removed=0)
+
+
+def bring_in(context: Context, file: IO[bytes], name: str, actor: Actor) -> Imported:
+    """The whole file is checked before anything is written."""
+    reader, folder = export_file.Reader(file, name), context.settings.db_folder
+    with staging.staged(reader.version, vetting.vetted(reader.rows(), actor), folder) as theirs:
+        merged = merging.merge(context.db, theirs, reader.unextracted, actor)
+    return Imported(**merged._asdict(), pending=0)
+
+
+def back_up(context: Context, path: str | os.PathLike[str] | None) -> Path:
+    target = Path(attaching.real_path(path or context.settings.db_folder / "backups"))
+    if not path:
+        target.mkdir(mode=0o700, exist_ok=True)
+    if target.is_dir():
+        target /= f"{context.kb_id}-{times.to_datetime(times.now()):%Y%m%dT%H%M%S.%f}.db"
+    if target.exists():
+        raise InvalidInputError(f"{target} exists; a backup overwrites nothing, so name another file")
+    with _whole_or_not_at_all(target) as partial:
+        context.db.copy_to(partial)
+    return target
+
+
+@contextmanager
+def _whole_or_not_at_all(target: Path) -> Iterator[Path]:
+    """An empty file that only its owner can read, which takes the target's place once it is on the disk."""
+    try:
+        handle, name = tempfile.mkstemp(".partial", f".{target.name}.", target.parent)
+        os.close(handle)
+        try:
+            yield Path(name)
+            with Path(name).open("rb+") as written:
+                os.fsync(written.fileno())
+            Path(name).replace(target)
+        finally:
+            Path(name).unlink(missing_ok=True)
+    except OSError as error:
+        raise InvalidInputError(f"cannot write {target}: {error.strerror}") from None
+
+
+def _as_vault(context: Context, root: Path) -> Exported:
     scope, caught = freshness.scope(context, {})
     # A vault that the export lands in has its notes already, and would otherwise be fed its own export.
     around = [vault for vault in caught.vaults if root.is_relative_to(vault.path)]

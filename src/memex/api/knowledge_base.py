@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Unpack
 
-from memex.api import addressed, choosing, exporting, freshness, reading, searching, status, writing
+from memex.api import addressed, choosing, doctor, exporting, freshness, reading, searching, status, writing
 from memex.api.context import Context
 from memex.api.feedback import FeedbackLog
 from memex.api.graph import Graph
@@ -28,7 +28,7 @@ from memex.domain.records import (
     Stored,
     no_progress,
 )
-from memex.domain.reports import KnowledgeBaseInfo, LoggedQuery, Stats, Status
+from memex.domain.reports import Check, KnowledgeBaseInfo, LoggedQuery, Stats, Status
 from memex.domain.results import SearchResult
 from memex.domain.scope import Filters
 from memex.domain.times import When
@@ -180,9 +180,9 @@ class KnowledgeBase:
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> Imported:
-        """Store many records: mappings, or a JSON Lines, JSON or CSV file. A second run adds nothing.
+        """Store many records: mappings, a JSON Lines, JSON or CSV file, or an export.
 
-        The knowledge base's LLM reads them only if `llm` is true.
+        A second run adds nothing. The knowledge base's LLM reads them only if `llm` is true.
         """
         actor = self._context.actor(trust)
         return writing.import_records(
@@ -360,9 +360,17 @@ class KnowledgeBase:
         with self._context.db.read() as tx:
             return status.folders(tx, scope)
 
-    def export(self, path: str | os.PathLike[str], *, format: str) -> Exported:
-        """Write everything current into a folder. The `markdown` format is an Obsidian vault."""
+    def export(self, path: str | os.PathLike[str], *, format: str = "jsonl") -> Exported:
+        """Write a file that `import_records` restores or, as `markdown`, an Obsidian vault."""
         return exporting.export(self._context, path, format)
+
+    def backup(self, path: str | os.PathLike[str] | None = None) -> Path:
+        """Copy the database, even while others write to it, to a new file or into a folder."""
+        return exporting.back_up(self._context, path)
+
+    def doctor(self, *, repair: bool = False, progress: Progress = no_progress) -> list[Check]:
+        """Check the database, indexes, model and queue. `repair` rebuilds what is derived."""
+        return doctor.examine(self._context, repair, progress)
 
     def use_model(
         self, name: str, *, base_url: str | None = None, wait: bool = True, progress: Progress = no_progress

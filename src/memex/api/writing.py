@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
+from memex.api import exporting
 from memex.api.context import Context
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
@@ -18,6 +19,7 @@ from memex.ingest.planning import Intent
 from memex.search.contradictions import may_contradict
 from memex.storage import passages, sources
 from memex.text.decoding import decode
+from memex.transfer import export_file
 
 Records = str | os.PathLike[str] | IO[bytes] | Iterable[Mapping[str, Any]]
 
@@ -95,13 +97,13 @@ def import_records(
     progress: Progress,
 ) -> Imported:
     located: Iterable[records.Located]
-    if isinstance(given, str | os.PathLike):
-        name = str(given)
-        located = records.parse(decode(files.read_bytes(Path(given)), name, encoding), name)
-    elif hasattr(given, "read"):
-        name = str(getattr(given, "name", "the input"))
-        data = given.read()
-        located = records.parse(data if isinstance(data, str) else decode(data, name, encoding), name)
+    if isinstance(given, str | os.PathLike) or hasattr(given, "read"):
+        with files.opened(given) as (file, name):
+            if export_file.is_export(file):
+                if folder or tags:
+                    raise InvalidInputError(f"{name} is an export, whose records keep their folders and tags")
+                return _settled(context, exporting.bring_in(context, file, name, actor), wait, progress)
+            located = records.parse(decode(file.read(), name, encoding), name)
     else:
         name = "the input"
         located = ((f"record {number}", record) for number, record in enumerate(given, 1))

@@ -7,6 +7,15 @@ from typing import Literal
 ModelState = Literal["ready", "not downloaded", "disabled"]
 
 
+@dataclass(frozen=True)
+class Check:
+    """One finding of the doctor."""
+
+    name: str
+    state: Literal["ok", "note", "problem", "repaired"]
+    detail: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
     name: str

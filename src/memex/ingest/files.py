@@ -1,8 +1,11 @@
 """Finding files and reading their bytes."""
 
+import io
+import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
@@ -16,16 +19,36 @@ _IGNORE_FILES = (".gitignore", ".memexignore")
 
 
 def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    with _open(path) as file:
+        data = file.read(-1 if limit is None else limit + 1)
+    if limit is not None:
+        limits.check_size(str(path), len(data), limit)
+    return data
+
+
+@contextmanager
+def opened(given: Any) -> Iterator[tuple[IO[bytes], str]]:
+    """A path or a stream, as a file that can be read twice, with its name."""
+    if isinstance(given, str | os.PathLike):
+        with _open(Path(given)) as file:
+            yield file if file.seekable() else io.BytesIO(file.read()), str(given)
+    else:
+        data = given.read()
+        yield (
+            io.BytesIO(data.encode() if isinstance(data, str) else data),
+            str(getattr(given, "name", "the input")),
+        )
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[IO[bytes]]:
     try:
         with path.open("rb") as file:
-            data = file.read(-1 if limit is None else limit + 1)
+            yield file
     except FileNotFoundError:
         raise NotFoundError(f"{path} does not exist") from None
     except OSError as error:
         raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
-    if limit is not None:
-        limits.check_size(str(path), len(data), limit)
-    return data
 
 
 def files_under(root: Path, problems: list[str]) -> Iterator[Path]:

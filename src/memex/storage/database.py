@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 Row = dict[str, Any]
@@ -52,6 +53,13 @@ class Transaction(ABC):
     @abstractmethod
     def count_passages_with(self, term: str) -> int: ...
 
+    @abstractmethod
+    def keyword_index_is_sound(self) -> bool:
+        """It needs the writer's turn."""
+
+    @abstractmethod
+    def rebuild_keyword_index(self) -> None: ...
+
     def row(self, sql: str, /, **parameters: Any) -> Row | None:
         return next(iter(self.rows(sql, **parameters)), None)
 
@@ -95,6 +103,17 @@ class Database(ABC):
     @abstractmethod
     def scrub(self, erased_ids: Sequence[str]) -> None:
         """Remove what deleted rows leave behind in indexes, free space, journals and automatic backups."""
+
+    @abstractmethod
+    def copy_to(self, empty_file: Path) -> None:
+        """A consistent copy, which blocks no writer."""
+
+    @abstractmethod
+    def damage(self) -> list[str]:
+        """What a check of the tables and their plain indexes finds."""
+
+    @abstractmethod
+    def rebuild_indexes(self) -> None: ...
 
     @abstractmethod
     def size_in_bytes(self) -> int: ...

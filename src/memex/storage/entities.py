@@ -173,6 +173,15 @@ def unmentioned(tx: Transaction, ids: Collection[str]) -> set[str]:
     )
 
 
+def follow_merges(tx: Transaction, ids: Collection[str]) -> None:
+    """Point these at the canonical entity of the one that they took for canonical."""
+    tx.run(
+        "UPDATE entities SET canonical_id = COALESCE("
+        "(SELECT c.canonical_id FROM entities c WHERE c.id = entities.canonical_id), id) WHERE id IN :ids",
+        ids=ids,
+    )
+
+
 def take_names(tx: Transaction, entity: EntityRow, giver: EntityRow) -> None:
     """Let an entity go by a member's name in place of its own."""
     change(tx, entity.id, name=giver.name)

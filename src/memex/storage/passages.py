@@ -93,10 +93,14 @@ def add(tx: Transaction, rows: Sequence[PassageRow]) -> range:
             for key, row in zip(keys, rows, strict=True)
         ],
     )
-    tx.index_passages(keys)
-    properties.advance(tx, "passages", len(rows))
-    properties.advance(tx, "words", sum(row.length for row in rows))
+    index(tx, keys, sum(row.length for row in rows))
     return keys
+
+
+def index(tx: Transaction, keys: Sequence[int], words: int) -> None:
+    tx.index_passages(keys)
+    properties.advance(tx, "passages", len(keys))
+    properties.advance(tx, "words", words)
 
 
 def _title_keys(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, str | None]:

@@ -38,6 +38,13 @@ def place(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, int]
     return {revision_id: places[row["source_id"]] for revision_id, row in messages.items()}
 
 
+def make_room(tx: Transaction, last_place: int) -> int:
+    """What to add to another knowledge base's places, so that its conversations come after ours."""
+    return (
+        properties.take_numbers(tx, "conversations", conversation_of(last_place)).start - 1
+    ) * _LONGEST_CONVERSATION
+
+
 def _last_place(tx: Transaction, conversation: str) -> int:
     known: int | None = tx.value("SELECT max(place) FROM turns WHERE conversation = :name", name=conversation)
     return known or properties.take_numbers(tx, "conversations", 1)[0] * _LONGEST_CONVERSATION

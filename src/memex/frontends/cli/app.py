@@ -20,6 +20,7 @@ from memex.frontends.cli import (
     graph,
     journal,
     models,
+    moving,
     operate,
     recall,
     serve,
@@ -75,7 +76,7 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
             "Review what agents wrote, and change its trust.",
             {"ls": write.trust_ls, "promote": write.promote, "demote": write.demote},
         ),
-        "export": vault.export,
+        "export": moving.export,
     },
     "Collections": {
         "kb": (
@@ -124,6 +125,7 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
             },
         ),
         "doctor": editors.doctor,
+        "backup": moving.backup,
         "version": operate.version,
     },
 }

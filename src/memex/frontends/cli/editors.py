@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from memex.domain import setting_files
 from memex.domain.errors import InvalidInputError, MemexError
+from memex.domain.reports import Check
 from memex.domain.times import rfc3339
 from memex.domain.vocabulary import choose
 from memex.frontends.cli.command import Session
@@ -17,7 +18,6 @@ from memex.frontends.cli.terminal import count, progress_bars, safe, say, table
 
 if TYPE_CHECKING:
     from memex.frontends.editors.catalog import Editor
-    from memex.frontends.editors.checking import Check
     from memex.frontends.editors.installing import Change
 
 _NAMES = "claude-code, claude-desktop, cursor, windsurf, vscode, zed, codex or gemini-cli"
@@ -88,14 +88,17 @@ def hook(
     run([*filter(None, [event]), *(f"--{name}={value}" for name, value in flags.items() if value)])
 
 
-def doctor(cli: Session) -> None:
-    """Check the knowledge base, the model and each editor's set-up."""
+def doctor(
+    cli: Session,
+    repair: Annotated[bool, Option("--repair", help="Rebuild what is derived and wrong.")] = False,
+) -> None:
+    """Check the database, its indexes, the model, the queue and each editor's set-up."""
     from memex.frontends.editors import catalog
     from memex.frontends.editors.checking import Checker
     from memex.frontends.editors.launch import Launch
 
     checker = Checker(Launch.of(cli.settings))
-    checks = list(_own_checks(cli))
+    checks = list(_own_checks(cli, repair))
     for each in catalog.editors(catalog.Machine.this(), Path.cwd()).values():
         checks += checker.check(each)
     cli.show(checks, lambda _: table((each.state, each.name, each.detail) for each in checks), "checks")
@@ -146,17 +149,18 @@ def _prepare_models(cli: Session) -> Iterator[str]:
         cli.kb.use_llm(name)
 
 
-def _own_checks(cli: Session) -> "Iterator[Check]":
-    from memex.frontends.editors.checking import Check
-
+def _own_checks(cli: Session, repair: bool) -> Iterator[Check]:
     try:
+        with progress_bars() as progress:
+            checks = cli.kb.doctor(repair=repair, progress=progress)
         state = cli.kb.status()
     except MemexError as error:
         yield Check("Knowledge base", "problem", str(error))
         return
     yield Check("Knowledge base", "ok", f"{state.kb_id}, with {count(state.sources, 'source')}")
     ready = state.model_state == "ready"
-    yield Check("Model", "ok" if ready else "note", state.model if ready else str(state.hint))
+    model = Check("Model", "ok" if ready else "note", state.model if ready else str(state.hint))
+    yield from (model if (check.name, check.state) == ("Model", "ok") else check for check in checks)
     for key, meaning in (("hooks", "Hooks"), ("capture", "Capture")):
         if not cli.settings.hooks[key]:
             yield Check(meaning, "note", f"switched off by {cli.settings.origins[key]}")

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from memex.domain.errors import InvalidInputError
-from memex.domain.vaults import Exported, NoteExploration, Renamed, Vault, VaultLint
+from memex.domain.vaults import NoteExploration, Renamed, Vault, VaultLint
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import count, progress_bars, safe, say, table, warn
@@ -61,15 +61,6 @@ def lint(cli: Session) -> None:
     with cli.without_file_warnings():
         reports = cli.kb.vaults.lint(_one_vault(cli))
     cli.show(reports, _say_lints, "vaults")
-
-
-def export(
-    cli: Session,
-    path: Annotated[Path, Argument(help="The folder to write into.", metavar="DIR")],
-    form: Annotated[str, Option("--format", help="markdown: an Obsidian vault.", metavar="FORMAT")],
-) -> None:
-    """Write the knowledge base out. No file of yours is overwritten."""
-    cli.show(cli.kb.export(path, format=form), _say_exported)
 
 
 def say_note(found: NoteExploration) -> None:
@@ -157,12 +148,3 @@ def _say_lint(report: VaultLint) -> None:
     say(report.vault + ("" if any(sections.values()) else ": nothing is amiss"))
     for heading, rows in sections.items():
         _section(heading, rows)
-
-
-def _say_exported(exported: Exported) -> None:
-    for path in exported.kept:
-        warn(f"Kept your own {path}, so its record is not exported")
-    say(
-        f"{exported.path}: {exported.written:,} written, {exported.unchanged:,} unchanged, "
-        f"{exported.removed:,} removed"
-    )

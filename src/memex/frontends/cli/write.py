@@ -120,7 +120,8 @@ def ingest(
 def import_(
     cli: Session,
     file: Annotated[
-        Path, Argument(help="JSON Lines, a JSON array or CSV; - for standard input.", metavar="FILE")
+        Path,
+        Argument(help="JSON Lines, a JSON array, CSV or an export; - for standard input.", metavar="FILE"),
     ],
     folder: options.Folder = "",
     tags: options.Tags = None,

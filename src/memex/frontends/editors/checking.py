@@ -6,12 +6,12 @@ import shlex
 import subprocess
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.loose_json import Object, object_in
+from memex.domain.reports import Check
 from memex.domain.version import VERSION
 from memex.frontends.editors import entries
 from memex.frontends.editors.catalog import Editor, Hooks, Servers
@@ -32,13 +32,6 @@ _HELLO = {
         "clientInfo": {"name": "doctor", "version": VERSION},
     },
 }
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    state: State
-    detail: str
 
 
 class Checker:

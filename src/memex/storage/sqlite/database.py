@@ -70,6 +70,21 @@ class SqliteDatabase(Database):
                 lambda: connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE), self._busy_seconds
             )
 
+    def copy_to(self, empty_file: Path) -> None:
+        with self._connection() as connection:
+            connection.execute("VACUUM INTO ?", (str(empty_file),))
+
+    def damage(self) -> list[str]:
+        with self.read() as tx:
+            found = tx.column("PRAGMA integrity_check")
+            orphans = tx.column("PRAGMA foreign_key_check")
+        faults = [" ".join(each.split()) for each in found if each != "ok" and "passage_index" not in each]
+        return faults + [f"a row of {table} has lost its owner" for table in orphans]
+
+    def rebuild_indexes(self) -> None:
+        with self.write() as tx:
+            tx.run("REINDEX")
+
     def size_in_bytes(self) -> int:
         with self.read() as tx:
             return int(tx.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))

@@ -63,6 +63,16 @@ class SqliteTransaction(Transaction):
         sql = "SELECT count(*) FROM passage_index WHERE passage_index MATCH :match"
         return int(self.value(sql, match=_quoted(term)))
 
+    def keyword_index_is_sound(self) -> bool:
+        try:
+            self.run("INSERT INTO passage_index (passage_index, rank) VALUES ('integrity-check', 1)")
+        except apsw.CorruptError:
+            return False
+        return True
+
+    def rebuild_keyword_index(self) -> None:
+        self.run("INSERT INTO passage_index (passage_index) VALUES ('rebuild')")
+
     def _execute(self, sql: str, parameters: dict[str, Any]) -> apsw.Cursor:
         statement, lists = _with_list_parameters(sql)
         return self.connection.execute(

@@ -1,0 +1,139 @@
+"""Checking a knowledge base, and rebuilding what is derived from its text."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from memex.api.context import Context
+from memex.domain.errors import MemexError
+from memex.domain.records import Progress
+from memex.domain.reports import Check
+from memex.graph import extracting
+from memex.graph.deriving import rederive
+from memex.jobs import embedding
+from memex.storage import audit, claims, jobs, soundness, tables, vectors
+
+_ALL = 2**31
+
+
+class _Part(NamedTuple):
+    name: str
+    fault: Callable[[], str | None]
+    mend: Callable[[], object]
+
+
+def examine(context: Context, repair: bool, progress: Progress) -> list[Check]:
+    doctor = _Doctor(context, progress)
+    parts = (
+        _Part("Database", doctor.damage, context.db.rebuild_indexes),
+        _Part("Keyword index", doctor.keyword_fault, doctor.rebuild_keywords),
+        _Part("Model", doctor.model_fault, doctor.pull_model),
+        _Part("Vectors", doctor.vector_fault, doctor.embed_again),
+        _Part("Graph", doctor.graph_fault, doctor.rebuild_graph),
+        _Part("Queue", doctor.queue_fault, doctor.retry_jobs),
+    )
+    return [_checked(context, part, repair) for part in parts]
+
+
+def _checked(context: Context, part: _Part, repair: bool) -> Check:
+    try:
+        if not (fault := part.fault()):
+            return Check(part.name, "ok", "")
+        if not repair:
+            return Check(part.name, "problem", f"{fault}; run: memex doctor --repair")
+        part.mend()
+        if remaining := part.fault():
+            return Check(part.name, "problem", f"{remaining}, and a repair did not help")
+        with context.db.write() as tx:
+            audit.record(tx, context.actor("user"), "repair", part.name.lower())
+    except MemexError as error:
+        return Check(part.name, "problem", str(error))
+    return Check(part.name, "repaired", fault)
+
+
+class _Doctor:
+    def __init__(self, context: Context, progress: Progress) -> None:
+        self._context, self._db, self._progress = context, context.db, progress
+
+    def damage(self) -> str | None:
+        return next(
+            (f"the file is damaged ({found}); keep your backups" for found in self._db.damage()), None
+        )
+
+    def keyword_fault(self) -> str | None:
+        with self._db.write() as tx:
+            sound = tx.keyword_index_is_sound() and soundness.totals_are_right(tx)
+        return None if sound else "it does not match the stored text"
+
+    def rebuild_keywords(self) -> None:
+        with self._db.write() as tx:
+            tx.rebuild_keyword_index()
+            soundness.correct_totals(tx)
+
+    def model_fault(self) -> str | None:
+        """A provider is not called, since that may cost money, and a model that is not here is no fault."""
+        models, name = self._context.models, self._model()
+        try:
+            if models.is_local(name) and models.state(name) == "ready":
+                models.load(name).embed_query("Does it run?")
+        except MemexError as error:
+            return str(error).partition("; run:")[0]
+        return None
+
+    def pull_model(self) -> None:
+        self._context.models.pull(self._model(), self._progress)
+
+    def vector_fault(self) -> str | None:
+        with self._db.read() as tx:
+            bad, unqueued = len(soundness.bad_vectors(tx, self._model())), len(self._unqueued())
+        return f"{bad:,} are damaged, and {unqueued:,} are missing with no job" if bad or unqueued else None
+
+    def embed_again(self) -> None:
+        with self._db.write() as tx:
+            soundness.drop_vectors(tx, soundness.bad_vectors(tx, self._model()))
+        with self._db.write() as tx:
+            job_ids = embedding.enqueue(tx, self._unqueued(), self._context.channel)
+        self._context.run_jobs(job_ids, None, self._progress)
+
+    def graph_fault(self) -> str | None:
+        with self._db.read() as tx:
+            count = sum(soundness.stray_graph_rows(tx).values()) + soundness.claims_without_their_relation(tx)
+        return f"{count:,} of its rows refer to what is gone" if count else None
+
+    def rebuild_graph(self) -> None:
+        """Claims that hold are kept, so merges, endings and what an LLM found all stay."""
+        with self._db.write() as tx:
+            soundness.drop_stray_graph_rows(tx)
+            rederive(tx, claims.with_id(tx, list(self._column("claims", "id"))), whole_slots=True)
+            keys = list(self._column("passages", "key"))
+            job_ids = extracting.enqueue(tx, keys, self._context.channel, with_llm=False)
+        self._context.run_jobs(job_ids, None, self._progress)
+
+    def queue_fault(self) -> str | None:
+        with self._db.read() as tx:
+            failed = jobs.newest(tx, ["failed"], _ALL, 0)
+        return f"{len(failed):,} failed, the last with: {failed[0].error}" if failed else None
+
+    def retry_jobs(self) -> None:
+        with self._db.write() as tx:
+            failed = [job.id for job in jobs.newest(tx, ["failed"], _ALL, 0)]
+            for job_id in failed:
+                jobs.requeue(tx, job_id)
+        self._context.run_jobs(failed, None, self._progress)
+        with self._db.read() as tx:
+            if failure := jobs.last_failure(tx, failed):
+                raise MemexError(f"a job failed again: {failure.error}")
+
+    def _model(self) -> str:
+        with self._db.read() as tx:
+            return vectors.models(tx).current
+
+    def _unqueued(self) -> list[int]:
+        with self._db.read() as tx:
+            waiting = jobs.unfinished(tx, embedding.KIND, _ALL)
+            queued = {key for job in waiting for key in json.loads(job.payload)["keys"]}
+            return [key for key in vectors.lacking(tx, vectors.models(tx).current) if key not in queued]
+
+    def _column(self, table: str, column: str) -> Iterator[Any]:
+        with self._db.read() as tx:
+            yield from (row[column] for page in tables.pages(tx, table) for row in page)

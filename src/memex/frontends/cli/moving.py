@@ -1,0 +1,50 @@
+"""Commands that write a whole knowledge base out."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from memex.domain.vaults import Exported
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.terminal import count, say, warn
+
+
+def export(
+    cli: Session,
+    path: Annotated[Path, Argument(help="A file, or for markdown a folder.", metavar="PATH")],
+    form: Annotated[
+        str,
+        Option(
+            "--format",
+            help="jsonl: everything, for 'memex import'. markdown: an Obsidian vault.",
+            metavar="FORMAT",
+        ),
+    ] = "jsonl",
+) -> None:
+    """Write the knowledge base out. Only an earlier export is ever overwritten."""
+    cli.show(cli.kb.export(path, format=form), _say_vault if form.lower() == "markdown" else _say_file)
+
+
+def backup(
+    cli: Session,
+    path: Annotated[
+        Path | None, Argument(help="A new file, or a folder; by default Memex's own backups.", metavar="PATH")
+    ] = None,
+) -> None:
+    """Copy the knowledge base's file safely, even while it is in use."""
+    copy = cli.kb.backup(path)
+    cli.show({"path": str(copy)}, lambda _: say(f"Backed up to {copy}"))
+
+
+def _say_file(exported: Exported) -> None:
+    say(f"Wrote {count(exported.written, 'row')} to {exported.path}")
+
+
+def _say_vault(exported: Exported) -> None:
+    for path in exported.kept:
+        warn(f"Kept your own {path}, so its record is not exported")
+    say(
+        f"{exported.path}: {exported.written:,} written, {exported.unchanged:,} unchanged, "
+        f"{exported.removed:,} removed"
+    )

@@ -1,0 +1,59 @@
+"""Whether what is derived still agrees with what it was derived from."""
+
+from memex.storage import passages, properties
+from memex.storage.database import Transaction
+
+_WITHOUT_A_PASSAGE = "key IS NOT NULL AND key NOT IN (SELECT key FROM passages)"
+
+
+def totals_are_right(tx: Transaction) -> bool:
+    return passages.totals(tx) == _counted(tx)
+
+
+def correct_totals(tx: Transaction) -> None:
+    for name, kept, counted in zip(("passages", "words"), passages.totals(tx), _counted(tx), strict=True):
+        properties.advance(tx, name, counted - kept)
+
+
+def bad_vectors(tx: Transaction, model: str) -> list[int]:
+    """The keys of those whose passage is gone, or whose width is not the usual one."""
+    return tx.column(
+        f"SELECT key FROM vectors WHERE vector IS NOT NULL AND (({_WITHOUT_A_PASSAGE})"
+        " OR (model = :model AND length(vector) <> (SELECT length(vector) FROM vectors"
+        " WHERE model = :model AND vector IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC LIMIT 1)))",
+        model=model,
+    )
+
+
+def drop_vectors(tx: Transaction, keys: list[int]) -> None:
+    """Without entries in the log, so that the passages can be given new ones."""
+    tx.run("DELETE FROM vectors WHERE key IN :keys", keys=keys)
+    properties.advance(tx, "vector_generation", 1)
+
+
+def stray_graph_rows(tx: Transaction) -> dict[str, int]:
+    return {
+        name: int(tx.value(f"SELECT count(*) FROM {name} WHERE {test}")) for name, test in _STRAYS.items()
+    }
+
+
+def drop_stray_graph_rows(tx: Transaction) -> None:
+    for name, test in _STRAYS.items():
+        tx.run(f"DELETE FROM {name} WHERE {test}")
+
+
+def claims_without_their_relation(tx: Transaction) -> int:
+    return int(tx.value("SELECT count(*) FROM claims WHERE relation_id NOT IN (SELECT id FROM relations)"))
+
+
+def _counted(tx: Transaction) -> tuple[int, int]:
+    row = tx.rows("SELECT count(*) AS passages, COALESCE(sum(length), 0) AS words FROM passages")[0]
+    return row["passages"], row["words"]
+
+
+_STRAYS = {
+    "mentions": f"({_WITHOUT_A_PASSAGE}) OR entity_id NOT IN (SELECT id FROM entities)",
+    "claims": f"({_WITHOUT_A_PASSAGE}) OR holder_id NOT IN (SELECT id FROM entities)"
+    " OR value_id NOT IN (SELECT id FROM entities)",
+    "relations": "id NOT IN (SELECT relation_id FROM claims WHERE relation_id IS NOT NULL)",
+}

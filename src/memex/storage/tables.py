@@ -1,0 +1,66 @@
+"""Whole tables, row by row, for moving a knowledge base."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from memex.storage.database import Row, Transaction
+
+_PAGE = 200
+
+
+class Table(NamedTuple):
+    """`key` orders its rows. A row belongs to the records that its `owners` columns name."""
+
+    key: tuple[str, ...]
+    owners: tuple[str, ...] = ()
+    only: str = "1 = 1"
+
+
+# In an order in which they can be filled. `key` in any table is a passage's, unless it is text.
+EXPORTED = {
+    "vaults": Table(("id",), ("id",)),
+    "vault_places": Table(("vault_id", "machine"), ("vault_id",)),
+    "sources": Table(("id",), ("id",)),
+    "identities": Table(("hash",), ("source_id",)),
+    "source_tags": Table(("source_id", "folded"), ("source_id",)),
+    "turns": Table(("source_id",), ("source_id",)),
+    "revisions": Table(("id",), ("source_id",)),
+    "facts": Table(("id",), ("id",)),
+    "evidence": Table(("fact_id", "revision_id", "ordinal"), ("fact_id",)),
+    "takeaways": Table(("source_id", "statement_hash")),
+    "vault_files": Table(("vault_id", "path"), ("vault_id",)),
+    "note_links": Table(("source_id", "ordinal"), ("source_id",)),
+    "passages": Table(("key",), ("revision_id", "fact_id")),
+    "mentions": Table(("entity_id", "key")),
+    "claims": Table(("id",)),
+    "pardons": Table(("claim_id", "spared_id")),
+    "entities": Table(("id",), ("id",)),
+    "entity_names": Table(("key", "entity_id"), ("entity_id",)),
+    "relations": Table(("id",), ("id",)),
+    "communities": Table(("id",)),
+    "unsettled": Table(("entity_id",), ("entity_id",)),
+    "links": Table(("origin", "type", "target"), ("origin",)),
+    "reviews": Table(("id",), ("subject",)),
+    "audit": Table(("id",), ("subject",), only="subject LIKE 'memo://%'"),
+}
+# These belong to one installation, or are made again from the others.
+NOT_EXPORTED = ("properties", "counters", "vectors", "jobs", "queries", "bookmarks")
+
+
+def pages(tx: Transaction, name: str) -> Iterator[list[Row]]:
+    table = EXPORTED[name]
+    key, after, last = ", ".join(table.key), "", dict[str, Any]()
+    while rows := tx.rows(
+        f"SELECT * FROM {name} WHERE {table.only}{after} ORDER BY {key} LIMIT {_PAGE}", **last
+    ):
+        yield rows
+        after = f" AND ({key}) > ({', '.join(f':{column}' for column in table.key)})"
+        last = {column: rows[-1][column] for column in table.key}
+
+
+def ids_among(tx: Transaction, name: str, ids: Collection[str]) -> list[str]:
+    return tx.column(f"SELECT id FROM {name} WHERE id IN :ids", ids=ids)
+
+
+def greatest(tx: Transaction, name: str, column: str) -> int:
+    return int(tx.value(f"SELECT max({column}) FROM {name}") or 0)

@@ -1,0 +1,46 @@
+"""What two knowledge bases have in common. Each function maps ids in `theirs` to ids in `ours`."""
+
+from memex.storage import tables
+from memex.storage.database import Transaction
+
+
+def of_vaults(theirs: Transaction, ours: Transaction) -> dict[str, str]:
+    places = "SELECT vault_id, machine, path FROM vault_places"
+    known = {(row["machine"], row["path"]): row["vault_id"] for row in ours.rows(places)}
+    at_one_place = {
+        row["vault_id"]: known[place]
+        for row in theirs.rows(places)
+        if (place := (row["machine"], row["path"])) in known
+    }
+    return at_one_place | _by_id(theirs, ours, "vaults")
+
+
+def of_sources(theirs: Transaction, ours: Transaction, vaults: dict[str, str]) -> dict[str, str]:
+    """A note of a vault that both have is never new: the vault's files say what it holds."""
+    found = {}
+    for rows in tables.pages(theirs, "identities"):
+        owners = {row["hash"]: row["source_id"] for row in rows}
+        for row in ours.rows("SELECT * FROM identities WHERE hash IN :hashes", hashes=owners):
+            found[owners[row["hash"]]] = row["source_id"]
+    notes = "SELECT id, vault_id, uri FROM sources WHERE vault_id IN :vaults"
+    known = {(row["vault_id"], row["uri"]): row["id"] for row in ours.rows(notes, vaults=vaults.values())}
+    for row in theirs.rows(notes, vaults=vaults):
+        found[row["id"]] = known.get((vaults[row["vault_id"]], row["uri"]), row["id"])
+    return found | _by_id(theirs, ours, "sources")
+
+
+def of_facts(theirs: Transaction, ours: Transaction) -> dict[str, str]:
+    found = {}
+    for rows in tables.pages(theirs, "facts"):
+        same = {(row["statement_hash"], row["folder"], row["valid_from"]): row["id"] for row in rows}
+        for row in ours.rows(
+            "SELECT id, statement_hash, folder, valid_from FROM facts WHERE statement_hash IN :hashes",
+            hashes=[statement for statement, *_ in same],
+        ):
+            if twin := same.get((row["statement_hash"], row["folder"], row["valid_from"])):
+                found[twin] = row["id"]
+    return found | _by_id(theirs, ours, "facts")
+
+
+def _by_id(theirs: Transaction, ours: Transaction, table: str) -> dict[str, str]:
+    return {each: each for each in tables.ids_among(ours, table, theirs.column(f"SELECT id FROM {table}"))}

@@ -1,0 +1,1 @@
+"""Moving a whole knowledge base: the export file, and merging one in."""

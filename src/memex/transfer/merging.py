@@ -1,0 +1,187 @@
+"""Bringing an export's records into a knowledge base. Into an empty one, that restores it exactly."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from memex.domain import times
+from memex.domain.vocabulary import AGENT, Actor
+from memex.graph import editing, extracting, naming, resolving
+from memex.graph.deriving import rederive
+from memex.ingest import writer
+from memex.ingest.drafts import Draft, make_draft
+from memex.ingest.planning import Intent
+from memex.jobs import embedding
+from memex.storage import audit, claims, entities, facts, passages, properties, sources, tables, turns, twins
+from memex.storage.database import Database, Row, Transaction
+from memex.storage.lookup import Owner
+
+
+class Merged(NamedTuple):
+    added: int
+    revised: int
+    unchanged: int
+
+
+def merge(db: Database, theirs: Transaction, unextracted: Collection[int], actor: Actor) -> Merged:
+    """What is new comes in one transaction, with its ids. A record that both have gains what it lacks."""
+    with db.write() as ours:
+        copier = _Copier(theirs, ours)
+        copier.copy(unextracted, actor)
+        later = list(copier.missing_revisions(actor))
+    revised = {
+        source_id
+        for source_id, draft, author in later
+        if writer.write(db, [draft], author, Intent.BULK, revises=source_id).written[0].outcome == "revised"
+    }
+    return Merged(copier.added, len(revised), len(copier.sources) + len(copier.facts) - len(revised))
+
+
+class _Copier:
+    def __init__(self, theirs: Transaction, ours: Transaction) -> None:
+        self._theirs, self._ours = theirs, ours
+        self._had_entities = bool(tables.greatest(ours, "entities", "created_at"))
+        vaults = twins.of_vaults(theirs, ours)
+        self.sources, self.facts = twins.of_sources(theirs, ours, vaults), twins.of_facts(theirs, ours)
+        # What is here already, under its id here. Its rows are left out, and references to it are redirected.
+        self._known = vaults | self.sources | self.facts | self._twin_revisions()
+        self._keys: set[int] = set()
+        self._claims: list[str] = []
+        self._referred_to: set[str] = set()
+        self._entities: list[Row] = []
+        self.added = 0
+        # Passage keys and conversations are numbered within a knowledge base, so theirs go after ours.
+        self._key_offset = (
+            properties.take_numbers(ours, "passage_keys", tables.greatest(theirs, "passages", "key")).start
+            - 1
+        )
+        self._place_offset = turns.make_room(ours, tables.greatest(theirs, "turns", "place"))
+
+    def copy(self, unextracted: Collection[int], actor: Actor) -> None:
+        for table in tables.EXPORTED:
+            if table == "entities" and self._known:
+                self._leave_out_unused()
+            for page in tables.pages(self._theirs, table):
+                rows = [self._translated(row) for row in page if self._is_new(table, row)]
+                self._note(table, rows)
+                self._ours.insert(table, rows, "DO NOTHING")
+                if table == "passages":
+                    passages.index(
+                        self._ours, [row["key"] for row in rows], sum(row["length"] for row in rows)
+                    )
+        if self._had_entities:
+            self._join_graphs(actor)
+        if actor.trust > AGENT:
+            self._carry_over_endings()
+        waiting = [key + self._key_offset for key in unextracted if key in self._keys]
+        extracting.enqueue(self._ours, waiting, actor.channel, with_llm=False)
+        embedding.enqueue(self._ours, sorted(key + self._key_offset for key in self._keys), actor.channel)
+        if self.added:
+            audit.record(self._ours, actor, "import", "an export")
+
+    def missing_revisions(self, actor: Actor) -> Iterator[tuple[str, Draft, Actor]]:
+        for their_id, our_id in self.sources.items():
+            source = sources.get(self._ours, our_id)
+            if not source or source.forgotten_at is not None or source.vault_id:
+                continue
+            held = {each.content_hash for each in sources.revisions(self._ours, our_id)}
+            for each in sources.revisions(self._theirs, their_id):
+                if each.content_hash and each.content_hash not in held:
+                    text, at = sources.content(self._theirs, each.id), times.to_datetime(each.at)
+                    draft = make_draft(text, source.kind, at=at, title=each.title, version=each.version)
+                    yield our_id, draft, Actor(actor.channel, min(actor.trust, each.trust))
+
+    def _twin_revisions(self) -> dict[str, str]:
+        """Each stands for our revision with its text, or else for our latest."""
+        found = {}
+        for their_id, our_id in self.sources.items():
+            ours = {each.content_hash: each.id for each in sources.revisions(self._ours, our_id)}
+            for each in sources.revisions(self._theirs, their_id):
+                found[each.id] = ours.get(each.content_hash) or next(reversed(ours.values()), each.id)
+        return found
+
+    def _is_new(self, table: str, row: Row) -> bool:
+        if any(
+            str(row[column]).rpartition("/")[2] in self._known for column in tables.EXPORTED[table].owners
+        ):
+            return False
+        return table == "passages" or not isinstance(row.get("key"), int) or row["key"] in self._keys
+
+    def _translated(self, row: Row) -> Row:
+        for column, value in row.items():
+            if column == "key" and isinstance(value, int):
+                row[column] = value + self._key_offset
+            elif column == "place" and value:
+                row[column] = value + self._place_offset
+            elif isinstance(value, str) and (
+                column.endswith(("_id", "_by")) or column in ("target", "other")
+            ):
+                prefix, slash, record_id = value.rpartition("/")
+                row[column] = prefix + slash + self._known.get(record_id, record_id)
+        return row
+
+    def _note(self, table: str, rows: list[Row]) -> None:
+        """Keep what later steps need to know of rows that are about to be written."""
+        if table in ("sources", "facts"):
+            self.added += len(rows)
+        elif table == "passages":
+            self._keys.update(row["key"] - self._key_offset for row in rows)
+        elif table == "mentions":
+            self._referred_to.update(row["entity_id"] for row in rows)
+        elif table == "claims":
+            self._claims += [row["id"] for row in rows]
+            self._referred_to.update(
+                row[end] for row in rows for end in ("holder_id", "value_id", "relation_id")
+            )
+        elif table == "entities":
+            present = set(tables.ids_among(self._ours, table, [row["id"] for row in rows]))
+            self._entities += [row for row in rows if row["id"] not in present]
+
+    def _leave_out_unused(self) -> None:
+        """Entities and relations that only the records which were left out spoke of."""
+        groups = {
+            row["id"]: row["canonical_id"] for page in tables.pages(self._theirs, "entities") for row in page
+        }
+        groups |= {row["id"]: row["id"] for page in tables.pages(self._theirs, "relations") for row in page}
+        used = {groups.get(each) for each in self._referred_to}
+        self._known |= {each: each for each, group in groups.items() if group not in used}
+
+    def _join_graphs(self, actor: Actor) -> None:
+        """A new entity is merged into our namesake, so that its address still answers."""
+        ours, arrived = self._ours, {row["id"] for row in self._entities}
+        entities.follow_merges(ours, arrived)
+        for row in self._entities:
+            new, key = entities.by_id(ours, [row["id"]])[row["id"]], naming.key_of(row["name"])
+            namesakes = entities.named(ours, [key]).get(key, ())
+            older = next(
+                (each for each in namesakes if each.id not in arrived and resolving.compatible(new, each)),
+                None,
+            )
+            if older and new.id == new.canonical_id != older.canonical_id:
+                editing.merge(
+                    ours, new, entities.by_id(ours, [older.canonical_id])[older.canonical_id], actor
+                )
+        rederive(ours, claims.with_id(ours, self._claims), whole_slots=True)
+
+    def _carry_over_endings(self) -> None:
+        """What was superseded there ends here too, since its successor has come."""
+        for their_id, our_id in self.facts.items():
+            there, here = facts.get(self._theirs, their_id), facts.get(self._ours, our_id)
+            if there and here and _ended_only_there(there, here):
+                facts.change(
+                    self._ours, our_id, ended_at=there.ended_at, superseded_by=self._successor(there)
+                )
+                editing.follow_owner(self._ours, our_id)
+        for their_id, our_id in self.sources.items():
+            theirs, ours = sources.get(self._theirs, their_id), sources.get(self._ours, our_id)
+            if theirs and ours and _ended_only_there(theirs, ours):
+                sources.change(self._ours, our_id, superseded_by=self._successor(theirs))
+                ended = sources.latest_revision(self._theirs, theirs).ended_at
+                sources.end_revisions(self._ours, our_id, ended or times.now())
+                editing.follow_owner(self._ours, our_id)
+
+    def _successor(self, record: Owner) -> str | None:
+        return self._known.get(record.superseded_by or "", record.superseded_by)
+
+
+def _ended_only_there(theirs: Owner, ours: Owner) -> bool:
+    return bool(theirs.superseded_by) and not ours.superseded_by and theirs.trust >= ours.trust

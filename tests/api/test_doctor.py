@@ -1,0 +1,40 @@
+import pytest
+
+from tests.helpers import found, sql
+
+
+def states(kb, **options):
+    return {check.name: check.state for check in kb.doctor(**options) if check.state != "ok"}
+
+
+@pytest.mark.parametrize(
+    ("harm", "part"),
+    [
+        ("INSERT INTO passage_index (passage_index) VALUES ('delete-all')", "Keyword index"),
+        ("UPDATE counters SET value = 0 WHERE name = 'words'", "Keyword index"),
+        ("DELETE FROM vectors WHERE key = 1", "Vectors"),
+        ("UPDATE vectors SET vector = x'0000' WHERE key = 1", "Vectors"),
+        ("DELETE FROM relations", "Graph"),
+        ("DELETE FROM entity_names; DELETE FROM entities", "Graph"),
+        ("UPDATE jobs SET status = 'failed', error = 'no luck', failed_at = 1", "Queue"),
+    ],
+)
+def test_harm_to_what_is_derived_is_found_and_repaired(kb, data, harm, part):
+    kb.import_records(
+        {"text": text} for text in ("The mechanic uses Kafka", "Atlas uses Redis", "Soup again")
+    )
+    relations = sorted(each.summary for each in kb.graph.relations())
+    assert states(kb) == {}
+    sql(data / "kb" / "default.db", harm)
+    assert states(kb) == {part: "problem"}
+    assert states(kb, repair=True) == {part: "repaired"}
+    assert states(kb) == {}
+    for mode in ("keyword", "semantic"):
+        assert found(kb, "The mechanic uses Kafka", mode=mode)[0] == "The mechanic uses Kafka"
+    assert sorted(each.summary for each in kb.graph.relations()) == relations
+
+
+def test_lost_text_is_reported_and_no_repair_claims_otherwise(plain_kb, data):
+    plain_kb.store("Soup again")
+    sql(data / "kb" / "default.db", "DELETE FROM sources")
+    assert states(plain_kb, repair=True) == {"Database": "problem"}
