@@ -1,5 +1,6 @@
 """Commands that run a server."""
 
+import os
 from typing import Annotated
 
 from typer import Option
@@ -14,6 +15,8 @@ def mcp(
     """Serve this memory to an agent over MCP, on standard input and output."""
     from memex.frontends.mcp.server import serve_stdio
 
+    # After a scan of the vectors, idle BLAS threads would spin on every core while the editor needs them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     chosen = cli.settings
     start_log_file()
     serve_stdio(chosen, tools.split(","))
