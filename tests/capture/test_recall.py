@@ -213,3 +213,13 @@ def test_erasing_leaves_no_copy_in_a_diary_or_a_note(session, plain_kb, data):
             plain_kb.forget(source.uri, redact=True)
     assert files_holding(data, "zirconium") == []
     assert plain_kb.journal.diary(talk.id).summary == "Ended with: Done."
+
+
+def test_words_that_abound_elsewhere_do_not_crowd_out_a_match(session, plain_kb, monkeypatch):
+    monkeypatch.setattr("memex.capture.recall._POSTINGS", 4)
+    elsewhere = [f"Rename {n}" for n in range(4)] + [
+        f"{word} {n}" for word in ("Billing", "Worker") for n in range(5)
+    ]
+    plain_kb.import_records({"text": text, "folder": "projects/other"} for text in elsewhere)
+    plain_kb.store("The billing worker retries twice")
+    assert "retries twice" in session().prompt("Rename the billing worker")

@@ -32,7 +32,7 @@ _LONG_PROMPT = 8
 _MOST_WORDS = 48
 # The rarest words find candidates until they have named this many passages. The rest only score them.
 _POSTINGS = 250
-_MOST_PAIRED = 4
+_MOST_PAIRED = 5
 _CANDIDATES = 20
 _STATING_A_NAME = 8
 _MOST_NAMES = 4
@@ -177,6 +177,7 @@ def _finders(asked: Mapping[str, _Word], total: int) -> list[str | tuple[str, ..
     while telling and (telling[0][0] <= room or (len(telling) == 1 and not finders)):
         room -= telling[0][0]
         finders.append(telling.pop(0)[1])
+    room = _POSTINGS  # The rare ones may all lie out of scope, so they must not crowd out the pairs.
     for (count, term), (other_count, other) in combinations(telling[:_MOST_PAIRED], 2):
         if room > 0:
             room -= count * other_count / total
