@@ -120,7 +120,8 @@ def test_relations_that_were_still_to_be_extracted_are_extracted_after_the_impor
 
 
 def test_a_file_saved_again_by_another_program_still_imports(mx, file, tmp_path):
-    (tmp_path / "resaved").write_bytes((file.read_text("utf-8").replace("\n", "\r\n\r\n")).encode("utf-16"))
+    lines = [json.dumps(dict(reversed(json.loads(line).items()))) for line in file.read_bytes().splitlines()]
+    (tmp_path / "resaved").write_bytes("\r\n\r\n".join(lines).encode("utf-16"))
     assert mx.create_kb("copy").import_records(tmp_path / "resaved").added == 11
 
 

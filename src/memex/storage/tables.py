@@ -9,16 +9,20 @@ _PAGE = 200
 
 
 class Table(NamedTuple):
-    """`key` orders its rows. A row belongs to the records that its `owners` columns name."""
+    """`key` orders its rows. A row belongs to the records that its `owners` columns name.
+
+    `local` columns describe this machine's files, and are left empty.
+    """
 
     key: tuple[str, ...]
     owners: tuple[str, ...] = ()
     only: str = "1 = 1"
+    local: tuple[str, ...] = ()
 
 
 # In an order in which they can be filled. `key` in any table is a passage's, unless it is text.
 EXPORTED = {
-    "vaults": Table(("id",), ("id",)),
+    "vaults": Table(("id",), ("id",), local=("fingerprint",)),
     "vault_places": Table(("vault_id", "machine"), ("vault_id",)),
     "sources": Table(("id",), ("id",)),
     "identities": Table(("hash",), ("source_id",)),
@@ -28,7 +32,7 @@ EXPORTED = {
     "facts": Table(("id",), ("id",)),
     "evidence": Table(("fact_id", "revision_id", "ordinal"), ("fact_id",)),
     "takeaways": Table(("source_id", "statement_hash")),
-    "vault_files": Table(("vault_id", "path"), ("vault_id",)),
+    "vault_files": Table(("vault_id", "path"), ("vault_id",), local=("stamp",)),
     "note_links": Table(("source_id", "ordinal"), ("source_id",)),
     "passages": Table(("key",), ("revision_id", "fact_id")),
     "mentions": Table(("entity_id", "key")),
@@ -53,9 +57,9 @@ def pages(tx: Transaction, name: str) -> Iterator[list[Row]]:
     while rows := tx.rows(
         f"SELECT * FROM {name} WHERE {table.only}{after} ORDER BY {key} LIMIT {_PAGE}", **last
     ):
-        yield rows
         after = f" AND ({key}) > ({', '.join(f':{column}' for column in table.key)})"
         last = {column: rows[-1][column] for column in table.key}
+        yield [row | dict.fromkeys(table.local, "") for row in rows]
 
 
 def ids_among(tx: Transaction, name: str, ids: Collection[str]) -> list[str]:

@@ -27,7 +27,7 @@ def write(tx: Transaction, out: IO[bytes]) -> int:
     checksum, count = hashlib.sha256(), 0
     for table in tables.EXPORTED:
         for rows in tables.pages(tx, table):
-            lines = b"".join(_line({"table": table, "row": row}) for row in rows)
+            lines = b"".join(_row_line(table, row) for row in rows)
             out.write(lines)
             checksum.update(lines)
             count += len(rows)
@@ -39,7 +39,9 @@ def is_export(file: IO[bytes]) -> bool:
     """Also true for an export that has lost its header, so that the reader can say so."""
     opening = _opening(file)
     text = opening.decode(_encoding(opening), "ignore")
-    return bool(re.match(rf'\s*\{{\s*"(?:{_MARK}"|table":\s*"\w+",\s*"row")', text))
+    return bool(
+        re.match(rf'\s*\{{(?:[^{{"]*(?:"unextracted"[^"]*)?"{_MARK}"|\s*"table":\s*"\w+",\s*"row")', text)
+    )
 
 
 class Reader:
@@ -72,7 +74,7 @@ class Reader:
                 return
             if not isinstance(line.get("table"), str) or not isinstance(line.get("row"), dict):
                 raise InvalidInputError(f"{place}: this is no line of a Memex export")
-            checksum.update(_line(line))
+            checksum.update(_row_line(line["table"], line["row"]))
             yield place, line["table"], line["row"]
         raise InvalidInputError(f"{self._name} is cut off: its last line is missing; export it again")
 
@@ -88,6 +90,11 @@ class Reader:
             raise InvalidInputError(
                 f"{self._name}, line {number}: not a JSON object; the file may be cut off"
             ) from None
+
+
+def _row_line(table: str, row: Row) -> bytes:
+    """In one order of columns, whatever the database or a program in between made of it."""
+    return _line({"table": table, "row": dict(sorted(row.items()))})
 
 
 def _line(value: dict[str, Any]) -> bytes:

@@ -27,7 +27,7 @@ def list_settings(cli: Session) -> None:
     ]
     cli.show(
         rows,
-        lambda _: table(([_plain(cell) for cell in row.values()] for row in rows), list(rows[0])),
+        lambda _: table(([_plain(cell, row["key"]) for cell in row.values()] for row in rows), list(rows[0])),
         "settings",
     )
 
@@ -41,7 +41,7 @@ def get_setting(cli: Session, key: _Key) -> None:
             f"profiles.{name}.{part}": v for name, profile in profiles for part, v in asdict(profile).items()
         }
     value = values[choose("setting", key, tuple(values))]
-    cli.show({key: value}, lambda _: say(_plain(value)))
+    cli.show({key: value}, lambda _: say(_plain(value, key)))
 
 
 def set_setting(cli: Session, key: _Key, value: Annotated[str, Argument(metavar="VALUE")]) -> None:
@@ -73,7 +73,7 @@ def approve(cli: Session) -> None:
     cli.show({"approved": str(path)}, lambda _: say(f"Approved {path}"))
 
 
-def _plain(value: Any) -> str:
+def _plain(value: Any, key: str) -> str:
     if isinstance(value, tuple):
-        return ",".join(value)
+        return settings.KEYS[key.lower()].separator.join(value)
     return str(value).lower() if isinstance(value, bool) else str(value)
