@@ -233,7 +233,10 @@ def test_init_and_doctor(no_model, data, monkeypatch):
     checks = [
         (check["name"], check["state"]) for check in json.loads(run("doctor", "--json").stdout)["checks"]
     ]
-    assert checks[2:4] == [("Cursor server", "ok"), ("Cursor hooks", "ok")]
+    assert [check for check in checks if check[0].startswith("Cursor")] == [
+        ("Cursor server", "ok"),
+        ("Cursor hooks", "ok"),
+    ]
     assert checks[-1] == ("Cursor hooks", "note")
     assert not Path("ran").exists()
 

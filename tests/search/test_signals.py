@@ -165,6 +165,7 @@ def test_of_two_statements_with_one_frame_the_later_goes_first(plain_kb):
     hits = plain_kb.search("club mascot").results
     assert [(hit.content, hit.outdated) for hit in hits] == [(NEW, False), (OLD, False)]
     assert "later" in signals_of(plain_kb, "club mascot", NEW)
+    assert found(plain_kb, "the previous club mascot")[0] == OLD
     assert (
         found(plain_kb, "club mascot eel")[0] == found(plain_kb, "club mascot", as_of="2025-03-01")[0] == OLD
     )

@@ -18,6 +18,8 @@ _JUST_ABOVE = 1.03
 # A passage that is only partly outdated yields to a successor that matches nearly as well.
 _NEARLY_AS_WELL = 0.7
 _MATCHING_CORRECTION = 0.5
+# Stems that ask for an earlier state of things.
+_EARLIER = frozenset(("befor", "previous", "earlier", "former"))
 _STATEMENT_WORDS, _STATEMENTS_COMPARED = 40, 8
 
 
@@ -52,6 +54,8 @@ def prefer_later(query: Query, pool: Pool, weight: float) -> None:
 
     It needs no knowledge of what they say. Both may be true, so neither is marked as outdated.
     """
+    if query.periods or not _EARLIER.isdisjoint(query.every_term):
+        return
     short = (each for each in pool.candidates if each.entry.length <= _STATEMENT_WORDS)
     statements = sorted(best(short, _STATEMENTS_COMPARED), key=lambda each: each.entry.at)
     for old, new in combinations(statements, 2):
