@@ -50,6 +50,7 @@ def scratch(tmp_path, monkeypatch, dead_url):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     monkeypatch.setenv("MEMEX_MODELS", str(MODELS))
     monkeypatch.setenv("OLLAMA_HOST", dead_url)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Or every child compiles Memex anew.
     monkeypatch.chdir(tmp_path / "work")
 
 

@@ -233,10 +233,7 @@ def test_init_and_doctor(no_model, data, monkeypatch):
     checks = [
         (check["name"], check["state"]) for check in json.loads(run("doctor", "--json").stdout)["checks"]
     ]
-    assert [check for check in checks if check[0].startswith("Cursor")] == [
-        ("Cursor server", "ok"),
-        ("Cursor hooks", "ok"),
-    ]
+    assert checks[-4:-2] == [("Cursor server", "ok"), ("Cursor hooks", "ok")]
     assert checks[-1] == ("Cursor hooks", "note")
     assert not Path("ran").exists()
 
