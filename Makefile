@@ -9,7 +9,7 @@ export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
 .PHONY: demo test test-models test-ollama lint types check format
-.PHONY: bench fit bench-graph bench-hooks bench-vault bench-floors
+.PHONY: bench fit bench-graph bench-factcheck bench-hooks bench-vault bench-floors
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -56,6 +56,9 @@ bench-graph: $(INSTALLED)
 	$(BIN)/python -m benchmarks.statements tests/graph/*.jsonl
 	$(SCRATCH) $(BIN)/python -m benchmarks.relations "$(DATA)"
 	$(SCRATCH) $(BIN)/python -m benchmarks.graph_cost "$(DATA)"
+
+bench-factcheck: $(INSTALLED)
+	$(SCRATCH) $(BIN)/python -m benchmarks.factcheck "$(DATA)" --check
 
 bench-vault: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.renames "$(DATA)"

@@ -185,6 +185,8 @@ async def test_the_handshake_is_light_and_the_tool_list_short(offline, data):
         "forget",
         "promote",
         "explore",
+        "compact",
+        "submit",
         "status",
     ]
     listed = json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])

@@ -13,7 +13,7 @@ from memex.domain.vocabulary import TRUSTS
 from memex.graph import finding, naming, walking
 from memex.graph.deriving import outdating
 from memex.graph.describing import Describer
-from memex.storage import claims, entities, filters, lookup, passages, relations, sources
+from memex.storage import claims, entities, filters, lookup, pages, passages, relations, sources
 from memex.storage.database import Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.relations import RelationRow
@@ -49,7 +49,8 @@ def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope,
                 content=entry.text,
                 at=times.to_datetime(entry.at),
                 trust=TRUSTS[entry.trust],
-                outdated=entry.key in ended and ended[entry.key].at is not None,
+                outdated=(entry.key in ended and ended[entry.key].at is not None)
+                or (entry.kind == "page" and bool(pages.stale_among(tx, [entry.owner_id]))),
             )
             for entry in sorted(passages.entries(tx, keys[:_PASSAGES]), key=lambda entry: -entry.at)
         ],

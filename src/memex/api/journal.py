@@ -1,5 +1,6 @@
 """`kb.journal`: conversations, their diaries, and what a prompt should be reminded of."""
 
+import logging
 import os
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from memex.api import web as web_fallback
 from memex.api.context import Context
 from memex.capture import block, diaries, meaning, recall
 from memex.capture.block import Recalled
@@ -22,6 +24,7 @@ from memex.search.request import make_scope
 from memex.storage import passages, sources
 from memex.storage import recall as stored
 from memex.storage.database import Condition
+from memex.text.echoes import inert
 from memex.text.secrets import redact
 
 if TYPE_CHECKING:
@@ -99,12 +102,22 @@ class Journal:
                 )
             return diaries.describe(tx, source)
 
-    def context(self, query: str, *, folder: str = "", max_items: int = 5) -> str:
-        """The block that a prompt in the project `folder` would be given. Empty if nothing bears on it."""
+    def context(self, query: str, *, folder: str = "", max_items: int = 5, web: bool | None = None) -> str:
+        """The block that a prompt in the project `folder` would be given. Empty if nothing bears on it.
+
+        `web` overrides the setting, which hooks ignore. If the web fails, that is logged as a warning.
+        """
         query = redact(limits.check_text("the query", query, limits.QUERY_BYTES))
         found = recalled(
             self._context, query, check_folder(folder), "", 0, (), limits.check_count("max_items", max_items)
         )
+        added, warning = web_fallback.results(self._context, query, len(found), web)
+        if warning:
+            logging.getLogger(__name__).warning(warning)
+        found += [
+            Recalled(inert(hit.uri), "web", "from the web, not the memory", hit.content, times.now(), 0)
+            for hit in added
+        ]
         fitting = block.fitting(found, self._context.settings.hooks["inject_tokens"])
         return block.render(fitting, more=len(fitting) < len(found))
 

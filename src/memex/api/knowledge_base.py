@@ -13,6 +13,7 @@ from memex.api.feedback import FeedbackLog
 from memex.api.graph import Graph
 from memex.api.jobs import Jobs
 from memex.api.journal import Journal
+from memex.api.review import Review
 from memex.api.vaults import Vaults
 from memex.domain import limits, times
 from memex.domain.errors import MemexError
@@ -59,6 +60,7 @@ class KnowledgeBase:
         self.jobs = Jobs(context)
         self.vaults = Vaults(context)
         self.journal = Journal(context)
+        self.review = Review(context)
 
     def store(
         self,
@@ -283,6 +285,7 @@ class KnowledgeBase:
         edge_types: str | Sequence[str] | None = None,
         min_weight: float | None = None,
         expand_communities: bool = False,
+        web: bool | None = None,
         **filters: Unpack[Filters],
     ) -> SearchResult:
         """The records that bear on the query, best first. An unrelated query finds none.
@@ -299,6 +302,7 @@ class KnowledgeBase:
             granularity=granularity,
             max_tokens=max_tokens,
             explain=explain,
+            web=web,
             graph=check_graph_options(hops, graph_scorer, edge_types, min_weight, expand_communities),
         )
 

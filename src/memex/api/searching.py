@@ -7,15 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from memex.api import freshness
+from memex.api import web as web_fallback
 from memex.api.context import Context
 from memex.domain import limits
 from memex.domain.errors import StorageError
+from memex.domain.names import page_address
 from memex.domain.results import SearchResult
 from memex.domain.scope import Filters, Scope
 from memex.domain.vocabulary import choose
 from memex.search import budget
 from memex.search.request import GRANULARITIES, GraphOptions, Request, check_mode, check_queries
-from memex.storage import query_log
+from memex.storage import pages, query_log
 from memex.text.secrets import redact
 
 _LOGGED_CHARACTERS = 500
@@ -28,6 +30,7 @@ def search(
     *,
     mode: str,
     max_tokens: int | None = None,
+    web: bool | None = False,
     **options: Any,
 ) -> SearchResult:
     """Vaults are caught up with first. What could not be is told in `reason`."""
@@ -36,6 +39,8 @@ def search(
     result = within(context, query, scope, mode=mode, **options)
     if remarks := [*filter(None, [freshness.unfinished(context, caught)]), *map(str, caught.failures)]:
         result = replace(result, degraded=True, reason="; ".join(filter(None, [*remarks, result.reason])))
+    added, warning = web_fallback.results(context, check_queries(query)[0], len(result.results), web)
+    result = replace(result, results=[*result.results, *added], warning=warning)
     return result if max_tokens is None else budget.fit(result, max_tokens)
 
 
@@ -53,10 +58,10 @@ def within(
     graph: GraphOptions | None = None,
 ) -> SearchResult:
     started, settings = time.perf_counter(), context.settings
-    granularity = choose("granularity", granularity, GRANULARITIES)
+    granularity = choose("granularity", granularity, (*GRANULARITIES, "page"))
     request = Request(
         queries=check_queries(query),
-        scope=replace(scope, kinds=("fact",)) if granularity == "fact" else scope,
+        scope=replace(scope, kinds=(granularity,)) if granularity in ("fact", "page") else scope,
         mode=check_mode(mode),
         profile_name=profile or settings.profile,
         profile=settings.profile_named(profile or settings.profile),
@@ -66,7 +71,7 @@ def within(
         explain=explain,
         target=target,
     )
-    result = context.engine.search(request)
+    result = _with_pages_marked(context, context.engine.search(request))
     if settings.query_log:
         logged = redact(" | ".join(request.queries))[:_LOGGED_CHARACTERS]
         milliseconds = round(1000 * (time.perf_counter() - started), 1)
@@ -80,3 +85,15 @@ def within(
                 milliseconds=milliseconds,
             )
     return result
+
+
+def _with_pages_marked(context: Context, result: SearchResult) -> SearchResult:
+    if not (ids := [hit.id for hit in result.results if hit.type == "page"]):
+        return result
+    with context.db.read() as tx:
+        stale = pages.stale_among(tx, ids)
+    marked = [
+        replace(hit, uri=page_address(hit.id), stale=hit.id in stale) if hit.type == "page" else hit
+        for hit in result.results
+    ]
+    return replace(result, results=marked)

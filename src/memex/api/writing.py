@@ -10,7 +10,7 @@ from memex.api import exporting
 from memex.api.context import Context
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.names import check_folder, fact_address, source_address
+from memex.domain.names import check_folder, fact_address, page_address, source_address
 from memex.domain.records import Imported, Progress, Remembered, Stored, no_progress
 from memex.domain.vocabulary import TRUSTS, Actor, choose
 from memex.ingest import bulk, documents, exports, files, records, statements, writer
@@ -46,7 +46,7 @@ def write(
         ]
     pending, warning = context.settle(batch.job_ids, keys, wait, progress)
     return Stored(
-        uri=source_address(first.id),
+        uri=(page_address if first.kind == "page" else source_address)(first.id),
         revision=number,
         unchanged=all(each.outcome == "unchanged" for each in batch.written),
         chunks=len(keys),

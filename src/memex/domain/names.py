@@ -18,7 +18,7 @@ DEFAULT_KB = "default"
 PROJECTS = "projects"
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-ADDRESS = rf"memo://(?:(source|doc|fact|entity)/({_UUID})|(chunk)/({_UUID})\.(\d{{1,9}}))"
+ADDRESS = rf"memo://(?:(source|page|doc|fact|entity)/({_UUID})|(chunk)/({_UUID})\.(\d{{1,9}}))"
 _KB_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 _id_lock = threading.Lock()
@@ -40,7 +40,7 @@ def digest(text: str) -> str:
 
 
 class Address(NamedTuple):
-    """`memo://KIND/ID` for a source, doc (a revision), fact or entity, or `memo://chunk/REVISION.N`."""
+    """`memo://KIND/ID` for a source, page, doc (a revision), fact or entity; or `memo://chunk/REVISION.N`."""
 
     kind: str
     id: str
@@ -65,6 +65,10 @@ class Address(NamedTuple):
 
 def source_address(source_id: str) -> str:
     return str(Address("source", source_id))
+
+
+def page_address(source_id: str) -> str:
+    return str(Address("page", source_id))
 
 
 def fact_address(fact_id: str) -> str:

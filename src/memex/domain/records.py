@@ -65,6 +65,15 @@ class Retirement:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Citation:
+    """What a page's `[number]` stands for. `change` says what has since become of it, such as revised."""
+
+    number: int
+    uri: str
+    change: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Source:
     uri: str
     kind: str
@@ -87,6 +96,8 @@ class Source:
     expires_at: datetime | None = None
     superseded_by: str | None = None
     forgotten: Retirement | None = None
+    citations: list[Citation] = field(default_factory=list)
+    stale: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

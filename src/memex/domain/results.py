@@ -29,7 +29,8 @@ class Why:
 class Hit:
     """`content` is the best passage, which `passage_uri` addresses; `uri` addresses the whole record.
 
-    `outdated` means that something later has replaced all that it states.
+    `outdated` means that something later has replaced all that it states, and `stale` that a page cites
+    something which has since changed. A hit of type `web` is not stored, and its `uri` is its URL.
     """
 
     id: str
@@ -49,6 +50,7 @@ class Hit:
     speaker: str | None = None
     version: str | None = None
     outdated: bool = False
+    stale: bool = False
     conflicts: list[str] = field(default_factory=list)
     why: Why | None = None
 
@@ -83,6 +85,7 @@ class SearchResult:
     degraded: bool
     reason: str | None = None
     hint: str | None = None
+    warning: str | None = None
     truncated: bool = False
     omitted: list[str] = field(default_factory=list)
     explanation: Explanation | None = None

@@ -35,6 +35,11 @@ class Settings:
     limit: int = _setting(10, "Most hits of a search", lowest=1, highest=limits.RESULTS)
     max_tokens: int = _setting(2000, "Token budget of an MCP result", lowest=1, highest=2**31)
     query_log: int = _setting(200, "Recent searches to keep; 0 keeps none", highest=100_000)
+    web: bool = _setting(False, "Search the web when the memory has too little")
+    web_provider: str = _setting("duckduckgo", "Who searches the web", words=("duckduckgo", "tavily"))
+    web_min_results: int = _setting(1, "With fewer local hits, search the web", lowest=1, highest=1000)
+    web_max_results: int = _setting(5, "Most results from the web", lowest=1, highest=20)
+    tavily_url: str = _setting("https://api.tavily.com", "Where Tavily, or a gateway to it, answers")
     log: str = _setting("warning", "Log level on standard error", words=("debug", "info", "warning", "error"))
 
     home: Path

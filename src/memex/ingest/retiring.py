@@ -10,7 +10,7 @@ from memex.domain.vocabulary import AGENT, TRUSTS, Actor
 from memex.graph import editing
 from memex.ingest.permissions import may_change, require_may_change, require_not_a_note
 from memex.ingest.statements import repeats_of, supersede
-from memex.storage import audit, facts, lookup, passages, query_log, reviews, sources
+from memex.storage import audit, facts, lookup, pages, passages, proposals, query_log, reviews, sources
 from memex.storage.database import Database, Transaction
 from memex.storage.facts import FactRow
 from memex.storage.lookup import Owner
@@ -29,6 +29,7 @@ def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -
         for record in named:
             require_may_change(actor, record, "forget")
         going = _with_dependants(tx, named, actor)
+        going = _with_pages(tx, going, actor) if erase else going
         for owner in going:
             if owner.forgotten_at is None:
                 _unlist(tx, owner)
@@ -50,7 +51,7 @@ def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -
 def delete(db: Database, address: str, actor: Actor) -> Forgotten:
     """Remove every trace but the audit's, so that even an import can bring the record back."""
     with db.write() as tx:
-        going = _with_dependants(tx, _named(tx, address), actor)
+        going = _with_pages(tx, _with_dependants(tx, _named(tx, address), actor), actor)
         for owner in going:
             require_not_a_note(owner, "delete")
             _unlist(tx, owner)
@@ -103,6 +104,13 @@ def _with_dependants(tx: Transaction, named: list[Owner], actor: Actor) -> list[
     repeats = [each for record in named[:1] for each in repeats_of(tx, record)]
     resting = [fact for record in (*named, *repeats) for fact in facts.resting_only_on(tx, record.id)]
     return list({each.id: each for each in (*named, *repeats, *resting) if may_change(actor, each)}.values())
+
+
+def _with_pages(tx: Transaction, erased: list[Owner], actor: Actor) -> list[Owner]:
+    """A page may repeat its sources in any words, so it is erased whole with any of them."""
+    proposals.erase_reasons(tx)
+    written = [lookup.owner_at(tx, page) for page in pages.written_from(tx, [each.id for each in erased])]
+    return list({each.id: each for each in (*erased, *_with_dependants(tx, written, actor))}.values())
 
 
 def _unlist(tx: Transaction, owner: Owner) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
-from memex.domain.names import check_folder
+from memex.domain.names import Address, check_folder, id_in
 from memex.domain.profiles import Profile
 from memex.domain.scope import Filters, Scope
 from memex.domain.vocabulary import KINDS, SCORERS, choose, trust_rank
@@ -122,7 +122,7 @@ def make_scope(filters: Filters) -> Scope:
 
 
 def _ids(names: Sequence[str]) -> tuple[str, ...]:
-    return tuple(name.removeprefix("memo://source/").removeprefix("memo://fact/") for name in names)
+    return tuple(id_in(name) if Address.is_meant(name) else name for name in names)
 
 
 def _without_nul(query: object) -> object:

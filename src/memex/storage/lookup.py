@@ -76,7 +76,7 @@ def _address_named(tx: Transaction, name: str) -> Address:
 
 
 def _place(tx: Transaction, address: Address) -> Place | None:
-    if address.kind == "source":
+    if address.kind in ("source", "page"):
         source = sources.get(tx, address.id)
         return Place(source, sources.latest_revision(tx, source), None) if source else None
     revision = sources.revision(tx, address.id)

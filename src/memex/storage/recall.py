@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from memex.domain.names import PROJECTS
 from memex.storage.database import Condition, Row, Transaction
+from memex.storage.staleness import is_stale
 
 _COLUMNS = (
     "e.key, e.owner_id, e.kind, e.at, e.text, e.terms, e.speaker, e.title, e.uri, e.metadata,"
@@ -34,7 +35,8 @@ _HOLDS = "(c.complete = 0 OR r.ended_by IS NULL OR r.valid_to > :now)"
 def within(project: str, thread: str, since: int, now: int) -> Condition:
     """What holds now, in this project or in none. `thread` is the reader's, seen by it `since` then."""
     return Condition(
-        f"({_IN_PROJECT} OR {_IN_NO_PROJECT}) AND {_CURRENT} AND {_TELLING}",
+        f"({_IN_PROJECT} OR {_IN_NO_PROJECT}) AND {_CURRENT} AND {_TELLING}"
+        f" AND (e.kind <> 'page' OR NOT {is_stale('e.source_id')})",
         {"project": project, "thread": thread, "since": since, "now": now},
     )
 

@@ -11,6 +11,8 @@ MERGE = "merge"
 CONFLICT = "conflict"
 # The like between relations. It is derived, and comes and goes with their claims.
 CLASH = "clash"
+# Two current records whose words cannot both be true. The subject is the newer.
+CONTRADICTION = "contradiction"
 
 
 def ask(tx: Transaction, kind: str, subject: str, other: str) -> None:
@@ -31,6 +33,32 @@ def decline(tx: Transaction, kind: str, one: str, other: str) -> bool:
     )
 
 
+def decline_any(tx: Transaction, kind: str, one: str, other: str) -> None:
+    """Whatever was asked about the pair, or else a question of this kind that had not been yet."""
+    sql = "UPDATE reviews SET declined_at = :now WHERE subject IN :both AND other IN :both"
+    if not tx.run(sql, both=[one, other], now=times.now()):
+        ask(tx, kind, one, other)
+        decline(tx, kind, one, other)
+
+
+def is_derived(tx: Transaction, subject: str, other: str) -> bool:
+    sql = "SELECT 1 FROM reviews WHERE subject = :subject AND other = :other AND kind = :kind"
+    return bool(tx.value(sql, subject=subject, other=other, kind=CLASH))
+
+
+def withdraw(tx: Transaction, kind: str, one: str, other: str) -> None:
+    sql = (
+        "DELETE FROM reviews WHERE kind = :kind AND subject IN :both AND other IN :both"
+        " AND declined_at IS NULL"
+    )
+    tx.run(sql, kind=kind, both=[one, other])
+
+
+def is_declined(tx: Transaction, one: str, other: str) -> bool:
+    sql = "SELECT 1 FROM reviews WHERE subject IN :both AND other IN :both AND declined_at IS NOT NULL"
+    return bool(tx.value(sql, both=[one, other]))
+
+
 def is_waiting(tx: Transaction, subject: str, other: str) -> bool:
     sql = "SELECT 1 FROM reviews WHERE subject = :subject AND other = :other AND declined_at IS NULL"
     return bool(tx.value(sql, subject=subject, other=other))
@@ -42,16 +70,17 @@ def waiting(tx: Transaction, limit: int, offset: int) -> list[Row]:
 
 
 def conflicts_of(tx: Transaction, addresses: Collection[str]) -> dict[str, list[str]]:
+    is_open = "kind <> :merge AND declined_at IS NULL"
     return tx.grouped(
-        "SELECT subject AS owner, other AS item FROM reviews WHERE kind <> :merge AND subject IN :addresses"
-        " UNION SELECT other, subject FROM reviews WHERE kind <> :merge AND other IN :addresses",
+        f"SELECT subject AS owner, other AS item FROM reviews WHERE {is_open} AND subject IN :addresses"
+        f" UNION SELECT other, subject FROM reviews WHERE {is_open} AND other IN :addresses",
         merge=MERGE,
         addresses=addresses,
     )
 
 
 def challenged_by(tx: Transaction, challenger: str) -> list[str]:
-    sql = "SELECT other FROM reviews WHERE kind = :kind AND subject = :subject"
+    sql = "SELECT other FROM reviews WHERE kind = :kind AND subject = :subject AND declined_at IS NULL"
     return tx.column(sql, kind=CONFLICT, subject=challenger)
 
 

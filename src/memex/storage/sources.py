@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from memex.domain import times
-from memex.domain.names import fact_address, source_address
+from memex.domain.names import fact_address, page_address, source_address
 from memex.domain.records import Retirement, Source
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import TRUSTS
-from memex.storage import filters
+from memex.storage import filters, pages
 from memex.storage.database import Transaction
 
 
@@ -226,8 +226,11 @@ def describe(tx: Transaction, source: SourceRow, shown: RevisionRow | None = Non
     shown, shared = shown or latest_revision(tx, source), source.shared_fields()
     if shown.id != source.revision_id:
         shared["trust"] = TRUSTS[shown.trust]
+    citations = pages.citations(tx, source.id) if source.kind == "page" else []
     return Source(
-        uri=source_address(source.id),
+        uri=(page_address if source.kind == "page" else source_address)(source.id),
+        citations=citations,
+        stale=any(each.change for each in citations),
         kind=source.kind,
         title=shown.title,
         source_uri=source.uri,

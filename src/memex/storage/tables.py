@@ -45,6 +45,8 @@ EXPORTED = {
     "unsettled": Table(("entity_id",), ("entity_id",)),
     "links": Table(("origin", "type", "target"), ("origin",)),
     "reviews": Table(("id",), ("subject",)),
+    "citations": Table(("page_id", "address"), ("page_id",)),
+    "proposals": Table(("id",), only="skipped_at IS NOT NULL"),
     "audit": Table(("id",), ("subject",), only="subject LIKE 'memo://%'"),
 }
 # These belong to one installation, or are made again from the others.

@@ -87,6 +87,8 @@ class Exporter:
             "kind": source.kind,
             "title": source.title,
             "at": rfc3339(source.at),
+            "stale": source.stale or None,
+            "citations": [f"[{each.number}] {each.uri}" for each in source.citations],
             "source": source.source_uri,
             "speaker": source.speaker,
             "thread": source.thread,

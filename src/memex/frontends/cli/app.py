@@ -23,6 +23,7 @@ from memex.frontends.cli import (
     moving,
     operate,
     recall,
+    review,
     serve,
     terminal,
     vault,
@@ -70,8 +71,12 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
         ),
         "explore": graph.explore,
         "graph": graph.graph,
+        "factcheck": review.factcheck,
     },
     "Upkeep": {
+        "compact": review.compact,
+        "submit": review.submit,
+        "lint": review.lint,
         "trust": (
             "Review what agents wrote, and change its trust.",
             {"ls": write.trust_ls, "promote": write.promote, "demote": write.demote},

@@ -23,6 +23,8 @@ def show_result(result: SearchResult) -> None:
         say(f"No results: {note}")
     elif note:
         warn(f"Note: {note}")
+    if result.warning:
+        warn(f"Note: {result.warning}")
 
 
 def _show_hit(rank: int, hit: Hit) -> None:
@@ -32,6 +34,9 @@ def _show_hit(rank: int, hit: Hit) -> None:
     say(f"{rank}. {first}", bold=bool(heading))
     for line in rest:
         say(_INDENT + line)
+    if hit.type == "web":
+        say(f"{_INDENT}From the web, not stored · {hit.uri}", dim=True)
+        return
     details = [
         f"{hit.score:.2f}",
         hit.type,
@@ -44,6 +49,8 @@ def _show_hit(rank: int, hit: Hit) -> None:
     ]
     say(_INDENT + " · ".join(filter(None, details)), dim=True)
     say(_INDENT + hit.uri, dim=True)
+    if hit.stale:
+        say(f"{_INDENT}Stale: a record that it cites has changed")
     for other in hit.conflicts:
         say(f"{_INDENT}In conflict with {other}")
     if hit.why:

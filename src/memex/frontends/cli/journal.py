@@ -61,10 +61,13 @@ def context(
     query: Annotated[str, Argument(help="A prompt, or - for standard input.", metavar="QUERY")],
     folder: _Folder = None,
     max_items: Annotated[int, Option(help="Most memories.", metavar="N")] = 5,
+    web: options.Web = None,
 ) -> None:
     """Print what a prompt in this project would be reminded of."""
     query = text_argument(query, limits.QUERY_BYTES)
-    block = cli.kb.journal.context(query, folder=folder or project_folder(Path.cwd()), max_items=max_items)
+    block = cli.kb.journal.context(
+        query, folder=folder or project_folder(Path.cwd()), max_items=max_items, web=web
+    )
     cli.show({"context": block}, lambda _: say(block) if block else warn("Nothing bears on that."))
 
 

@@ -20,6 +20,10 @@ Encoding = Annotated[
     str | None, Option(help="Of a file that is not UTF-8 or UTF-16, such as cp1252.", metavar="NAME")
 ]
 Async = Annotated[bool, Option("--async", help="Return once the text is stored; embed later.")]
+Web = Annotated[
+    bool | None,
+    Option("--web/--no-web", help="Search the web if the memory has too little.", show_default=False),
+]
 
 Limit = Annotated[int, Option(help="Most lines to show.", metavar="N")]
 Offset = Annotated[int, Option(help="Lines to skip.", metavar="N")]

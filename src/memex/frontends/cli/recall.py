@@ -28,7 +28,7 @@ def search(
     limit: _TopK = None,
     profile: _Profile = None,
     granularity: Annotated[
-        str, Option(help="document, chunk, fact, entity or all.", metavar="UNIT")
+        str, Option(help="document, chunk, fact, entity, page or all.", metavar="UNIT")
     ] = "document",
     max_tokens: options.MaxTokens = None,
     explain: Annotated[bool, Option("--explain", help="Show how each score came about.")] = False,
@@ -39,6 +39,7 @@ def search(
     edge_types: options.EdgeTypes = None,
     min_weight: options.MinWeight = None,
     expand_communities: options.ExpandCommunities = False,
+    web: options.Web = None,
 ) -> None:
     """Find what bears on a question."""
     result = cli.kb.search(
@@ -54,6 +55,7 @@ def search(
         edge_types=edge_types,
         min_weight=min_weight,
         expand_communities=expand_communities,
+        web=web,
         **filters,
     )
     cli.show(result, hits.show_result)

@@ -20,7 +20,7 @@ def list_sources(sources: list[Source]) -> None:
                 day(source.at),
                 source.kind,
                 source.folder or "/",
-                one_line_preview(source.title or source.preview, _PREVIEW),
+                one_line_preview(source.title or source.preview, _PREVIEW) + " (stale)" * source.stale,
             )
             for source in sources
         ),
@@ -73,6 +73,8 @@ def show_reading(reading: Reading) -> None:
         typer.echo(reading.content, nl=not reading.content.endswith("\n"), color=True)
     if isinstance(record, Fact) and record.ended_because:
         warn(f"Ended on {day(record.valid_to)}: {record.ended_because}")
+    if isinstance(record, Source) and not record.forgotten:
+        _show_citations(record)
     if record.superseded_by:
         warn(f"Superseded by {record.superseded_by}")
     if reading.truncated:
@@ -89,6 +91,14 @@ def show_history(history: History) -> None:
         ((rfc3339(event.at), event.action, event.channel, event.trust) for event in history.events),
         header=("when", "action", "channel", "trust"),
     )
+
+
+def _show_citations(page: Source) -> None:
+    if page.citations and sys.stdout.isatty():
+        say("".join(f"\n[{each.number}] {each.uri}" for each in page.citations), dim=True)
+    if page.stale:
+        changes = ", ".join(f"[{each.number}] {each.change}" for each in page.citations if each.change)
+        warn(f"Stale: {changes}; see: memex compact")
 
 
 def _provenance(record: Source | Fact) -> list[str | None]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from memex.domain.errors import MemexError
 from memex.domain.vocabulary import Trust
-from memex.frontends.mcp import approvals, resources, shapes
+from memex.frontends.mcp import approvals, resources, review, shapes
 from memex.frontends.mcp.serving import ADDS, READS, Served, reply, tool
 from memex.frontends.mcp.vault import EDITS
 
@@ -80,13 +80,13 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
             )
         )
 
-    @tool(server, READS)
+    @tool(server, served.searches)
     def search(
         query: str | None = None,
         queries: list[str] | None = None,
         mode: Annotated[str, Field(description="auto, hybrid, keyword, exact, semantic or graph")] = "auto",
         scope: Scope | None = None,
-        granularity: Literal["document", "chunk", "fact", "entity"] = "document",
+        granularity: Literal["document", "chunk", "fact", "entity", "page"] = "document",
         as_of: Annotated[str | None, Field(description="What was current at this date or time")] = None,
         limit: int = served.settings.limit,
         profile: Annotated[
@@ -175,6 +175,8 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         A note's path also gives its links."""
         found = served.mx.kb(kb).graph.explore(entity, folder=namespace, hops=hops, as_of=as_of)
         return reply(shapes.exploration(found, served.settings.max_tokens))
+
+    review.add_core_tools(server, served)
 
     @tool(server, EDITS)
     def rename(

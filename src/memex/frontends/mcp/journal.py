@@ -8,6 +8,7 @@ from mcp.types import CallToolResult
 from memex.api.support import count_tokens
 from memex.domain.journal import Diary
 from memex.domain.wire import compact_json, to_wire
+from memex.frontends.mcp import review
 from memex.frontends.mcp.serving import ADDS, READS, Served, reply, tool
 from memex.frontends.mcp.shapes import shortened
 
@@ -55,13 +56,15 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         more = {"truncated": True, "next_offset": offset + shown} if shown < len(found) else {}
         return reply({"diaries": found[:shown], **more})
 
-    @tool(server, READS)
+    @tool(server, served.searches)
     def context(query: str, max_items: int = 5, kb: str | None = None) -> CallToolResult:
         """What this project's memory holds that bears on a request, as one dated and cited block. Empty if
         nothing does."""
         return reply(
             {"context": served.mx.kb(kb).journal.context(query, folder=served.project, max_items=max_items)}
         )
+
+    review.add_journal_tools(server, served)
 
 
 def _brief(diary: Diary) -> dict[str, Any]:

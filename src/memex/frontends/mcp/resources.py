@@ -9,7 +9,7 @@ from mcp.server.mcpserver.exceptions import ResourceNotFoundError
 
 from memex.api.knowledge_base import KnowledgeBase
 from memex.api.support import count_tokens, one_line_preview
-from memex.domain.records import Entity
+from memex.domain.records import Citation, Entity, Source
 from memex.domain.times import rfc3339
 from memex.frontends.mcp.serving import Served, raising
 
@@ -40,13 +40,17 @@ def add_resources(server: MCPServer[Any], served: Served) -> None:
                 return found.content
             if gone := found.provenance.forgotten:
                 return f"Forgotten at {rfc3339(gone.at)}: {gone.reason}"
+            page = found.provenance if isinstance(found.provenance, Source) else None
             notes = [
+                page and page.stale and "[Stale: a record that this page cites has changed.]",
+                "\n".join(map(_citation_line, page.citations if page else ())) or None,
                 found.provenance.superseded_by and f"[Superseded by {found.provenance.superseded_by}]",
                 found.truncated and f"[Cut short. The read tool continues from offset {found.next_offset}.]",
             ]
             return "\n\n".join([found.content, *(note for note in notes if isinstance(note, str))])
 
     add_address("source", "A source at its latest revision")
+    add_address("page", "A page with its citations")
     add_address("doc", "One revision of a source")
     add_address("chunk", "One passage: REVISION.N")
     add_address("fact", "A fact or relation")
@@ -74,6 +78,10 @@ def add_resources(server: MCPServer[Any], served: Served) -> None:
         )
 
 
+def _citation_line(cited: Citation) -> str:
+    return f"[{cited.number}] {cited.uri}" + (f" ({cited.change})" if cited.change else "")
+
+
 def indexed_namespace(uri: str) -> str | None:
     """The namespace of an index's address, which is empty for all; None for any other address."""
     match = _INDEX.fullmatch(uri)
@@ -87,7 +95,10 @@ def index(kb: KnowledgeBase, namespace: str, max_tokens: int = _INDEX_BYTES) -> 
             (fact.recorded_at, fact.uri, "fact", fact.statement)
             for fact in kb.facts(folder=namespace, kind="fact", limit=_INDEX_RECORDS)
         ),
-        *((s.at, s.uri, s.kind, s.title or s.preview) for s in kb.ls(folder=namespace, limit=_INDEX_RECORDS)),
+        *(
+            (s.at, s.uri, "stale page" if s.stale else s.kind, s.title or s.preview)
+            for s in kb.ls(folder=namespace, limit=_INDEX_RECORDS)
+        ),
     ]
     lines = [
         f"{uri} {rfc3339(at)} {kind}: {one_line_preview(text, 80)}"

@@ -35,6 +35,11 @@ class Served:
         """The graph tools take no budget, and their lists of 50 need more room than a search."""
         return 4 * self.settings.max_tokens
 
+    @property
+    def searches(self) -> ToolAnnotations:
+        """The hints of a tool that may fall back on the web."""
+        return READS.model_copy(update={"open_world_hint": self.settings.web})
+
     def folder(self, namespace: str | None) -> str:
         """A write without a namespace goes to the client's project; `/` is no project."""
         return namespace or self.project

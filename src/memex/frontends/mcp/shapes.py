@@ -12,6 +12,7 @@ from memex.domain.limits import check_budget
 from memex.domain.records import Remembered
 from memex.domain.reports import Status
 from memex.domain.results import SearchResult
+from memex.domain.review import Compaction, Factcheck
 from memex.domain.vaults import Note, NoteExploration, Renamed
 from memex.domain.wire import compact_json, to_wire
 
@@ -27,12 +28,14 @@ _CONCISE = (
     "speaker",
     "version",
     "outdated",
+    "stale",
     "conflicts",
 )
 _FIELD_TOKENS = 200
 _IDS_SHOWN = 50
 _LINKS_SHOWN, _LINKS_BESIDE_AN_ENTITY = 200, 25
 _NAMESPACES_SHOWN = 40
+_PROBLEMS_SHOWN = 25
 _SHORTEST_READING = 16
 
 
@@ -48,9 +51,12 @@ def reading(
     found = kb.read(uri, granularity=granularity, max_tokens=max_tokens, offset=offset)
     shaped: dict[str, Any] = to_wire(found)
     repeated = ("preview", "statement", "title")
+    citations = shaped["provenance"].pop("citations", [])
     shaped["provenance"] = bounded(
         {k: v for k, v in shaped["provenance"].items() if k not in repeated and v is not None}
     )
+    if citations and not offset:
+        shaped["provenance"]["citations"] = citations[:_IDS_SHOWN]
     # The provenance and JSON's escapes count against the budget too.
     while (excess := count_tokens(compact_json(shaped)) - max_tokens) > 0 and len(
         shaped["content"]
@@ -71,6 +77,34 @@ def remembered(result: Remembered) -> dict[str, Any]:
             for fact in result.may_contradict
         ]
     return shaped
+
+
+def compaction(found: Compaction, max_tokens: int) -> dict[str, Any]:
+    """An item is whole or left out, since a page cannot be written from a part of one."""
+    problems = found.problems[:_PROBLEMS_SHOWN]
+    left_out = (
+        {"problems_left_out": len(found.problems) - len(problems)} if found.problems != problems else {}
+    )
+
+    def keeping(count: int) -> dict[str, Any]:
+        more = found.more or count < len(found.items)
+        return {**to_wire(Compaction(items=found.items[:count], more=more, problems=problems)), **left_out}
+
+    return keeping(_most_that_fit(len(found.items), keeping, max_tokens))
+
+
+def factcheck(checked: Factcheck, max_tokens: int) -> dict[str, Any]:
+    shaped: dict[str, Any] = to_wire(checked)
+    del shaped["statement"]
+    lists = [name for name in ("supporting", "contradicting", "related", "web") if name in shaped]
+    for record in (each for name in lists for each in shaped[name]):
+        record["content"] = shortened(record["content"], _FIELD_TOKENS)
+
+    def keeping(count: int) -> dict[str, Any]:
+        kept = {name: shaped[name][:count] for name in lists}
+        return shaped | kept | ({"truncated": True} if any(shaped[name][count:] for name in lists) else {})
+
+    return keeping(_most_that_fit(max(len(shaped[name]) for name in lists), keeping, max_tokens))
 
 
 def status(result: Status, project: str) -> dict[str, Any]:

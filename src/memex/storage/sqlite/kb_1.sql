@@ -113,6 +113,32 @@ CREATE TABLE reviews (
 );
 CREATE INDEX reviews_by_other ON reviews (other);
 
+-- What a page was written from. The cited record may since have been deleted.
+CREATE TABLE citations (
+    page_id TEXT NOT NULL REFERENCES sources ON DELETE CASCADE,
+    address TEXT NOT NULL,  -- of a passage or a fact
+    number INTEGER NOT NULL,
+    owner_id TEXT NOT NULL,
+    ordinal INTEGER NOT NULL,
+    content_hash TEXT NOT NULL,  -- of the cited revision; empty for a fact
+    cited INTEGER NOT NULL,  -- 0 if the writer was only shown it, or only an earlier revision cites it
+    PRIMARY KEY (page_id, address)
+) WITHOUT ROWID;
+CREATE INDEX citations_by_owner ON citations (owner_id);
+
+-- The items that compact has handed out. The subjects are addresses.
+CREATE TABLE proposals (
+    id TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    other TEXT NOT NULL,
+    folder TEXT NOT NULL,
+    offered TEXT NOT NULL,  -- JSON
+    created_at INTEGER NOT NULL,
+    skipped_at INTEGER,
+    reason TEXT
+);
+
 -- The searchable pieces of revisions and facts. A key is never used twice.
 CREATE TABLE passages (
     key INTEGER PRIMARY KEY,

@@ -1,0 +1,127 @@
+"""`kb.review`: checking statements, and the work that keeps a memory honest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
+
+from memex.api import freshness, searching
+from memex.api import web as web_fallback
+from memex.api.context import Context
+from memex.domain import limits
+from memex.domain.errors import InvalidInputError, MemexError
+from memex.domain.records import Progress, Source, no_progress
+from memex.domain.review import ITEM_KINDS, Compaction, Factcheck, Item, Problem, Submitted
+from memex.domain.scope import Filters
+from memex.domain.vocabulary import choose
+from memex.models.chat import ChatModel
+from memex.review import drafting, factchecking, linting, proposing, submitting
+from memex.storage import properties, sources
+
+_HITS_CONSIDERED = 8
+
+
+class Review:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def factcheck(
+        self, statement: str, *, llm: bool = True, web: bool | None = None, **filters: Unpack[Filters]
+    ) -> Factcheck:
+        """Whether the memory bears a statement out, now or `as_of` a time.
+
+        The knowledge base's LLM judges, if it has one and `llm` is true. `web` overrides the setting.
+        """
+        context = self._context
+        limits.check_text("the statement", statement, limits.QUERY_BYTES)
+        scope, _ = freshness.scope(context, filters, by_meaning=True)
+        hits = searching.within(context, statement, scope, limit=_HITS_CONSIDERED, granularity="chunk")
+        checked = factchecking.check(context.db, statement, scope, hits.results, self._llm() if llm else None)
+        local = len(checked.supporting) + len(checked.contradicting) + len(checked.related)
+        added, failure = web_fallback.results(context, statement, local, web)
+        warnings = (checked.warning, hits.reason if hits.degraded and hits.hint else None, failure)
+        return replace(checked, web=added, warning="; ".join(filter(None, warnings)) or None)
+
+    def compact(
+        self,
+        *,
+        folder: str | None = None,
+        kinds: str | Sequence[str] | None = None,
+        limit: int = 10,
+        lint: bool = False,
+    ) -> Compaction:
+        """Propose work, the most pressing first. Each item holds all that is needed to `submit` it."""
+        wanted = [choose("kind", kind, ITEM_KINDS) for kind in limits.check_labels("a kind", kinds)]
+        scope, _ = freshness.scope(self._context, {"folder": folder})
+        items, more = proposing.propose(
+            self._context.db, scope, wanted or ITEM_KINDS, limits.check_count("the limit", limit)
+        )
+        return Compaction(items=items, more=more, problems=self.lint(folder=folder) if lint else [])
+
+    def apply(
+        self, proposed: Compaction, *, dry_run: bool = False, progress: Progress = no_progress
+    ) -> Compaction:
+        """Let the knowledge base's LLM draft the proposed pages, at agent trust. Decisions stay `items`."""
+        if not (model := self._llm()):
+            raise InvalidInputError(
+                "this knowledge base has no LLM to draft pages; choose one with: memex kb llm PROVIDER/MODEL"
+            )
+        pages = [item for item in proposed.items if item.kind in ("page", "stale") and item.payload.records]
+        applied: list[Submitted] = []
+        for item in pages:
+            progress("Drafting", len(applied), len(pages))
+            applied.append(self._draft(model, item, dry_run))
+            progress("Drafting", len(applied), len(pages))
+        return replace(
+            proposed, items=[item for item in proposed.items if item not in pages], applied=applied
+        )
+
+    def submit(
+        self,
+        item_id: str,
+        *,
+        title: str | None = None,
+        content: str | None = None,
+        keep: str | None = None,
+        accept: bool | None = None,
+        skip: bool = False,
+        reason: str | None = None,
+        dry_run: bool = False,
+        trust: str = "user",
+    ) -> Submitted:
+        """Answer an item: with a page's `content`, a decision, or `skip`.
+
+        `keep` is the address or number of the side that stays, or "both". `accept` follows the advice, and
+        if false lets both stand.
+        """
+        context = self._context
+        answer = submitting.Answer(title, content, keep, accept, skip, reason)
+        freshness.catch_up(context)
+        done, job_ids, keys = submitting.submit(context.db, item_id, answer, context.actor(trust), dry_run)
+        warning = context.settle(job_ids, keys, True, no_progress).warning if job_ids else None
+        return replace(done, warnings=[*done.warnings, warning]) if warning else done
+
+    def lint(self, *, folder: str | None = None) -> list[Problem]:
+        """Contradictions, stale and missing pages, orphan entities and expired facts."""
+        scope, _ = freshness.scope(self._context, {"folder": folder})
+        with self._context.db.read() as tx:
+            return linting.problems(tx, scope)
+
+    def pages(self, *, folder: str | None = None, limit: int = 50, offset: int = 0) -> list[Source]:
+        """Newest first, each with its `citations` and whether it is `stale`."""
+        scope, _ = freshness.scope(self._context, {"folder": folder, "kind": "page"})
+        with self._context.db.read() as tx:
+            rows = sources.newest(tx, scope, *limits.check_page(limit, offset))
+            return [sources.describe(tx, source, revision) for source, revision in rows]
+
+    def _llm(self) -> ChatModel | None:
+        with self._context.db.read() as tx:
+            name = properties.get_all(tx).get("llm")
+        return self._context.models.chat(name) if name else None
+
+    def _draft(self, model: ChatModel, item: Item, dry_run: bool) -> Submitted:
+        try:
+            return self.submit(item.id, content=drafting.draft(model, item), dry_run=dry_run, trust="agent")
+        except MemexError as error:
+            return Submitted(
+                item_id=item.id, action="failed", dry_run=dry_run, warnings=[f"{item.subject}: {error}"]
+            )

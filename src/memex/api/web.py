@@ -1,0 +1,40 @@
+"""Results from the web, for a question that the memory has too little on. They are never stored."""
+
+from memex.api.context import Context
+from memex.domain import times
+from memex.domain.errors import ProviderError
+from memex.domain.names import digest
+from memex.domain.results import Hit
+from memex.models import web
+from memex.text.secrets import redact
+from memex.text.tokens import one_line_preview
+
+_QUERY_CHARACTERS, _EXCERPT_CHARACTERS = 400, 800
+
+
+def results(context: Context, query: str, local: int, asked: bool | None) -> tuple[list[Hit], str | None]:
+    """The hits to add to so many `local` ones, and a warning if that failed. `asked` beats the setting."""
+    settings = context.settings
+    if not (settings.web if asked is None else asked) or local >= settings.web_min_results:
+        return [], None
+    try:
+        pages = web.search(one_line_preview(redact(query), _QUERY_CHARACTERS), settings)
+    except ProviderError as error:
+        return [], f"no web results: {error}"
+    return [
+        Hit(
+            id=digest(page.url),
+            kb_id=context.kb_id,
+            type="web",
+            content=one_line_preview(page.excerpt, _EXCERPT_CHARACTERS),
+            score=0.0,
+            uri=page.url,
+            source_uri=page.url,
+            title=one_line_preview(page.title) or None,
+            at=times.to_datetime(times.now()),
+            trust="agent",
+            metadata={"origin": "web", "provider": settings.web_provider},
+            folder="",
+        )
+        for page in pages
+    ], None

@@ -1,0 +1,188 @@
+"""Commands that check statements, and keep pages and facts in order."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Annotated
+
+from typer import Argument, Option
+
+from memex.domain import limits
+from memex.domain.review import Compaction, Factcheck, Item, Problem, Submitted, Witness
+from memex.domain.scope import Filters
+from memex.frontends.cli import options
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.terminal import day, progress_bars, say, text_argument, warn
+
+_Within = Annotated[
+    str | None, Option("--folder", "--namespace", help="Only in this folder.", metavar="PATH")
+]
+_DryRun = Annotated[bool, Option("--dry-run", help="Show what would change, and change nothing.")]
+_PROBLEMS_SHOWN = 20
+_HEADINGS = {
+    "contradiction": "Contradictions",
+    "stale_page": "Stale pages",
+    "missing_page": "Missing pages",
+    "expired_fact": "Expired facts",
+    "orphan_entity": "Orphan entities",
+}
+
+
+def factcheck(
+    cli: Session,
+    statement: Annotated[
+        list[str], Argument(help="A statement, or - for standard input.", metavar="STATEMENT")
+    ],
+    filters: Filters,
+    llm: Annotated[bool, Option(help="Let the knowledge base's LLM judge, if it has one.")] = True,
+    web: options.Web = None,
+) -> None:
+    """Check a statement against what is stored."""
+    text = text_argument(" ".join(statement), limits.QUERY_BYTES)
+    cli.show(cli.kb.review.factcheck(text, llm=llm, web=web, **filters), _show_factcheck)
+
+
+def compact(
+    cli: Session,
+    folder: _Within = None,
+    kinds: Annotated[
+        list[str] | None, Option("--kind", help="stale, conflict, page, merge or duplicate.", metavar="KIND")
+    ] = None,
+    limit: Annotated[int, Option(help="Most items.", metavar="N")] = 10,
+    lint: Annotated[bool, Option("--lint", help="Add what lint finds.")] = False,
+    apply: Annotated[bool, Option("--apply", help="Let the knowledge base's LLM write the pages.")] = False,
+    dry_run: _DryRun = False,
+) -> None:
+    """Propose pages to write, and conflicts and duplicates to settle."""
+    proposed = cli.kb.review.compact(folder=folder, kinds=kinds, limit=limit, lint=lint)
+    if apply:
+        with progress_bars() as progress:
+            proposed = cli.kb.review.apply(proposed, dry_run=dry_run, progress=progress)
+    cli.show(proposed, _show_compaction)
+    if any(each.action == "failed" for each in proposed.applied):
+        raise SystemExit(1)
+
+
+def submit(
+    cli: Session,
+    item_id: Annotated[str, Argument(help="An item's id, from compact.", metavar="ITEM")],
+    content: Annotated[str | None, Option(help="The page, or - for standard input.", metavar="TEXT")] = None,
+    title: options.Title = None,
+    keep: Annotated[
+        str | None, Option(help="The number or address of the side that stays, or both.", metavar="SIDE")
+    ] = None,
+    accept: Annotated[
+        bool | None,
+        Option("--accept/--reject", help="Follow the advice, or let both stand.", show_default=False),
+    ] = None,
+    skip: Annotated[bool, Option("--skip", help="Do not propose it again.")] = False,
+    reason: Annotated[str | None, Option(help="Why it is skipped.", metavar="TEXT")] = None,
+    dry_run: _DryRun = False,
+) -> None:
+    """Answer an item of compact with a page or a decision."""
+    done = cli.kb.review.submit(
+        item_id,
+        title=title,
+        content=content and text_argument(content, limits.MEMORY_BYTES),
+        keep=keep,
+        accept=accept,
+        skip=skip,
+        reason=reason,
+        dry_run=dry_run,
+    )
+    cli.show(done, _show_submitted)
+
+
+def lint(cli: Session, folder: _Within = None) -> None:
+    """List contradictions, stale and missing pages, expired facts and orphan entities."""
+    found = cli.kb.review.lint(folder=folder)
+    cli.show(found, lambda _: _show_problems(found) if found else say("Nothing is amiss."), "problems")
+
+
+def _show_factcheck(checked: Factcheck) -> None:
+    judged = ", by the LLM" * (checked.judge == "llm")
+    sureness = f" ({checked.confidence:.2f}{judged})" * (checked.verdict != "no_match")
+    say(f"{checked.verdict.replace('_', ' ').capitalize()}{sureness}: {checked.reason}", bold=True)
+    _show_witnesses("For", checked.supporting)
+    _show_witnesses("Against", checked.contradicting)
+    if checked.verdict == "uncertain":
+        _show_witnesses("Related", checked.related)
+    if checked.web:
+        say("\nFrom the web, not stored")
+    for hit in checked.web:
+        say(f"  {hit.title}: {hit.content}" if hit.title else f"  {hit.content}")
+        say(f"    {hit.uri}", dim=True)
+    if checked.warning:
+        warn(f"Note: {checked.warning}")
+
+
+def _show_witnesses(heading: str, witnesses: Sequence[Witness]) -> None:
+    if witnesses:
+        say(f"\n{heading}")
+    for each in witnesses:
+        say(f"  {' '.join(each.content.split())}{' (outdated)' * each.outdated}")
+        say(
+            "    " + " · ".join(filter(None, (day(each.at), each.trust, each.source_uri, each.uri))), dim=True
+        )
+
+
+def _show_compaction(proposed: Compaction) -> None:
+    for done in proposed.applied:
+        _show_submitted(done)
+    for number, item in enumerate(proposed.items):
+        if number or proposed.applied:
+            say()
+        _show_item(item)
+    if not proposed.items and not proposed.applied:
+        say("Nothing to do.")
+    if proposed.problems:
+        say()
+        _show_problems(proposed.problems)
+    if proposed.more:
+        warn("More is waiting; raise --limit, or choose a --kind.")
+
+
+def _show_item(item: Item) -> None:
+    payload = item.payload
+    say(f"{item.id}  {item.subject}", bold=True)
+    if payload.page:
+        say(f"  {payload.page}" + (f" is stale: {', '.join(payload.changes)}" if payload.changes else ""))
+    for each in payload.records:
+        heading = f"{each.title}: " if each.title else ""
+        say(f"  [{each.number}] {heading}{' '.join(each.content.split())}")
+        say("      " + " · ".join(filter(None, (day(each.at), each.trust, each.uri))), dim=True)
+    if advised := next((each for each in payload.records if each.uri == payload.advice), None):
+        say(f"  Advice: keep {advised.number}, as {payload.because}.")
+    answers = (
+        "--keep 1|2|both" if payload.because else "--content - < PAGE.md" if payload.records else "--accept"
+    )
+    if not payload.records:
+        say(f"  {payload.task}")
+    say(f"  memex submit {item.id} {answers}", dim=True)
+
+
+def _show_submitted(done: Submitted) -> None:
+    if done.dry_run and done.diff:
+        say(done.diff)
+    parts = [
+        done.uri or done.item_id,
+        done.citations and f"citing {len(done.citations)}",
+        done.retired and f"in place of {done.retired}",
+    ]
+    action = "kept" if done.action == "resolved" and done.uri else done.action.replace("_", " ")
+    say(
+        f"{f'Dry run: {action}' if done.dry_run else action.capitalize()} "
+        + ", ".join(str(part) for part in parts if part)
+    )
+    for warning in done.warnings:
+        warn(f"  {warning}")
+
+
+def _show_problems(problems: Sequence[Problem]) -> None:
+    for number, (kind, group) in enumerate(groupby(problems, key=lambda each: each.kind)):
+        found = list(group)
+        say("\n" * bool(number) + f"{_HEADINGS[kind]} ({len(found):,})", bold=True)
+        for each in found[:_PROBLEMS_SHOWN]:
+            say(f"  {each.text}" + (f" (skipped: {each.skipped})" if each.skipped else ""))
+            say(f"    {' '.join(each.uris)}", dim=True)
+        if len(found) > _PROBLEMS_SHOWN:
+            say(f"  and {len(found) - _PROBLEMS_SHOWN:,} more, which --json lists")

@@ -1,0 +1,65 @@
+"""The tools `compact` and `submit` of the set `core`, and `factcheck` of the set `journal`."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from mcp.server.mcpserver import MCPServer
+from mcp.types import CallToolResult
+from pydantic import Field
+
+from memex.domain.review import ItemKind
+from memex.frontends.mcp import shapes
+from memex.frontends.mcp.serving import ADDS, READS, Served, reply, tool
+
+
+def add_core_tools(server: MCPServer[Any], served: Served) -> None:
+    @tool(server, READS)
+    def compact(
+        namespace: str | None = None,
+        kinds: list[ItemKind] | None = None,
+        limit: int = 10,
+        lint: bool = False,
+        kb: str | None = None,
+    ) -> CallToolResult:
+        """Propose upkeep: pages to write or refresh; conflicts, names and copies to settle. Each item's
+        payload holds all that is needed. Answer with submit."""
+        found = served.mx.kb(kb).review.compact(folder=namespace, kinds=kinds, limit=limit, lint=lint)
+        return reply(shapes.compaction(found, served.graph_tokens))
+
+    @tool(server, ADDS)
+    def submit(
+        item_id: str,
+        title: str | None = None,
+        content: Annotated[str | None, Field(description="The page, citing records as [1]")] = None,
+        keep: Annotated[str | None, Field(description="A record's uri, or both")] = None,
+        accept: bool | None = None,
+        skip: bool = False,
+        reason: str | None = None,
+        dry_run: bool = False,
+        kb: str | None = None,
+    ) -> CallToolResult:
+        """Answer an item of compact with a page, a decision or skip. dry_run gives the diff and warnings."""
+        done = served.mx.kb(kb).review.submit(
+            item_id,
+            title=title,
+            content=content,
+            keep=keep,
+            accept=accept,
+            skip=skip,
+            reason=reason,
+            dry_run=dry_run,
+            trust="agent",
+        )
+        diff = shapes.shortened(done.diff, served.graph_tokens) if done.diff and dry_run else None
+        return reply(replace(done, diff=diff))
+
+
+def add_journal_tools(server: MCPServer[Any], served: Served) -> None:
+    @tool(server, served.searches)
+    def factcheck(
+        statement: str, namespace: str | None = None, as_of: str | None = None, kb: str | None = None
+    ) -> CallToolResult:
+        """Check a statement against the memory: verified, contradicted, uncertain or no_match, with the
+        records for and against. A fact that was replaced does not verify."""
+        checked = served.mx.kb(kb).review.factcheck(statement, folder=namespace, as_of=as_of)
+        return reply(shapes.factcheck(checked, served.settings.max_tokens))

@@ -1,0 +1,132 @@
+"""Settling a conflict, a pair of names or a pair of copies. What gives way is ended, and can be restored."""
+
+from dataclasses import replace
+
+from memex.domain import times
+from memex.domain.errors import InvalidInputError, NotAllowedError
+from memex.domain.names import id_in
+from memex.domain.review import Material, Submitted
+from memex.domain.vocabulary import AGENT, Actor
+from memex.graph import editing, finding
+from memex.ingest import statements
+from memex.ingest.permissions import require_may_change
+from memex.review import sides
+from memex.storage import audit, claims, lookup, reviews
+from memex.storage import statements as stored
+from memex.storage.database import Database, Transaction
+from memex.storage.entities import EntityRow
+from memex.storage.facts import FactRow
+from memex.storage.proposals import Proposal
+from memex.storage.relations import RelationRow
+
+
+def decide(
+    db: Database, tx: Transaction, proposal: Proposal, keep: str | None, accept: bool | None, actor: Actor
+) -> tuple[Submitted, list[str]]:
+    """Also the ids of the jobs that it queued."""
+    if _is_settled(tx, proposal):
+        return Submitted(item_id=proposal.id, action="unchanged", warnings=["it was already settled"]), []
+    both = sides.of(tx, proposal)
+    if (kept := _chosen(proposal, both, keep, accept)) is None:
+        _keep_both(tx, proposal, both, actor)
+        return Submitted(item_id=proposal.id, action="kept_both"), []
+    [other] = (side for side in both if side is not kept)
+    job_ids: list[str] = []
+    if proposal.kind == "merge":
+        editing.merge(tx, finding.entity(tx, other.uri), finding.entity(tx, kept.uri), actor)
+    else:
+        job_ids = _end(db, tx, proposal, other, kept, actor)
+        stored.unlink(tx, other.uri, kept.uri)
+    return Submitted(
+        item_id=proposal.id,
+        action="merged" if proposal.kind == "merge" else "resolved",
+        uri=kept.uri,
+        retired=other.uri,
+        diff="\n".join(
+            f"{mark}{side.title or side.content}" if proposal.kind != "conflict" else mark + side.content
+            for mark, side in (("-", other), (" ", kept))
+        ),
+    ), job_ids
+
+
+def _is_settled(tx: Transaction, proposal: Proposal) -> bool:
+    records = [
+        finding.record(tx, uri) or lookup.owner_at(tx, uri) for uri in (proposal.subject, proposal.other)
+    ]
+    if isinstance(records[0], EntityRow):
+        return records[0] == records[1]
+    return any(
+        each.ended_by if isinstance(each, RelationRow) else each.superseded_by or each.forgotten_at
+        for each in records
+        if not isinstance(each, EntityRow)
+    )
+
+
+def _chosen(
+    proposal: Proposal, both: list[Material], keep: str | None, accept: bool | None
+) -> Material | None:
+    """None keeps both."""
+    if keep is None:
+        advised, because = sides.advice(proposal, both)
+        if accept and advised is None:
+            raise InvalidInputError(f"there is no advice to accept, as {because}; say which to keep")
+        return advised if accept else None
+    if (name := keep.strip().casefold()) == "both":
+        return None
+    named = [
+        side
+        for side in both
+        if name in (side.uri, id_in(side.uri), str(side.number), (side.title or side.uri).casefold())
+    ]
+    if len(named) != 1:
+        raise InvalidInputError(f"keep must be {both[0].uri}, {both[1].uri} or both")
+    return named[0]
+
+
+def _keep_both(tx: Transaction, proposal: Proposal, both: list[Material], actor: Actor) -> None:
+    pair = proposal.subject, proposal.other
+    if proposal.kind == "conflict" and actor.trust == AGENT and any(side.trust != "agent" for side in both):
+        raise NotAllowedError(
+            f"only the user can let both of these stand, with: memex submit {proposal.id} --keep both"
+        )
+    if isinstance(challenged := finding.record(tx, proposal.other), RelationRow) and reviews.is_derived(
+        tx, *pair
+    ):
+        editing.restore_relation(tx, challenged, actor)
+        return
+    stored.unlink(tx, *pair)
+    reviews.decline_any(tx, reviews.MERGE if proposal.kind == "merge" else reviews.CONTRADICTION, *pair)
+    audit.record(tx, actor, "keep both", proposal.subject)
+
+
+def _end(
+    db: Database, tx: Transaction, proposal: Proposal, loser: Material, kept: Material, actor: Actor
+) -> list[str]:
+    """Only a fact supersedes a record. Where the side that stays is none, one is made that rests on it."""
+    if isinstance(relation := finding.record(tx, loser.uri), RelationRow):
+        editing.end_relation(tx, relation, actor, times.now())
+        return []
+    ending = lookup.owner_at(tx, loser.uri)
+    require_may_change(actor, ending, "retire")
+    stating = claims.of_relation(tx, id_in(kept.uri), 1)  # A relation stands for its latest evidence.
+    winner = lookup.owner_at(tx, (stating and stating[0].owner_id) or kept.uri)
+    start = (
+        times.from_datetime(kept.at) if kept.at > loser.at and proposal.kind == "conflict" else times.now()
+    )
+    by_right = Actor(actor.channel, max(actor.trust, ending.trust))  # A person may end even what is curated.
+    if isinstance(winner, FactRow):
+        statements.supersede(tx, ending, replace(winner, valid_from=start), by_right)
+        return []
+    text = f"{loser.uri} was a copy of {kept.uri}." if proposal.kind == "duplicate" else kept.content
+    fact = statements.Statement(
+        text=text,
+        folder=winner.folder,
+        about=(),
+        relations=[],
+        valid_from=start,
+        valid_to=None,
+        origin=None,
+    )
+    recorded = statements.remember(db, fact, actor, None, winner.id, llm=False)
+    statements.supersede(tx, ending, recorded.fact, by_right)
+    return recorded.job_ids

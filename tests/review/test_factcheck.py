@@ -1,0 +1,181 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import memex
+from memex.domain.vocabulary import Actor
+from memex.review.clauses import clauses_of
+from memex.review.comparing import Stance, are_at_odds, stance
+from memex.review.contradicting import link_all
+from tests.helpers import run, sql
+from tests.providers.server import error
+
+PAIRS = list(map(json.loads, Path(__file__).with_name("pairs.jsonl").read_text("utf-8").splitlines()))
+OLD, NEW = "The mascot was designed by Pip.", "The mascot was designed by Bramble."
+
+
+def verdict(kb, statement, **options):
+    return kb.review.factcheck(statement, **options).verdict
+
+
+def replaced(kb, **newer):
+    return kb.store(OLD, at="2024-01-01").uri, kb.store(NEW, at="2024-06-01", **newer).uri
+
+
+def test_grammar_tells_one_value_from_many():
+    def clash(pair):
+        return any(are_at_odds(a, b) for a in clauses_of(pair["old"]) for b in clauses_of(pair["new"]))
+
+    assert not clash({"old": "Ghent is old. The mayor is Ada.", "new": "Porto is sunny. The mayor is Bram."})
+    assert [pair for pair in PAIRS if pair["both_hold"] and clash(pair)] == []
+    assert len([pair for pair in PAIRS if not pair["both_hold"] and not clash(pair)]) <= 5
+
+
+@given(
+    st.text("ab AB'1.,:;-?\n東", max_size=30),
+    st.lists(st.sampled_from(["is", "not", "the", "of", "and", "'s", "Ada", "uses", "was", "by"])),
+)
+def test_any_text_can_be_compared_and_states_itself(noise, words):
+    for clause in clauses_of(f"{' '.join(words)} {noise}"):
+        assert stance(clause, clause) in (Stance.STATES, Stance.DENIES)
+
+
+CASES = [
+    ("Billing uses Redis for sessions.", "billing uses redis", "verified"),
+    ("Billing uses Redis.", "Billing does not use Redis", "contradicted"),
+    ("Billing doesn't use Redis.", "Billing uses Redis", "contradicted"),
+    ("Billing doesn't use Redis.", "Billing does not use Redis", "verified"),
+    ("Billing uses Redis.", "Billing uses Kafka", "uncertain"),
+    ("The project uses PostgreSQL.", "The project uses MySQL", "contradicted"),
+    ("The project uses PostgreSQL.", "The project uses Postgres", "verified"),
+    ("We deploy on Debian, not Alpine.", "We deploy on Alpine", "contradicted"),
+    ("Billing uses Redis and Search uses Kafka.", "Billing uses Kafka", "uncertain"),
+    ("Billing uses Redis and Kafka.", "Billing uses Kafka", "verified"),
+    ("Ada manages Bram.", "Bram manages Ada", "uncertain"),
+    ("Ada's sister lives in Ghent.", "Ada lives in Ghent", "uncertain"),
+    ("Ada lived in Ghent.", "Ada lives in Ghent", "uncertain"),
+    ("Ada lives in Ghent.", "Ada lives in Porto", "contradicted"),
+    ("Ada lives in Ghent.", "Ada does not live in Porto", "verified"),
+    ("Ada works for Umber Labs.", "Ada works at Umber Labs", "verified"),
+    ("Ada founded Umber Labs.", "Umber Labs was founded by Ada", "verified"),
+    ("Ada is the treasurer of Heron.", "Heron's treasurer is Bram", "contradicted"),
+    ("The timeout is 30s.", "The timeout is 30 seconds", "verified"),
+    ("The API listens on port 8080.", "The API listens on port 9090", "contradicted"),
+    (
+        "The rate limit is 100 requests per minute.",
+        "The rate limit is 500 requests per minute",
+        "contradicted",
+    ),
+    ("Ada was born in Dunwick, Veldoria.", "Ada was born in Veldoria of Dunwick", "uncertain"),
+    ("The hall is affiliated to Umber Labs.", "The hall is affiliated with Umber Labs", "uncertain"),
+    ("The rate is 1.5 percent.", "The rate is 15 percent", "contradicted"),
+    ("Maybe Billing uses Redis.", "Billing uses Redis", "uncertain"),
+    ("Does Billing use Redis?", "Billing uses Redis", "uncertain"),
+    ("Billing will use Redis.", "Billing uses Redis", "uncertain"),
+    ("Billing uses Redis.", "Billing uses Redis. Ada keeps bees.", "uncertain"),
+    ("Billing uses Redis.", "Penguins eat krill", "no_match"),
+    ("我们明天迁移数据库", "我们明天迁移数据库", "verified"),
+]
+
+
+def test_verdicts(plain_kb):
+    plain_kb.import_records({"text": stored, "folder": f"f{n}"} for n, (stored, _, _) in enumerate(CASES))
+    got = [
+        (stored, claim, verdict(plain_kb, claim, folder=f"f{n}"))
+        for n, (stored, claim, _) in enumerate(CASES)
+    ]
+    assert [each for each in got if each not in CASES] == []
+
+
+def test_a_replaced_statement_shows_its_successor_and_held_before(plain_kb):
+    old, new = replaced(plain_kb)
+    checked = plain_kb.review.factcheck(OLD)
+    assert checked.verdict == "contradicted"
+    assert [(each.uri, each.outdated) for each in checked.supporting + checked.contradicting] == [
+        (old, True),
+        (new, False),
+    ]
+    assert verdict(plain_kb, NEW) == verdict(plain_kb, OLD, as_of="2024-03-01") == "verified"
+
+
+def test_less_trust_and_other_projects_replace_nothing(plain_kb):
+    replaced(plain_kb, trust="agent")
+    assert (verdict(plain_kb, OLD), verdict(plain_kb, NEW)) == ("verified", "contradicted")
+    plain_kb.store("The default branch is main.", folder="a")
+    plain_kb.store("The default branch is trunk.", folder="b")
+    assert verdict(plain_kb, "The default branch is main") == "verified"
+
+
+def test_what_has_ended_does_not_verify(plain_kb):
+    kb = plain_kb
+    first = kb.remember("Lunch is catered by the deli").uri
+    second = kb.remember("Everyone brings a packed lunch", supersedes=first).uri
+    assert [each.uri for each in kb.review.factcheck("Lunch is catered by the deli").contradicting] == [
+        second
+    ]
+    kb.store("Billing uses MySQL.", at="2024-01-01")
+    moved = kb.store("Billing switched from MySQL to Postgres.", at="2024-02-01").uri
+    assert [each.uri for each in kb.review.factcheck("Billing uses MySQL").contradicting] == [moved]
+    kb.remember("The gate is locked", valid_from="2020-01-01", valid_to="2021-01-01")
+    assert verdict(kb, "The gate is locked") == "contradicted"
+    kb.ingest("The upload limit is 10 MB.", uri="limits")
+    kb.ingest("The upload limit is 50 MB.", uri="limits")
+    assert verdict(kb, "The upload limit is 10 MB") == "contradicted"
+    kb.forget("limits")
+    assert verdict(kb, "The upload limit is 50 MB") == "no_match"
+
+
+def test_contradictions_are_linked_both_ways_until_they_end(plain_kb, data):
+    old, new = replaced(plain_kb)
+    plain_kb.import_records({"text": f"Billing uses {tool}."} for tool in ("Redis", "Kafka"))
+    db, actor = plain_kb._context.db, Actor("test", 1)
+
+    def links():
+        return set(sql(data / "kb/default.db", "SELECT origin, target FROM links WHERE type = 'contradicts'"))
+
+    assert (link_all(db, actor, True), links()) == (1, set())
+    assert (link_all(db, actor, False), links()) == (1, {(old, new), (new, old)})
+    assert link_all(db, actor, False) == 0
+    assert {hit.uri: hit.conflicts for hit in plain_kb.search("mascot").results} == {old: [new], new: [old]}
+    plain_kb.update(old, "The first mascot was a sock puppet.")
+    assert plain_kb.review.compact(kinds="conflict").items == []
+    assert (link_all(db, actor, False), links(), plain_kb.status().conflicts) == (0, set(), 0)
+
+
+def test_the_llm_judges_but_only_from_current_records(plain_kb, chat_server):
+    replaced(plain_kb)
+    plain_kb.store("Ada cannot stand coriander.")
+    plain_kb.use_llm(chat_server.llm)
+    reply = {
+        "verdict": "verified",
+        "confidence": 0.9,
+        "reason": "Same.",
+        "supporting": [1, 77],
+        "contradicting": [],
+    }
+    chat_server.script(f"<think>hm</think>{json.dumps(reply)}")
+    checked = plain_kb.review.factcheck("Ada hates coriander")
+    assert (checked.verdict, checked.judge, len(checked.supporting)) == ("verified", "llm", 1)
+    assert verdict(plain_kb, "Ada hates coriander", llm=False) == "uncertain"
+    for bad in (reply, "", {"verdict": "sure"}, error(500)):
+        chat_server.script(bad)
+        checked = plain_kb.review.factcheck(OLD)
+        assert (checked.verdict, checked.judge) == ("contradicted", "rules")
+        assert "without the LLM" in checked.warning
+
+
+def test_bad_statements_are_refused(plain_kb):
+    for bad in ("", "?!", "x" * 20_000, "Ada is here. " * 13):
+        with pytest.raises(memex.InvalidInputError):
+            plain_kb.review.factcheck(bad)
+
+
+def test_the_command(plain_kb):
+    replaced(plain_kb)
+    shown = run("factcheck", OLD).stdout
+    assert shown.startswith("Contradicted")
+    assert f"{OLD} (outdated)" in shown
+    assert NEW in shown
