@@ -9,7 +9,7 @@ export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
 .PHONY: demo test test-models test-ollama lint types check format
-.PHONY: bench fit bench-graph bench-factcheck bench-hooks bench-vault bench-floors
+.PHONY: bench fit bench-graph bench-factcheck bench-hooks bench-vault bench-upkeep bench-floors
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -63,6 +63,11 @@ bench-factcheck: $(INSTALLED)
 bench-vault: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.renames "$(DATA)"
 	$(SCRATCH) $(BIN)/python -m benchmarks.vault "$(DATA)"
+
+bench-upkeep: $(INSTALLED)
+	$(SCRATCH) $(BIN)/python -m benchmarks.year
+	$(SCRATCH) $(BIN)/python -m benchmarks.upkeep_recall "$(DATA)"
+	$(SCRATCH) $(BIN)/python -m benchmarks.upkeep_cost
 
 bench-hooks: $(INSTALLED)
 	$(BIN)/python -m benchmarks.hooks

@@ -71,11 +71,13 @@ class Sets:
         rows = read_lines(self._data / name / file)
         return [Question(row["question"], row["relevant"], row.get("outdated", [])) for row in rows]
 
-    def kb(self, name: str, records: Iterable[dict[str, Any]] | None = None) -> memex.KnowledgeBase:
+    def kb(
+        self, name: str, records: Iterable[dict[str, Any]] | None = None, trust: str = "user"
+    ) -> memex.KnowledgeBase:
         if name not in self._loaded:
             print(f"Importing {name}", file=sys.stderr)
             kb = self._loaded[name] = self._mx.create_kb(name.replace("/", "-"), model=self._model)
-            report = kb.import_records(self.records(name) if records is None else records)
+            report = kb.import_records(self.records(name) if records is None else records, trust=trust)
             if report.pending:
                 sys.exit(f"{report.pending} passages were not embedded: {report.warning}")
         return self._loaded[name]

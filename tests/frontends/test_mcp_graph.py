@@ -74,6 +74,11 @@ async def test_every_graph_tool(kb, mode):
             "topic_counts": {"style": 1},
         }
 
+        assert (await call("lifecycle_decay", kb="work"))["updated"] > 0
+        assert (await call("lifecycle_prune", kb="work"))["pruned"] == 0
+        assert (await call("lifecycle_consolidate", kb="work"))["result"]["pairs"] == []
+        assert (await call("stats", kb="work"))["stats"]["last_decay_run"]
+
         assert (await call("delete", kb="work", id=relation["id"], type="relation"))["deleted"]
         assert "invalid_at" in (await call("relation_get", kb="work", id=relation["id"]))["relation"]
         await call("delete", kb="work", id=job["episode_id"], type="episode")

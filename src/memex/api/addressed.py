@@ -16,6 +16,7 @@ from memex.storage import audit, facts, filters, lookup, relations
 from memex.storage.database import Condition
 from memex.storage.entities import EntityRow
 from memex.storage.relations import RelationRow
+from memex.upkeep import restoring
 
 _NO_TEXT = "{} is derived from stored text; to erase it, redact or delete its evidence"
 
@@ -55,6 +56,10 @@ def delete(context: Context, uri: str, actor: Actor) -> Forgotten:
 def restore(context: Context, uri: str, actor: Actor) -> None:
     with context.db.write() as tx:
         record = finding.record(tx, uri)
+        is_archived = (record or lookup.owner_at(tx, uri)).archived_at is not None
+        if is_archived and not isinstance(record, EntityRow):
+            restoring.one(tx, uri, actor, dry_run=False)
+            return
         if isinstance(record, EntityRow):
             raise InvalidInputError(
                 "an entity comes back when it is next mentioned, or when one of its relations is restored"

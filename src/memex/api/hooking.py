@@ -19,7 +19,7 @@ from memex.ingest.projects import project_folder
 from memex.storage.sqlite import places
 
 if TYPE_CHECKING:
-    from memex.storage.database import Condition, Transaction
+    from memex.storage.database import Condition, Database, Transaction
 
 __all__ = ["ANY_KB", "Hook", "Recalled", "record_failure"]
 
@@ -47,7 +47,7 @@ class Hook:
         self._actions = set(settings.values[f"on_{event.kind}"])
         if settings.paused or settings.excludes(event.directory, self._project):
             self._actions &= {INJECT}
-        self._left_out = False
+        self._left_out = self._has_read = False
 
     def run(self) -> list[Recalled]:
         """What to give the agent."""
@@ -61,6 +61,11 @@ class Hook:
         fitting = block.fitting(found, self._settings.values["inject_tokens"])
         self._left_out = len(fitting) < len(found)
         ours = self._conversation.claim([each.uri for each in fitting]) if fitting else []
+        if ours and self._has_read:  # A server notes what it recalls.
+            from memex.storage.usage import note_use
+
+            with closing(self._open()) as db:
+                note_use(db, ours)
         return [each for each in fitting if each.uri in ours]
 
     def as_block(self, items: list[Recalled]) -> str:
@@ -192,15 +197,18 @@ class Hook:
     def _database(self) -> Path | None:
         return places.database_file(self._settings.folder, self._settings.kb)
 
-    @contextmanager
-    def _reading(self) -> "Iterator[tuple[Transaction, Condition]]":
-        from memex.storage.recall import within
+    def _open(self) -> "Database":
         from memex.storage.sqlite.database import SqliteDatabase
         from memex.storage.sqlite.migrations import KNOWLEDGE_BASE
 
-        name, since = self._conversation.name, self._conversation.compacted_at
-        db = SqliteDatabase(self._database() or Path(), KNOWLEDGE_BASE, None, self._time_left(_FOR_STORING))
-        with closing(db), db.read() as tx:
+        return SqliteDatabase(self._database() or Path(), KNOWLEDGE_BASE, None, self._time_left(_FOR_STORING))
+
+    @contextmanager
+    def _reading(self) -> "Iterator[tuple[Transaction, Condition]]":
+        from memex.storage.recall import within
+
+        name, since, self._has_read = self._conversation.name, self._conversation.compacted_at, True
+        with closing(self._open()) as db, db.read() as tx:
             yield tx, within(self._project, name, since, time.time_ns() // 1000)
 
     def _time_left(self, share: float) -> float:

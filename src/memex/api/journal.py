@@ -21,7 +21,7 @@ from memex.domain.names import check_folder
 from memex.domain.records import Progress, no_progress
 from memex.ingest.projects import project_folder
 from memex.search.request import make_scope
-from memex.storage import passages, sources
+from memex.storage import passages, sources, usage
 from memex.storage import recall as stored
 from memex.storage.database import Condition
 from memex.text.echoes import inert
@@ -138,7 +138,9 @@ def recalled(
         with context.db.read() as tx:
             by_words = recall.for_prompt(tx, where, prompt)
     in_turn = (each for pair in zip_longest(by_words, by_meaning.result()) for each in pair if each)
-    return recall.choose(in_turn, prompt, shown, limit)
+    chosen = recall.choose(in_turn, prompt, shown, limit)
+    usage.note_use(context.db, [each.uri for each in chosen])
+    return chosen
 
 
 def _by_meaning(context: Context, where: Condition, prompt: str) -> list[Recalled]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Unpack
@@ -14,9 +13,9 @@ from memex.api.graph import Graph
 from memex.api.jobs import Jobs
 from memex.api.journal import Journal
 from memex.api.review import Review
+from memex.api.upkeep import Upkeep
 from memex.api.vaults import Vaults
 from memex.domain import limits, times
-from memex.domain.errors import MemexError
 from memex.domain.records import (
     Fact,
     Forgotten,
@@ -42,7 +41,7 @@ from memex.ingest.planning import Intent
 from memex.jobs import embedding
 from memex.models import naming
 from memex.search.request import check_graph_options
-from memex.storage import counts, lookup, query_log, sources
+from memex.storage import counts, query_log, sources
 
 
 class KnowledgeBase:
@@ -61,6 +60,7 @@ class KnowledgeBase:
         self.vaults = Vaults(context)
         self.journal = Journal(context)
         self.review = Review(context)
+        self.upkeep = Upkeep(context)
 
     def store(
         self,
@@ -280,6 +280,7 @@ class KnowledgeBase:
         granularity: str = "document",
         max_tokens: int | None = None,
         explain: bool = False,
+        expand_graph: bool = False,
         hops: int | None = None,
         graph_scorer: str | None = None,
         edge_types: str | Sequence[str] | None = None,
@@ -303,6 +304,7 @@ class KnowledgeBase:
             max_tokens=max_tokens,
             explain=explain,
             web=web,
+            expand_graph=expand_graph,
             graph=check_graph_options(hops, graph_scorer, edge_types, min_weight, expand_communities),
         )
 
@@ -326,13 +328,7 @@ class KnowledgeBase:
     ) -> Reading:
         """The text at an address. `granularity` is chunk, section or document; `offset` is in characters."""
         freshness.catch_up(self._context)
-        with self._context.db.read() as tx:
-            found = reading.read(tx, self.id, uri, granularity, max_tokens, offset)
-        if not offset:
-            with suppress(MemexError), self._context.db.note() as tx:  # A read never waits for a writer.
-                owner = lookup.owner_at(tx, found.uri)
-                lookup.change(tx, owner, uses=owner.uses + 1)
-        return found
+        return reading.use(self._context, uri, granularity, max_tokens, offset)
 
     def describe(self, uri: str) -> Source | Fact:
         """A record's provenance. Unlike reading it, this does not count as a use."""

@@ -1,8 +1,10 @@
 """Reading a record, and its history, by address."""
 
+from dataclasses import replace
 from itertools import groupby
 from typing import cast
 
+from memex.api.context import Context
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import Address, entity_address, fact_address
@@ -10,14 +12,27 @@ from memex.domain.records import Entity, Fact, History, Reading, Revision, Sourc
 from memex.domain.vocabulary import choose
 from memex.graph import finding, walking
 from memex.graph.describing import Describer
-from memex.storage import audit, facts, lookup, passages, relations, sources
+from memex.storage import audit, facts, lookup, passages, relations, sources, usage
 from memex.storage.database import Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.lookup import Place
 from memex.storage.relations import RelationRow
 from memex.text.tokens import fitting_length
+from memex.upkeep import measuring
 
 GRANULARITIES = ("chunk", "section", "document")
+
+
+def use(
+    context: Context, address: str, granularity: str | None, max_tokens: int | None, offset: int
+) -> Reading:
+    """A read that counts. That of an entity or relation counts for its latest evidence."""
+    with context.db.read() as tx:
+        found = read(tx, context.kb_id, address, granularity, max_tokens, offset)
+        strength = measuring.strength_at(tx, address, context.settings.half_life_days)
+        used = [] if offset else measuring.behind(tx, address)[-1:]
+    usage.note_use(context.db, [memory.address for memory in used])
+    return replace(found, strength=strength)
 
 
 def read(

@@ -17,7 +17,7 @@ from memex.domain.scope import Filters, Scope
 from memex.domain.vocabulary import choose
 from memex.search import budget
 from memex.search.request import GRANULARITIES, GraphOptions, Request, check_mode, check_queries
-from memex.storage import pages, query_log
+from memex.storage import pages, query_log, usage
 from memex.text.secrets import redact
 
 _LOGGED_CHARACTERS = 500
@@ -56,6 +56,7 @@ def within(
     explain: bool = False,
     target: str | None = None,
     graph: GraphOptions | None = None,
+    expand_graph: bool = False,
 ) -> SearchResult:
     started, settings = time.perf_counter(), context.settings
     granularity = choose("granularity", granularity, (*GRANULARITIES, "page"))
@@ -69,13 +70,15 @@ def within(
         granularity=granularity,
         graph=graph or GraphOptions(),
         explain=explain,
+        expand_graph=expand_graph,
         target=target,
     )
     result = _with_pages_marked(context, context.engine.search(request))
-    if settings.query_log:
-        logged = redact(" | ".join(request.queries))[:_LOGGED_CHARACTERS]
-        milliseconds = round(1000 * (time.perf_counter() - started), 1)
-        with suppress(StorageError), context.db.note() as tx:  # A search never waits for a writer.
+    logged = redact(" | ".join(request.queries))[:_LOGGED_CHARACTERS]
+    milliseconds = round(1000 * (time.perf_counter() - started), 1)
+    with suppress(StorageError), context.db.note() as tx:  # A search never waits for a writer.
+        usage.listed(tx, [hit.id for hit in result.results])
+        if settings.query_log:
             query_log.add(
                 tx,
                 settings.query_log,

@@ -24,7 +24,7 @@ class Profile:
     rerank: float = 0.0
     # How far a statement is lifted towards the top of an earlier one that it restates: 1 is just above.
     later: float = 1.0
-    # These two are shares of the final score; relevance has the rest.
+    # Shares of the final score, for strength (at this half-life) and for use; relevance has the rest.
     recency: float = 0.01
     use: float = 0.0
     half_life_days: float = 90.0

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from memex.domain.strength import Strength
 from memex.domain.vocabulary import Trust
 
 Progress = Callable[[str, int, int], None]
@@ -75,6 +76,8 @@ class Citation:
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
+    """`merged` addresses the duplicates that it stands for, whose tags and observations it includes."""
+
     uri: str
     kind: str
     title: str | None
@@ -98,6 +101,9 @@ class Source:
     forgotten: Retirement | None = None
     citations: list[Citation] = field(default_factory=list)
     stale: bool = False
+    archived_at: datetime | None = None
+    merged_into: str | None = None
+    merged: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +126,9 @@ class Fact:
     ended_because: str | None = None
     conflicts: list[str] = field(default_factory=list)
     forgotten: Retirement | None = None
+    archived_at: datetime | None = None
+    merged_into: str | None = None
+    merged: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,7 +161,10 @@ class Remembered:
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """Text at an address. When it is truncated, read on from `next_offset`."""
+    """Text at an address. When it is truncated, read on from `next_offset`.
+
+    `strength` is what it was before this read, which is a use.
+    """
 
     uri: str
     title: str | None
@@ -160,6 +172,7 @@ class Reading:
     truncated: bool
     provenance: Source | Fact | Entity
     next_offset: int | None = None
+    strength: Strength | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -94,6 +94,8 @@ class Stats:
     total_forgotten: int
     db_size_bytes: int
     last_ingestion: datetime | None
+    total_archived: int
+    last_decay_run: datetime | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,6 +44,10 @@ class Key(NamedTuple):
         if isinstance(self.default, int):
             number = int(value) if isinstance(value, str) and value.strip().isdecimal() else value
             return limits.check_count(name, number, self.lowest, self.highest)
+        if isinstance(self.default, float):
+            if not str(value).strip().replace(".", "", 1).isdecimal() or float(value) > 1:
+                raise InvalidInputError(f"{name} must be a number from 0 to 1, not {value!r}")
+            return float(value)
         if isinstance(self.default, tuple):
             items = value if isinstance(value, list) else self._text(name, value).split(self.separator)
             return tuple(self._word(name, item) for item in limits.check_labels(name, items))

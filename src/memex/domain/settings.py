@@ -40,6 +40,13 @@ class Settings:
     web_min_results: int = _setting(1, "With fewer local hits, search the web", lowest=1, highest=1000)
     web_max_results: int = _setting(5, "Most results from the web", lowest=1, highest=20)
     tavily_url: str = _setting("https://api.tavily.com", "Where Tavily, or a gateway to it, answers")
+    half_life_days: int = _setting(
+        60, "Days in which an unused memory's strength halves", lowest=1, highest=36500
+    )
+    prune_threshold: float = _setting(0.05, "Prune archives what is weaker")
+    consolidate_threshold: float = _setting(0.92, "Consolidate merges what is this similar")
+    consolidate_contradictions: bool = _setting(True, "Consolidate also links records that contradict")
+    upkeep_hours: int = _setting(0, "Hours between a server's rounds of upkeep; 0 means none", highest=8760)
     log: str = _setting("warning", "Log level on standard error", words=("debug", "info", "warning", "error"))
 
     home: Path

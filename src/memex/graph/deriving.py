@@ -127,6 +127,7 @@ def _row(span: Span, known: RelationRow | None, now: int) -> RelationRow:
         valid_to=span.end,
         ended_by=span.ender.id if span.ender else None,
         created_at=known.created_at if known else now,
+        archived_at=known.archived_at if known and span.weight <= known.weight else None,
     )
 
 

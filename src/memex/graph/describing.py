@@ -162,7 +162,7 @@ class Describer:
             source_id=row.subject_id,
             target_id=row.object_id,
             type=row.predicate,
-            summary=_sentence(row, names),
+            summary=sentence(row, names),
             weight=row.weight,
             trust=TRUSTS[row.trust],
             valid_at=times.to_datetime(row.valid_from),
@@ -188,7 +188,7 @@ class Describer:
         names = self._names([relation for found in strongest.values() for relation in found])
         for entity_id, found in strongest.items():
             summaries[entity_id] = (
-                "; ".join(_sentence(relation, names) for relation in found) or "no current relations"
+                "; ".join(sentence(relation, names) for relation in found) or "no current relations"
             )
         return summaries
 
@@ -197,5 +197,5 @@ class Describer:
         return {entity_id: entity.name for entity_id, entity in ends.items()}
 
 
-def _sentence(row: RelationRow, names: dict[str, str]) -> str:
+def sentence(row: RelationRow, names: dict[str, str]) -> str:
     return f"{names[row.subject_id]} {row.predicate.replace('_', ' ')} {names[row.object_id]}"

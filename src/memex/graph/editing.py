@@ -59,7 +59,7 @@ def retire_entity(tx: Transaction, entity: EntityRow, actor: Actor) -> list[str]
     for relation in live:
         end_relation(tx, relation, actor, now)
     for member in entities.members(tx, entity.id):
-        entities.change(tx, member.id, retired_at=now)
+        entities.change(tx, member.id, retired_at=now, archived_at=None)
     reviews.close_all(tx, entity_address(entity.id))
     audit.record(tx, actor, "forget", entity_address(entity.id))
     return [fact_address(relation.id) for relation in live]

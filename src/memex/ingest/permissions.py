@@ -4,10 +4,11 @@ from memex.domain.errors import NotAllowedError
 from memex.domain.vocabulary import AGENT, TRUSTS, Actor
 from memex.storage import lookup
 from memex.storage.lookup import Owner
+from memex.storage.memories import Memory
 from memex.storage.sources import SourceRow
 
 
-def may_change(actor: Actor, record: Owner) -> bool:
+def may_change(actor: Actor, record: Owner | Memory) -> bool:
     return actor.trust > AGENT or record.trust == AGENT
 
 

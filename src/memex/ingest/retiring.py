@@ -9,14 +9,29 @@ from memex.domain.records import Forgotten
 from memex.domain.vocabulary import AGENT, TRUSTS, Actor
 from memex.graph import editing
 from memex.ingest.permissions import may_change, require_may_change, require_not_a_note
+from memex.ingest.reviving import revive
 from memex.ingest.statements import repeats_of, supersede
-from memex.storage import audit, facts, lookup, pages, passages, proposals, query_log, reviews, sources
+from memex.storage import (
+    archive,
+    audit,
+    facts,
+    links,
+    lookup,
+    memories,
+    pages,
+    passages,
+    proposals,
+    query_log,
+    reviews,
+    sources,
+)
 from memex.storage.database import Database, Transaction
 from memex.storage.facts import FactRow
 from memex.storage.lookup import Owner
 from memex.text.secrets import redact
 
 _ERASED_REASON = "redacted"
+_ERASED_AT_ONCE = 500
 
 
 def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -> Forgotten:
@@ -35,12 +50,14 @@ def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -
                 _unlist(tx, owner)
                 why = reason if owner in named else f"it went with {lookup.address_of(named[0])}"
                 lookup.change(tx, owner, forgotten_at=times.now(), forget_reason=why)
+                archive.recount(tx, [owner.merged_into] if owner.merged_into else [])
                 audit.record(tx, actor, "forget", lookup.address_of(owner))
             elif erase:  # An earlier reason may quote the text.
                 lookup.change(tx, owner, forget_reason=reason or _ERASED_REASON)
             if erase:
                 (facts if isinstance(owner, FactRow) else sources).erase_text(tx, owner.id)
                 audit.record(tx, actor, "redact", lookup.address_of(owner))
+        _release_duplicates(tx, going, actor)
         if erase:
             query_log.clear(tx)
     if erase:
@@ -54,12 +71,56 @@ def delete(db: Database, address: str, actor: Actor) -> Forgotten:
         going = _with_pages(tx, _with_dependants(tx, _named(tx, address), actor), actor)
         for owner in going:
             require_not_a_note(owner, "delete")
-            _unlist(tx, owner)
-            (facts if isinstance(owner, FactRow) else sources).delete(tx, owner.id)
-            audit.record(tx, actor, "delete", lookup.address_of(owner))
+            _delete(tx, owner, actor)
+        _release_duplicates(tx, going, actor)
         query_log.clear(tx)
     _scrub(db, going)
     return _report(going, redacted=True)
+
+
+def delete_archived(db: Database, actor: Actor, planned: Sequence[str] | None = None) -> int:
+    """Erase what prune archived, with its duplicates. Returns how many records that is.
+
+    With `planned`, the ids that a prune would archive, it only counts.
+    """
+    with db.read() as tx:
+        ids = [*archive.pruned(tx, "facts"), *archive.pruned(tx, "sources"), *(planned or ())]
+        if planned is not None:
+            return len(_erasable(tx, list(memories.by_id(tx, ids)), set(planned)))
+    erased: list[Owner] = []
+    for start in range(0, len(ids), _ERASED_AT_ONCE):
+        with db.write() as tx:
+            going = _erasable(tx, list(memories.by_id(tx, ids[start : start + _ERASED_AT_ONCE])), set())
+            for owner in going:
+                _delete(tx, owner, actor)
+            query_log.clear(tx)
+        erased += going
+    if erased:
+        _scrub(db, erased)
+    return len(erased)
+
+
+def _erasable(tx: Transaction, ids: Sequence[str], planned: set[str]) -> list[Owner]:
+    """Not what has come back meanwhile, nor what a page or a fact that stands rests on."""
+
+    def is_archived(record: Owner) -> bool:
+        return record.archived_at is not None or record.id in planned
+
+    going: list[Owner] = []
+    for record in filter(is_archived, (lookup.owner_at(tx, each) for each in ids)):
+        resting = facts.resting_only_on(tx, record.id)
+        group = [record, *lookup.duplicates_of(tx, record)]
+        is_on_a_page = pages.written_from(tx, [each.id for each in group])
+        if not is_on_a_page and all(is_archived(fact) or fact.forgotten_at or fact.end for fact in resting):
+            going += group
+    return going
+
+
+def _delete(tx: Transaction, owner: Owner, actor: Actor) -> None:
+    _unlist(tx, owner)
+    (facts if isinstance(owner, FactRow) else sources).delete(tx, owner.id)
+    archive.recount(tx, [owner.merged_into] if owner.merged_into else [])
+    audit.record(tx, actor, "delete", lookup.address_of(owner))
 
 
 def set_trust(
@@ -77,6 +138,8 @@ def set_trust(
                 f"{address} has {TRUSTS[record.trust]} trust, so you cannot {action} it to {TRUSTS[trust]}"
             )
         lookup.change(tx, record, trust=trust)
+        if action == "promote":
+            revive(tx, record, actor)
         editing.follow_owner(tx, record.id)
         audit.record(tx, actor, f"{action} to {TRUSTS[trust]}", lookup.address_of(record))
         if isinstance(record, FactRow):
@@ -100,9 +163,12 @@ def _named(tx: Transaction, address: str) -> list[Owner]:
 
 
 def _with_dependants(tx: Transaction, named: list[Owner], actor: Actor) -> list[Owner]:
-    """With the facts that rest only on them, and the repeats that search shows as the same hit."""
+    """With the facts that rest only on them, their duplicates, and what search shows as the same hit."""
     repeats = [each for record in named[:1] for each in repeats_of(tx, record)]
-    resting = [fact for record in (*named, *repeats) for fact in facts.resting_only_on(tx, record.id)]
+    repeats += [each for record in (*named, *repeats) for each in lookup.duplicates_of(tx, record)]
+    resting: list[Owner] = [
+        fact for record in (*named, *repeats) for fact in facts.resting_only_on(tx, record.id)
+    ]
     return list({each.id: each for each in (*named, *repeats, *resting) if may_change(actor, each)}.values())
 
 
@@ -117,6 +183,7 @@ def _unlist(tx: Transaction, owner: Owner) -> None:
     editing.drop_owner(tx, owner.id)
     passages.remove_of(tx, owner.id)
     reviews.close_all(tx, lookup.address_of(owner))
+    links.remove_for_text(tx, lookup.address_of(owner))
 
 
 def _scrub(db: Database, erased: Sequence[Owner]) -> None:
@@ -127,6 +194,13 @@ def _scrub(db: Database, erased: Sequence[Owner]) -> None:
             f"the text is gone from every table, but may remain in the file's free space ({error}); "
             "the next redact or delete clears it"
         ) from error
+
+
+def _release_duplicates(tx: Transaction, gone: Sequence[Owner], actor: Actor) -> None:
+    """Those that did not go with their survivor, having other evidence or more trust, stand alone again."""
+    for duplicate in [each for owner in gone for each in lookup.duplicates_of(tx, owner)]:
+        if duplicate.forgotten_at is None:
+            revive(tx, duplicate, actor)
 
 
 def _report(going: Sequence[Owner], redacted: bool) -> Forgotten:

@@ -14,6 +14,7 @@ from memex.graph import editing, extracting, finding
 from memex.graph.timeline import FIRST_WEIGHT
 from memex.ingest.cutting import cut
 from memex.ingest.drafts import digest
+from memex.ingest.reviving import revive
 from memex.jobs import embedding
 from memex.storage import audit, facts, filters, lookup, passages, reviews, sources
 from memex.storage.database import Database, Transaction
@@ -173,7 +174,7 @@ def supersede(tx: Transaction, older: Owner, newer: FactRow, actor: Actor) -> bo
             f" at {times.rfc3339(older.valid_from or 0)}, so this fact "
             "cannot supersede it; check the dates, or forget it if it was never true"
         )
-    for record in (older, *repeats_of(tx, older)):
+    for record in (older, *repeats_of(tx, older), *lookup.duplicates_of(tx, older)):
         if record.id == newer.id or record.trust > actor.trust:
             continue
         if isinstance(record, FactRow):
@@ -266,6 +267,7 @@ def _observe(tx: Transaction, fact: FactRow, statement: Statement, actor: Actor,
     changes: dict[str, object] = {
         "weight": 1 - (1 - fact.weight) * (1 - FIRST_WEIGHT),
         "observations": fact.observations + 1,
+        "used_at": times.now(),
         "trust": max(fact.trust, actor.trust),
     }
     if actor.trust >= fact.trust:
@@ -276,5 +278,6 @@ def _observe(tx: Transaction, fact: FactRow, statement: Statement, actor: Actor,
             changes[name] = json.dumps(known, ensure_ascii=False)
     facts.change(tx, fact.id, **changes)
     vars(fact).update(changes)
+    revive(tx, fact, actor)
     editing.follow_owner(tx, fact.id)
     audit.record(tx, actor, "observe", fact_address(fact.id))

@@ -14,8 +14,9 @@ from memex.ingest.cutting import cut
 from memex.ingest.drafts import Draft, digest
 from memex.ingest.permissions import may_change
 from memex.ingest.planning import Intent, Outcome, Plan
+from memex.ingest.reviving import revive
 from memex.jobs import embedding
-from memex.storage import audit, passages, sources
+from memex.storage import audit, links, lookup, passages, sources
 from memex.storage.database import Database, Transaction
 from memex.storage.passages import PassageRow
 from memex.storage.sources import RevisionRow, SourceRow
@@ -125,6 +126,10 @@ class _Writer:
             sources.claim_identity(self._tx, draft.identity, source.id)
         sources.add_tags(self._tx, source.id, draft.tags)
         if number > 1:
+            revive(self._tx, source, self._actor)
+            for duplicate in lookup.duplicates_of(self._tx, source):  # It no longer says what they do.
+                revive(self._tx, duplicate, self._actor)
+            links.remove_for_text(self._tx, source_address(source.id), revised=True)
             editing.follow_owner(self._tx, source.id)
         self.new_passages += [replace(row, revision_id=revision.id) for row in rows]
         audit.record(self._tx, self._actor, "store" if number == 1 else "revise", source_address(source.id))
@@ -188,7 +193,8 @@ class _Writer:
             sources.add_tags(self._tx, source.id, draft.tags)
             lives = (source.expires_at, draft.expires_at)  # A repeat can only lengthen a memory's life.
             self._merge(source, draft, expires_at=None if None in lives else max(filter(None, lives)))
-        sources.change(self._tx, source.id, observations=source.observations + 1)
+        sources.change(self._tx, source.id, observations=source.observations + 1, used_at=self._now)
+        revive(self._tx, source, self._actor)
         editing.follow_owner(self._tx, source.id)
         occasion = extracting.Occasion(
             source.observations + 1,
@@ -202,6 +208,7 @@ class _Writer:
         """A person has given the same text that an agent did."""
         sources.add_tags(self._tx, source.id, draft.tags)
         self._merge(source, draft)
+        revive(self._tx, source, self._actor)
         editing.follow_owner(self._tx, source.id)
         audit.record(self._tx, self._actor, "promote", source_address(source.id))
 

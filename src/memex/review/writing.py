@@ -13,7 +13,7 @@ from memex.ingest import writer
 from memex.ingest.drafts import make_draft
 from memex.ingest.planning import Intent
 from memex.review import pages, proofreading
-from memex.storage import lookup, passages, sources
+from memex.storage import lookup, passages, sources, usage
 from memex.storage import pages as stored
 from memex.storage.database import Database, Transaction
 from memex.storage.facts import FactRow
@@ -57,6 +57,8 @@ def write(
     )
     stored.cite(tx, source.id, offered, cited)
     is_the_same = outcome == "unchanged" and was_citing == stored.cited_by(tx, source.id)
+    if not is_the_same:
+        usage.use(tx, [each.owner_id for each in offered if each.number in cited])
     return Submitted(
         item_id=proposal.id,
         action="unchanged" if is_the_same else "revised" if page else "created",

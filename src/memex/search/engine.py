@@ -1,5 +1,6 @@
 """One search, from request to result."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from memex.jobs import embedding
 from memex.models.embedder import Embedder
 from memex.models.kb_models import KbModels
 from memex.search import explaining, graph_hits, selection
+from memex.search.associations import Associations, Nearest
 from memex.search.candidates import Candidate, Channel
 from memex.search.connections import GRAPH
 from memex.search.hits import make_hits
@@ -18,7 +20,7 @@ from memex.search.lexical import ExactChannel, KeywordChannel
 from memex.search.query import Query, analyse
 from memex.search.request import CHANNELS_OF_MODE, Request
 from memex.search.reranking import Judge
-from memex.search.retrieval import FACTS, RERANKER, Retrieval
+from memex.search.retrieval import FACTS, LINKS, RERANKER, Retrieval
 from memex.search.semantic import SemanticChannel
 from memex.storage import vectors
 from memex.storage.database import Database, Transaction
@@ -26,6 +28,9 @@ from memex.text.terms import EXACT
 
 if TYPE_CHECKING:
     from memex.storage.vector_index import Vector, VectorIndex
+
+# Two statements lie closer than a question and its answer, for which the floor was measured.
+_RELATED_ABOVE_FLOOR = 0.15
 
 
 @dataclass
@@ -56,8 +61,9 @@ class SearchEngine:
         queries = [
             analyse(text, request.scope.moment, as_phrase=request.mode == "exact") for text in request.queries
         ]
+        nearest = self.nearest(by_meaning=bool(meaning.embedder)) if request.expand_graph else None
         with self._db.read() as tx:
-            retrieval = Retrieval(tx, request, judge)
+            retrieval = Retrieval(tx, request, judge, nearest and Associations(tx, nearest))
             channels = [self._channels(tx, query, wanted, meaning, retrieval) for query in queries]
             found = [retrieval.run(query, own, wanted) for query, own in zip(queries, channels, strict=True)]
             chosen = selection.merge([selection.select(candidates, request) for candidates in found], request)
@@ -96,6 +102,18 @@ class SearchEngine:
             return hits
         others = graph_hits.relation_hits(*from_graph), graph_hits.entity_hits(*from_graph)
         return graph_hits.interleave(hits, *others, limit=request.limit)
+
+    def nearest(self, by_meaning: bool = True) -> Nearest:
+        """Finds passages that are close in meaning. Without a model at hand it finds none, and words do."""
+        with self._db.read() as tx:
+            model = vectors.models(tx).answering
+            by_meaning = by_meaning and not self._models.disabled and vectors.exist(tx, model)
+        if by_meaning and self._models.state(model) == "ready":
+            with suppress(ModelUnavailableError, ProviderError):
+                floor = self._models.load(model).floor
+                least = floor + (1 - floor) * _RELATED_ABOVE_FLOOR
+                return lambda tx, keys, count: self.index.nearest(tx, model, keys, count, least)
+        return lambda _tx, _keys, _count: {}
 
     @cached_property
     def index(self) -> "VectorIndex":
@@ -179,7 +197,9 @@ def _reports(request: Request, retrieval: Retrieval, meaning: _Meaning) -> list[
         "semantic": f"{meaning.model} has vectors here",
         FACTS: "matching facts vote for their evidence",
         GRAPH: "named entities and the best hits seed a walk",
-    } | ({RERANKER: "the profile asks for it"} if RERANKER in retrieval.seconds else {})
+    }
+    on_request = {RERANKER: "the profile asks for it", LINKS: "activation spreads from the best hits"}
+    when_run |= {name: reason for name, reason in on_request.items() if name in retrieval.seconds}
     when_idle = {
         "keyword": "the query has no words",
         "exact": "the query has no identifier or quoted phrase",

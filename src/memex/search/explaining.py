@@ -12,6 +12,7 @@ from memex.storage.database import Transaction
 _DEPTH = 100
 _FILTER_PHRASES = {
     "expiry": "it has expired",
+    "archived": "it is archived; memex prune restore brings it back",
     "unattached_vault": "its vault is not attached",
     "not_current": "it is not current: it has ended, was replaced or has not begun",
     "as_of": "it was not current at that time",
@@ -61,8 +62,10 @@ def why_nothing(tx: Transaction, excluded: dict[str, int]) -> tuple[str, str]:
     """The reason for an empty result, and a hint."""
     if not passages.totals(tx)[0]:
         return "the knowledge base is empty", "store or ingest something first"
-    if chosen := [name for name in excluded if name not in ("expiry", "not_current")]:
+    if chosen := [name for name in excluded if name not in ("expiry", "not_current", "archived")]:
         return f"every match is hidden by a filter ({', '.join(chosen)})", "widen or drop the filters"
+    if "archived" in excluded:
+        return "the only matches are archived", "the user can list them with: memex prune ls"
     if excluded:
         return "every match has ended, expired or been replaced", "search as of another date"
     return (

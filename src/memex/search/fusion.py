@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Sequence
 
-from memex.domain import times
+from memex.domain import strength
 from memex.domain.profiles import Profile
 from memex.search import model
 from memex.search.candidates import Candidate
@@ -39,6 +39,13 @@ class Fusion:
         for candidate in candidates:
             candidate.weighed = self.total(candidate)
 
+    def weigh_latecomers(self, candidates: Sequence[Candidate]) -> None:
+        """They came after the ranks were settled, so in a fusion by rank their matches count for nothing."""
+        for candidate in candidates:
+            if self._by_rank:
+                candidate.matches.clear()
+            candidate.weighed = self.total(candidate)
+
     def total(self, candidate: Candidate, without: Container[str] = ()) -> float:
         total = self.of_channels(candidate)
         for name, value in candidate.signals.items():
@@ -64,8 +71,8 @@ class Fusion:
         for candidate in candidates:
             entry = candidate.entry
             if profile.recency:
-                half_lives = abs(moment - entry.at) / times.DAY / profile.half_life_days
-                candidate.adjustments["recency"] = profile.recency * 2**-half_lives
+                held = strength.value(entry.signals, moment, profile.half_life_days)
+                candidate.adjustments["strength"] = profile.recency * held
             if profile.use:
                 candidate.adjustments["use"] = profile.use * entry.uses / (entry.uses + _USES_FOR_HALF)
 

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 from memex.domain import times
-from memex.domain.names import Address, fact_address, source_address
+from memex.domain.names import Address
 from memex.domain.results import Hit, Signal, Why
 from memex.domain.vocabulary import TRUSTS
 from memex.search.candidates import Candidate
 from memex.storage import reviews, sources
 from memex.storage.database import Transaction
-from memex.storage.passages import Entry
 
 _DIGITS = 5
 
@@ -17,7 +16,7 @@ _DIGITS = 5
 def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], explain: bool) -> list[Hit]:
     memories = [candidate.repeats or candidate.entry for candidate in candidates]
     metadata = sources.metadata_of(tx, [memory.owner_id for memory in memories])
-    addresses = [[_address(candidate.entry), *candidate.relations] for candidate in candidates]
+    addresses = [[candidate.entry.address, *candidate.relations] for candidate in candidates]
     conflicts = reviews.conflicts_of(tx, [address for own in addresses for address in own])
     return [
         Hit(
@@ -26,7 +25,7 @@ def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], expl
             type=entry.kind,
             content=entry.text,
             score=round(candidate.score, _DIGITS),
-            uri=_address(entry),
+            uri=entry.address,
             source_uri=memory.uri,
             title=memory.title,
             at=times.to_datetime(entry.at),
@@ -44,10 +43,6 @@ def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], expl
         for candidate, memory, own in zip(candidates, memories, addresses, strict=True)
         for entry in [candidate.entry]
     ]
-
-
-def _address(entry: Entry) -> str:
-    return fact_address(entry.owner_id) if entry.is_fact else source_address(entry.owner_id)
 
 
 def _why(candidate: Candidate) -> Why:

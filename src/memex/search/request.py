@@ -52,6 +52,8 @@ class Request:
     granularity: str
     graph: GraphOptions
     explain: bool = False
+    # Whether the hits' links are followed.
+    expand_graph: bool = False
     # An address whose presence or absence is to be explained.
     target: str | None = None
 

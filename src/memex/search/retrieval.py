@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from memex.domain.scope import Scope
-from memex.search import connections, conversation, currency, dating, reranking
+from memex.search import connections, conversation, currency, dating, reranking, spreading
+from memex.search.associations import Associations
 from memex.search.candidates import Candidate, Channel, Match, Pool
 from memex.search.connections import GRAPH, Reach
 from memex.search.fusion import Fusion
@@ -17,7 +18,7 @@ from memex.search.request import Request
 from memex.storage import facts, filters, passages
 from memex.storage.database import Transaction
 
-FACTS, RERANKER = "facts", "reranker"
+FACTS, LINKS, RERANKER = "facts", "links", "reranker"
 
 _LEAST_DEPTH = 100
 _GREATEST_DEPTH = 50_000
@@ -28,8 +29,10 @@ _VOTING_FACTS = 20
 class Retrieval:
     """Gathers candidates, and keeps count of what each channel found and cost."""
 
-    def __init__(self, tx: Transaction, request: Request, judge: reranking.Judge | None) -> None:
-        self._tx, self._request, self._judge = tx, request, judge
+    def __init__(
+        self, tx: Transaction, request: Request, judge: reranking.Judge | None, links: Associations | None
+    ) -> None:
+        self._tx, self._request, self._judge, self._links = tx, request, judge, links
         self._where = filters.where(request.scope)
         self.lexicon = Lexicon(tx)
         self.found: Counter[str] = Counter()
@@ -66,9 +69,16 @@ class Retrieval:
         if profile.later:
             currency.prefer_later(query, pool, profile.later)
         currency.prefer_corrections(self._tx, pool)
+        if self._links:
+            self._follow_links(pool, fusion, self._links)
         if self._request.explain:
             fusion.explain(pool.candidates)
         return pool.candidates
+
+    def _follow_links(self, pool: Pool, fusion: Fusion, links: Associations) -> None:
+        with self.timing(LINKS):
+            spreading.spread(self._tx, pool, fusion, links)
+        self.found[LINKS] += sum("link" in each.evidence for each in pool.candidates)
 
     def _gather(self, channels: Sequence[Channel], fusion: Fusion, with_facts: bool) -> Pool:
         in_scope: set[int] = set()

@@ -31,7 +31,7 @@ def sureness(candidate: Candidate) -> float:
 def select(candidates: Sequence[Candidate], request: Request) -> Selection:
     """An exact match needs no floor, and a caller who asks for a walk wants its far ends too."""
     floor, limit, by_passage = request.mode != "exact", request.limit, request.granularity == "chunk"
-    gap = 0 if request.graph.asked_for else request.profile.gap
+    gap = 0 if request.graph.asked_for or request.expand_graph else request.profile.gap
     cut: dict[str, list[Candidate]] = {"floor": [], "gap": []}
     on_topic = any(sureness(candidate) >= 1 for candidate in candidates)
     relevant: list[Candidate] = []

@@ -25,9 +25,12 @@ class SemanticChannel:
         self._range: tuple[float, float] | None = None
 
     def find(self, where: Condition, depth: int) -> dict[int, str]:
-        nearest = self._similarities.best(2 * depth)
-        owners = passages.owners(self._tx, where, nearest)
-        if len(owners) < depth and len(nearest) < len(self._similarities):  # The filter is a narrow one.
+        for width in (2, 16):  # The second is for a store that is mostly archive.
+            nearest = self._similarities.best(width * depth)
+            owners = passages.owners(self._tx, where, nearest)
+            if len(owners) >= depth or len(nearest) == len(self._similarities):
+                break
+        else:  # The filter is a narrow one.
             owners = passages.owners(self._tx, where)
             nearest = self._similarities.best(depth, among=owners)
         return {key: owners[key] for key in [key for key in nearest if key in owners][:depth]}

@@ -21,6 +21,7 @@ class EntityRow:
     merged_into: str | None = None
     community_id: str | None = None
     retired_at: int | None = None
+    archived_at: int | None = None
 
 
 def add(tx: Transaction, keyed: Sequence[tuple[str, EntityRow]]) -> None:
@@ -37,7 +38,12 @@ def change(tx: Transaction, entity_id: str, **values: Any) -> None:
 
 
 def touch(tx: Transaction, ids: Collection[str], now: int) -> None:
-    tx.run("UPDATE entities SET updated_at = :now, retired_at = NULL WHERE id IN :ids", ids=ids, now=now)
+    tx.run(
+        "UPDATE entities SET updated_at = :now, retired_at = NULL, archived_at = NULL"
+        " WHERE id IN :ids OR (canonical_id IN :ids AND archived_at IS NOT NULL)",
+        ids=ids,
+        now=now,
+    )
 
 
 def by_id(tx: Transaction, ids: Collection[str]) -> dict[str, EntityRow]:
@@ -62,6 +68,15 @@ def named(tx: Transaction, keys: Collection[str]) -> dict[str, list[EntityRow]]:
     ):
         found.setdefault(row.pop("key"), []).append(EntityRow(**row))
     return found
+
+
+def every_name(tx: Transaction) -> list[tuple[str, EntityRow]]:
+    """Each entity in the graph, merged or not, under the key of its own name."""
+    rows = tx.rows(
+        "SELECT n.key, e.* FROM entity_names n JOIN entities e ON e.id = n.entity_id"
+        " WHERE n.alias IS NULL AND e.retired_at IS NULL"
+    )
+    return [(row.pop("key"), EntityRow(**row)) for row in rows]
 
 
 def keys_beside(tx: Transaction, key: str) -> list[str]:

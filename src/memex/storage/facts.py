@@ -9,7 +9,7 @@ from memex.domain import times
 from memex.domain.names import Address, fact_address
 from memex.domain.records import Fact
 from memex.domain.scope import Scope
-from memex.storage import filters, reviews
+from memex.storage import archive, filters, reviews, usage
 from memex.storage.database import Transaction
 from memex.storage.sources import OwnerRow
 
@@ -70,12 +70,18 @@ def change(tx: Transaction, fact_id: str, **values: Any) -> None:
 
 
 def add_evidence(tx: Transaction, fact_id: str, evidence: Evidence) -> None:
-    tx.run(
+    """A new citation is a use of the source, and brings it back if it was pruned."""
+    is_new = tx.run(
         "INSERT INTO evidence (fact_id, source_id, revision_id, ordinal)"
         " VALUES (:fact_id, :source_id, :revision_id, :ordinal) ON CONFLICT DO NOTHING",
         fact_id=fact_id,
         **evidence._asdict(),
     )
+    if is_new:
+        sql = "SELECT id FROM sources WHERE id = :id AND archived_at IS NOT NULL AND merged_into IS NULL"
+        if pruned := tx.column(sql, id=evidence.source_id):
+            archive.take(tx, pruned)
+        usage.use(tx, [evidence.source_id])
 
 
 def evidence_for(tx: Transaction, fact_ids: Sequence[str]) -> dict[str, list[Evidence]]:
@@ -124,6 +130,8 @@ def newest(tx: Transaction, scope: Scope, limit: int, offset: int, *, history: b
 
 def describe(tx: Transaction, fact: FactRow) -> Fact:
     address, shown = fact_address(fact.id), fact.forgotten_at is None
+    merged = archive.merged_into(tx, "facts", fact.id)
+    cited = [each.address for own in evidence_for(tx, [fact.id, *merged]).values() for each in own]
     return Fact(
         uri=address,
         statement=fact.statement if shown else "",
@@ -133,7 +141,9 @@ def describe(tx: Transaction, fact: FactRow) -> Fact:
         recorded_at=times.to_datetime(fact.created_at),
         about=json.loads(fact.about) if shown else [],
         relations=json.loads(fact.relations) if shown else [],
-        evidence=[evidence.address for evidence in evidence_for(tx, [fact.id]).get(fact.id, [])],
+        evidence=list(dict.fromkeys(cited)),
+        merged=list(map(fact_address, merged)),
+        merged_into=fact.merged_into and fact_address(fact.merged_into),
         conflicts=reviews.conflicts_of(tx, [address]).get(address, []),
         **fact.shared_fields(),
     )

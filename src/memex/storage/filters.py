@@ -9,6 +9,7 @@ from memex.domain.scope import Scope
 from memex.storage.database import Condition
 
 EVERYTHING = Condition("1 = 1", {})
+_MERGED_FROM_SOURCE = "e.source_id IN (SELECT m.merged_into FROM sources m WHERE m.uri IN :source)"
 
 
 def in_folders(column: str, folders: Sequence[str]) -> Condition:
@@ -33,6 +34,7 @@ def by_name(scope: Scope, any_time: bool = False) -> dict[str, Condition]:
     """The conditions that apply, under the names that an explanation gives them."""
     conditions = {
         "expiry": _condition("e.expires_at IS NULL OR e.expires_at > :moment", moment=scope.moment),
+        "archived": _condition("e.archived_at IS NULL"),
         "unattached_vault": _condition(
             "e.vault_id IS NULL OR e.vault_id IN :open_vaults"
             " OR e.vault_id IN (SELECT id FROM vaults WHERE attached = 1)",
@@ -48,7 +50,7 @@ def by_name(scope: Scope, any_time: bool = False) -> dict[str, Condition]:
         conditions["vault"] = in_vaults(scope.vaults)
     for name, sql, value in (
         ("kind", "e.kind IN :kind", scope.kinds),
-        ("source", "e.uri IN :source OR e.source_id IN :source", scope.sources),
+        ("source", f"e.uri IN :source OR e.source_id IN :source OR {_MERGED_FROM_SOURCE}", scope.sources),
         ("library", "e.library = :library", scope.library),
         ("date_from", "e.at >= :date_from", scope.date_from),
         ("date_to", "e.at <= :date_to", scope.date_to),
@@ -66,10 +68,12 @@ def where(scope: Scope, any_time: bool = False) -> Condition:
 
 
 def _tagged(name: str, tag: str) -> Condition:
-    """Tags nest as folders do: `inbox` also matches `inbox/to-read`."""
+    """Tags nest as folders do: `inbox` also matches `inbox/to-read`. A survivor has its duplicates' tags."""
+    matches = f"(t.folded = :{name} OR (t.folded > :{name} || '/' AND t.folded < :{name} || '0'))"
     return _condition(
-        "EXISTS (SELECT 1 FROM source_tags t WHERE t.source_id = e.source_id"
-        f" AND (t.folded = :{name} OR (t.folded > :{name} || '/' AND t.folded < :{name} || '0')))",
+        f"EXISTS (SELECT 1 FROM source_tags t WHERE t.source_id = e.source_id AND {matches})"
+        " OR EXISTS (SELECT 1 FROM sources m JOIN source_tags t ON t.source_id = m.id"
+        f" WHERE m.merged_into = e.source_id AND m.forgotten_at IS NULL AND {matches})",
         **{name: tag.casefold()},
     )
 

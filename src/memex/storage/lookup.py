@@ -5,7 +5,7 @@ from typing import NamedTuple
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.limits import LABEL_BYTES, check_text
 from memex.domain.names import Address, fact_address, source_address
-from memex.storage import facts, passages, relations, sources
+from memex.storage import archive, facts, passages, relations, sources
 from memex.storage.database import Transaction
 from memex.storage.facts import FactRow
 from memex.storage.sources import RevisionRow, SourceRow
@@ -50,6 +50,12 @@ def source_at(tx: Transaction, text: str) -> SourceRow:
 
 def address_of(owner: Owner) -> str:
     return fact_address(owner.id) if isinstance(owner, FactRow) else source_address(owner.id)
+
+
+def duplicates_of(tx: Transaction, owner: Owner) -> list[Owner]:
+    """The records that were merged into it."""
+    table = "facts" if isinstance(owner, FactRow) else "sources"
+    return [owner_at(tx, each) for each in archive.merged_into(tx, table, owner.id)]
 
 
 def change(tx: Transaction, owner: Owner, **values: object) -> None:

@@ -4,7 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from memex.domain.names import fact_address, source_address
 from memex.domain.scope import Scope
+from memex.domain.strength import Signals
+from memex.domain.upkeep import MEMORY_KINDS
 from memex.storage import filters, properties, turns, vectors
 from memex.storage.database import Condition, Transaction
 from memex.text import titles
@@ -46,10 +49,26 @@ class Entry(NamedTuple):
     terms: str
     length: int
     place: int | None
+    used_at: int | None
+    members: int
+    interference: float
+    dopamine: float
+    sedation: float
 
     @property
     def is_fact(self) -> bool:
         return self.revision_id is None
+
+    @property
+    def address(self) -> str:
+        return fact_address(self.owner_id) if self.is_fact else source_address(self.owner_id)
+
+    @property
+    def signals(self) -> Signals:
+        """For ranking, a record is as old as its own date, whenever it was stored."""
+        return Signals(
+            self.at, self.used_at, self.uses, self.members, self.interference, self.dopamine, self.sedation
+        )
 
 
 class Stating(NamedTuple):
@@ -158,6 +177,18 @@ def dated(start: int, end: int) -> Condition:
 def latest(tx: Transaction, where: Condition, limit: int) -> list[int]:
     sql = f"SELECT e.key FROM entries e WHERE {where.sql} ORDER BY e.at DESC, e.key LIMIT :limit"
     return tx.column(sql, limit=limit, **where.parameters)
+
+
+def first_after(tx: Transaction, key: int, limit: int, newest: bool = False) -> dict[int, str]:
+    """The first passages of the records that were written after this passage, each with its owner."""
+    rows = tx.rows(
+        "SELECT e.key, e.owner_id FROM entries e WHERE e.key > :key AND e.ordinal = 1 AND e.kind IN :kinds"
+        f" ORDER BY e.key {'DESC' if newest else 'ASC'} LIMIT :limit",
+        key=key,
+        kinds=MEMORY_KINDS,
+        limit=limit,
+    )
+    return {row["key"]: row["owner_id"] for row in rows}
 
 
 def titled(tx: Transaction, title_keys: Collection[str], where: Condition, limit: int) -> dict[int, str]:

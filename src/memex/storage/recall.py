@@ -11,7 +11,8 @@ _COLUMNS = (
     " (SELECT min(t.category) FROM takeaways t WHERE t.fact_id = e.fact_id) AS category"
 )
 _CURRENT = (
-    "(e.expires_at IS NULL OR e.expires_at > :now) AND (e.ended_at IS NULL OR e.ended_at > :now)"
+    "e.archived_at IS NULL AND"
+    " (e.expires_at IS NULL OR e.expires_at > :now) AND (e.ended_at IS NULL OR e.ended_at > :now)"
     " AND (e.revision_id = e.latest_revision_id OR (e.fact_id IS NOT NULL AND COALESCE(e.began_at, 0) <="
     " :now))"
 )
@@ -120,7 +121,7 @@ def latest_diary(tx: Transaction, project: str, thread: str) -> Row | None:
         "SELECT s.id AS owner_id, s.kind, r.at, r.title, r.content AS text, s.metadata, s.thread"
         " FROM sources s"
         " JOIN revisions r ON r.id = s.revision_id WHERE s.uri > 'diary:' AND s.uri < 'diary;'"
-        " AND s.folder = :project AND s.forgotten_at IS NULL"
+        " AND s.folder = :project AND COALESCE(s.forgotten_at, s.archived_at) IS NULL"
         " ORDER BY CASE WHEN s.thread = :thread THEN 0 ELSE 1 END, r.at DESC LIMIT 1",
         project=project,
         thread=thread,

@@ -17,13 +17,15 @@ class RelationRow(NamedTuple):
     valid_to: int | None
     ended_by: str | None
     created_at: int
+    archived_at: int | None = None
 
     def other_end(self, entity_id: str) -> str:
         return self.object_id if entity_id == self.subject_id else self.subject_id
 
 
 def holding_at(moment: int) -> Condition:
-    return Condition("r.valid_from <= :held AND (r.valid_to IS NULL OR r.valid_to > :held)", {"held": moment})
+    sql = "r.valid_from <= :held AND (r.valid_to IS NULL OR r.valid_to > :held) AND r.archived_at IS NULL"
+    return Condition(sql, {"held": moment})
 
 
 def with_evidence(where: Condition) -> Condition:

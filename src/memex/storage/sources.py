@@ -29,6 +29,15 @@ class OwnerRow:
     forgotten_at: int | None = None
     forget_reason: str | None = None
     redacted: int = 0
+    used_at: int | None = None
+    listed_at: int | None = None
+    archived_at: int | None = None
+    merged_into: str | None = None
+    merged_uses: int = 0
+    members: int = 0
+    interference: float = 0.0
+    dopamine: float = 0.0
+    sedation: float = 0.0
 
     def shared_fields(self) -> dict[str, Any]:
         """What the public records of both kinds take from these columns."""
@@ -42,6 +51,7 @@ class OwnerRow:
             "origin": self.origin,
             "superseded_by": self.superseded_by and fact_address(self.superseded_by),
             "forgotten": retirement,
+            "archived_at": times.to_datetime(self.archived_at),
         }
 
 
@@ -227,6 +237,12 @@ def describe(tx: Transaction, source: SourceRow, shown: RevisionRow | None = Non
     if shown.id != source.revision_id:
         shared["trust"] = TRUSTS[shown.trust]
     citations = pages.citations(tx, source.id) if source.kind == "page" else []
+    merged = tx.tally(
+        "SELECT id AS name, observations AS total FROM sources"
+        " WHERE merged_into = :id AND forgotten_at IS NULL ORDER BY id",
+        id=source.id,
+    )
+    tags = "SELECT min(tag) FROM source_tags WHERE source_id IN :ids GROUP BY folded ORDER BY folded"
     return Source(
         uri=(page_address if source.kind == "page" else source_address)(source.id),
         citations=citations,
@@ -234,11 +250,13 @@ def describe(tx: Transaction, source: SourceRow, shown: RevisionRow | None = Non
         kind=source.kind,
         title=shown.title,
         source_uri=source.uri,
-        tags=tx.column("SELECT tag FROM source_tags WHERE source_id = :id ORDER BY folded", id=source.id),
+        tags=tx.column(tags, ids=[source.id, *merged]),
         at=times.to_datetime(shown.at),
         revision=shown.number,
         preview=shown.preview if source.forgotten_at is None else "",
-        observations=source.observations,
+        observations=source.observations + sum(merged.values()),
+        merged=list(map(source_address, merged)),
+        merged_into=source.merged_into and source_address(source.merged_into),
         created_at=times.to_datetime(source.created_at),
         metadata=json.loads(source.metadata),
         speaker=source.speaker,

@@ -20,6 +20,8 @@ CITED = (
 CHANGE = (
     "CASE WHEN cs.id IS NULL AND cf.id IS NULL THEN 'deleted'"
     " WHEN COALESCE(cs.forgotten_at, cf.forgotten_at) IS NOT NULL THEN 'forgotten'"
+    " WHEN COALESCE(cs.archived_at, cf.archived_at) IS NOT NULL"
+    " AND COALESCE(cs.merged_into, cf.merged_into) IS NULL THEN 'archived'"
     " WHEN cr.content_hash <> c.content_hash THEN 'revised'"
     " WHEN COALESCE(cr.ended_at, cf.ended_at, cf.outdated_at) <= :now THEN 'superseded'"
     " WHEN COALESCE(cs.expires_at, cf.valid_to) <= :now THEN 'expired'"

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from memex.domain.names import fact_address, id_in, source_address
 from memex.storage import reviews
 from memex.storage.database import Condition, Transaction
+from memex.storage.links import CONTRADICTS
 from memex.storage.passages import Entry
 from memex.storage.staleness import is_outdated
 
-_CONTRADICTS = "contradicts"
 _KINDS = ("episode", "fact")
 _MOST_WORDS = 60
 
@@ -60,16 +60,16 @@ def reconciled(tx: Transaction, owner_ids: Collection[str]) -> set[frozenset[str
 
 
 def contradicting(tx: Transaction) -> set[frozenset[str]]:
-    rows = tx.rows("SELECT origin, target FROM links WHERE type = :type", type=_CONTRADICTS)
+    rows = tx.rows("SELECT origin, target FROM links WHERE type = :type", type=CONTRADICTS)
     return {frozenset(row.values()) for row in rows}
 
 
 def link(tx: Transaction, one: str, other: str) -> None:
     both_ways = [{"origin": one, "target": other}, {"origin": other, "target": one}]
-    tx.insert("links", [ends | {"type": _CONTRADICTS, "weight": 1.0} for ends in both_ways], "DO NOTHING")
+    tx.insert("links", [ends | {"type": CONTRADICTS, "weight": 1.0} for ends in both_ways], "DO NOTHING")
 
 
 def unlink(tx: Transaction, one: str, other: str) -> None:
     sql = "DELETE FROM links WHERE type = :type AND origin IN :both AND target IN :both"
-    tx.run(sql, type=_CONTRADICTS, both=[one, other])
+    tx.run(sql, type=CONTRADICTS, both=[one, other])
     reviews.withdraw(tx, reviews.CONTRADICTION, one, other)

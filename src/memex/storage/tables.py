@@ -11,25 +11,27 @@ _PAGE = 200
 class Table(NamedTuple):
     """`key` orders its rows. A row belongs to the records that its `owners` columns name.
 
-    `local` columns describe this machine's files, and are left empty.
+    `local` columns describe this machine's files, and are left empty. `unset` ones go out as null, so that
+    searching does not change an export.
     """
 
     key: tuple[str, ...]
     owners: tuple[str, ...] = ()
     only: str = "1 = 1"
     local: tuple[str, ...] = ()
+    unset: tuple[str, ...] = ()
 
 
 # In an order in which they can be filled. `key` in any table is a passage's, unless it is text.
 EXPORTED = {
     "vaults": Table(("id",), ("id",), local=("fingerprint",)),
     "vault_places": Table(("vault_id", "machine"), ("vault_id",)),
-    "sources": Table(("id",), ("id",)),
+    "sources": Table(("id",), ("id",), unset=("listed_at",)),
     "identities": Table(("hash",), ("source_id",)),
     "source_tags": Table(("source_id", "folded"), ("source_id",)),
     "turns": Table(("source_id",), ("source_id",)),
     "revisions": Table(("id",), ("source_id",)),
-    "facts": Table(("id",), ("id",)),
+    "facts": Table(("id",), ("id",), unset=("listed_at",)),
     "evidence": Table(("fact_id", "revision_id", "ordinal"), ("fact_id",)),
     "takeaways": Table(("source_id", "statement_hash")),
     "vault_files": Table(("vault_id", "path"), ("vault_id",), local=("stamp",)),
@@ -61,7 +63,7 @@ def pages(tx: Transaction, name: str) -> Iterator[list[Row]]:
     ):
         after = f" AND ({key}) > ({', '.join(f':{column}' for column in table.key)})"
         last = {column: rows[-1][column] for column in table.key}
-        yield [row | dict.fromkeys(table.local, "") for row in rows]
+        yield [row | dict.fromkeys(table.local, "") | dict.fromkeys(table.unset) for row in rows]
 
 
 def ids_among(tx: Transaction, name: str, ids: Collection[str]) -> list[str]:

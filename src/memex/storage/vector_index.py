@@ -19,6 +19,10 @@ def to_bytes(vector: Vector) -> bytes:
     return vector.astype(_STORED).tobytes()
 
 
+def from_bytes(stored: bytes) -> Vector:
+    return np.frombuffer(stored, _STORED).astype(np.float32)
+
+
 class Similarities:
     """The cosine of one query with every passage."""
 
@@ -56,15 +60,34 @@ class VectorIndex:
     def compare(self, tx: Transaction, model: str, query: Vector) -> Similarities:
         """Catch up on what any process has written, then scan."""
         with self._lock:
-            if (edition := (model, vectors.generation(tx))) != self._edition:
-                self._start_again(edition)
-            while rows := vectors.after(tx, model, self._position, _PAGE):
-                added = [row for row in rows if row["vector"]]
-                self._append([row["key"] for row in added], b"".join(row["vector"] for row in added))
-                self._drop([row["key"] for row in rows if not row["vector"]])
-                self._position = rows[-1]["position"]
+            self._catch_up(tx, model)
             cosines = self._matrix[: len(self._keys)] @ query if len(self._keys) else np.empty(0, np.float32)
             return Similarities(self._keys, cosines)
+
+    def nearest(
+        self, tx: Transaction, model: str, keys: Sequence[int], count: int, least: float
+    ) -> dict[int, dict[int, float]]:
+        """For each of these passages that has a vector, the closest whose cosine is at least `least`."""
+        own = vectors.of(tx, model, keys)
+        with self._lock:
+            self._catch_up(tx, model)
+            if not own or not len(self._keys):
+                return {}
+            cosines = np.stack(list(map(from_bytes, own.values()))) @ self._matrix[: len(self._keys)].T
+            found = {}
+            for key, row in zip(own, cosines, strict=True):
+                close = Similarities(self._keys[row >= least], row[row >= least])
+                found[key] = close.of(close.best(count))
+            return found
+
+    def _catch_up(self, tx: Transaction, model: str) -> None:
+        if (edition := (model, vectors.generation(tx))) != self._edition:
+            self._start_again(edition)
+        while rows := vectors.after(tx, model, self._position, _PAGE):
+            added = [row for row in rows if row["vector"]]
+            self._append([row["key"] for row in added], b"".join(row["vector"] for row in added))
+            self._drop([row["key"] for row in rows if not row["vector"]])
+            self._position = rows[-1]["position"]
 
     def _start_again(self, edition: tuple[str, int]) -> None:
         self._edition = edition

@@ -61,6 +61,11 @@ def reusable(tx: Transaction, model: str, keys: Sequence[int]) -> dict[int, byte
     return {row["key"]: row["vector"] for row in rows if row["vector"]}
 
 
+def of(tx: Transaction, model: str, keys: Sequence[int]) -> dict[int, bytes]:
+    sql = "SELECT key, vector FROM vectors WHERE key IN :keys AND model || '' = :model AND vector IS NOT NULL"
+    return {row["key"]: row["vector"] for row in tx.rows(sql, model=model, keys=keys)}
+
+
 def lacking(tx: Transaction, model: str, keys: Sequence[int] | None = None) -> list[int]:
     """Passages without a vector of this model, among `keys` or among all."""
     among = "" if keys is None else "p.key IN :keys AND "

@@ -113,7 +113,7 @@ class _Copier:
             elif column == "place" and value:
                 row[column] = value + self._place_offset
             elif isinstance(value, str) and (
-                column.endswith(("_id", "_by")) or column in ("target", "other")
+                column.endswith(("_id", "_by", "_into")) or column in ("target", "other")
             ):
                 prefix, slash, record_id = value.rpartition("/")
                 row[column] = prefix + slash + self._known.get(record_id, record_id)

@@ -26,6 +26,7 @@ from memex.frontends.cli import (
     review,
     serve,
     terminal,
+    upkeep,
     vault,
     write,
 )
@@ -74,6 +75,9 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
         "factcheck": review.factcheck,
     },
     "Upkeep": {
+        "decay": upkeep.decay,
+        "prune": (upkeep.prune, {"ls": upkeep.archived, "restore": upkeep.restore}),
+        "consolidate": upkeep.consolidate,
         "compact": review.compact,
         "submit": review.submit,
         "lint": review.lint,

@@ -127,8 +127,10 @@ def _say_stats(figures: Stats) -> None:
             ("Relations", f"{figures.total_relations:,}"),
             ("Communities", f"{figures.total_communities:,}"),
             ("Forgotten", f"{figures.total_forgotten:,}"),
+            ("Archived", f"{figures.total_archived:,}"),
             ("Size", limits.size_text(figures.db_size_bytes)),
             ("Last write", rfc3339(figures.last_ingestion) if figures.last_ingestion else "never"),
+            ("Last decay", rfc3339(figures.last_decay_run) if figures.last_decay_run else "never"),
         ]
     )
 

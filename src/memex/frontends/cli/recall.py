@@ -32,6 +32,9 @@ def search(
     ] = "document",
     max_tokens: options.MaxTokens = None,
     explain: Annotated[bool, Option("--explain", help="Show how each score came about.")] = False,
+    expand_graph: Annotated[
+        bool, Option("--expand-graph", help="Add what the best hits link to.", rich_help_panel="Graph")
+    ] = False,
     hops: Annotated[
         int | None, Option(help="How far to walk; by default 2.", metavar="N", rich_help_panel="Graph")
     ] = None,
@@ -50,6 +53,7 @@ def search(
         granularity=granularity,
         max_tokens=max_tokens,
         explain=explain,
+        expand_graph=expand_graph,
         hops=hops,
         graph_scorer=graph_scorer,
         edge_types=edge_types,
@@ -79,6 +83,7 @@ def read(
     cli: Session,
     uri: options.Uri,
     history: Annotated[bool, Option("--history", help="Show every revision and change.")] = False,
+    links: Annotated[bool, Option("--links", help="Show its links to other records instead.")] = False,
     granularity: Annotated[str | None, Option(help="chunk, section or document.", metavar="UNIT")] = None,
     max_tokens: options.MaxTokens = None,
     offset: Annotated[int, Option(help="Characters to skip.", metavar="N")] = 0,
@@ -86,6 +91,8 @@ def read(
     """Show the record at an address."""
     if history:
         cli.show(cli.kb.history(uri), records.show_history)
+    elif links:
+        cli.show(cli.kb.upkeep.links(uri), records.list_links, "links")
     else:
         cli.show(
             cli.kb.read(uri, granularity=granularity, max_tokens=max_tokens, offset=offset),

@@ -7,6 +7,7 @@ import typer
 from memex.api.support import one_line_preview
 from memex.domain.records import Entity, Fact, History, Reading, Source
 from memex.domain.times import rfc3339
+from memex.domain.upkeep import Link
 from memex.frontends.cli.terminal import day, say, table, warn
 
 _PREVIEW = 70
@@ -44,6 +45,14 @@ def list_facts(facts: list[Fact]) -> None:
     )
 
 
+def list_links(links: list[Link]) -> None:
+    if links:
+        rows = ((link.origin, link.type, link.target, f"{link.weight:.2f}") for link in links)
+        table(rows, header=("from", "type", "to", "weight"))
+    else:
+        say("No links.")
+
+
 def draw_tree(folders: dict[str, int]) -> None:
     totals: dict[tuple[str, ...], int] = {}
     for folder, number in folders.items():
@@ -66,7 +75,8 @@ def show_reading(reading: Reading) -> None:
     elif sys.stdout.isatty():
         if reading.title:
             say(reading.title, bold=True)
-        say(" · ".join(filter(None, _provenance(record))), dim=True)
+        strength = f"strength {reading.strength.value:.2f}" if reading.strength else None
+        say(" · ".join(filter(None, [*_provenance(record), strength])), dim=True)
         say()
         say(reading.content.removesuffix("\n"))
     else:
@@ -77,6 +87,9 @@ def show_reading(reading: Reading) -> None:
         _show_citations(record)
     if record.superseded_by:
         warn(f"Superseded by {record.superseded_by}")
+    if record.archived_at and not record.forgotten:
+        how = f"Merged into {record.merged_into}" if record.merged_into else "Archived"
+        warn(f"{how} on {day(record.archived_at)}; to undo that, run: memex prune restore {record.uri}")
     if reading.truncated:
         warn(f"Cut short; continue with --offset {reading.next_offset}")
 

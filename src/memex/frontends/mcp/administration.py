@@ -11,7 +11,7 @@ from memex.api.knowledge_base import KnowledgeBase
 from memex.domain import limits
 from memex.domain.errors import NotFoundError
 from memex.domain.records import JobStatus
-from memex.frontends.mcp import shapes
+from memex.frontends.mcp import lifecycle, shapes
 from memex.frontends.mcp.serving import ADDS, READS, REMOVES, Served, reply, tool
 
 _TOTALS = ("total_episodes", "total_entities", "total_relations", "total_communities", "db_size_bytes")
@@ -19,6 +19,7 @@ _TOTALS = ("total_episodes", "total_entities", "total_relations", "total_communi
 
 def add_tools(server: MCPServer[Any], served: Served) -> None:
     mx = served.mx
+    lifecycle.add_tools(server, served)
 
     def chosen(kb: str | None) -> list[KnowledgeBase]:
         return [mx.kb(kb)] if kb else [mx.kb(each.id) for each in mx.list_kbs()]
@@ -72,9 +73,8 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         found = [each.stats() for each in chosen(kb)]
         stats: dict[str, Any] = {"kb_id": found[0].kb_id} if kb else {}
         stats |= {name: sum(getattr(each, name) for each in found) for name in _TOTALS}
-        stats["last_ingestion"] = max(
-            (each.last_ingestion for each in found if each.last_ingestion), default=None
-        )
+        for name in ("last_ingestion", "last_decay_run"):
+            stats[name] = max(filter(None, (getattr(each, name) for each in found)), default=None)
         return reply({"stats": stats})
 
     @tool(server, READS)

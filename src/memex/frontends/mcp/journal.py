@@ -8,8 +8,8 @@ from mcp.types import CallToolResult
 from memex.api.support import count_tokens
 from memex.domain.journal import Diary
 from memex.domain.wire import compact_json, to_wire
-from memex.frontends.mcp import review
-from memex.frontends.mcp.serving import ADDS, READS, Served, reply, tool
+from memex.frontends.mcp import lifecycle, review
+from memex.frontends.mcp.serving import ADDS, READS, REMOVES, Served, reply, tool
 from memex.frontends.mcp.shapes import shortened
 
 _SUMMARY_TOKENS = 80
@@ -63,6 +63,13 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         return reply(
             {"context": served.mx.kb(kb).journal.context(query, folder=served.project, max_items=max_items)}
         )
+
+    @tool(server, REMOVES)
+    def consolidate(
+        threshold: float | None = None, dry_run: bool = False, kb: str | None = None
+    ) -> CallToolResult:
+        """Merge duplicate memories and entities that are as similar as threshold (0.92). It can be undone."""
+        return reply(lifecycle.consolidated(served, kb, threshold, dry_run))
 
     review.add_journal_tools(server, served)
 

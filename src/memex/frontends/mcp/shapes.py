@@ -50,6 +50,7 @@ def reading(
 ) -> dict[str, Any]:
     found = kb.read(uri, granularity=granularity, max_tokens=max_tokens, offset=offset)
     shaped: dict[str, Any] = to_wire(found)
+    shaped.pop("strength", None)
     repeated = ("preview", "statement", "title")
     citations = shaped["provenance"].pop("citations", [])
     shaped["provenance"] = bounded(

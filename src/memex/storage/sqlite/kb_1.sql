@@ -22,10 +22,21 @@ CREATE TABLE sources (
     forgotten_at INTEGER,
     forget_reason TEXT,
     redacted INTEGER NOT NULL,
+    used_at INTEGER,
+    listed_at INTEGER,  -- by a search; only prune looks at it
+    archived_at INTEGER,
+    merged_into TEXT,  -- for an archived duplicate
+    merged_uses INTEGER NOT NULL DEFAULT 0,  -- derived, like the next four
+    members INTEGER NOT NULL DEFAULT 0,
+    interference REAL NOT NULL DEFAULT 0,
+    dopamine REAL NOT NULL DEFAULT 0,
+    sedation REAL NOT NULL DEFAULT 0,
     vault_id TEXT,  -- for a note, whose uri is its path
     metadata TEXT NOT NULL  -- JSON
 );
 CREATE INDEX sources_by_vault ON sources (vault_id) WHERE vault_id IS NOT NULL;
+CREATE INDEX sources_by_survivor ON sources (merged_into) WHERE merged_into IS NOT NULL;
+CREATE INDEX sources_by_successor ON sources (superseded_by) WHERE superseded_by IS NOT NULL;
 CREATE INDEX sources_by_uri ON sources (uri) WHERE uri IS NOT NULL;
 CREATE INDEX sources_by_thread ON sources (thread) WHERE thread IS NOT NULL;
 
@@ -84,11 +95,22 @@ CREATE TABLE facts (
     forgotten_at INTEGER,
     forget_reason TEXT,
     redacted INTEGER NOT NULL,
+    used_at INTEGER,
+    listed_at INTEGER,  -- by a search; only prune looks at it
+    archived_at INTEGER,
+    merged_into TEXT,  -- for an archived duplicate
+    merged_uses INTEGER NOT NULL DEFAULT 0,  -- derived, like the next four
+    members INTEGER NOT NULL DEFAULT 0,
+    interference REAL NOT NULL DEFAULT 0,
+    dopamine REAL NOT NULL DEFAULT 0,
+    sedation REAL NOT NULL DEFAULT 0,
     stands_alone INTEGER NOT NULL,  -- once stated without evidence, so it outlives its evidence
     about TEXT NOT NULL,  -- JSON, as the caller gave it
     relations TEXT NOT NULL,  -- JSON, as the caller gave it
     statement TEXT NOT NULL
 );
+CREATE INDEX facts_by_survivor ON facts (merged_into) WHERE merged_into IS NOT NULL;
+CREATE INDEX facts_by_successor ON facts (superseded_by) WHERE superseded_by IS NOT NULL;
 CREATE INDEX facts_by_statement ON facts (statement_hash);
 
 CREATE TABLE evidence (
@@ -190,7 +212,13 @@ SELECT
     COALESCE(r.at, f.valid_from) AS began_at,
     COALESCE(r.ended_at, f.ended_at, f.outdated_at, f.valid_to) AS ended_at,
     COALESCE(r.ended_at, f.ended_at, f.valid_to, s.expires_at) AS stated_end,
-    COALESCE(s.uses + s.observations, f.uses + f.observations) - 1 AS uses,
+    COALESCE(s.uses + s.observations + s.merged_uses, f.uses + f.observations + f.merged_uses) - 1 AS uses,
+    COALESCE(s.used_at, f.used_at) AS used_at,
+    COALESCE(s.archived_at, f.archived_at) AS archived_at,
+    COALESCE(s.members, f.members) AS members,
+    COALESCE(s.interference, f.interference) AS interference,
+    COALESCE(s.dopamine, f.dopamine) AS dopamine,
+    COALESCE(s.sedation, f.sedation) AS sedation,
     s.revision_id AS latest_revision_id
 FROM passages p
 LEFT JOIN revisions r ON r.id = p.revision_id
@@ -208,6 +236,7 @@ CREATE TABLE entities (
     created_at INTEGER NOT NULL,
     updated_at INTEGER NOT NULL,
     retired_at INTEGER,
+    archived_at INTEGER,  -- when it was prune that retired it
     name TEXT NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX entities_by_canonical ON entities (canonical_id);
@@ -273,9 +302,11 @@ CREATE TABLE relations (
     valid_from INTEGER NOT NULL,
     valid_to INTEGER,
     ended_by TEXT,  -- a claim; NULL when the evidence itself ended
+    archived_at INTEGER,
     created_at INTEGER NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX relations_by_subject ON relations (subject_id, weight);
+CREATE INDEX relations_by_ender ON relations (ended_by) WHERE ended_by IS NOT NULL;
 CREATE INDEX relations_by_object ON relations (object_id, weight);
 
 CREATE TABLE communities (id TEXT PRIMARY KEY, created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL) WITHOUT ROWID;

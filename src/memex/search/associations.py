@@ -1,0 +1,171 @@
+"""A record's links. Those that its text gives are made when first needed, so that no write waits for them.
+
+`decay` stores them, in the order of the passages' keys, and a counter says how far it has come.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+
+from memex.domain import times
+from memex.domain.names import ADDRESS, Address, id_in
+from memex.domain.scope import Scope
+from memex.domain.upkeep import MEMORY_KINDS, Link
+from memex.storage import filters, implied_links, links, memories, passages, properties, sources
+from memex.storage.database import Condition, Transaction
+from memex.storage.memories import Memory
+from memex.storage.passages import Entry
+from memex.text import terms
+from memex.text.words import STOP_WORDS
+
+Nearest = Callable[[Transaction, Sequence[int], int], dict[int, dict[int, float]]]
+"""For each of these passages that has a vector, the cosines of up to so many that are close to it."""
+
+LINKED_UP_TO = "linked_key"
+MOST_RELATED = 10
+
+_LEAST_OVERLAP = 0.3
+_LEAST_OF_A_CLAUSE = 0.5
+_MOST_WORDS = 60
+# The rarest words find candidates until they have named this many passages.
+_POSTINGS = 300
+_CANDIDATES = 30
+_MOST_STORED = 30
+_LATEST_UNLINKED = 50
+_CLAUSE = r"(?P<clause>[^\n]{3,200}?)(?:[.;!?](?:\s|$)|$)"
+# The record that a cause's clause describes led to this one; this one led to a remedy's.
+_CAUSE = re.compile(
+    r"(?im)\b(?:because|due to|caused by|as a result of|fixed(?! by)|fix for|solved(?! by)"
+    rf"|resolved(?! by)|worked around):? (?={_CLAUSE})"
+)
+_REMEDY = re.compile(rf"(?im)\b(?:(?:fixed|solved|resolved) by|led to|resulted in):? (?={_CLAUSE})")
+_HOW = re.compile(r"(?i) by \w+ing\b.*")
+
+
+class Associations:
+    """It lasts for one transaction."""
+
+    def __init__(self, tx: Transaction, nearest: Nearest) -> None:
+        self._tx, self._nearest = tx, nearest
+        self._linked_up_to = properties.counter(tx, LINKED_UP_TO)
+        self._total = passages.totals(tx)[0]
+        self._frequency = cache(tx.count_passages_with)
+        self._where = filters.where(Scope(now=times.now()))
+
+    def at(self, record: Memory) -> list[Link]:
+        """Its links in both directions, strongest first."""
+        found = [*links.strongest_at(self._tx, record.address, _MOST_STORED)]
+        found += implied_links.at(self._tx, record)
+        found += self.of_texts([record]) if record.key > self._linked_up_to else []
+        found += [link for link in self._of_the_latest if record.address in (link.origin, link.target)]
+        related: dict[str, Link] = {}
+        others = []
+        for link in dict.fromkeys(sorted(found, key=lambda link: (-link.weight, link.type))):
+            if link.type == links.RELATED:
+                related.setdefault(other_end(link, record.address), link)
+            else:
+                others.append(link)
+        return sorted([*others, *list(related.values())[:MOST_RELATED]], key=lambda link: -link.weight)
+
+    def of_texts(self, records: Sequence[Memory]) -> list[Link]:
+        records = [record for record in records if record.kind in MEMORY_KINDS]
+        by_meaning = self._nearest(self._tx, [record.key for record in records], _CANDIDATES)
+        return [
+            link
+            for record in records
+            for link in (*self._related(record, by_meaning.get(record.key)), *self._stated(record))
+        ]
+
+    @cached_property
+    def _of_the_latest(self) -> list[Link]:
+        """What a new memory says of an old one shows at the old one too, before it is stored."""
+        latest = passages.first_after(self._tx, self._linked_up_to, _LATEST_UNLINKED, newest=True)
+        records = memories.by_id(self._tx, latest.values()).values()
+        return [link for record in records if record.kind in MEMORY_KINDS for link in self._stated(record)]
+
+    def _related(self, record: Memory, cosines: dict[int, float] | None) -> list[Link]:
+        if cosines is None:
+            own = self._weights(record.text)
+            scored = [
+                (_overlap(own, self._weights(entry.text)), entry) for entry in self._sharing(own, record)
+            ]
+            scored = [(score, entry) for score, entry in scored if score >= _LEAST_OVERLAP]
+        else:
+            near = passages.entries(self._tx, cosines, self._where)
+            scored = [(min(cosines[entry.key], 1.0), entry) for entry in near if entry.owner_id != record.id]
+        best: dict[str, float] = {}
+        for score, entry in sorted(scored, reverse=True):
+            best.setdefault(entry.address, score)
+        return [_link(record.address, links.RELATED, *each) for each in list(best.items())[:MOST_RELATED]]
+
+    def _stated(self, record: Memory) -> Iterator[Link]:
+        for match in list(re.finditer(ADDRESS, record.text))[:_MOST_STORED]:
+            named = Address.parse(match[0])
+            revision = sources.revision(self._tx, named.id)
+            for other in memories.by_id(self._tx, [revision.source_id if revision else named.id]).values():
+                if other.id != record.id:
+                    yield _link(record.address, links.REFERENCES, other.address, 1.0)
+        for pattern in (_CAUSE, _REMEDY):
+            for match in list(pattern.finditer(record.text))[:MOST_RELATED]:
+                if described := self._described(_HOW.sub("", match["clause"]), record):
+                    share, address = described
+                    ends = (address, record.address) if pattern is _CAUSE else (record.address, address)
+                    yield _link(ends[0], links.LEADS_TO, ends[1], share)
+
+    def _described(self, clause: str, record: Memory) -> tuple[float, str] | None:
+        """The record of the same folder that holds most of a clause, with the share that it holds."""
+        wanted, found = self._weights(clause), []
+        for entry in self._sharing(wanted, record):
+            held = wanted.keys() & entry.terms.split()
+            share = sum(wanted[term] for term in held) / sum(wanted.values())
+            if entry.folder == record.folder and len(held) >= 2 and share >= _LEAST_OF_A_CLAUSE:
+                found.append((round(share, 3), -abs(entry.at - record.at), entry.address))
+        return (max(found)[0], max(found)[2]) if found else None
+
+    def _sharing(self, weights: dict[str, float], record: Memory) -> list[Entry]:
+        """Other records' passages that hold the rarer of these terms, or else the three rarest together."""
+        shared = sorted((count, term) for term in weights if (count := self._frequency(term)) > 1)
+        finders: list[str | tuple[str, ...]] = []
+        room = _POSTINGS
+        for count, term in shared:
+            if (room := room - count) >= 0:
+                finders.append(term)
+        if not shared:
+            return []
+        where = self._where & Condition("e.owner_id <> :own", {"own": record.id})
+        finders = finders or [tuple(term for _, term in shared[:3])]
+        rows = self._tx.keyword_candidates(finders, where, _CANDIDATES)
+        return passages.entries(self._tx, [row["key"] for row in rows])
+
+    def _weights(self, text: str) -> dict[str, float]:
+        telling = dict.fromkeys(word.term for word in terms.words(text[:1000]) if word.text not in STOP_WORDS)
+        return {
+            term: math.log(2 + self._total / (self._frequency(term) + 1))
+            for term in list(telling)[:_MOST_WORDS]
+        }
+
+
+def other_end(link: Link, address: str) -> str:
+    return link.target if link.origin == address else link.origin
+
+
+def shown(tx: Transaction, found: Sequence[Link], address: str) -> list[Link]:
+    """Without the links to what was forgotten or archived."""
+    live = {
+        record.id
+        for record in memories.by_id(tx, [id_in(other_end(link, address)) for link in found]).values()
+        if record.archived_at is None
+    }
+    return [
+        link for link in found if id_in(other_end(link, address)) in live or link.type == links.INSTANCE_OF
+    ]
+
+
+def _link(origin: str, kind: str, target: str, weight: float) -> Link:
+    return Link(origin=origin, type=kind, target=target, weight=round(weight, 3))
+
+
+def _overlap(ours: dict[str, float], theirs: dict[str, float]) -> float:
+    shared = sum(weight for term, weight in ours.items() if term in theirs)
+    return shared / math.sqrt(sum(ours.values()) * sum(theirs.values())) if shared else 0.0

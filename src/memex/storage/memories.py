@@ -1,0 +1,141 @@
+"""Sources and facts as upkeep sees them: with their signals, and with what rests on them."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from memex.domain.names import fact_address, source_address
+from memex.domain.strength import Signals
+from memex.domain.upkeep import MEMORY_KINDS
+from memex.storage.database import Row, Transaction
+
+LONGEST_TEXT = 8000
+
+
+class Assessment(NamedTuple):
+    """The signals that depend on a memory's wording and on other memories."""
+
+    members: int = 0
+    interference: float = 0.0
+    dopamine: float = 0.0
+    sedation: float = 0.0
+
+
+class Memory(NamedTuple):
+    """At its latest revision. `key` is its first passage, and `text` is cut at `LONGEST_TEXT`."""
+
+    id: str
+    key: int
+    kind: str
+    folder: str
+    speaker: str | None
+    title: str | None
+    trust: int
+    at: int
+    stored_at: int
+    expires_at: int | None
+    ended_at: int | None
+    uses: int
+    used_at: int | None
+    listed_at: int | None
+    archived_at: int | None
+    merged_into: str | None
+    members: int
+    interference: float
+    dopamine: float
+    sedation: float
+    category: str | None
+    text: str
+
+    @property
+    def address(self) -> str:
+        return fact_address(self.id) if self.kind == "fact" else source_address(self.id)
+
+    @property
+    def table(self) -> str:
+        return "facts" if self.kind == "fact" else "sources"
+
+    @property
+    def assessment(self) -> Assessment:
+        return Assessment(self.members, self.interference, self.dopamine, self.sedation)
+
+    def signals(self, now: int, assessment: Assessment | None = None) -> Signals:
+        """It is idle since it was stored, so imported history starts fresh. A day to come does not fade."""
+        began_at = max(self.stored_at, min(self.at, now))
+        return Signals(began_at, self.used_at, self.uses, *(assessment or self.assessment))
+
+
+_SHARED = (
+    "o.uses + o.observations + o.merged_uses - 1 AS uses, o.used_at, o.listed_at, o.archived_at,"
+    " o.merged_into, o.members, o.interference, o.dopamine, o.sedation"
+)
+_SOURCES = (
+    "SELECT o.id, p.key, o.kind, o.folder, o.speaker, r.title, o.trust, r.at, r.created_at AS stored_at,"
+    f" o.expires_at, r.ended_at, {_SHARED}, NULL AS category, substr(r.content, 1, {LONGEST_TEXT}) AS text"
+    " FROM sources o CROSS JOIN revisions r ON r.id = o.revision_id"
+    " CROSS JOIN passages p ON p.revision_id = r.id AND p.ordinal = 1"
+)
+_FACTS = (
+    "SELECT o.id, p.key, 'fact' AS kind, o.folder, NULL AS speaker, NULL AS title, o.trust,"
+    " COALESCE(o.valid_from, o.created_at) AS at, o.created_at AS stored_at, NULL AS expires_at,"
+    f" COALESCE(o.ended_at, o.outdated_at, o.valid_to) AS ended_at, {_SHARED},"
+    " (SELECT min(t.category) FROM takeaways t WHERE t.fact_id = o.id) AS category,"
+    f" substr(o.statement, 1, {LONGEST_TEXT}) AS text"
+    " FROM facts o CROSS JOIN passages p ON p.fact_id = o.id AND p.ordinal = 1"
+)
+
+
+def every(tx: Transaction) -> list[Memory]:
+    """All that can fade or expire, archived or not, oldest first."""
+    sql = f"{_SOURCES} WHERE o.kind IN :kinds OR o.expires_at IS NOT NULL UNION ALL {_FACTS}"
+    found = [Memory(**row) for row in tx.rows(sql, kinds=MEMORY_KINDS)]
+    return sorted(found, key=lambda memory: (memory.at, memory.key))
+
+
+def by_id(tx: Transaction, ids: Collection[str]) -> dict[str, Memory]:
+    """Sources of any kind, and facts. What was forgotten has no passages, and so is absent."""
+    sql = f"{_SOURCES} WHERE o.id IN :ids UNION ALL {_FACTS} WHERE o.id IN :ids"
+    return {row["id"]: Memory(**row) for row in tx.rows(sql, ids=ids)}
+
+
+def unchanged(tx: Transaction, seen: Collection[Memory]) -> set[str]:
+    """Those that nobody has used, revised, promoted or forgotten since they were read."""
+    current = by_id(tx, [memory.id for memory in seen])
+    return {memory.id for memory in seen if current.get(memory.id) == memory}
+
+
+def assess(tx: Transaction, changed: Mapping[Memory, Assessment]) -> None:
+    for memory, assessment in changed.items():
+        tx.update(memory.table, memory.id, **assessment._asdict())
+
+
+def cited_sources(tx: Transaction) -> dict[str, list[str]]:
+    """The sources that each fact rests on."""
+    return tx.grouped(
+        "SELECT DISTINCT v.fact_id AS owner, v.source_id AS item FROM evidence v"
+        " JOIN sources s ON s.id = v.source_id WHERE s.forgotten_at IS NULL"
+    )
+
+
+def stating(tx: Transaction) -> dict[str, list[str]]:
+    """The records that state each relation."""
+    return tx.grouped(
+        "SELECT DISTINCT relation_id AS owner, owner_id AS item FROM claims"
+        " WHERE relation_id IS NOT NULL AND owner_id IS NOT NULL"
+    )
+
+
+def enders(tx: Transaction) -> list[Row]:
+    """Each ended `relation_id`, with the `owner_id` of the record that ended it."""
+    return tx.rows(
+        "SELECT r.id AS relation_id, c.owner_id FROM relations r JOIN claims c ON c.id = r.ended_by"
+        " WHERE c.owner_id IS NOT NULL"
+    )
+
+
+def naming(tx: Transaction) -> dict[str, list[str]]:
+    """The records that name each canonical entity that is in the graph."""
+    return tx.grouped(
+        "SELECT DISTINCT m.canonical_id AS owner, e.owner_id AS item FROM mentions x"
+        " CROSS JOIN entities m ON m.id = x.entity_id CROSS JOIN entries e ON e.key = x.key"
+        " WHERE m.retired_at IS NULL"
+    )

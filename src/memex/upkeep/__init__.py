@@ -1,0 +1,1 @@
+"""Keeping memory small: strength, decay, prune and consolidate."""

@@ -1,0 +1,113 @@
+"""Merging entities that are one thing under two spellings. Candidates lie side by side in sorted order."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from memex.domain.names import entity_address
+from memex.domain.upkeep import Merge
+from memex.domain.vocabulary import Actor
+from memex.graph import editing, naming
+from memex.graph.resolving import compatible
+from memex.storage import archive, entities, relations
+from memex.storage.database import Database, Transaction
+from memex.storage.entities import EntityRow
+from memex.text.terms import fold
+
+_NEIGHBOURS = 3
+# What a slip of the keys scores at least, however short the name.
+_A_SLIP = 0.95
+
+
+@dataclass
+class Merged:
+    candidates: int = 0
+    pairs: list[Merge] = field(default_factory=list)
+    relations_fixed: int = 0
+    relations_deduped: int = 0
+
+
+class _RehearsalError(Exception):
+    """Undoes the transaction of a dry run."""
+
+
+def merge_namesakes(db: Database, actor: Actor, threshold: float, dry_run: bool) -> Merged:
+    result = Merged()
+    with db.read() as tx:
+        names, split, declined = entities.every_name(tx), archive.split_by_hand(tx), archive.kept_apart(tx)
+    scores = {}
+    for one, other in _side_by_side(names):
+        addresses = entity_address(one.id), entity_address(other.id)
+        if split.isdisjoint(addresses) and (score := _score(one, other)):
+            scores[one.id, other.id] = score
+    result.candidates = len(scores)
+    if chosen := [(pair, score) for pair, score in sorted(scores.items()) if score >= threshold]:
+        with suppress(_RehearsalError), db.write() as tx:
+            for pair, score in chosen:
+                _merge(tx, pair, score, declined, actor, result)
+            if dry_run:
+                raise _RehearsalError
+    return result
+
+
+def _side_by_side(names: list[tuple[str, EntityRow]]) -> Iterator[tuple[EntityRow, EntityRow]]:
+    for direction in (1, -1):
+        ordered = sorted(names, key=lambda named: (named[0][::direction], named[1].id))
+        for number, (key, one) in enumerate(ordered):
+            for other_key, other in ordered[number + 1 : number + 1 + _NEIGHBOURS]:
+                if one.canonical_id != other.canonical_id and naming.may_be_alike(key, other_key):
+                    yield (one, other) if one.id < other.id else (other, one)
+
+
+def _score(one: EntityRow, other: EntityRow) -> float:
+    """Judged by the words that differ, so that a long shared surname does not make two people one."""
+    from rapidfuzz import fuzz
+
+    if "event" in (one.type, other.type) or not compatible(one, other):
+        return 0.0
+    if naming.key_of(one.name) == naming.key_of(other.name):
+        return 1.0
+    if (verdict := naming.likeness(one.name, other.name)) == "apart":
+        return 0.0
+    ours, theirs = fold(one.name).split(), fold(other.name).split()
+    first, second = (
+        "".join(w for w in own if w not in rest) for own, rest in ((ours, theirs), (theirs, ours))
+    )
+    ratio = round(fuzz.ratio(first, second) / 100, 3)
+    if verdict == "same":
+        return max(ratio, _A_SLIP)
+    # A letter more in front or behind is another word: typical and atypical, Daniel and Daniela.
+    return 0.0 if first in second or second in first else ratio
+
+
+def _merge(
+    tx: Transaction,
+    pair: tuple[str, str],
+    score: float,
+    declined: set[frozenset[str]],
+    actor: Actor,
+    result: Merged,
+) -> None:
+    rows = entities.by_id(tx, {row.canonical_id for row in entities.by_id(tx, pair).values()})
+    if len(rows) < 2:
+        return
+    survivor, loser = (rows[each] for each in sorted(rows))
+    addresses = entity_address(survivor.id), entity_address(loser.id)
+    if frozenset(addresses) in declined or not compatible(loser, survivor):
+        return
+    moved, held = (relations.count(tx, relations.touching(each.id)) for each in (loser, survivor))
+    editing.merge(tx, loser, survivor, actor)
+    result.relations_fixed += moved
+    result.relations_deduped += min(
+        moved + held - relations.count(tx, relations.touching(survivor.id)), moved
+    )
+    result.pairs.append(
+        Merge(
+            survivor=addresses[0],
+            merged=addresses[1],
+            score=score,
+            type="entity",
+            survivor_text=survivor.name,
+            merged_text=loser.name,
+        )
+    )

@@ -1,0 +1,168 @@
+"""Whether two texts can say the same. A high cosine cannot tell: "enabled" and "disabled" have one.
+
+So every word must have its like in the other text, but for fillers and one plain word of the longer.
+"""
+
+import math
+import re
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from memex.text import terms
+from memex.text.words import word_set
+
+_FILLERS = word_set(
+    """
+    a an the is are am be been being has have having do does gets get that which this it its 's of to for in
+    at as and also just really very actually basically currently now please note remember fyi there here
+    located situated happen happens occur occurs every each per ok okay
+    """
+)
+# One may be left out, but not exchanged: "is a doctor" and "has a doctor".
+_RIVAL_FILLERS = (
+    word_set("to for in as"),
+    word_set("to for at as"),
+    word_set("is has"),
+    word_set("are have"),
+)
+_IN_OTHER_LANGUAGES = word_set("a an in am also to per is as")
+# They turn, hedge or place a statement, so none may be the one word that is added.
+_DECISIVE = word_set(
+    """
+    not no never none nobody nothing nowhere neither nor without except unless hardly barely rarely seldom
+    scarcely almost nearly only sometimes usually often occasionally always mostly partly partially maybe
+    perhaps probably possibly allegedly supposedly apparently formerly former previously once used old new
+    stop stops stopped fail fails failed avoid avoids refuse refuses refused deny denies denied lack lacks
+    false wrong wrongly incorrectly unable unlikely impossible non anti un ex off on up down out over under
+    above below before after until since from by against if or but when while was were had did will would can
+    could may might must should shall all some any few most more less least fewer again yet still instead
+    i we you he she they me us him her them my our your his their zero one two three four five six seven
+    eight nine ten eleven twelve twenty thirty forty fifty sixty hundred thousand million billion half twice
+    double dozen first second third last next other yes
+    """
+)
+_RELATIVE = word_set("today yesterday tomorrow tonight ago last next")
+_SYNONYMS = {
+    word: group.split()[0]
+    for group in (
+        "prefer prefers like likes favor favors favour favours",
+        "live lives reside resides sits kept stored",
+        "deploy deployment deployments",
+        "config configuration",
+        "database db",
+        "repo repository",
+        "folder directory dir",
+        "production prod",
+        "docs documentation",
+        "need needs require requires",
+        "start starts begin begins",
+        "chose chosen picked selected",
+        "night nightly",
+        "day daily",
+        "week weekly",
+        "month monthly",
+        "hour hourly",
+        "i my",
+        "we our",
+    )
+    for word in group.split()
+}
+_SPELLED_OUT = {"n't": " not", "'ll": " will", "'re": " are", "'ve": " have", "'m": " am", "'s": " 's"}
+_CONTRACTION = re.compile(r"(?i)(?:can't|cannot|won't)\b|(?<=\w)(?:n't|'ll|'re|'ve|'m|'s)\b")
+# A word with any marks inside it, or a symbol. Only quotes, brackets and stops are passed over.
+_TOKEN = re.compile(r"'s\b|[-.]*\w+(?:[-.,:/@]\w+)*|!=|[^\w\s.,;:!\"'`()\[\]“”‘—–。，-]")
+_FEWEST_BESIDE_AN_EXTRA = 3
+
+
+class Wording(NamedTuple):
+    """`order` holds the words that count, and `droppable` those that another text may lack.
+
+    `names` are the capitalised words, which another text must have among its `spellings`.
+    """
+
+    order: tuple[str, ...]
+    droppable: frozenset[str]
+    fillers: frozenset[str]
+    names: tuple[str, ...]
+    spellings: tuple[str, ...]
+
+    @property
+    def is_relative(self) -> bool:
+        return not _RELATIVE.isdisjoint(self.spellings)
+
+    def hashes(self) -> Iterator[int]:
+        """That of its own words first, then that of each text which lacks one droppable word."""
+        whole = sum(map(hash, set(self.order)))
+        yield whole
+        yield from (whole - hash(word) for word in self.droppable)
+
+
+def wording(text: str) -> Wording:
+    order: list[str] = []
+    plain, fillers, names, spellings = set(), set(), [], []
+    for token in _TOKEN.findall(_CONTRACTION.sub(_spell_out, text.replace("’", "'"))):
+        lower = sys.intern(token.casefold())
+        is_a_label = token.isupper() and (len(token) > 1 or bool(order))  # "plan A", "IT"
+        if lower in _FILLERS and not is_a_label:
+            fillers.add(lower)
+            continue
+        # Case tells Mb from MB, but a first capital may only open a sentence.
+        order.append(_form(lower if token.istitle() else token))
+        spellings.append(lower)
+        if token.istitle() and lower not in _SYNONYMS:
+            names.append(lower)
+        elif _is_plain(token) and lower not in _DECISIVE:
+            plain.add(order[-1])
+    # Without an English filler it may be another language, whose negations are not known.
+    may_drop = fillers - _IN_OTHER_LANGUAGES and len(order) > _FEWEST_BESIDE_AN_EXTRA
+    droppable = frozenset(plain if may_drop else ())
+    return Wording(tuple(order), droppable, frozenset(fillers), tuple(names), tuple(spellings))
+
+
+def covers(longer: Wording, shorter: Wording) -> bool:
+    """True if the first says all that the second does, with the same roles and no more than one more word."""
+    extra = set(longer.order) - set(shorter.order)
+    kept = [word for word in longer.order if word not in extra]
+    if len(extra) > 1 or not extra <= longer.droppable or sorted(kept) != sorted(shorter.order):
+        return False
+    if not (set(longer.names) <= set(shorter.spellings) and set(shorter.names) <= set(longer.spellings)):
+        return False
+    ours, theirs = longer.fillers - shorter.fillers, shorter.fillers - longer.fillers
+    if "been" not in ours | theirs and any(ours & rivals and theirs & rivals for rivals in _RIVAL_FILLERS):
+        return False
+    return tuple(kept) == shorter.order or _is_turned(kept, list(shorter.order))
+
+
+def overlap(one: Wording, other: Wording) -> float:
+    """The score where there are no vectors. A filler counts for a tenth of a word."""
+    shared = len(set(one.order) & set(other.order)) + len(one.fillers & other.fillers) / 10
+    sizes = [len(set(each.order)) + len(each.fillers) / 10 for each in (one, other)]
+    return shared / math.sqrt(sizes[0] * sizes[1]) if shared else 0.0
+
+
+def _is_turned(ours: list[str], theirs: list[str]) -> bool:
+    """A short phrase may move from one end to the other. Any other change of order may swap two roles."""
+    if len(ours) <= _FEWEST_BESIDE_AN_EXTRA or "not" in ours:
+        return False
+    return any(ours[cut:] + ours[:cut] == theirs for cut in (1, 2, 3, -1, -2, -3))
+
+
+def _is_plain(token: str) -> bool:
+    return token.isascii() and token.isalpha() and token.islower()
+
+
+@lru_cache(maxsize=100_000)
+def _form(token: str) -> str:
+    """A plain word's stem. Numbers and identifiers stay whole, and a past tense stays one."""
+    word = _SYNONYMS.get(token, token)
+    if not _is_plain(word) or word in _DECISIVE:
+        return word
+    stem = terms.words(word)[0].term
+    return stem + "ed" if word.endswith("ed") and stem != word else stem
+
+
+def _spell_out(match: re.Match[str]) -> str:
+    found = match[0].lower()
+    return _SPELLED_OUT.get(found) or ("will not" if found == "won't" else "can not")
