@@ -16,6 +16,7 @@ from benchmarks import chart, fit, floor, harness, peers
 from benchmarks.chains import ask_chains
 from benchmarks.sets import Answers, Sets, ask, mean, ndcg_at, nothing, recall_at
 from memex.search import currency, model
+from memex.search.hops import Hops
 
 Figures = dict[str, float]
 
@@ -32,6 +33,8 @@ _ABLATIONS = {
     "hops by shared name": (("bridged",), ("multihop", "chains", "scifact")),
     "later statement first": (("later",), ("updates",)),
 }
+# A weight of 0 would not do for these: one has none, and the other would still crowd out links by name.
+_STEPS = {"later": (currency, "prefer_later"), "linked": (Hops, "_by_title")}
 _FLOORS = {
     "LoCoMo recall@5": 0.73,
     "LoCoMo recall@10": 0.80,
@@ -52,8 +55,8 @@ class Bench:
     def measure(self, names: tuple[str, ...], profile: str, without: tuple[str, ...] = ()) -> Figures:
         self._off = dict.fromkeys(without, 0.0)
         with fit.weights_in_use(self._off), ExitStack() as stack:
-            if "later" in without:
-                stack.enter_context(patch.object(currency, "prefer_later"))
+            for name in _STEPS.keys() & without:
+                stack.enter_context(patch.object(*_STEPS[name], return_value=()))
             return {key: value for name in names for key, value in getattr(self, name)(profile).items()}
 
     def locomo(self, profile: str) -> Figures:
