@@ -9,7 +9,7 @@ from memex.graph.rules import lexicon
 from memex.graph.rules.nouns import thing_named
 from memex.text.relative_dates import MONTHS, WEEKDAYS
 from memex.text.secrets import REDACTED
-from memex.text.words import EVERYDAY_WORDS, STOP_WORDS
+from memex.text.words import EVERYDAY_WORDS, STOP_WORDS, word_set
 
 _CAPITALISED = r"[A-ZÀ-ÖØ-ÞĀ-ĐА-Я][\w+#]*(?:[-.]\w+)*"
 _NAME = re.compile(
@@ -23,6 +23,9 @@ _IDENTIFIER = re.compile(
 _DEFINED = re.compile(r"\b(?:def|class|function|func|fn|struct|interface|enum|trait) +(\w{3,80})")
 _OPENS_A_SENTENCE = re.compile(r"(?:^|[.!?:\n\"“(*#>|-])\s*$")
 _NOT_NAMES = frozenset((*MONTHS, *WEEKDAYS, "ok"))
+_GREETINGS = word_set(
+    "hey hi hello bye dear thanks cheers wow oh ah aw yeah yep sorry congrats congratulations awesome cool okay"
+)
 _MOST = 40
 
 
@@ -55,6 +58,7 @@ def _name(match: re.Match[str]) -> str | None:
             first in STOP_WORDS
             or first in EVERYDAY_WORDS
             or first in lexicon.ADVERBS
+            or first in _GREETINGS
             or (first in lexicon.VERBS and len(words) > 1)
         ):
             words = words[1:]
