@@ -315,3 +315,11 @@ def test_the_same_statement_in_two_projects_ends_in_one(plain_kb):
         ["We use Redis"],
         ["We no longer use Redis"],
     ]
+
+
+def test_a_value_for_one_setting_ends_only_that_setting_s(plain_kb):
+    for value in ("30 seconds in staging", "60 seconds in production", "90 seconds in production"):
+        plain_kb.store(f"The timeout of Otter is {value}")
+    assert [hit.content for hit in plain_kb.search("Otter timeout").results if hit.outdated] == [
+        "The timeout of Otter is 60 seconds in production"
+    ]

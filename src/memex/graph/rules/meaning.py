@@ -193,7 +193,8 @@ def _copula(clause: Clause, subject: Noun, complements: list[Noun]) -> Iterator[
     for what in complements:
         if subject.role and subject.owner:
             if what.firm or (what.thing and subject.head in lexicon.ATTRIBUTES):
-                yield Link(subject.owner, f"has {subject.role}", what.as_a_name(), _definite(subject))
+                role = " ".join([subject.role, *_setting_of(what, places)])
+                yield Link(subject.owner, f"has {role}", what.as_a_name(), _definite(subject))
         elif (
             what.role
             and what.owner
@@ -226,6 +227,16 @@ def _copula(clause: Clause, subject: Noun, complements: list[Noun]) -> Iterator[
             for each in nouns
             for link in _placed(subject, complements[0] if complements else None, word, each)
         )
+
+
+def _setting_of(value: Noun, places: list[tuple[str, list[Noun]]]) -> list[str]:
+    """A timeout of "30 seconds in staging" leaves the one in production be."""
+    is_a_number = value.thing is not None and value.thing.name[0].isdigit()
+    return [
+        f"{word} {place.thing.name if place.thing else place.role}"
+        for word, (place, *_) in places[:1]
+        if is_a_number and word in ("in", "on", "for") and not place.is_date and (place.thing or place.role)
+    ]
 
 
 def _definite(role: Noun) -> Mode | None:
