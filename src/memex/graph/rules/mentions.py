@@ -22,9 +22,9 @@ _IDENTIFIER = re.compile(
 )
 _DEFINED = re.compile(r"\b(?:def|class|function|func|fn|struct|interface|enum|trait) +(\w{3,80})")
 _OPENS_A_SENTENCE = re.compile(r"(?:^|[.!?:\n\"“(*#>|-])\s*$")
-_NOT_NAMES = frozenset((*MONTHS, *WEEKDAYS, "ok"))
+_NOT_NAMES = frozenset((*MONTHS, *WEEKDAYS, "fri", "tue", "thur", "ok"))
 _GREETINGS = word_set(
-    "hey hi hello bye dear thanks cheers wow oh ah aw yeah yep sorry congrats congratulations awesome cool okay"
+    "hey hi hello bye dear thanks cheers wow oh aw yeah yep sorry congrats awesome cool okay"
 )
 _MOST = 40
 
@@ -64,6 +64,8 @@ def _name(match: re.Match[str]) -> str | None:
             words = words[1:]
         elif len(words) == 1 and words[0].istitle() and words[0].isalpha() and first not in lexicon.TOOLS:
             return None
+    if words[1:] == ["I"] and match.string[max(0, match.start() - 2) : match.start()].strip() in ".!?":
+        return None  # "Wish I", not "Elizabeth I".
     if (
         not words
         or not words[0][0].isupper()
