@@ -60,7 +60,7 @@ BUILT_IN = (
         location="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         revision="e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
         description="About 50 languages (480 MB download)",
-        floor=0.41,
+        floor=0.377,
         unrelated=0.08,
     ),
     ModelSpec(
