@@ -8,8 +8,8 @@ OLLAMA := .cache/ollama/program
 export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
-.PHONY: demo test test-models test-ollama lint types check format
-.PHONY: bench fit bench-graph bench-factcheck bench-hooks bench-vault bench-upkeep bench-floors
+.PHONY: demo test test-models test-ollama test-schema lint types check format
+.PHONY: bench fit bench-graph bench-factcheck bench-hooks bench-http bench-vault bench-upkeep bench-floors
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -20,7 +20,7 @@ demo: $(INSTALLED)
 	$(SCRATCH) $(BIN)/memex demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto -m 'not large_models and not ollama'
+	$(BIN)/pytest -q -n auto -m 'not large_models and not ollama and not schema'
 
 test-models: $(INSTALLED)
 	$(BIN)/pytest -q -m large_models
@@ -30,6 +30,9 @@ test-ollama: $(INSTALLED)
 		--root-prefix "$(CURDIR)/.cache/mamba" --prefix "$(CURDIR)/$(OLLAMA)" \
 		--override-channels --channel conda-forge 'ollama>=0.24,<1' 'ollama=*=cpu*'
 	$(BIN)/pytest -q -m ollama
+
+test-schema: $(INSTALLED)
+	$(BIN)/pytest -q -m schema
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -71,6 +74,9 @@ bench-upkeep: $(INSTALLED)
 
 bench-hooks: $(INSTALLED)
 	$(BIN)/python -m benchmarks.hooks
+
+bench-http: $(INSTALLED)
+	$(SCRATCH) $(BIN)/python -m benchmarks.http_load "$(DATA)"
 
 bench-floors: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.relations "$(DATA)" --check

@@ -36,8 +36,10 @@ class Context:
         self.serving = serving
         # A person at a terminal can wait for an index and may name any folder; an agent or a hook cannot.
         self.patient = channel in ("cli", "python") and not serving
+        # A caller over HTTP may be on another machine, so no path that it names is even looked up.
+        self.remote = channel in ("http", "web")
         named = settings.vaults if kb_id.lower() == settings.kb.lower() else ()
-        self.keeper = Keeper(db, settings.home, named, takes_any_folder=self.patient)
+        self.keeper = Keeper(db, settings.home, named, takes_any_folder=self.patient, literal=self.remote)
         self.explorer = Explorer()
         self.engine = SearchEngine(kb_id, db, models)
         handlers = {

@@ -111,7 +111,11 @@ class Graph:
         limits.check_count("hops", hops, 0, limits.HOPS)
         with self._context.db.read() as tx:
             describer = self._describer(tx, scope.moment)
-            notes = [(vault, row) for vault in caught.vaults for row in notes_called(tx, vault, entity)]
+            notes = [
+                (vault, row)
+                for vault in caught.vaults
+                for row in notes_called(tx, vault, entity, self._context.remote)
+            ]
             if len(notes) != 1 or not notes[0][1].source_id:
                 return exploring.explore(tx, describer, entity, scope, hops)
             note = self._context.explorer.explore(tx, *notes[0], not self._context.models.disabled)

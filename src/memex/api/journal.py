@@ -163,7 +163,7 @@ def _mine(
     total, project_of = sum(each.size for each in found), cache(_project_recording)
 
     def folder_of(turn: "Turn") -> str | None:
-        project = project_of(turn.directory) if turn.directory else ""
+        project = project_of(turn.directory) if turn.directory and not context.remote else ""
         return project if project is None or chosen is None else chosen
 
     def report(offset: int) -> None:

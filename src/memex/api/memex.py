@@ -1,18 +1,19 @@
 """A folder of knowledge bases."""
 
+import logging
 import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import Self
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Self
 
 from memex.api import choosing, spooled
 from memex.api.context import Context
 from memex.api.knowledge_base import KnowledgeBase
 from memex.domain import limits, setting_files, settings, times
-from memex.domain.errors import InvalidInputError, MemexError
+from memex.domain.errors import AlreadyExistsError, InvalidInputError, MemexError
 from memex.domain.hooks import HookSettings
 from memex.domain.names import DEFAULT_KB
 from memex.domain.records import Progress, no_progress
@@ -29,8 +30,13 @@ from memex.storage import properties
 from memex.storage.database import Transaction
 from memex.storage.sqlite.library import FirstRows, SqliteLibrary
 
+if TYPE_CHECKING:
+    from memex.api.tokens import Tokens
+
 # How long opening a knowledge base may spend on what hooks have spooled.
 _SPOOL_SECONDS = 3
+
+log = logging.getLogger(__name__)
 
 
 def open(db: str | os.PathLike[str] | None = None) -> "Memex":
@@ -61,6 +67,8 @@ class Memex:
         self._open: dict[str, Context] = {}
         self._lock = threading.Lock()
         self._background = Background(self._work) if serving else None
+        # A thread of its own, so that a long round holds up no job.
+        self._upkeep = Background(self._rounds) if channel == "http" and chosen.upkeep_hours else None
         self._attendant = None
         if serving:
             from memex.api.attending import Attendant
@@ -72,6 +80,13 @@ class Memex:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @cached_property
+    def tokens(self) -> "Tokens":
+        """The bearer tokens of `memex serve`."""
+        from memex.api.tokens import Tokens
+
+        return Tokens(self._library, self._channel)
 
     def kb(self, kb_id: str | None = None) -> KnowledgeBase:
         """A knowledge base, by default the one in the settings. Only `default` is made on first use."""
@@ -99,7 +114,7 @@ class Memex:
             description=limits.check_label("the description", description),
         )
         if not self._create(kb_id, first_rows):
-            raise InvalidInputError(f"the knowledge base {self._library.find(kb_id)!r} already exists")
+            raise AlreadyExistsError(f"the knowledge base {self._library.find(kb_id)!r} already exists")
         return self.kb(kb_id)
 
     def list_kbs(self) -> list[KnowledgeBaseInfo]:
@@ -137,10 +152,12 @@ class Memex:
         return self._models.pull(name, progress) if naming.is_local(name) else naming.describe(name)
 
     def close(self) -> None:
-        if self._background:
-            self._background.stop()
+        for thread in filter(None, (self._background, self._upkeep)):
+            thread.stop()
         if self._attendant:
             self._attendant.stop()
+        if "tokens" in vars(self):
+            self.tokens.close()
         with self._lock:
             contexts, self._open = list(self._open.values()), {}
         for context in contexts:
@@ -174,13 +191,29 @@ class Memex:
         model = model or naming.embedder(self._settings.model)
         properties.put(tx, model=model, created_at=str(times.now()), **labels)
 
+    def _rounds(self) -> list[Callable[[], bool]]:
+        with self._lock:
+            return [partial(_keep_up, context) for context in self._open.values() if context.db.is_current()]
+
     def _work(self) -> list[Callable[[], bool]]:
         """What the background thread does in turn. Each says whether it did something."""
         work: list[Callable[[], bool]] = []
         if self._attendant and (self._settings.vaults or self._library.find(self._settings.kb)):
             self._context(self._settings.kb)
             work.append(self._attendant.attend)
+        if self._channel == "http":  # It serves them all, and so has all of their queues to work off.
+            for kb_id in self._library.ids():
+                with suppress(MemexError):
+                    self._context(kb_id)
         with self._lock:
             return work + [
                 context.worker.run_one for context in self._open.values() if context.db.is_current()
             ]
+
+
+def _keep_up(context: Context) -> bool:
+    try:
+        KnowledgeBase(context).upkeep.run_if_due()
+    except MemexError as error:
+        log.warning("the upkeep of %s failed: %s", context.kb_id, error)
+    return False

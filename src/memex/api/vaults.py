@@ -114,7 +114,7 @@ class Vaults:
         """A note with its outlinks, its backlinks, and similar notes that are not linked with it."""
         caught = self._catch_up(vault, by_meaning=True, seconds=_SECONDS_FOR_LINKS)
         with self._context.db.read() as tx:
-            home, row = exploring.find(tx, caught.vaults, note)
+            home, row = exploring.find(tx, caught.vaults, note, self._context.remote)
             found = self._context.explorer.explore(tx, home, row, not self._context.models.disabled)
         state = freshness.remarks(self._context, caught, by_meaning=True)
         return replace(found, partial=state.partial, info=state.info, warning=row.problem)
@@ -134,7 +134,7 @@ class Vaults:
         """
         caught = self._catch_up(vault, seconds=math.inf)
         with self._context.db.read() as tx:
-            home, row = exploring.find(tx, caught.vaults, note)
+            home, row = exploring.find(tx, caught.vaults, note, self._context.remote)
         with self._keeper.locked(home.path):
             self._keeper.index(home.path)
             plan = renaming.Rename(home.path, row.path, renaming.destination(row.path, new_name, move))
@@ -154,7 +154,7 @@ class Vaults:
         return reports
 
     def _catch_up(self, vault: Folder | None, **how: Any) -> CaughtUp:
-        caught = freshness.catch_up(self._context, [attaching.real_path(vault)] if vault else [], **how)
+        caught = freshness.catch_up(self._context, [os.fspath(vault)] if vault else [], **how)
         if not caught.vaults or len(caught.failures) >= len(self.visible()) > 0:
             raise next(iter(caught.failures), no_vault())
         return caught

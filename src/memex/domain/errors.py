@@ -9,6 +9,10 @@ class InvalidInputError(MemexError, ValueError):
     """The input is empty, malformed, ambiguous or past a limit. Nothing was changed."""
 
 
+class AlreadyExistsError(InvalidInputError):
+    """The name is taken."""
+
+
 class NotFoundError(MemexError, LookupError):
     """No such knowledge base, record, job or file."""
 

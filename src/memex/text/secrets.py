@@ -32,7 +32,7 @@ _KNOWN_FORMATS = Lazy(
       | (?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}  # Stripe
       | (?:xox[abeoprs]|xapp)-[\w-]{10,}                # Slack
       | AIza[\w-]{30,} | ya29\.[\w.-]{20,} | GOCSPX-[\w-]{20,}  # Google
-      | (?:hf|npm|gsk|r8|dop_v1|shpat|lin_api)_[A-Za-z0-9]{30,}
+      | (?:hf|npm|gsk|r8|dop_v1|shpat|lin_api|memex)_[A-Za-z0-9]{30,}
       | (?:pypi|tvly|xai|pplx)-(?=[\w-]{0,60}[A-Z0-9])[\w-]{30,}
       | SG\.[\w-]{16,}\.[\w-]{16,}                      # SendGrid
       | hv[sb]\.[\w-]{24,} | dapi[0-9a-f]{32} | AGE-SECRET-KEY-1[A-Z0-9]{50,}

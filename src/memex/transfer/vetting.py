@@ -20,6 +20,10 @@ def vetted(rows: Iterable[tuple[str, str, Row]], actor: Actor) -> Iterator[tuple
         for column, value in row.items():
             if value is not None and not _is_sound(table, column, value):
                 raise InvalidInputError(f"{place}: {column} has a value that Memex never writes")
+        if actor.channel == "http" and table.startswith("vault"):  # No token may name a folder to read.
+            raise NotAllowedError(f"{place} holds a vault, so only the memex command can import it")
+        if actor.channel == "http" and isinstance(row.get("trust"), int):
+            row["trust"] = min(row["trust"], actor.trust)
         if actor.trust > AGENT:
             yield place, table, row
         elif table == "vault_places" or any(_holds_a_secret(row.get(column)) for column in _TEXTS):

@@ -24,13 +24,14 @@ _CANDIDATES = 30
 _NAMESAKES_SHOWN = 20
 
 
-def notes_called(tx: Transaction, vault: VaultRow, reference: str) -> list[FileRow]:
+def notes_called(tx: Transaction, vault: VaultRow, reference: str, literal: bool = False) -> list[FileRow]:
     """By address or path, with `.md` or without; failing that, by title or the end of a path, in any case."""
     wanted = limits.check_text("the note", reference, limits.LABEL_BYTES)
     if Address.is_meant(wanted):
         return [row for row in vaults.files_of(tx, [Address.parse(wanted).id]) if row.vault_id == vault.id]
-    if Path(wanted).is_absolute() and Path(wanted).resolve().is_relative_to(vault.path):
-        wanted = "/" + Path(wanted).resolve().relative_to(vault.path).as_posix()
+    path = Path(wanted)
+    if path.is_absolute() and (path := path if literal else path.resolve()).is_relative_to(vault.path):
+        wanted = "/" + path.relative_to(vault.path).as_posix()
     is_title = "/" not in wanted and not is_note(wanted)
     wanted = wanted.removeprefix("./").lstrip("/")
     notes = [row for row in vaults.files_named(tx, vault.id, [name_of(wanted)]) if is_note(row.path)]
@@ -43,8 +44,10 @@ def notes_called(tx: Transaction, vault: VaultRow, reference: str) -> list[FileR
     )
 
 
-def find(tx: Transaction, among: Sequence[VaultRow], reference: str) -> tuple[VaultRow, FileRow]:
-    found = [(vault, row) for vault in among for row in notes_called(tx, vault, reference)]
+def find(
+    tx: Transaction, among: Sequence[VaultRow], reference: str, literal: bool = False
+) -> tuple[VaultRow, FileRow]:
+    found = [(vault, row) for vault in among for row in notes_called(tx, vault, reference, literal)]
     if not found:
         raise NotFoundError(
             f"note not found: {reference[:200]!r} is no path or title in "

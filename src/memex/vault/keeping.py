@@ -32,8 +32,14 @@ class CaughtUp:
 
 
 class Keeper:
-    def __init__(self, db: Database, home: Path, named: Sequence[str], takes_any_folder: bool) -> None:
-        """Without `takes_any_folder`, a caller can choose only among the vaults that the user has set up."""
+    def __init__(
+        self, db: Database, home: Path, named: Sequence[str], takes_any_folder: bool, literal: bool = False
+    ) -> None:
+        """Without `takes_any_folder`, a caller can choose only among the vaults that the user has set up.
+
+        If `literal`, it must spell the path as it is listed.
+        """
+        self._literal = literal
         self._db, self._locks, self._takes_any_folder = db, home / "locks", takes_any_folder
         self._named = list(map(attaching.real_path, named))
         self._may_be_behind = True
@@ -101,7 +107,7 @@ class Keeper:
 
     def _choose(self, chosen: Sequence[str]) -> list[str]:
         visible = self.visible()
-        paths = list(dict.fromkeys(map(attaching.real_path, chosen)))
+        paths = list(dict.fromkeys(chosen if self._literal else map(attaching.real_path, chosen)))
         for path in () if self._takes_any_folder else paths:
             if not visible:
                 raise no_vault()

@@ -111,7 +111,17 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
             },
         ),
     },
-    "Run": {"init": editors.init, "hook": editors.hook, "mcp": serve.mcp, "demo": demo.demo},
+    "Run": {
+        "init": editors.init,
+        "hook": editors.hook,
+        "mcp": serve.mcp,
+        "serve": serve.serve,
+        "token": (
+            "Make, list and revoke the tokens that memex serve accepts.",
+            {"create": serve.create_token, "ls": serve.list_tokens, "revoke": serve.revoke_token},
+        ),
+        "demo": demo.demo,
+    },
     "Operate": {
         "status": operate.status,
         "stats": operate.stats,

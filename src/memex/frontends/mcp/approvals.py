@@ -20,6 +20,10 @@ class Approval(BaseModel):
 
 
 def add_tools(server: MCPServer[Any], served: Served) -> None:
+    def can_ask(context: Context, trust: str) -> bool:
+        """A client can answer in the user's place, so its answer counts only up to the trust it was given."""
+        return served.mx.has_trust(trust) and _has_forms(context)
+
     # The SDK may run a resolver several times for one call, so these change nothing.
     @raising(ToolError)
     def latest(uri: str, kb: str | None) -> Source | Fact:
@@ -29,7 +33,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     def ask_to_erase(
         redact: bool, record: Annotated[Source | Fact, Resolve(latest)], context: Context
     ) -> Elicit[Approval] | None:
-        if not redact or not _can_ask(context) or record.trust != "agent":
+        if not redact or not can_ask(context, "user") or record.trust != "agent":
             return None
         return Elicit(f"Erase this from memory for good? {_quote(record)}", Approval)
 
@@ -38,7 +42,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     ) -> Elicit[Approval] | None:
         if record.forgotten:
             raise ToolError(f"{record.uri} was forgotten, so it has no trust to raise")
-        if not _can_ask(context) or trust_rank(record.trust) >= trust_rank(to):
+        if not can_ask(context, to) or trust_rank(record.trust) >= trust_rank(to):
             return None
         return Elicit(f"Raise this from {record.trust} to {to} trust? {_quote(record)}", Approval)
 
@@ -86,7 +90,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         return reply(result)
 
 
-def _can_ask(context: Context) -> bool:
+def _has_forms(context: Context) -> bool:
     """A bare elicitation capability means forms; one that lists only `url` does not."""
     ability = context.client_capabilities.elicitation if context.client_capabilities else None
     return ability is not None and (ability.form is not None or ability.url is None)

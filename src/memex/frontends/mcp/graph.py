@@ -1,16 +1,16 @@
 """The tool set `graph`, but for its administration. Whatever a tool writes has agent trust."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from mcp.server.mcpserver import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult
 from pydantic import Field
 
+from memex.api import access
 from memex.api.knowledge_base import KnowledgeBase
 from memex.domain.graph import Episode
 from memex.domain.names import entity_address, fact_address, id_in, source_address
-from memex.domain.records import Source
 from memex.frontends.mcp import administration, shapes
 from memex.frontends.mcp.serving import ADDS, READS, REMOVES, Served, reply, tool
 
@@ -100,7 +100,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         found = mx.kb(kb).ls(kind="episode", limit=limit, offset=offset)
         return reply(
             shapes.page(
-                "episodes", [_episode(mx.kb(kb), each, _EPISODE_TOKENS) for each in found], offset, budget
+                "episodes", [_episode(mx.kb(kb), each.uri, _EPISODE_TOKENS) for each in found], offset, budget
             )
         )
 
@@ -126,10 +126,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     @tool(server, READS)
     def memex_episode_get(kb: str, id: str) -> CallToolResult:
         """One stored memory."""
-        source = mx.kb(kb).describe(source_address(id_in(id)))
-        if not isinstance(source, Source) or source.forgotten:
-            raise ToolError(f"episode {id} was forgotten")
-        return reply({"episode": shapes.bounded(_episode(mx.kb(kb), source, budget))})
+        return reply({"episode": shapes.bounded(_episode(mx.kb(kb), id, budget))})
 
     @tool(server, REMOVES)
     def memex_delete(
@@ -170,13 +167,6 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     administration.add_tools(server, served)
 
 
-def _episode(kb: KnowledgeBase, source: Source, max_tokens: int) -> Episode:
-    metadata = dict(source.metadata)
-    return Episode(
-        id=id_in(source.uri),
-        kb_id=kb.id,
-        content=shapes.shortened(kb.history(source.uri).revisions[source.revision - 1].content, max_tokens),
-        source=str(metadata.pop("source", "manual")),
-        metadata=metadata,
-        created_at=source.created_at,
-    )
+def _episode(kb: KnowledgeBase, episode_id: str, max_tokens: int) -> Episode:
+    whole = access.episode(kb, episode_id)
+    return replace(whole, content=shapes.shortened(whole.content, max_tokens))

@@ -8,10 +8,12 @@ from typing import Any
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import Tool
+from mcp.types import Tool, ToolAnnotations
 
+from memex.api.access import Access
 from memex.api.memex import Memex
 from memex.api.support import project_folder
+from memex.domain.access import Grant
 from memex.domain.errors import InvalidInputError
 from memex.domain.settings import Settings
 from memex.domain.version import VERSION
@@ -34,8 +36,20 @@ _INSTRUCTIONS = (
 )
 
 
+# Over standard input the client is the user's own editor, so its word that the user approves is believed.
+_EDITOR = Grant(trust="curated")
+
+
 class _Server(MCPServer[Any]):
     unlisted: Callable[[], set[str]] = set
+    grant: Grant
+
+    def add_tool(self, fn: Callable[..., Any], *rest: Any, **named: Any) -> None:
+        """A tool that the grant does not allow is not there, so it can be neither listed nor called."""
+        hints: ToolAnnotations = named["annotations"]
+        allowed = self.grant.edits_files if fn.__name__ == "rename" else self.grant.write
+        if allowed or hints.read_only_hint:
+            super().add_tool(fn, *rest, **named)
 
     async def list_tools(self) -> list[Tool]:
         """The list is sent with every prompt, so its schemas are stripped of what tells a model nothing."""
@@ -56,12 +70,18 @@ class _Server(MCPServer[Any]):
         return await super().call_tool(name, arguments, *rest, **named)
 
 
-def build_server(mx: Memex, settings: Settings, tool_sets: Sequence[str], project: str) -> MCPServer[Any]:
-    names = dict.fromkeys(choose("tool set", name, tuple(TOOL_SETS)) for name in tool_sets)
+def check_tool_sets(tool_sets: Sequence[str]) -> list[str]:
+    names = list(dict.fromkeys(choose("tool set", name, tuple(TOOL_SETS)) for name in tool_sets))
     if "core" in names and "vault" in names:
         raise InvalidInputError("the tool sets core and vault use the same names; choose one of them")
-    instructions = vault.INSTRUCTIONS if list(names) == ["vault"] else _INSTRUCTIONS
+    return names
+
+
+def build_server(mx: Access, settings: Settings, tool_sets: Sequence[str], project: str) -> MCPServer[Any]:
+    names = check_tool_sets(tool_sets)
+    instructions = vault.INSTRUCTIONS if names == ["vault"] else _INSTRUCTIONS
     server = _Server("memex", instructions=instructions, version=VERSION, log_level=None)
+    server.grant = mx.grant
     served = Served(mx, settings, project)
     for name in names:
         TOOL_SETS[name](server, served)
@@ -75,7 +95,7 @@ def serve_stdio(settings: Settings, tool_sets: Sequence[str]) -> None:
     """Serve until the client closes its end. No database or model is opened before it is needed."""
     project = project_folder(Path(os.environ.get("CLAUDE_PROJECT_DIR") or Path.cwd()))
     with Memex(settings, channel="mcp", serving=True) as mx:
-        build_server(mx, settings, tool_sets, project).run()
+        build_server(Access(mx, _EDITOR), settings, tool_sets, project).run()
     sys.stderr.flush()
     os._exit(0)  # A batch may be inside the model; its job is back in the queue, so there is no need to wait.
 

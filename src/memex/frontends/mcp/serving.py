@@ -9,7 +9,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
-from memex.api.memex import Memex
+from memex.api.access import Access
 from memex.domain.errors import MemexError
 from memex.domain.settings import Settings
 from memex.domain.wire import compact_json, to_wire
@@ -26,7 +26,7 @@ REMOVES = ADDS.model_copy(update={"destructive_hint": True})
 
 @dataclass(frozen=True)
 class Served:
-    mx: Memex
+    mx: Access
     settings: Settings
     project: str
 

@@ -14,7 +14,7 @@ from memex.domain import times
 from memex.domain.errors import InvalidInputError, NotFoundError, StorageError
 from memex.domain.names import check_kb_id, is_kb_id
 from memex.domain.vocabulary import Actor
-from memex.storage import audit
+from memex.storage import audit, tokens
 from memex.storage.database import Database, Transaction
 from memex.storage.sqlite import migrations
 from memex.storage.sqlite.database import SqliteDatabase
@@ -75,6 +75,12 @@ class SqliteLibrary:
                 self._path(kb_id), migrations.KNOWLEDGE_BASE, first_rows, self._busy_seconds
             )
 
+    def open_control(self) -> Database:
+        with self._file_errors():
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self._folder / "kb").mkdir(mode=0o700, exist_ok=True)
+            return SqliteDatabase(self._folder / "control.db", migrations.CONTROL, None, self._busy_seconds)
+
     def create(self, kb_id: str, first_rows: FirstRows, actor: Actor) -> bool:
         """False if the id is taken. The control database's lock settles a race."""
         check_kb_id(kb_id)
@@ -82,6 +88,7 @@ class SqliteLibrary:
             if self.find(kb_id):
                 return False
             self.open(kb_id, first_rows).close()
+            tokens.release_kb(control, kb_id)
             audit.record(control, actor, "create", kb_id.lower())
         return True
 
@@ -97,6 +104,7 @@ class SqliteLibrary:
             for path in trashed:
                 shutil.rmtree(path.parent)
             shutil.rmtree(hooks_folder(self._folder, kb_id), ignore_errors=True)
+            tokens.release_kb(control, kb_id)
             audit.record(control, actor, "delete", kb_id.lower())
         return list(map(_location, paths))
 
@@ -115,6 +123,7 @@ class SqliteLibrary:
                 shutil.rmtree(target.parent)
                 raise
             _move_backups(path, target)
+            tokens.release_kb(control, kb_id)
             audit.record(control, actor, "trash", kb_id.lower())
         return Move(_location(path), _location(target))
 
@@ -133,6 +142,7 @@ class SqliteLibrary:
             source.rename(path)
             _move_backups(source, path)
             shutil.rmtree(source.parent)
+            tokens.release_kb(control, new_id)
             audit.record(control, actor, "restore", new_id.lower())
         return Move(_location(source), _location(path))
 
@@ -146,14 +156,8 @@ class SqliteLibrary:
 
     @contextmanager
     def _control(self) -> Iterator[Transaction]:
-        with self._file_errors():
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (self._folder / "kb").mkdir(mode=0o700, exist_ok=True)
-            control = SqliteDatabase(
-                self._folder / "control.db", migrations.CONTROL, None, self._busy_seconds
-            )
-            with closing(control), control.write() as tx:
-                yield tx
+        with self._file_errors(), closing(self.open_control()) as control, control.write() as tx:
+            yield tx
 
     @contextmanager
     def _file_errors(self) -> Iterator[None]:

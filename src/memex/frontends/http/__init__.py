@@ -1,0 +1,1 @@
+"""`memex serve`: the REST API, MCP over HTTP and the web UI, behind one gate."""

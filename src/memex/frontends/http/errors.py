@@ -1,0 +1,92 @@
+"""The one place where errors become statuses. Every error's body is `{"error": "cause and cure"}`."""
+
+import json
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.routing import Match
+
+from memex.domain import errors
+
+_STATUSES: dict[type, int] = {
+    errors.AlreadyExistsError: 409,
+    errors.InvalidInputError: 400,
+    errors.NotAllowedError: 403,
+    errors.NotFoundError: 404,
+    errors.BusyError: 503,
+    errors.ModelUnavailableError: 503,
+    errors.ProviderError: 502,
+    errors.MemexError: 500,
+}
+_PROBLEMS_SHOWN = 3
+
+log = logging.getLogger(__name__)
+
+
+class Error(BaseModel):
+    error: str
+
+
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Error, "description": "The request was refused, and nothing was changed."},
+    "5XX": {"model": Error, "description": "The database, a model or a provider failed."},
+}
+
+
+def add_handlers(app: FastAPI) -> None:
+    @app.exception_handler(errors.MemexError)
+    async def on_purpose(request: Request, error: errors.MemexError) -> Response:
+        status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
+        if status == 500:
+            log.warning("%s", error)
+        return _response(status, str(error), {"retry-after": "5"} if status == 503 else None)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(request: Request, error: RequestValidationError) -> Response:
+        if isinstance(error.body, bytes):
+            return _response(415, "the body must be JSON, sent with Content-Type: application/json")
+        return _response(400, "; ".join(map(_problem, error.errors()[:_PROBLEMS_SHOWN])))
+
+    @app.exception_handler(HTTPException)
+    async def of_the_protocol(request: Request, error: HTTPException) -> Response:
+        if error.status_code == 404:
+            return _response(
+                404, f"there is no route {request.scope['path'][:200]}; /openapi.json lists them"
+            )
+        if error.status_code == 405:  # Starlette names only the first of a path's routes.
+            routes = [route for route in app.routes if route.matches(request.scope)[0] is Match.PARTIAL]
+            allowed = ", ".join(
+                sorted(method for route in routes for method in getattr(route, "methods", ()))
+            )
+            return _response(
+                405, f"this route does not take {request.method}, only {allowed}", {"allow": allowed}
+            )
+        return _response(error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(ClientDisconnect)
+    async def cut_off(request: Request, error: ClientDisconnect) -> Response:
+        return _response(400, "the body was cut off")
+
+    @app.exception_handler(Exception)
+    async def unexpected(request: Request, error: Exception) -> Response:
+        return _response(500, f"unexpected {type(error).__name__}; the server's log has the details")
+
+
+def _problem(problem: Mapping[str, Any]) -> str:
+    if problem["type"] == "json_invalid":
+        return f"the body is not valid JSON: {problem['ctx']['error']}"
+    place = ".".join(str(part)[:80] for part in problem["loc"][1:]) or "the body"
+    if problem["type"] == "extra_forbidden":
+        return f"unknown parameter {place!r}"
+    return f"{place} is missing" if problem["type"] == "missing" else f"{place}: {problem['msg']}"
+
+
+def _response(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
+    # Escaped to ASCII, since a message may quote input that is not valid Unicode.
+    return Response(json.dumps({"error": message}), status, headers, "application/json")

@@ -1,0 +1,115 @@
+"""What every request passes: who is calling, how often, and with how large a body."""
+
+import base64
+import math
+from contextlib import suppress
+
+from starlette.exceptions import HTTPException
+
+from memex.api.access import Access
+from memex.api.memex import Memex
+from memex.domain import limits
+from memex.domain.access import Grant
+from memex.frontends.http.guards import GRANT, App, Message, Receive, Scope, Send, header, refuse
+from memex.frontends.http.options import Options
+from memex.frontends.http.rates import Rates
+
+UI = "/ui"
+
+_ACCESS = "memex.access"
+_FAILURES_A_MINUTE = 60
+_PROXY_HEADERS = (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip")
+_TOO_LARGE = (
+    f"the request's body is over the limit of {limits.size_text(limits.BODY_BYTES)}; send it in parts"
+)
+_PRIVATE = {b"cache-control": b"no-store", b"x-content-type-options": b"nosniff"}
+
+
+def access_of(scope: Scope) -> Access:
+    access: Access = scope[_ACCESS]
+    return access
+
+
+class Gate:
+    def __init__(self, app: App, mx: Memex, options: Options) -> None:
+        self._app, self._mx, self._options = app, mx, options
+        self._requests, self._failures = Rates(), Rates()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] == "/health":
+            await self._app(scope, receive, send)
+            return
+        try:
+            scope[GRANT] = self._admit(scope)
+        except HTTPException as refusal:
+            await refuse(send, refusal.status_code, refusal.detail, (refusal.headers or {}).items())
+        else:
+            scope[_ACCESS] = Access(self._mx, scope[GRANT])
+            await self._app(scope, _bounded(receive), _private(send))
+
+    def _admit(self, scope: Scope) -> Grant:
+        grant = self._grant(scope)
+        _count(self._requests, grant.token_id or "", self._options.requests_a_minute(bool(grant.token_id)))
+        length = header(scope, b"content-length") or ""
+        if length.isdecimal() and float(length) > limits.BODY_BYTES:
+            raise HTTPException(413, _TOO_LARGE)
+        return grant
+
+    def _grant(self, scope: Scope) -> Grant:
+        """A token that is offered is held to, even where none is needed."""
+        authorization = header(scope, b"authorization")
+        is_relayed = any(name in _PROXY_HEADERS for name, _ in scope["headers"])
+        if authorization is None and not (self._options.needs_token or is_relayed):
+            return Grant()
+        in_browser = scope["path"] == "/" or f"{scope['path']}/".startswith(f"{UI}/")
+        secret = _secret(authorization or "", in_browser)
+        if secret and (grant := self._mx.tokens.grant_of(secret)):
+            return grant
+        _count(self._failures, (scope.get("client") or [""])[0], _FAILURES_A_MINUTE)
+        raise HTTPException(
+            401,
+            "the token is unknown, expired or revoked"
+            if secret
+            else "send a token as Authorization: Bearer TOKEN; make one with: memex token create NAME",
+            {"www-authenticate": f'{"Basic" if in_browser else "Bearer"} realm="Memex"'},
+        )
+
+
+def _secret(authorization: str, in_browser: bool) -> str | None:
+    """A browser can only send a token as a password. It then does so unasked, so only pages take it."""
+    scheme, _, value = authorization.partition(" ")
+    if scheme.lower() == "basic" and in_browser:
+        with suppress(ValueError):
+            return base64.b64decode(value).decode().partition(":")[2]
+    return value.strip() if scheme.lower() == "bearer" else None
+
+
+def _count(rates: Rates, caller: str, a_minute: int) -> None:
+    if wait := math.ceil(rates.seconds_to_wait(caller, a_minute)):
+        message = f"over the limit of {a_minute:,} requests a minute; try again in {wait} s"
+        raise HTTPException(429, message, {"retry-after": str(wait)})
+
+
+def _bounded(receive: Receive) -> Receive:
+    """A body that comes in chunks states no length."""
+    size = 0
+
+    async def counting() -> Message:
+        nonlocal size
+        message = await receive()
+        if (size := size + len(message.get("body", b""))) > limits.BODY_BYTES:
+            raise HTTPException(413, _TOO_LARGE)
+        return message
+
+    return counting
+
+
+def _private(send: Send) -> Send:
+    async def marking(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            sent = list(message.get("headers", ()))
+            names = {name for name, _ in sent}
+            message["headers"] = sent + [pair for pair in _PRIVATE.items() if pair[0] not in names]
+        await send(message)
+
+    return marking

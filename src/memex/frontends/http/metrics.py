@@ -1,0 +1,90 @@
+"""`/metrics`, for Prometheus."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from memex.api.access import Access
+from memex.domain.errors import NotFoundError
+from memex.frontends.http.guards import App, Message, Receive, Scope, Send
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_METHODS = ("GET", "HEAD", "POST", "DELETE")
+_GAUGES = {
+    "sources": "Current sources.",
+    "passages": "Searchable passages.",
+    "facts": "Current facts.",
+    "entities": "Entities.",
+    "relations": "Relations that hold now.",
+    "conflicts": "Conflicts that wait for a decision.",
+    "pending_vectors": "Passages that only keywords can find so far.",
+    "spooled": "Captures of hooks that are not stored yet.",
+}
+_JOB_STATUSES = ("queued", "running", "completed", "failed")
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._of_the_server = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._requests = Counter(
+            "memex_http_requests", "Requests answered.", ("method", "route", "status"), registry=registry
+        )
+        self._seconds = Histogram(
+            "memex_http_request_duration_seconds",
+            "Time until the response began.",
+            ("method", "route"),
+            registry=registry,
+        )
+
+    def counting(self, app: App) -> App:
+        async def counted(scope: Scope, receive: Receive, send: Send) -> None:
+            started = time.perf_counter()
+
+            async def timing(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    # Only words of our own become labels, so that callers cannot multiply the series.
+                    method = scope["method"] if scope["method"] in _METHODS else "other"
+                    route = _route(scope)
+                    self._requests.labels(method, route, message["status"]).inc()
+                    self._seconds.labels(method, route).observe(time.perf_counter() - started)
+                await send(message)
+
+            await app(scope, receive, timing)
+
+        return counted
+
+    def render(self, access: Access) -> bytes:
+        """The server's own figures tell of every knowledge base's traffic, so they take a grant for all."""
+        shared = generate_latest(self._of_the_server) if access.grant.kbs is None else b""
+        return shared + generate_latest(_OfKnowledgeBases(access))
+
+
+def _route(scope: Scope) -> str:
+    if scope["path"] == "/mcp":
+        return "/mcp"
+    return str(scope.get("root_path") or getattr(scope.get("route"), "path", "other"))
+
+
+class _OfKnowledgeBases(Collector):
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        gauges = {
+            name: GaugeMetricFamily(f"memex_{name}", text, labels=["kb"]) for name, text in _GAUGES.items()
+        }
+        jobs = GaugeMetricFamily("memex_jobs", "Jobs in the queue.", labels=["kb", "status"])
+        for kb in self._access.kbs():
+            with suppress(NotFoundError):  # Deleted meanwhile.
+                status = kb.status()
+                for name, gauge in gauges.items():
+                    gauge.add_metric([kb.id], getattr(status, name))
+                for each in _JOB_STATUSES:
+                    jobs.add_metric([kb.id, each], status.jobs.get(each, 0))
+        yield from (*gauges.values(), jobs)

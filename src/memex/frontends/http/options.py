@@ -1,0 +1,33 @@
+"""How a server was asked to run, and what follows from that."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from memex.frontends.http.guards import is_loopback
+
+_REQUESTS_A_MINUTE = 6000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    host: str = "127.0.0.1"
+    port: int = 8080
+    tool_sets: tuple[str, ...] = ("core",)
+    require_token: bool = False
+    allowed_hosts: tuple[str, ...] = ()
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    rate_limit: int | None = None
+
+    @property
+    def is_exposed(self) -> bool:
+        return not is_loopback(self.host)
+
+    @property
+    def needs_token(self) -> bool:
+        """A further name on loopback means that a proxy or a tunnel brings others in."""
+        return self.require_token or self.is_exposed or bool(self.allowed_hosts)
+
+    def requests_a_minute(self, with_token: bool) -> int:
+        """0 is no limit."""
+        return _REQUESTS_A_MINUTE * with_token if self.rate_limit is None else self.rate_limit

@@ -1,0 +1,138 @@
+"""From a plain function to a route: its signature is the schema, and it runs on a thread."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, TypeVar, get_args
+
+from fastapi import APIRouter, Path, Request, Response
+from pydantic import BaseModel, ConfigDict, create_model
+
+from memex.api.access import Access
+from memex.api.knowledge_base import KnowledgeBase
+from memex.domain.errors import InvalidInputError
+from memex.domain.wire import compact_json
+from memex.frontends.http import errors
+from memex.frontends.http.gate import access_of
+from memex.frontends.http.threads import Threads
+
+API = "/api/v1"
+OF_A_KB = API + "/kb/{kb}"
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+_KbId = Annotated[str, Path(description="The knowledge base's id.", examples=["default"])]
+
+
+class Body(BaseModel):
+    # A misspelt filter must not silently widen a search.
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+@dataclass
+class Call:
+    """The first argument of every handler."""
+
+    access: Access
+    kb_id: str | None
+    _kb: KnowledgeBase | None = None
+
+    @property
+    def kb(self) -> KnowledgeBase:
+        """Not a `cached_property`, which in Python 3.11 takes one lock for all requests."""
+        self._kb = self._kb or self.access.kb(self.kb_id)
+        return self._kb
+
+    @property
+    def trust(self) -> str:
+        return self.access.grant.trust
+
+
+class Routes:
+    """A handler that returns a list or a text names the `key` under which it is sent."""
+
+    def __init__(self, tag: str, prefix: str = OF_A_KB) -> None:
+        self._prefix, self.router = prefix, APIRouter(tags=[tag], responses=errors.RESPONSES)
+
+    def reads(
+        self, method: str, path: str, *, key: str | None = None, **details: Any
+    ) -> Callable[[Handler], Handler]:
+        return self._adding(method, path, key, False, 200, details)
+
+    def writes(
+        self, method: str, path: str, *, key: str | None = None, status: int = 200, **details: Any
+    ) -> Callable[[Handler], Handler]:
+        return self._adding(method, path, key, True, status, details)
+
+    def _adding(
+        self, method: str, path: str, key: str | None, writes: bool, status: int, details: dict[str, Any]
+    ) -> Callable[[Handler], Handler]:
+        def add(handler: Handler) -> Handler:
+            name, whole_path = handler.__name__, self._prefix + path
+            self.router.add_api_route(
+                whole_path,
+                _endpoint(handler, "{kb}" in whole_path, key, writes, status),
+                methods=[method],
+                name=name,
+                operation_id=name,
+                description=inspect.getdoc(handler),
+                status_code=status,
+                response_model=_response_model(handler, key),
+                **details,
+            )
+            return handler
+
+        return add
+
+
+def _endpoint(
+    handler: Callable[..., Any], takes_kb: bool, key: str | None, writes: bool, status: int
+) -> Callable[..., Any]:
+    own = list(inspect.signature(handler).parameters.values())[1:]
+    in_query = [name for parameter in own for name in _query_names(parameter)]
+
+    def answer(call: Call, arguments: dict[str, Any]) -> Response:
+        result = handler(call, **arguments)
+        if isinstance(result, Response):
+            return result
+        return Response(compact_json({key: result} if key else result), status, None, "application/json")
+
+    async def endpoint(request: Request, **arguments: Any) -> Response:
+        call = Call(access_of(request.scope), arguments.pop("kb") if takes_kb else None)
+        if writes:
+            call.access.require_write()
+        known = [name for name in in_query if name not in request.path_params]
+        for name in request.query_params.keys() - known:
+            takes = ", ".join(known) or "none in the query"
+            raise InvalidInputError(f"unknown parameter {name[:80]!r}; this route takes {takes}")
+        threads: Threads = request.app.state.threads
+        return await threads.run(partial(answer, call, arguments), writes=writes)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    endpoint.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [
+            inspect.Parameter("request", keyword, annotation=Request),
+            *[inspect.Parameter("kb", keyword, annotation=_KbId)] * takes_kb,
+            *(parameter.replace(kind=keyword) for parameter in own),
+        ]
+    )
+    return endpoint
+
+
+def _query_names(parameter: inspect.Parameter) -> list[str]:
+    """The parameter `body` is the body, and a model under any other name is spread over the query."""
+    if parameter.name == "body":
+        return []
+    kind = next(iter(get_args(parameter.annotation)), None)
+    return (
+        list(kind.model_fields) if inspect.isclass(kind) and issubclass(kind, BaseModel) else [parameter.name]
+    )
+
+
+def _response_model(handler: Callable[..., Any], key: str | None) -> Any:
+    returned = inspect.signature(handler).return_annotation
+    if key:
+        fields: dict[str, Any] = {key: (returned, ...)}
+        return create_model(handler.__name__.title().replace("_", "") + "Reply", **fields)
+    return None if returned is Response else returned

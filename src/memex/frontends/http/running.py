@@ -1,0 +1,95 @@
+"""Listening, and stopping cleanly."""
+
+import os
+import re
+import signal
+import socket
+import ssl
+import sys
+from collections.abc import Callable
+
+import uvicorn
+
+from memex.api.memex import Memex
+from memex.domain.errors import InvalidInputError, one_line
+from memex.domain.settings import Settings
+from memex.frontends.http.app import create_app
+from memex.frontends.http.options import Options
+
+_SECONDS_TO_FINISH = 10
+
+
+def serve(settings: Settings, options: Options, announce: Callable[[str], None]) -> None:
+    """Serve until SIGINT or SIGTERM. `announce` is given the URL once requests are accepted."""
+    with Memex(settings, channel="http", serving=True) as mx:
+        server = make_server(mx, settings, options)
+        with listen(options) as listener:
+            # uvicorn passes the signal on when it has finished, which would otherwise end the process there.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, server.handle_exit)
+            announce(url_of(listener, options))
+            server.run([listener])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # A job inside a model is back in the queue, so nothing is waited for.
+    os._exit(0 if server.started else 1)
+
+
+def make_server(mx: Memex, settings: Settings, options: Options) -> uvicorn.Server:
+    """All that can be wrong with the options is found here, before anything listens."""
+    for name in options.allowed_hosts:
+        if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+            raise InvalidInputError(f"{name[:80]!r} is not a host name; write it like memex.example")
+    if options.needs_token and not mx.tokens.list():
+        raise InvalidInputError(
+            "this server would admit only callers with a token, and there is none; "
+            "make one with: memex token create NAME"
+        )
+    config = uvicorn.Config(
+        create_app(mx, settings, options),
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        access_log=False,  # A URL may hold a query, which erasing a record would not reach.
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+    )
+    config.load()
+    config.ssl = _tls(options)
+    return uvicorn.Server(config)
+
+
+def listen(options: Options) -> socket.socket:
+    host = "127.0.0.1" if options.host.lower() == "localhost" else options.host.strip("[]")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, options.port), family=family)
+    except (OSError, TypeError) as error:
+        cause = one_line(error).partition("] ")[2].partition(" (while")[0] or one_line(error)
+        raise InvalidInputError(
+            f"cannot listen on {options.host} port {options.port}: {cause}; choose another --host or --port"
+        ) from error
+    # Connections inherit this. Without it, a reply's body would wait for the headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket, options: Options) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"{'https' if options.tls_cert else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _tls(options: Options) -> ssl.SSLContext | None:
+    if not options.tls_cert:
+        if options.tls_key:
+            raise InvalidInputError("--tls-key needs --tls-cert")
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(options.tls_cert, options.tls_key)
+    except OSError as error:
+        files = " and ".join(str(path) for path in (options.tls_cert, options.tls_key) if path)
+        cause = "give a PEM certificate and its key" if isinstance(error, ssl.SSLError) else error.strerror
+        raise InvalidInputError(f"cannot use {files} for TLS: {cause}") from error
+    return context

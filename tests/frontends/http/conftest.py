@@ -1,0 +1,15 @@
+import pytest
+
+from tests.frontends.http.serving import serving
+
+
+@pytest.fixture
+def server(no_model):
+    with serving(tool_sets=("core", "graph", "journal")) as running:
+        yield running
+
+
+@pytest.fixture
+def call(server):
+    """A caller on this machine, without a token."""
+    return server.caller()

@@ -1,0 +1,83 @@
+"""A real server on loopback, in a thread of the test's process."""
+
+import threading
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+
+import httpx2
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import ElicitResult
+
+from memex.api.memex import Memex
+from memex.domain import settings
+from memex.frontends.http import running
+from memex.frontends.http.options import Options
+from tests.frontends.mcp_client import Agent
+from tests.helpers import wait_until
+
+KB = "/api/v1/kb/default"
+
+
+class Caller(httpx2.Client):
+    def __call__(self, method, path, body=None, status=200, **params):
+        response = self.request(method, path, json=body, params=params or None)
+        assert response.status_code == status, response.text
+        return response.json()
+
+    def error(self, status, method, path, body=None, **params):
+        answer = self(method, path, body, status, **params)
+        assert list(answer) == ["error"]
+        return answer["error"]
+
+
+class Server:
+    def __init__(self, url, mx, resources):
+        self.url, self.mx, self._resources = url, mx, resources
+
+    def caller(self, secret=None, verify=False):
+        caller = Caller(
+            base_url=self.url, headers=_bearer(secret), verify=verify, trust_env=False, timeout=60
+        )
+        return self._resources.enter_context(caller)
+
+    def token(self, kbs=None, **rights):
+        return self.mx.tokens.create(
+            f"token {len(self.mx.tokens.list(ended=True))}", kbs=kbs, **rights
+        ).secret
+
+    @asynccontextmanager
+    async def agent(self, secret=None, mode="legacy", approves=False):
+        async def approve(_context, _request):
+            return ElicitResult(action="accept", content={"approve": True})
+
+        async with (
+            httpx2.AsyncClient(headers=_bearer(secret), verify=False, trust_env=False, timeout=60) as http,
+            Client(
+                streamable_http_client(f"{self.url}/mcp", http_client=http),
+                mode=mode,
+                elicitation_callback=approve if approves else None,
+            ) as client,
+        ):
+            yield Agent(client)
+
+
+@contextmanager
+def serving(**given):
+    """Whatever `host` is given sets the rules only: the socket is always on loopback."""
+    chosen, options = settings.load(), Options(**given)
+    with Memex(chosen, channel="http", serving=True) as mx:
+        server = running.make_server(mx, chosen, options)
+        with running.listen(Options(port=0)) as listener:
+            thread = threading.Thread(target=server.run, args=([listener],))
+            thread.start()
+            try:
+                wait_until(lambda: server.started or not thread.is_alive())
+                with ExitStack() as resources:
+                    yield Server(running.url_of(listener, options), mx, resources)
+            finally:
+                server.should_exit = True
+                thread.join()
+
+
+def _bearer(secret):
+    return {"Authorization": f"Bearer {secret}"} if secret else {}

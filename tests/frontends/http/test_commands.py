@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+from memex.domain.errors import InvalidInputError
+from memex.frontends.cli import app
+from memex.frontends.http import running
+from memex.frontends.http.options import Options
+
+
+@pytest.fixture
+def cli(no_model, capsys):
+    def call(*arguments, code=0):
+        with pytest.raises(SystemExit) as ended:
+            app.run(list(arguments))
+        output, errors = capsys.readouterr()
+        assert ended.value.code == code, errors
+        return errors if code else output
+
+    return call
+
+
+def test_tokens(cli, mx):
+    mx.create_kb("Work")
+    secret = cli("token", "create", "laptop", "--kb", "default,work", "--write", "--ttl", "30d").strip()
+    assert mx.tokens.grant_of(secret).kbs == {"default", "work"}
+    assert not mx.tokens.grant_of(cli("token", "create", "dashboard", "--all-kbs").strip()).write
+    assert "default, work" in cli("token", "ls")
+    assert secret not in cli("token", "ls", "--json")
+    assert secret not in mx.kb().read(mx.kb().store(f"It printed {secret}", trust="agent").uri).content
+    assert "already called" in cli("token", "create", "laptop", code=1)
+    assert "no knowledge base 'hobby'" in cli("token", "create", "phone", "--kb", "hobby", code=1)
+    assert "add --write" in cli("token", "create", "phone", "--trust", "user", code=1)
+
+    cli("token", "revoke", "laptop")
+    assert mx.tokens.grant_of(secret) is None
+    assert "no live token" in cli("token", "revoke", "laptop", code=1)
+    assert [len(json.loads(cli("token", "ls", "--json", *more))["tokens"]) for more in ([], ["--all"])] == [
+        1,
+        2,
+    ]
+
+
+def test_a_server_that_cannot_start_says_why(cli):
+    assert "unknown tool set" in cli("serve", "--tools", "all", code=1)
+    assert "memex token create" in cli("serve", "--require-token", code=1)
+    assert "needs --tls-cert" in cli("serve", "--tls-key", "key.pem", code=1)
+    assert "not a host name" in cli("serve", "--allow-host", "https://memex.example", code=1)
+    with running.listen(Options(port=0)) as taken, pytest.raises(InvalidInputError, match="choose another"):
+        running.listen(Options(port=taken.getsockname()[1]))
