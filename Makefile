@@ -3,12 +3,13 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 OLLAMA := .cache/ollama/program
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Models are cached in the checkout, so that nothing here touches your own Memex.
 export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
-.PHONY: demo test test-models test-ollama test-schema lint types check format
+.PHONY: demo test test-models test-ollama test-schema test-browser test-tui lint types check format
 .PHONY: bench fit bench-graph bench-factcheck bench-hooks bench-http bench-vault bench-upkeep bench-floors
 
 $(INSTALLED): pyproject.toml
@@ -20,7 +21,7 @@ demo: $(INSTALLED)
 	$(SCRATCH) $(BIN)/memex demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto -m 'not large_models and not ollama and not schema'
+	$(BIN)/pytest -q -n auto -m 'not (large_models or ollama or schema or browser or tui)'
 
 test-models: $(INSTALLED)
 	$(BIN)/pytest -q -m large_models
@@ -33,6 +34,14 @@ test-ollama: $(INSTALLED)
 
 test-schema: $(INSTALLED)
 	$(BIN)/pytest -q -m schema
+
+test-browser: $(INSTALLED)
+	command -v chromium || command -v chromium-browser || command -v google-chrome || \
+		{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq --yes --no-install-recommends chromium; }
+	$(BIN)/pytest -q -m browser
+
+test-tui: $(INSTALLED)
+	$(BIN)/pytest -q -m tui
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

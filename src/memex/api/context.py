@@ -35,7 +35,7 @@ class Context:
         self.kb_id, self.db, self.settings, self.models, self.channel = kb_id, db, settings, models, channel
         self.serving = serving
         # A person at a terminal can wait for an index and may name any folder; an agent or a hook cannot.
-        self.patient = channel in ("cli", "python") and not serving
+        self.patient = channel in ("cli", "python") and not serving and not db.read_only
         # A caller over HTTP may be on another machine, so no path that it names is even looked up.
         self.remote = channel in ("http", "web")
         named = settings.vaults if kb_id.lower() == settings.kb.lower() else ()

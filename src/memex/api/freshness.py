@@ -55,6 +55,8 @@ def scope(context: Context, filters: Filters, by_meaning: bool = False) -> tuple
 def unfinished(context: Context, caught: CaughtUp) -> str | None:
     if not caught.behind:
         return None
+    if context.db.read_only:
+        return f"{', '.join(caught.behind)} has changed since it was indexed; to catch up, run: memex status"
     with context.db.read() as tx:
         notes = sum(vaults.count_notes(tx, vault.id) for vault in caught.vaults)
     return f"partial: still indexing {', '.join(caught.behind)} ({notes:,} notes so far); ask again shortly"

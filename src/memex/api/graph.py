@@ -27,9 +27,15 @@ class Graph:
         self._context = context
 
     def entities(
-        self, name: str | None = None, *, type: str | None = None, limit: int = 50, offset: int = 0
+        self,
+        name: str | None = None,
+        *,
+        type: str | None = None,
+        by_mentions: bool = False,
+        limit: int = 50,
+        offset: int = 0,
     ) -> list[Entity]:
-        """`name` keeps those with a name or alias that holds it."""
+        """`name` keeps those with a name or alias that holds it. `by_mentions` puts the most named first."""
         part = naming.key_of(label) if (label := limits.check_label("the name", name)) else ""
         with self._context.db.read() as tx:
             rows = entities.newest(
@@ -37,6 +43,7 @@ class Graph:
                 part,
                 type and choose("entity type", type, ENTITY_TYPES),
                 *limits.check_page(limit, offset),
+                by_mentions,
             )
             return self._describer(tx).entities(rows)
 
@@ -79,11 +86,16 @@ class Graph:
         as_of: When | None = None,
         graph_scorer: str = "bfs",
         expand_communities: bool = False,
+        history: bool = False,
     ) -> Subgraph:
-        """What lies within `hops` of an entity, in either direction. Without one, the newest relations."""
+        """What lies within `hops` of an entity, in either direction. Without one, the newest relations.
+
+        `history` also follows the relations that have ended or not yet begun.
+        """
         options = check_graph_options(hops, graph_scorer, edge_types, min_weight, expand_communities)
         moment = make_scope({"as_of": as_of}).moment
-        where = relations.holding_at(moment) & relations.of_types(options.edge_types, options.min_weight)
+        where = filters.EVERYTHING if history else relations.holding_at(moment)
+        where &= relations.of_types(options.edge_types, options.min_weight)
         freshness.catch_up(self._context)
         if expand_communities:
             clustering.bring_up_to_date(self._context.db)

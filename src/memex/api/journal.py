@@ -18,10 +18,10 @@ from memex.domain import hooks, limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.journal import Diary, Mined
 from memex.domain.names import check_folder
-from memex.domain.records import Progress, no_progress
+from memex.domain.records import Progress, Source, no_progress
 from memex.ingest.projects import project_folder
 from memex.search.request import make_scope
-from memex.storage import passages, sources, usage
+from memex.storage import lookup, passages, sources, turns, usage
 from memex.storage import recall as stored
 from memex.storage.database import Condition
 from memex.text.echoes import inert
@@ -60,6 +60,13 @@ class Journal:
         mined = _mine(self._context, _transcripts(transcript), folder, encoding, llm, progress)
         pending, warning = self._context.settle_all(wait, progress)
         return replace(mined, pending=pending, warning=warning)
+
+    def turns_around(self, uri: str, *, reach: int = 3) -> list[Source]:
+        """A message among the turns before and after it, but for forgotten ones. Empty for other records."""
+        with self._context.db.read() as tx:
+            near = turns.around(tx, lookup.owner_at(tx, uri).id, limits.check_count("the reach", reach))
+            rows = filter(None, (sources.get(tx, source_id) for source_id in near))
+            return [sources.describe(tx, row) for row in rows if row.forgotten_at is None]
 
     def write_diary(
         self,

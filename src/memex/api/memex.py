@@ -56,12 +56,19 @@ class Memex:
     """Get one from `memex.open`, and close it or use it in a `with` block."""
 
     def __init__(
-        self, chosen: Settings, *, channel: str, serving: bool = False, busy_seconds: float | None = None
+        self,
+        chosen: Settings,
+        *,
+        channel: str,
+        serving: bool = False,
+        busy_seconds: float | None = None,
+        read_only: bool = False,
     ) -> None:
+        """With `read_only`, writes are refused and reads record nothing: no use, query or reindexing."""
         if "://" in chosen.db:  # Not echoed: a URL may hold a password.
             raise InvalidInputError("the database must be a folder; this release does not open URLs")
         self._settings, self._channel, self._serving = chosen, channel, serving
-        self._library = SqliteLibrary(chosen.db_folder, busy_seconds)
+        self._library, self._read_only = SqliteLibrary(chosen.db_folder, busy_seconds, read_only), read_only
         self._models = ModelCache(chosen)
         self._credentials = Credentials(chosen.home)
         self._open: dict[str, Context] = {}
@@ -120,6 +127,10 @@ class Memex:
     def list_kbs(self) -> list[KnowledgeBaseInfo]:
         return [self.kb(kb_id).info() for kb_id in self._library.ids()]
 
+    def list_kb_ids(self) -> list[str]:
+        """Without opening any, so that one damaged file does not hide the rest."""
+        return self._library.ids()
+
     def delete_kb(self, kb_id: str, *, trash: bool = False) -> None:
         """Erase a knowledge base with its keys and automatic backups, or move them all to the trash.
 
@@ -171,7 +182,7 @@ class Memex:
                 if context.db.is_current():
                     return context
                 self._open.pop(kb_id.lower()).db.close()
-            if kb_id.lower() == DEFAULT_KB and not self._library.find(DEFAULT_KB):
+            if kb_id.lower() == DEFAULT_KB and not self._read_only and not self._library.find(DEFAULT_KB):
                 self._create(
                     DEFAULT_KB, partial(self._first_rows, model=naming.embedder(self._settings.model))
                 )

@@ -25,7 +25,7 @@ def store(context: Context, until: float) -> bool:
 
     The graph's rules run too, so that a new decision ends the old one. Whatever needs a model stays queued.
     """
-    if not waiting(context):
+    if context.db.read_only or not waiting(context):
         return False
     from memex.capture.draining import CHANNEL, drain
 

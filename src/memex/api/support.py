@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from memex.capture.failures import log_file
 from memex.capture.spool import make_private
+from memex.domain.printing import safe
 from memex.domain.settings import Settings
 from memex.ingest.projects import project_folder
 from memex.search.budget import fit
@@ -29,7 +30,7 @@ __all__ = [
 
 class _WithoutSecrets(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return redact(super().format(record))
+        return safe(redact(super().format(record)))
 
 
 def start_logging(settings: Settings) -> None:

@@ -14,7 +14,7 @@ def bring_up_to_date(db: Database) -> None:
     now = times.now()
     with db.read() as tx:
         region = communities.unsettled_region(tx)
-        if not region:
+        if not region or db.read_only:
             return
         live = relations.holding_at(now)
         edges = [edge for edge in relations.leaving(tx, region, live) if edge["object_id"] in region]

@@ -85,6 +85,9 @@ class Transaction(ABC):
 class Database(ABC):
     """One knowledge base. Safe to share between threads."""
 
+    # If so, `write` and `note` raise `StorageError`, and a read brings nothing up to date.
+    read_only = False
+
     @abstractmethod
     def read(self) -> AbstractContextManager[Transaction]:
         """A consistent snapshot, which blocks no writer."""

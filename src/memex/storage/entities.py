@@ -91,14 +91,16 @@ def keys_beside(tx: Transaction, key: str) -> list[str]:
 
 
 def newest(
-    tx: Transaction, key_part: str, entity_type: str | None, limit: int, offset: int
+    tx: Transaction, key_part: str, entity_type: str | None, limit: int, offset: int, by_mentions: bool
 ) -> list[EntityRow]:
     """`key_part` keeps those with a name or alias that holds it."""
+    mentions = "FROM entities m JOIN mentions x ON x.entity_id = m.id WHERE m.canonical_id = e.id"
+    order = f"(SELECT count(*) {mentions}) DESC, e.id DESC" if by_mentions else "e.id DESC"
     rows = tx.rows(
         "SELECT e.* FROM entities e WHERE e.merged_into IS NULL AND e.retired_at IS NULL"
         " AND e.type = COALESCE(:type, e.type) AND (:part = '' OR EXISTS (SELECT 1 FROM entities m"
         " JOIN entity_names n ON n.entity_id = m.id WHERE m.canonical_id = e.id"
-        " AND replace(n.key, :part, '') <> n.key)) ORDER BY e.id DESC LIMIT :limit OFFSET :offset",
+        f" AND replace(n.key, :part, '') <> n.key)) ORDER BY {order} LIMIT :limit OFFSET :offset",
         part=key_part,
         type=entity_type,
         limit=limit,

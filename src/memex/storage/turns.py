@@ -48,3 +48,14 @@ def make_room(tx: Transaction, last_place: int) -> int:
 def _last_place(tx: Transaction, conversation: str) -> int:
     known: int | None = tx.value("SELECT max(place) FROM turns WHERE conversation = :name", name=conversation)
     return known or properties.take_numbers(tx, "conversations", 1)[0] * _LONGEST_CONVERSATION
+
+
+def around(tx: Transaction, source_id: str, reach: int) -> list[str]:
+    """The ids of a message and of the turns within `reach` of it, in order."""
+    return tx.column(
+        "SELECT near.source_id FROM turns t JOIN turns near ON near.conversation = t.conversation"
+        " AND near.place BETWEEN t.place - :reach AND t.place + :reach"
+        " WHERE t.source_id = :id ORDER BY near.place",
+        id=source_id,
+        reach=reach,
+    )

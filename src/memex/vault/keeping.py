@@ -121,6 +121,9 @@ class Keeper:
         found = survey(path)
         result.problems += found.problems
         if found.fingerprint != vault.fingerprint or journal.is_unfinished(path):
+            if self._db.read_only:
+                result.behind.append(path)
+                return
             with self.locked(path, deadline) as held:
                 if not (held and self.index(path, deadline, progress)):
                     result.behind.append(path)
@@ -128,6 +131,8 @@ class Keeper:
     def _row(self, path: str) -> VaultRow:
         with self._db.read() as tx:
             vault = attaching.at(tx, path)
+        if not vault and self._db.read_only:
+            raise NotFoundError(f"{path} has no index yet; to make one, run: memex vault add {path}")
         return vault or attaching.register(self._db, path)
 
 

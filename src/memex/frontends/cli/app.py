@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 from memex.api.support import redact
 from memex.domain.errors import MemexError, one_line
 from memex.frontends.cli import (
+    browse,
     collections,
     config,
     demo,
@@ -120,6 +121,8 @@ COMMANDS: dict[str, dict[str, Command | Group]] = {
             "Make, list and revoke the tokens that memex serve accepts.",
             {"create": serve.create_token, "ls": serve.list_tokens, "revoke": serve.revoke_token},
         ),
+        "ui": browse.ui,
+        "tui": browse.tui,
         "demo": demo.demo,
     },
     "Operate": {

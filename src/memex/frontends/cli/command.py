@@ -1,7 +1,6 @@
 """What every command shares: the common flags, the open Memex, and the choice between JSON and prose."""
 
 import inspect
-import json
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,6 +12,7 @@ import typer
 
 from memex.api.support import start_logging
 from memex.domain import settings
+from memex.domain.printing import safe_json
 from memex.domain.setting_files import PROJECT_FILE
 from memex.domain.wire import to_wire
 from memex.frontends.cli.terminal import as_typed, progress_bars, warn
@@ -106,7 +106,7 @@ class Session:
     def show(self, result: Result, as_prose: Callable[[Result], object], key: str | None = None) -> None:
         """`key` names a list in JSON, so that every command prints an object."""
         if self.flags.get("json"):
-            typer.echo(json.dumps(to_wire({key: result} if key else result), ensure_ascii=False, indent=2))
+            typer.echo(safe_json(to_wire({key: result} if key else result)))
         else:
             as_prose(result)
 

@@ -1,5 +1,6 @@
 """A tour on a fictional project, through the ordinary write path and real searches."""
 
+import shlex
 import tempfile
 from dataclasses import replace
 from importlib.resources import files
@@ -13,6 +14,7 @@ from memex.frontends.cli.terminal import progress_bars, say
 
 if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
+    from memex.api.memex import Memex
 
 _TOUR: list[tuple[str, str, dict[str, Any]]] = [
     ("It finds by meaning, with no word in common", "May I push to production just before the weekend?", {}),
@@ -36,8 +38,7 @@ def demo(
 
     folder = keep or cli.resources.enter_context(tempfile.TemporaryDirectory(prefix="memex-demo-"))
     mx = cli.resources.enter_context(Memex(replace(cli.settings, db=folder), channel="cli"))
-    kb = mx.kb("demo") if any(known.id == "demo" for known in mx.list_kbs()) else mx.create_kb("demo")
-    _load(kb)
+    kb = load(mx)
     stops = [
         {"shows": point, "query": query, **filters, "result": kb.search(query, limit=1, **filters)}
         for point, query, filters in _TOUR
@@ -54,14 +55,41 @@ def demo(
             show_result(stop["result"])
         say()
         say("The graph grew from the same text, with no LLM", bold=True)
-        say("$ memex graph Wren --format text")
-        say(kb.graph.traverse("Wren").as_text())
+        say("$ memex graph Wren --hops 1 --format text")
+        say(kb.graph.traverse("Wren", hops=1).as_text())
         say()
-        say(f"Explore it: memex ls --db {keep} --kb demo" if keep else 'Now try your own: memex store "..."')
+        if keep:
+            say(f"Explore it: memex ui --db {shlex.quote(keep)}, or memex tui --db {shlex.quote(keep)}")
+        else:
+            say("See it in a browser: memex demo --keep tour && memex ui --db tour")
+            say('Or try your own: memex store "..."')
 
     cli.show(stops, as_prose, "searches")
 
 
-def _load(kb: "KnowledgeBase") -> None:
+def load(mx: "Memex") -> "KnowledgeBase":
+    if "demo" not in mx.list_kb_ids():
+        mx.create_kb("demo", name="Lanternfish", description="A fictional tide app, made by sea birds.")
+    kb = mx.kb("demo")
     with files(__package__).joinpath("demo.jsonl").open("rb") as history, progress_bars() as progress:
         kb.import_records(history, progress=progress)
+    if not kb.review.pages():
+        _write_a_page_that_goes_stale(kb)
+    return kb
+
+
+def _write_a_page_that_goes_stale(kb: "KnowledgeBase") -> None:
+    folder = "lanternfish/decisions"
+    earlier = kb.remember(
+        "Project Harbour takes payments in euros only.", valid_from="2026-01-26", folder=folder
+    )
+    proposed = kb.review.compact(kinds="page", limit=50).items
+    item = next(item for item in proposed if item.subject == "Project Harbour")
+    sentences = [f"{record.content} [{record.number}]" for record in item.payload.records]
+    kb.review.submit(item.id, content=" ".join(sentences), trust="agent")
+    kb.remember(
+        "Project Harbour takes payments in euros and pounds.",
+        valid_from="2026-03-09",
+        folder=folder,
+        supersedes=earlier.uri,
+    )

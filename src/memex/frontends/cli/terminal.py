@@ -1,7 +1,6 @@
 """Reading from and writing to a terminal or a pipe."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ import typer
 
 from memex.api.support import decode
 from memex.domain import limits
+from memex.domain.printing import safe as safe
 from memex.domain.records import Progress, no_progress
 from memex.domain.times import rfc3339
 
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     import rich.progress
 
 Record = TypeVar("Record")
-
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def use_utf8() -> None:
@@ -48,11 +46,6 @@ def as_typed(argument: object) -> object:
         with suppress(UnicodeError):
             return os.fsencode(argument).decode()
     return argument
-
-
-def safe(text: object) -> str:
-    """Stored text must not be able to send commands to the terminal."""
-    return _CONTROLS.sub("\ufffd", str(text).replace("\r\n", "\n"))
 
 
 def say(text: object = "", *, dim: bool = False, bold: bool = False) -> None:

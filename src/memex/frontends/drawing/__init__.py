@@ -1,4 +1,4 @@
-"""A subgraph as one interactive page that needs no network."""
+"""The drawing of a subgraph: as part of the web UI, or as one page that needs no network."""
 
 import base64
 import hashlib
@@ -10,16 +10,21 @@ from string import Template
 from memex.domain.graph import Subgraph
 from memex.domain.wire import to_wire
 
+ASSETS = tuple(files(__name__).joinpath(name) for name in ("theme.css", "graph.css", "graph.js"))
+
+
+def graph_data(subgraph: Subgraph) -> str:
+    """JSON that can stand inside a script element."""
+    return json.dumps(to_wire(subgraph)).replace("<", "\\u003c")
+
 
 def graph_page(subgraph: Subgraph, title: str) -> str:
     """Names reach the page only as JSON, and its policy lets no other script run and nothing be fetched."""
-    page, script, style = (
-        files(__package__).joinpath(f"graph.{kind}").read_text("utf-8") for kind in ("html", "js", "css")
-    )
-    return Template(page).substitute(
+    theme, style, script = (asset.read_text("utf-8") for asset in ASSETS)
+    return Template(files(__name__).joinpath("graph.html").read_text("utf-8")).substitute(
         title=html.escape(title),
-        data=json.dumps(to_wire(subgraph)).replace("<", "\\u003c"),
+        data=graph_data(subgraph),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        style=style,
+        style=theme + style,
     )

@@ -1,9 +1,10 @@
+// Draws each `.drawing` from the subgraph inside it. Given `data-expand` and `data-open`, two addresses that
+// take an entity's id, a click brings in the neighbours and the panel links to the entity's page.
 "use strict";
-const byId = (id) => document.getElementById(id);
-const { nodes, edges, truncated } = JSON.parse(byId("data").textContent);
-const canvas = byId("canvas");
-const scene = byId("scene");
-const SPACING = 130;
+const SPACING = 100;
+const CLOSEST_FIT = 1.7;
+const MOST_STRETCH = 1.6;
+const DAY = 864e5;
 
 // Text goes in as textContent, so a name is never markup.
 function add(parent, tag, attributes = {}, text = "") {
@@ -13,35 +14,30 @@ function add(parent, tag, attributes = {}, text = "") {
   return parent.appendChild(element);
 }
 
-function connect() {
-  const known = new Map(nodes.map((node) => [node.id, Object.assign(node, { edges: [] })]));
-  for (const edge of edges) {
-    edge.from = known.get(edge.source_id);
-    edge.to = known.get(edge.target_id);
-    edge.parallel = edge.from.edges.filter((other) => other.from === edge.to || other.to === edge.to).length;
-    edge.from.edges.push(edge);
-    edge.to.edges.push(edge);
-  }
-  for (const node of nodes) node.radius = 7 + 2.5 * Math.sqrt(node.edges.length);
-}
+const shortened = (name) => (name.length > 24 ? `${name.slice(0, 23)}…` : name);
+const wording = (edge) => edge.type.replaceAll("_", " ");
+const dayOf = (time) => new Date(time).toISOString().slice(0, 10);
+const otherEnd = (edge, node) => (edge.from === node ? edge.to : edge.from);
 
-// Nodes repel, edges pull, and steps shrink. It starts from a spiral, so a graph always looks the same.
-function layOut() {
-  nodes.forEach((node, n) => {
-    node.x = SPACING * Math.sqrt(n) * Math.cos(n * 2.4);
-    node.y = SPACING * Math.sqrt(n) * Math.sin(n * 2.4);
-  });
-  for (let heat = SPACING; heat > 0.5; heat *= 0.98) {
-    for (const node of nodes) {
-      let [fx, fy] = [-0.35 * node.x, -0.5 * node.y];
-      const push = (other, force) => {
+// Nodes repel, edges pull (less between hubs, or they would clump), and steps shrink. Nothing is random, so a
+// graph always looks the same.
+function layOut(nodes, moving, aspect) {
+  for (let heat = 2 * SPACING; heat > 0.5; heat *= 0.985) {
+    for (const node of moving) {
+      let [fx, fy] = [(-0.7 * node.x) / aspect, -0.7 * node.y * aspect];
+      for (const other of nodes) {
         const [dx, dy] = [node.x - other.x, node.y - other.y];
-        const distance = Math.max(Math.sqrt(dx * dx + dy * dy), 1);
-        fx += (dx / distance) * force(distance);
-        fy += (dy / distance) * force(distance);
-      };
-      for (const other of nodes) if (other !== node) push(other, (d) => (0.7 * SPACING ** 2) / d);
-      for (const edge of node.edges) push(edge.from === node ? edge.to : edge.from, (d) => -(d * d) / SPACING);
+        const push = (0.7 * SPACING ** 2) / Math.max(dx * dx + dy * dy, 1);
+        fx += dx * push;
+        fy += dy * push;
+      }
+      for (const edge of node.edges) {
+        const other = otherEnd(edge, node);
+        const [dx, dy] = [node.x - other.x, node.y - other.y];
+        const pull = Math.hypot(dx, dy) / SPACING / Math.min(node.edges.length, other.edges.length) ** 0.7;
+        fx -= dx * pull;
+        fy -= dy * pull;
+      }
       const step = Math.min(1, heat / Math.max(Math.hypot(fx, fy), 1));
       node.x += fx * step;
       node.y += fy * step;
@@ -49,104 +45,300 @@ function layOut() {
   }
 }
 
-function place(node) {
-  node.shape.setAttribute("transform", `translate(${node.x} ${node.y})`);
-  for (const { from, to, parallel, line, label } of node.edges) {
-    const [dx, dy] = [to.x - from.x, to.y - from.y];
-    const length = Math.max(Math.hypot(dx, dy), 1);
-    const bend = (from.id < to.id ? 1 : -1) * (parallel % 2 ? 1 : -1) * Math.ceil(parallel / 2) * 50;
-    const [cx, cy] = [from.x + dx / 2 - (dy / length) * bend, from.y + dy / 2 + (dx / length) * bend];
-    const short = (to.radius + 2) / Math.max(Math.hypot(to.x - cx, to.y - cy), 1);
-    line.setAttribute("d", `M${from.x} ${from.y}Q${cx} ${cy} ${to.x + (cx - to.x) * short} ${to.y + (cy - to.y) * short}`);
-    label.setAttribute("x", (from.x + dx / 2 + cx) / 2);
-    label.setAttribute("y", (from.y + dy / 2 + cy) / 2);
-  }
-}
+// Positions are scaled but text is not, so zooming in makes room for more labels.
+class Drawing {
+  nodes = new Map();
+  edges = new Map();
+  hiddenTypes = new Map();
+  view = { x: 0, y: 0, scaleX: 1, scaleY: 1 };
+  moment = Date.now();
+  sought = "";
 
-function highlight(isLit) {
-  for (const node of nodes) node.shape.classList.toggle("dim", !isLit(node));
-  for (const edge of edges) edge.shape.classList.toggle("dim", !isLit(edge.from) || !isLit(edge.to));
-}
-
-function choose(chosen) {
-  for (const node of nodes) node.shape.classList.toggle("chosen", node === chosen);
-  highlight((node) => !chosen || node === chosen || chosen.edges.some((edge) => edge.from === node || edge.to === node));
-  if (!chosen) return;
-  const details = byId("details");
-  details.replaceChildren();
-  add(details, "h2", {}, chosen.name);
-  add(details, "p", {}, `${chosen.type} · ${chosen.summary}`);
-  const list = add(details, "ul");
-  for (const edge of chosen.edges) {
-    const until = edge.invalid_at ? `, until ${edge.invalid_at.slice(0, 10)}` : "";
-    const item = add(list, "li", {}, `${edge.from.name} ${edge.type.replaceAll("_", " ")} ${edge.to.name}`);
-    add(item, "small", {}, `weight ${edge.weight.toFixed(2)}, since ${edge.valid_at.slice(0, 10)}${until}`);
+  constructor(root) {
+    this.options = root.dataset;
+    this.isInset = root.classList.contains("inset");
+    this.buildStage(add(root, "div", { class: "stage" }));
+    this.buildPanel(add(root, "aside"));
+    this.merge(JSON.parse(root.querySelector("script").textContent));
+    this.listen();
+    new ResizeObserver(() => this.fit()).observe(this.canvas);
   }
-}
 
-function draw() {
-  for (const edge of edges) {
-    edge.shape = add(scene, "g", { class: "edge" });
-    edge.line = add(edge.shape, "path", { "stroke-width": 0.4 + 2.4 * edge.weight ** 2, "marker-end": "url(#arrow)" });
-    edge.label = add(edge.shape, "text", {}, edge.type.replaceAll("_", " "));
+  buildStage(stage) {
+    stage.innerHTML = '<svg tabindex="0" role="group"></svg>';
+    this.canvas = stage.firstChild;
+    this.canvas.ariaLabel = "Graph. Arrows move it, plus and minus zoom, Tab visits the entities and Enter opens one.";
+    const arrow = { id: "arrow", viewBox: "0 0 10 10", refX: 8, refY: 5, markerWidth: 7, markerHeight: 7 };
+    const marker = add(this.canvas, "marker", { ...arrow, markerUnits: "userSpaceOnUse", orient: "auto" });
+    add(marker, "path", { d: "M0 0 10 5 0 10z" });
+    [this.edgeLayer, this.nodeLayer] = [add(this.canvas, "g"), add(this.canvas, "g")];
+    this.labelLayer = add(this.canvas, "g", { "aria-hidden": true });
+    const buttons = add(stage, "div", { class: "zoom" });
+    add(buttons, "button", { "aria-label": "Zoom in" }, "+").onclick = () => this.zoom(1.3);
+    add(buttons, "button", { "aria-label": "Zoom out" }, "−").onclick = () => this.zoom(1 / 1.3);
+    add(buttons, "button", {}, "Fit").onclick = () => this.fit();
   }
-  for (const node of nodes) {
-    node.shape = add(scene, "g", { class: `node ${node.type}`, tabindex: 0, role: "button" });
-    add(node.shape, "circle", { r: node.radius });
-    add(node.shape, "text", { y: node.radius + 15 }, node.name.length > 32 ? `${node.name.slice(0, 31)}…` : node.name);
-    node.shape.addEventListener("focus", () => choose(node));
-  }
-  nodes.forEach(place);
-}
 
-function addFilters() {
-  const hidden = new Set();
-  for (const type of [...new Set(nodes.map((node) => node.type))].sort()) {
-    const label = add(byId("types"), "label", { class: type });
-    add(label, "input", { type: "checkbox", checked: "" }).addEventListener("change", () => {
-      if (!hidden.delete(type)) hidden.add(type);
-      for (const node of nodes) node.shape.classList.toggle("hidden", hidden.has(node.type));
-      for (const { shape, from, to } of edges) shape.classList.toggle("hidden", hidden.has(from.type) || hidden.has(to.type));
+  buildPanel(panel) {
+    if (this.options.title) add(panel, "h1", {}, this.options.title);
+    this.counts = add(panel, "p", { class: "counts", "aria-live": "polite" });
+    const find = add(panel, "input", { type: "search", placeholder: "Find a name", "aria-label": "Find a name" });
+    find.oninput = () => {
+      this.sought = find.value.toLowerCase();
+      this.choose(null);
+    };
+    this.types = add(panel, "div", { class: "types" });
+    const when = add(panel, "label", { class: "when" }, "As of ");
+    this.day = add(when, "b", {}, "now");
+    this.slider = add(when, "input", { type: "range" });
+    this.slider.oninput = () => {
+      const isNow = this.slider.value === this.slider.max;
+      this.moment = isNow ? Date.now() : this.days[this.slider.value] * DAY + DAY - 1;
+      this.slider.ariaValueText = this.day.textContent = isNow ? "now" : dayOf(this.moment);
+      this.choose(this.chosen);
+    };
+    this.details = add(panel, "section", { "aria-live": "polite" });
+  }
+
+  // What is already drawn stays where it is, and the rest starts in a spiral around `origin`.
+  merge({ nodes, edges, truncated }, origin = { x: 0, y: 0 }) {
+    const fresh = nodes.filter((node) => !this.nodes.has(node.id));
+    fresh.forEach((node, n) => {
+      const reach = 0.6 * SPACING * Math.sqrt(n + 0.5);
+      this.addNode(node, origin.x + reach * Math.cos(n * 2.4), origin.y + reach * Math.sin(n * 2.4));
     });
-    label.append(type);
+    for (const edge of edges) if (!this.edges.has(edge.id)) this.addEdge(edge);
+    const aspect = this.canvas.clientWidth / this.canvas.clientHeight || 1;
+    layOut([...this.nodes.values()], fresh, Math.min(aspect, 3) ** 0.7);
+    this.truncated ||= truncated;
+    this.stepThroughChanges();
+    this.choose(this.chosen);
+    return fresh;
   }
-  byId("find").addEventListener("input", ({ target }) => {
-    highlight((node) => node.name.toLowerCase().includes(target.value.toLowerCase()));
-  });
+
+  addNode(node, x, y) {
+    const shape = add(this.nodeLayer, "g", { class: `node ${node.type}`, tabindex: 0, role: "button", "aria-label": node.name });
+    const [circle, label] = [add(shape, "circle"), add(this.labelLayer, "text", {}, shortened(node.name))];
+    add(shape, "title", {}, node.name);
+    this.nodes.set(node.id, Object.assign(node, { x, y, shape, circle, label, edges: [] }));
+    shape.addEventListener("focus", () => this.choose(node));
+    shape.addEventListener("keydown", ({ key }) => key === "Enter" && this.activate(node));
+    if (this.hiddenTypes.has(node.type)) return;
+    this.hiddenTypes.set(node.type, false);
+    const chip = add(this.types, "label", { class: node.type });
+    add(chip, "input", { type: "checkbox", checked: "" }).onchange = ({ target }) => {
+      this.hiddenTypes.set(node.type, !target.checked);
+      this.paint();
+    };
+    chip.append(node.type);
+  }
+
+  addEdge(edge) {
+    const [from, to] = [this.nodes.get(edge.source_id), this.nodes.get(edge.target_id)];
+    const shape = add(this.edgeLayer, "g", { class: "edge" });
+    this.edges.set(edge.id, Object.assign(edge, {
+      from, to, shape,
+      begins: Date.parse(edge.valid_at),
+      ends: edge.invalid_at ? Date.parse(edge.invalid_at) : Infinity,
+      parallel: from.edges.filter((other) => otherEnd(other, from) === to).length,
+      line: add(shape, "path", { "stroke-width": 0.7 + 2 * edge.weight ** 2, "marker-end": "url(#arrow)" }),
+      label: add(this.labelLayer, "text", { class: "wording" }, shortened(wording(edge))),
+    }));
+    from.edges.push(edge);
+    to.edges.push(edge);
+  }
+
+  // The slider stops at each day on which something began or ended, and last at the present.
+  stepThroughChanges() {
+    const wasNow = !this.days || this.slider.value === this.slider.max;
+    const times = [...this.edges.values()].flatMap((edge) => [edge.begins, edge.ends]).filter(Number.isFinite);
+    this.days = [...new Set(times.map((time) => Math.floor(time / DAY)))].sort((a, b) => a - b);
+    this.slider.max = this.days.length;
+    this.slider.value = wasNow ? this.days.length : this.days.indexOf(Math.floor(this.moment / DAY));
+  }
+
+  async activate(node) {
+    const { expand, open } = this.options;
+    if (this.isInset) return location.assign(open + node.id);
+    if (!expand || node.expanded) return;
+    try {
+      const fresh = this.merge(await (await fetch(expand + node.id)).json(), node);
+      node.expanded = true;
+      if (fresh.some((each) => !this.isInView(each))) this.fit();
+    } catch {
+      add(this.details, "p", { role: "alert" }, "Its neighbours could not be loaded.");
+    }
+  }
+
+  choose(node) {
+    this.chosen = node;
+    this.paint();
+    this.details.replaceChildren();
+    if (!node) {
+      const action = this.options.expand ? "Click an entity to bring in its neighbours" : "Select an entity";
+      return add(this.details, "p", {}, `${action}. Drag to move, scroll to zoom. A dashed relation has ended.`);
+    }
+    add(this.details, "h2", {}, node.name);
+    add(this.details, "p", {}, `${node.type} · ${node.summary}`);
+    if (this.options.open) add(this.details, "a", { href: this.options.open + node.id }, "Open its page →");
+    const list = add(this.details, "ul");
+    for (const edge of node.edges.filter((each) => each.begins <= this.moment)) {
+      const state = { class: edge.ends <= this.moment ? "ended" : "" };
+      const item = add(list, "li", state, `${edge.from.name} ${wording(edge)} ${edge.to.name}`);
+      const span = edge.invalid_at ? `${dayOf(edge.begins)} to ${dayOf(edge.ends)}` : `since ${dayOf(edge.begins)}`;
+      add(item, "small", {}, `${span}, weight ${edge.weight.toFixed(2)}`);
+    }
+  }
+
+  paint() {
+    const { chosen, moment, view } = this;
+    const [nodes, edges] = [[...this.nodes.values()], [...this.edges.values()]];
+    const size = Math.min(0.3 + Math.min(view.scaleX, view.scaleY) * 1.3, 1);
+    this.canvas.style.setProperty("--size", size);
+    for (const node of nodes) {
+      const hasBegun = !node.edges.length || node.edges.some((edge) => edge.begins <= moment);
+      node.shown = hasBegun && !this.hiddenTypes.get(node.type);
+      node.lit = chosen
+        ? node === chosen || node.edges.some((edge) => otherEnd(edge, node) === chosen)
+        : node.name.toLowerCase().includes(this.sought);
+      [node.left, node.top] = [view.x + node.x * view.scaleX, view.y + node.y * view.scaleY];
+      node.radius = size * Math.min(4 + 2.6 * Math.sqrt(node.edges.length), 20);
+      node.circle.setAttribute("r", node.radius);
+      node.shape.setAttribute("transform", `translate(${node.left} ${node.top})`);
+      node.shape.classList.toggle("chosen", node === chosen);
+    }
+    for (const edge of edges) {
+      edge.shown = edge.begins <= moment && edge.from.shown && edge.to.shown;
+      edge.lit = chosen ? edge.from === chosen || edge.to === chosen : edge.from.lit && edge.to.lit;
+      edge.shape.classList.toggle("ended", edge.ends <= moment);
+      this.placeEdge(edge);
+    }
+    for (const { shape, label, shown, lit } of [...nodes, ...edges]) {
+      shape.classList.toggle("absent", !shown);
+      label.classList.add("absent");
+      for (const each of [shape, label]) each.classList.toggle("dim", !lit);
+    }
+    const [shownNodes, shownEdges] = [nodes, edges].map((all) => all.filter((each) => each.shown));
+    this.placeLabels(shownNodes, shownEdges);
+    const holding = shownEdges.filter((edge) => edge.ends > moment).length;
+    const counts = nodes.length
+      ? `Entities: ${shownNodes.length} · Relations: ${holding}${this.truncated ? " · more were left out" : ""}`
+      : 'No relations yet. Try: memex store "Heron works on Project Sonar"';
+    if (this.counts.textContent !== counts) this.counts.textContent = counts;
+  }
+
+  placeEdge(edge) {
+    const { from, to, parallel } = edge;
+    const [dx, dy] = [to.left - from.left, to.top - from.top];
+    const bend = (from.id < to.id ? 1 : -1) * (parallel % 2 ? 1 : -1) * Math.ceil(parallel / 2) * 0.3;
+    const [cx, cy] = [from.left + dx / 2 - dy * bend, from.top + dy / 2 + dx * bend];
+    const short = (to.radius * 1.3 + 2) / Math.max(Math.hypot(to.left - cx, to.top - cy), 1);
+    const tip = `${to.left + (cx - to.left) * short} ${to.top + (cy - to.top) * short}`;
+    edge.line.setAttribute("d", `M${from.left} ${from.top}Q${cx} ${cy} ${tip}`);
+    [edge.left, edge.top] = [(from.left + dx / 2 + cx) / 2, (from.top + dy / 2 + cy) / 2];
+  }
+
+  // Where labels would overlap, the lit and the well connected keep theirs. A hub's may cover small nodes.
+  placeLabels(nodes, edges) {
+    nodes.sort((a, b) => (b === this.chosen) - (a === this.chosen) || b.edges.length - a.edges.length);
+    const lit = nodes.filter((node) => node.lit);
+    const [taken, width] = [[], this.canvas.clientWidth];
+    const cover = (node) => taken.push([node.left, node.top, node.radius, node.radius]);
+    const claim = ({ label, left }, top, letterWidth) => {
+      const half = (label.textContent.length * letterWidth) / 2 + 3;
+      const middle = left > 0 && left < width ? Math.min(Math.max(left, half), width - half) : left;
+      if (taken.some(([x, y, w, h]) => Math.abs(x - middle) < w + half && Math.abs(y - top) < h + 7)) return false;
+      label.classList.remove("absent");
+      label.setAttribute("transform", `translate(${middle} ${top + 4})`);
+      return taken.push([middle, top, half, 7]);
+    };
+    const place = (node) => {
+      const below = node.edges.filter((edge) => otherEnd(edge, node).top > node.top + 15).length;
+      const away = (2 * below > node.edges.length ? -1 : 1) * (node.radius + 13);
+      claim(node, node.top + away, 6.6) || claim(node, node.top - away, 6.6);
+    };
+    const hubs = lit.splice(0, Math.ceil(lit.length / 8));
+    for (const group of [hubs, lit]) {
+      group.forEach(cover);
+      group.forEach(place);
+    }
+    if (this.chosen || this.view.scaleX > 0.65) edges.forEach((edge) => edge.lit && claim(edge, edge.top, 5.4));
+    nodes.filter((node) => !node.lit).forEach(place);
+  }
+
+  isInView({ left, top }) {
+    return left > 40 && top > 20 && left < this.canvas.clientWidth - 40 && top < this.canvas.clientHeight - 40;
+  }
+
+  fit() {
+    const { clientWidth: width, clientHeight: height } = this.canvas;
+    const [xs, ys] = ["x", "y"].map((axis) => [...this.nodes.values()].map((node) => node[axis]));
+    const [left, right, top, bottom] = [Math.min(...xs), Math.max(...xs), Math.min(...ys), Math.max(...ys)];
+    if (!xs.length || !width) return;
+    const room = [(width - Math.min(170, width / 4)) / (right - left), (height - 120) / (bottom - top)];
+    const [scaleX, scaleY] = room.map((scale) => Math.min(scale, MOST_STRETCH * Math.min(...room), CLOSEST_FIT));
+    this.view = { scaleX, scaleY, x: (width - (left + right) * scaleX) / 2, y: (height - (top + bottom) * scaleY) / 2 - 16 };
+    this.paint();
+  }
+
+  pan(dx, dy) {
+    this.view.x += dx;
+    this.view.y += dy;
+    this.paint();
+  }
+
+  zoom(factor, x = this.canvas.clientWidth / 2, y = this.canvas.clientHeight / 2) {
+    if (this.view.scaleX * factor > 20 || this.view.scaleX * factor < 0.02) return;
+    this.view.scaleX *= factor;
+    this.view.scaleY *= factor;
+    this.pan((this.view.x - x) * (factor - 1), (this.view.y - y) * (factor - 1));
+  }
+
+  listen() {
+    const { canvas } = this;
+    let held = null;
+    canvas.addEventListener("pointerdown", ({ target, pointerId, x, y, button }) => {
+      if (button) return;
+      held = { x, y, travelled: 0, node: [...this.nodes.values()].find((node) => node.shape.contains(target)) };
+      canvas.setPointerCapture(pointerId);
+    });
+    canvas.addEventListener("pointermove", ({ x, y }) => {
+      if (!held) return;
+      const [dx, dy] = [x - held.x, y - held.y];
+      Object.assign(held, { x, y, travelled: held.travelled + Math.hypot(dx, dy) });
+      if (!held.node) return this.pan(dx, dy);
+      held.node.x += dx / this.view.scaleX;
+      held.node.y += dy / this.view.scaleY;
+      this.paint();
+    });
+    canvas.addEventListener("pointerup", () => {
+      if (!held || held.travelled > 4) return;
+      this.choose(held.node);
+      if (held.node) this.activate(held.node);
+    });
+    canvas.addEventListener("lostpointercapture", () => (held = null));
+    canvas.addEventListener("wheel", (event) => {
+      if (this.isInset && !event.ctrlKey) return; // The page around it must still scroll.
+      event.preventDefault();
+      const { left, top } = canvas.getBoundingClientRect();
+      this.zoom(event.deltaY > 0 ? 1 / 1.12 : 1.12, event.x - left, event.y - top);
+    }, { passive: false });
+    const keys = {
+      ArrowLeft: () => this.pan(40, 0),
+      ArrowRight: () => this.pan(-40, 0),
+      ArrowUp: () => this.pan(0, 40),
+      ArrowDown: () => this.pan(0, -40),
+      "+": () => this.zoom(1.3),
+      "-": () => this.zoom(1 / 1.3),
+      0: () => this.fit(),
+      Escape: () => this.choose(null),
+    };
+    canvas.addEventListener("keydown", (event) => {
+      if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
+      event.preventDefault();
+      keys[event.key]();
+    });
+  }
 }
 
-function addPanAndZoom() {
-  const bounds = scene.getBBox();
-  const [width, height] = [Math.max(bounds.width + 80, 800), Math.max(bounds.height + 80, 560)];
-  canvas.setAttribute("viewBox", `${bounds.x + (bounds.width - width) / 2} ${bounds.y + (bounds.height - height) / 2} ${width} ${height}`);
-  const view = canvas.viewBox.baseVal;
-  const pointOf = (event) => new DOMPoint(event.clientX, event.clientY).matrixTransform(canvas.getScreenCTM().inverse());
-  let held = null;
-  canvas.addEventListener("pointerdown", (event) => {
-    held = { at: pointOf(event), node: nodes.find((node) => node.shape.contains(event.target)) };
-    choose(held.node);
-    canvas.setPointerCapture(event.pointerId);
-  });
-  canvas.addEventListener("pointermove", (event) => {
-    if (!held) return;
-    const { x, y } = pointOf(event);
-    if (held.node) return place(Object.assign(held.node, { x, y }));
-    view.x += held.at.x - x;
-    view.y += held.at.y - y;
-  });
-  canvas.addEventListener("lostpointercapture", () => (held = null));
-  canvas.addEventListener("wheel", (event) => {
-    event.preventDefault();
-    const [{ x, y }, zoom] = [pointOf(event), event.deltaY > 0 ? 1.15 : 1 / 1.15];
-    Object.assign(view, { x: x + (view.x - x) * zoom, y: y + (view.y - y) * zoom, width: view.width * zoom, height: view.height * zoom });
-  });
-}
-
-connect();
-layOut();
-draw();
-addFilters();
-addPanAndZoom();
-byId("counts").textContent = nodes.length
-  ? `${nodes.length} entities, ${edges.length} relations${truncated ? "; more were left out" : ""}`
-  : 'No relations yet. Try: memex store "Alice works on Project Atlas"';
+for (const root of document.querySelectorAll(".drawing")) new Drawing(root);

@@ -33,9 +33,10 @@ class SqliteDatabase(Database):
         kind: migrations.Format,
         first_rows: Callable[[Transaction], None] | None = None,
         busy_seconds: float | None = None,
+        read_only: bool = False,
     ) -> None:
         """Open, make or migrate the file. `first_rows` commits together with a new file's schema."""
-        self._path, self._kind = path, kind
+        self._path, self._kind, self.read_only = path, kind, read_only
         self._busy_seconds = BUSY_SECONDS if busy_seconds is None else busy_seconds
         self._turn = threading.local()
         self._idle: list[apsw.Connection] = []
@@ -108,7 +109,10 @@ class SqliteDatabase(Database):
         self._file = self._path.stat()
         with self._connection() as connection:
             version = migrations.version_of(connection, self._path, self._kind)
-            _when_free(lambda: connection.pragma("journal_mode", "wal"), self._busy_seconds)
+            if self.read_only and version < len(self._kind.steps):
+                raise StorageError(f"{self._path} has an older format; to upgrade it, run: memex status")
+            if not self.read_only:
+                _when_free(lambda: connection.pragma("journal_mode", "wal"), self._busy_seconds)
         if version == len(self._kind.steps):
             return
         with self._transaction("BEGIN IMMEDIATE") as tx:
@@ -117,6 +121,8 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def _checked_write(self, patient: bool) -> Iterator[Transaction]:
+        if self.read_only:
+            raise StorageError("this Memex was opened only for reading")
         if held := getattr(self._turn, "tx", None):
             with held.connection:  # A savepoint.
                 yield held
@@ -166,7 +172,8 @@ class SqliteDatabase(Database):
 
     def _connect(self) -> apsw.Connection:
         self._require_file()
-        connection = apsw.Connection(str(self._path), apsw.SQLITE_OPEN_READWRITE, statementcachesize=256)
+        access = apsw.SQLITE_OPEN_READONLY if self.read_only else apsw.SQLITE_OPEN_READWRITE
+        connection = apsw.Connection(str(self._path), access, statementcachesize=256)
         connection.set_busy_timeout(int(self._busy_seconds * 1000))
         connection.execute(
             "PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -32000;"

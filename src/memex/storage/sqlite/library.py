@@ -33,12 +33,12 @@ class Move(NamedTuple):
 class SqliteLibrary:
     """The files are the list of knowledge bases, so copying one in is enough to add it."""
 
-    def __init__(self, folder: Path, busy_seconds: float | None = None) -> None:
+    def __init__(self, folder: Path, busy_seconds: float | None = None, read_only: bool = False) -> None:
         if folder.exists() and not folder.is_dir():
             raise InvalidInputError(
                 f"{folder} is a file, but Memex keeps its databases in a folder; name a folder instead"
             )
-        self._folder, self._busy_seconds = folder, busy_seconds
+        self._folder, self._busy_seconds, self._read_only = folder, busy_seconds, read_only
 
     def ids(self) -> list[str]:
         return sorted(path.stem for path in (self._folder / "kb").glob("*.db") if is_kb_id(path.stem))
@@ -55,7 +55,7 @@ class SqliteLibrary:
             raise NotFoundError(
                 f"knowledge base {kb_id!r} is in the trash; bring it back with: memex kb restore {kb_id}"
             )
-        if (self._folder / "control.db").exists():
+        if (self._folder / "control.db").exists() and not self._read_only:
             with self._control() as control:
                 events = audit.events(control, kb_id.lower())
             if events and events[-1].action == "delete":
@@ -72,10 +72,12 @@ class SqliteLibrary:
     def open(self, kb_id: str, first_rows: FirstRows) -> Database:
         with self._file_errors():
             return SqliteDatabase(
-                self._path(kb_id), migrations.KNOWLEDGE_BASE, first_rows, self._busy_seconds
+                self._path(kb_id), migrations.KNOWLEDGE_BASE, first_rows, self._busy_seconds, self._read_only
             )
 
     def open_control(self) -> Database:
+        if self._read_only:
+            raise StorageError("this Memex was opened only for reading")
         with self._file_errors():
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self._folder / "kb").mkdir(mode=0o700, exist_ok=True)

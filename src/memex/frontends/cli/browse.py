@@ -1,0 +1,60 @@
+"""Commands that show the memory to a person: in a browser, or in the terminal."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from memex.domain.errors import InvalidInputError
+from memex.domain.names import DEFAULT_KB
+from memex.domain.settings import Settings
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.terminal import say
+
+
+def ui(
+    cli: Session,
+    port: Annotated[
+        int | None,
+        Option(help="By default 8765, or any free port if that is taken.", metavar="N", min=0, max=65535),
+    ] = None,
+    browser: Annotated[bool, Option("--open/--no-open", help="Open a browser, from a terminal.")] = True,
+) -> None:
+    """Browse the memory in a read-only web page, served to this machine alone."""
+    import threading
+    import webbrowser
+
+    from memex.frontends.web import serving
+
+    chosen = _settings(cli)
+    listener = cli.resources.enter_context(serving.listen(port))
+    url = serving.url_of(listener)
+    cli.show({"url": url}, lambda _: say(f"Memex is at {url} (Ctrl+C stops it)"))
+    if browser and sys.stdout.isatty():  # A text browser returns only when it is closed.
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+    serving.serve(chosen, listener)
+
+
+def tui(cli: Session) -> None:
+    """Browse, search and edit the memory in the terminal."""
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise InvalidInputError("memex tui needs a terminal; in a script, use memex ls or memex search")
+    import logging
+
+    from memex.api.support import start_log_file
+    from memex.frontends.tui.app import run
+
+    chosen = _settings(cli)
+    logging.getLogger().handlers = [logging.NullHandler()]  # A warning would be drawn over the panes.
+    start_log_file()
+    run(chosen)
+
+
+def _settings(cli: Session) -> Settings:
+    """Both start at any knowledge base when there is no default one, but one that is named must exist."""
+    from memex.api.memex import Memex
+
+    if cli.settings.kb.lower() != DEFAULT_KB:
+        with Memex(cli.settings, channel="cli", read_only=True) as mx:
+            mx.kb()
+    return cli.settings

@@ -1,0 +1,76 @@
+"""A hit's explanation as bars, for the front ends that draw it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from memex.domain.results import Hit
+
+_TOO_SMALL_TO_SHOW = 0.0005
+_MEANINGS = {
+    "keyword": "It holds words of the query",
+    "exact": "It holds an identifier or quoted phrase of the query",
+    "semantic": "It is near the query in meaning",
+    "facts": "A matching fact rests on it",
+    "graph": "The graph leads to it",
+    "words_nearby": "The turns around it hold query words that it lacks",
+    "meaning_nearby": "How much nearer in meaning the turns around it are",
+    "thread": "How much better the best turn of its thread matches",
+    "answers": "It follows a question that matches",
+    "asks": "It is itself a question",
+    "opens_thread": "It opens its thread",
+    "speaker": "The query names who said it",
+    "length": "A longer turn says more",
+    "names": "It holds a proper name or a quotation",
+    "date": "It is from, or speaks of, the time that the query names",
+    "tells_time": "The query asks about a time, and it gives one",
+    "title": "The query names its title",
+    "linked": "A better hit names its title",
+    "bridged": "It shares a rare name with a better hit",
+    "reread": "The reranker's verdict",
+    "reread_turn": "The reranker's verdict, given the turn before",
+    "strength": "How well it has lasted, by its age and use",
+    "use": "How often it has been used",
+    "replaces": "It replaced a statement that matches",
+    "later": "It restates an earlier statement that matches",
+    "corrects": "It is a correction of what matches",
+    "outdated": "Something later has replaced what it states",
+}
+
+
+class Bar(NamedTuple):
+    """`role` is a channel's name, `lift` or `drag`. `length` is a share of the longest bar of the search."""
+
+    name: str
+    role: str
+    amount: float
+    length: float
+    meaning: str
+
+
+def bars(hits: Sequence[Hit]) -> list[list[Bar]]:
+    """For each hit, the parts that add up to its score: channels first, all on one scale."""
+    parts = [_parts(hit) for hit in hits]
+    longest = max((abs(amount) for own in parts for _, _, amount in own), default=1)
+    return [
+        [
+            Bar(name.replace("_", " "), role, amount, abs(amount) / longest, _MEANINGS.get(name, ""))
+            for name, role, amount in own
+        ]
+        for own in parts
+    ]
+
+
+def matched_terms(hit: Hit) -> list[str]:
+    channels = hit.why.channels if hit.why else {}
+    return [term for name in ("keyword", "exact") if name in channels for term in channels[name].terms]
+
+
+def _parts(hit: Hit) -> list[tuple[str, str, float]]:
+    if not hit.why:
+        return []
+    channels = [(name, name, signal.contribution) for name, signal in hit.why.channels.items()]
+    signals = [
+        (name, "lift" if amount > 0 else "drag", amount) for name, amount in hit.why.adjustments.items()
+    ]
+    signals.sort(key=lambda part: -part[2])
+    return [part for part in (*channels, *signals) if abs(part[2]) >= _TOO_SMALL_TO_SHOW]

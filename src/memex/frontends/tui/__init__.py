@@ -1,0 +1,1 @@
+"""The memory in three panes of a terminal."""

@@ -1,0 +1,275 @@
+"""The three panes, and what each key does."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual import on, work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.screen import Screen
+from textual.widgets import Footer, OptionList, Static
+
+from memex.api.memex import Memex
+from memex.domain.errors import MemexError, NotFoundError
+from memex.domain.names import DEFAULT_KB
+from memex.domain.printing import safe
+from memex.domain.records import Stored
+from memex.frontends.tui import inspecting, listings
+from memex.frontends.tui.dialogs import Choice, Form, Question
+from memex.frontends.tui.explorer import Explorer
+from memex.frontends.tui.listings import Listing, Row
+from memex.frontends.tui.panes import Inspector, Items, read_aside
+from memex.frontends.tui.text import ACCENT, AMBER, FAINT, fields, line, plain
+
+_ROWS_AHEAD = 10
+_LISTINGS = {"e": listings.ENTITIES, "r": listings.RELATIONS, "p": listings.EPISODES, "J": listings.JOBS}
+_KEYS = {
+    "h l": "Move between the panes",
+    "j k": "Move down and up",
+    "g G": "Go to the first or the last; a long list then loads more",
+    "/": "Search; the inspector explains each hit",
+    "p e r J": "List episodes, entities, relations or jobs",
+    "V": "Explore the graph from the chosen item",
+    "i": "Store a memory",
+    "x": "Forget or erase the chosen item",
+    "n": "Make a knowledge base",
+    "d": "Move the knowledge base to the trash",
+    "s": "Show statistics",
+    "?": "Show these keys",
+    "q": "Quit",
+}
+
+
+class Browser(Screen[None]):
+    AUTO_FOCUS = "#content"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("h,left", "move(-1)", show=False),
+        Binding("l,right", "move(1)", show=False),
+        Binding("question_mark", "help", "help"),
+        Binding("q", "app.quit", "quit"),
+        # With priority a form is open before the next key is read, so what is typed at once lands in it.
+        Binding("slash", "search", "search", priority=True),
+        *(Binding(key, f"list('{key}')", each.title.split()[0].lower()) for key, each in _LISTINGS.items()),
+        Binding("V", "explore", "graph"),
+        Binding("i", "insert", "insert", priority=True),
+        Binding("x", "delete_item", "delete"),
+        Binding("s", "statistics", "stats"),
+        Binding("n", "new_kb", "new KB", priority=True),
+        Binding("d", "delete_kb", show=False),
+    ]
+
+    def __init__(self, mx: Memex, reader: Memex, kb_id: str) -> None:
+        super().__init__()
+        self._mx, self._reader, self._kb_id = mx, reader, kb_id
+        self._kb_ids: list[str] = []
+        self._listing = listings.EPISODES
+        self._rows: list[Row] = []
+        self._may_have_more = False
+        self._kbs, self._content = Items(id="kbs", classes="pane"), Items(id="content", classes="pane")
+        self._inspector = Inspector(classes="pane")
+        self._remark = Static(id="remark", classes="bar")
+
+    def compose(self) -> ComposeResult:
+        yield self._remark
+        yield Horizontal(self._kbs, self._content, self._inspector)
+        yield Footer(compact=True)
+
+    def on_mount(self) -> None:
+        self._kbs.border_title, self._inspector.border_title = "KBs", "Inspector"
+        self._list_kbs()
+
+    def action_move(self, step: int) -> None:
+        panes = [self._kbs, self._content, self._inspector]
+        index = next((n for n, pane in enumerate(panes) if pane.has_focus), 1)
+        panes[min(max(index + step, 0), len(panes) - 1)].focus()
+
+    def action_help(self) -> None:
+        self.app.push_screen(Choice("Keys", fields(_KEYS.items()), {}))
+
+    def action_list(self, key: str) -> None:
+        self._show(_LISTINGS[key])
+        self._content.focus()
+
+    def action_statistics(self) -> None:
+        self._inspector.show(lambda: inspecting.statistics(self._mx.kb(self._kb_id)))
+
+    async def action_search(self) -> None:
+        def search(query: str | None) -> None:
+            if query:
+                self._show(listings.search(query))
+                self._content.focus()
+
+        await self.app.push_screen(
+            Form("Search", [Question("Question", "Ask, or give some words")], str), search
+        )
+
+    async def action_insert(self) -> None:
+        def store(text: str, folder: str) -> Stored:
+            return self._mx.kb(self._kb_id).store(text, folder=folder)
+
+        def stored(result: Stored | None) -> None:
+            if result:
+                self._tell(result.warning or ("That was already stored" if result.unchanged else "Stored"))
+                self._listing = listings.EPISODES
+                self._list_kbs()
+
+        questions = [
+            Question("Memory", "No deploys on Fridays"),
+            Question("Folder", "Optional, as in work/api"),
+        ]
+        await self.app.push_screen(Form(f"Store in {self._kb_id}", questions, store), stored)
+
+    async def action_new_kb(self) -> None:
+        def create(kb_id: str, name: str, description: str, model: str, llm: str) -> str:
+            return self._mx.create_kb(kb_id, name=name, description=description, model=model, llm=llm).id
+
+        def created(kb_id: str | None) -> None:
+            if kb_id:
+                self._kb_id, self._listing = kb_id, listings.EPISODES
+                self._list_kbs()
+
+        questions = [
+            Question("Id", "Letters, digits, '.', '_' or '-'"),
+            Question("Name", "Optional"),
+            Question("Description", "Optional"),
+            Question("Embedding model", "Empty for the default, or provider/model"),
+            Question("LLM", "Optional, as in ollama/llama3.2"),
+        ]
+        await self.app.push_screen(Form("New knowledge base", questions, create), created)
+
+    def action_delete_item(self) -> None:
+        row, kb_id = self._chosen(), self._kb_id
+        if not (row and (uri := row.uri)):
+            self._tell("Choose a source, an entity or a relation first")
+            return
+        choices = {"y": "Forget it: it leaves search, and its history stays"}
+        if self._listing is not listings.RELATIONS:  # A relation has no text of its own.
+            choices["E"] = "Erase it for good"
+
+        def answered(key: str | None) -> None:
+            if key == "y":
+                self._change(lambda: self._mx.kb(kb_id).forget(uri), "Forgotten")
+            elif key == "E":
+                self._change(lambda: self._mx.kb(kb_id).delete(uri), "Erased")
+
+        self.app.push_screen(Choice("Delete this?", line(row.name), choices), answered)
+
+    def action_delete_kb(self) -> None:
+        kb_id = self._kb_id
+
+        def answered(key: str | None) -> None:
+            if key:
+                done = f"To bring it back, run: memex kb restore {kb_id}"
+                self._change(partial(self._mx.delete_kb, kb_id, trash=True), done)
+
+        body = plain(f"The knowledge base {kb_id}, with all that it holds.")
+        self.app.push_screen(Choice("Delete this?", body, {"y": "Move it to the trash"}), answered)
+
+    @work(exclusive=True, group="explore")
+    async def action_explore(self) -> None:
+        row = self._chosen()
+
+        def start() -> Callable[[], Explorer]:
+            kb = self._reader.kb(self._kb_id)
+            try:
+                if row and row.uri and (entity := kb.graph.explore(row.uri, hops=0).entity):
+                    return partial(Explorer, kb, entity.id)
+            except NotFoundError:
+                pass  # It names no entity, so start from the newest relation.
+            for relation in kb.graph.relations(limit=1):
+                return partial(Explorer, kb, relation.source_id)
+            raise NotFoundError(listings.RELATIONS.empty)
+
+        try:
+            self.app.push_screen((await read_aside(start))())
+        except MemexError as error:
+            self._tell(error)
+
+    @on(OptionList.OptionHighlighted, "#kbs")
+    def _kb_chosen(self) -> None:
+        if (kb_id := self._kb_ids[self._kbs.highlighted or 0]) != self._kb_id:
+            self._kb_id = kb_id
+            self._show(self._listing)
+
+    @on(OptionList.OptionHighlighted, "#content")
+    def _row_chosen(self) -> None:
+        if row := self._chosen():
+            kb_id, place = self._kb_id, (self._content.highlighted or 0) + 1
+            self._inspector.show(lambda: row.inspect(self._reader.kb(kb_id)))
+            self._content.border_subtitle = f"{place:,} of {len(self._rows):,}{'+' * self._may_have_more}"
+            if self._may_have_more and place > len(self._rows) - _ROWS_AHEAD:
+                self._load()
+
+    def on_option_list_option_selected(self) -> None:
+        self._row_chosen()
+        self.action_move(1)
+
+    def _chosen(self) -> Row | None:
+        index = self._content.highlighted
+        return self._rows[index] if index is not None and index < len(self._rows) else None
+
+    def _list_kbs(self, place: int = 0) -> None:
+        """Only the default knowledge base is offered before it exists, since it is made on first use."""
+        self._kb_ids = self._mx.list_kb_ids() or [DEFAULT_KB]
+        index = next((n for n, each in enumerate(self._kb_ids) if each.lower() == self._kb_id.lower()), 0)
+        self._kb_id = self._kb_ids[index]
+        self._kbs.set_options(map(plain, self._kb_ids)).highlighted = index
+        self._show(self._listing, place)
+
+    def _show(self, listing: Listing, place: int = 0) -> None:
+        self._listing, self._rows, self._may_have_more = listing, [], False
+        self._content.border_title, self._content.border_subtitle = line(listing.title, length=60), "loading…"
+        self._content.clear_options()
+        self._inspector.show(Text)
+        self._set_remark("")
+        self._load(place)
+
+    @work(exclusive=True, group="list")
+    async def _load(self, place: int = 0) -> None:
+        """The next page, or as many as reach the row at `place`. A newer request cancels this one."""
+        listing, kb_id = self._listing, self._kb_id
+        self._may_have_more = False
+        try:
+            page = await read_aside(lambda: listing.fetch(self._mx.kb(kb_id), len(self._rows)))
+        except MemexError as error:
+            page = listings.Page([], str(error))
+        self._rows += page.rows
+        self._may_have_more = len(page.rows) == listings.PAGE_SIZE
+        self._content.add_options(row.label for row in page.rows)
+        self._set_remark(page.remark)
+        if not self._rows:
+            self._content.border_subtitle = ""
+            self._inspector.show(lambda: plain(f"{listing.empty}\n\n{page.remark}", FAINT))
+        elif self._may_have_more and place >= len(self._rows):
+            self._load(place)
+        elif self._content.highlighted is None:
+            self._content.highlighted = min(place, len(self._rows) - 1)
+        else:
+            self._row_chosen()
+
+    @work(group="change")
+    async def _change(self, change: Callable[[], object], done: str) -> None:
+        try:
+            await asyncio.to_thread(change)
+        except MemexError as error:
+            self._tell(error)
+        else:
+            self._tell(done)
+            self._list_kbs(self._content.highlighted or 0)
+
+    def _set_remark(self, remark: str) -> None:
+        self._remark.update(
+            Text.assemble(
+                ("Memex  ", f"bold {ACCENT}"), plain(self._kb_id, "bold"), "  ", line(remark, AMBER)
+            )
+        )
+
+    def _tell(self, message: object) -> None:
+        self.notify(
+            safe(message), severity="error" if isinstance(message, Exception) else "information", markup=False
+        )

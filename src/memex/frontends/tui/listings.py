@@ -1,0 +1,113 @@
+"""The lists that the middle pane can show."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from memex.api.knowledge_base import KnowledgeBase
+from memex.domain.graph import Relation
+from memex.domain.records import Entity, Job, Source
+from memex.frontends import explaining
+from memex.frontends.tui import inspecting
+from memex.frontends.tui.text import AMBER, FAINT, day, line, plain, tint
+
+PAGE_SIZE = 100
+_HITS = 50
+
+
+class Row(NamedTuple):
+    """`uri` addresses what can be forgotten or explored; a job has none."""
+
+    name: str
+    label: Text
+    inspect: Callable[[KnowledgeBase], RenderableType]
+    uri: str | None = None
+
+
+class Page(NamedTuple):
+    rows: list[Row]
+    remark: str = ""
+
+
+class Listing(NamedTuple):
+    """`fetch` takes the offset. `empty` is shown in place of no rows."""
+
+    title: str
+    fetch: Callable[[KnowledgeBase, int], Page]
+    empty: str
+
+
+def search(query: str) -> Listing:
+    def fetch(kb: KnowledgeBase, _: int) -> Page:
+        result = kb.explain(query, limit=_HITS)
+        rows = []
+        for hit, bars in zip(result.results, explaining.bars(result.results), strict=True):
+            name = ": ".join(filter(None, (hit.title or hit.speaker, hit.content)))
+            kind = "outdated" if hit.outdated else "stale" if hit.stale else hit.type
+            label = _label(
+                line(name, FAINT * hit.outdated), kind, f"{hit.score:.2f}", day(hit.at), hit.folder
+            )
+            inspect = partial(inspecting.hit, found=hit, bars=bars, explanation=result.explanation)
+            rows.append(Row(name, label, inspect, hit.uri))
+        return Page(rows, "; ".join(filter(None, (result.reason, result.hint))))
+
+    return Listing(f"Search: {query}", fetch, "No results.")
+
+
+def _source(source: Source) -> Row:
+    name = ": ".join(filter(None, (source.speaker, source.title or source.preview)))
+    label = _label(line(name), "stale" if source.stale else source.kind, day(source.at), source.folder)
+    return Row(name, label, partial(inspecting.record, uri=source.uri), source.uri)
+
+
+def _entity(entity: Entity) -> Row:
+    label = _label(line(entity.name), entity.type, entity.summary)
+    return Row(entity.name, label, partial(inspecting.entity, found=entity), entity.uri)
+
+
+def _relation(relation: Relation) -> Row:
+    ended = bool(relation.ended_because)
+    span = f"until {day(relation.invalid_at)}" if ended else f"since {day(relation.valid_at)}"
+    kind = "ended" if ended else "relation"
+    label = _label(line(relation.summary, FAINT * ended), kind, span, f"weight {relation.weight:.2f}")
+    return Row(relation.summary, label, partial(inspecting.relation, found=relation), relation.uri)
+
+
+def _job(job: Job) -> Row:
+    heading = Text.assemble(plain(job.kind), "  ", line(job.error or "", AMBER))
+    label = _label(heading, job.status, day(job.created_at), job.source)
+    return Row(job.kind, label, partial(inspecting.job, found=job))
+
+
+def _label(heading: Text, kind: str, *details: str) -> Text:
+    rest = line(" · ".join(filter(None, details)), FAINT)
+    return Text.assemble(("▎", tint(kind)), heading, "\n", (f"▎{kind}", tint(kind)), (" · ", FAINT), rest)
+
+
+EPISODES = Listing(
+    "Episodes and other sources",
+    lambda kb, offset: Page([*map(_source, kb.ls(limit=PAGE_SIZE, offset=offset))]),
+    "Nothing is stored yet. Press i to store a memory.",
+)
+ENTITIES = Listing(
+    "Entities",
+    lambda kb, offset: Page(
+        [*map(_entity, kb.graph.entities(by_mentions=True, limit=PAGE_SIZE, offset=offset))]
+    ),
+    "No entities yet. Names in what you store become entities.",
+)
+RELATIONS = Listing(
+    "Relations",
+    lambda kb, offset: Page(
+        [*map(_relation, kb.graph.relations(history=True, limit=PAGE_SIZE, offset=offset))]
+    ),
+    'No relations yet. Press i and store "Heron works on Project Sonar".',
+)
+JOBS = Listing(
+    "Jobs",
+    lambda kb, offset: Page([*map(_job, kb.jobs.list(limit=PAGE_SIZE, offset=offset))]),
+    "No jobs. Each write queues its own.",
+)

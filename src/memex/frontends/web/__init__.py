@@ -1,0 +1,1 @@
+"""A read-only view of the memory in a browser, rendered on the server."""

@@ -1,0 +1,94 @@
+"""Stored text as HTML. It can link to another record, and to nothing else."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+from markupsafe import Markup, escape
+
+from memex.domain.names import ADDRESS
+from memex.domain.records import Citation
+
+Linker = Callable[[str], str]
+_Env = dict[str, Any]
+
+_ADDRESS = re.compile(ADDRESS)
+_REFERENCE = re.compile(rf"{ADDRESS}|\[\^?(?P<numbers>\d+(?: *, *\d+)*)\]")
+_FRONT_MATTER = re.compile(r"\A---\n(.*?)\n---\n", re.DOTALL)
+_WORD = re.compile(r"\w+")
+
+
+def markdown(text: str, link: Linker, citations: Sequence[Citation] = ()) -> Markup:
+    """The `[number]` of one of the `citations` links to its entry on the same page."""
+    fenced = _FRONT_MATTER.sub(lambda found: f"~~~~~~\n{found[1]}\n~~~~~~\n", text)
+    cited = {str(each.number): each for each in citations}
+    return Markup(_PARSER.render(fenced, {"link": link, "cited": cited, "targets": []}))
+
+
+def highlight(text: str, terms: Collection[str]) -> Markup:
+    """Marks the words that begin with a matched term, which is a stem: `polici` stands for policy."""
+    stems = tuple(stem.removesuffix("i") or stem for term in terms for stem in _WORD.findall(term.lower()))
+    whole, beginnings = set(stems), tuple(stem for stem in stems if len(stem) > 2)
+
+    def marked(word: re.Match[str]) -> Markup:
+        folded = word[0].lower()
+        is_match = folded in whole or folded.startswith(beginnings)
+        return Markup("<mark>{}</mark>").format(word[0]) if is_match else escape(word[0])
+
+    return _replace(_WORD, marked, text)
+
+
+def _replace(pattern: re.Pattern[str], by: Callable[[re.Match[str]], Markup], text: str) -> Markup:
+    parts, done = [], 0
+    for found in pattern.finditer(text):
+        parts += [text[done : found.start()], by(found)]
+        done = found.end()
+    return Markup().join([*parts, text[done:]])
+
+
+def _reference(found: re.Match[str], env: _Env) -> Markup:
+    if not found["numbers"]:
+        return Markup('<a class="address" href="{}">{}</a>').format(env["link"](found[0]), found[0])
+    cited = [env["cited"].get(number.strip()) for number in found["numbers"].split(",")]
+    if not all(cited):
+        return escape(found[0])
+    link = Markup('<a class="citation{0}" href="#citation-{1}">{1}</a>')
+    return Markup().join(link.format(" warn" if each.change else "", each.number) for each in cited)
+
+
+def _text(_: RendererHTML, tokens: Sequence[Token], index: int, __: object, env: _Env) -> str:
+    text = tokens[index].content
+    return str(escape(text) if env["targets"] else _replace(_REFERENCE, partial(_reference, env=env), text))
+
+
+def _link_open(_: RendererHTML, tokens: Sequence[Token], index: int, __: object, env: _Env) -> str:
+    target = str(tokens[index].attrs["href"])
+    is_ours = _ADDRESS.fullmatch(target)
+    env["targets"].append((is_ours, target if tokens[index].markup != "autolink" else ""))
+    return str(Markup('<a href="{}">').format(env["link"](target))) if is_ours else ""
+
+
+def _link_close(_: RendererHTML, tokens: Sequence[Token], index: int, __: object, env: _Env) -> str:
+    is_ours, target = env["targets"].pop()
+    if is_ours:
+        return "</a>"
+    return str(Markup(' <span class="target">{}</span>').format(target)) if target else ""
+
+
+def _image(_: RendererHTML, tokens: Sequence[Token], index: int, __: object, env: _Env) -> str:
+    image = tokens[index]
+    return str(Markup('<span class="target">image: {} {}</span>').format(image.content, image.attrs["src"]))
+
+
+_PARSER = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
+for _name, _rule in {
+    "text": _text,
+    "link_open": _link_open,
+    "link_close": _link_close,
+    "image": _image,
+}.items():
+    _PARSER.add_render_rule(_name, _rule)

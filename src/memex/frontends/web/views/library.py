@@ -1,0 +1,64 @@
+"""What a knowledge base holds: at a glance, by folder, and by conversation."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+from starlette.responses import Response
+
+from memex.domain.graph import Subgraph
+from memex.frontends.web.visit import Visit
+
+_AT_A_GLANCE = 6
+_NODES_AT_A_GLANCE = 36
+
+
+def start(visit: Visit) -> Response:
+    known = visit.kb_ids
+    if not known:
+        return visit.render("welcome")
+    chosen = next((each for each in known if each.lower() == visit.settings.kb.lower()), known[0])
+    return visit.redirect("", kb=chosen)
+
+
+def overview(visit: Visit) -> Response:
+    kb = visit.kb
+    return visit.render(
+        "overview",
+        info=kb.info(),
+        status=kb.status(),
+        sources=kb.ls(limit=_AT_A_GLANCE),
+        facts=kb.facts(history=True, limit=_AT_A_GLANCE),
+        subgraph=_core(kb.graph.traverse()),
+    )
+
+
+def folders(visit: Visit) -> Response:
+    path = tuple(filter(None, (visit.text("folder") or "").split("/")))
+    totals: Counter[tuple[str, ...]] = Counter()
+    for folder, number in visit.kb.folders().items():
+        segments = tuple(filter(None, folder.split("/")))
+        totals.update({segments[:depth]: number for depth in range(len(segments) + 1)})
+    # Two levels are always open, and so is the way to the chosen folder.
+    tree = sorted(
+        each for each in totals.items() if len(each[0]) < 3 or each[0][:-1] == path[: len(each[0]) - 1]
+    )
+    fetch = partial(
+        visit.kb.ls, folder="/".join(path) or None, kind=visit.text("kind"), tags=visit.text("tag")
+    )
+    return visit.render("folders", tree=tree, path=path, listing=visit.listing(fetch))
+
+
+def diaries(visit: Visit) -> Response:
+    return visit.render("diaries", listing=visit.listing(visit.kb.journal.diaries))
+
+
+def _core(whole: Subgraph) -> Subgraph:
+    """The newest relations, while their ends are few enough to read."""
+    ends: set[str] = set()
+    edges = []
+    for edge in whole.edges:
+        if len(wider := ends | {edge.source_id, edge.target_id}) <= _NODES_AT_A_GLANCE:
+            ends = wider
+            edges.append(edge)
+    return replace(whole, nodes=[node for node in whole.nodes if node.id in ends], edges=edges)

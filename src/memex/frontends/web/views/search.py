@@ -1,0 +1,31 @@
+"""A search, with the reasons for each hit."""
+
+from starlette.responses import Response
+
+from memex.domain.scope import Filters
+from memex.frontends import explaining
+from memex.frontends.web.visit import Visit
+
+_MODES = ("auto", "keyword", "semantic", "exact", "graph")
+
+
+def search(visit: Visit) -> Response:
+    filters: Filters = {
+        "folder": visit.text("folder"),
+        "kind": visit.text("kind"),
+        "min_trust": visit.text("min_trust"),
+        "as_of": visit.text("as_of"),
+    }
+    kb, limit, result = visit.kb, visit.number("limit", visit.settings.limit), None
+    if query := visit.text("q"):
+        mode, profile = visit.text("mode") or "auto", visit.text("profile")
+        result = kb.explain(query, visit.text("expected"), limit=limit, mode=mode, profile=profile, **filters)
+    hits = result.results if result else []
+    return visit.render(
+        "search",
+        result=result,
+        hits=list(zip(hits, explaining.bars(hits), map(explaining.matched_terms, hits), strict=True)),
+        limit=limit,
+        modes=_MODES,
+        recent=[] if result else list(dict.fromkeys(each.query for each in kb.recent_queries(limit=12))),
+    )

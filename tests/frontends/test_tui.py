@@ -1,0 +1,131 @@
+import threading
+
+import pytest
+from textual import events
+
+from memex.api.knowledge_base import KnowledgeBase
+from memex.domain.errors import NotFoundError
+from tests.frontends.terminal_app import terminal
+from tests.helpers import holding, run, sql
+
+pytestmark = [pytest.mark.tui, pytest.mark.anyio, pytest.mark.usefixtures("no_model")]
+
+
+@pytest.fixture
+def teams(plain_kb):
+    plain_kb.store("Wren is on the payments team", at="2026-01-05")
+    plain_kb.store("The search team owns Project Sonar", at="2026-01-15")
+    plain_kb.store("Wren moved to the search team", at="2026-03-02")
+    return plain_kb
+
+
+def keys(typed):
+    return [
+        events.Key({"\r": "enter", "/": "slash"}.get(character, character), character) for character in typed
+    ]
+
+
+async def test_each_key_shows_its_list_and_looking_is_no_use(teams, data):
+    async with terminal() as screen:
+        for pressed, shown in [
+            ("G", "Dated    2026-01-05"),
+            ("k", "2 of 3"),
+            ("g", "Dated    2026-03-02"),
+            ("e", "Mentions"),
+            ("r", "until 2026-03-02"),
+            ("J", "Attempts"),
+            ("ps", "Communities"),
+            ("?", "Move between the panes"),
+        ]:
+            await screen.press(*pressed)
+            assert shown in screen.text, pressed
+        await screen.press("escape", "slash")
+        await screen.answer("Which team is Wren on?")
+        assert all(words in screen.text for words in ("Why it scores", "keyword  ━", "outdated"))
+        await screen.press("l")
+        assert type(screen.app.focused).__name__ == "Inspector"
+    assert sql(data / "kb/default.db", "SELECT sum(uses) FROM sources") == [(0,)]
+
+
+async def test_the_explorer_follows_relations_there_and_back(teams):
+    async with terminal() as screen:
+        await screen.press("V")
+        assert ("member of ─▶ ● search team" in screen.text, "╌" in screen.text) == (True, False)
+        await screen.press("l")
+        assert all(
+            words in screen.text for words in ("● Wren › ● search team", "◀─ member of", "● Project Sonar")
+        )
+        await screen.press("h", "t")
+        assert "╌▶ ● payments team  until 2026-03-02" in screen.text
+        await screen.press("escape")
+        assert "KBs" in screen.text
+
+
+async def test_storing_and_deleting(mx):
+    async with terminal() as screen:
+        assert "Press i to store" in screen.text
+        for event in (*keys("iHeron"), events.Paste(" uses\nVim"), *keys("\rwork/api\r")):  # All at once.
+            screen.app.post_message(event)
+        await screen.settle()
+        [stored] = mx.kb().ls()
+        assert (stored.preview, stored.folder, stored.trust) == ("Heron uses Vim", "work/api", "user")
+        await screen.press("r", "x", "n")
+        assert holding(mx.kb()) == {"Heron uses Vim"}
+        await screen.press("x", "y")
+        assert holding(mx.kb()) == set()
+        await screen.press("p", "x", "E")
+        with pytest.raises(NotFoundError):
+            mx.kb().describe(stored.uri)
+
+
+async def test_making_choosing_and_trashing_a_knowledge_base(teams, mx):
+    async with terminal() as screen:
+        await screen.press("n")
+        await screen.answer("no good", "Work", "", "", "")
+        assert "is not a knowledge base id" in screen.text
+        await screen.press("tab")
+        await screen.answer("work")
+        await screen.press(*["enter"] * 4)
+        assert (mx.kb("work").info().name, "Wren" in screen.text) == ("Work", False)
+        await screen.press("h", "k")
+        assert "Wren" in screen.text
+        await screen.press("j", "d", "y")
+        assert (mx.list_kb_ids(), mx.list_trash(), "Wren" in screen.text) == (["default"], ["work"], True)
+
+
+async def test_a_long_list_loads_as_it_is_scrolled(plain_kb):
+    plain_kb.import_records([{"text": f"note {n}"} for n in range(130)], wait=False)
+    async with terminal(size=(80, 24)) as screen:
+        assert "1 of 100+" in screen.text
+        await screen.press("G", "G", "j")
+        assert ("130 of 130" in screen.text, "note 0" in screen.text) == (True, True)
+
+
+async def test_keys_work_during_a_search_and_its_late_answer_is_dropped(teams, monkeypatch):
+    explain, may_answer, answered = KnowledgeBase.explain, threading.Event(), threading.Event()
+
+    def slow(*arguments, **options):
+        may_answer.wait(60)
+        result = explain(*arguments, **options)
+        answered.set()
+        return result
+
+    monkeypatch.setattr(KnowledgeBase, "explain", slow)
+    async with terminal() as screen:
+        await screen.press("slash")
+        await screen.pilot.press("W", "enter")
+        while "loading" not in screen.text:
+            await screen.pilot.pause()
+        await screen.press("e")
+        assert ("Mentions" in screen.text, answered.is_set()) == (True, False)
+        may_answer.set()
+        assert answered.wait(60)
+        await screen.settle()
+        assert "Mentions" in screen.text
+        await screen.pilot.press("q")
+    assert screen.app.return_code == 0
+
+
+def test_it_needs_a_terminal():
+    done = run("tui")
+    assert (done.returncode, "needs a terminal" in done.stderr) == (1, True)
