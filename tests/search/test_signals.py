@@ -154,6 +154,8 @@ def test_a_question_that_one_record_answers_leads_nowhere(plain_kb):
         [{"text": "The ketch is moored at Gull Point"}, {"text": "It rains at Gull Point"}]
     )
     assert found(plain_kb, "Where is the ketch moored?") == ["The ketch is moored at Gull Point"]
+    plain_kb.import_records({"text": f"The {thing} belongs to Odile Marsh"} for thing in ("ketch", "piano"))
+    assert "piano" not in " ".join(found(plain_kb, "Where is the ketch moored?"))
 
 
 OLD, NEW = "The club mascot resembles an eel", "The club mascot resembles a large purple octopus"

@@ -55,18 +55,19 @@ class Hops:
                 return
             followed.update(each.entry.key for each in sources)
             for source in sources:
-                self._follow(source, math.sqrt(source.weighed / leaders[0].weighed))
+                self._follow(source, leaders[0])
 
-    def _follow(self, source: Candidate, lead: float) -> None:
+    def _follow(self, source: Candidate, top: Candidate) -> None:
+        lead = math.sqrt(source.weighed / top.weighed)
         chain = [*self._chains.get(source.entry.key, ()), source]
         owners = {each.entry.owner_id for each in chain}
         missing = self._asked.keys() - {term for each in chain for term in each.by_term}
-        if not missing:  # The question may well be answered, so only a title leads on, and less far.
+        links = list(self._by_title(source))
+        if missing and self._asked.keys() - top.by_term.keys():
+            links += self._by_name(chain, missing)
+        else:  # The question may well be answered, so only a title leads on, and less far.
             lead *= _WHEN_NOTHING_IS_MISSING
-        for signal, target, share in (
-            *self._by_title(source),
-            *(self._by_name(chain, missing) if missing else ()),
-        ):
+        for signal, target, share in links:
             value = lead * share * (source.weighed - self._fusion.total(target, without=_LINKS))
             earlier = max(target.signals.get(name, 0) for name in _LINKS)
             if target.entry.owner_id not in owners and value > earlier:
