@@ -37,7 +37,7 @@ test-schema: $(INSTALLED)
 
 test-browser: $(INSTALLED)
 	command -v chromium || command -v chromium-browser || command -v google-chrome || \
-		{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq --yes --no-install-recommends chromium; }
+		{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq --yes chromium; }
 	$(BIN)/pytest -q -m browser
 
 test-tui: $(INSTALLED)
