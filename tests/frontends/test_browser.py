@@ -103,7 +103,9 @@ def test_from_a_question_to_its_record_by_keyboard_alone(page):
     page.keyboard.press("Enter")
     expect(page.locator(".heading h1")).to_have_text("Operations runbook")
     expect(page.locator(".diff ins").first).to_have_text("twenty")
+    page.wait_for_load_state()  # The text is there before the script that works the button.
     page.locator("#theme").press("Enter")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
     page.reload()
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 
