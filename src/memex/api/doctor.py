@@ -12,8 +12,7 @@ from memex.graph import extracting
 from memex.graph.deriving import rederive
 from memex.jobs import embedding
 from memex.storage import audit, claims, jobs, soundness, tables, vectors
-
-_ALL = 2**31
+from memex.storage.database import NO_LIMIT
 
 
 class _Part(NamedTuple):
@@ -111,12 +110,12 @@ class _Doctor:
 
     def queue_fault(self) -> str | None:
         with self._db.read() as tx:
-            failed = jobs.newest(tx, ["failed"], _ALL, 0)
+            failed = jobs.newest(tx, ["failed"], NO_LIMIT, 0)
         return f"{len(failed):,} failed, the last with: {failed[0].error}" if failed else None
 
     def retry_jobs(self) -> None:
         with self._db.write() as tx:
-            failed = [job.id for job in jobs.newest(tx, ["failed"], _ALL, 0)]
+            failed = [job.id for job in jobs.newest(tx, ["failed"], NO_LIMIT, 0)]
             for job_id in failed:
                 jobs.requeue(tx, job_id)
         self._context.run_jobs(failed, None, self._progress)
@@ -130,7 +129,7 @@ class _Doctor:
 
     def _unqueued(self) -> list[int]:
         with self._db.read() as tx:
-            waiting = jobs.unfinished(tx, embedding.KIND, _ALL)
+            waiting = jobs.unfinished(tx, embedding.KIND, NO_LIMIT)
             queued = {key for job in waiting for key in json.loads(job.payload)["keys"]}
             return [key for key in vectors.lacking(tx, vectors.models(tx).current) if key not in queued]
 

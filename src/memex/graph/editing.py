@@ -11,11 +11,9 @@ from memex.graph import naming, timeline
 from memex.graph.deriving import rederive
 from memex.storage import audit, claims, communities, entities, passages, relations, reviews
 from memex.storage.claims import ClaimRow
-from memex.storage.database import Condition, Transaction
+from memex.storage.database import NO_LIMIT, Condition, Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.relations import RelationRow
-
-_ALL = 2**31
 
 
 def follow_owner(tx: Transaction, owner_id: str) -> None:
@@ -55,7 +53,7 @@ def retire_entity(tx: Transaction, entity: EntityRow, actor: Actor) -> list[str]
     if actor.trust == AGENT and entities.mentioning(tx, entity.id, above_agents, 1):
         raise NotAllowedError(f"the user's own records name {entity.name}, so an agent cannot remove it")
     now = times.now()
-    live = relations.newest(tx, relations.touching(entity.id) & relations.holding_at(now), _ALL, 0)
+    live = relations.newest(tx, relations.touching(entity.id) & relations.holding_at(now), NO_LIMIT, 0)
     for relation in live:
         end_relation(tx, relation, actor, now)
     for member in entities.members(tx, entity.id):
@@ -74,7 +72,7 @@ def end_relation(
             f"{fact_address(relation.id)} has {TRUSTS[relation.trust]} trust, so an agent cannot end it; "
             "the user can, with the memex command"
         )
-    support = claims.of_relation(tx, relation.id, _ALL)
+    support = claims.of_relation(tx, relation.id, NO_LIMIT)
     denial = replace(
         support[0],
         id=new_id(),

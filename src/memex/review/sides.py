@@ -11,21 +11,20 @@ from memex.graph import finding
 from memex.graph.describing import Describer
 from memex.review import contradicting
 from memex.storage import claims, entities, filters, lookup, passages, reviews, sources
-from memex.storage.database import Transaction
+from memex.storage.database import NO_LIMIT, Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.facts import FactRow
 from memex.storage.proposals import Proposal
 from memex.storage.relations import RelationRow
 from memex.text.tokens import one_line_preview
 
-_ALL = 2**31
 _EXCERPT = 600
 
 
 def conflicts(tx: Transaction, scope: Scope, latest: int | None) -> Iterator[Proposal]:
     """Those on the review list, and then any among the `latest` statements that are not on it yet."""
     found = contradicting.find(tx, scope, latest)
-    for row in reviews.waiting(tx, _ALL, 0):
+    for row in reviews.waiting(tx, NO_LIMIT, 0):
         both = row["subject"], row["other"]
         is_open = row["kind"] != reviews.CONTRADICTION or contradicting.still_clash(tx, *both, scope)
         if row["kind"] != reviews.MERGE and is_open and any(_is_within(tx, each, scope) for each in both):
@@ -36,7 +35,7 @@ def conflicts(tx: Transaction, scope: Scope, latest: int | None) -> Iterator[Pro
 
 
 def merges(tx: Transaction, scope: Scope) -> Iterator[Proposal]:
-    for row in reviews.waiting(tx, _ALL, 0):
+    for row in reviews.waiting(tx, NO_LIMIT, 0):
         if row["kind"] == reviews.MERGE and _is_within(tx, row["subject"], scope):
             yield Proposal("merge", row["subject"], row["other"])
 

@@ -23,9 +23,9 @@ def add_signals(tx: Transaction, query: Query, pool: Pool, channels: Sequence[Ch
         dated = pool.where & passages.dated(period.start, period.end + _FADES_AFTER)
         pool.include(key for channel in channels for key in channel.find(dated, _FOUND_BY_DATE))
         if query.is_only_a_time:  # "What happened yesterday?"
-            pool.include(
-                then := passages.latest(tx, pool.where & passages.dated(*period[:2]), _FOUND_BY_DATE)
-            )
+            during = pool.where & passages.dated(period.start, period.end)
+            then = passages.latest(tx, during, _FOUND_BY_DATE)
+            pool.include(then)
             for key in then:
                 pool.by_key[key].evidence["date"] = 1.0
     for candidate in pool.candidates:

@@ -24,9 +24,10 @@ def add_signals(query: Query, pool: Pool, fusion: Fusion, judge: Judge) -> None:
     logits = judge(
         query.text, [_in_context(each, by_place.get((each.entry.place or 0) - 1)) for each in reread]
     )
+    worst = min(logits)
     for candidate, logit in zip(reread, logits, strict=True):
         signal = "reread_turn" if candidate.entry.place else "reread"
-        candidate.signals[signal] = (logit - min(logits)) / _LOGITS_A_UNIT
+        candidate.signals[signal] = (logit - worst) / _LOGITS_A_UNIT
 
 
 def _in_context(candidate: Candidate, before: Candidate | None) -> str:

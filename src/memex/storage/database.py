@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 Row = dict[str, Any]
 
+# For a query that takes a limit, when every row is wanted.
+NO_LIMIT = 2**31 - 1
+
 
 class Condition(NamedTuple):
     sql: str

@@ -12,17 +12,16 @@ from typing import IO, Any
 from memex.domain.errors import InvalidInputError
 from memex.graph import extracting
 from memex.storage import jobs, tables
-from memex.storage.database import Row, Transaction
+from memex.storage.database import NO_LIMIT, Row, Transaction
 from memex.storage.sqlite.staging import FORMAT
 
 _OPENING_BYTES = 256
 _MARK = "memex_export"
-_ALL = 2**31
 
 
 def write(tx: Transaction, out: IO[bytes]) -> int:
     """The same records give the same bytes. Returns the number of rows."""
-    waiting = (json.loads(job.payload)["keys"] for job in jobs.unfinished(tx, extracting.BY_RULES, _ALL))
+    waiting = (json.loads(job.payload)["keys"] for job in jobs.unfinished(tx, extracting.BY_RULES, NO_LIMIT))
     out.write(_line({_MARK: FORMAT, "unextracted": sorted({key for keys in waiting for key in keys})}))
     checksum, count = hashlib.sha256(), 0
     for table in tables.EXPORTED:

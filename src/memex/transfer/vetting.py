@@ -15,24 +15,23 @@ _TEXTS = ("content", "preview", "statement", "text", "title", "heading", "descri
 
 
 def vetted(rows: Iterable[tuple[str, str, Row]], actor: Actor) -> Iterator[tuple[str, str, Row]]:
-    """What an agent imports has agent trust, holds no secret, and attaches no folder."""
+    """From an agent or over HTTP, no row gets more trust than the caller has, and no folder is attached."""
+    is_agent, is_remote = actor.trust == AGENT, actor.channel == "http"
     for place, table, row in rows:
         for column, value in row.items():
             if value is not None and not _is_sound(table, column, value):
                 raise InvalidInputError(f"{place}: {column} has a value that Memex never writes")
-        if actor.channel == "http" and table.startswith("vault"):  # No token may name a folder to read.
+        if is_remote and table.startswith("vault"):
             raise NotAllowedError(f"{place} holds a vault, so only the memex command can import it")
-        if actor.channel == "http" and isinstance(row.get("trust"), int):
-            row["trust"] = min(row["trust"], actor.trust)
-        if actor.trust > AGENT:
-            yield place, table, row
-        elif table == "vault_places" or any(_holds_a_secret(row.get(column)) for column in _TEXTS):
+        if is_agent and (table == "vault_places" or any(_holds_a_secret(row.get(name)) for name in _TEXTS)):
             what = "a vault" if table == "vault_places" else "what looks like a secret"
             raise NotAllowedError(
                 f"{place} holds {what}, so only the user can import it, with the memex command"
             )
+        if (is_agent or is_remote) and isinstance(row.get("trust"), int):
+            yield place, table, row | {"trust": min(row["trust"], actor.trust)}
         else:
-            yield place, table, row | {"trust": AGENT} if "trust" in row else row
+            yield place, table, row
 
 
 def _is_sound(table: str, column: str, value: object) -> bool:

@@ -13,11 +13,10 @@ from memex.domain.times import rfc3339
 from memex.graph.describing import Describer
 from memex.ingest.exports import with_provenance
 from memex.storage import entities, facts, filters, passages, relations, sources
-from memex.storage.database import Transaction
+from memex.storage.database import NO_LIMIT, Transaction
 from memex.storage.entities import EntityRow
 from memex.vault.paths import SUFFIX, fold, is_note, name_of, safe_name, title_of
 
-_ALL = 2**31 - 1
 _DEEPEST_FOLDER = 16
 _NOT_IN_A_TAG = re.compile(r"[\s,#]+")
 
@@ -27,8 +26,10 @@ class Exporter:
         """`neighbours` are the paths of notes around the export, whose short links must stay unambiguous."""
         self._tx, self._describer = tx, Describer(tx, kb_id)
         self._holding = relations.holding_at(scope.now) & relations.with_evidence(filters.where(scope))
-        self._sources = [sources.describe(tx, *pair) for pair in sources.newest(tx, scope, _ALL, 0)]
-        self._facts = [self._describer.fact(row) for row in facts.newest(tx, scope, _ALL, 0, history=True)]
+        self._sources = [sources.describe(tx, *pair) for pair in sources.newest(tx, scope, NO_LIMIT, 0)]
+        self._facts = [
+            self._describer.fact(row) for row in facts.newest(tx, scope, NO_LIMIT, 0, history=True)
+        ]
         self._mentions = {each.uri: self._named_by(id_in(each.uri)) for each in self._records}
         self._entities: list[EntityRow] = list(
             entities.by_id(tx, {each for ids in self._mentions.values() for each in ids}).values()
@@ -111,7 +112,7 @@ class Exporter:
         return with_provenance(fact.uri, described | self._shared(fact), fact.statement)
 
     def _entity(self, entity: Entity) -> str:
-        edges = relations.strongest_of(self._tx, entity.id, self._holding, _ALL)
+        edges = relations.strongest_of(self._tx, entity.id, self._holding, NO_LIMIT)
         lines = [
             f"- {edge.predicate.replace('_', ' ')} {link}, since {rfc3339(edge.valid_from)[:10]}"
             for edge in edges
