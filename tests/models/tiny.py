@@ -29,6 +29,7 @@ def write_model(folder, **config):
     }
     save_file(weights, folder / "model.safetensors")
     sizes = {
+        "hidden_size": WIDTH,
         "num_hidden_layers": 1,
         "num_attention_heads": 2,
         "max_position_embeddings": 64,

@@ -40,8 +40,8 @@ class Context:
         self.remote = channel in ("http", "web")
         named = settings.vaults if kb_id.lower() == settings.kb.lower() else ()
         self.keeper = Keeper(db, settings.home, named, takes_any_folder=self.patient, literal=self.remote)
-        self.explorer = Explorer()
-        self.engine = SearchEngine(kb_id, db, models)
+        self.engine = SearchEngine(kb_id, db, models, settings)
+        self.explorer = Explorer(lambda: self.engine.index)
         handlers = {
             extracting.BY_RULES: partial(extracting.by_rules, db),
             extracting.BY_LLM: partial(extracting.by_llm, db, models),
@@ -50,6 +50,10 @@ class Context:
         if not models.disabled:
             handlers[embedding.KIND] = partial(embedding.embed, db, models)
         self.worker = Worker(db, handlers, first=self.keeper.finish_in_background)
+
+    def close(self) -> None:
+        self.engine.close()
+        self.db.close()
 
     def actor(self, trust: str) -> Actor:
         return Actor(self.channel, trust_rank(trust))

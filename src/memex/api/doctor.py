@@ -11,7 +11,7 @@ from memex.domain.reports import Check
 from memex.graph import extracting
 from memex.graph.deriving import rederive
 from memex.jobs import embedding
-from memex.storage import audit, claims, jobs, soundness, tables, vectors
+from memex.storage import audit, claims, jobs, postings, soundness, tables, vectors
 from memex.storage.database import NO_LIMIT
 
 
@@ -62,11 +62,14 @@ class _Doctor:
     def keyword_fault(self) -> str | None:
         with self._db.write() as tx:
             sound = tx.keyword_index_is_sound() and soundness.totals_are_right(tx)
+        with self._db.read() as tx:
+            sound = sound and postings.are_sound(tx)
         return None if sound else "it does not match the stored text"
 
     def rebuild_keywords(self) -> None:
         with self._db.write() as tx:
             tx.rebuild_keyword_index()
+            postings.rebuild(tx)
             soundness.correct_totals(tx)
 
     def model_fault(self) -> str | None:
@@ -83,14 +86,22 @@ class _Doctor:
         self._context.models.pull(self._model(), self._progress)
 
     def vector_fault(self) -> str | None:
+        from memex.storage import signs
+
         with self._db.read() as tx:
             bad, unqueued = len(soundness.bad_vectors(tx, self._model())), len(self._unqueued())
-        return f"{bad:,} are damaged, and {unqueued:,} are missing with no job" if bad or unqueued else None
+            if bad or unqueued:
+                return f"{bad:,} are damaged, and {unqueued:,} are missing with no job"
+            sound = all(signs.are_sound(tx, model) for model in filter(None, vectors.models(tx)))
+        return None if sound else "their index does not match them"
 
     def embed_again(self) -> None:
+        from memex.storage import signs
+
         with self._db.write() as tx:
             soundness.drop_vectors(tx, soundness.bad_vectors(tx, self._model()))
-        with self._db.write() as tx:
+            for model in filter(None, vectors.models(tx)):
+                signs.rebuild(tx, model)
             job_ids = embedding.enqueue(tx, self._unqueued(), self._context.channel)
         self._context.run_jobs(job_ids, None, self._progress)
 

@@ -138,7 +138,7 @@ class Memex:
         """
         with self._lock:
             if context := self._open.pop(kb_id.lower(), None):
-                context.db.close()
+                context.close()
             if trash:
                 self._credentials.move(*self._library.trash(kb_id, Actor(self._channel, USER)))
                 return
@@ -174,14 +174,14 @@ class Memex:
         for context in contexts:
             with suppress(MemexError):  # A job that cannot be handed back is taken over when its lease ends.
                 context.worker.hand_back()
-            context.db.close()
+            context.close()
 
     def _context(self, kb_id: str) -> Context:
         with self._lock:
             if context := self._open.get(kb_id.lower()):
                 if context.db.is_current():
                     return context
-                self._open.pop(kb_id.lower()).db.close()
+                self._open.pop(kb_id.lower()).close()
             if kb_id.lower() == DEFAULT_KB and not self._read_only and not self._library.find(DEFAULT_KB):
                 self._create(
                     DEFAULT_KB, partial(self._first_rows, model=naming.embedder(self._settings.model))

@@ -10,7 +10,7 @@ from memex.storage import recall, vectors
 from memex.storage.database import Condition, Database
 
 if TYPE_CHECKING:
-    from memex.storage.vector_index import VectorIndex
+    from memex.storage.indexes.comparing import Comparer
 
 _LONGEST_EMBEDDED = 800
 _DEPTHS = (30, 500, 20_000)
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def for_prompt(
-    db: Database, models: KbModels, index: "VectorIndex", where: Condition, prompt: str
+    db: Database, models: KbModels, index: "Comparer", where: Condition, prompt: str
 ) -> list[Recalled]:
     """The nearest passages above the model's floor, turns last. Nothing if the model cannot be had."""
     with db.read() as tx:
@@ -41,11 +41,7 @@ def for_prompt(
     with db.read() as tx:
         similarities = index.compare(tx, model, query)
         for depth in _DEPTHS:  # Other projects may hold the nearest.
-            cosines = {
-                key: each
-                for key, each in similarities.of(similarities.best(depth)).items()
-                if each >= embedder.floor
-            }
+            cosines = {key: each for key, each in similarities.best(depth).items() if each >= embedder.floor}
             rows = recall.passages(tx, where, cosines)
             if len(rows) >= _WANTED or len(cosines) < depth:
                 break

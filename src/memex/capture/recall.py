@@ -13,7 +13,7 @@ from typing import NamedTuple
 from memex.capture.block import Recalled
 from memex.domain.hooks import is_agent
 from memex.domain.names import fact_address, source_address
-from memex.storage import properties, recall
+from memex.storage import postings, properties, recall
 from memex.storage.database import Condition, Row, Transaction
 from memex.text import terms
 from memex.text.words import EVERYDAY_WORDS, STOP_WORDS, word_set
@@ -157,12 +157,12 @@ def _words_of(tx: Transaction, prompt: str, total: int) -> dict[str, _Word]:
     distinct = list({word.term: word for word in terms.words(prompt) if word.text not in STOP_WORDS}.values())
     if len(distinct) > _MOST_WORDS:  # What is asked comes before or after what is pasted.
         distinct = distinct[: _MOST_WORDS // 2] + distinct[-_MOST_WORDS // 2 :]
-    asked = {}
+    asked, count_of = {}, postings.counter(tx)
     for word in distinct:
         common = any(_is_common(form) for form in (word.text, word.term)) or (
             word.text.isdigit() and len(word.text) < 3
         )
-        count = tx.count_passages_with(word.term)
+        count = count_of(word.term)
         rarity = math.log(2 + total / (count + 1)) * (_COMMON_WEIGHT if common else 1)
         asked[word.term] = _Word(word.text, common, count, rarity)
     return asked

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 import shutil
 import threading
 import time
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -25,11 +27,13 @@ if TYPE_CHECKING:
 SWITCHED_OFF = "models are switched off by the disable_semantic setting"
 
 # Raised when a change to the graph builder makes cached models obsolete.
-_EDITION = 1
+_EDITION = 2
 
 _loaded: dict[tuple[Path, int], Any] = {}
 _last_used: dict[tuple[Path, int], float] = {}
 _loading = threading.Lock()
+
+log = logging.getLogger(__name__)
 
 
 def free_idle(seconds: float) -> None:
@@ -44,6 +48,7 @@ class ModelCache:
         self.disabled = settings.disable_semantic
         self._chosen_folder = settings.models
         self._threads = settings.threads or min(_cores(), 8)
+        self._wants_gpu = settings.gpu
 
     def state(self, name: str) -> ModelState:
         if self.disabled:
@@ -91,13 +96,23 @@ class ModelCache:
                 if not folder.is_dir():
                     raise ModelUnavailableError(f"the model {spec.name} is not downloaded; {cure}")
                 try:
-                    _loaded[folder, self._threads] = _open(folder, spec, self._threads)
+                    _loaded[folder, self._threads] = _open(folder, spec, self._threads, self._gpu)
                 except Exception as error:
                     raise ModelUnavailableError(
                         f"the model {spec.name} does not load ({one_line(error)}); {cure}"
                     ) from error
             _last_used[folder, self._threads] = time.monotonic()
             return _loaded[folder, self._threads]
+
+    @cached_property
+    def _gpu(self) -> str | None:
+        if not self._wants_gpu:
+            return None
+        from memex.models.onnx.session import find_gpu
+
+        if not (found := find_gpu()):
+            log.warning("the gpu setting needs a GPU build of ONNX Runtime, such as onnxruntime-gpu")
+        return found
 
     @property
     def _root(self) -> Path:
@@ -109,7 +124,7 @@ class ModelCache:
 
     def _folder_of(self, spec: ModelSpec) -> Path:
         identity = spec.name if spec.needs_torch else f"{spec.location}@{spec.revision}"
-        digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:8] + ("-float" if self._gpu else "")
         return self._root / f"{re.sub(r'[^A-Za-z0-9.-]', '-', Path(spec.name).name)}-{digest}.v{_EDITION}"
 
     def _describe(self, spec: ModelSpec) -> ModelInfo:
@@ -140,13 +155,13 @@ class ModelCache:
                 return
             (work / "package").mkdir(parents=True, exist_ok=True)
             try:
-                _build(spec, work / "download", work / "package", progress)
+                _build(spec, work / "download", work / "package", progress, quantised=not self._gpu)
                 (work / "package").rename(folder)
             finally:
                 shutil.rmtree(work, ignore_errors=True)
 
 
-def _build(spec: ModelSpec, downloads: Path, target: Path, progress: Progress) -> None:
+def _build(spec: ModelSpec, downloads: Path, target: Path, progress: Progress, quantised: bool) -> None:
     if spec.needs_torch:
         from memex.models import pytorch
 
@@ -160,28 +175,29 @@ def _build(spec: ModelSpec, downloads: Path, target: Path, progress: Progress) -
     from memex.models.onnx import package
 
     if spec == catalog.RERANKER:
-        package.make_reranker_package(spec.name, source, fetch, target)
+        package.make_reranker_package(spec.name, source, fetch, target, quantised)
+    elif static.is_static(source):
+        static.make_package(spec.name, source, fetch, target)
     else:
-        (static if static.is_static(source) else package).make_package(spec.name, source, fetch, target)
+        package.make_package(spec.name, source, fetch, target, quantised)
 
 
-def _open(folder: Path, spec: ModelSpec, threads: int) -> "Embedder | Reranker":
+def _open(folder: Path, spec: ModelSpec, threads: int, gpu: str | None) -> "Embedder | Reranker":
     runtime = json.loads((folder / "encoder.json").read_bytes()).get("runtime")
     if runtime == "pytorch":
         from memex.models.pytorch import TorchEncoder
 
         return TorchEncoder(folder)
-    if runtime == "reranker":
-        from memex.models.onnx.reranker import Reranker
-
-        return Reranker(folder, threads)
     if runtime == "static":
         from memex.models.static import StaticEncoder
 
         return StaticEncoder(folder)
     from memex.models.onnx.encoder import Encoder
+    from memex.models.onnx.reranker import Reranker
+    from memex.models.onnx.session import Hardware
 
-    return Encoder(folder, spec, threads)
+    hardware = Hardware(threads, gpu)
+    return Reranker(folder, hardware) if runtime == "reranker" else Encoder(folder, spec, hardware)
 
 
 def _cores() -> int:

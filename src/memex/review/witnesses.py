@@ -14,7 +14,7 @@ from memex.graph.findings import Assertion
 from memex.graph.rules import statements
 from memex.review.clauses import Clause, clauses_of
 from memex.review.comparing import Stance, stance
-from memex.search.lexical import Lexicon
+from memex.search.bm25 import Lexicon
 from memex.search.query import meaningful_words
 from memex.storage import claims, entities, filters, lookup, passages
 from memex.storage import statements as stored

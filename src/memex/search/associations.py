@@ -12,7 +12,7 @@ from memex.domain import times
 from memex.domain.names import ADDRESS, Address, id_in
 from memex.domain.scope import Scope
 from memex.domain.upkeep import MEMORY_KINDS, Link
-from memex.storage import filters, implied_links, links, memories, passages, properties, sources
+from memex.storage import filters, implied_links, links, memories, passages, postings, properties, sources
 from memex.storage.database import Condition, Transaction
 from memex.storage.memories import Memory
 from memex.storage.passages import Entry
@@ -50,7 +50,7 @@ class Associations:
         self._tx, self._nearest = tx, nearest
         self._linked_up_to = properties.counter(tx, LINKED_UP_TO)
         self._total = passages.totals(tx)[0]
-        self._frequency = cache(tx.count_passages_with)
+        self._frequency = cache(postings.counter(tx))
         self._where = filters.where(Scope(now=times.now()))
 
     def at(self, record: Memory) -> list[Link]:

@@ -5,7 +5,7 @@ import json
 from memex.domain import times
 from memex.domain.records import Fact
 from memex.domain.scope import Scope
-from memex.search.lexical import Lexicon
+from memex.search.bm25 import Lexicon
 from memex.search.query import meaningful_words
 from memex.storage import facts, filters
 from memex.storage.database import Transaction

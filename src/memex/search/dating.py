@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from memex.domain import times
 from memex.search.candidates import Channel, Pool
 from memex.search.query import Query
-from memex.storage import passages
+from memex.storage import filters, passages
 from memex.storage.database import Transaction
 from memex.storage.passages import Entry
 from memex.text.periods import Period, periods_in, tells_time
@@ -20,10 +20,10 @@ def add_signals(tx: Transaction, query: Query, pool: Pool, channels: Sequence[Ch
     if not query.periods and not query.asks_when:
         return
     for period in query.periods:
-        dated = pool.where & passages.dated(period.start, period.end + _FADES_AFTER)
+        dated = pool.where & filters.dated(period.start, period.end + _FADES_AFTER)
         pool.include(key for channel in channels for key in channel.find(dated, _FOUND_BY_DATE))
         if query.is_only_a_time:  # "What happened yesterday?"
-            during = pool.where & passages.dated(period.start, period.end)
+            during = pool.where & filters.dated(period.start, period.end)
             then = passages.latest(tx, during, _FOUND_BY_DATE)
             pool.include(then)
             for key in then:

@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from memex.domain.errors import ModelUnavailableError, ProviderError, one_line
 from memex.domain.results import ChannelReport, Explanation, Hit, SearchResult
+from memex.domain.settings import Settings
 from memex.graph import clustering
 from memex.jobs import embedding
 from memex.models.embedder import Embedder
@@ -24,10 +25,12 @@ from memex.search.retrieval import FACTS, LINKS, RERANKER, Retrieval
 from memex.search.semantic import SemanticChannel
 from memex.storage import vectors
 from memex.storage.database import Database, Transaction
+from memex.storage.sqlite.places import index_folder
 from memex.text.terms import EXACT
 
 if TYPE_CHECKING:
-    from memex.storage.vector_index import Vector, VectorIndex
+    from memex.storage.indexes.comparing import Comparer
+    from memex.storage.vector_index import Vector
 
 # Two statements lie closer than a question and its answer, for which the floor was measured.
 _RELATED_ABOVE_FLOOR = 0.15
@@ -45,8 +48,8 @@ class _Meaning:
 
 
 class SearchEngine:
-    def __init__(self, kb_id: str, db: Database, models: KbModels) -> None:
-        self._kb_id, self._db, self._models = kb_id, db, models
+    def __init__(self, kb_id: str, db: Database, models: KbModels, settings: Settings) -> None:
+        self._kb_id, self._db, self._models, self._settings = kb_id, db, models, settings
 
     def search(self, request: Request) -> SearchResult:
         wanted = CHANNELS_OF_MODE[request.mode]
@@ -116,10 +119,16 @@ class SearchEngine:
         return lambda _tx, _keys, _count: {}
 
     @cached_property
-    def index(self) -> "VectorIndex":
-        from memex.storage.vector_index import VectorIndex
+    def index(self) -> "Comparer":
+        from memex.storage.indexes.choosing import open_index
+        from memex.storage.indexes.comparing import Comparer
 
-        return VectorIndex()
+        folder = None if self._db.read_only else index_folder(self._settings.db_folder, self._kb_id)
+        return Comparer(partial(open_index, self._settings, folder))
+
+    def close(self) -> None:
+        if "index" in vars(self):
+            self.index.close()
 
     def _embed(self, request: Request) -> _Meaning:
         """Runs outside any transaction, and never downloads."""
@@ -173,16 +182,17 @@ class SearchEngine:
         retrieval: Retrieval,
     ) -> list[Channel]:
         channels: list[Channel] = []
+        scoping, lexicon = retrieval.scoping, retrieval.lexicon
         if "keyword" in wanted and query.words:
             with retrieval.timing("keyword"):
-                channels.append(KeywordChannel(tx, retrieval.lexicon, query, alone=not meaning.embedder))
+                channels.append(KeywordChannel(tx, scoping, lexicon, query, alone=not meaning.embedder))
         if "exact" in wanted and query.exact:
             with retrieval.timing("exact"):
-                channels.append(ExactChannel(tx, retrieval.lexicon, query))
+                channels.append(ExactChannel(tx, scoping, lexicon, query))
         if meaning.embedder:
             with retrieval.timing("semantic"):
                 similarities = self.index.compare(tx, meaning.model, meaning.vectors[query.text])
-                channels.append(SemanticChannel(tx, similarities, meaning.embedder))
+                channels.append(SemanticChannel(scoping, similarities, meaning.embedder))
         return channels
 
 

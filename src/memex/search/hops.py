@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from memex.search.bm25 import Lexicon
 from memex.search.candidates import Candidate, Pool, best
 from memex.search.fusion import Fusion
-from memex.search.lexical import Lexicon
 from memex.search.query import Query
 from memex.search.selection import PLAUSIBLE, sureness
 from memex.storage import entities, passages

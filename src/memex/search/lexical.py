@@ -1,19 +1,17 @@
-"""The keyword and exact channels. The database finds candidates; scores are computed here, alike on any."""
+"""The keyword and exact channels."""
 
-import math
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 
+from memex.search.bm25 import Lexicon, Matches, Scorer
 from memex.search.candidates import Candidate, Match
 from memex.search.query import Query, everyday_terms
-from memex.storage import passages
 from memex.storage.database import Condition, Transaction
+from memex.storage.scoping import Scoping
 from memex.text.terms import EXACT, Word
 from memex.text.words import STOP_WORDS
 
-K1, B = 0.9, 0.4
-_MOST_TERMS = 64
 _EVERYDAY_WEIGHT, _PLAIN_ENGLISH_WEIGHT = 0.4, 0.3
 # The share of a query that a passage must hold for words alone to make it relevant.
 _ENOUGH_BESIDE_MEANING = 0.6
@@ -25,61 +23,37 @@ _PLAIN_ENGLISH = re.compile(
 )
 
 
-class Lexicon:
-    """How telling each term is in this knowledge base."""
-
-    def __init__(self, tx: Transaction) -> None:
-        self._tx = tx
-        self._passages, total_words = passages.totals(tx)
-        self.mean_length = total_words / self._passages if total_words else 1.0
-        self._counts: dict[str, int] = {}
-
-    def count(self, term: str) -> int:
-        if term not in self._counts:
-            self._counts[term] = self._tx.count_passages_with(term)
-        return self._counts[term]
-
-    def weight(self, term: str) -> float:
-        """Inverse document frequency, never negative. An absent term weighs as much as the rarest."""
-        count = max(self.count(term), 1)
-        return math.log(1 + (max(self._passages, 1) - count + 0.5) / (count + 0.5))
-
-    def rarest_present(self, terms: Sequence[str]) -> list[str]:
-        return sorted((term for term in dict.fromkeys(terms) if self.count(term)), key=self.count)[
-            :_MOST_TERMS
-        ]
-
-
 class _TermChannel:
-    def __init__(self, tx: Transaction, lexicon: Lexicon, terms: Sequence[str]) -> None:
-        self._tx, self._lexicon = tx, lexicon
+    def __init__(self, tx: Transaction, scoping: Scoping, lexicon: Lexicon, terms: Sequence[str]) -> None:
+        self._tx, self._scoping, self._lexicon = tx, scoping, lexicon
         self._terms = lexicon.rarest_present(terms)
+        self._scorer = Scorer(lexicon, self._terms)
 
     def find(self, where: Condition, depth: int) -> dict[int, str]:
-        rows = self._tx.keyword_candidates(self._terms, where, depth) if self._terms else []
-        return {row["key"]: row["owner_id"] for row in rows}
+        if any(" " in term for term in self._terms):  # Only the database's index knows phrases.
+            rows = self._tx.keyword_candidates(self._terms, where, depth)
+            return {row["key"]: row["owner_id"] for row in rows}
+        return self._scoping.best(self._matches.best, where, depth) if self._terms else {}
+
+    @cached_property
+    def _matches(self) -> Matches:
+        return Matches(self._tx, self._lexicon, self._terms)
 
     def _bm25(self, candidates: Sequence[Candidate]) -> list[tuple[Candidate, dict[str, float]]]:
         """Those that match, each with the score of every term that it holds."""
-        weighted = [(term, f" {term} ", self._lexicon.weight(term)) for term in self._terms]
-        scored = []
-        for candidate in candidates:
-            text, matched = f" {candidate.entry.terms} ", {}
-            damping = K1 * (1 - B + B * candidate.entry.length / self._lexicon.mean_length)
-            for term, spaced, weight in weighted:
-                if count := text.count(spaced):
-                    matched[term] = weight * count * (K1 + 1) / (count + damping)
-            if matched:
-                scored.append((candidate, matched))
-        return scored
+        scored = ((each, self._scorer.by_term(each.entry.terms, each.entry.length)) for each in candidates)
+        return [(each, matched) for each, matched in scored if matched]
 
 
 class KeywordChannel(_TermChannel):
     name = "keyword"
 
-    def __init__(self, tx: Transaction, lexicon: Lexicon, query: Query, alone: bool) -> None:
+    def __init__(
+        self, tx: Transaction, scoping: Scoping, lexicon: Lexicon, query: Query, alone: bool
+    ) -> None:
         """`alone` says that no model is judging meaning, so fewer shared words have to do."""
-        super().__init__(tx, lexicon, [term for word in query.words for term in (word.term, *_parts(word))])
+        terms = [term for word in query.words for term in (word.term, *_parts(word))]
+        super().__init__(tx, scoping, lexicon, terms)
         self._words, self._best = query.words, 0.0
         self._enough = _ENOUGH_ALONE if alone else _ENOUGH_BESIDE_MEANING
 
@@ -109,8 +83,8 @@ class KeywordChannel(_TermChannel):
 class ExactChannel(_TermChannel):
     name = "exact"
 
-    def __init__(self, tx: Transaction, lexicon: Lexicon, query: Query) -> None:
-        super().__init__(tx, lexicon, query.exact)
+    def __init__(self, tx: Transaction, scoping: Scoping, lexicon: Lexicon, query: Query) -> None:
+        super().__init__(tx, scoping, lexicon, query.exact)
         self._asked = sum(map(lexicon.weight, query.exact))
 
     def score(self, candidates: Sequence[Candidate]) -> None:

@@ -8,15 +8,16 @@ from contextlib import contextmanager
 from memex.domain.scope import Scope
 from memex.search import connections, conversation, currency, dating, reranking, spreading
 from memex.search.associations import Associations
+from memex.search.bm25 import Lexicon
 from memex.search.candidates import Candidate, Channel, Match, Pool
 from memex.search.connections import GRAPH, Reach
 from memex.search.fusion import Fusion
 from memex.search.hops import Hops
-from memex.search.lexical import Lexicon
 from memex.search.query import Query
 from memex.search.request import Request
 from memex.storage import facts, filters, passages
 from memex.storage.database import Transaction
+from memex.storage.scoping import Scoping
 
 FACTS, LINKS, RERANKER = "facts", "links", "reranker"
 
@@ -35,6 +36,7 @@ class Retrieval:
         self._tx, self._request, self._judge, self._links = tx, request, judge, links
         self._where = filters.where(request.scope)
         self.lexicon = Lexicon(tx)
+        self.scoping = Scoping(tx)
         self.found: Counter[str] = Counter()
         self.seconds: dict[str, float] = {}
         self.reaches: list[Reach] = []

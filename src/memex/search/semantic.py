@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from memex.models.embedder import Embedder
 from memex.search.candidates import Candidate, Match
-from memex.storage import passages
-from memex.storage.database import Condition, Transaction
+from memex.storage.database import Condition
+from memex.storage.scoping import Scoping
 
 if TYPE_CHECKING:
-    from memex.storage.vector_index import Similarities
+    from memex.storage.indexes.comparing import Similarities
 
 # The model's own idea of chance counts as this many passages, which steadies a small knowledge base.
 _PRIOR_PASSAGES = 20
@@ -20,26 +20,18 @@ _FEW, _MANY, _SHARE_FOR_FEW = 10, 400, 0.72
 class SemanticChannel:
     name = "semantic"
 
-    def __init__(self, tx: Transaction, similarities: "Similarities", embedder: Embedder) -> None:
-        self._tx, self._similarities, self._embedder = tx, similarities, embedder
+    def __init__(self, scoping: Scoping, similarities: "Similarities", embedder: Embedder) -> None:
+        self._scoping, self._similarities, self._embedder = scoping, similarities, embedder
         self._range: tuple[float, float] | None = None
 
     def find(self, where: Condition, depth: int) -> dict[int, str]:
-        for width in (2, 16):  # The second is for a store that is mostly archive.
-            nearest = self._similarities.best(width * depth)
-            owners = passages.owners(self._tx, where, nearest)
-            if len(owners) >= depth or len(nearest) == len(self._similarities):
-                break
-        else:  # The filter is a narrow one.
-            owners = passages.owners(self._tx, where)
-            nearest = self._similarities.best(depth, among=owners)
-        return {key: owners[key] for key in [key for key in nearest if key in owners][:depth]}
+        return self._scoping.best(self._similarities.best, where, depth)
 
     def score(self, candidates: Sequence[Candidate]) -> None:
         cosines = self._similarities.of([candidate.entry.key for candidate in candidates])
         if not cosines:
             return
-        unrelated, size = self._embedder.unrelated, len(self._similarities)
+        unrelated, size = self._embedder.unrelated, self._similarities.size
         floor = unrelated + (self._embedder.floor - unrelated) * _share_of_floor(size)
         typical, best = self._range = self._range or self._range_of(max(floor, *cosines.values()), floor)
         for candidate in candidates:
@@ -49,8 +41,9 @@ class SemanticChannel:
 
     def _range_of(self, best: float, floor: float) -> tuple[float, float]:
         """The cosines that count as strengths of 0 and 1."""
-        unrelated, size = self._embedder.unrelated, len(self._similarities)
-        typical = (self._similarities.mean() * size + unrelated * _PRIOR_PASSAGES) / (size + _PRIOR_PASSAGES)
+        unrelated, size = self._embedder.unrelated, self._similarities.size
+        mean = unrelated if self._similarities.mean is None else self._similarities.mean
+        typical = (mean * size + unrelated * _PRIOR_PASSAGES) / (size + _PRIOR_PASSAGES)
         return min(typical, best - (floor - unrelated) / 2), best
 
 

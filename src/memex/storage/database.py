@@ -13,11 +13,15 @@ NO_LIMIT = 2**31 - 1
 
 
 class Condition(NamedTuple):
+    """Each of the `shortlists` is a query that lists, by an index, keys among which are all that meet it."""
+
     sql: str
     parameters: Mapping[str, Any]
+    shortlists: tuple[str, ...] = ()
 
     def __and__(self, other: "Condition") -> "Condition":
-        return Condition(f"{self.sql} AND {other.sql}", {**self.parameters, **other.parameters})
+        parameters = {**self.parameters, **other.parameters}
+        return Condition(f"{self.sql} AND {other.sql}", parameters, self.shortlists + other.shortlists)
 
 
 class Transaction(ABC):
@@ -54,7 +58,12 @@ class Transaction(ABC):
         """
 
     @abstractmethod
-    def count_passages_with(self, term: str) -> int: ...
+    def count_passages_with(self, term: str, after: int = 0) -> int:
+        """Among those whose key is greater than `after`."""
+
+    @abstractmethod
+    def passages_with(self, terms: Sequence[str], after: int) -> list[Row]:
+        """`key`, `length` and `terms` of all later passages with any of these single terms, in any order."""
 
     @abstractmethod
     def keyword_index_is_sound(self) -> bool:

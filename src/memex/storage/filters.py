@@ -10,6 +10,12 @@ from memex.storage.database import Condition
 
 EVERYTHING = Condition("1 = 1", {})
 _MERGED_FROM_SOURCE = "e.source_id IN (SELECT m.merged_into FROM sources m WHERE m.uri IN :source)"
+_OF_REVISIONS = "SELECT p.key FROM revisions r CROSS JOIN passages p ON p.revision_id = r.id WHERE "
+_OF_FACTS = "SELECT p.key FROM facts f CROSS JOIN passages p ON p.fact_id = f.id WHERE "
+_OF_SOURCES = (
+    "SELECT p.key FROM sources s CROSS JOIN revisions r ON r.source_id = s.id"
+    " CROSS JOIN passages p ON p.revision_id = r.id WHERE "
+)
 
 
 def in_folders(column: str, folders: Sequence[str]) -> Condition:
@@ -27,7 +33,11 @@ def in_folders(column: str, folders: Sequence[str]) -> Condition:
 
 
 def in_vaults(vault_ids: Sequence[str]) -> Condition:
-    return _condition("e.vault_id IN :vaults", vaults=vault_ids)
+    return _condition("e.vault_id IN :vaults", f"{_OF_SOURCES}s.vault_id IN :vaults", vaults=vault_ids)
+
+
+def dated(start: int, end: int) -> Condition:
+    return _when("{at} >= :period_start AND {at} < :period_end", period_start=start, period_end=end)
 
 
 def by_name(scope: Scope, any_time: bool = False) -> dict[str, Condition]:
@@ -43,28 +53,52 @@ def by_name(scope: Scope, any_time: bool = False) -> dict[str, Condition]:
         **({} if any_time else _time_conditions(scope)),
     }
     if scope.folders:
-        conditions["folder"] = in_folders("e.folder", scope.folders)
+        conditions["folder"] = _in_folders(scope.folders)
     if scope.tags:
         conditions["tags"] = reduce(and_, (_tagged(f"tag{n}", tag) for n, tag in enumerate(scope.tags)))
+    if scope.date_from is not None:
+        conditions["date_from"] = _when("{at} >= :date_from", date_from=scope.date_from)
+    if scope.date_to is not None:
+        conditions["date_to"] = _when("{at} <= :date_to", date_to=scope.date_to)
     if scope.vaults:
         conditions["vault"] = in_vaults(scope.vaults)
     for name, sql, value in (
         ("kind", "e.kind IN :kind", scope.kinds),
         ("source", f"e.uri IN :source OR e.source_id IN :source OR {_MERGED_FROM_SOURCE}", scope.sources),
         ("library", "e.library = :library", scope.library),
-        ("date_from", "e.at >= :date_from", scope.date_from),
-        ("date_to", "e.at <= :date_to", scope.date_to),
         ("min_trust", "e.trust >= :min_trust", scope.min_trust or None),
         ("trust", "e.trust = :trust", scope.trust),
         ("exclude_ids", "NOT e.owner_id IN :exclude_ids", scope.exclude_ids),
     ):
         if value not in (None, ()):
-            conditions[name] = _condition(sql, **{name: value})
+            conditions[name] = _condition(sql, _shortlist(name, scope), **{name: value})
     return conditions
 
 
 def where(scope: Scope, any_time: bool = False) -> Condition:
     return reduce(and_, by_name(scope, any_time).values())
+
+
+def _shortlist(name: str, scope: Scope) -> str | None:
+    facts = " UNION ALL SELECT key FROM passages WHERE fact_id IS NOT NULL" * ("fact" in scope.kinds)
+    return {
+        "kind": f"{_OF_SOURCES}s.kind IN :kind{facts}",
+        "source": f"{_OF_SOURCES}s.uri IN :source OR s.id IN :source"
+        " OR s.id IN (SELECT m.merged_into FROM sources m WHERE m.uri IN :source)",
+        "library": f"{_OF_SOURCES}s.library = :library",
+    }.get(name)
+
+
+def _in_folders(folders: Sequence[str]) -> Condition:
+    of_sources, of_facts = (in_folders(f"{table}.folder", folders).sql for table in "sf")
+    shortlist = f"{_OF_SOURCES}{of_sources} UNION ALL {_OF_FACTS}{of_facts}"
+    return in_folders("e.folder", folders)._replace(shortlists=(shortlist,))
+
+
+def _when(test: str, **parameters: int) -> Condition:
+    of_revisions, of_facts = (test.format(at=at) for at in ("r.at", "COALESCE(f.valid_from, f.created_at)"))
+    shortlist = f"{_OF_REVISIONS}{of_revisions} UNION ALL {_OF_FACTS}{of_facts}"
+    return _condition(test.format(at="e.at"), shortlist, **parameters)
 
 
 def _tagged(name: str, tag: str) -> Condition:
@@ -74,6 +108,9 @@ def _tagged(name: str, tag: str) -> Condition:
         f"EXISTS (SELECT 1 FROM source_tags t WHERE t.source_id = e.source_id AND {matches})"
         " OR EXISTS (SELECT 1 FROM sources m JOIN source_tags t ON t.source_id = m.id"
         f" WHERE m.merged_into = e.source_id AND m.forgotten_at IS NULL AND {matches})",
+        f"{_OF_REVISIONS}r.source_id IN (SELECT t.source_id FROM source_tags t WHERE {matches} UNION ALL"
+        " SELECT m.merged_into FROM source_tags t CROSS JOIN sources m ON m.id = t.source_id"
+        f" WHERE {matches})",
         **{name: tag.casefold()},
     )
 
@@ -97,11 +134,12 @@ def _time_conditions(scope: Scope) -> dict[str, Condition]:
             "e.version = :version AND NOT EXISTS (SELECT 1 FROM revisions later"
             " WHERE later.source_id = e.source_id AND later.number > e.number AND later.version = :version"
             f"{'' if scope.as_of is None else ' AND later.at <= :moment'})",
+            f"{_OF_REVISIONS}r.version = :version",
             version=scope.version,
             moment=scope.moment,
         )
     return conditions
 
 
-def _condition(sql: str, **parameters: Any) -> Condition:
-    return Condition(f"({sql})", parameters)
+def _condition(sql: str, shortlist: str | None = None, /, **parameters: Any) -> Condition:
+    return Condition(f"({sql})", parameters, (shortlist,) if shortlist else ())

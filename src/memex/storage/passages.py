@@ -8,9 +8,11 @@ from memex.domain.names import fact_address, source_address
 from memex.domain.scope import Scope
 from memex.domain.strength import Signals
 from memex.domain.upkeep import MEMORY_KINDS
-from memex.storage import filters, properties, turns, vectors
-from memex.storage.database import Condition, Transaction
+from memex.storage import filters, postings, properties, turns, vectors
+from memex.storage.database import NO_LIMIT, Condition, Transaction
 from memex.text import titles
+
+_SHORT = (2_000, 20_000, 200_000, NO_LIMIT)
 
 
 @dataclass(kw_only=True)
@@ -118,6 +120,7 @@ def add(tx: Transaction, rows: Sequence[PassageRow]) -> range:
 
 def index(tx: Transaction, keys: Sequence[int], words: int) -> None:
     tx.index_passages(keys)
+    postings.follow(tx, max(keys, default=0))
     properties.advance(tx, "passages", len(keys))
     properties.advance(tx, "words", words)
 
@@ -132,6 +135,7 @@ def remove_of(tx: Transaction, owner_id: str) -> None:
     keys = keys_of_owner(tx, owner_id)
     words = tx.value("SELECT sum(length) FROM passages WHERE key IN :keys", keys=keys) or 0
     tx.unindex_passages(keys)
+    postings.remove(tx, keys)
     vectors.remove(tx, keys)
     properties.advance(tx, "passages", -tx.run("DELETE FROM passages WHERE key IN :keys", keys=keys))
     properties.advance(tx, "words", -words)
@@ -168,14 +172,18 @@ def entries_at(tx: Transaction, places: Collection[int], where: Condition) -> li
     return _entries(tx, "place", places, where)
 
 
-def dated(start: int, end: int) -> Condition:
-    return Condition(
-        "(e.at >= :period_start AND e.at < :period_end)", {"period_start": start, "period_end": end}
-    )
+def shortlist(tx: Transaction, where: Condition) -> list[int] | None:
+    """The keys of the condition's shortest shortlist, if it has any."""
+    for limit in _SHORT if len(where.shortlists) > 1 else _SHORT[-1:]:
+        for sql in where.shortlists:
+            if len(keys := tx.column(f"{sql} LIMIT :limit", limit=limit, **where.parameters)) < limit:
+                return keys
+    return None
 
 
 def latest(tx: Transaction, where: Condition, limit: int) -> list[int]:
-    sql = f"SELECT e.key FROM entries e WHERE {where.sql} ORDER BY e.at DESC, e.key LIMIT :limit"
+    among = "".join(f"e.key IN ({sql}) AND " for sql in where.shortlists[-1:])
+    sql = f"SELECT e.key FROM entries e WHERE {among}{where.sql} ORDER BY e.at DESC, e.key LIMIT :limit"
     return tx.column(sql, limit=limit, **where.parameters)
 
 

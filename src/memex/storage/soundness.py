@@ -1,6 +1,6 @@
 """Whether what is derived still agrees with what it was derived from."""
 
-from memex.storage import passages, properties
+from memex.storage import passages, properties, vectors
 from memex.storage.database import Transaction
 
 _WITHOUT_A_PASSAGE = "key IS NOT NULL AND key NOT IN (SELECT key FROM passages)"
@@ -28,7 +28,7 @@ def bad_vectors(tx: Transaction, model: str) -> list[int]:
 def drop_vectors(tx: Transaction, keys: list[int]) -> None:
     """Without entries in the log, so that the passages can be given new ones."""
     tx.run("DELETE FROM vectors WHERE key IN :keys", keys=keys)
-    properties.advance(tx, "vector_generation", 1)
+    vectors.start_generation(tx)
 
 
 def stray_graph_rows(tx: Transaction) -> dict[str, int]:

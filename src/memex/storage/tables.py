@@ -52,7 +52,10 @@ EXPORTED = {
     "audit": Table(("id",), ("subject",), only="subject LIKE 'memo://%'"),
 }
 # These belong to one installation, or are made again from the others.
-NOT_EXPORTED = ("properties", "counters", "vectors", "jobs", "queries", "bookmarks")
+NOT_EXPORTED = (
+    *("properties", "counters", "jobs", "queries", "bookmarks"),
+    *("postings", "vectors", "vector_totals", "vector_signs"),
+)
 
 
 def pages(tx: Transaction, name: str) -> Iterator[list[Row]]:

@@ -1,7 +1,7 @@
-"""One model's vectors in memory, scanned exactly and kept up to date from the stored log."""
+"""What search asks of an index of one model's vectors. Every index is derived from the stored log."""
 
-import threading
-from collections.abc import Collection, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,10 @@ from memex.storage import vectors
 from memex.storage.database import Transaction
 
 Vector = NDArray[np.float32]
+Keys = NDArray[np.int64]
 
 _STORED = "<f2"
-_PAGE = 20_000
+_PAGE = 4096
 
 
 def to_bytes(vector: Vector) -> bytes:
@@ -23,90 +24,58 @@ def from_bytes(stored: bytes) -> Vector:
     return np.frombuffer(stored, _STORED).astype(np.float32)
 
 
-class Similarities:
-    """The cosine of one query with every passage."""
-
-    def __init__(self, keys: NDArray[np.int64], cosines: Vector) -> None:
-        self._keys, self._cosines = keys, cosines
-
-    def __len__(self) -> int:
-        return len(self._keys)
-
-    def mean(self) -> float:
-        return float(self._cosines.mean())
-
-    def best(self, count: int, among: Collection[int] | None = None) -> list[int]:
-        rows = np.arange(len(self)) if among is None else self._rows_of(among)
-        if len(rows) > count:
-            rows = rows[np.argpartition(-self._cosines[rows], count)[:count]]
-        ranked: list[int] = self._keys[rows[np.lexsort((-self._keys[rows], -self._cosines[rows]))]].tolist()
-        return ranked
-
-    def of(self, keys: Collection[int]) -> dict[int, float]:
-        rows = self._rows_of(keys)
-        return dict(zip(self._keys[rows].tolist(), self._cosines[rows].tolist(), strict=True))
-
-    def _rows_of(self, keys: Collection[int]) -> NDArray[np.intp]:
-        return np.flatnonzero(np.isin(self._keys, np.fromiter(keys, np.int64, len(keys))))
+def matrix_of(stored: Mapping[int, bytes], width: int) -> tuple[list[int], Vector]:
+    """The keys, and a row for each. A damaged vector is left out, for `doctor` to find."""
+    keys = [key for key, vector in stored.items() if len(vector) == 2 * width]
+    return keys, from_bytes(b"".join(stored[key] for key in keys)).reshape(len(keys), width)
 
 
-class VectorIndex:
-    _position: int
+def ranked(keys: Keys, cosines: Vector, count: int) -> dict[int, float]:
+    """The best, in order. Of equal cosines, the later passage's is the better."""
+    rows = np.arange(len(keys))
+    if len(keys) > count:
+        rows = np.flatnonzero(cosines >= np.partition(cosines, -count)[-count])
+    rows = rows[np.lexsort((-keys[rows], -cosines[rows]))][:count]
+    return dict(zip(keys[rows].tolist(), cosines[rows].tolist(), strict=True))
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._start_again(("", 0))
 
-    def compare(self, tx: Transaction, model: str, query: Vector) -> Similarities:
-        """Catch up on what any process has written, then scan."""
-        with self._lock:
-            self._catch_up(tx, model)
-            cosines = self._matrix[: len(self._keys)] @ query if len(self._keys) else np.empty(0, np.float32)
-            return Similarities(self._keys, cosines)
+class VectorIndex(ABC):
+    """Vectors have length one. Only one thread at a time calls an index."""
 
-    def nearest(
-        self, tx: Transaction, model: str, keys: Sequence[int], count: int, least: float
-    ) -> dict[int, dict[int, float]]:
-        """For each of these passages that has a vector, the closest whose cosine is at least `least`."""
-        own = vectors.of(tx, model, keys)
-        with self._lock:
-            self._catch_up(tx, model)
-            if not own or not len(self._keys):
-                return {}
-            cosines = np.stack(list(map(from_bytes, own.values()))) @ self._matrix[: len(self._keys)].T
-            found = {}
-            for key, row in zip(own, cosines, strict=True):
-                close = Similarities(self._keys[row >= least], row[row >= least])
-                found[key] = close.of(close.best(count))
-            return found
+    def __init__(self, model: str, width: int) -> None:
+        self.model, self.width = model, width
+        # How much of the log it holds.
+        self.position = 0
 
-    def _catch_up(self, tx: Transaction, model: str) -> None:
-        if (edition := (model, vectors.generation(tx))) != self._edition:
-            self._start_again(edition)
-        while rows := vectors.after(tx, model, self._position, _PAGE):
-            added = [row for row in rows if row["vector"]]
-            self._append([row["key"] for row in added], b"".join(row["vector"] for row in added))
-            self._drop([row["key"] for row in rows if not row["vector"]])
-            self._position = rows[-1]["position"]
+    @abstractmethod
+    def add(self, keys: Sequence[int], rows: Vector) -> None: ...
 
-    def _start_again(self, edition: tuple[str, int]) -> None:
-        self._edition = edition
-        self._position = 0
-        self._keys: NDArray[np.int64] = np.empty(0, np.int64)
-        self._matrix: Vector = np.empty((0, 0), np.float32)
+    @abstractmethod
+    def delete(self, keys: Sequence[int]) -> None:
+        """Keys that it does not hold are passed over."""
 
-    def _append(self, keys: Sequence[int], data: bytes) -> None:
-        if not keys:
-            return
-        block = np.frombuffer(data, _STORED).reshape(len(keys), -1)
-        used, needed = len(self._keys), len(self._keys) + len(keys)
-        if needed > len(self._matrix):  # Spare rows make a single store cheap to catch up on.
-            grown = np.empty((needed * 3 // 2, block.shape[1]), np.float32)
-            grown[:used] = self._matrix[:used].reshape(used, block.shape[1])
-            self._matrix = grown
-        self._matrix[used:needed] = block
-        self._keys = np.concatenate([self._keys, keys])
+    @abstractmethod
+    def search(
+        self, tx: Transaction, query: Vector, count: int, among: Collection[int] | None
+    ) -> dict[int, float]:
+        """The nearest keys with their cosines, best first. It gives `count` whenever there are so many."""
 
-    def _drop(self, keys: Sequence[int]) -> None:
-        if keys and not (kept := ~np.isin(self._keys, keys)).all():
-            self._matrix, self._keys = self._matrix[: len(kept)][kept], self._keys[kept]
+    @abstractmethod
+    def get(self, tx: Transaction, keys: Collection[int]) -> tuple[list[int], Vector]:
+        """Those of the keys that it holds, and a row for each."""
+
+    @abstractmethod
+    def count(self) -> int: ...
+
+    def catch_up(self, tx: Transaction) -> None:
+        """Take in what any process has written since."""
+        while rows := vectors.after(tx, self.model, self.position, _PAGE):
+            if gone := [row["key"] for row in rows if not row["vector"]]:
+                self.delete(gone)
+            keys, added = matrix_of({row["key"]: row["vector"] or b"" for row in rows}, self.width)
+            if keys:
+                self.add(keys, added)
+            self.position = rows[-1]["position"]
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of files and locks."""

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from memex.storage import properties
 from memex.storage.database import Row, Transaction
 
+DERIVED = ("vector_totals", "vector_signs")
+
+_PRESENT = "FROM vectors WHERE model = :model AND position > :position AND vector IS NOT NULL"
 _LACKS_VECTOR = "NOT EXISTS (SELECT 1 FROM vectors v WHERE v.key = p.key AND v.model = :model)"
 
 
@@ -28,32 +31,52 @@ def models(tx: Transaction) -> Models:
 def set_models(tx: Transaction, chosen: Models) -> None:
     """Also drops the vectors of every other model."""
     properties.put(tx, model=chosen.current, previous_model=chosen.previous)
-    if tx.run("DELETE FROM vectors WHERE NOT model IN :kept", kept=[name for name in chosen if name]):
-        properties.advance(tx, "vector_generation", 1)
+    kept = [name for name in chosen if name]
+    if sum(
+        tx.run(f"DELETE FROM {table} WHERE NOT model IN :kept", kept=kept) for table in ("vectors", *DERIVED)
+    ):
+        start_generation(tx)
 
 
 def generation(tx: Transaction) -> int:
-    """Changes when vectors go without an entry in the log, so that a copy in memory must start again."""
+    """Changes when vectors go without an entry in the log, so that an index must start again."""
     return properties.counter(tx, "vector_generation")
+
+
+def start_generation(tx: Transaction) -> None:
+    properties.advance(tx, "vector_generation", 1)
+
+
+def last_position(tx: Transaction) -> int:
+    return properties.counter(tx, "vector_positions")
 
 
 def add(tx: Transaction, model: str, by_key: Mapping[int, bytes]) -> int:
     """Skips passages that have gone or have a vector already. Returns how many were stored."""
-    keys = lacking(tx, model, list(by_key))
-    _append(tx, [{"model": model, "key": key, "vector": by_key[key]} for key in keys])
-    return len(keys)
+    if new := {key: by_key[key] for key in lacking(tx, model, list(by_key))}:
+        from memex.storage import signs
+
+        _append(tx, [{"model": model, "key": key, "vector": vector} for key, vector in new.items()])
+        signs.added(tx, model, new, last_position(tx))
+    return len(new)
 
 
 def remove(tx: Transaction, keys: Sequence[int]) -> None:
-    gone = tx.rows("DELETE FROM vectors WHERE key IN :keys RETURNING model, key", keys=keys)
-    _append(tx, [row | {"vector": None} for row in gone])
+    sql = (
+        "DELETE FROM vectors WHERE key IN :keys AND vector IS NOT NULL RETURNING position, model, key, vector"
+    )
+    if gone := tx.rows(sql, keys=keys):
+        from memex.storage import signs
+
+        _append(tx, [row | {"vector": None} for row in gone])
+        signs.removed(tx, gone)
 
 
 def reusable(tx: Transaction, model: str, keys: Sequence[int]) -> dict[int, bytes]:
     """For each of these passages, the vector of another with the same text and heading."""
     rows = tx.rows(
         "SELECT p.key, (SELECT v.vector FROM passages twin"
-        " JOIN vectors v ON v.key = twin.key AND v.model = :model"
+        " JOIN vectors v ON v.key = twin.key AND v.model || '' = :model"
         " WHERE twin.embedded_hash = p.embedded_hash LIMIT 1) AS vector FROM passages p WHERE p.key IN :keys",
         model=model,
         keys=keys,
@@ -94,7 +117,27 @@ def after(tx: Transaction, model: str, position: int, limit: int) -> list[Row]:
     )
 
 
+def present(tx: Transaction, model: str, position: int, limit: int) -> list[Row]:
+    """Like `after`, without the entries for what has gone."""
+    sql = f"SELECT position, key, vector {_PRESENT} ORDER BY position LIMIT :limit"
+    return tx.rows(sql, model=model, position=position, limit=limit)
+
+
+def gone_between(tx: Transaction, model: str, position: int, last: int) -> list[int]:
+    return tx.column(
+        "SELECT key FROM vectors WHERE model = :model AND position > :position AND position <= :last"
+        " AND vector IS NULL",
+        model=model,
+        position=position,
+        last=last,
+    )
+
+
+def count_present(tx: Transaction, model: str, position: int, most: int) -> int:
+    sql = f"SELECT count(*) FROM (SELECT 1 {_PRESENT} LIMIT :most) AS later"
+    return int(tx.value(sql, model=model, position=position, most=most))
+
+
 def _append(tx: Transaction, rows: list[Row]) -> None:
-    if rows:
-        positions = properties.take_numbers(tx, "vector_positions", len(rows))
-        tx.insert("vectors", [row | {"position": n} for n, row in zip(positions, rows, strict=True)])
+    positions = properties.take_numbers(tx, "vector_positions", len(rows))
+    tx.insert("vectors", [row | {"position": n} for n, row in zip(positions, rows, strict=True)])

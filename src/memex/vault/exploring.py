@@ -1,8 +1,7 @@
 """Finding a note by its path or title, and what it is tied to."""
 
 import json
-from collections.abc import Collection, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,14 +9,16 @@ from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import Address, id_in, source_address
 from memex.domain.vaults import Backlink, Note, NoteExploration, Outlink, SimilarNote
-from memex.storage import filters, links, passages, sources, vaults, vectors
+from memex.storage import filters, links, sources, vaults, vectors
 from memex.storage.database import Transaction
+from memex.storage.scoping import Scoping
 from memex.storage.vaults import FileRow, VaultRow
 from memex.vault.paths import SUFFIX, fold, is_note, name_of, title_of
 from memex.vault.resolving import Resolver
 
 if TYPE_CHECKING:
-    from memex.storage.vector_index import Vector, VectorIndex
+    from memex.storage.indexes.comparing import Comparer
+    from memex.storage.vector_index import Vector
 
 _SIMILAR = 5
 _CANDIDATES = 30
@@ -75,6 +76,9 @@ def describe(tx: Transaction, vault: VaultRow, row: FileRow) -> Note:
 
 
 class Explorer:
+    def __init__(self, comparer: "Callable[[], Comparer]") -> None:
+        self._comparer = comparer
+
     def explore(self, tx: Transaction, vault: VaultRow, row: FileRow, by_meaning: bool) -> NoteExploration:
         note, source_id = describe(tx, vault, row), row.source_id or ""
         targets = vaults.targets_of(tx, [source_id]).get(source_id, [])
@@ -107,13 +111,11 @@ class Explorer:
         model = vectors.models(tx).answering
         if (own := _note_vectors(tx, [source_id], model).get(source_id)) is None:
             return []
-        similarities, depth = self._index.compare(tx, model, own), 8 * _CANDIDATES
+        similarities, scoping, depth = self._comparer().compare(tx, model, own), Scoping(tx), 8 * _CANDIDATES
         while True:
-            nearest = similarities.best(depth)
-            owners = passages.owners(tx, filters.in_vaults([vault.id]), nearest)
-            proposed = dict.fromkeys(owners[key] for key in nearest if key in owners)
-            candidates = [each for each in proposed if each not in linked][:_CANDIDATES]
-            if len(candidates) == _CANDIDATES or len(nearest) < depth:
+            owners = scoping.best(similarities.best, filters.in_vaults([vault.id]), depth)
+            candidates = [each for each in dict.fromkeys(owners.values()) if each not in linked][:_CANDIDATES]
+            if len(candidates) == _CANDIDATES or len(owners) < depth:
                 break
             depth *= 8
         cosines = {each: float(vector @ own) for each, vector in _note_vectors(tx, candidates, model).items()}
@@ -127,12 +129,6 @@ class Explorer:
             for row in vaults.files_of(tx, list(cosines))
         ]
         return sorted(similar, key=lambda note: note.distance)[:_SIMILAR]
-
-    @cached_property
-    def _index(self) -> "VectorIndex":
-        from memex.storage.vector_index import VectorIndex
-
-        return VectorIndex()
 
 
 def _note_vectors(tx: Transaction, source_ids: Collection[str], model: str) -> "dict[str, Vector]":

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from memex.models.onnx.graph import RUNTIME_OPS, Graph, read_weights
+from memex.models.onnx.graph import RUNTIME_OPS, Graph
 
 Config = Mapping[str, Any]
 
 
-def _bert(graph: Graph, config: Config, max_tokens: int, token_types: str | None = None) -> str:
-    epsilon, heads = config["layer_norm_eps"], config["num_attention_heads"]
+def _bert(
+    graph: Graph, config: Config, max_tokens: int, first_only: bool, token_types: str | None = None
+) -> str:
+    epsilon, heads, width = config["layer_norm_eps"], config["num_attention_heads"], config["hidden_size"]
     positions = graph.positions()
     if config["model_type"] != "bert":  # RoBERTa counts positions from after its padding id.
         positions = graph.op("Add", positions, graph.integers(config["pad_token_id"] + 1))
@@ -22,7 +24,7 @@ def _bert(graph: Graph, config: Config, max_tokens: int, token_types: str | None
         graph.lookup("embeddings.position_embeddings", positions),
         graph.lookup("embeddings.token_type_embeddings", token_types or graph.integers(0)),
     )
-    hidden = graph.norm(hidden, "embeddings.LayerNorm", epsilon)
+    hidden = graph.norm(graph.by_token(hidden, width), "embeddings.LayerNorm", epsilon)
     bias = graph.attention_bias(max_tokens)
 
     def add_and_norm(residual: str, value: str, block: str) -> str:
@@ -30,20 +32,23 @@ def _bert(graph: Graph, config: Config, max_tokens: int, token_types: str | None
         return graph.norm(total, f"{block}.LayerNorm", epsilon)
 
     for number in range(config["num_hidden_layers"]):
-        layer = f"encoder.layer.{number}"
+        layer, heard = f"encoder.layer.{number}", hidden
+        if first_only and number == config["num_hidden_layers"] - 1:
+            hidden, bias = graph.first_tokens(hidden, width), graph.first_row(bias)
         query, key, value = (
-            graph.linear(hidden, f"{layer}.attention.self.{part}") for part in ("query", "key", "value")
+            graph.by_text(graph.linear(tokens, f"{layer}.attention.self.{part}"), width)
+            for tokens, part in ((hidden, "query"), (heard, "key"), (heard, "value"))
         )
-        attended = graph.attention(query, key, value, bias, heads)
+        attended = graph.by_token(graph.attention(query, key, value, bias, heads), width)
         hidden = add_and_norm(hidden, attended, f"{layer}.attention.output")
         widened = graph.gelu(graph.linear(hidden, f"{layer}.intermediate.dense"))
         hidden = add_and_norm(hidden, widened, f"{layer}.output")
     return hidden
 
 
-def _modernbert(graph: Graph, config: Config, max_tokens: int) -> str:
-    epsilon, heads = config["norm_eps"], config["num_attention_heads"]
-    head_size = config["hidden_size"] // heads
+def _modernbert(graph: Graph, config: Config, max_tokens: int, first_only: bool) -> str:
+    epsilon, heads, width = config["norm_eps"], config["num_attention_heads"], config["hidden_size"]
+    head_size = width // heads
 
     def rotation(theta: float) -> list[str]:
         angles = np.outer(np.arange(max_tokens), theta ** -(np.arange(0, head_size, 2) / head_size))
@@ -51,23 +56,36 @@ def _modernbert(graph: Graph, config: Config, max_tokens: int) -> str:
 
     far = graph.attention_bias(max_tokens), rotation(config["global_rope_theta"])
     near = graph.attention_bias(config["local_attention"] // 2), rotation(config["local_rope_theta"])
-    hidden = graph.norm(graph.lookup("embeddings.tok_embeddings", "input_ids"), "embeddings.norm", epsilon)
+    hidden = graph.by_token(graph.lookup("embeddings.tok_embeddings", "input_ids"), width)
+    hidden = graph.norm(hidden, "embeddings.norm", epsilon)
     for number in range(config["num_hidden_layers"]):
         layer = f"layers.{number}"
         bias, turn = near if number % config["global_attn_every_n_layers"] else far
-        normed = graph.norm(hidden, f"{layer}.attn_norm", epsilon) if number else hidden
-        query, key, value = graph.split(graph.linear(normed, f"{layer}.attn.Wqkv"), 3)
+        asking = heard = graph.norm(hidden, f"{layer}.attn_norm", epsilon) if number else hidden
+        if first_only and number == config["num_hidden_layers"] - 1:
+            hidden, asking = graph.first_tokens(hidden, width), graph.first_tokens(heard, width)
+            bias = graph.first_row(bias)
+        query, key, value = (
+            graph.by_text(graph.linear(tokens, f"{layer}.attn.Wqkv", part, 3), width)
+            for part, tokens in enumerate((asking, heard, heard))
+        )
         query, key = (graph.op("RotaryEmbedding", part, *turn, domain=RUNTIME_OPS) for part in (query, key))
-        attended = graph.attention(query, key, value, bias, heads)
+        attended = graph.by_token(graph.attention(query, key, value, bias, heads), width)
         hidden = graph.op("Add", hidden, graph.linear(attended, f"{layer}.attn.Wo"))
         normed = graph.norm(hidden, f"{layer}.mlp_norm", epsilon)
-        widened, gate = graph.split(graph.linear(normed, f"{layer}.mlp.Wi"), 2)
-        gated = graph.op("Mul", graph.gelu(widened), gate)
-        hidden = graph.op("Add", hidden, graph.linear(gated, f"{layer}.mlp.Wo"))
+        hidden = graph.op("Add", hidden, _gated(graph, normed, f"{layer}.mlp"))
     return graph.norm(hidden, "final_norm", epsilon)
 
 
-_BUILDERS: dict[str, Callable[[Graph, Config, int], str]] = {
+def _gated(graph: Graph, value: str, block: str) -> str:
+    opened = graph.gelu(graph.linear(value, f"{block}.Wi", 0, 2))
+    if f"{block}.Wi.bias" in graph.weights:
+        return graph.linear(graph.op("Mul", opened, graph.linear(value, f"{block}.Wi", 1, 2)), f"{block}.Wo")
+    gate, scale = graph.unscaled(value, f"{block}.Wi", 1, 2)  # It is cheaper to scale the narrow result.
+    return graph.scaled(graph.linear(graph.op("Mul", opened, gate), f"{block}.Wo"), scale)
+
+
+_BUILDERS: dict[str, Callable[[Graph, Config, int, bool], str]] = {
     "bert": _bert,
     "roberta": _bert,
     "xlm-roberta": _bert,
@@ -81,27 +99,17 @@ def can_build(config: Config) -> bool:
     return config.get("model_type") in _BUILDERS and activation == "gelu"
 
 
-def build(config: Config, weights: Path, max_tokens: int, target: Path) -> None:
-    """Write an int8 ONNX encoder for texts of up to `max_tokens`."""
-    graph = _graph_of(weights)
-    graph.save(_BUILDERS[config["model_type"]](graph, config, max_tokens), target)
+def build(graph: Graph, config: Config, max_tokens: int, first_only: bool, target: Path) -> None:
+    """Write an encoder for texts of up to `max_tokens`.
+
+    With `first_only` it gives just the first token's state, which spares most of the last layer.
+    """
+    hidden = _BUILDERS[config["model_type"]](graph, config, max_tokens, first_only)
+    graph.save(graph.by_text(hidden, config["hidden_size"]), target)
 
 
-def build_cross_encoder(config: Config, weights: Path, max_tokens: int, target: Path) -> None:
-    """Write an int8 ONNX BERT that gives one score for a pair of texts."""
-    graph = _graph_of(weights)
-    first_token = graph.op(
-        "Gather", _bert(graph, config, max_tokens, "token_type_ids"), graph.integers(0), axis=1
-    )
+def build_cross_encoder(graph: Graph, config: Config, max_tokens: int, target: Path) -> None:
+    """Write a BERT that gives one score for a pair of texts."""
+    first_token = _bert(graph, config, max_tokens, True, "token_type_ids")
     pooled = graph.op("Tanh", graph.linear(first_token, "pooler.dense"))
     graph.save(graph.linear(pooled, "classifier"), target)
-
-
-def _graph_of(weights: Path) -> Graph:
-    """A checkpoint saved with a task head keeps the encoder under a prefix."""
-    return Graph(
-        {
-            name.removeprefix("bert.").removeprefix("roberta.").removeprefix("model."): tensor
-            for name, tensor in read_weights(weights).items()
-        }
-    )

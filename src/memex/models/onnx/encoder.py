@@ -7,19 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from memex.models.catalog import ModelSpec
-from memex.models.onnx.session import Session, Tokens, in_batches
+from memex.models.onnx.session import Hardware, Session, Tokens
 from memex.models.tokenizing import load_tokenizer
 from memex.storage.vector_index import Vector
 
 
 class Encoder:
-    def __init__(self, folder: Path, spec: ModelSpec, threads: int) -> None:
+    def __init__(self, folder: Path, spec: ModelSpec, hardware: Hardware) -> None:
         self._description = json.loads((folder / "encoder.json").read_text("utf-8"))
-        self._threads = threads
         self._tokens = load_tokenizer(
             folder / "tokenizer.json", self._description["max_tokens"], special_tokens=True
         )
-        self._session = Session(folder / "model.onnx")
+        self._session = Session(folder, hardware)
         if spec.floor is not None and spec.unrelated is not None:
             self.floor, self.unrelated = spec.floor, spec.unrelated
         else:
@@ -33,7 +32,7 @@ class Encoder:
 
     def embed_passages(self, texts: Sequence[str]) -> Vector:
         tokens = [self._tokens(self._description["passage_prefix"] + text) for text in texts]
-        return in_batches(self._run, tokens, self._threads)
+        return self._session.in_batches(self._run, tokens)
 
     def _run(self, batch: list[Tokens]) -> Vector:
         hidden, mask = self._session.run(batch)

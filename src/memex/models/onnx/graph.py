@@ -10,12 +10,15 @@ import safetensors
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
+from memex.models.onnx.session import PROBE_WIDTH
+
 Weights = Mapping[str, NDArray[np.float32]]
 
 RUNTIME_OPS = "com.microsoft"
 # Finite, so that a padding token which may attend to nothing gives no NaN.
 _MASKED = -1e9
 _TINY = 1e-12
+_ZERO = 128
 
 
 def read_weights(path: Path) -> dict[str, NDArray[np.float32]]:
@@ -34,12 +37,17 @@ def read_weights(path: Path) -> dict[str, NDArray[np.float32]]:
 
 
 class Graph:
-    """A model of `input_ids` and `attention_mask`, in the making. Methods return their output's name."""
+    """A model of `input_ids` and `attention_mask`, in the making. Methods return their output's name.
 
-    def __init__(self, weights: Weights) -> None:
-        self.weights = weights
+    Values have a row for each token of the batch. Only attention sees them text by text.
+    """
+
+    def __init__(self, weights: Weights, quantised: bool = True) -> None:
+        """Graphics cards have no kernel for the int8 products of a `quantised` graph."""
+        self.weights, self._quantised = weights, quantised
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
+        self._as_bytes: dict[str, tuple[str, str]] = {}
 
     def constant(self, value: Any, dtype: type[np.generic] = np.float32) -> str:
         name = f"constant{len(self._constants)}"
@@ -49,15 +57,10 @@ class Graph:
     def integers(self, value: Any) -> str:
         return self.constant(value, np.int64)
 
-    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
+    def op(self, kind: str, /, *inputs: str, **attributes: Any) -> str:
         output = f"value{len(self._nodes)}"
         self._nodes.append(helper.make_node(kind, inputs, [output], **attributes))
         return output
-
-    def split(self, value: str, parts: int) -> list[str]:
-        outputs = [f"value{len(self._nodes)}.{part}" for part in range(parts)]
-        self._nodes.append(helper.make_node("Split", [value], outputs, axis=-1, num_outputs=parts))
-        return outputs
 
     def lookup(self, table: str, rows: str) -> str:
         """Rows of an embedding table, which is kept in half precision to halve the file."""
@@ -72,30 +75,50 @@ class Graph:
         scale = self.constant(self.weights[f"{layer}.weight"])
         return self.op("LayerNormalization", value, scale, *self._bias(layer), epsilon=epsilon)
 
-    def linear(self, value: str, layer: str) -> str:
-        """An int8 matrix product, with one scale for each output channel and one for each token.
+    def linear(self, value: str, layer: str, part: int = 0, parts: int = 1) -> str:
+        """`part` picks one of the equal blocks of a layer that stands for several."""
+        product, scale = self.unscaled(value, layer, part, parts)
+        scaled, bias = self.scaled(product, scale), self._bias(layer, part, parts)
+        return self.op("Add", scaled, *bias) if bias else scaled
 
-        Scaling by token rather than by batch makes a text's vector independent of its batch mates.
+    def unscaled(self, value: str, layer: str, part: int, parts: int) -> tuple[str, str | None]:
+        """A matrix product, and the factor that each of its rows still needs.
+
+        In int8 there is one scale for each output channel and one for each token. Scaling by token rather
+        than by batch makes a text's vector independent of its batch mates.
         """
-        weight = self.weights[f"{layer}.weight"]
+        weight = np.split(self.weights[f"{layer}.weight"], parts)[part]
+        if not self._quantised:
+            return self.op("MatMul", value, self.constant(weight.T)), None
         channel_scale = np.maximum(np.abs(weight).max(axis=1), _TINY) / 127
-        peak = self.op("ReduceMax", self.op("Abs", value), self.integers([-1]))
-        token_scale = self.op("Max", peak, self.constant(_TINY))
-        step, zero = self.constant(1 / 127), self.constant(128, np.uint8)
+        as_bytes, token_scale = self._quantise(value)
         product = self.op(
             "MatMulIntegerToFloat",
-            self.op("QuantizeLinear", self.op("Div", value, token_scale), step, zero),
+            as_bytes,
             self.constant(np.round(weight / channel_scale[:, None]).T, np.int8),
-            step,
+            self.constant(1),
             self.constant(channel_scale),
-            zero,
+            self.constant(_ZERO, np.uint8),
             domain=RUNTIME_OPS,
         )
-        scaled, bias = self.op("Mul", product, token_scale), self._bias(layer)
-        return self.op("Add", scaled, *bias) if bias else scaled
+        return product, token_scale
+
+    def scaled(self, value: str, scale: str | None) -> str:
+        return self.op("Mul", value, scale) if scale else value
 
     def gelu(self, value: str) -> str:
         return self.op("Gelu", value, domain=RUNTIME_OPS)
+
+    def by_token(self, value: str, width: int) -> str:
+        return self.op("Reshape", value, self.integers([-1, width]))
+
+    def by_text(self, value: str, width: int) -> str:
+        """[batch, length, width]"""
+        batch = self.op("Shape", "input_ids", end=1)
+        return self.op("Reshape", value, self.op("Concat", batch, self.integers([-1, width]), axis=0))
+
+    def first_tokens(self, value: str, width: int) -> str:
+        return self.op("Gather", self.by_text(value, width), self.integers(0), axis=1)
 
     def distances(self) -> str:
         """How far apart each two tokens are: [length, length]."""
@@ -110,9 +133,11 @@ class Graph:
         return self.op("Where", visible, self.constant(0), self.constant(_MASKED))
 
     def attention(self, query: str, key: str, value: str, bias: str, heads: int) -> str:
-        return self.op(
-            "MultiHeadAttention", query, key, value, "", "", bias, domain=RUNTIME_OPS, num_heads=heads
-        )
+        return self.op("Attention", query, key, value, bias, q_num_heads=heads, kv_num_heads=heads)
+
+    def first_row(self, bias: str) -> str:
+        """The bias for when only the first token asks."""
+        return self.op("Gather", bias, self.integers([0]), axis=2)
 
     def save(self, output: str, path: Path) -> None:
         inputs = [
@@ -123,11 +148,35 @@ class Graph:
         outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
         model = helper.make_model(
             helper.make_graph(self._nodes, "encoder", inputs, outputs, self._constants),
-            opset_imports=[helper.make_opsetid("", 18), helper.make_opsetid(RUNTIME_OPS, 1)],
-            ir_version=9,
+            opset_imports=[helper.make_opsetid("", 23), helper.make_opsetid(RUNTIME_OPS, 1)],
+            ir_version=10,
         )
-        onnx.save(model, path)
+        # Weights in a file of their own are mapped rather than parsed and copied.
+        weights = path.with_suffix(".weights")
+        weights.unlink(missing_ok=True)
+        onnx.save(model, path, save_as_external_data=True, location=weights.name)
 
-    def _bias(self, layer: str) -> list[str]:
+    def _quantise(self, value: str) -> tuple[str, str]:
+        if value not in self._as_bytes:
+            peak = self.op("ReduceMax", self.op("Abs", value), self.integers([-1]), keepdims=0)
+            step = self.op("Mul", self.op("Max", peak, self.constant(_TINY)), self.constant(1 / 127))
+            zero = numpy_helper.from_array(np.array([_ZERO], np.uint8))
+            zeros = self.op("ConstantOfShape", self.op("Shape", step), value=zero)
+            self._as_bytes[value] = (
+                self.op("QuantizeLinear", value, step, zeros, axis=0),
+                self.op("Unsqueeze", step, self.integers([1])),
+            )
+        return self._as_bytes[value]
+
+    def _bias(self, layer: str, part: int = 0, parts: int = 1) -> list[str]:
         bias = self.weights.get(f"{layer}.bias")
-        return [] if bias is None else [self.constant(bias)]
+        return [] if bias is None else [self.constant(np.split(bias, parts)[part])]
+
+
+def save_overflow_probe(path: Path) -> None:
+    """A model that answers 0 only where int8 products are exact. Processors without VNNI saturate."""
+    graph = Graph({})
+    bytes_in = graph.op("Cast", "input_ids", to=TensorProto.UINT8)
+    product = graph.op("MatMulInteger", bytes_in, graph.constant(np.full((PROBE_WIDTH, 16), 127), np.int8))
+    lost = graph.op("Sub", product, graph.constant(255 * 127 * PROBE_WIDTH, np.int32))
+    graph.save(graph.op("Cast", lost, to=TensorProto.FLOAT), path)

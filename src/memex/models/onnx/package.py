@@ -1,4 +1,4 @@
-"""Turning a published model into the three files that the encoder loads."""
+"""Turning a published model into the files that the encoder loads."""
 
 import json
 import shutil
@@ -8,13 +8,17 @@ from typing import Any
 
 from memex.domain.errors import ModelUnavailableError
 from memex.models.onnx import architectures
+from memex.models.onnx.graph import Graph, read_weights, save_overflow_probe
+from memex.models.onnx.session import PROBE
+
+Fetch = Callable[[str], None]
 
 _WEIGHTS = "model.safetensors"
 _OWN_GRAPH = "onnx/model.onnx"
 _MOST_TOKENS = 512
 
 
-def make_package(name: str, source: Path, fetch: Callable[[str], None], target: Path) -> None:
+def make_package(name: str, source: Path, fetch: Fetch, target: Path, quantised: bool = True) -> None:
     """Write model.onnx, tokenizer.json and encoder.json. `fetch` brings a missing file into `source`."""
 
     def described(file: str) -> Any:
@@ -38,7 +42,8 @@ def make_package(name: str, source: Path, fetch: Callable[[str], None], target: 
         _MOST_TOKENS,
     )
     if architectures.can_build(config) and have(_WEIGHTS):
-        architectures.build(config, source / _WEIGHTS, max_tokens, target / "model.onnx")
+        graph = _graph_of(source, quantised)
+        architectures.build(graph, config, max_tokens, pooling == "cls", target / "model.onnx")
     elif have(_OWN_GRAPH):
         shutil.copyfile(source / _OWN_GRAPH, target / "model.onnx")
     else:
@@ -46,7 +51,7 @@ def make_package(name: str, source: Path, fetch: Callable[[str], None], target: 
             f"{name} ({config.get('model_type')}) needs either {_OWN_GRAPH}, or {_WEIGHTS} and one of these "
             f"architectures: {', '.join(architectures.ARCHITECTURES)}"
         )
-    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
+    _add_companions(source, target)
     prompts = described("config_sentence_transformers.json").get("prompts") or {}
     if not any(prompts.values()) and "e5-" in name.lower():  # Trained with these, but does not declare them.
         prompts = {"query": "query: ", "document": "passage: "}
@@ -60,13 +65,29 @@ def make_package(name: str, source: Path, fetch: Callable[[str], None], target: 
     (target / "encoder.json").write_text(json.dumps(description), "utf-8")
 
 
-def make_reranker_package(name: str, source: Path, fetch: Callable[[str], None], target: Path) -> None:
+def make_reranker_package(name: str, source: Path, fetch: Fetch, target: Path, quantised: bool) -> None:
     fetch(_WEIGHTS)
     config = json.loads((source / "config.json").read_text("utf-8"))
-    architectures.build_cross_encoder(config, source / _WEIGHTS, _MOST_TOKENS, target / "model.onnx")
-    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
+    architectures.build_cross_encoder(
+        _graph_of(source, quantised), config, _MOST_TOKENS, target / "model.onnx"
+    )
+    _add_companions(source, target)
     description = {"name": name, "runtime": "reranker", "max_tokens": _MOST_TOKENS}
     (target / "encoder.json").write_text(json.dumps(description), "utf-8")
+
+
+def _graph_of(source: Path, quantised: bool) -> Graph:
+    """A checkpoint saved with a task head keeps the encoder under a prefix."""
+    weights = {
+        name.removeprefix("bert.").removeprefix("roberta.").removeprefix("model."): tensor
+        for name, tensor in read_weights(source / _WEIGHTS).items()
+    }
+    return Graph(weights, quantised)
+
+
+def _add_companions(source: Path, target: Path) -> None:
+    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
+    save_overflow_probe(target / PROBE)
 
 
 def _pooling(config: dict[str, Any]) -> str:

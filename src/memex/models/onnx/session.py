@@ -1,9 +1,11 @@
 """Running an ONNX model over lists of tokens."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,24 +14,33 @@ from memex.storage.vector_index import Vector
 
 Tokens = list[int]
 
+PROBE, PROBE_WIDTH = "overflow.onnx", 64
+
 # Larger batches fall out of the processor's cache and run slower.
-_BATCH_TOKENS = 384
+_BATCH_TOKENS, _BATCH_TOKENS_ON_A_GPU = 256, 16_384
+_CPU = "CPUExecutionProvider"
+_GPUS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "DmlExecutionProvider")
+
+log = logging.getLogger(__name__)
+
+
+class Hardware(NamedTuple):
+    """`gpu` is one of ONNX Runtime's providers."""
+
+    threads: int
+    gpu: str | None = None
+
+
+def find_gpu() -> str | None:
+    return next((name for name in _GPUS if name in _runtime().get_available_providers()), None)
 
 
 class Session:
-    def __init__(self, model: Path) -> None:
-        os.environ.setdefault(
-            "ORT_DISABLE_TELEMETRY", "1"
-        )  # Official builds report to their maker by default.
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        options.enable_mem_pattern = False  # Batches differ in shape, so a plan for each only holds memory.
-        options.intra_op_num_threads = 1  # A batch on each core beats every core on one batch.
-        options.add_session_config_entry("session.x64quantprecision", "1")  # Or int8 overflows without VNNI.
-        self._session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+    def __init__(self, folder: Path, hardware: Hardware) -> None:
+        self._hardware = hardware
+        self._session = _open(folder / "model.onnx", hardware.gpu, widen=_int8_overflows(folder / PROBE))
+        if hardware.gpu and hardware.gpu not in self._session.get_providers():
+            log.warning("%s did not start, so the model runs on the processor", hardware.gpu)
         self._inputs = [entry.name for entry in self._session.get_inputs()]
 
     def run(self, batch: list[Tokens], second_text_at: int | None = None) -> tuple[Vector, NDArray[np.int64]]:
@@ -44,21 +55,50 @@ class Session:
         feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
         return self._session.run(None, {name: feed[name] for name in self._inputs})[0], mask
 
+    def in_batches(self, run: Callable[[list[Tokens]], Vector], texts: Sequence[Tokens]) -> Vector:
+        """A row for each text, from batches of texts of like length."""
+        threads, gpu = self._hardware
+        longest_first = sorted(range(len(texts)), key=lambda index: -len(texts[index]))
+        batches = _batches(
+            [texts[index] for index in longest_first], _BATCH_TOKENS_ON_A_GPU if gpu else _BATCH_TOKENS
+        )
+        pool = ThreadPoolExecutor(1 if gpu else threads)
+        try:
+            rows = np.concatenate(list(pool.map(run, batches)))
+        finally:
+            pool.shutdown(cancel_futures=True)  # So that Ctrl-C waits for one batch, not for all.
+        return rows[np.argsort(longest_first)]
 
-def in_batches(run: Callable[[list[Tokens]], Vector], texts: Sequence[Tokens], threads: int) -> Vector:
-    """A row for each text, from batches of texts of like length."""
-    longest_first = sorted(range(len(texts)), key=lambda index: -len(texts[index]))
-    pool = ThreadPoolExecutor(threads)
-    try:
-        rows = np.concatenate(list(pool.map(run, _batches([texts[index] for index in longest_first]))))
-    finally:
-        pool.shutdown(cancel_futures=True)  # So that Ctrl-C waits for one batch, not for all.
-    return rows[np.argsort(longest_first)]
 
-
-def _batches(longest_first: list[Tokens]) -> Iterator[list[Tokens]]:
+def _batches(longest_first: list[Tokens], tokens: int) -> Iterator[list[Tokens]]:
     start = 0
     while start < len(longest_first):
-        size = max(1, _BATCH_TOKENS // len(longest_first[start]))
+        size = max(1, tokens // len(longest_first[start]))
         yield longest_first[start : start + size]
         start += size
+
+
+def _int8_overflows(probe: Path) -> bool:
+    """The cure halves the speed, so it is taken only where it is needed."""
+    (lost,) = _open(probe, None, widen=False).run(
+        None, {"input_ids": np.full((16, PROBE_WIDTH), 255, np.int64)}
+    )
+    return bool(lost.any())
+
+
+def _open(model: Path, gpu: str | None, widen: bool) -> Any:
+    runtime = _runtime()
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4
+    options.enable_mem_pattern = False  # Batches differ in shape, so a plan for each only holds memory.
+    options.intra_op_num_threads = 1  # A batch on each core beats every core on one batch.
+    options.add_session_config_entry("session.x64quantprecision", str(int(widen)))
+    return runtime.InferenceSession(str(model), options, providers=[gpu, _CPU] if gpu else [_CPU])
+
+
+def _runtime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Official builds report to their maker by default.
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime

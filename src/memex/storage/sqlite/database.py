@@ -62,6 +62,7 @@ class SqliteDatabase(Database):
             "*"
         ):
             notes.unlink(missing_ok=True)
+        places.drop_index(self._path.parents[1], self._path.stem)
         for backup in migrations.backups_of(self._path):
             if _mentions(backup, erased_ids):  # Of an older format, so it goes whole.
                 backup.unlink(missing_ok=True)

@@ -34,6 +34,9 @@ CREATE TABLE sources (
     vault_id TEXT,  -- for a note, whose uri is its path
     metadata TEXT NOT NULL  -- JSON
 );
+CREATE INDEX sources_by_folder ON sources (folder, id);
+CREATE INDEX sources_by_kind ON sources (kind, id);
+CREATE INDEX sources_by_library ON sources (library) WHERE library IS NOT NULL;
 CREATE INDEX sources_by_vault ON sources (vault_id) WHERE vault_id IS NOT NULL;
 CREATE INDEX sources_by_survivor ON sources (merged_into) WHERE merged_into IS NOT NULL;
 CREATE INDEX sources_by_successor ON sources (superseded_by) WHERE superseded_by IS NOT NULL;
@@ -58,6 +61,7 @@ CREATE TABLE source_tags (
     tag TEXT NOT NULL,
     PRIMARY KEY (source_id, folded)
 ) WITHOUT ROWID;
+CREATE INDEX source_tags_by_tag ON source_tags (folded);
 
 CREATE TABLE revisions (
     id TEXT PRIMARY KEY,
@@ -76,6 +80,8 @@ CREATE TABLE revisions (
     content TEXT NOT NULL,  -- last, so that reading the other columns skips it
     UNIQUE (source_id, number)
 );
+CREATE INDEX revisions_by_time ON revisions (at, id);
+CREATE INDEX revisions_by_version ON revisions (version) WHERE version IS NOT NULL;
 
 CREATE TABLE facts (
     id TEXT PRIMARY KEY,
@@ -109,6 +115,8 @@ CREATE TABLE facts (
     relations TEXT NOT NULL,  -- JSON, as the caller gave it
     statement TEXT NOT NULL
 );
+CREATE INDEX facts_by_folder ON facts (folder);
+CREATE INDEX facts_by_time ON facts (COALESCE(valid_from, created_at));
 CREATE INDEX facts_by_survivor ON facts (merged_into) WHERE merged_into IS NOT NULL;
 CREATE INDEX facts_by_successor ON facts (superseded_by) WHERE superseded_by IS NOT NULL;
 CREATE INDEX facts_by_statement ON facts (statement_hash);
@@ -188,6 +196,14 @@ CREATE VIRTUAL TABLE passage_index USING fts5(
     terms, content = 'passages', content_rowid = 'key', tokenize = "ascii tokenchars '=_.-/:@+#'''"
 );
 
+-- Derived from the terms of all but the newest passages. postings.py gives the format.
+CREATE TABLE postings (
+    block INTEGER NOT NULL,
+    term TEXT NOT NULL,
+    packed BLOB NOT NULL,
+    UNIQUE (block, term)
+);
+
 -- A log: a process that has read up to some position catches up by reading the rest.
 CREATE TABLE vectors (
     position INTEGER PRIMARY KEY,
@@ -197,6 +213,22 @@ CREATE TABLE vectors (
     UNIQUE (key, model)
 );
 CREATE INDEX vectors_by_model ON vectors (model, position);
+
+-- Derived from each model's vectors, as is the next table. signs.py gives the formats.
+CREATE TABLE vector_totals (
+    model TEXT PRIMARY KEY,
+    size INTEGER NOT NULL,
+    signed_up_to INTEGER NOT NULL,  -- a position in the log
+    total BLOB NOT NULL,
+    centre BLOB
+);
+
+CREATE TABLE vector_signs (
+    model TEXT NOT NULL,
+    last_position INTEGER NOT NULL,
+    packed BLOB NOT NULL,
+    UNIQUE (model, last_position)
+);
 
 -- Each passage with all that filters and ranking ask of its owner.
 CREATE VIEW entries AS

@@ -18,7 +18,7 @@ from memex.storage import audit, tokens
 from memex.storage.database import Database, Transaction
 from memex.storage.sqlite import migrations
 from memex.storage.sqlite.database import SqliteDatabase
-from memex.storage.sqlite.places import hooks_folder
+from memex.storage.sqlite.places import drop_index, hooks_folder
 
 FirstRows = Callable[[Transaction], None]
 
@@ -106,6 +106,7 @@ class SqliteLibrary:
             for path in trashed:
                 shutil.rmtree(path.parent)
             shutil.rmtree(hooks_folder(self._folder, kb_id), ignore_errors=True)
+            drop_index(self._folder, kb_id)
             tokens.release_kb(control, kb_id)
             audit.record(control, actor, "delete", kb_id.lower())
         return list(map(_location, paths))
@@ -125,6 +126,7 @@ class SqliteLibrary:
                 shutil.rmtree(target.parent)
                 raise
             _move_backups(path, target)
+            drop_index(self._folder, kb_id)
             tokens.release_kb(control, kb_id)
             audit.record(control, actor, "trash", kb_id.lower())
         return Move(_location(path), _location(target))

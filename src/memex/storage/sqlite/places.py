@@ -15,3 +15,15 @@ def database_file(folder: Path, kb_id: str) -> Path | None:
 def hooks_folder(folder: Path, kb_id: str) -> Path:
     """Holds the spool, the notes on conversations under way, and the server's socket."""
     return folder / "hooks" / kb_id.lower()
+
+
+def index_folder(folder: Path, kb_id: str) -> Path:
+    """Holds a vector index that another library keeps. It is made again whenever it is missing."""
+    return folder / "indexes" / kb_id.lower()
+
+
+def drop_index(folder: Path, kb_id: str) -> None:
+    import shutil
+
+    for index in index_folder(folder, kb_id).glob("*/"):
+        shutil.rmtree(index, ignore_errors=True)

@@ -59,9 +59,18 @@ class SqliteTransaction(Transaction):
             **where.parameters,
         )
 
-    def count_passages_with(self, term: str) -> int:
-        sql = "SELECT count(*) FROM passage_index WHERE passage_index MATCH :match"
-        return int(self.value(sql, match=_quoted(term)))
+    def count_passages_with(self, term: str, after: int = 0) -> int:
+        sql = "SELECT count(*) FROM passage_index WHERE passage_index MATCH :match AND rowid > :after"
+        return int(self.value(sql, match=_quoted(term), after=after))
+
+    def passages_with(self, terms: Sequence[str], after: int) -> list[Row]:
+        return self.rows(
+            "SELECT p.key, p.length, p.terms FROM passage_index CROSS JOIN passages p"
+            " ON p.key = passage_index.rowid"
+            " WHERE passage_index MATCH :match AND passage_index.rowid > :after",
+            match=" OR ".join(map(_quoted, terms)),
+            after=after,
+        )
 
     def keyword_index_is_sound(self) -> bool:
         try:

@@ -1,0 +1,98 @@
+"""The built-in index: the newest vectors scanned exactly, and the rest found by their signs."""
+
+import logging
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from memex.storage import signs, vectors
+from memex.storage.database import Transaction
+from memex.storage.indexes.sign_scan import SignScan
+from memex.storage.vector_index import Keys, Vector, VectorIndex, matrix_of, ranked
+
+# Stored vectors are read for so many candidates a result, and for a few more besides.
+_RESCORED, _RESCORED_BESIDES = 5, 200
+
+log = logging.getLogger(__name__)
+
+
+class BuiltInIndex(VectorIndex):
+    _keys: Keys
+    _matrix: Vector
+    _signed_up_to: int
+
+    def __init__(self, model: str, width: int) -> None:
+        super().__init__(model, width)
+        self._start_again(None)
+
+    def add(self, keys: Sequence[int], rows: Vector) -> None:
+        used, needed = len(self._keys), len(self._keys) + len(keys)
+        if needed > len(self._matrix):  # Spare rows make a single store cheap to catch up on.
+            grown = np.empty((needed * 5 // 4, self.width), np.float32)
+            grown[:used] = self._matrix[:used]
+            self._matrix = grown
+        self._matrix[used:needed] = rows
+        self._keys = np.concatenate([self._keys, keys])
+
+    def delete(self, keys: Sequence[int]) -> None:
+        self._signed.delete(keys)
+        if not (kept := ~np.isin(self._keys, keys)).all():
+            self._matrix, self._keys = self._matrix[: len(kept)][kept], self._keys[kept]
+
+    def search(
+        self, tx: Transaction, query: Vector, count: int, among: Collection[int] | None
+    ) -> dict[int, float]:
+        allowed = None if among is None else np.fromiter(among, np.int64, len(among))
+        keys, cosines = self._keys, self._matrix[: len(self._keys)] @ query
+        if allowed is not None:
+            keys, cosines = keys[kept := np.isin(keys, allowed)], cosines[kept]
+        if len(self._signed):
+            likely = self._signed.likely(query, _RESCORED * count + _RESCORED_BESIDES, allowed)
+            older, rows = self._stored(tx, likely)
+            keys, cosines = np.append(keys, np.array(older, np.int64)), np.append(cosines, rows @ query)
+        return ranked(keys, cosines, count)
+
+    def get(self, tx: Transaction, keys: Collection[int]) -> tuple[list[int], Vector]:
+        here = np.flatnonzero(np.isin(self._keys, np.fromiter(keys, np.int64, len(keys))))
+        newest: list[int] = self._keys[here].tolist()
+        older, rows = self._stored(tx, list(set(keys).difference(newest)) if len(self._signed) else [])
+        return newest + older, np.concatenate([self._matrix[here], rows])
+
+    def count(self) -> int:
+        return len(self._keys) + len(self._signed)
+
+    def catch_up(self, tx: Transaction) -> None:
+        totals = signs.totals(tx, self.model)
+        if totals and totals.signed_up_to > self._signed_up_to:
+            try:
+                self._take_blocks(tx, totals)
+            except ValueError:
+                log.warning("the vector index is damaged, so search is slow; run: memex doctor --repair")
+                self._start_again(None)
+            self._signed_up_to = totals.signed_up_to
+        super().catch_up(tx)
+
+    def _take_blocks(self, tx: Transaction, totals: signs.Totals) -> None:
+        """They replace the vectors that were scanned exactly."""
+        if totals.centre != self._centre:
+            self._start_again(totals.centre)
+        if len(self._signed):  # What has gone from the blocks that are here already.
+            self._signed.delete(vectors.gone_between(tx, self.model, self.position, totals.signed_up_to))
+        kind, last = signs.record_type(self.width), 0
+        self._signed.reserve(totals.size - len(self._signed))
+        for block in signs.blocks_after(tx, self.model, self._signed_up_to):
+            self._signed.add(np.frombuffer(block["packed"], kind))
+            last = block["last_position"]
+        if last != totals.signed_up_to:
+            raise ValueError("a block is missing")
+        self._keys, self.position = self._keys[:0], last
+
+    def _start_again(self, centre: bytes | None) -> None:
+        self.position = self._signed_up_to = 0
+        self._centre = centre
+        self._signed = SignScan(np.frombuffer(centre or bytes(4 * self.width), "<f4").reshape(self.width))
+        self._keys = np.empty(0, np.int64)
+        self._matrix = np.empty((0, self.width), np.float32)
+
+    def _stored(self, tx: Transaction, keys: Sequence[int]) -> tuple[list[int], Vector]:
+        return matrix_of(vectors.of(tx, self.model, keys) if keys else {}, self.width)

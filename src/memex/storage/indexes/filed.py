@@ -1,0 +1,73 @@
+"""An index that another library keeps in a folder of its own, beside the knowledge base."""
+
+import json
+import shutil
+from abc import abstractmethod
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from memex.domain.names import new_id
+from memex.storage import properties, signs, vectors
+from memex.storage.database import Transaction
+from memex.storage.vector_index import VectorIndex
+
+
+class FiledIndex(VectorIndex):
+    """`state.json` names the build in use, what it was built from, and how much of the log it holds.
+
+    That file is written last, so after a kill `add` sees some keys again, and must take them.
+    """
+
+    def __init__(self, model: str, width: int, folder: Path, options: dict[str, int]) -> None:
+        super().__init__(model, width)
+        self.folder, self.options = folder, options
+        self._build: str | None = None
+
+    @abstractmethod
+    def open(self, build: Path) -> None:
+        """Leave any other build for this one, whose folder exists and may be empty."""
+
+    def catch_up(self, tx: Transaction) -> None:
+        created = properties.get_all(tx).get("created_at")
+        source = [created, self.model, vectors.generation(tx), self.options]
+        if self._state() == {"source": source, "build": self._build, "position": self.position} and not (
+            vectors.after(tx, self.model, self.position, 1)
+        ):
+            return
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(self.folder / "writing.lock"):
+            state = self._state()
+            if state.get("source") != source or not self._resume(tx, state):
+                self._start_again()
+                super().catch_up(tx)
+            (partial := self.folder / "state.partial").write_text(
+                json.dumps({"source": source, "build": self._build, "position": self.position}), "utf-8"
+            )
+            partial.replace(self.folder / "state.json")
+
+    def _resume(self, tx: Transaction, state: dict[str, Any]) -> bool:
+        """False if the build is damaged, or the knowledge base has been put back to an earlier copy."""
+        with suppress(Exception):  # Each library has its own ways of saying that its files are damaged.
+            if is_new := state["build"] != self._build:
+                self.open(self.folder / Path(state["build"]).name)
+            self._build, self.position = state["build"], state["position"]
+            super().catch_up(tx)
+            totals = signs.totals(tx, self.model)
+            return not is_new or bool(totals and totals.size == self.count())
+        return False
+
+    def _start_again(self) -> None:
+        earlier = [each for each in self.folder.iterdir() if each.is_dir()]
+        self._build, self.position = new_id(), 0
+        (self.folder / self._build).mkdir()
+        self.open(self.folder / self._build)
+        for build in earlier:
+            shutil.rmtree(build, ignore_errors=True)
+
+    def _state(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads((self.folder / "state.json").read_bytes()))
+        return {}
