@@ -102,6 +102,7 @@ class _Doctor:
             soundness.drop_vectors(tx, soundness.bad_vectors(tx, self._model()))
             for model in filter(None, vectors.models(tx)):
                 signs.rebuild(tx, model)
+        with self._db.write() as tx:
             job_ids = embedding.enqueue(tx, self._unqueued(), self._context.channel)
         self._context.run_jobs(job_ids, None, self._progress)
 

@@ -51,7 +51,7 @@ def add_signals(tx: Transaction, query: Query, pool: Pool, fusion: Fusion, limit
                 "names": any(not name.startswith(initials) for name in _NAME_OR_QUOTE.findall(entry.text)),
             }
     for place in leading[:_TURNS_EXPANDED]:  # A reply may share no word with what it answers.
-        if sureness(context.turns[place][0]) >= PLAUSIBLE:
+        if max(map(sureness, context.turns[place])) >= PLAUSIBLE:
             for each in (each for step in _NEIGHBOURS for each in context.turns.get(place + step, ())):
                 each.evidence["context"] = PLAUSIBLE
 
