@@ -1,7 +1,7 @@
 """Large knowledge bases from the sentences of the public sets, stored and extracted as any import is.
 
-Each passage joins sentences drawn from one set. Embedding a million would take hours, so each sentence is
-embedded once, and a passage's vector is a blend of its sentences' real vectors, with noise.
+Each passage joins sentences drawn from one set. Embedding a million would take hours, so a passage's vector
+is a blend of the real vectors of the records that its sentences come from, with noise.
 """
 
 import hashlib
@@ -11,6 +11,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
@@ -25,13 +26,14 @@ from benchmarks.sets import read_lines
 from memex.domain import settings
 from memex.models.cache import ModelCache
 from memex.models.onnx.encoder import Encoder
+from memex.storage.passages import embedded_text
 
 FOLDERS = [f"work/area-{number}" for number in range(20)]
 RARE_TAG = "starred"
 # The sentences of LoCoMo are from these years, and its questions ask about them.
 _START, _YEARS = datetime(2022, 1, 1, tzinfo=UTC), timedelta(days=2 * 365)
 _STRETCH, _TURNS_A_THREAD = 10_000, 20
-_ABSTRACTS = 1000
+_ABSTRACTS, _ONE_PASSAGE = 300, 1200
 _NOISE = 0.25
 _SENTENCE_END = re.compile(r"(?<=[a-z)]{2}[.!?]) (?=[A-Z])")
 
@@ -63,20 +65,11 @@ class Corpus:
     def __init__(self, data: Path, model: str, cache: Path) -> None:
         self._chance, self._noise = random.Random(1), np.random.default_rng(1)
         self._talks = [read_lines(file) for file in sorted(data.glob("locomo/*/records.jsonl"))]
-        self._facts = [
-            sentence
-            for name in ("2wiki", "hotpotqa", "updates")
-            for row in read_lines(data / name / "records.jsonl")
-            for sentence in _sentences(row["text"])
-        ]
-        self._papers = [
-            (row["title"], sentences)
-            for row in read_lines(data / "scifact/records.jsonl")[:_ABSTRACTS]
-            if (sentences := _sentences(row["text"]))
-        ]
-        texts = [_spoken(turn) for talk in self._talks for turn in talk] + self._facts
-        texts += [each for _, sentences in self._papers for each in sentences]
-        print(f"Embedding {len(texts):,} sentences", file=sys.stderr)
+        facts = _short(data, "2wiki") + _short(data, "hotpotqa") + _short(data, "updates")
+        self._facts = [(sentence, _embedded(row)) for row in facts for sentence in _sentences(row["text"])]
+        self._papers = _short(data, "scifact")[:_ABSTRACTS]
+        texts = [_embedded(row) for rows in (*self._talks, facts, self._papers) for row in rows]
+        print(f"Embedding {len(texts):,} records", file=sys.stderr)
         models = ModelCache(settings.load())
         models.pull(model)
         with cached_models(cache / "vectors.db"):
@@ -84,7 +77,7 @@ class Corpus:
         self._mean = vectors.mean(axis=0)
         self._spread = (vectors - self._mean).std(axis=0)
         self._real = dict(zip(texts, vectors - self._mean, strict=True))
-        self._parts: dict[str, Sequence[str]] = {}
+        self._parts: dict[str, Sequence[tuple[str, str]]] = {}
 
     def fill(self, kb: memex.KnowledgeBase, start: int, end: int) -> None:
         """Store the records from `start` up to `end`. A small part of the stream is like the whole."""
@@ -113,21 +106,21 @@ class Corpus:
         first = self._chance.choice(talk)
         while (second := self._chance.choice(talk))["speaker"] != first["speaker"]:
             pass
-        text = self._joined([first["text"], second["text"]], [_spoken(first), _spoken(second)])
+        text = self._joined([(turn["text"], _embedded(turn)) for turn in (first, second)])
         return {"text": text, "speaker": first["speaker"], "thread": thread}
 
     def _memory(self) -> dict[str, Any]:
-        sentences = self._chance.sample(self._facts, 2)
-        return {"text": self._joined(sentences, sentences)}
+        return {"text": self._joined(self._chance.sample(self._facts, 2))}
 
     def _doc(self) -> dict[str, Any]:
         papers = self._chance.sample(self._papers, 3)
-        sentences = [self._chance.choice(own) for _, own in papers]
-        return {"text": self._joined(sentences, sentences), "title": papers[0][0]}
+        drawn = [(self._chance.choice(_sentences(row["text"])), _embedded(row)) for row in papers]
+        return {"text": self._joined(drawn), "title": papers[0]["title"]}
 
-    def _joined(self, texts: Sequence[str], embedded: Sequence[str]) -> str:
-        text = " ".join(texts).strip()
-        self._parts[text[-120:]] = embedded
+    def _joined(self, drawn: Sequence[tuple[str, str]]) -> str:
+        """Each sentence comes with the embedded text of its record."""
+        text = " ".join(sentence for sentence, _ in drawn).strip()
+        self._parts[text[-120:]] = drawn
         return text
 
     def _blend(self, texts: Sequence[str]) -> np.ndarray:
@@ -135,13 +128,13 @@ class Corpus:
         rows = []
         for text in texts:
             parts = self._parts_of(text)
-            weights = np.sqrt([len(part) for part in parts])
-            rows.append(weights @ np.stack([self._real[part] for part in parts]) / np.linalg.norm(weights))
+            weights = np.sqrt([len(sentence) for sentence, _ in parts])
+            rows.append(weights @ np.stack([self._real[own] for _, own in parts]) / np.linalg.norm(weights))
         noise = self._noise.normal(size=(len(rows), len(self._mean))) * self._spread
         vectors = self._mean + (np.stack(rows) + _NOISE * noise) / np.hypot(1, _NOISE)
         return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
 
-    def _parts_of(self, embedded: str) -> Sequence[str]:
+    def _parts_of(self, embedded: str) -> Sequence[tuple[str, str]]:
         """An embedded text is a heading and then a record's text, or a piece of a long one."""
         endings = (embedded[-length:] for length in range(120, 0, -1))
         known = next((self._parts[each] for each in endings if each in self._parts), None)
@@ -169,9 +162,16 @@ def folders(data: Path, model: str, cache: Path, sizes: Sequence[int]) -> dict[i
     return found
 
 
+def _short(data: Path, name: str) -> list[dict[str, Any]]:
+    """Those that an import embeds whole, so that their vectors are in the cache."""
+    rows = read_lines(data / name / "records.jsonl")
+    return [row for row in rows if len(row["text"]) < _ONE_PASSAGE and _sentences(row["text"])]
+
+
+@lru_cache(maxsize=_ABSTRACTS * 2)
 def _sentences(text: str) -> list[str]:
     return [each for each in _SENTENCE_END.split(" ".join(text.split())) if 20 <= len(each) <= 300]
 
 
-def _spoken(turn: dict[str, Any]) -> str:
-    return f"{turn['speaker']}: {turn['text']}"
+def _embedded(record: dict[str, Any]) -> str:
+    return embedded_text(record.get("speaker") or record.get("title", ""), record["text"])

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 SWITCHED_OFF = "models are switched off by the disable_semantic setting"
 
 # Raised when a change to the graph builder makes cached models obsolete.
-_EDITION = 2
+_EDITION = 3
 
 _loaded: dict[tuple[Path, int], Any] = {}
 _last_used: dict[tuple[Path, int], float] = {}

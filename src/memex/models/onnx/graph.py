@@ -10,8 +10,6 @@ import safetensors
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from memex.models.onnx.session import PROBE_WIDTH
-
 Weights = Mapping[str, NDArray[np.float32]]
 
 RUNTIME_OPS = "com.microsoft"
@@ -90,7 +88,7 @@ class Graph:
         weight = np.split(self.weights[f"{layer}.weight"], parts)[part]
         if not self._quantised:
             return self.op("MatMul", value, self.constant(weight.T)), None
-        channel_scale = np.maximum(np.abs(weight).max(axis=1), _TINY) / 127
+        channel_scale = _peaks(weight) / 127
         as_bytes, token_scale = self._quantise(value)
         product = self.op(
             "MatMulIntegerToFloat",
@@ -173,10 +171,12 @@ class Graph:
         return [] if bias is None else [self.constant(np.split(bias, parts)[part])]
 
 
-def save_overflow_probe(path: Path) -> None:
-    """A model that answers 0 only where int8 products are exact. Processors without VNNI saturate."""
-    graph = Graph({})
-    bytes_in = graph.op("Cast", "input_ids", to=TensorProto.UINT8)
-    product = graph.op("MatMulInteger", bytes_in, graph.constant(np.full((PROBE_WIDTH, 16), 127), np.int8))
-    lost = graph.op("Sub", product, graph.constant(255 * 127 * PROBE_WIDTH, np.int32))
-    graph.save(graph.op("Cast", lost, to=TensorProto.FLOAT), path)
+def _peaks(weight: NDArray[np.float32]) -> NDArray[np.float32]:
+    """For each channel, the largest weight or sum of a pair of weights.
+
+    Processors without VNNI add the products of each pair in 16 bits. With the pair's sum within a byte that
+    cannot overflow, so the fast kernel is exact, and every processor gives the same products.
+    """
+    pairs = np.add.reduceat(weight, range(0, weight.shape[1], 2), axis=1)
+    peaks: NDArray[np.float32] = np.abs(np.hstack([weight, pairs])).max(axis=1, initial=_TINY)
+    return peaks

@@ -8,8 +8,7 @@ from typing import Any
 
 from memex.domain.errors import ModelUnavailableError
 from memex.models.onnx import architectures
-from memex.models.onnx.graph import Graph, read_weights, save_overflow_probe
-from memex.models.onnx.session import PROBE
+from memex.models.onnx.graph import Graph, read_weights
 
 Fetch = Callable[[str], None]
 
@@ -51,7 +50,7 @@ def make_package(name: str, source: Path, fetch: Fetch, target: Path, quantised:
             f"{name} ({config.get('model_type')}) needs either {_OWN_GRAPH}, or {_WEIGHTS} and one of these "
             f"architectures: {', '.join(architectures.ARCHITECTURES)}"
         )
-    _add_companions(source, target)
+    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
     prompts = described("config_sentence_transformers.json").get("prompts") or {}
     if not any(prompts.values()) and "e5-" in name.lower():  # Trained with these, but does not declare them.
         prompts = {"query": "query: ", "document": "passage: "}
@@ -71,7 +70,7 @@ def make_reranker_package(name: str, source: Path, fetch: Fetch, target: Path, q
     architectures.build_cross_encoder(
         _graph_of(source, quantised), config, _MOST_TOKENS, target / "model.onnx"
     )
-    _add_companions(source, target)
+    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
     description = {"name": name, "runtime": "reranker", "max_tokens": _MOST_TOKENS}
     (target / "encoder.json").write_text(json.dumps(description), "utf-8")
 
@@ -83,11 +82,6 @@ def _graph_of(source: Path, quantised: bool) -> Graph:
         for name, tensor in read_weights(source / _WEIGHTS).items()
     }
     return Graph(weights, quantised)
-
-
-def _add_companions(source: Path, target: Path) -> None:
-    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
-    save_overflow_probe(target / PROBE)
 
 
 def _pooling(config: dict[str, Any]) -> str:

@@ -14,8 +14,6 @@ from memex.storage.vector_index import Vector
 
 Tokens = list[int]
 
-PROBE, PROBE_WIDTH = "overflow.onnx", 64
-
 # Larger batches fall out of the processor's cache and run slower.
 _BATCH_TOKENS, _BATCH_TOKENS_ON_A_GPU = 256, 16_384
 _CPU = "CPUExecutionProvider"
@@ -38,7 +36,7 @@ def find_gpu() -> str | None:
 class Session:
     def __init__(self, folder: Path, hardware: Hardware) -> None:
         self._hardware = hardware
-        self._session = _open(folder / "model.onnx", hardware.gpu, widen=_int8_overflows(folder / PROBE))
+        self._session = _open(folder / "model.onnx", hardware.gpu)
         if hardware.gpu and hardware.gpu not in self._session.get_providers():
             log.warning("%s did not start, so the model runs on the processor", hardware.gpu)
         self._inputs = [entry.name for entry in self._session.get_inputs()]
@@ -78,21 +76,12 @@ def _batches(longest_first: list[Tokens], tokens: int) -> Iterator[list[Tokens]]
         start += size
 
 
-def _int8_overflows(probe: Path) -> bool:
-    """The cure halves the speed, so it is taken only where it is needed."""
-    (lost,) = _open(probe, None, widen=False).run(
-        None, {"input_ids": np.full((16, PROBE_WIDTH), 255, np.int64)}
-    )
-    return bool(lost.any())
-
-
-def _open(model: Path, gpu: str | None, widen: bool) -> Any:
+def _open(model: Path, gpu: str | None) -> Any:
     runtime = _runtime()
     options = runtime.SessionOptions()
     options.log_severity_level = 4
     options.enable_mem_pattern = False  # Batches differ in shape, so a plan for each only holds memory.
     options.intra_op_num_threads = 1  # A batch on each core beats every core on one batch.
-    options.add_session_config_entry("session.x64quantprecision", str(int(widen)))
     return runtime.InferenceSession(str(model), options, providers=[gpu, _CPU] if gpu else [_CPU])
 
 
