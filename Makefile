@@ -10,6 +10,7 @@ export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
 .PHONY: demo test test-models test-ollama test-schema test-browser test-tui lint types check format
+.PHONY: test-indexes bench-recall bench-speed bench-scale
 .PHONY: bench fit bench-graph bench-factcheck bench-hooks bench-http bench-vault bench-upkeep bench-floors
 
 $(INSTALLED): pyproject.toml
@@ -21,7 +22,7 @@ demo: $(INSTALLED)
 	$(SCRATCH) $(BIN)/memex demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto -m 'not (large_models or ollama or schema or browser or tui)'
+	$(BIN)/pytest -q -n auto -m 'not (large_models or ollama or schema or browser or tui or indexes)'
 
 test-models: $(INSTALLED)
 	$(BIN)/pytest -q -m large_models
@@ -31,6 +32,9 @@ test-ollama: $(INSTALLED)
 		--root-prefix "$(CURDIR)/.cache/mamba" --prefix "$(CURDIR)/$(OLLAMA)" \
 		--override-channels --channel conda-forge 'ollama>=0.24,<1' 'ollama=*=cpu*'
 	$(BIN)/pytest -q -m ollama
+
+test-indexes: $(INSTALLED)
+	$(BIN)/pytest -q -m indexes
 
 test-schema: $(INSTALLED)
 	$(BIN)/pytest -q -m schema
@@ -57,9 +61,19 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
 
-bench: $(INSTALLED)
+bench: bench-recall bench-speed bench-scale bench-hooks
+
+bench-recall: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.retrieval "$(DATA)" --peers $(PEERS)
 	$(SCRATCH) $(BIN)/python -m benchmarks.search_cost "$(DATA)"
+
+bench-speed: $(INSTALLED)
+	$(SCRATCH) $(BIN)/python -m benchmarks.speed "$(DATA)"
+	$(SCRATCH) $(BIN)/python -m benchmarks.encoder "$(DATA)"
+
+bench-scale: $(INSTALLED)
+	$(SCRATCH) $(BIN)/python -m benchmarks.scale "$(DATA)"
+	$(SCRATCH) $(BIN)/python -m benchmarks.indexes "$(DATA)"
 
 fit: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.fit "$(DATA)"
@@ -82,7 +96,7 @@ bench-upkeep: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.upkeep_cost
 
 bench-hooks: $(INSTALLED)
-	$(BIN)/python -m benchmarks.hooks
+	$(BIN)/python -m benchmarks.hooks --data "$(DATA)"
 
 bench-http: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.http_load "$(DATA)"

@@ -41,3 +41,19 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row), "|")
     print(flush=True)
+
+
+def print_ratios(rows: Sequence[tuple[str, str, float, float]]) -> None:
+    """Each row has a measure, its unit, our figure and the other. Times come in seconds."""
+
+    def shown(figure: float, unit: str) -> str:
+        figure *= 1000 if unit == "ms" else 1
+        return f"{figure:,.{int(figure < 100)}f} {unit}"
+
+    print_table(
+        ("Measure", "Memex", "The other", "Ratio"),
+        [
+            (name, shown(ours, unit), shown(other, unit), f"{ours / other:.2f}")
+            for name, unit, ours, other in rows
+        ],
+    )

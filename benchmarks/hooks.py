@@ -8,19 +8,21 @@ import json
 import os
 import random
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import memex
+from benchmarks import large
+from benchmarks.processes import MEMEX
 from memex.ingest.projects import project_folder
 
-MEMEX = str(Path(sys.executable).with_name("memex"))
 MOST_RATIO, MOST_MEGABYTES = 5, 400
 
 _AREAS = "billing search ledger export login mailer catalog upload pricing audit inbox routing".split()  # noqa: SIM905
@@ -51,8 +53,7 @@ def _fill(project: Path, count: int) -> None:
     records = ({"text": _filled(_FORMS, chance), "folder": folders[n % 3]} for n in range(count))
     with memex.open() as mx:
         mx.pull_model()
-        if mx.kb().status().sources < count * 0.99:
-            mx.kb().import_records(records)
+        mx.kb().import_records(records)
         mx.kb().jobs.run()
 
 
@@ -73,7 +74,8 @@ def _server(hooks: Path) -> Iterator[None]:
         yield
 
 
-def time_hooks(project: Path, memories: int, rounds: int) -> float:
+def time_hooks(project: Path, memories: int, rounds: int, questions: Sequence[str]) -> float:
+    """`questions` are further prompts, about what the knowledge base held already."""
     _fill(project, memories)
     subprocess.run([MEMEX, "init", "--editor", "claude-code"], check=True, capture_output=True)
     subprocess.run(
@@ -83,7 +85,8 @@ def time_hooks(project: Path, memories: int, rounds: int) -> float:
     hook, chance = shlex.split(written["hooks"]["Stop"][0]["hooks"][0]["command"]), random.Random(2)
 
     def prompt() -> dict[str, object]:
-        return {"hook_event_name": "UserPromptSubmit", "prompt": _filled(_PROMPTS, chance)}
+        text = chance.choice(questions) if questions and chance.random() < 0.5 else _filled(_PROMPTS, chance)
+        return {"hook_event_name": "UserPromptSubmit", "prompt": text}
 
     def routine() -> dict[str, object]:
         call = {"tool_input": {"command": "pytest -q"}, "tool_response": {"stdout": "4 passed"}}
@@ -149,10 +152,19 @@ def measure_mining(scratch: Path, megabytes: int, output_lines: int) -> float:
     return peak
 
 
+def _start_large(data: Path, size: int) -> list[str]:
+    """Returns questions about it."""
+    built = large.folders(data, "granite-small-r2", Path(".cache/bench"), [size])[size]
+    shutil.copytree(built, os.environ["MEMEX_HOME"], dirs_exist_ok=True)
+    return large.questions(data, 400)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=("hooks", "mining"))
-    parser.add_argument("--memories", type=int, default=10_000)
+    parser.add_argument("--memories", type=int, default=1_000, help="generated, about a project")
+    parser.add_argument("--data", type=Path, help="the folder of sets, to add a large knowledge base")
+    parser.add_argument("--size", type=int, default=100_000, help="of that knowledge base")
     parser.add_argument("--rounds", type=int, default=41)
     parser.add_argument("--megabytes", type=int, default=200)
     parser.add_argument("--output-lines", type=int, default=1000, help="of a tool, in each exchange")
@@ -173,7 +185,8 @@ def main() -> None:
         if options.only != "hooks":  # First, as a child's peak starts from its parent's.
             missed |= measure_mining(Path(folder), options.megabytes, options.output_lines) > MOST_MEGABYTES
         if options.only != "mining":
-            missed |= time_hooks(project.parent, options.memories, options.rounds) > MOST_RATIO
+            questions = _start_large(options.data, options.size) if options.data else []
+            missed |= time_hooks(project.parent, options.memories, options.rounds, questions) > MOST_RATIO
     sys.exit(missed)
 
 

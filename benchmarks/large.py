@@ -4,7 +4,6 @@ Each passage joins sentences drawn from one set. Embedding a million would take 
 is a blend of the real vectors of the records that its sentences come from, with noise.
 """
 
-import hashlib
 import random
 import re
 import shutil
@@ -12,7 +11,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from importlib.resources import files
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -28,6 +26,7 @@ from memex.models.cache import ModelCache
 from memex.models.onnx.encoder import Encoder
 from memex.storage.passages import embedded_text
 
+SIZES = (10_000, 100_000, 1_000_000)
 FOLDERS = [f"work/area-{number}" for number in range(20)]
 RARE_TAG = "starred"
 # The sentences of LoCoMo are from these years, and its questions ask about them.
@@ -63,7 +62,6 @@ class Corpus:
     """An endless stream of records, of one passage each: 40% turns, 45% memories and 15% documents."""
 
     def __init__(self, data: Path, model: str, cache: Path) -> None:
-        self._chance, self._noise = random.Random(1), np.random.default_rng(1)
         self._talks = [read_lines(file) for file in sorted(data.glob("locomo/*/records.jsonl"))]
         facts = _short(data, "2wiki") + _short(data, "hotpotqa") + _short(data, "updates")
         self._facts = [(sentence, _embedded(row)) for row in facts for sentence in _sentences(row["text"])]
@@ -84,6 +82,7 @@ class Corpus:
         with patch.object(Encoder, "embed_passages", lambda _, texts: self._blend(texts)):
             for first in range(start, end, _STRETCH):
                 print(f"Storing {first:,} of {end:,}", file=sys.stderr, end="\r")
+                self._chance, self._noise = random.Random(first), np.random.default_rng(first)
                 self._parts.clear()
                 kb.import_records(list(islice(self._records(first), min(_STRETCH, end - first))))
 
@@ -142,24 +141,21 @@ class Corpus:
 
 
 def folders(data: Path, model: str, cache: Path, sizes: Sequence[int]) -> dict[int, Path]:
-    """For each size, a data folder whose default knowledge base has that many records. They are kept."""
-    schema = files("memex.storage.sqlite").joinpath("kb_1.sql").read_bytes()
-    edition = hashlib.sha256(schema + Path(__file__).read_bytes() + model.encode()).hexdigest()[:12]
-    found = {size: (cache / "large" / edition / str(size)).absolute() for size in sorted(sizes)}
-    if all(map(Path.exists, found.values())):
-        return found
-    shutil.rmtree(cache / "large", ignore_errors=True)
-    corpus, stored = Corpus(data, model, cache), 0
-    with memex.open(growing := cache / "large/growing") as mx:
-        kb = mx.create_kb("default", model=model)
-        for size, folder in found.items():
-            corpus.fill(kb, stored, size)
-            (partial := folder.with_suffix(".partial") / "kb").mkdir(parents=True)
-            kb.backup(partial / "default.db")
-            partial.parent.rename(folder)
-            stored = size
-    shutil.rmtree(growing)
-    return found
+    """For each size, a data folder whose default knowledge base has that many records. They are kept.
+
+    A new size grows from the largest below it. After a change to the schema, delete the cache's `large`.
+    """
+    kept, corpus = (cache / "large" / model).absolute(), None
+    for size in sorted(size for size in sizes if not (kept / str(size)).exists()):
+        corpus = corpus or Corpus(data, model, cache)
+        start = max((int(each.name) for each in kept.glob("[0-9]*") if int(each.name) < size), default=0)
+        shutil.rmtree(growing := kept / "growing", ignore_errors=True)
+        if start:
+            shutil.copytree(kept / str(start), growing)
+        with memex.open(growing) as mx:
+            corpus.fill(mx.kb() if start else mx.create_kb("default", model=model), start, size)
+        growing.rename(kept / str(size))
+    return {size: kept / str(size) for size in sorted(sizes)}
 
 
 def _short(data: Path, name: str) -> list[dict[str, Any]]:

@@ -147,7 +147,7 @@ def main() -> None:
         if options.peers:
             harness.print_table(("LoCoMo", "Recall@5", "Recall@10"), rows)
         if options.chart:
-            chart.draw(options.chart, "LoCoMo recall@10", {name: at_ten for name, _, at_ten in rows})
+            chart.draw_shares(options.chart, "LoCoMo recall@10", {name: at_ten for name, _, at_ten in rows})
     return None
 
 

@@ -42,9 +42,17 @@ class Store:
             limit=limit,
             report=str(report),
         )
+        self._start([_DRIVERS / f"{peer}_driver.py"], json.dumps(job))
+        return json.loads(report.read_text("utf-8"))
+
+    def command(self, *arguments: str) -> None:
+        """Run MemPalace's own command line on this store."""
+        self._start(["-m", self._environment.peer, "--palace", self._home / "data", *arguments], "")
+
+    def _start(self, arguments: Sequence[str | Path], given: str) -> None:
         done = subprocess.run(
-            [self._environment.python, _DRIVERS / f"{peer}_driver.py"],
-            input=json.dumps(job),
+            [self._environment.python, *arguments],
+            input=given,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
@@ -53,8 +61,8 @@ class Store:
             env=self._variables(),
         )
         if done.returncode:
+            peer = self._environment.peer
             raise RuntimeError(f"{peer} ended with status {done.returncode}:\n{done.stdout[-3000:]}")
-        return json.loads(report.read_text("utf-8"))
 
     def _variables(self) -> dict[str, str]:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}

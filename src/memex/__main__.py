@@ -1,5 +1,6 @@
 """The `memex` command."""
 
+import atexit
 import gc
 import sys
 
@@ -12,9 +13,11 @@ def main() -> None:
         from memex.frontends.hooks.main import run as run_hook
 
         run_hook(arguments[1:])
+    gc.set_threshold(50_000)  # At the usual 700, collecting takes a sixth of the time that imports do.
+    atexit.register(gc.freeze)  # What is left need not be searched for cycles.
     from memex.frontends.cli.app import run
 
-    run()
+    run(arguments)
 
 
 if __name__ == "__main__":

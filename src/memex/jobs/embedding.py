@@ -65,5 +65,5 @@ def change_model(tx: Transaction, model: str, actor: Actor) -> None:
 
 def _retire_previous_model(tx: Transaction) -> None:
     current, previous = vectors.models(tx)
-    if previous and not vectors.count_lacking(tx, current):
+    if previous and not vectors.count_lacking(tx, current) and not vectors.lacking(tx, current):
         vectors.set_models(tx, vectors.Models(current, None))

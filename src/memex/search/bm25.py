@@ -37,16 +37,21 @@ class Lexicon:
 class Scorer:
     def __init__(self, lexicon: Lexicon, terms: Sequence[str]) -> None:
         self._score = lexicon.score
-        self._terms = [(term, f" {term} ", lexicon.weight(term)) for term in terms]
+        self._terms = [(term, _spaced(term), lexicon.weight(term)) for term in terms]
 
     def by_term(self, terms: str, length: int) -> dict[str, float]:
         """The score of each term or phrase that a passage holds."""
-        text = f" {terms} "
+        text = _spaced(terms)
         return {
             term: self._score(weight, text.count(spaced), length)
             for term, spaced, weight in self._terms
             if spaced in text
         }
+
+
+def _spaced(terms: str) -> str:
+    """Each term gets spaces of its own, so that one which stands twice in a row counts twice."""
+    return f" {terms.replace(' ', '  ')} "
 
 
 class Matches:

@@ -72,6 +72,10 @@ class Transaction(ABC):
     @abstractmethod
     def rebuild_keyword_index(self) -> None: ...
 
+    def tuples(self, sql: str, /, **parameters: Any) -> list[tuple[Any, ...]]:
+        """Rows without their names, which is quicker."""
+        return [tuple(row.values()) for row in self.rows(sql, **parameters)]
+
     def row(self, sql: str, /, **parameters: Any) -> Row | None:
         return next(iter(self.rows(sql, **parameters)), None)
 

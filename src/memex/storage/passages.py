@@ -218,12 +218,12 @@ def any_titled(tx: Transaction) -> bool:
 def _entries(tx: Transaction, column: str, among: Collection[int], where: Condition) -> list[Entry]:
     if not among:
         return []
-    rows = tx.rows(
+    rows = tx.tuples(
         f"SELECT {', '.join(Entry._fields)} FROM entries e WHERE e.{column} IN :among AND {where.sql}",
         among=among,
         **where.parameters,
     )
-    return sorted(Entry(**row) for row in rows)
+    return sorted(map(Entry._make, rows))
 
 
 def stating(tx: Transaction, keys: Collection[int]) -> list[Stating]:
@@ -236,10 +236,8 @@ def stating(tx: Transaction, keys: Collection[int]) -> list[Stating]:
 def owners(tx: Transaction, where: Condition, keys: Sequence[int] | None = None) -> dict[int, str]:
     """The owner of each passage that meets the condition, among `keys` or among all."""
     among = "" if keys is None else "e.key IN :keys AND "
-    rows = tx.rows(
-        f"SELECT e.key, e.owner_id FROM entries e WHERE {among}{where.sql}", keys=keys, **where.parameters
-    )
-    return {row["key"]: row["owner_id"] for row in rows}
+    sql = f"SELECT e.key, e.owner_id FROM entries e WHERE {among}{where.sql}"
+    return dict(tx.tuples(sql, keys=keys, **where.parameters))
 
 
 def cited_key(tx: Transaction, where: Condition, source_id: str, ordinal: int) -> int | None:

@@ -9,7 +9,6 @@ from memex.storage.database import Row, Transaction
 DERIVED = ("vector_totals", "vector_signs")
 
 _PRESENT = "FROM vectors WHERE model = :model AND position > :position AND vector IS NOT NULL"
-_LACKS_VECTOR = "NOT EXISTS (SELECT 1 FROM vectors v WHERE v.key = p.key AND v.model = :model)"
 
 
 class Models(NamedTuple):
@@ -86,19 +85,24 @@ def reusable(tx: Transaction, model: str, keys: Sequence[int]) -> dict[int, byte
 
 def of(tx: Transaction, model: str, keys: Sequence[int]) -> dict[int, bytes]:
     sql = "SELECT key, vector FROM vectors WHERE key IN :keys AND model || '' = :model AND vector IS NOT NULL"
-    return {row["key"]: row["vector"] for row in tx.rows(sql, model=model, keys=keys)}
+    return dict(tx.tuples(sql, model=model, keys=keys))
 
 
 def lacking(tx: Transaction, model: str, keys: Sequence[int] | None = None) -> list[int]:
     """Passages without a vector of this model, among `keys` or among all."""
     among = "" if keys is None else "p.key IN :keys AND "
     return tx.column(
-        f"SELECT p.key FROM passages p WHERE {among}{_LACKS_VECTOR} ORDER BY p.key", model=model, keys=keys
+        f"SELECT p.key FROM passages p WHERE {among}"
+        "NOT EXISTS (SELECT 1 FROM vectors v WHERE v.key = p.key AND v.model = :model) ORDER BY p.key",
+        model=model,
+        keys=keys,
     )
 
 
 def count_lacking(tx: Transaction, model: str) -> int:
-    return int(tx.value(f"SELECT count(*) FROM passages p WHERE {_LACKS_VECTOR}", model=model))
+    """From the running totals, since every search asks while a job is waiting."""
+    held = tx.value("SELECT size FROM vector_totals WHERE model = :model", model=model) or 0
+    return max(0, properties.counter(tx, "passages") - int(held))
 
 
 def exist(tx: Transaction, model: str) -> bool:

@@ -170,7 +170,9 @@ def _root(
         raise typer.BadParameter("a command is missing; see: memex --help")
 
 
-def build_app() -> typer.Typer:
+def build_app(only: str | None = None) -> typer.Typer:
+    """Reading every command's signature is slow, so `only` may name the one that is about to run."""
+    is_known = any(only in commands for commands in COMMANDS.values())
     app = typer.Typer(
         cls=_InTableOrder,
         no_args_is_help=True,
@@ -181,6 +183,8 @@ def build_app() -> typer.Typer:
     app.callback(invoke_without_command=True)(with_session(_root))
     for panel, commands in COMMANDS.items():
         for name, entry in commands.items():
+            if is_known and name != only:
+                continue
             if isinstance(entry, tuple):
                 app.add_typer(_group(*entry), name=name, rich_help_panel=panel)
             else:
@@ -204,8 +208,9 @@ def run(arguments: list[str] | None = None) -> None:
     terminal.use_utf8()
     try:
         with ExitStack() as resources:
+            app = build_app(only=arguments[0] if arguments else None)
             # Expanding wildcards, as Typer would on Windows, must not happen to a memory or a query.
-            build_app()(arguments, prog_name="memex", obj=Session(resources), windows_expand_args=False)
+            app(arguments, prog_name="memex", obj=Session(resources), windows_expand_args=False)
     except Exception as error:
         debugging = logging.getLogger("memex").isEnabledFor(logging.DEBUG)
         if debugging or os.environ.get("MEMEX_LOG", "").lower() == "debug":

@@ -23,6 +23,9 @@ class SqliteTransaction(Transaction):
             return []
         return [dict(zip(names, values, strict=True)) for values in cursor]
 
+    def tuples(self, sql: str, /, **parameters: Any) -> list[tuple[Any, ...]]:
+        return self._execute(sql, parameters).fetchall()
+
     def column(self, sql: str, /, **parameters: Any) -> list[Any]:
         return [values[0] for values in self._execute(sql, parameters)]
 

@@ -1,0 +1,57 @@
+"""The graphs that Memex builds. No GPU is at hand, so the graph meant for one runs on the processor."""
+
+import numpy as np
+import pytest
+
+from memex.domain import settings
+from memex.models.cache import ModelCache
+from memex.models.onnx import session
+from memex.models.onnx.graph import Graph
+from tests.models import tiny
+
+TEXTS = ["the cache lives in redis", "the cat sat"]
+
+
+def vectors_of(folder):
+    cache = ModelCache(settings.load())
+    cache.pull(str(folder))
+    return cache.load(str(folder)).embed_passages(TEXTS)
+
+
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMEX_MODELS", str(tmp_path / "models"))
+    return tiny.write_model(tmp_path / "tiny")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_int8_products_do_not_overflow(tmp_path, sign):
+    weights = {"table.weight": np.ones((1, 128), "f4"), "layer.weight": np.full((32, 128), sign, "f4")}
+    graph = Graph(weights)
+    rows = graph.by_token(graph.lookup("table", "input_ids"), 128)
+    graph.save(graph.linear(rows, "layer"), tmp_path / "model.onnx")
+    products, _ = session.Session(tmp_path, session.Hardware(1)).run([[0] * 16])
+    assert products == pytest.approx(sign * 128, rel=0.01)
+
+
+def test_the_gpu_setting_builds_a_float_graph_and_asks_for_the_provider(model, monkeypatch, caplog):
+    onnxruntime = session._runtime()
+    on_the_processor, asked, start = vectors_of(model), [], onnxruntime.InferenceSession
+
+    def without_a_card(path, options, providers):
+        asked.append((path, providers[0]))
+        return start(path, options, providers=providers[1:])
+
+    monkeypatch.setenv("MEMEX_GPU", "true")
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "InferenceSession", without_a_card)
+    assert (vectors_of(model) * on_the_processor).sum(axis=1).min() > 0.99
+    assert [("-float" in path, provider) for path, provider in asked] == [(True, "CUDAExecutionProvider")]
+    assert "did not start" in caplog.text
+
+
+def test_the_gpu_setting_without_a_gpu_build_says_so_and_uses_the_processor(model, monkeypatch, caplog):
+    monkeypatch.setenv("MEMEX_GPU", "true")
+    monkeypatch.setattr(session, "_GPUS", ())
+    assert vectors_of(model).shape == (len(TEXTS), tiny.WIDTH)
+    assert "onnxruntime-gpu" in caplog.text
