@@ -1,4 +1,4 @@
-"""Large knowledge bases from the sentences of the public sets, stored and extracted as any import is.
+"""Large knowledge bases from the sentences of the public sets, stored through the public API.
 
 Each passage joins sentences drawn from one set. Embedding a million would take hours, so a passage's vector
 is a blend of the real vectors of the records that its sentences come from, with noise.
@@ -10,7 +10,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,9 +22,11 @@ import memex
 from benchmarks.model_cache import cached_models
 from benchmarks.sets import read_lines
 from memex.domain import settings
+from memex.graph import naming, reading
+from memex.graph.findings import Findings
 from memex.models.cache import ModelCache
 from memex.models.onnx.encoder import Encoder
-from memex.storage.passages import embedded_text
+from memex.storage.passages import Stating, embedded_text
 
 SIZES = (10_000, 100_000, 1_000_000)
 FOLDERS = [f"work/area-{number}" for number in range(20)]
@@ -34,6 +36,7 @@ _START, _YEARS = datetime(2022, 1, 1, tzinfo=UTC), timedelta(days=2 * 365)
 _STRETCH, _TURNS_A_THREAD = 10_000, 20
 _ABSTRACTS, _ONE_PASSAGE = 300, 1200
 _NOISE = 0.25
+_BY_RULES, _RUNS_IN = reading.by_rules, cache(naming.runs_in)
 _SENTENCE_END = re.compile(r"(?<=[a-z)]{2}[.!?]) (?=[A-Z])")
 
 
@@ -75,11 +78,16 @@ class Corpus:
         self._mean = vectors.mean(axis=0)
         self._spread = (vectors - self._mean).std(axis=0)
         self._real = dict(zip(texts, vectors - self._mean, strict=True))
+        self._read: dict[tuple[str, str], Findings] = {}
         self._parts: dict[str, Sequence[tuple[str, str]]] = {}
 
     def fill(self, kb: memex.KnowledgeBase, start: int, end: int) -> None:
         """Store the records from `start` up to `end`. A small part of the stream is like the whole."""
-        with patch.object(Encoder, "embed_passages", lambda _, texts: self._blend(texts)):
+        with (
+            patch.object(Encoder, "embed_passages", lambda _, texts: self._blend(texts)),
+            patch.object(reading, "by_rules", self._findings),
+            patch.object(naming, "runs_in", self._runs),
+        ):
             for first in range(start, end, _STRETCH):
                 print(f"Storing {first:,} of {end:,}", file=sys.stderr, end="\r")
                 self._chance, self._noise = random.Random(first), np.random.default_rng(first)
@@ -119,8 +127,27 @@ class Corpus:
     def _joined(self, drawn: Sequence[tuple[str, str]]) -> str:
         """Each sentence comes with the embedded text of its record."""
         text = " ".join(sentence for sentence, _ in drawn).strip()
-        self._parts[text[-120:]] = drawn
+        self._parts[text] = drawn
         return text
+
+    def _findings(self, passage: Stating) -> Findings:
+        """The rules read each sentence once, which halves the time of a build."""
+        found = Findings(things=_BY_RULES(passage._replace(text="")).things)
+        for sentence in self._sentences_of(passage.text):
+            if not (own := self._read.get(key := (passage.kind, sentence))):
+                own = _BY_RULES(passage._replace(text=sentence, title=None))
+                if all(each.at is None for each in own.assertions):  # Or it depends on when it was said.
+                    self._read[key] = own
+            found.things += own.things
+            found.assertions += own.assertions
+            found.uncovered += own.uncovered
+        return found
+
+    def _runs(self, text: str) -> list[tuple[str, int, int]]:
+        return [run for sentence in self._sentences_of(text) for run in _RUNS_IN(sentence)]
+
+    def _sentences_of(self, text: str) -> list[str]:
+        return [sentence for sentence, _ in self._parts.get(text, [(text, "")])]
 
     def _blend(self, texts: Sequence[str]) -> np.ndarray:
         """As far from the mean as real vectors are."""
@@ -134,9 +161,9 @@ class Corpus:
         return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
 
     def _parts_of(self, embedded: str) -> Sequence[tuple[str, str]]:
-        """An embedded text is a heading and then a record's text, or a piece of a long one."""
-        endings = (embedded[-length:] for length in range(120, 0, -1))
-        known = next((self._parts[each] for each in endings if each in self._parts), None)
+        """An embedded text is a record's text, perhaps after a heading. A piece of a long one is unknown."""
+        starts = (0, *(match.end() for match in re.finditer(": ", embedded)))
+        known = next(filter(None, (self._parts.get(embedded[start:]) for start in starts)), None)
         return known or [self._chance.choice(self._facts)]
 
 
@@ -164,7 +191,7 @@ def _short(data: Path, name: str) -> list[dict[str, Any]]:
     return [row for row in rows if len(row["text"]) < _ONE_PASSAGE and _sentences(row["text"])]
 
 
-@lru_cache(maxsize=_ABSTRACTS * 2)
+@cache
 def _sentences(text: str) -> list[str]:
     return [each for each in _SENTENCE_END.split(" ".join(text.split())) if 20 <= len(each) <= 300]
 

@@ -84,7 +84,7 @@ def check_budget(max_tokens: int | None) -> int | None:
 
 
 def check_metadata(metadata: object) -> dict[str, Any]:
-    if metadata is None:
+    if metadata is None or metadata == {}:
         return {}
     if not isinstance(metadata, Mapping):
         raise InvalidInputError(f"metadata must be a JSON object, not {type(metadata).__name__}")

@@ -32,10 +32,9 @@ class Resolver:
 
     def known(self, key: str) -> EntityRow | None:
         """The entity with this key, for a passage that merely holds the words. Namesakes are not guessed."""
-        rows = self._named.get(key, [])
-        return (
-            rows[0] if len({row.canonical_id for row in rows}) == 1 and rows[0].retired_at is None else None
-        )
+        if not (rows := self._named.get(key)) or rows[0].retired_at is not None:
+            return None
+        return rows[0] if all(row.canonical_id == rows[0].canonical_id for row in rows) else None
 
     def resolve(self, thing: Thing) -> EntityRow:
         key = naming.key_of(thing.name)
