@@ -69,7 +69,7 @@ class Exhaustive:
         for term in terms:
             places = self._db.execute("SELECT json_group_array(doc) FROM words WHERE term = ?", (term,)).get
             keys, counts = np.unique(np.array(json.loads(places), np.int64), return_counts=True)
-            scores[keys] += lexicon.score(lexicon.weight(term), counts, self._lengths[keys])
+            scores[keys] += lexicon.weight(term) * lexicon.saturated(counts, self._lengths[keys])
         return _Scores(keys := np.flatnonzero(scores), scores[keys])
 
 

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -29,29 +30,30 @@ class Lexicon:
     def rarest_present(self, terms: Sequence[str]) -> list[str]:
         return sorted(filter(self.count, dict.fromkeys(terms)), key=self.count)[:_MOST_TERMS]
 
-    def score(self, weight: float, count: Any, length: Any) -> Any:
-        """Of a term that a passage holds `count` times. It takes numbers or arrays."""
-        return weight * (_K1 + 1) * count / (count + _K1 * (1 - _B) + _K1 * _B / self._mean_length * length)
+    def saturated(self, count: Any, length: Any) -> Any:
+        """The score of a term of weight 1 that a passage holds `count` times. It takes numbers or arrays."""
+        return (_K1 + 1) * count / (count + _K1 * (1 - _B) + _K1 * _B / self._mean_length * length)
 
 
 class Scorer:
     def __init__(self, lexicon: Lexicon, terms: Sequence[str]) -> None:
-        self._score = lexicon.score
-        self._terms = [(term, _spaced(term), lexicon.weight(term)) for term in terms]
+        self._saturated = cache(lexicon.saturated)
+        self._terms = [(term, f" {term} ", lexicon.weight(term)) for term in terms]
 
     def by_term(self, terms: str, length: int) -> dict[str, float]:
         """The score of each term or phrase that a passage holds."""
-        text = _spaced(terms)
+        text = f" {terms} "
         return {
-            term: self._score(weight, text.count(spaced), length)
+            term: weight * self._saturated(_times_in(text, spaced), length)
             for term, spaced, weight in self._terms
             if spaced in text
         }
 
 
-def _spaced(terms: str) -> str:
-    """Each term gets spaces of its own, so that one which stands twice in a row counts twice."""
-    return f" {terms.replace(' ', '  ')} "
+def _times_in(text: str, spaced: str) -> int:
+    """`count` alone would miss a term that follows itself, since the two share a space."""
+    count = text.count(spaced)
+    return len(re.findall(f"(?={re.escape(spaced)})", text)) if spaced + spaced[1:] in text else count
 
 
 class Matches:
@@ -89,7 +91,7 @@ class _Packed:
             lists = [np.frombuffer(row["packed"], "<u4", len(row["packed"]) // 4) for row in own]
             offsets, counts, lengths = postings.unpack(np.concatenate(lists))
             weight = np.repeat([weights[row["term"]] for row in own], list(map(len, lists)))
-            totals = np.bincount(offsets, weight * lexicon.score(1.0, counts, lengths))
+            totals = np.bincount(offsets, weight * lexicon.saturated(counts, lengths))
             matched = np.flatnonzero(totals > 0)
             keys.append(matched + block * postings.BLOCK)
             scores.append(totals[matched])

@@ -45,7 +45,7 @@ class Candidate:
 
     @property
     def relevance(self) -> float:
-        return self.weighed * self.scale + sum(self.lifts.values())
+        return self.weighed * self.scale + (sum(self.lifts.values()) if self.lifts else 0)
 
     @property
     def score(self) -> float:

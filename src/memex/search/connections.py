@@ -69,9 +69,9 @@ def connect(tx: Transaction, query: Query, pool: Pool, request: Request) -> Reac
         row["key"] for each in named for row in entities.mentioning(tx, each, pool.where, _PASSAGES_A_NAME)
     ]
     pool.include([*reached, *naming_it])
-    mentioned = entities.mentioned_in(tx, pool.by_key) if named else {}
+    mentioned = entities.among_mentioned(tx, named, pool.by_key) if named else {}
     for key, candidate in pool.by_key.items():
-        names = [named[each] for each in mentioned.get(key, ()) if each in named]
+        names = [named[each] for each in mentioned.get(key, ())]
         match = reached.get(key)
         if names and (not match or len(names) / len(named) >= match.strength):
             match = Match(len(names) / len(named), len(names) / len(named), names)

@@ -39,21 +39,28 @@ def add_signals(tx: Transaction, query: Query, pool: Pool, fusion: Fusion, limit
     speakers = {turn[0].entry.speaker or "" for turn in context.turns.values()}
     named = _speakers_named(query, speakers)
     # Their first letters also catch the short forms by which they call each other.
-    initials = tuple({name[:3] for speaker in speakers for name in speaker.split()})
+    initials = tuple(sorted({name[:3] for speaker in speakers for name in speaker.split()}))
     for place in context.turns.keys() & {*leading, *around}:
         for each in context.turns[place]:
             entry = each.entry
-            each.signals |= context.signals(place, each) | {
-                "speaker": named.get(entry.speaker, 0.0),
-                "length": math.log1p(min(entry.length, _LONG_TURN)) / math.log1p(_LONG_TURN),
-                "asks": "?" in entry.text,
-                "opens_thread": turns.opens_conversation(place),
-                "names": any(not name.startswith(initials) for name in _NAME_OR_QUOTE.findall(entry.text)),
-            }
+            each.signals |= context.signals(place, each)
+            each.signals |= _form(entry.text, entry.length, place, initials)
+            each.signals["speaker"] = named.get(entry.speaker, 0.0)
     for place in leading[:_TURNS_EXPANDED]:  # A reply may share no word with what it answers.
         if max(map(sureness, context.turns[place])) >= PLAUSIBLE:
             for each in (each for step in _NEIGHBOURS for each in context.turns.get(place + step, ())):
                 each.evidence["context"] = PLAUSIBLE
+
+
+@lru_cache(maxsize=2048)
+def _form(text: str, length: int, place: int, initials: tuple[str, ...]) -> dict[str, float]:
+    """What does not depend on the query. The same turns come up again and again."""
+    return {
+        "length": math.log1p(min(length, _LONG_TURN)) / math.log1p(_LONG_TURN),
+        "asks": "?" in text,
+        "opens_thread": turns.opens_conversation(place),
+        "names": any(not name.startswith(initials) for name in _NAME_OR_QUOTE.findall(text)),
+    }
 
 
 def level(candidates: Sequence[Candidate], fusion: Fusion) -> None:
@@ -90,7 +97,8 @@ class _Context:
             if other := self._best_of_turn.get(place + step):
                 meaning += other.strength("semantic")
                 for term, strength in other.by_term.items():
-                    borrowed[term] = max(borrowed.get(term, 0.0), share * strength - own.get(term, 0.0))
+                    if (more := share * strength - own.get(term, 0.0)) > borrowed.get(term, 0.0):
+                        borrowed[term] = more
         before = self._best_of_turn.get(place - 1)
         return {
             "words_nearby": sum(borrowed.values()),

@@ -149,6 +149,19 @@ def mentioned_in(tx: Transaction, keys: Collection[int]) -> dict[int, list[str]]
     )
 
 
+def among_mentioned(
+    tx: Transaction, canonical_ids: Collection[str], keys: Collection[int]
+) -> dict[int, list[str]]:
+    """Those of these entities that each passage names."""
+    return tx.grouped(
+        "SELECT DISTINCT x.key AS owner, m.canonical_id AS item FROM entities m"
+        " CROSS JOIN mentions x ON x.entity_id = m.id"
+        " WHERE m.canonical_id IN :ids AND x.key IN :keys AND m.retired_at IS NULL",
+        ids=canonical_ids,
+        keys=keys,
+    )
+
+
 def mentioning(tx: Transaction, canonical_id: str, where: Condition, limit: int) -> list[Row]:
     """`key` and `owner_id` of the latest passages in scope that name the entity."""
     rows = [

@@ -17,7 +17,7 @@ from memex.storage.database import Row, Transaction
 
 BLOCK = 1 << 15
 # Fewer new passages than this wait, since packing rewrites a row for each of their terms.
-LOOSE = 1024
+LOOSE = 256
 
 _PACKED_UP_TO = "packed_key"
 _COUNT_BITS, _LENGTH_BITS = 5, 12

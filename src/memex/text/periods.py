@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from memex.domain import times
@@ -49,6 +50,7 @@ class Period(NamedTuple):
         return Period(self.start + shift, self.end + shift) if shift else self
 
 
+@lru_cache(maxsize=2048)
 def tells_time(text: str) -> bool:
     return bool(_TIME_WORDS.search(text.lower()))
 

@@ -1,5 +1,6 @@
 """Commands that run a server, and those for its tokens."""
 
+import gc
 import os
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +19,7 @@ def mcp(
     cli: Session, tools: Annotated[str, Option(help="Tool sets, joined by commas.", metavar="SETS")] = "core"
 ) -> None:
     """Serve this memory to an agent over MCP, on standard input and output."""
+    gc.disable()  # Until the server stands: the SDK's imports make many objects, and no garbage.
     from memex.frontends.mcp.server import serve_stdio
 
     serve_stdio(_for_a_server(cli), tools.split(","))

@@ -1,5 +1,6 @@
 """Building and running the MCP server."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -95,7 +96,10 @@ def serve_stdio(settings: Settings, tool_sets: Sequence[str]) -> None:
     """Serve until the client closes its end. No database or model is opened before it is needed."""
     project = project_folder(Path(os.environ.get("CLAUDE_PROJECT_DIR") or Path.cwd()))
     with Memex(settings, channel="mcp", serving=True) as mx:
-        build_server(Access(mx, _EDITOR), settings, tool_sets, project).run()
+        server = build_server(Access(mx, _EDITOR), settings, tool_sets, project)
+        gc.freeze()
+        gc.enable()
+        server.run()
     sys.stderr.flush()
     os._exit(0)  # A batch may be inside the model; its job is back in the queue, so there is no need to wait.
 

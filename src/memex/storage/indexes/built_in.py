@@ -11,7 +11,7 @@ from memex.storage.indexes.sign_scan import SignScan
 from memex.storage.vector_index import Keys, Vector, VectorIndex, matrix_of, ranked
 
 # Stored vectors are read for so many candidates a result, and for a few more besides.
-_RESCORED, _RESCORED_BESIDES = 5, 200
+_RESCORED, _RESCORED_BESIDES = 3, 100
 
 log = logging.getLogger(__name__)
 

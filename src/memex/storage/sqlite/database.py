@@ -176,6 +176,8 @@ class SqliteDatabase(Database):
         access = apsw.SQLITE_OPEN_READONLY if self.read_only else apsw.SQLITE_OPEN_READWRITE
         connection = apsw.Connection(str(self._path), access, statementcachesize=256)
         connection.set_busy_timeout(int(self._busy_seconds * 1000))
+        # Or a statement whose limit is a parameter is planned anew each time that it runs.
+        connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         connection.execute(
             "PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -32000;"
             " PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000"
