@@ -10,7 +10,7 @@ export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
 .PHONY: demo test test-models test-ollama test-schema test-browser test-tui lint types check format
-.PHONY: test-indexes bench-recall bench-speed bench-scale
+.PHONY: test-indexes test-wiki test-sandbox bench-recall bench-speed bench-scale bench-wiki
 .PHONY: bench fit bench-graph bench-factcheck bench-hooks bench-http bench-vault bench-upkeep bench-floors
 
 $(INSTALLED): pyproject.toml
@@ -22,7 +22,7 @@ demo: $(INSTALLED)
 	$(SCRATCH) $(BIN)/memex demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto -m 'not (large_models or ollama or schema or browser or tui or indexes)'
+	$(BIN)/pytest -q -n auto -m 'not (large_models or ollama or schema or browser or tui or indexes or wiki_processes or sandbox)'
 
 test-models: $(INSTALLED)
 	$(BIN)/pytest -q -m large_models
@@ -46,6 +46,14 @@ test-browser: $(INSTALLED)
 
 test-tui: $(INSTALLED)
 	$(BIN)/pytest -q -m tui
+
+test-wiki: $(INSTALLED)
+	$(BIN)/pytest -q -n auto -m wiki_processes tests/wiki
+
+test-sandbox: $(INSTALLED)
+	command -v bwrap && test -x /usr/bin/python3 || \
+		{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq --yes bubblewrap python3; }
+	$(AS_ROOT) $(BIN)/python -B -m pytest -q -p no:cacheprovider -m sandbox tests/wiki
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -94,6 +102,9 @@ bench-upkeep: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.year
 	$(SCRATCH) $(BIN)/python -m benchmarks.upkeep_recall "$(DATA)"
 	$(SCRATCH) $(BIN)/python -m benchmarks.upkeep_cost
+
+bench-wiki: $(INSTALLED)
+	$(SCRATCH) $(BIN)/python -m benchmarks.wiki
 
 bench-hooks: $(INSTALLED)
 	$(BIN)/python -m benchmarks.hooks --data "$(DATA)"

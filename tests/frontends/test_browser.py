@@ -11,9 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from memex.frontends.cli import demo
 from memex.frontends.drawing import graph_page
-from memex.frontends.web.app import PAGES
 from tests.frontends import hostile
-from tests.frontends.web_client import crawl, web_client
+from tests.frontends.web_client import COMMON_PAGES, crawl, web_client
 from tests.helpers import MEMEX
 
 pytestmark = [pytest.mark.browser, pytest.mark.usefixtures("no_model")]
@@ -74,10 +73,13 @@ def node(page, name):
     return page.get_by_role("button", name=name, exact=True).locator("circle")
 
 
-def test_every_page_fits_a_wide_light_screen_and_a_narrow_dark_one(page):
+def test_every_page_fits_a_wide_light_screen_and_a_narrow_dark_one(page, mx):
     urls = urls_from("/")
-    assert {urlsplit(url).path.removeprefix("/kb/demo/") for url in urls} >= PAGES.keys() - {"graph.json"}
-    for url in urls:
+    assert {urlsplit(url).path.removeprefix("/kb/demo/") for url in urls} >= COMMON_PAGES - {"graph.json"}
+    wiki = mx.wikis.create("studio")
+    Path(wiki.info().path, "wiki", f"{'long' * 20}.md").write_text("# Kiln\n\nSee [[nowhere]].\n")
+    wiki.lint(review=True)
+    for url in [*urls, "/kb/studio/wiki", "/kb/studio/wiki-job?number=1"]:
         assert page.goto(url).ok, url
         papers = set()
         for width, scheme in ((360, "dark"), (1280, "light")):

@@ -19,7 +19,7 @@ from memex.frontends.cli import demo
 from memex.frontends.http.guards import GRANT
 from memex.frontends.web import diffs, markup
 from memex.frontends.web.app import PAGES, create_app
-from tests.frontends.web_client import crawl, page_at, texts, web_client
+from tests.frontends.web_client import COMMON_PAGES, crawl, page_at, texts, web_client
 from tests.helpers import MEMEX, run
 
 KB = "/kb/default/"
@@ -60,7 +60,7 @@ def test_browsing_every_page_under_a_mount_changes_no_byte(mx, data):
         assert client.get("/a/ui/kb/demo/graph.json?id=Wren").json()["nodes"][0]["name"] == "Wren"
         for asset in pages["/a/ui/"].select("link, script[src]"):
             assert client.get(asset.get("href") or asset["src"]).status_code == 200
-    assert {urlsplit(url).path.removeprefix("/a/ui/kb/demo/") for url in pages} >= PAGES.keys() - {
+    assert {urlsplit(url).path.removeprefix("/a/ui/kb/demo/") for url in pages} >= COMMON_PAGES - {
         "graph.json"
     }
     assert digests(data) == before
@@ -71,7 +71,7 @@ def test_with_nothing_stored_each_page_says_how_to_begin(client, mx, data):
     assert "memex init" in page_at(client, "/").text
     assert not data.exists()
     mx.create_kb("work")
-    for name in PAGES.keys() - {"record", "entity", "graph.json", "status"}:
+    for name in COMMON_PAGES - {"record", "entity", "graph.json", "status"}:
         assert texts(page_at(client, f"/kb/work/{name}"), ".empty p"), name
     assert texts(page_at(client, "/"), ".empty code") == ['memex store "No deploys on Fridays" --kb work']
 

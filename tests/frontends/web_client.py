@@ -10,7 +10,9 @@ from starlette.routing import Mount
 from starlette.testclient import TestClient
 
 from memex.domain import settings
-from memex.frontends.web.app import create_app
+from memex.frontends.web.app import PAGES, create_app
+
+COMMON_PAGES = PAGES.keys() - {"wiki", "wiki-job"}
 
 
 @contextmanager

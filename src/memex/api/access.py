@@ -3,19 +3,26 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
+from memex.api.context import Context
 from memex.api.knowledge_base import KnowledgeBase
 from memex.api.memex import Memex
 from memex.domain import limits
-from memex.domain.access import Grant
-from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
+from memex.domain.access import Grant, own_uid
+from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError, NotFoundError
 from memex.domain.graph import Episode
-from memex.domain.names import check_kb_id, id_in, source_address
+from memex.domain.names import DEFAULT_KB, check_kb_id, id_in, source_address
 from memex.domain.records import Job, Source
 from memex.domain.reports import KnowledgeBaseInfo
 from memex.domain.vocabulary import trust_rank
+from memex.domain.wikis import WikiInfo
 from memex.models import catalog
 from memex.models.providers import services
+from memex.storage import wikis
+
+if TYPE_CHECKING:
+    from memex.api.wiki import Wiki
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,14 +45,21 @@ class Access:
 
     def kb(self, kb_id: str | None = None) -> KnowledgeBase:
         """By default the server's own, or the only one that the grant reaches."""
-        if kb_id is None and self.grant.kbs is not None and len(self.grant.kbs) == 1:
-            [kb_id] = self.grant.kbs
-        return self._mx.kb(self._within_reach(self._mx._settings.kb if kb_id is None else kb_id))
+        if kb_id is None and not self.grant.is_for_all and len(own := self.kb_ids()) == 1:
+            [kb_id] = own
+        kb_id = self._within_reach(self._mx._settings.kb if kb_id is None else kb_id)
+        kb = self._mx.kb(kb_id)
+        if not self._may_own(kb._context):  # Asked of the very file that is returned, which may be new.
+            raise self._refusal(kb_id)
+        return kb
+
+    def kb_ids(self) -> list[str]:
+        return list(filter(self._reaches, self._mx._library.ids()))
 
     def kbs(self, only: str | None = None) -> list[KnowledgeBase]:
         if only:
             return [self.kb(only)]
-        return [self._mx.kb(each) for each in self._mx._library.ids() if self.grant.reaches(each)]
+        return [self.kb(each) for each in self.kb_ids()]
 
     def list_kbs(self, *, limit: int = 50, offset: int = 0) -> list[KnowledgeBaseInfo]:
         """Newest first."""
@@ -65,8 +79,9 @@ class Access:
         llm_model: str | None = None,
     ) -> KnowledgeBase:
         self.require_write()
-        if self.grant.kbs is not None:
-            raise NotAllowedError("only a token for all knowledge bases can make one")
+        if self.grant.uid is not None:
+            raise NotAllowedError("the shared daemon serves only wikis; make one with: memex wiki create")
+        self._require_all()
         model, llm = _model("embed", embed_provider, embed_model), _model("llm", llm_provider, llm_model)
         return self._mx.create_kb(kb_id, name=name, description=description, model=model, llm=llm)
 
@@ -75,6 +90,48 @@ class Access:
         self.require_write()
         self._mx.delete_kb(self._within_reach(kb_id), trash=True)
         return f"Moved {kb_id} to the trash; the user can undo this with: memex kb restore {kb_id}"
+
+    def list_wikis(self) -> list[WikiInfo]:
+        """Newest first."""
+        found = [kb.wiki.info() for kb in self.kbs() if kb._context.wiki]
+        return sorted(found, key=lambda info: info.created_at, reverse=True)
+
+    def create_wiki(self, wiki_id: str, name: str | None) -> WikiInfo:
+        self.require_write()
+        self._require_all()
+        return self._mx.wikis.create(wiki_id, name=name, owner=self.grant.uid).info()
+
+    def wiki(self, wiki_id: str) -> "Wiki":
+        self._mx.wikis._require_known(self._within_reach(wiki_id))
+        return self.kb(wiki_id).wiki
+
+    def managed_wiki(self, wiki_id: str) -> "Wiki":
+        """For what is a person's to decide: a wiki's set-up, its credentials, and the fate of its changes."""
+        wiki = self.wiki(wiki_id)
+        if not (self.has_trust("user") or self.grant.edits_files):
+            raise NotAllowedError("only the user can do this: use memex wiki, or a token with user trust")
+        return wiki
+
+    def configure_wiki(self, wiki_id: str, *, model: str | None, **given: Any) -> WikiInfo:
+        wiki = self.managed_wiki(wiki_id)
+        if "://" in (model or ""):
+            raise InvalidInputError("a base URL can be set only on the server, with: memex wiki config")
+        return wiki.configure(model=model, **given)
+
+    def destroy_wiki(self, wiki_id: str, keep_data: bool) -> str:
+        """Only a person erases text, so any other caller moves it to the trash. Returns what to tell them."""
+        if not (keep_data or self.has_trust("user")):
+            return self.trash_kb(self.wiki(wiki_id).id)
+        self._mx.wikis.destroy(self.managed_wiki(wiki_id).id, keep_data=keep_data)
+        return f"Destroyed {wiki_id}" + ", and kept its pages and sources" * keep_data
+
+    def chown_wiki(self, wiki_id: str, uid: int) -> None:
+        """Root may give any wiki away, without seeing it."""
+        if self.grant.uid != 0:
+            self.managed_wiki(wiki_id)
+        if self.grant.uid is None:
+            raise NotAllowedError("only the shared daemon knows users; on the server, run: memex wiki chown")
+        self._mx.wikis.chown(wiki_id, uid)
 
     def totals(self, only: str | None = None) -> Totals:
         found = [kb.stats() for kb in self.kbs(only)]
@@ -122,9 +179,39 @@ class Access:
 
     def _within_reach(self, kb_id: str) -> str:
         """The refusal is the same whether or not the knowledge base exists."""
-        if not self.grant.reaches(check_kb_id(kb_id)):
-            raise NotAllowedError(f"this token does not reach the knowledge base {kb_id!r}")
+        if not self._reaches(check_kb_id(kb_id)):
+            raise self._refusal(kb_id)
         return kb_id
+
+    def _reaches(self, kb_id: str) -> bool:
+        """What is missing or will not open is no one's wiki. Any caller but a user's may learn why."""
+        if not self.grant.reaches(kb_id):
+            return False
+        try:
+            if kb_id.lower() != DEFAULT_KB or self._mx._library.find(kb_id):  # Asking must not make it.
+                return self._may_own(self._mx._context(kb_id))
+        except MemexError:
+            pass
+        return self.grant.uid is None
+
+    def _may_own(self, context: Context) -> bool:
+        """A wiki that has an owner is theirs alone: no token reaches it, nor any caller on loopback."""
+        with context.db.read() as tx:
+            is_wiki, owner = wikis.owner(tx)
+        if self.grant.uid is None:
+            return owner is None
+        return is_wiki and self.grant.uid == (own_uid() if owner is None else owner)
+
+    def _refusal(self, kb_id: str) -> NotAllowedError:
+        if self.grant.uid is not None:
+            return NotAllowedError(f"you own no wiki {kb_id!r}; see: memex wiki list")
+        if self.grant.token_id or not self.grant.reaches(kb_id):
+            return NotAllowedError(f"this token does not reach the knowledge base {kb_id!r}")
+        return NotAllowedError(f"the wiki {kb_id!r} is another user's")
+
+    def _require_all(self) -> None:
+        if self.grant.kbs is not None:
+            raise NotAllowedError("only a token for all knowledge bases can make one")
 
 
 def episode(kb: KnowledgeBase, episode_id: str) -> Episode:

@@ -3,21 +3,25 @@
 import json
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from memex.capture import facts
 from memex.domain.records import Progress, no_progress
 from memex.domain.settings import Settings
 from memex.domain.vocabulary import Actor, trust_rank
+from memex.domain.wikis import QUEUE_KIND
 from memex.graph import extracting
 from memex.jobs import embedding
 from memex.jobs.worker import Worker
 from memex.models.kb_models import KbModels
 from memex.search.engine import SearchEngine
-from memex.storage import jobs, vectors
+from memex.storage import jobs, properties, vectors
 from memex.storage.database import Database
 from memex.vault.exploring import Explorer
 from memex.vault.keeping import Keeper
+
+if TYPE_CHECKING:
+    from memex.api.wiki_queue import WikiQueue
 
 
 class Settled(NamedTuple):
@@ -50,6 +54,13 @@ class Context:
         if not models.disabled:
             handlers[embedding.KIND] = partial(embedding.embed, db, models)
         self.worker = Worker(db, handlers, first=self.keeper.finish_in_background)
+        self.wiki: WikiQueue | None = None
+        with db.read() as tx:
+            token = properties.get_all(tx).get("wiki")
+        if token:
+            from memex.api import wiki_queue
+
+            self.wiki = wiki_queue.open_here(self, token)
 
     def close(self) -> None:
         self.engine.close()
@@ -119,7 +130,7 @@ class Context:
     ) -> Settled:
         follow_ups = self.run_jobs(among, keys, progress, kinds)
         with self.db.read() as tx:
-            failure = jobs.last_failure(tx, among and [*among, *follow_ups])
+            failure = jobs.last_failure(tx, among and [*among, *follow_ups], but=QUEUE_KIND)
         pending = self._pending(keys)
         if failure is None:
             return Settled(pending)

@@ -8,6 +8,7 @@ from memex.api.context import Context
 from memex.domain.errors import MemexError
 from memex.domain.records import Progress
 from memex.domain.reports import Check
+from memex.domain.wikis import QUEUE_KIND
 from memex.graph import extracting
 from memex.graph.deriving import rederive
 from memex.jobs import embedding
@@ -121,19 +122,23 @@ class _Doctor:
         self._context.run_jobs(job_ids, None, self._progress)
 
     def queue_fault(self) -> str | None:
-        with self._db.read() as tx:
-            failed = jobs.newest(tx, ["failed"], NO_LIMIT, 0)
+        failed = self._failed()
         return f"{len(failed):,} failed, the last with: {failed[0].error}" if failed else None
 
     def retry_jobs(self) -> None:
         with self._db.write() as tx:
-            failed = [job.id for job in jobs.newest(tx, ["failed"], NO_LIMIT, 0)]
+            failed = [job.id for job in self._failed()]
             for job_id in failed:
                 jobs.requeue(tx, job_id)
         self._context.run_jobs(failed, None, self._progress)
         with self._db.read() as tx:
             if failure := jobs.last_failure(tx, failed):
                 raise MemexError(f"a job failed again: {failure.error}")
+
+    def _failed(self) -> list[jobs.JobRow]:
+        """A wiki's failed job has left nothing to mend, and running its agent again would cost money."""
+        with self._db.read() as tx:
+            return [job for job in jobs.newest(tx, ["failed"], NO_LIMIT, 0) if job.kind != QUEUE_KIND]
 
     def _model(self) -> str:
         with self._db.read() as tx:

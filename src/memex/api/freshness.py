@@ -10,6 +10,7 @@ from memex.api.context import Context
 from memex.domain.records import Progress, no_progress
 from memex.domain.scope import Filters, Scope
 from memex.domain.vaults import Answer
+from memex.domain.wikis import QUEUE_KIND
 from memex.graph import extracting
 from memex.jobs import embedding
 from memex.search.request import make_scope
@@ -72,7 +73,7 @@ def unembedded(context: Context, among: Sequence[VaultRow]) -> int:
 def remarks(context: Context, caught: CaughtUp, by_meaning: bool) -> Answer:
     """What an answer lacks, and which files could not be read."""
     with context.db.read() as tx:
-        failure = jobs.last_failure(tx)
+        failure = jobs.last_failure(tx, but=QUEUE_KIND)
         bad_files = [problem for vault in caught.vaults for problem in vaults.problems(tx, vault.id)]
     problems = [*map(str, caught.failures), *caught.problems, *bad_files]
     if (more := len(problems) - _WARNINGS_SHOWN) > 0:

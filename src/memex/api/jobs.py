@@ -1,6 +1,7 @@
 """`kb.jobs`: the work that a knowledge base still has to do."""
 
 import builtins
+from collections.abc import Sequence
 from typing import get_args
 
 from memex.api.context import Context
@@ -8,6 +9,7 @@ from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.records import Job, JobStatus, Progress, no_progress
 from memex.domain.vocabulary import choose
+from memex.domain.wikis import QUEUE_KIND
 from memex.storage import jobs
 from memex.storage.database import Transaction
 from memex.storage.jobs import JobRow
@@ -34,16 +36,19 @@ class Jobs:
 
     def wait(self, job_id: str) -> Job:
         """Run a job now, or wait for whoever has it, and likewise what follows from it. Returns the last."""
-        return self.get([job_id, *self._context.run_jobs([self.get(job_id).id], (), no_progress)][-1])
+        self._finish_wiki_jobs([self.get(job_id).id])
+        return self.get([job_id, *self._context.run_jobs([job_id], (), no_progress)][-1])
 
     def retry(self, job_id: str | None = None, *, progress: Progress = no_progress) -> builtins.list[Job]:
         """Give one waiting or failed job, or every failed one, fresh attempts, and run it now."""
         with self._context.db.write() as tx:
             if job_id and (status := _require(tx, job_id).status) in ("running", "completed"):
                 raise InvalidInputError(f"job {job_id} is {status}, so there is nothing to retry")
-            job_ids = [job_id] if job_id else jobs.failed_ids(tx, self._context.worker.kinds)
+            kinds = self._context.worker.kinds + [QUEUE_KIND] * bool(self._context.wiki)
+            job_ids = [job_id] if job_id else jobs.failed_ids(tx, kinds)
             for each in job_ids:
                 jobs.requeue(tx, each)
+        self._finish_wiki_jobs(job_ids)
         self._context.run_jobs(job_ids, None, progress)
         with self._context.db.read() as tx:
             return [row.describe(self._context.kb_id) for each in job_ids if (row := jobs.get(tx, each))]
@@ -52,7 +57,13 @@ class Jobs:
         """Work off the queue now, without waiting for any backoff. `status()` shows what is left."""
         with self._context.db.write() as tx:
             jobs.make_due(tx)
+        self._finish_wiki_jobs([None])
         self._context.run_jobs(None, None, progress)
+
+    def _finish_wiki_jobs(self, job_ids: Sequence[str | None]) -> None:
+        if wiki := self._context.wiki:
+            for job_id in job_ids:
+                wiki.finish(job_id)
 
 
 def _require(tx: Transaction, job_id: str) -> JobRow:

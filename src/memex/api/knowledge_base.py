@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from memex.api import addressed, choosing, doctor, exporting, freshness, reading, searching, status, writing
 from memex.api.context import Context
@@ -43,6 +43,9 @@ from memex.models import naming
 from memex.search.request import check_graph_options
 from memex.storage import counts, query_log, sources
 
+if TYPE_CHECKING:
+    from memex.api.wiki import Wiki
+
 
 class KnowledgeBase:
     """Get one from `Memex.kb`. It is safe to share between threads.
@@ -61,6 +64,13 @@ class KnowledgeBase:
         self.journal = Journal(context)
         self.review = Review(context)
         self.upkeep = Upkeep(context)
+
+    @property
+    def wiki(self) -> "Wiki":
+        """Only a knowledge base that `Memex.wikis` made has one."""
+        from memex.api.wiki import Wiki
+
+        return Wiki(self._context)
 
     def store(
         self,

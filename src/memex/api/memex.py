@@ -32,6 +32,7 @@ from memex.storage.sqlite.library import FirstRows, SqliteLibrary
 
 if TYPE_CHECKING:
     from memex.api.tokens import Tokens
+    from memex.api.wikis import Wikis
 
 # How long opening a knowledge base may spend on what hooks have spooled.
 _SPOOL_SECONDS = 3
@@ -95,6 +96,13 @@ class Memex:
 
         return Tokens(self._library, self._channel)
 
+    @property
+    def wikis(self) -> "Wikis":
+        """The knowledge bases whose pages an agent maintains."""
+        from memex.api.wikis import Wikis
+
+        return Wikis(self)
+
     def kb(self, kb_id: str | None = None) -> KnowledgeBase:
         """A knowledge base, by default the one in the settings. Only `default` is made on first use."""
         context = self._context(self._settings.kb if kb_id is None else kb_id)
@@ -134,8 +142,12 @@ class Memex:
     def delete_kb(self, kb_id: str, *, trash: bool = False) -> None:
         """Erase a knowledge base with its keys and automatic backups, or move them all to the trash.
 
-        Erasing an id that is only in the trash erases it there.
+        Erasing an id that is only in the trash erases it there. A wiki's files go with it.
         """
+        with self.wikis._leaving(kb_id, "trash" if trash else "erase"):
+            self._delete(kb_id, trash)
+
+    def _delete(self, kb_id: str, trash: bool) -> None:
         with self._lock:
             if context := self._open.pop(kb_id.lower(), None):
                 context.close()
@@ -151,6 +163,7 @@ class Memex:
 
     def restore_kb(self, kb_id: str, *, new_id: str | None = None) -> KnowledgeBase:
         """Bring a knowledge base back from the trash, under `new_id` if its own has been taken since."""
+        self.wikis._require_room(kb_id, new_id or kb_id)
         self._credentials.move(*self._library.restore(kb_id, new_id, Actor(self._channel, USER)))
         return self.kb(new_id or kb_id)
 
@@ -174,6 +187,8 @@ class Memex:
         for context in contexts:
             with suppress(MemexError):  # A job that cannot be handed back is taken over when its lease ends.
                 context.worker.hand_back()
+                if context.wiki:
+                    context.wiki.worker.hand_back()
             context.close()
 
     def _context(self, kb_id: str) -> Context:
@@ -217,9 +232,9 @@ class Memex:
                 with suppress(MemexError):
                     self._context(kb_id)
         with self._lock:
-            return work + [
-                context.worker.run_one for context in self._open.values() if context.db.is_current()
-            ]
+            current = [context for context in self._open.values() if context.db.is_current()]
+        work += [context.wiki.start_in_background for context in current if context.wiki]
+        return work + [context.worker.run_one for context in current]
 
 
 def _keep_up(context: Context) -> bool:

@@ -57,6 +57,7 @@ def within(
     target: str | None = None,
     graph: GraphOptions | None = None,
     expand_graph: bool = False,
+    logged: bool = True,
 ) -> SearchResult:
     started, settings = time.perf_counter(), context.settings
     granularity = choose("granularity", granularity, (*GRANULARITIES, "page"))
@@ -74,7 +75,9 @@ def within(
         target=target,
     )
     result = _with_pages_marked(context, context.engine.search(request))
-    logged = redact(" | ".join(request.queries))[:_LOGGED_CHARACTERS]
+    if not logged:
+        return result
+    asked = redact(" | ".join(request.queries))[:_LOGGED_CHARACTERS]
     milliseconds = round(1000 * (time.perf_counter() - started), 1)
     with suppress(StorageError), context.db.note() as tx:  # A search never waits for a writer.
         usage.listed(tx, [hit.id for hit in result.results])
@@ -82,7 +85,7 @@ def within(
             query_log.add(
                 tx,
                 settings.query_log,
-                query=logged,
+                query=asked,
                 channel=context.channel,
                 hits=len(result.results),
                 milliseconds=milliseconds,

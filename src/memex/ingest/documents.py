@@ -61,7 +61,7 @@ def read_file(path: Path, encoding: str | None, name: str | None = None) -> Docu
     data, suffix = read_bytes(path, limits.DOCUMENT_BYTES), path.suffix.lower()
     uri = path.resolve().as_uri()
     if suffix == ".pdf" or data.startswith(b"%PDF-"):
-        text, title = _pdf_text(data, path)
+        text, title = pdf_text(data, path)
     elif suffix in _PAGE_SUFFIXES:
         text, title = html.to_markdown(decode(data, str(path), encoding or html.declared_encoding(data)))
     else:
@@ -88,7 +88,7 @@ def _turns(text: str) -> list[tuple[str | None, str]]:
     return [(speaker, said.strip()) for speaker, said in turns if said.strip()]
 
 
-def _pdf_text(data: bytes, path: Path) -> tuple[str, str | None]:
+def pdf_text(data: bytes, path: Path) -> tuple[str, str | None]:
     import pypdf
 
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)

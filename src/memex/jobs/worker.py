@@ -31,10 +31,17 @@ log = logging.getLogger(__name__)
 
 class Worker:
     def __init__(
-        self, db: Database, handlers: Mapping[str, Handler], first: Callable[[], None] = lambda: None
+        self,
+        db: Database,
+        handlers: Mapping[str, Handler],
+        first: Callable[[], None] = lambda: None,
+        in_order: bool = False,
     ) -> None:
-        """`first` is work that a server's worker puts before any job."""
-        self._db, self._handlers, self._first = db, handlers, first
+        """`first` is work that a server's worker puts before any job.
+
+        `in_order`, these jobs run one at a time, however many processes have such a worker.
+        """
+        self._db, self._handlers, self._first, self._in_order = db, handlers, first, in_order
         self._held: dict[str, JobRow] = {}
 
     @property
@@ -97,10 +104,10 @@ class Worker:
 
     def _claim(self, which: Condition) -> JobRow | None:
         with self._db.read() as tx:  # An idle worker takes no lock.
-            if jobs.next_claimable(tx, which, _has_died) is None:
+            if jobs.next_claimable(tx, which, _has_died, self._in_order) is None:
                 return None
         with self._db.write() as tx:
-            while job := jobs.next_claimable(tx, which, _has_died):
+            while job := jobs.next_claimable(tx, which, _has_died, self._in_order):
                 spent = job.attempts >= job.max_attempts
                 if not spent:
                     jobs.claim(tx, job, f"{platform.node()} {os.getpid()}", LEASE)

@@ -92,14 +92,19 @@ def chosen(among: Sequence[str] | None, kinds: Collection[str]) -> Condition:
     )
 
 
-def next_claimable(tx: Transaction, which: Condition, has_died: Callable[[str], bool]) -> JobRow | None:
-    """A job whose worker is gone, else the oldest that is due."""
+def next_claimable(
+    tx: Transaction, which: Condition, has_died: Callable[[str], bool], in_order: bool = False
+) -> JobRow | None:
+    """A job whose worker is gone, else the oldest that is due. `in_order`, none overtakes another."""
     now = times.now()
     for job in _select(tx, f"status = 'running' AND {which.sql} ORDER BY id", **which.parameters):
         if job.due_at <= now or has_died(job.worker or ""):
             return job
-    tail = f"status = 'queued' AND due_at <= :now AND {which.sql} ORDER BY id LIMIT 1"
-    return next(iter(_select(tx, tail, now=now, **which.parameters)), None)
+        if in_order:
+            return None
+    waiting = "status = 'queued'" if in_order else "status = 'queued' AND due_at <= :now"
+    oldest = _select(tx, f"{waiting} AND {which.sql} ORDER BY id LIMIT 1", now=now, **which.parameters)
+    return next((job for job in oldest if job.due_at <= now), None)
 
 
 def claim(tx: Transaction, job: JobRow, worker: str, lease: int) -> None:
@@ -139,6 +144,12 @@ def requeue(tx: Transaction, job_id: str) -> None:
     tx.update("jobs", job_id, status="queued", attempts=0, due_at=0, completed_at=None)
 
 
+def fail(tx: Transaction, job_id: str, error: str) -> None:
+    """For a job that cannot even begin."""
+    now = times.now()
+    tx.update("jobs", job_id, status="failed", error=error, failed_at=now, completed_at=now)
+
+
 def failed_ids(tx: Transaction, kinds: Collection[str]) -> list[str]:
     return tx.column(
         "SELECT id FROM jobs WHERE status = 'failed' AND kind IN :kinds ORDER BY id", kinds=kinds
@@ -160,14 +171,20 @@ def any_running(tx: Transaction, which: Condition) -> bool:
     )
 
 
+def any_waiting(tx: Transaction, which: Condition) -> bool:
+    sql = f"SELECT 1 FROM jobs WHERE status IN ('queued', 'running') AND {which.sql} LIMIT 1"
+    return bool(tx.value(sql, **which.parameters))
+
+
 def count_by_status(tx: Transaction) -> dict[str, int]:
     return tx.tally("SELECT status AS name, count(*) AS total FROM jobs GROUP BY status")
 
 
-def last_failure(tx: Transaction, among: Sequence[str] | None = None) -> Failure | None:
-    """The latest error of a job that has not succeeded since."""
+def last_failure(tx: Transaction, among: Sequence[str] | None = None, but: str = "") -> Failure | None:
+    """The latest error of a job that has not succeeded since, of any kind `but` one."""
     which = "status IN ('queued', 'running', 'failed')" if among is None else "id IN :ids"
-    for job in _select(tx, f"{which} AND error IS NOT NULL ORDER BY failed_at DESC LIMIT 1", ids=among):
+    tail = f"{which} AND kind <> :but AND error IS NOT NULL ORDER BY failed_at DESC LIMIT 1"
+    for job in _select(tx, tail, ids=among, but=but):
         return Failure(at=times.to_datetime(job.failed_at or 0), job=job.id, error=job.error or "")
     return None
 

@@ -55,6 +55,7 @@ EXPORTED = {
 NOT_EXPORTED = (
     *("properties", "counters", "jobs", "queries", "bookmarks"),
     *("postings", "vectors", "vector_totals", "vector_signs"),
+    *("wiki_jobs", "wiki_changes", "wiki_sources"),
 )
 
 

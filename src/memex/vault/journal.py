@@ -9,7 +9,6 @@ import json
 import logging
 import os
 import shutil
-import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,6 +18,7 @@ from unicodedata import normalize
 
 from memex.domain.errors import InvalidInputError, StorageError
 from memex.text.decoding import as_saved
+from memex.vault import durable
 from memex.vault.rewriting import restore_targets
 
 FOLDER = ".memex-rename"
@@ -86,19 +86,19 @@ class _Journal:
     def stage(self, old: str, new: str, edits: Sequence[Edit]) -> _Plan:
         self._folder.mkdir(mode=0o700)
         for number, edit in enumerate(edits):
-            _write(self._staged(number), edit.after, like=self._root / edit.path)
+            durable.write(self._staged(number), edit.after, like=self._root / edit.path)
         steps = [_Step(each.path, _hash(each.before), _hash(each.after), each.originals) for each in edits]
         absent = [str(each) for each in PurePosixPath(new).parents if not (self._root / each).exists()]
         plan = _Plan(old, new, absent, steps)
-        _write(self._folder / "draft", json.dumps(plan).encode())
+        durable.write(self._folder / "draft", json.dumps(plan).encode())
         (self._folder / "draft").replace(self._plan_file)
-        _flush(self._folder, self._root)
+        durable.flush(self._folder, self._root)
         return plan
 
     def apply(self, plan: _Plan, last_check: Callable[[], None]) -> None:
         for number, step in enumerate(plan.steps):
             self._swap(number, step)
-        _flush(self._folder, *((self._root / step.path).parent for step in plan.steps))
+        durable.flush(self._folder, *((self._root / step.path).parent for step in plan.steps))
         last_check()
         for number, step in enumerate(plan.steps):  # An editor may write to either file.
             if (_hash_at(self._kept(number)), _hash_at(self._root / step.path)) != (step.before, step.after):
@@ -108,7 +108,7 @@ class _Journal:
         if os.path.lexists(new) and (_is_listed(new) or not new.samefile(old)):
             raise changed_meanwhile(plan.new)
         old.rename(new)
-        _flush(old.parent, new.parent)
+        durable.flush(old.parent, new.parent)
         self._plan_file.unlink()
 
     def recover(self) -> str | None:
@@ -121,7 +121,7 @@ class _Journal:
                 moved = _is_listed(self._root / plan.new) and not _is_listed(self._root / plan.old)
                 outcome = "finished" if moved else "undone"
                 (self._finish if moved else self._undo)(plan)
-                _flush(*((self._root / step.path).parent for step in plan.steps))
+                durable.flush(*((self._root / step.path).parent for step in plan.steps))
                 self._plan_file.unlink()
             shutil.rmtree(self._folder, ignore_errors=True)
         except OSError as error:
@@ -139,7 +139,7 @@ class _Journal:
         try:  # A second name for the same file also catches what an editor writes to it from now on.
             kept.hardlink_to(file)
         except OSError:
-            _write(kept, file.read_bytes(), like=file)
+            durable.write(kept, file.read_bytes(), like=file)
         if _hash_at(file) != step.before:
             raise changed_meanwhile(step.path)
         self._staged(number).replace(file)
@@ -160,7 +160,9 @@ class _Journal:
                 kept.replace(file)
                 continue
             saved = as_saved(file.read_bytes())  # Someone has edited the new text, and that edit stays.
-            _write(self._folder / "draft", saved.encode(restore_targets(saved.text, step.originals)), file)
+            durable.write(
+                self._folder / "draft", saved.encode(restore_targets(saved.text, step.originals)), file
+            )
             (self._folder / "draft").replace(file)
             kept.unlink()
         for folder in plan.new_folders:
@@ -200,33 +202,6 @@ def _is_listed(file: Path) -> bool:
     """In this very case, which `exists` cannot tell on macOS or Windows."""
     name = normalize("NFC", file.name)
     return file.exists() and any(normalize("NFC", each.name) == name for each in file.parent.iterdir())
-
-
-def _write(file: Path, data: bytes, like: Path | None = None) -> None:
-    """Durably, with the permissions, owner and extended attributes of the file that it will replace."""
-    with file.open("wb") as stream:
-        stream.write(data)
-        stream.flush()
-        os.fsync(stream.fileno())
-    if like:
-        status = like.stat()
-        with suppress(OSError):  # Some file systems have no modes.
-            shutil.copystat(like, file)
-            os.utime(file)
-            if sys.platform != "win32":
-                os.chown(file, status.st_uid, status.st_gid)
-                file.chmod(stat.S_IMODE(status.st_mode))
-
-
-def _flush(*folders: Path) -> None:
-    """Make renames durable, where the system offers that."""
-    for folder in set(folders):
-        with suppress(OSError):
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from tests.frontends.http.serving import KB, serving
 from tests.helpers import files_holding, found
 
 SECRET_TEXT = "Project Nightjar uses Kafka"
+_NOT_FREE_TEXT = {"uid": 1, "kind": "lint"}
 
 
 def operations(call):
@@ -25,11 +26,11 @@ def operations(call):
                 model = schema["components"]["schemas"].get(
                     content["schema"].get("$ref", "").split("/")[-1], {}
                 )
-                body = dict.fromkeys(model.get("required", ()), "x")
+                body = {name: _NOT_FREE_TEXT.get(name, "x") for name in model.get("required", ())}
             needed = [it for it in operation.get("parameters", ()) if it["required"] and it["in"] == "query"]
             yield (
                 method.upper(),
-                re.sub(r"\{(?!kb\})\w+\}", "x", path),
+                re.sub(r"\{(?!kb\})\w+\}", "1", path),
                 body,
                 {it["name"]: "x" for it in needed},
             )

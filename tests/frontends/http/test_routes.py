@@ -244,6 +244,6 @@ def test_metrics_name_routes_and_never_what_a_caller_typed(call):
 def test_every_route_is_in_the_manual(call):
     manual = (Path(__file__).parents[3] / "docs" / "http.md").read_text("utf-8")
     for path, methods in call("GET", "/openapi.json")["paths"].items():
-        short = path.removeprefix("/api/v1/kb/{kb}") or path
+        short = path.removeprefix("/api/v1/kb/{kb}").removeprefix("/api/v1/wikis") or path
         for method in methods:
             assert f"`{method.upper()} {short}`" in manual

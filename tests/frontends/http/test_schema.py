@@ -16,7 +16,8 @@ _CHECKS = (
 
 
 @pytest.mark.schema
-def test_no_request_gets_a_5xx_or_an_answer_outside_the_schema(mx, tmp_path):
+def test_no_request_gets_a_5xx_or_an_answer_outside_the_schema(mx, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))  # A wiki that is set to run Claude Code must find none.
     mx.pull_model("minilm")
     kb = mx.create_kb("default", model="minilm")
     (notes := tmp_path / "notes").mkdir()
@@ -25,11 +26,17 @@ def test_no_request_gets_a_5xx_or_an_answer_outside_the_schema(mx, tmp_path):
     stored = kb.store("Dana works on Project Atlas. Project Atlas uses Kafka.", at="2026-01-05")
     kb.import_records({"text": f"{name} works on Project Atlas"} for name in ("Bruno", "Carla"))
     kb.journal.write_diary("first", summary="Chose Kafka")
+    wiki = mx.wikis.create("notes")
+    source = wiki.upload("plan.md", b"Dana ships Project Atlas in May.")
+    wiki.lint()
     ids = [stored.uri.rpartition("/")[2], stored.job, kb.graph.entity("Dana").id, kb.graph.relations()[0].id]
     # Random names would mostly end in a 404, so most requests are given those of real records.
     real = {
         "kb": ["default"],
         "id": ids,
+        "wiki": ["notes"],
+        "number": [1],
+        "path": [source],
         "uri": [stored.uri, kb.remember("Billing listens on port 80").uri, kb.graph.entity("Kafka").uri],
         "entity_id": ["Dana"],
         "entity": ["Dana", "Plan"],
@@ -57,6 +64,7 @@ def test_no_request_gets_a_5xx_or_an_answer_outside_the_schema(mx, tmp_path):
         # Deleting the knowledge base comes last, or it would leave the others nothing to work on.
         for choice in ("--exclude-operation-id", "--include-operation-id"):
             server.caller()("GET", KB)
-            done = subprocess.run([*command, choice, "delete_kb"], capture_output=True, text=True)
+            last = [choice, "delete_kb", choice, "destroy_wiki"]
+            done = subprocess.run([*command, *last], capture_output=True, text=True)
             print(done.stdout)
             assert done.returncode == 0, done.stderr

@@ -9,15 +9,13 @@ from typer import Argument, Option
 from memex.domain.errors import InvalidInputError
 from memex.domain.reports import KnowledgeBaseInfo, ModelConfig
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import day, say, table, text_argument, warn
+from memex.frontends.cli.terminal import agrees, ask_for_key, day, say, table, warn
 
 if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
 
 _Id = Annotated[str, Argument(help="Up to 64 letters, digits, '.', '_' or '-'.", metavar="ID")]
 BaseUrl = Annotated[str | None, Option("--url", help="A base URL in place of the provider's.", metavar="URL")]
-
-_KEY_BYTES = 16_384
 
 
 def create_kb(
@@ -51,7 +49,7 @@ def delete_kb(
     cli: Session, kb_id: _Id, yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False
 ) -> None:
     """Erase a knowledge base and its keys for good, or one that is in the trash."""
-    if not (yes or _agrees(f"Erase the knowledge base {kb_id} and all that it holds?")):
+    if not (yes or agrees(f"Erase the knowledge base {kb_id} and all that it holds?")):
         raise InvalidInputError("nothing was deleted; answer y, or pass --yes")
     cli.memex.delete_kb(kb_id)
     cli.show({"deleted": kb_id}, lambda _: say(f"Deleted {kb_id}"))
@@ -87,11 +85,8 @@ def set_key(
     clear: Annotated[bool, Option("--clear", help="Remove the stored key.")] = False,
 ) -> None:
     """Store a provider's key for this knowledge base alone, from a prompt or standard input."""
-    kb, key = cli.kb, None
-    if not clear:
-        typed = sys.stdin.isatty()
-        key = typer.prompt("Key", hide_input=True, err=True) if typed else text_argument("-", _KEY_BYTES)
-    address = kb.set_key(provider, key, base_url=url)
+    kb = cli.kb
+    address = kb.set_key(provider, None if clear else ask_for_key(), base_url=url)
     cli.show(
         {"kb_id": kb.id, "base_url": address, "stored": not clear},
         lambda _: say(f"{kb.id} now has {'no' if clear else 'a'} stored key for {address}"),
@@ -106,20 +101,12 @@ def _offer_ollama(kb: "KnowledgeBase", embedder_too: bool) -> None:
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         warn(f"Ollama is running; to use it, run: memex kb llm ollama/{offers.llm.model} --kb {kb.id}")
         return
-    if _agrees(f"Ollama is running. Extract relations with its {offers.llm.model}?"):
+    if agrees(f"Ollama is running. Extract relations with its {offers.llm.model}?"):
         kb.use_llm(f"ollama/{offers.llm.model}")
         if not offers.llm.pulled:
             warn(f"Ollama does not have it yet; run: ollama pull {offers.llm.model}")
-    if embedder_too and offers.embedder.pulled and _agrees(f"Embed with its {offers.embedder.model}?"):
+    if embedder_too and offers.embedder.pulled and agrees(f"Embed with its {offers.embedder.model}?"):
         kb.use_model(f"ollama/{offers.embedder.model}")
-
-
-def _agrees(question: str) -> bool:
-    try:
-        return typer.confirm(question, err=True)
-    except typer.Abort:
-        print(file=sys.stderr)
-        return False
 
 
 def _named(config: ModelConfig | None) -> str:

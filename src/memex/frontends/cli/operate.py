@@ -10,6 +10,7 @@ from memex.domain.records import Job
 from memex.domain.reports import LoggedQuery, Stats, Status
 from memex.domain.times import rfc3339
 from memex.domain.version import VERSION
+from memex.domain.wikis import QUEUE_KIND
 from memex.domain.wire import compact_json, to_wire
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
@@ -80,11 +81,14 @@ def run_jobs(cli: Session) -> None:
     after = cli.kb.status()
     if after.spooled:
         raise MemexError(f"{count(after.spooled, 'event')} from hooks still spooled; run this again")
+    failure = after.last_failure
+    if failure and (failure.job.startswith("hook") or cli.kb.jobs.get(failure.job).kind == QUEUE_KIND):
+        failure = None  # Neither a hook's failure nor a wiki's holds up other work.
     if after.pending_vectors:
-        cause = after.last_failure.error if after.last_failure else after.hint
+        cause = failure.error if failure else after.hint
         raise MemexError(f"{count(after.pending_vectors, 'passage')} still pending: {cause}")
-    if after.jobs.get("queued") and after.last_failure and not after.last_failure.job.startswith("hook"):
-        raise MemexError(after.last_failure.error)
+    if after.jobs.get("queued") and failure:
+        raise MemexError(failure.error)
     cli.show(after, lambda _: say("Nothing is pending."))
 
 

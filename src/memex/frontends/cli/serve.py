@@ -51,6 +51,12 @@ def serve(
             min=0,
         ),
     ] = None,
+    socket: Annotated[
+        Path | None,
+        Option(
+            help="Serve each local user their own wikis on this Unix socket, and no port.", metavar="PATH"
+        ),
+    ] = None,
 ) -> None:
     """Serve the HTTP API, MCP at /mcp and the web UI at /ui."""
     from memex.frontends.http import running
@@ -65,6 +71,7 @@ def serve(
         tls_cert=tls_cert,
         tls_key=tls_key,
         rate_limit=rate_limit,
+        socket=socket and socket.absolute(),
     )
 
     def announce(url: str) -> None:
@@ -131,6 +138,9 @@ def _for_a_server(cli: Session) -> Settings:
 
 def _show_addresses(url: str) -> None:
     say(f"Serving at {url}; Ctrl+C stops it", bold=True)
+    if url.startswith("unix:"):
+        say(f"  Users reach it with: export MEMEX_SOCKET={url.removeprefix('unix:')}")
+        return
     paths = {"API": "/api/v1", "OpenAPI": "/openapi.json", "MCP": "/mcp", "Web UI": "/ui/"}
     table((f"  {name}", url + path) for name, path in paths.items())
 

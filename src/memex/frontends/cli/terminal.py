@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 Record = TypeVar("Record")
 
+_KEY_BYTES = 16_384
+
 
 def use_utf8() -> None:
     """Pipes carry UTF-8 whatever the locale, so that any text survives them."""
@@ -36,6 +38,20 @@ def text_argument(argument: str, limit: int, encoding: str | None = None) -> str
         limits.check_size("standard input", len(data), limit)
         return decode(data, "standard input", encoding).removesuffix("\n")
     return argument
+
+
+def ask_for_key() -> str:
+    """From a prompt or standard input, never an argument, which other users could see."""
+    typed = sys.stdin.isatty()
+    return str(typer.prompt("Key", hide_input=True, err=True)) if typed else text_argument("-", _KEY_BYTES)
+
+
+def agrees(question: str) -> bool:
+    try:
+        return typer.confirm(question, err=True)
+    except typer.Abort:
+        print(file=sys.stderr)
+        return False
 
 
 def as_typed(argument: object) -> object:

@@ -12,6 +12,7 @@ from memex.api.memex import Memex
 from memex.domain.settings import Settings
 from memex.domain.version import VERSION
 from memex.frontends.http import errors, metrics
+from memex.frontends.http.auditing import Audited
 from memex.frontends.http.gate import UI, Gate, access_of
 from memex.frontends.http.guards import App, LocalOnly
 from memex.frontends.http.mcp_endpoint import McpEndpoint
@@ -25,11 +26,12 @@ from memex.frontends.http.routes import (
     transfer,
     upkeep,
     vaults,
+    wikis,
 )
 from memex.frontends.http.threads import Threads
 from memex.frontends.web import app as web
 
-_SUBJECTS = (administration, searching, records, graph, journal, vaults, upkeep, transfer)
+_SUBJECTS = (administration, searching, records, graph, journal, vaults, wikis, upkeep, transfer)
 _DESCRIPTION = (
     "One private memory that all of your AI agents share. Lists are newest first. "
     "A write has agent trust unless its token grants more."
@@ -79,7 +81,10 @@ def create_app(mx: Memex, settings: Settings, options: Options) -> App:
     api.add_route("/mcp", mcp)  # type: ignore[arg-type]
     api.mount(UI, ui)
     hosts = (*options.allowed_hosts, *[options.host] * options.is_exposed)
-    return counters.counting(LocalOnly(Gate(api, mx, options), hosts=hosts, any_address=options.needs_token))
+    guarded = counters.counting(
+        LocalOnly(Gate(api, mx, options), hosts=hosts, any_address=options.needs_token)
+    )
+    return Audited(guarded, settings.home / "logs" / "audit.jsonl") if options.socket else guarded
 
 
 def _add_operations(api: FastAPI, counters: metrics.Metrics) -> None:

@@ -10,7 +10,7 @@ from memex.api.access import Access
 from memex.api.memex import Memex
 from memex.domain import limits
 from memex.domain.access import Grant
-from memex.frontends.http.guards import GRANT, App, Message, Receive, Scope, Send, header, refuse
+from memex.frontends.http.guards import GRANT, PEER, App, Message, Receive, Scope, Send, header, refuse
 from memex.frontends.http.options import Options
 from memex.frontends.http.rates import Rates
 
@@ -49,14 +49,19 @@ class Gate:
 
     def _admit(self, scope: Scope) -> Grant:
         grant = self._grant(scope)
-        _count(self._requests, grant.token_id or "", self._options.requests_a_minute(bool(grant.token_id)))
+        caller = grant.token_id or ("" if grant.uid is None else f"uid {grant.uid}")
+        _count(self._requests, caller, self._options.requests_a_minute(bool(caller)))
         length = header(scope, b"content-length") or ""
         if length.isdecimal() and float(length) > limits.BODY_BYTES:
             raise HTTPException(413, _TOO_LARGE)
         return grant
 
     def _grant(self, scope: Scope) -> Grant:
-        """A token that is offered is held to, even where none is needed."""
+        """A token that is offered is held to, even where none is needed. On the socket, the uid counts."""
+        if self._options.socket:
+            if scope.get(PEER) is None:
+                raise HTTPException(403, "the system did not say which user is calling")
+            return Grant(uid=scope[PEER], trust="user")
         authorization = header(scope, b"authorization")
         is_relayed = any(name in _PROXY_HEADERS for name, _ in scope["headers"])
         if authorization is None and not (self._options.needs_token or is_relayed):

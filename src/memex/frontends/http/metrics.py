@@ -14,7 +14,7 @@ from memex.frontends.http.guards import App, Message, Receive, Scope, Send
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-_METHODS = ("GET", "HEAD", "POST", "DELETE")
+_METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE")
 _GAUGES = {
     "sources": "Current sources.",
     "passages": "Searchable passages.",
@@ -61,7 +61,7 @@ class Metrics:
 
     def render(self, access: Access) -> bytes:
         """The server's own figures tell of every knowledge base's traffic, so they take a grant for all."""
-        shared = generate_latest(self._of_the_server) if access.grant.kbs is None else b""
+        shared = generate_latest(self._of_the_server) if access.grant.is_for_all else b""
         return shared + generate_latest(_OfKnowledgeBases(access))
 
 

@@ -18,6 +18,7 @@ class Options:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     rate_limit: int | None = None
+    socket: Path | None = None
 
     @property
     def is_exposed(self) -> bool:
@@ -28,6 +29,6 @@ class Options:
         """A further name on loopback means that a proxy or a tunnel brings others in."""
         return self.require_token or self.is_exposed or bool(self.allowed_hosts)
 
-    def requests_a_minute(self, with_token: bool) -> int:
+    def requests_a_minute(self, is_known: bool) -> int:
         """0 is no limit."""
-        return _REQUESTS_A_MINUTE * with_token if self.rate_limit is None else self.rate_limit
+        return _REQUESTS_A_MINUTE * is_known if self.rate_limit is None else self.rate_limit

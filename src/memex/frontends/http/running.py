@@ -13,6 +13,7 @@ import uvicorn
 from memex.api.memex import Memex
 from memex.domain.errors import InvalidInputError, one_line
 from memex.domain.settings import Settings
+from memex.frontends.http import shared
 from memex.frontends.http.app import create_app
 from memex.frontends.http.options import Options
 
@@ -23,7 +24,7 @@ def serve(settings: Settings, options: Options, announce: Callable[[str], None])
     """Serve until SIGINT or SIGTERM. `announce` is given the URL once requests are accepted."""
     with Memex(settings, channel="http", serving=True) as mx:
         server = make_server(mx, settings, options)
-        with listen(options) as listener:
+        with shared.listening(options.socket) if options.socket else listen(options) as listener:
             # uvicorn passes the signal on when it has finished, which would otherwise end the process there.
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, server.handle_exit)
@@ -40,6 +41,8 @@ def make_server(mx: Memex, settings: Settings, options: Options) -> uvicorn.Serv
     for name in options.allowed_hosts:
         if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
             raise InvalidInputError(f"{name[:80]!r} is not a host name; write it like memex.example")
+    if options.socket and (options.needs_token or options.tls_cert):
+        raise InvalidInputError("--socket knows each caller by uid, so it takes no host, token or TLS")
     if options.needs_token and not mx.tokens.list():
         raise InvalidInputError(
             "this server would admit only callers with a token, and there is none; "
@@ -48,6 +51,7 @@ def make_server(mx: Memex, settings: Settings, options: Options) -> uvicorn.Serv
     config = uvicorn.Config(
         create_app(mx, settings, options),
         lifespan="on",
+        http=shared.PeerProtocol if options.socket else "auto",
         ws="none",
         log_config=None,
         access_log=False,  # A URL may hold a query, which erasing a record would not reach.
@@ -76,6 +80,8 @@ def listen(options: Options) -> socket.socket:
 
 
 def url_of(listener: socket.socket, options: Options) -> str:
+    if options.socket:
+        return f"unix:{options.socket}"
     host, port = listener.getsockname()[:2]
     return f"{'https' if options.tls_cert else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 

@@ -14,7 +14,7 @@ from memex.api.memex import Memex
 from memex.domain.errors import BusyError, InvalidInputError, MemexError, NotAllowedError, NotFoundError
 from memex.domain.settings import Settings
 from memex.frontends import drawing
-from memex.frontends.web.views import graph, library, operations, records, review, search
+from memex.frontends.web.views import graph, library, operations, records, review, search, wiki
 from memex.frontends.web.visit import Visit
 
 View = Callable[[Visit], Response]
@@ -31,6 +31,8 @@ PAGES: dict[str, View] = {
     "folders": library.folders,
     "pages": review.pages,
     "diaries": library.diaries,
+    "wiki": wiki.jobs,
+    "wiki-job": wiki.job,
     "status": operations.status,
     "jobs": operations.jobs,
     "lint": review.lint,

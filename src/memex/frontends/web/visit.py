@@ -9,9 +9,10 @@ from urllib.parse import quote, urlencode
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from memex.api.access import Access
 from memex.api.knowledge_base import KnowledgeBase
 from memex.api.memex import Memex
-from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError
+from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.records import Fact
 from memex.domain.settings import Settings
 from memex.frontends.http.guards import grant_of
@@ -35,20 +36,24 @@ class Listing(Generic[Item]):
 class Visit:
     def __init__(self, request: Request, mx: Memex, settings: Settings) -> None:
         self.request, self.settings = request, settings
-        self._mx, self._grant = mx, grant_of(request.scope)
+        self._access = Access(mx, grant_of(request.scope))
         self.root = quote(request.scope.get("root_path", "").rstrip("/"))
         self.kb_id: str | None = request.path_params.get("kb")
 
     @cached_property
     def kb(self) -> KnowledgeBase:
-        """The refusal is the same whether or not the knowledge base exists."""
-        if not self._grant.reaches(self.kb_id or ""):
-            raise NotAllowedError(f"this token does not reach the knowledge base {self.kb_id!r}")
-        return self._mx.kb(self.kb_id)
+        return self._access.kb(self.kb_id)
 
     @cached_property
     def kb_ids(self) -> list[str]:
-        return list(filter(self._grant.reaches, self._mx.list_kb_ids()))
+        return self._access.kb_ids()
+
+    @cached_property
+    def is_a_wiki(self) -> bool:
+        try:
+            return bool(self.kb.wiki)
+        except MemexError:
+            return False
 
     def text(self, name: str) -> str | None:
         """A parameter. A form's empty field is the same as none."""

@@ -429,6 +429,39 @@ CREATE TABLE jobs (
 );
 CREATE INDEX jobs_by_status ON jobs (status, id);
 
+-- A wiki's jobs. The id is that of the job in the queue, which may have forgotten it.
+CREATE TABLE wiki_jobs (
+    id TEXT PRIMARY KEY,
+    number INTEGER NOT NULL UNIQUE,
+    kind TEXT NOT NULL,
+    phase TEXT NOT NULL,
+    sources TEXT NOT NULL,  -- JSON
+    question TEXT,
+    save INTEGER NOT NULL,
+    review INTEGER NOT NULL,
+    answer TEXT,
+    findings TEXT NOT NULL,  -- JSON
+    created_at INTEGER NOT NULL,
+    completed_at INTEGER
+);
+
+-- What a job did to a page, and which sources caused it. A new page has no old text.
+CREATE TABLE wiki_changes (
+    job_id TEXT NOT NULL REFERENCES wiki_jobs (id),
+    path TEXT NOT NULL,
+    old_text TEXT,
+    new_text TEXT NOT NULL,
+    sources TEXT NOT NULL,  -- JSON
+    PRIMARY KEY (job_id, path)
+);
+CREATE INDEX wiki_changes_by_path ON wiki_changes (path);
+
+CREATE TABLE wiki_sources (
+    path TEXT PRIMARY KEY,
+    content_hash TEXT NOT NULL,
+    ingested INTEGER NOT NULL
+);
+
 -- It holds no stored text, so erasing a record can leave it whole.
 CREATE TABLE audit (
     id TEXT PRIMARY KEY,

@@ -56,5 +56,5 @@ def lint_vaults(call: Call, vault: VaultPath | None = None) -> list[VaultLint]:
 def rename_note(call: Call, body: NewName) -> Renamed:
     """Rename a note within its folder and rewrite every link to it. No token can: it is for local callers."""
     if not call.access.grant.edits_files:
-        raise NotAllowedError("a token cannot change files; on the server, run: memex vault rename")
+        raise NotAllowedError("this caller cannot change files; on the server, run: memex vault rename")
     return call.kb.vaults.rename(body.note_path, body.new_name, vault=body.vault, dry_run=body.dry_run)

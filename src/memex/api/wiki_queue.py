@@ -1,0 +1,117 @@
+"""Working off a wiki's jobs. They have a worker of their own, since one may take many minutes."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from memex.api import searching
+from memex.api.context import Context
+from memex.domain import times
+from memex.domain.errors import BusyError, MemexError
+from memex.domain.records import Progress, no_progress
+from memex.domain.results import Hit
+from memex.domain.scope import Scope
+from memex.domain.wikis import QUEUE_KIND
+from memex.jobs.worker import Worker
+from memex.storage import jobs, properties, vaults
+from memex.vault import attaching
+from memex.wiki import journal
+from memex.wiki.folder import Folder
+from memex.wiki.site import Site
+
+_POLL_SECONDS = 0.1
+_HITS, _QUERY_CHARACTERS = 10, 2000
+
+log = logging.getLogger(__name__)
+
+
+def open_here(context: Context, token: str) -> "WikiQueue | None":
+    """None if the wiki's files are not on this machine, which then leaves its jobs alone."""
+    folder = Folder(context.settings.db_folder, context.kb_id)
+    if not context.db.read_only:
+        folder.take_from_trash(token)
+    if folder.marker().token != token:
+        return None
+    queue = WikiQueue(context, folder)
+    if not context.db.read_only:
+        queue.attach()
+        if journal.is_unfinished(folder):
+            with suppress(BusyError), folder.locked("files", seconds=0):
+                journal.recover(queue.site)
+    return queue
+
+
+class WikiQueue:
+    def __init__(self, context: Context, folder: Folder) -> None:
+        self._context, self._db = context, context.db
+        self.site = Site(
+            folder=folder,
+            db=context.db,
+            settings=context.settings,
+            models=context.models,
+            keeper=context.keeper,
+            search=self._search,
+        )
+        self.worker = Worker(context.db, {QUEUE_KIND: self._handle}, in_order=True)
+        self._in_background = threading.Lock()
+
+    def attach(self) -> None:
+        """Its pages are a vault, which follows them when they are restored or moved."""
+        path = str(self.site.folder.pages)
+        with self._db.read() as tx:
+            if (vault := attaching.at(tx, path)) and vault.attached:
+                return
+        with self._db.write() as tx:
+            own = properties.get_all(tx).get("wiki_vault")
+            vault = attaching.at(tx, path) or next((it for it in vaults.known(tx) if it.id == own), None)
+            vault = vault or vaults.add(tx, path)
+            vaults.place(tx, vault.id, path)
+            attaching.attach(tx, vault, self._context.actor("user"))
+            properties.put(tx, wiki_vault=vault.id)
+
+    def finish(self, job_id: str | None = None) -> None:
+        """Run jobs in their order, or wait for whoever has them, until this one or all have ended."""
+        while self._is_waiting(job_id):
+            if not self.worker.run_one():
+                time.sleep(_POLL_SECONDS)
+
+    def start_in_background(self) -> bool:
+        """A server gives each wiki a thread while it has jobs, so that wikis do not wait for each other."""
+        if self._is_waiting(None) and self._in_background.acquire(blocking=False):
+            threading.Thread(target=self._work_off, name="memex-wiki", daemon=True).start()
+        return False
+
+    def catch_up(self, progress: Progress = no_progress) -> None:
+        """Index the pages, and embed them unless a server's worker will."""
+        self._context.keeper.catch_up(progress=progress)
+        if not self._context.serving:
+            self._context.run_jobs(None, None, progress)
+
+    def _work_off(self) -> None:
+        try:
+            while self.worker.run_one():
+                pass
+        except MemexError:
+            log.debug("a wiki's jobs stopped", exc_info=True)
+        finally:
+            self._in_background.release()
+
+    def _is_waiting(self, job_id: str | None) -> bool:
+        with self._db.read() as tx:
+            return jobs.any_waiting(tx, jobs.chosen([job_id] if job_id else None, [QUEUE_KIND]))
+
+    def _handle(self, payload: dict[str, Any], _: Progress) -> dict[str, Any]:
+        from memex.wiki import running
+
+        self.attach()
+        self._context.keeper.catch_up()
+        running.run(self.site, payload["number"])
+        with suppress(MemexError):  # The pages are written, and the next call indexes them.
+            self._context.keeper.catch_up()
+        return {}
+
+    def _search(self, text: str) -> list[Hit]:
+        scope, query = Scope(now=times.now()), text[:_QUERY_CHARACTERS]
+        return searching.within(self._context, query, scope, limit=_HITS, logged=False).results

@@ -1,0 +1,79 @@
+"""What operations on wikis give back. Paths are those under a wiki's `wiki/` folder."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+JobKind = Literal["ingest", "query", "lint"]
+JobState = Literal["queued", "running", "failed", "review", "completed", "reverted"]
+
+# The kind that all of a wiki's jobs have in the common queue.
+QUEUE_KIND = "wiki"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WikiInfo:
+    """`owner` is a uid, or None for the account that holds the files. `pending` sources await an ingest."""
+
+    id: str
+    name: str
+    path: str
+    owner: int | None
+    runner: str | None
+    model: str | None
+    allowed_tools: list[str]
+    instructions: str
+    pages: int
+    sources: int
+    pending: list[str]
+    created_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class WikiFile:
+    path: str
+    size: int
+    modified_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """Something that a job noticed, for a person to read."""
+
+    kind: str
+    path: str
+    detail: str
+    repaired: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class PageChange:
+    """A new page has no `before`. `sources` are those that caused the change."""
+
+    path: str
+    before: str | None
+    after: str
+    sources: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WikiJob:
+    """`answer` answers a query, and is otherwise the agent's report. `pages` are those that it changed."""
+
+    number: int
+    wiki: str
+    kind: JobKind
+    status: JobState
+    created_at: datetime
+    sources: list[str] = field(default_factory=list)
+    question: str | None = None
+    answer: str | None = None
+    pages: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    error: str | None = None
+    started_at: datetime | None = None
+    completed_at: datetime | None = None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status not in ("queued", "running")

@@ -1,0 +1,183 @@
+"""Commands that run a wiki's jobs, and show, apply and revert them."""
+
+import os
+import subprocess
+import sys
+from difflib import unified_diff
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from memex.domain import limits
+from memex.domain.errors import MemexError
+from memex.domain.times import rfc3339
+from memex.domain.wikis import PageChange, WikiJob
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.terminal import count, progress_bars, safe, say, table, text_argument, warn
+from memex.frontends.cli.wiki import Id, say_wiki, wiki_named
+
+if TYPE_CHECKING:
+    from memex.api.wiki import Wiki
+    from memex.frontends.cli.daemon import DaemonWiki
+
+_Number = Annotated[int, Argument(help="The job's number.", metavar="JOB", min=1)]
+_Review = Annotated[bool, Option("--review", help="Hold the changes until you apply them.")]
+_Async = Annotated[bool, Option("--async", help="Return at once; the job runs in the background.")]
+
+_JOBS_SHOWN = 20
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def ingest(
+    cli: Session,
+    wiki_id: Id,
+    files: Annotated[
+        list[Path] | None, Argument(help="Files or folders; without any, what is pending.", metavar="FILES")
+    ] = None,
+    review: _Review = False,
+    later: _Async = False,
+) -> None:
+    """Store sources, and have the agent work them into the pages."""
+    from memex.api.wiki import local_files
+
+    wiki = wiki_named(cli, wiki_id)
+    named = ((os.fsencode(name).decode(errors="replace"), data) for name, data in local_files(files or ()))
+    uploaded = [wiki.upload(name, data) for name, data in named]
+    _follow(cli, wiki, wiki.ingest(uploaded=uploaded, review=review, wait=False), later)
+
+
+def query(
+    cli: Session,
+    wiki_id: Id,
+    question: Annotated[str, Argument(help="The question, or - for standard input.", metavar="QUESTION")],
+    save: Annotated[bool, Option("--save", help="File the answer as a page.")] = False,
+    review: _Review = False,
+    later: _Async = False,
+) -> None:
+    """Answer from the wiki alone, citing its pages and naming its gaps."""
+    wiki, asked = wiki_named(cli, wiki_id), text_argument(question, limits.QUERY_BYTES)
+    _follow(cli, wiki, wiki.query(asked, save=save, review=review, wait=False), later)
+
+
+def lint(cli: Session, wiki_id: Id, review: _Review = False, later: _Async = False) -> None:
+    """Repair links and report other faults. With a runner it also looks for contradictions."""
+    wiki = wiki_named(cli, wiki_id)
+    _follow(cli, wiki, wiki.lint(review=review, wait=False), later)
+
+
+def status(
+    cli: Session,
+    wiki_id: Id,
+    number: Annotated[int | None, Argument(help="A job's number.", metavar="JOB", min=1)] = None,
+) -> None:
+    """Show a wiki with its latest jobs, or one job."""
+    wiki = wiki_named(cli, wiki_id)
+    if number:
+        cli.show(wiki.job(number), _say_job)
+        return
+    info, jobs = wiki.info(), wiki.jobs(limit=_JOBS_SHOWN)
+
+    def as_prose(_: object) -> None:
+        say_wiki(info)
+        if jobs:
+            say()
+            rows = [(it.number, it.kind, it.status, rfc3339(it.created_at), _gist(it)) for it in jobs]
+            table(rows, ("job", "kind", "status", "created", "about"))
+        if not (cli.settings.socket or all(job.is_finished for job in jobs)):
+            say(f"To wait for these, or resume them after a crash: memex jobs run --kb {info.id}", dim=True)
+
+    cli.show({"wiki": info, "jobs": jobs}, as_prose)
+
+
+def logs(
+    cli: Session, wiki_id: Id, tail: Annotated[int, Option(help="Entries to show.", metavar="N", min=1)] = 20
+) -> None:
+    """Show the end of the wiki's log of changes."""
+    entries = wiki_named(cli, wiki_id).logs(tail=tail)
+    cli.show(entries, lambda _: say("\n\n".join(entries) or "Nothing has changed yet."), "entries")
+
+
+def diff(cli: Session, wiki_id: Id, number: _Number) -> None:
+    """Show what a job changed, or would change."""
+    cli.show(wiki_named(cli, wiki_id).diff(number), _say_changes, "changes")
+
+
+def apply(cli: Session, wiki_id: Id, number: _Number) -> None:
+    """Apply a job's changes that were held for review, or reverted."""
+    wiki = wiki_named(cli, wiki_id)
+    cli.show(wiki.apply(number), lambda job: say(f"Applied job {number} to {count(len(job.pages), 'page')}"))
+    _leave_a_worker(cli, wiki)
+
+
+def revert(cli: Session, wiki_id: Id, number: _Number) -> None:
+    """Undo a job's changes, set aside those held for review, or cancel a queued job. Later edits stay."""
+    job = wiki_named(cli, wiki_id).revert(number)
+    cli.show(job, lambda _: say(f"{'Reverted' if job.status == 'reverted' else 'Cancelled'} job {number}"))
+
+
+def _follow(cli: Session, wiki: "Wiki | DaemonWiki", job: WikiJob, later: bool) -> None:
+    if not (later or job.is_finished):
+        if sys.stderr.isatty():
+            typer.secho(f"Working on job {job.number}…", err=True, dim=True)
+        with progress_bars() as progress:
+            job = wiki.wait(job.number, progress=progress)
+    _leave_a_worker(cli, wiki)
+    if job.status == "failed":
+        kept = f"; the sources are stored, and to try again run: memex wiki ingest {job.wiki}"
+        raise MemexError(f"job {job.number} failed: {job.error}{kept * bool(job.sources)}")
+    cli.show(job, _say_job)
+
+
+def _leave_a_worker(cli: Session, wiki: "Wiki | DaemonWiki") -> None:
+    """Without a daemon, what is still queued is worked off by a process that ends with it."""
+    if not cli.settings.socket and any(job.status == "queued" for job in wiki.jobs(limit=_JOBS_SHOWN)):
+        nowhere, place = subprocess.DEVNULL, {"MEMEX_DB": cli.settings.db, "MEMEX_KB": wiki.id}
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "memex", "jobs", "run"],
+            stdin=nowhere,
+            stdout=nowhere,
+            stderr=nowhere,
+            env=os.environ | place,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+        )
+
+
+def _gist(job: WikiJob) -> str:
+    text = " ".join((job.error or job.question or ", ".join(job.sources)).split())
+    return text if len(text) <= 100 else text[:99] + "…"
+
+
+def _say_job(job: WikiJob) -> None:
+    named = f"{job.wiki} {job.number}"
+    if job.answer:
+        say(job.answer + "\n")
+    table((it.kind + " (repaired)" * it.repaired, it.path, it.detail) for it in job.findings)
+    if job.error:
+        warn(f"Job {job.number} failed: {job.error}")
+    elif not job.is_finished:
+        say(f"Job {job.number} is {job.status}; see: memex wiki status {named}")
+    elif job.status == "reverted":
+        say(f"Job {job.number} was reverted; see: memex wiki diff {named}")
+    elif job.pages:
+        verb = "would change" if job.status == "review" else "changed"
+        say(f"Job {job.number} {verb} {count(len(job.pages), 'page')}; see: memex wiki diff {named}")
+        table(("", path) for path in job.pages)
+        if job.status == "review":
+            say(f"To accept it, run: memex wiki apply {named}")
+    else:
+        say(f"Job {job.number} changed no page", dim=True)
+
+
+def _say_changes(changes: list[PageChange]) -> None:
+    for change in changes:
+        if change.sources:
+            say(f"From {', '.join(change.sources)}", dim=True)
+        old, new = (change.before or "").splitlines(), change.after.splitlines()
+        old_name = "/dev/null" if change.before is None else f"a/{change.path}"
+        for line in unified_diff(old, new, old_name, f"b/{change.path}", lineterm=""):
+            typer.secho(safe(line), fg=_COLOURS.get(line[:1]))
+    if not changes:
+        say("It changed no page.")

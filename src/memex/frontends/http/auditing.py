@@ -1,0 +1,74 @@
+"""The shared daemon's audit log: a line of JSON for each request, allowed or not. It holds no content."""
+
+import json
+import os
+from pathlib import Path
+
+from memex.api.support import make_private
+from memex.domain import limits, times
+from memex.domain.errors import InvalidInputError
+from memex.domain.loose_json import object_in, text_in
+from memex.frontends.http.guards import PEER, App, Message, Receive, Scope, Send
+
+# Here it takes the body to say what was asked for.
+_TOLD_BY_THE_BODY = ("/mcp", "/api/v1/wikis", "/jobs", "/chown")
+_LONGEST = 300
+
+
+class Audited:
+    def __init__(self, app: App, file: Path) -> None:
+        """A daemon that cannot keep its log does not start."""
+        self._app, self._file = app, file
+        try:
+            make_private(file.parent)
+            self._append("")
+        except OSError as error:
+            raise InvalidInputError(f"cannot write the audit log {file}: {error.strerror}") from None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        path, body, is_recorded = scope["path"], bytearray(), False
+
+        def record(status: int | None) -> None:
+            nonlocal is_recorded
+            line = {"at": times.rfc3339(times.now()), "uid": scope.get(PEER), "method": scope["method"]}
+            line |= {"path": path[:_LONGEST], **_details(body), "status": status}
+            self._append(json.dumps(line) + "\n")
+            is_recorded = True
+
+        async def keeping() -> Message:
+            message = await receive()
+            if path.endswith(_TOLD_BY_THE_BODY) and len(body) <= limits.BODY_BYTES:
+                body.extend(message.get("body", b""))
+            return message
+
+        async def recording(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                record(message["status"])
+            await send(message)
+
+        try:
+            await self._app(scope, keeping, recording)
+        finally:
+            if not is_recorded:  # The daemon was stopped while the caller waited for a job.
+                record(None)
+
+    def _append(self, text: str) -> None:
+        """Opened each time, so that the log can be rotated."""
+        with open(
+            self._file, "a", encoding="ascii", opener=lambda name, how: os.open(name, how, 0o600)
+        ) as log:
+            log.write(text)
+
+
+def _details(body: bytearray) -> dict[str, object]:
+    sent = object_in(body.decode(errors="replace").strip())
+    call = object_in(sent.get("params"))
+    wiki = (
+        text_in(object_in(call.get("arguments")), "wiki", "kb") if "method" in sent else text_in(sent, "id")
+    )
+    named = {"action": text_in(call, "name") or text_in(sent, "method", "kind"), "wiki": wiki}
+    details: dict[str, object] = {name: value[:_LONGEST] for name, value in named.items() if value}
+    return details | ({"new_owner": sent["uid"]} if isinstance(sent.get("uid"), int) else {})

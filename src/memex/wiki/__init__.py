@@ -1,0 +1,1 @@
+"""Wikis that an agent maintains: sources, staged jobs, validation and the runners."""

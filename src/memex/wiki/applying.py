@@ -1,0 +1,143 @@
+"""Putting a job's changes into the wiki, and taking them out again."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from memex.domain import times
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.vocabulary import Actor
+from memex.domain.wikis import PageChange
+from memex.storage import audit, jobs, wikis
+from memex.storage.database import Transaction
+from memex.storage.wikis import WikiJobRow
+from memex.wiki import catalog, checking, journal, merging, queueing
+from memex.wiki.errors import JobError
+from memex.wiki.folder import INDEX, LOG, template
+from memex.wiki.journal import Edit
+from memex.wiki.pages import Pages, as_text, is_page, link_to
+from memex.wiki.site import Site
+
+
+def require_job(tx: Transaction, number: int) -> WikiJobRow:
+    if isinstance(number, int) and 0 < number < 2**31 and (row := wikis.get(tx, number)):
+        return row
+    raise NotFoundError(f"this wiki has no job {number}; list them with: memex wiki status")
+
+
+def apply(site: Site, number: int, actor: Actor) -> None:
+    """What was edited since the job read it is merged. If that cannot be done, nothing is applied."""
+    with _turn(site, number) as (row, changes):
+        if row.phase not in ("staged", "review", "reverted"):
+            what = "is applied already" if row.phase == "completed" else "has no changes to apply"
+            raise InvalidInputError(f"job {number} {what}")
+        edits = [_merged(site, row, change.path, change.before, change.after) for change in changes]
+        now = Pages.read(site.folder.pages)
+        then = now.changed({edit.path: edit.after for edit in edits})
+        _require_targets(now, then, edits)
+        merged = [
+            replace(c, before=e.before, after=e.after or "") for c, e in zip(changes, edits, strict=True)
+        ]
+        own = json.loads(row.sources)
+        taken_in = set(own) - set(checking.uncited(then, {it.path: it.after for it in merged}, own))
+
+        def record(tx: Transaction) -> None:
+            wikis.put_changes(tx, row, merged)
+            wikis.change(tx, row, phase="completed")
+            wikis.mark_ingested(tx, taken_in, True)
+            audit.record(tx, actor, "apply", f"wiki job {number}")
+            if row.kind == "ingest":
+                queueing.count_ingest(tx, actor, review=bool(row.review))
+
+        _commit(site, row, row.kind, then, edits, record)
+
+
+def revert(site: Site, number: int, actor: Actor) -> None:
+    """Later edits stay. Changes that are held for review are set aside, and a queued job is cancelled."""
+    with site.db.write() as tx:
+        if (queued := jobs.get(tx, require_job(tx, number).id)) and queued.status == "queued":
+            jobs.fail(tx, queued.id, "it was cancelled")
+            audit.record(tx, actor, "cancel", f"wiki job {number}")
+            return
+        if queued and queued.status == "running":
+            raise InvalidInputError(f"job {number} is running; revert it when it has ended")
+    with _turn(site, number) as (row, changes):
+        if row.phase not in ("completed", "review") or not changes:
+            what = "is reverted already" if row.phase == "reverted" else "changed nothing"
+            raise InvalidInputError(f"job {number} {what}")
+
+        def record(tx: Transaction) -> None:
+            wikis.change(tx, row, phase="reverted")
+            audit.record(tx, actor, "revert", f"wiki job {number}")
+            if row.phase == "completed":
+                wikis.mark_ingested(tx, json.loads(row.sources), False)
+
+        if row.phase == "review":
+            with site.db.write() as tx:
+                record(tx)
+            return
+        edits = [_merged(site, row, change.path, change.after, change.before) for change in changes]
+        then = Pages.read(site.folder.pages).changed({edit.path: edit.after for edit in edits})
+        _commit(site, row, "revert", then, edits, record)
+
+
+@contextmanager
+def _turn(site: Site, number: int) -> Iterator[tuple[WikiJobRow, list[PageChange]]]:
+    """The vault's lock keeps a rename out, and the index from seeing half of a change."""
+    with site.folder.locked("files"), site.keeper.locked(str(site.folder.pages)):
+        journal.recover(site)
+        with site.db.read() as tx:
+            row = require_job(tx, number)
+            changes = wikis.changes(tx, row)
+        yield row, changes
+
+
+def _merged(site: Site, row: WikiJobRow, path: str, base: str | None, wanted: str | None) -> Edit:
+    found = journal.read(site.folder, path)
+    if found in (base, wanted):
+        return Edit(path, found, wanted)
+    is_text = found and as_text(found.encode(errors="surrogateescape"))
+    if found and base and wanted and is_text and (merged := merging.merge(base, found, wanted)):
+        return Edit(path, found, merged)
+    with site.db.read() as tx:
+        later = [number for number, _ in wikis.applied_to(tx, [path]) if number > row.number]
+    if row.phase != "completed":
+        cure = "run the job again"
+    else:
+        cure = f"revert job {later[-1]} first" if later else "undo that edit first, or edit the page by hand"
+    raise JobError(
+        f"{path} was edited since job {row.number} saw it, and that edit would be lost, "
+        f"so the wiki is unchanged; {cure}"
+    )
+
+
+def _require_targets(now: Pages, then: Pages, edits: Sequence[Edit]) -> None:
+    """A page that the job links to may have gone since."""
+    for path in (edit.path for edit in edits if is_page(edit.path)):
+        known = now.broken(now.page(path)) if path in now.texts else []
+        if gone := [target for target in then.broken(then.page(path)) if target not in known]:
+            raise JobError(f"{path} links to {gone[0]}, which is gone, so the wiki is unchanged")
+
+
+def _commit(
+    site: Site,
+    row: WikiJobRow,
+    kind: str,
+    then: Pages,
+    edits: Sequence[Edit],
+    record: Callable[[Transaction], None],
+) -> None:
+    edits = [edit for edit in edits if edit.before != edit.after]
+    lines = [f"Job {row.number}", *map(_in_the_log, edits)]
+    subject = ", ".join(json.loads(row.sources)) or row.question or "the whole wiki"
+    entry = catalog.log_entry(times.to_datetime(times.now()), kind, subject, lines)
+    index, log = (journal.read(site.folder, name) for name in (INDEX, LOG))
+    written = [Edit(INDEX, index, catalog.index(then)), Edit(LOG, log, (log or template("log.md")) + entry)]
+    journal.commit(site, [*edits, *(edit for edit in written if edit.before != edit.after)], record)
+
+
+def _in_the_log(edit: Edit) -> str:
+    if edit.after is None:
+        return f"Removed {edit.path}"
+    return f"{'Created' if edit.before is None else 'Updated'} {link_to(edit.path)}"

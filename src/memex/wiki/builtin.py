@@ -1,0 +1,152 @@
+"""The built-in runner: a loop of tool calls on any provider's model.
+
+The calls are JSON replies, not a provider's own tool calls, so that every model can make them.
+"""
+
+import json
+import queue
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from memex.domain.errors import ProviderError
+from memex.domain.loose_json import Object, object_in, objects_in, text_in
+from memex.graph.llm import parse_reply
+from memex.models.chat import ChatModel
+from memex.wiki import errors, prompting
+from memex.wiki.site import Site
+from memex.wiki.task import Task, Work
+from memex.wiki.tools import READING, WRITING, Tools
+
+_FINISH = "finish"
+_CALLS_A_TURN = 20
+_FAILURES_IN_A_ROW, _REFUSALS = 3, 3
+_BACKOFF_SECONDS = 2.0
+# About 30,000 tokens. Past it the oldest results make way.
+_HISTORY_CHARACTERS = 100_000
+
+
+def run(site: Site, task: Task, model_name: str) -> Work:
+    return _Loop(site, task, site.models.chat(model_name)).run()
+
+
+class _Loop:
+    def __init__(self, site: Site, task: Task, model: ChatModel) -> None:
+        self._task, self._model, self._tools = task, model, Tools(site, task)
+        self._turns, self._seconds = site.settings.wiki_turns, site.settings.wiki_timeout
+        self._deadline = time.monotonic() + self._seconds
+        self._instructions = f"{task.rules}\n{prompting.prompt('tools')}"
+        self._schema = _schema([*READING, *WRITING * task.writes, _FINISH])
+        self._history: list[tuple[str, str]] = []
+        self._failures = self._refusals = 0
+
+    def run(self) -> Work:
+        for left in range(self._turns, 0, -1):
+            is_clean = True
+            for call in self._next_calls(left):
+                if text_in(call, "tool").lower() != _FINISH:
+                    self._history.append((_label(call), result := self._tools.call(call)))
+                    is_clean &= not result.startswith("Error: ")
+                elif not is_clean:
+                    self._history.append((_FINISH, "Error: a call before it failed; put that right first"))
+                elif self._is_accepted(answer := text_in(call, "text")):
+                    return Work(self._tools.written, answer)
+        raise errors.out_of_turns(self._turns)
+
+    def _is_accepted(self, answer: str) -> bool:
+        if problems := self._task.problems(self._tools.written, answer):
+            self._refusals += 1
+            if self._refusals == _REFUSALS:
+                raise errors.refused(problems)
+            self._history.append(
+                (_FINISH, "Error: put these right, then finish:\n" + "\n".join(problems[:20]))
+            )
+        return not problems
+
+    def _next_calls(self, left: int) -> list[Object]:
+        """None of a reply that was cut off, or is no list of calls, is carried out."""
+        try:
+            calls = _calls_in(self._ask(self._transcript(left)))
+        except ProviderError as error:
+            self._failures += 1
+            if error.permanent or self._failures == _FAILURES_IN_A_ROW:
+                raise errors.JobError(f"the wiki is unchanged, because {error}") from None
+            self._history.append(("your reply", f"Error: {error}. Nothing was done. Send less at a time."))
+            pause = (
+                _BACKOFF_SECONDS * (self._failures - 1) if error.retry_after is None else error.retry_after
+            )
+            time.sleep(min(pause, self._remaining()))
+            return []
+        self._failures = 0
+        return calls
+
+    def _ask(self, text: str) -> str:
+        """On a thread, since a provider's own timeout may lie past the job's."""
+        replies: queue.SimpleQueue[str | Exception] = queue.SimpleQueue()
+
+        def ask() -> None:
+            try:
+                replies.put(self._model.complete(self._instructions, text, self._schema))
+            except Exception as error:
+                replies.put(error)
+
+        if self._remaining():
+            threading.Thread(target=ask, name="memex-wiki-model", daemon=True).start()
+        try:
+            reply = replies.get(timeout=self._remaining())
+        except queue.Empty:
+            raise errors.timed_out(self._seconds) from None
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def _remaining(self) -> float:
+        return max(0.0, self._deadline - time.monotonic())
+
+    def _transcript(self, left: int) -> str:
+        steps, room = [], _HISTORY_CHARACTERS
+        for label, result in reversed(self._history):
+            room -= len(result)
+            shown = result if room >= 0 else "(No longer shown. Call it again if you need it.)"
+            steps.append(
+                f"<call>{label}</call>\n<result>\n{shown.replace('</result>', '</ result>')}\n</result>"
+            )
+        so_far = "\n\n".join(reversed(steps)) or "None yet."
+        return prompting.prompt("turn", request=self._task.request, calls=so_far, left=left)
+
+
+def _calls_in(reply: str) -> list[Object]:
+    value: Any = object_in(reply.strip())
+    if not value:  # A page may hold a code fence, so the outermost braces are tried before any fence.
+        with suppress(ValueError, RecursionError):
+            after_thinking = reply.rpartition("</think>")[2]
+            value = json.loads(after_thinking[after_thinking.index("{") : after_thinking.rindex("}") + 1])
+    value = value or parse_reply(reply)
+    calls = objects_in(value.get("calls", [value]) if isinstance(value, dict) else value)
+    if not any("tool" in call for call in calls):
+        raise ProviderError("the model's reply holds no tool call")
+    if len(calls) > _CALLS_A_TURN:
+        raise ProviderError(f"the model's reply holds more than {_CALLS_A_TURN} tool calls")
+    return calls
+
+
+def _label(call: Object) -> str:
+    words = [text_in(call, name)[:200] for name in ("tool", "path")]
+    if words[0] not in WRITING:
+        words += [text_in(call, "text")[:200], f"from {call['offset']}"[:40] if call.get("offset") else ""]
+    return " ".join(filter(None, words))
+
+
+def _schema(tools: list[str]) -> dict[str, Any]:
+    def closed(**properties: object) -> dict[str, Any]:
+        return {
+            "type": "object",
+            "properties": properties,
+            "required": [*properties],
+            "additionalProperties": False,
+        }
+
+    text = {"type": "string"}
+    call = closed(tool=text | {"enum": tools}, path=text, old=text, text=text, offset={"type": "integer"})
+    return closed(calls={"type": "array", "items": call})

@@ -1,0 +1,33 @@
+"""How a wiki's job fails."""
+
+from collections.abc import Sequence
+
+from memex.domain.errors import InvalidInputError
+
+_PROBLEMS_SHOWN = 3
+
+
+class JobError(InvalidInputError):
+    """The queue does not retry it by itself, since another run of an agent costs money."""
+
+
+def refused(problems: Sequence[str]) -> JobError:
+    more = len(problems) - _PROBLEMS_SHOWN
+    listed = "; ".join([*problems[:_PROBLEMS_SHOWN], *[f"and {more:,} more"] * (more > 0)])
+    return JobError(f"the agent's work was refused, and the wiki is unchanged: {listed}")
+
+
+def outside(path: str) -> str:
+    return f"it tried to reach {path[:200]}, which is outside the wiki"
+
+
+def in_raw(path: str) -> str:
+    return f"it tried to change {path[:200]}, but raw/ is read-only"
+
+
+def timed_out(seconds: int) -> JobError:
+    return JobError(f"the agent timed out after {seconds:,} s; see the wiki_timeout setting")
+
+
+def out_of_turns(turns: int) -> JobError:
+    return JobError(f"the agent reached its limit of {turns:,} turns; see the wiki_turns setting")

@@ -1,0 +1,151 @@
+"""A wiki's folder: its layout, its locks, and whose it is."""
+
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from memex.domain.errors import BusyError, StorageError
+from memex.domain.loose_json import object_in
+from memex.text.decoding import decode
+from memex.vault import durable
+from memex.vault.surveying import IGNORE_FILE, survey
+
+RAW, ANSWERS = "raw", "answers"
+SCHEMA, INDEX, LOG = "_schema.md", "_index.md", "_log.md"
+
+
+class Marker(NamedTuple):
+    """`token` ties the folder to one knowledge base. Data that was kept has none, but still has its owner."""
+
+    token: str | None
+    owner: int | None
+
+
+def template(name: str) -> str:
+    return files(__package__).joinpath("templates", name).read_text("utf-8")
+
+
+def text_of_file(file: Path) -> str:
+    """A file that the owner may have edited, or removed."""
+    return decode(file.read_bytes(), str(file)) if file.is_file() else ""
+
+
+class Folder:
+    def __init__(self, db_folder: Path, wiki_id: str) -> None:
+        self.id, self._all = wiki_id, Path(os.path.realpath(db_folder / "wikis"))
+        self.root = Path(os.path.realpath(self._all / wiki_id))
+        self.pages, self.raw = self.root / "wiki", self.root / "wiki" / RAW
+        self.instructions, self.credentials = self.root / ".claude.md", self.root / ".claude"
+        self.tools, self.work = self.root / ".tools", self.root / ".work"
+        self._marker, self._trash = self.root / ".memex.json", self._all / ".trash"
+
+    def marker(self) -> Marker:
+        try:
+            found = object_in(self._marker.read_text("utf-8", "replace"))
+        except OSError:
+            return Marker(None, None)
+        return Marker(found.get("token"), found.get("owner"))
+
+    def mark(self, marker: Marker) -> None:
+        self.replace(self._marker, json.dumps(marker._asdict()).encode())
+
+    def scaffold(self, marker: Marker) -> None:
+        """Whatever is there already stays."""
+        with self.file_errors():
+            for folder in (self._all.parent, self._all, self.root, self.credentials, self.work):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.mark(marker)
+            self.tools.mkdir(exist_ok=True)
+            self.raw.mkdir(parents=True, exist_ok=True)
+            starting = {
+                self.instructions: template("instructions.md"),
+                self.pages / SCHEMA: template("schema.md"),
+                self.pages / INDEX: template("index.md"),
+                self.pages / LOG: template("log.md"),
+                self.pages / IGNORE_FILE: "".join(f"/{name}\n" for name in (SCHEMA, INDEX, LOG)),
+            }
+            for path, text in starting.items():
+                if not os.path.lexists(path):
+                    self.replace(path, text.encode())
+
+    def replace(self, path: Path, data: bytes, private: bool = False) -> None:
+        """The file has its old bytes or its new ones, whenever the process dies."""
+        self.work.mkdir(mode=0o700, exist_ok=True)
+        draft = self.work / f"{os.urandom(8).hex()}.draft"
+        try:
+            draft.touch(mode=0o600 if private else 0o666)
+            durable.write(draft, data, like=path if path.is_file() and not private else None)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def drop_credentials(self) -> None:
+        remove(self.credentials)
+        self.credentials.mkdir(mode=0o700)
+
+    def move_to_trash(self, token: str) -> None:
+        (self._trash / self.id.lower()).mkdir(parents=True, exist_ok=True)
+        self.root.rename(self._trash / self.id.lower() / token)
+
+    def take_from_trash(self, token: str) -> None:
+        """Under any id: a knowledge base may be restored as another."""
+        for trashed in self._trash.glob(f"*/{token}"):
+            with self.locked("files"):
+                if trashed.exists() and not self.root.exists():
+                    trashed.rename(self.root)
+
+    def is_in_trash(self) -> bool:
+        return any((self._trash / self.id.lower()).glob("*"))
+
+    def empty_trash(self) -> None:
+        remove(self._trash / self.id.lower())
+
+    @contextmanager
+    def locked(self, what: Literal["job", "files"], seconds: float = -1) -> Iterator[None]:
+        """A job holds `job` throughout, and `files` only while it reads or changes the pages."""
+        from filelock import FileLock, Timeout
+
+        locks = self._all / ".locks"
+        with self.file_errors():
+            for folder in (self._all.parent, self._all, locks):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = FileLock(locks / f"{self.id.lower()}.{what}")
+            try:
+                lock.acquire(timeout=seconds)
+            except Timeout:
+                raise BusyError(f"the wiki {self.id!r} is running a job; try again when it ends") from None
+            try:
+                yield
+            finally:
+                lock.release()
+
+    @contextmanager
+    def file_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StorageError(f"cannot use {error.filename or self.root}: {error.strerror}") from error
+
+
+def files_in(folder: Path) -> list[str]:
+    """None if it is gone, so that the wiki can still be listed and destroyed."""
+    return sorted(survey(str(folder), obey_rules=False).found) if folder.is_dir() else []
+
+
+def remove(folder: Path) -> None:
+    """Even if it holds what is read-only, as sources are, or what an agent has made unreadable."""
+    if not folder.is_dir():
+        return
+    for parent, folders, names in os.walk(folder):
+        for name in folders + names * (os.name == "nt"):
+            if not (path := Path(parent, name)).is_symlink():
+                with suppress(OSError):
+                    path.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder)

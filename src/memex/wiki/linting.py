@@ -1,0 +1,66 @@
+"""What can be found wrong with a wiki without a model."""
+
+from collections.abc import Iterator
+
+from memex.domain.wikis import Finding
+from memex.storage import wikis
+from memex.wiki import mending, sources
+from memex.wiki.catalog import plain
+from memex.wiki.pages import Pages, is_page, slug
+from memex.wiki.site import Site
+
+
+def repair(pages: Pages) -> tuple[dict[str, str], list[Finding]]:
+    respelt, mended = mending.respell(pages, pages.paths())
+    mirrored, completed = mending.mirror(pages.changed(respelt), pages.paths())
+    return respelt | mirrored, mended + completed
+
+
+def examine(site: Site, pages: Pages) -> list[Finding]:
+    """What is left for a person or an agent to decide."""
+    found = [*_links(pages), *_citations(site, pages), *_duplicates(pages)]
+    found += [
+        ("unreadable", path, "it is a symbolic link or not UTF-8, so jobs leave it alone")
+        for path in sorted(filter(is_page, pages.names - pages.texts.keys()))
+    ]
+    return [Finding(kind=kind, path=path, detail=detail) for kind, path, detail in found]
+
+
+def _links(pages: Pages) -> Iterator[tuple[str, str, str]]:
+    paths = pages.paths()
+    reached = {other for path in paths for other in pages.linked(pages.page(path))}
+    for path in paths:
+        for target in pages.broken(pages.page(path)):
+            yield "broken link", path, f"{target} does not exist"
+        if path not in reached and len(paths) > 1:
+            yield "orphan", path, "no page links to it"
+
+
+def _citations(site: Site, pages: Pages) -> Iterator[tuple[str, str, str]]:
+    listed = sources.listed(site.folder)
+    latest = {path: own[-1] for own in sources.versions(listed).values() for path in own}
+    with site.db.read() as tx:
+        hashes = wikis.source_hashes(tx)
+    edited = {
+        path
+        for path in listed
+        if path in hashes and hashes[path] != sources.hash_of(site.folder.pages / path)
+    }
+    for path in pages.paths():
+        if not (cited := pages.cited(pages.page(path))):
+            yield "missing citation", path, "it cites no source"
+        for source in cited:
+            if source in edited:
+                yield "source changed", path, f"{source} was edited after it was stored"
+            elif latest.get(source, source) not in cited:
+                yield "source changed", path, f"{source} has a newer version, {latest[source]}"
+
+
+def _duplicates(pages: Pages) -> Iterator[tuple[str, str, str]]:
+    first: dict[tuple[str, str], str] = {}
+    for path in pages.paths():
+        page = pages.page(path)
+        keys = [("text", plain(page.body).casefold()), ("title", slug(page.title, 200))]
+        twins = [(key[0], first.setdefault(key, path)) for key in keys if key[1]]
+        if alike := [f"{twin} has the same {what}" for what, twin in twins if twin != path]:
+            yield "duplicate", path, alike[0]

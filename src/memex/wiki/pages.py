@@ -1,0 +1,159 @@
+"""A wiki's pages as they stand at one moment, and what they link to and cite."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from unicodedata import category, normalize
+
+from memex.text import markdown
+from memex.text.links import Link, read_markup
+from memex.vault.paths import bare, is_note, title_of
+from memex.vault.resolving import Resolver
+from memex.vault.surveying import survey
+from memex.wiki.folder import INDEX, LOG, RAW, SCHEMA
+
+_NOTEBOOK = ".ipynb"
+_BYTE_ORDER_MARK = "\ufeff"
+_HEADING = re.compile(r"^\ufeff?(#{1,2})[ \t]+(.*?)[ \t#]*\r?$", re.MULTILINE)
+# A stored source, named in prose or in code marks instead of a link.
+_NAMED_SOURCE = re.compile(rf"(?<![\w-]){RAW}/\d{{8}}-\d{{6}}[.-][^\s\[\]()<>|#`'\",;:*]*[^\W_]")
+
+
+def is_raw(path: str) -> bool:
+    return path.partition("/")[0].lower() == RAW
+
+
+def is_page(path: str) -> bool:
+    return is_note(path) and not is_raw(path) and path not in (SCHEMA, INDEX, LOG)
+
+
+def is_editable(path: str) -> bool:
+    return is_page(path) or path == SCHEMA or (path.endswith(_NOTEBOOK) and not is_raw(path))
+
+
+def as_text(data: bytes) -> str | None:
+    """With its own line ends, so that writing it back changes no other byte. None unless it is UTF-8."""
+    try:
+        return None if b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def link_to(path: str, label: str | None = None) -> str:
+    shown = label and " ".join(re.sub(r"[\[\]|]", " ", label).split())
+    return f"[[{path if is_raw(path) else bare(path)}{f'|{shown}' if shown else ''}]]"
+
+
+def slug(text: str, length: int = 60) -> str:
+    """Kebab-case, in any script."""
+    letters = (each if category(each)[0] in "LNM" else " " for each in normalize("NFC", text[:1000].lower()))
+    return (
+        "-".join("".join(letters).split()).encode()[: 3 * length].decode(errors="ignore")[:length].strip("-")
+    )
+
+
+class Page:
+    def __init__(self, path: str, text: str) -> None:
+        self.path, self.text = path, text
+
+    @cached_property
+    def links(self) -> list[Link]:
+        return [link for link in read_markup(self.text).links if link.target]
+
+    @cached_property
+    def targets(self) -> list[str]:
+        linked = [link.target for link in self.links]
+        named = [
+            found[0]
+            for found in _NAMED_SOURCE.finditer(self.text)
+            if not any(link.start <= found.start() < link.end for link in self.links)
+        ]
+        return list(dict.fromkeys(linked + named))
+
+    @cached_property
+    def title(self) -> str:
+        return next((name for _, level, name in self._headings if level == 1 and name), title_of(self.path))
+
+    @cached_property
+    def related_span(self) -> tuple[int, int] | None:
+        """From the heading `Related` to the next."""
+        ends = [start for start, _, _ in self._headings[1:]] + [len(self.text)]
+        sections = zip(self._headings, ends, strict=False)
+        spans = [(at, end) for (at, level, name), end in sections if (level, name.lower()) == (2, "related")]
+        return spans[-1] if spans else None
+
+    @cached_property
+    def body(self) -> str:
+        """Without its properties, its title and its related pages."""
+        start, end = self.related_span or (len(self.text), len(self.text))
+        text = self.text[self._prose_start : start] + self.text[end:]
+        return re.sub(r"\A\s*#[ \t].*", "", text.removeprefix(_BYTE_ORDER_MARK)).strip()
+
+    @cached_property
+    def _prose_start(self) -> int:
+        mark = self.text.startswith(_BYTE_ORDER_MARK)
+        properties = markdown.front_matter(self.text[mark:])
+        return mark + properties.end() if properties else 0
+
+    @cached_property
+    def _headings(self) -> list[tuple[int, int, str]]:
+        spans = markdown.prose_spans(self.text, self._prose_start)
+        found = (each for start, end in spans for each in _HEADING.finditer(self.text, start, end))
+        return [(each.start(), len(each[1]), each[2]) for each in found]
+
+
+class Pages:
+    """`names` are all the files that a link can lead to, and `texts` those that an agent may edit."""
+
+    def __init__(self, names: Iterable[str], texts: Mapping[str, str]) -> None:
+        self.names, self.texts = {*names, *texts}, dict(texts)
+        self._parsed: dict[str, Page] = {}
+
+    @classmethod
+    def read(cls, folder: Path) -> "Pages":
+        found = survey(str(folder), obey_rules=False)
+        plain = filter(is_editable, found.found.keys() - set(found.symlinks))
+        texts = {path: as_text((folder / path).read_bytes()) for path in sorted(plain)}
+        return cls(found.found, {path: text for path, text in texts.items() if text is not None})
+
+    def changed(self, texts: Mapping[str, str | None]) -> "Pages":
+        """None removes a page."""
+        kept = {path: text for path, text in {**self.texts, **texts}.items() if text is not None}
+        result = Pages(self.names - texts.keys(), kept)
+        result._parsed = {path: page for path, page in self._parsed.items() if path not in texts}
+        return result
+
+    def paths(self) -> list[str]:
+        return sorted(filter(is_page, self.texts))
+
+    def page(self, path: str) -> Page:
+        if path not in self._parsed:
+            self._parsed[path] = Page(path, self.texts[path])
+        return self._parsed[path]
+
+    def resolve(self, target: str, source: str) -> str | None:
+        found = self._resolver.resolve(target, source)
+        return found[0] if found else None
+
+    def reached(self, page: Page, targets: Iterable[str] | None = None) -> list[str]:
+        found = (self.resolve(each, page.path) for each in (page.targets if targets is None else targets))
+        return [path for path in dict.fromkeys(found) if path and path != page.path]
+
+    def broken(self, page: Page) -> list[str]:
+        return [target for target in page.targets if not self.resolve(target, page.path)]
+
+    def cited(self, page: Page) -> list[str]:
+        return list(filter(is_raw, self.reached(page)))
+
+    def linked(self, page: Page) -> list[str]:
+        return [path for path in self.reached(page) if is_page(path) and path in self.texts]
+
+    def related(self, page: Page) -> list[str]:
+        start, end = page.related_span or (0, 0)
+        reached = self.reached(page, [link.target for link in page.links if start <= link.start < end])
+        return [path for path in reached if is_page(path) and path in self.texts]
+
+    @cached_property
+    def _resolver(self) -> Resolver:
+        return Resolver(self.names)

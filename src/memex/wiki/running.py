@@ -1,0 +1,241 @@
+"""One job, from its request to its changes."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import NamedTuple
+
+from memex.domain import times
+from memex.domain.errors import InvalidInputError
+from memex.domain.vocabulary import AGENT, USER, Actor
+from memex.domain.wikis import Finding, PageChange
+from memex.storage import wikis
+from memex.storage.wikis import WikiJobRow
+from memex.text.secrets import redact
+from memex.vault.paths import fold
+from memex.wiki import (
+    applying,
+    builtin,
+    catalog,
+    checking,
+    claude,
+    journal,
+    linting,
+    mending,
+    merging,
+    options,
+    prompting,
+    sources,
+)
+from memex.wiki.errors import JobError
+from memex.wiki.folder import ANSWERS, SCHEMA, template
+from memex.wiki.pages import Page, Pages, is_page, link_to, slug
+from memex.wiki.site import Site
+from memex.wiki.task import Task, Work
+
+_CHANNEL = "wiki"
+_REPORT_CHARACTERS = 20_000
+
+
+class _Outcome(NamedTuple):
+    """Without `written`, the job leaves no trace in the files, not even in the log."""
+
+    written: dict[str, str] | None
+    answer: str | None
+    findings: Sequence[Finding] = ()
+
+
+def run(site: Site, number: int) -> None:
+    """Safe to run twice: a job whose worker died goes on from its last phase.
+
+    The queue already gives one job at a time. The lock also holds against a worker that has lost its lease.
+    """
+    with site.folder.locked("job"):
+        if (row := _row(site, number)).phase == "open":
+            try:
+                _Job(site, row).stage()
+            except OSError as error:  # The queue would otherwise run the agent again, to the same end.
+                raise JobError(f"cannot use {error.filename or 'a file'}: {error.strerror}") from error
+        if _row(site, number).phase == "staged":
+            try:
+                applying.apply(site, number, Actor(_CHANNEL, AGENT))
+            except JobError:
+                with site.db.write() as tx:  # A retry must start from the wiki as it is by then.
+                    wikis.put_changes(tx, row, [])
+                    wikis.change(tx, row, phase="open")
+                raise
+
+
+def require_runner(site: Site) -> None:
+    runner = options.chosen(site).runner
+    if runner is None:
+        raise JobError(options.no_runner(site.folder))
+    if runner == options.CLAUDE:
+        claude.prepare(site)
+
+
+def _row(site: Site, number: int) -> WikiJobRow:
+    with site.db.read() as tx:
+        return applying.require_job(tx, number)
+
+
+class _Job:
+    def __init__(self, site: Site, row: WikiJobRow) -> None:
+        self._site, self._row, self._choice = site, row, options.chosen(site)
+        with site.folder.locked("files"):
+            journal.recover(site)
+            self._pages = Pages.read(site.folder.pages)
+        waiting = set(sources.pending(site))
+        self._sources: list[str] = [path for path in json.loads(row.sources) if path in waiting]
+
+    def stage(self) -> None:
+        """Do the work, and record it. The wiki's files are not touched yet."""
+        row, before = self._row, self._pages.texts
+        outcome = {"ingest": self._ingest, "query": self._query, "lint": self._lint}[row.kind]()
+        after = self._pages.changed(outcome.written or {})
+        changes = [
+            PageChange(path=path, before=before.get(path), after=text, sources=self._causes(after, path))
+            for path, text in (outcome.written or {}).items()
+            if text != before.get(path)
+        ]
+        next_phase = "review" if row.review and changes else "staged"
+        with self._site.db.write() as tx:
+            wikis.put_changes(tx, row, changes)
+            wikis.change(
+                tx,
+                row,
+                phase="completed" if outcome.written is None else next_phase,
+                sources=json.dumps(self._sources) if self._sources else row.sources,
+                answer=outcome.answer,
+                findings=json.dumps([asdict(each) for each in outcome.findings]),
+                completed_at=times.now(),
+            )
+
+    def _ingest(self) -> _Outcome:
+        site, pages = self._site, self._pages
+        if gone := [path for path in json.loads(self._row.sources) if path not in pages.names]:
+            raise JobError(f"the source {gone[0]} is gone")
+        if not self._sources:
+            return _Outcome(None, "Nothing new: the wiki has taken these sources in already.")
+        sources.register(site, self._sources, Actor(_CHANNEL, USER))
+        readable, findings = self._readable()
+        index = catalog.index(pages)
+        work = self._ask(pages, index, prompting.ingest(site, pages, index, readable))
+        written, kept = self._finished(pages, work.written)
+        left = checking.uncited(pages.changed(written), written, readable)
+        findings += [Finding(kind="pending", path=path, detail="no page cites it yet") for path in left]
+        return _Outcome(written, _report(work), findings + kept)
+
+    def _query(self) -> _Outcome:
+        pages, index, question = self._pages, catalog.index(self._pages), self._row.question or ""
+        work = self._ask(pages, index, prompting.query(self._site, pages, index, question))
+        answer = redact(work.answer).strip()
+        if not self._row.save:
+            return _Outcome(None, answer)
+        if not pages.reached(Page("answer", answer)):
+            return _Outcome(None, answer, [Finding(kind="not saved", path="", detail="it cites nothing")])
+        written, _ = self._finished(pages, _as_a_page(pages, question, answer))
+        return _Outcome(written, answer)
+
+    def _lint(self) -> _Outcome:
+        site, answer = self._site, None
+        written, findings = linting.repair(self._pages)
+        pages = self._pages.changed(written)
+        if self._choice.runner and pages.paths():
+            index = catalog.index(pages)
+            work = self._ask(pages, index, prompting.lint(site, pages, index, linting.examine(site, pages)))
+            more, kept = self._finished(pages, work.written)
+            written, findings, answer = written | more, findings + kept, _report(work)
+        return _Outcome(written, answer, findings + linting.examine(site, self._pages.changed(written)))
+
+    def _readable(self) -> tuple[list[str], list[Finding]]:
+        """The built-in runner reads only text. What it cannot read stays pending, and holds up nothing."""
+        unreadable = {}
+        for path in self._sources if self._choice.runner == options.BUILT_IN else ():
+            try:
+                sources.text_of(self._site.folder, path)
+            except InvalidInputError as error:
+                unreadable[path] = str(error)
+        if len(unreadable) == len(self._sources):
+            raise JobError(f"the built-in runner reads only text: {unreadable[self._sources[0]]}")
+        findings = [Finding(kind="pending", path=path, detail=why) for path, why in unreadable.items()]
+        return [path for path in self._sources if path not in unreadable], findings
+
+    def _ask(self, pages: Pages, index: str, request: str) -> Work:
+        site, kind, (runner, model) = self._site, self._row.kind, self._choice
+        task = Task(
+            rules=prompting.rules(site),
+            request=request,
+            pages=pages,
+            index=index,
+            writes=kind != "query",
+            looks_outside=kind == "ingest",
+            problems=partial(self._problems, pages),
+        )
+        if runner == options.CLAUDE:
+            return claude.run(site, task, model)
+        if model:
+            return builtin.run(site, task, model)
+        raise JobError(options.no_runner(site.folder))
+
+    def _problems(self, pages: Pages, written: Mapping[str, str], answer: str) -> list[str]:
+        if self._row.kind == "query":
+            changed = [f"it changed {path}, but a query may only read" for path in written]
+            return changed or checking.of_answer(pages, answer)
+        written = _respelt(pages, written)
+        after = pages.changed(written)
+        if found := checking.of_pages(pages, after, written):
+            return found
+        if self._sources and checking.uncited(after, written, self._sources) == self._sources:
+            return [f"no page cites {link_to(self._sources[0])}"]
+        return []
+
+    def _finished(self, pages: Pages, written: dict[str, str]) -> tuple[dict[str, str], list[Finding]]:
+        """With hand-written lines put back, misspelt links mended, and related pages linking back."""
+        with self._site.db.read() as tx:
+            history = [change for _, change in wikis.applied_to(tx, written)]
+        history.append(PageChange(path=SCHEMA, before=None, after=template("schema.md")))
+        written, findings = _respelt(pages, written), []
+        for path in [path for path in written if path in pages.texts and path.endswith(".md")]:
+            by_jobs = merging.lines_by_jobs(change for change in history if change.path == path)
+            written[path], restored = merging.keep_hand_written(pages.page(path), written[path], by_jobs)
+            if restored:
+                detail = f"the agent dropped {restored} of its hand-written lines, which were put back"
+                findings.append(Finding(kind="hand-written", path=path, detail=detail, repaired=True))
+        after, edited = pages.changed(written), list(filter(is_page, written))
+        mirrored, _ = mending.mirror(after, dict.fromkeys([*edited, *_unlinked(pages, after, edited)]))
+        return written | mirrored, findings
+
+    def _causes(self, after: Pages, path: str) -> list[str]:
+        """A page that cites none of the job's sources, such as one that only links back, is owed to all."""
+        cited = after.cited(after.page(path)) if self._sources else []
+        return [source for source in self._sources if source in cited] or self._sources
+
+
+def _respelt(pages: Pages, written: Mapping[str, str]) -> dict[str, str]:
+    mended, _ = mending.respell(pages.changed(written), filter(is_page, written))
+    return {**written, **mended}
+
+
+def _unlinked(before: Pages, after: Pages, edited: Sequence[str]) -> Iterator[str]:
+    """The pages that an edited one no longer names as related, though they may still name it."""
+    for path in (path for path in edited if path in before.texts):
+        yield from sorted(set(before.related(before.page(path))) - set(after.related(after.page(path))))
+
+
+def _report(work: Work) -> str | None:
+    return redact(work.answer[:_REPORT_CHARACTERS]).strip() or None
+
+
+def _as_a_page(pages: Pages, question: str, answer: str) -> dict[str, str]:
+    """It cites the sources behind the pages that it rests on, so that lint notices when one changes."""
+    stem, taken = f"{ANSWERS}/{slug(question) or 'answer'}", set(map(fold, pages.names))
+    names = (f"{stem}{f'-{number}' * (number > 1)}.md" for number in range(1, len(taken) + 2))
+    path = next(name for name in names if fold(name) not in taken)
+    related = [pages.page(each) for each in pages.linked(Page(path, answer))]
+    cited = dict.fromkeys(source for page in related for source in pages.cited(page))
+    parts = [f"# {catalog.plain(question)}", answer]
+    parts += ["## Sources", "\n".join(f"- {link_to(each)}" for each in cited)] * bool(cited)
+    parts += ["## Related", "\n".join(f"- {link_to(page.path, page.title)}" for page in related)]
+    return {path: "\n\n".join(parts).strip() + "\n"}

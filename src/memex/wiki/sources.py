@@ -1,0 +1,163 @@
+"""Raw sources: stored once under their upload time, searchable at once, and never changed."""
+
+import hashlib
+import os
+import re
+import stat
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from memex.domain import limits, times
+from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
+from memex.domain.vocabulary import AGENT, Actor
+from memex.ingest import documents, files, writer
+from memex.ingest.drafts import digest
+from memex.ingest.planning import Intent
+from memex.storage import audit, wikis
+from memex.text.decoding import as_saved, decode
+from memex.text.secrets import redact
+from memex.vault import durable
+from memex.vault.paths import is_note
+from memex.wiki.folder import RAW, Folder, files_in
+from memex.wiki.pages import slug
+from memex.wiki.site import Site
+
+_STAMP = re.compile(rf"^{RAW}/(\d{{8}}-\d{{6}})(?:\.(\d+))?-")
+
+
+def local_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[tuple[str, bytes]]:
+    """The name and bytes of each file, and of each file in a folder. All are checked before any is given.
+
+    Files of one name would count as versions of one source, so their folders become part of the name.
+    """
+    found: dict[Path, str] = {}
+    for path in map(Path, paths):
+        problems: list[str] = []
+        inside = list(files.files_under(path, problems)) if path.is_dir() else [path]
+        if problems or not inside:
+            raise InvalidInputError(next(iter(problems), f"{path} holds no files"))
+        for file in (each for each in inside if each == path or each.stat().st_size):
+            found[file.absolute()] = "-".join(file.relative_to(path).parts) or file.name
+    for path in found:
+        if not path.exists():
+            raise NotFoundError(f"{path} does not exist")
+        if path.is_file():
+            _check_size(str(path), path.stat().st_size)
+    uses = Counter(found.values())
+    names = {path: name if uses[name] == 1 else f"{path.parent.name}-{name}" for path, name in found.items()}
+    return ((name, files.read_bytes(path, limits.DOCUMENT_BYTES)) for path, name in names.items())
+
+
+def store(site: Site, filename: str, data: bytes, actor: Actor) -> str:
+    """Returns its path. The bytes that were last stored under that name are not stored again."""
+    folder, name = site.folder, _safe_name(filename)
+    _check_size(filename, len(data))
+    if actor.trust == AGENT:
+        data = _without_secrets(name, data)
+    with folder.locked("files"):
+        path = next(reversed(versions(listed(folder)).get(name, ())), None)
+        if not (path and (folder.pages / path).read_bytes() == data):
+            path = _new_path(folder, name)
+            folder.replace(folder.pages / path, data)
+            (folder.pages / path).chmod(stat.S_IMODE((folder.pages / path).stat().st_mode) & 0o444)
+            durable.flush(folder.raw)
+            with site.db.write() as tx:
+                audit.record(tx, actor, "upload", path)
+    register(site, [path], actor)
+    return path
+
+
+def register(site: Site, paths: Iterable[str], actor: Actor, ingested: bool = False) -> None:
+    """Note the hash of each new source, and make it searchable. Markdown already is, as part of the vault."""
+    with site.db.read() as tx:
+        known = wikis.source_hashes(tx)
+    for path in (path for path in paths if path not in known):
+        if not is_note(path):
+            with suppress(InvalidInputError):  # A source may be of any type, and need not have a text.
+                document = documents.read_file(site.folder.pages / path, None, original_name(path))
+                drafts = documents.drafts_of(document, actor, kind=None, uri=path, title=None, folder=RAW)
+                writer.write(site.db, drafts, actor, Intent.BULK)
+        with site.db.write() as tx:
+            wikis.put_source(tx, path, hash_of(site.folder.pages / path), ingested)
+
+
+def listed(folder: Folder) -> list[str]:
+    """Oldest first."""
+    return sorted((f"{RAW}/{path}" for path in files_in(folder.raw)), key=_age)
+
+
+def pending(site: Site) -> list[str]:
+    with site.db.read() as tx:
+        done = wikis.ingested(tx)
+    return [path for path in listed(site.folder) if path not in done]
+
+
+def versions(paths: Iterable[str]) -> dict[str, list[str]]:
+    """Uploads of one name are versions of one source."""
+    by_name: dict[str, list[str]] = {}
+    for path in paths:
+        by_name.setdefault(original_name(path), []).append(path)
+    return by_name
+
+
+def original_name(path: str) -> str:
+    return _STAMP.sub("", path).removeprefix(f"{RAW}/")
+
+
+def text_of(folder: Folder, path: str) -> str:
+    """PDF and HTML are read as text."""
+    try:
+        return documents.read_file(folder.pages / path, None).text
+    except InvalidInputError as error:
+        raise InvalidInputError(str(error).replace(str(folder.pages / path), path)) from None
+
+
+def hash_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _check_size(name: str, size: int) -> None:
+    limits.check_size(name, size, limits.DOCUMENT_BYTES)
+    if not size:
+        raise InvalidInputError(f"{name} is empty")
+
+
+def _safe_name(filename: str) -> str:
+    """Its last part only, in a form that a link can hold."""
+    last = re.split(r"[/\\]", limits.check_text("the file's name", filename, limits.LABEL_BYTES).strip())[-1]
+    stem, dot, suffix = redact(last, guess=False).rpartition(".")
+    if not (stem and suffix.isascii() and suffix.isalnum() and len(suffix) <= 10):
+        stem, dot, suffix = stem + dot + suffix, "", ""
+    short, whole = slug(stem), slug(stem, limits.LABEL_BYTES)
+    if short != whole:  # Long names may differ only at their ends.
+        short += f"-{digest(whole)[:6]}"
+    return f"{short or 'source'}{dot}{suffix.lower()}"
+
+
+def _new_path(folder: Folder, name: str) -> str:
+    stamp, number = f"{times.to_datetime(times.now()):%Y%m%d-%H%M%S}", 1
+    while os.path.lexists(folder.pages / (path := f"{RAW}/{stamp}{f'.{number}' * (number > 1)}-{name}")):
+        number += 1
+    return path
+
+
+def _age(path: str) -> tuple[str, int, str]:
+    stamp = _STAMP.match(path)
+    return (stamp[1], int(stamp[2] or 1), path) if stamp else ("", 0, path)
+
+
+def _without_secrets(name: str, data: bytes) -> bytes:
+    """Text loses them. A PDF cannot be edited, so one that holds any is refused."""
+    if not data.startswith(b"%PDF-"):
+        saved = as_saved(data)
+        with suppress(InvalidInputError):
+            decode(data, name, None if saved.is_unicode else "latin-1")
+            return saved.encode(redact(saved.text))
+        return data
+    with suppress(InvalidInputError):
+        if redact(text := documents.pdf_text(data, Path(name))[0]) != text:
+            raise NotAllowedError(f"{name} holds what looks like a secret, so only the user can add it")
+    return data

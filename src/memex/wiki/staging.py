@@ -1,0 +1,105 @@
+"""The copy of a wiki that an agent works on, and reading back what it did there."""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from memex.domain import limits
+from memex.wiki import sources
+from memex.wiki.errors import refused
+from memex.wiki.folder import INDEX, LOG, RAW, Folder, remove
+from memex.wiki.pages import Pages, as_text, is_raw
+
+_PREFIX = "stage-"
+
+
+class Stage:
+    """`workspace` is the agent's directory and its home. It lies in a folder of its own, to catch `..`."""
+
+    def __init__(self, root: Path, folder: Folder, before: Pages) -> None:
+        self.workspace, self.pages = root / "workspace", root / "workspace" / "wiki"
+        self._root, self._folder, self._before = root, folder, before
+        self._raw: dict[str, str] = {}
+
+    def fill(self, index: str, with_raw: bool) -> None:
+        """Sources are copied only for an agent that nothing else would keep from changing them."""
+        (self.pages / RAW).mkdir(parents=True)
+        texts = self._before.texts | {INDEX: index}
+        for folder in {path.rpartition("/")[0] for path in texts}:
+            (self.pages / folder).mkdir(parents=True, exist_ok=True)
+        for path, text in texts.items():
+            (self.pages / path).write_bytes(text.encode())
+        for path in [*filter(is_raw, self._before.names)] * with_raw + [LOG] * (LOG in self._before.names):
+            (self.pages / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self._folder.pages / path, self.pages / path)
+            if is_raw(path):
+                self._raw[path] = sources.hash_of(self.pages / path)
+
+    def written(self) -> dict[str, str]:
+        """The texts that differ. It raises if the agent did anything but write text in the wiki."""
+        problems = [f"it wrote {name} outside the wiki" for name in self._strays()]
+        texts, seen = {}, set()
+        for path, status in _walk(self.pages) if _is_folder(self.pages) else ():
+            seen.add(path)
+            if stat.S_ISLNK(status.st_mode):
+                problems.append(f"{path} is a symbolic link")
+            elif not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+                problems.append(f"{path} is not a plain file")
+            elif is_raw(path):
+                if self._raw.get(path) != sources.hash_of(self.pages / path):
+                    problems.append(f"it changed {path}, but raw/ is read-only")
+            elif status.st_size > 2 * limits.DOCUMENT_BYTES:
+                problems.append(f"{path} is too large")
+            elif path not in (INDEX, LOG):  # Code writes these anew, whatever the agent did to them.
+                if (text := as_text((self.pages / path).read_bytes())) is None:
+                    problems.append(f"{path} is not UTF-8 text")
+                elif text != self._before.texts.get(path):
+                    texts[path] = text
+        problems += [f"it removed {path}, but raw/ is read-only" for path in self._raw if path not in seen]
+        problems += [f"it removed {path}" for path in self._before.texts if path not in seen]
+        if problems:
+            raise refused(problems)
+        return texts
+
+    def _strays(self) -> list[str]:
+        """A program may keep dot-files in its home. They are thrown away."""
+        if not _is_folder(self.workspace):
+            return ["workspace"]
+        above = [f"../{each.name}" for each in self._root.iterdir() if each != self.workspace]
+        beside = [
+            each for each in self.workspace.iterdir() if each.name[0] != "." or each.name == ".claude.md"
+        ]
+        return above + [each.name for each in beside if each != self.pages or not _is_folder(each)]
+
+
+@contextmanager
+def staged(folder: Folder, before: Pages) -> Iterator[Stage]:
+    """The caller holds the job lock, so any other stage is that of a worker which died."""
+    for leftover in folder.work.glob(f"{_PREFIX}*"):
+        remove(leftover)
+    root = folder.work / f"{_PREFIX}{os.urandom(6).hex()}"
+    root.mkdir(mode=0o700, parents=True)
+    try:
+        yield Stage(root, folder, before)
+    finally:
+        remove(root)
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """Everything but folders, without following any link."""
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        with os.scandir(root / folder) as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(f"{folder}{entry.name}/")
+                else:
+                    yield folder + entry.name.encode(errors="replace").decode(), os.lstat(entry.path)
