@@ -95,7 +95,7 @@ def _holds(span: Span, moment: int) -> bool:
 def _shares_folder(span: Span, claim: ClaimRow) -> bool:
     """Two projects may each have an "API", so a folder affects only those above and beneath it."""
     here = f"{claim.folder}/".lstrip("/")
-    folders = {f"{each.folder}/".lstrip("/") for each in span.claims}
+    folders = (f"{each.folder}/".lstrip("/") for each in reversed(span.claims))
     return any(here.startswith(there) or there.startswith(here) for there in folders)
 
 

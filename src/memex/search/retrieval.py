@@ -21,7 +21,7 @@ from memex.storage.scoping import Scoping
 
 FACTS, LINKS, RERANKER = "facts", "links", "reranker"
 
-_LEAST_DEPTH = 100
+_LEAST_DEPTH = 64
 _GREATEST_DEPTH = 50_000
 _PASSAGES_AN_OWNER = 3
 _VOTING_FACTS = 20

@@ -21,7 +21,7 @@ def place(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, int]
     """The place of each of these revisions that is a message's. New messages go last, in this order."""
     rows = tx.rows(
         "SELECT r.id, r.source_id, s.folder, s.thread, t.place FROM revisions r"
-        " JOIN sources s ON s.id = r.source_id LEFT JOIN turns t ON t.source_id = s.id"
+        " CROSS JOIN sources s ON s.id = r.source_id LEFT JOIN turns t ON t.source_id = s.id"
         " WHERE r.id IN :ids AND s.kind = 'message'",
         ids=revision_ids,
     )
