@@ -26,7 +26,7 @@ def of_sources(theirs: Transaction, ours: Transaction, vaults: dict[str, str]) -
     known = {(row["vault_id"], row["uri"]): row["id"] for row in ours.rows(notes, vaults=vaults.values())}
     for row in theirs.rows(notes, vaults=vaults):
         found[row["id"]] = known.get((vaults[row["vault_id"]], row["uri"]), row["id"])
-    return found | _by_id(theirs, ours, "sources")
+    return _joined(found, _by_id(theirs, ours, "sources"))
 
 
 def of_facts(theirs: Transaction, ours: Transaction) -> dict[str, str]:
@@ -39,7 +39,12 @@ def of_facts(theirs: Transaction, ours: Transaction) -> dict[str, str]:
         ):
             if twin := same.get((row["statement_hash"], row["folder"], row["valid_from"])):
                 found[twin] = row["id"]
-    return found | _by_id(theirs, ours, "facts")
+    return _joined(found, _by_id(theirs, ours, "facts"))
+
+
+def _joined(alike: dict[str, str], same: dict[str, str]) -> dict[str, str]:
+    """A record that they hold beside ours is another, as when a text was forgotten and then stored anew."""
+    return {theirs: ours for theirs, ours in alike.items() if ours not in same} | same
 
 
 def _by_id(theirs: Transaction, ours: Transaction, table: str) -> dict[str, str]:

@@ -11,9 +11,12 @@ from memex.ingest import writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent
 from memex.jobs import embedding
-from memex.storage import audit, claims, entities, facts, passages, properties, sources, tables, turns, twins
+from memex.storage import audit, claims, entities, passages, properties, sources, tables, turns, twins
 from memex.storage.database import Database, Row, Transaction
-from memex.storage.lookup import Owner
+from memex.transfer import endings
+
+# What was stored anew there takes over the identity of the record that it follows.
+_ON_CONFLICT = {"identities": "(hash) DO UPDATE SET source_id = excluded.source_id"}
 
 
 class Merged(NamedTuple):
@@ -26,9 +29,11 @@ def merge(db: Database, theirs: Transaction, unextracted: Collection[int], actor
     """What is new comes in one transaction, with its ids. A record that both have gains what it lacks."""
     with db.write() as ours:
         copier = _Copier(theirs, ours)
+        # First, so that nothing which is about to arrive goes with them.
+        forgotten = endings.carry_forgetting(db, theirs, ours, copier.sources | copier.facts, actor)
         copier.copy(unextracted, actor)
         later = list(copier.missing_revisions(actor))
-    revised = {
+    revised = forgotten | {
         source_id
         for source_id, draft, author in later
         if writer.write(db, [draft], author, Intent.BULK, revises=source_id).written[0].outcome == "revised"
@@ -63,7 +68,7 @@ class _Copier:
             for page in tables.pages(self._theirs, table):
                 rows = [self._translated(row) for row in page if self._is_new(table, row)]
                 self._note(table, rows)
-                self._ours.insert(table, rows, "DO NOTHING")
+                self._ours.insert(table, rows, _ON_CONFLICT.get(table, "DO NOTHING"))
                 if table == "passages":
                     passages.index(
                         self._ours, [row["key"] for row in rows], sum(row["length"] for row in rows)
@@ -71,7 +76,7 @@ class _Copier:
         if self._had_entities:
             self._join_graphs(actor)
         if actor.trust > AGENT:
-            self._carry_over_endings()
+            endings.carry_supersessions(self._theirs, self._ours, self.sources, self.facts)
         waiting = [key + self._key_offset for key in unextracted if key in self._keys]
         extracting.enqueue(self._ours, waiting, actor.channel, with_llm=False)
         embedding.enqueue(self._ours, sorted(key + self._key_offset for key in self._keys), actor.channel)
@@ -161,27 +166,3 @@ class _Copier:
                     ours, new, entities.by_id(ours, [older.canonical_id])[older.canonical_id], actor
                 )
         rederive(ours, claims.with_id(ours, self._claims), whole_slots=True)
-
-    def _carry_over_endings(self) -> None:
-        """What was superseded there ends here too, since its successor has come."""
-        for their_id, our_id in self.facts.items():
-            there, here = facts.get(self._theirs, their_id), facts.get(self._ours, our_id)
-            if there and here and _ended_only_there(there, here):
-                facts.change(
-                    self._ours, our_id, ended_at=there.ended_at, superseded_by=self._successor(there)
-                )
-                editing.follow_owner(self._ours, our_id)
-        for their_id, our_id in self.sources.items():
-            theirs, ours = sources.get(self._theirs, their_id), sources.get(self._ours, our_id)
-            if theirs and ours and _ended_only_there(theirs, ours):
-                sources.change(self._ours, our_id, superseded_by=self._successor(theirs))
-                ended = sources.latest_revision(self._theirs, theirs).ended_at
-                sources.end_revisions(self._ours, our_id, ended or times.now())
-                editing.follow_owner(self._ours, our_id)
-
-    def _successor(self, record: Owner) -> str | None:
-        return self._known.get(record.superseded_by or "", record.superseded_by)
-
-
-def _ended_only_there(theirs: Owner, ours: Owner) -> bool:
-    return bool(theirs.superseded_by) and not ours.superseded_by and theirs.trust >= ours.trust
