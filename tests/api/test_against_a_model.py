@@ -152,7 +152,9 @@ class History(RuleBasedStateMachine):
                 self.kb.forget(record.uri, redact=erase, trust=trust)
         else:
             report = self.kb.forget(record.uri, redact=erase, trust=trust)
-            assert {report.uri, *report.also} == {each.uri for each in self.model.forget(record, trust, erase)}
+            assert {report.uri, *report.also} == {
+                each.uri for each in self.model.forget(record, trust, erase)
+            }
 
     @with_records
     @rule(number=PICKS)
@@ -265,7 +267,9 @@ def exists(kb, uri):
 
 
 def listed(kb, **when):
-    facts = {each.uri: each.statement for each in kb.facts(limit=1000, **when) if kb.history(each.uri).revisions}
+    facts = {
+        each.uri: each.statement for each in kb.facts(limit=1000, **when) if kb.history(each.uri).revisions
+    }
     return facts | {each.uri: each.preview for each in kb.ls(limit=1000, **when)}
 
 

@@ -190,6 +190,31 @@ def test_a_message_that_says_yesterday_dates_its_event(plain_kb):
     )
 
 
+@pytest.mark.parametrize("boss", ["Priya", "Priya Nair", "Mirela", "Dr. Okafor"])
+def test_working_for_a_person_ends_no_employment(plain_kb, boss):
+    for text in ("Mirela leads Project Atlas", "Tobin works at Acme", f"Tobin works for {boss}"):
+        plain_kb.store(text)
+    assert holding(plain_kb, entity="Tobin") == {"Tobin works at Acme", f"Tobin reports to {boss}"}
+    plain_kb.store("Tobin works for Bramblesoft")
+    assert holding(plain_kb, entity="Tobin") == {"Tobin works at Bramblesoft", f"Tobin reports to {boss}"}
+
+
+@pytest.mark.parametrize(
+    ("text", "summary"),
+    [
+        ("I passed the exam yesterday", "user passed the exam (2024-03-09)"),
+        ("We decided to ship on Mondays", "user decided to ship on Mondays"),
+        ("Decision: ship on Mondays", "user decided to ship on Mondays"),
+        ("Decision: release notes are optional", "user decided that release notes are optional"),
+        ("We chose Redis", "user decided on Redis"),
+        ("Preference: small commits", "user prefers small commits"),
+    ],
+)
+def test_events_and_choices_read_as_sentences(plain_kb, text, summary):
+    plain_kb.store(text, at="2024-03-10")
+    assert holding(plain_kb, entity="user") == {summary}
+
+
 def test_a_date_in_the_text_is_when_it_became_true(plain_kb):
     plain_kb.store(PAYMENTS, at="2026-01-01")
     plain_kb.store(f"{SEARCH} last week", at="2026-03-08")

@@ -33,6 +33,18 @@ KEY_BODY = noise(64) + "\n" + noise(64, seed=1)
         ("password: {}  # prod", "sunshine"),
         ("DB_PASSWORD_PRODUCTION={}", "$Up3r(S3cret"),
         ("STRIPE_KEY={}", noise(32, "0123456789abcdef")),
+        *(
+            (template, noise(32, "0123456789abcdef"))
+            for template in (
+                "the key {} opens it",
+                "use token {}",
+                "Key: {}",
+                "my API key is now `{}`.",
+                "the key for the weather service is {}",
+                "rotated the secret to {}",
+                '{{"appKey": "{}"}}',
+            )
+        ),
         ("FROM scratch\nENV DB_PASSWORD {}", "plum-7741"),
         ("UID=sa; PWD={}", "Plum7741"),
         ("<password>{}</password>", "plum-7741"),
@@ -86,6 +98,9 @@ def test_what_surrounds_a_secret_stays():
         "The token is expired, and the secret is well-kept.",
         "Password: must be long and hard to guess",
         "commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
+        "the key commit is 9fceb02d0ae598e95dc970b74767f19372d61af8",
+        "fixed the token refresh in 9fceb02d0ae598e95dc970b74767f19372d61af8",
+        "cache key 9fceb02d0ae598e95dc970b74767f19372d61af8 was missed",
         "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
         "memo://chunk/0190a2b3-7c1d-7e4f-8a2b-3c4d5e6f7a8b.12",
         "AbstractSingletonProxyFactoryBean2 calls getUserByIdAndOrganizationV2",

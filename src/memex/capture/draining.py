@@ -24,7 +24,8 @@ from memex.storage.database import Database
 from memex.storage.sqlite.places import CALL_NOTES, NOTES
 
 CHANNEL = "hook"
-_NOTES_KEPT_SECONDS = 30 * 86_400
+# A hook that is killed leaves a partial event.
+_SECONDS_KEPT = {f"{NOTES}/*": 30 * 86_400, f"{CALL_NOTES}/*": 30 * 86_400, "spool/*.partial": 3600}
 
 
 def drain(db: Database, kb_id: str, hooks_folder: Path, until: float) -> bool:
@@ -42,15 +43,21 @@ def drain(db: Database, kb_id: str, hooks_folder: Path, until: float) -> bool:
                 _store_file(db, kb_id, spool.folder / name, until)
                 if time.monotonic() > until:
                     break
-            for notes in (*hooks_folder.glob(f"{NOTES}/*"), *hooks_folder.glob(f"{CALL_NOTES}/*")):
-                if notes.stat().st_mtime < time.time() - _NOTES_KEPT_SECONDS:
-                    notes.unlink()
+            _tidy(hooks_folder)
     except Timeout:
         return False  # Another process is at it.
     except (StorageError, NotFoundError, OSError) as error:
         failures.record(kb_id, "capture", error)
         return False
     return True
+
+
+def _tidy(hooks_folder: Path) -> None:
+    for pattern, seconds in _SECONDS_KEPT.items():
+        for file in hooks_folder.glob(pattern):
+            with suppress(FileNotFoundError):
+                if file.stat().st_mtime < time.time() - seconds:
+                    file.unlink()
 
 
 def _wait_for_turn(db: Database, until: float) -> None:

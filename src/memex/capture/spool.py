@@ -25,8 +25,11 @@ class Spool:
         """The event must already be redacted."""
         make_private(self.folder)
         partial = self.folder / f"{time.time_ns()}-{os.urandom(4).hex()}.partial"
-        partial.write_bytes(json.dumps(event | {"at": time.time_ns() // 1000}).encode())
-        partial.replace(partial.with_suffix(f".{label}"))
+        try:
+            partial.write_bytes(json.dumps(event | {"at": time.time_ns() // 1000}).encode())
+            partial.replace(partial.with_suffix(f".{label}"))
+        finally:
+            partial.unlink(missing_ok=True)
 
     def waiting(self, *labels: str) -> list[str]:
         """The names of the events with these labels, or of all. Oldest first."""

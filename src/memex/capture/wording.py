@@ -54,11 +54,11 @@ _OF_A_PERSON = {
         r"\bto-?do:|\baction item\b|\bremind me\b|\b(?:remember|don't forget|do not forget) to\b",
         rf"{_WE} still (?:need|have) to\b|^still need to\b",
         rf"(?:{_WE}(?:'ll| will| (?:need|have) to| should| must)|^(?-i:[A-Z]\w+) (?:will|needs to)|^need to) "
-        rf".*(?:{_DUE}|{_DAY})",
+        rf".{{0,400}}(?:{_DUE}|{_DAY})",
     ),
     DECISION: _any(
         _DECIDED.pattern,
-        rf"\blet's (?:just |not )?{_ADOPTING}(?!.*\bto (?:see|check|find|debug|look)\b)",
+        rf"\blet's (?:just |not )?{_ADOPTING}(?!.{{0,400}}\bto (?:see|check|find|debug|look)\b)",
         rf"\bwe(?:'ll|'re| will| are| won't)(?: not)?(?: going to)?(?: be| now)? {_ADOPTING}",
         r"\b(?:from now on|going forward|from here on)\b",
         rf"^{_LEAD}(?:go with|stick with|stop using|switch (?:\S+ ){{0,3}}to)\b",
@@ -100,7 +100,7 @@ _NO_SUBSTANCE = STOP_WORDS | word_set(
     " like love stick approach way idea plan remember todo decision yes good great sounds forward"
 )
 # As in "We chose Redis, can you wire it in?"
-_ASKING_TAIL = re.compile(r"(?i)[,;:—–-] *(?:so |and )?(?:can|could|would|will) you\b[^?\n]*\?")
+_ASKING_TAIL = re.compile(r"(?i)[,;:—–-] *(?:so |and )?(?:can|could|would|will) you\b[^?\n]{0,400}+\?")
 _QUOTED = re.compile(r"(?ms)^[ \t]*```.*?(?:^[ \t]*```|\Z)|^>[^\n]*")
 _LONGEST_SENTENCE = 400
 # A longer turn is mostly something pasted, whose statements are not the speaker's.

@@ -1,5 +1,6 @@
 """Rows of the graph as the records that callers see. Summaries are made here, so none outlives its source."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -18,6 +19,8 @@ from memex.storage.relations import RelationRow
 
 _EVIDENCE_SHOWN = 10
 _RELATIONS_IN_A_SUMMARY = 2
+_DATED_DEED = re.compile(r"[a-z].* \(\d{4}-\d\d-\d\d\)")
+_JOINED = re.compile(r"(?:on|to|that|not) ")
 _CAUSES = {
     "add": "a later version replaced it",
     "set": "a later value filled its slot",
@@ -198,4 +201,14 @@ class Describer:
 
 
 def sentence(row: RelationRow, names: dict[str, str]) -> str:
-    return f"{names[row.subject_id]} {row.predicate.replace('_', ' ')} {names[row.object_id]}"
+    """An event's name has a verb of its own, and a decision's or preference's says what the verb does."""
+    subject, target = names[row.subject_id], names[row.object_id]
+    if row.predicate == "did" and _DATED_DEED.fullmatch(target):
+        return f"{subject} {target}"
+    if row.predicate == "decided":
+        what = target.removeprefix("Decision ")
+        return f"{subject} decided {what if _JOINED.match(what) else f'on {what}'}"
+    if row.predicate == "prefers":
+        target = target.removeprefix("Preference ").removeprefix("for ")
+    verb = "is about" if row.predicate == "about" else row.predicate.replace("_", " ")
+    return f"{subject} {verb} {target}"

@@ -139,14 +139,13 @@ def _record(
     mentions: dict[tuple[str, int], str | None] = {}
     rows: list[ClaimRow] = []
     for passage in stating:
-        ids = {thing: resolver.resolve(thing).id for thing in things[passage.key]}
+        named = {thing: resolver.resolve(thing) for thing in things[passage.key]}
+        ids = {thing: row.id for thing, row in named.items()}
         for thing, entity_id in ids.items():
             mentions[entity_id, passage.key] = mentions.get((entity_id, passage.key)) or thing.description
         found = findings[passage.key]
-        distinct = {
-            (ids[each.subject], each.predicate, ids[each.object], each.mode): each
-            for each in found.assertions
-        }
+        said = [each.about_a(named[each.object].type) for each in found.assertions]
+        distinct = {(ids[each.subject], each.predicate, ids[each.object], each.mode): each for each in said}
         rows += [
             _claim(passage, each, (subject, target), occasion, complete=not found.uncovered)
             for (subject, _, target, _), each in distinct.items()

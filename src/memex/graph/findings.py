@@ -19,7 +19,10 @@ USER = Thing("user", "person", stated=True)
 
 
 class Assertion(NamedTuple):
-    """`at` is when it became so, if the text says. A higher `turn` overrules a lower in the same text."""
+    """`at` is when it became so, if the text says. A higher `turn` overrules a lower in the same text.
+
+    `if_a_person` is the predicate in its stead, should the object turn out to be a person.
+    """
 
     subject: Thing
     predicate: str
@@ -28,6 +31,14 @@ class Assertion(NamedTuple):
     at: int | None = None
     extractor: str = "rules"
     turn: int = 0
+    if_a_person: str | None = None
+
+    def about_a(self, object_type: str) -> "Assertion":
+        return (
+            self._replace(predicate=self.if_a_person)
+            if self.if_a_person and object_type == "person"
+            else self
+        )
 
 
 @dataclass

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from memex.graph.findings import Assertion, Thing
+from memex.graph.given_names import GIVEN_NAMES
 from memex.storage.claims import Mode
 
 
@@ -139,17 +140,27 @@ def assertion(
         subject, target = target, subject
     if predicate in ("runs_on", "uses") and re.fullmatch(r"(?i)port \d+", target.name):
         predicate = "listens_on"
+    # One works for a company or for a boss, and having a boss ends no employment.
+    if_a_person = "reports_to" if re.fullmatch(r"(?i)work(?:s|ing)?[ _]?for", wording) else None
+    if if_a_person and _names_a_person(target):
+        predicate = if_a_person
     known = traits(predicate)
     single = known.single or (predicate == "member_of" and is_team(target))
     if mode is None or (mode in ("change", "swap") and single):
         mode = "set" if single else "add"
-    return Assertion(
-        _guess(subject, known.subject_type), predicate, _guess(target, known.object_type), mode, at, extractor
-    )
+    subject, target = _guess(subject, known.subject_type), _guess(target, known.object_type)
+    return Assertion(subject, predicate, target, mode, at, extractor, if_a_person=if_a_person)
 
 
 def is_team(thing: Thing) -> bool:
     return not {"team", "squad"}.isdisjoint(thing.name.lower().split())
+
+
+def _names_a_person(thing: Thing) -> bool:
+    first, *rest = thing.name.lower().split() or [""]
+    if thing.stated:
+        return thing.type == "person"
+    return len(rest) <= 1 and (first in GIVEN_NAMES or first.rstrip(".") in ("dr", "mr", "mrs", "ms", "prof"))
 
 
 def _guess(thing: Thing, guessed: str) -> Thing:

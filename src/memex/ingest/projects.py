@@ -5,8 +5,8 @@ from pathlib import Path
 
 from memex.domain.names import PROJECTS, digest
 
-_REMOTE = r'(?m)^\s*\[remote "([^"]+)"\][^\[]*?^\s*url\s*=\s*"?([^"\s]+)'
-_HOST_AND_PATH = r"(?:[\w+]+://)?(?:[^/]*@)?([\w-][\w.-]+)(?::\d+/|[:/]/?)(.+?)(?:\.git)?/*"
+_REMOTE = r'(?m)^[ \t]*\[remote "([^"\n]+)"\][^\[]*?^[ \t]*url[ \t]*=[ \t]*"?([^"\s]+)'
+_HOST_AND_PATH = r"(?:[\w+]+://)?(?:[^/]*@)?([\w-][\w.-]+)(?::\d+/|[:/]/?)(.+?)(?:\.git)?/{0,8}"
 
 
 def project_folder(directory: Path) -> str:

@@ -10,7 +10,7 @@ from memex.review.tokens import tokens_of
 from memex.text.tokens import one_line_preview
 from memex.text.words import STOP_WORDS
 
-_CODE = re.compile(r"(?ms)^\s*(```|~~~).*?(?:^\s*\1|\Z)|`[^`\n]*`")
+_CODE = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`")
 _MARKER = re.compile(r"\[\^?(\d{1,3}(?:\s*,\s*\d{1,3})*)\](?!\()")
 _TRAILING_MARKERS = re.compile(r"([.!?])((?:[ \t]*\[\^?[\d, ]+\])+)")
 _HEADING = re.compile(r"(?m)^ {0,3}#{1,6}\s.*")

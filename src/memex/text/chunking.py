@@ -13,10 +13,10 @@ TARGET_TOKENS = 200
 MAX_TOKENS = 400
 
 _BLANK_LINE = re.compile(r"\n\s*\n")
-_SENTENCE = re.compile(r"[.!?][\"')\]]*\s+(?=[^a-z\s])|[。！？]|\n(?=\s*(?:[-*+|>]|\d+[.)]))")
+_SENTENCE = re.compile(r"[.!?][\"')\]]*\s+(?=[^a-z\s])|[。！？]|\n(?=[ \t]*(?:[-*+|>]|\d+[.)]))")
 _LINE = re.compile(r"\n")
 _PROSE_BREAKS = (_BLANK_LINE, _SENTENCE, _LINE)
-_CODE_BREAKS = (re.compile(r"\n\s*\n(?=\S)"), _BLANK_LINE, _LINE)
+_CODE_BREAKS = (re.compile(r"\n[^\S\n]*\n(?=\S)"), _BLANK_LINE, _LINE)
 _KEY_LENGTH = 16
 
 

@@ -46,6 +46,13 @@ _SECRET_NAME = (
     r"(?:pass(?:word|wd|phrase)|(?<![a-z ])pass|(?<![a-z])pwd|secret|token|credentials?|(?-i:[A-Z]_KEY)"
     r"|(?:api|access|account|auth|private|secret|signing|encryption|license|master)[_ -]?key)"
 )
+_NOT_SECRET = (
+    "".join(
+        f"(?<!{word}[ _-])"
+        for word in ("cache", "public", "primary", "foreign", "idempotency", "partition", "gpg")
+    )
+    + r"(?<!mon)(?<!tur)(?<!hot)(?<!pub)"
+)
 _PART_OF_A_NAME = "pass|pwd|secret|token|credential|key"
 _VALUE = (
     r"""(?P<secret>\\"[^"\n]{1,1000}?\\"|"(?:[^"\\\n]|\\.){1,1000}"|'[^'\n]{1,1000}'|`[^`\n]{1,200}`"""
@@ -85,6 +92,13 @@ _SECRET_PLACES = [
         (
             "hooks.slack|webhooks",
             r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/(?P<secret>[\w/-]{20,})",
+        ),
+        # Nothing but the word before it tells a hexadecimal key from a hash.
+        (
+            "key|token|secret|passw|credential",
+            rf"{_NOT_SECRET}(?:key|token|secret|password|credential)s?(?![a-z])"
+            r"(?: (?:for|of|to|in|on)(?: [\w.-]{1,30}){1,3}?)?(?: (?:is|was|to|now|value|here)){0,3}"
+            r"[\s\"'`*:=>(,-]{1,8}(?P<secret>(?:0x)?[0-9a-f]{20,512})(?![\w-])",
         ),
         ("sig=|signature=|key=", r"[?&](?:sig|signature|x-amz-signature|key)=(?P<secret>[\w%+/=-]{20,})"),
     )

@@ -72,7 +72,7 @@ _SYNONYMS = {
 _SPELLED_OUT = {"n't": " not", "'ll": " will", "'re": " are", "'ve": " have", "'m": " am", "'s": " 's"}
 _CONTRACTION = re.compile(r"(?i)(?:can't|cannot|won't)\b|(?<=\w)(?:n't|'ll|'re|'ve|'m|'s)\b")
 # A word with any marks inside it, or a symbol. Only quotes, brackets and stops are passed over.
-_TOKEN = re.compile(r"'s\b|[-.]*\w+(?:[-.,:/@]\w+)*|!=|[^\w\s.,;:!\"'`()\[\]“”‘—–。，-]")
+_TOKEN = re.compile(r"'s\b|[-.]{0,3}\w+(?:[-.,:/@]\w+)*|!=|[^\w\s.,;:!\"'`()\[\]“”‘—–。，-]")
 _FEWEST_BESIDE_AN_EXTRA = 3
 
 

@@ -158,8 +158,13 @@ class Document:
         return member
 
     def _skip(self, position: int) -> int:
-        pattern = _SPACE_OR_COMMENTS if self._syntax.comments else _SPACE
-        return pattern.match(self.text, position).end()  # type: ignore[union-attr]
+        text = self.text
+        found = (
+            _SPACE_OR_COMMENTS.match(text, position)
+            if self._syntax.comments
+            else _SPACE.match(text, position)
+        )
+        return found.end() if found else position
 
     def _refuse(self, position: int, cause: str) -> NoReturn:
         if self.text.startswith(("//", "/*"), position) and not self._syntax.comments:

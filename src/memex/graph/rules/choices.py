@@ -5,8 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from memex.graph import naming, predicates
 from memex.graph.findings import USER, Assertion, Thing
+from memex.graph.rules import lexicon
 from memex.graph.rules.clauses import Clause
+from memex.graph.rules.nouns import Noun
 from memex.storage.claims import Mode
+from memex.text.relative_dates import WEEKDAYS
 
 DECIDED, PREFERS = "decided", "prefers"
 
@@ -22,6 +25,7 @@ _DECIDING = {
 }
 _DECIDING |= {"agree": "on to", "standardize": "on", "standardise": "on"}
 _HABITS = ("selects", "picks", "chooses", "goes")
+_IS_A_CLAUSE = re.compile(r"(?i)(?:i|we|it|they)\b|(?:[\w-]+ ){1,3}(?:is|are|will|must|should)\b")
 _LABELLED = re.compile(r"(?i)(decision|decided|preference)\s*:\s*(.+)")
 _REASON = re.compile(r"[;:(]|\.(?:\s|$)|,? (?:because|since|but|so|as it|which)\b|, and\b")
 _AGAINST = re.compile(r"(?:not|never|to (?:not|never|drop|stop|remove|avoid|ditch))\b")
@@ -32,8 +36,14 @@ def labelled(sentence: str) -> list[Assertion]:
     match = _LABELLED.match(sentence)
     if not match:
         return []
+    what, (first, _, rest) = match[2], match[2].partition(" ")
+    verb = lexicon.VERBS.get(first.lower())
+    if _IS_A_CLAUSE.match(what):
+        what = f"that {what}"
+    elif verb and verb.form == "base" and rest and not rest.startswith("of "):
+        what = f"to {first.lower()} {rest}"
     return list(
-        assertions(USER, PREFERS if match[1].lower() == "preference" else DECIDED, match[2], [], None, None)
+        assertions(USER, PREFERS if match[1].lower() == "preference" else DECIDED, what, [], None, None)
     )
 
 
@@ -60,11 +70,14 @@ def things_chosen(predicate: str, clause: Clause, following: Clause | None) -> l
     ]
     if predicate == PREFERS:
         return [each.thing for nouns in groups[:1] for each in nouns if each.thing]
-    named = (
-        [each.thing for each in nouns if each.thing and each.firm and not each.is_date]
-        for nouns in groups[:2]
-    )
+    named = ([each.thing for each in nouns if each.thing and _is_chosen(each)] for nouns in groups[:2])
     return next(filter(None, named), [])
+
+
+def _is_chosen(noun: Noun) -> bool:
+    """A day says when, not what."""
+    is_a_day = noun.is_date or (noun.thing and noun.thing.name.lower().removesuffix("s") in WEEKDAYS)
+    return noun.firm and not is_a_day
 
 
 def assertions(

@@ -21,7 +21,7 @@ _IDENTIFIER = re.compile(
     r"(?<![\w/.:-])(?:[a-z][a-z\d]*(?:_[a-z\d]+|[A-Z][a-z\d]+)+|(?:[\w.-]+/)+[\w-]+\.[a-z]{1,5})(?![\w/])"
 )
 _DEFINED = re.compile(r"\b(?:def|class|function|func|fn|struct|interface|enum|trait) +(\w{3,80})")
-_OPENS_A_SENTENCE = re.compile(r"(?:^|[.!?:\n\"“(*#>|-])\s*$")
+_OPENS_A_SENTENCE = re.compile(r"(?:^|[.!?:\n\"“(*#>|-])\s{0,4}$")
 _NOT_NAMES = frozenset((*MONTHS, *WEEKDAYS, "fri", "tue", "thur", "ok"))
 _GREETINGS = word_set(
     "hey hi hello bye dear thanks cheers wow oh aw yeah yep sorry congrats awesome cool okay"

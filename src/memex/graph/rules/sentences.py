@@ -4,7 +4,7 @@ import re
 
 from memex.graph.rules import lexicon
 
-_FENCE = re.compile(r"^\s*(```|~~~).*?(?:^\s*\1|\Z)", re.DOTALL | re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.DOTALL | re.MULTILINE)
 _UNDECIDED = (
     r"(?:plans?|proposals?|goals?|next steps?|ideas?|options?|alternatives?|hypothes[ei]s|myths?|to ?dos?"
     r"|wishlist|open questions?)"

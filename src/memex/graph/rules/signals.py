@@ -33,7 +33,7 @@ _COMMIT = re.compile(
     rf" ){_HASH}[`\]:]*(?P<subject>[^\n]*)",
     re.MULTILINE,
 )
-_PERSON = r"[A-Z]\w+(?: [A-Z]\w+)?"
+_PERSON = r"\b[A-Z]\w+(?: [A-Z]\w+)?"
 _AUTHOR = re.compile(
     rf"Author: *(?P<header>[^<\n]{{1,80}})|(?P<before>{_PERSON}) (?:committed|pushed|made commit)\b"
     rf"|\bby (?P<after>{_PERSON})"

@@ -15,10 +15,12 @@ from memex.storage.sqlite import migrations, places
 from memex.storage.sqlite.transaction import SqliteTransaction
 
 BUSY_SECONDS = 60
+_FROZEN = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
 
 _CURES: dict[type[Exception], str] = {
     apsw.BusyError: "is locked by another process; try again when that has finished",
     apsw.FullError: "cannot grow because the disk is full; free some space",
+    apsw.IOError: "cannot be read or written; see whether the disk is full, over its quota or failing",
     apsw.ReadOnlyError: "is read-only; check the permissions of the file and its folder",
     apsw.CantOpenError: "cannot be opened; check the permissions of the file and its folder",
     apsw.NotADBError: "is not a Memex database; move it out of that folder",
@@ -174,7 +176,10 @@ class SqliteDatabase(Database):
     def _connect(self) -> apsw.Connection:
         self._require_file()
         access = apsw.SQLITE_OPEN_READONLY if self.read_only else apsw.SQLITE_OPEN_READWRITE
-        connection = apsw.Connection(str(self._path), access, statementcachesize=256)
+        name = str(self._path)
+        if _is_frozen(self._path):
+            name, access = f"{self._path.absolute().as_uri()}?immutable=1", _FROZEN
+        connection = apsw.Connection(name, access, statementcachesize=256)
         connection.set_busy_timeout(int(self._busy_seconds * 1000))
         # Or a statement whose limit is a parameter is planned anew each time that it runs.
         connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
@@ -186,7 +191,7 @@ class SqliteDatabase(Database):
 
     def _release(self, connection: apsw.Connection) -> None:
         with self._pool_lock:
-            if not self._closed:
+            if not self._closed and connection.open_flags != _FROZEN:  # That would miss later changes.
                 self._idle.append(connection)
                 return
         connection.close()
@@ -194,6 +199,15 @@ class SqliteDatabase(Database):
     def _require_file(self) -> None:
         if not self.is_current():
             raise NotFoundError(f"{self._path} was deleted or replaced while it was open; open it again")
+
+
+def _is_frozen(path: Path) -> bool:
+    """It cannot be written, and nobody has it open.
+
+    SQLite would fail to make its journal, or leave a read-only one that outlasts the file's own permissions.
+    """
+    is_writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+    return not is_writable and not path.with_name(f"{path.name}-wal").exists()
 
 
 def _when_free(action: Callable[[], object], seconds: float) -> None:
