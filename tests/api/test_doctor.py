@@ -14,6 +14,7 @@ def states(kb, **options):
         ("UPDATE counters SET value = 0 WHERE name = 'words'", "Keyword index"),
         ("DELETE FROM vectors WHERE key = 1", "Vectors"),
         ("UPDATE vectors SET vector = x'0000' WHERE key = 1", "Vectors"),
+        ("UPDATE vectors SET vector = zeroblob(length(vector)) WHERE key = 1", "Vectors"),
         ("DELETE FROM relations", "Graph"),
         ("DELETE FROM entity_names; DELETE FROM entities", "Graph"),
         ("UPDATE jobs SET status = 'failed', error = 'no luck', failed_at = 1", "Queue"),

@@ -47,6 +47,21 @@ def test_a_damaged_cache_degrades_search_and_pull_repairs_it(downloads, cache):
     assert not run_json("search", "redis")["degraded"]
 
 
+def test_weights_that_would_still_load_are_found_damaged(cache, tmp_path, mx):
+    kb = mx.create_kb("tiny", model=str(tiny.write_model(tmp_path / "tiny")))
+    kb.store("the cat")
+    weights = next(cache.glob("*/model.weights"))
+    sound = weights.read_bytes()
+    (cache / "spoilt").write_bytes(sound[:-64] + bytes(byte ^ 1 for byte in sound[-64:]))
+    (cache / "spoilt").replace(weights)
+    assert [check.name for check in kb.doctor() if check.state != "ok"] == ["Model"]
+    assert "model.weights is damaged" in kb.search("cat").reason
+    weights.with_name("encoder.json").write_text("{")
+    assert mx.list_models()
+    kb.doctor(repair=True)
+    assert (weights.read_bytes(), kb.search("cat").degraded) == (sound, False)
+
+
 def test_with_no_model_to_be_had_everything_works_by_keyword_and_says_so(offline):
     stored = run("store", "The cache lives in Redis")
     assert (stored.returncode, "keyword only" in stored.stderr, len(stored.stderr.splitlines())) == (

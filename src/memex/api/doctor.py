@@ -8,12 +8,13 @@ from memex.api.context import Context
 from memex.domain.errors import MemexError
 from memex.domain.records import Progress
 from memex.domain.reports import Check
+from memex.domain.settings import Settings
 from memex.domain.wikis import QUEUE_KIND
 from memex.graph import extracting
 from memex.graph.deriving import rederive
 from memex.jobs import embedding
 from memex.storage import audit, claims, jobs, postings, soundness, tables, vectors
-from memex.storage.database import NO_LIMIT
+from memex.storage.database import NO_LIMIT, Transaction
 
 
 class _Part(NamedTuple):
@@ -75,10 +76,8 @@ class _Doctor:
 
     def model_fault(self) -> str | None:
         """A provider is not called, since that may cost money, and a model that is not here is no fault."""
-        models, name = self._context.models, self._model()
         try:
-            if models.is_local(name) and models.state(name) == "ready":
-                models.load(name).embed_query("Does it run?")
+            self._context.models.verify(self._model())
         except MemexError as error:
             return str(error).partition("; run:")[0]
         return None
@@ -94,13 +93,15 @@ class _Doctor:
             if bad or unqueued:
                 return f"{bad:,} are damaged, and {unqueued:,} are missing with no job"
             sound = all(signs.are_sound(tx, model) for model in filter(None, vectors.models(tx)))
-        return None if sound else "their index does not match them"
+            sound = sound and self._index_agrees(tx)
+        return None if sound else "they and their index do not match"
 
     def embed_again(self) -> None:
         from memex.storage import signs
 
         with self._db.write() as tx:
             soundness.drop_vectors(tx, soundness.bad_vectors(tx, self._model()))
+            soundness.drop_vectors(tx, soundness.garbled_vectors(tx, self._model()))
             for model in filter(None, vectors.models(tx)):
                 signs.rebuild(tx, model)
         with self._db.write() as tx:
@@ -139,6 +140,12 @@ class _Doctor:
         """A wiki's failed job has left nothing to mend, and running its agent again would cost money."""
         with self._db.read() as tx:
             return [job for job in jobs.newest(tx, ["failed"], NO_LIMIT, 0) if job.kind != QUEUE_KIND]
+
+    def _index_agrees(self, tx: Transaction) -> bool:
+        """Another library's files can be damaged while the database is sound."""
+        if self._context.settings.vector_index == Settings.vector_index:
+            return True
+        return soundness.index_agrees(tx, vectors.models(tx).answering, self._context.engine.index)
 
     def _model(self) -> str:
         with self._db.read() as tx:

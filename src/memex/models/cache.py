@@ -8,6 +8,7 @@ import re
 import shutil
 import threading
 import time
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -16,7 +17,7 @@ from memex.domain.errors import ModelUnavailableError, one_line
 from memex.domain.records import Progress, no_progress
 from memex.domain.reports import ModelInfo, ModelState
 from memex.domain.settings import Settings
-from memex.models import catalog
+from memex.models import catalog, checksums
 from memex.models.catalog import ModelSpec
 from memex.models.embedder import Embedder
 from memex.models.extras import require_extra
@@ -57,10 +58,10 @@ class ModelCache:
 
     def known(self) -> list[ModelInfo]:
         """The built-in models, and any others in the cache."""
-        cached = [
-            json.loads(file.read_text("utf-8"))["name"]
-            for file in self._root.glob(f"*.v{_EDITION}/encoder.json")
-        ]
+        cached = []
+        for file in self._root.glob(f"*.v{_EDITION}/encoder.json"):
+            with suppress(ValueError):  # Loading a damaged one says so.
+                cached.append(json.loads(file.read_bytes())["name"])
         specs = dict.fromkeys([*catalog.BUILT_IN, catalog.RERANKER, *map(catalog.resolve, sorted(cached))])
         return [self._describe(spec) for spec in specs]
 
@@ -69,7 +70,7 @@ class ModelCache:
         spec = self._runnable(name)
         if self._folder_of(spec).is_dir():
             try:
-                self._load(name)
+                self.verify(name)
             except ModelUnavailableError:
                 shutil.rmtree(self._folder_of(spec), ignore_errors=True)
         try:
@@ -81,6 +82,19 @@ class ModelCache:
         self._load(name)
         return self._describe(spec)
 
+    def verify(self, name: str) -> None:
+        """Load a cached model, and read all of its files for damage."""
+        spec = self._runnable(name)
+        key = self._folder_of(spec), self._threads
+        try:
+            checksums.verify(key[0], every_file=True)
+        except Exception as error:
+            with _loading:
+                _loaded.pop(key, None)
+                _last_used.pop(key, None)
+            raise _damaged(spec, error) from error
+        self._load(name)
+
     def load(self, name: str) -> Embedder:
         """A cached model. It never touches the network."""
         return cast("Embedder", self._load(name))
@@ -90,17 +104,16 @@ class ModelCache:
 
     def _load(self, name: str) -> object:
         spec = self._runnable(name)
-        folder, cure = self._folder_of(spec), f"run: memex model pull {spec.name}"
+        folder = self._folder_of(spec)
         with _loading:
             if (folder, self._threads) not in _loaded:
                 if not folder.is_dir():
-                    raise ModelUnavailableError(f"the model {spec.name} is not downloaded; {cure}")
+                    raise ModelUnavailableError(f"the model {spec.name} is not downloaded; {_cure(spec)}")
                 try:
+                    checksums.verify(folder, every_file=False)
                     _loaded[folder, self._threads] = _open(folder, spec, self._threads, self._gpu)
                 except Exception as error:
-                    raise ModelUnavailableError(
-                        f"the model {spec.name} does not load ({one_line(error)}); {cure}"
-                    ) from error
+                    raise _damaged(spec, error) from error
             _last_used[folder, self._threads] = time.monotonic()
             return _loaded[folder, self._threads]
 
@@ -156,9 +169,18 @@ class ModelCache:
             (work / "package").mkdir(parents=True, exist_ok=True)
             try:
                 _build(spec, work / "download", work / "package", progress, quantised=not self._gpu)
+                checksums.record(work / "package")
                 (work / "package").rename(folder)
             finally:
                 shutil.rmtree(work, ignore_errors=True)
+
+
+def _cure(spec: ModelSpec) -> str:
+    return f"run: memex model pull {spec.name}"
+
+
+def _damaged(spec: ModelSpec, error: Exception) -> ModelUnavailableError:
+    return ModelUnavailableError(f"the model {spec.name} does not load ({one_line(error)}); {_cure(spec)}")
 
 
 def _build(spec: ModelSpec, downloads: Path, target: Path, progress: Progress, quantised: bool) -> None:

@@ -66,6 +66,12 @@ class KbModels:
                 measurements.put(tx, name, measurement)
         return CheckedEmbedder(name, embed, measurement)
 
+    def verify(self, name: str) -> None:
+        """Raises `ModelUnavailableError` if a local model that is here is damaged."""
+        if self.is_local(name) and self.state(name) == "ready":
+            self._cache.verify(name)
+            self._cache.load(name).embed_query("Does it run?")
+
     def reranker(self) -> "Reranker":
         """Asking for it is consent to download it, once."""
         if self._cache.state(catalog.RERANKER.name) != "ready":

@@ -1,8 +1,19 @@
 """Whether what is derived still agrees with what it was derived from."""
 
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from memex.domain.errors import InvalidInputError
 from memex.storage import passages, properties, vectors
 from memex.storage.database import Transaction
 
+if TYPE_CHECKING:
+    from memex.storage.indexes.comparing import Comparer
+    from memex.storage.vector_index import Vector
+
+_PAGE = 4096
+# Far more than storing a vector in half precision can move its length or a cosine.
+_ROUNDING = 0.01
 _WITHOUT_A_PASSAGE = "key IS NOT NULL AND key NOT IN (SELECT key FROM passages)"
 
 
@@ -25,6 +36,36 @@ def bad_vectors(tx: Transaction, model: str) -> list[int]:
     )
 
 
+def garbled_vectors(tx: Transaction, model: str) -> list[int]:
+    """The keys of those whose length is not one."""
+    import numpy as np
+
+    with np.errstate(invalid="ignore"):
+        return [
+            key
+            for keys, rows in _pages(tx, model)
+            for key, length in zip(keys, np.linalg.norm(rows, axis=1), strict=True)
+            if not abs(length - 1) < _ROUNDING
+        ]
+
+
+def index_agrees(tx: Transaction, model: str, index: "Comparer") -> bool:
+    """Whether it can be searched, and gives each stored vector's cosine with a probe."""
+    try:
+        for keys, rows in _pages(tx, model):
+            given = index.cosines(tx, model, rows[0], keys)
+            differences = (given[key] - cosine for key, cosine in zip(keys, rows @ rows[0], strict=True))
+            if not all(abs(each) < _ROUNDING for each in differences):
+                return False
+            if not index.search(tx, model, rows[0], 1, None):
+                return False
+    except InvalidInputError:
+        raise
+    except Exception:  # Each library has its own ways of saying that its files are damaged.
+        return False
+    return True
+
+
 def drop_vectors(tx: Transaction, keys: list[int]) -> None:
     """Without entries in the log, so that the passages can be given new ones."""
     tx.run("DELETE FROM vectors WHERE key IN :keys", keys=keys)
@@ -44,6 +85,15 @@ def drop_stray_graph_rows(tx: Transaction) -> None:
 
 def claims_without_their_relation(tx: Transaction) -> int:
     return int(tx.value("SELECT count(*) FROM claims WHERE relation_id NOT IN (SELECT id FROM relations)"))
+
+
+def _pages(tx: Transaction, model: str) -> "Iterator[tuple[list[int], Vector]]":
+    from memex.storage.vector_index import matrix_of
+
+    position = 0
+    while rows := vectors.present(tx, model, position, _PAGE):
+        position = rows[-1]["position"]
+        yield matrix_of({row["key"]: row["vector"] for row in rows}, len(rows[0]["vector"]) // 2)
 
 
 def _counted(tx: Transaction) -> tuple[int, int]:
