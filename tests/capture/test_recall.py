@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -223,3 +224,24 @@ def test_words_that_abound_elsewhere_do_not_crowd_out_a_match(session, plain_kb,
     plain_kb.import_records({"text": text, "folder": "projects/other"} for text in elsewhere)
     plain_kb.store("The billing worker retries twice")
     assert "retries twice" in session().prompt("Rename the billing worker")
+
+
+def test_only_unchanged_notes_of_attached_vaults_are_recalled(session, plain_kb, tmp_path):
+    def write(path, text):
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        (tmp_path / path).write_text(text)
+        os.utime(tmp_path / path, (1e9, 1e9))  # A file of this very instant is not yet taken as read.
+
+    question = "Which depot takes the glaze orders?"
+    write("named/Glaze.md", "Glaze orders go to the Fernhill depot")
+    assert plain_kb.search(question, vault=tmp_path / "named").results
+    assert session().prompt(question) == plain_kb.journal.context(question) == ""
+    write("attached/Glaze.md", "Glaze orders go to the Larkfield depot")
+    plain_kb.vaults.add(tmp_path / "attached")
+    assert "Larkfield" in session().prompt(question)
+    write("attached/Glaze.md", "Glaze orders go to the Oxbow depot")
+    assert session().prompt(question) == ""
+    assert "Oxbow" in plain_kb.journal.context(question)
+    assert "Oxbow" in session().prompt(question)
+    (tmp_path / "attached/Glaze.md").unlink()
+    assert session().prompt(question) == ""

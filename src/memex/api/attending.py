@@ -51,6 +51,7 @@ class Attendant:
         if request.get("do") != "recall":
             return {}
         context = self._context()
+        context.keeper.look_again_soon()
         if request["behind"]:
             spooled.store(context, time.monotonic() + _SLICE_SECONDS)
         project, thread, since = request["scope"]

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from memex.api import freshness
 from memex.api import web as web_fallback
 from memex.api.context import Context
 from memex.capture import block, diaries, meaning, recall
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 _LEFT_OUT = {
     "forgotten": "turns that were forgotten",
     "excluded": "turns of projects that record nothing",
-    "damaged": "lines that are not JSON",
+    "damaged": "lines that are not JSON in UTF-8",
 }
 
 
@@ -115,9 +116,9 @@ class Journal:
         `web` overrides the setting, which hooks ignore. If the web fails, that is logged as a warning.
         """
         query = redact(limits.check_text("the query", query, limits.QUERY_BYTES))
-        found = recalled(
-            self._context, query, check_folder(folder), "", 0, (), limits.check_count("max_items", max_items)
-        )
+        project, limit = check_folder(folder), limits.check_count("max_items", max_items)
+        vaults = [vault.id for vault in freshness.catch_up(self._context, by_meaning=True).vaults]
+        found = recalled(self._context, query, project, "", 0, (), limit, vaults)
         added, warning = web_fallback.results(self._context, query, len(found), web)
         if warning:
             logging.getLogger(__name__).warning(warning)
@@ -137,9 +138,10 @@ def recalled(
     since: int,
     shown: Collection[str] = (),
     limit: int = 1,
+    vaults: Collection[str] = (),
 ) -> list[Recalled]:
     """What a hook finds alone, in turn with what the model finds."""
-    where = stored.within(project, thread, since, times.now())
+    where = stored.within(project, thread, since, times.now(), vaults)
     with ThreadPoolExecutor(1) as beside:
         by_meaning = beside.submit(_by_meaning, context, where, prompt)
         with context.db.read() as tx:

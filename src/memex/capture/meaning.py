@@ -4,9 +4,9 @@ import logging
 from typing import TYPE_CHECKING
 
 from memex.capture.block import Recalled
-from memex.capture.recall import item
+from memex.capture.recall import item, passages
 from memex.models.kb_models import KbModels
-from memex.storage import recall, vectors
+from memex.storage import vectors
 from memex.storage.database import Condition, Database
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def for_prompt(
         similarities = index.compare(tx, model, query)
         for depth in _DEPTHS:  # Other projects may hold the nearest.
             cosines = {key: each for key, each in similarities.best(depth).items() if each >= embedder.floor}
-            rows = recall.passages(tx, where, cosines)
+            rows = passages(tx, where, cosines)
             if len(rows) >= _WANTED or len(cosines) < depth:
                 break
     found = sorted((item(row, cosines[row["key"]]) for row in rows), key=lambda each: -each.score)

@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Collection, Iterable, Mapping
 from itertools import combinations
+from pathlib import Path
 from typing import NamedTuple
 
 from memex.capture.block import Recalled
@@ -64,7 +65,7 @@ def for_prompt(tx: Transaction, where: Condition, prompt: str) -> list[Recalled]
     wanted = [*_finders(asked, total), *exact]
     keys = [row["key"] for row in tx.keyword_candidates(wanted, where, _CANDIDATES)] if wanted else []
     found, weight, rarity = [], _weight(asked.values()), _rarity(asked.values())
-    for row in recall.passages(tx, where, [*keys, *by_graph]):
+    for row in passages(tx, where, [*keys, *by_graph]):
         held = set(row["terms"].split())
         shared = [
             word for term, word in asked.items() if term in held or term in by_graph.get(row["key"], ())
@@ -121,7 +122,15 @@ def summary_of(turns: list[Row]) -> str:
 
 
 def with_ids(tx: Transaction, where: Condition, ids: Collection[str]) -> list[Recalled]:
-    return [item(row, 1.0) for row in recall.passages(tx, where, recall.keys_of(tx, ids))]
+    return [item(row, 1.0) for row in passages(tx, where, recall.keys_of(tx, ids))]
+
+
+def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
+    """A hook has no time to index a vault, so it leaves out the notes whose files have changed or gone."""
+    rows = recall.passages(tx, where, keys)
+    if notes := {row["owner_id"] for row in rows if row["vault_id"]}:
+        notes -= {file["source_id"] for file in recall.files_of(tx, notes) if _is_as_read(file)}
+    return [row for row in rows if row["owner_id"] not in notes]
 
 
 def choose(items: Iterable[Recalled], prompt: str, shown: Collection[str], limit: int) -> list[Recalled]:
@@ -151,6 +160,14 @@ def item(row: Row, score: float) -> Recalled:
     address = (fact_address if kind == "fact" else source_address)(row["owner_id"])
     content = f"{title}: {text}" if title and title not in text else text
     return Recalled(address, kind, str(row.get("category") or label), content, row["at"], round(score, 3))
+
+
+def _is_as_read(file: Row) -> bool:
+    try:
+        status = Path(file["root"], file["path"]).stat()
+    except OSError:
+        return False
+    return bool(file["stamp"] == f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_size}")
 
 
 def _words_of(tx: Transaction, prompt: str, total: int) -> dict[str, _Word]:

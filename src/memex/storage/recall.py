@@ -8,6 +8,7 @@ from memex.storage.staleness import is_stale
 
 _COLUMNS = (
     "e.key, e.owner_id, e.kind, e.at, e.text, e.terms, e.speaker, e.title, e.uri, e.metadata,"
+    " e.vault_id,"
     " (SELECT min(t.category) FROM takeaways t WHERE t.fact_id = e.fact_id) AS category"
 )
 _CURRENT = (
@@ -33,12 +34,17 @@ _TELLING = (
 _HOLDS = "(c.complete = 0 OR r.ended_by IS NULL OR r.valid_to > :now)"
 
 
-def within(project: str, thread: str, since: int, now: int) -> Condition:
-    """What holds now, in this project or in none. `thread` is the reader's, seen by it `since` then."""
+def within(project: str, thread: str, since: int, now: int, vaults: Collection[str] = ()) -> Condition:
+    """What holds now, in this project or in none. `thread` is the reader's, seen by it `since` then.
+
+    `vaults` are those that the reader may see besides the attached ones.
+    """
     return Condition(
         f"({_IN_PROJECT} OR {_IN_NO_PROJECT}) AND {_CURRENT} AND {_TELLING}"
+        " AND (e.vault_id IS NULL OR e.vault_id IN :vaults"
+        " OR e.vault_id IN (SELECT id FROM vaults WHERE attached = 1))"
         f" AND (e.kind <> 'page' OR NOT {is_stale('e.source_id')})",
-        {"project": project, "thread": thread, "since": since, "now": now},
+        {"project": project, "thread": thread, "since": since, "now": now, "vaults": vaults},
     )
 
 
@@ -50,6 +56,15 @@ def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[R
         f" AND (NOT EXISTS ({claims}) OR EXISTS ({claims} AND {_HOLDS}))",
         keys=keys,
         **where.parameters,
+    )
+
+
+def files_of(tx: Transaction, note_ids: Collection[str]) -> list[Row]:
+    """Each note's file as it was when it was read, under every place that its vault has had."""
+    return tx.rows(
+        "SELECT f.source_id, p.path AS root, f.path, f.stamp FROM vault_files f"
+        " JOIN vault_places p ON p.vault_id = f.vault_id WHERE f.source_id IN :ids",
+        ids=note_ids,
     )
 
 

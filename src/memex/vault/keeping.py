@@ -65,6 +65,10 @@ class Keeper:
         self._may_be_behind |= bool(result.behind)
         return result
 
+    def look_again_soon(self) -> None:
+        """For a call that has no time even to list the folders."""
+        self._may_be_behind = True
+
     def finish_in_background(self) -> None:
         """What a server does when it starts, and after a call that could not wait."""
         if self._may_be_behind:
