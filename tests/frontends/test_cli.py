@@ -97,6 +97,21 @@ def test_operating(cli):
     assert cli("version") == cli("--version")
 
 
+def test_a_path_names_the_file_that_was_ingested_from_it(cli, monkeypatch):
+    for folder in ("a", "b"):
+        Path(folder).mkdir()
+        Path(folder, "my list.csv").write_text(f"kiln,{folder}")
+        cli("ingest", Path(folder, "my list.csv"))
+    assert "'my list.csv' is no address" in cli("read", "my list.csv", code=1)
+    monkeypatch.chdir("a")
+    Path("my list.csv").unlink()
+    assert cli("read", "my list.csv") == "kiln,a\n"
+    cli("delete", "my list.csv")
+    assert cli("read", "../b/my list.csv") == "kiln,b\n"
+    cli("ingest", "../b/my list.csv", "--uri", "../b/my list.csv", "--title", "Named")
+    assert cli("read", "../b/my list.csv", "--json")["title"] == "Named"
+
+
 def test_every_command_has_help(cli):
     for commands in app.COMMANDS.values():
         for name, entry in commands.items():

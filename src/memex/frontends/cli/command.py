@@ -2,16 +2,20 @@
 
 import inspect
 import logging
+import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from memex.api.support import start_logging
 from memex.domain import settings
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.names import Address
 from memex.domain.printing import safe_json
 from memex.domain.setting_files import PROJECT_FILE
 from memex.domain.wire import to_wire
@@ -92,6 +96,17 @@ class Session:
     @property
     def kb(self) -> "KnowledgeBase":
         return self.memex.kb()
+
+    def address(self, given: str) -> str:
+        """A path stands for the file that was ingested from it, unless a record has that very uri."""
+        if not given.strip() or Address.is_meant(given):
+            return given
+        for name in (given, Path(os.path.realpath(given)).as_uri()):
+            with suppress(NotFoundError):
+                with suppress(InvalidInputError):  # Several have that uri, as the command will say.
+                    self.kb.describe(name)
+                return name
+        return given
 
     @contextmanager
     def without_file_warnings(self) -> Iterator[None]:

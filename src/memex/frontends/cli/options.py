@@ -4,7 +4,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Uri = Annotated[str, Argument(help="An address (memo://...), an id, or a source's own uri.", metavar="URI")]
+Uri = Annotated[
+    str,
+    Argument(help="An address (memo://...), an id, a source's own uri, or an ingested file.", metavar="URI"),
+]
 Text = Annotated[str, Argument(help="The text, or - for standard input.", metavar="TEXT")]
 
 Folder = Annotated[

@@ -76,6 +76,7 @@ def explain(
 ) -> None:
     """Show why a search answers as it does, or misses a record."""
     query = text_argument(query, limits.QUERY_BYTES)
+    uri = uri and cli.address(uri)
     cli.show(cli.kb.explain(query, uri, mode=mode, limit=limit, profile=profile, **filters), hits.show_result)
 
 
@@ -89,6 +90,7 @@ def read(
     offset: Annotated[int, Option(help="Characters to skip.", metavar="N")] = 0,
 ) -> None:
     """Show the record at an address."""
+    uri = cli.address(uri)
     if history:
         cli.show(cli.kb.history(uri), records.show_history)
     elif links:
@@ -137,4 +139,4 @@ def facts(
 
 def restore(cli: Session, uri: options.Uri) -> None:
     """Undo the ending of a fact, relation or memory, or let both sides of a conflict hold."""
-    cli.show(cli.kb.restore(uri), lambda record: say(f"Restored {record.uri}"))
+    cli.show(cli.kb.restore(cli.address(uri)), lambda record: say(f"Restored {record.uri}"))

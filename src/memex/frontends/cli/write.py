@@ -73,7 +73,7 @@ def remember(
             valid_from=valid_from,
             valid_to=valid_to,
             supersedes=supersedes,
-            evidence=evidence,
+            evidence=evidence and cli.address(evidence),
             folder=folder,
             wait=not later,
             progress=progress,
@@ -161,7 +161,7 @@ def update(
     text = text_argument(text, limits.DOCUMENT_BYTES)
     with progress_bars() as progress:
         stored = cli.kb.update(
-            uri, text, title=title, tags=tags or (), at=at, wait=not later, progress=progress
+            cli.address(uri), text, title=title, tags=tags or (), at=at, wait=not later, progress=progress
         )
     cli.show(stored, _say_stored)
 
@@ -173,7 +173,7 @@ def forget(
     redact: Annotated[bool, Option("--redact", help="Also erase its text for good.")] = False,
 ) -> None:
     """Take a record out of search."""
-    forgotten = cli.kb.forget(uri, reason=reason, redact=redact)
+    forgotten = cli.kb.forget(cli.address(uri), reason=reason, redact=redact)
     cli.show(
         forgotten, lambda _: _say_gone("Forgot and erased" if forgotten.redacted else "Forgot", forgotten)
     )
@@ -181,7 +181,7 @@ def forget(
 
 def delete(cli: Session, uri: options.Uri) -> None:
     """Erase a record and its address for good."""
-    cli.show(cli.kb.delete(uri), lambda deleted: _say_gone("Deleted", deleted))
+    cli.show(cli.kb.delete(cli.address(uri)), lambda deleted: _say_gone("Deleted", deleted))
 
 
 def trust_ls(
@@ -214,7 +214,9 @@ def promote(
     to: Annotated[str, Option(help="user or curated.", metavar="TRUST")] = "user",
 ) -> None:
     """Raise a record's trust."""
-    cli.show(cli.kb.promote(uri, to), lambda record: say(f"{record.uri} has {record.trust} trust"))
+    cli.show(
+        cli.kb.promote(cli.address(uri), to), lambda record: say(f"{record.uri} has {record.trust} trust")
+    )
 
 
 def demote(
@@ -223,7 +225,9 @@ def demote(
     to: Annotated[str, Option(help="agent or user.", metavar="TRUST")] = "agent",
 ) -> None:
     """Lower a record's trust."""
-    cli.show(cli.kb.demote(uri, to), lambda record: say(f"{record.uri} has {record.trust} trust"))
+    cli.show(
+        cli.kb.demote(cli.address(uri), to), lambda record: say(f"{record.uri} has {record.trust} trust")
+    )
 
 
 def _say_stored(stored: Stored) -> None:
