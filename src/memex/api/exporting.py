@@ -41,7 +41,8 @@ def export(context: Context, path: str | os.PathLike[str], form: str) -> Exporte
 def bring_in(context: Context, file: IO[bytes], name: str, actor: Actor) -> Imported:
     """The whole file is checked before anything is written."""
     reader, folder = export_file.Reader(file, name), context.settings.db_folder
-    with staging.staged(reader.version, vetting.vetted(reader.rows(), actor), folder) as theirs:
+    rows = vetting.vetted(reader.rows(), actor, context.remote)
+    with staging.staged(reader.version, rows, folder) as theirs:
         merged = merging.merge(context.db, theirs, reader.unextracted, actor)
     return Imported(**merged._asdict(), pending=0)
 

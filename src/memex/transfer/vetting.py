@@ -14,9 +14,11 @@ _TIMES = ("at", "until", "since", "valid_from", "valid_to")
 _TEXTS = ("content", "preview", "statement", "text", "title", "heading", "description", "metadata", "name")
 
 
-def vetted(rows: Iterable[tuple[str, str, Row]], actor: Actor) -> Iterator[tuple[str, str, Row]]:
-    """From an agent or over HTTP, no row gets more trust than the caller has, and no folder is attached."""
-    is_agent, is_remote = actor.trust == AGENT, actor.channel == "http"
+def vetted(
+    rows: Iterable[tuple[str, str, Row]], actor: Actor, is_remote: bool
+) -> Iterator[tuple[str, str, Row]]:
+    """From an agent or a remote caller, no row outranks the caller, and no folder is attached."""
+    is_agent = actor.trust == AGENT
     for place, table, row in rows:
         for column, value in row.items():
             if value is not None and not _is_sound(table, column, value):
