@@ -348,3 +348,12 @@ def test_a_value_for_one_setting_ends_only_that_setting_s(plain_kb):
     assert [hit.content for hit in plain_kb.search("Otter timeout").results if hit.outdated] == [
         "The timeout of Otter is 60 seconds in production"
     ]
+
+
+def test_a_long_chain_of_successors_does_not_crowd_out_what_was_asked_for(plain_kb):
+    first = "Billing listens on port 4172"
+    later = [f"Billing now listens on port {8000 + day}" for day in range(2, 15)]
+    plain_kb.import_records(
+        {"text": text, "at": f"2026-01-{day:02}"} for day, text in enumerate([first, *later], 1)
+    )
+    assert found(plain_kb, "4172") == [later[-1], first]

@@ -47,6 +47,8 @@ def prefer_current(tx: Transaction, pool: Pool, moment: int) -> None:
                 new.evidence["replaces"] = max(sureness(old), new.evidence.get("replaces", 0))
             if wholly_at is not None or new.score >= _NEARLY_AS_WELL * old.score:
                 _lift(new, "replaces", above=old.score)
+    for key in (key for key, outdated in ended.items() if outdated.at is not None):
+        pool.by_key[key].evidence.pop("replaces", None)  # Or a long chain would crowd out what was asked for.
 
 
 def prefer_later(query: Query, pool: Pool, weight: float) -> None:
