@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import memex
 from memex import InvalidInputError, NotAllowedError, NotFoundError
 from memex.capture import wording
 from memex.ingest.projects import project_folder
@@ -292,4 +293,19 @@ def test_the_diary_and_context_commands(plain_kb):
 def test_a_damaged_line_is_passed_over_and_counted(plain_kb):
     first, *rest = (TRANSCRIPTS / "gemini-cli.jsonl").read_text().splitlines()
     mined = plain_kb.journal.mine("\n".join([first, '{"cut": ', "", *rest]))
-    assert (mined.turns, mined.skipped) == (4, ["lines that are not JSON: 1"])
+    assert (mined.turns, mined.skipped) == (4, ["lines that are not JSON in UTF-8: 1"])
+
+
+def test_a_transcript_as_people_save_it_is_read_or_its_cause_is_named(plain_kb):
+    talk, speakers = "Zoe\u0308: Kiln one is hot\nप्रिया: Kiln two is cold\n", {"Zoe\u0308", "प्रिया"}
+    plain_kb.journal.mine(talk, folder="mined")
+    plain_kb.ingest(talk, kind="conversation", folder="ingested")
+    for folder in ("mined", "ingested"):
+        assert {turn.speaker for turn in plain_kb.ls(folder=folder, kind="message")} == speakers
+    with pytest.raises(memex.InvalidInputError, match=r"01/02/2026 09:00.* day first"):
+        plain_kb.journal.mine("[01/02/2026 09:00] Wren: Hello")
+    export = '[{"chat_messages": [{"sender": "human", "text": "Café at nine"}]}]'.encode("cp1252")
+    with pytest.raises(memex.InvalidInputError, match="not valid UTF-8"):
+        plain_kb.journal.mine(io.BytesIO(export))
+    plain_kb.journal.mine(io.BytesIO(export), encoding="cp1252", folder="named")
+    assert [turn.preview for turn in plain_kb.ls(folder="named")] == ["Café at nine"]

@@ -93,3 +93,9 @@ def test_the_quick_reading_of_a_file_agrees_with_toml(text):
             parse_file(Path("config.toml"), text)
     else:
         assert parse_file(Path("config.toml"), text) == expected
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_any_line_end_ends_a_comment(line_end):
+    Path("memex.toml").write_bytes(f"\ufeff# Fewer hits{line_end}limit = 3{line_end}".encode())
+    assert settings.load().limit == 3

@@ -142,3 +142,8 @@ def test_a_repository_its_subfolders_and_worktrees_are_one_project_and_namesakes
         project_folder(work) == project_folder(work / "src") == project_folder(tree) != project_folder(hobby)
     )
     assert project_folder(Path.home()) == ""
+
+
+def test_a_page_that_declares_latin_1_keeps_its_windows_quotes(plain_kb):
+    page = write("old.html", '<meta charset="ISO-8859-1"><p>The “café”</p>'.encode("cp1252"))
+    assert plain_kb.read(plain_kb.ingest(page).uri).content == "The “café”"

@@ -89,7 +89,7 @@ def fingerprint(path: Path) -> str:
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_bytes().decode().removeprefix("\ufeff").replace("\r\n", "\n")
+        return path.read_bytes().decode().removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     except (FileNotFoundError, NotADirectoryError):
         return ""
     except UnicodeDecodeError:
@@ -105,7 +105,7 @@ def parse_file(path: Path, text: str) -> dict[str, Any]:
 
     try:
         return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"{path} is not valid TOML: {error}") from None
 
 

@@ -16,6 +16,7 @@ from memex.text import html, markdown
 from memex.text.decoding import decode
 from memex.text.links import read_markup
 from memex.text.secrets import redact
+from memex.text.words import NAME_LETTERS
 
 KINDS = ("doc", "note", "code", "conversation")
 
@@ -23,7 +24,8 @@ _MARKDOWN_SUFFIXES = {".md", ".markdown", ".mdx"}
 _PROSE_SUFFIXES = {"", ".txt", ".text", ".rst", ".adoc", ".org", ".tex", ".log", *_MARKDOWN_SUFFIXES}
 _MOST_TAGS = 500
 _PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
-_TURN = re.compile(r"^(?:\*\*)?(\w[\w.'-]*(?: \w[\w.'-]*){0,2})(?:\*\*)?:(?:\*\*)?[ \t]+(?=\S)", re.MULTILINE)
+_NAME = rf"\w[{NAME_LETTERS}.'-]*"
+_TURN = re.compile(rf"^(?:\*\*)?({_NAME}(?: {_NAME}){{0,2}})(?:\*\*)?:(?:\*\*)?[ \t]+(?=\S)", re.MULTILINE)
 
 log = logging.getLogger(__name__)
 

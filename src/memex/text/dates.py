@@ -13,6 +13,10 @@ _YEAR_FIRST = re.compile(r"\d{4}\D")
 _LONGEST = 80
 
 
+class AmbiguousTimeError(InvalidInputError):
+    """It is a time, but has two readings."""
+
+
 def parse_time(what: str, value: object, *, end_of_day: bool = False) -> int | None:
     """Microseconds since 1970, or None for nothing. A bare date is its first or last instant in UTC."""
     if value is None or value == "":
@@ -25,7 +29,7 @@ def parse_time(what: str, value: object, *, end_of_day: bool = False) -> int | N
     except InvalidInputError:
         raise
     except Warning:
-        raise InvalidInputError(
+        raise AmbiguousTimeError(
             f"{what} {value!r} names its zone ambiguously; give an offset such as -08:00"
         ) from None
     except (ValueError, ArithmeticError):
@@ -63,7 +67,7 @@ def _parse_spelled(what: str, text: str) -> date:
     if moment.date() != other.date():
         raise ValueError("no full date")
     if not _YEAR_FIRST.match(text) and read("2000-01-01T00:00", day_first=True) != moment:
-        raise InvalidInputError(
+        raise AmbiguousTimeError(
             f"{what} {text!r} could be day first or month first; write it like 2026-03-01"
         )
     return moment if moment == other else moment.date()

@@ -30,13 +30,17 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
         if _looks_binary(data[:_SAMPLE]) and not encoding.startswith(("utf-16", "utf-32")):
             raise binary from None
         line = data.count(b"\n", 0, error.start) + 1
-        raise InvalidInputError(
-            f"{name}, line {line}: not valid {encoding.upper()}; "
-            "save it as UTF-8, or name its encoding, as in --encoding cp1252"
-        ) from None
+        raise undecodable(f"{name}, line {line}", encoding) from None
     if "\0" in text or _looks_binary(text[:_SAMPLE].encode(errors="replace")):
         raise binary
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def undecodable(place: str, encoding: str = "utf-8") -> InvalidInputError:
+    return InvalidInputError(
+        f"{place}: not valid {encoding.upper()}; "
+        "save it as UTF-8, or name its encoding, as in --encoding cp1252"
+    )
 
 
 class Saved(NamedTuple):

@@ -4,6 +4,8 @@ import re
 import warnings
 
 _CHARSET = re.compile(rb"<meta[^>]{0,200}charset\s*=\s*[\"']?([\w-]{1,30})", re.IGNORECASE)
+# As browsers do, since such pages are full of Windows's quotes and dashes.
+_READ_AS_CP1252 = ("iso-8859-1", "latin1", "ascii", "us-ascii")
 _NOT_CONTENT = ["head", "title", "script", "style", "noscript", "template", "svg", "nav", "iframe"]
 
 
@@ -13,7 +15,8 @@ def declared_encoding(page: bytes) -> str | None:
     try:
         page.decode()
     except UnicodeDecodeError:
-        return match[1].decode() if match and not match[1].lower().startswith(b"utf") else None
+        if match and not (name := match[1].decode().lower()).startswith("utf"):
+            return "cp1252" if name in _READ_AS_CP1252 else name
     return None
 
 

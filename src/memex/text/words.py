@@ -1,5 +1,8 @@
 """English words that say little about what a text is about."""
 
+# For a pattern's class. `\w` lacks the accents and vowel signs that are characters of their own.
+NAME_LETTERS = r"\w\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0e4e\u3099\u309a"
+
 
 def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())

@@ -92,7 +92,7 @@ def _in_zip(archive: Path | IO[bytes], name: str) -> list[Transcript]:
     return [
         Transcript(f"{name}/{each.filename}", each.file_size, partial(_member, archive, each.filename, name))
         for each in exported
-        or [each for path, each in members if path.suffix in (".jsonl", ".json", ".txt", ".md")]
+        or [each for path, each in members if path.suffix.lower() in (".jsonl", ".json", ".txt", ".md")]
     ]
 
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from memex.domain import limits
-from memex.domain.errors import InvalidInputError
 from memex.domain.loose_json import Object, storable
 from memex.ingest.transcripts import exports, gemini, logs, plain
 from memex.ingest.transcripts.streams import LONGEST_LINE, JsonWalk, json_lines, parse_line
 from memex.ingest.transcripts.turns import Place, Turn
-from memex.text.decoding import decode
+from memex.text.decoding import decode, undecodable
 
 _LINES_TO_TELL = 200
 _ARRAY = re.compile(rb"\[\s*(?:[{\]]|\Z)")
@@ -84,8 +83,5 @@ def _text_lines(stream: IO[bytes], name: str) -> Iterator[str]:
         try:
             text = line.decode().removeprefix("\ufeff")
         except UnicodeDecodeError:
-            raise InvalidInputError(
-                f"{name}, line {number}: not valid UTF-8; save it as UTF-8, or name its encoding, "
-                "as in --encoding cp1252"
-            ) from None
+            raise undecodable(f"{name}, line {number}") from None
         yield from io.StringIO(storable(text), newline=None)

@@ -4,14 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest
-from memex.ingest.transcripts.turns import Turn, moment
+from memex.ingest.transcripts.turns import Turn
+from memex.text.dates import AmbiguousTimeError, parse_time
 from memex.text.patterns import without_colours
 from memex.text.secrets import names_a_secret, redact
-from memex.text.words import word_set
+from memex.text.words import NAME_LETTERS, word_set
 
 _TURN = re.compile(
-    r"(?:\[(?P<at>[^\]]{4,40})\][ \t]+)?(?:\*\*)?(?P<speaker>[^\W\d][\w.'-]*(?: \w[\w.'-]*){0,2})"
+    r"(?:\[(?P<at>[^\]]{4,40})\][ \t]+)?(?:\*\*)?"
+    rf"(?P<speaker>[^\W\d][{NAME_LETTERS}.'-]*(?: \w[{NAME_LETTERS}.'-]*){{0,2}})"
     r"(?:\*\*)?:(?:\*\*)?(?:[ \t]+(?=\S)|\s*\Z)"
 )
 _LABELS = word_set("decision todo note error warning action preference fix summary title date example")
@@ -27,7 +30,17 @@ def read(lines: Iterable[str], name: str) -> Iterator[Turn]:
             words = digest(redact(f"{head['speaker']}: {text}"))[:12]
             seen[words] += 1
             thread = thread or f"{name}-{words}"
-            yield Turn(thread, head["speaker"], text, f"{thread}-{words}-{seen[words]}", moment(head["at"]))
+            yield Turn(thread, head["speaker"], text, f"{thread}-{words}-{seen[words]}", _time(head["at"]))
+
+
+def _time(given: str | None) -> int | None:
+    """The brackets may hold anything, such as a time of day. Only a date with two readings is refused."""
+    try:
+        return parse_time("the time", given)
+    except AmbiguousTimeError:
+        raise
+    except InvalidInputError:
+        return None
 
 
 def _split(lines: Iterable[str]) -> Iterator[tuple[re.Match[str], list[str]]]:

@@ -9,6 +9,7 @@ from typing import IO, Any
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError
 from memex.domain.loose_json import Object
+from memex.text.decoding import undecodable
 
 # Only a tool's output or an image makes a longer line, and neither is a turn.
 LONGEST_LINE = 16 * limits.MIB
@@ -19,7 +20,7 @@ _DECODER = json.JSONDecoder(strict=False)
 def json_lines(stream: IO[bytes], offset: int, damaged: set[int]) -> Iterator[tuple[int, Object]]:
     """Each line's object, empty if it has none, with the offset past it. A half-written end is not read.
 
-    The offsets past lines that are not JSON are added to `damaged`.
+    The offsets past lines that are not JSON in UTF-8 are added to `damaged`.
     """
     while line := stream.readline(LONGEST_LINE):
         offset += len(line)
@@ -34,7 +35,7 @@ def json_lines(stream: IO[bytes], offset: int, damaged: set[int]) -> Iterator[tu
 
 def parse_line(line: bytes) -> Object | None:
     try:
-        record = _DECODER.decode(line.decode(errors="replace").removeprefix("\ufeff"))
+        record = _DECODER.decode(line.decode().removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None
@@ -45,7 +46,7 @@ class JsonWalk:
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self._stream, self._name = stream, name
-        self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+        self._decoder = codecs.getincrementaldecoder("utf-8-sig")()
         self._text, self._position = "", 0
 
     def peek(self) -> str:
@@ -95,7 +96,10 @@ class JsonWalk:
         """Doubling the window keeps the repeated parsing of a long value linear."""
         piece = self._stream.read(max(limits.MIB, len(self._text) - self._position))
         if piece:
-            self._text, self._position = self._text[self._position :] + self._decoder.decode(piece), 0
+            try:
+                self._text, self._position = self._text[self._position :] + self._decoder.decode(piece), 0
+            except UnicodeDecodeError:
+                raise undecodable(self._name) from None
         return bool(piece)
 
     def _broken(self) -> InvalidInputError:
