@@ -10,7 +10,7 @@ export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
 .PHONY: demo test test-models test-ollama test-schema test-browser test-tui lint types check format
-.PHONY: test-indexes test-wiki test-sandbox bench-recall bench-speed bench-scale bench-wiki
+.PHONY: stress test-indexes test-wiki test-sandbox bench-recall bench-speed bench-scale bench-wiki
 .PHONY: bench fit bench-graph bench-factcheck bench-hooks bench-http bench-vault bench-upkeep bench-floors
 
 $(INSTALLED): pyproject.toml
@@ -54,6 +54,10 @@ test-sandbox: $(INSTALLED)
 	command -v bwrap && test -x /usr/bin/python3 || \
 		{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq --yes bubblewrap python3; }
 	$(AS_ROOT) $(BIN)/python -B -m pytest -q -p no:cacheprovider -m sandbox tests/wiki
+
+stress: $(INSTALLED)
+	$(BIN)/pytest -q --hypothesis-profile thorough tests/fuzz tests/api/test_against_a_model.py
+	$(BIN)/python -m stress
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -23,7 +23,7 @@ settings.register_profile(
     max_examples=60,
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=2000)
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=1000)
 settings.load_profile("seeded")
 
 

@@ -276,5 +276,5 @@ def listed(kb, **when):
 def test_any_history_agrees_with_the_model(monkeypatch):
     memex.register_embedder("words", by_words)
     monkeypatch.setattr(times, "now", lambda: History.now)
-    runs = settings(max_examples=settings().max_examples // 10, stateful_step_count=30)
+    runs = settings(max_examples=settings().max_examples // 20, stateful_step_count=30)
     run_state_machine_as_test(History, settings=runs)

@@ -1,0 +1,46 @@
+"""Run the stress scenarios and print their figures. It exits 1 at the first broken promise."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+from stress import damage, disk, growth, kills, soak
+from stress.trial import FailedError, Figures
+
+
+def scenarios(short: bool, seed: int) -> dict[str, Callable[[], Figures]]:
+    return {
+        "kills": partial(kills.run, 16 if short else 200, seed),
+        "full-disk": partial(disk.full, [0] if short else [0, 0, 100, 400, 1500]),
+        "read-only": partial(disk.read_only, every_way=not short),
+        "damaged-vectors": damage.vectors,
+        "damaged-model": damage.model,
+        "patterns": growth.patterns,
+        "sizes": growth.sizes,
+        "soak": partial(soak.run, 3 if short else 1800),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m stress", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(scenarios(False, 0))}; by default all")
+    parser.add_argument("--short", action="store_true", help="only a little of the kills, disks and soak")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    known = scenarios(options.short, options.seed)
+    for name in set(options.names) - known.keys():
+        parser.error(f"there is no scenario {name!r}")
+    for name in options.names or known:
+        began = time.monotonic()
+        try:
+            figures = known[name]()
+        except FailedError as error:
+            sys.exit(f"{name} FAILED: {error}")
+        print(f"{name} ({time.monotonic() - began:.0f} s)")
+        print(*(f"  {label}: {value}" for label, value in figures.items()), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+"""Ten times the input may cost about ten times the processor time and memory, and no more."""
+
+import io
+import json
+import multiprocessing
+import random
+import resource
+import signal
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import memex
+from stress import pumps
+from stress.trial import FailedError, Figures, require, scratch_home
+from stress.words import sentence
+
+# A cost that grows with the square gives 100.
+_MOST_GROWTH = 25
+# Below these, a figure is mostly noise.
+_LEAST_SECONDS, _LEAST_MIB = 0.02, 4
+_PUMPED_LENGTH, _LEAST_PATTERN_SECONDS, _MOST_PATTERN_SECONDS = 400, 0.0002, 10
+
+
+def patterns() -> Figures:
+    uses, texts, slow = list(pumps.uses()), 0, {}
+    for use in uses:
+        for pump in pumps.pumps(use.pattern):
+            texts += 1
+            if use.name not in slow and all(_grows_too_fast(use, pump) for _ in range(3)):
+                slow[use.name] = pump
+    require(not slow, f"these patterns take more than linear time: {slow}")
+    return {"patterns": len(uses), "texts": texts}
+
+
+def _grows_too_fast(use: pumps.Use, pump: pumps.Pump) -> bool:
+    def give_up(*_: object) -> None:
+        raise FailedError(f"{use.name} does not finish on {pump}")
+
+    def seconds(length: int) -> float:
+        text = pump.text(length)
+        given = text if isinstance(use.pattern.pattern, str) else text.encode()
+        began = time.process_time()
+        getattr(use.pattern, use.method)(given)
+        return time.process_time() - began
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_PATTERN_SECONDS)
+    try:
+        large = seconds(10 * _PUMPED_LENGTH) / _MOST_GROWTH
+        return large > _LEAST_PATTERN_SECONDS and large > seconds(_PUMPED_LENGTH)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+def _import(kb: memex.KnowledgeBase, lines: list[str]) -> None:
+    kb.import_records(io.BytesIO("\n".join(["text", *lines]).encode()))
+
+
+def _move(kb: memex.KnowledgeBase, lines: list[str]) -> None:
+    kb.ingest("\n\n".join(lines))
+    with memex.open("other") as mx:
+        mx.kb().import_records(Path(kb.export("all.jsonl").path))
+
+
+def _web_page(kb: memex.KnowledgeBase, lines: list[str]) -> None:
+    Path("page.html").write_text("".join(f"<p>{line}</p>" for line in lines))
+    kb.ingest(Path("page.html"))
+
+
+def _transcript(kb: memex.KnowledgeBase, lines: list[str]) -> None:
+    turns = (
+        {"type": "user", "uuid": line, "sessionId": "talk", "message": {"content": f"We decided that {line}"}}
+        for line in lines
+    )
+    kb.journal.mine("".join(json.dumps(turn) + "\n" for turn in turns))
+
+
+def _vault(kb: memex.KnowledgeBase, lines: list[str]) -> None:
+    (folder := Path(f"notes{len(lines)}")).mkdir()
+    for number, line in enumerate(lines):
+        (folder / f"{number}.md").write_text(f"{line} [[{number // 2}]]")
+    kb.vaults.add(folder)
+
+
+# Each with its usual number of sentences.
+_WORK: dict[str, tuple[int, Callable[[memex.KnowledgeBase, list[str]], object]]] = {
+    "a memory": (40, lambda kb, lines: kb.store(" ".join(lines), trust="agent")),
+    "a document": (500, lambda kb, lines: kb.ingest("\n\n".join(lines))),
+    "a document on one line": (500, lambda kb, lines: kb.ingest("".join(lines).replace(" ", ""))),
+    "a web page": (500, _web_page),
+    "an import": (150, _import),
+    "a transcript": (100, _transcript),
+    "a vault": (100, _vault),
+    "an export and its import": (500, _move),
+    "a query": (20, lambda kb, lines: kb.search(" ".join(lines))),
+}
+
+
+def sizes() -> Figures:
+    """Without a model, whose cost for each passage would hide the rest."""
+    figures: Figures = {}
+    for name, (usual, _) in _WORK.items():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            (seconds, mib), (more_seconds, more_mib) = fresh.submit(_costs, name).result()
+        figures[f"{name}, {usual} sentences and ten times that"] = shown = (
+            f"time x{more_seconds / seconds:.1f}, memory +{mib:.0f} and +{more_mib:.0f} MiB"
+        )
+        growth = max(more_seconds / max(seconds, _LEAST_SECONDS), more_mib / max(mib, _LEAST_MIB))
+        require(growth <= _MOST_GROWTH, f"{name} grows too fast: {shown}")
+    return figures
+
+
+def _costs(name: str) -> list[tuple[float, float]]:
+    """Seconds, and the rise in peak memory. A first small run does the imports."""
+    (usual, work), costs, peaks = _WORK[name], [], []
+    for count in (3, usual, 10 * usual):
+        chance = random.Random(0)
+        lines = [sentence(chance, f"g{number}") for number in range(count)]
+        with scratch_home(MEMEX_DISABLE_SEMANTIC="1"), memex.open() as mx:
+            mx.kb().store(lines[0])
+            began = time.process_time()
+            work(mx.kb(), lines)
+            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+            costs.append((time.process_time() - began, peaks[-1] - peaks[0]))
+    return costs[1:]
