@@ -89,7 +89,9 @@ def remember(
     supersedes: str | None,
     evidence: str | None,
     llm: bool = True,
+    batch: list[int] | None = None,
 ) -> Recorded:
+    """A new fact's passages go into `batch`, if there is one, for the caller to queue in its transaction."""
     if actor.trust == AGENT:
         cleaned = {name: redact_json(getattr(statement, name)) for name in ("text", "about", "relations")}
         statement = replace(statement, folder=redact(statement.folder, guess=False), **cleaned)
@@ -115,8 +117,11 @@ def remember(
         else:
             fact = _create(tx, statement, actor, stands_alone=cited is None)
             keys = list(passages.add(tx, [replace(row, fact_id=fact.id) for row in rows]))
-            job_ids = embedding.enqueue(tx, keys, actor.channel)
-        job_ids += extracting.enqueue(tx, keys, actor.channel, llm, occasion)
+        if batch is not None and not unchanged:
+            batch += keys
+        else:
+            job_ids = [] if unchanged else embedding.enqueue(tx, keys, actor.channel)
+            job_ids += extracting.enqueue(tx, keys, actor.channel, llm, occasion)
         if cited:
             facts.add_evidence(tx, fact.id, cited)
         if isinstance(relation, RelationRow):
