@@ -39,3 +39,10 @@ def test_lost_text_is_reported_and_no_repair_claims_otherwise(plain_kb, data):
     plain_kb.store("Soup again")
     sql(data / "kb" / "default.db", "DELETE FROM sources")
     assert states(plain_kb, repair=True) == {"Database": "problem"}
+
+
+def test_a_garbled_vector_hides_no_other_record(kb, data, caplog):
+    kb.import_records({"text": text} for text in ("Soup again", "Atlas uses Redis"))
+    sql(data / "kb" / "default.db", f"UPDATE vectors SET vector = x'{'ff7b' * 384}' WHERE key = 1")
+    assert found(kb, "Redis")[0] == "Atlas uses Redis"
+    assert "doctor --repair" in caplog.text

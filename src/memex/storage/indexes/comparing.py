@@ -1,16 +1,23 @@
 """Comparing vectors with all of a knowledge base's, through an index that is first brought up to date."""
 
+import logging
 import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
+from memex.domain.errors import MemexError
 from memex.storage import signs, vectors
 from memex.storage.database import Transaction
 from memex.storage.vector_index import Vector, VectorIndex, from_bytes
 
 OpenIndex = Callable[[str, int], VectorIndex]
 """Takes a model's name and width."""
+
+# Rounding takes a cosine only a little past one.
+_GREATEST_COSINE = 1.01
+
+log = logging.getLogger(__name__)
 
 
 class Comparer:
@@ -82,13 +89,28 @@ class Similarities:
         self._search = partial(comparer.search, tx, model, query)
         self._cosines = partial(comparer.cosines, tx, model, query)
         self._known: dict[int, float] = {}
-        self.size, self.mean = size, mean
+        self.size, self.mean = size, mean if mean is not None and abs(mean) < _GREATEST_COSINE else None
 
     def best(self, count: int, among: Collection[int] | None = None) -> dict[int, float]:
-        self._known |= (found := self._search(count, among))
+        self._known |= (found := _sound(self._search, count, among))
         return found
 
     def of(self, keys: Collection[int]) -> dict[int, float]:
         if unknown := [key for key in keys if key not in self._known]:
-            self._known |= self._cosines(unknown)
+            self._known |= _sound(self._cosines, unknown)
         return {key: self._known[key] for key in keys if key in self._known}
+
+
+def _sound(ask: Callable[..., dict[int, float]], *arguments: object) -> dict[int, float]:
+    """Whatever is wrong with the vectors or their index, words can still answer."""
+    try:
+        cosines = ask(*arguments)
+    except MemexError:
+        raise
+    except Exception as error:
+        log.warning("the vector index failed (%s); run: memex doctor --repair", type(error).__name__)
+        return {}
+    sound = {key: cosine for key, cosine in cosines.items() if abs(cosine) < _GREATEST_COSINE}
+    if len(sound) < len(cosines):
+        log.warning("some vectors are damaged; run: memex doctor --repair")
+    return sound
