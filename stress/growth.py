@@ -4,23 +4,26 @@ import io
 import json
 import multiprocessing
 import random
-import resource
 import signal
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import memex
 from stress import pumps
-from stress.trial import FailedError, Figures, require, scratch_home
+from stress.trial import Figures, require, scratch_home
 from stress.words import sentence
 
 # A cost that grows with the square gives 100.
 _MOST_GROWTH = 25
 # Below these, a figure is mostly noise.
 _LEAST_SECONDS, _LEAST_MIB = 0.02, 4
-_PUMPED_LENGTH, _LEAST_PATTERN_SECONDS, _MOST_PATTERN_SECONDS = 400, 0.0002, 10
+_LEAST_PATTERN_SECONDS, _MOST_SECONDS = 0.0002, 60
+# A bounded repetition looks quadratic in a short text, so longer ones have the last word.
+_PUMPED_LENGTHS = (200, 2000, 3000)
 
 
 def patterns() -> Figures:
@@ -28,16 +31,13 @@ def patterns() -> Figures:
     for use in uses:
         for pump in pumps.pumps(use.pattern):
             texts += 1
-            if use.name not in slow and all(_grows_too_fast(use, pump) for _ in range(3)):
+            if use.name not in slow and all(_grows_too_fast(use, pump, each) for each in _PUMPED_LENGTHS):
                 slow[use.name] = pump
     require(not slow, f"these patterns take more than linear time: {slow}")
     return {"patterns": len(uses), "texts": texts}
 
 
-def _grows_too_fast(use: pumps.Use, pump: pumps.Pump) -> bool:
-    def give_up(*_: object) -> None:
-        raise FailedError(f"{use.name} does not finish on {pump}")
-
+def _grows_too_fast(use: pumps.Use, pump: pumps.Pump, length: int) -> bool:
     def seconds(length: int) -> float:
         text = pump.text(length)
         given = text if isinstance(use.pattern.pattern, str) else text.encode()
@@ -45,11 +45,20 @@ def _grows_too_fast(use: pumps.Use, pump: pumps.Pump) -> bool:
         getattr(use.pattern, use.method)(given)
         return time.process_time() - began
 
+    with _bounded(f"{use.name} on {pump}"):
+        large = seconds(10 * length) / _MOST_GROWTH
+        return large > _LEAST_PATTERN_SECONDS and large > seconds(length)
+
+
+@contextmanager
+def _bounded(work: str) -> Iterator[None]:
+    def give_up(*_: object) -> None:
+        sys.exit(f"FAILED: {work} does not finish")  # A job would catch an ordinary error.
+
     signal.signal(signal.SIGVTALRM, give_up)
-    signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_PATTERN_SECONDS)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_SECONDS)
     try:
-        large = seconds(10 * _PUMPED_LENGTH) / _MOST_GROWTH
-        return large > _LEAST_PATTERN_SECONDS and large > seconds(_PUMPED_LENGTH)
+        yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
@@ -118,10 +127,15 @@ def _costs(name: str) -> list[tuple[float, float]]:
     for count in (3, usual, 10 * usual):
         chance = random.Random(0)
         lines = [sentence(chance, f"g{number}") for number in range(count)]
-        with scratch_home(MEMEX_DISABLE_SEMANTIC="1"), memex.open() as mx:
+        with scratch_home(MEMEX_DISABLE_SEMANTIC="1"), memex.open() as mx, _bounded(name):
             mx.kb().store(lines[0])
             began = time.process_time()
             work(mx.kb(), lines)
-            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+            peaks.append(_peak_mib())
             costs.append((time.process_time() - began, peaks[-1] - peaks[0]))
     return costs[1:]
+
+
+def _peak_mib() -> float:
+    """`getrusage` would give the parent's peak."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024

@@ -138,7 +138,7 @@ def _verify(kb: memex.KnowledgeBase, lines: list[dict[str, str]], prompts: list[
     for line in lines:
         if line["did"] in ("store", "import", "forget"):
             label = line["text"].split()[-1].rstrip(".")
-            found = any(label in hit.content for hit in kb.search(label, mode="keyword").results)
+            found = any(label in hit.content for hit in kb.search(label, mode="keyword", limit=100).results)
             stands = line["did"] != "forget" and not kb.describe(line["uri"]).archived_at
             require(found == stands, f"search is wrong about {line}")
     for folder in {kb.describe(line["uri"]).folder for line in lines if line["did"] == "supersede"}:
