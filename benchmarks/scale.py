@@ -3,6 +3,7 @@
 The knowledge bases are kept in the cache, and each run works on copies. Questions are embedded for real.
 """
 
+import math
 import shutil
 import statistics
 import sys
@@ -48,7 +49,8 @@ def _agreement(
     with exhaustive.in_place_of_the_indexes():
         right = [top_ten(kb, each, **filters) for each in questions]
     shared = sum(len(one & other) for one, other in zip(ours, right, strict=True))
-    return shared / max(sum(map(len, ours)), sum(map(len, right))), statistics.median(taken)
+    given = max(sum(map(len, ours)), sum(map(len, right)))
+    return shared / given if given else math.nan, statistics.median(taken)
 
 
 def _store_and_search(kb: memex.KnowledgeBase, questions: Sequence[str], number: int) -> float:
