@@ -3,6 +3,10 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 OLLAMA := .cache/ollama/program
+POSTGRES := .cache/postgres
+POSTGRES_UNLESS_GIVEN := $(if $(POSTGRES_URL),,$(POSTGRES)/bin/postgres)
+# The markers of tests that run only under a target of their own.
+APART := large_models or ollama or schema or browser or tui or indexes or sandbox
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Models are cached in the checkout, so that nothing here touches your own Memex.
@@ -11,6 +15,7 @@ SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
 .PHONY: demo test test-models test-ollama test-schema test-browser test-tui lint types check format
 .PHONY: stress test-indexes test-wiki test-sandbox bench-recall bench-speed bench-scale bench-wiki
+.PHONY: test-postgres bench-postgres
 .PHONY: bench fit bench-graph bench-factcheck bench-hooks bench-http bench-vault bench-upkeep bench-floors
 
 $(INSTALLED): pyproject.toml
@@ -22,7 +27,7 @@ demo: $(INSTALLED)
 	$(SCRATCH) $(BIN)/memex demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto -m 'not (large_models or ollama or schema or browser or tui or indexes or wiki_processes or sandbox)'
+	$(BIN)/pytest -q -n auto -m 'not ($(APART) or wiki_processes or postgres)'
 
 test-models: $(INSTALLED)
 	$(BIN)/pytest -q -m large_models
@@ -35,6 +40,14 @@ test-ollama: $(INSTALLED)
 
 test-indexes: $(INSTALLED)
 	$(BIN)/pytest -q -m indexes
+
+$(POSTGRES)/bin/postgres:
+	micromamba create --quiet --yes --root-prefix "$(CURDIR)/.cache/mamba" --prefix "$(CURDIR)/$(POSTGRES)" \
+		--override-channels --channel conda-forge 'postgresql>=16,<19' 'pgvector>=0.8,<1'
+
+# It starts a throwaway server, or uses the one at POSTGRES_URL.
+test-postgres: $(INSTALLED) $(POSTGRES_UNLESS_GIVEN)
+	$(BIN)/pytest -q -n auto --postgres -m 'not ($(APART))'
 
 test-schema: $(INSTALLED)
 	$(BIN)/pytest -q -m schema
@@ -115,6 +128,9 @@ bench-hooks: $(INSTALLED)
 
 bench-http: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.http_load "$(DATA)"
+
+bench-postgres: $(INSTALLED) $(POSTGRES_UNLESS_GIVEN)
+	$(SCRATCH) $(BIN)/python -m benchmarks.postgres "$(DATA)"
 
 bench-floors: $(INSTALLED)
 	$(SCRATCH) $(BIN)/python -m benchmarks.relations "$(DATA)" --check

@@ -27,11 +27,11 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 @contextmanager
-def sets_of(options: argparse.Namespace) -> Iterator[Sets]:
+def sets_of(options: argparse.Namespace, db: str | None = None) -> Iterator[Sets]:
     with (
         tempfile.TemporaryDirectory() as scratch,
         cached_models(options.cache / "vectors.db"),
-        memex.open(scratch) as mx,
+        memex.open(db or scratch) as mx,
     ):
         yield Sets(mx, options.data, options.model)
 

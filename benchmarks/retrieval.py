@@ -44,13 +44,15 @@ _FLOORS = {
     "Off-topic questions that find nothing": 0.95,
 }
 _QUICK = ("locomo", "hotpotqa", "updates", "off_topic")
-_ALL = ("locomo", "scifact", "multihop", "chains", "updates", "off_topic", "small")
+SETS = ("locomo", "scifact", "multihop", "chains", "updates", "off_topic", "small")
 
 
 class Bench:
-    def __init__(self, sets: Sets) -> None:
+    def __init__(self, sets: Sets, refit: bool = True) -> None:
+        """Without `refit`, LoCoMo is asked with the shipped weights, which were fitted on it."""
         self._sets, self._off = sets, fit.Weights()
-        self._held_out = cache(lambda profile: fit.held_out(sets, profile))
+        shipped = dict.fromkeys(sets.conversations, fit.Weights())
+        self._held_out = cache(lambda profile: fit.held_out(sets, profile) if refit else shipped)
 
     def measure(self, names: tuple[str, ...], profile: str, without: tuple[str, ...] = ()) -> Figures:
         self._off = dict.fromkeys(without, 0.0)
@@ -134,7 +136,7 @@ def main() -> None:
         bench = Bench(sets)
         if options.check:
             return _check(bench.measure(_QUICK, "default"))
-        default, precise = (bench.measure(_ALL, profile) for profile in ("default", "precise"))
+        default, precise = (bench.measure(SETS, profile) for profile in ("default", "precise"))
         harness.print_table(
             ("Measure", "Default", "Precise"), [(name, default[name], precise[name]) for name in default]
         )

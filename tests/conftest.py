@@ -8,6 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import memex
+from memex.domain.setting_files import db_folder
+from tests.postgres import suite
 from tests.providers import real_ollama
 from tests.providers.server import ScriptedServer
 
@@ -27,6 +29,14 @@ settings.register_profile("thorough", settings.get_profile("seeded"), max_exampl
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="run the engine's tests on PostgreSQL")
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(suite.OnPostgres(config) if config.option.postgres else suite.OnSqlite())
+
+
 def pytest_itemcollected(item):
     if "ollama" in item.fixturenames:
         item.add_marker("ollama")
@@ -41,7 +51,7 @@ def dead_url():
 
 
 @pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch, dead_url):
+def scratch(tmp_path, monkeypatch, dead_url, new_db):
     for name in list(os.environ):
         if name.startswith(_OURS + _PROVIDERS) or name in ("HF_HOME", "HF_TOKEN"):
             monkeypatch.delenv(name)
@@ -53,12 +63,20 @@ def scratch(tmp_path, monkeypatch, dead_url):
     monkeypatch.setenv("OLLAMA_HOST", dead_url)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Or every child compiles Memex anew.
     monkeypatch.chdir(tmp_path / "work")
+    if "://" in (db := new_db()):
+        monkeypatch.setenv("MEMEX_DB", db)
 
 
 @pytest.fixture
 def data(tmp_path):
     """The default MEMEX_HOME."""
     return tmp_path / "home" / ".memex"
+
+
+@pytest.fixture
+def local():
+    """The folder of the hooks' spool and of backups. On SQLite it is `data`."""
+    return db_folder(os.environ.get("MEMEX_DB", ""))
 
 
 @pytest.fixture

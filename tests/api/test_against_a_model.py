@@ -4,6 +4,7 @@ import itertools
 import re
 import tempfile
 import zlib
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,8 @@ from hypothesis.stateful import (
 import memex
 from memex.domain import times
 from tests.api.model import NEVER, Model, Record
+from tests.helpers import on_postgres
+from tests.postgres import inspecting
 
 TRUSTS = st.sampled_from(["agent", "user"])
 # A record is named by a number, so that every draw is good for whatever records there are.
@@ -42,13 +45,16 @@ class History(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.folder, self.numbers = tempfile.TemporaryDirectory(), itertools.count(100)
-        self.mx = memex.open(self.folder.name)
+        self.held, self.numbers = ExitStack(), itertools.count(100)
+        self.folder = self.db = self.held.enter_context(tempfile.TemporaryDirectory())
+        if url := on_postgres():
+            self.db = self.held.enter_context(inspecting.new_database(url))
+        self.mx = memex.open(self.db)
         self.kb, self.model, self.moments, self.earlier_export = self.new_kb(), Model(), [], None
 
     def teardown(self):
         self.mx.close()
-        self.folder.cleanup()
+        self.held.close()
 
     def new_kb(self):
         return self.mx.create_kb(f"kb{next(self.numbers)}", model="custom/words")
@@ -65,7 +71,7 @@ class History(RuleBasedStateMachine):
         self.model.records.append(Record(uri, kind, trust, [(self.now, text)], **details))
 
     def export(self):
-        return self.kb.export(Path(self.folder.name, f"{next(self.numbers)}.jsonl")).path
+        return self.kb.export(Path(self.folder, f"{next(self.numbers)}.jsonl")).path
 
     @rule(trust=TRUSTS, days=st.sampled_from([None, None, 2]), twice=st.booleans())
     def store(self, trust, days, twice):
@@ -201,7 +207,7 @@ class History(RuleBasedStateMachine):
     @rule()
     def reopen(self):
         self.mx.close()
-        self.mx = memex.open(self.folder.name)
+        self.mx = memex.open(self.db)
         self.kb = self.mx.kb(self.kb.id)
         assert {check.state for check in self.kb.doctor()} == {"ok"}
 

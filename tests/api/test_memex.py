@@ -28,9 +28,6 @@ def test_the_database_is_a_folder_of_any_name(tmp_path):
     assert (tmp_path / "memory.db" / "kb" / "default.db").exists()
     with pytest.raises(memex.InvalidInputError, match="is a file"):
         memex.open(tmp_path / "memory.db" / "control.db")
-    with pytest.raises(memex.InvalidInputError) as refusal:
-        memex.open("postgresql://ada:sesame@localhost/db")
-    assert "sesame" not in str(refusal.value)
 
 
 def test_a_closed_memex_says_so():
@@ -75,12 +72,13 @@ def test_every_public_name_exists():
 
 def test_keyword_work_imports_no_heavy_library():
     code = """
-import sys, memex
+import os, sys, memex
 assert "apsw" not in sys.modules
 with memex.open() as mx:
     mx.kb().store("The cache lives in Redis")
     mx.kb().search("redis")
 heavy = {"numpy", "onnxruntime", "tokenizers", "pydantic", "typer", "rich", "mcp", "markdown_it", "httpx2"}
+heavy |= set() if "MEMEX_DB" in os.environ else {"psycopg"}
 print(heavy & set(sys.modules))
 """
     assert start_python(code).communicate() == ("set()\n", "")

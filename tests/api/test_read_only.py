@@ -44,6 +44,7 @@ def test_reads_count_no_use_and_log_no_query(reader, plain_kb, data):
     assert sql(data / "kb/default.db", "SELECT uses FROM sources") == [(0,)]
 
 
+@pytest.mark.sqlite_only("copies a file")
 def test_it_reads_a_copy_that_no_writer_has_opened(reader, plain_kb, data):
     plain_kb.store("The cache lives in Redis")
     sql(data / "kb/default.db", f"VACUUM INTO '{data / 'kb/copy.db'}'")

@@ -3,28 +3,35 @@ import os
 import pytest
 
 import memex
-from tests.helpers import files_holding, found, run, run_json, sql, start_python
+from tests.helpers import files_holding, found, on_postgres, run, run_json, start_python
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
 
-def test_a_trashed_knowledge_base_comes_back_whole(mx, data):
+def test_a_trashed_knowledge_base_comes_back_whole(mx):
     kb = mx.create_kb("Work", description="The day job")
     kb.store("The cache lives in Redis")
     before = kb.info()
-    (data / "kb" / "backups").mkdir()
-    (data / "kb" / "backups" / "Work.db@format-1-1").touch()
     mx.delete_kb("work", trash=True)
     assert run_json("kb", "list") == {"knowledge_bases": [], "trash": ["Work"]}
-    assert [path.name for path in (data / "kb").rglob("*")] == ["backups"]
     with pytest.raises(memex.NotFoundError, match="memex kb restore work"):
         mx.kb("work")
     assert run("kb", "restore", "work").stdout == "Restored Work\n"
     assert (mx.kb("work").info(), found(mx.kb("work"), "redis")) == (before, ["The cache lives in Redis"])
-    assert (data / "kb" / "backups" / "Work.db@format-1-1").exists()
-    assert os.name != "posix" or (data / "kb" / "Work.db").stat().st_mode & 0o777 == 0o600
     with pytest.raises(memex.NotFoundError, match="in the trash"):
         mx.restore_kb("work")
+
+
+@pytest.mark.sqlite_only("follows files")
+def test_its_backups_go_with_it_and_its_file_stays_private(mx, data):
+    mx.create_kb("Work")
+    (data / "kb" / "backups").mkdir()
+    (data / "kb" / "backups" / "Work.db@format-1-1").touch()
+    mx.delete_kb("work", trash=True)
+    assert [path.name for path in (data / "kb").rglob("*")] == ["backups"]
+    mx.restore_kb("work")
+    assert (data / "kb" / "backups" / "Work.db@format-1-1").exists()
+    assert os.name != "posix" or (data / "kb" / "Work.db").stat().st_mode & 0o777 == 0o600
 
 
 def test_neither_trashing_nor_restoring_overwrites(mx):
@@ -48,7 +55,7 @@ def test_only_erasing_reaches_into_the_trash(mx, data):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows refuses to remove a file that is open")
-def test_every_write_that_another_process_was_promised_is_kept(mx, data):
+def test_every_write_that_another_process_was_promised_is_kept(mx):
     mx.create_kb("work")
     writer = start_python("""
 import itertools, memex, time
@@ -63,8 +70,11 @@ for n in itertools.count():
 """)
     first = [writer.stdout.readline() for _ in range(20)]
     mx.delete_kb("work", trash=True)
+    if on_postgres():  # A restored schema is the same one, so a writer that missed the gap would go on.
+        writer.wait()
     restored = mx.restore_kb("work")
     restored.store("afterwards")
     promised = len(first + writer.stdout.readlines())
-    assert (writer.communicate()[1], restored.status().sources) == ("", promised + 1)
-    assert sql(data / "kb" / "work.db", "PRAGMA integrity_check") == [("ok",)]
+    assert writer.communicate()[1] == ""
+    assert restored.status().sources - promised in (1, 2)  # The last may have committed without a promise.
+    assert restored._context.db.damage() == []

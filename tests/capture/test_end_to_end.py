@@ -6,16 +6,14 @@ import re
 import stat
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
-import apsw
 import pytest
 
 import memex
 from tests.capture.editor import Session, context_in, failure, repository, stored
 from tests.frontends.mcp_client import connect
-from tests.helpers import MEMEX, run, run_json, wait_until
+from tests.helpers import MEMEX, on_postgres, run, run_json, wait_until
 
 ERROR = "Traceback:\n  File {}/fire.py, line {}\nModuleNotFoundError: No module named 'yaml'"
 
@@ -85,9 +83,9 @@ def test_what_claude_code_learned_reaches_gemini_cli(kiln, tmp_path, monkeypatch
 
 
 @pytest.mark.anyio
-async def test_a_running_server_recalls_by_meaning_and_leaves_nothing_behind(kb, kiln, data):
+async def test_a_running_server_recalls_by_meaning_and_leaves_nothing_behind(kb, kiln, local):
     kb.store("No deploys on Fridays")
-    paraphrase, address = "can I ship at the end of the week?", data / "hooks/default/server"
+    paraphrase, address = "can I ship at the end of the week?", local / "hooks/default/server"
     assert Session(kiln).prompt(paraphrase) == ""
     async with connect(command=(*MEMEX, "mcp", "--tools", "journal")) as agent:
         wait_until(address.exists)
@@ -146,9 +144,10 @@ def test_a_hook_imports_nothing_heavy(plain_kb, kiln):
     talk.answer()
     heavy = {"numpy", "onnxruntime", "tokenizers", "pydantic", "typer", "click", "rich", "mcp", "httpx2"}
     assert [names & heavy for names in imported] == [set()] * 4
-    assert [names & {"dataclasses", "logging", "memex.search.engine"} for names in imported[:3]] == [
-        set()
-    ] * 3
+    driver = {"psycopg", "dataclasses", "logging"}
+    slow = [names & {*driver, "memex.search.engine"} for names in imported[:3]]
+    to_read = driver if on_postgres() else set()
+    assert slow == [to_read, set(), to_read]
     assert "memex.ingest.writer" in imported[3]
 
 
@@ -186,11 +185,10 @@ def test_work_that_holds_the_interpreter_is_given_up_on(no_model, monkeypatch):
     assert "gave up" in failure()
 
 
-def test_a_locked_database_loses_nothing(plain_kb, kiln, data, monkeypatch):
+def test_a_locked_database_loses_nothing(plain_kb, kiln, monkeypatch):
     plain_kb.store("The kiln cooldown is 45 minutes")
     monkeypatch.delenv("MEMEX_HOOK_DEADLINE_MS")
-    with closing(apsw.Connection(str(data / "kb/default.db"))) as other:
-        other.execute("BEGIN IMMEDIATE")
+    with plain_kb._context.db.write():
         talk = Session(kiln, in_a_process)
         assert "45 minutes" in talk.prompt("We decided to double the kiln cooldown.")
         talk.fails("make", "error: no rule for glaze")
@@ -204,6 +202,7 @@ def test_a_locked_database_loses_nothing(plain_kb, kiln, data, monkeypatch):
     assert plain_kb.status().spooled == 0
 
 
+@pytest.mark.sqlite_only("damages a file")
 def test_a_damaged_database_loses_nothing(no_model, kiln, data):
     (data / "kb").mkdir(parents=True)
     (data / "kb/default.db").write_bytes(b"not a database" * 100)

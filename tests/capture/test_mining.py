@@ -81,11 +81,11 @@ def test_only_a_new_turn_is_read(session, monkeypatch):
     assert stored(kind="message")[-2:] == ["First answer", "Second\u2028answer"]
 
 
-def test_a_hook_that_runs_out_of_time_is_carried_on_from(session, plain_kb, data):
+def test_a_hook_that_runs_out_of_time_is_carried_on_from(session, plain_kb, local):
     from memex.capture.draining import drain
     from memex.capture.spool import TRANSCRIPT, Spool
 
-    talk, folder = session(), data / "hooks/default"
+    talk, folder = session(), local / "hooks/default"
     for number in range(3):
         talk.log("user", f"Turn {number}")
     Spool(folder).add(TRANSCRIPT, thread="t", folder="", mine=True, transcript=str(talk.transcript), skip=0)

@@ -95,6 +95,7 @@ async def test_every_graph_tool(kb, mode):
 
 async def test_a_failed_provider_shows_in_the_job_which_can_be_retried(plain_kb, chat_server):
     plain_kb.use_llm(chat_server.llm)
+    plain_kb.set_key("openai", "sk-revoked", base_url=chat_server.url)
     chat_server.script(error(401), {"relations": []})
     async with connect(command=GRAPH) as agent:
         job = (await agent("memex_store", kb="default", content="Something only a model could read"))["job"]

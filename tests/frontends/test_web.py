@@ -20,7 +20,8 @@ from memex.frontends.http.guards import GRANT
 from memex.frontends.web import diffs, markup
 from memex.frontends.web.app import PAGES, create_app
 from tests.frontends.web_client import COMMON_PAGES, crawl, page_at, texts, web_client
-from tests.helpers import MEMEX, run
+from tests.helpers import MEMEX, on_postgres, run
+from tests.postgres import inspecting
 
 KB = "/kb/default/"
 SOME_ADDRESS = "memo://source/01900000-0000-7000-8000-000000000000"
@@ -45,16 +46,16 @@ def digests(folder):
     return subprocess.check_output([MEMEX[0], "-c", _DIGESTS, folder], text=True)
 
 
-def test_browsing_every_page_under_a_mount_changes_no_byte(mx, data):
+def test_browsing_every_page_under_a_mount_changes_no_byte(mx, data, local):
     kb = demo.load(mx)
     (note := Path("notes/Tides.md")).parent.mkdir()
     note.write_text("Spring tides, see [[Moon]]")
     kb.vaults.add("notes")
     note.write_text("Edited since it was indexed")
     kb.search("Which team is Wren on?")
-    (spool := data / "hooks/demo/spool").mkdir(parents=True)
+    (spool := local / "hooks/demo/spool").mkdir(parents=True)
     (spool / "1.statement").write_text("{}")
-    before = digests(data)
+    before, rows = digests(data), (url := on_postgres()) and inspecting.versions(url)
     with web_client("/a/ui") as client:
         pages = crawl(client, "/a/ui/")
         assert client.get("/a/ui/kb/demo/graph.json?id=Wren").json()["nodes"][0]["name"] == "Wren"
@@ -64,7 +65,7 @@ def test_browsing_every_page_under_a_mount_changes_no_byte(mx, data):
         "graph.json"
     }
     assert digests(data) == before
-    assert "demo.db-wal" in before
+    assert inspecting.versions(url) == rows if url else "demo.db-wal" in before
 
 
 def test_with_nothing_stored_each_page_says_how_to_begin(client, mx, data):
@@ -170,6 +171,7 @@ def test_a_bad_address_gets_its_cause(client, plain_kb, url, status, cause):
     assert cause in texts(page_at(client, url, status), ".empty p")[0]
 
 
+@pytest.mark.sqlite_only("damages a file")
 def test_a_damaged_knowledge_base_does_not_hide_the_others(client, plain_kb, data):
     (data / "kb/broken.db").write_text("not a database" * 100)
     assert "not a Memex database" in page_at(client, "/kb/broken/", 500).text

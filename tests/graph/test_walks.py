@@ -4,7 +4,7 @@ import pytest
 
 import memex
 from memex.graph import walking
-from tests.helpers import found
+from tests.helpers import counting_steps, found
 
 SCORERS = ["bfs", "pagerank", "weighted", "spreading"]
 
@@ -121,13 +121,10 @@ def test_communities_are_named_kept_current_and_widen_a_search(plain_kb):
 
 def test_a_hub_gives_its_strongest_edges_at_a_cost_that_does_not_grow(plain_kb):
     def steps_to_walk():
-        steps = []
         with plain_kb._context.db.read() as tx:
-            hub = plain_kb.graph.entity("Kafka").id
-            tx.connection.set_progress_handler(lambda: bool(steps.append(1)), 100)
+            hub, steps = plain_kb.graph.entity("Kafka").id, counting_steps(tx)
             walking.walk(tx, {hub: 1}, 2, walking.relations.holding_at(2**60))
-            tx.connection.set_progress_handler(None)
-        return len(steps)
+            return steps()
 
     plain_kb.import_records([{"text": "Atlas uses Kafka"}, {"text": "Atlas is using Kafka"}])
     plain_kb.import_records({"text": f"svc{n} uses Kafka"} for n in range(100))

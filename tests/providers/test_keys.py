@@ -96,6 +96,7 @@ def test_keys_follow_a_knowledge_base_through_the_trash(chat_server, mx, data):
     assert files_holding(data, KEY) == []
 
 
+@pytest.mark.sqlite_only("removes a file by hand")
 def test_a_new_knowledge_base_inherits_no_key(chat_server, mx, data):
     with memex.open() as earlier:
         earlier.create_kb("work", llm=chat_server.llm).set_key("openai", KEY)

@@ -32,7 +32,7 @@ def test_precise_adds_the_cross_encoder_and_keeps_the_floor(kb):
 
 def test_precise_answers_and_says_so_when_the_reranker_cannot_be_had(kb, request, tmp_path):
     kb.store(ANSWER)
-    [embedder] = Path(os.environ["MEMEX_MODELS"]).glob("granite*.v2")
+    [embedder] = Path(os.environ["MEMEX_MODELS"]).glob("granite*.v3")
     request.getfixturevalue("offline")
     (tmp_path / "no-models").mkdir()
     (tmp_path / "no-models" / embedder.name).symlink_to(embedder)

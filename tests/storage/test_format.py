@@ -8,7 +8,7 @@ from memex.storage.sqlite import migrations
 from memex.text.terms import index_terms
 from tests.helpers import files_holding, found, sql
 
-pytestmark = pytest.mark.usefixtures("no_model")
+pytestmark = [pytest.mark.usefixtures("no_model"), pytest.mark.sqlite_only("is about the file's format")]
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from memex.storage.vector_index import from_bytes, to_bytes
 from tests.helpers import found, run
 
 INDEXES = ["built-in", *(pytest.param(name, marks=pytest.mark.indexes) for name in ("sqlite-vec", "chroma"))]
+PGVECTOR = pytest.param("pgvector", marks=pytest.mark.postgres)
 MODEL, WIDTH, SIZE = "made-up", 100, 700
 TEXTS = [
     "The kiln is fired on Mondays",
@@ -36,11 +37,16 @@ class Log:
         unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
         self._rows = [from_bytes(to_bytes(row)) for row in unit]
         self.queries = self._rows[SIZE + 1 :]
+        with self.db.write() as tx:
+            vectors.set_models(tx, vectors.Models(MODEL, None))
 
     def add(self, keys):
         self.held |= {key: self._rows[key] for key in keys}
         with self.db.write() as tx:
             vectors.add(tx, MODEL, {key: to_bytes(self._rows[key]) for key in keys})
+            lags = tx.hnsw_lags()
+        if lags:
+            self.db.extend_hnsw(16, 100)
 
     def remove(self, keys):
         self.held = {key: row for key, row in self.held.items() if key not in keys}
@@ -67,8 +73,12 @@ def log(plain_kb):
     return Log(plain_kb)
 
 
-@pytest.fixture(params=INDEXES)
-def name(request):
+@pytest.fixture(params=[*INDEXES, PGVECTOR])
+def name(request, monkeypatch):
+    if request.param == "pgvector":
+        request.getfixturevalue("server_url")
+        monkeypatch.setattr("memex.storage.postgres.hnsw.FEWEST", 2)
+        monkeypatch.setattr("memex.storage.postgres.hnsw.LOOSE", 2)
     return request.param
 
 

@@ -1,4 +1,4 @@
-"""Several real processes on one file."""
+"""Several real processes on one database."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import memex
-from tests.helpers import found, run_json, sql, start_python, wait_until, write_records
+from tests.helpers import found, run_json, start_python, wait_until, write_records
 
 WRITER = """
 import sys, memex
@@ -25,9 +25,9 @@ with memex.open() as mx:
 """
 
 
-def assert_sound(file):
-    assert sql(file, "PRAGMA integrity_check; PRAGMA foreign_key_check") == [("ok",)]
-    sql(file, "INSERT INTO passage_index (passage_index, rank) VALUES ('integrity-check', 1)")
+def assert_sound():
+    with memex.open() as mx, (db := mx.kb()._context.db).write() as tx:
+        assert (db.damage(), tx.keyword_index_is_sound()) == ([], True)
 
 
 def test_eight_processes_fill_a_knowledge_base_that_does_not_exist_yet(mx, data):
@@ -37,7 +37,7 @@ def test_eight_processes_fill_a_knowledge_base_that_does_not_exist_yet(mx, data)
     assert [(writer.communicate()[1], writer.returncode) for writer in writers] == [("", 0)] * 8
     status = mx.kb().status()
     assert (status.sources, status.pending_vectors, status.last_failure) == (400, 0, None)
-    assert_sound(data / "kb" / "default.db")
+    assert_sound()
 
 
 def test_processes_that_store_the_same_texts_make_no_copies(plain_kb):
@@ -46,19 +46,19 @@ def test_processes_that_store_the_same_texts_make_no_copies(plain_kb):
     assert [source.observations for source in plain_kb.ls(limit=1000)] == [4] * 50
 
 
-def test_a_kill_while_storing_loses_nothing_acknowledged(no_model, tmp_path, data):
+def test_a_kill_while_storing_loses_nothing_acknowledged(no_model, tmp_path):
     file = write_records(tmp_path / "r.jsonl", ({"text": f"Crate {n}"} for n in range(6000)))
     importer = start_python(IMPORTER, file, "Storing")
     acknowledged = int(importer.stdout.readline())
     importer.kill()
     importer.communicate()
-    assert_sound(data / "kb" / "default.db")
+    assert_sound()
     report = run_json("import", file)
     assert report["unchanged"] >= acknowledged
     assert report["added"] + report["unchanged"] == run_json("status")["sources"] == 6000
 
 
-def test_a_kill_while_embedding_is_completed_by_the_next_import(kb, tmp_path, data):
+def test_a_kill_while_embedding_is_completed_by_the_next_import(kb, tmp_path):
     file = write_records(tmp_path / "r.jsonl", ({"text": f"Crate {n} holds lemons"} for n in range(600)))
     importer = start_python(IMPORTER, file, "Embedding")
     importer.stdout.readline()
@@ -68,7 +68,7 @@ def test_a_kill_while_embedding_is_completed_by_the_next_import(kb, tmp_path, da
     assert kb.status().pending_vectors > 0
     assert run_json("import", file) == {"added": 0, "revised": 0, "unchanged": 600, "pending": 0}
     assert set(kb.status().jobs) == {"completed"}
-    assert_sound(data / "kb" / "default.db")
+    assert_sound()
 
 
 def test_vectors_in_memory_catch_up_on_another_process(kb):

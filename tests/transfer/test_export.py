@@ -63,6 +63,7 @@ def is_sound(kb):
     return {check.state for check in kb.doctor()} == {"ok"}
 
 
+@pytest.mark.sqlite_only("lists a file's tables")
 def test_every_table_is_exported_or_knowingly_left_out(full, data):
     names = sql(data / "kb" / "default.db", "SELECT name FROM pragma_table_list WHERE type = 'table'")
     assert {name for (name,) in names if not name.startswith("sqlite")} == {
@@ -178,13 +179,16 @@ def test_an_export_overwrites_only_an_export(full, file, tmp_path):
     assert (tmp_path / "mine.txt").read_text() == "My own words"
 
 
-def test_the_commands_move_a_knowledge_base_and_a_backup_opens_as_one(mx, full, data, tmp_path):
+def test_the_commands_move_a_knowledge_base_and_a_backup_opens_as_one(full, local, tmp_path):
     assert "rows" in run("export", tmp_path / "out.jsonl").stdout
     piped = (tmp_path / "out.jsonl").read_bytes()
     assert run_json("import", "-", "--db", tmp_path / "elsewhere", stdin=piped)["added"] == 11
     with full._context.db.write():  # A writer does not hold a backup up.
-        run_json("backup", data / "kb" / "restored.db")
-    assert hits(mx.kb("restored")) == hits(full)
-    assert full.backup().parent == data / "backups"
+        run_json("backup", tmp_path / "elsewhere" / "kb" / "restored.db")
+    with memex.open(tmp_path / "elsewhere") as files:
+        assert (hits(files.kb("restored")), is_sound(files.kb("restored"))) == (hits(full), True)
+        assert files.kb().export(tmp_path / "back.jsonl").written
+    assert (tmp_path / "back.jsonl").read_bytes() == piped
+    assert full.backup().parent == local / "backups"
     with pytest.raises(memex.InvalidInputError, match="overwrites nothing"):
         full.backup(tmp_path / "out.jsonl")

@@ -47,7 +47,7 @@ def test_kept_data_stays_and_only_its_owner_takes_it_over(mx, wiki, pages, manua
     assert found(mx.kb("studio"), "stoneware")
 
 
-def test_the_trash_keeps_a_wiki_with_its_owner_apart_from_its_successor(mx, wiki, pages, manual, data):
+def test_the_trash_keeps_a_wiki_with_its_owner_apart_from_its_successor(mx, wiki, pages, manual, data, local):
     mx.wikis.chown("studio", OTHER)
     before = snapshot(pages)
     mx.delete_kb("studio", trash=True)
@@ -55,12 +55,12 @@ def test_the_trash_keeps_a_wiki_with_its_owner_apart_from_its_successor(mx, wiki
     successor.upload("private.md", b"Nightjar plans.")
     assert (successor.info().pages, successor.info().owner) == (0, None)
     old = mx.restore_kb("studio", new_id="old")
-    assert (snapshot(data / "wikis/old/wiki"), old.wiki.info().owner) == (before, OTHER)
+    assert (snapshot(local / "wikis/old/wiki"), old.wiki.info().owner) == (before, OTHER)
     assert (found(old, "nightjar"), len(found(old, "firing limit"))) == ([], 2)
     assert old.wiki.revert(1).status == "reverted"
 
     mx.delete_kb("old", trash=True)
-    (data / "wikis/old").mkdir()
+    (local / "wikis/old").mkdir()
     with pytest.raises(memex.InvalidInputError, match="--as NEW_ID"):
         mx.restore_kb("old")
     mx.delete_kb("old")
@@ -75,10 +75,10 @@ def test_a_new_owner_gets_no_credentials(mx, wiki, data):
     assert files_holding(data, "key-of-") == []
 
 
-def test_a_machine_without_the_files_leaves_its_jobs_and_pages_alone(mx, wiki, manual, data, tmp_path):
+def test_a_machine_without_the_files_leaves_its_jobs_and_pages_alone(mx, wiki, manual, local, tmp_path):
     wiki.lint(wait=False)
     mx.close()
-    (data / "wikis").rename(tmp_path / "elsewhere")
+    (local / "wikis").rename(tmp_path / "elsewhere")
     with memex.open() as there:
         kb = there.kb("studio")
         kb.jobs.run()
@@ -89,9 +89,10 @@ def test_a_machine_without_the_files_leaves_its_jobs_and_pages_alone(mx, wiki, m
         )
         with pytest.raises(memex.NotFoundError, match="on the machine that has them"):
             kb.wiki.lint()
-    assert not (data / "wikis").exists()
+    assert not (local / "wikis").exists()
 
 
+@pytest.mark.sqlite_only("copies a data folder")
 def test_it_follows_a_copied_data_folder_and_an_export_is_no_wiki(mx, wiki, manual, data, tmp_path):
     mx.kb("studio").export("studio.jsonl")
     imported = mx.create_kb("imported")

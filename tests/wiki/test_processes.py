@@ -100,6 +100,7 @@ for step in itertools.count():
 """
 
 
+@pytest.mark.sqlite_only("copies a data folder for each kill")
 def test_changes_are_applied_whole_or_not_at_all_whenever_the_process_dies(
     mx, wiki, pages, manual, chat_server, data, tmp_path
 ):

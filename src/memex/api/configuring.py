@@ -9,7 +9,7 @@ from typing import Any
 import tomlkit
 from filelock import FileLock
 
-from memex.domain import setting_files, settings
+from memex.domain import db_urls, setting_files, settings
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.setting_files import Layer
 from memex.domain.vocabulary import choose
@@ -29,6 +29,8 @@ def set_value(key: str, text: str) -> None:
         value = settings.check_value(name, text)
     if name == "model":
         value = naming.embedder(value)
+    elif name == "db" and db_urls.is_url(value):
+        db_urls.without_password(value)  # It refuses one that is malformed.
     elif name in ("db", "models") and value and "://" not in value:
         value = str(Path(value).expanduser().absolute())  # The file is read from any directory.
     elif name == "vaults":
@@ -103,5 +105,6 @@ def _edited() -> Iterator[tomlkit.TOMLDocument]:
         document = tomlkit.parse(text)
         yield document
         partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+        partial.touch(mode=0o600)  # A database URL may hold a password.
         partial.write_text(tomlkit.dumps(document), "utf-8")
         partial.replace(path)

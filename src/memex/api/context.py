@@ -52,7 +52,8 @@ class Context:
             facts.BY_LLM: partial(facts.by_llm, db, models),
         }
         if not models.disabled:
-            handlers[embedding.KIND] = partial(embedding.embed, db, models)
+            handlers[embedding.KIND] = partial(embedding.embed, db, models, settings)
+            handlers[embedding.INDEXING] = partial(embedding.index, db, settings)
         self.worker = Worker(db, handlers, first=self.keeper.finish_in_background)
         self.wiki: WikiQueue | None = None
         with db.read() as tx:

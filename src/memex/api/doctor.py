@@ -57,9 +57,7 @@ class _Doctor:
         self._context, self._db, self._progress = context, context.db, progress
 
     def damage(self) -> str | None:
-        return next(
-            (f"the file is damaged ({found}); keep your backups" for found in self._db.damage()), None
-        )
+        return next((f"it is damaged ({found}); keep your backups" for found in self._db.damage()), None)
 
     def keyword_fault(self) -> str | None:
         with self._db.write() as tx:

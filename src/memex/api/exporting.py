@@ -80,7 +80,7 @@ def _whole_or_not_at_all(target: Path) -> Iterator[Path]:
 def _as_vault(context: Context, root: Path) -> Exported:
     scope, caught = freshness.scope(context, {})
     # A vault that the export lands in has its notes already, and would otherwise be fed its own export.
-    around = [vault for vault in caught.vaults if root.is_relative_to(vault.path)]
+    around = [vault for vault in caught.vaults if root.is_relative_to(vault.path) and not vault.elsewhere]
     with context.db.read() as tx:
         there = {
             Path(vault.path, row.path): row for vault in around for row in vaults.all_files(tx, vault.id)

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,10 +53,8 @@ class Hook:
     def run(self) -> list[Recalled]:
         """What to give the agent."""
         kb_id = self._settings.kb
-        if kb_id.lower() != DEFAULT_KB and not self._database():
-            raise NotFoundError(
-                f"there is no knowledge base {kb_id!r}; make it with: memex kb create {kb_id}"
-            )
+        if kb_id.lower() != DEFAULT_KB and not (self._settings.url or self._file()):
+            raise _no_such(kb_id)
         handlers = {"prompt": self._on_prompt, "post": self._on_post, "start": self._on_start}
         found = handlers.get(self._event.kind, self._on_save)()
         fitting = block.fitting(found, self._settings.values["inject_tokens"])
@@ -64,7 +63,7 @@ class Hook:
         if ours and self._has_read:  # A server notes what it recalls.
             from memex.storage.usage import note_use
 
-            with closing(self._open()) as db:
+            with self._open() as db:
                 note_use(db, ours)
         return [each for each in fitting if each.uri in ours]
 
@@ -192,24 +191,47 @@ class Hook:
             from memex.api.memex import store_spooled
 
             store_spooled(self._settings, time.monotonic() + self._time_left(_FOR_STORING))
-        return bool((path := self._database()) and path.stat().st_size)
+        if self._settings.url:
+            return self._on_server is not None
+        return bool((path := self._file()) and path.stat().st_size)
 
-    def _database(self) -> Path | None:
+    def _file(self) -> Path | None:
         return places.database_file(self._settings.folder, self._settings.kb)
 
-    def _open(self) -> "Database":
+    @cached_property
+    def _on_server(self) -> "Database | None":
+        """Only a hook that must read, and that no running Memex answers, pays for loading psycopg."""
+        from memex.storage.postgres.database import PostgresDatabase
+        from memex.storage.postgres.server import Server
+
+        kb_id = self._settings.kb
+        server = Server(self._settings.url or "", self._settings.folder, self._time_left(_FOR_STORING), False)
+        if entry := server.entry(kb_id):
+            return PostgresDatabase(server, entry.name, entry.kb_id).brought_up_to_date(entry.format)
+        if kb_id.lower() != DEFAULT_KB:
+            raise _no_such(kb_id)
+        return None
+
+    def _open(self) -> "AbstractContextManager[Database]":
+        if self._settings.url and self._on_server:
+            return nullcontext(self._on_server)
         from memex.storage.sqlite.database import SqliteDatabase
         from memex.storage.sqlite.migrations import KNOWLEDGE_BASE
 
-        return SqliteDatabase(self._database() or Path(), KNOWLEDGE_BASE, None, self._time_left(_FOR_STORING))
+        seconds = self._time_left(_FOR_STORING)
+        return closing(SqliteDatabase(self._file() or Path(), KNOWLEDGE_BASE, None, seconds))
 
     @contextmanager
     def _reading(self) -> "Iterator[tuple[Transaction, Condition]]":
         from memex.storage.recall import within
 
         name, since, self._has_read = self._conversation.name, self._conversation.compacted_at, True
-        with closing(self._open()) as db, db.read() as tx:
+        with self._open() as db, db.read() as tx:
             yield tx, within(self._project, name, since, time.time_ns() // 1000)
 
     def _time_left(self, share: float) -> float:
         return max(self._deadline - time.monotonic(), 0.01) * share
+
+
+def _no_such(kb_id: str) -> NotFoundError:
+    return NotFoundError(f"there is no knowledge base {kb_id!r}; make it with: memex kb create {kb_id}")

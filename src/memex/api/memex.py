@@ -1,4 +1,4 @@
-"""A folder of knowledge bases."""
+"""A folder or a PostgreSQL database of knowledge bases."""
 
 import logging
 import os
@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Self
 from memex.api import choosing, spooled
 from memex.api.context import Context
 from memex.api.knowledge_base import KnowledgeBase
-from memex.domain import limits, setting_files, settings, times
-from memex.domain.errors import AlreadyExistsError, InvalidInputError, MemexError
+from memex.domain import db_urls, limits, setting_files, settings, times
+from memex.domain.errors import AlreadyExistsError, MemexError
 from memex.domain.hooks import HookSettings
 from memex.domain.names import DEFAULT_KB
 from memex.domain.records import Progress, no_progress
@@ -28,7 +28,8 @@ from memex.models.credentials import Credentials
 from memex.models.kb_models import KbModels
 from memex.storage import properties
 from memex.storage.database import Transaction
-from memex.storage.sqlite.library import FirstRows, SqliteLibrary
+from memex.storage.library import FirstRows, Library
+from memex.storage.sqlite.library import SqliteLibrary
 
 if TYPE_CHECKING:
     from memex.api.tokens import Tokens
@@ -41,13 +42,13 @@ log = logging.getLogger(__name__)
 
 
 def open(db: str | os.PathLike[str] | None = None) -> "Memex":
-    """The knowledge bases in the folder `db`, or else where the settings say."""
+    """The knowledge bases at `db`, a folder or a `postgresql://` URL; by default the settings say where."""
     return Memex(settings.load(db=None if db is None else os.fspath(db)), channel="python")
 
 
 def store_spooled(chosen: HookSettings, until: float) -> None:
     """For a hook, which can wait for no lock or transcript past the monotonic time `until`."""
-    place = {"db": str(chosen.folder), "kb": chosen.kb}
+    place = {"db": chosen.url or str(chosen.folder), "kb": chosen.kb}
     layers = [*setting_files.read_layers(settings.KEYS, (), {})[0], Layer("the hook", place)]
     with Memex(settings.combine(layers), channel="hook", busy_seconds=(until - time.monotonic()) / 2) as mx:
         spooled.store(mx._context(chosen.kb), until)
@@ -66,10 +67,8 @@ class Memex:
         read_only: bool = False,
     ) -> None:
         """With `read_only`, writes are refused and reads record nothing: no use, query or reindexing."""
-        if "://" in chosen.db:  # Not echoed: a URL may hold a password.
-            raise InvalidInputError("the database must be a folder; this release does not open URLs")
         self._settings, self._channel, self._serving = chosen, channel, serving
-        self._library, self._read_only = SqliteLibrary(chosen.db_folder, busy_seconds, read_only), read_only
+        self._library, self._read_only = _library_of(chosen, busy_seconds, read_only), read_only
         self._models = ModelCache(chosen)
         self._credentials = Credentials(chosen.home)
         self._open: dict[str, Context] = {}
@@ -190,8 +189,11 @@ class Memex:
                 if context.wiki:
                     context.wiki.worker.hand_back()
             context.close()
+        self._library.close()
 
     def _context(self, kb_id: str) -> Context:
+        if (context := self._open.get(kb_id.lower())) and context.db.is_current():
+            return context
         with self._lock:
             if context := self._open.get(kb_id.lower()):
                 if context.db.is_current():
@@ -218,8 +220,12 @@ class Memex:
         properties.put(tx, model=model, created_at=str(times.now()), **labels)
 
     def _rounds(self) -> list[Callable[[], bool]]:
+        return [partial(_keep_up, context) for context in self._current()]
+
+    def _current(self) -> list[Context]:
         with self._lock:
-            return [partial(_keep_up, context) for context in self._open.values() if context.db.is_current()]
+            contexts = list(self._open.values())
+        return [context for context in contexts if context.db.is_current()]
 
     def _work(self) -> list[Callable[[], bool]]:
         """What the background thread does in turn. Each says whether it did something."""
@@ -231,10 +237,18 @@ class Memex:
             for kb_id in self._library.ids():
                 with suppress(MemexError):
                     self._context(kb_id)
-        with self._lock:
-            current = [context for context in self._open.values() if context.db.is_current()]
+        current = self._current()
         work += [context.wiki.start_in_background for context in current if context.wiki]
         return work + [context.worker.run_one for context in current]
+
+
+def _library_of(chosen: Settings, busy_seconds: float | None, read_only: bool) -> Library:
+    folder = chosen.db_folder
+    if not db_urls.is_url(chosen.db):
+        return SqliteLibrary(folder, busy_seconds, read_only)
+    from memex.storage.postgres.library import PostgresLibrary
+
+    return PostgresLibrary(chosen.db, folder, busy_seconds, read_only)
 
 
 def _keep_up(context: Context) -> bool:

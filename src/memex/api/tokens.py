@@ -15,13 +15,13 @@ from memex.domain.names import new_id
 from memex.domain.vocabulary import TRUSTS, USER, Actor, choose
 from memex.storage import audit, tokens
 from memex.storage.database import Database
-from memex.storage.sqlite.library import SqliteLibrary
+from memex.storage.library import Library
 
 _PREFIX = "memex_"
 
 
 class Tokens:
-    def __init__(self, library: SqliteLibrary, channel: str) -> None:
+    def __init__(self, library: Library, channel: str) -> None:
         self._library, self._actor = library, Actor(channel, USER)
         self._db: Database | None = None
         self._lock = threading.Lock()

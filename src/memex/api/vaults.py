@@ -53,7 +53,7 @@ class Vaults:
                 attaching.attach(tx, vault, self._context.actor("user"))
         caught = self._keeper.catch_up([root], math.inf, progress)
         failure = self._context.settle_all(wait, progress).warning
-        added = self._describe(caught.vaults[0], [*caught.problems, *filter(None, [failure])])
+        added = self._describe(caught.vaults[-1], [*caught.problems, *filter(None, [failure])])
         return replace(added, moved_from=moved_from)
 
     def list(self) -> builtins.list[Vault]:
@@ -72,7 +72,7 @@ class Vaults:
         root = attaching.real_path(path)
         with self._keeper.locked(root):
             with self._context.db.read() as tx:
-                vault = attaching.at(tx, root)
+                vault = attaching.at(tx, root) or next(iter(attaching.elsewhere(tx, root)), None)
             if vault is None:
                 raise NotFoundError(f"{root} is not a vault here; see: memex vault ls")
             attaching.remove(self._context.db, vault, self._context.actor("user"))
@@ -135,6 +135,10 @@ class Vaults:
         caught = self._catch_up(vault, seconds=math.inf)
         with self._context.db.read() as tx:
             home, row = exploring.find(tx, caught.vaults, note, self._context.remote)
+        if home.elsewhere:
+            raise InvalidInputError(
+                f"the files of {home.path} are on {home.elsewhere}; rename the note there"
+            )
         with self._keeper.locked(home.path):
             self._keeper.index(home.path)
             plan = renaming.Rename(home.path, row.path, renaming.destination(row.path, new_name, move))
@@ -179,6 +183,7 @@ class Vaults:
             attached=bool(vault.attached),
             notes=notes,
             pending=freshness.unembedded(self._context, [vault]),
-            missing=not Path(vault.path).is_dir(),
+            missing=not vault.elsewhere and not Path(vault.path).is_dir(),
+            elsewhere=vault.elsewhere,
             warnings=[*problems, *bad_files],
         )

@@ -130,6 +130,8 @@ def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[R
     rows = recall.passages(tx, where, keys)
     if notes := {row["owner_id"] for row in rows if row["vault_id"]}:
         notes -= {file["source_id"] for file in recall.files_of(tx, notes) if _is_as_read(file)}
+        elsewhere = recall.vaults_elsewhere(tx)
+        notes -= {row["owner_id"] for row in rows if row["vault_id"] in elsewhere}
     return [row for row in rows if row["owner_id"] not in notes]
 
 

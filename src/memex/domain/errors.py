@@ -26,7 +26,7 @@ class StorageError(MemexError):
 
 
 class BusyError(StorageError):
-    """Another process holds the lock, so the same call may succeed later."""
+    """Another process holds the lock, or the database's server is away, so the call may succeed later."""
 
 
 class ModelUnavailableError(MemexError):
@@ -40,6 +40,13 @@ class ProviderError(MemexError):
         super().__init__(message)
         self.permanent = permanent
         self.retry_after = retry_after
+
+
+class MissingKeyError(ProviderError):
+    """This machine has no key for the provider. Another that shares the database may."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, permanent=True)
 
 
 def one_line(error: BaseException) -> str:

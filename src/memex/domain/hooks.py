@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memex.domain import setting_files
-from memex.domain.errors import InvalidInputError
+from memex.domain import db_urls, setting_files
 from memex.domain.names import DEFAULT_KB, check_kb_id
 from memex.domain.setting_files import Key
 
@@ -71,6 +70,10 @@ class HookSettings(NamedTuple):
     origins: Mapping[str, str]
 
     @property
+    def url(self) -> str | None:
+        return self.values["db"] if db_urls.is_url(self.values["db"]) else None
+
+    @property
     def paused(self) -> bool:
         """As opposed to switched off for good by a project's own file."""
         return not self.values["capture"] and not self.origins["capture"].endswith(setting_files.PROJECT_FILE)
@@ -108,6 +111,4 @@ def load(directory: Path, **flags: str | None) -> HookSettings:
             break
     keys = KEYS | _PLACE
     values, origins = setting_files.settle(keys, setting_files.read_layers(keys, files[::-1], flags)[0])
-    if "://" in values["db"]:
-        raise InvalidInputError("the database must be a folder; this release does not open URLs")
     return HookSettings(setting_files.db_folder(values["db"]), check_kb_id(values["kb"]), values, origins)

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memex.domain import limits
+from memex.domain import db_urls, limits
 from memex.domain.errors import InvalidInputError
+from memex.domain.names import digest
 from memex.domain.vocabulary import choose
 
 PROJECT_FILE = "memex.toml"
@@ -77,6 +78,9 @@ def config_path() -> Path:
 
 
 def db_folder(db: str) -> Path:
+    """For a URL, it holds only what stays on this machine: the hooks' spool, backups and staged imports."""
+    if db_urls.is_url(db):
+        return home_folder() / "servers" / digest(db_urls.without_password(db).partition("?")[0])
     return Path(db).expanduser().absolute() if db else home_folder()
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from memex.domain import hooks, limits, setting_files
+from memex.domain import db_urls, hooks, limits, setting_files
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import DEFAULT_KB
 from memex.domain.profiles import BUILT_IN, Profile, with_overrides
@@ -18,9 +18,9 @@ def _setting(default: Any, description: str, **checks: Any) -> Any:
     return field(default=default, metadata={"key": Key(default, description, **checks)})
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)  # `db` may hold a password.
 class Settings:
-    db: str = _setting("", "Folder that holds the knowledge bases; empty means MEMEX_HOME")
+    db: str = _setting("", "Folder or PostgreSQL URL of the knowledge bases; empty means MEMEX_HOME")
     kb: str = _setting(DEFAULT_KB, "Knowledge base to use")
     vaults: tuple[str, ...] = _setting(
         (), "Folders of notes to search, besides the attached ones", separator=os.pathsep
@@ -31,7 +31,9 @@ class Settings:
     gpu: bool = _setting(False, "Run local models on a GPU; it needs a GPU build of ONNX Runtime")
     disable_semantic: bool = _setting(False, "Never download, load or run an embedding model")
     vector_index: str = _setting(
-        "built-in", "What finds the nearest vectors", words=("built-in", "sqlite-vec", "chroma")
+        "auto",
+        "What finds the nearest vectors; auto means pgvector on PostgreSQL, else built-in",
+        words=("auto", "built-in", "pgvector", "sqlite-vec", "chroma"),
     )
     hnsw_m: int = _setting(16, "Links of each vector in an HNSW index", lowest=2, highest=100)
     hnsw_ef_construction: int = _setting(100, "Candidates while it is built", lowest=4, highest=1000)
@@ -72,7 +74,20 @@ class Settings:
     def db_folder(self) -> Path:
         return setting_files.db_folder(self.db) if self.db else self.home
 
+    @property
+    def db_place(self) -> str:
+        """`db` as any process would take it, whatever its directory. A URL keeps its password."""
+        return self.db if db_urls.is_url(self.db) else str(self.db_folder)
+
+    @property
+    def uses_pgvector(self) -> bool:
+        """A folder cannot, and falls back on the built-in index."""
+        return self.vector_index in ("auto", "pgvector") and db_urls.is_url(self.db)
+
     def value(self, key: str) -> Any:
+        """As it may be shown."""
+        if key == "db":
+            return db_urls.shown(self.db)
         return self.hooks[key] if key in self.hooks else getattr(self, key)
 
     def profile_named(self, name: str) -> Profile:

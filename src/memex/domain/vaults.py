@@ -8,7 +8,10 @@ from memex.domain.wire import to_wire
 
 @dataclass(frozen=True, kw_only=True)
 class Vault:
-    """One that is not `attached` was only named by a flag or setting. `pending` passages lack a vector."""
+    """One that is not `attached` was only named by a flag or setting. `pending` passages lack a vector.
+
+    In a shared database, `elsewhere` names the other machine that has its files.
+    """
 
     id: str
     path: str
@@ -16,6 +19,7 @@ class Vault:
     notes: int
     pending: int
     missing: bool = False
+    elsewhere: str | None = None
     moved_from: str | None = None
     warnings: list[str] = field(default_factory=list)
 

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from memex.domain.records import Progress
+from memex.domain.settings import Settings
 from memex.domain.vocabulary import Actor
 from memex.models.kb_models import KbModels
 from memex.storage import audit, jobs, passages, vectors
 from memex.storage.database import Database, Transaction
 
-KIND = "embed"
+KIND, INDEXING = "embed", "index"
 # So few are embedded in about a second.
 QUICK_PASSAGES = 32
 _PASSAGES_A_JOB = 128
@@ -32,7 +33,9 @@ def pending(tx: Transaction) -> int:
     return vectors.count_lacking(tx, vectors.models(tx).current) if jobs.unfinished(tx, KIND, 1) else 0
 
 
-def embed(db: Database, models: KbModels, payload: dict[str, Any], progress: Progress) -> dict[str, Any]:
+def embed(
+    db: Database, models: KbModels, settings: Settings, payload: dict[str, Any], progress: Progress
+) -> dict[str, Any]:
     with db.read() as tx:
         model = vectors.models(tx).current
         texts = passages.texts_to_embed(tx, vectors.lacking(tx, model, payload["keys"]))
@@ -49,7 +52,14 @@ def embed(db: Database, models: KbModels, payload: dict[str, Any], progress: Pro
             return {"embedded": 0}
         stored = vectors.add(tx, model, {key: made[text] for key, text in texts.items()})
         _retire_previous_model(tx)
+        if settings.uses_pgvector and not jobs.unfinished(tx, INDEXING, 1) and tx.hnsw_lags():
+            return {"embedded": stored, "followed_by": [jobs.enqueue(tx, INDEXING, KIND, {})]}
     return {"embedded": stored}
+
+
+def index(db: Database, settings: Settings, _payload: dict[str, Any], _progress: Progress) -> dict[str, Any]:
+    db.extend_hnsw(settings.hnsw_m, settings.hnsw_ef_construction)
+    return {}
 
 
 def change_model(tx: Transaction, model: str, actor: Actor) -> None:

@@ -11,7 +11,15 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from memex.domain import times
-from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError, ProviderError, one_line
+from memex.domain.errors import (
+    BusyError,
+    InvalidInputError,
+    MemexError,
+    MissingKeyError,
+    ModelUnavailableError,
+    ProviderError,
+    one_line,
+)
 from memex.domain.records import Progress, no_progress
 from memex.storage import jobs
 from memex.storage.database import Condition, Database
@@ -84,6 +92,8 @@ class Worker:
             # The job never began, so it keeps its attempts and waits for as long as the model is away.
             self._put_back(job, MODEL_RETRY, error=_message(error), failed_at=times.now())
             return False
+        except BusyError:  # No fault of the job's. If this fails too, the end of its lease frees it.
+            self._put_back(job, BACKOFF)
         except Exception as error:
             log.debug("job %s failed", job.id, exc_info=True)
             self._fail(job, error)
@@ -106,7 +116,7 @@ class Worker:
         with self._db.read() as tx:  # An idle worker takes no lock.
             if jobs.next_claimable(tx, which, _has_died, self._in_order) is None:
                 return None
-        with self._db.write() as tx:
+        with self._db.write() if self._in_order else self._db.claim() as tx:
             while job := jobs.next_claimable(tx, which, _has_died, self._in_order):
                 spent = job.attempts >= job.max_attempts
                 if not spent:
@@ -136,6 +146,9 @@ class Worker:
         else:
             outcome = {"status": "queued", "due_at": now + delay}
         with self._db.write() as tx:
+            # It waits for a machine that has the key, unless it would hold up the jobs behind it.
+            if isinstance(error, MissingKeyError) and tx.shared and not self._in_order:
+                outcome = {"status": "queued", "attempts": job.attempts - 1, "due_at": now + MODEL_RETRY}
             jobs.change_if_held(tx, job, error=_message(error), failed_at=now, **outcome)
 
     @contextmanager
@@ -145,7 +158,7 @@ class Worker:
 
         def renew() -> None:
             while not done.wait(LEASE / times.SECOND / 3):
-                with suppress(MemexError), self._db.write() as tx:
+                with suppress(MemexError), self._db.claim() as tx:
                     jobs.change_if_held(tx, job, due_at=times.now() + LEASE)
 
         threading.Thread(target=renew, name="memex-lease", daemon=True).start()

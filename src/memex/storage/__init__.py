@@ -1,1 +1,1 @@
-"""All SQL, by subject. Only the `sqlite` adapter knows one database from another."""
+"""All SQL, by subject. Only the `sqlite` and `postgres` adapters know one database from another."""

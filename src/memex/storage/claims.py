@@ -71,9 +71,9 @@ def in_slot(
     if tx.value(f"SELECT 1{_OF_HOLDER} AND c.mode IN ('set', 'swap', 'change') LIMIT 1", **where):
         return _rows(tx.rows(_CANONICAL + _OF_HOLDER, **where))
     sql = (
-        f"{_CANONICAL} FROM entities h CROSS JOIN entities v CROSS JOIN claims c"
+        f"{_CANONICAL} FROM entities h CROSS JOIN entities v ON v.canonical_id IN :values CROSS JOIN claims c"
         " ON c.value_id = v.id AND c.holder_id = h.id"
-        " WHERE h.canonical_id = :holder AND v.canonical_id IN :values AND c.slot || '' = :slot"
+        " WHERE h.canonical_id = :holder AND c.slot || '' = :slot"
     )
     if families:
         sql += f" UNION {_CANONICAL}{_OF_HOLDER} AND c.mode IN ('add', 'deny') AND c.family IN :families"

@@ -1,4 +1,8 @@
-"""What the rest of Memex asks of a database. SQL uses `:name` parameters, and `IN :name` for a list."""
+"""What the rest of Memex asks of a database.
+
+SQL is what SQLite and PostgreSQL share, with `:name` parameters and `IN :name` for a list.
+`CROSS JOIN ... ON` is a join whose order SQLite must keep.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -25,6 +29,18 @@ class Condition(NamedTuple):
 
 
 class Transaction(ABC):
+    # Whether other machines use the database too.
+    shared = False
+    # Ends a SELECT of rows to claim, so that it passes over those that others are claiming.
+    skip_locked = ""
+
+    @property
+    def machine(self) -> str:
+        """What this database knows this machine by."""
+        import platform
+
+        return platform.node()
+
     @abstractmethod
     def rows(self, sql: str, /, **parameters: Any) -> list[Row]: ...
 
@@ -76,6 +92,10 @@ class Transaction(ABC):
         """Rows without their names, which is quicker."""
         return [tuple(row.values()) for row in self.rows(sql, **parameters)]
 
+    def hnsw_lags(self) -> bool:
+        """Whether the database has an HNSW index of its own, and enough vectors wait to be linked into it."""
+        return False
+
     def row(self, sql: str, /, **parameters: Any) -> Row | None:
         return next(iter(self.rows(sql, **parameters)), None)
 
@@ -118,6 +138,13 @@ class Database(ABC):
     @abstractmethod
     def note(self) -> AbstractContextManager[Transaction]:
         """A write not worth a wait or a disk flush: it raises `StorageError` if another has the turn."""
+
+    def claim(self) -> AbstractContextManager[Transaction]:
+        """A write that only takes or keeps a job. Where rows have locks, it does not wait for the turn."""
+        return self.write()
+
+    def extend_hnsw(self, links: int, candidates: int) -> None:  # noqa: B027
+        """Link the vectors that wait. The two numbers count only when the index is first built."""
 
     @abstractmethod
     def scrub(self, erased_ids: Sequence[str]) -> None:

@@ -96,14 +96,14 @@ def next_claimable(
     tx: Transaction, which: Condition, has_died: Callable[[str], bool], in_order: bool = False
 ) -> JobRow | None:
     """A job whose worker is gone, else the oldest that is due. `in_order`, none overtakes another."""
-    now = times.now()
-    for job in _select(tx, f"status = 'running' AND {which.sql} ORDER BY id", **which.parameters):
+    now, lock = times.now(), "" if in_order else tx.skip_locked
+    for job in _select(tx, f"status = 'running' AND {which.sql} ORDER BY id{lock}", **which.parameters):
         if job.due_at <= now or has_died(job.worker or ""):
             return job
         if in_order:
             return None
     waiting = "status = 'queued'" if in_order else "status = 'queued' AND due_at <= :now"
-    oldest = _select(tx, f"{waiting} AND {which.sql} ORDER BY id LIMIT 1", now=now, **which.parameters)
+    oldest = _select(tx, f"{waiting} AND {which.sql} ORDER BY id LIMIT 1{lock}", now=now, **which.parameters)
     return next((job for job in oldest if job.due_at <= now), None)
 
 
@@ -123,13 +123,14 @@ def claim(tx: Transaction, job: JobRow, worker: str, lease: int) -> None:
 
 def change_if_held(tx: Transaction, job: JobRow, **values: Any) -> None:
     """Does nothing when another worker has taken the job over."""
-    current = get(tx, job.id)
-    if current and (current.status, current.worker, current.attempts) == (
-        "running",
-        job.worker,
-        job.attempts,
-    ):
-        tx.update("jobs", job.id, **values)
+    tx.run(
+        f"UPDATE jobs SET {', '.join(f'{name} = :{name}' for name in values)}"
+        " WHERE id = :job AND status = 'running' AND worker = :holder AND attempts = :attempt",
+        job=job.id,
+        holder=job.worker,
+        attempt=job.attempts,
+        **values,
+    )
 
 
 def drop_old_completed(tx: Transaction) -> None:
@@ -183,7 +184,7 @@ def count_by_status(tx: Transaction) -> dict[str, int]:
 def last_failure(tx: Transaction, among: Sequence[str] | None = None, but: str = "") -> Failure | None:
     """The latest error of a job that has not succeeded since, of any kind `but` one."""
     which = "status IN ('queued', 'running', 'failed')" if among is None else "id IN :ids"
-    tail = f"{which} AND kind <> :but AND error IS NOT NULL ORDER BY failed_at DESC LIMIT 1"
+    tail = f"{which} AND kind <> :but AND error IS NOT NULL ORDER BY failed_at DESC NULLS LAST LIMIT 1"
     for job in _select(tx, tail, ids=among, but=but):
         return Failure(at=times.to_datetime(job.failed_at or 0), job=job.id, error=job.error or "")
     return None

@@ -59,6 +59,15 @@ def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[R
     )
 
 
+def vaults_elsewhere(tx: Transaction) -> list[str]:
+    """Those whose files another machine has, and so only it can look at."""
+    if not tx.shared:
+        return []
+    from memex.storage import vaults
+
+    return [vault.id for vault in vaults.known(tx) if vault.elsewhere]
+
+
 def files_of(tx: Transaction, note_ids: Collection[str]) -> list[Row]:
     """Each note's file as it was when it was read, under every place that its vault has had."""
     return tx.rows(
@@ -90,7 +99,7 @@ def stating(tx: Transaction, name: str, now: int, limit: int) -> list[int]:
         " 500) AS held"
         f" UNION ALL SELECT * FROM (SELECT key, relation_id FROM claims WHERE value_id IN ({member}) LIMIT"
         " 500) AS"
-        " given ORDER BY key DESC LIMIT :limit) AS c JOIN relations r ON r.id = c.relation_id",
+        " given ORDER BY key DESC NULLS LAST LIMIT :limit) AS c JOIN relations r ON r.id = c.relation_id",
         name=name,
         now=now,
         limit=limit,

@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 _PAGE = 4096
 # Far more than storing a vector in half precision can move its length or a cosine.
 _ROUNDING = 0.01
-_WITHOUT_A_PASSAGE = "key IS NOT NULL AND key NOT IN (SELECT key FROM passages)"
+
+
+def _dangling(column: str, table: str, key: str = "id") -> str:
+    """NOT IN would say the same, but PostgreSQL compares every pair once the table outgrows its memory."""
+    return f"({column} IS NOT NULL AND NOT EXISTS (SELECT 1 FROM {table} t WHERE t.{key} = {column}))"
 
 
 def totals_are_right(tx: Transaction) -> bool:
@@ -29,7 +33,7 @@ def correct_totals(tx: Transaction) -> None:
 def bad_vectors(tx: Transaction, model: str) -> list[int]:
     """The keys of those whose passage is gone, or whose width is not the usual one."""
     return tx.column(
-        f"SELECT key FROM vectors WHERE vector IS NOT NULL AND (({_WITHOUT_A_PASSAGE})"
+        f"SELECT key FROM vectors WHERE vector IS NOT NULL AND ({_dangling('vectors.key', 'passages', 'key')}"
         " OR (model = :model AND length(vector) <> (SELECT length(vector) FROM vectors"
         " WHERE model = :model AND vector IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC LIMIT 1)))",
         model=model,
@@ -84,7 +88,7 @@ def drop_stray_graph_rows(tx: Transaction) -> None:
 
 
 def claims_without_their_relation(tx: Transaction) -> int:
-    return int(tx.value("SELECT count(*) FROM claims WHERE relation_id NOT IN (SELECT id FROM relations)"))
+    return int(tx.value(f"SELECT count(*) FROM claims WHERE {_dangling('claims.relation_id', 'relations')}"))
 
 
 def _pages(tx: Transaction, model: str) -> "Iterator[tuple[list[int], Vector]]":
@@ -102,8 +106,9 @@ def _counted(tx: Transaction) -> tuple[int, int]:
 
 
 _STRAYS = {
-    "mentions": f"({_WITHOUT_A_PASSAGE}) OR entity_id NOT IN (SELECT id FROM entities)",
-    "claims": f"({_WITHOUT_A_PASSAGE}) OR holder_id NOT IN (SELECT id FROM entities)"
-    " OR value_id NOT IN (SELECT id FROM entities)",
-    "relations": "id NOT IN (SELECT relation_id FROM claims WHERE relation_id IS NOT NULL)",
+    "mentions": f"{_dangling('mentions.key', 'passages', 'key')}"
+    f" OR {_dangling('mentions.entity_id', 'entities')}",
+    "claims": f"{_dangling('claims.key', 'passages', 'key')} OR {_dangling('claims.holder_id', 'entities')}"
+    f" OR {_dangling('claims.value_id', 'entities')}",
+    "relations": _dangling("relations.id", "claims", "relation_id"),
 }

@@ -12,12 +12,16 @@ from memex.storage.database import Transaction
 
 
 class VaultRow(NamedTuple):
-    """`fingerprint` is that of the folder when the index last matched it."""
+    """`fingerprint` is that of the folder when the index last matched it.
+
+    `elsewhere` names the other machine that has its files. Here it is only searched, as last indexed there.
+    """
 
     id: str
     path: str
     attached: int
     fingerprint: str
+    elsewhere: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -36,12 +40,20 @@ class FileRow:
 
 
 def known(tx: Transaction) -> list[VaultRow]:
-    """Each at its place on this machine, or else where it was last seen on another."""
+    """Each at its place on this machine, or else where it was last seen on another.
+
+    A file that is opened under another host name has moved, with its vaults. A shared database has not, so
+    there a vault stays with its machine; one that an import brought goes by the host name.
+    """
     rows = tx.rows(
-        "SELECT v.*, p.path FROM vaults v JOIN vault_places p ON p.vault_id = v.id"
+        "SELECT v.*, p.path, p.machine FROM vaults v JOIN vault_places p ON p.vault_id = v.id"
         " ORDER BY v.id, p.machine = :machine, p.placed_at",
-        machine=platform.node(),
+        machine=tx.machine,
     )
+    for row in rows:
+        machine = row.pop("machine")
+        if tx.shared and machine not in (tx.machine, platform.node()):
+            row["elsewhere"] = machine.partition(" ")[0]
     return list({row["id"]: VaultRow(**row) for row in rows}.values())
 
 
@@ -55,7 +67,7 @@ def add(tx: Transaction, path: str) -> VaultRow:
 def place(tx: Transaction, vault_id: str, path: str) -> None:
     tx.insert(
         "vault_places",
-        [{"vault_id": vault_id, "machine": platform.node(), "path": path, "placed_at": times.now()}],
+        [{"vault_id": vault_id, "machine": tx.machine, "path": path, "placed_at": times.now()}],
         "(vault_id, machine) DO UPDATE SET path = excluded.path, placed_at = excluded.placed_at",
     )
     tx.run("UPDATE sources SET metadata = :json WHERE vault_id = :id", json=note_metadata(path), id=vault_id)

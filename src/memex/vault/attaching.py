@@ -32,7 +32,12 @@ def require_folder(path: str) -> None:
 
 
 def at(tx: Transaction, path: str) -> VaultRow | None:
-    return next((vault for vault in vaults.known(tx) if vault.path == path), None)
+    """This machine's own. Another machine may have a vault at the same path."""
+    return next((vault for vault in vaults.known(tx) if vault.path == path and not vault.elsewhere), None)
+
+
+def elsewhere(tx: Transaction, path: str) -> list[VaultRow]:
+    return [vault for vault in vaults.known(tx) if vault.path == path and vault.elsewhere]
 
 
 def register(db: Database, path: str) -> VaultRow:
@@ -44,7 +49,8 @@ def register(db: Database, path: str) -> VaultRow:
 def follow_move(db: Database, path: str) -> str | None:
     """A new folder that holds most of the notes of a missing vault is that vault. Returns where it was."""
     with db.read() as tx:
-        missing = [] if at(tx, path) else [each for each in vaults.known(tx) if not Path(each.path).is_dir()]
+        own = [] if at(tx, path) else [each for each in vaults.known(tx) if not each.elsewhere]
+        missing = [each for each in own if not Path(each.path).is_dir()]
         notes = {each: set(filter(is_note, vaults.stamps(tx, each.id))) for each in missing}
     here = survey(path).found.keys() if missing else set[str]()
     moved = max(missing, key=lambda vault: len(notes[vault] & here), default=None)

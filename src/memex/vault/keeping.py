@@ -120,7 +120,14 @@ class Keeper:
         return paths or visible
 
     def _catch_up(self, path: str, result: CaughtUp, deadline: float, progress: Progress) -> None:
-        result.vaults.append(vault := self._row(path))
+        with self._db.read() as tx:
+            vault = attaching.at(tx, path)
+            others = [each for each in attaching.elsewhere(tx, path) if each.attached]
+        result.vaults += others
+        is_meant_here = (vault and vault.attached) or (path in self._named and Path(path).is_dir())
+        if others and not is_meant_here:
+            return
+        result.vaults.append(vault := vault or self._row(path))
         attaching.require_folder(path)
         found = survey(path)
         result.problems += found.problems

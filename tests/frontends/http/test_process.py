@@ -34,7 +34,7 @@ def serve(*flags):
 
 
 @pytest.mark.anyio
-async def test_four_front_ends_give_the_same_hits_and_hooks_are_answered(kb, data):
+async def test_four_front_ends_give_the_same_hits_and_hooks_are_answered(kb, data, local):
     kb.import_records({"text": text, "at": "2026-03-01"} for text in MEMORIES)
     question = "Which group does Dana work with?"
 
@@ -50,7 +50,7 @@ async def test_four_front_ends_give_the_same_hits_and_hooks_are_answered(kb, dat
         async with Server(url, None, None).agent() as agent:
             assert essence(await agent("search", query=question, response_format="detailed")) == expected
 
-        wait_until((places.hooks_folder(data, "default") / line.ADDRESS_FILE).exists)
+        wait_until((places.hooks_folder(local, "default") / line.ADDRESS_FILE).exists)
         # It shares no word with the memory, so only the server's model can find it.
         prompt = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "cwd": str(data.parent)}
         prompt["prompt"] = "When do we eat our midday meal?"

@@ -35,7 +35,7 @@ def option(kind: Any, *names: str, help: str, metavar: str | None = None, panel:
 
 
 _COMMON = {
-    "db": option(str | None, "--db", help="Folder of the knowledge bases.", metavar="DIR", panel="Common"),
+    "db": option(str | None, "--db", help="Folder or PostgreSQL URL.", metavar="PLACE", panel="Common"),
     "kb": option(str | None, "--kb", help="Knowledge base to use.", metavar="ID", panel="Common"),
     "vault": option(
         list[str] | None, "--vault", help="A folder of notes to work in.", metavar="PATH", panel="Common"

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from memex.domain import setting_files, settings
+from memex.domain import db_urls, setting_files, settings
 from memex.domain.vocabulary import choose
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import say, table
@@ -49,7 +49,8 @@ def set_setting(cli: Session, key: _Key, value: Annotated[str, Argument(metavar=
     from memex.api import configuring
 
     configuring.set_value(key, value)
-    cli.show({key: value}, lambda _: say(f"Set {key} in {setting_files.config_path()}"))
+    shown = db_urls.shown(value) if key.lower() == "db" else value
+    cli.show({key: shown}, lambda _: say(f"Set {key} in {setting_files.config_path()}"))
 
 
 def unset_setting(cli: Session, key: _Key) -> None:

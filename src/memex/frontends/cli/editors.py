@@ -40,6 +40,8 @@ def init(
     from memex.frontends.editors.launch import Launch
 
     chosen, launch = _editors(editor, project), None if remove else Launch.of(cli.settings)
+    if launch:
+        launch.refuse_password()
     changes = [
         change
         for each in chosen

@@ -65,7 +65,7 @@ def _run_jobs_detached(cli: Session) -> None:
     subprocess.Popen(
         # -P keeps a folder named memex in the working directory from being imported.
         [sys.executable, "-P", "-m", "memex", "jobs", "run", "--kb", cli.kb.id],
-        env=os.environ | {"MEMEX_DB": str(cli.settings.db_folder)},
+        env=os.environ | {"MEMEX_DB": cli.settings.db_place},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

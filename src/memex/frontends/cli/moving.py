@@ -32,7 +32,7 @@ def backup(
         Path | None, Argument(help="A new file, or a folder; by default Memex's own backups.", metavar="PATH")
     ] = None,
 ) -> None:
-    """Copy the knowledge base's file safely, even while it is in use."""
+    """Copy the knowledge base to a SQLite file safely, even while it is in use."""
     copy = cli.kb.backup(path)
     cli.show({"path": str(copy)}, lambda _: say(f"Backed up to {copy}"))
 

@@ -107,7 +107,7 @@ def _list_vaults(found: list[Vault]) -> None:
         return
     rows = (
         (
-            vault.path,
+            f"{vault.elsewhere}:{vault.path}" if vault.elsewhere else vault.path,
             "missing" if vault.missing else "attached" if vault.attached else "only when named",
             *(f"{number:,}" for number in (vault.notes, vault.pending, len(vault.warnings))),
         )

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from memex.domain import db_urls
 from memex.domain.errors import InvalidInputError
 from memex.domain.settings import Settings
 
@@ -31,7 +32,7 @@ class Launch(NamedTuple):
     def of(cls, settings: Settings) -> "Launch":
         values = {
             "kb": settings.kb,
-            "db": str(settings.db_folder),
+            "db": settings.db_place,
             "models": str(Path(settings.models).expanduser().absolute()),
         }
         places = {
@@ -42,6 +43,14 @@ class Launch(NamedTuple):
         return cls(
             _program(), places | ({"home": str(settings.home)} if os.environ.get("MEMEX_HOME") else {})
         )
+
+    def refuse_password(self) -> None:
+        """An editor's settings get committed, and a hook's command shows in the list of processes."""
+        if db_urls.has_password(self.places.get("db", "")):
+            raise InvalidInputError(
+                "the database's password would be written into the editor's settings;"
+                " keep the URL in Memex's own instead, with: memex config set db URL"
+            )
 
     @property
     def is_temporary(self) -> bool:

@@ -4,12 +4,14 @@ import base64
 import math
 from contextlib import suppress
 
+from anyio import to_thread
 from starlette.exceptions import HTTPException
 
 from memex.api.access import Access
 from memex.api.memex import Memex
 from memex.domain import limits
 from memex.domain.access import Grant
+from memex.domain.errors import BusyError
 from memex.frontends.http.guards import GRANT, PEER, App, Message, Receive, Scope, Send, header, refuse
 from memex.frontends.http.options import Options
 from memex.frontends.http.rates import Rates
@@ -40,15 +42,17 @@ class Gate:
             await self._app(scope, receive, send)
             return
         try:
-            scope[GRANT] = self._admit(scope)
+            scope[GRANT] = await self._admit(scope)
         except HTTPException as refusal:
             await refuse(send, refusal.status_code, refusal.detail, (refusal.headers or {}).items())
+        except BusyError:  # The caller is not known yet, so it is not told where the database is.
+            await refuse(send, 503, "the database is away; try again shortly", [("retry-after", "5")])
         else:
             scope[_ACCESS] = Access(self._mx, scope[GRANT])
             await self._app(scope, _bounded(receive), _private(send))
 
-    def _admit(self, scope: Scope) -> Grant:
-        grant = self._grant(scope)
+    async def _admit(self, scope: Scope) -> Grant:
+        grant = await self._grant(scope)
         caller = grant.token_id or ("" if grant.uid is None else f"uid {grant.uid}")
         _count(self._requests, caller, self._options.requests_a_minute(bool(caller)))
         length = header(scope, b"content-length") or ""
@@ -56,7 +60,7 @@ class Gate:
             raise HTTPException(413, _TOO_LARGE)
         return grant
 
-    def _grant(self, scope: Scope) -> Grant:
+    async def _grant(self, scope: Scope) -> Grant:
         """A token that is offered is held to, even where none is needed. On the socket, the uid counts."""
         if self._options.socket:
             if scope.get(PEER) is None:
@@ -68,7 +72,7 @@ class Gate:
             return Grant()
         in_browser = scope["path"] == "/" or f"{scope['path']}/".startswith(f"{UI}/")
         secret = _secret(authorization or "", in_browser)
-        if secret and (grant := self._mx.tokens.grant_of(secret)):
+        if secret and (grant := await to_thread.run_sync(self._mx.tokens.grant_of, secret)):
             return grant
         _count(self._failures, (scope.get("client") or [""])[0], _FAILURES_A_MINUTE)
         raise HTTPException(

@@ -43,6 +43,7 @@ def make_server(mx: Memex, settings: Settings, options: Options) -> uvicorn.Serv
             raise InvalidInputError(f"{name[:80]!r} is not a host name; write it like memex.example")
     if options.socket and (options.needs_token or options.tls_cert):
         raise InvalidInputError("--socket knows each caller by uid, so it takes no host, token or TLS")
+    mx.list_kb_ids()  # A wrong database URL shows now, and not on the first request.
     if options.needs_token and not mx.tokens.list():
         raise InvalidInputError(
             "this server would admit only callers with a token, and there is none; "

@@ -9,6 +9,7 @@ from mcp.types import CallToolResult
 from pydantic import BaseModel
 
 from memex.api.support import one_line_preview
+from memex.domain import db_urls
 from memex.domain.records import Fact, Source
 from memex.domain.vocabulary import trust_rank
 from memex.domain.wire import to_wire
@@ -48,7 +49,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
 
     def command(words: str, kb: str | None) -> str:
         """Only checked ids go into it, and a quoted path."""
-        place = f" --db {quote(str(served.settings.db_folder))}" if served.settings.db else ""
+        place = f" --db {quote(db_urls.shown(served.settings.db_place))}" if served.settings.db else ""
         return f"memex {words} --kb {served.mx.kb(kb).id}{place}"
 
     @tool(server, REMOVES)

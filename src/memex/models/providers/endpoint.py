@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from memex.domain.errors import ProviderError, one_line
+from memex.domain.errors import MissingKeyError, ProviderError, one_line
 from memex.domain.settings import Settings
 from memex.models.providers import keys
 from memex.models.providers.services import Remote
@@ -90,10 +90,10 @@ class Endpoint:
     def _refusal(self, response: httpx2.Response, reply: Any, key: str | None) -> ProviderError:
         status, error = response.status_code, _error_in(reply)
         if status == 401:  # Not quoted, because providers echo a part of the key.
-            problem = "refused the key" if key else "needs a key"
-            return self.failure(
-                f"{problem} (HTTP 401); store one with: {keys.command_to_store(self.remote)}", permanent=True
-            )
+            cure = f"(HTTP 401); store one with: {keys.command_to_store(self.remote)}"
+            if not key:
+                return MissingKeyError(f"{self.remote.name} needs a key {cure}")
+            return self.failure(f"refused the key {cure}", permanent=True)
         said = _quotable(str(error.get("message") or response.reason_phrase), key)
         what, codes = f"answered HTTP {status}: {said}", (error.get("code"), error.get("type"))
         if status == 404 and self.remote.provider == "ollama":

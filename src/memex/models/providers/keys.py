@@ -3,7 +3,7 @@
 import os
 import re
 
-from memex.domain.errors import ProviderError
+from memex.domain.errors import MissingKeyError
 from memex.models.providers import services
 from memex.models.providers.services import PROVIDERS, Remote
 
@@ -25,9 +25,8 @@ def find(remote: Remote, stored: str | None, timeout: float) -> str | None:
         return stored
     key = os.environ.get(variable, "").strip()
     if not is_sendable(key):
-        raise ProviderError(
-            f"{remote.provider} needs a key; set {variable}, or run: {command_to_store(remote)}",
-            permanent=True,
+        raise MissingKeyError(
+            f"{remote.provider} needs a key; set {variable}, or run: {command_to_store(remote)}"
         )
     return key
 

@@ -16,6 +16,10 @@ log = logging.getLogger(__name__)
 
 def open_index(settings: Settings, folder: Path | None, model: str, width: int) -> VectorIndex:
     """Without a `folder`, nothing may be written."""
+    if settings.uses_pgvector:
+        from memex.storage.indexes.pgvector import PgvectorIndex
+
+        return PgvectorIndex(model, width, settings.hnsw_ef_search)
     name = settings.vector_index
     if name not in _MODULES or folder is None:
         return BuiltInIndex(model, width)

@@ -11,7 +11,7 @@ import apsw
 
 from memex.domain.errors import BusyError, NotFoundError, StorageError, one_line
 from memex.storage.database import Database, Transaction
-from memex.storage.sqlite import migrations, places
+from memex.storage.sqlite import copying, migrations, places
 from memex.storage.sqlite.transaction import SqliteTransaction
 
 BUSY_SECONDS = 60
@@ -60,10 +60,7 @@ class SqliteDatabase(Database):
         return self._checked_write(patient=False)
 
     def scrub(self, erased_ids: Sequence[str]) -> None:
-        for notes in (places.hooks_folder(self._path.parents[1], self._path.stem) / places.CALL_NOTES).glob(
-            "*"
-        ):
-            notes.unlink(missing_ok=True)
+        places.drop_call_notes(self._path.parents[1], self._path.stem)
         places.drop_index(self._path.parents[1], self._path.stem)
         for backup in migrations.backups_of(self._path):
             if _mentions(backup, erased_ids):  # Of an older format, so it goes whole.
@@ -75,8 +72,8 @@ class SqliteDatabase(Database):
             )
 
     def copy_to(self, empty_file: Path) -> None:
-        with self._connection() as connection:
-            connection.execute("VACUUM INTO ?", (str(empty_file),))
+        with self._connection():  # For its checks, and its wording of errors.
+            copying.copy(self._path, empty_file, self._busy_seconds)
 
     def damage(self) -> list[str]:
         with self.read() as tx:

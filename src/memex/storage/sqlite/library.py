@@ -3,34 +3,23 @@
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
-import apsw
-
-from memex.domain import times
-from memex.domain.errors import InvalidInputError, NotFoundError, StorageError
+from memex.domain.errors import InvalidInputError, StorageError
 from memex.domain.names import check_kb_id, is_kb_id
+from memex.domain.records import Event
 from memex.domain.vocabulary import Actor
-from memex.storage import audit, tokens
+from memex.storage import audit
 from memex.storage.database import Database, Transaction
-from memex.storage.sqlite import migrations
+from memex.storage.library import FirstRows, Library, Move
+from memex.storage.sqlite import copying, migrations
 from memex.storage.sqlite.database import SqliteDatabase
 from memex.storage.sqlite.places import drop_index, hooks_folder
 
-FirstRows = Callable[[Transaction], None]
 
-
-class Move(NamedTuple):
-    """The locations of a knowledge base before and after."""
-
-    origin: str
-    destination: str
-
-
-class SqliteLibrary:
+class SqliteLibrary(Library):
     """The files are the list of knowledge bases, so copying one in is enough to add it."""
 
     def __init__(self, folder: Path, busy_seconds: float | None = None, read_only: bool = False) -> None:
@@ -43,27 +32,7 @@ class SqliteLibrary:
     def ids(self) -> list[str]:
         return sorted(path.stem for path in (self._folder / "kb").glob("*.db") if is_kb_id(path.stem))
 
-    def find(self, kb_id: str) -> str | None:
-        """The id as it was first spelled. Ids that differ only in case are the same."""
-        folded = check_kb_id(kb_id).lower()
-        return next((known for known in self.ids() if known.lower() == folded), None)
-
-    def require(self, kb_id: str) -> str:
-        if known := self.find(kb_id):
-            return known
-        if self._in_trash(kb_id):
-            raise NotFoundError(
-                f"knowledge base {kb_id!r} is in the trash; bring it back with: memex kb restore {kb_id}"
-            )
-        if (self._folder / "control.db").exists() and not self._read_only:
-            with self._control() as control:
-                events = audit.events(control, kb_id.lower())
-            if events and events[-1].action == "delete":
-                raise NotFoundError(f"knowledge base {kb_id!r} was deleted at {times.rfc3339(events[-1].at)}")
-        raise NotFoundError(f"there is no knowledge base {kb_id!r}; make it with: memex kb create {kb_id}")
-
     def location(self, kb_id: str) -> str:
-        """Tells this knowledge base from any of the same id in another folder, or in the trash."""
         return _location(self._path(kb_id))
 
     def trashed_ids(self) -> list[str]:
@@ -84,18 +53,16 @@ class SqliteLibrary:
             return SqliteDatabase(self._folder / "control.db", migrations.CONTROL, None, self._busy_seconds)
 
     def create(self, kb_id: str, first_rows: FirstRows, actor: Actor) -> bool:
-        """False if the id is taken. The control database's lock settles a race."""
+        """The control database's lock settles a race."""
         check_kb_id(kb_id)
         with self._control() as control:
             if self.find(kb_id):
                 return False
             self.open(kb_id, first_rows).close()
-            tokens.release_kb(control, kb_id)
-            audit.record(control, actor, "create", kb_id.lower())
+            self._record(control, actor, "create", kb_id)
         return True
 
     def delete(self, kb_id: str, actor: Actor) -> list[str]:
-        """Erase the knowledge base, or else those of this id in the trash. Returns where they lay."""
         trashed = [] if self.find(kb_id) else self._in_trash(kb_id)
         paths = trashed or [self._path(self.require(kb_id))]
         with self._control() as control:
@@ -107,8 +74,7 @@ class SqliteLibrary:
                 shutil.rmtree(path.parent)
             shutil.rmtree(hooks_folder(self._folder, kb_id), ignore_errors=True)
             drop_index(self._folder, kb_id)
-            tokens.release_kb(control, kb_id)
-            audit.record(control, actor, "delete", kb_id.lower())
+            self._record(control, actor, "delete", kb_id)
         return list(map(_location, paths))
 
     def trash(self, kb_id: str, actor: Actor) -> Move:
@@ -127,28 +93,30 @@ class SqliteLibrary:
                 raise
             _move_backups(path, target)
             drop_index(self._folder, kb_id)
-            tokens.release_kb(control, kb_id)
-            audit.record(control, actor, "trash", kb_id.lower())
+            self._record(control, actor, "trash", kb_id)
         return Move(_location(path), _location(target))
 
     def restore(self, kb_id: str, new_id: str | None, actor: Actor) -> Move:
-        """Bring back the one of this id that was trashed last."""
         with self._control() as control:
-            if not (trashed := self._in_trash(kb_id)):
-                raise NotFoundError(f"there is no knowledge base {kb_id!r} in the trash; see: memex kb list")
-            source, new_id = trashed[-1], new_id or trashed[-1].stem
-            if taken := self.find(new_id):
-                raise InvalidInputError(
-                    f"the knowledge base {taken!r} already exists; run: memex kb restore {kb_id} --as NEW_ID"
-                )
+            trashed = self._in_trash(kb_id)
+            new_id = self._id_on_return(kb_id, trashed[-1].stem if trashed else None, new_id)
+            source = trashed[-1]
             path = self._path(new_id)
             _unlink(path)  # A log that another file left would be played into this one.
             source.rename(path)
             _move_backups(source, path)
             shutil.rmtree(source.parent)
-            tokens.release_kb(control, new_id)
-            audit.record(control, actor, "restore", new_id.lower())
+            self._record(control, actor, "restore", new_id)
         return Move(_location(source), _location(path))
+
+    def close(self) -> None:
+        """Each file is closed by whoever opened it."""
+
+    def _events(self, subject: str) -> list[Event]:
+        if self._read_only or not (self._folder / "control.db").exists():
+            return []
+        with self._control() as control:
+            return audit.events(control, subject)
 
     def _in_trash(self, kb_id: str | None = None) -> list[Path]:
         """Oldest first."""
@@ -186,11 +154,7 @@ def _copy(path: Path, target: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
     partial = target.with_suffix(".partial")
     try:
-        partial.touch(mode=0o600)
-        with closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READONLY)) as reader:
-            reader.execute("VACUUM INTO ?", (str(partial),))
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
+        copying.copy(path, partial)
         partial.rename(target)
     except BaseException:
         shutil.rmtree(target.parent)

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import apsw
 
 from memex.domain.errors import StorageError, one_line
+from memex.storage import schema
+from memex.storage.sqlite import copying
 from memex.storage.sqlite.transaction import SqliteTransaction
 
 Step = Callable[[SqliteTransaction], object]
@@ -23,11 +24,11 @@ class Format(NamedTuple):
 
 
 def _script(name: str) -> Step:
-    return lambda tx: tx.connection.execute(Path(__file__).with_name(name).read_text("utf-8")).fetchall()
+    return lambda tx: tx.connection.execute(schema.text_of(name)).fetchall()
 
 
-KNOWLEDGE_BASE = Format("knowledge base", int.from_bytes(b"MEMX"), (_script("kb_1.sql"),))
-CONTROL = Format("control database", int.from_bytes(b"MEMC"), (_script("control_1.sql"),))
+KNOWLEDGE_BASE = Format("knowledge base", int.from_bytes(b"MEMX"), tuple(map(_script, schema.KNOWLEDGE_BASE)))
+CONTROL = Format("control database", int.from_bytes(b"MEMC"), tuple(map(_script, schema.CONTROL)))
 
 
 def version_of(connection: apsw.Connection, path: Path, kind: Format) -> int:
@@ -79,8 +80,7 @@ def _backup_folder(path: Path) -> Path:
 
 
 def _back_up(path: Path, version: int) -> None:
-    """Copy through a second connection: the caller's holds the write lock, so the copy is complete."""
+    """The caller holds the write lock, so the copy is complete."""
     _backup_folder(path).mkdir(mode=0o700, exist_ok=True)
     target = _backup_folder(path) / f"{path.name}@format-{version}-{time.time_ns()}"
-    with closing(apsw.Connection(str(path))) as reader:
-        reader.execute("VACUUM INTO ?", (str(target),))
+    copying.copy(path, target)

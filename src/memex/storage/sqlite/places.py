@@ -27,3 +27,9 @@ def drop_index(folder: Path, kb_id: str) -> None:
 
     for index in index_folder(folder, kb_id).glob("*/"):
         shutil.rmtree(index, ignore_errors=True)
+
+
+def drop_call_notes(folder: Path, kb_id: str) -> None:
+    """They may quote a text that is being erased."""
+    for notes in (hooks_folder(folder, kb_id) / CALL_NOTES).glob("*"):
+        notes.unlink(missing_ok=True)

@@ -1,0 +1,46 @@
+"""The `db` setting as a PostgreSQL URL. One may hold a password, so no message here quotes it."""
+
+import re
+
+from memex.domain.errors import InvalidInputError
+
+FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
+
+_SCHEMES = ("postgresql://", "postgres://")
+_SECRET_PARAMETERS = ("password", "secret", "_key")
+
+
+def is_url(db: str) -> bool:
+    """Also for a mistyped one, or libpq's other form, which must not become the name of a folder."""
+    return "://" in db or db.startswith(("postgresql:", "postgres:", "host=", "dbname=")) or "password=" in db
+
+
+def without_password(url: str) -> str:
+    """It also checks it: libpq would take part of an unescaped password for the host, and quote that."""
+    if not url.startswith(_SCHEMES):
+        raise InvalidInputError(f"the database must be a folder or a PostgreSQL URL, written {FORM}")
+    scheme, _, rest = url.partition("://")
+    login, at, place = rest.rpartition("@")
+    address, _, query = place.partition("?")
+    pairs = query.split("&") if query else []
+    if re.search("[@/?]", login) or not all("=" in pair for pair in pairs):
+        raise InvalidInputError(
+            "the database URL is ambiguous; in a name or password, write @ as %40, / as %2F, ? as %3F"
+            " and & as %26"
+        )
+    if not re.fullmatch(r"(?:(?:\[[^\]]*\]|[^:,]*)(?::\d*)?(?:,|$))*", address.partition("/")[0]):
+        raise InvalidInputError(f"the database URL's port is not a number; write it as {FORM}")
+    kept = "&".join(pair for pair in pairs if not pair.partition("=")[0].lower().endswith(_SECRET_PARAMETERS))
+    return f"{scheme}://{login.partition(':')[0]}{at}{address}{'?' * bool(kept)}{kept}"
+
+
+def has_password(db: str) -> bool:
+    return shown(db) != db
+
+
+def shown(db: str) -> str:
+    """The setting as it may be printed, however wrong it is."""
+    try:
+        return without_password(db) if is_url(db) else db
+    except InvalidInputError:
+        return "(not a valid URL)"

@@ -1,0 +1,58 @@
+"""HNSW in PostgreSQL, which all processes share. The built-in index holds whatever is not linked yet."""
+
+from collections.abc import Collection, Sequence
+from typing import cast
+
+import numpy as np
+
+from memex.storage import vectors
+from memex.storage.database import Transaction
+from memex.storage.indexes.built_in import BuiltInIndex
+from memex.storage.postgres import hnsw
+from memex.storage.postgres.transaction import PostgresTransaction
+from memex.storage.vector_index import Vector, VectorIndex, matrix_of, ranked
+
+# While an import is further ahead than this, signs of all vectors take less memory than the new ones whole.
+_MOST_UNLINKED = 8192
+
+
+class PgvectorIndex(VectorIndex):
+    def __init__(self, model: str, width: int, candidates: int) -> None:
+        super().__init__(model, width)
+        self._candidates, self._size, self._linked_up_to = candidates, 0, 0
+        self._unlinked = BuiltInIndex(model, width)
+
+    def add(self, keys: Sequence[int], rows: Vector) -> None:
+        self._unlinked.add(keys, rows)
+
+    def delete(self, keys: Sequence[int]) -> None:
+        self._unlinked.delete(keys)
+
+    def search(
+        self, tx: Transaction, query: Vector, count: int, among: Collection[int] | None
+    ) -> dict[int, float]:
+        found = self._unlinked.search(tx, query, count, among)
+        if self._linked_up_to:
+            on_server = cast(PostgresTransaction, tx)
+            found |= hnsw.nearest(on_server, query, count, among, self._size, self._candidates)
+        return ranked(np.fromiter(found, np.int64), np.fromiter(found.values(), np.float32), count)
+
+    def get(self, tx: Transaction, keys: Collection[int]) -> tuple[list[int], Vector]:
+        if self._linked_up_to:
+            return matrix_of(vectors.of(tx, self.model, list(keys)), self.width)
+        return self._unlinked.get(tx, keys)
+
+    def count(self) -> int:
+        return self._size if self._linked_up_to else self._unlinked.count()
+
+    def catch_up(self, tx: Transaction) -> None:
+        found = hnsw.state(cast(PostgresTransaction, tx), self.model, _MOST_UNLINKED)
+        usable = found.width == self.width and found.unlinked < _MOST_UNLINKED
+        if (linked_up_to := found.linked_up_to if usable else 0) != self._linked_up_to:
+            self._unlinked = BuiltInIndex(self.model, self.width)
+            self.position = self._linked_up_to = linked_up_to
+        self._size = found.size
+        if linked_up_to:
+            super().catch_up(tx)
+        else:
+            self._unlinked.catch_up(tx)

@@ -1,0 +1,155 @@
+"""One schema that any number of threads, processes and machines share."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from pathlib import Path
+
+import psycopg
+from psycopg import errors, pq
+
+from memex.domain.errors import NotFoundError, StorageError
+from memex.storage import schema as definitions
+from memex.storage.database import Database, Transaction
+from memex.storage.postgres import checking, failures, hnsw, migrations
+from memex.storage.postgres.server import CATALOG, Server
+from memex.storage.postgres.transaction import PostgresTransaction
+from memex.storage.sqlite import places
+
+_OWN = f"FROM {CATALOG} WHERE name = :name AND kb_id IS NOT DISTINCT FROM :kb_id AND trashed_at IS NULL"
+# A process that is frozen while it has the turn loses it, rather than keep the whole team waiting.
+_LONGEST_PAUSE = "idle_in_transaction_session_timeout = '5min'"
+
+
+class PostgresDatabase(Database):
+    def __init__(self, server: Server, schema: str, kb_id: str | None) -> None:
+        """The control schema has no `kb_id`."""
+        self.server, self.schema, self.read_only = server, schema, server.read_only
+        self.inserted = Counter[str]()
+        self._kb_id, self._own = kb_id, {"name": schema, "kb_id": kb_id}
+        self._described = f"knowledge base {kb_id!r} at {server.name}" if kb_id else server.name
+        self._format = len(migrations.steps_of(schema))
+        self._turn = threading.local()
+        self._closed = False
+
+    def brought_up_to_date(self, found: int) -> "PostgresDatabase":
+        """`found` is its format in the catalog."""
+        migrations.refuse_newer(found, self.schema, self._described)
+        if found < self._format:
+            if self.read_only:
+                raise StorageError(f"{self._described} has an older format; to upgrade it, run: memex status")
+            with self._transaction("BEGIN") as tx:
+                migrations.migrate(tx, self.schema, self._described)
+        return self
+
+    def read(self) -> AbstractContextManager[PostgresTransaction]:
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    def write(self) -> AbstractContextManager[PostgresTransaction]:
+        return self._checked_write("FOR UPDATE")
+
+    def note(self) -> AbstractContextManager[Transaction]:
+        return self._checked_write("FOR UPDATE SKIP LOCKED", "synchronous_commit = off")
+
+    def claim(self) -> AbstractContextManager[PostgresTransaction]:
+        return self._checked_write("")
+
+    def extend_hnsw(self, links: int, candidates: int) -> None:
+        hnsw.extend(self, links, candidates)
+
+    def scrub(self, erased_ids: Sequence[str]) -> None:
+        """Analysing drops the samples of text that the planner keeps. The server's log is out of reach."""
+        places.drop_call_notes(self.server.folder, self._kb_id or "")
+        places.drop_index(self.server.folder, self._kb_id or "")
+        with self.read() as tx:
+            tables = tx.column(f"SELECT relname {checking.TABLES}", name=self.schema)
+        with self.server.pool.connection() as connection:
+            names = ", ".join(f"{self.schema}.{table}" for table in tables)
+            connection.execute(f"VACUUM (ANALYZE, INDEX_CLEANUP ON, TRUNCATE false) {names}", prepare=False)
+
+    def copy_to(self, empty_file: Path) -> None:
+        """The copy is a SQLite knowledge base, which needs no server to be read."""
+        from memex.storage.sqlite.database import SqliteDatabase
+        from memex.storage.sqlite.migrations import KNOWLEDGE_BASE
+
+        with (
+            closing(SqliteDatabase(empty_file, KNOWLEDGE_BASE)) as copy,
+            self.read() as tx,
+            copy.write() as out,
+        ):
+            for table in definitions.tables():
+                for rows in tx.pages(table):
+                    out.insert(table, rows)
+            out.rebuild_keyword_index()
+
+    def damage(self) -> list[str]:
+        with self.read() as tx:
+            return list(checking.faults(tx, self.schema))
+
+    def rebuild_indexes(self) -> None:
+        with self.write() as tx:
+            for table in tx.column(f"SELECT relname {checking.TABLES}", name=self.schema):
+                tx.script(f"REINDEX TABLE {table}")
+
+    def size_in_bytes(self) -> int:
+        with self.read() as tx:
+            return int(
+                tx.value(f"SELECT sum(pg_total_relation_size(oid)) {checking.TABLES}", name=self.schema) or 0
+            )
+
+    def is_current(self) -> bool:
+        with self.server.pool.connection() as connection:
+            return bool(PostgresTransaction(connection, self).value(f"SELECT 1 {_OWN}", **self._own))
+
+    def close(self) -> None:
+        self._closed = True
+
+    @contextmanager
+    def _checked_write(self, lock: str, *settings: str) -> Iterator[PostgresTransaction]:
+        """`lock` says how the schema's row in the catalog is taken, which is the writer's turn."""
+        if self.read_only:
+            raise StorageError("this Memex was opened only for reading")
+        if held := getattr(self._turn, "tx", None):
+            with held.connection.transaction():  # A savepoint.
+                yield held
+            return
+        wait = f"lock_timeout = {max(int(self.server.busy_seconds * 1000), 1)}"
+        with self._transaction("BEGIN", wait, _LONGEST_PAUSE, *settings) as tx:
+            found = tx.value(f"SELECT format {_OWN} {lock}", **self._own)
+            if found == self._format:
+                tx.skip_locked = " FOR UPDATE SKIP LOCKED"
+                self._turn.tx = tx if lock else None
+                try:
+                    yield tx
+                finally:
+                    self._turn.tx = None
+                return
+        # Raised only now, since a rollback would cost the connection its prepared statements.
+        if found is None:
+            raise failures.locked(self._described) if self.is_current() else self._gone()
+        raise StorageError(f"a newer Memex has upgraded {self._described}; upgrade this one and restart it")
+
+    @contextmanager
+    def _transaction(self, begin: str, *settings: str) -> Iterator[PostgresTransaction]:
+        if self._closed:
+            raise StorageError("this Memex is closed; open it again with memex.open()")
+        local = "".join(f"; SET LOCAL {each}" for each in (f"search_path = {self.schema}", *settings))
+        with self.server.pool.connection() as connection:
+            try:
+                connection.execute(begin + local, prepare=False)
+                yield PostgresTransaction(connection, self)
+                if (
+                    connection.info.transaction_status == pq.TransactionStatus.INERROR
+                ):  # COMMIT would not say.
+                    raise StorageError(f"a statement failed in {self._described}, so nothing was written")
+                connection.commit()
+            except BaseException as error:
+                with suppress(psycopg.Error):
+                    connection.rollback()
+                if isinstance(error, errors.UndefinedTable) and not self.is_current():
+                    raise self._gone() from None
+                raise
+
+    def _gone(self) -> NotFoundError:
+        return NotFoundError(f"{self._described} was deleted or replaced while it was open; open it again")

@@ -1,0 +1,169 @@
+"""pgvector's HNSW index, over a copy of the answering model's vectors.
+
+Linking a vector takes milliseconds, so a job does it, outside the writer's turn and in the order of the log.
+A copy is deleted with its original, so the table never holds a vector that has gone, or two models'.
+"""
+
+import struct
+from collections import Counter
+from collections.abc import Collection
+from typing import TYPE_CHECKING, NamedTuple
+
+from memex.domain.names import digest
+from memex.storage import vectors
+from memex.storage.postgres.dialect import Array, Packed
+
+if TYPE_CHECKING:
+    from memex.storage.postgres.database import PostgresDatabase
+    from memex.storage.postgres.transaction import PostgresTransaction
+    from memex.storage.vector_index import Vector
+
+TABLE = (
+    "CREATE TABLE linked_vectors (position BIGINT PRIMARY KEY REFERENCES vectors ON DELETE CASCADE,"
+    " key BIGINT NOT NULL UNIQUE, embedding {pgvector}.halfvec NOT NULL)"
+)
+# With fewer vectors, a scan in memory is quicker than HNSW, and exact.
+FEWEST = 2048
+# Fewer new vectors than this wait for more, and are scanned in memory.
+LOOSE = 256
+
+_WIDEST = 4000  # pgvector's limit.
+_PAGE = 128
+# Following a link costs about as much as comparing this many listed vectors.
+_COST_OF_A_LINK = 8
+_ENOUGH_TO_SEE_A_TRAP = 32
+_PREFIX = "hnsw_"
+_LOCK = f"{int.from_bytes(b'HNSW')}, hashtext($1)"
+
+
+class State(NamedTuple):
+    """Of one model's vectors. `linked_up_to` is a position in the log, or 0 without an index to use."""
+
+    size: int
+    width: int
+    linked_up_to: int
+    unlinked: int
+
+
+def state(tx: "PostgresTransaction", model: str, most_unlinked: int) -> State:
+    row = tx.row(
+        "SELECT size, length(total) / 8 AS width, linked_up_to, (SELECT count(*) FROM (SELECT 1 FROM vectors"
+        " WHERE model = :model AND position > linked_up_to ORDER BY position LIMIT :most) AS later)"
+        " AS unlinked FROM vector_totals, (SELECT CASE WHEN EXISTS (SELECT 1 FROM pg_index WHERE indisvalid"
+        " AND indexrelid = to_regclass(:index)) THEN (SELECT COALESCE(max(position), 0) FROM linked_vectors)"
+        " ELSE 0 END AS linked_up_to OFFSET 0) AS linked WHERE model = :model AND size >= :fewest",
+        model=model,
+        index=_name(model),
+        most=most_unlinked,
+        fewest=FEWEST,
+    )
+    return State(**row) if row else State(0, 0, 0, 0)
+
+
+def lags(tx: "PostgresTransaction") -> bool:
+    found = state(tx, vectors.models(tx).answering, LOOSE)
+    return found.unlinked >= LOOSE and found.width <= _WIDEST
+
+
+def extend(db: "PostgresDatabase", links: int, candidates: int) -> None:
+    """Link what is new, or build the index. No step makes a search or a store wait."""
+    with db.server.pool.connection() as connection:
+        if not connection.execute(f"SELECT pg_try_advisory_lock({_LOCK})", [db.schema]).fetchall()[0][0]:
+            return
+        try:
+            with db.read() as tx:
+                model = vectors.models(tx).answering
+                width = state(tx, model, 0).width
+                useless = tx.column(
+                    "SELECT relname FROM pg_index JOIN pg_class ON oid = indexrelid"
+                    f" WHERE indrelid = 'linked_vectors'::regclass AND starts_with(relname, '{_PREFIX}')"
+                    " AND NOT (indisvalid AND relname = :name)",
+                    name=_name(model),
+                )
+            for name in useless:
+                connection.execute(f"DROP INDEX CONCURRENTLY {db.schema}.{name}", prepare=False)
+            if 0 < width <= _WIDEST:
+                _copy(db, model, width)
+                own = db.server.pgvector
+                connection.execute(
+                    f"CREATE INDEX CONCURRENTLY IF NOT EXISTS {_name(model)} ON {db.schema}.linked_vectors"
+                    f" USING hnsw ({_embedding(own, width)} {own}.halfvec_ip_ops)"
+                    f" WITH (m = {links}, ef_construction = {max(candidates, 2 * links)})",
+                    prepare=False,
+                )
+        finally:
+            connection.close()  # That frees the lock, and the memory of the build.
+
+
+def nearest(
+    tx: "PostgresTransaction",
+    query: "Vector",
+    count: int,
+    among: Collection[int] | None,
+    size: int,
+    candidates: int,
+) -> dict[int, float]:
+    """The cosines of `count` keys or more.
+
+    Every vector in question is compared where the graph gives too few, or mostly copies of one vector:
+    those link only to each other, and so trap a walk.
+    """
+    own, count = tx.pgvector, max(count, _ENOUGH_TO_SEE_A_TRAP)
+    distance = f"{_embedding(own, len(query))} OPERATOR({own}.<#>) :query::{own}.halfvec"
+    values = {"query": _packed(query), "among": Array.of(among or ()), "count": count}
+
+    def first(order: str, key: str) -> dict[int, float]:
+        test = "" if among is None else f" WHERE {key} = ANY(:among)"
+        sql = f"SELECT key, {distance} AS distance FROM linked_vectors{test} ORDER BY {order} LIMIT :count"
+        return {row["key"]: -row["distance"] for row in tx.rows(sql, **values)}
+
+    if among is None or len(among) ** 2 > _COST_OF_A_LINK * count * size:
+        tx.run(
+            "SELECT set_config('hnsw.ef_search', :candidates, true),"
+            " set_config('hnsw.iterative_scan', 'relaxed_order', true)",
+            candidates=str(candidates),
+        )
+        found = first("distance", "key + 0")
+        if len(found) == count and max(Counter(found.values()).values()) <= count // 2:
+            return found
+    return first(f"({distance}) + 0, key DESC", "key")  # Adding 0 keeps the planner off an index.
+
+
+def _copy(db: "PostgresDatabase", model: str, width: int) -> None:
+    """It never waits for a row, so it cannot deadlock with a writer: the job is tried again instead."""
+    import numpy as np
+
+    from memex.storage.vector_index import matrix_of
+
+    with db.read() as tx:
+        position = tx.value("SELECT max(position) FROM linked_vectors") or 0
+    while True:
+        with db.claim() as tx:
+            rows = tx.rows(
+                "SELECT position, key, vector FROM vectors WHERE model = :model AND position > :position"
+                f" AND vector IS NOT NULL ORDER BY position LIMIT {_PAGE} FOR KEY SHARE NOWAIT",
+                model=model,
+                position=position,
+            )
+            if not rows:
+                return
+            positions, position = {row["key"]: row["position"] for row in rows}, rows[-1]["position"]
+            keys, matrix = matrix_of({row["key"]: row["vector"] for row in rows}, width)
+            copies = [
+                {"position": positions[key], "key": key, "embedding": _packed(vector)}
+                for key, vector in zip(keys, matrix, strict=True)
+                if np.isfinite(vector).all()
+            ]
+            tx.insert("linked_vectors", copies)
+
+
+def _name(model: str) -> str:
+    return _PREFIX + digest(model)[:16]
+
+
+def _embedding(pgvector: str, width: int) -> str:
+    return f"(embedding::{pgvector}.halfvec({width}))"
+
+
+def _packed(vector: "Vector") -> Packed:
+    return Packed(struct.pack(">HH", len(vector), 0) + vector.astype(">f2").tobytes())
