@@ -90,8 +90,9 @@ class _Packed:
         for block, own in by_block.items():
             lists = [np.frombuffer(row["packed"], "<u4", len(row["packed"]) // 4) for row in own]
             offsets, counts, lengths = postings.unpack(np.concatenate(lists))
+            saturated = lexicon.saturated(counts.astype(np.float32), lengths.astype(np.float32))
             weight = np.repeat([weights[row["term"]] for row in own], list(map(len, lists)))
-            totals = np.bincount(offsets, weight * lexicon.saturated(counts, lengths))
+            totals = np.bincount(offsets, weight * saturated)
             matched = np.flatnonzero(totals > 0)
             keys.append(matched + block * postings.BLOCK)
             scores.append(totals[matched])

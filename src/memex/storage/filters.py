@@ -56,10 +56,7 @@ def by_name(scope: Scope, any_time: bool = False) -> dict[str, Condition]:
         conditions["folder"] = _in_folders(scope.folders)
     if scope.tags:
         conditions["tags"] = reduce(and_, (_tagged(f"tag{n}", tag) for n, tag in enumerate(scope.tags)))
-    if scope.date_from is not None:
-        conditions["date_from"] = _when("{at} >= :date_from", date_from=scope.date_from)
-    if scope.date_to is not None:
-        conditions["date_to"] = _when("{at} <= :date_to", date_to=scope.date_to)
+    conditions |= _date_conditions(scope)
     if scope.vaults:
         conditions["vault"] = in_vaults(scope.vaults)
     for name, sql, value in (
@@ -93,6 +90,15 @@ def _in_folders(folders: Sequence[str]) -> Condition:
     of_sources, of_facts = (in_folders(f"{table}.folder", folders).sql for table in "sf")
     shortlist = f"{_OF_SOURCES}{of_sources} UNION ALL {_OF_FACTS}{of_facts}"
     return in_folders("e.folder", folders)._replace(shortlists=(shortlist,))
+
+
+def _date_conditions(scope: Scope) -> dict[str, Condition]:
+    """Two bounds share one shortlist, since each alone may let most of the knowledge base through."""
+    bounds = {"date_from": scope.date_from, "date_to": scope.date_to}
+    given = {name: moment for name, moment in bounds.items() if moment is not None}
+    tests = {name: f"{{at}} {'>=' if name == 'date_from' else '<='} :{name}" for name in given}
+    shortlists = _when(" AND ".join(tests.values()), **given).shortlists
+    return {name: _when(test, **given)._replace(shortlists=shortlists) for name, test in tests.items()}
 
 
 def _when(test: str, **parameters: int) -> Condition:

@@ -174,8 +174,9 @@ def entries_at(tx: Transaction, places: Collection[int], where: Condition) -> li
 
 def shortlist(tx: Transaction, where: Condition) -> list[int] | None:
     """The keys of the condition's shortest shortlist, if it has any."""
-    for limit in _SHORT if len(where.shortlists) > 1 else _SHORT[-1:]:
-        for sql in where.shortlists:
+    queries = dict.fromkeys(where.shortlists)
+    for limit in _SHORT if len(queries) > 1 else _SHORT[-1:]:
+        for sql in queries:
             if len(keys := tx.column(f"{sql} LIMIT :limit", limit=limit, **where.parameters)) < limit:
                 return keys
     return None

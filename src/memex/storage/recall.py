@@ -145,7 +145,7 @@ def latest_diary(tx: Transaction, project: str, thread: str) -> Row | None:
         "SELECT s.id AS owner_id, s.kind, r.at, r.title, r.content AS text, s.metadata, s.thread"
         " FROM sources s"
         " JOIN revisions r ON r.id = s.revision_id WHERE s.uri > 'diary:' AND s.uri < 'diary;'"
-        " AND s.folder = :project AND COALESCE(s.forgotten_at, s.archived_at) IS NULL"
+        " AND s.folder || '' = :project AND COALESCE(s.forgotten_at, s.archived_at) IS NULL"
         " ORDER BY CASE WHEN s.thread = :thread THEN 0 ELSE 1 END, r.at DESC LIMIT 1",
         project=project,
         thread=thread,

@@ -13,7 +13,7 @@ from memex.storage.vector_index import Keys, Vector
 _UNCOUNTED = 0.45
 _WEIGHED_A_GUESS = 10
 # So many rows, and what is made of them, stay in the processor's cache.
-_CHUNK = 32_768
+_CHUNK = 16_384
 _SAMPLED_EVERY = 16
 _GONE = np.iinfo(np.uint16).max
 _SIGNS_OF_A_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little") * 2.0 - 1

@@ -53,10 +53,12 @@ class SqliteTransaction(Transaction):
     def keyword_candidates(
         self, terms: Sequence[str | tuple[str, ...]], where: Condition, limit: int
     ) -> list[Row]:
+        """The matches are sorted first, so that only as many are held to the condition as it takes."""
         return self.rows(
-            "SELECT e.key, e.owner_id FROM passage_index CROSS JOIN entries e ON e.key = passage_index.rowid"
-            f" WHERE passage_index MATCH :match AND {where.sql}"
-            " ORDER BY bm25(passage_index), e.key DESC LIMIT :limit",
+            "SELECT e.key, e.owner_id FROM (SELECT rowid AS found, bm25(passage_index) AS score"
+            " FROM passage_index WHERE passage_index MATCH :match ORDER BY score, found DESC LIMIT -1) AS m"
+            f" CROSS JOIN entries e ON e.key = m.found WHERE {where.sql}"
+            " ORDER BY m.score, m.found DESC LIMIT :limit",
             match=" OR ".join(map(_quoted, terms)),
             limit=limit,
             **where.parameters,
