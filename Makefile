@@ -15,7 +15,7 @@ SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 
 .PHONY: demo test test-models test-ollama test-schema test-browser test-tui lint types check format
 .PHONY: stress test-indexes test-wiki test-sandbox bench-recall bench-speed bench-scale bench-wiki
-.PHONY: test-postgres bench-postgres
+.PHONY: test-long test-postgres bench-postgres
 .PHONY: bench fit bench-graph bench-factcheck bench-hooks bench-http bench-vault bench-upkeep bench-floors
 
 $(INSTALLED): pyproject.toml
@@ -27,7 +27,7 @@ demo: $(INSTALLED)
 	$(SCRATCH) $(BIN)/memex demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto -m 'not ($(APART) or wiki_processes or postgres)'
+	$(BIN)/pytest -q -n auto -m 'not ($(APART) or long or wiki_processes or postgres)'
 
 test-models: $(INSTALLED)
 	$(BIN)/pytest -q -m large_models
@@ -37,6 +37,9 @@ test-ollama: $(INSTALLED)
 		--root-prefix "$(CURDIR)/.cache/mamba" --prefix "$(CURDIR)/$(OLLAMA)" \
 		--override-channels --channel conda-forge 'ollama>=0.24,<1' 'ollama=*=cpu*'
 	$(BIN)/pytest -q -m ollama
+
+test-long: $(INSTALLED)
+	$(BIN)/pytest -q -n auto -m long
 
 test-indexes: $(INSTALLED)
 	$(BIN)/pytest -q -m indexes

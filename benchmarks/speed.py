@@ -80,6 +80,7 @@ def main() -> None:
     mem0, palace = (prepare(peer, options.cache) for peer in ("mem0ai", "mempalace"))
     with scratch_home() as home, memex.open(data := home / "data") as mx:
         sets = Sets(mx, options.data, options.model)
+        mx.kb()  # A server starts on a knowledge base that exists.
         records = sets.records(sets.conversations[0])
         questions = [each.text for each in sets.questions(sets.conversations[0])]
         rounds = [

@@ -148,6 +148,7 @@ async def test_text_that_looks_like_json_stays_text(plain_kb):
             assert text in await agent.found(text)
 
 
+@pytest.mark.long
 async def test_with_10000_memories_every_read_keeps_to_its_budget(plain_kb):
     records = (
         {"text": f"Kelp report {n}: " + "it grew. " * 20, "folder": f"bay/{n % 500}"} for n in range(10_000)
@@ -218,6 +219,7 @@ def test_the_server_exits_when_its_client_goes_and_hands_back_its_job(kb):
     assert (busy.returncode, kb.jobs.list(status="running")) == (0, [])
 
 
+@pytest.mark.long
 def test_twenty_killed_clients_leave_no_server(no_model):
     # Each client starts a server on a pipe and dies. The servers share our pipe, which ends when all have.
     client = (

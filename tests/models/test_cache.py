@@ -21,6 +21,7 @@ def downloads(cache, tmp_path, monkeypatch):
         yield names
 
 
+@pytest.mark.long
 def test_processes_that_start_together_download_once(downloads, cache):
     stores = [
         subprocess.Popen([*MEMEX, "store", f"the cat {n}"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
@@ -37,6 +38,7 @@ def test_a_download_reports_progress(downloads):
     assert start_python(code).communicate()[0].splitlines()[-1] == "Downloading example/tiny True"
 
 
+@pytest.mark.long
 def test_a_damaged_cache_degrades_search_and_pull_repairs_it(downloads, cache):
     run_json("store", "the cache lives in redis")
     next(cache.glob("*/model.onnx")).write_bytes(b"rubbish")
@@ -82,6 +84,7 @@ def test_with_no_model_to_be_had_everything_works_by_keyword_and_says_so(offline
     assert run("model", "pull").returncode == run("jobs", "run").returncode == 1
 
 
+@pytest.mark.long
 def test_work_that_waited_for_a_model_is_done_when_it_comes(kb):
     with pytest.MonkeyPatch.context() as away:
         away.setenv("MEMEX_MODELS", "empty")

@@ -37,6 +37,7 @@ def test_switching_back_halfway_embeds_only_what_is_missing(kb):
     assert kb.status().pending_vectors == 1
 
 
+@pytest.mark.long
 def test_a_rebuild_of_12000_that_is_killed_keeps_answering_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setenv("MEMEX_MODELS", str(tmp_path / "models"))
     old, new = (str(tiny.write_model(tmp_path / name)) for name in ("old", "new"))
