@@ -154,3 +154,11 @@ def test_a_later_write_takes_a_small_backlog_along(kb):
     assert kb.store("Queued for later", wait=False).pending == 1
     kb.store("Embedded now")
     assert kb.status().pending_vectors == 0
+
+
+def test_a_worker_that_has_handed_back_claims_nothing_more(plain_kb):
+    plain_kb.store("Atlas uses Redis", wait=False)
+    worker = plain_kb._context.worker
+    worker.hand_back()
+    assert not worker.run_one()
+    assert {job.status for job in plain_kb.jobs.list()} == {"queued"}

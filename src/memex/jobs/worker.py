@@ -51,6 +51,7 @@ class Worker:
         """
         self._db, self._handlers, self._first, self._in_order = db, handlers, first, in_order
         self._held: dict[str, JobRow] = {}
+        self._claiming, self._leaving = threading.Lock(), False
 
     @property
     def kinds(self) -> list[str]:
@@ -105,10 +106,14 @@ class Worker:
                 ending = {"completed_at": times.now(), "error": None, "result": json.dumps(result)}
                 jobs.change_if_held(tx, job, status="completed", **ending)
                 jobs.drop_old_completed(tx)
+        finally:
+            self._held.pop(job.id, None)
         return True
 
     def hand_back(self) -> None:
         """Return the jobs in hand to the queue, for a process that is about to exit in their midst."""
+        with self._claiming:  # A claim under way is waited for, and none follows.
+            self._leaving = True
         for job in list(self._held.values()):
             self._put_back(job, 0)
 
@@ -116,6 +121,12 @@ class Worker:
         with self._db.read() as tx:  # An idle worker takes no lock.
             if jobs.next_claimable(tx, which, _has_died, self._in_order) is None:
                 return None
+        with self._claiming:
+            if job := None if self._leaving else self._take_next(which):
+                self._held[job.id] = job
+        return job
+
+    def _take_next(self, which: Condition) -> JobRow | None:
         with self._db.write() if self._in_order else self._db.claim() as tx:
             while job := jobs.next_claimable(tx, which, _has_died, self._in_order):
                 spent = job.attempts >= job.max_attempts
@@ -162,11 +173,9 @@ class Worker:
                     jobs.change_if_held(tx, job, due_at=times.now() + LEASE)
 
         threading.Thread(target=renew, name="memex-lease", daemon=True).start()
-        self._held[job.id] = job
         try:
             yield
         finally:
-            self._held.pop(job.id, None)
             done.set()
 
 
