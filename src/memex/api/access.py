@@ -214,6 +214,11 @@ class Access:
             raise NotAllowedError("only a token for all knowledge bases can make one")
 
 
+def grant_for(mx: Memex, secret: str) -> Grant | None:
+    """None if it is no live token's."""
+    return mx.tokens._grant_of(secret)
+
+
 def episode(kb: KnowledgeBase, episode_id: str) -> Episode:
     source = kb.describe(source_address(id_in(episode_id)))
     if not isinstance(source, Source) or source.forgotten:

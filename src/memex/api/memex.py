@@ -180,7 +180,7 @@ class Memex:
         if self._attendant:
             self._attendant.stop()
         if "tokens" in vars(self):
-            self.tokens.close()
+            self.tokens._close()
         with self._lock:
             contexts, self._open = list(self._open.values()), {}
         for context in contexts:

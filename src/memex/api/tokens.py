@@ -30,12 +30,15 @@ class Tokens:
         self,
         name: str,
         *,
-        kbs: Sequence[str] | None,
+        kbs: str | Sequence[str] | None,
         write: bool = False,
         trust: str = "agent",
         ttl: str | None = None,
     ) -> Token:
         """`kbs` is None for every knowledge base, present and future."""
+        kbs = [kbs] if isinstance(kbs, str) else kbs
+        if kbs is not None and not kbs:
+            raise InvalidInputError("kbs is empty; name a knowledge base, or pass None for all of them")
         now, secret = _now(), _PREFIX + secrets.token_hex(32)
         token = Token(
             id=new_id(),
@@ -70,7 +73,7 @@ class Tokens:
                     return replace(token, revoked_at=now)
         raise NotFoundError(f"there is no live token {name[:80]!r}; list them with: memex token ls")
 
-    def grant_of(self, secret: str) -> Grant | None:
+    def _grant_of(self, secret: str) -> Grant | None:
         with self._control().read() as tx:
             token = tokens.with_hash(tx, _hash(secret))
         if not token or not token.is_live(_now()):
@@ -78,7 +81,7 @@ class Tokens:
         kbs = None if token.kbs is None else frozenset(token.kbs)
         return Grant(kbs=kbs, write=token.write, trust=token.trust, token_id=token.id)
 
-    def close(self) -> None:
+    def _close(self) -> None:
         if self._db:
             self._db.close()
 
@@ -86,7 +89,7 @@ class Tokens:
         """It stays open, since a server asks on every request."""
         with self._lock:
             if not (self._db and self._db.is_current()):
-                self.close()
+                self._close()
                 self._db = self._library.open_control()
             return self._db
 

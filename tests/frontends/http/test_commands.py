@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from memex.api.access import grant_for
 from memex.domain.errors import InvalidInputError
 from memex.frontends.cli import app
 from memex.frontends.http import running
@@ -23,8 +24,8 @@ def cli(no_model, capsys):
 def test_tokens(cli, mx):
     mx.create_kb("Work")
     secret = cli("token", "create", "laptop", "--kb", "default,work", "--write", "--ttl", "30d").strip()
-    assert mx.tokens.grant_of(secret).kbs == {"default", "work"}
-    assert not mx.tokens.grant_of(cli("token", "create", "dashboard", "--all-kbs").strip()).write
+    assert grant_for(mx, secret).kbs == {"default", "work"}
+    assert not grant_for(mx, cli("token", "create", "dashboard", "--all-kbs").strip()).write
     assert "default, work" in cli("token", "ls")
     assert secret not in cli("token", "ls", "--json")
     assert secret not in mx.kb().read(mx.kb().store(f"It printed {secret}", trust="agent").uri).content
@@ -33,7 +34,7 @@ def test_tokens(cli, mx):
     assert "add --write" in cli("token", "create", "phone", "--trust", "user", code=1)
 
     cli("token", "revoke", "laptop")
-    assert mx.tokens.grant_of(secret) is None
+    assert grant_for(mx, secret) is None
     assert "no live token" in cli("token", "revoke", "laptop", code=1)
     assert [len(json.loads(cli("token", "ls", "--json", *more))["tokens"]) for more in ([], ["--all"])] == [
         1,

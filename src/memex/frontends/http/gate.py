@@ -7,7 +7,7 @@ from contextlib import suppress
 from anyio import to_thread
 from starlette.exceptions import HTTPException
 
-from memex.api.access import Access
+from memex.api.access import Access, grant_for
 from memex.api.memex import Memex
 from memex.domain import limits
 from memex.domain.access import Grant
@@ -72,7 +72,7 @@ class Gate:
             return Grant()
         in_browser = scope["path"] == "/" or f"{scope['path']}/".startswith(f"{UI}/")
         secret = _secret(authorization or "", in_browser)
-        if secret and (grant := await to_thread.run_sync(self._mx.tokens.grant_of, secret)):
+        if secret and (grant := await to_thread.run_sync(grant_for, self._mx, secret)):
             return grant
         _count(self._failures, (scope.get("client") or [""])[0], _FAILURES_A_MINUTE)
         raise HTTPException(
