@@ -11,6 +11,7 @@ from mcp.types import ElicitResult
 from memex.api.memex import Memex
 from memex.domain import settings
 from memex.frontends.http import running
+from memex.frontends.http.listening import listen, url_of
 from memex.frontends.http.options import Options
 from tests.frontends.mcp_client import Agent
 from tests.helpers import wait_until
@@ -67,13 +68,13 @@ def serving(**given):
     chosen, options = settings.load(), Options(**given)
     with Memex(chosen, channel="http", serving=True) as mx:
         server = running.make_server(mx, chosen, options)
-        with running.listen(Options(port=0)) as listener:
+        with listen("127.0.0.1", 0) as listener:
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
             try:
                 wait_until(lambda: server.started or not thread.is_alive())
                 with ExitStack() as resources:
-                    yield Server(running.url_of(listener, options), mx, resources)
+                    yield Server(url_of(listener, "https" if options.tls_cert else "http"), mx, resources)
             finally:
                 server.should_exit = True
                 thread.join()

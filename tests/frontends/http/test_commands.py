@@ -3,10 +3,8 @@ import json
 import pytest
 
 from memex.api.access import grant_for
-from memex.domain.errors import InvalidInputError
 from memex.frontends.cli import app
-from memex.frontends.http import running
-from memex.frontends.http.options import Options
+from memex.frontends.http.listening import listen
 
 
 @pytest.fixture
@@ -47,5 +45,5 @@ def test_a_server_that_cannot_start_says_why(cli):
     assert "memex token create" in cli("serve", "--require-token", code=1)
     assert "needs --tls-cert" in cli("serve", "--tls-key", "key.pem", code=1)
     assert "not a host name" in cli("serve", "--allow-host", "https://memex.example", code=1)
-    with running.listen(Options(port=0)) as taken, pytest.raises(InvalidInputError, match="choose another"):
-        running.listen(Options(port=taken.getsockname()[1]))
+    with listen("127.0.0.1", 0) as taken:
+        assert "choose another --port" in cli("serve", "--port", str(taken.getsockname()[1]), code=1)

@@ -24,11 +24,12 @@ def ui(
     import threading
     import webbrowser
 
+    from memex.frontends.http.listening import url_of
     from memex.frontends.web import serving
 
     chosen = _settings(cli)
     listener = cli.resources.enter_context(serving.listen(port))
-    url = serving.url_of(listener)
+    url = url_of(listener) + "/"
     cli.show({"url": url}, lambda _: say(f"Memex is at {url} (Ctrl+C stops it)"))
     if browser and sys.stdout.isatty():  # A text browser returns only when it is closed.
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()

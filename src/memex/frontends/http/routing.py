@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, TypeVar, get_args
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Depends, Path, Request, Response
 from pydantic import BaseModel, ConfigDict, create_model
 
 from memex.api.access import Access
@@ -28,6 +28,17 @@ _KbId = Annotated[str, Path(description="The knowledge base's id.", examples=["d
 class Body(BaseModel):
     # A misspelt filter must not silently widen a search.
     model_config = ConfigDict(extra="forbid", strict=True)
+
+
+async def _bytes_sent(request: Request) -> bytes:
+    """Whatever its content type says: the format is told from the content."""
+    access_of(request.scope).require_write()
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise InvalidInputError("send the file itself as the body, as curl's --data-binary does, not a form")
+    return await request.body()
+
+
+Upload = Annotated[bytes, Depends(_bytes_sent)]
 
 
 @dataclass

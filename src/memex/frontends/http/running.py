@@ -11,10 +11,11 @@ from collections.abc import Callable
 import uvicorn
 
 from memex.api.memex import Memex
-from memex.domain.errors import InvalidInputError, one_line
+from memex.domain.errors import InvalidInputError
 from memex.domain.settings import Settings
 from memex.frontends.http import shared
 from memex.frontends.http.app import create_app
+from memex.frontends.http.listening import listen, url_of
 from memex.frontends.http.options import Options
 
 _SECONDS_TO_FINISH = 10
@@ -24,11 +25,12 @@ def serve(settings: Settings, options: Options, announce: Callable[[str], None])
     """Serve until SIGINT or SIGTERM. `announce` is given the URL once requests are accepted."""
     with Memex(settings, channel="http", serving=True) as mx:
         server = make_server(mx, settings, options)
-        with shared.listening(options.socket) if options.socket else listen(options) as listener:
+        place = shared.listening(options.socket) if options.socket else listen(options.host, options.port)
+        with place as listener:
             # uvicorn passes the signal on when it has finished, which would otherwise end the process there.
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, server.handle_exit)
-            announce(url_of(listener, options))
+            announce(_url(listener, options))
             server.run([listener])
     sys.stdout.flush()
     sys.stderr.flush()
@@ -65,26 +67,12 @@ def make_server(mx: Memex, settings: Settings, options: Options) -> uvicorn.Serv
     return uvicorn.Server(config)
 
 
-def listen(options: Options) -> socket.socket:
-    host = "127.0.0.1" if options.host.lower() == "localhost" else options.host.strip("[]")
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, options.port), family=family)
-    except (OSError, TypeError) as error:
-        cause = one_line(error).partition("] ")[2].partition(" (while")[0] or one_line(error)
-        raise InvalidInputError(
-            f"cannot listen on {options.host} port {options.port}: {cause}; choose another --host or --port"
-        ) from error
-    # Connections inherit this. Without it, a reply's body would wait for the headers to be acknowledged.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def url_of(listener: socket.socket, options: Options) -> str:
-    if options.socket:
-        return f"unix:{options.socket}"
-    host, port = listener.getsockname()[:2]
-    return f"{'https' if options.tls_cert else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+def _url(listener: socket.socket, options: Options) -> str:
+    return (
+        f"unix:{options.socket}"
+        if options.socket
+        else url_of(listener, "https" if options.tls_cert else "http")
+    )
 
 
 def _tls(options: Options) -> ssl.SSLContext | None:

@@ -7,6 +7,7 @@ import uvicorn
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.settings import Settings
+from memex.frontends.http import listening
 from memex.frontends.http.guards import LocalOnly
 from memex.frontends.web.app import create_app
 
@@ -14,18 +15,11 @@ _HOST, _USUAL_PORT = "127.0.0.1", 8765
 
 
 def listen(port: int | None) -> socket.socket:
-    try:
-        return socket.create_server((_HOST, _USUAL_PORT if port is None else port))
-    except OSError as error:
-        if port is None:
-            return listen(0)
-        raise InvalidInputError(
-            f"cannot listen on port {port}: {str(error.strerror).partition(' (')[0]}; choose another --port"
-        ) from error
-
-
-def url_of(listener: socket.socket) -> str:
-    return f"http://{_HOST}:{listener.getsockname()[1]}/"
+    """By default on the usual port, or on any if that is taken."""
+    if port is None:
+        with suppress(InvalidInputError):
+            return listening.listen(_HOST, _USUAL_PORT)
+    return listening.listen(_HOST, port or 0)
 
 
 def serve(settings: Settings, listener: socket.socket) -> None:

@@ -32,7 +32,7 @@ class _Search(Filters):
     limit: Annotated[Limit, Field(description="Another name for top_k.")] | None = None
     mode: _Mode = "auto"
     profile: Annotated[str, Field(examples=["default", "code", "recency"])] | None = None
-    granularity: Annotated[str, one_of("document", "chunk", "fact", "entity", "all")] = "document"
+    granularity: Annotated[str, one_of("document", "chunk", "fact", "entity", "page", "all")] = "document"
     max_tokens: Budget | None = None
     explain: bool = False
     exclude_ids: Labels

@@ -6,28 +6,20 @@ import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-from fastapi import Depends, Request, Response
+from fastapi import Response
 from fastapi.responses import StreamingResponse
 from starlette.background import BackgroundTask
 
 from memex.domain.records import Imported
-from memex.frontends.http.gate import access_of
 from memex.frontends.http.routes.parameters import Folder
-from memex.frontends.http.routing import Call, Routes
+from memex.frontends.http.routing import Call, Routes, Upload
 
 routes = Routes("Transfer")
 
 _JSON_LINES = "application/x-ndjson"
 _PIECE_BYTES = 2**20
 _TEXT = {"schema": {"type": "string"}}
-
-
-async def _bytes_sent(request: Request) -> bytes:
-    """Whatever its content type says: the format is told from the content."""
-    access_of(request.scope).require_write()
-    return await request.body()
 
 
 @routes.reads(
@@ -56,9 +48,7 @@ def export_kb(call: Call) -> Response:
     "/import",
     openapi_extra={"requestBody": {"required": True, "content": {"text/plain": _TEXT}}},
 )
-def import_records(
-    call: Call, body: Annotated[bytes, Depends(_bytes_sent)], folder: Folder = "", wait: bool = True
-) -> Imported:
+def import_records(call: Call, body: Upload, folder: Folder = "", wait: bool = True) -> Imported:
     """An export, or records as JSON Lines, a JSON array or CSV. A second run adds nothing.
 
     Without `wait` it returns once the text is stored, and leaves vectors and the graph to the queue.

@@ -5,16 +5,15 @@ from typing import Annotated, Literal
 
 import anyio
 import anyio.to_thread
-from fastapi import Depends, Path, Query, Request, Response
+from fastapi import Path, Query, Request, Response
 from pydantic import Field
 from starlette.types import Receive, Scope, Send
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.wikis import JobKind, PageChange, WikiFile, WikiInfo, WikiJob
 from memex.domain.wire import compact_json
-from memex.frontends.http.gate import access_of
 from memex.frontends.http.routes.parameters import Limit, Offset, Text, between
-from memex.frontends.http.routing import API, Body, Call, Routes
+from memex.frontends.http.routing import API, Body, Call, Routes, Upload
 
 routes = Routes("Wikis", API + "/wikis")
 
@@ -79,13 +78,6 @@ class _WhenFinished(Response):
         return self._access.wiki(self._job.wiki).job(self._job.number)
 
 
-async def _bytes_sent(request: Request) -> bytes:
-    access_of(request.scope).require_write()
-    if request.headers.get("content-type", "").startswith("multipart/"):
-        raise InvalidInputError("send the file itself as the body, as curl's --data-binary does, not a form")
-    return await request.body()
-
-
 @routes.writes("POST", "", status=201)
 def create_wiki(call: Call, body: NewWiki) -> WikiInfo:
     return call.access.create_wiki(body.id, body.name)
@@ -133,7 +125,7 @@ def upload_wiki_source(
     call: Call,
     wiki: _Id,
     filename: Annotated[str, Query(min_length=1, examples=["notes.md"])],
-    body: Annotated[bytes, Depends(_bytes_sent)],
+    body: Upload,
 ) -> Uploaded:
     """Store a source. It is searchable at once, and pending until a job ingests it."""
     return Uploaded(call.access.wiki(wiki).upload(filename, body, trust=call.trust))
