@@ -51,15 +51,10 @@ def set_value(key: str, text: str) -> None:
             checked.profile_named(value)
 
 
-def unset_value(key: str) -> None:
-    *tables, name = key.split(".")
+def unset_value(key: str) -> bool:
+    """Whether it was set. An unknown key that is in the file can still be removed."""
     with _edited() as document:
-        table: Any = document
-        for part in tables:
-            table = table.get(part, {})
-        if name not in table:  # An unknown key that is in the file can still be removed.
-            _path_of(key)
-        table.pop(name, None)
+        return _remove(document, key.split(".")) or _remove(document, _path_of(key))
 
 
 def approve_project_file() -> Path:
@@ -91,6 +86,12 @@ def _path_of(key: str) -> list[str]:
     )
 
 
+def _remove(table: Any, path: list[str]) -> bool:
+    for part in path[:-1]:
+        table = table.get(part, {}) if isinstance(table, dict) else {}
+    return isinstance(table, dict) and table.pop(path[-1], None) is not None
+
+
 def _checked(values: dict[str, Any]) -> settings.Settings:
     return settings.combine([Layer(str(setting_files.config_path()), values)])
 
@@ -106,5 +107,5 @@ def _edited() -> Iterator[tomlkit.TOMLDocument]:
         yield document
         partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
         partial.touch(mode=0o600)  # A database URL may hold a password.
-        partial.write_text(tomlkit.dumps(document), "utf-8")
+        partial.write_text(tomlkit.dumps(document), "utf-8", newline="")
         partial.replace(path)

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from memex.domain.errors import InvalidInputError
+from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.reports import KnowledgeBaseInfo, ModelConfig
 from memex.frontends.cli.command import Session
+from memex.frontends.cli.options import BaseUrl, Yes
 from memex.frontends.cli.terminal import agrees, ask_for_key, day, say, table, warn
 
 if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
 
 _Id = Annotated[str, Argument(help="Up to 64 letters, digits, '.', '_' or '-'.", metavar="ID")]
-BaseUrl = Annotated[str | None, Option("--url", help="A base URL in place of the provider's.", metavar="URL")]
 
 
 def create_kb(
@@ -45,10 +45,10 @@ def list_kbs(cli: Session) -> None:
     cli.show({"knowledge_bases": found} | ({"trash": trash} if trash else {}), lambda _: _list(found, trash))
 
 
-def delete_kb(
-    cli: Session, kb_id: _Id, yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False
-) -> None:
+def delete_kb(cli: Session, kb_id: _Id, yes: Yes = False) -> None:
     """Erase a knowledge base and its keys for good, or one that is in the trash."""
+    if kb_id.lower() not in map(str.lower, (*cli.memex.list_kb_ids(), *cli.memex.list_trash())):
+        raise NotFoundError(f"there is no knowledge base {kb_id!r}; see: memex kb list")
     if not (yes or agrees(f"Erase the knowledge base {kb_id} and all that it holds?")):
         raise InvalidInputError("nothing was deleted; answer y, or pass --yes")
     cli.memex.delete_kb(kb_id)

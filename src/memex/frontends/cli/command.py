@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -14,11 +14,13 @@ import typer
 
 from memex.api.support import start_logging
 from memex.domain import settings
-from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import Address
 from memex.domain.printing import safe_json
 from memex.domain.setting_files import PROJECT_FILE
+from memex.domain.vocabulary import KINDS, TRUSTS
 from memex.domain.wire import to_wire
+from memex.frontends.cli.options import choices
 from memex.frontends.cli.terminal import as_typed, progress_bars, warn
 
 if TYPE_CHECKING:
@@ -28,40 +30,39 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 
-def option(kind: Any, *names: str, help: str, metavar: str | None = None, panel: str | None = None) -> Any:
-    return Annotated[
-        kind, typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
-    ]
+def _kb_ids(context: typer.Context) -> list[str]:
+    """For a shell to complete, which has no place for an error."""
+    from memex.api.memex import Memex
+
+    given = context.params.get("common_db") or context.find_root().params.get("common_db")
+    with suppress(MemexError, OSError), Memex(settings.load(db=given), channel="cli", read_only=True) as mx:
+        return mx.list_kb_ids()
+    return []
 
 
+def _flag(panel: str, kind: Any, names: str, metavar: str | None, help: str, **details: Any) -> Any:
+    flag = typer.Option(*names.split(), help=help, metavar=metavar, rich_help_panel=panel, **details)
+    return Annotated[kind | None, flag]
+
+
+_common, _filter = partial(_flag, "Common"), partial(_flag, "Filters")
 _COMMON = {
-    "db": option(str | None, "--db", help="Folder or PostgreSQL URL.", metavar="PLACE", panel="Common"),
-    "kb": option(str | None, "--kb", help="Knowledge base to use.", metavar="ID", panel="Common"),
-    "vault": option(
-        list[str] | None, "--vault", help="A folder of notes to work in.", metavar="PATH", panel="Common"
-    ),
-    "json": option(bool | None, "--json", help="Print JSON.", panel="Common"),
+    "db": _common(str, "--db", "PLACE", "The data's folder, or a PostgreSQL URL."),
+    "kb": _common(str, "--kb", "ID", "The knowledge base to use.", autocompletion=_kb_ids),
+    "vault": _common(list[str], "--vault", "PATH", "A folder of notes to work in."),
+    "json": _common(bool, "--json", None, "Print JSON."),
 }
 _FILTERS = {
-    name: option(kind, *flags, help=help_text, metavar=metavar, panel="Filters")
-    for name, kind, flags, metavar, help_text in (
-        (
-            "folder",
-            list[str] | None,
-            ("--folder", "--namespace"),
-            "PATH",
-            "In or under this folder; / is no folder.",
-        ),
-        ("kind", list[str] | None, ("--kind",), "KIND", "episode, message, doc, code, fact, ..."),
-        ("source", list[str] | None, ("--source",), "URI", "A source's own uri, or its address."),
-        ("library", str | None, ("--library",), "NAME", "Documents of this library."),
-        ("version", str | None, ("--version",), "VERSION", "This version, even an old one."),
-        ("tags", list[str] | None, ("--tag",), "TAG", "With this tag; repeat to require several."),
-        ("date_from", str | None, ("--date-from", "--since"), "TIME", "Dated then or later."),
-        ("date_to", str | None, ("--date-to", "--until"), "TIME", "Dated then or earlier."),
-        ("min_trust", str | None, ("--min-trust",), "TRUST", "agent, user or curated."),
-        ("as_of", str | None, ("--at", "--as-of"), "TIME", "What was current at this time."),
-    )
+    "folder": _filter(list[str], "--folder --namespace", "PATH", "In or under this folder; / is no folder."),
+    "kind": _filter(list[str], "--kind", "KIND", **choices((*KINDS, "fact"))),
+    "source": _filter(list[str], "--source", "URI", "A source's own uri, or its address."),
+    "library": _filter(str, "--library", "NAME", "Documents of this library."),
+    "version": _filter(str, "--version", "VERSION", "This version, even an old one."),
+    "tags": _filter(list[str], "--tag", "TAG", "With this tag; repeat to require several."),
+    "date_from": _filter(str, "--date-from --since", "TIME", "Dated then or later."),
+    "date_to": _filter(str, "--date-to --until", "TIME", "Dated then or earlier."),
+    "min_trust": _filter(str, "--min-trust", "TRUST", **choices(TRUSTS)),
+    "as_of": _filter(str, "--at --as-of", "TIME", "What was current at this time."),
 }
 
 

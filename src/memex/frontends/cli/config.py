@@ -1,5 +1,6 @@
 """Commands for settings."""
 
+import os
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -8,9 +9,15 @@ from typer import Argument
 from memex.domain import db_urls, setting_files, settings
 from memex.domain.vocabulary import choose
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import say, table
+from memex.frontends.cli.terminal import say, table, warn
 
-_Key = Annotated[str, Argument(help="A setting, or profiles.NAME.KEY.", metavar="KEY")]
+_Key = Annotated[
+    str,
+    Argument(
+        help="A setting, or profiles.NAME.KEY.", metavar="KEY", autocompletion=lambda: list(settings.KEYS)
+    ),
+]
+_Value = Annotated[str, Argument(help="A list is joined by commas.", metavar="VALUE")]
 
 
 def list_settings(cli: Session) -> None:
@@ -44,21 +51,23 @@ def get_setting(cli: Session, key: _Key) -> None:
     cli.show({key: value}, lambda _: say(_plain(value, key)))
 
 
-def set_setting(cli: Session, key: _Key, value: Annotated[str, Argument(metavar="VALUE")]) -> None:
+def set_setting(cli: Session, key: _Key, value: _Value) -> None:
     """Write a setting to config.toml."""
     from memex.api import configuring
 
     configuring.set_value(key, value)
     shown = db_urls.shown(value) if key.lower() == "db" else value
     cli.show({key: shown}, lambda _: say(f"Set {key} in {setting_files.config_path()}"))
+    if (variable := f"MEMEX_{key.upper()}") in os.environ:
+        warn(f"Note: {variable} is set in this shell, and comes first")
 
 
 def unset_setting(cli: Session, key: _Key) -> None:
     """Remove a setting from config.toml."""
     from memex.api import configuring
 
-    configuring.unset_value(key)
-    cli.show({key: None}, lambda _: say(f"Removed {key} from {setting_files.config_path()}"))
+    done = f"Removed {key} from" if configuring.unset_value(key) else f"{key} was not set in"
+    cli.show({key: None}, lambda _: say(f"{done} {setting_files.config_path()}"))
 
 
 def show_path(cli: Session) -> None:

@@ -33,11 +33,13 @@ def demo(
         str | None, Option(help="Keep the demo's data in this folder, to explore.", metavar="DIR")
     ] = None,
 ) -> None:
-    """Load a fictional project into a scratch knowledge base and search it."""
+    """Take a tour on a fictional project. Your own memory is not touched."""
     from memex.api.memex import Memex
 
     folder = keep or cli.resources.enter_context(tempfile.TemporaryDirectory(prefix="memex-demo-"))
-    mx = cli.resources.enter_context(Memex(replace(cli.settings, db=folder), channel="cli"))
+    mx = cli.resources.enter_context(
+        Memex(replace(cli.settings, db=folder, vaults=(), web=False), channel="cli")
+    )
     kb = load(mx)
     stops = [
         {"shows": point, "query": query, **filters, "result": kb.search(query, limit=1, **filters)}

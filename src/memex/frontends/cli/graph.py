@@ -10,14 +10,15 @@ from memex.domain import limits
 from memex.domain.errors import InvalidInputError
 from memex.domain.graph import Exploration, Feedback, Review, Subgraph
 from memex.domain.records import Entity
-from memex.domain.vocabulary import choose
+from memex.domain.vocabulary import ENTITY_TYPES, choose
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import day, paged, progress_bars, say, table, text_argument
 from memex.frontends.cli.vault import say_note
 
+_FORMATS = ("json", "text", "html")
 _Entity = Annotated[str, Argument(help="A name, an alias, an id or an address.", metavar="ENTITY")]
-_Other = Annotated[str, Argument(metavar="OTHER")]
+_Other = Annotated[str, Argument(help="The one with a similar name.", metavar="OTHER")]
 _AsOf = Annotated[str | None, Option("--at", "--as-of", help="The graph as it was then.", metavar="TIME")]
 _Topic = Annotated[str | None, Option(help="What it concerns.", metavar="TEXT")]
 
@@ -33,7 +34,7 @@ def graph(
     graph_scorer: options.Scorer = None,
     expand_communities: options.ExpandCommunities = False,
     as_of: _AsOf = None,
-    form: Annotated[str, Option("--format", help="json, text or html.", metavar="FORMAT")] = "json",
+    form: Annotated[str, Option("--format", metavar="FORMAT", **options.choices(_FORMATS))] = "json",
 ) -> None:
     """Show the graph around an entity.
 
@@ -42,7 +43,7 @@ def graph(
     """
     from memex.frontends.drawing import graph_page
 
-    words, form = list(words or ()), choose("format", form, ("json", "text", "html"))
+    words, form = list(words or ()), choose("format", form, _FORMATS)
     action = words.pop(0) if words and words[0] in ("export-html", "view") else None
     if action == "export-html" and not words:
         raise InvalidInputError("name the file to write, as in: memex graph export-html graph.html")
@@ -76,9 +77,7 @@ def graph(
 def explore(
     cli: Session,
     entity: _Entity,
-    folder: Annotated[
-        str | None, Option("--folder", "--namespace", help="Only what this folder says.", metavar="PATH")
-    ] = None,
+    folder: options.Within = None,
     hops: Annotated[int, Option(help="How far to walk.", metavar="N")] = 1,
     as_of: _AsOf = None,
 ) -> None:
@@ -89,7 +88,7 @@ def explore(
 def entities(
     cli: Session,
     name: Annotated[str | None, Option(help="Only names that hold this.", metavar="TEXT")] = None,
-    kind: Annotated[str | None, Option("--type", help="person, project, tool, ...", metavar="TYPE")] = None,
+    kind: Annotated[str | None, Option("--type", metavar="TYPE", **options.choices(ENTITY_TYPES))] = None,
     limit: options.Limit = 50,
     offset: options.Offset = 0,
 ) -> None:
@@ -113,7 +112,9 @@ def unmerge(cli: Session, entity: _Entity) -> None:
     cli.show(cli.kb.graph.unmerge(entity), lambda freed: say(f"{freed.name} is an entity of its own again"))
 
 
-def alias(cli: Session, entity: _Entity, other: Annotated[str, Argument(metavar="ALIAS")]) -> None:
+def alias(
+    cli: Session, entity: _Entity, other: Annotated[str, Argument(help="Its other name.", metavar="ALIAS")]
+) -> None:
     """Give an entity another name."""
     cli.show(
         cli.kb.graph.alias(entity, other),
@@ -142,14 +143,14 @@ def communities(cli: Session, limit: options.Limit = 50, offset: options.Offset 
 def feedback(
     cli: Session,
     text: Annotated[
-        str | None, Argument(help="What was wrong or right; without it, counts by topic.", metavar="TEXT")
+        str | None, Argument(help="What was wrong or right, or - for standard input.", metavar="TEXT")
     ] = None,
     correction: Annotated[str | None, Option(help="What is true instead.", metavar="TEXT")] = None,
     topic: _Topic = None,
     query: Annotated[str | None, Option("--search", help="Find feedback instead.", metavar="QUERY")] = None,
     folder: options.Folder = "",
 ) -> None:
-    """Record a correction, which then ranks above what it corrects."""
+    """Record a correction, which then ranks above what it corrects. Alone, it counts feedback by topic."""
     if query:
         cli.show(
             cli.kb.feedback.search(query, topic=topic), paged(_list_feedback, limits.RESULTS, 0), "feedback"

@@ -7,9 +7,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from memex.frontends.cli.collections import BaseUrl
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.operate import run_jobs
+from memex.frontends.cli.options import BaseUrl
 from memex.frontends.cli.terminal import count, progress_bars, say, table
 
 _NAME_HELP = "A name from 'model ls', a Hugging Face name, a folder, or provider/model."
@@ -25,7 +25,9 @@ def list_models(cli: Session) -> None:
     rows.append(("", "embeddinggemma", "", "Multilingual; through the sentence-transformers extra or Ollama"))
     if in_use not in (model.name for model in found):
         rows.append(("*", in_use, "", ""))
-    cli.show({"models": found, "in_use": in_use}, lambda _: table(rows, ("", "name", "downloaded", "")))
+    cli.show(
+        {"models": found, "in_use": in_use}, lambda _: table(rows, ("", "name", "downloaded", "description"))
+    )
 
 
 def pull_model(

@@ -1,29 +1,44 @@
 """Commands that write a whole knowledge base out."""
 
+import shutil
+import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from memex.domain.vaults import Exported
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import count, say, warn
+from memex.frontends.cli.terminal import STANDARD_STREAM, count, say, warn
 
 
 def export(
     cli: Session,
-    path: Annotated[Path, Argument(help="A file, or for markdown a folder.", metavar="PATH")],
+    path: Annotated[
+        Path, Argument(help="A file, or for markdown a folder; - for standard output.", metavar="PATH")
+    ],
     form: Annotated[
         str,
         Option(
             "--format",
             help="jsonl: everything, for 'memex import'. markdown: an Obsidian vault.",
             metavar="FORMAT",
+            autocompletion=lambda: ("jsonl", "markdown"),
         ),
     ] = "jsonl",
 ) -> None:
     """Write the knowledge base out. Only an earlier export is ever overwritten."""
-    cli.show(cli.kb.export(path, format=form), _say_vault if form.lower() == "markdown" else _say_file)
+    is_markdown = form.strip().lower() == "markdown"
+    if path != STANDARD_STREAM:
+        cli.show(cli.kb.export(path, format=form), _say_vault if is_markdown else _say_file)
+        return
+    if is_markdown:
+        raise BadParameter("markdown is many files, so name a folder for them")
+    with tempfile.TemporaryDirectory() as folder:
+        exported = cli.kb.export(Path(folder, "export.jsonl"), format=form)
+        with Path(exported.path).open("rb") as written:
+            shutil.copyfileobj(written, sys.stdout.buffer)
 
 
 def backup(
@@ -33,6 +48,8 @@ def backup(
     ] = None,
 ) -> None:
     """Copy the knowledge base to a SQLite file safely, even while it is in use."""
+    if path == STANDARD_STREAM:
+        raise BadParameter("a backup is a file; for standard output, run: memex export -")
     copy = cli.kb.backup(path)
     cli.show({"path": str(copy)}, lambda _: say(f"Backed up to {copy}"))
 

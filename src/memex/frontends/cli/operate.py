@@ -1,12 +1,12 @@
 """Commands that show and steer the engine: status, statistics and jobs."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 from typer import Argument, Option
 
 from memex.domain import limits
 from memex.domain.errors import MemexError
-from memex.domain.records import Job
+from memex.domain.records import Job, JobStatus
 from memex.domain.reports import LoggedQuery, Stats, Status
 from memex.domain.times import rfc3339
 from memex.domain.version import VERSION
@@ -14,7 +14,7 @@ from memex.domain.wikis import QUEUE_KIND
 from memex.domain.wire import compact_json, to_wire
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import count, progress_bars, say, table, warn
+from memex.frontends.cli.terminal import count, paged, progress_bars, say, table, warn
 
 
 def status(cli: Session) -> None:
@@ -28,7 +28,8 @@ def stats(
 ) -> None:
     """Show counts and sizes."""
     if queries:
-        cli.show(cli.kb.recent_queries(), _list_queries, "queries")
+        logged = cli.kb.recent_queries()
+        cli.show(logged, lambda _: _list_queries(logged) if logged else say("No searches yet."), "queries")
     else:
         cli.show(cli.kb.stats(), _say_stats)
 
@@ -41,16 +42,19 @@ def version(cli: Session) -> None:
 def jobs(
     cli: Session,
     status: Annotated[
-        str | None, Option("--status", help="queued, running, completed or failed.", metavar="STATUS")
+        str | None, Option("--status", metavar="STATUS", **options.choices(get_args(JobStatus)))
     ] = None,
     limit: options.Limit = 50,
     offset: options.Offset = 0,
 ) -> None:
     """List, run and retry background work."""
-    cli.show(cli.kb.jobs.list(status=status, limit=limit, offset=offset), _list_jobs, "jobs")
+    found = cli.kb.jobs.list(status=status, limit=limit, offset=offset)
+    cli.show(found, paged(_list_jobs, limit, offset), "jobs")
 
 
-def show_job(cli: Session, job_id: Annotated[str, Argument(metavar="ID")]) -> None:
+def show_job(
+    cli: Session, job_id: Annotated[str, Argument(help="As memex jobs lists it.", metavar="ID")]
+) -> None:
     """Show one job."""
     cli.show(
         cli.kb.jobs.get(job_id),
@@ -68,7 +72,7 @@ def retry_jobs(
     """Run a failed job again."""
     with progress_bars() as progress:
         retried = cli.kb.jobs.retry(job_id, progress=progress)
-    cli.show(retried, _list_jobs, "jobs")
+    cli.show(retried, lambda _: _list_jobs(retried) if retried else say("No job has failed."), "jobs")
     for job in retried:
         if job.error:
             raise MemexError(job.error)
@@ -103,7 +107,7 @@ def _say_status(state: Status) -> None:
         [
             ("Knowledge base", state.kb_id),
             ("Holds", f"{', '.join(held)} in {count(len(state.namespaces), 'folder')}"),
-            ("Graph", f"{state.entities:,} entities, {count(state.relations, 'relation')}"),
+            ("Graph", f"{count(state.entities, 'entity', 'entities')}, {count(state.relations, 'relation')}"),
             ("To review", f"{waiting} (see: memex entities review)") if waiting else (),
             ("Model", f"{state.model} ({state.model_state})"),
             ("Pending vectors", f"{state.pending_vectors:,}"),
@@ -150,9 +154,6 @@ def _list_queries(queries: list[LoggedQuery]) -> None:
 
 
 def _list_jobs(found: list[Job]) -> None:
-    if not found:
-        say("No jobs.")
-        return
     table(
         (
             (

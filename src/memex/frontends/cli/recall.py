@@ -2,22 +2,20 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
-from memex.domain import limits
+from memex.domain import limits, profiles
 from memex.domain.scope import Filters
 from memex.frontends.cli import hits, options, records
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import paged, say, text_argument
 
 _QUERY_HELP = "A question or some words, or - for standard input."
-_Mode = Annotated[
-    str, Option("--mode", help="auto, hybrid, keyword, exact, semantic or graph.", metavar="MODE")
-]
+_MODES = ("auto", "hybrid", "keyword", "exact", "semantic", "graph")
+_GRANULARITIES = ("document", "chunk", "fact", "entity", "page", "all")
+_Mode = Annotated[str, Option("--mode", metavar="MODE", **options.choices(_MODES))]
 _TopK = Annotated[int | None, Option("--top-k", "--limit", "-k", help="Most hits to show.", metavar="N")]
-_Profile = Annotated[
-    str | None, Option(help="default, precise, code, recency, rrf or blend.", metavar="NAME")
-]
+_Profile = Annotated[str | None, Option(metavar="NAME", **options.choices(tuple(profiles.BUILT_IN)))]
 
 
 def search(
@@ -27,9 +25,7 @@ def search(
     mode: _Mode = "auto",
     limit: _TopK = None,
     profile: _Profile = None,
-    granularity: Annotated[
-        str, Option(help="document, chunk, fact, entity, page or all.", metavar="UNIT")
-    ] = "document",
+    granularity: Annotated[str, Option(metavar="UNIT", **options.choices(_GRANULARITIES))] = "document",
     max_tokens: options.MaxTokens = None,
     explain: Annotated[bool, Option("--explain", help="Show how each score came about.")] = False,
     expand_graph: Annotated[
@@ -85,11 +81,15 @@ def read(
     uri: options.Uri,
     history: Annotated[bool, Option("--history", help="Show every revision and change.")] = False,
     links: Annotated[bool, Option("--links", help="Show its links to other records instead.")] = False,
-    granularity: Annotated[str | None, Option(help="chunk, section or document.", metavar="UNIT")] = None,
+    granularity: Annotated[
+        str | None, Option(metavar="UNIT", **options.choices(("chunk", "section", "document")))
+    ] = None,
     max_tokens: options.MaxTokens = None,
     offset: Annotated[int, Option(help="Characters to skip.", metavar="N")] = 0,
 ) -> None:
     """Show the record at an address."""
+    if history and links:
+        raise BadParameter("give --history or --links, not both")
     uri = cli.address(uri)
     if history:
         cli.show(cli.kb.history(uri), records.show_history)

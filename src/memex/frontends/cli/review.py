@@ -7,16 +7,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memex.domain import limits
-from memex.domain.review import Compaction, Factcheck, Item, Problem, Submitted, Witness
+from memex.domain.errors import MemexError
+from memex.domain.review import ITEM_KINDS, Compaction, Factcheck, Item, Problem, Submitted, Witness
 from memex.domain.scope import Filters
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import day, progress_bars, say, text_argument, warn
 
-_Within = Annotated[
-    str | None, Option("--folder", "--namespace", help="Only in this folder.", metavar="PATH")
-]
-_DryRun = Annotated[bool, Option("--dry-run", help="Show what would change, and change nothing.")]
 _PROBLEMS_SHOWN = 20
 _HEADINGS = {
     "contradiction": "Contradictions",
@@ -43,14 +40,14 @@ def factcheck(
 
 def compact(
     cli: Session,
-    folder: _Within = None,
+    folder: options.Within = None,
     kinds: Annotated[
-        list[str] | None, Option("--kind", help="stale, conflict, page, merge or duplicate.", metavar="KIND")
+        list[str] | None, Option("--kind", metavar="KIND", **options.choices(ITEM_KINDS))
     ] = None,
-    limit: Annotated[int, Option(help="Most items.", metavar="N")] = 10,
+    limit: Annotated[int, Option(help="Most items to propose.", metavar="N")] = 10,
     lint: Annotated[bool, Option("--lint", help="Add what lint finds.")] = False,
     apply: Annotated[bool, Option("--apply", help="Let the knowledge base's LLM write the pages.")] = False,
-    dry_run: _DryRun = False,
+    dry_run: options.DryRun = False,
 ) -> None:
     """Propose pages to write, and conflicts and duplicates to settle."""
     proposed = cli.kb.review.compact(folder=folder, kinds=kinds, limit=limit, lint=lint)
@@ -59,7 +56,7 @@ def compact(
             proposed = cli.kb.review.apply(proposed, dry_run=dry_run, progress=progress)
     cli.show(proposed, _show_compaction)
     if any(each.action == "failed" for each in proposed.applied):
-        raise SystemExit(1)
+        raise MemexError("the LLM could not write every page; run this again, or answer with memex submit")
 
 
 def submit(
@@ -71,12 +68,11 @@ def submit(
         str | None, Option(help="The number or address of the side that stays, or both.", metavar="SIDE")
     ] = None,
     accept: Annotated[
-        bool | None,
-        Option("--accept/--reject", help="Follow the advice, or let both stand.", show_default=False),
+        bool | None, Option("--accept/--reject", help="Follow the advice, or let both stand.")
     ] = None,
     skip: Annotated[bool, Option("--skip", help="Do not propose it again.")] = False,
     reason: Annotated[str | None, Option(help="Why it is skipped.", metavar="TEXT")] = None,
-    dry_run: _DryRun = False,
+    dry_run: options.DryRun = False,
 ) -> None:
     """Answer an item of compact with a page or a decision."""
     done = cli.kb.review.submit(
@@ -92,7 +88,7 @@ def submit(
     cli.show(done, _show_submitted)
 
 
-def lint(cli: Session, folder: _Within = None) -> None:
+def lint(cli: Session, folder: options.Within = None) -> None:
     """List contradictions, stale and missing pages, expired facts and orphan entities."""
     found = cli.kb.review.lint(folder=folder)
     cli.show(found, lambda _: _show_problems(found) if found else say("Nothing is amiss."), "problems")

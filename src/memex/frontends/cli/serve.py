@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -14,11 +15,20 @@ from memex.frontends.cli.command import Session
 from memex.frontends.cli.options import Trust
 from memex.frontends.cli.terminal import day, say, table, warn
 
+_Tools = Annotated[
+    str,
+    Option(
+        help="MCP tool sets, joined by commas: core, graph, vault, journal or wiki.",
+        metavar="SETS",
+        autocompletion=lambda: ("core", "graph", "vault", "journal", "wiki"),
+    ),
+]
 
-def mcp(
-    cli: Session, tools: Annotated[str, Option(help="Tool sets, joined by commas.", metavar="SETS")] = "core"
-) -> None:
+
+def mcp(cli: Session, tools: _Tools = "core") -> None:
     """Serve this memory to an agent over MCP, on standard input and output."""
+    if sys.stdin.isatty():
+        warn("Waiting for an MCP client; Ctrl+D stops it. To have your editors start it, run: memex init")
     gc.disable()  # Until the server stands: the SDK's imports make many objects, and no garbage.
     from memex.frontends.mcp.server import serve_stdio
 
@@ -31,7 +41,7 @@ def serve(
         str, Option(help="Where to listen. Any address but loopback needs tokens.", metavar="ADDRESS")
     ] = "127.0.0.1",
     port: Annotated[int, Option(help="0 takes any free port.", metavar="N", min=0, max=65535)] = 8080,
-    tools: Annotated[str, Option(help="Tool sets at /mcp, joined by commas.", metavar="SETS")] = "core",
+    tools: _Tools = "core",
     require_token: Annotated[bool, Option("--require-token", help="Ask for tokens on loopback too.")] = False,
     allow_host: Annotated[
         list[str] | None,

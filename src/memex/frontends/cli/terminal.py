@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import zip_longest
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import typer
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     import rich.progress
 
 Record = TypeVar("Record")
+
+STANDARD_STREAM = Path("-")
 
 _KEY_BYTES = 16_384
 
@@ -87,18 +90,22 @@ def paged(draw: Callable[[list[Record]], None], limit: int, offset: int) -> Call
             draw(page)
         else:
             say("Nothing here.")
-        if len(page) == limit:
-            warn(f"There may be more; continue with --offset {offset + limit}")
+        offer_more(len(page), limit, offset)
 
     return as_prose
+
+
+def offer_more(shown: int, limit: int, offset: int) -> None:
+    if shown == limit:
+        warn(f"There may be more; continue with --offset {offset + limit}")
 
 
 def day(moment: datetime | None) -> str:
     return rfc3339(moment)[:10] if moment else ""
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
 @contextmanager

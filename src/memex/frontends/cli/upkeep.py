@@ -13,7 +13,7 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.upkeep import Change, Consolidated, Decayed, Pruned, Restored
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import count, paged, progress_bars, say, table
+from memex.frontends.cli.terminal import agrees, count, paged, progress_bars, say, table
 
 _SHOWN = 20
 _PREVIEW = 50
@@ -27,7 +27,7 @@ def _rehearsing(context: typer.Context, given: bool) -> bool:
 
 
 _DryRun = Annotated[
-    bool, Option("--dry-run", help="Show what would be done, and change nothing.", callback=_rehearsing)
+    bool, Option("--dry-run", help="Show what would change, and change nothing.", callback=_rehearsing)
 ]
 
 
@@ -45,15 +45,16 @@ def prune(
     ] = None,
     dry_run: _DryRun = False,
     delete: Annotated[bool, Option("--delete", help="Then erase all that is archived, for good.")] = False,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before erasing.")] = False,
+    yes: options.Yes = False,
 ) -> None:
     """Archive what agents wrote that has grown weak, and what has expired."""
     upkeep = cli.kb.upkeep
     if delete and not (dry_run or yes):
         if not sys.stdin.isatty():
             raise InvalidInputError("--delete erases the archive for good; add --yes to confirm")
-        if doomed := upkeep.prune(threshold, dry_run=True, delete=True).deleted:
-            typer.confirm(f"Erase {count(doomed, 'record')} for good?", abort=True, err=True)
+        doomed = upkeep.prune(threshold, dry_run=True, delete=True).deleted
+        if doomed and not agrees(f"Erase {count(doomed, 'record')} for good?"):
+            raise InvalidInputError("nothing was changed; answer y, or pass --yes")
     cli.show(upkeep.prune(threshold, dry_run=dry_run, delete=delete), _say_pruned)
 
 
@@ -71,7 +72,7 @@ def restore(
     """Bring back what was archived or merged."""
     if everything == (uri is not None):
         raise typer.BadParameter("give either an address or --all")
-    cli.show(cli.kb.upkeep.restore(uri, dry_run=dry_run), _say_restored)
+    cli.show(cli.kb.upkeep.restore(uri and cli.address(uri), dry_run=dry_run), _say_restored)
 
 
 def consolidate(

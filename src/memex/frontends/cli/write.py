@@ -10,11 +10,18 @@ from memex.domain import limits
 from memex.domain.errors import InvalidInputError
 from memex.domain.records import Forgotten, Imported, Remembered, Stored
 from memex.domain.scope import Filters
+from memex.domain.vocabulary import TRUSTS
 from memex.frontends.cli import options, records
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import count, progress_bars, say, text_argument, warn
-
-_STDIN = Path("-")
+from memex.frontends.cli.terminal import (
+    STANDARD_STREAM,
+    count,
+    offer_more,
+    progress_bars,
+    say,
+    text_argument,
+    warn,
+)
 
 
 def store(
@@ -85,7 +92,8 @@ def ingest(
     cli: Session,
     path: Annotated[Path, Argument(help="A file, a directory, or - for standard input.", metavar="PATH")],
     kind: Annotated[
-        str | None, Option("--kind", help="doc, code, note or conversation.", metavar="KIND")
+        str | None,
+        Option("--kind", metavar="KIND", **options.choices(("doc", "code", "note", "conversation"))),
     ] = None,
     uri: Annotated[
         str | None, Option("--uri", help="Its identity; by default the file's URL.", metavar="URI")
@@ -102,6 +110,8 @@ def ingest(
     later: options.Async = False,
 ) -> None:
     """Add documents: markdown, text, code, HTML or PDF."""
+    if path.parts[:1] in (("http:",), ("https:",)) and not path.exists():
+        raise InvalidInputError("Memex fetches no URL; download the page, or run: curl URL | memex ingest -")
     details: dict[str, Any] = {"kind": kind, "library": library, "version": version, "folder": folder}
     details |= {"tags": tags or (), "trust": trust, "encoding": encoding, "wait": not later}
     if path.is_dir():
@@ -111,7 +121,7 @@ def ingest(
             imported = cli.kb.ingest_folder(path, progress=progress, **details)
         cli.show(imported, _say_imported)
         return
-    content = text_argument("-", limits.DOCUMENT_BYTES, encoding) if path == _STDIN else path
+    content = text_argument("-", limits.DOCUMENT_BYTES, encoding) if path == STANDARD_STREAM else path
     with progress_bars() as progress:
         stored = cli.kb.ingest(content, uri=uri, title=title, progress=progress, **details)
     cli.show(stored, _say_stored)
@@ -127,7 +137,7 @@ def import_(
     tags: options.Tags = None,
     trust: options.Trust = "user",
     encoding: options.Encoding = None,
-    llm: Annotated[bool, Option("--llm", help="Let the knowledge base's LLM read them too.")] = False,
+    llm: Annotated[bool, Option(help="Let the knowledge base's LLM read them too.")] = False,
     later: options.Async = False,
 ) -> None:
     """Add many records from one file.
@@ -136,7 +146,7 @@ def import_(
     """
     with progress_bars() as progress:
         imported = cli.kb.import_records(
-            sys.stdin.buffer if file == _STDIN else file,
+            sys.stdin.buffer if file == STANDARD_STREAM else file,
             folder=folder,
             tags=tags or (),
             trust=trust,
@@ -172,7 +182,7 @@ def forget(
     reason: Annotated[str, Option(help="Why; its address will say so.", metavar="TEXT")] = "",
     redact: Annotated[bool, Option("--redact", help="Also erase its text for good.")] = False,
 ) -> None:
-    """Take a record out of search."""
+    """Take a record out of search. Its address still answers, and imports will not bring it back."""
     forgotten = cli.kb.forget(cli.address(uri), reason=reason, redact=redact)
     cli.show(
         forgotten, lambda _: _say_gone("Forgot and erased" if forgotten.redacted else "Forgot", forgotten)
@@ -186,7 +196,7 @@ def delete(cli: Session, uri: options.Uri) -> None:
 
 def trust_ls(
     cli: Session,
-    level: Annotated[str, Argument(help="agent, user or curated.", metavar="TRUST")] = "agent",
+    level: Annotated[str, Argument(metavar="TRUST", **options.choices(TRUSTS))] = "agent",
     limit: options.Limit = 50,
     offset: options.Offset = 0,
 ) -> None:
@@ -204,6 +214,7 @@ def trust_ls(
             records.list_facts(facts)
         if not sources and not facts:
             say(f"No records have {level} trust.")
+        offer_more(max(len(sources), len(facts)), limit, offset)
 
     cli.show({"sources": sources, "facts": facts}, as_prose)
 
@@ -211,7 +222,7 @@ def trust_ls(
 def promote(
     cli: Session,
     uri: options.Uri,
-    to: Annotated[str, Option(help="user or curated.", metavar="TRUST")] = "user",
+    to: Annotated[str, Option(metavar="TRUST", **options.choices(TRUSTS[1:]))] = "user",
 ) -> None:
     """Raise a record's trust."""
     cli.show(
@@ -222,7 +233,7 @@ def promote(
 def demote(
     cli: Session,
     uri: options.Uri,
-    to: Annotated[str, Option(help="agent or user.", metavar="TRUST")] = "agent",
+    to: Annotated[str, Option(metavar="TRUST", **options.choices(TRUSTS[:-1]))] = "agent",
 ) -> None:
     """Lower a record's trust."""
     cli.show(
@@ -232,9 +243,8 @@ def demote(
 
 def _say_stored(stored: Stored) -> None:
     verb = "Already exists:" if stored.unchanged else "Stored" if stored.revision == 1 else "Revised"
-    notes = [f"revision {stored.revision}"] * (stored.revision > 1) + [count(stored.chunks, "passage")] * (
-        stored.chunks > 1
-    )
+    notes = [f"revision {stored.revision}"] if stored.revision > 1 else []
+    notes += [count(stored.chunks, "passage")] if stored.chunks > 1 else []
     say(f"{verb} {stored.uri}" + (f" ({', '.join(notes)})" if notes else ""))
     _warn_pending(stored)
 
