@@ -5,136 +5,177 @@ INSTALLED := $(VENV)/.installed
 OLLAMA := .cache/ollama/program
 POSTGRES := .cache/postgres
 POSTGRES_UNLESS_GIVEN := $(if $(POSTGRES_URL),,$(POSTGRES)/bin/postgres)
+SHELLS := .cache/shells
 # The markers of tests that run only under a target of their own.
-APART := large_models or ollama or schema or browser or tui or indexes or sandbox
-AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
+APART := large_models or ollama or schema or browser or tui or indexes or sandbox or install or shells
+CHECKS ?= check test-install
 
-# Models are cached in the checkout, so that nothing here touches your own Memex.
+# Models and packages are cached in the checkout, so that nothing here touches your own Memex.
 export MEMEX_MODELS ?= $(CURDIR)/.cache/models
+export UV_CACHE_DIR ?= $(CURDIR)/.cache/uv
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
+PYTEST := $(BIN)/pytest -q
+BENCH := $(SCRATCH) $(BIN)/python -m benchmarks
 
-.PHONY: demo test test-models test-ollama test-schema test-browser test-tui lint types check format
-.PHONY: stress test-indexes test-wiki test-sandbox bench-recall bench-speed bench-scale bench-wiki
-.PHONY: test-long test-postgres bench-postgres
-.PHONY: bench fit bench-graph bench-factcheck bench-hooks bench-http bench-vault bench-upkeep bench-floors
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
+apt = { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq --yes $(1); }
+conda = micromamba create --quiet --yes --root-prefix "$(CURDIR)/.cache/mamba" --prefix "$(CURDIR)/$(1)" \
+	--override-channels --channel conda-forge
+
+# Every target with a plain name is a command, not a file.
+.PHONY: $(shell sed -n 's/^\([a-z-]*\):.*/\1/p' Makefile)
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^#: / { print "\n" substr($$0, 4) } /^[a-z-]+:.*## / { printf "  %-17s%s\n", $$1, $$2 }' Makefile
+
+#: Every day
+
+demo: $(INSTALLED) ## Take the tour
+	$(SCRATCH) $(BIN)/memex demo
+
+check: lint types test ## Lint, types and the suite
+
+test: $(INSTALLED) ## The suite
+	$(PYTEST) -n auto -m 'not ($(APART) or long or wiki_processes or postgres)'
+
+lint: $(INSTALLED) ## ruff, and the order of the layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-logo
+
+types: $(INSTALLED) ## mypy
+	$(BIN)/mypy
+
+format: $(INSTALLED) ## Mend what ruff can
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+docs: $(INSTALLED) ## Write the CLI, MCP and settings references from the code
+	$(BIN)/python -m scripts.references
+
+#: Slower tests
+
+test-long: $(INSTALLED) ## Those that take many seconds each
+	$(PYTEST) -n auto -m long
+
+test-postgres: $(INSTALLED) $(POSTGRES_UNLESS_GIVEN) ## The suite on a throwaway PostgreSQL, or on POSTGRES_URL
+	$(PYTEST) -n auto --postgres -m 'not ($(APART))'
+
+test-schema: $(INSTALLED) ## The HTTP API against its OpenAPI schema
+	$(PYTEST) -m schema
+
+test-indexes: $(INSTALLED) ## sqlite-vec and Chroma
+	$(PYTEST) -m indexes
+
+test-models: $(INSTALLED) ## Those that need further models
+	$(PYTEST) -m large_models
+
+test-ollama: $(INSTALLED) ## A real Ollama
+	command -v ollama || test -x $(OLLAMA)/bin/ollama || $(call conda,$(OLLAMA)) 'ollama>=0.24,<1' 'ollama=*=cpu*'
+	$(PYTEST) -m ollama
+
+test-browser: $(INSTALLED) ## The web UI in Chromium
+	command -v chromium || command -v chromium-browser || command -v google-chrome || $(call apt,chromium)
+	$(PYTEST) -m browser
+
+test-tui: $(INSTALLED) ## The terminal UI
+	$(PYTEST) -m tui
+
+test-wiki: $(INSTALLED) ## Wikis with agents, workers and servers in processes of their own
+	$(PYTEST) -n auto -m wiki_processes tests/wiki
+
+test-sandbox: $(INSTALLED) ## Wikis under bubblewrap; it needs root or sudo
+	command -v bwrap && test -x /usr/bin/python3 || $(call apt,bubblewrap python3)
+	$(AS_ROOT) $(BIN)/python -B -m pytest -q -p no:cacheprovider -m sandbox tests/wiki
+
+test-shells: $(INSTALLED) $(SHELLS)/bin/zsh ## Completion in bash, zsh and fish
+	command -v tmux || $(call apt,tmux)
+	$(PYTEST) -m shells tests/project
+
+test-install: $(INSTALLED) .cache/python-oldest/bin/python .cache/python-newest/bin/python ## Fresh installs of the wheel and the git URL
+	command -v tmux || $(call apt,tmux)
+	$(PYTEST) -n auto -m install tests/project
+
+stress: $(INSTALLED) ## Kills, full disks, damage, a soak and long fuzzing
+	$(PYTEST) --hypothesis-profile thorough tests/fuzz tests/api/test_against_a_model.py
+	$(BIN)/python -m stress
+
+#: Releasing
+
+dist: $(INSTALLED) ## Build the sdist and the wheel
+	$(BIN)/uv build --clear
+
+release: $(INSTALLED) ## Bump to VERSION (X.Y.Z, major, minor or patch), check, build and tag
+	$(BIN)/python -m scripts.release '$(VERSION)' $(CHECKS)
+
+#: Benchmarks; DATA is the folder of the data sets
+
+bench: bench-recall bench-speed bench-scale bench-hooks ## The next four
+
+bench-recall: $(INSTALLED) ## Retrieval quality, beside PEERS
+	$(BENCH).retrieval "$(DATA)" --peers $(PEERS)
+	$(BENCH).search_cost "$(DATA)"
+
+bench-speed: $(INSTALLED) ## Commands, searches and the encoder
+	$(BENCH).speed "$(DATA)"
+	$(BENCH).encoder "$(DATA)"
+
+bench-scale: $(INSTALLED) ## Large knowledge bases, and the vector indexes
+	$(BENCH).scale "$(DATA)"
+	$(BENCH).indexes "$(DATA)"
+
+bench-hooks: $(INSTALLED) ## What hooks cost
+	$(BIN)/python -m benchmarks.hooks --data "$(DATA)"
+
+bench-graph: $(INSTALLED) ## Extraction and walks
+	$(BIN)/python -m benchmarks.statements tests/graph/*.jsonl
+	$(BENCH).relations "$(DATA)"
+	$(BENCH).graph_cost "$(DATA)"
+
+bench-factcheck: $(INSTALLED) ## Verdicts
+	$(BENCH).factcheck "$(DATA)" --check
+
+bench-vault: $(INSTALLED) ## Indexing and renames
+	$(BENCH).renames "$(DATA)"
+	$(BENCH).vault "$(DATA)"
+
+bench-upkeep: $(INSTALLED) ## A simulated year, and what upkeep costs
+	$(BENCH).year
+	$(BENCH).upkeep_recall "$(DATA)"
+	$(BENCH).upkeep_cost
+
+bench-wiki: $(INSTALLED) ## A large wiki
+	$(BENCH).wiki
+
+bench-http: $(INSTALLED) ## The server under load
+	$(BENCH).http_load "$(DATA)"
+
+bench-postgres: $(INSTALLED) $(POSTGRES_UNLESS_GIVEN) ## PostgreSQL beside SQLite
+	$(BENCH).postgres "$(DATA)"
+
+bench-floors: $(INSTALLED) ## Fail if quality is under its floor
+	$(BENCH).relations "$(DATA)" --check
+	$(BENCH).retrieval "$(DATA)" --check
+
+fit: $(INSTALLED) ## Fit the ranking's weights
+	$(BENCH).fit "$(DATA)"
+
+# What the targets install, all of it inside the checkout.
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-demo: $(INSTALLED)
-	$(SCRATCH) $(BIN)/memex demo
-
-test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto -m 'not ($(APART) or long or wiki_processes or postgres)'
-
-test-models: $(INSTALLED)
-	$(BIN)/pytest -q -m large_models
-
-test-ollama: $(INSTALLED)
-	command -v ollama || test -x $(OLLAMA)/bin/ollama || micromamba create --quiet --yes \
-		--root-prefix "$(CURDIR)/.cache/mamba" --prefix "$(CURDIR)/$(OLLAMA)" \
-		--override-channels --channel conda-forge 'ollama>=0.24,<1' 'ollama=*=cpu*'
-	$(BIN)/pytest -q -m ollama
-
-test-long: $(INSTALLED)
-	$(BIN)/pytest -q -n auto -m long
-
-test-indexes: $(INSTALLED)
-	$(BIN)/pytest -q -m indexes
-
 $(POSTGRES)/bin/postgres:
-	micromamba create --quiet --yes --root-prefix "$(CURDIR)/.cache/mamba" --prefix "$(CURDIR)/$(POSTGRES)" \
-		--override-channels --channel conda-forge 'postgresql>=16,<19' 'pgvector>=0.8,<1'
+	$(call conda,$(POSTGRES)) 'postgresql>=16,<19' 'pgvector>=0.8,<1'
 
-# It starts a throwaway server, or uses the one at POSTGRES_URL.
-test-postgres: $(INSTALLED) $(POSTGRES_UNLESS_GIVEN)
-	$(BIN)/pytest -q -n auto --postgres -m 'not ($(APART))'
+$(SHELLS)/bin/zsh:
+	$(call conda,$(SHELLS)) zsh fish
 
-test-schema: $(INSTALLED)
-	$(BIN)/pytest -q -m schema
+.cache/python-oldest/bin/python:
+	$(call conda,.cache/python-oldest) 'python=3.11'
 
-test-browser: $(INSTALLED)
-	command -v chromium || command -v chromium-browser || command -v google-chrome || \
-		{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq --yes chromium; }
-	$(BIN)/pytest -q -m browser
-
-test-tui: $(INSTALLED)
-	$(BIN)/pytest -q -m tui
-
-test-wiki: $(INSTALLED)
-	$(BIN)/pytest -q -n auto -m wiki_processes tests/wiki
-
-test-sandbox: $(INSTALLED)
-	command -v bwrap && test -x /usr/bin/python3 || \
-		{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq --yes bubblewrap python3; }
-	$(AS_ROOT) $(BIN)/python -B -m pytest -q -p no:cacheprovider -m sandbox tests/wiki
-
-stress: $(INSTALLED)
-	$(BIN)/pytest -q --hypothesis-profile thorough tests/fuzz tests/api/test_against_a_model.py
-	$(BIN)/python -m stress
-
-lint: $(INSTALLED)
-	$(BIN)/ruff check
-	$(BIN)/ruff format --check
-	$(BIN)/lint-imports --no-logo
-
-types: $(INSTALLED)
-	$(BIN)/mypy
-
-check: lint types test
-
-format: $(INSTALLED)
-	$(BIN)/ruff check --fix
-	$(BIN)/ruff format
-
-bench: bench-recall bench-speed bench-scale bench-hooks
-
-bench-recall: $(INSTALLED)
-	$(SCRATCH) $(BIN)/python -m benchmarks.retrieval "$(DATA)" --peers $(PEERS)
-	$(SCRATCH) $(BIN)/python -m benchmarks.search_cost "$(DATA)"
-
-bench-speed: $(INSTALLED)
-	$(SCRATCH) $(BIN)/python -m benchmarks.speed "$(DATA)"
-	$(SCRATCH) $(BIN)/python -m benchmarks.encoder "$(DATA)"
-
-bench-scale: $(INSTALLED)
-	$(SCRATCH) $(BIN)/python -m benchmarks.scale "$(DATA)"
-	$(SCRATCH) $(BIN)/python -m benchmarks.indexes "$(DATA)"
-
-fit: $(INSTALLED)
-	$(SCRATCH) $(BIN)/python -m benchmarks.fit "$(DATA)"
-
-bench-graph: $(INSTALLED)
-	$(BIN)/python -m benchmarks.statements tests/graph/*.jsonl
-	$(SCRATCH) $(BIN)/python -m benchmarks.relations "$(DATA)"
-	$(SCRATCH) $(BIN)/python -m benchmarks.graph_cost "$(DATA)"
-
-bench-factcheck: $(INSTALLED)
-	$(SCRATCH) $(BIN)/python -m benchmarks.factcheck "$(DATA)" --check
-
-bench-vault: $(INSTALLED)
-	$(SCRATCH) $(BIN)/python -m benchmarks.renames "$(DATA)"
-	$(SCRATCH) $(BIN)/python -m benchmarks.vault "$(DATA)"
-
-bench-upkeep: $(INSTALLED)
-	$(SCRATCH) $(BIN)/python -m benchmarks.year
-	$(SCRATCH) $(BIN)/python -m benchmarks.upkeep_recall "$(DATA)"
-	$(SCRATCH) $(BIN)/python -m benchmarks.upkeep_cost
-
-bench-wiki: $(INSTALLED)
-	$(SCRATCH) $(BIN)/python -m benchmarks.wiki
-
-bench-hooks: $(INSTALLED)
-	$(BIN)/python -m benchmarks.hooks --data "$(DATA)"
-
-bench-http: $(INSTALLED)
-	$(SCRATCH) $(BIN)/python -m benchmarks.http_load "$(DATA)"
-
-bench-postgres: $(INSTALLED) $(POSTGRES_UNLESS_GIVEN)
-	$(SCRATCH) $(BIN)/python -m benchmarks.postgres "$(DATA)"
-
-bench-floors: $(INSTALLED)
-	$(SCRATCH) $(BIN)/python -m benchmarks.relations "$(DATA)" --check
-	$(SCRATCH) $(BIN)/python -m benchmarks.retrieval "$(DATA)" --check
+# ONNX Runtime and PyStemmer have no wheels for a later one.
+.cache/python-newest/bin/python:
+	$(call conda,.cache/python-newest) 'python=3.14' python-gil
