@@ -45,7 +45,8 @@ def _command(path: str, command: Any) -> Iterator[str]:
     parameters = helping.parameters(command)
     usage = [word for word in helping.usage(command) if word != "[OPTIONS]"]
     yield f"### {path}"
-    yield f"`{' '.join([path, *usage])}`"
+    if usage:
+        yield f"`{' '.join([path, *usage])}`"
     yield from map(_plain, helping.paragraphs(command))
     if own := [row for heading, rows in parameters.items() if heading not in _SHARED for row in rows]:
         yield _flags(own)

@@ -4,8 +4,6 @@
 """
 
 import json
-import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -20,6 +18,7 @@ import pytest
 from memex.frontends.web.app import PAGES
 from tests.frontends.mcp_client import connect
 from tests.helpers import wait_until
+from tests.project.tmux import terminal
 
 pytestmark = [pytest.mark.install, pytest.mark.anyio]
 
@@ -71,7 +70,7 @@ def test_the_sdist_holds_the_source_and_the_manual(dist):
     assert names == expected | {"PKG-INFO"}
 
 
-async def test_the_demo_the_mcp_server_and_both_uis(program, monkeypatch, tmp_path):
+async def test_the_demo_the_mcp_server_and_both_uis(program, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setenv("PYTHONWARNINGS", "error::DeprecationWarning:memex")
     demo = subprocess.run([program, "demo", "--keep", "tour"], capture_output=True, text=True, timeout=900)
@@ -93,12 +92,12 @@ async def test_the_demo_the_mcp_server_and_both_uis(program, monkeypatch, tmp_pa
         assert api.get("/openapi.json").status_code == 200
         assert api.get("/api/v1/kb/demo/communities").json()["communities"]
 
-    with terminal(tmp_path, program, "tui") as tmux:
-        wait_until(lambda: "Provenance" in tmux("capture-pane", "-p"))
-        tmux("send-keys", "/", "Which team is Wren on?", "Enter")
-        wait_until(lambda: "Why it scores" in tmux("capture-pane", "-p"))
-        tmux("send-keys", "q")
-        wait_until(lambda: "exit 0" in tmux("capture-pane", "-p"))
+    with terminal(program, "tui") as screen:
+        wait_until(lambda: "Provenance" in screen.text())
+        screen.press("/", "Which team is Wren on?", "Enter")
+        wait_until(lambda: "Why it scores" in screen.text())
+        screen.press("q")
+        wait_until(lambda: "exit 0" in screen.text())
 
 
 @contextmanager
@@ -111,19 +110,3 @@ def serving(*command):
         finally:
             server.send_signal(signal.SIGINT)
     assert server.returncode == 0
-
-
-@contextmanager
-def terminal(folder, *command):
-    """A tmux server of the test's own."""
-
-    def tmux(*arguments):
-        return output("tmux", "-u", "-f", os.devnull, "-S", os.path.relpath(folder / "tmux"), *arguments)
-
-    tmux(
-        "new-session", "-d", "-x", "140", "-y", "40", "sh", "-c", f"{shlex.join(command)}; echo exit $?; cat"
-    )
-    try:
-        yield tmux
-    finally:
-        tmux("kill-server")

@@ -24,7 +24,7 @@ def create_kb(
     name: Annotated[str | None, Option(help="A name to show.", metavar="TEXT")] = None,
     description: Annotated[str | None, Option("--desc", help="What it is for.", metavar="TEXT")] = None,
     model: Annotated[
-        str | None, Option("--embed", help="Its embedding model: local, or provider/model.", metavar="MODEL")
+        str | None, Option("--embed", help="A name from 'model ls', or provider/model.", metavar="MODEL")
     ] = None,
     llm: Annotated[str | None, Option("--llm", help="Its LLM, as provider/model.", metavar="MODEL")] = None,
     embed_url: Annotated[str | None, Option(help="The embedding model's base URL.", metavar="URL")] = None,

@@ -17,7 +17,7 @@ _Key = Annotated[
         help="A setting, or profiles.NAME.KEY.", metavar="KEY", autocompletion=lambda: list(settings.KEYS)
     ),
 ]
-_Value = Annotated[str, Argument(help="A list is joined by commas.", metavar="VALUE")]
+_Value = Annotated[str, Argument(help="Its value; a list is joined by commas.", metavar="VALUE")]
 
 
 def list_settings(cli: Session) -> None:
