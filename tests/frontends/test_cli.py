@@ -115,7 +115,10 @@ def test_a_path_names_the_file_that_was_ingested_from_it(cli, monkeypatch):
 def test_every_command_has_help(cli):
     for commands in app.COMMANDS.values():
         for name, entry in commands.items():
-            for subcommand in [[], *([sub] for sub in (entry[1] if isinstance(entry, tuple) else ()))]:
+            for subcommand in [
+                [],
+                *([sub] for sub in (entry.commands if isinstance(entry, app.Group) else ())),
+            ]:
                 assert "Usage" in cli(name, *subcommand, "--help")
 
 

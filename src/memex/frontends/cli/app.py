@@ -5,171 +5,158 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, NamedTuple
 
 import typer
 from typer.core import TyperGroup
 
 from memex.api.support import redact
 from memex.domain.errors import MemexError, one_line
-from memex.frontends.cli import (
-    browse,
-    collections,
-    config,
-    demo,
-    editors,
-    graph,
-    journal,
-    models,
-    moving,
-    operate,
-    recall,
-    review,
-    serve,
-    terminal,
-    upkeep,
-    vault,
-    wiki,
-    wiki_jobs,
-    write,
-)
+from memex.frontends.cli import terminal
 from memex.frontends.cli.command import Session, with_session
 
-Command = Callable[..., None]
-# A group is its help text, or the command that runs when no subcommand is given, with its subcommands.
-Group = tuple[str | Command, dict[str, Command]]
 
-COMMANDS: dict[str, dict[str, Command | Group]] = {
+class Group(NamedTuple):
+    """It has a `help` text, or a command that runs `alone`, when no subcommand is given."""
+
+    commands: dict[str, str]
+    help: str | None = None
+    alone: str | None = None
+
+
+# Each is `module.function` in this package, and is imported only if it is needed.
+COMMANDS: dict[str, dict[str, str | Group]] = {
     "Write": {
-        "store": write.store,
-        "remember": write.remember,
-        "ingest": write.ingest,
-        "import": write.import_,
-        "mine": journal.mine,
-        "diary": (
-            "Write and read the diaries of conversations.",
-            {"write": journal.write_diary, "ls": journal.list_diaries, "show": journal.show_diary},
+        "store": "write.store",
+        "remember": "write.remember",
+        "ingest": "write.ingest",
+        "import": "write.import_",
+        "mine": "journal.mine",
+        "diary": Group(
+            {"write": "journal.write_diary", "ls": "journal.list_diaries", "show": "journal.show_diary"},
+            help="Write and read the diaries of conversations.",
         ),
-        "feedback": graph.feedback,
-        "update": write.update,
-        "forget": write.forget,
-        "delete": write.delete,
+        "feedback": "graph.feedback",
+        "update": "write.update",
+        "forget": "write.forget",
+        "delete": "write.delete",
     },
     "Recall": {
-        "search": recall.search,
-        "explain": recall.explain,
-        "context": journal.context,
-        "read": recall.read,
-        "ls": recall.ls,
-        "facts": (recall.facts, {"restore": recall.restore}),
-        "entities": (
-            graph.entities,
+        "search": "recall.search",
+        "explain": "recall.explain",
+        "context": "journal.context",
+        "read": "recall.read",
+        "ls": "recall.ls",
+        "facts": Group({"restore": "recall.restore"}, alone="recall.facts"),
+        "entities": Group(
             {
-                "merge": graph.merge,
-                "unmerge": graph.unmerge,
-                "alias": graph.alias,
-                "review": graph.review,
-                "apart": graph.apart,
-                "communities": graph.communities,
+                "merge": "graph.merge",
+                "unmerge": "graph.unmerge",
+                "alias": "graph.alias",
+                "review": "graph.review",
+                "apart": "graph.apart",
+                "communities": "graph.communities",
             },
+            alone="graph.entities",
         ),
-        "explore": graph.explore,
-        "graph": graph.graph,
-        "factcheck": review.factcheck,
+        "explore": "graph.explore",
+        "graph": "graph.graph",
+        "factcheck": "review.factcheck",
     },
     "Upkeep": {
-        "decay": upkeep.decay,
-        "prune": (upkeep.prune, {"ls": upkeep.archived, "restore": upkeep.restore}),
-        "consolidate": upkeep.consolidate,
-        "compact": review.compact,
-        "submit": review.submit,
-        "lint": review.lint,
-        "trust": (
-            "Review what agents wrote, and change its trust.",
-            {"ls": write.trust_ls, "promote": write.promote, "demote": write.demote},
+        "decay": "upkeep.decay",
+        "prune": Group({"ls": "upkeep.archived", "restore": "upkeep.restore"}, alone="upkeep.prune"),
+        "consolidate": "upkeep.consolidate",
+        "compact": "review.compact",
+        "submit": "review.submit",
+        "lint": "review.lint",
+        "trust": Group(
+            {"ls": "write.trust_ls", "promote": "write.promote", "demote": "write.demote"},
+            help="Review what agents wrote, and change its trust.",
         ),
-        "export": moving.export,
+        "export": "moving.export",
     },
     "Collections": {
-        "kb": (
-            "Make, list and delete knowledge bases, and set their LLMs and keys.",
+        "kb": Group(
             {
-                "create": collections.create_kb,
-                "list": collections.list_kbs,
-                "delete": collections.delete_kb,
-                "restore": collections.restore_kb,
-                "llm": collections.choose_llm,
-                "key": collections.set_key,
+                "create": "collections.create_kb",
+                "list": "collections.list_kbs",
+                "delete": "collections.delete_kb",
+                "restore": "collections.restore_kb",
+                "llm": "collections.choose_llm",
+                "key": "collections.set_key",
             },
+            help="Make, list and delete knowledge bases, and set their LLMs and keys.",
         ),
-        "vault": (
-            "Attach folders of markdown notes, explore their links, and rename notes.",
+        "vault": Group(
             {
-                "add": vault.add,
-                "ls": vault.ls,
-                "remove": vault.remove,
-                "explore": vault.explore,
-                "rename": vault.rename,
-                "lint": vault.lint,
+                "add": "vault.add",
+                "ls": "vault.ls",
+                "remove": "vault.remove",
+                "explore": "vault.explore",
+                "rename": "vault.rename",
+                "lint": "vault.lint",
             },
+            help="Attach folders of markdown notes, explore their links, and rename notes.",
         ),
-        "wiki": (
-            "Wikis that an agent writes from your sources, and answers from.",
+        "wiki": Group(
             {
-                "create": wiki.create,
-                "list": wiki.list_wikis,
-                "config": wiki.config,
-                "login": wiki.login,
-                "ingest": wiki_jobs.ingest,
-                "query": wiki_jobs.query,
-                "lint": wiki_jobs.lint,
-                "status": wiki_jobs.status,
-                "logs": wiki_jobs.logs,
-                "diff": wiki_jobs.diff,
-                "apply": wiki_jobs.apply,
-                "revert": wiki_jobs.revert,
-                "chown": wiki.chown,
-                "destroy": wiki.destroy,
+                "create": "wiki.create",
+                "list": "wiki.list_wikis",
+                "config": "wiki.config",
+                "login": "wiki.login",
+                "ingest": "wiki_jobs.ingest",
+                "query": "wiki_jobs.query",
+                "lint": "wiki_jobs.lint",
+                "status": "wiki_jobs.status",
+                "logs": "wiki_jobs.logs",
+                "diff": "wiki_jobs.diff",
+                "apply": "wiki_jobs.apply",
+                "revert": "wiki_jobs.revert",
+                "chown": "wiki.chown",
+                "destroy": "wiki.destroy",
             },
+            help="Wikis that an agent writes from your sources, and answers from.",
         ),
     },
     "Run": {
-        "init": editors.init,
-        "hook": editors.hook,
-        "mcp": serve.mcp,
-        "serve": serve.serve,
-        "token": (
-            "Make, list and revoke the tokens that memex serve accepts.",
-            {"create": serve.create_token, "ls": serve.list_tokens, "revoke": serve.revoke_token},
+        "init": "editors.init",
+        "hook": "editors.hook",
+        "mcp": "serve.mcp",
+        "serve": "serve.serve",
+        "token": Group(
+            {"create": "serve.create_token", "ls": "serve.list_tokens", "revoke": "serve.revoke_token"},
+            help="Make, list and revoke the tokens that memex serve accepts.",
         ),
-        "ui": browse.ui,
-        "tui": browse.tui,
-        "demo": demo.demo,
+        "ui": "browse.ui",
+        "tui": "browse.tui",
+        "demo": "demo.demo",
     },
     "Operate": {
-        "status": operate.status,
-        "stats": operate.stats,
-        "jobs": (
-            operate.jobs,
-            {"show": operate.show_job, "retry": operate.retry_jobs, "run": operate.run_jobs},
+        "status": "operate.status",
+        "stats": "operate.stats",
+        "jobs": Group(
+            {"show": "operate.show_job", "retry": "operate.retry_jobs", "run": "operate.run_jobs"},
+            alone="operate.jobs",
         ),
-        "model": (
-            "List, download and switch embedding models.",
-            {"ls": models.list_models, "pull": models.pull_model, "use": models.use_model},
+        "model": Group(
+            {"ls": "models.list_models", "pull": "models.pull_model", "use": "models.use_model"},
+            help="List, download and switch embedding models.",
         ),
-        "config": (
-            config.list_settings,
+        "config": Group(
             {
-                "get": config.get_setting,
-                "set": config.set_setting,
-                "unset": config.unset_setting,
-                "path": config.show_path,
-                "approve": config.approve,
+                "get": "config.get_setting",
+                "set": "config.set_setting",
+                "unset": "config.unset_setting",
+                "path": "config.show_path",
+                "approve": "config.approve",
             },
+            alone="config.list_settings",
         ),
-        "doctor": editors.doctor,
-        "backup": moving.backup,
-        "version": operate.version,
+        "doctor": "editors.doctor",
+        "backup": "moving.backup",
+        "version": "operate.version",
     },
 }
 
@@ -186,13 +173,13 @@ def _root(
 ) -> None:
     """One private memory that all of your AI agents share. Start with: memex demo"""
     if version:
-        operate.version(cli)
+        _command("operate.version")(cli)
     else:
         raise typer.BadParameter("a command is missing; see: memex --help")
 
 
 def build_app(only: str | None = None) -> typer.Typer:
-    """Reading every command's signature is slow, so `only` may name the one that is about to run."""
+    """Importing every command is slow, so `only` may name the one that is about to run."""
     is_known = any(only in commands for commands in COMMANDS.values())
     app = typer.Typer(
         cls=_InTableOrder,
@@ -206,23 +193,29 @@ def build_app(only: str | None = None) -> typer.Typer:
         for name, entry in commands.items():
             if is_known and name != only:
                 continue
-            if isinstance(entry, tuple):
-                app.add_typer(_group(*entry), name=name, rich_help_panel=panel)
+            if isinstance(entry, Group):
+                app.add_typer(_group(entry), name=name, rich_help_panel=panel)
             else:
-                app.command(name, rich_help_panel=panel)(with_session(entry))
+                app.command(name, rich_help_panel=panel)(with_session(_command(entry)))
     return app
 
 
-def _group(alone: str | Command, commands: dict[str, Command]) -> typer.Typer:
-    if isinstance(alone, str):
-        group = typer.Typer(help=alone, no_args_is_help=True)
-        group.callback()(with_session(lambda _cli: None))
-    else:
+def _group(entry: Group) -> typer.Typer:
+    if entry.alone:
         group = typer.Typer()
-        group.callback(invoke_without_command=True)(with_session(alone))
-    for name, command in commands.items():
-        group.command(name)(with_session(command))
+        group.callback(invoke_without_command=True)(with_session(_command(entry.alone)))
+    else:
+        group = typer.Typer(help=entry.help, no_args_is_help=True)
+        group.callback()(with_session(lambda _cli: None))
+    for name, command in entry.commands.items():
+        group.command(name)(with_session(_command(command)))
     return group
+
+
+def _command(name: str) -> Callable[..., None]:
+    module, function = name.split(".")
+    command: Callable[..., None] = getattr(import_module(f"{__package__}.{module}"), function)
+    return command
 
 
 def run(arguments: list[str] | None = None) -> None:
