@@ -48,7 +48,7 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        for home in ("domain.errors", "domain.results", "models.custom", "api.memex"):
+        for home in ("domain.errors", "domain.results", "models.custom", "api.memex", "api.knowledge_base"):
             if found := vars(import_module(f"memex.{home}")).get(name):
                 return found
     raise AttributeError(f"module 'memex' has no attribute {name!r}")

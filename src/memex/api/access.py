@@ -1,28 +1,30 @@
 """The knowledge bases as one caller of a server may see them. Tools and routes reach them only here."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from memex.api.context import Context
-from memex.api.knowledge_base import KnowledgeBase
-from memex.api.memex import Memex
 from memex.domain import limits
 from memex.domain.access import Grant, own_uid
 from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError, NotFoundError
 from memex.domain.graph import Episode
 from memex.domain.names import DEFAULT_KB, check_kb_id, id_in, source_address
 from memex.domain.records import Job, Source
-from memex.domain.reports import KnowledgeBaseInfo
 from memex.domain.vocabulary import trust_rank
-from memex.domain.wikis import WikiInfo
 from memex.models import catalog
 from memex.models.providers import services
 from memex.storage import wikis
 
 if TYPE_CHECKING:
+    from memex.api.context import Context
+    from memex.api.knowledge_base import KnowledgeBase
+    from memex.api.memex import Memex
     from memex.api.wiki import Wiki
+    from memex.domain.reports import KnowledgeBaseInfo
+    from memex.domain.wikis import WikiInfo
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,10 @@ class Access:
         if not self._may_own(kb._context):  # Asked of the very file that is returned, which may be new.
             raise self._refusal(kb_id)
         return kb
+
+    def has_vault(self) -> bool:
+        """Whether the knowledge base that `kb()` gives has one."""
+        return self._mx._has_vault() if self.grant.is_for_all else bool(self.kb().vaults.visible())
 
     def kb_ids(self) -> list[str]:
         return list(filter(self._reaches, self._mx._library.ids()))
@@ -101,11 +107,11 @@ class Access:
         self._require_all()
         return self._mx.wikis.create(wiki_id, name=name, owner=self.grant.uid).info()
 
-    def wiki(self, wiki_id: str) -> "Wiki":
+    def wiki(self, wiki_id: str) -> Wiki:
         self._mx.wikis._require_known(self._within_reach(wiki_id))
         return self.kb(wiki_id).wiki
 
-    def managed_wiki(self, wiki_id: str) -> "Wiki":
+    def managed_wiki(self, wiki_id: str) -> Wiki:
         """For what is a person's to decide: a wiki's set-up, its credentials, and the fate of its changes."""
         wiki = self.wiki(wiki_id)
         if not (self.has_trust("user") or self.grant.edits_files):

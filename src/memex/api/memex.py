@@ -1,17 +1,13 @@
 """A folder or a PostgreSQL database of knowledge bases."""
 
-import logging
 import os
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
-from memex.api import choosing, spooled
-from memex.api.context import Context
-from memex.api.knowledge_base import KnowledgeBase
+from memex.api.chores import Chores
 from memex.domain import db_urls, limits, setting_files, settings, times
 from memex.domain.errors import AlreadyExistsError, MemexError
 from memex.domain.hooks import HookSettings
@@ -21,24 +17,23 @@ from memex.domain.reports import KnowledgeBaseInfo, ModelInfo
 from memex.domain.setting_files import Layer
 from memex.domain.settings import Settings
 from memex.domain.vocabulary import USER, Actor
-from memex.jobs.background import Background
 from memex.models import naming
 from memex.models.cache import ModelCache
 from memex.models.credentials import Credentials
-from memex.models.kb_models import KbModels
-from memex.storage import properties
+from memex.storage import properties, vaults
 from memex.storage.database import Transaction
 from memex.storage.library import FirstRows, Library
 from memex.storage.sqlite.library import SqliteLibrary
 
+# The engine loads with the first knowledge base, so that a server can greet its client before.
 if TYPE_CHECKING:
+    from memex.api.context import Context
+    from memex.api.knowledge_base import KnowledgeBase
     from memex.api.tokens import Tokens
     from memex.api.wikis import Wikis
 
 # How long opening a knowledge base may spend on what hooks have spooled.
 _SPOOL_SECONDS = 3
-
-log = logging.getLogger(__name__)
 
 
 def open(db: str | os.PathLike[str] | None = None) -> "Memex":
@@ -48,6 +43,8 @@ def open(db: str | os.PathLike[str] | None = None) -> "Memex":
 
 def store_spooled(chosen: HookSettings, until: float) -> None:
     """For a hook, which can wait for no lock or transcript past the monotonic time `until`."""
+    from memex.api import spooled
+
     place = {"db": chosen.url or str(chosen.folder), "kb": chosen.kb}
     layers = [*setting_files.read_layers(settings.KEYS, (), {})[0], Layer("the hook", place)]
     with Memex(settings.combine(layers), channel="hook", busy_seconds=(until - time.monotonic()) / 2) as mx:
@@ -73,14 +70,7 @@ class Memex:
         self._credentials = Credentials(chosen.home)
         self._open: dict[str, Context] = {}
         self._lock = threading.Lock()
-        self._background = Background(self._work) if serving else None
-        # A thread of its own, so that a long round holds up no job.
-        self._upkeep = Background(self._rounds) if channel == "http" and chosen.upkeep_hours else None
-        self._attendant = None
-        if serving:
-            from memex.api.attending import Attendant
-
-            self._attendant = Attendant(partial(self._context, chosen.kb))
+        self._chores = Chores(self, for_every_kb=channel == "http") if serving else None
 
     def __enter__(self) -> Self:
         return self
@@ -102,8 +92,11 @@ class Memex:
 
         return Wikis(self)
 
-    def kb(self, kb_id: str | None = None) -> KnowledgeBase:
+    def kb(self, kb_id: str | None = None) -> "KnowledgeBase":
         """A knowledge base, by default the one in the settings. Only `default` is made on first use."""
+        from memex.api import spooled
+        from memex.api.knowledge_base import KnowledgeBase
+
         context = self._context(self._settings.kb if kb_id is None else kb_id)
         spooled.store(context, time.monotonic() + _SPOOL_SECONDS)
         return KnowledgeBase(context)
@@ -118,8 +111,10 @@ class Memex:
         llm: str | None = None,
         model_url: str | None = None,
         llm_url: str | None = None,
-    ) -> KnowledgeBase:
+    ) -> "KnowledgeBase":
         """`model` embeds and `llm` extracts. Each is `provider/model`, at its URL or the provider's own."""
+        from memex.api import choosing
+
         first_rows = partial(
             self._first_rows,
             model=naming.embedder(model or self._settings.model, model_url),
@@ -160,7 +155,7 @@ class Memex:
         """The ids that `restore_kb` takes."""
         return self._library.trashed_ids()
 
-    def restore_kb(self, kb_id: str, *, new_id: str | None = None) -> KnowledgeBase:
+    def restore_kb(self, kb_id: str, *, new_id: str | None = None) -> "KnowledgeBase":
         """Bring a knowledge base back from the trash, under `new_id` if its own has been taken since."""
         self.wikis._require_room(kb_id, new_id or kb_id)
         self._credentials.move(*self._library.restore(kb_id, new_id, Actor(self._channel, USER)))
@@ -175,10 +170,8 @@ class Memex:
         return self._models.pull(name, progress) if naming.is_local(name) else naming.describe(name)
 
     def close(self) -> None:
-        for thread in filter(None, (self._background, self._upkeep)):
-            thread.stop()
-        if self._attendant:
-            self._attendant.stop()
+        if self._chores:
+            self._chores.stop()
         if "tokens" in vars(self):
             self.tokens._close()
         with self._lock:
@@ -191,9 +184,12 @@ class Memex:
             context.close()
         self._library.close()
 
-    def _context(self, kb_id: str) -> Context:
+    def _context(self, kb_id: str) -> "Context":
         if (context := self._open.get(kb_id.lower())) and context.db.is_current():
             return context
+        from memex.api.context import Context
+        from memex.models.kb_models import KbModels
+
         with self._lock:
             if context := self._open.get(kb_id.lower()):
                 if context.db.is_current():
@@ -219,27 +215,17 @@ class Memex:
         model = model or naming.embedder(self._settings.model)
         properties.put(tx, model=model, created_at=str(times.now()), **labels)
 
-    def _rounds(self) -> list[Callable[[], bool]]:
-        return [partial(_keep_up, context) for context in self._current()]
-
-    def _current(self) -> list[Context]:
+    def _current(self) -> list["Context"]:
         with self._lock:
             contexts = list(self._open.values())
         return [context for context in contexts if context.db.is_current()]
 
-    def _work(self) -> list[Callable[[], bool]]:
-        """What the background thread does in turn. Each says whether it did something."""
-        work: list[Callable[[], bool]] = []
-        if self._attendant and (self._settings.vaults or self._library.find(self._settings.kb)):
-            self._context(self._settings.kb)
-            work.append(self._attendant.attend)
-        if self._channel == "http":  # It serves them all, and so has all of their queues to work off.
-            for kb_id in self._library.ids():
-                with suppress(MemexError):
-                    self._context(kb_id)
-        current = self._current()
-        work += [context.wiki.start_in_background for context in current if context.wiki]
-        return work + [context.worker.run_one for context in current]
+    def _has_vault(self) -> bool:
+        """Whether the knowledge base of the settings has one. Telling needs no engine, and makes nothing."""
+        if not (known := self._library.find(self._settings.kb)):
+            return False
+        with closing(self._library.open(known, self._first_rows)) as db, db.read() as tx:
+            return any(vault.attached for vault in vaults.known(tx))
 
 
 def _library_of(chosen: Settings, busy_seconds: float | None, read_only: bool) -> Library:
@@ -249,11 +235,3 @@ def _library_of(chosen: Settings, busy_seconds: float | None, read_only: bool) -
     from memex.storage.postgres.library import PostgresLibrary
 
     return PostgresLibrary(chosen.db, folder, busy_seconds, read_only)
-
-
-def _keep_up(context: Context) -> bool:
-    try:
-        KnowledgeBase(context).upkeep.run_if_due()
-    except MemexError as error:
-        log.warning("the upkeep of %s failed: %s", context.kb_id, error)
-    return False

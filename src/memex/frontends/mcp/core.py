@@ -55,7 +55,7 @@ class Relation(_Strict):
 def unlisted(served: Served) -> set[str]:
     """`rename` costs a place in every prompt, so it appears only once there is a vault."""
     with suppress(MemexError):
-        if served.settings.vaults or (served.settings.db_folder.exists() and served.mx.kb().vaults.visible()):
+        if served.settings.vaults or served.mx.has_vault():
             return set()
     return {"rename"}
 

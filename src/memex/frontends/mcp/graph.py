@@ -1,18 +1,20 @@
 """The tool set `graph`, but for its administration. Whatever a tool writes has agent trust."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult
 from pydantic import Field
 
 from memex.api import access
-from memex.api.knowledge_base import KnowledgeBase
 from memex.domain.graph import Episode
 from memex.domain.names import entity_address, fact_address, id_in, source_address
 from memex.frontends.mcp import administration, shapes
 from memex.frontends.mcp.serving import ADDS, READS, REMOVES, Served, reply, tool
+
+if TYPE_CHECKING:
+    from memex.api.knowledge_base import KnowledgeBase
 
 EdgeTypes = Annotated[str | None, Field(description="Comma-separated, such as works_on,uses")]
 At = Annotated[str | None, Field(description="What held at this date or time")]
@@ -167,6 +169,6 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     administration.add_tools(server, served)
 
 
-def _episode(kb: KnowledgeBase, episode_id: str, max_tokens: int) -> Episode:
+def _episode(kb: "KnowledgeBase", episode_id: str, max_tokens: int) -> Episode:
     whole = access.episode(kb, episode_id)
     return replace(whole, content=shapes.shortened(whole.content, max_tokens))

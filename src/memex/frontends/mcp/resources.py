@@ -1,17 +1,19 @@
 """Addresses as resources, the index of a namespace, and the `ask` prompt."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceNotFoundError
 
-from memex.api.knowledge_base import KnowledgeBase
 from memex.api.support import count_tokens, one_line_preview
 from memex.domain.records import Citation, Entity, Source
 from memex.domain.times import rfc3339
 from memex.frontends.mcp.serving import Served, raising
+
+if TYPE_CHECKING:
+    from memex.api.knowledge_base import KnowledgeBase
 
 _INDEX = re.compile(r"memo://(?:ns/(.+)/)?index")
 _INDEX_BYTES = 8000
@@ -88,7 +90,7 @@ def indexed_namespace(uri: str) -> str | None:
     return unquote(match[1] or "") if match else None
 
 
-def index(kb: KnowledgeBase, namespace: str, max_tokens: int = _INDEX_BYTES) -> str:
+def index(kb: "KnowledgeBase", namespace: str, max_tokens: int = _INDEX_BYTES) -> str:
     """A line a record, newest first."""
     records = [
         *(

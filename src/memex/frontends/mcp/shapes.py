@@ -1,20 +1,24 @@
 """Results cut to what a model needs, within its token budget."""
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from memex.api.knowledge_base import KnowledgeBase
 from memex.api.support import count_tokens, fit, fitting_length, one_line_preview
 from memex.domain.graph import Exploration, Subgraph
 from memex.domain.limits import check_budget
-from memex.domain.records import Remembered
-from memex.domain.reports import Status
-from memex.domain.results import SearchResult
 from memex.domain.review import Compaction, Factcheck
-from memex.domain.vaults import Note, NoteExploration, Renamed
 from memex.domain.wire import compact_json, to_wire
+
+if TYPE_CHECKING:
+    from memex.api.knowledge_base import KnowledgeBase
+    from memex.domain.records import Remembered
+    from memex.domain.reports import Status
+    from memex.domain.results import SearchResult
+    from memex.domain.vaults import Note, NoteExploration, Renamed
 
 _CONCISE = (
     "uri",
