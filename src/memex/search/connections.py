@@ -79,10 +79,8 @@ def connect(tx: Transaction, query: Query, pool: Pool, request: Request) -> Reac
             candidate.matches[GRAPH] = match
             # Naming a thing answers a query that is little more than the name, but not any question about it.
             sure = share_named >= 0.5 and len(names) == len(named)
-            if sure and not candidate.matches.keys() & {
-                "keyword",
-                "exact",
-            }:  # By an alias, so it is as good as the words.
+            is_by_alias = candidate.matches.keys().isdisjoint(("keyword", "exact"))
+            if sure and is_by_alias:  # That is as good as the words.
                 candidate.matches["keyword"] = Match(0.0, _BY_AN_ALIAS, names)
             candidate.evidence[GRAPH] = 1.0 if sure else PLAUSIBLE if key in reached else 0.0
     return Reach(scores, edge_scores)
@@ -91,7 +89,8 @@ def connect(tx: Transaction, query: Query, pool: Pool, request: Request) -> Reac
 def _named_in(tx: Transaction, query: Query) -> tuple[dict[str, str], float]:
     """The entities that the query names, by its longest runs of words, and their share of its words."""
     runs = naming.runs_in(query.text)
-    known = entities.named(tx, {key for key, _, _ in runs})
+    as_a_whole = naming.key_of(query.text)
+    known = entities.named(tx, {as_a_whole, *(key for key, _, _ in runs)})
     named: dict[str, str] = {}
     taken: set[int] = set()
     for key, start, end in sorted(runs, key=lambda run: run[1] - run[2]):
@@ -99,20 +98,15 @@ def _named_in(tx: Transaction, query: Query) -> tuple[dict[str, str], float]:
         if rows and taken.isdisjoint(range(start, end + 1)) and len(named) < _SEEDS:
             taken.update(range(start, end + 1))
             named |= {row.canonical_id: row.name for row in rows}
-    whole = [
-        row
-        for row in entities.named(tx, [naming.key_of(query.text)]).get(naming.key_of(query.text), ())
-        if not row.retired_at
-    ]
+    whole = [row for row in known.get(as_a_whole, ()) if row.retired_at is None]
     if whole:  # An everyday word is a name only when it is the whole query.
         return {row.canonical_id: row.name for row in whole}, 1.0
     return named, len(taken) / max(len(query.words), 1)
 
 
 def _seeded_by_hits(tx: Transaction, candidates: Sequence[Candidate]) -> dict[str, float]:
-    best = sorted((each for each in candidates if sureness(each) >= 1), key=lambda each: -each.relevance)[
-        :_SEEDING_HITS
-    ]
+    sure = [each for each in candidates if sureness(each) >= 1]
+    best = sorted(sure, key=lambda each: -each.relevance)[:_SEEDING_HITS]
     mentioned = entities.mentioned_in(tx, [hit.entry.key for hit in best])
     seeds: dict[str, float] = {}
     for hit in best:

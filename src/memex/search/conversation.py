@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from memex.domain import times
 from memex.search import model
@@ -73,44 +74,53 @@ def level(candidates: Sequence[Candidate], fusion: Fusion) -> None:
             each.scale = min(1.0, unaided / leading[0].weighed)
 
 
+class _Turn(NamedTuple):
+    """A turn as its neighbours hear it: by its best passage."""
+
+    match: float
+    meaning: float
+    by_term: dict[str, float]
+    text: str
+
+
 class _Context:
-    """The turns in the pool. A turn of several passages is heard by its neighbours as its best one."""
+    """The turns in the pool."""
 
     def __init__(self, candidates: Iterable[Candidate], fusion: Fusion) -> None:
         self.turns: dict[int, list[Candidate]] = {}
-        self._match: dict[int, float] = {}
-        self._best_of_turn: dict[int, Candidate] = {}
+        self._heard: dict[int, _Turn] = {}
+        self._own: dict[int, tuple[float, float, tuple[int, int]]] = {}
         self._best_of_day: dict[tuple[int, int], float] = {}
         for each in candidates:
-            if place := each.entry.place:
+            entry = each.entry
+            if place := entry.place:
                 self.turns.setdefault(place, []).append(each)
-                match = self._match[each.entry.key] = fusion.of_channels(each)
-                if match > self._match[self._best_of_turn.setdefault(place, each).entry.key]:
-                    self._best_of_turn[place] = each
-                if match >= self._best_of_day.get(day := _day(place, each), 0):
+                match, meaning = fusion.of_channels(each), each.strength("semantic")
+                # A thread may run for years, so its days are taken singly.
+                day = turns.conversation_of(place), entry.at // times.DAY
+                self._own[entry.key] = match, meaning, day
+                if place not in self._heard or match > self._heard[place].match:
+                    self._heard[place] = _Turn(match, meaning, each.by_term, entry.text)
+                if match >= self._best_of_day.get(day, 0):
                     self._best_of_day[day] = match
 
     def signals(self, place: int, candidate: Candidate) -> dict[str, float]:
-        own, meaning = candidate.by_term, 0.0
+        match, meaning, day = self._own[candidate.entry.key]
+        own, nearby = candidate.by_term, 0.0
         borrowed: dict[str, float] = {}
         for step, share in _NEIGHBOURS.items():
-            if other := self._best_of_turn.get(place + step):
-                meaning += other.strength("semantic")
+            if other := self._heard.get(place + step):
+                nearby += other.meaning
                 for term, strength in other.by_term.items():
                     if (more := share * strength - own.get(term, 0.0)) > borrowed.get(term, 0.0):
                         borrowed[term] = more
-        before = self._best_of_turn.get(place - 1)
+        before = self._heard.get(place - 1)
         return {
             "words_nearby": sum(borrowed.values()),
-            "meaning_nearby": meaning / len(_NEIGHBOURS) - candidate.strength("semantic"),
-            "thread": self._best_of_day[_day(place, candidate)] - self._match[candidate.entry.key],
-            "answers": self._match[before.entry.key] if before and "?" in before.entry.text else 0.0,
+            "meaning_nearby": nearby / len(_NEIGHBOURS) - meaning,
+            "thread": self._best_of_day[day] - match,
+            "answers": before.match if before and "?" in before.text else 0.0,
         }
-
-
-def _day(place: int, candidate: Candidate) -> tuple[int, int]:
-    """A thread may run for years, so its days are taken singly."""
-    return turns.conversation_of(place), candidate.entry.at // times.DAY
 
 
 def _speakers_named(query: Query, speakers: set[str]) -> dict[str | None, float]:

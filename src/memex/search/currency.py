@@ -89,15 +89,14 @@ def shared_opening(ours: Sequence[str], theirs: Sequence[str]) -> int:
 
 def prefer_corrections(tx: Transaction, pool: Pool) -> None:
     feedback = [each for each in pool.candidates if each.entry.kind == "feedback" and sureness(each) >= 1]
-    others = [each.score for each in pool.candidates if each.entry.kind != "feedback"]
-    if not feedback or not others:
+    others = [each.score for each in pool.candidates if each.entry.kind != "feedback"] if feedback else []
+    if not others:
         return
+    leading = max(others)
     metadata = sources.metadata_of(tx, [each.entry.owner_id for each in feedback])
     for each in feedback:
-        if metadata[each.entry.owner_id].get("correction") and each.score >= _MATCHING_CORRECTION * max(
-            others
-        ):
-            _lift(each, "corrects", above=max(others))
+        if metadata[each.entry.owner_id].get("correction") and each.score >= _MATCHING_CORRECTION * leading:
+            _lift(each, "corrects", above=leading)
 
 
 def _lift(candidate: Candidate, name: str, above: float) -> None:

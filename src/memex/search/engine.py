@@ -1,16 +1,13 @@
 """One search, from request to result."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from memex.domain.errors import ModelUnavailableError, ProviderError, one_line
+from memex.domain.errors import ModelUnavailableError, ProviderError
 from memex.domain.results import ChannelReport, Explanation, Hit, SearchResult
 from memex.domain.settings import Settings
 from memex.graph import clustering
-from memex.jobs import embedding
-from memex.models.embedder import Embedder
 from memex.models.kb_models import KbModels
 from memex.search import explaining, graph_hits, selection
 from memex.search.associations import Associations, Nearest
@@ -18,6 +15,7 @@ from memex.search.candidates import Candidate, Channel
 from memex.search.connections import GRAPH
 from memex.search.hits import make_hits
 from memex.search.lexical import ExactChannel, KeywordChannel
+from memex.search.meaning import Meaning, NotEmbeddedError, meaning_of
 from memex.search.query import Query, analyse
 from memex.search.request import CHANNELS_OF_MODE, Request
 from memex.search.reranking import Judge
@@ -29,22 +27,10 @@ from memex.storage.sqlite.places import index_folder
 from memex.text.terms import EXACT
 
 if TYPE_CHECKING:
-    from memex.storage.indexes.comparing import Comparer
-    from memex.storage.vector_index import Vector
+    from memex.storage.indexes.comparing import Comparer, Similarities
 
 # Two statements lie closer than a question and its answer, for which the floor was measured.
 _RELATED_ABOVE_FLOOR = 0.15
-
-
-@dataclass
-class _Meaning:
-    """The queries' vectors, or why there are none or they cannot reach everything."""
-
-    model: str = ""
-    embedder: Embedder | None = None
-    vectors: "dict[str, Vector]" = field(default_factory=dict)
-    problem: str | None = None
-    cure: str | None = None
 
 
 class SearchEngine:
@@ -52,8 +38,15 @@ class SearchEngine:
         self._kb_id, self._db, self._models, self._settings = kb_id, db, models, settings
 
     def search(self, request: Request) -> SearchResult:
+        if "semantic" not in CHANNELS_OF_MODE[request.mode]:
+            return self._answer(request, Meaning())
+        try:
+            return self._answer(request, meaning_of(request.queries, self._db, self._models))
+        except NotEmbeddedError as error:
+            return self._answer(request, Meaning(problem=str(error)))
+
+    def _answer(self, request: Request, meaning: Meaning) -> SearchResult:
         wanted = CHANNELS_OF_MODE[request.mode]
-        meaning = self._embed(request) if "semantic" in wanted else _Meaning()
         if "semantic" in wanted and not meaning.embedder:
             wanted = (*wanted, *CHANNELS_OF_MODE["keyword"])
         judge = self._reranker(meaning) if request.profile.rerank and meaning.embedder else None
@@ -130,43 +123,7 @@ class SearchEngine:
         if "index" in vars(self):
             self.index.close()
 
-    def _embed(self, request: Request) -> _Meaning:
-        """Runs outside any transaction, and never downloads."""
-        with self._db.read() as tx:
-            models = vectors.models(tx)
-            has_vectors, pending = vectors.exist(tx, models.answering), embedding.pending(tx)
-        model = models.answering
-        if self._models.disabled:
-            return _Meaning(problem="keyword-only: models are switched off by the disable_semantic setting")
-        if not has_vectors and not pending:
-            return _Meaning()
-        if self._models.state(model) != "ready":
-            return _Meaning(
-                problem=f"keyword-only: the model {model} is not downloaded",
-                cure=f"run: memex model pull {model}",
-            )
-        finish = "to embed them now, run: memex jobs run"
-        if not has_vectors:
-            return _Meaning(problem=f"keyword-only: passages have no {model} vectors yet", cure=finish)
-        try:
-            embedder = self._models.load(model)
-            meaning = _Meaning(
-                model, embedder, {text: embedder.embed_query(text) for text in request.queries}
-            )
-        except Exception as error:  # Whatever is wrong with a model, words can still answer.
-            cause = (
-                str(error)
-                if isinstance(error, ModelUnavailableError | ProviderError)
-                else f"{model} failed ({one_line(error)})"
-            )
-            return _Meaning(problem=f"keyword-only: {cause}")
-        if pending:
-            meanwhile = f"{model} answers meanwhile" if models.previous else "only keywords find them"
-            meaning.problem = f"passages awaiting a {models.current} vector: {pending:,} ({meanwhile})"
-            meaning.cure = finish
-        return meaning
-
-    def _reranker(self, meaning: _Meaning) -> Judge | None:
+    def _reranker(self, meaning: Meaning) -> Judge | None:
         try:
             return self._models.reranker().score
         except ModelUnavailableError as error:
@@ -178,7 +135,7 @@ class SearchEngine:
         tx: Transaction,
         query: Query,
         wanted: tuple[str, ...],
-        meaning: _Meaning,
+        meaning: Meaning,
         retrieval: Retrieval,
     ) -> list[Channel]:
         channels: list[Channel] = []
@@ -189,10 +146,12 @@ class SearchEngine:
         if "exact" in wanted and query.exact:
             with retrieval.timing("exact"):
                 channels.append(ExactChannel(tx, scoping, lexicon, query))
-        if meaning.embedder:
-            with retrieval.timing("semantic"):
-                similarities = self.index.compare(tx, meaning.model, meaning.vectors[query.text])
-                channels.append(SemanticChannel(scoping, similarities, meaning.embedder))
+        if meaning.embedder:  # Last, since it waits for the model.
+
+            def compare() -> "Similarities":
+                return self.index.compare(tx, meaning.model, meaning.vectors()[query.text])
+
+            channels.append(SemanticChannel(scoping, compare, meaning.embedder))
         return channels
 
 
@@ -200,7 +159,7 @@ def _terms_of(query: Query) -> list[str]:
     return [*(word.term for word in query.words), *(f'"{term.removeprefix(EXACT)}"' for term in query.exact)]
 
 
-def _reports(request: Request, retrieval: Retrieval, meaning: _Meaning) -> list[ChannelReport]:
+def _reports(request: Request, retrieval: Retrieval, meaning: Meaning) -> list[ChannelReport]:
     when_run = {
         "keyword": "the query has words",
         "exact": "the query has an identifier or a phrase",

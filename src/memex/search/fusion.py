@@ -1,6 +1,9 @@
 """From each channel's matches, and the signals, to one score."""
 
 from collections.abc import Container, Sequence
+from functools import cache
+from operator import attrgetter
+from typing import Any
 
 from memex.domain import strength
 from memex.domain.profiles import Profile
@@ -11,6 +14,8 @@ CHANNELS = ("keyword", "exact", "semantic", "facts", "graph")
 
 _RANK_DAMPING = 60
 _USES_FOR_HALF = 3
+# For ranking, a record is as old as its own date, whenever it was stored.
+_signals_of = attrgetter("at", *strength.Signals._fields[1:])
 
 
 class Fusion:
@@ -68,11 +73,15 @@ class Fusion:
 
     def adjust(self, candidates: Sequence[Candidate], moment: int) -> None:
         profile = self._profile
+
+        @cache  # The turns of a session, and the passages of a document, mostly share their signals.
+        def held(*signals: Any) -> float:
+            return strength.value(strength.Signals(*signals), moment, profile.half_life_days)
+
         for candidate in candidates:
             entry = candidate.entry
             if profile.recency:
-                held = strength.value(entry.signals, moment, profile.half_life_days)
-                candidate.adjustments["strength"] = profile.recency * held
+                candidate.adjustments["strength"] = profile.recency * held(*_signals_of(entry))
             if profile.use:
                 candidate.adjustments["use"] = profile.use * entry.uses / (entry.uses + _USES_FOR_HALF)
 

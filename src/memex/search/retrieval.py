@@ -36,7 +36,7 @@ class Retrieval:
         self._tx, self._request, self._judge, self._links = tx, request, judge, links
         self._where = filters.where(request.scope)
         self.lexicon = Lexicon(tx)
-        self.scoping = Scoping(tx)
+        self.scoping = Scoping(tx, self._where)
         self.found: Counter[str] = Counter()
         self.seconds: dict[str, float] = {}
         self.reaches: list[Reach] = []
@@ -90,7 +90,7 @@ class Retrieval:
             in_scope.update(keys)
             self.found[channel.name] += len(keys)
         hidden_facts = self._facts_behind_filters(channels) if with_facts else set()
-        found = [Candidate(entry) for entry in passages.entries(self._tx, in_scope | hidden_facts)]
+        found = [Candidate(entry) for entry in self.scoping.entries(in_scope | hidden_facts)]
         for channel in channels:
             with self.timing(channel.name):
                 channel.score(found)

@@ -1,7 +1,8 @@
 """The semantic channel: the cosine between the query's vector and each passage's."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from memex.models.embedder import Embedder
@@ -20,9 +21,13 @@ _FEW, _MANY, _SHARE_FOR_FEW = 10, 400, 0.72
 class SemanticChannel:
     name = "semantic"
 
-    def __init__(self, scoping: Scoping, similarities: "Similarities", embedder: Embedder) -> None:
-        self._scoping, self._similarities, self._embedder = scoping, similarities, embedder
+    def __init__(self, scoping: Scoping, compare: "Callable[[], Similarities]", embedder: Embedder) -> None:
+        self._scoping, self._compare, self._embedder = scoping, cache(compare), embedder
         self._range: tuple[float, float] | None = None
+
+    @property
+    def _similarities(self) -> "Similarities":
+        return self._compare()
 
     def find(self, where: Condition, depth: int) -> dict[int, str]:
         return self._scoping.best(self._similarities.best, where, depth)

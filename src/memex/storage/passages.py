@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from memex.domain.names import fact_address, source_address
 from memex.domain.scope import Scope
-from memex.domain.strength import Signals
 from memex.domain.upkeep import MEMORY_KINDS
 from memex.storage import filters, postings, properties, turns, vectors
 from memex.storage.database import NO_LIMIT, Condition, Transaction
@@ -64,13 +63,6 @@ class Entry(NamedTuple):
     @property
     def address(self) -> str:
         return fact_address(self.owner_id) if self.is_fact else source_address(self.owner_id)
-
-    @property
-    def signals(self) -> Signals:
-        """For ranking, a record is as old as its own date, whenever it was stored."""
-        return Signals(
-            self.at, self.used_at, self.uses, self.members, self.interference, self.dopamine, self.sedation
-        )
 
 
 class Stating(NamedTuple):

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 class BuiltInIndex(VectorIndex):
     _keys: Keys
     _matrix: Vector
+    _rows: dict[int, int]
     _signed_up_to: int
 
     def __init__(self, model: str, width: int) -> None:
@@ -33,11 +34,12 @@ class BuiltInIndex(VectorIndex):
             self._matrix = grown
         self._matrix[used:needed] = rows
         self._keys = np.concatenate([self._keys, keys])
+        self._rows.update(zip(keys, range(used, needed), strict=True))
 
     def delete(self, keys: Sequence[int]) -> None:
         self._signed.delete(keys)
         if not (kept := ~np.isin(self._keys, keys)).all():
-            self._matrix, self._keys = self._matrix[: len(kept)][kept], self._keys[kept]
+            self._scan_exactly(self._keys[kept], self._matrix[: len(kept)][kept])
 
     def search(
         self, tx: Transaction, query: Vector, count: int, among: Collection[int] | None
@@ -53,10 +55,9 @@ class BuiltInIndex(VectorIndex):
         return ranked(keys, cosines, count)
 
     def get(self, tx: Transaction, keys: Collection[int]) -> tuple[list[int], Vector]:
-        here = np.flatnonzero(np.isin(self._keys, np.fromiter(keys, np.int64, len(keys))))
-        newest: list[int] = self._keys[here].tolist()
+        newest = [key for key in keys if key in self._rows]
         older, rows = self._stored(tx, list(set(keys).difference(newest)) if len(self._signed) else [])
-        return newest + older, np.concatenate([self._matrix[here], rows])
+        return newest + older, np.concatenate([self._matrix[[self._rows[key] for key in newest]], rows])
 
     def count(self) -> int:
         return len(self._keys) + len(self._signed)
@@ -85,14 +86,18 @@ class BuiltInIndex(VectorIndex):
             last = block["last_position"]
         if last != totals.signed_up_to:
             raise ValueError("a block is missing")
-        self._keys, self.position = self._keys[:0], last
+        self._scan_exactly(self._keys[:0], self._matrix)
+        self.position = last
 
     def _start_again(self, centre: bytes | None) -> None:
         self.position = self._signed_up_to = 0
         self._centre = centre
         self._signed = SignScan(np.frombuffer(centre or bytes(4 * self.width), "<f4").reshape(self.width))
-        self._keys = np.empty(0, np.int64)
-        self._matrix = np.empty((0, self.width), np.float32)
+        self._scan_exactly(np.empty(0, np.int64), np.empty((0, self.width), np.float32))
+
+    def _scan_exactly(self, keys: Keys, matrix: Vector) -> None:
+        self._keys, self._matrix = keys, matrix
+        self._rows = {key: row for row, key in enumerate(keys.tolist())}
 
     def _stored(self, tx: Transaction, keys: Sequence[int]) -> tuple[list[int], Vector]:
         return matrix_of(vectors.of(tx, self.model, keys) if keys else {}, self.width)
