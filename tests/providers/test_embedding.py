@@ -108,6 +108,8 @@ def test_vectors_of_a_new_width_never_join_the_old(remote_kb, chat_server, data)
     remote_kb.use_model(remote_kb.info().model)
     assert sql(data / "kb" / "default.db", "SELECT length(vector) / 2 FROM vectors") == [(96,), (96,)]
     assert not remote_kb.search(REDIS).degraded
+    assert found(remote_kb, CAT, mode="semantic")[0] == CAT
+    assert {check.state for check in remote_kb.doctor()} == {"ok"}
 
 
 def test_a_model_that_does_not_work_is_not_switched_to(remote_kb, dead_url):

@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from memex.storage import properties
+from memex.storage import properties, vectors
 from memex.storage.database import Transaction
 
 _BYTES_A_DIMENSION = 2
@@ -23,8 +23,9 @@ def get(tx: Transaction, model: str) -> Measurement | None:
 def put(tx: Transaction, model: str, measurement: Measurement) -> None:
     """Vectors of another width came from another model under this name, so they go."""
     if stored_width(tx, model) not in (None, measurement.width):
-        tx.run("DELETE FROM vectors WHERE model = :model", model=model)
-        properties.advance(tx, "vector_generation", 1)
+        for table in ("vectors", *vectors.DERIVED):
+            tx.run(f"DELETE FROM {table} WHERE model = :model", model=model)
+        vectors.start_generation(tx)
     properties.put(tx, **{f"measurement {model}": json.dumps(measurement)})
 
 
