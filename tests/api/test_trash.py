@@ -26,11 +26,11 @@ def test_a_trashed_knowledge_base_comes_back_whole(mx):
 def test_its_backups_go_with_it_and_its_file_stays_private(mx, data):
     mx.create_kb("Work")
     (data / "kb" / "backups").mkdir()
-    (data / "kb" / "backups" / "Work.db@format-1-1").touch()
+    (data / "kb" / "backups" / "Work.db@format-1").touch()
     mx.delete_kb("work", trash=True)
     assert [path.name for path in (data / "kb").rglob("*")] == ["backups"]
     mx.restore_kb("work")
-    assert (data / "kb" / "backups" / "Work.db@format-1-1").exists()
+    assert (data / "kb" / "backups" / "Work.db@format-1").exists()
     assert os.name != "posix" or (data / "kb" / "Work.db").stat().st_mode & 0o777 == 0o600
 
 

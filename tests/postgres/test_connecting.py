@@ -9,6 +9,7 @@ import pytest
 
 import memex
 from memex.storage import schema
+from memex.storage.postgres import dialect
 from tests.helpers import on_postgres, run, run_json, start_python
 from tests.postgres import inspecting
 
@@ -113,9 +114,15 @@ schema.text_of = lambda _: "ALTER TABLE audit ADD x TEXT; UPDATE sources SET obs
 print(memex.open().kb().ls()[0].observations)
 """
     assert [each.communicate() for each in [start_python(code) for _ in range(3)]] == [("2\n", "")] * 3
-    with pytest.raises(memex.StorageError, match="a newer Memex has upgraded"):
-        plain_kb.store("Too late")
+    for call in (plain_kb.store, plain_kb.search):
+        with pytest.raises(memex.StorageError, match="a newer Memex has upgraded"):
+            call("Too late")
     assert "pip install --upgrade" in refusal("status")
+
+
+def test_a_later_index_ends_with_the_key_of_its_earlier_table():
+    later = dialect.ddl("CREATE INDEX by_kind ON jobs (kind);", [schema.text_of("kb_1.sql")])
+    assert later == "CREATE INDEX by_kind ON jobs (kind, id);"
 
 
 def test_a_failed_migration_changes_nothing(plain_kb, monkeypatch):

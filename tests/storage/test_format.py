@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import memex
+from memex.storage import schema
 from memex.storage.sqlite import migrations
 from memex.text.terms import index_terms
 from tests.helpers import files_holding, found, sql
@@ -12,16 +13,23 @@ pytestmark = [pytest.mark.usefixtures("no_model"), pytest.mark.sqlite_only("is a
 
 
 @pytest.fixture
-def file(data):
+def large_file(data):
     """A closed knowledge base of 500 memories."""
     with memex.open() as mx:
         mx.kb().import_records({"text": f"Parcel {n} weighs little", "uri": f"p{n}"} for n in range(500))
     return data / "kb" / "default.db"
 
 
-def add_step(monkeypatch, step):
-    current = migrations.KNOWLEDGE_BASE
-    monkeypatch.setattr(migrations, "KNOWLEDGE_BASE", current._replace(steps=(*current.steps, step)))
+@pytest.fixture
+def file(data):
+    with memex.open() as mx:
+        mx.kb().import_records([{"text": "The parcel weighs little", "speaker": "Wren", "thread": "post"}])
+    return data / "kb" / "default.db"
+
+
+def add_step(monkeypatch, step, kind="KNOWLEDGE_BASE"):
+    current = getattr(migrations, kind)
+    monkeypatch.setattr(migrations, kind, current._replace(steps=(*current.steps, step)))
 
 
 def test_a_file_is_versioned_private_and_in_wal_mode(file, data):
@@ -31,14 +39,14 @@ def test_a_file_is_versioned_private_and_in_wal_mode(file, data):
         assert [stat.S_IMODE(path.stat().st_mode) for path in (data, file)] == [0o700, 0o600]
 
 
-def test_an_upgrade_backs_up_first_and_keeps_rows_with_empty_hashes(file, monkeypatch):
-    sql(file, "UPDATE revisions SET content_hash = ''")
+def test_an_upgrade_backs_up_first_and_keeps_rows_with_empty_hashes(large_file, monkeypatch):
+    sql(large_file, "UPDATE revisions SET content_hash = ''")
     add_step(monkeypatch, lambda tx: tx.run("ALTER TABLE sources ADD COLUMN colour TEXT"))
     with memex.open() as mx:
         assert mx.kb().status().sources == 500
-    [backup] = migrations.backups_of(file)
+    [backup] = migrations.backups_of(large_file)
     assert sql(backup, "PRAGMA user_version; SELECT count(*) FROM sources") == [(1,), (500,)]
-    assert sql(file, "PRAGMA user_version") == [(2,)]
+    assert sql(large_file, "PRAGMA user_version") == [(2,)]
 
 
 def test_a_failed_migration_rolls_back_and_says_so(file, monkeypatch):
@@ -47,9 +55,49 @@ def test_a_failed_migration_rolls_back_and_says_so(file, monkeypatch):
         tx.run("SELECT no_such_column FROM sources")
 
     add_step(monkeypatch, step)
-    with memex.open() as mx, pytest.raises(memex.StorageError, match=r"rolled back.*no_such_column"):
-        mx.kb()
-    assert sql(file, "PRAGMA user_version; SELECT count(*) FROM audit") == [(1,), (500,)]
+    for _ in range(2):
+        with memex.open() as mx, pytest.raises(memex.StorageError, match=r"rolled back.*no_such_column"):
+            mx.kb()
+        [backup] = migrations.backups_of(file)
+        backup.with_name(f"{backup.name}.partial").write_text("left by a kill")
+    assert sql(file, "PRAGMA user_version; SELECT count(*) FROM audit") == [(1,), (1,)]
+
+
+def test_a_step_can_make_a_table_anew_but_cannot_orphan_a_row(file, monkeypatch):
+    [(definition,)] = sql(file, "SELECT sql FROM sqlite_schema WHERE name = 'sources'")
+    anew = (
+        f"CREATE TEMP TABLE old AS SELECT * FROM sources; DROP TABLE sources; {definition};"
+        " INSERT INTO sources SELECT * FROM old"
+    )
+    with monkeypatch.context() as patched, memex.open() as mx:
+        add_step(patched, lambda tx: tx.run(f"{anew} LIMIT 0"))
+        with pytest.raises(memex.StorageError, match="rows would lose their owner"):
+            mx.kb()
+    add_step(monkeypatch, lambda tx: tx.run(anew))
+    with memex.open() as mx:
+        assert found(mx.kb(), "parcel") == ["The parcel weighs little"]
+        with mx.kb()._context.db.read() as tx:
+            assert (tx.value("SELECT count(*) FROM turns"), tx.value("PRAGMA foreign_keys")) == (1, 1)
+
+
+def test_a_later_release_takes_the_trash_a_backup_and_the_tokens_along(file, data, monkeypatch):
+    with memex.open() as mx:
+        mx.kb().backup(file.with_name("copy.db"))
+        mx.tokens.create("wren", kbs=["copy"])
+        mx.delete_kb("default", trash=True)
+    for kind in ("KNOWLEDGE_BASE", "CONTROL"):
+        add_step(monkeypatch, lambda tx: tx.run("ALTER TABLE audit ADD COLUMN colour TEXT"), kind)
+    with memex.open() as mx:
+        for kb in (mx.restore_kb("default"), mx.kb("copy")):
+            assert found(kb, "parcel") == ["The parcel weighs little"]
+        assert [token.name for token in mx.tokens.list()] == ["wren"]
+    for each in (file, file.with_name("copy.db"), data / "control.db"):
+        assert (sql(each, "PRAGMA user_version"), len(migrations.backups_of(each))) == ([(2,)], 1)
+
+
+def test_the_list_of_tables_is_what_the_scripts_leave(file):
+    made = sql(file, "SELECT name FROM pragma_table_list WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
+    assert sorted(schema.tables()) == sorted(name for (name,) in made)
 
 
 def test_redacting_reaches_automatic_backups(file, data, monkeypatch):
@@ -82,18 +130,19 @@ def test_a_file_that_is_no_database_is_refused(file):
     assert file.read_text().startswith("my shopping list")
 
 
-def test_an_open_process_stops_writing_to_a_file_that_a_newer_one_upgraded(file):
+def test_an_open_process_stops_using_a_file_that_a_newer_one_upgraded(file):
     with memex.open() as mx:
         kb = mx.kb()
         sql(file, "PRAGMA user_version = 2")
-        with pytest.raises(memex.StorageError, match="newer Memex"):
-            kb.store("too late")
+        for call in (kb.store, kb.search):
+            with pytest.raises(memex.StorageError, match="newer Memex"):
+                call("too late")
 
 
 def test_a_copied_file_is_a_knowledge_base(file):
     file.with_name("copy.db").write_bytes(file.read_bytes())
     with memex.open() as mx:
-        assert found(mx.kb("copy"), "parcel 77")[0] == "Parcel 77 weighs little"
+        assert found(mx.kb("copy"), "parcel") == ["The parcel weighs little"]
 
 
 def test_the_index_keeps_every_term_whole(plain_kb):

@@ -14,6 +14,8 @@ Row = dict[str, Any]
 
 # For a query that takes a limit, when every row is wanted.
 NO_LIMIT = 2**31 - 1
+# How long a write waits for its turn, unless the caller says otherwise.
+BUSY_SECONDS = 60
 
 
 class Condition(NamedTuple):
@@ -126,7 +128,10 @@ class Database(ABC):
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Transaction]:
-        """A consistent snapshot, which blocks no writer."""
+        """A consistent snapshot, which blocks no writer.
+
+        Like a write, it raises `StorageError` once a newer Memex has changed the format.
+        """
 
     @abstractmethod
     def write(self) -> AbstractContextManager[Transaction]:

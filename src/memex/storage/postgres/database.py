@@ -9,10 +9,11 @@ from pathlib import Path
 import psycopg
 from psycopg import errors, pq
 
-from memex.domain.errors import NotFoundError, StorageError
+from memex.domain.errors import StorageError
+from memex.storage import refusals
 from memex.storage import schema as definitions
 from memex.storage.database import Database, Transaction
-from memex.storage.postgres import checking, failures, hnsw, migrations
+from memex.storage.postgres import checking, hnsw, migrations
 from memex.storage.postgres.server import CATALOG, Server
 from memex.storage.postgres.transaction import PostgresTransaction
 from memex.storage.sqlite import places
@@ -38,13 +39,13 @@ class PostgresDatabase(Database):
         migrations.refuse_newer(found, self.schema, self._described)
         if found < self._format:
             if self.read_only:
-                raise StorageError(f"{self._described} has an older format; to upgrade it, run: memex status")
+                raise refusals.older_format(self._described)
             with self._transaction("BEGIN") as tx:
                 migrations.migrate(tx, self.schema, self._described)
         return self
 
     def read(self) -> AbstractContextManager[PostgresTransaction]:
-        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", checks_format=True)
 
     def write(self) -> AbstractContextManager[PostgresTransaction]:
         return self._checked_write("FOR UPDATE")
@@ -109,7 +110,7 @@ class PostgresDatabase(Database):
     def _checked_write(self, lock: str, *settings: str) -> Iterator[PostgresTransaction]:
         """`lock` says how the schema's row in the catalog is taken, which is the writer's turn."""
         if self.read_only:
-            raise StorageError("this Memex was opened only for reading")
+            raise refusals.only_for_reading()
         if held := getattr(self._turn, "tx", None):
             with held.connection.transaction():  # A savepoint.
                 yield held
@@ -127,29 +128,31 @@ class PostgresDatabase(Database):
                 return
         # Raised only now, since a rollback would cost the connection its prepared statements.
         if found is None:
-            raise failures.locked(self._described) if self.is_current() else self._gone()
-        raise StorageError(f"a newer Memex has upgraded {self._described}; upgrade this one and restart it")
+            raise (refusals.locked if self.is_current() else refusals.gone)(self._described)
+        raise refusals.upgraded_meanwhile(self._described)
 
     @contextmanager
-    def _transaction(self, begin: str, *settings: str) -> Iterator[PostgresTransaction]:
+    def _transaction(
+        self, begin: str, *settings: str, checks_format: bool = False
+    ) -> Iterator[PostgresTransaction]:
         if self._closed:
-            raise StorageError("this Memex is closed; open it again with memex.open()")
+            raise refusals.closed()
         local = "".join(f"; SET LOCAL {each}" for each in (f"search_path = {self.schema}", *settings))
+        newer = f"; SELECT 1 FROM {CATALOG} WHERE name = '{self.schema}' AND format > {self._format}"
         with self.server.pool.connection() as connection:
             try:
-                connection.execute(begin + local, prepare=False)
+                cursor = connection.execute(begin + local + newer * checks_format, prepare=False)
+                while cursor.nextset():  # Sent together, they cost one round trip.
+                    if cursor.rowcount > 0:
+                        raise refusals.upgraded_meanwhile(self._described)
                 yield PostgresTransaction(connection, self)
-                if (
-                    connection.info.transaction_status == pq.TransactionStatus.INERROR
-                ):  # COMMIT would not say.
+                # COMMIT would not say.
+                if connection.info.transaction_status == pq.TransactionStatus.INERROR:
                     raise StorageError(f"a statement failed in {self._described}, so nothing was written")
                 connection.commit()
             except BaseException as error:
                 with suppress(psycopg.Error):
                     connection.rollback()
                 if isinstance(error, errors.UndefinedTable) and not self.is_current():
-                    raise self._gone() from None
+                    raise refusals.gone(self._described) from None
                 raise
-
-    def _gone(self) -> NotFoundError:
-        return NotFoundError(f"{self._described} was deleted or replaced while it was open; open it again")

@@ -1,7 +1,7 @@
 """Memex's SQL as PostgreSQL spells it. Only spelling differs: a query that needs more is changed instead."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ _TYPES = {
     "REAL": "DOUBLE PRECISION",
     "BLOB": "BYTEA STORAGE EXTERNAL",  # Packed numbers are not worth compressing.
 }
+_ONLY_FOR_SQLITE = re.compile(r"--.*| WITHOUT ROWID|(?s:CREATE VIRTUAL TABLE .*?;)")
 _TABLE = re.compile(r"CREATE TABLE (\w+) \((.*?);", re.DOTALL)
 _PRIMARY_KEY = re.compile(r"PRIMARY KEY \(([^)]+)\)|(\w+) [A-Z]+ PRIMARY KEY")
 _INDEX = re.compile(r"(CREATE INDEX \w+ ON (\w+) )\(([^()]+)\)")
@@ -46,19 +47,23 @@ def storable(value: Any) -> Any:
     return int(value) if isinstance(value, bool) else value
 
 
-def ddl(script: str) -> str:
-    """Every index of SQLite's ends with the row's key, and queries that read one in order rely on that."""
-    script = re.sub(r"--.*| WITHOUT ROWID|(?s:CREATE VIRTUAL TABLE .*?;)", "", script)
+def ddl(script: str, earlier: Sequence[str]) -> str:
+    """Every index of SQLite's ends with the row's key, and queries that read one in order rely on that.
+
+    The table may come from one of the `earlier` scripts.
+    """
+    scripts = [_ONLY_FOR_SQLITE.sub("", each) for each in (*earlier, script)]
     keys = {
         table: (found[1] or found[2]).split(", ")
-        for table, columns in _TABLE.findall(script)
+        for table, columns in _TABLE.findall("".join(scripts))
         if (found := _PRIMARY_KEY.search(columns))
     }
 
     def with_key(index: re.Match[str]) -> str:
         return f"{index[1]}({', '.join(dict.fromkeys(index[3].split(', ') + keys.get(index[2], [])))})"
 
-    return re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda word: _TYPES[word[0]], _INDEX.sub(with_key, script))
+    indexed = _INDEX.sub(with_key, scripts[-1])
+    return re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda word: _TYPES[word[0]], indexed)
 
 
 @lru_cache(maxsize=1024)

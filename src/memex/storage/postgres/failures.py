@@ -6,6 +6,7 @@ import psycopg
 from psycopg import errors
 
 from memex.domain.errors import BusyError, InvalidInputError, MemexError, StorageError, one_line
+from memex.storage import refusals
 
 # libpq gives no code for a failed connection, so the words decide. Any other cause may pass by itself.
 _LASTING = {
@@ -34,7 +35,7 @@ def of_statement(error: psycopg.Error, name: str, is_broken: bool) -> MemexError
         return BusyError(f"the connection to {name} was lost; try again when PostgreSQL is back")
     match error:
         case errors.LockNotAvailable() | errors.DeadlockDetected() | errors.SerializationFailure():
-            return locked(name)
+            return refusals.locked(name)
         case errors.ProgramLimitExceeded():
             return InvalidInputError(
                 "a uri, thread, tag or name is longer than the 2,600 bytes that PostgreSQL can index;"
@@ -49,7 +50,3 @@ def of_statement(error: psycopg.Error, name: str, is_broken: bool) -> MemexError
         case errors.ReadOnlySqlTransaction():
             return BusyError(f"{name} is read-only; name the primary server in the URL")
     return StorageError(f"{name} failed: {cause}")
-
-
-def locked(name: str) -> BusyError:
-    return BusyError(f"{name} is locked by another process; try again when that has finished")

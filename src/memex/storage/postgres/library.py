@@ -6,11 +6,10 @@ import shutil
 from pathlib import Path
 
 from memex.domain import times
-from memex.domain.errors import StorageError
 from memex.domain.names import check_kb_id
 from memex.domain.records import Event
 from memex.domain.vocabulary import Actor
-from memex.storage import audit
+from memex.storage import audit, refusals
 from memex.storage.database import Database
 from memex.storage.library import FirstRows, Library, Move
 from memex.storage.postgres import migrations
@@ -45,7 +44,7 @@ class PostgresLibrary(Library):
 
     def open_control(self) -> PostgresDatabase:
         if self._server.read_only:
-            raise StorageError("this Memex was opened only for reading")
+            raise refusals.only_for_reading()
         found = next(entry.format for entry in self._server.catalog() if entry.name == CONTROL)
         return PostgresDatabase(self._server, CONTROL, None).brought_up_to_date(found)
 

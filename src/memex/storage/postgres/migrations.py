@@ -2,8 +2,7 @@
 
 import psycopg
 
-from memex.domain.errors import StorageError, one_line
-from memex.storage import schema
+from memex.storage import refusals, schema
 from memex.storage.postgres import dialect, hnsw, keywords
 from memex.storage.postgres.server import CATALOG, CONTROL, MIGRATING
 from memex.storage.postgres.transaction import PostgresTransaction
@@ -15,10 +14,7 @@ def steps_of(name: str) -> list[str]:
 
 def refuse_newer(found: int, name: str, described: str) -> None:
     if found > len(steps_of(name)):
-        raise StorageError(
-            f"{described} has format {found}, from a newer Memex, and this one reads up to "
-            f"{len(steps_of(name))}; upgrade with: pip install --upgrade memex-memory"
-        )
+        raise refusals.newer_format(described, found, len(steps_of(name)))
 
 
 def migrate(tx: PostgresTransaction, name: str, described: str) -> None:
@@ -26,14 +22,12 @@ def migrate(tx: PostgresTransaction, name: str, described: str) -> None:
     tx.run(MIGRATING, name=name)
     found = tx.value(f"SELECT format FROM {CATALOG} WHERE name = :name FOR UPDATE", name=name)
     refuse_newer(found, name, described)  # Another process may have migrated meanwhile.
-    for number, script in enumerate(steps_of(name)[found:], found + 1):
+    scripts = list(map(schema.text_of, steps_of(name)))
+    for number, script in enumerate(scripts[found:], found + 1):
         try:
-            tx.script(dialect.ddl(schema.text_of(script)))
+            tx.script(dialect.ddl(script, scripts[: number - 1]))
             if number == 1 and name != CONTROL:
                 tx.script(f"{keywords.INDEX}; {hnsw.TABLE.format(pgvector=tx.pgvector)}")
         except (psycopg.ProgrammingError, psycopg.IntegrityError, psycopg.DataError) as error:
-            raise StorageError(
-                f"bringing {described} to format {number} failed and was rolled back, "
-                f"so it is unchanged: {one_line(error)}"
-            ) from error
+            raise refusals.failed_migration(described, number, error) from error
         tx.run(f"UPDATE {CATALOG} SET format = :number WHERE name = :name", name=name, number=number)

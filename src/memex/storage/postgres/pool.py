@@ -17,7 +17,8 @@ from psycopg.abc import Buffer
 from psycopg.types import numeric, string
 
 from memex.domain import db_urls
-from memex.domain.errors import BusyError, InvalidInputError, StorageError
+from memex.domain.errors import BusyError, InvalidInputError
+from memex.storage import refusals
 from memex.storage.postgres import failures
 from memex.storage.postgres.dialect import Array, Packed
 
@@ -81,7 +82,7 @@ class Pool:
         while True:
             with self._lock:
                 if self._closed:
-                    raise StorageError("this Memex is closed; open it again with memex.open()")
+                    raise refusals.closed()
                 if not self._idle:
                     return None
                 connection = self._idle.pop()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from psycopg import errors
 
 from memex.domain.errors import StorageError
+from memex.storage.database import BUSY_SECONDS
 from memex.storage.postgres import dialect
 from memex.storage.postgres.pool import Connection, Pool
 
@@ -17,8 +18,6 @@ CONTROL = "memex_control"
 CATALOG = f"{CONTROL}.schemas"
 # The advisory lock under which the tables of the schema `:name` are made or migrated.
 MIGRATING = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'MEMX')}, hashtext(:name))"
-
-BUSY_SECONDS = 60
 
 _OLDEST_SERVER, _OLDEST_PGVECTOR = 16, (0, 8)
 # A schema is never renamed, so its name tells a knowledge base from any earlier one of the same id.

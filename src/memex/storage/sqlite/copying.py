@@ -15,3 +15,14 @@ def copy(path: Path, empty_file: Path, busy_seconds: float = 0) -> None:
         reader.execute("VACUUM INTO ?", (str(empty_file),))
     with empty_file.open("rb+") as file:
         os.fsync(file.fileno())
+
+
+def copy_whole(path: Path, target: Path) -> None:
+    """The target appears whole or not at all. The caller holds the write lock."""
+    partial = target.with_name(f"{target.name}.partial")
+    partial.unlink(missing_ok=True)  # Left by a process that was killed.
+    try:
+        copy(path, partial)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

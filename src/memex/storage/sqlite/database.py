@@ -9,16 +9,15 @@ from pathlib import Path
 
 import apsw
 
-from memex.domain.errors import BusyError, NotFoundError, StorageError, one_line
-from memex.storage.database import Database, Transaction
+from memex.domain.errors import StorageError, one_line
+from memex.storage import refusals
+from memex.storage.database import BUSY_SECONDS, Database, Transaction
 from memex.storage.sqlite import copying, migrations, places
-from memex.storage.sqlite.transaction import SqliteTransaction
+from memex.storage.sqlite.transaction import SqliteTransaction, begun
 
-BUSY_SECONDS = 60
 _FROZEN = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
 
 _CURES: dict[type[Exception], str] = {
-    apsw.BusyError: "is locked by another process; try again when that has finished",
     apsw.FullError: "cannot grow because the disk is full; free some space",
     apsw.IOError: "cannot be read or written; see whether the disk is full, over its quota or failing",
     apsw.ReadOnlyError: "is read-only; check the permissions of the file and its folder",
@@ -110,29 +109,22 @@ class SqliteDatabase(Database):
         with self._connection() as connection:
             version = migrations.version_of(connection, self._path, self._kind)
             if self.read_only and version < len(self._kind.steps):
-                raise StorageError(f"{self._path} has an older format; to upgrade it, run: memex status")
+                raise refusals.older_format(self._path)
             if not self.read_only:
                 _when_free(lambda: connection.pragma("journal_mode", "wal"), self._busy_seconds)
-        if version == len(self._kind.steps):
-            return
-        with self._transaction("BEGIN IMMEDIATE") as tx:
-            if migrations.migrate(tx, self._path, self._kind) == 0 and first_rows:
-                first_rows(tx)
+            if version < len(self._kind.steps):
+                migrations.migrate(connection, self._path, self._kind, first_rows)
 
     @contextmanager
     def _checked_write(self, patient: bool) -> Iterator[Transaction]:
         if self.read_only:
-            raise StorageError("this Memex was opened only for reading")
+            raise refusals.only_for_reading()
         if held := getattr(self._turn, "tx", None):
             with held.connection:  # A savepoint.
                 yield held
             return
         with self._transaction("BEGIN IMMEDIATE", patient) as tx:
             self._require_file()
-            if tx.connection.pragma("user_version") != len(self._kind.steps):
-                raise StorageError(
-                    f"a newer Memex has upgraded {self._path}; upgrade this one and restart it"
-                )
             self._turn.tx = tx
             try:
                 yield tx
@@ -141,31 +133,28 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def _transaction(self, begin: str, patient: bool = True) -> Iterator[SqliteTransaction]:
-        with self._connection(patient) as connection:
-            connection.execute(begin)
-            try:
-                yield SqliteTransaction(connection)
-                connection.execute("COMMIT")
-            finally:
-                if connection.in_transaction:
-                    connection.execute("ROLLBACK")
+        with self._connection(patient) as connection, begun(connection, begin) as tx:
+            if connection.execute("PRAGMA user_version").get != len(self._kind.steps):
+                raise refusals.upgraded_meanwhile(self._path)
+            yield tx
 
     @contextmanager
     def _connection(self, patient: bool = True) -> Iterator[apsw.Connection]:
         """A connection that nothing else is using, with SQLite's errors translated."""
         with self._pool_lock:
             if self._closed:
-                raise StorageError("this Memex is closed; open it again with memex.open()")
+                raise refusals.closed()
             connection = self._idle.pop() if self._idle else None
         try:
             connection = connection or self._connect()
             connection.set_busy_timeout(int(self._busy_seconds * 1000) if patient else 0)
             connection.execute("PRAGMA synchronous = FULL" if patient else "PRAGMA synchronous = NORMAL")
             yield connection
+        except apsw.BusyError as error:
+            raise refusals.locked(self._path) from error
         except apsw.Error as error:
             cure = _CURES.get(type(error), f"failed: {one_line(error)}")
-            kind = BusyError if isinstance(error, apsw.BusyError) else StorageError
-            raise kind(f"{self._path} {cure}") from error
+            raise StorageError(f"{self._path} {cure}") from error
         finally:
             if connection:
                 self._release(connection)
@@ -182,7 +171,8 @@ class SqliteDatabase(Database):
         connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         connection.execute(
             "PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -32000;"
-            " PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000"
+            " PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 8000;"
+            " PRAGMA checkpoint_fullfsync = ON"  # A plain sync on macOS stops at the drive's cache.
         ).fetchall()
         return connection
 
@@ -195,7 +185,7 @@ class SqliteDatabase(Database):
 
     def _require_file(self) -> None:
         if not self.is_current():
-            raise NotFoundError(f"{self._path} was deleted or replaced while it was open; open it again")
+            raise refusals.gone(self._path)
 
 
 def _is_frozen(path: Path) -> bool:

@@ -11,7 +11,7 @@ from memex.domain.errors import InvalidInputError, StorageError
 from memex.domain.names import check_kb_id, is_kb_id
 from memex.domain.records import Event
 from memex.domain.vocabulary import Actor
-from memex.storage import audit
+from memex.storage import audit, refusals
 from memex.storage.database import Database, Transaction
 from memex.storage.library import FirstRows, Library, Move
 from memex.storage.sqlite import copying, migrations
@@ -46,7 +46,7 @@ class SqliteLibrary(Library):
 
     def open_control(self) -> Database:
         if self._read_only:
-            raise StorageError("this Memex was opened only for reading")
+            raise refusals.only_for_reading()
         with self._file_errors():
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self._folder / "kb").mkdir(mode=0o700, exist_ok=True)
@@ -115,8 +115,8 @@ class SqliteLibrary(Library):
     def _events(self, subject: str) -> list[Event]:
         if self._read_only or not (self._folder / "control.db").exists():
             return []
-        with self._control() as control:
-            return audit.events(control, subject)
+        with closing(self.open_control()) as control, control.read() as tx:
+            return audit.events(tx, subject)
 
     def _in_trash(self, kb_id: str | None = None) -> list[Path]:
         """Oldest first."""
@@ -152,10 +152,8 @@ def _copy(path: Path, target: Path) -> None:
     """The copy appears whole, in a folder of its own, or not at all."""
     for folder in (target.parent.parent, target.parent):
         folder.mkdir(mode=0o700, exist_ok=True)
-    partial = target.with_suffix(".partial")
     try:
-        copying.copy(path, partial)
-        partial.rename(target)
+        copying.copy_whole(path, target)
     except BaseException:
         shutil.rmtree(target.parent)
         raise

@@ -1,16 +1,15 @@
 """Format versions. A file says whose it is by `application_id`, and which version by `user_version`."""
 
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import apsw
 
-from memex.domain.errors import StorageError, one_line
-from memex.storage import schema
+from memex.domain.errors import StorageError
+from memex.storage import refusals, schema
 from memex.storage.sqlite import copying
-from memex.storage.sqlite.transaction import SqliteTransaction
+from memex.storage.sqlite.transaction import SqliteTransaction, begun
 
 Step = Callable[[SqliteTransaction], object]
 
@@ -42,31 +41,34 @@ def version_of(connection: apsw.Connection, path: Path, kind: Format) -> int:
     if application != kind.application_id:
         raise StorageError(f"{path} is not a Memex {kind.name}; move it out of that folder")
     if version > len(kind.steps):
-        raise StorageError(
-            f"{path} has format {version}, from a newer Memex, and this one reads up to "
-            f"{len(kind.steps)}; upgrade with: pip install --upgrade memex-memory"
-        )
+        raise refusals.newer_format(path, version, len(kind.steps))
     return int(version)
 
 
-def migrate(tx: SqliteTransaction, path: Path, kind: Format) -> int:
-    """Run the missing steps inside the caller's write transaction. Returns the version found."""
-    found = version_of(tx.connection, path, kind)  # Another process may have migrated meanwhile.
-    if found == len(kind.steps):
-        return found
-    if found:
-        _back_up(path, found)
-    for number, step in enumerate(kind.steps[found:], found + 1):
-        try:
-            step(tx)
-        except Exception as error:
-            raise StorageError(
-                f"bringing {path} to format {number} failed and was rolled back, "
-                f"so the file is unchanged: {one_line(error)}"
-            ) from error
-    tx.connection.pragma("application_id", kind.application_id)
-    tx.connection.pragma("user_version", len(kind.steps))
-    return found
+def migrate(connection: apsw.Connection, path: Path, kind: Format, first_rows: Step | None) -> None:
+    """Run the missing steps in one transaction. `first_rows` commits together with a new file's schema.
+
+    Foreign keys are checked after each step, not enforced: SQLite changes a column by making its table anew,
+    and dropping the old one would delete the rows that refer to it.
+    """
+    connection.pragma("foreign_keys", False)
+    try:
+        with begun(connection, "BEGIN IMMEDIATE") as tx:
+            found = version_of(connection, path, kind)  # Another process may have migrated meanwhile.
+            if 0 < found < len(kind.steps):
+                _back_up(path, found)
+            for number, step in enumerate(kind.steps[found:], found + 1):
+                try:
+                    _take(step, tx)
+                except Exception as error:
+                    raise refusals.failed_migration(path, number, error) from error
+                connection.pragma("user_version", number)
+            if not found:
+                connection.pragma("application_id", kind.application_id)
+                if first_rows:
+                    first_rows(tx)
+    finally:
+        connection.pragma("foreign_keys", True)
 
 
 def backups_of(path: Path) -> list[Path]:
@@ -79,8 +81,14 @@ def _backup_folder(path: Path) -> Path:
     return path.parent / "backups"
 
 
+def _take(step: Step, tx: SqliteTransaction) -> None:
+    orphans = len(tx.column("PRAGMA foreign_key_check"))
+    step(tx)
+    if len(tx.column("PRAGMA foreign_key_check")) > orphans:
+        raise ValueError("rows would lose their owner")
+
+
 def _back_up(path: Path, version: int) -> None:
-    """The caller holds the write lock, so the copy is complete."""
+    """The caller holds the write lock, so the copy is complete. However often it is tried, there is one."""
     _backup_folder(path).mkdir(mode=0o700, exist_ok=True)
-    target = _backup_folder(path) / f"{path.name}@format-{version}-{time.time_ns()}"
-    copying.copy(path, target)
+    copying.copy_whole(path, _backup_folder(path) / f"{path.name}@format-{version}")

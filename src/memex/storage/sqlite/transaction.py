@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -92,6 +93,18 @@ class SqliteTransaction(Transaction):
         return self.connection.execute(
             statement, parameters | {name: json.dumps(list(parameters[name])) for name in lists}
         )
+
+
+@contextmanager
+def begun(connection: apsw.Connection, begin: str) -> Iterator[SqliteTransaction]:
+    """It commits unless the block raises."""
+    connection.execute(begin)
+    try:
+        yield SqliteTransaction(connection)
+        connection.execute("COMMIT")
+    finally:
+        if connection.in_transaction:
+            connection.execute("ROLLBACK")
 
 
 _LIST_PARAMETER = re.compile(r"\bIN :(\w+)")
