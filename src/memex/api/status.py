@@ -65,6 +65,7 @@ def status(context: Context) -> Status:
             namespaces=folders(tx, scope),
             facts=kinds.pop("fact", 0),
             sources=sum(kinds.values()),
+            pages=kinds.get("page", 0),
             passages=passages.totals(tx)[0],
             entities=entities.count(tx),
             relations=relations.count(tx, relations.holding_at(scope.now)),

@@ -58,7 +58,7 @@ class Failure:
 class Status:
     """`namespaces` counts the sources and facts directly in each folder; `/` is the root.
 
-    `spooled` counts what hooks have captured but could not store yet.
+    `pages` are among the `sources`. `spooled` counts what hooks have captured but could not store yet.
     """
 
     kb_id: str
@@ -66,6 +66,7 @@ class Status:
     sources: int
     passages: int
     facts: int
+    pages: int
     entities: int
     relations: int
     conflicts: int
