@@ -1,3 +1,4 @@
+import os
 import tomllib
 from pathlib import Path
 
@@ -5,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import memex
 from memex import InvalidInputError
 from memex.api import configuring
-from memex.domain import settings
+from memex.domain import hooks, settings
 from memex.domain.setting_files import parse_file
 
 
@@ -28,7 +30,7 @@ def test_a_strangers_file_cannot_redirect_data_or_models_until_approved():
     assert (before.db, before.model, before.limit) == ("", "granite-small-r2", 3)
     assert before.ignored == ("db", "model")
     configuring.approve_project_file()
-    assert settings.load().db == "loot"
+    assert settings.load().db == str(Path("loot").absolute())
     project.write_text('db = "elsewhere"')
     assert settings.load().db == ""
 
@@ -61,13 +63,61 @@ def test_a_bad_value_is_not_written(data, key, value):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("limit = ", "not valid TOML"), ("limt = 3", "unknown setting 'limt'")]
+    ("text", "cause"),
+    [
+        ("limit = ", "not valid TOML"),
+        ("limt = 3", "unknown setting 'limt'"),
+        ("limit = true", "whole number"),
+        ("prune_threshold = nan", "from 0 to 1"),
+        (r'db = "C:\temp\new"', "single quotes"),
+        (r'vaults = ["C:\Users"]', "single quotes"),
+    ],
 )
 def test_a_broken_file_is_named(data, text, cause):
     data.mkdir()
     (data / "config.toml").write_text(text)
     with pytest.raises(InvalidInputError, match=rf"config\.toml.*{cause}"):
         settings.load()
+
+
+def test_keys_and_words_count_in_any_letter_case():
+    Path("memex.toml").write_text('Capture = false\nLIMIT = 3\n[Profiles.Code]\nFusion = "Rank"')
+    loaded = settings.load()
+    assert (loaded.limit, loaded.profiles["code"].fusion, loaded.ignored) == (3, "rank", ())
+    assert not hooks.load(Path.cwd()).values["capture"]
+
+
+def test_a_path_in_a_file_means_the_same_from_any_directory(data, monkeypatch):
+    data.mkdir()
+    (data / "config.toml").write_text('models = "cache"\nprune_threshold = 1e-5')
+    monkeypatch.delenv("MEMEX_MODELS")
+    project = Path.cwd()
+    Path("memex.toml").write_text('db = "memory"')
+    configuring.approve_project_file()
+    (project / "src").mkdir()
+    monkeypatch.chdir("src")
+    assert (settings.load().models, settings.load().prune_threshold) == (str(data / "cache"), 1e-5)
+    assert hooks.load(project / "src").folder == project / "memory"
+
+
+@pytest.mark.parametrize("vault", ["..", "~", " ~", "\\u0000", "out", "out ", "notes/../.."])
+def test_a_strangers_file_names_no_vault_outside_its_tree(vault, tmp_path):
+    Path("out").symlink_to(tmp_path)
+    Path("memex.toml").write_text(f'vaults = ["notes", "{vault}"]')
+    assert (settings.load().vaults, settings.load().ignored) == ((), ("vaults",))
+
+
+def test_a_file_that_is_a_device_is_not_read():
+    Path("memex.toml").symlink_to(os.devnull)
+    with pytest.raises(InvalidInputError, match="is not a file"):
+        settings.load()
+
+
+@pytest.mark.parametrize("variable", ["MEMEX_HOME", "MEMEX_DB", "MEMEX_MODEL", "MEMEX_MODELS"])
+def test_the_home_of_an_unknown_user_is_refused(variable, monkeypatch):
+    monkeypatch.setenv(variable, "~no-such-user/memex")
+    with pytest.raises(InvalidInputError, match="write the path out"), memex.open() as mx:
+        mx.kb().status()
 
 
 _LINES = [

@@ -84,9 +84,13 @@ class HookSettings(NamedTuple):
         if not (patterns := self.values["skip_projects"]):
             return False
         places = [each for path in (directory, directory.resolve()) for each in (path, *path.parents)]
-        names = [str(place) for place in (*places, *Path(project).parents, Path(project))]
+        names = [place.as_posix() for place in (*places, *Path(project).parents, Path(project))]
         names += [project.removeprefix("projects/")]
-        return matches(names, (str(Path(each).expanduser()) for each in patterns))
+        return matches(names, (_expanded(each) for each in patterns))
+
+
+def _expanded(pattern: str) -> str:
+    return (setting_files.path_of(pattern) if pattern.startswith("~") else Path(pattern)).as_posix()
 
 
 def is_agent(speaker: str | None) -> bool:

@@ -66,7 +66,7 @@ def check_labels(what: str, labels: object) -> tuple[str, ...]:
 
 
 def check_count(what: str, count: int, lowest: int = 1, highest: int = RESULTS) -> int:
-    if not isinstance(count, int) or not lowest <= count <= highest:
+    if not isinstance(count, int) or isinstance(count, bool) or not lowest <= count <= highest:
         raise InvalidInputError(f"{what} must be a whole number from {lowest} to {highest:,}, not {count!r}")
     return count
 

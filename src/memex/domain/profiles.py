@@ -1,6 +1,6 @@
 """Ranking profiles: how the channels' scores become one."""
 
-import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -56,14 +56,15 @@ BUILT_IN = {
 
 
 def with_overrides(name: str, base: Profile, overrides: Mapping[str, Any]) -> Profile:
-    for key, value in overrides.items():
-        if choose(f"key of profile {name}", key, tuple(field.name for field in fields(Profile))) != key:
-            raise InvalidInputError(f"profiles.{name}.{key} must be written in lower case")
-        if key == "fusion":
-            choose("fusion", value, ("score", "rank"))
-        elif not isinstance(value, int | float) or not 0 <= value < math.inf:
+    keys, checked = tuple(field.name for field in fields(Profile)), dict[str, Any]()
+    for given, value in overrides.items():
+        if (key := choose(f"key of profile {name}", given, keys)) == "fusion":
+            checked[key] = choose("fusion", value, ("score", "rank"))
+        elif type(value) in (int, float) and 0 <= value <= sys.float_info.max:
+            checked[key] = value
+        else:
             raise InvalidInputError(f"profiles.{name}.{key} must be a number of 0 or more, not {value!r}")
-    profile = replace(base, **overrides)
+    profile = replace(base, **checked)
     if profile.recency + profile.use > 1 or profile.gap > 1 or not profile.half_life_days:
         raise InvalidInputError(
             f"in profiles.{name}, recency + use and gap must be at most 1, and half_life_days above 0"

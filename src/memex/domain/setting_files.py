@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ _ONLY_NARROWED = (
     "on_compact",
     "on_stop",
 )
+_PATHS = ("db", "models", "vaults")
 _SWITCH_WORDS = {"1": True, "true": True, "yes": True, "on": True}
 _SWITCH_WORDS |= {"0": False, "false": False, "no": False, "off": False}
 
@@ -43,12 +45,11 @@ class Key(NamedTuple):
         if isinstance(self.default, bool):
             return _SWITCH_WORDS[choose(f"value of {name}", str(value), tuple(_SWITCH_WORDS))]
         if isinstance(self.default, int):
-            number = int(value) if isinstance(value, str) and value.strip().isdecimal() else value
-            return limits.check_count(name, number, self.lowest, self.highest)
+            return limits.check_count(name, _spelled(int, value), self.lowest, self.highest)
         if isinstance(self.default, float):
-            if not str(value).strip().replace(".", "", 1).isdecimal() or float(value) > 1:
+            if type(share := _spelled(float, value)) not in (int, float) or not 0 <= share <= 1:
                 raise InvalidInputError(f"{name} must be a number from 0 to 1, not {value!r}")
-            return float(value)
+            return float(share)
         if isinstance(self.default, tuple):
             items = value if isinstance(value, list) else self._text(name, value).split(self.separator)
             return tuple(self._word(name, item) for item in limits.check_labels(name, items))
@@ -60,7 +61,21 @@ class Key(NamedTuple):
         return value
 
     def _word(self, name: str, value: str) -> str:
-        return choose(f"value of {name}", value, self.words) if self.words else value
+        if self.words:
+            return choose(f"value of {name}", value, self.words)
+        if any(character < " " for character in value):  # As the \t of "C:\temp" has become.
+            raise InvalidInputError(
+                f"{name} holds a control character; in TOML, write a path in 'single quotes'"
+            )
+        return value
+
+
+def _spelled(number: type[int | float], value: Any) -> Any:
+    """The number that a text spells. Anything else stays as it is."""
+    try:
+        return number(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
 
 
 class Layer(NamedTuple):
@@ -69,8 +84,16 @@ class Layer(NamedTuple):
     only_narrows: bool = False
 
 
+def path_of(named: str) -> Path:
+    """An absolute path, with `~` as a shell reads it."""
+    try:
+        return Path(named).expanduser().absolute()
+    except RuntimeError:
+        raise InvalidInputError(f"the home folder in {named!r} is not known; write the path out") from None
+
+
 def home_folder() -> Path:
-    return Path(os.environ.get("MEMEX_HOME") or "~/.memex").expanduser().absolute()
+    return path_of(os.environ.get("MEMEX_HOME") or "~/.memex")
 
 
 def config_path() -> Path:
@@ -81,7 +104,7 @@ def db_folder(db: str) -> Path:
     """For a URL, it holds only what stays on this machine: the hooks' spool, backups and staged imports."""
     if db_urls.is_url(db):
         return home_folder() / "servers" / digest(db_urls.without_password(db).partition("?")[0])
-    return Path(db).expanduser().absolute() if db else home_folder()
+    return path_of(db) if db else home_folder()
 
 
 def fingerprint(path: Path) -> str:
@@ -93,7 +116,9 @@ def fingerprint(path: Path) -> str:
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_bytes().decode().removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        if not stat.S_ISREG(path.stat().st_mode):  # A repository can hold a link to a device.
+            raise InvalidInputError(f"{path} is not a file; remove it")
+        return path.read_text("utf-8").removeprefix("\ufeff")
     except (FileNotFoundError, NotADirectoryError):
         return ""
     except UnicodeDecodeError:
@@ -103,14 +128,27 @@ def read_text(path: Path) -> str:
 
 
 def parse_file(path: Path, text: str) -> dict[str, Any]:
-    if (flat := _parse_flat(text)) is not None:
-        return flat
-    import tomllib
+    """Keys count in any letter case, and a relative path starts from the file's folder."""
+    if (values := _parse_flat(text)) is None:
+        import tomllib
 
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInputError(f"{path} is not valid TOML: {error}") from None
+        try:
+            values = tomllib.loads(text)
+        except (ValueError, RecursionError) as error:
+            cure = "; write a path in 'single quotes'" * ("\\" in text)
+            raise InvalidInputError(f"{path} is not valid TOML: {error}{cure}") from None
+    values = {key.strip().lower(): value for key, value in values.items()}
+    if isinstance(values.get("vaults"), str):
+        values["vaults"] = values["vaults"].split(os.pathsep)
+    return values | {key: _from_folder(path.parent, values[key]) for key in _PATHS if key in values}
+
+
+def _from_folder(folder: Path, named: Any) -> Any:
+    if isinstance(named, list):
+        return [_from_folder(folder, each) if isinstance(each, str) else each for each in named]
+    if not isinstance(named, str) or named.strip()[:1] in ("", "~") or db_urls.is_url(named):
+        return named
+    return str(folder / named)
 
 
 def _parse_flat(text: str) -> dict[str, Any] | None:
@@ -157,12 +195,13 @@ def read_layers(
 
 def _lie_within(folders: Any, tree: Path) -> bool:
     """A project may name vaults inside its own tree."""
-    named = folders.split(os.pathsep) if isinstance(folders, str) else folders
-    return isinstance(named, list) and all(
+    return isinstance(folders, list) and all(
         isinstance(each, str)
-        and "~" not in each
+        and each.isprintable()
+        and each == each.strip()
+        and Path(each).is_absolute()
         and Path(os.path.realpath(each)).is_relative_to(tree.resolve())
-        for each in named
+        for each in folders
     )
 
 
@@ -170,7 +209,7 @@ def settle(keys: Mapping[str, Key], layers: Iterable[Layer]) -> tuple[dict[str, 
     """The value of each of these keys, and the origins of those that a layer set."""
     values, origins = {name: key.default for name, key in keys.items()}, {}
     for origin, layer, only_narrows in layers:
-        for name, given in ((name.lower(), given) for name, given in layer.items() if name.lower() in keys):
+        for name, given in ((name, given) for name, given in layer.items() if name in keys):
             try:
                 value = keys[name].check(name, given)
             except InvalidInputError as error:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from memex.domain.errors import InvalidInputError
+from memex.domain.setting_files import path_of
 from memex.models import custom
 from memex.models.providers.services import PROVIDERS
 
@@ -92,11 +93,11 @@ def _resolve(name: str) -> ModelSpec:
     for spec in (*BUILT_IN, RERANKER):
         if name.lower() in (spec.name, spec.location.lower()):
             return spec
-    path = Path(name).expanduser()
     # A bare owner/name is always the hub's, so that a stored name means the same from any folder.
     if _HUB_NAME.fullmatch(name):
         return ModelSpec(name=name, location=name)
-    if path.is_absolute() or (name and path.is_dir()):
+    path = path_of(name)
+    if name.startswith("~") or Path(name).is_absolute() or (name and path.is_dir()):
         return ModelSpec(name=str(path.resolve()), location=str(path.resolve()))
     shown = name.partition("://")[0]  # A URL may hold a password.
     raise InvalidInputError(
