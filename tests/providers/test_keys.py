@@ -139,3 +139,13 @@ def test_a_missing_vertex_extra_names_its_install_command(chat_server, mx, monke
     mx.kb().set_key("vertex", "{}", base_url=chat_server.url)
     with pytest.raises(memex.ModelUnavailableError, match=r"pip install 'memex-memory\[vertex\]'"):
         ask(mx.kb(), f"vertex/m@{chat_server.url}")
+
+
+@pytest.mark.parametrize("edited", ['"two\\nlines"', '"ключ"', "7"])
+def test_a_key_that_an_edit_has_spoilt_is_not_sent(chat_server, mx, data, edited):
+    work = mx.create_kb("work", llm=chat_server.llm)
+    work.set_key("openai", KEY)
+    file = data / "credentials.json"
+    file.write_text(file.read_text("utf-8").replace(f'"{KEY}"', edited), "utf-8")
+    with pytest.raises(memex.StorageError, match="no usable key for openai"):
+        key_sent(work, chat_server)

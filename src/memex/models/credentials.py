@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from memex.domain.errors import StorageError
+from memex.domain.errors import InvalidInputError, StorageError
+from memex.models.providers.keys import is_key
 
 _Keys = dict[str, dict[str, str]]
 
@@ -18,10 +19,15 @@ class Credentials:
         self._path = home / "credentials.json"
 
     def get(self, owner: str, provider: str, url: str) -> str | None:
-        return self._read().get(owner, {}).get(f"{provider} {url}")
+        key = self._read().get(owner, {}).get(f"{provider} {url}")
+        if key is not None and not (isinstance(key, str) and is_key(provider, key)):
+            raise StorageError(f"{self._path} has no usable key for {provider}; run: memex kb key {provider}")
+        return key
 
     def put(self, owner: str, provider: str, url: str, key: str | None) -> None:
         """None removes the key."""
+        if key is not None and not is_key(provider, key):
+            raise InvalidInputError("a key is one line of ASCII without spaces, and cannot be empty")
         with self._edited() as keys:
             keys.setdefault(owner, {}).pop(f"{provider} {url}", None)
             if key:

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from memex.domain.errors import InvalidInputError, ModelUnavailableError
+from memex.domain.errors import ModelUnavailableError
 from memex.domain.records import Progress, no_progress
 from memex.domain.reports import ModelInfo, ModelState
 from memex.domain.settings import Settings
@@ -86,10 +86,6 @@ class KbModels:
         return self._chats[name]
 
     def set_key(self, provider: str, url: str, key: str | None) -> None:
-        from memex.models.providers.keys import is_sendable
-
-        if key is not None and not (is_sendable(key) or (provider == "vertex" and key.startswith("{"))):
-            raise InvalidInputError("a key is one line of ASCII without spaces, and cannot be empty")
         self._credentials.put(self._location, provider, url, key)
 
     def _embed_function(self, name: str) -> Embed:

@@ -12,6 +12,7 @@ _QUERY_SECONDS = 15
 
 _GEMMA_PREFIXES = ("task: search result | query: ", "title: none | text: ")
 # By a part of the model's name: what it was trained to find before a query, and before a passage.
+# Stored vectors were made with these, so changing a passage's prefix means embedding everything again.
 _PREFIXES = {
     "nomic-embed-text": ("search_query: ", "search_document: "),
     "embeddinggemma": _GEMMA_PREFIXES,

@@ -14,6 +14,11 @@ def is_sendable(key: str) -> bool:
     return bool(re.fullmatch(r"[!-~]+", key))
 
 
+def is_key(provider: str, key: str) -> bool:
+    """Vertex's may be a service account's JSON."""
+    return is_sendable(key) or (provider == "vertex" and key.startswith("{"))
+
+
 def find(remote: Remote, stored: str | None, timeout: float) -> str | None:
     """`stored` is the key that was stored for this very address. The environment's go only to their own."""
     if remote.provider == "vertex" and (stored.startswith("{") if stored else _VERTEX.fullmatch(remote.url)):
