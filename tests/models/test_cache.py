@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -62,6 +63,30 @@ def test_weights_that_would_still_load_are_found_damaged(cache, tmp_path, mx):
     assert mx.list_models()
     kb.doctor(repair=True)
     assert (weights.read_bytes(), kb.search("cat").degraded) == (sound, False)
+
+
+def test_a_pull_reads_a_running_model_no_more_but_repairs_what_the_doctor_found(cache, tmp_path, mx):
+    kb = mx.create_kb("tiny", model=str(tiny.write_model(tmp_path / "tiny")))
+    kb.store("the cat")
+    weights = next(cache.glob("*/model.weights"))
+    assert weights.stat().st_mode == weights.with_name("encoder.json").stat().st_mode
+    sound, written = weights.read_bytes(), weights.stat().st_mtime_ns
+    with weights.open("rb+") as file:
+        file.write(b"decayed")
+    os.utime(weights, ns=(written, written))
+    mx.pull_model(kb.info().model)
+    assert weights.read_bytes() != sound
+    assert [check.name for check in kb.doctor(repair=True) if check.state == "repaired"] == ["Model"]
+    assert weights.read_bytes() == sound
+
+
+def test_a_repair_that_fails_leaves_the_cached_files(cache, tmp_path, mx):
+    name = mx.pull_model(str(tiny.write_model(tmp_path / "tiny"))).name
+    next(cache.glob("*/tokenizer.json")).write_text("{")
+    (tmp_path / "tiny").rename(tmp_path / "away")
+    with pytest.raises(memex.ModelUnavailableError):
+        mx.pull_model(name)
+    assert len(list(cache.glob("*/model.weights"))) == 1
 
 
 def test_with_no_model_to_be_had_everything_works_by_keyword_and_says_so(offline):

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, cast
 from memex.domain.errors import ModelUnavailableError, one_line
 from memex.domain.records import Progress, no_progress
 from memex.domain.reports import ModelInfo, ModelState
+from memex.domain.setting_files import path_of
 from memex.domain.settings import Settings
 from memex.models import catalog, checksums
 from memex.models.catalog import ModelSpec
@@ -60,7 +61,7 @@ class ModelCache:
         """The built-in models, and any others in the cache."""
         cached = []
         for file in self._root.glob(f"*.v{_EDITION}/encoder.json"):
-            with suppress(ValueError):  # Loading a damaged one says so.
+            with suppress(OSError, ValueError, KeyError, TypeError):  # Loading a damaged one says so.
                 cached.append(json.loads(file.read_bytes())["name"])
         specs = dict.fromkeys([*catalog.BUILT_IN, catalog.RERANKER, *map(catalog.resolve, sorted(cached))])
         return [self._describe(spec) for spec in specs]
@@ -68,26 +69,24 @@ class ModelCache:
     def pull(self, name: str, progress: Progress = no_progress) -> ModelInfo:
         """Download and build a model unless a working copy is cached."""
         spec = self._runnable(name)
-        if self._folder_of(spec).is_dir():
+        if not self._works(spec):
             try:
-                self.verify(name)
+                self._build_once(spec, progress)
             except ModelUnavailableError:
-                shutil.rmtree(self._folder_of(spec), ignore_errors=True)
-        try:
-            self._build_once(spec, progress)
-        except ModelUnavailableError:
-            raise
-        except Exception as error:  # Anything can be wrong with a stranger's files.
-            raise ModelUnavailableError(f"cannot prepare the model {spec.name}: {one_line(error)}") from error
-        self._load(name)
+                raise
+            except Exception as error:  # Anything can be wrong with a stranger's files.
+                raise ModelUnavailableError(
+                    f"cannot prepare the model {spec.name}: {one_line(error)}"
+                ) from error
+            self._load(name)
         return self._describe(spec)
 
-    def verify(self, name: str) -> None:
-        """Load a cached model, and read all of its files for damage."""
+    def verify(self, name: str, every_file: bool = True) -> None:
+        """Load a cached model, and read its files for damage: all, or those written since it was built."""
         spec = self._runnable(name)
         key = self._folder_of(spec), self._threads
         try:
-            checksums.verify(key[0], every_file=True)
+            checksums.verify(key[0], every_file)
         except Exception as error:
             with _loading:
                 _loaded.pop(key, None)
@@ -130,7 +129,7 @@ class ModelCache:
     @property
     def _root(self) -> Path:
         if self._chosen_folder:
-            return Path(self._chosen_folder).expanduser().absolute()
+            return path_of(self._chosen_folder)
         import platformdirs
 
         return platformdirs.user_cache_path("memex", appauthor=False) / "models"
@@ -154,23 +153,36 @@ class ModelCache:
             require_extra("sentence-transformers", "sentence_transformers")
         return spec
 
-    def _build_once(self, spec: ModelSpec, progress: Progress) -> None:
-        """One process builds while the others wait, and the folder appears whole or not at all."""
+    def _works(self, spec: ModelSpec) -> bool:
+        """A model that this process is running is not read through again."""
         folder = self._folder_of(spec)
-        if folder.is_dir():
-            return
+        try:
+            self.verify(spec.name, every_file=(folder, self._threads) not in _loaded)
+        except ModelUnavailableError:
+            return False
+        return folder.is_dir()
+
+    def _build_once(self, spec: ModelSpec, progress: Progress) -> None:
+        """One process builds while the others wait. A copy is replaced only by a whole one."""
         from filelock import FileLock
 
+        folder = self._folder_of(spec)
         work = folder.with_name(f"{folder.name}.partial")
+        package = work / "package"
         self._root.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(f"{folder.name}.lock")):
-            if folder.is_dir():
+            if self._works(spec):
                 return
-            (work / "package").mkdir(parents=True, exist_ok=True)
+            shutil.rmtree(work, ignore_errors=True)  # Left by a build that was killed.
+            package.mkdir(parents=True)
             try:
-                _build(spec, work / "download", work / "package", progress, quantised=not self._gpu)
-                checksums.record(work / "package")
-                (work / "package").rename(folder)
+                _build(spec, work / "download", package, progress, quantised=not self._gpu)
+                for file in filter(Path.is_file, package.iterdir()):  # ONNX keeps weights from other users.
+                    shutil.copymode(package / "encoder.json", file)
+                checksums.record(package)
+                if folder.exists():
+                    folder.rename(work / "replaced")
+                package.rename(folder)
             finally:
                 shutil.rmtree(work, ignore_errors=True)
 

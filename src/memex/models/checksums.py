@@ -1,6 +1,7 @@
 """Checksums of a cached model's files. Damaged weights would load, and silently give wrong vectors."""
 
 import json
+import os
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,11 @@ _FILE = "checksums.json"
 
 
 def record(folder: Path) -> None:
-    files = (path for path in folder.rglob("*") if path.is_file())
+    """The files are synced first, or a power cut could empty one and leave it looking unchanged."""
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    for path in files:
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
     sums = {path.relative_to(folder).as_posix(): _checksum(path) for path in files}
     (folder / _FILE).write_text(json.dumps(sums), "utf-8")
 
