@@ -51,8 +51,11 @@ class Credentials:
             return {}
         except OSError as error:
             raise StorageError(f"cannot read {self._path}: {error.strerror}") from None
-        except (ValueError, TypeError, AttributeError):
-            raise StorageError(f"{self._path} is damaged; delete it and store the keys again") from None
+        except (ValueError, TypeError, AttributeError) as error:
+            place = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+            raise StorageError(
+                f"{self._path} is damaged{place}; mend it, or delete it and store the keys again"
+            ) from None
 
     @contextmanager
     def _edited(self) -> Iterator[_Keys]:
