@@ -28,7 +28,8 @@ def without_password(url: str) -> str:
             "the database URL is ambiguous; in a name or password, write @ as %40, / as %2F, ? as %3F"
             " and & as %26"
         )
-    if not re.fullmatch(r"(?:(?:\[[^\]]*\]|[^:,]*)(?::\d*)?(?:,|$))*", address.partition("/")[0]):
+    hosts = address.partition("/")[0].split(",")
+    if not all(re.fullmatch(r"(?:\[[^\]]*\]|[^:]*)(?::\d*)?", host) for host in hosts):
         raise InvalidInputError(f"the database URL's port is not a number; write it as {FORM}")
     kept = "&".join(pair for pair in pairs if not pair.partition("=")[0].lower().endswith(_SECRET_PARAMETERS))
     return f"{scheme}://{login.partition(':')[0]}{at}{address}{'?' * bool(kept)}{kept}"

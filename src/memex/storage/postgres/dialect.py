@@ -13,9 +13,9 @@ _TYPES = {
     "REAL": "DOUBLE PRECISION",
     "BLOB": "BYTEA STORAGE EXTERNAL",  # Packed numbers are not worth compressing.
 }
-_ONLY_FOR_SQLITE = re.compile(r"--.*| WITHOUT ROWID|(?s:CREATE VIRTUAL TABLE .*?;)")
-_TABLE = re.compile(r"CREATE TABLE (\w+) \((.*?);", re.DOTALL)
-_PRIMARY_KEY = re.compile(r"PRIMARY KEY \(([^)]+)\)|(\w+) [A-Z]+ PRIMARY KEY")
+_ONLY_FOR_SQLITE = re.compile(r"--.*| WITHOUT ROWID|CREATE VIRTUAL TABLE [^;]*;?")
+_TABLE = re.compile(r"CREATE TABLE (\w+) \(([^;]*)")
+_PRIMARY_KEY = re.compile(r"PRIMARY KEY \(([^()]+)\)|\b(\w+) [A-Z]+ PRIMARY KEY")
 _INDEX = re.compile(r"(CREATE INDEX \w+ ON (\w+) )\(([^()]+)\)")
 
 
