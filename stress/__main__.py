@@ -1,4 +1,4 @@
-"""Run the stress scenarios and print their figures. It exits 1 at the first broken promise."""
+"""Run the stress scenarios and print their figures. It exits 1 if any broke a promise."""
 
 import argparse
 import sys
@@ -32,14 +32,18 @@ def main() -> None:
     known = scenarios(options.short, options.seed)
     for name in set(options.names) - known.keys():
         parser.error(f"there is no scenario {name!r}")
+    failed = []
     for name in options.names or known:
         began = time.monotonic()
         try:
             figures = known[name]()
         except FailedError as error:
-            sys.exit(f"{name} FAILED: {error}")
+            figures = {"FAILED": error}
+            failed.append(name)
         print(f"{name} ({time.monotonic() - began:.0f} s)")
         print(*(f"  {label}: {value}" for label, value in figures.items()), sep="\n", flush=True)
+    if failed:
+        sys.exit(f"FAILED: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

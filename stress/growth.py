@@ -19,8 +19,8 @@ from stress.words import sentence
 
 # A cost that grows with the square gives 100.
 _MOST_GROWTH = 25
-# Below these, a figure is mostly noise.
-_LEAST_SECONDS, _LEAST_MIB = 0.02, 4
+# Below these, a figure is mostly noise, so a ratio starts from them.
+_LEAST_SECONDS, _LEAST_MIB = 0.02, 1
 _LEAST_PATTERN_SECONDS, _MOST_SECONDS = 0.0002, 60
 # A bounded repetition looks quadratic in a short text, so longer ones have the last word.
 _PUMPED_LENGTHS = (200, 2000, 3000)
@@ -41,9 +41,9 @@ def _grows_too_fast(use: pumps.Use, pump: pumps.Pump, length: int) -> bool:
     def seconds(length: int) -> float:
         text = pump.text(length)
         given = text if isinstance(use.pattern.pattern, str) else text.encode()
-        began = time.process_time()
+        began = time.thread_time()  # While a timer is set, the process's clock moves only in ticks.
         getattr(use.pattern, use.method)(given)
-        return time.process_time() - began
+        return time.thread_time() - began
 
     with _bounded(f"{use.name} on {pump}"):
         large = seconds(10 * length) / _MOST_GROWTH
@@ -110,14 +110,18 @@ _WORK: dict[str, tuple[int, Callable[[memex.KnowledgeBase, list[str]], object]]]
 def sizes() -> Figures:
     """Without a model, whose cost for each passage would hide the rest."""
     figures: Figures = {}
+    too_fast = []
     for name, (usual, _) in _WORK.items():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             (seconds, mib), (more_seconds, more_mib) = fresh.submit(_costs, name).result()
-        figures[f"{name}, {usual} sentences and ten times that"] = shown = (
-            f"time x{more_seconds / seconds:.1f}, memory +{mib:.0f} and +{more_mib:.0f} MiB"
+        of_time, of_memory = more_seconds / max(seconds, _LEAST_SECONDS), more_mib / max(mib, _LEAST_MIB)
+        figures[f"{name}, {usual} sentences and ten times that"] = (
+            f"time x{of_time:.1f} ({seconds:.2f} to {more_seconds:.2f} s),"
+            f" memory x{of_memory:.1f} (+{mib:.1f} to +{more_mib:.1f} MiB)"
         )
-        growth = max(more_seconds / max(seconds, _LEAST_SECONDS), more_mib / max(mib, _LEAST_MIB))
-        require(growth <= _MOST_GROWTH, f"{name} grows too fast: {shown}")
+        if max(of_time, of_memory) > _MOST_GROWTH:
+            too_fast.append(name)
+    require(not too_fast, f"{too_fast} grow too fast: {figures}")
     return figures
 
 
