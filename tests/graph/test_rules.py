@@ -174,3 +174,7 @@ def test_no_text_breaks_the_rules(jumbles, anything):
         assert all(
             each.subject.name.strip() and each.predicate and each.object.name.strip() for each in found
         )
+
+
+def test_an_idiom_with_a_turkish_capital_breaks_nothing():
+    assert statements.read("Atlas uses Kafka. İnstead of that, soup.", 0).assertions

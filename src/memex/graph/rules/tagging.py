@@ -81,7 +81,7 @@ _EDGE = Token("", "", "start", 0, 0)
 
 def normalised(sentence: str) -> str:
     sentence = _PASSIVE_WITH_GET.sub("is", sentence)
-    return _IDIOM.sub(lambda match: _IDIOMS[match[0].lower()], sentence.replace("’", "'"))
+    return _IDIOM.sub(lambda match: _IDIOMS.get(match[0].lower(), match[0]), sentence.replace("’", "'"))
 
 
 def tag(sentence: str) -> list[Token]:
