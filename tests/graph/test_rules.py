@@ -176,5 +176,5 @@ def test_no_text_breaks_the_rules(jumbles, anything):
         )
 
 
-def test_an_idiom_with_a_turkish_capital_breaks_nothing():
-    assert statements.read("Atlas uses Kafka. İnstead of that, soup.", 0).assertions
+def test_a_turkish_capital_in_an_idiom_or_a_date_breaks_nothing():
+    assert statements.read("Atlas uses Kafka. İnstead of that, soup SİX days ago.", 0).assertions

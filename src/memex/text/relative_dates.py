@@ -52,7 +52,7 @@ def phrases_in(text: str, written: int) -> Iterator[tuple[str, int]]:
 def _moment(match: re.Match[str], written: int) -> int | None:
     try:
         moment = _resolve(match, times.to_datetime(written))
-    except (OverflowError, ValueError):
+    except (OverflowError, ValueError, KeyError):  # The pattern takes İ for i, which `lower` does not.
         return None
     return None if moment is None else times.from_datetime(moment)
 
