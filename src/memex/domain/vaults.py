@@ -74,10 +74,11 @@ class NoteExploration(Answer):
     backlinks: list[Backlink]
     similar: list[SimilarNote]
 
-    def in_brief(self) -> dict[str, Any]:
-        """As JSON, with no more of the note than its name."""
-        named = {"vault": self.note.vault, "path": self.note.path, "title": self.note.title}
-        return dict(to_wire(self), note=named)
+
+def in_brief(found: NoteExploration) -> dict[str, Any]:
+    """As JSON, with no more of the note than its name."""
+    named = {"vault": found.note.vault, "path": found.note.path, "title": found.note.title}
+    return dict(to_wire(found), note=named)
 
 
 @dataclass(frozen=True, kw_only=True)

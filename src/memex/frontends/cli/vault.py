@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from memex.domain.errors import InvalidInputError
-from memex.domain.vaults import NoteExploration, Renamed, Vault, VaultLint
+from memex.domain.vaults import NoteExploration, Renamed, Vault, VaultLint, in_brief
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import count, progress_bars, safe, say, table, warn
@@ -43,7 +43,7 @@ def explore(
 ) -> None:
     """Show a note's outlinks, backlinks and similar notes."""
     found = cli.kb.vaults.explore(note, vault=_one_vault(cli))
-    cli.show(found.in_brief() if concise else found, lambda _: say_note(found))
+    cli.show(in_brief(found) if concise else found, lambda _: say_note(found))
 
 
 def rename(

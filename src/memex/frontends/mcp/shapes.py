@@ -13,7 +13,7 @@ from memex.domain.records import Remembered
 from memex.domain.reports import Status
 from memex.domain.results import SearchResult
 from memex.domain.review import Compaction, Factcheck
-from memex.domain.vaults import Note, NoteExploration, Renamed
+from memex.domain.vaults import Note, NoteExploration, Renamed, in_brief
 from memex.domain.wire import compact_json, to_wire
 
 _CONCISE = (
@@ -188,7 +188,7 @@ def note_exploration(
     found: NoteExploration, content_tokens: int | None, most_links: int = _LINKS_SHOWN
 ) -> dict[str, Any]:
     whole = {"note": note(found.note, content_tokens)} if content_tokens else {}
-    return _with_short_lists(found.in_brief() | whole, most_links)
+    return _with_short_lists(in_brief(found) | whole, most_links)
 
 
 def renamed(result: Renamed) -> dict[str, Any]:
