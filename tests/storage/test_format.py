@@ -1,3 +1,4 @@
+import os
 import stat
 import sys
 
@@ -137,6 +138,13 @@ def test_an_open_process_stops_using_a_file_that_a_newer_one_upgraded(file):
         for call in (kb.store, kb.search):
             with pytest.raises(memex.StorageError, match="newer Memex"):
                 call("too late")
+
+
+def test_a_backup_of_a_read_only_file_leaves_no_read_only_journal(file, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # Root could write whatever the mode.
+    with memex.open() as mx:
+        assert sql(mx.kb().backup(), "SELECT count(*) FROM sources") == [(1,)]
+    assert list(file.parent.iterdir()) == [file]
 
 
 def test_a_copied_file_is_a_knowledge_base(file):

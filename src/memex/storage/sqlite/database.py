@@ -71,8 +71,8 @@ class SqliteDatabase(Database):
             )
 
     def copy_to(self, empty_file: Path) -> None:
-        with self._connection():  # For its checks, and its wording of errors.
-            copying.copy(self._path, empty_file, self._busy_seconds)
+        with self._connection() as connection:
+            copying.copy(connection, empty_file)
 
     def damage(self) -> list[str]:
         with self.read() as tx:
