@@ -45,6 +45,7 @@ def run(kills: int, seed: int) -> Figures:
         lines = [
             json.loads(line) for path in Path().glob("*.ledger") for line in path.read_text().split("\n")[:-1]
         ]
+        _require_erased([line["text"] for line in lines if line["did"] == "erase"])
         with memex.open() as mx:
             while (kb := mx.kb()).status().spooled:
                 pass
@@ -111,10 +112,12 @@ def _write(kb: memex.KnowledgeBase, name: str, chance: random.Random) -> Iterato
 
 def _keep_up(kb: memex.KnowledgeBase, name: str, chance: random.Random) -> Iterator[tuple[str, str, str]]:
     for number in itertools.count():
-        kb.store(sentence(chance, f"{name}x{number}"), ttl="1s", trust="agent", wait=False)
-        kb.upkeep.run()
-        # Erasing rewrites the whole file beneath the writers.
-        yield "erase", kb.forget(kb.store(f"The vault code is {name}x{number}").uri, redact=True).uri, ""
+        if chance.random() < 0.5:
+            kb.store(sentence(chance, f"{name}x{number}"), ttl="1s", trust="agent", wait=False)
+            kb.upkeep.run()
+        else:  # Erasing rewrites the whole file beneath the writers.
+            code = f"{name}code{number}z"
+            yield "erase", kb.forget(kb.store(f"The safe uses {code}").uri, redact=True).uri, code
 
 
 def _run_hooks(chance: random.Random, over: threading.Event) -> tuple[list[str], int]:
@@ -132,9 +135,16 @@ def _run_hooks(chance: random.Random, over: threading.Event) -> tuple[list[str],
     return prompts, killed
 
 
+def _require_erased(codes: list[str]) -> None:
+    stored = b"".join(path.read_bytes() for path in Path(".memex").rglob("*") if path.is_file())
+    left = [code for code in codes if code.encode() in stored]
+    require(not left, f"erased text is still on the disk: {left}")
+
+
 def _verify(kb: memex.KnowledgeBase, lines: list[dict[str, str]], prompts: list[str]) -> list[str]:
     require(lines, "nothing was written")
-    repaired = require_whole(kb, [(line["uri"], line["text"]) for line in lines], may_repair=True)
+    kept = [(line["uri"], "" if line["did"] == "erase" else line["text"]) for line in lines]
+    repaired = require_whole(kb, kept, may_repair=True)
     for line in lines:
         if line["did"] in ("store", "import", "forget"):
             label = line["text"].split()[-1].rstrip(".")
