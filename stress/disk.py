@@ -75,6 +75,8 @@ class _User:
     def store_for_certain(self) -> None:
         text = self._text()
         self._acknowledged.append((answer("store", text, prefix=self._prefix)["uri"], text))
+        with memex.open() as mx:
+            self._doomed = mx.kb().store(self._text()).uri
 
     def search_for_certain(self) -> None:
         require(answer("search", "Kafka", prefix=self._prefix)["results"], "search finds nothing")
@@ -87,8 +89,7 @@ class _User:
         lines = "".join(json.dumps({"uri": uri, "text": text}) + "\n" for uri, text in batch.items())
         if self._try("import", "-", stdin=lines):
             self._acknowledged += batch.items()
-        doomed, _ = self._acknowledged.pop(0)
-        self._try("delete", doomed)
+        self._try("delete", self._doomed)
         for arguments in (
             ["search", "Kafka"],
             ["status"],
