@@ -10,9 +10,9 @@ from memex.wiki.pages import Page, Pages, is_page, link_to
 
 _SUMMARY_CHARACTERS, _SUBJECT_CHARACTERS = 160, 300
 _CONNECTIONS = 8
-_CITATION = re.compile(r" ?\(?(?:\[\[raw/[^\]]*\]\]|\[[^\[\]]*\]\([./]*raw/[^)]*\))\)?")
-_CITED_PAGES = re.compile(r"(?: ?\[\[[^\[\]|]*\]\])+(?=[.!?]|$)", re.MULTILINE)
-_LINK = re.compile(r"!?\[\[(?:[^\]|]*\|)?([^\]]*)\]\]|!?\[([^\[\]]*)\]\([^)]*\)")
+_CITATION = re.compile(r" ?\(?(?:\[\[raw/[^\]]{0,1000}+\]\]|\[[^\[\]]*\]\([./]*raw/[^)]{0,1000}+\))\)?")
+_CITED_PAGES = re.compile(r"(?: ?\[\[[^\[\]|]*\]\]){1,50}+(?=[.!?]|$)", re.MULTILINE)
+_LINK = re.compile(r"!?\[\[(?:[^\[\]|]*\|)?([^\[\]]*)\]\]|!?\[([^\[\]]*)\]\([^)]{0,1000}+\)")
 _ENTRY = re.compile(r"^(?=## \[\d{4}-)", re.MULTILINE)
 
 

@@ -69,7 +69,7 @@ def _set_apart(lines: list[str], preceding: list[str]) -> list[str]:
 
 def _lines(text: str) -> list[str]:
     """Each ends with a line break, so that one can follow another."""
-    return re.findall(r"[^\n]*\n", text if text.endswith("\n") else text + "\n")
+    return [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
 
 
 def _stripped(text: str) -> set[str]:

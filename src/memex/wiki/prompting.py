@@ -27,7 +27,7 @@ def prompt(name: str, **values: object) -> str:
 
 
 def rules(site: Site) -> str:
-    given = re.sub(r"<!--.*?-->", "", options.instructions(site.folder), flags=re.DOTALL).strip()
+    given = re.sub(r"(?s)<!--(?:(?!<!--).)*?-->", "", options.instructions(site.folder)).strip()
     return prompt("rules", instructions=given or "None.", today=times.rfc3339(times.now())[:10])
 
 
