@@ -174,3 +174,7 @@ def test_no_text_breaks_the_rules(jumbles, anything):
         assert all(
             each.subject.name.strip() and each.predicate and each.object.name.strip() for each in found
         )
+
+
+def test_a_turkish_capital_in_an_idiom_or_a_date_breaks_nothing():
+    assert statements.read("Atlas uses Kafka. İnstead of that, soup SİX days ago.", 0).assertions

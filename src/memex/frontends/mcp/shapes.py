@@ -11,6 +11,7 @@ from memex.api.support import count_tokens, fit, fitting_length, one_line_previe
 from memex.domain.graph import Exploration, Subgraph
 from memex.domain.limits import check_budget
 from memex.domain.review import Compaction, Factcheck
+from memex.domain.vaults import in_brief
 from memex.domain.wire import compact_json, to_wire
 
 if TYPE_CHECKING:
@@ -192,7 +193,7 @@ def note_exploration(
     found: NoteExploration, content_tokens: int | None, most_links: int = _LINKS_SHOWN
 ) -> dict[str, Any]:
     whole = {"note": note(found.note, content_tokens)} if content_tokens else {}
-    return _with_short_lists(found.in_brief() | whole, most_links)
+    return _with_short_lists(in_brief(found) | whole, most_links)
 
 
 def renamed(result: Renamed) -> dict[str, Any]:
