@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     )
     from memex.domain.results import Hit, SearchResult
     from memex.models.custom import register_embedder
+    from memex.storage.indexes.custom import register_vector_index
 
 __all__ = [
     "Hit",
@@ -43,15 +44,24 @@ __all__ = [
     "__version__",
     "open",
     "register_embedder",
+    "register_vector_index",
 ]
+
+_HOMES = {
+    "Hit": "domain.results",
+    "SearchResult": "domain.results",
+    "KnowledgeBase": "api.knowledge_base",
+    "Memex": "api.memex",
+    "open": "api.memex",
+    "register_embedder": "models.custom",
+    "register_vector_index": "storage.indexes.custom",
+}
 
 
 def __getattr__(name: str) -> object:
-    if name in __all__:
-        for home in ("domain.errors", "domain.results", "models.custom", "api.memex", "api.knowledge_base"):
-            if found := vars(import_module(f"memex.{home}")).get(name):
-                return found
-    raise AttributeError(f"module 'memex' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'memex' has no attribute {name!r}")
+    return getattr(import_module(f"memex.{_HOMES.get(name, 'domain.errors')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -20,7 +20,7 @@ CAT, SAT = tiny.WORDS.index("cat"), tiny.WORDS.index("sat")
 @pytest.fixture(autouse=True)
 def _own_cache_and_registry(tmp_path, monkeypatch):
     monkeypatch.setenv("MEMEX_MODELS", str(tmp_path / "models"))
-    monkeypatch.setattr(custom, "_registered", {})
+    monkeypatch.setattr(custom.EMBEDDERS, "_registered", {})
 
 
 def write_static(folder, **tensors):

@@ -73,8 +73,26 @@ def log(plain_kb):
     return Log(plain_kb)
 
 
-@pytest.fixture(params=[*INDEXES, PGVECTOR])
+class Scan:
+    """A third party's index."""
+
+    def __init__(self, width):
+        self.held = {}
+
+    def add(self, keys, rows):
+        self.held.update(zip(keys, rows, strict=True))
+
+    def delete(self, keys):
+        for key in keys:
+            del self.held[key]
+
+    def search(self, query, count, among):
+        return sorted(among or self.held, key=lambda key: -self.held[key] @ query)[:count]
+
+
+@pytest.fixture(params=[*INDEXES, PGVECTOR, "custom/scan"])
 def name(request, monkeypatch):
+    memex.register_vector_index("scan", Scan)
     if request.param == "pgvector":
         request.getfixturevalue("server_url")
         monkeypatch.setattr("memex.storage.postgres.hnsw.FEWEST", 2)
@@ -176,3 +194,24 @@ def test_a_missing_extra_is_named(kb, monkeypatch):
     monkeypatch.setattr("memex.storage.indexes.choosing.find_spec", lambda _: None)
     with memex.open() as mx, pytest.raises(memex.InvalidInputError, match=r"memex-memory\[sqlite-vec\]"):
         mx.kb().search("kiln")
+
+
+def test_an_index_that_is_not_registered_is_named(kb, monkeypatch):
+    kb.store(TEXTS[0])
+    monkeypatch.setenv("MEMEX_VECTOR_INDEX", "custom/absent")
+    with memex.open() as mx, pytest.raises(memex.InvalidInputError, match="register_vector_index"):
+        mx.kb().search("kiln")
+    monkeypatch.setenv("MEMEX_VECTOR_INDEX", "custom")
+    with pytest.raises(memex.InvalidInputError, match="custom/NAME"):
+        memex.open()
+
+
+def test_a_package_brings_an_index_by_an_entry_point(kb, tmp_path, monkeypatch):
+    (package := tmp_path / "site" / "nearby-1.dist-info").mkdir(parents=True)
+    (package / "METADATA").write_text("Name: nearby\nVersion: 1\n")
+    (package / "entry_points.txt").write_text(f"[memex.vector_indexes]\nnearby = {__name__}:Scan\n")
+    monkeypatch.syspath_prepend(package.parent)
+    monkeypatch.setenv("MEMEX_VECTOR_INDEX", "custom/nearby")
+    kb.store(TEXTS[0])
+    with memex.open() as mx:
+        assert found(mx.kb(), "pottery oven firing day", mode="semantic") == TEXTS[:1]

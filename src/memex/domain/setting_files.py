@@ -31,7 +31,10 @@ _SWITCH_WORDS |= {"0": False, "false": False, "no": False, "off": False}
 
 
 class Key(NamedTuple):
-    """A setting. Its type is that of its default, and a tuple is a list of texts."""
+    """A setting. Its type is that of its default, and a tuple is a list of texts.
+
+    `words` are the values that it takes. In `custom/NAME`, any name will do.
+    """
 
     default: Any
     description: str
@@ -61,7 +64,8 @@ class Key(NamedTuple):
         return value
 
     def _word(self, name: str, value: str) -> str:
-        if self.words:
+        prefix, _, own_name = value.partition("/")
+        if self.words and not (own_name and f"{prefix}/NAME" in self.words):
             return choose(f"value of {name}", value, self.words)
         if any(character < " " for character in value):  # As the \t of "C:\temp" has become.
             raise InvalidInputError(

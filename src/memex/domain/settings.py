@@ -33,7 +33,7 @@ class Settings:
     vector_index: str = _setting(
         "auto",
         "What finds the nearest vectors; auto means pgvector on PostgreSQL, else built-in",
-        words=("auto", "built-in", "pgvector", "sqlite-vec", "chroma"),
+        words=("auto", "built-in", "pgvector", "sqlite-vec", "chroma", "custom/NAME"),
     )
     hnsw_m: int = _setting(16, "Links of each vector in an HNSW index", lowest=2, highest=100)
     hnsw_ef_construction: int = _setting(100, "Candidates while it is built", lowest=4, highest=1000)

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from memex.domain import plugins
 from memex.domain.errors import InvalidInputError
 from memex.domain.setting_files import path_of
-from memex.models import custom
 from memex.models.providers.services import PROVIDERS
 
 LOCAL = "local/"
@@ -84,7 +84,7 @@ def resolve(name: str) -> ModelSpec:
         return ModelSpec(name=TORCH + plain.location, location=plain.location)
     spec = _resolve(name.removeprefix(LOCAL))
     owner = spec.name.partition("/")[0]
-    if owner.lower() in PROVIDERS or f"{owner}/" in (LOCAL, TORCH, custom.PREFIX):
+    if owner.lower() in PROVIDERS or f"{owner}/" in (LOCAL, TORCH, plugins.PREFIX):
         return replace(spec, name=LOCAL + spec.name)  # A hub account that shares a provider's name.
     return spec
 

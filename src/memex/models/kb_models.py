@@ -3,6 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+from memex.domain import plugins
 from memex.domain.errors import ModelUnavailableError
 from memex.domain.records import Progress, no_progress
 from memex.domain.reports import ModelInfo, ModelState
@@ -95,7 +96,7 @@ class KbModels:
             from memex.models.providers.embedding import RemoteVectors
 
             return RemoteVectors(self._endpoint(remote))
-        return custom.find(name.removeprefix(custom.PREFIX))
+        return custom.EMBEDDERS.find(name.removeprefix(plugins.PREFIX))
 
     def _endpoint(self, remote: Remote) -> "Endpoint":
         from memex.models.providers.endpoint import Endpoint

@@ -1,5 +1,6 @@
 """From what a person calls a model to the one name under which a knowledge base keeps it."""
 
+from memex.domain import plugins
 from memex.domain.errors import InvalidInputError
 from memex.domain.reports import ModelConfig, ModelInfo
 from memex.models import catalog, custom
@@ -24,8 +25,8 @@ def any_model(name: str, base_url: str | None = None) -> str:
         return remote.name
     if base_url:
         raise InvalidInputError("a base URL needs a provider's model, such as openai/MODEL or ollama/MODEL")
-    if name.startswith(custom.PREFIX):
-        return custom.PREFIX + custom.check_name(name.removeprefix(custom.PREFIX))
+    if name.startswith(plugins.PREFIX):
+        return plugins.PREFIX + custom.EMBEDDERS.check_name(name.removeprefix(plugins.PREFIX))
     return catalog.resolve(name).name
 
 
@@ -38,14 +39,14 @@ def llm(name: str, base_url: str | None = None) -> Remote:
 
 
 def is_local(name: str) -> bool:
-    return not (services.parse(name) or name.startswith(custom.PREFIX))
+    return not (services.parse(name) or name.startswith(plugins.PREFIX))
 
 
 def config(name: str, dim: int | None = None) -> ModelConfig:
     if remote := services.parse(name):
         return ModelConfig(provider=remote.provider, model=remote.model, base_url=remote.base_url, dim=dim)
     provider, _, model = name.partition("/")
-    if f"{provider}/" not in (catalog.LOCAL, catalog.TORCH, custom.PREFIX):
+    if f"{provider}/" not in (catalog.LOCAL, catalog.TORCH, plugins.PREFIX):
         provider, model = "local", name
     return ModelConfig(provider=provider, model=model, dim=dim)
 

@@ -4,9 +4,11 @@ import logging
 from importlib.util import find_spec
 from pathlib import Path
 
+from memex.domain import plugins
 from memex.domain.errors import InvalidInputError
 from memex.domain.settings import Settings
 from memex.storage.indexes.built_in import BuiltInIndex
+from memex.storage.indexes.custom import CustomIndex
 from memex.storage.vector_index import VectorIndex
 
 _MODULES = {"sqlite-vec": "sqlite_vec", "chroma": "chromadb"}
@@ -21,6 +23,8 @@ def open_index(settings: Settings, folder: Path | None, model: str, width: int) 
 
         return PgvectorIndex(model, width, settings.hnsw_ef_search)
     name = settings.vector_index
+    if name.startswith(plugins.PREFIX):
+        return CustomIndex(model, width, name.removeprefix(plugins.PREFIX))
     if name not in _MODULES or folder is None:
         return BuiltInIndex(model, width)
     if not find_spec(_MODULES[name]):
