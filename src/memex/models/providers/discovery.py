@@ -7,7 +7,7 @@ import httpx2
 from memex.models.providers import services
 from memex.models.providers.endpoint import exchange
 
-_SECONDS = 1
+_SECONDS = 3
 
 
 def ollama_models() -> list[str] | None:
