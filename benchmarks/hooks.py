@@ -12,7 +12,6 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,7 +19,7 @@ from pathlib import Path
 
 import memex
 from benchmarks import large
-from benchmarks.processes import MEMEX
+from benchmarks.processes import MEMEX, run, scratch_home
 from memex.ingest.projects import project_folder
 
 MOST_RATIO, MOST_MEGABYTES = 5, 400
@@ -77,10 +76,8 @@ def _server(hooks: Path) -> Iterator[None]:
 def time_hooks(project: Path, memories: int, rounds: int, questions: Sequence[str]) -> float:
     """`questions` are further prompts, about what the knowledge base held already."""
     _fill(project, memories)
-    subprocess.run([MEMEX, "init", "--editor", "claude-code"], check=True, capture_output=True)
-    subprocess.run(
-        [MEMEX, "config", "set", "limit", "10"], check=True, capture_output=True
-    )  # So it is parsed.
+    run(MEMEX, "init", "--editor", "claude-code")
+    run(MEMEX, "config", "set", "limit", "10")  # So that the hook has a file of settings to parse.
     written = json.loads((Path.home() / ".claude/settings.json").read_text("utf-8"))
     hook, chance = shlex.split(written["hooks"]["Stop"][0]["hooks"][0]["command"]), random.Random(2)
 
@@ -168,22 +165,14 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=41)
     parser.add_argument("--megabytes", type=int, default=200)
     parser.add_argument("--output-lines", type=int, default=1000, help="of a tool, in each exchange")
-    parser.add_argument("--keep", type=Path, help="a folder that keeps the knowledge base between runs")
     options, missed = parser.parse_args(), False
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = (options.keep or Path(folder)).absolute()
-        (project := scratch / "project/.git").mkdir(parents=True, exist_ok=True)
+    with scratch_home() as scratch:
+        (project := scratch / "project/.git").mkdir(parents=True)
         (project / "HEAD").write_text("ref: refs/heads/main\n")
         (project / "config").write_text('[remote "origin"]\n\turl = git@example.com:demo/kiln.git\n')
-        os.environ.pop("CLAUDE_CONFIG_DIR", None)
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
-        os.environ |= {
-            "HOME": str(scratch),
-            "USERPROFILE": str(scratch),
-            "MEMEX_HOME": str(scratch / "memex"),
-        }
+        os.environ |= {"HOME": str(scratch), "USERPROFILE": str(scratch)}  # Where `init` writes.
         if options.only != "hooks":  # First, as a child's peak starts from its parent's.
-            missed |= measure_mining(Path(folder), options.megabytes, options.output_lines) > MOST_MEGABYTES
+            missed |= measure_mining(scratch, options.megabytes, options.output_lines) > MOST_MEGABYTES
         if options.only != "mining":
             questions = _start_large(options.data, options.size) if options.data else []
             missed |= time_hooks(project.parent, options.memories, options.rounds, questions) > MOST_RATIO

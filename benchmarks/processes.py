@@ -36,6 +36,12 @@ def seconds(action: Callable[..., object], *arguments: Any, **options: Any) -> f
     return time.perf_counter() - started
 
 
+def processor_seconds(action: Callable[..., object], *arguments: Any) -> float:
+    started = time.process_time()
+    action(*arguments)
+    return time.process_time() - started
+
+
 def run(*command: object) -> None:
     subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True)
 

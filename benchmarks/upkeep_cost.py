@@ -7,14 +7,14 @@ would take far longer than what is measured.
 import argparse
 import random
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 import memex
 from benchmarks import harness
+from benchmarks.processes import processor_seconds
 from benchmarks.year import invented_name
 from memex.domain.names import digest
 
@@ -44,12 +44,6 @@ def _embed(texts: Sequence[str], /, *, query: bool) -> list[np.ndarray]:
     return [np.random.default_rng(seed).normal(size=_WIDTH) for seed in seeds]
 
 
-def _seconds(action: Callable[[], object]) -> float:
-    start = time.process_time()
-    action()
-    return time.process_time() - start
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -61,9 +55,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, memex.open(scratch) as mx:
         for count in (size, 10 * size):
             kb = mx.create_kb(f"n{count}", model="custom/random")
-            importing = _seconds(partial(kb.import_records, _records(count), trust="agent"))
-            consolidating = _seconds(kb.upkeep.consolidate)
-            pruning = _seconds(kb.upkeep.prune)
+            importing = processor_seconds(partial(kb.import_records, _records(count), trust="agent"))
+            consolidating = processor_seconds(kb.upkeep.consolidate)
+            pruning = processor_seconds(kb.upkeep.prune)
             stats = kb.stats()
             rows.append(
                 [count, stats.total_entities, stats.total_archived, importing, consolidating, pruning]

@@ -54,6 +54,15 @@ class KnowledgeBase:
     and leaves its vectors to the queue. `uri` arguments take an address, an id or a source's own uri.
     """
 
+    id: str
+    graph: Graph
+    feedback: FeedbackLog
+    jobs: Jobs
+    vaults: Vaults
+    journal: Journal
+    review: Review
+    upkeep: Upkeep
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self.id = context.kb_id

@@ -30,6 +30,8 @@ class Wiki:
     With `wait=False` a job is only queued. With `review=True` its changes wait for `apply`.
     """
 
+    id: str
+
     def __init__(self, context: Context) -> None:
         self._context, self._db, self.id = context, context.db, context.kb_id
         with self._db.read() as tx:

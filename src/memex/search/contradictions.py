@@ -30,9 +30,8 @@ def may_contradict(tx: Transaction, fact: FactRow) -> list[Fact]:
     )
     rows = tx.keyword_candidates(sought, filters.where(scope), _CONSIDERED) if sought else []
     rivals = []
-    for other in filter(
-        None, (facts.get(tx, owner) for owner in dict.fromkeys(row["owner_id"] for row in rows))
-    ):
+    owners = dict.fromkeys(row["owner_id"] for row in rows)
+    for other in filter(None, (facts.get(tx, owner) for owner in owners)):
         other_terms = _terms(other.statement)
         overlap = len(terms & other_terms) / max(1, min(len(terms), len(other_terms)))
         if overlap >= _LEAST_OVERLAP or topics & _topics(other):

@@ -110,7 +110,7 @@ def are_sound(tx: Transaction, model: str) -> bool:
         return False
     position = 0
     for block in blocks_after(tx, model, 0):
-        rows = vectors.present(tx, model, position, BLOCK)
+        rows = vectors.after(tx, model, position, BLOCK)
         position = block["last_position"]
         with suppress(ValueError):  # Of a centre or a block that has lost its shape.
             held = np.frombuffer(block["packed"], record_type(kept.width))
@@ -135,7 +135,7 @@ def rebuild(tx: Transaction, model: str) -> None:
 
 def _counted(tx: Transaction, model: str) -> Totals | None:
     own, position = None, 0
-    while rows := vectors.present(tx, model, position, BLOCK):
+    while rows := vectors.after(tx, model, position, BLOCK):
         own, position = own or Totals(model, bytes(4 * len(rows[0]["vector"]))), rows[-1]["position"]
         own.count_in(_matrix(own, rows)[1], 1)
     return own
@@ -144,7 +144,7 @@ def _counted(tx: Transaction, model: str) -> Totals | None:
 def _next_block(tx: Transaction, own: Totals) -> list[Row]:
     """Nothing until it is full."""
     waiting = vectors.count_present(tx, own.model, own.signed_up_to, BLOCK)
-    return vectors.present(tx, own.model, own.signed_up_to, BLOCK) if waiting == BLOCK else []
+    return vectors.after(tx, own.model, own.signed_up_to, BLOCK) if waiting == BLOCK else []
 
 
 def _sign_afresh(tx: Transaction, own: Totals) -> None:

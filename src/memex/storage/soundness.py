@@ -95,7 +95,7 @@ def _pages(tx: Transaction, model: str) -> "Iterator[tuple[list[int], Vector]]":
     from memex.storage.vector_index import matrix_of
 
     position = 0
-    while rows := vectors.present(tx, model, position, _PAGE):
+    while rows := vectors.after(tx, model, position, _PAGE):
         position = rows[-1]["position"]
         yield matrix_of({row["key"]: row["vector"] for row in rows}, len(rows[0]["vector"]) // 2)
 

@@ -69,7 +69,7 @@ class VectorIndex(ABC):
 
     def catch_up(self, tx: Transaction) -> None:
         """Take in what any process has written since."""
-        while rows := vectors.after(tx, self.model, self.position, _PAGE):
+        while rows := vectors.after(tx, self.model, self.position, _PAGE, with_gone=True):
             if gone := [row["key"] for row in rows if not row["vector"]]:
                 self.delete(gone)
             keys, added = matrix_of({row["key"]: row["vector"] or b"" for row in rows}, self.width)

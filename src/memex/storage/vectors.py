@@ -8,7 +8,8 @@ from memex.storage.database import Row, Transaction
 
 DERIVED = ("vector_totals", "vector_signs")
 
-_PRESENT = "FROM vectors WHERE model = :model AND position > :position AND vector IS NOT NULL"
+_LATER = "FROM vectors WHERE model = :model AND position > :position"
+_PRESENT = f"{_LATER} AND vector IS NOT NULL"
 
 
 class Models(NamedTuple):
@@ -111,30 +112,15 @@ def exist(tx: Transaction, model: str) -> bool:
     )
 
 
-def after(tx: Transaction, model: str, position: int, limit: int) -> list[Row]:
-    return tx.rows(
-        "SELECT position, key, vector FROM vectors WHERE model = :model AND position > :position"
-        " ORDER BY position LIMIT :limit",
-        model=model,
-        position=position,
-        limit=limit,
-    )
-
-
-def present(tx: Transaction, model: str, position: int, limit: int) -> list[Row]:
-    """Like `after`, without the entries for what has gone."""
-    sql = f"SELECT position, key, vector {_PRESENT} ORDER BY position LIMIT :limit"
+def after(tx: Transaction, model: str, position: int, limit: int, *, with_gone: bool = False) -> list[Row]:
+    """The log's next entries. One for a vector that has gone holds None."""
+    sql = f"SELECT position, key, vector {_LATER if with_gone else _PRESENT} ORDER BY position LIMIT :limit"
     return tx.rows(sql, model=model, position=position, limit=limit)
 
 
 def gone_between(tx: Transaction, model: str, position: int, last: int) -> list[int]:
-    return tx.column(
-        "SELECT key FROM vectors WHERE model = :model AND position > :position AND position <= :last"
-        " AND vector IS NULL",
-        model=model,
-        position=position,
-        last=last,
-    )
+    sql = f"SELECT key {_LATER} AND position <= :last AND vector IS NULL"
+    return tx.column(sql, model=model, position=position, last=last)
 
 
 def count_present(tx: Transaction, model: str, position: int, most: int) -> int:

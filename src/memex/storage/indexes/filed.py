@@ -34,7 +34,7 @@ class FiledIndex(VectorIndex):
         created = properties.get_all(tx).get("created_at")
         source = [created, self.model, vectors.generation(tx), self.options]
         if self._state() == {"source": source, "build": self._build, "position": self.position} and not (
-            vectors.after(tx, self.model, self.position, 1)
+            vectors.after(tx, self.model, self.position, 1, with_gone=True)
         ):
             return
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
