@@ -8,7 +8,9 @@ import json
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -61,16 +63,25 @@ def _flags(rows: Iterable[helping.Row]) -> str:
     return _table(("Takes", "Meaning"), ((f"`{name}`", _plain(meaning)) for name, meaning in rows))
 
 
-def tools() -> Iterator[str]:
+@contextmanager
+def scratch_memex() -> Iterator[tuple[Memex, settings.Settings]]:
     with tempfile.TemporaryDirectory() as folder:
         # With a vault, `core` lists rename too.
         defaults = replace(settings.combine([]), db=folder, home=Path(folder), vaults=(folder,))
         with Memex(defaults, channel="mcp", read_only=True) as mx:
-            for name in TOOL_SETS:
-                yield f"## The set `{name}`"
-                server = build_server(Access(mx, Grant()), defaults, [name], "")
-                for tool in asyncio.run(server.list_tools()):
-                    yield from _tool(tool)
+            yield mx, defaults
+
+
+def mcp_servers() -> Iterator[tuple[str, Any]]:
+    with scratch_memex() as (mx, defaults):
+        yield from ((name, build_server(Access(mx, Grant()), defaults, [name], "")) for name in TOOL_SETS)
+
+
+def tools() -> Iterator[str]:
+    for name, server in mcp_servers():
+        yield f"## The set `{name}`"
+        for tool in asyncio.run(server.list_tools()):
+            yield from _tool(tool)
 
 
 def _tool(tool: Any) -> Iterator[str]:
@@ -78,16 +89,20 @@ def _tool(tool: Any) -> Iterator[str]:
     effect = "Reads" if hints.read_only_hint else "Changes or retires" if hints.destructive_hint else "Writes"
     yield f"### `{tool.name}`"
     yield f"*{effect}.* {_plain(tool.description)}"
-    if rows := list(_arguments(tool.input_schema)):
+    if rows := list(starmap(_argument, tool_arguments(tool.input_schema))):
         yield _table(("Argument", "Takes", "Default", "Note"), rows)
 
 
-def _arguments(schema: dict[str, Any], prefix: str = "") -> Iterator[Sequence[str]]:
+def tool_arguments(schema: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, dict[str, Any], bool]]:
+    """The name and schema of each, nested ones too, and whether it is required."""
     for name, part in schema.get("properties", {}).items():
-        is_required = name in schema.get("required", ())
-        default = "required" if is_required else _value(part["default"]) if "default" in part else ""
-        yield f"`{prefix}{name}`", _kind(part), default, _plain(part.get("description", ""))
-        yield from _arguments(part.get("items", part), f"{prefix}{name}{'[]' * ('items' in part)}.")
+        yield f"{prefix}{name}", part, name in schema.get("required", ())
+        yield from tool_arguments(part.get("items", part), f"{prefix}{name}{'[]' * ('items' in part)}.")
+
+
+def _argument(name: str, part: dict[str, Any], is_required: bool) -> Sequence[str]:
+    default = "required" if is_required else _value(part["default"]) if "default" in part else ""
+    return f"`{name}`", _kind(part), default, _plain(part.get("description", ""))
 
 
 def _kind(schema: dict[str, Any]) -> str:
