@@ -1,3 +1,5 @@
+import hashlib
+import json
 import os
 
 import pytest
@@ -179,10 +181,27 @@ def test_a_disk_that_fills_changes_nothing(attach, root, monkeypatch):
     assert (snapshot(root), (root / "new").exists()) == (before, False)
 
 
-def test_a_journal_that_points_outside_is_not_obeyed(attach, root):
+def leave_a_journal(root, path, format=1):
+    """As the first release writes it, after one file's link has been rewritten."""
+    before, after = (hashlib.sha256(data).hexdigest() for data in (b"[[A]]", b"[[Z]]"))
+    step = {"path": path, "before": before, "after": after, "originals": {"Z": "A"}}
+    plan = {"format": format, "old": "A.md", "new": "Z.md", "new_folders": [], "steps": [step]}
+    write(root, {".memex-rename/plan.json": json.dumps(plan), ".memex-rename/0.old": "[[A]]", path: "[[Z]]"})
+
+
+def test_a_journal_of_format_1_is_undone(attach, root):
     kb = attach({"A.md": ""})
-    plan = '["A.md", "Z.md", [], [["../outside.md", "", "", {}]]]'
-    write(root, {".memex-rename/plan.json": plan, ".memex-rename/0.old": "planted", "../outside.md": "mine"})
-    with pytest.raises(memex.StorageError, match="not the journal of a rename"):
+    leave_a_journal(root, "B.md")
+    kb.vaults.lint()
+    assert snapshot(root) == {"A.md": b"", "B.md": b"[[A]]"}
+
+
+@pytest.mark.parametrize(
+    ("path", "format", "cause"), [("../outside.md", 1, "not the journal of a rename"), ("B.md", 2, "newer")]
+)
+def test_a_journal_that_points_outside_or_is_newer_is_not_obeyed(attach, root, path, format, cause):
+    kb = attach({"A.md": ""})
+    leave_a_journal(root, path, format)
+    with pytest.raises(memex.StorageError, match=cause):
         kb.vaults.lint()
-    assert text(root, "../outside.md") == "mine"
+    assert text(root, path) == "[[Z]]"

@@ -88,7 +88,7 @@ for step in itertools.count():
     if not os.fork():
         steps = itertools.count()
         def die(event, arguments):
-            if event in ("os.rename", "os.remove") and ".draft" not in str(arguments[event == "os.rename"]):
+            if event in ("os.rename", "os.remove") and ".partial" not in str(arguments[event == "os.rename"]):
                 if next(steps) == step:
                     os.kill(os.getpid(), signal.SIGKILL)
         wiki = memex.open(copy).kb("studio").wiki

@@ -10,6 +10,7 @@ from memex.domain.printing import safe
 from memex.domain.settings import Settings
 from memex.ingest.projects import project_folder
 from memex.search.budget import fit
+from memex.storage import durable
 from memex.text.decoding import decode
 from memex.text.secrets import redact
 from memex.text.tokens import count_tokens, fitting_length, one_line_preview
@@ -17,6 +18,7 @@ from memex.text.tokens import count_tokens, fitting_length, one_line_preview
 __all__ = [
     "count_tokens",
     "decode",
+    "durable",
     "fit",
     "fitting_length",
     "make_private",

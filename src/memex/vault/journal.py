@@ -17,11 +17,13 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from memex.domain.errors import InvalidInputError, StorageError
+from memex.storage import durable
 from memex.text.decoding import as_saved
-from memex.vault import durable
 from memex.vault.rewriting import restore_targets
 
 FOLDER = ".memex-rename"
+
+_FORMAT = 1
 
 log = logging.getLogger(__name__)
 
@@ -90,8 +92,8 @@ class _Journal:
         steps = [_Step(each.path, _hash(each.before), _hash(each.after), each.originals) for each in edits]
         absent = [str(each) for each in PurePosixPath(new).parents if not (self._root / each).exists()]
         plan = _Plan(old, new, absent, steps)
-        durable.write(self._folder / "draft", json.dumps(plan).encode())
-        (self._folder / "draft").replace(self._plan_file)
+        saved = plan._asdict() | {"format": _FORMAT, "steps": [step._asdict() for step in steps]}
+        durable.replace(self._plan_file, json.dumps(saved).encode())
         durable.flush(self._folder, self._root)
         return plan
 
@@ -160,10 +162,8 @@ class _Journal:
                 kept.replace(file)
                 continue
             saved = as_saved(file.read_bytes())  # Someone has edited the new text, and that edit stays.
-            durable.write(
-                self._folder / "draft", saved.encode(restore_targets(saved.text, step.originals)), file
-            )
-            (self._folder / "draft").replace(file)
+            restored = saved.encode(restore_targets(saved.text, step.originals))
+            durable.replace(file, restored, drafts=self._folder)
             kept.unlink()
         for folder in plan.new_folders:
             with suppress(OSError):
@@ -173,11 +173,14 @@ class _Journal:
         """A vault may come from a stranger, so a plan is obeyed only within the vault's visible files."""
         if not self._plan_file.exists():
             return None
-        with suppress(ValueError, TypeError):
-            old, new, folders, steps = json.loads(self._plan_file.read_bytes())
-            plan = _Plan(old, new, folders, [_Step(*step) for step in steps])
-            paths = [self._root / path for path in (old, new, *folders, *(each.path for each in plan.steps))]
-            inside = [path.resolve().relative_to(self._root) for path in paths]
+        with suppress(ValueError, TypeError, KeyError):
+            saved = json.loads(self._plan_file.read_bytes())
+            if saved["format"] > _FORMAT:
+                raise StorageError(f"a newer Memex left a rename half done in {self._root}; upgrade to end it")
+            steps = [_Step(**step) for step in saved["steps"]]
+            plan = _Plan(saved["old"], saved["new"], saved["new_folders"], steps)
+            paths = (plan.old, plan.new, *plan.new_folders, *(step.path for step in steps))
+            inside = [(self._root / path).resolve().relative_to(self._root) for path in paths]
             hidden = any(part.startswith(".") for path in inside for part in path.parts)
             if not hidden and not any(map(Path.is_symlink, (self._folder, *self._folder.iterdir()))):
                 return plan

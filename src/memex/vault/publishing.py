@@ -9,6 +9,7 @@ from pathlib import Path
 from memex.domain.errors import InvalidInputError
 from memex.domain.vaults import Exported
 from memex.ingest.drafts import digest
+from memex.storage import durable
 
 _MANIFEST = ".memex-export.json"
 
@@ -71,8 +72,6 @@ def _digest_at(root: Path, path: str) -> str | None:
 
 
 def _replace(file: Path, text: str) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(".memex-export.partial")
-    partial.unlink(missing_ok=True)
-    partial.write_bytes(text.encode())
-    partial.replace(file)
+    """Without waiting for the disk, which would take longer than the rest of a large export."""
+    with durable.replacing(file) as draft:
+        draft.write_bytes(text.encode())

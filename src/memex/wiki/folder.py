@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 
 from memex.domain.errors import BusyError, StorageError
 from memex.domain.loose_json import object_in
+from memex.storage import durable
 from memex.text.decoding import decode
-from memex.vault import durable
 from memex.vault.surveying import IGNORE_FILE, survey
 
 RAW, ANSWERS = "raw", "answers"
@@ -77,14 +77,7 @@ class Folder:
     def replace(self, path: Path, data: bytes, private: bool = False) -> None:
         """The file has its old bytes or its new ones, whenever the process dies."""
         self.work.mkdir(mode=0o700, exist_ok=True)
-        draft = self.work / f"{os.urandom(8).hex()}.draft"
-        try:
-            draft.touch(mode=0o600 if private else 0o666)
-            durable.write(draft, data, like=path if path.is_file() and not private else None)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        durable.replace(path, data, private=private, drafts=self.work)
 
     def drop_credentials(self) -> None:
         remove(self.credentials)

@@ -11,9 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from memex.storage import properties
+from memex.storage import durable, properties
 from memex.storage.database import Transaction
-from memex.vault import durable
 from memex.wiki.errors import JobError
 from memex.wiki.folder import Folder
 from memex.wiki.site import Site

@@ -15,10 +15,9 @@ from memex.domain.vocabulary import AGENT, Actor
 from memex.ingest import documents, files, writer
 from memex.ingest.drafts import digest
 from memex.ingest.planning import Intent
-from memex.storage import audit, wikis
+from memex.storage import audit, durable, wikis
 from memex.text.decoding import as_saved, decode
 from memex.text.secrets import redact
-from memex.vault import durable
 from memex.vault.paths import is_note
 from memex.wiki.folder import RAW, Folder, files_in
 from memex.wiki.pages import slug

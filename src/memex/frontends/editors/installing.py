@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from memex.api.support import make_private, redact
-from memex.domain.errors import InvalidInputError
+from memex.api.support import durable, make_private, redact
+from memex.domain.errors import InvalidInputError, StorageError
 from memex.frontends.editors import entries
 from memex.frontends.editors.catalog import Editor, Hooks, Servers
 from memex.frontends.editors.launch import Launch
@@ -81,26 +81,17 @@ def apply(change: Change, backups: Path) -> Path | None:
         make_private(backups)
         name = re.sub(r"[^\w.-]+", "_", "_".join(change.path.parts[-2:])).lstrip(".")
         backup = backups / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(2).hex()}-{name}"
-        _write(backup, change.before, 0o600)
+        durable.replace(backup, change.before.encode(), private=True)
     if read(path) != change.before:
         raise InvalidInputError(f"{change.path} changed just now; close its editor and run this again")
-    if change.after is None:
-        path.unlink()
-    else:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _write(path, change.after, 0o600 if change.before is None else path.stat().st_mode & 0o777)
-    return backup
-
-
-def _write(path: Path, text: str, mode: int) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        partial.touch(mode=0o600)
-        with partial.open("wb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        partial.chmod(mode)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        if change.after is None:
+            path.unlink()
+        else:
+            durable.replace(path, change.after.encode(), private=True)
+    except OSError as error:
+        raise StorageError(
+            f"cannot write {change.path} ({error.strerror}); close its editor, or make it writable, and run "
+            "this again. To make the changes yourself, see them with --dry-run"
+        ) from None
+    return backup
