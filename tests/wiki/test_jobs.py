@@ -142,7 +142,7 @@ def test_a_correction_keeps_what_a_person_wrote_and_can_be_reverted(wiki, pages,
     chat_server.script(corrects)
     job = wiki.ingest(uploaded=[wiki.upload("manual.md", MANUAL.replace(b"10", b"50"))])
     assert kiln.read_text() == by_hand.replace("10 pots", "50 pots").replace(manual, job.sources[0])
-    assert [finding.kind for finding in job.findings] == ["hand-written"]
+    assert [finding.kind for finding in job.findings] == ["hand_written"]
     wiki.revert(job.number)
     assert kiln.read_text() == by_hand
 
@@ -299,7 +299,7 @@ def test_a_query_cites_or_names_a_gap_and_cannot_write(wiki, pages, manual, chat
         assert reason in wiki.query("Which colour?", save=True).error
     chat_server.script(calls(call("write", KILN, "x")), calls(finish("## Gaps\n\nNo source on colours.")))
     job = wiki.query("Which colour?", save=True)
-    assert (job.status, [finding.kind for finding in job.findings]) == ("completed", ["not saved"])
+    assert (job.status, [finding.kind for finding in job.findings]) == ("completed", ["not_saved"])
     assert snapshot(pages) == before
 
 
@@ -328,15 +328,15 @@ def test_lint_without_a_model(wiki, pages, manual):
     (pages / "the-wheel.md").write_text(page("Wheel", "See [[The Wheel#Top|it]], [[The Wheel]]", newer))
     job = wiki.lint()
     assert {(each.kind, each.path, each.repaired) for each in job.findings} == {
-        ("broken link", "the-wheel.md", True),
-        ("one-way link", "a.md", True),
-        ("no related", "b.md", True),
-        ("broken link", "a.md", False),
+        ("broken_link", "the-wheel.md", True),
+        ("one_way_link", "a.md", True),
+        ("no_related", "b.md", True),
+        ("broken_link", "a.md", False),
         ("orphan", "b.md", False),
         ("orphan", "the-wheel.md", False),
-        ("missing citation", "b.md", False),
-        ("source changed", "concepts/kiln.md", False),
-        ("source changed", "a.md", False),
+        ("missing_citation", "b.md", False),
+        ("source_changed", "concepts/kiln.md", False),
+        ("source_changed", "a.md", False),
         ("duplicate", "concepts/kiln.md", False),
         ("unreadable", "c.md", False),
     }
@@ -416,11 +416,47 @@ def test_a_sources_secret_is_not_sent_to_the_provider(wiki, chat_server):
     assert (sent.count("./migrate"), "plum-7741" in sent) == (2, False)
 
 
-def test_a_page_saved_with_a_byte_order_mark_keeps_its_title(wiki, pages):
-    (pages / "a.md").write_bytes("# The wheel\r\n\r\nIt spins.\r\n".encode("utf-8-sig"))
-    wiki.configure(model="")
-    wiki.lint()
-    assert "- [[a|The wheel]]: It spins.\n" in (pages / "_index.md").read_text("utf-8")
+@pytest.mark.parametrize(
+    ("encoding", "line_end"),
+    [("utf-8-sig", "\r\n"), ("utf-8", "\r"), ("utf-16", "\r\n"), ("utf-16-be", "\n")],
+)
+def test_files_are_read_and_written_back_as_people_saved_them(
+    wiki, pages, manual, chat_server, encoding, line_end
+):
+    def saved(text):
+        return text.replace("\n", line_end).encode(encoding)
+
+    kiln = "---\nup: x\n---\n" + page("Le four é", "The firing limit is 10 pots", manual)
+    texts = {path: (pages / path).read_text("utf-8") for path in ("_schema.md", "_log.md")}
+    for path, text in (texts | {"concepts/kiln.md": kiln}).items():
+        (pages / path).write_bytes(saved(text))
+    source = wiki.upload("manual.md", saved("The limit is now 50 é.\n"))
+    corrected = kiln.replace("10 pots", "50 pots").replace(manual, source)
+    chat_server.script(calls(call("read", source)), calls(call("write", KILN, corrected), finish()))
+    job = wiki.ingest()
+    assert all(part in asked(chat_server.requests[-1]) for part in ("now 50 é.", texts["_schema.md"].strip()))
+    assert (pages / "concepts/kiln.md").read_bytes() == saved(corrected)
+    assert "kiln|Le four é]]: The firing limit is 50 pots.\n" in (pages / "_index.md").read_text("utf-8")
+    assert (pages / "_log.md").read_bytes() == saved(f"{texts['_log.md']}\n{wiki.logs()[-1]}\n")
+    wiki.revert(job.number)
+    assert (pages / "concepts/kiln.md").read_bytes() == saved(kiln)
+
+
+@pytest.mark.parametrize("path", [".claude.md", "wiki/_schema.md"])
+def test_a_file_in_a_code_page_is_named_and_locks_nobody_out(mx, wiki, pages, path, caplog):
+    (pages.parent / path).write_bytes("# Café rules".encode("cp1252"))
+    source = wiki.upload("menu.txt", "Café at nine".encode("cp1252"))
+    assert caplog.messages[-1].endswith(f"{source}, line 1: not valid UTF-8; save it as UTF-8")
+    assert re.search(f"{Path(path).name}.*save it as.* UTF-8$", wiki.query("Anything?").error)
+    assert [info.id for info in mx.wikis.list()] == ["studio"]
+
+
+def test_a_journal_of_format_1_is_undone(wiki, pages):
+    (pages / "a.md").write_bytes(b"new")
+    step = {"path": "a.md", "before": "caf\xc3\xa9", "after": "new"}
+    (pages.parent / ".work/journal.json").write_text(json.dumps({"format": 1, "commit": 1, "steps": [step]}))
+    with memex.open() as again:
+        assert again.wikis.get("studio").read("a.md") == "café".encode()
 
 
 def test_a_job_that_must_be_tried_again_is_not_overtaken(wiki, monkeypatch):

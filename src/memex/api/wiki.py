@@ -19,6 +19,7 @@ from memex.wiki.errors import JobError
 from memex.wiki.folder import LOG, RAW, files_in
 from memex.wiki.pages import is_page
 from memex.wiki.sources import local_files as local_files
+from memex.wiki.texts import legible
 
 if TYPE_CHECKING:
     from memex.api.wiki_queue import WikiQueue
@@ -35,13 +36,13 @@ class Wiki:
     def __init__(self, context: Context) -> None:
         self._context, self._db, self.id = context, context.db, context.kb_id
         with self._db.read() as tx:
-            if not wikis.owner(tx)[0]:
+            if not wikis.owner(tx).is_wiki:
                 raise NotFoundError(f"the knowledge base {self.id!r} is not a wiki; see: memex wiki list")
 
     def info(self) -> WikiInfo:
         site = self._queue.site
         with self._db.read() as tx:
-            values, owner = properties.get_all(tx), wikis.owner(tx)[1]
+            values, owner = properties.get_all(tx), wikis.owner(tx).uid
         return WikiInfo(
             id=self.id,
             name=values.get("name", self.id),
@@ -49,7 +50,7 @@ class Wiki:
             owner=owner,
             **options.chosen(site)._asdict(),
             allowed_tools=options.allowed_tools(site.folder),
-            instructions=options.instructions(site.folder),
+            instructions=options.instructions_to_show(site.folder),
             pages=sum(map(is_page, self._paths())),
             sources=len(sources.listed(site.folder)),
             pending=sources.pending(site),
@@ -150,9 +151,8 @@ class Wiki:
 
     def logs(self, *, tail: int = 20) -> list[str]:
         """The last entries of `_log.md`, oldest first."""
-        text = journal.read(self._queue.site.folder, LOG) or ""
-        readable = text.encode(errors="replace").decode()
-        return catalog.log_entries(readable)[-limits.check_count("the tail", tail, 1, 2**31) :]
+        text = legible(journal.read(self._queue.site.folder, LOG) or "")
+        return catalog.log_entries(text)[-limits.check_count("the tail", tail, 1, 2**31) :]
 
     def files(self) -> list[WikiFile]:
         found = []

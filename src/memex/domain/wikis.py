@@ -6,6 +6,19 @@ from typing import Literal
 
 JobKind = Literal["ingest", "query", "lint"]
 JobState = Literal["queued", "running", "failed", "review", "completed", "reverted"]
+FindingKind = Literal[
+    "broken_link",
+    "one_way_link",
+    "no_related",
+    "orphan",
+    "missing_citation",
+    "source_changed",
+    "duplicate",
+    "unreadable",
+    "hand_written",
+    "pending",
+    "not_saved",
+]
 
 # The kind that all of a wiki's jobs have in the common queue.
 QUEUE_KIND = "wiki"
@@ -40,7 +53,7 @@ class WikiFile:
 class Finding:
     """Something that a job noticed, for a person to read."""
 
-    kind: str
+    kind: FindingKind
     path: str
     detail: str
     repaired: bool = False

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from memex.domain import times
 from memex.domain.wikis import Finding, JobKind, JobState, PageChange, WikiJob
@@ -32,10 +32,16 @@ class WikiJobRow:
     completed_at: int | None = None
 
 
-def owner(tx: Transaction) -> tuple[bool, int | None]:
-    """Whether this knowledge base is a wiki, and the uid that owns it, if not the account with the files."""
+class Owner(NamedTuple):
+    """`uid` is None for the account that has the files."""
+
+    is_wiki: bool
+    uid: int | None
+
+
+def owner(tx: Transaction) -> Owner:
     values = properties.get_all(tx)
-    return "wiki" in values, int(values["wiki_owner"]) if "wiki_owner" in values else None
+    return Owner("wiki" in values, int(values["wiki_owner"]) if "wiki_owner" in values else None)
 
 
 def get(tx: Transaction, number: int) -> WikiJobRow | None:

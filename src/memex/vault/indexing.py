@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from memex.domain import limits
@@ -48,7 +49,7 @@ class Indexer:
             self._gone = {row.path: row for row in vaults.files_at(tx, vault.id, gone)}
         if not survey.found and len(gone) >= _TOO_MANY_TO_VANISH:
             raise NotFoundError(
-                f"the vault {vault.path} is suddenly empty; mount its drive, or run: memex vault remove"
+                f"the vault {vault.path} is suddenly empty; mount its drive, or run: memex vault remove PATH"
             )
         self._gone_by_text: dict[str | None, list[str]] = {}
         for row in self._gone.values():
@@ -102,7 +103,7 @@ class Indexer:
         with self._db.read() as tx:
             before = next(iter(vaults.files_at(tx, row.vault_id, [path])), None)
         try:
-            text = reading.read_text(self._vault.path, path)
+            text = reading.read_text(Path(self._vault.path, path), path)
         except (InvalidInputError, NotFoundError) as error:
             return _Change(replace(row, problem=f"{error} (not indexed)"), before)
         row.content_hash = digest(text)

@@ -176,7 +176,9 @@ class _Journal:
         with suppress(ValueError, TypeError, KeyError):
             saved = json.loads(self._plan_file.read_bytes())
             if saved["format"] > _FORMAT:
-                raise StorageError(f"a newer Memex left a rename half done in {self._root}; upgrade to end it")
+                raise StorageError(
+                    f"a newer Memex left a rename half done in {self._root}; upgrade to end it"
+                )
             steps = [_Step(**step) for step in saved["steps"]]
             plan = _Plan(saved["old"], saved["new"], saved["new_folders"], steps)
             paths = (plan.old, plan.new, *plan.new_folders, *(step.path for step in steps))

@@ -1,6 +1,8 @@
 """One note, from its bytes to what is stored of it."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,10 +27,16 @@ class Parsed(NamedTuple):
     problem: str | None
 
 
-def read_text(root: str, path: str) -> str:
-    file = Path(root, path)
-    try:
+def read_text(file: Path, path: str) -> str:
+    with known_as(file, path):
         return decode(read_bytes(file, limits.DOCUMENT_BYTES), path)
+
+
+@contextmanager
+def known_as(file: Path, path: str) -> Iterator[None]:
+    """A refusal names the file by this path, and offers no `--encoding`: these commands have none."""
+    try:
+        yield
     except InvalidInputError as error:
         raise InvalidInputError(_ADVICE_ON_FLAGS.sub("", str(error).replace(str(file), path))) from None
 

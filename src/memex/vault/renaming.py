@@ -121,8 +121,7 @@ class Rename:
         files = [Path(self._root, path) for path in (self._move.old, *(edit.path for edit in self._edits))]
         receiver = next(each for each in Path(self._root, self._move.new).parents if each.exists())
         for path in dict.fromkeys([*files, *(file.parent for file in files), receiver, Path(self._root)]):
-            # The mode counts even for an administrator, whom the system would let through.
-            if not (path.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP) and os.access(path, os.W_OK)):
+            if not _is_writable(path):
                 raise NotAllowedError(f"{path} is read-only, so nothing was renamed; make it writable first")
 
     def _require_no_new_links(self) -> None:
@@ -160,6 +159,12 @@ class Rename:
             names = f"a/{edit.path}", f"b/{self._move.moved(edit.path)}"
             lines += difflib.unified_diff(before, after, *names, n=0, lineterm="")
         return "\n".join(lines)
+
+
+def _is_writable(path: Path) -> bool:
+    """The mode counts even for root. On Windows it does not: there a customised folder is "read-only"."""
+    has_mode = os.name == "nt" or path.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP)
+    return bool(has_mode) and os.access(path, os.W_OK)
 
 
 def _entries_like(folder: Path, name: str) -> list[str]:

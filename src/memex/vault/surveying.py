@@ -3,6 +3,8 @@
 import hashlib
 import marshal
 import os
+import stat
+import sys
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,8 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memex.domain.errors import MemexError, NotFoundError
-from memex.ingest.files import read_bytes
-from memex.text.decoding import decode
+from memex.vault.reading import read_text
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -99,7 +100,7 @@ def _add_entries(result: Survey, root: str, folder: str, entries: list[os.DirEnt
             continue
         if not entry.is_file(follow_symlinks=False):
             if entry.is_dir(follow_symlinks=False):
-                if name != "node_modules" and not result.ignores(f"{folder}{name}/"):
+                if name != "node_modules" and not (_is_junction(entry) or result.ignores(f"{folder}{name}/")):
                     beneath.append(f"{folder}{name}/")
                 continue
             target = Path(os.path.realpath(entry.path))
@@ -117,6 +118,13 @@ def _add_entries(result: Survey, root: str, folder: str, entries: list[os.DirEnt
         except OSError:  # Reading it will fail too, and say why.
             found[folder + name] = (0, 0, 0)
     return beneath
+
+
+def _is_junction(entry: os.DirEntry[str]) -> bool:
+    """Windows's other link to a folder, which passes for a folder."""
+    if sys.platform == "win32":
+        return entry.stat(follow_symlinks=False).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
+    return False
 
 
 def _verdict(spec: "GitIgnoreSpec", path: str) -> bool | None:
@@ -139,7 +147,7 @@ def _is_unicode(path: str, result: Survey) -> bool:
 def _add_rules(result: Survey, root: str, folder: str) -> None:
     from pathspec import GitIgnoreSpec
 
-    text = decode(read_bytes(Path(root, folder, IGNORE_FILE)), folder + IGNORE_FILE)
+    text = read_text(Path(root, folder, IGNORE_FILE), folder + IGNORE_FILE)
     try:
         result.rules[folder] = GitIgnoreSpec.from_lines(text.splitlines())
     except ValueError as error:

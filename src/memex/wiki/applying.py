@@ -16,8 +16,9 @@ from memex.wiki import catalog, checking, journal, merging, queueing
 from memex.wiki.errors import JobError
 from memex.wiki.folder import INDEX, LOG, template
 from memex.wiki.journal import Edit
-from memex.wiki.pages import Pages, as_text, is_page, link_to
+from memex.wiki.pages import Pages, is_page, link_to
 from memex.wiki.site import Site
+from memex.wiki.texts import as_text
 
 
 def require_job(tx: Transaction, number: int) -> WikiJobRow:

@@ -23,7 +23,9 @@ from memex.wiki.site import Site
 from memex.wiki.task import Task, Work
 
 _CERTIFICATES = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE")
-_PASSED_ON = ("LANG", "LC_ALL", "TZ", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SYSTEMROOT", *_CERTIFICATES)
+_PASSED_ON = ("LANG", "LC_ALL", "TZ", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", *_CERTIFICATES)
+# What a program needs in order to start on Windows.
+_OF_WINDOWS = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "CLAUDE_CODE_GIT_BASH_PATH")
 _EDITING = (*WRITING_TOOLS, "NotebookEdit")
 _LOGIN_BYTES = 64 * limits.KIB
 # A key, or a token in a file of credentials. The names of that file's fields are followed by a colon.
@@ -65,7 +67,7 @@ def prepare(site: Site) -> tuple[Path, bool]:
         raise JobError("Claude Code is not installed: there is no claude on the PATH")
     if obstacle := sandbox.obstacle():
         with site.db.read() as tx:
-            is_shared = wikis.owner(tx)[1] is not None
+            is_shared = wikis.owner(tx).uid is not None
         if is_shared or not site.settings.wiki_unsandboxed:
             cure = "" if is_shared else "; to run it all the same: memex config set wiki_unsandboxed true"
             raise JobError(f"Claude Code can have no sandbox here ({obstacle}){cure}")
@@ -104,7 +106,8 @@ def _servers(folder: Folder) -> Object:
 
 def _environment(folder: Folder, home: str, is_sandboxed: bool) -> dict[str, str]:
     """No key of the user's is passed on: the agent has this wiki's credentials or none."""
-    environment = {name: value for name, value in os.environ.items() if name.upper() in _PASSED_ON}
+    passed_on = _PASSED_ON + _OF_WINDOWS * (os.name == "nt")
+    environment = {name: value for name, value in os.environ.items() if name.upper() in passed_on}
     environment |= {
         "PATH": sandbox.SEARCH_PATH if is_sandboxed else os.environ.get("PATH", os.defpath),
         "HOME": home,

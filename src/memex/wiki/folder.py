@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from memex.domain.errors import BusyError, StorageError
 from memex.domain.loose_json import object_in
 from memex.storage import durable
-from memex.text.decoding import decode
+from memex.vault.reading import read_text
 from memex.vault.surveying import IGNORE_FILE, survey
 
 RAW, ANSWERS = "raw", "answers"
@@ -33,7 +33,7 @@ def template(name: str) -> str:
 
 def text_of_file(file: Path) -> str:
     """A file that the owner may have edited, or removed."""
-    return decode(file.read_bytes(), str(file)) if file.is_file() else ""
+    return read_text(file, str(file)) if file.is_file() else ""
 
 
 class Folder:

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
-from memex.domain.wikis import Finding
+from memex.domain.wikis import Finding, FindingKind
 from memex.storage import wikis
 from memex.wiki import mending, sources
 from memex.wiki.catalog import plain
-from memex.wiki.pages import Pages, is_page, slug
+from memex.wiki.pages import Pages, is_editable, slug
 from memex.wiki.site import Site
+
+UNREADABLE = "it is a symbolic link or not Unicode; save it as a plain file in UTF-8"
+
+_Fault = tuple[FindingKind, str, str]
 
 
 def repair(pages: Pages) -> tuple[dict[str, str], list[Finding]]:
@@ -19,24 +23,22 @@ def repair(pages: Pages) -> tuple[dict[str, str], list[Finding]]:
 def examine(site: Site, pages: Pages) -> list[Finding]:
     """What is left for a person or an agent to decide."""
     found = [*_links(pages), *_citations(site, pages), *_duplicates(pages)]
-    found += [
-        ("unreadable", path, "it is a symbolic link or not UTF-8, so jobs leave it alone")
-        for path in sorted(filter(is_page, pages.names - pages.texts.keys()))
-    ]
+    unread = filter(is_editable, pages.names - pages.texts.keys())
+    found += [("unreadable", path, UNREADABLE) for path in sorted(unread)]
     return [Finding(kind=kind, path=path, detail=detail) for kind, path, detail in found]
 
 
-def _links(pages: Pages) -> Iterator[tuple[str, str, str]]:
+def _links(pages: Pages) -> Iterator[_Fault]:
     paths = pages.paths()
     reached = {other for path in paths for other in pages.linked(pages.page(path))}
     for path in paths:
         for target in pages.broken(pages.page(path)):
-            yield "broken link", path, f"{target} does not exist"
+            yield "broken_link", path, f"{target} does not exist"
         if path not in reached and len(paths) > 1:
             yield "orphan", path, "no page links to it"
 
 
-def _citations(site: Site, pages: Pages) -> Iterator[tuple[str, str, str]]:
+def _citations(site: Site, pages: Pages) -> Iterator[_Fault]:
     listed = sources.listed(site.folder)
     latest = {path: own[-1] for own in sources.versions(listed).values() for path in own}
     with site.db.read() as tx:
@@ -48,15 +50,15 @@ def _citations(site: Site, pages: Pages) -> Iterator[tuple[str, str, str]]:
     }
     for path in pages.paths():
         if not (cited := pages.cited(pages.page(path))):
-            yield "missing citation", path, "it cites no source"
+            yield "missing_citation", path, "it cites no source"
         for source in cited:
             if source in edited:
-                yield "source changed", path, f"{source} was edited after it was stored"
+                yield "source_changed", path, f"{source} was edited after it was stored"
             elif latest.get(source, source) not in cited:
-                yield "source changed", path, f"{source} has a newer version, {latest[source]}"
+                yield "source_changed", path, f"{source} has a newer version, {latest[source]}"
 
 
-def _duplicates(pages: Pages) -> Iterator[tuple[str, str, str]]:
+def _duplicates(pages: Pages) -> Iterator[_Fault]:
     first: dict[tuple[str, str], str] = {}
     for path in pages.paths():
         page = pages.page(path)

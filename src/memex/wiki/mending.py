@@ -17,7 +17,7 @@ def mirror(pages: Pages, among: Iterable[str]) -> tuple[dict[str, str], list[Fin
         if not pages.page(path).related_span:
             missing.setdefault(path, [])
             findings.append(
-                Finding(kind="no related", path=path, detail="it has no such section", repaired=True)
+                Finding(kind="no_related", path=path, detail="it has no such section", repaired=True)
             )
         for other in pages.related(pages.page(path)):
             if other not in related:
@@ -25,7 +25,7 @@ def mirror(pages: Pages, among: Iterable[str]) -> tuple[dict[str, str], list[Fin
             if path not in related[other]:
                 missing.setdefault(other, []).append(link_to(path, pages.page(path).title))
                 detail = f"{other} does not link back"
-                findings.append(Finding(kind="one-way link", path=path, detail=detail, repaired=True))
+                findings.append(Finding(kind="one_way_link", path=path, detail=detail, repaired=True))
     return {path: _with_related(pages.page(path), links) for path, links in missing.items()}, findings
 
 
@@ -46,7 +46,7 @@ def respell(pages: Pages, among: Iterable[str]) -> tuple[dict[str, str], list[Fi
                 [found] = meant
                 text = _led_to(text, link, found)
                 detail = f"{link.target} now leads to {found}"
-                findings.append(Finding(kind="broken link", path=path, detail=detail, repaired=True))
+                findings.append(Finding(kind="broken_link", path=path, detail=detail, repaired=True))
                 texts[path] = text
     return texts, findings
 
@@ -60,12 +60,12 @@ def _led_to(text: str, link: Link, path: str) -> str:
 
 
 def _with_related(page: Page, links: list[str]) -> str:
-    text, newline = page.text, "\r\n" if "\r\n" in page.text else "\n"
+    text = page.text
     if page.related_span:
         start, end = page.related_span
         head, tail = text[:end].rstrip(), text[end:]
         is_bare = "\n" not in head[start:]
     else:
-        head, tail, is_bare = f"{text.rstrip()}{newline * 2}## Related", "", True
-    items = "".join(f"{newline}- {link}" for link in links)
-    return head + newline * (is_bare and bool(links)) + items + newline * (2 if tail else 1) + tail
+        head, tail, is_bare = f"{text.rstrip()}\n\n## Related", "", True
+    items = "".join(f"\n- {link}" for link in links)
+    return head + "\n" * (is_bare and bool(links)) + items + ("\n\n" if tail else "\n") + tail

@@ -35,7 +35,8 @@ def lines_by_jobs(history: Iterable[PageChange]) -> set[str]:
     for change in history:
         old, new = _stripped(change.before or ""), _stripped(change.after)
         extended = [words for line in old - new - found if not _cites(line) and (words := plain(line))]
-        found |= {line for line in new - old if not any(words in plain(line) for words in extended)}
+        added = {line: plain(line) for line in new - old}
+        found |= {line for line, said in added.items() if not any(words in said for words in extended)}
     return found
 
 
@@ -52,7 +53,7 @@ def keep_hand_written(before: Page, after: str, by_jobs: set[str]) -> tuple[str,
         return not is_open and plain(line) not in remaining
 
     for start, end, replacement in _hunks(old, new):
-        lost = [number for number in range(start, end) if is_lost(old[number])]
+        lost = {number for number in range(start, end) if is_lost(old[number])}
         back = [line for n, line in enumerate(old[start:end], start) if n in lost or not line.strip()]
         kept += old[done:start] + replacement + (_set_apart(back, replacement) if lost else [])
         restored, done = restored + len(lost), end

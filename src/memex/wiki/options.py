@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from memex.domain import limits
@@ -13,6 +14,7 @@ from memex.models.providers import services
 from memex.storage import audit, properties
 from memex.wiki.folder import Folder, text_of_file
 from memex.wiki.site import Site
+from memex.wiki.texts import as_is, legible
 
 BUILT_IN, CLAUDE = "builtin", "claude"
 READING_TOOLS, WRITING_TOOLS = ("Read", "Glob", "Grep"), ("Write", "Edit")
@@ -94,7 +96,7 @@ def log_in(site: Site, actor: Actor, key: str) -> None:
 
 def allowed_tools(folder: Folder) -> list[str]:
     """Whatever else has been written into the file is never given."""
-    named = re.findall(r"\w+", re.sub(r"#.*", "", text_of_file(folder.tools / _TOOLS_FILE).lower()))
+    named = re.findall(r"\w+", re.sub(r"#.*", "", _leniently(folder.tools / _TOOLS_FILE).lower()))
     return [tool for tool in OPTIONAL_TOOLS if tool.lower() in named]
 
 
@@ -102,11 +104,20 @@ def instructions(folder: Folder) -> str:
     return text_of_file(folder.instructions)
 
 
+def instructions_to_show(folder: Folder) -> str:
+    """A job refuses a file that is not Unicode, but its wiki can still be listed, mended and destroyed."""
+    return _leniently(folder.instructions)
+
+
 def no_runner(folder: Folder) -> str:
     return (
         f"this wiki has no runner; set one up with: memex wiki config {folder.id} --model PROVIDER/MODEL, "
         f"or: memex wiki config {folder.id} --runner claude"
     )
+
+
+def _leniently(file: Path) -> str:
+    return legible(as_is(file.read_bytes())) if file.is_file() else ""
 
 
 def _optional(tools: Sequence[str]) -> list[str]:

@@ -12,10 +12,10 @@ from memex.vault.paths import bare, is_note, title_of
 from memex.vault.resolving import Resolver
 from memex.vault.surveying import survey
 from memex.wiki.folder import INDEX, LOG, RAW, SCHEMA
+from memex.wiki.texts import as_text
 
 _NOTEBOOK = ".ipynb"
-_BYTE_ORDER_MARK = "\ufeff"
-_HEADING = re.compile(r"^\ufeff?(#{1,2})[ \t]+(.*?)[ \t#]*\r?$", re.MULTILINE)
+_HEADING = re.compile(r"^(#{1,2})[ \t]+((?:.*[^ \t#\n])?)", re.MULTILINE)
 # A stored source, named in prose or in code marks instead of a link.
 _NAMED_SOURCE = re.compile(rf"(?<![\w-]){RAW}/\d{{8}}-\d{{6}}[.-][^\s\[\]()<>|#`'\",;:*]*[^\W_]")
 
@@ -30,14 +30,6 @@ def is_page(path: str) -> bool:
 
 def is_editable(path: str) -> bool:
     return is_page(path) or path == SCHEMA or (path.endswith(_NOTEBOOK) and not is_raw(path))
-
-
-def as_text(data: bytes) -> str | None:
-    """With its own line ends, so that writing it back changes no other byte. None unless it is UTF-8."""
-    try:
-        return None if b"\0" in data else data.decode()
-    except UnicodeDecodeError:
-        return None
 
 
 def link_to(path: str, label: str | None = None) -> str:
@@ -64,11 +56,9 @@ class Page:
     @cached_property
     def targets(self) -> list[str]:
         linked = [link.target for link in self.links]
-        named = [
-            found[0]
-            for found in _NAMED_SOURCE.finditer(self.text)
-            if not any(link.start <= found.start() < link.end for link in self.links)
-        ]
+        edges = [0, *(edge for link in self.links for edge in (link.start, link.end)), len(self.text)]
+        between = zip(edges[::2], edges[1::2], strict=True)
+        named = [name for start, end in between for name in _NAMED_SOURCE.findall(self.text, start, end)]
         return list(dict.fromkeys(linked + named))
 
     @cached_property
@@ -88,13 +78,11 @@ class Page:
         """Without its properties, its title and its related pages."""
         start, end = self.related_span or (len(self.text), len(self.text))
         text = self.text[self._prose_start : start] + self.text[end:]
-        return re.sub(r"\A\s*#[ \t].*", "", text.removeprefix(_BYTE_ORDER_MARK)).strip()
+        return re.sub(r"\A\s*#[ \t].*", "", text).strip()
 
     @cached_property
     def _prose_start(self) -> int:
-        mark = self.text.startswith(_BYTE_ORDER_MARK)
-        properties = markdown.front_matter(self.text[mark:])
-        return mark + properties.end() if properties else 0
+        return properties.end() if (properties := markdown.front_matter(self.text)) else 0
 
     @cached_property
     def _headings(self) -> list[tuple[int, int, str]]:

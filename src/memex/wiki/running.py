@@ -33,6 +33,7 @@ from memex.wiki.folder import ANSWERS, SCHEMA, template
 from memex.wiki.pages import Page, Pages, is_page, link_to, slug
 from memex.wiki.site import Site
 from memex.wiki.task import Task, Work
+from memex.wiki.texts import normalised
 
 _CHANNEL = "wiki"
 _REPORT_CHARACTERS = 20_000
@@ -130,11 +131,11 @@ class _Job:
     def _query(self) -> _Outcome:
         pages, index, question = self._pages, catalog.index(self._pages), self._row.question or ""
         work = self._ask(pages, index, prompting.query(self._site, pages, index, question))
-        answer = redact(work.answer).strip()
+        answer = redact(normalised(work.answer)).strip()
         if not self._row.save:
             return _Outcome(None, answer)
         if not pages.reached(Page("answer", answer)):
-            return _Outcome(None, answer, [Finding(kind="not saved", path="", detail="it cites nothing")])
+            return _Outcome(None, answer, [Finding(kind="not_saved", path="", detail="it cites nothing")])
         written, _ = self._finished(pages, _as_a_page(pages, question, answer))
         return _Outcome(written, answer)
 
@@ -164,6 +165,8 @@ class _Job:
 
     def _ask(self, pages: Pages, index: str, request: str) -> Work:
         site, kind, (runner, model) = self._site, self._row.kind, self._choice
+        if SCHEMA in pages.names and SCHEMA not in pages.texts:
+            raise JobError(f"{SCHEMA} cannot be read: {linting.UNREADABLE}")
         task = Task(
             rules=prompting.rules(site),
             request=request,
@@ -202,7 +205,7 @@ class _Job:
             written[path], restored = merging.keep_hand_written(pages.page(path), written[path], by_jobs)
             if restored:
                 detail = f"the agent dropped {restored} of its hand-written lines, which were put back"
-                findings.append(Finding(kind="hand-written", path=path, detail=detail, repaired=True))
+                findings.append(Finding(kind="hand_written", path=path, detail=detail, repaired=True))
         after, edited = pages.changed(written), list(filter(is_page, written))
         mirrored, _ = mending.mirror(after, dict.fromkeys([*edited, *_unlinked(pages, after, edited)]))
         return written | mirrored, findings

@@ -1,6 +1,7 @@
 """Raw sources: stored once under their upload time, searchable at once, and never changed."""
 
 import hashlib
+import logging
 import os
 import re
 import stat
@@ -19,11 +20,14 @@ from memex.storage import audit, durable, wikis
 from memex.text.decoding import as_saved, decode
 from memex.text.secrets import redact
 from memex.vault.paths import is_note
+from memex.vault.reading import known_as
 from memex.wiki.folder import RAW, Folder, files_in
 from memex.wiki.pages import slug
 from memex.wiki.site import Site
 
 _STAMP = re.compile(rf"^{RAW}/(\d{{8}}-\d{{6}})(?:\.(\d+))?-")
+
+log = logging.getLogger(__name__)
 
 
 def local_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[tuple[str, bytes]]:
@@ -46,7 +50,10 @@ def local_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[tuple[str, 
             _check_size(str(path), path.stat().st_size)
     uses = Counter(found.values())
     names = {path: name if uses[name] == 1 else f"{path.parent.name}-{name}" for path, name in found.items()}
-    return ((name, files.read_bytes(path, limits.DOCUMENT_BYTES)) for path, name in names.items())
+    return (
+        (os.fsencode(name).decode(errors="replace"), files.read_bytes(path, limits.DOCUMENT_BYTES))
+        for path, name in names.items()
+    )
 
 
 def store(site: Site, filename: str, data: bytes, actor: Actor) -> str:
@@ -74,10 +81,7 @@ def register(site: Site, paths: Iterable[str], actor: Actor, ingested: bool = Fa
         known = wikis.source_hashes(tx)
     for path in (path for path in paths if path not in known):
         if not is_note(path):
-            with suppress(InvalidInputError):  # A source may be of any type, and need not have a text.
-                document = documents.read_file(site.folder.pages / path, None, original_name(path))
-                drafts = documents.drafts_of(document, actor, kind=None, uri=path, title=None, folder=RAW)
-                writer.write(site.db, drafts, actor, Intent.BULK)
+            _make_searchable(site, path, actor)
         with site.db.write() as tx:
             wikis.put_source(tx, path, hash_of(site.folder.pages / path), ingested)
 
@@ -107,15 +111,24 @@ def original_name(path: str) -> str:
 
 def text_of(folder: Folder, path: str) -> str:
     """PDF and HTML are read as text."""
-    try:
+    with known_as(folder.pages / path, path):
         return documents.read_file(folder.pages / path, None).text
-    except InvalidInputError as error:
-        raise InvalidInputError(str(error).replace(str(folder.pages / path), path)) from None
 
 
 def hash_of(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _make_searchable(site: Site, path: str, actor: Actor) -> None:
+    """A source may be of any type, and need not have a text."""
+    try:
+        with known_as(file := site.folder.pages / path, path):
+            document = documents.read_file(file, None, original_name(path))
+            drafts = documents.drafts_of(document, actor, kind=None, uri=path, title=None, folder=RAW)
+            writer.write(site.db, drafts, actor, Intent.BULK)
+    except InvalidInputError as error:
+        log.warning("a source is stored, but search cannot read it: %s", error)
 
 
 def _check_size(name: str, size: int) -> None:

@@ -11,7 +11,8 @@ from memex.domain import limits
 from memex.wiki import sources
 from memex.wiki.errors import refused
 from memex.wiki.folder import INDEX, LOG, RAW, Folder, remove
-from memex.wiki.pages import Pages, as_text, is_raw
+from memex.wiki.pages import Pages, is_raw
+from memex.wiki.texts import as_text
 
 _PREFIX = "stage-"
 

@@ -14,6 +14,7 @@ from memex.wiki.folder import INDEX, LOG
 from memex.wiki.pages import is_raw
 from memex.wiki.site import Site
 from memex.wiki.task import Task
+from memex.wiki.texts import normalised
 
 READING, WRITING = ("read", "glob", "grep", "search"), ("write", "edit")
 
@@ -40,7 +41,8 @@ class Tools:
 
     def call(self, call: Object) -> str:
         """Reaching outside the wiki, or writing to raw/, is no slip: it ends the job."""
-        tool, given, text = text_in(call, "tool").lower(), text_in(call, "path"), text_in(call, "text")
+        tool, given = text_in(call, "tool").lower(), text_in(call, "path")
+        old, text = (normalised(text_in(call, name)) for name in ("old", "text"))
         path = _within_the_wiki(given)
         if tool in WRITING and is_raw(path):
             raise errors.refused([errors.in_raw(path)])
@@ -52,7 +54,7 @@ class Tools:
                 case "write":
                     return self._write(path, text)
                 case "edit":
-                    return self._edit(path, text_in(call, "old"), text)
+                    return self._edit(path, old, text)
                 case "glob":
                     return _listing([f"wiki/{each}" for each in self._matching(path or text)])
                 case "grep":
@@ -88,8 +90,6 @@ class Tools:
 
     def _edit(self, path: str, old: str, new: str) -> str:
         text = self._text(path)
-        if "\r\n" in text:
-            old, new = (re.sub(r"\r?\n", "\r\n", each) for each in (old, new))
         if not old or text.count(old) != 1:
             raise _SlipError(
                 f"`old` must occur exactly once in wiki/{path}, but occurs {text.count(old)} times"

@@ -1,6 +1,7 @@
 """The shared daemon's wikis, behind the methods that the commands use of `mx.wikis` and `kb.wiki`."""
 
 import builtins
+import os
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -18,6 +19,8 @@ Record = TypeVar("Record")
 
 class Daemon:
     def __init__(self, socket: str) -> None:
+        if os.name == "nt":
+            raise MemexError("the shared daemon needs Linux or macOS; unset MEMEX_SOCKET")
         self._socket = socket
         self._client = httpx2.Client(
             transport=httpx2.HTTPTransport(uds=socket),

@@ -14,7 +14,8 @@ from memex.domain.reports import Check
 from memex.domain.times import rfc3339
 from memex.domain.vocabulary import choose
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import count, progress_bars, safe, say, table
+from memex.frontends.cli.diffs import say_diff
+from memex.frontends.cli.terminal import count, progress_bars, say, table
 
 if TYPE_CHECKING:
     from memex.frontends.editors.catalog import Editor
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 _NAMES = "claude-code, claude-desktop, cursor, windsurf, vscode, zed, codex or gemini-cli"
 _ALIASES = {"claude": "claude-code", "gemini": "gemini-cli", "vs-code": "vscode", "code": "vscode"}
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def init(
@@ -180,8 +180,7 @@ def _state(change: "Change") -> str:
 
 def _say_init(report: dict[str, Any]) -> None:
     if report["dry_run"]:
-        for line in (line for file in report["files"] for line in file["diff"].splitlines()):
-            typer.secho(safe(line), fg=_DIFF_COLOURS.get(line[:1]))
+        say_diff(line for file in report["files"] for line in file["diff"].splitlines())
         changing = sum(file["state"] != "unchanged" for file in report["files"])
         say(f"{count(changing, 'file')} would change. Nothing was written.")
         return

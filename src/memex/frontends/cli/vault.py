@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.vaults import NoteExploration, Renamed, Vault, VaultLint, in_brief
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import count, progress_bars, safe, say, table, warn
+from memex.frontends.cli.diffs import say_diff
+from memex.frontends.cli.terminal import count, progress_bars, say, table, warn
 
 _Folder = Annotated[Path, Argument(help="A folder of markdown notes.", metavar="PATH")]
 _Note = Annotated[str, Argument(help="A path in the vault, or a unique title.", metavar="NOTE")]
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def add(cli: Session, path: _Folder, later: options.Async = False) -> None:
@@ -119,8 +118,7 @@ def _list_vaults(found: list[Vault]) -> None:
 def _say_renamed(renamed: Renamed) -> None:
     files = count(renamed.updated_count, "file")
     if renamed.diff:
-        for line in renamed.diff.split("\n"):
-            typer.secho(safe(line), fg=_DIFF_COLOURS.get(line[:1]))
+        say_diff(renamed.diff.split("\n"))
         warn(f"A dry run: nothing was changed. Links would be rewritten in {files}.")
     else:
         say(f"Renamed {renamed.old_path} to {renamed.new_path}, and rewrote links in {files}")

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import tempfile
 from contextlib import closing
@@ -156,11 +157,20 @@ def _agent(info: WikiInfo) -> str:
     return f"{info.runner} ({info.model})" if info.model else info.runner or "none"
 
 
-def _edited(text: str) -> str:
-    """A copy is edited, since the file may be the daemon's."""
+def _edited(text: str) -> str | None:
+    """None if it was left as it is. A copy is edited, since the file may be the daemon's."""
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "instructions.md")).write_text(text, "utf-8")
-        if code := subprocess.run([*shlex.split(editor, posix=os.name != "nt"), file]).returncode:
+        if code := subprocess.run([*_command(editor), file]).returncode:
             raise InvalidInputError(f"the editor exited with status {code}, so nothing was changed")
-        return decode(file.read_bytes(), "the instructions")
+        edited = decode(file.read_bytes(), "the instructions")
+    return None if edited == text else edited
+
+
+def _command(editor: str) -> list[str]:
+    """On Windows a backslash is part of a path, and `code` stands for `code.cmd`."""
+    name, *arguments = shlex.split(editor.replace("\\", "/") if os.name == "nt" else editor) or [editor]
+    if not (program := shutil.which(name)):
+        raise InvalidInputError(f"there is no editor {name!r}; name yours in the variable EDITOR")
+    return [program, *arguments]

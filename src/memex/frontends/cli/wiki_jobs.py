@@ -15,7 +15,8 @@ from memex.domain.errors import MemexError
 from memex.domain.times import rfc3339
 from memex.domain.wikis import PageChange, WikiJob
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import count, progress_bars, safe, say, table, text_argument, warn
+from memex.frontends.cli.diffs import say_diff
+from memex.frontends.cli.terminal import count, progress_bars, say, table, text_argument, warn
 from memex.frontends.cli.wiki import Id, say_wiki, wiki_named
 
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ _Review = Annotated[bool, Option("--review", help="Hold the changes until you ap
 _Async = Annotated[bool, Option("--async", help="Return at once; the job runs in the background.")]
 
 _JOBS_SHOWN = 20
-_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def ingest(
@@ -43,8 +43,7 @@ def ingest(
     from memex.api.wiki import local_files
 
     wiki = wiki_named(cli, wiki_id)
-    named = ((os.fsencode(name).decode(errors="replace"), data) for name, data in local_files(files or ()))
-    uploaded = [wiki.upload(name, data) for name, data in named]
+    uploaded = [wiki.upload(name, data) for name, data in local_files(files or ())]
     _follow(cli, wiki, wiki.ingest(uploaded=uploaded, review=review, wait=False), later)
 
 
@@ -154,7 +153,9 @@ def _say_job(job: WikiJob) -> None:
     named = f"{job.wiki} {job.number}"
     if job.answer:
         say(job.answer + "\n")
-    table((it.kind + " (repaired)" * it.repaired, it.path, it.detail) for it in job.findings)
+    table(
+        (it.kind.replace("_", " ") + " (repaired)" * it.repaired, it.path, it.detail) for it in job.findings
+    )
     if job.error:
         warn(f"Job {job.number} failed: {job.error}")
     elif not job.is_finished:
@@ -177,7 +178,6 @@ def _say_changes(changes: list[PageChange]) -> None:
             say(f"From {', '.join(change.sources)}", dim=True)
         old, new = (change.before or "").splitlines(), change.after.splitlines()
         old_name = "/dev/null" if change.before is None else f"a/{change.path}"
-        for line in unified_diff(old, new, old_name, f"b/{change.path}", lineterm=""):
-            typer.secho(safe(line), fg=_COLOURS.get(line[:1]))
+        say_diff(unified_diff(old, new, old_name, f"b/{change.path}", lineterm=""))
     if not changes:
         say("It changed no page.")

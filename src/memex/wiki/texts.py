@@ -1,0 +1,33 @@
+"""Jobs see plain text with `\\n`. A file keeps the encoding, byte order mark and line ends that it had."""
+
+import re
+
+from memex.text.decoding import as_saved
+
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+def normalised(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def as_text(data: bytes) -> str | None:
+    """None unless it is Unicode text."""
+    saved = as_saved(data)
+    return normalised(saved.text) if saved.is_unicode and "\0" not in saved.text else None
+
+
+def as_is(data: bytes) -> str:
+    """Whatever it is. Bytes that are not Unicode become surrogates, which `saved_like` turns back."""
+    return normalised(as_saved(data).text)
+
+
+def legible(text: str) -> str:
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def saved_like(old: bytes | None, text: str) -> bytes:
+    saved = as_saved(old or b"")
+    if line_end := _LINE_END.search(saved.text):
+        text = text.replace("\n", line_end[0])
+    return saved.encode(text) if saved.is_unicode else text.encode(errors="surrogateescape")
