@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 import memex
-from tests.capture.editor import Session, context_in, failure, repository, stored
+from memex.frontends.hooks import main
+from tests.capture.editor import Session, context_in, failure, hook, repository, stored
 from tests.frontends.mcp_client import connect
 from tests.helpers import MEMEX, on_postgres, run, run_json, wait_until
 
@@ -155,7 +156,7 @@ def test_a_hook_imports_nothing_heavy(plain_kb, kiln):
     ("arguments", "given", "cause"),
     [
         ((), b'{"hook_event_name": "Stop", ', "not an editor's JSON"),
-        ((), b"\xff\x00\x01", "not an editor's JSON"),
+        (("post",), b"error: caf\xe9 is closed", "not UTF-8"),
         (("post",), b'{"tool_name": "Bash", "tool_inp', "not an editor's JSON"),
         (("--frob",), b"{}", "unknown argument"),
         (("stop", "--kb", "../x"), b"hello", "not a knowledge base id"),
@@ -220,6 +221,30 @@ def test_capture_waits_on_no_model(offline, kiln):
     assert "double" in Session(kiln).prompt("What about the kiln cooldown?")
     with memex.open() as mx:
         assert {job.attempts for job in mx.kb().jobs.list() if job.kind == "embed"} == {0}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+def test_input_as_windows_writes_it(no_model, monkeypatch, tmp_path, encoding):
+    (tmp_path / "input").write_bytes("Zoë: One\r\nand two\r\nIda: Three\r\n".encode(encoding))
+    with (tmp_path / "input").open("rb", buffering=0) as given, monkeypatch.context() as patch:
+        patch.setattr(main.os, "read", lambda _, size: given.read(size))
+        text = main._standard_input()
+    hook(text, "stop")
+    assert stored(kind="message") == ["One\nand two", "Three"]
+
+
+def test_events_of_format_1_are_stored_and_newer_ones_wait(plain_kb, local):
+    signal = {"tag": "commit", "text": "Committed: Tidy", "uri": None, "stage": "", "error": ""}
+    turns = {"thread": "t", "mine": True, "turns": [["user", "Hello"]], "text": "", "transcript": ""}
+    (spool := local / "hooks/default/spool").mkdir(parents=True)
+    for name, event in {
+        "1-a.signal": {"format": 1, "signal": signal},
+        "2-a.transcript": {"format": 1, **turns, "skip": 0, "diary": False},
+        "3-a.signal": {"format": 2},
+    }.items():
+        (spool / name).write_text(json.dumps(event | {"folder": "", "at": 1_790_000_000_000_000}))
+    assert (sorted(stored()), failure()) == (["Committed: Tidy", "Hello"], None)
+    assert [path.name for path in spool.iterdir()] == ["3-a.signal"]
 
 
 def test_plain_text_in_any_locale(no_model, monkeypatch):

@@ -50,6 +50,7 @@ def test_each_sample(plain_kb, name):
     for again in (
         TRANSCRIPTS / name,
         *(io.BytesIO(as_saved_on_windows.encode(e)) for e in ("utf-8-sig", "utf-16")),
+        io.StringIO(as_saved_on_windows.replace("\n", "")),
     ):
         mined = plain_kb.journal.mine(again)
         assert (mined.turns, mined.memories) == (0, {})
@@ -156,7 +157,7 @@ def test_directories_zips_and_the_editors_own_histories(plain_kb, kiln):
     assert [why.split()[1:4] for why in mined.skipped] == [
         ["is", "not", "valid"],
         ["is", "not", "a"],
-        ["holds", "no", "turns"],
+        ["holds", "no", "turns:"],
     ]
 
     home = Path.home()
@@ -290,6 +291,13 @@ def test_the_diary_and_context_commands(plain_kb):
     assert plain_kb.journal.context("autumn leaves") == ""
 
 
+def test_a_directory_of_another_system_is_not_taken_for_this_project(plain_kb, kiln, monkeypatch):
+    monkeypatch.chdir(kiln)
+    line = {"type": "user", "cwd": "Q:\\work\\glaze", "message": {"content": "Hello"}}
+    plain_kb.journal.mine(json.dumps(line))
+    assert plain_kb.ls()[0].folder.startswith("projects/local/glaze-")
+
+
 def test_a_damaged_line_is_passed_over_and_counted(plain_kb):
     first, *rest = (TRANSCRIPTS / "gemini-cli.jsonl").read_text().splitlines()
     mined = plain_kb.journal.mine("\n".join([first, '{"cut": ', "", *rest]))
@@ -304,6 +312,10 @@ def test_a_transcript_as_people_save_it_is_read_or_its_cause_is_named(plain_kb):
         assert {turn.speaker for turn in plain_kb.ls(folder=folder, kind="message")} == speakers
     with pytest.raises(memex.InvalidInputError, match=r"01/02/2026 09:00.* day first"):
         plain_kb.journal.mine("[01/02/2026 09:00] Wren: Hello")
+    for date in ("3/10/26, 9:00", "10. März 2026"):
+        with pytest.raises(memex.InvalidInputError, match=f"{date}.* write it like"):
+            plain_kb.journal.mine(f"[{date}] Wren: Hello")
+    assert plain_kb.journal.mine("Subject: Kilns\nAttendees: Wren\n\n[09:00:12] Wren: Hello").turns == 1
     export = '[{"chat_messages": [{"sender": "human", "text": "Café at nine"}]}]'.encode("cp1252")
     with pytest.raises(memex.InvalidInputError, match="not valid UTF-8"):
         plain_kb.journal.mine(io.BytesIO(export))

@@ -176,6 +176,18 @@ def test_what_is_said_in_a_pause_is_never_read(session, monkeypatch):
     ]
 
 
+def test_a_pause_also_covers_what_the_transcript_gains_late(session, monkeypatch):
+    talk, helper = session(), session()
+    monkeypatch.setenv("MEMEX_CAPTURE", "false")
+    talk.prompt("During the pause")
+    talk.event("Stop")
+    talk.event("SubagentStop", agent_transcript_path=str(helper.transcript))
+    talk.log("assistant", "An answer in the pause, logged after its hook")
+    monkeypatch.delenv("MEMEX_CAPTURE")
+    decide(talk, "After the pause")
+    assert stored(kind="message") == ["After the pause", "Done."]
+
+
 def test_settings_choose_tools_and_actions(session, data):
     data.mkdir()
     (data / "config.toml").write_text('skip_tools = ["ba*"]\non_prompt = ["inject"]\non_stop = ["capture"]')

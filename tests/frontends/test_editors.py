@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memex import InvalidInputError
+from memex import InvalidInputError, StorageError
 from memex.domain import settings
 from memex.frontends.editors import catalog, installing, launch
 from memex.frontends.editors.jsonc import Document, Syntax
@@ -199,11 +199,32 @@ def test_edits_agree_with_plain_json(before, indent, value, name):
     assert json.loads(document.text) == {key: item for key, item in before.items() if key != name}
 
 
+def test_removing_from_a_file_with_mixed_line_ends_takes_nothing_else():
+    document = Document('{\r\n "a": 1, // mine\n "memex": 2,\n "b": 3\n}', RELAXED, "test")
+    document.remove(["memex"])
+    assert document.text == '{\r\n "a": 1, // mine\n "b": 3\n}'
+
+
+def test_a_file_that_cannot_be_replaced_is_named_and_stays(monkeypatch):
+    path, replace = write(".claude.json", "{}"), Path.replace
+
+    def held_open(draft, target):
+        if target == path:
+            raise PermissionError(13, "Access is denied")
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", held_open)
+    with pytest.raises(StorageError, match=r"claude\.json \(Access is denied\); close its editor"):
+        init()
+    assert (list(Path.home().iterdir()), path.read_text()) == ([path], "{}")
+
+
 def test_the_command_is_lasting(monkeypatch, tmp_path):
     [program] = Launch.of(settings.load()).program
     assert Path(program).is_absolute()
     assert shlex.split(Launch([program], {}).hook("codex", False, False))[0] == program
     monkeypatch.setattr(launch.shutil, "which", lambda *_, **__: None)
+    assert Launch.of(settings.load()).program == [sys.executable, "-P", "-m", "memex"]
     monkeypatch.setattr(sys, "executable", str(tmp_path / ".cache/uv/archive-v0/x/bin/python"))
     with pytest.raises(InvalidInputError, match="for good"):
         Launch.of(settings.load())

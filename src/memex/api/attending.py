@@ -25,15 +25,14 @@ class Attendant:
     def attend(self) -> bool:
         """Take the role if it is free, and do a slice of its work. True if there is more."""
         context = self._context()
+        folder = spooled.hooks_folder(context)
         with self._lock:
-            if (
-                self._role and not (spooled.hooks_folder(context) / line.ADDRESS_FILE).exists()
-            ):  # Its knowledge base was deleted.
+            if self._role and not (folder / line.ADDRESS_FILE).exists():  # Its knowledge base was deleted.
                 self._role.close()
                 self._role = None
             is_new = not self._role and not self._stopped
             if is_new:
-                self._role = listening.listen(spooled.hooks_folder(context), self._answer)
+                self._role = listening.listen(folder, self._answer)
         if not self._role:
             return False
         if is_new:
@@ -55,8 +54,5 @@ class Attendant:
         if request["behind"]:
             spooled.store(context, time.monotonic() + _SLICE_SECONDS)
         project, thread, since = request["scope"]
-        return {
-            "items": recalled(
-                context, request["prompt"], project, thread, since, request["shown"], MOST_ITEMS
-            )
-        }
+        items = recalled(context, request["prompt"], project, thread, since, request["shown"], MOST_ITEMS)
+        return {"items": items}

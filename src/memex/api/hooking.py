@@ -55,6 +55,8 @@ class Hook:
         kb_id = self._settings.kb
         if kb_id.lower() != DEFAULT_KB and not (self._settings.url or self._file()):
             raise _no_such(kb_id)
+        if self._event.transcript and self._event.kind != "post":
+            self._pass_over_a_pause()
         handlers = {"prompt": self._on_prompt, "post": self._on_post, "start": self._on_start}
         found = handlers.get(self._event.kind, self._on_save)()
         fitting = block.fitting(found, self._settings.values["inject_tokens"])
@@ -102,7 +104,7 @@ class Hook:
         behind = bool(signals and self._spool.waiting(spool.FIX))
         for signal in signals if capturing else ():
             label = spool.FIX if signal.stage in (calls.TRIED, calls.FIXED) else spool.SIGNAL
-            self._spool.add(label, signal=signal, folder=self._project)
+            self._spool.add(label, signal=signal._asdict(), folder=self._project)
         if INJECT not in self._actions or not self._event.can_inject:
             return []
         held = self._conversation.last("held").get("held", [])
@@ -132,29 +134,28 @@ class Hook:
 
     def _on_save(self) -> list[Recalled]:
         event = self._event
-        if self._settings.paused:
-            self._pass_over_transcript()
         if event.kind == "compact" and event.conversation:
             self._conversation.note(compacted=True)
         if CAPTURE in self._actions:
             said = (("user", self._cleaned(event.prompt)), ("assistant", self._cleaned(event.answer)))
-            passed = self._conversation.last("passed")
             self._spool_turns(
                 spool.TRANSCRIPT,
                 turns=[turn for turn in said if turn[1]],
                 text=self._cleaned(event.text),
                 transcript=event.transcript,
-                skip=passed["size"] if passed.get("passed") == event.transcript else 0,
+                skip=self._conversation.passed_over(event.transcript).get("size", 0),
                 diary=DIARY in self._actions,
             )
         if self._spool.waiting() and not line.ask(self._folder, self._time_left(_FOR_A_SERVER), do="store"):
             self._catch_up(behind=True)
         return []
 
-    def _pass_over_transcript(self) -> None:
-        """What was said during a pause must not be read once it is over."""
-        if (path := Path(self._event.transcript)).is_file():
-            self._conversation.note(passed=self._event.transcript, size=path.stat().st_size)
+    def _pass_over_a_pause(self) -> None:
+        """What was said in one must never be read. A transcript lags, so the first event after it counts."""
+        transcript, paused = self._event.transcript, self._settings.paused
+        if paused or self._conversation.passed_over(transcript).get("paused"):
+            size = Path(transcript).stat().st_size if Path(transcript).is_file() else 0
+            self._conversation.note(passed=transcript, size=size, paused=paused)
 
     def _spool_turns(self, label: str, **event: Any) -> None:
         thread, mine = self._event.conversation, MINE in self._actions

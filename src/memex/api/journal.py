@@ -204,18 +204,24 @@ def _transcripts(given: str | os.PathLike[str] | IO[bytes] | None) -> "list[Tran
     from memex.ingest.transcripts import finding
 
     if given is None:
-        return finding.of_local_editors()
+        if not (found := finding.of_local_editors()):
+            raise NotFoundError(
+                "Claude Code, Codex and Gemini CLI have no histories here; name a PATH instead"
+            )
+        return found
     if isinstance(given, os.PathLike):
         return finding.at(Path(given))
     data = (
-        limits.check_text("the transcript", given, limits.DOCUMENT_BYTES).encode()
+        limits.check_text("the transcript", given, limits.DOCUMENT_BYTES)
         if isinstance(given, str)
         else given.read()
     )
-    return finding.in_memory(data, "the transcript")
+    return finding.in_memory(data.encode() if isinstance(data, str) else data, "the transcript")
 
 
 def _project_recording(directory: str) -> str | None:
     """None if the project records nothing."""
-    project = project_folder(Path(directory))
-    return None if hooks.load(Path(directory).absolute()).excludes(Path(directory), project) else project
+    if not (path := Path(directory)).is_absolute():  # It is another system's, and lies in no project here.
+        path = Path("/", directory.replace("\\", "/")).absolute()
+    project = project_folder(path)
+    return None if hooks.load(path).excludes(path, project) else project

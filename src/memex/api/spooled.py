@@ -37,4 +37,4 @@ def store(context: Context, until: float) -> bool:
         for job in queued:
             if (job.source, job.status) == (CHANNEL, "queued") and time.monotonic() < until:
                 context.worker.finish([job.id])
-    return bool(waiting(context))
+    return time.monotonic() >= until and bool(waiting(context))

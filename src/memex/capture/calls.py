@@ -145,13 +145,9 @@ def _change(before: str, after: str) -> str:
         one_line_preview(" ".join(line for line in lines if line not in others), _LONGEST_CHANGE)
         for lines, others in ((old, set(new)), (new, set(old)))
     )
-    return (
-        f"`{gone}` to `{come}`"
-        if gone and come
-        else f"removed `{gone}`"
-        if gone
-        else come and f"added `{come}`"
-    )
+    if gone and come:
+        return f"`{gone}` to `{come}`"
+    return f"removed `{gone}`" if gone else come and f"added `{come}`"
 
 
 def _unsolved(trail: Notes) -> list[Note]:

@@ -52,6 +52,10 @@ class Conversation(Notes):
     def last(self, field: str) -> Note:
         return next((note for note in reversed(self.notes) if field in note), {})
 
+    def passed_over(self, transcript: str) -> Note:
+        """Its `size` at the end of the last pause, or so far while it is still `paused`."""
+        return next((note for note in reversed(self.notes) if note.get("passed") == transcript), {})
+
     @property
     def compacted_at(self) -> int:
         return int(self.last("compacted").get("at", 0))

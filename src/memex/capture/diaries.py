@@ -96,11 +96,8 @@ def find(tx: Transaction, session_id: str) -> SourceRow | None:
 
 def describe(tx: Transaction, source: SourceRow) -> Diary:
     shown, text = sources.describe(tx, source), sources.content(tx, source.revision_id)
-    title, count, length = (
-        shown.title,
-        shown.metadata.get("exchange_count"),
-        shown.metadata.get("summary_length"),
-    )
+    title = shown.title
+    count, length = shown.metadata.get("exchange_count"), shown.metadata.get("summary_length")
     session_id = source.thread or (source.uri or source.id).removeprefix(_URI)
     if shown.metadata.get("automatic"):
         turns = recall.turns(tx, session_id)

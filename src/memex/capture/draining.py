@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from memex.capture import diaries, failures
-from memex.capture.calls import FIXED, OPEN, TRIED
+from memex.capture.calls import FIXED, OPEN, TRIED, Signal
 from memex.capture.mining import Miner
-from memex.capture.spool import TRANSCRIPT, Spool
+from memex.capture.spool import FORMAT, TRANSCRIPT, Spool
 from memex.domain import times
 from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, StorageError
 from memex.domain.names import digest
@@ -75,6 +75,8 @@ def _wait_for_turn(db: Database, until: float) -> None:
 def _store_file(db: Database, kb_id: str, path: Path, until: float) -> None:
     try:
         event = json.loads(path.read_bytes())
+        if event["format"] > FORMAT:
+            return  # It waits for the newer release that spooled it.
         if "signal" in event:
             _store_signal(db, event)
         elif not _store_turns(db, event, until):
@@ -89,7 +91,7 @@ def _store_file(db: Database, kb_id: str, path: Path, until: float) -> None:
 
 
 def _store_signal(db: Database, event: dict[str, Any]) -> None:
-    tag, text, uri, stage, _ = event["signal"]
+    tag, text, uri, stage, _ = Signal(**event["signal"])
     details = {"folder": event["folder"], "tags": [tag], "metadata": {"stage": stage} if stage else {}}
     # An undated text is one memory however often it recurs.
     at = times.to_datetime(event["at"]) if uri else None
@@ -107,9 +109,8 @@ def _store_turns(db: Database, event: dict[str, Any], until: float) -> bool:
     thread = event["thread"]
     miner = Miner(db, CHANNEL, lambda _: str(event["folder"]), draw_facts=event["mine"])
     if (path := Path(event.get("transcript", ""))).is_file():
-        with suppress(
-            InvalidInputError
-        ):  # An editor's own format, or no turn as yet: the hook was told them.
+        # It may be in an editor's own format, or have no turn as yet: the hook was told them.
+        with suppress(InvalidInputError):
             for transcript in finding.at(path):
                 if not miner.mine(transcript, thread=thread, skip=event["skip"], until=until):
                     return False

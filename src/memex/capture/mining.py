@@ -61,10 +61,8 @@ class Miner:
         """
         with transcript.open() as stream:
             place = self._bookmark(transcript, stream)
-            has_turns, reached = (
-                bool(place.known.get("has_turns")),
-                Place(max(place.offset, skip), place.known | {"skip": skip}),
-            )
+            has_turns = bool(place.known.get("has_turns"))
+            reached = Place(max(place.offset, skip), place.known | {"skip": skip})
             batch: list[Turn] = []
             size, finished, damaged = 0, True, set[int]()
             for item in formats.read(stream, transcript.name, reached, encoding, damaged):
@@ -85,7 +83,10 @@ class Miner:
                 self._commit(transcript, batch, reached)
         self.outcomes["damaged"] += len(damaged)
         if finished and not has_turns:
-            raise InvalidInputError(f"{transcript.name} holds no turns of a conversation")
+            raise InvalidInputError(
+                f"{transcript.name} holds no turns: it is neither an editor's log, an export of chats, "
+                "nor lines like `Wren: text`"
+            )
         return finished
 
     def hear(self, turn: Turn) -> None:
@@ -99,7 +100,7 @@ class Miner:
             with transcript.open() as stream:
                 seal = _seal(stream, place.offset)
             with self._db.write() as tx:
-                takeaways.set_bookmark(tx, digest(transcript.path.as_uri()), [*place, seal])
+                takeaways.set_bookmark(tx, digest(transcript.path.as_uri()), place._asdict() | {"seal": seal})
 
     def _bookmark(self, transcript: Transcript, stream: IO[bytes]) -> Place:
         """The start, for a file that was rewritten since."""
@@ -107,8 +108,8 @@ class Miner:
         if transcript.path:
             with self._db.read() as tx:
                 saved = takeaways.bookmark(tx, digest(transcript.path.as_uri()))
-            if saved and saved[2] == _seal(stream, saved[0]):
-                place = Place(*saved[:2])
+            if saved and saved["seal"] == _seal(stream, saved["offset"]):
+                place = Place(saved["offset"], saved["known"])
             stream.seek(0)
         return place
 

@@ -8,6 +8,8 @@ from typing import Any
 
 # A file's ending tells a hook, unopened, whether its answer has to wait for that event.
 FIX, SIGNAL, STATEMENT, QUESTION, TRANSCRIPT = "fix", "signal", "statement", "question", "transcript"
+# Events outlast an upgrade, so a release reads every format up to its own.
+FORMAT = 1
 
 
 def make_private(folder: Path) -> None:
@@ -26,7 +28,7 @@ class Spool:
         make_private(self.folder)
         partial = self.folder / f"{time.time_ns()}-{os.urandom(4).hex()}.partial"
         try:
-            partial.write_bytes(json.dumps(event | {"at": time.time_ns() // 1000}).encode())
+            partial.write_bytes(json.dumps(event | {"format": FORMAT, "at": time.time_ns() // 1000}).encode())
             partial.replace(partial.with_suffix(f".{label}"))
         finally:
             partial.unlink(missing_ok=True)

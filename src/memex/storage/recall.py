@@ -7,15 +7,14 @@ from memex.storage.database import Condition, Row, Transaction
 from memex.storage.staleness import is_stale
 
 _COLUMNS = (
-    "e.key, e.owner_id, e.kind, e.at, e.text, e.terms, e.speaker, e.title, e.uri, e.metadata,"
-    " e.vault_id,"
+    "e.key, e.owner_id, e.kind, e.at, e.text, e.terms, e.speaker, e.title, e.uri, e.metadata, e.vault_id,"
     " (SELECT min(t.category) FROM takeaways t WHERE t.fact_id = e.fact_id) AS category"
 )
 _CURRENT = (
     "e.archived_at IS NULL AND"
     " (e.expires_at IS NULL OR e.expires_at > :now) AND (e.ended_at IS NULL OR e.ended_at > :now)"
-    " AND (e.revision_id = e.latest_revision_id OR (e.fact_id IS NOT NULL AND COALESCE(e.began_at, 0) <="
-    " :now))"
+    " AND (e.revision_id = e.latest_revision_id"
+    " OR (e.fact_id IS NOT NULL AND COALESCE(e.began_at, 0) <= :now))"
 )
 # '0' follows '/', so each range holds just the paths that go on with a slash.
 _IN_PROJECT = "(e.folder = :project OR (e.folder > :project || '/' AND e.folder < :project || '0'))"
@@ -92,14 +91,15 @@ def stating(tx: Transaction, name: str, now: int, limit: int) -> list[int]:
         "SELECT m.id FROM entity_names n JOIN entities named ON named.id = n.entity_id JOIN entities m"
         " ON m.canonical_id = named.canonical_id WHERE n.key = :name AND named.retired_at IS NULL"
     )
+    held, given = (
+        f"SELECT key, relation_id FROM claims WHERE {side} IN ({member}) LIMIT 500"
+        for side in ("holder_id", "value_id")
+    )
     keys = tx.column(
-        "SELECT CASE WHEN r.valid_to <= :now THEN (SELECT key FROM claims WHERE id = r.ended_by) ELSE"
-        " c.key END"
-        f" FROM (SELECT * FROM (SELECT key, relation_id FROM claims WHERE holder_id IN ({member}) LIMIT"
-        " 500) AS held"
-        f" UNION ALL SELECT * FROM (SELECT key, relation_id FROM claims WHERE value_id IN ({member}) LIMIT"
-        " 500) AS"
-        " given ORDER BY key DESC NULLS LAST LIMIT :limit) AS c JOIN relations r ON r.id = c.relation_id",
+        "SELECT CASE WHEN r.valid_to <= :now"
+        " THEN (SELECT key FROM claims WHERE id = r.ended_by) ELSE c.key END"
+        f" FROM (SELECT * FROM ({held}) AS held UNION ALL SELECT * FROM ({given}) AS given"
+        " ORDER BY key DESC NULLS LAST LIMIT :limit) AS c JOIN relations r ON r.id = c.relation_id",
         name=name,
         now=now,
         limit=limit,
@@ -143,8 +143,8 @@ def latest_diary(tx: Transaction, project: str, thread: str) -> Row | None:
     """That of this conversation if it has one, and else the project's last."""
     return tx.row(
         "SELECT s.id AS owner_id, s.kind, r.at, r.title, r.content AS text, s.metadata, s.thread"
-        " FROM sources s"
-        " JOIN revisions r ON r.id = s.revision_id WHERE s.uri > 'diary:' AND s.uri < 'diary;'"
+        " FROM sources s JOIN revisions r ON r.id = s.revision_id"
+        " WHERE s.uri > 'diary:' AND s.uri < 'diary;'"
         " AND s.folder || '' = :project AND COALESCE(s.forgotten_at, s.archived_at) IS NULL"
         " ORDER BY CASE WHEN s.thread = :thread THEN 0 ELSE 1 END, r.at DESC LIMIT 1",
         project=project,

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import threading
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from memex.frontends.hooks.main import PROBE
 State = Literal["ok", "note", "problem"]
 
 _SECONDS = 30
+_NOT_OURS: tuple[State, str] = "note", "not run, as it is not this Memex's own command"
 _HELLO = {
     "jsonrpc": "2.0",
     "id": 1,
@@ -77,7 +79,7 @@ class Checker:
     def _server(self, entry: Object, in_project: bool) -> tuple[State, str]:
         words, variables = [str(entry.get("command")), *map(str, entry["args"])], object_in(entry.get("env"))
         if in_project and (words != [*self._launch.program, "mcp"] or variables != self._launch.environment):
-            return "note", "not run, as it is not this Memex's own command"
+            return _NOT_OURS
         about = object_in(
             object_in(self._ask(words, variables, _HELLO, True).get("result")).get("serverInfo")
         )
@@ -86,11 +88,9 @@ class Checker:
     def _hook(self, command: str, in_project: bool) -> tuple[State, str]:
         """A project's files may be a stranger's, so nothing else of theirs is run, and never by a shell."""
         words = shlex.split(command.removeprefix("& "))
-        if in_project and [Path(words[0]), *words[1 : words.index("hook")]] != [
-            Path(self._launch.program[0]),
-            *self._launch.program[1:],
-        ]:
-            return "note", "not run, as it is not this Memex's own command"
+        own, *flags = self._launch.program
+        if in_project and (Path(words[0]), words[1 : words.index("hook")]) != (Path(own), flags):
+            return _NOT_OURS
         return _judged(words[0], self._ask(words, {}, {"hook_event_name": PROBE}, False).get("memex"))
 
     def _ask(self, words: list[str], variables: Object, request: Object, stays_open: bool) -> Object:
@@ -129,6 +129,6 @@ def _judged(program: str, version: object) -> tuple[State, str]:
         return "ok", "answering"
     if version:
         return "note", f"version {version}, not {VERSION},"
-    return "problem", f"no answer from {program}" if Path(
-        program
-    ).exists() else f"{program} is gone, but named"
+    if shutil.which(program):
+        return "problem", f"no answer from {program}"
+    return "problem", f"{program} is gone, but named"

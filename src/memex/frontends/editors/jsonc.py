@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
@@ -23,7 +24,10 @@ class Syntax(NamedTuple):
 
 @dataclass
 class _Node:
-    """`lead` is where its name begins, in an object. `comma` is the place of the comma after it."""
+    """`lead` is where its name begins, in an object. `comma` is the place of the comma after it.
+
+    Plain JSON has no `children` until a route leads into it, since an editor's state may run to megabytes.
+    """
 
     start: int
     end: int
@@ -73,7 +77,7 @@ class Document:
         line_start = self.text.rfind("\n", 0, start) + 1
         rest = self.text[node.end if node.comma is None else node.comma + 1 :].partition("\n")[0]
         if start == line_start and not rest.strip():  # It has lines of its own.
-            start -= len(self._newline)
+            start -= 2 if self.text.endswith("\r\n", 0, start) else 1
         edits = [(start, node.end, "")]
         commas = [each.comma for each in (*parent.children[-2:-1], node) if each.comma is not None]
         self._splice(*edits, *((comma, comma + 1, "") for comma in commas[-1:]))
@@ -112,9 +116,16 @@ class Document:
         self._parse()
 
     def _find(self, route: Route) -> _Node | None:
-        node: _Node | None = self._root
+        node: _Node | None = self._opened(self._root)
         for name in route:  # Of two with one name, the last counts.
-            node = node and next((each for each in reversed(node.children) if each.name == name), None)
+            node = node and next(
+                (self._opened(it) for it in reversed(node.children) if it.name == name), None
+            )
+        return node
+
+    def _opened(self, node: _Node) -> _Node:
+        if isinstance(node.value, dict | list) and not node.children:
+            node.children = self._container(node.start).children
         return node
 
     def _parse(self) -> None:
@@ -128,13 +139,15 @@ class Document:
             self._refuse(self._root.start, "it should hold an object")
 
     def _node(self, start: int) -> _Node:
-        if not (closer := _CLOSERS.get(self.text[start : start + 1])):
-            try:
-                value, end = _DECODER.raw_decode(self.text, start)
-            except ValueError:
-                self._refuse(start, "a value is missing or malformed")
+        with suppress(ValueError):
+            value, end = _DECODER.raw_decode(self.text, start)
             return _Node(start, end, value, start)
-        children: list[_Node] = []
+        if self.text[start : start + 1] not in _CLOSERS:
+            self._refuse(start, "a value is missing or malformed")
+        return self._container(start)
+
+    def _container(self, start: int) -> _Node:
+        closer, children = _CLOSERS[self.text[start]], list[_Node]()
         position = self._skip(start + 1)
         while not self.text.startswith(closer, position):
             if children and children[-1].comma is None:
@@ -158,12 +171,7 @@ class Document:
         return member
 
     def _skip(self, position: int) -> int:
-        text = self.text
-        found = (
-            _SPACE_OR_COMMENTS.match(text, position)
-            if self._syntax.comments
-            else _SPACE.match(text, position)
-        )
+        found = (_SPACE_OR_COMMENTS if self._syntax.comments else _SPACE).match(self.text, position)
         return found.end() if found else position
 
     def _refuse(self, position: int, cause: str) -> NoReturn:

@@ -35,14 +35,11 @@ class Launch(NamedTuple):
             "db": settings.db_place,
             "models": str(Path(settings.models).expanduser().absolute()),
         }
-        places = {
-            key: value
-            for key, value in values.items()
-            if not settings.origins.get(key, ".toml").endswith(".toml")
-        }
-        return cls(
-            _program(), places | ({"home": str(settings.home)} if os.environ.get("MEMEX_HOME") else {})
-        )
+        in_no_file = [key for key, origin in settings.origins.items() if not origin.endswith(".toml")]
+        places = {key: value for key, value in values.items() if key in in_no_file}
+        if os.environ.get("MEMEX_HOME"):
+            places["home"] = str(settings.home)
+        return cls(_program(), places)
 
     def refuse_password(self) -> None:
         """An editor's settings get committed, and a hook's command shows in the list of processes."""
@@ -92,7 +89,8 @@ def _program() -> list[str]:
         own = shutil.which(sys.argv[0]) or own
     on_path = shutil.which("memex")
     found = on_path if on_path and own and Path(on_path).samefile(own) else own
-    program = [str(Path(found).absolute())] if found else [sys.executable, "-m", "memex"]
+    # An editor starts it in a project, and without -P a folder there named memex would be run instead.
+    program = [str(Path(found).absolute())] if found else [sys.executable, "-P", "-m", "memex"]
     if _PASSING.search(program[0]):
         raise InvalidInputError(
             f"{program[0]} will be deleted with its cache, so no editor can rely on it; "

@@ -133,9 +133,12 @@ def _standard_input() -> str:
     while piece := os.read(0, limits.MIB):
         data += piece
         limits.check_size("the input", len(data), limits.DOCUMENT_BYTES)
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):  # From Windows PowerShell.
-        return data.decode("utf-16", "replace")
-    return data.decode(errors="replace").removeprefix("\ufeff")
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise InvalidInputError(
+            "the input is not UTF-8; have the program before the hook write UTF-8"
+        ) from None
 
 
 def _payload(text: str, named: str) -> Object | None:

@@ -52,15 +52,12 @@ def agent_of(payload: Object, installed_for: str | None) -> str:
         return GEMINI if starts_or_ends else VS_CODE
     is_rollout = Path(text_in(payload, "transcript_path")).name.startswith("rollout-")
     no_transcript = payload.get("transcript_path", "") is None
-    return (
-        CODEX
-        if "turn_id" in payload or is_rollout or no_transcript or installed_for == CODEX
-        else CLAUDE_CODE
-    )
+    is_codex = "turn_id" in payload or is_rollout or no_transcript or installed_for == CODEX
+    return CODEX if is_codex else CLAUDE_CODE
 
 
 def from_text(kind: str, text: str) -> HookEvent:
-    text = storable(text).strip()
+    text = storable(text).replace("\r\n", "\n").replace("\r", "\n").strip()
     return HookEvent(kind, Path.cwd(), text=text, prompt=text if kind == "prompt" else "", can_inject=True)
 
 
@@ -74,7 +71,8 @@ def from_payload(agent: str, payload: Object, named: str) -> HookEvent | None:
     fields = payload | object_in(payload.get("tool_info"))
     from_subagent = name == "subagentstop"
     transcript = text_in(fields, "agent_transcript_path" if from_subagent else "transcript_path")
-    directory = _directory(fields)
+    directory, has_transcript = _directory(fields), transcript and agent in _WITH_TRANSCRIPTS
+    is_mute = agent == WINDSURF or (agent == CURSOR and (kind == "prompt" or name == "afterfileedit"))
     return HookEvent(
         kind,
         directory,
@@ -82,11 +80,8 @@ def from_payload(agent: str, payload: Object, named: str) -> HookEvent | None:
         prompt=text_in(fields, "prompt", "user_prompt"),
         answer="" if from_subagent else _answer(fields),
         call=call_in(name, fields) if kind == "post" else None,
-        transcript=str(directory / Path(transcript).expanduser())
-        if transcript and agent in _WITH_TRANSCRIPTS
-        else "",
-        can_inject=agent != WINDSURF
-        and not (agent == CURSOR and (kind == "prompt" or name == "afterfileedit")),
+        transcript=str(directory / Path(transcript).expanduser()) if has_transcript else "",
+        can_inject=not is_mute,
         can_hold=agent == CURSOR,
         compacted=fields.get("source") in ("compact", "clear"),
     )

@@ -14,6 +14,8 @@ from memex.text.decoding import decode, undecodable
 
 _LINES_TO_TELL = 200
 _ARRAY = re.compile(rb"\[\s*(?:[{\]]|\Z)")
+# Lines that end in a carriage return alone, which no stream can be read on by.
+_LONE_RETURN = re.compile(rb"\A[^\n\r]*\r[^\n]+\Z")
 _SAMPLE = 4096
 
 
@@ -22,9 +24,9 @@ def read(
 ) -> Iterator[Turn | Place]:
     """The turns after `place`. Only a log yields places: any other format is read whole each time."""
     start = stream.read(_SAMPLE)
-    if encoding or b"\0" in start:
+    if encoding or b"\0" in start or _LONE_RETURN.search(start):
         data = start + stream.read(limits.DOCUMENT_BYTES)
-        limits.check_size(f"{name}, which is not UTF-8,", len(data), limits.DOCUMENT_BYTES)
+        limits.check_size(f"{name}, which is not UTF-8 with line feeds,", len(data), limits.DOCUMENT_BYTES)
         recoded = io.BytesIO(decode(data, name, encoding).encode(errors="replace"))
         yield from (
             each

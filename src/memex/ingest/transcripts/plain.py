@@ -17,7 +17,13 @@ _TURN = re.compile(
     rf"(?P<speaker>[^\W\d][{NAME_LETTERS}.'-]*(?: \w[{NAME_LETTERS}.'-]*){{0,2}})"
     r"(?:\*\*)?:(?:\*\*)?(?:[ \t]+(?=\S)|\s*\Z)"
 )
-_LABELS = word_set("decision todo note error warning action preference fix summary title date example")
+_LABELS = word_set(
+    """
+    action agenda attendees date decision error example exported fix location note participants preference
+    source subject summary title todo topic warning
+    """
+)
+_LIKE_A_DATE = re.compile(r"\d+/\d+/\d+|\d+-\d+-\d+|\d\d?\.\d\d?\.\d\d|\b\d\d?\W.*\b(?:19|20)\d\d\b")
 _ROLES = word_set("user human assistant ai")
 _LONGEST_OPENING = 30
 
@@ -34,12 +40,12 @@ def read(lines: Iterable[str], name: str) -> Iterator[Turn]:
 
 
 def _time(given: str | None) -> int | None:
-    """The brackets may hold anything, such as a time of day. Only a date with two readings is refused."""
+    """The brackets may hold anything, such as a time of day. Only a date that cannot be read is refused."""
     try:
         return parse_time("the time", given)
-    except AmbiguousTimeError:
-        raise
-    except InvalidInputError:
+    except InvalidInputError as error:
+        if isinstance(error, AmbiguousTimeError) or _LIKE_A_DATE.search(given or ""):
+            raise
         return None
 
 
