@@ -33,7 +33,7 @@ THEIRS = {
     ".config/zed/settings.json": '// Zed\n{\n  "url": "http://x/*y*/",\n  "context_servers": {\n'
     "    /* none */\n  },\n}\n",
     ".config/Code/User/mcp.json": '{\n  "servers": {\n    "a": {"command": "a"}, // first\n  },\n}',
-    ".codex/config.toml": '# Mine\nmodel = "demo"\n\n[mcp_servers.other] # theirs\ncommand = "x"\n',
+    ".codex/config.toml": '# Mine\nmodel = "demo"\n\n[mcp_servers.other] # theirs\ncommand = "x"',
 }
 
 
@@ -197,6 +197,12 @@ def test_edits_agree_with_plain_json(before, indent, value, name):
     assert document.text == text
     document.remove([name])
     assert json.loads(document.text) == {key: item for key, item in before.items() if key != name}
+
+
+def test_a_named_vault_is_given_to_the_server_alone():
+    init(Launch.of(settings.load(vaults=["notes"])))
+    assert read(".cursor/mcp.json")["mcpServers"]["memex"]["env"]["MEMEX_VAULTS"] == str(Path.cwd() / "notes")
+    assert "notes" not in read(".cursor/hooks.json")["hooks"]["stop"][0]["command"]
 
 
 def test_removing_from_a_file_with_mixed_line_ends_takes_nothing_else():

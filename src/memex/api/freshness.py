@@ -9,7 +9,7 @@ from dataclasses import replace
 from memex.api.context import Context
 from memex.domain.records import Progress, no_progress
 from memex.domain.scope import Filters, Scope
-from memex.domain.vaults import Answer
+from memex.domain.vaults import Remarks
 from memex.domain.wikis import QUEUE_KIND
 from memex.graph import extracting
 from memex.jobs import embedding
@@ -70,7 +70,7 @@ def unembedded(context: Context, among: Sequence[VaultRow]) -> int:
         return sum(vaults.count_unembedded(tx, vault.id, vectors.models(tx).current) for vault in among)
 
 
-def remarks(context: Context, caught: CaughtUp, by_meaning: bool) -> Answer:
+def remarks(context: Context, caught: CaughtUp, by_meaning: bool) -> Remarks:
     """What an answer lacks, and which files could not be read."""
     with context.db.read() as tx:
         failure = jobs.last_failure(tx, but=QUEUE_KIND)
@@ -85,10 +85,10 @@ def remarks(context: Context, caught: CaughtUp, by_meaning: bool) -> Answer:
             f"partial: only keywords find {pending:,} passages so far; {failure.error if failure else cure}"
         )
     if by_meaning and not info and context.models.disabled:
-        return Answer(
+        return Remarks(
             info="semantic search is disabled, so only keywords and links were used", warning=warning
         )
-    return Answer(partial=bool(info), info=info, warning=warning)
+    return Remarks(partial=bool(info), info=info, warning=warning)
 
 
 def _work_off(context: Context, caught: CaughtUp, by_meaning: bool, progress: Progress) -> None:

@@ -45,6 +45,8 @@ class Vaults:
     def add(self, path: Folder, *, wait: bool = True, progress: Progress = no_progress) -> Vault:
         """Attach and index a folder. With `wait=False` it returns once keywords and links are ready."""
         db, root = self._context.db, attaching.real_path(path)
+        if not Path(root).exists():
+            raise NotFoundError(f"there is no folder {root}")
         attaching.require_folder(root)
         moved_from = attaching.follow_move(db, root)
         with self._keeper.locked(root):

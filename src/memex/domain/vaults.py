@@ -59,7 +59,7 @@ class SimilarNote:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Answer:
+class Remarks:
     """`partial` means that indexing is still under way. `info` says how far it is, or what was not run."""
 
     partial: bool = False
@@ -68,7 +68,7 @@ class Answer:
 
 
 @dataclass(frozen=True, kw_only=True)
-class NoteExploration(Answer):
+class NoteExploration(Remarks):
     note: Note
     outlinks: list[Outlink]
     backlinks: list[Backlink]
@@ -82,7 +82,7 @@ def in_brief(found: NoteExploration) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FoundNotes(Answer):
+class FoundNotes(Remarks):
     notes: list[Note]
     vaults_searched: list[str]
 

@@ -57,7 +57,7 @@ def init(
         setting_files.home_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         cli.kb.info()  # Before any editor is pointed at a knowledge base that cannot be opened.
     files = []
-    for change in changes:
+    for change in (each for each in changes if launch or each.before != each.after):
         backup = None if dry_run else installing.apply(change, cli.settings.home / "backups")
         details = {"diff": change.diff} if dry_run else {"backup": backup and str(backup)}
         files.append({"editor": change.editor, "path": str(change.path), "state": _state(change), **details})
@@ -188,8 +188,8 @@ def _say_init(report: dict[str, Any]) -> None:
     table((file["editor"], file["state"], file["path"].replace(home, "~", 1)) for file in report["files"])
     if backups := [file["backup"] for file in report["files"] if file["backup"]]:
         say(f"Earlier versions are in {Path(backups[0]).parent}", dim=True)
-    if not report["files"]:
-        say("No editor was found.")
+    if not (report["files"] or report["next"]):
+        say("There was nothing to remove.")
     if report["next"]:
         say("\nWhat is left to do:", bold=True)
     for step in report["next"]:

@@ -116,7 +116,7 @@ def _list_vaults(found: list[Vault]) -> None:
 
 
 def _say_renamed(renamed: Renamed) -> None:
-    files = count(renamed.updated_count, "file")
+    files = count(renamed.updated_count, "file") if renamed.updated_count else "no file"
     if renamed.diff:
         say_diff(renamed.diff.split("\n"))
         warn(f"A dry run: nothing was changed. Links would be rewritten in {files}.")

@@ -168,7 +168,7 @@ def _say_job(job: WikiJob) -> None:
         table(("", path) for path in job.pages)
         if job.status == "review":
             say(f"To accept it, run: memex wiki apply {named}")
-    else:
+    elif job.kind != "query":
         say(f"Job {job.number} changed no page", dim=True)
 
 

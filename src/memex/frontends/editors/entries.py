@@ -148,8 +148,7 @@ def _toml(text: str, file: Servers) -> Any:
 
 
 def _toml_text(document: Any, before: str) -> str:
-    """With the byte order mark and line ends that it had, and no blank lines gained at the end."""
-    text = tomlkit.dumps(document)
-    if not before.replace("\r", "").endswith("\n\n") and text.endswith("\n\n"):
-        text = text.rstrip("\n") + "\n"
+    """With the byte order mark and line ends that it had, and as many of them at its end."""
+    last_ends = before[len(before.rstrip("\r\n")) :].count("\n") if before else 1
+    text = tomlkit.dumps(document).rstrip("\n") + "\n" * last_ends
     return "\ufeff" * before.startswith("\ufeff") + (text.replace("\n", "\r\n") if "\r\n" in before else text)

@@ -19,6 +19,7 @@ _PASSING = re.compile(
     r"[/\\](?:archive-v\d+|environments-v\d+|\.cache[/\\]pipx|pipx[/\\]\.?[Cc]ache|Caches[/\\]pipx)[/\\]"
 )
 _OUR_HOOK = re.compile(r"""(?:^|[/\\\s"'])memex(?:\.exe)?["']? hook --agent [\w-]+""", re.IGNORECASE)
+_HOOK_FLAGS = ("kb", "db", "home")
 _PLAIN_WORD = re.compile(r"[\w./:=-]+")
 
 
@@ -34,6 +35,7 @@ class Launch(NamedTuple):
             "kb": settings.kb,
             "db": settings.db_place,
             "models": str(Path(settings.models).expanduser().absolute()),
+            "vaults": os.pathsep.join(str(Path(each).expanduser().absolute()) for each in settings.vaults),
         }
         in_no_file = [key for key, origin in settings.origins.items() if not origin.endswith(".toml")]
         places = {key: value for key, value in values.items() if key in in_no_file}
@@ -59,7 +61,7 @@ class Launch(NamedTuple):
 
     def hook(self, agent: str, windows: bool, powershell: bool) -> str:
         flags = [
-            word for key, value in self.places.items() if key != "models" for word in (f"--{key}", value)
+            word for key, value in self.places.items() if key in _HOOK_FLAGS for word in (f"--{key}", value)
         ]
         words = [*self.program, "hook", "--agent", agent, *flags]
         if not windows:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from memex.domain.errors import InvalidInputError
 from memex.domain.loose_json import storable, text_in
 from memex.text.dates import parse_time
+from memex.text.patterns import without_colours
 
 USER, ASSISTANT, SUBAGENT = "user", "assistant", "subagent"
 
@@ -48,7 +49,8 @@ def prose(content: Any, types: Collection[str] = ("text",)) -> str:
         elif isinstance(part, dict) and not part.get("thought"):
             kind = text_in(part, "type", "content_type").lower() or "text"
             texts.append(text_in(part, "text") if kind in types else "")
-    said = (_INJECTED.sub("", text).strip() for text in texts if not text.lstrip().startswith(_NOT_SAID))
+    typed = (without_colours(text) for text in texts if not text.lstrip().startswith(_NOT_SAID))
+    said = (_INJECTED.sub("", text).strip() for text in typed)
     return "\n\n".join(filter(None, said))
 
 
