@@ -1,6 +1,7 @@
 import pytest
 
 from tests.capture.editor import Session, repository
+from tests.frontends.test_cli import cli as cli
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import memex
+from memex.api.attending import Attendant
 from memex.frontends.hooks import main
 from tests.capture.editor import Session, context_in, failure, hook, repository, stored
 from tests.frontends.mcp_client import connect
@@ -126,6 +127,24 @@ def test_on_any_doubt_about_the_server_a_hook_answers_alone(plain_kb, kiln, data
         if broken == "gone":
             Path((folder / "server").read_text()).unlink()
         assert "45 minutes" in Session(kiln).prompt("How long is the kiln cooldown?")
+
+
+def test_a_server_whose_model_is_dead_answers_by_keyword_and_status_says_so(kb, kiln, monkeypatch):
+    def dead(*_):
+        raise memex.ModelUnavailableError("the model is dead")
+
+    kb.store("The kiln cooldown is 45 minutes")
+    monkeypatch.setattr(type(kb._context.models), "load", dead)
+    attendant = Attendant(lambda: kb._context)
+    attendant.attend()
+    monkeypatch.setattr(main.hooking.Hook, "_reading", None)  # So that only the server can answer.
+    try:
+        assert "45 minutes" in Session(kiln).prompt("How long is the kiln cooldown?")
+        attendant.attend()
+    finally:
+        attendant.stop()
+    kb._context.worker.finish(None)
+    assert "the model is dead" in kb.status().last_failure.error
 
 
 def test_a_hook_imports_nothing_heavy(plain_kb, kiln):

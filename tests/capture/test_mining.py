@@ -12,7 +12,7 @@ from memex.capture import wording
 from memex.ingest.projects import project_folder
 from memex.ingest.transcripts import finding, streams
 from tests.capture.editor import SAMPLES, facts, hook, stored
-from tests.helpers import files_holding, run, run_json
+from tests.helpers import files_holding
 
 TRANSCRIPTS = SAMPLES / "transcripts"
 FIRST = [
@@ -145,7 +145,7 @@ def test_plain_text(plain_kb, data):
     assert "I prefer stoneware" in facts()
 
 
-def test_directories_zips_and_the_editors_own_histories(plain_kb, kiln):
+def test_directories_zips_and_the_editors_own_histories(plain_kb, kiln, cli):
     with zipfile.ZipFile("export.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.write(TRANSCRIPTS / "chatgpt/conversations.json", "x/conversations.json")
         archive.writestr("x/user.json", "{}")
@@ -172,7 +172,7 @@ def test_directories_zips_and_the_editors_own_histories(plain_kb, kiln):
     (home / ".codex/sessions/rollout.jsonl.zst").write_bytes(
         finding.zstd.compress((TRANSCRIPTS / "codex-legacy.jsonl").read_bytes())
     )
-    assert run_json("mine", "--all")["turns"] == 11
+    assert cli("mine", "--all", "--json")["turns"] == 11
     assert len(plain_kb.ls(folder=project_folder(kiln))) == 4
 
 
@@ -266,28 +266,14 @@ def test_a_diary_is_kept_until_someone_writes_it(session, plain_kb):
         plain_kb.journal.diary(talk.id)
 
 
-def test_the_diary_and_context_commands(plain_kb):
-    run(
-        "diary",
-        "write",
-        "s1",
-        "--title",
-        "Glazes",
-        "--content",
-        "-",
-        "--exchange-count",
-        3,
-        stdin=b"Cone six works",
-    )
-    [diary] = run_json("diary", "ls")["diaries"]
-    assert (diary["title"], diary["summary"], diary["content"], diary["exchange_count"]) == (
-        "Glazes",
-        "",
-        "Cone six works",
-        3,
-    )
-    assert "Cone six works" in run("diary", "show", "s1").stdout
-    assert "] Glazes: Cone six works (memo://" in run("context", "Does cone six work?").stdout
+def test_the_diary_and_context_commands(plain_kb, cli, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"Cone six works")))
+    cli("diary", "write", "s1", "--title", "Glazes", "--content", "-", "--exchange-count", 3)
+    [diary] = cli("diary", "ls", "--json")["diaries"]
+    parts = [diary[name] for name in ("title", "summary", "content", "exchange_count")]
+    assert parts == ["Glazes", "", "Cone six works", 3]
+    assert "Cone six works" in cli("diary", "show", "s1")
+    assert "] Glazes: Cone six works (memo://" in cli("context", "Does cone six work?")
     assert plain_kb.journal.context("autumn leaves") == ""
 
 
@@ -305,8 +291,8 @@ def test_a_damaged_line_is_passed_over_and_counted(plain_kb):
 
 
 def test_a_transcript_as_people_save_it_is_read_or_its_cause_is_named(plain_kb):
-    talk, speakers = "Zoe\u0308: Kiln one is hot\nप्रिया: Kiln two is cold\n", {"Zoe\u0308", "प्रिया"}
-    plain_kb.journal.mine(talk, folder="mined")
+    talk, speakers = "Zoë: Kiln one is hot\nप्रिया: Kiln two is cold\n", {"Zoë", "प्रिया"}
+    plain_kb.journal.mine(talk.replace("ë", "e\u0308"), folder="mined")
     plain_kb.ingest(talk, kind="conversation", folder="ingested")
     for folder in ("mined", "ingested"):
         assert {turn.speaker for turn in plain_kb.ls(folder=folder, kind="message")} == speakers
@@ -320,4 +306,5 @@ def test_a_transcript_as_people_save_it_is_read_or_its_cause_is_named(plain_kb):
     with pytest.raises(memex.InvalidInputError, match="not valid UTF-8"):
         plain_kb.journal.mine(io.BytesIO(export))
     plain_kb.journal.mine(io.BytesIO(export), encoding="cp1252", folder="named")
-    assert [turn.preview for turn in plain_kb.ls(folder="named")] == ["Café at nine"]
+    plain_kb.journal.mine("Zoë: \x1b[32mCafé at nine", encoding="cp1252", folder="named")
+    assert [turn.preview for turn in plain_kb.ls(folder="named")] == ["Café at nine"] * 2

@@ -5,7 +5,7 @@ import pytest
 
 from memex.text.tokens import count_tokens
 from tests.capture.editor import facts, failure, hook, repository, stored
-from tests.helpers import files_holding, run
+from tests.helpers import files_holding
 
 DECISION, QUESTION = "We decided to use Postgres for the firing log.", "Where does the firing log go?"
 
@@ -123,12 +123,16 @@ def test_the_block_keeps_to_its_budget(session, plain_kb, monkeypatch):
     assert "More is stored" in block
 
 
-def test_memex_never_captures_its_own_output(session, kiln, monkeypatch):
+def test_memex_never_captures_its_own_output(session, kiln, cli, monkeypatch):
     monkeypatch.chdir(kiln)
     decide(session())
     session().fails("make", "error: the firing log is full")
     before, block = stored(), session().event("SessionStart", source="startup")
-    outputs = [block, run("search", "firing log").stdout, run("search", "firing log", "--json").stdout]
+    outputs = [
+        block,
+        cli("search", "firing log"),
+        json.dumps(cli("search", "firing log", "--json"), indent=2),
+    ]
     outputs.append(json.dumps(hook("firing log", "prompt")))
     for output in outputs:
         assert "firing log" in output

@@ -388,7 +388,7 @@ def test_sources_are_never_overwritten_or_stored_twice(wiki, pages, manual, chat
         wiki.upload("env.pdf", write_pdf("env.pdf", "DB_PASSWORD=plum-7741").read_bytes(), trust="agent")
     assert files_holding(data, "plum-7741") == []
 
-    picture = wiki.upload("photo.png", b"\x89PNG\0\0\xff")
+    picture = wiki.upload("photo.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
     assert f"reads only text: {picture} is binary" in wiki.ingest(uploaded=[picture]).error
     count = wiki.info().sources
     for bad, cause in ((["env.pdf", "absent.md"], "does not exist"), (["env.pdf", "empty.md"], "is empty")):

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from memex.ingest.transcripts.finding import Transcript
     from memex.ingest.transcripts.turns import Turn
 
+_Given = str | os.PathLike[str] | IO[bytes] | None
+
 _LEFT_OUT = {
     "forgotten": "turns that were forgotten",
     "excluded": "turns of projects that record nothing",
@@ -58,7 +60,8 @@ class Journal:
         A string is the transcript's text, and a `Path` a file, directory or zip; None means the histories of
         this machine's editors. Without `folder`, a turn goes to the project that it was said in.
         """
-        mined = _mine(self._context, _transcripts(transcript), folder, encoding, llm, progress)
+        found, encoding = _transcripts(transcript, encoding)
+        mined = _mine(self._context, found, folder, encoding, llm, progress)
         pending, warning = self._context.settle_all(wait, progress)
         return replace(mined, pending=pending, warning=warning)
 
@@ -200,7 +203,8 @@ def _mine(
     )
 
 
-def _transcripts(given: str | os.PathLike[str] | IO[bytes] | None) -> "list[Transcript]":
+def _transcripts(given: _Given, encoding: str | None) -> "tuple[list[Transcript], str | None]":
+    """With the encoding to read them in. Text has none."""
     from memex.ingest.transcripts import finding
 
     if given is None:
@@ -208,15 +212,13 @@ def _transcripts(given: str | os.PathLike[str] | IO[bytes] | None) -> "list[Tran
             raise NotFoundError(
                 "Claude Code, Codex and Gemini CLI have no histories here; name a PATH instead"
             )
-        return found
+        return found, encoding
     if isinstance(given, os.PathLike):
-        return finding.at(Path(given))
-    data = (
-        limits.check_text("the transcript", given, limits.DOCUMENT_BYTES)
-        if isinstance(given, str)
-        else given.read()
-    )
-    return finding.in_memory(data.encode() if isinstance(data, str) else data, "the transcript")
+        return finding.at(Path(given)), encoding
+    data = given.read() if hasattr(given, "read") else given
+    if not isinstance(data, bytes):
+        data, encoding = limits.check_text("the transcript", data, limits.DOCUMENT_BYTES).encode(), None
+    return finding.in_memory(data, "the transcript"), encoding
 
 
 def _project_recording(directory: str) -> str | None:

@@ -29,16 +29,13 @@ def _any(*patterns: str) -> re.Pattern[str]:
 
 
 _LABELLED = re.compile(
-    r"(?im)^[ \t>*#-]*(?:(?P<task>\[ \]|(?:to[ -]?do|action items?|next steps?|follow[ -]up)\**:)|"
-    r"(?P<decision>"
-    r"(?:final )?"
-    r"(?:decision|decided|agreed)\**:)|(?P<preference>preference\**:)|(?P<fact>root cause\**:))[ *]*"
-    r"(?P<rest>\S.*)"
+    r"(?im)^[ \t>*#-]*(?:(?P<task>\[ \]|(?:to[ -]?do|action items?|next steps?|follow[ -]up)\**:)"
+    r"|(?P<decision>(?:final )?(?:decision|decided|agreed)\**:)"
+    r"|(?P<preference>preference\**:)|(?P<fact>root cause\**:))[ *]*(?P<rest>\S.*)"
 )
 _DECIDED = _any(
-    rf"{_WE}(?:'ve| have| has| had)?(?: \w+ly| just| all)? (?:decided|chose|chosen|picked|opted|agreed"
-    r"|settled on"
-    r"|went with)\b(?! up)",
+    rf"{_WE}(?:'ve| have| has| had)?(?: \w+ly| just| all)? "
+    r"(?:decided|chose|chosen|picked|opted|agreed|settled on|went with)\b(?! up)",
     r"\b(?:the|our|my) (?:final )?decision (?:is|was)\b",
     rf"^{_LEAD}(?:decided|agreed) (?:to|on|that)\b|\bit(?: was|'s| is) (?:decided|agreed)\b",
 )
@@ -83,21 +80,21 @@ _OF_AN_AGENT = {DECISION: _DECIDED, FACT: _any(r"\broot cause (?:is|was)\b")}
 _UNSETTLED = _any(
     r"\?[\s\"')!]*$|^(?:if|unless|suppose|imagine|what if|should|shall|maybe|perhaps)\b",
     r"\b(?:maybe|perhaps|might|not sure|whether|haven't (?:yet )?decided|not decided|for example)\b",
-    r"^as (?:you|we) |\b(?:according to|from|in) (?:my |your |the )?(?:memory|memex)\b|\byou (?:decided"
-    r"|chose)\b",
+    r"^as (?:you|we) |\b(?:according to|from|in) (?:my |your |the )?(?:memory|memex)\b",
+    r"\byou (?:decided|chose)\b",
 )
 _REQUEST = _any(
     r"\?[\s\"')!]*$",
     rf"^{_LEAD}(?:(?:can|could|would|will) you|what|why|how|which|where|when|who|does|do|is|are|add|fix"
-    r"|run|write|make"
-    r"|show|explain|create|update|check|look|help|tell|give|find|implement|refactor|remove|delete|rename|try|read|list"
-    r"|review|continue|commit|push|build|test|change|generate|thanks?|set up|install|debug|summari[sz]e|go"
-    r" ahead)\b",
+    r"|run|write|make|show|explain|create|update|check|look|help|tell|give|find|implement|refactor|remove"
+    r"|delete|rename|try|read|list|review|continue|commit|push|build|test|change|generate|thanks?|set up"
+    r"|install|debug|summari[sz]e|go ahead)\b",
 )
 _NO_SUBSTANCE = STOP_WORDS | word_set(
-    "let's let go going use using keep decided agreed chose ok okay option one first second now always"
-    " never prefer"
-    " like love stick approach way idea plan remember todo decision yes good great sounds forward"
+    """
+    let's let go going use using keep decided agreed chose ok okay option one first second now always never
+    prefer like love stick approach way idea plan remember todo decision yes good great sounds forward
+    """
 )
 # As in "We chose Redis, can you wire it in?"
 _ASKING_TAIL = re.compile(r"(?i)[,;:—–-] *(?:so |and )?(?:can|could|would|will) you\b[^?\n]{0,400}+\?")

@@ -59,6 +59,8 @@ def local_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[tuple[str, 
 def store(site: Site, filename: str, data: bytes, actor: Actor) -> str:
     """Returns its path. The bytes that were last stored under that name are not stored again."""
     folder, name = site.folder, _safe_name(filename)
+    if not isinstance(data, bytes):
+        raise InvalidInputError(f"a source must be bytes, not {type(data).__name__}")
     _check_size(filename, len(data))
     if actor.trust == AGENT:
         data = _without_secrets(name, data)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from unicodedata import normalize
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest
@@ -33,10 +34,11 @@ def read(lines: Iterable[str], name: str) -> Iterator[Turn]:
     thread, seen = "", Counter[str]()
     for head, body in _split(lines):
         if text := "".join(body).strip():
-            words = digest(redact(f"{head['speaker']}: {text}"))[:12]
+            speaker = normalize("NFC", head["speaker"])
+            words = digest(redact(f"{speaker}: {text}"))[:12]
             seen[words] += 1
             thread = thread or f"{name}-{words}"
-            yield Turn(thread, head["speaker"], text, f"{thread}-{words}-{seen[words]}", _time(head["at"]))
+            yield Turn(thread, speaker, text, f"{thread}-{words}-{seen[words]}", _time(head["at"]))
 
 
 def _time(given: str | None) -> int | None:
