@@ -13,10 +13,8 @@ from memex.domain.loose_json import objects_in, text_in
 from memex.domain.names import digest, source_address
 from memex.domain.records import Progress
 from memex.domain.vocabulary import AGENT, Actor
-from memex.graph import extracting
 from memex.graph.llm import parse_reply
 from memex.ingest import statements
-from memex.jobs import embedding
 from memex.models.kb_models import KbModels
 from memex.storage import facts, jobs, properties, takeaways
 from memex.storage.database import Database, Transaction
@@ -70,7 +68,7 @@ class Said(NamedTuple):
 
 def keep(db: Database, found: Iterable[tuple[Said, Takeaway]], actor: Actor) -> Counter[str]:
     """Counts the new facts by category. One that is said again gains evidence, and keeps its first date."""
-    added, keys = Counter[str](), list[int]()
+    added, backlog = Counter[str](), statements.Backlog()
     with db.write() as tx:
         for turn, (category, text) in found:
             if takeaways.drawn_from(tx, turn.id, digest(text)) or not takeaways.live_turns(tx, [turn.id]):
@@ -87,13 +85,11 @@ def keep(db: Database, found: Iterable[tuple[Said, Takeaway]], actor: Actor) -> 
                 origin="agent-derived" if is_agent(turn.speaker) else "user-said",
             )
             recorded = statements.remember(
-                db, statement, actor, None, source_address(turn.id), llm=False, batch=keys
+                db, statement, actor, None, source_address(turn.id), backlog=backlog
             )
             takeaways.add(tx, turn.id, digest(text), recorded.fact.id, category)
             added[category] += not recorded.unchanged
-        # A job for each fact would replay its slot each time, which grows with the square.
-        embedding.enqueue(tx, keys, actor.channel)
-        extracting.enqueue(tx, keys, actor.channel, with_llm=False)
+        backlog.enqueue(tx, actor.channel, with_llm=False)
     return +added
 
 

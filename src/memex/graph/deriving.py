@@ -2,15 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from memex.domain import times
 from memex.domain.names import fact_address, source_address
+from memex.domain.vocabulary import AGENT
 from memex.graph import timeline
 from memex.graph.findings import USER
 from memex.graph.predicates import traits
 from memex.graph.timeline import Span
-from memex.storage import claims, communities, entities, facts, relations, reviews
+from memex.storage import claims, communities, entities, facts, filters, relations, reviews
 from memex.storage.claims import ClaimRow
 from memex.storage.database import Row, Transaction
 from memex.storage.entities import EntityRow
@@ -33,22 +36,46 @@ def rederive(tx: Transaction, changed: Sequence[ClaimRow], whole_slots: bool = F
     replayed: list[ClaimRow] = []
     spans: list[Span] = []
     for (holder, slot), touched in slots.items():
-        if whole_slots or any(claim.mode not in ("add", "deny") for claim in touched):
-            group = claims.whole_slot(tx, holder, slot)
-        else:
-            values, families = {claim.value_id for claim in touched}, {claim.family for claim in touched}
-            group = claims.in_slot(tx, holder, slot, values, families - {""})
+        group, since = (claims.whole_slot(tx, holder, slot), None) if whole_slots else _affected(tx, touched)
         pardons = claims.pardons(tx, [claim.id for claim in group]) if len(group) > 1 else {}
         replayed += group
-        spans += timeline.replay(group, pardons, anywhere=is_anywhere(holders.get(holder)))
+        spans += timeline.replay(group, pardons, _is_anywhere(holders.get(holder)), since)
     before = relations.by_id(tx, {claim.relation_id for claim in (*changed, *replayed) if claim.relation_id})
-    counts = _store(tx, spans, replayed, before)
+    counts, altered = _store(tx, spans, replayed, before)
     _note_conflicts(tx, spans, before)
-    _note_outdated_facts(tx, [*replayed, *changed] if before or any(span.ender for span in spans) else [])
+    if before or any(span.ender for span in spans):
+        _note_outdated_facts(tx, [*altered, *changed])
     return counts
 
 
-def is_anywhere(holder: EntityRow | None) -> bool:
+def follow_types(tx: Transaction, holder_ids: Collection[str]) -> None:
+    """After entities turned out to be people, or not to be."""
+    if holder_ids:
+        rederive(tx, [claim for claim in claims.involving(tx, holder_ids) if claim.holder_id in holder_ids])
+
+
+def _affected(tx: Transaction, touched: Sequence[ClaimRow]) -> tuple[list[ClaimRow], int | None]:
+    """The claims of one slot that a replay needs, and the turn at which it can resume.
+
+    What had ended before the first touched claim cannot change, so a long history is not read again.
+    """
+    holder, slot, since = touched[0].holder_id, touched[0].slot, min(claim.turn for claim in touched)
+    excludes_others = any(claim.mode not in ("add", "deny") for claim in touched)
+    if excludes_others or claims.any_excludes_others(tx, holder, slot):
+        fetch = partial(claims.whole_slot, tx, holder, slot)
+    else:
+        values, families = {claim.value_id for claim in touched}, {claim.family for claim in touched}
+        fetch = partial(claims.on_values, tx, holder, slot, values, families - {""})
+    group = fetch(claims.unsettled_at(since))
+    if earlier := [claim for claim in group if claim.turn < since]:
+        trust, turns = max(each.trust for each in earlier), range(min(each.turn for each in earlier), since)
+        # Challengers are not recorded, so only a full replay finds them.
+        if trust > AGENT and claims.any_less_trusted(tx, holder, slot, trust, turns):
+            return fetch(filters.EVERYTHING), None
+    return group, since
+
+
+def _is_anywhere(holder: EntityRow | None) -> bool:
     """A person is the same in every project. "We" are not."""
     return holder is not None and holder.type == "person" and holder.name != USER.name
 
@@ -79,7 +106,8 @@ def owner_address(tx: Transaction, owner_id: str) -> str:
 
 def _store(
     tx: Transaction, spans: list[Span], replayed: list[ClaimRow], before: dict[str, RelationRow]
-) -> Counter[str]:
+) -> tuple[Counter[str], list[ClaimRow]]:
+    """Also returns the claims that now support another relation, or one with another end."""
     now = times.now()
     rows = [_row(span, before.get(span.id), now) for span in spans]
     changed = [row for row in rows if row != before.get(row.id)]
@@ -94,19 +122,24 @@ def _store(
     moved = defaultdict(list)
     for claim in replayed:
         if claim.relation_id != span_of.get(claim.id):
-            moved[span_of.get(claim.id)].append(claim.id)
-    for relation_id, claim_ids in moved.items():
-        claims.assign(tx, claim_ids, relation_id)
+            moved[span_of.get(claim.id)].append(claim)
+    for relation_id, own in moved.items():
+        claims.assign(tx, [claim.id for claim in own], relation_id)
+    redated = {
+        row.id
+        for row in changed
+        if (old := before.get(row.id)) and (old.valid_to, old.ended_by) != (row.valid_to, row.ended_by)
+    }
+    altered = [*chain(*moved.values()), *(claim for claim in replayed if claim.relation_id in redated)]
     ends = {
         end for row in (*changed, *(before[each] for each in gone)) for end in (row.subject_id, row.object_id)
     }
     communities.unsettle(tx, ends, now)
+    known = [row for row in changed if row.id in before]
     return Counter(
-        relations_created=sum(row.id not in before for row in changed),
-        relations_strengthened=sum(
-            row.id in before and row.weight > before[row.id].weight for row in changed
-        ),
-    )
+        relations_created=len(changed) - len(known),
+        relations_strengthened=sum(row.weight > before[row.id].weight for row in known),
+    ), altered
 
 
 def _row(span: Span, known: RelationRow | None, now: int) -> RelationRow:
@@ -150,8 +183,8 @@ def _note_conflicts(tx: Transaction, spans: list[Span], before: Collection[str])
 
 def _note_outdated_facts(tx: Transaction, affected: list[ClaimRow]) -> None:
     """A remembered fact ends with the last of the relations that it states."""
-    remembered = facts.existing(tx, {claim.owner_id for claim in affected if claim.owner_id})
-    keys = {claim.owner_id: claim.key for claim in affected if claim.owner_id in remembered and claim.key}
-    ended = outdating(claims.endings(tx, keys.values())) if keys else {}
-    for fact_id, key in keys.items():
-        facts.change(tx, fact_id, outdated_at=ended[key].at if key in ended else None)
+    keys = facts.passage_keys(tx, {claim.owner_id for claim in affected if claim.owner_id})
+    ended = outdating(claims.endings(tx, list(chain(*keys.values())))) if keys else {}
+    for fact_id, own in keys.items():
+        ends = [end for key in own if key in ended and (end := ended[key].at) is not None]
+        facts.change(tx, fact_id, outdated_at=max(ends) if len(ends) == len(own) else None)

@@ -8,7 +8,7 @@ from memex.domain.errors import InvalidInputError, NotAllowedError
 from memex.domain.names import entity_address, fact_address, new_id
 from memex.domain.vocabulary import AGENT, TRUSTS, Actor
 from memex.graph import naming, timeline
-from memex.graph.deriving import rederive
+from memex.graph.deriving import follow_types, rederive
 from memex.storage import audit, claims, communities, entities, passages, relations, reviews
 from memex.storage.claims import ClaimRow
 from memex.storage.database import NO_LIMIT, Condition, Transaction
@@ -129,10 +129,13 @@ def merge(tx: Transaction, loser: EntityRow, survivor: EntityRow, actor: Actor) 
     if loser.id == survivor.id:
         raise InvalidInputError(f"those are already one entity, {survivor.name}")
     entities.change(tx, loser.id, merged_into=survivor.id, community_id=None)
-    if survivor.type == "concept" or (loser.type_stated and not survivor.type_stated):
+    takes_type = survivor.type == "concept" or (loser.type_stated and not survivor.type_stated)
+    if takes_type:
         entities.change(tx, survivor.id, type=loser.type, type_stated=loser.type_stated)
     reviews.close_all(tx, entity_address(loser.id))
     _move(tx, [member.id for member in entities.members(tx, loser.id)], survivor.id)
+    if takes_type and (loser.type == "person") != (survivor.type == "person"):
+        follow_types(tx, [survivor.id])
     audit.record(tx, actor, "merge", entity_address(loser.id))
 
 

@@ -1,7 +1,8 @@
 """The jobs that turn passages into mentions and claims: first by rules, then by the LLM if there is one."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from memex.domain import times
@@ -10,7 +11,7 @@ from memex.domain.names import entity_address, new_id
 from memex.domain.records import Progress
 from memex.domain.vocabulary import AGENT, Actor
 from memex.graph import editing, llm, naming, predicates, reading
-from memex.graph.deriving import rederive
+from memex.graph.deriving import follow_types, rederive
 from memex.graph.findings import USER, Assertion, Findings
 from memex.graph.resolving import Resolver
 from memex.models.chat import ChatModel
@@ -42,30 +43,36 @@ class _Recorded(NamedTuple):
 
 
 def enqueue(
-    tx: Transaction, keys: Sequence[int], source: str, with_llm: bool, occasion: Occasion | None = None
+    tx: Transaction, keys: Sequence[int], source: str, with_llm: bool, occasions: Sequence[Occasion] = ()
 ) -> list[str]:
-    details = {"llm": with_llm, "source": source, "occasion": occasion or Occasion()}
+    """`occasions` has one for each key, unless all are being stated for the first time."""
+    parts = (slice(start, start + _PASSAGES_A_JOB) for start in range(0, len(keys), _PASSAGES_A_JOB))
+    details = {"llm": with_llm, "source": source}
     return [
-        jobs.enqueue(tx, BY_RULES, source, {"keys": list(keys[start : start + _PASSAGES_A_JOB]), **details})
-        for start in range(0, len(keys), _PASSAGES_A_JOB)
+        jobs.enqueue(
+            tx, BY_RULES, source, {"keys": list(keys[part]), "occasions": occasions[part], **details}
+        )
+        for part in parts
     ]
 
 
 def by_rules(db: Database, payload: dict[str, Any], _progress: Progress) -> dict[str, Any]:
     """Queues a job for each passage that the LLM should read too, and names them under `followed_by`."""
+    given = zip_longest(payload["keys"], payload["occasions"], fillvalue=())
+    stated = [(key, Occasion(*occasion)) for key, occasion in given]
     with db.read() as tx:
         stating = passages.stating(tx, payload["keys"])
     findings = {passage.key: reading.by_rules(passage) for passage in stating}
     runs = {passage.key: [key for key, _, _ in naming.runs_in(passage.text)] for passage in stating}
+    stated = [(key, occasion) for key, occasion in stated if key in findings]
     with db.write() as tx:
-        counts, doubtful = _record(tx, findings, Occasion(*payload["occasion"]), runs)
+        counts, doubtful = _record(tx, stated, findings, runs)
         result: dict[str, Any] = {name: counts[name] for name in _COUNTS}
         if len({passage.owner_id for passage in stating}) == 1 and stating[0].kind != "fact":
             result["episode_id"] = stating[0].owner_id
-        follow_ups = []
+        follow_ups: list[dict[str, Any]] = []
         if payload["llm"] and "llm" in properties.get_all(tx):
-            unread = [key for key, found in findings.items() if found.uncovered]
-            follow_ups = [{"key": key, "occasion": payload["occasion"]} for key in unread]
+            follow_ups = [{"key": key, "occasion": when} for key, when in stated if findings[key].uncovered]
             follow_ups += [{"pair": pair} for pair in doubtful]
         earlier = result if len(stating) == 1 else {}
         followed_by = [
@@ -92,7 +99,7 @@ def by_llm(db: Database, models: KbModels, payload: dict[str, Any], _progress: P
 
 def _read_with(db: Database, model: ChatModel, key: int, occasion: Occasion) -> _Recorded:
     with db.read() as tx:
-        done = claims.already_extracted(tx, [key], occasion.observation, by_llm=True)
+        done = (key, occasion.observation) in claims.already_extracted(tx, [key], by_llm=True)
         stating = [] if done else passages.stating(tx, [key])
     findings = {}
     for passage in stating:
@@ -102,7 +109,7 @@ def _read_with(db: Database, model: ChatModel, key: int, occasion: Occasion) -> 
             assertions=reading.beyond(found, known.assertions), uncovered=known.uncovered
         )
     with db.write() as tx:
-        return _record(tx, findings, occasion, None)
+        return _record(tx, [(key, occasion) for key in findings], findings, None)
 
 
 def _judge_with(db: Database, model: ChatModel, pair: Sequence[str]) -> None:
@@ -124,12 +131,19 @@ def _judge_with(db: Database, model: ChatModel, pair: Sequence[str]) -> None:
 
 
 def _record(
-    tx: Transaction, findings: dict[int, Findings], occasion: Occasion, runs: dict[int, list[str]] | None
+    tx: Transaction,
+    stated: Sequence[tuple[int, Occasion]],
+    findings: dict[int, Findings],
+    runs: dict[int, list[str]] | None,
 ) -> _Recorded:
     """`runs` are the keys by which each passage may mention a known entity; None for an LLM's findings."""
-    done = claims.already_extracted(tx, findings, occasion.observation, by_llm=runs is None)
+    done = claims.already_extracted(tx, findings, by_llm=runs is None)
+    occasions = defaultdict(list)
+    for key, occasion in stated:
+        if (key, occasion.observation) not in done:
+            occasions[key].append(occasion)
     # Read again under the lock: a passage may have been forgotten, ended or promoted meanwhile.
-    stating = passages.stating(tx, [key for key in findings if key not in done])
+    stating = passages.stating(tx, list(occasions))
     things = {
         key: [*(end for each in found.assertions for end in (each.subject, each.object)), *found.things]
         for key, found in findings.items()
@@ -148,6 +162,7 @@ def _record(
         distinct = {(ids[each.subject], each.predicate, ids[each.object], each.mode): each for each in said}
         rows += [
             _claim(passage, each, (subject, target), occasion, complete=not found.uncovered)
+            for occasion in occasions[passage.key]
             for (subject, _, target, _), each in distinct.items()
             if subject != target
         ]
@@ -157,38 +172,31 @@ def _record(
                 mentions.setdefault((row.id, passage.key), None)
     resolver.save()
     for owner_id in {passage.owner_id for passage in stating if (passage.number or 1) > 1}:
-        _keep_first_dates(tx, owner_id, rows, occasion)
+        _keep_first_dates(tx, owner_id, [row for row in rows if row.owner_id == owner_id])
     doubtful = resolver.merge_close_spellings(
         dict.fromkeys(end for row in rows for end in (row.holder_id, row.value_id))
     )
     for newer, older in doubtful:
         reviews.ask(tx, reviews.MERGE, entity_address(newer), entity_address(older))
     entities.add_mentions(tx, mentions)
+    follow_types(tx, resolver.retyped)
     claims.add(tx, rows)
     counts = rederive(tx, claims.with_id(tx, [row.id for row in rows])) if rows else Counter()
     counts.update(entities_created=len(resolver.created), entities_updated=len(resolver.updated))
     return _Recorded(counts, doubtful)
 
 
-def _keep_first_dates(tx: Transaction, owner_id: str, rows: list[ClaimRow], occasion: Occasion) -> None:
+def _keep_first_dates(tx: Transaction, owner_id: str, rows: list[ClaimRow]) -> None:
     """What a revision merely carries over was not said anew, so an edit elsewhere cannot revive it."""
-    if occasion.observation > 1:
-        return
-    canonical = {
-        row.id: row.canonical_id
-        for row in entities.by_id(tx, {end for row in rows for end in (row.holder_id, row.value_id)}).values()
+    named = entities.by_id(tx, {end for row in rows for end in (row.holder_id, row.value_id)})
+    earlier = {
+        (each.holder_id, each.predicate, each.value_id, each.mode, each.until): each
+        for each in reversed(claims.of_passages(tx, passages.keys_of_owner(tx, owner_id)))
     }
-    for earlier in claims.of_passages(tx, passages.keys_of_owner(tx, owner_id)):
-        for row in rows:
-            said = (row.owner_id, canonical[row.holder_id], row.predicate, canonical[row.value_id], row.mode)
-            if earlier.until == row.at and said == (
-                owner_id,
-                earlier.holder_id,
-                earlier.predicate,
-                earlier.value_id,
-                earlier.mode,
-            ):
-                row.at, row.turn = earlier.at, earlier.turn
+    for row in rows:
+        holder, value = named[row.holder_id].canonical_id, named[row.value_id].canonical_id
+        if row.observation == 1 and (same := earlier.get((holder, row.predicate, value, row.mode, row.at))):
+            row.at, row.turn = same.at, same.turn
 
 
 def _claim(

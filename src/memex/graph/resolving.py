@@ -29,6 +29,8 @@ class Resolver:
         self._named = entities.named(tx, set(keys))
         self.created: dict[str, tuple[str, EntityRow]] = {}
         self.updated: set[str] = set()
+        # Those that turned out to be people, or not to be.
+        self.retyped: set[str] = set()
 
     def known(self, key: str) -> EntityRow | None:
         """The entity with this key, for a passage that merely holds the words. Namesakes are not guessed."""
@@ -45,6 +47,8 @@ class Resolver:
         changes: dict[str, object] = {}
         if thing.type != "concept" and not row.type_stated and (thing.stated or row.type == "concept"):
             changes |= {"type": thing.type, "type_stated": int(thing.stated)}
+            if (row.type == "person") != (thing.type == "person") and row.id not in self.created:
+                self.retyped.add(row.id)
         if row.name.islower() and thing.name.lower() == row.name != thing.name:
             changes["name"] = thing.name
         vars(row).update(changes)

@@ -3,9 +3,9 @@
 Claims are replayed in the order in which they became true, so their order of arrival does not matter.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 
 from memex.graph.naming import NUMBERED
 from memex.graph.predicates import traits
@@ -16,26 +16,26 @@ FIRST_WEIGHT = 0.5
 _ORDER = {"add": 0, "set": 1, "swap": 2, "change": 2, "deny": 3}
 
 
-@dataclass
 class Span:
     """One unbroken time in which a relation held."""
 
-    claims: list[ClaimRow]
-    ender: ClaimRow | None = None
-    # Claims that would have ended it but for their lower trust.
-    challengers: list[ClaimRow] = field(default_factory=list)
+    def __init__(self, first: ClaimRow) -> None:
+        self.first = first
+        self.claims = [first]
+        self.trust, self.folders, self._until = first.trust, {first.folder}, first.until
+        self.ender: ClaimRow | None = None
+        # Claims that would have ended it but for their lower trust.
+        self.challengers: list[ClaimRow] = []
+
+    def add(self, claim: ClaimRow) -> None:
+        self.claims.append(claim)
+        self.trust = max(self.trust, claim.trust)
+        self.folders.add(claim.folder)
+        self._until = None if self._until is None or claim.until is None else max(self._until, claim.until)
 
     @property
     def id(self) -> str:
         return min(claim.id for claim in self.claims)
-
-    @property
-    def first(self) -> ClaimRow:
-        return self.claims[0]
-
-    @property
-    def trust(self) -> int:
-        return max(claim.trust for claim in self.claims)
 
     @property
     def weight(self) -> float:
@@ -45,41 +45,46 @@ class Span:
     @property
     def end(self) -> int | None:
         """Without an ender, it lasts as long as any of its evidence does."""
-        if self.ender:
-            return max(self.ender.at, self.first.at)
-        end = 0
-        for claim in self.claims:
-            if claim.until is None:
-                return None
-            end = max(end, claim.until) if end else claim.until
-        return end
+        return max(self.ender.at, self.first.at) if self.ender else self._until
 
 
-def replay(claims: Sequence[ClaimRow], pardons: Mapping[str, Collection[str]], anywhere: bool) -> list[Span]:
-    """With `anywhere`, claims meet whatever their folders."""
-    spans: list[Span] = []
+def replay(
+    claims: Sequence[ClaimRow],
+    pardons: Mapping[str, Collection[str]],
+    anywhere: bool,
+    since: int | None = None,
+) -> list[Span]:
+    """With `anywhere`, claims meet whatever their folders.
+
+    With `since`, the replay resumes at that turn: earlier claims are those of the spans that were then open.
+    """
+    ordered = sorted(claims, key=lambda claim: (claim.turn, _ORDER[claim.mode], claim.id))
+    settled = 0 if since is None else bisect_left(ordered, since, key=lambda claim: claim.turn)
+    spans = _as_recorded(ordered[:settled])
+    live = list(spans)
     by_value: dict[str, list[Span]] = defaultdict(list)
+    for span in spans:
+        by_value[span.first.value_id].append(span)
 
     def within_reach(claim: ClaimRow, among: list[Span]) -> list[Span]:
         among[:] = [span for span in among if _holds(span, claim.turn)]
         return [span for span in among if anywhere or _shares_folder(span, claim)]
 
-    live: list[Span] = []
-    for claim in sorted(claims, key=lambda claim: (claim.turn, _ORDER[claim.mode], claim.id)):
+    for claim in ordered[settled:]:
         if claim.holder_id == claim.value_id or (claim.until is not None and claim.until <= claim.at):
             continue
         same = within_reach(claim, by_value[claim.value_id])
         if claim.mode != "deny":
             if own := next((span for span in same if span.first.predicate == claim.predicate), None):
-                own.claims.append(claim)
+                own.add(claim)
             else:
-                spans.append(Span([claim]))
+                spans.append(Span(claim))
                 live.append(spans[-1])
                 by_value[claim.value_id].append(spans[-1])
         if claim.mode == "add" and not _is_a_version(claim):
             continue
         for span in same if claim.mode == "deny" else _replaced_by(claim, within_reach(claim, live)):
-            if any(each.id in pardons.get(claim.id, ()) for each in span.claims):
+            if claim.id in pardons and any(each.id in pardons[claim.id] for each in span.claims):
                 continue
             if claim.trust < span.trust:
                 span.challengers.append(claim)
@@ -88,15 +93,28 @@ def replay(claims: Sequence[ClaimRow], pardons: Mapping[str, Collection[str]], a
     return spans
 
 
+def _as_recorded(ordered: Sequence[ClaimRow]) -> list[Span]:
+    spans: dict[str | None, Span] = {}
+    for claim in ordered:
+        if claim.relation_id in spans:
+            spans[claim.relation_id].add(claim)
+        else:
+            spans[claim.relation_id] = Span(claim)
+    return list(spans.values())
+
+
 def _holds(span: Span, moment: int) -> bool:
     return span.ender is None and ((end := span.end) is None or end > moment)
 
 
 def _shares_folder(span: Span, claim: ClaimRow) -> bool:
-    """Two projects may each have an "API", so a folder affects only those above and beneath it."""
-    here = f"{claim.folder}/".lstrip("/")
-    folders = (f"{each.folder}/".lstrip("/") for each in reversed(span.claims))
-    return any(here.startswith(there) or there.startswith(here) for there in folders)
+    return claim.folder in span.folders or any(are_nested(claim.folder, each) for each in span.folders)
+
+
+def are_nested(folder: str, other: str) -> bool:
+    """Two projects may each have an "API", so a folder meets only those above and beneath it."""
+    here, there = f"{folder}/".lstrip("/"), f"{other}/".lstrip("/")
+    return here.startswith(there) or there.startswith(here)
 
 
 def _is_a_version(claim: ClaimRow) -> bool:

@@ -11,6 +11,7 @@ from memex.domain.names import check_folder, fact_address, new_id
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import AGENT, Actor, check_origin
 from memex.graph import editing, extracting, finding
+from memex.graph.extracting import Occasion
 from memex.graph.timeline import FIRST_WEIGHT
 from memex.ingest.cutting import cut
 from memex.ingest.drafts import digest
@@ -45,6 +46,24 @@ class Recorded(NamedTuple):
     superseded: str | None
     conflict: str | None
     job_ids: list[str]
+
+
+class Backlog:
+    """The vectors and relations that remembered facts still need. Few jobs cost less than one for each."""
+
+    def __init__(self) -> None:
+        self._new: list[int] = []
+        self._stated: list[int] = []
+        self._occasions: list[Occasion] = []
+
+    def add(self, keys: Sequence[int], occasion: Occasion) -> None:
+        self._new += keys if occasion.observation == 1 else ()
+        self._stated += keys
+        self._occasions += [occasion] * len(keys)
+
+    def enqueue(self, tx: Transaction, channel: str, with_llm: bool) -> list[str]:
+        embedded = embedding.enqueue(tx, self._new, channel)
+        return embedded + extracting.enqueue(tx, self._stated, channel, with_llm, self._occasions)
 
 
 def make_statement(
@@ -89,9 +108,9 @@ def remember(
     supersedes: str | None,
     evidence: str | None,
     llm: bool = True,
-    batch: list[int] | None = None,
+    backlog: Backlog | None = None,
 ) -> Recorded:
-    """A new fact's passages go into `batch`, if there is one, for the caller to queue in its transaction."""
+    """With a `backlog`, the caller queues the jobs, in a transaction that it holds around this."""
     if actor.trust == AGENT:
         cleaned = {name: redact_json(getattr(statement, name)) for name in ("text", "about", "relations")}
         statement = replace(statement, folder=redact(statement.folder, guess=False), **cleaned)
@@ -106,22 +125,17 @@ def remember(
         )
         cited = _evidence(tx, evidence) if evidence else None
         fact = _same_fact(tx, statement, older)
-        unchanged, job_ids, occasion = fact is not None, [], None
+        unchanged, work = fact is not None, backlog or Backlog()
         if fact:
             _observe(tx, fact, statement, actor, stands_alone=cited is None)
             again_now = statement.valid_from is None and actor.trust >= fact.trust
-            keys, occasion = (
-                passages.keys_of_owner(tx, fact.id),
-                extracting.Occasion(fact.observations, times.now() if again_now else None),
-            )
+            keys = passages.keys_of_owner(tx, fact.id)
+            work.add(keys, Occasion(fact.observations, times.now() if again_now else None))
         else:
             fact = _create(tx, statement, actor, stands_alone=cited is None)
             keys = list(passages.add(tx, [replace(row, fact_id=fact.id) for row in rows]))
-        if batch is not None and not unchanged:
-            batch += keys
-        else:
-            job_ids = [] if unchanged else embedding.enqueue(tx, keys, actor.channel)
-            job_ids += extracting.enqueue(tx, keys, actor.channel, llm, occasion)
+            work.add(keys, Occasion())
+        job_ids = [] if backlog else work.enqueue(tx, actor.channel, llm)
         if cited:
             facts.add_evidence(tx, fact.id, cited)
         if isinstance(relation, RelationRow):

@@ -201,7 +201,9 @@ class _Writer:
             self._now if draft.at is None and may_change(self._actor, source) else None,
         )
         keys = passages.keys_of_revision(self._tx, source.revision_id)
-        self.observed_jobs += extracting.enqueue(self._tx, keys, self._actor.channel, True, occasion)
+        self.observed_jobs += extracting.enqueue(
+            self._tx, keys, self._actor.channel, True, [occasion] * len(keys)
+        )
         audit.record(self._tx, self._actor, "observe", source_address(source.id))
 
     def _vouch_for(self, source: SourceRow, draft: Draft) -> None:

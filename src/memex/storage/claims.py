@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from memex.storage.database import Condition, Row, Transaction
+from memex.storage.filters import EVERYTHING
 
 Mode = Literal["add", "set", "swap", "change", "deny"]
 """`add` leaves other values be, and `set` fills a slot that holds one. `swap` replaces values of the same
@@ -52,36 +53,64 @@ def add(tx: Transaction, rows: Sequence[ClaimRow]) -> None:
     tx.insert("claims", [vars(row) for row in rows])
 
 
-def already_extracted(tx: Transaction, keys: Collection[int], observation: int, by_llm: bool) -> set[int]:
+def already_extracted(tx: Transaction, keys: Collection[int], by_llm: bool) -> set[tuple[int, int]]:
+    """Each passage's key with each observation of it that has claims."""
     return set(
-        tx.column(
-            "SELECT key FROM claims WHERE key IN :keys AND observation = :observation"
+        tx.tuples(
+            "SELECT DISTINCT key, observation FROM claims WHERE key IN :keys"
             f" AND extractor {'=' if by_llm else '<>'} 'llm' AND extractor <> 'direct'",
             keys=keys,
-            observation=observation,
         )
     )
 
 
-def in_slot(
-    tx: Transaction, holder_id: str, slot: str, values: Collection[str], families: Collection[str]
+def unsettled_at(turn: int) -> Condition:
+    """Claims from this turn on, and earlier ones whose relation had not ended by then."""
+    return Condition(
+        "(c.turn >= :turn OR EXISTS (SELECT 1 FROM relations r LEFT JOIN claims ender"
+        " ON ender.id = r.ended_by WHERE r.id = c.relation_id AND CASE WHEN r.ended_by IS NULL"
+        " THEN r.valid_to IS NULL OR r.valid_to > :turn ELSE ender.turn IS NULL OR ender.turn >= :turn END))",
+        {"turn": turn},
+    )
+
+
+def whole_slot(tx: Transaction, holder_id: str, slot: str, where: Condition = EVERYTHING) -> list[ClaimRow]:
+    sql = f"{_CANONICAL}{_OF_HOLDER} AND {where.sql}"
+    return _rows(tx.rows(sql, holder=holder_id, slot=slot, **where.parameters))
+
+
+def on_values(
+    tx: Transaction,
+    holder_id: str,
+    slot: str,
+    values: Collection[str],
+    families: Collection[str],
+    where: Condition,
 ) -> list[ClaimRow]:
-    """The claims that bear on these values: all of the slot's only if one there excludes others."""
-    where = {"holder": holder_id, "slot": slot}
-    if tx.value(f"SELECT 1{_OF_HOLDER} AND c.mode IN ('set', 'swap', 'change') LIMIT 1", **where):
-        return _rows(tx.rows(_CANONICAL + _OF_HOLDER, **where))
+    """A slot's claims on these values and their like."""
     sql = (
         f"{_CANONICAL} FROM entities h CROSS JOIN entities v ON v.canonical_id IN :values CROSS JOIN claims c"
         " ON c.value_id = v.id AND c.holder_id = h.id"
-        " WHERE h.canonical_id = :holder AND c.slot || '' = :slot"
+        f" WHERE h.canonical_id = :holder AND c.slot || '' = :slot AND {where.sql}"
     )
     if families:
-        sql += f" UNION {_CANONICAL}{_OF_HOLDER} AND c.mode IN ('add', 'deny') AND c.family IN :families"
-    return _rows(tx.rows(sql, values=values, families=families, **where))
+        sql += (
+            f" UNION {_CANONICAL}{_OF_HOLDER} AND c.mode IN ('add', 'deny') AND c.family IN :families"
+            f" AND {where.sql}"
+        )
+    return _rows(
+        tx.rows(sql, holder=holder_id, slot=slot, values=values, families=families, **where.parameters)
+    )
 
 
-def whole_slot(tx: Transaction, holder_id: str, slot: str) -> list[ClaimRow]:
-    return _rows(tx.rows(_CANONICAL + _OF_HOLDER, holder=holder_id, slot=slot))
+def any_excludes_others(tx: Transaction, holder_id: str, slot: str) -> bool:
+    sql = f"SELECT 1{_OF_HOLDER} AND c.mode IN ('set', 'swap', 'change') LIMIT 1"
+    return bool(tx.value(sql, holder=holder_id, slot=slot))
+
+
+def any_less_trusted(tx: Transaction, holder_id: str, slot: str, trust: int, turns: range) -> bool:
+    sql = f"SELECT 1{_OF_HOLDER} AND c.trust < :trust AND c.turn >= :start AND c.turn < :stop LIMIT 1"
+    return bool(tx.value(sql, holder=holder_id, slot=slot, trust=trust, start=turns.start, stop=turns.stop))
 
 
 def with_id(tx: Transaction, ids: Collection[str]) -> list[ClaimRow]:

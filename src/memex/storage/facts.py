@@ -56,6 +56,10 @@ def existing(tx: Transaction, ids: Collection[str]) -> set[str]:
     return set(tx.column("SELECT id FROM facts WHERE id IN :ids", ids=ids))
 
 
+def passage_keys(tx: Transaction, ids: Collection[str]) -> dict[str, list[int]]:
+    return tx.grouped("SELECT fact_id AS owner, key AS item FROM passages WHERE fact_id IN :ids", ids=ids)
+
+
 def with_statement(tx: Transaction, statement_hash: str, folder: str) -> list[FactRow]:
     condition = "statement_hash = :hash AND folder = :folder AND forgotten_at IS NULL"
     return _select(tx, condition, hash=statement_hash, folder=folder)
