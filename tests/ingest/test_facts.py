@@ -141,3 +141,8 @@ def test_a_supersession_can_be_undone(plain_kb):
     assert statements(plain_kb) == []
     assert plain_kb.restore(old.uri).valid_to is None
     assert [relation.summary for relation in plain_kb.graph.relations()] == ["Dana member of payments team"]
+
+
+def test_a_fact_from_a_day_to_the_same_day_holds_on_that_day(plain_kb):
+    plain_kb.remember("The office is closed", valid_from="2026-02-01", valid_to="2026-02-01")
+    assert [len(plain_kb.facts(as_of=at)) for at in ("2026-02-01T12:00Z", "2026-02-02")] == [1, 0]

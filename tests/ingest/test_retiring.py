@@ -106,3 +106,16 @@ def test_a_conversation_is_forgotten_by_its_thread(plain_kb, data):
     stored = plain_kb.ingest("Otter: Hi all\nHeron: The code is narwhal", kind="conversation")
     plain_kb.forget(stored.thread, redact=True)
     assert (plain_kb.ls(), files_holding(data, "narwhal")) == ([], [])
+
+
+@pytest.mark.parametrize("erase", [lambda kb, uri: kb.forget(uri, redact=True), memex.KnowledgeBase.delete])
+def test_erasing_reaches_the_repeats_that_were_forgotten_before(plain_kb, data, erase):
+    text = "The door code is zebrafish"
+    first, other = plain_kb.store(text, at="2026-01-01"), plain_kb.store("The gate code is plum")
+    plain_kb.remember(text)
+    for each in (first, other):
+        plain_kb.forget(each.uri, reason="no more zebrafish" * (each is first))
+    erase(plain_kb, plain_kb.store(text).uri)
+    assert files_holding(data, "zebrafish") == []
+    assert plain_kb.history(other.uri).revisions[0].content == "The gate code is plum"
+    assert plain_kb.import_records([{"text": text, "at": "2026-01-01"}]).added == 0

@@ -10,7 +10,7 @@ from memex.domain.vocabulary import AGENT, TRUSTS, Actor
 from memex.graph import editing
 from memex.ingest.permissions import may_change, require_may_change, require_not_a_note
 from memex.ingest.reviving import revive
-from memex.ingest.statements import repeats_of, supersede
+from memex.ingest.statements import repeats_of, supersede, text_of
 from memex.storage import (
     archive,
     audit,
@@ -29,6 +29,7 @@ from memex.storage.database import Database, Transaction
 from memex.storage.facts import FactRow
 from memex.storage.lookup import Owner
 from memex.text.secrets import redact
+from memex.text.terms import fold
 
 _ERASED_REASON = "redacted"
 _ERASED_AT_ONCE = 500
@@ -44,7 +45,7 @@ def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -
         for record in named:
             require_may_change(actor, record, "forget")
         going = _with_dependants(tx, named, actor)
-        going = _with_pages(tx, going, actor) if erase else going
+        going = _with_pages(tx, [*going, *_forgotten_repeats(tx, going)], actor) if erase else going
         for owner in going:
             if owner.forgotten_at is None:
                 _unlist(tx, owner)
@@ -52,11 +53,8 @@ def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -
                 lookup.change(tx, owner, forgotten_at=times.now(), forget_reason=why)
                 archive.recount(tx, [owner.merged_into] if owner.merged_into else [])
                 audit.record(tx, actor, "forget", lookup.address_of(owner))
-            elif erase:  # An earlier reason may quote the text.
-                lookup.change(tx, owner, forget_reason=reason or _ERASED_REASON)
             if erase:
-                (facts if isinstance(owner, FactRow) else sources).erase_text(tx, owner.id)
-                audit.record(tx, actor, "redact", lookup.address_of(owner))
+                _erase(tx, owner, actor, reason)
         _release_duplicates(tx, going, actor)
         if erase:
             query_log.clear(tx)
@@ -68,13 +66,17 @@ def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -
 def delete(db: Database, address: str, actor: Actor) -> Forgotten:
     """Remove every trace but the audit's, so that even an import can bring the record back."""
     with db.write() as tx:
-        going = _with_pages(tx, _with_dependants(tx, _named(tx, address), actor), actor)
+        going = _with_dependants(tx, _named(tx, address), actor)
+        repeats = _forgotten_repeats(tx, going)
+        going = [each for each in _with_pages(tx, [*going, *repeats], actor) if each not in repeats]
+        for owner in repeats:  # They stay forgotten.
+            _erase(tx, owner, actor, "")
         for owner in going:
             require_not_a_note(owner, "delete")
             _delete(tx, owner, actor)
         _release_duplicates(tx, going, actor)
         query_log.clear(tx)
-    _scrub(db, going)
+    _scrub(db, [*going, *repeats])
     return _report(going, redacted=True)
 
 
@@ -177,6 +179,21 @@ def _with_pages(tx: Transaction, erased: list[Owner], actor: Actor) -> list[Owne
     proposals.erase_reasons(tx)
     written = [lookup.owner_at(tx, page) for page in pages.written_from(tx, [each.id for each in erased])]
     return list({each.id: each for each in (*erased, *_with_dependants(tx, written, actor))}.values())
+
+
+def _forgotten_repeats(tx: Transaction, going: Sequence[Owner]) -> list[Owner]:
+    """Records that left search earlier and still hold the text of the first. A turn is its speaker's own."""
+    text, folder, ids = fold(text_of(tx, going[0])), going[0].folder, {each.id for each in going}
+    others: list[Owner] = [*facts.forgotten_in(tx, folder)]
+    others += [each for each in sources.forgotten_in(tx, folder) if each.kind != "message"]
+    return [each for each in others if text and each.id not in ids and fold(text_of(tx, each)) == text]
+
+
+def _erase(tx: Transaction, owner: Owner, actor: Actor, reason: str) -> None:
+    if owner.forgotten_at is not None:  # An earlier reason may quote the text.
+        lookup.change(tx, owner, forget_reason=reason or _ERASED_REASON)
+    (facts if isinstance(owner, FactRow) else sources).erase_text(tx, owner.id)
+    audit.record(tx, actor, "redact", lookup.address_of(owner))
 
 
 def _unlist(tx: Transaction, owner: Owner) -> None:

@@ -77,6 +77,8 @@ def make_statement(
     origin: str | None,
 ) -> Statement:
     start, end = parse_time("valid_from", valid_from), parse_time("valid_to", valid_to)
+    if end == start:  # From a day to the same day is that whole day.
+        end = parse_time("valid_to", valid_to, end_of_day=True)
     if start is not None and end is not None and end < start:
         raise InvalidInputError(
             f"the fact ends ({times.rfc3339(end)}) before it begins ({times.rfc3339(start)}); check the dates"
@@ -210,10 +212,13 @@ def supersede(tx: Transaction, older: Owner, newer: FactRow, actor: Actor) -> bo
     return True
 
 
+def text_of(tx: Transaction, record: Owner) -> str:
+    return record.statement if isinstance(record, FactRow) else sources.content(tx, record.revision_id)
+
+
 def repeats_of(tx: Transaction, record: Owner) -> list[Owner]:
     """Search shows a fact and the memory that it repeats as one hit, so they end together."""
-    is_fact = isinstance(record, FactRow)
-    text = record.statement if isinstance(record, FactRow) else sources.content(tx, record.revision_id)
+    is_fact, text = isinstance(record, FactRow), text_of(tx, record)
     opening = " ".join(word.term for word in words(text[:400])[:8])
     scope = Scope(now=times.now(), folders=(record.folder,), kinds=("episode",) if is_fact else ("fact",))
     if not opening:

@@ -65,6 +65,11 @@ def with_statement(tx: Transaction, statement_hash: str, folder: str) -> list[Fa
     return _select(tx, condition, hash=statement_hash, folder=folder)
 
 
+def forgotten_in(tx: Transaction, folder: str) -> list[FactRow]:
+    """Those that still have their text."""
+    return _select(tx, "folder = :folder AND forgotten_at IS NOT NULL AND redacted = 0", folder=folder)
+
+
 def add(tx: Transaction, fact: FactRow) -> None:
     tx.insert("facts", [vars(fact)])
 

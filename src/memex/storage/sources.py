@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from memex.domain import times
 from memex.domain.names import fact_address, page_address, source_address
@@ -112,6 +113,21 @@ def folders_with_uri(tx: Transaction, uri: str | None) -> list[str]:
 def in_thread(tx: Transaction, thread: str) -> list[SourceRow]:
     rows = tx.rows("SELECT * FROM sources WHERE thread = :thread ORDER BY id", thread=thread)
     return [SourceRow(**row) for row in rows]
+
+
+def forgotten_in(tx: Transaction, folder: str) -> list[SourceRow]:
+    """Those that still have their text."""
+    sql = "SELECT * FROM sources WHERE folder = :folder AND forgotten_at IS NOT NULL AND redacted = 0"
+    return [SourceRow(**row) for row in tx.rows(sql, folder=folder)]
+
+
+def from_file(tx: Transaction, name: str) -> list[str]:
+    """The ids of those that were ingested from a file whose path ends with this name."""
+    return tx.column(
+        "SELECT id FROM sources WHERE uri > 'file:' AND uri < 'file;' AND forgotten_at IS NULL"
+        " AND substr(uri, length(uri) - length(:ending) + 1) = :ending",
+        ending="/" + quote(name),
+    )
 
 
 def add(tx: Transaction, source: SourceRow) -> None:
