@@ -213,6 +213,26 @@ def test_working_for_a_person_ends_no_employment(plain_kb, boss):
 def test_events_and_choices_read_as_sentences(plain_kb, text, summary):
     plain_kb.store(text, at="2024-03-10")
     assert holding(plain_kb, entity="user") == {summary}
+    line = plain_kb.graph.traverse("user").as_text().splitlines()[2]
+    assert line.replace(" on ", " ").startswith(summary.replace("user", "  -").replace(" on ", " "))
+
+
+def test_two_dates_in_a_sentence_date_no_event(plain_kb):
+    plain_kb.store("We shipped last week and rested yesterday")
+    assert holding(plain_kb) == set()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Zoë\xa0Müller owns\xa0Atlas",
+        "Zoe\u0308 Mu\u0308ller owns Atlas",
+        "\x1b[32mZoë Müller owns Atlas\x1b[0m",
+    ],
+)
+def test_pasted_text_states_what_typed_text_does(plain_kb, text):
+    plain_kb.store(text)
+    assert holding(plain_kb) == {"Zoë Müller owns Atlas"}
 
 
 def test_a_date_in_the_text_is_when_it_became_true(plain_kb):

@@ -147,3 +147,30 @@ def test_a_repository_its_subfolders_and_worktrees_are_one_project_and_namesakes
 def test_a_page_that_declares_latin_1_keeps_its_windows_quotes(plain_kb):
     page = write("old.html", '<meta charset="ISO-8859-1"><p>The “café”</p>'.encode("cp1252"))
     assert plain_kb.read(plain_kb.ingest(page).uri).content == "The “café”"
+
+
+def test_a_file_is_read_by_its_name_if_no_other_has_it(plain_kb):
+    plain_kb.ingest(write("data/tide 1.csv", "level"))
+    assert (
+        plain_kb.read("tide 1.csv").content == plain_kb.history("tide 1.csv").revisions[0].content == "level"
+    )
+    plain_kb.ingest(write("old/tide 1.csv", "height"))
+    assert plain_kb.read("old/tide 1.csv").content == "height"
+    for attempt, name in (
+        (plain_kb.read, "tide 1.csv"),
+        (plain_kb.read, "1.csv"),
+        (plain_kb.forget, "old/tide 1.csv"),
+    ):
+        with pytest.raises(memex.NotFoundError):
+            attempt(name)
+
+
+def test_a_url_is_not_fetched(plain_kb):
+    with pytest.raises(memex.InvalidInputError, match="never fetches"):
+        plain_kb.ingest(Path("https://example.invalid/page"))
+
+
+@pytest.mark.parametrize("line", ["Zoë:\xa0Yes", "Zoe\u0308: Yes", "\x1b[32mZoë: Yes\x1b[0m"])
+def test_a_pasted_turn_keeps_its_speaker(plain_kb, line):
+    plain_kb.ingest(f"Wren: Shall we?\n{line}", kind="conversation")
+    assert [(each.speaker, each.preview) for each in plain_kb.ls()] == [("Zoë", "Yes"), ("Wren", "Shall we?")]

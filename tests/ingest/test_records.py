@@ -72,6 +72,11 @@ def test_folder_and_tags_are_added_to_each_record(plain_kb):
     assert [(source.folder, source.tags) for source in plain_kb.ls()] == [("work/api", ["all", "own"])]
 
 
+def test_a_label_is_the_same_however_its_accents_are_stored(plain_kb):
+    plain_kb.import_records([{"text": "x", "folder": "cafe\u0301", "tags": "Zoe\u0308"}])
+    assert len(plain_kb.ls(folder="café", tags="Zoë")) == 1
+
+
 GOOD = '{"text": "fine"}\n'
 
 
@@ -84,6 +89,8 @@ GOOD = '{"text": "fine"}\n'
         ("Just some prose.", 'CSV with a column named "text"'),
         (GOOD * 2 + '{"text": "cut', "line 3: the record is not valid JSON"),
         (GOOD + '\n{"title": "no text"}', 'line 3: the record has no "text"'),
+        ('{"id": 1, "content": "x"}', 'no "text"; it has id, content'),
+        ("text\nfine\npadded\0", "line 3: a NUL byte"),
         (GOOD + '{"text": " "}', "line 2: the text is empty"),
         (GOOD + '{"text": 5}', "line 2: the text must be text"),
         (GOOD + '{"text": "\\ud800"}', "line 2: the text is not valid Unicode"),

@@ -179,3 +179,10 @@ def test_the_command(plain_kb):
     assert shown.startswith("Contradicted")
     assert f"{OLD} (outdated)" in shown
     assert NEW in shown
+
+
+def test_a_boss_does_not_contradict_an_employer(plain_kb):
+    for text in ("Tobin works for Bramblesoft", "Tobin works for Priya"):
+        plain_kb.store(text)
+    assert plain_kb.review.factcheck("Tobin works for Bramblesoft").verdict == "verified"
+    assert plain_kb.review.compact(kinds="conflict").items == []

@@ -36,7 +36,8 @@ class FeedbackLog:
         topic = limits.check_label("the topic", topic) or _GENERAL
         text = limits.check_text("the feedback", content, limits.MEMORY_BYTES)
         metadata = {"topic": topic, "source": self._context.channel}
-        if correction and correction.strip():
+        if correction and str(correction).strip():
+            limits.check_text("the correction", correction, limits.MEMORY_BYTES)
             text, metadata["correction"] = text + _CORRECTION + correction, correction
         draft = make_draft(text, "feedback", folder=folder, tags=[topic], context=topic, metadata=metadata)
         actor = self._context.actor(trust)

@@ -6,8 +6,8 @@ from typing import cast
 
 from memex.api.context import Context
 from memex.domain import limits, times
-from memex.domain.errors import InvalidInputError
-from memex.domain.names import Address, entity_address, fact_address
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.names import Address, entity_address, fact_address, source_address
 from memex.domain.records import Entity, Fact, History, Reading, Revision, Source
 from memex.domain.vocabulary import choose
 from memex.graph import finding, walking
@@ -28,6 +28,7 @@ def use(
 ) -> Reading:
     """A read that counts. That of an entity or relation counts for its latest evidence."""
     with context.db.read() as tx:
+        address = _or_file_name(tx, address)
         found = read(tx, context.kb_id, address, granularity, max_tokens, offset)
         strength = measuring.strength_at(tx, address, context.settings.half_life_days)
         used = [] if offset else measuring.behind(tx, address)[-1:]
@@ -82,6 +83,7 @@ def describe(tx: Transaction, kb_id: str, address: str) -> Source | Fact:
 
 
 def history(tx: Transaction, address: str) -> History:
+    address = _or_file_name(tx, address)
     if derived := finding.record(tx, address):
         uri = (entity_address if isinstance(derived, EntityRow) else fact_address)(derived.id)
         return History(uri=uri, revisions=[], events=audit.events(tx, uri))
@@ -102,6 +104,16 @@ def history(tx: Transaction, address: str) -> History:
         at = times.to_datetime(owner.created_at)
         revisions = [Revision(uri=uri, number=1, at=at, title=None, version=None, content=owner.statement)]
     return History(uri=uri, revisions=revisions, events=audit.events(tx, uri))
+
+
+def _or_file_name(tx: Transaction, given: str) -> str:
+    """For reading, which does no harm, the name of just one ingested file will do."""
+    try:
+        finding.record(tx, given) or lookup.resolve(tx, given)
+    except NotFoundError:
+        if len(ids := sources.from_file(tx, given.strip())) == 1:
+            return source_address(ids[0])
+    return given
 
 
 def _text(tx: Transaction, place: Place, granularity: str | None) -> str:

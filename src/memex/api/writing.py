@@ -19,6 +19,7 @@ from memex.ingest.planning import Intent
 from memex.search.contradictions import may_contradict
 from memex.storage import passages, sources
 from memex.text.decoding import decode
+from memex.text.words import composed
 from memex.transfer import export_file
 
 Records = str | os.PathLike[str] | IO[bytes] | Iterable[Mapping[str, Any]]
@@ -141,7 +142,7 @@ def ingest_folder(
                 if _exported_from(context, document.text):
                     exported.append(path)
                     continue
-                place = "/".join([folder, *relative.parent.parts])
+                place = "/".join([folder, *map(composed, relative.parent.parts)])
                 if not folder and (earlier := folder_holding(context, document.uri)) is not None:
                     place = earlier
                 yield from documents.drafts_of(

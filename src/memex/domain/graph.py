@@ -1,5 +1,6 @@
 """What the graph gives back."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -81,7 +82,7 @@ class Subgraph:
             until = f", until {rfc3339(edge.invalid_at)[:10]}" if edge.invalid_at else ""
             details = f"weight: {edge.weight:.2f}, since {rfc3339(edge.valid_at)[:10]}{until}"
             leaving.setdefault(edge.source_id, []).append(
-                f"  - {edge.type} {names[edge.target_id]} [{details}]"
+                f"  - {predicate_with(edge.type, names[edge.target_id])} [{details}]"
             )
         lines = ["Context from knowledge graph:"]
         for node in self.nodes:
@@ -150,3 +151,12 @@ class Feedback:
     source: str
     created_at: datetime
     correction: str | None = None
+
+
+def predicate_with(predicate: str, target: str) -> str:
+    """An event's name has a verb of its own, and a decision's or preference's repeats the predicate."""
+    if predicate == "did" and re.fullmatch(r"[a-z].* \(\d{4}-\d\d-\d\d\)", target):
+        return target
+    if predicate in ("decided", "prefers"):
+        target = re.sub(r"^(?:Decision|Preference(?: for)?) ", "", target)
+    return f"{predicate} {target}"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from memex.domain import times
-from memex.domain.graph import Community, Edge, Node, Relation, Subgraph
+from memex.domain.graph import Community, Edge, Node, Relation, Subgraph, predicate_with
 from memex.domain.names import entity_address, fact_address, id_in
 from memex.domain.records import Entity, Fact
 from memex.domain.vocabulary import TRUSTS
@@ -19,8 +19,7 @@ from memex.storage.relations import RelationRow
 
 _EVIDENCE_SHOWN = 10
 _RELATIONS_IN_A_SUMMARY = 2
-_DATED_DEED = re.compile(r"[a-z].* \(\d{4}-\d\d-\d\d\)")
-_JOINED = re.compile(r"(?:on|to|that|not) ")
+_JOINED = re.compile(r"(?:Decision )?(?:on|to|that|not) ")
 _CAUSES = {
     "add": "a later version replaced it",
     "set": "a later value filled its slot",
@@ -201,14 +200,8 @@ class Describer:
 
 
 def sentence(row: RelationRow, names: dict[str, str]) -> str:
-    """An event's name has a verb of its own, and a decision's or preference's says what the verb does."""
     subject, target = names[row.subject_id], names[row.object_id]
-    if row.predicate == "did" and _DATED_DEED.fullmatch(target):
-        return f"{subject} {target}"
-    if row.predicate == "decided":
-        what = target.removeprefix("Decision ")
-        return f"{subject} decided {what if _JOINED.match(what) else f'on {what}'}"
-    if row.predicate == "prefers":
-        target = target.removeprefix("Preference ").removeprefix("for ")
+    if row.predicate == "decided" and not _JOINED.match(target):
+        return f"{subject} decided on {target}"
     verb = "is about" if row.predicate == "about" else row.predicate.replace("_", " ")
-    return f"{subject} {verb} {target}"
+    return f"{subject} {predicate_with(verb, target)}"

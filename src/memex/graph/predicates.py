@@ -142,7 +142,7 @@ def assertion(
         predicate = "listens_on"
     # One works for a company or for a boss, and having a boss ends no employment.
     if_a_person = "reports_to" if re.fullmatch(r"(?i)work(?:s|ing)?[ _]?for", wording) else None
-    if if_a_person and _names_a_person(target):
+    if if_a_person and (target.type == "person" if target.stated else looks_like_a_person(target.name)):
         predicate = if_a_person
     known = traits(predicate)
     single = known.single or (predicate == "member_of" and is_team(target))
@@ -156,10 +156,8 @@ def is_team(thing: Thing) -> bool:
     return not {"team", "squad"}.isdisjoint(thing.name.lower().split())
 
 
-def _names_a_person(thing: Thing) -> bool:
-    first, *rest = thing.name.lower().split() or [""]
-    if thing.stated:
-        return thing.type == "person"
+def looks_like_a_person(name: str) -> bool:
+    first, *rest = name.lower().split() or [""]
     return len(rest) <= 1 and (first in GIVEN_NAMES or first.rstrip(".") in ("dr", "mr", "mrs", "ms", "prof"))
 
 

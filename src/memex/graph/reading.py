@@ -9,13 +9,15 @@ from memex.graph.findings import USER, Assertion, Findings, Thing
 from memex.graph.rules import events, mentions, signals, statements
 from memex.graph.rules.nouns import thing_named
 from memex.storage.passages import Stating
+from memex.text.patterns import without_colours
+from memex.text.words import composed
 
 _STATING_KINDS = ("episode", "fact", "feedback")
 
 
 def by_rules(passage: Stating) -> Findings:
     """All passages have mentions. Memories, facts and feedback have relations; messages, dated events."""
-    found = Findings()
+    found, passage = Findings(), passage._replace(text=_as_typed(passage.text))
     speaker = (
         Thing(passage.speaker[: naming.LONGEST_NAME], "person", stated=True) if passage.speaker else None
     )
@@ -42,14 +44,19 @@ def statement_of(passage: Stating) -> str:
     """Feedback asserts its correction, not the mistake that it quotes."""
     correction = _correction(passage)
     if correction is None:
-        return passage.text
-    return correction if passage.ordinal == 1 else ""
+        return _as_typed(passage.text)
+    return _as_typed(correction) if passage.ordinal == 1 else ""
 
 
 def beyond(assertions: Sequence[Assertion], known: Sequence[Assertion]) -> list[Assertion]:
     """Those between things that a better source has not already related."""
     related = set(map(_pair, known))
     return [each for each in assertions if _pair(each) not in related]
+
+
+def _as_typed(text: str) -> str:
+    """Without what copying from a terminal, a web page or macOS leaves in it."""
+    return composed(without_colours(text)).replace("\xa0", " ")
 
 
 def _correction(passage: Stating) -> str | None:

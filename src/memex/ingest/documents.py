@@ -15,8 +15,9 @@ from memex.ingest.files import read_bytes
 from memex.text import html, markdown
 from memex.text.decoding import decode
 from memex.text.links import read_markup
+from memex.text.patterns import without_colours
 from memex.text.secrets import redact
-from memex.text.words import NAME_LETTERS
+from memex.text.words import NAME_LETTERS, composed
 
 KINDS = ("doc", "note", "code", "conversation")
 
@@ -25,7 +26,9 @@ _PROSE_SUFFIXES = {"", ".txt", ".text", ".rst", ".adoc", ".org", ".tex", ".log",
 _MOST_TAGS = 500
 _PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
 _NAME = rf"\w[{NAME_LETTERS}.'-]*"
-_TURN = re.compile(rf"^(?:\*\*)?({_NAME}(?: {_NAME}){{0,2}})(?:\*\*)?:(?:\*\*)?[ \t]+(?=\S)", re.MULTILINE)
+_TURN = re.compile(
+    rf"^(?:\*\*)?({_NAME}(?:[ \xa0]{_NAME}){{0,2}})(?:\*\*)?:(?:\*\*)?[^\S\n]+(?=\S)", re.MULTILINE
+)
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +48,7 @@ def drafts_of(
     kind, uri = choose("kind", kind or document.kind, KINDS), uri or document.uri
     text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
     if kind == "conversation":
+        text = limits.check_text("the conversation", without_colours(text), limits.DOCUMENT_BYTES)
         # A secret or a private span may look like a turn or run over several.
         turns = _turns(redact(text) if actor.trust == AGENT else text)
         thread, seen, drafts = uri or title or f"talk-{digest(turns[0][1])[:12]}", Counter[str](), []
@@ -80,13 +84,15 @@ def _tags_of(text: str, path: Path) -> tuple[str, ...]:
     markup = read_markup(text)
     if markup.properties.problem:
         log.warning("%s: %s, so they are read as plain text", path, markup.properties.problem)
-    return tuple(tag for tag in markup.tags[:_MOST_TAGS] if len(tag.encode()) <= limits.LABEL_BYTES)
+    tags = map(composed, markup.tags[:_MOST_TAGS])
+    return tuple(tag for tag in tags if len(tag.encode()) <= limits.LABEL_BYTES)
 
 
 def _turns(text: str) -> list[tuple[str | None, str]]:
     """Lines that begin `Speaker: ` start a turn."""
     opening, *rest = _TURN.split(text)
-    turns = [(None, opening), *zip(rest[::2], rest[1::2], strict=True)]
+    speakers = (composed(" ".join(name.split())) for name in rest[::2])
+    turns = [(None, opening), *zip(speakers, rest[1::2], strict=True)]
     return [(speaker, said.strip()) for speaker, said in turns if said.strip()]
 
 

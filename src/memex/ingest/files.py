@@ -46,6 +46,8 @@ def _open(path: Path) -> Iterator[IO[bytes]]:
         with path.open("rb") as file:
             yield file
     except FileNotFoundError:
+        if path.parts[0] in ("http:", "https:"):
+            raise InvalidInputError("Memex never fetches a URL; download it, and give the file") from None
         raise NotFoundError(f"{path} does not exist") from None
     except OSError as error:
         raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None

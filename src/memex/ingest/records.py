@@ -12,6 +12,7 @@ from typing import Any
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError
 from memex.ingest.drafts import Draft, make_draft
+from memex.text.words import composed
 
 Located = tuple[str, Any]
 """Where a record is, for error messages, and the record."""
@@ -19,6 +20,7 @@ Located = tuple[str, Any]
 _LABELS = ("uri", "title", "speaker", "thread", "folder")
 _FIELDS = ("text", "at", "kind", "tags", "metadata", *_LABELS)
 _TITLE_ROWS = 30
+_FIELDS_SHOWN = 80
 _SPACE = re.compile(r"\s*")
 
 
@@ -65,7 +67,8 @@ def _draft(record: Any, folder: str, tags: tuple[str, ...]) -> Draft:
         elif value != "":
             extra[key] = value
     if known.get("text") is None:
-        raise InvalidInputError('the record has no "text"')
+        fields = ", ".join(map(str, record))[:_FIELDS_SHOWN]
+        raise InvalidInputError('the record has no "text"' + (f"; it has {fields}" if extra else ""))
     labels: dict[str, Any] = {name: _label(name, known.get(name)) for name in _LABELS}
     labels["folder"] = f"{folder}/{labels['folder'] or ''}"
     return make_draft(
@@ -79,8 +82,9 @@ def _draft(record: Any, folder: str, tags: tuple[str, ...]) -> Draft:
 
 
 def _label(name: str, value: Any) -> str | None:
-    """Ids and titles are often numbers."""
-    return limits.check_label(f"the {name}", str(value) if type(value) in (int, float) else value)
+    """Ids and titles are often numbers. A uri stays as it is, since it may name a file."""
+    label = limits.check_label(f"the {name}", str(value) if type(value) in (int, float) else value)
+    return composed(label) if label and name != "uri" else label
 
 
 def _tags(value: Any) -> list[str | None]:

@@ -159,6 +159,8 @@ def _holds_one(
         return True  # "... in the city of".
     predicate, inverted = predicates.normal_form(" ".join(token.word for token in (clause.verb, *link)))
     known = predicates.traits(predicate)
+    if predicate == "works_at" and _has_one_person(values):
+        return False  # An employer and a boss.
     if known.single and known.of_object == inverted and named and not clause.is_past:
         return True
     if not clause.is_copular or clause.verb.word == ":":
@@ -175,6 +177,10 @@ def _holds_one(
         return False
     is_singled_out = any(token.word in _SINGLING or token.word in ("of", "that") for token in subject)
     return named or same_sort or (is_singled_out and not any(map(_describes, values)))
+
+
+def _has_one_person(values: Sequence[Sequence[Token]]) -> bool:
+    return sum(predicates.looks_like_a_person(" ".join(each.word for each in value)) for value in values) == 1
 
 
 def _between_numbers(

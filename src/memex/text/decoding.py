@@ -1,38 +1,36 @@
 """Bytes to text. An encoding is recognised or named by the caller, never guessed."""
 
 import codecs
+import json
 from contextlib import suppress
 from typing import NamedTuple
 
 from memex.domain.errors import InvalidInputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _SAMPLE = 8192
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\v\f\r\x1b\b"))
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
-    """The text of a file, with line ends as `\\n` and no byte order mark."""
-    encoding = next((known for mark, known in _MARKS if data.startswith(mark)), encoding)
-    encoding = encoding or _unmarked_utf16(data[:_SAMPLE]) or "utf-8"
+    """The text of a file, with line ends as `\\n` and no byte order mark. A mark beats `encoding`."""
+    unicode_form = json.detect_encoding(data)
+    encoding = encoding if encoding and unicode_form not in _MARKED else unicode_form
     binary = InvalidInputError(f"{name} is binary, not text")
     try:
         text = data.decode(encoding)
     except LookupError:
         raise InvalidInputError(f"unknown encoding {encoding!r}; try utf-8, cp1252 or shift_jis") from None
     except UnicodeDecodeError as error:
-        if _looks_binary(data[:_SAMPLE]) and not encoding.startswith(("utf-16", "utf-32")):
+        if _looks_binary(data[:_SAMPLE]) and encoding not in _MARKED:
             raise binary from None
         line = data.count(b"\n", 0, error.start) + 1
-        raise undecodable(f"{name}, line {line}", encoding) from None
-    if "\0" in text or _looks_binary(text[:_SAMPLE].encode(errors="replace")):
+        raise undecodable(f"{name}, line {line}", encoding.removesuffix("-sig")) from None
+    if _looks_binary(text[:_SAMPLE].encode(errors="replace")):
         raise binary
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InvalidInputError(f"{name}, line {line}: a NUL byte makes it binary, not text")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -57,8 +55,11 @@ class Saved(NamedTuple):
 
 def as_saved(data: bytes) -> Saved:
     """For editing: whatever the file is, `encode` gives back every byte that the edit leaves alone."""
-    unmarked = b"", _unmarked_utf16(data[:_SAMPLE]) or "utf-8"
-    mark, encoding = next((known for known in _MARKS if data.startswith(known[0])), unmarked)
+    encoding = json.detect_encoding(data).removesuffix("-sig")
+    if encoding in _MARKED:  # Encoding it again must keep the order of bytes.
+        encoding += "-le" if data.startswith(codecs.BOM_UTF16_LE) else "-be"
+    mark = "\ufeff".encode(encoding)
+    mark = mark if data.startswith(mark) else b""
     with suppress(UnicodeDecodeError):
         return Saved(data[len(mark) :].decode(encoding), mark, encoding, is_unicode=True)
     return Saved(data.decode("ascii", "surrogateescape"), b"", "ascii", is_unicode=False)
@@ -66,16 +67,4 @@ def as_saved(data: bytes) -> Saved:
 
 def _looks_binary(sample: bytes) -> bool:
     controls = len(sample) - len(sample.translate(None, _CONTROLS))
-    return b"\0" in sample or controls > max(2, len(sample) // 20)
-
-
-def _unmarked_utf16(sample: bytes) -> str | None:
-    """Mostly Latin UTF-16 is printable bytes that alternate with zeros."""
-    for encoding, low, high in (
-        ("utf-16-le", sample[::2], sample[1::2]),
-        ("utf-16-be", sample[1::2], sample[::2]),
-    ):
-        latin = sum(not zero and byte >= 32 for byte, zero in zip(low, high, strict=False))
-        if len(sample) % 2 == 0 and latin > max(2, len(sample) // 4):
-            return encoding
-    return None
+    return controls > max(2, len(sample) // 20)

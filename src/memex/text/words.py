@@ -1,7 +1,14 @@
 """English words that say little about what a text is about."""
 
+import unicodedata
+
 # For a pattern's class. `\w` lacks the accents and vowel signs that are characters of their own.
 NAME_LETTERS = r"\w\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0e4e\u3099\u309a"
+
+
+def composed(text: str) -> str:
+    """With each accent joined to its letter, as it is typed. macOS stores the two apart."""
+    return unicodedata.normalize("NFC", text)
 
 
 def word_set(words: str) -> frozenset[str]:

@@ -1,7 +1,6 @@
 """The export file, in JSON Lines: a header, a line for each row, and a trailer that shows it to be whole."""
 
 import base64
-import codecs
 import hashlib
 import io
 import json
@@ -37,7 +36,7 @@ def write(tx: Transaction, out: IO[bytes]) -> int:
 def is_export(file: IO[bytes]) -> bool:
     """Also true for an export that has lost its header, so that the reader can say so."""
     opening = _opening(file)
-    text = opening.decode(_encoding(opening), "ignore")
+    text = opening.decode(json.detect_encoding(opening), "ignore")
     return bool(
         re.match(rf'\s*\{{(?:[^{{"]*(?:"unextracted"[^"]*)?"{_MARK}"|\s*"table":\s*"\w+",\s*"row")', text)
     )
@@ -47,7 +46,8 @@ class Reader:
     """Blank lines, a byte order mark, UTF-16 and other line ends do no harm. Any other change is refused."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
-        self._name, self._lines = name, self._objects(io.TextIOWrapper(file, _encoding(_opening(file))))
+        encoding = json.detect_encoding(_opening(file))
+        self._name, self._lines = name, self._objects(io.TextIOWrapper(file, encoding))
         _, header = next(self._lines, ("", {}))
         self.version, self.unextracted = header.get(_MARK, 0), header.get("unextracted", [])
         keys_given = isinstance(self.unextracted, list) and all(type(key) is int for key in self.unextracted)
@@ -113,7 +113,3 @@ def _opening(file: IO[bytes]) -> bytes:
     opening = file.read(_OPENING_BYTES)
     file.seek(0)
     return opening
-
-
-def _encoding(opening: bytes) -> str:
-    return "utf-16" if opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"

@@ -9,7 +9,7 @@ from memex.graph.findings import Assertion, Thing
 from memex.graph.rules import lexicon
 from memex.graph.rules.nouns import thing_named
 from memex.graph.rules.sentences import asserts_nothing, sentences
-from memex.text.relative_dates import take_date
+from memex.text.relative_dates import phrases_in, take_date
 
 _MAY_BE_DATED = re.compile(r"(?i)\b(?:yesterday|today|ago|last|this morning|on \w+day)\b")
 _DEED = re.compile(
@@ -28,6 +28,8 @@ def dated(candidates: Iterable[str], speaker: Thing, written: int) -> list[Asser
         rest, at = take_date(sentence, written)
         deed = _DEED.search(" ".join(rest.split()))
         if at is None or not deed or not _is_past(deed["verb"]) or asserts_nothing(sentence):
+            continue
+        if len({moment for _, moment in phrases_in(sentence, written)}) > 1:  # Which deed has which date?
             continue
         first_person = deed["who"].lower() in ("i", "we")
         if first_person or deed["who"].lower() not in lexicon.PRONOUNS | lexicon.DEFINITE | lexicon.RELATIVES:
