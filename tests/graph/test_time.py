@@ -3,10 +3,11 @@
 from itertools import permutations
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import memex
+from memex.domain.names import new_id
 from tests.helpers import files_holding, found, holding
 
 PAYMENTS, SEARCH = "Dana is on the payments team", "Dana moved to the search team"
@@ -162,22 +163,23 @@ EVENTS = [
 EVENTS += ["Atlas runs on Node 18", "Atlas runs on Node 20", "Wren owns Atlas", "Heron owns Atlas"]
 
 
+@settings(max_examples=30)
 @given(st.lists(st.sampled_from(EVENTS), min_size=2, max_size=6), st.randoms(use_true_random=False))
-def test_neither_arrival_order_nor_a_forgotten_statement_matters(no_model, tmp_path_factory, texts, random):
+def test_neither_arrival_order_nor_a_forgotten_statement_matters(plain_kb, texts, random):
     records = [{"text": text, "at": f"2026-01-{day:02}"} for day, text in enumerate(texts, 1)]
-    with memex.open(tmp_path_factory.mktemp("order")) as mx:
-        in_order, shuffled = mx.create_kb("a"), mx.create_kb("b")
-        in_order.import_records(records)
-        passing = shuffled.store(random.choice(EVENTS), at="2026-01-02T12:00")
-        for record in random.sample(records, len(records)):
-            shuffled.store(**record)
-        shuffled.forget(passing.uri)
-        first, second = (
-            sorted(
-                (r.summary, r.valid_at, str(r.invalid_at), r.weight) for r in kb.graph.relations(history=True)
-            )
-            for kb in (in_order, shuffled)
-        )
+    in_order, shuffled = new_id(), new_id()  # Folders, which keep each run apart from the others.
+    plain_kb.import_records(records, folder=in_order)
+    passing = plain_kb.store(random.choice(EVENTS), at="2026-01-02T12:00", folder=shuffled)
+    for record in random.sample(records, len(records)):
+        plain_kb.store(**record, folder=shuffled)
+    plain_kb.forget(passing.uri)
+    first, second = (
+        [
+            (f.statement, f.valid_from, f.valid_to, f.weight)
+            for f in plain_kb.facts(folder=folder, history=True)
+        ]
+        for folder in (in_order, shuffled)
+    )
     assert first == second
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 import memex
+from memex.api.upkeep import run_if_due
 from memex.upkeep import pruning
 from tests.helpers import files_holding, found, holding
 
@@ -143,14 +144,14 @@ def test_a_bad_threshold_is_refused(plain_kb, threshold):
 def test_a_round_runs_once_in_each_interval_and_only_when_switched_on(plain_kb, note, wait, monkeypatch):
     note("The kiln is in the shed")
     wait(AGES)
-    assert plain_kb.upkeep.run_if_due() is None
+    assert run_if_due(plain_kb._context) is None
     monkeypatch.setenv("MEMEX_UPKEEP_HOURS", "24")
     monkeypatch.setenv("MEMEX_PRUNE_THRESHOLD", "0.1")
     with memex.open() as one, memex.open() as other:
-        pruned = one.kb().upkeep.run_if_due().pruned
-        assert (pruned.pruned, pruned.threshold, other.kb().upkeep.run_if_due()) == (1, 0.1, None)
+        pruned = run_if_due(one.kb()._context).pruned
+        assert (pruned.pruned, pruned.threshold, run_if_due(other.kb()._context)) == (1, 0.1, None)
         wait(1)
-        assert other.kb().upkeep.run_if_due().pruned.pruned == 0
+        assert run_if_due(other.kb()._context).pruned.pruned == 0
 
 
 def test_the_archive_and_merges_survive_an_export(plain_kb, note, wait, mx, tmp_path):

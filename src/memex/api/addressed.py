@@ -88,6 +88,5 @@ def list_facts(context: Context, scope: Scope, history: bool, limit: int, offset
         ]
         rows = relations.newest(tx, where, limit + offset, 0, by="r.valid_from")
         found = [*remembered, *describer.as_facts(rows)]
-    return sorted(found, key=lambda fact: fact.valid_from or fact.recorded_at, reverse=True)[
-        offset : offset + limit
-    ]
+    found.sort(key=lambda fact: fact.valid_from or fact.recorded_at, reverse=True)
+    return found[offset : offset + limit]

@@ -65,10 +65,10 @@ class Chores:
 
 
 def _keep_up(context: "Context") -> bool:
-    from memex.api.upkeep import Upkeep
+    from memex.api.upkeep import run_if_due
 
     try:
-        Upkeep(context).run_if_due()
+        run_if_due(context)
     except MemexError as error:
         log.warning("the upkeep of %s failed: %s", context.kb_id, error)
     return False

@@ -5,7 +5,6 @@ from dataclasses import replace
 from memex.domain import times
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.graph import Excerpt, Exploration, Neighbour
-from memex.domain.names import Address, fact_address
 from memex.domain.records import Source
 from memex.domain.scope import Scope
 from memex.domain.vaults import NoteExploration
@@ -13,6 +12,7 @@ from memex.domain.vocabulary import TRUSTS
 from memex.graph import finding, naming, walking
 from memex.graph.deriving import outdating
 from memex.graph.describing import Describer
+from memex.review.pages import passage_address
 from memex.storage import claims, entities, filters, lookup, pages, passages, relations, sources
 from memex.storage.database import Transaction
 from memex.storage.entities import EntityRow
@@ -43,9 +43,7 @@ def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope,
         entity=known[row.id],
         passages=[
             Excerpt(
-                uri=str(Address("chunk", entry.revision_id, entry.ordinal))
-                if entry.revision_id
-                else fact_address(entry.owner_id),
+                uri=passage_address(entry),
                 content=entry.text,
                 at=times.to_datetime(entry.at),
                 trust=TRUSTS[entry.trust],

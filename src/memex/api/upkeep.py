@@ -14,6 +14,7 @@ from memex.ingest import retiring
 from memex.review import contradicting
 from memex.search import associations
 from memex.storage import lookup, memories, properties
+from memex.storage.database import Transaction
 from memex.upkeep import decaying, duplicates, measuring, namesakes, pruning, restoring
 
 _HOUR = 3600 * times.SECOND
@@ -97,18 +98,6 @@ class Upkeep:
             pruned=self.prune(dry_run=dry_run, trust="agent"),
         )
 
-    def run_if_due(self) -> Round | None:
-        """For a server to call often: one round every `upkeep_hours`, however many processes ask."""
-        if not (interval := self._context.settings.upkeep_hours * _HOUR):
-            return None
-        for transaction in (self._context.db.read, self._context.db.write):  # An idle call takes no lock.
-            with transaction() as tx:
-                if abs(times.now() - int(properties.get_all(tx).get("last_upkeep_run", 0))) < interval:
-                    return None
-                if transaction == self._context.db.write:
-                    properties.put(tx, last_upkeep_run=str(times.now()))
-        return self.run()
-
     def restore(self, uri: str | None = None, *, dry_run: bool = False) -> Restored:
         """Undo the archiving or the merge of one record or entity. Without `uri`, undo every prune."""
         db, actor = self._context.db, self._context.actor("user")
@@ -136,6 +125,24 @@ class Upkeep:
                     tx, associations.Associations(tx, nearest).at(record), record.address
                 )
         return []
+
+
+def run_if_due(context: Context) -> Round | None:
+    """For a server to call often: one round every `upkeep_hours`, however many processes ask."""
+    if not (interval := context.settings.upkeep_hours * _HOUR):
+        return None
+
+    def is_due(tx: Transaction) -> bool:
+        return abs(times.now() - int(properties.get_all(tx).get("last_upkeep_run", 0))) >= interval
+
+    with context.db.read() as tx:  # An idle call takes no lock.
+        if not is_due(tx):
+            return None
+    with context.db.write() as tx:
+        if not is_due(tx):
+            return None
+        properties.put(tx, last_upkeep_run=str(times.now()))
+    return Upkeep(context).run()
 
 
 def _threshold(given: float | None, default: float) -> float:

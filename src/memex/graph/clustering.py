@@ -25,8 +25,7 @@ def bring_up_to_date(db: Database) -> None:
     for edge in edges:
         ends = edge["subject_id"], edge["object_id"]
         graph.add_edge(*ends, weight=edge["weight"] + graph.get_edge_data(*ends, default={}).get("weight", 0))
-    # Modularity depends on the size of the graph; this resolution makes a part split as it would in the
-    # whole.
+    # Modularity depends on the graph's size; at this resolution, a part splits as it would in the whole.
     found = networkx.community.louvain_communities(graph, resolution=share, seed=0) if edges else []
     groups: dict[str, Collection[str]] = {}
     for members in sorted((members for members in found if len(members) > 1), key=len, reverse=True):

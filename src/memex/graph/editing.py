@@ -148,9 +148,7 @@ def unmerge(tx: Transaction, member: EntityRow, actor: Actor) -> None:
     entities.change(tx, member.id, merged_into=None)
     _move(tx, leaving, member.id)
     staying = {each.id for each in group} - leaving
-    if (
-        entities.unmentioned(tx, staying) == staying
-    ):  # It outlived its own text only for the sake of this member.
+    if entities.unmentioned(tx, staying) == staying:  # It outlived its text only for this member's sake.
         delete_entity(tx, member.canonical_id)
     audit.record(tx, actor, "unmerge", entity_address(member.id))
 

@@ -41,19 +41,12 @@ def _going_by(tx: Transaction, reference: str) -> list[EntityRow]:
     rows = list(entities.by_id(tx, [id_in(text)]).values()) or entities.named(tx, [key]).get(key)
     if rows:
         return rows
+    beside = entities.keys_beside(tx, key)
     close = entities.named(
-        tx,
-        [
-            other
-            for other in entities.keys_beside(tx, key)
-            if other.startswith(key) or naming.may_be_alike(key, other)
-        ],
+        tx, [each for each in beside if each.startswith(key) or naming.may_be_alike(key, each)]
     )
-    hint = (
-        f"did you mean {' or '.join(rows[0].name for rows in close.values())}?"
-        if close
-        else "see: memex entities"
-    )
+    names = " or ".join(rows[0].name for rows in close.values())
+    hint = f"did you mean {names}?" if names else "see: memex entities"
     raise NotFoundError(f"there is no entity {text[:80]!r}; {hint}")
 
 

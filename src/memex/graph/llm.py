@@ -31,7 +31,8 @@ Do both name the very same thing? If in doubt, they do not. Reply with JSON only
 {"same": false}."""
 
 
-def _object(**properties: Any) -> dict[str, Any]:
+def closed_object(**properties: Any) -> dict[str, Any]:
+    """The schema of an object that has these properties and no others."""
     return {
         "type": "object",
         "properties": properties,
@@ -42,7 +43,7 @@ def _object(**properties: Any) -> dict[str, Any]:
 
 _MODES: dict[str, Mode | None] = {"holds": None, "changed": "change", "ended": "deny"}
 _TEXT, _TYPE = {"type": "string"}, {"type": "string", "enum": list(ENTITY_TYPES)}
-_RELATION = _object(
+_RELATION = closed_object(
     subject=_TEXT,
     subject_type=_TYPE,
     predicate=_TEXT,
@@ -50,8 +51,8 @@ _RELATION = _object(
     object_type=_TYPE,
     status={"type": "string", "enum": list(_MODES)},
 )
-_RELATIONS_SCHEMA = _object(relations={"type": "array", "items": _RELATION})
-_VERDICT_SCHEMA = _object(same={"type": "boolean"})
+_RELATIONS_SCHEMA = closed_object(relations={"type": "array", "items": _RELATION})
+_VERDICT_SCHEMA = closed_object(same={"type": "boolean"})
 
 _THINKING = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL | re.IGNORECASE)
 _FENCED = re.compile(r"```(?:json)?\s*([\[{].*?)(?:```|\Z)", re.DOTALL | re.IGNORECASE)

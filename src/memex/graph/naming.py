@@ -93,9 +93,8 @@ def may_be_alike(key: str, other: str) -> bool:
     """A cheap test on keys alone, before any name is fetched."""
     from rapidfuzz import fuzz
 
-    return bool(fuzz.ratio(key, other, score_cutoff=_DOUBTFUL_RATIO)) and _NUMBER.findall(
-        key
-    ) == _NUMBER.findall(other)
+    is_close = bool(fuzz.ratio(key, other, score_cutoff=_DOUBTFUL_RATIO))
+    return is_close and _NUMBER.findall(key) == _NUMBER.findall(other)
 
 
 def _unclassified(words: list[str]) -> list[str]:

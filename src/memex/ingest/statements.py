@@ -153,9 +153,7 @@ def remember(
 
 
 def restore(tx: Transaction, record: Owner, actor: Actor) -> None:
-    """Undo whatever ended a fact or memory: its supersession, and the endings of the relations that it
-    states.
-    """
+    """Undo whatever ended a fact or memory: its supersession, and the endings of its relations."""
     if record.forgotten_at is not None:
         raise InvalidInputError(
             f"{lookup.address_of(record)} was forgotten; read --history shows its text, to store anew"

@@ -9,9 +9,9 @@ from memex.domain import times
 from memex.domain.names import fact_address, id_in
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import Actor
+from memex.graph.timeline import are_nested
 from memex.review.clauses import Clause, clauses_of
 from memex.review.comparing import are_at_odds
-from memex.review.witnesses import address_of
 from memex.storage import audit, claims, filters, passages, reviews, statements
 from memex.storage.database import Database, Transaction
 from memex.storage.passages import Entry
@@ -27,7 +27,7 @@ class Pair(NamedTuple):
 
     @property
     def addresses(self) -> tuple[str, str]:
-        return address_of(self.newer), address_of(self.older)
+        return self.newer.address, self.older.address
 
 
 def link_all(db: Database, actor: Actor, dry_run: bool) -> int:
@@ -64,7 +64,7 @@ def link(tx: Transaction, pairs: Collection[Pair]) -> list[Pair]:
 def is_listed(tx: Transaction, pair: Pair) -> bool:
     """Whether the records, or the relations that they state, already wait for review."""
     ours, theirs = (
-        {address_of(entry), *(fact_address(row["relation_id"]) for row in claims.endings(tx, [entry.key]))}
+        {entry.address, *(fact_address(row["relation_id"]) for row in claims.endings(tx, [entry.key]))}
         for entry in pair
     )
     return any(theirs.intersection(others) for others in reviews.conflicts_of(tx, ours).values())
@@ -109,12 +109,8 @@ def between(one: Entry, other: Entry) -> Pair | None:
 
 
 def could_clash(one: Entry, other: Entry, reconciled: Collection[frozenset[str]]) -> bool:
-    """Two projects may each have an "API", so a folder meets only those above and beneath it."""
     owners = frozenset((one.owner_id, other.owner_id))
-    here, there = (f"{entry.folder}/".lstrip("/") for entry in (one, other))
-    return (
-        len(owners) == 2 and owners not in reconciled and (here.startswith(there) or there.startswith(here))
-    )
+    return len(owners) == 2 and owners not in reconciled and are_nested(one.folder, other.folder)
 
 
 def _standing(tx: Transaction, pairs: Iterable[Pair], moment: int) -> Iterator[Pair]:

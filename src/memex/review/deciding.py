@@ -89,9 +89,8 @@ def _keep_both(tx: Transaction, proposal: Proposal, both: list[Material], actor:
         raise NotAllowedError(
             f"only the user can let both of these stand, with: memex submit {proposal.id} --keep both"
         )
-    if isinstance(challenged := finding.record(tx, proposal.other), RelationRow) and reviews.is_derived(
-        tx, *pair
-    ):
+    challenged = finding.record(tx, proposal.other)
+    if isinstance(challenged, RelationRow) and reviews.is_derived(tx, *pair):
         editing.restore_relation(tx, challenged, actor)
         return
     stored.unlink(tx, *pair)

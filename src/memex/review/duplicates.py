@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from zlib import crc32
 
-from memex.domain.names import source_address
+from memex.domain.names import PROJECTS, source_address
 from memex.domain.scope import Scope
+from memex.graph.timeline import are_nested
 from memex.storage import filters, proposals, sources
 from memex.storage.database import Row, Transaction
 from memex.storage.proposals import Proposal
@@ -42,9 +43,7 @@ def find(tx: Transaction, scope: Scope) -> Iterator[Proposal]:
 
 
 def _in_two_projects(one: str, other: str) -> bool:
-    here, there = f"{one}/", f"{other}/"
-    in_projects = here.startswith("projects/") and there.startswith("projects/")
-    return in_projects and not here.startswith(there) and not there.startswith(here)
+    return all(folder.startswith(f"{PROJECTS}/") for folder in (one, other)) and not are_nested(one, other)
 
 
 def _are_copies(tx: Transaction, one: Row, other: Row) -> bool:

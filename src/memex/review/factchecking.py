@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from memex.domain.errors import InvalidInputError, ProviderError, StorageError
@@ -55,17 +56,9 @@ def check(
         findings = [_weigh(tx, claim, own, scope) for claim, own in zip(claims, heard, strict=True)]
     if scope.as_of is None:
         _link(db, findings)
-    checked = _report(
-        statement,
-        findings,
-        sorted(
-            (each for own in heard for each in own),
-            key=lambda each: (
-                -each.stance,
-                found.index(each.entry.key) if each.entry.key in found else len(found),
-            ),
-        ),
-    )
+    ranks = {key: rank for rank, key in reversed(list(enumerate(found)))}
+    ranked = sorted(chain(*heard), key=lambda each: (-each.stance, ranks.get(each.entry.key, len(found))))
+    checked = _report(statement, findings, ranked)
     if model is None or checked.verdict == "no_match":
         return checked
     try:

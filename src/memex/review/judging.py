@@ -8,7 +8,7 @@ from memex.domain.errors import ProviderError
 from memex.domain.loose_json import storable
 from memex.domain.review import Factcheck, Verdict, Witness
 from memex.domain.times import rfc3339
-from memex.graph.llm import parse_reply
+from memex.graph.llm import closed_object, parse_reply
 from memex.models.chat import ChatModel
 from memex.text.secrets import redact
 from memex.text.tokens import one_line_preview
@@ -26,19 +26,13 @@ sentence, and the numbers of the supporting and of the contradicting records."""
 
 _VERDICTS = ("verified", "contradicted", "uncertain")
 _NUMBERS = {"type": "array", "items": {"type": "integer"}}
-_PROPERTIES = {
-    "reason": {"type": "string"},
-    "verdict": {"type": "string", "enum": list(_VERDICTS)},
-    "confidence": {"type": "number"},
-    "supporting": _NUMBERS,
-    "contradicting": _NUMBERS,
-}
-_SCHEMA = {
-    "type": "object",
-    "properties": _PROPERTIES,
-    "required": list(_PROPERTIES),
-    "additionalProperties": False,
-}
+_SCHEMA = closed_object(
+    reason={"type": "string"},
+    verdict={"type": "string", "enum": list(_VERDICTS)},
+    confidence={"type": "number"},
+    supporting=_NUMBERS,
+    contradicting=_NUMBERS,
+)
 
 
 def judge(model: ChatModel, by_rules: Factcheck, moment: int) -> Factcheck:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from memex.domain import times
-from memex.domain.names import Address, entity_address, fact_address, id_in, page_address
+from memex.domain.names import Address, entity_address, id_in, page_address
 from memex.domain.review import Material
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import TRUSTS
@@ -45,18 +45,8 @@ def wanted(tx: Transaction, scope: Scope) -> Iterator[Proposal]:
 def with_material(tx: Transaction, proposal: Proposal, scope: Scope) -> Proposal:
     """A passage that the page already cites keeps its number, so that the page's text can be carried over."""
     where = filters.where(scope)
-    page = (
-        next(
-            (
-                each
-                for each in pages.current(tx, where, scope.now)
-                if each.revision_id == id_in(proposal.other)
-            ),
-            None,
-        )
-        if proposal.other
-        else None
-    )
+    written = pages.current(tx, where, scope.now) if proposal.other else []
+    page = next((each for each in written if each.revision_id == id_in(proposal.other)), None)
     entity_id = page.entity_id if page else id_in(proposal.subject)
     cited = pages.cited_by(tx, page.id) if page else []
     standing = [entry_of(tx, each) for each in cited if not pages.change_in(tx, each)]
@@ -81,7 +71,7 @@ def entry_of(tx: Transaction, cited: Cited) -> Entry:
 def as_cited(tx: Transaction, entry: Entry, number: int) -> Cited:
     revision = sources.revision(tx, entry.revision_id) if entry.revision_id else None
     content_hash = revision.content_hash if revision else ""
-    return Cited(number, _address(entry), entry.owner_id, entry.ordinal, content_hash)
+    return Cited(number, passage_address(entry), entry.owner_id, entry.ordinal, content_hash)
 
 
 def material(tx: Transaction, offered: Sequence[Cited]) -> list[Material]:
@@ -103,7 +93,7 @@ def _unseen(tx: Transaction, page: PageRow, entity_id: str, scope: Scope) -> lis
     keys = pages.naming(tx, entity_id, filters.where(scope), scope.now, page.written_at, 8 * _MOST_PASSAGES)
     shown = pages.shown_to(tx, page.id) if keys else set()
     return list(
-        {fold(each.text): each for each in _in_order(tx, keys) if _address(each) not in shown}.values()
+        {fold(each.text): each for each in _in_order(tx, keys) if passage_address(each) not in shown}.values()
     )
 
 
@@ -143,9 +133,5 @@ def _common_folder(entries: Sequence[Entry]) -> str:
     return "/".join(common)
 
 
-def _address(entry: Entry) -> str:
-    return (
-        str(Address("chunk", entry.revision_id, entry.ordinal))
-        if entry.revision_id
-        else fact_address(entry.owner_id)
-    )
+def passage_address(entry: Entry) -> str:
+    return str(Address("chunk", entry.revision_id, entry.ordinal)) if entry.revision_id else entry.address

@@ -13,6 +13,7 @@ from memex.review import deciding, writing
 from memex.storage import audit, passages, proposals
 from memex.storage.database import Database, Transaction
 from memex.storage.proposals import Proposal
+from memex.storage.rehearsing import write_or_rehearse
 from memex.text.secrets import redact
 
 
@@ -33,25 +34,18 @@ class Outcome(NamedTuple):
     keys: list[int]
 
 
-class _RehearsedError(Exception):
-    """Undoes a dry run, which so meets every check that the real one would."""
-
-
 def submit(db: Database, item_id: str, answer: Answer, actor: Actor, dry_run: bool) -> Outcome:
     item_id = limits.check_text("the item's id", item_id, limits.LABEL_BYTES).strip()
     answer = answer._replace(keep=limits.check_label("keep", answer.keep))
-    try:
-        with db.write() as tx:
-            if (proposal := proposals.get(tx, item_id)) is None:
-                raise NotFoundError(f"there is no item {item_id[:80]!r}; compact lists them")
-            submitted, job_ids = _carry_out(db, tx, proposal, answer, actor)
-            if dry_run:
-                raise _RehearsedError
-            keys = passages.keys_of_owner(tx, id_in(submitted.uri)) if submitted.uri else []
-    except _RehearsedError:
-        uri = None if submitted.action == "created" else submitted.uri
-        return Outcome(replace(submitted, dry_run=True, uri=uri), [], [])
-    return Outcome(submitted, job_ids, keys)
+    with write_or_rehearse(db, dry_run) as tx:
+        if (proposal := proposals.get(tx, item_id)) is None:
+            raise NotFoundError(f"there is no item {item_id[:80]!r}; compact lists them")
+        submitted, job_ids = _carry_out(db, tx, proposal, answer, actor)
+        keys = passages.keys_of_owner(tx, id_in(submitted.uri)) if submitted.uri else []
+    if not dry_run:
+        return Outcome(submitted, job_ids, keys)
+    uri = None if submitted.action == "created" else submitted.uri
+    return Outcome(replace(submitted, dry_run=True, uri=uri), [], [])
 
 
 def _carry_out(

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from memex.domain import times
-from memex.domain.names import Address, fact_address, source_address
+from memex.domain.names import Address
 from memex.domain.results import Hit
 from memex.domain.review import Witness
 from memex.domain.scope import Scope
@@ -37,7 +37,7 @@ class Testimony:
 
     @property
     def uri(self) -> str:
-        return address_of(self.entry)
+        return self.entry.address
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -55,11 +55,7 @@ class Testimony:
         )
 
 
-def address_of(entry: Entry) -> str:
-    return (fact_address if entry.is_fact else source_address)(entry.owner_id)
-
-
-def without_pages(scope: Scope) -> Scope:
+def _without_pages(scope: Scope) -> Scope:
     """A page only repeats its sources, and at a later date."""
     return replace(
         scope, kinds=tuple(kind for kind in scope.kinds or (*KINDS, "fact") if kind != "page") or ("",)
@@ -79,7 +75,7 @@ def keys_of(tx: Transaction, hits: Sequence[Hit]) -> list[int]:
 
 def hear(tx: Transaction, claim: Clause, scope: Scope, found: Collection[int]) -> list[Testimony]:
     """Those that have ended are heard too, so as to tell a replaced statement from an unknown one."""
-    scope = without_pages(scope)
+    scope = _without_pages(scope)
     ever = filters.where(scope, any_time=True)
     by_graph = {} if claim.negated else _by_graph(tx, claim, scope.moment)
     lexicon, keys = Lexicon(tx), {*found, *by_graph}

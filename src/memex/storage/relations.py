@@ -1,5 +1,6 @@
 """Relations. Conditions call the table `r`."""
 
+import heapq
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -56,9 +57,7 @@ def strongest_of(tx: Transaction, entity_id: str, where: Condition, limit: int) 
         for end in ("subject_id", "object_id")
     )
     rows = tx.rows(" UNION ALL ".join(sides), entity=entity_id, limit=limit, **where.parameters)
-    return sorted((RelationRow(**row) for row in rows), key=lambda row: (row.weight, row.id), reverse=True)[
-        :limit
-    ]
+    return heapq.nlargest(limit, (RelationRow(**row) for row in rows), key=lambda row: (row.weight, row.id))
 
 
 def newest(tx: Transaction, where: Condition, limit: int, offset: int, by: str = "r.id") -> list[RelationRow]:

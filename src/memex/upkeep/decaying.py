@@ -9,14 +9,13 @@ from memex.domain.upkeep import Decayed
 from memex.domain.vocabulary import Actor
 from memex.search.associations import LINKED_UP_TO, Associations, Nearest
 from memex.storage import audit, links, memories, passages, properties
-from memex.storage.database import Database
+from memex.storage.database import NO_LIMIT, Database
 from memex.storage.memories import Memory
 from memex.upkeep import assessing
 from memex.upkeep.changes import batches, change_of, why_weak
 
 _WEAKEST_SHOWN = 10
 _LINKED_AT_ONCE = 256
-_EVERY = 2**31
 
 
 def decay(
@@ -33,7 +32,7 @@ def decay(
     now = times.now()
     with db.read() as tx:
         every, instances = memories.every(tx), links.targets(tx, links.INSTANCE_OF)
-        unlinked = list(passages.first_after(tx, properties.counter(tx, LINKED_UP_TO), _EVERY).items())
+        unlinked = list(passages.first_after(tx, properties.counter(tx, LINKED_UP_TO), NO_LIMIT).items())
     assessments, schemas = assessing.assess(every)
     live = [memory for memory in every if memory.id in assessments and memory.archived_at is None]
     changed = [memory for memory in live if memory.assessment != assessments[memory.id]]

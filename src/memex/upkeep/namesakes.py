@@ -1,7 +1,6 @@
 """Merging entities that are one thing under two spellings. Candidates lie side by side in sorted order."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from memex.domain.names import entity_address
@@ -12,6 +11,7 @@ from memex.graph.resolving import compatible
 from memex.storage import archive, entities, relations
 from memex.storage.database import Database, Transaction
 from memex.storage.entities import EntityRow
+from memex.storage.rehearsing import write_or_rehearse
 from memex.text.terms import fold
 
 _NEIGHBOURS = 3
@@ -27,10 +27,6 @@ class Merged:
     relations_deduped: int = 0
 
 
-class _RehearsalError(Exception):
-    """Undoes the transaction of a dry run."""
-
-
 def merge_namesakes(db: Database, actor: Actor, threshold: float, dry_run: bool) -> Merged:
     result = Merged()
     with db.read() as tx:
@@ -42,11 +38,9 @@ def merge_namesakes(db: Database, actor: Actor, threshold: float, dry_run: bool)
             scores[one.id, other.id] = score
     result.candidates = len(scores)
     if chosen := [(pair, score) for pair, score in sorted(scores.items()) if score >= threshold]:
-        with suppress(_RehearsalError), db.write() as tx:
+        with write_or_rehearse(db, dry_run) as tx:
             for pair, score in chosen:
                 _merge(tx, pair, score, declined, actor, result)
-            if dry_run:
-                raise _RehearsalError
     return result
 
 

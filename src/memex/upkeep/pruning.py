@@ -12,13 +12,11 @@ from memex.domain.vocabulary import AGENT, Actor
 from memex.graph.describing import sentence
 from memex.ingest.permissions import may_change
 from memex.storage import archive, audit, entities, memories, relations
-from memex.storage.database import Database, Transaction
+from memex.storage.database import NO_LIMIT, Database, Transaction
 from memex.storage.memories import Memory
 from memex.storage.relations import RelationRow
 from memex.upkeep import assessing
 from memex.upkeep.changes import batches, change_of, why_weak
-
-_EVERY = 2**31
 
 
 def prune(
@@ -66,7 +64,7 @@ class _Plan:
         self.spared: list[Change] = []
         for memory in every:
             self._judge(memory)
-        holding = relations.newest(tx, relations.holding_at(self._now), _EVERY, 0)
+        holding = relations.newest(tx, relations.holding_at(self._now), NO_LIMIT, 0)
         weak_relations = self._weak_relations(holding)
         staying = [row for row in holding if row.id not in weak_relations]
         self._spare_what_is_needed(staying)

@@ -108,14 +108,8 @@ def _verb_forms() -> dict[str, VerbForm]:
         lemma, *pasts = entry.split(":")
         stem = lemma + lemma[-1] if lemma in _DOUBLING else lemma
         if not pasts:
-            pasts = [
-                (
-                    stem[:-1] + "i"
-                    if third_person(lemma).endswith("ies") and stem[-1] == "y"
-                    else stem.removesuffix("e")
-                )
-                + "ed"
-            ] * 2
+            ends_in_y = third_person(lemma).endswith("ies") and stem[-1] == "y"
+            pasts = [stem[:-1] + "ied" if ends_in_y else stem.removesuffix("e") + "ed"] * 2
         forms.setdefault(lemma, VerbForm(lemma, "base"))
         forms[third_person(lemma)] = VerbForm(lemma, "s")
         forms[(stem if stem.endswith("ee") else stem.removesuffix("e")) + "ing"] = VerbForm(lemma, "ing")

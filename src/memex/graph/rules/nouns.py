@@ -67,9 +67,8 @@ def take(tokens: list[Token], index: int, sentence: str) -> tuple[Noun, int]:
     """The noun phrase that starts here, with any owner, and the index after it."""
     first = tokens[index]
     if first.tag == "pronoun":
-        return Noun(USER, firm=True) if first.word in ("i", "we", "me", "us") else Noun(
-            pronoun=first.word
-        ), index + 1
+        is_the_user = first.word in ("i", "we", "me", "us")
+        return Noun(USER, firm=True) if is_the_user else Noun(pronoun=first.word), index + 1
     determiner = ""
     while index < len(tokens) and tokens[index].tag in ("det", "nobody"):
         determiner, index = tokens[index].word, index + 1
