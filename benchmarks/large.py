@@ -23,7 +23,7 @@ from benchmarks.model_cache import cached_models
 from benchmarks.sets import read_lines
 from memex.domain import settings
 from memex.graph import naming, reading
-from memex.graph.findings import Findings
+from memex.graph.assertions import Findings
 from memex.models.cache import ModelCache
 from memex.models.onnx.encoder import Encoder
 from memex.storage.passages import Stating, embedded_text

@@ -10,7 +10,7 @@ from memex.api import hooking
 from memex.capture import calls, commands, wording
 from memex.domain import setting_files, settings, times
 from memex.domain.errors import MemexError
-from memex.graph.findings import USER
+from memex.graph.assertions import USER
 from memex.graph.rules import events, mentions, signals, statements
 from memex.ingest import records
 from memex.review.clauses import clauses_of

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.statements import share_right
 from memex.domain.times import rfc3339
-from memex.graph.findings import USER
+from memex.graph.assertions import USER
 from memex.graph.rules import events, mentions, signals, statements
 from memex.text.dates import parse_time
 from memex.text.relative_dates import take_date

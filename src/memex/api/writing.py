@@ -13,7 +13,7 @@ from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import check_folder, fact_address, page_address, source_address
 from memex.domain.records import Imported, Progress, Remembered, Stored, no_progress
 from memex.domain.vocabulary import TRUSTS, Actor, choose
-from memex.ingest import bulk, documents, exports, files, records, statements, writer
+from memex.ingest import bulk, documents, export_marks, files, records, statements, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent
 from memex.search.contradictions import may_contradict
@@ -169,7 +169,7 @@ def folder_holding(context: Context, uri: str | None) -> str | None:
 
 def _exported_from(context: Context, text: str) -> str | None:
     with context.db.read() as tx:
-        return exports.exported_from(tx, text)
+        return export_marks.exported_from(tx, text)
 
 
 def _settled(context: Context, report: Imported, wait: bool, progress: Progress) -> Imported:

@@ -10,7 +10,7 @@ from memex.domain import times
 from memex.domain.names import fact_address, source_address
 from memex.domain.vocabulary import AGENT
 from memex.graph import timeline
-from memex.graph.findings import USER
+from memex.graph.assertions import USER
 from memex.graph.predicates import traits
 from memex.graph.timeline import Span
 from memex.storage import claims, communities, entities, facts, filters, relations, reviews

@@ -11,8 +11,8 @@ from memex.domain.names import entity_address, new_id
 from memex.domain.records import Progress
 from memex.domain.vocabulary import AGENT, Actor
 from memex.graph import editing, llm, naming, predicates, reading
+from memex.graph.assertions import USER, Assertion, Findings
 from memex.graph.deriving import follow_types, rederive
-from memex.graph.findings import USER, Assertion, Findings
 from memex.graph.resolving import Resolver
 from memex.models.chat import ChatModel
 from memex.models.kb_models import KbModels

@@ -3,7 +3,7 @@
 import re
 
 from memex.graph import naming
-from memex.graph.findings import Assertion, Thing
+from memex.graph.assertions import Assertion, Thing
 from memex.text.links import read_markup
 
 _ATTACHMENT = re.compile(

@@ -8,7 +8,7 @@ from typing import Any
 from memex.domain.errors import ProviderError
 from memex.domain.vocabulary import ENTITY_TYPES
 from memex.graph import naming, predicates
-from memex.graph.findings import USER, Assertion, Thing
+from memex.graph.assertions import USER, Assertion, Thing
 from memex.graph.rules.sentences import asserts_nothing, sentences
 from memex.models.chat import ChatModel
 from memex.storage.claims import Mode

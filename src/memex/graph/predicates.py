@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from memex.graph.findings import Assertion, Thing
+from memex.graph.assertions import Assertion, Thing
 from memex.graph.given_names import GIVEN_NAMES
 from memex.storage.claims import Mode
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from memex.graph import linking, naming, predicates
-from memex.graph.findings import USER, Assertion, Findings, Thing
+from memex.graph.assertions import USER, Assertion, Findings, Thing
 from memex.graph.rules import events, mentions, signals, statements
 from memex.graph.rules.nouns import thing_named
 from memex.storage.passages import Stating

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from memex.domain import times
 from memex.domain.names import new_id
 from memex.graph import naming
-from memex.graph.findings import Thing
+from memex.graph.assertions import Thing
 from memex.storage import entities
 from memex.storage.database import Transaction
 from memex.storage.entities import EntityRow

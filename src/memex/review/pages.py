@@ -8,7 +8,7 @@ from memex.domain.names import Address, entity_address, id_in, page_address
 from memex.domain.review import Material
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import TRUSTS
-from memex.graph.findings import USER
+from memex.graph.assertions import USER
 from memex.storage import entities, filters, lookup, pages, passages, sources
 from memex.storage.database import Transaction
 from memex.storage.facts import FactRow

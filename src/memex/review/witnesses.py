@@ -10,7 +10,7 @@ from memex.domain.review import Witness
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import KINDS, TRUSTS
 from memex.graph import naming, predicates
-from memex.graph.findings import Assertion
+from memex.graph.assertions import Assertion
 from memex.graph.rules import statements
 from memex.review.clauses import Clause, clauses_of
 from memex.review.comparing import Stance, stance

@@ -11,7 +11,7 @@ from memex.domain.records import Entity, Fact, Source
 from memex.domain.scope import Scope
 from memex.domain.times import rfc3339
 from memex.graph.describing import Describer
-from memex.ingest.exports import with_provenance
+from memex.ingest.export_marks import with_provenance
 from memex.storage import entities, facts, filters, passages, relations, sources
 from memex.storage.database import NO_LIMIT, Transaction
 from memex.storage.entities import EntityRow

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from memex.graph import naming, predicates
-from memex.graph.findings import USER, Assertion, Thing
+from memex.graph.assertions import USER, Assertion, Thing
 from memex.graph.rules import lexicon
 from memex.graph.rules.clauses import Clause
 from memex.graph.rules.nouns import Noun

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from memex.domain import times
 from memex.graph import predicates
-from memex.graph.findings import Assertion, Thing
+from memex.graph.assertions import Assertion, Thing
 from memex.graph.rules import lexicon
 from memex.graph.rules.nouns import thing_named
 from memex.graph.rules.sentences import asserts_nothing, sentences

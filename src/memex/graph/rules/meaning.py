@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from memex.graph import predicates
-from memex.graph.findings import USER, Thing
+from memex.graph.assertions import USER, Thing
 from memex.graph.rules import lexicon
 from memex.graph.rules.clauses import Clause
 from memex.graph.rules.nouns import Noun, thing_named

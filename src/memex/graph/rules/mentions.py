@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from memex.graph import naming
-from memex.graph.findings import Thing
+from memex.graph.assertions import Thing
 from memex.graph.rules import lexicon
 from memex.graph.rules.nouns import thing_named
 from memex.text.relative_dates import MONTHS, WEEKDAYS

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from memex.graph import naming
-from memex.graph.findings import USER, Thing
+from memex.graph.assertions import USER, Thing
 from memex.graph.rules import lexicon
 from memex.graph.rules.tagging import NOMINAL, Token
 from memex.text.words import word_set

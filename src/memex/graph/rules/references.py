@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from memex.graph.findings import USER
+from memex.graph.assertions import USER
 from memex.graph.rules import lexicon
 from memex.graph.rules.nouns import Noun
 from memex.text.words import word_set

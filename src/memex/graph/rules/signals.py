@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from memex.graph import naming, predicates
-from memex.graph.findings import Assertion, Findings, Thing
+from memex.graph.assertions import Assertion, Findings, Thing
 from memex.graph.rules.nouns import thing_named
 from memex.graph.rules.sentences import asserts_nothing
 from memex.text.words import word_set

@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 from memex.domain.errors import InvalidInputError
 from memex.graph import naming, predicates
-from memex.graph.findings import USER, Assertion, Findings
+from memex.graph.assertions import USER, Assertion, Findings
 from memex.graph.rules import choices, clauses, lexicon, meaning, phrases, tagging
 from memex.graph.rules.clauses import Clause
 from memex.graph.rules.meaning import Link
