@@ -53,6 +53,21 @@ def test_every_format_gives_the_same_records(plain_kb, content):
     ]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,uri\nOne,1\n\ufefftext,uri\nTwo,2\n",
+        "Format,Text\ntext,uri\nOne,1\nTwo,2\n",
+        "| text | uri |\n|:-----|-----|\n| One  | 1   |\n| Two  | 2   |\n",
+    ],
+    ids=["two files joined", "a title row that says text", "a markdown table"],
+)
+def test_only_rows_of_data_are_records(plain_kb, content):
+    Path("records").write_text(content, "utf-8")
+    assert plain_kb.import_records("records").added == 2
+    assert [plain_kb.read(uri).content for uri in "12"] == ["One", "Two"]
+
+
 def test_a_second_import_changes_nothing_even_when_the_file_revises_itself(plain_kb):
     records = [
         {"text": "First", "uri": "a"},

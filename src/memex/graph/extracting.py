@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from memex.domain import times
@@ -58,13 +58,14 @@ def enqueue(
 
 def by_rules(db: Database, payload: dict[str, Any], _progress: Progress) -> dict[str, Any]:
     """Queues a job for each passage that the LLM should read too, and names them under `followed_by`."""
-    given = zip_longest(payload["keys"], payload["occasions"], fillvalue=())
-    stated = [(key, Occasion(*occasion)) for key, occasion in given]
+    occasions = [Occasion(*each) for each in payload["occasions"]] or repeat(Occasion())
     with db.read() as tx:
         stating = passages.stating(tx, payload["keys"])
     findings = {passage.key: reading.by_rules(passage) for passage in stating}
     runs = {passage.key: [key for key, _, _ in naming.runs_in(passage.text)] for passage in stating}
-    stated = [(key, occasion) for key, occasion in stated if key in findings]
+    stated = [
+        (key, occasion) for key, occasion in zip(payload["keys"], occasions, strict=False) if key in findings
+    ]
     with db.write() as tx:
         counts, doubtful = _record(tx, stated, findings, runs)
         result: dict[str, Any] = {name: counts[name] for name in _COUNTS}

@@ -22,6 +22,7 @@ _FIELDS = ("text", "at", "kind", "tags", "metadata", *_LABELS)
 _TITLE_ROWS = 30
 _FIELDS_SHOWN = 80
 _SPACE = re.compile(r"\s*")
+_RULE = re.compile(r":?-{3,}:?")
 
 
 def parse(text: str, name: str) -> Iterator[Located]:
@@ -158,14 +159,24 @@ def _csv_records(text: str, name: str) -> Iterator[Located]:
             raise InvalidInputError(
                 f"{place}: more cells than columns; put quotes around text that holds {delimiter!r}"
             )
-        elif any(cell.strip() for cell in cells):
+        elif _is_a_record(cells, header):
+            cells = [cell.strip() for cell in cells] if delimiter == "|" else cells  # Padded, to line up.
             yield place, dict(zip_longest(header, cells[: len(header)], fillvalue=""))
 
 
+def _is_a_record(cells: list[str], header: list[str]) -> bool:
+    """Not an empty row, a table's rule, or the header again where two files were joined."""
+    filled = [bare for cell in cells if (bare := cell.strip("\ufeff").strip())]
+    is_a_header = len(filled) > 1 and set(filled) <= set(header)
+    return not is_a_header and not all(map(_RULE.fullmatch, filled))
+
+
 def _find_header(text: str) -> tuple[int, str] | None:
-    """How many title rows come before the header, and the delimiter."""
+    """How many title rows come before the header, and the delimiter. The header names the most fields."""
+    fields_named = {}
     for number, line in enumerate(text[:100_000].split("\n")[:_TITLE_ROWS]):
         for delimiter in ",;\t|":
-            if "text" in (cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)):
-                return number, delimiter
-    return None
+            names = {cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)}
+            if "text" in names:
+                fields_named[number, delimiter] = len(names.intersection(_FIELDS))
+    return max(fields_named, key=fields_named.__getitem__, default=None)
