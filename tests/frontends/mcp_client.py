@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import asynccontextmanager
 
 from mcp import Client, StdioServerParameters
@@ -19,6 +20,7 @@ class Agent:
         assert not result.is_error, result.content[0].text
         assert json.loads(result.content[0].text) == result.structured_content
         self.last_text = result.content[0].text
+        assert not re.search(r'"\d{4}-\d\d-\d\d[T ][\d:.]+"', self.last_text), "a time without its zone"
         return result.structured_content
 
     async def error(self, tool, **arguments):
