@@ -91,7 +91,7 @@ def _tags_of(text: str, path: Path) -> tuple[str, ...]:
 def _turns(text: str) -> list[tuple[str | None, str]]:
     """Lines that begin `Speaker: ` start a turn."""
     opening, *rest = _TURN.split(text)
-    speakers = (composed(" ".join(name.split())) for name in rest[::2])
+    speakers = (" ".join(name.split()) for name in rest[::2])
     turns = [(None, opening), *zip(speakers, rest[1::2], strict=True)]
     return [(speaker, said.strip()) for speaker, said in turns if said.strip()]
 
