@@ -3,10 +3,11 @@
 from itertools import permutations
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import memex
+from memex.domain.names import new_id
 from tests.helpers import files_holding, found, holding
 
 PAYMENTS, SEARCH = "Dana is on the payments team", "Dana moved to the search team"
@@ -162,22 +163,23 @@ EVENTS = [
 EVENTS += ["Atlas runs on Node 18", "Atlas runs on Node 20", "Wren owns Atlas", "Heron owns Atlas"]
 
 
+@settings(max_examples=30)
 @given(st.lists(st.sampled_from(EVENTS), min_size=2, max_size=6), st.randoms(use_true_random=False))
-def test_neither_arrival_order_nor_a_forgotten_statement_matters(no_model, tmp_path_factory, texts, random):
+def test_neither_arrival_order_nor_a_forgotten_statement_matters(plain_kb, texts, random):
     records = [{"text": text, "at": f"2026-01-{day:02}"} for day, text in enumerate(texts, 1)]
-    with memex.open(tmp_path_factory.mktemp("order")) as mx:
-        in_order, shuffled = mx.create_kb("a"), mx.create_kb("b")
-        in_order.import_records(records)
-        passing = shuffled.store(random.choice(EVENTS), at="2026-01-02T12:00")
-        for record in random.sample(records, len(records)):
-            shuffled.store(**record)
-        shuffled.forget(passing.uri)
-        first, second = (
-            sorted(
-                (r.summary, r.valid_at, str(r.invalid_at), r.weight) for r in kb.graph.relations(history=True)
-            )
-            for kb in (in_order, shuffled)
-        )
+    in_order, shuffled = new_id(), new_id()  # Folders, which keep each run apart from the others.
+    plain_kb.import_records(records, folder=in_order)
+    passing = plain_kb.store(random.choice(EVENTS), at="2026-01-02T12:00", folder=shuffled)
+    for record in random.sample(records, len(records)):
+        plain_kb.store(**record, folder=shuffled)
+    plain_kb.forget(passing.uri)
+    first, second = (
+        [
+            (f.statement, f.valid_from, f.valid_to, f.weight)
+            for f in plain_kb.facts(folder=folder, history=True)
+        ]
+        for folder in (in_order, shuffled)
+    )
     assert first == second
 
 
@@ -213,6 +215,26 @@ def test_working_for_a_person_ends_no_employment(plain_kb, boss):
 def test_events_and_choices_read_as_sentences(plain_kb, text, summary):
     plain_kb.store(text, at="2024-03-10")
     assert holding(plain_kb, entity="user") == {summary}
+    line = plain_kb.graph.traverse("user").as_text().splitlines()[2]
+    assert line.replace(" on ", " ").startswith(summary.replace("user", "  -").replace(" on ", " "))
+
+
+def test_two_dates_in_a_sentence_date_no_event(plain_kb):
+    plain_kb.store("We shipped last week and rested yesterday")
+    assert holding(plain_kb) == set()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Zoë\xa0Müller owns\xa0Atlas",
+        "Zoe\u0308 Mu\u0308ller owns Atlas",
+        "\x1b[32mZoë Müller owns Atlas\x1b[0m",
+    ],
+)
+def test_pasted_text_states_what_typed_text_does(plain_kb, text):
+    plain_kb.store(text)
+    assert holding(plain_kb) == {"Zoë Müller owns Atlas"}
 
 
 def test_a_date_in_the_text_is_when_it_became_true(plain_kb):

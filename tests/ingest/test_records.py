@@ -53,6 +53,21 @@ def test_every_format_gives_the_same_records(plain_kb, content):
     ]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,uri\nOne,1\n\ufefftext,uri\nTwo,2\n",
+        "Format,Text\ntext,uri\nOne,1\nTwo,2\n",
+        "| text | uri |\n|:-----|-----|\n| One  | 1   |\n| Two  | 2   |\n",
+    ],
+    ids=["two files joined", "a title row that says text", "a markdown table"],
+)
+def test_only_rows_of_data_are_records(plain_kb, content):
+    Path("records").write_text(content, "utf-8")
+    assert plain_kb.import_records("records").added == 2
+    assert [plain_kb.read(uri).content for uri in "12"] == ["One", "Two"]
+
+
 def test_a_second_import_changes_nothing_even_when_the_file_revises_itself(plain_kb):
     records = [
         {"text": "First", "uri": "a"},
@@ -72,6 +87,11 @@ def test_folder_and_tags_are_added_to_each_record(plain_kb):
     assert [(source.folder, source.tags) for source in plain_kb.ls()] == [("work/api", ["all", "own"])]
 
 
+def test_a_label_is_the_same_however_its_accents_are_stored(plain_kb):
+    plain_kb.import_records([{"text": "x", "folder": "cafe\u0301", "tags": "Zoe\u0308"}])
+    assert len(plain_kb.ls(folder="café", tags="Zoë")) == 1
+
+
 GOOD = '{"text": "fine"}\n'
 
 
@@ -84,6 +104,8 @@ GOOD = '{"text": "fine"}\n'
         ("Just some prose.", 'CSV with a column named "text"'),
         (GOOD * 2 + '{"text": "cut', "line 3: the record is not valid JSON"),
         (GOOD + '\n{"title": "no text"}', 'line 3: the record has no "text"'),
+        ('{"id": 1, "content": "x"}', 'no "text"; it has id, content'),
+        ("text\nfine\npadded\0", "line 3: a NUL byte"),
         (GOOD + '{"text": " "}', "line 2: the text is empty"),
         (GOOD + '{"text": 5}', "line 2: the text must be text"),
         (GOOD + '{"text": "\\ud800"}', "line 2: the text is not valid Unicode"),

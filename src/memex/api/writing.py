@@ -13,12 +13,13 @@ from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import check_folder, fact_address, page_address, source_address
 from memex.domain.records import Imported, Progress, Remembered, Stored, no_progress
 from memex.domain.vocabulary import TRUSTS, Actor, choose
-from memex.ingest import bulk, documents, exports, files, records, statements, writer
+from memex.ingest import bulk, documents, export_marks, files, records, statements, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent
 from memex.search.contradictions import may_contradict
 from memex.storage import passages, sources
 from memex.text.decoding import decode
+from memex.text.words import composed
 from memex.transfer import export_file
 
 Records = str | os.PathLike[str] | IO[bytes] | Iterable[Mapping[str, Any]]
@@ -141,7 +142,7 @@ def ingest_folder(
                 if _exported_from(context, document.text):
                     exported.append(path)
                     continue
-                place = "/".join([folder, *relative.parent.parts])
+                place = "/".join([folder, *map(composed, relative.parent.parts)])
                 if not folder and (earlier := folder_holding(context, document.uri)) is not None:
                     place = earlier
                 yield from documents.drafts_of(
@@ -168,7 +169,7 @@ def folder_holding(context: Context, uri: str | None) -> str | None:
 
 def _exported_from(context: Context, text: str) -> str | None:
     with context.db.read() as tx:
-        return exports.exported_from(tx, text)
+        return export_marks.exported_from(tx, text)
 
 
 def _settled(context: Context, report: Imported, wait: bool, progress: Progress) -> Imported:
