@@ -6,26 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer.main
 
 from memex.api.knowledge_base import KnowledgeBase
 from memex.frontends.cli import app
 from tests.helpers import MEMEX, run, run_json, write_records
-
-
-@pytest.fixture
-def cli(capsys, no_model):
-    """In this process, which is many times faster. It returns standard output, or the error line."""
-
-    def call(*arguments, code=0):
-        with pytest.raises(SystemExit) as ended:
-            app.run(list(map(str, arguments)))
-        out, err = capsys.readouterr()
-        assert ended.value.code == code, err
-        if code == 1:
-            assert (out, len(err.splitlines())) == ("", 1)
-        return err if code else json.loads(out) if "--json" in arguments else out
-
-    return call
 
 
 def test_a_memory_from_store_to_delete(cli):
@@ -94,6 +79,7 @@ def test_operating(cli):
     cli("config", "set", "limit", "3")
     assert cli("config", "get", "limit") == "3\n"
     assert re.search(r"limit +3 +\S+config\.toml", cli("config"))
+    assert [cli("config", "unset", "LIMIT").split()[0] for _ in range(2)] == ["Removed", "LIMIT"]
     assert cli("version") == cli("--version")
 
 
@@ -112,18 +98,54 @@ def test_a_path_names_the_file_that_was_ingested_from_it(cli, monkeypatch):
     assert cli("read", "../b/my list.csv", "--json")["title"] == "Named"
 
 
-def test_every_command_has_help(cli):
-    for commands in app.COMMANDS.values():
-        for name, entry in commands.items():
-            for subcommand in [
-                [],
-                *([sub] for sub in (entry.commands if isinstance(entry, app.Group) else ())),
-            ]:
-                assert "Usage" in cli(name, *subcommand, "--help")
+def test_every_command_argument_and_flag_has_help(cli):
+    def check(command):
+        assert command.help
+        assert [each.name for each in command.params if not each.help] == []
+        for inner in getattr(command, "commands", {}).values():
+            check(inner)
+
+    check(typer.main.get_command(app.build_app()))
+    assert re.search(r"Write:\n  store +Keep a memory.\n.*Operate:.*--json +Print", cli("--help"), re.DOTALL)
+    assert re.search(r"Usage: memex kb delete ID .*  -y, --yes +Do not", cli("kb", "delete", "-h"), re.DOTALL)
 
 
 def test_usage_errors_exit_2(cli):
     assert "--top-k" in cli("search", "x", "--top-k", "many", code=2)
+    assert "in quotes" in cli("store", "No", "deploys", code=2)
+    assert "No such option" in cli("search", "--force", code=2)
+
+
+def test_text_may_begin_with_a_dash(cli):
+    for text in ("- buy kelp", "--force loses kelp", "---\ntitle: kelp\n---"):
+        uri = cli("store", "--tag", "- odd", text, "--source=a chat", "--json")["uri"]
+        reading = cli("read", uri, "--json")
+        assert (reading["content"], reading["provenance"]["tags"]) == (text, ["- odd"])
+    assert "loses kelp" in cli("search", "--", "--force")
+
+
+def test_ls_and_list_are_the_same(cli):
+    assert (cli("kb", "ls"), cli("token", "list")) == (cli("kb", "list"), cli("token", "ls"))
+
+
+def test_an_export_goes_through_a_pipe(cli):
+    cli("store", "Kelp grows ✓")
+    cli("kb", "create", "copy")
+    cli("import", "-", "--kb", "copy", stdin=cli("export", "-").encode())
+    assert ("Kelp grows ✓" in cli("ls", "--kb", "copy"), list(Path().iterdir())) == (True, [])
+
+
+def test_a_shell_is_offered_values(cli, monkeypatch):
+    cli("kb", "create", "work", "--db", "there")
+    monkeypatch.setenv("_MEMEX_COMPLETE", "complete_bash")
+    for typed, offered in {
+        "mcp --tools g": "graph",
+        "--db there ls --kb w": "work",
+        "kb cr": "create",
+    }.items():
+        monkeypatch.setenv("COMP_WORDS", f"memex {typed}")
+        monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))
+        assert cli().split() == [offered]
 
 
 def test_an_unexpected_error_is_one_line_unless_debugging(cli, monkeypatch):
@@ -146,24 +168,17 @@ def test_stored_text_is_neither_markup_nor_terminal_commands(cli):
     [(b"", "empty"), (b"\0\1\2", "binary"), (b"caf\xe9", "UTF-8"), (b"x" * (2**20 + 1), "1 MiB")],
     ids=["empty", "binary", "encoding", "size"],
 )
-def test_bad_input_gets_one_line_and_changes_nothing(plain_kb, stdin, cause):
-    done = run("store", "-", stdin=stdin)
-    assert (done.returncode, done.stdout, len(done.stderr.splitlines()), cause in done.stderr) == (
-        1,
-        "",
-        1,
-        True,
-    )
+def test_bad_input_gets_one_line_and_changes_nothing(cli, plain_kb, stdin, cause):
+    assert cause in cli("store", "-", stdin=stdin, code=1)
     assert plain_kb.stats().total_revisions == 0
 
 
-def test_deleting_a_knowledge_base_asks_first(no_model, mx):
+def test_deleting_a_knowledge_base_asks_first(cli, mx):
     mx.create_kb("work")
-    assert [run("kb", "delete", "work", stdin=answer).returncode for answer in (b"", b"n\n", b"y\n")] == [
-        1,
-        1,
-        0,
-    ]
+    assert "Erase" not in cli("kb", "delete", "hobby", code=1)
+    for answer in (b"", b"n\n"):
+        assert "nothing was deleted" in cli("kb", "delete", "work", stdin=answer, code=1)
+    cli("kb", "delete", "work", stdin=b"y\n")
     assert mx.list_kbs() == []
 
 
@@ -199,7 +214,10 @@ def test_import_draws_progress_on_a_terminal_only(kb, tmp_path, monkeypatch):
     assert run("import", "-", stdin=file.read_bytes()).stderr == ""
 
 
-def test_the_demo_shows_what_it_claims_and_leaves_nothing_behind(kb):
+def test_the_demo_shows_what_it_claims_and_leaves_nothing_behind(kb, tmp_path, monkeypatch):
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes" / "Soup.md").write_text("A good recipe for lentil soup")
+    monkeypatch.setenv("MEMEX_VAULTS", str(tmp_path / "notes"))
     answers = [[hit["content"] for hit in stop["result"]["results"]] for stop in run_json("demo")["searches"]]
     expected = ["Fridays", "v2.3.1", "Fixed by", "search team", "payments team", "Rolling back"]
     assert [words in answer[0] for words, answer in zip(expected, answers[:-1], strict=True)] == [True] * 6

@@ -1,5 +1,6 @@
 import re
 import shlex
+import socket
 from itertools import pairwise, takewhile
 from pathlib import Path
 
@@ -88,8 +89,10 @@ def test_the_make_targets_that_the_docs_show_exist():
     assert shown - targets == set()
 
 
-def test_the_readme_does_what_it_shows(parsed, kb, capsys):
+def test_the_readme_does_what_it_shows_and_nothing_leaves_the_machine(parsed, kb, capsys, monkeypatch):
     """Another test runs the demo, and `make test-install` the installation."""
+    hosts, look_up = set(), socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, *rest: hosts.add(host) or look_up(host, *rest))
 
     def memex(command):
         with pytest.raises(SystemExit, match=r"^0$"):
@@ -109,3 +112,4 @@ def test_the_readme_does_what_it_shows(parsed, kb, capsys):
         assert without_what_varies(output) == (without_what_varies(shown) or "Stored memo://source/_")
     exec(program, {})
     assert capsys.readouterr().out.startswith("The cache lives in Redis memo://source/")
+    assert hosts == {"127.0.0.1"}  # init looks for an Ollama.

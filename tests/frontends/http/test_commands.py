@@ -1,22 +1,7 @@
-import json
 
-import pytest
 
 from memex.api.access import grant_for
-from memex.frontends.cli import app
 from memex.frontends.http.listening import listen
-
-
-@pytest.fixture
-def cli(no_model, capsys):
-    def call(*arguments, code=0):
-        with pytest.raises(SystemExit) as ended:
-            app.run(list(arguments))
-        output, errors = capsys.readouterr()
-        assert ended.value.code == code, errors
-        return errors if code else output
-
-    return call
 
 
 def test_tokens(cli, mx):
@@ -25,7 +10,7 @@ def test_tokens(cli, mx):
     assert grant_for(mx, secret).kbs == {"default", "work"}
     assert not grant_for(mx, cli("token", "create", "dashboard", "--all-kbs").strip()).write
     assert "default, work" in cli("token", "ls")
-    assert secret not in cli("token", "ls", "--json")
+    assert secret not in str(cli("token", "ls", "--json"))
     assert secret not in mx.kb().read(mx.kb().store(f"It printed {secret}", trust="agent").uri).content
     assert "already called" in cli("token", "create", "laptop", code=1)
     assert "no knowledge base 'hobby'" in cli("token", "create", "phone", "--kb", "hobby", code=1)
@@ -34,10 +19,14 @@ def test_tokens(cli, mx):
     cli("token", "revoke", "laptop")
     assert grant_for(mx, secret) is None
     assert "no live token" in cli("token", "revoke", "laptop", code=1)
-    assert [len(json.loads(cli("token", "ls", "--json", *more))["tokens"]) for more in ([], ["--all"])] == [
+    assert [len(cli("token", "ls", "--json", *more)["tokens"]) for more in ([], ["--all"])] == [
         1,
         2,
     ]
+
+
+def test_one_id_may_stand_for_a_tokens_knowledge_bases(no_model, mx):
+    assert mx.tokens.create("laptop", kbs=mx.kb().id).kbs == ["default"]
 
 
 def test_a_server_that_cannot_start_says_why(cli):

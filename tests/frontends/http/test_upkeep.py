@@ -61,6 +61,7 @@ def test_export_and_import(server, call, mx):
         assert call.post(f"{KB}/import?folder=day", content=content, headers=headers).json()["added"] == 1
     for content in (b"", b"/etc/hostname", b"\xff\x00", export[: len(export) // 2]):
         assert call.post(f"{KB}/import", content=content).status_code == 400
+    assert "not a form" in call.post(f"{KB}/import", files={"file": export}).json()["error"]
 
 
 def test_no_token_can_attach_a_folder_by_importing_it(server, call, mx, tmp_path):

@@ -9,12 +9,12 @@ from importlib import import_module
 from typing import Annotated, NamedTuple
 
 import typer
-from typer.core import TyperGroup
 
 from memex.api.support import redact
 from memex.domain.errors import MemexError, one_line
 from memex.frontends.cli import terminal
 from memex.frontends.cli.command import Session, with_session
+from memex.frontends.cli.parsing import Command, CommandGroup
 
 
 class Group(NamedTuple):
@@ -161,7 +161,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
 }
 
 
-class _InTableOrder(TyperGroup):
+class _InTableOrder(CommandGroup):
     """Typer would list every plain command before any group."""
 
     def list_commands(self, ctx: object) -> list[str]:
@@ -171,11 +171,15 @@ class _InTableOrder(TyperGroup):
 def _root(
     cli: Session, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
 ) -> None:
-    """One private memory that all of your AI agents share. Start with: memex demo"""
+    """One private memory that all of your AI agents share.
+
+    Take a tour with `memex demo`, and connect your editors with `memex init`. After any command, -h shows
+    its help.
+    """
     if version:
         _command("operate.version")(cli)
     else:
-        raise typer.BadParameter("a command is missing; see: memex --help")
+        raise typer.BadParameter("give a command too")
 
 
 def build_app(only: str | None = None) -> typer.Typer:
@@ -185,8 +189,8 @@ def build_app(only: str | None = None) -> typer.Typer:
         cls=_InTableOrder,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
-        rich_markup_mode="markdown",
-        context_settings={"help_option_names": ["-h", "--help"]},
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     app.callback(invoke_without_command=True)(with_session(_root))
     for panel, commands in COMMANDS.items():
@@ -196,19 +200,19 @@ def build_app(only: str | None = None) -> typer.Typer:
             if isinstance(entry, Group):
                 app.add_typer(_group(entry), name=name, rich_help_panel=panel)
             else:
-                app.command(name, rich_help_panel=panel)(with_session(_command(entry)))
+                app.command(name, cls=Command, rich_help_panel=panel)(with_session(_command(entry)))
     return app
 
 
 def _group(entry: Group) -> typer.Typer:
     if entry.alone:
-        group = typer.Typer()
+        group = typer.Typer(cls=CommandGroup)
         group.callback(invoke_without_command=True)(with_session(_command(entry.alone)))
     else:
-        group = typer.Typer(help=entry.help, no_args_is_help=True)
+        group = typer.Typer(cls=CommandGroup, help=entry.help, no_args_is_help=True)
         group.callback()(with_session(lambda _cli: None))
     for name, command in entry.commands.items():
-        group.command(name)(with_session(_command(command)))
+        group.command(name, cls=Command)(with_session(_command(command)))
     return group
 
 
@@ -222,7 +226,7 @@ def run(arguments: list[str] | None = None) -> None:
     terminal.use_utf8()
     try:
         with ExitStack() as resources:
-            app = build_app(only=arguments[0] if arguments else None)
+            app = build_app(only=_command_name(arguments or _being_completed()))
             # Expanding wildcards, as Typer would on Windows, must not happen to a memory or a query.
             app(arguments, prog_name="memex", obj=Session(resources), windows_expand_args=False)
     except Exception as error:
@@ -231,6 +235,22 @@ def run(arguments: list[str] | None = None) -> None:
             raise
         typer.secho(f"memex: {' '.join(terminal.safe(_message(error)).splitlines())}", err=True, fg="red")
         sys.exit(1)
+
+
+def _being_completed() -> list[str]:
+    """What has been typed so far, if a shell is asking how it may go on."""
+    return (os.environ.get("_TYPER_COMPLETE_ARGS") or os.environ.get("COMP_WORDS", "")).split()[1:]
+
+
+def _command_name(arguments: list[str]) -> str | None:
+    """The first word past the common flags."""
+    words = iter(arguments)
+    for word in words:
+        if word in ("--db", "--kb", "--vault"):
+            next(words, None)
+        elif word != "--json":
+            return word
+    return None
 
 
 def _message(error: Exception) -> str:

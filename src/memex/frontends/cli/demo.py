@@ -61,10 +61,13 @@ def demo(
         say(kb.graph.traverse("Wren", hops=1).as_text())
         say()
         if keep:
-            say(f"Explore it: memex ui --db {shlex.quote(keep)}, or memex tui --db {shlex.quote(keep)}")
+            place = f"--db {shlex.quote(keep)} --kb demo"
+            say(f"Explore it: memex ui {place}, or memex tui {place}")
+            say(f'Or ask it something: memex search "..." {place}')
         else:
             say("See it in a browser: memex demo --keep tour && memex ui --db tour")
-            say('Or try your own: memex store "..."')
+            say('Try your own: memex store "..."')
+            say("Connect your editors: memex init")
 
     cli.show(stops, as_prose, "searches")
 

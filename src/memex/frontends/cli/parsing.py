@@ -1,0 +1,53 @@
+"""Where our commands part from Typer's: a plainer help, and more ways to type the same thing."""
+
+import re
+from itertools import islice
+from typing import Any
+
+from typer import TyperException
+from typer.core import TyperCommand, TyperGroup, TyperOption
+
+_SYNONYMS = {"ls": "list", "list": "ls"}
+# No flag has a space in its name, so this is text, such as an item of a markdown list.
+_DASHED_TEXT = re.compile(r"-[^=\s]*\s")
+
+
+class _PlainHelp:
+    """Typer's help gives every flag's Python type, and loads Rich to draw boxes."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        from memex.frontends.cli import helping
+
+        return helping.usage(self)
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        from memex.frontends.cli import helping
+
+        helping.write(self, ctx.command_path, formatter)
+
+
+class Command(_PlainHelp, TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        has_dashed_text = "--" not in args and any(map(_DASHED_TEXT.match, args))
+        try:
+            return super().parse_args(ctx, self._flags_first(args) if has_dashed_text else args)
+        except TyperException as error:
+            if "extra argument" in error.message:
+                error.message += "; put a text of several words in quotes"
+            raise
+
+    def _flags_first(self, given: list[str]) -> list[str]:
+        options = [each for each in self.params if isinstance(each, TyperOption)]
+        with_a_value = {flag for each in options if not each.is_flag for flag in each.opts}
+        flags, arguments, words = [], [], iter(given)
+        for word in words:
+            if word.startswith("-") and word != "-" and not _DASHED_TEXT.match(word):
+                flags += [word, *islice(words, word in with_a_value)]
+            else:
+                arguments.append(word)
+        return [*flags, "--", *arguments]
+
+
+class CommandGroup(_PlainHelp, TyperGroup):
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        return self.commands.get(cmd_name) or self.commands.get(_SYNONYMS.get(cmd_name, ""))
