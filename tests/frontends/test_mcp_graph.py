@@ -123,6 +123,10 @@ async def test_a_tool_cannot_remove_the_users_records_or_name_an_address(plain_k
 
 async def test_explore_and_lists_keep_to_a_budget(plain_kb):
     plain_kb.import_records({"text": f"svc{n} uses Kafka. " + "It is busy. " * 30} for n in range(300))
+    plain_kb.import_records(
+        {"text": f"Remark {n}", "kind": "feedback", "metadata": {"topic": f"t{n}"}} for n in range(110)
+    )
+    plain_kb.feedback.record("Wordy: " + "it went on. " * 3000)
     async with connect(command=(*MEMEX, "mcp", "--tools", "core,graph")) as agent:
         around = await agent("explore", entity="kafka")
         assert (around["truncated"], count_tokens(agent.last_text) <= 2000) == (True, True)
@@ -134,3 +138,7 @@ async def test_explore_and_lists_keep_to_a_budget(plain_kb):
         assert (await agent.resource(around["entity"]["uri"])).startswith("Context from knowledge graph:")
         page = await agent("memex_relations", kb="default", limit=300)
         assert (page["next_offset"], count_tokens(agent.last_text) <= 8100) == (len(page["relations"]), True)
+        [wordy] = (await agent("memex_feedback_search", kb="default", query="wordy"))["feedback"]
+        assert wordy["content"].endswith("[cut short]")
+        counts = (await agent("memex_feedback_stats", kb="default"))["stats"]
+        assert (counts["total_count"], counts["topics_left_out"]) == (111, 11)

@@ -118,7 +118,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     @tool(server, READS)
     def memex_entity_get(kb: str, id: str) -> CallToolResult:
         """One entity."""
-        return reply({"entity": mx.kb(kb).graph.entity(id)})
+        return reply({"entity": shapes.bounded(mx.kb(kb).graph.entity(id))})
 
     @tool(server, READS)
     def memex_relation_get(kb: str, id: str) -> CallToolResult:
@@ -156,15 +156,12 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     @tool(server, READS)
     def memex_feedback_search(kb: str, query: str, topic: str | None = None) -> CallToolResult:
         """Find earlier feedback."""
-        return reply(shapes.page("feedback", mx.kb(kb).feedback.search(query, topic=topic), 0, budget))
+        return reply(shapes.feedback(mx.kb(kb).feedback.search(query, topic=topic), budget))
 
     @tool(server, READS)
     def memex_feedback_stats(kb: str) -> CallToolResult:
         """Count feedback by topic."""
-        topics = mx.kb(kb).feedback.topics()
-        return reply(
-            {"stats": {"kb_id": mx.kb(kb).id, "total_count": sum(topics.values()), "topic_counts": topics}}
-        )
+        return reply({"stats": shapes.feedback_counts(mx.kb(kb).id, mx.kb(kb).feedback.topics())})
 
     administration.add_tools(server, served)
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from memex.api.support import count_tokens, fit, fitting_length, one_line_preview
-from memex.domain.graph import Exploration, Subgraph
+from memex.domain.graph import Exploration, Feedback, Subgraph
 from memex.domain.limits import check_budget
 from memex.domain.review import Compaction, Factcheck
 from memex.domain.vaults import in_brief
@@ -42,6 +44,7 @@ _LINKS_SHOWN, _LINKS_BESIDE_AN_ENTITY = 200, 25
 _NAMESPACES_SHOWN = 40
 _PROBLEMS_SHOWN = 25
 _SHORTEST_READING = 16
+_TOPICS_SHOWN = 100
 
 
 def search_result(result: SearchResult, concise: bool, max_tokens: int) -> dict[str, Any]:
@@ -64,13 +67,9 @@ def reading(
     if citations and not offset:
         shaped["provenance"]["citations"] = citations[:_IDS_SHOWN]
     # The provenance and JSON's escapes count against the budget too.
-    while (excess := count_tokens(compact_json(shaped)) - max_tokens) > 0 and len(
-        shaped["content"]
-    ) > _SHORTEST_READING:
+    while (excess := _tokens(shaped) - max_tokens) > 0 and len(shaped["content"]) > _SHORTEST_READING:
         text = shaped["content"]
-        length = max(
-            _SHORTEST_READING, len(text) - max(8, len(text) * excess // count_tokens(compact_json(text)))
-        )
+        length = max(_SHORTEST_READING, len(text) - max(8, len(text) * excess // _tokens(text)))
         shaped |= {"content": text[:length], "truncated": True, "next_offset": offset + length}
     return shaped
 
@@ -127,6 +126,27 @@ def page(name: str, records: Sequence[object], offset: int, max_tokens: int) -> 
     return {name: shaped[:kept]} | (
         {"truncated": True, "next_offset": offset + kept} if kept < len(shaped) else {}
     )
+
+
+def feedback(found: Sequence[Feedback], max_tokens: int) -> dict[str, Any]:
+    """Each has an address, at which the whole of it can be read."""
+    brief = [
+        replace(
+            each,
+            content=shortened(each.content, _FIELD_TOKENS),
+            correction=each.correction and shortened(each.correction, _FIELD_TOKENS),
+        )
+        for each in found
+    ]
+    kept = _most_that_fit(len(brief), lambda count: brief[:count], max_tokens)
+    return {"feedback": brief[:kept]} | ({"truncated": True} if kept < len(brief) else {})
+
+
+def feedback_counts(kb_id: str, topics: dict[str, int]) -> dict[str, Any]:
+    """The largest topics come first."""
+    shown = dict(islice(topics.items(), _TOPICS_SHOWN))
+    left_out = {"topics_left_out": len(topics) - len(shown)} if shown != topics else {}
+    return {"kb_id": kb_id, "total_count": sum(topics.values()), "topic_counts": shown, **left_out}
 
 
 def subgraph(found: Subgraph, as_text: bool, max_tokens: int) -> dict[str, Any]:
@@ -214,9 +234,7 @@ def shortened(text: str, max_tokens: int) -> str:
 
 def _most_that_fit(most: int, keeping: Callable[[int], object], max_tokens: int) -> int:
     """At least one, so that paging always moves on."""
-    fitting = bisect_right(
-        range(1, most + 1), max_tokens, key=lambda count: count_tokens(compact_json(keeping(count)))
-    )
+    fitting = bisect_right(range(1, most + 1), max_tokens, key=lambda count: _tokens(keeping(count)))
     return max(fitting, min(most, 1))
 
 
@@ -235,13 +253,14 @@ def _search_result(result: SearchResult, concise: bool) -> dict[str, Any]:
 
 def bounded(record: object) -> dict[str, Any]:
     """Metadata and lists can be far larger than any budget."""
-    return {
-        key: value[:_IDS_SHOWN]
-        if key in ("member_ids", "evidence")
-        else {"left_out": "too large; the memex command shows it"}
-        if key != "why"
-        and isinstance(value, dict | list)
-        and count_tokens(compact_json(value)) > _FIELD_TOKENS
-        else value
-        for key, value in to_wire(record).items()
-    }
+    shaped: dict[str, Any] = to_wire(record)
+    for key, value in list(shaped.items()):
+        if key in ("member_ids", "evidence"):
+            shaped |= _with_short_lists({key: value}, _IDS_SHOWN)
+        elif key != "why" and isinstance(value, dict | list) and _tokens(value) > _FIELD_TOKENS:
+            shaped[key] = {"left_out": "too large; the memex command shows it"}
+    return shaped
+
+
+def _tokens(value: object) -> int:
+    return count_tokens(compact_json(value))
