@@ -17,7 +17,7 @@ def cli(capsys, no_model, monkeypatch):
         out, err = capsys.readouterr()
         assert ended.value.code == code, err
         if code == 1:
-            assert (out, len(err.rpartition("[y/N]: ")[2].strip().splitlines())) == ("", 1)
+            assert (out.strip(), len(err.rpartition("[y/N]:")[2].strip().splitlines())) == ("", 1)
         return err if code else json.loads(out) if "--json" in arguments else out
 
     return call

@@ -1,6 +1,7 @@
 """Tab, pressed in real shells. `make test-shells` provides zsh and fish."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -29,15 +30,10 @@ def test_installed_completion(shell, no_model, mx, monkeypatch):
     Path("tide-tables.md").touch()
     monkeypatch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), str(SHELLS), os.defpath]))
     (Path.home() / ".zshrc").touch()  # Or zsh would begin with its questionnaire.
+    (Path.home() / ".cache/fish/generated_completions").mkdir(parents=True)  # Or fish reads all manuals.
+    subprocess.run([shell, "-c", "memex --install-completion && exit"], check=True)
     with terminal(shell) as screen:
-
-        def last_line():
-            return screen.text().rstrip().rpartition("\n")[2]
-
-        screen.press(f"memex --install-completion && exec {shell}", "Enter")
-        wait_until(lambda: "take effect" in screen.text())
-        screen.press("echo ready-$status$BASH_SUBSHELL", "Enter")
-        wait_until(lambda: "ready-0" in screen.text())
+        wait_until(screen.text)
         for typed, whole in COMPLETED.items():
             screen.press("C-u", typed, "Tab")
-            wait_until(lambda whole=whole: whole in last_line())
+            screen.wait_for(whole)

@@ -17,7 +17,6 @@ import pytest
 
 from memex.frontends.web.app import PAGES
 from tests.frontends.mcp_client import connect
-from tests.helpers import wait_until
 from tests.project.tmux import terminal
 
 pytestmark = [pytest.mark.install, pytest.mark.anyio]
@@ -93,11 +92,11 @@ async def test_the_demo_the_mcp_server_and_both_uis(program, monkeypatch):
         assert api.get("/api/v1/kb/demo/communities").json()["communities"]
 
     with terminal(program, "tui") as screen:
-        wait_until(lambda: "Provenance" in screen.text())
+        screen.wait_for("Provenance")
         screen.press("/", "Which team is Wren on?", "Enter")
-        wait_until(lambda: "Why it scores" in screen.text())
+        screen.wait_for("Why it scores")
         screen.press("q")
-        wait_until(lambda: "exit 0" in screen.text())
+        screen.wait_for("exit 0")
 
 
 @contextmanager

@@ -5,10 +5,18 @@ import shlex
 import subprocess
 from contextlib import contextmanager
 
+from tests.helpers import wait_until
+
 
 class Screen:
     def text(self):
-        return _tmux("capture-pane", "-p")
+        return _tmux("capture-pane", "-p").rstrip()
+
+    def wait_for(self, words):
+        try:
+            wait_until(lambda: words in self.text())
+        except AssertionError:
+            raise AssertionError(f"{words!r} never showed in:\n{self.text()}") from None
 
     def press(self, *keys):
         _tmux("send-keys", *keys)

@@ -1,5 +1,3 @@
-
-
 from memex.api.access import grant_for
 from memex.frontends.http.listening import listen
 
