@@ -90,7 +90,9 @@ def _named(module: ModuleType, tree: ast.Module) -> Iterator[Use]:
     methods = defaultdict(set)
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute) and node.attr in _SCANNING | _ANCHORED:
-            methods[ast.unparse(node.value).removesuffix(".re")].add(node.attr)
+            owner = node.value
+            for each in (owner.body, owner.orelse) if isinstance(owner, ast.IfExp) else (owner,):
+                methods[ast.unparse(each).removesuffix(".re")].add(node.attr)
     assigned = {
         node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and type(node.ctx) is ast.Store
     }
