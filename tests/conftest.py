@@ -1,5 +1,7 @@
 """Every test gets its own HOME, data folder and working directory. Only the model cache is shared."""
 
+import io
+import json
 import os
 import socket
 from pathlib import Path
@@ -9,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import memex
 from memex.domain.setting_files import db_folder
+from memex.frontends.cli import app
 from tests.postgres import suite
 from tests.providers import real_ollama
 from tests.providers.server import ScriptedServer
@@ -123,6 +126,23 @@ def plain_kb(no_model):
     """Keyword-only, for tests that have nothing to do with meaning."""
     with memex.open() as opened:
         yield opened.kb()
+
+
+@pytest.fixture
+def cli(capsys, no_model, monkeypatch):
+    """In this process, which is many times faster. It returns standard output, or the error line."""
+
+    def call(*arguments, code=0, stdin=b""):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as ended:
+            app.run(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert ended.value.code == code, err
+        if code == 1:
+            assert (out.strip(), len(err.rpartition("[y/N]:")[2].strip().splitlines())) == ("", 1)
+        return err if code else json.loads(out) if "--json" in arguments else out
+
+    return call
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.capture.editor import Session, repository
-from tests.frontends.test_cli import cli as cli
 
 
 @pytest.fixture(autouse=True)

@@ -266,9 +266,9 @@ def test_a_diary_is_kept_until_someone_writes_it(session, plain_kb):
         plain_kb.journal.diary(talk.id)
 
 
-def test_the_diary_and_context_commands(plain_kb, cli, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"Cone six works")))
-    cli("diary", "write", "s1", "--title", "Glazes", "--content", "-", "--exchange-count", 3)
+def test_the_diary_and_context_commands(plain_kb, cli):
+    flags = ("--title", "Glazes", "--content", "-", "--exchange-count", 3)
+    cli("diary", "write", "s1", *flags, stdin=b"Cone six works")
     [diary] = cli("diary", "ls", "--json")["diaries"]
     parts = [diary[name] for name in ("title", "summary", "content", "exchange_count")]
     assert parts == ["Glazes", "", "Cone six works", 3]

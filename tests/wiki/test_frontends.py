@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from tests.frontends.http.serving import serving
-from tests.frontends.test_cli import cli as cli
 from tests.frontends.web_client import page_at, texts, web_client
 from tests.helpers import files_holding, wait_until
 from tests.wiki.agents import MANUAL, call, calls, finish, page, source_in, writes_a_page

@@ -31,7 +31,7 @@ def summary(command: Any) -> str:
 def subcommands(group: Any) -> dict[str, dict[str, Any]]:
     """By heading, and then by name."""
     found: dict[str, dict[str, Any]] = {}
-    for name in group.list_commands(None) if isinstance(group, TyperGroup) else ():
+    for name in group.list_commands(group.context_class(group)) if isinstance(group, TyperGroup) else ():
         command = group.commands[name]
         found.setdefault(_panel(command, "Commands"), {})[name] = command
     return found
