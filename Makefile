@@ -176,6 +176,5 @@ $(SHELLS)/bin/zsh:
 .cache/python-oldest/bin/python:
 	$(call conda,.cache/python-oldest) 'python=3.11'
 
-# ONNX Runtime and PyStemmer have no wheels for a later one.
 .cache/python-newest/bin/python:
-	$(call conda,.cache/python-newest) 'python=3.14' python-gil
+	$(call conda,.cache/python-newest) 'python>=3.15'

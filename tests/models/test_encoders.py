@@ -7,6 +7,7 @@ import pytest
 from memex.domain import settings
 from memex.models.cache import ModelCache
 from tests.helpers import found, start_python
+from tests.models.tiny import needs_onnx_runtime
 
 REFERENCE = json.loads(Path(__file__).with_name("reference_vectors.json").read_text("utf-8"))
 LARGE = pytest.mark.large_models
@@ -24,7 +25,9 @@ def load(name):
         ("granite-small-r2", "granite-small-r2"),
         ("minilm", "minilm"),
         pytest.param("multilingual", "multilingual", marks=LARGE),
-        pytest.param("Xenova/all-MiniLM-L6-v2", "minilm", marks=LARGE, id="its own ONNX"),
+        pytest.param(
+            "Xenova/all-MiniLM-L6-v2", "minilm", marks=[LARGE, needs_onnx_runtime], id="its own ONNX"
+        ),
     ],
 )
 def test_vectors_match_sentence_transformers(name, like):
@@ -63,6 +66,7 @@ sys.addaudithook(lambda event, _: event.startswith("socket.connect") and os._exi
 os.environ.pop("ORT_DISABLE_TELEMETRY", None)
 with memex.open() as mx:
     print(mx.kb().store("The cache lives in Redis").pending, mx.kb().search("cache").degraded)
-print({"torch", "huggingface_hub"} & set(sys.modules), os.environ["ORT_DISABLE_TELEMETRY"])
+silenced = os.environ.get("ORT_DISABLE_TELEMETRY") == "1" or "onnxruntime" not in sys.modules
+print({"torch", "huggingface_hub"} & set(sys.modules), silenced)
 """
-    assert start_python(code).communicate() == ("0 False\nset() 1\n", "")
+    assert start_python(code).communicate() == ("0 False\nset() True\n", "")

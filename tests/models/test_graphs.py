@@ -8,6 +8,7 @@ from memex.models.cache import ModelCache
 from memex.models.onnx import session
 from memex.models.onnx.graph import Graph
 from tests.models import tiny
+from tests.models.tiny import needs_onnx_runtime
 
 TEXTS = ["the cache lives in redis", "the cat sat"]
 
@@ -34,6 +35,7 @@ def test_the_largest_int8_products_do_not_overflow(tmp_path, sign):
     assert products == pytest.approx(sign * 128, rel=0.01)
 
 
+@needs_onnx_runtime
 def test_the_gpu_setting_builds_a_float_graph_and_asks_for_the_provider(model, monkeypatch, caplog):
     onnxruntime = session._runtime()
     on_the_processor, asked, start = vectors_of(model), [], onnxruntime.InferenceSession

@@ -7,11 +7,16 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+import pytest
 from safetensors.numpy import save_file
+
+from memex.models.extras import is_installed
 
 WIDTH = 32
 WORDS = ["[UNK]", *"the cache lives in redis cat sat".split()]  # noqa: SIM905
 COMMIT = "a" * 40
+
+needs_onnx_runtime = pytest.mark.skipif(not is_installed("onnxruntime"), reason="ONNX Runtime is absent")
 
 
 def write_model(folder, **config):

@@ -82,7 +82,7 @@ def test_every_dependency_is_imported_and_every_import_is_declared():
     here = {canonicalize_name(each.name) for each in needed if not each.marker or each.marker.evaluate()}
     assert here - set().union(*imported.values()) == set()
     pinned_by_others = {"pydantic_core", "transformers"}
-    absent_here = {"backports"} - set(providers)
+    absent_here = {"backports", "onnxruntime", "Stemmer"} - set(providers)
     assert {name for name in modules if not imported[name] & declared} - absent_here == pinned_by_others
 
 

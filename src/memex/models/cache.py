@@ -111,6 +111,8 @@ class ModelCache:
                 try:
                     checksums.verify(folder, every_file=False)
                     _loaded[folder, self._threads] = _open(folder, spec, self._threads, self._gpu)
+                except ModelUnavailableError:
+                    raise
                 except Exception as error:
                     raise _damaged(spec, error) from error
             _last_used[folder, self._threads] = time.monotonic()

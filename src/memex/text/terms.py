@@ -12,9 +12,16 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-import Stemmer
-
 from memex.text.patterns import Lazy
+
+try:
+    from Stemmer import Stemmer
+
+    _stemmer = Stemmer("english", 0)
+except ImportError:  # The same stems in pure Python, where PyStemmer has no build yet.
+    from snowballstemmer.english_stemmer import EnglishStemmer
+
+    _stemmer = EnglishStemmer()
 
 EXACT = "="
 
@@ -41,7 +48,6 @@ _TOKEN, _ASCII_TOKEN = (
 _IDENTIFIER_SIGN = re.compile(r"[-_./:@+#]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]")
 _CODE_NAME = Lazy(r"_|[a-z][A-Z]")
 
-_stemmer = Stemmer.Stemmer("english", 0)
 _stemmer_lock = threading.Lock()
 
 

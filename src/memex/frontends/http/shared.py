@@ -38,7 +38,7 @@ def listening(path: Path) -> Iterator[socket.socket]:
         raise InvalidInputError("--socket needs Linux or macOS")
     with socket.socket(socket.AF_UNIX) as listener:
         try:
-            _clear(path)
+            _clear(path, listener.family)
             listener.bind(str(path))
             path.chmod(0o666)
             listener.listen()
@@ -50,10 +50,10 @@ def listening(path: Path) -> Iterator[socket.socket]:
             path.unlink(missing_ok=True)
 
 
-def _clear(path: Path) -> None:
+def _clear(path: Path, family: socket.AddressFamily) -> None:
     """Only the socket of a daemon that has died."""
     if path.is_socket():
-        with socket.socket(socket.AF_UNIX) as probe:
+        with socket.socket(family) as probe:
             try:
                 probe.connect(str(path))
             except ConnectionRefusedError:

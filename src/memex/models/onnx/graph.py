@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 Weights = Mapping[str, NDArray[np.float32]]
 
+GRAPH_NAME = "encoder"
 RUNTIME_OPS = "com.microsoft"
 # Finite, so that a padding token which may attend to nothing gives no NaN.
 _MASKED = -1e9
@@ -145,7 +146,7 @@ class Graph:
         ]
         outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
         model = helper.make_model(
-            helper.make_graph(self._nodes, "encoder", inputs, outputs, self._constants),
+            helper.make_graph(self._nodes, GRAPH_NAME, inputs, outputs, self._constants),
             opset_imports=[helper.make_opsetid("", 23), helper.make_opsetid(RUNTIME_OPS, 1)],
             ir_version=10,
         )

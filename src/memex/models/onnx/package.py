@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from memex.domain.errors import ModelUnavailableError
+from memex.models.extras import is_installed
 from memex.models.onnx import architectures
 from memex.models.onnx.graph import Graph, read_weights
+from memex.models.onnx.in_numpy import needs_onnx_runtime
 
 Fetch = Callable[[str], None]
 
@@ -44,6 +46,8 @@ def make_package(name: str, source: Path, fetch: Fetch, target: Path, quantised:
         graph = _graph_of(source, quantised)
         architectures.build(graph, config, max_tokens, pooling == "cls", target / "model.onnx")
     elif have(_OWN_GRAPH):
+        if not is_installed("onnxruntime"):
+            raise needs_onnx_runtime(name)
         shutil.copyfile(source / _OWN_GRAPH, target / "model.onnx")
     else:
         raise ModelUnavailableError(

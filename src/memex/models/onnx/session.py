@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from memex.models.extras import is_installed
 from memex.storage.vector_index import Vector
 
 Tokens = list[int]
@@ -30,7 +31,8 @@ class Hardware(NamedTuple):
 
 
 def find_gpu() -> str | None:
-    return next((name for name in _GPUS if name in _runtime().get_available_providers()), None)
+    providers = _runtime().get_available_providers() if is_installed("onnxruntime") else ()
+    return next((name for name in _GPUS if name in providers), None)
 
 
 class Session:
@@ -77,6 +79,10 @@ def _batches(longest_first: list[Tokens], tokens: int) -> Iterator[list[Tokens]]
 
 
 def _open(model: Path, gpu: str | None) -> Any:
+    if not is_installed("onnxruntime"):
+        from memex.models.onnx.in_numpy import NumpySession
+
+        return NumpySession(model)
     runtime = _runtime()
     options = runtime.SessionOptions()
     options.log_severity_level = 4

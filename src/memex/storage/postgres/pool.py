@@ -6,6 +6,7 @@ This one connects in the caller's thread, and so answers at once while the serve
 
 import os
 import select
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -121,7 +122,7 @@ class Pool:
 
 def _was_hung_up(connection: Connection) -> bool:
     """An idle connection has nothing to read, unless the server has said goodbye."""
-    if not hasattr(select, "poll"):  # Windows. Elsewhere `select` fails for a high descriptor.
+    if sys.platform == "win32":  # It has no `poll`. Elsewhere `select` fails for a high descriptor.
         return bool(select.select([connection], [], [], 0)[0])
     poller = select.poll()
     poller.register(connection, select.POLLIN)

@@ -1,0 +1,137 @@
+"""The graphs that Memex builds, run by NumPy, where ONNX Runtime has no build.
+
+Each operator is written only as far as `graph.py` and `architectures.py` use it.
+"""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+from memex.domain.errors import ModelUnavailableError
+from memex.models.onnx.graph import GRAPH_NAME
+
+Array = NDArray[Any]
+
+# Abramowitz and Stegun's 7.1.26, which is within 2e-7 of the error function. NumPy has none.
+_ERF_STEP, _ERF_TERMS = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
+
+
+def needs_onnx_runtime(model: str) -> ModelUnavailableError:
+    return ModelUnavailableError(
+        f"{model} brings its own ONNX graph, which only ONNX Runtime can run; choose a built-in model, "
+        "or use a Python for which this works: pip install onnxruntime"
+    )
+
+
+class NumpySession:
+    """As much of ONNX Runtime's `InferenceSession` as `Session` calls."""
+
+    def __init__(self, model: Path) -> None:
+        graph = onnx.load(model).graph
+        if graph.name != GRAPH_NAME:
+            raise needs_onnx_runtime("this model")
+        self._inputs, self._output = list(graph.input), graph.output[0].name
+        self._constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+        last_use = {name: node.output[0] for node in graph.node for name in node.input}
+        self._steps = [
+            (
+                node.output[0],
+                _OPERATORS[node.op_type],
+                list(node.input),
+                {each.name: helper.get_attribute_value(each) for each in node.attribute},
+                {name for name in node.input if last_use[name] == node.output[0]},
+            )
+            for node in graph.node
+        ]
+
+    def get_inputs(self) -> list[onnx.ValueInfoProto]:
+        return self._inputs
+
+    def run(self, _outputs: None, feed: Mapping[str, Array]) -> list[Array]:
+        values = {**self._constants, **feed}
+        for output, operator, inputs, attributes, spent in self._steps:
+            values[output] = operator(*(values[name] for name in inputs), **attributes)
+            for name in spent:
+                del values[name]
+        return [values[self._output]]
+
+
+def _attention(query: Array, key: Array, value: Array, bias: Array, q_num_heads: int, **_: int) -> Array:
+    asking, heard, told = (
+        part.reshape(*part.shape[:2], q_num_heads, -1).swapaxes(1, 2) for part in (query, key, value)
+    )
+    scores = asking @ heard.swapaxes(2, 3) * asking.shape[-1] ** -0.5 + bias
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    attended: Array = weights @ told / weights.sum(-1, keepdims=True)
+    return attended.swapaxes(1, 2).reshape(query.shape)
+
+
+def _rotated(value: Array, _first_position: Array, cos: Array, sin: Array) -> Array:
+    batch, length, _ = value.shape
+    front, back = np.split(value.reshape(batch, length, -1, 2 * cos.shape[1]), 2, axis=-1)
+    cos, sin = cos[:length, None], sin[:length, None]
+    turned: Array = np.concatenate([front * cos - back * sin, back * cos + front * sin], axis=-1)
+    return turned.reshape(value.shape)
+
+
+def _gelu(value: Array) -> Array:
+    size = np.abs(value)
+    step = 1 / (1 + _ERF_STEP * 0.5**0.5 * size)
+    tail = np.zeros_like(value)
+    for term in _ERF_TERMS:
+        tail += term
+        tail *= step
+    opened: Array = np.maximum(value, 0) - 0.5 * size * tail * np.exp(-0.5 * size * size)
+    return opened
+
+
+def _normed(value: Array, scale: Array, bias: Array | float = 0, *, epsilon: float) -> Array:
+    centred = value - value.mean(-1, keepdims=True)
+    normed: Array = centred / np.sqrt((centred * centred).mean(-1, keepdims=True) + epsilon) * scale + bias
+    return normed
+
+
+def _quantised(value: Array, step: Array, zero: Array, axis: int) -> Array:
+    rounded: Array = np.clip(np.rint(value / step[:, None]) + zero[:, None], 0, 255)
+    return rounded.astype(np.uint8)
+
+
+def _product(rows: Array, weight: Array, row_scale: Array, channel_scale: Array, zero: Array) -> Array:
+    product: Array = (rows.astype(np.float32) - zero) @ weight.astype(np.float32)
+    product *= row_scale * channel_scale
+    return product
+
+
+_OPERATORS: dict[str, Callable[..., Array]] = {
+    "Abs": np.abs,
+    "Add": np.add,
+    "And": np.logical_and,
+    "Attention": _attention,
+    "Cast": lambda value, to: value.astype(helper.tensor_dtype_to_np_dtype(to)),
+    "Concat": lambda *parts, axis: np.concatenate(parts, axis),
+    "ConstantOfShape": lambda shape, value: np.full(shape, numpy_helper.to_array(value)[0]),
+    "Gather": lambda value, indices, axis=0: np.take(value, indices, axis),
+    "Gelu": _gelu,
+    "LayerNormalization": _normed,
+    "LessOrEqual": np.less_equal,
+    "MatMul": np.matmul,
+    "MatMulIntegerToFloat": _product,
+    "Max": np.maximum,
+    "Mul": np.multiply,
+    "QuantizeLinear": _quantised,
+    "Range": np.arange,
+    "ReduceMax": lambda value, axes, keepdims: value.max(tuple(axes), keepdims=bool(keepdims)),
+    "Reshape": np.reshape,
+    "RotaryEmbedding": _rotated,
+    "Shape": lambda value, end=None: np.array(value.shape[:end]),
+    "Sub": np.subtract,
+    "Sum": lambda first, *rest: sum(rest, first),
+    "Tanh": np.tanh,
+    "Unsqueeze": lambda value, axes: np.expand_dims(value, tuple(axes)),
+    "Where": np.where,
+}
