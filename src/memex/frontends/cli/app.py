@@ -1,4 +1,4 @@
-"""The table of commands, and the one place where errors become exit codes."""
+"""Building the command line from its table, and the one place where errors become exit codes."""
 
 import logging
 import os
@@ -6,159 +6,16 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from importlib import import_module
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import typer
 
 from memex.api.support import redact
 from memex.domain.errors import MemexError, one_line
 from memex.frontends.cli import terminal
+from memex.frontends.cli.catalog import COMMANDS, Group
 from memex.frontends.cli.command import Session, with_session
 from memex.frontends.cli.parsing import Command, CommandGroup
-
-
-class Group(NamedTuple):
-    """It has a `help` text, or a command that runs `alone`, when no subcommand is given."""
-
-    commands: dict[str, str]
-    help: str | None = None
-    alone: str | None = None
-
-
-# Each is `module.function` in this package, and is imported only if it is needed.
-COMMANDS: dict[str, dict[str, str | Group]] = {
-    "Write": {
-        "store": "write.store",
-        "remember": "write.remember",
-        "ingest": "write.ingest",
-        "import": "write.import_",
-        "mine": "journal.mine",
-        "diary": Group(
-            {"write": "journal.write_diary", "ls": "journal.list_diaries", "show": "journal.show_diary"},
-            help="Write and read the diaries of conversations.",
-        ),
-        "feedback": "graph.feedback",
-        "update": "write.update",
-        "forget": "write.forget",
-        "delete": "write.delete",
-    },
-    "Recall": {
-        "search": "recall.search",
-        "explain": "recall.explain",
-        "context": "journal.context",
-        "read": "recall.read",
-        "ls": "recall.ls",
-        "facts": Group({"restore": "recall.restore"}, alone="recall.facts"),
-        "entities": Group(
-            {
-                "merge": "graph.merge",
-                "unmerge": "graph.unmerge",
-                "alias": "graph.alias",
-                "review": "graph.review",
-                "apart": "graph.apart",
-                "communities": "graph.communities",
-            },
-            alone="graph.entities",
-        ),
-        "explore": "graph.explore",
-        "graph": "graph.graph",
-        "factcheck": "review.factcheck",
-    },
-    "Upkeep": {
-        "decay": "upkeep.decay",
-        "prune": Group({"ls": "upkeep.archived", "restore": "upkeep.restore"}, alone="upkeep.prune"),
-        "consolidate": "upkeep.consolidate",
-        "compact": "review.compact",
-        "submit": "review.submit",
-        "lint": "review.lint",
-        "trust": Group(
-            {"ls": "write.trust_ls", "promote": "write.promote", "demote": "write.demote"},
-            help="Review what agents wrote, and change its trust.",
-        ),
-        "export": "moving.export",
-    },
-    "Collections": {
-        "kb": Group(
-            {
-                "create": "collections.create_kb",
-                "list": "collections.list_kbs",
-                "delete": "collections.delete_kb",
-                "restore": "collections.restore_kb",
-                "llm": "collections.choose_llm",
-                "key": "collections.set_key",
-            },
-            help="Make, list and delete knowledge bases, and set their LLMs and keys.",
-        ),
-        "vault": Group(
-            {
-                "add": "vault.add",
-                "ls": "vault.ls",
-                "remove": "vault.remove",
-                "explore": "vault.explore",
-                "rename": "vault.rename",
-                "lint": "vault.lint",
-            },
-            help="Attach folders of markdown notes, explore their links, and rename notes.",
-        ),
-        "wiki": Group(
-            {
-                "create": "wiki.create",
-                "list": "wiki.list_wikis",
-                "config": "wiki.config",
-                "login": "wiki.login",
-                "ingest": "wiki_jobs.ingest",
-                "query": "wiki_jobs.query",
-                "lint": "wiki_jobs.lint",
-                "status": "wiki_jobs.status",
-                "logs": "wiki_jobs.logs",
-                "diff": "wiki_jobs.diff",
-                "apply": "wiki_jobs.apply",
-                "revert": "wiki_jobs.revert",
-                "chown": "wiki.chown",
-                "destroy": "wiki.destroy",
-            },
-            help="Wikis that an agent writes from your sources, and answers from.",
-        ),
-    },
-    "Run": {
-        "init": "editors.init",
-        "hook": "editors.hook",
-        "mcp": "serve.mcp",
-        "serve": "serve.serve",
-        "token": Group(
-            {"create": "serve.create_token", "ls": "serve.list_tokens", "revoke": "serve.revoke_token"},
-            help="Make, list and revoke the tokens that memex serve accepts.",
-        ),
-        "ui": "browse.ui",
-        "tui": "browse.tui",
-        "demo": "demo.demo",
-    },
-    "Operate": {
-        "status": "operate.status",
-        "stats": "operate.stats",
-        "jobs": Group(
-            {"show": "operate.show_job", "retry": "operate.retry_jobs", "run": "operate.run_jobs"},
-            alone="operate.jobs",
-        ),
-        "model": Group(
-            {"ls": "models.list_models", "pull": "models.pull_model", "use": "models.use_model"},
-            help="List, download and switch embedding models.",
-        ),
-        "config": Group(
-            {
-                "get": "config.get_setting",
-                "set": "config.set_setting",
-                "unset": "config.unset_setting",
-                "path": "config.show_path",
-                "approve": "config.approve",
-            },
-            alone="config.list_settings",
-        ),
-        "doctor": "editors.doctor",
-        "backup": "moving.backup",
-        "version": "operate.version",
-    },
-}
 
 
 class _InTableOrder(CommandGroup):

@@ -1,4 +1,4 @@
-"""Commands that set Memex up in editors, and check that set-up."""
+"""Commands that set Memex up in editors, and that their hooks run."""
 
 import sys
 from collections.abc import Iterator
@@ -10,8 +10,6 @@ from typer import Argument, Option
 
 from memex.domain import setting_files
 from memex.domain.errors import InvalidInputError, MemexError
-from memex.domain.reports import Check
-from memex.domain.times import rfc3339
 from memex.domain.vocabulary import choose
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.diffs import say_diff
@@ -90,24 +88,6 @@ def hook(
     run([*filter(None, [event]), *(f"--{name}={value}" for name, value in flags.items() if value)])
 
 
-def doctor(
-    cli: Session,
-    repair: Annotated[bool, Option("--repair", help="Rebuild what is derived and wrong.")] = False,
-) -> None:
-    """Check the database, its indexes, the model, the queue and each editor's set-up."""
-    from memex.frontends.editors import catalog
-    from memex.frontends.editors.checking import Checker
-    from memex.frontends.editors.launch import Launch
-
-    checker = Checker(Launch.of(cli.settings))
-    checks = list(_own_checks(cli, repair))
-    for each in catalog.editors(catalog.Machine.this(), Path.cwd()).values():
-        checks += checker.check(each)
-    cli.show(checks, lambda _: table((each.state, each.name, each.detail) for each in checks), "checks")
-    if problems := [each.name for each in checks if each.state == "problem"]:
-        raise MemexError(f"{count(len(problems), 'problem')}: {', '.join(problems)}")
-
-
 def _editors(names: list[str] | None, project: bool) -> "list[Editor]":
     from memex.frontends.editors import catalog
 
@@ -149,27 +129,6 @@ def _prepare_models(cli: Session) -> Iterator[str]:
         yield f"Ollama is running. To let it read what the rules miss, run: {command}"
     elif typer.confirm(f"Ollama is running. Let {name} read what the rules miss?", default=False):
         cli.kb.use_llm(name)
-
-
-def _own_checks(cli: Session, repair: bool) -> Iterator[Check]:
-    try:
-        with progress_bars() as progress:
-            checks = cli.kb.doctor(repair=repair, progress=progress)
-        state = cli.kb.status()
-    except MemexError as error:
-        yield Check("Knowledge base", "problem", str(error))
-        return
-    yield Check("Knowledge base", "ok", f"{state.kb_id}, with {count(state.sources, 'source')}")
-    ready = state.model_state == "ready"
-    model = Check("Model", "ok" if ready else "note", state.model if ready else str(state.hint))
-    yield from (model if (check.name, check.state) == ("Model", "ok") else check for check in checks)
-    for key, meaning in (("hooks", "Hooks"), ("capture", "Capture")):
-        if not cli.settings.hooks[key]:
-            yield Check(meaning, "note", f"switched off by {cli.settings.origins[key]}")
-    if state.spooled:
-        yield Check("Spool", "note", f"{count(state.spooled, 'event')} not stored yet; run: memex jobs run")
-    if failure := state.last_failure:
-        yield Check("Last failure", "note", f"{rfc3339(failure.at)} {failure.error}")
 
 
 def _state(change: "Change") -> str:

@@ -1,4 +1,4 @@
-"""Commands for the graph: its entities, their neighbourhoods, and feedback."""
+"""Commands that show the graph around an entity."""
 
 import os
 from pathlib import Path
@@ -6,21 +6,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from memex.domain import limits
 from memex.domain.errors import InvalidInputError
-from memex.domain.graph import Exploration, Feedback, Review, Subgraph
-from memex.domain.records import Entity
-from memex.domain.vocabulary import ENTITY_TYPES, choose
+from memex.domain.graph import Exploration, Subgraph
+from memex.domain.vocabulary import choose
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import day, paged, progress_bars, say, table, text_argument
+from memex.frontends.cli.terminal import day, say, table
 from memex.frontends.cli.vault import say_note
 
 _FORMATS = ("json", "text", "html")
-_Entity = Annotated[str, Argument(help="A name, an alias, an id or an address.", metavar="ENTITY")]
-_Other = Annotated[str, Argument(help="The one with a similar name.", metavar="OTHER")]
 _AsOf = Annotated[str | None, Option("--at", "--as-of", help="The graph as it was then.", metavar="TIME")]
-_Topic = Annotated[str | None, Option(help="What it concerns.", metavar="TEXT")]
 
 
 def graph(
@@ -76,121 +71,13 @@ def graph(
 
 def explore(
     cli: Session,
-    entity: _Entity,
+    entity: options.Entity,
     folder: options.Within = None,
     hops: Annotated[int, Option(help="How far to walk.", metavar="N")] = 1,
     as_of: _AsOf = None,
 ) -> None:
     """Show an entity with its passages and neighbours."""
     cli.show(cli.kb.graph.explore(entity, folder=folder, hops=hops, as_of=as_of), _say_exploration)
-
-
-def entities(
-    cli: Session,
-    name: Annotated[str | None, Option(help="Only names that hold this.", metavar="TEXT")] = None,
-    kind: Annotated[str | None, Option("--type", metavar="TYPE", **options.choices(ENTITY_TYPES))] = None,
-    limit: options.Limit = 50,
-    offset: options.Offset = 0,
-) -> None:
-    """List, merge and review the named things."""
-    cli.show(
-        cli.kb.graph.entities(name, type=kind, limit=limit, offset=offset),
-        paged(_list_entities, limit, offset),
-        "entities",
-    )
-
-
-def merge(
-    cli: Session, entity: _Entity, into: Annotated[str, Argument(help="The one that stays.", metavar="INTO")]
-) -> None:
-    """Make two entities one."""
-    cli.show(cli.kb.graph.merge(entity, into), lambda kept: say(f"Merged {entity} into {kept.name}"))
-
-
-def unmerge(cli: Session, entity: _Entity) -> None:
-    """Undo a merge, by the name that was merged away."""
-    cli.show(cli.kb.graph.unmerge(entity), lambda freed: say(f"{freed.name} is an entity of its own again"))
-
-
-def alias(
-    cli: Session, entity: _Entity, other: Annotated[str, Argument(help="Its other name.", metavar="ALIAS")]
-) -> None:
-    """Give an entity another name."""
-    cli.show(
-        cli.kb.graph.alias(entity, other),
-        lambda named: say(f"{named.name} is also {', '.join(named.aliases) or other}"),
-    )
-
-
-def review(cli: Session, limit: options.Limit = 50, offset: options.Offset = 0) -> None:
-    """List the similar names and conflicting facts that wait for you."""
-    cli.show(cli.kb.graph.reviews(limit=limit, offset=offset), paged(_list_reviews, limit, offset), "reviews")
-
-
-def apart(cli: Session, entity: _Entity, other: _Other) -> None:
-    """Say that two similar names are different things."""
-    cli.kb.graph.keep_apart(entity, other)
-    cli.show({"apart": [entity, other]}, lambda _: say(f"{entity} and {other} stay apart"))
-
-
-def communities(cli: Session, limit: options.Limit = 50, offset: options.Offset = 0) -> None:
-    """List the groups of closely related entities."""
-    found = cli.kb.graph.communities(limit=limit, offset=offset)
-    rows = [(each.name, len(each.member_ids), each.summary) for each in found]
-    cli.show(found, paged(lambda _: table(rows, ("name", "size", "members")), limit, offset), "communities")
-
-
-def feedback(
-    cli: Session,
-    text: Annotated[
-        str | None, Argument(help="What was wrong or right, or - for standard input.", metavar="TEXT")
-    ] = None,
-    correction: Annotated[str | None, Option(help="What is true instead.", metavar="TEXT")] = None,
-    topic: _Topic = None,
-    query: Annotated[str | None, Option("--search", help="Find feedback instead.", metavar="QUERY")] = None,
-    folder: options.Folder = "",
-) -> None:
-    """Record a correction, which then ranks above what it corrects. Alone, it counts feedback by topic."""
-    if query:
-        cli.show(
-            cli.kb.feedback.search(query, topic=topic), paged(_list_feedback, limits.RESULTS, 0), "feedback"
-        )
-    elif text is None and not correction:
-        cli.show(
-            cli.kb.feedback.topics(),
-            lambda topics: table(topics.items()) if topics else say("No feedback yet."),
-            "topics",
-        )
-    else:
-        with progress_bars() as progress:
-            content = text_argument(text or "", limits.MEMORY_BYTES)
-            recorded = cli.kb.feedback.record(
-                content, topic=topic, correction=correction, folder=folder, progress=progress
-            )
-        cli.show(recorded, lambda _: say(f"Recorded {recorded.uri}"))
-
-
-def _list_entities(found: list[Entity]) -> None:
-    rows = ((each.id, each.type, " = ".join([each.name, *each.aliases]), each.summary) for each in found)
-    table(rows, ("id", "type", "name", "summary"))
-
-
-def _list_reviews(found: list[Review]) -> None:
-    for each in found:
-        say("One entity?" if each.kind == "merge" else "In conflict:", bold=True)
-        table((f"  {uri}", text) for uri, text in zip(each.uris, each.texts, strict=True))
-    say(
-        "Names: memex entities merge|apart A B. Conflicts: memex forget the wrong one,"
-        " or memex facts restore.",
-        dim=True,
-    )
-
-
-def _list_feedback(found: list[Feedback]) -> None:
-    table(
-        ((each.uri, each.topic, each.content, each.correction or "") for each in found),
-        ("address", "topic", "feedback", "correction"),
-    )
 
 
 def _say_exploration(found: Exploration) -> None:

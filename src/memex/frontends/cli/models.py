@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.operate import run_jobs
+from memex.frontends.cli.jobs import run_jobs
 from memex.frontends.cli.options import BaseUrl
 from memex.frontends.cli.terminal import count, progress_bars, say, table
 

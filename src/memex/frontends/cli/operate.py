@@ -1,20 +1,15 @@
-"""Commands that show and steer the engine: status, statistics and jobs."""
+"""Commands that report: status, statistics and the version."""
 
-from typing import Annotated, get_args
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from memex.domain import limits
-from memex.domain.errors import MemexError
-from memex.domain.records import Job, JobStatus
 from memex.domain.reports import LoggedQuery, Stats, Status
 from memex.domain.times import rfc3339
 from memex.domain.version import VERSION
-from memex.domain.wikis import QUEUE_KIND
-from memex.domain.wire import compact_json, to_wire
-from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import count, paged, progress_bars, say, table, warn
+from memex.frontends.cli.terminal import count, say, table, warn
 
 
 def status(cli: Session) -> None:
@@ -37,63 +32,6 @@ def stats(
 def version(cli: Session) -> None:
     """Show the version."""
     cli.show({"version": VERSION}, lambda _: say(f"memex {VERSION}"))
-
-
-def jobs(
-    cli: Session,
-    status: Annotated[
-        str | None, Option("--status", metavar="STATUS", **options.choices(get_args(JobStatus)))
-    ] = None,
-    limit: options.Limit = 50,
-    offset: options.Offset = 0,
-) -> None:
-    """List, run and retry background work."""
-    found = cli.kb.jobs.list(status=status, limit=limit, offset=offset)
-    cli.show(found, paged(_list_jobs, limit, offset), "jobs")
-
-
-def show_job(
-    cli: Session, job_id: Annotated[str, Argument(help="As memex jobs lists it.", metavar="ID")]
-) -> None:
-    """Show one job."""
-    cli.show(
-        cli.kb.jobs.get(job_id),
-        lambda job: table(
-            (name, compact_json(value) if isinstance(value, dict) else value)
-            for name, value in to_wire(job).items()
-        ),
-    )
-
-
-def retry_jobs(
-    cli: Session,
-    job_id: Annotated[str | None, Argument(help="By default, every failed job.", metavar="ID")] = None,
-) -> None:
-    """Run a failed job again."""
-    with progress_bars() as progress:
-        retried = cli.kb.jobs.retry(job_id, progress=progress)
-    cli.show(retried, lambda _: _list_jobs(retried) if retried else say("No job has failed."), "jobs")
-    for job in retried:
-        if job.error:
-            raise MemexError(job.error)
-
-
-def run_jobs(cli: Session) -> None:
-    """Do the pending work now."""
-    with progress_bars() as progress:
-        cli.kb.jobs.run(progress=progress)
-    after = cli.kb.status()
-    if after.spooled:
-        raise MemexError(f"{count(after.spooled, 'event')} from hooks still spooled; run this again")
-    failure = after.last_failure
-    if failure and (failure.job.startswith("hook") or cli.kb.jobs.get(failure.job).kind == QUEUE_KIND):
-        failure = None  # Neither a hook's failure nor a wiki's holds up other work.
-    if after.pending_vectors:
-        cause = failure.error if failure else after.hint
-        raise MemexError(f"{count(after.pending_vectors, 'passage')} still pending: {cause}")
-    if after.jobs.get("queued") and failure:
-        raise MemexError(failure.error)
-    cli.show(after, lambda _: say("Nothing is pending."))
 
 
 def _listed(counts: dict[str, int]) -> str:
@@ -150,21 +88,4 @@ def _list_queries(queries: list[LoggedQuery]) -> None:
             for entry in queries
         ),
         header=("when", "channel", "hits", "ms", "query"),
-    )
-
-
-def _list_jobs(found: list[Job]) -> None:
-    table(
-        (
-            (
-                job.id,
-                job.kind,
-                job.status,
-                f"{job.attempts}/{job.max_attempts}",
-                rfc3339(job.created_at),
-                job.error or "",
-            )
-            for job in found
-        ),
-        header=("id", "kind", "status", "attempts", "created", "error"),
     )

@@ -17,6 +17,7 @@ Uri = Annotated[
     str,
     Argument(help="An address (memo://...), an id, a source's own uri, or an ingested file.", metavar="URI"),
 ]
+Entity = Annotated[str, Argument(help="A name, an alias, an id or an address.", metavar="ENTITY")]
 Text = Annotated[str, Argument(help="The text, or - for standard input.", metavar="TEXT")]
 
 Folder = Annotated[

@@ -1,4 +1,4 @@
-"""Commands that run a server, and those for its tokens."""
+"""Commands that run a server."""
 
 import gc
 import os
@@ -6,14 +6,12 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Option
 
 from memex.api.support import start_log_file
-from memex.domain.access import Token
 from memex.domain.settings import Settings
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.options import Trust
-from memex.frontends.cli.terminal import day, say, table, warn
+from memex.frontends.cli.terminal import say, table, warn
 
 _Tools = Annotated[
     str,
@@ -92,52 +90,6 @@ def serve(
     running.serve(_for_a_server(cli), options, announce)
 
 
-def create_token(
-    cli: Session,
-    name: Annotated[str, Argument(help="Who or what it is for.", metavar="NAME")],
-    write: Annotated[bool, Option("--write", help="Let it write as well as read.")] = False,
-    trust: Trust = "agent",
-    all_kbs: Annotated[bool, Option("--all-kbs", help="Every knowledge base, present and future.")] = False,
-    ttl: Annotated[str | None, Option(help="How long it lasts, such as 30d.", metavar="DURATION")] = None,
-) -> None:
-    """Make a token for this knowledge base, or for several with --kb a,b. It is shown only once."""
-    if all_kbs and cli.flags.get("kb"):
-        raise BadParameter("give --kb or --all-kbs, not both")
-    kbs = None if all_kbs else [cli.memex.kb(each.strip()).id for each in cli.settings.kb.split(",")]
-    token = cli.memex.tokens.create(name, kbs=kbs, write=write, trust=trust, ttl=ttl)
-
-    def as_prose(_: Token) -> None:
-        say(token.secret)
-        warn(f"It can {_rights(token)} in {_reach(token)}. Copy it now: only its hash is kept.")
-
-    cli.show(token, as_prose)
-
-
-def list_tokens(
-    cli: Session, ended: Annotated[bool, Option("--all", help="Revoked and expired ones too.")] = False
-) -> None:
-    """List the tokens."""
-
-    def as_prose(found: list[Token]) -> None:
-        rows = [
-            (it.name, _reach(it), _rights(it), day(it.created_at), day(it.revoked_at or it.expires_at), it.id)
-            for it in found
-        ]
-        if rows:
-            table(rows, ("name", "knowledge bases", "can", "created", "ends", "id"))
-        else:
-            say("None; make one with: memex token create NAME")
-
-    cli.show(cli.memex.tokens.list(ended=ended), as_prose, "tokens")
-
-
-def revoke_token(
-    cli: Session, name: Annotated[str, Argument(help="Its name or id.", metavar="NAME")]
-) -> None:
-    """End a token. A running server refuses it at once."""
-    cli.show(cli.memex.tokens.revoke(name), lambda token: say(f"Revoked {token.name}"))
-
-
 def _for_a_server(cli: Session) -> Settings:
     # After a scan of the vectors, idle BLAS threads would spin on every core while the editor needs them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -153,11 +105,3 @@ def _show_addresses(url: str) -> None:
         return
     paths = {"API": "/api/v1", "OpenAPI": "/openapi.json", "MCP": "/mcp", "Web UI": "/ui/"}
     table((f"  {name}", url + path) for name, path in paths.items())
-
-
-def _reach(token: Token) -> str:
-    return "every knowledge base" if token.kbs is None else ", ".join(token.kbs) or "none"
-
-
-def _rights(token: Token) -> str:
-    return f"read, and write with {token.trust} trust" if token.write else "read"

@@ -1,0 +1,52 @@
+"""The command that checks a knowledge base, and each editor's set-up."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from memex.domain.errors import MemexError
+from memex.domain.reports import Check
+from memex.domain.times import rfc3339
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.terminal import count, progress_bars, table
+
+
+def doctor(
+    cli: Session,
+    repair: Annotated[bool, Option("--repair", help="Rebuild what is derived and wrong.")] = False,
+) -> None:
+    """Check the database, its indexes, the model, the queue and each editor's set-up."""
+    from memex.frontends.editors import catalog
+    from memex.frontends.editors.checking import Checker
+    from memex.frontends.editors.launch import Launch
+
+    checker = Checker(Launch.of(cli.settings))
+    checks = list(_own_checks(cli, repair))
+    for each in catalog.editors(catalog.Machine.this(), Path.cwd()).values():
+        checks += checker.check(each)
+    cli.show(checks, lambda _: table((each.state, each.name, each.detail) for each in checks), "checks")
+    if problems := [each.name for each in checks if each.state == "problem"]:
+        raise MemexError(f"{count(len(problems), 'problem')}: {', '.join(problems)}")
+
+
+def _own_checks(cli: Session, repair: bool) -> Iterator[Check]:
+    try:
+        with progress_bars() as progress:
+            checks = cli.kb.doctor(repair=repair, progress=progress)
+        state = cli.kb.status()
+    except MemexError as error:
+        yield Check("Knowledge base", "problem", str(error))
+        return
+    yield Check("Knowledge base", "ok", f"{state.kb_id}, with {count(state.sources, 'source')}")
+    ready = state.model_state == "ready"
+    model = Check("Model", "ok" if ready else "note", state.model if ready else str(state.hint))
+    yield from (model if (check.name, check.state) == ("Model", "ok") else check for check in checks)
+    for key, meaning in (("hooks", "Hooks"), ("capture", "Capture")):
+        if not cli.settings.hooks[key]:
+            yield Check(meaning, "note", f"switched off by {cli.settings.origins[key]}")
+    if state.spooled:
+        yield Check("Spool", "note", f"{count(state.spooled, 'event')} not stored yet; run: memex jobs run")
+    if failure := state.last_failure:
+        yield Check("Last failure", "note", f"{rfc3339(failure.at)} {failure.error}")
