@@ -113,7 +113,43 @@ def test_every_command_argument_and_flag_has_help(cli):
 def test_usage_errors_exit_2(cli):
     assert "--top-k" in cli("search", "x", "--top-k", "many", code=2)
     assert "in quotes" in cli("store", "No", "deploys", code=2)
+    assert "in quotes" not in cli("init", "cursor", code=2)
     assert "No such option" in cli("search", "--force", code=2)
+
+
+def test_a_guess_is_answered_with_the_right_word(cli):
+    assert "Did you mean 'store'?" in cli("add", "Kelp grows", code=2)
+    assert "Did you mean 'create'?" in cli("kb", "add", "work", code=2)
+    assert "Did you mean 'search'?" in cli("serach", "kelp", code=2)
+    assert "Run: memex kb create --help" in cli("help", "kb", "create", code=2)
+    assert cli("config", "set", "capure", "false", code=1).endswith("did you mean capture?\n")
+
+
+def test_a_file_given_to_the_wrong_command_is_pointed_to_the_right_one(cli):
+    Path("my notes.md").write_text("# Kelp")
+    assert "memex ingest" in cli("import", ".", code=1)
+    assert "ingest it" in cli("import", "my notes.md", code=1)
+    assert "kb/NAME.db" in cli("import", cli("backup", "copy.db", "--json")["path"], code=1)
+    assert "memex ingest 'my notes.md'" in run("store", "my notes.md").stderr
+
+
+def test_ingest_takes_what_a_shell_pattern_gives(cli, plain_kb):
+    Path("more").mkdir()
+    for name, text in {"a.md": "Kelp", "b.md": "Terns", "empty.md": "", "more/c.md": "Tides"}.items():
+        Path(name).write_text(text)
+    for arguments, cause in (
+        (["gone.md"], "gone.md does not exist"),
+        (["-"], "give - alone"),
+        (["b.md", "--title", "One"], "one document"),
+        (["b.md", "--kind", "poem"], "unknown kind"),
+    ):
+        assert cause in cli("ingest", "a.md", *arguments, code=1)
+    assert plain_kb.status().sources == 0
+    cli("ingest", "a.md", "b.md")
+    Path("b.md").write_text("Terns dive")
+    report = cli("ingest", "a.md", "b.md", "empty.md", "more", "--json")
+    assert (report["added"], report["revised"], report["unchanged"]) == (1, 1, 1)
+    assert (report["skipped"], plain_kb.status().sources) == (["empty.md is empty"], 3)
 
 
 def test_text_may_begin_with_a_dash(cli):

@@ -1,4 +1,5 @@
 import json
+import math
 import shlex
 import sys
 import tomllib
@@ -10,9 +11,11 @@ from hypothesis import strategies as st
 
 from memex import InvalidInputError, StorageError
 from memex.domain import settings
+from memex.domain.version import VERSION
 from memex.frontends.editors import catalog, installing, launch
 from memex.frontends.editors.jsonc import Document, Syntax
 from memex.frontends.editors.launch import Launch
+from memex.frontends.hooks.main import PROBE, Run
 from tests.helpers import run, run_json
 from tests.providers.server import Reply
 
@@ -247,6 +250,7 @@ def test_init_and_doctor(no_model, data, monkeypatch):
     report = run_json("init")
     assert [file["editor"] for file in report["files"]] == ["cursor", "cursor", "memex"]
     assert report["next"][0] == "Cursor: restart it"
+    assert "memex mine" not in " ".join(report["next"])
     config = data / "config.toml"
     config.write_text(
         "\n".join(line.removeprefix("# ") for line in config.read_text().split("\n") if " = " in line)
@@ -268,6 +272,19 @@ def test_init_and_doctor(no_model, data, monkeypatch):
     done = run("doctor")
     assert done.returncode == 1
     assert "/gone/memex is gone" in done.stdout
+
+
+def test_a_hook_has_no_deadline_when_the_doctor_asks():
+    job = Run(["--agent", "cursor"], lambda: json.dumps({"hook_event_name": PROBE}))
+    job.work()
+    assert (job.reply, job.seconds) == ({"memex": VERSION}, math.inf)
+
+
+def test_a_hook_tells_its_failure_to_a_person_but_not_to_an_editor(capsys, monkeypatch):
+    for on_a_terminal in (False, True):
+        monkeypatch.setattr("os.isatty", lambda _, answer=on_a_terminal: answer)
+        Run(["promt"], str).work()
+        assert ("unknown argument 'promt'" in capsys.readouterr().err) == on_a_terminal
 
 
 def test_init_offers_a_running_ollama_and_survives_a_missing_model(offline, chat_server, monkeypatch):

@@ -136,6 +136,10 @@ async def test_errors_reach_the_model_with_their_cause(plain_kb):
         assert "query" in await agent.error("search")
         assert "namespace" in await agent.error("search", query="x", scope={"namespace": "typo"})
         assert "unknown argument 'namespace'" in await agent.error("search", query="x", namespace="a")
+        assert "unknown tool 'store'; choose from ingest, search" in await agent.error("store", text="x")
+        assert (
+            await agent.error("read", offset=[]) == "uri is missing; offset: Input should be a valid integer"
+        )
         assert "memex kb create" in await agent.error("status", kb="other")
         assert "no address" in await agent.error("promote", uri="nonsense")
 

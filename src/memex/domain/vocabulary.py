@@ -14,6 +14,8 @@ ENTITY_TYPES = ("concept", "person", "project", "organization", "tool", "event",
 SCORERS = ("bfs", "pagerank", "weighted", "spreading")
 ORIGINS = ("web", "user-said", "agent-derived")
 
+_MOST_TO_LIST = 12
+
 Word = TypeVar("Word", bound=str)
 
 
@@ -27,7 +29,11 @@ class Actor(NamedTuple):
 def choose(what: str, word: object, allowed: tuple[Word, ...]) -> Word:
     folded = word.strip().lower() if isinstance(word, str) else word
     if folded not in allowed:
-        raise InvalidInputError(f"unknown {what} {word!r}; choose from {', '.join(allowed)}")
+        from difflib import get_close_matches
+
+        close = get_close_matches(str(folded)[:80], allowed, 1) if len(allowed) > _MOST_TO_LIST else []
+        cure = f"did you mean {close[0]}?" if close else f"choose from {', '.join(allowed)}"
+        raise InvalidInputError(f"unknown {what} {word!r}; {cure}")
     return allowed[allowed.index(folded)]
 
 

@@ -136,7 +136,10 @@ def _csv_records(text: str, name: str) -> Iterator[Located]:
     if not text.strip():
         return
     if not (found := _find_header(text)):
-        raise InvalidInputError(f'{name} is not JSON Lines, a JSON array, or CSV with a column named "text"')
+        raise InvalidInputError(
+            f'{name} is not JSON Lines, a JSON array, or CSV with a column named "text"; '
+            "if it is a document, ingest it"
+        )
     skipped, delimiter = found
     csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
     reader = csv.reader(

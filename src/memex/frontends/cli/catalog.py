@@ -16,8 +16,8 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
     "Write": {
         "store": "write.store",
         "remember": "write.remember",
-        "ingest": "write.ingest",
-        "import": "write.import_",
+        "ingest": "files.ingest",
+        "import": "files.import_",
         "mine": "journal.mine",
         "diary": Group(
             {"write": "journal.write_diary", "ls": "journal.list_diaries", "show": "journal.show_diary"},

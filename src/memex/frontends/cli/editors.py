@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from memex.frontends.editors.installing import Change
 
 _NAMES = "claude-code, claude-desktop, cursor, windsurf, vscode, zed, codex or gemini-cli"
+_WITH_HISTORIES = ("claude-code", "codex", "gemini-cli")
 _ALIASES = {"claude": "claude-code", "gemini": "gemini-cli", "vs-code": "vscode", "code": "vscode"}
 
 
@@ -66,7 +67,9 @@ def init(
         steps += [
             f"{launch.program[0]} is in a temporary folder; install Memex elsewhere"
         ] * launch.is_temporary
-        steps += [*_prepare_models(cli), "To bring in earlier conversations, run: memex mine --all"]
+        steps += _prepare_models(cli)
+        if any(each.name in _WITH_HISTORIES for each in chosen):
+            steps += ["To bring in earlier conversations, run: memex mine --all"]
         steps += ["To check the set-up, run: memex doctor"]
     cli.show({"dry_run": dry_run, "files": files, "next": steps}, _say_init)
 

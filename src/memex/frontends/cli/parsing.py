@@ -6,9 +6,21 @@ from typing import Any
 
 from typer import TyperException
 from typer._completion_shared import _completion_scripts
-from typer.core import TyperCommand, TyperGroup, TyperOption
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 _SYNONYMS = {"ls": "list", "list": "ls"}
+# What other programs call our commands. These only mend a guess, so the words stay free.
+_GUESSES = {
+    "store": ("add", "insert", "new", "put", "save", "write"),
+    "search": ("ask", "find", "grep", "query", "recall"),
+    "read": ("cat", "get", "show", "view"),
+    "update": ("edit",),
+    "forget": ("remove", "rm"),
+    "ingest": ("index",),
+    "init": ("install", "setup"),
+    "create": ("add", "make", "new"),
+    "delete": ("remove", "rm"),
+}
 # No flag has a space in its name, so this is text, such as an item of a markdown list.
 _DASHED_TEXT = re.compile(r"-[^=\s]*\s")
 
@@ -54,8 +66,10 @@ class Command(_PlainHelp, TyperCommand):
         try:
             return super().parse_args(ctx, self._flags_first(args) if has_dashed_text else args)
         except TyperException as error:
-            if "extra argument" in error.message:
-                error.message += "; put a text of several words in quotes"
+            if "extra argument" in error.message and any(
+                isinstance(each, TyperArgument) for each in self.params
+            ):
+                error.message += "; put an argument that has spaces in quotes"
             raise
 
     def _flags_first(self, given: list[str]) -> list[str]:
@@ -73,3 +87,12 @@ class Command(_PlainHelp, TyperCommand):
 class CommandGroup(_PlainHelp, TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         return self.commands.get(cmd_name) or self.commands.get(_SYNONYMS.get(cmd_name, ""))
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        word, *rest = args
+        if not ctx.resilient_parsing and not self.get_command(ctx, word):
+            if word == "help":
+                ctx.fail(f"No such command 'help'. Run: {' '.join([ctx.command_path, *rest, '--help'])}")
+            if meant := [name for name in self.commands if word in _GUESSES.get(name, ())]:
+                ctx.fail(f"No such command {word!r}. Did you mean {' or '.join(map(repr, meant))}?")
+        return super().resolve_command(ctx, args)

@@ -1,18 +1,16 @@
-"""Commands that add, change and remove records."""
+"""Commands that add, change and remove single records."""
 
-import sys
-from pathlib import Path
-from typing import Annotated, Any
+import os
+import shlex
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from memex.domain import limits
-from memex.domain.errors import InvalidInputError
 from memex.domain.records import Forgotten, Imported, Remembered, Stored
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import (
-    STANDARD_STREAM,
     count,
     progress_bars,
     say,
@@ -46,7 +44,9 @@ def store(
             wait=not later,
             progress=progress,
         )
-    cli.show(stored, _say_stored)
+    cli.show(stored, say_stored)
+    if os.path.isfile(text):  # noqa: PTH113 - Path.is_file raises for a long text.
+        warn(f"Note: that stored the name alone; to add the file, run: memex ingest {shlex.quote(text)}")
 
 
 def remember(
@@ -85,76 +85,6 @@ def remember(
     cli.show(remembered, _say_remembered)
 
 
-def ingest(
-    cli: Session,
-    path: Annotated[Path, Argument(help="A file, a directory, or - for standard input.", metavar="PATH")],
-    kind: Annotated[
-        str | None,
-        Option("--kind", metavar="KIND", **options.choices(("doc", "code", "note", "conversation"))),
-    ] = None,
-    uri: Annotated[
-        str | None, Option("--uri", help="Its identity; by default the file's URL.", metavar="URI")
-    ] = None,
-    title: options.Title = None,
-    library: Annotated[str | None, Option(help="The library that it documents.", metavar="NAME")] = None,
-    version: Annotated[
-        str | None, Option("--version", help="That library's version.", metavar="VERSION")
-    ] = None,
-    folder: options.Folder = "",
-    tags: options.Tags = None,
-    trust: options.Trust = "user",
-    encoding: options.Encoding = None,
-    later: options.Async = False,
-) -> None:
-    """Add documents: markdown, text, code, HTML or PDF."""
-    if path.parts[:1] in (("http:",), ("https:",)) and not path.exists():
-        raise InvalidInputError("Memex fetches no URL; download the page, or run: curl URL | memex ingest -")
-    details: dict[str, Any] = {"kind": kind, "library": library, "version": version, "folder": folder}
-    details |= {"tags": tags or (), "trust": trust, "encoding": encoding, "wait": not later}
-    if path.is_dir():
-        if uri or title:
-            raise InvalidInputError("--uri and --title name one document, so they do not go with a directory")
-        with progress_bars() as progress:
-            imported = cli.kb.ingest_folder(path, progress=progress, **details)
-        cli.show(imported, _say_imported)
-        return
-    content = text_argument("-", limits.DOCUMENT_BYTES, encoding) if path == STANDARD_STREAM else path
-    with progress_bars() as progress:
-        stored = cli.kb.ingest(content, uri=uri, title=title, progress=progress, **details)
-    cli.show(stored, _say_stored)
-
-
-def import_(
-    cli: Session,
-    file: Annotated[
-        Path,
-        Argument(help="JSON Lines, a JSON array, CSV or an export; - for standard input.", metavar="FILE"),
-    ],
-    folder: options.Folder = "",
-    tags: options.Tags = None,
-    trust: options.Trust = "user",
-    encoding: options.Encoding = None,
-    llm: Annotated[bool, Option(help="Let the knowledge base's LLM read them too.")] = False,
-    later: options.Async = False,
-) -> None:
-    """Add many records from one file.
-
-    Each has text, and optionally uri, title, at, speaker, thread, kind, folder, tags and metadata.
-    """
-    with progress_bars() as progress:
-        imported = cli.kb.import_records(
-            sys.stdin.buffer if file == STANDARD_STREAM else file,
-            folder=folder,
-            tags=tags or (),
-            trust=trust,
-            encoding=encoding,
-            llm=llm,
-            wait=not later,
-            progress=progress,
-        )
-    cli.show(imported, _say_imported)
-
-
 def update(
     cli: Session,
     uri: options.Uri,
@@ -170,7 +100,7 @@ def update(
         stored = cli.kb.update(
             cli.address(uri), text, title=title, tags=tags or (), at=at, wait=not later, progress=progress
         )
-    cli.show(stored, _say_stored)
+    cli.show(stored, say_stored)
 
 
 def forget(
@@ -191,12 +121,12 @@ def delete(cli: Session, uri: options.Uri) -> None:
     cli.show(cli.kb.delete(cli.address(uri)), lambda deleted: _say_gone("Deleted", deleted))
 
 
-def _say_stored(stored: Stored) -> None:
+def say_stored(stored: Stored) -> None:
     verb = "Already exists:" if stored.unchanged else "Stored" if stored.revision == 1 else "Revised"
     notes = [f"revision {stored.revision}"] if stored.revision > 1 else []
     notes += [count(stored.chunks, "passage")] if stored.chunks > 1 else []
     say(f"{verb} {stored.uri}" + (f" ({', '.join(notes)})" if notes else ""))
-    _warn_pending(stored)
+    warn_pending(stored)
 
 
 def _say_remembered(remembered: Remembered) -> None:
@@ -207,18 +137,10 @@ def _say_remembered(remembered: Remembered) -> None:
         say(f"It conflicts with {remembered.conflict}, which has higher trust and stays")
     for fact in remembered.may_contradict:
         say(f"It may contradict {fact.uri}: {fact.statement}", dim=True)
-    _warn_pending(remembered)
+    warn_pending(remembered)
 
 
-def _say_imported(imported: Imported) -> None:
-    for why in imported.skipped:
-        warn(f"Skipped: {why}")
-    skipped = f", {len(imported.skipped):,} skipped" if imported.skipped else ""
-    say(f"{imported.added:,} added, {imported.revised:,} revised, {imported.unchanged:,} unchanged{skipped}")
-    _warn_pending(imported)
-
-
-def _warn_pending(result: Stored | Remembered | Imported) -> None:
+def warn_pending(result: Stored | Remembered | Imported) -> None:
     if result.warning:
         warn(f"Note: {result.warning}")
 

@@ -22,7 +22,8 @@ from memex.frontends.hooks.main import PROBE
 
 State = Literal["ok", "note", "problem"]
 
-_SECONDS = 30
+# Only a command that hangs waits this long, and on a busy machine a first start can take a minute.
+_SECONDS = 90
 _NOT_OURS: tuple[State, str] = "note", "not run, as it is not this Memex's own command"
 _HELLO = {
     "jsonrpc": "2.0",

@@ -96,6 +96,6 @@ def _program() -> list[str]:
     if _PASSING.search(program[0]):
         raise InvalidInputError(
             f"{program[0]} will be deleted with its cache, so no editor can rely on it; "
-            "install Memex for good, as with: uv tool install memex-memory"
+            "install Memex for good, with uv tool install or pipx install"
         )
     return program

@@ -81,6 +81,10 @@ class Run:
         hooking.record_failure(self._kb, self._kind, error)
         if os.environ.get("MEMEX_LOG", "").lower() == "debug":
             sys.excepthook(type(error), error, error.__traceback__)
+        elif isinstance(error, MemexError) and os.isatty(2):  # A person is trying it, not an editor.
+            from memex.domain.printing import safe
+
+            print(f"memex: {safe(error)}", file=sys.stderr, flush=True)
 
     def _answer(self) -> None:
         named, flags = _parse(self._arguments)
@@ -88,6 +92,8 @@ class Run:
             os.environ["MEMEX_HOME"] = home
         text = self._read_input()
         payload = _payload(text, named)
+        if is_probe := (payload or {}).get("hook_event_name") == PROBE:
+            self.seconds = float("inf")  # No agent is waiting, and the doctor has a limit of its own.
         event: hooks.HookEvent | None
         if payload is None:
             self.reply = {"memories": []} if named in ("prompt", "start") else {}
@@ -99,9 +105,10 @@ class Run:
         settings = hooks.load(
             event.directory if event else Path.cwd(), db=flags.get("db"), kb=flags.get("kb")
         )
-        self.seconds = settings.values["hook_deadline_ms"] / 1000
-        if payload and payload.get("hook_event_name") == PROBE:
+        if is_probe:
             self.reply = {"memex": VERSION}
+            return
+        self.seconds = settings.values["hook_deadline_ms"] / 1000
         if not event or not settings.values["hooks"]:
             return
         self._kb, self._kind = settings.kb, event.kind

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 
 from memex.domain import errors
+from memex.frontends import malformed
 
 _STATUSES: dict[type, int] = {
     errors.AlreadyExistsError: 409,
@@ -24,7 +25,6 @@ _STATUSES: dict[type, int] = {
     errors.ProviderError: 502,
     errors.MemexError: 500,
 }
-_PROBLEMS_SHOWN = 3
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +48,10 @@ def add_handlers(app: FastAPI) -> None:
         return _response(status, str(error), {"retry-after": "5"} if status == 503 else None)
 
     @app.exception_handler(RequestValidationError)
-    async def malformed(request: Request, error: RequestValidationError) -> Response:
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
         if isinstance(error.body, bytes):
             return _response(415, "the body must be JSON, sent with Content-Type: application/json")
-        return _response(400, "; ".join(map(_problem, error.errors()[:_PROBLEMS_SHOWN])))
+        return _response(400, malformed.describe(error.errors(), skip=1))
 
     @app.exception_handler(HTTPException)
     async def of_the_protocol(request: Request, error: HTTPException) -> Response:
@@ -76,15 +76,6 @@ def add_handlers(app: FastAPI) -> None:
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> Response:
         return _response(500, f"unexpected {type(error).__name__}; the server's log has the details")
-
-
-def _problem(problem: Mapping[str, Any]) -> str:
-    if problem["type"] == "json_invalid":
-        return f"the body is not valid JSON: {problem['ctx']['error']}"
-    place = ".".join(str(part)[:80] for part in problem["loc"][1:]) or "the body"
-    if problem["type"] == "extra_forbidden":
-        return f"unknown parameter {place!r}"
-    return f"{place} is missing" if problem["type"] == "missing" else f"{place}: {problem['msg']}"
 
 
 def _response(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from mcp.server.mcpserver import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import Tool, ToolAnnotations
+from pydantic import ValidationError
 
 from memex.api.access import Access
 from memex.api.memex import Memex
@@ -20,6 +21,7 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.settings import Settings
 from memex.domain.version import VERSION
 from memex.domain.vocabulary import choose
+from memex.frontends import malformed
 from memex.frontends.mcp import core, resources
 from memex.frontends.mcp.serving import Served
 
@@ -59,12 +61,18 @@ class _Server(MCPServer[Any]):
 
     async def call_tool(self, name: str, arguments: dict[str, Any], *rest: Any, **named: Any) -> Any:
         """The SDK drops an unknown argument, so a misspelt filter would silently widen a search."""
-        for known in (
-            tool.input_schema["properties"] for tool in await super().list_tools() if tool.name == name
-        ):
-            if unknown := [argument for argument in arguments if argument not in known]:
-                raise ToolError(f"unknown argument {unknown[0]!r}; {name} takes {', '.join(known)}")
-        return await super().call_tool(name, arguments, *rest, **named)
+        takes = {tool.name: tool.input_schema["properties"] for tool in await super().list_tools()}
+        if name not in takes:
+            listed = ", ".join(tool.name for tool in await self.list_tools())
+            raise ToolError(f"unknown tool {name[:80]!r}; choose from {listed}")
+        if unknown := [argument for argument in arguments if argument not in takes[name]]:
+            raise ToolError(f"unknown argument {unknown[0]!r}; {name} takes {', '.join(takes[name])}")
+        try:
+            return await super().call_tool(name, arguments, *rest, **named)
+        except ToolError as error:
+            if isinstance(error.__cause__, ValidationError) and not isinstance(error, UnexpectedToolError):
+                raise ToolError(malformed.describe(error.__cause__.errors())) from error
+            raise
 
 
 def check_tool_sets(tool_sets: Sequence[str]) -> list[str]:

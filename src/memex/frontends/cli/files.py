@@ -1,0 +1,161 @@
+"""Commands that add the contents of files."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from memex.domain import limits
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.records import Imported, Progress, Stored
+from memex.frontends.cli import options
+from memex.frontends.cli.command import Session
+from memex.frontends.cli.terminal import (
+    STANDARD_STREAM,
+    progress_bars,
+    say,
+    text_argument,
+    warn,
+)
+from memex.frontends.cli.write import say_stored, warn_pending
+
+_SQLITE_HEADER = b"SQLite format 3\0"
+
+
+def ingest(
+    cli: Session,
+    paths: Annotated[
+        list[Path], Argument(help="Files or directories, or - for standard input.", metavar="PATH")
+    ],
+    kind: Annotated[
+        str | None,
+        Option("--kind", metavar="KIND", **options.choices(("doc", "code", "note", "conversation"))),
+    ] = None,
+    uri: Annotated[
+        str | None, Option("--uri", help="Its identity; by default the file's URL.", metavar="URI")
+    ] = None,
+    title: options.Title = None,
+    library: Annotated[str | None, Option(help="The library that it documents.", metavar="NAME")] = None,
+    version: Annotated[
+        str | None, Option("--version", help="That library's version.", metavar="VERSION")
+    ] = None,
+    folder: options.Folder = "",
+    tags: options.Tags = None,
+    trust: options.Trust = "user",
+    encoding: options.Encoding = None,
+    later: options.Async = False,
+) -> None:
+    """Add documents: markdown, text, code, HTML or PDF."""
+    for path in paths:
+        if path.parts[:1] in (("http:",), ("https:",)) and not path.exists():
+            raise InvalidInputError(
+                "Memex fetches no URL; download the page, or run: curl URL | memex ingest -"
+            )
+    details: dict[str, Any] = {"kind": kind, "library": library, "version": version, "folder": folder}
+    details |= {"tags": tags or (), "trust": trust, "encoding": encoding, "wait": not later}
+    path, *others = paths
+    if others or path.is_dir():
+        if uri or title:
+            raise InvalidInputError("--uri and --title name one document, so give them with one file")
+        with progress_bars() as progress:
+            imported = _ingest_all(cli, paths, progress, details)
+        cli.show(imported, _say_imported)
+        return
+    content = text_argument("-", limits.DOCUMENT_BYTES, encoding) if path == STANDARD_STREAM else path
+    with progress_bars() as progress:
+        stored = cli.kb.ingest(content, uri=uri, title=title, progress=progress, **details)
+    cli.show(stored, say_stored)
+
+
+def import_(
+    cli: Session,
+    file: Annotated[
+        Path,
+        Argument(help="JSON Lines, a JSON array, CSV or an export; - for standard input.", metavar="FILE"),
+    ],
+    folder: options.Folder = "",
+    tags: options.Tags = None,
+    trust: options.Trust = "user",
+    encoding: options.Encoding = None,
+    llm: Annotated[bool, Option(help="Let the knowledge base's LLM read them too.")] = False,
+    later: options.Async = False,
+) -> None:
+    """Add many records from one file.
+
+    Each has text, and optionally uri, title, at, speaker, thread, kind, folder, tags and metadata.
+    """
+    if file.is_dir():
+        raise InvalidInputError(f"{file} is a directory; to add its documents, use: memex ingest")
+    if _is_a_database(file):
+        raise InvalidInputError(
+            f"{file} is a database, not an export; "
+            "to restore a backup, copy it to kb/NAME.db in the data's folder"
+        )
+    with progress_bars() as progress:
+        imported = cli.kb.import_records(
+            sys.stdin.buffer if file == STANDARD_STREAM else file,
+            folder=folder,
+            tags=tags or (),
+            trust=trust,
+            encoding=encoding,
+            llm=llm,
+            wait=not later,
+            progress=progress,
+        )
+    cli.show(imported, _say_imported)
+
+
+def _ingest_all(cli: Session, paths: list[Path], progress: Progress, details: dict[str, Any]) -> Imported:
+    """As within a directory, what cannot be read is skipped, unless that is everything."""
+    for path in paths:
+        if path == STANDARD_STREAM:
+            raise InvalidInputError("standard input is one document, so give - alone")
+        if not path.exists():
+            raise NotFoundError(f"{path} does not exist")
+    reports, refusals = [], []
+    for path in paths:
+        try:
+            if path.is_dir():
+                reports.append(cli.kb.ingest_folder(path, progress=progress, **details))
+            else:
+                reports.append(_counted(cli.kb.ingest(path, progress=progress, **details)))
+        except InvalidInputError as error:
+            refusals.append(error)
+    if not reports:
+        raise refusals[0]
+    return Imported(
+        added=sum(each.added for each in reports),
+        revised=sum(each.revised for each in reports),
+        unchanged=sum(each.unchanged for each in reports),
+        pending=sum(each.pending for each in reports),
+        skipped=[*map(str, refusals), *(why for each in reports for why in each.skipped)],
+        warning=reports[-1].warning,
+    )
+
+
+def _counted(stored: Stored) -> Imported:
+    return Imported(
+        added=int(not stored.unchanged and stored.revision == 1),
+        revised=int(not stored.unchanged and stored.revision > 1),
+        unchanged=int(stored.unchanged),
+        pending=stored.pending,
+        warning=stored.warning,
+    )
+
+
+def _is_a_database(file: Path) -> bool:
+    with suppress(OSError):
+        if file.is_file():  # Looking into a pipe would use it up.
+            with file.open("rb") as opened:
+                return opened.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+    return False
+
+
+def _say_imported(imported: Imported) -> None:
+    for why in imported.skipped:
+        warn(f"Skipped: {why}")
+    skipped = f", {len(imported.skipped):,} skipped" if imported.skipped else ""
+    say(f"{imported.added:,} added, {imported.revised:,} revised, {imported.unchanged:,} unchanged{skipped}")
+    warn_pending(imported)
