@@ -53,6 +53,9 @@ format: $(INSTALLED) ## Mend what ruff can
 docs: $(INSTALLED) ## Write the CLI, MCP and settings references from the code
 	$(BIN)/python -m scripts.references
 
+surface: $(INSTALLED) ## Record new public names, flags, tools, routes and settings, which are then kept
+	$(BIN)/python -m scripts.surface
+
 #: Slower tests
 
 test-long: $(INSTALLED) ## Those that take many seconds each
@@ -95,6 +98,9 @@ test-shells: $(INSTALLED) $(SHELLS)/bin/zsh ## Completion in bash, zsh and fish
 test-install: $(INSTALLED) .cache/python-oldest/bin/python .cache/python-newest/bin/python ## Fresh installs of the wheel and the git URL
 	command -v tmux || $(call apt,tmux)
 	$(PYTEST) -n auto -m install tests/project
+
+test-stress: $(INSTALLED) ## A little of the kills, the disks and the soak
+	$(BIN)/python -m stress --short kills full-disk read-only soak
 
 stress: $(INSTALLED) ## Kills, full disks, damage, a soak and long fuzzing
 	$(PYTEST) --hypothesis-profile thorough tests/fuzz tests/api/test_against_a_model.py

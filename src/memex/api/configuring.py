@@ -1,6 +1,5 @@
 """Changing config.toml. Comments and other settings stay as they are."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.setting_files import Layer
 from memex.domain.vocabulary import choose
 from memex.models import naming
+from memex.storage import durable
 
 
 def set_value(key: str, text: str) -> None:
@@ -105,7 +105,5 @@ def _edited() -> Iterator[tomlkit.TOMLDocument]:
         setting_files.parse_file(path, text)
         document = tomlkit.parse(text)
         yield document
-        partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-        partial.touch(mode=0o600)  # A database URL may hold a password.
-        partial.write_text(tomlkit.dumps(document), "utf-8", newline="")
-        partial.replace(path)
+        with durable.replacing(path, private=True) as draft:  # A database URL may hold a password.
+            durable.write(draft, tomlkit.dumps(document).encode())

@@ -1,7 +1,6 @@
 """A knowledge base written out, as one file or as a vault, and a file of that kind read back."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +14,7 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.records import Imported
 from memex.domain.vaults import Exported
 from memex.domain.vocabulary import Actor, choose
-from memex.storage import properties, vaults
+from memex.storage import durable, properties, vaults
 from memex.storage.sqlite import staging
 from memex.transfer import export_file, merging, vetting
 from memex.vault import attaching, publishing
@@ -64,15 +63,10 @@ def back_up(context: Context, path: str | os.PathLike[str] | None) -> Path:
 def _whole_or_not_at_all(target: Path) -> Iterator[Path]:
     """An empty file that only its owner can read, which takes the target's place once it is on the disk."""
     try:
-        handle, name = tempfile.mkstemp(".partial", f".{target.name}.", target.parent)
-        os.close(handle)
-        try:
-            yield Path(name)
-            with Path(name).open("rb+") as written:
+        with durable.replacing(target, private=True) as draft:
+            yield draft
+            with draft.open("rb+") as written:
                 os.fsync(written.fileno())
-            Path(name).replace(target)
-        finally:
-            Path(name).unlink(missing_ok=True)
     except OSError as error:
         raise InvalidInputError(f"cannot write {target}: {error.strerror}") from None
 

@@ -6,7 +6,7 @@ from memex.api import exploring, freshness
 from memex.api.context import Context
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.graph import Community, Exploration, Relation, Review, Subgraph
+from memex.domain.graph import Community, Exploration, Relation, Subgraph, Undecided
 from memex.domain.names import entity_address, id_in
 from memex.domain.records import Entity
 from memex.domain.times import When
@@ -161,11 +161,11 @@ class Graph:
             editing.add_alias(tx, row, alias, self._context.actor("user"))
             return self._described(tx, finding.entity(tx, row.id))
 
-    def reviews(self, *, limit: int = 50, offset: int = 0) -> list[Review]:
+    def reviews(self, *, limit: int = 50, offset: int = 0) -> list[Undecided]:
         """Names that may be one entity, and facts in conflict."""
         with self._context.db.read() as tx:
             return [
-                Review(
+                Undecided(
                     kind="merge" if row["kind"] == reviews.MERGE else "conflict",
                     uris=[row["subject"], row["other"]],
                     texts=[

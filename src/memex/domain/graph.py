@@ -122,7 +122,7 @@ class Exploration:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Review:
+class Undecided:
     """Two records that wait for a decision: names that may be one (`merge`), or a `conflict`."""
 
     kind: str

@@ -12,6 +12,7 @@ from pathlib import Path
 def replace(file: Path, data: bytes, *, private: bool = False, drafts: Path | None = None) -> None:
     """A file that exists keeps its permissions. A new one is `private`, or has the usual ones."""
     exists = file.is_file()
+    file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file, private=private or exists, drafts=drafts) as draft:
         write(draft, data, like=file if exists else None)
 
@@ -19,7 +20,6 @@ def replace(file: Path, data: bytes, *, private: bool = False, drafts: Path | No
 @contextmanager
 def replacing(file: Path, *, private: bool = False, drafts: Path | None = None) -> Iterator[Path]:
     """An empty draft, beside the file or in `drafts`, that takes the file's place if the block succeeds."""
-    file.parent.mkdir(parents=True, exist_ok=True)
     draft = (drafts or file.parent) / f".memex-{os.urandom(8).hex()}.partial"
     draft.touch(mode=0o600 if private else 0o666, exist_ok=False)
     try:

@@ -73,5 +73,6 @@ def _digest_at(root: Path, path: str) -> str | None:
 
 def _replace(file: Path, text: str) -> None:
     """Without waiting for the disk, which would take longer than the rest of a large export."""
+    file.parent.mkdir(parents=True, exist_ok=True)
     with durable.replacing(file) as draft:
         draft.write_bytes(text.encode())

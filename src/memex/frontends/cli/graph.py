@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError
-from memex.domain.graph import Exploration, Feedback, Review, Subgraph
+from memex.domain.graph import Exploration, Feedback, Subgraph, Undecided
 from memex.domain.records import Entity
 from memex.domain.vocabulary import ENTITY_TYPES, choose
 from memex.frontends.cli import options
@@ -175,7 +175,7 @@ def _list_entities(found: list[Entity]) -> None:
     table(rows, ("id", "type", "name", "summary"))
 
 
-def _list_reviews(found: list[Review]) -> None:
+def _list_reviews(found: list[Undecided]) -> None:
     for each in found:
         say("One entity?" if each.kind == "merge" else "In conflict:", bold=True)
         table((f"  {uri}", text) for uri, text in zip(each.uris, each.texts, strict=True))

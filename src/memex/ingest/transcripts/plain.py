@@ -24,7 +24,7 @@ _LABELS = word_set(
     source subject summary title todo topic warning
     """
 )
-_LIKE_A_DATE = re.compile(r"\d+/\d+/\d+|\d+-\d+-\d+|\d\d?\.\d\d?\.\d\d|\b\d\d?\W.*\b(?:19|20)\d\d\b")
+_LIKE_A_DATE = re.compile(r"\d/\d+/\d|\d-\d+-\d|\d\d?\.\d\d?\.\d\d|\b\d\d?\W.{0,40}\b(?:19|20)\d\d\b")
 _ROLES = word_set("user human assistant ai")
 _LONGEST_OPENING = 30
 

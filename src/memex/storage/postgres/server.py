@@ -10,6 +10,7 @@ from typing import NamedTuple
 from psycopg import errors
 
 from memex.domain.errors import StorageError
+from memex.storage import durable
 from memex.storage.database import BUSY_SECONDS
 from memex.storage.postgres import dialect
 from memex.storage.postgres.pool import Connection, Pool
@@ -98,10 +99,7 @@ class Server:
 
             with FileLock(path.with_suffix(".lock")):
                 if not path.exists():
-                    path.with_suffix(".partial").write_text(
-                        f"{platform.node()} {os.urandom(8).hex()}", "utf-8"
-                    )
-                    path.with_suffix(".partial").replace(path)
+                    durable.replace(path, f"{platform.node()} {os.urandom(8).hex()}".encode())
         return path.read_text("utf-8").strip()
 
     def _make_folder(self) -> None:
