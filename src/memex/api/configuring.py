@@ -32,9 +32,9 @@ def set_value(key: str, text: str) -> None:
     elif name == "db" and db_urls.is_url(value):
         db_urls.without_password(value)  # It refuses one that is malformed.
     elif name in ("db", "models") and value and "://" not in value:
-        value = str(Path(value).expanduser().absolute())  # The file is read from any directory.
+        value = str(setting_files.path_of(value))  # The file is read from any directory.
     elif name == "vaults":
-        value = [str(Path(each).expanduser().absolute()) for each in value]
+        value = [str(setting_files.path_of(each)) for each in value]
     elif name == "skip_projects":
         value = [str(Path(each).resolve()) if each.startswith(".") else each for each in value]
     elif isinstance(value, tuple):
