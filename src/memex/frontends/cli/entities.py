@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from memex.domain.graph import Review
+from memex.domain.graph import Undecided
 from memex.domain.records import Entity
 from memex.domain.vocabulary import ENTITY_TYPES
 from memex.frontends.cli import options
@@ -78,7 +78,7 @@ def _list_entities(found: list[Entity]) -> None:
     table(rows, ("id", "type", "name", "summary"))
 
 
-def _list_reviews(found: list[Review]) -> None:
+def _list_reviews(found: list[Undecided]) -> None:
     for each in found:
         say("One entity?" if each.kind == "merge" else "In conflict:", bold=True)
         table((f"  {uri}", text) for uri, text in zip(each.uris, each.texts, strict=True))
