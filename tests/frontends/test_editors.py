@@ -293,3 +293,13 @@ def test_init_offers_a_running_ollama_and_survives_a_missing_model(offline, chat
     left = " ".join(run_json("init", "--editor", "codex", "--project")["next"])
     assert all(step in left for step in ("/hooks", "memex model pull", "memex kb llm ollama/llama3.2"))
     assert Path(".codex/hooks.json").exists()
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+@pytest.mark.parametrize("command", [("init",), ("kb", "create", "default")], ids=" ".join)
+def test_a_person_is_asked_before_ollama_is_used(cli, chat_server, monkeypatch, command, answer):
+    monkeypatch.setenv("OLLAMA_HOST", chat_server.origin)
+    chat_server.script(Reply({"models": [{"name": "llama3.2:latest"}]}))
+    monkeypatch.setattr("memex.frontends.cli.ollama.can_ask", lambda: True)
+    cli(*command, stdin=f"{answer}\n".encode())
+    assert ("ollama/llama3.2" in cli("kb", "llm")) == (answer == "y")

@@ -9,7 +9,7 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.names import DEFAULT_KB
 from memex.domain.settings import Settings
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import say
+from memex.frontends.cli.terminal import can_ask, say
 
 
 def ui(
@@ -38,7 +38,7 @@ def ui(
 
 def tui(cli: Session) -> None:
     """Browse, search and edit the memory in the terminal."""
-    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+    if not can_ask():
         raise InvalidInputError("memex tui needs a terminal; in a script, use memex ls or memex search")
     import logging
 

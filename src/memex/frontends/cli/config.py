@@ -9,7 +9,7 @@ from typer import Argument
 from memex.domain import db_urls, setting_files, settings
 from memex.domain.vocabulary import choose
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import say, table, warn
+from memex.frontends.cli.terminal import note, say, table
 
 _Key = Annotated[
     str,
@@ -59,7 +59,7 @@ def set_setting(cli: Session, key: _Key, value: _Value) -> None:
     shown = db_urls.shown(value) if key.lower() == "db" else value
     cli.show({key: shown}, lambda _: say(f"Set {key} in {setting_files.config_path()}"))
     if (variable := f"MEMEX_{key.upper()}") in os.environ:
-        warn(f"Note: {variable} is set in this shell, and comes first")
+        note(f"{variable} is set in this shell, and comes first")
 
 
 def unset_setting(cli: Session, key: _Key) -> None:

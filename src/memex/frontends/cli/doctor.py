@@ -10,7 +10,8 @@ from memex.domain.errors import MemexError
 from memex.domain.reports import Check
 from memex.domain.times import rfc3339
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import count, progress_bars, table
+from memex.frontends.cli.terminal import progress_bars, table
+from memex.frontends.wording import count
 
 
 def doctor(

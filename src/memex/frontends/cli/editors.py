@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 from memex.domain import setting_files
@@ -13,7 +12,8 @@ from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.vocabulary import choose
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.diffs import say_diff
-from memex.frontends.cli.terminal import count, progress_bars, say, table
+from memex.frontends.cli.terminal import progress_bars, say, table
+from memex.frontends.wording import count
 
 if TYPE_CHECKING:
     from memex.frontends.editors.catalog import Editor
@@ -113,25 +113,15 @@ def _editors(names: list[str] | None, project: bool) -> "list[Editor]":
 
 def _prepare_models(cli: Session) -> Iterator[str]:
     """Fetches the model and offers an LLM. Yields what is left for the user."""
-    from memex.api.choosing import ollama_offers
+    from memex.frontends.cli import ollama
 
-    info = cli.kb.info()
     if cli.kb.status().model_state == "not downloaded":
         try:
             with progress_bars() as progress:
-                cli.memex.pull_model(info.model, progress=progress)
+                cli.memex.pull_model(cli.kb.info().model, progress=progress)
         except MemexError as error:
             yield f"Recall is by keyword until you run: memex model pull ({error})"
-    if info.llm_config or not (offers := ollama_offers()):
-        return
-    name = f"ollama/{offers.llm.model}"
-    can_ask = offers.llm.pulled and sys.stdin.isatty() and not cli.flags.get("json")
-    if not can_ask:
-        pull = "" if offers.llm.pulled else f"ollama pull {offers.llm.model} && "
-        command = f"{pull}memex kb llm {name} --kb {cli.kb.id}"
-        yield f"Ollama is running. To let it read what the rules miss, run: {command}"
-    elif typer.confirm(f"Ollama is running. Let {name} read what the rules miss?", default=False):
-        cli.kb.use_llm(name)
+    yield from ollama.offer(cli, cli.kb)
 
 
 def _state(change: "Change") -> str:

@@ -12,14 +12,8 @@ from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.records import Imported, Progress, Stored
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import (
-    STANDARD_STREAM,
-    progress_bars,
-    say,
-    text_argument,
-    warn,
-)
-from memex.frontends.cli.write import say_stored, warn_pending
+from memex.frontends.cli.terminal import STANDARD_STREAM, note, progress_bars, say, text_argument, warn
+from memex.frontends.cli.write import say_stored
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 
@@ -158,4 +152,4 @@ def _say_imported(imported: Imported) -> None:
         warn(f"Skipped: {why}")
     skipped = f", {len(imported.skipped):,} skipped" if imported.skipped else ""
     say(f"{imported.added:,} added, {imported.revised:,} revised, {imported.unchanged:,} unchanged{skipped}")
-    warn_pending(imported)
+    note(imported.warning)

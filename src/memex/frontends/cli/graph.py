@@ -11,8 +11,9 @@ from memex.domain.graph import Exploration, Subgraph
 from memex.domain.vocabulary import choose
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import day, say, table
+from memex.frontends.cli.terminal import say, table
 from memex.frontends.cli.vault import say_note
+from memex.frontends.wording import day
 
 _FORMATS = ("json", "text", "html")
 _AsOf = Annotated[str | None, Option("--at", "--as-of", help="The graph as it was then.", metavar="TIME")]

@@ -5,7 +5,8 @@ import sys
 import textwrap
 
 from memex.domain.results import Explanation, Hit, SearchResult, Why
-from memex.frontends.cli.terminal import day, say, table, warn
+from memex.frontends.cli.terminal import note, say, table
+from memex.frontends.wording import day
 
 _INDENT = "   "
 _LINES_ON_A_TERMINAL = 6
@@ -18,13 +19,12 @@ def show_result(result: SearchResult) -> None:
         _show_hit(rank, hit)
     if result.explanation:
         _show_explanation(result.explanation)
-    note = "; ".join(filter(None, (result.reason, result.hint)))
-    if not result.results:
-        say(f"No results: {note}")
-    elif note:
-        warn(f"Note: {note}")
-    if result.warning:
-        warn(f"Note: {result.warning}")
+    remark = "; ".join(filter(None, (result.reason, result.hint)))
+    if result.results:
+        note(remark)
+    else:
+        say(f"No results: {remark}")
+    note(result.warning)
 
 
 def _show_hit(rank: int, hit: Hit) -> None:

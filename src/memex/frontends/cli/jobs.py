@@ -1,17 +1,22 @@
 """Commands for the queue of background work."""
 
+import os
+import subprocess
+import sys
 from typing import Annotated, get_args
 
 from typer import Argument, Option
 
 from memex.domain.errors import MemexError
 from memex.domain.records import Job, JobStatus
+from memex.domain.reports import Status
 from memex.domain.times import rfc3339
 from memex.domain.wikis import QUEUE_KIND
 from memex.domain.wire import compact_json, to_wire
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import count, paged, progress_bars, say, table
+from memex.frontends.cli.terminal import paged, progress_bars, say, table
+from memex.frontends.wording import count
 
 
 def jobs(
@@ -55,6 +60,11 @@ def retry_jobs(
 
 def run_jobs(cli: Session) -> None:
     """Do the pending work now."""
+    cli.show(finish(cli), lambda _: say("Nothing is pending."))
+
+
+def finish(cli: Session) -> Status:
+    """Work off the queue, and raise the cause if something is left."""
     with progress_bars() as progress:
         cli.kb.jobs.run(progress=progress)
     after = cli.kb.status()
@@ -68,7 +78,21 @@ def run_jobs(cli: Session) -> None:
         raise MemexError(f"{count(after.pending_vectors, 'passage')} still pending: {cause}")
     if after.jobs.get("queued") and failure:
         raise MemexError(failure.error)
-    cli.show(after, lambda _: say("Nothing is pending."))
+    return after
+
+
+def start_worker(cli: Session, kb_id: str) -> None:
+    """It exits when the queue is empty. If it is killed, any later one takes up where it stopped."""
+    subprocess.Popen(
+        # -P keeps a folder named memex in the working directory from being imported.
+        [sys.executable, "-P", "-m", "memex", "jobs", "run", "--kb", kb_id],
+        env=os.environ | {"MEMEX_DB": cli.settings.db_place},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+    )
 
 
 def _list_jobs(found: list[Job]) -> None:

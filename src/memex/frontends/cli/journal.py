@@ -13,7 +13,17 @@ from memex.domain.journal import Diary, Mined
 from memex.domain.times import rfc3339
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import count, day, paged, progress_bars, say, table, text_argument, warn
+from memex.frontends.cli.terminal import (
+    STANDARD_STREAM,
+    note,
+    paged,
+    progress_bars,
+    say,
+    table,
+    text_argument,
+    warn,
+)
+from memex.frontends.wording import count, day
 
 # Each thread that embeds holds about 35 MB, and mining should stay small on a machine of any size.
 _MINING_THREADS = 2
@@ -46,7 +56,7 @@ def mine(
     cli.settings = replace(cli.settings, threads=cli.settings.threads or _MINING_THREADS)
     with progress_bars() as progress:
         mined = cli.kb.journal.mine(
-            sys.stdin.buffer if path == Path("-") else path,
+            sys.stdin.buffer if path == STANDARD_STREAM else path,
             folder=folder,
             encoding=encoding,
             llm=not no_llm,
@@ -94,9 +104,7 @@ def write_diary(
 
 def list_diaries(
     cli: Session,
-    folder: Annotated[
-        str | None, Option("--folder", "--namespace", help="In or under this folder.", metavar="PATH")
-    ] = None,
+    folder: options.Within = None,
     limit: options.Limit = 10,
     offset: options.Offset = 0,
 ) -> None:
@@ -119,8 +127,7 @@ def _say_mined(mined: Mined) -> None:
     drawn = "".join(f", {count(number, category)}" for category, number in mined.memories.items())
     known = f" ({mined.unchanged:,} already stored)" if mined.unchanged else ""
     say(f"{count(mined.transcripts, 'transcript')}: {count(mined.turns, 'new turn')}{known}{drawn}")
-    if mined.warning:
-        warn(f"Note: {mined.warning}")
+    note(mined.warning)
 
 
 def _list(diaries: list[Diary]) -> None:

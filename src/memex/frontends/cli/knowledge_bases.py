@@ -1,7 +1,6 @@
 """Commands for knowledge bases."""
 
-import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -10,10 +9,8 @@ from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.reports import KnowledgeBaseInfo, ModelConfig
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.options import BaseUrl, Yes
-from memex.frontends.cli.terminal import agrees, ask_for_key, day, say, table, warn
-
-if TYPE_CHECKING:
-    from memex.api.knowledge_base import KnowledgeBase
+from memex.frontends.cli.terminal import agrees, ask_for_key, say, table, warn
+from memex.frontends.wording import day
 
 _Id = Annotated[str, Argument(help="Up to 64 letters, digits, '.', '_' or '-'.", metavar="ID")]
 
@@ -31,11 +28,13 @@ def create_kb(
     llm_url: Annotated[str | None, Option(help="The LLM's base URL.", metavar="URL")] = None,
 ) -> None:
     """Make a knowledge base."""
+    from memex.frontends.cli import ollama
+
     created = cli.memex.create_kb(
         kb_id, name=name, description=description, model=model, llm=llm, model_url=embed_url, llm_url=llm_url
     )
-    if not llm:
-        _offer_ollama(created, embedder_too=not model and "model" not in cli.settings.origins)
+    for step in ollama.offer(cli, created, embedder_too=not model and "model" not in cli.settings.origins):
+        warn(step)
     cli.show(created.info(), lambda info: say(f"Created {info.id}; use it with --kb {info.id}"))
 
 
@@ -91,22 +90,6 @@ def set_key(
         {"kb_id": kb.id, "base_url": address, "stored": not clear},
         lambda _: say(f"{kb.id} now has {'no' if clear else 'a'} stored key for {address}"),
     )
-
-
-def _offer_ollama(kb: "KnowledgeBase", embedder_too: bool) -> None:
-    from memex.api.choosing import ollama_offers
-
-    if not (offers := ollama_offers()):
-        return
-    if not (sys.stdin.isatty() and sys.stderr.isatty()):
-        warn(f"Ollama is running; to use it, run: memex kb llm ollama/{offers.llm.model} --kb {kb.id}")
-        return
-    if agrees(f"Ollama is running. Extract relations with its {offers.llm.model}?"):
-        kb.use_llm(f"ollama/{offers.llm.model}")
-        if not offers.llm.pulled:
-            warn(f"Ollama does not have it yet; run: ollama pull {offers.llm.model}")
-    if embedder_too and offers.embedder.pulled and agrees(f"Embed with its {offers.embedder.model}?"):
-        kb.use_model(f"ollama/{offers.embedder.model}")
 
 
 def _named(config: ModelConfig | None) -> str:

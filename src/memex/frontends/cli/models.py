@@ -1,16 +1,14 @@
 """Commands for embedding models."""
 
-import os
-import subprocess
-import sys
 from typing import Annotated
 
 from typer import Argument, Option
 
+from memex.frontends.cli import jobs
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.jobs import run_jobs
 from memex.frontends.cli.options import BaseUrl
-from memex.frontends.cli.terminal import count, progress_bars, say, table
+from memex.frontends.cli.terminal import progress_bars, say, table
+from memex.frontends.wording import count
 
 _NAME_HELP = "A name from 'model ls', a Hugging Face name, a folder, or provider/model."
 
@@ -51,25 +49,9 @@ def use_model(
     """Switch this knowledge base to a model, and embed everything again in the background."""
     with progress_bars() as progress:
         cli.kb.use_model(name, base_url=url, wait=False, progress=progress)
-    if wait:
-        run_jobs(cli)
-        return
-    after = cli.kb.status()
+    after = jobs.finish(cli) if wait else cli.kb.status()
     note = ""
     if after.pending_vectors:
-        _run_jobs_detached(cli)
+        jobs.start_worker(cli, cli.kb.id)
         note = f"; {count(after.pending_vectors, 'passage')} to embed in the background (see: memex status)"
     cli.show(after, lambda _: say(f"Using {after.model}{note}"))
-
-
-def _run_jobs_detached(cli: Session) -> None:
-    """The worker exits when the queue is empty. If it is killed, any later one takes up where it stopped."""
-    subprocess.Popen(
-        # -P keeps a folder named memex in the working directory from being imported.
-        [sys.executable, "-P", "-m", "memex", "jobs", "run", "--kb", cli.kb.id],
-        env=os.environ | {"MEMEX_DB": cli.settings.db_place},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )

@@ -10,7 +10,8 @@ from typer import Argument, BadParameter, Option
 
 from memex.domain.vaults import Exported
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import STANDARD_STREAM, count, say, warn
+from memex.frontends.cli.terminal import STANDARD_STREAM, say, warn
+from memex.frontends.wording import count
 
 
 def export(

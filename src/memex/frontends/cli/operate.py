@@ -9,7 +9,8 @@ from memex.domain.reports import LoggedQuery, Stats, Status
 from memex.domain.times import rfc3339
 from memex.domain.version import VERSION
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import count, say, table, warn
+from memex.frontends.cli.terminal import note, say, table
+from memex.frontends.wording import count
 
 
 def status(cli: Session) -> None:
@@ -56,8 +57,7 @@ def _say_status(state: Status) -> None:
             ("Last failure", f"{rfc3339(failure.at)} {failure.error}") if failure else (),
         ]
     )
-    if state.hint:
-        warn(f"Note: {state.hint}")
+    note(state.hint)
 
 
 def _say_stats(figures: Stats) -> None:

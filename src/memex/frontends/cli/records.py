@@ -8,7 +8,8 @@ from memex.api.support import one_line_preview
 from memex.domain.records import Entity, Fact, History, Reading, Source
 from memex.domain.times import rfc3339
 from memex.domain.upkeep import Link
-from memex.frontends.cli.terminal import day, say, table, warn
+from memex.frontends.cli.terminal import say, table, warn
+from memex.frontends.wording import day
 
 _PREVIEW = 70
 

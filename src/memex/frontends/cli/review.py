@@ -12,7 +12,8 @@ from memex.domain.review import ITEM_KINDS, Compaction, Factcheck, Item, Problem
 from memex.domain.scope import Filters
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import day, progress_bars, say, text_argument, warn
+from memex.frontends.cli.terminal import note, progress_bars, say, text_argument, warn
+from memex.frontends.wording import day
 
 _PROBLEMS_SHOWN = 20
 _HEADINGS = {
@@ -107,8 +108,7 @@ def _show_factcheck(checked: Factcheck) -> None:
     for hit in checked.web:
         say(f"  {hit.title}: {hit.content}" if hit.title else f"  {hit.content}")
         say(f"    {hit.uri}", dim=True)
-    if checked.warning:
-        warn(f"Note: {checked.warning}")
+    note(checked.warning)
 
 
 def _show_witnesses(heading: str, witnesses: Sequence[Witness]) -> None:

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -15,7 +14,6 @@ from memex.api.support import decode
 from memex.domain import limits
 from memex.domain.printing import safe as safe
 from memex.domain.records import Progress, no_progress
-from memex.domain.times import rfc3339
 
 if TYPE_CHECKING:
     import rich.progress
@@ -49,6 +47,10 @@ def ask_for_key() -> str:
     return str(typer.prompt("Key", hide_input=True, err=True)) if typed else text_argument("-", _KEY_BYTES)
 
 
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
 def agrees(question: str) -> bool:
     try:
         return typer.confirm(question, err=True)
@@ -75,6 +77,11 @@ def warn(text: object) -> None:
     typer.secho(safe(text), err=True, fg="yellow")
 
 
+def note(text: str | None) -> None:
+    if text:
+        warn(f"Note: {text}")
+
+
 def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
     """Aligned columns that never wrap, so that an address can always be copied or piped."""
     cells = [[" ".join(safe(cell).split("\n")) for cell in row] for row in (header, *rows) if row]
@@ -98,14 +105,6 @@ def paged(draw: Callable[[list[Record]], None], limit: int, offset: int) -> Call
 def offer_more(shown: int, limit: int, offset: int) -> None:
     if shown == limit:
         warn(f"There may be more; continue with --offset {offset + limit}")
-
-
-def day(moment: datetime | None) -> str:
-    return rfc3339(moment)[:10] if moment else ""
-
-
-def count(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
 @contextmanager

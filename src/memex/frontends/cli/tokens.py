@@ -7,7 +7,8 @@ from typer import Argument, BadParameter, Option
 from memex.domain.access import Token
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.options import Trust
-from memex.frontends.cli.terminal import day, say, table, warn
+from memex.frontends.cli.terminal import say, table, warn
+from memex.frontends.wording import day
 
 
 def create_token(

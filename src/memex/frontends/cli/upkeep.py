@@ -13,7 +13,8 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.upkeep import Change, Consolidated, Decayed, Pruned, Restored
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import agrees, count, paged, progress_bars, say, table
+from memex.frontends.cli.terminal import agrees, paged, progress_bars, say, table
+from memex.frontends.wording import count
 
 _SHOWN = 20
 _PREVIEW = 50

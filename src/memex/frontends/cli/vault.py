@@ -1,4 +1,4 @@
-"""Commands for vaults, and for writing a knowledge base out as one."""
+"""Commands for vaults."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,8 @@ from memex.domain.vaults import NoteExploration, Renamed, Vault, VaultLint, in_b
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.diffs import say_diff
-from memex.frontends.cli.terminal import count, progress_bars, say, table, warn
+from memex.frontends.cli.terminal import note, progress_bars, say, table, warn
+from memex.frontends.wording import count
 
 _Folder = Annotated[Path, Argument(help="A folder of markdown notes.", metavar="PATH")]
 _Note = Annotated[str, Argument(help="A path in the vault, or a unique title.", metavar="NOTE")]
@@ -37,22 +38,22 @@ def remove(cli: Session, path: _Folder) -> None:
 
 def explore(
     cli: Session,
-    note: _Note,
+    name: _Note,
     concise: Annotated[bool, Option("--concise", help="Leave the note's text out of the JSON.")] = False,
 ) -> None:
     """Show a note's outlinks, backlinks and similar notes."""
-    found = cli.kb.vaults.explore(note, vault=_one_vault(cli))
+    found = cli.kb.vaults.explore(name, vault=_one_vault(cli))
     cli.show(in_brief(found) if concise else found, lambda _: say_note(found))
 
 
 def rename(
     cli: Session,
-    note: _Note,
+    name: _Note,
     new: Annotated[str, Argument(help="A new name, or a path in the vault to move it to.", metavar="NEW")],
     dry_run: Annotated[bool, Option("--dry-run", help="Show the edits and make none.")] = False,
 ) -> None:
     """Rename or move a note, and rewrite every link to it."""
-    cli.show(cli.kb.vaults.rename(note, new, vault=_one_vault(cli), move=True, dry_run=dry_run), _say_renamed)
+    cli.show(cli.kb.vaults.rename(name, new, vault=_one_vault(cli), move=True, dry_run=dry_run), _say_renamed)
 
 
 def lint(cli: Session) -> None:
@@ -63,9 +64,9 @@ def lint(cli: Session) -> None:
 
 
 def say_note(found: NoteExploration) -> None:
-    note = found.note
-    say(" = ".join([note.title, *note.aliases]), bold=True)
-    say(" ".join([f"{note.vault}/{note.path}", *(f"#{tag}" for tag in note.tags)]), dim=True)
+    own = found.note
+    say(" = ".join([own.title, *own.aliases]), bold=True)
+    say(" ".join([f"{own.vault}/{own.path}", *(f"#{tag}" for tag in own.tags)]), dim=True)
     outlinks = [
         (link.target, " or ".join(link.resolved_paths) or link.resolved_path or "(missing)")
         for link in found.outlinks
@@ -73,8 +74,8 @@ def say_note(found: NoteExploration) -> None:
     _section("Outlinks", outlinks)
     _section("Backlinks", [(link.path,) for link in found.backlinks])
     _section("Similar", [(f"{other.distance:.3f}", other.path) for other in found.similar])
-    for remark in filter(None, (found.info, found.warning)):
-        warn(f"Note: {remark}")
+    note(found.info)
+    note(found.warning)
 
 
 def _one_vault(cli: Session) -> str | None:
@@ -126,8 +127,7 @@ def _say_renamed(renamed: Renamed) -> None:
             say(f"  {path}", dim=True)
     for skipped in renamed.skipped_ambiguous:
         warn(f"Ambiguous, so skipped: {skipped.link} in {skipped.source}")
-    if renamed.warning:
-        warn(f"Note: {renamed.warning}")
+    note(renamed.warning)
 
 
 def _say_lints(reports: list[VaultLint]) -> None:

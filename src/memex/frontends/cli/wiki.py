@@ -15,7 +15,8 @@ from memex.api.support import decode
 from memex.domain.errors import InvalidInputError
 from memex.domain.wikis import WikiInfo
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import agrees, ask_for_key, count, say, table, warn
+from memex.frontends.cli.terminal import agrees, ask_for_key, say, table, warn
+from memex.frontends.wording import count
 
 if TYPE_CHECKING:
     from memex.api.wiki import Wiki
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from memex.frontends.cli.daemon import Daemon, DaemonWiki
 
 Id = Annotated[str, Argument(help="The wiki's id.", metavar="ID")]
+
+_NEEDS_AN_AGENT = "Give it an agent: memex wiki config {} --model PROVIDER/MODEL, or --runner claude"
 
 
 def wiki_named(cli: Session, wiki_id: str) -> "Wiki | DaemonWiki":
@@ -43,10 +46,7 @@ def create(
     def as_prose(info: WikiInfo) -> None:
         kept = f", with the {count(info.pages, 'page')} that were there" * bool(info.pages)
         say(f"Created {info.id} in {info.path}{kept}")
-        say(
-            f"Give it an agent: memex wiki config {info.id} --model PROVIDER/MODEL, or --runner claude",
-            dim=True,
-        )
+        say(_NEEDS_AN_AGENT.format(info.id), dim=True)
 
     cli.show(_wikis(cli).create(wiki_id, name=name).info(), as_prose)
 
@@ -140,7 +140,7 @@ def say_wiki(info: WikiInfo) -> None:
         ]
     )
     if not info.runner:
-        warn(f"Give it an agent: memex wiki config {info.id} --model PROVIDER/MODEL, or --runner claude")
+        warn(_NEEDS_AN_AGENT.format(info.id))
 
 
 def _wikis(cli: Session) -> "Wikis | Daemon":

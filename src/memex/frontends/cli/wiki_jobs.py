@@ -1,7 +1,5 @@
 """Commands that run a wiki's jobs, and show, apply and revert them."""
 
-import os
-import subprocess
 import sys
 from difflib import unified_diff
 from pathlib import Path
@@ -10,14 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from memex.api.support import one_line_preview
 from memex.domain import limits
 from memex.domain.errors import MemexError
 from memex.domain.times import rfc3339
 from memex.domain.wikis import PageChange, WikiJob
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.diffs import say_diff
-from memex.frontends.cli.terminal import count, progress_bars, say, table, text_argument, warn
+from memex.frontends.cli.jobs import start_worker
+from memex.frontends.cli.terminal import progress_bars, say, table, text_argument, warn
 from memex.frontends.cli.wiki import Id, say_wiki, wiki_named
+from memex.frontends.wording import count
 
 if TYPE_CHECKING:
     from memex.api.wiki import Wiki
@@ -132,21 +133,11 @@ def _follow(cli: Session, wiki: "Wiki | DaemonWiki", job: WikiJob, later: bool) 
 def _leave_a_worker(cli: Session, wiki: "Wiki | DaemonWiki") -> None:
     """Without a daemon, what is still queued is worked off by a process that ends with it."""
     if not cli.settings.socket and any(job.status == "queued" for job in wiki.jobs(limit=_JOBS_SHOWN)):
-        nowhere, place = subprocess.DEVNULL, {"MEMEX_DB": cli.settings.db, "MEMEX_KB": wiki.id}
-        subprocess.Popen(
-            [sys.executable, "-P", "-m", "memex", "jobs", "run"],
-            stdin=nowhere,
-            stdout=nowhere,
-            stderr=nowhere,
-            env=os.environ | place,
-            start_new_session=True,
-            creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
-        )
+        start_worker(cli, wiki.id)
 
 
 def _gist(job: WikiJob) -> str:
-    text = " ".join((job.error or job.question or ", ".join(job.sources)).split())
-    return text if len(text) <= 100 else text[:99] + "…"
+    return one_line_preview(job.error or job.question or ", ".join(job.sources), 100)
 
 
 def _say_job(job: WikiJob) -> None:

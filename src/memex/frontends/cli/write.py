@@ -7,16 +7,11 @@ from typing import Annotated
 from typer import Option
 
 from memex.domain import limits
-from memex.domain.records import Forgotten, Imported, Remembered, Stored
+from memex.domain.records import Forgotten, Remembered, Stored
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import (
-    count,
-    progress_bars,
-    say,
-    text_argument,
-    warn,
-)
+from memex.frontends.cli.terminal import note, progress_bars, say, text_argument
+from memex.frontends.wording import count
 
 
 def store(
@@ -46,7 +41,7 @@ def store(
         )
     cli.show(stored, say_stored)
     if os.path.isfile(text):  # noqa: PTH113 - Path.is_file raises for a long text.
-        warn(f"Note: that stored the name alone; to add the file, run: memex ingest {shlex.quote(text)}")
+        note(f"that stored the name alone; to add the file, run: memex ingest {shlex.quote(text)}")
 
 
 def remember(
@@ -126,7 +121,7 @@ def say_stored(stored: Stored) -> None:
     notes = [f"revision {stored.revision}"] if stored.revision > 1 else []
     notes += [count(stored.chunks, "passage")] if stored.chunks > 1 else []
     say(f"{verb} {stored.uri}" + (f" ({', '.join(notes)})" if notes else ""))
-    warn_pending(stored)
+    note(stored.warning)
 
 
 def _say_remembered(remembered: Remembered) -> None:
@@ -137,12 +132,7 @@ def _say_remembered(remembered: Remembered) -> None:
         say(f"It conflicts with {remembered.conflict}, which has higher trust and stays")
     for fact in remembered.may_contradict:
         say(f"It may contradict {fact.uri}: {fact.statement}", dim=True)
-    warn_pending(remembered)
-
-
-def warn_pending(result: Stored | Remembered | Imported) -> None:
-    if result.warning:
-        warn(f"Note: {result.warning}")
+    note(remembered.warning)
 
 
 def _say_gone(verb: str, gone: Forgotten) -> None:

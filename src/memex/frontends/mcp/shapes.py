@@ -206,21 +206,21 @@ def note(found: Note, max_tokens: int, *without: str) -> dict[str, Any]:
     shaped = {key: value for key, value in to_wire(found).items() if key not in without}
     length = fitting_length(found.content, max_tokens)
     rest = {"content": found.content[:length], "truncated": "read the file for the rest"}
-    return _with_short_lists(shaped, _LINKS_SHOWN) | (rest if length < len(found.content) else {})
+    return with_short_lists(shaped, _LINKS_SHOWN) | (rest if length < len(found.content) else {})
 
 
 def note_exploration(
     found: NoteExploration, content_tokens: int | None, most_links: int = _LINKS_SHOWN
 ) -> dict[str, Any]:
     whole = {"note": note(found.note, content_tokens)} if content_tokens else {}
-    return _with_short_lists(in_brief(found) | whole, most_links)
+    return with_short_lists(in_brief(found) | whole, most_links)
 
 
 def renamed(result: Renamed) -> dict[str, Any]:
-    return _with_short_lists(to_wire(result), _LINKS_SHOWN)
+    return with_short_lists(to_wire(result), _LINKS_SHOWN)
 
 
-def _with_short_lists(shaped: dict[str, Any], most: int) -> dict[str, Any]:
+def with_short_lists(shaped: dict[str, Any], most: int) -> dict[str, Any]:
     for key, items in list(shaped.items()):
         if isinstance(items, list) and len(items) > most:
             shaped |= {key: items[:most], f"{key}_left_out": len(items) - most}
@@ -256,7 +256,7 @@ def bounded(record: object) -> dict[str, Any]:
     shaped: dict[str, Any] = to_wire(record)
     for key, value in list(shaped.items()):
         if key in ("member_ids", "evidence"):
-            shaped |= _with_short_lists({key: value}, _IDS_SHOWN)
+            shaped |= with_short_lists({key: value}, _IDS_SHOWN)
         elif key != "why" and isinstance(value, dict | list) and _tokens(value) > _FIELD_TOKENS:
             shaped[key] = {"left_out": "too large; the memex command shows it"}
     return shaped

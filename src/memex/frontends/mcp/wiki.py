@@ -10,7 +10,7 @@ from memex.domain import limits
 from memex.domain.wikis import WikiJob
 from memex.domain.wire import to_wire
 from memex.frontends.mcp.serving import ADDS, Served, reply, tool
-from memex.frontends.mcp.shapes import shortened
+from memex.frontends.mcp.shapes import shortened, with_short_lists
 
 INSTRUCTIONS = (
     "These tools work on the user's wikis: cited markdown pages that an agent writes from sources. "
@@ -30,10 +30,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         shaped: dict[str, Any] = to_wire(job)
         if job.answer:
             shaped["answer"] = shortened(job.answer, served.graph_tokens)
-        for name in ("pages", "findings"):
-            if (more := len(shaped.get(name, ())) - _LISTED) > 0:
-                shaped |= {name: shaped[name][:_LISTED], f"more_{name}": more}
-        return reply(shaped)
+        return reply(with_short_lists(shaped, _LISTED))
 
     @tool(server, _RUNS_AN_AGENT)
     def wiki_ingest(wiki: str, filename: str, content: str) -> CallToolResult:

@@ -17,7 +17,8 @@ from memex.domain.errors import MemexError
 from memex.domain.graph import Edge, Node
 from memex.frontends.tui import inspecting
 from memex.frontends.tui.panes import Inspector, Items, read_aside
-from memex.frontends.tui.text import ACCENT, AMBER, FAINT, RED, day, line, plain, tint
+from memex.frontends.tui.text import ACCENT, AMBER, FAINT, RED, line, plain, tint
+from memex.frontends.wording import day
 
 _NAME_CELLS = 32
 

@@ -14,7 +14,8 @@ from memex.domain.records import Entity, Fact, Job, Source
 from memex.domain.results import Explanation, Hit
 from memex.domain.wire import compact_json
 from memex.frontends.explaining import Bar
-from memex.frontends.tui.text import ACCENT, AMBER, FAINT, GREEN, RED, day, fields, line, plain, tint
+from memex.frontends.tui.text import ACCENT, AMBER, FAINT, GREEN, RED, fields, line, plain, tint
+from memex.frontends.wording import day
 
 _TOKENS_SHOWN = 4000
 _RELATIONS_SHOWN = 20

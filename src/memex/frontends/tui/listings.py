@@ -12,7 +12,8 @@ from memex.domain.graph import Relation
 from memex.domain.records import Entity, Job, Source
 from memex.frontends import explaining
 from memex.frontends.tui import inspecting
-from memex.frontends.tui.text import AMBER, FAINT, day, line, plain, tint
+from memex.frontends.tui.text import AMBER, FAINT, line, plain, tint
+from memex.frontends.wording import day
 
 PAGE_SIZE = 100
 _HITS = 50

@@ -54,10 +54,6 @@ def line(text: str, style: str = "", length: int = 200) -> Text:
     return plain(one_line_preview(text, length), style)
 
 
-def day(moment: datetime | None) -> str:
-    return rfc3339(moment)[:10] if moment else ""
-
-
 def fields(rows: Iterable[tuple[str, object]]) -> Table:
     """Names beside their values. What is empty is left out."""
     table = Table.grid(padding=(0, 2))

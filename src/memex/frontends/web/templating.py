@@ -9,7 +9,7 @@ from memex.api.support import one_line_preview
 from memex.domain import limits, times, vocabulary
 from memex.domain.printing import safe, safe_json
 from memex.domain.version import VERSION
-from memex.frontends import drawing
+from memex.frontends import drawing, wording
 from memex.frontends.web import markup
 
 
@@ -24,10 +24,6 @@ def _time(moment: datetime, with_clock: bool = False) -> Markup:
     return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(times.rfc3339(moment), shown)
 
 
-def _counted(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
 TEMPLATES = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
@@ -39,7 +35,7 @@ TEMPLATES = Environment(
 TEMPLATES.globals |= {"version": VERSION, "vocabulary": vocabulary}
 TEMPLATES.filters |= {
     "brief": one_line_preview,
-    "counted": _counted,
+    "counted": wording.count,
     "figure": "{:,}".format,
     "graph_data": lambda subgraph: Markup(drawing.graph_data(subgraph)),
     "highlight": markup.highlight,
