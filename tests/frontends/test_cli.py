@@ -260,6 +260,12 @@ def test_the_demo_shows_what_it_claims_and_leaves_nothing_behind(kb, tmp_path, m
     assert (answers[-1], kb.status().sources) == ([], 0)
 
 
+def test_without_a_model_the_demo_says_why_once_and_claims_no_meaning(offline):
+    done = run("demo")
+    assert (done.returncode, done.stderr.count("\n"), "cannot download" in done.stderr) == (0, 1, True)
+    assert ("by meaning" in done.stdout, done.stdout.count("No results")) == (False, 1)
+
+
 def test_the_graph_commands(cli):
     for text in (
         "Alice works on Project Atlas",

@@ -10,14 +10,20 @@ from typer import Option
 
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.hits import show_result
-from memex.frontends.cli.terminal import progress_bars, say
+from memex.frontends.cli.terminal import note, progress_bars, say
 
 if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
     from memex.api.memex import Memex
 
-_TOUR: list[tuple[str, str, dict[str, Any]]] = [
-    ("It finds by meaning, with no word in common", "May I push to production just before the weekend?", {}),
+_Stop = tuple[str, str, dict[str, Any]]
+
+_BY_MEANING: _Stop = (
+    "It finds by meaning, with no word in common",
+    "May I push to production just before the weekend?",
+    {},
+)
+_TOUR: list[_Stop] = [
     ("Identifiers are matched whole", "v2.3.1", {}),
     ("It recalls how an error was fixed", "ERR_TIDE_OVERFLOW on the nightly import", {}),
     ("It knows that a later statement replaced an earlier one", "Which team is Wren on?", {}),
@@ -41,20 +47,24 @@ def demo(
         Memex(replace(cli.settings, db=folder, vaults=(), web=False), channel="cli")
     )
     kb = load(mx)
+    status = kb.status()
+    has_model = status.model_state == "ready"
+    if not has_model:
+        cause = status.last_failure.error if status.last_failure else status.hint
+        note(f"the tour leaves out the search by meaning: {cause}")
     stops = [
         {"shows": point, "query": query, **filters, "result": kb.search(query, limit=1, **filters)}
-        for point, query, filters in _TOUR
+        for point, query, filters in ([_BY_MEANING, *_TOUR] if has_model else _TOUR)
     ]
 
     def as_prose(_: object) -> None:
-        say(
-            f"Loaded {kb.status().sources} records about Lanternfish, a fictional tide app made by sea birds."
-        )
+        say(f"Loaded {status.sources} records about Lanternfish, a fictional tide app made by sea birds.")
         for stop in stops:
             say()
             say(stop["shows"], bold=True)
             say(f'$ memex search "{stop["query"]}"' + (f" --at {stop['as_of']}" if "as_of" in stop else ""))
-            show_result(stop["result"])
+            found = stop["result"]
+            show_result(replace(found, reason=None, hint=None) if found.results else found)
         say()
         say("The graph grew from the same text, with no LLM", bold=True)
         say("$ memex graph Wren --hops 1 --format text")

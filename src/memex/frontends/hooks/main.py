@@ -136,6 +136,8 @@ def _parse(arguments: Sequence[str]) -> tuple[str, dict[str, str]]:
 
 
 def _standard_input() -> str:
+    if os.isatty(0):
+        raise InvalidInputError('a hook reads a pipe, as in: echo "a prompt" | memex hook prompt')
     data = bytearray()
     while piece := os.read(0, limits.MIB):
         data += piece
