@@ -87,3 +87,10 @@ def test_a_fact_of_several_passages_outlives_the_relations_of_one(plain_kb):
     fact = plain_kb.remember("Dana is on the payments team\n\n# Desk\n\nHer desk wobbles a lot.")
     plain_kb.remember("Dana moved to the search team")
     assert plain_kb.describe(fact.uri).valid_to is None
+
+
+def test_a_conflict_outlasts_a_later_statement_on_its_slot(plain_kb):
+    plain_kb.store("Atlas uses Redis")
+    plain_kb.store("Atlas no longer uses Redis", trust="agent")
+    plain_kb.store("Atlas is built on Redis", trust="agent")
+    assert [review.kind for review in plain_kb.graph.reviews()] == ["conflict"]
