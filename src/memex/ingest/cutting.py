@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from memex.ingest.drafts import digest
+from memex.domain.names import digest
 from memex.storage.passages import PassageRow, embedded_text
 from memex.text import chunking
 from memex.text.terms import index_terms

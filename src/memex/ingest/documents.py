@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, one_line
+from memex.domain.names import digest
 from memex.domain.vocabulary import AGENT, Actor, choose
-from memex.ingest.drafts import Draft, digest, make_draft
+from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.files import read_bytes
 from memex.text import html, markdown
 from memex.text.decoding import decode

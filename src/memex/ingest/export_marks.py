@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from memex.domain.errors import MemexError
+from memex.domain.names import digest
 from memex.graph import finding
-from memex.ingest.drafts import digest
 from memex.storage import lookup
 from memex.storage.database import Transaction
 from memex.text.markdown import front_matter

@@ -4,8 +4,9 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from memex.domain.errors import InvalidInputError
+from memex.domain.names import digest
 from memex.domain.vocabulary import Actor
-from memex.ingest.drafts import Draft, check_content, digest
+from memex.ingest.drafts import Draft, check_content
 from memex.ingest.permissions import may_change, require_may_change, require_not_a_note
 from memex.storage import lookup, sources
 from memex.storage.database import Transaction

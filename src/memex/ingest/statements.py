@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
-from memex.domain.names import check_folder, fact_address, new_id
+from memex.domain.names import check_folder, digest, fact_address, new_id
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import AGENT, Actor, check_origin
 from memex.graph import editing, extracting, finding
 from memex.graph.extracting import Occasion
 from memex.graph.timeline import FIRST_WEIGHT
 from memex.ingest.cutting import cut
-from memex.ingest.drafts import digest
 from memex.ingest.reviving import revive
 from memex.jobs import embedding
 from memex.storage import audit, facts, filters, lookup, passages, reviews, sources

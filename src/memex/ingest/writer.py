@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from memex.domain import times
-from memex.domain.names import new_id, source_address
+from memex.domain.names import digest, new_id, source_address
 from memex.domain.vocabulary import Actor
 from memex.graph import editing, extracting
 from memex.ingest import planning
 from memex.ingest.cutting import cut
-from memex.ingest.drafts import Draft, digest
+from memex.ingest.drafts import Draft
 from memex.ingest.permissions import may_change
 from memex.ingest.planning import Intent, Outcome, Plan
 from memex.ingest.reviving import revive

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.names import digest
 from memex.domain.records import Progress
-from memex.ingest.drafts import digest
 from memex.storage import passages, sources, vaults
 from memex.storage.database import Database, Transaction
 from memex.storage.vaults import FileRow, VaultRow

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
+from memex.domain.names import digest
 from memex.domain.records import Progress, no_progress
-from memex.ingest.drafts import digest
 from memex.storage import vaults
 from memex.storage.database import Database
 from memex.storage.vaults import VaultRow

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from memex.domain.errors import InvalidInputError
+from memex.domain.names import digest
 from memex.domain.vaults import Exported
-from memex.ingest.drafts import digest
 from memex.storage import durable
 
 _MANIFEST = ".memex-export.json"

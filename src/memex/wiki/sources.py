@@ -12,9 +12,9 @@ from pathlib import Path
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
+from memex.domain.names import digest
 from memex.domain.vocabulary import AGENT, Actor
 from memex.ingest import documents, files, writer
-from memex.ingest.drafts import digest
 from memex.ingest.planning import Intent
 from memex.storage import audit, durable, wikis
 from memex.text.decoding import as_saved, decode
