@@ -308,3 +308,9 @@ def test_a_transcript_as_people_save_it_is_read_or_its_cause_is_named(plain_kb):
     plain_kb.journal.mine(io.BytesIO(export), encoding="cp1252", folder="named")
     plain_kb.journal.mine("Zoë: \x1b[32mCafé at nine", encoding="cp1252", folder="named")
     assert [turn.preview for turn in plain_kb.ls(folder="named")] == ["Café at nine"] * 2
+
+
+def test_the_headers_of_a_private_key_are_no_speakers(plain_kb):
+    key = "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\nplum\n-----END RSA PRIVATE KEY-----"
+    plain_kb.journal.mine(f"Wren: Here it is\n{key}\nIda: Thanks")
+    assert turns(plain_kb) == [("Wren", "Here it is\n[REDACTED]"), ("Ida", "Thanks")]

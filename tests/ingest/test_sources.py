@@ -224,3 +224,25 @@ def test_a_repeat_never_shortens_a_memorys_life(plain_kb):
 def test_a_title_that_came_from_a_heading_follows_it(plain_kb):
     uri = plain_kb.ingest("# Draft\nText").uri
     assert plain_kb.describe(plain_kb.update(uri, "# Final\nText").uri).title == "Final"
+
+
+def test_a_conversation_goes_on_from_the_address_that_it_was_given(plain_kb):
+    talk = "Otter: Shall we ship?\nHeron: Not yet."
+    first = plain_kb.ingest(talk, kind="conversation", folder="work")
+    again = plain_kb.ingest(f"{talk}\nOtter: Fine.", kind="conversation", revises=first.uri)
+    assert (again.uri, again.revision, again.thread) == (first.uri, 1, first.thread)
+    assert [each.preview for each in plain_kb.ls(folder="work")] == ["Fine.", "Not yet.", "Shall we ship?"]
+
+
+def test_a_conversation_keeps_its_times_code_and_opening(plain_kb):
+    said = "Good\nNote: check this\n```\nkey: value\n```"
+    talk = "Agenda\n" * 40 + f"[2026-03-10 09:00] Wren: We shipped\nIda: {said}\nAssistant:\nNoted."
+    plain_kb.ingest(talk, kind="conversation", at="2026-03-11")
+    assert {(each.speaker, each.at.day, plain_kb.read(each.uri).content) for each in plain_kb.ls()} == {
+        (None, 11, ("Agenda\n" * 40).strip()),
+        ("Wren", 10, "We shipped"),
+        ("Ida", 11, said),
+        ("Assistant", 11, "Noted."),
+    }
+    with pytest.raises(memex.InvalidInputError, match="nothing that they said"):
+        plain_kb.ingest("User:\nAssistant:", kind="conversation")

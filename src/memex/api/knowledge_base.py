@@ -141,6 +141,8 @@ class KnowledgeBase:
             folder = folder or writing.folder_holding(self._context, uri or document.uri) or ""
         else:
             document = documents.Document(content)
+        if revises and (place := writing.conversation_at(self._context, revises, kind)):
+            (folder, uri), revises = place, None
         drafts = documents.drafts_of(
             document,
             actor,

@@ -17,7 +17,7 @@ from memex.ingest import bulk, documents, export_marks, files, records, statemen
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent
 from memex.search.contradictions import may_contradict
-from memex.storage import passages, sources
+from memex.storage import lookup, passages, sources
 from memex.text.decoding import decode
 from memex.text.words import composed
 from memex.transfer import export_file
@@ -165,6 +165,15 @@ def folder_holding(context: Context, uri: str | None) -> str | None:
     with context.db.read() as tx:
         folders = sources.folders_with_uri(tx, uri)
     return folders[0] if len(folders) == 1 else None
+
+
+def conversation_at(context: Context, address: str, kind: str | None) -> tuple[str, str] | None:
+    """Its folder and thread. A conversation is reported under its first turn, and goes on from that too."""
+    if choose("kind", kind or "doc", documents.KINDS) != "conversation":
+        return None
+    with context.db.read() as tx:
+        source = lookup.source_at(tx, address)
+    return (source.folder, source.thread) if source.thread else None
 
 
 def _exported_from(context: Context, text: str) -> str | None:

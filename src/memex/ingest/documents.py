@@ -2,23 +2,22 @@
 
 import io
 import logging
-import re
-from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memex.domain import limits
+from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, one_line
 from memex.domain.names import digest
 from memex.domain.vocabulary import AGENT, Actor, choose
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.files import read_bytes
+from memex.ingest.transcripts import plain
 from memex.text import html, markdown
 from memex.text.decoding import decode
 from memex.text.links import read_markup
 from memex.text.patterns import without_colours
 from memex.text.secrets import redact
-from memex.text.words import NAME_LETTERS, composed
+from memex.text.words import composed
 
 KINDS = ("doc", "note", "code", "conversation")
 
@@ -26,10 +25,6 @@ _MARKDOWN_SUFFIXES = {".md", ".markdown", ".mdx"}
 _PROSE_SUFFIXES = {"", ".txt", ".text", ".rst", ".adoc", ".org", ".tex", ".log", *_MARKDOWN_SUFFIXES}
 _MOST_TAGS = 500
 _PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
-_NAME = rf"\w[{NAME_LETTERS}.'-]*"
-_TURN = re.compile(
-    rf"^(?:\*\*)?({_NAME}(?:[ \xa0]{_NAME}){{0,2}})(?:\*\*)?:(?:\*\*)?[^\S\n]+(?=\S)", re.MULTILINE
-)
 
 log = logging.getLogger(__name__)
 
@@ -49,18 +44,30 @@ def drafts_of(
     kind, uri = choose("kind", kind or document.kind, KINDS), uri or document.uri
     text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
     if kind == "conversation":
-        text = limits.check_text("the conversation", without_colours(text), limits.DOCUMENT_BYTES)
-        # A secret or a private span may look like a turn or run over several.
-        turns = _turns(redact(text) if actor.trust == AGENT else text)
-        thread, seen, drafts = uri or title or f"talk-{digest(turns[0][1])[:12]}", Counter[str](), []
-        for speaker, said in turns:  # A turn is known by its words, so an edit elsewhere does not shift it.
-            seen[words := digest(f"{speaker}: {said}")[:12]] += 1
-            turn = f"{thread}#{words}-{seen[words]}"
-            drafts.append(make_draft(said, "message", speaker=speaker, thread=thread, uri=turn, **details))
-        return drafts
+        return _messages(text, actor, uri or title, details)
     title = title or document.title or (None if kind == "code" else markdown.first_heading(text))
     details["tags"] = (*limits.check_labels("a tag", details.get("tags")), *document.tags)
     return [make_draft(text, kind, uri=uri, title=title, **details)]
+
+
+def _messages(text: str, actor: Actor, thread: str | None, details: dict[str, Any]) -> list[Draft]:
+    text = limits.check_text("the conversation", without_colours(text), limits.DOCUMENT_BYTES)
+    # A secret may look like a turn, or run over several.
+    turns = list(plain.turns_in(io.StringIO(redact(text) if actor.trust == AGENT else text)))
+    if not turns:
+        raise InvalidInputError("the conversation has speakers but nothing that they said")
+    thread = thread or f"talk-{digest(turns[0].text)[:12]}"
+    return [
+        make_draft(
+            turn.text,
+            "message",
+            speaker=turn.speaker,
+            thread=thread,
+            uri=f"{thread}#{turn.key}",
+            **(details if turn.at is None else details | {"at": times.to_datetime(turn.at)}),
+        )
+        for turn in turns
+    ]
 
 
 def read_file(path: Path, encoding: str | None, name: str | None = None) -> Document:
@@ -87,14 +94,6 @@ def _tags_of(text: str, path: Path) -> tuple[str, ...]:
         log.warning("%s: %s, so they are read as plain text", path, markup.properties.problem)
     tags = map(composed, markup.tags[:_MOST_TAGS])
     return tuple(tag for tag in tags if len(tag.encode()) <= limits.LABEL_BYTES)
-
-
-def _turns(text: str) -> list[tuple[str | None, str]]:
-    """Lines that begin `Speaker: ` start a turn."""
-    opening, *rest = _TURN.split(text)
-    speakers = (" ".join(name.split()) for name in rest[::2])
-    turns = [(None, opening), *zip(speakers, rest[1::2], strict=True)]
-    return [(speaker, said.strip()) for speaker, said in turns if said.strip()]
 
 
 def pdf_text(data: bytes, path: Path) -> tuple[str, str | None]:

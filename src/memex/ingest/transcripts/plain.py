@@ -1,9 +1,10 @@
 """Plain text in which `Speaker: ` begins each turn, with or without a time in brackets before it."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from unicodedata import normalize
+from typing import NamedTuple
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest
@@ -11,7 +12,7 @@ from memex.ingest.transcripts.turns import Turn
 from memex.text.dates import AmbiguousTimeError, parse_time
 from memex.text.patterns import without_colours
 from memex.text.secrets import names_a_secret, redact
-from memex.text.words import NAME_LETTERS, word_set
+from memex.text.words import NAME_LETTERS, composed, word_set
 
 _TURN = re.compile(
     r"(?:\[(?P<at>[^\]]{4,40})\][ \t]+)?(?:\*\*)?"
@@ -25,20 +26,38 @@ _LABELS = word_set(
     """
 )
 _LIKE_A_DATE = re.compile(r"\d+/\d+/\d+|\d+-\d+-\d+|\d\d?\.\d\d?\.\d\d|\b\d\d?\W.*\b(?:19|20)\d\d\b")
+_KEY_BEGINS = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY")
 _ROLES = word_set("user human assistant ai")
 _LONGEST_OPENING = 30
 
 
+class Said(NamedTuple):
+    """`key` comes from its words, so that an edit elsewhere in the text does not shift it."""
+
+    speaker: str | None
+    text: str
+    at: int | None
+    key: str
+
+
 def read(lines: Iterable[str], name: str) -> Iterator[Turn]:
-    """A turn is known by its words, so that an edit elsewhere in the file does not shift it."""
-    thread, seen = "", Counter[str]()
-    for head, body in _split(lines):
+    """For text that may be no transcript at all: a long opening rules it out, and a short one is dropped."""
+    thread = ""
+    for said in turns_in(lines, _LONGEST_OPENING):
+        if said.speaker:
+            thread = thread or f"{name}-{said.key.partition('-')[0]}"
+            yield Turn(thread, said.speaker, said.text, f"{thread}-{said.key}", said.at)
+
+
+def turns_in(lines: Iterable[str], longest_opening: float = math.inf) -> Iterator[Said]:
+    """What comes before the first speaker has none."""
+    seen = Counter[str]()
+    for head, body in _split(lines, longest_opening):
         if text := "".join(body).strip():
-            speaker = normalize("NFC", head["speaker"])
+            speaker, at = (composed(head["speaker"]), _time(head["at"])) if head else (None, None)
             words = digest(redact(f"{speaker}: {text}"))[:12]
             seen[words] += 1
-            thread = thread or f"{name}-{words}"
-            yield Turn(thread, speaker, text, f"{thread}-{words}-{seen[words]}", _time(head["at"]))
+            yield Said(speaker, text, at, f"{words}-{seen[words]}")
 
 
 def _time(given: str | None) -> int | None:
@@ -51,27 +70,26 @@ def _time(given: str | None) -> int | None:
         return None
 
 
-def _split(lines: Iterable[str]) -> Iterator[tuple[re.Match[str], list[str]]]:
+def _split(lines: Iterable[str], longest_opening: float) -> Iterator[tuple[re.Match[str] | None, list[str]]]:
     head, body = None, list[str]()
-    fenced = private = False
+    fenced = private = in_key = False
     for number, line in enumerate(map(without_colours, lines)):
-        # A line inside code or a private span may look like a turn.
+        # A line inside code, a private span or a key may look like a turn.
         if (
-            not (fenced or private)
+            not (fenced or private or in_key)
             and (start := _TURN.match(line.replace("\xa0", " ")))
             and _is_a_speaker(start)
         ):
-            if head:
-                yield head, body
+            yield head, body
             head, body, line = start, [], line[start.end() :]
-        elif head is None and number > _LONGEST_OPENING:
+        elif head is None and number > longest_opening:
             return
         body.append(line)
         fenced ^= head is not None and line.lstrip().startswith("```") and line.count("```") == 1
         opened, closed = (line.lower().rfind(tag) for tag in ("<private>", "</private>"))
         private = private if opened == closed else opened > closed
-    if head:
-        yield head, body
+        in_key = (in_key or bool(_KEY_BEGINS.search(line))) and "-----END" not in line
+    yield head, body
 
 
 def _is_a_speaker(start: re.Match[str]) -> bool:
