@@ -39,7 +39,7 @@ def test_a_web_page_is_read_as_its_content(plain_kb):
     page = (
         "<html><head><meta charset='windows-1252'><title>Café guide</title><style>p {}</style></head>"
         "<body><nav>Home</nav><script>alert(1)</script>"
-        "<h2>Hours</h2><p>Call open_door &amp; wait</p></body></html>"
+        "<h2>Hours</h2><![if !supportLists]><![endif]><p>Call open_door &amp; wait</p></body></html>"
     )
     plain_kb.ingest(write("guide.HTML", page.encode("cp1252")))
     [hit] = plain_kb.search("open_door").results
@@ -65,6 +65,7 @@ def test_code_is_not_read_as_markdown(plain_kb):
     [
         (lambda: write("empty.md", ""), "empty.md is empty"),
         (lambda: write("photo.png", b"\x89PNG\0\0\0"), "binary"),
+        (lambda: write("plan.docx", b"PK\3\4\x14\0\6\0\x08\0\xa7"), "save it as CSV or text"),
         (lambda: write("old.txt", "Café".encode("cp1252")), "--encoding"),
         (lambda: write("huge.txt", b"x" * (2**25 + 1)), "32 MiB"),
         (lambda: write("cut.pdf", b"%PDF-1.7 and no more"), "not a readable PDF"),
@@ -144,9 +145,46 @@ def test_a_repository_its_subfolders_and_worktrees_are_one_project_and_namesakes
     assert project_folder(Path.home()) == ""
 
 
-def test_a_page_that_declares_latin_1_keeps_its_windows_quotes(plain_kb):
-    page = write("old.html", '<meta charset="ISO-8859-1"><p>The “café”</p>'.encode("cp1252"))
-    assert plain_kb.read(plain_kb.ingest(page).uri).content == "The “café”"
+@pytest.mark.parametrize(
+    ("declaration", "text", "encoding"),
+    [
+        ('<meta charset="ISO-8859-1">', "The “café”", "cp1252"),
+        ('<meta charset="ISO-8859-1">', "The “café”", "utf-8"),
+        ('<?xml version="1.0" encoding="ISO-8859-1"?>', "Café", "cp1252"),
+        ('<meta http-equiv="Content-Type" content="text/html; charset=Shift_JIS">', "東京①", "cp932"),
+        ('<meta charset="gb2312">', "镕铸", "gbk"),
+        ('<meta charset="windows-874">', "ฐานข้อมูล", "cp874"),
+        ('<meta charset="unicode">', "Plain", "ascii"),
+    ],
+)
+def test_a_page_is_decoded_as_a_browser_would(plain_kb, declaration, text, encoding):
+    page = write("old.html", f"{declaration}<p>{text}</p>".encode(encoding))
+    assert plain_kb.read(plain_kb.ingest(page).uri).content == text
+
+
+def test_one_encoding_serves_a_folder_of_old_and_new_files(plain_kb):
+    for encoding in ("cp1252", "utf-8", "utf-16"):
+        write(f"notes/{encoding}.txt", "Café".encode(encoding))
+    plain_kb.ingest_folder("notes", encoding="cp1252")
+    assert [source.preview for source in plain_kb.ls()] == ["Café"] * 3
+
+
+def test_a_page_or_a_pdf_is_told_without_its_name(cli):
+    page = "<!DOCTYPE html>\n<title>Tides</title><script>go()</script><p>They rose</p>"
+
+    def stored(*arguments, stdin=b""):
+        reading = cli("read", cli("ingest", *arguments, "--json", stdin=stdin)["uri"], "--json")
+        return reading["title"], reading["content"]
+
+    assert stored("-", stdin=page.encode()) == stored(write("saved", page)) == ("Tides", "They rose")
+    assert stored("-", stdin=write_pdf("a.pdf", "They fell").read_bytes()) == (None, "They fell")
+    assert stored(write("view.html", page), "--kind", "code") == ("view.html", page)
+    assert "32 MiB" in cli("ingest", "-", stdin=b"x" * (2**25 + 1), code=1)
+
+
+def test_a_title_among_the_properties_stands_in_for_a_heading(plain_kb):
+    plain_kb.ingest(write("index.md", "---\ntitle: Tide tables\n---\nThey rose"))
+    assert [source.title for source in plain_kb.ls()] == ["Tide tables"]
 
 
 def test_a_file_is_read_by_its_name_if_no_other_has_it(plain_kb):

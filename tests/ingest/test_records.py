@@ -57,10 +57,18 @@ def test_every_format_gives_the_same_records(plain_kb, content):
     "content",
     [
         "text,uri\nOne,1\n\ufefftext,uri\nTwo,2\n",
+        "text,uri\r\nOne,1\r\nTwo,2\r\n\x1a",
+        '\ufeff{"text": "One", "uri": 1}\n\ufeff{"text": "Two", "uri": 2}\n',
         "Format,Text\ntext,uri\nOne,1\nTwo,2\n",
         "| text | uri |\n|:-----|-----|\n| One  | 1   |\n| Two  | 2   |\n",
     ],
-    ids=["two files joined", "a title row that says text", "a markdown table"],
+    ids=[
+        "two files joined",
+        "an end mark",
+        "two JSON files joined",
+        "a title row that says text",
+        "a markdown table",
+    ],
 )
 def test_only_rows_of_data_are_records(plain_kb, content):
     Path("records").write_text(content, "utf-8")

@@ -18,6 +18,7 @@ from memex.text.decoding import decode
         "5/31/2025 11:00 PM",
         "Sun, 01 Jun 2025 01:00:00 +0200",
         "1 June 2025 01:00 GMT+2",
+        "2025年5月31日 23:00",
         1748732400,
         "1748732400000",
     ],
@@ -39,6 +40,13 @@ def test_an_ambiguous_date_is_not_guessed():
         parse_time("at", "01/02/2024")
     with pytest.raises(InvalidInputError, match="zone"):
         parse_time("at", "2024-03-02 10:00 CST")
+    for spelling, cause in [
+        ("3/14/26 9:30", "two digits"),
+        ("14-Mar-26", "two digits"),
+        (46095, "spreadsheet"),
+    ]:
+        with pytest.raises(InvalidInputError, match=cause):
+            parse_time("at", spelling)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import IO, TYPE_CHECKING, Any, Unpack, cast
 
 from memex.api import addressed, choosing, doctor, exporting, freshness, reading, searching, status, writing
 from memex.api.context import Context
@@ -112,7 +112,7 @@ class KnowledgeBase:
 
     def ingest(
         self,
-        content: str | os.PathLike[str],
+        content: str | os.PathLike[str] | IO[bytes],
         *,
         uri: str | None = None,
         title: str | None = None,
@@ -131,17 +131,20 @@ class KnowledgeBase:
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> Stored:
-        """Keep a document: a string is its text, a `Path` its file. New text for a uri is a new revision.
+        """Keep a document: a string is its text; a `Path` or a binary stream, its file.
 
+        New text for a uri is a new revision.
         `kind` is doc, code, note or conversation. `context` is indexed before every passage.
         """
-        actor = self._context.actor(trust)
+        actor, kind = self._context.actor(trust), documents.check_kind(kind)
         if isinstance(content, os.PathLike):
-            document = documents.read_file(Path(content), encoding)
+            document = documents.read_file(Path(content), encoding, as_code=kind == "code")
             folder = folder or writing.folder_holding(self._context, uri or document.uri) or ""
+        elif hasattr(content, "read"):
+            document = documents.read_stream(cast("IO[bytes]", content), encoding, as_code=kind == "code")
         else:
             document = documents.Document(content)
-        if revises and (place := writing.conversation_at(self._context, revises, kind)):
+        if revises and kind == "conversation" and (place := writing.conversation_at(self._context, revises)):
             (folder, uri), revises = place, None
         drafts = documents.drafts_of(
             document,

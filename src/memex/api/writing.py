@@ -12,7 +12,7 @@ from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import check_folder, fact_address, page_address, source_address
 from memex.domain.records import Imported, Progress, Remembered, Stored, no_progress
-from memex.domain.vocabulary import TRUSTS, Actor, choose
+from memex.domain.vocabulary import TRUSTS, Actor
 from memex.ingest import bulk, documents, export_marks, files, records, statements, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent
@@ -130,7 +130,7 @@ def ingest_folder(
         raise NotFoundError(f"{root} is not a folder")
     # Bad options would otherwise be reported once for each file.
     make_draft("-", "doc", folder=folder, **details)
-    choose("kind", kind or "doc", documents.KINDS)
+    kind = documents.check_kind(kind)
     unreadable: list[str] = []
     paths, exported = list(files.files_under(root, unreadable)), []
 
@@ -138,7 +138,7 @@ def ingest_folder(
         for path in paths:
             relative = path.relative_to(root)
             try:
-                document = documents.read_file(path, encoding, relative.as_posix())
+                document = documents.read_file(path, encoding, relative.as_posix(), as_code=kind == "code")
                 if _exported_from(context, document.text):
                     exported.append(path)
                     continue
@@ -167,10 +167,8 @@ def folder_holding(context: Context, uri: str | None) -> str | None:
     return folders[0] if len(folders) == 1 else None
 
 
-def conversation_at(context: Context, address: str, kind: str | None) -> tuple[str, str] | None:
+def conversation_at(context: Context, address: str) -> tuple[str, str] | None:
     """Its folder and thread. A conversation is reported under its first turn, and goes on from that too."""
-    if choose("kind", kind or "doc", documents.KINDS) != "conversation":
-        return None
     with context.db.read() as tx:
         source = lookup.source_at(tx, address)
     return (source.folder, source.thread) if source.thread else None

@@ -3,16 +3,16 @@
 import io
 import logging
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from memex.domain import limits, times
-from memex.domain.errors import InvalidInputError, one_line
+from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest
 from memex.domain.vocabulary import AGENT, Actor, choose
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.files import read_bytes
 from memex.ingest.transcripts import plain
-from memex.text import html, markdown
+from memex.text import html, markdown, pdf
 from memex.text.decoding import decode
 from memex.text.links import read_markup
 from memex.text.patterns import without_colours
@@ -37,11 +37,16 @@ class Document(NamedTuple):
     tags: tuple[str, ...] = ()
 
 
+def check_kind(kind: str | None) -> str | None:
+    """None leaves it to the document."""
+    return choose("kind", kind, KINDS) if kind else None
+
+
 def drafts_of(
     document: Document, actor: Actor, *, kind: str | None, uri: str | None, title: str | None, **details: Any
 ) -> list[Draft]:
     """One draft, or one a turn for a conversation. What the caller says beats what the file says."""
-    kind, uri = choose("kind", kind or document.kind, KINDS), uri or document.uri
+    kind, uri = check_kind(kind) or document.kind, uri or document.uri
     text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
     if kind == "conversation":
         return _messages(text, actor, uri or title, details)
@@ -70,48 +75,49 @@ def _messages(text: str, actor: Actor, thread: str | None, details: dict[str, An
     ]
 
 
-def read_file(path: Path, encoding: str | None, name: str | None = None) -> Document:
-    """`name` is the title of a code file, by default its file name."""
-    data, suffix = read_bytes(path, limits.DOCUMENT_BYTES), path.suffix.lower()
-    uri = path.resolve().as_uri()
-    if suffix == ".pdf" or data.startswith(b"%PDF-"):
-        text, title = pdf_text(data, path)
-    elif suffix in _PAGE_SUFFIXES:
-        text, title = html.to_markdown(decode(data, str(path), encoding or html.declared_encoding(data)))
+def read_file(path: Path, encoding: str | None, name: str | None = None, as_code: bool = False) -> Document:
+    """`name` is the title of a code file, by default its file name. With `as_code` a page keeps its tags."""
+    suffix, uri = path.suffix.lower(), path.resolve().as_uri()
+    text, title = _text_of(read_bytes(path, limits.DOCUMENT_BYTES), str(path), suffix, encoding, as_code)
+    if as_code or suffix not in _PROSE_SUFFIXES | _PAGE_SUFFIXES | {".pdf"}:
+        return Document(text, "code", name or path.name, uri)
+    named, tags = _title_and_tags(text, path) if suffix in _MARKDOWN_SUFFIXES else (None, ())
+    return Document(text, "doc", title or markdown.first_heading(text) or named or path.stem, uri, tags)
+
+
+def read_stream(stream: IO[bytes], encoding: str | None, as_code: bool) -> Document:
+    """With no name to go by, a page or a PDF is told from how it begins."""
+    data = stream.read(limits.DOCUMENT_BYTES + 1)
+    if not isinstance(data, bytes):
+        raise InvalidInputError("a stream must be binary; open it with 'rb', or give its text")
+    limits.check_size("the input", len(data), limits.DOCUMENT_BYTES)
+    text, title = _text_of(data, "the input", "", encoding, as_code)
+    return Document(text.removesuffix("\n"), title=title)
+
+
+def _text_of(
+    data: bytes, name: str, suffix: str, encoding: str | None, as_code: bool
+) -> tuple[str, str | None]:
+    """With the title, in a format that has one."""
+    title = None
+    if suffix == ".pdf" or data.startswith(pdf.MARK):
+        text, title = pdf.to_text(data, name)
+    elif suffix in _PAGE_SUFFIXES or (not suffix and html.is_a_page(data)):
+        text = decode(data, name, encoding or html.declared_encoding(data))
+        text, title = (text, None) if as_code else html.to_markdown(text)
     else:
-        text, title = decode(data, str(path), encoding), None
-    limits.check_text(str(path), text, limits.DOCUMENT_BYTES)
-    if suffix in _PROSE_SUFFIXES | _PAGE_SUFFIXES | {".pdf"}:
-        tags = _tags_of(text, path) if suffix in _MARKDOWN_SUFFIXES else ()
-        return Document(text, "doc", title or markdown.first_heading(text) or path.stem, uri, tags)
-    return Document(text, "code", name or path.name, uri)
+        text = decode(data, name, encoding)
+    return limits.check_text(name, text, limits.DOCUMENT_BYTES), title
 
 
-def _tags_of(text: str, path: Path) -> tuple[str, ...]:
-    """Those of its properties, then those in its text."""
+def _title_and_tags(text: str, path: Path) -> tuple[str | None, tuple[str, ...]]:
+    """The title among its properties; their tags, then those in its text."""
     markup = read_markup(text)
     if markup.properties.problem:
         log.warning("%s: %s, so they are read as plain text", path, markup.properties.problem)
-    tags = map(composed, markup.tags[:_MOST_TAGS])
-    return tuple(tag for tag in tags if len(tag.encode()) <= limits.LABEL_BYTES)
+    title = next(filter(_fits_a_label, markup.properties.values.get("title", ())), None)
+    return title, tuple(filter(_fits_a_label, map(composed, markup.tags[:_MOST_TAGS])))
 
 
-def pdf_text(data: bytes, path: Path) -> tuple[str, str | None]:
-    import pypdf
-
-    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
-    try:
-        reader = pypdf.PdfReader(io.BytesIO(data))
-        text = "\n\n".join(page.extract_text().strip() for page in reader.pages)
-        title = reader.metadata.title if reader.metadata else None
-    except pypdf.errors.FileNotDecryptedError:
-        raise InvalidInputError(f"{path} is locked with a password; save an unlocked copy") from None
-    except Exception as error:  # A damaged file can fail anywhere in the parser.
-        raise InvalidInputError(f"{path} is not a readable PDF: {one_line(error)}") from error
-    if not text.strip():
-        raise InvalidInputError(f"{path} has no text layer; if it is a scan, run OCR on it first")
-
-    def clean(extracted: str) -> str:
-        return extracted.replace("\0", "").encode(errors="replace").decode()
-
-    return clean(text), clean(title) if isinstance(title, str) else None
+def _fits_a_label(text: str) -> bool:
+    return len(text.encode()) <= limits.LABEL_BYTES

@@ -21,7 +21,8 @@ _LABELS = ("uri", "title", "speaker", "thread", "folder")
 _FIELDS = ("text", "at", "kind", "tags", "metadata", *_LABELS)
 _TITLE_ROWS = 30
 _FIELDS_SHOWN = 80
-_SPACE = re.compile(r"\s*")
+# Files that were joined have a byte order mark each.
+_SPACE = re.compile(r"[\s\ufeff]*")
 _RULE = re.compile(r":?-{3,}:?")
 
 

@@ -10,6 +10,12 @@ from memex.domain.errors import InvalidInputError
 _EPOCH_SECONDS = re.compile(r"\d{9,10}(\.\d+)?")
 _EPOCH_MILLISECONDS = re.compile(r"\d{12,13}")
 _YEAR_FIRST = re.compile(r"\d{4}\D")
+_EAST_ASIAN = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]")
+# What a spreadsheet makes of a date, with the cause to name.
+_INCOMPLETE = {
+    r"\d\d?([./-])\w{1,3}\1\d\d(?: .*)?": "has a year of two digits",
+    r"[2-6]\d{4}(?:[.,]\d+)?": "looks like a spreadsheet's count of days",
+}
 _LONGEST = 80
 
 
@@ -33,9 +39,10 @@ def parse_time(what: str, value: object, *, end_of_day: bool = False) -> int | N
             f"{what} {value!r} names its zone ambiguously; give an offset such as -08:00"
         ) from None
     except (ValueError, ArithmeticError):
+        shown = str(value)[:_LONGEST]
+        cause = next((why for form, why in _INCOMPLETE.items() if re.fullmatch(form, shown)), "is not a date")
         raise InvalidInputError(
-            f"{what} {str(value)[:_LONGEST]!r} is not a date; "
-            "write it like 2026-03-01 or 2026-03-01T09:30:00Z"
+            f"{what} {shown!r} {cause}; write it like 2026-03-01 or 2026-03-01T09:30:00Z"
         ) from None
 
 
@@ -55,6 +62,7 @@ def _parse_spelled(what: str, text: str) -> date:
 
     if len(text) > _LONGEST or not re.search(r"\d{4}", text):
         raise ValueError("no full year")
+    text = _EAST_ASIAN.sub(r"\1-\2-\3 ", text)
     text = re.sub(r"\b(?:GMT|UTC)(?=[+-]\d)", "", text)  # dateutil reads GMT+2 as POSIX does, backwards.
 
     def read(default: str, day_first: bool = False) -> datetime:

@@ -8,15 +8,22 @@ from typing import NamedTuple
 from memex.domain.errors import InvalidInputError
 
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
+_OFFICE = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+# Windows ends a file with it when `copy` joins two.
+_END_OF_FILE = "\x1a"
 _SAMPLE = 8192
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\v\f\r\x1b\b"))
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
-    """The text of a file, with line ends as `\\n` and no byte order mark. A mark beats `encoding`."""
+    """The text of a file, with line ends as `\\n` and no byte order mark.
+
+    `encoding` is for what is not plainly Unicode, so one name serves a folder of old and new files.
+    """
     unicode_form = json.detect_encoding(data)
-    encoding = encoding if encoding and unicode_form not in _MARKED else unicode_form
-    binary = InvalidInputError(f"{name} is binary, not text")
+    encoding = encoding if encoding and unicode_form not in _MARKED and not _is_utf8(data) else unicode_form
+    cure = "; if it is a spreadsheet or a document, save it as CSV or text" * data.startswith(_OFFICE)
+    binary = InvalidInputError(f"{name} is binary, not text{cure}")
     try:
         text = data.decode(encoding)
     except LookupError:
@@ -31,7 +38,7 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InvalidInputError(f"{name}, line {line}: a NUL byte makes it binary, not text")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff").removesuffix(_END_OF_FILE).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def undecodable(place: str, encoding: str = "utf-8") -> InvalidInputError:
@@ -63,6 +70,14 @@ def as_saved(data: bytes) -> Saved:
     with suppress(UnicodeDecodeError):
         return Saved(data[len(mark) :].decode(encoding), mark, encoding, is_unicode=True)
     return Saved(data.decode("ascii", "surrogateescape"), b"", "ascii", is_unicode=False)
+
+
+def _is_utf8(data: bytes) -> bool:
+    """Beyond ASCII, text in another encoding is next to never valid UTF-8."""
+    try:
+        return not data.decode().isascii()
+    except UnicodeDecodeError:
+        return False
 
 
 def _looks_binary(sample: bytes) -> bool:

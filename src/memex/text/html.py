@@ -1,28 +1,44 @@
 """Web pages as markdown."""
 
+import codecs
 import re
 import warnings
 
-_CHARSET = re.compile(rb"<meta[^>]{0,200}charset\s*=\s*[\"']?([\w-]{1,30})", re.IGNORECASE)
-# As browsers do, since such pages are full of Windows's quotes and dashes.
-_READ_AS_CP1252 = ("iso-8859-1", "latin1", "ascii", "us-ascii")
+_OPENING = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html)[\s>]")
+# Browsers read each as its wider Windows form, and so pages rely on that.
+_WIDER = {
+    "ascii": "cp1252",
+    "iso8859-1": "cp1252",
+    "iso8859-9": "cp1254",
+    "tis-620": "cp874",
+    "shift_jis": "cp932",
+    "euc_kr": "cp949",
+    "big5": "cp950",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+}
 _NOT_CONTENT = ["head", "title", "script", "style", "noscript", "template", "svg", "nav", "iframe"]
 
 
+def is_a_page(data: bytes) -> bool:
+    return bool(_OPENING.match(data))
+
+
 def declared_encoding(page: bytes) -> str | None:
-    """The page's own charset, unless the bytes are UTF-8: editors convert a page and leave its tag."""
-    match = _CHARSET.search(page[:4096])
+    """The page's own charset, if it names one that is known and no form of Unicode."""
+    from bs4.dammit import EncodingDetector
+
+    label = EncodingDetector.find_declared_encoding(page, is_html=True) or "utf-8"
     try:
-        page.decode()
-    except UnicodeDecodeError:
-        if match and not (name := match[1].decode().lower()).startswith("utf"):
-            return "cp1252" if name in _READ_AS_CP1252 else name
-    return None
+        name = codecs.lookup(re.sub(r"^windows-(?=\d+$)", "cp", label)).name
+    except (LookupError, ValueError):
+        return None
+    return None if name.startswith("utf") else _WIDER.get(name, name)
 
 
 def to_markdown(page: str) -> tuple[str, str | None]:
     """The readable part of a page, and its title."""
-    from bs4 import BeautifulSoup
+    from bs4 import BeautifulSoup, Declaration, ProcessingInstruction
     from markdownify import MarkdownConverter
 
     with warnings.catch_warnings(action="ignore"):
@@ -31,6 +47,9 @@ def to_markdown(page: str) -> tuple[str, str | None]:
     for element in soup(_NOT_CONTENT):
         if not element.decomposed and not element.find("body"):  # An unclosed head swallows the body.
             element.decompose()
+    for node in list(soup.descendants):  # XHTML's first line, and the conditions that Word leaves.
+        if isinstance(node, Declaration | ProcessingInstruction):
+            node.extract()
     for image in soup("img"):
         image.replace_with(str(image.get("alt", "")))
     converter = MarkdownConverter(heading_style="atx", escape_underscores=False, escape_asterisks=False)

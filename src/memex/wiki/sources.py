@@ -17,6 +17,7 @@ from memex.domain.vocabulary import AGENT, Actor
 from memex.ingest import documents, files, writer
 from memex.ingest.planning import Intent
 from memex.storage import audit, durable, wikis
+from memex.text import pdf
 from memex.text.decoding import as_saved, decode
 from memex.text.secrets import redact
 from memex.vault.paths import is_note
@@ -165,13 +166,13 @@ def _age(path: str) -> tuple[str, int, str]:
 
 def _without_secrets(name: str, data: bytes) -> bytes:
     """Text loses them. A PDF cannot be edited, so one that holds any is refused."""
-    if not data.startswith(b"%PDF-"):
+    if not data.startswith(pdf.MARK):
         saved = as_saved(data)
         with suppress(InvalidInputError):
             decode(data, name, None if saved.is_unicode else "latin-1")
             return saved.encode(redact(saved.text))
         return data
     with suppress(InvalidInputError):
-        if redact(text := documents.pdf_text(data, Path(name))[0]) != text:
+        if redact(text := pdf.to_text(data, name)[0]) != text:
             raise NotAllowedError(f"{name} holds what looks like a secret, so only the user can add it")
     return data

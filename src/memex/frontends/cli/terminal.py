@@ -34,12 +34,12 @@ def use_utf8() -> None:
             reconfigure(encoding="utf-8", errors="replace")
 
 
-def text_argument(argument: str, limit: int, encoding: str | None = None) -> str:
+def text_argument(argument: str, limit: int) -> str:
     """The argument itself, or standard input for `-`."""
     if argument == "-":
         data = sys.stdin.buffer.read(limit + 1)
         limits.check_size("standard input", len(data), limit)
-        return decode(data, "standard input", encoding).removesuffix("\n")
+        return decode(data, "standard input").removesuffix("\n")
     return argument
 
 

@@ -121,7 +121,7 @@ def ingest(
             imported = cli.kb.ingest_folder(path, progress=progress, **details)
         cli.show(imported, _say_imported)
         return
-    content = text_argument("-", limits.DOCUMENT_BYTES, encoding) if path == STANDARD_STREAM else path
+    content = sys.stdin.buffer if path == STANDARD_STREAM else path
     with progress_bars() as progress:
         stored = cli.kb.ingest(content, uri=uri, title=title, progress=progress, **details)
     cli.show(stored, _say_stored)
