@@ -140,6 +140,17 @@ def test_a_stated_change_ends_the_old_value_and_can_be_undone(plain_kb):
             {"Wren member of red team", "Wren member of blue team"},
         ),
         ("Wren lives in Ghent", "Wren lived in Oslo", {"Wren lives in Ghent"}),
+        (
+            "The timeout is 30 seconds",
+            "The timeout was raised to 60 seconds today.",
+            {"timeout is 60 seconds"},
+        ),
+        ("The timeout is 30", "We changed the timeout from 30 to 60 because it hung", {"timeout is 60"}),
+        ("The timeout is 30", "The timeout was not raised to 60", {"timeout is 30"}),
+        ("The timeout is 30", "Nobody raised the timeout to 60", {"timeout is 30"}),
+        ("The timeout is 30", "The timeout was raised to 60 in staging", {"timeout is 30"}),
+        ("The standup is at 9:30", "The standup moved to 10:00", {"standup is at 10:00"}),
+        ("The standup is on Tuesday", "The standup moved to Thursday", set()),
     ],
 )
 def test_what_ends_and_what_stays(plain_kb, before, after, left):

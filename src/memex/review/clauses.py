@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 
-from memex.graph.rules import lexicon
+from memex.graph.rules import changes, lexicon
 from memex.graph.rules.sentences import asserted_part, sentences
 from memex.review.tokens import BE, Token, plain, tokens_of
 from memex.text.words import STOP_WORDS, word_set
@@ -89,7 +89,17 @@ def clauses_of(text: str, speaker: str | None = None) -> tuple[Clause, ...]:
         found += own
         if own and rejected and not own[-1].negated and (other := tokens_of(rejected[0])):
             found.append(replace(own[-1], negated=True, rest=_in_place_of(own[-1].rest, other)))
-    return tuple(_in_context([clause for clause in found if clause.tokens]))
+    return tuple(_with_new_states(_in_context([clause for clause in found if clause.tokens])))
+
+
+def _with_new_states(clauses: Iterator[Clause]) -> Iterator[Clause]:
+    """A sentence that changes a value also says what the value now is."""
+    for sentence, (first, *others) in groupby(clauses, key=lambda clause: clause.sentence):
+        yield from (first, *others)
+        state = None if first.hedged else changes.new_state(sentence)
+        for wording in state.wordings if state else ():
+            stated = _clause(sentence, _split(tokens_of(wording))[0], hedged=False)
+            yield replace(stated, needs_context=first.needs_context)
 
 
 def _in_context(clauses: list[Clause]) -> Iterator[Clause]:

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from memex.domain.errors import InvalidInputError
 from memex.graph import naming, predicates
 from memex.graph.assertions import USER, Assertion, Findings
-from memex.graph.rules import choices, clauses, lexicon, meaning, phrases, tagging
+from memex.graph.rules import changes, choices, clauses, lexicon, meaning, phrases, tagging
 from memex.graph.rules.clauses import Clause
 from memex.graph.rules.meaning import Link
 from memex.graph.rules.nouns import Noun, thing_named
@@ -43,7 +43,7 @@ def read(text: str, written: int, as_change: bool = False) -> Findings:
         first = len(reader.findings.assertions)
         if not reader.covers(sentence) and not sentence.endswith("?"):
             reader.findings.uncovered.append(sentence)
-        if as_change or announces_change(sentence) or " still " in sentence:
+        if as_change or announces_change(sentence) or changes.new_state(sentence) or " still " in sentence:
             found = reader.findings.assertions
             found[first:] = [each._replace(turn=number) for each in found[first:]]
     return reader.findings
@@ -62,6 +62,9 @@ class _Reader:
             self.findings.assertions += choice
             return True
         rest, at = take_date(asserted, self._written)
+        # A move to a named thing may mean much else, which `meaning` knows.
+        if (state := changes.new_state(asserted)) and not state.is_a_name:
+            rest = take_date(state.wordings[0], self._written).rest
         text = tagging.normalised(rest)
         parsed = clauses.parse(phrases.group(tagging.tag(text), text))
         spoken = [clause for clause in parsed if clause.verb.finite and not clause.verb.unreal]
