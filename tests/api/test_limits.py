@@ -1,5 +1,7 @@
 """Just past each limit comes a refusal that names it, before anything is written."""
 
+import io
+
 import pytest
 
 import memex
@@ -23,10 +25,16 @@ def test_each_limit_is_named(no_model, mx):
             lambda: kb.update(uri, memory),
             lambda: kb.remember(memory),
             lambda: kb.ingest(memory, kind="note"),
+            lambda: kb.ingest(f"Ida: {memory}", kind="conversation"),
+            lambda: kb.feedback.record(memory),
             lambda: kb.import_records([{"text": memory}]),
             lambda: kb.journal.write_diary("talk", content=memory),
         ],
-        "32 MiB": [lambda: kb.ingest(document, trust="agent"), lambda: kb.journal.mine(document)],
+        "32 MiB": [
+            lambda: kb.ingest(document, trust="agent"),
+            lambda: kb.journal.mine(document),
+            lambda: kb.import_records(io.StringIO(f"text\n{document}")),
+        ],
         "16 KiB": [
             lambda: kb.search(query),
             lambda: kb.explain(query),
@@ -42,7 +50,10 @@ def test_each_limit_is_named(no_model, mx):
             lambda: kb.journal.diaries(limit=1001),
         ],
         "to 10,": [lambda: kb.search("Atlas", hops=11), lambda: kb.graph.traverse("Atlas", hops=11)],
-        "64 KiB": [lambda: kb.store("Soup", metadata={"n": past(limits.METADATA_BYTES)})],
+        "64 KiB": [
+            lambda: kb.store("Soup", metadata={"n": past(limits.METADATA_BYTES)}),
+            lambda: kb.feedback.record("Soup", correction=past(limits.METADATA_BYTES)),
+        ],
         "16 levels": [lambda: kb.store("Soup", metadata=nested(17))],
         "64": [lambda: mx.create_kb("k" * 65)],
     }

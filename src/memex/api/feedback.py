@@ -37,7 +37,7 @@ class FeedbackLog:
         text = limits.check_text("the feedback", content, limits.MEMORY_BYTES)
         metadata = {"topic": topic, "source": self._context.channel}
         if correction and str(correction).strip():
-            limits.check_text("the correction", correction, limits.MEMORY_BYTES)
+            limits.check_text("the correction", correction, limits.METADATA_BYTES)  # It is kept there too.
             text, metadata["correction"] = text + _CORRECTION + correction, correction
         draft = make_draft(text, "feedback", folder=folder, tags=[topic], context=topic, metadata=metadata)
         actor = self._context.actor(trust)

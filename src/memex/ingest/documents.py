@@ -64,7 +64,7 @@ def _messages(text: str, actor: Actor, thread: str | None, details: dict[str, An
     thread = thread or f"talk-{digest(turns[0].text)[:12]}"
     return [
         make_draft(
-            turn.text,
+            limits.check_text("a turn", turn.text, limits.MEMORY_BYTES),
             "message",
             speaker=turn.speaker,
             thread=thread,

@@ -149,6 +149,9 @@ def _csv_records(text: str, name: str) -> Iterator[Located]:
         try:
             cells = next(reader, None)
         except csv.Error as error:
+            if "field limit" in str(error):
+                limit = limits.size_text(limits.DOCUMENT_BYTES)
+                raise InvalidInputError(f"{place}: a cell is over the limit of {limit}") from None
             raise InvalidInputError(f"{place}: not valid CSV ({error}); check the quotes") from None
         if cells is None:
             return

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from memex.domain import limits
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest
 from memex.ingest.transcripts.turns import Turn
@@ -55,7 +56,7 @@ def turns_in(lines: Iterable[str], longest_opening: float = math.inf) -> Iterato
     for head, body in _split(lines, longest_opening):
         if text := "".join(body).strip():
             speaker, at = (composed(head["speaker"]), _time(head["at"])) if head else (None, None)
-            words = digest(redact(f"{speaker}: {text}"))[:12]
+            words = digest(redact(f"{speaker}: {text[: limits.MEMORY_BYTES]}"))[:12]
             seen[words] += 1
             yield Said(speaker, text, at, f"{words}-{seen[words]}")
 
