@@ -180,4 +180,6 @@ def test_what_a_page_rests_on_is_not_erased_and_its_archiving_shows(plain_kb, no
 def test_consolidate_links_contradictions_once(plain_kb, note):
     note("The retry limit is 3")
     note("The retry limit is not 3")
-    assert [plain_kb.upkeep.consolidate().contradictions for _ in range(2)] == [1, 0]
+    note("the retry limit is 3.")
+    reports = [plain_kb.upkeep.consolidate(dry_run=dry_run) for dry_run in (True, False, False)]
+    assert [(each.merged, each.contradictions) for each in reports] == [(1, 1), (1, 1), (0, 0)]

@@ -77,7 +77,8 @@ class Upkeep:
         by_meaning = not context.models.disabled
         scored, pairs = duplicates.merge_duplicates(context.db, actor, threshold, by_meaning, dry_run)
         checks = context.settings.consolidate_contradictions
-        contradictions = contradicting.link_all(context.db, actor, dry_run) if checks else 0
+        merged = [pair.merged for pair in pairs]
+        contradictions = contradicting.link_all(context.db, actor, dry_run, merged) if checks else 0
         return Consolidated(
             kb_id=context.kb_id,
             dry_run=dry_run,

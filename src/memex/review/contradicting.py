@@ -30,17 +30,20 @@ class Pair(NamedTuple):
         return self.newer.address, self.older.address
 
 
-def link_all(db: Database, actor: Actor, dry_run: bool) -> int:
+def link_all(db: Database, actor: Actor, dry_run: bool, merged: Collection[str] = ()) -> int:
     """Link the current records that contradict each other, and unlink those that no longer do.
 
-    Returns how many pairs are new.
+    Returns how many pairs are new. `merged` are the addresses that a dry run has only seemed to merge away.
     """
     scope = Scope(now=times.now())
     with db.read() as tx:
         pairs, linked = find(tx, scope), statements.contradicting(tx)
         others = linked - {frozenset(pair.addresses) for pair in pairs}
         settled = [(one, other) for one, other in others if not still_clash(tx, one, other, scope)]
-    new = [pair for pair in pairs if frozenset(pair.addresses) not in linked]
+    gone = set(merged)
+    new = [
+        pair for pair in pairs if frozenset(pair.addresses) not in linked and gone.isdisjoint(pair.addresses)
+    ]
     if (new or settled) and not dry_run:
         with db.write() as tx:
             for one, other in settled:
