@@ -11,7 +11,7 @@ from memex.domain.scope import Scope
 from memex.domain.vocabulary import Actor
 from memex.graph import editing, finding
 from memex.graph.describing import Describer
-from memex.ingest import retiring, statements
+from memex.ingest import retiring, superseding
 from memex.storage import audit, facts, filters, lookup, relations
 from memex.storage.database import Condition
 from memex.storage.entities import EntityRow
@@ -67,7 +67,7 @@ def restore(context: Context, uri: str, actor: Actor) -> None:
         if record:
             editing.restore_relation(tx, record, actor)
         else:
-            statements.restore(tx, lookup.owner_at(tx, uri), actor)
+            superseding.restore(tx, lookup.owner_at(tx, uri), actor)
 
 
 def list_facts(context: Context, scope: Scope, history: bool, limit: int, offset: int) -> list[Fact]:

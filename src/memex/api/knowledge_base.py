@@ -35,7 +35,7 @@ from memex.domain.times import When
 from memex.domain.vaults import Exported
 from memex.domain.vocabulary import trust_rank
 from memex.graph import clustering
-from memex.ingest import documents, retiring, statements
+from memex.ingest import documents, statements, trusting
 from memex.ingest.drafts import make_draft
 from memex.ingest.planning import Intent
 from memex.jobs import embedding
@@ -287,11 +287,11 @@ class KnowledgeBase:
 
     def promote(self, uri: str, to: str = "user") -> Source | Fact:
         """Raise a record's trust. A fact that was in conflict only for lack of it now supersedes."""
-        retiring.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "promote")
+        trusting.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "promote")
         return self.describe(uri)
 
     def demote(self, uri: str, to: str = "agent") -> Source | Fact:
-        retiring.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "demote")
+        trusting.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "demote")
         return self.describe(uri)
 
     def search(

@@ -1,16 +1,15 @@
-"""Forgetting, erasing and deleting records, and changing their trust."""
+"""Forgetting, erasing and deleting records."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError, StorageError
 from memex.domain.records import Forgotten
-from memex.domain.vocabulary import AGENT, TRUSTS, Actor
+from memex.domain.vocabulary import AGENT, Actor
 from memex.graph import editing
 from memex.ingest.permissions import may_change, require_may_change, require_not_a_note
 from memex.ingest.reviving import revive
-from memex.ingest.statements import repeats_of, supersede, text_of
+from memex.ingest.superseding import repeats_of, text_of
 from memex.storage import (
     archive,
     audit,
@@ -123,30 +122,6 @@ def _delete(tx: Transaction, owner: Owner, actor: Actor) -> None:
     (facts if isinstance(owner, FactRow) else sources).delete(tx, owner.id)
     archive.recount(tx, [owner.merged_into] if owner.merged_into else [])
     audit.record(tx, actor, "delete", lookup.address_of(owner))
-
-
-def set_trust(
-    db: Database, address: str, trust: int, actor: Actor, action: Literal["promote", "demote"]
-) -> None:
-    """A fact that now matches the trust of one that it challenged supersedes it."""
-    with db.write() as tx:
-        record = lookup.owner_at(tx, address)
-        if record.forgotten_at is not None:
-            raise InvalidInputError(f"{address} was forgotten, so it has no trust to change")
-        if record.trust == trust:
-            return
-        if (trust > record.trust) != (action == "promote"):
-            raise InvalidInputError(
-                f"{address} has {TRUSTS[record.trust]} trust, so you cannot {action} it to {TRUSTS[trust]}"
-            )
-        lookup.change(tx, record, trust=trust)
-        if action == "promote":
-            revive(tx, record, actor)
-        editing.follow_owner(tx, record.id)
-        audit.record(tx, actor, f"{action} to {TRUSTS[trust]}", lookup.address_of(record))
-        if isinstance(record, FactRow):
-            for holder in reviews.challenged_by(tx, lookup.address_of(record)):
-                supersede(tx, lookup.owner_at(tx, holder), record, Actor(actor.channel, trust))
 
 
 def _named(tx: Transaction, address: str) -> list[Owner]:

@@ -8,7 +8,7 @@ from memex.domain.names import id_in
 from memex.domain.review import Material, Submitted
 from memex.domain.vocabulary import AGENT, Actor
 from memex.graph import editing, finding
-from memex.ingest import statements
+from memex.ingest import statements, superseding
 from memex.ingest.permissions import require_may_change
 from memex.review import sides
 from memex.storage import audit, claims, lookup, reviews
@@ -114,7 +114,7 @@ def _end(
     )
     by_right = Actor(actor.channel, max(actor.trust, ending.trust))  # A person may end even what is curated.
     if isinstance(winner, FactRow):
-        statements.supersede(tx, ending, replace(winner, valid_from=start), by_right)
+        superseding.supersede(tx, ending, replace(winner, valid_from=start), by_right)
         return []
     text = f"{loser.uri} was a copy of {kept.uri}." if proposal.kind == "duplicate" else kept.content
     fact = statements.Statement(
@@ -127,5 +127,5 @@ def _end(
         origin=None,
     )
     recorded = statements.remember(db, fact, actor, None, winner.id, llm=False)
-    statements.supersede(tx, ending, recorded.fact, by_right)
+    superseding.supersede(tx, ending, recorded.fact, by_right)
     return recorded.job_ids
