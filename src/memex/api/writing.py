@@ -12,12 +12,12 @@ from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import check_folder, fact_address, page_address, source_address
 from memex.domain.records import Imported, Progress, Remembered, Stored, no_progress
-from memex.domain.vocabulary import TRUSTS, Actor, choose
+from memex.domain.vocabulary import TRUSTS, Actor
 from memex.ingest import bulk, documents, export_marks, files, records, statements, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent
 from memex.search.contradictions import may_contradict
-from memex.storage import passages, sources
+from memex.storage import lookup, passages, sources
 from memex.text.decoding import decode
 from memex.text.words import composed
 from memex.transfer import export_file
@@ -130,7 +130,7 @@ def ingest_folder(
         raise NotFoundError(f"{root} is not a folder")
     # Bad options would otherwise be reported once for each file.
     make_draft("-", "doc", folder=folder, **details)
-    choose("kind", kind or "doc", documents.KINDS)
+    kind = documents.check_kind(kind)
     unreadable: list[str] = []
     paths, exported = list(files.files_under(root, unreadable)), []
 
@@ -138,7 +138,7 @@ def ingest_folder(
         for path in paths:
             relative = path.relative_to(root)
             try:
-                document = documents.read_file(path, encoding, relative.as_posix())
+                document = documents.read_file(path, encoding, relative.as_posix(), as_code=kind == "code")
                 if _exported_from(context, document.text):
                     exported.append(path)
                     continue
@@ -165,6 +165,13 @@ def folder_holding(context: Context, uri: str | None) -> str | None:
     with context.db.read() as tx:
         folders = sources.folders_with_uri(tx, uri)
     return folders[0] if len(folders) == 1 else None
+
+
+def conversation_at(context: Context, address: str) -> tuple[str, str] | None:
+    """Its folder and thread. A conversation is reported under its first turn, and goes on from that too."""
+    with context.db.read() as tx:
+        source = lookup.source_at(tx, address)
+    return (source.folder, source.thread) if source.thread else None
 
 
 def _exported_from(context: Context, text: str) -> str | None:
