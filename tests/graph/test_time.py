@@ -56,6 +56,17 @@ def test_the_later_team_comes_first_whichever_was_stored_first(request, fixture,
     assert "later value" in ended.ended_because
 
 
+@pytest.mark.parametrize("fixture", ["kb", "plain_kb"])
+def test_a_memory_that_is_partly_outdated_yields_only_on_what_has_ended(request, fixture):
+    kb = request.getfixturevalue(fixture)
+    both, moved = "Wren manages Tamsin. Wren lives in Ghent.", "Wren moved to Porto"
+    kb.store(both, at="2024-01-01")
+    kb.store(moved, at="2025-01-01")
+    assert found(kb, "where does Wren live") == [moved, both]
+    assert found(kb, "whom does Wren manage")[0] == both
+    assert found(kb, "did Wren live in Ghent")[0] == both
+
+
 def test_a_successor_that_shares_no_word_with_the_question_is_still_first(plain_kb):
     for text, at in [
         ("Wren lives in Ghent", "2024-01-01"),

@@ -21,10 +21,13 @@ from memex.storage.relations import RelationRow
 
 
 class Outdating(NamedTuple):
-    """`at` is set when all that a passage says has ended. `successors` are the passages that ended it."""
+    """`at` is set when all that a passage says has ended.
+
+    `successors` are the passages that ended some of it, each with the predicate that it ended.
+    """
 
     at: int | None
-    successors: list[int]
+    successors: dict[int, str]
 
 
 def rederive(tx: Transaction, changed: Sequence[ClaimRow], whole_slots: bool = False) -> Counter[str]:
@@ -95,7 +98,9 @@ def outdating(rows: Iterable[Row], moment: int | None = None) -> dict[int, Outda
         ]
         if ended:
             wholly = len(ended) == len(statements) and all(row["complete"] for row in ended)
-            successors = [row["ender_key"] for row in ended if row["ender_key"] not in (None, key)]
+            successors = {
+                row["ender_key"]: row["predicate"] for row in ended if row["ender_key"] not in (None, key)
+            }
             found[key] = Outdating(max(row["valid_to"] for row in ended) if wholly else None, successors)
     return found
 

@@ -107,6 +107,11 @@ def traits(predicate: str) -> Predicate:
     return KNOWN.get(predicate, _UNKNOWN)
 
 
+def wordings_of(predicate: str) -> str:
+    """All the ways of saying it, as one text."""
+    return " ".join([predicate, traits(predicate).wordings]).replace("_", " ")
+
+
 def slot_of(said: Assertion) -> str:
     """A guild or a committee does not compete with a team."""
     if said.predicate == "member_of" and said.object.stated and not is_team(said.object):

@@ -7,11 +7,13 @@ from operator import eq
 
 from memex.domain.names import fact_address
 from memex.graph.deriving import outdating
+from memex.graph.predicates import wordings_of
 from memex.search.candidates import Candidate, Pool, best
 from memex.search.query import Query
 from memex.search.selection import sureness
 from memex.storage import claims, sources
 from memex.storage.database import Transaction
+from memex.text.terms import words
 
 _OUTDATED_KEEPS = 0.6
 _JUST_ABOVE = 1.03
@@ -43,12 +45,19 @@ def prefer_current(tx: Transaction, pool: Pool, moment: int) -> None:
             waiting += newly
             ended |= newly
         for new in (pool.by_key[key] for key in successors if key in pool.by_key):
-            if wholly_at is not None:
+            answers_instead = wholly_at is not None or _leads_by_wording(old, new, successors[new.entry.key])
+            if answers_instead:
                 new.evidence["replaces"] = max(sureness(old), new.evidence.get("replaces", 0))
-            if wholly_at is not None or new.score >= _NEARLY_AS_WELL * old.score:
+            if answers_instead or new.score >= _NEARLY_AS_WELL * old.score:
                 _lift(new, "replaces", above=old.score)
     for key in (key for key, outdated in ended.items() if outdated.at is not None):
         pool.by_key[key].evidence.pop("replaces", None)  # Or a long chain would crowd out what was asked for.
+
+
+def _leads_by_wording(old: Candidate, new: Candidate, ended: str) -> bool:
+    """Whether all that it has more of the query is its word for what has ended, as "lives" beside "moved"."""
+    more = old.by_term.keys() - new.by_term.keys()
+    return bool(more) and more <= {word.term for word in words(wordings_of(ended))}
 
 
 def prefer_later(query: Query, pool: Pool, weight: float) -> None:
