@@ -56,6 +56,17 @@ def test_the_later_team_comes_first_whichever_was_stored_first(request, fixture,
     assert "later value" in ended.ended_because
 
 
+@pytest.mark.parametrize("fixture", ["kb", "plain_kb"])
+def test_a_memory_that_is_partly_outdated_yields_only_on_what_has_ended(request, fixture):
+    kb = request.getfixturevalue(fixture)
+    both, moved = "Wren manages Tamsin. Wren lives in Ghent.", "Wren moved to Porto"
+    kb.store(both, at="2024-01-01")
+    kb.store(moved, at="2025-01-01")
+    assert found(kb, "where does Wren live") == [moved, both]
+    assert found(kb, "whom does Wren manage")[0] == both
+    assert found(kb, "did Wren live in Ghent")[0] == both
+
+
 def test_a_successor_that_shares_no_word_with_the_question_is_still_first(plain_kb):
     for text, at in [
         ("Wren lives in Ghent", "2024-01-01"),
@@ -140,6 +151,17 @@ def test_a_stated_change_ends_the_old_value_and_can_be_undone(plain_kb):
             {"Wren member of red team", "Wren member of blue team"},
         ),
         ("Wren lives in Ghent", "Wren lived in Oslo", {"Wren lives in Ghent"}),
+        (
+            "The timeout is 30 seconds",
+            "The timeout was raised to 60 seconds today.",
+            {"timeout is 60 seconds"},
+        ),
+        ("The timeout is 30", "We changed the timeout from 30 to 60 because it hung", {"timeout is 60"}),
+        ("The timeout is 30", "The timeout was not raised to 60", {"timeout is 30"}),
+        ("The timeout is 30", "Nobody raised the timeout to 60", {"timeout is 30"}),
+        ("The timeout is 30", "The timeout was raised to 60 in staging", {"timeout is 30"}),
+        ("The standup is at 9:30", "The standup moved to 10:00", {"standup is at 10:00"}),
+        ("The standup is on Tuesday", "The standup moved to Thursday", set()),
     ],
 )
 def test_what_ends_and_what_stays(plain_kb, before, after, left):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import IO, TYPE_CHECKING, Any, Unpack, cast
 
 from memex.api import addressed, choosing, doctor, exporting, freshness, reading, searching, status, writing
 from memex.api.context import Context
@@ -35,7 +35,7 @@ from memex.domain.times import When
 from memex.domain.vaults import Exported
 from memex.domain.vocabulary import trust_rank
 from memex.graph import clustering
-from memex.ingest import documents, retiring, statements
+from memex.ingest import documents, statements, trusting
 from memex.ingest.drafts import make_draft
 from memex.ingest.planning import Intent
 from memex.jobs import embedding
@@ -112,7 +112,7 @@ class KnowledgeBase:
 
     def ingest(
         self,
-        content: str | os.PathLike[str],
+        content: str | os.PathLike[str] | IO[bytes],
         *,
         uri: str | None = None,
         title: str | None = None,
@@ -131,16 +131,21 @@ class KnowledgeBase:
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> Stored:
-        """Keep a document: a string is its text, a `Path` its file. New text for a uri is a new revision.
+        """Keep a document: a string is its text; a `Path` or a binary stream, its file.
 
+        New text for a uri is a new revision.
         `kind` is doc, code, note or conversation. `context` is indexed before every passage.
         """
-        actor = self._context.actor(trust)
+        actor, kind = self._context.actor(trust), documents.check_kind(kind)
         if isinstance(content, os.PathLike):
-            document = documents.read_file(Path(content), encoding)
+            document = documents.read_file(Path(content), encoding, as_code=kind == "code")
             folder = folder or writing.folder_holding(self._context, uri or document.uri) or ""
+        elif hasattr(content, "read"):
+            document = documents.read_stream(cast("IO[bytes]", content), encoding, as_code=kind == "code")
         else:
             document = documents.Document(content)
+        if revises and kind == "conversation" and (place := writing.conversation_at(self._context, revises)):
+            (folder, uri), revises = place, None
         drafts = documents.drafts_of(
             document,
             actor,
@@ -282,11 +287,11 @@ class KnowledgeBase:
 
     def promote(self, uri: str, to: str = "user") -> Source | Fact:
         """Raise a record's trust. A fact that was in conflict only for lack of it now supersedes."""
-        retiring.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "promote")
+        trusting.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "promote")
         return self.describe(uri)
 
     def demote(self, uri: str, to: str = "agent") -> Source | Fact:
-        retiring.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "demote")
+        trusting.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "demote")
         return self.describe(uri)
 
     def search(

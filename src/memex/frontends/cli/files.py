@@ -7,12 +7,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.records import Imported, Progress, Stored
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import STANDARD_STREAM, note, progress_bars, say, text_argument, warn
+from memex.frontends.cli.terminal import STANDARD_STREAM, note, progress_bars, say, warn
 from memex.frontends.cli.write import say_stored
 
 _SQLITE_HEADER = b"SQLite format 3\0"
@@ -57,7 +56,7 @@ def ingest(
             imported = _ingest_all(cli, paths, progress, details)
         cli.show(imported, _say_imported)
         return
-    content = text_argument("-", limits.DOCUMENT_BYTES, encoding) if path == STANDARD_STREAM else path
+    content = sys.stdin.buffer if path == STANDARD_STREAM else path
     with progress_bars() as progress:
         stored = cli.kb.ingest(content, uri=uri, title=title, progress=progress, **details)
     cli.show(stored, say_stored)
