@@ -43,8 +43,9 @@ lint: $(INSTALLED) ## ruff, and the order of the layers
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports --no-logo
 
-types: $(INSTALLED) ## mypy
+types: $(INSTALLED) ## mypy, also as Windows would see the code
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .cache/mypy-win32
 
 format: $(INSTALLED) ## Mend what ruff can
 	$(BIN)/ruff format
