@@ -26,7 +26,7 @@ def test_a_superseded_fact_ends_where_the_new_one_begins(plain_kb):
 def test_a_repeat_strengthens_and_can_add_the_supersession(plain_kb):
     old = plain_kb.remember(PAYMENTS)
     first = plain_kb.remember(SEARCH)
-    assert [fact.uri for fact in first.may_contradict] == [old.uri]
+    assert [(fact.uri, fact.superseded_by) for fact in first.may_contradict] == [(old.uri, first.uri)]
     again = plain_kb.remember(f" {SEARCH}.", supersedes=old.uri)
     assert (again.uri, again.unchanged, again.superseded) == (first.uri, True, old.uri)
     assert [fact.weight for fact in plain_kb.facts()] == [0.75]

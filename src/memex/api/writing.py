@@ -10,14 +10,15 @@ from memex.api import exporting
 from memex.api.context import Context
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.names import check_folder, fact_address, page_address, source_address
+from memex.domain.names import check_folder, fact_address, id_in, page_address, source_address
 from memex.domain.records import Imported, Progress, Remembered, Stored, no_progress
 from memex.domain.vocabulary import TRUSTS, Actor
+from memex.graph.describing import Describer
 from memex.ingest import bulk, documents, export_marks, files, records, statements, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent
 from memex.search.contradictions import may_contradict
-from memex.storage import lookup, passages, sources
+from memex.storage import facts, lookup, passages, sources
 from memex.text.decoding import decode
 from memex.text.words import composed
 from memex.transfer import export_file
@@ -73,6 +74,10 @@ def remember(
         keys = passages.keys_of_owner(tx, recorded.fact.id)
         rivals = may_contradict(tx, recorded.fact)
     pending, warning = context.settle(recorded.job_ids, keys, wait, progress)
+    if rivals:
+        with context.db.read() as tx:  # The graph may just have ended some.
+            rows = filter(None, (facts.get(tx, id_in(each.uri)) for each in rivals))
+            rivals = list(map(Describer(tx, context.kb_id).fact, rows))
     return Remembered(
         uri=fact_address(recorded.fact.id),
         trust=TRUSTS[recorded.fact.trust],

@@ -147,7 +147,10 @@ class Entity:
 
 @dataclass(frozen=True, kw_only=True)
 class Remembered:
-    """`conflict` is set in place of `superseded` when the older record has the higher trust."""
+    """`conflict` is set in place of `superseded` when the older record has the higher trust.
+
+    Those of `may_contradict` that the graph has ended since have a `superseded_by`.
+    """
 
     uri: str
     trust: Trust

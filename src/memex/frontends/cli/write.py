@@ -131,7 +131,8 @@ def _say_remembered(remembered: Remembered) -> None:
     if remembered.conflict:
         say(f"It conflicts with {remembered.conflict}, which has higher trust and stays")
     for fact in remembered.may_contradict:
-        say(f"It may contradict {fact.uri}: {fact.statement}", dim=True)
+        verb = "replaces" if fact.superseded_by == remembered.uri else "may contradict"
+        say(f"It {verb} {fact.uri}: {fact.statement}", dim=True)
     note(remembered.warning)
 
 
