@@ -401,3 +401,19 @@ def test_a_long_chain_of_successors_does_not_crowd_out_what_was_asked_for(plain_
         {"text": text, "at": f"2026-01-{day:02}"} for day, text in enumerate([first, *later], 1)
     )
     assert found(plain_kb, "4172") == [later[-1], first]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "ends"),
+    [
+        ("Odile manages Tamsin.", "Tamsin reports to Wren.", True),
+        ("James reports to Maria.", "Sarah now manages James.", True),
+        ("Maria manages James.", "James reports to Maria.", False),
+        ("James reports to Maria.", "Sarah also manages James.", False),
+        ("Maria manages the infra team.", "The infra team reports to Sarah.", False),
+    ],
+)
+def test_managing_a_person_and_being_reported_to_end_each_other(plain_kb, earlier, later, ends):
+    plain_kb.store(earlier, at="2026-01-05")
+    plain_kb.store(later, at="2026-03-02")
+    assert {hit.content: hit.outdated for hit in plain_kb.search(earlier).results}[earlier] == ends

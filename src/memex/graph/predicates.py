@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from memex.graph.assertions import Assertion, Thing
 from memex.graph.given_names import GIVEN_NAMES
+from memex.graph.rules.lexicon import TEAM_NAMES
 from memex.storage.claims import Mode
 
 
@@ -113,9 +114,11 @@ def wordings_of(predicate: str) -> str:
 
 
 def slot_of(said: Assertion) -> str:
-    """A guild or a committee does not compete with a team."""
+    """A guild or a committee does not compete with a team. Managing a person is being reported to."""
     if said.predicate == "member_of" and said.object.stated and not is_team(said.object):
         return "groups"
+    if said.predicate == "manages" and not (is_team(said.object) or said.object.name.lower() in TEAM_NAMES):
+        return "reports_to"
     return traits(said.predicate).slot or said.predicate
 
 
