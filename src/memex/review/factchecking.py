@@ -102,7 +102,14 @@ def _weigh_affirmed(tx: Transaction, heard: list[Testimony], scope: Scope) -> _F
             for each in contra
             if any(contradicting.could_clash(each.entry, other.entry, reconciled) for other in pro)
         ]
-        return _between(pro, contra)
+        finding = _between(pro, contra)
+        if finding.verdict == "verified" and any(
+            pro[0].entry.key in each.changes and not each.ended for each in heard
+        ):
+            return _Finding(
+                "uncertain", 0.6, "it was stored, but a later record tells of a change", pro, contra
+            )
+        return finding
     if former:
         successors = contra or witnesses.successors_of(tx, former, scope)
         if former[0].ended == "revised" and not successors:

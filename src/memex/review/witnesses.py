@@ -11,7 +11,8 @@ from memex.domain.scope import Scope
 from memex.domain.vocabulary import KINDS, TRUSTS
 from memex.graph import naming, predicates
 from memex.graph.assertions import Assertion
-from memex.graph.rules import statements
+from memex.graph.rules import news, statements
+from memex.graph.rules.news import Bearing
 from memex.review.clauses import Clause, clauses_of
 from memex.review.comparing import Stance, stance
 from memex.search.bm25 import Lexicon
@@ -20,6 +21,7 @@ from memex.storage import claims, entities, filters, lookup, passages
 from memex.storage import statements as stored
 from memex.storage.database import Transaction
 from memex.storage.passages import Entry
+from memex.text.terms import words
 
 _CANDIDATES = 40
 _BEST_BY_WORDS = 12
@@ -27,13 +29,17 @@ _BEST_BY_WORDS = 12
 
 @dataclass
 class Testimony:
-    """`ended` says why it no longer holds, and `successors` are the passages that ended it."""
+    """`ended` says why it no longer holds, and `successors` are the passages that ended it.
+
+    `changes` are the passages that state the claim, and to which this one seems to tell of a change.
+    """
 
     entry: Entry
     stance: Stance
     sentence: str
     ended: str | None = None
     successors: Sequence[int] = ()
+    changes: Sequence[int] = ()
 
     @property
     def uri(self) -> str:
@@ -88,8 +94,19 @@ def hear(tx: Transaction, claim: Clause, scope: Scope, found: Collection[int]) -
     if sought := lexicon.rarest_present(every_word):
         keys.update(row["key"] for row in tx.keyword_candidates(sought, ever, _BEST_BY_WORDS))
     heard = [_testimony(claim, entry, by_graph) for entry in passages.entries(tx, keys, ever)]
-    heard = [each for each in heard if each.stance or each.entry.key in found]
+    if not claim.is_past:  # What happened stays true.
+        _note_news(claim, heard)
+    heard = [each for each in heard if each.stance or each.changes or each.entry.key in found]
     return _with_endings(tx, claim, heard, scope)
+
+
+def _note_news(claim: Clause, heard: Sequence[Testimony]) -> None:
+    """After a verb other than "is", several values may hold, so the news must give this one up."""
+    asked = {word.term for token in (*claim.subject, claim.verb) if token for word in words(token.word)}
+    enough = Bearing.SEVERAL_WORDS if claim.is_copular else Bearing.VALUE_GIVEN_UP
+    stating = [each.entry for each in heard if each.stance is Stance.STATES]
+    for each in (each for each in heard if each.stance <= Stance.DOUBTS):
+        each.changes = [old.key for old in stating if news.bearing(each.entry, old, asked) >= enough]
 
 
 def successors_of(tx: Transaction, ended: Sequence[Testimony], scope: Scope) -> list[Testimony]:

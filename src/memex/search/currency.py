@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import combinations, takewhile
+from itertools import takewhile
 from operator import eq
 
 from memex.domain.names import fact_address
 from memex.graph.deriving import outdating
 from memex.graph.predicates import wordings_of
+from memex.graph.rules import news
+from memex.graph.rules.news import Bearing
 from memex.search.candidates import Candidate, Pool, best
 from memex.search.query import Query
 from memex.search.selection import sureness
@@ -22,7 +24,10 @@ _NEARLY_AS_WELL = 0.7
 _MATCHING_CORRECTION = 0.5
 # Stems that ask for an earlier state of things.
 _EARLIER = frozenset(("befor", "previous", "earlier", "former"))
-_STATEMENT_WORDS, _STATEMENTS_COMPARED = 40, 8
+_PAST = frozenset(("did", "was", "were", "had", "origin"))
+_STATEMENTS_COMPARED = 8
+# The less that ties news to an answer, the more nearly as well it has to match.
+_AS_WELL_FOR = {Bearing.ONE_WORD: 0.6, Bearing.SEVERAL_WORDS: 0.4, Bearing.VALUE_GIVEN_UP: 0.0}
 
 
 def prefer_current(tx: Transaction, pool: Pool, moment: int) -> None:
@@ -61,23 +66,33 @@ def _leads_by_wording(old: Candidate, new: Candidate, ended: str) -> bool:
 
 
 def prefer_later(query: Query, pool: Pool, weight: float) -> None:
-    """Of two short statements that differ in one place, and not in what was asked, the later goes first.
+    """Of two short statements, the later goes first if it restates the other, or tells of a change to it.
 
-    It needs no knowledge of what they say. Both may be true, so neither is marked as outdated.
+    Both may be true, so neither is marked as outdated.
     """
     if query.periods or not _EARLIER.isdisjoint(query.every_term):
         return
-    short = (each for each in pool.candidates if each.entry.length <= _STATEMENT_WORDS)
+    short = (each for each in pool.candidates if each.entry.length <= news.LONGEST_REMARK)
     statements = sorted(best(short, _STATEMENTS_COMPARED), key=lambda each: each.entry.at)
-    for old, new in combinations(statements, 2):
-        if (
-            new.entry.at > old.entry.at
-            and new.entry.trust >= old.entry.trust
-            and new.score >= _NEARLY_AS_WELL * old.score
-            and "outdated" not in new.adjustments
-            and _restates(new, old, set(query.every_term))
-        ):
-            _lift(new, "later", above=new.score + weight * (old.score - new.score))
+    asked = set(query.every_term)
+    # News counts only for the best answer and for what has overtaken it.
+    answers = best(statements, 1) if _PAST.isdisjoint(asked) else []
+    matched = {each.entry.key: each.score for each in statements}
+    for position, new in enumerate(statements):
+        if "outdated" in new.adjustments:
+            continue
+        for old in statements[:position]:
+            if new.entry.at == old.entry.at or new.entry.trust < old.entry.trust:
+                continue
+            is_an_answer = any(each is old for each in answers)
+            if new.score < _NEARLY_AS_WELL * old.score or not _restates(new, old, asked):
+                bearing = news.bearing(new.entry, old.entry, asked) if is_an_answer else None
+                if not bearing or matched[new.entry.key] < _AS_WELL_FOR[bearing] * matched[old.entry.key]:
+                    continue
+                new.evidence["later"] = max(sureness(old), new.evidence.get("later", 0))
+            rival = max(each.score for each in answers if each is not new) if is_an_answer else old.score
+            _lift(new, "later", above=new.score + weight * (rival - new.score))
+            answers += [new] * is_an_answer
 
 
 def _restates(new: Candidate, old: Candidate, asked: set[str]) -> bool:
