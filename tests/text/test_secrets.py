@@ -76,6 +76,43 @@ KEY_BODY = noise(64) + "\n" + noise(64, seed=1)
         ("-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----", KEY_BODY),
         ("-----BEGIN OPENSSH PRIVATE KEY-----\n{}", KEY_BODY),
         ("use {} to sign in", noise(40)),
+        ("https://{}@git.example/shop.git", noise(32, "0123456789abcdef")),
+        *(
+            (template, "plum7741fake")
+            for template in (
+                "DB_PW={}",
+                "GITHUB_TOKEN_READONLY={}",
+                "PASSWORD=it's{} make",
+                'PASSWORD="two\n{}"',
+                'password = """{}"""',
+                "password: |\n  first\n  {}\nuser: ada",
+                "password:\n  {}",
+                '{{"tokens": ["{}"]}}',
+                '{{"name": "DB_PASSWORD", "value": "{}"}}',
+                "define('DB_PASSWORD', '{}');",
+                'get(url, auth=("ada", "{}"))',
+                "Authorization: Bot {}",
+                "Cookie: theme=dark; sid={}",
+                "curl https://api.example \\\n  -uada:{}",
+                "redis-cli -h cache -a {} ping",
+                "openssl pkcs12 -passin pass:{}",
+                "echo {} | docker login --password-stdin",
+                "aws configure set aws_secret_access_key {}",
+                "machine git.example login ada password {}",
+                "app:{}@tcp(db:3306)/shop",
+                "ALTER USER app PASSWORD '{}';",
+                "the password for the staging db is {}",
+                "changed the password to {}",
+                "| password | {} |",
+                "<private>a <private>b</private> {}</private>",
+                '<private why="mine">`{}`</private>',
+                "<private> tag {}</private>",
+                "{} came after the opening tag of another turn</private>",
+                "> -----BEGIN PRIVATE KEY-----\n> {}AAAAAAAA\n> -----END PRIVATE KEY-----",
+                "the file ends:\n{}==\n-----END PRIVATE KEY-----",
+                "Private-Lines: 1\n{}\nPrivate-MAC: 00",
+            )
+        ),
     ],
 )
 def test_secrets_go(template, secret):
@@ -114,6 +151,11 @@ def test_what_surrounds_a_secret_stays():
         "The <private> tag hides things, as does `<private>`. Deploy on Friday.",
         "max_tokens=2000 and tokenizer=bert",
         "token = lexer.next()",
+        'SORT_KEY=created_at PRIMARY_KEY = "id" SECRET_NAME=shop-db-1 TOKEN_TTL=3600s',
+        "The token is base64-encoded, and the secret is 2x faster caching",
+        "changed the password to argon2id; see token OPS-0172 and token auth2.py",
+        "Authorization: required, auth: oauth2",
+        "Wrap it in `<private>` and `</private>` to hide it.",
         "connect(password=settings.db_password)",
         "def login(password: str, token: Token | None = None)",
         'API_KEY="${API_KEY}" TOKEN=$GITHUB_TOKEN',
@@ -143,6 +185,8 @@ def test_json_values_under_a_secret_name_go():
         "tokens": 5,
         "steps": [{"run": f"TOKEN={REDACTED} make"}],
     }
+    nested = {"credentials": {"value": "plain"}, "api_keys": ["plain"], "Cookie": "plain"}
+    assert redact_json(nested) == dict.fromkeys(nested, REDACTED)
 
 
 @given(

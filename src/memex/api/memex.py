@@ -114,13 +114,14 @@ class Memex:
     ) -> "KnowledgeBase":
         """`model` embeds and `llm` extracts. Each is `provider/model`, at its URL or the provider's own."""
         from memex.api import choosing
+        from memex.text.secrets import redact_json
 
         first_rows = partial(
             self._first_rows,
             model=naming.embedder(model or self._settings.model, model_url),
             llm=choosing.llm_name(llm, llm_url),
-            name=limits.check_label("the name", name),
-            description=limits.check_label("the description", description),
+            name=redact_json(limits.check_label("the name", name)),
+            description=redact_json(limits.check_label("the description", description)),
         )
         if not self._create(kb_id, first_rows):
             raise AlreadyExistsError(f"the knowledge base {self._library.find(kb_id)!r} already exists")

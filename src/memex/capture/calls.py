@@ -80,7 +80,7 @@ def signals_in_text(text: str) -> list[Signal]:
 
 def _tidied(output: str) -> str:
     if len(output) > _LONGEST_OUTPUT:
-        if "<private>" in output.lower() or "PRIVATE KEY" in output:  # A cut must not open either.
+        if "<private" in output.lower() or "PRIVATE KEY" in output:  # A cut must not open either.
             output = redact(output)
         head, tail = output[: _LONGEST_OUTPUT // 3], output[-_LONGEST_OUTPUT // 2 :]
         output = head.rpartition("\n")[0] + "\n" + tail.partition("\n")[2]

@@ -22,7 +22,7 @@ from memex.storage.facts import Evidence, FactRow
 from memex.storage.lookup import Owner
 from memex.storage.relations import RelationRow
 from memex.text.dates import parse_time
-from memex.text.secrets import redact, redact_json
+from memex.text.secrets import REDACTED, names_a_secret, redact, redact_json
 from memex.text.terms import fold
 
 _RELATION_PARTS = ("subject", "predicate", "object")
@@ -102,6 +102,13 @@ def make_statement(
     )
 
 
+def _without_secrets(relation: dict[str, str]) -> dict[str, str]:
+    """The object of "has_password", or of "the password is", is a secret whatever it looks like."""
+    name = relation["subject"] if relation["predicate"].lower() == "is" else relation["predicate"]
+    cleaned: dict[str, str] = redact_json(relation)
+    return cleaned | {"object": REDACTED} if names_a_secret(name) else cleaned
+
+
 def remember(
     db: Database,
     statement: Statement,
@@ -113,7 +120,8 @@ def remember(
 ) -> Recorded:
     """With a `backlog`, the caller queues the jobs, in a transaction that it holds around this."""
     if actor.trust == AGENT:
-        cleaned = {name: redact_json(getattr(statement, name)) for name in ("text", "about", "relations")}
+        cleaned = {name: redact_json(getattr(statement, name)) for name in ("text", "about")}
+        cleaned["relations"] = list(map(_without_secrets, statement.relations))
         statement = replace(statement, folder=redact(statement.folder, guess=False), **cleaned)
     unnamed = [name for name in statement.about if fold(name) not in fold(statement.text)]
     rows = cut(statement.text, prefixes=[", ".join(unnamed)])

@@ -7,22 +7,18 @@ from functools import lru_cache
 from typing import Any
 
 from memex.text.patterns import Lazy
+from memex.text.private_spans import without_private_spans
+from memex.text.secret_places import (
+    HARMLESS_KEYS,
+    LIKELY_PLACES,
+    PART_OF_A_NAME,
+    SECRET_NAME,
+    SECRET_PLACES,
+    VALUE,
+)
 
 REDACTED = "[REDACTED]"
 
-# A span or key that is never closed is removed to the end: half a secret is still a secret.
-_PRIVATE_SPAN = Lazy(
-    r"<private>(?!`| (?:tag|span|marker)s?\b).*?(?:</private>|\Z)",
-    re.IGNORECASE | re.DOTALL,
-    needs="<private>",
-)
-_PRIVATE_KEY = Lazy(
-    r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-    r"(?=(?:\s|\\[nr]){0,40}(?:[A-Za-z0-9+/=]{16}|Proc-Type|Version|Comment))"
-    r".*?(?:-----END [A-Z0-9 ]{0,40}-----|\Z)",
-    re.DOTALL,
-    needs="-----begin",
-)
 _KNOWN_FORMATS = Lazy(
     r"""(?<![A-Za-z0-9_-])(?:
         (?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b           # AWS
@@ -42,68 +38,15 @@ _KNOWN_FORMATS = Lazy(
     re.VERBOSE | re.ASCII,
 )
 
-_SECRET_NAME = (
-    r"(?:pass(?:word|wd|phrase)|(?<![a-z ])pass|(?<![a-z])pwd|secret|token|credentials?|(?-i:[A-Z]_KEY)"
-    r"|(?:api|access|account|auth|private|secret|signing|encryption|license|master)[_ -]?key)"
-)
-_NOT_SECRET = (
-    "".join(
-        f"(?<!{word}[ _-])"
-        for word in ("cache", "public", "primary", "foreign", "idempotency", "partition", "gpg")
-    )
-    + r"(?<!mon)(?<!tur)(?<!hot)(?<!pub)"
-)
-_PART_OF_A_NAME = "pass|pwd|secret|token|credential|key"
-_VALUE = (
-    r"""(?P<secret>\\"[^"\n]{1,1000}?\\"|"(?:[^"\\\n]|\\.){1,1000}"|'[^'\n]{1,1000}'|`[^`\n]{1,200}`"""
-    r"""|[^\s"'`]{1,1000})"""
-)
 _ASSIGNMENT = Lazy(
-    rf"{_SECRET_NAME}(?:_(?:base|prod|production|dev|development|test|staging|live|local|value|old|new|\d))?"
+    rf"{SECRET_NAME}(?:_(?:base|prod|production|dev|development|test|staging|live|local|value|old|new|\d))?"
     r"\\?[\"']?\]?\*{0,2}(?:: (?:str|string|bytes)(?= ?=))?"
     r"(?P<sign>[ \t]{0,20}(?::=|=>|=(?!=)|:(?!:))(?:\*\*(?= ))?[ \t]{0,20}| is:? |\s{1,40}value: )"
-    rf"(?:b(?=[\"']))?{_VALUE}",
+    rf"(?:b(?=[\"']))?{VALUE}",
     re.IGNORECASE,
-    needs=_PART_OF_A_NAME,
+    needs=PART_OF_A_NAME,
 )
-# Places where the value is a secret whatever it looks like.
-_SECRET_PLACES = [
-    Lazy(pattern, re.IGNORECASE | re.MULTILINE, needs=needs)
-    for needs, pattern in (
-        ("://", r"://[^\s/:@]{0,200}:(?!\d{1,5}[/?#])(?P<secret>[^\s\"'<>]{1,200})@(?=[\w\[])"),
-        (
-            "authorization",
-            r"authorization[\"']?[:=] ?[\"']?(?:basic|bearer|token|digest) (?P<secret>[\w.~+/=-]{4,})",
-        ),
-        ("bearer ", r"\bbearer (?=[\w.~+/=-]{0,40}\d)(?P<secret>[\w.~+/=-]{12,})"),
-        ("--", rf"(?<!\S)--(?:[a-z]{{1,20}}-){{0,3}}{_SECRET_NAME} (?![a-z]{{1,8}}\b(?![\d_-])|-){_VALUE}"),
-        ("curl", r"\bcurl\b[^\n]{0,500}? (?:-u|--user) [\"']?[^\s:]{1,100}:(?P<secret>[^\s\"']{1,200})"),
-        ("mysql|mariadb", r"\b(?:mysql\w{0,8}|mariadb)\b[^\n]{0,500}? (?-i:-p)(?P<secret>\S{1,200})"),
-        (
-            "sshpass| login",
-            rf"\b(?:sshpass|(?:docker|podman|az|helm registry) login\b[^\n]{{0,200}}?) -p ?{_VALUE}",
-        ),
-        ("env ", rf"^ENV \w{{0,60}}{_SECRET_NAME} {_VALUE}"),
-        ("</", rf"<\w{{0,30}}{_SECRET_NAME}>(?P<secret>[^<\n]{{1,200}})</"),
-        (
-            "password '|identified by",
-            r"\b(?:with (?:encrypted )?password|identified by) (?P<secret>'[^'\n]{1,200}')",
-        ),
-        (
-            "hooks.slack|webhooks",
-            r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/(?P<secret>[\w/-]{20,})",
-        ),
-        # Nothing but the word before it tells a hexadecimal key from a hash.
-        (
-            "key|token|secret|passw|credential",
-            rf"{_NOT_SECRET}(?:key|token|secret|password|credential)s?(?![a-z])"
-            r"(?: (?:for|of|to|in|on)(?: [\w.-]{1,30}){1,3}?)?(?: (?:is|was|to|now|value|here)){0,3}"
-            r"[\s\"'`*:=>(,-]{1,8}(?P<secret>(?:0x)?[0-9a-f]{20,512})(?![\w-])",
-        ),
-        ("sig=|signature=|key=", r"[?&](?:sig|signature|x-amz-signature|key)=(?P<secret>[\w%+/=-]{20,})"),
-    )
-]
-_NAMES_A_SECRET = Lazy(rf"{_SECRET_NAME}$", re.IGNORECASE, needs=_PART_OF_A_NAME)
+_NAMES_A_SECRET = Lazy(rf"{SECRET_NAME}$", re.IGNORECASE, needs=PART_OF_A_NAME)
 _PLACEHOLDER = Lazy(
     r"\[REDACTED\].*|\$(?:[A-Z_][A-Z\d_]*\b|[{(]).*|(?:~|\.{1,2})?(?:/[a-z_.-]+){2,}|\{\{.*|\{\w*\}|<.*>|%\(?\w+[%)]s?|\*+|x{3,}|\.{3,}"
     r"|(?i:none|null|nil|true|false|undefined|str|string|int|bool|bytes)"
@@ -111,13 +54,25 @@ _PLACEHOLDER = Lazy(
 _EXPRESSION = Lazy(
     r"[a-z_][A-Za-z_.]*[(\[].*|[A-Z][A-Za-z]*\[.*|[A-Za-z_]+(?:\.[A-Za-z_]+)+|[a-z]+(?:_[a-z]+)+|[A-Z]+(?:_[A-Z]+)+"
 )
-_PROSE = Lazy(r"[^\W\d_]+(?:-[^\W\d_]+)*[.:!?]?|\d{1,3}|\W+")
+_TERM_OF_ART = (
+    r"(?i:(?:sha|md|base|utf|aes|rsa|[hre]s|ed|oauth|argon|pbkdf|x|u?int|ipv|v)-?\d{1,5}(?:id|\.\d{1,3})?"
+    r"(?:-[a-z]+)*|1password|\d{1,3}-?(?:x|ms|[smhd]|(?:bit|byte|char|character|digit|day|hour|minute)s?))"
+)
+_PROSE = Lazy(rf"[^\W\d_]+(?:-[^\W\d_]+)*[.:!?]?|\d{{1,3}}|\W+|{_TERM_OF_ART}")
+_LETTER_BY_A_DIGIT = Lazy(r"\d(?:[^\w\s]{0,3}[^\W\d]|(?<=[^\d\s]\d))")
+# Letters and digits, yet no credential: a ticket, a time, a place, a file, code or a commit.
+_NO_CREDENTIAL = Lazy(
+    rf"{_TERM_OF_ART}|[A-Z]+-\d+|\d{{4}}-\d\d-\d\d.*|(?:\w+://|[~.]*/).*|[\w./-]+\.[a-z]{{1,4}}(?::\d+)*"
+    r"|[\w.]+[(\[].*|[a-z]+(?:_[a-z]+\d{0,3})+|[0-9a-f]{7,12}"
+)
 
+_SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie", "set-cookie")
 _QUOTES = "\"'`"
 _LINE_END = Lazy(r"[ \t]{0,40}(?:#|\r|\n|$)")
 
 _LONGEST_LABEL = 64
 _SHORTEST_REPEATED = 4
+_SHORTEST_CREDENTIAL = 7
 _SHORTEST_KNOWN = 15
 _SHORTEST_RANDOM = 24
 _PLAIN_SEGMENT = Lazy(r"[a-z][a-z_-]{2,}|[A-Z][a-z]{3,}")
@@ -133,12 +88,16 @@ def redact(text: str, *, guess: bool = True) -> str:
     """
     folded = text.casefold()
     has_long_word = any(len(word) >= _SHORTEST_KNOWN for word in folded.split())
-    for pattern in (_PRIVATE_SPAN, _PRIVATE_KEY, *[_KNOWN_FORMATS] * has_long_word):
-        text = pattern.re.sub(REDACTED, text) if pattern.may_match(folded) else text
-    for pattern in _SECRET_PLACES:
-        text = pattern.re.sub(_hide_value, text) if pattern.may_match(folded) else text
+    text = without_private_spans(text, folded, REDACTED)
+    text = _KNOWN_FORMATS.re.sub(REDACTED, text) if has_long_word else text
+    for pattern in SECRET_PLACES.possible_in(folded):
+        text = pattern.sub(_hide_value, text)
     if _ASSIGNMENT.may_match(folded) and any(sign in folded for sign in ("=", ":", " is ")):
         text = _ASSIGNMENT.re.sub(_hide_assigned_value, text)
+    # Only a word of letters and digits can look like a credential.
+    if (likely := LIKELY_PLACES.possible_in(folded)) and _LETTER_BY_A_DIGIT.re.search(text):
+        for pattern in likely:
+            text = pattern.sub(_hide_if_a_credential, text)
     return _LONG_TOKEN.re.sub(_hide_if_random, text) if guess and has_long_word else text
 
 
@@ -153,11 +112,16 @@ def redact_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(map(redact_json, value))
     if isinstance(value, dict):
-        return {
-            redact(key): REDACTED if names_a_secret(key) and type(item) in (str, int) else redact_json(item)
-            for key, item in value.items()
-        }
+        return {redact(key): _redact_field(key, item) for key, item in value.items()}
     return value
+
+
+def _redact_field(name: str, value: Any) -> Any:
+    """Under a plural, a number is a count: `"tokens": 5`."""
+    is_secret = names_a_secret(name) or name.lower() in _SECRET_HEADERS
+    if is_secret and type(value) in (str, int, list, dict):
+        return REDACTED
+    return REDACTED if isinstance(value, list) and names_a_secret(name.rstrip("sS")) else redact_json(value)
 
 
 def redact_together(command: str, output: str) -> tuple[str, str]:
@@ -199,6 +163,9 @@ def _hide_assigned_value(match: re.Match[str]) -> str:
     """Quoted values, and those in shell or config syntax, always go. Code and prose stay."""
     value, sign, name = match["secret"].rstrip(",;.)}"), match["sign"], match[0].lower()
     before = match.string[max(0, match.start() - 1) : match.start()]
+    named = match.string[max(0, match.start() - _LONGEST_LABEL) : match.start() + 1].lower()
+    if name.startswith("_key", 1) and named.endswith(HARMLESS_KEYS):
+        return match[0]
     if not value or value[0] in _QUOTES + "\\":
         return _hide_value(match)
     ends_line = _LINE_END.re.match(match.string, match.end()) and value == match["secret"]
@@ -214,6 +181,14 @@ def _hide_assigned_value(match: re.Match[str]) -> str:
     ):
         return match[0]
     return match[0] if sign != "=" and not in_config and _PROSE.re.fullmatch(value) else _hide_value(match)
+
+
+def _hide_if_a_credential(match: re.Match[str]) -> str:
+    value = match["secret"].rstrip(",;.)}!?:").strip(_QUOTES + "*")
+    is_mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
+    if len(value) < _SHORTEST_CREDENTIAL or not is_mixed or _NO_CREDENTIAL.re.fullmatch(value):
+        return match[0]
+    return _hide_value(match)
 
 
 def _hide_if_random(match: re.Match[str]) -> str:

@@ -8,10 +8,15 @@ from memex.domain.errors import InvalidInputError, NotAllowedError
 from memex.domain.vocabulary import AGENT, KINDS, TRUSTS, Actor
 from memex.storage.database import Row
 from memex.text.secrets import redact
+from memex.text.words import word_set
 
 _JSON = {"metadata": dict, "about": list, "relations": list, "aliases": list, "tags": list}
 _TIMES = ("at", "until", "since", "valid_from", "valid_to")
-_TEXTS = ("content", "preview", "statement", "text", "title", "heading", "description", "metadata", "name")
+_TEXTS = word_set(
+    "content preview statement text title heading description metadata name tag tags speaker about relations"
+    " aliases reason context library version"
+)
+_IDENTITIES = ("uri", "thread", "folder")
 
 
 def vetted(
@@ -25,7 +30,7 @@ def vetted(
                 raise InvalidInputError(f"{place}: {column} has a value that Memex never writes")
         if is_remote and table.startswith("vault"):
             raise NotAllowedError(f"{place} holds a vault, so only the memex command can import it")
-        if is_agent and (table == "vault_places" or any(_holds_a_secret(row.get(name)) for name in _TEXTS)):
+        if is_agent and (table == "vault_places" or _holds_a_secret(row)):
             what = "a vault" if table == "vault_places" else "what looks like a secret"
             raise NotAllowedError(
                 f"{place} holds {what}, so only the user can import it, with the memex command"
@@ -51,5 +56,10 @@ def _is_sound(table: str, column: str, value: object) -> bool:
     )
 
 
-def _holds_a_secret(value: object) -> bool:
-    return isinstance(value, str) and redact(value) != value
+def _holds_a_secret(row: Row) -> bool:
+    """An identity may hold a random id."""
+    return any(
+        isinstance(value, str) and redact(value, guess=column in _TEXTS) != value
+        for column, value in row.items()
+        if column in _TEXTS or column in _IDENTITIES
+    )

@@ -28,6 +28,7 @@ _LABELS = word_set(
 )
 _LIKE_A_DATE = re.compile(r"\d/\d+/\d|\d-\d+-\d|\d\d?\.\d\d?\.\d\d|\b\d\d?\W.{0,40}\b(?:19|20)\d\d\b")
 _KEY_BEGINS = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY")
+_PRIVATE_TAGS = ("<private>", "</private>")
 _ROLES = word_set("user human assistant ai")
 _LONGEST_OPENING = 30
 
@@ -87,7 +88,7 @@ def _split(lines: Iterable[str], longest_opening: float) -> Iterator[tuple[re.Ma
             return
         body.append(line)
         fenced ^= head is not None and line.lstrip().startswith("```") and line.count("```") == 1
-        opened, closed = (line.lower().rfind(tag) for tag in ("<private>", "</private>"))
+        opened, closed = (line.lower().replace("<private ", "<private>").rfind(tag) for tag in _PRIVATE_TAGS)
         private = private if opened == closed else opened > closed
         in_key = (in_key or bool(_KEY_BEGINS.search(line))) and "-----END" not in line
     yield head, body
