@@ -1,0 +1,107 @@
+"""What each release stored opens whole. The samples are written by sample.py, and never change."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import memex
+from memex.storage import schema
+from tests.helpers import found, holding, on_postgres
+from tests.postgres import inspecting
+from tests.released import sample
+
+FORMATS = sorted(each.name for each in sample.HERE.glob("format-*"))
+SCRIPTS = {"kb_1.sql": "063710d68d099d59", "control_1.sql": "144a76b6ce5df772"}
+
+
+@pytest.fixture(params=FORMATS)
+def released(request):
+    return sample.HERE / request.param
+
+
+def unpack(archive, folder):
+    """Returns the portrait that the release drew."""
+    shutil.unpack_archive(archive, folder)
+    return json.loads((folder / "portrait.json").read_text())
+
+
+def shared_with(then, now):
+    """`now`, without the fields that have been added since."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {key: shared_with(then.get(key), now[key]) for key in now if key in then or "://" in key}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return list(map(shared_with, then, now))
+    return now
+
+
+def assert_whole(kb, then):
+    assert shared_with(then, sample.portrait(kb)) == then
+    assert "Did the clay arrive?" in found(kb, "has the pottery material been delivered", mode="semantic")
+    assert found(kb, "東京", mode="keyword") == ["Привет, 東京: the sign is painted in two scripts"]
+    assert "ERR_TOO_HOT" in found(kb, "ERR_TOO_HOT", mode="exact")[0]
+    assert "10 pots" in found(kb, "limit of pots", version="1")[0]
+    assert found(kb, "Which team is Wren on?")[0] == "Wren moved to the throwing team"
+    assert found(kb, "When does the shop open?", as_of="2024-02-01")[0] == "The shop opens at nine"
+    assert kb.status().conflicts == 1
+    assert kb.import_records([{"text": "The spare key is under the mat"}]).added == 0
+    assert found(kb, "spare key zebrawood wobbled", mode="keyword") == []
+    [expired] = kb.upkeep.archived()
+    kb.upkeep.restore(expired.uri)
+    assert found(kb, "wobbled", mode="keyword") == ["The wheel wobbled today"]
+    kb.graph.unmerge("Egret")
+    assert "Egret uses Redis" in holding(kb)
+    kb.store("Wren moved to the trimming team")
+    assert found(kb, "Which team is Wren on?")[0] == "Wren moved to the trimming team"
+
+
+def assert_rest_is_there(mx, tmp_path):
+    kb = mx.kb()
+    kb.vaults.add(notes := sample.write_notes(tmp_path / "notes"))
+    assert [link.path for link in kb.vaults.explore("Firing", vault=notes).backlinks] == ["Glazes.md"]
+    kb.jobs.run()
+    assert found(kb, "furniture to assemble", mode="semantic")[0] == "The new shelves came flat-packed"
+    assert [check for check in kb.doctor() if check.state == "problem"] == []
+    assert [token.name for token in mx.tokens.list()] == ["till"]
+    assert found(mx.restore_kb("old"), "teapots") == ["Order 41 was six teapots"]
+
+
+@pytest.mark.sqlite_only("is about the files")
+def test_a_released_data_folder_opens_whole(released, data, tmp_path):
+    then = unpack(released / "folder.zip", data)
+    (spool := data / "hooks").rename(tmp_path / "hooks")  # The portrait was drawn before the hook ran.
+    with memex.open() as mx:
+        mx.pull_model()
+        assert_whole(mx.kb(), then)
+        shutil.copytree(tmp_path / "hooks", spool, dirs_exist_ok=True)
+        assert "stoneware" in found(mx.kb(), "stoneware mugs", mode="keyword")[0]
+        assert_rest_is_there(mx, tmp_path)
+        wiki = mx.wikis.get("studio")
+        assert Path(wiki.info().path).is_relative_to(data)
+        assert any("firing limit is 10" in text for text in found(mx.kb("studio"), "firing limit"))
+        wiki.revert(1)
+        assert wiki.info().pages == 0
+
+
+@pytest.mark.postgres
+def test_a_released_postgresql_database_opens_whole(released, server_url, tmp_path):
+    then = unpack(released / "postgres.zip", tmp_path / "unpacked")
+    with inspecting.connect(on_postgres()) as connection:
+        connection.execute((tmp_path / "unpacked" / "dump.sql").read_bytes())
+    with memex.open() as mx:
+        mx.pull_model()
+        assert_whole(mx.kb(), then)
+        assert_rest_is_there(mx, tmp_path)
+
+
+def test_a_released_export_imports_whole(released, kb, tmp_path):
+    kb.import_records(released / "export.jsonl")
+    assert_whole(kb, unpack(released / "folder.zip", tmp_path / "unpacked"))
+
+
+def test_every_format_has_a_sample_and_its_script_is_as_released():
+    assert [f"format-{number}" for number, _ in enumerate(schema.KNOWLEDGE_BASE, 1)] == FORMATS
+    scripts = {name: schema.text_of(name).encode() for name in (*schema.KNOWLEDGE_BASE, *schema.CONTROL)}
+    assert {name: hashlib.sha256(text).hexdigest()[:16] for name, text in scripts.items()} == SCRIPTS
