@@ -218,6 +218,7 @@ def test_deleting_a_knowledge_base_asks_first(cli, mx):
     assert mx.list_kbs() == []
 
 
+@pytest.mark.long
 def test_any_script_round_trips_under_cp1252(no_model, monkeypatch):
     for name, value in {
         "PYTHONIOENCODING": "cp1252",

@@ -239,6 +239,7 @@ def test_the_command_is_lasting(monkeypatch, tmp_path):
         Launch.of(settings.load())
 
 
+@pytest.mark.long
 def test_init_and_doctor(no_model, data, monkeypatch):
     monkeypatch.setenv("PATH", "")
     path = write(".cursor/mcp.json", '{\n "mcpServers": {\n  "x": {"env": {"API_KEY": "plum-7741"}}\n }\n}')

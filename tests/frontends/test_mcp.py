@@ -70,6 +70,7 @@ async def test_a_whole_conversation(kb, data, mode):
 
 
 @both_eras
+@pytest.mark.long
 async def test_without_elicitation_the_user_is_given_a_command(plain_kb, mode):
     async with connect(mode) as agent:
         first, second = [
@@ -84,6 +85,7 @@ async def test_without_elicitation_the_user_is_given_a_command(plain_kb, mode):
     assert run_json(*shlex.split(erasure["command"])[1:])["redacted"]
 
 
+@pytest.mark.long
 async def test_a_second_server_finds_the_first_ones_write_on_its_next_call(kb):
     async with connect("legacy") as first, connect("2026-07-28") as second:
         await second("remember", statement="Invoices go out monthly")
@@ -92,6 +94,7 @@ async def test_a_second_server_finds_the_first_ones_write_on_its_next_call(kb):
         assert await second.found("automobile repair") == ["The mechanic fixed the car's brakes"]
 
 
+@pytest.mark.long
 async def test_a_large_write_returns_at_once_and_the_server_embeds_it(kb):
     async with connect() as agent:
         assert (await agent("ingest", content="\n".join(f"# Part {n}\nText" for n in range(40))))[
@@ -214,6 +217,7 @@ run(["mcp"])
         assert await agent.found("東京") == ["Привет ✓ 東京"]
 
 
+@pytest.mark.long
 def test_the_server_exits_when_its_client_goes_and_hands_back_its_job(kb):
     kb.import_records(({"text": f"Report {n}. " + "It grew again. " * 80} for n in range(200)), wait=False)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -121,6 +121,7 @@ async def test_a_tool_cannot_remove_the_users_records_or_name_an_address(plain_k
         )
 
 
+@pytest.mark.long
 async def test_explore_and_lists_keep_to_a_budget(plain_kb):
     plain_kb.import_records({"text": f"svc{n} uses Kafka. " + "It is busy. " * 30} for n in range(300))
     plain_kb.import_records(

@@ -99,6 +99,7 @@ async def test_notes_in_the_core_set(no_model, plain_kb, root):
 
 
 @pytest.mark.anyio
+@pytest.mark.long
 async def test_a_search_during_the_first_index_is_answered_as_partial(offline, plain_kb, root, monkeypatch):
     """This process plays an indexer that has yet to finish; then the server has no model to embed with."""
     monkeypatch.delenv("MEMEX_DISABLE_SEMANTIC")

@@ -89,6 +89,7 @@ def test_a_repair_that_fails_leaves_the_cached_files(cache, tmp_path, mx):
     assert len(list(cache.glob("*/model.weights"))) == 1
 
 
+@pytest.mark.long
 def test_with_no_model_to_be_had_everything_works_by_keyword_and_says_so(offline):
     stored = run("store", "The cache lives in Redis")
     assert (stored.returncode, "keyword only" in stored.stderr, len(stored.stderr.splitlines())) == (

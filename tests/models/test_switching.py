@@ -56,6 +56,7 @@ def test_a_rebuild_of_12000_that_is_killed_keeps_answering_and_resumes(tmp_path,
         assert (kb.status().sources, kb.status().pending_vectors) == (12_000, 0)
 
 
+@pytest.mark.long
 def test_model_use_embeds_in_the_background(kb):
     kb.store(CAR)
     assert run_json("model", "use", "minilm")["model"] == "minilm"

@@ -83,6 +83,7 @@ def test_a_wrong_choice_makes_nothing(mx, choice, words):
     assert mx.list_kbs() == []
 
 
+@pytest.mark.long
 def test_the_llm_is_set_shown_and_cleared(chat_server):
     made = run_json("kb", "create", "default", "--llm", "openai/m", "--llm-url", chat_server.url)
     assert made["llm_config"] == {"provider": "openai", "model": "m", "base_url": chat_server.url}
@@ -92,6 +93,7 @@ def test_the_llm_is_set_shown_and_cleared(chat_server):
     assert chat_server.requests == []
 
 
+@pytest.mark.long
 def test_model_use_takes_a_provider(running_ollama):
     run_json("store", "The cache lives in Redis", "--async")
     status = run_json("model", "use", "ollama/nomic-embed-text", "--wait")

@@ -75,6 +75,7 @@ def test_a_stored_key_is_for_one_knowledge_base_provider_and_address(chat_server
     assert key_sent(work, chat_server) is None
 
 
+@pytest.mark.long
 def test_a_key_is_in_one_private_file_until_its_knowledge_base_goes(chat_server, data):
     run("kb", "create", "work", "--llm", "openai/m", "--llm-url", chat_server.url)
     stored = run("kb", "key", "openai", "--kb", "work", stdin=f"{KEY}\n".encode())

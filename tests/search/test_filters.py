@@ -5,6 +5,7 @@ from tests.helpers import found
 
 
 @pytest.mark.parametrize("mode", ["keyword", "semantic"])
+@pytest.mark.long
 def test_filters_apply_before_the_limit(mx, mode):
     kb = mx.create_kb("fast", model="minilm")
     kb.import_records({"text": f"deploy {n}", "folder": "work/api"} for n in range(2000))

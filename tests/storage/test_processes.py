@@ -30,6 +30,7 @@ def assert_sound():
         assert (db.damage(), tx.keyword_index_is_sound()) == ([], True)
 
 
+@pytest.mark.long
 def test_eight_processes_fill_a_knowledge_base_that_does_not_exist_yet(mx, data):
     mx.pull_model()
     assert not data.exists()
@@ -40,12 +41,14 @@ def test_eight_processes_fill_a_knowledge_base_that_does_not_exist_yet(mx, data)
     assert_sound()
 
 
+@pytest.mark.long
 def test_processes_that_store_the_same_texts_make_no_copies(plain_kb):
     writers = [start_python(WRITER, "same") for _ in range(4)]
     assert [writer.communicate()[1] for writer in writers] == [""] * 4
     assert [source.observations for source in plain_kb.ls(limit=1000)] == [4] * 50
 
 
+@pytest.mark.long
 def test_a_kill_while_storing_loses_nothing_acknowledged(no_model, tmp_path):
     file = write_records(tmp_path / "r.jsonl", ({"text": f"Crate {n}"} for n in range(6000)))
     importer = start_python(IMPORTER, file, "Storing")
@@ -58,6 +61,7 @@ def test_a_kill_while_storing_loses_nothing_acknowledged(no_model, tmp_path):
     assert report["added"] + report["unchanged"] == run_json("status")["sources"] == 6000
 
 
+@pytest.mark.long
 def test_a_kill_while_embedding_is_completed_by_the_next_import(kb, tmp_path):
     file = write_records(tmp_path / "r.jsonl", ({"text": f"Crate {n} holds lemons"} for n in range(600)))
     importer = start_python(IMPORTER, file, "Embedding")

@@ -179,6 +179,7 @@ def test_an_export_overwrites_only_an_export(full, file, tmp_path):
     assert (tmp_path / "mine.txt").read_text() == "My own words"
 
 
+@pytest.mark.long
 def test_the_commands_move_a_knowledge_base_and_a_backup_opens_as_one(full, local, tmp_path):
     assert "rows" in run("export", tmp_path / "out.jsonl").stdout
     piped = (tmp_path / "out.jsonl").read_bytes()

@@ -34,6 +34,7 @@ def serve(*flags):
 
 
 @pytest.mark.anyio
+@pytest.mark.long
 async def test_four_front_ends_give_the_same_hits_and_hooks_are_answered(kb, data, local):
     kb.import_records({"text": text, "at": "2026-03-01"} for text in MEMORIES)
     question = "Which group does Dana work with?"
@@ -58,6 +59,7 @@ async def test_four_front_ends_give_the_same_hits_and_hooks_are_answered(kb, dat
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows cannot ask a process to stop")
+@pytest.mark.long
 def test_a_request_under_way_is_finished_before_the_server_stops(plain_kb):
     body = json.dumps({"content": "The last word"}).encode()
     secret = run("token", "create", "writer", "--write").stdout.strip()
