@@ -261,3 +261,26 @@ def test_only_unchanged_notes_of_attached_vaults_are_recalled(session, plain_kb,
     assert "Oxbow" in session().prompt(question)
     (tmp_path / "attached/Glaze.md").unlink()
     assert session().prompt(question) == ""
+
+
+def test_one_stray_word_of_a_command_is_no_reason_to_speak(session):
+    talk = session()
+    talk.runs("sudo apt install libssl-dev pkg-config")
+    talk.answer()
+    assert session().prompt("is the config yaml?") == ""
+    assert "apt install" in session().prompt("how did we install libssl?")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "error: failed to run custom build command for `glaze-sys v0.9.{}`",
+        "Error: driver failed on endpoint kiln-db-{}: port is already allocated",
+    ],
+)
+def test_an_error_is_known_in_another_version_or_container(session, error):
+    talk = session()
+    talk.fails("./start", error.format(1))
+    talk.runs("./repair")
+    talk.runs("./start", "ok")
+    assert "Fixed by: `./repair`" in session().fails("./start", error.format(2))

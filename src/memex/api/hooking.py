@@ -32,7 +32,7 @@ _FOR_A_SERVER, _FOR_STORING = 0.35, 0.6
 # A prompt with none of these rarely states anything that the next prompt could need.
 _STATING = (
     "decid|decision|chose|agreed|prefer|let's|we'll|we're|we will|we use|always|never|from now|going forward"
-    "|remember|instead|switch|todo"
+    "|remember|instead|switch|todo|lets "
 )
 
 

@@ -92,7 +92,8 @@ def _store_file(db: Database, kb_id: str, path: Path, until: float) -> None:
 
 def _store_signal(db: Database, event: dict[str, Any]) -> None:
     tag, text, uri, stage, _ = Signal(**event["signal"])
-    details = {"folder": event["folder"], "tags": [tag], "metadata": {"stage": stage} if stage else {}}
+    metadata = {"signal": tag} | ({"stage": stage} if stage else {})
+    details = {"folder": event["folder"], "tags": [tag], "metadata": metadata}
     # An undated text is one memory however often it recurs.
     at = times.to_datetime(event["at"]) if uri else None
     draft = make_draft(text, "episode", uri=uri, at=at, origin="agent-derived", **details)

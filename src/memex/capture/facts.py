@@ -106,7 +106,7 @@ def by_llm(db: Database, models: KbModels, payload: dict[str, Any], _progress: P
             properties.get_all(tx).get("llm"),
             [Said(**row) for row in takeaways.live_turns(tx, payload["turns"])],
         )
-        by_rules = {turn.id: takeaways.statements_from(tx, turn.id) for turn in turns}
+        by_rules = {turn.id: takeaways.statements_from(tx, turn.id).values() for turn in turns}
     if not name:
         raise ProviderError("this knowledge base no longer has an LLM", permanent=True)
     if not turns:

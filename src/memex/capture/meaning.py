@@ -4,7 +4,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from memex.capture.block import Recalled
-from memex.capture.recall import item, passages
+from memex.capture.recall import changes_first, passages
 from memex.models.kb_models import KbModels
 from memex.storage import vectors
 from memex.storage.database import Condition, Database
@@ -45,8 +45,13 @@ def for_prompt(
             rows = passages(tx, where, cosines)
             if len(rows) >= _WANTED or len(cosines) < depth:
                 break
-    found = sorted((item(row, cosines[row["key"]]) for row in rows), key=lambda each: -each.score)
-    margin = _MARGIN * (embedder.floor - embedder.unrelated)
-    near = [each for each in found if each.score >= found[0].score - margin]
-    turns = [each for each in near if each.type == "message" and each.score >= embedder.floor + margin]
-    return [*(each for each in near if each.type != "message"), *turns][:_WANTED]
+        found = sorted(((row, cosines[row["key"]]) for row in rows), key=lambda each: -each[1])
+        margin = _MARGIN * (embedder.floor - embedder.unrelated)
+        near = [(row, score) for row, score in found if score >= found[0][1] - margin]
+        others = [(row, score) for row, score in near if row["kind"] != "message"]
+        turns = [
+            (row, score)
+            for row, score in near
+            if row["kind"] == "message" and score >= embedder.floor + margin
+        ]
+        return changes_first(tx, where, [*others, *turns][:_WANTED])

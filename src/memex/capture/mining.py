@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import IO
 
-from memex.capture import facts, wording
+from memex.capture import changes, facts, wording
 from memex.capture.facts import Said
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
@@ -128,7 +128,7 @@ class Miner:
             )
         if not drafts:
             return
-        found, new_ids, now = [], [], times.now()
+        found, changing, new_ids, now = [], [], [], times.now()
         written = writer.write(self._db, drafts, self._actor, Intent.BULK).written
         for draft, (outcome, source) in zip(drafts, written, strict=True):
             self.outcomes[outcome] += 1
@@ -136,10 +136,12 @@ class Miner:
             if self._draw_facts and source.forgotten_at is None:
                 said = Said(source.id, draft.speaker or "", source.folder, draft.at or now, draft.text)
                 found += [(said, each) for each in wording.takeaways(said.content, said.speaker, said.at)]
+                changing += [said] * changes.tells_of_one(said.content, said.speaker)
                 new_ids += [source.id] * (outcome != "unchanged" and self._llm)
-        if found or new_ids:
+        if found or changing or new_ids:
             with self._db.write() as tx:
                 self.memories += facts.keep(self._db, found, self._actor)
+                changes.note(tx, changing)
                 facts.enqueue_for_llm(tx, new_ids, self._actor)
 
     def _drafts(self, tx: Transaction, turn: Turn, heard: bool) -> list[Draft]:
@@ -152,6 +154,7 @@ class Miner:
             if not (part := text[start : start + _PART].strip()):
                 continue
             by_words = f"turn:{digest(f'{thread} {speaker} {part}')}"
+            asks = wording.only_asks(part) and not changes.tells_of_one(part, speaker)
             draft = make_draft(
                 part,
                 "message",
@@ -160,7 +163,7 @@ class Miner:
                 speaker=speaker,
                 thread=thread,
                 uri=by_words,
-                metadata={"asks": True} if wording.only_asks(part) else {},
+                metadata={"asks": True} if asks else {},
             )
             if heard and takeaways.has_said(tx, thread, speaker, digest(part)):
                 continue

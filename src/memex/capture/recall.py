@@ -19,12 +19,15 @@ from memex.storage.database import Condition, Row, Transaction
 from memex.text import terms
 from memex.text.words import EVERYDAY_WORDS, STOP_WORDS, word_set
 
+CHANGED_BY = "changed_by"
+
 _OF_ANY_TASK = word_set(
     """
     app bug build check class code command commit component connect continue create current decide decided
     decision delete done endpoint error explain fail failed failing fails failure file files fix fixed
-    function go going hello implement issue just let's list method ok okay page project remember remove repo
-    review running service store test tests thanks things update used user uses using value works write
+    function go going hello implement install issue just let's lets list method ok okay page project remember
+    remove repo review running service store test tests thanks things update used user uses using value
+    works write
     """
 )
 _COMMON_WEIGHT = 0.3
@@ -40,13 +43,14 @@ _MOST_NAMES = 4
 _GAP = 0.5
 _SURE = 0.7
 _MOST_TURNS = 2
+_LONGEST_CHAIN = 5
 _DISTILLED = ("fact", "feedback", "episode")
 # The share of a prompt that is enough, where it is less than usual.
 _ENOUGH = {"fact": 0.2, "feedback": 0.2}
 _BOOSTS = {"feedback": 1.4, "fact": 1.25, "episode": 1.2}
 _LONGEST_EXCERPT = 700
 _TASK_DAYS, _DAY = 14, 86_400_000_000
-_MOST_TASKS, _MOST_CHOICES = 3, 6
+_MOST_TASKS, _MOST_CHOICES = 3, 10
 
 
 class _Word(NamedTuple):
@@ -64,7 +68,9 @@ def for_prompt(tx: Transaction, where: Condition, prompt: str) -> list[Recalled]
     by_graph = _stated_of_names(tx, where, prompt)
     wanted = [*_finders(asked, total), *exact]
     keys = [row["key"] for row in tx.keyword_candidates(wanted, where, _CANDIDATES)] if wanted else []
-    found, weight, rarity = [], _weight(asked.values()), _rarity(asked.values())
+    found: list[tuple[Row, float]] = []
+    weight, rarity = _weight(asked.values()), _rarity(asked.values())
+    telling_asked = sum(not word.common for word in asked.values())
     for row in passages(tx, where, [*keys, *by_graph]):
         held = set(row["terms"].split())
         shared = [
@@ -75,6 +81,8 @@ def for_prompt(tx: Transaction, where: Condition, prompt: str) -> list[Recalled]
         telling = sum(not word.common for word in shared)
         if row["kind"] not in _DISTILLED:  # Turns and documents are many and wordy, so must share more.
             bears = share >= (0.3 if identifiers else 0.5) and telling >= min(2, len(asked))
+        elif '"signal":' in (row["metadata"] or ""):  # Commands and their output are full of stray words.
+            bears = bool(identifiers) or (share >= 0.25 and telling >= max(min(2, telling_asked), 1))
         elif telling:
             bears = bool(identifiers) or share >= (
                 0.15 if row["key"] in by_graph else _ENOUGH.get(row["kind"], 0.25)
@@ -83,9 +91,23 @@ def for_prompt(tx: Transaction, where: Condition, prompt: str) -> list[Recalled]
             bears = bool(identifiers) or (len(shared) == len(asked) > 1)
         if bears:
             score = (_rarity(shared) / rarity + identifiers / 4) * _BOOSTS.get(row["kind"], 1)
-            found.append(item(row | {"text": _excerpt(row["text"], shared)}, score))
-    found.sort(key=lambda each: (-each.score, -each.at))
-    return [each for each in found if each.score >= _GAP * found[0].score]
+            found.append((row | {"text": _excerpt(row["text"], shared)}, score))
+    found.sort(key=lambda each: (-each[1], -each[0]["at"]))
+    return changes_first(tx, where, [(row, score) for row, score in found if score >= _GAP * found[0][1]])
+
+
+def changes_first(tx: Transaction, where: Condition, scored: Iterable[tuple[Row, float]]) -> list[Recalled]:
+    """What was changed follows the turn that changed it, which may need it to make sense."""
+    found: dict[str, Recalled] = {}
+    for row, score in scored:
+        each = item(row, score)
+        if not (change := _last_change(tx, row)):
+            found.setdefault(each.uri, each)
+        elif later := with_ids(tx, where, [change]):
+            found.setdefault(later[0].uri, later[0]._replace(score=each.score))
+            if not is_agent(row["speaker"] or ""):
+                found[each.uri] = each._replace(label=f"{each.label}, since changed")
+    return list(found.values())
 
 
 def for_error(tx: Transaction, where: Condition, uri: str, error: str) -> list[Recalled]:
@@ -106,9 +128,10 @@ def brief(tx: Transaction, where: Condition) -> list[Recalled]:
         if json.loads(diary["metadata"]).get("automatic"):
             diary["text"] = summary_of(recall.turns(tx, diary["thread"]))
         rows += [diary] * bool(diary["text"])
-    facts = recall.latest_facts(tx, where, 50)
+    facts = [row for row in recall.latest_facts(tx, where, 50) if not _last_change(tx, row)]
     tasks = [row for row in facts if row["category"] == "task" and now - row["at"] < _TASK_DAYS * _DAY]
-    rows += [*recall.drawn_in(tx, where, thread, _MOST_CHOICES), *tasks[:_MOST_TASKS]]
+    rows += [row for row in recall.drawn_in(tx, where, thread, _MOST_CHOICES) if not _last_change(tx, row)]
+    rows += tasks[:_MOST_TASKS]
     rows += [row for row in facts if row["category"] != "task"][:_MOST_CHOICES]
     return list({row["owner_id"]: item(row, 1.0) for row in rows}.values())
 
@@ -164,6 +187,18 @@ def item(row: Row, score: float) -> Recalled:
     return Recalled(address, kind, str(row.get("category") or label), content, row["at"], round(score, 3))
 
 
+def _last_change(tx: Transaction, row: Row) -> str | None:
+    """The id of the turn that has the last word on this one. `changes.py` leaves the notes."""
+    last, metadata = None, row["turn_metadata"] or row["metadata"]
+    for _ in range(_LONGEST_CHAIN):
+        notes = json.loads(metadata).get(CHANGED_BY) if CHANGED_BY in (metadata or "") else None
+        later = notes.get(last or row["owner_id"]) if isinstance(notes, dict) else None
+        if not isinstance(later, str) or (metadata := recall.metadata_if_kept(tx, later)) is None:
+            break
+        last = later
+    return last
+
+
 def _is_as_read(file: Row) -> bool:
     try:
         status = Path(file["root"], file["path"]).stat()
@@ -178,7 +213,7 @@ def _words_of(tx: Transaction, prompt: str, total: int) -> dict[str, _Word]:
         distinct = distinct[: _MOST_WORDS // 2] + distinct[-_MOST_WORDS // 2 :]
     asked, count_of = {}, postings.counter(tx)
     for word in distinct:
-        common = any(_is_common(form) for form in (word.text, word.term)) or (
+        common = any(is_common(form) for form in (word.text, word.term)) or (
             word.text.isdigit() and len(word.text) < 3
         )
         count = count_of(word.term)
@@ -204,7 +239,7 @@ def _finders(asked: Mapping[str, _Word], total: int) -> list[str | tuple[str, ..
     return finders
 
 
-def _is_common(word: str) -> bool:
+def is_common(word: str) -> bool:
     return word in EVERYDAY_WORDS or word in _OF_ANY_TASK
 
 
@@ -220,7 +255,7 @@ def _stated_of_names(tx: Transaction, where: Condition, prompt: str) -> Mapping[
         "".join(word.text for word in run): run
         for start in range(len(words))
         for run in (words[start : start + length] for length in (1, 2, 3))
-        if not all(_is_common(word.text) for word in run)
+        if not all(is_common(word.text) for word in run)
     }
     found: dict[int, set[str]] = {}
     for name in sorted(recall.known_names(tx, runs), key=len, reverse=True)[:_MOST_NAMES]:

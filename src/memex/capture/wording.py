@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from memex.domain.hooks import is_agent
@@ -14,7 +15,7 @@ DECISION, PREFERENCE, FACT, TASK = CATEGORIES = ("decision", "preference", "fact
 
 _LEAD = (
     r"(?:(?:ok(?:ay)?|so|and|but|also|then|right|yes|yeah|no|actually|well|alright|great|good|oh|btw"
-    r"|please)\b[,.!]? )*"
+    r"|please|pls|hey|hmm+|nice|cool|thx|lgtm|looks good)\b[,.!]? )*"
 )
 _WE = r"\b(?:we|i|the team|they)"
 _ADOPTING = (
@@ -44,6 +45,7 @@ _DAY = r"\b(?:on|by|before|next) (?:mon|tues|wednes|thurs|fri)day\b"
 _STANDING = (
     r"\b(?:in|for|across) (?:this|the whole|our|all|every) (?:project|repo\w*|codebase|\w+s)\b|\beverywhere\b"
 )
+_NO_BRANCH = r"(?!.{0,400}\b(?:branch|main|master)\b)"
 # Words of a complaint or of the moment, after which "always" or "I like" states no preference.
 _IN_PASSING = r"(?!(?:get|got|see|saw|seen|forget|hit|\w+ed|said|knew|thought|that|it|this|how|what|your)\b)"
 _OF_A_PERSON = {
@@ -58,7 +60,9 @@ _OF_A_PERSON = {
         rf"\blet's (?:just |not )?{_ADOPTING}(?!.{{0,400}}\bto (?:see|check|find|debug|look)\b)",
         rf"\bwe(?:'ll|'re| will| are| won't)(?: not)?(?: going to)?(?: be| now)? {_ADOPTING}",
         r"\b(?:from now on|going forward|from here on)\b",
-        rf"^{_LEAD}(?:go with|stick with|stop using|switch (?:\S+ ){{0,3}}to)\b",
+        rf"^{_LEAD}(?:go with|stick with|stop using|switch (?:\S+ ){{0,3}}to)\b{_NO_BRANCH}",
+        rf"^{_LEAD}use (?!(?:the|an?|this|that|it|my|your)\b)\S+ (?:for|as) (?!(?:this|that|it|now)\b)",
+        rf"(?:^{_LEAD}|, )(?:switch|migrate) (?:over |back )?(?:to|from)\b{_NO_BRANCH}",
         rf"^{_LEAD}(?:use|keep)\b.*(?:\binstead of\b|, not\b|\brather than\b|{_STANDING})",
         rf"{_WE}(?:'ve| have)? (?:switched|migrated|moved) (?:\S+ ){{0,5}}to\b",
     ),
@@ -67,6 +71,9 @@ _OF_A_PERSON = {
         rf"{_WE} (?:really )?(?:don't |do not )?(?:like|love|always|never) {_IN_PASSING}",
         r"\bmy (?:preference|favou?rite)\b|^i want .*, not\b",
         rf"^{_LEAD}(?:always|never(?! mind)|prefer|don't ever|(?:don't|do not) (?:use|.* without asking))\b",
+        rf"^{_LEAD}(?:don't|do not) (?:add|put|write|commit|include) (?!(?:the|an?|this|that|it|any\w+)\b)"
+        r"(?!.{0,400}\b(?:yet|now|here)\b)",
+        r", (?:don't|do not|never) use\b",
     ),
     FACT: _any(
         rf"^{_LEAD}(?:remember|note|keep in mind|fyi|for the record|heads[ -]up|for future reference)"
@@ -94,10 +101,19 @@ _NO_SUBSTANCE = STOP_WORDS | word_set(
     """
     let's let go going use using keep decided agreed chose ok okay option one first second now always never
     prefer like love stick approach way idea plan remember todo decision yes good great sounds forward
+    lets dont
     """
 )
 # As in "We chose Redis, can you wire it in?"
 _ASKING_TAIL = re.compile(r"(?i)[,;:—–-] *(?:so |and )?(?:can|could|would|will) you\b[^?\n]{0,400}+\?")
+# Up to where it belongs. "Lets" and "were" are words too, so they count only where a clause opens.
+_UNTYPED_APOSTROPHE = re.compile(
+    r"(?i)\b(?:don(?=t\b)|won(?=t\b)|we(?=ve\b))"
+    r"|(?:^|(?<=[,;] )|(?<=\bok )|(?<=\bso )|(?<=okay )|(?<=yeah )|(?<=then )|(?<=actually ))"
+    r"(?:let(?=s\b)|we(?=re \w+ing\b))"
+)
+# As in "Drop it, switch to RQ", which needs the sentence before.
+_POINTS_BACK = re.compile(rf"(?i){_LEAD}(?:let's )?(?:drop|ditch|scrap|replace|switch|move) (?:it|them)\b")
 _QUOTED = re.compile(r"(?ms)^[ \t]*```.*?(?:^[ \t]*```|\Z)|^>[^\n]*")
 _LONGEST_SENTENCE = 400
 # A longer turn is mostly something pasted, whose statements are not the speaker's.
@@ -126,6 +142,15 @@ def only_asks(text: str) -> bool:
     return bool(said) and all(_REQUEST.search(each) or not _has_substance(each) for each in said)
 
 
+def settled_part(text: str) -> str:
+    """Without its questions, guesses and quotations."""
+    return " ".join(each for each in _sentences(_QUOTED.sub("", text)) if not _UNSETTLED.search(each))
+
+
+def _with_apostrophes(sentence: str) -> str:
+    return _UNTYPED_APOSTROPHE.sub(lambda match: f"{match[0]}'", sentence.replace("’", "'"))
+
+
 def _sentences(text: str) -> list[str]:
     return sentences(_ASKING_TAIL.sub(".", text))
 
@@ -137,13 +162,15 @@ def _read(text: str, by_agent: bool, at: int) -> Iterator[Takeaway]:
             label = {TASK: "To do", FACT: "Root cause"}.get(category, category.title())
             yield Takeaway(category, f"{label}: {match['rest'].strip()}")
     rules = _OF_AN_AGENT if by_agent else _OF_A_PERSON
-    for sentence in _sentences(_LABELLED.sub("", text)):
+    for before, sentence in pairwise(["", *_sentences(_LABELLED.sub("", text))]):
         if len(sentence) > _LONGEST_SENTENCE:
             continue
-        plain = sentence.replace("’", "'")
+        plain = _with_apostrophes(sentence)
         found = next((name for name, pattern in rules.items() if pattern.search(plain)), None)
         if found and not _UNSETTLED.search(plain):
-            yield Takeaway(found, sentence)
+            whole = f"{before} {sentence}".lstrip()
+            needs_it = _POINTS_BACK.match(plain) and len(whole) <= _LONGEST_SENTENCE
+            yield Takeaway(found, whole if needs_it else sentence)
         elif not by_agent and len(text) <= _LONGEST_TYPED and _states_a_relation(plain, at):
             yield Takeaway(FACT, sentence)
 

@@ -8,7 +8,9 @@ from memex.storage.staleness import is_stale
 
 _COLUMNS = (
     "e.key, e.owner_id, e.kind, e.at, e.text, e.terms, e.speaker, e.title, e.uri, e.metadata, e.vault_id,"
-    " (SELECT min(t.category) FROM takeaways t WHERE t.fact_id = e.fact_id) AS category"
+    " (SELECT min(t.category) FROM takeaways t WHERE t.fact_id = e.fact_id) AS category,"
+    " (SELECT s.metadata FROM takeaways t JOIN sources s ON s.id = t.source_id WHERE t.fact_id = e.fact_id"
+    " ORDER BY s.id DESC LIMIT 1) AS turn_metadata"
 )
 _CURRENT = (
     "e.archived_at IS NULL AND"
@@ -105,6 +107,11 @@ def stating(tx: Transaction, name: str, now: int, limit: int) -> list[int]:
         limit=limit,
     )
     return [key for key in keys if key is not None]
+
+
+def metadata_if_kept(tx: Transaction, source_id: str) -> str | None:
+    row = tx.row("SELECT metadata FROM sources WHERE id = :id AND forgotten_at IS NULL", id=source_id)
+    return str(row["metadata"]) if row else None
 
 
 def known_names(tx: Transaction, keys: Collection[str]) -> list[str]:

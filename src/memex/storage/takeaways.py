@@ -58,9 +58,10 @@ def live_turns(tx: Transaction, ids: Collection[str]) -> list[Row]:
     )
 
 
-def statements_from(tx: Transaction, source_id: str) -> list[str]:
-    sql = "SELECT f.statement FROM takeaways t JOIN facts f ON f.id = t.fact_id WHERE t.source_id = :id"
-    return tx.column(sql, id=source_id)
+def statements_from(tx: Transaction, source_id: str) -> dict[str, str]:
+    """By the ids of their facts."""
+    sql = "SELECT f.id, f.statement FROM takeaways t JOIN facts f ON f.id = t.fact_id WHERE t.source_id = :id"
+    return {row["id"]: row["statement"] for row in tx.rows(sql, id=source_id)}
 
 
 def latest_with_uri(tx: Transaction, uri: str) -> SourceRow | None:

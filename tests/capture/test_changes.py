@@ -1,0 +1,73 @@
+import pytest
+
+from tests.capture.editor import facts, repository
+
+CELERY, RQ = "use celery for the background jobs", "celery is overkill. drop it, switch to rq"
+QUESTION = "add a background job for digests"
+
+
+def say(talk, text, answer="Done."):
+    talk.prompt(text)
+    talk.answer(answer)
+    return talk
+
+
+def lines(block):
+    return [line for line in block.split("\n") if line.startswith("- ")]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "prompt"),
+    [
+        (CELERY, RQ, QUESTION),
+        ("lets use reqwest for http", "replace reqwest with ureq", "add a timeout to the http calls"),
+        ("kiln tokens expire after 24 hours", "make token expiry 2 hours, 24 is too long", "kiln tokens?"),
+        ("lets use 3 retries for glaze uploads", "bump glaze upload retries to 5", "glaze upload retries?"),
+    ],
+)
+def test_a_change_comes_before_what_it_changed(session, old, new, prompt):
+    say(session(), old)
+    say(session(), new)
+    first, second = lines(session().prompt(prompt))
+    assert new in first
+    assert old in second
+    assert "since changed" in second
+    assert old not in session().event("SessionStart", source="startup")
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        "should we use rq instead of celery?",
+        "use threads instead of celery for the thumbnails",
+        "use a thread instead of celery here",
+        "celery is too slow, make it faster",
+        "the background is too dark, switch to grey",
+        "drop celery logs older than a week",
+    ],
+)
+def test_other_talk_of_a_choice_does_not_change_it(session, later):
+    say(session(), CELERY)
+    say(session(), later)
+    assert "[decision, 20" in next(line for line in lines(session().prompt(QUESTION)) if CELERY in line)
+
+
+def test_a_change_stays_in_its_project_and_its_sentence(session, tmp_path):
+    say(session(), f"{CELERY}. never push directly to trunk")
+    say(session(repository(tmp_path / "other")), RQ)
+    assert "changed" not in session().prompt(QUESTION)
+    say(session(), RQ)
+    assert "never push" in session().event("SessionStart", source="startup")
+    assert RQ in facts()
+
+
+def test_the_last_change_counts_until_it_is_forgotten(session, plain_kb):
+    say(session(), CELERY, "Celery now runs the background jobs.")
+    say(session(), RQ)
+    last = say(session(), "replace rq with huey")
+    given = session().prompt(QUESTION)
+    assert "huey" in lines(given)[0]
+    assert "now runs" not in given
+    assert last.prompt(QUESTION) == ""
+    plain_kb.forget(next(each.uri for each in plain_kb.ls(kind="message") if "huey" in each.preview))
+    assert RQ in lines(session().prompt(QUESTION))[0]
