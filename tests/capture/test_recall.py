@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from memex.capture.recall import names_a_subject
 from memex.text.tokens import count_tokens
 from tests.capture.editor import facts, failure, hook, repository, stored
 from tests.helpers import files_holding
@@ -49,6 +50,11 @@ def test_a_common_word_is_no_reason_to_speak(session, prompt):
     decide(session(), "Please fix the failing test. We always commit after a fix.")
     assert "Postgres" not in session().prompt(prompt)
     assert failure() is None
+
+
+def test_a_prompt_of_common_words_is_not_matched_by_meaning():
+    assert not any(map(names_a_subject, ["run the tests", "ok, fix it and commit", "thanks"]))
+    assert all(map(names_a_subject, ["run the kiln tests", "窯の温度"]))
 
 
 def test_a_repeated_request_is_not_recalled(session):

@@ -4,10 +4,10 @@ import logging
 from typing import TYPE_CHECKING
 
 from memex.capture.block import Recalled
-from memex.capture.recall import changes_first, passages
+from memex.capture.recall import changes_first, is_signal, names_a_subject, passages
 from memex.models.kb_models import KbModels
 from memex.storage import vectors
-from memex.storage.database import Condition, Database
+from memex.storage.database import Condition, Database, Row
 
 if TYPE_CHECKING:
     from memex.storage.indexes.comparing import Comparer
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 _LONGEST_EMBEDDED = 800
 _DEPTHS = (30, 500, 20_000)
 _WANTED = 8
-# A share of the way from chance to the floor. A hit must be this near the best, and a turn this far above
-# the floor: all talk about code is somewhat alike.
+# A share of the way from chance to the floor. A hit must be this near the best, and a turn or a command
+# this far above the floor: all talk about code is somewhat alike.
 _MARGIN = 0.35
 
 log = logging.getLogger(__name__)
@@ -26,6 +26,8 @@ def for_prompt(
     db: Database, models: KbModels, index: "Comparer", where: Condition, prompt: str
 ) -> list[Recalled]:
     """The nearest passages above the model's floor, turns last. Nothing if the model cannot be had."""
+    if not names_a_subject(prompt):
+        return []
     with db.read() as tx:
         model = vectors.models(tx).answering
         if not vectors.exist(tx, model) or models.state(model) != "ready":
@@ -48,10 +50,11 @@ def for_prompt(
         found = sorted(((row, cosines[row["key"]]) for row in rows), key=lambda each: -each[1])
         margin = _MARGIN * (embedder.floor - embedder.unrelated)
         near = [(row, score) for row, score in found if score >= found[0][1] - margin]
-        others = [(row, score) for row, score in near if row["kind"] != "message"]
-        turns = [
-            (row, score)
-            for row, score in near
-            if row["kind"] == "message" and score >= embedder.floor + margin
-        ]
-        return changes_first(tx, where, [*others, *turns][:_WANTED])
+        high = embedder.floor + margin
+        kept = [(row, score) for row, score in near if score >= high or not _is_wordy(row)]
+        kept.sort(key=lambda each: each[0]["kind"] == "message")
+        return changes_first(tx, where, kept[:_WANTED])
+
+
+def _is_wordy(row: Row) -> bool:
+    return row["kind"] == "message" or is_signal(row)

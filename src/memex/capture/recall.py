@@ -81,7 +81,7 @@ def for_prompt(tx: Transaction, where: Condition, prompt: str) -> list[Recalled]
         telling = sum(not word.common for word in shared)
         if row["kind"] not in _DISTILLED:  # Turns and documents are many and wordy, so must share more.
             bears = share >= (0.3 if identifiers else 0.5) and telling >= min(2, len(asked))
-        elif '"signal":' in (row["metadata"] or ""):  # Commands and their output are full of stray words.
+        elif is_signal(row):
             bears = bool(identifiers) or (share >= 0.25 and telling >= max(min(2, telling_asked), 1))
         elif telling:
             bears = bool(identifiers) or share >= (
@@ -237,6 +237,17 @@ def _finders(asked: Mapping[str, _Word], total: int) -> list[str | tuple[str, ..
             room -= count * other_count / total
             finders.append((term, other))
     return finders
+
+
+def is_signal(row: Row) -> bool:
+    """Kept from a tool call. Commands and their output are full of stray words."""
+    return '"signal":' in (row["metadata"] or "")
+
+
+def names_a_subject(prompt: str) -> bool:
+    """Unlike "run the tests", which is like much that was said and needs none of it."""
+    content = (word for word in terms.words(prompt) if word.text not in STOP_WORDS)
+    return any(not is_common(word.text) and not is_common(word.term) for word in content)
 
 
 def is_common(word: str) -> bool:
