@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from memex.capture.recall import names_a_subject
 from memex.text.tokens import count_tokens
 from tests.capture.editor import facts, failure, hook, repository, stored
 from tests.helpers import files_holding
@@ -49,6 +50,11 @@ def test_a_common_word_is_no_reason_to_speak(session, prompt):
     decide(session(), "Please fix the failing test. We always commit after a fix.")
     assert "Postgres" not in session().prompt(prompt)
     assert failure() is None
+
+
+def test_a_prompt_of_common_words_is_not_matched_by_meaning():
+    assert not any(map(names_a_subject, ["run the tests", "ok, fix it and commit", "thanks"]))
+    assert all(map(names_a_subject, ["run the kiln tests", "窯の温度"]))
 
 
 def test_a_repeated_request_is_not_recalled(session):
@@ -261,3 +267,26 @@ def test_only_unchanged_notes_of_attached_vaults_are_recalled(session, plain_kb,
     assert "Oxbow" in session().prompt(question)
     (tmp_path / "attached/Glaze.md").unlink()
     assert session().prompt(question) == ""
+
+
+def test_one_stray_word_of_a_command_is_no_reason_to_speak(session):
+    talk = session()
+    talk.runs("sudo apt install libssl-dev pkg-config")
+    talk.answer()
+    assert session().prompt("is the config yaml?") == ""
+    assert "apt install" in session().prompt("how did we install libssl?")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "error: failed to run custom build command for `glaze-sys v0.9.{}`",
+        "Error: driver failed on endpoint kiln-db-{}: port is already allocated",
+    ],
+)
+def test_an_error_is_known_in_another_version_or_container(session, error):
+    talk = session()
+    talk.fails("./start", error.format(1))
+    talk.runs("./repair")
+    talk.runs("./start", "ok")
+    assert "Fixed by: `./repair`" in session().fails("./start", error.format(2))
