@@ -134,8 +134,9 @@ bench-scale: $(INSTALLED) ## Large knowledge bases, and the vector indexes
 bench-hooks: $(INSTALLED) ## What hooks cost
 	$(BIN)/python -m benchmarks.hooks --data "$(DATA)"
 
-bench-graph: $(INSTALLED) ## Extraction and walks
+bench-graph: $(INSTALLED) ## Extraction, changes and walks
 	$(BIN)/python -m benchmarks.statements tests/graph/*.jsonl
+	$(BENCH).changes tests/search/*changes.jsonl
 	$(BENCH).relations "$(DATA)"
 	$(BENCH).graph_cost "$(DATA)"
 
