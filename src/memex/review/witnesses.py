@@ -1,7 +1,8 @@
 """The stored passages that bear on a claim, and what each makes of it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 
 from memex.domain import times
 from memex.domain.names import Address
@@ -11,16 +12,18 @@ from memex.domain.scope import Scope
 from memex.domain.vocabulary import KINDS, TRUSTS
 from memex.graph import naming, predicates
 from memex.graph.assertions import Assertion
-from memex.graph.rules import news, statements
-from memex.graph.rules.news import Bearing
+from memex.graph.rules import statements
+from memex.graph.rules.bearing import Bearing, bearing, terms_of_turns
 from memex.review.clauses import Clause, clauses_of
 from memex.review.comparing import Stance, stance
+from memex.review.tokens import Token
 from memex.search.bm25 import Lexicon
 from memex.search.query import meaningful_words
 from memex.storage import claims, entities, filters, lookup, passages
 from memex.storage import statements as stored
 from memex.storage.database import Transaction
 from memex.storage.passages import Entry
+from memex.text.periods import is_date_word
 from memex.text.terms import words
 
 _CANDIDATES = 40
@@ -93,6 +96,8 @@ def hear(tx: Transaction, claim: Clause, scope: Scope, found: Collection[int]) -
             keys.update(row["key"] for row in tx.keyword_candidates([terms], where, _CANDIDATES))
     if sought := lexicon.rarest_present(every_word):
         keys.update(row["key"] for row in tx.keyword_candidates(sought, ever, _BEST_BY_WORDS))
+    if turns := terms_of_turns(claim.sentence, every_word):
+        keys.update(row["key"] for row in tx.keyword_candidates(turns, filters.where(scope), _CANDIDATES))
     heard = [_testimony(claim, entry, by_graph) for entry in passages.entries(tx, keys, ever)]
     if not claim.is_past:  # What happened stays true.
         _note_news(claim, heard)
@@ -101,12 +106,31 @@ def hear(tx: Transaction, claim: Clause, scope: Scope, found: Collection[int]) -
 
 
 def _note_news(claim: Clause, heard: Sequence[Testimony]) -> None:
-    """After a verb other than "is", several values may hold, so the news must give this one up."""
-    asked = {word.term for token in (*claim.subject, claim.verb) if token for word in words(token.word)}
-    enough = Bearing.SEVERAL_WORDS if claim.is_copular else Bearing.VALUE_GIVEN_UP
-    stating = [each.entry for each in heard if each.stance is Stance.STATES]
+    stating = [each.entry for each in heard if each.stance in (Stance.STATES, Stance.IMPLIES)]
+    questions = list(_questions(claim))
     for each in (each for each in heard if each.stance <= Stance.DOUBTS):
-        each.changes = [old.key for old in stating if news.bearing(each.entry, old, asked) >= enough]
+        each.changes = [
+            old.key
+            for old in stating
+            if any(bearing(each.entry, old, asked) >= enough for asked, enough in questions)
+        ]
+
+
+def _questions(claim: Clause) -> Iterator[tuple[set[str], Bearing]]:
+    """The terms of each question that it answers, with the bearing that news needs to put it in doubt."""
+    verb = [claim.verb] if claim.verb else []
+    plain = [token for token in claim.rest if not token.named and not is_date_word(token.word)]
+    purpose = dropwhile(lambda token: token.word != "for", plain[1:])
+    # After a verb other than "is", several values may hold, so a new state is not enough.
+    usual = Bearing.NEW_STATE if claim.is_copular else Bearing.NEW_VALUE
+    yield _terms(*claim.subject, *verb, *claim.rest[: claim.is_passive], *purpose), usual  # What?
+    yield _terms(*claim.subject, *verb, *plain), usual  # Which, or how many?
+    if not any(token.article for token in claim.subject):
+        yield _terms(*verb, *claim.rest), Bearing.GIVEN_UP  # Who?
+
+
+def _terms(*tokens: Token) -> set[str]:
+    return {word.term for token in tokens for word in words(token.word)}
 
 
 def successors_of(tx: Transaction, ended: Sequence[Testimony], scope: Scope) -> list[Testimony]:

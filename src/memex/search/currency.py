@@ -8,12 +8,12 @@ from operator import eq
 from memex.domain.names import fact_address
 from memex.graph.deriving import outdating
 from memex.graph.predicates import wordings_of
-from memex.graph.rules import news
-from memex.graph.rules.news import Bearing
+from memex.graph.rules.bearing import LONGEST_REMARK, Bearing, bearing, terms_of_turns
+from memex.graph.rules.lexicon import PREPOSITIONS
 from memex.search.candidates import Candidate, Pool, best
 from memex.search.query import Query
 from memex.search.selection import sureness
-from memex.storage import claims, sources
+from memex.storage import claims, passages, sources
 from memex.storage.database import Transaction
 from memex.text.terms import words
 
@@ -26,8 +26,9 @@ _MATCHING_CORRECTION = 0.5
 _EARLIER = frozenset(("befor", "previous", "earlier", "former"))
 _PAST = frozenset(("did", "was", "were", "had", "origin"))
 _STATEMENTS_COMPARED = 8
+_TURNS_READ = 30
 # The less that ties news to an answer, the more nearly as well it has to match.
-_AS_WELL_FOR = {Bearing.ONE_WORD: 0.6, Bearing.SEVERAL_WORDS: 0.4, Bearing.VALUE_GIVEN_UP: 0.0}
+_AS_WELL_FOR = {Bearing.NEW_STATE: 0.5, Bearing.NEW_VALUE: 0.4, Bearing.GIVEN_UP: 0.0}
 
 
 def prefer_current(tx: Transaction, pool: Pool, moment: int) -> None:
@@ -65,18 +66,21 @@ def _leads_by_wording(old: Candidate, new: Candidate, ended: str) -> bool:
     return bool(more) and more <= {word.term for word in words(wordings_of(ended))}
 
 
-def prefer_later(query: Query, pool: Pool, weight: float) -> None:
+def prefer_later(tx: Transaction, query: Query, pool: Pool, weight: float) -> None:
     """Of two short statements, the later goes first if it restates the other, or tells of a change to it.
 
     Both may be true, so neither is marked as outdated.
     """
     if query.periods or not _EARLIER.isdisjoint(query.every_term):
         return
-    short = (each for each in pool.candidates if each.entry.length <= news.LONGEST_REMARK)
-    statements = sorted(best(short, _STATEMENTS_COMPARED), key=lambda each: each.entry.at)
+    short = (each for each in pool.candidates if each.entry.length <= LONGEST_REMARK)
+    statements = best(short, _STATEMENTS_COMPARED)
     asked = set(query.every_term)
     # News counts only for the best answer and for what has overtaken it.
     answers = best(statements, 1) if _PAST.isdisjoint(asked) else []
+    for answer in answers:
+        statements += _turns_after(tx, pool, answer, asked, besides=statements)
+    statements.sort(key=lambda each: each.entry.at)
     matched = {each.entry.key: each.score for each in statements}
     for position, new in enumerate(statements):
         if "outdated" in new.adjustments:
@@ -86,13 +90,26 @@ def prefer_later(query: Query, pool: Pool, weight: float) -> None:
                 continue
             is_an_answer = any(each is old for each in answers)
             if new.score < _NEARLY_AS_WELL * old.score or not _restates(new, old, asked):
-                bearing = news.bearing(new.entry, old.entry, asked) if is_an_answer else None
-                if not bearing or matched[new.entry.key] < _AS_WELL_FOR[bearing] * matched[old.entry.key]:
+                told = bearing(new.entry, old.entry, asked) if is_an_answer else None
+                if not told or matched[new.entry.key] < _AS_WELL_FOR[told] * matched[old.entry.key]:
                     continue
                 new.evidence["later"] = max(sureness(old), new.evidence.get("later", 0))
             rival = max(each.score for each in answers if each is not new) if is_an_answer else old.score
             _lift(new, "later", above=new.score + weight * (rival - new.score))
             answers += [new] * is_an_answer
+
+
+def _turns_after(
+    tx: Transaction, pool: Pool, answer: Candidate, asked: set[str], besides: Sequence[Candidate]
+) -> list[Candidate]:
+    """News of another home, job or partner, which may share no word with the question."""
+    if not (sought := terms_of_turns(answer.entry.text, asked)):
+        return []
+    keys = {row["key"] for row in tx.keyword_candidates(sought, pool.where, _TURNS_READ)}
+    entries = passages.entries(tx, keys - {each.entry.key for each in besides}, pool.where)
+    told = [each for each in entries if bearing(each, answer.entry, asked) is Bearing.GIVEN_UP]
+    pool.admit(told)
+    return [pool.by_key[each.key] for each in told]
 
 
 def _restates(new: Candidate, old: Candidate, asked: set[str]) -> bool:
@@ -102,6 +119,8 @@ def _restates(new: Candidate, old: Candidate, asked: set[str]) -> bool:
     added, dropped = ours[opening : len(ours) - ending], theirs[opening : len(theirs) - ending]
     if not added or not dropped or 2 * (opening + ending) < max(min(len(ours), len(theirs)), 3):
         return False
+    if (added[0] in PREPOSITIONS) != (dropped[0] in PREPOSITIONS):
+        return False  # "Is on leave" is no other value for "is Marta".
     # If they meet again within the difference, they differ in two places: most likely in their subjects too.
     in_two_places = dropped[0] in added[:-1] or added[0] in dropped[:-1]
     return not in_two_places and asked.intersection(dropped) <= set(ours)

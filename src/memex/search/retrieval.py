@@ -69,7 +69,7 @@ class Retrieval:
         fusion.adjust(pool.candidates, scope.moment)
         currency.prefer_current(self._tx, pool, scope.moment)
         if profile.later:
-            currency.prefer_later(query, pool, profile.later)
+            currency.prefer_later(self._tx, query, pool, profile.later)
         currency.prefer_corrections(self._tx, pool)
         if self._links:
             self._follow_links(pool, fusion, self._links)
