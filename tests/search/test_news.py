@@ -128,3 +128,10 @@ def test_a_move_is_found_though_it_shares_no_word_with_the_question(plain_kb):
     plain_kb.store("moved the sofa to the window", at="2026-03-01")
     hits = plain_kb.search("where do I live?").results
     assert [hit.content for hit in hits] == ["just moved to oslo", "I live in Ghent."]
+
+
+@pytest.mark.parametrize(("goal", "verdict"), [("Sable", "verified"), ("New York", "contradicted")])
+def test_our_move_ends_a_home_only_if_it_is_to_a_place(plain_kb, goal, verdict):
+    plain_kb.store("I live in Ghent.", at="2026-01-01")
+    plain_kb.store(f"We moved to {goal}.", at="2026-02-01")
+    assert plain_kb.review.factcheck("I live in Ghent.").verdict == verdict

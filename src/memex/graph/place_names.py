@@ -1,8 +1,9 @@
 """Countries, regions and large cities, each by its first word: "moved to austin" is no change of tools."""
 
+from memex.text.terms import fold
 from memex.text.words import word_set
 
-PLACE_NAMES = word_set(
+_PLACES = word_set(
     """
     argentina australia austria bangladesh belgium brazil bulgaria canada chile china colombia croatia cyprus
     czechia denmark ecuador egypt england estonia ethiopia finland france germany ghana greece hungary iceland
@@ -29,3 +30,8 @@ PLACE_NAMES = word_set(
     tokyo wellington
     """
 )
+
+
+def is_a_place(name: str) -> bool:
+    """Also "New York" and "north London"."""
+    return not _PLACES.isdisjoint(fold(name).split()[:2])

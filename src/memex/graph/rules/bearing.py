@@ -6,10 +6,9 @@ That is too loose to end a fact by. It only orders hits, and casts doubt in a fa
 import re
 from collections.abc import Collection, Iterator
 from enum import IntEnum
-from functools import cache
 from itertools import chain, dropwhile, pairwise, takewhile
 
-from memex.graph.place_names import PLACE_NAMES
+from memex.graph.place_names import is_a_place
 from memex.graph.rules import lexicon, news, sorts
 from memex.graph.rules.remarks import (
     EMPTY_VERBS,
@@ -162,10 +161,10 @@ def _turns_a_life(sentence: str, old: Earlier) -> bool:
         holder = {word.term for word in words(old.text[: state.start()]) if may_name(word)}
         is_the_same = holder <= others <= old.terms if holder or others else old.is_of_oneself
         # People move to tools and teams too, and the embedding does not tell those from towns.
-        place = words(told.groupdict().get("place") or "")
-        is_a_place = all(word.term in _place_terms() for word in place) or _A_HOME.re.search(sentence)
-        is_known = any(word.term in old.values for word in place or words(sentence[told.end() :])[:1])
-        if is_the_same and is_a_place and not is_known:
+        place = told.groupdict().get("place")
+        is_plain = not place or is_a_place(place) or _A_HOME.re.search(sentence)
+        is_known = any(word.term in old.values for word in words(place or sentence[told.end() :])[:1])
+        if is_the_same and is_plain and not is_known:
             return True
     return False
 
@@ -182,11 +181,6 @@ def _change_of_value(sentence: str, old: Earlier) -> re.Match[str] | None:
         if not any(is_a_stranger(word, old) for word in changed):
             return change
     return None
-
-
-@cache
-def _place_terms() -> frozenset[str]:
-    return frozenset(word.term for word in words(" ".join(PLACE_NAMES)))
 
 
 def _misses_the_topic(shared: set[str], old: Earlier, implied: set[str], is_plain_change: bool) -> bool:

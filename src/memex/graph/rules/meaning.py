@@ -1,10 +1,11 @@
 """What a clause asserts, by the general patterns of English verbs and prepositions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from memex.graph import predicates
 from memex.graph.assertions import USER, Thing
+from memex.graph.place_names import is_a_place
 from memex.graph.rules import lexicon
 from memex.graph.rules.clauses import Clause
 from memex.graph.rules.nouns import Noun, thing_named
@@ -289,6 +290,8 @@ def _move(clause: Clause, subject: Noun) -> Iterator[Link]:
         wordings = [_way_of_being(clause.verb.lemma, mover, each) for each in (*goals, *origins)]
         wording = next((each for each in wordings if each), None)
         if wording is None:
+            if clause.verb.lemma == "move" and mover.may_be_a_team and not _any_place((*goals, *origins)):
+                continue  # "We moved to Sable" may speak of a tool, and must not end a home.
             relocates = clause.verb.lemma in ("move", "relocate", "transfer") and _is_a_person(mover)
             wording = "lives_in" if relocates else "based_in" if clause.verb.lemma == "relocate" else "uses"
         if mover.role and mover.owner and not mover.firm and mover.owner.thing is not USER:
@@ -298,6 +301,11 @@ def _move(clause: Clause, subject: Noun) -> Iterator[Link]:
         yield from (
             Link(mover, wording, each, "set" if single else None if origins else "change") for each in goals
         )
+
+
+def _any_place(nouns: Iterable[Noun]) -> bool:
+    things = (each.thing for each in nouns if each.thing)
+    return any(each.type == "location" or is_a_place(each.name) for each in things)
 
 
 def _as_team(place: Noun, person: Noun) -> Noun:

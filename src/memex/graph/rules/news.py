@@ -72,7 +72,9 @@ class Turn(NamedTuple):
 TURNS = (
     Turn(
         Lazy(r"\b(?:liv(?:e|es|ing)|resides?|based) in\b"),
-        Lazy(r"\b(?:(?:relocated|emigrated|moved house) to|moved(?: back| over)? to (?P<place>\w+))"),
+        Lazy(
+            r"\b(?:(?:relocated|emigrated|moved house) to|moved(?: back| over)? to (?P<place>(?:new )?\w+))"
+        ),
         "moved relocated emigrated",
     ),
     Turn(

@@ -33,6 +33,8 @@ class Noun:
     is_date: bool = False
     is_value: bool = False
     nobody: bool = False
+    # "We", or a subject left out: a household as well as a team at work.
+    may_be_a_team: bool = False
 
     @property
     def head(self) -> str:
@@ -67,8 +69,9 @@ def take(tokens: list[Token], index: int, sentence: str) -> tuple[Noun, int]:
     """The noun phrase that starts here, with any owner, and the index after it."""
     first = tokens[index]
     if first.tag == "pronoun":
-        is_the_user = first.word in ("i", "we", "me", "us")
-        return Noun(USER, firm=True) if is_the_user else Noun(pronoun=first.word), index + 1
+        if first.word in ("i", "we", "me", "us"):
+            return Noun(USER, firm=True, may_be_a_team=first.word in ("we", "us")), index + 1
+        return Noun(pronoun=first.word), index + 1
     determiner = ""
     while index < len(tokens) and tokens[index].tag in ("det", "nobody"):
         determiner, index = tokens[index].word, index + 1

@@ -71,7 +71,7 @@ class _Reader:
         if not spoken and all(clause.is_implied for clause in parsed):
             return False
         if parsed[0].verb.past and not parsed[0].subjects and parsed[0].verb.lemma in _TOLD_OF_ONESELF:
-            parsed[0].subjects = [Noun(USER, firm=True)]
+            parsed[0].subjects = [Noun(USER, firm=True, may_be_a_team=True)]
         self._references.new_sentence()
         gave = [
             clause
