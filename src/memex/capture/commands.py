@@ -59,7 +59,7 @@ _PASSED = Lazy(r"(?im)\b\d+ (?:passed|passing)\b|^(?:ok|pass)\b|test result: ok"
 _INCIDENTAL = Lazy(
     r"(?:[a-z]:)?(?:[/\\][\w.@~-]+)+[/\\]|(?<=\.[a-z]{2}):[\d:]+|(?<=\.[a-z]{3}):[\d:]+|\(\d+,\d+\)|\b"
     r"(?:line|pid) \d+|0x[0-9a-f]+"
-    r"|\b[\d.]+ ?m?s\b|\d{4}-\d\d-\d\d[t ][\d:.z]+|\b[0-9a-f-]{12,}\b|\b\d+ passed"
+    r"|\b[\d.]{1,20} ?m?s\b|\d{4}-\d\d-\d\d[t ][\d:.z]+|\b[0-9a-f-]{12,}\b|\b\d+ passed"
     r"|(?:(?<=@)|\bv)\d+\.\d+\.\d+|(?<=on endpoint )[\w.-]+"
 )
 _LONGEST_LINE = 300

@@ -1,5 +1,6 @@
 """What an editor tells a hook, in no editor's own terms, and the settings that say what to do about it."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -111,7 +112,7 @@ def load(directory: Path, **flags: str | None) -> HookSettings:
     files = []
     for folder in (directory, *directory.parents):
         files.append(folder / setting_files.PROJECT_FILE)
-        if (folder / ".git").exists():
+        if os.path.exists(folder / ".git"):  # noqa: PTH110 (Path would raise for a name too long)
             break
     keys = KEYS | _PLACE
     values, origins = setting_files.settle(keys, setting_files.read_layers(keys, files[::-1], flags)[0])

@@ -11,11 +11,12 @@ _RESCHEDULES = "moved|pushed|postponed|rescheduled|shifted|slipped"
 _RENAMES = "changed|renamed"
 _RESIZES = "raised|lowered|increased|decreased|reduced|bumped|extended|shortened|updated"
 _VERB = rf"(?P<verb>{_RESCHEDULES}|{_RENAMES}|{_RESIZES}|(?<=[sn] )(?:set|cut))"
-_THING = r"(?P<thing>(?:[Tt]he|[Oo]ur|[Mm]y|[A-Z]\w*['’]s)(?: [\w.-]+){1,4}?)"
+_THING = r"(?P<thing>(?:[Tt]he|[Oo]ur|[Mm]y|[A-Z]\w{0,40}['’]s)(?: [\w.-]+){1,4}?)"
+_DOER = r"(?!No(?:body|ne|thing)|Never|Not|Almost|Nearly)[A-Z]\w{0,40}"
 _TO = r"(?: up| down| back)?(?: from(?: \S+){1,4}?)? to (?P<value>.+)"
 _CHANGES = (
     re.compile(rf"{_THING} (?:(?:was|is|got|has|has been) )?{_VERB}{_TO}"),
-    re.compile(rf"(?:(?!No(?:body|ne|thing)|Never|Not|Almost|Nearly)[A-Z]\w* )?(?i:{_VERB}) {_THING}{_TO}"),
+    re.compile(rf"(?:{_DOER} )?(?i:{_VERB}) {_THING}{_TO}"),
 )
 # A value that goes on with "in staging" may leave the others as they were.
 _ENDS = r"(?=$|[,;]| (?:and|because|so|after|per|to)\b)"
