@@ -24,6 +24,17 @@ with memex.open() as mx:
     mx.kb().import_records(sys.argv[1], progress=progress)
 """
 
+FORKER = """
+import multiprocessing, memex
+def search():
+    with memex.open() as mx:
+        print(mx.kb().search("automobile repair", mode="semantic").results[0].content, flush=True)
+search()
+child = multiprocessing.get_context("fork").Process(target=search, daemon=True)
+child.start()
+child.join(60)
+"""
+
 
 def assert_sound():
     with memex.open() as mx, (db := mx.kb()._context.db).write() as tx:
@@ -82,6 +93,11 @@ def test_vectors_in_memory_catch_up_on_another_process(kb):
     assert found(kb, "automobile repair", mode="semantic") == ["The mechanic fixed the car's brakes"]
     run_json("forget", uri)
     assert found(kb, "automobile repair", mode="semantic") == []
+
+
+def test_a_child_forked_after_a_search_can_search(kb):
+    kb.store(text := "The mechanic fixed the car's brakes")
+    assert start_python(FORKER).communicate()[0].splitlines() == [text, text]
 
 
 def test_search_and_read_do_not_wait_for_a_writer(plain_kb):

@@ -1,8 +1,9 @@
 """The queries' vectors, or why there are none or they cannot reach everything."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from memex.domain.errors import ModelUnavailableError, ProviderError, one_line
@@ -13,6 +14,8 @@ from memex.storage import vectors
 from memex.storage.database import Database
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from memex.storage.vector_index import Vector
 
 _FINISH = "to embed them now, run: memex jobs run"
@@ -75,15 +78,18 @@ def _embed(queries: Sequence[str], model: str, embedder: Embedder) -> "dict[str,
 
 
 def _on_another_core(embed: "Callable[[], dict[str, Vector]]") -> "Callable[[], dict[str, Vector]]":
-    from concurrent.futures import ThreadPoolExecutor
-
-    pool = ThreadPoolExecutor(1, "memex-query")
     try:
-        return pool.submit(embed).result
+        return _pool(os.getpid()).submit(embed).result
     except RuntimeError:  # The interpreter is ending, or no more threads are allowed.
         return _at_once(embed)
-    finally:
-        pool.shutdown(wait=False)
+
+
+@lru_cache(maxsize=1)
+def _pool(_process: int) -> "Executor":
+    """It is kept, since starting a thread takes a tenth of a search. A forked child needs its own."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(thread_name_prefix="memex-query")
 
 
 def _at_once(embed: "Callable[[], dict[str, Vector]]") -> "Callable[[], dict[str, Vector]]":
