@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from memex.capture.facts import Said
-from memex.capture.recall import CHANGED_BY, is_common
+from memex.capture.recall import CHANGED_BY, telling_terms
 from memex.capture.wording import settled_part
 from memex.domain.hooks import is_agent
 from memex.storage import sources, takeaways
@@ -120,19 +120,16 @@ def _read(text: str) -> _Remark:
         )
     )
     purpose = _terms(" ".join(_PURPOSE.findall(_REPLACING.sub(" ", text))))
-    return _Remark(_telling(text), given_up, _named(_REFUSING, text), purpose, bool(_ADJUSTING.search(text)))
+    return _Remark(
+        telling_terms(text), given_up, _named(_REFUSING, text), purpose, bool(_ADJUSTING.search(text))
+    )
 
 
 def _named(pattern: re.Pattern[str], text: str) -> set[str]:
     """The first word of each name, since `fly.io` is also called `fly`."""
     names = (words(match[match.lastindex or 0]) for match in pattern.finditer(text))
-    return _telling(" ".join(name[0].text for name in names if name))
+    return telling_terms(" ".join(name[0].text for name in names if name))
 
 
 def _terms(text: str) -> set[str]:
     return {word.term for word in words(text) if word.text not in STOP_WORDS}
-
-
-def _telling(text: str) -> set[str]:
-    content = (word for word in words(text) if word.text not in STOP_WORDS)
-    return {word.term for word in content if not is_common(word.text) and not is_common(word.term)}

@@ -213,7 +213,7 @@ def _words_of(tx: Transaction, prompt: str, total: int) -> dict[str, _Word]:
         distinct = distinct[: _MOST_WORDS // 2] + distinct[-_MOST_WORDS // 2 :]
     asked, count_of = {}, postings.counter(tx)
     for word in distinct:
-        common = any(is_common(form) for form in (word.text, word.term)) or (
+        common = any(_is_common(form) for form in (word.text, word.term)) or (
             word.text.isdigit() and len(word.text) < 3
         )
         count = count_of(word.term)
@@ -246,11 +246,15 @@ def is_signal(row: Row) -> bool:
 
 def names_a_subject(prompt: str) -> bool:
     """Unlike "run the tests", which is like much that was said and needs none of it."""
-    content = (word for word in terms.words(prompt) if word.text not in STOP_WORDS)
-    return any(not is_common(word.text) and not is_common(word.term) for word in content)
+    return bool(telling_terms(prompt))
 
 
-def is_common(word: str) -> bool:
+def telling_terms(text: str) -> set[str]:
+    content = (word for word in terms.words(text) if word.text not in STOP_WORDS)
+    return {word.term for word in content if not _is_common(word.text) and not _is_common(word.term)}
+
+
+def _is_common(word: str) -> bool:
     return word in EVERYDAY_WORDS or word in _OF_ANY_TASK
 
 
@@ -266,7 +270,7 @@ def _stated_of_names(tx: Transaction, where: Condition, prompt: str) -> Mapping[
         "".join(word.text for word in run): run
         for start in range(len(words))
         for run in (words[start : start + length] for length in (1, 2, 3))
-        if not all(is_common(word.text) for word in run)
+        if not all(_is_common(word.text) for word in run)
     }
     found: dict[int, set[str]] = {}
     for name in sorted(recall.known_names(tx, runs), key=len, reverse=True)[:_MOST_NAMES]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from memex.domain import db_urls
 from memex.domain.errors import InvalidInputError
+from memex.domain.setting_files import path_of
 from memex.domain.settings import Settings
 
 # What uvx and `pipx run` make for one use, and later delete.
@@ -34,8 +35,8 @@ class Launch(NamedTuple):
         values = {
             "kb": settings.kb,
             "db": settings.db_place,
-            "models": str(Path(settings.models).expanduser().absolute()),
-            "vaults": os.pathsep.join(str(Path(each).expanduser().absolute()) for each in settings.vaults),
+            "models": str(path_of(settings.models)),
+            "vaults": os.pathsep.join(str(path_of(each)) for each in settings.vaults),
         }
         in_no_file = [key for key, origin in settings.origins.items() if not origin.endswith(".toml")]
         places = {key: value for key, value in values.items() if key in in_no_file}
