@@ -24,7 +24,7 @@ _WITH_THE_MODEL = (0, 1)
 _MOST_SECONDS_BETWEEN_KILLS = 0.6
 _PRELOADED = (
     "memex.api.memex",
-    "memex.capture.draining",
+    "memex.hooks.draining",
     "memex.graph.rules.statements",
     "filelock",
     "numpy",

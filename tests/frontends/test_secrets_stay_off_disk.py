@@ -5,9 +5,9 @@ import json
 import pytest
 
 import memex
-from tests.capture.editor import SAMPLES, hook, stored
 from tests.frontends.http.serving import KB, serving
 from tests.helpers import files_holding
+from tests.hooks.editor import SAMPLES, hook, stored
 
 SECRET = "plum7741fake"
 LABEL = f"kelp token={SECRET}"

@@ -19,7 +19,7 @@ _WITHOUT_A_DATABASE = (
     "models/test_cache.py",
     "models/test_encoders.py",
     "models/test_graphs.py",
-    "capture/test_payloads.py",
+    "hooks/test_payloads.py",
     "vault/test_resolving.py",
 )
 

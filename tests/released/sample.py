@@ -17,8 +17,8 @@ from unittest.mock import patch
 import memex
 from memex.domain.wire import to_wire
 from memex.storage import postings, schema, signs
-from tests.capture.editor import hook
 from tests.conftest import MODELS
+from tests.hooks.editor import hook
 from tests.postgres import server
 from tests.providers.server import ScriptedServer
 from tests.wiki import agents

@@ -9,8 +9,8 @@ from memex.api import spooled
 from memex.api.context import Context
 from memex.api.hooking import MOST_ITEMS
 from memex.api.journal import recalled
-from memex.capture import line, listening
 from memex.domain.loose_json import Object
+from memex.hooks import socket_client, socket_server
 
 _SLICE_SECONDS = 0.3
 
@@ -27,12 +27,14 @@ class Attendant:
         context = self._context()
         folder = spooled.hooks_folder(context)
         with self._lock:
-            if self._role and not (folder / line.ADDRESS_FILE).exists():  # Its knowledge base was deleted.
+            if (
+                self._role and not (folder / socket_client.ADDRESS_FILE).exists()
+            ):  # Its knowledge base was deleted.
                 self._role.close()
                 self._role = None
             is_new = not self._role and not self._stopped
             if is_new:
-                self._role = listening.listen(folder, self._answer)
+                self._role = socket_server.listen(folder, self._answer)
         if not self._role:
             return False
         if is_new:

@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from memex.capture import block, line, spool
-from memex.capture.block import Recalled
-from memex.capture.conversation import Conversation
-from memex.capture.failures import ANY_KB
-from memex.capture.failures import record as record_failure
 from memex.domain import hooks
 from memex.domain.errors import NotFoundError
 from memex.domain.hooks import CAPTURE, DIARY, INJECT, MINE, HookEvent, HookSettings
 from memex.domain.names import DEFAULT_KB, id_in
+from memex.hooks import context_block, socket_client, spool
+from memex.hooks.context_block import Recalled
+from memex.hooks.conversation import Conversation
+from memex.hooks.failures import ANY_KB
+from memex.hooks.failures import record as record_failure
 from memex.ingest.projects import project_folder
 from memex.storage.sqlite import places
 
@@ -59,7 +59,7 @@ class Hook:
             self._pass_over_a_pause()
         handlers = {"prompt": self._on_prompt, "post": self._on_post, "start": self._on_start}
         found = handlers.get(self._event.kind, self._on_save)()
-        fitting = block.fitting(found, self._settings.values["inject_tokens"])
+        fitting = context_block.fitting(found, self._settings.values["inject_tokens"])
         self._left_out = len(fitting) < len(found)
         ours = self._conversation.claim([each.uri for each in fitting]) if fitting else []
         if ours and self._has_read:  # A server notes what it recalls.
@@ -70,7 +70,7 @@ class Hook:
         return [each for each in fitting if each.uri in ours]
 
     def as_block(self, items: list[Recalled]) -> str:
-        return block.render(items, self._left_out)
+        return context_block.render(items, self._left_out)
 
     def _on_prompt(self) -> list[Recalled]:
         prompt, behind = self._cleaned(self._event.prompt), self._is_behind()
@@ -91,7 +91,7 @@ class Hook:
         return []
 
     def _on_post(self) -> list[Recalled]:
-        from memex.capture import calls
+        from memex.hooks import calls
 
         call, skipped, signals = self._event.call, self._settings.values["skip_tools"], []
         capturing = CAPTURE in self._actions and not (
@@ -111,7 +111,7 @@ class Hook:
         errors = [each for each in signals if each.stage == calls.OPEN]
         if not (held or errors) or not self._catch_up(behind):
             return []
-        from memex.capture import recall
+        from memex.hooks import recall
 
         with self._reading() as (tx, where):
             found = [
@@ -127,7 +127,7 @@ class Hook:
             self._conversation.note(compacted=True)
         if INJECT not in self._actions or not self._catch_up(bool(self._spool.waiting())):
             return []
-        from memex.capture import recall
+        from memex.hooks import recall
 
         with self._reading() as (tx, where):
             return [each for each in recall.brief(tx, where) if each.uri not in self._conversation.shown]
@@ -146,7 +146,9 @@ class Hook:
                 skip=self._conversation.passed_over(event.transcript).get("size", 0),
                 diary=DIARY in self._actions,
             )
-        if self._spool.waiting() and not line.ask(self._folder, self._time_left(_FOR_A_SERVER), do="store"):
+        if self._spool.waiting() and not socket_client.ask(
+            self._folder, self._time_left(_FOR_A_SERVER), do="store"
+        ):
             self._catch_up(behind=True)
         return []
 
@@ -177,11 +179,11 @@ class Hook:
         shown, conversation = self._conversation.shown, self._conversation
         scope = [self._project, conversation.name, conversation.compacted_at]
         request = {"prompt": prompt, "scope": scope, "shown": shown, "behind": behind}
-        if reply := line.ask(self._folder, self._time_left(_FOR_A_SERVER), do="recall", **request):
+        if reply := socket_client.ask(self._folder, self._time_left(_FOR_A_SERVER), do="recall", **request):
             return [Recalled(*each) for each in reply["items"]]
         if not self._catch_up(behind):
             return []
-        from memex.capture import recall
+        from memex.hooks import recall
 
         with self._reading() as (tx, where):
             return recall.choose(recall.for_prompt(tx, where, prompt), prompt, shown, MOST_ITEMS)

@@ -13,13 +13,13 @@ from typing import IO, TYPE_CHECKING
 from memex.api import freshness
 from memex.api import web as web_fallback
 from memex.api.context import Context
-from memex.capture import block, diaries, meaning, recall
-from memex.capture.block import Recalled
 from memex.domain import hooks, limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.journal import Diary, Mined
 from memex.domain.names import check_folder
 from memex.domain.records import Progress, Source, no_progress
+from memex.hooks import context_block, diaries, meaning, recall
+from memex.hooks.context_block import Recalled
 from memex.ingest.projects import project_folder
 from memex.search.request import make_scope
 from memex.storage import lookup, passages, sources, turns, usage
@@ -129,8 +129,8 @@ class Journal:
             Recalled(inert(hit.uri), "web", "from the web, not the memory", hit.content, times.now(), 0)
             for hit in added
         ]
-        fitting = block.fitting(found, self._context.settings.hooks["inject_tokens"])
-        return block.render(fitting, more=len(fitting) < len(found))
+        fitting = context_block.fitting(found, self._context.settings.hooks["inject_tokens"])
+        return context_block.render(fitting, more=len(fitting) < len(found))
 
 
 def recalled(
@@ -169,7 +169,7 @@ def _mine(
     llm: bool,
     progress: Progress,
 ) -> Mined:
-    from memex.capture.mining import Miner
+    from memex.hooks.mining import Miner
 
     chosen, skipped, done = None if folder is None else check_folder(folder), [], 0
     total, project_of = sum(each.size for each in found), cache(_project_recording)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from memex.api.context import Context
-from memex.capture.spool import Spool
 from memex.domain.errors import StorageError
 from memex.graph import extracting
+from memex.hooks.spool import Spool
 from memex.storage import jobs
 from memex.storage.sqlite import places
 
@@ -27,7 +27,7 @@ def store(context: Context, until: float) -> bool:
     """
     if context.db.read_only or not waiting(context):
         return False
-    from memex.capture.draining import CHANNEL, drain
+    from memex.hooks.draining import CHANNEL, drain
 
     if not drain(context.db, context.kb_id, hooks_folder(context), until):
         return False

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from memex.api import spooled
 from memex.api.context import Context
-from memex.capture import failures
 from memex.domain import times
 from memex.domain.reports import Failure, KnowledgeBaseInfo, Status
 from memex.domain.scope import Scope
+from memex.hooks import failures
 from memex.jobs import embedding
 from memex.models import naming
 from memex.storage import (

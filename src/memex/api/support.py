@@ -4,10 +4,10 @@ import logging
 import sys
 from contextlib import suppress
 
-from memex.capture.failures import log_file
-from memex.capture.spool import make_private
 from memex.domain.printing import safe
 from memex.domain.settings import Settings
+from memex.hooks.failures import log_file
+from memex.hooks.spool import make_private
 from memex.ingest.projects import project_folder
 from memex.search.budget import fit
 from memex.storage import durable

@@ -6,14 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from memex.capture import diaries, failures
-from memex.capture.calls import FIXED, OPEN, TRIED, Signal
-from memex.capture.mining import Miner
-from memex.capture.spool import FORMAT, TRANSCRIPT, Spool
 from memex.domain import times
 from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, StorageError
 from memex.domain.names import digest
 from memex.domain.vocabulary import AGENT, Actor
+from memex.hooks import diaries, failures
+from memex.hooks.calls import FIXED, OPEN, TRIED, Signal
+from memex.hooks.mining import Miner
+from memex.hooks.spool import FORMAT, TRANSCRIPT, Spool
 from memex.ingest import writer
 from memex.ingest.drafts import make_draft
 from memex.ingest.planning import Intent

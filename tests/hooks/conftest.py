@@ -1,6 +1,6 @@
 import pytest
 
-from tests.capture.editor import Session, repository
+from tests.hooks.editor import Session, repository
 
 
 @pytest.fixture(autouse=True)

@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from tests.capture.editor import failure, hook, stored
 from tests.helpers import files_holding
+from tests.hooks.editor import failure, hook, stored
 
 MISSING = "ModuleNotFoundError: No module named 'yaml'"
 

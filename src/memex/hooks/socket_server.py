@@ -15,10 +15,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from memex.capture.line import ADDRESS_FILE, PROTOCOL
-from memex.capture.spool import make_private
 from memex.domain import limits
 from memex.domain.loose_json import Object, object_in
+from memex.hooks.socket_client import ADDRESS_FILE, PROTOCOL
+from memex.hooks.spool import make_private
 
 # The longest path of a socket that every system accepts.
 _LONGEST_ADDRESS = 100

@@ -3,8 +3,8 @@
 import logging
 from typing import TYPE_CHECKING
 
-from memex.capture.block import Recalled
-from memex.capture.recall import changes_first, is_signal, names_a_subject, passages
+from memex.hooks.context_block import Recalled
+from memex.hooks.recall import changes_first, is_signal, names_a_subject, passages
 from memex.models.kb_models import KbModels
 from memex.storage import vectors
 from memex.storage.database import Condition, Database, Row

@@ -4,9 +4,9 @@ import time
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from memex.capture import commands
-from memex.capture.conversation import Note, Notes
 from memex.domain.hooks import ToolCall
+from memex.hooks import commands
+from memex.hooks.conversation import Note, Notes
 from memex.text.echoes import without_echoes
 from memex.text.patterns import Lazy, without_colours
 from memex.text.secrets import redact, redact_together

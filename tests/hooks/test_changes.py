@@ -1,6 +1,6 @@
 import pytest
 
-from tests.capture.editor import facts, repository
+from tests.hooks.editor import facts, repository
 
 CELERY, RQ = "use celery for the background jobs", "celery is overkill. drop it, switch to rq"
 QUESTION = "add a background job for digests"

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from memex.capture.spool import make_private
 from memex.domain.loose_json import object_in
 from memex.domain.names import digest
+from memex.hooks.spool import make_private
 from memex.storage.sqlite.places import CALL_NOTES, NOTES
 
 Note = dict[str, Any]

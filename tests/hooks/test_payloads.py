@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from memex.frontends.hooks import payloads
 from memex.ingest.projects import project_folder
-from tests.capture.editor import SAMPLES, context_in, failure, hook, stored
+from tests.hooks.editor import SAMPLES, context_in, failure, hook, stored
 
 QUESTION, ANSWER = "Why does the kiln test fail?", "The cooldown is 30 minutes but the test expects 45."
 ERROR = "`pytest -q` failed with: 1 failed: assert 30 == 45"

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from memex.capture.wording import CATEGORIES, Takeaway
 from memex.domain import times
 from memex.domain.errors import ProviderError
 from memex.domain.hooks import is_agent
@@ -14,6 +13,7 @@ from memex.domain.names import digest, source_address
 from memex.domain.records import Progress
 from memex.domain.vocabulary import AGENT, Actor
 from memex.graph.llm import parse_reply
+from memex.hooks.wording import CATEGORIES, Takeaway
 from memex.ingest import statements
 from memex.models.kb_models import KbModels
 from memex.storage import facts, jobs, properties, takeaways

@@ -3,10 +3,10 @@ import os
 
 import pytest
 
-from memex.capture.recall import names_a_subject
+from memex.hooks.recall import names_a_subject
 from memex.text.tokens import count_tokens
-from tests.capture.editor import facts, failure, hook, repository, stored
 from tests.helpers import files_holding
+from tests.hooks.editor import facts, failure, hook, repository, stored
 
 DECISION, QUESTION = "We decided to use Postgres for the firing log.", "Where does the firing log go?"
 
@@ -239,7 +239,7 @@ def test_erasing_leaves_no_copy_in_a_diary_or_a_note(session, plain_kb, data):
 
 
 def test_words_that_abound_elsewhere_do_not_crowd_out_a_match(session, plain_kb, monkeypatch):
-    monkeypatch.setattr("memex.capture.recall._POSTINGS", 4)
+    monkeypatch.setattr("memex.hooks.recall._POSTINGS", 4)
     elsewhere = [f"Rename {n}" for n in range(4)] + [
         f"{word} {n}" for word in ("Billing", "Worker") for n in range(5)
     ]

@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from memex.capture.facts import Said
-from memex.capture.recall import CHANGED_BY, telling_terms
-from memex.capture.wording import settled_part
 from memex.domain.hooks import is_agent
+from memex.hooks.facts import Said
+from memex.hooks.recall import CHANGED_BY, telling_terms
+from memex.hooks.wording import settled_part
 from memex.storage import sources, takeaways
 from memex.storage.database import Condition, Transaction
 from memex.text.terms import words

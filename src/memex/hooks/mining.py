@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import IO
 
-from memex.capture import changes, facts, wording
-from memex.capture.facts import Said
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest, source_address
 from memex.domain.vocabulary import AGENT, Actor
+from memex.hooks import changes, facts, wording
+from memex.hooks.facts import Said
 from memex.ingest import retiring, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent

@@ -4,14 +4,14 @@ One that Memex keeps stores only addresses, and is shown from the turns and fact
 no copy of what is later forgotten or erased.
 """
 
-from memex.capture.recall import summary_of
-from memex.capture.wording import DECISION, FACT, PREFERENCE, TASK
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.hooks import is_agent
 from memex.domain.journal import Diary
 from memex.domain.names import fact_address, source_address
 from memex.domain.vocabulary import AGENT, Actor
+from memex.hooks.recall import summary_of
+from memex.hooks.wording import DECISION, FACT, PREFERENCE, TASK
 from memex.ingest import writer
 from memex.ingest.drafts import make_draft
 from memex.ingest.planning import Intent

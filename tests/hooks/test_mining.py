@@ -8,11 +8,11 @@ import pytest
 
 import memex
 from memex import InvalidInputError, NotAllowedError, NotFoundError
-from memex.capture import wording
+from memex.hooks import wording
 from memex.ingest.projects import project_folder
 from memex.ingest.transcripts import finding, streams
-from tests.capture.editor import SAMPLES, facts, hook, stored
 from tests.helpers import files_holding
+from tests.hooks.editor import SAMPLES, facts, hook, stored
 
 TRANSCRIPTS = SAMPLES / "transcripts"
 FIRST = [
@@ -83,8 +83,8 @@ def test_only_a_new_turn_is_read(session, monkeypatch):
 
 
 def test_a_hook_that_runs_out_of_time_is_carried_on_from(session, plain_kb, local):
-    from memex.capture.draining import drain
-    from memex.capture.spool import TRANSCRIPT, Spool
+    from memex.hooks.draining import drain
+    from memex.hooks.spool import TRANSCRIPT, Spool
 
     talk, folder = session(), local / "hooks/default"
     for number in range(3):

@@ -13,9 +13,9 @@ import pytest
 import memex
 from memex.api.attending import Attendant
 from memex.frontends.hooks import main
-from tests.capture.editor import Session, context_in, failure, hook, repository, stored
 from tests.frontends.mcp_client import connect
 from tests.helpers import MEMEX, on_postgres, run, run_json, wait_until
+from tests.hooks.editor import Session, context_in, failure, hook, repository, stored
 
 ERROR = "Traceback:\n  File {}/fire.py, line {}\nModuleNotFoundError: No module named 'yaml'"
 
@@ -116,14 +116,14 @@ async def test_a_running_server_recalls_by_meaning_and_leaves_nothing_behind(kb,
 
 @pytest.mark.parametrize("broken", ["gone", "another version", "raises"])
 def test_on_any_doubt_about_the_server_a_hook_answers_alone(plain_kb, kiln, data, monkeypatch, broken):
-    from memex.capture import listening
+    from memex.hooks import socket_server
 
     plain_kb.store("The kiln cooldown is 45 minutes")
     if broken == "another version":
-        monkeypatch.setattr(listening, "PROTOCOL", "0")
+        monkeypatch.setattr(socket_server, "PROTOCOL", "0")
     folder = data / "hooks/default"
-    with listening.listen(folder, lambda request: {"items": []} if broken != "raises" else 1 / 0):
-        assert listening.listen(folder, dict) is None
+    with socket_server.listen(folder, lambda request: {"items": []} if broken != "raises" else 1 / 0):
+        assert socket_server.listen(folder, dict) is None
         if broken == "gone":
             Path((folder / "server").read_text()).unlink()
         assert "45 minutes" in Session(kiln).prompt("How long is the kiln cooldown?")

@@ -4,9 +4,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from memex.capture.spool import make_private
 from memex.domain.errors import MemexError, one_line
 from memex.domain.setting_files import home_folder
+from memex.hooks.spool import make_private
 
 ANY_KB = "*"
 _LARGEST = 256 * 1024

@@ -11,9 +11,9 @@ from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
-from memex.capture.block import Recalled
 from memex.domain.hooks import is_agent
 from memex.domain.names import fact_address, source_address
+from memex.hooks.context_block import Recalled
 from memex.storage import postings, properties, recall
 from memex.storage.database import Condition, Row, Transaction
 from memex.text import terms
