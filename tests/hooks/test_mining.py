@@ -23,8 +23,9 @@ SECOND = [
     ("user", "Keep the cooldown at 45 from now on."),
     ("assistant", "Done: the cooldown is now 45 minutes."),
 ]
+SUMMARY = "Summary of earlier turns: the cooldown test was diagnosed."
 TURNS = {
-    "claude-code.jsonl": [*FIRST, SECOND[0], ("user", "And use Celsius."), SECOND[1]],
+    "claude-code.jsonl": [*FIRST, ("assistant", SUMMARY), SECOND[0], ("user", "And use Celsius."), SECOND[1]],
     "claude-code-subagent.jsonl": [("subagent", "It is set in kiln/config.py.")],
     "codex-legacy.jsonl": FIRST,
     "codex-paginated.jsonl": FIRST,
@@ -103,7 +104,7 @@ def test_a_rewritten_or_resumed_log_is_read_again_without_repeats(session, plain
     talk.transcript.write_text(talk.transcript.read_text().replace(talk.id, "resumed"))
     talk.log("user", "and more")
     assert plain_kb.journal.mine(talk.transcript).turns == 1
-    assert stored() == ["yes", "yes", "and more"]
+    assert stored(kind="message") == ["yes", "yes", "and more"]
 
 
 def test_codex_without_events_falls_back_on_what_the_model_saw(plain_kb):
@@ -172,8 +173,8 @@ def test_directories_zips_and_the_editors_own_histories(plain_kb, kiln, cli):
     (home / ".codex/sessions/rollout.jsonl.zst").write_bytes(
         finding.zstd.compress((TRANSCRIPTS / "codex-legacy.jsonl").read_bytes())
     )
-    assert cli("mine", "--all", "--json")["turns"] == 11
-    assert len(plain_kb.ls(folder=project_folder(kiln))) == 4
+    assert cli("mine", "--all", "--json")["turns"] == 12
+    assert len(plain_kb.ls(folder=project_folder(kiln), kind="message")) == 4
 
 
 @pytest.mark.parametrize(
@@ -315,7 +316,7 @@ def test_a_transcript_as_people_save_it_is_read_or_its_cause_is_named(plain_kb):
         plain_kb.journal.mine(io.BytesIO(export))
     plain_kb.journal.mine(io.BytesIO(export), encoding="cp1252", folder="named")
     plain_kb.journal.mine("Zoë: \x1b[32mCafé at nine", encoding="cp1252", folder="named")
-    assert [turn.preview for turn in plain_kb.ls(folder="named")] == ["Café at nine"] * 2
+    assert [turn.preview for turn in plain_kb.ls(folder="named", kind="message")] == ["Café at nine"] * 2
 
 
 def test_the_headers_of_a_private_key_are_no_speakers(plain_kb):

@@ -37,7 +37,16 @@ def shared_with(then, now):
     return now
 
 
+def without_flags(then):
+    """Format 1 kept Memex's own flags in metadata. They have columns now."""
+    for source in then["sources"].values():
+        for flag in ("asks", "automatic", "changed_by", "signal", "stage"):
+            source.get("metadata", {}).pop(flag, None)
+    return then
+
+
 def assert_whole(kb, then):
+    then = without_flags(then)
     assert shared_with(then, sample.portrait(kb)) == then
     assert "Did the clay arrive?" in found(kb, "has the pottery material been delivered", mode="semantic")
     assert found(kb, "東京", mode="keyword") == ["Привет, 東京: the sign is painted in two scripts"]

@@ -10,6 +10,8 @@ from memex.storage.sqlite import migrations
 from memex.text.terms import index_terms
 from tests.helpers import files_holding, found, sql
 
+FORMAT = len(schema.KNOWLEDGE_BASE)
+
 pytestmark = [pytest.mark.usefixtures("no_model"), pytest.mark.sqlite_only("is about the file's format")]
 
 
@@ -34,7 +36,7 @@ def add_step(monkeypatch, step, kind="KNOWLEDGE_BASE"):
 
 
 def test_a_file_is_versioned_private_and_in_wal_mode(file, data):
-    assert sql(file, "PRAGMA user_version; PRAGMA journal_mode") == [(1,), ("wal",)]
+    assert sql(file, "PRAGMA user_version; PRAGMA journal_mode") == [(FORMAT,), ("wal",)]
     assert (data / "control.db").exists()
     if sys.platform != "win32":
         assert [stat.S_IMODE(path.stat().st_mode) for path in (data, file)] == [0o700, 0o600]
@@ -46,8 +48,8 @@ def test_an_upgrade_backs_up_first_and_keeps_rows_with_empty_hashes(large_file, 
     with memex.open() as mx:
         assert mx.kb().status().sources == 500
     [backup] = migrations.backups_of(large_file)
-    assert sql(backup, "PRAGMA user_version; SELECT count(*) FROM sources") == [(1,), (500,)]
-    assert sql(large_file, "PRAGMA user_version") == [(2,)]
+    assert sql(backup, "PRAGMA user_version; SELECT count(*) FROM sources") == [(FORMAT,), (500,)]
+    assert sql(large_file, "PRAGMA user_version") == [(FORMAT + 1,)]
 
 
 def test_a_failed_migration_rolls_back_and_says_so(file, monkeypatch):
@@ -61,7 +63,7 @@ def test_a_failed_migration_rolls_back_and_says_so(file, monkeypatch):
             mx.kb()
         [backup] = migrations.backups_of(file)
         backup.with_name(f"{backup.name}.partial").write_text("left by a kill")
-    assert sql(file, "PRAGMA user_version; SELECT count(*) FROM audit") == [(1,), (1,)]
+    assert sql(file, "PRAGMA user_version; SELECT count(*) FROM audit") == [(FORMAT,), (1,)]
 
 
 def test_a_step_can_make_a_table_anew_but_cannot_orphan_a_row(file, monkeypatch):
@@ -93,7 +95,8 @@ def test_a_later_release_takes_the_trash_a_backup_and_the_tokens_along(file, dat
             assert found(kb, "parcel") == ["The parcel weighs little"]
         assert [token.name for token in mx.tokens.list()] == ["wren"]
     for each in (file, file.with_name("copy.db"), data / "control.db"):
-        assert (sql(each, "PRAGMA user_version"), len(migrations.backups_of(each))) == ([(2,)], 1)
+        steps = len(schema.CONTROL if each.name == "control.db" else schema.KNOWLEDGE_BASE) + 1
+        assert (sql(each, "PRAGMA user_version"), len(migrations.backups_of(each))) == ([(steps,)], 1)
 
 
 def test_the_list_of_tables_is_what_the_scripts_leave(file):
@@ -134,7 +137,7 @@ def test_a_file_that_is_no_database_is_refused(file):
 def test_an_open_process_stops_using_a_file_that_a_newer_one_upgraded(file):
     with memex.open() as mx:
         kb = mx.kb()
-        sql(file, "PRAGMA user_version = 2")
+        sql(file, "PRAGMA user_version = 99")
         for call in (kb.store, kb.search):
             with pytest.raises(memex.StorageError, match="newer Memex"):
                 call("too late")

@@ -139,7 +139,7 @@ def signed(lines):
         (lambda text: text.partition("\n")[2], "does not begin"),
         (lambda text: text.replace("lever", "level"), "has been changed"),
         (lambda text: text + text, "follows the end"),
-        (lambda text: text.replace('export": 1', 'export": 99'), "newer Memex"),
+        (lambda text: text.replace('export": ', 'export": 9'), "newer Memex"),
         (lambda text: signed(text.replace('"trust": 2', '"trust": 7').split("\n")[:-1]), "trust"),
         (lambda text: signed(text.replace('"kind"', '"kind) --"').split("\n")[:-1]), "no row of 'sources'"),
         (lambda _: '{"memories": [], "version": 3}', 'no "text"'),

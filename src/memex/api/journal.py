@@ -191,6 +191,8 @@ def _mine(
             skipped.append(f"cannot read {each.name}: {error.strerror}")
         done += each.size
         report(0)
+    for thread in sorted(miner.threads):
+        diaries.keep(context.db, context.channel, thread)
     if len(skipped) == len(found):
         raise InvalidInputError(skipped[0] if skipped else "no transcripts were found there")
     counted = [f"{why}: {miner.outcomes[name]:,}" for name, why in _LEFT_OUT.items() if miner.outcomes[name]]

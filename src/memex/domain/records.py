@@ -76,7 +76,10 @@ class Citation:
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """`merged` addresses the duplicates that it stands for, whose tags and observations it includes."""
+    """`merged` addresses the duplicates that it stands for, whose tags and observations it includes.
+
+    A turn has the `files` that its exchange changed, and the `commit` that it made.
+    """
 
     uri: str
     kind: str
@@ -104,6 +107,12 @@ class Source:
     archived_at: datetime | None = None
     merged_into: str | None = None
     merged: list[str] = field(default_factory=list)
+    category: str | None = None
+    pinned: bool = False
+    muted: bool = False
+    branch: str | None = None
+    commit: str | None = None
+    files: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +138,9 @@ class Fact:
     archived_at: datetime | None = None
     merged_into: str | None = None
     merged: list[str] = field(default_factory=list)
+    category: str | None = None
+    pinned: bool = False
+    muted: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

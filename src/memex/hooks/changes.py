@@ -3,16 +3,15 @@
 Words are too loose to end a fact by. The note only steers recall, and lapses if the later turn is forgotten.
 """
 
-import json
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from memex.domain.hooks import is_agent
 from memex.hooks.facts import Said
-from memex.hooks.recall import CHANGED_BY, telling_terms
+from memex.hooks.recall import telling_terms
 from memex.hooks.wording import settled_part
-from memex.storage import sources, takeaways
+from memex.storage import facts, sources, takeaways
 from memex.storage.database import Condition, Transaction
 from memex.text.terms import words
 from memex.text.words import STOP_WORDS
@@ -82,11 +81,11 @@ def note(tx: Transaction, turns: Iterable[Said]) -> None:
         )
         found = tx.keyword_candidates(sorted(change.given_up or change.telling), earlier, _MOST_COMPARED)
         for old in takeaways.live_turns(tx, [row["owner_id"] for row in found]):
-            texts = {old["id"]: old["content"]} | takeaways.statements_from(tx, old["id"])
-            if changed := {id_: turn.id for id_, text in texts.items() if _is_changed(text, change)}:
-                metadata = sources.metadata_of(tx, [old["id"]])[old["id"]]
-                metadata[CHANGED_BY] = metadata.get(CHANGED_BY, {}) | changed
-                sources.change(tx, old["id"], metadata=json.dumps(metadata, ensure_ascii=False))
+            if _is_changed(old["content"], change):
+                sources.change(tx, old["id"], changed_by=turn.id)
+            for fact_id, statement in takeaways.statements_from(tx, old["id"]).items():
+                if _is_changed(statement, change):
+                    facts.change(tx, fact_id, changed_by=turn.id)
 
 
 def _change_in(text: str, speaker: str) -> _Remark | None:

@@ -4,7 +4,9 @@ One that Memex keeps stores only addresses, and is shown from the turns and fact
 no copy of what is later forgotten or erased.
 """
 
-from memex.domain import limits, times
+from dataclasses import replace
+
+from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.hooks import is_agent
 from memex.domain.journal import Diary
@@ -59,7 +61,7 @@ def write(
         uri=_URI + session_id.strip(),
         title=title,
         thread=session_id,
-        metadata={"summary_length": len(summary), "exchange_count": exchange_count, "automatic": False},
+        metadata={"summary_length": len(summary), "exchange_count": exchange_count},
     )
     return writer.write(db, [draft], actor, Intent.STORE, earlier.uri if earlier else None)
 
@@ -69,9 +71,7 @@ def keep(db: Database, channel: str, thread: str) -> None:
     with db.read() as tx:
         turns, drawn = recall.turns(tx, thread), takeaways.of_thread(tx, thread, _MOST_TAKEAWAYS)
         source = find(tx, thread)
-        is_ours = not source or (
-            source.trust == AGENT and sources.describe(tx, source).metadata.get("automatic")
-        )
+        is_ours = not source or (source.trust == AGENT and source.category == categories.OUTLINE)
     if not turns or not is_ours or (source and source.forgotten_at is not None):
         return
     lines = [f"{row['category']}: {fact_address(row['id'])}" for row in drawn]
@@ -82,8 +82,8 @@ def keep(db: Database, channel: str, thread: str) -> None:
         uri=_URI + thread,
         thread=thread,
         at=times.to_datetime(turns[-1]["at"]),
-        metadata={"automatic": True},
     )
+    draft = replace(draft, category=categories.OUTLINE)
     writer.write(db, [draft], Actor(channel, AGENT), Intent.INGEST, source.id if source else None)
 
 
@@ -99,7 +99,7 @@ def describe(tx: Transaction, source: SourceRow) -> Diary:
     title = shown.title
     count, length = shown.metadata.get("exchange_count"), shown.metadata.get("summary_length")
     session_id = source.thread or (source.uri or source.id).removeprefix(_URI)
-    if shown.metadata.get("automatic"):
+    if source.category == categories.OUTLINE:
         turns = recall.turns(tx, session_id)
         asked = [turn for turn in turns if not is_agent(turn["speaker"])]
         title = next((one_line_preview(turn["preview"], _TITLE_LENGTH) for turn in asked or turns), None)

@@ -3,10 +3,11 @@
 import json
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from memex.domain import times
+from memex.domain import categories, times
 from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, StorageError
 from memex.domain.names import digest
 from memex.domain.vocabulary import AGENT, Actor
@@ -92,15 +93,15 @@ def _store_file(db: Database, kb_id: str, path: Path, until: float) -> None:
 
 def _store_signal(db: Database, event: dict[str, Any]) -> None:
     tag, text, uri, stage, _ = Signal(**event["signal"])
-    metadata = {"signal": tag} | ({"stage": stage} if stage else {})
-    details = {"folder": event["folder"], "tags": [tag], "metadata": metadata}
+    details = {"folder": event["folder"], "tags": [tag]}
     # An undated text is one memory however often it recurs.
     at = times.to_datetime(event["at"]) if uri else None
     draft = make_draft(text, "episode", uri=uri, at=at, origin="agent-derived", **details)
+    draft = replace(draft, category=tag if tag in categories.ALL else categories.OUTPUT, stage=stage or None)
     with db.read() as tx:
         known = sources.with_identity(tx, draft.identity)
     # The same error again must not wipe out its fix, and nor must a mere lead.
-    if known and (stage == OPEN or (stage == TRIED and json.loads(known.metadata).get("stage") == FIXED)):
+    if known and (stage == OPEN or (stage == TRIED and known.stage == FIXED)):
         return
     writer.write(db, [draft], Actor(CHANNEL, AGENT), Intent.BULK)
 

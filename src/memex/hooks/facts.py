@@ -87,6 +87,8 @@ def keep(db: Database, found: Iterable[tuple[Said, Takeaway]], actor: Actor) -> 
             recorded = statements.remember(
                 db, statement, actor, None, source_address(turn.id), backlog=backlog
             )
+            if not recorded.fact.category:
+                facts.change(tx, recorded.fact.id, category=category)
             takeaways.add(tx, turn.id, digest(text), recorded.fact.id, category)
             added[category] += not recorded.unchanged
         backlog.enqueue(tx, actor.channel, with_llm=False)

@@ -6,28 +6,29 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import IO
 
-from memex.domain import limits, times
+from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest, source_address
 from memex.domain.vocabulary import AGENT, Actor
-from memex.hooks import changes, facts, wording
+from memex.hooks import changes, exchanges, facts, wording
 from memex.hooks.facts import Said
 from memex.ingest import retiring, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent
 from memex.ingest.transcripts import formats
 from memex.ingest.transcripts.finding import Transcript
-from memex.ingest.transcripts.turns import Place, Turn
+from memex.ingest.transcripts.turns import Action, Event, Place, Todos, Turn
 from memex.storage import sources, takeaways
 from memex.storage.database import Database, Transaction
 from memex.text.echoes import without_echoes
 from memex.text.secrets import redact
 
-_BATCH_TURNS = 100
+_BATCH_EVENTS = 400
 _BATCH_CHARACTERS = 128 * limits.KIB
 _BYTES_COMPARED = 512
 # Four bytes a character at most, so a part is within the limit of a memory.
 _PART = limits.MEMORY_BYTES // 4
+_SPEECH = (None, categories.REQUEST, categories.ANSWER)
 
 FolderOf = Callable[[Turn], str | None]
 """Where a turn belongs; None for a project that records nothing."""
@@ -44,6 +45,9 @@ class Miner:
         self.outcomes: Counter[str] = Counter()
         self.memories: Counter[str] = Counter()
         self.threads: set[str] = set()
+        # Whether the transcript in hand has had a turn that must stay out. A summary might retell it.
+        self._has_withheld = False
+        self._open_exchange: str | None = None
 
     def mine(
         self,
@@ -63,19 +67,22 @@ class Miner:
             place = self._bookmark(transcript, stream)
             has_turns = bool(place.known.get("has_turns"))
             reached = Place(max(place.offset, skip), place.known | {"skip": skip})
-            batch: list[Turn] = []
+            self._has_withheld = bool(skip or place.known.get("has_withheld"))
+            self._open_exchange = place.known.get("exchange")
+            unnamed = f"talk-{digest(transcript.name)[:12]}"
+            batch: list[Event] = []
             size, finished, damaged = 0, True, set[int]()
             for item in formats.read(stream, transcript.name, reached, encoding, damaged):
-                if isinstance(item, Turn):
-                    batch.append(
-                        item._replace(thread=thread or item.thread or f"talk-{digest(transcript.name)[:12]}")
-                    )
-                    size, has_turns = size + len(item.text), True
-                else:
+                if isinstance(item, Place):
                     reached = Place(item.offset, item.known | {"has_turns": has_turns})
                     if not (finished := time.monotonic() < until or item.offset >= transcript.size):
                         break
-                if len(batch) >= _BATCH_TURNS or size >= _BATCH_CHARACTERS:
+                else:
+                    batch.append(item._replace(thread=thread or item.thread or unnamed))
+                    if isinstance(item, Turn):
+                        size, has_turns = size + len(item.text), True
+                is_full = len(batch) >= _BATCH_EVENTS or size >= _BATCH_CHARACTERS
+                if is_full and not exchanges.may_be_narration(batch[-1]):  # The next event will tell.
                     self._commit(transcript, batch, reached)
                     on_batch(stream.tell())
                     batch, size = [], 0
@@ -91,16 +98,20 @@ class Miner:
 
     def hear(self, turn: Turn) -> None:
         """Keep a turn that a hook was told. It and the same words in the transcript are one turn."""
+        with self._db.read() as tx:
+            self._open_exchange = takeaways.last_exchange(tx, turn.thread[:200])
         self._store([turn], heard=True)
 
-    def _commit(self, transcript: Transcript, batch: Sequence[Turn], place: Place) -> None:
+    def _commit(self, transcript: Transcript, batch: Sequence[Event], place: Place) -> None:
         """The bookmark comes last, so a kill only repeats some work."""
         self._store(batch, heard=False)
         if transcript.path and place.offset:
             with transcript.open() as stream:
                 seal = _seal(stream, place.offset)
+            known = place.known | {"has_withheld": self._has_withheld, "exchange": self._open_exchange}
+            bookmark = {"offset": place.offset, "known": known, "seal": seal}
             with self._db.write() as tx:
-                takeaways.set_bookmark(tx, digest(transcript.path.as_uri()), place._asdict() | {"seal": seal})
+                takeaways.set_bookmark(tx, digest(transcript.path.as_uri()), bookmark)
 
     def _bookmark(self, transcript: Transcript, stream: IO[bytes]) -> Place:
         """The start, for a file that was rewritten since."""
@@ -113,48 +124,79 @@ class Miner:
             stream.seek(0)
         return place
 
-    def _store(self, turns: Sequence[Turn], heard: bool) -> None:
-        drafts, abandoned = [], []
-        with self._db.read() as tx:
-            for turn in turns:
-                for draft in self._drafts(tx, turn, heard):
-                    if not turn.abandoned:
-                        drafts.append(draft)
-                    elif source := sources.with_identity(tx, draft.identity):
-                        abandoned += [source.id] * (source.trust == AGENT)
+    def _store(self, events: Sequence[Event], heard: bool) -> None:
+        steps, abandoned = self._plan(exchanges.with_categories(events), heard)
         for source_id in abandoned:
             retiring.forget(
                 self._db, source_address(source_id), "it was taken back", self._actor, erase=False
             )
-        if not drafts:
-            return
-        found, changing, new_ids, now = [], [], [], times.now()
-        written = writer.write(self._db, drafts, self._actor, Intent.BULK).written
-        for draft, (outcome, source) in zip(drafts, written, strict=True):
-            self.outcomes[outcome] += 1
+        drafts = [step for step in steps if isinstance(step, Draft)]
+        written = writer.write(self._db, drafts, self._actor, Intent.BULK).written if drafts else []
+        for draft, (outcome, _) in zip(drafts, written, strict=True):
+            self.outcomes[outcome] += draft.category != categories.TODO
             self.threads.add(draft.thread or "")
-            if self._draw_facts and source.forgotten_at is None:
-                said = Said(source.id, draft.speaker or "", source.folder, draft.at or now, draft.text)
-                found += [(said, each) for each in wording.takeaways(said.content, said.speaker, said.at)]
-                changing += [said] * changes.tells_of_one(said.content, said.speaker)
-                new_ids += [source.id] * (outcome != "unchanged" and self._llm)
+        rows = iter(source for _, source in written)
+        stored = [(step, next(rows)) if isinstance(step, Draft) else step for step in steps]
+        if stored:
+            with self._db.write() as tx:
+                self._open_exchange = exchanges.link(tx, stored, self._open_exchange)
+        if self._draw_facts:
+            self._draw_from(drafts, written)
+
+    def _plan(self, events: Sequence[Event], heard: bool) -> tuple[list[Draft | Action | None], list[str]]:
+        """Return what to store, in order, and the ids of the turns that were taken back.
+
+        None stands for a turn that is left out, and ends the open exchange.
+        """
+        steps: list[Draft | Action | None] = []
+        abandoned, todo_lists = [], exchanges.TodoLists()
+        with self._db.read() as tx:
+            for event in events:
+                if isinstance(event, Action):
+                    steps.append(event)
+                    continue
+                turn = event if isinstance(event, Turn) else exchanges.as_turn(event)
+                if (folder := self._folder_of(turn)) is None:
+                    self.outcomes["excluded"] += isinstance(event, Turn)
+                    self._has_withheld = True
+                    steps.append(None)
+                elif isinstance(event, Todos):
+                    todo_lists.apply(tx, event, folder)
+                elif turn.category != categories.SUMMARY or not self._has_withheld:
+                    for draft in self._drafts(tx, turn, folder, heard):
+                        known = sources.with_identity(tx, draft.identity)
+                        self._has_withheld |= bool(known and known.redacted)
+                        if not turn.abandoned:
+                            steps.append(draft)
+                        elif known and known.trust == AGENT:
+                            abandoned.append(known.id)
+        return [*steps, *todo_lists.drafts()], abandoned
+
+    def _draw_from(self, drafts: Sequence[Draft], written: Sequence[writer.Written]) -> None:
+        """Keep the statements that these turns make, and note what they change."""
+        found, changing, new_ids, now = [], [], [], times.now()
+        for draft, (outcome, source) in zip(drafts, written, strict=True):
+            if source.forgotten_at is not None or draft.category not in _SPEECH:
+                continue
+            said = Said(source.id, draft.speaker or "", source.folder, draft.at or now, draft.text)
+            found += [(said, takeaway) for takeaway in wording.takeaways(said.content, said.speaker, said.at)]
+            if changes.tells_of_one(said.content, said.speaker):
+                changing.append(said)
+            if outcome != "unchanged" and self._llm:
+                new_ids.append(source.id)
         if found or changing or new_ids:
             with self._db.write() as tx:
                 self.memories += facts.keep(self._db, found, self._actor)
                 changes.note(tx, changing)
                 facts.enqueue_for_llm(tx, new_ids, self._actor)
 
-    def _drafts(self, tx: Transaction, turn: Turn, heard: bool) -> list[Draft]:
-        if (folder := self._folder_of(turn)) is None:
-            self.outcomes["excluded"] += 1
-            return []
+    def _drafts(self, tx: Transaction, turn: Turn, folder: str, heard: bool) -> list[Draft]:
         text, drafts = without_echoes(redact(turn.text)), []
         thread, speaker = turn.thread[:200], turn.speaker[:200]
         for start in range(0, len(text), _PART):
             if not (part := text[start : start + _PART].strip()):
                 continue
             by_words = f"turn:{digest(f'{thread} {speaker} {part}')}"
-            asks = wording.only_asks(part) and not changes.tells_of_one(part, speaker)
             draft = make_draft(
                 part,
                 "message",
@@ -163,8 +205,9 @@ class Miner:
                 speaker=speaker,
                 thread=thread,
                 uri=by_words,
-                metadata={"asks": True} if asks else {},
+                branch=turn.branch[:200] or None,
             )
+            draft = replace(draft, category=turn.category or None)
             if heard and takeaways.has_said(tx, thread, speaker, digest(part)):
                 continue
             if not heard and not sources.with_identity(tx, draft.identity):

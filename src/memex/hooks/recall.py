@@ -4,13 +4,13 @@ Importing the search engine takes longer than a whole hook may. Nobody asked for
 bar is higher than a search's: sharing a word that any prompt might hold is no reason to speak.
 """
 
-import json
 import math
 from collections.abc import Collection, Iterable, Mapping
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
+from memex.domain import categories
 from memex.domain.hooks import is_agent
 from memex.domain.names import fact_address, source_address
 from memex.hooks.context_block import Recalled
@@ -18,8 +18,6 @@ from memex.storage import postings, properties, recall
 from memex.storage.database import Condition, Row, Transaction
 from memex.text import terms
 from memex.text.words import EVERYDAY_WORDS, STOP_WORDS, word_set
-
-CHANGED_BY = "changed_by"
 
 _OF_ANY_TASK = word_set(
     """
@@ -112,9 +110,7 @@ def changes_first(tx: Transaction, where: Condition, scored: Iterable[tuple[Row,
 
 def for_error(tx: Transaction, where: Condition, uri: str, error: str) -> list[Recalled]:
     """How this very error was fixed; failing that, what people and agents noted about it."""
-    if known := [
-        item(row, 1.0) for row in recall.with_uri(tx, where, uri) if '"stage": "open"' not in row["metadata"]
-    ]:
+    if known := [item(row, 1.0) for row in recall.with_uri(tx, where, uri) if row["stage"] != "open"]:
         return known
     noted = Condition("e.kind IN :kinds AND COALESCE(e.uri, '') NOT LIKE 'error:%'", {"kinds": _DISTILLED})
     return [each for each in for_prompt(tx, where & noted, error) if each.score >= _SURE][:2]
@@ -125,7 +121,7 @@ def brief(tx: Transaction, where: Condition) -> list[Recalled]:
     project, thread, now = (where.parameters[name] for name in ("project", "thread", "now"))
     rows = []
     if diary := recall.latest_diary(tx, project, thread):
-        if json.loads(diary["metadata"]).get("automatic"):
+        if diary.pop("category") == categories.OUTLINE:
             diary["text"] = summary_of(recall.turns(tx, diary["thread"]))
         rows += [diary] * bool(diary["text"])
     facts = [row for row in recall.latest_facts(tx, where, 50) if not _last_change(tx, row)]
@@ -184,18 +180,18 @@ def item(row: Row, score: float) -> Recalled:
         label = "correction"
     address = (fact_address if kind == "fact" else source_address)(row["owner_id"])
     content = f"{title}: {text}" if title and title not in text else text
-    return Recalled(address, kind, str(row.get("category") or label), content, row["at"], round(score, 3))
+    return Recalled(
+        address, kind, str((kind == "fact" and row["category"]) or label), content, row["at"], round(score, 3)
+    )
 
 
 def _last_change(tx: Transaction, row: Row) -> str | None:
     """The id of the turn that has the last word on this one. `changes.py` leaves the notes."""
-    last, metadata = None, row["turn_metadata"] or row["metadata"]
+    last, later = None, row["changed_by"]
     for _ in range(_LONGEST_CHAIN):
-        notes = json.loads(metadata).get(CHANGED_BY) if CHANGED_BY in (metadata or "") else None
-        later = notes.get(last or row["owner_id"]) if isinstance(notes, dict) else None
-        if not isinstance(later, str) or (metadata := recall.metadata_if_kept(tx, later)) is None:
+        if not later or not (turn := recall.kept_turn(tx, later)):
             break
-        last = later
+        last, later = later, turn["changed_by"]
     return last
 
 
@@ -241,7 +237,7 @@ def _finders(asked: Mapping[str, _Word], total: int) -> list[str | tuple[str, ..
 
 def is_signal(row: Row) -> bool:
     """Kept from a tool call. Commands and their output are full of stray words."""
-    return '"signal":' in (row["metadata"] or "")
+    return row["category"] in categories.TOOL_CALLS
 
 
 def names_a_subject(prompt: str) -> bool:

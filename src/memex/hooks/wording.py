@@ -136,12 +136,6 @@ def takeaways(text: str, speaker: str, at: int) -> list[Takeaway]:
     return list(dict.fromkeys(kept))[:_MOST_IN_A_TURN]
 
 
-def only_asks(text: str) -> bool:
-    """True for questions, requests and bare replies, which tell a later reader nothing."""
-    said = _sentences(text[:_LONGEST_TYPED])
-    return bool(said) and all(_REQUEST.search(each) or not _has_substance(each) for each in said)
-
-
 def settled_part(text: str) -> str:
     """Without its questions, guesses and quotations."""
     return " ".join(each for each in _sentences(_QUOTED.sub("", text)) if not _UNSETTLED.search(each))

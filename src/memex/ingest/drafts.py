@@ -10,7 +10,7 @@ from memex.domain.vocabulary import AGENT, DOCUMENT_KINDS, KINDS, Actor, check_o
 from memex.text.dates import parse_time
 from memex.text.secrets import redact, redact_json
 
-_LABELS = ("uri", "title", "speaker", "thread", "library", "version", "context")
+_LABELS = ("uri", "title", "speaker", "thread", "library", "version", "context", "branch")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,9 @@ class Draft:
     library: str | None
     version: str | None
     context: str | None
+    branch: str | None = None
+    category: str | None = None
+    stage: str | None = None
     # Set when the same input goes on to give this source another text.
     replaced_later: bool = False
 
@@ -43,7 +46,7 @@ class Draft:
         if actor.trust > AGENT:
             return self
         cleaned = {name: redact_json(getattr(self, name)) for name in ("text", "tags", "metadata", *_LABELS)}
-        for name in ("uri", "thread", "folder"):  # Identities, which may hold random ids.
+        for name in ("uri", "thread", "folder", "branch"):  # Identities, which may hold random ids.
             cleaned[name] = getattr(self, name) and redact(getattr(self, name), guess=False)
         return replace(self, **cleaned)
 

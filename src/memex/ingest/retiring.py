@@ -23,6 +23,7 @@ from memex.storage import (
     query_log,
     reviews,
     sources,
+    takeaways,
 )
 from memex.storage.database import Database, Transaction
 from memex.storage.facts import FactRow
@@ -150,9 +151,11 @@ def _with_dependants(tx: Transaction, named: list[Owner], actor: Actor) -> list[
 
 
 def _with_pages(tx: Transaction, erased: list[Owner], actor: Actor) -> list[Owner]:
-    """A page may repeat its sources in any words, so it is erased whole with any of them."""
+    """A page or a summary may repeat its sources in any words, so it is erased whole with any of them."""
     proposals.erase_reasons(tx)
-    written = [lookup.owner_at(tx, page) for page in pages.written_from(tx, [each.id for each in erased])]
+    ids = [owner.id for owner in erased]
+    retellings = [*pages.written_from(tx, ids), *takeaways.summaries_after(tx, ids)]
+    written = [lookup.owner_at(tx, retelling) for retelling in retellings]
     return list({each.id: each for each in (*erased, *_with_dependants(tx, written, actor))}.values())
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from memex.domain import times
+from memex.domain import categories, times
 from memex.domain.names import digest, new_id, source_address
 from memex.domain.vocabulary import Actor
 from memex.graph import editing, extracting
@@ -51,7 +51,8 @@ def write(
     with db.write() as tx:
         writer = _Writer(tx, actor, intent, revises)
         written = [writer.apply(draft, rows) for draft, rows in zip(drafts, prepared, strict=True)]
-        keys = passages.add(tx, writer.new_passages)
+        stored = zip(passages.add(tx, writer.new_passages), writer.new_passages, strict=True)
+        keys = [key for key, row in stored if row.embedded_hash]
         with_llm = intent is not Intent.BULK or bulk_with_llm
         job_ids = [*writer.observed_jobs, *extracting.enqueue(tx, keys, actor.channel, with_llm)]
         return Batch(
@@ -74,13 +75,16 @@ class _Writer:
             return []
         earlier = passages.of_revision(self._tx, plan.source.revision_id) if plan.source else []
         draft = self._completed(draft, plan.source)
-        return cut(
+        rows = cut(
             draft.text,
             title=draft.title,
             prefixes=(draft.context, draft.speaker),
             code=draft.kind == "code",
             earlier=[passage.text for passage in earlier],
         )
+        if draft.category in categories.UNSEARCHED:
+            return [replace(row, embedded_hash="") for row in rows]
+        return rows
 
     def apply(self, draft: Draft, prepared: list[PassageRow]) -> Written:
         outcome, source = plan = self.plan(draft)
@@ -172,6 +176,9 @@ class _Writer:
             revision_id=revision_id,
             created_at=self._now,
             expires_at=draft.expires_at,
+            branch=draft.branch,
+            category=draft.category,
+            stage=draft.stage,
             metadata=json.dumps(draft.metadata, ensure_ascii=False),
         )
         sources.add(self._tx, source)
@@ -183,6 +190,9 @@ class _Writer:
             draft,
             revision_id=revision_id,
             superseded_by=None,
+            stage=draft.stage or source.stage,
+            # An outline that someone rewrites is their diary.
+            category=draft.category or (None if source.category == categories.OUTLINE else source.category),
             library=draft.library or source.library,
             origin=draft.origin or source.origin,
             expires_at=source.expires_at if self._revises else draft.expires_at,

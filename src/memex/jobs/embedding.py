@@ -19,6 +19,7 @@ _PASSAGES_A_JOB = 128
 def enqueue(tx: Transaction, keys: Sequence[int], source: str) -> list[str]:
     """Queue the passages that need a vector. Those whose text has one already get a copy at once."""
     model = vectors.models(tx).current
+    keys = vectors.lacking(tx, model, keys)
     reused = vectors.reusable(tx, model, keys)
     vectors.add(tx, model, reused)
     needed = [key for key in keys if key not in reused]

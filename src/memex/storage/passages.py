@@ -19,7 +19,7 @@ class PassageRow:
     ordinal: int
     start: int
     length: int
-    embedded_hash: str
+    embedded_hash: str  # Empty for a passage that gets no vector.
     section: str
     heading: str
     text: str

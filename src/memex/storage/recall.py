@@ -8,9 +8,7 @@ from memex.storage.staleness import is_stale
 
 _COLUMNS = (
     "e.key, e.owner_id, e.kind, e.at, e.text, e.terms, e.speaker, e.title, e.uri, e.metadata, e.vault_id,"
-    " (SELECT min(t.category) FROM takeaways t WHERE t.fact_id = e.fact_id) AS category,"
-    " (SELECT s.metadata FROM takeaways t JOIN sources s ON s.id = t.source_id WHERE t.fact_id = e.fact_id"
-    " ORDER BY s.id DESC LIMIT 1) AS turn_metadata"
+    " e.category, e.stage, e.changed_by"
 )
 _CURRENT = (
     "e.archived_at IS NULL AND"
@@ -28,8 +26,8 @@ _STALE = (
 # A diary that Memex kept only points to its conversation. A turn is left out if it merely asks, if its reader
 # has just seen it, or if what it said was forgotten or replaced.
 _TELLING = (
-    """(e.kind <> 'diary' OR e.metadata NOT LIKE '%"automatic": true%') AND (e.kind <> 'message' OR ("""
-    f"""e.metadata NOT LIKE '%"asks": true%' AND NOT {_STALE.format("e.source_id")} AND NOT (e.at > :since"""
+    "COALESCE(e.category, '') NOT IN ('outline', 'narration') AND (e.kind <> 'message' OR ("
+    f"NOT {_STALE.format('e.source_id')} AND NOT (e.at > :since"
     " AND EXISTS (SELECT 1 FROM sources s WHERE s.id = e.source_id AND s.thread = :thread))))"
 )
 _HOLDS = "(c.complete = 0 OR r.ended_by IS NULL OR r.valid_to > :now)"
@@ -109,9 +107,8 @@ def stating(tx: Transaction, name: str, now: int, limit: int) -> list[int]:
     return [key for key in keys if key is not None]
 
 
-def metadata_if_kept(tx: Transaction, source_id: str) -> str | None:
-    row = tx.row("SELECT metadata FROM sources WHERE id = :id AND forgotten_at IS NULL", id=source_id)
-    return str(row["metadata"]) if row else None
+def kept_turn(tx: Transaction, source_id: str) -> Row | None:
+    return tx.row("SELECT changed_by FROM sources WHERE id = :id AND forgotten_at IS NULL", id=source_id)
 
 
 def known_names(tx: Transaction, keys: Collection[str]) -> list[str]:
@@ -149,7 +146,7 @@ def drawn_in(tx: Transaction, where: Condition, thread: str, limit: int) -> list
 def latest_diary(tx: Transaction, project: str, thread: str) -> Row | None:
     """That of this conversation if it has one, and else the project's last."""
     return tx.row(
-        "SELECT s.id AS owner_id, s.kind, r.at, r.title, r.content AS text, s.metadata, s.thread"
+        "SELECT s.id AS owner_id, s.kind, r.at, r.title, r.content AS text, s.category, s.thread"
         " FROM sources s JOIN revisions r ON r.id = s.revision_id"
         " WHERE s.uri > 'diary:' AND s.uri < 'diary;'"
         " AND s.folder || '' = :project AND COALESCE(s.forgotten_at, s.archived_at) IS NULL"
@@ -164,6 +161,7 @@ def turns(tx: Transaction, thread: str) -> list[Row]:
     return tx.rows(
         f"SELECT s.speaker, s.folder, r.at, r.preview, {_STALE.format('s.id')} AS stale"
         " FROM sources s JOIN revisions r ON r.id = s.revision_id"
-        " WHERE s.thread = :thread AND s.kind = 'message' AND s.forgotten_at IS NULL ORDER BY r.at, s.id",
+        " WHERE s.thread = :thread AND s.kind = 'message' AND s.forgotten_at IS NULL"
+        " AND COALESCE(s.category, 'answer') IN ('request', 'answer') ORDER BY r.at, s.id",
         thread=thread,
     )

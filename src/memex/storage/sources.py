@@ -1,7 +1,7 @@
 """Sources, their identities, tags and revisions."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
@@ -39,6 +39,10 @@ class OwnerRow:
     interference: float = 0.0
     dopamine: float = 0.0
     sedation: float = 0.0
+    category: str | None = None
+    pinned_at: int | None = None
+    muted_at: int | None = None
+    changed_by: str | None = None
 
     def shared_fields(self) -> dict[str, Any]:
         """What the public records of both kinds take from these columns."""
@@ -53,6 +57,9 @@ class OwnerRow:
             "superseded_by": self.superseded_by and fact_address(self.superseded_by),
             "forgotten": retirement,
             "archived_at": times.to_datetime(self.archived_at),
+            "category": self.category,
+            "pinned": self.pinned_at is not None,
+            "muted": self.muted_at is not None,
         }
 
 
@@ -67,6 +74,10 @@ class SourceRow(OwnerRow):
     expires_at: int | None
     metadata: str
     vault_id: str | None = None
+    exchange_id: str | None = None
+    branch: str | None = None
+    commit_hash: str | None = None
+    stage: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -166,6 +177,10 @@ def folded_tags(tx: Transaction, source_id: str) -> set[str]:
     return set(tx.column("SELECT folded FROM source_tags WHERE source_id = :id", id=source_id))
 
 
+def add_files(tx: Transaction, source_id: str, paths: Collection[str]) -> None:
+    tx.insert("source_files", [{"source_id": source_id, "path": path} for path in paths], "DO NOTHING")
+
+
 def metadata_of(tx: Transaction, source_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
     rows = tx.rows("SELECT id, metadata FROM sources WHERE id IN :ids", ids=source_ids)
     return {row["id"]: json.loads(row["metadata"]) for row in rows}
@@ -216,8 +231,10 @@ def reopen_revision(tx: Transaction, revision_id: str) -> None:
 
 def erase_text(tx: Transaction, source_id: str) -> None:
     """Blank all that a caller wrote, but for the folder. Dates and the identity's hash stay."""
-    change(tx, source_id, redacted=1, uri=None, speaker=None, thread=None, library=None, metadata="{}")
+    labels = dict.fromkeys(("uri", "speaker", "thread", "library", "branch", "commit_hash"))
+    change(tx, source_id, redacted=1, metadata="{}", **labels)
     remove_tags(tx, source_id)
+    tx.run("DELETE FROM source_files WHERE source_id = :id", id=source_id)
     tx.run(
         "UPDATE revisions SET content = '', content_hash = '', preview = '', title = NULL, version = NULL,"
         " context = NULL WHERE source_id = :id",
@@ -277,6 +294,11 @@ def describe(tx: Transaction, source: SourceRow, shown: RevisionRow | None = Non
         metadata=json.loads(source.metadata),
         speaker=source.speaker,
         thread=source.thread,
+        branch=source.branch,
+        commit=tx.value("SELECT commit_hash FROM sources WHERE id = :id", id=source.exchange_id),
+        files=tx.column(
+            "SELECT path FROM source_files WHERE source_id = :id ORDER BY 1", id=source.exchange_id
+        ),
         library=source.library,
         version=shown.version,
         expires_at=times.to_datetime(source.expires_at),

@@ -29,6 +29,7 @@ EXPORTED = {
     "sources": Table(("id",), ("id",), unset=("listed_at",)),
     "identities": Table(("hash",), ("source_id",)),
     "source_tags": Table(("source_id", "folded"), ("source_id",)),
+    "source_files": Table(("source_id", "path"), ("source_id",)),
     "turns": Table(("source_id",), ("source_id",)),
     "revisions": Table(("id",), ("source_id",)),
     "facts": Table(("id",), ("id",), unset=("listed_at",)),
@@ -53,7 +54,7 @@ EXPORTED = {
 }
 # These belong to one installation, or are made again from the others.
 NOT_EXPORTED = (
-    *("properties", "counters", "jobs", "queries", "bookmarks"),
+    *("properties", "counters", "jobs", "queries", "recalls", "bookmarks"),
     *("postings", "vectors", "vector_totals", "vector_signs"),
     *("wiki_jobs", "wiki_changes", "wiki_sources"),
 )

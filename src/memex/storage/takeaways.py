@@ -67,3 +67,19 @@ def statements_from(tx: Transaction, source_id: str) -> dict[str, str]:
 def latest_with_uri(tx: Transaction, uri: str) -> SourceRow | None:
     row = tx.row("SELECT * FROM sources WHERE uri = :uri ORDER BY id DESC LIMIT 1", uri=uri)
     return SourceRow(**row) if row else None
+
+
+def last_exchange(tx: Transaction, thread: str) -> str | None:
+    """Return the id of the turn that opened a conversation's latest exchange."""
+    found: str | None = tx.value("SELECT max(exchange_id) FROM sources WHERE thread = :thread", thread=thread)
+    return found
+
+
+def summaries_after(tx: Transaction, turn_ids: Collection[str]) -> list[str]:
+    """Return the ids of the compaction summaries that may retell these turns."""
+    return tx.column(
+        "SELECT DISTINCT later.id FROM sources s JOIN revisions r ON r.id = s.revision_id"
+        " JOIN sources later ON later.thread = s.thread JOIN revisions made ON made.id = later.revision_id"
+        " WHERE s.id IN :ids AND later.category = 'summary' AND later.redacted = 0 AND made.at >= r.at",
+        ids=turn_ids,
+    )

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 
+from memex.domain import categories
 from memex.storage import properties
 from memex.storage.database import Transaction
 
@@ -18,9 +19,12 @@ def opens_conversation(place: int) -> bool:
 
 
 def place(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, int]:
-    """The place of each of these revisions that is a message's. New messages go last, in this order."""
+    """The place of each of these revisions that is a message's. New messages go last, in this order.
+
+    Narration shares the place of the turn before it, so that a request and its answer are neighbours.
+    """
     rows = tx.rows(
-        "SELECT r.id, r.source_id, s.folder, s.thread, t.place FROM revisions r"
+        "SELECT r.id, r.source_id, s.folder, s.thread, s.category, t.place FROM revisions r"
         " CROSS JOIN sources s ON s.id = r.source_id LEFT JOIN turns t ON t.source_id = s.id"
         " WHERE r.id IN :ids AND s.kind = 'message'",
         ids=revision_ids,
@@ -32,7 +36,9 @@ def place(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, int]
     for row in filter(None, map(messages.get, revision_ids)):
         if places[source_id := row["source_id"]] is None:
             name = hashlib.sha256(f"{row['folder']}\0{row['thread'] or ''}".encode()).hexdigest()[:32]
-            places[source_id] = last[name] = (last.get(name) or _last_place(tx, name)) + 1
+            before = last.get(name) or _last_place(tx, name)
+            shares = row["category"] == categories.NARRATION and before % _LONGEST_CONVERSATION
+            places[source_id] = last[name] = before if shares else before + 1
             new.append({"source_id": source_id, "conversation": name, "place": last[name]})
     tx.insert("turns", new)
     return {revision_id: places[row["source_id"]] for revision_id, row in messages.items()}
@@ -55,7 +61,7 @@ def around(tx: Transaction, source_id: str, reach: int) -> list[str]:
     return tx.column(
         "SELECT near.source_id FROM turns t JOIN turns near ON near.conversation = t.conversation"
         " AND near.place BETWEEN t.place - :reach AND t.place + :reach"
-        " WHERE t.source_id = :id ORDER BY near.place",
+        " WHERE t.source_id = :id ORDER BY near.place, near.source_id",
         id=source_id,
         reach=reach,
     )

@@ -93,8 +93,8 @@ def lacking(tx: Transaction, model: str, keys: Sequence[int] | None = None) -> l
     """Passages without a vector of this model, among `keys` or among all."""
     among = "" if keys is None else "p.key IN :keys AND "
     return tx.column(
-        f"SELECT p.key FROM passages p WHERE {among}"
-        "NOT EXISTS (SELECT 1 FROM vectors v WHERE v.key = p.key AND v.model = :model) ORDER BY p.key",
+        f"SELECT p.key FROM passages p WHERE {among}p.embedded_hash || '' <> ''"
+        " AND NOT EXISTS (SELECT 1 FROM vectors v WHERE v.key = p.key AND v.model = :model) ORDER BY p.key",
         model=model,
         keys=keys,
     )
@@ -103,7 +103,8 @@ def lacking(tx: Transaction, model: str, keys: Sequence[int] | None = None) -> l
 def count_lacking(tx: Transaction, model: str) -> int:
     """From the running totals, since every search asks while a job is waiting."""
     held = tx.value("SELECT size FROM vector_totals WHERE model = :model", model=model) or 0
-    return max(0, properties.counter(tx, "passages") - int(held))
+    exempt = tx.value("SELECT count(*) FROM passages WHERE embedded_hash = ''")
+    return max(0, properties.counter(tx, "passages") - int(held) - int(exempt))
 
 
 def exist(tx: Transaction, model: str) -> bool:

@@ -9,7 +9,7 @@ from memex.domain import limits
 from memex.domain.loose_json import Object, storable
 from memex.ingest.transcripts import exports, gemini, logs, plain
 from memex.ingest.transcripts.streams import LONGEST_LINE, JsonWalk, json_lines, parse_line
-from memex.ingest.transcripts.turns import Place, Turn
+from memex.ingest.transcripts.turns import Event, Place
 from memex.text.decoding import decode, undecodable
 
 _LINES_TO_TELL = 200
@@ -21,7 +21,7 @@ _SAMPLE = 4096
 
 def read(
     stream: IO[bytes], name: str, place: Place, encoding: str | None, damaged: set[int]
-) -> Iterator[Turn | Place]:
+) -> Iterator[Event | Place]:
     """The turns after `place`. Only a log yields places: any other format is read whole each time."""
     start = stream.read(_SAMPLE)
     if encoding or b"\0" in start or _LONE_RETURN.search(start):
@@ -31,7 +31,7 @@ def read(
         yield from (
             each
             for each in read(recoded, name, Place(0, place.known), None, damaged)
-            if isinstance(each, Turn)
+            if not isinstance(each, Place)
         )
         return
     start = start.removeprefix(b"\xef\xbb\xbf").lstrip()

@@ -26,6 +26,7 @@ def migrate(tx: PostgresTransaction, name: str, described: str) -> None:
     for number, script in enumerate(scripts[found:], found + 1):
         try:
             tx.script(dialect.ddl(script, scripts[: number - 1]))
+            schema.finish(steps_of(name)[number - 1], tx)
             if number == 1 and name != CONTROL:
                 tx.script(f"{keywords.INDEX}; {hnsw.TABLE.format(pgvector=tx.pgvector)}")
         except (psycopg.ProgrammingError, psycopg.IntegrityError, psycopg.DataError) as error:

@@ -7,12 +7,22 @@ Columns are TEXT, INTEGER, REAL or BLOB, as SQLite has them. An adapter puts in 
 import re
 from pathlib import Path
 
-KNOWLEDGE_BASE = ("kb_1.sql",)
+from memex.storage.database import Transaction
+
+KNOWLEDGE_BASE = ("kb_1.sql", "kb_2.sql")
 CONTROL = ("control_1.sql",)
 
 
 def text_of(script: str) -> str:
     return Path(__file__).with_name(script).read_text("utf-8")
+
+
+def finish(script: str, tx: Transaction) -> None:
+    """Do the part of a script's step that is written in Python, if it has one."""
+    if script == "kb_2.sql":
+        from memex.storage.schema import format_2
+
+        format_2.upgrade(tx)
 
 
 def tables() -> list[str]:

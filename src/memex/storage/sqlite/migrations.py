@@ -23,7 +23,11 @@ class Format(NamedTuple):
 
 
 def _script(name: str) -> Step:
-    return lambda tx: tx.connection.execute(schema.text_of(name)).fetchall()
+    def step(tx: SqliteTransaction) -> None:
+        tx.connection.execute(schema.text_of(name)).fetchall()
+        schema.finish(name, tx)
+
+    return step
 
 
 KNOWLEDGE_BASE = Format("knowledge base", int.from_bytes(b"MEMX"), tuple(map(_script, schema.KNOWLEDGE_BASE)))

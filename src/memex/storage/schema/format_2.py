@@ -1,0 +1,69 @@
+"""The part of the step to format 2 that portable SQL cannot do. Once released, it never changes."""
+
+import json
+from itertools import groupby, pairwise
+from operator import itemgetter
+
+from memex.domain import categories
+from memex.domain.hooks import is_agent
+from memex.storage.database import Row, Transaction
+
+MAX_NARRATION = 600
+
+
+def upgrade(tx: Transaction) -> None:
+    """Move Memex's own flags out of metadata, and group mined turns into exchanges."""
+    _move_flags(tx)
+    turns = tx.rows(
+        "SELECT s.id, s.speaker, t.conversation, t.place, length(r.content) AS size FROM turns t"
+        " JOIN sources s ON s.id = t.source_id JOIN revisions r ON r.id = s.revision_id"
+        " WHERE s.uri > 'turn:' AND s.uri < 'turn;' ORDER BY t.conversation, t.place"
+    )
+    for _, conversation in groupby(turns, itemgetter("conversation")):
+        _group_into_exchanges(tx, list(conversation))
+
+
+def _move_flags(tx: Transaction) -> None:
+    """Leave alone a key of the same name on any record that Memex did not write it to."""
+    for source in tx.rows(
+        "SELECT id, kind, metadata FROM sources WHERE metadata <> '{}' AND (kind = 'diary'"
+        " OR (kind = 'message' AND uri > 'turn:' AND uri < 'turn;')"
+        " OR (kind = 'episode' AND origin = 'agent-derived'))"
+    ):
+        metadata, columns = json.loads(source["metadata"]), {}
+        if source["kind"] == "diary":
+            columns["category"] = categories.OUTLINE if metadata.pop("automatic", None) is True else None
+        elif source["kind"] == "message":
+            metadata.pop("asks", None)
+            for changed_id, later_id in metadata.pop("changed_by", {}).items():
+                tx.update(
+                    "sources" if changed_id == source["id"] else "facts", changed_id, changed_by=later_id
+                )
+        elif metadata.get("signal") in ("error", "commit", "install", "config", "signal"):
+            category = metadata.pop("signal").replace("signal", categories.OUTPUT)
+            columns = {"category": category, "stage": metadata.pop("stage", None)}
+        tx.update("sources", source["id"], metadata=json.dumps(metadata, ensure_ascii=False), **columns)
+
+
+def _group_into_exchanges(tx: Transaction, turns: list[Row]) -> None:
+    """Format 1 kept no tool calls, so narration is a short turn after which the agent went on speaking."""
+    exchange_id, place, moved_by = turns[0]["id"], turns[0]["place"], 0
+    for turn, following in pairwise([*turns, None]):
+        assert turn
+        category = categories.REQUEST if (turn["speaker"] or "").lower() == "user" else None
+        if not is_agent(turn["speaker"]):
+            exchange_id = turn["id"]
+        elif following and is_agent(following["speaker"]) and turn["size"] < MAX_NARRATION:
+            category = categories.NARRATION
+            moved_by += turn["place"] > place  # Narration shares the place of the turn before it.
+        else:
+            category = categories.ANSWER
+        tx.update("sources", turn["id"], category=category, exchange_id=exchange_id)
+        if moved_by:
+            moved = {"id": turn["id"], "place": turn["place"] - moved_by}
+            tx.run("UPDATE turns SET place = :place WHERE source_id = :id", **moved)
+            tx.run(
+                "UPDATE passages SET place = :place"
+                " WHERE revision_id IN (SELECT id FROM revisions WHERE source_id = :id)",
+                **moved,
+            )

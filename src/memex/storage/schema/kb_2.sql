@@ -1,0 +1,69 @@
+-- Exchanges, and what is injected. format_2.py then fills the new columns of older records.
+
+ALTER TABLE sources ADD COLUMN category TEXT;
+ALTER TABLE sources ADD COLUMN pinned_at INTEGER;
+ALTER TABLE sources ADD COLUMN muted_at INTEGER;
+ALTER TABLE sources ADD COLUMN changed_by TEXT;  -- a later turn that seems to change it; only hooks heed it
+ALTER TABLE sources ADD COLUMN exchange_id TEXT;  -- for a turn: the one that opened its exchange
+ALTER TABLE sources ADD COLUMN branch TEXT;
+ALTER TABLE sources ADD COLUMN commit_hash TEXT;  -- on the turn that opened an exchange: its last commit
+ALTER TABLE sources ADD COLUMN stage TEXT;  -- for an error: open, tried or fixed
+CREATE INDEX sources_by_exchange ON sources (exchange_id) WHERE exchange_id IS NOT NULL;
+CREATE INDEX sources_by_category ON sources (category, folder) WHERE category IS NOT NULL;
+CREATE INDEX sources_by_branch ON sources (branch) WHERE branch IS NOT NULL;
+
+ALTER TABLE facts ADD COLUMN category TEXT;
+ALTER TABLE facts ADD COLUMN pinned_at INTEGER;
+ALTER TABLE facts ADD COLUMN muted_at INTEGER;
+ALTER TABLE facts ADD COLUMN changed_by TEXT;
+
+-- The files that an exchange changed, under the turn that opened it. A path starts at the project's root.
+CREATE TABLE source_files (
+    source_id TEXT NOT NULL REFERENCES sources ON DELETE CASCADE,
+    path TEXT NOT NULL,
+    PRIMARY KEY (source_id, path)
+) WITHOUT ROWID;
+CREATE INDEX source_files_by_path ON source_files (path);
+
+-- What hooks gave to agents. It holds addresses and no record's text.
+CREATE TABLE recalls (
+    id TEXT PRIMARY KEY,
+    at INTEGER NOT NULL,
+    event TEXT NOT NULL,
+    thread TEXT NOT NULL,
+    folder TEXT NOT NULL,
+    prompt TEXT,  -- its redacted beginning; NULL if it was not to be captured, or after an erasure
+    items TEXT NOT NULL,  -- JSON
+    tokens INTEGER NOT NULL
+) WITHOUT ROWID;
+
+DROP VIEW entries;
+CREATE VIEW entries AS
+SELECT
+    p.key, p.revision_id, p.fact_id, p.ordinal, p.length, p.place, p.title_key, p.section, p.text, p.terms,
+    r.source_id, r.number, r.title, r.version, s.uri, s.library, s.speaker, s.expires_at,
+    s.vault_id, s.metadata, f.about, f.relations, s.thread, s.exchange_id, s.branch, s.stage,
+    COALESCE(r.source_id, p.fact_id) AS owner_id,
+    COALESCE(s.kind, 'fact') AS kind,
+    COALESCE(s.folder, f.folder) AS folder,
+    COALESCE(f.trust, CASE WHEN r.id = s.revision_id THEN s.trust ELSE r.trust END) AS trust,
+    COALESCE(r.at, f.valid_from, f.created_at) AS at,
+    COALESCE(r.at, f.valid_from) AS began_at,
+    COALESCE(r.ended_at, f.ended_at, f.outdated_at, f.valid_to) AS ended_at,
+    COALESCE(r.ended_at, f.ended_at, f.valid_to, s.expires_at) AS stated_end,
+    COALESCE(s.uses + s.observations + s.merged_uses, f.uses + f.observations + f.merged_uses) - 1 AS uses,
+    COALESCE(s.used_at, f.used_at) AS used_at,
+    COALESCE(s.archived_at, f.archived_at) AS archived_at,
+    COALESCE(s.members, f.members) AS members,
+    COALESCE(s.interference, f.interference) AS interference,
+    COALESCE(s.dopamine, f.dopamine) AS dopamine,
+    COALESCE(s.sedation, f.sedation) AS sedation,
+    COALESCE(s.category, f.category) AS category,
+    COALESCE(s.pinned_at, f.pinned_at) AS pinned_at,
+    COALESCE(s.muted_at, f.muted_at) AS muted_at,
+    COALESCE(s.changed_by, f.changed_by) AS changed_by,
+    s.revision_id AS latest_revision_id
+FROM passages p
+LEFT JOIN revisions r ON r.id = p.revision_id
+LEFT JOIN sources s ON s.id = r.source_id
+LEFT JOIN facts f ON f.id = p.fact_id;
