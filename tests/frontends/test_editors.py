@@ -12,10 +12,13 @@ from hypothesis import strategies as st
 from memex import InvalidInputError, StorageError
 from memex.domain import settings
 from memex.domain.version import VERSION
-from memex.frontends.editors import catalog, installing, launch
-from memex.frontends.editors.jsonc import Document, Syntax
-from memex.frontends.editors.launch import Launch
-from memex.frontends.hooks.main import PROBE, Run
+from memex.editors import catalog
+from memex.editors.payloads import PROBE
+from memex.editors.settings_files import Machine, Syntax
+from memex.editors.setup import installing, launch
+from memex.editors.setup.jsonc import Document
+from memex.editors.setup.launch import Launch
+from memex.frontends.hooks.main import Run
 from tests.helpers import run, run_json
 from tests.providers.server import Reply
 
@@ -41,10 +44,10 @@ THEIRS = {
 
 
 def init(using=LAUNCH, system="linux", project=False):
-    machine = catalog.Machine(system, Path.home(), {})
+    machine = Machine(system, Path.home(), {})
     changes = [
         change
-        for editor in catalog.editors(machine, Path.cwd()).values()
+        for editor in catalog.setups(machine, Path.cwd()).values()
         for change in installing.plan(
             editor, editor.for_project if project else editor.for_user, using, system == "win32"
         )

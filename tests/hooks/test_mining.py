@@ -8,9 +8,9 @@ import pytest
 
 import memex
 from memex import InvalidInputError, NotAllowedError, NotFoundError
+from memex.editors.transcripts import finding, streams
 from memex.hooks import wording
 from memex.ingest.projects import project_folder
-from memex.ingest.transcripts import finding, streams
 from tests.helpers import files_holding
 from tests.hooks.editor import SAMPLES, facts, hook, stored
 

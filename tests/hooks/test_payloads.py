@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memex.frontends.hooks import payloads
+from memex.editors import catalog
 from memex.ingest.projects import project_folder
 from tests.hooks.editor import SAMPLES, context_in, failure, hook, stored
 
@@ -48,9 +48,11 @@ def test_each_sample(path, plain_kb, kiln, monkeypatch):
     if agent == "windsurf":  # It runs hooks in the workspace, and names none.
         monkeypatch.chdir(kiln)
     plain_kb.remember(KNOWN, folder=project_folder(kiln))
-    reply = hook(payload, "--agent", "claude-code")
+    reply = hook(payload, "--agent", agent)
 
-    assert payloads.agent_of(payload, "claude-code") == agent
+    assert catalog.sender_of(payload, None).name == agent
+    if agent in ("cursor", "vscode"):  # They also run Claude Code's hooks.
+        assert catalog.sender_of(payload, "claude-code").name == agent
     assert stored(kind=["message", "episode"], folder=project_folder(kiln)) == STORES[agent].get(name, [])
     assert failure() is None
     if name not in INJECTS:
@@ -112,4 +114,4 @@ def test_a_field_of_another_type_is_taken_as_absent(path, data):
         st.sampled_from([name for name in payload if not name.endswith(("event_name", "action_name"))])
     )
     payload[field] = data.draw(_ANY)
-    assert payloads.from_payload(payloads.agent_of(payload, None), payload, "").kind
+    assert catalog.event_of(catalog.named(path.parent.name), payload, "").kind

@@ -29,8 +29,8 @@ from memex.text.echoes import inert
 from memex.text.secrets import redact
 
 if TYPE_CHECKING:
-    from memex.ingest.transcripts.finding import Transcript
-    from memex.ingest.transcripts.turns import Turn
+    from memex.editors.events import Turn
+    from memex.editors.transcripts.finding import Transcript
 
 _Given = str | os.PathLike[str] | IO[bytes] | None
 
@@ -207,7 +207,7 @@ def _mine(
 
 def _transcripts(given: _Given, encoding: str | None) -> "tuple[list[Transcript], str | None]":
     """With the encoding to read them in. Text has none."""
-    from memex.ingest.transcripts import finding
+    from memex.editors.transcripts import finding
 
     if given is None:
         if not (found := finding.of_local_editors()):

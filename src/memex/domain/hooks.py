@@ -62,6 +62,7 @@ class HookEvent(NamedTuple):
     # What a prompt recalls can be given after the next tool call.
     can_hold: bool = False
     compacted: bool = False
+    editor: str = ""
 
 
 class HookSettings(NamedTuple):

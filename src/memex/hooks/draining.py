@@ -11,6 +11,8 @@ from memex.domain import categories, times
 from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, StorageError
 from memex.domain.names import digest
 from memex.domain.vocabulary import AGENT, Actor
+from memex.editors.events import USER, Turn, prose
+from memex.editors.transcripts import finding, plain
 from memex.hooks import diaries, failures
 from memex.hooks.calls import FIXED, OPEN, TRIED, Signal
 from memex.hooks.mining import Miner
@@ -18,8 +20,6 @@ from memex.hooks.spool import FORMAT, TRANSCRIPT, Spool
 from memex.ingest import writer
 from memex.ingest.drafts import make_draft
 from memex.ingest.planning import Intent
-from memex.ingest.transcripts import finding, plain
-from memex.ingest.transcripts.turns import USER, Turn, prose
 from memex.storage import sources
 from memex.storage.database import Database
 from memex.storage.sqlite.places import CALL_NOTES, NOTES

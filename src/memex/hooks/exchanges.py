@@ -8,8 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from memex.domain import categories, times
 from memex.domain.hooks import is_agent
-from memex.ingest.drafts import Draft, make_draft
-from memex.ingest.transcripts.turns import (
+from memex.editors.events import (
     ASSISTANT,
     COMPLETED,
     DELETED,
@@ -22,6 +21,7 @@ from memex.ingest.transcripts.turns import (
     Todos,
     Turn,
 )
+from memex.ingest.drafts import Draft, make_draft
 from memex.storage import sources, takeaways
 from memex.storage.database import Transaction
 from memex.storage.sources import SourceRow

@@ -10,14 +10,14 @@ from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest, source_address
 from memex.domain.vocabulary import AGENT, Actor
+from memex.editors.events import Action, Event, Place, Todos, Turn
+from memex.editors.transcripts import formats
+from memex.editors.transcripts.finding import Transcript
 from memex.hooks import changes, exchanges, facts, wording
 from memex.hooks.facts import Said
 from memex.ingest import retiring, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent
-from memex.ingest.transcripts import formats
-from memex.ingest.transcripts.finding import Transcript
-from memex.ingest.transcripts.turns import Action, Event, Place, Todos, Turn
 from memex.storage import sources, takeaways
 from memex.storage.database import Database, Transaction
 from memex.text.echoes import without_echoes

@@ -9,9 +9,9 @@ from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest
 from memex.domain.vocabulary import AGENT, Actor, choose
+from memex.editors.transcripts import plain
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.files import read_bytes
-from memex.ingest.transcripts import plain
 from memex.text import html, markdown, pdf
 from memex.text.decoding import decode
 from memex.text.links import read_markup

@@ -19,13 +19,14 @@ def doctor(
     repair: Annotated[bool, Option("--repair", help="Rebuild what is derived and wrong.")] = False,
 ) -> None:
     """Check the database, its indexes, the model, the queue and each editor's set-up."""
-    from memex.frontends.editors import catalog
-    from memex.frontends.editors.checking import Checker
-    from memex.frontends.editors.launch import Launch
+    from memex.editors import catalog
+    from memex.editors.settings_files import Machine
+    from memex.editors.setup.checking import Checker
+    from memex.editors.setup.launch import Launch
 
     checker = Checker(Launch.of(cli.settings))
     checks = list(_own_checks(cli, repair))
-    for each in catalog.editors(catalog.Machine.this(), Path.cwd()).values():
+    for each in catalog.setups(Machine.this(), Path.cwd()).values():
         checks += checker.check(each)
     cli.show(checks, lambda _: table((each.state, each.name, each.detail) for each in checks), "checks")
     if problems := [each.name for each in checks if each.state == "problem"]:

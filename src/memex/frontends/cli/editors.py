@@ -10,18 +10,17 @@ from typer import Argument, Option
 from memex.domain import setting_files
 from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.vocabulary import choose
+from memex.editors import catalog
+from memex.editors.settings_files import Machine, Setup
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.diffs import say_diff
 from memex.frontends.cli.terminal import progress_bars, say, table
 from memex.frontends.wording import count
 
 if TYPE_CHECKING:
-    from memex.frontends.editors.catalog import Editor
-    from memex.frontends.editors.installing import Change
+    from memex.editors.setup.installing import Change
 
-_NAMES = "claude-code, claude-desktop, cursor, windsurf, vscode, zed, codex or gemini-cli"
-_WITH_HISTORIES = ("claude-code", "codex", "gemini-cli")
-_ALIASES = {"claude": "claude-code", "gemini": "gemini-cli", "vs-code": "vscode", "code": "vscode"}
+_NAMES = f"{', '.join(catalog.NAMES[:-1])} or {catalog.NAMES[-1]}"
 
 
 def init(
@@ -35,8 +34,8 @@ def init(
 ) -> None:
     """Add Memex's MCP server and hooks to your editors."""
     from memex.api.configuring import starter_text
-    from memex.frontends.editors import installing
-    from memex.frontends.editors.launch import Launch
+    from memex.editors.setup import installing
+    from memex.editors.setup.launch import Launch
 
     chosen, launch = _editors(editor, project), None if remove else Launch.of(cli.settings)
     if launch:
@@ -68,7 +67,7 @@ def init(
             f"{launch.program[0]} is in a temporary folder; install Memex elsewhere"
         ] * launch.is_temporary
         steps += _prepare_models(cli)
-        if any(each.name in _WITH_HISTORIES for each in chosen):
+        if any(catalog.named(each.name).has_transcripts for each in chosen):
             steps += ["To bring in earlier conversations, run: memex mine --all"]
         steps += ["To check the set-up, run: memex doctor"]
     cli.show({"dry_run": dry_run, "files": files, "next": steps}, _say_init)
@@ -79,9 +78,7 @@ def hook(
     event: Annotated[
         str | None, Argument(help="post, compact, prompt, start or stop.", metavar="EVENT")
     ] = None,
-    agent: Annotated[
-        str | None, Option(help="The editor, if its payload leaves a doubt.", metavar="NAME")
-    ] = None,
+    agent: Annotated[str | None, Option(help="The editor that runs this hook.", metavar="NAME")] = None,
     home: Annotated[str | None, Option(help="In place of MEMEX_HOME.", metavar="DIR")] = None,
 ) -> None:
     """Handle an editor's event from standard input. With EVENT, plain text works too."""
@@ -91,19 +88,19 @@ def hook(
     run([*filter(None, [event]), *(f"--{name}={value}" for name, value in flags.items() if value)])
 
 
-def _editors(names: list[str] | None, project: bool) -> "list[Editor]":
-    from memex.frontends.editors import catalog
-
+def _editors(names: list[str] | None, project: bool) -> list[Setup]:
     root = next(
         (folder for folder in (Path.cwd(), *Path.cwd().parents) if (folder / ".git").exists()), Path.cwd()
     )
-    known = catalog.editors(catalog.Machine.this(), Path.cwd() if root == Path.home() else root)
+    known = catalog.setups(Machine.this(), Path.cwd() if root == Path.home() else root)
     if not names:
         return [each for each in known.values() if each.is_installed and (each.for_project or not project)]
     given = [name.strip().lower().replace(" ", "-") for listed in names for name in listed.split(",")]
     named = [
         known[name]
-        for name in dict.fromkeys(choose("editor", _ALIASES.get(name, name), tuple(known)) for name in given)
+        for name in dict.fromkeys(
+            choose("editor", catalog.ALIASES.get(name, name), tuple(known)) for name in given
+        )
     ]
     for each in named:
         if project and not each.for_project:

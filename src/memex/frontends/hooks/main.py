@@ -16,10 +16,7 @@ from memex.domain import hooks, limits
 from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.loose_json import Object
 from memex.domain.version import VERSION
-from memex.frontends.hooks import payloads
-
-# An event that no editor sends. It is answered with the version, once the settings have been read.
-PROBE = "MemexDoctor"
+from memex.editors import catalog, payloads
 
 _TICK = 0.05
 _FLAGS = ("--kb", "--db", "--home", "--agent")
@@ -92,16 +89,16 @@ class Run:
             os.environ["MEMEX_HOME"] = home
         text = self._read_input()
         payload = _payload(text, named)
-        if is_probe := (payload or {}).get("hook_event_name") == PROBE:
+        if is_probe := (payload or {}).get("hook_event_name") == payloads.PROBE:
             self.seconds = float("inf")  # No agent is waiting, and the doctor has a limit of its own.
         event: hooks.HookEvent | None
         if payload is None:
             self.reply = {"memories": []} if named in ("prompt", "start") else {}
             event, agent = payloads.from_text(named, text), None
         else:
-            agent = payloads.agent_of(payload, flags.get("agent"))
-            self.reply = payloads.reply(agent, payload, "")
-            event = payloads.from_payload(agent, payload, named)
+            agent = catalog.sender_of(payload, flags.get("agent"))
+            self.reply = agent.reply(payload, "")
+            event = catalog.event_of(agent, payload, named)
         settings = hooks.load(
             event.directory if event else Path.cwd(), db=flags.get("db"), kb=flags.get("kb")
         )
@@ -116,7 +113,7 @@ class Run:
         if not (items := hook.run()):
             return
         if agent and payload:
-            self.reply = payloads.reply(agent, payload, hook.as_block(items))
+            self.reply = agent.reply(payload, hook.as_block(items))
         else:
             shown = [{"type": each.type, "content": each.content, "score": each.score} for each in items]
             self.reply = {"memories": shown}

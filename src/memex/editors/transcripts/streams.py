@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import re
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -10,10 +9,11 @@ from memex.domain import limits
 from memex.domain.errors import InvalidInputError
 from memex.domain.loose_json import Object
 from memex.text.decoding import undecodable
+from memex.text.patterns import Lazy
 
 # Only a tool's output or an image makes a longer line, and neither is a turn.
 LONGEST_LINE = 16 * limits.MIB
-_SPACE = re.compile(r"\s*")
+_SPACE = Lazy(r"\s*")
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -51,7 +51,7 @@ class JsonWalk:
 
     def peek(self) -> str:
         while True:
-            self._position = _SPACE.match(self._text, self._position).end()  # type: ignore[union-attr]
+            self._position = _SPACE.re.match(self._text, self._position).end()  # type: ignore[union-attr]
             if self._position < len(self._text) or not self._fill():
                 return self._text[self._position : self._position + 1]
 

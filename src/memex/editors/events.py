@@ -1,4 +1,4 @@
-"""What a transcript yields."""
+"""The events that every reader of transcripts yields."""
 
 import re
 from collections.abc import Collection
@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.loose_json import storable, text_in
-from memex.text.dates import parse_time
 from memex.text.patterns import Lazy, without_colours
 
 USER, ASSISTANT, SUBAGENT = "user", "assistant", "subagent"
@@ -18,7 +17,7 @@ _INJECTED_TAGS = (
     "|bash-input|bash-stdout|bash-stderr|ide_\\w+|user-prompt-submit-hook|environment_context"
     "|user_instructions|turn_aborted|session_context|hook_context"
 )
-_INJECTED = re.compile(rf"<({_INJECTED_TAGS})>(?:(?!<\1>).)*?</\1>|\A\s*<(?:{_INJECTED_TAGS})>.*", re.DOTALL)
+_INJECTED = Lazy(rf"<({_INJECTED_TAGS})>(?:(?!<\1>).)*?</\1>|\A\s*<(?:{_INJECTED_TAGS})>.*", re.DOTALL)
 _COMMITTED = Lazy(
     r"(?m)^\[[^\]\n]{1,100} ([0-9a-f]{7,40})\] .*\n(?: \w+: .*\n)* \d+ files? changed", needs=" changed"
 )
@@ -95,11 +94,13 @@ def prose(content: Any, types: Collection[str] = ("text",)) -> str:
             kind = text_in(part, "type", "content_type").lower() or "text"
             texts.append(text_in(part, "text") if kind in types else "")
     typed = (without_colours(text) for text in texts if not text.lstrip().startswith(_NOT_SAID))
-    said = (_INJECTED.sub("", text).strip() for text in typed)
+    said = ((_INJECTED.re.sub("", text) if "<" in text else text).strip() for text in typed)
     return "\n\n".join(filter(None, said))
 
 
 def moment(value: Any) -> int | None:
+    from memex.text.dates import parse_time
+
     try:
         return parse_time("the time", value)
     except InvalidInputError:

@@ -25,7 +25,7 @@ _PATCHED = ("*** Update File: ", "*** Add File: ", "*** Delete File: ")
 
 def call_in(event: str, fields: Object) -> ToolCall | None:
     """None for a call that was interrupted, or that only reads."""
-    name = text_in(fields, "tool_name") or {"post_run_command": "Shell"}.get(event, "Edit")
+    name = text_in(fields, "tool_name") or "Edit"
     given = object_in(fields.get("tool_input")) or fields
     response = fields.get("tool_response", fields.get("tool_output"))
     if fields.get("is_interrupt") or object_in(response).get("interrupted") or "memex" in name.lower():

@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from memex.api.support import durable, make_private, redact
 from memex.domain.errors import InvalidInputError, StorageError
-from memex.frontends.editors import entries
-from memex.frontends.editors.catalog import Editor, Hooks, Servers
-from memex.frontends.editors.launch import Launch
+from memex.editors.settings_files import Hooks, Servers, Setup
+from memex.editors.setup import entries
+from memex.editors.setup.launch import Launch
+from memex.storage import durable
+from memex.text.secrets import redact
 
 
 @dataclass
@@ -46,7 +47,7 @@ def read(path: Path) -> str | None:
 
 
 def plan(
-    editor: Editor, files: Iterable[Servers | Hooks], launch: Launch | None, windows: bool
+    editor: Setup, files: Iterable[Servers | Hooks], launch: Launch | None, windows: bool
 ) -> list[Change]:
     """One for each file, even if it stays as it is. Without `launch`, Memex is taken out."""
     changes: dict[Path, Change] = {}
@@ -78,7 +79,8 @@ def apply(change: Change, backups: Path) -> Path | None:
         return None
     path, backup = change.path.resolve(), None  # A link into a dotfiles repository stays a link.
     if change.before is not None:
-        make_private(backups)
+        for folder in (backups.parent, backups):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         name = re.sub(r"[^\w.-]+", "_", "_".join(change.path.parts[-2:])).lstrip(".")
         backup = backups / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(2).hex()}-{name}"
         durable.replace(backup, change.before.encode(), private=True)

@@ -14,11 +14,11 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.loose_json import Object, object_in
 from memex.domain.reports import Check
 from memex.domain.version import VERSION
-from memex.frontends.editors import entries
-from memex.frontends.editors.catalog import Editor, Hooks, Servers
-from memex.frontends.editors.installing import read
-from memex.frontends.editors.launch import Launch
-from memex.frontends.hooks.main import PROBE
+from memex.editors.payloads import PROBE
+from memex.editors.settings_files import Hooks, Servers, Setup
+from memex.editors.setup import entries
+from memex.editors.setup.installing import read
+from memex.editors.setup.launch import Launch
 
 State = Literal["ok", "note", "problem"]
 
@@ -42,7 +42,7 @@ class Checker:
         self._launch = launch
         self._replies: dict[str, Object] = {}
 
-    def check(self, editor: Editor) -> Iterator[Check]:
+    def check(self, editor: Setup) -> Iterator[Check]:
         found = False
         for files, in_project in ((editor.for_user, False), (editor.for_project, True)):
             cure = f"run: memex init --editor {editor.name}" + " --project" * in_project

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest
-from memex.ingest.transcripts.turns import Turn
+from memex.editors.events import Turn
 from memex.text.dates import AmbiguousTimeError, parse_time
 from memex.text.patterns import without_colours
 from memex.text.secrets import names_a_secret, redact

@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from memex.domain.errors import InvalidInputError
+from memex.editors.settings_files import Syntax
 
 Route = Sequence[str | int]
 
@@ -15,11 +16,6 @@ _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _SPACE_OR_COMMENTS = re.compile(r"(?:[ \t\r\n\ufeff]+|//[^\r\n]*|/\*.*?\*/)*", re.DOTALL)
 _REST_OF_LINE = re.compile(r"(?:[ \t]*(?://[^\r\n]*|/\*[^\r\n]*?\*/))*")
 _CLOSERS = {"{": "}", "[": "]"}
-
-
-class Syntax(NamedTuple):
-    comments: bool = False
-    trailing_commas: bool = False
 
 
 @dataclass

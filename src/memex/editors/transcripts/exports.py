@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from memex.domain.loose_json import Object, object_in, objects_in, text_in
-from memex.ingest.transcripts import gemini
-from memex.ingest.transcripts.streams import JsonWalk
-from memex.ingest.transcripts.turns import ASSISTANT, USER, Turn, moment, prose
+from memex.editors import gemini_cli
+from memex.editors.events import ASSISTANT, USER, Turn, moment, prose
+from memex.editors.transcripts.streams import JsonWalk
 
 _CLAUDE_SPEAKERS = {"human": USER, "assistant": ASSISTANT}
 
@@ -21,11 +21,11 @@ def read(walk: JsonWalk, known: dict[str, Any]) -> Iterator[Turn]:
         if name == "messages" and "sessionId" in fields and walk.peek() == "[":
             known["thread"] = text_in(fields, "sessionId")
             for message in walk.items():
-                yield from gemini.turns_of(object_in(message), known)
+                yield from gemini_cli.turns_of(object_in(message), known)
         else:
             fields[name] = walk.value()
     for message in objects_in(fields.get("messages")) if "sessionId" in fields else ():
-        yield from gemini.turns_of(message, known | {"thread": text_in(fields, "sessionId")})
+        yield from gemini_cli.turns_of(message, known | {"thread": text_in(fields, "sessionId")})
     yield from conversation_turns(fields)
 
 

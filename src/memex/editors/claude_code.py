@@ -1,11 +1,13 @@
-"""The logs of Claude Code and Codex, which only ever grow."""
+"""Claude Code. Its log only ever grows."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from memex.domain import categories
 from memex.domain.loose_json import Object, object_in, objects_in, text_in
-from memex.ingest.transcripts.turns import (
+from memex.editors.editor import Editor, Lines, LinesFrom
+from memex.editors.events import (
     ASSISTANT,
     PENDING,
     SUBAGENT,
@@ -20,21 +22,67 @@ from memex.ingest.transcripts.turns import (
     moment,
     prose,
 )
+from memex.editors.settings_files import (
+    TIMEOUT_SECONDS,
+    Hooks,
+    Machine,
+    Servers,
+    Setup,
+    hook_events,
+)
 
 _NOT_A_TURN = ("isMeta", "isApiErrorMessage")
-_CODEX_SPEAKERS = {"user_message": USER, "UserMessage": USER, "agent_message": ASSISTANT}
-_CODEX_SPEAKERS |= {"AgentMessage": ASSISTANT}
-
-Lines = Iterable[tuple[int, Object]]
 
 
-def claude_code(lines: Lines, known: dict[str, Any]) -> Iterator[Event | Place]:
+class ClaudeCode(Editor):
+    name = "claude-code"
+    guests = ("cursor", "vscode")
+    has_transcripts = True
+
+    def setup(self, machine: Machine, project: Path) -> Setup:
+        home = machine.folder("CLAUDE_CONFIG_DIR", ".claude")
+        state = machine.folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"
+        tools = "Bash|PowerShell|Edit|MultiEdit|Write"
+        events = hook_events(
+            "SessionStart UserPromptSubmit PreCompact Stop SubagentStop SessionEnd",
+            PostToolUse=tools,
+            PostToolUseFailure=tools,
+        )
+        # A command names a path on this machine, so a project gets it in the file that is not committed.
+        user, local = (
+            Hooks(path, events, {"type": "command", "timeout": TIMEOUT_SECONDS}, nested=True)
+            for path in (home / "settings.json", project / ".claude/settings.local.json")
+        )
+        return Setup(
+            self.name,
+            "Claude Code",
+            [home, state],
+            "claude",
+            [Servers(state, typed=True), user],
+            [Servers(project / ".mcp.json", typed=True), local],
+            "start a new session",
+        )
+
+    def histories(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
+        return [(machine.folder("CLAUDE_CONFIG_DIR", ".claude") / "projects", (".jsonl", ".zst"))]
+
+    def wrote(self, record: Object) -> bool:
+        return "message" in record and "payload" not in record
+
+    def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
+        return _read(lines_from(start), known)
+
+
+EDITOR = ClaudeCode()
+
+
+def _read(lines: Lines, known: dict[str, Any]) -> Iterator[Event | Place]:
     for offset, line in lines:
         # The first directory names the project, wherever the agent wanders later.
         known["directory"] = known.get("directory") or text_in(line, "cwd")
         known["thread"] = text_in(line, "sessionId") or known.get("thread", "")
-        speaker, content, category = _claude_code_record(line) or (*_claude_code_words(line), "")
-        text, todos = prose(content) if speaker else "", _claude_code_todos(line)
+        speaker, content, category = _record(line) or (*_words(line), "")
+        text, todos = prose(content) if speaker else "", _todos(line)
         if text or todos:
             thread, directory, branch = known["thread"], known["directory"], text_in(line, "gitBranch")
             at = moment(line.get("timestamp"))
@@ -44,12 +92,12 @@ def claude_code(lines: Lines, known: dict[str, Any]) -> Iterator[Event | Place]:
                 )
             if todos:
                 yield Todos(thread, todos, at, directory, branch)
-        if action := _claude_code_action(line, known["thread"]):
+        if action := _action(line, known["thread"]):
             yield action
         yield Place(offset, known)
 
 
-def _claude_code_record(line: Object) -> tuple[str, Any, str] | None:
+def _record(line: Object) -> tuple[str, Any, str] | None:
     """Return the speaker, content and category of a summary or an approved plan, which the agent wrote."""
     if line.get("isSidechain"):
         return None
@@ -59,7 +107,7 @@ def _claude_code_record(line: Object) -> tuple[str, Any, str] | None:
     return (ASSISTANT, plan, categories.PLAN) if plan else None
 
 
-def _claude_code_action(line: Object, thread: str) -> Action | None:
+def _action(line: Object, thread: str) -> Action | None:
     """Return a call as it is made, and again with its effect once it has succeeded."""
     result = object_in(line.get("toolUseResult"))
     if (path := text_in(result, "filePath", "notebook_path")) and "plan" not in result:
@@ -69,7 +117,7 @@ def _claude_code_action(line: Object, thread: str) -> Action | None:
     return Action(thread) if _tool_uses(line) and not line.get("isSidechain") else None
 
 
-def _claude_code_todos(line: Object) -> tuple[Todo, ...]:
+def _todos(line: Object) -> tuple[Todo, ...]:
     if line.get("isSidechain"):
         return ()
     if task := object_in(object_in(line.get("toolUseResult")).get("task")):
@@ -90,7 +138,7 @@ def _tool_uses(line: Object) -> list[Object]:
     return [part for part in parts if part.get("type") == "tool_use"]
 
 
-def _claude_code_words(line: Object) -> tuple[str | None, Any]:
+def _words(line: Object) -> tuple[str | None, Any]:
     kind, message = line.get("type"), object_in(line.get("message"))
     if any(line.get(flag) for flag in _NOT_A_TURN) or message.get("model") == "<synthetic>":
         return None, None
@@ -102,38 +150,3 @@ def _claude_code_words(line: Object) -> tuple[str | None, Any]:
     if attached.get("type") == "queued_command" and attached.get("commandMode", "prompt") == "prompt":
         return USER, attached.get("prompt")
     return USER if kind == "user" else None, message.get("content")
-
-
-def codex(lines: Lines, known: dict[str, Any]) -> Iterator[Turn | Place]:
-    """A message is logged twice, as the user and as the model saw it. The latter only stands in."""
-    stand_ins: list[Turn] = []
-    offset = 0
-    for offset, line in lines:
-        payload, kind = object_in(line.get("payload")), line.get("type")
-        if kind == "session_meta" and not known.get("directory"):
-            known |= {"thread": text_in(payload, "id"), "directory": text_in(payload, "cwd")}
-        speaker, content = "", None
-        if kind == "event_msg":
-            item = object_in(payload.get("item")) if payload.get("type") == "item_completed" else payload
-            speaker = _CODEX_SPEAKERS.get(text_in(item, "type"), "")
-            content = item.get("message") or item.get("content")
-            if speaker:
-                known["has_events"] = True
-        elif kind == "response_item" and payload.get("type") == "message" and not known.get("has_events"):
-            speaker, content = text_in(payload, "role"), payload.get("content")
-        if speaker in (USER, ASSISTANT) and (text := prose(content, ("text", "input_text", "output_text"))):
-            at = moment(line.get("timestamp"))
-            turn = Turn(known.get("thread", ""), speaker, text, "", at, known.get("directory", ""))
-            if known.get("has_events"):
-                stand_ins.clear()
-                yield turn
-            else:
-                stand_ins.append(turn)
-        # An event follows its twin closely, so a few stand-ins in a row show that none will come.
-        while len(stand_ins) > 8:
-            yield stand_ins.pop(0)
-        if not stand_ins:
-            yield Place(offset, known)
-    if stand_ins:
-        yield from stand_ins
-        yield Place(offset, known)

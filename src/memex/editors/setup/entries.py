@@ -8,9 +8,9 @@ from tomlkit.exceptions import TOMLKitError
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.loose_json import Object, object_in
-from memex.frontends.editors.catalog import Hooks, Servers
-from memex.frontends.editors.jsonc import Document, Route
-from memex.frontends.editors.launch import Launch, is_our_hook, is_our_server
+from memex.editors.settings_files import Hooks, Servers
+from memex.editors.setup.jsonc import Document, Route
+from memex.editors.setup.launch import Launch, is_our_hook, is_our_server
 
 NAME = "memex"
 _OUR_VARIABLES = ("MEMEX_HOME", "MEMEX_DB", "MEMEX_KB", "MEMEX_MODELS")

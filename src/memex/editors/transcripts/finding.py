@@ -1,7 +1,6 @@
 """Transcripts on disk: in a file, a directory, a zip, or where the editors keep their own."""
 
 import io
-import os
 import sys
 import zipfile
 from collections.abc import Callable, Iterator
@@ -12,6 +11,8 @@ from typing import IO, NamedTuple, cast
 
 from memex.domain.errors import InvalidInputError, NotFoundError, one_line
 from memex.domain.setting_files import read_text
+from memex.editors import catalog
+from memex.editors.settings_files import Machine
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -50,14 +51,9 @@ def at(path: Path) -> list[Transcript]:
 
 
 def of_local_editors() -> list[Transcript]:
-    home = Path.home()
-    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or home / ".claude") / "projects"
-    codex = Path(os.environ.get("CODEX_HOME") or home / ".codex")
-    logs = [claude, codex / "sessions", codex / "archived_sessions"]
-    files = [file for folder in logs for file in _files_under(folder, (".jsonl", ".zst"))]
-    for chats in sorted(home.glob(".gemini/tmp/*/chats")):
-        files += _files_under(chats, (".jsonl", ".json"))
-    return [each for file in files for each in _in_file(file)]
+    places = [place for editor in catalog.editors() for place in editor.histories(Machine.this())]
+    files = [file for folder, suffixes in places for file in _files_under(folder, suffixes)]
+    return [transcript for file in files for transcript in _in_file(file)]
 
 
 def _files_under(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:

@@ -7,9 +7,11 @@ from typing import IO, Any
 
 from memex.domain import limits
 from memex.domain.loose_json import Object, storable
-from memex.ingest.transcripts import exports, gemini, logs, plain
-from memex.ingest.transcripts.streams import LONGEST_LINE, JsonWalk, json_lines, parse_line
-from memex.ingest.transcripts.turns import Event, Place
+from memex.editors import catalog
+from memex.editors.editor import Lines
+from memex.editors.events import Event, Place
+from memex.editors.transcripts import exports, plain
+from memex.editors.transcripts.streams import LONGEST_LINE, JsonWalk, json_lines, parse_line
 from memex.text.decoding import decode, undecodable
 
 _LINES_TO_TELL = 200
@@ -36,19 +38,16 @@ def read(
         return
     start = start.removeprefix(b"\xef\xbb\xbf").lstrip()
 
-    def lines_from(offset: int) -> logs.Lines:
+    def lines_from(offset: int) -> Lines:
         stream.seek(offset)
         return json_lines(stream, offset, damaged)
 
     known: dict[str, Any] = dict(place.known)
     known["format"] = known.get("format") or (None if _ARRAY.match(start) else _log_format(stream))
-    if known["format"] == "gemini":
-        yield from gemini.log(lines_from, place.offset, known)
-    elif known["format"] == "export":
+    if known["format"] == "export":
         yield from (turn for _, line in lines_from(0) for turn in exports.conversation_turns(line))
     elif known["format"]:
-        reader = logs.codex if known["format"] == "codex" else logs.claude_code
-        yield from reader(lines_from(place.offset), known)
+        yield from catalog.named(known["format"]).read_log(lines_from, place.offset, known)
     elif _ARRAY.match(start) or start.startswith(b"{"):
         stream.seek(0)
         yield from exports.read(JsonWalk(stream, name), known)
@@ -71,13 +70,9 @@ def _log_format(stream: IO[bytes]) -> str | None:
 
 
 def _format_of(record: Object) -> str | None:
-    if "payload" in record and "type" in record:
-        return "codex"
     if "mapping" in record or "chat_messages" in record:
         return "export"
-    if "projectHash" in record or "$set" in record or ("sessionId" in record and "type" not in record):
-        return "gemini"
-    return "claude-code" if "message" in record else None
+    return next((editor.name for editor in catalog.editors() if editor.wrote(record)), None)
 
 
 def _text_lines(stream: IO[bytes], name: str) -> Iterator[str]:

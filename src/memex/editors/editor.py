@@ -1,0 +1,83 @@
+"""What Memex asks of an editor. The defaults follow Claude Code's hook protocol, which most have copied."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from memex.domain.hooks import HookEvent
+from memex.domain.loose_json import Object, text_in
+from memex.editors import payloads
+from memex.editors.events import Event, Place
+from memex.editors.settings_files import Machine, Setup
+from memex.editors.tool_calls import call_in
+
+Lines = Iterable[tuple[int, Object]]
+"""A log's records, each with the offset past its line."""
+LinesFrom = Callable[[int], Lines]
+
+COMMON_EVENTS = {
+    "sessionstart": "start",
+    "userpromptsubmit": "prompt",
+    "posttooluse": "post",
+    "posttoolusefailure": "post",
+    "precompact": "compact",
+    "postcompact": "compact",
+    "stop": "stop",
+    "subagentstop": "stop",
+    "sessionend": "stop",
+}
+
+
+class Editor:
+    name: str
+    # Memex's kind of event for each of the editor's own, in lower case.
+    events: Mapping[str, str] = COMMON_EVENTS
+    # The editors that also run the hooks installed for this one.
+    guests: tuple[str, ...] = ()
+    # Without a transcript that Memex reads, the turns come from the payloads alone.
+    has_transcripts = False
+
+    def setup(self, machine: Machine, project: Path) -> Setup:
+        """Describe its settings files."""
+        raise NotImplementedError
+
+    def sent(self, payload: Object) -> bool:
+        """True if the payload's keys show that it comes from this editor."""
+        return False
+
+    def hook_event(self, kind: str, payload: Object) -> HookEvent | None:
+        """Translate a payload. None if Memex has no use for it."""
+        directory, name = Path(text_in(payload, "cwd")).absolute(), payloads.event_name(payload).lower()
+        from_subagent = name == "subagentstop"
+        transcript = text_in(payload, "agent_transcript_path" if from_subagent else "transcript_path")
+        return HookEvent(
+            kind,
+            directory,
+            conversation=text_in(payload, "session_id", "sessionId")[: payloads.MAX_ID_LENGTH],
+            prompt=text_in(payload, "prompt"),
+            answer="" if from_subagent else text_in(payload, "last_assistant_message").strip(),
+            call=call_in(name, payload) if kind == "post" else None,
+            transcript=payloads.path_in(directory, transcript) if self.has_transcripts else "",
+            can_inject=True,
+            compacted=payload.get("source") in ("compact", "clear"),
+            editor=self.name,
+        )
+
+    def reply(self, payload: Object, context: str) -> Object:
+        """Return the answer that puts `context`, if there is any, before the model."""
+        name = payloads.event_name(payload) or ("UserPromptSubmit" if "prompt" in payload else "PostToolUse")
+        return (
+            {"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}} if context else {}
+        )
+
+    def histories(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
+        """List the folders in which it keeps conversations, each with the suffixes of their files."""
+        return ()
+
+    def wrote(self, record: Object) -> bool:
+        """True if this line of a log shows the log to be this editor's."""
+        return False
+
+    def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
+        """Yield the events after the offset `start`. `known` is what the last `Place` carried, or empty."""
+        return iter(())

@@ -1,0 +1,36 @@
+"""What the hook payloads of all editors have in common."""
+
+from pathlib import Path
+
+from memex.domain.hooks import HookEvent
+from memex.domain.loose_json import Object, storable, text_in
+
+# An event that no editor sends. It is answered with the version, once the settings have been read.
+PROBE = "MemexDoctor"
+MAX_ID_LENGTH = 200
+
+_NAME_FIELDS = ("hook_event_name", "hookEventName", "agent_action_name")
+_OTHER_FIELDS = ("session_id", "prompt", "tool_name", "transcript_path")
+
+
+def event_name(payload: Object) -> str:
+    return text_in(payload, *_NAME_FIELDS)
+
+
+def is_payload(parsed: Object) -> bool:
+    return any(field in parsed for field in (*_NAME_FIELDS, *_OTHER_FIELDS))
+
+
+def looks_cut_off(text: str) -> bool:
+    return any(f'"{field}"' in text for field in (*_NAME_FIELDS, *_OTHER_FIELDS))
+
+
+def path_in(directory: Path, given: str) -> str:
+    """Return the absolute form of a path in a payload, or an empty string for none."""
+    return str(directory / Path(given).expanduser()) if given else ""
+
+
+def from_text(kind: str, text: str) -> HookEvent:
+    """Make an event of plain text that was piped to a hook."""
+    text = storable(text).replace("\r\n", "\n").replace("\r", "\n").strip()
+    return HookEvent(kind, Path.cwd(), text=text, prompt=text if kind == "prompt" else "", can_inject=True)

@@ -1,0 +1,97 @@
+"""Descriptions of the files in which an editor lists its MCP servers and hooks."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+TIMEOUT_SECONDS = 5
+
+
+class Syntax(NamedTuple):
+    """What an editor accepts beyond strict JSON."""
+
+    comments: bool = False
+    trailing_commas: bool = False
+
+
+STRICT, COMMENTS, RELAXED = Syntax(), Syntax(comments=True), Syntax(comments=True, trailing_commas=True)
+
+
+class Machine(NamedTuple):
+    system: str
+    home: Path
+    environ: Mapping[str, str]
+
+    @classmethod
+    def this(cls) -> "Machine":
+        return cls(sys.platform, Path.home(), os.environ)
+
+    def folder(self, variable: str, default: str) -> Path:
+        """Return the folder that `variable` names, or else `default` under the home folder."""
+        return Path(self.environ.get(variable) or self.home / default)
+
+    @property
+    def applications(self) -> Path:
+        if self.system == "darwin":
+            return self.home / "Library/Application Support"
+        if self.system == "win32":
+            return self.folder("APPDATA", "AppData/Roaming")
+        return self.folder("XDG_CONFIG_HOME", ".config")
+
+    @property
+    def dot_config(self) -> Path:
+        """The settings folder of programs that use ~/.config on a Mac too."""
+        return self.home / ".config" if self.system == "darwin" else self.applications
+
+
+class Servers(NamedTuple):
+    """A file that lists MCP servers under `key`."""
+
+    path: Path
+    key: str = "mcpServers"
+    syntax: Syntax = STRICT
+    typed: bool = False
+
+
+class Hooks(NamedTuple):
+    """A file of hooks. `events` gives each event's matcher, if any; `handler` goes beside the command."""
+
+    path: Path
+    events: Mapping[str, str]
+    handler: Mapping[str, Any]
+    nested: bool = False
+    syntax: Syntax = STRICT
+    required: Mapping[str, Any] = {}
+    timeouts: Mapping[str, int] = {}
+
+
+SettingsFile = Servers | Hooks
+
+
+class Setup(NamedTuple):
+    """An editor's files on one machine.
+
+    `traces` are folders that show it to be installed. `then` is what the user must still do after `init`.
+    """
+
+    name: str
+    title: str
+    traces: list[Path]
+    program: str | None
+    for_user: list[SettingsFile]
+    for_project: list[SettingsFile]
+    then: str
+    powershell: bool = False
+
+    @property
+    def is_installed(self) -> bool:
+        import shutil
+
+        return any(path.exists() for path in self.traces) or bool(self.program and shutil.which(self.program))
+
+
+def hook_events(names: str, **matched: str) -> dict[str, str]:
+    """Return the events in `names`, with no matcher, and those in `matched` with theirs."""
+    return dict.fromkeys(names.split(), "") | matched
