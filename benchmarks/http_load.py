@@ -159,7 +159,7 @@ def _texts(kb: memex.KnowledgeBase, text: str) -> list[str]:
 @contextmanager
 def _server(folder: Path) -> Iterator[int]:
     command = [sys.executable, "-m", "memex", "serve", "--db", folder, "--port", "0", "--rate-limit", "0"]
-    with subprocess.Popen([*command, "--require-token"], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield int(re.findall(r":(\d+);", process.stdout.readline())[0])
         finally:

@@ -136,7 +136,9 @@ def _mcp() -> Iterator[str]:
 
 def _http() -> Iterator[str]:
     with scratch_memex() as (mx, defaults):
-        request = httpx2.AsyncClient(transport=httpx2.ASGITransport(create_app(mx, defaults, Options())))
+        request = httpx2.AsyncClient(
+            transport=httpx2.ASGITransport(create_app(mx, defaults, Options(no_auth=True)))
+        )
         schema = asyncio.run(request.get("http://127.0.0.1/openapi.json")).json()
     shapes = schema["components"]["schemas"]
     for path, methods in schema["paths"].items():

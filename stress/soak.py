@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import httpx2
 from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
 
 import memex
 from stress.trial import MEMEX, Figures, command, hook_payload, require, require_whole, scratch_home
@@ -42,7 +43,8 @@ def run(seconds: float) -> Figures:
         command("model", "pull")
         with subprocess.Popen([*MEMEX, "serve", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
             try:
-                user = _User(re.search(r"http://[\d.:]+", server.stdout.readline())[0])
+                url = re.search(r"http://[\d.:]+", server.stdout.readline())[0]
+                user = _User(url, (data / "serve.token").read_text().strip())
                 samples = _use(user, server.pid, data, seconds)
             finally:
                 server.terminate()
@@ -73,8 +75,9 @@ def _use(user: "_User", pid: int, data: Path, seconds: float) -> list[list[Sampl
 class _User:
     """Agents and a person. They forget old memories as they store new ones."""
 
-    def __init__(self, url: str) -> None:
-        self._url, self._http = url, httpx2.Client(base_url=url, trust_env=False, timeout=120)
+    def __init__(self, url: str, token: str) -> None:
+        self._url, self._headers = url, {"Authorization": f"Bearer {token}"}
+        self._http = httpx2.Client(base_url=url, headers=self._headers, trust_env=False, timeout=120)
         self._chance, self._live, self._fact = random.Random(0), deque[str](), None
         self._pages = itertools.cycle(("", "search?q=Kafka", "facts", "entities", "graph", "status"))
         self.acknowledged: dict[str, str] = {}
@@ -104,7 +107,10 @@ class _User:
                 self._call(operation)
 
     async def _agent_session(self) -> None:
-        async with Client(f"{self._url}/mcp") as agent:
+        async with (
+            httpx2.AsyncClient(headers=self._headers, trust_env=False, timeout=120) as http,
+            Client(streamable_http_client(f"{self._url}/mcp", http_client=http)) as agent,
+        ):
             result = await agent.call_tool("search", {"query": self._sentence()})
         require(not result.is_error, f"an MCP search failed: {result.content}")
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import subprocess
@@ -28,6 +29,11 @@ def run_json(*arguments, **options):
     done = run(*arguments, "--json", **options)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+def announced(server):
+    """The JSON object that a server prints when it starts."""
+    return json.loads("".join(itertools.takewhile(lambda line: line != "}\n", server.stdout)) + "}")
 
 
 def start_python(code, *arguments):

@@ -1,6 +1,5 @@
 """The web UI and the exported graph in a real Chromium."""
 
-import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,7 +12,7 @@ from memex.frontends.cli import demo
 from memex.frontends.drawing import graph_page
 from tests.frontends import hostile
 from tests.frontends.web_client import COMMON_PAGES, crawl, web_client
-from tests.helpers import MEMEX
+from tests.helpers import MEMEX, announced
 
 pytestmark = [pytest.mark.browser, pytest.mark.usefixtures("no_model")]
 
@@ -27,19 +26,24 @@ def browser():
 
 
 @pytest.fixture
-def site(no_model, mx):
+def addresses(no_model, mx):
     demo.load(mx).search("Which team is Wren on?")
     with subprocess.Popen(
         [*MEMEX, "ui", "--port", "0", "--json"], stdout=subprocess.PIPE, text=True
     ) as server:
         try:
-            yield json.loads("".join(server.stdout.readline() for _ in range(3)))["url"].rstrip("/")
+            yield announced(server)
         finally:
             server.terminate()
 
 
 @pytest.fixture
-def page(browser, site):
+def site(addresses):
+    return addresses["url"].rstrip("/")
+
+
+@pytest.fixture
+def page(browser, site, addresses):
     """It fails the test on any error in the page, or any request but for the UI's own files."""
     troubles = []
 
@@ -52,6 +56,7 @@ def page(browser, site):
             route.abort()
 
     with browser.new_context(base_url=site, viewport={"width": 1280, "height": 800}) as context:
+        assert context.request.get(addresses["sign_in_url"]).ok
         context.route("**/*", screen)
         opened = context.new_page()
         opened.on("pageerror", troubles.append)
@@ -164,3 +169,12 @@ def test_stored_markup_does_nothing_on_any_page_or_in_the_exported_graph(page, m
         leaving = "links => links.filter(link => link.origin !== location.origin).length"
         assert (page.evaluate("window.hacked"), page.locator("a").evaluate_all(leaving)) == (None, 0), url
     expect(page.locator("aside h2")).to_contain_text(hostile.SCRIPT)
+
+
+def test_the_link_signs_a_browser_in_and_leaves_no_code_in_the_address(browser, addresses):
+    with browser.new_context() as context:
+        page = context.new_page()
+        assert page.goto(addresses["url"]).status == 401
+        assert page.inner_text("h1") == "Sign in to Memex"
+        assert page.goto(addresses["sign_in_url"]).ok
+        assert (page.url, page.evaluate("document.cookie")) == (addresses["url"] + "kb/demo/", "")

@@ -1,4 +1,3 @@
-import json
 import re
 import signal
 import socket
@@ -19,8 +18,9 @@ from memex.frontends.cli import demo
 from memex.frontends.http.guards import GRANT
 from memex.frontends.web import diffs, markup
 from memex.frontends.web.app import PAGES, create_app
+from tests.frontends.http.serving import OWNER, bearer
 from tests.frontends.web_client import COMMON_PAGES, crawl, page_at, texts, web_client
-from tests.helpers import MEMEX, on_postgres, run
+from tests.helpers import MEMEX, announced, on_postgres, run
 from tests.postgres import inspecting
 
 KB = "/kb/default/"
@@ -192,13 +192,22 @@ def test_a_grant_hides_the_other_knowledge_bases(plain_kb, mx):
             assert "does not reach" in page_at(client, KB + name, 403, q="tides").text
 
 
-def test_memex_ui_answers_only_this_machine_and_only_reads(plain_kb):
+def test_memex_ui_answers_only_its_owner_and_only_reads(plain_kb):
     with subprocess.Popen(
         [*MEMEX, "ui", "--port", "0", "--json"], stdout=subprocess.PIPE, text=True
     ) as server:
         try:
-            url = json.loads("".join(server.stdout.readline() for _ in range(3)))["url"]
+            url, link = announced(server).values()
             with httpx2.Client(base_url=url, trust_env=False, timeout=60) as client:
+                for path in ("/", KB, f"{KB}graph.json", "/static/ui.js", "/?sign-in=guess"):
+                    assert "serve.token" in client.get(path).json()["error"]
+                refusal = client.get(KB, headers={"Accept": "text/html"})
+                assert (refusal.status_code, "memex ui</code>" in refusal.text) == (401, True)
+                assert [client.get(KB, headers=bearer(secret)).status_code for secret in (OWNER, "x")] == [
+                    200,
+                    401,
+                ]
+                assert client.get(link).headers["location"] == "/"
                 assert "default-src 'none'" in client.get(KB).headers["content-security-policy"]
                 assert client.get(KB, headers={"Host": "rebound.invalid"}).is_client_error
                 assert client.get(KB, headers={"Origin": "https://other.invalid"}).is_client_error

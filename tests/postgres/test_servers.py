@@ -45,7 +45,7 @@ def servers(team, tmp_path, monkeypatch):
             with monkeypatch.context() as machine:
                 machine.setenv("MEMEX_HOME", str(tmp_path / f"machine-{number}"))
                 machine.setenv("MEMEX_THREADS", "1")
-                process, url = running.enter_context(serve("--require-token", "--rate-limit", "0"))
+                process, url = running.enter_context(serve("--rate-limit", "0"))
             caller = Caller(base_url=url, headers=headers, trust_env=False, timeout=120)
             started.append((process, running.enter_context(caller)))
         yield started

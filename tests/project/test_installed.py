@@ -3,7 +3,6 @@
 `make test-install` provides the Pythons. The git URL gives the last commit, and the wheel the working tree.
 """
 
-import json
 import signal
 import subprocess
 import sys
@@ -16,7 +15,9 @@ import httpx2
 import pytest
 
 from memex.frontends.web.app import PAGES
+from tests.frontends.http.serving import bearer
 from tests.frontends.mcp_client import connect
+from tests.helpers import announced
 from tests.project.tmux import terminal
 
 pytestmark = [pytest.mark.install, pytest.mark.anyio]
@@ -103,8 +104,8 @@ async def test_the_demo_the_mcp_server_and_both_uis(program, monkeypatch):
 def serving(*command):
     with subprocess.Popen([*command, "--port", "0", "--json"], stdout=subprocess.PIPE, text=True) as server:
         try:
-            url = json.loads("".join(server.stdout.readline() for _ in range(3)))["url"]
-            with httpx2.Client(base_url=url, trust_env=False, timeout=120) as client:
+            url = announced(server)["url"]
+            with httpx2.Client(base_url=url, headers=bearer(), trust_env=False, timeout=120) as client:
                 yield client
         finally:
             server.send_signal(signal.SIGINT)

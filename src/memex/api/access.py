@@ -201,7 +201,7 @@ class Access:
         return self.grant.uid is None
 
     def _may_own(self, context: Context) -> bool:
-        """A wiki that has an owner is theirs alone: no token reaches it, nor any caller on loopback."""
+        """A wiki that has an owner is theirs alone: no token reaches it, not even the server's owner's."""
         with context.db.read() as tx:
             is_wiki, owner = wikis.owner(tx)
         if self.grant.uid is None:

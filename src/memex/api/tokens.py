@@ -39,7 +39,7 @@ class Tokens:
         kbs = [kbs] if isinstance(kbs, str) else kbs
         if kbs is not None and not kbs:
             raise InvalidInputError("kbs is empty; name a knowledge base, or pass None for all of them")
-        now, secret = _now(), _PREFIX + secrets.token_hex(32)
+        now, secret = _now(), new_secret()
         token = Token(
             id=new_id(),
             name=" ".join(limits.check_text("the token's name", name, 200).split()),
@@ -92,6 +92,10 @@ class Tokens:
                 self._close()
                 self._db = self._library.open_control()
             return self._db
+
+
+def new_secret() -> str:
+    return _PREFIX + secrets.token_hex(32)
 
 
 def _hash(secret: str) -> str:

@@ -33,7 +33,7 @@ class Grant:
 
     @property
     def edits_files(self) -> bool:
-        """The holder of a token may be anywhere, so it has no say in the names of this machine's files."""
+        """True for the owner. Another token's holder has no say in the names of this machine's files."""
         return self.write and self.token_id is None and self.uid is None
 
 

@@ -11,5 +11,5 @@ def server(no_model):
 
 @pytest.fixture
 def call(server):
-    """A caller on this machine, without a token."""
+    """The owner, with the token in serve.token."""
     return server.caller()

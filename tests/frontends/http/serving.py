@@ -17,6 +17,7 @@ from tests.frontends.mcp_client import Agent
 from tests.helpers import wait_until
 
 KB = "/api/v1/kb/default"
+OWNER = object()
 
 
 class Caller(httpx2.Client):
@@ -35,10 +36,8 @@ class Server:
     def __init__(self, url, mx, resources):
         self.url, self.mx, self._resources = url, mx, resources
 
-    def caller(self, secret=None, verify=False):
-        caller = Caller(
-            base_url=self.url, headers=_bearer(secret), verify=verify, trust_env=False, timeout=60
-        )
+    def caller(self, secret=OWNER, verify=False):
+        caller = Caller(base_url=self.url, headers=bearer(secret), verify=verify, trust_env=False, timeout=60)
         return self._resources.enter_context(caller)
 
     def token(self, kbs=None, **rights):
@@ -47,12 +46,12 @@ class Server:
         ).secret
 
     @asynccontextmanager
-    async def agent(self, secret=None, mode="legacy", approves=False):
+    async def agent(self, secret=OWNER, mode="legacy", approves=False):
         async def approve(_context, _request):
             return ElicitResult(action="accept", content={"approve": True})
 
         async with (
-            httpx2.AsyncClient(headers=_bearer(secret), verify=False, trust_env=False, timeout=60) as http,
+            httpx2.AsyncClient(headers=bearer(secret), verify=False, trust_env=False, timeout=60) as http,
             Client(
                 streamable_http_client(f"{self.url}/mcp", http_client=http),
                 mode=mode,
@@ -63,11 +62,11 @@ class Server:
 
 
 @contextmanager
-def serving(**given):
+def serving(sign_in=None, **given):
     """Whatever `host` is given sets the rules only: the socket is always on loopback."""
     chosen, options = settings.load(), Options(**given)
     with Memex(chosen, channel="http", serving=True) as mx:
-        server = running.make_server(mx, chosen, options)
+        server = running.make_server(mx, chosen, options, sign_in)
         with listen("127.0.0.1", 0) as listener:
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
@@ -80,5 +79,10 @@ def serving(**given):
                 thread.join()
 
 
-def _bearer(secret):
+def owner_token():
+    return (settings.load().home / "serve.token").read_text().strip()
+
+
+def bearer(secret=OWNER):
+    secret = owner_token() if secret is OWNER else secret
     return {"Authorization": f"Bearer {secret}"} if secret else {}

@@ -29,7 +29,8 @@ def test_one_id_may_stand_for_a_tokens_knowledge_bases(no_model, mx):
 
 def test_a_server_that_cannot_start_says_why(cli):
     assert "unknown tool set" in cli("serve", "--tools", "all", code=1)
-    assert "memex token create" in cli("serve", "--require-token", code=1)
+    for flags in (["--host", "0.0.0.0"], ["--allow-host", "memex.example"], ["--require-token"]):
+        assert "loopback only" in cli("serve", "--no-auth", *flags, code=1)
     assert "needs --tls-cert" in cli("serve", "--tls-key", "key.pem", code=1)
     assert "not a host name" in cli("serve", "--allow-host", "https://memex.example", code=1)
     with listen("127.0.0.1", 0) as taken:

@@ -11,7 +11,7 @@ import pytest
 from memex.domain.wire import to_wire
 from memex.hooks import socket_client
 from memex.storage.sqlite import places
-from tests.frontends.http.serving import KB, Caller, Server
+from tests.frontends.http.serving import KB, Caller, Server, bearer
 from tests.helpers import MEMEX, found, run, run_json, wait_until
 
 MEMORIES = (
@@ -44,7 +44,7 @@ async def test_four_front_ends_give_the_same_hits_and_hooks_are_answered(kb, dat
 
     expected = essence(to_wire(kb.search(question)))
     assert len(expected) > 1
-    with serve() as (_, url), Caller(base_url=url, trust_env=False, timeout=60) as call:
+    with serve() as (_, url), Caller(base_url=url, headers=bearer(), trust_env=False, timeout=60) as call:
         assert essence(run_json("search", question)) == expected
         assert essence(call("POST", f"{KB}/search", {"query": question})) == expected
         assert essence(call("GET", f"{KB}/search", q=question)) == expected
@@ -63,7 +63,7 @@ async def test_four_front_ends_give_the_same_hits_and_hooks_are_answered(kb, dat
 def test_a_request_under_way_is_finished_before_the_server_stops(plain_kb):
     body = json.dumps({"content": "The last word"}).encode()
     secret = run("token", "create", "writer", "--write").stdout.strip()
-    with serve("--require-token") as (process, url):
+    with serve() as (process, url):
         address = ("127.0.0.1", int(url.rpartition(":")[2]))
         with socket.create_connection(address) as connection, connection.makefile("rb") as replies:
             head = f"POST {KB}/store HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {secret}\r\n"

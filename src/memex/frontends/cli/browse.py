@@ -9,7 +9,8 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.names import DEFAULT_KB
 from memex.domain.settings import Settings
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import can_ask, say
+from memex.frontends.cli.serve import OPEN_TO_ALL, NoAuth
+from memex.frontends.cli.terminal import can_ask, say, warn
 
 
 def ui(
@@ -19,21 +20,31 @@ def ui(
         Option(help="By default 8765, or any free port if that is taken.", metavar="N", min=0, max=65535),
     ] = None,
     browser: Annotated[bool, Option("--open/--no-open", help="Open a browser, from a terminal.")] = True,
+    no_auth: NoAuth = False,
 ) -> None:
-    """Browse the memory in a read-only web page, served to this machine alone."""
+    """Browse the memory in a read-only web page, which only you can open."""
     import threading
     import webbrowser
 
+    from memex.api.owner_token import OwnerToken
     from memex.frontends.http.listening import url_of
+    from memex.frontends.http.sign_in import SignIn
     from memex.frontends.web import serving
 
     chosen = _settings(cli)
     listener = cli.resources.enter_context(serving.listen(port))
     url = url_of(listener) + "/"
-    cli.show({"url": url}, lambda _: say(f"Memex is at {url} (Ctrl+C stops it)"))
+    if no_auth:
+        warn(OPEN_TO_ALL)
+        sign_in, link, link_to_open = None, url, url
+    else:
+        OwnerToken(chosen).make_if_missing()
+        sign_in = SignIn()
+        link, link_to_open = sign_in.link(url), sign_in.single_use_link(url)
+    cli.show({"url": url, "sign_in_url": link}, lambda _: say(f"Memex is at {link} (Ctrl+C stops it)"))
     if browser and sys.stdout.isatty():  # A text browser returns only when it is closed.
-        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-    serving.serve(chosen, listener)
+        threading.Thread(target=webbrowser.open, args=(link_to_open,), daemon=True).start()
+    serving.serve(chosen, listener, sign_in)
 
 
 def tui(cli: Session) -> None:

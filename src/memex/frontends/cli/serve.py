@@ -11,7 +11,7 @@ from typer import Option
 from memex.api.support import start_log_file
 from memex.domain.settings import Settings
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import say, table, warn
+from memex.frontends.cli.terminal import say, warn
 
 _Tools = Annotated[
     str,
@@ -21,6 +21,10 @@ _Tools = Annotated[
         autocompletion=lambda: ("core", "graph", "vault", "journal", "wiki"),
     ),
 ]
+NoAuth = Annotated[
+    bool, Option("--no-auth", help="Let every user of this machine in without a token. Loopback only.")
+]
+OPEN_TO_ALL = "With --no-auth, every user and program of this machine can reach all of your memory."
 
 
 def mcp(cli: Session, tools: _Tools = "core") -> None:
@@ -35,12 +39,14 @@ def mcp(cli: Session, tools: _Tools = "core") -> None:
 
 def serve(
     cli: Session,
-    host: Annotated[
-        str, Option(help="Where to listen. Any address but loopback needs tokens.", metavar="ADDRESS")
-    ] = "127.0.0.1",
+    host: Annotated[str, Option(help="Where to listen.", metavar="ADDRESS")] = "127.0.0.1",
     port: Annotated[int, Option(help="0 takes any free port.", metavar="N", min=0, max=65535)] = 8080,
     tools: _Tools = "core",
-    require_token: Annotated[bool, Option("--require-token", help="Ask for tokens on loopback too.")] = False,
+    no_auth: NoAuth = False,
+    require_token: Annotated[
+        bool,
+        Option("--require-token", help="Behind a proxy: answer to any IP address, and refuse --no-auth."),
+    ] = False,
     allow_host: Annotated[
         list[str] | None,
         Option(help="A name by which clients reach this server; repeat for several.", metavar="NAME"),
@@ -66,7 +72,8 @@ def serve(
         ),
     ] = None,
 ) -> None:
-    """Serve the HTTP API, MCP at /mcp and the web UI at /ui."""
+    """Serve the HTTP API, MCP at /mcp and the web UI at /ui, to callers with a token."""
+    from memex.api.owner_token import OwnerToken
     from memex.frontends.http import running
     from memex.frontends.http.options import Options
 
@@ -75,6 +82,7 @@ def serve(
         port=port,
         tool_sets=tuple(tools.split(",")),
         require_token=require_token,
+        no_auth=no_auth,
         allowed_hosts=tuple(allow_host or ()),
         tls_cert=tls_cert,
         tls_key=tls_key,
@@ -82,10 +90,15 @@ def serve(
         socket=socket and socket.absolute(),
     )
 
-    def announce(url: str) -> None:
+    def announce(url: str, sign_in_link: str) -> None:
         if options.is_exposed and not tls_cert:
             warn("Without --tls-cert, tokens and memories cross the network unencrypted.")
-        cli.show({"url": url}, lambda _: _show_addresses(url))
+        if no_auth:
+            warn(OPEN_TO_ALL)
+        token_file = None if no_auth else OwnerToken(cli.settings).file
+        # A service's output goes to a log, which others may read.
+        link = sign_in_link if token_file and sys.stdout.isatty() else f"{url}/ui/"
+        cli.show({"url": url}, lambda _: _show_addresses(url, link, token_file))
 
     running.serve(_for_a_server(cli), options, announce)
 
@@ -98,10 +111,18 @@ def _for_a_server(cli: Session) -> Settings:
     return chosen
 
 
-def _show_addresses(url: str) -> None:
+def _show_addresses(url: str, ui_link: str, token_file: Path | None) -> None:
     say(f"Serving at {url}; Ctrl+C stops it", bold=True)
     if url.startswith("unix:"):
         say(f"  Users reach it with: export MEMEX_SOCKET={url.removeprefix('unix:')}")
         return
-    paths = {"API": "/api/v1", "OpenAPI": "/openapi.json", "MCP": "/mcp", "Web UI": "/ui/"}
-    table((f"  {name}", url + path) for name, path in paths.items())
+    addresses = {
+        "API": f"{url}/api/v1",
+        "OpenAPI": f"{url}/openapi.json",
+        "MCP": f"{url}/mcp",
+        "Web UI": ui_link,
+    }
+    for name, address in addresses.items():
+        say(f"  {name:<9}{address}")  # A table would cut the link short.
+    if token_file:
+        say(f"Send your token as 'Authorization: Bearer TOKEN'. It is in {token_file}")

@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
 
 from memex.api.memex import Memex
+from memex.api.owner_token import OwnerToken
 from memex.domain.settings import Settings
 from memex.domain.version import VERSION
 from memex.frontends.http import errors, metrics
@@ -28,6 +29,7 @@ from memex.frontends.http.routes import (
     vaults,
     wikis,
 )
+from memex.frontends.http.sign_in import SignIn
 from memex.frontends.http.threads import Threads
 from memex.frontends.web import app as web
 
@@ -53,7 +55,7 @@ class _Api(FastAPI):
         return schema
 
 
-def create_app(mx: Memex, settings: Settings, options: Options) -> App:
+def create_app(mx: Memex, settings: Settings, options: Options, sign_in: SignIn | None = None) -> App:
     mcp, counters = McpEndpoint(settings, options.tool_sets), metrics.Metrics()
     ui = web.create_app(settings)
 
@@ -73,7 +75,7 @@ def create_app(mx: Memex, settings: Settings, options: Options) -> App:
         separate_input_output_schemas=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    api.state.needs_token = options.needs_token
+    api.state.needs_token = options.needs_token and not options.socket
     errors.add_handlers(api)
     for subject in _SUBJECTS:
         api.routes.extend(subject.routes.router.routes)
@@ -81,9 +83,8 @@ def create_app(mx: Memex, settings: Settings, options: Options) -> App:
     api.add_route("/mcp", mcp)  # type: ignore[arg-type]
     api.mount(UI, ui)
     hosts = (*options.allowed_hosts, *[options.host] * options.is_exposed)
-    guarded = counters.counting(
-        LocalOnly(Gate(api, mx, options), hosts=hosts, any_address=options.needs_token)
-    )
+    gate = Gate(api, mx, options, OwnerToken(settings), sign_in or SignIn())
+    guarded = counters.counting(LocalOnly(gate, hosts=hosts, any_address=options.serves_others))
     return Audited(guarded, settings.home / "logs" / "audit.jsonl") if options.socket else guarded
 
 

@@ -1,20 +1,27 @@
 """What every request passes: who is calling, how often, and with how large a body."""
 
-import base64
 import math
-from contextlib import suppress
 
 from anyio import to_thread
 from starlette.exceptions import HTTPException
 
 from memex.api.access import Access, grant_for
 from memex.api.memex import Memex
+from memex.api.owner_token import OwnerToken
 from memex.domain import limits
 from memex.domain.access import Grant
 from memex.domain.errors import BusyError
 from memex.frontends.http.guards import GRANT, PEER, App, Message, Receive, Scope, Send, header, refuse
 from memex.frontends.http.options import Options
 from memex.frontends.http.rates import Rates
+from memex.frontends.http.sign_in import (
+    SEND_A_TOKEN,
+    SignIn,
+    has_link,
+    offered_secret,
+    refusal_page,
+    wants_page,
+)
 
 UI = "/ui"
 
@@ -33,7 +40,8 @@ def access_of(scope: Scope) -> Access:
 
 
 class Gate:
-    def __init__(self, app: App, mx: Memex, options: Options) -> None:
+    def __init__(self, app: App, mx: Memex, options: Options, owner: OwnerToken, sign_in: SignIn) -> None:
+        self._owner, self._sign_in = owner, sign_in
         self._app, self._mx, self._options = app, mx, options
         self._requests, self._failures = Rates(), Rates()
 
@@ -41,10 +49,19 @@ class Gate:
         if scope["type"] != "http" or scope["path"] == "/health":
             await self._app(scope, receive, send)
             return
+        if _is_page(scope) and (welcome := self._sign_in.redeem(scope, UI)):
+            await welcome(scope, receive, send)
+            return
         try:
             scope[GRANT] = await self._admit(scope)
         except HTTPException as refusal:
-            await refuse(send, refusal.status_code, refusal.detail, (refusal.headers or {}).items())
+            headers = dict(refusal.headers or {})
+            if refusal.status_code == 401 and _is_page(scope) and wants_page(scope):
+                if has_link(scope):  # A prompt for a password would hide why the link failed.
+                    headers["www-authenticate"] = 'Bearer realm="Memex"'
+                await refusal_page(scope, "memex serve", headers)(scope, receive, send)
+            else:
+                await refuse(send, refusal.status_code, refusal.detail, headers.items())
         except BusyError:  # The caller is not known yet, so it is not told where the database is.
             await refuse(send, 503, "the database is away; try again shortly", [("retry-after", "5")])
         else:
@@ -70,8 +87,12 @@ class Gate:
         is_relayed = any(name in _PROXY_HEADERS for name, _ in scope["headers"])
         if authorization is None and not (self._options.needs_token or is_relayed):
             return Grant()
-        in_browser = scope["path"] == "/" or f"{scope['path']}/".startswith(f"{UI}/")
-        secret = _secret(authorization or "", in_browser)
+        in_browser = _is_page(scope)
+        if authorization is None and in_browser and self._sign_in.is_signed_in(scope):
+            return Grant(write=False)
+        secret = offered_secret(authorization or "", in_browser)
+        if secret and self._owner.matches(secret):
+            return Grant()
         if secret and (grant := await to_thread.run_sync(grant_for, self._mx, secret)):
             return grant
         _count(self._failures, (scope.get("client") or [""])[0], _FAILURES_A_MINUTE)
@@ -79,18 +100,13 @@ class Gate:
             401,
             "the token is unknown, expired or revoked"
             if secret
-            else "send a token as Authorization: Bearer TOKEN; make one with: memex token create NAME",
+            else f"{SEND_A_TOKEN}, and memex token create NAME makes others",
             {"www-authenticate": f'{"Basic" if in_browser else "Bearer"} realm="Memex"'},
         )
 
 
-def _secret(authorization: str, in_browser: bool) -> str | None:
-    """A browser can only send a token as a password. It then does so unasked, so only pages take it."""
-    scheme, _, value = authorization.partition(" ")
-    if scheme.lower() == "basic" and in_browser:
-        with suppress(ValueError):
-            return base64.b64decode(value).decode().partition(":")[2]
-    return value.strip() if scheme.lower() == "bearer" else None
+def _is_page(scope: Scope) -> bool:
+    return bool(scope["path"] == "/" or f"{scope['path']}/".startswith(f"{UI}/"))
 
 
 def _count(rates: Rates, caller: str, a_minute: int) -> None:

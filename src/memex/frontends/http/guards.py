@@ -24,7 +24,7 @@ _HOST = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[a-z0-9._-]+))(?::
 
 
 def grant_of(scope: Scope) -> Grant:
-    """What the gate of `memex serve` allowed a request. Without a gate the caller is on this machine."""
+    """What the gate of `memex serve` allowed a request. The caller of `memex ui` is the owner."""
     grant: Grant = scope.get(GRANT, Grant())
     return grant
 

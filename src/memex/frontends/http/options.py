@@ -14,6 +14,7 @@ class Options:
     port: int = 8080
     tool_sets: tuple[str, ...] = ("core",)
     require_token: bool = False
+    no_auth: bool = False
     allowed_hosts: tuple[str, ...] = ()
     tls_cert: Path | None = None
     tls_key: Path | None = None
@@ -26,7 +27,11 @@ class Options:
 
     @property
     def needs_token(self) -> bool:
-        """A further name on loopback means that a proxy or a tunnel brings others in."""
+        return self.serves_others or not self.no_auth
+
+    @property
+    def serves_others(self) -> bool:
+        """True if other machines may call. A further name on loopback means a proxy or a tunnel."""
         return self.require_token or self.is_exposed or bool(self.allowed_hosts)
 
     def requests_a_minute(self, is_known: bool) -> int:

@@ -11,26 +11,31 @@ from collections.abc import Callable
 import uvicorn
 
 from memex.api.memex import Memex
+from memex.api.owner_token import OwnerToken
 from memex.domain.errors import InvalidInputError
 from memex.domain.settings import Settings
 from memex.frontends.http import shared
 from memex.frontends.http.app import create_app
+from memex.frontends.http.gate import UI
 from memex.frontends.http.listening import listen, url_of
 from memex.frontends.http.options import Options
+from memex.frontends.http.sign_in import SignIn
 
 _SECONDS_TO_FINISH = 10
 
 
-def serve(settings: Settings, options: Options, announce: Callable[[str], None]) -> None:
-    """Serve until SIGINT or SIGTERM. `announce` is given the URL once requests are accepted."""
+def serve(settings: Settings, options: Options, announce: Callable[[str, str], None]) -> None:
+    """Serve until SIGINT or SIGTERM. `announce` is given the URL and the browser's sign-in link."""
+    sign_in = SignIn()
     with Memex(settings, channel="http", serving=True) as mx:
-        server = make_server(mx, settings, options)
+        server = make_server(mx, settings, options, sign_in)
         place = shared.listening(options.socket) if options.socket else listen(options.host, options.port)
         with place as listener:
             # uvicorn passes the signal on when it has finished, which would otherwise end the process there.
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, server.handle_exit)
-            announce(_url(listener, options))
+            url = _url(listener, options)
+            announce(url, sign_in.link(f"{url}{UI}/"))
             server.run([listener])
     sys.stdout.flush()
     sys.stderr.flush()
@@ -38,21 +43,24 @@ def serve(settings: Settings, options: Options, announce: Callable[[str], None])
     os._exit(0 if server.started else 1)
 
 
-def make_server(mx: Memex, settings: Settings, options: Options) -> uvicorn.Server:
+def make_server(
+    mx: Memex, settings: Settings, options: Options, sign_in: SignIn | None = None
+) -> uvicorn.Server:
     """All that can be wrong with the options is found here, before anything listens."""
     for name in options.allowed_hosts:
         if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
             raise InvalidInputError(f"{name[:80]!r} is not a host name; write it like memex.example")
-    if options.socket and (options.needs_token or options.tls_cert):
+    if options.socket and (options.serves_others or options.no_auth or options.tls_cert):
         raise InvalidInputError("--socket knows each caller by uid, so it takes no host, token or TLS")
-    mx.list_kb_ids()  # A wrong database URL shows now, and not on the first request.
-    if options.needs_token and not mx.tokens.list():
+    if options.no_auth and options.serves_others:
         raise InvalidInputError(
-            "this server would admit only callers with a token, and there is none; "
-            "make one with: memex token create NAME"
+            "--no-auth is for loopback only, so it goes with no other --host, --allow-host or --require-token"
         )
+    mx.list_kb_ids()  # A wrong database URL shows now, and not on the first request.
+    if options.needs_token and not options.socket:
+        OwnerToken(settings).make_if_missing()
     config = uvicorn.Config(
-        create_app(mx, settings, options),
+        create_app(mx, settings, options, sign_in),
         lifespan="on",
         http=shared.PeerProtocol if options.socket else "auto",
         ws="none",
