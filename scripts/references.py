@@ -74,7 +74,7 @@ def scratch_memex() -> Iterator[tuple[Memex, settings.Settings]]:
 
 def mcp_servers() -> Iterator[tuple[str, Any]]:
     with scratch_memex() as (mx, defaults):
-        yield from ((name, build_server(Access(mx, Grant()), defaults, [name], "")) for name in TOOL_SETS)
+        yield from ((name, build_server(Access(mx, Grant()), defaults, [name])) for name in TOOL_SETS)
 
 
 def tools() -> Iterator[str]:

@@ -6,7 +6,7 @@ import re
 from contextlib import asynccontextmanager
 
 from mcp import Client, StdioServerParameters
-from mcp.types import ElicitResult
+from mcp.types import ElicitResult, ListRootsResult, Root
 
 from tests.helpers import MEMEX
 
@@ -36,14 +36,22 @@ class Agent:
 
 
 @asynccontextmanager
-async def connect(mode="legacy", human=None, command=(*MEMEX, "mcp")):
-    """`human` is the list of answers that the user will give, in turn."""
+async def connect(mode="legacy", human=None, command=(*MEMEX, "mcp"), roots=None):
+    """`human` is the list of answers that the user will give, in turn. `roots` lists directories."""
 
     async def answer(_context, _request):
         action, approve = human.pop(0)
         approve = approve() if callable(approve) else approve
         return ElicitResult(action=action, content={"approve": approve} if action == "accept" else None)
 
+    async def list_roots(_context):
+        return ListRootsResult(roots=[Root(uri=root.as_uri()) for root in roots])
+
     server = StdioServerParameters(command=command[0], args=list(command[1:]), env=dict(os.environ))
-    async with Client(server, mode=mode, elicitation_callback=None if human is None else answer) as client:
+    async with Client(
+        server,
+        mode=mode,
+        elicitation_callback=None if human is None else answer,
+        list_roots_callback=None if roots is None else list_roots,
+    ) as client:
         yield Agent(client)

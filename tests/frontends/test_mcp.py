@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from mcp import MCPError
@@ -9,6 +10,7 @@ from mcp import MCPError
 from memex.text.tokens import count_tokens
 from tests.frontends.mcp_client import connect
 from tests.helpers import MEMEX, files_holding, run_json, wait_until
+from tests.hooks.editor import repository
 
 pytestmark = pytest.mark.anyio
 both_eras = pytest.mark.parametrize("mode", ["2026-07-28", "legacy"])
@@ -247,3 +249,24 @@ async def test_the_user_approves_only_the_revision_that_they_were_shown(plain_kb
     async with connect("legacy", [("accept", revised_meanwhile)]) as agent:
         assert "was revised" in await agent.error("promote", uri=uri)
     assert plain_kb.describe(uri).trust == "agent"
+
+
+@both_eras
+async def test_a_server_started_at_home_writes_to_the_client_s_root(plain_kb, tmp_path, monkeypatch, mode):
+    kiln, roots = repository(tmp_path / "the kiln", "git@example.com:demo/kiln.git"), []
+    monkeypatch.chdir(Path.home())
+    async with connect(mode, roots=roots) as agent:
+        at_home = await agent("remember", statement="Invoices are stored in DynamoDB")
+        roots.append(kiln)
+        in_kiln = await agent("ingest", content="Glazes are stored in Postgres")
+        everywhere = await agent("remember", statement="I prefer tabs", namespace="/")
+    assert at_home["folder"].startswith("projects/local/home-")
+    assert (in_kiln["folder"], everywhere.get("folder")) == ("projects/example.com/demo/kiln", None)
+
+
+async def test_with_no_roots_and_no_project_a_write_reaches_no_repository(plain_kb, monkeypatch):
+    monkeypatch.chdir("/")
+    async with connect() as agent:
+        await agent("remember", statement="This project stores invoices in DynamoDB")
+        assert await agent.found("DynamoDB")
+    assert plain_kb.journal.context("where are invoices in DynamoDB?", folder="projects/example.com/a") == ""

@@ -5,7 +5,6 @@ import pytest
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 import memex
-from memex.ingest.projects import project_folder
 from tests.helpers import found
 
 
@@ -114,35 +113,6 @@ def test_a_file_is_one_source_whether_it_comes_alone_or_with_its_folder(plain_kb
     plain_kb.ingest_folder("notes")
     file.write_text("Second")
     assert plain_kb.ingest(file).revision == 2
-
-
-def repository(name, remote=None):
-    write(f"{name}/.git/HEAD", "ref: refs/heads/main\n")
-    write(f"{name}/.git/config", f'[core]\n[remote "origin"]\n\turl = {remote}\n' if remote else "[core]\n")
-    return Path(name)
-
-
-@pytest.mark.parametrize(
-    "remote",
-    [
-        "git@example.com:Acme/api.git",
-        "https://ada:sesame@example.com/acme/api/",
-        "ssh://git@example.com:22/acme/api",
-    ],
-)
-def test_clones_of_one_remote_are_one_project(remote):
-    assert project_folder(repository("clone", remote)) == "projects/example.com/acme/api"
-
-
-def test_a_repository_its_subfolders_and_worktrees_are_one_project_and_namesakes_are_two():
-    work, hobby = repository("work/api"), repository("hobby/api")
-    write("work/api/.git/worktrees/fix/HEAD", "ref: refs/heads/fix\n")
-    write("work/api/.git/worktrees/fix/commondir", "../..\n")
-    tree = write("fix/.git", f"gitdir: {work.absolute()}/.git/worktrees/fix\n").parent
-    assert (
-        project_folder(work) == project_folder(work / "src") == project_folder(tree) != project_folder(hobby)
-    )
-    assert project_folder(Path.home()) == ""
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from memex.domain.names import check_folder
 from memex.domain.records import Progress, Source, no_progress
 from memex.hooks import context_block, diaries, meaning, recall
 from memex.hooks.context_block import Recalled
-from memex.ingest.projects import project_folder
+from memex.ingest.projects import is_orphaned, project_folder
 from memex.search.request import make_scope
 from memex.storage import lookup, passages, sources, turns, usage
 from memex.storage import recall as stored
@@ -174,8 +174,13 @@ def _mine(
     chosen, skipped, done = None if folder is None else check_folder(folder), [], 0
     total, project_of = sum(each.size for each in found), cache(_project_recording)
 
+    unplaced: dict[str, str] = {}
+    is_unplaced = cache(lambda directory: is_orphaned(Path(directory)))
+
     def folder_of(turn: "Turn") -> str | None:
         project = project_of(turn.directory) if turn.directory and not context.remote else ""
+        if project and chosen is None and is_unplaced(turn.directory):
+            unplaced[turn.directory] = project
         return project if project is None or chosen is None else chosen
 
     def report(offset: int) -> None:
@@ -202,6 +207,7 @@ def _mine(
         unchanged=miner.outcomes["unchanged"],
         memories=dict(miner.memories),
         skipped=skipped + counted,
+        unplaced=unplaced,
     )
 
 

@@ -16,11 +16,13 @@ from memex.api.review import Review
 from memex.api.upkeep import Upkeep
 from memex.api.vaults import Vaults
 from memex.domain import limits, times
+from memex.domain.names import check_folder, is_in_a_project
 from memex.domain.records import (
     Fact,
     Forgotten,
     History,
     Imported,
+    Moved,
     Progress,
     Reading,
     Remembered,
@@ -35,8 +37,9 @@ from memex.domain.times import When
 from memex.domain.vaults import Exported
 from memex.domain.vocabulary import trust_rank
 from memex.graph import clustering
-from memex.ingest import documents, statements, trusting
+from memex.ingest import checkouts, documents, moving, statements, trusting
 from memex.ingest.drafts import make_draft
+from memex.ingest.placing import Placer
 from memex.ingest.planning import Intent
 from memex.jobs import embedding
 from memex.models import naming
@@ -120,6 +123,8 @@ class KnowledgeBase:
         library: str | None = None,
         version: str | None = None,
         folder: str = "",
+        default_folder: str = "",
+        move: bool = False,
         tags: Sequence[str] = (),
         at: When | None = None,
         origin: str | None = None,
@@ -133,17 +138,21 @@ class KnowledgeBase:
     ) -> Stored:
         """Keep a document: a string is its text; a `Path` or a binary stream, its file.
 
-        New text for a uri is a new revision.
+        New text for a uri is a new revision. Without `folder`, a file that was ingested before is revised
+        where it lies, and a new one goes to `default_folder`. With `move`, both go to the folder given.
         `kind` is doc, code, note or conversation. `context` is indexed before every passage.
         """
         actor, kind = self._context.actor(trust), documents.check_kind(kind)
         if isinstance(content, os.PathLike):
             document = documents.read_file(Path(content), encoding, as_code=kind == "code")
-            folder = folder or writing.folder_holding(self._context, uri or document.uri) or ""
         elif hasattr(content, "read"):
             document = documents.read_stream(cast("IO[bytes]", content), encoding, as_code=kind == "code")
         else:
             document = documents.Document(content)
+        path = Path(content) if isinstance(content, os.PathLike) else None
+        if path or default_folder:
+            placer = Placer(self._context.db, actor, folder, default_folder, move)
+            folder = placer.place(limits.check_label("the uri", uri) or document.uri, path)
         if revises and kind == "conversation" and (place := writing.conversation_at(self._context, revises)):
             (folder, uri), revises = place, None
         drafts = documents.drafts_of(
@@ -173,6 +182,8 @@ class KnowledgeBase:
         library: str | None = None,
         version: str | None = None,
         folder: str = "",
+        default_folder: str = "",
+        move: bool = False,
         tags: Sequence[str] = (),
         encoding: str | None = None,
         trust: str = "user",
@@ -188,6 +199,8 @@ class KnowledgeBase:
             library=library,
             version=version,
             folder=folder,
+            default_folder=default_folder,
+            move=move,
             tags=tags,
             encoding=encoding,
             wait=wait,
@@ -279,6 +292,17 @@ class KnowledgeBase:
     def delete(self, uri: str) -> Forgotten:
         """Erase a record and its address for good."""
         return addressed.delete(self._context, uri, self._context.actor("user"))
+
+    def move_folder(self, old: str, new: str, *, dry_run: bool = False) -> Moved:
+        """Move the records in and under a folder to another. They keep their addresses and identities.
+
+        If both are projects' folders, this machine's directories that belonged to `old` now belong to `new`.
+        """
+        old, new = check_folder(old), check_folder(new)
+        moved = moving.move_folder(self._context.db, old, new, self._context.actor("user"), dry_run)
+        if not dry_run and is_in_a_project(old) and is_in_a_project(new):
+            checkouts.redirect(old, new)
+        return moved
 
     def restore(self, uri: str) -> Source | Fact:
         """Undo the ending of a fact, relation or memory. What ended it holds too, until you forget that."""

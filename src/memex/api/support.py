@@ -8,7 +8,7 @@ from memex.domain.printing import safe
 from memex.domain.settings import Settings
 from memex.hooks.failures import log_file
 from memex.hooks.spool import make_private
-from memex.ingest.projects import project_folder
+from memex.ingest.projects import project_folder, repository_folder
 from memex.search.budget import fit
 from memex.storage import durable
 from memex.text.decoding import decode
@@ -25,6 +25,7 @@ __all__ = [
     "one_line_preview",
     "project_folder",
     "redact",
+    "repository_folder",
     "start_log_file",
     "start_logging",
 ]

@@ -16,6 +16,7 @@ from memex.domain.vocabulary import TRUSTS, Actor
 from memex.graph.describing import Describer
 from memex.ingest import bulk, documents, export_marks, files, records, statements, writer
 from memex.ingest.drafts import Draft, make_draft
+from memex.ingest.placing import Placer
 from memex.ingest.planning import Intent
 from memex.search.contradictions import may_contradict
 from memex.storage import facts, lookup, passages, sources
@@ -54,6 +55,7 @@ def write(
         chunks=len(keys),
         pending=pending,
         trust=TRUSTS[first.trust],
+        folder=first.folder,
         thread=first.thread,
         job=batch.extraction,
         warning=warning,
@@ -83,6 +85,7 @@ def remember(
         trust=TRUSTS[recorded.fact.trust],
         unchanged=recorded.unchanged,
         pending=pending,
+        folder=recorded.fact.folder,
         superseded=recorded.superseded,
         conflict=recorded.conflict,
         may_contradict=rivals,
@@ -126,6 +129,8 @@ def ingest_folder(
     *,
     kind: str | None,
     folder: str,
+    default_folder: str,
+    move: bool,
     encoding: str | None,
     wait: bool,
     progress: Progress,
@@ -138,6 +143,7 @@ def ingest_folder(
     kind = documents.check_kind(kind)
     unreadable: list[str] = []
     paths, exported = list(files.files_under(root, unreadable)), []
+    placer, elsewhere = Placer(context.db, actor, folder, default_folder, move), []
 
     def drafts() -> Iterator[Draft]:
         for path in paths:
@@ -147,9 +153,9 @@ def ingest_folder(
                 if _exported_from(context, document.text):
                     exported.append(path)
                     continue
-                place = "/".join([folder, *map(composed, relative.parent.parts)])
-                if not folder and (earlier := folder_holding(context, document.uri)) is not None:
-                    place = earlier
+                place = placer.place(document.uri, path, composed("/".join(relative.parent.parts)))
+                if placer.is_elsewhere(place):
+                    elsewhere.append(path)
                 yield from documents.drafts_of(
                     document, actor, kind=kind, uri=None, title=None, folder=place, **details
                 )
@@ -157,19 +163,12 @@ def ingest_folder(
                 unreadable.append(str(error) if str(path) in str(error) else f"{path}: {error}")
 
     report = bulk.write_all(context.db, drafts(), len(paths), actor, False, progress)
-    report = replace(report, unchanged=report.unchanged + len(exported))
+    report = replace(report, unchanged=report.unchanged + len(exported), elsewhere=len(elsewhere))
     if not (report.added or report.revised or report.unchanged or report.skipped):
         raise InvalidInputError(
             f"{root} holds no readable files" + "".join(f": {why}" for why in unreadable[:1])
         )
     return _settled(context, replace(report, skipped=unreadable + report.skipped), wait, progress)
-
-
-def folder_holding(context: Context, uri: str | None) -> str | None:
-    """A file that was ingested before is revised where it lies, unless the caller names a folder."""
-    with context.db.read() as tx:
-        folders = sources.folders_with_uri(tx, uri)
-    return folders[0] if len(folders) == 1 else None
 
 
 def conversation_at(context: Context, address: str) -> tuple[str, str] | None:

@@ -6,7 +6,10 @@ from datetime import datetime
 
 @dataclass(frozen=True, kw_only=True)
 class Mined:
-    """`turns` and `memories` count what is new. `skipped` names each file that was left out, and why."""
+    """`turns` and `memories` count what is new. `skipped` names each file that was left out, and why.
+
+    `unplaced` gives the folder of each directory that is gone, and is not known to have been in a repository.
+    """
 
     transcripts: int
     turns: int
@@ -14,6 +17,7 @@ class Mined:
     memories: dict[str, int]
     pending: int = 0
     skipped: list[str] = field(default_factory=list)
+    unplaced: dict[str, str] = field(default_factory=dict)
     warning: str | None = None
 
 

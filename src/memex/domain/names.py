@@ -91,6 +91,36 @@ def check_folder(folder: object) -> str:
     return "/".join(filter(None, segments))
 
 
+def is_in_a_project(folder: str) -> bool:
+    """False for a global folder, whose records every project recalls."""
+    return folder.startswith(f"{PROJECTS}/")
+
+
+def are_nested(folder: str, other: str) -> bool:
+    """True if they are the same folder, or one lies beneath the other."""
+    here, there = f"{folder}/".lstrip("/"), f"{other}/".lstrip("/")
+    return here.startswith(there) or there.startswith(here)
+
+
+def share_a_project(folder: str, other: str) -> bool:
+    """True if both are global, or both are one project's. Only then may their records be merged."""
+    if is_in_a_project(folder) != is_in_a_project(other):
+        return False
+    return not is_in_a_project(folder) or are_nested(folder, other)
+
+
+def may_end(later_folder: str, earlier_folder: str, about_person: bool = False) -> bool:
+    """True if a statement in one folder may end one in the other.
+
+    Two folders may each have an "API", so a statement reaches only those above and beneath its own. It does
+    not leave its project, since no other would see what took the fact's place. A named person is the same
+    everywhere, so a global statement about one reaches every folder.
+    """
+    if about_person and not is_in_a_project(later_folder):
+        return True
+    return share_a_project(later_folder, earlier_folder) and are_nested(later_folder, earlier_folder)
+
+
 def is_kb_id(kb_id: str) -> bool:
     return bool(_KB_ID.fullmatch(kb_id))
 

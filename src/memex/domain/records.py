@@ -30,6 +30,7 @@ class Stored:
     chunks: int
     pending: int
     trust: Trust
+    folder: str = ""
     thread: str | None = None
     job: str | None = None
     warning: str | None = None
@@ -37,14 +38,29 @@ class Stored:
 
 @dataclass(frozen=True, kw_only=True)
 class Imported:
-    """A bulk write. `skipped` names each input that was left out, and why."""
+    """A bulk write. `skipped` names each input that was left out, and why.
+
+    `elsewhere` counts the files that were ingested before into another project, or into none, and stay there.
+    """
 
     added: int
     revised: int
     unchanged: int
     pending: int
+    elsewhere: int = 0
     skipped: list[str] = field(default_factory=list)
     warning: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Moved:
+    """A folder's move. `duplicates` counts what the new folder had too; one copy of each is archived."""
+
+    old: str
+    new: str
+    sources: int
+    facts: int
+    duplicates: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,6 +184,7 @@ class Remembered:
     trust: Trust
     unchanged: bool
     pending: int
+    folder: str = ""
     superseded: str | None = None
     conflict: str | None = None
     may_contradict: list[Fact] = field(default_factory=list)

@@ -42,7 +42,7 @@ def rederive(tx: Transaction, changed: Sequence[ClaimRow], whole_slots: bool = F
         group, since = (claims.whole_slot(tx, holder, slot), None) if whole_slots else _affected(tx, touched)
         pardons = claims.pardons(tx, [claim.id for claim in group]) if len(group) > 1 else {}
         replayed += group
-        spans += timeline.replay(group, pardons, _is_anywhere(holders.get(holder)), since)
+        spans += timeline.replay(group, pardons, _is_a_named_person(holders.get(holder)), since)
     before = relations.by_id(tx, {claim.relation_id for claim in (*changed, *replayed) if claim.relation_id})
     counts, altered = _store(tx, spans, replayed, before)
     _note_conflicts(tx, spans, before)
@@ -78,7 +78,7 @@ def _affected(tx: Transaction, touched: Sequence[ClaimRow]) -> tuple[list[ClaimR
     return group, since
 
 
-def _is_anywhere(holder: EntityRow | None) -> bool:
+def _is_a_named_person(holder: EntityRow | None) -> bool:
     """A person is the same in every project. "We" are not."""
     return holder is not None and holder.type == "person" and holder.name != USER.name
 

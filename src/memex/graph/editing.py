@@ -95,7 +95,7 @@ def restore_relation(tx: Transaction, relation: RelationRow, actor: Actor) -> No
     """Undo its ending, or settle its conflicts by letting both sides hold."""
     [claim] = claims.of_relation(tx, relation.id, 1)
     slot = claims.whole_slot(tx, claim.holder_id, claim.slot)
-    spans = timeline.replay(slot, claims.pardons(tx, [each.id for each in slot]), anywhere=True)
+    spans = timeline.replay(slot, claims.pardons(tx, [each.id for each in slot]), about_person=True)
     own = {each.id for each in slot if each.relation_id == relation.id}
     pardons = [(relation.ended_by, own)] if relation.ended_by else []
     for span in spans:

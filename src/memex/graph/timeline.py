@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
+from memex.domain.names import may_end, share_a_project
 from memex.graph.naming import NUMBERED
 from memex.graph.predicates import traits
 from memex.storage.claims import ClaimRow
@@ -51,10 +52,10 @@ class Span:
 def replay(
     claims: Sequence[ClaimRow],
     pardons: Mapping[str, Collection[str]],
-    anywhere: bool,
+    about_person: bool,
     since: int | None = None,
 ) -> list[Span]:
-    """With `anywhere`, claims meet whatever their folders.
+    """Return the spans that these claims make. `about_person` widens their reach, as `may_end` says.
 
     With `since`, the replay resumes at that turn: earlier claims are those of the spans that were then open.
     """
@@ -68,14 +69,14 @@ def replay(
 
     def within_reach(claim: ClaimRow, among: list[Span]) -> list[Span]:
         among[:] = [span for span in among if _holds(span, claim.turn)]
-        return [span for span in among if anywhere or _shares_folder(span, claim)]
+        return [span for span in among if _reaches(claim, span, about_person)]
 
     for claim in ordered[settled:]:
         if claim.holder_id == claim.value_id or (claim.until is not None and claim.until <= claim.at):
             continue
         same = within_reach(claim, by_value[claim.value_id])
         if claim.mode != "deny":
-            if own := next((span for span in same if span.first.predicate == claim.predicate), None):
+            if own := next((span for span in same if _continues(claim, span)), None):
                 own.add(claim)
             else:
                 spans.append(Span(claim))
@@ -107,14 +108,15 @@ def _holds(span: Span, moment: int) -> bool:
     return span.ender is None and ((end := span.end) is None or end > moment)
 
 
-def _shares_folder(span: Span, claim: ClaimRow) -> bool:
-    return claim.folder in span.folders or any(are_nested(claim.folder, each) for each in span.folders)
+def _reaches(claim: ClaimRow, span: Span, about_person: bool) -> bool:
+    return claim.folder in span.folders or any(
+        may_end(claim.folder, folder, about_person) for folder in span.folders
+    )
 
 
-def are_nested(folder: str, other: str) -> bool:
-    """Two projects may each have an "API", so a folder meets only those above and beneath it."""
-    here, there = f"{folder}/".lstrip("/"), f"{other}/".lstrip("/")
-    return here.startswith(there) or there.startswith(here)
+def _continues(claim: ClaimRow, span: Span) -> bool:
+    """Each project has spans of its own, so that it can end them alone."""
+    return span.first.predicate == claim.predicate and share_a_project(claim.folder, span.first.folder)
 
 
 def _is_a_version(claim: ClaimRow) -> bool:

@@ -17,8 +17,8 @@ from memex.hooks import changes, exchanges, facts, wording
 from memex.hooks.facts import Said
 from memex.ingest import retiring, writer
 from memex.ingest.drafts import Draft, make_draft
-from memex.ingest.planning import Intent
-from memex.storage import sources, takeaways
+from memex.ingest.planning import Intent, known_source
+from memex.storage import takeaways
 from memex.storage.database import Database, Transaction
 from memex.text.echoes import without_echoes
 from memex.text.secrets import redact
@@ -164,7 +164,7 @@ class Miner:
                     todo_lists.apply(tx, event, folder)
                 elif turn.category != categories.SUMMARY or not self._has_withheld:
                     for draft in self._drafts(tx, turn, folder, heard):
-                        known = sources.with_identity(tx, draft.identity)
+                        known = known_source(tx, draft)
                         self._has_withheld |= bool(known and known.redacted)
                         if not turn.abandoned:
                             steps.append(draft)
@@ -210,7 +210,7 @@ class Miner:
             draft = replace(draft, category=turn.category or None)
             if heard and takeaways.has_said(tx, thread, speaker, digest(part)):
                 continue
-            if not heard and not sources.with_identity(tx, draft.identity):
+            if not heard and not known_source(tx, draft):
                 # An id stays the same when a resumed conversation replays the turn under another name.
                 draft = replace(draft, uri=f"turn:{digest(f'{turn.id or (by_words, turn.at)} {start}')}")
             drafts.append(draft)

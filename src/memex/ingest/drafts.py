@@ -39,7 +39,7 @@ class Draft:
     @property
     def identity(self) -> str:
         parts = [self.uri] if self.uri else [self.text, self.thread, self.speaker, self.at]
-        return digest(json.dumps([self.folder, *parts]))
+        return identity_of(self.folder, *parts)
 
     def for_writer(self, actor: Actor) -> "Draft":
         """What an agent writes loses its secrets before anything else sees it."""
@@ -49,6 +49,11 @@ class Draft:
         for name in ("uri", "thread", "folder", "branch"):  # Identities, which may hold random ids.
             cleaned[name] = getattr(self, name) and redact(getattr(self, name), guess=False)
         return replace(self, **cleaned)
+
+
+def identity_of(folder: str, *parts: str | int | None) -> str:
+    """Hash a source's folder with its uri, or else with its text, thread, speaker and given time."""
+    return digest(json.dumps([folder, *parts]))
 
 
 def check_kind(kind: object) -> str:

@@ -1,5 +1,6 @@
 """Whether a draft is new, a revision, a repeat, or not to be written."""
 
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
@@ -8,7 +9,7 @@ from memex.domain.names import digest
 from memex.domain.vocabulary import Actor
 from memex.ingest.drafts import Draft, check_content
 from memex.ingest.permissions import may_change, require_may_change, require_not_a_note
-from memex.storage import lookup, sources
+from memex.storage import folders, lookup, sources
 from memex.storage.database import Transaction
 from memex.storage.sources import RevisionRow, SourceRow
 
@@ -36,6 +37,15 @@ def plan(tx: Transaction, draft: Draft, actor: Actor, intent: Intent, revises: s
     return made
 
 
+def known_source(tx: Transaction, draft: Draft) -> SourceRow | None:
+    """Return the source with the draft's identity, even one that was erased before its folder moved."""
+    if source := sources.with_identity(tx, draft.identity):
+        return source
+    formerly = (replace(draft, folder=name).identity for name in folders.former_names(tx, draft.folder))
+    found = (sources.with_identity(tx, identity) for identity in formerly)
+    return next((source for source in found if source and source.redacted), None)
+
+
 def _by_address(tx: Transaction, draft: Draft, address: str) -> Plan:
     source = lookup.source_at(tx, address)
     require_not_a_note(source, "revise")
@@ -49,8 +59,8 @@ def _by_address(tx: Transaction, draft: Draft, address: str) -> Plan:
 
 
 def _by_identity(tx: Transaction, draft: Draft, intent: Intent) -> Plan:
-    source, bulk = sources.with_identity(tx, draft.identity), intent is Intent.BULK
-    if source is None:
+    source, bulk = known_source(tx, draft), intent is Intent.BULK
+    if source is None or (source.folder != draft.folder and not bulk):  # Only an import follows a move.
         return Plan("added")
     if source.forgotten_at is not None:
         return Plan("forgotten", source) if bulk else Plan("added")

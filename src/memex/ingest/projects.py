@@ -1,22 +1,187 @@
-"""The folder of a knowledge base that stands for a project on disk. Git's files are read; git is not run."""
+"""The folder of a knowledge base that stands for a project on disk. Git's files are read; git is not run.
 
+A project is named once, after its remote or else its path, and then keeps that name. A repository is
+recognised by a random id in its git directory, which goes with it when it moves.
+"""
+
+import os
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from memex.domain.names import PROJECTS, digest
+from memex.ingest import checkouts
+from memex.ingest.checkouts import Checkout
+
+ID_FILE = "memex-id"
 
 _REMOTE = r'(?m)^[ \t]*\[remote "([^"\n]+)"\][^\[]*?^[ \t]*url[ \t]*=[ \t]*"?([^"\s]+)'
 _HOST_AND_PATH = r"(?:[\w+]+://)?(?:[^/]*@)?([\w-][\w.-]+)(?::\d+/|[:/]/?)(.+?)(?:\.git)?/{0,8}"
 
 
 def project_folder(directory: Path) -> str:
-    """One name for a repository, its subfolders, worktrees and clones. Home and the root are no project."""
+    """Return the folder of the project that a directory is in, or was in before it was removed."""
+    return checkout_of(directory).folder
+
+
+def repository_folder(directory: Path) -> str | None:
+    """Return the folder of the repository that a path is in, or None if it is in none."""
+    found = _repository_around(directory.resolve())
+    return _repository_checkout(*found).folder if found else None
+
+
+def checkout_of(directory: Path) -> Checkout:
+    """Find the project of a directory, and record it if it is new or has changed.
+
+    A repository's subfolders, worktrees and clones are one project. Any other directory is one of its own.
+    """
     directory = directory.resolve()
-    no_project = (Path.home().resolve(), Path(directory.anchor))
+    if directory == Path(directory.anchor):  # Where desktop programs start, which is as good as home.
+        directory = Path.home().resolve()
+    is_gone = not os.path.isdir(directory)  # noqa: PTH112 (Path would raise for a name too long)
+    if is_gone and (remembered := _before_removal(directory)):
+        return remembered
+    if found := _repository_around(directory):
+        return _repository_checkout(*found)
+    if is_gone and (found := _unpruned_worktree(directory)):
+        return _repository_checkout(*found)
+    return _plain_checkout(directory)
+
+
+def is_orphaned(directory: Path) -> bool:
+    """True if a directory is gone, and nothing tells which repository it belonged to."""
+    if os.path.isdir(directory) or not directory.is_absolute():  # noqa: PTH112
+        return False
+    checkout = checkout_of(directory)
+    return not checkout.repository_id and checkout.folder.startswith(_local_folder(Path(checkout.path)))
+
+
+def former_paths(file: Path) -> list[Path]:
+    """Return where a repository's file lay before the repository moved, or in a worktree since removed."""
+    if not (found := _repository_around(file)):
+        return []
+    here = _repository_checkout(*found)
+    roots = {checkout.path for checkout in checkouts.recorded(here.repository_id)}
+    return [Path(root, file.relative_to(here.path)) for root in sorted(roots) if not Path(root).exists()]
+
+
+def _repository_around(directory: Path) -> tuple[Path, Path] | None:
+    """Return the top of the working tree, and the git directory that its worktrees share."""
+    # A repository of dotfiles must not make one project of everything in the home folder.
+    no_repository = (Path.home().resolve(), Path(directory.anchor))
     for candidate in (directory, *directory.parents):
-        if candidate not in no_project and (git := _common_git_directory(candidate)):
-            return _remote_folder(git) or _local_folder(git.parent if git.name == ".git" else git)
-    return "" if directory in no_project else _local_folder(directory)
+        if candidate not in no_repository and (git := _common_git_directory(candidate)):
+            return candidate, git
+    return None
+
+
+def _repository_checkout(top: Path, git: Path) -> Checkout:
+    repository_id, remote = _repository_id(git), _remote_folder(git)
+    history = checkouts.recorded(repository_id)
+    if history and _is_a_copy(git, history[-1]):
+        (git / ID_FILE).unlink(missing_ok=True)
+        repository_id, history = _repository_id(git), []
+    found = Checkout(str(top), "", repository_id, str(git), remote)
+    if not history or (history[-1].remote != remote and _has_left_its_clones(history[-1], remote)):
+        folder = _first_folder(found)
+    else:
+        folder = history[-1].folder
+    found = found._replace(folder=folder)
+    if found not in history or history[-1]._replace(path=found.path) != found:
+        checkouts.record(found)
+    return found
+
+
+def _first_folder(new: Checkout) -> str:
+    """Name a repository: as its clones are named, as its directory was, or after its remote or path."""
+    others = [other for other in checkouts.last_of_each() if other.repository_id != new.repository_id]
+    if clones := [other.folder for other in others if new.remote and other.remote == new.remote]:
+        return new.remote if new.remote in clones else clones[0]
+    if (before := checkouts.last_at(Path(new.path))) and not before.repository_id:
+        return before.folder  # It had memories before `git init`.
+    git = Path(new.git)
+    name = new.remote or _local_folder(git.parent if git.name == ".git" else git)
+    return _unless_taken(name, others)
+
+
+def _plain_checkout(directory: Path) -> Checkout:
+    if (known := checkouts.last_at(directory)) and not known.repository_id:
+        return known
+    found = Checkout(str(directory), _unless_taken(_local_folder(directory), checkouts.last_of_each()))
+    checkouts.record(found)
+    return found
+
+
+def _unless_taken(name: str, others: Sequence[Checkout]) -> str:
+    """Return the name, numbered if a project that has since moved or changed its remote has it."""
+    taken, free, number = {other.folder for other in others}, name, 1
+    while free in taken:
+        number += 1
+        free = f"{name}~{number}"
+    return free
+
+
+def _is_a_copy(git: Path, known: Checkout) -> bool:
+    """True if the repository with this id is still where it was, so that this one did not move here."""
+    if known.git == str(git) or _text_of(Path(known.git, ID_FILE)).strip() != known.repository_id:
+        return False
+    return not git.samefile(known.git) and os.access(git, os.W_OK)
+
+
+def _has_left_its_clones(known: Checkout, remote: str) -> bool:
+    """True if one of several clones was pointed at a repository of another name, as a template's clone is.
+
+    Keeping the folder would then join two repositories. A fork or a new host keeps the name.
+    """
+    name = remote.rpartition("/")[2]
+    others = [
+        other
+        for other in checkouts.last_of_each()
+        if other.folder == known.folder and other.git and other.repository_id != known.repository_id
+        if _text_of(Path(other.git, "HEAD"))
+    ]
+    return bool(remote and others) and all(other.remote.rpartition("/")[2] != name for other in others)
+
+
+def _before_removal(directory: Path) -> Checkout | None:
+    """Return what was last at a path that is gone, or the removed repository or worktree that held it."""
+    for candidate in (directory, *directory.parents):
+        if _common_git_directory(candidate):
+            break
+        if (known := checkouts.last_at(candidate)) and (known.repository_id or candidate == directory):
+            return checkouts.recorded(known.repository_id)[-1] if known.repository_id else known
+    return None
+
+
+def _unpruned_worktree(directory: Path) -> tuple[Path, Path] | None:
+    """Find the repository that still lists a deleted directory among its worktrees."""
+    with suppress(OSError):
+        nearest = next(parent for parent in directory.parents if parent.is_dir())
+        known = [Path(checkout.git) for checkout in checkouts.last_of_each() if checkout.git]
+        for git in (*known, *nearest.glob("*/.git")):
+            for pointer in git.glob("worktrees/*/gitdir"):
+                top = (pointer.parent / _text_of(pointer).strip()).resolve().parent
+                if directory.is_relative_to(top):
+                    return top, git.resolve()
+    return None
+
+
+def _repository_id(git: Path) -> str:
+    """Read the repository's id, or give it one. One that cannot be written to is known by its path."""
+    file = git / ID_FILE
+    if not (found := _text_of(file).strip()):
+        with suppress(OSError):
+            draft = file.with_suffix(f".{os.urandom(4).hex()}")
+            draft.write_text(os.urandom(16).hex())
+            try:
+                os.link(draft, file)  # Of two hooks that start together, one wins.
+            finally:
+                if not _text_of(file).strip():  # The file system has no hard links.
+                    draft.replace(file)
+                draft.unlink(missing_ok=True)
+        found = _text_of(file).strip()
+    return found[:32] or digest(git.as_uri())
 
 
 def _common_git_directory(directory: Path) -> Path | None:
@@ -26,12 +191,12 @@ def _common_git_directory(directory: Path) -> Path | None:
     return (git / _text_of(git / "commondir").strip()).resolve() if _text_of(git / "HEAD") else None
 
 
-def _remote_folder(git: Path) -> str | None:
+def _remote_folder(git: Path) -> str:
     remotes = dict(re.findall(_REMOTE, _text_of(git / "config")))
     url = remotes.get("origin") or next(iter(remotes.values()), "")
     match = None if not url or url.startswith((".", "file:")) else re.fullmatch(_HOST_AND_PATH, url)
     if not match:
-        return None
+        return ""
     segments = f"{match[1]}/{match[2]}".lower().split("/")
     return "/".join([PROJECTS, *(segment for segment in segments if segment.strip("."))])
 

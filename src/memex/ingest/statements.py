@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
-from memex.domain.names import check_folder, digest, fact_address, new_id
+from memex.domain.names import are_nested, check_folder, digest, fact_address, is_in_a_project, new_id
 from memex.domain.vocabulary import AGENT, Actor, check_origin
 from memex.graph import editing, extracting, finding
 from memex.graph.extracting import Occasion
@@ -16,7 +16,7 @@ from memex.ingest.cutting import cut
 from memex.ingest.reviving import revive
 from memex.ingest.superseding import supersede
 from memex.jobs import embedding
-from memex.storage import audit, facts, lookup, passages
+from memex.storage import audit, claims, facts, lookup, passages
 from memex.storage.database import Database, Transaction
 from memex.storage.facts import Evidence, FactRow
 from memex.storage.lookup import Owner
@@ -132,6 +132,10 @@ def remember(
             if supersedes and not isinstance(relation, RelationRow)
             else None
         )
+        if isinstance(relation, RelationRow):
+            _require_same_project(statement, claims.of_relation(tx, relation.id, 1)[0].folder)
+        elif older:
+            _require_same_project(statement, older.folder)
         cited = _evidence(tx, evidence) if evidence else None
         fact = _same_fact(tx, statement, older)
         unchanged, work = fact is not None, backlog or Backlog()
@@ -157,6 +161,18 @@ def remember(
         else:
             return Recorded(fact, unchanged, None, None, job_ids)
         return Recorded(fact, unchanged, address if ended else None, None if ended else address, job_ids)
+
+
+def _require_same_project(statement: Statement, folder: str) -> None:
+    """Refuse to leave another project with neither its fact nor what replaced it."""
+    if (
+        is_in_a_project(folder)
+        and is_in_a_project(statement.folder)
+        and not are_nested(folder, statement.folder)
+    ):
+        raise InvalidInputError(
+            f"what this supersedes belongs to another project; to replace it there, name the folder {folder}"
+        )
 
 
 def _live_owner(tx: Transaction, address: str, role: str) -> Owner:

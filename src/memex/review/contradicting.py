@@ -6,10 +6,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from memex.domain import times
-from memex.domain.names import fact_address, id_in
+from memex.domain.names import are_nested, fact_address, id_in
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import Actor
-from memex.graph.timeline import are_nested
 from memex.review.clauses import Clause, clauses_of
 from memex.review.comparing import are_at_odds
 from memex.storage import audit, claims, filters, passages, reviews, statements

@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from zlib import crc32
 
-from memex.domain.names import PROJECTS, source_address
+from memex.domain.names import share_a_project, source_address
 from memex.domain.scope import Scope
-from memex.graph.timeline import are_nested
 from memex.storage import filters, proposals, sources
 from memex.storage.database import Row, Transaction
 from memex.storage.proposals import Proposal
@@ -33,17 +32,11 @@ def find(tx: Transaction, scope: Scope) -> Iterator[Proposal]:
     for source_id, row in first.items():
         buckets = [alike[row["version"], low] for low in heapq.nsmallest(_SKETCH, openings[source_id])]
         for other in dict.fromkeys(each for bucket in buckets for each in bucket[-_NEIGHBOURS:]):
-            if not _in_two_projects(row["folder"], first[other]["folder"]) and _are_copies(
-                tx, row, first[other]
-            ):
+            if share_a_project(row["folder"], first[other]["folder"]) and _are_copies(tx, row, first[other]):
                 yield Proposal("duplicate", source_address(source_id), source_address(other))
                 break
         for bucket in buckets:
             bucket.append(source_id)
-
-
-def _in_two_projects(one: str, other: str) -> bool:
-    return all(folder.startswith(f"{PROJECTS}/") for folder in (one, other)) and not are_nested(one, other)
 
 
 def _are_copies(tx: Transaction, one: Row, other: Row) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from memex.domain import times
-from memex.domain.names import Address, entity_address, id_in, page_address
+from memex.domain.names import PROJECTS, Address, entity_address, id_in, is_in_a_project, page_address
 from memex.domain.review import Material
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import TRUSTS
@@ -18,6 +18,7 @@ from memex.storage.proposals import Proposal
 from memex.text.terms import fold
 from memex.text.tokens import count_tokens
 
+_OF_SEVERAL_PROJECTS = f"{PROJECTS}/shared"
 _FOR_A_FIRST_PAGE, _FOR_ANOTHER_REVISION = 3, 2
 _MOST_PASSAGES, _MOST_TOKENS = 24, 2400
 
@@ -125,12 +126,14 @@ def _numbered(tx: Transaction, entries: Sequence[Entry], cited: Sequence[Cited])
 
 
 def _common_folder(entries: Sequence[Entry]) -> str:
-    common = []
-    for segments in zip(*(entry.folder.split("/") for entry in entries), strict=False):
+    """Return where a page goes. One that tells what was said in a project must not be global."""
+    folders = [entry.folder for entry in entries]
+    in_projects, common = list(filter(is_in_a_project, folders)), []
+    for segments in zip(*(folder.split("/") for folder in in_projects or folders), strict=False):
         if len(set(segments)) > 1:
             break
         common.append(segments[0])
-    return "/".join(common)
+    return _OF_SEVERAL_PROJECTS if in_projects and len(common) == 1 else "/".join(common)
 
 
 def passage_address(entry: Entry) -> str:

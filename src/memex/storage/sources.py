@@ -115,10 +115,10 @@ def with_identity(tx: Transaction, identity: str) -> SourceRow | None:
     return SourceRow(**row) if row else None
 
 
-def folders_with_uri(tx: Transaction, uri: str | None) -> list[str]:
-    return tx.column(
-        "SELECT folder FROM sources WHERE uri = :uri AND forgotten_at IS NULL AND vault_id IS NULL", uri=uri
-    )
+def with_uri(tx: Transaction, uri: str) -> list[SourceRow]:
+    """Return those in any folder, forgotten ones too, but no note."""
+    rows = tx.rows("SELECT * FROM sources WHERE uri = :uri AND vault_id IS NULL ORDER BY id", uri=uri)
+    return [SourceRow(**row) for row in rows]
 
 
 def in_thread(tx: Transaction, thread: str) -> list[SourceRow]:

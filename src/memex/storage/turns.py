@@ -14,6 +14,10 @@ def conversation_of(place: int) -> int:
     return place // _LONGEST_CONVERSATION
 
 
+def conversation_name(folder: str, thread: str | None) -> str:
+    return hashlib.sha256(f"{folder}\0{thread or ''}".encode()).hexdigest()[:32]
+
+
 def opens_conversation(place: int) -> bool:
     return place % _LONGEST_CONVERSATION == 1
 
@@ -35,7 +39,7 @@ def place(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, int]
     new = []
     for row in filter(None, map(messages.get, revision_ids)):
         if places[source_id := row["source_id"]] is None:
-            name = hashlib.sha256(f"{row['folder']}\0{row['thread'] or ''}".encode()).hexdigest()[:32]
+            name = conversation_name(row["folder"], row["thread"])
             before = last.get(name) or _last_place(tx, name)
             shares = row["category"] == categories.NARRATION and before % _LONGEST_CONVERSATION
             places[source_id] = last[name] = before if shares else before + 1

@@ -75,6 +75,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
             },
             help="Make, list and delete knowledge bases, and set their LLMs and keys.",
         ),
+        "folder": Group({"move": "folders.move"}, alone="folders.show"),
         "vault": Group(
             {
                 "add": "vault.add",

@@ -8,6 +8,7 @@ from memex.domain import limits
 from memex.domain.graph import Feedback
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
+from memex.frontends.cli.folders import current_project, named_folder, where
 from memex.frontends.cli.terminal import paged, progress_bars, say, table, text_argument
 
 _Topic = Annotated[str | None, Option(help="What it concerns.", metavar="TEXT")]
@@ -21,7 +22,8 @@ def feedback(
     correction: Annotated[str | None, Option(help="What is true instead.", metavar="TEXT")] = None,
     topic: _Topic = None,
     query: Annotated[str | None, Option("--search", help="Find feedback instead.", metavar="QUERY")] = None,
-    folder: options.Folder = "",
+    folder: options.ProjectFolder = "",
+    everywhere: options.Global = False,
 ) -> None:
     """Record a correction, which then ranks above what it corrects. Alone, it counts feedback by topic."""
     if query:
@@ -38,9 +40,15 @@ def feedback(
         with progress_bars() as progress:
             content = text_argument(text or "", limits.MEMORY_BYTES)
             recorded = cli.kb.feedback.record(
-                content, topic=topic, correction=correction, folder=folder, progress=progress
+                content,
+                topic=topic,
+                correction=correction,
+                folder=named_folder(folder, everywhere) or current_project(),
+                progress=progress,
             )
-        cli.show(recorded, lambda _: say(f"Recorded {recorded.uri}"))
+        cli.show(
+            recorded, lambda _: say(f"Recorded {recorded.uri}{where(cli.kb.describe(recorded.uri).folder)}")
+        )
 
 
 def _list_feedback(found: list[Feedback]) -> None:

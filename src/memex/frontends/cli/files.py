@@ -7,12 +7,16 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from memex.api.support import repository_folder
 from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.names import share_a_project
 from memex.domain.records import Imported, Progress, Stored
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
+from memex.frontends.cli.folders import current_project, named_folder, where
 from memex.frontends.cli.terminal import STANDARD_STREAM, note, progress_bars, say, warn
 from memex.frontends.cli.write import say_stored
+from memex.frontends.wording import count
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 
@@ -34,7 +38,9 @@ def ingest(
     version: Annotated[
         str | None, Option("--version", help="That library's version.", metavar="VERSION")
     ] = None,
-    folder: options.Folder = "",
+    folder: options.ProjectFolder = "",
+    everywhere: options.Global = False,
+    move: Annotated[bool, Option("--move", help="Bring along files that were ingested elsewhere.")] = False,
     tags: options.Tags = None,
     trust: options.Trust = "user",
     encoding: options.Encoding = None,
@@ -46,7 +52,9 @@ def ingest(
             raise InvalidInputError(
                 "Memex fetches no URL; download the page, or run: curl URL | memex ingest -"
             )
+    folder = named_folder(folder, everywhere)
     details: dict[str, Any] = {"kind": kind, "library": library, "version": version, "folder": folder}
+    details |= {"move": move or everywhere}
     details |= {"tags": tags or (), "trust": trust, "encoding": encoding, "wait": not later}
     path, *others = paths
     if others or path.is_dir():
@@ -54,12 +62,18 @@ def ingest(
             raise InvalidInputError("--uri and --title name one document, so give them with one file")
         with progress_bars() as progress:
             imported = _ingest_all(cli, paths, progress, details)
-        cli.show(imported, _say_imported)
+        cli.show(
+            imported, lambda _: _say_ingested(imported, {folder or _project_for(path) for path in paths})
+        )
         return
     content = sys.stdin.buffer if path == STANDARD_STREAM else path
     with progress_bars() as progress:
-        stored = cli.kb.ingest(content, uri=uri, title=title, progress=progress, **details)
+        stored = cli.kb.ingest(
+            content, uri=uri, title=title, default_folder=_project_for(path), progress=progress, **details
+        )
     cli.show(stored, say_stored)
+    if not folder and not share_a_project(stored.folder, _project_for(path)):
+        note("it stays where an earlier ingest put it; to bring it here, add --move")
 
 
 def import_(
@@ -109,11 +123,17 @@ def _ingest_all(cli: Session, paths: list[Path], progress: Progress, details: di
             raise NotFoundError(f"{path} does not exist")
     reports, refusals = [], []
     for path in paths:
+        project = _project_for(path)
         try:
             if path.is_dir():
-                reports.append(cli.kb.ingest_folder(path, progress=progress, **details))
+                reports.append(
+                    cli.kb.ingest_folder(path, default_folder=project, progress=progress, **details)
+                )
             else:
-                reports.append(_counted(cli.kb.ingest(path, progress=progress, **details)))
+                stored = cli.kb.ingest(path, default_folder=project, progress=progress, **details)
+                reports.append(
+                    _counted(stored, not details["folder"] and not share_a_project(stored.folder, project))
+                )
         except InvalidInputError as error:
             refusals.append(error)
     if not reports:
@@ -123,17 +143,24 @@ def _ingest_all(cli: Session, paths: list[Path], progress: Progress, details: di
         revised=sum(each.revised for each in reports),
         unchanged=sum(each.unchanged for each in reports),
         pending=sum(each.pending for each in reports),
+        elsewhere=sum(report.elsewhere for report in reports),
         skipped=[*map(str, refusals), *(why for each in reports for why in each.skipped)],
         warning=reports[-1].warning,
     )
 
 
-def _counted(stored: Stored) -> Imported:
+def _project_for(path: Path) -> str:
+    """Return the repository that the command runs in, or else the one that the file is in."""
+    return current_project() or repository_folder(path) or ""
+
+
+def _counted(stored: Stored, is_elsewhere: bool) -> Imported:
     return Imported(
         added=int(not stored.unchanged and stored.revision == 1),
         revised=int(not stored.unchanged and stored.revision > 1),
         unchanged=int(stored.unchanged),
         pending=stored.pending,
+        elsewhere=int(is_elsewhere),
         warning=stored.warning,
     )
 
@@ -146,9 +173,17 @@ def _is_a_database(file: Path) -> bool:
     return False
 
 
-def _say_imported(imported: Imported) -> None:
+def _say_ingested(imported: Imported, folders: set[str]) -> None:
+    is_any_here = imported.added + imported.revised + imported.unchanged > imported.elsewhere
+    _say_imported(imported, " and".join(filter(None, map(where, sorted(folders)))) if is_any_here else "")
+    if imported.elsewhere:
+        note(f"an earlier ingest put {count(imported.elsewhere, 'file')} elsewhere; --move brings all here")
+
+
+def _say_imported(imported: Imported, place: str = "") -> None:
     for why in imported.skipped:
         warn(f"Skipped: {why}")
     skipped = f", {len(imported.skipped):,} skipped" if imported.skipped else ""
-    say(f"{imported.added:,} added, {imported.revised:,} revised, {imported.unchanged:,} unchanged{skipped}")
+    counts = f"{imported.added:,} added, {imported.revised:,} revised, {imported.unchanged:,} unchanged"
+    say(counts + skipped + place)
     note(imported.warning)

@@ -27,10 +27,12 @@ from memex.frontends.wording import count, day
 
 # Each thread that embeds holds about 35 MB, and mining should stay small on a machine of any size.
 _MINING_THREADS = 2
+_MAX_UNPLACED_SHOWN = 5
 
 _SessionId = Annotated[str, Argument(help="The conversation's id.", metavar="SESSION_ID")]
 _Folder = Annotated[
-    str | None, Option("--folder", "--namespace", help="By default, its project; / is none.", metavar="PATH")
+    str | None,
+    Option("--folder", "--namespace", help="By default, its project; / is global.", metavar="PATH"),
 ]
 
 
@@ -127,6 +129,10 @@ def _say_mined(mined: Mined) -> None:
     drawn = "".join(f", {count(number, category)}" for category, number in mined.memories.items())
     known = f" ({mined.unchanged:,} already stored)" if mined.unchanged else ""
     say(f"{count(mined.transcripts, 'transcript')}: {count(mined.turns, 'new turn')}{known}{drawn}")
+    for directory, folder in list(mined.unplaced.items())[:_MAX_UNPLACED_SHOWN]:
+        note(f"{directory} no longer exists; if it was a project's, run there: memex folder move {folder}")
+    if (more := len(mined.unplaced) - _MAX_UNPLACED_SHOWN) > 0:
+        note(f"{count(more, 'more directory is', 'more directories are')} gone; see: memex ls --tree")
     note(mined.warning)
 
 

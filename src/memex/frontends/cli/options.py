@@ -23,6 +23,13 @@ Text = Annotated[str, Argument(help="The text, or - for standard input.", metava
 Folder = Annotated[
     str, Option("--folder", "--namespace", help="A slash path such as work/api.", metavar="PATH")
 ]
+ProjectFolder = Annotated[
+    str,
+    Option(
+        "--folder", "--namespace", help="A slash path; by default this repository's project.", metavar="PATH"
+    ),
+]
+Global = Annotated[bool, Option("--global", help="For every project, not just this repository.")]
 Within = Annotated[
     str | None,
     Option("--folder", "--namespace", help="Only what is in or under this folder.", metavar="PATH"),

@@ -7,9 +7,11 @@ from typing import Annotated
 from typer import Option
 
 from memex.domain import limits
+from memex.domain.names import is_in_a_project
 from memex.domain.records import Forgotten, Remembered, Stored
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
+from memex.frontends.cli.folders import current_project, named_folder, where
 from memex.frontends.cli.terminal import note, progress_bars, say, text_argument
 from memex.frontends.wording import count
 
@@ -17,7 +19,8 @@ from memex.frontends.wording import count
 def store(
     cli: Session,
     text: options.Text,
-    folder: options.Folder = "",
+    folder: options.ProjectFolder = "",
+    everywhere: options.Global = False,
     tags: options.Tags = None,
     at: options.At = None,
     ttl: Annotated[
@@ -31,7 +34,7 @@ def store(
     with progress_bars() as progress:
         stored = cli.kb.store(
             text,
-            folder=folder,
+            folder=named_folder(folder, everywhere) or current_project(),
             tags=tags or (),
             at=at,
             ttl=ttl,
@@ -60,11 +63,13 @@ def remember(
     evidence: Annotated[
         str | None, Option(help="The source or passage that shows it.", metavar="URI")
     ] = None,
-    folder: options.Folder = "",
+    folder: options.ProjectFolder = "",
+    everywhere: options.Global = False,
     later: options.Async = False,
 ) -> None:
     """Keep a fact, which can later be replaced."""
     text = text_argument(text, limits.MEMORY_BYTES)
+    folder = named_folder(folder, everywhere) or _folder_of_fact(cli, supersedes)
     with progress_bars() as progress:
         remembered = cli.kb.remember(
             text,
@@ -116,16 +121,27 @@ def delete(cli: Session, uri: options.Uri) -> None:
     cli.show(cli.kb.delete(cli.address(uri)), lambda deleted: _say_gone("Deleted", deleted))
 
 
+def _folder_of_fact(cli: Session, supersedes: str | None) -> str:
+    """Return this project, or the folder of what the fact replaces, so that its readers see the new one."""
+    project = current_project()
+    if not supersedes:
+        return project
+    replaced = cli.kb.describe(supersedes).folder
+    # Another project's fact is refused, since it is not replaced from here by accident.
+    return project if project and is_in_a_project(replaced) else replaced
+
+
 def say_stored(stored: Stored) -> None:
     verb = "Already exists:" if stored.unchanged else "Stored" if stored.revision == 1 else "Revised"
     notes = [f"revision {stored.revision}"] if stored.revision > 1 else []
     notes += [count(stored.chunks, "passage")] if stored.chunks > 1 else []
-    say(f"{verb} {stored.uri}" + (f" ({', '.join(notes)})" if notes else ""))
+    say(f"{verb} {stored.uri}{where(stored.folder)}" + (f" ({', '.join(notes)})" if notes else ""))
     note(stored.warning)
 
 
 def _say_remembered(remembered: Remembered) -> None:
-    say(f"{'Already exists:' if remembered.unchanged else 'Remembered'} {remembered.uri}")
+    verb = "Already exists:" if remembered.unchanged else "Remembered"
+    say(f"{verb} {remembered.uri}{where(remembered.folder)}")
     if remembered.superseded:
         say(f"It supersedes {remembered.superseded}")
     if remembered.conflict:

@@ -47,7 +47,7 @@ class McpEndpoint:
         from mcp.server.transport_security import TransportSecuritySettings
 
         # The client's working directory is unknown, so a write without a namespace goes to no project.
-        server = await anyio.to_thread.run_sync(build_server, access, self._settings, self._tool_sets, "")
+        server = await anyio.to_thread.run_sync(build_server, access, self._settings, self._tool_sets)
         server.streamable_http_app(
             max_request_body_size=limits.BODY_BYTES,
             max_sessions=_SESSIONS_A_TOKEN,

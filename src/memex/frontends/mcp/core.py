@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import MCPServer, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult
 from pydantic import BaseModel, ConfigDict, Field
@@ -15,7 +15,7 @@ from memex.frontends.mcp.serving import ADDS, READS, Served, reply, tool
 from memex.frontends.mcp.vault import EDITS
 
 Origin = Literal["web", "user-said", "agent-derived"]
-Namespace = Annotated[str | None, Field(description="Slash path. Default: this project; / for none")]
+Namespace = Annotated[str | None, Field(description="Slash path. Default: this project; / for every project")]
 
 
 class _Strict(BaseModel):
@@ -64,6 +64,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     @tool(server, ADDS)
     def ingest(
         content: str,
+        project: Annotated[str, Resolve(served.project)],
         source: Source | None = None,
         namespace: Namespace = None,
         context: Annotated[str | None, Field(description="Indexed before each passage")] = None,
@@ -73,7 +74,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         """Store a document, note, code or conversation ("Speaker: text" lines). Pass the text: nothing is
         fetched. New text for the same source.uri makes a revision."""
         details = (source or Source()).model_dump()
-        folder = served.folder(namespace)
+        folder = namespace or project
         return reply(
             served.mx.kb(kb).ingest(
                 content, folder=folder, context=context, revises=document, trust="agent", **details
@@ -135,6 +136,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     @tool(server, ADDS)
     def remember(
         statement: str,
+        project: Annotated[str, Resolve(served.project)],
         namespace: Namespace = None,
         about: list[str] | None = None,
         relations: list[Relation] | None = None,
@@ -149,7 +151,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         outdated, call again with supersedes."""
         result = served.mx.kb(kb).remember(
             statement,
-            folder=served.folder(namespace),
+            folder=namespace or project,
             about=about or (),
             relations=[relation.model_dump() for relation in relations or ()],
             valid_from=valid_from,
@@ -186,6 +188,6 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         return reply(shapes.renamed(served.mx.kb(kb).vaults.rename(note_path, new_name, vault=vault)))
 
     @tool(server, READS)
-    def status(kb: str | None = None) -> CallToolResult:
+    def status(project: Annotated[str, Resolve(served.project)], kb: str | None = None) -> CallToolResult:
         """Namespaces, counts, the model's state, pending work and the last failure."""
-        return reply(shapes.status(served.mx.kb(kb).status(), served.project))
+        return reply(shapes.status(served.mx.kb(kb).status(), project))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import MCPServer, Resolve
 from mcp.types import CallToolResult
 from pydantic import Field
 
@@ -27,12 +27,14 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
 
     @tool(server, ADDS)
     def memex_store(
-        kb: str, content: str, source: str = "mcp", metadata: dict[str, Any] | None = None
+        kb: str,
+        content: str,
+        project: Annotated[str, Resolve(served.project)],
+        source: str = "mcp",
+        metadata: dict[str, Any] | None = None,
     ) -> CallToolResult:
         """Store a memory and extract its entities and relations. Returns the finished job."""
-        stored = mx.kb(kb).store(
-            content, source=source, metadata=metadata, folder=served.folder(None), trust="agent"
-        )
+        stored = mx.kb(kb).store(content, source=source, metadata=metadata, folder=project, trust="agent")
         return reply({"job": mx.kb(kb).jobs.wait(stored.job or "")})
 
     @tool(server, READS)
@@ -141,14 +143,18 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
 
     @tool(server, ADDS)
     def memex_feedback_record(
-        kb: str, content: str, topic: str | None = None, correction: str | None = None
+        kb: str,
+        content: str,
+        project: Annotated[str, Resolve(served.project)],
+        topic: str | None = None,
+        correction: str | None = None,
     ) -> CallToolResult:
         """Record the user's feedback. A correction then ranks above what it corrects."""
         log = mx.kb(kb).feedback
         return reply(
             {
                 "feedback": log.record(
-                    content, topic=topic, correction=correction, folder=served.folder(None), trust="agent"
+                    content, topic=topic, correction=correction, folder=project, trust="agent"
                 )
             }
         )

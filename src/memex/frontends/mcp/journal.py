@@ -1,8 +1,8 @@
 """The tool set `journal`: conversations, diaries, and context for agents that have no hooks."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import MCPServer, Resolve
 from mcp.types import CallToolResult
 
 from memex.api.support import count_tokens
@@ -17,14 +17,17 @@ _SUMMARY_TOKENS = 80
 
 def add_tools(server: MCPServer[Any], served: Served) -> None:
     @tool(server, ADDS)
-    def mine(transcript: str, kb: str | None = None) -> CallToolResult:
+    def mine(
+        transcript: str, project: Annotated[str, Resolve(served.project)], kb: str | None = None
+    ) -> CallToolResult:
         """Store a conversation, with its decisions, preferences, facts and action items. Pass its text:
         "Speaker: text" lines, or an editor's transcript. No file is read."""
-        return reply(served.mx.kb(kb).journal.mine(transcript, folder=served.project or None, wait=False))
+        return reply(served.mx.kb(kb).journal.mine(transcript, folder=project or None, wait=False))
 
     @tool(server, ADDS)
     def diary_write(
         session_id: str,
+        project: Annotated[str, Resolve(served.project)],
         title: str | None = None,
         summary: str | None = None,
         content: str | None = None,
@@ -39,7 +42,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
             summary=summary,
             content=content,
             exchange_count=exchange_count,
-            folder=served.project,
+            folder=project,
             trust="agent",
         )
         return reply(_brief(diary))
@@ -57,11 +60,16 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         return reply({"diaries": found[:shown], **more})
 
     @tool(server, served.searches)
-    def context(query: str, max_items: int = 5, kb: str | None = None) -> CallToolResult:
+    def context(
+        query: str,
+        project: Annotated[str, Resolve(served.project)],
+        max_items: int = 5,
+        kb: str | None = None,
+    ) -> CallToolResult:
         """What this project's memory holds that bears on a request, as one dated and cited block. Empty if
         nothing does."""
         return reply(
-            {"context": served.mx.kb(kb).journal.context(query, folder=served.project, max_items=max_items)}
+            {"context": served.mx.kb(kb).journal.context(query, folder=project, max_items=max_items)}
         )
 
     @tool(server, REMOVES)

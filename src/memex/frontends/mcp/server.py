@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from mcp.server.mcpserver import MCPServer
@@ -15,14 +14,13 @@ from pydantic import ValidationError
 
 from memex.api.access import Access
 from memex.api.memex import Memex
-from memex.api.support import project_folder
 from memex.domain.access import Grant
 from memex.domain.errors import InvalidInputError
 from memex.domain.settings import Settings
 from memex.domain.version import VERSION
 from memex.domain.vocabulary import choose
 from memex.frontends import malformed
-from memex.frontends.mcp import core, resources
+from memex.frontends.mcp import core, resources, roots
 from memex.frontends.mcp.serving import Served
 
 # Each is a module here with `add_tools`, and perhaps with `INSTRUCTIONS` for when it is served alone.
@@ -82,7 +80,9 @@ def check_tool_sets(tool_sets: Sequence[str]) -> list[str]:
     return names
 
 
-def build_server(mx: Access, settings: Settings, tool_sets: Sequence[str], project: str) -> MCPServer[Any]:
+def build_server(
+    mx: Access, settings: Settings, tool_sets: Sequence[str], project: Callable[..., str] = roots.no_project
+) -> MCPServer[Any]:
     names = check_tool_sets(tool_sets)
     modules = [import_module(f"{__package__}.{name}") for name in names]
     instructions = getattr(modules[0], "INSTRUCTIONS", _INSTRUCTIONS) if len(names) == 1 else _INSTRUCTIONS
@@ -99,9 +99,8 @@ def build_server(mx: Access, settings: Settings, tool_sets: Sequence[str], proje
 
 def serve_stdio(settings: Settings, tool_sets: Sequence[str]) -> None:
     """Serve until the client closes its end. No database or model is opened before it is needed."""
-    project = project_folder(Path(os.environ.get("CLAUDE_PROJECT_DIR") or Path.cwd()))
     with Memex(settings, channel="mcp", serving=True) as mx:
-        server = build_server(Access(mx, _EDITOR), settings, tool_sets, project)
+        server = build_server(Access(mx, _EDITOR), settings, tool_sets, roots.client_project())
         gc.freeze()
         gc.enable()
         server.run()

@@ -28,7 +28,8 @@ REMOVES = ADDS.model_copy(update={"destructive_hint": True})
 class Served:
     mx: Access
     settings: Settings
-    project: str
+    # A tool gets its caller's project through `Annotated[str, Resolve(served.project)]`.
+    project: Callable[..., str]
 
     @property
     def graph_tokens(self) -> int:
@@ -39,10 +40,6 @@ class Served:
     def searches(self) -> ToolAnnotations:
         """The hints of a tool that may fall back on the web."""
         return READS.model_copy(update={"open_world_hint": self.settings.web})
-
-    def folder(self, namespace: str | None) -> str:
-        """A write without a namespace goes to the client's project; `/` is no project."""
-        return namespace or self.project
 
 
 def raising(kind: type[Exception]) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from enum import IntEnum
 from itertools import chain, dropwhile, pairwise, takewhile
 
+from memex.domain.names import are_nested
 from memex.graph.place_names import is_a_place
 from memex.graph.rules import lexicon, news, sorts
 from memex.graph.rules.remarks import (
@@ -23,7 +24,6 @@ from memex.graph.rules.remarks import (
     subject_of,
     verbs_of,
 )
-from memex.graph.timeline import are_nested
 from memex.storage.passages import Entry
 from memex.text.patterns import Lazy
 from memex.text.periods import is_date_word

@@ -1,0 +1,118 @@
+"""Moving records to another folder. They keep their addresses, and are known again when given again."""
+
+from collections.abc import Iterator, Sequence
+
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.names import fact_address, source_address
+from memex.domain.records import Moved
+from memex.domain.vocabulary import Actor
+from memex.graph.deriving import rederive
+from memex.ingest.drafts import identity_of
+from memex.storage import archive, audit, claims, facts, folders, passages, sources
+from memex.storage.database import Database, Transaction
+from memex.storage.facts import FactRow
+from memex.storage.sources import SourceRow
+
+
+def move_folder(db: Database, old: str, new: str, actor: Actor, dry_run: bool) -> Moved:
+    """Move all in and under `old` to `new`, in one transaction. From the root, only what is in no folder."""
+    if old == new:
+        raise InvalidInputError(f"that is the same folder, {old or '/'}")
+    if old and new.startswith(f"{old}/"):
+        raise InvalidInputError(f"{old} cannot be moved into itself")
+
+    def renamed(folder: str) -> str:
+        return (new + folder.removeprefix(old)).strip("/")
+
+    with db.read() if dry_run else db.write() as tx:
+        moving_sources, moving_facts = folders.sources_in(tx, old), folders.facts_in(tx, old)
+        owners: list[SourceRow | FactRow] = [*moving_sources, *moving_facts]
+        if not owners:
+            raise NotFoundError(f"the folder {old or '/'} holds nothing; list them with: memex ls --tree")
+        duplicates = 0
+        if not dry_run:
+            # Shallow folders first: when a folder moves up, a record may take the place of one that leaves.
+            for source in sorted(moving_sources, key=lambda source: source.folder.count("/")):
+                duplicates += _move_source(tx, source, renamed(source.folder), source.uri, actor)
+            for fact in sorted(moving_facts, key=lambda fact: fact.folder.count("/")):
+                duplicates += _move_fact(tx, fact, renamed(fact.folder), actor)
+            for folder in sorted({owner.folder for owner in owners}):
+                folders.put_ownerless(tx, folder, renamed(folder))
+            _move_claims(tx, [owner.id for owner in owners])
+    return Moved(
+        old=old,
+        new=new,
+        sources=sum(source.forgotten_at is None for source in moving_sources),
+        facts=sum(fact.forgotten_at is None for fact in moving_facts),
+        duplicates=duplicates,
+    )
+
+
+def move_file(tx: Transaction, source: SourceRow, folder: str, uri: str, actor: Actor) -> None:
+    """Give an ingested file another folder, or the uri that it has now."""
+    _move_source(tx, source, folder, uri, actor)
+    sources.change(tx, source.id, uri=uri)
+    _move_claims(tx, [source.id])
+
+
+def _move_source(tx: Transaction, source: SourceRow, folder: str, uri: str | None, actor: Actor) -> bool:
+    """Return True if the folder had it already. The old identities stay, for an import that is run again."""
+    if source.redacted:  # With its text gone, its identity in the new folder cannot be worked out.
+        folders.add_former_name(tx, folder, source.folder)
+    had_twin = False
+    for identity in list(_identities_in(tx, source, folder, uri)):
+        twin, holder = sources.with_identity(tx, identity), source
+        if twin and twin.id != source.id and twin.folder == folder:
+            holder, other = sorted((twin, source), key=lambda row: _precedence(tx, row), reverse=True)
+            if all(row.forgotten_at is None and row.merged_into is None for row in (holder, other)):
+                archive.merge(tx, "sources", [other.id], holder.id)
+                had_twin = True
+        sources.claim_identity(tx, identity, holder.id)
+    folders.put_source(tx, source, folder)
+    audit.record(tx, actor, "move", source_address(source.id))
+    return had_twin
+
+
+def _identities_in(tx: Transaction, source: SourceRow, folder: str, uri: str | None) -> Iterator[str]:
+    """Yield the identities that the source would have, had it been written to this folder."""
+    if uri:
+        yield identity_of(folder, uri)
+    elif not source.redacted:
+        known = folders.identities_of(tx, source.id)
+        for revision in sources.revisions(tx, source.id):
+            text = sources.content(tx, revision.id)
+            for at in (None, revision.at):  # Only the hash says whether its time was given.
+                parts = (text, source.thread, source.speaker, at)
+                if identity_of(source.folder, *parts) in known:
+                    yield identity_of(folder, *parts)
+
+
+def _precedence(tx: Transaction, source: SourceRow) -> tuple[bool, bool, int, int]:
+    """Of two copies, the one in sight stays; then the more trusted; then the later."""
+    latest = sources.latest_revision(tx, source)
+    return source.forgotten_at is None, source.archived_at is None, source.trust, latest.at
+
+
+def _move_fact(tx: Transaction, fact: FactRow, folder: str, actor: Actor) -> bool:
+    """Return True if the folder had the same fact, and both hold."""
+    twins = [twin for twin in facts.with_statement(tx, fact.statement_hash, folder) if _holds(twin)]
+    facts.change(tx, fact.id, folder=folder)
+    audit.record(tx, actor, "move", fact_address(fact.id))
+    if not (twins and _holds(fact)):
+        return False
+    other, kept = sorted((fact, twins[0]), key=lambda row: (row.trust, row.created_at))
+    archive.merge(tx, "facts", [other.id], kept.id)
+    return True
+
+
+def _holds(fact: FactRow) -> bool:
+    ends = (fact.forgotten_at, fact.archived_at, fact.ended_at, fact.outdated_at, fact.valid_to)
+    return all(end is None for end in ends)
+
+
+def _move_claims(tx: Transaction, owner_ids: Sequence[str]) -> None:
+    """Replay what the records state, since it now meets other statements."""
+    keys = [key for owner_id in owner_ids for key in passages.keys_of_owner(tx, owner_id)]
+    folders.put_claims(tx, keys)
+    if moved := claims.of_passages(tx, keys):
+        rederive(tx, moved, whole_slots=True)
