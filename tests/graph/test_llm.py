@@ -70,9 +70,8 @@ def test_json_is_accepted_as_small_models_write_it(plain_kb, llm, reply):
         ({"type": "object", "properties": {"relations": {}}}, "echoed the schema"),
         ({"answer": 42}, "no list"),
         (error(503), "503"),
-        (error(429), "429"),
     ],
-    ids=["empty", "cut", "thinking", "schema", "other", "down", "limited"],
+    ids=["empty", "cut", "thinking", "schema", "other", "down"],
 )
 def test_a_bad_reply_fails_visibly_loses_nothing_and_can_be_retried(plain_kb, llm, reply, cause):
     llm.script(reply)

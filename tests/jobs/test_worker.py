@@ -1,11 +1,13 @@
 import platform
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import memex
 from memex.domain import times
+from memex.domain.errors import RateLimitError
 from memex.jobs import worker
 from memex.jobs.worker import Worker
 from memex.models.onnx.encoder import Encoder
@@ -62,6 +64,25 @@ def test_three_attempts_with_backoff_then_a_visible_failure(db, plain_kb, monkey
         advance(monkeypatch, 60 * times.SECOND)
     assert not flaky.run_one()
     assert plain_kb.status().last_failure.error == "RuntimeError: refused TOKEN=[REDACTED]"
+
+
+def test_a_rate_limit_holds_back_every_job_of_the_kind_and_fails_none(db, plain_kb, monkeypatch):
+    calls_by_minute = Counter()
+
+    def fifteen_a_minute(_payload):
+        calls_by_minute[times.now()] += 1
+        if calls_by_minute[times.now()] > 15:
+            raise RateLimitError("slow down", retry_after=60)
+        return {}
+
+    for _ in range(75):
+        enqueue(db)
+    for _ in range(5):
+        advance(monkeypatch, 60 * times.SECOND)
+        for _ in range(20):
+            working(db, fifteen_a_minute).run_one()
+    assert list(calls_by_minute.values()) == [16, 16, 16, 16, 15]
+    assert plain_kb.status().jobs == {"completed": 75}
 
 
 def test_a_permanent_error_is_not_retried(db, plain_kb):

@@ -6,7 +6,7 @@ import pytest
 
 import memex
 from memex.models import naming
-from memex.models.providers import services
+from memex.models.providers import google_tokens, keys, services
 from tests.helpers import MEMEX, run, run_json
 from tests.providers.clouds import vector
 from tests.providers.server import Reply
@@ -57,6 +57,41 @@ def test_a_model_has_one_name(given, kept, provider):
 def test_ollama_host_is_read_as_ollama_reads_it(monkeypatch, host, url):
     monkeypatch.setenv("OLLAMA_HOST", host)
     assert services.url_of("ollama") == url
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("", "/openai/v1"),
+        ("/openai/", "/openai/v1"),
+        ("/openai/v1/", "/openai/v1"),
+        ("/openai/deployments/mine/chat/completions?api-version=2024-10-21", "/openai/v1"),
+        ("/openai/responses?api-version=2025-04-01-preview", "/openai/v1"),
+        ("/api/projects/studio", "/openai/v1"),
+        ("/gateway/openai/deployments/mine", "/gateway/openai/v1"),
+        ("/gateway", "/gateway"),
+    ],
+)
+def test_every_address_in_azures_portal_leads_to_its_v1_api(given, kept):
+    assert services.url_of("azure", f"https://studio.example{given}") == f"https://studio.example{kept}"
+
+
+@pytest.mark.parametrize(
+    ("location", "host"),
+    [
+        ("global", "aiplatform.googleapis.com"),
+        ("us-east1", "us-east1-aiplatform.googleapis.com"),
+        ("eu", "aiplatform.eu.rep.googleapis.com"),
+        ("us", "aiplatform.us.rep.googleapis.com"),
+    ],
+)
+def test_each_location_of_vertex_has_its_host_and_the_default_credentials(monkeypatch, location, host):
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "p")
+    monkeypatch.setenv("GOOGLE_CLOUD_LOCATION", location)
+    monkeypatch.setattr(google_tokens, "access_token", lambda *_: "token")
+    remote = services.parse("vertex/m")
+    assert remote.url == f"https://{host}/v1/projects/p/locations/{location}"
+    assert keys.find(remote, None, 1) == "token"
 
 
 def test_embeddinggemma_runs_in_ollama_without_the_extra(monkeypatch):

@@ -99,6 +99,43 @@ def test_a_failing_provider_loses_no_text(remote_kb, chat_server, reply):
     assert not remote_kb.search(CAT).degraded
 
 
+def long_document(passages):
+    return "\n\n".join(
+        f"# Firing {number}\n\n" + f"Shelf {number} held a bowl. " * 30 for number in range(passages)
+    )
+
+
+def test_no_vector_is_paid_for_twice_under_a_rate_limit(remote_kb, chat_server):
+    allowance, paid_for = [], []
+
+    def limited(request):
+        if len(allowance) + len(request.body["input"]) > 40:
+            return error(429)
+        allowance.extend(request.body["input"])
+        paid_for.extend(request.body["input"])
+        return cloud("openai")(request)
+
+    chat_server.script(limited)
+    assert remote_kb.store(long_document(200)).pending > 100
+    for _ in range(6):
+        allowance.clear()
+        remote_kb.jobs.run()
+    status = remote_kb.status()
+    assert (status.pending_vectors, status.last_failure) == (0, None)
+    assert len(paid_for) == len(set(paid_for)) == status.passages - 1
+
+
+def test_a_server_that_takes_few_texts_gets_few(remote_kb, chat_server):
+    too_many = error(400, "batch size is invalid, it should not be larger than 10")
+    chat_server.requests.clear()
+    chat_server.script(lambda sent: too_many if len(sent.body["input"]) > 10 else cloud("openai")(sent))
+    assert remote_kb.store(long_document(80)).pending == 0
+    assert [len(sent.body["input"]) for sent in chat_server.requests if len(sent.body["input"]) > 10] == [
+        32,
+        16,
+    ]
+
+
 def test_vectors_of_a_new_width_never_join_the_old(remote_kb, chat_server, data):
     assert found(remote_kb, REDIS, mode="semantic") == [REDIS]
     chat_server.script(cloud("openai", width=96))

@@ -1,12 +1,15 @@
 import json
 import os
 import sys
+from unittest.mock import Mock
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from google.auth.exceptions import RefreshError
 
 import memex
+from memex.models.providers import google_tokens
 from memex.models.providers.services import PROVIDERS
 from tests.helpers import files_holding, run
 from tests.providers.clouds import KEY, PATHS, SAID, SCHEMA, cloud
@@ -43,6 +46,31 @@ def test_no_key_in_the_environment_goes_to_another_address(chat_server, mx, monk
     with pytest.raises(memex.ProviderError, match="no reply was scripted"):
         ask(mx.kb(), f"{provider}/m@{chat_server.url}")
     assert KEY not in str(chat_server.requests)
+
+
+def test_a_server_without_the_key_leaves_the_job_to_a_process_that_has_it(serve, mx, monkeypatch):
+    serve("openai", stored=False).script({"relations": []})
+    kb = mx.create_kb("work", llm="openai/m")
+    kb.store("For queues in Atlas, the answer all along: Kafka.", wait=False)
+    while kb._context.worker.run_one():
+        pass
+    [waiting] = [job for job in kb.jobs.list(status="queued") if job.error]
+    assert ("memex kb key openai" in waiting.error, waiting.attempts) == (True, 0)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert not kb._context.worker.run_one()
+    with memex.open() as other:
+        assert other.kb("work")._context.worker.run_one()
+    assert kb.jobs.get(waiting.id).status == "completed"
+
+
+def test_init_and_doctor_say_to_store_a_key_that_is_only_in_the_environment(cli, mx, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    mx.kb().use_llm("openai/m")
+    advice = "store the key with: memex kb key openai --kb default"
+    assert advice in " ".join(cli("init", "--editor", "zed", "--json")["next"])
+    assert [advice in check.detail for check in mx.kb().doctor() if check.name == "Keys"] == [True]
+    mx.kb().set_key("openai", KEY)
+    assert mx.kb().key_advice() == []
 
 
 def test_openai_base_url_redirects_nothing(serve, mx, monkeypatch):
@@ -133,6 +161,15 @@ def test_vertex_trades_a_service_account_for_a_token_once(chat_server, mx):
     chat_server.script(Reply({"access_token": KEY, "expires_in": 3600}), cloud("vertex"))
     assert [ask(kb, name), ask(kb, name)] == [SAID, SAID]
     assert [request.path == "/token" for request in chat_server.requests] == [True, False, False]
+
+
+def test_a_running_process_sees_a_new_google_login(monkeypatch):
+    lapsed = Mock(valid=False, refresh=Mock(side_effect=RefreshError("invalid_grant")))
+    monkeypatch.setattr(google_tokens, "_credentials", {})
+    monkeypatch.setattr("google.auth.default", Mock(side_effect=[(lapsed, "p"), (Mock(token=KEY), "p")]))
+    with pytest.raises(memex.ProviderError, match="gcloud auth application-default login"):
+        google_tokens.access_token(None, 1)
+    assert google_tokens.access_token(None, 1) == KEY
 
 
 def test_a_missing_vertex_extra_names_its_install_command(chat_server, mx, monkeypatch):

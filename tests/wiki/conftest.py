@@ -15,7 +15,7 @@ def programs(scratch, tmp_path, monkeypatch, request):
     (tmp_path / "bin").mkdir()
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setenv("MEMEX_DISABLE_SEMANTIC", "1")
-    monkeypatch.setattr(builtin, "_BACKOFF_SECONDS", 0)
+    monkeypatch.setattr(builtin, "_OUTAGE_WAITS", [0] * len(builtin._OUTAGE_WAITS))
     return tmp_path / "bin"
 
 

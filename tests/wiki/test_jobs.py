@@ -11,7 +11,7 @@ from memex.domain import times
 from memex.wiki import running
 from tests.helpers import files_holding, found
 from tests.ingest.test_documents import write_pdf
-from tests.providers.server import Reply, completion
+from tests.providers.server import Reply, completion, error
 from tests.wiki.agents import MANUAL, asked, call, calls, finish, page, snapshot, source_in, writes_a_page
 
 KILN = "wiki/concepts/kiln.md"
@@ -251,11 +251,20 @@ def test_a_model_that_never_answers_times_out(chat_server, monkeypatch):
         assert "timed out after 1 s" in wiki.query("Anything?").error
 
 
+def test_an_overload_is_waited_out_and_the_model_never_hears_of_it(wiki, pages, manual, chat_server):
+    source = wiki.upload("glazes.md", b"Celadon is green.")
+    written = calls(call("write", "wiki/celadon.md", page("Celadon", "It is green", source)))
+    chat_server.script(written, *[error(503, "Overloaded")] * 4, error(429), calls(finish()))
+    assert wiki.ingest().pages == ["celadon.md"]
+    assert chat_server.requests[-1].body == chat_server.requests[-6].body
+
+
 def test_a_model_is_told_of_its_slips_and_can_put_them_right(wiki, pages, manual, chat_server):
     source = wiki.upload("long.txt", b"filler " * 3000 + b"\nthe very end")
     code = page("Code", "Run it", source).replace("## Related", "```json\n[1]\n```\n\n## Related")
     last = json.dumps(calls(call("write", "code.md", code), finish()))
     chat_server.script(
+        cut_off,
         cut_off,
         calls(
             call("read", source),

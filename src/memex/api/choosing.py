@@ -6,7 +6,7 @@ from memex.api.context import Context
 from memex.domain.errors import InvalidInputError
 from memex.domain.vocabulary import choose
 from memex.models import naming
-from memex.models.providers import services
+from memex.models.providers import keys, services
 from memex.storage import audit, properties
 
 
@@ -45,10 +45,7 @@ def llm_name(name: str | None, base_url: str | None) -> str | None:
 def set_key(context: Context, provider: str, key: str | None, base_url: str | None) -> str:
     provider = choose("provider", provider, tuple(services.PROVIDERS))
     if not base_url:
-        with context.db.read() as tx:
-            values = properties.get_all(tx)
-        remotes = [services.parse(values.get(role, "")) for role in ("model", "llm")]
-        in_use = {remote.url for remote in remotes if remote and remote.provider == provider}
+        in_use = {remote.url for remote in _remotes_in_use(context) if remote.provider == provider}
         if len(in_use) > 1:
             raise InvalidInputError(
                 f"{provider} is in use at {' and '.join(sorted(in_use))}; give the key's base URL"
@@ -57,3 +54,20 @@ def set_key(context: Context, provider: str, key: str | None, base_url: str | No
     url = services.url_of(provider, base_url)
     context.models.set_key(provider, url, key and key.strip())
     return url
+
+
+def key_advice(context: Context) -> list[str]:
+    """Return a line for each provider in use whose key an editor's server would not have."""
+    lines = (
+        f"Editors hide {services.PROVIDERS[remote.provider].key_variable} from Memex; "
+        f"store the key with: {keys.command_to_store(remote)} --kb {context.kb_id}"
+        for remote in _remotes_in_use(context)
+        if context.models.lacks_stored_key(remote)
+    )
+    return list(dict.fromkeys(lines))
+
+
+def _remotes_in_use(context: Context) -> list[services.Remote]:
+    with context.db.read() as tx:
+        values = properties.get_all(tx)
+    return [remote for role in ("model", "llm") if (remote := services.parse(values.get(role, "")))]

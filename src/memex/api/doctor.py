@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from memex.api import choosing
 from memex.api.context import Context
 from memex.domain.errors import MemexError
 from memex.domain.records import Progress
@@ -33,7 +35,10 @@ def examine(context: Context, repair: bool, progress: Progress) -> list[Check]:
         _Part("Graph", doctor.graph_fault, doctor.rebuild_graph),
         _Part("Queue", doctor.queue_fault, doctor.retry_jobs),
     )
-    return [_checked(context, part, repair) for part in parts]
+    checks = [_checked(context, part, repair) for part in parts]
+    with suppress(MemexError):  # A damaged database has been reported above.
+        checks += [Check("Keys", "note", advice) for advice in choosing.key_advice(context)]
+    return checks
 
 
 def _checked(context: Context, part: _Part, repair: bool) -> Check:

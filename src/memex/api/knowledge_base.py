@@ -434,6 +434,10 @@ class KnowledgeBase:
         """Choose the LLM, as `provider/model`, or None for none."""
         choosing.use_llm(self._context, name, base_url)
 
+    def key_advice(self) -> list[str]:
+        """Say how to store each key that is needed and would otherwise have to come from the environment."""
+        return choosing.key_advice(self._context)
+
     def set_key(self, provider: str, key: str | None, *, base_url: str | None = None) -> str:
         """Store or remove a key for this knowledge base. Returns the one base URL that it is for."""
         return choosing.set_key(self._context, provider, key, base_url)

@@ -42,8 +42,27 @@ class ProviderError(MemexError):
         self.retry_after = retry_after
 
 
+class OutageError(ProviderError):
+    """The provider is unreachable or overloaded, so the same call may succeed later."""
+
+
+class UnreachableError(OutageError):
+    """No connection to the provider could be made or kept."""
+
+
+class RateLimitError(OutageError):
+    """An allowance is used up for now. Every job that needs it waits, and none spends an attempt."""
+
+
+class CutOffError(ProviderError):
+    """The reply did not fit the largest token limit. Only a request for less can succeed."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, permanent=True)
+
+
 class MissingKeyError(ProviderError):
-    """This machine has no key for the provider. Another that shares the database may."""
+    """This process has no key for the provider. One with another environment, or on another machine, may."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message, permanent=True)

@@ -1,6 +1,6 @@
 """The job that gives passages their vectors, and the change of model that queues it for all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from memex.domain.records import Progress
@@ -40,22 +40,31 @@ def embed(
     with db.read() as tx:
         model = vectors.models(tx).current
         texts = passages.texts_to_embed(tx, vectors.lacking(tx, model, payload["keys"]))
-    made: dict[str, bytes] = {}
-    if texts:
-        if models.state(model) != "ready":
-            models.pull(model, progress)
-        from memex.storage.vector_index import to_bytes
-
-        distinct = list(dict.fromkeys(texts.values()))
-        made = dict(zip(distinct, map(to_bytes, models.load(model).embed_passages(distinct)), strict=True))
+    if texts and models.state(model) != "ready":
+        models.pull(model, progress)
+    stored = 0
+    for made in _vectors_by_call(models, model, texts):
+        with db.write() as tx:  # At once, so that a later call's failure loses nothing that was paid for.
+            if vectors.models(tx).current != model:  # Changed meanwhile, and that queued these passages anew.
+                return {"embedded": 0}
+            stored += vectors.add(tx, model, made)
     with db.write() as tx:
-        if vectors.models(tx).current != model:  # Changed meanwhile, and that queued these passages anew.
-            return {"embedded": 0}
-        stored = vectors.add(tx, model, {key: made[text] for key, text in texts.items()})
         _retire_previous_model(tx)
         if settings.uses_pgvector and not jobs.unfinished(tx, INDEXING, 1) and tx.hnsw_lags():
             return {"embedded": stored, "followed_by": [jobs.enqueue(tx, INDEXING, KIND, {})]}
     return {"embedded": stored}
+
+
+def _vectors_by_call(models: KbModels, model: str, texts: dict[int, str]) -> Iterator[dict[int, bytes]]:
+    """Yield the vectors of each call to the model, by passage. Equal texts are embedded once."""
+    if not texts:
+        return
+    from memex.storage.vector_index import to_bytes
+
+    embedder = models.load(model)
+    for batch in models.batches(model, list(dict.fromkeys(texts.values()))):
+        made = dict(zip(batch, map(to_bytes, embedder.embed_passages(batch)), strict=True))
+        yield {key: made[text] for key, text in texts.items() if text in made}
 
 
 def index(db: Database, settings: Settings, _payload: dict[str, Any], _progress: Progress) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from memex.domain.errors import (
     MissingKeyError,
     ModelUnavailableError,
     ProviderError,
+    RateLimitError,
     one_line,
 )
 from memex.domain.records import Progress, no_progress
@@ -51,6 +52,8 @@ class Worker:
         """
         self._db, self._handlers, self._first, self._in_order = db, handlers, first, in_order
         self._held: dict[str, JobRow] = {}
+        # When this process may next try each kind of job for which it had no key.
+        self._keyless_until: dict[str, int] = {}
         self._claiming, self._leaving = threading.Lock(), False
 
     @property
@@ -60,7 +63,8 @@ class Worker:
     def run_one(self) -> bool:
         """Run the next job that is due. False when there is none, or when no model can be had."""
         self._first()
-        job = self._claim(jobs.chosen(None, self.kinds))
+        kinds = [kind for kind in self._handlers if self._keyless_until.get(kind, 0) <= times.now()]
+        job = self._claim(jobs.chosen(None, kinds))
         return job is not None and self._run(job, no_progress)
 
     def finish(
@@ -92,6 +96,17 @@ class Worker:
         except ModelUnavailableError as error:
             # The job never began, so it keeps its attempts and waits for as long as the model is away.
             self._put_back(job, MODEL_RETRY, error=_message(error), failed_at=times.now())
+            return False
+        except MissingKeyError as error:
+            # An editor hides the user's keys from its servers, so the job stays due for another process.
+            self._keyless_until[job.kind] = times.now() + MODEL_RETRY
+            self._put_back(job, 0, error=_message(error), failed_at=times.now())
+            return False
+        except RateLimitError as error:
+            delay = max(BACKOFF, int(error.retry_after * times.SECOND)) if error.retry_after else MODEL_RETRY
+            self._put_back(job, delay, error=_message(error), failed_at=times.now())
+            with self._db.write() as tx:
+                jobs.postpone(tx, job.kind, times.now() + delay)
             return False
         except BusyError:  # No fault of the job's. If this fails too, the end of its lease frees it.
             self._put_back(job, BACKOFF)
@@ -157,9 +172,6 @@ class Worker:
         else:
             outcome = {"status": "queued", "due_at": now + delay}
         with self._db.write() as tx:
-            # It waits for a machine that has the key, unless it would hold up the jobs behind it.
-            if isinstance(error, MissingKeyError) and tx.shared and not self._in_order:
-                outcome = {"status": "queued", "attempts": job.attempts - 1, "due_at": now + MODEL_RETRY}
             jobs.change_if_held(tx, job, error=_message(error), failed_at=now, **outcome)
 
     @contextmanager

@@ -1,5 +1,6 @@
 """The models of one knowledge base, wherever they run."""
 
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,13 +14,14 @@ from memex.models.cache import SWITCHED_OFF, ModelCache
 from memex.models.chat import ChatModel
 from memex.models.credentials import Credentials
 from memex.models.embedder import Embed, Embedder
-from memex.models.providers import services
+from memex.models.providers import keys, services
 from memex.models.providers.services import Remote
 from memex.storage import measurements
 from memex.storage.database import Database
 
 if TYPE_CHECKING:
     from memex.models.onnx.reranker import Reranker
+    from memex.models.providers.embedding import RemoteVectors
     from memex.models.providers.endpoint import Endpoint
 
 
@@ -30,6 +32,7 @@ class KbModels:
         self._cache = ModelCache(settings)
         self._credentials = Credentials(settings.home)
         self._chats: dict[str, ChatModel] = {}
+        self._remote_vectors: dict[str, RemoteVectors] = {}
         self.disabled = self._cache.disabled
 
     def is_local(self, name: str) -> bool:
@@ -67,6 +70,11 @@ class KbModels:
                 measurements.put(tx, name, measurement)
         return CheckedEmbedder(name, embed, measurement)
 
+    def batches(self, name: str, passages: Sequence[str]) -> Iterable[Sequence[str]]:
+        """Split passages into what one call embeds, so that a caller can keep each call's vectors."""
+        remote = services.parse(name)
+        return self._vectors_from(remote).batches(passages) if remote else [passages]
+
     def verify(self, name: str) -> None:
         """Raises `ModelUnavailableError` if a local model that is here is damaged."""
         if self.is_local(name) and self.state(name) == "ready":
@@ -86,6 +94,9 @@ class KbModels:
             self._chats[name] = connect(self._endpoint(naming.llm(name)))
         return self._chats[name]
 
+    def lacks_stored_key(self, remote: Remote) -> bool:
+        return keys.needs_variable(remote, self._stored_key(remote))
+
     def set_key(self, provider: str, url: str, key: str | None) -> None:
         self._credentials.put(self._location, provider, url, key)
 
@@ -93,10 +104,13 @@ class KbModels:
         if self.disabled:
             raise ModelUnavailableError(SWITCHED_OFF)
         if remote := services.parse(name):
-            from memex.models.providers.embedding import RemoteVectors
-
-            return RemoteVectors(self._endpoint(remote))
+            return self._vectors_from(remote)
         return custom.EMBEDDERS.find(name.removeprefix(plugins.PREFIX))
+
+    def _vectors_from(self, remote: Remote) -> "RemoteVectors":
+        from memex.models.providers.embedding import RemoteVectors
+
+        return self._remote_vectors.setdefault(remote.name, RemoteVectors(self._endpoint(remote)))
 
     def _endpoint(self, remote: Remote) -> "Endpoint":
         from memex.models.providers.endpoint import Endpoint

@@ -162,6 +162,11 @@ def make_due(tx: Transaction) -> None:
     tx.run("UPDATE jobs SET due_at = 0 WHERE status = 'queued' AND due_at > 0")
 
 
+def postpone(tx: Transaction, kind: str, until: int) -> None:
+    sql = "UPDATE jobs SET due_at = :until WHERE status = 'queued' AND kind = :kind AND due_at < :until"
+    tx.run(sql, kind=kind, until=until)
+
+
 def drop_unfinished(tx: Transaction, kind: str) -> None:
     tx.run("DELETE FROM jobs WHERE kind = :kind AND status <> 'completed'", kind=kind)
 

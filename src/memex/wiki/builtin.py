@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from memex.domain.errors import ProviderError
+from memex.domain.errors import CutOffError, OutageError, ProviderError, UnreachableError
 from memex.domain.loose_json import Object, object_in, objects_in, text_in
 from memex.graph.llm import parse_reply
 from memex.models.chat import ChatModel
@@ -22,7 +22,8 @@ from memex.wiki.tools import READING, WRITING, Tools
 _FINISH = "finish"
 _CALLS_A_TURN = 20
 _FAILURES_IN_A_ROW, _REFUSALS = 3, 3
-_BACKOFF_SECONDS = 2.0
+# About four minutes in all, unless the provider names its own waits.
+_OUTAGE_WAITS = (2, 4, 8, 15, 30, 60, 120)
 # About 30,000 tokens. Past it the oldest results make way.
 _HISTORY_CHARACTERS = 100_000
 
@@ -67,19 +68,33 @@ class _Loop:
     def _next_calls(self, left: int) -> list[Object]:
         """None of a reply that was cut off, or is no list of calls, is carried out."""
         try:
-            calls = _calls_in(self._ask(self._transcript(left)))
+            calls = _calls_in(self._ask_patiently(self._transcript(left)))
         except ProviderError as error:
             self._failures += 1
-            if error.permanent or self._failures == _FAILURES_IN_A_ROW:
-                raise errors.JobError(f"the wiki is unchanged, because {error}") from None
-            self._history.append(("your reply", f"Error: {error}. Nothing was done. Send less at a time."))
-            pause = (
-                _BACKOFF_SECONDS * (self._failures - 1) if error.retry_after is None else error.retry_after
+            is_the_reply = isinstance(error, CutOffError) or not (
+                error.permanent or isinstance(error, OutageError)
             )
-            time.sleep(min(pause, self._remaining()))
+            if not is_the_reply or self._failures == _FAILURES_IN_A_ROW:
+                raise errors.JobError(f"the wiki is unchanged, because {error}") from None
+            advice = " Send less at a time." if isinstance(error, CutOffError) else ""
+            self._history.append(("your reply", f"Error: {error}. Nothing was done.{advice}"))
             return []
         self._failures = 0
         return calls
+
+    def _ask_patiently(self, text: str) -> str:
+        """Ask, and wait out an outage. It costs no turn, and the model is not told of it."""
+        for usual_wait in _OUTAGE_WAITS:
+            try:
+                return self._ask(text)
+            except OutageError as error:
+                wait = error.retry_after or usual_wait
+                # A provider that has never answered is more likely not there than busy.
+                is_absent = isinstance(error, UnreachableError) and not self._history
+                if is_absent or wait >= self._remaining():
+                    raise
+                time.sleep(wait)
+        return self._ask(text)
 
     def _ask(self, text: str) -> str:
         """On a thread, since a provider's own timeout may lie past the job's."""

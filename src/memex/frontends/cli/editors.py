@@ -119,6 +119,7 @@ def _prepare_models(cli: Session) -> Iterator[str]:
         except MemexError as error:
             yield f"Recall is by keyword until you run: memex model pull ({error})"
     yield from ollama.offer(cli, cli.kb)
+    yield from cli.kb.key_advice()
 
 
 def _state(change: "Change") -> str:

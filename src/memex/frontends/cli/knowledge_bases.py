@@ -74,6 +74,8 @@ def choose_llm(
         raise typer.BadParameter("give a model or --clear, not both")
     if name or url or clear:
         cli.kb.use_llm(name, base_url=url)
+        for advice in cli.kb.key_advice():
+            warn(advice)
     cli.show(cli.kb.info(), lambda info: say(_named(info.llm_config) or "No LLM"))
 
 

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from memex.models.providers.endpoint import Endpoint
+from memex.models.providers.refusals import RejectedError
 from memex.models.providers.services import Remote
 
 # Someone is waiting for a search, and keywords can answer it.
@@ -38,22 +40,43 @@ class RemoteVectors:
         self._prefixes = next((pair for part, pair in _PREFIXES.items() if part in self._model.lower()), None)
 
     def __call__(self, texts: Sequence[str], *, query: bool) -> list[Any]:
+        waiting, limits, vectors = self._fitted(texts, query), self._limits, list[Any]()
+        while waiting:
+            batch = waiting[: _count_that_fits(waiting, limits)]
+            try:
+                vectors += self._ask(batch, query)
+            except RejectedError:  # Compatible servers differ in how many texts they take.
+                if len(batch) == 1:
+                    raise
+                limits = limits._replace(texts=len(batch) // 2)
+            else:
+                waiting = waiting[len(batch) :]
+        self._limits = limits
+        return vectors
+
+    def batches(self, passages: Sequence[str]) -> Iterator[Sequence[str]]:
+        """Split passages into what one call takes."""
+        fitted, start = self._fitted(passages, query=False), 0
+        while start < len(passages):
+            count = _count_that_fits(fitted[start:], self._limits)
+            yield passages[start : start + count]
+            start += count
+
+    def _fitted(self, texts: Sequence[str], query: bool) -> list[str]:
         prefix = self._prefixes[0 if query else 1] if self._prefixes else ""
-        fitted = [
-            (prefix + text).encode()[: self._limits.text_size].decode(errors="ignore") or " "
-            for text in texts
-        ]
+        size = self._limits.text_size
+        return [(prefix + text).encode()[:size].decode(errors="ignore") or " " for text in texts]
+
+    def _ask(self, texts: list[str], query: bool) -> list[Any]:
         native: dict[str, Callable[[list[str], bool], list[Any]]] = {
             "ollama": self._ollama,
             "gemini": self._gemini,
             "vertex": self._vertex,
         }
-        ask, vectors = native.get(self._endpoint.remote.provider, self._compatible), []
-        for batch in _batches(fitted, self._limits):
-            with self._endpoint.reading():
-                if len(answered := ask(batch, query)) != len(batch):
-                    raise self._endpoint.failure(f"sent {len(answered)} vectors for {len(batch)} texts")
-                vectors += answered
+        with self._endpoint.reading():
+            vectors = native.get(self._endpoint.remote.provider, self._compatible)(texts, query)
+        if len(vectors) != len(texts):
+            raise self._endpoint.failure(f"sent {len(vectors)} vectors for {len(texts)} texts")
         return vectors
 
     def _compatible(self, texts: list[str], query: bool) -> list[Any]:
@@ -90,7 +113,8 @@ class RemoteVectors:
 
 def _limits_of(remote: Remote) -> _Limits:
     if remote.provider == "gemini":
-        return _Limits(100)
+        # It takes 100, but that could be more than all that the free tier allows in a minute.
+        return _Limits(32, request_size=65_536)
     if remote.provider == "vertex":
         return _Limits(1 if remote.model.startswith("gemini") else 250, 20_000, 20_000)
     if remote.provider == "azure" or (remote.provider == "openai" and not remote.base_url):
@@ -102,14 +126,6 @@ def _content(text: str) -> dict[str, Any]:
     return {"content": {"parts": [{"text": text}]}}
 
 
-def _batches(texts: list[str], limits: _Limits) -> Iterator[list[str]]:
-    batch: list[str] = []
-    size = 0
-    for text in texts:
-        if len(batch) == limits.texts or size + len(text.encode()) > limits.request_size:
-            yield batch
-            batch, size = [], 0
-        batch.append(text)
-        size += len(text.encode())
-    if batch:
-        yield batch
+def _count_that_fits(texts: list[str], limits: _Limits) -> int:
+    sizes = accumulate(len(text.encode()) for text in texts[: limits.texts])
+    return sum(size <= limits.request_size for size in sizes)

@@ -7,35 +7,24 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 
-from memex.domain.errors import MissingKeyError, ProviderError, one_line
+from memex.domain.errors import OutageError, ProviderError, UnreachableError, one_line
 from memex.domain.settings import Settings
-from memex.models.providers import keys
+from memex.models.providers import keys, refusals
 from memex.models.providers.services import Remote
-from memex.text.secrets import redact
 
 _REPLY_BYTES = 64 * 2**20
-_LONGEST_WAIT_SECONDS = 3600
-_PASSING_STATUSES = (408, 409, 429)
-
-
-class RejectedError(ProviderError):
-    """The provider found fault with the request itself, so one that asks for less may succeed."""
-
-    def __init__(self, message: str, complaint: str) -> None:
-        super().__init__(message, permanent=True)
-        self.complaint = complaint
+_CONNECT_SECONDS = 15
 
 
 class Endpoint:
     def __init__(self, remote: Remote, settings: Settings, stored_key: Callable[[], str | None]) -> None:
-        self.remote, self._settings, self._stored_key = remote, settings, stored_key
+        self.remote, self.settings, self._stored_key = remote, settings, stored_key
 
     def post(
         self,
@@ -47,21 +36,22 @@ class Endpoint:
         within: float = math.inf,
     ) -> Any:
         """The reply's JSON. The key goes as a bearer token unless `key_header` names its header."""
-        url, seconds = self.remote.url, min(self._settings.provider_timeout, within)
+        url, seconds = self.remote.url, min(self.settings.provider_timeout, within)
         sent = dict(headers or {})
         if key := keys.find(self.remote, self._stored_key(), seconds):
             sent |= {key_header: key} if key_header else {"Authorization": f"Bearer {key}"}
-        turns = _turns(url, self._settings.provider_calls)
+        turns = _turns(url, self.settings.provider_calls)
         if not turns.acquire(timeout=seconds):
-            raise self.failure(f"was busy with other calls for {seconds:g} s; see the provider_calls setting")
+            raise self._outage(f"was busy with other calls for {seconds:g} s; see the provider_calls setting")
         # No cause is chained, here or below: a traceback could show the key.
         try:
             response, data = exchange("POST", url + path, seconds, json=body, headers=sent)
-        except httpx2.TimeoutException:
-            raise self.failure(f"did not answer within {seconds:g} s") from None
+        except httpx2.ReadTimeout:
+            raise self._outage(f"did not answer within {seconds:g} s") from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             cure = "start it with: ollama serve" if self.remote.provider == "ollama" else "check the address"
-            raise self.failure(f"cannot be reached ({_quotable(one_line(error), key)}); {cure}") from None
+            cause = refusals.quotable(one_line(error), key)
+            raise UnreachableError(f"{self.remote.name} cannot be reached ({cause}); {cure}") from None
         finally:
             turns.release()
         try:
@@ -69,7 +59,7 @@ class Endpoint:
         except (ValueError, RecursionError):
             reply = None
         if not response.is_success or (isinstance(reply, dict) and reply.get("error")):
-            raise self._refusal(response, reply, key)
+            raise refusals.error_for(self.remote, response, reply, key)
         if reply is None:
             raise self.failure("did not answer with JSON; check the base URL")
         return reply
@@ -82,38 +72,18 @@ class Endpoint:
         except (LookupError, TypeError, AttributeError):
             raise self.failure("sent a reply of an unexpected shape") from None
 
-    def failure(
-        self, what: str, *, permanent: bool = False, retry_after: float | None = None
-    ) -> ProviderError:
-        return ProviderError(f"{self.remote.name} {what}", permanent=permanent, retry_after=retry_after)
+    def failure(self, what: str, *, permanent: bool = False) -> ProviderError:
+        return ProviderError(f"{self.remote.name} {what}", permanent=permanent)
 
-    def _refusal(self, response: httpx2.Response, reply: Any, key: str | None) -> ProviderError:
-        status, error = response.status_code, _error_in(reply)
-        if status == 401:  # Not quoted, because providers echo a part of the key.
-            cure = f"(HTTP 401); store one with: {keys.command_to_store(self.remote)}"
-            if not key:
-                return MissingKeyError(f"{self.remote.name} needs a key {cure}")
-            return self.failure(f"refused the key {cure}", permanent=True)
-        said = _quotable(str(error.get("message") or response.reason_phrase), key)
-        what, codes = f"answered HTTP {status}: {said}", (error.get("code"), error.get("type"))
-        if status == 404 and self.remote.provider == "ollama":
-            what += f"; run: ollama pull {self.remote.model}"
-        if "json_validate_failed" in codes:  # The model's fault, though Groq reports it as the request's.
-            return self.failure(what)
-        if status in (400, 422):
-            return RejectedError(f"{self.remote.name} {what}", f"{error.get('param')} {said}".lower())
-        passing = response.is_success or status >= 500 or status in _PASSING_STATUSES
-        return self.failure(
-            what,
-            permanent=not passing or "insufficient_quota" in codes,
-            retry_after=_retry_after(response.headers),
-        )
+    def _outage(self, what: str) -> OutageError:
+        return OutageError(f"{self.remote.name} {what}")
 
 
 def exchange(method: str, url: str, seconds: float, **request: Any) -> tuple[httpx2.Response, bytes]:
     """A redirect is not followed, so neither a key nor a text can be led elsewhere."""
     deadline, data = time.monotonic() + seconds, bytearray()
-    with _client(_is_loopback(url)).stream(method, url, timeout=seconds, **request) as response:
+    timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+    with _client(_is_loopback(url)).stream(method, url, timeout=timeout, **request) as response:
         for chunk in response.iter_bytes():
             data += chunk
             if time.monotonic() > deadline:  # A trickle would never meet the timeout of a single read.
@@ -143,30 +113,3 @@ def _is_loopback(url: str) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"
-
-
-def _error_in(reply: Any) -> dict[str, Any]:
-    if isinstance(reply, list) and reply:  # Google's compatible endpoints wrap theirs in an array.
-        reply = reply[0]
-    if not isinstance(reply, dict):
-        return {}
-    error = reply.get("error") or reply.get("detail") or reply
-    return error if isinstance(error, dict) else {"message": error}
-
-
-def _quotable(text: str, key: str | None) -> str:
-    text = redact((text.replace(key, "[key]") if key else text)[:2000])
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())[:300].rstrip(".")
-
-
-def _retry_after(headers: httpx2.Headers) -> float | None:
-    readings: tuple[Callable[[], float], ...] = (
-        lambda: float(headers["retry-after-ms"]) / 1000,
-        lambda: float(headers["retry-after"]),
-        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
-    )
-    for read in readings:
-        with suppress(KeyError, ValueError, OverflowError):
-            if (seconds := read()) >= 0:
-                return min(seconds, _LONGEST_WAIT_SECONDS)
-    return None

@@ -5,7 +5,7 @@ import threading
 from functools import partial
 from typing import Any
 
-from memex.domain.errors import ProviderError
+from memex.domain.errors import MissingKeyError, OutageError
 from memex.models.extras import require_extra
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
@@ -28,14 +28,12 @@ def access_token(service_account: str | None, timeout: float) -> str:
             if not credentials.valid:
                 credentials.refresh(partial(Request(), timeout=timeout))
         except Exception as error:  # Not quoted: the library's messages can hold parts of the key.
-            passing = isinstance(error, TransportError) or getattr(error, "retryable", False)
-            cure = (
-                "check the connection"
-                if passing
-                else "run: gcloud auth application-default login, or: memex kb key vertex < KEY.json"
-            )
-            raise ProviderError(
-                f"vertex gave no access token ({type(error).__name__}); {cure}", permanent=not passing
+            _credentials.pop(service_account, None)  # So that the next call sees a new login.
+            message = f"vertex gave no access token ({type(error).__name__})"
+            if isinstance(error, TransportError) or getattr(error, "retryable", False):
+                raise OutageError(f"{message}; check the connection") from None
+            raise MissingKeyError(
+                f"{message}; run: gcloud auth application-default login, or: memex kb key vertex < KEY.json"
             ) from None
         return str(credentials.token)
 

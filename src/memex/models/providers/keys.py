@@ -7,7 +7,9 @@ from memex.domain.errors import MissingKeyError
 from memex.models.providers import services
 from memex.models.providers.services import PROVIDERS, Remote
 
-_VERTEX = re.compile(r"https://(?:[a-z0-9-]+-)?aiplatform\.googleapis\.com/.*")
+_VERTEX = re.compile(
+    r"https://(?:(?:[a-z0-9-]+-)?aiplatform|aiplatform\.[a-z0-9-]+\.rep)\.googleapis\.com/.*"
+)
 
 
 def is_sendable(key: str) -> bool:
@@ -34,6 +36,12 @@ def find(remote: Remote, stored: str | None, timeout: float) -> str | None:
             f"{remote.provider} needs a key; set {variable}, or run: {command_to_store(remote)}"
         )
     return key
+
+
+def needs_variable(remote: Remote, stored: str | None) -> bool:
+    """True if calls depend on a variable, which editors do not pass on to the servers that they start."""
+    variable = PROVIDERS[remote.provider].key_variable
+    return bool(not stored and variable and remote.url == services.own_url(remote.provider))
 
 
 def command_to_store(remote: Remote) -> str:

@@ -10,6 +10,12 @@ from memex.domain.errors import InvalidInputError
 _OLLAMA_PORT = 11434
 _NAME = re.compile(r"(?P<provider>\w+)/(?P<model>.*?)(?:@(?P<url>\w+://.*))?", re.DOTALL)
 _MODEL = re.compile(r"(?!.*\.\.)[\w/][\w.:/@+-]{0,255}", re.ASCII)
+# Azure's portal shows a resource's, a deployment's or a project's address. The resource's v1 API serves all.
+_AZURE_ROUTE = re.compile(
+    r"^(?:/models(?:/.*)?|/api/projects/[^/]+)?$|/openai(?:/(?:v1|deployments|responses)(?:/.*)?)?$"
+)
+# The locations eu and us are not regions, and have hosts of another form.
+_VERTEX_MULTI_REGION = re.compile(r"^(eu|us)-aiplatform\.googleapis\.com$")
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,8 @@ def own_url(provider: str) -> str | None:
     if provider == "vertex" and (project := os.environ.get("GOOGLE_CLOUD_PROJECT")):
         location = os.environ.get("GOOGLE_CLOUD_LOCATION") or "global"
         region = "" if location == "global" else f"{location}-"
-        return f"https://{region}aiplatform.googleapis.com/v1/projects/{project}/locations/{location}"
+        path = f"/v1/projects/{project}/locations/{location}"
+        return _checked(provider, f"https://{region}aiplatform.googleapis.com{path}")
     return PROVIDERS[provider].url
 
 
@@ -101,13 +108,16 @@ def _checked(provider: str, url: str) -> str:
         valid = False
     if not valid or not re.fullmatch(r"[!-~]{1,1024}", url.strip()):
         raise InvalidInputError(f"the base URL of {provider} must look like https://HOST/PATH")
-    if "@" in parts.netloc or parts.query or parts.fragment:
+    is_only_a_version = provider == "azure" and re.fullmatch(r"api-version=[\w.-]*", parts.query)
+    if "@" in parts.netloc or (parts.query and not is_only_a_version) or parts.fragment:
         raise InvalidInputError(
             f"a base URL cannot hold a password or a query; store a key with: memex kb key {provider}"
         )
-    path = parts.path.rstrip("/")
-    if provider == "azure" and not path:
-        path = "/openai/v1"
+    host, path = parts.netloc.lower(), parts.path.rstrip("/")
+    if provider == "azure":
+        path = _AZURE_ROUTE.sub("/openai/v1", path, count=1)
     elif provider == "ollama":
         path = path.removesuffix("/v1")  # The native API lies beside the compatible one.
-    return f"{parts.scheme}://{parts.netloc.lower()}{path}"
+    elif provider == "vertex":
+        host = _VERTEX_MULTI_REGION.sub(r"aiplatform.\1.rep.googleapis.com", host)
+    return f"{parts.scheme}://{host}{path}"
