@@ -11,7 +11,7 @@ from pathlib import Path
 SAMPLES = {}
 
 parser = argparse.ArgumentParser(prog="claude", allow_abbrev=False)
-for switch in ("-p", "--strict-mcp-config", "--no-session-persistence"):
+for switch in ("-p", "--no-session-persistence"):
     parser.add_argument(switch, action="store_true", required=True)
 parser.add_argument("--output-format", choices=["json"], required=True)
 parser.add_argument("--permission-mode", choices=["dontAsk"], required=True)
@@ -19,6 +19,7 @@ parser.add_argument("--max-turns", type=int, required=True)
 for listing in ("--tools", "--allowedTools", "--disallowedTools"):
     parser.add_argument(listing, type=lambda text: text.split(","), required=True)
 parser.add_argument("--model")
+parser.add_argument("--strict-mcp-config", action="store_true")
 customisation = parser.add_mutually_exclusive_group(required=True)
 customisation.add_argument("--safe-mode", action="store_true")
 customisation.add_argument("--mcp-config", type=lambda path: json.loads(Path(path).read_text()))
@@ -27,12 +28,22 @@ flags = parser.parse_args()
 assert set(flags.tools) <= {"Read", "Write", "Edit", "Glob", "Grep", "NotebookEdit", "WebFetch", "WebSearch"}
 for rule in flags.allowedTools + flags.disallowedTools:
     assert "(" not in rule or rule.startswith(("Read(", "Edit(")), f"{rule} would never be consulted"
-assert "Read(.claude/**)" in flags.disallowedTools
+assert flags.strict_mcp_config != flags.safe_mode, "a managed machine refuses it, and safe mode needs none"
+assert flags.safe_mode or os.environ["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] == "1"
 assert os.environ["MEMEX_HOOKS"] == "off"
 assert Path.home().samefile(".")
 
 prompt = sys.stdin.read()
 source = next(iter(re.findall(r"into the wiki:\n\n- wiki/(\S+)", prompt)), None)
+
+
+def may_read(path):
+    rules = [rule[5:-1] for rule in flags.disallowedTools if rule.startswith("Read(")]
+    patterns = [re.escape(rule).replace(r"\*\*", ".*").replace(r"\*", "[^/]*") for rule in rules]
+    return not any(re.fullmatch(pattern, path) for pattern in patterns)
+
+
+assert not any(map(may_read, (".claude/mcp.json", ".claude/.credentials.json", ".claude/.claude.json")))
 
 
 def write_page(name="kiln"):

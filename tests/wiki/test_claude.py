@@ -62,17 +62,29 @@ def test_it_gets_its_flags_and_only_this_wikis_credentials(claude, wiki, pages, 
             wiki.configure(**bad)
 
 
-def test_mcp_servers_and_a_renewed_login(claude, wiki, pages):
+def test_it_gets_the_wikis_mcp_servers_and_leaves_nothing_for_a_later_job(claude, wiki, pages):
     servers = {"mcpServers": {"glossary": {"command": "glossary-server"}}}
     (pages.parent / ".tools/mcp.json").write_text(json.dumps(servers))
-    wiki.login('{"token": "first"}')
-    renewing = (
-        "login = Path('.claude/.credentials.json'); login.write_text(login.read_text().replace('first', '2'))"
-    )
-    claude(f"{renewing}; Path('.claude/settings.json').write_text('{{}}'); {REPORT}")
+    claude(f"Path('.claude/settings.json').write_text('{{}}'); {REPORT}")
     flags = reported(wiki.ingest())["flags"]
     assert (flags["mcp_config"], flags["allowedTools"][-1]) == (servers, "mcp__glossary")
-    assert snapshot(pages.parent / ".claude") == {".credentials.json": b'{"token": "2"}'}
+    assert snapshot(pages.parent / ".claude") == {}
+
+
+def test_a_copy_of_the_users_login_is_neither_taken_nor_used(claude, wiki, pages):
+    claude(f"Path({str(Path.cwd() / 'ran')!r}).touch()")
+    with pytest.raises(memex.InvalidInputError, match="claude setup-token"):
+        wiki.login('{"claudeAiOauth": {"refreshToken": "once"}}')
+    (pages.parent / ".claude/.credentials.json").write_text("{}")
+    assert ("claude setup-token" in wiki.ingest().error, Path("ran").exists()) == (True, False)
+    wiki.login("key-of-the-studio")
+    assert list(snapshot(pages.parent / ".claude")) == ["key"]
+
+
+def test_it_may_read_a_large_result_that_it_saved(claude, wiki):
+    saved = ".claude/projects/-workspace/session/tool-results/1.txt"
+    claude(f"assert may_read({saved!r}); write_page(); " + DENIED.format("Read", repr(saved)))
+    assert wiki.ingest().pages == ["kiln.md"]
 
 
 def test_files_edited_by_hand_neither_lock_the_owner_out_nor_give_a_shell(wiki, pages, mx):
@@ -90,6 +102,7 @@ DENIED = "answer(permission_denials=[{{'tool_name': {!r}, 'tool_input': {{'file_
     [
         ("sys.exit('out of memory')", "exited with status 1 and gave no result: out of memory"),
         ("os.kill(os.getpid(), 9)", "killed by signal 9"),
+        ("sys.exit('error: unknown option --safe-mode')", "2.1.169 or later"),
         ("print('hello')", "gave no result: hello"),
         ("answer('error-max-turns')", "limit of 60 turns"),
         ("answer(is_error=True, result='Not logged in')", "run: memex wiki login studio"),

@@ -6,10 +6,8 @@ import os
 import posixpath
 import re
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
-from memex.domain import limits
 from memex.domain.loose_json import Object, object_in, objects_in, text_in
 from memex.storage import wikis
 from memex.text.secrets import redact
@@ -27,9 +25,10 @@ _PASSED_ON = ("LANG", "LC_ALL", "TZ", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", *
 # What a program needs in order to start on Windows.
 _OF_WINDOWS = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "CLAUDE_CODE_GIT_BASH_PATH")
 _EDITING = (*WRITING_TOOLS, "NotebookEdit")
-_LOGIN_BYTES = 64 * limits.KIB
-# A key, or a token in a file of credentials. The names of that file's fields are followed by a colon.
-_CREDENTIAL = re.compile(r'(?:^|")([\w.~+/=-]{16,})(?:$|"(?!\s*:))')
+# All that may hold a secret. The rest of .claude is open, since large tool results are saved there.
+_PRIVATE = (".claude/.*", ".claude/*.json", ".claude/backups/**", ".claude.json", "//proc/**")
+_SAVED_RESULT = re.compile(r"\.claude/projects/.+/tool-results(?:/.*)?")
+_MIN_KEY_LENGTH = 16
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +38,7 @@ def run(site: Site, task: Task, model: str | None) -> Work:
     program, is_sandboxed = prepare(site)
     with staging.staged(folder, task.pages) as stage:
         stage.fill(task.index, with_raw=not is_sandboxed)
-        login = _lend_login(folder, stage.workspace)
+        (stage.workspace / ".claude").mkdir(mode=0o700)
         home, command = str(stage.workspace), [str(program)]
         if is_sandboxed:
             home, readable = sandbox.WORKSPACE, list(filter(None, map(os.environ.get, _CERTIFICATES)))
@@ -49,12 +48,9 @@ def run(site: Site, task: Task, model: str | None) -> Work:
             )
         command += _flags(site, task, model, stage.workspace)
         environment = _environment(folder, home, is_sandboxed)
-        try:
-            ended = processes.run(
-                command, f"{task.rules}\n{task.request}", stage.workspace, environment, settings.wiki_timeout
-            )
-        finally:
-            _take_back_login(folder, stage.workspace, login)
+        ended = processes.run(
+            command, f"{task.rules}\n{task.request}", stage.workspace, environment, settings.wiki_timeout
+        )
         work = Work(stage.written(), _answer(site, ended, home))
     if problems := _leaks(folder, work) or task.problems(work.written, work.answer):
         raise errors.refused(problems)
@@ -65,6 +61,8 @@ def prepare(site: Site) -> tuple[Path, bool]:
     """The program, and whether it gets a sandbox. Another user's wiki never runs without one."""
     if not (program := shutil.which("claude")):
         raise JobError("Claude Code is not installed: there is no claude on the PATH")
+    if (site.folder.credentials / LOGIN_FILE).is_file():
+        raise JobError(f"{options.NO_COPIED_LOGIN} {site.folder.id}")
     if obstacle := sandbox.obstacle():
         with site.db.read() as tx:
             is_shared = wikis.owner(tx).uid is not None
@@ -82,17 +80,17 @@ def _flags(site: Site, task: Task, model: str | None, workspace: Path) -> list[s
     tools = [READING_TOOLS[0], *WRITING_TOOLS * task.writes, *READING_TOOLS[1:], *optional]
     allowed = ["Edit(wiki/**)" if task.writes else "Read(wiki/**)"]
     allowed += [tool for tool in optional if tool not in _EDITING] + [f"mcp__{name}" for name in servers]
-    private = (".claude/**", ".claude.json", "//proc/**")
-    denied = [f"{tool}({path})" for path in private for tool in ("Read", "Edit")] + ["Edit(wiki/raw/**)"]
+    denied = [f"{tool}({path})" for path in _PRIVATE for tool in ("Read", "Edit")]
+    denied += ["Edit(.claude/**)", "Edit(wiki/raw/**)"]
     flags = ["-p", "--output-format", "json", "--tools", ",".join(tools)]
     flags += ["--allowedTools", ",".join(allowed), "--disallowedTools", ",".join(denied)]
-    flags += ["--permission-mode", "dontAsk", "--strict-mcp-config", "--no-session-persistence"]
+    flags += ["--permission-mode", "dontAsk", "--no-session-persistence"]
     flags += ["--max-turns", str(site.settings.wiki_turns), *(["--model", model] if model else [])]
-    if not servers:
+    if not servers:  # Not --strict-mcp-config too: with it, Claude Code exits on a managed machine.
         return [*flags, "--safe-mode"]
     # Safe mode would switch these off too. The workspace and the home hold no settings for it to ignore.
     (workspace / ".claude" / "mcp.json").write_text(json.dumps({"mcpServers": servers}), "utf-8")
-    return [*flags, "--mcp-config", ".claude/mcp.json"]
+    return [*flags, "--strict-mcp-config", "--mcp-config", ".claude/mcp.json"]
 
 
 def _servers(folder: Folder) -> Object:
@@ -114,31 +112,14 @@ def _environment(folder: Folder, home: str, is_sandboxed: bool) -> dict[str, str
         "USERPROFILE": home,
         "CLAUDE_CONFIG_DIR": f"{home}/.claude",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        # Without safe mode, it would obey the CLAUDE.md of the user's home, or a page of that name.
+        "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
+        "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
         "MEMEX_HOOKS": "off",
     }
     if key := text_of_file(folder.credentials / KEY_FILE).strip():
         environment["CLAUDE_CODE_OAUTH_TOKEN" if key.startswith("sk-ant-oat") else "ANTHROPIC_API_KEY"] = key
     return environment
-
-
-def _lend_login(folder: Folder, workspace: Path) -> bytes | None:
-    """A copy, so that nothing which the agent leaves in its home reaches a later job."""
-    (workspace / ".claude").mkdir(mode=0o700)
-    if not (file := folder.credentials / LOGIN_FILE).is_file():
-        return None
-    shutil.copy(file, workspace / ".claude" / LOGIN_FILE)
-    return file.read_bytes()
-
-
-def _take_back_login(folder: Folder, workspace: Path, lent: bytes | None) -> None:
-    """Claude Code may have renewed its token, after which the old one is void."""
-    copy, own = workspace / ".claude" / LOGIN_FILE, folder.credentials / LOGIN_FILE
-    with suppress(OSError):
-        if lent and copy.resolve() == copy and copy.is_file() and copy.stat().st_size <= _LOGIN_BYTES:
-            renewed = copy.read_bytes()
-            with folder.locked("files"):
-                if renewed != lent == own.read_bytes() and object_in(renewed.decode(errors="replace")):
-                    folder.replace(own, renewed, private=True)
 
 
 def _answer(site: Site, ended: Ended, home: str) -> str:
@@ -155,6 +136,8 @@ def _answer(site: Site, ended: Ended, home: str) -> str:
     said = " ".join(redact((said or ended.errors.strip() or ended.output)[-4000:]).split())[-300:]
     if any(word in said.lower() for word in ("login", "logged in", "api key", "authenticat", "oauth")):
         said += f"; run: memex wiki login {site.folder.id}"
+    if "unknown option" in said:
+        said += "; Memex needs Claude Code 2.1.169 or later, so run: claude update"
     if is_result:
         raise JobError(f"Claude Code failed: {said or result.get('subtype')}")
     how = f"was killed by signal {-ended.code}" if ended.code < 0 else f"exited with status {ended.code}"
@@ -167,22 +150,26 @@ def _trespasses(result: Object, home: str) -> list[str]:
     for denial in objects_in(result.get("permission_denials")):
         given = text_in(object_in(denial.get("tool_input")), "file_path", "notebook_path", "path")
         path = posixpath.normpath(Path(home, given.replace("\\", "/")).as_posix())
-        if not given or path == home:
+        edits = denial.get("tool_name") in _EDITING
+        if (
+            not given
+            or path == home
+            or (not edits and _SAVED_RESULT.fullmatch(path.removeprefix(f"{home}/")))
+        ):
             continue
         if not f"{path}/".startswith(f"{home}/wiki/"):
             found.append(errors.outside(given))
-        elif denial.get("tool_name") in _EDITING and is_raw(path.removeprefix(f"{home}/wiki/")):
+        elif edits and is_raw(path.removeprefix(f"{home}/wiki/")):
             found.append(errors.in_raw(given))
     return found
 
 
 def _leaks(folder: Folder, work: Work) -> list[str]:
     """The wiki's own credentials are known, so they are caught whatever they look like."""
-    files = (folder.credentials / name for name in (KEY_FILE, LOGIN_FILE))
-    secrets = [secret for file in files for secret in _CREDENTIAL.findall(text_of_file(file))]
+    key = text_of_file(folder.credentials / KEY_FILE).strip()
     texts = work.written | {"its reply": work.answer}
     return [
         f"{where} holds this wiki's credentials"
         for where, text in texts.items()
-        if any(secret in text for secret in secrets)
+        if len(key) >= _MIN_KEY_LENGTH and key in text
     ]

@@ -20,6 +20,11 @@ BUILT_IN, CLAUDE = "builtin", "claude"
 READING_TOOLS, WRITING_TOOLS = ("Read", "Glob", "Grep"), ("Write", "Edit")
 OPTIONAL_TOOLS = ("NotebookEdit", "WebFetch", "WebSearch")
 KEY_FILE, LOGIN_FILE = "key", ".credentials.json"
+# A login's refresh token works once, so whichever copy renews it first logs the other out.
+NO_COPIED_LOGIN = (
+    "a copy of .credentials.json would log you out of Claude Code; "
+    "run claude setup-token, and give what it prints to: memex wiki login"
+)
 
 _TOOLS_FILE = "allowed-tools"
 _CLAUDE_MODEL = re.compile(r"\w[\w.:@\[\]-]{0,199}", re.ASCII)
@@ -75,17 +80,16 @@ def configure(
 
 
 def log_in(site: Site, actor: Actor, key: str) -> None:
-    """Claude Code takes a key, a token or its own file of credentials; an LLM, its provider's key."""
+    """Claude Code takes a key or a token; an LLM, its provider's key."""
     key, choice = limits.check_text("the key", key, _KEY_BYTES).strip(), chosen(site)
     if choice.runner == CLAUDE:
-        if not (object_in(key) or re.fullmatch(r"[!-z|~]+", key)):
-            raise InvalidInputError(
-                "a key is one line of ASCII without spaces, or a JSON file of credentials"
-            )
+        if object_in(key):
+            raise InvalidInputError(f"{NO_COPIED_LOGIN} {site.folder.id}")
+        if not re.fullmatch(r"[!-z|~]+", key):
+            raise InvalidInputError("a key is one line of ASCII without spaces")
         with site.folder.locked("files"):
             site.folder.drop_credentials()
-            name = LOGIN_FILE if object_in(key) else KEY_FILE
-            site.folder.replace(site.folder.credentials / name, key.encode(), private=True)
+            site.folder.replace(site.folder.credentials / KEY_FILE, key.encode(), private=True)
     elif remote := services.parse(choice.model or ""):
         site.models.set_key(remote.provider, remote.url, key)
     else:
