@@ -105,9 +105,8 @@ def test_each_editor_gets_its_own_shape_and_unit():
     ]
     assert read(".config/Code/User/mcp.json") == {"servers": {"memex": {"type": "stdio", **server}}}
     assert read(".config/zed/settings.json") == {"context_servers": {"memex": server}}
-    assert tomllib.loads((Path.home() / ".codex/config.toml").read_text()) == {
-        "mcp_servers": {"memex": server}
-    }
+    of_codex = tomllib.loads((Path.home() / ".codex/config.toml").read_text())["mcp_servers"]["memex"]
+    assert ("OLLAMA_HOST" in of_codex.pop("env_vars"), of_codex) == (True, server)
 
 
 @pytest.mark.parametrize(

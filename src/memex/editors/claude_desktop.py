@@ -5,16 +5,24 @@ from pathlib import Path
 from memex.editors.editor import Editor
 from memex.editors.settings_files import Machine, Servers, SettingsFile, Setup
 
+_FILE = "claude_desktop_config.json"
+
 
 class ClaudeDesktop(Editor):
     name = "claude-desktop"
 
     def setup(self, machine: Machine, project: Path) -> Setup:
-        packages = machine.folder("LOCALAPPDATA", "AppData/Local") / "Packages"
-        packaged = [path / "LocalCache/Roaming/Claude" for path in sorted(packages.glob("Claude_*"))]
-        folders = packaged if packaged and machine.system == "win32" else [machine.applications / "Claude"]
-        files: list[SettingsFile] = [Servers(folder / "claude_desktop_config.json") for folder in folders]
-        return Setup(self.name, "Claude Desktop", folders, None, files, [], "quit it fully and open it again")
+        usual = machine.applications / "Claude" / _FILE
+        packages = []
+        if machine.system == "win32":
+            packages = sorted((machine.folder("LOCALAPPDATA", "AppData/Local") / "Packages").glob("Claude_*"))
+        # A package's own copy hides the usual file, so one is edited where it exists, and never made.
+        copies = [package / "LocalCache/Roaming/Claude" / _FILE for package in packages]
+        paths = dict.fromkeys(copy if copy.exists() else usual for copy in copies or [usual])
+        # Under Claude Code's name it would replace that server in the Code tab, and know no project.
+        files: list[SettingsFile] = [Servers(path, name="memex-chat") for path in paths]
+        then = "if it is running, it may undo this: quit it fully, run memex init again, and then open it"
+        return Setup(self.name, "Claude Desktop", [usual.parent, *packages], None, files, [], then)
 
 
 EDITOR = ClaudeDesktop()

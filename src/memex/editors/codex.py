@@ -26,6 +26,16 @@ from memex.editors.settings_files import (
 )
 
 _SPEAKERS = {"user_message": USER, "UserMessage": USER, "agent_message": ASSISTANT, "AgentMessage": ASSISTANT}
+# Codex starts a server with almost no variables. These say where models are, and how to reach them.
+_PASSED_ON = (
+    "OLLAMA_HOST",
+    "HF_HOME",
+    "XDG_CACHE_HOME",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+)
 
 
 class Codex(Editor):
@@ -38,7 +48,7 @@ class Codex(Editor):
         def files(folder: Path) -> list[SettingsFile]:
             handler = {"type": "command", "timeout": TIMEOUT_SECONDS}
             hooks = Hooks(folder / "hooks.json", events, handler, nested=True, timeouts={"SessionEnd": 3})
-            return [Servers(folder / "config.toml", "mcp_servers"), hooks]
+            return [Servers(folder / "config.toml", "mcp_servers", passed_on=_PASSED_ON), hooks]
 
         home = machine.folder("CODEX_HOME", ".codex")
         user, local = files(home), files(project / ".codex")

@@ -47,12 +47,17 @@ class Machine(NamedTuple):
 
 
 class Servers(NamedTuple):
-    """A file that lists MCP servers under `key`."""
+    """A file that lists MCP servers under `key`. Memex's entry is called `name`.
+
+    `passed_on` names variables for the entry's `env_vars`, without which the editor would withhold them.
+    """
 
     path: Path
     key: str = "mcpServers"
     syntax: Syntax = STRICT
     typed: bool = False
+    name: str = "memex"
+    passed_on: tuple[str, ...] = ()
 
 
 class Hooks(NamedTuple):

@@ -3,19 +3,26 @@
 from pathlib import Path
 
 from memex.editors.editor import Editor
-from memex.editors.settings_files import RELAXED, Machine, Servers, Setup
+from memex.editors.settings_files import RELAXED, Machine, Servers, SettingsFile, Setup
 
 
 class Zed(Editor):
     name = "zed"
 
     def setup(self, machine: Machine, project: Path) -> Setup:
-        home = machine.dot_config / ("Zed" if machine.system == "win32" else "zed")
-        user, local = (
-            Servers(folder / "settings.json", "context_servers", RELAXED)
-            for folder in (home, project / ".zed")
+        usual = machine.dot_config / ("Zed" if machine.system == "win32" else "zed")
+        flatpaks = [app / "config/zed" for app in sorted((machine.home / ".var/app").glob("dev.zed.Zed*"))]
+        homes = [usual, *flatpaks] if usual.exists() else flatpaks or [usual]
+        then = "open a new agent thread; it reads a project's own settings once you trust the project"
+        # No program is looked for: on Linux, zed may be the daemon of ZFS.
+        traces = [usual, *(flatpak.parent for flatpak in flatpaks)]
+        return Setup(
+            self.name, "Zed", traces, None, _settings_in(homes), _settings_in([project / ".zed"]), then
         )
-        return Setup(self.name, "Zed", [home], "zed", [user], [local], "open a new agent thread")
+
+
+def _settings_in(folders: list[Path]) -> list[SettingsFile]:
+    return [Servers(folder / "settings.json", "context_servers", RELAXED) for folder in folders]
 
 
 EDITOR = Zed()

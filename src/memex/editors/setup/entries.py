@@ -23,8 +23,11 @@ def server_in(text: str, file: Servers) -> Object | None:
 
 def with_server(text: str, file: Servers, launch: Launch) -> str:
     """Tool sets, variables and options that the user added to the entry stay."""
+    text = _renamed(text, file)
     if (known := _entry(text, file)) is not None and not is_our_server(known):
-        raise InvalidInputError(f"{file.path} already has another MCP server named {NAME}; rename that one")
+        raise InvalidInputError(
+            f"{file.path} already has another MCP server named {file.name}; rename that one"
+        )
     known = object_in(known)
     arguments = known.get("args", ["mcp"])
     theirs = {
@@ -37,30 +40,48 @@ def with_server(text: str, file: Servers, launch: Launch) -> str:
     }
     if theirs or launch.environment or "env" in known:
         wanted["env"] = theirs | launch.environment
+    if file.passed_on:
+        listed = _list(known.get("env_vars"))
+        wanted["env_vars"] = listed + [name for name in file.passed_on if name not in listed]
     if file.path.suffix == ".toml":
         document = _toml(text, file)
         entry = document.setdefault(file.key, tomlkit.table(is_super_table=True))
         if known:
-            entry[NAME].update({name: value for name, value in wanted.items() if known.get(name) != value})
+            entry[file.name].update(
+                {name: value for name, value in wanted.items() if known.get(name) != value}
+            )
         else:
-            entry[NAME] = wanted
+            entry[file.name] = wanted
         return _toml_text(document, text)
     edited = _json(text, file)
     for name, value in wanted.items():
-        edited.set([file.key, NAME, name], value)
+        edited.set([file.key, file.name, name], value)
     return edited.text
 
 
 def without_server(text: str, file: Servers) -> str:
+    text = _renamed(text, file)
     if server_in(text, file) is None:
         return text
     if file.path.suffix != ".toml":
         edited = _json(text, file)
-        edited.remove([file.key, NAME])
+        edited.remove([file.key, file.name])
         return edited.text
     document = _toml(text, file)
-    del document[file.key][NAME]
+    del document[file.key][file.name]
     return _toml_text(document, text)
+
+
+def _renamed(text: str, file: Servers) -> str:
+    """Give an entry of Memex's that has the usual name the one that it should have in this file."""
+    usual = server_in(text, file._replace(name=NAME)) if file.name != NAME else None
+    if usual is None:
+        return text
+    edited = _json(text, file)
+    if _entry(text, file) is None:
+        edited.set([file.key, file.name], usual)
+    edited.remove([file.key, NAME])
+    return edited.text
 
 
 def hooks_in(text: str, file: Hooks) -> dict[str, str]:
@@ -129,8 +150,8 @@ def _list(value: Any) -> list[Any]:
 
 def _entry(text: str, file: Servers) -> Any:
     if file.path.suffix == ".toml":
-        return _toml(text, file).unwrap().get(file.key, {}).get(NAME)
-    return _json(text, file).get([file.key, NAME])
+        return _toml(text, file).unwrap().get(file.key, {}).get(file.name)
+    return _json(text, file).get([file.key, file.name])
 
 
 def _json(text: str, file: Servers | Hooks) -> Document:

@@ -98,8 +98,9 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         exclude_ids: list[str] | None = None,
         kb: str | None = None,
     ) -> CallToolResult:
-        """Find the memories, facts and passages that bear on a question, across all projects. Give query,
-        or several queries. No results means that nothing relevant is stored."""
+        """Find the memories, facts and passages that bear on a question, across all projects. Search before
+        answering about the user's earlier work, decisions, people or preferences. Give query, or several
+        queries. No results means that nothing relevant is stored."""
         if not (asked := [text for text in (query, *(queries or ())) if text]):
             raise ToolError("give query or queries")
         filters = (scope or Scope()).model_dump()
