@@ -80,10 +80,28 @@ def test_every_dependency_is_imported_and_every_import_is_declared():
     needed = [Requirement(each) for each in PROJECT["project"]["dependencies"]]
     declared = {canonicalize_name(each.name) for each in (*needed, *map(Requirement, extras))}
     here = {canonicalize_name(each.name) for each in needed if not each.marker or each.marker.evaluate()}
-    assert here - set().union(*imported.values()) == set()
+    assert here - set().union(*imported.values()) <= {"cryptography"}
     pinned_by_others = {"pydantic_core", "transformers"}
     absent_here = {"backports", "onnxruntime", "Stemmer"} - set(providers)
     assert {name for name in modules if not imported[name] & declared} - absent_here == pinned_by_others
+
+
+@pytest.mark.parametrize(
+    ("machine", "kernel", "expected"),
+    [("arm64", 23, {"onnxruntime"}), ("arm64", 22, set()), ("x86_64", 24, {"cryptography"})],
+)
+def test_a_mac_is_asked_only_for_what_has_a_wheel_there(machine, kernel, expected):
+    mac = {
+        "python_version": "3.13",
+        "sys_platform": "darwin",
+        "platform_machine": machine,
+        "platform_version": f"Darwin Kernel Version {kernel}.6.0: Mon Jan 1 00:00:00 PST 2024",
+    }
+    needed = map(Requirement, PROJECT["project"]["dependencies"])
+    assert {need.name for need in needed if need.marker and need.marker.evaluate(mac)} & {
+        "onnxruntime",
+        "cryptography",
+    } == expected
 
 
 def test_every_version_is_bounded():
