@@ -12,6 +12,7 @@ from memex.domain import db_urls, setting_files, settings
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.setting_files import Layer
 from memex.domain.vocabulary import choose
+from memex.hooks import exclusions
 from memex.models import naming
 from memex.storage import durable
 
@@ -58,9 +59,8 @@ def unset_value(key: str) -> bool:
 
 
 def approve_project_file() -> Path:
-    """Let `./memex.toml`, as it is now, set anything."""
-    path = Path(setting_files.PROJECT_FILE).absolute()
-    if not path.is_file():
+    """Let the nearest `memex.toml`, as it is now, set anything."""
+    if not (path := next(filter(Path.is_file, reversed(settings.project_files())), None)):
         raise NotFoundError(f"there is no {setting_files.PROJECT_FILE} in this directory")
     settings.combine([Layer(str(path), setting_files.parse_file(path, setting_files.read_text(path)))])
     with _edited() as document:
@@ -104,6 +104,8 @@ def _edited() -> Iterator[tomlkit.TOMLDocument]:
         text = setting_files.read_text(path)
         setting_files.parse_file(path, text)
         document = tomlkit.parse(text)
+        exclusions.Exclusions().observe_config()  # It may have been edited by hand.
         yield document
         with durable.replacing(path, private=True) as draft:  # A database URL may hold a password.
             durable.write(draft, tomlkit.dumps(document).encode())
+        exclusions.after_config_change()

@@ -5,7 +5,6 @@ import os
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -13,14 +12,13 @@ from typing import IO, TYPE_CHECKING
 from memex.api import freshness
 from memex.api import web as web_fallback
 from memex.api.context import Context
-from memex.domain import hooks, limits, times
+from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.journal import Diary, Mined
 from memex.domain.names import check_folder
 from memex.domain.records import Progress, Source, no_progress
 from memex.hooks import context_block, diaries, meaning, recall
 from memex.hooks.context_block import Recalled
-from memex.ingest.projects import is_orphaned, project_folder
 from memex.search.request import make_scope
 from memex.storage import lookup, passages, sources, turns, usage
 from memex.storage import recall as stored
@@ -29,14 +27,13 @@ from memex.text.echoes import inert
 from memex.text.secrets import redact
 
 if TYPE_CHECKING:
-    from memex.editors.events import Turn
     from memex.editors.transcripts.finding import Transcript
 
 _Given = str | os.PathLike[str] | IO[bytes] | None
 
 _LEFT_OUT = {
     "forgotten": "turns that were forgotten",
-    "excluded": "turns of projects that record nothing",
+    "excluded": "turns said in a pause, or in a project that records nothing",
     "damaged": "lines that are not JSON in UTF-8",
 }
 
@@ -169,19 +166,13 @@ def _mine(
     llm: bool,
     progress: Progress,
 ) -> Mined:
-    from memex.hooks.mining import Miner
+    from memex.hooks.mining import FolderOf, Miner
+    from memex.hooks.routing import Router
 
     chosen, skipped, done = None if folder is None else check_folder(folder), [], 0
-    total, project_of = sum(each.size for each in found), cache(_project_recording)
-
-    unplaced: dict[str, str] = {}
-    is_unplaced = cache(lambda directory: is_orphaned(Path(directory)))
-
-    def folder_of(turn: "Turn") -> str | None:
-        project = project_of(turn.directory) if turn.directory and not context.remote else ""
-        if project and chosen is None and is_unplaced(turn.directory):
-            unplaced[turn.directory] = project
-        return project if project is None or chosen is None else chosen
+    total, router = sum(transcript.size for transcript in found), Router(chosen)
+    # A remote caller's directories are not this machine's.
+    folder_of: FolderOf = (lambda _turn, _state: chosen or "") if context.remote else router.folder_of
 
     def report(offset: int) -> None:
         progress("Mining", min(done + offset, total), total)
@@ -207,7 +198,7 @@ def _mine(
         unchanged=miner.outcomes["unchanged"],
         memories=dict(miner.memories),
         skipped=skipped + counted,
-        unplaced=unplaced,
+        unplaced=router.unplaced,
     )
 
 
@@ -227,11 +218,3 @@ def _transcripts(given: _Given, encoding: str | None) -> "tuple[list[Transcript]
     if not isinstance(data, bytes):
         data, encoding = limits.check_text("the transcript", data, limits.DOCUMENT_BYTES).encode(), None
     return finding.in_memory(data, "the transcript"), encoding
-
-
-def _project_recording(directory: str) -> str | None:
-    """None if the project records nothing."""
-    if not (path := Path(directory)).is_absolute():  # It is another system's, and lies in no project here.
-        path = Path("/", directory.replace("\\", "/")).absolute()
-    project = project_folder(path)
-    return None if hooks.load(path).excludes(path, project) else project

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from memex.domain.printing import safe
 from memex.domain.settings import Settings
+from memex.hooks.exclusions import Exclusions, why_not_capturing
 from memex.hooks.failures import log_file
 from memex.hooks.spool import make_private
 from memex.ingest.projects import project_folder, repository_folder
@@ -16,6 +17,7 @@ from memex.text.secrets import redact
 from memex.text.tokens import count_tokens, fitting_length, one_line_preview
 
 __all__ = [
+    "Exclusions",
     "count_tokens",
     "decode",
     "durable",
@@ -28,6 +30,7 @@ __all__ = [
     "repository_folder",
     "start_log_file",
     "start_logging",
+    "why_not_capturing",
 ]
 
 

@@ -1,11 +1,11 @@
 """What an editor tells a hook, in no editor's own terms, and the settings that say what to do about it."""
 
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from memex.domain import db_urls, setting_files
+from memex.domain.errors import InvalidInputError
 from memex.domain.names import DEFAULT_KB, check_kb_id
 from memex.domain.setting_files import Key
 
@@ -32,6 +32,22 @@ KEYS = {
     "hook_deadline_ms": Key(DEADLINE_MS, "Time after which a hook gives up", lowest=100, highest=600_000),
 }
 _AGENTS = ("assistant", "subagent", "agent", "ai", "bot", "model", "claude", "chatgpt", "gemini", "codex")
+# Known without loading the table of all settings, which a hook has little time for.
+_USUAL_SETTINGS = (
+    *(
+        "approved",
+        "db",
+        "kb",
+        "vaults",
+        "model",
+        "models",
+        "threads",
+        "gpu",
+        "disable_semantic",
+        "vector_index",
+    ),
+    *("profile", "profiles", "limit", "max_tokens", "query_log", "web", "upkeep_hours", "socket", "log"),
+)
 _PLACE = {"db": Key("", ""), "kb": Key(DEFAULT_KB, "")}
 
 
@@ -62,7 +78,17 @@ class HookEvent(NamedTuple):
     # What a prompt recalls can be given after the next tool call.
     can_hold: bool = False
     compacted: bool = False
+    # The folder of the conversation's project, once the event has been admitted.
+    project: str = ""
     editor: str = ""
+
+
+class CaptureWish(NamedTuple):
+    """`skipped` are the patterns of `skip_projects`, and `problem` is what is wrong with the file."""
+
+    stops_capture: bool
+    skipped: tuple[str, ...] = ()
+    problem: str = ""
 
 
 class HookSettings(NamedTuple):
@@ -108,13 +134,25 @@ def matches(names: Iterable[str], patterns: Iterable[str]) -> bool:
     )
 
 
+def wish_of(path: Path) -> CaptureWish:
+    """Read what one settings file says about capture. A mistake stops it, as may have been meant."""
+    try:
+        given = setting_files.parse_file(path, setting_files.read_text(path))
+        if rare := [name for name in given if name not in KEYS and name not in _USUAL_SETTINGS]:
+            from memex.domain import settings
+
+            settings.check_names(path, rare)
+        values, _ = setting_files.settle(KEYS, [setting_files.Layer(str(path), given)] if given else [])
+    except InvalidInputError as error:
+        return CaptureWish(stops_capture=True, problem=str(error))
+    return CaptureWish(not (values["capture"] and values["hooks"]), values["skip_projects"])
+
+
 def load(directory: Path, **flags: str | None) -> HookSettings:
     """An agent may work in a subfolder, so every `memex.toml` from there up to the repository counts."""
-    files = []
-    for folder in (directory, *directory.parents):
-        files.append(folder / setting_files.PROJECT_FILE)
-        if os.path.exists(folder / ".git"):  # noqa: PTH110 (Path would raise for a name too long)
-            break
+    files = setting_files.repository_files(directory) or [
+        folder / setting_files.PROJECT_FILE for folder in (*reversed(directory.parents), directory)
+    ]
     keys = KEYS | _PLACE
-    values, origins = setting_files.settle(keys, setting_files.read_layers(keys, files[::-1], flags)[0])
+    values, origins = setting_files.settle(keys, setting_files.read_layers(keys, files, flags)[0])
     return HookSettings(setting_files.db_folder(values["db"]), check_kb_id(values["kb"]), values, origins)

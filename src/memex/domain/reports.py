@@ -59,6 +59,7 @@ class Status:
     """`namespaces` counts the sources and facts directly in each folder; `/` is the root.
 
     `pages` are among the `sources`. `spooled` counts what hooks have captured but could not store yet.
+    The command line sets `not_capturing` to the reason why hooks store nothing in its directory.
     """
 
     kb_id: str
@@ -77,6 +78,7 @@ class Status:
     jobs: dict[str, int]
     last_failure: Failure | None
     spooled: int = 0
+    not_capturing: str | None = None
     hint: str | None = None
 
 

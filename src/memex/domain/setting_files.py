@@ -18,6 +18,7 @@ _SAFE_IN_A_PROJECT = ("profile", "profiles", "limit", "max_tokens", "inject_toke
 _ONLY_NARROWED = (
     "hooks",
     "capture",
+    "skip_projects",
     "skip_tools",
     "on_start",
     "on_prompt",
@@ -102,6 +103,16 @@ def home_folder() -> Path:
 
 def config_path() -> Path:
     return home_folder() / "config.toml"
+
+
+def repository_files(directory: Path) -> list[Path]:
+    """Return each place for a project's file, from the top of a repository down. Outside one, none."""
+    files = []
+    for folder in (directory, *directory.parents):
+        files.append(folder / PROJECT_FILE)
+        if os.path.exists(folder / ".git"):  # noqa: PTH110 (Path would raise for a name too long)
+            return files[::-1]
+    return []
 
 
 def db_folder(db: str) -> Path:
@@ -224,7 +235,7 @@ def settle(keys: Mapping[str, Key], layers: Iterable[Layer]) -> tuple[dict[str, 
 
 
 def _narrowed(name: str, before: Any, wanted: Any) -> Any:
-    if name == "skip_tools":
+    if name in ("skip_projects", "skip_tools"):
         return (*before, *wanted)
     return (
         (before and wanted) if isinstance(before, bool) else tuple(each for each in before if each in wanted)

@@ -1,7 +1,7 @@
-"""Settings: a flag beats `MEMEX_*`, which beats `./memex.toml`, which beats `config.toml`."""
+"""Settings: a flag beats `MEMEX_*`, which beats a project's `memex.toml`, which beats `config.toml`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -103,8 +103,22 @@ def check_value(key: str, value: Any) -> Any:
     return KEYS[choose("setting", key, tuple(KEYS))].check(key, value)
 
 
+def check_names(path: Path, names: Iterable[str]) -> None:
+    """Raise `InvalidInputError` for a name in this file that is no setting."""
+    for name in names:
+        try:
+            choose("setting", name, tuple(KEYS))
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{path}: {error}") from None
+
+
+def project_files() -> list[Path]:
+    """Return the `memex.toml` files that count in the working directory, weakest first."""
+    return setting_files.repository_files(Path.cwd()) or [Path(setting_files.PROJECT_FILE).absolute()]
+
+
 def load(**flags: str | list[str] | None) -> Settings:
-    return combine(*setting_files.read_layers(KEYS, [Path(setting_files.PROJECT_FILE).absolute()], flags))
+    return combine(*setting_files.read_layers(KEYS, project_files(), flags))
 
 
 def combine(layers: list[Layer], ignored: tuple[str, ...] = ()) -> Settings:

@@ -13,9 +13,10 @@ from memex.domain.names import digest
 from memex.domain.vocabulary import AGENT, Actor
 from memex.editors.events import USER, Turn, prose
 from memex.editors.transcripts import finding, plain
-from memex.hooks import diaries, failures
+from memex.hooks import diaries, exclusions, failures
 from memex.hooks.calls import FIXED, OPEN, TRIED, Signal
 from memex.hooks.mining import Miner
+from memex.hooks.routing import Router
 from memex.hooks.spool import FORMAT, TRANSCRIPT, Spool
 from memex.ingest import writer
 from memex.ingest.drafts import make_draft
@@ -54,8 +55,10 @@ def drain(db: Database, kb_id: str, hooks_folder: Path, until: float) -> bool:
 
 
 def _tidy(hooks_folder: Path) -> None:
-    for pattern, seconds in _SECONDS_KEPT.items():
-        for file in hooks_folder.glob(pattern):
+    places = [(hooks_folder, pattern, seconds) for pattern, seconds in _SECONDS_KEPT.items()]
+    places.append((exclusions.folder(), f"{NOTES}/*", _SECONDS_KEPT[f"{NOTES}/*"]))
+    for folder, pattern, seconds in places:
+        for file in folder.glob(pattern):
             with suppress(FileNotFoundError):
                 if file.stat().st_mtime < time.time() - seconds:
                     file.unlink()
@@ -109,7 +112,7 @@ def _store_signal(db: Database, event: dict[str, Any]) -> None:
 def _store_turns(db: Database, event: dict[str, Any], until: float) -> bool:
     """False if there is more to do."""
     thread = event["thread"]
-    miner = Miner(db, CHANNEL, lambda _: str(event["folder"]), draw_facts=event["mine"])
+    miner = Miner(db, CHANNEL, Router(hook_folder=event["folder"]).folder_of, draw_facts=event["mine"])
     if (path := Path(event.get("transcript", ""))).is_file():
         # It may be in an editor's own format, or have no turn as yet: the hook was told them.
         with suppress(InvalidInputError):
@@ -122,7 +125,7 @@ def _store_turns(db: Database, event: dict[str, Any], until: float) -> bool:
             Turn(f"talk-{digest(text)[:12]}", USER, text)
         ]
     for turn in turns:
-        miner.hear(turn._replace(thread=thread or turn.thread, at=turn.at or event["at"]))
+        miner.hear(turn._replace(thread=thread or turn.thread, at=turn.at or event["at"]), event["folder"])
     if event.get("diary"):
         for each in [thread] if thread else miner.threads:
             diaries.keep(db, CHANNEL, each)

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
 from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError
@@ -30,8 +30,8 @@ _BYTES_COMPARED = 512
 _PART = limits.MEMORY_BYTES // 4
 _SPEECH = (None, categories.REQUEST, categories.ANSWER)
 
-FolderOf = Callable[[Turn], str | None]
-"""Where a turn belongs; None for a project that records nothing."""
+FolderOf = Callable[[Turn, dict[str, Any]], str | None]
+"""Where a turn belongs, or None if it stays out. It may keep notes on the transcript in the dictionary."""
 
 
 class Miner:
@@ -47,6 +47,7 @@ class Miner:
         self.threads: set[str] = set()
         # Whether the transcript in hand has had a turn that must stay out. A summary might retell it.
         self._has_withheld = False
+        self._routing: dict[str, Any] = {}
         self._open_exchange: str | None = None
 
     def mine(
@@ -69,6 +70,7 @@ class Miner:
             reached = Place(max(place.offset, skip), place.known | {"skip": skip})
             self._has_withheld = bool(skip or place.known.get("has_withheld"))
             self._open_exchange = place.known.get("exchange")
+            self._routing = dict(place.known.get("routing", {}))
             unnamed = f"talk-{digest(transcript.name)[:12]}"
             batch: list[Event] = []
             size, finished, damaged = 0, True, set[int]()
@@ -96,19 +98,20 @@ class Miner:
             )
         return finished
 
-    def hear(self, turn: Turn) -> None:
+    def hear(self, turn: Turn, folder: str) -> None:
         """Keep a turn that a hook was told. It and the same words in the transcript are one turn."""
         with self._db.read() as tx:
             self._open_exchange = takeaways.last_exchange(tx, turn.thread[:200])
-        self._store([turn], heard=True)
+        self._store([turn], heard_in=folder)
 
     def _commit(self, transcript: Transcript, batch: Sequence[Event], place: Place) -> None:
         """The bookmark comes last, so a kill only repeats some work."""
-        self._store(batch, heard=False)
+        self._store(batch)
         if transcript.path and place.offset:
             with transcript.open() as stream:
                 seal = _seal(stream, place.offset)
             known = place.known | {"has_withheld": self._has_withheld, "exchange": self._open_exchange}
+            known["routing"] = self._routing
             bookmark = {"offset": place.offset, "known": known, "seal": seal}
             with self._db.write() as tx:
                 takeaways.set_bookmark(tx, digest(transcript.path.as_uri()), bookmark)
@@ -124,8 +127,8 @@ class Miner:
             stream.seek(0)
         return place
 
-    def _store(self, events: Sequence[Event], heard: bool) -> None:
-        steps, abandoned = self._plan(exchanges.with_categories(events), heard)
+    def _store(self, events: Sequence[Event], heard_in: str | None = None) -> None:
+        steps, abandoned = self._plan(exchanges.with_categories(events), heard_in)
         for source_id in abandoned:
             retiring.forget(
                 self._db, source_address(source_id), "it was taken back", self._actor, erase=False
@@ -143,7 +146,9 @@ class Miner:
         if self._draw_facts:
             self._draw_from(drafts, written)
 
-    def _plan(self, events: Sequence[Event], heard: bool) -> tuple[list[Draft | Action | None], list[str]]:
+    def _plan(
+        self, events: Sequence[Event], heard_in: str | None
+    ) -> tuple[list[Draft | Action | None], list[str]]:
         """Return what to store, in order, and the ids of the turns that were taken back.
 
         None stands for a turn that is left out, and ends the open exchange.
@@ -156,14 +161,15 @@ class Miner:
                     steps.append(event)
                     continue
                 turn = event if isinstance(event, Turn) else exchanges.as_turn(event)
-                if (folder := self._folder_of(turn)) is None:
+                folder = self._folder_of(turn, self._routing) if heard_in is None else heard_in
+                if folder is None:
                     self.outcomes["excluded"] += isinstance(event, Turn)
                     self._has_withheld = True
                     steps.append(None)
                 elif isinstance(event, Todos):
                     todo_lists.apply(tx, event, folder)
-                elif turn.category != categories.SUMMARY or not self._has_withheld:
-                    for draft in self._drafts(tx, turn, folder, heard):
+                elif turn.category not in (categories.SUMMARY, categories.TITLE) or not self._has_withheld:
+                    for draft in self._drafts(tx, turn, folder, heard_in is not None):
                         known = known_source(tx, draft)
                         self._has_withheld |= bool(known and known.redacted)
                         if not turn.abandoned:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from memex.api.support import start_logging
+from memex.api.support import Exclusions, start_logging
 from memex.domain import settings
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import Address
@@ -79,9 +79,12 @@ class Session:
             **{name: self.flags.get(name) for name in ("db", "kb")}, vaults=self.flags.get("vault")
         )
         start_logging(chosen)
-        if chosen.ignored:
+        Exclusions().observe_config()  # A pause that was written by hand may end before any hook runs.
+        if unknown := [name for name in chosen.ignored if name not in settings.KEYS]:
+            warn(f"Unknown setting {', '.join(unknown)} in {PROJECT_FILE}, so hooks store nothing here")
+        if ignored := [name for name in chosen.ignored if name in settings.KEYS]:
             warn(
-                f"Ignoring {', '.join(chosen.ignored)} in ./{PROJECT_FILE}; "
+                f"Ignoring {', '.join(ignored)} in {PROJECT_FILE}; "
                 "if you trust that file, run: memex config approve"
             )
         return chosen

@@ -76,7 +76,7 @@ def show_path(cli: Session) -> None:
 
 
 def approve(cli: Session) -> None:
-    """Let ./memex.toml set anything, for as long as it stays unchanged."""
+    """Let this project's memex.toml set anything, for as long as it stays unchanged."""
     from memex.api import configuring
 
     path = configuring.approve_project_file()

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from memex.api.support import why_not_capturing
 from memex.domain.errors import MemexError
 from memex.domain.reports import Check
 from memex.domain.times import rfc3339
@@ -45,9 +46,10 @@ def _own_checks(cli: Session, repair: bool) -> Iterator[Check]:
     ready = state.model_state == "ready"
     model = Check("Model", "ok" if ready else "note", state.model if ready else str(state.hint))
     yield from (model if (check.name, check.state) == ("Model", "ok") else check for check in checks)
-    for key, meaning in (("hooks", "Hooks"), ("capture", "Capture")):
-        if not cli.settings.hooks[key]:
-            yield Check(meaning, "note", f"switched off by {cli.settings.origins[key]}")
+    if why := why_not_capturing(Path.cwd()):
+        reason, is_a_mistake = why
+        name = "Capture" if cli.settings.hooks["hooks"] else "Hooks"
+        yield Check(name, "problem" if is_a_mistake else "note", reason)
     if state.spooled:
         yield Check("Spool", "note", f"{count(state.spooled, 'event')} not stored yet; run: memex jobs run")
     if failure := state.last_failure:

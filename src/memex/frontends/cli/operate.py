@@ -1,9 +1,12 @@
 """Commands that report: status, statistics and the version."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from memex.api.support import why_not_capturing
 from memex.domain import limits
 from memex.domain.reports import LoggedQuery, Stats, Status
 from memex.domain.times import rfc3339
@@ -15,7 +18,8 @@ from memex.frontends.wording import count
 
 def status(cli: Session) -> None:
     """Show what is stored, what is pending and what failed."""
-    cli.show(cli.kb.status(), _say_status)
+    state, why = cli.kb.status(), why_not_capturing(Path.cwd())
+    cli.show(replace(state, not_capturing=why[0] if why else None), _say_status)
 
 
 def stats(
@@ -54,6 +58,7 @@ def _say_status(state: Status) -> None:
             ("Spooled", f"{count(state.spooled, 'event')} from hooks, not stored yet")
             if state.spooled
             else (),
+            ("Capture", f"none here: {state.not_capturing}") if state.not_capturing else (),
             ("Last failure", f"{rfc3339(failure.at)} {failure.error}") if failure else (),
         ]
     )

@@ -1,0 +1,197 @@
+"""When and where nothing may be captured. A transcript holds such turns too, and may be read long after.
+
+So each pause, skipped project and `capture = false` is noted with the times at which it began and ended.
+Hooks load this, so its imports stay light.
+"""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from memex.domain import hooks, line_files, setting_files
+from memex.domain.errors import InvalidInputError
+from memex.domain.loose_json import text_in
+from memex.ingest import projects
+from memex.ingest.checkouts import Checkout
+
+PAUSE, SKIP, PROJECT_FILE = "pause", "skip", "file"
+SECOND = 1_000_000
+COARSEST_TIME = SECOND
+_FOR_EVER = 2**63
+
+
+class Rule(NamedTuple):
+    """`subject` is the pattern of a SKIP, or the path of a PROJECT_FILE."""
+
+    kind: str
+    subject: str = ""
+
+
+class Span(NamedTuple):
+    rule: Rule
+    start: int
+    end: int = _FOR_EVER
+
+
+class Site(NamedTuple):
+    """A directory, with all that a rule may know it by.
+
+    `ancestors` include those of the main working tree, whose exclusion holds for its worktrees too.
+    """
+
+    directory: Path
+    checkout: Checkout
+    ancestors: list[Path]
+
+    @classmethod
+    def of(cls, directory: Path) -> "Site":
+        checkout = projects.checkout_of(directory)
+        starts = [directory, directory.resolve()]
+        if Path(checkout.git).name == ".git":
+            starts.append(Path(checkout.git).parent)
+        ancestors = dict.fromkeys(path for start in starts for path in (start, *start.parents))
+        return cls(directory, checkout, list(ancestors))
+
+    @property
+    def project_files(self) -> list[Path]:
+        return [ancestor / setting_files.PROJECT_FILE for ancestor in self.ancestors]
+
+    def matches(self, patterns: Iterable[str]) -> bool:
+        """True if one of the patterns of `skip_projects` names the directory, its project or its remote."""
+        if not (expanded := list(map(_expanded, patterns))):
+            return False
+        names = [ancestor.as_posix() for ancestor in self.ancestors]
+        for folder in filter(None, (self.checkout.folder, self.checkout.remote)):
+            for name in (Path(folder), Path(folder.removeprefix("projects/"))):
+                names += [part.as_posix() for part in (name, *name.parents)]
+        return hooks.matches(names, expanded)
+
+    def is_under(self, rule: Rule) -> bool:
+        if rule.kind == PROJECT_FILE:
+            return Path(rule.subject).parent in self.ancestors
+        return rule.kind == PAUSE or self.matches([rule.subject])
+
+
+class Exclusions:
+    """The spans so far. Whoever looks at the settings adds what has changed since the last look."""
+
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+        self.config_problem = ""
+        for line in line_files.read(_file()):
+            if isinstance(at := line.get("at"), int):
+                self._apply(Rule(text_in(line, "kind"), text_in(line, "subject")), bool(line.get("on")), at)
+
+    def observe_config(self, at: int | None = None) -> bool:
+        """Note what config.toml now excludes, as of `at` or its last change. True if that is news."""
+        path = setting_files.config_path()
+        wish = hooks.wish_of(path)
+        self.config_problem = wish.problem
+        wanted = {Rule(SKIP, pattern) for pattern in wish.skipped}
+        if wish.stops_capture:
+            wanted.add(Rule(PAUSE))
+        in_force = {rule for rule in self._in_force() if rule.kind != PROJECT_FILE}
+        for rule in sorted(wanted ^ in_force):
+            self._note(rule, rule in wanted, at or _changed_at(path))
+        return wanted != in_force
+
+    def observe_project(self, site: Site) -> bool:
+        """Note what the files in and above a directory say. True if one of them stops capture."""
+        in_force, is_stopped = self._in_force(), False
+        for path in site.project_files:
+            rule, stops = Rule(PROJECT_FILE, str(path)), hooks.wish_of(path).stops_capture
+            # A project that was deleted has not changed its mind.
+            stops = stops or (rule in in_force and not path.parent.exists())
+            if stops != (rule in in_force):
+                self._note(rule, stops, _changed_at(path))
+            is_stopped |= stops
+        return is_stopped
+
+    def covering(self, site: Site | None, at: int) -> list[Span]:
+        """Return the spans that hold at a time and place. Only a pause reaches a turn of no known place."""
+        if at % SECOND == 0:  # A time in whole seconds was rounded down.
+            at += SECOND - 1
+        return [
+            span
+            for span in self.spans
+            if span.start <= at < span.end and (site.is_under(span.rule) if site else span.rule.kind == PAUSE)
+        ]
+
+    def _in_force(self) -> set[Rule]:
+        return {span.rule for span in self.spans if span.end == _FOR_EVER}
+
+    def _note(self, rule: Rule, is_on: bool, at: int) -> None:
+        self._apply(rule, is_on, at)
+        with suppress(OSError):  # The settings themselves still hold, and the next look tries again.
+            line_files.append(_file(), rule._asdict() | {"on": is_on, "at": at})
+
+    def _apply(self, rule: Rule, is_on: bool, at: int) -> None:
+        if not is_on:
+            self.spans = [
+                span._replace(end=at) if (span.rule, span.end) == (rule, _FOR_EVER) else span
+                for span in self.spans
+            ]
+        elif rule not in self._in_force():
+            self.spans.append(Span(rule, at))
+
+
+def after_config_change() -> None:
+    """Note a change as of the next whole second, and wait for that.
+
+    Some transcripts give no fractions, and each of their turns then still falls clearly on one side.
+    """
+    boundary = (now() // COARSEST_TIME + 1) * COARSEST_TIME
+    if Exclusions().observe_config(boundary):
+        time.sleep(max(boundary - now(), 0) / SECOND)
+
+
+def is_skipped(site: Site) -> bool:
+    """True if `skip_projects` now names a directory, or if its settings cannot be read."""
+    try:
+        return site.matches(hooks.load(site.directory).values["skip_projects"])
+    except InvalidInputError:
+        return True
+
+
+def why_not_capturing(directory: Path) -> tuple[str, bool] | None:
+    """Return why hooks store nothing in a directory, if so, and whether the cause is a mistake."""
+    site = Site.of(directory)
+    Exclusions().observe_project(site)
+    wishes = {path: hooks.wish_of(path) for path in site.project_files}
+    if problem := next((wish.problem for wish in wishes.values() if wish.problem), ""):
+        return problem, True
+    if path := next((path for path, wish in wishes.items() if wish.stops_capture), None):
+        return f"switched off by {path}", False
+    settings = hooks.load(directory)
+    if key := next((key for key in ("hooks", "capture") if not settings.values[key]), None):
+        return f"switched off by {settings.origins[key]}", False
+    if site.matches(settings.values["skip_projects"]):
+        return f"this project is among the skip_projects of {settings.origins['skip_projects']}", False
+    return None
+
+
+def folder() -> Path:
+    """Holds what is noted of exclusions, for all knowledge bases."""
+    return setting_files.home_folder() / "excluded"
+
+
+def now() -> int:
+    return time.time_ns() // 1000
+
+
+def _file() -> Path:
+    return folder() / "spans.jsonl"
+
+
+def _changed_at(path: Path) -> int:
+    """Return when a file was last written, or else when it was removed from its directory."""
+    for candidate in (path, path.parent):
+        with suppress(OSError):
+            return min(candidate.stat().st_mtime_ns // 1000, now())
+    return now()
+
+
+def _expanded(pattern: str) -> str:
+    return (setting_files.path_of(pattern) if pattern.startswith("~") else Path(pattern)).as_posix()

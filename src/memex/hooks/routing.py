@@ -1,0 +1,74 @@
+"""Which project each turn of a transcript belongs to, and whether it may be kept at all."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from memex.domain import categories
+from memex.domain.hooks import is_agent
+from memex.editors.events import Turn
+from memex.hooks import exclusions
+from memex.hooks.barred_turns import BarredTurns
+from memex.hooks.exclusions import Exclusions, Site
+from memex.ingest import projects
+
+
+class _Place(NamedTuple):
+    site: Site
+    is_excluded: bool
+    is_orphaned: bool
+
+
+class Router:
+    """Gives each turn its folder. `folder` overrides its project.
+
+    `hook_folder` is given when a hook has the transcript read, for turns that name no directory.
+    `unplaced` collects the directories that are gone and of no known repository, with their folders.
+    """
+
+    def __init__(self, folder: str | None = None, hook_folder: str | None = None) -> None:
+        self._folder, self._hook_folder = folder, hook_folder
+        self._exclusions, self._barred = Exclusions(), BarredTurns()
+        self._exclusions.observe_config()
+        self._places: dict[str, _Place] = {}
+        self.unplaced: dict[str, str] = {}
+
+    def folder_of(self, turn: Turn, state: dict[str, Any]) -> str | None:
+        """Return None for a turn that stays out. `state` goes from each turn of a transcript to the next."""
+        # Only another repository changes a conversation's project, so a visit to /tmp does not scatter it.
+        if turn.directory and (not state.get("home") or self._at(turn.directory).site.checkout.repository_id):
+            state["home"] = turn.directory
+        places = [self._at(directory) for directory in {turn.directory, state.get("home")} if directory]
+        # A reply would give away what it answers, even if it comes after the pause.
+        opens_exchange = not is_agent(turn.speaker) and turn.category in ("", categories.REQUEST)
+        state["is_out"] = self._is_out(turn, places) or (not opens_exchange and state.get("is_out", False))
+        if state["is_out"]:
+            return None
+        if self._folder is not None:
+            return self._folder
+        home = self._at(state["home"]) if state.get("home") else None
+        if home is None or (home.is_orphaned and self._hook_folder is not None):
+            return self._hook_folder or ""
+        if home.is_orphaned:
+            self.unplaced[state["home"]] = home.site.checkout.folder
+        return home.site.checkout.folder
+
+    def _is_out(self, turn: Turn, places: list[_Place]) -> bool:
+        if any(place.is_excluded for place in places) or self._barred.has(turn):
+            return True
+        sites: list[Site | None] = [place.site for place in places]
+        if not sites and self._hook_folder is not None:  # Else it is an exported chat, which no pause covers.
+            sites = [None]
+        return turn.at is not None and any(
+            not self._barred.is_exempt(turn.thread, span)
+            for site in sites
+            for span in self._exclusions.covering(site, turn.at)
+        )
+
+    def _at(self, directory: str) -> _Place:
+        if directory not in self._places:
+            if not (path := Path(directory)).is_absolute():  # It is another system's.
+                path = Path("/", directory.replace("\\", "/")).absolute()
+            site = Site.of(path)
+            is_excluded = self._exclusions.observe_project(site) or exclusions.is_skipped(site)
+            self._places[directory] = _Place(site, is_excluded, projects.is_orphaned(path))
+        return self._places[directory]
