@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.secrets_missed import FORMS, forms_in, leaks
 from memex.text.secrets import REDACTED, redact, redact_json
 
 
@@ -122,6 +123,16 @@ def test_secrets_go(template, secret):
     assert secret[-8:] not in cleaned
 
 
+@pytest.mark.parametrize("form", forms_in(FORMS / "tuned.txt"))
+def test_no_part_of_a_secret_is_left(form):
+    assert not list(leaks(form))
+
+
+def test_a_credential_also_goes_where_its_text_repeats_it():
+    assert redact("DB_PASSWORD=plum-7741\nSo type plum-7741 at the prompt").count(REDACTED) == 2
+    assert redact("POSTGRES_PASSWORD=postgres\nWe run postgres").endswith("We run postgres")
+
+
 def test_what_surrounds_a_secret_stays():
     assert redact("DB_PASSWORD=plum-7741 ./migrate") == f"DB_PASSWORD={REDACTED} ./migrate"
     assert redact("postgres://app:sesame@db.example/main") == f"postgres://app:{REDACTED}@db.example/main"
@@ -150,7 +161,20 @@ def test_what_surrounds_a_secret_stays():
         "http://localhost:8080?email=ada@example.com",
         "The <private> tag hides things, as does `<private>`. Deploy on Friday.",
         "max_tokens=2000 and tokenizer=bert",
+        "max_token=4096 MAX_TOKEN=4096 token=4096 max_tokens: 128000 token_budget=20000",
         "token = lexer.next()",
+        "self.password = password\ndb_password = args.db_password\npassword = getpass()",
+        "typed = input()\npassword = typed",
+        "password: SecretStr\nuse_password: always\npassword_file: secrets.txt",
+        'PASSWORD = "password"; label = {"password": "Enter your password"}',
+        'api_key = "OPENAI_API_KEY"; API_KEY=your_key_here',
+        "--- PASS: TestE2E_BasicWorkflow/step_2 (0.01s)",
+        "session_id: 0190a2b3-7c1d-7e4f-8a2b-3c4d5e6f7a8b",
+        "The password is wrong. The password was reset. Password policy: strict",
+        "creds = base64.b64encode(user_pass.encode()) and width = lanes*2+1",
+        "docker run -p 8080:80 -u 1000:1000 node:18 && mkdir -p build2/out",
+        "https://docs.example/document/d/1BxiMVs0XRA5nFMdKvBdBZjgmUUqptlbs74OgvE2upms/edit",
+        "Das Passwort ist falsch eingegeben worden, und der Schlüssel liegt im Tresor",
         'SORT_KEY=created_at PRIMARY_KEY = "id" SECRET_NAME=shop-db-1 TOKEN_TTL=3600s',
         "The token is base64-encoded, and the secret is 2x faster caching",
         "changed the password to argon2id; see token OPS-0172 and token auth2.py",

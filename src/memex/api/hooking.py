@@ -26,7 +26,6 @@ __all__ = ["ANY_KB", "Hook", "Recalled", "record_failure"]
 
 MOST_ITEMS = 5
 _LONGEST_QUERY = 3000
-_LONGEST_TURN = 200_000
 # Shares of the time that is left: for a server to answer, and for storing what is spooled.
 _FOR_A_SERVER, _FOR_STORING = 0.35, 0.6
 # A prompt with none of these rarely states anything that the next prompt could need.
@@ -73,7 +72,7 @@ class Hook:
         return context_block.render(items, self._left_out)
 
     def _on_prompt(self) -> list[Recalled]:
-        prompt, behind = self._cleaned(self._event.prompt), self._is_behind()
+        prompt, behind = self._conversation.redact(self._event.prompt, by_agent=False), self._is_behind()
         if CAPTURE in self._actions and self._event.conversation and prompt and not prompt.startswith("/"):
             states = any(cue in prompt.lower().replace("’", "'") for cue in _STATING.split("|"))
             self._spool_turns(spool.STATEMENT if states else spool.QUESTION, turns=[("user", prompt)])
@@ -97,7 +96,7 @@ class Hook:
         capturing = CAPTURE in self._actions and not (
             call and skipped and hooks.matches([call.name], skipped)
         )
-        if call:
+        if call := call and self._conversation.redact_call(call):
             signals = calls.signals_of(call, self._event.directory, self._conversation.trail(), capturing)
         elif self._event.text:
             signals = calls.signals_in_text(self._event.text)
@@ -137,11 +136,15 @@ class Hook:
         if event.kind == "compact" and event.conversation:
             self._conversation.note(compacted=True)
         if CAPTURE in self._actions:
-            said = (("user", self._cleaned(event.prompt)), ("assistant", self._cleaned(event.answer)))
+            redact = self._conversation.redact
+            said = (
+                ("user", redact(event.prompt, by_agent=False)),
+                ("assistant", redact(event.answer, by_agent=True)),
+            )
             self._spool_turns(
                 spool.TRANSCRIPT,
                 turns=[turn for turn in said if turn[1]],
-                text=self._cleaned(event.text),
+                text=redact(event.text, by_agent=False),
                 transcript=event.transcript,
                 skip=self._conversation.passed_over(event.transcript).get("size", 0),
                 diary=DIARY in self._actions,
@@ -162,15 +165,6 @@ class Hook:
     def _spool_turns(self, label: str, **event: Any) -> None:
         thread, mine = self._event.conversation, MINE in self._actions
         self._spool.add(label, thread=thread, folder=self._project, mine=mine, **event)
-
-    def _cleaned(self, text: str) -> str:
-        if not text:
-            return ""
-        from memex.text.echoes import without_echoes
-        from memex.text.secrets import redact
-
-        # Cutting first is safe: a span or key that is left open is removed to the end.
-        return without_echoes(redact(text[:_LONGEST_TURN]))
 
     def _is_behind(self) -> bool:
         return bool(self._spool.waiting(spool.FIX, spool.SIGNAL, spool.STATEMENT, spool.TRANSCRIPT))

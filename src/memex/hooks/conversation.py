@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from memex.domain.hooks import ToolCall
 from memex.domain.loose_json import object_in
 from memex.domain.names import digest
 from memex.hooks.spool import make_private
 from memex.storage.sqlite.places import CALL_NOTES, NOTES
 
 Note = dict[str, Any]
+MAX_TURN_LENGTH = 200_000
 
 
 class Notes:
@@ -51,6 +53,36 @@ class Conversation(Notes):
 
     def last(self, field: str) -> Note:
         return next((note for note in reversed(self.notes) if field in note), {})
+
+    def redact(self, text: str, *, by_agent: bool) -> str:
+        """Return the turn that a hook was told, without secrets, those of earlier turns included."""
+        if not text:
+            return ""
+        from memex.hooks.redacting import redactor
+        from memex.text.echoes import without_echoes
+
+        known = redactor(self._secrets)
+        # A span that the cut leaves open must not hide the turns that follow.
+        cleaned = known.clean(text[:MAX_TURN_LENGTH], by_agent=by_agent or len(text) > MAX_TURN_LENGTH)
+        if known.state() != self._secrets:
+            self.note(secrets=known.state())
+        return without_echoes(cleaned)
+
+    def redact_call(self, call: ToolCall) -> ToolCall | None:
+        """Return the call without the secrets of earlier turns, or None inside a private span."""
+        if not self._secrets:
+            return call
+        from memex.hooks.redacting import redactor
+
+        known = redactor(self._secrets)
+        texts = {name: getattr(call, name) for name in ("command", "output", "before", "after")}
+        hidden: dict[str, Any] = {name: known.without_repeats(text) for name, text in texts.items()}
+        return None if known.is_private else call._replace(**hidden)
+
+    @property
+    def _secrets(self) -> Note:
+        secrets: Note = self.last("secrets").get("secrets", {})
+        return secrets
 
     def passed_over(self, transcript: str) -> Note:
         """Its `size` at the end of the last pause, or so far while it is still `paused`."""

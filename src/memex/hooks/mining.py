@@ -8,12 +8,13 @@ from typing import IO, Any
 
 from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError
+from memex.domain.hooks import is_agent
 from memex.domain.names import digest, source_address
 from memex.domain.vocabulary import AGENT, Actor
-from memex.editors.events import Action, Event, Place, Todos, Turn
+from memex.editors.events import USER, Action, Event, Place, Todos, Turn
 from memex.editors.transcripts import formats
 from memex.editors.transcripts.finding import Transcript
-from memex.hooks import changes, exchanges, facts, wording
+from memex.hooks import changes, exchanges, facts, redacting, wording
 from memex.hooks.facts import Said
 from memex.ingest import retiring, writer
 from memex.ingest.drafts import Draft, make_draft
@@ -49,6 +50,7 @@ class Miner:
         self._has_withheld = False
         self._routing: dict[str, Any] = {}
         self._open_exchange: str | None = None
+        self._redactor, self._thread = redacting.redactor(), ""
 
     def mine(
         self,
@@ -71,6 +73,7 @@ class Miner:
             self._has_withheld = bool(skip or place.known.get("has_withheld"))
             self._open_exchange = place.known.get("exchange")
             self._routing = dict(place.known.get("routing", {}))
+            self._redactor, self._thread = redacting.redactor(place.known.get("secrets")), ""
             unnamed = f"talk-{digest(transcript.name)[:12]}"
             batch: list[Event] = []
             size, finished, damaged = 0, True, set[int]()
@@ -102,6 +105,13 @@ class Miner:
         """Keep a turn that a hook was told. It and the same words in the transcript are one turn."""
         with self._db.read() as tx:
             self._open_exchange = takeaways.last_exchange(tx, turn.thread[:200])
+            if takeaways.has_said(tx, turn.thread[:200], turn.speaker[:200], digest(turn.text)):
+                return
+            # The transcript may have shown secrets that the hook was never told.
+            self._redactor = redacting.redactor(takeaways.bookmark(tx, _secrets_key(turn.thread)))
+        if turn.speaker == USER:
+            self._redactor.is_private = False  # The hook has taken out the tag that closes it.
+        self._thread = ""
         self._store([turn], heard_in=folder)
 
     def _commit(self, transcript: Transcript, batch: Sequence[Event], place: Place) -> None:
@@ -112,8 +122,11 @@ class Miner:
                 seal = _seal(stream, place.offset)
             known = place.known | {"has_withheld": self._has_withheld, "exchange": self._open_exchange}
             known["routing"] = self._routing
-            bookmark = {"offset": place.offset, "known": known, "seal": seal}
+            secrets = self._redactor.state()
+            bookmark = {"offset": place.offset, "known": known | {"secrets": secrets}, "seal": seal}
             with self._db.write() as tx:
+                if self._thread and (secrets or takeaways.bookmark(tx, _secrets_key(self._thread))):
+                    takeaways.set_bookmark(tx, _secrets_key(self._thread), secrets)
                 takeaways.set_bookmark(tx, digest(transcript.path.as_uri()), bookmark)
 
     def _bookmark(self, transcript: Transcript, stream: IO[bytes]) -> Place:
@@ -158,8 +171,9 @@ class Miner:
         with self._db.read() as tx:
             for event in events:
                 if isinstance(event, Action):
-                    steps.append(event)
+                    steps.append(None if self._redactor.is_private else event)
                     continue
+                event = self._redacted(event)
                 turn = event if isinstance(event, Turn) else exchanges.as_turn(event)
                 folder = self._folder_of(turn, self._routing) if heard_in is None else heard_in
                 if folder is None:
@@ -167,7 +181,8 @@ class Miner:
                     self._has_withheld = True
                     steps.append(None)
                 elif isinstance(event, Todos):
-                    todo_lists.apply(tx, event, folder)
+                    if not self._redactor.is_private:
+                        todo_lists.apply(tx, event, folder)
                 elif turn.category not in (categories.SUMMARY, categories.TITLE) or not self._has_withheld:
                     for draft in self._drafts(tx, turn, folder, heard_in is not None):
                         known = known_source(tx, draft)
@@ -177,6 +192,21 @@ class Miner:
                         elif known and known.trust == AGENT:
                             abandoned.append(known.id)
         return [*steps, *todo_lists.drafts()], abandoned
+
+    def _redacted(self, event: Turn | Todos) -> Turn | Todos:
+        """Return the event without secrets. Turns that stay out pass here too, as they may open a span."""
+        redactor = self._redactor
+        if self._thread and event.thread != self._thread:
+            redactor.start_another_thread()
+        self._thread = event.thread
+        if isinstance(event, Todos):
+            items = (item._replace(text=redactor.without_repeats(item.text)) for item in event.items)
+            return event._replace(items=tuple(items))
+        self._has_withheld |= "<private" in event.text.lower()
+        if event.category in (categories.TITLE, categories.SUMMARY):
+            return event._replace(text=redactor.without_repeats(redact(event.text)))
+        by_agent = is_agent(event.speaker) or event.category == categories.ATTACHMENT
+        return event._replace(text=redactor.clean(event.text, by_agent=by_agent))
 
     def _draw_from(self, drafts: Sequence[Draft], written: Sequence[writer.Written]) -> None:
         """Keep the statements that these turns make, and note what they change."""
@@ -197,7 +227,7 @@ class Miner:
                 facts.enqueue_for_llm(tx, new_ids, self._actor)
 
     def _drafts(self, tx: Transaction, turn: Turn, folder: str, heard: bool) -> list[Draft]:
-        text, drafts = without_echoes(redact(turn.text)), []
+        text, drafts = without_echoes(turn.text), []
         thread, speaker = turn.thread[:200], turn.speaker[:200]
         for start in range(0, len(text), _PART):
             if not (part := text[start : start + _PART].strip()):
@@ -221,6 +251,11 @@ class Miner:
                 draft = replace(draft, uri=f"turn:{digest(f'{turn.id or (by_words, turn.at)} {start}')}")
             drafts.append(draft)
         return drafts
+
+
+def _secrets_key(thread: str) -> str:
+    """Return the name of the bookmark that holds what a conversation's redactor knows."""
+    return digest(f"secrets {thread}")
 
 
 def _seal(stream: IO[bytes], offset: int) -> str:

@@ -8,6 +8,7 @@ import re
 import string
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from memex.text.patterns import Lazy
 
@@ -29,10 +30,19 @@ _END_OF_A_KEY = Lazy(r"\n-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----", n
 _KEY_LINES = string.ascii_letters + string.digits + "+/=\r\n"
 
 
-def without_private_spans(text: str, folded: str, marker: str) -> str:
-    """`folded` is the text after `casefold`, and `marker` stands for each span."""
+class Split(NamedTuple):
+    """A text cut at its `<private>` spans: `kept` has one piece more than `hidden`, which lie between."""
+
+    kept: list[str]
+    hidden: list[str]
+    is_left_open: bool
+
+
+def without_private_spans(text: str, marker: str) -> str:
+    """Return the text with `marker` in the place of each span."""
+    folded = text.casefold()
     if _TAG.may_match(folded):
-        text = marker.join(_outside_tags(text))
+        text = marker.join(split_at_tags(text).kept)
     if _KEY.may_match(folded):
         text = _KEY.re.sub(marker, text)
     if _END_OF_A_KEY.may_match(folded):
@@ -41,18 +51,35 @@ def without_private_spans(text: str, folded: str, marker: str) -> str:
     return text
 
 
-def _outside_tags(text: str) -> list[str]:
-    kept: list[str] = []
-    depth = start = 0
-    for tag in _meant_tags(text):
+def split_at_tags(text: str, starts_inside: bool = False) -> Split:
+    """Cut a text at its tags. With `starts_inside`, an earlier turn has left a span open."""
+    kept: list[str] = [""] if starts_inside else []
+    hidden: list[str] = []
+    depth, start, is_meant = int(starts_inside), 0, True
+    for tag in _meant_tags(text) if _TAG.may_match(text.casefold()) else ():
         if not tag["closes"]:
-            kept += [] if depth else [text[start : tag.start()]]
+            if not depth:
+                kept.append(text[start : tag.start()])
+                start, is_meant = tag.end(), not _reads_as_a_word(tag)
             depth += 1
         elif depth:
-            depth, start = depth - 1, tag.end()
+            depth -= 1
+            if not depth:
+                hidden.append(text[start : tag.start()])
+                start = tag.end()
         elif not tag["named"]:
-            kept, start = [""], tag.end()
-    return [*kept, "" if depth else text[start:]]
+            kept, hidden, start = [""], [text[: tag.start()]], tag.end()
+    if depth:
+        return Split([*kept, ""], [*hidden, text[start:]], is_meant)
+    return Split([*kept, text[start:]], hidden, False)
+
+
+def _reads_as_a_word(tag: re.Match[str]) -> bool:
+    """True in "add support for <private> in the parser", which must not hide the rest of a conversation."""
+    before, after = tag.string[max(tag.start() - 20, 0) : tag.start()], tag.string[tag.end() : tag.end() + 2]
+    is_quoted = before.endswith(("'", '"', "`")) and after.startswith(("'", '"', "`"))
+    follows_a_word = before.endswith(" ") and before.rstrip(" ")[-1:].isalpha()
+    return is_quoted or (follows_a_word and bool(after.strip()) and after[0] in " ,.?")
 
 
 def _meant_tags(text: str) -> Iterator[re.Match[str]]:

@@ -1,41 +1,48 @@
-"""Where credentials stand in commands, settings, code and prose. Each pattern's `secret` group is the value.
+"""Where credentials stand in commands, URLs and files. Each pattern's `secret` group is the value.
 
 Every repetition is bounded or anchored, so time is linear.
 """
 
 import re
+from collections.abc import Iterator
 
+from memex.text import secret_shapes as shapes
 from memex.text.patterns import Lazy
-from memex.text.words import word_set
 
-HARMLESS_KEYS = ("cache", "public", "primary", "foreign", "idempotency", "partition", "sort")
-_NOT_SECRET = (
-    "".join(f"(?<!{word}[ _-])" for word in (*HARMLESS_KEYS, "gpg")) + r"(?<!mon)(?<!tur)(?<!hot)(?<!pub)"
-)
-SECRET_NAME = (
-    r"(?:pass(?:word|wd|phrase|code)|(?<![a-z ])pass|(?<![a-z])pwd|(?<=_)pw|secret|token|credentials?"
-    r"|(?-i:[A-Z]_KEY)"
-    r"|(?:api|access|account|auth|private|secret|signing|encryption|license|master)[_ -]?key)"
-)
-PART_OF_A_NAME = "pass|pw|secret|token|credential|key"
+Span = tuple[int, int]
+
 VALUE = (
     r"""(?P<secret>\\"[^"\n]{1,1000}?\\"|"(?:[^"\\\n]|\\.){1,1000}"|'[^'\n]{1,1000}'|`[^`\n]{1,200}`"""
-    r"""|[^\s"'`](?:\\ |[^\s"'`]|(?<=\w)'(?=\w)){0,999})"""
+    r"""|[“„‘«「][^\n“”’»」]{1,200}[“”’»」]"""
+    r"""|[^\s"'`](?:\\ |(?!&\w{1,30}=|;\w[\w ]{0,30}=)[^\s"'`，。、]|(?<=\w)'(?=\w)){0,999})"""
 )
+_OPENING_QUOTES = "\"'`“„‘«「"
+_NAME = r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|[_.-]key|apikey)"
 # The rest of a command, which a backslash may carry on to the next line.
 _ARGUMENTS = r"(?:[^\n]|(?<=\\)\n){0,500}?"
-# A name that ends so is about a secret, and holds none.
-_NOT_ABOUT_IT = "".join(
-    f"(?<!_{word})"
-    for word in word_set("name id arn ref url uri file path type model version header ttl expiry")
-)
+_CALLS = "connect|login|auth|client|pdo|sign|verify|crypt|hmac|cipher|bind|ftp|smtp|wifi"
+# Flags that take a password, however plain it looks.
 _PASSWORD_FLAGS = {
-    "redis-cli|valkey-cli": "-a",
-    "mongosh|mongodump|mongorestore": "-p",
-    "sqlcmd": "-P",
-    "ldapsearch|ldapadd|ldapmodify": "-w",
-    "keytool|jarsigner": "-(?:store|key)pass",
-    "gh secret set": "(?:-b|--body)",
+    "redis-cli|valkey-cli": "-a ",
+    "mongo|mongosh|mongodump|mongorestore|mongoexport|mongoimport|cqlsh|cypher-shell|sshpass": "-p ?",
+    "sqlcmd|bcp|zip|unzip|mosquitto_pub|mosquitto_sub|ipmitool": "-P ",
+    "7z|7za|rar|unrar": "-h?p",
+    "ldapsearch|ldapadd|ldapmodify|ldapwhoami|add-generic-password": "-w ",
+    "docker login|podman login|az login|registry login|oc login|cf login": "-p ?",
+    "unlock-keychain|create-keychain": "-p ",
+    "openssl enc": "-[kK] ",
+    "ssh-keygen": "-[NP] ",
+    "snmpwalk|snmpget": "-[cAX] ",
+    "gh secret set": "(?:-b|--body)[ =]",
+}
+# Commands whose last argument is a password.
+_PASSWORD_ARGUMENTS = {
+    "htpasswd": r"htpasswd -[a-z]{0,4}(?-i:b)[a-z]{0,4} \S{1,200} \S{1,100}",
+    "rabbitmqctl": r"rabbitmqctl (?:add_user|change_password) \S{1,100}",
+    "net user": r"net user \S{1,100}(?! /)",
+    "wpa_passphrase": r"wpa_passphrase \S{1,100}",
+    "mc alias": r"mc alias set \S{1,100} \S{1,200} \S{1,100}",
+    "securestring": r"ConvertTo-SecureString(?: -String)?(?! -)",
 }
 
 
@@ -52,108 +59,153 @@ class Places:
         ]
         self._pieces = {piece for needs, _ in self._patterns for piece in needs}
 
-    def possible_in(self, folded: str) -> list[re.Pattern[str]]:
-        held = set(filter(folded.__contains__, self._pieces))
-        return [pattern.re for needs, pattern in self._patterns if not held.isdisjoint(needs)] if held else []
+    def values_in(self, text: str, lowered: str) -> Iterator[Span]:
+        held = set(filter(lowered.__contains__, self._pieces))
+        for needs, pattern in self._patterns if held else ():
+            if not held.isdisjoint(needs):
+                yield from filter(None, map(value_span, pattern.re.finditer(text)))
+
+
+def value_span(match: re.Match[str]) -> Span | None:
+    """Return the `secret` group without its quotes or closing punctuation, or None for a placeholder."""
+    value, (start, end) = match["secret"], match.span("secret")
+    if value.startswith('\\"') and len(value) > 4:
+        start, end = start + 2, end - 2
+    elif len(value) > 2 and value[0] in _OPENING_QUOTES and not value[-1].isalnum():
+        start, end = start + 1, end - 1
+    else:
+        end = start + len(value.rstrip(",;.:)}"))
+    if shapes.is_placeholder(value.rstrip(",;")) or shapes.is_placeholder(match.string[start:end]):
+        return None
+    return start, end
 
 
 # Places where the value is a secret whatever it looks like.
 SECRET_PLACES = Places(
-    ("://", r"://[^\s/:@]{0,200}:(?!\d{1,5}[/?#])(?P<secret>[^\s\"'<>]{1,200})@(?=[\w\[])"),
+    ("://", r"://[^\s/:]{0,200}:(?!\d{1,5}[/?#])(?P<secret>[^\s\"'<>]{1,200})@(?=[\w\[/(])"),
     (
         "authorization",
-        r"authorization[\"']?[:=] ?[\"']?(?:basic|bearer|token|digest) (?P<secret>[\w.~+/=-]{4,})",
-    ),
-    ("bearer ", r"\bbearer (?=[\w.~+/=-]{0,40}\d)(?P<secret>[\w.~+/=-]{12,})"),
-    ("--", rf"(?<!\S)--(?:[a-z]{{1,20}}-){{0,3}}{SECRET_NAME} (?![a-z]{{1,8}}\b(?![\d_-])|-){VALUE}"),
-    (
-        "curl",
-        rf"\bcurl\b{_ARGUMENTS}\s(?:-u ?|--user[ =])[\"']?[^\s:]{{1,100}}:(?P<secret>[^\s\"']{{1,200}})",
-    ),
-    ("mysql|mariadb", rf"\b(?:mysql\w{{0,8}}|mariadb)\b{_ARGUMENTS}\s(?-i:-p)(?P<secret>\S{{1,200}})"),
-    (
-        "sshpass| login",
-        rf"\b(?:sshpass|(?:docker|podman|az|helm registry) login\b[^\n]{{0,200}}?) -p ?{VALUE}",
-    ),
-    ("env ", rf"^ENV \w{{0,60}}{SECRET_NAME} {VALUE}"),
-    ("</", rf"<\w{{0,30}}{SECRET_NAME}>(?P<secret>[^<\n]{{1,200}})</"),
-    (
-        "password '|identified by",
-        r"\b(?:(?:with|login|encrypted|(?:user|role) \S{1,64}) password"
-        r"|identified by) (?P<secret>'[^'\n]{1,200}')",
+        r"authorization[\"']?\]?(?:[:,]| ?=) ?[\"']?(?:basic|bearer|token|digest) (?P<secret>[\w.~+/="
+        r"|-]{4,})",
     ),
     (
-        "hooks.slack|webhooks",
-        r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/(?P<secret>[\w/-]{20,})",
+        "curl|http |https ",
+        rf"\b(?:curl\b{_ARGUMENTS}\s(?:-u ?|--(?:proxy-)?user[ =])|https? (?:-a"
+        rf"|--auth) )[\"']?[^\s:]{{1,100}}:"
+        r"(?P<secret>[^\s\"']{1,200})",
     ),
-    # Nothing but the word before it tells a hexadecimal key from a hash.
+    ("mysql|mariadb", rf"\b(?:mysql\w{{0,8}}|mariadb[\w-]{{0,8}})\b{_ARGUMENTS}\s(?-i:-p){VALUE}"),
     (
-        "key|token|secret|passw|credential",
-        rf"{_NOT_SECRET}(?:key|token|secret|password|credential)s?(?![a-z])"
-        r"(?: (?:for|of|to|in|on)(?: [\w.-]{1,30}){1,3}?)?(?: (?:is|was|to|now|value|here)){0,3}"
-        r"[\s\"'`*:=>(,-]{1,8}(?P<secret>(?:0x)?[0-9a-f]{20,512})(?![\w-])",
+        "</",
+        rf"<(?:[\w:.-]{{0,30}}{_NAME}(?: [^<>\n]{{0,200}})?|(?:property|entry"
+        rf"|param) \w{{1,9}}=\"[\w.-]{{0,80}}{_NAME}\")>"
+        r"(?:<!\[CDATA\[)?(?P<secret>[^<\n]{1,200}?)(?:\]\]>)?</",
+    ),
+    ("password for", rf"\bset password for \S{{1,200}} = (?:password\()?{VALUE}"),
+    ("wifi connect", rf"\bwifi connect [^\n]{{1,100}}? password {VALUE}"),
+    (":-", rf"\$\{{\w{{0,60}}{_NAME}:-(?P<secret>[^}}\s]{{1,200}})\}}"),
+    ("securestring", rf"\"SecureString\",\s{{0,40}}\"value\": ?{VALUE}"),
+    ("://", r"://[\w.-]{1,200}/v\d/(?P<secret>[0-9a-f]{32})(?![\w/])"),
+    ("identified ", rf"\bidentified (?:with \w{{1,40}} )?by (?=[\"']|\S{{1,100}};){VALUE}"),
+    (
+        "hooks.|webhook",
+        r"(?:hooks\.slack\.com/\w{1,20}|discord(?:app)?\.com/api/webhooks|hooks\.zapier\.com/hooks"
+        r"|webhook\.office\.com)/(?P<secret>[\w/@-]{16,})",
     ),
     ("sig=|signature=|key=", r"[?&](?:sig|signature|x-amz-signature|key)=(?P<secret>[\w%+/=-]{20,})"),
     *(
-        (tools, rf"\b(?:{tools})\b{_ARGUMENTS}\s(?-i:{flag}) {VALUE}")
+        (tools, rf"\b(?:{tools})\b(?!\.){_ARGUMENTS}\s(?-i:{flag})(?!-){VALUE}")
         for tools, flag in _PASSWORD_FLAGS.items()
     ),
-    ("htpasswd", rf"\bhtpasswd -[a-z]{{0,4}}(?-i:b)[a-z]{{0,4}} \S{{1,200}} \S{{1,100}} {VALUE}"),
+    *((needs, rf"\b{command} {VALUE}") for needs, command in _PASSWORD_ARGUMENTS.items()),
     (" pass:", rf"\s-pass(?:in|out|word)? pass:{VALUE}"),
-    ("requirepass|masterauth", rf"(?:^|--|set )(?:requirepass|masterauth) {VALUE}"),
+    (
+        "smbclient|rpcclient",
+        rf"client\b{_ARGUMENTS}\s-U ?[\"']?[^\s%]{{1,100}}%(?P<secret>[^\s\"']{{1,200}})",
+    ),
+    ("sqlplus|expdp|impdp", r"\b(?:sqlplus|expdp|impdp) (?:-\w )?\w{1,100}/(?P<secret>[^\s@]{1,200})"),
     (
         "-stdin|sudo -s|chpasswd|--with-token",
         rf"\b(?:echo(?: -n)?|printf(?: '?%s'?)?) {VALUE} ?\|"
-        r"[^\n|]{0,200}?(?:--password-stdin|(?-i:sudo -S)|chpasswd|--with-token)",
+        r"[^\n|]{0,200}?(?:-stdin|(?-i:sudo -S)|chpasswd|--with-token)",
     ),
-    (" set ", rf"\b(?:config|configure) set \S{{0,200}}?{SECRET_NAME} {VALUE}"),
+    (" set ", rf"\b(?:config|configure|secrets) set \S{{0,200}}?{_NAME}[\"']? {VALUE}"),
     ("machine ", r"\bmachine \S{1,200}\s{1,20}login \S{1,100}\s{1,20}password (?P<secret>\S{1,200})"),
-    ("@tcp(", r"(?<=\w):(?P<secret>[^\s:]{1,200})@tcp\("),
+    ("@tcp(|@unix(", r"(?<=\w):(?P<secret>[^\s:]{1,200})@(?:tcp|unix)\("),
     ("jdbc:oracle", r"\bjdbc:oracle:\w{1,10}:\w{1,100}/(?P<secret>[^\s@]{1,200})@"),
+    # A line of .pgpass.
+    (
+        ":543|:643|:*:",
+        r"(?<![^\s\"'`])[\w.*-]{1,200}:(?:[56]43\d|\*):[\w*-]{1,64}:[\w.*@-]{1,64}:"
+        r"(?P<secret>[^\s\"'`]{1,200})",
+    ),
     ("cookie", r"\bcookie[\"']?: ?[\"']?(?P<secret>[\w.-]{1,100}=[^\n\"']{1,4000})"),
     ("curl", rf"\bcurl\b{_ARGUMENTS}\s(?:-b|--cookie) (?=[\"']?[\w.-]{{1,100}}=){VALUE}"),
-    ("auth", r"auth ?=? ?\([\"'][^\"'\n]{1,100}[\"'], ?(?P<secret>\"[^\"\n]{1,200}\"|'[^'\n]{1,200}')\)"),
-    # A name and its value as two fields or attributes.
+    # A user's name and password as two arguments.
     (
-        "value=|value\"|value'|value:",
-        rf"{SECRET_NAME}[\"'],?\s{{1,40}}[\"']?value[\"']? ?[:=] ?"
-        r"(?P<secret>\"[^\"\n]{1,1000}\"|'[^'\n]{1,1000}')",
+        "auth|login(|credential",
+        r"(?:auth|login|credentials?)(?: ?= ?)?\([\"'][^\"'\n]{1,100}[\"'], ?"
+        r"(?P<secret>\"[^\"\n]{1,200}\"|'[^'\n]{1,200}')\)",
     ),
     # A value of several lines: a YAML block, or a long quotation.
     (
         (": |", ": >"),
-        rf"^(?P<indent>[ \t]{{0,40}})[\w.-]{{0,60}}{SECRET_NAME}: [|>][+-]?\r?\n(?P=indent)[ \t]{{1,40}}"
+        rf"^(?P<indent>[ \t]{{0,40}})[\w.-]{{0,60}}{_NAME}: [|>][+-]?\r?\n(?P=indent)[ \t]{{1,40}}"
         r"(?P<secret>\S[^\n]*(?:\n(?P=indent)[ \t][^\n]*)*)",
     ),
-    ('="""|= """', rf'{SECRET_NAME} ?= ?"""(?P<secret>[^"]{{1,4000}})"""'),
+    ('="""|= """', rf'{_NAME} ?= ?"""(?P<secret>[^"]{{1,4000}})"""'),
     (
         tuple(f'{name}="' for name in ("password", "secret", "token", "key")),
-        rf'(?-i:(?=[A-Z])){SECRET_NAME}=(?P<secret>"(?=\w)[^"\n]{{1,1000}}\n[^"]{{1,4000}}")',
+        rf'(?-i:(?=[A-Z_])){_NAME}=(?P<secret>"(?=\w)[^"\n]{{1,1000}}\n[^"]{{1,4000}}")',
+    ),
+    # A password's hash, which can be cracked.
+    (
+        "$2a$|$2b$|$2y$|$1$|$5$|$6$|$y$|$apr1$|$argon2",
+        r"(?P<secret>\$(?:2[aby]|[156y]|apr1|argon2\w{1,2})\$[\w./$=,+-]{20,200})",
     ),
 )
 
 # Places where a value is a secret if it looks like one.
 LIKELY_PLACES = Places(
-    ("@", r"://(?P<secret>[\w-]{20,200})@"),
-    ("auth", rf"(?<![a-z])auth(?:orization)?[\"']?(?:: ?|=)(?:[\"']?[a-z-]{{1,20}} )?{VALUE}"),
-    ("key=", r"[?&]key=(?P<secret>[\w%+/=-]{1,200})"),
-    ("vault login", rf"\bvault login {VALUE}"),
-    # A longer name, or a plural: `TOKEN_READONLY=`.
+    ("@", r"://(?P<secret>[\w-]{16,200}):?@"),
     (
-        PART_OF_A_NAME,
-        rf"{SECRET_NAME}(?:s|(?:_[a-z\d]{{1,20}}){{1,3}}{_NOT_ABOUT_IT})[\"']?(?: ?= ?|: )\[?{VALUE}",
+        "@",
+        r"(?<![\w/:.-])[\w.-]{1,64}[:/](?P<secret>[^\s/:\"'%]{6,100})@(?!sha\d|v?\d{1,3}\.\d+\b"
+        r"(?!\.\d+\.))[a-z\d]",
     ),
-    # The next argument, cell or line.
+    ("auth", rf"(?<![a-z])auth(?:orization)?[\"']?(?:: ?|=| )(?:[\"']?[a-z-]{{1,20}} )?{VALUE}"),
+    ("key=|code=", r"[?&](?:key|code)=(?P<secret>[\w%+/=-]{1,200})"),
+    # A user's name, then the password.
     (
-        PART_OF_A_NAME,
-        rf"{SECRET_NAME}(?:[\"'], ?(?=[\"'])|\((?=[\"'])|\*{{0,2}} {{1,40}}\| {{1,40}}"
-        rf"|(?:[\"']?:| is:?) ?\r?\n\s{{0,40}}(?=\S{{1,200}}(?<!:)\r?$)){VALUE}",
+        "admin|root|user|log in|sign in|logged in|signed in|account",
+        r"\b(?:admin\w{0,9}|root|user(?:name)?:? [\w.@-]{1,64}|account:? [\w.@-]{1,64}"
+        r"|(?:log|sign)(?:ged|ed)? in\b[^\n]{0,60}? (?:with|as|using) [\w.@`-]{1,64})`?(?: ?/ ?|:| and "
+        r"| with )"
+        rf"{VALUE}",
     ),
-    # A sentence: "changed the password for the shop to ...".
     (
-        "pass|pw|token|key",
-        r"\b(?:pass(?:word|phrase|code)|pw|token|(?:api|access|secret|license) key)"
-        r"(?:(?: (?:for|of|on|to)(?: [\w.'-]{1,30}){1,4}?)?(?: is| was|:)|'s|(?<!token) -"
-        rf"|(?<!token)(?: (?:was )?(?:changed|reset|set))? to)?(?: now)? {VALUE}",
+        "log in|sign in|logged in|signed in",
+        rf"\b(?:log|sign)(?:ged|ed)? in\b[^\n]{{0,60}}? (?:with|using) {VALUE}",
     ),
+    (
+        "to log|to sign|to unlock",
+        r"(?<![^\s/:])(?P<secret>[^\s/:]{6,100}) to (?:log ?in|log on|sign in|unlock)",
+    ),
+    # The flag after the one that names a user.
+    (" -u|--user", rf"\s(?:-u|--user(?:name)?)[ =]?\S{{1,100}} (?:\S{{1,100}} ){{0,4}}?-[pw] ?{VALUE}"),
+    (" p:| p=", rf"\bu[:=] ?\S{{1,100}} p[:=] ?{VALUE}"),
+    # A later argument of a call that connects or signs.
+    (
+        ("',", '",', ", '", ', "'),
+        rf"(?:{_CALLS})\w{{0,20}}\([^()\n]{{1,200}}?, ?"
+        r"[\"'](?=[^\s\"'./:]{0,100}\d)(?P<secret>[^\s\"']{6,200})[\"']",
+    ),
+    (
+        " -p | /p | -w ",
+        r"(?<!mkdir) (?:-[pw]|/p) [\"']?(?=[^\s/]{0,40}\d\d)(?![0-9a-f]{8,64}\b)"
+        r"(?P<secret>[^\s/\"']{8,100})(?![^\s\"'])",
+    ),
+    ("@", rf"(?<=\w)@[\w-]{{1,64}}\.[a-z.]{{2,20}}`?(?: / | ?: ?| \| |, | and ){VALUE}"),
+    (" -u ", r"\s-u [\w.@-]{1,64}[:,%](?P<secret>[^\s\"']{1,200})"),
+    ("/p:", rf"\s/p:(?!\w{{1,60}}=){VALUE}"),
 )

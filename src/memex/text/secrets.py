@@ -1,23 +1,33 @@
 """Finding and removing credentials. Every repetition is bounded or anchored, so time is linear."""
 
-import math
 import re
-from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from memex.text import secret_shapes as shapes
 from memex.text.patterns import Lazy
 from memex.text.private_spans import without_private_spans
-from memex.text.secret_places import (
-    HARMLESS_KEYS,
-    LIKELY_PLACES,
-    PART_OF_A_NAME,
-    SECRET_NAME,
-    SECRET_PLACES,
-    VALUE,
-)
+from memex.text.secret_labels import labelled_values
+from memex.text.secret_names import SECRET, grade_of, words_of
+from memex.text.secret_places import LIKELY_PLACES, SECRET_PLACES, Span
+from memex.text.secret_shapes import REDACTED
 
-REDACTED = "[REDACTED]"
+__all__ = [
+    "REDACTED",
+    "names_a_secret",
+    "redact",
+    "redact_json",
+    "redact_together",
+    "replace_spans",
+    "take_secrets",
+]
+
+MAX_LABEL_LENGTH = 64
+MAX_PASSES = 4
+MAX_REPEATED_VALUES = 50
+MIN_REPEATED_LENGTH = 4
+MIN_KNOWN_LENGTH = 15
 
 _KNOWN_FORMATS = Lazy(
     r"""(?<![A-Za-z0-9_-])(?:
@@ -34,71 +44,173 @@ _KNOWN_FORMATS = Lazy(
       | hv[sb]\.[\w-]{24,} | dapi[0-9a-f]{32} | AGE-SECRET-KEY-1[A-Z0-9]{50,}
       | \d{8,10}:AA[\w-]{30,}                           # Telegram
       | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*                 # JSON web token
-    )""",
+      | (?:glsa|glc|dckr_pat|sbp|sb_secret|ntn|pul|shp(?:ss|ca|pa)|sntry[su]|nvapi|sq0(?:atp|csp)|xkeysib
+          |pscale_(?:pw|tkn)|rubygems|figd|tskey|PMAK|NRAK|ATATT|dp\.(?:st|pt)|key)[_.-](?=[\w-]{0,40}\d)[\w-]{26,}
+      | SK[0-9a-f]{32} | [0-9a-f]{32}-us\d{1,2}\b       # Twilio, Mailchimp
+    )(?:\.[\w-]{6,})*""",
     re.VERBOSE | re.ASCII,
 )
 
-_ASSIGNMENT = Lazy(
-    rf"{SECRET_NAME}(?:_(?:base|prod|production|dev|development|test|staging|live|local|value|old|new|\d))?"
-    r"\\?[\"']?\]?\*{0,2}(?:: (?:str|string|bytes)(?= ?=))?"
-    r"(?P<sign>[ \t]{0,20}(?::=|=>|=(?!=)|:(?!:))(?:\*\*(?= ))?[ \t]{0,20}| is:? |\s{1,40}value: )"
-    rf"(?:b(?=[\"']))?{VALUE}",
-    re.IGNORECASE,
-    needs=PART_OF_A_NAME,
-)
-_NAMES_A_SECRET = Lazy(rf"{SECRET_NAME}$", re.IGNORECASE, needs=PART_OF_A_NAME)
-_PLACEHOLDER = Lazy(
-    r"\[REDACTED\].*|\$(?:[A-Z_][A-Z\d_]*\b|[{(]).*|(?:~|\.{1,2})?(?:/[a-z_.-]+){2,}|\{\{.*|\{\w*\}|<.*>|%\(?\w+[%)]s?|\*+|x{3,}|\.{3,}"
-    r"|(?i:none|null|nil|true|false|undefined|str|string|int|bool|bytes)"
-)
-_EXPRESSION = Lazy(
-    r"[a-z_][A-Za-z_.]*[(\[].*|[A-Z][A-Za-z]*\[.*|[A-Za-z_]+(?:\.[A-Za-z_]+)+|[a-z]+(?:_[a-z]+)+|[A-Z]+(?:_[A-Z]+)+"
-)
-_TERM_OF_ART = (
-    r"(?i:(?:sha|md|base|utf|aes|rsa|[hre]s|ed|oauth|argon|pbkdf|x|u?int|ipv|v)-?\d{1,5}(?:id|\.\d{1,3})?"
-    r"(?:-[a-z]+)*|1password|\d{1,3}-?(?:x|ms|[smhd]|(?:bit|byte|char|character|digit|day|hour|minute)s?))"
-)
-_PROSE = Lazy(rf"[^\W\d_]+(?:-[^\W\d_]+)*[.:!?]?|\d{{1,3}}|\W+|{_TERM_OF_ART}")
-_LETTER_BY_A_DIGIT = Lazy(r"\d(?:[^\w\s]{0,3}[^\W\d]|(?<=[^\d\s]\d))")
-# Letters and digits, yet no credential: a ticket, a time, a place, a file, code or a commit.
-_NO_CREDENTIAL = Lazy(
-    rf"{_TERM_OF_ART}|[A-Z]+-\d+|\d{{4}}-\d\d-\d\d.*|(?:\w+://|[~.]*/).*|[\w./-]+\.[a-z]{{1,4}}(?::\d+)*"
-    r"|[\w.]+[(\[].*|[a-z]+(?:_[a-z]+\d{0,3})+|[0-9a-f]{7,12}"
-)
-
 _SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie", "set-cookie")
-_QUOTES = "\"'`"
-_LINE_END = Lazy(r"[ \t]{0,40}(?:#|\r|\n|$)")
-
-_LONGEST_LABEL = 64
-_SHORTEST_REPEATED = 4
-_SHORTEST_CREDENTIAL = 7
-_SHORTEST_KNOWN = 15
-_SHORTEST_RANDOM = 24
 _PLAIN_SEGMENT = Lazy(r"[a-z][a-z_-]{2,}|[A-Z][a-z]{3,}")
 _LONG_TOKEN = Lazy(r"(?<![\w+/-])[A-Za-z0-9+/_-]{24,}={0,2}", re.ASCII)
-_WORD_LIKE = Lazy(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}(?![a-z])|(?<![A-Za-z0-9])[0-9a-f]{4,}(?![A-Za-z0-9])|\d{4,}")
-_CHECKSUM_PREFIXES = ("sha1-", "sha256-", "sha384-", "sha512-")
+_DOTTED_HEAD = Lazy(r"(?:[\w-]{1,40}[.~]){1,3}$", re.ASCII)
+_DOTTED_TAIL = Lazy(r"(?:[.~](?=[\w-]{0,40}[A-Z\d]|[\w-]{8})[\w-]{4,200}){1,4}", re.ASCII)
+# What comes before a checksum, an embedded file or the id of a shared document.
+_BEFORE_AN_ID = ("h1:", "base64,", "SHA256:", "/d/", "/d/e/", "/folders/", "/channel/", "list=")
+# A capital, a small letter, a digit and a symbol in one word: what a password policy asks for.
+_POLICY_PASSWORD = Lazy(
+    r"(?<![^\s\"'`=:(,>/])(?=[\w!@#$%^&*+?-]{0,40}\d)(?=[\w!@#$%^&*+?-]{0,40}[!@#$%^&*])"
+    r"[A-Za-z\d][A-Za-z\d!@#$%^&*+?_-]{7,40}(?![^\s\"'`,;)<.]|\.\w)",
+    re.ASCII,
+)
+_NOT_A_PASSWORD = Lazy(r"%[0-9A-F]{2}|^[A-Z]+#\w|#L\d|\*(?:\d\b|\*|$)|@v?\d$|_|^[A-Z][A-Za-z]+\d!$|%[a-z]?$")
+_VARIABLE = Lazy(
+    r"(?<![\w-])(?P<name>[A-Z][A-Z\d_]{2,64})(?:=|: )[\"']?(?P<value>[\w+/-]{16,200}"
+    r"(?:\.[\w-]{8,200})?={0,2})(?![\w./-])"
+)
+# With digits in at least three places.
+_LONE_WORD = Lazy(
+    r"(?<![^\s\"'`=:(,>])(?=(?:[A-Za-z]{0,20}\d{1,9}(?!\d)){3})[A-Za-z\d]{16,64}(?![\w/+-]|\.\w)", re.ASCII
+)
+_IDENTIFYING = (
+    "id",
+    "sha",
+    "hash",
+    "commit",
+    "rev",
+    "revision",
+    "ref",
+    "version",
+    "sum",
+    "checksum",
+    "digest",
+)
+_NAMING = (
+    "uuid",
+    "guid",
+    "name",
+    "tag",
+    "head",
+    "md",
+    "fingerprint",
+    "public",
+    "address",
+    "bucket",
+    "session",
+)
 
 
 def redact(text: str, *, guess: bool = True) -> str:
-    """`text` with `<private>` spans and anything that looks like a credential replaced.
+    """Return `text` with `<private>` spans and anything that looks like a credential replaced.
 
-    Without `guess`, a token is not taken for one merely because it looks random: a uri's id must stay.
+    Without `guess`, a word is not taken for one by its looks alone: a uri's id must stay.
     """
-    folded = text.casefold()
-    has_long_word = any(len(word) >= _SHORTEST_KNOWN for word in folded.split())
-    text = without_private_spans(text, folded, REDACTED)
-    text = _KNOWN_FORMATS.re.sub(REDACTED, text) if has_long_word else text
-    for pattern in SECRET_PLACES.possible_in(folded):
-        text = pattern.sub(_hide_value, text)
-    if _ASSIGNMENT.may_match(folded) and any(sign in folded for sign in ("=", ":", " is ")):
-        text = _ASSIGNMENT.re.sub(_hide_assigned_value, text)
-    # Only a word of letters and digits can look like a credential.
-    if (likely := LIKELY_PLACES.possible_in(folded)) and _LETTER_BY_A_DIGIT.re.search(text):
-        for pattern in likely:
-            text = pattern.sub(_hide_if_a_credential, text)
-    return _LONG_TOKEN.re.sub(_hide_if_random, text) if guess and has_long_word else text
+    return take_secrets(text, guess=guess)[0]
+
+
+def take_secrets(text: str, *, guess: bool = True) -> tuple[str, list[str]]:
+    """Return the redacted text and the credentials that were taken out of it."""
+    text = without_private_spans(text, REDACTED)
+    taken: list[str] = []
+    # Removing one value can bring another within reach of its label.
+    for _ in range(MAX_PASSES):
+        spans = _merged(_secret_spans(text, guess))
+        values = [text[start:end] for start, end in spans]
+        if not values:
+            break
+        text = replace_spans(text, spans)
+        for value in list(filter(_is_distinctive, dict.fromkeys(values)))[:MAX_REPEATED_VALUES]:
+            text = text.replace(value, REDACTED)
+        taken += values
+    return text, taken
+
+
+def replace_spans(text: str, spans: Iterable[Span]) -> str:
+    """Put one marker in the place of each run of overlapping spans."""
+    kept, position = [], 0
+    for start, end in _merged(spans):
+        kept.append(text[position:start])
+        position = end
+    return REDACTED.join([*kept, text[position:]])
+
+
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def _is_distinctive(value: str) -> bool:
+    """True if the value can only be itself, wherever else it stands in the text."""
+    return len(value) > shapes.MIN_CREDENTIAL_LENGTH and shapes.is_credential(value)
+
+
+def _secret_spans(text: str, guess: bool) -> Iterator[Span]:
+    # The one letter whose lower case is longer, which would shift every offset.
+    lowered = text.replace("İ", "i").lower()
+    yield from SECRET_PLACES.values_in(text, lowered)
+    yield from labelled_values(text, lowered)
+    has_digit = any(map(text.__contains__, "0123456789"))
+    for start, end in LIKELY_PLACES.values_in(text, lowered) if has_digit else ():
+        if shapes.is_credential(text[start:end].rstrip("!?:")):
+            yield start, end
+    if guess and has_digit and any(map(text.__contains__, "!@#$%^&*")):
+        yield from _policy_passwords(text)
+    if max(map(len, text.split()), default=0) >= MIN_KNOWN_LENGTH:
+        yield from (match.span() for match in _KNOWN_FORMATS.re.finditer(text))
+        if guess:
+            yield from _random_tokens(text)
+            yield from _random_variables(text)
+            yield from _lone_keys(text)
+
+
+def _policy_passwords(text: str) -> Iterator[Span]:
+    for match in _POLICY_PASSWORD.re.finditer(text):
+        word = match[0]
+        has_both_cases = word not in (word.lower(), word.upper())
+        if has_both_cases and not _NOT_A_PASSWORD.re.search(word) and shapes.is_credential(word.rstrip("!")):
+            yield match.span()
+
+
+def _lone_keys(text: str) -> Iterator[Span]:
+    """Yield the drawn words that are too short or plain for `is_random`, unless they are called ids."""
+    for match in _LONE_WORD.re.finditer(text):
+        if shapes.is_key(match[0]) and not shapes.is_hexadecimal(match[0]):
+            before = words_of(text[max(match.start() - 24, 0) : match.start()])[-2:]
+            if not any(word in _IDENTIFYING or word in _NAMING for word in before):
+                yield match.span()
+
+
+def _random_variables(text: str) -> Iterator[Span]:
+    """Yield the random values of environment variables, unless the name says that it is an id or a hash."""
+    for match in _VARIABLE.re.finditer(text) if "=" in text or ": " in text else ():
+        is_an_id = any(word in _IDENTIFYING or word in _NAMING for word in words_of(match["name"]))
+        if not is_an_id and match["value"].count("-") < 3 and shapes.is_key(match["value"]):
+            yield match.span("value")
+
+
+def _random_tokens(text: str) -> Iterator[Span]:
+    """A path is judged segment by segment; a key in base64 may hold slashes too."""
+    for match in _LONG_TOKEN.re.finditer(text):
+        segments, start = match[0].split("/"), match.start()
+        is_path = sum(bool(_PLAIN_SEGMENT.re.fullmatch(segment)) for segment in segments) >= 2
+        for part in segments if is_path else [match[0]]:
+            end = start + len(part)
+            is_long = len(part) >= shapes.MIN_RANDOM_LENGTH
+            if is_long and not text.endswith(_BEFORE_AN_ID, 0, start) and shapes.is_random(part):
+                yield _with_dotted_parts(text, start, end)
+            start = end + 1
+
+
+def _with_dotted_parts(text: str, start: int, end: int) -> Span:
+    head = _DOTTED_HEAD.re.search(text, max(start - MAX_LABEL_LENGTH, 0), start)
+    tail = _DOTTED_TAIL.re.match(text, end)
+    return head.start() if head and not head[0].islower() else start, tail.end() if tail else end
 
 
 # In a bulk write, the same speakers, threads and tags come again and again.
@@ -108,7 +220,7 @@ _redact_label = lru_cache(maxsize=256)(redact)
 def redact_json(value: Any) -> Any:
     """Like `redact`, for every string in a JSON value and every value under a name such as `password`."""
     if isinstance(value, str):
-        return _redact_label(value) if len(value) <= _LONGEST_LABEL else redact(value)
+        return _redact_label(value) if len(value) <= MAX_LABEL_LENGTH else redact(value)
     if isinstance(value, list | tuple):
         return type(value)(map(redact_json, value))
     if isinstance(value, dict):
@@ -126,89 +238,15 @@ def _redact_field(name: str, value: Any) -> Any:
 
 def redact_together(command: str, output: str) -> tuple[str, str]:
     """Like `redact` for each. A secret in the command also leaves the output, which may repeat it bare."""
-    cleaned = redact(command)
-    first, *rest = cleaned.split(REDACTED)
-    position = len(first)
-    for kept in rest:
-        end = command.find(kept, position + 1) if kept else len(command)
-        if end - position >= _SHORTEST_REPEATED:
-            output = output.replace(command[position:end], REDACTED)
-        position = end + len(kept)
+    cleaned, values = take_secrets(command)
+    for value in values[:MAX_REPEATED_VALUES]:
+        if len(value) >= MIN_REPEATED_LENGTH:
+            output = output.replace(value, REDACTED)
     return cleaned, redact(output)
 
 
 def names_a_secret(name: str) -> bool:
-    return bool(_NAMES_A_SECRET.search(name))
-
-
-def _hide_value(match: re.Match[str]) -> str:
-    value = match["secret"]
-    quote = (
-        2
-        if value.startswith('\\"')
-        else int(len(value) > 2 and value[0] in _QUOTES and value[-1] == value[0])
-    )
-    secret = value[quote:-quote] if quote else value.rstrip(",;.)}")
-    if (
-        not secret
-        or _PLACEHOLDER.re.fullmatch(value.strip(_QUOTES + ",;"))
-        or _PLACEHOLDER.re.fullmatch(secret)
-    ):
-        return match[0]
-    start = match.start("secret") - match.start() + quote
-    return match[0][:start] + REDACTED + match[0][start + len(secret) :]
-
-
-def _hide_assigned_value(match: re.Match[str]) -> str:
-    """Quoted values, and those in shell or config syntax, always go. Code and prose stay."""
-    value, sign, name = match["secret"].rstrip(",;.)}"), match["sign"], match[0].lower()
-    before = match.string[max(0, match.start() - 1) : match.start()]
-    named = match.string[max(0, match.start() - _LONGEST_LABEL) : match.start() + 1].lower()
-    if name.startswith("_key", 1) and named.endswith(HARMLESS_KEYS):
-        return match[0]
-    if not value or value[0] in _QUOTES + "\\":
-        return _hide_value(match)
-    ends_line = _LINE_END.re.match(match.string, match.end()) and value == match["secret"]
-    in_shell = sign == "=" and match[0][0].isupper()
-    in_config = (
-        ends_line
-        and sign.strip() != "is"
-        and " = " not in sign
-        and (before in ("_", ".") or name.startswith("passw"))
-    )
-    if not (in_shell or in_config) and (
-        _EXPRESSION.re.fullmatch(value) or name.startswith(value.lower() + "=")
-    ):
-        return match[0]
-    return match[0] if sign != "=" and not in_config and _PROSE.re.fullmatch(value) else _hide_value(match)
-
-
-def _hide_if_a_credential(match: re.Match[str]) -> str:
-    value = match["secret"].rstrip(",;.)}!?:").strip(_QUOTES + "*")
-    is_mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
-    if len(value) < _SHORTEST_CREDENTIAL or not is_mixed or _NO_CREDENTIAL.re.fullmatch(value):
-        return match[0]
-    return _hide_value(match)
-
-
-def _hide_if_random(match: re.Match[str]) -> str:
-    """A path is judged segment by segment; a key in base64 may hold slashes too."""
-    segments = match[0].split("/")
-    is_path = sum(bool(_PLAIN_SEGMENT.re.fullmatch(segment)) for segment in segments) >= 2
-    parts = segments if is_path else [match[0]]
-    return "/".join(
-        REDACTED if len(part) >= _SHORTEST_RANDOM and _looks_random(part) else part for part in parts
-    )
-
-
-def _looks_random(token: str) -> bool:
-    """Mixed case and digits, varied, and not made of words. Hashes and UUIDs have one case and pass."""
-    if token.startswith(_CHECKSUM_PREFIXES) or token in (token.lower(), token.upper()):
-        return False
-    letters = re.sub(r"[^A-Za-z0-9]", "", token)
-    if (letters.isalpha() and len(letters) < 32) or len(letters) < 0.83 * len(token.rstrip("=")):
-        return False
-    if sum(map(len, _WORD_LIKE.re.findall(token))) > 0.62 * len(letters):
-        return False
-    entropy = -sum(n / len(letters) * math.log2(n / len(letters)) for n in Counter(letters).values())
-    return entropy >= 3.9
+    """True if whatever is stored under this name is a secret, as under `password` or `GITHUB_TOKEN`."""
+    grade, words = grade_of(name), words_of(name)
+    is_key_variable = name.isupper() and name.endswith("_KEY")
+    return grade >= SECRET or bool(grade and (words[-1:] in (["token"], ["pass"]) or is_key_variable))
