@@ -3,6 +3,7 @@ import json
 import pytest
 
 import memex
+from memex.hooks.barred_turns import BarredTurns
 from memex.text.conversation_secrets import ConversationRedactor
 from tests.helpers import files_holding
 from tests.hooks.editor import Session, repository, stored
@@ -91,6 +92,15 @@ def test_mining_a_growing_transcript_remembers_its_secrets(no_model, tmp_path):
             session.log(kind, text)
             mx.kb().journal.mine(session.transcript)
     assert stored(kind="message") == ["Use [REDACTED]", "I entered [REDACTED] there"]
+
+
+def test_a_barred_turn_stays_out_though_it_holds_a_secret(no_model, tmp_path):
+    session, prompt = Session(repository(tmp_path / "shop")), "The merger's password is plum-7741"
+    BarredTurns().add_prompt(session.id, prompt)
+    session.log("user", prompt)
+    with memex.open() as mx:
+        mx.kb().journal.mine(session.transcript)
+    assert stored() == []
 
 
 def test_a_command_loses_the_secrets_of_earlier_turns(no_model, data, tmp_path):

@@ -173,9 +173,10 @@ class Miner:
                 if isinstance(event, Action):
                     steps.append(None if self._redactor.is_private else event)
                     continue
-                event = self._redacted(event)
                 turn = event if isinstance(event, Turn) else exchanges.as_turn(event)
+                # A barred turn is known by its words as they were said.
                 folder = self._folder_of(turn, self._routing) if heard_in is None else heard_in
+                event = self._redacted(event)
                 if folder is None:
                     self.outcomes["excluded"] += isinstance(event, Turn)
                     self._has_withheld = True
@@ -183,8 +184,8 @@ class Miner:
                 elif isinstance(event, Todos):
                     if not self._redactor.is_private:
                         todo_lists.apply(tx, event, folder)
-                elif turn.category not in (categories.SUMMARY, categories.TITLE) or not self._has_withheld:
-                    for draft in self._drafts(tx, turn, folder, heard_in is not None):
+                elif event.category not in (categories.SUMMARY, categories.TITLE) or not self._has_withheld:
+                    for draft in self._drafts(tx, event, folder, heard_in is not None):
                         known = known_source(tx, draft)
                         self._has_withheld |= bool(known and known.redacted)
                         if not turn.abandoned:
