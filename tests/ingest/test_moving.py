@@ -46,6 +46,16 @@ def test_a_fact_that_several_hold_ends_only_where_that_is_said(plain_kb, old, ne
     assert [old in holding(plain_kb, folder) for folder in ("", ALPHA, BETA)] == [True, False, True]
 
 
+def test_a_relation_that_format_1_let_projects_share_ends_in_one_alone(plain_kb, monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("memex.graph.timeline.may_end", lambda *_: True)
+        earlier_release.setattr("memex.graph.timeline.share_a_project", lambda *_: True)
+        for folder in (ALPHA, BETA):
+            plain_kb.remember(OLD_TEAM, folder=folder)
+    plain_kb.remember(NEW_TEAM, folder=ALPHA)
+    assert [OLD_TEAM in holding(plain_kb, folder) for folder in (ALPHA, BETA)] == [False, True]
+
+
 def test_another_project_s_fact_is_not_superseded(plain_kb):
     old = plain_kb.remember(OLD_PORT, folder=ALPHA)
     with pytest.raises(memex.InvalidInputError, match=ALPHA):

@@ -82,6 +82,14 @@ def test_another_repository_at_the_same_path_is_another_project(leave, remote):
     assert not Path("elsewhere").exists() or project_folder(Path("elsewhere")) == folder
 
 
+def test_a_repository_that_could_not_be_given_an_id_keeps_its_folder_once_it_can():
+    (obstacle := repository("app") / ".git/memex-id").mkdir()
+    folder = project_folder(Path("app"))
+    obstacle.rmdir()
+    assert project_folder(Path("app")) == folder
+    assert [path.name for path in obstacle.parent.glob("memex-id*")] == ["memex-id"]
+
+
 def test_a_copy_is_another_project():
     folder = project_folder(original := repository("app"))
     copy = shutil.copytree(original, Path("copy"))

@@ -183,3 +183,17 @@ def test_citations_survive_an_export(plain_kb, stored, page, tmp_path):
         assert len(item(copy, "stale").payload.records) == 2
         copy.forget(twin, redact=True)
         assert copy.read(page).content == ""
+
+
+@pytest.mark.parametrize(
+    ("folders", "expected"),
+    [
+        (("", "", "projects/example.com/heron"), "projects/example.com/heron"),
+        (("", "projects/local/notes", "projects/example.com/heron"), "projects/shared"),
+    ],
+)
+def test_a_page_that_draws_on_a_project_is_not_global(plain_kb, folders, expected):
+    for text, folder in zip(FACTS, folders, strict=True):
+        plain_kb.store(text, folder=folder)
+    page = plain_kb.review.submit(item(plain_kb, "page").id, content=PAGE)
+    assert plain_kb.describe(page.uri).folder == expected

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from memex.domain import times
-from memex.domain.names import fact_address, source_address
+from memex.domain.names import fact_address, share_a_project, source_address
 from memex.domain.vocabulary import AGENT
 from memex.graph import timeline
 from memex.graph.assertions import USER
@@ -74,6 +74,10 @@ def _affected(tx: Transaction, touched: Sequence[ClaimRow]) -> tuple[list[ClaimR
         trust, turns = max(each.trust for each in earlier), range(min(each.turn for each in earlier), since)
         # Challengers are not recorded, so only a full replay finds them.
         if trust > AGENT and claims.any_less_trusted(tx, holder, slot, trust, turns):
+            return fetch(filters.EVERYTHING), None
+        # Format 1 let projects share a relation, and a full replay gives each its own.
+        folders = {claim.relation_id: claim.folder for claim in earlier}
+        if not all(share_a_project(claim.folder, folders[claim.relation_id]) for claim in earlier):
             return fetch(filters.EVERYTHING), None
     return group, since
 

@@ -98,9 +98,9 @@ def _first_folder(new: Checkout) -> str:
     others = [other for other in checkouts.last_of_each() if other.repository_id != new.repository_id]
     if clones := [other.folder for other in others if new.remote and other.remote == new.remote]:
         return new.remote if new.remote in clones else clones[0]
-    if (before := checkouts.last_at(Path(new.path))) and not before.repository_id:
-        return before.folder  # It had memories before `git init`.
-    git = Path(new.git)
+    git, before = Path(new.git), checkouts.last_at(Path(new.path))
+    if before and before.repository_id in ("", digest(git.as_uri())):
+        return before.folder  # It was seen before `git init`, or while it could not be given an id.
     name = new.remote or _local_folder(git.parent if git.name == ".git" else git)
     return _unless_taken(name, others)
 
@@ -171,15 +171,15 @@ def _repository_id(git: Path) -> str:
     """Read the repository's id, or give it one. One that cannot be written to is known by its path."""
     file = git / ID_FILE
     if not (found := _text_of(file).strip()):
+        draft = file.with_suffix(f".{os.urandom(4).hex()}")
         with suppress(OSError):
-            draft = file.with_suffix(f".{os.urandom(4).hex()}")
             draft.write_text(os.urandom(16).hex())
-            try:
+            with suppress(OSError):
                 os.link(draft, file)  # Of two hooks that start together, one wins.
-            finally:
-                if not _text_of(file).strip():  # The file system has no hard links.
-                    draft.replace(file)
-                draft.unlink(missing_ok=True)
+            if not _text_of(file).strip():  # The file system has no hard links.
+                draft.replace(file)
+        with suppress(OSError):
+            draft.unlink()
         found = _text_of(file).strip()
     return found[:32] or digest(git.as_uri())
 
