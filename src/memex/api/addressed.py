@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from memex.api import erasing
 from memex.api.context import Context
 from memex.domain import times
 from memex.domain.errors import InvalidInputError
@@ -26,7 +27,10 @@ def forget(context: Context, uri: str, reason: str, actor: Actor, erase: bool) -
     with context.db.read() as tx:
         derived = finding.record(tx, uri)
     if derived is None:
-        return retiring.forget(context.db, uri, reason, actor, erase)
+        forgotten = retiring.forget(context.db, uri, reason, actor, erase)
+        if erase:
+            erasing.finish(context)
+        return forgotten
     if erase:
         raise InvalidInputError(_NO_TEXT.format(uri))
     with context.db.write() as tx:
@@ -44,7 +48,9 @@ def delete(context: Context, uri: str, actor: Actor) -> Forgotten:
     with context.db.read() as tx:
         derived = finding.record(tx, uri)
     if derived is None:
-        return retiring.delete(context.db, uri, actor)
+        deleted = retiring.delete(context.db, uri, actor)
+        erasing.finish(context)
+        return deleted
     if isinstance(derived, RelationRow):
         raise InvalidInputError(_NO_TEXT.format(uri) + ", or end it with forget")
     with context.db.write() as tx:

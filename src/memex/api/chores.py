@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 Steps = list[Callable[[], bool]]
 
+SECONDS_BETWEEN_BACKUP_CHECKS = 30
+
 log = logging.getLogger(__name__)
 
 
@@ -27,6 +30,7 @@ class Chores:
         self._mx, self._for_every_kb = mx, for_every_kb
         self._attendant: Attendant | None = None
         self._lock, self._stopped = threading.Lock(), False
+        self._next_backup_check = 0.0
         self._threads = [Background(self._work)]
         if for_every_kb and mx._settings.upkeep_hours:  # Apart, so that a long round holds up no job.
             self._threads.append(Background(self._upkeep))
@@ -49,7 +53,16 @@ class Chores:
                 mx._context(kb_id)
         current = mx._current()
         steps += [context.wiki.start_in_background for context in current if context.wiki]
+        steps += self._backing_up(current)
         return steps + [context.worker.run_one for context in current]
+
+    def _backing_up(self, contexts: list["Context"]) -> Steps:
+        if not contexts or time.monotonic() < self._next_backup_check:
+            return []
+        from memex.api import backups
+
+        self._next_backup_check = time.monotonic() + SECONDS_BETWEEN_BACKUP_CHECKS
+        return [partial(backups.start_if_due, context) for context in contexts]
 
     def _attending(self) -> Steps:
         from memex.api.attending import Attendant

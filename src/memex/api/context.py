@@ -15,8 +15,9 @@ from memex.jobs import embedding
 from memex.jobs.worker import Worker
 from memex.models.kb_models import KbModels
 from memex.search.engine import SearchEngine
-from memex.storage import jobs, properties, vectors
+from memex.storage import jobs, properties, refusals, vectors
 from memex.storage.database import Database
+from memex.storage.library import Library
 from memex.vault.exploring import Explorer
 from memex.vault.keeping import Keeper
 
@@ -33,11 +34,18 @@ class Settled(NamedTuple):
 
 class Context:
     def __init__(
-        self, kb_id: str, db: Database, settings: Settings, models: KbModels, channel: str, serving: bool
+        self,
+        kb_id: str,
+        library: Library,
+        db: Database,
+        settings: Settings,
+        models: KbModels,
+        channel: str,
+        serving: bool,
     ) -> None:
         """A process that is `serving` has a background worker, so its writes never wait long."""
         self.kb_id, self.db, self.settings, self.models, self.channel = kb_id, db, settings, models, channel
-        self.serving = serving
+        self.library, self.serving = library, serving
         # A person at a terminal can wait for an index and may name any folder; an agent or a hook cannot.
         self.patient = channel in ("cli", "python") and not serving and not db.read_only
         # A caller over HTTP may be on another machine, so no path that it names is even looked up.
@@ -73,7 +81,7 @@ class Context:
     def settle(self, job_ids: Sequence[str], keys: Sequence[int], wait: bool, progress: Progress) -> Settled:
         """Run a write's jobs, and a small backlog with them. A server runs only what is quick."""
         if not wait:
-            return Settled(self._pending(keys))
+            return self._settled(self._pending(keys))
         with self.db.read() as tx:
             model = vectors.models(tx).current
             among = [
@@ -92,7 +100,7 @@ class Context:
     def settle_all(self, wait: bool, progress: Progress) -> Settled:
         """Like `settle`, for every passage: running an interrupted import again completes it."""
         if not wait:
-            return Settled(self._pending(None))
+            return self._settled(self._pending(None))
         with self.db.write() as tx:
             jobs.make_due(tx)
             for job_id in jobs.failed_ids(tx, (extracting.BY_RULES, embedding.KIND)):
@@ -134,10 +142,15 @@ class Context:
             failure = jobs.last_failure(tx, among and [*among, *follow_ups], but=QUEUE_KIND)
         pending = self._pending(keys)
         if failure is None:
-            return Settled(pending)
+            return self._settled(pending)
         unembedded = pending and not self.models.disabled
         consequence = "found by keyword only" if unembedded else "its relations may be incomplete"
-        return Settled(pending, f"stored, but {consequence} for now: {failure.error}")
+        return self._settled(pending, f"stored, but {consequence} for now: {failure.error}")
+
+    def _settled(self, pending: int, warning: str | None = None) -> Settled:
+        if self.db.is_known_damaged():
+            warning = f"stored, but {refusals.damaged(self.db.file)}"
+        return Settled(pending, warning)
 
     def _pending(self, keys: Sequence[int] | None) -> int:
         with self.db.read() as tx:

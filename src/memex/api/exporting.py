@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from memex.api import freshness
+from memex.api import backups, erasing, freshness
 from memex.api.context import Context
 from memex.domain import times
 from memex.domain.errors import InvalidInputError
@@ -43,7 +43,13 @@ def bring_in(context: Context, file: IO[bytes], name: str, actor: Actor) -> Impo
     rows = vetting.vetted(reader.rows(), actor, context.remote)
     with staging.staged(reader.version, rows, folder) as theirs:
         merged = merging.merge(context.db, theirs, reader.unextracted, actor)
-    return Imported(**merged._asdict(), pending=0)
+    erasing.finish(context)
+    warning = (
+        f"erased {merged.erased:,} that had been erased where the export was made" if merged.erased else None
+    )
+    return Imported(
+        added=merged.added, revised=merged.revised, unchanged=merged.unchanged, pending=0, warning=warning
+    )
 
 
 def back_up(context: Context, path: str | os.PathLike[str] | None) -> Path:
@@ -54,9 +60,18 @@ def back_up(context: Context, path: str | os.PathLike[str] | None) -> Path:
         target /= f"{context.kb_id}-{times.to_datetime(times.now()):%Y%m%dT%H%M%S.%f}.db"
     if target.exists():
         raise InvalidInputError(f"{target} exists; a backup overwrites nothing, so name another file")
-    with _whole_or_not_at_all(target) as partial:
+    with _copies_locked(context), _whole_or_not_at_all(target) as partial:
         context.db.copy_to(partial)
     return target
+
+
+@contextmanager
+def _copies_locked(context: Context) -> Iterator[None]:
+    """A folder that is read-only has no place for the lock, and nothing is erased in it either."""
+    with ExitStack() as held:
+        with suppress(OSError):
+            held.enter_context(backups.locked(context))
+        yield
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import replace
 
+from memex.api import erasing
 from memex.api.context import Context
 from memex.domain.records import Progress, no_progress
 from memex.domain.scope import Filters, Scope
@@ -40,6 +41,8 @@ def catch_up(
         seconds = _SERVER_SECONDS if context.serving else _HOOK_SECONDS
     with display.get()() as progress:
         caught = context.keeper.catch_up(chosen, seconds, progress)
+        if caught.has_changed and context.patient:
+            erasing.finish_if_quick(context)
         if caught.vaults and not caught.behind and (context.patient or context.serving):
             _work_off(context, caught, by_meaning, progress)
     return caught

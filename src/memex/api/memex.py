@@ -178,10 +178,13 @@ class Memex:
         with self._lock:
             contexts, self._open = list(self._open.values()), {}
         for context in contexts:
+            from memex.api import backups  # Only now, since it loads the engine.
+
             with suppress(MemexError):  # A job that cannot be handed back is taken over when its lease ends.
                 context.worker.hand_back()
                 if context.wiki:
                     context.wiki.worker.hand_back()
+            backups.start_if_due(context)
             context.close()
         self._library.close()
 
@@ -203,7 +206,7 @@ class Memex:
             known = self._library.require(kb_id)
             db = self._library.open(known, self._first_rows)
             models = KbModels(db, self._library.location(known), self._settings)
-            context = Context(known, db, self._settings, models, self._channel, self._serving)
+            context = Context(known, self._library, db, self._settings, models, self._channel, self._serving)
             self._open[known.lower()] = context
             return context
 

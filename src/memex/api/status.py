@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import datetime
 
-from memex.api import spooled
+from memex.api import backups, spooled
 from memex.api.context import Context
 from memex.domain import times
 from memex.domain.reports import Failure, KnowledgeBaseInfo, Status
@@ -18,6 +18,7 @@ from memex.storage import (
     measurements,
     passages,
     properties,
+    refusals,
     relations,
     reviews,
     vectors,
@@ -52,7 +53,9 @@ def status(context: Context) -> Status:
         kinds, model = counts.current_by(tx, "kind", scope), vectors.models(tx).current
         state, pending, queue = context.models.state(model), embedding.pending(tx), jobs.count_by_status(tx)
         hint, waiting = None, reviews.count_waiting(tx)
-        if state == "disabled":
+        if context.db.is_known_damaged():
+            hint = str(refusals.damaged(context.db.file))
+        elif state == "disabled":
             hint = "search is keyword-only while the disable_semantic setting is on"
         elif state == "not downloaded":
             hint = f"search is keyword-only until the model is here; run: memex model pull {model}"
@@ -90,5 +93,6 @@ def _hook_failure(kb_id: str) -> Failure | None:
         if logged := failures.last(kb_id):
             at, event, message = datetime.fromisoformat(logged[0]), *logged[1:]
             if times.now() - times.from_datetime(at) < _HOOK_FAILURES_SHOWN_FOR:
-                return Failure(at=at, job=f"hook {event}", error=f"hook {event}: {message}")
+                job = event if event == backups.CHANNEL else f"hook {event}"
+                return Failure(at=at, job=job, error=f"{job}: {message}")
     return None

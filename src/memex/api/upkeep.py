@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from memex.api import erasing
 from memex.api.context import Context
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError
@@ -65,7 +66,10 @@ class Upkeep:
         if not delete:
             return report
         planned = [id_in(change.uri) for change in report.archived] if dry_run else None
-        return replace(report, deleted=retiring.delete_archived(context.db, actor, planned))
+        deleted = retiring.delete_archived(context.db, actor, planned)
+        if not dry_run:
+            erasing.finish(context)
+        return replace(report, deleted=deleted)
 
     def consolidate(
         self, threshold: float | None = None, *, dry_run: bool = False, trust: str = "user"

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from memex.api import freshness, searching
+from memex.api import erasing, freshness, searching
 from memex.api.context import Context
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
@@ -70,7 +70,7 @@ class Vaults:
         return self._keeper.visible()
 
     def remove(self, path: Folder) -> None:
-        """Drop a vault's index. Its files are not touched."""
+        """Erase a vault's index, in backups too. Its files are not touched."""
         root = attaching.real_path(path)
         with self._keeper.locked(root):
             with self._context.db.read() as tx:
@@ -78,6 +78,7 @@ class Vaults:
             if vault is None:
                 raise NotFoundError(f"{root} is not a vault here; see: memex vault ls")
             attaching.remove(self._context.db, vault, self._context.actor("user"))
+        erasing.finish(self._context)
 
     def search(
         self,

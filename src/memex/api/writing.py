@@ -185,4 +185,6 @@ def _exported_from(context: Context, text: str) -> str | None:
 
 def _settled(context: Context, report: Imported, wait: bool, progress: Progress) -> Imported:
     pending, warning = context.settle_all(wait, progress)
-    return replace(report, pending=pending, warning=warning)
+    return replace(
+        report, pending=pending, warning="; ".join(filter(None, (report.warning, warning))) or None
+    )

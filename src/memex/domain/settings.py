@@ -57,6 +57,9 @@ class Settings:
     consolidate_threshold: float = _setting(0.92, "Consolidate merges what is this similar")
     consolidate_contradictions: bool = _setting(True, "Consolidate also links records that contradict")
     upkeep_hours: int = _setting(0, "Hours between a server's rounds of upkeep; 0 means none", highest=8760)
+    backup_mib: int = _setting(
+        2048, "Room for a knowledge base's rolling backups; 0 takes none", highest=2**24
+    )
     wiki_turns: int = _setting(60, "Most turns of a wiki's agent in one job", lowest=1, highest=10_000)
     wiki_timeout: int = _setting(
         1200, "Seconds that a wiki's agent has for one job", lowest=1, highest=86_400

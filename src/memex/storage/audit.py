@@ -14,6 +14,15 @@ def record(tx: Transaction, actor: Actor, action: str, subject: str) -> None:
     )
 
 
+def last_time(tx: Transaction) -> int:
+    """Return when the latest change was made, or 0."""
+    return int(tx.value("SELECT at FROM audit ORDER BY id DESC LIMIT 1") or 0)
+
+
+def remove_channel(tx: Transaction, channel: str) -> None:
+    tx.run("DELETE FROM audit WHERE channel = :channel", channel=channel)
+
+
 def events(tx: Transaction, subject: str) -> list[Event]:
     return [
         Event(

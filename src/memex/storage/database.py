@@ -125,6 +125,8 @@ class Database(ABC):
 
     # If so, `write` and `note` raise `StorageError`, and a read brings nothing up to date.
     read_only = False
+    # None on a database server.
+    file: Path | None = None
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Transaction]:
@@ -151,9 +153,19 @@ class Database(ABC):
     def extend_hnsw(self, links: int, candidates: int) -> None:  # noqa: B027
         """Link the vectors that wait. The two numbers count only when the index is first built."""
 
+    def note_forgotten(self, record_ids: Sequence[str]) -> None:  # noqa: B027
+        """Keep the ids where a repair finds them even if the database is lost."""
+
+    def require_sound(self) -> None:  # noqa: B027
+        """Read the whole file, and raise `StorageError` if it is damaged."""
+
+    def is_known_damaged(self) -> bool:
+        """True from when any process has met damage until a repair or a clean check."""
+        return False
+
     @abstractmethod
-    def scrub(self, erased_ids: Sequence[str]) -> None:
-        """Remove what deleted rows leave behind in indexes, free space, journals and automatic backups."""
+    def scrub(self) -> None:
+        """Remove what deleted rows leave behind in indexes, free space and journals."""
 
     @abstractmethod
     def copy_to(self, empty_file: Path) -> None:

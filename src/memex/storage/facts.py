@@ -104,14 +104,14 @@ def evidence_for(tx: Transaction, fact_ids: Sequence[str]) -> dict[str, list[Evi
     return found
 
 
-def resting_only_on(tx: Transaction, source_id: str) -> list[FactRow]:
-    """Facts, forgotten or not, that would have no support without this source."""
+def resting_only_on(tx: Transaction, source_ids: Collection[str]) -> list[FactRow]:
+    """Facts, forgotten or not, that would have no support without these sources."""
     return _select(
         tx,
-        "id IN (SELECT fact_id FROM evidence WHERE source_id = :id) AND stands_alone = 0"
+        "id IN (SELECT fact_id FROM evidence WHERE source_id IN :ids) AND stands_alone = 0"
         " AND NOT EXISTS (SELECT 1 FROM evidence v JOIN sources s ON s.id = v.source_id"
-        " WHERE v.fact_id = facts.id AND v.source_id <> :id AND s.forgotten_at IS NULL)",
-        id=source_id,
+        " WHERE v.fact_id = facts.id AND v.source_id NOT IN :ids AND s.forgotten_at IS NULL)",
+        ids=source_ids,
     )
 
 

@@ -64,6 +64,10 @@ class Library(ABC):
     def _events(self, subject: str) -> list[Event]:
         """From the control database's audit, which is not made for this."""
 
+    def trashed_schemas(self, kb_id: str) -> list[Database]:
+        """Open those of this id in a server's trash. A folder's are files, like its backups."""
+        return []
+
     def find(self, kb_id: str) -> str | None:
         """The id as it was first spelled. Ids that differ only in case are the same."""
         folded = check_kb_id(kb_id).lower()

@@ -41,6 +41,10 @@ def owner_at(tx: Transaction, text: str) -> Owner:
     return found.source if isinstance(found, Place) else found
 
 
+def by_id(tx: Transaction, record_id: str) -> Owner | None:
+    return sources.get(tx, record_id) or facts.get(tx, record_id)
+
+
 def source_at(tx: Transaction, text: str) -> SourceRow:
     owner = owner_at(tx, text)
     if isinstance(owner, FactRow):

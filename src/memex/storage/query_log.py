@@ -21,5 +21,6 @@ def recent(tx: Transaction, limit: int) -> list[LoggedQuery]:
     return [LoggedQuery(at=times.to_datetime(int(row.pop("at"))), **row) for row in rows]
 
 
-def clear(tx: Transaction) -> None:
-    tx.run("DELETE FROM queries")
+def clear(tx: Transaction) -> bool:
+    """True if there was any search."""
+    return bool(tx.run("DELETE FROM queries"))

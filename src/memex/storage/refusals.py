@@ -19,6 +19,10 @@ def gone(place: object) -> NotFoundError:
     return NotFoundError(f"{place} was deleted or replaced while it was open; open it again")
 
 
+def damaged(place: object) -> StorageError:
+    return StorageError(f"{place} is damaged; run: memex doctor --repair")
+
+
 def older_format(place: object) -> StorageError:
     return StorageError(f"{place} has an older format; to upgrade it, run: memex status")
 

@@ -50,11 +50,12 @@ EXPORTED = {
     "reviews": Table(("id",), ("subject",)),
     "citations": Table(("page_id", "address"), ("page_id",)),
     "proposals": Table(("id",), only="skipped_at IS NOT NULL"),
+    "erasures": Table(("record_id", "action", "hash")),
     "audit": Table(("id",), ("subject",), only="subject LIKE 'memo://%'"),
 }
 # These belong to one installation, or are made again from the others.
 NOT_EXPORTED = (
-    *("properties", "counters", "jobs", "queries", "recalls", "bookmarks"),
+    *("properties", "counters", "jobs", "queries", "recalls", "bookmarks", "unscrubbed"),
     *("postings", "vectors", "vector_totals", "vector_signs"),
     *("wiki_jobs", "wiki_changes", "wiki_sources"),
 )

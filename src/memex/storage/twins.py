@@ -42,6 +42,10 @@ def of_facts(theirs: Transaction, ours: Transaction) -> dict[str, str]:
     return _joined(found, _by_id(theirs, ours, "facts"))
 
 
+def shared_ids(theirs: Transaction, ours: Transaction) -> set[str]:
+    return {*_by_id(theirs, ours, "sources"), *_by_id(theirs, ours, "facts")}
+
+
 def _joined(alike: dict[str, str], same: dict[str, str]) -> dict[str, str]:
     """A record that they hold beside ours is another, as when a text was forgotten and then stored anew."""
     return {theirs: ours for theirs, ours in alike.items() if ours not in same} | same

@@ -1,24 +1,43 @@
-"""Ending here what was forgotten or superseded there. Twins map ids in `theirs` to ids in `ours`."""
+"""Ending here what was erased, forgotten or superseded there. Twins map ids in `theirs` to ids in `ours`."""
 
 from memex.domain import times
-from memex.domain.vocabulary import AGENT, Actor
+from memex.domain.vocabulary import AGENT, USER, Actor
 from memex.graph import editing
 from memex.ingest import retiring
-from memex.storage import audit, facts, lookup, sources
+from memex.storage import audit, erasures, facts, lookup, sources, twins
 from memex.storage.database import Database, Transaction
 from memex.storage.lookup import Owner
 
-_STATING = ("store", "revise", "remember", "observe")
+# Marks the audit lines of erasing in the export's scratch copy, which are not to be merged.
+_IN_SCRATCH = Actor("scratch copy", USER)
+
+
+def carry_erasures(theirs: Transaction, ours: Transaction, actor: Actor) -> tuple[set[str], int]:
+    """Erase on each side what the other has erased, before anything is copied.
+
+    Returns the ids of our records that went, and how many of theirs did. An agent's import erases nothing.
+    """
+    here, there = erasures.get_all(ours), erasures.get_all(theirs)
+    # A record that the eraser holds beside its erasure was stored anew, or is another.
+    shared = twins.shared_ids(theirs, ours) if here != there else set()
+    erased = retiring.apply_erasures(ours, there - here, actor, shared) if actor.trust > AGENT else []
+    left_out = []
+    # Our own tombstones stand for those that we redacted.
+    if unknown_there := [erasure._replace(action=erasures.DELETE) for erasure in here - there]:
+        theirs.rebuild_keyword_index()
+        left_out = retiring.apply_erasures(theirs, unknown_there, _IN_SCRATCH, shared)
+        audit.remove_channel(theirs, _IN_SCRATCH.channel)
+    return set(erased), len(left_out)
 
 
 def carry_forgetting(
-    db: Database, theirs: Transaction, ours: Transaction, twins: dict[str, str], actor: Actor
+    db: Database, theirs: Transaction, ours: Transaction, twin_ids: dict[str, str], actor: Actor
 ) -> set[str]:
-    """Returns our ids. The text stays in the history, since a file must not be able to erase anything."""
+    """Forget here what was forgotten there, and return our ids."""
     going = {}
-    for their_id, our_id in twins.items() if actor.trust > AGENT else ():
-        there = _record(theirs, their_id)
-        here = _record(ours, our_id) if there and there.forgotten_at is not None else None
+    for their_id, our_id in twin_ids.items() if actor.trust > AGENT else ():
+        there = lookup.by_id(theirs, their_id)
+        here = lookup.by_id(ours, our_id) if there and there.forgotten_at is not None else None
         if there and here and _yields(ours, here, there):
             going[our_id] = there.forget_reason or ""
     for our_id, reason in going.items():
@@ -31,14 +50,14 @@ def carry_supersessions(
 ) -> None:
     """The successors must have come already."""
     for their_id, our_id in (twin_facts | twin_sources).items():
-        there, here = _record(theirs, their_id), _record(ours, our_id)
+        there, here = lookup.by_id(theirs, their_id), lookup.by_id(ours, our_id)
         if not (there and here and there.superseded_by) or here.superseded_by or here.trust > there.trust:
             continue
         if isinstance(there, facts.FactRow):
             facts.change(ours, our_id, ended_at=there.ended_at)
         else:
             ended = sources.latest_revision(theirs, there).ended_at or times.now()
-            if _is_stated_since(ours, here, ended):
+            if retiring.is_stated_since(ours, here, ended):
                 continue
             sources.end_revisions(ours, our_id, ended)
         lookup.change(ours, here, superseded_by=twin_facts.get(there.superseded_by, there.superseded_by))
@@ -48,13 +67,8 @@ def carry_supersessions(
 def _yields(ours: Transaction, here: Owner, there: Owner) -> bool:
     is_a_note = isinstance(here, sources.SourceRow) and here.vault_id
     stands = here.forgotten_at is None and not is_a_note
-    return stands and here.trust <= there.trust and not _is_stated_since(ours, here, there.forgotten_at or 0)
-
-
-def _is_stated_since(ours: Transaction, record: Owner, moment: int) -> bool:
-    events = audit.events(ours, lookup.address_of(record))
-    return any(each.action in _STATING and times.from_datetime(each.at) > moment for each in events)
-
-
-def _record(tx: Transaction, record_id: str) -> Owner | None:
-    return sources.get(tx, record_id) or facts.get(tx, record_id)
+    return (
+        stands
+        and here.trust <= there.trust
+        and not retiring.is_stated_since(ours, here, there.forgotten_at or 0)
+    )

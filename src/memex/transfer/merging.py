@@ -23,11 +23,13 @@ class Merged(NamedTuple):
     added: int
     revised: int
     unchanged: int
+    erased: int
 
 
 def merge(db: Database, theirs: Transaction, unextracted: Collection[int], actor: Actor) -> Merged:
     """What is new comes in one transaction, with its ids. A record that both have gains what it lacks."""
     with db.write() as ours:
+        erased, left_out = endings.carry_erasures(theirs, ours, actor)
         copier = _Copier(theirs, ours)
         # First, so that nothing which is about to arrive goes with them.
         forgotten = endings.carry_forgetting(db, theirs, ours, copier.sources | copier.facts, actor)
@@ -38,7 +40,9 @@ def merge(db: Database, theirs: Transaction, unextracted: Collection[int], actor
         for source_id, draft, author in later
         if writer.write(db, [draft], author, Intent.BULK, revises=source_id).written[0].outcome == "revised"
     }
-    return Merged(copier.added, len(revised), len(copier.sources) + len(copier.facts) - len(revised))
+    matched = {*copier.sources.values(), *copier.facts.values()}
+    unchanged = len(matched - revised - erased) + left_out
+    return Merged(copier.added, len(revised | erased), unchanged, len(erased))
 
 
 class _Copier:
@@ -63,6 +67,8 @@ class _Copier:
 
     def copy(self, unextracted: Collection[int], actor: Actor) -> None:
         for table in tables.EXPORTED:
+            if table == "erasures":  # They have come already, if the caller may erase.
+                continue
             if table == "entities" and self._known:
                 self._leave_out_unused()
             for page in tables.pages(self._theirs, table):

@@ -7,6 +7,7 @@ from memex.domain import times
 from memex.domain.errors import InvalidInputError, NotAllowedError
 from memex.domain.vocabulary import AGENT, KINDS, TRUSTS, Actor
 from memex.storage.database import Row
+from memex.storage.erasures import DELETE, REDACT
 from memex.text.secrets import redact
 from memex.text.words import word_set
 
@@ -51,9 +52,11 @@ def _is_sound(table: str, column: str, value: object) -> bool:
         return False
     if column in ("key", "place") and isinstance(value, int):
         return 0 < value < 2 ** (40 if column == "key" else 56)
-    return value in {("sources", "kind"): KINDS, (table, "trust"): range(len(TRUSTS))}.get(
-        (table, column), [value]
-    )
+    return value in {
+        ("sources", "kind"): KINDS,
+        ("erasures", "action"): (REDACT, DELETE),
+        (table, "trust"): range(len(TRUSTS)),
+    }.get((table, column), [value])
 
 
 def _holds_a_secret(row: Row) -> bool:

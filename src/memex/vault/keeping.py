@@ -29,6 +29,7 @@ class CaughtUp:
     behind: list[str] = field(default_factory=list)
     failures: list[MemexError] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    has_changed: bool = False
 
 
 class Keeper:
@@ -135,6 +136,7 @@ class Keeper:
             if self._db.read_only:
                 result.behind.append(path)
                 return
+            result.has_changed = True
             with self.locked(path, deadline) as held:
                 if not (held and self.index(path, deadline, progress)):
                     result.behind.append(path)

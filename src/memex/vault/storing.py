@@ -8,7 +8,7 @@ from memex.domain.names import new_id, source_address
 from memex.domain.vocabulary import USER
 from memex.graph import editing, extracting
 from memex.jobs import embedding
-from memex.storage import links, passages, reviews, sources, vaults, vectors
+from memex.storage import erasures, links, passages, reviews, sources, vaults, vectors
 from memex.storage.database import Transaction
 from memex.storage.passages import PassageRow
 from memex.storage.sources import RevisionRow, SourceRow
@@ -101,6 +101,7 @@ def drop(tx: Transaction, row: FileRow) -> None:
         links.remove_touching(tx, source_address(row.source_id))
         reviews.close_all(tx, source_address(row.source_id))
         sources.delete(tx, row.source_id)
+        erasures.mark_unscrubbed(tx, [row.source_id])
 
 
 def resolve_links(tx: Transaction, vault_id: str, source_ids: list[str]) -> None:

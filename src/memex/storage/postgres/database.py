@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -16,19 +16,19 @@ from memex.storage.database import Database, Transaction
 from memex.storage.postgres import checking, hnsw, migrations
 from memex.storage.postgres.server import CATALOG, Server
 from memex.storage.postgres.transaction import PostgresTransaction
-from memex.storage.sqlite import places
 
-_OWN = f"FROM {CATALOG} WHERE name = :name AND kb_id IS NOT DISTINCT FROM :kb_id AND trashed_at IS NULL"
+_OWN = f"FROM {CATALOG} WHERE name = :name AND kb_id IS NOT DISTINCT FROM :kb_id AND trashed_at IS "
 # A process that is frozen while it has the turn loses it, rather than keep the whole team waiting.
 _LONGEST_PAUSE = "idle_in_transaction_session_timeout = '5min'"
 
 
 class PostgresDatabase(Database):
-    def __init__(self, server: Server, schema: str, kb_id: str | None) -> None:
+    def __init__(self, server: Server, schema: str, kb_id: str | None, trashed: bool = False) -> None:
         """The control schema has no `kb_id`."""
         self.server, self.schema, self.read_only = server, schema, server.read_only
         self.inserted = Counter[str]()
-        self._kb_id, self._own = kb_id, {"name": schema, "kb_id": kb_id}
+        self._own = {"name": schema, "kb_id": kb_id}
+        self._own_row = _OWN + ("NOT NULL" if trashed else "NULL")
         self._described = f"knowledge base {kb_id!r} at {server.name}" if kb_id else server.name
         self._format = len(migrations.steps_of(schema))
         self._turn = threading.local()
@@ -59,10 +59,8 @@ class PostgresDatabase(Database):
     def extend_hnsw(self, links: int, candidates: int) -> None:
         hnsw.extend(self, links, candidates)
 
-    def scrub(self, erased_ids: Sequence[str]) -> None:
+    def scrub(self) -> None:
         """Analysing drops the samples of text that the planner keeps. The server's log is out of reach."""
-        places.drop_call_notes(self.server.folder, self._kb_id or "")
-        places.drop_index(self.server.folder, self._kb_id or "")
         with self.read() as tx:
             tables = tx.column(f"SELECT relname {checking.TABLES}", name=self.schema)
         with self.server.pool.connection() as connection:
@@ -101,7 +99,7 @@ class PostgresDatabase(Database):
 
     def is_current(self) -> bool:
         with self.server.pool.connection() as connection:
-            return bool(PostgresTransaction(connection, self).value(f"SELECT 1 {_OWN}", **self._own))
+            return bool(PostgresTransaction(connection, self).value(f"SELECT 1 {self._own_row}", **self._own))
 
     def close(self) -> None:
         self._closed = True
@@ -117,7 +115,7 @@ class PostgresDatabase(Database):
             return
         wait = f"lock_timeout = {max(int(self.server.busy_seconds * 1000), 1)}"
         with self._transaction("BEGIN", wait, _LONGEST_PAUSE, *settings) as tx:
-            found = tx.value(f"SELECT format {_OWN} {lock}", **self._own)
+            found = tx.value(f"SELECT format {self._own_row} {lock}", **self._own)
             if found == self._format:
                 tx.skip_locked = " FOR UPDATE SKIP LOCKED"
                 self._turn.tx = tx if lock else None

@@ -93,6 +93,12 @@ class PostgresLibrary(Library):
             self._record(control, actor, "restore", new_id)
         return Move(self._location(schema), self._location(schema))
 
+    def trashed_schemas(self, kb_id: str) -> list[Database]:
+        return [
+            PostgresDatabase(self._server, entry.name, entry.kb_id, True).brought_up_to_date(entry.format)
+            for entry in self._in_trash(kb_id)
+        ]
+
     def close(self) -> None:
         self._server.pool.close()
 

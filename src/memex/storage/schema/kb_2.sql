@@ -67,3 +67,24 @@ FROM passages p
 LEFT JOIN revisions r ON r.id = p.revision_id
 LEFT JOIN sources s ON s.id = r.source_id
 LEFT JOIN facts f ON f.id = p.fact_id;
+
+-- What was redacted or deleted. It travels in exports, and tells every other copy what to erase.
+CREATE TABLE erasures (
+    record_id TEXT NOT NULL,
+    action TEXT NOT NULL,  -- redact or delete
+    hash TEXT NOT NULL,  -- finds the same record under another id; empty in the row that every record has
+    at INTEGER NOT NULL,
+    PRIMARY KEY (record_id, action, hash)
+) WITHOUT ROWID;
+CREATE INDEX erasures_by_hash ON erasures (hash);
+INSERT INTO erasures (record_id, action, hash, at)
+SELECT record_id, action, '', max(at) FROM (
+    SELECT substr(subject, length(subject) - 35) AS record_id, action, at FROM audit
+    WHERE action IN ('redact', 'delete') AND (subject LIKE 'memo://source/%' OR subject LIKE 'memo://fact/%')
+) AS erased
+WHERE NOT EXISTS (SELECT 1 FROM sources s WHERE s.id = record_id AND (s.redacted = 0 OR action = 'delete'))
+AND NOT EXISTS (SELECT 1 FROM facts f WHERE f.id = record_id AND (f.redacted = 0 OR action = 'delete'))
+GROUP BY record_id, action;
+
+-- Erased records and dropped notes whose text may still lie in free space, or in a backup.
+CREATE TABLE unscrubbed (record_id TEXT PRIMARY KEY) WITHOUT ROWID;

@@ -6,14 +6,23 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
 import apsw
 
 from memex.domain.errors import StorageError, one_line
+from memex.domain.names import digest
 from memex.storage import refusals
 from memex.storage.database import BUSY_SECONDS, Database, Transaction
-from memex.storage.sqlite import copying, migrations, places
+from memex.storage.sqlite import backups, copying, migrations
 from memex.storage.sqlite.transaction import SqliteTransaction, begun
+
+LOST_OWNER = "has lost its owner"
+# A note's hash is its file's, and the file is read again anyway.
+GARBLED_REVISION = (
+    "NOT is_intact(CAST(r.content AS BLOB), r.content_hash)"
+    " AND NOT EXISTS (SELECT 1 FROM sources s WHERE s.id = r.source_id AND s.vault_id IS NOT NULL)"
+)
 
 _FROZEN = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
 
@@ -22,8 +31,7 @@ _CURES: dict[type[Exception], str] = {
     apsw.IOError: "cannot be read or written; see whether the disk is full, over its quota or failing",
     apsw.ReadOnlyError: "is read-only; check the permissions of the file and its folder",
     apsw.CantOpenError: "cannot be opened; check the permissions of the file and its folder",
-    apsw.NotADBError: "is not a Memex database; move it out of that folder",
-    apsw.CorruptError: "is damaged; restore it from a backup",
+    apsw.NotADBError: "is not a Memex database, or is damaged; run: memex doctor --repair",
 }
 
 
@@ -39,6 +47,7 @@ class SqliteDatabase(Database):
         """Open, make or migrate the file. `first_rows` commits together with a new file's schema."""
         self._path, self._kind, self.read_only = path, kind, read_only
         self._busy_seconds = BUSY_SECONDS if busy_seconds is None else busy_seconds
+        self.file = path
         self._turn = threading.local()
         self._idle: list[apsw.Connection] = []
         self._pool_lock = threading.Lock()
@@ -49,7 +58,7 @@ class SqliteDatabase(Database):
             self.close()
             raise
 
-    def read(self) -> AbstractContextManager[Transaction]:
+    def read(self) -> AbstractContextManager[SqliteTransaction]:
         return self._transaction("BEGIN")
 
     def write(self) -> AbstractContextManager[Transaction]:
@@ -58,12 +67,20 @@ class SqliteDatabase(Database):
     def note(self) -> AbstractContextManager[Transaction]:
         return self._checked_write(patient=False)
 
-    def scrub(self, erased_ids: Sequence[str]) -> None:
-        places.drop_call_notes(self._path.parents[1], self._path.stem)
-        places.drop_index(self._path.parents[1], self._path.stem)
-        for backup in migrations.backups_of(self._path):
-            if _mentions(backup, erased_ids):  # Of an older format, so it goes whole.
-                backup.unlink(missing_ok=True)
+    def note_forgotten(self, record_ids: Sequence[str]) -> None:
+        backups.note_forgotten(self._path, record_ids)
+
+    def require_sound(self) -> None:
+        with self.read() as tx:
+            is_damaged = bool(_faults(tx, "quick_check"))
+        if is_damaged:
+            self._note_damage(True)
+            raise refusals.damaged(self._path)
+
+    def is_known_damaged(self) -> bool:
+        return backups.file_for(self._path, backups.DAMAGE).exists()
+
+    def scrub(self) -> None:
         with self._connection() as connection:
             connection.execute("INSERT INTO passage_index (passage_index) VALUES ('optimize'); VACUUM")
             _when_free(
@@ -76,10 +93,10 @@ class SqliteDatabase(Database):
 
     def damage(self) -> list[str]:
         with self.read() as tx:
-            found = tx.column("PRAGMA integrity_check")
-            orphans = tx.column("PRAGMA foreign_key_check")
-        faults = [" ".join(each.split()) for each in found if each != "ok" and "passage_index" not in each]
-        return faults + [f"a row of {table} has lost its owner" for table in orphans]
+            faults = _faults(tx, "integrity_check")
+            orphans = [] if faults else tx.column("PRAGMA foreign_key_check")
+        self._note_damage(bool(faults))
+        return faults + [f"a row of {table} {LOST_OWNER}" for table in orphans]
 
     def rebuild_indexes(self) -> None:
         with self.write() as tx:
@@ -152,6 +169,9 @@ class SqliteDatabase(Database):
             yield connection
         except apsw.BusyError as error:
             raise refusals.locked(self._path) from error
+        except apsw.CorruptError as error:
+            self._note_damage(True)
+            raise refusals.damaged(self._path) from error
         except apsw.Error as error:
             cure = _CURES.get(type(error), f"failed: {one_line(error)}")
             raise StorageError(f"{self._path} {cure}") from error
@@ -183,6 +203,10 @@ class SqliteDatabase(Database):
                 return
         connection.close()
 
+    def _note_damage(self, is_damaged: bool) -> None:
+        if not self.read_only and self._path.parent.name == "kb":
+            backups.note_damage(self._path, is_damaged)
+
     def _require_file(self) -> None:
         if not self.is_current():
             raise refusals.gone(self._path)
@@ -210,10 +234,22 @@ def _when_free(action: Callable[[], object], seconds: float) -> None:
             time.sleep(0.02)
 
 
-def _mentions(path: Path, ids: Sequence[str]) -> bool:
-    import mmap
+def _faults(tx: SqliteTransaction, check: str) -> list[str]:
+    """Return what SQLite's check finds, but for the keyword index, which is built again on its own."""
+    found = [" ".join(fault.split()) for fault in tx.column(f"PRAGMA {check}") if fault != "ok"]
+    faults = [fault for fault in found if "passage_index" not in fault or "page" in fault.lower()]
+    if not faults and tx.value("PRAGMA application_id") == migrations.KNOWLEDGE_BASE.application_id:
+        # SQLite has no checksums, so it does not notice damage within a long text.
+        add_hash_check(tx.connection)
+        if tx.value(f"SELECT 1 FROM revisions r WHERE {GARBLED_REVISION}"):
+            return ["a stored text does not match its hash"]
+    return faults
 
-    if not path.stat().st_size:
-        return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return any(data.find(record_id.encode()) >= 0 for record_id in ids)
+
+def add_hash_check(connection: apsw.Connection) -> None:
+    """Define the function that `GARBLED_REVISION` calls. An erased revision has no hash."""
+
+    def is_intact(content: Any, content_hash: Any) -> bool:
+        return not content_hash or digest(content.decode(errors="replace")) == content_hash
+
+    connection.create_scalar_function("is_intact", is_intact, 2)

@@ -14,7 +14,7 @@ from memex.domain.vocabulary import Actor
 from memex.storage import audit, refusals
 from memex.storage.database import Database, Transaction
 from memex.storage.library import FirstRows, Library, Move
-from memex.storage.sqlite import copying, migrations
+from memex.storage.sqlite import backups, copying, migrations
 from memex.storage.sqlite.database import SqliteDatabase
 from memex.storage.sqlite.places import drop_index, hooks_folder
 
@@ -68,7 +68,7 @@ class SqliteLibrary(Library):
         with self._control() as control:
             for path in paths:
                 _unlink(path)
-                for backup in migrations.backups_of(path):
+                for backup in backups.files_of(path):
                     backup.unlink(missing_ok=True)
             for path in trashed:
                 shutil.rmtree(path.parent)
@@ -160,7 +160,7 @@ def _copy(path: Path, target: Path) -> None:
 
 
 def _move_backups(path: Path, target: Path) -> None:
-    for backup in migrations.backups_of(path):
+    for backup in backups.files_of(path):
         folder = target.parent / backup.parent.name
         folder.mkdir(mode=0o700, exist_ok=True)
         backup.rename(folder / (target.name + backup.name.removeprefix(path.name)))

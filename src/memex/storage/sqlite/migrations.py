@@ -8,7 +8,7 @@ import apsw
 
 from memex.domain.errors import StorageError
 from memex.storage import refusals, schema
-from memex.storage.sqlite import copying
+from memex.storage.sqlite import backups, copying
 from memex.storage.sqlite.transaction import SqliteTransaction, begun
 
 Step = Callable[[SqliteTransaction], object]
@@ -76,13 +76,8 @@ def migrate(connection: apsw.Connection, path: Path, kind: Format, first_rows: S
 
 
 def backups_of(path: Path) -> list[Path]:
-    import glob
-
-    return sorted(_backup_folder(path).glob(f"{glob.escape(path.name)}@*"))
-
-
-def _backup_folder(path: Path) -> Path:
-    return path.parent / "backups"
+    """Return the copies that were made before upgrades."""
+    return backups.files_of(path, "format-.*")
 
 
 def _take(step: Step, tx: SqliteTransaction) -> None:
@@ -94,5 +89,4 @@ def _take(step: Step, tx: SqliteTransaction) -> None:
 
 def _back_up(path: Path, version: int) -> None:
     """The caller holds the write lock, so the copy is complete. However often it is tried, there is one."""
-    _backup_folder(path).mkdir(mode=0o700, exist_ok=True)
-    copying.copy_whole(path, _backup_folder(path) / f"{path.name}@format-{version}")
+    copying.copy_whole(path, backups.new_file_for(path, f"format-{version}"))

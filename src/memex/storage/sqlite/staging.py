@@ -29,7 +29,7 @@ def staged(version: int, rows: Iterable[tuple[str, str, Row]], folder: Path) -> 
         path, then = Path(scratch, "staged.db"), KNOWLEDGE_BASE._replace(steps=KNOWLEDGE_BASE.steps[:version])
         with closing(SqliteDatabase(path, then)) as db, db.note() as tx:
             _fill(tx, rows)
-        with closing(SqliteDatabase(path, KNOWLEDGE_BASE)) as db, db.read() as tx:
+        with closing(SqliteDatabase(path, KNOWLEDGE_BASE)) as db, db.note() as tx:
             yield tx
 
 

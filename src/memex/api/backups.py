@@ -1,0 +1,158 @@
+"""Rolling backups, and the process that takes them so that no caller waits.
+
+That process also finishes any erasing that was put off. It is this module, run with a knowledge base's id.
+"""
+
+import os
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from memex.api.context import Context
+from memex.domain import limits, times
+from memex.domain.errors import MemexError, StorageError
+from memex.domain.reports import Check
+from memex.storage import audit, durable, erasures, properties
+from memex.storage.sqlite import backups
+
+CHANNEL = "backup"
+HOUR = times.DAY // 24
+# A knowledge base is backed up once it is this old, and the work is never started more often.
+MIN_SECONDS_APART = 300
+MAX_HOURLY_BYTES = 64 * limits.MIB
+# So many new passages are backed up at once, if they are also a quarter of those that came before.
+MIN_BURST = 50
+
+
+def start_if_due(context: Context) -> bool:
+    """Start the background process if it has work. Returns False, as a chore that has nothing left to do."""
+    if context.db.read_only or context.channel == CHANNEL:
+        return False
+    with suppress(MemexError, OSError, RuntimeError):
+        attempt = backups.file_for(_file(context), backups.ATTEMPT)
+        if attempt.exists() and abs(time.time() - attempt.stat().st_mtime) < MIN_SECONDS_APART:
+            return False
+        with context.db.read() as tx:
+            has_erasing_left = bool(erasures.unscrubbed(tx))
+        if has_erasing_left or is_due(context, after_burst=context.channel != "python"):
+            backups.new_file_for(_file(context), backups.ATTEMPT).touch(mode=0o600)
+            _start(context)
+    return False
+
+
+def is_due(context: Context, after_burst: bool = True) -> bool:
+    """True if there are changes, and the last backup is old or lacks a burst of new text.
+
+    A Python program's burst does not count, since it may be about to move or remove its folder.
+    """
+    if not context.db.file or not _fits(context):
+        return False
+    with context.db.read() as tx:
+        changed_at, written = audit.last_time(tx), properties.counter(tx, "passage_keys")
+        created_at = int(properties.get_all(tx)["created_at"])
+    # Backups of an earlier knowledge base with this id do not count.
+    taken = [backup for backup in backups.rolling(context.db.file) if backup.taken_at > created_at]
+    since, backed_up = (taken[-1].taken_at, taken[-1].passages_written) if taken else (created_at, 0)
+    if not written or (taken and changed_at <= since):
+        return False
+    if after_burst and written - backed_up >= max(MIN_BURST, backed_up // 4):
+        return True
+    interval = HOUR if context.db.size_in_bytes() <= MAX_HOURLY_BYTES else times.DAY
+    return time.time_ns() // 1000 - since > (interval if taken else MIN_SECONDS_APART * 1_000_000)
+
+
+def take(context: Context) -> Path:
+    """Take a rolling backup now. A damaged file is not copied, so it never pushes out a sound backup."""
+    database = _file(context)
+    with locked(context):
+        context.db.require_sound()
+        if shutil.disk_usage(database).free < 2 * context.db.size_in_bytes():
+            raise StorageError(f"the disk is too full to back up {database}; free some space")
+        with context.db.read() as tx:
+            written = properties.counter(tx, "passage_keys")
+        target = backups.new_file_for(database, f"rolling-{backups.timestamp()}-{written}")
+        with durable.replacing(target, private=True) as draft:
+            context.db.copy_to(draft)
+        durable.flush(target.parent)
+        backups.thin_out(database, context.settings.backup_mib * limits.MIB)
+    return target
+
+
+@contextmanager
+def locked(context: Context) -> Iterator[None]:
+    """Hold the lock on the copies, so that a backup under way cannot bring back what is being erased."""
+    from filelock import FileLock
+
+    folder = context.settings.db_folder
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / "locks").mkdir(mode=0o700, exist_ok=True)
+    with FileLock(folder / "locks" / "backups.lock"):
+        for pattern in ("kb/backups/.memex-*.partial*", "backups/.memex-*.partial*"):
+            for left_by_a_kill in folder.glob(pattern):
+                left_by_a_kill.unlink(missing_ok=True)
+        yield
+
+
+def check(context: Context) -> Check:
+    """Say when the last rolling backup was taken, or why there is none."""
+    if not context.settings.backup_mib:
+        return Check("Backups", "note", f"switched off by {context.settings.origins['backup_mib']}")
+    if not _fits(context):
+        return Check("Backups", "note", "the database has outgrown the setting backup_mib; raise it")
+    if taken := backups.rolling(_file(context)):
+        last = taken[-1]
+        return Check("Backups", "ok", f"the last is of {times.rfc3339(last.taken_at)}, in {last.file.parent}")
+    return Check("Backups", "ok", "none yet; Memex takes them by itself as you use it")
+
+
+def _fits(context: Context) -> bool:
+    return context.db.size_in_bytes() <= context.settings.backup_mib * limits.MIB
+
+
+def _file(context: Context) -> Path:
+    """Return the database's file, or for PostgreSQL the name under which the notes on it are kept."""
+    return context.db.file or context.settings.db_folder / "kb" / f"{context.kb_id}.db"
+
+
+def _start(context: Context) -> None:
+    import subprocess
+
+    process = subprocess.Popen(
+        # -P keeps a folder named memex in the working directory from being imported.
+        [sys.executable, "-P", "-m", __name__, context.kb_id],
+        env=os.environ | {"MEMEX_DB": context.settings.db_place, "OPENBLAS_NUM_THREADS": "1"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+    )
+    threading.Thread(target=process.wait, daemon=True).start()  # Or a server would collect zombies.
+
+
+def _work(kb_id: str) -> None:
+    from memex.api import erasing
+    from memex.api.memex import Memex
+    from memex.domain import settings
+    from memex.hooks import failures
+
+    if sys.platform != "win32":
+        os.nice(10)
+    with Memex(settings.load(), channel=CHANNEL) as mx:
+        if not mx._library.find(kb_id):  # Opening `default` would make it again.
+            return
+        try:
+            context = mx._context(kb_id)
+            erasing.finish(context)
+            if is_due(context):
+                take(context)
+        except (MemexError, OSError) as error:
+            failures.record(kb_id, CHANNEL, error)
+
+
+if __name__ == "__main__":
+    _work(sys.argv[1])
