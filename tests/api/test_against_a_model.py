@@ -167,7 +167,6 @@ class History(RuleBasedStateMachine):
     def delete(self, number):
         self.kb.delete(self.pick(number).uri)
         self.model.delete(self.model.forget(self.pick(number), "user", erase=True))
-        self.earlier_export = None
 
     @with_records
     @rule()
@@ -202,7 +201,6 @@ class History(RuleBasedStateMachine):
         going = [each for each in self.model.records if each.archived and not exists(self.kb, each.uri)]
         assert len(going) == report.deleted
         self.model.delete(going)
-        self.earlier_export = None if going else self.earlier_export
 
     @rule()
     def reopen(self):

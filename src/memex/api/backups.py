@@ -62,13 +62,13 @@ def is_due(context: Context, after_burst: bool = True) -> bool:
     if after_burst and written - backed_up >= max(MIN_BURST, backed_up // 4):
         return True
     interval = HOUR if context.db.size_in_bytes() <= MAX_HOURLY_BYTES else times.DAY
-    return time.time_ns() // 1000 - since > (interval if taken else MIN_SECONDS_APART * 1_000_000)
+    return times.now() - since > (interval if taken else MIN_SECONDS_APART * 1_000_000)
 
 
 def take(context: Context) -> Path:
     """Take a rolling backup now. A damaged file is not copied, so it never pushes out a sound backup."""
     database = _file(context)
-    with locked(context):
+    with locked(context.settings.db_folder):
         context.db.require_sound()
         if shutil.disk_usage(database).free < 2 * context.db.size_in_bytes():
             raise StorageError(f"the disk is too full to back up {database}; free some space")
@@ -83,30 +83,37 @@ def take(context: Context) -> Path:
 
 
 @contextmanager
-def locked(context: Context) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """Hold the lock on the copies, so that a backup under way cannot bring back what is being erased."""
     from filelock import FileLock
 
-    folder = context.settings.db_folder
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / "locks").mkdir(mode=0o700, exist_ok=True)
     with FileLock(folder / "locks" / "backups.lock"):
         for pattern in ("kb/backups/.memex-*.partial*", "backups/.memex-*.partial*"):
             for left_by_a_kill in folder.glob(pattern):
-                left_by_a_kill.unlink(missing_ok=True)
+                if left_by_a_kill.is_dir():
+                    shutil.rmtree(left_by_a_kill)
+                else:
+                    left_by_a_kill.unlink(missing_ok=True)
         yield
 
 
-def check(context: Context) -> Check:
-    """Say when the last rolling backup was taken, or why there is none."""
+def checks(context: Context) -> Iterator[Check]:
+    """Say when the last rolling backup was taken, or why there is none. PostgreSQL has tools of its own."""
+    if not context.db.file:
+        return
     if not context.settings.backup_mib:
-        return Check("Backups", "note", f"switched off by {context.settings.origins['backup_mib']}")
-    if not _fits(context):
-        return Check("Backups", "note", "the database has outgrown the setting backup_mib; raise it")
-    if taken := backups.rolling(_file(context)):
+        yield Check("Backups", "note", f"switched off by {context.settings.origins['backup_mib']}")
+    elif not _fits(context):
+        yield Check(
+            "Backups", "note", "none are taken, since the database has outgrown the setting backup_mib"
+        )
+    elif taken := backups.rolling(context.db.file):
         last = taken[-1]
-        return Check("Backups", "ok", f"the last is of {times.rfc3339(last.taken_at)}, in {last.file.parent}")
-    return Check("Backups", "ok", "none yet; Memex takes them by itself as you use it")
+        yield Check("Backups", "ok", f"the last is of {times.rfc3339(last.taken_at)}, in {last.file.parent}")
+    else:
+        yield Check("Backups", "ok", "none yet; Memex takes them by itself as you use it")
 
 
 def _fits(context: Context) -> bool:

@@ -1,22 +1,31 @@
-"""Checking a knowledge base, and rebuilding what is derived from its text."""
+"""Checking a knowledge base, repairing its file, and rebuilding what is derived from its text."""
 
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from memex.api import choosing
+from memex.api import choosing, repairing
 from memex.api.context import Context
 from memex.domain.errors import MemexError
 from memex.domain.records import Progress
 from memex.domain.reports import Check
 from memex.domain.settings import Settings
+from memex.domain.vocabulary import USER, Actor
 from memex.domain.wikis import QUEUE_KIND
 from memex.graph import extracting
 from memex.graph.deriving import rederive
 from memex.jobs import embedding
-from memex.storage import audit, claims, jobs, postings, soundness, tables, vectors
+from memex.models import naming
+from memex.storage import audit, claims, jobs, postings, refusals, soundness, tables, vectors
 from memex.storage.database import NO_LIMIT, Transaction
+from memex.storage.refusals import DamagedError
+from memex.storage.sqlite import backups
+from memex.storage.sqlite.database import LOST_OWNER
+from memex.storage.sqlite.library import SqliteLibrary
+
+if TYPE_CHECKING:
+    from memex.api.memex import Memex
 
 
 class _Part(NamedTuple):
@@ -25,7 +34,35 @@ class _Part(NamedTuple):
     mend: Callable[[], object]
 
 
-def examine(context: Context, repair: bool, progress: Progress) -> list[Check]:
+def examine(mx: "Memex", kb_id: str, repair: bool, progress: Progress) -> list[Check]:
+    """Check a knowledge base, even one that cannot be opened. A damaged file is replaced before the rest."""
+    checks = repairing.check_control(mx._library, repair)
+    try:
+        _require_sound_file(mx._context(kb_id))
+    except DamagedError as error:
+        if not repair or mx._read_only or not isinstance(mx._library, SqliteLibrary):
+            return [Check("Database", "problem", str(error)), *checks]
+        mx._close_context(kb_id)
+        model, actor = naming.embedder(mx._settings.model), Actor(mx._channel, USER)
+        outcome = repairing.replace_damaged(mx._library, kb_id, model, actor)
+        _Doctor(mx._context(kb_id), progress).derive_what_is_missing()
+        return [
+            Check("Database", "repaired", outcome),
+            *_check_parts(mx._context(kb_id), True, progress)[1:],
+            *checks,
+        ]
+    return [*_check_parts(mx._context(kb_id), repair, progress), *checks]
+
+
+def _require_sound_file(context: Context) -> None:
+    """Rows that merely lack their owner count as damage only if a backup may still have it."""
+    if file := context.db.file:
+        faults = context.db.damage()
+        if any(LOST_OWNER not in fault for fault in faults) or (faults and backups.rolling(file)):
+            raise refusals.damaged(file)
+
+
+def _check_parts(context: Context, repair: bool, progress: Progress) -> list[Check]:
     doctor = _Doctor(context, progress)
     parts = (
         _Part("Database", doctor.damage, context.db.rebuild_indexes),
@@ -63,6 +100,12 @@ class _Doctor:
 
     def damage(self) -> str | None:
         return next((f"it is damaged ({found}); keep your backups" for found in self._db.damage()), None)
+
+    def derive_what_is_missing(self) -> None:
+        """Give a salvaged database back its notes, and the vectors and graph of what was cut again."""
+        self._context.keeper.catch_up(progress=self._progress)
+        self.rebuild_graph()
+        self.embed_again()
 
     def keyword_fault(self) -> str | None:
         with self._db.write() as tx:

@@ -32,7 +32,7 @@ def finish(context: Context) -> None:
             return
         erased = [erasure for erasure in erasures.get_all(tx) if erasure.record_id in record_ids]
     try:
-        with rolling.locked(context):
+        with rolling.locked(context.settings.db_folder):
             places.drop_call_notes(context.settings.db_folder, context.kb_id)
             places.drop_index(context.settings.db_folder, context.kb_id)
             failures = _Copies(context, record_ids, erased).erase_in_all(created_at)

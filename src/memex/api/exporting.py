@@ -70,7 +70,7 @@ def _copies_locked(context: Context) -> Iterator[None]:
     """A folder that is read-only has no place for the lock, and nothing is erased in it either."""
     with ExitStack() as held:
         with suppress(OSError):
-            held.enter_context(backups.locked(context))
+            held.enter_context(backups.locked(context.settings.db_folder))
         yield
 
 
@@ -80,8 +80,7 @@ def _whole_or_not_at_all(target: Path) -> Iterator[Path]:
     try:
         with durable.replacing(target, private=True) as draft:
             yield draft
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
+            durable.sync(draft)
     except OSError as error:
         raise InvalidInputError(f"cannot write {target}: {error.strerror}") from None
 

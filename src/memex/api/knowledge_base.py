@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Unpack, cast
 
-from memex.api import addressed, choosing, doctor, exporting, freshness, reading, searching, status, writing
+from memex.api import addressed, choosing, exporting, freshness, reading, searching, status, writing
 from memex.api.context import Context
 from memex.api.feedback import FeedbackLog
 from memex.api.graph import Graph
@@ -16,6 +17,7 @@ from memex.api.review import Review
 from memex.api.upkeep import Upkeep
 from memex.api.vaults import Vaults
 from memex.domain import limits, times
+from memex.domain.errors import MemexError
 from memex.domain.names import check_folder, is_in_a_project
 from memex.domain.records import (
     Fact,
@@ -47,6 +49,7 @@ from memex.search.request import check_graph_options
 from memex.storage import counts, query_log, sources
 
 if TYPE_CHECKING:
+    from memex.api.memex import Memex
     from memex.api.wiki import Wiki
 
 
@@ -66,7 +69,11 @@ class KnowledgeBase:
     review: Review
     upkeep: Upkeep
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, mx: "Memex") -> None:
+        self._mx = mx
+        self._attach(context)
+
+    def _attach(self, context: Context) -> None:
         self._context = context
         self.id = context.kb_id
         self.graph = Graph(context)
@@ -417,8 +424,13 @@ class KnowledgeBase:
         return exporting.back_up(self._context, path)
 
     def doctor(self, *, repair: bool = False, progress: Progress = no_progress) -> list[Check]:
-        """Check the database, indexes, model and queue. `repair` rebuilds what is derived."""
-        return doctor.examine(self._context, repair, progress)
+        """Check the database, indexes, model and queue. `repair` mends them, a damaged file included."""
+        try:
+            return self._mx.doctor(self.id, repair=repair, progress=progress)
+        finally:
+            if repair:  # The file may be another now.
+                with suppress(MemexError):
+                    self._attach(self._mx._context(self.id))
 
     def use_model(
         self, name: str, *, base_url: str | None = None, wait: bool = True, progress: Progress = no_progress

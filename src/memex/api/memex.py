@@ -13,7 +13,7 @@ from memex.domain.errors import AlreadyExistsError, MemexError
 from memex.domain.hooks import HookSettings
 from memex.domain.names import DEFAULT_KB
 from memex.domain.records import Progress, no_progress
-from memex.domain.reports import KnowledgeBaseInfo, ModelInfo
+from memex.domain.reports import Check, KnowledgeBaseInfo, ModelInfo
 from memex.domain.setting_files import Layer
 from memex.domain.settings import Settings
 from memex.domain.vocabulary import USER, Actor
@@ -99,7 +99,7 @@ class Memex:
 
         context = self._context(self._settings.kb if kb_id is None else kb_id)
         spooled.store(context, time.monotonic() + _SPOOL_SECONDS)
-        return KnowledgeBase(context)
+        return KnowledgeBase(context, self)
 
     def create_kb(
         self,
@@ -151,6 +151,14 @@ class Memex:
                 return
             for location in self._library.delete(kb_id, Actor(self._channel, USER)):
                 self._credentials.drop(location)
+
+    def doctor(
+        self, kb_id: str | None = None, *, repair: bool = False, progress: Progress = no_progress
+    ) -> list[Check]:
+        """Like `KnowledgeBase.doctor`, but also for one that is too damaged to open."""
+        from memex.api import doctor
+
+        return doctor.examine(self, self._settings.kb if kb_id is None else kb_id, repair, progress)
 
     def list_trash(self) -> list[str]:
         """The ids that `restore_kb` takes."""
@@ -209,6 +217,11 @@ class Memex:
             context = Context(known, self._library, db, self._settings, models, self._channel, self._serving)
             self._open[known.lower()] = context
             return context
+
+    def _close_context(self, kb_id: str) -> None:
+        with self._lock:
+            if context := self._open.pop(kb_id.lower(), None):
+                context.close()
 
     def _create(self, kb_id: str, first_rows: FirstRows) -> bool:
         if created := self._library.create(kb_id, first_rows, Actor(self._channel, USER)):

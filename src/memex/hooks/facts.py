@@ -16,7 +16,7 @@ from memex.graph.llm import parse_reply
 from memex.hooks.wording import CATEGORIES, Takeaway
 from memex.ingest import statements
 from memex.models.kb_models import KbModels
-from memex.storage import facts, jobs, properties, takeaways
+from memex.storage import erasures, facts, jobs, properties, takeaways
 from memex.storage.database import Database, Transaction
 from memex.text.terms import words
 from memex.text.words import STOP_WORDS
@@ -74,6 +74,9 @@ def keep(db: Database, found: Iterable[tuple[Said, Takeaway]], actor: Actor) -> 
             if takeaways.drawn_from(tx, turn.id, digest(text)) or not takeaways.live_turns(tx, [turn.id]):
                 continue
             earlier = facts.with_statement(tx, statements.hash_of(text), turn.folder)
+            erased_as = erasures.fact_hash(turn.folder, statements.hash_of(text))
+            if not earlier and erasures.has_any_hash(tx, [erased_as]):  # A fork repeats the turn.
+                continue
             began = next((fact.valid_from for fact in earlier if fact.end is None), None)
             statement = statements.make_statement(
                 text,

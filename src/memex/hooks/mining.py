@@ -19,7 +19,7 @@ from memex.hooks.facts import Said
 from memex.ingest import retiring, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent, known_source
-from memex.storage import takeaways
+from memex.storage import erasures, takeaways
 from memex.storage.database import Database, Transaction
 from memex.text.echoes import without_echoes
 from memex.text.secrets import redact
@@ -188,7 +188,11 @@ class Miner:
                     for draft in self._drafts(tx, event, folder, heard_in is not None):
                         known = known_source(tx, draft)
                         self._has_withheld |= bool(known and known.redacted)
-                        if not turn.abandoned:
+                        if not known and _was_erased(tx, draft):
+                            self.outcomes["forgotten"] += 1
+                            self._has_withheld = True
+                            steps.append(None)
+                        elif not turn.abandoned:
                             steps.append(draft)
                         elif known and known.trust == AGENT:
                             abandoned.append(known.id)
@@ -257,6 +261,11 @@ class Miner:
 def _secrets_key(thread: str) -> str:
     """Return the name of the bookmark that holds what a conversation's redactor knows."""
     return digest(f"secrets {thread}")
+
+
+def _was_erased(tx: Transaction, draft: Draft) -> bool:
+    """True if the turn was deleted, or is an erased turn's copy in a forked conversation."""
+    return erasures.has_any_hash(tx, [draft.identity, erasures.words_hash(draft.speaker, draft.text)])
 
 
 def _seal(stream: IO[bytes], offset: int) -> str:

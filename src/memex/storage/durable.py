@@ -45,6 +45,11 @@ def write(file: Path, data: bytes, like: Path | None = None) -> None:
                 file.chmod(stat.S_IMODE(status.st_mode))
 
 
+def sync(file: Path) -> None:
+    with file.open("rb+") as stream:
+        os.fsync(stream.fileno())
+
+
 def flush(*folders: Path) -> None:
     """Make renames durable, where the system offers that."""
     for folder in set(folders):

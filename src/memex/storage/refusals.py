@@ -3,6 +3,10 @@
 from memex.domain.errors import BusyError, NotFoundError, StorageError, one_line
 
 
+class DamagedError(StorageError):
+    """A file that `doctor --repair` salvages."""
+
+
 def closed() -> StorageError:
     return StorageError("this Memex is closed; open it again with memex.open()")
 
@@ -20,7 +24,15 @@ def gone(place: object) -> NotFoundError:
 
 
 def damaged(place: object) -> StorageError:
-    return StorageError(f"{place} is damaged; run: memex doctor --repair")
+    return DamagedError(f"{place} is damaged; run: memex doctor --repair")
+
+
+def unreadable(place: object) -> StorageError:
+    return DamagedError(f"{place} is not a Memex database, or is damaged; run: memex doctor --repair")
+
+
+def emptied(place: object) -> StorageError:
+    return DamagedError(f"{place} is empty, so it has been damaged; run: memex doctor --repair")
 
 
 def older_format(place: object) -> StorageError:

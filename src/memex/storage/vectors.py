@@ -28,6 +28,12 @@ def models(tx: Transaction) -> Models:
     return Models(values["model"], values.get("previous_model"))
 
 
+def last_model(tx: Transaction) -> str | None:
+    """Return the model of the newest vector."""
+    model: str | None = tx.value("SELECT model FROM vectors ORDER BY position DESC LIMIT 1")
+    return model
+
+
 def set_models(tx: Transaction, chosen: Models) -> None:
     """Also drops the vectors of every other model."""
     properties.put(tx, model=chosen.current, previous_model=chosen.previous)

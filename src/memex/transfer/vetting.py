@@ -52,11 +52,12 @@ def _is_sound(table: str, column: str, value: object) -> bool:
         return False
     if column in ("key", "place") and isinstance(value, int):
         return 0 < value < 2 ** (40 if column == "key" else 56)
-    return value in {
+    allowed = {
         ("sources", "kind"): KINDS,
         ("erasures", "action"): (REDACT, DELETE),
         (table, "trust"): range(len(TRUSTS)),
-    }.get((table, column), [value])
+    }
+    return value in allowed.get((table, column), [value])
 
 
 def _holds_a_secret(row: Row) -> bool:

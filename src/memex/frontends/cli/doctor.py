@@ -17,7 +17,9 @@ from memex.frontends.wording import count
 
 def doctor(
     cli: Session,
-    repair: Annotated[bool, Option("--repair", help="Rebuild what is derived and wrong.")] = False,
+    repair: Annotated[
+        bool, Option("--repair", help="Salvage a damaged file, and rebuild what is wrong.")
+    ] = False,
 ) -> None:
     """Check the database, its indexes, the model, the queue and each editor's set-up."""
     from memex.editors import catalog
@@ -35,17 +37,23 @@ def doctor(
 
 
 def _own_checks(cli: Session, repair: bool) -> Iterator[Check]:
+    from memex.api import backups
+
+    checks = []
     try:
         with progress_bars() as progress:
-            checks = cli.kb.doctor(repair=repair, progress=progress)
+            checks = cli.memex.doctor(repair=repair, progress=progress)
         state = cli.kb.status()
     except MemexError as error:
-        yield Check("Knowledge base", "problem", str(error))
+        yield from checks
+        if str(error) not in (check.detail for check in checks):
+            yield Check("Knowledge base", "problem", str(error))
         return
     yield Check("Knowledge base", "ok", f"{state.kb_id}, with {count(state.sources, 'source')}")
     ready = state.model_state == "ready"
     model = Check("Model", "ok" if ready else "note", state.model if ready else str(state.hint))
     yield from (model if (check.name, check.state) == ("Model", "ok") else check for check in checks)
+    yield from backups.checks(cli.kb._context)
     if why := why_not_capturing(Path.cwd()):
         reason, is_a_mistake = why
         name = "Capture" if cli.settings.hooks["hooks"] else "Hooks"

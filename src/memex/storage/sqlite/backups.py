@@ -30,6 +30,8 @@ SQLITE_HEADER = b"SQLite format 3\0"
 
 _TIME = "%Y%m%dT%H%M%S.%f"
 _TIME_PATTERN = r"\d{8}T\d{6}\.\d{6}"
+# Starting at an id's first hyphen lets a search skip ahead.
+_ID_ENDING = rb"-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}"
 
 
 class Rolling(NamedTuple):
@@ -127,11 +129,9 @@ def mentions_any(copy: Path, record_ids: Collection[str]) -> bool:
 
     if not copy.stat().st_size:
         return False
-    # Starting at the first hyphen lets the search skip ahead.
     endings = {record_id[8:].encode() for record_id in record_ids}
     with copy.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        found = re.finditer(rb"-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}", data)
-        return any(match[0] in endings for match in found)
+        return any(match[0] in endings for match in re.finditer(_ID_ENDING, data))
 
 
 def note_forgotten(database: Path, record_ids: Iterable[str]) -> None:

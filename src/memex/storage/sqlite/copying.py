@@ -1,17 +1,17 @@
 """A consistent copy of a SQLite file."""
 
-import os
 from contextlib import closing
 from pathlib import Path
 
 import apsw
 
+from memex.storage import durable
+
 
 def copy(idle: apsw.Connection, empty_file: Path) -> None:
     empty_file.touch(mode=0o600)
     idle.execute("VACUUM INTO ?", (str(empty_file),))
-    with empty_file.open("rb+") as file:
-        os.fsync(file.fileno())
+    durable.sync(empty_file)
 
 
 def copy_whole(path: Path, target: Path) -> None:

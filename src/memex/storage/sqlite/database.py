@@ -31,7 +31,6 @@ _CURES: dict[type[Exception], str] = {
     apsw.IOError: "cannot be read or written; see whether the disk is full, over its quota or failing",
     apsw.ReadOnlyError: "is read-only; check the permissions of the file and its folder",
     apsw.CantOpenError: "cannot be opened; check the permissions of the file and its folder",
-    apsw.NotADBError: "is not a Memex database, or is damaged; run: memex doctor --repair",
 }
 
 
@@ -169,6 +168,8 @@ class SqliteDatabase(Database):
             yield connection
         except apsw.BusyError as error:
             raise refusals.locked(self._path) from error
+        except apsw.NotADBError as error:
+            raise refusals.unreadable(self._path) from error
         except apsw.CorruptError as error:
             self._note_damage(True)
             raise refusals.damaged(self._path) from error

@@ -4,16 +4,18 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from memex.domain import times
 from memex.domain.errors import InvalidInputError, StorageError
 from memex.domain.names import check_kb_id, is_kb_id
 from memex.domain.records import Event
 from memex.domain.vocabulary import Actor
-from memex.storage import audit, refusals
+from memex.storage import audit, durable, refusals
 from memex.storage.database import Database, Transaction
 from memex.storage.library import FirstRows, Library, Move
+from memex.storage.refusals import DamagedError
 from memex.storage.sqlite import backups, copying, migrations
 from memex.storage.sqlite.database import SqliteDatabase
 from memex.storage.sqlite.places import drop_index, hooks_folder
@@ -27,30 +29,38 @@ class SqliteLibrary(Library):
             raise InvalidInputError(
                 f"{folder} is a file, but Memex keeps its databases in a folder; name a folder instead"
             )
-        self._folder, self._busy_seconds, self._read_only = folder, busy_seconds, read_only
+        self._folder, self._busy_seconds, self.read_only = folder, busy_seconds, read_only
+        self.control_path = folder / "control.db"
 
     def ids(self) -> list[str]:
         return sorted(path.stem for path in (self._folder / "kb").glob("*.db") if is_kb_id(path.stem))
 
     def location(self, kb_id: str) -> str:
-        return _location(self._path(kb_id))
+        return _location(self.path(kb_id))
 
     def trashed_ids(self) -> list[str]:
         return sorted({path.stem for path in self._in_trash()})
 
     def open(self, kb_id: str, first_rows: FirstRows) -> Database:
         with self._file_errors():
-            return SqliteDatabase(
-                self._path(kb_id), migrations.KNOWLEDGE_BASE, first_rows, self._busy_seconds, self._read_only
-            )
+            if self._was_emptied(kb_id):
+                raise refusals.emptied(self.path(kb_id))
+            return self._open(kb_id, first_rows)
+
+    def made_at(self, kb_id: str) -> int | None:
+        """Return when the knowledge base was made, if the control database says that it was."""
+        with suppress(DamagedError):
+            if (events := self._events(kb_id.lower())) and events[-1].action in ("create", "restore"):
+                return times.from_datetime(events[-1].at) if events[-1].action == "create" else 0
+        return None
 
     def open_control(self) -> Database:
-        if self._read_only:
+        if self.read_only:
             raise refusals.only_for_reading()
         with self._file_errors():
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self._folder / "kb").mkdir(mode=0o700, exist_ok=True)
-            return SqliteDatabase(self._folder / "control.db", migrations.CONTROL, None, self._busy_seconds)
+            return SqliteDatabase(self.control_path, migrations.CONTROL, None, self._busy_seconds)
 
     def create(self, kb_id: str, first_rows: FirstRows, actor: Actor) -> bool:
         """The control database's lock settles a race."""
@@ -58,13 +68,13 @@ class SqliteLibrary(Library):
         with self._control() as control:
             if self.find(kb_id):
                 return False
-            self.open(kb_id, first_rows).close()
+            self._open(kb_id, first_rows).close()
             self._record(control, actor, "create", kb_id)
         return True
 
     def delete(self, kb_id: str, actor: Actor) -> list[str]:
         trashed = [] if self.find(kb_id) else self._in_trash(kb_id)
-        paths = trashed or [self._path(self.require(kb_id))]
+        paths = trashed or [self.path(self.require(kb_id))]
         with self._control() as control:
             for path in paths:
                 _unlink(path)
@@ -79,7 +89,7 @@ class SqliteLibrary(Library):
 
     def trash(self, kb_id: str, actor: Actor) -> Move:
         """It is copied, since renaming the file would part it from the commits that are still in its log."""
-        path = self._path(self.require(kb_id))
+        path = self.path(self.require(kb_id))
         with self._control() as control:
             target = self._folder / "trash" / str(time.time_ns()) / path.name
             with closing(SqliteDatabase(path, migrations.KNOWLEDGE_BASE)) as db, db.write():
@@ -101,7 +111,7 @@ class SqliteLibrary(Library):
             trashed = self._in_trash(kb_id)
             new_id = self._id_on_return(kb_id, trashed[-1].stem if trashed else None, new_id)
             source = trashed[-1]
-            path = self._path(new_id)
+            path = self.path(new_id)
             _unlink(path)  # A log that another file left would be played into this one.
             source.rename(path)
             _move_backups(source, path)
@@ -112,8 +122,25 @@ class SqliteLibrary(Library):
     def close(self) -> None:
         """Each file is closed by whoever opened it."""
 
+    def _open(self, kb_id: str, first_rows: FirstRows) -> Database:
+        return SqliteDatabase(
+            self.path(kb_id), migrations.KNOWLEDGE_BASE, first_rows, self._busy_seconds, self.read_only
+        )
+
+    def _was_emptied(self, kb_id: str) -> bool:
+        """True if the file is empty though it once held something. One that is being made is empty too."""
+        path = self.path(kb_id)
+        if not path.exists() or path.stat().st_size:
+            return False
+        if self.read_only:
+            return True
+        with suppress(DamagedError), self._control():
+            pass  # Whoever is making it has this lock.
+        was_made = self.made_at(kb_id) is not None or bool(backups.rolling(path))
+        return was_made and not path.stat().st_size
+
     def _events(self, subject: str) -> list[Event]:
-        if self._read_only or not (self._folder / "control.db").exists():
+        if self.read_only or not self.control_path.exists():
             return []
         with closing(self.open_control()) as control, control.read() as tx:
             return audit.events(tx, subject)
@@ -123,7 +150,7 @@ class SqliteLibrary(Library):
         paths = sorted(self._folder.glob("trash/*/*.db"))
         return [path for path in paths if kb_id is None or path.stem.lower() == kb_id.lower()]
 
-    def _path(self, kb_id: str) -> Path:
+    def path(self, kb_id: str) -> Path:
         return self._folder / "kb" / f"{kb_id}.db"
 
     @contextmanager
@@ -137,6 +164,14 @@ class SqliteLibrary(Library):
             yield
         except OSError as error:
             raise StorageError(f"cannot use {error.filename or self._folder}: {error.strerror}") from error
+
+
+def install(new: Path, path: Path) -> None:
+    """Put a new file in a database's place. Whoever has the old one open finds it gone, and opens this."""
+    durable.sync(new)
+    _unlink(path)  # First, so that nobody pairs the new file with the old log.
+    new.rename(path)
+    durable.flush(path.parent)
 
 
 def _location(path: Path) -> str:

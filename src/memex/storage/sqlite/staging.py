@@ -14,7 +14,7 @@ from memex.storage.sqlite.migrations import KNOWLEDGE_BASE
 
 FORMAT = len(KNOWLEDGE_BASE.steps)
 
-_TYPES: dict[str, tuple[type, ...]] = {
+COLUMN_TYPES: dict[str, tuple[type, ...]] = {
     "TEXT": (str,),
     "INTEGER": (int,),
     "REAL": (float, int),
@@ -39,7 +39,7 @@ def _fill(tx: Transaction, rows: Iterable[tuple[str, str, Row]]) -> None:
         "SELECT t.name AS owner, c.name, c.type FROM pragma_table_list t, pragma_table_info(t.name) c"
         " WHERE t.type = 'table' AND t.schema = 'main' AND t.name NOT LIKE 'sqlite%'"
     ):
-        schema.setdefault(column["owner"], {})[column["name"]] = (*_TYPES[column["type"]], type(None))
+        schema.setdefault(column["owner"], {})[column["name"]] = (*COLUMN_TYPES[column["type"]], type(None))
     for place, table, row in rows:
         columns = schema.get(table, {})
         if row.keys() != columns.keys() or not all(type(row[name]) in columns[name] for name in row):

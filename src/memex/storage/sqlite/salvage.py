@@ -1,0 +1,247 @@
+"""Building a sound database from what can be read of a damaged one, and from a backup."""
+
+import mmap
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import apsw
+
+from memex.domain.errors import StorageError
+from memex.storage import durable
+from memex.storage.database import BUSY_SECONDS, Row, Transaction
+from memex.storage.sqlite import backups, migrations
+from memex.storage.sqlite.database import GARBLED_REVISION, add_hash_check
+from memex.storage.sqlite.migrations import Format
+from memex.storage.sqlite.raw_pages import RawFile, Record
+from memex.storage.sqlite.staging import COLUMN_TYPES
+from memex.storage.sqlite.transaction import SqliteTransaction, begun
+
+# Built again from the other tables.
+_DERIVED = ("postings", "vector_totals", "vector_signs")
+# A backup's rows of these describe a moment that has passed.
+_PASSING = ("jobs", "queries", "recalls", "reviews", "proposals", "unscrubbed", "vault_files", "note_links")
+# An index's records look like those of a narrow table without rowids.
+MIN_COLUMNS_TO_RECOGNISE = 6
+
+
+@dataclass
+class Salvaged:
+    """`remnants` holds, by table and id, what the indexes still say of rows that could not be read."""
+
+    tx: SqliteTransaction
+    damaged_tables: set[str]
+    remnants: dict[str, dict[str, Row]] = field(default_factory=dict)
+    used_backup: Path | None = None
+
+
+class _Table(NamedTuple):
+    """`columns` are in the order in which they are stored. Older rows have one of the other `widths`."""
+
+    columns: list[Row]
+    widths: set[int]
+    has_rowid: bool
+
+    def row_of(self, record: Record) -> Row | None:
+        """Return the record as a row of this table, or None if it cannot be one."""
+        if len(record.values) not in self.widths or (record.rowid is not None) != self.has_rowid:
+            return None
+        row = {}
+        for column, value in zip(self.columns, record.values, strict=False):
+            if value is None and self.has_rowid and column["pk"] and column["type"] == "INTEGER":
+                value = record.rowid
+            is_required = column["notnull"] or column["pk"]
+            if type(value) not in COLUMN_TYPES[column["type"]] and (value is not None or is_required):
+                return None
+            row[column["name"]] = value
+        return row
+
+
+@contextmanager
+def salvaged(damaged: Path, kind: Format, target: Path) -> Iterator[Salvaged]:
+    """Copy every readable row to the new file `target`, and yield it for mending, with foreign keys off.
+
+    The target lies in a scratch folder, since upgrading it leaves a copy beside it.
+    """
+    target.touch(mode=0o600)
+    with closing(apsw.Connection(str(target))) as connection:
+        with _raw(damaged) as raw:
+            reader = _Reader(raw, kind)
+            migrations.migrate(connection, target, kind._replace(steps=kind.steps[: reader.version]), None)
+            connection.pragma("foreign_keys", False)
+            with begun(connection, "BEGIN") as tx:
+                reader.copy_to(tx)
+        migrations.migrate(connection, target, kind, None)
+        connection.pragma("foreign_keys", False)
+        with begun(connection, "BEGIN") as tx:
+            work = Salvaged(tx, reader.damaged_tables, reader.remnants)
+            work.damaged_tables |= {parent for _, _, parent, _ in tx.tuples("PRAGMA foreign_key_check")}
+            add_hash_check(connection)
+            if kind is migrations.KNOWLEDGE_BASE and tx.run(
+                f"DELETE FROM revisions AS r WHERE {GARBLED_REVISION}"
+            ):
+                work.damaged_tables.add("revisions")
+            yield work
+            drop_orphans(tx)
+
+
+def fill_in(work: Salvaged, candidates: Iterable[Path], scratch: Path) -> None:
+    """Give the damaged tables the rows that they lack, from the first of the backups that is sound."""
+    if not (names := sorted(work.damaged_tables - {*_DERIVED, *_PASSING})):
+        return
+    for backup in candidates:
+        copy = Path(shutil.copyfile(backup, scratch / "backup.db"))
+        with suppress(apsw.Error, StorageError), closing(apsw.Connection(str(copy))) as connection:
+            if connection.execute("PRAGMA quick_check(1)").get != "ok":
+                continue
+            migrations.migrate(connection, copy, migrations.KNOWLEDGE_BASE, None)
+            for name in names:
+                marks = ", ".join("?" for _ in connection.execute(f"PRAGMA table_info({name})"))
+                rows = connection.execute(f"SELECT * FROM {name}")
+                work.tx.connection.executemany(f"INSERT OR IGNORE INTO {name} VALUES ({marks})", rows)
+            work.used_backup = backup
+            return
+
+
+def drop_orphans(tx: Transaction) -> None:
+    """Delete the rows whose owner is gone, and then those that they owned."""
+    references = tx.tuples(
+        'SELECT t.name, k."from", k."table" FROM pragma_table_list t, pragma_foreign_key_list(t.name) k'
+    )
+    while sum(
+        tx.run(
+            f"DELETE FROM {table} WHERE {column} IS NOT NULL AND {column} NOT IN (SELECT id FROM {parent})"
+        )
+        for table, column, parent in references
+    ):
+        pass
+
+
+@contextmanager
+def set_aside(database: Path) -> Iterator[Path]:
+    """Yield a copy of the file and its log, and keep writers out meanwhile if SQLite can still do that."""
+    with ExitStack() as held:
+        # SQLite would delete an empty file's log, and Windows replaces no file that is open.
+        if database.stat().st_size and os.name == "posix":
+            with suppress(apsw.CorruptError, apsw.NotADBError):
+                connection = held.enter_context(closing(apsw.Connection(str(database))))
+                connection.set_busy_timeout(BUSY_SECONDS * 1000)
+                connection.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+                connection.execute("PRAGMA writable_schema = ON; BEGIN IMMEDIATE")
+        copy = backups.new_file_for(database, f"damaged-{backups.timestamp()}")
+        try:
+            for original, target in ((database, copy), (_log_of(database), _log_of(copy))):
+                if original is database or (original.exists() and original.stat().st_size):
+                    with durable.replacing(target, private=True) as draft:
+                        shutil.copyfile(original, draft)
+                        durable.sync(draft)
+            yield copy
+        except BaseException:
+            if database.exists():  # The original is still there, and each attempt would leave a copy.
+                for file in (copy, _log_of(copy)):
+                    file.unlink(missing_ok=True)
+            raise
+
+
+def _log_of(database: Path) -> Path:
+    return database.with_name(f"{database.name}-wal")
+
+
+@contextmanager
+def _raw(file: Path) -> Iterator[RawFile]:
+    log = _log_of(file).read_bytes() if _log_of(file).exists() else b""
+    if not file.stat().st_size:
+        yield RawFile(b"", log)
+        return
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield RawFile(data, log)
+
+
+class _Reader:
+    def __init__(self, raw: RawFile, kind: Format) -> None:
+        self._raw = raw
+        entries = list(raw.records(1))
+        if raw.faults:
+            entries += filter(_is_schema_entry, raw.strays())
+        self._roots = {
+            str(entry.values[1]): int(entry.values[3] or 0) for entry in filter(_is_schema_entry, entries)
+        }
+        layouts = [_layout(kind, version) for version in range(1, len(kind.steps) + 1)]
+        self.version = raw.version if raw.version and raw.version <= len(layouts) else self._guess(layouts)
+        self._tables = {
+            name: table._replace(
+                widths={len(layout[name].columns) for layout in layouts[: self.version] if name in layout}
+            )
+            for name, table in layouts[self.version - 1].items()
+        }
+        self.damaged_tables: set[str] = set()
+        self.remnants: dict[str, dict[str, Row]] = {}
+
+    def copy_to(self, tx: SqliteTransaction) -> None:
+        for name, table in self._tables.items():
+            if name not in _DERIVED:
+                self._copy_table(tx, name, table)
+        for root in self._roots.values():  # So that the pages of indexes are not taken for strays.
+            self._raw.tree_pages(root)
+        for record in self._raw.strays() if self.damaged_tables else ():
+            self._adopt(tx, record)
+
+    def _guess(self, layouts: list[dict[str, _Table]]) -> int:
+        """Return the first format that has all the tables that were found, for a file without a header."""
+        found = self._roots.keys() & layouts[-1].keys()
+        fitting = (version for version, layout in enumerate(layouts, 1) if found <= layout.keys())
+        return next(fitting) if found else len(layouts)
+
+    def _copy_table(self, tx: SqliteTransaction, name: str, table: _Table) -> None:
+        faults_before, rowids = self._raw.faults, set()
+        for record in self._raw.records(self._roots.get(name, 0)):
+            if row := table.row_of(record):
+                tx.insert(name, [row], "DO NOTHING")
+                rowids.add(record.rowid)
+            else:
+                self.damaged_tables.add(name)
+        if self._raw.faults > faults_before:
+            self.damaged_tables.add(name)
+        if name in self.damaged_tables and table.has_rowid:
+            self.remnants[name] = self._in_indexes(tx, name, rowids)
+
+    def _in_indexes(self, tx: Transaction, table: str, read_rowids: set[int | None]) -> dict[str, Row]:
+        rows: dict[object, Row] = {}
+        for index in tx.column("SELECT name FROM pragma_index_list(:table)", table=table):
+            names = tx.column("SELECT name FROM pragma_index_info(:name) ORDER BY seqno", name=index)
+            for _, (*values, rowid) in self._raw.records(self._roots.get(index, 0)):
+                if rowid not in read_rowids and len(values) == len(names) and None not in names:
+                    rows.setdefault(rowid, {}).update(zip(names, values, strict=True))
+        return {row["id"]: row for row in rows.values() if "id" in row}
+
+    def _adopt(self, tx: Transaction, record: Record) -> None:
+        """Store a record whose tree is lost, if it fits just one of the damaged tables."""
+        if record.rowid is None and len(record.values) < MIN_COLUMNS_TO_RECOGNISE:
+            return
+        fitting = [(name, row) for name in self.damaged_tables if (row := self._tables[name].row_of(record))]
+        if len(fitting) == 1 and not _is_schema_entry(record):
+            tx.insert(fitting[0][0], [fitting[0][1]], "DO NOTHING")
+
+
+def _is_schema_entry(record: Record) -> bool:
+    values = record.values
+    return len(values) == 5 and values[0] in ("table", "index") and isinstance(values[3], int)
+
+
+def _layout(kind: Format, version: int) -> dict[str, _Table]:
+    """Return the tables of a format, from an empty database."""
+    with closing(apsw.Connection(":memory:")) as connection:
+        migrations.migrate(connection, Path(), kind._replace(steps=kind.steps[:version]), None)
+        tx, tables = SqliteTransaction(connection), {}
+        for name, without_rowid in tx.tuples(
+            "SELECT name, wr FROM pragma_table_list WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+        ):
+            columns = tx.rows("SELECT * FROM pragma_table_info(:name)", name=name)
+            if without_rowid:  # Its key is stored first.
+                columns.sort(key=lambda column: (not column["pk"], column["pk"]))
+            tables[name] = _Table(columns, {len(columns)}, not without_rowid)
+        return tables
