@@ -75,6 +75,7 @@ def test_the_backups_of_another_knowledge_base_are_its_own(mx):
 @pytest.mark.sqlite_only("is about the files")
 def test_it_leaves_the_copies_of_an_older_format(data):
     shutil.unpack_archive(sample.HERE / "format-1" / "folder.zip", data)
+    (data / "portrait.json").unlink()
     (data / "backups").mkdir(exist_ok=True)
     shutil.copy(data / "kb" / "default.db", by_hand := data / "backups" / "default-20260101T000000.000000.db")
     with memex.open() as mx:

@@ -74,7 +74,7 @@ class _Copies:
             except MemexError as error:
                 if backups.mentions_any(file, self._record_ids):
                     self._failures.append(str(error))
-            self._erase_in_backups_of(file)  # Opening an older file has just made one.
+            self._erase_in_backups_of(file)
         return self._failures
 
     def _erase_in_backups_of(self, database: Path) -> None:
@@ -83,17 +83,20 @@ class _Copies:
                 self._erase_in_file(backup.file)
             except MemexError:
                 self._delete_if_it_holds_any(backup.file)
-            for copy in backups.files_of(backup.file):
-                copy.unlink()
         # Changing these would defeat their purpose, which is to be the file as it was.
         for copy in backups.files_of(database, "(format|damaged)-.*"):
             self._delete_if_it_holds_any(copy)
 
     def _erase_in_file(self, file: Path) -> None:
-        is_current = backups.format_of(file) == len(migrations.KNOWLEDGE_BASE.steps)
-        if is_current or backups.mentions_any(file, self._record_ids):  # No upgrade without need.
+        found = backups.format_of(file)
+        is_current = found == len(migrations.KNOWLEDGE_BASE.steps)
+        if not is_current and not backups.mentions_any(file, self._record_ids):  # No upgrade without need.
+            return
+        try:
             with closing(SqliteDatabase(file, migrations.KNOWLEDGE_BASE)) as copy:
                 _erase_in(copy, self._record_ids, self._erased, self._context.actor("user"))
+        finally:
+            backups.file_for(file, f"format-{found}").unlink(missing_ok=True)  # Left by the upgrade.
 
     def _delete_if_it_holds_any(self, copy: Path) -> None:
         if backups.mentions_any(copy, self._record_ids):

@@ -12,6 +12,7 @@ from memex.domain import times
 from memex.domain.names import digest, fact_address
 from memex.domain.vocabulary import AGENT, Actor, trust_rank
 from memex.graph import editing
+from memex.graph.timeline import FIRST_WEIGHT
 from memex.ingest import retiring, statements
 from memex.ingest.cutting import cut
 from memex.ingest.drafts import identity_of
@@ -157,7 +158,7 @@ def _rebuild_facts(tx: Transaction, remnants: Mapping[str, Row]) -> set[str]:
             folder=UNKNOWN_FOLDER,
             trust=trust_rank(events[0].trust) if events else AGENT,
             origin=None,
-            weight=statements.FIRST_WEIGHT,
+            weight=FIRST_WEIGHT,
             valid_from=_time_of(fact_id),
             valid_to=None,
             created_at=_time_of(fact_id),

@@ -250,7 +250,8 @@ def _faults(tx: SqliteTransaction, check: str) -> list[str]:
 def add_hash_check(connection: apsw.Connection) -> None:
     """Define the function that `GARBLED_REVISION` calls. An erased revision has no hash."""
 
-    def is_intact(content: Any, content_hash: Any) -> bool:
+    def is_intact(*columns: Any) -> bool:
+        content, content_hash = columns
         return not content_hash or digest(content.decode(errors="replace")) == content_hash
 
     connection.create_scalar_function("is_intact", is_intact, 2)
