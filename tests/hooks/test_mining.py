@@ -27,18 +27,19 @@ SUMMARY = "Summary of earlier turns: the cooldown test was diagnosed."
 TURNS = {
     "claude-code.jsonl": [*FIRST, ("assistant", SUMMARY), SECOND[0], ("user", "And use Celsius."), SECOND[1]],
     "claude-code-subagent.jsonl": [("subagent", "It is set in kiln/config.py.")],
-    "codex-legacy.jsonl": FIRST,
-    "codex-paginated.jsonl": FIRST,
+    "codex-legacy.jsonl": [*FIRST, ("assistant", SUMMARY)],
+    "codex-paginated.jsonl": [*FIRST, ("assistant", SUMMARY)],
     "gemini-cli.jsonl": FIRST + SECOND,
     "gemini-cli-legacy.json": FIRST,
     "chatgpt/conversations.json": FIRST,
     "chatgpt-sharded/conversations-000.json": SECOND,
-    "claude-ai/conversations.json": FIRST,
+    "claude-ai/conversations.json": [FIRST[0], ("user", "1 failed: assert 30 == 45"), FIRST[1]],
 }
 
 
 def turns(kb):
-    return [(each.speaker, kb.read(each.uri).content) for each in reversed(kb.ls(kind="message", limit=1000))]
+    rows = [row for row in reversed(kb.ls(kind="message", limit=1000)) if row.category != "title"]
+    return [(row.speaker, kb.read(row.uri).content) for row in rows]
 
 
 @pytest.mark.parametrize("name", TURNS)
@@ -110,7 +111,7 @@ def test_a_rewritten_or_resumed_log_is_read_again_without_repeats(session, plain
 def test_codex_without_events_falls_back_on_what_the_model_saw(plain_kb):
     lines = (TRANSCRIPTS / "codex-legacy.jsonl").read_text().splitlines()
     plain_kb.journal.mine("\n".join(line for line in lines if "event_msg" not in line))
-    assert turns(plain_kb) == FIRST
+    assert turns(plain_kb) == [*FIRST, ("assistant", SUMMARY)]
 
 
 def test_chatgpt_with_a_dangling_leaf_a_cycle_and_a_citation(plain_kb):
@@ -128,7 +129,7 @@ def test_chatgpt_with_a_dangling_leaf_a_cycle_and_a_citation(plain_kb):
 def test_an_export_larger_than_the_window_is_walked(plain_kb, monkeypatch):
     monkeypatch.setattr(streams.limits, "MIB", 7)
     for name in ("claude-ai/conversations.json", "gemini-cli-legacy.json"):
-        assert plain_kb.journal.mine(TRANSCRIPTS / name).turns == 2
+        assert plain_kb.journal.mine(TRANSCRIPTS / name).turns == len(TURNS[name])
 
 
 def test_plain_text(plain_kb, data):
@@ -173,7 +174,7 @@ def test_directories_zips_and_the_editors_own_histories(plain_kb, kiln, cli):
     (home / ".codex/sessions/rollout.jsonl.zst").write_bytes(
         finding.zstd.compress((TRANSCRIPTS / "codex-legacy.jsonl").read_bytes())
     )
-    assert cli("mine", "--all", "--json")["turns"] == 12
+    assert cli("mine", "--all", "--json")["turns"] == 13
     assert len(plain_kb.ls(folder=project_folder(kiln), kind="message")) == 4
 
 

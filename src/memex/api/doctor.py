@@ -17,7 +17,7 @@ from memex.graph import extracting
 from memex.graph.deriving import rederive
 from memex.jobs import embedding
 from memex.models import naming
-from memex.storage import audit, claims, jobs, postings, refusals, soundness, tables, vectors
+from memex.storage import audit, claims, jobs, postings, refusals, soundness, tables, takeaways, vectors
 from memex.storage.database import NO_LIMIT, Transaction
 from memex.storage.refusals import DamagedError
 from memex.storage.sqlite import backups
@@ -75,7 +75,16 @@ def _check_parts(context: Context, repair: bool, progress: Progress) -> list[Che
     checks = [_checked(context, part, repair) for part in parts]
     with suppress(MemexError):  # A damaged database has been reported above.
         checks += [Check("Keys", "note", advice) for advice in choosing.key_advice(context)]
+        checks += _unknown_records(context)
     return checks
+
+
+def _unknown_records(context: Context) -> list[Check]:
+    with context.db.read() as tx:
+        counts = takeaways.unknown_records(tx)
+    listed = ", ".join(f"{count:,} {kind!r} of {editor}" for (editor, kind), count in counts.most_common(8))
+    detail = f"records of unknown types were skipped: {listed}; a newer Memex may read them"
+    return [Check("Transcripts", "note", detail)] if counts else []
 
 
 def _checked(context: Context, part: _Part, repair: bool) -> Check:

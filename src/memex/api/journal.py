@@ -27,7 +27,7 @@ from memex.text.echoes import inert
 from memex.text.secrets import redact
 
 if TYPE_CHECKING:
-    from memex.editors.transcripts.finding import Transcript
+    from memex.editors.events import Transcript
 
 _Given = str | os.PathLike[str] | IO[bytes] | None
 

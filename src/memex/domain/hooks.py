@@ -61,6 +61,8 @@ class ToolCall(NamedTuple):
     paths: tuple[str, ...] = ()
     before: str = ""
     after: str = ""
+    # It ended with status 0. Where `failed` is None all the same, only its output can show an error.
+    exited_ok: bool = False
 
 
 class HookEvent(NamedTuple):
@@ -81,6 +83,12 @@ class HookEvent(NamedTuple):
     # The folder of the conversation's project, once the event has been admitted.
     project: str = ""
     editor: str = ""
+    # All that is to be kept of the prompt, as (speaker, text, category). `prompt` is what the user typed.
+    pieces: tuple[tuple[str, str, str], ...] = ()
+    # The brief comes with a prompt, unless the conversation has had it since it was last compacted.
+    briefs_on_prompt: bool = False
+    # When the transcript shows the last compaction to have been, for an editor that does not say.
+    compacted_at: int = 0
 
 
 class CaptureWish(NamedTuple):

@@ -12,8 +12,25 @@ from memex.editors.payloads import event_name
 from memex.editors.settings_files import Machine, Setup
 
 # Each has a module of that name, with an `EDITOR`. Where a payload's keys fit two, the first is taken.
-NAMES = ("claude-code", "claude-desktop", "cursor", "windsurf", "gemini-cli", "vscode", "zed", "codex")
-ALIASES = {"claude": "claude-code", "gemini": "gemini-cli", "vs-code": "vscode", "code": "vscode"}
+NAMES = (
+    "claude-code",
+    "claude-desktop",
+    "cursor",
+    "windsurf",
+    "copilot-cli",
+    "gemini-cli",
+    "vscode",
+    "zed",
+    "codex",
+    "opencode",
+)
+ALIASES = {
+    "claude": "claude-code",
+    "gemini": "gemini-cli",
+    "vs-code": "vscode",
+    "code": "vscode",
+    "copilot": "copilot-cli",
+}
 
 
 def named(name: str) -> Editor:

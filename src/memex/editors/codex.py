@@ -4,17 +4,30 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from memex.domain.loose_json import Object, object_in, text_in
-from memex.editors.editor import Editor, Lines, LinesFrom
+from memex.domain import categories
+from memex.domain.hooks import HookEvent
+from memex.domain.loose_json import Object, object_in, objects_in, storable, text_in
+from memex.editors.editor import MAX_PROMPTS_REWOUND, Editor, LinesFrom, count_unknown, line_at
 from memex.editors.events import (
     ASSISTANT,
+    SUBAGENT,
     USER,
+    Action,
     Event,
+    Piece,
     Place,
+    Todo,
     Turn,
+    commit_in,
+    listed_todos,
     moment,
-    prose,
+    spoken,
+    texts_in,
+    todos_of,
+    turns_of,
 )
+from memex.editors.payloads import records_with
+from memex.editors.prompts import question_and_reply, split_prompt
 from memex.editors.settings_files import (
     TIMEOUT_SECONDS,
     Hooks,
@@ -24,6 +37,8 @@ from memex.editors.settings_files import (
     Setup,
     hook_events,
 )
+from memex.text.patterns import Lazy
+from memex.text.words import word_set
 
 _SPEAKERS = {"user_message": USER, "UserMessage": USER, "agent_message": ASSISTANT, "AgentMessage": ASSISTANT}
 # Codex starts a server with almost no variables. These say where models are, and how to reach them.
@@ -36,6 +51,29 @@ _PASSED_ON = (
     "SSL_CERT_FILE",
     "GOOGLE_APPLICATION_CREDENTIALS",
 )
+_TEXT_PARTS = ("text", "input_text", "output_text")
+_RECORD_TYPES = word_set(
+    """
+    session_meta turn_context response_item event_msg compacted world_state id_allocation token_usage_record
+    dynamic_tools_updated security_risk_score realtime_item inter_agent_communication
+    inter_agent_communication_metadata
+    """
+)
+_ITEM_TYPES = word_set(
+    """
+    UserMessage AgentMessage Plan CommandExecution FileChange Reasoning HookPrompt ContextCompaction
+    McpToolCall DynamicToolCall CollabAgentToolCall FunctionCallOutput SubAgentActivity WebSearch ImageView
+    ImageGeneration EnteredReviewMode ExitedReviewMode
+    """
+)
+_APPROVAL = "Implement the plan."
+_BEFORE_A_SUMMARY = "to assist with your own analysis:\n"
+_PATCHED = "Success. Updated the following files:\n"
+_PLAN_CALL = "tools.update_plan("
+_PLAN_STEP = Lazy(
+    r"""\bstep["']?\s*:\s*(["'`])((?:\\.|(?!\1)[^\\]){1,1000})\1\s*,\s*["']?status["']?\s*:\s*["'](\w+)"""
+)
+_MAX_HELD = 8
 
 
 class Codex(Editor):
@@ -59,6 +97,13 @@ class Codex(Editor):
         is_rollout = Path(text_in(payload, "transcript_path")).name.startswith("rollout-")
         return "turn_id" in payload or is_rollout or payload.get("transcript_path", "") is None
 
+    def hook_event(self, kind: str, payload: Object) -> HookEvent | None:
+        if kind == "post" and isinstance(output := payload.get("tool_response"), str):
+            code = _exit_code(text_in(payload, "transcript_path"), text_in(payload, "tool_use_id"))
+            if code is not None:
+                payload = payload | {"tool_response": {"output": output, "exit_code": code}}
+        return super().hook_event(kind, payload)
+
     def histories(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
         home = machine.folder("CODEX_HOME", ".codex")
         return [(home / name, (".jsonl", ".zst")) for name in ("sessions", "archived_sessions")]
@@ -67,42 +112,182 @@ class Codex(Editor):
         return "payload" in record and "type" in record
 
     def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
-        return _read(lines_from(start), known)
+        return _Reader(lines_from, known).read(start)
 
 
 EDITOR = Codex()
 
 
-def _read(lines: Lines, known: dict[str, Any]) -> Iterator[Turn | Place]:
-    """A message is logged twice, as the user and as the model saw it. The latter only stands in."""
-    stand_ins: list[Turn] = []
-    offset = 0
-    for offset, line in lines:
-        payload, kind = object_in(line.get("payload")), line.get("type")
-        if kind == "session_meta" and not known.get("directory"):
-            known |= {"thread": text_in(payload, "id"), "directory": text_in(payload, "cwd")}
-        speaker, content = "", None
-        if kind == "event_msg":
-            item = object_in(payload.get("item")) if payload.get("type") == "item_completed" else payload
-            speaker = _SPEAKERS.get(text_in(item, "type"), "")
-            content = item.get("message") or item.get("content")
-            if speaker:
-                known["has_events"] = True
-        elif kind == "response_item" and payload.get("type") == "message" and not known.get("has_events"):
-            speaker, content = text_in(payload, "role"), payload.get("content")
-        if speaker in (USER, ASSISTANT) and (text := prose(content, ("text", "input_text", "output_text"))):
-            at = moment(line.get("timestamp"))
-            turn = Turn(known.get("thread", ""), speaker, text, "", at, known.get("directory", ""))
+def _exit_code(transcript: str, call_id: str) -> int | None:
+    """Return a command's exit code. The payload has none, but the rollout has it before the hook runs."""
+    for record in records_with(transcript, call_id):
+        payload = object_in(record.get("payload"))
+        item = object_in(payload.get("item")) or payload
+        if call_id in (item.get("id"), item.get("call_id")) and type(item.get("exit_code")) is int:
+            return int(item["exit_code"])
+    return None
+
+
+class _Reader:
+    """Each message is logged twice: as an event that the user saw, and as an item that the model saw.
+
+    The items include the editor's context, so they only stand in where a rollout has no such events.
+    """
+
+    def __init__(self, lines_from: LinesFrom, known: dict[str, Any]) -> None:
+        self._lines_from, self._known = lines_from, known
+
+    def read(self, start: int) -> Iterator[Event | Place]:
+        known = self._known
+        held: list[tuple[Event, bool]] = []  # From the first stand-in on, until it is clear that it is one.
+        for end, line in self._lines_from(start):
+            self._note(line)
+            events = [] if known.get("is_housekeeping") else list(self._events(line, start))
+            held += [(event, False) for event in events]
             if known.get("has_events"):
-                stand_ins.clear()
-                yield turn
+                held = [(event, stands_in) for event, stands_in in held if not stands_in]
             else:
-                stand_ins.append(turn)
-        # An event follows its twin closely, so a few stand-ins in a row show that none will come.
-        while len(stand_ins) > 8:
-            yield stand_ins.pop(0)
-        if not stand_ins:
-            yield Place(offset, known)
-    if stand_ins:
-        yield from stand_ins
-        yield Place(offset, known)
+                held += [(turn, True) for turn in self._stand_ins(line)]
+            # An event follows its twin closely, so a few stand-ins in a row show that none will come.
+            while held and (not held[0][1] or len(held) > _MAX_HELD):
+                yield held.pop(0)[0]
+            if not held:
+                yield Place(end, known)
+            start = end
+        if held:
+            yield from (event for event, _ in held)
+            yield Place(start, known)
+
+    def _note(self, line: Object) -> None:
+        known, kind, payload = self._known, line.get("type"), object_in(line.get("payload"))
+        if kind == "session_meta" and not known.get("thread"):  # A fork repeats its parent's further on.
+            parent = object_in(payload.get("source")).get("subagent")
+            known["thread"] = text_in(payload, "id")
+            known["branch"] = text_in(object_in(payload.get("git")), "branch")
+            known["has_events"] = payload.get("history_mode") == "paginated"
+            known["subagent"] = bool(parent)
+            # Reviewers, compactors and the like quote the main conversation and its tools' output.
+            known["is_housekeeping"] = bool(parent) and "thread_spawn" not in object_in(parent)
+        if kind in ("session_meta", "turn_context"):
+            known["directory"] = text_in(payload, "cwd") or known.get("directory", "")
+        item_type = text_in(_item(line), "type")
+        if kind == "event_msg" and item_type in _SPEAKERS:
+            known["has_events"] = True
+        if line and text_in(line, "type") not in _RECORD_TYPES:
+            count_unknown(known, kind)
+        elif payload.get("type") == "item_completed" and item_type not in _ITEM_TYPES:
+            count_unknown(known, item_type)
+
+    def _blank(self, line: Object) -> Turn:
+        thread, directory, branch = (self._known.get(name, "") for name in ("thread", "directory", "branch"))
+        return Turn(thread, "", "", "", moment(line.get("timestamp")), directory, branch=branch)
+
+    def _events(self, line: Object, start: int) -> Iterator[Event]:
+        known, item = self._known, _item(line)
+        kind, pieces = text_in(item, "type"), self._pieces(line)
+        if kind == "thread_rolled_back":
+            yield from self._rolled_back(item.get("num_turns"), start)
+        elif kind == "Plan":
+            known["proposed_plan"] = start
+        elif _SPEAKERS.get(kind) == USER:
+            known["prompts"] = [*known.get("prompts", ()), start][-MAX_PROMPTS_REWOUND:]
+            proposed = known.pop("proposed_plan", None)
+            if proposed is not None and pieces == [Piece(USER, _APPROVAL)]:
+                pieces += spoken(
+                    ASSISTANT, _item(line_at(self._lines_from, proposed)).get("text"), categories.PLAN
+                )
+        elif kind == "function_call" and item.get("name") == "request_user_input":
+            known["asked"] = [text_in(item, "call_id"), start]
+        elif (
+            kind == "function_call_output"
+            and (asked := known.get("asked"))
+            and asked[0] == item.get("call_id")
+        ):
+            pieces = _replies(_item(line_at(self._lines_from, asked[1])), item)
+        if pieces:
+            yield from turns_of(self._blank(line), pieces)
+        if not known.get("subagent") and (todos := _todos(item)):
+            yield todos_of(self._blank(line), todos)
+        if action := _action(item, known.get("thread", "")):
+            yield action
+
+    def _pieces(self, line: Object) -> list[Piece]:
+        item = _item(line)
+        if line.get("type") == "compacted" and not self._known.get("subagent"):
+            lead, found, summary = text_in(item, "message").partition(_BEFORE_A_SUMMARY)
+            return spoken(ASSISTANT, summary if found else lead, categories.SUMMARY)
+        speaker = _SPEAKERS.get(text_in(item, "type")) if line.get("type") == "event_msg" else None
+        return self._said(speaker, item.get("message") or item.get("content"))
+
+    def _stand_ins(self, line: Object) -> Iterable[Turn]:
+        item = _item(line)
+        if (
+            line.get("type") != "response_item"
+            or item.get("type") != "message"
+            or self._known.get("is_housekeeping")
+        ):
+            return ()
+        pieces = self._said(item.get("role"), item.get("content"))
+        return turns_of(
+            self._blank(line), [piece for piece in pieces if piece.category != categories.ATTACHMENT]
+        )
+
+    def _said(self, speaker: object, content: Any) -> list[Piece]:
+        is_subagent = self._known.get("subagent")
+        if speaker == ASSISTANT:
+            return spoken(SUBAGENT if is_subagent else ASSISTANT, texts_in(content, _TEXT_PARTS))
+        return split_prompt(content, _TEXT_PARTS) if speaker == USER and not is_subagent else []
+
+    def _rolled_back(self, count: Any, start: int) -> Iterator[Turn]:
+        prompts = self._known.get("prompts", [])
+        if type(count) is not int or count < 1 or not prompts:
+            return
+        self._known["prompts"] = prompts[:-count]
+        for end, line in self._lines_from(prompts[-count:][0]):
+            if end > start:
+                return
+            yield from turns_of(self._blank(line)._replace(abandoned=True), self._pieces(line))
+
+
+def _item(line: Object) -> Object:
+    payload = object_in(line.get("payload"))
+    return object_in(payload.get("item")) if payload.get("type") == "item_completed" else payload
+
+
+def _replies(call: Object, result: Object) -> list[Piece]:
+    answers = object_in(object_in(result.get("output")).get("answers"))
+    return [
+        piece
+        for asked in objects_in(object_in(call.get("arguments")).get("questions"))
+        for piece in question_and_reply(
+            text_in(asked, "question"), object_in(answers.get(text_in(asked, "id"))).get("answers")
+        )
+    ]
+
+
+def _todos(item: Object) -> tuple[Todo, ...]:
+    if item.get("type") == "function_call" and item.get("name") == "update_plan":
+        return listed_todos(object_in(item.get("arguments")).get("plan"), "step")
+    if item.get("type") != "custom_tool_call" or _PLAN_CALL not in (code := text_in(item, "input")):
+        return ()
+    # Newer models call tools from JavaScript, and only that code is logged.
+    steps = _PLAN_STEP.re.findall(code.rpartition(_PLAN_CALL)[2])
+    return tuple(Todo(text.replace(f"\\{quote}", quote), state) for quote, text, state in steps)
+
+
+def _action(item: Object, thread: str) -> Action | None:
+    kind = text_in(item, "type")
+    if kind in ("FileChange", "patch_apply_end"):
+        succeeded = item.get("status") == "completed" or item.get("success")
+        return Action(thread, tuple(map(storable, object_in(item.get("changes")))) if succeeded else ())
+    if kind in ("CommandExecution", "exec_command_end", "function_call_output", "custom_tool_call_output"):
+        output = text_in(object_in(item.get("output")), "output") or text_in(
+            item, "aggregated_output", "output"
+        )
+        patched = output.partition(_PATCHED)[2].split("\n") if kind == "custom_tool_call_output" else []
+        files, commit = (
+            tuple(line[2:] for line in patched if line[:2] in ("A ", "M ", "D ")),
+            commit_in(output),
+        )
+        return Action(thread, files, commit) if files or commit else None
+    return Action(thread) if kind.endswith("_call") else None

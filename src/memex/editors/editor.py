@@ -1,19 +1,25 @@
 """What Memex asks of an editor. The defaults follow Claude Code's hook protocol, which most have copied."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from memex.domain.hooks import HookEvent
 from memex.domain.loose_json import Object, text_in
 from memex.editors import payloads
-from memex.editors.events import Event, Place
+from memex.editors.events import USER, Event, Place, Transcript
+from memex.editors.prompts import split_prompt
 from memex.editors.settings_files import Machine, Setup
 from memex.editors.tool_calls import call_in
 
 Lines = Iterable[tuple[int, Object]]
 """A log's records, each with the offset past its line."""
 LinesFrom = Callable[[int], Lines]
+
+# How many prompts back a rewind is followed.
+MAX_PROMPTS_REWOUND = 100
+_MAX_UNKNOWN_TYPES = 20
 
 COMMON_EVENTS = {
     "sessionstart": "start",
@@ -50,11 +56,16 @@ class Editor:
         directory, name = Path(text_in(payload, "cwd")).absolute(), payloads.event_name(payload).lower()
         from_subagent = name == "subagentstop"
         transcript = text_in(payload, "agent_transcript_path" if from_subagent else "transcript_path")
+        # A sub-agent's prompt is its parent's words.
+        pieces = [] if payload.get("agent_id") else split_prompt(text_in(payload, "prompt"))
         return HookEvent(
             kind,
             directory,
             conversation=text_in(payload, "session_id", "sessionId")[: payloads.MAX_ID_LENGTH],
-            prompt=text_in(payload, "prompt"),
+            prompt="\n\n".join(
+                piece.text for piece in pieces if piece.speaker == USER and not piece.category
+            ),
+            pieces=tuple(pieces),
             answer="" if from_subagent else text_in(payload, "last_assistant_message").strip(),
             call=call_in(name, payload) if kind == "post" else None,
             transcript=payloads.path_in(directory, transcript) if self.has_transcripts else "",
@@ -74,6 +85,17 @@ class Editor:
         """List the folders in which it keeps conversations, each with the suffixes of their files."""
         return ()
 
+    def transcripts_in(self, database: Path, conversation: str = "") -> list[Transcript]:
+        """List the conversations in a database, or the one named, for an editor that keeps them so."""
+        return []
+
+    def open_end(
+        self, transcript: Path, max_bytes: int, skip: int
+    ) -> tuple[AbstractContextManager[IO[bytes]], int]:
+        """Open a live transcript, and return it with the offset at which about `max_bytes` are left."""
+        start = max(transcript.stat().st_size - max_bytes, skip)
+        return transcript.open("rb"), start
+
     def wrote(self, record: Object) -> bool:
         """True if this line of a log shows the log to be this editor's."""
         return False
@@ -81,3 +103,15 @@ class Editor:
     def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
         """Yield the events after the offset `start`. `known` is what the last `Place` carried, or empty."""
         return iter(())
+
+
+def line_at(lines_from: LinesFrom, offset: int) -> Object:
+    return next((line for _, line in lines_from(offset)), {})
+
+
+def count_unknown(known: dict[str, Any], record_type: object) -> None:
+    """Count a record that a reader skips because it does not know its type. `doctor` reports these."""
+    name = "".join(char for char in str(record_type)[:40] if char.isascii() and char.isprintable())
+    counts = known.get("unknown", {})
+    if name in counts or len(counts) < _MAX_UNKNOWN_TYPES:
+        known["unknown"] = counts | {name: counts.get(name, 0) + 1}

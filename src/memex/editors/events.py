@@ -1,34 +1,29 @@
 """The events that every reader of transcripts yields."""
 
-import re
-from collections.abc import Collection
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
+from memex.domain import categories
 from memex.domain.errors import InvalidInputError
-from memex.domain.loose_json import storable, text_in
+from memex.domain.loose_json import objects_in, storable, text_in
 from memex.text.patterns import Lazy, without_colours
 
 USER, ASSISTANT, SUBAGENT = "user", "assistant", "subagent"
 PENDING, IN_PROGRESS, COMPLETED, DELETED = "pending", "in_progress", "completed", "deleted"
 
-# What an editor adds to a prompt, in the user's name.
-_INJECTED_TAGS = (
-    "system-reminder|command-name|command-message|command-args|local-command-\\w+|task-notification"
-    "|bash-input|bash-stdout|bash-stderr|ide_\\w+|user-prompt-submit-hook|environment_context"
-    "|user_instructions|turn_aborted|session_context|hook_context"
-)
-_INJECTED = Lazy(rf"<({_INJECTED_TAGS})>(?:(?!<\1>).)*?</\1>|\A\s*<(?:{_INJECTED_TAGS})>.*", re.DOTALL)
 _COMMITTED = Lazy(
     r"(?m)^\[[^\]\n]{1,100} ([0-9a-f]{7,40})\] .*\n(?: \w+: .*\n)* \d+ files? changed", needs=" changed"
 )
-_NOT_SAID = ("[Request interrupted by user", "# AGENTS.md instructions")
+_STATES = {"not-started": PENDING, "in-progress": IN_PROGRESS, "blocked": PENDING, "cancelled": DELETED}
 
 
 class Turn(NamedTuple):
     """One message. `id` is the transcript's own, if it has one.
 
     An `abandoned` turn was said and then taken back. `category` is empty for plain speech, and else one of
-    `categories.SUMMARY`, `PLAN` or `ATTACHMENT`: text that is kept, but is nobody's own statement.
+    `categories.SUMMARY`, `PLAN`, `TITLE` or `ATTACHMENT`: kept, but nobody's own statement.
     """
 
     thread: str
@@ -39,6 +34,14 @@ class Turn(NamedTuple):
     directory: str = ""
     abandoned: bool = False
     branch: str = ""
+    category: str = ""
+
+
+class Piece(NamedTuple):
+    """Part of a record, with who said it. One message may hold typed words and an attachment."""
+
+    speaker: str
+    text: str
     category: str = ""
 
 
@@ -75,6 +78,16 @@ class Place(NamedTuple):
     known: dict[str, Any]
 
 
+class Transcript(NamedTuple):
+    """A saved conversation, or several. One with a `path` can be read on from where the last run ended."""
+
+    name: str
+    size: int
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    path: Path | None = None
+    directory: str = ""
+
+
 Event = Turn | Action | Todos
 
 
@@ -84,21 +97,47 @@ def commit_in(output: str) -> str:
     return match[1] if match else ""
 
 
-def prose(content: Any, types: Collection[str] = ("text",)) -> str:
-    """The words in a string, a part or a list of parts. A part without a type counts as text."""
+def texts_in(content: Any, part_types: Iterable[str] = ("text",)) -> list[str]:
+    """Return the texts in a string, a part or a list of parts. A part without a type counts as text."""
     texts = []
     for part in content if isinstance(content, list) else [content]:
         if isinstance(part, str):
             texts.append(storable(part))
         elif isinstance(part, dict) and not part.get("thought"):
             kind = text_in(part, "type", "content_type").lower() or "text"
-            texts.append(text_in(part, "text") if kind in types else "")
-    typed = (without_colours(text) for text in texts if not text.lstrip().startswith(_NOT_SAID))
-    said = ((_INJECTED.re.sub("", text) if "<" in text else text).strip() for text in typed)
-    return "\n\n".join(filter(None, said))
+            texts.append(text_in(part, "text") if kind in part_types else "")
+    return [without_colours(text) for text in texts if text]
+
+
+def spoken(speaker: str, content: Any, category: str = "") -> list[Piece]:
+    """Return the text of `content` as one piece, or none if it is blank."""
+    text = "\n\n".join(filter(None, (text.strip() for text in texts_in(content))))
+    return [Piece(speaker, text, category)] if text else []
+
+
+def turns_of(blank: Turn, pieces: Iterable[Piece]) -> Iterator[Turn]:
+    """Yield a turn for each piece of one record. `blank` has the record's id, time and place."""
+    for number, (speaker, text, category) in enumerate(pieces):
+        name = f"{blank.id}#{number}" if blank.id and number else blank.id
+        yield blank._replace(speaker=speaker, text=text, id=name, category=category)
+
+
+def title_of(blank: Turn, title: str) -> Iterator[Turn]:
+    """Yield a conversation's title, if it has one. A later title revises it."""
+    return turns_of(blank._replace(id=f"title-{blank.thread}"), spoken(ASSISTANT, title, categories.TITLE))
+
+
+def listed_todos(listed: Any, text_field: str) -> tuple[Todo, ...]:
+    states = ((item, text_in(item, "status")) for item in objects_in(listed))
+    return tuple(Todo(text_in(item, text_field), _STATES.get(state, state)) for item, state in states)
+
+
+def todos_of(blank: Turn, items: tuple[Todo, ...]) -> Todos:
+    return Todos(blank.thread, items, blank.at, blank.directory, blank.branch)
 
 
 def moment(value: Any) -> int | None:
+    """Return a time in microseconds, or None if there is none that can be read."""
     from memex.text.dates import parse_time
 
     try:

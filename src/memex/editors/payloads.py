@@ -1,13 +1,16 @@
 """What the hook payloads of all editors have in common."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from memex.domain.hooks import HookEvent
-from memex.domain.loose_json import Object, storable, text_in
+from memex.domain.loose_json import Object, object_in, storable, text_in
 
 # An event that no editor sends. It is answered with the version, once the settings have been read.
 PROBE = "MemexDoctor"
 MAX_ID_LENGTH = 200
+_MAX_BYTES_SEARCHED = 4 * 1024 * 1024
 
 _NAME_FIELDS = ("hook_event_name", "hookEventName", "agent_action_name")
 _OTHER_FIELDS = ("session_id", "prompt", "tool_name", "transcript_path")
@@ -34,3 +37,17 @@ def from_text(kind: str, text: str) -> HookEvent:
     """Make an event of plain text that was piped to a hook."""
     text = storable(text).replace("\r\n", "\n").replace("\r", "\n").strip()
     return HookEvent(kind, Path.cwd(), text=text, prompt=text if kind == "prompt" else "", can_inject=True)
+
+
+def records_with(transcript: str, text: str) -> Iterator[Object]:
+    """Yield the records near a log's end that hold `text`, the last first. No other line is parsed."""
+    try:
+        with Path(transcript).open("rb") as stream:
+            stream.seek(max(stream.seek(0, os.SEEK_END) - _MAX_BYTES_SEARCHED, 0))
+            data = stream.read()
+    except OSError:
+        return
+    end = len(data)
+    while text and (found := data.rfind(text.encode(), 0, end)) >= 0:
+        end, line_end = data.rfind(b"\n", 0, found) + 1, data.find(b"\n", found)
+        yield object_in(data[end : line_end if line_end >= 0 else None].decode(errors="replace"))

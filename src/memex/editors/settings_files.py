@@ -50,6 +50,7 @@ class Servers(NamedTuple):
     """A file that lists MCP servers under `key`. Memex's entry is called `name`.
 
     `passed_on` names variables for the entry's `env_vars`, without which the editor would withhold them.
+    A `joined` entry has one list as its `command`, and an `environment`.
     """
 
     path: Path
@@ -58,6 +59,7 @@ class Servers(NamedTuple):
     typed: bool = False
     name: str = "memex"
     passed_on: tuple[str, ...] = ()
+    joined: bool = False
 
 
 class Hooks(NamedTuple):
@@ -72,7 +74,14 @@ class Hooks(NamedTuple):
     timeouts: Mapping[str, int] = {}
 
 
-SettingsFile = Servers | Hooks
+class Plugin(NamedTuple):
+    """A script, all of it Memex's, that runs the hook. It is `template` with the hook's command filled in."""
+
+    path: Path
+    template: Path
+
+
+SettingsFile = Servers | Hooks | Plugin
 
 
 class Setup(NamedTuple):

@@ -34,9 +34,11 @@ def call_in(event: str, fields: Object) -> ToolCall | None:
     failed = True if event.endswith("failure") else failed
     command = _command(given)
     if command.startswith("*** Begin Patch") or name == "apply_patch":
-        return _patch(name, command or text_in(given, "input", "patch"), failed)
+        return _patch(name, command or text_in(given, "input", "patch", "patchText"), failed)
     if command:
-        return ToolCall(name, command, output, failed)
+        # The status of `pytest | tail` or `make; echo done` is that of its last part alone.
+        is_masked = failed is False and any(sign in command.strip() for sign in "|;\n")
+        return ToolCall(name, command, output, None if is_masked else failed, exited_ok=failed is False)
     listed = given.get("files")
     paths = [text_in(given, "file_path", "filePath", "path"), *(listed if isinstance(listed, list) else ())]
     if not any(word in name.lower() for word in _EDITING):
@@ -46,8 +48,10 @@ def call_in(event: str, fields: Object) -> ToolCall | None:
         name,
         failed=failed,
         paths=tuple(storable(path) for path in paths if path and isinstance(path, str)),
-        before="\n".join(text_in(edit, "old_string", "oldString") for edit in edits),
-        after="\n".join(text_in(edit, "new_string", "newString", "content") for edit in edits),
+        before="\n".join(text_in(edit, "old_string", "oldString", "old_str") for edit in edits),
+        after="\n".join(
+            text_in(edit, "new_string", "newString", "new_str", "content", "file_text") for edit in edits
+        ),
     )
 
 
@@ -69,15 +73,17 @@ def _outcome(response: Any, error: str) -> tuple[str, bool | None]:
         texts.append(problem)
     if isinstance(response, str) and not any(texts[:2]) and not codes:
         texts.append(storable(response))
-    lines = []
+    lines, has_own_code = [], bool(codes)  # A program may print such a line too.
     for line in "\n".join(filter(None, texts)).split("\n"):
         folded = line[:40].lower()
         if folded.startswith(_EXIT_LINES):
             number = folded.rstrip(". \r").rpartition(" ")[2].lstrip("-")
-            codes += [int(number)] if number.isdecimal() else []
+            if number.isdecimal() and not has_own_code:
+                codes.append(int(number))
         elif not folded.startswith(_FRAME_LINES):
             said = line.partition(":")[2].removeprefix(" ") if folded.startswith(_LABELS) else line
-            lines += [said] * (said != "(empty)")
+            if said != "(empty)":
+                lines.append(said)
     return "\n".join(lines), any(codes) if codes else True if problem or error else None
 
 

@@ -1,9 +1,13 @@
-"""VS Code's Copilot agent."""
+"""VS Code's Copilot agent. No payload carries its reply, so that comes from its transcript."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from memex.domain.loose_json import Object
-from memex.editors.editor import Editor
+from memex.editors import copilot_cli
+from memex.editors.editor import Editor, LinesFrom
+from memex.editors.events import Event, Place
 from memex.editors.settings_files import (
     RELAXED,
     TIMEOUT_SECONDS,
@@ -18,6 +22,8 @@ from memex.editors.settings_files import (
 
 class VsCode(Editor):
     name = "vscode"
+    guests = ("copilot-cli",)
+    has_transcripts = True
 
     def setup(self, machine: Machine, project: Path) -> Setup:
         profile = machine.applications / "Code/User"
@@ -38,7 +44,10 @@ class VsCode(Editor):
         return Setup(self.name, "VS Code", [profile], "code", user, local, then, powershell=True)
 
     def sent(self, payload: Object) -> bool:
-        return "timestamp" in payload
+        return "timestamp" in payload and not copilot_cli.EDITOR.sent(payload)
+
+    def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
+        return copilot_cli.EDITOR.read_log(lines_from, start, known)
 
 
 EDITOR = VsCode()

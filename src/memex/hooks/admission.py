@@ -82,11 +82,11 @@ class Admission:
         event = self._event
         if event.kind == "post" or not event.conversation:
             return
-        from memex.editors.events import USER, Turn, prose
+        from memex.editors.events import USER, Turn
         from memex.editors.transcripts.tail import last_events
         from memex.hooks.barred_turns import BarredTurns
 
-        if prompt := prose(event.prompt):
+        for _, prompt, _ in event.pieces:
             BarredTurns().add_prompt(event.conversation, prompt)
         if event.kind not in _SAVING or not event.transcript:
             return

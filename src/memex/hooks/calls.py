@@ -62,8 +62,8 @@ def signals_of(call: ToolCall, directory: Path, trail: Notes, keep_notes: bool) 
     if not keep_notes or not (unsolved or notable):
         return []
     command, output = redact_together(call.command, output)
-    found = _of_success(notable, command, output)
-    return found + _repairs(trail, unsolved, command, call.failed is False or bool(output))
+    found = _of_success(notable, command, output, call.exited_ok)
+    return found + _repairs(trail, unsolved, command, call.exited_ok)
 
 
 def signals_in_text(text: str) -> list[Signal]:
@@ -101,14 +101,14 @@ def _is_notable(words: list[str]) -> bool:
     )
 
 
-def _of_success(notable: list[list[str]], command: str, output: str) -> list[Signal]:
+def _of_success(notable: list[list[str]], command: str, output: str, exited_ok: bool) -> list[Signal]:
     found = []
     if any(words[0] == "git" and "commit" in words[:4] for words in notable):
         if match := _COMMITTED.search(output):
             found.append(
                 Signal("commit", f"Commit {match['hash']}: {one_line_preview(match['subject'], 200)}")
             )
-        elif "nothing" not in output and (match := _MESSAGE.search(command)):
+        elif exited_ok and "nothing" not in output and (match := _MESSAGE.search(command)):
             found.append(Signal("commit", f"Committed: {one_line_preview(match['subject'], 200)}"))
     shown = one_line_preview(command, _LONGEST_COMMAND)
     if any(map(commands.is_install, notable)):

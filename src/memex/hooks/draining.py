@@ -11,7 +11,8 @@ from memex.domain import categories, times
 from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, StorageError
 from memex.domain.names import digest
 from memex.domain.vocabulary import AGENT, Actor
-from memex.editors.events import USER, Turn, prose
+from memex.editors.events import USER, Piece, Turn
+from memex.editors.prompts import split_prompt
 from memex.editors.transcripts import finding, plain
 from memex.hooks import diaries, exclusions, failures
 from memex.hooks.calls import FIXED, OPEN, TRIED, Signal
@@ -113,13 +114,17 @@ def _store_turns(db: Database, event: dict[str, Any], until: float) -> bool:
     """False if there is more to do."""
     thread = event["thread"]
     miner = Miner(db, CHANNEL, Router(hook_folder=event["folder"]).folder_of, draw_facts=event["mine"])
-    if (path := Path(event.get("transcript", ""))).is_file():
+    if finding.exists(path := Path(event.get("transcript", ""))):
         # It may be in an editor's own format, or have no turn as yet: the hook was told them.
         with suppress(InvalidInputError):
             for transcript in finding.at(path):
                 if not miner.mine(transcript, thread=thread, skip=event["skip"], until=until):
                     return False
-    turns = [Turn(thread, speaker, prose(text)) for speaker, text in event.get("turns", ())]
+    turns = [
+        Turn(thread, speaker, text, category=category)
+        for said in event.get("turns", ())
+        for speaker, text, category in (split_prompt(said[1]) if said[0] == USER else [Piece(*said)])
+    ]
     if text := event.get("text"):
         turns = list(plain.read(text.splitlines(keepends=True), "talk")) or [
             Turn(f"talk-{digest(text)[:12]}", USER, text)

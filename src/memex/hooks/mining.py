@@ -4,19 +4,21 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import IO, Any
 
 from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.hooks import is_agent
-from memex.domain.names import digest, source_address
+from memex.domain.names import digest
 from memex.domain.vocabulary import AGENT, Actor
-from memex.editors.events import USER, Action, Event, Place, Todos, Turn
+from memex.editors.events import USER, Action, Event, Place, Todos, Transcript, Turn
+from memex.editors.prompts import without_command
 from memex.editors.transcripts import formats
-from memex.editors.transcripts.finding import Transcript
 from memex.hooks import changes, exchanges, facts, redacting, wording
 from memex.hooks.facts import Said
-from memex.ingest import retiring, writer
+from memex.hooks.turn_matching import TurnMatcher, take_back
+from memex.ingest import writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent, known_source
 from memex.storage import erasures, takeaways
@@ -46,6 +48,7 @@ class Miner:
         self.outcomes: Counter[str] = Counter()
         self.memories: Counter[str] = Counter()
         self.threads: set[str] = set()
+        self._matcher = TurnMatcher()
         # Whether the transcript in hand has had a turn that must stay out. A summary might retell it.
         self._has_withheld = False
         self._routing: dict[str, Any] = {}
@@ -94,7 +97,7 @@ class Miner:
             if batch or reached.offset != place.offset:
                 self._commit(transcript, batch, reached)
         self.outcomes["damaged"] += len(damaged)
-        if finished and not has_turns:
+        if finished and not has_turns and not reached.known.get("is_housekeeping"):
             raise InvalidInputError(
                 f"{transcript.name} holds no turns: it is neither an editor's log, an export of chats, "
                 "nor lines like `Wren: text`"
@@ -141,15 +144,19 @@ class Miner:
         return place
 
     def _store(self, events: Sequence[Event], heard_in: str | None = None) -> None:
-        steps, abandoned = self._plan(exchanges.with_categories(events), heard_in)
+        # A turn may be said, taken back and said again within one batch.
+        for _, run in groupby(exchanges.with_categories(events), key=_is_abandoned):
+            self._store_run(list(run), heard_in)
+
+    def _store_run(self, events: Sequence[Event], heard_in: str | None) -> None:
+        steps, abandoned = self._plan(events, heard_in)
+        self._matcher.save(self._db)
         for source_id in abandoned:
-            retiring.forget(
-                self._db, source_address(source_id), "it was taken back", self._actor, erase=False
-            )
+            take_back(self._db, source_id, self._actor)
         drafts = [step for step in steps if isinstance(step, Draft)]
         written = writer.write(self._db, drafts, self._actor, Intent.BULK).written if drafts else []
         for draft, (outcome, _) in zip(drafts, written, strict=True):
-            self.outcomes[outcome] += draft.category != categories.TODO
+            self.outcomes[outcome] += draft.category not in (categories.TODO, categories.TITLE)
             self.threads.add(draft.thread or "")
         rows = iter(source for _, source in written)
         stored = [(step, next(rows)) if isinstance(step, Draft) else step for step in steps]
@@ -219,7 +226,8 @@ class Miner:
         for draft, (outcome, source) in zip(drafts, written, strict=True):
             if source.forgotten_at is not None or draft.category not in _SPEECH:
                 continue
-            said = Said(source.id, draft.speaker or "", source.folder, draft.at or now, draft.text)
+            text = without_command(draft.text)
+            said = Said(source.id, draft.speaker or "", source.folder, draft.at or now, text)
             found += [(said, takeaway) for takeaway in wording.takeaways(said.content, said.speaker, said.at)]
             if changes.tells_of_one(said.content, said.speaker):
                 changing.append(said)
@@ -251,9 +259,10 @@ class Miner:
             draft = replace(draft, category=turn.category or None)
             if heard and takeaways.has_said(tx, thread, speaker, digest(part)):
                 continue
-            if not heard and not known_source(tx, draft):
+            if not heard:
                 # An id stays the same when a resumed conversation replays the turn under another name.
-                draft = replace(draft, uri=f"turn:{digest(f'{turn.id or (by_words, turn.at)} {start}')}")
+                by_id = replace(draft, uri=f"turn:{digest(f'{turn.id or (by_words, turn.at)} {start}')}")
+                draft = self._matcher.choose(tx, draft, by_id)
             drafts.append(draft)
         return drafts
 
@@ -266,6 +275,10 @@ def _secrets_key(thread: str) -> str:
 def _was_erased(tx: Transaction, draft: Draft) -> bool:
     """True if the turn was deleted, or is an erased turn's copy in a forked conversation."""
     return erasures.has_any_hash(tx, [draft.identity, erasures.words_hash(draft.speaker, draft.text)])
+
+
+def _is_abandoned(event: Event) -> bool:
+    return isinstance(event, Turn) and event.abandoned
 
 
 def _seal(stream: IO[bytes], offset: int) -> str:

@@ -158,6 +158,10 @@ def claim_identity(tx: Transaction, identity: str, source_id: str) -> None:
     )
 
 
+def keep_only_identity(tx: Transaction, identity: str, source_id: str) -> None:
+    tx.run("DELETE FROM identities WHERE source_id = :id AND hash <> :hash", hash=identity, id=source_id)
+
+
 def add_tags(tx: Transaction, source_id: str, tags: Sequence[str]) -> None:
     for tag in tags:
         tx.run(

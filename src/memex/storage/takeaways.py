@@ -1,11 +1,14 @@
 """What mining has read, and the facts that it drew from each turn."""
 
 import json
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
 from memex.storage.database import Row, Transaction
 from memex.storage.sources import SourceRow
+
+TAKEN_BACK = "it was taken back"
 
 
 def bookmark(tx: Transaction, transcript: str) -> Any:
@@ -17,6 +20,17 @@ def bookmark(tx: Transaction, transcript: str) -> Any:
 def set_bookmark(tx: Transaction, transcript: str, place: object) -> None:
     row = {"transcript": transcript, "place": json.dumps(place)}
     tx.insert("bookmarks", [row], "(transcript) DO UPDATE SET place = excluded.place")
+
+
+def unknown_records(tx: Transaction) -> Counter[tuple[str, str]]:
+    """Count the records that readers have skipped, by the log's format and the record's type."""
+    counts = Counter[tuple[str, str]]()
+    for place in tx.column("SELECT place FROM bookmarks WHERE place LIKE :field", field='%"unknown": {%'):
+        known = json.loads(place).get("known", {})
+        counts.update(
+            {(known.get("format"), kind): count for kind, count in known.get("unknown", {}).items()}
+        )
+    return counts
 
 
 def drawn_from(tx: Transaction, source_id: str, statement_hash: str) -> bool:
@@ -43,9 +57,10 @@ def of_thread(tx: Transaction, thread: str, limit: int) -> list[Row]:
 def has_said(tx: Transaction, thread: str, speaker: str, content_hash: str) -> bool:
     sql = (
         "SELECT 1 FROM sources s JOIN revisions r ON r.id = s.revision_id"
-        " WHERE s.thread = :thread AND s.speaker = :speaker AND r.content_hash = :hash LIMIT 1"
+        " WHERE s.thread = :thread AND s.speaker = :speaker AND r.content_hash = :hash"
+        " AND COALESCE(s.forget_reason, '') <> :taken_back LIMIT 1"
     )
-    return bool(tx.value(sql, thread=thread, speaker=speaker, hash=content_hash))
+    return bool(tx.value(sql, thread=thread, speaker=speaker, hash=content_hash, taken_back=TAKEN_BACK))
 
 
 def live_turns(tx: Transaction, ids: Collection[str]) -> list[Row]:
@@ -76,10 +91,11 @@ def last_exchange(tx: Transaction, thread: str) -> str | None:
 
 
 def summaries_after(tx: Transaction, turn_ids: Collection[str]) -> list[str]:
-    """Return the ids of the compaction summaries that may retell these turns."""
+    """Return the ids of the titles and compaction summaries that may retell these turns."""
     return tx.column(
         "SELECT DISTINCT later.id FROM sources s JOIN revisions r ON r.id = s.revision_id"
         " JOIN sources later ON later.thread = s.thread JOIN revisions made ON made.id = later.revision_id"
-        " WHERE s.id IN :ids AND later.category = 'summary' AND later.redacted = 0 AND made.at >= r.at",
+        " WHERE s.id IN :ids AND later.redacted = 0"
+        " AND (later.category = 'title' OR (later.category = 'summary' AND made.at >= r.at))",
         ids=turn_ids,
     )

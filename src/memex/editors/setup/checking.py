@@ -15,7 +15,7 @@ from memex.domain.loose_json import Object, object_in
 from memex.domain.reports import Check
 from memex.domain.version import VERSION
 from memex.editors.payloads import PROBE
-from memex.editors.settings_files import Hooks, Servers, Setup
+from memex.editors.settings_files import Plugin, Servers, SettingsFile, Setup
 from memex.editors.setup import entries
 from memex.editors.setup.installing import read
 from memex.editors.setup.launch import Launch
@@ -56,19 +56,24 @@ class Checker:
             found = True
             for file, verdict in verdicts:
                 state, detail = verdict or ("problem", "missing")
-                name = f"{editor.title} {'hooks' if isinstance(file, Hooks) else 'server'}"
+                name = f"{editor.title} {'server' if isinstance(file, Servers) else 'hooks'}"
                 where = "" if str(file.path) in detail else f" in {file.path}"
                 yield Check(name, state, detail + where + ("" if state == "ok" or not where else f"; {cure}"))
         if editor.is_installed and not found:
             yield Check(editor.title, "note", f"not set up; run: memex init --editor {editor.name}")
 
-    def _verdict(self, file: Servers | Hooks, in_project: bool) -> tuple[State, str] | None:
+    def _verdict(self, file: SettingsFile, in_project: bool) -> tuple[State, str] | None:
         """None if Memex is not in the file."""
         try:
             text = read(file.path) or ""
             if isinstance(file, Servers):
                 entry = entries.server_in(text, file)
                 return self._server(entry, in_project) if entry else None
+            if isinstance(file, Plugin):
+                words = entries.plugin_command(text, file)
+                if words and text.replace("\r\n", "\n") != entries.plugin_text(file, words):
+                    return "note", "the plugin of another version, or edited,"
+                return self._hook(shlex.join(words), in_project) if words else None
             commands = entries.hooks_in(text, file)
             if commands and (missing := [event for event in file.events if event not in commands]):
                 return "problem", f"none for {', '.join(missing)}"

@@ -1,5 +1,7 @@
 """Memex's entries in one settings file: finding, adding and removing them, and touching nothing else."""
 
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +10,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.loose_json import Object, object_in
-from memex.editors.settings_files import Hooks, Servers
+from memex.editors.settings_files import Hooks, Plugin, Servers
 from memex.editors.setup.jsonc import Document, Route
 from memex.editors.setup.launch import Launch, is_our_hook, is_our_server
 
@@ -53,6 +55,9 @@ def with_server(text: str, file: Servers, launch: Launch) -> str:
         else:
             entry[file.name] = wanted
         return _toml_text(document, text)
+    if file.joined:
+        environment = {"environment": wanted["env"]} if "env" in wanted else {}
+        wanted = {"type": "local", "command": [wanted["command"], *wanted["args"]], **environment}
     edited = _json(text, file)
     for name, value in wanted.items():
         edited.set([file.key, file.name, name], value)
@@ -114,6 +119,28 @@ def without_hooks(text: str, file: Hooks) -> str:
     return edited.text
 
 
+def plugin_command(text: str, file: Plugin) -> list[str] | None:
+    """Return the hook's command in a plugin of ours, or None for an empty file."""
+    if found := re.search(r"(?m)^const COMMAND = (\[.+\])\r?$", text):
+        return [str(word) for word in json.loads(found[1])]
+    if text.strip():
+        raise InvalidInputError(f"{file.path} is a plugin that Memex did not write; rename it")
+    return None
+
+
+def plugin_text(file: Plugin, command: list[str]) -> str:
+    return file.template.read_text("utf-8").replace(
+        "const COMMAND = []", f"const COMMAND = {json.dumps(command)}"
+    )
+
+
+def is_left_empty(text: str, file: Servers | Hooks) -> bool:
+    """True if a file that is named after Memex holds nothing more than its editor requires."""
+    if not (isinstance(file, Hooks) and file.path.stem.startswith(NAME)):
+        return False
+    return _json(text, file).get([]) in ({}, {**file.required, "hooks": {}})
+
+
 def _listing(file: Hooks, event: str, command: str) -> Object:
     handler = {"command": command, **file.handler} | (
         {"timeout": file.timeouts[event]} if event in file.timeouts else {}
@@ -151,7 +178,11 @@ def _list(value: Any) -> list[Any]:
 def _entry(text: str, file: Servers) -> Any:
     if file.path.suffix == ".toml":
         return _toml(text, file).unwrap().get(file.key, {}).get(file.name)
-    return _json(text, file).get([file.key, file.name])
+    entry = _json(text, file).get([file.key, file.name])
+    if file.joined and (words := _list(object_in(entry).get("command"))):
+        environment = {"env": entry["environment"]} if "environment" in entry else {}
+        return {"command": words[0], "args": words[1:], **environment}
+    return entry
 
 
 def _json(text: str, file: Servers | Hooks) -> Document:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memex.domain.errors import InvalidInputError, StorageError
-from memex.editors.settings_files import Hooks, Servers, Setup
+from memex.editors.settings_files import Hooks, Plugin, Servers, SettingsFile, Setup
 from memex.editors.setup import entries
 from memex.editors.setup.launch import Launch
 from memex.storage import durable
@@ -46,9 +46,7 @@ def read(path: Path) -> str | None:
         raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def plan(
-    editor: Setup, files: Iterable[Servers | Hooks], launch: Launch | None, windows: bool
-) -> list[Change]:
+def plan(editor: Setup, files: Iterable[SettingsFile], launch: Launch | None, windows: bool) -> list[Change]:
     """One for each file, even if it stays as it is. Without `launch`, Memex is taken out."""
     changes: dict[Path, Change] = {}
     for file in files:
@@ -56,7 +54,10 @@ def plan(
             changes[file.path] = Change(editor.name, file.path, before := read(file.path), before)
         change = changes[file.path]
         text = change.after or ""
-        if launch and isinstance(file, Servers):
+        if isinstance(file, Plugin):
+            entries.plugin_command(text, file)  # Refuses a file that is not ours.
+            change.after = entries.plugin_text(file, launch.hook_words(editor.name)) if launch else None
+        elif launch and isinstance(file, Servers):
             change.after = entries.with_server(text, file, launch)
         elif launch and isinstance(file, Hooks):
             change.after = entries.with_hooks(
@@ -68,7 +69,7 @@ def plan(
                 if isinstance(file, Servers)
                 else entries.without_hooks(text, file)
             )
-            if file.path.stem == entries.NAME and change.after.strip() == "{}":
+            if entries.is_left_empty(change.after, file):
                 change.after = None
     return list(changes.values())
 

@@ -60,11 +60,15 @@ class Launch(NamedTuple):
     def environment(self) -> dict[str, str]:
         return {f"MEMEX_{key.upper()}": value for key, value in self.places.items()}
 
-    def hook(self, agent: str, windows: bool, powershell: bool) -> str:
+    def hook_words(self, agent: str) -> list[str]:
         flags = [
             word for key, value in self.places.items() if key in _HOOK_FLAGS for word in (f"--{key}", value)
         ]
-        words = [*self.program, "hook", "--agent", agent, *flags]
+        return [*self.program, "hook", "--agent", agent, *flags]
+
+    def hook(self, agent: str, windows: bool, powershell: bool) -> str:
+        """Return the hook's command as a line for the editor's shell."""
+        words = self.hook_words(agent)
         if not windows:
             return shlex.join(words)
         # Forward slashes and double quotes suit Git Bash, cmd and PowerShell alike.

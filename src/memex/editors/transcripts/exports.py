@@ -1,81 +1,58 @@
-"""Whole JSON documents: the exports of ChatGPT and Claude.ai, and Gemini CLI's older chats."""
+"""Whole JSON documents: a conversation or a list of them, each told by its fields."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 from memex.domain.loose_json import Object, object_in, objects_in, text_in
-from memex.editors import gemini_cli
-from memex.editors.events import ASSISTANT, USER, Turn, moment, prose
+from memex.editors import gemini_cli, opencode
+from memex.editors.events import Event
+from memex.editors.transcripts import chatgpt, claude_ai, message_lists
 from memex.editors.transcripts.streams import JsonWalk
 
-_CLAUDE_SPEAKERS = {"human": USER, "assistant": ASSISTANT}
+
+def is_exported(record: Object) -> bool:
+    """True if this line of a file is a whole conversation, or a message of a plain list."""
+    is_a_list = "sessionId" not in record and isinstance(record.get("messages"), list)
+    return "mapping" in record or "chat_messages" in record or is_a_list or message_lists.is_message(record)
 
 
-def read(walk: JsonWalk, known: dict[str, Any]) -> Iterator[Turn]:
+def read_document(walk: JsonWalk, name: str, known: dict[str, Any]) -> Iterator[Event]:
     if walk.peek() == "[":
-        for conversation in walk.items():
-            yield from conversation_turns(object_in(conversation))
+        yield from read_records(map(object_in, walk.items()), name, known)
         return
     fields: Object = {}
-    for name in walk.names():
-        if name == "messages" and "sessionId" in fields and walk.peek() == "[":
-            known["thread"] = text_in(fields, "sessionId")
-            for message in walk.items():
-                yield from gemini_cli.turns_of(object_in(message), known)
+    for field in walk.names():
+        if field == "messages" and "sessionId" in fields and walk.peek() == "[":  # It may be very long.
+            yield from _gemini_chat(map(object_in, walk.items()), fields, known)
         else:
-            fields[name] = walk.value()
-    for message in objects_in(fields.get("messages")) if "sessionId" in fields else ():
-        yield from gemini_cli.turns_of(message, known | {"thread": text_in(fields, "sessionId")})
-    yield from conversation_turns(fields)
+            fields[field] = walk.value()
+    yield from _conversation(fields, name, known)
 
 
-def conversation_turns(conversation: Object) -> Iterator[Turn]:
-    return _chatgpt(conversation) if "mapping" in conversation else _claude_ai(conversation)
+def read_records(records: Iterable[Object], name: str, known: dict[str, Any]) -> Iterator[Event]:
+    for are_messages, group in groupby(filter(None, records), key=message_lists.is_message):
+        if are_messages:
+            yield from message_lists.read(group, {}, name)
+        else:
+            yield from (event for record in group for event in _conversation(record, name, known))
 
 
-def _claude_ai(conversation: Object) -> Iterator[Turn]:
-    for message in objects_in(conversation.get("chat_messages")):
-        speaker = _CLAUDE_SPEAKERS.get(text_in(message, "sender"))
-        text = prose(message.get("content") or message.get("text"))
-        if speaker and (text := text or ("" if _has_thinking(message) else prose(message.get("text")))):
-            at = moment(message.get("created_at") or conversation.get("created_at"))
-            yield Turn(text_in(conversation, "uuid"), speaker, text, text_in(message, "uuid"), at)
+def _conversation(fields: Object, name: str, known: dict[str, Any]) -> Iterator[Event]:
+    messages, session = objects_in(fields.get("messages")), object_in(fields.get("info"))
+    if "mapping" in fields:
+        yield from chatgpt.read(fields)
+    elif "chat_messages" in fields:
+        yield from claude_ai.read(fields)
+    elif "sessionId" in fields and not any(map(message_lists.is_message, messages)):
+        yield from _gemini_chat(messages, fields, known)
+    elif session and messages:
+        yield from (event for message in messages for event in opencode.events_of(message, session, known))
+        yield from opencode.titled(session, object_in(session.get("time")).get("updated"))
+    else:
+        yield from message_lists.read(messages, fields, name)
 
 
-def _has_thinking(message: Object) -> bool:
-    """The flat text of such a message may repeat it."""
-    return any(part.get("type") == "thinking" for part in objects_in(message.get("content")))
-
-
-def _chatgpt(conversation: Object) -> Iterator[Turn]:
-    thread, at = text_in(conversation, "conversation_id", "id"), moment(conversation.get("create_time"))
-    for message in _current_branch(conversation):
-        speaker, content = object_in(message.get("author")).get("role"), object_in(message.get("content"))
-        details, at = object_in(message.get("metadata")), moment(message.get("create_time")) or at
-        hidden = details.get("is_visually_hidden_from_conversation")
-        if speaker not in (USER, ASSISTANT) or hidden or (message.get("recipient") or "all") != "all":
-            continue
-        if content.get("content_type", "text") in ("text", "multimodal_text"):
-            text = prose(content.get("parts"), ("text", "audio_transcription"))
-            for citation in objects_in(details.get("content_references")):
-                text = text.replace(text_in(citation, "matched_text").strip(), "")
-            if text.strip():
-                yield Turn(thread, speaker, text.strip(), text_in(message, "id"), at)
-
-
-def _current_branch(conversation: Object) -> list[Object]:
-    """Walks up from the leaf: the children of a node include edits that were abandoned."""
-    nodes = {name: object_in(node) for name, node in object_in(conversation.get("mapping")).items()}
-    name = text_in(conversation, "current_node")
-    if name not in nodes:
-        parents = {text_in(node, "parent") for node in nodes.values()}
-        name = max(
-            [each for each in nodes if each not in parents] or nodes,
-            key=lambda each: moment(object_in(nodes[each].get("message")).get("create_time")) or 0,
-            default="",
-        )
-    branch = []
-    while node := nodes.pop(name, None):  # Popping ends a cycle.
-        branch.append(object_in(node.get("message")))
-        name = text_in(node, "parent")
-    return branch[::-1]
+def _gemini_chat(messages: Iterable[Object], header: Object, known: dict[str, Any]) -> Iterator[Event]:
+    known = known | {"thread": text_in(header, "sessionId"), "subagent": header.get("kind") == "subagent"}
+    return (event for message in messages for event in gemini_cli.events_of(message, known))

@@ -3,15 +3,16 @@
 import io
 import sys
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple, cast
+from typing import IO, NoReturn, cast
 
 from memex.domain.errors import InvalidInputError, NotFoundError, one_line
 from memex.domain.setting_files import read_text
 from memex.editors import catalog
+from memex.editors.events import Transcript
 from memex.editors.settings_files import Machine
 
 if sys.version_info >= (3, 14):
@@ -20,16 +21,7 @@ else:
     from backports import zstd
 
 _SUFFIXES = (".jsonl", ".json", ".zst", ".zip", ".txt", ".md")
-
-
-class Transcript(NamedTuple):
-    """`path` is set for a plain file, which can be read on from where the last run ended."""
-
-    name: str
-    size: int
-    open: Callable[[], AbstractContextManager[IO[bytes]]]
-    path: Path | None = None
-    directory: str = ""
+_DATABASE = ".db"
 
 
 def in_memory(data: bytes, name: str) -> list[Transcript]:
@@ -45,9 +37,20 @@ def in_memory(data: bytes, name: str) -> list[Transcript]:
 def at(path: Path) -> list[Transcript]:
     if path.is_dir():
         return [each for file in _files_under(path, _SUFFIXES) for each in _in_file(file)]
+    if _is_in_a_database(path):
+        return _in_database(path.parent, path.name)
     if not path.exists():
         raise NotFoundError(f"{path} does not exist")
     return _in_file(path) if path.is_file() else in_memory(path.read_bytes(), str(path))
+
+
+def exists(transcript: Path) -> bool:
+    return transcript.is_file() or _is_in_a_database(transcript)
+
+
+def _is_in_a_database(path: Path) -> bool:
+    """True for DATABASE/ID, which names one conversation."""
+    return path.parent.suffix == _DATABASE and path.parent.is_file()
 
 
 def of_local_editors() -> list[Transcript]:
@@ -57,7 +60,7 @@ def of_local_editors() -> list[Transcript]:
 
 
 def _files_under(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
-    for path in sorted(root.rglob("*")):
+    for path in [root] if root.is_file() else sorted(root.rglob("*")):
         parts = path.relative_to(root).parts
         wanted = path.suffix.lower() in suffixes and not {"tool-results", "node_modules", ".git"} & {*parts}
         if wanted and path.is_file():
@@ -71,9 +74,31 @@ def _in_file(path: Path) -> list[Transcript]:
     if path.suffix.lower() == ".zst":
         return [Transcript(str(path), size, partial(_unpacked, path))]
     path = path.resolve()
-    # Gemini CLI notes the project's directory beside its chats.
-    roots = (read_text(folder.parent / ".project_root") for folder in path.parents if folder.name == "chats")
-    return [Transcript(str(path), size, lambda: path.open("rb"), path, next(roots, "").strip())]
+    if path.suffix == _DATABASE:
+        return _in_database(path)
+    return [Transcript(str(path), size, lambda: path.open("rb"), path, _project_of(path))]
+
+
+def _project_of(path: Path) -> str:
+    """Return the directory that a conversation was held in, where only its file's place tells."""
+    if path.name.startswith(".aider."):
+        return str(path.parent)
+    for folder in path.parents:
+        if folder.name == ".specstory":
+            return str(folder.parent)
+        if folder.name == "chats":  # Gemini CLI notes it beside them.
+            return read_text(folder.parent / ".project_root").strip()
+    return ""
+
+
+def _in_database(path: Path, conversation: str = "") -> list[Transcript]:
+    def refuse(error: InvalidInputError) -> NoReturn:
+        raise error
+
+    try:
+        return [found for editor in catalog.editors() for found in editor.transcripts_in(path, conversation)]
+    except InvalidInputError as error:  # Reported when its turn comes, so that it stops no other file.
+        return [Transcript(str(path), 0, partial(refuse, error))]
 
 
 def _in_zip(archive: Path | IO[bytes], name: str) -> list[Transcript]:

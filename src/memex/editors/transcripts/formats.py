@@ -10,7 +10,7 @@ from memex.domain.loose_json import Object, storable
 from memex.editors import catalog
 from memex.editors.editor import Lines
 from memex.editors.events import Event, Place
-from memex.editors.transcripts import exports, plain
+from memex.editors.transcripts import aider, exports, plain, specstory
 from memex.editors.transcripts.streams import LONGEST_LINE, JsonWalk, json_lines, parse_line
 from memex.text.decoding import decode, undecodable
 
@@ -39,21 +39,27 @@ def read(
     start = start.removeprefix(b"\xef\xbb\xbf").lstrip()
 
     def lines_from(offset: int) -> Lines:
-        stream.seek(offset)
         return json_lines(stream, offset, damaged)
 
     known: dict[str, Any] = dict(place.known)
-    known["format"] = known.get("format") or (None if _ARRAY.match(start) else _log_format(stream))
+    is_aiders = start.startswith(aider.BEGINNING.encode())
+    # Markdown may quote lines of JSON.
+    is_no_log = _ARRAY.match(start) or is_aiders or start.startswith(specstory.BEGINNINGS)
+    known["format"] = known.get("format") or (None if is_no_log else _log_format(stream))
+    stem, directory = re.split(r"[/\\]", name)[-1].partition(".")[0], known.get("directory", "")
+    stream.seek(0)
     if known["format"] == "export":
-        yield from (turn for _, line in lines_from(0) for turn in exports.conversation_turns(line))
+        yield from exports.read_records((record for _, record in lines_from(0)), stem, known)
     elif known["format"]:
         yield from catalog.named(known["format"]).read_log(lines_from, place.offset, known)
     elif _ARRAY.match(start) or start.startswith(b"{"):
-        stream.seek(0)
-        yield from exports.read(JsonWalk(stream, name), known)
+        yield from exports.read_document(JsonWalk(stream, name), stem, known)
+    elif start.startswith(specstory.BEGINNINGS):
+        yield from specstory.read(_text_lines(stream, name), stem, directory)
+    elif is_aiders:
+        yield from aider.read(_text_lines(stream, name), directory)
     else:
-        stream.seek(0)
-        yield from plain.read(_text_lines(stream, name), re.split(r"[/\\]", name)[-1].partition(".")[0])
+        yield from plain.read(_text_lines(stream, name), stem)
 
 
 def _log_format(stream: IO[bytes]) -> str | None:
@@ -70,7 +76,7 @@ def _log_format(stream: IO[bytes]) -> str | None:
 
 
 def _format_of(record: Object) -> str | None:
-    if "mapping" in record or "chat_messages" in record:
+    if exports.is_exported(record):
         return "export"
     return next((editor.name for editor in catalog.editors() if editor.wrote(record)), None)
 

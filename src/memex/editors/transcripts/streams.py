@@ -20,8 +20,10 @@ _DECODER = json.JSONDecoder(strict=False)
 def json_lines(stream: IO[bytes], offset: int, damaged: set[int]) -> Iterator[tuple[int, Object]]:
     """Each line's object, empty if it has none, with the offset past it. A half-written end is not read.
 
-    The offsets past lines that are not JSON in UTF-8 are added to `damaged`.
+    The offsets past lines that are not JSON in UTF-8 are added to `damaged`. Several of these may
+    read one stream by turns.
     """
+    stream.seek(offset)
     while line := stream.readline(LONGEST_LINE):
         offset += len(line)
         record = {} if len(line) == LONGEST_LINE or line.isspace() else parse_line(line)
@@ -29,8 +31,11 @@ def json_lines(stream: IO[bytes], offset: int, damaged: set[int]) -> Iterator[tu
             line = stream.readline(LONGEST_LINE)
             offset += len(line)
         if record is not None or line.endswith(b"\n"):
-            damaged.update([offset] * (record is None))
+            if record is None:
+                damaged.add(offset)
             yield offset, record or {}
+            if stream.tell() != offset:
+                stream.seek(offset)
 
 
 def parse_line(line: bytes) -> Object | None:

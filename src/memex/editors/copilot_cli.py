@@ -1,0 +1,179 @@
+"""GitHub Copilot CLI. VS Code's agent keeps its transcripts in the same log of events."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from memex.domain import categories
+from memex.domain.hooks import HookEvent
+from memex.domain.loose_json import Object, object_in, objects_in, text_in
+from memex.editors.editor import COMMON_EVENTS, Editor, LinesFrom, count_unknown, line_at
+from memex.editors.events import (
+    ASSISTANT,
+    SUBAGENT,
+    Action,
+    Event,
+    Piece,
+    Place,
+    Turn,
+    commit_in,
+    listed_todos,
+    moment,
+    spoken,
+    texts_in,
+    todos_of,
+    turns_of,
+)
+from memex.editors.payloads import event_name
+from memex.editors.prompts import question_and_reply, split_prompt
+from memex.editors.settings_files import (
+    TIMEOUT_SECONDS,
+    Hooks,
+    Machine,
+    Servers,
+    SettingsFile,
+    Setup,
+    hook_events,
+)
+from memex.text.words import word_set
+
+_LOG = "events.jsonl"
+_SPEECH = ("user.message", "assistant.message")
+# The families of records that hold nobody's words, by the name before the dot.
+_BOOKKEEPING = word_set(
+    """
+    abort assistant external_tool hook human_response mcp model permission session skill subagent system tool
+    tool_search
+    """
+)
+_EDITING_TOOLS = word_set("create edit create_file replace_string_in_file insert_edit_into_file")
+_REPLY_LEADS = ("User selected: ", "User responded: ")
+_MAX_OPEN_CALLS = 50
+
+
+class CopilotCli(Editor):
+    name = "copilot-cli"
+    guests = ("vscode",)
+    has_transcripts = True
+
+    def setup(self, machine: Machine, project: Path) -> Setup:
+        events = hook_events(
+            "SessionStart UserPromptSubmit PostToolUse PostToolUseFailure PreCompact Stop SessionEnd"
+        )
+        handler = {"type": "command", "timeout": TIMEOUT_SECONDS}
+
+        def files(servers: Path) -> list[SettingsFile]:
+            hooks = Hooks(servers.parent / "hooks/memex-cli.json", events, handler, required={"version": 1})
+            return [Servers(servers, typed=True), hooks]
+
+        home = _home(machine)
+        user, local = files(home / "mcp-config.json"), files(project / ".github/mcp.json")
+        traces = [home / "config.json", home / "session-state"]  # VS Code uses the folder too.
+        return Setup(
+            self.name, "Copilot CLI", traces, "copilot", user, local, "start a new session", powershell=True
+        )
+
+    def sent(self, payload: Object) -> bool:
+        is_its_log = Path(text_in(payload, "transcript_path") or _LOG).name == _LOG
+        return "timestamp" in payload and is_its_log and event_name(payload).lower() in COMMON_EVENTS
+
+    def hook_event(self, kind: str, payload: Object) -> HookEvent | None:
+        if kind != "post" and payload.get("agent_id"):  # A sub-agent's turns are in its parent's log.
+            return None
+        log = _home(Machine.this()) / "session-state" / Path(text_in(payload, "session_id")).name / _LOG
+        output = text_in(object_in(payload.get("tool_result")), "text_result_for_llm")
+        before, _, status = output.rstrip().rpartition("\n")
+        if status.startswith("<") and " with exit code " in status:
+            output = f"{before}\nExit code {status.rpartition(' ')[2].rstrip('>')}"
+        event = super().hook_event(kind, {"transcript_path": str(log), "tool_response": output} | payload)
+        return event and event._replace(briefs_on_prompt=True)  # No start event follows a compaction.
+
+    def reply(self, payload: Object, context: str) -> Object:
+        """It reads the top level. The nested form is for VS Code, whose payload may look the same."""
+        return {"additionalContext": context, **super().reply(payload, context)} if context else {}
+
+    def histories(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
+        return [(_home(machine) / "session-state", (".jsonl",))]
+
+    def wrote(self, record: Object) -> bool:
+        return record.get("type") in ("session.start", *_SPEECH) and "data" in record
+
+    def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
+        for end, line in lines_from(start):
+            kind, data = text_in(line, "type"), object_in(line.get("data"))
+            if line and kind not in _SPEECH and kind.partition(".")[0] not in _BOOKKEEPING:
+                count_unknown(known, kind)
+            if kind in ("session.start", "session.resume", "session.context_changed"):
+                context = object_in(data.get("context")) or data
+                known["thread"] = text_in(data, "sessionId") or known.get("thread", "")
+                known["directory"] = text_in(context, "cwd") or known.get("directory", "")
+                known["branch"] = text_in(context, "branch")
+            thread, directory, branch = (known.get(name, "") for name in ("thread", "directory", "branch"))
+            blank = Turn(
+                thread, "", "", text_in(line, "id"), moment(line.get("timestamp")), directory, branch=branch
+            )
+            in_subagent = bool(line.get("agentId") or data.get("parentToolCallId"))
+            yield from turns_of(blank, _pieces(kind, data, in_subagent))
+            if kind == "assistant.message":
+                yield from _requested(data, blank, in_subagent)
+            elif kind == "tool.execution_start":
+                calls = [*known.get("calls", {}).items(), (text_in(data, "toolCallId"), start)]
+                known["calls"] = dict(calls[-_MAX_OPEN_CALLS:])
+            elif kind == "tool.execution_complete" and (call := text_in(data, "toolCallId")) in known.get(
+                "calls", {}
+            ):
+                yield from _completed(
+                    object_in(line_at(lines_from, known["calls"][call]).get("data")), data, blank
+                )
+                known["calls"] = {name: offset for name, offset in known["calls"].items() if name != call}
+            yield Place(end, known)
+            start = end
+
+
+EDITOR = CopilotCli()
+
+
+def _home(machine: Machine) -> Path:
+    return machine.folder("COPILOT_HOME", ".copilot")
+
+
+def _pieces(kind: str, data: Object, in_subagent: bool) -> list[Piece]:
+    if kind == "assistant.message":
+        return spoken(SUBAGENT if in_subagent else ASSISTANT, data.get("content"))
+    if kind == "permission.completed":
+        result = object_in(data.get("result"))
+        return (
+            split_prompt(result.get("feedback"))
+            if result.get("kind") == "denied-interactively-by-user"
+            else []
+        )
+    if in_subagent:
+        return []
+    if kind == "session.compaction_complete":
+        return spoken(ASSISTANT, data.get("summaryContent"), categories.SUMMARY)
+    # A skill, a schedule, autopilot and other agents also send messages in the user's role.
+    is_typed = (data.get("source") or "user") == "user" and not data.get("isAutopilotContinuation")
+    return split_prompt(data.get("content")) if kind == "user.message" and is_typed else []
+
+
+def _requested(message: Object, blank: Turn, in_subagent: bool) -> Iterator[Event]:
+    for request in objects_in(message.get("toolRequests")):
+        yield Action(blank.thread)
+        listed = objects_in(object_in(request.get("arguments")).get("todoList"))
+        if request.get("name") == "manage_todo_list" and listed and not in_subagent:
+            yield todos_of(blank, listed_todos(listed, "title"))
+
+
+def _completed(call: Object, outcome: Object, blank: Turn) -> Iterator[Event]:
+    if not outcome.get("success"):
+        return
+    tool, given = text_in(call, "toolName"), object_in(call.get("arguments"))
+    output = text_in(object_in(outcome.get("result")), "content")
+    files = [text_in(edit, "path") for edit in objects_in(outcome.get("fileEdits"))]
+    if not files and tool in _EDITING_TOOLS:
+        files = texts_in(given.get("path") or given.get("filePath"))
+    if files or commit_in(output):
+        yield Action(blank.thread, tuple(filter(None, files)), commit_in(output))
+    if tool == "ask_user" and output.startswith(_REPLY_LEADS):
+        reply = output.partition(": ")[2].partition('\n\nTool "ask_user" succeeded.')[0]
+        yield from turns_of(blank, question_and_reply(text_in(given, "question", "message"), reply))
