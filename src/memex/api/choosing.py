@@ -1,13 +1,15 @@
 """Choosing a knowledge base's LLM, and giving it keys."""
 
+import shutil
 from typing import NamedTuple
 
 from memex.api.context import Context
+from memex.domain import agent_llm
 from memex.domain.errors import InvalidInputError
 from memex.domain.vocabulary import choose
 from memex.models import naming
 from memex.models.providers import keys, services
-from memex.storage import audit, properties
+from memex.storage import audit, jobs, properties
 
 
 class Offer(NamedTuple):
@@ -30,10 +32,18 @@ def ollama_offers() -> OllamaOffers | None:
 
 
 def use_llm(context: Context, name: str | None, base_url: str | None) -> None:
-    llm = llm_name(name, base_url)
+    agent = agent_llm.parse(name or "")
+    if agent and base_url:
+        raise InvalidInputError(f"{agent} has no base URL; it calls what its own settings name")
+    if agent and not shutil.which(agent.program):
+        raise InvalidInputError(f"there is no {agent.program} on the PATH; install it and log in first")
+    llm = None if agent else llm_name(name, base_url)
+    context.models.allow_agent(agent)
     with context.db.write() as tx:
-        properties.put(tx, llm=llm)
-        audit.record(tx, context.actor("user"), "use llm", llm or "none")
+        properties.put(tx, llm=llm, **{agent_llm.PROPERTY: str(agent) if agent else None})
+        if not agent:
+            jobs.drop_unfinished(tx, agent_llm.JOB_KIND)
+        audit.record(tx, context.actor("user"), "use llm", str(agent or llm or "none"))
 
 
 def llm_name(name: str | None, base_url: str | None) -> str | None:

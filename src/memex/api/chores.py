@@ -31,7 +31,7 @@ class Chores:
         self._attendant: Attendant | None = None
         self._lock, self._stopped = threading.Lock(), False
         self._next_backup_check = 0.0
-        self._threads = [Background(self._work)]
+        self._threads = [Background(self._work), Background(self._distil)]
         if for_every_kb and mx._settings.upkeep_hours:  # Apart, so that a long round holds up no job.
             self._threads.append(Background(self._upkeep))
 
@@ -72,6 +72,9 @@ class Chores:
                 return []
             self._attendant = self._attendant or Attendant(partial(self._mx._context, self._mx._settings.kb))
             return [self._attendant.attend]
+
+    def _distil(self) -> Steps:
+        return [context.distiller.run_one for context in self._mx._current()]
 
     def _upkeep(self) -> Steps:
         return [partial(_keep_up, context) for context in self._mx._current()]

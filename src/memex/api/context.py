@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from memex.domain import agent_llm
 from memex.domain.records import Progress, no_progress
 from memex.domain.settings import Settings
 from memex.domain.vocabulary import Actor, trust_rank
 from memex.domain.wikis import QUEUE_KIND
 from memex.graph import extracting
-from memex.hooks import facts
+from memex.hooks import distilling, facts
 from memex.jobs import embedding
 from memex.jobs.worker import Worker
 from memex.models.kb_models import KbModels
@@ -23,6 +24,9 @@ from memex.vault.keeping import Keeper
 
 if TYPE_CHECKING:
     from memex.api.wiki_queue import WikiQueue
+
+# No write or search waits for these, so their failures say nothing of one.
+AGENTS_JOBS = (QUEUE_KIND, agent_llm.JOB_KIND)
 
 
 class Settled(NamedTuple):
@@ -63,6 +67,8 @@ class Context:
             handlers[embedding.KIND] = partial(embedding.embed, db, models, settings)
             handlers[embedding.INDEXING] = partial(embedding.index, db, settings)
         self.worker = Worker(db, handlers, first=self.keeper.finish_in_background)
+        # A worker of its own, so that no other work ever waits for the user's agent, or sets it off.
+        self.distiller = Worker(db, {agent_llm.JOB_KIND: partial(distilling.distil, db, models)})
         self.wiki: WikiQueue | None = None
         with db.read() as tx:
             token = properties.get_all(tx).get("wiki")
@@ -102,7 +108,7 @@ class Context:
         if not wait:
             return self._settled(self._pending(None))
         with self.db.write() as tx:
-            jobs.make_due(tx)
+            jobs.make_due(tx, but=agent_llm.JOB_KIND)
             for job_id in jobs.failed_ids(tx, (extracting.BY_RULES, embedding.KIND)):
                 jobs.requeue(tx, job_id)
         return self._run(None, None, progress, None)
@@ -139,7 +145,7 @@ class Context:
     ) -> Settled:
         follow_ups = self.run_jobs(among, keys, progress, kinds)
         with self.db.read() as tx:
-            failure = jobs.last_failure(tx, among and [*among, *follow_ups], but=QUEUE_KIND)
+            failure = jobs.last_failure(tx, among and [*among, *follow_ups], but=AGENTS_JOBS)
         pending = self._pending(keys)
         if failure is None:
             return self._settled(pending)

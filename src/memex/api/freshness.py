@@ -7,11 +7,10 @@ from contextvars import ContextVar
 from dataclasses import replace
 
 from memex.api import erasing
-from memex.api.context import Context
+from memex.api.context import AGENTS_JOBS, Context
 from memex.domain.records import Progress, no_progress
 from memex.domain.scope import Filters, Scope
 from memex.domain.vaults import Remarks
-from memex.domain.wikis import QUEUE_KIND
 from memex.graph import extracting
 from memex.jobs import embedding
 from memex.search.request import make_scope
@@ -76,7 +75,7 @@ def unembedded(context: Context, among: Sequence[VaultRow]) -> int:
 def remarks(context: Context, caught: CaughtUp, by_meaning: bool) -> Remarks:
     """What an answer lacks, and which files could not be read."""
     with context.db.read() as tx:
-        failure = jobs.last_failure(tx, but=QUEUE_KIND)
+        failure = jobs.last_failure(tx, but=AGENTS_JOBS)
         bad_files = [problem for vault in caught.vaults for problem in vaults.problems(tx, vault.id)]
     problems = [*map(str, caught.failures), *caught.problems, *bad_files]
     if (more := len(problems) - _WARNINGS_SHOWN) > 0:

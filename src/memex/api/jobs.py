@@ -36,7 +36,7 @@ class Jobs:
 
     def wait(self, job_id: str) -> Job:
         """Run a job now, or wait for whoever has it, and likewise what follows from it. Returns the last."""
-        self._finish_wiki_jobs([self.get(job_id).id])
+        self._finish_agents_jobs([self.get(job_id).id])
         return self.get([job_id, *self._context.run_jobs([job_id], (), no_progress)][-1])
 
     def retry(self, job_id: str | None = None, *, progress: Progress = no_progress) -> builtins.list[Job]:
@@ -44,11 +44,13 @@ class Jobs:
         with self._context.db.write() as tx:
             if job_id and (status := _require(tx, job_id).status) in ("running", "completed"):
                 raise InvalidInputError(f"job {job_id} is {status}, so there is nothing to retry")
-            kinds = self._context.worker.kinds + [QUEUE_KIND] * bool(self._context.wiki)
+            kinds = [*self._context.worker.kinds, *self._context.distiller.kinds]
+            if self._context.wiki:
+                kinds.append(QUEUE_KIND)
             job_ids = [job_id] if job_id else jobs.failed_ids(tx, kinds)
             for each in job_ids:
                 jobs.requeue(tx, each)
-        self._finish_wiki_jobs(job_ids)
+        self._finish_agents_jobs(job_ids)
         self._context.run_jobs(job_ids, None, progress)
         with self._context.db.read() as tx:
             return [row.describe(self._context.kb_id) for each in job_ids if (row := jobs.get(tx, each))]
@@ -57,10 +59,11 @@ class Jobs:
         """Work off the queue now, without waiting for any backoff. `status()` shows what is left."""
         with self._context.db.write() as tx:
             jobs.make_due(tx)
-        self._finish_wiki_jobs([None])
+        self._finish_agents_jobs([None])
         self._context.run_jobs(None, None, progress)
 
-    def _finish_wiki_jobs(self, job_ids: Sequence[str | None]) -> None:
+    def _finish_agents_jobs(self, job_ids: Sequence[str | None]) -> None:
+        self._context.distiller.finish(None if None in job_ids else list(filter(None, job_ids)))
         if wiki := self._context.wiki:
             for job_id in job_ids:
                 wiki.finish(job_id)

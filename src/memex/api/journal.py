@@ -9,12 +9,12 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from memex.api import freshness
+from memex.api import distilling, freshness
 from memex.api import web as web_fallback
 from memex.api.context import Context
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.journal import Diary, Mined
+from memex.domain.journal import Diary, Distilled, Mined
 from memex.domain.names import check_folder
 from memex.domain.records import Progress, Source, no_progress
 from memex.hooks import context_block, diaries, meaning, recall
@@ -61,6 +61,10 @@ class Journal:
         mined = _mine(self._context, found, folder, encoding, llm, progress)
         pending, warning = self._context.settle_all(wait, progress)
         return replace(mined, pending=pending, warning=warning)
+
+    def distil(self, *, limit: int = 5, progress: Progress = no_progress) -> Distilled:
+        """Have the user's agent distil the latest conversations that it has not read, a call each."""
+        return distilling.distil_latest(self._context, limit, progress)
 
     def turns_around(self, uri: str, *, reach: int = 3) -> list[Source]:
         """A message among the turns before and after it, but for forgotten ones. Empty for other records."""

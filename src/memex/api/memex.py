@@ -190,6 +190,7 @@ class Memex:
 
             with suppress(MemexError):  # A job that cannot be handed back is taken over when its lease ends.
                 context.worker.hand_back()
+                context.distiller.hand_back()
                 if context.wiki:
                     context.wiki.worker.hand_back()
             backups.start_if_due(context)

@@ -5,13 +5,14 @@ from datetime import datetime
 
 from memex.api import backups, spooled
 from memex.api.context import Context
-from memex.domain import times
-from memex.domain.reports import Failure, KnowledgeBaseInfo, Status
+from memex.domain import agent_llm, times
+from memex.domain.reports import AgentUsage, Failure, KnowledgeBaseInfo, Status
 from memex.domain.scope import Scope
 from memex.hooks import failures
 from memex.jobs import embedding
 from memex.models import naming
 from memex.storage import (
+    agent_usage,
     counts,
     entities,
     jobs,
@@ -23,7 +24,7 @@ from memex.storage import (
     reviews,
     vectors,
 )
-from memex.storage.database import Transaction
+from memex.storage.database import NO_LIMIT, Transaction
 
 _HOOK_FAILURES_SHOWN_FOR = 7 * times.DAY
 
@@ -38,7 +39,7 @@ def info(context: Context) -> KnowledgeBaseInfo:
         description=values.get("description"),
         model=values["model"],
         embed_config=naming.config(values["model"], dim),
-        llm_config=naming.config(values["llm"]) if "llm" in values else None,
+        llm_config=naming.llm_config(values),
         created_at=times.to_datetime(int(values["created_at"])),
     )
 
@@ -52,6 +53,7 @@ def status(context: Context) -> Status:
     with context.db.read() as tx:
         kinds, model = counts.current_by(tx, "kind", scope), vectors.models(tx).current
         state, pending, queue = context.models.state(model), embedding.pending(tx), jobs.count_by_status(tx)
+        agent = _agent_usage(context, tx)
         hint, waiting = None, reviews.count_waiting(tx)
         if context.db.is_known_damaged():
             hint = str(refusals.damaged(context.db.file))
@@ -61,7 +63,7 @@ def status(context: Context) -> Status:
             hint = f"search is keyword-only until the model is here; run: memex model pull {model}"
         elif queue.get("failed"):
             hint = "to try the failed jobs again, run: memex jobs retry"
-        elif queue.get("queued"):
+        elif queue.get("queued", 0) > (agent.waiting if agent else 0):
             hint = "to do what is pending now, run: memex jobs run"
         return Status(
             kb_id=context.kb_id,
@@ -84,8 +86,24 @@ def status(context: Context) -> Status:
                 default=None,
             ),
             spooled=len(spooled.waiting(context)),
+            agent_llm=agent,
             hint=hint,
         )
+
+
+def _agent_usage(context: Context, tx: Transaction) -> AgentUsage | None:
+    if not (name := properties.get_all(tx).get(agent_llm.PROPERTY)):
+        return None
+    used, unfinished = agent_usage.get(tx), jobs.unfinished(tx, agent_llm.JOB_KIND, NO_LIMIT)
+    return AgentUsage(
+        name=name,
+        calls_today=used.calls_today,
+        calls_a_day=context.settings.agent_calls_a_day,
+        tokens_today=used.tokens_today,
+        calls=used.calls,
+        tokens=used.tokens,
+        waiting=sum(job.status == "queued" for job in unfinished),
+    )
 
 
 def _hook_failure(kb_id: str) -> Failure | None:

@@ -62,7 +62,7 @@ class CutOffError(ProviderError):
 
 
 class MissingKeyError(ProviderError):
-    """This process has no key for the provider. One with another environment, or on another machine, may."""
+    """This process lacks the provider's key, or the user's agent. Another process or machine may have it."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message, permanent=True)

@@ -31,3 +31,12 @@ class Diary:
     exchange_count: int
     folder: str
     at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distilled:
+    """`memories` counts the new facts by category. `warning` says why it stopped early."""
+
+    conversations: int
+    memories: dict[str, int]
+    warning: str | None = None

@@ -55,6 +55,19 @@ class Failure:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AgentUsage:
+    """What the user's agent has used as the LLM, today and in all. `waiting` counts conversations."""
+
+    name: str
+    calls_today: int
+    calls_a_day: int
+    tokens_today: int
+    calls: int
+    tokens: int
+    waiting: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Status:
     """`namespaces` counts the sources and facts directly in each folder; `/` is the root.
 
@@ -78,6 +91,7 @@ class Status:
     jobs: dict[str, int]
     last_failure: Failure | None
     spooled: int = 0
+    agent_llm: AgentUsage | None = None
     not_capturing: str | None = None
     hint: str | None = None
 

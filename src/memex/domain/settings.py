@@ -41,6 +41,9 @@ class Settings:
     provider_timeout: int = _setting(600, "Seconds that a provider has to answer", lowest=1, highest=3600)
     provider_calls: int = _setting(4, "Most calls at once to one provider", lowest=1, highest=256)
     anthropic_workspace: str = _setting("", "The workspace's id, for an Anthropic key that spans several")
+    agent_calls_a_day: int = _setting(
+        20, "Most calls a day to your own agent, when it is the LLM", lowest=1, highest=10_000
+    )
     profile: str = _setting("default", "Ranking profile")
     limit: int = _setting(10, "Most hits of a search", lowest=1, highest=limits.RESULTS)
     max_tokens: int = _setting(2000, "Token budget of an MCP result", lowest=1, highest=2**31)

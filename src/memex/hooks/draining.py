@@ -14,7 +14,7 @@ from memex.domain.vocabulary import AGENT, Actor
 from memex.editors.events import USER, Piece, Turn
 from memex.editors.prompts import split_prompt
 from memex.editors.transcripts import finding, plain
-from memex.hooks import diaries, exclusions, failures
+from memex.hooks import diaries, distilling, exclusions, failures
 from memex.hooks.calls import FIXED, OPEN, TRIED, Signal
 from memex.hooks.mining import Miner
 from memex.hooks.routing import Router
@@ -131,6 +131,9 @@ def _store_turns(db: Database, event: dict[str, Any], until: float) -> bool:
         ]
     for turn in turns:
         miner.hear(turn._replace(thread=thread or turn.thread, at=turn.at or event["at"]), event["folder"])
+    if thread and event["mine"]:
+        wait = distilling.WAIT_AFTER_END if event.get("ended") else distilling.QUIET_TIME
+        distilling.schedule(db, thread, CHANNEL, wait)
     if event.get("diary"):
         for each in [thread] if thread else miner.threads:
             diaries.keep(db, CHANNEL, each)

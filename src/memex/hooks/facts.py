@@ -16,8 +16,9 @@ from memex.graph.llm import parse_reply
 from memex.hooks.wording import CATEGORIES, Takeaway
 from memex.ingest import statements
 from memex.models.kb_models import KbModels
-from memex.storage import erasures, facts, jobs, properties, takeaways
+from memex.storage import erasures, facts, jobs, properties, sources, takeaways
 from memex.storage.database import Database, Transaction
+from memex.storage.facts import Evidence
 from memex.text.terms import words
 from memex.text.words import STOP_WORDS
 
@@ -66,6 +67,14 @@ class Said(NamedTuple):
     content: str
 
 
+class Retelling(NamedTuple):
+    """A statement in a model's words, and the turns that it draws on."""
+
+    category: str
+    text: str
+    turns: Sequence[Said]
+
+
 def keep(db: Database, found: Iterable[tuple[Said, Takeaway]], actor: Actor) -> Counter[str]:
     """Counts the new facts by category. One that is said again gains evidence, and keeps its first date."""
     added, backlog = Counter[str](), statements.Backlog()
@@ -73,29 +82,67 @@ def keep(db: Database, found: Iterable[tuple[Said, Takeaway]], actor: Actor) -> 
         for turn, (category, text) in found:
             if takeaways.drawn_from(tx, turn.id, digest(text)) or not takeaways.live_turns(tx, [turn.id]):
                 continue
-            earlier = facts.with_statement(tx, statements.hash_of(text), turn.folder)
-            erased_as = erasures.fact_hash(turn.folder, statements.hash_of(text))
-            if not earlier and erasures.has_any_hash(tx, [erased_as]):  # A fork repeats the turn.
+            if _was_erased(tx, text, turn.folder):  # A fork repeats the turn.
                 continue
-            began = next((fact.valid_from for fact in earlier if fact.end is None), None)
-            statement = statements.make_statement(
-                text,
-                folder=turn.folder,
-                about=(),
-                relations=(),
-                valid_from=times.to_datetime(min(turn.at, times.now()) if began is None else began),
-                valid_to=None,
-                origin="agent-derived" if is_agent(turn.speaker) else "user-said",
-            )
-            recorded = statements.remember(
-                db, statement, actor, None, source_address(turn.id), backlog=backlog
-            )
-            if not recorded.fact.category:
-                facts.change(tx, recorded.fact.id, category=category)
+            origin = "agent-derived" if is_agent(turn.speaker) else "user-said"
+            recorded = _remember(db, tx, turn, Takeaway(category, text), origin, actor, backlog)
             takeaways.add(tx, turn.id, digest(text), recorded.fact.id, category)
             added[category] += not recorded.unchanged
         backlog.enqueue(tx, actor.channel, with_llm=False)
     return +added
+
+
+def keep_retellings(db: Database, retellings: Iterable[Retelling], actor: Actor) -> Counter[str]:
+    """Keep each as a fact that stands only while all of its turns do. Count the new ones by category."""
+    added, backlog = Counter[str](), statements.Backlog()
+    with db.write() as tx:
+        for category, text, turns in retellings:
+            rows = [row for turn in turns if (row := sources.get(tx, turn.id)) and row.forgotten_at is None]
+            is_known = any(takeaways.drawn_from(tx, turn.id, digest(text)) for turn in turns)
+            if is_known or len(rows) < len(turns) or _was_erased(tx, text, turns[-1].folder):
+                continue
+            recorded = _remember(db, tx, turns[-1], Takeaway(category, text), "agent-derived", actor, backlog)
+            for row in rows:
+                facts.add_evidence(
+                    tx, recorded.fact.id, Evidence(row.id, row.revision_id, facts.WHOLE_REVISION)
+                )
+                takeaways.add(tx, row.id, digest(text), recorded.fact.id, category, is_retold=True)
+            added[category] += not recorded.unchanged
+        backlog.enqueue(tx, actor.channel, with_llm=False)
+    return +added
+
+
+def _was_erased(tx: Transaction, text: str, folder: str) -> bool:
+    statement_hash = statements.hash_of(text)
+    if facts.with_statement(tx, statement_hash, folder):
+        return False
+    return erasures.has_any_hash(tx, [erasures.fact_hash(folder, statement_hash)])
+
+
+def _remember(
+    db: Database,
+    tx: Transaction,
+    turn: Said,
+    takeaway: Takeaway,
+    origin: str,
+    actor: Actor,
+    backlog: statements.Backlog,
+) -> statements.Recorded:
+    earlier = facts.with_statement(tx, statements.hash_of(takeaway.statement), turn.folder)
+    began = next((fact.valid_from for fact in earlier if fact.end is None), None)
+    statement = statements.make_statement(
+        takeaway.statement,
+        folder=turn.folder,
+        about=(),
+        relations=(),
+        valid_from=times.to_datetime(min(turn.at, times.now()) if began is None else began),
+        valid_to=None,
+        origin=origin,
+    )
+    recorded = statements.remember(db, statement, actor, None, source_address(turn.id), backlog=backlog)
+    if not recorded.fact.category:
+        facts.change(tx, recorded.fact.id, category=takeaway.category)
+    return recorded
 
 
 def enqueue_for_llm(tx: Transaction, turn_ids: Sequence[str], actor: Actor) -> None:
@@ -131,13 +178,18 @@ def by_llm(db: Database, models: KbModels, payload: dict[str, Any], _progress: P
         number, text = item.get("turn"), " ".join(text_in(item, "statement").split())
         if type(number) is int and 1 <= number <= len(turns) and item.get("category") in CATEGORIES:
             turn, nearby = turns[number - 1], turns[max(number - 2, 0) : number]
-            is_new = not any(_share_held(text, known) >= _GROUNDED for known in by_rules[turn.id])
-            borne_out = _share_held(text, " ".join(f"{each.speaker} {each.content}" for each in nearby))
+            is_new = not any(share_held(text, known) >= _GROUNDED for known in by_rules[turn.id])
+            borne_out = share_held(text, " ".join(f"{each.speaker} {each.content}" for each in nearby))
             if is_new and borne_out >= _GROUNDED and len(text) <= _LONGEST_STATEMENT:
                 found.append((turn, Takeaway(item["category"], text)))
     return {"memories": dict(keep(db, found, Actor(payload["source"], AGENT)))}
 
 
-def _share_held(statement: str, text: str) -> float:
-    wanted = {word.term for word in words(statement) if word.text not in STOP_WORDS}
+def share_held(statement: str, text: str) -> float:
+    """Return the share of a statement's telling words that occur in a text."""
+    wanted = terms_of(statement)
     return len(wanted & {word.term for word in words(text)}) / max(len(wanted), 1)
+
+
+def terms_of(text: str) -> set[str]:
+    return {word.term for word in words(text) if word.text not in STOP_WORDS}

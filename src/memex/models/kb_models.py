@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from memex.domain import plugins
-from memex.domain.errors import ModelUnavailableError
+from memex.domain import agent_llm, plugins
+from memex.domain.agent_llm import AgentName
+from memex.domain.errors import MissingKeyError, ModelUnavailableError
 from memex.domain.records import Progress, no_progress
 from memex.domain.reports import ModelInfo, ModelState
 from memex.domain.settings import Settings
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from memex.models.onnx.reranker import Reranker
     from memex.models.providers.embedding import RemoteVectors
     from memex.models.providers.endpoint import Endpoint
+
+_CONSENT = ("agent", "chosen")
 
 
 class KbModels:
@@ -88,17 +91,32 @@ class KbModels:
         return self._cache.load_reranker()
 
     def chat(self, name: str) -> ChatModel:
+        agent = agent_llm.parse(name)
+        if agent and self._credentials.get(self._location, *_CONSENT) != str(agent):
+            raise MissingKeyError(f"{agent} was chosen elsewhere; to use it here, run: memex kb llm {agent}")
         if name not in self._chats:
-            from memex.models.providers.chat import connect
-
-            self._chats[name] = connect(self._endpoint(naming.llm(name)))
+            self._chats[name] = self._connect(name)
         return self._chats[name]
+
+    def allow_agent(self, agent: AgentName | None) -> None:
+        """Record this user's consent beside their keys. A knowledge base may be shared; a login is not."""
+        if agent or self._credentials.get(self._location, *_CONSENT):
+            self._credentials.put(self._location, *_CONSENT, str(agent) if agent else None)
 
     def lacks_stored_key(self, remote: Remote) -> bool:
         return keys.needs_variable(remote, self._stored_key(remote))
 
     def set_key(self, provider: str, url: str, key: str | None) -> None:
         self._credentials.put(self._location, provider, url, key)
+
+    def _connect(self, name: str) -> ChatModel:
+        if agent := agent_llm.parse(name):
+            from memex.models.agents.chat import AgentChat
+
+            return AgentChat(agent, self._db, self._settings)
+        from memex.models.providers.chat import connect
+
+        return connect(self._endpoint(naming.llm(name)))
 
     def _embed_function(self, name: str) -> Embed:
         if self.disabled:

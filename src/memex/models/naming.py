@@ -1,6 +1,8 @@
 """From what a person calls a model to the one name under which a knowledge base keeps it."""
 
-from memex.domain import plugins
+from collections.abc import Mapping
+
+from memex.domain import agent_llm, plugins
 from memex.domain.errors import InvalidInputError
 from memex.domain.reports import ModelConfig, ModelInfo
 from memex.models import catalog, custom
@@ -33,8 +35,11 @@ def any_model(name: str, base_url: str | None = None) -> str:
 def llm(name: str, base_url: str | None = None) -> Remote:
     if remote := services.parse(name, base_url):
         return remote
+    if agent := agent_llm.parse(name):
+        raise InvalidInputError(f"{agent} only distils conversations; choose it with: memex kb llm {agent}")
     raise InvalidInputError(
-        f"an LLM is named provider/model, like ollama/llama3.2; the providers are {', '.join(PROVIDERS)}"
+        f"an LLM is named provider/model, like ollama/llama3.2; the providers are {', '.join(PROVIDERS)}. "
+        f"memex kb llm also takes your own agent: {', '.join(agent_llm.PROGRAMS)}"
     )
 
 
@@ -49,6 +54,14 @@ def config(name: str, dim: int | None = None) -> ModelConfig:
     if f"{provider}/" not in (catalog.LOCAL, catalog.TORCH, plugins.PREFIX):
         provider, model = "local", name
     return ModelConfig(provider=provider, model=model, dim=dim)
+
+
+def llm_config(properties: Mapping[str, str]) -> ModelConfig | None:
+    """Describe the LLM that a knowledge base's properties name, if any."""
+    if "llm" in properties:
+        return config(properties["llm"])
+    agent = agent_llm.parse(properties.get(agent_llm.PROPERTY, ""))
+    return ModelConfig(provider=agent.agent, model=agent.model or "default") if agent else None
 
 
 def describe(name: str) -> ModelInfo:

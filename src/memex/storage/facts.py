@@ -105,12 +105,13 @@ def evidence_for(tx: Transaction, fact_ids: Sequence[str]) -> dict[str, list[Evi
 
 
 def resting_only_on(tx: Transaction, source_ids: Collection[str]) -> list[FactRow]:
-    """Facts, forgotten or not, that would have no support without these sources."""
+    """Facts, forgotten or not, that would have no support without these sources, or that retell one."""
     return _select(
         tx,
         "id IN (SELECT fact_id FROM evidence WHERE source_id IN :ids) AND stands_alone = 0"
-        " AND NOT EXISTS (SELECT 1 FROM evidence v JOIN sources s ON s.id = v.source_id"
-        " WHERE v.fact_id = facts.id AND v.source_id NOT IN :ids AND s.forgotten_at IS NULL)",
+        " AND (id IN (SELECT fact_id FROM takeaways WHERE source_id IN :ids AND retold = 1)"
+        " OR NOT EXISTS (SELECT 1 FROM evidence v JOIN sources s ON s.id = v.source_id"
+        " WHERE v.fact_id = facts.id AND v.source_id NOT IN :ids AND s.forgotten_at IS NULL))",
         ids=source_ids,
     )
 

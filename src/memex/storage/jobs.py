@@ -141,8 +141,8 @@ def drop_old_completed(tx: Transaction) -> None:
     )
 
 
-def requeue(tx: Transaction, job_id: str) -> None:
-    tx.update("jobs", job_id, status="queued", attempts=0, due_at=0, completed_at=None)
+def requeue(tx: Transaction, job_id: str, due_at: int = 0) -> None:
+    tx.update("jobs", job_id, status="queued", attempts=0, due_at=due_at, completed_at=None)
 
 
 def fail(tx: Transaction, job_id: str, error: str) -> None:
@@ -157,9 +157,9 @@ def failed_ids(tx: Transaction, kinds: Collection[str]) -> list[str]:
     )
 
 
-def make_due(tx: Transaction) -> None:
-    """End every backoff, for when a person asks to try now."""
-    tx.run("UPDATE jobs SET due_at = 0 WHERE status = 'queued' AND due_at > 0")
+def make_due(tx: Transaction, but: str = "") -> None:
+    """End the wait of every job, of any kind `but` one, for when a person asks to try now."""
+    tx.run("UPDATE jobs SET due_at = 0 WHERE status = 'queued' AND due_at > 0 AND kind <> :but", but=but)
 
 
 def postpone(tx: Transaction, kind: str, until: int) -> None:
@@ -186,10 +186,12 @@ def count_by_status(tx: Transaction) -> dict[str, int]:
     return tx.tally("SELECT status AS name, count(*) AS total FROM jobs GROUP BY status")
 
 
-def last_failure(tx: Transaction, among: Sequence[str] | None = None, but: str = "") -> Failure | None:
-    """The latest error of a job that has not succeeded since, of any kind `but` one."""
+def last_failure(
+    tx: Transaction, among: Sequence[str] | None = None, but: Sequence[str] = ()
+) -> Failure | None:
+    """The latest error of a job that has not succeeded since, of any kind `but` these."""
     which = "status IN ('queued', 'running', 'failed')" if among is None else "id IN :ids"
-    tail = f"{which} AND kind <> :but AND error IS NOT NULL ORDER BY failed_at DESC NULLS LAST LIMIT 1"
+    tail = f"{which} AND NOT (kind IN :but) AND error IS NOT NULL ORDER BY failed_at DESC NULLS LAST LIMIT 1"
     for job in _select(tx, tail, ids=among, but=but):
         return Failure(at=times.to_datetime(job.failed_at or 0), job=job.id, error=job.error or "")
     return None

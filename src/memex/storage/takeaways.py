@@ -9,6 +9,10 @@ from memex.storage.database import Row, Transaction
 from memex.storage.sources import SourceRow
 
 TAKEN_BACK = "it was taken back"
+_IS_SPEECH = (
+    "s.kind = 'message' AND s.forgotten_at IS NULL"
+    " AND (s.category IS NULL OR s.category IN ('request', 'answer'))"
+)
 
 
 def bookmark(tx: Transaction, transcript: str) -> Any:
@@ -38,16 +42,19 @@ def drawn_from(tx: Transaction, source_id: str, statement_hash: str) -> bool:
     return bool(tx.value(sql, id=source_id, hash=statement_hash))
 
 
-def add(tx: Transaction, source_id: str, statement_hash: str, fact_id: str, category: str) -> None:
+def add(
+    tx: Transaction, source_id: str, statement_hash: str, fact_id: str, category: str, is_retold: bool = False
+) -> None:
     row = {"source_id": source_id, "statement_hash": statement_hash, "fact_id": fact_id, "category": category}
-    tx.insert("takeaways", [row])
+    tx.insert("takeaways", [row | {"retold": 1 if is_retold else None}])
 
 
 def of_thread(tx: Transaction, thread: str, limit: int) -> list[Row]:
-    """`category` and `statement` of the latest that stand, oldest first."""
+    """`category`, `statement` and `folder` of the latest that stand, oldest first."""
     return tx.rows(
-        "SELECT DISTINCT f.id, t.category, f.statement FROM sources s JOIN takeaways t ON t.source_id = s.id"
-        " JOIN facts f ON f.id = t.fact_id WHERE s.thread = :thread AND f.forgotten_at IS NULL"
+        "SELECT DISTINCT f.id, t.category, f.statement, f.folder FROM sources s"
+        " JOIN takeaways t ON t.source_id = s.id JOIN facts f ON f.id = t.fact_id"
+        " WHERE s.thread = :thread AND f.forgotten_at IS NULL"
         " ORDER BY f.id DESC LIMIT :limit",
         thread=thread,
         limit=limit,
@@ -70,6 +77,22 @@ def live_turns(tx: Transaction, ids: Collection[str]) -> list[Row]:
         " JOIN revisions r ON r.id = s.revision_id WHERE s.id IN :ids AND s.forgotten_at IS NULL"
         " ORDER BY s.id",
         ids=ids,
+    )
+
+
+def speech_by_folder(tx: Transaction, thread: str) -> dict[str, list[str]]:
+    """Return the ids of a conversation's requests and answers, in the order in which they were stored."""
+    sql = f"SELECT s.id, s.folder FROM sources s WHERE s.thread = :thread AND {_IS_SPEECH} ORDER BY s.id"
+    found: dict[str, list[str]] = {}
+    for row in tx.rows(sql, thread=thread):
+        found.setdefault(row["folder"], []).append(row["id"])
+    return found
+
+
+def threads_by_recency(tx: Transaction) -> list[str]:
+    return tx.column(
+        "SELECT s.thread FROM sources s JOIN revisions r ON r.id = s.revision_id"
+        f" WHERE s.thread IS NOT NULL AND {_IS_SPEECH} GROUP BY s.thread ORDER BY max(r.at) DESC, s.thread"
     )
 
 

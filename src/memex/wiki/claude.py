@@ -6,17 +6,19 @@ import os
 import posixpath
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 from memex.domain.loose_json import Object, object_in, objects_in, text_in
+from memex.models.agents import claude_code, processes
+from memex.models.agents.processes import Ended
 from memex.storage import wikis
 from memex.text.secrets import redact
-from memex.wiki import errors, options, processes, sandbox, staging
+from memex.wiki import errors, options, sandbox, staging
 from memex.wiki.errors import JobError
 from memex.wiki.folder import Folder, text_of_file
 from memex.wiki.options import KEY_FILE, LOGIN_FILE, READING_TOOLS, WRITING_TOOLS
 from memex.wiki.pages import is_raw
-from memex.wiki.processes import Ended
 from memex.wiki.site import Site
 from memex.wiki.task import Task, Work
 
@@ -48,9 +50,12 @@ def run(site: Site, task: Task, model: str | None) -> Work:
             )
         command += _flags(site, task, model, stage.workspace)
         environment = _environment(folder, home, is_sandboxed)
-        ended = processes.run(
-            command, f"{task.rules}\n{task.request}", stage.workspace, environment, settings.wiki_timeout
-        )
+        try:
+            ended = processes.run(
+                command, f"{task.rules}\n{task.request}", stage.workspace, environment, settings.wiki_timeout
+            )
+        except subprocess.TimeoutExpired:
+            raise errors.timed_out(settings.wiki_timeout) from None
         work = Work(stage.written(), _answer(site, ended, home))
     if problems := _leaks(folder, work) or task.problems(work.written, work.answer):
         raise errors.refused(problems)
@@ -123,22 +128,17 @@ def _environment(folder: Folder, home: str, is_sandboxed: bool) -> dict[str, str
 
 
 def _answer(site: Site, ended: Ended, home: str) -> str:
-    result = object_in(ended.output.strip()) or object_in(ended.output.strip().rpartition("\n")[2])
+    result = claude_code.result_of(ended)
     if trespasses := _trespasses(result, home):
         raise errors.refused(trespasses)
     if result.get("subtype") == "error_max_turns":
         raise errors.out_of_turns(site.settings.wiki_turns)
-    is_result = result.get("type") == "result"
-    if is_result and not (ended.code or result.get("is_error")) and result.get("subtype") == "success":
+    if claude_code.has_succeeded(ended, result):
         return text_in(result, "result")
-    listed = result.get("errors")
-    said = "; ".join(map(str, listed)) if isinstance(listed, list) and listed else text_in(result, "result")
-    said = " ".join(redact((said or ended.errors.strip() or ended.output)[-4000:]).split())[-300:]
+    said = " ".join(redact(claude_code.complaint(ended, result)[-4000:]).split())[-300:]
     if any(word in said.lower() for word in ("login", "logged in", "api key", "authenticat", "oauth")):
         said += f"; run: memex wiki login {site.folder.id}"
-    if "unknown option" in said:
-        said += "; Memex needs Claude Code 2.1.169 or later, so run: claude update"
-    if is_result:
+    if result.get("type") == "result":
         raise JobError(f"Claude Code failed: {said or result.get('subtype')}")
     how = f"was killed by signal {-ended.code}" if ended.code < 0 else f"exited with status {ended.code}"
     raise JobError(f"Claude Code {how} and gave no result" + f": {said}" * bool(said))

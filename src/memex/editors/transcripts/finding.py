@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NoReturn, cast
 
+from memex.domain import agent_llm
 from memex.domain.errors import InvalidInputError, NotFoundError, one_line
 from memex.domain.setting_files import read_text
 from memex.editors import catalog
@@ -76,7 +77,10 @@ def _in_file(path: Path) -> list[Transcript]:
     path = path.resolve()
     if path.suffix == _DATABASE:
         return _in_database(path)
-    return [Transcript(str(path), size, lambda: path.open("rb"), path, _project_of(path))]
+    directory = _project_of(path)
+    if Path(directory).name == agent_llm.FOLDER:  # A call of Memex's own, left by a process that was killed.
+        return []
+    return [Transcript(str(path), size, lambda: path.open("rb"), path, directory)]
 
 
 def _project_of(path: Path) -> str:

@@ -19,6 +19,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
         "ingest": "files.ingest",
         "import": "files.import_",
         "mine": "journal.mine",
+        "distil": "journal.distil",
         "diary": Group(
             {"write": "journal.write_diary", "ls": "journal.list_diaries", "show": "journal.show_diary"},
             help="Write and read the diaries of conversations.",

@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Option
 
 from memex.api.support import one_line_preview, project_folder
 from memex.domain import limits
-from memex.domain.journal import Diary, Mined
+from memex.domain.journal import Diary, Distilled, Mined
 from memex.domain.times import rfc3339
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
@@ -66,6 +66,28 @@ def mine(
             progress=progress,
         )
     cli.show(mined, _say_mined)
+
+
+def distil(
+    cli: Session, limit: Annotated[int, Option(help="Most conversations, a call each.", metavar="N")] = 5
+) -> None:
+    """Have your own agent distil the latest conversations that it has not read.
+
+    Choose the agent first, with `memex kb llm claude-code`, `codex` or `gemini-cli`.
+    """
+    with progress_bars() as progress:
+        distilled = cli.kb.journal.distil(limit=limit, progress=progress)
+    cli.show(distilled, _say_distilled)
+
+
+def _say_distilled(distilled: Distilled) -> None:
+    kept = ", ".join(count(number, category) for category, number in distilled.memories.items())
+    if distilled.conversations:
+        say(f"Distilled {count(distilled.conversations, 'conversation')}: {kept or 'nothing new'}")
+    else:
+        say("No conversation is left to distil.")
+    if distilled.warning:
+        warn(distilled.warning)
 
 
 def context(

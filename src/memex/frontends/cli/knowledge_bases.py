@@ -5,12 +5,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from memex.domain import agent_llm
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.reports import KnowledgeBaseInfo, ModelConfig
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.options import BaseUrl, Yes
 from memex.frontends.cli.terminal import agrees, ask_for_key, say, table, warn
-from memex.frontends.wording import day
+from memex.frontends.wording import count, day
 
 _Id = Annotated[str, Argument(help="Up to 64 letters, digits, '.', '_' or '-'.", metavar="ID")]
 
@@ -65,7 +66,12 @@ def restore_kb(
 
 def choose_llm(
     cli: Session,
-    name: Annotated[str | None, Argument(help="As provider/model.", metavar="MODEL")] = None,
+    name: Annotated[
+        str | None,
+        Argument(
+            help="As provider/model, or your own agent: claude-code, codex or gemini-cli.", metavar="MODEL"
+        ),
+    ] = None,
     url: BaseUrl = None,
     clear: Annotated[bool, Option("--clear", help="Use no LLM.")] = False,
 ) -> None:
@@ -76,6 +82,11 @@ def choose_llm(
         cli.kb.use_llm(name, base_url=url)
         for advice in cli.kb.key_advice():
             warn(advice)
+        if used := cli.kb.status().agent_llm:
+            warn(
+                f"From now on, {used.name} reads each conversation once it has finished, on your own login, "
+                f"in up to {count(used.calls_a_day, 'call')} a day. For earlier ones, run: memex distil"
+            )
     cli.show(cli.kb.info(), lambda info: say(_named(info.llm_config) or "No LLM"))
 
 
@@ -97,6 +108,8 @@ def set_key(
 def _named(config: ModelConfig | None) -> str:
     if not config:
         return ""
+    if agent := agent_llm.parse(f"{config.provider}/{config.model}"):
+        return str(agent)
     return f"{config.provider}/{config.model}" + (f"@{config.base_url}" if config.base_url else "")
 
 

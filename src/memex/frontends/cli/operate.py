@@ -13,7 +13,7 @@ from memex.domain.times import rfc3339
 from memex.domain.version import VERSION
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import note, say, table
-from memex.frontends.wording import count
+from memex.frontends.wording import agent_usage, count
 
 
 def status(cli: Session) -> None:
@@ -54,6 +54,7 @@ def _say_status(state: Status) -> None:
             ("To review", f"{waiting} (see: memex entities review)") if waiting else (),
             ("Model", f"{state.model} ({state.model_state})"),
             ("Pending vectors", f"{state.pending_vectors:,}"),
+            ("LLM", agent_usage(state.agent_llm)) if state.agent_llm else (),
             ("Jobs", _listed(state.jobs)),
             ("Spooled", f"{count(state.spooled, 'event')} from hooks, not stored yet")
             if state.spooled

@@ -88,3 +88,6 @@ GROUP BY record_id, action;
 
 -- Erased records and dropped notes whose text may still lie in free space, or in a backup.
 CREATE TABLE unscrubbed (record_id TEXT PRIMARY KEY) WITHOUT ROWID;
+
+-- 1 if a model wrote the fact from this turn among others, so that it goes with any one of them.
+ALTER TABLE takeaways ADD COLUMN retold INTEGER;

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from memex.domain import limits
-from memex.wiki import errors
 
 # The group is watched for no longer, since a dead process stays in it until the system has collected it.
 _SECONDS_TO_DIE = 0.2
@@ -27,7 +26,10 @@ class Ended(NamedTuple):
 
 
 def run(command: Sequence[str], given: str, cwd: Path, environment: Mapping[str, str], seconds: int) -> Ended:
-    """Its streams are files: a pipe would stay open for as long as any descendant lived."""
+    """Run a command to its end, or raise `subprocess.TimeoutExpired`.
+
+    Its streams are files: a pipe would stay open for as long as any descendant lived.
+    """
     with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         stdin.write(given.encode())
         stdin.seek(0)
@@ -35,10 +37,7 @@ def run(command: Sequence[str], given: str, cwd: Path, environment: Mapping[str,
             command, stdin=stdin, stdout=out, stderr=err, cwd=cwd, env=environment, start_new_session=True
         )
         with _ended_afterwards(process):
-            try:
-                code = process.wait(seconds)
-            except subprocess.TimeoutExpired:
-                raise errors.timed_out(seconds) from None
+            code = process.wait(seconds)
         return Ended(code, _end_of(out), _end_of(err))
 
 

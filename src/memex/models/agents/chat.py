@@ -1,0 +1,89 @@
+"""Asking the user's agent: one call at a time, within a daily cap, and leaving nothing behind."""
+
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from memex.domain.agent_llm import FOLDER, AgentName
+from memex.domain.errors import MissingKeyError, ProviderError, RateLimitError
+from memex.domain.settings import Settings
+from memex.models.agents import claude_code, codex, gemini_cli
+from memex.models.agents.call import AgentFailedError, Answer, Call
+from memex.models.chat import spelled_out
+from memex.storage import agent_usage
+from memex.storage.database import Database
+from memex.text.secrets import redact
+
+RETRY_SECONDS, BLOCKED_SECONDS = 600, 3600
+
+_ASK: dict[str, Callable[[Call, str], Answer]] = {
+    "claude-code": claude_code.ask,
+    "codex": codex.ask,
+    "gemini-cli": gemini_cli.ask,
+}
+# Failures that have nothing to do with the text: the subscription is used up, or the user is logged out.
+_BLOCKED = re.compile(
+    r"(?:usage|rate|session|weekly).?limit|hit your|quota|\b(?:401|429)\b|log ?in\b|logged (?:in|out)"
+    r"|authenticat|authori[sz]|oauth|auth method|api.?key",
+    re.IGNORECASE,
+)
+
+
+class AgentChat:
+    """A `ChatModel` whose text is JSON."""
+
+    def __init__(self, name: AgentName, db: Database, settings: Settings) -> None:
+        self._name, self._db, self._settings = name, db, settings
+
+    def complete(self, instructions: str, text: str, schema: Mapping[str, Any]) -> str:
+        name = self._name
+        if not (program := shutil.which(name.program)):
+            raise MissingKeyError(f"there is no {name.program} on the PATH; to try here, run: memex jobs run")
+        with self._folder() as folder:
+            self._count_call()
+            file = folder / "instructions.md"
+            file.write_text(spelled_out(instructions, schema), "utf-8")
+            call = Call(
+                str(Path(program).absolute()), name.model, folder, file, self._settings.provider_timeout
+            )
+            try:
+                answer = _ASK[name.agent](call, text)
+            except (AgentFailedError, OSError) as error:
+                raise self._failure(str(error)) from None
+        with self._db.write() as tx:
+            agent_usage.add(tx, tokens=answer.tokens)
+        return answer.text
+
+    def _count_call(self) -> None:
+        """Count it before it is made, so that neither a failure nor a kill gets round the cap."""
+        cap = self._settings.agent_calls_a_day
+        with self._db.write() as tx:
+            if agent_usage.get(tx).calls_today >= cap:
+                raise RateLimitError(
+                    f"{self._name} has had its calls for today ({cap:,}); see the agent_calls_a_day setting",
+                    retry_after=agent_usage.seconds_left_today(),
+                )
+            agent_usage.add(tx, calls=1)
+
+    @contextmanager
+    def _folder(self) -> Iterator[Path]:
+        """Yield an empty folder. It is always the same, since Gemini CLI lists all that it has run in."""
+        folder = self._settings.home / FOLDER
+        with FileLock(folder.with_suffix(".lock")):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(mode=0o700)
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _failure(self, said: str) -> ProviderError:
+        said = " ".join(redact(said[-4000:]).split())[-300:] or "it gave no answer"
+        if _BLOCKED.search(said):
+            return RateLimitError(f"{self._name} is not available: {said}", retry_after=BLOCKED_SECONDS)
+        return ProviderError(f"{self._name} failed: {said}", retry_after=RETRY_SECONDS)
