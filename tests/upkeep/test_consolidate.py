@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from memex.upkeep.sameness import covers, wording
@@ -137,6 +139,46 @@ def test_entities_merge_with_their_edges_and_stay_apart_once_split(plain_kb):
     assert before - holding(plain_kb) == {"Telemetricolector uses Redis"}
     plain_kb.upkeep.restore(done.pairs[0].merged)
     assert (plain_kb.upkeep.consolidate(0.9).merged, holding(plain_kb)) == (0, before)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("accumulatedToAgentFiles", "accumulatedToNonAgentFiles"),
+        ("content_hash", "contextHash"),
+        ("cmd/strategy/clean.go", "cmd/strategy/cleanup.go"),
+        ("setPushSessionsConfig()", "getPushSessionsConfig()"),
+        ("TestResumeWithLocalLogs", "TestResumeWithoutLocalLogs"),
+        ("ArchivedSession", "ArchivedSessions"),
+        ("testutil", "textutil"),
+        ("Microservices", "Macroservices"),
+        ("Interpersonal", "Intrapersonal"),
+        ("Investigation", "Investigating"),
+    ],
+)
+def test_names_of_different_things_merge_neither_when_written_nor_in_upkeep(plain_kb, names):
+    for name in names:
+        relation = {"subject": name, "predicate": "uses", "object": "Redis"}
+        plain_kb.remember(f"{name} and Redis", relations=[relation])
+    assert plain_kb.upkeep.consolidate().merged == 0
+    assert {f"{name} uses Redis" for name in names} <= holding(plain_kb)
+
+
+def test_the_same_request_in_two_exchanges_stays_two(plain_kb):
+    for number, answer in enumerate(["I tested the parser", "I tested the kiln"]):
+        turns = [("user", "Please add a unit test covering that last change"), ("assistant", answer)]
+        lines = (
+            {
+                "type": role,
+                "uuid": f"{role}{number}",
+                "sessionId": f"talk{number}",
+                "message": {"content": text},
+            }
+            for role, text in turns
+        )
+        plain_kb.journal.mine("\n".join(map(json.dumps, lines)))
+    assert len(plain_kb.ls(kind="message")) == 4
+    assert plain_kb.upkeep.consolidate().merged == 0
 
 
 def test_with_a_model_the_cosine_decides_duplicates_and_related_links(kb):

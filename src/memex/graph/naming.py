@@ -26,6 +26,9 @@ _SHORT_FORMS = {
 }
 _WORD = re.compile(r"\d+(?:[.:/-]\d+)+|[^\W_]+[+#]*")
 _NUMBER = re.compile(r"\d+(?:[.:/-]\d+)*")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+# An identifier, a path, a file, a call or an expression.
+_CODE = re.compile(r"[_/\\=\[(<]|::|\w\.[A-Za-z]|(?<!\w)[a-z]{2,}[A-Z]")
 _LONGEST_RUN = 4
 _SHORTEST_FOR_A_TYPO = 8
 _DOUBTFUL_RATIO = 80
@@ -74,19 +77,33 @@ def likeness(one: str, other: str) -> Literal["same", "doubtful", "apart"]:
     from rapidfuzz import fuzz
     from rapidfuzz.distance import OSA
 
-    ours, theirs = (_WORD.findall(fold(name)) for name in (one, other))
+    if _CODE.search(one) or _CODE.search(other):  # In code, another letter names another thing.
+        return "apart"
+    first, second = differing_words(one, other)
+    if _NUMBER.findall(first) != _NUMBER.findall(second) or len(first) < 4 or first == second.rstrip("+#"):
+        return "apart"
+    # Another first or last letter usually makes another word: Fernando and Fernanda.
+    is_a_slip = (first[0], first[-1]) == (second[0], second[-1])
+    # So does a letter exchanged near the start: microservices and macroservices.
+    if len(first) == len(second) and sorted(first[:4]) != sorted(second[:4]):
+        is_a_slip = is_a_slip and sorted(first) == sorted(second)
+    if first + "s" == second:
+        if _HUMP.search(one) or _HUMP.search(other):  # A type, and a list of them.
+            return "apart"
+        is_a_slip = True
+    if len(first) >= _SHORTEST_FOR_A_TYPO and is_a_slip and OSA.distance(first, second) == 1:
+        return "same"
+    return "doubtful" if fuzz.ratio(first, second) >= _DOUBTFUL_RATIO else "apart"
+
+
+def differing_words(one: str, other: str) -> list[str]:
+    """Return the letters of the words that each name has alone, the shorter first."""
+    ours, theirs = (_WORD.findall(fold(_HUMP.sub(" ", name))) for name in (one, other))
     rests = (
         "".join(word for word in own if word not in shared)
         for own, shared in ((ours, theirs), (theirs, ours))
     )
-    first, second = sorted(rests, key=len)
-    if _NUMBER.findall(first) != _NUMBER.findall(second) or len(first) < 4 or first == second.rstrip("+#"):
-        return "apart"
-    # Another first or last letter usually makes another word: Fernando and Fernanda.
-    is_a_slip = (first[0], first[-1]) == (second[0], second[-1]) or first + "s" == second
-    if len(first) >= _SHORTEST_FOR_A_TYPO and is_a_slip and OSA.distance(first, second) == 1:
-        return "same"
-    return "doubtful" if fuzz.ratio(first, second) >= _DOUBTFUL_RATIO else "apart"
+    return sorted(rests, key=len)
 
 
 def may_be_alike(key: str, other: str) -> bool:

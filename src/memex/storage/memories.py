@@ -29,6 +29,7 @@ class Memory(NamedTuple):
     folder: str
     speaker: str | None
     title: str | None
+    exchange_id: str | None
     trust: int
     at: int
     stored_at: int
@@ -69,13 +70,15 @@ _SHARED = (
     " o.merged_into, o.members, o.interference, o.dopamine, o.sedation"
 )
 _SOURCES = (
-    "SELECT o.id, p.key, o.kind, o.folder, o.speaker, r.title, o.trust, r.at, r.created_at AS stored_at,"
+    "SELECT o.id, p.key, o.kind, o.folder, o.speaker, r.title, o.exchange_id, o.trust, r.at,"
+    " r.created_at AS stored_at,"
     f" o.expires_at, r.ended_at, {_SHARED}, NULL AS category, substr(r.content, 1, {LONGEST_TEXT}) AS text"
     " FROM sources o CROSS JOIN revisions r ON r.id = o.revision_id"
     " CROSS JOIN passages p ON p.revision_id = r.id AND p.ordinal = 1"
 )
 _FACTS = (
-    "SELECT o.id, p.key, 'fact' AS kind, o.folder, NULL AS speaker, NULL AS title, o.trust,"
+    "SELECT o.id, p.key, 'fact' AS kind, o.folder, NULL AS speaker, NULL AS title,"
+    " NULL AS exchange_id, o.trust,"
     " COALESCE(o.valid_from, o.created_at) AS at, o.created_at AS stored_at, NULL AS expires_at,"
     f" COALESCE(o.ended_at, o.outdated_at, o.valid_to) AS ended_at, {_SHARED},"
     " (SELECT min(t.category) FROM takeaways t WHERE t.fact_id = o.id) AS category,"

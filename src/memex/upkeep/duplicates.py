@@ -98,9 +98,12 @@ def _is_current(memory: Memory, now: int) -> bool:
 
 
 def _setting(memory: Memory, wording: Wording) -> tuple[object, ...]:
-    """What must be equal besides the words. "Yesterday" is the same only on the same day."""
+    """Return what must be equal besides the words.
+
+    "Yesterday" is the same only on the same day, and "add a test for this" only in the same exchange.
+    """
     day = memory.at // times.DAY if wording.is_relative else None
-    return memory.kind, memory.folder, memory.speaker, memory.title, memory.ended_at, day
+    return memory.kind, memory.folder, memory.speaker, memory.title, memory.exchange_id, memory.ended_at, day
 
 
 def _can_stand_for(survivor: Memory, theirs: Wording, memory: Memory, wording: Wording) -> bool:

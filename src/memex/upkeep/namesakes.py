@@ -12,7 +12,6 @@ from memex.storage import archive, entities, relations
 from memex.storage.database import Database, Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.rehearsing import write_or_rehearse
-from memex.text.terms import fold
 
 _NEIGHBOURS = 3
 # What a slip of the keys scores at least, however short the name.
@@ -63,15 +62,13 @@ def _score(one: EntityRow, other: EntityRow) -> float:
         return 1.0
     if (verdict := naming.likeness(one.name, other.name)) == "apart":
         return 0.0
-    ours, theirs = fold(one.name).split(), fold(other.name).split()
-    first, second = (
-        "".join(w for w in own if w not in rest) for own, rest in ((ours, theirs), (theirs, ours))
-    )
+    first, second = naming.differing_words(one.name, other.name)
     ratio = round(fuzz.ratio(first, second) / 100, 3)
     if verdict == "same":
         return max(ratio, _A_SLIP)
-    # A letter more in front or behind is another word: typical and atypical, Daniel and Daniela.
-    return 0.0 if first in second or second in first else ratio
+    # Another beginning or ending is another word: interpersonal and intrapersonal, Daniel and Daniela.
+    has_same_ends = first[:5] == second[:5] and first[-2:] == second[-2:]
+    return ratio if has_same_ends and len(second) - len(first) <= 1 else 0.0
 
 
 def _merge(
