@@ -163,3 +163,17 @@ def test_no_provider_embeds_while_semantic_search_is_off(remote_kb, chat_server,
     assert run_json("store", CAT)["pending"] == 1
     assert run_json("search", "redis")["degraded"]
     assert chat_server.requests == []
+
+
+def test_a_provider_is_sent_no_secret_of_the_users_own_records(remote_kb, chat_server):
+    text = "Atlas uses Redis with password=kumquat7741 <private>and Zorblax</private>"
+    assert remote_kb.read(remote_kb.store(text).uri).content == text
+    remote_kb.search(text)
+    embedded = json.dumps([request.body for request in chat_server.requests[-2:]])
+    chat_server.script("{}")
+    model = remote_kb._context.models.chat(chat_server.llm)
+    model.complete("Read it", text, {})
+    model.complete("Read it", json.dumps({"records": [text]}), {})
+    asked = json.dumps([request.body for request in chat_server.requests[-2:]])
+    for sent in (embedded, asked):
+        assert (sent.count("Atlas uses Redis"), "kumquat" in sent, "Zorblax" in sent) == (2, False, False)

@@ -17,6 +17,7 @@ from memex.models.credentials import Credentials
 from memex.models.embedder import Embed, Embedder
 from memex.models.providers import keys, services
 from memex.models.providers.services import Remote
+from memex.models.redacted_chat import RedactedChat
 from memex.storage import measurements
 from memex.storage.database import Database
 
@@ -95,7 +96,7 @@ class KbModels:
         if agent and self._credentials.get(self._location, *_CONSENT) != str(agent):
             raise MissingKeyError(f"{agent} was chosen elsewhere; to use it here, run: memex kb llm {agent}")
         if name not in self._chats:
-            self._chats[name] = self._connect(name)
+            self._chats[name] = RedactedChat(self._connect(name))
         return self._chats[name]
 
     def allow_agent(self, agent: AgentName | None) -> None:

@@ -10,7 +10,6 @@ from memex.domain.review import Factcheck, Verdict, Witness
 from memex.domain.times import rfc3339
 from memex.graph.llm import closed_object, parse_reply
 from memex.models.chat import ChatModel
-from memex.text.secrets import redact
 from memex.text.tokens import one_line_preview
 
 _INSTRUCTIONS = """You check a statement against numbered records from a person's memory. \
@@ -39,10 +38,10 @@ def judge(model: ChatModel, by_rules: Factcheck, moment: int) -> Factcheck:
     """Raises `ProviderError` for a reply that cannot be used."""
     records = dict(enumerate([*by_rules.supporting, *by_rules.contradicting, *by_rules.related], 1))
     shown = {
-        "statement": redact(by_rules.statement),
+        "statement": by_rules.statement,
         "now": rfc3339(moment),
         "records": [
-            {"number": number, "text": redact(each.content), "at": rfc3339(each.at), "trust": each.trust}
+            {"number": number, "text": each.content, "at": rfc3339(each.at), "trust": each.trust}
             | ({"outdated": True} if each.outdated else {})
             for number, each in records.items()
         ],

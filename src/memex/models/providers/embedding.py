@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from memex.models.providers.endpoint import Endpoint
 from memex.models.providers.refusals import RejectedError
 from memex.models.providers.services import Remote
+from memex.text.secrets import redact
 
 # Someone is waiting for a search, and keywords can answer it.
 _QUERY_SECONDS = 15
@@ -65,7 +66,7 @@ class RemoteVectors:
     def _fitted(self, texts: Sequence[str], query: bool) -> list[str]:
         prefix = self._prefixes[0 if query else 1] if self._prefixes else ""
         size = self._limits.text_size
-        return [(prefix + text).encode()[:size].decode(errors="ignore") or " " for text in texts]
+        return [(prefix + redact(text)).encode()[:size].decode(errors="ignore") or " " for text in texts]
 
     def _ask(self, texts: list[str], query: bool) -> list[Any]:
         native: dict[str, Callable[[list[str], bool], list[Any]]] = {
