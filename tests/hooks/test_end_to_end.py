@@ -273,3 +273,13 @@ def test_plain_text_in_any_locale(no_model, monkeypatch):
     assert (memory["type"], memory["content"]) == ("episode", "error: permission denied in Привет ✓ 東京")
     assert memory["score"] > 0
     assert run_json("--kb", "default", "hook", "prompt", stdin=b"autumn leaves") == {"memories": []}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs ulimit")
+def test_an_event_for_which_there_is_no_room_shows_in_status(plain_kb):
+    plain_kb.store("The kiln is hot")
+    without_room = ["sh", "-c", 'ulimit -f 0; exec "$@"', "sh", *MEMEX, "hook", "stop"]
+    assert (
+        subprocess.run(without_room, input=b"Wren: We ship on Mondays", capture_output=True).returncode == 0
+    )
+    assert "no room on the disk" in failure()

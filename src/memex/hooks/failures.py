@@ -9,6 +9,7 @@ from memex.domain.setting_files import home_folder
 from memex.hooks.spool import make_private
 
 ANY_KB = "*"
+NO_ROOM = "hooks.no-room"
 _LARGEST = 256 * 1024
 
 
@@ -28,13 +29,33 @@ def record(kb_id: str, event: str, error: BaseException) -> None:
     message = (
         one_line(error) if isinstance(error, MemexError) else f"{type(error).__name__}: {one_line(error)}"
     )
-    at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    with suppress(OSError), log_file("hooks.log").open("ab", buffering=0) as file:
-        file.write(f"{at}\t{kb_id.lower()}\t{event}\t{redact(message)}\n".encode(errors="replace"))
+    at = _as_text(time.time())
+    try:
+        with log_file("hooks.log").open("ab", buffering=0) as file:
+            file.write(f"{at}\t{kb_id.lower()}\t{event}\t{redact(message)}\n".encode(errors="replace"))
+    except OSError:
+        with suppress(OSError):  # An empty file needs no room, and its date says when.
+            log_file(NO_ROOM).touch()
 
 
 def last(kb_id: str) -> tuple[str, str, str] | None:
-    """The time, event and message."""
+    """Return the time, event and message of the latest failure."""
+    return max(filter(None, (_last_logged(kb_id), _last_without_room())), default=None)
+
+
+def _last_without_room() -> tuple[str, str, str] | None:
+    try:
+        at = (home_folder() / "logs" / NO_ROOM).stat().st_mtime
+    except OSError:
+        return None
+    return _as_text(at), "capture", "there was no room on the disk; its turns are read again at the next stop"
+
+
+def _as_text(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
+
+
+def _last_logged(kb_id: str) -> tuple[str, str, str] | None:
     try:
         lines = (home_folder() / "logs" / "hooks.log").read_text("utf-8", errors="replace").split("\n")
     except OSError:
