@@ -305,3 +305,17 @@ def test_the_graph_page_is_one_file_in_which_names_are_data(cli, monkeypatch):
     page = Path("page.html").read_text("utf-8")
     assert (page.count("</script>"), "<b>" in page, re.findall(r"src=|href=|https?:", page)) == (2, False, [])
     assert Path(cli("graph", "view", "Atlas", "--json")["path"]).as_uri() == opened[0]
+
+
+def test_the_graph_page_is_private_and_replaces_only_an_earlier_one(cli):
+    cli("store", "Atlas uses Redis")
+    Path("thesis.html").write_text("precious")
+    assert "name another file" in cli("graph", "export-html", "thesis.html", code=1)
+    assert Path("thesis.html").read_text() == "precious"
+    cli("graph", "export-html", "page.html")
+    cli("store", "Atlas uses Kafka")
+    cli("graph", "export-html", "page.html")
+    assert ("Kafka" in Path("page.html").read_text("utf-8"), Path("page.html").stat().st_mode & 0o77) == (
+        True,
+        0,
+    )

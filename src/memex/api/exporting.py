@@ -20,6 +20,8 @@ from memex.transfer import export_file, merging, vetting
 from memex.vault import attaching, publishing
 from memex.vault.exporting import Exporter
 
+MAX_MARK_OFFSET = 8192
+
 
 def export(context: Context, path: str | os.PathLike[str], form: str) -> Exported:
     target = Path(attaching.real_path(path))
@@ -35,6 +37,19 @@ def export(context: Context, path: str | os.PathLike[str], form: str) -> Exporte
     with _whole_or_not_at_all(target) as partial, partial.open("wb") as out, context.db.read() as tx:
         rows = export_file.write(tx, out)
     return Exported(path=str(target), written=rows, unchanged=0, removed=0)
+
+
+def write_page(path: Path, page: str, mark: str) -> None:
+    """Write a page for its owner alone. It replaces only an earlier one, which has `mark` near its start."""
+    target = Path(attaching.real_path(path))
+    if target.is_dir():
+        raise InvalidInputError(f"{target} is a folder; name a file")
+    with _whole_or_not_at_all(target) as partial:
+        if target.exists():
+            with target.open(encoding="utf-8", errors="replace") as present:
+                if (opening := present.read(MAX_MARK_OFFSET)) and mark not in opening:
+                    raise InvalidInputError(f"{target} exists and is no page of Memex's; name another file")
+        partial.write_text(page, "utf-8")
 
 
 def bring_in(context: Context, file: IO[bytes], name: str, actor: Actor) -> Imported:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from memex.api.exporting import write_page
 from memex.domain.errors import InvalidInputError
 from memex.domain.graph import Exploration, Subgraph
 from memex.domain.vocabulary import choose
@@ -37,7 +38,7 @@ def graph(
     `graph export-html FILE [ENTITY]` writes it as one interactive page that needs no network, and
     `graph view [ENTITY]` opens that in a browser.
     """
-    from memex.frontends.drawing import graph_page
+    from memex.frontends.drawing import PAGE_MARK, graph_page
 
     words, form = list(words or ()), choose("format", form, _FORMATS)
     action = words.pop(0) if words and words[0] in ("export-html", "view") else None
@@ -57,7 +58,7 @@ def graph(
     if action:
         if action == "view":
             cli.settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        target.write_text(graph_page(found, entity or cli.kb.id), "utf-8")
+        write_page(target, graph_page(found, entity or cli.kb.id), mark=PAGE_MARK)
         cli.show({"path": os.fspath(target)}, lambda _: say(f"Wrote {target}"))
         if action == "view":
             import webbrowser

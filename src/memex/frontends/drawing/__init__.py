@@ -10,6 +10,8 @@ from string import Template
 from memex.domain.graph import Subgraph
 from memex.domain.wire import to_wire
 
+# Near the start of every page, so that one may be replaced by a newer one.
+PAGE_MARK = " · Memex graph</title>\n<style>"
 ASSETS = tuple(files(__name__).joinpath(name) for name in ("theme.css", "graph.css", "graph.js"))
 
 
