@@ -92,3 +92,13 @@ def test_in_a_warning_about_a_file(no_model):
     Path(f"notes/{hostile.ESCAPES}.md").write_text("---\ntitle: Plan: two\n---\nTides")
     done = run("search", "tides", "--vault", "notes")
     assert ("[41m" in done.stderr, is_inert(done.stdout + done.stderr)) == (True, True)
+
+
+def test_in_the_file_names_of_an_export(plain_kb):
+    Path("notes").mkdir()
+    Path("notes/red\x1b[31m.md").write_text("A note")
+    plain_kb.vaults.add("notes")
+    plain_kb.export("out", format="markdown")
+    names = [path.name for path in Path("out").rglob("*")]
+    assert "red [31m.md" in names
+    assert all(map(str.isprintable, names))

@@ -15,7 +15,7 @@ from memex.ingest.export_marks import with_provenance
 from memex.storage import entities, facts, filters, passages, relations, sources
 from memex.storage.database import NO_LIMIT, Transaction
 from memex.storage.entities import EntityRow
-from memex.vault.paths import SUFFIX, fold, is_note, name_of, safe_name, title_of
+from memex.vault.paths import SUFFIX, fold, is_note, name_of, safe_name, title_of, without_controls
 
 _DEEPEST_FOLDER = 16
 _NOT_IN_A_TAG = re.compile(r"[\s,#]+")
@@ -133,7 +133,7 @@ def _wished_path(record: Source | Fact) -> str:
     if isinstance(record, Fact):
         return posixpath.join("Facts", *folders, safe_name(record.statement))
     if _is_a_note(record):  # As it is, so that the links between notes still lead somewhere.
-        return posixpath.join(record.folder, record.title or "")
+        return without_controls(posixpath.join(record.folder, record.title or ""))
     file = unquote(record.source_uri or "")
     name = title_of(file) if file.startswith("file:") and is_note(file) else record.title
     return posixpath.join(*folders, safe_name(name or f"{rfc3339(record.at)[:10]} {record.preview}"))

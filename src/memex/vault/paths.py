@@ -11,6 +11,7 @@ _LONGEST_NAME = 255
 _SPACES = {0xA0: " ", 0x202F: " "}
 # The first would break a link; the others, the vault on some other system.
 _FORBIDDEN = re.compile(r'[#|^\[\]]|%%|[:\\/*?"<>\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]')
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _DEVICE = re.compile(r"(?i)(?:con|prn|aux|nul|com[1-9]|lpt[1-9])(?:\.|$)")
 
 
@@ -61,6 +62,11 @@ def check_name(name: str) -> str:
     else:
         return name
     raise InvalidInputError(f"{bare(name)[:80]!r} cannot be a name: {why}")
+
+
+def without_controls(path: str) -> str:
+    """Return the path with a space for each code that a terminal would obey."""
+    return _CONTROLS.sub(" ", path)
 
 
 def safe_name(text: str, length: int = 60) -> str:
