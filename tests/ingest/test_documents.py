@@ -93,7 +93,8 @@ def test_a_folder_keeps_its_shape_and_skips_what_it_should(plain_kb):
         ("mine/deep", "b"),
         ("mine/deep", "keep"),
     }
-    assert ["photo.png is binary" in why for why in report.skipped] == [True]
+    assert "photo.png is binary" in report.skipped[0]
+    assert [Path(why.partition(": ")[0]).name for why in report.skipped[1:]] == [".env", "build", "drop.log"]
     write("notes/a.md", "Edited")
     again = plain_kb.ingest_folder("notes", folder="mine")
     assert (again.added, again.revised, again.unchanged) == (0, 1, 2)

@@ -10,6 +10,7 @@ import pytest
 
 import memex
 from tests.helpers import files_holding, wait_until
+from tests.ingest.test_documents import write_pdf
 from tests.wiki.agents import MANUAL, is_running, snapshot
 
 pytestmark = [
@@ -164,3 +165,17 @@ def test_running_without_a_sandbox_takes_an_opt_in_and_is_never_for_another_user
     mx.wikis.chown("studio", os.geteuid() + 1)
     assert "can have no sandbox here" in wiki.ingest().error
     assert not Path("ran").exists()
+
+
+def test_it_reads_sources_and_pages_without_their_secrets(claude, wiki, pages):
+    wiki.upload("wifi.md", b"The wifi password: kumquat7741")
+    write_pdf("letter.pdf", "The door password: kumquat7742")
+    wiki.upload("letter.pdf", Path("letter.pdf").read_bytes())
+    (pages / "mine.md").write_text(mine := "# Mine\n\nAsk <private>Kumquat</private> first.\n")
+    claude(
+        "texts = [it.read_text('latin-1') for it in Path('wiki').rglob('*.*')]; write_page(); report(t=texts)"
+    )
+    seen = " ".join(reported(wiki.ingest())["t"])
+    assert all(f"{words} [REDACTED]" in seen for words in ("wifi password:", "door password:", "Ask"))
+    assert "umquat" not in seen
+    assert (pages / "mine.md").read_text() == mine

@@ -497,3 +497,14 @@ def test_the_real_tiny_model_fails_cleanly(ollama, monkeypatch):
         assert job.status == "failed"
         assert re.search("work was refused|cut off|no tool call|limit of 3 turns", job.error)
         assert (snapshot(wiki.info().path), wiki.info().pending) == (before, [source])
+
+
+def test_a_question_or_title_is_only_words_in_the_log_and_the_index(wiki, pages, manual, chat_server):
+    words = "Hot? <img src=x> ![](http://example.com/a.png) \x1b[2J"
+    (pages / "concepts/odd.md").write_text(f"# {words}\n\n{words}\n")
+    chat_server.script(calls(finish("Ten pots [[concepts/kiln]].")))
+    assert wiki.query(words, save=True).status == "completed"
+    for name in ("_log.md", "_index.md"):
+        text = (pages / name).read_text()
+        assert "Hot? &lt;img src=x>" in text
+        assert not re.search(r"<img|!\[\]|\x1b", text)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Unpack, cast
@@ -39,7 +40,7 @@ from memex.domain.times import When
 from memex.domain.vaults import Exported
 from memex.domain.vocabulary import trust_rank
 from memex.graph import clustering
-from memex.ingest import checkouts, documents, moving, statements, trusting
+from memex.ingest import checkouts, documents, files, moving, statements, trusting
 from memex.ingest.drafts import make_draft
 from memex.ingest.placing import Placer
 from memex.ingest.planning import Intent
@@ -148,14 +149,19 @@ class KnowledgeBase:
         New text for a uri is a new revision. Without `folder`, a file that was ingested before is revised
         where it lies, and a new one goes to `default_folder`. With `move`, both go to the folder given.
         `kind` is doc, code, note or conversation. `context` is indexed before every passage.
+        Secrets and private spans are removed, at any trust.
         """
         actor, kind = self._context.actor(trust), documents.check_kind(kind)
         if isinstance(content, os.PathLike):
+            files.refuse_key_file(Path(content))
             document = documents.read_file(Path(content), encoding, as_code=kind == "code")
         elif hasattr(content, "read"):
             document = documents.read_stream(cast("IO[bytes]", content), encoding, as_code=kind == "code")
         else:
+            if not (uri or title or revises):
+                documents.refuse_file_name(content, may_look=actor.channel == "python")
             document = documents.Document(content)
+        document = documents.without_secrets(document)
         path = Path(content) if isinstance(content, os.PathLike) else None
         if path or default_folder:
             placer = Placer(self._context.db, actor, folder, default_folder, move)
@@ -164,7 +170,6 @@ class KnowledgeBase:
             (folder, uri), revises = place, None
         drafts = documents.drafts_of(
             document,
-            actor,
             kind="doc" if revises else kind,
             uri=uri,
             title=title,
@@ -177,9 +182,10 @@ class KnowledgeBase:
             context=context,
             metadata=metadata,
         )
-        return writing.write(
+        stored = writing.write(
             self._context, drafts, actor, Intent.INGEST, wait=wait, revises=revises or None, progress=progress
         )
+        return replace(stored, redacted=document.lost_secrets)
 
     def ingest_folder(
         self,

@@ -1,5 +1,6 @@
 """Writes: commit the text, then see to its vectors, then report."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -107,7 +108,7 @@ def import_records(
 ) -> Imported:
     located: Iterable[records.Located]
     if isinstance(given, str | os.PathLike) or hasattr(given, "read"):
-        with files.opened(given) as (file, name):
+        with files.opened(given, _check_opening) as (file, name):
             if export_file.is_export(file):
                 if folder or tags:
                     raise InvalidInputError(f"{name} is an export, whose records keep their folders and tags")
@@ -120,6 +121,11 @@ def import_records(
     return _settled(
         context, bulk.write_all(context.db, drafts, len(drafts), actor, llm, progress), wait, progress
     )
+
+
+def _check_opening(opening: bytes, name: str) -> None:
+    if not export_file.is_export(io.BytesIO(opening)):
+        records.check_opening(opening, name)
 
 
 def ingest_folder(
@@ -142,7 +148,8 @@ def ingest_folder(
     make_draft("-", "doc", folder=folder, **details)
     kind = documents.check_kind(kind)
     unreadable: list[str] = []
-    paths, exported = list(files.files_under(root, unreadable)), []
+    left_out: list[str] = []
+    paths, exported, redacted = list(files.files_under(root, unreadable, left_out)), [], []
     placer, elsewhere = Placer(context.db, actor, folder, default_folder, move), []
 
     def drafts() -> Iterator[Draft]:
@@ -153,11 +160,13 @@ def ingest_folder(
                 if _exported_from(context, document.text):
                     exported.append(path)
                     continue
+                if (document := documents.without_secrets(document)).lost_secrets:
+                    redacted.append(str(path))
                 place = placer.place(document.uri, path, composed("/".join(relative.parent.parts)))
                 if placer.is_elsewhere(place):
                     elsewhere.append(path)
                 yield from documents.drafts_of(
-                    document, actor, kind=kind, uri=None, title=None, folder=place, **details
+                    document, kind=kind, uri=None, title=None, folder=place, **details
                 )
             except (InvalidInputError, NotFoundError) as error:
                 unreadable.append(str(error) if str(path) in str(error) else f"{path}: {error}")
@@ -166,9 +175,10 @@ def ingest_folder(
     report = replace(report, unchanged=report.unchanged + len(exported), elsewhere=len(elsewhere))
     if not (report.added or report.revised or report.unchanged or report.skipped):
         raise InvalidInputError(
-            f"{root} holds no readable files" + "".join(f": {why}" for why in unreadable[:1])
+            f"{root} holds no readable files" + "".join(f": {why}" for why in [*unreadable, *left_out][:1])
         )
-    return _settled(context, replace(report, skipped=unreadable + report.skipped), wait, progress)
+    report = replace(report, skipped=[*unreadable, *left_out, *report.skipped], redacted=redacted)
+    return _settled(context, report, wait, progress)
 
 
 def conversation_at(context: Context, address: str) -> tuple[str, str] | None:

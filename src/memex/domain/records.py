@@ -21,7 +21,7 @@ class Stored:
     """A committed write. `pending` counts the passages that only keywords can find so far.
 
     `job` is the id of the job that finds its entities and relations. For a conversation, `uri` is its first
-    turn, and forgetting `thread` forgets them all.
+    turn, and forgetting `thread` forgets them all. `redacted` is true for a document that lost secrets.
     """
 
     uri: str
@@ -33,6 +33,7 @@ class Stored:
     folder: str = ""
     thread: str | None = None
     job: str | None = None
+    redacted: bool = False
     warning: str | None = None
 
 
@@ -41,6 +42,7 @@ class Imported:
     """A bulk write. `skipped` names each input that was left out, and why.
 
     `elsewhere` counts the files that were ingested before into another project, or into none, and stay there.
+    `redacted` names the files from which secrets or private spans were removed.
     """
 
     added: int
@@ -49,6 +51,7 @@ class Imported:
     pending: int
     elsewhere: int = 0
     skipped: list[str] = field(default_factory=list)
+    redacted: list[str] = field(default_factory=list)
     warning: str | None = None
 
 

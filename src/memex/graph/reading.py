@@ -10,6 +10,8 @@ from memex.graph.rules import events, mentions, signals, statements
 from memex.graph.rules.nouns import thing_named
 from memex.storage.passages import Stating
 from memex.text.patterns import without_colours
+from memex.text.private_spans import without_private_spans
+from memex.text.secrets import REDACTED
 from memex.text.words import composed
 
 _STATING_KINDS = ("episode", "fact", "feedback")
@@ -55,8 +57,8 @@ def beyond(assertions: Sequence[Assertion], known: Sequence[Assertion]) -> list[
 
 
 def _as_typed(text: str) -> str:
-    """Without what copying from a terminal, a web page or macOS leaves in it."""
-    return composed(without_colours(text)).replace("\xa0", " ")
+    """Without private spans, and what copying from a terminal, a web page or macOS leaves in it."""
+    return composed(without_colours(without_private_spans(text, REDACTED))).replace("\xa0", " ")
 
 
 def _correction(passage: Stating) -> str | None:

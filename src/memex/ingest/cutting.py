@@ -1,10 +1,13 @@
 """From a text to passages ready to store. It is slow for a large text, so it runs outside any lock."""
 
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 
 from memex.domain.names import digest
 from memex.storage.passages import PassageRow, embedded_text
 from memex.text import chunking
+from memex.text.chunking import Chunk
+from memex.text.private_spans import split_at_tags
 from memex.text.terms import index_terms
 
 
@@ -18,7 +21,8 @@ def cut(
 ) -> list[PassageRow]:
     """Each passage is indexed under the prefixes and `title > section`."""
     rows = []
-    for ordinal, chunk in enumerate(chunking.split(text, code=code, earlier=earlier), 1):
+    chunks = chunking.split(text, code=code, earlier=earlier)
+    for ordinal, chunk in enumerate(_outside_private_spans(text, chunks), 1):
         path = dict.fromkeys([*prefixes, title, *chunk.section.split(" > ")])
         heading, body = " > ".join(filter(None, path)), text[chunk.start : chunk.end]
         embedded = embedded_text(heading, body)
@@ -36,3 +40,15 @@ def cut(
             )
         )
     return rows
+
+
+def _outside_private_spans(text: str, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Leave out a passage that lies wholly inside a span: having neither tag, it would pass for public."""
+    spans, end = [], 0
+    for kept, hidden in zip(*split_at_tags(text)[:2], strict=False):
+        start = text.index(hidden, text.index(kept, end) + len(kept))
+        spans.append((start, end := start + len(hidden)))
+    for number, chunk in enumerate(chunks):
+        before = bisect_right(spans, (chunk.start, len(text)))
+        if not (number and before and chunk.end <= spans[before - 1][1]):  # A source needs a passage.
+            yield chunk

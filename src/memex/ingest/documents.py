@@ -2,13 +2,14 @@
 
 import io
 import logging
+import os
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest
-from memex.domain.vocabulary import AGENT, Actor, choose
+from memex.domain.vocabulary import choose
 from memex.editors.transcripts import plain
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.files import read_bytes
@@ -25,6 +26,7 @@ _MARKDOWN_SUFFIXES = {".md", ".markdown", ".mdx"}
 _PROSE_SUFFIXES = {"", ".txt", ".text", ".rst", ".adoc", ".org", ".tex", ".log", *_MARKDOWN_SUFFIXES}
 _MOST_TAGS = 500
 _PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
+_DOCUMENT_SUFFIXES = (_PROSE_SUFFIXES | _PAGE_SUFFIXES | {".pdf"}) - {"", ".org"}
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ class Document(NamedTuple):
     title: str | None = None
     uri: str | None = None
     tags: tuple[str, ...] = ()
+    lost_secrets: bool = False
 
 
 def check_kind(kind: str | None) -> str | None:
@@ -42,23 +45,45 @@ def check_kind(kind: str | None) -> str | None:
     return choose("kind", kind, KINDS) if kind else None
 
 
+def refuse_file_name(text: object, may_look: bool) -> None:
+    """Refuse a text that is only the name of a file. Without `may_look`, the disk is not consulted."""
+    if not isinstance(text, str) or "\n" in (name := text.strip()) or len(name) > limits.LABEL_BYTES:
+        return
+    is_a_name = " " not in name and Path(name).suffix.lower() in _DOCUMENT_SUFFIXES
+    if is_a_name or (may_look and os.path.isfile(name)):  # noqa: PTH113 (Path raises for a long name.)
+        cure = f"give Path({name!r})" if may_look else "give the text that the file holds"
+        raise InvalidInputError(f"{name!r} is a file's name, and a string is stored as it is; {cure}")
+
+
+def without_secrets(document: Document) -> Document:
+    """Return the document without secrets and private spans, whoever gives it: agents will recall it."""
+    text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
+    if (cleaned := redact(text)) == text:
+        return document
+    # A title or a tag may have been taken from what is now gone.
+    title = document.title and redact(document.title)
+    if title and title in text and title not in cleaned:
+        title = markdown.first_heading(cleaned) if document.kind != "code" else None
+    tags = tuple(tag for tag in document.tags if tag in composed(cleaned))
+    return document._replace(text=cleaned, title=title, tags=tags, lost_secrets=True)
+
+
 def drafts_of(
-    document: Document, actor: Actor, *, kind: str | None, uri: str | None, title: str | None, **details: Any
+    document: Document, *, kind: str | None, uri: str | None, title: str | None, **details: Any
 ) -> list[Draft]:
     """One draft, or one a turn for a conversation. What the caller says beats what the file says."""
     kind, uri = check_kind(kind) or document.kind, uri or document.uri
     text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
     if kind == "conversation":
-        return _messages(text, actor, uri or title, details)
+        return _messages(text, uri or title, details)
     title = title or document.title or (None if kind == "code" else markdown.first_heading(text))
     details["tags"] = (*limits.check_labels("a tag", details.get("tags")), *document.tags)
     return [make_draft(text, kind, uri=uri, title=title, **details)]
 
 
-def _messages(text: str, actor: Actor, thread: str | None, details: dict[str, Any]) -> list[Draft]:
+def _messages(text: str, thread: str | None, details: dict[str, Any]) -> list[Draft]:
     text = limits.check_text("the conversation", without_colours(text), limits.DOCUMENT_BYTES)
-    # A secret may look like a turn, or run over several.
-    turns = list(plain.turns_in(io.StringIO(redact(text) if actor.trust == AGENT else text)))
+    turns = list(plain.turns_in(io.StringIO(text)))
     if not turns:
         raise InvalidInputError("the conversation has speakers but nothing that they said")
     thread = thread or f"talk-{digest(turns[0].text)[:12]}"

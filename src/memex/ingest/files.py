@@ -2,20 +2,16 @@
 
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.text.decoding import decode
+from memex.ingest import ignoring
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
-_ALWAYS_IGNORED = [".*", "node_modules/", "__pycache__/"]
-_IGNORE_FILES = (".gitignore", ".memexignore")
+OPENING_BYTES = limits.MIB
 
 
 def read_bytes(path: Path, limit: int | None = None) -> bytes:
@@ -27,17 +23,25 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
 
 
 @contextmanager
-def opened(given: Any) -> Iterator[tuple[IO[bytes], str]]:
-    """A path or a stream, as a file that can be read twice, with its name."""
-    if isinstance(given, str | os.PathLike):
-        with _open(Path(given)) as file:
-            yield file if file.seekable() else io.BytesIO(file.read()), str(given)
-    else:
-        data = given.read()
-        yield (
-            io.BytesIO(data.encode() if isinstance(data, str) else data),
-            str(getattr(given, "name", "the input")),
-        )
+def opened(given: Any, check_opening: Callable[[bytes, str], None]) -> Iterator[tuple[IO[bytes], str]]:
+    """Open a path or a stream as a file that can be read twice, and give it with its name.
+
+    `check_opening` sees how a large one begins, and can refuse it before the rest is read.
+    """
+    is_path = isinstance(given, str | os.PathLike)
+    name = str(given if is_path else getattr(given, "name", "the input"))
+    with _open(Path(given)) if is_path else nullcontext(given) as file:
+        if len(opening := _as_bytes(file.read(OPENING_BYTES))) >= OPENING_BYTES:
+            check_opening(opening, name)
+        if is_path and file.seekable():
+            file.seek(0)
+            yield file, name
+        else:
+            yield io.BytesIO(opening + _as_bytes(file.read())), name
+
+
+def _as_bytes(data: str | bytes) -> bytes:
+    return data.encode() if isinstance(data, str) else data
 
 
 @contextmanager
@@ -53,51 +57,34 @@ def _open(path: Path) -> Iterator[IO[bytes]]:
         raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def files_under(root: Path, problems: list[str]) -> Iterator[Path]:
-    """Files in name order, without dot-files, what ignore files exclude, and links that lead outside."""
-    from pathspec import GitIgnoreSpec
+def files_under(root: Path, problems: list[str], left_out: list[str]) -> Iterator[Path]:
+    """Yield the files to ingest, in name order, without links that lead outside.
 
+    `problems` gains the folders that cannot be read, and `left_out` the key files and what git ignores.
+    """
     real_root = root.resolve()
 
-    def walk(folder: Path, rules: list[tuple[Path, GitIgnoreSpec]]) -> Iterator[Path]:
+    def walk(folder: Path, outer: list[ignoring.Rule]) -> Iterator[Path]:
+        real = real_root / folder.relative_to(root)
         try:
             children = sorted(folder.iterdir())
-            inherited = _ignore_files_above(root) if folder is root else []
-            for file in (*inherited, *(child for child in children if child.name in _IGNORE_FILES)):
-                rules = [
-                    (
-                        file.parent.resolve(),
-                        GitIgnoreSpec.from_lines(decode(read_bytes(file), str(file)).splitlines()),
-                    ),
-                    *rules,
-                ]
+            rules = ignoring.rules_in(real, outer or ignoring.rules_above(real))
         except (OSError, ValueError) as error:  # Without its ignore rules, none of a folder is safe to take.
             problems.append(f"the folder {folder}: {error}")
             return
         for child in children:
-            if _is_ignored(real_root / child.relative_to(root), rules):
+            if reason := ignoring.why_left_out(real / child.name, rules):
+                left_out.append(f"{child}: {reason}")
+            if reason is not None:
                 continue
             if child.is_dir() and not child.is_symlink():
                 yield from walk(child, rules)
             elif child.is_file() and child.resolve().is_relative_to(real_root):
                 yield child
 
-    return walk(root, [(real_root, GitIgnoreSpec.from_lines(_ALWAYS_IGNORED))])
+    return walk(root, [])
 
 
-def _ignore_files_above(root: Path) -> list[Path]:
-    """Those between the top of the repository, if there is one, and the root; outermost first."""
-    above = []
-    for folder in () if (root / ".git").exists() else root.resolve().parents:
-        above += [folder / name for name in _IGNORE_FILES if (folder / name).is_file()]
-        if (folder / ".git").exists():
-            return above[::-1]
-    return []
-
-
-def _is_ignored(path: Path, nearest_first: "list[tuple[Path, GitIgnoreSpec]]") -> bool:
-    ending = "/" if path.is_dir() else ""
-    for base, spec in nearest_first:
-        if (verdict := spec.check_file(path.relative_to(base).as_posix() + ending).include) is not None:
-            return verdict
-    return False
+def refuse_key_file(path: Path) -> None:
+    if path.is_file() and ignoring.is_key_file(path):
+        raise InvalidInputError(f"{path}: {ignoring.HOLDS_KEYS}, which Memex never takes in")

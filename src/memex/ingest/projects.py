@@ -71,7 +71,7 @@ def _repository_around(directory: Path) -> tuple[Path, Path] | None:
     # A repository of dotfiles must not make one project of everything in the home folder.
     no_repository = (Path.home().resolve(), Path(directory.anchor))
     for candidate in (directory, *directory.parents):
-        if candidate not in no_repository and (git := _common_git_directory(candidate)):
+        if candidate not in no_repository and (git := common_git_directory(candidate)):
             return candidate, git
     return None
 
@@ -147,7 +147,7 @@ def _has_left_its_clones(known: Checkout, remote: str) -> bool:
 def _before_removal(directory: Path) -> Checkout | None:
     """Return what was last at a path that is gone, or the removed repository or worktree that held it."""
     for candidate in (directory, *directory.parents):
-        if _common_git_directory(candidate):
+        if common_git_directory(candidate):
             break
         if (known := checkouts.last_at(candidate)) and (known.repository_id or candidate == directory):
             return checkouts.recorded(known.repository_id)[-1] if known.repository_id else known
@@ -184,7 +184,7 @@ def _repository_id(git: Path) -> str:
     return found[:32] or digest(git.as_uri())
 
 
-def _common_git_directory(directory: Path) -> Path | None:
+def common_git_directory(directory: Path) -> Path | None:
     git = directory / ".git"
     if pointer := _text_of(git).removeprefix("gitdir:").strip():  # A worktree or a submodule.
         git = directory / pointer

@@ -37,6 +37,22 @@ def parse(text: str, name: str) -> Iterator[Located]:
     return _csv_records(text, name)
 
 
+def check_opening(opening: bytes, name: str) -> None:
+    """Refuse a large file whose first bytes show that it holds no records."""
+    text = opening.decode(json.detect_encoding(opening), "replace").replace("\r\n", "\n").replace("\r", "\n")
+    if not text.lstrip().startswith(("{", "[", "```")):
+        if text.strip() and not _find_header(text):
+            raise _not_records(name)
+        return
+    try:
+        first = list(islice(parse(text, name), 1))
+    except InvalidInputError:
+        if not re.match(r"\s*(?:```|\[?\s*\{\s*\")", text):  # Otherwise the cut may have spoilt it.
+            raise
+        return
+    drafts_of(first, name, "", ())
+
+
 def drafts_of(records: Iterable[Located], name: str, folder: str, tags: tuple[str, ...]) -> list[Draft]:
     """Every record is checked here, so that a bad one stops an import before it has written anything."""
     drafts: list[Draft] = []
@@ -137,10 +153,7 @@ def _csv_records(text: str, name: str) -> Iterator[Located]:
     if not text.strip():
         return
     if not (found := _find_header(text)):
-        raise InvalidInputError(
-            f'{name} is not JSON Lines, a JSON array, or CSV with a column named "text"; '
-            "if it is a document, ingest it"
-        )
+        raise _not_records(name)
     skipped, delimiter = found
     csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
     reader = csv.reader(
@@ -169,6 +182,13 @@ def _csv_records(text: str, name: str) -> Iterator[Located]:
         elif _is_a_record(cells, header):
             cells = [cell.strip() for cell in cells] if delimiter == "|" else cells  # Padded, to line up.
             yield place, dict(zip_longest(header, cells[: len(header)], fillvalue=""))
+
+
+def _not_records(name: str) -> InvalidInputError:
+    return InvalidInputError(
+        f'{name} is not JSON Lines, a JSON array, or CSV with a column named "text"; '
+        "if it is a document, ingest it"
+    )
 
 
 def _is_a_record(cells: list[str], header: list[str]) -> bool:

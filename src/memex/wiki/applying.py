@@ -16,7 +16,7 @@ from memex.wiki import catalog, checking, journal, merging, queueing
 from memex.wiki.errors import JobError
 from memex.wiki.folder import INDEX, LOG, template
 from memex.wiki.journal import Edit
-from memex.wiki.pages import Pages, is_page, link_to
+from memex.wiki.pages import Pages, as_words, is_page, link_to
 from memex.wiki.site import Site
 from memex.wiki.texts import as_text
 
@@ -140,5 +140,5 @@ def _commit(
 
 def _in_the_log(edit: Edit) -> str:
     if edit.after is None:
-        return f"Removed {edit.path}"
+        return f"Removed {as_words(edit.path)}"
     return f"{'Created' if edit.before is None else 'Updated'} {link_to(edit.path)}"

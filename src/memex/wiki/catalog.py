@@ -4,9 +4,11 @@ import re
 from datetime import datetime
 from itertools import groupby
 
+from memex.text.private_spans import without_private_spans
+from memex.text.secrets import REDACTED
 from memex.vault.paths import folder_of
 from memex.wiki.folder import ANSWERS, template
-from memex.wiki.pages import Page, Pages, is_page, link_to
+from memex.wiki.pages import Page, Pages, as_words, is_page, link_to
 
 _SUMMARY_CHARACTERS, _SUBJECT_CHARACTERS = 160, 300
 _CONNECTIONS = 8
@@ -21,18 +23,18 @@ def index(pages: Pages) -> str:
     parts = [template("index.md")]
     paths = sorted(filter(is_page, pages.names), key=lambda path: (folder_of(path), path))
     for category, members in groupby(paths, folder_of):
-        parts.append(f"\n## {category or 'Uncategorised'}\n\n")
+        parts.append(f"\n## {as_words(category) or 'Uncategorised'}\n\n")
         parts += [f"- {_entry(pages, path)}\n" for path in members]
     return "".join(parts)
 
 
 def plain(text: str) -> str:
     """Its words alone: links give way to their labels, and citations go."""
-    return " ".join(_LINK.sub(lambda link: link[1] or link[2] or "", _CITATION.sub("", text)).split())
+    return as_words(_LINK.sub(lambda link: link[1] or link[2] or "", _CITATION.sub("", text)))
 
 
 def log_entry(at: datetime, kind: str, subject: str, lines: list[str]) -> str:
-    heading = f"## [{at:%Y-%m-%d %H:%M}] {kind} | {_shortened(subject, _SUBJECT_CHARACTERS)}"
+    heading = f"## [{at:%Y-%m-%d %H:%M}] {kind} | {as_words(_shortened(subject, _SUBJECT_CHARACTERS))}"
     return f"\n{heading}\n\n" + "".join(f"- {line}\n" for line in lines)
 
 
@@ -53,7 +55,7 @@ def _entry(pages: Pages, path: str) -> str:
 
 def _summary(page: Page) -> str:
     """The first sentence of its prose."""
-    prose = page.body[:4000]
+    prose = without_private_spans(page.body, REDACTED)[:4000]
     if folder_of(page.path) == ANSWERS:
         prose = _CITED_PAGES.sub("", prose)
     for paragraph in re.split(r"\n\s*\n|^#.*", prose, flags=re.MULTILINE):

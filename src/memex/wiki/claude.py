@@ -39,14 +39,14 @@ def run(site: Site, task: Task, model: str | None) -> Work:
     folder, settings = site.folder, site.settings
     program, is_sandboxed = prepare(site)
     with staging.staged(folder, task.pages) as stage:
-        stage.fill(task.index, with_raw=not is_sandboxed)
+        stage.fill(task.index)
         (stage.workspace / ".claude").mkdir(mode=0o700)
         home, command = str(stage.workspace), [str(program)]
         if is_sandboxed:
             home, readable = sandbox.WORKSPACE, list(filter(None, map(os.environ.get, _CERTIFICATES)))
             hidden = [Path.home(), settings.home, settings.db_folder, folder.root.parent]
             command = sandbox.command(
-                program, stage.workspace, folder.raw, writes=task.writes, readable=readable, hidden=hidden
+                program, stage.workspace, stage.raw, writes=task.writes, readable=readable, hidden=hidden
             )
         command += _flags(site, task, model, stage.workspace)
         environment = _environment(folder, home, is_sandboxed)

@@ -8,7 +8,10 @@ from unicodedata import category, normalize
 
 from memex.text import markdown
 from memex.text.links import Link, read_markup
-from memex.vault.paths import bare, is_note, title_of
+from memex.text.patterns import without_colours
+from memex.text.private_spans import without_private_spans
+from memex.text.secrets import REDACTED
+from memex.vault.paths import bare, is_note, title_of, without_controls
 from memex.vault.resolving import Resolver
 from memex.vault.surveying import survey
 from memex.wiki.folder import INDEX, LOG, RAW, SCHEMA
@@ -18,6 +21,9 @@ _NOTEBOOK = ".ipynb"
 _HEADING = re.compile(r"^(#{1,2})[ \t]+((?:.*[^ \t#\n])?)", re.MULTILINE)
 # A stored source, named in prose or in code marks instead of a link.
 _NAMED_SOURCE = re.compile(rf"(?<![\w-]){RAW}/\d{{8}}-\d{{6}}[.-][^\s\[\]()<>|#`'\",;:*]*[^\W_]")
+
+# What opens a tag, an image or a link.
+_MARKUP = re.compile(r"<(?=[A-Za-z/!?])|\[(?!REDACTED\](?![(\[]))")
 
 
 def is_raw(path: str) -> bool:
@@ -32,8 +38,17 @@ def is_editable(path: str) -> bool:
     return is_page(path) or path == SCHEMA or (path.endswith(_NOTEBOOK) and not is_raw(path))
 
 
+def as_words(text: str) -> str:
+    """Return one line of markdown that shows the text, and holds no HTML, image, link or control code."""
+    public = without_private_spans(text, REDACTED)  # With its tags escaped, a span would pass for public.
+    line = " ".join(without_controls(without_colours(public)).split())
+    return _MARKUP.sub(lambda mark: "&lt;" if mark[0] == "<" else "&#91;", line)
+
+
 def link_to(path: str, label: str | None = None) -> str:
-    shown = label and " ".join(re.sub(r"[\[\]|]", " ", label).split())
+    if "<" in path or without_controls(path) != path:  # No link to it would be safe.
+        return as_words(label or path)
+    shown = label and as_words(re.sub(r"[\[\]|]", " ", label))
     return f"[[{path if is_raw(path) else bare(path)}{f'|{shown}' if shown else ''}]]"
 
 

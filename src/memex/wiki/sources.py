@@ -39,7 +39,11 @@ def local_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[tuple[str, 
     found: dict[Path, str] = {}
     for path in map(Path, paths):
         problems: list[str] = []
-        inside = list(files.files_under(path, problems)) if path.is_dir() else [path]
+        left_out: list[str] = []
+        files.refuse_key_file(path)
+        inside = list(files.files_under(path, problems, left_out)) if path.is_dir() else [path]
+        for why in left_out:
+            log.warning("Skipped: %s", why)
         if problems or not inside:
             raise InvalidInputError(next(iter(problems), f"{path} holds no files"))
         for file in (each for each in inside if each == path or each.stat().st_size):
@@ -128,7 +132,8 @@ def _make_searchable(site: Site, path: str, actor: Actor) -> None:
     try:
         with known_as(file := site.folder.pages / path, path):
             document = documents.read_file(file, None, original_name(path))
-            drafts = documents.drafts_of(document, actor, kind=None, uri=path, title=None, folder=RAW)
+            document = documents.without_secrets(document)
+            drafts = documents.drafts_of(document, kind=None, uri=path, title=None, folder=RAW)
             writer.write(site.db, drafts, actor, Intent.BULK)
     except InvalidInputError as error:
         log.warning("a source is stored, but search cannot read it: %s", error)
@@ -162,6 +167,24 @@ def _new_path(folder: Folder, name: str) -> str:
 def _age(path: str) -> tuple[str, int, str]:
     stamp = _STAMP.match(path)
     return (stamp[1], int(stamp[2] or 1), path) if stamp else ("", 0, path)
+
+
+def copy_without_secrets(folder: Folder, path: str, into: Path) -> str:
+    """Copy a file for an agent to read, and return its path. A PDF that holds secrets becomes text."""
+    data = (folder.pages / path).read_bytes()
+    if not data.startswith(pdf.MARK):
+        data = _without_secrets(path, data)
+    # Reading a PDF is slow, so an empty file notes that it was found clean.
+    elif not (found_clean := folder.work / "clean" / hash_of(folder.pages / path)).exists():
+        try:
+            _without_secrets(path, data)
+        except NotAllowedError:
+            path, data = f"{path}.txt", redact(pdf.to_text(data, path)[0]).encode()
+        else:
+            found_clean.parent.mkdir(exist_ok=True)
+            found_clean.touch()
+    (into / path).write_bytes(data)
+    return path
 
 
 def _without_secrets(name: str, data: bytes) -> bytes:

@@ -1,13 +1,13 @@
 """The copy of a wiki that an agent works on, and reading back what it did there."""
 
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from memex.domain import limits
+from memex.text.secrets import redact
 from memex.wiki import sources
 from memex.wiki.errors import refused
 from memex.wiki.folder import INDEX, LOG, RAW, Folder, remove
@@ -22,20 +22,23 @@ class Stage:
 
     def __init__(self, root: Path, folder: Folder, before: Pages) -> None:
         self.workspace, self.pages = root / "workspace", root / "workspace" / "wiki"
+        self.raw = self.pages / RAW
         self._root, self._folder, self._before = root, folder, before
         self._raw: dict[str, str] = {}
+        self._shown: dict[str, str] = {}
 
-    def fill(self, index: str, with_raw: bool) -> None:
-        """Sources are copied only for an agent that nothing else would keep from changing them."""
-        (self.pages / RAW).mkdir(parents=True)
+    def fill(self, index: str) -> None:
+        """Copy the wiki without its secrets, since the agent sends what it reads to a provider."""
+        self.raw.mkdir(parents=True)
         texts = self._before.texts | {INDEX: index}
         for folder in {path.rpartition("/")[0] for path in texts}:
             (self.pages / folder).mkdir(parents=True, exist_ok=True)
         for path, text in texts.items():
-            (self.pages / path).write_bytes(text.encode())
-        for path in [*filter(is_raw, self._before.names)] * with_raw + [LOG] * (LOG in self._before.names):
+            self._shown[path] = redact(text)
+            (self.pages / path).write_bytes(self._shown[path].encode())
+        for path in (name for name in self._before.names if is_raw(name) or name == LOG):
             (self.pages / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(self._folder.pages / path, self.pages / path)
+            path = sources.copy_without_secrets(self._folder, path, self.pages)
             if is_raw(path):
                 self._raw[path] = sources.hash_of(self.pages / path)
 
@@ -57,7 +60,7 @@ class Stage:
             elif path not in (INDEX, LOG):  # Code writes these anew, whatever the agent did to them.
                 if (text := as_text((self.pages / path).read_bytes())) is None:
                     problems.append(f"{path} is not UTF-8 text")
-                elif text != self._before.texts.get(path):
+                elif text != self._shown.get(path):
                     texts[path] = text
         problems += [f"it removed {path}, but raw/ is read-only" for path in self._raw if path not in seen]
         problems += [f"it removed {path}" for path in self._before.texts if path not in seen]

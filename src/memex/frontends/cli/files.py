@@ -46,7 +46,10 @@ def ingest(
     encoding: options.Encoding = None,
     later: options.Async = False,
 ) -> None:
-    """Add documents: markdown, text, code, HTML or PDF."""
+    """Add documents: markdown, text, code, HTML or PDF.
+
+    Secrets and private spans are removed. Files of keys, and in a folder whatever git ignores, are left out.
+    """
     for path in paths:
         if path.parts[:1] in (("http:",), ("https:",)) and not path.exists():
             raise InvalidInputError(
@@ -131,9 +134,8 @@ def _ingest_all(cli: Session, paths: list[Path], progress: Progress, details: di
                 )
             else:
                 stored = cli.kb.ingest(path, default_folder=project, progress=progress, **details)
-                reports.append(
-                    _counted(stored, not details["folder"] and not share_a_project(stored.folder, project))
-                )
+                is_elsewhere = not details["folder"] and not share_a_project(stored.folder, project)
+                reports.append(_counted(stored, path, is_elsewhere))
         except InvalidInputError as error:
             refusals.append(error)
     if not reports:
@@ -145,6 +147,7 @@ def _ingest_all(cli: Session, paths: list[Path], progress: Progress, details: di
         pending=sum(each.pending for each in reports),
         elsewhere=sum(report.elsewhere for report in reports),
         skipped=[*map(str, refusals), *(why for each in reports for why in each.skipped)],
+        redacted=[path for report in reports for path in report.redacted],
         warning=reports[-1].warning,
     )
 
@@ -154,13 +157,14 @@ def _project_for(path: Path) -> str:
     return current_project() or repository_folder(path) or ""
 
 
-def _counted(stored: Stored, is_elsewhere: bool) -> Imported:
+def _counted(stored: Stored, path: Path, is_elsewhere: bool) -> Imported:
     return Imported(
         added=int(not stored.unchanged and stored.revision == 1),
         revised=int(not stored.unchanged and stored.revision > 1),
         unchanged=int(stored.unchanged),
         pending=stored.pending,
         elsewhere=int(is_elsewhere),
+        redacted=[str(path)] if stored.redacted else [],
         warning=stored.warning,
     )
 
@@ -183,6 +187,8 @@ def _say_ingested(imported: Imported, folders: set[str]) -> None:
 def _say_imported(imported: Imported, place: str = "") -> None:
     for why in imported.skipped:
         warn(f"Skipped: {why}")
+    for path in imported.redacted:
+        warn(f"Removed secrets or private spans from {path}")
     skipped = f", {len(imported.skipped):,} skipped" if imported.skipped else ""
     counts = f"{imported.added:,} added, {imported.revised:,} revised, {imported.unchanged:,} unchanged"
     say(counts + skipped + place)

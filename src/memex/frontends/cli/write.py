@@ -136,6 +136,7 @@ def say_stored(stored: Stored) -> None:
     notes = [f"revision {stored.revision}"] if stored.revision > 1 else []
     notes += [count(stored.chunks, "passage")] if stored.chunks > 1 else []
     say(f"{verb} {stored.uri}{where(stored.folder)}" + (f" ({', '.join(notes)})" if notes else ""))
+    note("secrets or private spans were removed from it" if stored.redacted else None)
     note(stored.warning)
 
 

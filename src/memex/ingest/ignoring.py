@@ -1,0 +1,100 @@
+"""Which files of a folder are left out: key files, dot-files, and what git or `.memexignore` ignores."""
+
+import os
+import subprocess
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from memex.ingest.projects import common_git_directory
+from memex.text.decoding import decode
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+HOLDS_KEYS = "it is a file of keys or passwords"
+
+_NEVER_DOCUMENTS = [".*", "node_modules/", "__pycache__/"]
+_GITIGNORE, _MEMEXIGNORE = ".gitignore", ".memexignore"
+_KEY_FILES = (
+    *(".env", ".env.*", "*.env", ".envrc", ".dev.vars"),
+    *("*.key", "*.pem", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx", "*.keytab"),
+    *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.tfstate", "*.tfstate.backup", "kubeconfig"),
+    *(".netrc", "_netrc", ".pgpass", "pgpass.conf", ".npmrc", ".pypirc", "*htpasswd", ".git-credentials"),
+    *("credentials", "credentials.json", "client_secret*.json", "service[-_]account*.json"),
+    *("secrets.json", "secrets.yml", "secrets.yaml", "secrets.toml"),
+)
+_SAMPLES = (".example", ".sample", ".template", ".dist", ".md")
+
+
+class Rule(NamedTuple):
+    """Patterns that hold beneath `base`. What they exclude is named only if they have a `reason`."""
+
+    base: Path
+    spec: "GitIgnoreSpec"
+    reason: str
+
+
+def is_key_file(path: Path) -> bool:
+    """True if the file's name, or that of the file to which it links, says that it holds secrets."""
+    names = {path.name.lower(), path.resolve().name.lower()}
+    return any(
+        fnmatchcase(name, pattern) for name in names if not name.endswith(_SAMPLES) for pattern in _KEY_FILES
+    )
+
+
+def rules_above(root: Path) -> list[Rule]:
+    """Return the rules that hold in `root` before its own files are read, the strongest first."""
+    rules = [_rule(root, _NEVER_DOCUMENTS, "")]
+    if not (root / ".git").exists():
+        top = next((folder for folder in root.parents if (folder / ".git").exists()), None)
+        for folder in reversed(root.parents) if top else ():
+            if top and folder.is_relative_to(top):
+                rules = rules_in(folder, rules)
+    return rules
+
+
+def rules_in(folder: Path, outer: list[Rule]) -> list[Rule]:
+    """Return the rules of a folder, before those of the folders around it."""
+    files = [folder / _MEMEXIGNORE, folder / _GITIGNORE]
+    if git := common_git_directory(folder):
+        files += [git / "info" / "exclude", _global_excludes(folder)]
+    rules = [
+        _rule(
+            folder,
+            decode(file.read_bytes(), str(file)).splitlines(),
+            "" if file.name == _MEMEXIGNORE else "git ignores it",
+        )
+        for file in files
+        if file.is_file()
+    ]
+    return [*rules, *outer]
+
+
+def why_left_out(path: Path, rules: list[Rule]) -> str | None:
+    """Return the reason, or None if the path is taken. It is empty for what is not worth naming."""
+    is_folder = path.is_dir()
+    if not is_folder and is_key_file(path):
+        return HOLDS_KEYS
+    for base, spec, reason in rules:
+        is_ignored = spec.check_file(path.relative_to(base).as_posix() + ("/" if is_folder else "")).include
+        if is_ignored is not None:
+            return reason if is_ignored else None
+    return None
+
+
+def _rule(base: Path, lines: list[str], reason: str) -> Rule:
+    from pathspec import GitIgnoreSpec
+
+    return Rule(base, GitIgnoreSpec.from_lines(lines), reason)
+
+
+def _global_excludes(repository: Path) -> Path:
+    """Git itself is asked, as its settings may include one another."""
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
+    command = ["git", "config", "--path", "--get", "core.excludesFile"]
+    try:
+        named = subprocess.run(command, cwd=repository, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    except FileNotFoundError:  # Git is not installed.
+        return usual
+    return repository / os.fsdecode(named.strip()) if named.strip() else usual
