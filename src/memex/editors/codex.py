@@ -50,6 +50,10 @@ _PASSED_ON = (
     "NO_PROXY",
     "SSL_CERT_FILE",
     "GOOGLE_APPLICATION_CREDENTIALS",
+    # An agent that is the LLM would otherwise use another login than the user's usual one.
+    "CODEX_HOME",
+    "CLAUDE_CONFIG_DIR",
+    "GEMINI_CLI_HOME",
 )
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _RECORD_TYPES = word_set(

@@ -12,6 +12,8 @@ from memex.models.agents import processes
 
 # By these a program takes itself for part of the session or the IDE that started Memex.
 _OF_A_SESSION = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "GEMINI_CLI_IDE_")
+# No hook of Memex's acts, and no colour or backtrace buries the message of an error.
+_QUIET = {"MEMEX_HOOKS": "off", "NO_COLOR": "1", "RUST_BACKTRACE": "0"}
 
 
 class Answer(NamedTuple):
@@ -40,7 +42,7 @@ class Call:
     ) -> processes.Ended:
         """Run the program with the user's login and without Memex's hooks. A variable of None is unset."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(_OF_A_SESSION)}
-        wanted = inherited | {"MEMEX_HOOKS": "off", "NO_COLOR": "1"} | dict(variables or {})
+        wanted = inherited | _QUIET | dict(variables or {})
         environment = {name: value for name, value in wanted.items() if value is not None}
         try:
             return processes.run([self.program, *arguments], given, self.folder, environment, self.seconds)

@@ -37,7 +37,7 @@ _WITHOUT_TOOLS: dict[str, Any] = {
 
 def ask(call: Call, text: str) -> Answer:
     arguments = ["exec", "--ephemeral", "--skip-git-repo-check", "--sandbox", "read-only", "--json"]
-    arguments += [f"--disable={feature}" for feature in _FEATURES_OFF]
+    arguments += _features_off(call)
     arguments += [f"--config={setting}" for setting in (*_SETTINGS, *_settings_for(call))]
     if call.model:
         arguments += ["--model", call.model]
@@ -53,16 +53,27 @@ def ask(call: Call, text: str) -> Answer:
     return Answer(messages[-1] if messages else "", total(usage, "input_tokens", "output_tokens"))
 
 
+def _features_off(call: Call) -> list[str]:
+    """Return the flags that switch features off. Codex refuses the name of one that its version lacks."""
+    listed = call.run(["features", "list"])
+    if listed.code:
+        raise AgentFailedError(listed.errors)
+    known = {line.partition(" ")[0] for line in listed.output.splitlines()}
+    return [f"--disable={feature}" for feature in _FEATURES_OFF if feature in known]
+
+
 def _settings_for(call: Call) -> list[str]:
     """Return the settings that replace Codex's instructions and catalog, and switch off each MCP server."""
     models = objects_in(object_in(_json_from(call, "debug", "models")).get("models"))
     catalog = call.folder / "models.json"
     catalog.write_text(json.dumps({"models": [model | _WITHOUT_TOOLS for model in models]}), "utf-8")
     servers = objects_in(_json_from(call, "mcp", "list", "--json", "--disable=plugins", "--disable=apps"))
+    # One table, since a dotted key cannot name a server that has a dot in its name.
+    switched_off = [f"'{text_in(server, 'name')}'={{enabled=false}}" for server in servers]
     return [
         f"model_instructions_file={call.instructions}",
         f"model_catalog_json={catalog}",
-        *(f"mcp_servers.{text_in(server, 'name')}.enabled=false" for server in servers),
+        f"mcp_servers={{{','.join(switched_off)}}}",
     ]
 
 
