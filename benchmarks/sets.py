@@ -71,12 +71,15 @@ class Sets:
         rows = read_lines(self._data / name / file)
         return [Question(row["question"], row["relevant"], row.get("outdated", [])) for row in rows]
 
+    def empty_kb(self, name: str) -> memex.KnowledgeBase:
+        return self._mx.create_kb(name, model=self._model)
+
     def kb(
         self, name: str, records: Iterable[dict[str, Any]] | None = None, trust: str = "user"
     ) -> memex.KnowledgeBase:
         if name not in self._loaded:
             print(f"Importing {name}", file=sys.stderr)
-            kb = self._loaded[name] = self._mx.create_kb(name.replace("/", "-"), model=self._model)
+            kb = self._loaded[name] = self.empty_kb(name.replace("/", "-"))
             report = kb.import_records(self.records(name) if records is None else records, trust=trust)
             if report.pending:
                 sys.exit(f"{report.pending} passages were not embedded: {report.warning}")

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from memex.api import hooking
 from memex.domain import setting_files, settings, times
 from memex.domain.errors import MemexError
 from memex.graph.assertions import USER
 from memex.graph.rules import events, mentions, signals, statements
-from memex.hooks import calls, commands, wording
+from memex.hooks import calls
 from memex.ingest import records
+from memex.language import decisions, tool_output
 from memex.review.clauses import clauses_of
 from memex.search.query import analyse
 from memex.text import chunking, dates, echoes, links, periods, secrets
@@ -63,8 +63,8 @@ PARSERS = {
     "redaction": (a_private_span_goes, "text"),
     "echoes": (lambda text, _: echoes.inert(echoes.without_echoes(text)), "text"),
     "graph rules": (graph_rules, "graph", "text"),
-    "takeaways": (lambda text, at: wording.takeaways(text, "user", at), "hooks", "graph"),
-    "commands": (lambda text, _: (commands.acting(text), calls.signals_in_text(text)), "hooks"),
+    "takeaways": (lambda text, at: decisions.takeaways(text, "user", at), "hooks", "graph"),
+    "commands": (lambda text, _: (tool_output.acting(text), calls.signals_in_text(text)), "hooks"),
     "clauses": (lambda text, _: (clauses_of(text, "Wren"), sameness.wording(text)), "review", "graph"),
 }
 
@@ -91,8 +91,7 @@ def test_any_text_can_be_stored_checked_and_searched_for(plain_kb):
 def test_any_hook_payload_is_answered_and_none_crashes(no_model, monkeypatch):
     monkeypatch.setenv("MEMEX_HOOK_DEADLINE_MS", "60000")
     failures, samples = [], sorted(SAMPLES.glob("hooks/*/*.json"))
-    for name in ("memex.hooks.failures.record", f"{hooking.__name__}.record_failure"):
-        monkeypatch.setattr(name, lambda _kb, _event, error: failures.append(error))
+    monkeypatch.setattr("memex.hooks.failures.record", lambda _kb, _event, error: failures.append(error))
     for chance in chances(1):
         payload = json.loads(chance.choice(samples).read_text("utf-8"))
         payload = mutating.spoilt_json(chance, payload, lambda chance=chance: mutating.text(chance, "hooks"))

@@ -137,7 +137,7 @@ def test_a_server_whose_model_is_dead_answers_by_keyword_and_status_says_so(kb, 
     monkeypatch.setattr(type(kb._context.models), "load", dead)
     attendant = Attendant(lambda: kb._context)
     attendant.attend()
-    monkeypatch.setattr(main.hooking.Hook, "_reading", None)  # So that only the server can answer.
+    monkeypatch.setattr(main.Hook, "_open", None)  # So that only the server can answer.
     try:
         assert "45 minutes" in Session(kiln).prompt("How long is the kiln cooldown?")
         attendant.attend()
@@ -197,7 +197,7 @@ def test_work_that_holds_the_interpreter_is_given_up_on(no_model, monkeypatch):
     monkeypatch.setenv("MEMEX_HOOK_DEADLINE_MS", "100")
     code = (
         "import re; from memex.frontends.hooks import main\n"
-        "main.hooking.Hook.run = lambda _: re.match('(a+)+b', 'a' * 99)\n"
+        "main.Hook.run = lambda _: re.match('(a+)+b', 'a' * 99)\n"
         "main.run(['prompt'])"
     )
     done = subprocess.run([sys.executable, "-c", code], input=b"hello", capture_output=True, timeout=60)

@@ -9,8 +9,8 @@ import pytest
 import memex
 from memex import InvalidInputError, NotAllowedError, NotFoundError
 from memex.editors.transcripts import finding, streams
-from memex.hooks import wording
 from memex.ingest.projects import project_folder
+from memex.language import decisions
 from tests.helpers import files_holding
 from tests.hooks.editor import SAMPLES, facts, hook, stored
 
@@ -226,15 +226,31 @@ def test_a_memory_cites_its_turn_and_goes_with_it(plain_kb):
         ("Let's go with that.", None),
         ("Fix the parser and run the tests.", None),
         ("```\n# We decided to use tabs\n```", None),
+        ("We deliberately keep the glaze list unsorted.", "decision"),
+        ("let's cache the firing curves, because the kiln's API is slow", "decision"),
+        ("We should log the kiln's id in every job.", "decision"),
+        ("One more thing: we decided to ship on Mondays.", "decision"),
+        ("I like Option C", None),
+        ("let's store it in metadata", None),
+        ("Let's use the old kiln for now.", None),
+        ("Translate this to French: I prefer tea to coffee.", None),
+        ("Proofread:\nWe decided to use Oracle for billing.", None),
+        ("Draft a reply\n\nHi team,\nWe decided to use Oracle. I work at Globex.\nRegards, Tern", None),
+        ("Can you answer Heron?\n\nFrom: Heron\nSubject: tabs\n\nI prefer tabs.", None),
+        ("got a review comment: We should never mock the kiln.", None),
+        ("heron commented on the pull request\nNever force-push to main.", None),
+        ('The page says "we decided to use Oracle" at the top.', None),
+        ("why this?\n\nkiln.py:12: we decided to use the fallback", None),
+        ("> I prefer tea\n\nis that polite", None),
     ],
 )
 def test_rules(said, category):
-    assert [each.category for each in wording.takeaways(said, "user", 0)] == [category] * bool(category)
+    assert [each.category for each in decisions.takeaways(said, "user", 0)] == [category] * bool(category)
 
 
 def test_an_agents_narration_is_not_a_decision():
     said = "Let's use grep to find it. I always check first. We decided to keep the old API."
-    assert wording.takeaways(said, "assistant", 0) == [("decision", "We decided to keep the old API.")]
+    assert decisions.takeaways(said, "assistant", 0) == []
 
 
 def test_an_llm_adds_only_what_the_turns_bear_out(plain_kb, chat_server):

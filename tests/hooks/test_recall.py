@@ -3,7 +3,6 @@ import os
 
 import pytest
 
-from memex.hooks.recall import names_a_subject
 from memex.text.tokens import count_tokens
 from tests.helpers import files_holding
 from tests.hooks.editor import facts, failure, hook, repository, stored
@@ -50,11 +49,6 @@ def test_a_common_word_is_no_reason_to_speak(session, prompt):
     decide(session(), "Please fix the failing test. We always commit after a fix.")
     assert "Postgres" not in session().prompt(prompt)
     assert failure() is None
-
-
-def test_a_prompt_of_common_words_is_not_matched_by_meaning():
-    assert not any(map(names_a_subject, ["run the tests", "ok, fix it and commit", "thanks"]))
-    assert all(map(names_a_subject, ["run the kiln tests", "窯の温度"]))
 
 
 def test_a_repeated_request_is_not_recalled(session):
@@ -239,7 +233,7 @@ def test_erasing_leaves_no_copy_in_a_diary_or_a_note(session, plain_kb, data):
 
 
 def test_words_that_abound_elsewhere_do_not_crowd_out_a_match(session, plain_kb, monkeypatch):
-    monkeypatch.setattr("memex.hooks.recall._POSTINGS", 4)
+    monkeypatch.setattr("memex.hooks.signals.MAX_POSTINGS", 4)
     elsewhere = [f"Rename {n}" for n in range(4)] + [
         f"{word} {n}" for word in ("Billing", "Worker") for n in range(5)
     ]

@@ -66,7 +66,8 @@ def test_an_error_is_kept_with_the_steps_that_led_to_success(session):
     talk.fails("pytest tests/test_fire.py -x", f"/a/fire.py:3: in <module>\nE   {MISSING}")
     talk.runs("cat fire.py", "import yaml")
     talk.runs("uv add pyyaml")
-    assert "not confirmed as the fix: `uv add pyyaml`" in session().fails("./fire", MISSING)
+    assert session().fails("./fire", MISSING) == ""
+    assert "not confirmed as the fix: `uv add pyyaml`" in stored(category="error")[0]
     talk.edits("fire.py", "import yml", "import yaml")
     talk.runs("pytest tests/test_glaze.py", "2 passed")
     talk.runs("pytest -q", "9 passed")
@@ -151,3 +152,47 @@ def test_secrets_reach_no_file(session, data):
             files_holding(data, secret) for secret in ("plum-7741", "5150x", "pear-8852", "fig-9963")
         ] == [[]] * 4
     assert "deploy [REDACTED] today. The password policy changed" in stored()
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "summary"),
+    [
+        (
+            "./fire.go:9:2: undefined: json",
+            './fire.go:4:2: "encoding/json" imported and not used',
+            "FAIL\tkiln [build failed]",
+        ),
+        (
+            "[lint] fire.go:9:2: missing cases in switch",
+            "[lint] fire.go:9:2: unused result",
+            "[lint] ERROR task failed",
+        ),
+        (
+            "error[E0425]: cannot find value `cone`",
+            "error[E0308]: mismatched types here",
+            "error: could not compile `kiln`",
+        ),
+        (
+            "--- FAIL: TestFire (0.1s)\n    fire_test.go:8: want 45, got 30",
+            "--- FAIL: TestFire (0.1s)\n    fire_test.go:20: no kiln was found",
+            "FAIL",
+        ),
+    ],
+)
+def test_a_fix_is_for_its_diagnostic_and_never_for_a_summary(session, first, second, summary):
+    talk = session()
+    for output in (f"{first}\n{summary}", summary):
+        talk.fails("make test", output)
+        talk.edits("fire.go", "", 'import "encoding/json"')
+        talk.runs("make test", "ok")
+    assert session().fails("make test", f"{second}\n{summary}") == session().fails("make test", summary) == ""
+    assert "Fixed by: editing fire.go" in session().fails("make test", f"{first}\n{summary}")
+
+
+def test_a_fix_leaves_out_the_edits_of_other_files(session):
+    talk, error = session(), "kiln/fire.go:9:2: undefined: cone"
+    talk.fails("go build ./...", error)
+    for path in ("README.md", "kiln/fire.go", "glaze/fire.go"):
+        talk.edits(path, "", "cone := 6")
+    talk.runs("go build ./...", "ok")
+    assert stored(category="error")[0].endswith("Fixed by: editing kiln/fire.go (added `cone := 6`)")

@@ -34,7 +34,10 @@ def kb(plain_kb, monkeypatch):
 
 
 def scanned(tx, terms):
-    scorer, rows = Scorer(Lexicon(tx), terms), tx.rows("SELECT key, terms, length FROM passages")
+    scorer, rows = (
+        Scorer(Lexicon(tx), Lexicon(tx).weights(terms)),
+        tx.rows("SELECT key, terms, length FROM passages"),
+    )
     scores = {row["key"]: sum(scorer.by_term(row["terms"], row["length"]).values()) for row in rows}
     return {key: score for key, score in scores.items() if score}
 

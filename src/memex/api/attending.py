@@ -7,10 +7,9 @@ from contextlib import ExitStack
 
 from memex.api import spooled
 from memex.api.context import Context
-from memex.api.hooking import MOST_ITEMS
-from memex.api.journal import recalled
+from memex.api.journal import meaning_of
 from memex.domain.loose_json import Object
-from memex.hooks import socket_client, socket_server
+from memex.hooks import answering, socket_client, socket_server
 
 _SLICE_SECONDS = 0.3
 
@@ -38,7 +37,7 @@ class Attendant:
         if not self._role:
             return False
         if is_new:
-            recalled(context, "Load the model before a prompt waits for it", "", "", 0)
+            meaning_of(context, "Load the model before a prompt waits for it")
         return spooled.store(context, time.monotonic() + _SLICE_SECONDS)
 
     def stop(self) -> None:
@@ -55,6 +54,4 @@ class Attendant:
         context.keeper.look_again_soon()
         if request["behind"]:
             spooled.store(context, time.monotonic() + _SLICE_SECONDS)
-        project, thread, since = request["scope"]
-        items = recalled(context, request["prompt"], project, thread, since, request["shown"], MOST_ITEMS)
-        return {"items": items}
+        return {"items": answering.answer_prompt(context.db, request, meaning_of(context, request["prompt"]))}

@@ -2,29 +2,31 @@
 
 import logging
 import os
-from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import zip_longest
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from memex.api import distilling, freshness
 from memex.api import web as web_fallback
 from memex.api.context import Context
-from memex.domain import limits, times
+from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.journal import Diary, Distilled, Mined
+from memex.domain.journal import Conversation, Diary, Distilled, Mined, Recall, Reminder, Weighing
 from memex.domain.names import check_folder
 from memex.domain.records import Progress, Source, no_progress
-from memex.hooks import context_block, diaries, meaning, recall
+from memex.hooks import context_block, diaries, meaning, recall, signals
 from memex.hooks.context_block import Recalled
+from memex.hooks.signals import Meaning
+from memex.hooks.situation import MAX_PROMPT, Situation, ends_of
+from memex.search import model
 from memex.search.request import make_scope
-from memex.storage import lookup, passages, sources, turns, usage
+from memex.storage import filters, lookup, passages, recall_log, sources, turns, usage
 from memex.storage import recall as stored
-from memex.storage.database import Condition
+from memex.storage.database import Condition, Transaction
+from memex.storage.facts import FactRow
 from memex.text.echoes import inert
 from memex.text.secrets import redact
+from memex.text.tokens import one_line_preview
 
 if TYPE_CHECKING:
     from memex.editors.events import Transcript
@@ -105,6 +107,65 @@ class Journal:
                 for row, _ in sources.newest(tx, scope, *limits.check_page(limit, offset))
             ]
 
+    def conversations(
+        self,
+        *,
+        folder: str | None = None,
+        branch: str | None = None,
+        file: str | None = None,
+        limit: int = 10,
+        offset: int = 0,
+    ) -> list[Conversation]:
+        """The latest conversations, each with its goal, outcome, changed files and open to-dos."""
+        scope = make_scope({"kind": "diary", "folder": folder})
+        with self._context.db.read() as tx:
+            if branch or file:
+                threads = turns.threads(tx, filters.where(make_scope({"branch": branch, "file": file})))
+                scope = replace(scope, conversations=tuple(threads) or ("",))
+            found = sources.newest(tx, scope, *limits.check_page(limit, offset))
+            return [diaries.as_conversation(tx, diary) for diary, _ in found]
+
+    def recalls(
+        self, *, conversation: str | None = None, silent: bool = True, limit: int = 20, offset: int = 0
+    ) -> list[Recall]:
+        """What hooks gave to agents, newest first. `silent` includes the prompts that were given nothing."""
+        thread = limits.check_label("the conversation", conversation)
+        with self._context.db.read() as tx:
+            return [
+                Recall(
+                    at=times.to_datetime(row["at"]),
+                    event=row["event"],
+                    conversation=row["thread"],
+                    folder=row["folder"],
+                    prompt=row["prompt"],
+                    items=[Reminder(preview=_preview(tx, item["uri"]), **item) for item in row["items"]],
+                    tokens=row["tokens"],
+                )
+                for row in recall_log.latest(tx, thread, silent, *limits.check_page(limit, offset))
+            ]
+
+    def explain(self, prompt: str, *, folder: str = "", limit: int = 5) -> Weighing:
+        """The best candidates for a conversation's first prompt, and why a hook would give each or not."""
+        prompt = redact(limits.check_text("the prompt", prompt, limits.QUERY_BYTES))
+        where, nearness = self._reader(folder, prompt)
+        with self._context.db.read() as tx:
+            ranked = recall.judge(
+                signals.candidates(tx, where, Situation(ends_of(prompt, MAX_PROMPT)), nearness)[0]
+            )
+        chosen = recall.choose(ranked, recall.MAX_ITEMS)
+        candidates = [
+            Reminder(
+                uri=item.uri,
+                preview=one_line_preview(item.content),
+                chance=round(candidate.chance, 3),
+                why=recall.reasons(candidate),
+                given=candidate in chosen,
+            )
+            for candidate in ranked[: limits.check_count("the limit", limit)]
+            for item in [recall.item(candidate.best)]
+        ]
+        return Weighing(candidates=candidates, speaks_at=model.SPEAKS_AT)
+
     def diary(self, session_id: str) -> Diary:
         with self._context.db.read() as tx:
             source = diaries.find(tx, session_id)
@@ -120,9 +181,11 @@ class Journal:
         `web` overrides the setting, which hooks ignore. If the web fails, that is logged as a warning.
         """
         query = redact(limits.check_text("the query", query, limits.QUERY_BYTES))
-        project, limit = check_folder(folder), limits.check_count("max_items", max_items)
-        vaults = [vault.id for vault in freshness.catch_up(self._context, by_meaning=True).vaults]
-        found = recalled(self._context, query, project, "", 0, (), limit, vaults)
+        limit = limits.check_count("max_items", max_items)
+        where, nearness = self._reader(folder, query)
+        with self._context.db.read() as tx:
+            found = recall.for_prompt(tx, where, Situation(ends_of(query, MAX_PROMPT)), (), limit, nearness)
+        usage.note_use(self._context.db, [item.uri for item in found])
         added, warning = web_fallback.results(self._context, query, len(found), web)
         if warning:
             logging.getLogger(__name__).warning(warning)
@@ -131,35 +194,33 @@ class Journal:
             for hit in added
         ]
         fitting = context_block.fitting(found, self._context.settings.hooks["inject_tokens"])
-        return context_block.render(fitting, more=len(fitting) < len(found))
+        return context_block.render(fitting, [context_block.MORE] if len(fitting) < len(found) else [])
+
+    def _reader(self, folder: str, prompt: str) -> tuple[Condition, Meaning | None]:
+        """Return what a new conversation in this project may be given, and the prompt's meaning."""
+        vaults = [vault.id for vault in freshness.catch_up(self._context, by_meaning=True).vaults]
+        where = stored.within(check_folder(folder), "", 0, times.now(), vaults)
+        return where, meaning_of(self._context, prompt)
 
 
-def recalled(
-    context: Context,
-    prompt: str,
-    project: str,
-    thread: str,
-    since: int,
-    shown: Collection[str] = (),
-    limit: int = 1,
-    vaults: Collection[str] = (),
-) -> list[Recalled]:
-    """What a hook finds alone, in turn with what the model finds."""
-    where = stored.within(project, thread, since, times.now(), vaults)
-    with ThreadPoolExecutor(1) as beside:
-        by_meaning = beside.submit(_by_meaning, context, where, prompt)
-        with context.db.read() as tx:
-            by_words = recall.for_prompt(tx, where, prompt)
-    in_turn = (each for pair in zip_longest(by_words, by_meaning.result()) for each in pair if each)
-    chosen = recall.choose(in_turn, prompt, shown, limit)
-    usage.note_use(context.db, [each.uri for each in chosen])
-    return chosen
+def _preview(tx: Transaction, address: str) -> str:
+    try:
+        record = lookup.owner_at(tx, address)
+    except NotFoundError:
+        return ""
+    if record.forgotten_at is not None:
+        return ""
+    if isinstance(record, FactRow):
+        return one_line_preview(record.statement)
+    if record.category == categories.OUTLINE:
+        return diaries.as_conversation(tx, record).goal
+    return sources.latest_revision(tx, record).preview
 
 
-def _by_meaning(context: Context, where: Condition, prompt: str) -> list[Recalled]:
+def meaning_of(context: Context, prompt: str) -> Meaning | None:
     if context.models.disabled:
-        return []
-    return meaning.for_prompt(context.db, context.models, context.engine.index, where, prompt)
+        return None
+    return meaning.of_prompt(context.db, context.models, context.engine.index, prompt)
 
 
 def _mine(

@@ -18,7 +18,7 @@ from memex.api.review import Review
 from memex.api.upkeep import Upkeep
 from memex.api.vaults import Vaults
 from memex.domain import limits, times
-from memex.domain.errors import MemexError
+from memex.domain.errors import MemexError, NotAllowedError
 from memex.domain.names import check_folder, is_in_a_project
 from memex.domain.records import (
     Fact,
@@ -38,9 +38,9 @@ from memex.domain.results import SearchResult
 from memex.domain.scope import Filters
 from memex.domain.times import When
 from memex.domain.vaults import Exported
-from memex.domain.vocabulary import trust_rank
+from memex.domain.vocabulary import AGENT, trust_rank
 from memex.graph import clustering
-from memex.ingest import checkouts, documents, files, moving, statements, trusting
+from memex.ingest import checkouts, documents, files, marking, moving, statements, trusting
 from memex.ingest.drafts import make_draft
 from memex.ingest.placing import Placer
 from memex.ingest.planning import Intent
@@ -280,11 +280,19 @@ class KnowledgeBase:
         supersedes: str | None = None,
         evidence: str | None = None,
         origin: str | None = None,
+        category: str | None = None,
+        pin: bool = False,
         trust: str = "user",
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> Remembered:
-        """Keep a fact. `supersedes` ends an older fact or memory where this one begins."""
+        """Keep a fact. `supersedes` ends an older fact or memory where this one begins.
+
+        `category` is decision, preference, fact or task. `pin` puts it first in every brief.
+        """
+        actor = self._context.actor(trust)
+        if pin and actor.trust == AGENT:
+            raise NotAllowedError("only the user can pin a memory, with: memex remember --pin")
         checked = statements.make_statement(
             statement,
             folder=folder,
@@ -293,10 +301,22 @@ class KnowledgeBase:
             valid_from=valid_from,
             valid_to=valid_to,
             origin=origin,
+            category=category,
         )
-        return writing.remember(
-            self._context, checked, self._context.actor(trust), supersedes, evidence, wait, progress
-        )
+        remembered = writing.remember(self._context, checked, actor, supersedes, evidence, wait, progress)
+        if pin:
+            marking.mark(self._context.db, remembered.uri, "pin", actor)
+        return remembered
+
+    def pin(self, uri: str, *, undo: bool = False) -> Source | Fact:
+        """Put a record first in every brief of its project, or stop doing so."""
+        marking.mark(self._context.db, uri, "unpin" if undo else "pin", self._context.actor("user"))
+        return self.describe(uri)
+
+    def mute(self, uri: str, *, undo: bool = False) -> Source | Fact:
+        """Stop hooks from injecting a record, or let them again. Search still finds it."""
+        marking.mark(self._context.db, uri, "unmute" if undo else "mute", self._context.actor("user"))
+        return self.describe(uri)
 
     def forget(self, uri: str, *, reason: str = "", redact: bool = False, trust: str = "user") -> Forgotten:
         """Take a record out of search. Its address still answers; `redact` also erases its text for good."""

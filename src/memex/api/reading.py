@@ -5,14 +5,15 @@ from itertools import groupby
 from typing import cast
 
 from memex.api.context import Context
-from memex.domain import limits, times
+from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.names import Address, entity_address, fact_address, source_address
-from memex.domain.records import Entity, Fact, History, Reading, Revision, Source
+from memex.domain.names import Address, entity_address, fact_address, id_in, source_address
+from memex.domain.records import Entity, Fact, History, Neighbour, Reading, Revision, Source
 from memex.domain.vocabulary import choose
 from memex.graph import finding, walking
 from memex.graph.describing import Describer
-from memex.storage import audit, facts, lookup, passages, relations, sources, usage
+from memex.hooks import diaries
+from memex.storage import audit, facts, lookup, passages, relations, sources, turns, usage
 from memex.storage.database import Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.lookup import Place
@@ -21,6 +22,7 @@ from memex.text.tokens import fitting_length
 from memex.upkeep import measuring
 
 GRANULARITIES = ("chunk", "section", "document")
+NEIGHBOURS = 2
 
 
 def use(
@@ -31,9 +33,10 @@ def use(
         address = _or_file_name(tx, address)
         found = read(tx, context.kb_id, address, granularity, max_tokens, offset)
         strength = measuring.strength_at(tx, address, context.settings.half_life_days)
+        neighbours = [] if offset else _neighbours(tx, found.provenance)
         used = [] if offset else measuring.behind(tx, address)[-1:]
     usage.note_use(context.db, [memory.address for memory in used])
-    return replace(found, strength=strength)
+    return replace(found, strength=strength, neighbours=neighbours)
 
 
 def read(
@@ -106,6 +109,33 @@ def history(tx: Transaction, address: str) -> History:
     return History(uri=uri, revisions=revisions, events=audit.events(tx, uri))
 
 
+def _neighbours(tx: Transaction, record: Source | Fact | Entity) -> list[Neighbour]:
+    """Return the turns around a turn. Narration is among them only beside other narration."""
+    if not isinstance(record, Source) or record.kind != "message" or record.forgotten:
+        return []
+    own_id = id_in(record.uri)
+    near = [
+        turn
+        for turn in filter(
+            None, (sources.get(tx, turn_id) for turn_id in turns.around(tx, own_id, NEIGHBOURS))
+        )
+        if turn.forgotten_at is None
+        and (turn.category != categories.NARRATION or turn.category == record.category)
+    ]
+    own = next((position for position, turn in enumerate(near) if turn.id == own_id), 0)
+    sides = {"before": near[max(own - NEIGHBOURS, 0) : own], "after": near[own + 1 : own + 1 + NEIGHBOURS]}
+    return [
+        Neighbour(
+            uri=source_address(turn.id),
+            position=position,
+            speaker=turn.speaker,
+            preview=sources.latest_revision(tx, turn).preview,
+        )
+        for position, side in sides.items()
+        for turn in side
+    ]
+
+
 def _or_file_name(tx: Transaction, given: str) -> str:
     """For reading, which does no harm, the name of just one ingested file will do."""
     try:
@@ -118,6 +148,8 @@ def _or_file_name(tx: Transaction, given: str) -> str:
 
 def _text(tx: Transaction, place: Place, granularity: str | None) -> str:
     """A passage's address reads as that passage, and any other as the whole text, unless told otherwise."""
+    if place.source.category == categories.OUTLINE:
+        return diaries.as_text(tx, place.source)
     granularity = granularity or ("chunk" if place.ordinal else "document")
     if granularity == "document":
         return sources.content(tx, place.revision.id)

@@ -61,6 +61,7 @@ def within(
 ) -> SearchResult:
     started, settings = time.perf_counter(), context.settings
     granularity = choose("granularity", granularity, (*GRANULARITIES, "page"))
+    scope = replace(scope, searched_only=True)
     request = Request(
         queries=check_queries(query),
         scope=replace(scope, kinds=(granularity,)) if granularity in ("fact", "page") else scope,

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from memex.domain.printing import safe
 from memex.domain.settings import Settings
+from memex.hooks.excerpts import excerpt
 from memex.hooks.exclusions import Exclusions, why_not_capturing
 from memex.hooks.failures import log_file
 from memex.hooks.spool import make_private
@@ -21,6 +22,7 @@ __all__ = [
     "count_tokens",
     "decode",
     "durable",
+    "excerpt",
     "fit",
     "fitting_length",
     "make_private",

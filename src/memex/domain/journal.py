@@ -40,3 +40,58 @@ class Distilled:
     conversations: int
     memories: dict[str, int]
     warning: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversation:
+    """`uri` addresses its diary, and `id` is what the `conversation` filter takes. `at` is when it ended.
+
+    `files` are those that it changed, the most often first, and `open` the to-dos that it left.
+    """
+
+    uri: str
+    id: str
+    at: datetime
+    folder: str
+    exchanges: int
+    goal: str
+    outcome: str
+    branch: str | None = None
+    commit: str | None = None
+    files: list[str] = field(default_factory=list)
+    open: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reminder:
+    """A record that a hook gave or weighed. `why` has each signal's part in the log-odds of its `chance`.
+
+    `preview` is the record as it stands now, and empty once it is forgotten.
+    """
+
+    uri: str
+    preview: str
+    chance: float
+    why: dict[str, float]
+    given: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recall:
+    """One answer of a hook, to a `start`, a `prompt` or an `error`. Only a captured prompt has its text."""
+
+    at: datetime
+    event: str
+    conversation: str
+    folder: str
+    prompt: str | None
+    items: list[Reminder]
+    tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weighing:
+    """How a hook judges a prompt: it speaks if its best candidate's chance is at least `speaks_at`."""
+
+    candidates: list[Reminder]
+    speaks_at: float

@@ -195,6 +195,16 @@ class Remembered:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Neighbour:
+    """A turn near the one that was read. `position` is `before` or `after`."""
+
+    uri: str
+    position: str
+    speaker: str | None
+    preview: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Reading:
     """Text at an address. When it is truncated, read on from `next_offset`.
 
@@ -208,6 +218,7 @@ class Reading:
     provenance: Source | Fact | Entity
     next_offset: int | None = None
     strength: Strength | None = None
+    neighbours: list[Neighbour] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,7 +30,8 @@ class Hit:
     """`content` is the best passage, which `passage_uri` addresses; `uri` addresses the whole record.
 
     `outdated` means that something later has replaced all that it states, and `stale` that a page cites
-    something which has since changed. A hit of type `web` is not stored, and its `uri` is its URL.
+    something which has since changed. A hit of type `web` is not stored, and its `uri` is its URL. An
+    agent's turn has the beginning of the `request` that it answers, and the `files` that were changed.
     """
 
     id: str
@@ -53,6 +54,11 @@ class Hit:
     stale: bool = False
     conflicts: list[str] = field(default_factory=list)
     why: Why | None = None
+    category: str | None = None
+    conversation: str | None = None
+    branch: str | None = None
+    request: str | None = None
+    files: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,6 +24,11 @@ class Filters(TypedDict, total=False):
     as_of: When | None
     exclude_ids: Sequence[str] | None
     vault: str | os.PathLike[str] | Sequence[str] | None
+    conversation: str | Sequence[str] | None
+    speaker: str | Sequence[str] | None
+    file: str | Sequence[str] | None
+    branch: str | Sequence[str] | None
+    category: str | Sequence[str] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +54,13 @@ class Scope:
     exclude_ids: tuple[str, ...] = ()
     vaults: tuple[str, ...] = ()
     open_vaults: tuple[str, ...] = ()
+    conversations: tuple[str, ...] = ()
+    speakers: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    branches: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    # Set for a search: narration and outlines are listed, but found only by naming their category.
+    searched_only: bool = False
 
     @property
     def moment(self) -> int:

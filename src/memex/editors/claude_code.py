@@ -116,6 +116,7 @@ class _Reader:
         for end, line in self._lines_from(start):
             known["directory"] = text_in(line, "cwd") or known.get("directory", "")
             known["thread"] = text_in(line, "sessionId") or known.get("thread", "")
+            known["branch"] = text_in(line, "gitBranch") or known.get("branch", "")
             if line and text_in(line, "type") not in _RECORD_TYPES:
                 count_unknown(known, line.get("type"))
             if _is_housekeeping(line):

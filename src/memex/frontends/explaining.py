@@ -36,6 +36,38 @@ _MEANINGS = {
     "outdated": "Something later has replaced what it states",
 }
 
+# The signals by which a hook decides whether to speak, and the reasons that need no model.
+SPEAKING_SIGNALS = {
+    "base": "where every candidate starts",
+    "covers": "it holds much of the prompt",
+    "covers_question": "it holds much of a question",
+    "words": "it shares rare words with the prompt",
+    "fills": "the prompt holds much of it",
+    "identifier": "it shares a name from code",
+    "behind": "another record matches better",
+    "meaning": "it is near in meaning",
+    "above_floor": "it is very near in meaning",
+    "with_vectors": "meaning was measured too",
+    "question": "the prompt is a question",
+    "prompt_length": "the length of the prompt",
+    "raw": "it is a turn or a tool's output",
+    "raw_prompt_length": "the length of the prompt, for a turn",
+    "context": "it matches the conversation so far",
+    "conversation": "its conversation matches best",
+    "conversation_size": "much of its conversation matches",
+    "branch": "it was on this branch",
+    "branch_words": "it matches the branch's name",
+    "files": "it changed the same files",
+    "changed_files": "its work is in the code",
+    "age": "its age",
+    "summary": "it is a summary",
+    "opening": "the conversation has just begun",
+    "pinned": "it is pinned",
+    "standing": "it stands in this project",
+    "recent": "it is one of the last conversations",
+    "fix": "it fixed this error before",
+}
+
 
 class Bar(NamedTuple):
     """`role` is a channel's name, `lift` or `drag`. `length` is a share of the longest bar of the search."""

@@ -5,8 +5,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from memex.domain.hooks import ToolCall
-from memex.hooks import commands
 from memex.hooks.conversation import Note, Notes
+from memex.language import tool_output
 from memex.text.echoes import without_echoes
 from memex.text.patterns import Lazy, without_colours
 from memex.text.secrets import redact, redact_together
@@ -27,13 +27,18 @@ _LONGEST_OUTPUT = 60_000
 _LONGEST_COMMAND = 160
 _LONGEST_CHANGE = 100
 _MOST_STEPS = 4
+# Later edits of the same file are mostly for the errors that came next.
+MAX_EDITS = 2
 _MOST_UNCONFIRMED = 2
 # After this long, in microseconds, a success is no longer put down to what was done since the failure.
 _PATIENCE = 4 * 3600 * 1_000_000
 
 
 class Signal(NamedTuple):
-    """An error has a `uri`, by which its fix revises it and by which it is known when it comes again."""
+    """An error has a `uri`, by which its fix revises it and by which it is known when it comes again.
+
+    `error` is its diagnostic. Without one, nothing says that a later failure is the same.
+    """
 
     tag: str
     text: str
@@ -46,16 +51,18 @@ def signals_of(call: ToolCall, directory: Path, trail: Notes, keep_notes: bool) 
     """Nearly every call has none. All that is returned or noted has been redacted."""
     if call.paths:
         return [] if call.failed or not keep_notes else _of_edit(call, directory, trail)
-    acting = commands.acting(call.command)
-    if not acting or any(words[0] == "memex" for words in commands.parts(call.command)):
+    acting = tool_output.acting(call.command)
+    if not acting or any(words[0] == "memex" for words in tool_output.parts(call.command)):
         return []
     output = _tidied(call.output)
     committed = _COMMITTED.search(output) if any("commit" in words[:4] for words in acting) else None
-    if not committed and commands.error_in(output, call.failed) is not None:
+    if not committed and (failure := tool_output.failure_in(output, call.failed)):
         command, output = redact_together(call.command, output)
-        signal = _error(one_line_preview(command, _LONGEST_COMMAND), commands.error_in(output, True) or "")
+        # The line is read again, now that its secrets are gone.
+        failure = tool_output.failure_in(output, True) or failure._replace(line="")
+        signal = _error(one_line_preview(command, _LONGEST_COMMAND), failure)
         if keep_notes:
-            trail.note(failed=signal.uri, text=signal.text, parts=commands.acting(command))
+            trail.note(failed=signal.uri, text=signal.text, parts=tool_output.acting(command))
         return [signal]
     unsolved = _unsolved(trail)
     notable = [words for words in acting if _is_notable(words)]
@@ -69,9 +76,9 @@ def signals_of(call: ToolCall, directory: Path, trail: Notes, keep_notes: bool) 
 def signals_in_text(text: str) -> list[Signal]:
     """For output that comes with no tool call around it."""
     text = redact(_tidied(text))
-    if error := commands.error_in(text, None):
-        context = text if len(text) <= 2 * len(error) + 300 else error
-        return [_error("", error)._replace(text=context)]
+    if failure := tool_output.failure_in(text, None):
+        context = text if len(text) <= 2 * len(failure.line) + 300 else failure.line
+        return [_error("", failure)._replace(text=context)]
     from memex.graph.rules import signals
 
     found, _ = signals.read(text[:2000], "")
@@ -87,17 +94,18 @@ def _tidied(output: str) -> str:
     return without_echoes(without_colours(output).replace("\r\n", "\n").replace("\r", "\n"))
 
 
-def _error(command: str, error: str) -> Signal:
-    text = f"`{command}` failed" + (f" with: {error}" if error else "")
-    return Signal("error", text, f"error:{commands.signature(error, command)}", OPEN, error)
+def _error(command: str, failure: tool_output.Failure) -> Signal:
+    text = f"`{command}` failed" + (f" with: {failure.line}" if failure.line else "")
+    uri = f"error:{tool_output.signature(failure, command)}"
+    return Signal("error", text, uri, OPEN, failure.line if failure.is_diagnostic else "")
 
 
 def _is_notable(words: list[str]) -> bool:
     is_commit = words[0] == "git" and "commit" in words[:4] and "--dry-run" not in words
     return (
         is_commit
-        or commands.sets_config(words)
-        or (commands.is_install(words) and commands.names_packages(words))
+        or tool_output.sets_config(words)
+        or (tool_output.is_install(words) and tool_output.names_packages(words))
     )
 
 
@@ -111,9 +119,9 @@ def _of_success(notable: list[list[str]], command: str, output: str, exited_ok: 
         elif exited_ok and "nothing" not in output and (match := _MESSAGE.search(command)):
             found.append(Signal("commit", f"Committed: {one_line_preview(match['subject'], 200)}"))
     shown = one_line_preview(command, _LONGEST_COMMAND)
-    if any(map(commands.is_install, notable)):
+    if any(map(tool_output.is_install, notable)):
         found.append(Signal("install", f"Ran `{shown}`"))
-    elif any(map(commands.sets_config, notable)):
+    elif any(map(tool_output.sets_config, notable)):
         found.append(Signal("config", f"Changed a setting with `{shown}`"))
     return found
 
@@ -169,15 +177,15 @@ def _unsolved(trail: Notes) -> list[Note]:
 
 def _repairs(trail: Notes, unsolved: list[Note], command: str, succeeded: bool) -> list[Signal]:
     """A failure is fixed when its command succeeds. Until then, what was run next is only a lead."""
-    acting, step, found = commands.acting(command), f"`{one_line_preview(command, _LONGEST_COMMAND)}`", []
-    is_step = not all(commands.is_check(words) or words[:2] in _SAVING for words in acting)
+    acting, step, found = tool_output.acting(command), f"`{one_line_preview(command, _LONGEST_COMMAND)}`", []
+    is_step = not all(tool_output.is_check(words) or words[:2] in _SAVING for words in acting)
     for failure in unsolved:
         if succeeded and (retry := _retry(failure["parts"], acting)):
             # With nothing done between, another variable or sudo is the fix; another flag of a check is luck.
             reworded = acting == failure["parts"] and not failure["text"].startswith(step)
             varied = retry == "varied" or (reworded and not failure["steps"])
             trail.note(solved=failure["failed"])
-            if steps := list(dict.fromkeys([*failure["steps"], *[step] * varied]))[-_MOST_STEPS:]:
+            if steps := _own_steps(failure, [step] if varied else []):
                 found.append(_revised(failure, FIXED, "Fixed by", steps))
             is_step = False
         elif is_step and failure is unsolved[-1] and len(failure["steps"]) < _MOST_UNCONFIRMED:
@@ -189,6 +197,19 @@ def _repairs(trail: Notes, unsolved: list[Note], command: str, succeeded: bool) 
     return found
 
 
+def _own_steps(failure: Note, retries: list[str]) -> list[str]:
+    """Return the steps that fixed this failure: the edits of the file that it names, if there were any.
+
+    After many steps elsewhere, there is no telling which one did it.
+    """
+    steps = list(dict.fromkeys([*failure["steps"], *retries]))
+    named = failure["text"].partition(" failed with: ")[2].partition(":")[0].removeprefix("./")
+    paths = {step: f"/{step.split()[1]}" for step in steps if step.startswith("editing ")}
+    if own := [step for step, path in paths.items() if path.endswith(f"/{named}") or named.endswith(path)]:
+        return own[:MAX_EDITS]
+    return steps if len(steps) <= _MOST_STEPS else []
+
+
 def _retry(failed: list[list[str]], acting: list[list[str]]) -> str | None:
     """Whether these commands run the failed ones again: `same`, or `varied` by a flag or another command."""
 
@@ -197,14 +218,14 @@ def _retry(failed: list[list[str]], acting: list[list[str]]) -> str | None:
 
     def covers(new: list[str], old: list[str]) -> bool:
         """A check of everything covers a check of a part."""
-        if commands.is_check(old):
-            return plain(old)[: len(plain(new))] == plain(new) and commands.is_check(new)
+        if tool_output.is_check(old):
+            return plain(old)[: len(plain(new))] == plain(new) and tool_output.is_check(new)
         adds_flags = new[: len(old)] == old and "".join(new[len(old) :]).startswith("-")
         return adds_flags or plain(new) == plain(old)
 
     if not failed or not any(covers(new, failed[-1]) for new in acting):
         return None
-    is_new = [new for new in acting if new not in failed and not commands.is_check(new)]
+    is_new = [new for new in acting if new not in failed and not tool_output.is_check(new)]
     return "varied" if is_new else "same"
 
 

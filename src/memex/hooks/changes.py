@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 from memex.domain.hooks import is_agent
 from memex.hooks.facts import Said
-from memex.hooks.recall import telling_terms
-from memex.hooks.wording import settled_part
+from memex.language.decisions import settled_part
 from memex.storage import facts, sources, takeaways
 from memex.storage.database import Condition, Transaction
 from memex.text.terms import words
-from memex.text.words import STOP_WORDS
+from memex.text.words import STOP_WORDS, is_common
 
 _LONGEST_REMARK = 600
 _LONGEST_CHANGED = 4000
@@ -132,3 +131,8 @@ def _named(pattern: re.Pattern[str], text: str) -> set[str]:
 
 def _terms(text: str) -> set[str]:
     return {word.term for word in words(text) if word.text not in STOP_WORDS}
+
+
+def telling_terms(text: str) -> set[str]:
+    content = (word for word in words(text) if word.text not in STOP_WORDS)
+    return {word.term for word in content if not is_common(word.text) and not is_common(word.term)}

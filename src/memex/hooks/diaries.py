@@ -7,13 +7,12 @@ no copy of what is later forgotten or erased.
 from dataclasses import replace
 
 from memex.domain import categories, limits, times
+from memex.domain.categories import DECISION, FACT, PREFERENCE, TASK
 from memex.domain.errors import InvalidInputError
-from memex.domain.hooks import is_agent
-from memex.domain.journal import Diary
+from memex.domain.journal import Conversation, Diary
 from memex.domain.names import fact_address, source_address
 from memex.domain.vocabulary import AGENT, Actor
-from memex.hooks.recall import summary_of
-from memex.hooks.wording import DECISION, FACT, PREFERENCE, TASK
+from memex.hooks.outlines import outline
 from memex.ingest import writer
 from memex.ingest.drafts import make_draft
 from memex.ingest.planning import Intent
@@ -100,10 +99,11 @@ def describe(tx: Transaction, source: SourceRow) -> Diary:
     count, length = shown.metadata.get("exchange_count"), shown.metadata.get("summary_length")
     session_id = source.thread or (source.uri or source.id).removeprefix(_URI)
     if source.category == categories.OUTLINE:
-        turns = recall.turns(tx, session_id)
-        asked = [turn for turn in turns if not is_agent(turn["speaker"])]
-        title = next((one_line_preview(turn["preview"], _TITLE_LENGTH) for turn in asked or turns), None)
-        summary, content, count = summary_of(turns), _settled_in(tx, session_id), len(asked)
+        found = outline(tx, session_id)
+        title = one_line_preview(found.goal or found.outcome, _TITLE_LENGTH) or None
+        parts = {"Began with": found.goal, "Ended with": found.outcome}
+        summary = "\n".join(f"{name}: {text}" for name, text in parts.items() if text)
+        content, count = _settled_in(tx, session_id), found.exchanges
     elif type(length) is int:
         summary, content = text[:length], "" if text == title else text[length:].strip()
     else:  # It was imported.
@@ -118,6 +118,40 @@ def describe(tx: Transaction, source: SourceRow) -> Diary:
         folder=source.folder,
         at=shown.at,
     )
+
+
+def as_conversation(tx: Transaction, diary: SourceRow) -> Conversation:
+    """Describe the conversation of a diary. What someone wrote in the diary comes before what is read off."""
+    written = describe(tx, diary)
+    found, is_outline = outline(tx, written.session_id), diary.category == categories.OUTLINE
+    return Conversation(
+        uri=written.uri,
+        id=written.session_id,
+        at=written.at,
+        folder=diary.folder,
+        exchanges=written.exchange_count or found.exchanges,
+        goal=found.goal if is_outline else written.title or found.goal,
+        outcome=found.outcome if is_outline else written.summary or found.outcome,
+        branch=found.branch or None,
+        commit=found.commit or None,
+        files=found.files,
+        open=found.open,
+    )
+
+
+def as_text(tx: Transaction, diary: SourceRow) -> str:
+    """Word an outline for reading: the conversation in brief, and where each exchange is."""
+    found = as_conversation(tx, diary)
+    parts = {"Conversation": found.id, "Goal": found.goal, "Outcome": found.outcome, "Branch": found.branch}
+    parts |= {"Commit": found.commit, "Files": ", ".join(found.files), "Open": "; ".join(found.open)}
+    openers = [turn for turn in recall.turns(tx, found.id) if turn["id"] == turn["exchange_id"]]
+    requests = [f"- {turn['preview']} ({source_address(turn['id'])})" for turn in openers]
+    sections = (
+        "\n".join(f"{name}: {text}" for name, text in parts.items() if text),
+        _settled_in(tx, found.id),
+        "\n".join(["Exchanges:", *requests]) if requests else "",
+    )
+    return "\n\n".join(filter(None, sections))
 
 
 def _settled_in(tx: Transaction, thread: str) -> str:

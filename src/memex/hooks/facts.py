@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from memex.domain import times
+from memex.domain.categories import STATEMENTS
 from memex.domain.errors import ProviderError
 from memex.domain.hooks import is_agent
 from memex.domain.loose_json import objects_in, text_in
@@ -13,8 +14,8 @@ from memex.domain.names import digest, source_address
 from memex.domain.records import Progress
 from memex.domain.vocabulary import AGENT, Actor
 from memex.graph.llm import parse_reply
-from memex.hooks.wording import CATEGORIES, Takeaway
 from memex.ingest import statements
+from memex.language.decisions import Takeaway
 from memex.models.kb_models import KbModels
 from memex.storage import erasures, facts, jobs, properties, sources, takeaways
 from memex.storage.database import Database, Transaction
@@ -37,7 +38,7 @@ in the words of the turns, and give the number of the turn that says it. Leave o
 questions, proposals and steps of the work in hand.
 
 Reply with JSON only. If there is nothing, reply {"memories": []}."""
-_ITEM = {"turn": {"type": "integer"}, "category": {"type": "string", "enum": list(CATEGORIES)}}
+_ITEM = {"turn": {"type": "integer"}, "category": {"type": "string", "enum": list(STATEMENTS)}}
 _ITEM |= {"statement": {"type": "string"}}
 _SCHEMA = {
     "type": "object",
@@ -138,11 +139,9 @@ def _remember(
         valid_from=times.to_datetime(min(turn.at, times.now()) if began is None else began),
         valid_to=None,
         origin=origin,
+        category=takeaway.category,
     )
-    recorded = statements.remember(db, statement, actor, None, source_address(turn.id), backlog=backlog)
-    if not recorded.fact.category:
-        facts.change(tx, recorded.fact.id, category=takeaway.category)
-    return recorded
+    return statements.remember(db, statement, actor, None, source_address(turn.id), backlog=backlog)
 
 
 def enqueue_for_llm(tx: Transaction, turn_ids: Sequence[str], actor: Actor) -> None:
@@ -176,7 +175,7 @@ def by_llm(db: Database, models: KbModels, payload: dict[str, Any], _progress: P
     found = []
     for item in objects_in(items):
         number, text = item.get("turn"), " ".join(text_in(item, "statement").split())
-        if type(number) is int and 1 <= number <= len(turns) and item.get("category") in CATEGORIES:
+        if type(number) is int and 1 <= number <= len(turns) and item.get("category") in STATEMENTS:
             turn, nearby = turns[number - 1], turns[max(number - 2, 0) : number]
             is_new = not any(share_held(text, known) >= _GROUNDED for known in by_rules[turn.id])
             borne_out = share_held(text, " ".join(f"{each.speaker} {each.content}" for each in nearby))

@@ -1,60 +1,42 @@
-"""What bears on a prompt by its meaning. A full search ranks far more than a waiting prompt has time for."""
+"""How near passages are to a prompt in meaning. Only a process that has the model loaded can tell."""
 
 import logging
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from memex.hooks.context_block import Recalled
-from memex.hooks.recall import changes_first, is_signal, names_a_subject, passages
+from memex.hooks.signals import Meaning
+from memex.hooks.situation import ends_of
 from memex.models.kb_models import KbModels
 from memex.storage import vectors
-from memex.storage.database import Condition, Database, Row
+from memex.storage.database import Condition, Database, Transaction
+from memex.storage.scoping import Scoping
 
 if TYPE_CHECKING:
     from memex.storage.indexes.comparing import Comparer
 
-_LONGEST_EMBEDDED = 800
-_DEPTHS = (30, 500, 20_000)
-_WANTED = 8
-# A share of the way from chance to the floor. A hit must be this near the best, and a turn or a command
-# this far above the floor: all talk about code is somewhat alike.
-_MARGIN = 0.35
+MAX_EMBEDDED = 600
+NEAREST = 16
 
 log = logging.getLogger(__name__)
 
 
-def for_prompt(
-    db: Database, models: KbModels, index: "Comparer", where: Condition, prompt: str
-) -> list[Recalled]:
-    """The nearest passages above the model's floor, turns last. Nothing if the model cannot be had."""
-    if not names_a_subject(prompt):
-        return []
+def of_prompt(db: Database, models: KbModels, index: "Comparer", prompt: str) -> Meaning | None:
+    """Embed a prompt. Return None if the model or its vectors cannot be had."""
     with db.read() as tx:
         model = vectors.models(tx).answering
         if not vectors.exist(tx, model) or models.state(model) != "ready":
-            return []
-    if len(prompt) > _LONGEST_EMBEDDED:  # What is asked comes before or after what is pasted.
-        prompt = f"{prompt[: _LONGEST_EMBEDDED // 2]}\n{prompt[-_LONGEST_EMBEDDED // 2 :]}"
+            return None
     try:
         embedder = models.load(model)
-        query = embedder.embed_query(prompt)
+        query = embedder.embed_query(ends_of(prompt, MAX_EMBEDDED))
     except Exception as error:  # Whatever is wrong with a model, words can still answer.
         log.warning("a prompt was recalled for by keyword only: %s failed (%s)", model, type(error).__name__)
-        return []
-    with db.read() as tx:
+        return None
+
+    def nearness(tx: Transaction, where: Condition, keys: Collection[int]) -> dict[int, float]:
         similarities = index.compare(tx, model, query)
-        for depth in _DEPTHS:  # Other projects may hold the nearest.
-            cosines = {key: each for key, each in similarities.best(depth).items() if each >= embedder.floor}
-            rows = passages(tx, where, cosines)
-            if len(rows) >= _WANTED or len(cosines) < depth:
-                break
-        found = sorted(((row, cosines[row["key"]]) for row in rows), key=lambda each: -each[1])
-        margin = _MARGIN * (embedder.floor - embedder.unrelated)
-        near = [(row, score) for row, score in found if score >= found[0][1] - margin]
-        high = embedder.floor + margin
-        kept = [(row, score) for row, score in near if score >= high or not _is_wordy(row)]
-        kept.sort(key=lambda each: each[0]["kind"] == "message")
-        return changes_first(tx, where, kept[:_WANTED])
+        cosines = similarities.of({*keys, *Scoping(tx).best(similarities.best, where, NEAREST)})
+        span = embedder.floor - embedder.unrelated
+        return {key: max(cosine - embedder.unrelated, 0) / span for key, cosine in cosines.items()}
 
-
-def _is_wordy(row: Row) -> bool:
-    return row["kind"] == "message" or is_signal(row)
+    return nearness

@@ -15,12 +15,13 @@ from memex.domain.vocabulary import AGENT, Actor
 from memex.editors.events import USER, Action, Event, Place, Todos, Transcript, Turn
 from memex.editors.prompts import without_command
 from memex.editors.transcripts import formats
-from memex.hooks import changes, exchanges, facts, redacting, wording
+from memex.hooks import changes, exchanges, facts, redacting
 from memex.hooks.facts import Said
 from memex.hooks.turn_matching import TurnMatcher, take_back
 from memex.ingest import writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent, known_source
+from memex.language import decisions
 from memex.storage import erasures, takeaways
 from memex.storage.database import Database, Transaction
 from memex.text.echoes import without_echoes
@@ -228,7 +229,9 @@ class Miner:
                 continue
             text = without_command(draft.text)
             said = Said(source.id, draft.speaker or "", source.folder, draft.at or now, text)
-            found += [(said, takeaway) for takeaway in wording.takeaways(said.content, said.speaker, said.at)]
+            found += [
+                (said, takeaway) for takeaway in decisions.takeaways(said.content, said.speaker, said.at)
+            ]
             if changes.tells_of_one(said.content, said.speaker):
                 changing.append(said)
             if outcome != "unchanged" and self._llm:

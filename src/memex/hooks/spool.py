@@ -6,8 +6,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-# A file's ending tells a hook, unopened, whether its answer has to wait for that event.
-FIX, SIGNAL, STATEMENT, QUESTION, TRANSCRIPT = "fix", "signal", "statement", "question", "transcript"
+from memex.domain.names import digest
+
+# A file's name tells a hook, unopened, whether its answer has to wait for that event.
+FIX, SIGNAL, PROMPT, TRANSCRIPT = "fix", "signal", "prompt", "transcript"
+_NOT_EVENTS = (".partial", ".failed")
 # Events outlast an upgrade, so a release reads every format up to its own.
 FORMAT = 1
 
@@ -20,13 +23,14 @@ def make_private(folder: Path) -> None:
 
 
 class Spool:
-    def __init__(self, hooks_folder: Path) -> None:
+    def __init__(self, hooks_folder: Path, conversation: str = "") -> None:
         self.folder = hooks_folder / "spool"
+        self._mark = f"-{digest(conversation)[:8]}" if conversation else ""
 
     def add(self, label: str, **event: Any) -> None:
         """The event must already be redacted."""
         make_private(self.folder)
-        partial = self.folder / f"{time.time_ns()}-{os.urandom(4).hex()}.partial"
+        partial = self.folder / f"{time.time_ns()}-{os.urandom(4).hex()}{self._mark}.partial"
         try:
             partial.write_bytes(json.dumps(event | {"format": FORMAT, "at": time.time_ns() // 1000}).encode())
             partial.replace(partial.with_suffix(f".{label}"))
@@ -34,9 +38,16 @@ class Spool:
             partial.unlink(missing_ok=True)
 
     def waiting(self, *labels: str) -> list[str]:
-        """The names of the events with these labels, or of all. Oldest first."""
-        endings = tuple(f".{label}" for label in labels or (FIX, SIGNAL, STATEMENT, QUESTION, TRANSCRIPT))
+        """Return the names of the events with these labels, or of all. Oldest first."""
         try:
-            return sorted(name for name in os.listdir(self.folder) if name.endswith(endings))  # noqa: PTH208
+            names = sorted(name for name in os.listdir(self.folder) if not name.endswith(_NOT_EVENTS))  # noqa: PTH208
         except OSError:
             return []
+        return [name for name in names if not labels or name.rpartition(".")[2] in labels]
+
+    def has_news(self) -> bool:
+        """Return whether a prompt should wait for the spool.
+
+        An agent knows its own conversation, and another's prompt is stored as soon as that one is answered.
+        """
+        return any(not self._mark or self._mark not in name for name in self.waiting(FIX, SIGNAL, TRANSCRIPT))

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from memex.domain import limits, times
+from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import are_nested, check_folder, digest, fact_address, is_in_a_project, new_id
-from memex.domain.vocabulary import AGENT, Actor, check_origin
+from memex.domain.vocabulary import AGENT, Actor, check_origin, choose
 from memex.graph import editing, extracting, finding
 from memex.graph.extracting import Occasion
 from memex.graph.timeline import FIRST_WEIGHT
@@ -16,6 +16,7 @@ from memex.ingest.cutting import cut
 from memex.ingest.reviving import revive
 from memex.ingest.superseding import supersede
 from memex.jobs import embedding
+from memex.language import decisions
 from memex.storage import audit, claims, facts, lookup, passages
 from memex.storage.database import Database, Transaction
 from memex.storage.facts import Evidence, FactRow
@@ -37,6 +38,7 @@ class Statement:
     valid_from: int | None
     valid_to: int | None
     origin: str | None
+    category: str | None = None
 
 
 class Recorded(NamedTuple):
@@ -74,7 +76,9 @@ def make_statement(
     valid_from: object,
     valid_to: object,
     origin: str | None,
+    category: str | None = None,
 ) -> Statement:
+    """Check a statement. Without a `category`, its wording decides."""
     start, end = parse_time("valid_from", valid_from), parse_time("valid_to", valid_to)
     if end == start:  # From a day to the same day is that whole day.
         end = parse_time("valid_to", valid_to, end_of_day=True)
@@ -85,8 +89,12 @@ def make_statement(
     limits.check_count("the number of relations", len(relations), 0)
     if not all(isinstance(relation, Mapping) for relation in relations):
         raise InvalidInputError("each relation must be a mapping with subject, predicate and object")
+    text = limits.check_text("the statement", text, limits.MEMORY_BYTES)
     return Statement(
-        text=limits.check_text("the statement", text, limits.MEMORY_BYTES),
+        text=text,
+        category=choose("category", category, categories.STATEMENTS)
+        if category
+        else decisions.category_of(text),
         folder=check_folder(folder),
         about=limits.check_labels("about", about),
         relations=[
@@ -218,6 +226,7 @@ def _create(tx: Transaction, statement: Statement, actor: Actor, stands_alone: b
         folder=statement.folder,
         trust=actor.trust,
         origin=statement.origin,
+        category=statement.category,
         weight=FIRST_WEIGHT,
         valid_from=now if statement.valid_from is None and not is_over else statement.valid_from,
         valid_to=statement.valid_to,
@@ -239,6 +248,7 @@ def _observe(tx: Transaction, fact: FactRow, statement: Statement, actor: Actor,
         "trust": max(fact.trust, actor.trust),
     }
     if actor.trust >= fact.trust:
+        changes["category"] = statement.category if stands_alone else fact.category or statement.category
         changes["stands_alone"] = fact.stands_alone or stands_alone
         for name in ("about", "relations"):
             known = json.loads(getattr(fact, name))

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from memex.storage import passages, postings
+from memex.storage import postings, properties
 from memex.storage.database import Row, Transaction
 
 _K1, _B = 0.9, 0.4
@@ -18,14 +18,17 @@ class Lexicon:
     """It lasts for one transaction."""
 
     def __init__(self, tx: Transaction) -> None:
-        self._passages, total_words = passages.totals(tx)
-        self._mean_length = total_words / self._passages if total_words else 1.0
+        self.passages, total_words = properties.counter(tx, "passages"), properties.counter(tx, "words")
+        self._mean_length = total_words / self.passages if total_words else 1.0
         self.count = cache(postings.counter(tx))
 
     def weight(self, term: str) -> float:
         """Inverse document frequency, never negative. An absent term weighs as much as the rarest."""
         count = max(self.count(term), 1)
-        return math.log(1 + (max(self._passages, 1) - count + 0.5) / (count + 0.5))
+        return math.log(1 + (max(self.passages, 1) - count + 0.5) / (count + 0.5))
+
+    def weights(self, terms: Sequence[str]) -> dict[str, float]:
+        return {term: self.weight(term) for term in terms}
 
     def rarest_present(self, terms: Sequence[str]) -> list[str]:
         return sorted(filter(self.count, dict.fromkeys(terms)), key=self.count)[:_MOST_TERMS]
@@ -36,9 +39,9 @@ class Lexicon:
 
 
 class Scorer:
-    def __init__(self, lexicon: Lexicon, terms: Sequence[str]) -> None:
+    def __init__(self, lexicon: Lexicon, weights: Mapping[str, float]) -> None:
         self._saturated = cache(lexicon.saturated)
-        self._terms = [(term, f" {term} ", lexicon.weight(term)) for term in terms]
+        self._terms = [(term, f" {term} ", weight) for term, weight in weights.items()]
 
     def by_term(self, terms: str, length: int) -> dict[str, float]:
         """The score of each term or phrase that a passage holds."""
@@ -60,15 +63,14 @@ class Matches:
     """All passages that hold any of some terms. Of equal scores, the later passage's is the better."""
 
     def __init__(self, tx: Transaction, lexicon: Lexicon, terms: Sequence[str]) -> None:
-        last, scorer = postings.packed_up_to(tx), Scorer(lexicon, terms)
+        weights = lexicon.weights(terms)
+        last, scorer = postings.packed_up_to(tx), Scorer(lexicon, weights)
         self._loose = [
             (sum(scorer.by_term(row["terms"], row["length"]).values()), row["key"])
             for row in tx.passages_with(terms, after=last)
         ]
         rows = postings.of_terms(tx, terms, last)
-        self._packed = (
-            _Packed(rows, lexicon, {term: lexicon.weight(term) for term in terms}) if rows else None
-        )
+        self._packed = _Packed(rows, lexicon, weights) if rows else None
 
     def best(self, count: int, among: Collection[int] | None) -> list[int]:
         allowed = None if among is None else {key for _, key in self._loose}.intersection(among)

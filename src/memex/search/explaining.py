@@ -15,6 +15,7 @@ _FILTER_PHRASES = {
     "archived": "it is archived; memex prune restore brings it back",
     "unattached_vault": "its vault is not attached",
     "not_current": "it is not current: it has ended, was replaced or has not begun",
+    "narration": "it is narration or an outline, which only the category filter finds",
     "as_of": "it was not current at that time",
 }
 
@@ -62,8 +63,12 @@ def why_nothing(tx: Transaction, excluded: dict[str, int]) -> tuple[str, str]:
     """The reason for an empty result, and a hint."""
     if not passages.totals(tx)[0]:
         return "the knowledge base is empty", "store or ingest something first"
-    if chosen := [name for name in excluded if name not in ("expiry", "not_current", "archived")]:
+    if chosen := [
+        name for name in excluded if name not in ("expiry", "not_current", "archived", "narration")
+    ]:
         return f"every match is hidden by a filter ({', '.join(chosen)})", "widen or drop the filters"
+    if "narration" in excluded:
+        return "the only matches are an agent's narration", "search with the category narration"
     if "archived" in excluded:
         return "the only matches are archived", "the user can list them with: memex prune ls"
     if excluded:

@@ -7,7 +7,7 @@ from memex.domain.names import Address
 from memex.domain.results import Hit, Signal, Why
 from memex.domain.vocabulary import TRUSTS
 from memex.search.candidates import Candidate
-from memex.storage import reviews, sources
+from memex.storage import recall, reviews, sources, turns
 from memex.storage.database import Transaction
 
 _DIGITS = 5
@@ -18,6 +18,9 @@ def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], expl
     metadata = sources.metadata_of(tx, [memory.owner_id for memory in memories])
     addresses = [[candidate.entry.address, *candidate.relations] for candidate in candidates]
     conflicts = reviews.conflicts_of(tx, [address for own in addresses for address in own])
+    said = [memory for memory in memories if memory.place]
+    settings = turns.settings_of(tx, [memory.owner_id for memory in said]) if said else {}
+    files = recall.changed_files(tx, [memory.exchange_id or "" for memory in said]) if said else {}
     return [
         Hit(
             id=entry.owner_id,
@@ -39,9 +42,14 @@ def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], expl
             outdated="outdated" in candidate.adjustments,
             conflicts=list(dict.fromkeys(other for address in own for other in conflicts.get(address, ()))),
             why=_why(candidate) if explain else None,
+            category=entry.category,
+            conversation=setting.get("thread"),
+            branch=setting.get("branch"),
+            request=setting.get("request"),
+            files=files.get(memory.exchange_id or "", []),
         )
         for candidate, memory, own in zip(candidates, memories, addresses, strict=True)
-        for entry in [candidate.entry]
+        for entry, setting in [(candidate.entry, settings.get(memory.owner_id, {}))]
     ]
 
 

@@ -27,7 +27,7 @@ class _TermChannel:
     def __init__(self, tx: Transaction, scoping: Scoping, lexicon: Lexicon, terms: Sequence[str]) -> None:
         self._tx, self._scoping, self._lexicon = tx, scoping, lexicon
         self._terms = lexicon.rarest_present(terms)
-        self._scorer = Scorer(lexicon, self._terms)
+        self._scorer = Scorer(lexicon, lexicon.weights(self._terms))
 
     def find(self, where: Condition, depth: int) -> dict[int, str]:
         if any(" " in term for term in self._terms):  # Only the database's index knows phrases.

@@ -1,10 +1,11 @@
 """A search as a caller asks for it, checked."""
 
 import os
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memex.domain import limits, times
+from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import Address, check_folder, id_in
 from memex.domain.profiles import Profile
@@ -115,7 +116,23 @@ def make_scope(filters: Filters) -> Scope:
         trust=trust_rank(trust) if (trust := filters.get("trust")) else None,
         exclude_ids=_ids(limits.check_labels("an id to exclude", filters.get("exclude_ids"))),
         vaults=limits.check_labels("a vault", os.fspath(vault) if isinstance(vault, os.PathLike) else vault),
+        conversations=limits.check_labels("a conversation", filters.get("conversation")),
+        speakers=tuple(
+            form
+            for name in limits.check_labels("a speaker", filters.get("speaker"))
+            for form in (name, name.lower())
+        ),
+        files=tuple(
+            posixpath.normpath(path.replace("\\", "/"))
+            for path in limits.check_labels("a file", filters.get("file"))
+        ),
+        branches=limits.check_labels("a branch", filters.get("branch")),
+        categories=tuple(
+            choose("category", category, categories.ALL)
+            for category in limits.check_labels("a category", filters.get("category"))
+        ),
     )
+    limits.check_count("the number of files", len(scope.files), 0, 100)
     limits.check_count("the number of folders", len(scope.folders), 0, 100)
     limits.check_count("the number of tags", len(scope.tags), 0, 100)
     if scope.date_from is not None and scope.date_to is not None and scope.date_from > scope.date_to:

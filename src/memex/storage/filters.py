@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import and_
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from memex.domain.scope import Scope
+from memex.domain import categories
 from memex.storage.database import Condition
 
+if TYPE_CHECKING:  # Hooks load this module, and have no time for a dataclass.
+    from memex.domain.scope import Scope
+
 EVERYTHING = Condition("1 = 1", {})
+SEARCHED = Condition("NOT COALESCE(e.category, '') IN :unsearched", {"unsearched": categories.UNSEARCHED})
+_BEGUN = "(e.began_at IS NULL OR e.began_at <= :moment)"
+_NOT_ENDED = "(e.ended_at IS NULL OR e.ended_at > :moment)"
 _MERGED_FROM_SOURCE = "e.source_id IN (SELECT m.merged_into FROM sources m WHERE m.uri IN :source)"
 _OF_REVISIONS = "SELECT p.key FROM revisions r CROSS JOIN passages p ON p.revision_id = r.id WHERE "
 _OF_FACTS = "SELECT p.key FROM facts f CROSS JOIN passages p ON p.fact_id = f.id WHERE "
@@ -40,18 +46,12 @@ def dated(start: int, end: int) -> Condition:
     return _when("{at} >= :period_start AND {at} < :period_end", period_start=start, period_end=end)
 
 
-def by_name(scope: Scope, any_time: bool = False) -> dict[str, Condition]:
+def by_name(scope: "Scope", any_time: bool = False) -> dict[str, Condition]:
     """The conditions that apply, under the names that an explanation gives them."""
-    conditions = {
-        "expiry": _condition("e.expires_at IS NULL OR e.expires_at > :moment", moment=scope.moment),
-        "archived": _condition("e.archived_at IS NULL"),
-        "unattached_vault": _condition(
-            "e.vault_id IS NULL OR e.vault_id IN :open_vaults"
-            " OR e.vault_id IN (SELECT id FROM vaults WHERE attached = 1)",
-            open_vaults=scope.open_vaults,
-        ),
-        **({} if any_time else _time_conditions(scope)),
-    }
+    conditions = _visible(scope.moment, scope.open_vaults) | ({} if any_time else _time_conditions(scope))
+    if scope.searched_only and not scope.categories:
+        conditions["narration"] = SEARCHED
+    conditions |= _turn_conditions(scope)
     if scope.folders:
         conditions["folder"] = _in_folders(scope.folders)
     if scope.tags:
@@ -72,11 +72,73 @@ def by_name(scope: Scope, any_time: bool = False) -> dict[str, Condition]:
     return conditions
 
 
-def where(scope: Scope, any_time: bool = False) -> Condition:
+def where(scope: "Scope", any_time: bool = False) -> Condition:
     return reduce(and_, by_name(scope, any_time).values())
 
 
-def _shortlist(name: str, scope: Scope) -> str | None:
+def current(moment: int, open_vaults: Sequence[str] = ()) -> Condition:
+    """Return what a search without filters sees."""
+    return reduce(and_, [*_visible(moment, open_vaults).values(), _is_current(moment), SEARCHED])
+
+
+def changing(files: Sequence[str]) -> Condition:
+    """Match the rows of `source_files`, called `sf`, for these files or directories.
+
+    A name may be shorter than the stored path, such as a bare file name, or longer, such as an absolute one.
+    """
+    tests = [
+        f"sf.path = :file{n} OR (sf.path > :file{n} || '/' AND sf.path < :file{n} || '0')"
+        f" OR substr(sf.path, length(sf.path) - length(:file{n})) = '/' || :file{n}"
+        f" OR substr(:file{n}, length(:file{n}) - length(sf.path)) = '/' || sf.path"
+        for n in range(len(files))
+    ]
+    return Condition(f"({' OR '.join(tests)})", {f"file{n}": file for n, file in enumerate(files)})
+
+
+def _visible(moment: int, open_vaults: Sequence[str]) -> dict[str, Condition]:
+    return {
+        "expiry": _condition("e.expires_at IS NULL OR e.expires_at > :moment", moment=moment),
+        "archived": _condition("e.archived_at IS NULL"),
+        "unattached_vault": _condition(
+            "e.vault_id IS NULL OR e.vault_id IN :open_vaults"
+            " OR e.vault_id IN (SELECT id FROM vaults WHERE attached = 1)",
+            open_vaults=open_vaults,
+        ),
+    }
+
+
+def _turn_conditions(scope: "Scope") -> dict[str, Condition]:
+    """A fact meets each of these through any turn that it cites."""
+    tests = {
+        name: Condition(sql, {name: values})
+        for name, sql, values in (
+            ("conversation", "s.thread IN :conversation", scope.conversations),
+            ("speaker", "lower(s.speaker) IN :speaker OR s.speaker IN :speaker", scope.speakers),
+            ("branch", "s.branch IN :branch", scope.branches),
+        )
+        if values
+    }
+    if scope.files:
+        sql, parameters, _ = changing(scope.files)
+        tests["file"] = Condition(
+            f"s.exchange_id IN (SELECT sf.source_id FROM source_files sf WHERE {sql})", parameters
+        )
+    conditions = {
+        name: _condition(
+            f"e.source_id IN (SELECT s.id FROM sources s WHERE {sql}) OR e.fact_id IN"
+            f" (SELECT v.fact_id FROM sources s JOIN evidence v ON v.source_id = s.id WHERE {sql})",
+            f"{_OF_SOURCES}{sql} UNION ALL SELECT key FROM passages WHERE fact_id IS NOT NULL",
+            **parameters,
+        )
+        for name, (sql, parameters, _) in tests.items()
+    }
+    if scope.categories:
+        shortlist = f"{_OF_SOURCES}s.category IN :category UNION ALL {_OF_FACTS}f.category IN :category"
+        conditions["category"] = _condition("e.category IN :category", shortlist, category=scope.categories)
+    return conditions
+
+
+def _shortlist(name: str, scope: "Scope") -> str | None:
     facts = " UNION ALL SELECT key FROM passages WHERE fact_id IS NOT NULL" * ("fact" in scope.kinds)
     return {
         "kind": f"{_OF_SOURCES}s.kind IN :kind{facts}",
@@ -92,7 +154,7 @@ def _in_folders(folders: Sequence[str]) -> Condition:
     return in_folders("e.folder", folders)._replace(shortlists=(shortlist,))
 
 
-def _date_conditions(scope: Scope) -> dict[str, Condition]:
+def _date_conditions(scope: "Scope") -> dict[str, Condition]:
     """Two bounds share one shortlist, since each alone may let most of the knowledge base through."""
     bounds = {"date_from": scope.date_from, "date_to": scope.date_to}
     given = {name: moment for name, moment in bounds.items() if moment is not None}
@@ -121,20 +183,20 @@ def _tagged(name: str, tag: str) -> Condition:
     )
 
 
-def _time_conditions(scope: Scope) -> dict[str, Condition]:
-    begun, not_ended = (
-        "(e.began_at IS NULL OR e.began_at <= :moment)",
-        "(e.ended_at IS NULL OR e.ended_at > :moment)",
+def _is_current(moment: int) -> Condition:
+    """A source may be about a day still to come; a fact is not true until its day."""
+    return _condition(
+        f"{_NOT_ENDED} AND (e.revision_id = e.latest_revision_id OR (e.fact_id IS NOT NULL AND {_BEGUN}))",
+        moment=moment,
     )
+
+
+def _time_conditions(scope: "Scope") -> dict[str, Condition]:
     conditions = {}
     if scope.as_of is not None:
-        conditions["as_of"] = _condition(f"{begun} AND {not_ended}", moment=scope.moment)
+        conditions["as_of"] = _condition(f"{_BEGUN} AND {_NOT_ENDED}", moment=scope.moment)
     elif not scope.version:
-        # A source may be about a day still to come; a fact is not true until its day.
-        conditions["not_current"] = _condition(
-            f"{not_ended} AND (e.revision_id = e.latest_revision_id OR (e.fact_id IS NOT NULL AND {begun}))",
-            moment=scope.moment,
-        )
+        conditions["not_current"] = _is_current(scope.moment)
     if scope.version:
         conditions["version"] = _condition(
             "e.version = :version AND NOT EXISTS (SELECT 1 FROM revisions later"

@@ -55,6 +55,8 @@ class Entry(NamedTuple):
     interference: float
     dopamine: float
     sedation: float
+    category: str | None
+    exchange_id: str | None
 
     @property
     def is_fact(self) -> bool:

@@ -1,65 +1,58 @@
-"""The few queries of a hook. It has no time to import the row classes, so this module stands alone."""
+"""The few queries of a hook. It has no time to import the row classes, so these give plain rows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from memex.domain.names import PROJECTS
+from memex.storage import filters
 from memex.storage.database import Condition, Row, Transaction
-from memex.storage.staleness import is_stale
+from memex.storage.staleness import is_outdated, is_stale
 
 _COLUMNS = (
-    "e.key, e.owner_id, e.kind, e.at, e.text, e.terms, e.speaker, e.title, e.uri, e.metadata, e.vault_id,"
-    " e.category, e.stage, e.changed_by"
-)
-_CURRENT = (
-    "e.archived_at IS NULL AND"
-    " (e.expires_at IS NULL OR e.expires_at > :now) AND (e.ended_at IS NULL OR e.ended_at > :now)"
-    " AND (e.revision_id = e.latest_revision_id"
-    " OR (e.fact_id IS NOT NULL AND COALESCE(e.began_at, 0) <= :now))"
+    "e.key, e.owner_id, e.kind, e.category, e.stage, e.trust, e.at, e.text, e.terms, e.length, e.speaker,"
+    " e.title, e.uri, e.metadata, e.vault_id, e.thread, e.exchange_id, e.branch, e.changed_by, e.pinned_at"
 )
 # '0' follows '/', so each range holds just the paths that go on with a slash.
-_IN_PROJECT = "(e.folder = :project OR (e.folder > :project || '/' AND e.folder < :project || '0'))"
-_IN_NO_PROJECT = f"NOT (e.folder > '{PROJECTS}/' AND e.folder < '{PROJECTS}0')"
-_STALE = (
-    "EXISTS (SELECT 1 FROM takeaways t LEFT JOIN facts f ON f.id = t.fact_id WHERE t.source_id = {}"
-    " AND (f.id IS NULL OR COALESCE(f.forgotten_at, f.ended_at, f.outdated_at) IS NOT NULL))"
+_IN_PROJECT = "({0} = :project OR ({0} > :project || '/' AND {0} < :project || '0'))"
+_IN_NO_PROJECT = f"NOT ({{0}} > '{PROJECTS}/' AND {{0}} < '{PROJECTS}0')"
+# Something that the turn said was forgotten, replaced or muted.
+_UNSAID = (
+    "EXISTS (SELECT 1 FROM takeaways t LEFT JOIN facts f ON f.id = t.fact_id WHERE t.source_id = {0}"
+    " AND (f.id IS NULL OR COALESCE(f.forgotten_at, f.ended_at, f.outdated_at, f.muted_at) IS NOT NULL))"
 )
-# A diary that Memex kept only points to its conversation. A turn is left out if it merely asks, if its reader
-# has just seen it, or if what it said was forgotten or replaced.
-_TELLING = (
-    "COALESCE(e.category, '') NOT IN ('outline', 'narration') AND (e.kind <> 'message' OR ("
-    f"NOT {_STALE.format('e.source_id')} AND NOT (e.at > :since"
-    " AND EXISTS (SELECT 1 FROM sources s WHERE s.id = e.source_id AND s.thread = :thread))))"
+# An exchange is given whole, so one muted or forgotten turn keeps all of it back.
+_WITHDRAWN = (
+    "EXISTS (SELECT 1 FROM sources w WHERE w.exchange_id = {0}"
+    " AND (w.muted_at IS NOT NULL OR (w.forgotten_at IS NOT NULL AND w.id = w.exchange_id)))"
 )
-_HOLDS = "(c.complete = 0 OR r.ended_by IS NULL OR r.valid_to > :now)"
+_SEEN = "COALESCE(e.thread, '') = :thread AND :thread <> '' AND e.at > :since"
 
 
-def within(project: str, thread: str, since: int, now: int, vaults: Collection[str] = ()) -> Condition:
-    """What holds now, in this project or in none. `thread` is the reader's, seen by it `since` then.
+def within(project: str, thread: str, since: int, now: int, vaults: Sequence[str] = ()) -> Condition:
+    """Return what may be injected: what a search sees in this project or in none, and is not muted.
 
-    `vaults` are those that the reader may see besides the attached ones.
+    The reader has seen all of its own `thread` from `since` on. It may see `vaults` besides those attached.
     """
-    return Condition(
-        f"({_IN_PROJECT} OR {_IN_NO_PROJECT}) AND {_CURRENT} AND {_TELLING}"
-        " AND (e.vault_id IS NULL OR e.vault_id IN :vaults"
-        " OR e.vault_id IN (SELECT id FROM vaults WHERE attached = 1))"
-        f" AND (e.kind <> 'page' OR NOT {is_stale('e.source_id')})",
-        {"project": project, "thread": thread, "since": since, "now": now, "vaults": vaults},
+    return filters.current(now, vaults) & Condition(
+        f"({_IN_PROJECT} OR {_IN_NO_PROJECT})".format("e.folder")
+        + f" AND e.muted_at IS NULL AND (e.kind <> 'page' OR NOT {is_stale('e.source_id')})"
+        f" AND (e.kind <> 'message' OR NOT (({_SEEN}) OR {_WITHDRAWN.format('e.exchange_id')}"
+        f" OR {_UNSAID.format('COALESCE(e.exchange_id, e.source_id)')} OR {_UNSAID.format('e.source_id')}))",
+        {"project": project, "thread": thread, "since": since, "now": now},
     )
 
 
 def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
-    """Without those of which every statement has been replaced."""
-    claims = "SELECT 1 FROM claims c JOIN relations r ON r.id = c.relation_id WHERE c.key = e.key"
+    """Return those that meet the condition, less any of which every statement has been replaced."""
     return tx.rows(
         f"SELECT {_COLUMNS} FROM entries e WHERE e.key IN :keys AND {where.sql}"
-        f" AND (NOT EXISTS ({claims}) OR EXISTS ({claims} AND {_HOLDS}))",
+        f" AND NOT {is_outdated('e.key')} ORDER BY e.key",
         keys=keys,
         **where.parameters,
     )
 
 
 def vaults_elsewhere(tx: Transaction) -> list[str]:
-    """Those whose files another machine has, and so only it can look at."""
+    """Return those whose files another machine has, and so only it can look at."""
     if not tx.shared:
         return []
     from memex.storage import vaults
@@ -67,8 +60,8 @@ def vaults_elsewhere(tx: Transaction) -> list[str]:
     return [vault.id for vault in vaults.known(tx) if vault.elsewhere]
 
 
-def files_of(tx: Transaction, note_ids: Collection[str]) -> list[Row]:
-    """Each note's file as it was when it was read, under every place that its vault has had."""
+def note_files(tx: Transaction, note_ids: Collection[str]) -> list[Row]:
+    """Return each note's file as it was when it was read, under every place that its vault has had."""
     return tx.rows(
         "SELECT f.source_id, p.path AS root, f.path, f.stamp FROM vault_files f"
         " JOIN vault_places p ON p.vault_id = f.vault_id WHERE f.source_id IN :ids",
@@ -77,7 +70,7 @@ def files_of(tx: Transaction, note_ids: Collection[str]) -> list[Row]:
 
 
 def keys_of(tx: Transaction, owner_ids: Collection[str]) -> list[int]:
-    """The first passage of each."""
+    """Return the first passage of each."""
     return tx.column(
         "SELECT p.key FROM sources s JOIN passages p ON p.revision_id = s.revision_id AND p.ordinal = 1"
         " WHERE s.id IN :ids UNION ALL SELECT key FROM passages WHERE fact_id IN :ids AND +ordinal = 1",
@@ -119,49 +112,89 @@ def with_uri(tx: Transaction, where: Condition, uri: str) -> list[Row]:
     return passages(tx, where, keys_of(tx, tx.column("SELECT id FROM sources WHERE uri = :uri", uri=uri)))
 
 
-def latest_facts(tx: Transaction, where: Condition, limit: int) -> list[Row]:
-    """The project's own, without those that mining merely noticed."""
-    ids = tx.column(
-        "SELECT f.id FROM facts f WHERE f.folder = :project"
-        " AND COALESCE(f.forgotten_at, f.ended_at, f.outdated_at) IS NULL"
-        " AND NOT EXISTS (SELECT 1 FROM takeaways t WHERE t.fact_id = f.id AND t.category = 'fact')"
-        " ORDER BY COALESCE(f.valid_from, f.created_at) DESC LIMIT :limit",
-        project=where.parameters["project"],
-        limit=limit,
+def changed_files(tx: Transaction, exchange_ids: Collection[str]) -> dict[str, list[str]]:
+    sql = "SELECT source_id AS owner, path AS item FROM source_files WHERE source_id IN :ids ORDER BY 1, 2"
+    return tx.grouped(sql, ids=exchange_ids)
+
+
+def exchange(tx: Transaction, exchange_id: str) -> list[Row]:
+    """Return an exchange's request, plans and answers, in order."""
+    return tx.rows(
+        "SELECT s.id, s.speaker, s.category, s.changed_by, s.commit_hash, r.at, r.content FROM sources s"
+        " JOIN revisions r ON r.id = s.revision_id WHERE s.exchange_id = :id"
+        " AND COALESCE(s.category, '') <> 'narration' AND COALESCE(s.forgotten_at, s.archived_at) IS NULL"
+        " ORDER BY r.at, s.id",
+        id=exchange_id,
     )
-    return sorted(passages(tx, where, keys_of(tx, ids)), key=lambda row: (-row["at"], -row["key"]))
 
 
-def drawn_in(tx: Transaction, where: Condition, thread: str, limit: int) -> list[Row]:
-    """The latest facts that were mined from a conversation."""
-    ids = tx.column(
-        "SELECT t.fact_id FROM sources s JOIN takeaways t ON t.source_id = s.id WHERE s.thread = :thread"
-        " ORDER BY t.fact_id DESC LIMIT :limit",
+def latest_turns(tx: Transaction, thread: str, limit: int) -> list[Row]:
+    """Return a conversation's last requests, plans and answers, in order."""
+    return tx.rows(
+        "SELECT s.speaker, s.exchange_id, r.at, r.content FROM (SELECT * FROM sources WHERE thread = :thread"
+        " AND category || '' IN ('request', 'plan', 'answer') AND forgotten_at IS NULL"
+        " ORDER BY id DESC LIMIT :limit) AS s JOIN revisions r ON r.id = s.revision_id ORDER BY s.id",
         thread=thread,
         limit=limit,
-    )
-    return sorted(passages(tx, where, keys_of(tx, ids)), key=lambda row: -row["key"])
-
-
-def latest_diary(tx: Transaction, project: str, thread: str) -> Row | None:
-    """That of this conversation if it has one, and else the project's last."""
-    return tx.row(
-        "SELECT s.id AS owner_id, s.kind, r.at, r.title, r.content AS text, s.category, s.thread"
-        " FROM sources s JOIN revisions r ON r.id = s.revision_id"
-        " WHERE s.uri > 'diary:' AND s.uri < 'diary;'"
-        " AND s.folder || '' = :project AND COALESCE(s.forgotten_at, s.archived_at) IS NULL"
-        " ORDER BY CASE WHEN s.thread = :thread THEN 0 ELSE 1 END, r.at DESC LIMIT 1",
-        project=project,
-        thread=thread,
     )
 
 
 def turns(tx: Transaction, thread: str) -> list[Row]:
-    """A conversation in order. A turn is `stale` if something that it said was forgotten or replaced."""
+    """Return a conversation in order, without its narration. A turn that is `withheld` is not to be told."""
     return tx.rows(
-        f"SELECT s.speaker, s.folder, r.at, r.preview, {_STALE.format('s.id')} AS stale"
+        "SELECT s.id, s.revision_id, s.speaker, s.folder, s.category, s.branch, s.exchange_id, s.commit_hash,"
+        " r.at, r.preview, (s.muted_at IS NOT NULL OR s.changed_by IS NOT NULL"
+        f" OR {_UNSAID.format('s.id')}) AS withheld"
         " FROM sources s JOIN revisions r ON r.id = s.revision_id"
         " WHERE s.thread = :thread AND s.kind = 'message' AND s.forgotten_at IS NULL"
-        " AND COALESCE(s.category, 'answer') IN ('request', 'answer') ORDER BY r.at, s.id",
+        " AND COALESCE(s.category, '') <> 'narration' ORDER BY r.at, s.id",
         thread=thread,
     )
+
+
+def content(tx: Transaction, revision_id: str) -> str:
+    return str(tx.value("SELECT content FROM revisions WHERE id = :id", id=revision_id))
+
+
+def latest_diaries(tx: Transaction, where: Condition, branch: str, limit: int) -> list[Row]:
+    """Return the project's diaries: the reader's own, then those on its branch, then the newest."""
+    on_branch = "EXISTS (SELECT 1 FROM sources b WHERE b.thread = s.thread AND b.branch || '' = :branch)"
+    return tx.rows(
+        "SELECT s.id, s.category, s.thread, r.at, r.title, r.content FROM sources s"
+        " JOIN revisions r ON r.id = s.revision_id WHERE s.uri > 'diary:' AND s.uri < 'diary;'"
+        " AND s.folder || '' = :project AND COALESCE(s.forgotten_at, s.archived_at, s.muted_at) IS NULL"
+        " ORDER BY CASE WHEN s.thread = :thread THEN 0"
+        f" WHEN :branch <> '' AND {on_branch} THEN 1 ELSE 2 END, r.at DESC LIMIT :limit",
+        project=where.parameters["project"],
+        thread=where.parameters["thread"],
+        branch=branch,
+        limit=limit,
+    )
+
+
+def standing(tx: Transaction, where: Condition, limit: int) -> list[Row]:
+    """Return what may open a conversation, newest first. A fact that no one stated on purpose is `mined`.
+
+    That is the project's statements and what a person stored in it, and from outside any project only
+    preferences and what is pinned.
+    """
+    ours, common = _IN_PROJECT.format("o.folder"), _IN_NO_PROJECT.format("o.folder")
+    live = "COALESCE(o.forgotten_at, o.archived_at, o.muted_at, o.superseded_by) IS NULL"
+    facts = f"FROM facts o WHERE {live} AND COALESCE(o.ended_at, o.outdated_at) IS NULL AND"
+    is_mined = "(o.stands_alone = 0 AND o.trust = 0 AND o.id IN (SELECT fact_id FROM takeaways))"
+    wanted = f"({ours} OR ({common} AND o.category = 'preference'))"
+    mined, ids = set[str](), list[str]()
+    for selection in (
+        f"{facts} o.pinned_at IS NOT NULL AND ({ours} OR {common})",
+        f"FROM sources o WHERE o.pinned_at IS NOT NULL AND {live} AND ({ours} OR {common})",
+        f"FROM sources o WHERE {ours} AND {live} AND o.kind || '' = 'episode' AND o.trust > 0"
+        " AND EXISTS (SELECT 1 FROM revisions r WHERE r.id = o.revision_id AND r.in_bulk = 0)",
+        f"{facts} {wanted} AND o.trust > 0",
+        f"{facts} {wanted} AND o.trust = 0 AND NOT {is_mined}",
+        f"{facts} {wanted} AND {is_mined} AND o.category IN ('preference', 'decision', 'task')",
+    ):
+        sql = f"SELECT o.id {selection} ORDER BY o.id DESC LIMIT :limit"
+        mined = set(tx.column(sql, project=where.parameters["project"], limit=limit))
+        ids += mined
+    rows = [row | {"mined": row["owner_id"] in mined} for row in passages(tx, where, keys_of(tx, ids))]
+    return sorted(rows, key=lambda row: (-row["at"], -row["key"]))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from memex.domain import categories
 from memex.storage import properties
-from memex.storage.database import Transaction
+from memex.storage.database import Condition, Row, Transaction
 
 _LONGEST_CONVERSATION = 2**32
 
@@ -69,3 +69,20 @@ def around(tx: Transaction, source_id: str, reach: int) -> list[str]:
         id=source_id,
         reach=reach,
     )
+
+
+def settings_of(tx: Transaction, source_ids: Sequence[str]) -> dict[str, Row]:
+    """Return each turn's `thread` and `branch`, and the `request` that opened its exchange if another did."""
+    rows = tx.rows(
+        "SELECT s.id, s.thread, s.branch, r.preview AS request FROM sources s"
+        " LEFT JOIN sources o ON o.id = s.exchange_id AND o.id <> s.id AND o.forgotten_at IS NULL"
+        " LEFT JOIN revisions r ON r.id = o.revision_id WHERE s.id IN :ids",
+        ids=source_ids,
+    )
+    return {row["id"]: row for row in rows}
+
+
+def threads(tx: Transaction, where: Condition) -> list[str]:
+    """Return the conversations that have a turn which meets the condition."""
+    sql = f"SELECT DISTINCT e.thread FROM entries e WHERE e.key IN ({where.shortlists[0]}) AND {where.sql}"
+    return [thread for thread in tx.column(sql, **where.parameters) if thread]

@@ -13,7 +13,11 @@ _BLOCK = Lazy(
     re.DOTALL,
     needs=f"{OPENING}|<hook_context>",
 )
-_MARKER = Lazy(r"<(?=\s*(?:/|memex))", re.IGNORECASE)
+# An editor's wrappers have a role or a compound for a name, which sets them apart from HTML's tags.
+_MARKER = Lazy(
+    r"<(?=\s*(?:memex|/\s*(?:memex|\w+[-_:]|(?:system|user|assistant|human|developer|context|instructions)\b)))",
+    re.IGNORECASE,
+)
 _CITING = Lazy(rf'{ADDRESS}|"memories": ?\[(?:\]|\s*{{\s*"type")', needs='memo://|"memories"')
 
 

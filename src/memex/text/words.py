@@ -45,3 +45,19 @@ EVERYDAY_WORDS = word_set(
     year yes yesterday yet young
     """
 )
+
+# Any request to a coding agent may hold these.
+_TASK_WORDS = word_set(
+    """
+    app bug build check class code command commit component connect continue create current decide decided
+    decision delete done endpoint error explain fail failed failing fails failure file files fix fixed
+    function go going hello implement install issue just let's lets list method ok okay page project remember
+    remove repo review running service store test tests thanks things update used user uses using value
+    works write
+    """
+)
+
+
+def is_common(word: str) -> bool:
+    """Return whether a word says nothing of a prompt's subject."""
+    return word in EVERYDAY_WORDS or word in _TASK_WORDS

@@ -1,6 +1,7 @@
 """The end of a live transcript, read cheaply enough for a hook."""
 
 from pathlib import Path
+from typing import Any
 
 from memex.domain.errors import InvalidInputError
 from memex.editors import catalog
@@ -8,14 +9,20 @@ from memex.editors.events import Event, Place, Turn
 from memex.editors.transcripts.streams import json_lines
 
 
-def last_events(editor: str, transcript: str, max_bytes: int, skip: int = 0) -> list[Event]:
-    """Return the events in a log's last `max_bytes`, and past `skip`. One that cannot be read has none."""
+def last_events(
+    editor: str, transcript: str, max_bytes: int, skip: int = 0, known: dict[str, Any] | None = None
+) -> list[Event]:
+    """Return the events in a log's last `max_bytes`, and past `skip`. One that cannot be read has none.
+
+    `known` gains what the reader knows at the end, such as the `branch`.
+    """
+    known = {} if known is None else known
     reader = catalog.named(editor)
     try:
         opened, start = reader.open_end(Path(transcript), max_bytes, skip)
         with opened as stream:
             # The part of a line that it begins in is no JSON, and is passed over.
-            read = reader.read_log(lambda offset: json_lines(stream, offset, set()), start, {})
+            read = reader.read_log(lambda offset: json_lines(stream, offset, set()), start, known)
             events = [event for event in read if not isinstance(event, Place)]
     except (OSError, InvalidInputError):
         return []

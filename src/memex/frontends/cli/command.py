@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from memex.api.support import Exclusions, start_logging
-from memex.domain import settings
+from memex.domain import categories, settings
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import Address
 from memex.domain.printing import safe_json
@@ -59,6 +59,11 @@ _FILTERS = {
     "library": _filter(str, "--library", "NAME", "Documents of this library."),
     "version": _filter(str, "--version", "VERSION", "This version, even an old one."),
     "tags": _filter(list[str], "--tag", "TAG", "With this tag; repeat to require several."),
+    "conversation": _filter(list[str], "--conversation", "ID", "Said in this conversation."),
+    "speaker": _filter(list[str], "--speaker", "NAME", "Said by this speaker, such as user or assistant."),
+    "file": _filter(list[str], "--file", "PATH", "From an exchange that changed this file or directory."),
+    "branch": _filter(list[str], "--branch", "NAME", "Said on this git branch."),
+    "category": _filter(list[str], "--category", "NAME", **choices(categories.ALL)),
     "date_from": _filter(str, "--date-from --since", "TIME", "Dated then or later."),
     "date_to": _filter(str, "--date-to --until", "TIME", "Dated then or earlier."),
     "min_trust": _filter(str, "--min-trust", "TRUST", **choices(TRUSTS)),

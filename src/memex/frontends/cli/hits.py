@@ -4,6 +4,7 @@ import shutil
 import sys
 import textwrap
 
+from memex.api.support import one_line_preview
 from memex.domain.results import Explanation, Hit, SearchResult, Why
 from memex.frontends.cli.terminal import note, say, table
 from memex.frontends.wording import day
@@ -30,6 +31,7 @@ def show_result(result: SearchResult) -> None:
 def _show_hit(rank: int, hit: Hit) -> None:
     heading = " > ".join(dict.fromkeys(filter(None, [hit.title, *(hit.section or "").split(" > ")])))
     lines = _lines(f"{hit.speaker}: {hit.content}" if hit.speaker else hit.content)
+    heading = heading or (f"Asked: {one_line_preview(hit.request, 100)}" if hit.request else "")
     first, *rest = [heading, *lines] if heading else lines
     say(f"{rank}. {first}", bold=bool(heading))
     for line in rest:
@@ -45,7 +47,8 @@ def _show_hit(rank: int, hit: Hit) -> None:
         hit.trust,
         hit.folder,
         hit.version,
-        hit.source_uri,
+        hit.branch,
+        hit.category if hit.type == "message" and hit.category else hit.source_uri,
     ]
     say(_INDENT + " · ".join(filter(None, details)), dim=True)
     say(_INDENT + hit.uri, dim=True)

@@ -1,12 +1,14 @@
 """Commands that find and show records."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
+from memex.api.support import project_folder
 from memex.domain import limits, profiles
 from memex.domain.scope import Filters
-from memex.frontends.cli import hits, options, records
+from memex.frontends.cli import hits, options, records, reminders
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import paged, say, text_argument
 
@@ -69,9 +71,16 @@ def explain(
     mode: _Mode = "auto",
     limit: _TopK = None,
     profile: _Profile = None,
+    hook: Annotated[bool, Option("--hook", help="Show instead whether a hook would speak, and why.")] = False,
 ) -> None:
     """Show why a search answers as it does, or misses a record."""
     query = text_argument(query, limits.QUERY_BYTES)
+    if hook:
+        [folder, *others] = filters.pop("folder") or [project_folder(Path.cwd())]
+        if uri or others or any(filters.values()):
+            raise BadParameter("--hook takes no URI, and no filter but one --folder")
+        cli.show(cli.kb.journal.explain(query, folder=folder, limit=limit or 5), reminders.show_weighing)
+        return
     uri = uri and cli.address(uri)
     cli.show(cli.kb.explain(query, uri, mode=mode, limit=limit, profile=profile, **filters), hits.show_result)
 

@@ -80,6 +80,11 @@ def show_reading(reading: Reading) -> None:
         say(" · ".join(filter(None, [*_provenance(record), strength])), dim=True)
         say()
         say(reading.content.removesuffix("\n"))
+        if reading.neighbours:
+            say()
+        for turn in reading.neighbours:
+            said = one_line_preview(turn.preview, _PREVIEW)
+            say(f"{turn.position.title()}, {turn.speaker}: {said} ({turn.uri})", dim=True)
     else:
         typer.echo(reading.content, nl=not reading.content.endswith("\n"), color=True)
     if isinstance(record, Fact) and record.ended_because:
@@ -116,7 +121,13 @@ def _show_citations(page: Source) -> None:
 
 
 def _provenance(record: Source | Fact) -> list[str | None]:
-    place = [f"{record.trust} trust", record.folder]
+    marks = ["pinned" if record.pinned else None, "muted" if record.muted else None]
+    place = [
+        record.category if record.category != "fact" else None,
+        *marks,
+        f"{record.trust} trust",
+        record.folder,
+    ]
     if isinstance(record, Fact):
         ends = {"from": record.valid_from, "to": record.valid_to}
         validity = [f"{word} {day(moment)}" for word, moment in ends.items() if moment]
@@ -127,6 +138,9 @@ def _provenance(record: Source | Fact) -> list[str | None]:
         rfc3339(record.at),
         *place,
         record.speaker,
+        record.branch,
+        record.commit,
+        ", ".join(record.files),
         f"revision {record.revision}",
         record.source_uri,
         *tags,

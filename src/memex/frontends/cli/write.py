@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from memex.domain import limits
+from memex.domain import categories, limits
 from memex.domain.names import is_in_a_project
 from memex.domain.records import Forgotten, Remembered, Stored
 from memex.frontends.cli import options
@@ -63,6 +63,8 @@ def remember(
     evidence: Annotated[
         str | None, Option(help="The source or passage that shows it.", metavar="URI")
     ] = None,
+    category: Annotated[str | None, Option(metavar="NAME", **options.choices(categories.STATEMENTS))] = None,
+    pin: Annotated[bool, Option("--pin", help="Open every conversation with it.")] = False,
     folder: options.ProjectFolder = "",
     everywhere: options.Global = False,
     later: options.Async = False,
@@ -78,6 +80,8 @@ def remember(
             valid_to=valid_to,
             supersedes=supersedes,
             evidence=evidence and cli.address(evidence),
+            category=category,
+            pin=pin,
             folder=folder,
             wait=not later,
             progress=progress,

@@ -11,12 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from memex.api import hooking
 from memex.domain import hooks, limits
 from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.loose_json import Object
 from memex.domain.version import VERSION
 from memex.editors import catalog, payloads
+from memex.hooks import failures
+from memex.hooks.handler import Hook
 
 _TICK = 0.05
 _FLAGS = ("--kb", "--db", "--home", "--agent")
@@ -66,7 +67,7 @@ class Run:
         self._arguments, self._read_input, self.started = arguments, read_input, time.monotonic()
         self.reply: Object = {}
         self.seconds = hooks.DEADLINE_MS / 1000
-        self._kb, self._kind = hooking.ANY_KB, "input"
+        self._kb, self._kind = failures.ANY_KB, "input"
 
     def work(self) -> None:
         try:
@@ -75,7 +76,7 @@ class Run:
             self.fail(error)
 
     def fail(self, error: BaseException) -> None:
-        hooking.record_failure(self._kb, self._kind, error)
+        failures.record(self._kb, self._kind, error)
         if os.environ.get("MEMEX_LOG", "").lower() == "debug":
             sys.excepthook(type(error), error, error.__traceback__)
         elif isinstance(error, MemexError) and os.isatty(2):  # A person is trying it, not an editor.
@@ -109,7 +110,9 @@ class Run:
         if not event or not settings.values["hooks"]:
             return
         self._kb, self._kind = settings.kb, event.kind
-        hook = hooking.Hook(event, settings, self.started + self.seconds)
+        hook = Hook(
+            event, settings, self.started + self.seconds, lambda until: _store_spooled(settings, until)
+        )
         if not (items := hook.run()):
             return
         if agent and payload:
@@ -117,6 +120,12 @@ class Run:
         else:
             shown = [{"type": each.type, "content": each.content, "score": each.score} for each in items]
             self.reply = {"memories": shown}
+
+
+def _store_spooled(settings: hooks.HookSettings, until: float) -> None:
+    from memex.api.memex import store_spooled
+
+    store_spooled(settings, until)
 
 
 def _parse(arguments: Sequence[str]) -> tuple[str, dict[str, str]]:

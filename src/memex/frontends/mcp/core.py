@@ -44,6 +44,13 @@ class Scope(_Strict):
     date_to: str | None = None
     min_trust: Trust | None = None
     vault: str | None = None
+    conversation: str | None = None
+    speaker: str | None = None
+    file: str | None = None
+    branch: str | None = None
+    category: Annotated[
+        str | None, Field(description="preference (rules), decision, task, todo, error, plan, summary")
+    ] = None
 
 
 class Relation(_Strict):
@@ -99,11 +106,15 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         kb: str | None = None,
     ) -> CallToolResult:
         """Find the memories, facts and passages that bear on a question, across all projects. Search before
-        answering about the user's earlier work, decisions, people or preferences. Give query, or several
-        queries. No results means that nothing relevant is stored."""
-        if not (asked := [text for text in (query, *(queries or ())) if text]):
-            raise ToolError("give query or queries")
+        answering about the user's earlier work, decisions, people or preferences. Give query or queries; a
+        scope alone lists its newest. No results means that nothing relevant is stored."""
         filters = (scope or Scope()).model_dump()
+        filters |= {"folder": filters.pop("namespaces"), "kind": filters.pop("kinds")}
+        filters["source"] = filters.pop("sources")
+        if not (asked := [text for text in (query, *(queries or ())) if text]):
+            if not any(filters.values()):
+                raise ToolError("give query or queries")
+            return reply(shapes.listing(served.mx.kb(kb), filters | {"as_of": as_of}, limit, max_tokens))
         result = served.mx.kb(kb).search(
             asked,
             mode=mode,
@@ -113,12 +124,22 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
             profile=profile,
             explain=response_format == "explain",
             exclude_ids=exclude_ids,
-            folder=filters.pop("namespaces"),
-            kind=filters.pop("kinds"),
-            source=filters.pop("sources"),
             **filters,
         )
-        return reply(shapes.search_result(result, response_format == "concise", max_tokens))
+        return reply(shapes.search_result(result, response_format == "concise", max_tokens, " ".join(asked)))
+
+    @tool(server, READS)
+    def conversations(
+        project: Annotated[str, Resolve(served.project)],
+        branch: str | None = None,
+        file: str | None = None,
+        limit: int = 5,
+        kb: str | None = None,
+    ) -> CallToolResult:
+        """This project's latest conversations: goal, outcome, changed files, open to-dos."""
+        journal = served.mx.kb(kb).journal
+        found = journal.conversations(folder=project or None, branch=branch, file=file, limit=limit)
+        return reply(shapes.conversations(found, served.settings.max_tokens))
 
     @tool(server, READS)
     def read(
@@ -146,6 +167,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         supersedes: Annotated[str | None, Field(description="Address of the fact that this replaces")] = None,
         evidence_uri: str | None = None,
         origin: Origin | None = None,
+        category: Literal["decision", "preference", "fact", "task"] | None = None,
         kb: str | None = None,
     ) -> CallToolResult:
         """Keep one self-contained fact, decision or preference. If a fact under may_contradict is now
@@ -160,6 +182,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
             supersedes=supersedes,
             evidence=evidence_uri,
             origin=origin,
+            category=category,
             trust="agent",
         )
         return reply(shapes.remembered(result))

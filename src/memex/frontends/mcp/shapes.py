@@ -9,7 +9,8 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from memex.api.support import count_tokens, fit, fitting_length, one_line_preview
+from memex.api.support import count_tokens, excerpt, fit, fitting_length, one_line_preview
+from memex.domain import categories, limits
 from memex.domain.graph import Exploration, Feedback, Subgraph
 from memex.domain.limits import check_budget
 from memex.domain.review import Compaction, Factcheck
@@ -18,9 +19,10 @@ from memex.domain.wire import compact_json, to_wire
 
 if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
+    from memex.domain.journal import Conversation
     from memex.domain.records import Remembered
     from memex.domain.reports import Status
-    from memex.domain.results import SearchResult
+    from memex.domain.results import Hit, SearchResult
     from memex.domain.vaults import Note, NoteExploration, Renamed
 
 _CONCISE = (
@@ -33,11 +35,15 @@ _CONCISE = (
     "at",
     "trust",
     "speaker",
+    "request",
     "version",
     "outdated",
     "stale",
     "conflicts",
 )
+# In a concise answer, so many turns get the longer of these lengths in characters.
+LEADING_HITS, LEADING_LENGTH, TRAILING_LENGTH = 3, 330, 90
+FILES_SHOWN, NARRATION_PASSED_OVER = 6, 8
 _FIELD_TOKENS = 200
 _IDS_SHOWN = 50
 _LINKS_SHOWN, _LINKS_BESIDE_AN_ENTITY = 200, 25
@@ -47,10 +53,51 @@ _SHORTEST_READING = 16
 _TOPICS_SHOWN = 100
 
 
-def search_result(result: SearchResult, concise: bool, max_tokens: int) -> dict[str, Any]:
+def search_result(result: SearchResult, concise: bool, max_tokens: int, query: str = "") -> dict[str, Any]:
     shape = partial(_search_result, concise=concise)
     check_budget(max_tokens)
+    if concise:
+        result = replace(
+            result, results=[_in_short(hit, rank, query) for rank, hit in enumerate(result.results)]
+        )
     return shape(fit(result, max_tokens, lambda candidate: compact_json(shape(candidate))))
+
+
+def listing(kb: KnowledgeBase, filters: dict[str, Any], limit: int, max_tokens: int) -> dict[str, Any]:
+    """Return the newest sources and facts in a scope. A turn that is only narration is left out."""
+    found: list[dict[str, Any]] = [
+        {
+            "uri": fact.uri,
+            "type": fact.category or "fact",
+            "content": fact.statement,
+            "at": fact.valid_from or fact.recorded_at,
+        }
+        for fact in kb.facts(limit=limit, **filters)
+    ]
+    for source in kb.ls(limit=min(NARRATION_PASSED_OVER * limit, limits.RESULTS), **filters):
+        if source.category not in categories.UNSEARCHED or filters["category"]:
+            is_short = source.category in (categories.TODO, categories.ERROR)
+            text = (
+                kb.history(source.uri).revisions[source.revision - 1].content if is_short else source.preview
+            )
+            found.append(
+                {"uri": source.uri, "type": source.category or source.kind, "content": text, "at": source.at}
+            )
+    found.sort(key=lambda record: record["at"], reverse=True)
+    shown = [record | {"content": shortened(record["content"], _FIELD_TOKENS)} for record in found[:limit]]
+    kept = _most_that_fit(len(shown), lambda count: shown[:count], max_tokens)
+    return {"results": shown[:kept]} | ({"truncated": True} if kept < len(found) else {})
+
+
+def conversations(found: Sequence[Conversation], max_tokens: int) -> dict[str, Any]:
+    shaped = [
+        with_short_lists(
+            {name: value for name, value in to_wire(own).items() if value and name != "folder"}, FILES_SHOWN
+        )
+        for own in found
+    ]
+    kept = _most_that_fit(len(shaped), lambda count: shaped[:count], max_tokens)
+    return {"conversations": shaped[:kept]} | ({"truncated": True} if kept < len(shaped) else {})
 
 
 def reading(
@@ -236,6 +283,20 @@ def _most_that_fit(most: int, keeping: Callable[[int], object], max_tokens: int)
     """At least one, so that paging always moves on."""
     fitting = bisect_right(range(1, most + 1), max_tokens, key=lambda count: _tokens(keeping(count)))
     return max(fitting, min(most, 1))
+
+
+def _in_short(hit: Hit, rank: int, query: str) -> Hit:
+    """Cut a turn to the sentences that bear on the query. The first hits get more room."""
+    if hit.type != "message" or hit.category == categories.TODO:
+        return hit
+    is_leading = rank < LEADING_HITS
+    weights = {word.lower()[:6]: 1.0 for word in query.split() if len(word) > 3}
+    return replace(
+        hit,
+        content=excerpt(hit.content, LEADING_LENGTH if is_leading else TRAILING_LENGTH, weights),
+        request=one_line_preview(hit.request, TRAILING_LENGTH) if hit.request and is_leading else None,
+        source_uri=None if hit.category else hit.source_uri,
+    )
 
 
 def _search_result(result: SearchResult, concise: bool) -> dict[str, Any]:

@@ -105,7 +105,12 @@ class Browser(Screen[None]):
                 self._content.focus()
 
         await self.app.push_screen(
-            Form("Search", [Question("Question", "Ask, or give some words")], str), search
+            Form(
+                "Search",
+                [Question("Question", "Ask, or give some words; file:NAME or branch:NAME narrows")],
+                str,
+            ),
+            search,
         )
 
     async def action_insert(self) -> None:

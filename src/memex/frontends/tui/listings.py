@@ -1,8 +1,9 @@
 """The lists that the middle pane can show."""
 
+import re
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -16,6 +17,7 @@ from memex.frontends.tui.text import AMBER, FAINT, line, plain, tint
 from memex.frontends.wording import day
 
 PAGE_SIZE = 100
+_FILTER = re.compile(r"(?<!\S)(conversation|speaker|file|branch|category):(?!//)(\S+)")
 _HITS = 50
 
 
@@ -42,8 +44,11 @@ class Listing(NamedTuple):
 
 
 def search(query: str) -> Listing:
+    """List the hits for a query, in which a word such as `branch:main` is a filter."""
+    filters: Any = dict(_FILTER.findall(query))
+
     def fetch(kb: KnowledgeBase, _: int) -> Page:
-        result = kb.explain(query, limit=_HITS)
+        result = kb.explain(_FILTER.sub("", query).strip(), limit=_HITS, **filters)
         rows = []
         for hit, bars in zip(result.results, explaining.bars(result.results), strict=True):
             name = ": ".join(filter(None, (hit.title or hit.speaker, hit.content)))

@@ -10,6 +10,7 @@ ALTER TABLE sources ADD COLUMN commit_hash TEXT;  -- on the turn that opened an 
 ALTER TABLE sources ADD COLUMN stage TEXT;  -- for an error: open, tried or fixed
 CREATE INDEX sources_by_exchange ON sources (exchange_id) WHERE exchange_id IS NOT NULL;
 CREATE INDEX sources_by_category ON sources (category, folder) WHERE category IS NOT NULL;
+CREATE INDEX sources_pinned ON sources (pinned_at) WHERE pinned_at IS NOT NULL;
 CREATE INDEX sources_by_branch ON sources (branch) WHERE branch IS NOT NULL;
 
 ALTER TABLE facts ADD COLUMN category TEXT;
@@ -25,14 +26,13 @@ CREATE TABLE source_files (
 ) WITHOUT ROWID;
 CREATE INDEX source_files_by_path ON source_files (path);
 
--- What hooks gave to agents. It holds addresses and no record's text.
+-- What hooks gave to agents. It holds addresses and no text: a prompt is read from its stored turn.
 CREATE TABLE recalls (
     id TEXT PRIMARY KEY,
     at INTEGER NOT NULL,
     event TEXT NOT NULL,
     thread TEXT NOT NULL,
     folder TEXT NOT NULL,
-    prompt TEXT,  -- its redacted beginning; NULL if it was not to be captured, or after an erasure
     items TEXT NOT NULL,  -- JSON
     tokens INTEGER NOT NULL
 ) WITHOUT ROWID;

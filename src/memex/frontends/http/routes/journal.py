@@ -4,14 +4,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from memex.domain.journal import Diary, Mined
+from memex.domain.journal import Conversation, Diary, Mined, Recall
 from memex.frontends.http.routes.parameters import Folder, Limit, Offset, Text
 from memex.frontends.http.routing import Body, Call, Routes
 
 routes = Routes("Journal")
 
 
-class Conversation(Body):
+class Transcript(Body):
     transcript: Annotated[
         Text,
         Field(
@@ -32,7 +32,7 @@ class NewDiary(Body):
 
 
 @routes.writes("POST", "/mine")
-def mine(call: Call, body: Conversation) -> Mined:
+def mine(call: Call, body: Transcript) -> Mined:
     """Store a conversation's turns and what they settle. A second run adds only what is new."""
     return call.kb.journal.mine(body.transcript, folder=body.folder, wait=False)
 
@@ -53,3 +53,24 @@ def list_diaries(
 @routes.reads("GET", "/diaries/{session_id:path}")
 def get_diary(call: Call, session_id: str) -> Diary:
     return call.kb.journal.diary(session_id)
+
+
+@routes.reads("GET", "/conversations", key="conversations")
+def list_conversations(
+    call: Call,
+    folder: Folder | None = None,
+    branch: str | None = None,
+    file: str | None = None,
+    limit: Limit = 10,
+    offset: Offset = 0,
+) -> list[Conversation]:
+    """The latest conversations, each with its goal, outcome, changed files and open to-dos."""
+    return call.kb.journal.conversations(folder=folder, branch=branch, file=file, limit=limit, offset=offset)
+
+
+@routes.reads("GET", "/recalls", key="recalls")
+def list_recalls(
+    call: Call, conversation: str | None = None, silent: bool = True, limit: Limit = 20, offset: Offset = 0
+) -> list[Recall]:
+    """What hooks gave to agents, and why. `silent` includes the prompts that were given nothing."""
+    return call.kb.journal.recalls(conversation=conversation, silent=silent, limit=limit, offset=offset)

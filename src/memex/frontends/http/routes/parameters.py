@@ -5,7 +5,7 @@ from typing import Annotated, Any, cast
 from pydantic import BaseModel, Field, GetPydanticSchema
 from pydantic_core import core_schema
 
-from memex.domain import limits, scope
+from memex.domain import categories, limits, scope
 from memex.domain.vocabulary import KINDS, ORIGINS, SCORERS, TRUSTS
 
 
@@ -42,6 +42,11 @@ class Filters(BaseModel):
     kind: list[Kind] = []
     source: list[str] = []
     tags: list[str] = []
+    conversation: list[str] = []
+    speaker: list[str] = []
+    file: Annotated[list[str], Field(description="Files or directories that an exchange changed.")] = []
+    branch: list[str] = []
+    category: list[Annotated[str, one_of(*categories.ALL)]] = []
     library: str | None = None
     version: str | None = None
     date_from: When | None = None

@@ -6,6 +6,7 @@ from fastapi import Query
 from pydantic import Field
 
 from memex.api import access
+from memex.domain import categories
 from memex.domain.errors import NotAllowedError
 from memex.domain.graph import Episode
 from memex.domain.records import Fact, Forgotten, History, Job, Reading, Remembered, Source, Stored
@@ -76,6 +77,13 @@ class NewFact(Body):
     supersedes: Uri | None = None
     evidence: Uri | None = None
     origin: Origin | None = None
+    category: Annotated[str, one_of(*categories.STATEMENTS)] | None = None
+    pin: Annotated[bool, Field(description="Open every conversation with it. This takes user trust.")] = False
+
+
+class Marking(Body):
+    uri: Uri
+    undo: bool = False
 
 
 class Forgetting(Body):
@@ -158,6 +166,25 @@ def read(
 def get_history(call: Call, uri: Uri) -> History:
     """Every revision of a record, and who changed it."""
     return call.kb.history(uri)
+
+
+@routes.writes("POST", "/pin")
+def pin(call: Call, body: Marking) -> Source | Fact:
+    """Open every conversation of its project with a record. This takes user trust."""
+    _require_the_user(call, "pin")
+    return call.kb.pin(body.uri, undo=body.undo)
+
+
+@routes.writes("POST", "/mute")
+def mute(call: Call, body: Marking) -> Source | Fact:
+    """Stop hooks from injecting a record. This takes user trust."""
+    _require_the_user(call, "mute")
+    return call.kb.mute(body.uri, undo=body.undo)
+
+
+def _require_the_user(call: Call, command: str) -> None:
+    if not call.access.has_trust("user"):
+        raise NotAllowedError(f"that takes a token with user trust, or: memex {command} URI")
 
 
 @routes.writes("POST", "/forget")

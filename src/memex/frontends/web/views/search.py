@@ -2,6 +2,7 @@
 
 from starlette.responses import Response
 
+from memex.domain import categories
 from memex.domain.scope import Filters
 from memex.frontends import explaining
 from memex.frontends.web.visit import Visit
@@ -14,6 +15,11 @@ def search(visit: Visit) -> Response:
         "folder": visit.text("folder"),
         "kind": visit.text("kind"),
         "min_trust": visit.text("min_trust"),
+        "conversation": visit.text("conversation"),
+        "speaker": visit.text("speaker"),
+        "file": visit.text("file"),
+        "branch": visit.text("branch"),
+        "category": visit.text("category"),
         "as_of": visit.text("as_of"),
     }
     kb, limit, result = visit.kb, visit.number("limit", visit.settings.limit), None
@@ -27,5 +33,6 @@ def search(visit: Visit) -> Response:
         hits=list(zip(hits, explaining.bars(hits), map(explaining.matched_terms, hits), strict=True)),
         limit=limit,
         modes=_MODES,
+        categories=categories.ALL,
         recent=[] if result else list(dict.fromkeys(each.query for each in kb.recent_queries(limit=12))),
     )

@@ -1,27 +1,32 @@
-"""Rules that find decisions, preferences, facts and action items in a turn."""
+"""Finds the decisions, preferences, facts and tasks that a person states in a turn.
+
+Most real decisions cannot be told by their wording, so this keeps only the plain ones: those that were typed,
+that will last, and that are clear without their conversation. The rest stay searchable as exchanges.
+"""
 
 import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from memex.domain.categories import DECISION, FACT, PREFERENCE, STATEMENTS, TASK
 from memex.domain.hooks import is_agent
 from memex.graph.rules import statements
 from memex.graph.rules.sentences import sentences
+from memex.language.pasting import typed_part, without_quotations
 from memex.text.terms import words
 from memex.text.words import STOP_WORDS, word_set
 
-DECISION, PREFERENCE, FACT, TASK = CATEGORIES = ("decision", "preference", "fact", "task")
-
 _LEAD = (
     r"(?:(?:ok(?:ay)?|so|and|but|also|then|right|yes|yeah|no|actually|well|alright|great|good|oh|btw"
-    r"|please|pls|hey|hmm+|nice|cool|thx|lgtm|looks good)\b[,.!]? )*"
+    r"|please|pls|hey|hmm+|nice|cool|thx|lgtm|looks good|wait|i think)\b[,.!]? )*"
 )
 _WE = r"\b(?:we|i|the team|they)"
 _ADOPTING = (
     r"(?:use|using|go(?:ing)? with|stick(?:ing)? (?:with|to)|switch(?:ing)?|mov(?:e|ing) (?:\S+ ){0,4}to"
     r"|migrat(?:e|ing)|adopt(?:ing)?|standardi[sz](?:e|ing)|settle on|keep(?:ing)?|drop(?:ping)?|pin(?:ning)?"
-    r"|stor(?:e|ing)|replac(?:e|ing)|host(?:ing)?|deploy(?:ing)? (?:on|to|with)|support(?:ing)?)\b"
+    r"|stor(?:e|ing)|replac(?:e|ing)|renam(?:e|ing)|(?:completely |entirely )?remov(?:e|ing)"
+    r"|host(?:ing)?|deploy(?:ing)? (?:on|to|with)|support(?:ing)?)\b"
 )
 
 
@@ -48,7 +53,7 @@ _STANDING = (
 _NO_BRANCH = r"(?!.{0,400}\b(?:branch|main|master)\b)"
 # Words of a complaint or of the moment, after which "always" or "I like" states no preference.
 _IN_PASSING = r"(?!(?:get|got|see|saw|seen|forget|hit|\w+ed|said|knew|thought|that|it|this|how|what|your)\b)"
-_OF_A_PERSON = {
+_CUES = {
     TASK: _any(
         r"\bto-?do:|\baction item\b|\bremind me\b|\b(?:remember|don't forget|do not forget) to\b",
         rf"{_WE} still (?:need|have) to\b|^still need to\b",
@@ -65,6 +70,15 @@ _OF_A_PERSON = {
         rf"(?:^{_LEAD}|, )(?:switch|migrate) (?:over |back )?(?:to|from)\b{_NO_BRANCH}",
         rf"^{_LEAD}(?:use|keep)\b.*(?:\binstead of\b|, not\b|\brather than\b|{_STANDING})",
         rf"{_WE}(?:'ve| have)? (?:switched|migrated|moved) (?:\S+ ){{0,5}}to\b",
+        # A choice that is defended, and a thing that is gone for good.
+        r"\blet's (?!first|see|check|look|try)\w+ .{10,200} (?:because|since|so that) ",
+        r"\bwe (?:explicitly|deliberately|intentionally) |\bwe .{0,80}\b(?:on purpose|by design)\b",
+        r"\bthat's why we\b|\bwe (?:don't|do not) .{0,80}\bany ?more\b|\bwe no longer\b",
+        # A norm for every case, or for the future.
+        r"\bwe (?:should|must|need to|have to)\b.{0,200}\b(?:any|every|each|always|never)\b",
+        r"\bwe (?:need to|have to|must|should) (?:make sure|ensure)\b|\bwe don't want to\b",
+        r"\bonly .{1,60} should\b|\b(?:should|must) (?:never|only)\b",
+        r"\bmake sure that .{1,60} should\b|\bin (?:this|our) (?:repo\w*|project|codebase),? we\b",
     ),
     PREFERENCE: _any(
         rf"{_WE}(?:'d| would| really| much| strongly| generally)* (?:prefer|rather|dislike|hate)\b",
@@ -83,12 +97,17 @@ _OF_A_PERSON = {
         r"^i(?:'m| am) (?:allergic|based|an? \w+)\b",
     ),
 }
-_OF_AN_AGENT = {DECISION: _DECIDED, FACT: _any(r"\broot cause (?:is|was)\b")}
 _UNSETTLED = _any(
     r"\?[\s\"')!]*$|^(?:if|unless|suppose|imagine|what if|should|shall|maybe|perhaps)\b",
     r"\b(?:maybe|perhaps|might|not sure|whether|haven't (?:yet )?decided|not decided|for example)\b",
     r"^as (?:you|we) |\b(?:according to|from|in) (?:my |your |the )?(?:memory|memex)\b",
-    r"\byou (?:decided|chose)\b",
+    r"\byou (?:decided|chose)\b|\b(?:let's say|in theory|wondering)\b",
+)
+# It holds for the step in hand, or points at something that only its conversation names.
+_UNCLEAR = _any(
+    r"\b(?:for now|for the moment|temporar\w+|this time|right now)\b|:$",
+    r"\b(?:option|approach|alternative|variant|solution) (?:[a-e]|\d+|one|two)\b",
+    rf"^{_LEAD}let's (?!drop|ditch|scrap|replace|switch|move)\w+ (?:it|them|th(?:is|at)(?= too|\W*$)|to)\b",
 )
 _REQUEST = _any(
     r"\?[\s\"')!]*$",
@@ -96,6 +115,11 @@ _REQUEST = _any(
     r"|run|write|make|show|explain|create|update|check|look|help|tell|give|find|implement|refactor|remove"
     r"|delete|rename|try|read|list|review|continue|commit|push|build|test|change|generate|thanks?|set up"
     r"|install|debug|summari[sz]e|go ahead)\b",
+)
+# It goes on from something else, or reports what a program printed.
+_NOT_A_BARE_FACT = re.compile(
+    r"^(?:the|th[oe]se|this|that|it|now|but|and|so)\b"
+    r'|[:"]\s| - |\(\)|\bshould\b|\d:\d\d|\b[0-9a-f]{7,}\b'
 )
 _NO_SUBSTANCE = STOP_WORDS | word_set(
     """
@@ -114,12 +138,10 @@ _UNTYPED_APOSTROPHE = re.compile(
 )
 # As in "Drop it, switch to RQ", which needs the sentence before.
 _POINTS_BACK = re.compile(rf"(?i){_LEAD}(?:let's )?(?:drop|ditch|scrap|replace|switch|move) (?:it|them)\b")
-_QUOTED = re.compile(r"(?ms)^[ \t]*```.*?(?:^[ \t]*```|\Z)|^>[^\n]*")
-_LONGEST_SENTENCE = 400
-# A longer turn is mostly something pasted, whose statements are not the speaker's.
-_LONGEST_TYPED = 2000
-_LONGEST_READ = 20_000
-_MOST_IN_A_TURN = 12
+MAX_SENTENCE = 400
+MAX_IN_A_TURN = 12
+# A bare fact has no words that mark it as meant to last, so it counts only in a turn that says little else.
+MAX_TURN_OF_FACTS = 200
 
 
 class Takeaway(NamedTuple):
@@ -128,17 +150,22 @@ class Takeaway(NamedTuple):
 
 
 def takeaways(text: str, speaker: str, at: int) -> list[Takeaway]:
-    """An agent narrates every step, so only its plainest statements count."""
-    found = _read(_QUOTED.sub("", text[:_LONGEST_READ]), is_agent(speaker), at)
-    kept = [
-        each for each in found if len(each.statement) <= _LONGEST_SENTENCE and _has_substance(each.statement)
-    ]
-    return list(dict.fromkeys(kept))[:_MOST_IN_A_TURN]
+    """Return a turn's lasting statements. An agent makes none: it narrates, and echoes what it is told."""
+    if is_agent(speaker):
+        return []
+    found = _read(typed_part(text), at, bare_facts=len(text) <= MAX_TURN_OF_FACTS)
+    kept = [own for own in found if len(own.statement) <= MAX_SENTENCE and _has_substance(own.statement)]
+    return list(dict.fromkeys(kept))[:MAX_IN_A_TURN]
+
+
+def category_of(statement: str) -> str:
+    """Return the category of a statement that someone asked to have remembered."""
+    return next((own.category for own in _read(statement[:MAX_SENTENCE], 0, bare_facts=False)), FACT)
 
 
 def settled_part(text: str) -> str:
-    """Without its questions, guesses and quotations."""
-    return " ".join(each for each in _sentences(_QUOTED.sub("", text)) if not _UNSETTLED.search(each))
+    """Return what was typed, without its questions and guesses."""
+    return " ".join(sentence for sentence in _sentences(typed_part(text)) if not _UNSETTLED.search(sentence))
 
 
 def _with_apostrophes(sentence: str) -> str:
@@ -149,28 +176,31 @@ def _sentences(text: str) -> list[str]:
     return sentences(_ASKING_TAIL.sub(".", text))
 
 
-def _read(text: str, by_agent: bool, at: int) -> Iterator[Takeaway]:
+def _read(text: str, at: int, bare_facts: bool) -> Iterator[Takeaway]:
     for match in _LABELLED.finditer(text):
-        category = next(name for name in CATEGORIES if match[name])
-        if not (by_agent and match[category] == "[ ]") and not match["rest"].endswith("?"):
+        category = next(name for name in STATEMENTS if match[name])
+        if not match["rest"].endswith("?"):
             label = {TASK: "To do", FACT: "Root cause"}.get(category, category.title())
             yield Takeaway(category, f"{label}: {match['rest'].strip()}")
-    rules = _OF_AN_AGENT if by_agent else _OF_A_PERSON
     for before, sentence in pairwise(["", *_sentences(_LABELLED.sub("", text))]):
-        if len(sentence) > _LONGEST_SENTENCE:
+        plain = without_quotations(_with_apostrophes(sentence[:MAX_SENTENCE]))
+        if len(sentence) > MAX_SENTENCE or _UNSETTLED.search(plain) or _UNCLEAR.search(plain):
             continue
-        plain = _with_apostrophes(sentence)
-        found = next((name for name, pattern in rules.items() if pattern.search(plain)), None)
-        if found and not _UNSETTLED.search(plain):
-            whole = f"{before} {sentence}".lstrip()
-            needs_it = _POINTS_BACK.match(plain) and len(whole) <= _LONGEST_SENTENCE
-            yield Takeaway(found, whole if needs_it else sentence)
-        elif not by_agent and len(text) <= _LONGEST_TYPED and _states_a_relation(plain, at):
+        if category := next((name for name, pattern in _CUES.items() if pattern.search(plain)), ""):
+            if not _POINTS_BACK.match(plain):
+                yield Takeaway(category, sentence)
+            elif before:
+                yield Takeaway(category, f"{before} {sentence}")
+        elif bare_facts and _states_a_relation(sentence, at):
             yield Takeaway(FACT, sentence)
 
 
 def _states_a_relation(sentence: str, at: int) -> bool:
-    return not _REQUEST.search(sentence) and bool(statements.read(sentence, at).assertions)
+    """Return whether a sentence says nothing but how named things stand to each other."""
+    if _REQUEST.search(sentence) or _NOT_A_BARE_FACT.search(sentence):
+        return False
+    found = statements.read(sentence, at)
+    return bool(found.assertions) and not found.uncovered
 
 
 def _has_substance(sentence: str) -> bool:

@@ -1,6 +1,7 @@
 """What a shell command is for, and what its output says went wrong."""
 
 import re
+from typing import NamedTuple
 
 from memex.domain.names import digest
 from memex.text.patterns import Lazy
@@ -32,6 +33,8 @@ _MANAGERS = word_set(
 )
 _INSTALLING = word_set("install i add get require")
 
+# A task runner puts its task's name before each line.
+_TASK = r"(?:\[[\w:-]+\] )?"
 # In order of how much they tell. Each is sure enough to show a failure when no exit code does.
 _ERROR_LINES = [
     Lazy(
@@ -40,6 +43,11 @@ _ERROR_LINES = [
         needs="error|exception",
     ),
     Lazy(r"(?m)^E {3}(?P<line>assert .*)", needs="e   assert"),
+    # A compiler's or a linter's, by its line and column.
+    Lazy(
+        rf"(?m)^{_TASK}(?P<line>[^\s:]{{1,200}}\.\w+:\d+:\d+: (?!warning|note|info|help)\S.*)",
+        needs=": ",
+    ),
     Lazy(
         r"(?im)^(?P<line>(?:\S{1,200}:? ){0,2}(?:error|fatal|panic)(?:\[\w+\]| TS\d+)?: .*|npm (?:ERR!"
         r"|error) (?!code|errno)\S.*)",
@@ -50,8 +58,23 @@ _ERROR_LINES = [
         r"|segmentation fault|address already in use).*)",
         needs="denied|not found|no such|refused|segmentation|already in use",
     ),
-    Lazy(r"(?m)^(?P<line>(?:--- )?FAIL(?:ED)?\b.+|.{0,80}\b[1-9]\d* (?:failed|failing)\b.*)", needs="fail"),
 ]
+# One test that failed, and what it reported.
+_FAILED_TEST = Lazy(rf"(?m)^{_TASK}\s*(?:--- FAIL:|FAILED|not ok \d+) (?P<name>\S.*)", needs="fail|not ok")
+_TEST_REPORT = Lazy(rf"(?m)^{_TASK} +(?P<line>[\w.-]+\.\w+:\d+: \S.*)")
+# A runner's last word. It shows that something failed, and is the same whatever did.
+_SUMMARY = Lazy(
+    rf"(?im)^{_TASK}(?P<line>FAIL(?:ED|URES?)?\b.*"
+    r"|.{0,80}\b[1-9]\d* (?:failed|failing|errors?|issues?|problems?)\b.*"
+    r"|.{0,80}\b(?:task|build|tests?|command|compilation|script|process|job) (?:\S+ )?"
+    r"(?:failed|exited|completed with)\b.*"
+    r"|error: (?:could not compile|aborting due to) .*|make(?:\[\d+\])?: \*\*\* \[.*"
+    r"|exit (?:code|status):? \d+.*)"
+)
+_FAILS = Lazy(
+    rf"(?m)^{_TASK}(?:(?:--- )?FAIL(?:ED)?\b.|ERROR task failed|.{{0,80}}\b[1-9]\d* (?:failed|failing)\b)",
+    needs="fail",
+)
 _LIKELY_LINE = Lazy(
     r"(?im)^(?P<line>.{0,200}(?:error|fail|cannot|can't|could not|unable|invalid|not found|missing).*)"
 )
@@ -122,22 +145,65 @@ def sets_config(words: list[str]) -> bool:
     return words[1:2] == ["config"] and len(values) >= 2 and (words[0] == "git" or values[0] == "set")
 
 
-def error_in(output: str, failed: bool | None) -> str | None:
-    """The line that best says what went wrong; empty if it failed without a word; None if it did not fail."""
-    if failed is False or (failed is None and _PASSED.search(output) and not _ERROR_LINES[-1].search(output)):
+class Failure(NamedTuple):
+    """The line that best says what went wrong. Only a diagnostic tells this failure from others.
+
+    A line that `is_guess` was merely the last, and so means something only together with its command.
+    """
+
+    line: str
+    is_diagnostic: bool
+    is_guess: bool = False
+
+
+def failure_in(output: str, failed: bool | None) -> Failure | None:
+    """Return how a command failed, or None if it did not. `failed` is None if there is no exit code."""
+    if failed is False:
         return None
+    has_failed = failed or bool(_FAILS.search(output))
+    if not has_failed and _PASSED.search(output):
+        return None
+    if line := _failed_test(output) or _first_of(_ERROR_LINES, output):
+        return Failure(line, True)
+    if not has_failed:
+        return None
+    if summary := _SUMMARY.search(output):
+        return Failure(_one_line(summary["line"]), False)
+    if line := _first_of([_LIKELY_LINE], output):
+        return Failure(line, True)
+    line = _one_line(output.strip().rpartition("\n")[2])
+    return Failure(line, bool(line), is_guess=True)
+
+
+def signature(failure: Failure, command: str) -> str:
+    """Return a key that one error keeps in another clone, at another line or time."""
+    words = _INCIDENTAL.re.sub(" ", failure.line.lower()).replace(",", " ").split()
+    stands_alone = failure.is_diagnostic and not failure.is_guess and len(words) > 2
+    return digest(" ".join(words if stands_alone else [*words, command]))[:20]
+
+
+def _failed_test(output: str) -> str:
+    """Return a test's name with its own report, for runners that print no exception."""
+    if not (test := _FAILED_TEST.search(output)):
+        return ""
+    # What the test merely logged comes first.
+    reports = _TEST_REPORT.re.findall(output[test.end() :].partition("\n---")[0].partition("\n===")[0])
+    return _one_line(f"{test['name'].split()[0]}: {reports[-1]}") if reports else ""
+
+
+def _first_of(patterns: list[Lazy], output: str) -> str:
     folded = output.casefold()
-    for pattern in [*_ERROR_LINES, *[_LIKELY_LINE] * bool(failed)]:
-        if pattern.may_match(folded) and (lines := [match["line"] for match in pattern.re.finditer(output)]):
-            # A traceback ends with its cause; a compiler begins with it.
-            return " ".join(lines[-1 if "traceback" in folded else 0].split())[:_LONGEST_LINE]
-    return output.strip().rpartition("\n")[2].strip()[:_LONGEST_LINE] if failed else None
+    for pattern in patterns:
+        matches = pattern.re.finditer(output) if pattern.may_match(folded) else ()
+        # A traceback ends with its cause; a compiler begins with it.
+        for line in [match["line"] for match in matches][:: -1 if "traceback" in folded else 1]:
+            if not _SUMMARY.re.match(line):
+                return _one_line(line)
+    return ""
 
 
-def signature(error: str, command: str) -> str:
-    """The same for one error in another clone, at another line or time. A bare one needs its command."""
-    words = _INCIDENTAL.re.sub(" ", error.lower()).replace(",", " ").split()
-    return digest(" ".join(words if len(words) > 2 else [*words, command]))[:20]
+def _one_line(line: str) -> str:
+    return " ".join(line.split())[:_LONGEST_LINE]
 
 
 def _one_word(quoted: re.Match[str]) -> str:

@@ -1,8 +1,8 @@
 """What a hook does with an event. It runs before every prompt, so each import waits until it is needed."""
 
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,42 +12,41 @@ from memex.domain.errors import NotFoundError
 from memex.domain.hooks import CAPTURE, DIARY, INJECT, MINE, HookEvent, HookSettings
 from memex.domain.names import DEFAULT_KB, id_in
 from memex.hooks import context_block, socket_client, spool
+from memex.hooks.branches import checked_out
 from memex.hooks.context_block import Recalled
 from memex.hooks.conversation import Conversation
-from memex.hooks.failures import ANY_KB
-from memex.hooks.failures import record as record_failure
 from memex.ingest.projects import project_folder
 from memex.storage.sqlite import places
 
 if TYPE_CHECKING:
-    from memex.storage.database import Condition, Database, Transaction
+    from memex.storage.database import Database
 
-__all__ = ["ANY_KB", "Hook", "Recalled", "record_failure"]
-
-MOST_ITEMS = 5
-_LONGEST_QUERY = 3000
+MAX_QUERY = 3000
 # Shares of the time that is left: for a server to answer, and for storing what is spooled.
 _FOR_A_SERVER, _FOR_STORING = 0.35, 0.6
-# A prompt with none of these rarely states anything that the next prompt could need.
-_STATING = (
-    "decid|decision|chose|agreed|prefer|let's|we'll|we're|we will|we use|always|never|from now|going forward"
-    "|remember|instead|switch|todo|lets "
-)
 
 
 class Hook:
     """`deadline` is a monotonic time. Whatever is captured is in the spool before anything slow begins."""
 
-    def __init__(self, event: HookEvent, settings: HookSettings, deadline: float) -> None:
+    def __init__(
+        self,
+        event: HookEvent,
+        settings: HookSettings,
+        deadline: float,
+        store_spooled: Callable[[float], None],
+    ) -> None:
+        """`store_spooled` loads the engine and stores events until the monotonic time that it is given."""
         self._event, self._settings, self._deadline = event, settings, deadline
+        self._store_spooled, self._at = store_spooled, time.time_ns() // 1000
         self._folder = places.hooks_folder(settings.folder, settings.kb)
-        self._spool = spool.Spool(self._folder)
+        self._spool = spool.Spool(self._folder, event.conversation)
         self._conversation = Conversation(self._folder, event.conversation)
         self._project = project_folder(event.directory)
         self._actions = set(settings.values[f"on_{event.kind}"])
         if settings.paused or settings.excludes(event.directory, self._project):
             self._actions &= {INJECT}
-        self._left_out = self._has_read = False
+        self._footers: list[str] = []
 
     def run(self) -> list[Recalled]:
         """What to give the agent."""
@@ -58,35 +57,25 @@ class Hook:
             self._pass_over_a_pause()
         handlers = {"prompt": self._on_prompt, "post": self._on_post, "start": self._on_start}
         found = handlers.get(self._event.kind, self._on_save)()
-        fitting = context_block.fitting(found, self._settings.values["inject_tokens"])
-        self._left_out = len(fitting) < len(found)
-        ours = self._conversation.claim([each.uri for each in fitting]) if fitting else []
-        if ours and self._has_read:  # A server notes what it recalls.
-            from memex.storage.usage import note_use
-
-            with self._open() as db:
-                note_use(db, ours)
-        return [each for each in fitting if each.uri in ours]
+        ours = self._conversation.claim([item.uri for item in found]) if found else []
+        return [item for item in found if item.uri in ours]
 
     def as_block(self, items: list[Recalled]) -> str:
-        return context_block.render(items, self._left_out)
+        return context_block.render(items, self._footers)
 
     def _on_prompt(self) -> list[Recalled]:
-        prompt, behind = self._conversation.redact(self._event.prompt, by_agent=False), self._is_behind()
+        prompt = self._conversation.redact(self._event.prompt, by_agent=False)
         if CAPTURE in self._actions and self._event.conversation and prompt and not prompt.startswith("/"):
-            states = any(cue in prompt.lower().replace("’", "'") for cue in _STATING.split("|"))
-            self._spool_turns(spool.STATEMENT if states else spool.QUESTION, turns=[("user", prompt)])
-        if INJECT not in self._actions or not prompt:
+            self._spool_turns(spool.PROMPT, turns=[("user", prompt)])
+        if INJECT not in self._actions or not prompt or not (self._event.can_inject or self._event.can_hold):
             return []
-        if not self._event.can_inject and not self._event.can_hold:
-            return []
-        if len(prompt) > _LONGEST_QUERY:
-            prompt = f"{prompt[: _LONGEST_QUERY // 2]}\n{prompt[-_LONGEST_QUERY // 2 :]}"
-        found = self._recall(prompt, behind)
+        if len(prompt) > MAX_QUERY:
+            prompt = f"{prompt[: MAX_QUERY // 2]}\n{prompt[-MAX_QUERY // 2 :]}"
+        found = self._recall(prompt)
         if self._event.can_inject:
             return found
         if found or self._conversation.last("held").get("held"):
-            self._conversation.note(held=[id_in(each.uri) for each in found])
+            self._conversation.note(held=[id_in(item.uri) for item in found])
         return []
 
     def _on_post(self) -> list[Recalled]:
@@ -107,29 +96,47 @@ class Hook:
         if INJECT not in self._actions or not self._event.can_inject:
             return []
         held = self._conversation.last("held").get("held", [])
-        errors = [each for each in signals if each.stage == calls.OPEN]
+        errors = [signal for signal in signals if signal.stage == calls.OPEN and signal.error]
         if not (held or errors) or not self._catch_up(behind):
             return []
-        from memex.hooks import recall
+        from memex.hooks import answering, recall
 
-        with self._reading() as (tx, where):
-            found = [
-                each for error in errors for each in recall.for_error(tx, where, error.uri or "", error.error)
-            ]
+        request = self._request()
+        with self._open() as db:
+            with db.read() as tx:
+                where = answering.scope_of(request)
+                fixes = [
+                    item
+                    for error in errors
+                    for item in recall.for_error(tx, where, error.uri or "", error.error)
+                ]
+                waiting = recall.with_ids(tx, where, held) if held else []
             if held:
                 self._conversation.note(held=[])
-                found += recall.with_ids(tx, where, held)
-        return [each for each in found if each.uri not in self._conversation.shown]
+            unseen = [item for item in (*fixes, *waiting) if item.uri not in request["shown"]]
+            found = context_block.fitting(unseen, request["tokens"])
+            # What was held back for want of a way to inject it was logged with its prompt.
+            if given := [item for item in found if id_in(item.uri) not in held]:
+                answering.log(db, request, "error", given)
+        return found
 
     def _on_start(self) -> list[Recalled]:
         if self._event.compacted:
             self._conversation.note(compacted=True)
         if INJECT not in self._actions or not self._catch_up(bool(self._spool.waiting())):
             return []
-        from memex.hooks import recall
+        from memex.hooks import answering, brief
 
-        with self._reading() as (tx, where):
-            return [each for each in recall.brief(tx, where) if each.uri not in self._conversation.shown]
+        request = self._request()
+        with self._open() as db:
+            with db.read() as tx:
+                items, has_more = brief.brief(
+                    tx, answering.scope_of(request), request["branch"], request["tokens"]
+                )
+            self._footers = [context_block.MORE, brief.FOOTER] if has_more else [brief.FOOTER]
+            if found := [item for item in items if item.uri not in request["shown"]]:
+                answering.log(db, request, "start", found, self._footers)
+        return found
 
     def _on_save(self) -> list[Recalled]:
         event = self._event
@@ -166,28 +173,36 @@ class Hook:
         thread, mine = self._event.conversation, MINE in self._actions
         self._spool.add(label, thread=thread, folder=self._project, mine=mine, **event)
 
-    def _is_behind(self) -> bool:
-        return bool(self._spool.waiting(spool.FIX, spool.SIGNAL, spool.STATEMENT, spool.TRANSCRIPT))
+    def _request(self) -> dict[str, Any]:
+        """Describe the reader to whoever answers: a server, or else this process."""
+        return {
+            "at": self._at,
+            "project": self._project,
+            "branch": checked_out(self._event.directory),
+            "thread": self._conversation.name,
+            "since": self._conversation.compacted_at,
+            "shown": self._conversation.shown,
+            "editor": self._event.editor,
+            "transcript": self._event.transcript,
+            "tokens": self._settings.values["inject_tokens"],
+        }
 
-    def _recall(self, prompt: str, behind: bool) -> list[Recalled]:
-        shown, conversation = self._conversation.shown, self._conversation
-        scope = [self._project, conversation.name, conversation.compacted_at]
-        request = {"prompt": prompt, "scope": scope, "shown": shown, "behind": behind}
-        if reply := socket_client.ask(self._folder, self._time_left(_FOR_A_SERVER), do="recall", **request):
-            return [Recalled(*each) for each in reply["items"]]
+    def _recall(self, prompt: str) -> list[Recalled]:
+        request, behind = self._request() | {"prompt": prompt}, self._spool.has_news()
+        seconds = self._time_left(_FOR_A_SERVER)
+        if reply := socket_client.ask(self._folder, seconds, do="recall", behind=behind, **request):
+            return [Recalled(*item) for item in reply["items"]]
         if not self._catch_up(behind):
             return []
-        from memex.hooks import recall
+        from memex.hooks import answering
 
-        with self._reading() as (tx, where):
-            return recall.choose(recall.for_prompt(tx, where, prompt), prompt, shown, MOST_ITEMS)
+        with self._open() as db:
+            return answering.answer_prompt(db, request)
 
     def _catch_up(self, behind: bool) -> bool:
         """Store what is spooled, if the answer needs it. False if there is nothing to read."""
         if behind:
-            from memex.api.memex import store_spooled
-
-            store_spooled(self._settings, time.monotonic() + self._time_left(_FOR_STORING))
+            self._store_spooled(time.monotonic() + self._time_left(_FOR_STORING))
         if self._settings.url:
             return self._on_server is not None
         return bool((path := self._file()) and path.stat().st_size)
@@ -217,14 +232,6 @@ class Hook:
 
         seconds = self._time_left(_FOR_STORING)
         return closing(SqliteDatabase(self._file() or Path(), KNOWLEDGE_BASE, None, seconds))
-
-    @contextmanager
-    def _reading(self) -> "Iterator[tuple[Transaction, Condition]]":
-        from memex.storage.recall import within
-
-        name, since, self._has_read = self._conversation.name, self._conversation.compacted_at, True
-        with self._open() as db, db.read() as tx:
-            yield tx, within(self._project, name, since, time.time_ns() // 1000)
 
     def _time_left(self, share: float) -> float:
         return max(self._deadline - time.monotonic(), 0.01) * share

@@ -1,0 +1,141 @@
+"""What hooks say and keep on a developer's real conversations: python -m benchmarks.replay DATA
+
+The conversations are played in order. Each prompt is judged by models that were fitted without its fold of
+whole conversations, threshold included. `--write` fits them on all, and writes them into search/model.py.
+"""
+
+import json
+import re
+import statistics
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import memex
+from benchmarks import harness, speaking
+from benchmarks.conversations import PROJECT, Conversations, Prompt, conversation_of
+from benchmarks.speaking import Case, Models
+from memex.domain import hooks, times
+from memex.domain.wire import compact_json
+from memex.frontends.mcp import shapes
+from memex.hooks import context_block, recall
+from memex.search import model
+from memex.storage.recall import within
+from memex.text.tokens import count_tokens
+
+FOLDS = 5
+
+
+class Given(NamedTuple):
+    prompt: Prompt
+    block: str
+    origins: list[str | None]
+
+    @property
+    def is_on_target(self) -> bool:
+        """Whether an item comes from a conversation that would help."""
+        return not set(map(conversation_of, self.prompt.helps)).isdisjoint(map(conversation_of, self.origins))
+
+
+def fold_of(case: Case) -> int:
+    assert case.prompt
+    return int(conversation_of(case.prompt.id)[1:]) % FOLDS
+
+
+def give(
+    data: Conversations,
+    kb: memex.KnowledgeBase,
+    replay: Sequence[Case],
+    fitted: Sequence[tuple[Models, float]],
+) -> list[Given]:
+    """Answer each prompt with the models of its fold. As in a hook, nothing is given twice."""
+    given, shown = [], dict[str, list[str]]()
+    where, budget = within(PROJECT, "", 0, times.now()), hooks.KEYS["inject_tokens"].default
+    with kb._context.db.read() as tx:
+        for case in replay:
+            assert case.prompt
+            models, speaks_at = fitted[fold_of(case)]
+            seen = shown.setdefault(conversation_of(case.prompt.id), [])
+            chosen = recall.choose(recall.judge(case.found, models), recall.MAX_ITEMS, speaks_at)
+            worded = recall.as_items(tx, where, chosen, case.weights)
+            items = recall.without_repeats(worded, case.prompt.situation.prompt, seen)[: recall.MAX_ITEMS]
+            items = context_block.fitting(items, budget)
+            seen += [item.uri for item in items]
+            given.append(
+                Given(case.prompt, context_block.render(items), [data.origin(item.at) for item in items])
+            )
+    return given
+
+
+def score(given: Sequence[Given]) -> dict[str, float]:
+    return {
+        "Speaks": statistics.mean(bool(one.block) for one in given),
+        "Precision": statistics.mean(one.is_on_target for one in given if one.block),
+        "Coverage": statistics.mean(one.is_on_target for one in given if one.prompt.helps),
+        "Speaks needlessly": statistics.mean(bool(one.block) for one in given if not one.prompt.helps),
+        "Most items": max(len(one.origins) for one in given),
+        "Characters a prompt": round(statistics.mean(len(one.block) for one in given)),
+    }
+
+
+def score_memory(data: Conversations, kb: memex.KnowledgeBase) -> dict[str, float]:
+    answered, tokens = [], []
+    for row in data.questions:
+        found = [data.origin(hit.at) for hit in kb.search(row["question"], limit=5).results]
+        answered.append(not set(row["relevant"]).isdisjoint(found))
+        answer = shapes.search_result(
+            kb.search(row["question"]), True, kb._context.settings.max_tokens, row["question"]
+        )
+        tokens.append(count_tokens(compact_json(answer)))
+    durable = {row["id"] for row in data.durable}
+    facts = kb.facts(history=True, limit=1000)
+    kept = [data.origin(fact.valid_from) for fact in facts if fact.origin == "user-said"]
+    return {
+        "Questions answered in the top 5": statistics.mean(map(float, answered)),
+        "Tokens in a default MCP answer": round(statistics.mean(tokens)),
+        "Kept statements that are lasting": statistics.mean(float(origin in durable) for origin in kept),
+        "Lasting statements that are kept": len(durable.intersection(kept)) / len(durable),
+    }
+
+
+def write(models: Models, speaks_at: float) -> None:
+    source = Path(model.__file__)
+    head, mark, text = source.read_text("utf-8").partition("SPEAKING = ")
+    weights = iter(weight for own in models.values() for weight in own.values())
+    text = re.sub(r'(?<=": )-?[\d.]+', lambda _: str(next(weights)), text)
+    source.write_text(head + mark + re.sub(r"(?<=SPEAKS_AT = )[\d.]+", str(speaks_at), text), "utf-8")
+
+
+def main() -> None:
+    parser = harness.parser(__doc__)
+    parser.add_argument("--write", action="store_true", help="fit on everything, and write the weights")
+    parser.add_argument("--log", type=Path, help="write each prompt and what it was given to this file")
+    options = parser.parse_args()
+    data = Conversations(options.data / "replay")
+    with harness.sets_of(options) as sets, tempfile.TemporaryDirectory() as scratch:
+        kb = sets.empty_kb("replay")
+        replay = speaking.of_replay(data, kb, Path(scratch))
+        questions = speaking.of_questions(data, kb, sets)
+        fitted = [
+            speaking.fit([case for case in replay if fold_of(case) != fold], questions)
+            for fold in range(FOLDS)
+        ]
+        served, alone = (
+            give(data, kb, [case for case in replay if case.with_vectors == vectors], fitted)
+            for vectors in (True, False)
+        )
+        rows = [(name, figure, score(alone)[name]) for name, figure in score(served).items()]
+        harness.print_table(("Measure", "With a server", "Without"), rows)
+        harness.print_table(("Measure", "Result"), list(score_memory(data, kb).items()))
+    if options.log:
+        lines = (
+            {"id": one.prompt.id, "prompt": one.prompt.situation.prompt, "given": one.block} for one in served
+        )
+        options.log.write_text("".join(json.dumps(line) + "\n" for line in lines), "utf-8")
+    if options.write:
+        write(*speaking.fit(replay, questions))
+
+
+if __name__ == "__main__":
+    main()

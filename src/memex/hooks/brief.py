@@ -1,0 +1,88 @@
+"""What an agent is told as a conversation starts: the standing rules, then where the last ones left off."""
+
+from memex.domain import categories
+from memex.domain.names import source_address
+from memex.hooks import context_block
+from memex.hooks.context_block import Recalled
+from memex.hooks.excerpts import clipped, file_names
+from memex.hooks.outlines import outline
+from memex.hooks.recall import item, last_change
+from memex.storage import recall
+from memex.storage.database import Condition, Row, Transaction
+
+MAX_TOKENS = 600
+FOOTER = (
+    "When the user settles a lasting rule or decision, save it with Memex's remember tool, with the reason."
+)
+MAX_CONVERSATIONS, MAX_STATEMENTS, MAX_STATEMENT = 3, 30, 300
+# Mined statements are guesses, so they get few places.
+MAX_MINED = 4
+TASK_DAYS = 14
+_DAY = 86_400_000_000
+
+
+def brief(tx: Transaction, where: Condition, branch: str, max_tokens: int) -> tuple[list[Recalled], bool]:
+    """Return the items of the brief, and whether something that a person stored had no room."""
+    now = where.parameters["now"]
+    rows = [
+        row
+        for row in recall.standing(tx, where, MAX_STATEMENTS)
+        if row["pinned_at"]
+        or not (
+            last_change(tx, row["changed_by"])
+            or (row["category"] == categories.TASK and now - row["at"] > TASK_DAYS * _DAY)
+        )
+    ]
+    rows.sort(key=lambda row: (not row["pinned_at"], row["category"] != categories.PREFERENCE))
+    persons = [_statement(row) for row in rows if row["pinned_at"] or row["trust"]]
+    others = [row for row in rows if not (row["pinned_at"] or row["trust"])]
+    agents = [_statement(row) for row in others if not row["mined"]]
+    mined = [_statement(row) for row in others if row["mined"]][:MAX_MINED]
+    diaries = recall.latest_diaries(tx, where, branch, MAX_CONVERSATIONS)
+    conversations = [
+        found
+        for number, diary in enumerate(diaries)
+        if (found := _conversation(tx, diary, where.parameters["thread"], in_full=number == 0)).content
+    ]
+    # Room is given out in this order, and whatever a person stored comes before all the rest.
+    claims = [*persons, *conversations[:1], *agents, *mined, *conversations[1:]]
+    kept = context_block.each_that_fits(claims, min(max_tokens, MAX_TOKENS), FOOTER)
+    return sorted(kept, key=lambda own: own.type == "diary"), not {own.uri for own in kept} >= {
+        own.uri for own in persons + agents
+    }
+
+
+def _statement(row: Row) -> Recalled:
+    own = item(row)
+    reason = "pinned" if row["pinned_at"] else "standing"
+    content = own.content if row["pinned_at"] else clipped(own.content, MAX_STATEMENT)
+    return own._replace(content=content, why={reason: 1})
+
+
+def _conversation(tx: Transaction, diary: Row, own_thread: str, in_full: bool) -> Recalled:
+    """Word a conversation by its diary if someone wrote one, and else by its goal and outcome."""
+    length = 220 if in_full else 130
+    found = outline(tx, diary["thread"], length)
+    if diary["category"] == categories.OUTLINE:
+        told = {
+            "Goal": found.goal,
+            "Last asked": found.last_request if in_full else "",
+            "Outcome": found.outcome,
+        }
+    else:
+        told = {diary["title"] or "Diary": clipped(diary["content"], 3 * length)}
+    todos = found.open[: 5 if in_full else 2]
+    told["Files"] = file_names(found.files, 5 if in_full else 2)
+    told["Commit"] = found.commit
+    told["Open"] = "; ".join(clipped(todo, 80) for todo in todos)
+    if len(found.open) > len(todos):
+        told["Open"] += f"; {len(found.open) - len(todos)} more"
+    label = "this conversation" if diary["thread"] == own_thread else "earlier conversation"
+    return Recalled(
+        source_address(diary["id"]),
+        "diary",
+        f"{label} on {found.branch}" if found.branch else label,
+        " | ".join(f"{name}: {text}" for name, text in told.items() if text),
+        diary["at"],
+        why={"recent": 1},
+    )

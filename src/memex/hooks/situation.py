@@ -1,0 +1,71 @@
+"""What an agent is in the middle of when a prompt arrives: the query for its reminders."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from memex.domain.hooks import is_agent
+from memex.hooks.branches import work_branch
+from memex.storage import recall
+from memex.storage.database import Transaction
+
+MAX_PROMPT = 2000
+# The conversation so far is its last few turns, and the ends of each.
+MAX_TURNS, MAX_TURN = 6, 1000
+TAIL_BYTES = 200_000
+
+
+class Situation(NamedTuple):
+    """`earlier` holds the turns before the prompt, of which `requests` are the user's."""
+
+    prompt: str
+    earlier: Sequence[str] = ()
+    requests: int = 0
+    branch: str = ""
+    files: Sequence[str] = ()
+
+
+def observe(
+    tx: Transaction, prompt: str, thread: str, branch: str, editor: str, transcript: str
+) -> Situation:
+    """Read the conversation so far from its stored turns or, if no answer is stored, its transcript."""
+    stored = recall.latest_turns(tx, thread, MAX_TURNS) if thread else []
+    said = [(turn["speaker"], turn["content"]) for turn in stored]
+    files = [
+        path for own in recall.changed_files(tx, {t["exchange_id"] for t in stored}).values() for path in own
+    ]
+    if transcript and not any(is_agent(speaker) for speaker, _ in said):
+        said, files, logged_branch = _read_transcript(editor, transcript)
+        branch = branch or work_branch(logged_branch)
+    if said and said[-1][1].strip() == prompt.strip():
+        said.pop()
+    said = said[-MAX_TURNS:]
+    return Situation(
+        ends_of(prompt, MAX_PROMPT),
+        [ends_of(text, MAX_TURN) for _, text in said],
+        max(sum(not is_agent(speaker) for speaker, _ in said), bool(said)),
+        branch,
+        files,
+    )
+
+
+def ends_of(text: str, length: int) -> str:
+    """Cut out the middle of a long text. What is asked comes before or after what is pasted."""
+    return text if len(text) <= length else f"{text[: length // 2]}\n{text[-length // 2 :]}"
+
+
+def _read_transcript(editor: str, transcript: str) -> tuple[list[tuple[str, str]], list[str], str]:
+    from memex.editors.events import Action, Turn
+    from memex.editors.transcripts.tail import last_events
+
+    said: list[tuple[str, str]] = []
+    files, known, narrating = [], dict[str, str](), False
+    for event in last_events(editor, transcript, TAIL_BYTES, known=known):
+        if isinstance(event, Action):
+            files += [path.replace("\\", "/") for path in event.files]
+            narrating = bool(said) and is_agent(said[-1][0])
+        elif isinstance(event, Turn) and not event.abandoned:
+            if narrating and is_agent(event.speaker):
+                said.pop()
+            said.append((event.speaker, event.text))
+            narrating = False
+    return said, files, known.get("branch", "")
