@@ -23,7 +23,7 @@ _ASSIGNED = Lazy(
     r"(?P<sign>[ \t]{0,40}(?:[:?]=|=>|<-|=(?![=~])|:(?!:)|：|>(?=[^<\n]{1,200}</)|(?=「)|(?:\|\||\?\?"
     r"|===?)(?= ?[\"']))(?:\*\*(?= ))?[ \t]{0,40}"
     # A name and its value as two fields, attributes or elements.
-    r"|(?:[,\s]{1,40}|</\w{1,10}>\s{0,40}<)\\?[\"']?(?:\w{0,9}[Vv]alue|string)\\?[\"']?(?: {0,20}[:=] ?|>)"
+    r"|(?:[,\s]{1,40}|</\w{1,10}>\s{0,40}<)\\?[\"']?(?:\w{0,9}[Vv]al(?:ue)?|string|content)\\?[\"']?(?: {0,20}[:=] ?|>)"
     r"| \{[^{}]{0,200}?\b(?:default|value) {0,20}= ?)"
     rf"(?:[bru@\[](?=[\"']))?{VALUE}",
     needs="=|:|：|「|<|?|{|\"|'",
@@ -36,6 +36,10 @@ _SAID = Lazy(
     rf"(?: |(?<=[^\x00-\x7f])){VALUE}"
 )
 _NEXT_ARGUMENT = Lazy(rf"(?:[\"'], ?(?=[\"'])|\((?=[\"'])|[ \t]{{1,40}}){VALUE}")
+_VALUE_FIRST = Lazy(
+    r"\b[Vv]al(?:ue)?[\"']? ?[:=] ?(?P<secret>\"[^\"\n]{1,160}\"|'[^'\n]{1,160}'|[^\s\"']{1,160}(?=\r?\n))"
+    r"(?:,\s{0,40}| |\r?\n {1,40})[\"']?(?:[Nn]ame|[Kk]ey)[\"']? ?[:=] ?[\"']?\Z"
+)
 _SETTER = Lazy(r"(?:^|[\s;&|])(?:setx?|setenv|ENV|ARG|#define|put|add)(?: -\w+)* (?:\S+ )?$")
 _REST_OF_LINE = Lazy(r"[^\r\n]{0,300}?(?=[ \t]{1,40}#|[ \t]{0,40}(?:[\r\n]|\Z))")
 _LINE_START = Lazy(r"(?:^|\n|\d[→\t:])[ \t>+*#-]{0,40}(?:export |set )?[\"']?(?:\w+ ){0,2}$")
@@ -58,7 +62,7 @@ def labelled_values(text: str, lowered: str) -> Iterator[Span]:
     """Yield the span of each secret that a name or label announces."""
     for label in set(labels_in(text, lowered)):
         span = _assigned(text, label) or _next_argument(text, label) or _said(text, label)
-        if span:
+        if span := span or _value_first(text, label):
             yield span
         yield from _nearby(text, label, is_answered=bool(span))
         yield from _in_column(text, label)
@@ -126,13 +130,21 @@ def _assigned(text: str, label: Label) -> Span | None:
         return None
     if sign == "=":
         return span if ends_line or "_" not in value else None
-    if starts_line and ends_line:
+    if (starts_line or "value" in sign) and ends_line:
         return span if not shapes.is_plain_word(value) or sign.strip() == "=" or name.isupper() else None
     return (
         span
         if grade == PASSWORD and text[span[1] : span[1] + 1] != "," and _is_word_given(text, span)
         else None
     )
+
+
+def _value_first(text: str, label: Label) -> Span | None:
+    """Find the value in `{"value": "...", "name": "DB_PASSWORD"}`."""
+    if label.grade < SECRET:
+        return None
+    match = _VALUE_FIRST.re.search(text, max(label.start - MAX_REACH, 0), label.start)
+    return value_span(match) if match else None
 
 
 def _is_about_itself(value: str, name: str) -> bool:
@@ -195,11 +207,12 @@ def _next_argument(text: str, label: Label) -> Span | None:
     ):
         return None
     if match[0][0] in "\"'":  # Otherwise a list of names.
-        return span if before.endswith(("('", '("')) and text.startswith(")", match.end()) else None
+        is_a_pair = text.startswith(")", match.end()) or "set" in words_of(before.rpartition(" ")[2])
+        return span if before.endswith(("('", '("')) and is_a_pair else None
     if match[0][0] == "(":
         return span if label.grade == PASSWORD and words_of(name)[-2:-1] in ([], ["set"], ["with"]) else None
     is_alone = not before.rpartition("\n")[2].strip() and text[span[1] : span[1] + 1] in "\r\n"
-    is_directive = label.grade == PASSWORD and is_alone and name.islower()
+    is_directive = label.grade == PASSWORD and is_alone and name[0].islower()
     is_given = is_quoted and label.grade == PASSWORD and match["secret"][0] != "`"
     return span if is_flag or is_directive or is_given or _SETTER.re.search(before) else None
 

@@ -55,7 +55,7 @@ _OTHER_PASSES = word_set(
     "bypass compass surpass overpass trespass encompass lowpass highpass getpass askpass"
 )
 _GRADES = {
-    **dict.fromkeys(word_set("psk mnemonic mdp pincode rocommunity rwcommunity"), PASSWORD),
+    **dict.fromkeys(word_set("psk mnemonic mdp pincode rocommunity rwcommunity masterauth"), PASSWORD),
     **dict.fromkeys(word_set("secret credential credentials"), SECRET),
     **dict.fromkeys(word_set("token creds secrets passwords pin otp totp pepper bearer login logins"), TOKEN),
     **dict.fromkeys(word_set("authorization sessionid jsessionid phpsessid"), TOKEN),

@@ -102,6 +102,13 @@ SECRET_PLACES = Places(
         r"(?:<!\[CDATA\[)?(?P<secret>[^<\n]{1,200}?)(?:\]\]>)?</",
     ),
     ("password for", rf"\bset password for \S{{1,200}} = (?:password\()?{VALUE}"),
+    # A connection string may quote a value in braces, where a template would name the password.
+    (
+        "password={|pwd={",
+        r";(?:password|pwd)=\{(?![\w.]{0,40}(?:pass|pw|secret)|\d{1,2}\}|\{)(?P<secret>[^}\n]{1,200})\}",
+    ),
+    (";password=|;pwd=", r";(?:password|pwd)=(?P<secret>\w[^;\n\"'{}]{1,200});"),
+    (" /p:", rf"\s/u:\S{{1,100}} (?:\S{{1,100}} ){{0,4}}?/p:{VALUE}"),
     ("wifi connect", rf"\bwifi connect [^\n]{{1,100}}? password {VALUE}"),
     (":-", rf"\$\{{\w{{0,60}}{_NAME}:-(?P<secret>[^}}\s]{{1,200}})\}}"),
     ("securestring", rf"\"SecureString\",\s{{0,40}}\"value\": ?{VALUE}"),
@@ -197,7 +204,7 @@ LIKELY_PLACES = Places(
     # A later argument of a call that connects or signs.
     (
         ("',", '",', ", '", ', "'),
-        rf"(?:{_CALLS})\w{{0,20}}\([^()\n]{{1,200}}?, ?"
+        rf"(?:{_CALLS})\w{{0,20}}(?:\.\w{{1,20}})?\([^()\n]{{1,200}}?, ?"
         r"[\"'](?=[^\s\"'./:]{0,100}\d)(?P<secret>[^\s\"']{6,200})[\"']",
     ),
     (
