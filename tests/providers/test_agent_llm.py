@@ -108,9 +108,18 @@ def test_a_finished_conversation_is_distilled_in_one_call(kb, talk, claude, cli,
 
 def test_a_server_distils_soon_after_the_editor_ends_the_conversation(kb, talk, monkeypatch):
     talk().event("SessionEnd", reason="exit")
-    advance(monkeypatch, distilling.QUIET_TIME)
+    advance(monkeypatch, distilling.WAIT_AFTER_END)
     with memex.Memex(kb._context.settings, channel="mcp", serving=True):
         wait_until(lambda: distilled(kb) == {DECISION, RULE})
+
+
+def test_a_secret_that_an_earlier_release_stored_is_not_sent(kb, talk, claude):
+    talk()
+    with kb._context.db.write() as tx:
+        with_secret = f"{ASKED}\nDB_PASSWORD=k1ln-Gl4ze-9921x"
+        tx.run("UPDATE revisions SET content = :new WHERE content = :old", new=with_secret, old=ASKED)
+    kb.jobs.run()
+    assert claude.calls[0]["turns"][0]["text"] == f"{ASKED}\nDB_PASSWORD=[REDACTED]"
 
 
 def test_a_resumed_conversation_sends_only_what_is_new(kb, talk, claude):

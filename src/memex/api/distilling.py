@@ -15,9 +15,8 @@ def distil_latest(context: Context, limit: int, progress: Progress) -> Distilled
     """Distil one conversation after another, so that a failure or the daily cap leaves no backlog."""
     with context.db.read() as tx:
         if agent_llm.PROPERTY not in properties.get_all(tx):
-            raise InvalidInputError(
-                f"choose an agent first, with: memex kb llm {'|'.join(agent_llm.PROGRAMS)}"
-            )
+            agents = ", ".join(agent_llm.PROGRAMS)
+            raise InvalidInputError(f"choose your agent ({agents}) first, with: memex kb llm AGENT")
         threads = distilling.latest_undistilled(tx, limits.check_count("the limit", limit))
     done, memories, warning = 0, Counter[str](), None
     for thread in threads:

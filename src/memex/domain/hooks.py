@@ -80,6 +80,8 @@ class HookEvent(NamedTuple):
     # What a prompt recalls can be given after the next tool call.
     can_hold: bool = False
     compacted: bool = False
+    # The editor has ended the conversation.
+    ended: bool = False
     # The folder of the conversation's project, once the event has been admitted.
     project: str = ""
     editor: str = ""

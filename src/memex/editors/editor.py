@@ -71,6 +71,7 @@ class Editor:
             transcript=payloads.path_in(directory, transcript) if self.has_transcripts else "",
             can_inject=True,
             compacted=payload.get("source") in ("compact", "clear"),
+            ended=name == "sessionend",
             editor=self.name,
         )
 

@@ -155,6 +155,7 @@ class Hook:
                 transcript=event.transcript,
                 skip=self._conversation.passed_over(event.transcript).get("size", 0),
                 diary=DIARY in self._actions,
+                ended=event.ended,
             )
         if self._spool.waiting() and not socket_client.ask(
             self._folder, self._time_left(_FOR_A_SERVER), do="store"
