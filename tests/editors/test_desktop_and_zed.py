@@ -55,3 +55,8 @@ def test_zed_is_set_up_where_it_is_installed_and_zfs_is_not_taken_for_it(monkeyp
     assert (setup_of("zed", "linux").is_installed, list(planned("zed"))) == (True, [flatpak])
     (Path.home() / ".config/zed").mkdir(parents=True)
     assert list(planned("zed")) == [".config/zed/settings.json", flatpak]
+
+
+def test_init_says_what_would_undo_or_ignore_the_entry(cli):
+    advice = " ".join(cli("init", "--editor", "claude-desktop", "--editor", "zed", "--json")["next"])
+    assert ("quit it fully" in advice, "once you trust the project" in advice) == (True, True)

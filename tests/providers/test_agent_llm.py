@@ -9,6 +9,8 @@ import pytest
 import memex
 from memex.domain import times
 from memex.hooks import distilling
+from memex.jobs import embedding
+from memex.storage import jobs
 from tests.helpers import files_holding, wait_until
 from tests.hooks.editor import Session, repository
 
@@ -76,6 +78,13 @@ def distilled(kb):
     return {fact.statement for fact in kb.facts() if fact.statement in (DECISION, RULE)}
 
 
+def run_waiting(kb):
+    """Run the jobs as if their time had come."""
+    with kb._context.db.write() as tx:
+        jobs.make_due(tx)
+    kb.jobs.run()
+
+
 def advance(monkeypatch, microseconds):
     later = times.now() + microseconds
     monkeypatch.setattr(times, "now", lambda: later)
@@ -89,7 +98,7 @@ def test_a_finished_conversation_is_distilled_in_one_call(kb, talk, claude, cli,
     session.log("assistant", [{"type": "text", "text": "Let me look at it."}, tool_use])
     session.answer("It is untouched.")
     cli("ingest", session.directory / ".git/HEAD")
-    assert not kb._context.distiller.run_one()
+    kb.jobs.run()
     assert (claude.calls, kb.status().agent_llm.waiting) == ([], 1)
     advance(monkeypatch, distilling.QUIET_TIME)
     assert kb._context.distiller.run_one()
@@ -118,18 +127,18 @@ def test_a_secret_that_an_earlier_release_stored_is_not_sent(kb, talk, claude):
     with kb._context.db.write() as tx:
         with_secret = f"{ASKED}\nDB_PASSWORD=k1ln-Gl4ze-9921x"
         tx.run("UPDATE revisions SET content = :new WHERE content = :old", new=with_secret, old=ASKED)
-    kb.jobs.run()
+    run_waiting(kb)
     assert claude.calls[0]["turns"][0]["text"] == f"{ASKED}\nDB_PASSWORD=[REDACTED]"
 
 
 def test_a_resumed_conversation_sends_only_what_is_new(kb, talk, claude):
     session = talk()
-    kb.jobs.run()
+    run_waiting(kb)
     session.event("Stop")
-    kb.jobs.run()
+    run_waiting(kb)
     session.prompt("Please carry on with the importer, and start with the columns for cones and glazes.")
     session.event("Stop")
-    kb.jobs.run()
+    run_waiting(kb)
     _, second = claude.calls
     assert ([turn["text"][:15] for turn in second["turns"]], DECISION in second["known"]) == (
         ["Please carry on"],
@@ -144,7 +153,7 @@ def test_a_conversation_that_moved_keeps_each_projects_words_apart(kb, talk, cla
         "Over here, the shop's invoices are slow to render, so please have a look at the template."
     )
     session.answer("The template is cached now.")
-    kb.jobs.run()
+    run_waiting(kb)
     kiln, shop = map(json.dumps, claude.calls)
     assert ("firing" in kiln, "invoices" in kiln, "firing" in shop, "invoices" in shop) == (1, 0, 0, 1)
     assert [fact.folder.rpartition("/")[2] for fact in kb.facts() if fact.statement == DECISION] == ["kiln"]
@@ -158,14 +167,14 @@ def test_nothing_else_spends_the_subscription(plain_kb, talk, claude, cli):
     plain_kb.review.factcheck("Atlas uses Kafka")
     plain_kb.journal.mine(f"user: {ASKED}\nassistant: {ANSWERED}")
     talk("Hello", "Hello there.")
-    plain_kb.jobs.run()
+    run_waiting(plain_kb)
     assert claude.calls == []
     assert cli("distil", "--limit", 1) == "Distilled 1 conversation: 1 decision, 1 preference\n"
     assert cli("distil", "--json")["conversations"] == 1
     assert cli("distil") == "No conversation is left to distil.\n"
     talk()
     cli("kb", "llm", "--clear")
-    plain_kb.jobs.run()
+    run_waiting(plain_kb)
     assert ([call["model"] for call in claude.calls], plain_kb.status().agent_llm) == (["haiku"] * 2, None)
 
 
@@ -176,8 +185,8 @@ def test_past_the_daily_cap_conversations_wait_for_tomorrow(talk, claude, monkey
         kb.use_llm("claude-code")
         for _ in range(3):
             talk()
-        kb.jobs.run()
-        kb.jobs.run()
+        run_waiting(kb)
+        run_waiting(kb)
         status = kb.status()
         assert (len(claude.calls), status.agent_llm.waiting) == (2, 1)
         assert "agent_calls_a_day" in status.last_failure.error
@@ -200,7 +209,7 @@ def test_only_what_the_turns_bear_out_is_kept_and_only_the_user_gives_rules(kb, 
         {"kind": "open", "statement": DECISION, "turns": 2},
         *[memory("failure", "Batching the firing log failed: the lock timed out.", 2)] * 2,
     )
-    kb.jobs.run()
+    run_waiting(kb)
     assert {fact.statement for fact in kb.facts()} - before == {
         "Batching the firing log failed: the lock timed out."
     }
@@ -212,7 +221,7 @@ def test_erasing_any_turn_that_a_fact_draws_on_erases_the_fact(kb, talk, claude,
     claude.answers(
         memory("decision", "For Zanzibar the log is on Postgres, as SQLite serialises writers.", *cited)
     )
-    kb.jobs.run()
+    run_waiting(kb)
     assert any("For Zanzibar" in fact.statement for fact in kb.facts())
     [request] = [source for source in kb.ls() if source.speaker == "user"]
     kb.forget(request.uri, reason="private", redact=True)
@@ -235,14 +244,28 @@ def test_erasing_any_turn_that_a_fact_draws_on_erases_the_fact(kb, talk, claude,
 def test_a_failure_shows_counts_and_loses_nothing(kb, talk, claude, printed, cause, attempts):
     talk()
     claude.prints(**printed)
-    kb.jobs.run()
+    run_waiting(kb)
     status = kb.status()
     assert cause in status.last_failure.error
     assert (kb.jobs.get(status.last_failure.job).attempts, status.agent_llm.calls_today) == (attempts, 1)
     assert kb.store("The kiln is electric.").warning is None
     claude.answers(memory("decision", DECISION, 2))
-    kb.jobs.run()
+    run_waiting(kb)
     assert distilled(kb) == {DECISION}
+
+
+def test_a_failure_fails_neither_jobs_run_nor_doctor(kb, talk, claude, cli, monkeypatch):
+    talk()
+    claude.prints(result="Sure, here you are.")
+    run_waiting(kb)
+    monkeypatch.setattr(embedding, "pending", lambda tx: 0)  # There is no model to embed with.
+    assert "1 conversation to distil later" in cli("jobs", "run")
+    for _ in range(2):
+        run_waiting(kb)
+    assert (len(claude.calls), kb.status().jobs["failed"]) == (3, 1)
+    assert [check.state for check in kb.doctor() if check.name == "Queue"] == ["ok"]
+    claude.answers(memory("decision", DECISION, 2))
+    assert (kb.journal.distil().memories, kb.status().last_failure) == ({"decision": 1}, None)
 
 
 def test_a_long_conversation_is_still_one_call_of_bounded_size(kb, claude, monkeypatch):
@@ -256,7 +279,7 @@ def test_a_long_conversation_is_still_one_call_of_bounded_size(kb, claude, monke
 def test_whoever_shares_the_knowledge_base_has_not_lent_their_login(kb, talk, claude, data):
     talk()
     (data / "credentials.json").unlink()
-    kb.jobs.run()
+    run_waiting(kb)
     assert (claude.calls, "memex kb llm claude-code" in kb.status().last_failure.error) == ([], True)
 
 

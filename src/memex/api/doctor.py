@@ -6,13 +6,12 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from memex.api import choosing, repairing
-from memex.api.context import Context
+from memex.api.context import AGENTS_JOBS, Context
 from memex.domain.errors import MemexError
 from memex.domain.records import Progress
 from memex.domain.reports import Check
 from memex.domain.settings import Settings
 from memex.domain.vocabulary import USER, Actor
-from memex.domain.wikis import QUEUE_KIND
 from memex.graph import extracting
 from memex.graph.deriving import rederive
 from memex.jobs import embedding
@@ -192,9 +191,9 @@ class _Doctor:
                 raise MemexError(f"a job failed again: {failure.error}")
 
     def _failed(self) -> list[jobs.JobRow]:
-        """A wiki's failed job has left nothing to mend, and running its agent again would cost money."""
+        """An agent's failed job has left nothing to mend, and running it again would cost money."""
         with self._db.read() as tx:
-            return [job for job in jobs.newest(tx, ["failed"], NO_LIMIT, 0) if job.kind != QUEUE_KIND]
+            return [job for job in jobs.newest(tx, ["failed"], NO_LIMIT, 0) if job.kind not in AGENTS_JOBS]
 
     def _index_agrees(self, tx: Transaction) -> bool:
         """Another library's files can be damaged while the database is sound."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 from memex.api.context import Context
-from memex.domain import limits
+from memex.domain import agent_llm, limits
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.records import Job, JobStatus, Progress, no_progress
 from memex.domain.vocabulary import choose
@@ -58,7 +58,7 @@ class Jobs:
     def run(self, *, progress: Progress = no_progress) -> None:
         """Work off the queue now, without waiting for any backoff. `status()` shows what is left."""
         with self._context.db.write() as tx:
-            jobs.make_due(tx)
+            jobs.make_due(tx, but=agent_llm.JOB_KIND)  # These wait for their conversations to finish.
         self._finish_agents_jobs([None])
         self._context.run_jobs(None, None, progress)
 

@@ -7,11 +7,11 @@ from typing import Annotated, get_args
 
 from typer import Argument, Option
 
+from memex.api.context import AGENTS_JOBS
 from memex.domain.errors import MemexError
 from memex.domain.records import Job, JobStatus
 from memex.domain.reports import Status
 from memex.domain.times import rfc3339
-from memex.domain.wikis import QUEUE_KIND
 from memex.domain.wire import compact_json, to_wire
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
@@ -60,7 +60,15 @@ def retry_jobs(
 
 def run_jobs(cli: Session) -> None:
     """Do the pending work now."""
-    cli.show(finish(cli), lambda _: say("Nothing is pending."))
+    cli.show(finish(cli), _say_finished)
+
+
+def _say_finished(after: Status) -> None:
+    if after.agent_llm and after.agent_llm.waiting:
+        waiting = count(after.agent_llm.waiting, "conversation")
+        say(f"Nothing is pending but {waiting} to distil later; to do it now, run: memex distil")
+    else:
+        say("Nothing is pending.")
 
 
 def finish(cli: Session) -> Status:
@@ -71,8 +79,8 @@ def finish(cli: Session) -> Status:
     if after.spooled:
         raise MemexError(f"{count(after.spooled, 'event')} from hooks still spooled; run this again")
     failure = after.last_failure
-    if failure and (failure.job.startswith("hook") or cli.kb.jobs.get(failure.job).kind == QUEUE_KIND):
-        failure = None  # Neither a hook's failure nor a wiki's holds up other work.
+    if failure and (failure.job.startswith("hook") or cli.kb.jobs.get(failure.job).kind in AGENTS_JOBS):
+        failure = None  # Neither a hook's failure nor an agent's holds up other work.
     if after.pending_vectors:
         cause = failure.error if failure else after.hint
         raise MemexError(f"{count(after.pending_vectors, 'passage')} still pending: {cause}")
