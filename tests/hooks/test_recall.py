@@ -145,10 +145,11 @@ def test_memex_never_captures_its_own_output(session, kiln, cli, monkeypatch):
     assert (stored(), facts()) == (before, [DECISION])
 
 
-def test_an_agent_that_memex_started_does_nothing(session, monkeypatch, data):
+def test_an_agent_that_memex_started_stores_nothing(session, monkeypatch, data):
     monkeypatch.setenv("MEMEX_HOOKS", "off")
     decide(session()).fails("make", "error: no rule")
-    assert not data.exists()
+    assert files_holding(data, "firing") == files_holding(data, "no rule") == []
+    assert not (data / "kb").exists()
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def set_value(key: str, text: str) -> None:
     elif name == "vaults":
         value = [str(setting_files.path_of(each)) for each in value]
     elif name == "skip_projects":
-        value = [str(Path(each).resolve()) if each.startswith(".") else each for each in value]
+        value = [_as_skipped(pattern) for pattern in value]
     elif isinstance(value, tuple):
         value = list(value)
     with _edited() as document:
@@ -75,6 +76,12 @@ def starter_text() -> str:
         default = list(key.default) if isinstance(key.default, tuple) else key.default
         lines += ["", f"# {key.description}", f"# {name} = {tomlkit.item(default).as_string()}"]
     return "\n".join(lines) + "\n"
+
+
+def _as_skipped(pattern: str) -> str:
+    """Make a pattern for directories here absolute, or it would be taken for a project's folder."""
+    is_relative = pattern.startswith(".") or (pattern[0] not in "/*" and bool(glob(pattern)))  # noqa: PTH207
+    return str(Path(pattern).resolve()) if is_relative else pattern
 
 
 def _path_of(key: str) -> list[str]:

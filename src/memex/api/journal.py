@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from memex.api import distilling, freshness
+from memex.api import distilling, freshness, spooled
 from memex.api import web as web_fallback
 from memex.api.context import Context
 from memex.domain import categories, limits, times
@@ -35,7 +35,7 @@ _Given = str | os.PathLike[str] | IO[bytes] | None
 
 _LEFT_OUT = {
     "forgotten": "turns that were forgotten",
-    "excluded": "turns said in a pause, or in a project that records nothing",
+    "excluded": "turns said in a pause, or in a project that records nothing here",
     "damaged": "lines that are not JSON in UTF-8",
 }
 
@@ -60,7 +60,7 @@ class Journal:
         this machine's editors. Without `folder`, a turn goes to the project that it was said in.
         """
         found, encoding = _transcripts(transcript, encoding)
-        mined = _mine(self._context, found, folder, encoding, llm, progress)
+        mined = _mine(self._context, found, folder, encoding, llm, progress, is_everything=transcript is None)
         pending, warning = self._context.settle_all(wait, progress)
         return replace(mined, pending=pending, warning=warning)
 
@@ -230,12 +230,14 @@ def _mine(
     encoding: str | None,
     llm: bool,
     progress: Progress,
+    is_everything: bool,
 ) -> Mined:
     from memex.hooks.mining import FolderOf, Miner
     from memex.hooks.routing import Router
 
     chosen, skipped, done = None if folder is None else check_folder(folder), [], 0
-    total, router = sum(transcript.size for transcript in found), Router(chosen)
+    total = sum(transcript.size for transcript in found)
+    router = Router(chosen, target=spooled.hooks_folder(context) if is_everything else None)
     # A remote caller's directories are not this machine's.
     folder_of: FolderOf = (lambda _turn, _state: chosen or "") if context.remote else router.folder_of
 

@@ -111,25 +111,6 @@ class HookSettings(NamedTuple):
     def url(self) -> str | None:
         return self.values["db"] if db_urls.is_url(self.values["db"]) else None
 
-    @property
-    def paused(self) -> bool:
-        """As opposed to switched off for good by a project's own file."""
-        return not self.values["capture"] and not self.origins["capture"].endswith(setting_files.PROJECT_FILE)
-
-    def excludes(self, directory: Path, project: str) -> bool:
-        if not (self.values["capture"] or self.paused):
-            return True
-        if not (patterns := self.values["skip_projects"]):
-            return False
-        places = [each for path in (directory, directory.resolve()) for each in (path, *path.parents)]
-        names = [place.as_posix() for place in (*places, *Path(project).parents, Path(project))]
-        names += [project.removeprefix("projects/")]
-        return matches(names, (_expanded(each) for each in patterns))
-
-
-def _expanded(pattern: str) -> str:
-    return (setting_files.path_of(pattern) if pattern.startswith("~") else Path(pattern)).as_posix()
-
 
 def is_agent(speaker: str | None) -> bool:
     return (speaker or "").lower() in _AGENTS
@@ -164,5 +145,7 @@ def load(directory: Path, **flags: str | None) -> HookSettings:
         folder / setting_files.PROJECT_FILE for folder in (*reversed(directory.parents), directory)
     ]
     keys = KEYS | _PLACE
-    values, origins = setting_files.settle(keys, setting_files.read_layers(keys, files, flags)[0])
+    values, origins = setting_files.settle(
+        keys, setting_files.read_layers(keys, files, flags, strict=True)[0]
+    )
     return HookSettings(setting_files.db_folder(values["db"]), check_kb_id(values["kb"]), values, origins)

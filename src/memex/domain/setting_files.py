@@ -183,18 +183,29 @@ def _parse_flat(text: str) -> dict[str, Any] | None:
 
 
 def read_layers(
-    keys: Iterable[str], project_files: Iterable[Path], flags: Mapping[str, str | list[str] | None]
+    keys: Iterable[str],
+    project_files: Iterable[Path],
+    flags: Mapping[str, str | list[str] | None],
+    strict: bool = False,
 ) -> tuple[list[Layer], tuple[str, ...]]:
-    """The layers, weakest first, and the keys that a project's file was not allowed to set."""
+    """The layers, weakest first, and the keys that a project's file was not allowed to set.
+
+    With `strict`, a lapsed approval is an error where it would send a project's data to another place.
+    """
     user = parse_file(config_path(), read_text(config_path()))
     approved = user.pop("approved", {})
     layers, ignored = [Layer(str(config_path()), user)], list[str]()
     for path in project_files:
         values = parse_file(path, read_text(path))
-        trusted = isinstance(approved, dict) and str(path) in approved
-        if not values or (trusted and approved[str(path)] == fingerprint(path)):
+        approval = _approval_of(path, approved) if values else None
+        if not values or (approval and approval == fingerprint(path)):
             layers.append(Layer(str(path), values))
             continue
+        if approval and strict and ("db" in values or "kb" in values):
+            raise InvalidInputError(
+                f"{path} names a knowledge base, and has changed since you approved it; "
+                "there, run: memex config approve"
+            )
         own_vaults = ("vaults",) if _lie_within(values.get("vaults"), path.parent) else ()
         for allowed in ((*_SAFE_IN_A_PROJECT, *own_vaults), _ONLY_NARROWED):
             taken = {key: values.pop(key) for key in allowed if key in values}
@@ -206,6 +217,18 @@ def read_layers(
     ]
     layers.append(Layer("flag", {key: value for key, value in flags.items() if value is not None}))
     return layers, tuple(ignored)
+
+
+def _approval_of(path: Path, approved: Any) -> Any:
+    """Return the fingerprint with which a file was approved, here or in the main tree of this worktree."""
+    if not isinstance(approved, dict) or not approved:
+        return None
+    if str(path) in approved:
+        return approved[str(path)]
+    top = (repository_files(path.parent) or [path])[0].parent
+    pointer = read_text(top / ".git") if (top / ".git").is_file() else ""
+    git, is_a_worktree, _ = pointer.removeprefix("gitdir:").strip().rpartition("/.git/worktrees/")
+    return approved.get(str((top / git).resolve() / path.relative_to(top))) if is_a_worktree else None
 
 
 def _lie_within(folders: Any, tree: Path) -> bool:

@@ -41,7 +41,7 @@ class Admission:
         if not captures or (was_tainted and event.kind == "post"):
             key = f"on_{event.kind}"
             actions = tuple(action for action in settings.values[key] if action == INJECT)
-            settings = settings._replace(values={**settings.values, key: actions})
+            settings = settings._replace(values={**settings.values, key: actions, "capture": False})
         return event._replace(project=self._sites[-1].checkout.folder), settings
 
     def decide(self, settings: HookSettings | None) -> bool:

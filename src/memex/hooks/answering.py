@@ -38,6 +38,8 @@ def log(
     with suppress(MemexError), db.note() as tx:
         if items:
             usage.use(tx, [id_in(item.uri) for item in items])
+        if not request["is_logged"]:  # Even a project's name and the hours worked in it stay out.
+            return
         recall_log.add(
             tx,
             at=request["at"],

@@ -41,7 +41,7 @@ class Notes:
 
 
 class Conversation(Notes):
-    """What it was shown, and when it was compacted or paused. These notes quote no text."""
+    """What it was shown, and when it was compacted. These notes quote no text."""
 
     def __init__(self, hooks_folder: Path, name: str) -> None:
         super().__init__(hooks_folder / NOTES, name)
@@ -85,7 +85,7 @@ class Conversation(Notes):
         return secrets
 
     def passed_over(self, transcript: str) -> Note:
-        """Its `size` at the end of the last pause, or so far while it is still `paused`."""
+        """Its `size` at the end of a pause that the previous release noted."""
         return next((note for note in reversed(self.notes) if note.get("passed") == transcript), {})
 
     @property

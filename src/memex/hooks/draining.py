@@ -84,7 +84,7 @@ def _store_file(db: Database, kb_id: str, path: Path, until: float) -> None:
             return  # It waits for the newer release that spooled it.
         if "signal" in event:
             _store_signal(db, event)
-        elif not _store_turns(db, event, until):
+        elif not _store_turns(db, event, path.parent.parent, until):
             return
     except (StorageError, NotFoundError):
         raise
@@ -110,10 +110,11 @@ def _store_signal(db: Database, event: dict[str, Any]) -> None:
     writer.write(db, [draft], Actor(CHANNEL, AGENT), Intent.BULK)
 
 
-def _store_turns(db: Database, event: dict[str, Any], until: float) -> bool:
+def _store_turns(db: Database, event: dict[str, Any], hooks_folder: Path, until: float) -> bool:
     """False if there is more to do."""
     thread = event["thread"]
-    miner = Miner(db, CHANNEL, Router(hook_folder=event["folder"]).folder_of, draw_facts=event["mine"])
+    router = Router(hook_folder=event["folder"], target=hooks_folder)
+    miner = Miner(db, CHANNEL, router.folder_of, draw_facts=event["mine"])
     if finding.exists(path := Path(event.get("transcript", ""))):
         # It may be in an editor's own format, or have no turn as yet: the hook was told them.
         with suppress(InvalidInputError):

@@ -60,7 +60,7 @@ class Site(NamedTuple):
 
     def matches(self, patterns: Iterable[str]) -> bool:
         """True if one of the patterns of `skip_projects` names the directory, its project or its remote."""
-        if not (expanded := list(map(_expanded, patterns))):
+        if not (expanded := [form for pattern in patterns for form in _forms_of(pattern)]):
             return False
         names = [ancestor.as_posix() for ancestor in self.ancestors]
         for folder in filter(None, (self.checkout.folder, self.checkout.remote)):
@@ -147,14 +147,6 @@ def after_config_change() -> None:
         time.sleep(max(boundary - now(), 0) / SECOND)
 
 
-def is_skipped(site: Site) -> bool:
-    """True if `skip_projects` now names a directory, or if its settings cannot be read."""
-    try:
-        return site.matches(hooks.load(site.directory).values["skip_projects"])
-    except InvalidInputError:
-        return True
-
-
 def why_not_capturing(directory: Path) -> tuple[str, bool] | None:
     """Return why hooks store nothing in a directory, if so, and whether the cause is a mistake."""
     site = Site.of(directory)
@@ -164,7 +156,10 @@ def why_not_capturing(directory: Path) -> tuple[str, bool] | None:
         return problem, True
     if path := next((path for path, wish in wishes.items() if wish.stops_capture), None):
         return f"switched off by {path}", False
-    settings = hooks.load(directory)
+    try:
+        settings = hooks.load(directory)
+    except InvalidInputError as error:
+        return str(error), True
     if key := next((key for key in ("hooks", "capture") if not settings.values[key]), None):
         return f"switched off by {settings.origins[key]}", False
     if site.matches(settings.values["skip_projects"]):
@@ -193,5 +188,7 @@ def _changed_at(path: Path) -> int:
     return now()
 
 
-def _expanded(pattern: str) -> str:
-    return (setting_files.path_of(pattern) if pattern.startswith("~") else Path(pattern)).as_posix()
+def _forms_of(pattern: str) -> set[str]:
+    """Return a pattern with `~` filled in, and also without symbolic links, as an editor may give a path."""
+    path = setting_files.path_of(pattern) if pattern.startswith("~") else Path(pattern)
+    return {path.as_posix(), path.resolve().as_posix()} if path.is_absolute() else {path.as_posix()}

@@ -15,7 +15,6 @@ from memex.hooks import context_block, socket_client, spool
 from memex.hooks.branches import checked_out
 from memex.hooks.context_block import Recalled
 from memex.hooks.conversation import Conversation
-from memex.ingest.projects import project_folder
 from memex.storage.sqlite import places
 
 if TYPE_CHECKING:
@@ -42,10 +41,8 @@ class Hook:
         self._folder = places.hooks_folder(settings.folder, settings.kb)
         self._spool = spool.Spool(self._folder, event.conversation)
         self._conversation = Conversation(self._folder, event.conversation)
-        self._project = project_folder(event.directory)
+        self._project = event.project
         self._actions = set(settings.values[f"on_{event.kind}"])
-        if settings.paused or settings.excludes(event.directory, self._project):
-            self._actions &= {INJECT}
         self._footers: list[str] = []
 
     def run(self) -> list[Recalled]:
@@ -53,8 +50,6 @@ class Hook:
         kb_id = self._settings.kb
         if kb_id.lower() != DEFAULT_KB and not (self._settings.url or self._file()):
             raise _no_such(kb_id)
-        if self._event.transcript and self._event.kind != "post":
-            self._pass_over_a_pause()
         handlers = {"prompt": self._on_prompt, "post": self._on_post, "start": self._on_start}
         found = handlers.get(self._event.kind, self._on_save)()
         ours = self._conversation.claim([item.uri for item in found]) if found else []
@@ -163,13 +158,6 @@ class Hook:
             self._catch_up(behind=True)
         return []
 
-    def _pass_over_a_pause(self) -> None:
-        """What was said in one must never be read. A transcript lags, so the first event after it counts."""
-        transcript, paused = self._event.transcript, self._settings.paused
-        if paused or self._conversation.passed_over(transcript).get("paused"):
-            size = Path(transcript).stat().st_size if Path(transcript).is_file() else 0
-            self._conversation.note(passed=transcript, size=size, paused=paused)
-
     def _spool_turns(self, label: str, **event: Any) -> None:
         thread, mine = self._event.conversation, MINE in self._actions
         self._spool.add(label, thread=thread, folder=self._project, mine=mine, **event)
@@ -185,6 +173,7 @@ class Hook:
             "shown": self._conversation.shown,
             "editor": self._event.editor,
             "transcript": self._event.transcript,
+            "is_logged": self._settings.values["capture"],
             "tokens": self._settings.values["inject_tokens"],
         }
 

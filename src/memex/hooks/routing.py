@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memex.domain import categories
+from memex.domain import categories, hooks
+from memex.domain.errors import InvalidInputError
 from memex.domain.hooks import is_agent
+from memex.domain.setting_files import PROJECT_FILE
 from memex.editors.events import Turn
-from memex.hooks import exclusions
 from memex.hooks.barred_turns import BarredTurns
 from memex.hooks.exclusions import Exclusions, Site
 from memex.ingest import projects
+from memex.storage.sqlite.places import hooks_folder
 
 
 class _Place(NamedTuple):
@@ -22,11 +24,14 @@ class Router:
     """Gives each turn its folder. `folder` overrides its project.
 
     `hook_folder` is given when a hook has the transcript read, for turns that name no directory.
+    `target` is the hooks' folder of the knowledge base; given it, projects that chose another stay out.
     `unplaced` collects the directories that are gone and of no known repository, with their folders.
     """
 
-    def __init__(self, folder: str | None = None, hook_folder: str | None = None) -> None:
-        self._folder, self._hook_folder = folder, hook_folder
+    def __init__(
+        self, folder: str | None = None, hook_folder: str | None = None, target: Path | None = None
+    ) -> None:
+        self._folder, self._hook_folder, self._target = folder, hook_folder, target
         self._exclusions, self._barred = Exclusions(), BarredTurns()
         self._exclusions.observe_config()
         self._places: dict[str, _Place] = {}
@@ -64,11 +69,24 @@ class Router:
             for span in self._exclusions.covering(site, turn.at)
         )
 
+    def _is_kept_out_by_settings(self, site: Site) -> bool:
+        try:
+            settings = hooks.load(site.directory)
+        except InvalidInputError:
+            return True
+        if site.matches(settings.values["skip_projects"]):
+            return True
+        has_chosen = any(settings.origins.get(key, "").endswith(PROJECT_FILE) for key in ("db", "kb"))
+        # The hook's own project belongs here, since a flag of the hook may overrule the file.
+        if not has_chosen or self._target is None or site.checkout.folder == self._hook_folder:
+            return False
+        return hooks_folder(settings.folder, settings.kb) != self._target
+
     def _at(self, directory: str) -> _Place:
         if directory not in self._places:
             if not (path := Path(directory)).is_absolute():  # It is another system's.
                 path = Path("/", directory.replace("\\", "/")).absolute()
             site = Site.of(path)
-            is_excluded = self._exclusions.observe_project(site) or exclusions.is_skipped(site)
+            is_excluded = self._exclusions.observe_project(site) or self._is_kept_out_by_settings(site)
             self._places[directory] = _Place(site, is_excluded, projects.is_orphaned(path))
         return self._places[directory]

@@ -17,6 +17,7 @@ from memex.domain.loose_json import Object
 from memex.domain.version import VERSION
 from memex.editors import catalog, payloads
 from memex.hooks import failures
+from memex.hooks.admission import Admission
 from memex.hooks.handler import Hook
 
 _TICK = 0.05
@@ -100,14 +101,22 @@ class Run:
             agent = catalog.sender_of(payload, flags.get("agent"))
             self.reply = agent.reply(payload, "")
             event = catalog.event_of(agent, payload, named)
-        settings = hooks.load(
-            event.directory if event else Path.cwd(), db=flags.get("db"), kb=flags.get("kb")
-        )
+        admission = Admission(event) if event else None
+        try:
+            directory = admission.home if admission else Path.cwd()
+            settings = hooks.load(directory, db=flags.get("db"), kb=flags.get("kb"))
+        except InvalidInputError:
+            if admission:
+                admission.decide(None)
+            raise
         if is_probe:
             self.reply = {"memex": VERSION}
             return
         self.seconds = settings.values["hook_deadline_ms"] / 1000
-        if not event or not settings.values["hooks"]:
+        if not admission:
+            return
+        event, settings = admission.admit(settings)  # Hooks that are off still bar what is said meanwhile.
+        if not settings.values["hooks"]:
             return
         self._kb, self._kind = settings.kb, event.kind
         hook = Hook(
