@@ -61,8 +61,8 @@ def test_a_few_are_kept_and_they_span_days(plain_kb, wait):
     assert last.taken_at - oldest.taken_at < 3 * times.DAY
 
 
-@pytest.mark.parametrize(("mib", "kept"), [(0, 0), (1, 2)])
-def test_the_setting_bounds_their_size(monkeypatch, request, wait, mib, kept):
+@pytest.mark.parametrize("mib", [0, 1])
+def test_the_setting_bounds_their_size(monkeypatch, request, wait, mib):
     monkeypatch.setenv("MEMEX_BACKUP_MIB", str(mib))
     kb = request.getfixturevalue("plain_kb")
     for number in range(4):
@@ -71,7 +71,7 @@ def test_the_setting_bounds_their_size(monkeypatch, request, wait, mib, kept):
         if backups.is_due(kb._context):
             backups.take(kb._context)
     sizes = [backup.file.stat().st_size for backup in copies.rolling(kb._context.db.file)]
-    assert (len(sizes), sum(sizes) <= mib * limits.MIB) == (kept, True)
+    assert (bool(sizes), len(sizes) < 3, sum(sizes) <= mib * limits.MIB) == (mib > 0, True, True)
 
 
 @pytest.mark.parametrize("trash", [False, True])

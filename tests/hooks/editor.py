@@ -56,11 +56,11 @@ class Session:
         base = {"session_id": self.id, "transcript_path": str(self.transcript), "cwd": str(self.directory)}
         return context_in(self._send(base | {"hook_event_name": name} | fields))
 
-    def log(self, kind, content):
+    def log(self, kind, content, **fields):
         line = {"type": kind, "uuid": str(uuid.uuid4()), "sessionId": self.id, "cwd": str(self.directory)}
         line |= {"timestamp": datetime.now(UTC).isoformat(), "message": {"role": kind, "content": content}}
         with self.transcript.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(line, ensure_ascii=False) + "\n")
+            file.write(json.dumps(line | fields, ensure_ascii=False) + "\n")
 
     def prompt(self, text):
         given = self.event("UserPromptSubmit", prompt=text)

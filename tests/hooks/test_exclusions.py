@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import memex
 from memex.frontends.cli import app
 from memex.hooks import exclusions
 from memex.ingest.projects import project_folder
@@ -110,6 +111,59 @@ def test_an_excluded_turn_stays_out_for_good(session, excluded, cli, data, how, 
     cli("kb", "create", "other")
     assert cli("mine", "-", "--kb", "other", "--json", stdin=talk.transcript.read_bytes())["turns"] == 4
     assert files_holding(data, "Zorblax") == []
+
+
+@pytest.mark.parametrize("how", ["config capture=false", "config skip_projects={kiln}"])
+def test_the_log_of_recalls_has_no_entry_for_an_excluded_turn(session, excluded, how):
+    say(talk := session(), "Before")
+    with excluded(how):
+        say(talk, SECRET)
+    say(talk, "After")
+    with memex.open() as mx:
+        assert [entry.prompt for entry in mx.kb().journal.recalls()] == ["After"]
+
+
+def log_edit(talk, name):
+    change = {"file_path": str(talk.directory / name), "content": "x"}
+    talk.log("assistant", [{"type": "tool_use", "id": name, "name": "Write", "input": change}])
+    talk.log(
+        "user",
+        [{"type": "tool_result", "tool_use_id": name, "content": "Written"}],
+        toolUseResult={"filePath": change["file_path"]},
+    )
+
+
+def test_the_files_of_an_excluded_exchange_stay_out(session, excluded, data):
+    say(talk := session(), "Before")
+    with excluded("variable MEMEX_HOOKS=off"):
+        talk.prompt("Draft the merger")
+        log_edit(talk, "zorblax.md")
+        talk.answer()
+    say(talk, "After")
+    assert files_holding(data, "zorblax") == []
+
+
+@pytest.mark.parametrize("erase", [["delete", "--yes"], ["forget", "--redact"]])
+def test_erasing_a_request_reaches_its_files_and_the_log_of_recalls(session, cli, data, erase):
+    say(talk := session(), "Before")
+    talk.prompt("Draft the merger with kumquat")
+    log_edit(talk, "zorblax.md")
+    talk.answer()
+    assert files_holding(data, "zorblax.md")
+    with memex.open() as mx:
+        assert "kumquat" in mx.kb().journal.recalls()[0].prompt
+        request = mx.kb().search("kumquat", kind="message").results[0].uri
+    cli(*erase, request)
+    say(talk, "After")
+    cli("mine", "--all")
+    assert files_holding(data, "zorblax") == files_holding(data, "kumquat") == []
+
+
+def test_a_hook_injects_no_secret_of_the_users_own_records(session, kiln, cli, monkeypatch):
+    monkeypatch.chdir(kiln)
+    cli("remember", "We decided to use Valkey with password=kumquat7741 <private>for Zorblax</private>")
+    block = session().event("SessionStart", source="startup")
+    assert "use Valkey with password=[REDACTED] [REDACTED]" in block
 
 
 def test_mining_in_a_pause_takes_only_what_came_before(session, excluded, cli):

@@ -22,10 +22,10 @@ CONVERSATIONS = {
     ),
     "a private sentence": (
         [
-            "Draft a reply. <private>the offer was 90k, despite the lymphoma</private>",
-            "90k is fair, lymphoma or not.",
+            "Draft a reply. <private>the offer was 9050k, despite the lymphoma</private>",
+            "9050k is fair, lymphoma or not.",
         ],
-        ["90k", "lymphoma"],
+        ["9050k", "lymphoma"],
         "is fair",
     ),
     "a password": (

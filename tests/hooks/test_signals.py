@@ -34,7 +34,10 @@ def test_a_thousand_routine_calls_store_nothing(session, data):
         talk.edits(f"src/part{number}.py", "a", "b")
         read = {"tool_input": {"file_path": "config.toml"}, "tool_response": "error: not really"}
         talk.event("PostToolUse", tool_name="Read", **read)
-    assert not data.exists()
+    # Only where the conversation takes place is noted, and once.
+    notes = [path for path in data.rglob("*") if path.is_file()]
+    assert {path.relative_to(data).parts[0] for path in notes} == {"projects.jsonl", "excluded"}
+    assert all(path.read_text().count("\n") <= 1 for path in notes)
 
 
 @pytest.mark.parametrize(
