@@ -143,7 +143,7 @@ def test_the_files_of_an_excluded_exchange_stay_out(session, excluded, data):
     assert files_holding(data, "zorblax") == []
 
 
-@pytest.mark.parametrize("erase", [["delete", "--yes"], ["forget", "--redact"]])
+@pytest.mark.parametrize("erase", [["delete"], ["forget", "--redact"]])
 def test_erasing_a_request_reaches_its_files_and_the_log_of_recalls(session, cli, data, erase):
     say(talk := session(), "Before")
     talk.prompt("Draft the merger with kumquat")
