@@ -83,6 +83,18 @@ def test_it_leaves_the_copies_of_an_older_format(data):
     assert (files_holding(data, "painted in two scripts"), by_hand.exists()) == ([], True)
 
 
+def test_a_removed_vault_leaves_no_search_that_quoted_it(plain_kb, data, tmp_path):
+    (notes := tmp_path / "notes").mkdir()
+    (notes / "Deal.md").write_text(SECRET)
+    plain_kb.vaults.add(notes)
+    assert found(plain_kb, "zorblax")
+    plain_kb.backup()
+    (notes / "Deal.md").unlink()
+    assert not found(plain_kb, "zorblax")
+    plain_kb.vaults.remove(notes)
+    assert files_holding(data, "zorblax") == []
+
+
 @pytest.mark.parametrize("leaving", ["file", "file of a large vault", "vault"])
 def test_a_note_that_has_gone_leaves_no_text(plain_kb, data, tmp_path, monkeypatch, leaving):
     (notes := tmp_path / "notes").mkdir()

@@ -106,7 +106,7 @@ class _Copies:
 
 def _erase_in(copy: Database, record_ids: Collection[str], erased: list[Erasure], actor: Actor) -> None:
     with copy.write() as tx:
-        had_logs = bool(erased) and retiring.clear_logs(tx)
+        had_logs = retiring.clear_logs(tx)
         retiring.apply_erasures(tx, erased, actor)
         for note in vaults.files_of(tx, record_ids):
             storing.drop(tx, note)

@@ -17,7 +17,8 @@ from memex.domain.names import source_address
 from memex.domain.records import Progress, no_progress
 from memex.domain.scope import Scope
 from memex.domain.vaults import FoundNotes, NoteExploration, Renamed, Vault, VaultLint
-from memex.storage import audit, filters, vaults
+from memex.ingest import retiring
+from memex.storage import audit, erasures, filters, vaults
 from memex.storage.vaults import VaultRow
 from memex.vault import attaching, exploring, linting, renaming
 from memex.vault.keeping import CaughtUp, no_vault
@@ -78,6 +79,9 @@ class Vaults:
             if vault is None:
                 raise NotFoundError(f"{root} is not a vault here; see: memex vault ls")
             attaching.remove(self._context.db, vault, self._context.actor("user"))
+        with self._context.db.write() as tx:
+            if retiring.clear_logs(tx):
+                erasures.mark_unscrubbed(tx, [vault.id])
         erasing.finish(self._context)
 
     def search(
