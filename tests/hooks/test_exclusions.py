@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 import memex
+from memex.api.memex import Memex
+from memex.domain import settings
 from memex.frontends.cli import app
 from memex.hooks import exclusions
 from memex.ingest.projects import project_folder
@@ -164,6 +166,16 @@ def test_a_hook_injects_no_secret_of_the_users_own_records(session, kiln, cli, m
     cli("remember", "We decided to use Valkey with password=kumquat7741 <private>for Zorblax</private>")
     block = session().event("SessionStart", source="startup")
     assert "use Valkey with password=[REDACTED] [REDACTED]" in block
+
+
+def test_a_transcript_that_comes_over_http_leaves_out_the_same_turns(session, excluded):
+    talk = session()
+    with excluded("variable MEMEX_HOOKS=off"):
+        say(talk, SECRET)
+    say(talk, "After", hooks=False)
+    with Memex(settings.load(), channel="http") as mx:
+        mx.kb().journal.mine(talk.transcript.read_text())
+    assert stored(kind="message") == ["After", "Noted: After"]
 
 
 def test_mining_in_a_pause_takes_only_what_came_before(session, excluded, cli):

@@ -232,14 +232,13 @@ def _mine(
     progress: Progress,
     is_everything: bool,
 ) -> Mined:
-    from memex.hooks.mining import FolderOf, Miner
+    from memex.hooks.mining import Miner
     from memex.hooks.routing import Router
 
     chosen, skipped, done = None if folder is None else check_folder(folder), [], 0
     total = sum(transcript.size for transcript in found)
     router = Router(chosen, target=spooled.hooks_folder(context) if is_everything else None)
-    # A remote caller's directories are not this machine's.
-    folder_of: FolderOf = (lambda _turn, _state: chosen or "") if context.remote else router.folder_of
+    folder_of = router.folder_of_foreign if context.remote else router.folder_of
 
     def report(offset: int) -> None:
         progress("Mining", min(done + offset, total), total)

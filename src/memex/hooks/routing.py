@@ -57,6 +57,10 @@ class Router:
             self.unplaced[state["home"]] = home.site.checkout.folder
         return home.site.checkout.folder
 
+    def folder_of_foreign(self, turn: Turn, state: dict[str, Any]) -> str | None:
+        """Like `folder_of`, for a remote caller, whose directories are not this machine's."""
+        return self.folder_of(turn._replace(directory=""), state)
+
     def _is_out(self, turn: Turn, places: list[_Place]) -> bool:
         if any(place.is_excluded for place in places) or self._barred.has(turn):
             return True
