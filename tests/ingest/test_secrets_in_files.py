@@ -86,3 +86,26 @@ def test_a_large_file_of_no_records_is_refused_from_its_opening(plain_kb, line):
     with pytest.raises(InvalidInputError):
         plain_kb.import_records(stream)
     assert stream.tell() == OPENING_BYTES
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        ".env-prod",
+        "env.production",
+        "app.env.local",
+        "PROD.ENV",
+        "server.key.bak",
+        "db_password.txt",
+        "secrets/db",
+    ],
+)
+def test_a_key_file_is_known_under_its_other_names(plain_kb, shop, name):
+    write(shop, {name: "kumquat", "env.py": "pass", "secrets/README": "Ask Wren", "password.py": "import re"})
+    report = plain_kb.ingest_folder(shop)
+    assert (report.added, len(report.skipped), name in report.skipped[0]) == (3, 1, True)
+
+
+def test_a_private_span_in_a_web_page_is_no_element_to_pass_over(plain_kb, tmp_path):
+    write(tmp_path, {"a.html": "<p>Plan <PRIVATE>the offer</p><p>was 90k</PRIVATE> on Friday</p>"})
+    assert plain_kb.read(plain_kb.ingest(tmp_path / "a.html").uri).content == "Plan [REDACTED] on Friday"

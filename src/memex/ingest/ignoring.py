@@ -1,6 +1,7 @@
 """Which files of a folder are left out: key files, dot-files, and what git or `.memexignore` ignores."""
 
 import os
+import re
 import subprocess
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from memex.ingest.projects import common_git_directory
 from memex.text.decoding import decode
+from memex.text.secrets import names_a_secret
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -17,14 +19,19 @@ HOLDS_KEYS = "it is a file of keys or passwords"
 _NEVER_DOCUMENTS = [".*", "node_modules/", "__pycache__/"]
 _GITIGNORE, _MEMEXIGNORE = ".gitignore", ".memexignore"
 _KEY_FILES = (
-    *(".env", ".env.*", "*.env", ".envrc", ".dev.vars"),
+    *("env", ".env[._-]*", "*.env", ".envrc", ".dev.vars", "*.secret", "*.secrets"),
     *("*.key", "*.pem", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx", "*.keytab"),
-    *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.tfstate", "*.tfstate.backup", "kubeconfig"),
+    *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.tfstate", "kubeconfig"),
     *(".netrc", "_netrc", ".pgpass", "pgpass.conf", ".npmrc", ".pypirc", "*htpasswd", ".git-credentials"),
     *("credentials", "credentials.json", "client_secret*.json", "service[-_]account*.json"),
     *("secrets.json", "secrets.yml", "secrets.yaml", "secrets.toml"),
 )
 _SAMPLES = (".example", ".sample", ".template", ".dist", ".md")
+# What a copy, or the file of one environment, has after the usual name.
+_VARIANT = re.compile(
+    r"(?:[._-](?:bak|backup|old|orig|local|dev|development|prod|production|staging|test)|~)$"
+)
+MAX_LONE_SECRET_BYTES = 1024
 
 
 class Rule(NamedTuple):
@@ -38,9 +45,21 @@ class Rule(NamedTuple):
 def is_key_file(path: Path) -> bool:
     """True if the file's name, or that of the file to which it links, says that it holds secrets."""
     names = {path.name.lower(), path.resolve().name.lower()}
-    return any(
-        fnmatchcase(name, pattern) for name in names if not name.endswith(_SAMPLES) for pattern in _KEY_FILES
+    usual = (_VARIANT.sub("", name) for name in names if not name.endswith(_SAMPLES))
+    return any(fnmatchcase(name, pattern) for name in usual for pattern in _KEY_FILES) or _is_lone_secret(
+        path
     )
+
+
+def _is_lone_secret(path: Path) -> bool:
+    """True for a file of one word that only its name or folder labels, such as `secrets/db`."""
+    if not (names_a_secret(path.stem) or path.absolute().parent.name.lower() == "secrets"):
+        return False
+    try:
+        is_small = path.is_file() and path.stat().st_size <= MAX_LONE_SECRET_BYTES
+        return is_small and len(path.read_bytes().split()) == 1
+    except OSError:  # Whoever reads it next names the cause.
+        return False
 
 
 def rules_above(root: Path) -> list[Rule]:

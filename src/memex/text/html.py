@@ -17,6 +17,7 @@ _WIDER = {
     "gb2312": "gb18030",
     "gbk": "gb18030",
 }
+_PRIVATE_TAG = re.compile(r"(?i)<(?=/?private[\s>])")
 _NOT_CONTENT = ["head", "title", "script", "style", "noscript", "template", "svg", "nav", "iframe"]
 
 
@@ -42,7 +43,8 @@ def to_markdown(page: str) -> tuple[str, str | None]:
     from markdownify import MarkdownConverter
 
     with warnings.catch_warnings(action="ignore"):
-        soup = BeautifulSoup(page, "html.parser")
+        # As text, these tags outlast the conversion, and still mark what must be removed.
+        soup = BeautifulSoup(_PRIVATE_TAG.sub("&lt;", page), "html.parser")
     title = " ".join(soup.title.get_text().split()) if soup.title else None
     for element in soup(_NOT_CONTENT):
         if not element.decomposed and not element.find("body"):  # An unclosed head swallows the body.
