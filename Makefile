@@ -6,8 +6,9 @@ OLLAMA := .cache/ollama/program
 POSTGRES := .cache/postgres
 POSTGRES_UNLESS_GIVEN := $(if $(POSTGRES_URL),,$(POSTGRES)/bin/postgres)
 SHELLS := .cache/shells
+EDITORS := .cache/editors
 # The markers of tests that run only under a target of their own.
-APART := large_models or ollama or schema or browser or tui or indexes or sandbox or install or shells
+APART := large_models or ollama or schema or browser or tui or indexes or sandbox or install or shells or editors
 CHECKS ?= check test-install
 
 # Models and packages are cached in the checkout, so that nothing here touches your own Memex.
@@ -16,9 +17,11 @@ export UV_CACHE_DIR ?= $(CURDIR)/.cache/uv
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 PYTEST := $(BIN)/pytest -q
 BENCH := $(SCRATCH) $(BIN)/python -m benchmarks
+WITH_NODE := PATH="$(CURDIR)/$(EDITORS)/node/bin:$$PATH:/usr/sbin"
 
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 apt = { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq --yes $(1); }
+offline = $(WITH_NODE) unshare --map-root-user --net sh -c 'ip link set lo up && $(1)'
 conda = micromamba create --quiet --yes --root-prefix "$(CURDIR)/.cache/mamba" --prefix "$(CURDIR)/$(1)" \
 	--override-channels --channel conda-forge
 
@@ -95,6 +98,12 @@ test-sandbox: $(INSTALLED) ## Wikis under bubblewrap; it needs root or sudo
 test-shells: $(INSTALLED) $(SHELLS)/bin/zsh ## Completion in bash, zsh and fish
 	command -v tmux || $(call apt,tmux)
 	$(PYTEST) -m shells tests/project
+
+test-editors: $(INSTALLED) $(EDITORS)/.installed ## Real editors on a stand-in model, with no network
+	$(call offline,$(PYTEST) -n auto -m editors tests/editors)
+
+editor-samples: $(INSTALLED) $(EDITORS)/.installed ## Record what those editors send, for the suite to replay
+	$(call offline,$(BIN)/python -m tests.editors.recording)
 
 test-install: $(INSTALLED) .cache/python-oldest/bin/python .cache/python-newest/bin/python ## Fresh installs of the wheel and the git URL
 	command -v tmux || $(call apt,tmux)
@@ -180,6 +189,15 @@ $(POSTGRES)/bin/postgres:
 
 $(SHELLS)/bin/zsh:
 	$(call conda,$(SHELLS)) zsh fish
+
+$(EDITORS)/.installed: tests/editors/package.json
+	$(WITH_NODE) sh -c 'command -v ip' || $(call apt,iproute2)
+	$(WITH_NODE) node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' \
+		|| $(call conda,$(EDITORS)/node) 'nodejs>=20,<25'
+	mkdir -p $(EDITORS) && cp $< $(EDITORS)
+	$(WITH_NODE) npm install --prefix $(EDITORS) --cache .cache/npm --no-package-lock --ignore-scripts \
+		--no-audit --no-fund --no-update-notifier --loglevel error
+	touch $@
 
 .cache/python-oldest/bin/python:
 	$(call conda,.cache/python-oldest) 'python=3.11'

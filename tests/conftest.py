@@ -17,7 +17,7 @@ from tests.providers import real_ollama
 from tests.providers.server import ScriptedServer
 
 MODELS = Path(os.environ.get("MEMEX_MODELS") or Path(__file__).parent.parent / ".cache" / "models").absolute()
-_OURS = ("MEMEX_", "XDG_", "CLAUDE_", "CODEX_", "APPDATA", "LOCALAPPDATA")
+_OURS = ("MEMEX_", "XDG_", "CLAUDE_", "CODEX_", "COPILOT_", "OPENCODE_", "APPDATA", "LOCALAPPDATA")
 _PROVIDERS = ("OLLAMA_", "OPENAI_", "AZURE_", "GEMINI_", "GOOGLE_", "GROQ_", "ANTHROPIC_", "TAVILY_", "DDGS_")
 
 settings.register_profile(

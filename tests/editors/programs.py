@@ -19,6 +19,8 @@ def write(path, text):
 
 class Program:
     def __init__(self, model, project):
+        routes = Path("/proc/self/net/route").read_text().splitlines()[1:]
+        assert not routes, "an editor may only run where it can reach no network; run: make test-editors"
         self.model, self.project = model, project
         kept = ("HOME", "PATH", "MEMEX_", "OLLAMA_HOST")
         self.environment = {name: value for name, value in os.environ.items() if name.startswith(kept)}
@@ -39,6 +41,14 @@ class Program:
         assert fails or (done.returncode, self.model.steps) == (0, []), done.stdout + done.stderr
         return self.model.requests
 
+    def plans(self, _task):
+        """Return the steps that put a task on the to-do list, for an editor whose list Memex reads."""
+        return []
+
+    def delegates(self, _prompt):
+        """Return the steps that have a sub-agent answer a prompt, where one call can start it."""
+        return []
+
 
 class GeminiCli(Program):
     name, prompt_flag = "gemini-cli", ("-p",)
@@ -54,6 +64,7 @@ class GeminiCli(Program):
         return {
             "GEMINI_API_KEY": "made-up",
             "GOOGLE_GEMINI_BASE_URL": self.model.url,
+            "GEMINI_CLI_NO_RELAUNCH": "true",  # It starts in half the time.
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
         }
 
@@ -68,17 +79,22 @@ class GeminiCli(Program):
         return Step("", "write_file", {"file_path": str(self.project / name), "content": content})
 
     def plans(self, task):
-        return Step("", "write_todos", {"todos": [{"description": task, "status": "pending"}]})
+        return [Step("", "write_todos", {"todos": [{"description": task, "status": "pending"}]})]
+
+    def searches(self, query):
+        return Step("", "mcp_memex_search", {"query": query})
 
 
 class Codex(Program):
     name, prompt_flag = "codex", ()
+    permissions = ("-s", "danger-full-access")
 
     def configure(self, home):
         off = ["plugins", "apps", "remote_plugin", "daemon_auto_start", "daemon_updates", "in_app_updates"]
         lines = [
             'model_provider = "standin"',
             "check_for_update_on_startup = false",
+            "mcp_optional_startup_grace_ms = 60000",  # Or its first request may lack Memex's tools.
             'web_search = "disabled"',
             "analytics.enabled = false",
             "feedback.enabled = false",
@@ -92,7 +108,7 @@ class Codex(Program):
         return {}
 
     def command(self, resume):
-        trusting = ["--dangerously-bypass-hook-trust", "-s", "danger-full-access"]
+        trusting = ["--dangerously-bypass-hook-trust", *self.permissions]
         return [PACKAGES / ".bin/codex", "exec", *trusting, *(["resume", "--last"] if resume else [])]
 
     def runs(self, command, text=""):
@@ -104,7 +120,10 @@ class Codex(Program):
 
     def plans(self, task):
         plan = {"plan": [{"step": task, "status": "pending"}]}
-        return Step("", "exec", f"text(await tools.update_plan({json.dumps(plan)}))")
+        return [Step("", "exec", f"text(await tools.update_plan({json.dumps(plan)}))")]
+
+    def searches(self, query):
+        return Step("", "exec", f"text(await tools.mcp__memex__search({json.dumps({'query': query})}))")
 
 
 class OpenCode(Program):
@@ -116,7 +135,12 @@ class OpenCode(Program):
             "options": {"baseURL": f"{self.model.url}/v1"},
             "models": {"model": {"limit": {"context": 200_000, "output": 8000}}},
         }
-        settings = {"provider": {"standin": provider}, "model": "standin/model", "share": "disabled"}
+        settings = {
+            "provider": {"standin": provider},
+            "model": "standin/model",
+            "share": "disabled",
+            "snapshot": False,
+        }
         folder = home / ".config/opencode"
         write(folder / "opencode.json", settings)
         off = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE")
@@ -134,7 +158,16 @@ class OpenCode(Program):
         return Step("", "write", {"filePath": str(self.project / name), "content": content})
 
     def plans(self, task):
-        return Step("", "todowrite", {"todos": [{"content": task, "status": "pending", "priority": "high"}]})
+        return [
+            Step("", "todowrite", {"todos": [{"content": task, "status": "pending", "priority": "high"}]})
+        ]
+
+    def searches(self, query):
+        return Step("", "memex_search", {"query": query})
+
+    def delegates(self, prompt):
+        task = {"subagent_type": "general", "description": "Look", "prompt": prompt}
+        return [Step("", "task", task), Step("Found it.")]
 
 
 class CopilotCli(Program):
@@ -157,6 +190,13 @@ class CopilotCli(Program):
 
     def writes(self, name, content):
         return Step("", "create", {"path": str(self.project / name), "file_text": content})
+
+    def searches(self, query):
+        return Step("", "memex-search", {"query": query})
+
+    def delegates(self, prompt):
+        task = {"agent_type": "explore", "name": "look", "description": "Look", "prompt": prompt}
+        return [Step("", "task", task), Step("Found it.")]
 
 
 PROGRAMS = (GeminiCli, Codex, OpenCode, CopilotCli)

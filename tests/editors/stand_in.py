@@ -6,6 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 SUMMARY = "We decided to drop the audit table."
+# How Codex and Copilot CLI ask for a summary.
+_COMPACTING = ("CONTEXT CHECKPOINT COMPACTION", "detailed summary of the")
 
 
 class Step(NamedTuple):
@@ -42,7 +44,8 @@ class StandInModel(ThreadingHTTPServer):
         text = json.dumps(body)
         if ":generateContent" in path:
             return Step(f"<state_snapshot>\n{SUMMARY}\n</state_snapshot>")
-        if "CONTEXT CHECKPOINT COMPACTION" in json.dumps(body.get("input", [])[-1:]):
+        last_message = json.dumps((body.get("input") or body.get("messages") or [])[-1:])
+        if any(request in last_message for request in _COMPACTING):
             return Step(SUMMARY)
         if "/chat/" in path and not body.get("tools"):
             return Step("Kiln work" if "title generator" in text else SUMMARY)

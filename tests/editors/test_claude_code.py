@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -147,3 +148,22 @@ def test_doctor_reports_records_of_unknown_types(plain_kb):
     plain_kb.journal.mine(append([{"type": "hologram"}]))
     [check] = [check for check in plain_kb.doctor() if check.name == "Transcripts"]
     assert (check.state, check.detail.split(": ")[1].split(";")[0]) == ("note", "2 'hologram' of claude-code")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "request_kept", "attachments"),
+    [
+        (f"/plan {NATS}", [f"/plan {NATS}"], []),
+        (f"/etc/queue.conf is new. {NATS}", [f"/etc/queue.conf is new. {NATS}"], []),
+        (f"<pasted_log>{RABBIT}</pasted_log>\n{NATS}", [NATS], [f"<pasted_log>{RABBIT}</pasted_log>"]),
+        (f'<teammate-message teammate_id="a">{RABBIT}</teammate-message>\n{NATS}', [NATS], []),
+    ],
+)
+def test_the_prompt_hook_keeps_what_the_transcript_would(plain_kb, prompt, request_kept, attachments):
+    hook({"hook_event_name": "UserPromptSubmit", "session_id": "s1", "prompt": prompt})
+    hook({"hook_event_name": "Stop", "session_id": "s1"})
+    for _ in range(2):
+        assert [text for _, text in said(plain_kb)] == request_kept
+        assert [text for _, text in said(plain_kb, "attachment")] == attachments
+        assert mined_facts(plain_kb) == [NATS]
+        plain_kb.journal.mine(append([line("u1", None, prompt, cwd=str(Path.cwd()))]))

@@ -71,12 +71,12 @@ def test_what_claude_code_learned_reaches_gemini_cli(kiln, tmp_path, monkeypatch
     subfolder.mkdir()
     failing = {"tool_name": "run_shell_command", "tool_input": {"command": "python3 src/glaze.py"}}
     failing["tool_response"] = {"llmContent": f"Output: {ERROR.format(subfolder, 9)}\nExit Code: 1"}
-    assert gemini(subfolder, "BeforeAgent", prompt="Write a haiku about autumn leaves") == {}
     recalled = gemini(subfolder, "BeforeAgent", prompt=question)["hookSpecificOutput"]
     assert recalled["hookEventName"] == "BeforeAgent"
     assert re.search(
         r"\[decision, \S+Z\] We decided to use Postgres .* \(memo://fact/", recalled["additionalContext"]
     )
+    assert gemini(subfolder, "BeforeAgent", prompt="Write a haiku about autumn leaves") == {}
     assert "Fixed by: `pip install pyyaml`" in context_in(gemini(subfolder, "AfterTool", **failing))
     other = repository(tmp_path / "other", "git@example.com:demo/other.git")
     assert gemini(other, "BeforeAgent", prompt=question) == gemini(other, "AfterTool", **failing) == {}

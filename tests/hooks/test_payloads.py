@@ -55,7 +55,7 @@ def test_each_sample(path, plain_kb, kiln, monkeypatch):
         assert catalog.sender_of(payload, "claude-code").name == agent
     assert stored(kind=["message", "episode"], folder=project_folder(kiln)) == STORES[agent].get(name, [])
     assert failure() is None
-    if name not in INJECTS:
+    if name not in INJECTS or (agent, name) == ("gemini-cli", "SessionStart"):
         assert reply == ({"continue": True} if name == "beforeSubmitPrompt" else {})
         return
     block = context_in(reply)

@@ -274,9 +274,7 @@ def _transcripts(given: _Given, encoding: str | None) -> "tuple[list[Transcript]
 
     if given is None:
         if not (found := finding.of_local_editors()):
-            raise NotFoundError(
-                "Claude Code, Codex and Gemini CLI have no histories here; name a PATH instead"
-            )
+            raise NotFoundError("no editor has a history here; name a PATH instead")
         return found, encoding
     if isinstance(given, os.PathLike):
         return finding.at(Path(given)), encoding

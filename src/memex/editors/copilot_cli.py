@@ -1,5 +1,6 @@
 """GitHub Copilot CLI. VS Code's agent keeps its transcripts in the same log of events."""
 
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,15 @@ from typing import Any
 from memex.domain import categories
 from memex.domain.hooks import HookEvent
 from memex.domain.loose_json import Object, object_in, objects_in, text_in
-from memex.editors.editor import COMMON_EVENTS, Editor, LinesFrom, count_unknown, line_at
+from memex.editors.editor import (
+    COMMON_EVENTS,
+    Editor,
+    LinesFrom,
+    count_unknown,
+    deleted_turns,
+    line_at,
+    note_turns,
+)
 from memex.editors.events import (
     ASSISTANT,
     SUBAGENT,
@@ -49,6 +58,7 @@ _BOOKKEEPING = word_set(
 _EDITING_TOOLS = word_set("create edit create_file replace_string_in_file insert_edit_into_file")
 _REPLY_LEADS = ("User selected: ", "User responded: ")
 _MAX_OPEN_CALLS = 50
+_MAX_LAG_SECONDS = 0.5
 
 
 class CopilotCli(Editor):
@@ -81,12 +91,15 @@ class CopilotCli(Editor):
         if kind != "post" and payload.get("agent_id"):  # A sub-agent's turns are in its parent's log.
             return None
         log = _home(Machine.this()) / "session-state" / Path(text_in(payload, "session_id")).name / _LOG
+        if kind == "stop":
+            _wait_until_written(log, moment(payload.get("timestamp")) or 0)
         output = text_in(object_in(payload.get("tool_result")), "text_result_for_llm")
         before, _, status = output.rstrip().rpartition("\n")
         if status.startswith("<") and " with exit code " in status:
             output = f"{before}\nExit code {status.rpartition(' ')[2].rstrip('>')}"
         event = super().hook_event(kind, {"transcript_path": str(log), "tool_response": output} | payload)
-        return event and event._replace(briefs_on_prompt=True)  # No start event follows a compaction.
+        # Its start hook runs beside the prompt's, and none follows a compaction.
+        return event and event._replace(briefs_on_prompt=True)
 
     def reply(self, payload: Object, context: str) -> Object:
         """It reads the top level. The nested form is for VS Code, whose payload may look the same."""
@@ -99,33 +112,13 @@ class CopilotCli(Editor):
         return record.get("type") in ("session.start", *_SPEECH) and "data" in record
 
     def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
+        if counts := (before := known.get("before", {})).get("turn_counts"):  # A rewind cuts the log short.
+            present = {text_in(line, "id") for _, line in lines_from(0)}
+            yield from deleted_turns(_blank({}, before), counts, present)
         for end, line in lines_from(start):
-            kind, data = text_in(line, "type"), object_in(line.get("data"))
-            if line and kind not in _SPEECH and kind.partition(".")[0] not in _BOOKKEEPING:
-                count_unknown(known, kind)
-            if kind in ("session.start", "session.resume", "session.context_changed"):
-                context = object_in(data.get("context")) or data
-                known["thread"] = text_in(data, "sessionId") or known.get("thread", "")
-                known["directory"] = text_in(context, "cwd") or known.get("directory", "")
-                known["branch"] = text_in(context, "branch")
-            thread, directory, branch = (known.get(name, "") for name in ("thread", "directory", "branch"))
-            blank = Turn(
-                thread, "", "", text_in(line, "id"), moment(line.get("timestamp")), directory, branch=branch
-            )
-            in_subagent = bool(line.get("agentId") or data.get("parentToolCallId"))
-            yield from turns_of(blank, _pieces(kind, data, in_subagent))
-            if kind == "assistant.message":
-                yield from _requested(data, blank, in_subagent)
-            elif kind == "tool.execution_start":
-                calls = [*known.get("calls", {}).items(), (text_in(data, "toolCallId"), start)]
-                known["calls"] = dict(calls[-_MAX_OPEN_CALLS:])
-            elif kind == "tool.execution_complete" and (call := text_in(data, "toolCallId")) in known.get(
-                "calls", {}
-            ):
-                yield from _completed(
-                    object_in(line_at(lines_from, known["calls"][call]).get("data")), data, blank
-                )
-                known["calls"] = {name: offset for name, offset in known["calls"].items() if name != call}
+            events = list(_events(line, known, start, lines_from))
+            note_turns(known, text_in(line, "id"), sum(isinstance(event, Turn) for event in events))
+            yield from events
             yield Place(end, known)
             start = end
 
@@ -135,6 +128,41 @@ EDITOR = CopilotCli()
 
 def _home(machine: Machine) -> Path:
     return machine.folder("COPILOT_HOME", ".copilot")
+
+
+def _wait_until_written(log: Path, event_at: int) -> None:
+    """Wait for the log to catch up with an event. It lags by a moment, and no payload has the reply."""
+    until = time.monotonic() + _MAX_LAG_SECONDS
+    while event_at and time.monotonic() < until:
+        if log.exists() and log.stat().st_mtime_ns // 1000 >= event_at:
+            return
+        time.sleep(0.02)
+
+
+def _blank(line: Object, known: dict[str, Any]) -> Turn:
+    thread, directory, branch = (known.get(name, "") for name in ("thread", "directory", "branch"))
+    return Turn(thread, "", "", text_in(line, "id"), moment(line.get("timestamp")), directory, branch=branch)
+
+
+def _events(line: Object, known: dict[str, Any], offset: int, lines_from: LinesFrom) -> Iterator[Event]:
+    kind, data = text_in(line, "type"), object_in(line.get("data"))
+    if line and kind not in _SPEECH and kind.partition(".")[0] not in _BOOKKEEPING:
+        count_unknown(known, kind)
+    if kind in ("session.start", "session.resume", "session.context_changed"):
+        context = object_in(data.get("context")) or data
+        known["thread"] = text_in(data, "sessionId") or known.get("thread", "")
+        known["directory"] = text_in(context, "cwd") or known.get("directory", "")
+        known["branch"] = text_in(context, "branch")
+    blank, in_subagent = _blank(line, known), bool(line.get("agentId") or data.get("parentToolCallId"))
+    yield from turns_of(blank, _pieces(kind, data, in_subagent))
+    call, open_calls = text_in(data, "toolCallId"), known.get("calls", {})
+    if kind == "assistant.message":
+        yield from _requested(data, blank, in_subagent)
+    elif kind == "tool.execution_start":
+        known["calls"] = dict([*open_calls.items(), (call, offset)][-_MAX_OPEN_CALLS:])
+    elif kind == "tool.execution_complete" and call in open_calls:
+        yield from _completed(object_in(line_at(lines_from, open_calls[call]).get("data")), data, blank)
+        known["calls"] = {name: began for name, began in open_calls.items() if name != call}
 
 
 def _pieces(kind: str, data: Object, in_subagent: bool) -> list[Piece]:

@@ -1,6 +1,6 @@
 """What Memex asks of an editor. The defaults follow Claude Code's hook protocol, which most have copied."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, Any
@@ -8,7 +8,7 @@ from typing import IO, Any
 from memex.domain.hooks import HookEvent
 from memex.domain.loose_json import Object, text_in
 from memex.editors import payloads
-from memex.editors.events import USER, Event, Place, Transcript
+from memex.editors.events import ASSISTANT, USER, Event, Piece, Place, Transcript, Turn, turns_of
 from memex.editors.prompts import split_prompt
 from memex.editors.settings_files import Machine, Setup
 from memex.editors.tool_calls import call_in
@@ -19,6 +19,7 @@ LinesFrom = Callable[[int], Lines]
 
 # How many prompts back a rewind is followed.
 MAX_PROMPTS_REWOUND = 100
+_MAX_RECORDS_DELETED = 500
 _MAX_UNKNOWN_TYPES = 20
 
 COMMON_EVENTS = {
@@ -102,12 +103,30 @@ class Editor:
         return False
 
     def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
-        """Yield the events after the offset `start`. `known` is what the last `Place` carried, or empty."""
+        """Yield the events after the offset `start`. `known` is what the last `Place` carried, or empty.
+
+        A log that was rewritten is read from its start, and `known["before"]` is then what was known of it.
+        """
         return iter(())
 
 
 def line_at(lines_from: LinesFrom, offset: int) -> Object:
     return next((line for _, line in lines_from(offset)), {})
+
+
+def note_turns(known: dict[str, Any], record_id: str, count: int) -> None:
+    """Note how many turns a record gave, for an editor that rewinds by deleting records."""
+    if count and record_id:
+        counts = [*known.get("turn_counts", {}).items(), (record_id, count)]
+        known["turn_counts"] = dict(counts[-_MAX_RECORDS_DELETED:])
+
+
+def deleted_turns(blank: Turn, counts: Mapping[str, int], present: Container[str]) -> Iterator[Turn]:
+    """Yield as abandoned the turns of the noted records that are gone. Only their ids count."""
+    for name, count in counts.items():
+        if name not in present:
+            pieces = [Piece(ASSISTANT, "Deleted")] * count
+            yield from turns_of(blank._replace(id=name, abandoned=True), pieces)
 
 
 def count_unknown(known: dict[str, Any], record_type: object) -> None:

@@ -97,14 +97,12 @@ class GeminiCli(Editor):
         transcript = text_in(payload, "transcript_path")
         if kind == "post":
             payload = payload | {"tool_response": _without_frame(object_in(payload.get("tool_response")))}
-        elif (
-            kind == "stop" and Path(transcript).is_file()
-        ):  # The response here joins all the turn's messages.
+        elif kind == "stop" and Path(transcript).is_file():
+            # The response here joins all the turn's messages, which the transcript has singly.
             payload = payload | {"prompt": "", "prompt_response": ""}
         event = super().hook_event(kind, payload | {"last_assistant_message": payload.get("prompt_response")})
         # Context from the start is put before the prompt, and a resumed conversation then drops that prompt.
         return event and event._replace(
-            can_inject=kind != "start",
             briefs_on_prompt=True,
             compacted_at=_compacted_at(transcript) if kind == "prompt" else 0,
         )
@@ -178,9 +176,11 @@ class _Replay:
         if self._is_compacting or self.summaries.intersection(text_in(message, "id") for message in messages):
             self.compacting_lines.add(offset)
         # Removing the last messages takes them back. Removing others only shortens the model's context.
-        if removed and not was_compacting and list(self.standing)[-len(removed) :] == removed:
+        if not removed or was_compacting:
+            return True
+        if list(self.standing)[-len(removed) :] == removed:
             return self._rewind(removed[0])
-        return True
+        return removed[0] in self.standing
 
     def _add(self, message: Object, offset: int) -> None:
         name = text_in(message, "id")

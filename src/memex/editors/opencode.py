@@ -13,7 +13,7 @@ from memex.domain import categories
 from memex.domain.errors import InvalidInputError, one_line
 from memex.domain.hooks import HookEvent
 from memex.domain.loose_json import Object, object_in, objects_in, text_in
-from memex.editors.editor import Editor, LinesFrom, count_unknown
+from memex.editors.editor import Editor, LinesFrom, count_unknown, deleted_turns, note_turns
 from memex.editors.events import (
     ASSISTANT,
     SUBAGENT,
@@ -43,8 +43,6 @@ _PART_TYPES = word_set(
 )
 _REFUSED = "with the following feedback: "
 _UNTITLED = ("New session - ", "Child session - ")
-# How many messages back an undo is followed.
-_MAX_MESSAGES_UNDONE = 500
 _BYTES_A_MESSAGE = 2000
 
 
@@ -64,6 +62,8 @@ class OpenCode(Editor):
         return Setup(self.name, "OpenCode", [home], "opencode", user, local, "restart it")
 
     def hook_event(self, kind: str, payload: Object) -> HookEvent | None:
+        if (response := object_in(payload.get("tool_response"))).get("output") == "(no output)":
+            payload = payload | {"tool_response": response | {"output": ""}}
         event = super().hook_event(kind, payload | {"prompt": "\n\n".join(_typed(payload.get("parts")))})
         if event and (database := _live_database(Machine.this())):
             event = event._replace(transcript=str(database / Path(event.conversation).name))
@@ -95,20 +95,18 @@ class OpenCode(Editor):
         lines = iter(lines_from(0))
         (place, header), (_, state) = next(lines, (0, {})), next(lines, (0, {}))
         session = object_in(header.get("opencode_session")) | {"title": state.get("title")}
-        yield from _undone(session, set(texts_in(state.get("ids"))), known)
+        counts, present = known.get("turn_counts", {}), set(texts_in(state.get("ids")))
+        blank = Turn(text_in(session, "id"), "", "", directory=text_in(session, "directory"))
+        yield from deleted_turns(blank, counts, present)
+        known["turn_counts"] = {name: count for name, count in counts.items() if name in present}
         # A redo may yet bring back what follows this message.
         undone_from = object_in(state.get("revert")).get("messageID")
         for _, message in takewhile(lambda line: _position(line[1])[1] != undone_from, lines):
             if (position := _position(message)) > known.get("last", []):
                 events = list(events_of(message, session, known))
                 yield from events
-                count = sum(isinstance(event, Turn) for event in events)
-                counts = (
-                    [*known["turn_counts"].items(), (position[1], count)]
-                    if count
-                    else known["turn_counts"].items()
-                )
-                known |= {"last": position, "turn_counts": dict(list(counts)[-_MAX_MESSAGES_UNDONE:])}
+                note_turns(known, position[1], sum(isinstance(event, Turn) for event in events))
+                known["last"] = position
                 yield Place(place, known)
         if "last" in known:
             yield from titled(session, known["last"][0])
@@ -122,18 +120,6 @@ def _position(message: Object) -> list[Any]:
     info = object_in(message.get("info"))
     created = object_in(info.get("time")).get("created")
     return [created if type(created) is int else 0, text_in(info, "id")]
-
-
-def _undone(session: Object, present: set[str], known: dict[str, Any]) -> Iterator[Turn]:
-    """Yield the turns of the messages that have been deleted since they were read. Only their ids count."""
-    counts = known.get("turn_counts", {})
-    known["turn_counts"] = {name: count for name, count in counts.items() if name in present}
-    for name, count in counts.items():
-        if name not in present:
-            blank = Turn(
-                text_in(session, "id"), "", "", name, None, text_in(session, "directory"), abandoned=True
-            )
-            yield from turns_of(blank, [Piece(ASSISTANT, "Undone") for _ in range(count)])
 
 
 def titled(session: Object, at: Any) -> Iterable[Turn]:

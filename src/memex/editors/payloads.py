@@ -6,6 +6,7 @@ from pathlib import Path
 
 from memex.domain.hooks import HookEvent
 from memex.domain.loose_json import Object, object_in, storable, text_in
+from memex.editors.events import USER, spoken
 
 # An event that no editor sends. It is answered with the version, once the settings have been read.
 PROBE = "MemexDoctor"
@@ -36,7 +37,10 @@ def path_in(directory: Path, given: str) -> str:
 def from_text(kind: str, text: str) -> HookEvent:
     """Make an event of plain text that was piped to a hook."""
     text = storable(text).replace("\r\n", "\n").replace("\r", "\n").strip()
-    return HookEvent(kind, Path.cwd(), text=text, prompt=text if kind == "prompt" else "", can_inject=True)
+    prompt = text if kind == "prompt" else ""
+    return HookEvent(
+        kind, Path.cwd(), text=text, prompt=prompt, pieces=tuple(spoken(USER, prompt)), can_inject=True
+    )
 
 
 def records_with(transcript: str, text: str) -> Iterator[Object]:

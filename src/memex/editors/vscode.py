@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from memex.domain.loose_json import Object
+from memex.domain.hooks import HookEvent
+from memex.domain.loose_json import Object, object_in
 from memex.editors import copilot_cli
 from memex.editors.editor import Editor, LinesFrom
 from memex.editors.events import Event, Place
@@ -18,6 +19,8 @@ from memex.editors.settings_files import (
     Setup,
     hook_events,
 )
+
+_STILL_RUNNING = ("timed out", "terminal ID", "terminal with ID")
 
 
 class VsCode(Editor):
@@ -45,6 +48,16 @@ class VsCode(Editor):
 
     def sent(self, payload: Object) -> bool:
         return "timestamp" in payload and not copilot_cli.EDITOR.sent(payload)
+
+    def hook_event(self, kind: str, payload: Object) -> HookEvent | None:
+        event = super().hook_event(kind, payload)
+        if event and (call := event.call) and call.name == "run_in_terminal" and call.failed is None:
+            # Its terminal names an exit code unless that is 0, or the command is still running.
+            given = object_in(payload.get("tool_input"))
+            is_running = given.get("isBackground") or given.get("mode") == "async"
+            has_ended = not is_running and not any(sign in call.output for sign in _STILL_RUNNING)
+            return event._replace(call=call._replace(exited_ok=has_ended))
+        return event
 
     def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
         return copilot_cli.EDITOR.read_log(lines_from, start, known)

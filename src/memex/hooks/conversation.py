@@ -93,6 +93,11 @@ class Conversation(Notes):
         return int(self.last("compacted").get("at", 0))
 
     @property
+    def is_briefed(self) -> bool:
+        """True if a prompt has brought the brief since the last compaction."""
+        return int(self.last("briefed").get("at", -1)) >= self.compacted_at
+
+    @property
     def shown(self) -> list[str]:
         """The addresses that are still in the agent's context."""
         return [uri for note in self._showings(self.notes) for uri in note["shown"]]

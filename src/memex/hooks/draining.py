@@ -12,7 +12,6 @@ from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, Sto
 from memex.domain.names import digest
 from memex.domain.vocabulary import AGENT, Actor
 from memex.editors.events import USER, Piece, Turn
-from memex.editors.prompts import split_prompt
 from memex.editors.transcripts import finding, plain
 from memex.hooks import diaries, distilling, exclusions, failures
 from memex.hooks.calls import FIXED, OPEN, TRIED, Signal
@@ -121,11 +120,8 @@ def _store_turns(db: Database, event: dict[str, Any], hooks_folder: Path, until:
             for transcript in finding.at(path):
                 if not miner.mine(transcript, thread=thread, skip=event["skip"], until=until):
                     return False
-    turns = [
-        Turn(thread, speaker, text, category=category)
-        for said in event.get("turns", ())
-        for speaker, text, category in (split_prompt(said[1]) if said[0] == USER else [Piece(*said)])
-    ]
+    pieces = (Piece(*said) for said in event.get("turns", ()))
+    turns = [Turn(thread, speaker, text, category=category) for speaker, text, category in pieces]
     if text := event.get("text"):
         turns = list(plain.read(text.splitlines(keepends=True), "talk")) or [
             Turn(f"talk-{digest(text)[:12]}", USER, text)

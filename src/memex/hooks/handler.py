@@ -7,10 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from memex.domain import hooks
+from memex.domain import categories, hooks
 from memex.domain.errors import NotFoundError
 from memex.domain.hooks import CAPTURE, DIARY, INJECT, MINE, HookEvent, HookSettings
 from memex.domain.names import DEFAULT_KB, id_in
+from memex.editors.prompts import without_command
 from memex.hooks import context_block, socket_client, spool
 from memex.hooks.branches import checked_out
 from memex.hooks.context_block import Recalled
@@ -59,19 +60,33 @@ class Hook:
         return context_block.render(items, self._footers)
 
     def _on_prompt(self) -> list[Recalled]:
-        prompt = self._conversation.redact(self._event.prompt, by_agent=False)
-        if CAPTURE in self._actions and self._event.conversation and prompt and not prompt.startswith("/"):
-            self._spool_turns(spool.PROMPT, turns=[("user", prompt)])
-        if INJECT not in self._actions or not prompt or not (self._event.can_inject or self._event.can_hold):
-            return []
+        event = self._event
+        if event.compacted_at > self._conversation.compacted_at:
+            self._conversation.note(compacted=True)
+        is_brief_due = event.briefs_on_prompt and not self._conversation.is_briefed
+        behind = is_brief_due and bool(self._spool.waiting())
+        prompt = without_command(self._hear_prompt())
+        brief = self._brief(behind) if is_brief_due else []
+        if INJECT not in self._actions or not prompt or not (event.can_inject or event.can_hold):
+            return brief
         if len(prompt) > MAX_QUERY:
             prompt = f"{prompt[: MAX_QUERY // 2]}\n{prompt[-MAX_QUERY // 2 :]}"
-        found = self._recall(prompt)
-        if self._event.can_inject:
-            return found
+        found = self._recall(prompt, brief)
+        if event.can_inject:
+            return brief + found
         if found or self._conversation.last("held").get("held"):
             self._conversation.note(held=[id_in(item.uri) for item in found])
         return []
+
+    def _hear_prompt(self) -> str:
+        """Spool all that is kept of the prompt, and return the part that says what the user wants."""
+        turns = []
+        for speaker, text, category in self._event.pieces:
+            if text := self._conversation.redact(text, by_agent=bool(category) or hooks.is_agent(speaker)):
+                turns.append((speaker, text, category))
+        if turns and CAPTURE in self._actions and self._event.conversation:
+            self._spool_turns(spool.PROMPT, turns=turns)
+        return "\n\n".join(text for _, text, category in turns if category != categories.ATTACHMENT)
 
     def _on_post(self) -> list[Recalled]:
         from memex.hooks import calls
@@ -118,7 +133,14 @@ class Hook:
     def _on_start(self) -> list[Recalled]:
         if self._event.compacted:
             self._conversation.note(compacted=True)
-        if INJECT not in self._actions or not self._catch_up(bool(self._spool.waiting())):
+        return [] if self._event.briefs_on_prompt else self._brief(bool(self._spool.waiting()))
+
+    def _brief(self, behind: bool) -> list[Recalled]:
+        if INJECT not in self._settings.values["on_start"]:
+            return []
+        if self._event.briefs_on_prompt:
+            self._conversation.note(briefed=True)
+        if not self._catch_up(behind):
             return []
         from memex.hooks import answering, brief
 
@@ -128,8 +150,8 @@ class Hook:
                 items, has_more = brief.brief(
                     tx, answering.scope_of(request), request["branch"], request["tokens"]
                 )
-            self._footers = [context_block.MORE, brief.FOOTER] if has_more else [brief.FOOTER]
             if found := [item for item in items if item.uri not in request["shown"]]:
+                self._footers = [context_block.MORE, brief.FOOTER] if has_more else [brief.FOOTER]
                 answering.log(db, request, "start", found, self._footers)
         return found
 
@@ -177,8 +199,9 @@ class Hook:
             "tokens": self._settings.values["inject_tokens"],
         }
 
-    def _recall(self, prompt: str) -> list[Recalled]:
-        request, behind = self._request() | {"prompt": prompt}, self._spool.has_news()
+    def _recall(self, prompt: str, brief: list[Recalled]) -> list[Recalled]:
+        shown = [*self._conversation.shown, *(item.uri for item in brief)]
+        request, behind = self._request() | {"prompt": prompt, "shown": shown}, self._spool.has_news()
         seconds = self._time_left(_FOR_A_SERVER)
         if reply := socket_client.ask(self._folder, seconds, do="recall", behind=behind, **request):
             return [Recalled(*item) for item in reply["items"]]

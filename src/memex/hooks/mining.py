@@ -126,6 +126,7 @@ class Miner:
                 seal = _seal(stream, place.offset)
             known = place.known | {"has_withheld": self._has_withheld, "exchange": self._open_exchange}
             known["routing"] = self._routing
+            known.pop("before", None)
             secrets = self._redactor.state()
             bookmark = {"offset": place.offset, "known": known | {"secrets": secrets}, "seal": seal}
             with self._db.write() as tx:
@@ -134,13 +135,15 @@ class Miner:
                 takeaways.set_bookmark(tx, digest(transcript.path.as_uri()), bookmark)
 
     def _bookmark(self, transcript: Transcript, stream: IO[bytes]) -> Place:
-        """The start, for a file that was rewritten since."""
+        """Return where to read on from. That is the start, for a file that was rewritten since."""
         place = Place(0, {"directory": transcript.directory})
         if transcript.path:
             with self._db.read() as tx:
                 saved = takeaways.bookmark(tx, digest(transcript.path.as_uri()))
             if saved and saved["seal"] == _seal(stream, saved["offset"]):
                 place = Place(saved["offset"], saved["known"])
+            elif saved:
+                place.known["before"] = saved["known"]
             stream.seek(0)
         return place
 

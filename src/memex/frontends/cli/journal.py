@@ -41,9 +41,7 @@ def mine(
     path: Annotated[
         Path | None, Argument(help="A file, directory or zip; - for standard input.", metavar="PATH")
     ] = None,
-    everything: Annotated[
-        bool, Option("--all", help="The histories of Claude Code, Codex and Gemini CLI.")
-    ] = False,
+    everything: Annotated[bool, Option("--all", help="The histories that your editors keep.")] = False,
     folder: _Folder = None,
     encoding: options.Encoding = None,
     no_llm: Annotated[bool, Option("--no-llm", help="Use rules only, even if there is an LLM.")] = False,
@@ -51,7 +49,8 @@ def mine(
 ) -> None:
     """Add conversations, and what was decided in them.
 
-    It reads Claude Code, Codex, Gemini CLI, ChatGPT and Claude.ai transcripts, and `Speaker: text` lines.
+    It reads editors' logs, ChatGPT and Claude.ai exports, SpecStory and Aider histories, JSON lists of
+    messages, and `Speaker: text` lines.
     """
     if everything == (path is not None):
         raise BadParameter("give either a PATH or --all")
