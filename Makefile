@@ -21,7 +21,7 @@ WITH_NODE := PATH="$(CURDIR)/$(EDITORS)/node/bin:$$PATH:/usr/sbin"
 
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 apt = { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq --yes $(1); }
-offline = $(WITH_NODE) unshare --map-root-user --net sh -c 'ip link set lo up && $(1)'
+offline = $(WITH_NODE) unshare $(if $(AS_ROOT),--map-root-user) --net sh -c 'ip link set lo up && $(1)'
 conda = micromamba create --quiet --yes --root-prefix "$(CURDIR)/.cache/mamba" --prefix "$(CURDIR)/$(1)" \
 	--override-channels --channel conda-forge
 

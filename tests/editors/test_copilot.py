@@ -88,3 +88,10 @@ def test_in_vs_code_a_command_that_ends_without_a_code_has_succeeded(
     runs("./warm.sh", "")
     runs("make", output, isBackground=is_background)
     assert ("`make` failed with: kiln too cold\nFixed by: `./warm.sh`" in stored()) == is_fixed
+
+
+def test_remove_reaches_an_editor_that_is_not_found(cli, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    cli("init", "--project", "--editor", "vscode", "--editor", "copilot-cli")
+    cli("init", "--project", "--remove")
+    assert [path for path in Path.cwd().rglob("*.json") if "memex" in path.read_text()] == []

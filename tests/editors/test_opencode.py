@@ -43,7 +43,7 @@ def test_files_templates_and_a_parents_prompt_are_not_the_users(plain_kb):
     session()
     session("s2", parent="s1")
     message("u1", "Read this", {"type": "text", "text": RABBIT, "synthetic": True})
-    message("u2", {"type": "text", "text": RABBIT, "metadata": {"typed": "/review the queue"}})
+    message("u2", {"type": "text", "text": RABBIT, "metadata": {"typed": '/review "the queue"'}})
     message("u3", RABBIT, session="s2")
     message("a4", "Found it.", session="s2")
     plain_kb.journal.mine(DATABASE)

@@ -74,7 +74,7 @@ def test_what_claude_code_learned_reaches_gemini_cli(kiln, tmp_path, monkeypatch
     recalled = gemini(subfolder, "BeforeAgent", prompt=question)["hookSpecificOutput"]
     assert recalled["hookEventName"] == "BeforeAgent"
     assert re.search(
-        r"\[decision, \S+Z\] We decided to use Postgres .* \(memo://fact/", recalled["additionalContext"]
+        r"\[decision, \S+\] We decided to use Postgres .* \(memo://fact/", recalled["additionalContext"]
     )
     assert gemini(subfolder, "BeforeAgent", prompt="Write a haiku about autumn leaves") == {}
     assert "Fixed by: `pip install pyyaml`" in context_in(gemini(subfolder, "AfterTool", **failing))

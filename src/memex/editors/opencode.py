@@ -32,7 +32,7 @@ from memex.editors.events import (
     todos_of,
     turns_of,
 )
-from memex.editors.prompts import question_and_reply, split_prompt
+from memex.editors.prompts import question_and_reply, split_prompt, without_command
 from memex.editors.settings_files import RELAXED, Machine, Plugin, Servers, SettingsFile, Setup
 from memex.text.words import word_set
 
@@ -169,8 +169,9 @@ def _typed(parts: Any) -> list[str]:
 
 def _unquoted(text: str) -> str:
     """Return a prompt without the quotes that `opencode run` puts around an argument with spaces."""
-    is_quoted = len(text) > 2 and text[0] == text[-1] == '"' and '"' not in text[1:-1].replace('\\"', "")
-    return text[1:-1].replace('\\"', '"') if is_quoted else text
+    words = without_command(text)
+    is_quoted = len(words) > 2 and words[0] == words[-1] == '"' and '"' not in words[1:-1].replace('\\"', "")
+    return text.removesuffix(words) + words[1:-1].replace('\\"', '"') if is_quoted else text
 
 
 def _replies(call: Object) -> list[Piece]:

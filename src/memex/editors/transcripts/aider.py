@@ -11,6 +11,8 @@ from memex.editors.transcripts.unnamed import UnnamedConversation
 BEGINNING = "# aider chat started at "
 
 _START, _AIDER = "start", "aider"
+_AUTHORS = {"####": USER, ">": _AIDER}
+_MARK = re.compile(r"(####|>)(?:\s|\Z)")
 # Any other command takes file names, a shell command or a setting.
 _COMMANDS_WITH_A_PROMPT = ("/ask", "/code", "/architect", "/context", "/help")
 _EDITED = re.compile(r"(?m)^Applied edit to (.+)")
@@ -56,19 +58,13 @@ def _with_authors(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
     """
     ending = None
     for line in (line.rstrip("\n") for line in lines):
-        author = (
-            USER
-            if line.startswith("####") and line[4:5] in " "
-            else _AIDER
-            if line[:2] in ("> ", ">")
-            else ASSISTANT
-        )
-        if author != ASSISTANT and ending is None:
+        mark = _MARK.match(line)
+        if mark and ending is None:
             ending = "  " if line.endswith("  ") else ""
         if line.startswith(BEGINNING):
             yield _START, line.removeprefix(BEGINNING)
-        elif author != ASSISTANT and line.endswith(ending or ""):
-            yield author, line.partition(" ")[2].rstrip()
+        elif mark and line.endswith(ending or ""):
+            yield _AUTHORS[mark[1]], line[mark.end() :].rstrip()
         else:
             yield ASSISTANT, line
 

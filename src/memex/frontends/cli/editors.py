@@ -37,7 +37,7 @@ def init(
     from memex.editors.setup import installing
     from memex.editors.setup.launch import Launch
 
-    chosen, launch = _editors(editor, project), None if remove else Launch.of(cli.settings)
+    chosen, launch = _editors(editor, project, remove), None if remove else Launch.of(cli.settings)
     if launch:
         launch.refuse_password()
     changes = [
@@ -88,13 +88,15 @@ def hook(
     run([*filter(None, [event]), *(f"--{name}={value}" for name, value in flags.items() if value)])
 
 
-def _editors(names: list[str] | None, project: bool) -> list[Setup]:
+def _editors(names: list[str] | None, project: bool, remove: bool) -> list[Setup]:
     root = next(
         (folder for folder in (Path.cwd(), *Path.cwd().parents) if (folder / ".git").exists()), Path.cwd()
     )
     known = catalog.setups(Machine.this(), Path.cwd() if root == Path.home() else root)
     if not names:
-        return [each for each in known.values() if each.is_installed and (each.for_project or not project)]
+        # An editor may have been set up by name, or uninstalled since.
+        found = (setup for setup in known.values() if remove or setup.is_installed)
+        return [setup for setup in found if setup.for_project or not project]
     given = [name.strip().lower().replace(" ", "-") for listed in names for name in listed.split(",")]
     named = [
         known[name]
