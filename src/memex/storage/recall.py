@@ -179,7 +179,7 @@ def standing(tx: Transaction, where: Condition, limit: int) -> list[Row]:
     preferences and what is pinned.
     """
     ours, common = _IN_PROJECT.format("o.folder"), _IN_NO_PROJECT.format("o.folder")
-    live = "COALESCE(o.forgotten_at, o.archived_at, o.muted_at, o.superseded_by) IS NULL"
+    live = "COALESCE(o.forgotten_at, o.archived_at, o.muted_at) IS NULL AND o.superseded_by IS NULL"
     facts = f"FROM facts o WHERE {live} AND COALESCE(o.ended_at, o.outdated_at) IS NULL AND"
     is_mined = "(o.stands_alone = 0 AND o.trust = 0 AND o.id IN (SELECT fact_id FROM takeaways))"
     wanted = f"({ours} OR ({common} AND o.category = 'preference'))"
