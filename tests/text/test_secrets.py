@@ -220,3 +220,10 @@ def test_json_values_under_a_secret_name_go():
 )
 def test_redacting_twice_changes_nothing_more(text):
     assert redact(redact(text)) == redact(text)
+
+
+@pytest.mark.parametrize(
+    "form", ["password:\xa0{}", "mot de passe\u202f: {}", "\x1b[1mDB_PASSWORD\x1b[0m=\x1b[32m{}\x1b[0m"]
+)
+def test_what_copying_leaves_does_not_part_a_label_from_its_value(form):
+    assert redact(form.format("walrusquince")) == form.format("[REDACTED]")

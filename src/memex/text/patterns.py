@@ -25,6 +25,6 @@ class Lazy:
 _COLOUR = Lazy(r"\x1b\[[0-9;?]*[A-Za-z]", needs="\x1b")
 
 
-def without_colours(text: str) -> str:
-    """Text that was copied from a terminal, without its escape codes."""
-    return _COLOUR.re.sub("", text) if _COLOUR.may_match(text) else text
+def without_colours(text: str, filler: str = "") -> str:
+    """Text that was copied from a terminal, with `filler` for each character of its escape codes."""
+    return _COLOUR.re.sub(lambda code: filler * len(code[0]), text) if _COLOUR.may_match(text) else text

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from memex.text import secret_shapes as shapes
-from memex.text.patterns import Lazy
+from memex.text.patterns import Lazy, without_colours
 from memex.text.private_spans import without_private_spans
 from memex.text.secret_labels import labelled_values
 from memex.text.secret_names import SECRET, grade_of, words_of
@@ -151,6 +151,8 @@ def _is_distinctive(value: str) -> bool:
 
 
 def _secret_spans(text: str, guess: bool) -> Iterator[Span]:
+    # What copying from a terminal or a page leaves must not part a label from its value.
+    text = without_colours(text, " ").replace("\xa0", " ").replace("\u202f", " ")
     # The one letter whose lower case is longer, which would shift every offset.
     lowered = text.replace("İ", "i").lower()
     yield from SECRET_PLACES.values_in(text, lowered)
