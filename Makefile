@@ -16,7 +16,8 @@ export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 export UV_CACHE_DIR ?= $(CURDIR)/.cache/uv
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 PYTEST := $(BIN)/pytest -q
-BENCH := $(SCRATCH) $(BIN)/python -m benchmarks
+# A backup in the background would disturb the timings.
+BENCH := $(SCRATCH) MEMEX_BACKUP_MIB=0 $(BIN)/python -m benchmarks
 WITH_NODE := PATH="$(CURDIR)/$(EDITORS)/node/bin:$$PATH:/usr/sbin"
 
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
