@@ -47,7 +47,7 @@ def check_opening(opening: bytes, name: str) -> None:
     try:
         first = list(islice(parse(text, name), 1))
     except InvalidInputError:
-        if not re.match(r"\s*(?:```|\[?\s*\{\s*\")", text):  # Otherwise the cut may have spoilt it.
+        if not re.match(r"\s*(?:```|(?:\[\s*)?\{\s*\")", text):  # Otherwise the cut may have spoilt it.
             raise
         return
     drafts_of(first, name, "", ())

@@ -60,7 +60,7 @@ _ERROR_LINES = [
     ),
 ]
 # One test that failed, and what it reported.
-_FAILED_TEST = Lazy(rf"(?m)^{_TASK}\s*(?:--- FAIL:|FAILED|not ok \d+) (?P<name>\S.*)", needs="fail|not ok")
+_FAILED_TEST = Lazy(rf"(?m)^{_TASK}[ \t]*(?:--- FAIL:|FAILED|not ok \d+) (?P<name>\S.*)", needs="fail|not ok")
 _TEST_REPORT = Lazy(rf"(?m)^{_TASK} +(?P<line>[\w.-]+\.\w+:\d+: \S.*)")
 # A runner's last word. It shows that something failed, and is the same whatever did.
 _SUMMARY = Lazy(

@@ -12,7 +12,7 @@ _NAME = re.compile(r"(?P<provider>\w+)/(?P<model>.*?)(?:@(?P<url>\w+://.*))?", r
 _MODEL = re.compile(r"(?!.*\.\.)[\w/][\w.:/@+-]{0,255}", re.ASCII)
 # Azure's portal shows a resource's, a deployment's or a project's address. The resource's v1 API serves all.
 _AZURE_ROUTE = re.compile(
-    r"^(?:/models(?:/.*)?|/api/projects/[^/]+)?$|/openai(?:/(?:v1|deployments|responses)(?:/.*)?)?$"
+    r"(?s)^(?:/models(?:/.*)?|/api/projects/[^/]+)?$|/openai(?:/(?:v1|deployments|responses)(?:/.*)?)?$"
 )
 # The locations eu and us are not regions, and have hosts of another form.
 _VERTEX_MULTI_REGION = re.compile(r"^(eu|us)-aiplatform\.googleapis\.com$")
