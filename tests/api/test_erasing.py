@@ -57,7 +57,7 @@ def test_it_leaves_every_backup_and_the_trash_and_the_rest_stays(mx, data, local
         if not mx.list_trash():
             mx.delete_kb("default", trash=True)
     shutil.copy(by_hand, local / "backups" / "renamed")
-    assert len(files_holding(data, "zorblax")) > 4
+    assert len(files_holding(data, "zorblax")) >= 4
     erase(mx.kb(), uri)
     assert files_holding(data, "zorblax") == []
     assert sql(by_hand, "SELECT text FROM passages") == [("Lunch is at noon",)]

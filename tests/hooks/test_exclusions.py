@@ -145,6 +145,14 @@ def test_the_files_of_an_excluded_exchange_stay_out(session, excluded, data):
     assert files_holding(data, "zorblax") == []
 
 
+def test_a_skipped_tool_s_files_do_not_come_from_the_transcript(session, cli, data):
+    cli("config", "set", "skip_tools", "Write")
+    (talk := session()).prompt("Draft the merger")
+    log_edit(talk, "zorblax.md")
+    talk.answer()
+    assert (requests(), files_holding(data, "zorblax")) == (["Draft the merger", "Done."], [])
+
+
 @pytest.mark.parametrize("erase", [["delete"], ["forget", "--redact"]])
 def test_erasing_a_request_reaches_its_files_and_the_log_of_recalls(session, cli, data, erase):
     say(talk := session(), "Before")

@@ -182,7 +182,9 @@ class Miner:
         with self._db.read() as tx:
             for event in events:
                 if isinstance(event, Action):
-                    steps.append(None if self._redactor.is_private else event)
+                    # Not every transcript says which tool had an effect, so it may be a skipped one's.
+                    action = Action(event.thread) if self._routing.get("skips_tools") else event
+                    steps.append(None if self._redactor.is_private else action)
                     continue
                 turn = event if isinstance(event, Turn) else exchanges.as_turn(event)
                 # A barred turn is known by its words as they were said.

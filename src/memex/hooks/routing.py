@@ -18,6 +18,7 @@ class _Place(NamedTuple):
     site: Site
     is_excluded: bool
     is_orphaned: bool
+    skips_tools: bool
 
 
 class Router:
@@ -43,6 +44,7 @@ class Router:
         if turn.directory and (not state.get("home") or self._at(turn.directory).site.checkout.repository_id):
             state["home"] = turn.directory
         places = [self._at(directory) for directory in {turn.directory, state.get("home")} if directory]
+        state["skips_tools"] = any(place.skips_tools for place in places)
         # A reply would give away what it answers, even if it comes after the pause.
         opens_exchange = not is_agent(turn.speaker) and turn.category in ("", categories.REQUEST)
         state["is_out"] = self._is_out(turn, places) or (not opens_exchange and state.get("is_out", False))
@@ -73,12 +75,8 @@ class Router:
             for span in self._exclusions.covering(site, turn.at)
         )
 
-    def _is_kept_out_by_settings(self, site: Site) -> bool:
-        try:
-            settings = hooks.load(site.directory)
-        except InvalidInputError:
-            return True
-        if site.matches(settings.values["skip_projects"]):
+    def _is_kept_out_by(self, settings: hooks.HookSettings | None, site: Site) -> bool:
+        if settings is None or site.matches(settings.values["skip_projects"]):
             return True
         has_chosen = any(settings.origins.get(key, "").endswith(PROJECT_FILE) for key in ("db", "kb"))
         # The hook's own project belongs here, since a flag of the hook may overrule the file.
@@ -91,6 +89,11 @@ class Router:
             if not (path := Path(directory)).is_absolute():  # It is another system's.
                 path = Path("/", directory.replace("\\", "/")).absolute()
             site = Site.of(path)
-            is_excluded = self._exclusions.observe_project(site) or self._is_kept_out_by_settings(site)
-            self._places[directory] = _Place(site, is_excluded, projects.is_orphaned(path))
+            try:
+                settings = hooks.load(site.directory)
+            except InvalidInputError:
+                settings = None
+            is_excluded = self._exclusions.observe_project(site) or self._is_kept_out_by(settings, site)
+            skips_tools = bool(settings and settings.values["skip_tools"])
+            self._places[directory] = _Place(site, is_excluded, projects.is_orphaned(path), skips_tools)
         return self._places[directory]
