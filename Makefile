@@ -127,11 +127,14 @@ release: $(INSTALLED) ## Bump to VERSION (X.Y.Z, major, minor or patch), check, 
 
 #: Benchmarks; DATA is the folder of the data sets
 
-bench: bench-recall bench-speed bench-scale bench-hooks ## The next four
+bench: bench-recall bench-replay bench-speed bench-scale bench-hooks ## The next five
 
 bench-recall: $(INSTALLED) ## Retrieval quality, beside PEERS
 	$(BENCH).retrieval "$(DATA)" --peers $(PEERS)
 	$(BENCH).search_cost "$(DATA)"
+
+bench-replay: $(INSTALLED) ## What hooks say and keep on real conversations
+	$(BENCH).replay "$(DATA)"
 
 bench-speed: $(INSTALLED) ## Commands, searches and the encoder
 	$(BENCH).speed "$(DATA)"
@@ -175,8 +178,9 @@ bench-floors: $(INSTALLED) ## Fail if quality is under its floor
 	$(BENCH).relations "$(DATA)" --check
 	$(BENCH).retrieval "$(DATA)" --check
 
-fit: $(INSTALLED) ## Fit the ranking's weights
+fit: $(INSTALLED) ## Fit the ranking's weights, and when hooks speak
 	$(BENCH).fit "$(DATA)"
+	$(BENCH).replay "$(DATA)" --write
 
 # What the targets install, all of it inside the checkout.
 

@@ -2,7 +2,7 @@
 
 import json
 import lzma
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from memex.hooks import situation
 from memex.hooks.situation import Situation
 
 PROJECT = "projects/example.com/replay"
+FOLDS = 5
 
 
 class Prompt(NamedTuple):
@@ -25,6 +26,10 @@ class Prompt(NamedTuple):
 
 def conversation_of(exchange: str | None) -> str:
     return (exchange or "").partition(".")[0]
+
+
+def fold_of(exchange: str) -> int:
+    return int(conversation_of(exchange)[1:]) % FOLDS
 
 
 class Conversations:
@@ -55,9 +60,9 @@ class Conversations:
         microseconds = times.from_datetime(moment) if isinstance(moment, datetime) else moment
         return self._exchange_at.get((microseconds or 0) // times.SECOND)
 
-    def play(self, kb: memex.KnowledgeBase, scratch: Path) -> Iterator[Prompt]:
+    def play(self, kb: memex.KnowledgeBase, scratch: Path, names: Sequence[str]) -> Iterator[Prompt]:
         """Yield each labelled prompt while the knowledge base holds only the conversations before it."""
-        for name in self.events:
+        for name in names:
             transcript = scratch / f"{name}.jsonl"
             with transcript.open("w", encoding="utf-8", buffering=1) as file:
                 for event, exchange in self._with_exchanges(name):
@@ -66,7 +71,8 @@ class Conversations:
                             now = situation.observe(
                                 tx, exchange["prompt"], "", "", "claude-code", str(transcript)
                             )
-                        yield Prompt(exchange["id"], now, self.helps[exchange["id"]])
+                        helps = [own for own in self.helps[exchange["id"]] if conversation_of(own) in names]
+                        yield Prompt(exchange["id"], now, helps)
                     file.write(json.dumps(event) + "\n")
             if any(exchange for _, exchange in self._with_exchanges(name)):
                 kb.journal.mine(transcript, folder=PROJECT, wait=False)

@@ -1,7 +1,8 @@
 """Fits the ranker, and writes the weights into search/model.py: python -m benchmarks.fit DATA
 
-The signals for messages and dates are fitted to LoCoMo by softmax regression. The others change which
-passages are looked at, so they are chosen by trying values in turn. No test claim of SciFact is used.
+The signals for messages and dates are fitted to LoCoMo, BEAM and the replay by softmax regression. The others
+change which passages are looked at, so they are chosen by trying values in turn.
+No test claim of SciFact is used.
 """
 
 import re
@@ -16,6 +17,8 @@ import numpy as np
 
 from benchmarks import harness
 from benchmarks.chains import ask_chains
+from benchmarks.conversations import FOLDS
+from benchmarks.folds import Part, parts
 from benchmarks.sets import Sets, ask, mean, ndcg_at, recall_at
 from memex.domain.profiles import Profile
 from memex.search import model, selection
@@ -25,6 +28,7 @@ from memex.search.fusion import Fusion
 Weights = dict[str, float]
 
 _REGRESSED = (*model.WEIGHTS["conversation"], *model.WEIGHTS["dates"])
+SOURCES = ("locomo", "beam", "replay")
 _RIDGE = 3e-4
 _NEWTON_STEPS = 12
 # A link closes at most the whole gap, so its weight stops at 1.
@@ -47,24 +51,24 @@ def weights_in_use(weights: Mapping[str, float]) -> Iterator[None]:
         yield
 
 
-def examples(sets: Sets, conversation: str, profile: str) -> list[Example]:
+def examples(part: Part, profile: str) -> list[Example]:
     fusion, pools = Fusion(Profile(), ("keyword", "semantic")), []
 
     def keep(candidates: Sequence[Candidate], request: Any, select: Any = selection.select) -> Any:
         pools.append([each for each in candidates if "length" in each.signals])
         return select(candidates, request)
 
-    questions = sets.questions(conversation)
     with patch.object(selection, "select", keep):
-        ask(sets.kb(conversation), questions, profile=profile)
+        part.ask(profile)
     names = (*_REGRESSED, "reread_turn")
     return [
         Example(
             np.array([[fusion.of_channels(turn), *(turn.signals.get(n, 0) for n in names)] for turn in pool]),
             relevant / relevant.sum(),
         )
-        for question, pool in zip(questions, pools, strict=True)
-        if (relevant := np.array([turn.entry.uri in question.relevant for turn in pool])).any()
+        for question, pool in zip(part.questions, pools, strict=True)
+        for labels in [[part.name_of(turn.entry.uri, turn.entry.at) for turn in pool]]
+        if (relevant := np.array([label in question.relevant for label in labels])).any()
     ]
 
 
@@ -78,12 +82,13 @@ def regress(some: Sequence[Example]) -> Weights:
     return weights
 
 
-def held_out(sets: Sets, profile: str) -> dict[str, Weights]:
-    """For each conversation, the weights that the others give."""
-    known = {name: examples(sets, name, profile) for name in sets.conversations}
-    return {
-        name: regress([each for other in known if other != name for each in known[other]]) for name in known
-    }
+def held_out(sets: Sets, profile: str, sources: Sequence[str] = SOURCES) -> list[Weights]:
+    """Return, for each fold, the weights that the other folds give."""
+    known = [(part.fold, examples(part, profile)) for source in sources for part in parts(sets, source)]
+    return [
+        regress([example for other, own in known if other != fold for example in own])
+        for fold in range(FOLDS)
+    ]
 
 
 def _softmax_regression(some: Sequence[Example]) -> np.ndarray:
@@ -128,7 +133,8 @@ def _best_value(name: str, values: Sequence[float], others: Weights, quality: Ca
 
 def main() -> None:
     with harness.sets_of(harness.parser(__doc__).parse_args()) as sets:
-        weights = regress([each for name in sets.conversations for each in examples(sets, name, "precise")])
+        every_part = [part for source in SOURCES for part in parts(sets, source)]
+        weights = regress([example for part in every_part for example in examples(part, "precise")])
         for name, values in _TRIED.items():
             weights[name] = _best_value(name, values, weights, lambda: _on_documents(sets, "default"))
         weights["reread"] = _best_value(
@@ -137,7 +143,7 @@ def main() -> None:
     source = Path(model.__file__)
     text = source.read_text("utf-8")
     for name, weight in weights.items():
-        text = re.sub(rf'("{name}": )-?[\d.]+', rf"\g<1>{round(weight, 2)}", text)
+        text = re.sub(rf'("{name}": )-?[\d.]+', rf"\g<1>{round(weight, 2)}", text, count=1)
     source.write_text(text, "utf-8")
     print(text)
 

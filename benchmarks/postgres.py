@@ -41,7 +41,7 @@ def _quality(options: Namespace, url: str) -> list[str]:
     figures = []
     for db in (None, url):
         with harness.sets_of(options, db) as sets:
-            figures.append(retrieval.Bench(sets, refit=False).measure(options.sets, "default"))
+            figures.append(retrieval.Bench(sets, fitted_on=()).measure(options.sets, "default"))
     rows = [(name, ours, figures[1][name], figures[1][name] - ours) for name, ours in figures[0].items()]
     harness.print_table(("Measure", _SQLITE, _HNSW, "Difference"), rows)
     return [name for name, *_, difference in rows if abs(difference) > _MOST_DIFFERENCE]

@@ -13,18 +13,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import memex
-from benchmarks import harness, speaking
-from benchmarks.conversations import PROJECT, Conversations, Prompt, conversation_of
-from benchmarks.speaking import Case, Models
+from benchmarks import conversations, harness, speaking
+from benchmarks.conversations import FOLDS, PROJECT, Conversations, Prompt, conversation_of
+from benchmarks.speaking import Case
 from memex.domain import hooks, times
+from memex.domain.names import id_in
 from memex.domain.wire import compact_json
 from memex.frontends.mcp import shapes
 from memex.hooks import context_block, recall
+from memex.hooks.recall import Models
 from memex.search import model
-from memex.storage.recall import within
+from memex.storage.recall import exchanges_of, within
 from memex.text.tokens import count_tokens
-
-FOLDS = 5
 
 
 class Given(NamedTuple):
@@ -40,14 +40,18 @@ class Given(NamedTuple):
 
 def fold_of(case: Case) -> int:
     assert case.prompt
-    return int(conversation_of(case.prompt.id)[1:]) % FOLDS
+    return conversations.fold_of(case.prompt.id)
+
+
+def without_fold(cases: Sequence[Case], fold: int) -> list[Case]:
+    return [case for case in cases if fold_of(case) != fold]
 
 
 def give(
     data: Conversations,
     kb: memex.KnowledgeBase,
     replay: Sequence[Case],
-    fitted: Sequence[tuple[Models, float]],
+    fitted: Sequence[Models],
 ) -> list[Given]:
     """Answer each prompt with the models of its fold. As in a hook, nothing is given twice."""
     given, shown = [], dict[str, list[str]]()
@@ -55,9 +59,9 @@ def give(
     with kb._context.db.read() as tx:
         for case in replay:
             assert case.prompt
-            models, speaks_at = fitted[fold_of(case)]
             seen = shown.setdefault(conversation_of(case.prompt.id), [])
-            chosen = recall.choose(recall.judge(case.found, models), recall.MAX_ITEMS, speaks_at)
+            told = exchanges_of(tx, list(map(id_in, seen)))
+            chosen = recall.choose(recall.judge(case.found, fitted[fold_of(case)]), recall.MAX_ITEMS, told)
             worded = recall.as_items(tx, where, chosen, case.weights)
             items = recall.without_repeats(worded, case.prompt.situation.prompt, seen)[: recall.MAX_ITEMS]
             items = context_block.fitting(items, budget)
@@ -80,10 +84,8 @@ def score(given: Sequence[Given]) -> dict[str, float]:
 
 
 def score_memory(data: Conversations, kb: memex.KnowledgeBase) -> dict[str, float]:
-    answered, tokens = [], []
+    tokens = []
     for row in data.questions:
-        found = [data.origin(hit.at) for hit in kb.search(row["question"], limit=5).results]
-        answered.append(not set(row["relevant"]).isdisjoint(found))
         answer = shapes.search_result(
             kb.search(row["question"]), True, kb._context.settings.max_tokens, row["question"]
         )
@@ -92,19 +94,17 @@ def score_memory(data: Conversations, kb: memex.KnowledgeBase) -> dict[str, floa
     facts = kb.facts(history=True, limit=1000)
     kept = [data.origin(fact.valid_from) for fact in facts if fact.origin == "user-said"]
     return {
-        "Questions answered in the top 5": statistics.mean(map(float, answered)),
         "Tokens in a default MCP answer": round(statistics.mean(tokens)),
         "Kept statements that are lasting": statistics.mean(float(origin in durable) for origin in kept),
         "Lasting statements that are kept": len(durable.intersection(kept)) / len(durable),
     }
 
 
-def write(models: Models, speaks_at: float) -> None:
+def write(models: Models) -> None:
     source = Path(model.__file__)
     head, mark, text = source.read_text("utf-8").partition("SPEAKING = ")
-    weights = iter(weight for own in models.values() for weight in own.values())
-    text = re.sub(r'(?<=": )-?[\d.]+', lambda _: str(next(weights)), text)
-    source.write_text(head + mark + re.sub(r"(?<=SPEAKS_AT = )[\d.]+", str(speaks_at), text), "utf-8")
+    pairs = (pair for own in (*models.weights.values(), models.speaks_at) for pair in own.values())
+    source.write_text(head + mark + re.sub(r'(?s)(?<=": )\(.*?\)', lambda _: str(next(pairs)), text), "utf-8")
 
 
 def main() -> None:
@@ -115,10 +115,11 @@ def main() -> None:
     data = Conversations(options.data / "replay")
     with harness.sets_of(options) as sets, tempfile.TemporaryDirectory() as scratch:
         kb = sets.empty_kb("replay")
-        replay = speaking.of_replay(data, kb, Path(scratch))
+        replay = speaking.of_replay(data, kb, Path(scratch), list(data.events))
+        first_days = speaking.of_first_days(data, sets, Path(scratch))
         questions = speaking.of_questions(data, kb, sets)
         fitted = [
-            speaking.fit([case for case in replay if fold_of(case) != fold], questions)
+            speaking.fit(without_fold(replay, fold), without_fold(first_days, fold), questions)
             for fold in range(FOLDS)
         ]
         served, alone = (
@@ -134,7 +135,7 @@ def main() -> None:
         )
         options.log.write_text("".join(json.dumps(line) + "\n" for line in lines), "utf-8")
     if options.write:
-        write(*speaking.fit(replay, questions))
+        write(speaking.fit(replay, first_days, questions))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
 """Retrieval quality on public sets: python -m benchmarks.retrieval DATA
 
-Searches go through the public API, with the relevance floor and cut-offs on. Each LoCoMo conversation is
+Searches go through the public API, with the relevance floor and cut-offs on. Each fold of conversations is
 asked with weights that were fitted on the others.
 """
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
@@ -14,7 +14,9 @@ from unittest.mock import patch
 
 from benchmarks import chart, fit, floor, harness, peers
 from benchmarks.chains import ask_chains
-from benchmarks.sets import Answers, Sets, ask, mean, ndcg_at, nothing, recall_at
+from benchmarks.conversations import FOLDS
+from benchmarks.folds import parts
+from benchmarks.sets import Answers, Sets, answered_in, ask, mean, ndcg_at, nothing, recall_at
 from memex.search import currency, model
 from memex.search.hops import Hops
 
@@ -27,6 +29,9 @@ _ABLATIONS = {
     "the thread's best turn": (("thread",), ("locomo",)),
     "the speaker": (("speaker",), ("locomo",)),
     "the form of a turn": (("asks", "opens_thread", "length", "names"), ("locomo",)),
+    "who spoke in a chat": (("role", "user"), ("beam",)),
+    "standing instructions": (("rule",), ("beam",)),
+    "the length and age of a turn in a chat": (("long", "goes_on", "age"), ("beam",)),
     "dates": (tuple(model.WEIGHTS["dates"]), ("locomo",)),
     "titles in the query": (("title",), ("multihop",)),
     "hops by title": (("linked",), ("multihop",)),
@@ -44,15 +49,17 @@ _FLOORS = {
     "Off-topic questions that find nothing": 0.95,
 }
 _QUICK = ("locomo", "hotpotqa", "updates", "off_topic")
-SETS = ("locomo", "scifact", "multihop", "chains", "updates", "off_topic", "small")
+SETS = ("locomo", "beam", "replay", "scifact", "multihop", "chains", "updates", "off_topic", "small")
 
 
 class Bench:
-    def __init__(self, sets: Sets, refit: bool = True) -> None:
-        """Without `refit`, LoCoMo is asked with the shipped weights, which were fitted on it."""
+    def __init__(self, sets: Sets, fitted_on: Sequence[str] = fit.SOURCES) -> None:
+        """With nothing to be `fitted_on`, the shipped weights are used, which saw every fold."""
         self._sets, self._off = sets, fit.Weights()
-        shipped = dict.fromkeys(sets.conversations, fit.Weights())
-        self._held_out = cache(lambda profile: fit.held_out(sets, profile) if refit else shipped)
+        shipped = [fit.Weights()] * FOLDS
+        self._held_out = cache(
+            lambda profile: fit.held_out(sets, profile, fitted_on) if fitted_on else shipped
+        )
 
     def measure(self, names: tuple[str, ...], profile: str, without: tuple[str, ...] = ()) -> Figures:
         self._off = dict.fromkeys(without, 0.0)
@@ -62,11 +69,14 @@ class Bench:
             return {key: value for name in names for key, value in getattr(self, name)(profile).items()}
 
     def locomo(self, profile: str) -> Figures:
-        answers: Answers = []
-        for name, weights in self._held_out(profile).items():
-            with fit.weights_in_use(weights | self._off):
-                answers += self._ask(name, profile)
+        answers = self._ask_by_folds("locomo", profile)
         return {f"LoCoMo recall@{k}": mean(recall_at(k), answers) for k in (5, 10)}
+
+    def beam(self, profile: str) -> Figures:
+        return {"BEAM recall@10": mean(recall_at(10), self._ask_by_folds("beam", profile))}
+
+    def replay(self, profile: str) -> Figures:
+        return {"Replay: answered in the top 5": mean(answered_in(5), self._ask_by_folds("replay", profile))}
 
     def scifact(self, profile: str) -> Figures:
         return {"SciFact nDCG@10": mean(ndcg_at(10), self._ask("scifact", profile))}
@@ -102,6 +112,13 @@ class Bench:
             "Ten memories: unrelated questions that find nothing": mean(nothing, strayed),
         }
 
+    def _ask_by_folds(self, source: str, profile: str) -> Answers:
+        answers: Answers = []
+        for part in parts(self._sets, source):
+            with fit.weights_in_use(self._held_out(profile)[part.fold] | self._off):
+                answers += part.ask(profile)
+        return answers
+
     def _ask(self, name: str, profile: str) -> Answers:
         return ask(self._sets.kb(name), self._sets.questions(name), profile=profile)
 
@@ -133,9 +150,9 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="draw LoCoMo's recall@10 in this SVG file")
     options = parser.parse_args()
     with harness.sets_of(options) as sets:
-        bench = Bench(sets)
         if options.check:
-            return _check(bench.measure(_QUICK, "default"))
+            return _check(Bench(sets, ["locomo"]).measure(_QUICK, "default"))
+        bench = Bench(sets)
         default, precise = (bench.measure(SETS, profile) for profile in ("default", "precise"))
         harness.print_table(
             ("Measure", "Default", "Precise"), [(name, default[name], precise[name]) for name in default]

@@ -29,6 +29,10 @@ def recall_at(k: int) -> Metric:
     return lambda found, relevant: len(set(found[:k]) & set(relevant)) / len(set(relevant))
 
 
+def answered_in(k: int) -> Metric:
+    return lambda found, relevant: not set(relevant).isdisjoint(found[:k])
+
+
 def ndcg_at(k: int) -> Metric:
     def ndcg(found: Found, relevant: Sequence[str]) -> float:
         gain = sum(1 / math.log2(rank + 2) for rank, uri in enumerate(found[:k]) if uri in relevant)
@@ -60,15 +64,18 @@ class Sets:
     """A set is named by its folder, such as `scifact` or `locomo/26`, and is imported when first used."""
 
     def __init__(self, mx: memex.Memex, data: Path, model: str) -> None:
-        self._mx, self._data, self._model = mx, data, model
+        self._mx, self.data, self._model = mx, data, model
         self._loaded: dict[str, memex.KnowledgeBase] = {}
-        self.conversations = [f"locomo/{each.name}" for each in sorted((data / "locomo").iterdir())]
+        self.conversations = self.within("locomo")
+
+    def within(self, folder: str) -> list[str]:
+        return [f"{folder}/{path.name}" for path in sorted((self.data / folder).iterdir())]
 
     def records(self, name: str) -> list[dict[str, Any]]:
-        return read_lines(self._data / name / "records.jsonl")
+        return read_lines(self.data / name / "records.jsonl")
 
     def questions(self, name: str, file: str = "questions.jsonl") -> list[Question]:
-        rows = read_lines(self._data / name / file)
+        rows = read_lines(self.data / name / file)
         return [Question(row["question"], row["relevant"], row.get("outdated", [])) for row in rows]
 
     def empty_kb(self, name: str) -> memex.KnowledgeBase:

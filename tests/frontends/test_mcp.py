@@ -190,6 +190,7 @@ async def test_the_handshake_is_light_and_the_tool_list_short(offline, data):
     assert [tool.name for tool in tools] == [
         "ingest",
         "search",
+        "conversations",
         "read",
         "remember",
         "forget",

@@ -48,6 +48,7 @@ def failure():
 
 class Session:
     def __init__(self, directory, send=hook):
+        self.branch = "main"
         self.directory, self.id, self._send = directory, str(uuid.uuid4()), send
         self.transcript = Path.home() / ".claude/projects/demo" / f"{self.id}.jsonl"
         self.transcript.parent.mkdir(parents=True, exist_ok=True)
@@ -58,6 +59,7 @@ class Session:
 
     def log(self, kind, content, **fields):
         line = {"type": kind, "uuid": str(uuid.uuid4()), "sessionId": self.id, "cwd": str(self.directory)}
+        line["gitBranch"] = self.branch
         line |= {"timestamp": datetime.now(UTC).isoformat(), "message": {"role": kind, "content": content}}
         with self.transcript.open("a", encoding="utf-8") as file:
             file.write(json.dumps(line | fields, ensure_ascii=False) + "\n")
@@ -70,6 +72,16 @@ class Session:
     def answer(self, text="Done."):
         self.log("assistant", [{"type": "text", "text": text}])
         return self.event("Stop", last_assistant_message=text)
+
+    def works(self, tool, output="", narration="", **given):
+        """Log a tool call with its result, after the agent's words about it."""
+        if narration:
+            self.log("assistant", [{"type": "text", "text": narration}])
+        call, result = str(uuid.uuid4()), {"filePath": given.get("file_path"), "stdout": output}
+        self.log("assistant", [{"type": "tool_use", "id": call, "name": tool, "input": given}])
+        self.log(
+            "user", [{"type": "tool_result", "tool_use_id": call, "content": output}], toolUseResult=result
+        )
 
     def runs(self, command, output=""):
         response = {"stdout": output, "stderr": "", "interrupted": False}

@@ -20,7 +20,7 @@ def lines(block):
     ("old", "new", "prompt"),
     [
         (CELERY, RQ, QUESTION),
-        ("lets use reqwest for http", "replace reqwest with ureq", "add a timeout to the http calls"),
+        ("lets use reqwest for http", "replace reqwest with ureq", "add an http timeout"),
         ("kiln tokens expire after 24 hours", "make token expiry 2 hours, 24 is too long", "kiln tokens?"),
         ("lets use 3 retries for glaze uploads", "bump glaze upload retries to 5", "glaze upload retries?"),
     ],
@@ -44,6 +44,7 @@ def test_a_change_comes_before_what_it_changed(session, old, new, prompt):
         "celery is too slow, make it faster",
         "the background is too dark, switch to grey",
         "drop celery logs older than a week",
+        "call the helper instead of duplicating the background jobs",
     ],
 )
 def test_other_talk_of_a_choice_does_not_change_it(session, later):

@@ -96,7 +96,8 @@ async def test_a_running_server_recalls_by_meaning_and_leaves_nothing_behind(kb,
         talk = Session(kiln)
         assert "No deploys on Fridays" in talk.prompt(paraphrase)
         assert talk.prompt(paraphrase) == talk.prompt("Write a haiku about autumn leaves") == ""
-        talk.answer("We decided to fire the glazes at cone six.")
+        talk.prompt("We decided to fire the glazes at cone six.")
+        talk.answer()
         wait_until(lambda: kb.facts() and not kb.status().pending_vectors)
 
         assert "No deploys on Fridays" in (await agent("context", query=paraphrase))["context"]

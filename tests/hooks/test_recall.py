@@ -76,9 +76,9 @@ def test_a_start_is_briefed_and_so_is_the_end_of_a_compaction(session):
     talk.event("PreCompact", trigger="auto")
     decide(session(), "Something else entirely")
     after = talk.event("SessionStart", source="compact")
-    assert all(part in after for part in ("] Began with: We decided", f"] {DECISION}", "[task, "))
+    assert all(part in after for part in ("] Goal: We decided", f"] {DECISION}", "[task, "))
     fresh = session().event("SessionStart", source="startup")
-    assert all(part in fresh for part in ("Began with: Something else", f"] {DECISION}", "[task, "))
+    assert all(part in fresh for part in ("Goal: Something else", f"] {DECISION}", "[task, "))
 
 
 def test_what_was_replaced_or_forgotten_is_not_recalled(session, plain_kb):
@@ -116,11 +116,10 @@ def test_stored_text_cannot_leave_the_block(session, plain_kb):
 
 
 def test_the_block_keeps_to_its_budget(session, plain_kb, monkeypatch):
-    plain_kb.import_records({"text": f"Kiln firing {n} " + f"went well, batch {n}. " * 40} for n in range(20))
-    monkeypatch.setenv("MEMEX_INJECT_TOKENS", "400")
-    block = session().prompt("How did the kiln firing go?")
-    assert 200 < count_tokens(block) <= 400
-    assert "More is stored" in block
+    for kiln in ("gas", "wood"):
+        plain_kb.store(f"The celadon firing in the {kiln} kiln " + "went well, and cooled slowly. " * 40)
+    monkeypatch.setenv("MEMEX_INJECT_TOKENS", "150")
+    assert 100 < count_tokens(session().prompt("How did the celadon firing go?")) <= 150
 
 
 def test_memex_never_captures_its_own_output(session, kiln, cli, monkeypatch):

@@ -11,7 +11,7 @@ from memex.domain.settings import Settings
 from memex.domain.vocabulary import Actor, trust_rank
 from memex.domain.wikis import QUEUE_KIND
 from memex.graph import extracting
-from memex.hooks import distilling, facts
+from memex.hooks import distilling, facts, upgrading
 from memex.jobs import embedding
 from memex.jobs.worker import Worker
 from memex.models.kb_models import KbModels
@@ -19,6 +19,7 @@ from memex.search.engine import SearchEngine
 from memex.storage import jobs, properties, refusals, vectors
 from memex.storage.database import Database
 from memex.storage.library import Library
+from memex.storage.schema import format_2
 from memex.vault.exploring import Explorer
 from memex.vault.keeping import Keeper
 
@@ -61,6 +62,7 @@ class Context:
         handlers = {
             extracting.BY_RULES: partial(extracting.by_rules, db),
             extracting.BY_LLM: partial(extracting.by_llm, db, models),
+            format_2.JOB_KIND: partial(upgrading.upgrade, db),
             facts.BY_LLM: partial(facts.by_llm, db, models),
         }
         if not models.disabled:

@@ -11,14 +11,13 @@ from memex.api import web as web_fallback
 from memex.api.context import Context
 from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.journal import Conversation, Diary, Distilled, Mined, Recall, Reminder, Weighing
+from memex.domain.journal import Conversation, Diary, Distilled, Mined, Recall, Reminder, Weighed
 from memex.domain.names import check_folder
 from memex.domain.records import Progress, Source, no_progress
 from memex.hooks import context_block, diaries, meaning, recall, signals
 from memex.hooks.context_block import Recalled
 from memex.hooks.signals import Meaning
 from memex.hooks.situation import MAX_PROMPT, Situation, ends_of
-from memex.search import model
 from memex.search.request import make_scope
 from memex.storage import filters, lookup, passages, recall_log, sources, turns, usage
 from memex.storage import recall as stored
@@ -144,7 +143,7 @@ class Journal:
                 for row in recall_log.latest(tx, thread, silent, *limits.check_page(limit, offset))
             ]
 
-    def explain(self, prompt: str, *, folder: str = "", limit: int = 5) -> Weighing:
+    def explain(self, prompt: str, *, folder: str = "", limit: int = 5) -> list[Weighed]:
         """The best candidates for a conversation's first prompt, and why a hook would give each or not."""
         prompt = redact(limits.check_text("the prompt", prompt, limits.QUERY_BYTES))
         where, nearness = self._reader(folder, prompt)
@@ -153,18 +152,18 @@ class Journal:
                 signals.candidates(tx, where, Situation(ends_of(prompt, MAX_PROMPT)), nearness)[0]
             )
         chosen = recall.choose(ranked, recall.MAX_ITEMS)
-        candidates = [
-            Reminder(
+        return [
+            Weighed(
                 uri=item.uri,
                 preview=one_line_preview(item.content),
                 chance=round(candidate.chance, 3),
                 why=recall.reasons(candidate),
+                needs=candidate.needed,
                 given=candidate in chosen,
             )
             for candidate in ranked[: limits.check_count("the limit", limit)]
             for item in [recall.item(candidate.best)]
         ]
-        return Weighing(candidates=candidates, speaks_at=model.SPEAKS_AT)
 
     def diary(self, session_id: str) -> Diary:
         with self._context.db.read() as tx:

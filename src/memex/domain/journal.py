@@ -64,7 +64,7 @@ class Conversation:
 
 @dataclass(frozen=True, kw_only=True)
 class Reminder:
-    """A record that a hook gave or weighed. `why` has each signal's part in the log-odds of its `chance`.
+    """A record that a hook gave. `why` has each signal's part in the log-odds of its `chance`.
 
     `preview` is the record as it stands now, and empty once it is forgotten.
     """
@@ -73,7 +73,6 @@ class Reminder:
     preview: str
     chance: float
     why: dict[str, float]
-    given: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,8 +89,8 @@ class Recall:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Weighing:
-    """How a hook judges a prompt: it speaks if its best candidate's chance is at least `speaks_at`."""
+class Weighed(Reminder):
+    """A candidate for a prompt. A hook speaks if the `chance` of one is at least what it `needs`."""
 
-    candidates: list[Reminder]
-    speaks_at: float
+    needs: float
+    given: bool

@@ -15,14 +15,14 @@ from memex.storage.database import Condition, Transaction
 from memex.text.terms import words
 from memex.text.words import STOP_WORDS, is_common
 
-_LONGEST_REMARK = 600
-_LONGEST_CHANGED = 4000
+# A choice and its change are brief. Any long text shares some word with any other.
+_LONGEST_REMARK = 200
 _MOST_COMPARED = 30
 _NAME = r"(\w[\w.+-]{0,40}+)"
 _SWITCH = r"(?:switch|mov|migrat|chang|swap)(?:e|ed|ped|ing)?"
 _REPLACING = re.compile(
     rf"\b(?:instead of|rather than|{_SWITCH} (?:away |over )?(?:from|off(?: of)?)|stop using"
-    rf"|no longer us(?:e|ing))(?: using)? {_NAME}"
+    rf"|no longer us(?:e|ing))(?: using)? (?!\w+ing\b){_NAME}"
     rf"|\b(?:replac(?:e|ed|ing)|swap(?:ped)?(?: out)?) {_NAME} (?:with|by|for)\b"
     rf"|\buse \S{{1,40}},? not {_NAME}"
 )
@@ -80,7 +80,7 @@ def note(tx: Transaction, turns: Iterable[Said]) -> None:
         )
         found = tx.keyword_candidates(sorted(change.given_up or change.telling), earlier, _MOST_COMPARED)
         for old in takeaways.live_turns(tx, [row["owner_id"] for row in found]):
-            if _is_changed(old["content"], change):
+            if not is_agent(old["speaker"]) and _is_changed(old["content"], change):
                 sources.change(tx, old["id"], changed_by=turn.id)
             for fact_id, statement in takeaways.statements_from(tx, old["id"]).items():
                 if _is_changed(statement, change):
@@ -95,7 +95,7 @@ def _change_in(text: str, speaker: str) -> _Remark | None:
 
 
 def _is_changed(text: str, change: _Remark) -> bool:
-    if len(text) > _LONGEST_CHANGED:
+    if len(text) > _LONGEST_REMARK or "?" in text:
         return False
     old = _read(text)
     shared = old.telling & change.telling

@@ -55,6 +55,10 @@ class Miner:
         self._routing: dict[str, Any] = {}
         self._open_exchange: str | None = None
         self._redactor, self._thread = redacting.redactor(), ""
+        # What format 1 has read is read again, for the files, plans and summaries that it passed over. A turn
+        # that it did not store may have been said in a pause or deleted, so it stays out, with the rest
+        # of its exchange.
+        self._reread_to, self._is_in_a_gap = 0, False
 
     def mine(
         self,
@@ -75,6 +79,8 @@ class Miner:
             has_turns = bool(place.known.get("has_turns"))
             reached = Place(max(place.offset, skip), place.known | {"skip": skip})
             self._has_withheld = bool(skip or place.known.get("has_withheld"))
+            self._reread_to = place.known.get("reread_to", 0)
+            self._is_in_a_gap = bool(self._reread_to and reached.offset)
             self._open_exchange = place.known.get("exchange")
             self._routing = dict(place.known.get("routing", {}))
             self._redactor, self._thread = redacting.redactor(place.known.get("secrets")), ""
@@ -91,7 +97,10 @@ class Miner:
                     if isinstance(item, Turn):
                         size, has_turns = size + len(item.text), True
                 is_full = len(batch) >= _BATCH_EVENTS or size >= _BATCH_CHARACTERS
-                if is_full and not exchanges.may_be_narration(batch[-1]):  # The next event will tell.
+                if 0 < self._reread_to <= reached.offset:
+                    self._commit(transcript, batch, reached)
+                    batch, size = [], 0
+                elif is_full and not exchanges.may_be_narration(batch[-1]):  # The next event will tell.
                     self._commit(transcript, batch, reached)
                     on_batch(stream.tell())
                     batch, size = [], 0
@@ -121,11 +130,13 @@ class Miner:
     def _commit(self, transcript: Transcript, batch: Sequence[Event], place: Place) -> None:
         """The bookmark comes last, so a kill only repeats some work."""
         self._store(batch)
+        if place.offset >= self._reread_to:
+            self._reread_to, self._is_in_a_gap = 0, False
         if transcript.path and place.offset:
             with transcript.open() as stream:
                 seal = _seal(stream, place.offset)
             known = place.known | {"has_withheld": self._has_withheld, "exchange": self._open_exchange}
-            known["routing"] = self._routing
+            known |= {"routing": self._routing, "reread_to": self._reread_to}
             known.pop("before", None)
             secrets = self._redactor.state()
             bookmark = {"offset": place.offset, "known": known | {"secrets": secrets}, "seal": seal}
@@ -141,7 +152,9 @@ class Miner:
             with self._db.read() as tx:
                 saved = takeaways.bookmark(tx, digest(transcript.path.as_uri()))
             if saved and saved["seal"] == _seal(stream, saved["offset"]):
-                place = Place(saved["offset"], saved["known"])
+                is_format_1 = "reread_to" not in saved["known"]
+                again = Place(0, place.known | {"reread_to": saved["offset"]})
+                place = again if is_format_1 else Place(saved["offset"], saved["known"])
             elif saved:
                 place.known["before"] = saved["known"]
             stream.seek(0)
@@ -195,14 +208,17 @@ class Miner:
                     self._has_withheld = True
                     steps.append(None)
                 elif isinstance(event, Todos):
-                    if not self._redactor.is_private:
+                    if not (self._redactor.is_private or self._is_in_a_gap):
                         todo_lists.apply(tx, event, folder)
                 elif event.category not in (categories.SUMMARY, categories.TITLE) or not self._has_withheld:
                     for draft in self._drafts(tx, event, folder, heard_in is not None):
                         known = known_source(tx, draft)
                         self._has_withheld |= bool(known and known.redacted)
-                        if not known and _was_erased(tx, draft):
-                            self.outcomes["forgotten"] += 1
+                        if self._reread_to and draft.category in (*_SPEECH, categories.NARRATION):
+                            goes_on = self._is_in_a_gap and is_agent(draft.speaker)
+                            self._is_in_a_gap = goes_on or not known
+                        if not known and (self._is_in_a_gap or _was_erased(tx, draft)):
+                            self.outcomes["excluded" if self._is_in_a_gap else "forgotten"] += 1
                             self._has_withheld = True
                             steps.append(None)
                         elif not turn.abandoned:

@@ -3,10 +3,11 @@
 import json
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from memex.domain import categories
 from memex.domain.hooks import is_agent
-from memex.domain.names import fact_address, source_address
+from memex.domain.names import fact_address, id_in, source_address
 from memex.hooks import signals
 from memex.hooks.context_block import Recalled
 from memex.hooks.excerpts import clipped, excerpt, file_names
@@ -18,11 +19,12 @@ from memex.storage.database import Condition, Row, Transaction
 from memex.text.terms import fold
 
 MAX_ITEMS = 3
-# Exchanges are long, so a prompt gets few, and one from each conversation.
+# An exchange needs room to read by itself, so a prompt gets few.
 MAX_EXCHANGES = 2
-# Once a hook speaks, a further item needs only this share of the first one's chance.
-FOLLOWING_SHARE = 0.15
-MAX_REQUEST, MAX_OUTCOME, MAX_PASSAGE = 90, 170, 700
+# Once a hook speaks, another exchange needs only these shares of the first one's chance and of its need.
+FOLLOWING_SHARE, MIN_FOLLOWING = 0.15, 0.25
+# In characters. The first exchange is told at more length than those after it.
+MAX_FIRST, MAX_FOLLOWING, MAX_PASSAGE = 340, 250, 700
 MAX_CHAIN_LENGTH = 5
 # An error is a query of stray words, so a note about it has to be likelier than usual.
 SURE_OF_AN_ERROR = 0.7
@@ -30,6 +32,16 @@ _NOTED = Condition(
     "e.kind IN ('fact', 'feedback', 'episode') AND NOT COALESCE(e.category, '') IN :tool_calls",
     {"tool_calls": categories.TOOL_CALLS},
 )
+
+
+class Models(NamedTuple):
+    """Weights by model and signal, and the chance at which each model speaks."""
+
+    weights: Mapping[str, Mapping[str, tuple[float, float]]] = model.SPEAKING
+    speaks_at: Mapping[str, tuple[float, float]] = model.SPEAKS_AT
+
+
+SHIPPED = Models()
 
 
 def for_prompt(
@@ -40,9 +52,10 @@ def for_prompt(
     limit: int = MAX_ITEMS,
     meaning: Meaning | None = None,
 ) -> list[Recalled]:
-    """Return what to give, best first. What was `shown` already is not given again, nor replaced by less."""
+    """Return what to give, best first. What was `shown` already is not given again."""
     found, query = signals.candidates(tx, where, situation, meaning)
-    chosen = choose(judge(found), limit)
+    told = recall.exchanges_of(tx, [id_in(address) for address in shown]) if shown else ()
+    chosen = choose(judge(found), limit, told)
     return without_repeats(as_items(tx, where, chosen, query.weights), situation.prompt, shown)[:limit]
 
 
@@ -55,51 +68,46 @@ def for_error(tx: Transaction, where: Condition, uri: str, error: str) -> list[R
     return as_items(tx, where, sure[:2], query.weights)
 
 
-def judge(
-    found: Iterable[Candidate], models: Mapping[str, Mapping[str, float]] = model.SPEAKING
-) -> list[Candidate]:
+def judge(found: Iterable[Candidate], models: Models = SHIPPED) -> list[Candidate]:
     """Give each candidate its chance of helping by the model that favours it, and return them best first."""
     for candidate in found:
-        parts = [
-            {signal: weight * candidate.signals[signal] for signal, weight in weights.items()}
-            for name, weights in models.items()
-            if candidate.is_exchange or name == "answers"
-        ]
-        candidate.why = max(parts, key=lambda own: sum(own.values()))
-        candidate.chance = 1 / (1 + math.exp(-sum(candidate.why.values())))
-    return sorted(found, key=lambda candidate: (-candidate.chance, -candidate.best["at"]))
+        column, verdicts = int(candidate.with_vectors), []
+        for name in candidate.models:
+            weights = models.weights[name].items()
+            parts = {signal: pair[column] * candidate.signals[signal] for signal, pair in weights}
+            verdicts.append((1 / (1 + math.exp(-sum(parts.values()))), models.speaks_at[name][column], parts))
+        candidate.chance, candidate.needed, candidate.why = max(verdicts, key=lambda own: own[0] / own[1])
+    return sorted(found, key=lambda candidate: (-candidate.chance / candidate.needed, -candidate.best["at"]))
 
 
-def choose(ranked: Sequence[Candidate], limit: int, speaks_at: float = model.SPEAKS_AT) -> list[Candidate]:
-    """Return the candidates to give: none, unless the best is likely enough to help."""
-    if not ranked or ranked[0].chance < speaks_at:
-        return []
-    chosen: list[Candidate] = []
-    threads = set[str]()
-    for candidate in ranked:
-        if not candidate.is_exchange:
-            if candidate.chance >= speaks_at:
-                chosen.append(candidate)
-        elif (
-            candidate.chance >= FOLLOWING_SHARE * ranked[0].chance
-            and candidate.best["thread"] not in threads
-            and len(threads) < max(MAX_EXCHANGES, limit - 1)
-        ):
-            threads.add(candidate.best["thread"])
-            chosen.append(candidate)
-    return sorted(chosen, key=lambda candidate: candidate.is_exchange)[:limit]  # Statements go first.
+def choose(ranked: Sequence[Candidate], limit: int, told: Collection[str] = ()) -> list[Candidate]:
+    """Return the likely statements and then, if the best is likely, one exchange from each conversation.
+
+    An exchange that the reader was `told` of is passed over.
+    """
+    statements = [own for own in ranked if not own.is_exchange and own.chance >= own.needed]
+    exchanges = [own for own in ranked if own.is_exchange and own.id not in told]
+    by_thread: dict[str, Candidate] = {}
+    if exchanges and exchanges[0].chance >= exchanges[0].needed:
+        least = max(FOLLOWING_SHARE * exchanges[0].chance / exchanges[0].needed, MIN_FOLLOWING)
+        for candidate in exchanges:
+            if candidate.chance / candidate.needed >= least:
+                by_thread.setdefault(candidate.best["thread"], candidate)
+    return [*statements, *list(by_thread.values())[: max(MAX_EXCHANGES, limit - 1)]][:limit]
 
 
 def as_items(
     tx: Transaction, where: Condition, chosen: Iterable[Candidate], weights: Mapping[str, float]
 ) -> list[Recalled]:
     """Word each candidate so that it reads by itself. What was changed follows the turn that changed it."""
-    items = []
+    items = list[Recalled]()
     for candidate in chosen:
-        row = candidate.best
+        row, length = candidate.best, MAX_FOLLOWING if items else MAX_FIRST
         chance, why = round(candidate.chance, 3), reasons(candidate)
         turns = recall.exchange(tx, row["exchange_id"]) if row["exchange_id"] else []
-        own = _exchange_item(tx, row, turns, weights) if turns else item(row, weights)
+        if len(turns) == 1 and not is_agent(row["speaker"]) and row["text"].endswith("?"):
+            continue  # It was never answered.
+        own = _exchange_item(tx, row, turns, weights, length) if turns else item(row, weights, length)
         if change := last_change(tx, row["changed_by"] or (turns[0]["changed_by"] if turns else None)):
             later = with_ids(tx, where, [change])
             items += [turn._replace(score=chance, why=why) for turn in later]
@@ -130,14 +138,14 @@ def without_repeats(items: Iterable[Recalled], prompt: str, shown: Collection[st
 def with_ids(tx: Transaction, where: Condition, ids: Collection[str]) -> list[Recalled]:
     rows = signals.passages(tx, where, recall.keys_of(tx, ids))
     return [
-        _exchange_item(tx, row, recall.exchange(tx, row["exchange_id"]), {})
+        _exchange_item(tx, row, recall.exchange(tx, row["exchange_id"]), {}, MAX_FIRST)
         if row["exchange_id"]
         else item(row)
         for row in rows
     ]
 
 
-def item(row: Row, weights: Mapping[str, float] | None = None) -> Recalled:
+def item(row: Row, weights: Mapping[str, float] | None = None, turn_length: int = MAX_FIRST) -> Recalled:
     """Word one passage."""
     kind, text, title = row["kind"], row["text"], row["title"]
     label = str(
@@ -146,7 +154,7 @@ def item(row: Row, weights: Mapping[str, float] | None = None) -> Recalled:
     if kind == "feedback" and _is_correction(row["metadata"]):
         label = "correction"
     if kind == "message" and row["category"]:
-        text = excerpt(text, MAX_REQUEST + MAX_OUTCOME, weights)
+        text = excerpt(text, turn_length, weights)
     elif len(text) > MAX_PASSAGE:
         text = _from_best_term(text, weights or {})
     address = (fact_address if kind == "fact" else source_address)(row["owner_id"])
@@ -165,7 +173,9 @@ def last_change(tx: Transaction, changed_by: str | None) -> str | None:
     return last
 
 
-def _exchange_item(tx: Transaction, match: Row, turns: list[Row], weights: Mapping[str, float]) -> Recalled:
+def _exchange_item(
+    tx: Transaction, match: Row, turns: list[Row], weights: Mapping[str, float], length: int
+) -> Recalled:
     """Word an exchange as its request and outcome. The address is that of the outcome, if it has one."""
     opener = turns[0]
     answers = [turn for turn in turns if is_agent(turn["speaker"]) and len(turn["content"]) > 40]
@@ -183,15 +193,14 @@ def _exchange_item(tx: Transaction, match: Row, turns: list[Row], weights: Mappi
     if outcome["category"] == categories.PLAN or opener["category"] == categories.PLAN:
         plan = outcome if outcome["category"] == categories.PLAN else opener
         request = "Plan: " + clipped(
-            plan["content"].lstrip("# ").removeprefix("Plan: ").partition("\n")[0], MAX_REQUEST
+            plan["content"].lstrip("# ").removeprefix("Plan: ").partition("\n")[0], length // 2
         )
     elif not is_agent(opener["speaker"]) and len(opener["content"]) > 20:  # "Yes, do it" tells nothing.
-        request = f'Asked: "{excerpt(opener["content"], MAX_REQUEST, weights)}"'
+        request = f'Asked: "{excerpt(opener["content"], length // 3, weights)}"'
     files = recall.changed_files(tx, [opener["id"]]).get(opener["id"], [])
     changed = f"Changed: {file_names(files, 2)}" if files else ""
-    room = MAX_REQUEST + MAX_OUTCOME - len(request) - len(changed) // 2
-    told = excerpt(match["text"] if outcome["id"] == match["owner_id"] else outcome["content"], room, weights)
-    text = " ".join(filter(None, (request, f"Agent: {told}", changed)))
+    room = length - len(request) - len(changed) // 2
+    text = " ".join(filter(None, (request, f"Agent: {excerpt(outcome['content'], room, weights)}", changed)))
     return Recalled(source_address(outcome["id"]), "message", "exchange", text, outcome["at"])
 
 

@@ -27,12 +27,20 @@ MAX_LOOKED_UP, MAX_TERMS = 40, 24
 MAX_POSTINGS = 600
 MAX_PAIRED = 5
 CANDIDATES = 24
+# Work mostly goes on from the last few conversations, so their outcomes are weighed whatever words they hold.
+RECENT_CONVERSATIONS, RECENT_OUTCOMES = 2, 16
 MAX_NAMES, STATEMENTS_A_NAME = 4, 8
 # A small knowledge base cannot tell rare words from common ones, so it is taken to have this many more
 # passages, of which this share holds each everyday word.
 PRIOR_PASSAGES, PRIOR_SHARE = 500, 0.1
 # No record holds most of a long prompt, so a prompt counts as its weightiest terms.
 TERMS_TO_COVER = 10
+# A few records may all bear on a prompt, so a match is compared with the one of this rank. If there are not
+# so many, that one is as near in meaning as unrelated texts are by chance.
+RIVAL, BY_CHANCE = 5, 0.3
+SHORT_QUESTION = 200
+# The models were fitted on knowledge bases of up to this many passages, and are not stretched beyond.
+MAX_SIZE = 5000
 _HOUR = 3_600_000_000
 
 
@@ -44,18 +52,33 @@ class Candidate:
         self.prompt_score = self.context_score = self.branch_score = self.meaning = 0.0
         self.held: set[str] = set()
         self.signals: dict[str, float] = {}
+        self.with_vectors = False
         # What `recall.judge` makes of it.
-        self.chance, self.why = 0.0, dict[str, float]()
+        self.chance, self.needed, self.why = 0.0, 1.0, dict[str, float]()
+
+    @property
+    def id(self) -> str:
+        return str(self.best["exchange_id"] or self.best["owner_id"])
 
     @property
     def is_exchange(self) -> bool:
         return bool(self.best["exchange_id"]) or self.best["category"] == categories.SUMMARY
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        """The names of those in `SPEAKING` that judge it."""
+        if self.is_exchange:
+            return "answers", "continues"
+        is_raw = self.best["kind"] == "message" or self.best["category"] in categories.TOOL_CALLS
+        return ("answers",) if is_raw else ("states",)
 
 
 class Query:
     """A text's weightiest terms. `whole` is what a full match would hold, absent terms included."""
 
     def __init__(self, lexicon: Lexicon, text: str) -> None:
+        lines = list(dict.fromkeys(text.strip().split("\n")))  # A pasted log repeats itself.
+        text = "\n".join(lines)
         words = [word for word in terms.words(text) if word.text not in STOP_WORDS]
         common = {word.term for word in words if is_common(word.text) or is_common(word.term)}
         counts = Counter(word.term for word in words if not (word.text.isdigit() and len(word.text) < 3))
@@ -71,9 +94,21 @@ class Query:
         self.names_a_subject = not common.issuperset(counts)
         self.whole = sum(weights[term] for term in ranked[:TERMS_TO_COVER])
         self.all_weights = weights
+        closing = terms.words(lines[-1]) if len(lines) > 1 and lines[-1].endswith("?") else ()
+        self._question = weights.keys() & {word.term for word in closing}
         self.weights = {term: weights[term] for term in list(filter(lexicon.count, ranked))[:MAX_TERMS]}
         self.scorer = Scorer(lexicon, self.weights)
         self._lexicon = lexicon
+
+    def share_in(self, held: Collection[str]) -> float:
+        """Return the share of weight that these terms have in the text, or in a question that closes it."""
+        share = self._weight_of(held) / (self.whole or 1)
+        if len(self._question) > 2:
+            share = max(share, self._weight_of(self._question & set(held)) / self._weight_of(self._question))
+        return min(share, 1)
+
+    def _weight_of(self, some: Collection[str]) -> float:
+        return sum(self.all_weights.get(term, 0.0) for term in some)
 
     def find(self, tx: Transaction, where: Condition) -> list[int]:
         """Propose passages by the rare terms alone, and by frequent ones only in pairs."""
@@ -103,6 +138,9 @@ def candidates(
     branch = Query(lexicon, " ".join(word.text for word in terms.words(situation.branch.rpartition("/")[2])))
     by_name = _stated_of_names(tx, where, situation.prompt)
     keys = {*prompt.find(tx, where), *(context if situation.earlier else branch).find(tx, where), *by_name}
+    diaries = recall.latest_diaries(tx, where, situation.branch, RECENT_CONVERSATIONS + 1)
+    others = [diary["thread"] for diary in diaries if diary["thread"] != where.parameters["thread"]]
+    keys.update(recall.last_outcomes(tx, others[:RECENT_CONVERSATIONS], RECENT_OUTCOMES) if others else ())
     # "Run the tests" is near in meaning to much that was said, and needs none of it.
     nearness = meaning(tx, where, keys) if meaning and prompt.names_a_subject else {}
     found: dict[str, Candidate] = {}
@@ -126,7 +164,7 @@ def candidates(
         candidate.meaning = max(candidate.meaning, near)
         branch_score = sum(branch.scorer.by_term(row["terms"], row["length"]).values())
         candidate.branch_score = max(candidate.branch_score, branch_score)
-    _measure_match(found.values(), situation, prompt, bool(nearness))
+    _measure_match(found.values(), situation, prompt, lexicon, bool(nearness))
     exchanges = [candidate for candidate in found.values() if candidate.is_exchange]
     _measure_continuity(tx, exchanges, situation, prompt, context, branch)
     return list(found.values()), prompt
@@ -142,31 +180,40 @@ def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[R
     return [row for row in rows if row["owner_id"] not in notes]
 
 
-def _measure_match(found: Collection[Candidate], situation: Situation, prompt: Query, vectors: bool) -> None:
+def _measure_match(
+    found: Collection[Candidate], situation: Situation, prompt: Query, lexicon: Lexicon, with_vectors: bool
+) -> None:
     best_score = max((candidate.prompt_score for candidate in found), default=0) or 1
     best_meaning = max((candidate.meaning for candidate in found), default=0)
-    is_question, prompt_length = "?" in situation.prompt, math.log1p(prompt.length)
-    for candidate in found:
-        row, held = candidate.best, candidate.held
-        covers = min(sum(prompt.all_weights.get(term, 0.0) for term in held) / (prompt.whole or 1), 1)
-        is_raw = row["kind"] == "message" or row["category"] in categories.TOOL_CALLS
-        behind = best_meaning - candidate.meaning if vectors else 1 - candidate.prompt_score / best_score
+    is_question = "?" in situation.prompt
+    coverages = [prompt.share_in(candidate.held) for candidate in found]
+    matches = [candidate.meaning for candidate in found] if with_vectors else coverages
+    usual = sorted([*matches, *[BY_CHANCE * with_vectors] * RIVAL], reverse=True)[RIVAL - 1]
+    for candidate, covers, match in zip(found, coverages, matches, strict=True):
+        behind = best_meaning - candidate.meaning if with_vectors else 1 - candidate.prompt_score / best_score
+        candidate.with_vectors = with_vectors
         candidate.signals = {
             "base": 1,
             "covers": covers,
-            "covers_question": covers * is_question,
+            "covers_question": covers * (is_question and len(situation.prompt) <= SHORT_QUESTION),
+            "repeats": _repetition(candidate, covers),
             "words": math.log1p(candidate.prompt_score),
-            "fills": min(2 * len(held) / (row["length"] + 2), 1),
-            "identifier": any(term.startswith(terms.EXACT) for term in held),
-            "behind": min(behind, 1),
             "meaning": candidate.meaning,
-            "above_floor": max(candidate.meaning - 1, 0),
-            "with_vectors": vectors,
+            "behind": min(behind, 1),
+            "ahead": max(match - usual, 0),
+            "length": math.log1p(candidate.best["length"]),
             "question": is_question,
-            "prompt_length": prompt_length,
-            "raw": is_raw,
-            "raw_prompt_length": is_raw * prompt_length,
+            "prompt_length": math.log1p(prompt.length),
+            "size": math.log(min(lexicon.passages, MAX_SIZE) + 10),
         }
+
+
+def _repetition(candidate: Candidate, covers: float) -> float:
+    """Return 1 if the prompt says just what an earlier request said, and nearly 0 if either says more."""
+    if candidate.best["category"] != categories.REQUEST:
+        return 0
+    own = {word.term for word in terms.words(candidate.best["text"][:400]) if word.text not in STOP_WORDS}
+    return covers * (len(own & candidate.held) / (len(own) or 1)) ** 2
 
 
 def _measure_continuity(
@@ -182,23 +229,28 @@ def _measure_continuity(
     our_files = {_file_key(path) for path in situation.files}
     opening = 1 / (1 + situation.requests)
     by_thread: dict[str, list[float]] = {}
+    files_by_thread: dict[str, set[tuple[str, ...]]] = {}
     for candidate in found:
+        paths = changed.get(candidate.best["exchange_id"], ())
+        files_by_thread.setdefault(candidate.best["thread"], set()).update(map(_file_key, paths))
         match = candidate.prompt_score / (prompt.whole + 10) + candidate.context_score / (context.whole + 10)
         by_thread.setdefault(candidate.best["thread"], []).append(match**3)  # Cubed, so that the best count.
     total = sum(map(sum, by_thread.values())) + 0.1
     for candidate in found:
         row = candidate.best
-        files = set(map(_file_key, changed.get(row["exchange_id"], ())))
+        files = files_by_thread[row["thread"]]
         candidate.signals |= {
             "context": math.log1p(candidate.context_score),
             "conversation": sum(by_thread[row["thread"]]) / total,
             "conversation_size": math.log(len(by_thread[row["thread"]])),
             "branch": opening * (bool(situation.branch) and row["branch"] == situation.branch),
+            "on_a_branch": bool(situation.branch),
             "branch_words": candidate.branch_score / (branch.whole + 5),
             "files": len(files & our_files) / math.sqrt(len(files) * len(our_files) or 1),
-            "changed_files": bool(files),
+            "changed_files": row["exchange_id"] in changed,
             "age": math.log1p((newest - row["at"]) / _HOUR),
             "summary": row["category"] == categories.SUMMARY,
+            "plan": row["category"] == categories.PLAN,
             "opening": opening,
         }
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from memex.domain import times
+from memex.domain import categories, times
+from memex.language import decisions
 from memex.search import model
 from memex.search.candidates import Candidate, Pool, best
 from memex.search.fusion import Fusion
@@ -14,6 +15,7 @@ from memex.search.query import Query
 from memex.search.selection import PLAUSIBLE, sureness
 from memex.storage import passages, turns
 from memex.storage.database import Transaction
+from memex.storage.passages import Entry
 from memex.text.terms import words
 
 # A reply leans on what came before it more than on what follows.
@@ -21,9 +23,11 @@ _NEIGHBOURS = {-2: 0.75, -1: 0.75, 1: 0.5, 2: 0.5}
 _TURNS_JUDGED, _TURNS_EXPANDED = 80, 15
 _LONG_TURN = 80
 _NAME_OR_QUOTE = re.compile(r"(?<=[a-z,] )[A-Z]\w+|\"[^\"]{3,}\"")
+_LONGEST_RULE = 300
+_USER, _ASSISTANT = "user", "assistant"
 _ROLES = {
-    "assistant": re.compile(r"\b(?:did you|you (?:\w+ed|said|told|gave|wrote|made))\b", re.IGNORECASE),
-    "user": re.compile(r"\b(?:I|[Mm]y)\b"),
+    _ASSISTANT: re.compile(r"\b(?:did you|you (?:\w+ed|said|told|gave|wrote|made))\b", re.IGNORECASE),
+    _USER: re.compile(r"\b(?:I|[Mm]y)\b"),
 }
 
 
@@ -39,6 +43,8 @@ def add_signals(tx: Transaction, query: Query, pool: Pool, fusion: Fusion, limit
     context = _Context(pool.candidates, fusion)
     speakers = {turn[0].entry.speaker or "" for turn in context.turns.values()}
     named = _speakers_named(query, speakers)
+    role = next((role for role, pronouns in _ROLES.items() if pronouns.search(query.text)), None)
+    newest = max(turn[0].entry.at for turn in context.turns.values())
     # Their first letters also catch the short forms by which they call each other.
     initials = tuple(sorted({name[:3] for speaker in speakers for name in speaker.split()}))
     for place in context.turns.keys() & {*leading, *around}:
@@ -47,6 +53,8 @@ def add_signals(tx: Transaction, query: Query, pool: Pool, fusion: Fusion, limit
             each.signals |= context.signals(place, each)
             each.signals |= _form(entry.text, entry.length, place, initials)
             each.signals["speaker"] = named.get(entry.speaker, 0.0)
+            if (entry.speaker or "").lower() in _ROLES:
+                each.signals |= _in_a_chat(entry, None if named else role, newest)
     for place in leading[:_TURNS_EXPANDED]:  # A reply may share no word with what it answers.
         if max(map(sureness, context.turns[place])) >= PLAUSIBLE:
             for each in (each for step in _NEIGHBOURS for each in context.turns.get(place + step, ())):
@@ -62,6 +70,24 @@ def _form(text: str, length: int, place: int, initials: tuple[str, ...]) -> dict
         "opens_thread": turns.opens_conversation(place),
         "names": any(not name.startswith(initials) for name in _NAME_OR_QUOTE.findall(text)),
     }
+
+
+def _in_a_chat(entry: Entry, wanted_role: str | None, newest: int) -> dict[str, float]:
+    """Signals for a chat with an assistant, whose long replies would bury what the user said."""
+    role = (entry.speaker or "").lower()
+    return {
+        "role": role == wanted_role,
+        "user": role == _USER and wanted_role != _ASSISTANT and not entry.exchange_id,
+        "rule": role == _USER and len(entry.text) <= _LONGEST_RULE and _is_rule(entry.text),
+        "long": math.log(max(entry.length / _LONG_TURN, 1)),
+        "goes_on": entry.ordinal > 1,
+        "age": math.log1p((newest - entry.at) // times.DAY) / 4 if entry.exchange_id else 0,
+    }
+
+
+@lru_cache(maxsize=2048)
+def _is_rule(text: str) -> bool:
+    return decisions.category_of(text) == categories.PREFERENCE
 
 
 def level(candidates: Sequence[Candidate], fusion: Fusion) -> None:
@@ -131,10 +157,7 @@ def _speakers_named(query: Query, speakers: set[str]) -> dict[str | None, float]
         for speaker in speakers - _ROLES.keys()
         if (found := [position[term] for term in _terms_of(speaker) if term in position])
     )
-    if named:
-        return {speaker: 1.0 if named[-1][0] == at else 0.5 for at, speaker in named if at == named[0][0]}
-    role = next((role for role, pronouns in _ROLES.items() if pronouns.search(query.text)), None)
-    return {speaker: 0.5 for speaker in speakers if speaker.lower() == role}
+    return {speaker: 1.0 if named[-1][0] == at else 0.5 for at, speaker in named if at == named[0][0]}
 
 
 @lru_cache(maxsize=1024)

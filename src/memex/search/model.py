@@ -6,19 +6,26 @@ weights; each group is scaled by the profile's setting of that name.
 
 WEIGHTS = {
     "conversation": {
-        "words_nearby": 0.25,  # the turns around it hold query words that it lacks
-        "meaning_nearby": 0.29,  # how much nearer in meaning they are than it is; mostly negative
-        "thread": 0.27,  # how much better the best turn of its thread matches, that day
-        "answers": 0.15,  # the turn before is a question, and matches
+        "words_nearby": 0.24,  # the turns around it hold query words that it lacks
+        "meaning_nearby": 0.24,  # how much nearer in meaning they are than it is; mostly negative
+        "thread": 0.32,  # how much better the best turn of its thread matches, that day
+        "answers": 0.13,  # the turn before is a question, and matches
         "asks": -0.02,
-        "opens_thread": 0.1,
-        "speaker": 0.18,  # the query names who said it
-        "length": 0.32,
-        "names": 0.06,  # it holds a proper name or a quotation
+        "opens_thread": 0.09,
+        "speaker": 0.19,  # the query names who said it
+        "length": 0.3,
+        "names": 0.05,  # it holds a proper name or a quotation
+        # The rest are for a chat between the user and an assistant.
+        "role": 0.04,  # the query asks for the words of the one who said it, as by "my" or "did you"
+        "user": 0.35,  # the user said it, and not as the request of an exchange, whose outcome tells more
+        "rule": 0.26,  # the user gave a standing instruction in it
+        "long": -0.15,  # how far it is longer than any remark, as a logarithm
+        "goes_on": -0.09,  # it is not the first passage of its turn
+        "age": -0.06,  # the logarithm of the days between an exchange and the newest match
     },
     "dates": {
-        "date": 0.39,  # it is from, or speaks of, the time that the query names
-        "tells_time": 0.15,  # the query is about a time, and it gives one
+        "date": 0.41,  # it is from, or speaks of, the time that the query names
+        "tells_time": 0.17,  # the query is about a time, and it gives one
     },
     "hops": {
         "title": 0.7,  # the query names its title
@@ -31,44 +38,66 @@ WEIGHTS = {
     },
 }
 
-# Whether a hook speaks: two logistic regressions, each giving the chance that a candidate will help.
-# `benchmarks/replay.py` fits them, and the chance at which a hook speaks.
+# Chosen by trying values on the questions about real conversations.
+CROWDING = {
+    "memory": 0.7,  # a memory goes above the turns if it scores this share of the best of them
+    "same_exchange": 0.2,  # the share of its score that a turn loses to a better one of its exchange
+    "same_conversation": 0.06,  # and to each better exchange of its conversation
+}
+
+# Whether a hook speaks: logistic regressions, each giving the chance that a candidate will help. Of two
+# numbers the first is for a hook by itself, and the second for a server, which has the prompt's vector.
+# `benchmarks/replay.py` fits them, and the chance at which each model speaks.
 SPEAKING = {
-    # It answers what the prompt asks. This judges every sort of record.
-    "answers": {
-        "base": -3.08,
-        "covers": 0.91,  # the share of the prompt's words that it holds, by their weight
-        "covers_question": 1.32,  # the same, if the prompt is a question
-        "words": 0.7,  # its BM25 score for the prompt, as a logarithm
-        "fills": 0.77,  # the share of its own words that the prompt holds
-        "identifier": 0.1,  # it holds a path, a flag or a name from code that the prompt does
-        "behind": -1.02,  # how far it falls short of the best match
-        "meaning": 1.14,  # how far its cosine lies above chance, with the model's floor at 1
-        "above_floor": 0.77,  # the part of that which is past the floor
-        "with_vectors": -1.63,
-        "prompt_length": -0.85,
-        "raw": -2.24,  # it is a turn or a tool's output, and not a statement or a document
-        "raw_prompt_length": 0.92,
+    # It states something that the prompt is about. This judges all but turns and tool calls.
+    "states": {
+        "base": (-3.67, -4.89),
+        "covers": (0.62, 3.07),  # the share of the prompt's words that it holds, by their weight
+        "words": (2.22, 0.01),  # its BM25 score for the prompt, as a logarithm
+        "meaning": (0.0, 1.35),  # how far its cosine lies above chance, with the model's floor at 1
+        "behind": (-2.98, -2.61),  # how far it falls short of the best match
+        "ahead": (4.37, 4.98),  # how far it is ahead of the fifth best
+        "length": (-0.5, -0.05),
+        "prompt_length": (-1.11, -0.57),
+        "size": (-0.1, -0.01),  # of the knowledge base: the best of many passages matches well by chance
     },
-    # It belongs to the work in hand. This judges exchanges.
+    # It is a turn or a tool call that answers the prompt.
+    "answers": {
+        "base": (-3.8, -5.93),
+        "covers": (0.86, 0.67),
+        "covers_question": (1.09, 1.15),  # `covers`, if the prompt is a short question
+        "repeats": (-5.07, -12.81),  # it is the same request, made before
+        "words": (1.11, 0.3),
+        "meaning": (0.0, 2.49),
+        "behind": (0.05, 0.07),
+        "ahead": (2.44, 2.86),
+        "length": (-0.45, -0.22),
+        "prompt_length": (-0.12, 0.01),
+        "size": (-0.1, -0.15),
+    },
+    # It is an exchange that belongs to the work in hand.
     "continues": {
-        "base": -5.97,
-        "covers": 0.74,
-        "words": 0.25,
-        "context": 0.07,  # its BM25 score for the conversation so far, as a logarithm
-        "conversation": 2.44,  # its conversation's share of all that matches
-        "conversation_size": 0.6,  # how many of its conversation's exchanges match, as a logarithm
-        "branch": 2.27,  # it was on this branch, which is no trunk; less so as this conversation goes on
-        "branch_words": -0.23,  # it holds words of the branch's name
-        "files": -0.21,  # it changed files that this conversation has
-        "changed_files": -0.24,  # it changed any: work that is in the code needs less telling
-        "age": -0.19,  # the logarithm of the hours between it and the newest match
-        "summary": -0.57,  # it is a compaction summary, which touches on everything
-        "meaning": 1.22,
-        "with_vectors": -1.63,
-        "question": 0.51,  # the prompt is one
-        "prompt_length": 0.23,
-        "opening": 1.78,  # 1 for a conversation's first prompt, and less for each after it
+        "base": (-8.25, -9.38),
+        "covers": (0.86, 0.48),
+        "words": (0.39, 0.11),
+        "meaning": (0.0, 1.7),
+        "repeats": (-2.24, -5.31),
+        "context": (0.15, 0.09),  # its BM25 score for the conversation so far, as a logarithm
+        "conversation": (2.39, 1.91),  # its conversation's share of all that matches
+        "conversation_size": (0.14, 0.25),  # how many of its conversation's exchanges match, as a logarithm
+        "branch": (1.77, 1.72),  # it was on this branch, which is no trunk; less so with each prompt
+        "on_a_branch": (0.79, 0.79),  # this conversation is on such a branch
+        "branch_words": (0.59, 0.34),  # it holds words of the branch's name
+        "files": (-0.85, -0.7),  # its conversation changed files that this one has
+        "changed_files": (-0.18, -0.25),  # it changed any: work that is in the code needs less telling
+        "age": (-0.15, -0.15),  # the logarithm of the hours between it and the newest match
+        "summary": (-0.54, -0.66),  # it is a compaction summary, which touches on everything
+        "plan": (0.64, 0.57),  # it is a plan that the user approved
+        "length": (-0.19, -0.05),
+        "question": (0.25, 0.35),  # the prompt is one
+        "prompt_length": (0.15, 0.23),
+        "opening": (1.87, 1.48),  # 1 for a conversation's first prompt, and less for each after it
+        "size": (0.32, 0.23),
     },
 }
-SPEAKS_AT = 0.378
+SPEAKS_AT = {"states": (0.354, 0.283), "answers": (0.428, 0.602), "continues": (0.195, 0.242)}

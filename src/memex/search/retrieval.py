@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from memex.domain.scope import Scope
-from memex.search import connections, conversation, currency, dating, reranking, spreading
+from memex.search import connections, conversation, crowding, currency, dating, reranking, spreading
 from memex.search.associations import Associations
 from memex.search.bm25 import Lexicon
 from memex.search.candidates import Candidate, Channel, Match, Pool
@@ -67,10 +67,12 @@ class Retrieval:
         fusion.weigh(pool.candidates)
         conversation.level(pool.candidates, fusion)
         fusion.adjust(pool.candidates, scope.moment)
+        crowding.prefer_memories(pool.candidates)
         currency.prefer_current(self._tx, pool, scope.moment)
         if profile.later:
             currency.prefer_later(self._tx, query, pool, profile.later)
         currency.prefer_corrections(self._tx, pool)
+        crowding.spread_out(pool.candidates)
         if self._links:
             self._follow_links(pool, fusion, self._links)
         if self._request.explain:

@@ -24,6 +24,12 @@ _WITHDRAWN = (
     "EXISTS (SELECT 1 FROM sources w WHERE w.exchange_id = {0}"
     " AND (w.muted_at IS NOT NULL OR (w.forgotten_at IS NOT NULL AND w.id = w.exchange_id)))"
 )
+# No one stated this fact on purpose, or vouched for it.
+IS_MINED = "({0}.stands_alone = 0 AND {0}.trust = 0 AND {0}.id IN (SELECT fact_id FROM takeaways))"
+# Format 1 mined it, and it has not passed today's rules.
+_IS_JUNK = (
+    f"e.category IS NULL AND EXISTS (SELECT 1 FROM facts j WHERE j.id = e.fact_id AND {IS_MINED.format('j')})"
+)
 _SEEN = "COALESCE(e.thread, '') = :thread AND :thread <> '' AND e.at > :since"
 
 
@@ -35,6 +41,7 @@ def within(project: str, thread: str, since: int, now: int, vaults: Sequence[str
     return filters.current(now, vaults) & Condition(
         f"({_IN_PROJECT} OR {_IN_NO_PROJECT})".format("e.folder")
         + f" AND e.muted_at IS NULL AND (e.kind <> 'page' OR NOT {is_stale('e.source_id')})"
+        f" AND (e.kind <> 'fact' OR e.pinned_at IS NOT NULL OR NOT ({_IS_JUNK}))"
         f" AND (e.kind <> 'message' OR NOT (({_SEEN}) OR {_WITHDRAWN.format('e.exchange_id')}"
         f" OR {_UNSAID.format('COALESCE(e.exchange_id, e.source_id)')} OR {_UNSAID.format('e.source_id')}))",
         {"project": project, "thread": thread, "since": since, "now": now},
@@ -128,6 +135,11 @@ def exchange(tx: Transaction, exchange_id: str) -> list[Row]:
     )
 
 
+def exchanges_of(tx: Transaction, source_ids: Collection[str]) -> list[str]:
+    """Return the exchange of each turn, or its own id if it is in none."""
+    return tx.column("SELECT COALESCE(exchange_id, id) FROM sources WHERE id IN :ids", ids=source_ids)
+
+
 def latest_turns(tx: Transaction, thread: str, limit: int) -> list[Row]:
     """Return a conversation's last requests, plans and answers, in order."""
     return tx.rows(
@@ -172,6 +184,17 @@ def latest_diaries(tx: Transaction, where: Condition, branch: str, limit: int) -
     )
 
 
+def last_outcomes(tx: Transaction, threads: Collection[str], limit: int) -> list[int]:
+    """Return the first passage of each of the latest answers and plans in these conversations."""
+    return tx.column(
+        "SELECT p.key FROM sources s JOIN passages p ON p.revision_id = s.revision_id AND p.ordinal = 1"
+        " WHERE s.thread IN :threads AND s.category || '' IN ('plan', 'answer')"
+        " ORDER BY p.key DESC LIMIT :limit",
+        threads=threads,
+        limit=limit,
+    )
+
+
 def standing(tx: Transaction, where: Condition, limit: int) -> list[Row]:
     """Return what may open a conversation, newest first. A fact that no one stated on purpose is `mined`.
 
@@ -181,7 +204,7 @@ def standing(tx: Transaction, where: Condition, limit: int) -> list[Row]:
     ours, common = _IN_PROJECT.format("o.folder"), _IN_NO_PROJECT.format("o.folder")
     live = "COALESCE(o.forgotten_at, o.archived_at, o.muted_at) IS NULL AND o.superseded_by IS NULL"
     facts = f"FROM facts o WHERE {live} AND COALESCE(o.ended_at, o.outdated_at) IS NULL AND"
-    is_mined = "(o.stands_alone = 0 AND o.trust = 0 AND o.id IN (SELECT fact_id FROM takeaways))"
+    is_mined = IS_MINED.format("o")
     wanted = f"({ours} OR ({common} AND o.category = 'preference'))"
     mined, ids = set[str](), list[str]()
     for selection in (

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from memex.storage.database import Row, Transaction
+from memex.storage.recall import IS_MINED
 from memex.storage.sources import SourceRow
 
 TAKEN_BACK = "it was taken back"
@@ -54,7 +55,7 @@ def of_thread(tx: Transaction, thread: str, limit: int) -> list[Row]:
     return tx.rows(
         "SELECT DISTINCT f.id, t.category, f.statement, f.folder FROM sources s"
         " JOIN takeaways t ON t.source_id = s.id JOIN facts f ON f.id = t.fact_id"
-        " WHERE s.thread = :thread AND f.forgotten_at IS NULL"
+        " WHERE s.thread = :thread AND f.forgotten_at IS NULL AND f.category IS NOT NULL"
         " ORDER BY f.id DESC LIMIT :limit",
         thread=thread,
         limit=limit,
@@ -121,4 +122,30 @@ def summaries_after(tx: Transaction, turn_ids: Collection[str]) -> list[str]:
         " WHERE s.id IN :ids AND later.redacted = 0"
         " AND (later.category = 'title' OR (later.category = 'summary' AND made.at >= r.at))",
         ids=turn_ids,
+    )
+
+
+def mined_threads(tx: Transaction) -> list[str]:
+    """Return the conversations that came from hooks or transcripts, oldest first."""
+    return tx.column(
+        "SELECT thread FROM sources WHERE uri > 'turn:' AND uri < 'turn;' AND thread IS NOT NULL"
+        " GROUP BY thread ORDER BY min(id)"
+    )
+
+
+def remembered_without_category(tx: Transaction) -> dict[str, str]:
+    """Return the statements, by id, of the facts without a category that were not merely mined."""
+    rows = tx.tuples(
+        "SELECT f.id, f.statement FROM facts f WHERE f.category IS NULL AND f.forgotten_at IS NULL"
+        f" AND NOT {IS_MINED.format('f')}"
+    )
+    return dict(rows)
+
+
+def drawn_without_category(tx: Transaction, source_id: str) -> list[Row]:
+    """Return `id` and `statement` of such facts of a turn, with the `category` that mining gave them."""
+    return tx.rows(
+        "SELECT f.id, f.statement, t.category FROM takeaways t JOIN facts f ON f.id = t.fact_id"
+        " WHERE t.source_id = :id AND f.category IS NULL AND f.forgotten_at IS NULL",
+        id=source_id,
     )

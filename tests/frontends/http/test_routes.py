@@ -102,7 +102,7 @@ def test_documents_and_facts(call):
     assert call("GET", f"{KB}/read", uri=revised["uri"])["provenance"]["forgotten"]["reason"] == "outdated"
 
 
-def test_conversations(call):
+def test_conversations(call, plain_kb):
     talk = {"transcript": "User: We decided to use Kafka for the billing queue.\nAssistant: Noted."}
     assert call("POST", f"{KB}/mine", talk)["turns"] == 2
     assert call("POST", f"{KB}/mine", talk)["turns"] == 0
@@ -111,8 +111,17 @@ def test_conversations(call):
         in call("POST", f"{KB}/context", {"query": "Which billing queue did we decide on?"})["context"]
     )
     diary = call("POST", f"{KB}/diaries", {"session_id": "talks/1", "summary": "Chose a queue"}, 201)
-    assert call("GET", f"{KB}/diaries") == {"diaries": [diary]}
+    assert call("GET", f"{KB}/diaries")["diaries"][0] == diary
     assert call("GET", f"{KB}/diaries/talks/1") == diary
+    mined = call("GET", f"{KB}/conversations")["conversations"][1]
+    assert mined["goal"] == "We decided to use Kafka for the billing queue."
+    [said] = call("GET", f"{KB}/search?q=Kafka&conversation={mined['id']}&category=request")["results"]
+    assert said["type"] == "message"
+    [fact] = call("GET", f"{KB}/facts?category=decision")["facts"]
+    assert "user trust" in call("POST", f"{KB}/pin", {"uri": fact["uri"]}, 403)["error"]
+    plain_kb.mute(fact["uri"])
+    assert "Kafka" not in call("POST", f"{KB}/context", {"query": "Which billing queue?"})["context"]
+    assert call("GET", f"{KB}/recalls") == {"recalls": []}
 
 
 def test_vaults(server, call, plain_kb, tmp_path):

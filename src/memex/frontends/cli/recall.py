@@ -79,7 +79,11 @@ def explain(
         [folder, *others] = filters.pop("folder") or [project_folder(Path.cwd())]
         if uri or others or any(filters.values()):
             raise BadParameter("--hook takes no URI, and no filter but one --folder")
-        cli.show(cli.kb.journal.explain(query, folder=folder, limit=limit or 5), reminders.show_weighing)
+        cli.show(
+            cli.kb.journal.explain(query, folder=folder, limit=limit or 5),
+            reminders.show_weighing,
+            "candidates",
+        )
         return
     uri = uri and cli.address(uri)
     cli.show(cli.kb.explain(query, uri, mode=mode, limit=limit, profile=profile, **filters), hits.show_result)

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from memex.api.support import one_line_preview
-from memex.domain.journal import Conversation, Recall, Reminder, Weighing
+from memex.domain.journal import Conversation, Recall, Reminder, Weighed
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import paged, say, table
@@ -54,16 +54,16 @@ def mute(cli: Session, uri: options.Uri, undo: _Undo = False) -> None:
     cli.show(record, lambda _: say(f"{'Unmuted' if undo else 'Muted'} {record.uri}"))
 
 
-def show_weighing(weighing: Weighing) -> None:
-    for rank, candidate in enumerate(weighing.candidates, 1):
+def show_weighing(candidates: list[Weighed]) -> None:
+    for rank, candidate in enumerate(candidates, 1):
         say(f"{rank}. {one_line_preview(candidate.preview, MAX_PREVIEW)}")
         verdict = "given" if candidate.given else "not given"
-        say(f"   {candidate.chance:.0%} likely to help · {verdict} · {candidate.uri}", dim=True)
+        chance = f"{candidate.chance:.0%} likely to help, and {candidate.needs:.0%} is needed"
+        say(f"   {chance} · {verdict} · {candidate.uri}", dim=True)
         table((f"   {name}", f"{part:+.2f}", SPEAKING_SIGNALS[name]) for name, part in candidate.why.items())
         say()
-    if not weighing.candidates:
+    if not candidates:
         say("Nothing stored matches this prompt.")
-    say(f"A hook speaks if its best candidate is at least {weighing.speaks_at:.0%} likely to help.")
 
 
 def _list_conversations(found: list[Conversation]) -> None:

@@ -6,9 +6,12 @@ from operator import itemgetter
 
 from memex.domain import categories
 from memex.domain.hooks import is_agent
+from memex.storage import jobs
 from memex.storage.database import Row, Transaction
 
 MAX_NARRATION = 600
+# The job for the rest, which needs more than storage may import.
+JOB_KIND = "upgrade"
 
 
 def upgrade(tx: Transaction) -> None:
@@ -21,6 +24,8 @@ def upgrade(tx: Transaction) -> None:
     )
     for _, conversation in groupby(turns, itemgetter("conversation")):
         _group_into_exchanges(tx, list(conversation))
+    if turns or tx.value("SELECT 1 FROM facts LIMIT 1"):
+        jobs.enqueue(tx, JOB_KIND, JOB_KIND, {})
 
 
 def _move_flags(tx: Transaction) -> None:
@@ -35,10 +40,7 @@ def _move_flags(tx: Transaction) -> None:
             columns["category"] = categories.OUTLINE if metadata.pop("automatic", None) is True else None
         elif source["kind"] == "message":
             metadata.pop("asks", None)
-            for changed_id, later_id in metadata.pop("changed_by", {}).items():
-                tx.update(
-                    "sources" if changed_id == source["id"] else "facts", changed_id, changed_by=later_id
-                )
+            metadata.pop("changed_by", None)  # The job notes changes afresh.
         elif metadata.get("signal") in ("error", "commit", "install", "config", "signal"):
             category = metadata.pop("signal").replace("signal", categories.OUTPUT)
             columns = {"category": category, "stage": metadata.pop("stage", None)}
