@@ -44,6 +44,7 @@ def portrait(kb):
             "sources": {each.uri: each for each in sources if each.kind != "note"},
             "facts": {each.uri: each for each in facts},
             "texts": {uri: kb.history(uri).revisions for uri in uris if kb.describe(uri).folder != "notes"},
+            "conversations": {each.uri: each for each in kb.journal.conversations()},
             "entities": {each.uri: each for each in kb.graph.entities(limit=1000)},
             "relations": {each.uri: each for each in kb.graph.relations(history=True, limit=1000)},
         }
@@ -56,6 +57,27 @@ def write_notes(folder):
         (folder / name).write_bytes(text.encode())
         os.utime(folder / name, ns=(_NEW_YEAR_2025, _NEW_YEAR_2025))
     return folder
+
+
+def _transcript():
+    """An exchange in Claude Code's format, with narration, a changed file and a to-do list."""
+    todos = {"todos": [{"content": "Test the new curve", "status": "pending"}]}
+    lines = [
+        ("user", "Slow the cooling curve down, please", {}),
+        ("assistant", "Let me look at the curve:", {}),
+        ("assistant", [{"type": "tool_use", "id": "call", "name": "TodoWrite", "input": todos}], {}),
+        ("user", [{"type": "tool_result", "tool_use_id": "call"}], {"filePath": "/studio/curve.py"}),
+        ("assistant", "Cooling now takes twelve hours.", {}),
+    ]
+    place = {"sessionId": "sunday", "cwd": "/studio", "gitBranch": "slow-cooling"}
+    return "\n".join(
+        json.dumps(
+            place
+            | {"type": role, "uuid": str(number), "timestamp": f"2024-12-01T09:0{number}:00Z"}
+            | {"message": {"role": role, "content": content}, "toolUseResult": result}
+        )
+        for number, (role, content, result) in enumerate(lines)
+    )
 
 
 def _fill(mx, notes):
@@ -90,6 +112,10 @@ def _fill(mx, notes):
     kb.graph.merge("Egret", "Heron")
     kb.feedback.record("Prices were in dollars", topic="units", correction="Give them in euros")
     kb.journal.write_diary("monday", summary="Glazed twelve bowls")
+    kb.journal.mine(_transcript(), folder="studio/kiln")
+    kb.pin(kb.remember("Always wear gloves at the kiln").uri)
+    kb.mute(kb.store("The radio is broken").uri)
+    kb.delete(kb.store("A note that was never meant").uri)
     kb.store("The wheel wobbled today", trust="agent", ttl="1s")
     time.sleep(1.1)
     kb.upkeep.run()
@@ -154,7 +180,7 @@ def _anywhere():
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="studio-")))
         home = {"HOME": str(scratch), "MEMEX_HOME": str(scratch / "memex"), "MEMEX_MODELS": str(MODELS)}
         for patched in (
-            patch.dict(os.environ, home),
+            patch.dict(os.environ, home | {"MEMEX_BACKUP_MIB": "0"}),
             patch("platform.node", return_value="studio"),
             patch("time.time_ns", lambda: clock() - behind),
             patch.object(postings, "LOOSE", 16),
@@ -165,7 +191,7 @@ def _anywhere():
 
 
 if __name__ == "__main__":
-    (folder := HERE / f"format-{len(schema.KNOWLEDGE_BASE)}").mkdir()
+    (folder := HERE / f"format-{len(schema.KNOWLEDGE_BASE)}").mkdir(exist_ok=True)
     with _anywhere() as place:
         write_notes(place / "notes")
         _write_folder(place, folder)

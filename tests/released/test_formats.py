@@ -14,7 +14,11 @@ from tests.postgres import inspecting
 from tests.released import sample
 
 FORMATS = sorted(each.name for each in sample.HERE.glob("format-*"))
-SCRIPTS = {"kb_1.sql": "063710d68d099d59", "control_1.sql": "144a76b6ce5df772"}
+SCRIPTS = {
+    "kb_1.sql": "063710d68d099d59",
+    "kb_2.sql": "5071cad9ed34b2a1",
+    "control_1.sql": "144a76b6ce5df772",
+}
 
 
 @pytest.fixture(params=FORMATS)
