@@ -24,6 +24,8 @@ from memex.ingest.projects import project_folder
 
 MOST_RATIO, MOST_MEGABYTES = 5, 400
 
+_Event = Callable[[], dict[str, object]]
+
 _AREAS = "billing search ledger export login mailer catalog upload pricing audit inbox routing".split()  # noqa: SIM905
 _PARTS = "worker gateway importer scheduler cache dashboard webhook queue".split()  # noqa: SIM905
 _TOOLS = "Postgres Redis Kafka SQLite Nginx Celery Terraform Playwright Grafana RabbitMQ".split()  # noqa: SIM905
@@ -34,6 +36,8 @@ _FORMS = (
     "Commit {n:07x}: Split the {area} {part} from its {tool} client",
     "Release {n} of the {area} {part} needs a newer {tool} and a longer timeout.",
 )
+_RULE = "Ceramic invoices are rounded to whole euros, because the accountants asked for that."
+_ASKING = "How are ceramic invoices rounded?"
 _PROMPTS = (
     "Why does the {area} {part} time out when it talks to {tool}?",
     "Add a retry to the {area} {part}, and check what we did about {tool} under load last time.",
@@ -53,6 +57,7 @@ def _fill(project: Path, count: int) -> None:
     with memex.open() as mx:
         mx.pull_model()
         mx.kb().import_records(records)
+        mx.kb().remember(_RULE, folder=folders[0])
         mx.kb().jobs.run()
 
 
@@ -96,19 +101,27 @@ def time_hooks(project: Path, memories: int, rounds: int, questions: Sequence[st
         call = {"tool_input": {"command": "make migrate"}, "error": error}
         return {"hook_event_name": "PostToolUseFailure", "tool_name": "Bash", **call}
 
-    def measure(name: str, event: Callable[[], dict[str, object]]) -> float:
+    def stating() -> dict[str, object]:
+        return {"hook_event_name": "UserPromptSubmit", "prompt": _filled(_FORMS[:1], chance)}
+
+    def measure(name: str, event: _Event, before: _Event | None = None) -> float:
         bare, whole, injected = [], [], 0
         for _ in range(rounds):
+            place = {"session_id": os.urandom(8).hex(), "cwd": str(project)}
+            if before:
+                _seconds(hook, before() | place)
             bare.append(_seconds([sys.executable, "-c", "pass"], None)[0])
-            took, spoke = _seconds(hook, event() | {"session_id": os.urandom(8).hex(), "cwd": str(project)})
+            took, spoke = _seconds(hook, event() | place)
             whole.append(took)
             injected += spoke
         base, median = statistics.median(bare), statistics.median(whole)
         ratio = f"{1000 * median:5.0f} ms / {1000 * base:.1f} ms = {median / base:.2f}"
-        print(f"{name:24}{ratio}; fastest runs {min(whole) / min(bare):.2f}; {injected} of {rounds} injected")
+        print(f"{name:26}{ratio}; fastest runs {min(whole) / min(bare):.2f}; {injected} of {rounds} injected")
         return median / base
 
-    ratios = [measure("prompt, alone", prompt), measure("capture, routine call", routine)]
+    ratios = [measure("prompt, alone", prompt), measure("prompt, after a decision", prompt, stating)]
+    ratios.append(measure("prompt, with a reminder", lambda: prompt() | {"prompt": _ASKING}))
+    ratios.append(measure("capture, routine call", routine))
     ratios.append(measure("capture, an error", failure))
     with _server(Path(os.environ["MEMEX_HOME"]) / "hooks/default"):
         ratios.append(measure("prompt, warm", prompt))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -14,7 +15,7 @@ from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.journal import Conversation, Diary, Distilled, Mined, Recall, Reminder, Weighed
 from memex.domain.names import check_folder
 from memex.domain.records import Progress, Source, no_progress
-from memex.hooks import context_block, diaries, meaning, recall, signals
+from memex.hooks import context_block, diaries, items, meaning, recall, signals
 from memex.hooks.context_block import Recalled
 from memex.hooks.signals import Meaning
 from memex.hooks.situation import MAX_PROMPT, Situation, ends_of
@@ -30,6 +31,7 @@ from memex.text.tokens import one_line_preview
 if TYPE_CHECKING:
     from memex.editors.events import Transcript
 
+SECONDS_FOR_THE_SPOOL = 5
 _Given = str | os.PathLike[str] | IO[bytes] | None
 
 _LEFT_OUT = {
@@ -129,6 +131,7 @@ class Journal:
     ) -> list[Recall]:
         """What hooks gave to agents, newest first. `silent` includes the prompts that were given nothing."""
         thread = limits.check_label("the conversation", conversation)
+        spooled.store(self._context, time.monotonic() + SECONDS_FOR_THE_SPOOL)
         with self._context.db.read() as tx:
             return [
                 Recall(
@@ -162,7 +165,7 @@ class Journal:
                 given=candidate in chosen,
             )
             for candidate in ranked[: limits.check_count("the limit", limit)]
-            for item in [recall.item(candidate.best)]
+            for item in [items.item(candidate.best)]
         ]
 
     def diary(self, session_id: str) -> Diary:

@@ -9,6 +9,7 @@ from memex.domain import agent_llm, times
 from memex.domain.reports import AgentUsage, Failure, KnowledgeBaseInfo, Status
 from memex.domain.scope import Scope
 from memex.hooks import failures
+from memex.hooks.spool import Spool
 from memex.jobs import embedding
 from memex.models import naming
 from memex.storage import (
@@ -85,7 +86,7 @@ def status(context: Context) -> Status:
                 key=lambda failure: failure.at,
                 default=None,
             ),
-            spooled=len(spooled.waiting(context)),
+            spooled=len(Spool(spooled.hooks_folder(context)).captured()),
             agent_llm=agent,
             hint=hint,
         )

@@ -53,7 +53,8 @@ def sender_of(payload: Object, installed_for: str | None) -> Editor:
     """
     if installed_for in NAMES:
         host = named(installed_for)
-        return next((guest for guest in map(named, host.guests) if guest.sent(payload)), host)
+        guests = (named(name) for name, key in host.guests if key in payload)
+        return next((guest for guest in guests if guest.sent(payload)), host)
     return next((editor for editor in editors() if editor.sent(payload)), named("claude-code"))
 
 

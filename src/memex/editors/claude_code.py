@@ -55,7 +55,7 @@ _MAX_WAITING = 50
 
 class ClaudeCode(Editor):
     name = "claude-code"
-    guests = ("cursor", "copilot-cli", "vscode")
+    guests = (("cursor", "cursor_version"), ("copilot-cli", "timestamp"), ("vscode", "timestamp"))
     has_transcripts = True
 
     def setup(self, machine: Machine, project: Path) -> Setup:

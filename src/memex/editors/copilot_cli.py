@@ -63,7 +63,7 @@ _MAX_LAG_SECONDS = 0.5
 
 class CopilotCli(Editor):
     name = "copilot-cli"
-    guests = ("vscode",)
+    guests = (("vscode", "timestamp"),)
     has_transcripts = True
 
     def setup(self, machine: Machine, project: Path) -> Setup:

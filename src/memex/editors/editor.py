@@ -39,8 +39,9 @@ class Editor:
     name: str
     # Memex's kind of event for each of the editor's own, in lower case.
     events: Mapping[str, str] = COMMON_EVENTS
-    # The editors that also run the hooks installed for this one.
-    guests: tuple[str, ...] = ()
+    # The editors that also run the hooks installed for this one. Each has a key that all its payloads hold,
+    # so that a hook need not load its module to rule it out.
+    guests: tuple[tuple[str, str], ...] = ()
     # Without a transcript that Memex reads, the turns come from the payloads alone.
     has_transcripts = False
 

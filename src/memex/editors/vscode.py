@@ -25,7 +25,7 @@ _STILL_RUNNING = ("timed out", "terminal ID", "terminal with ID")
 
 class VsCode(Editor):
     name = "vscode"
-    guests = ("copilot-cli",)
+    guests = (("copilot-cli", "timestamp"),)
     has_transcripts = True
 
     def setup(self, machine: Machine, project: Path) -> Setup:

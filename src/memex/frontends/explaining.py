@@ -73,6 +73,7 @@ SPEAKING_SIGNALS = {
     "pinned": "it is pinned",
     "standing": "it stands in this project",
     "recent": "it is one of the last conversations",
+    "note": "it names this error",
     "fix": "it fixed this error before",
 }
 

@@ -5,8 +5,8 @@ from memex.domain.names import source_address
 from memex.hooks import context_block
 from memex.hooks.context_block import Recalled
 from memex.hooks.excerpts import clipped, file_names
+from memex.hooks.items import item, last_change
 from memex.hooks.outlines import outline
-from memex.hooks.recall import item, last_change
 from memex.storage import recall
 from memex.storage.database import Condition, Row, Transaction
 
@@ -45,7 +45,8 @@ def brief(tx: Transaction, where: Condition, branch: str, max_tokens: int) -> tu
         if (found := _conversation(tx, diary, where.parameters["thread"], in_full=number == 0)).content
     ]
     # Room is given out in this order, and whatever a person stored comes before all the rest.
-    claims = [*persons, *conversations[:1], *agents, *mined, *conversations[1:]]
+    claims = [*persons, *conversations[:1], *agents, *mined[:2], *conversations[1:2]]
+    claims += [*mined[2:], *conversations[2:]]
     kept = context_block.each_that_fits(claims, min(max_tokens, MAX_TOKENS), FOOTER)
     return sorted(kept, key=lambda own: own.type == "diary"), not {own.uri for own in kept} >= {
         own.uri for own in persons + agents

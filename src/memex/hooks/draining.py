@@ -9,7 +9,7 @@ from typing import Any
 
 from memex.domain import categories, times
 from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, StorageError
-from memex.domain.names import digest
+from memex.domain.names import digest, id_in
 from memex.domain.vocabulary import AGENT, Actor
 from memex.editors.events import USER, Piece, Turn
 from memex.editors.transcripts import finding, plain
@@ -21,7 +21,7 @@ from memex.hooks.spool import FORMAT, TRANSCRIPT, Spool
 from memex.ingest import writer
 from memex.ingest.drafts import make_draft
 from memex.ingest.planning import Intent
-from memex.storage import sources
+from memex.storage import recall_log, sources, usage
 from memex.storage.database import Database
 from memex.storage.sqlite.places import CALL_NOTES, NOTES
 
@@ -83,6 +83,8 @@ def _store_file(db: Database, kb_id: str, path: Path, until: float) -> None:
             return  # It waits for the newer release that spooled it.
         if "signal" in event:
             _store_signal(db, event)
+        elif "recall" in event:
+            _store_recall(db, event["recall"])
         elif not _store_turns(db, event, path.parent.parent, until):
             return
     except (StorageError, NotFoundError):
@@ -92,6 +94,13 @@ def _store_file(db: Database, kb_id: str, path: Path, until: float) -> None:
         path.replace(path.with_suffix(".failed"))
     else:
         path.unlink()
+
+
+def _store_recall(db: Database, entry: dict[str, Any]) -> None:
+    """Log what a hook gave, and count it as used."""
+    with db.write() as tx:
+        if recall_log.add(tx, **entry):
+            usage.use(tx, [id_in(item["uri"]) for item in entry["items"]])
 
 
 def _store_signal(db: Database, event: dict[str, Any]) -> None:

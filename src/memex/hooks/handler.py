@@ -1,8 +1,8 @@
 """What a hook does with an event. It runs before every prompt, so each import waits until it is needed."""
 
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from memex.hooks.branches import checked_out
 from memex.hooks.context_block import Recalled
 from memex.hooks.conversation import Conversation
 from memex.storage.sqlite import places
+from memex.text.tokens import count_tokens
 
 if TYPE_CHECKING:
     from memex.storage.database import Database
@@ -64,7 +65,7 @@ class Hook:
         if event.compacted_at > self._conversation.compacted_at:
             self._conversation.note(compacted=True)
         is_brief_due = event.briefs_on_prompt and not self._conversation.is_briefed
-        behind = is_brief_due and bool(self._spool.waiting())
+        behind = is_brief_due and bool(self._spool.captured())
         prompt = without_command(self._hear_prompt())
         brief = self._brief(behind) if is_brief_due else []
         if INJECT not in self._actions or not prompt or not (event.can_inject or event.can_hold):
@@ -109,31 +110,32 @@ class Hook:
         errors = [signal for signal in signals if signal.stage == calls.OPEN and signal.error]
         if not (held or errors) or not self._catch_up(behind):
             return []
-        from memex.hooks import answering, recall
+        from memex.hooks import items, known_errors
+        from memex.storage.recall import scope_of
 
         request = self._request()
         with self._open() as db:
             with db.read() as tx:
-                where = answering.scope_of(request)
+                where = scope_of(request)
                 fixes = [
                     item
                     for error in errors
-                    for item in recall.for_error(tx, where, error.uri or "", error.error)
+                    for item in known_errors.answer(tx, where, error.uri or "", error.error)
                 ]
-                waiting = recall.with_ids(tx, where, held) if held else []
+                waiting = items.with_ids(tx, where, held) if held else []
             if held:
                 self._conversation.note(held=[])
             unseen = [item for item in (*fixes, *waiting) if item.uri not in request["shown"]]
             found = context_block.fitting(unseen, request["tokens"])
-            # What was held back for want of a way to inject it was logged with its prompt.
-            if given := [item for item in found if id_in(item.uri) not in held]:
-                answering.log(db, request, "error", given)
+        # What was held back for want of a way to inject it was logged with its prompt.
+        if given := [item for item in found if id_in(item.uri) not in held]:
+            self._log("error", given)
         return found
 
     def _on_start(self) -> list[Recalled]:
         if self._event.compacted:
             self._conversation.note(compacted=True)
-        return [] if self._event.briefs_on_prompt else self._brief(bool(self._spool.waiting()))
+        return [] if self._event.briefs_on_prompt else self._brief(bool(self._spool.captured()))
 
     def _brief(self, behind: bool) -> list[Recalled]:
         if INJECT not in self._settings.values["on_start"]:
@@ -142,17 +144,16 @@ class Hook:
             self._conversation.note(briefed=True)
         if not self._catch_up(behind):
             return []
-        from memex.hooks import answering, brief
+        from memex.hooks import brief
+        from memex.storage.recall import scope_of
 
         request = self._request()
         with self._open() as db:
             with db.read() as tx:
-                items, has_more = brief.brief(
-                    tx, answering.scope_of(request), request["branch"], request["tokens"]
-                )
+                items, has_more = brief.brief(tx, scope_of(request), request["branch"], request["tokens"])
             if found := [item for item in items if item.uri not in request["shown"]]:
                 self._footers = [context_block.MORE, brief.FOOTER] if has_more else [brief.FOOTER]
-                answering.log(db, request, "start", found, self._footers)
+                self._log("start", found, self._footers)
         return found
 
     def _on_save(self) -> list[Recalled]:
@@ -187,7 +188,6 @@ class Hook:
     def _request(self) -> dict[str, Any]:
         """Describe the reader to whoever answers: a server, or else this process."""
         return {
-            "at": self._at,
             "project": self._project,
             "branch": checked_out(self._event.directory),
             "thread": self._conversation.name,
@@ -195,7 +195,6 @@ class Hook:
             "shown": self._conversation.shown,
             "editor": self._event.editor,
             "transcript": self._event.transcript,
-            "is_logged": self._settings.values["capture"],
             "tokens": self._settings.values["inject_tokens"],
         }
 
@@ -204,13 +203,31 @@ class Hook:
         request, behind = self._request() | {"prompt": prompt, "shown": shown}, self._spool.has_news()
         seconds = self._time_left(_FOR_A_SERVER)
         if reply := socket_client.ask(self._folder, seconds, do="recall", behind=behind, **request):
-            return [Recalled(*item) for item in reply["items"]]
-        if not self._catch_up(behind):
-            return []
-        from memex.hooks import answering
+            found = [Recalled(*item) for item in reply["items"]]
+        elif self._catch_up(behind):
+            from memex.hooks import answering
 
-        with self._open() as db:
-            return answering.answer_prompt(db, request)
+            with self._open() as db:
+                found = answering.answer_prompt(db, request)
+        else:
+            return []
+        self._log("prompt", found)
+        return found
+
+    def _log(self, event: str, items: Sequence[Recalled], footers: Sequence[str] = ()) -> None:
+        """Spool what was given. Writing it to the database would cost as much as finding it did."""
+        if not self._settings.values["capture"]:  # Even a project's name and the hours worked in it stay out.
+            return
+        entry = {
+            "at": self._at,
+            "event": event,
+            "thread": self._conversation.name,
+            "folder": self._project,
+            "items": [{"uri": item.uri, "chance": item.score, "why": item.why} for item in items],
+            "tokens": count_tokens(context_block.render(items, footers)),
+        }
+        with suppress(OSError):  # A full disk must not cost the agent its reminders.
+            self._spool.add(spool.RECALL, recall=entry)
 
     def _catch_up(self, behind: bool) -> bool:
         """Store what is spooled, if the answer needs it. False if there is nothing to read."""

@@ -8,9 +8,9 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from itertools import combinations
-from pathlib import Path
 
 from memex.domain import categories
+from memex.hooks.items import passages
 from memex.hooks.situation import Situation
 from memex.search.bm25 import Lexicon, Scorer
 from memex.storage import recall
@@ -170,16 +170,6 @@ def candidates(
     return list(found.values()), prompt
 
 
-def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
-    """Read passages. A hook has no time to index a vault, so notes whose files have changed are left out."""
-    rows = recall.passages(tx, where, keys)
-    if notes := {row["owner_id"] for row in rows if row["vault_id"]}:
-        notes -= {file["source_id"] for file in recall.note_files(tx, notes) if _is_unchanged(file)}
-        elsewhere = recall.vaults_elsewhere(tx)
-        notes -= {row["owner_id"] for row in rows if row["vault_id"] in elsewhere}
-    return [row for row in rows if row["owner_id"] not in notes]
-
-
 def _measure_match(
     found: Collection[Candidate], situation: Situation, prompt: Query, lexicon: Lexicon, with_vectors: bool
 ) -> None:
@@ -279,11 +269,3 @@ def _stated_of_names(tx: Transaction, where: Condition, prompt: str) -> Mapping[
 def _is_code(identifier: str) -> bool:
     """Sharing `long-term` or `1.5` proves little."""
     return len(identifier) > 4 and not identifier[1:].replace("-", "").isalpha()
-
-
-def _is_unchanged(file: Row) -> bool:
-    try:
-        status = Path(file["root"], file["path"]).stat()
-    except OSError:
-        return False
-    return bool(file["stamp"] == f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_size}")

@@ -9,7 +9,8 @@ from typing import Any
 from memex.domain.names import digest
 
 # A file's name tells a hook, unopened, whether its answer has to wait for that event.
-FIX, SIGNAL, PROMPT, TRANSCRIPT = "fix", "signal", "prompt", "transcript"
+FIX, SIGNAL, PROMPT, TRANSCRIPT = ("fix", "signal", "prompt", "transcript")
+RECALL = "recall"  # An entry for the log, which nothing waits for.
 _NOT_EVENTS = (".partial", ".failed")
 # Events outlast an upgrade, so a release reads every format up to its own.
 FORMAT = 1
@@ -44,6 +45,10 @@ class Spool:
         except OSError:
             return []
         return [name for name in names if not labels or name.rpartition(".")[2] in labels]
+
+    def captured(self) -> list[str]:
+        """Return the names of the events that hold something to remember."""
+        return [name for name in self.waiting() if not name.endswith(RECALL)]
 
     def has_news(self) -> bool:
         """Return whether a prompt should wait for the spool.

@@ -1,6 +1,5 @@
 """BM25: how telling each term is in a knowledge base, and every passage's score for some terms."""
 
-import heapq
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -76,7 +75,7 @@ class Matches:
         allowed = None if among is None else {key for _, key in self._loose}.intersection(among)
         scored = [each for each in self._loose if allowed is None or each[1] in allowed]
         scored += self._packed.best(count, among) if self._packed else []
-        return [key for _, key in heapq.nlargest(count, scored)]
+        return [key for _, key in sorted(scored, reverse=True)[:count]]
 
 
 class _Packed:

@@ -1,7 +1,9 @@
 """The few queries of a hook. It has no time to import the row classes, so these give plain rows."""
 
+import time
 from collections.abc import Collection, Sequence
 
+from memex.domain.loose_json import Object
 from memex.domain.names import PROJECTS
 from memex.storage import filters
 from memex.storage.database import Condition, Row, Transaction
@@ -48,8 +50,15 @@ def within(project: str, thread: str, since: int, now: int, vaults: Sequence[str
     )
 
 
+def scope_of(request: Object) -> Condition:
+    """Return what the reader of a hook's request may be given now."""
+    return within(request["project"], request["thread"], request["since"], time.time_ns() // 1000)
+
+
 def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
     """Return those that meet the condition, less any of which every statement has been replaced."""
+    if not keys:  # Preparing the statement takes a millisecond.
+        return []
     return tx.rows(
         f"SELECT {_COLUMNS} FROM entries e WHERE e.key IN :keys AND {where.sql}"
         f" AND NOT {is_outdated('e.key')} ORDER BY e.key",
@@ -116,7 +125,8 @@ def known_names(tx: Transaction, keys: Collection[str]) -> list[str]:
 
 
 def with_uri(tx: Transaction, where: Condition, uri: str) -> list[Row]:
-    return passages(tx, where, keys_of(tx, tx.column("SELECT id FROM sources WHERE uri = :uri", uri=uri)))
+    ids = tx.column("SELECT id FROM sources WHERE uri = :uri", uri=uri)
+    return passages(tx, where, keys_of(tx, ids)) if ids else []
 
 
 def changed_files(tx: Transaction, exchange_ids: Collection[str]) -> dict[str, list[str]]:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 
-from memex.domain.names import new_id
 from memex.storage.database import Row, Transaction
 
 MAX_ENTRIES = 2000
@@ -13,13 +12,17 @@ _SAME_PROMPT = 3_000_000
 
 def add(
     tx: Transaction, *, at: int, event: str, thread: str, folder: str, items: Sequence[object], tokens: int
-) -> None:
-    row = {"id": new_id(), "at": at, "event": event, "thread": thread, "folder": folder, "tokens": tokens}
-    tx.insert("recalls", [row | {"items": json.dumps(items)}])
+) -> bool:
+    """Add an entry, and drop the oldest beyond the bound. Return False if it was there already."""
+    row = {"id": f"{at:017} {event}", "at": at, "event": event, "thread": thread, "folder": folder}
+    if tx.value("SELECT 1 FROM recalls WHERE id = :id", id=row["id"]):
+        return False
+    tx.insert("recalls", [row | {"items": json.dumps(items), "tokens": tokens}])
     tx.run(
         "DELETE FROM recalls WHERE id <= (SELECT id FROM recalls ORDER BY id DESC LIMIT 1 OFFSET :kept)",
         kept=MAX_ENTRIES,
     )
+    return True
 
 
 def latest(tx: Transaction, thread: str | None, silent: bool, limit: int, offset: int) -> list[Row]:

@@ -24,7 +24,8 @@ _YEAR = Lazy(r"(?:19|20)\d\d")
 _ASKING = Lazy(
     r"(?i)\b(?:what(?:['’]s| is| was| are)?|which|enter|provide|paste|send|give|tell|need|share|type"
     r"|have|know"
-    r"|wie lautet|quel est|cuál es|qual é|какой)(?: (?!if\b|whether\b|to\b)[\w'’`.-]{1,30}){0,5} \W{0,2}$"
+    r"|wie lautet|quel est|cuál es|qual é|какой)(?: (?!if\b|whether\b|to\b)[\w'’`.-]{1,30}){0,5} \W{0,2}$",
+    needs="what|which|enter|provide|paste|send|give|tell|need|share|type|have|know|wie|quel|cuál|qual|какой",
 )
 _LEAD_IN = Lazy(r"(?i)(?:(?:sure|ok|okay|yes|here)[,:]? )?(?:(?:it['’]?s|it is|that['’]s|try|use):? )?")
 # Passwords of sample set-ups, which are also what those set-ups are about.
@@ -151,7 +152,7 @@ def _secret_asked_for(ending: str) -> int:
     asked = NONE
     for label in labels_in(ending, ending.replace("İ", "i").lower()):
         sentence = ending[label.end :].partition("\n")[0].partition(". ")[0]
-        is_request = _ASKING.re.search(ending, 0, label.start) and " or " not in sentence
+        is_request = _ASKING.search(ending[: label.start]) and " or " not in sentence
         is_prompt = sentence.strip() in ("?", ":", "？", "：") and len(ending.split()) <= MAX_RUN
         names_it = sentence[:1] != " " or sentence.split(" ")[1].strip("?.,") in STOP_WORDS
         if label.grade == PASSWORD and ((is_request and names_it) or is_prompt):

@@ -5,7 +5,6 @@ half a secret is still a secret.
 """
 
 import re
-import string
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -27,7 +26,7 @@ _KEY = Lazy(
     needs="-----begin|private-lines",
 )
 _END_OF_A_KEY = Lazy(r"\n-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----", needs="-----end")
-_KEY_LINES = string.ascii_letters + string.digits + "+/=\r\n"
+_KEY_LINES = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=\r\n"
 
 
 class Split(NamedTuple):

@@ -188,6 +188,8 @@ def _goes_on(value: str, rest: str, sign: str) -> bool:
 
 def _next_argument(text: str, label: Label) -> Span | None:
     """Find the value in `--password value`, `setx NAME value` or `define("NAME", "value")`."""
+    if _is_followed_by_prose(text, label):
+        return None
     match = _NEXT_ARGUMENT.re.match(text, label.end)
     if not match or not (span := value_span(match)):
         return None
@@ -216,6 +218,13 @@ def _next_argument(text: str, label: Label) -> Span | None:
     is_directive = label.grade == PASSWORD and is_alone and name[0].islower()
     is_given = is_quoted and label.grade == PASSWORD and match["secret"][0] != "`"
     return span if is_flag or is_directive or is_given or _SETTER.re.search(before) else None
+
+
+def _is_followed_by_prose(text: str, label: Label) -> bool:
+    """True if the next word can be no value. A hook is then spared compiling the patterns for one."""
+    word = text[label.end : label.end + 14].removeprefix(" ").partition(" ")[0]
+    is_short_word = text.startswith(" ", label.end) and word.isalpha() and word.islower() and len(word) < 12
+    return is_short_word and (label.grade < SECRET or word in STOP_WORDS)
 
 
 def _said(text: str, label: Label) -> Span | None:

@@ -1,7 +1,6 @@
 """Token counts without a tokenizer, so that budgets and passages never wait for a model."""
 
 import re
-from bisect import bisect_right
 
 _PIECE = re.compile(r"[^\W\d]+|\d{1,3}|[^\w\s]{1,2}")
 
@@ -17,6 +16,8 @@ def count_tokens(text: str) -> int:
 
 def fitting_length(text: str, max_tokens: int) -> int:
     """How many leading characters fit the budget, ending at white space where there is some nearby."""
+    from bisect import bisect_right  # Most hooks cut nothing.
+
     window = text[: max(max_tokens, 0) * 4]
     length = bisect_right(range(1, len(window) + 1), max_tokens, key=lambda end: count_tokens(window[:end]))
     if length == len(text):

@@ -1,0 +1,120 @@
+"""Reads stored passages, and words each as an item that reads by itself."""
+
+import json
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from memex.domain import categories
+from memex.domain.hooks import is_agent
+from memex.domain.names import fact_address, source_address
+from memex.hooks.context_block import Recalled
+from memex.hooks.excerpts import clipped, excerpt, file_names
+from memex.storage import recall
+from memex.storage.database import Condition, Row, Transaction
+
+# In characters. The first exchange is told at more length than those after it.
+MAX_FIRST, MAX_FOLLOWING, MAX_PASSAGE = 340, 250, 700
+MAX_CHAIN_LENGTH = 5
+
+
+def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
+    """Read passages. A hook has no time to index a vault, so notes whose files have changed are left out."""
+    rows = recall.passages(tx, where, keys)
+    if notes := {row["owner_id"] for row in rows if row["vault_id"]}:
+        notes -= {file["source_id"] for file in recall.note_files(tx, notes) if _is_unchanged(file)}
+        elsewhere = recall.vaults_elsewhere(tx)
+        notes -= {row["owner_id"] for row in rows if row["vault_id"] in elsewhere}
+    return [row for row in rows if row["owner_id"] not in notes]
+
+
+def with_ids(tx: Transaction, where: Condition, ids: Collection[str]) -> list[Recalled]:
+    rows = passages(tx, where, recall.keys_of(tx, ids))
+    return [
+        exchange_item(tx, row, recall.exchange(tx, row["exchange_id"]), {}, MAX_FIRST)
+        if row["exchange_id"]
+        else item(row)
+        for row in rows
+    ]
+
+
+def item(row: Row, weights: Mapping[str, float] | None = None, turn_length: int = MAX_FIRST) -> Recalled:
+    """Word one passage."""
+    kind, text, title = row["kind"], row["text"], row["title"]
+    label = str(
+        row["category"] or {"episode": "memory", "message": f"said by {row['speaker']}"}.get(kind, kind)
+    )
+    if kind == "feedback" and _is_correction(row["metadata"]):
+        label = "correction"
+    if kind == "message" and row["category"]:
+        text = excerpt(text, turn_length, weights)
+    elif len(text) > MAX_PASSAGE:
+        text = _from_best_term(text, weights or {})
+    address = (fact_address if kind == "fact" else source_address)(row["owner_id"])
+    return Recalled(
+        address, kind, label, f"{title}: {text}" if title and title not in text else text, row["at"]
+    )
+
+
+def last_change(tx: Transaction, changed_by: str | None) -> str | None:
+    """Follow the notes that `changes.py` leaves, and return the id of the turn that has the last word."""
+    last = None
+    for _ in range(MAX_CHAIN_LENGTH):
+        if not changed_by or not (turn := recall.kept_turn(tx, changed_by)):
+            break
+        last, changed_by = changed_by, turn["changed_by"]
+    return last
+
+
+def exchange_item(
+    tx: Transaction, match: Row, turns: list[Row], weights: Mapping[str, float], length: int
+) -> Recalled:
+    """Word an exchange as its request and outcome. The address is that of the outcome, if it has one."""
+    opener = turns[0]
+    answers = [turn for turn in turns if is_agent(turn["speaker"]) and len(turn["content"]) > 40]
+    outcome = next(
+        (turn for turn in answers if turn["id"] == match["owner_id"]), answers[-1] if answers else None
+    )
+    if outcome is None:
+        text = excerpt(
+            match["text"] if match["owner_id"] == opener["id"] else opener["content"], MAX_PASSAGE, weights
+        )
+        return Recalled(
+            source_address(opener["id"]), "message", f"said by {opener['speaker']}", text, opener["at"]
+        )
+    request = ""
+    if outcome["category"] == categories.PLAN or opener["category"] == categories.PLAN:
+        plan = outcome if outcome["category"] == categories.PLAN else opener
+        request = "Plan: " + clipped(
+            plan["content"].lstrip("# ").removeprefix("Plan: ").partition("\n")[0], length // 2
+        )
+    elif not is_agent(opener["speaker"]) and len(opener["content"]) > 20:  # "Yes, do it" tells nothing.
+        request = f'Asked: "{excerpt(opener["content"], length // 3, weights)}"'
+    files = recall.changed_files(tx, [opener["id"]]).get(opener["id"], [])
+    changed = f"Changed: {file_names(files, 2)}" if files else ""
+    room = length - len(request) - len(changed) // 2
+    text = " ".join(filter(None, (request, f"Agent: {excerpt(outcome['content'], room, weights)}", changed)))
+    return Recalled(source_address(outcome["id"]), "message", "exchange", text, outcome["at"])
+
+
+def _is_correction(metadata: str) -> bool:
+    return bool(json.loads(metadata).get("correction"))
+
+
+def _from_best_term(text: str, weights: Mapping[str, float]) -> str:
+    """Start a long passage at the sentence that holds the weightiest term. Code in it stays as it is."""
+    lower = text.lower()
+    stems = (term.lstrip("=") for term in sorted(weights, key=weights.__getitem__, reverse=True))
+    position = next((lower.find(stem) for stem in stems if stem in lower), 0)
+    if position < MAX_PASSAGE // 2:
+        return text
+    earliest = position - MAX_PASSAGE // 3
+    start = max(earliest, *(text.rfind(end, earliest, position) + 1 for end in (". ", "\n")))
+    return "…" + text[start:].lstrip()
+
+
+def _is_unchanged(file: Row) -> bool:
+    try:
+        status = Path(file["root"], file["path"]).stat()
+    except OSError:
+        return False
+    return bool(file["stamp"] == f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_size}")
