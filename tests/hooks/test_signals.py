@@ -1,11 +1,13 @@
 import itertools
+import json
 
 import pytest
 
 from tests.helpers import files_holding
-from tests.hooks.editor import failure, hook, stored
+from tests.hooks.editor import SAMPLES, failure, hook, stored
 
 MISSING = "ModuleNotFoundError: No module named 'yaml'"
+FAILURES = json.loads((SAMPLES / "failures.json").read_text("utf-8"))
 
 ROUTINE = [
     ("ls -la src", "total 8\nerrors.py"),
@@ -199,3 +201,24 @@ def test_a_fix_leaves_out_the_edits_of_other_files(session):
         talk.edits(path, "", "cone := 6")
     talk.runs("go build ./...", "ok")
     assert stored(category="error")[0].endswith("Fixed by: editing kiln/fire.go (added `cone := 6`)")
+
+
+@pytest.mark.parametrize("tool", FAILURES)
+def test_a_real_error_gets_its_own_fix_in_another_place_and_a_different_one_gets_nothing(session, tool):
+    talk, sample = session(), FAILURES[tool]
+    talk.fails(**sample["first"])
+    talk.edits(sample["file"], "broken", "mended")
+    talk.runs(sample["first"]["command"])
+    assert session().fails(**sample["other"]) == ""
+    assert f"Fixed by: editing {sample['file']}" in session().fails(**sample["again"])
+
+
+@pytest.mark.parametrize("last_line", ["Giving up, sorry about that", "Segmentation fault (core dumped)"])
+def test_a_line_that_says_little_matches_only_with_its_command_and_output(session, last_line):
+    talk = session()
+    talk.fails("./fire", f"the door is open\n{last_line}")
+    talk.runs("./close-door")
+    talk.runs("./fire")
+    assert session().fails("./fire", f"the gas is off\n{last_line}") == ""
+    assert session().fails("./glaze", f"the door is open\n{last_line}") == ""
+    assert "Fixed by: `./close-door`" in session().fails("./fire", f"the door is open\n{last_line}")

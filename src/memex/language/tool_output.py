@@ -37,25 +37,40 @@ _INSTALLING = word_set("install i add get require")
 _TASK = r"(?:\[[\w:-]+\] )?"
 # In order of how much they tell. Each is sure enough to show a failure when no exit code does.
 _ERROR_LINES = [
+    Lazy(r"(?m)^Traceback \(most recent call last\):\n(?: .*\n)++(?P<line>\w.*)", needs="traceback (most"),
     Lazy(
         r"(?m)^(?:E +|Uncaught |Caused by: |Exception in thread \S+ )?(?P<line>[\w.]{0,80}(?:Error"
         r"|Exception)\b(?: \[\w+\])?: .*)",
         needs="error|exception",
     ),
-    Lazy(r"(?m)^E {3}(?P<line>assert .*)", needs="e   assert"),
+    Lazy(r"(?m)^Exception in thread \S+ (?P<line>\S.*)", needs="exception in thread"),
+    # What a test reported: in pytest, in TAP and in Rust.
+    Lazy(r"(?m)^E {3,}(?P<line>[^\s\[].*)", needs="\ne   "),
+    Lazy(r"(?m)^(?P<indent> +)error: (?:\|-)?(?P<line>.*(?:\n(?P=indent) .*){0,6})", needs="not ok "),
+    Lazy(
+        r"(?m)^thread '.* panicked at .*:\n(?P<line>.+(?:\n +(?:left|right): .*){0,2})", needs="panicked at"
+    ),
+    # A message above an arrow to its place, as rustc and ruff print it.
+    Lazy(r"(?m)^(?P<line>(?!warning|note|help)\w.*)\n *--> (?P<place>\S+:\d+:\d+)$", needs="--> "),
     # A compiler's or a linter's, by its line and column.
     Lazy(
         rf"(?m)^{_TASK}(?P<line>[^\s:]{{1,200}}\.\w+:\d+:\d+: (?!warning|note|info|help)\S.*)",
         needs=": ",
     ),
+    # The cause that a linker, make or git prints before its general complaint.
+    Lazy(
+        r"(?m)(?P<line>undefined reference to .*|multiple definition of [^;\n]*|ld: cannot find .*"
+        r"|^\S+ \*\*\* .*  Stop\.$|^ ! \[(?:remote )?rejected\].*|^CONFLICT \(.*)",
+        needs="undefined reference|multiple definition|ld: cannot|  stop.|rejected]|conflict (",
+    ),
     Lazy(
         r"(?im)^(?P<line>(?:\S{1,200}:? ){0,2}(?:error|fatal|panic)(?:\[\w+\]| TS\d+)?: .*|npm (?:ERR!"
-        r"|error) (?!code|errno)\S.*)",
+        r"|error) (?!code|errno|path|workspace|location|command|a complete log)\S.*)",
         needs="err|fatal|panic",
     ),
     Lazy(
         r"(?im)^(?P<line>.{0,200}(?:: (?:permission denied|command not found|no such file)|connection refused"
-        r"|segmentation fault|address already in use).*)",
+        r"|segmentation fault|address already in use|: not found$).*)",
         needs="denied|not found|no such|refused|segmentation|already in use",
     ),
 ]
@@ -64,13 +79,26 @@ _FAILED_TEST = Lazy(rf"(?m)^{_TASK}[ \t]*(?:--- FAIL:|FAILED|not ok \d+) (?P<nam
 _TEST_REPORT = Lazy(rf"(?m)^{_TASK} +(?P<line>[\w.-]+\.\w+:\d+: \S.*)")
 # A runner's last word. It shows that something failed, and is the same whatever did.
 _SUMMARY = Lazy(
-    rf"(?im)^{_TASK}(?P<line>FAIL(?:ED|URES?)?\b.*"
+    rf"(?im)^{_TASK}(?P<line>(?-i:FAIL(?:ED|URES?)?\b.*)|failures:"
     r"|.{0,80}\b[1-9]\d* (?:failed|failing|errors?|issues?|problems?)\b.*"
     r"|.{0,80}\b(?:task|build|tests?|command|compilation|script|process|job) (?:\S+ )?"
     r"(?:failed|exited|completed with)\b.*"
     r"|error: (?:could not compile|aborting due to) .*|make(?:\[\d+\])?: \*\*\* \[.*"
+    r"|\S+ error: (?:ld returned|linker command) .*|error: (?:failed to push some refs|linking with) .*"
+    r"|.{0,200} returned non-zero exit status .*|error: subprocess-exited-with-error"
     r"|exit (?:code|status):? \d+.*)"
 )
+# Many different faults print these words, so they need the test's name or the code that they point at.
+_VAGUE = Lazy(
+    r"(?i)assert|syntax ?error|indentationerror|mismatched types|cannot find symbol|did not raise"
+    r"|segmentation fault|(?:^|error: )expected|::unwrap\(|^[\w.]+$|index out of|out of range"
+)
+_TEST_HEADING = Lazy(
+    r"(?m)^(?:_{3,} |(?:FAIL|ERROR): | *not ok \d+ - |thread '(?!main'))(?P<name>\S.*?)(?: _{3,}$| \(|'|$)"
+)
+_CODE_ABOVE = Lazy(r'File ".*\n +(?P<code>\S.*)\n(?: +[~^]+\n)?\Z')
+_CODE_BELOW = Lazy(r"\A(?:\n.+){0,8}?(?:\n +symbol: +| \^+ (?=\w))(?P<code>.+)")
+_PLACE = Lazy(r"^(?:\[[\w:-]+\] )?\S+\.\w+(?::\d+(?::\d+)?|\(\d+,\d+\)): ")
 _FAILS = Lazy(
     rf"(?m)^{_TASK}(?:(?:--- )?FAIL(?:ED)?\b.|ERROR task failed|.{{0,80}}\b[1-9]\d* (?:failed|failing)\b)",
     needs="fail",
@@ -80,12 +108,14 @@ _LIKELY_LINE = Lazy(
 )
 _PASSED = Lazy(r"(?im)\b\d+ (?:passed|passing)\b|^(?:ok|pass)\b|test result: ok", needs="pass|ok")
 _INCIDENTAL = Lazy(
-    r"(?:[a-z]:)?(?:[/\\][\w.@~-]+)+[/\\]|(?<=\.[a-z]{2}):[\d:]+|(?<=\.[a-z]{3}):[\d:]+|\(\d+,\d+\)|\b"
+    r"(?:[a-z]:)?(?:[/\\][\w.@~-]+)+[/\\]|(?<=[a-z]):\d+(?::\d+)?:|(?<=\.[a-z]{2}):[\d:]+"
+    r"|(?<=\.[a-z]{3}):[\d:]+|\(\d+,\d+\)|\b"
     r"(?:line|pid) \d+|0x[0-9a-f]+"
     r"|\b[\d.]{1,20} ?m?s\b|\d{4}-\d\d-\d\d[t ][\d:.z]+|\b[0-9a-f-]{12,}\b|\b\d+ passed"
     r"|(?:(?<=@)|\bv)\d+\.\d+\.\d+|(?<=on endpoint )[\w.-]+"
 )
 _LONGEST_LINE = 300
+MAX_CONTEXT = 4000
 
 
 def parts(command: str) -> list[list[str]]:
@@ -148,12 +178,13 @@ def sets_config(words: list[str]) -> bool:
 class Failure(NamedTuple):
     """The line that best says what went wrong. Only a diagnostic tells this failure from others.
 
-    A line that `is_guess` was merely the last, and so means something only together with its command.
+    A line that says too little by itself has the output as its `context`, and is the same error only with
+    the same output and command.
     """
 
     line: str
     is_diagnostic: bool
-    is_guess: bool = False
+    context: str = ""
 
 
 def failure_in(output: str, failed: bool | None) -> Failure | None:
@@ -163,23 +194,42 @@ def failure_in(output: str, failed: bool | None) -> Failure | None:
     has_failed = failed or bool(_FAILS.search(output))
     if not has_failed and _PASSED.search(output):
         return None
-    if line := _failed_test(output) or _first_of(_ERROR_LINES, output):
+    if output.startswith("Exit code "):  # The editor's line, and not the command's.
+        output = output.partition("\n")[2] or output
+    if line := _failed_test(output):
         return Failure(line, True)
+    if diagnostic := _first_of(_ERROR_LINES, output):
+        return _described(diagnostic, output)
     if not has_failed:
         return None
     if summary := _SUMMARY.search(output):
         return Failure(_one_line(summary["line"]), False)
-    if line := _first_of([_LIKELY_LINE], output):
-        return Failure(line, True)
-    line = _one_line(output.strip().rpartition("\n")[2])
-    return Failure(line, bool(line), is_guess=True)
+    likely = _first_of([_LIKELY_LINE], output)
+    line = _one_line(likely["line"] if likely else output.strip().rpartition("\n")[2])
+    return Failure(line, bool(line), output[-MAX_CONTEXT:])
 
 
 def signature(failure: Failure, command: str) -> str:
-    """Return a key that one error keeps in another clone, at another line or time."""
-    words = _INCIDENTAL.re.sub(" ", failure.line.lower()).replace(",", " ").split()
-    stands_alone = failure.is_diagnostic and not failure.is_guess and len(words) > 2
+    """Return a key that one error keeps in another file or clone, at another line or time."""
+    message = _PLACE.re.sub("", failure.line)
+    words = _INCIDENTAL.re.sub(" ", f"{message} {failure.context}".lower()).replace(",", " ").split()
+    is_specific = len(words) > 2 or message != failure.line or "'" in message
+    stands_alone = failure.is_diagnostic and not failure.context and is_specific
     return digest(" ".join(words if stands_alone else [*words, command]))[:20]
+
+
+def _described(diagnostic: re.Match[str], output: str) -> Failure:
+    """Return a diagnostic with its place, and with whatever tells it from others in the same words."""
+    message, place = _one_line(diagnostic["line"]), diagnostic.groupdict().get("place")
+    line = f"{place}: {message}" if place else message
+    above, below = output[: diagnostic.start("line")], output[diagnostic.end() :]
+    if not _VAGUE.search(message):
+        return Failure(_one_line(line), True)
+    if tests := _TEST_HEADING.re.findall(above):
+        return Failure(_one_line(f"{tests[-1]}: {line}"), True)
+    if code := _CODE_ABOVE.search(above[-MAX_CONTEXT:]) or _CODE_BELOW.search(below[:MAX_CONTEXT]):
+        return Failure(_one_line(f"{line} ({code['code']})"), True)
+    return Failure(_one_line(line), True, output[-MAX_CONTEXT:])
 
 
 def _failed_test(output: str) -> str:
@@ -191,15 +241,15 @@ def _failed_test(output: str) -> str:
     return _one_line(f"{test['name'].split()[0]}: {reports[-1]}") if reports else ""
 
 
-def _first_of(patterns: list[Lazy], output: str) -> str:
+def _first_of(patterns: list[Lazy], output: str) -> re.Match[str] | None:
     folded = output.casefold()
     for pattern in patterns:
         matches = pattern.re.finditer(output) if pattern.may_match(folded) else ()
         # A traceback ends with its cause; a compiler begins with it.
-        for line in [match["line"] for match in matches][:: -1 if "traceback" in folded else 1]:
-            if not _SUMMARY.re.match(line):
-                return _one_line(line)
-    return ""
+        for match in list(matches)[:: -1 if "traceback" in folded else 1]:
+            if not _SUMMARY.re.match(match["line"]):
+                return match
+    return None
 
 
 def _one_line(line: str) -> str:
