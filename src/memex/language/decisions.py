@@ -14,6 +14,7 @@ from memex.domain.hooks import is_agent
 from memex.graph.rules import statements
 from memex.graph.rules.sentences import sentences
 from memex.language.pasting import typed_part, without_quotations
+from memex.text.patterns import Lazy
 from memex.text.terms import words
 from memex.text.words import STOP_WORDS, word_set
 
@@ -23,15 +24,16 @@ _LEAD = (
 )
 _WE = r"\b(?:we|i|the team|they)"
 _ADOPTING = (
-    r"(?:use|using|go(?:ing)? with|stick(?:ing)? (?:with|to)|switch(?:ing)?|mov(?:e|ing) (?:\S+ ){0,4}to"
+    r"(?:use|using|go(?:ing)? with|stick(?:ing)? (?:with|to)|switch(?:ing)?"
+    r"|mov(?:e|ing) (?!on )(?:\S+ ){0,4}to"
     r"|migrat(?:e|ing)|adopt(?:ing)?|standardi[sz](?:e|ing)|settle on|keep(?:ing)?|drop(?:ping)?|pin(?:ning)?"
     r"|stor(?:e|ing)|replac(?:e|ing)|renam(?:e|ing)|(?:completely |entirely )?remov(?:e|ing)"
     r"|host(?:ing)?|deploy(?:ing)? (?:on|to|with)|support(?:ing)?)\b"
 )
 
 
-def _any(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
+def _any(*patterns: str) -> Lazy:
+    return Lazy("(?i)" + "|".join(patterns))
 
 
 _LABELLED = re.compile(
@@ -39,7 +41,7 @@ _LABELLED = re.compile(
     r"|(?P<decision>(?:final )?(?:decision|decided|agreed)\**:)"
     r"|(?P<preference>preference\**:)|(?P<fact>root cause\**:))[ *]*(?P<rest>\S.*)"
 )
-_DECIDED = _any(
+_DECIDED = (
     rf"{_WE}(?:'ve| have| has| had)?(?: \w+ly| just| all)? "
     r"(?:decided|chose|chosen|picked|opted|agreed|settled on|went with)\b(?! up)",
     r"\b(?:the|our|my) (?:final )?decision (?:is|was)\b",
@@ -53,6 +55,19 @@ _STANDING = (
 _NO_BRANCH = r"(?!.{0,400}\b(?:branch|main|master)\b)"
 # Words of a complaint or of the moment, after which "always" or "I like" states no preference.
 _IN_PASSING = r"(?!(?:get|got|see|saw|seen|forget|hit|\w+ed|said|knew|thought|that|it|this|how|what|your)\b)"
+# The form that a verb has in an order. "Always fails" and "never seen" report instead.
+_BARE_VERB = (
+    r"(?!(?:the|an?|this|that|it|same|mind|again|been|seen|heard|done|got|had|was|saw|said|gone|i|we|in|on|at"
+    r"|with|when|after|\w+[^e\W]ed|\w+[^su\W]s|\w{3,}ing)\b)\w+"
+)
+# An object without an article is a kind of thing, and not the one in hand.
+_GENERIC = (
+    r"(?!(?:the|an?|this|that|these|those|it|them|my|your|me|any\w+|more|so|too|up|out|to|in|on|at|for|with"
+    r"|about|why|where|how|yet|now|here|there|and|or|until|what\w*)\b)[\w.@]"
+)
+_CLAUSE = rf"(?:^|[,;(] ?| - ){_LEAD}"
+# After these, "should" tells what the speaker expects to find, and not what they demand.
+_NORM = r"(?!(?:now|already|have (?:been|\w+ed)|work|be (?:fine|good|ok\w*|done|enough|there))\b)\w+"
 _CUES = {
     TASK: _any(
         r"\bto-?do:|\baction item\b|\bremind me\b|\b(?:remember|don't forget|do not forget) to\b",
@@ -61,7 +76,7 @@ _CUES = {
         rf".{{0,400}}(?:{_DUE}|{_DAY})",
     ),
     DECISION: _any(
-        _DECIDED.pattern,
+        *_DECIDED,
         rf"\blet's (?:just |not )?{_ADOPTING}(?!.{{0,400}}\bto (?:see|check|find|debug|look)\b)",
         rf"\bwe(?:'ll|'re| will| are| won't)(?: not)?(?: going to)?(?: be| now)? {_ADOPTING}",
         r"\b(?:from now on|going forward|from here on)\b",
@@ -84,19 +99,51 @@ _CUES = {
         rf"{_WE}(?:'d| would| really| much| strongly| generally)* (?:prefer|rather|dislike|hate)\b",
         rf"{_WE} (?:really )?(?:don't |do not )?(?:like|love|always|never) {_IN_PASSING}",
         r"\bmy (?:preference|favou?rite)\b|^i want .*, not\b",
-        rf"^{_LEAD}(?:always|never(?! mind)|prefer|don't ever|(?:don't|do not) (?:use|.* without asking))\b",
+        rf"^{_LEAD}(?:(?:always|never) {_BARE_VERB}|prefer|don't ever)\b",
+        rf"^{_LEAD}(?:don't|do not) (?:use|.* without asking)\b",
         rf"^{_LEAD}(?:don't|do not) (?:add|put|write|commit|include) (?!(?:the|an?|this|that|it|any\w+)\b)"
         r"(?!.{0,400}\b(?:yet|now|here)\b)",
         r", (?:don't|do not|never) use\b",
     ),
     FACT: _any(
         rf"^{_LEAD}(?:remember|note|keep in mind|fyi|for the record|heads[ -]up|for future reference)"
-        r"(?: that|[:,])",
+        r"(?: that|[:,])|^for future reference\b",
         r"^fyi\b|\bmy name is\b|\b(?:root cause|deadline) (?:is|was)\b|\bturn(?:s|ed) out\b",
         r"^(?:our|my) (?:[\w-]+ ){1,4}(?:is|are|lives?|runs?) (?:in|on|at|under|called|named|due)\b",
         r"^i(?:'m| am) (?:allergic|based|an? \w+)\b",
     ),
 }
+# Rules that only their grammar marks. Review comments share it, so they count only in short turns.
+_RULE = _any(
+    # An order for every time.
+    rf"(?:{_CLAUSE}|\b(?:but|you should|make sure (?:to|you)|remember to) )(?:always|never) {_BARE_VERB} \S",
+    rf"{_CLAUSE}(?:don't|do not|please not|pls not) (?!worry|know|think|have|need|want|care|forget)"
+    rf"{_BARE_VERB} {_GENERIC}",
+    rf"{_CLAUSE}(?:stop \w+ing|avoid(?: \w+ing)?+) {_GENERIC}",
+    rf"^{_LEAD}(?:when(?:ever)?|(?:every|each|any) ?time|before|after) (?:you|we) (?!get|have)\w+ "
+    r"(?:an?|any|new)\b"
+    rf"[^,]{{0,80}}, (?:also |always |please )*(?!you\b){_BARE_VERB} \S",
+    rf"{_CLAUSE}(?:in general|as a rule|in (?:the )?future),? (?:please )?(?!could|would){_BARE_VERB} \S"
+    r"|, always\W*$",
+    rf"{_CLAUSE}(?:(?:our|the) (?:convention|policy|rule) is|by convention)\b|\bnowhere else\b",
+    rf"^{_LEAD}i want (?:all|every) .{{1,60}} to \w|\bwe (?:can't|cannot|may not) use {_GENERIC}",
+    rf"^{_LEAD}(?:no|we) .{{0,80}}\bin (?:this|our) (?:repo\w*|project|codebase)\b",
+    # A norm for a whole kind of thing.
+    rf"{_CLAUSE}(?:all|every|each|any) (?!(?:of|that|time|you|i|we)\b)(?:\S+ ){{1,10}}"
+    rf"(?:(?:should|must) {_NORM}|needs?|ha(?:s|ve) to)\b",
+    rf"{_CLAUSE}(?!the\b|th[eo]se\b|my\b|your\b)(?:[\w-]+ ){{0,2}}\w{{2,}}[^su\W]s should(?:n't)? {_NORM}",
+    r"\b(?:should|must) (?:always|stay|remain)\b"
+    rf"|^{_LEAD}(?:the|we|you) .*\bmust(?: not|n't) (?!have|be|exist)",
+    r"\bbelongs? (?:in|to|under)\b.{0,80}\bnot\b"
+    r"|\b(?:should (?:be|stay|remain)|is|are) (?:\w+ ){0,2}source of truth for\b",
+    r"\bdefault should be\b|\bshould (?:be (?:the )?default|default to)\b|\bshould .{0,80}\bby default\b",
+    r"\b(?:is|are) always (?:stored|kept|written|named|given) (?:as|in|with)\b",
+    # How the team works, or what it does without.
+    rf"(?:{_CLAUSE}|\bfor \S+ )we (?:only |don't |do not )?"
+    rf"(?:use|support|target|follow|deploy (?:with|to|on)) {_GENERIC}",
+    rf"\b(?:i|we) (?:don't|do not) want (?:any )?{_GENERIC}.{{0,80}} in (?:the|our|this) ",
+    r"\b(?:don't|do not|no) (?:need|care)(?: \w+){0,2} backwards?[ -]compat",
+)
 _UNSETTLED = _any(
     r"\?[\s\"')!]*$|^(?:if|unless|suppose|imagine|what if|should|shall|maybe|perhaps)\b",
     r"\b(?:maybe|perhaps|might|not sure|whether|haven't (?:yet )?decided|not decided|for example)\b",
@@ -109,6 +156,54 @@ _UNCLEAR = _any(
     r"\b(?:option|approach|alternative|variant|solution) (?:[a-e]|\d+|one|two)\b",
     rf"^{_LEAD}let's (?!drop|ditch|scrap|replace|switch|move)\w+ (?:it|them|th(?:is|at)(?= too|\W*$)|to)\b",
 )
+# Its words are a rule's, but it reports another's, or only says what to do or look at next.
+_NOT_MEANT_TO_LAST = _any(
+    rf"^{_LEAD}(?:can|could|would|should|do|does|did|is|are|why|how) (?:you|we|i|it|there|do)\b",
+    r"\b(?<!\bi )(?<!\bwe )(?<!'t )(?:says?|said|thinks|suggest(?:s|ed)|recommends?|claims?|complains?|warns?"
+    r"|told me|wants us)\b(?! Quoted)",
+    rf"^{_LEAD}(?:check|verify|test|confirm|assert|see|(?:add|write) an? (?:\w+ )?test) (?:that|if|why)\b",
+    r"\b(?:by (?:mistake|accident)|accidentally|used to|whatever|today|for this (?:one|pr|task|test|run))\b",
+    r"^[^,]*\byet\b|\buntil (?:i|we)\b|\bfor this\W*$|\bin this (?:pr|branch|commit)\b|\bthe wrong\b",
+    # A symptom, whatever norm stands beside it.
+    r"\b(?:i|we)(?: always| still| don't| no longer)* (?:get|see|run into)\b|\balways (?:get|see)\b"
+    r"|\bkeeps \w+ing\b",
+    r"\bshould\b.*(?:\bbut (?!(?:not|only|also)\b)|, (?:it|they) (?:are|is|\w+s)\b)"
+    r"|\bshould be (?:in|on|at) ",
+    r"\b(?:using|keeping) too (?:much|many)\b|\bkeep an eye\b|\band now\b|\b(?:is|are) still\b",
+    r"\b(?:i|we) (?:never|already|had|just) (?:ran|had|did|made|an?|\w+[^e\W]ed)\b|\bi had\b"
+    r"|^i'm a (?:bit|little)\b",
+    r"\bhere\W*$|\bline \d|\b(?:first|second|third|last|other|former|latter) (?:one|option|approach)\b",
+    r"\b(?:like|prefer) (?:the|this|that) (?:\w+ ){0,2}(?:one|better|more|idea|plan|approach|version|look)\b",
+    r"\b(?:prefer|rather|decided|agreed)(?: to)? (?:wait|look|see|try|check|start)\b",
+    r"\blet's (?:just )?(?:switch|move|go) (?:back |over )?to (?:\S+ ){0,2}(?:main|master|branch|next)\b",
+    r"\blet's keep \w+ing\b|\b(?:remember|forget) to (?:push|commit|pull|save)\W*$",
+    rf"^{_LEAD}(?:just )?use (?:an?|the) .*\b(?:instead of|rather than) (?:the|this|that)\b",
+)
+# The chores of a working day. What is said of them lapses, unless it is said to hold for good.
+_CHORE = _any(
+    r"\b(?:let's|don't|do not|stop|avoid|should|i|we) (?:just )?(?:(?:re)?(?:run|start)\w*|push\w*|touch\w*"
+    r"|check|see|look|fail|pass|wait|understand|remember|waste|guess\w*|mak\w+ changes|be green)\b",
+    r"\b(?:the|my) (?:\w+ )?(?:file|variable|function|script|stash|branch|screenshot|result)(?! \w+s\b)\b",
+    r"\b(?:me|your|if you can|first\W*$|yesterday)\b|^wait\b|\b(?:have|need) to find\b",
+    r"\b(?:in|on|by|with|for|from) this (?!repo|project|codebase|app|team)\w",
+    r"\b(?:debug (?:log|print|output)\w*|log line|it works|you (?:wrote|made|added)|again\W*$)",
+)
+_FOR_GOOD = _any(
+    r"\b(?:always|never|ever|whenever|unless|without asking|from now on|going forward|decided|agreed|prefer"
+    r"|on purpose|explicitly|deliberately)\b|\bonly the\b",
+    _STANDING,
+)
+# A pronoun that stands for a thing, as opposed to the "that" of "make sure that" or "this repo".
+_PRONOUN = re.compile(
+    r"(?i)\b(?:it|they|them|the (?:first|second|third|last|other) (?:part|point))\b"
+    r"|\b(?:this|that|these|those)(?=\W*$|[,.;!]|'s\b(?! why)"
+    r"| (?:is|are|was|should\w*|must|will|would|can|does\w*|has|needs?|to|in|into|as|for|with|on|too|and|but"
+    r"|instead|again|from|so|because|since|one|way|everywhere)\b)"
+)
+_PROPOSAL = re.compile(r"(?i)\b(?:let's|we should) \w+")
+_OPENING = re.compile(rf"(?i)^{_LEAD}")
+_CLAUSE_END = re.compile(r"[,;] (?!(?:so|and|or|but|because|since|which|that's|then|not)\b)")
+_SUBORDINATE = re.compile(r"(?i)\b(?:if|when\w*|unless|until|once|while|before|after|for|in)\b")
 _REQUEST = _any(
     r"\?[\s\"')!]*$",
     rf"^{_LEAD}(?:(?:can|could|would|will) you|what|why|how|which|where|when|who|does|do|is|are|add|fix"
@@ -128,6 +223,13 @@ _NO_SUBSTANCE = STOP_WORDS | word_set(
     lets dont
     """
 )
+# With these before it and nothing else, a pronoun has nothing in its sentence to stand for.
+_NAMES_NOTHING = _NO_SUBSTANCE | word_set(
+    """
+    think yeah hmm actually please also just want need must make sure change remove rename move store add put
+    set drop completely rather don't we'll we're i'd shouldn't
+    """
+)
 # As in "We chose Redis, can you wire it in?"
 _ASKING_TAIL = re.compile(r"(?i)[,;:—–-] *(?:so |and )?(?:can|could|would|will) you\b[^?\n]{0,400}+\?")
 # Up to where it belongs. "Lets" and "were" are words too, so they count only where a clause opens.
@@ -142,6 +244,7 @@ MAX_SENTENCE = 400
 MAX_IN_A_TURN = 12
 # A bare fact has no words that mark it as meant to last, so it counts only in a turn that says little else.
 MAX_TURN_OF_FACTS = 200
+MAX_TURN_OF_RULES = 400
 
 
 class Takeaway(NamedTuple):
@@ -153,14 +256,18 @@ def takeaways(text: str, speaker: str, at: int) -> list[Takeaway]:
     """Return a turn's lasting statements. An agent makes none: it narrates, and echoes what it is told."""
     if is_agent(speaker):
         return []
-    found = _read(typed_part(text), at, bare_facts=len(text) <= MAX_TURN_OF_FACTS)
+    typed = typed_part(text)
+    found = [*_labelled(typed), *_unlabelled(_LABELLED.sub("", typed), at, turn_length=len(text))]
     kept = [own for own in found if len(own.statement) <= MAX_SENTENCE and _has_substance(own.statement)]
     return list(dict.fromkeys(kept))[:MAX_IN_A_TURN]
 
 
 def category_of(statement: str) -> str:
     """Return the category of a statement that someone asked to have remembered."""
-    return next((own.category for own in _read(statement[:MAX_SENTENCE], 0, bare_facts=False)), FACT)
+    text = statement[:MAX_SENTENCE]
+    categories = [own.category for own in _labelled(text)]
+    categories += [_cued_category(_plain(sentence)) for sentence in _sentences(text)]
+    return next(filter(None, categories), FACT)
 
 
 def settled_part(text: str) -> str:
@@ -176,23 +283,70 @@ def _sentences(text: str) -> list[str]:
     return sentences(_ASKING_TAIL.sub(".", text))
 
 
-def _read(text: str, at: int, bare_facts: bool) -> Iterator[Takeaway]:
+def _labelled(text: str) -> Iterator[Takeaway]:
     for match in _LABELLED.finditer(text):
         category = next(name for name in STATEMENTS if match[name])
         if not match["rest"].endswith("?"):
             label = {TASK: "To do", FACT: "Root cause"}.get(category, category.title())
             yield Takeaway(category, f"{label}: {match['rest'].strip()}")
-    for before, sentence in pairwise(["", *_sentences(_LABELLED.sub("", text))]):
-        plain = without_quotations(_with_apostrophes(sentence[:MAX_SENTENCE]))
-        if len(sentence) > MAX_SENTENCE or _UNSETTLED.search(plain) or _UNCLEAR.search(plain):
+
+
+def _unlabelled(text: str, at: int, turn_length: int) -> Iterator[Takeaway]:
+    for before, whole in pairwise(["", *_sentences(text)]):
+        if len(whole) > MAX_SENTENCE or _is_open(_plain(whole)):
             continue
-        if category := next((name for name, pattern in _CUES.items() if pattern.search(plain)), ""):
-            if not _POINTS_BACK.match(plain):
-                yield Takeaway(category, sentence)
-            elif before:
-                yield Takeaway(category, f"{before} {sentence}")
-        elif bare_facts and _states_a_relation(sentence, at):
-            yield Takeaway(FACT, sentence)
+        points_back = _POINTS_BACK.match(_plain(whole))
+        sentence = whole if points_back else _without_unclear_opening(whole)
+        plain = _plain(sentence)
+        category = _cued_category(plain)
+        if category in ("", TASK) and turn_length <= MAX_TURN_OF_RULES and _RULE.search(plain):
+            category = PREFERENCE
+        if not category and turn_length <= MAX_TURN_OF_FACTS and _states_a_relation(whole, at):
+            category, sentence = FACT, whole
+        if not category or not _lasts(plain, category):
+            continue
+        if not points_back:
+            yield Takeaway(category, sentence)
+        elif before:
+            yield Takeaway(category, f"{before} {sentence}")
+
+
+def _lasts(sentence: str, category: str) -> bool:
+    is_chore = category != TASK and _CHORE.search(sentence) and not _FOR_GOOD.search(sentence)
+    return not (is_chore or _NOT_MEANT_TO_LAST.search(sentence))
+
+
+def _plain(sentence: str) -> str:
+    return without_quotations(_with_apostrophes(sentence))
+
+
+def _is_open(sentence: str) -> bool:
+    return bool(_UNSETTLED.search(sentence) or _UNCLEAR.search(sentence))
+
+
+def _cued_category(sentence: str) -> str:
+    if _is_open(sentence):
+        return ""
+    return next((name for name, pattern in _CUES.items() if pattern.search(sentence)), "")
+
+
+def _without_unclear_opening(sentence: str) -> str:
+    """Return a sentence from its first clause that needs no earlier sentence, or "" if it has none."""
+    while _opens_with_a_pronoun(_plain(sentence)):
+        end = _CLAUSE_END.search(sentence, len(_OPENING.findall(sentence)[0]))
+        # Without its condition, the rest would say more than was meant.
+        if not end or _SUBORDINATE.search(sentence, 0, end.start()):
+            return ""
+        sentence = sentence[end.end() :]
+    return sentence
+
+
+def _opens_with_a_pronoun(sentence: str) -> bool:
+    pronoun = _PRONOUN.search(sentence)
+    if not pronoun:
+        return False
+    before = _PROPOSAL.sub("", sentence[: pronoun.start()])
+    return all(word.text in _NAMES_NOTHING for word in words(before))
 
 
 def _states_a_relation(sentence: str, at: int) -> bool:

@@ -26,6 +26,13 @@ _CORRESPONDENCE = Lazy(
     r"|@?[A-Z]\w+(?: [A-Z]\w+)? +\[?\d{1,2}:\d\d"
     r"|@?[\w-]+ (?:commented|reviewed|requested changes)\b)"
 )
+# A reviewer's advice or the casting of a model in a role, which mark the whole paragraph as another's.
+_BORROWED = Lazy(r"(?m)(?:^|[.!] )(?:Consider \w+ing|Consider whether|You are an?|Act as an?|Your task is) ")
+# A document's heading, a line that only names the source of what follows, or an arrow at the text before it.
+_HEADED = Lazy(
+    r"(?im)^#{1,4} |^(?:\w+ ){0,3}(?:review|feedback|ticket|comment)s?(?: - |\n\n)"
+    r"|\A(?s:.*?)(?:\s<-+ |\n\^+ )"
+)
 # A line from a terminal, a log, a diff or a program.
 _OUTPUT = Lazy(
     r"^(?:\s{4}|\t|\s*[$❯⎿⏺│├└✓✗+@{}<]|\s*(?://|/\*)|\s*\d{2,}[\s:-]|\s*\[?[A-Z]{4,}\]? )"
@@ -42,6 +49,10 @@ def typed_part(text: str) -> str:
             return ""
     if letter := _CORRESPONDENCE.re.search(text):
         text = text[: letter.start()]
+    if heading := _HEADED.re.search(text):
+        text = text[: heading.start()]
+    if borrowed := _BORROWED.re.search(text):
+        text = text[: borrowed.start()].rpartition("\n\n")[0]
     for colon in _COLON.re.finditer(text):
         lead_in = re.split(r"[.!?]\s|\n", text[: colon.start()])[-1]
         if _introduces_a_paste(lead_in, text[colon.end() :]):
