@@ -45,8 +45,8 @@ class Scope(_Strict):
     min_trust: Trust | None = None
     vault: str | None = None
     conversation: str | None = None
-    speaker: str | None = None
-    file: str | None = None
+    speaker: Annotated[str | None, Field(description="user or agent")] = None
+    file: Annotated[str | None, Field(description="Exchanges that changed this file")] = None
     branch: str | None = None
     category: Annotated[
         str | None, Field(description="preference (rules), decision, task, todo, error, plan, summary")
@@ -96,7 +96,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         scope: Scope | None = None,
         granularity: Literal["document", "chunk", "fact", "entity", "page"] = "document",
         as_of: Annotated[str | None, Field(description="What was current at this date or time")] = None,
-        limit: int = served.settings.limit,
+        limit: int | None = None,
         profile: Annotated[
             str | None, Field(description="default, precise, code, recency, rrf or blend")
         ] = None,
@@ -107,39 +107,45 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     ) -> CallToolResult:
         """Find the memories, facts and passages that bear on a question, across all projects. Search before
         answering about the user's earlier work, decisions, people or preferences. Give query or queries; a
-        scope alone lists its newest. No results means that nothing relevant is stored."""
+        scope alone lists its newest, such as the user's rules or a file's changes. For what was done last or
+        is left to do, call conversations. No results means that nothing relevant is stored."""
         filters = (scope or Scope()).model_dump()
         filters |= {"folder": filters.pop("namespaces"), "kind": filters.pop("kinds")}
         filters["source"] = filters.pop("sources")
+        most = served.settings.limit if limit is None else limit
         if not (asked := [text for text in (query, *(queries or ())) if text]):
             if not any(filters.values()):
                 raise ToolError("give query or queries")
-            return reply(shapes.listing(served.mx.kb(kb), filters | {"as_of": as_of}, limit, max_tokens))
+            filters |= {"as_of": as_of, "exclude_ids": exclude_ids}
+            return reply(shapes.listing(served.mx.kb(kb), filters, most, max_tokens))
         result = served.mx.kb(kb).search(
             asked,
             mode=mode,
             granularity=granularity,
             as_of=as_of,
-            limit=limit,
+            limit=most,
             profile=profile,
             explain=response_format == "explain",
             exclude_ids=exclude_ids,
             **filters,
         )
-        return reply(shapes.search_result(result, response_format == "concise", max_tokens, " ".join(asked)))
+        is_concise, has_limit = response_format == "concise", limit is not None
+        return reply(shapes.search_result(result, is_concise, max_tokens, " ".join(asked), has_limit))
 
     @tool(server, READS)
     def conversations(
         project: Annotated[str, Resolve(served.project)],
+        namespace: Namespace = None,
         branch: str | None = None,
         file: str | None = None,
-        limit: int = 5,
+        limit: int = 4,
         kb: str | None = None,
     ) -> CallToolResult:
-        """This project's latest conversations: goal, outcome, changed files, open to-dos."""
-        journal = served.mx.kb(kb).journal
-        found = journal.conversations(folder=project or None, branch=branch, file=file, limit=limit)
-        return reply(shapes.conversations(found, served.settings.max_tokens))
+        """This project's latest conversations: goal, outcome, changed files, open to-dos. Read one's uri
+        for its requests."""
+        journal, folder = served.mx.kb(kb).journal, (namespace or project).strip("/") or None
+        found = journal.conversations(folder=folder, branch=branch, file=file, limit=limit)
+        return reply(shapes.conversations(found, folder, served.settings.max_tokens))
 
     @tool(server, READS)
     def read(

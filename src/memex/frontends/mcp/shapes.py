@@ -43,6 +43,7 @@ _CONCISE = (
 )
 # In a concise answer, so many turns get the longer of these lengths in characters.
 LEADING_HITS, LEADING_LENGTH, TRAILING_LENGTH = 3, 330, 90
+USUAL_TOKENS, HITS_ALWAYS_KEPT = 1000, 5
 FILES_SHOWN, NARRATION_PASSED_OVER = 6, 8
 _FIELD_TOKENS = 200
 _IDS_SHOWN = 50
@@ -53,14 +54,26 @@ _SHORTEST_READING = 16
 _TOPICS_SHOWN = 100
 
 
-def search_result(result: SearchResult, concise: bool, max_tokens: int, query: str = "") -> dict[str, Any]:
+def search_result(
+    result: SearchResult, concise: bool, max_tokens: int, query: str = "", has_limit: bool = False
+) -> dict[str, Any]:
+    """Shape the hits within the budget. `has_limit` says that the caller asked for so many."""
     shape = partial(_search_result, concise=concise)
     check_budget(max_tokens)
     if concise:
-        result = replace(
-            result, results=[_in_short(hit, rank, query) for rank, hit in enumerate(result.results)]
-        )
+        result = _with_short_turns(result, query, may_drop=not has_limit)
     return shape(fit(result, max_tokens, lambda candidate: compact_json(shape(candidate))))
+
+
+def _with_short_turns(result: SearchResult, query: str, may_drop: bool) -> SearchResult:
+    """Shorten the turns among the hits. With `may_drop`, the last turns go until the usual length is met."""
+    hits = [_in_short(hit, rank, query) for rank, hit in enumerate(result.results)]
+    while may_drop and _tokens(_search_result(replace(result, results=hits), concise=True)) > USUAL_TOKENS:
+        turns = [hit for hit in hits[HITS_ALWAYS_KEPT:] if hit.type == "message"]
+        if not turns:
+            break
+        hits.remove(turns[-1])
+    return replace(result, results=hits)
 
 
 def listing(kb: KnowledgeBase, filters: dict[str, Any], limit: int, max_tokens: int) -> dict[str, Any]:
@@ -83,16 +96,26 @@ def listing(kb: KnowledgeBase, filters: dict[str, Any], limit: int, max_tokens: 
             found.append(
                 {"uri": source.uri, "type": source.category or source.kind, "content": text, "at": source.at}
             )
+    if not found:
+        return {"results": [], "reason": "nothing is stored in this scope", "hint": "try a query instead"}
     found.sort(key=lambda record: record["at"], reverse=True)
     shown = [record | {"content": shortened(record["content"], _FIELD_TOKENS)} for record in found[:limit]]
     kept = _most_that_fit(len(shown), lambda count: shown[:count], max_tokens)
     return {"results": shown[:kept]} | ({"truncated": True} if kept < len(found) else {})
 
 
-def conversations(found: Sequence[Conversation], max_tokens: int) -> dict[str, Any]:
+def conversations(found: Sequence[Conversation], folder: str | None, max_tokens: int) -> dict[str, Any]:
+    """Each names its folder only if that is not the one asked for."""
+    if folder and not found:
+        return {"conversations": [], "hint": f"none match in {folder}; the namespace / has every project's"}
     shaped = [
         with_short_lists(
-            {name: value for name, value in to_wire(own).items() if value and name != "folder"}, FILES_SHOWN
+            {
+                name: value
+                for name, value in to_wire(own).items()
+                if value and (name, value) != ("folder", folder)
+            },
+            FILES_SHOWN,
         )
         for own in found
     ]
