@@ -93,6 +93,15 @@ async def test_making_choosing_and_trashing_a_knowledge_base(teams, mx):
         assert (mx.list_kb_ids(), mx.list_trash(), "Wren" in screen.text) == (["default"], ["work"], True)
 
 
+async def test_a_filter_alone_lists_what_meets_it(plain_kb):
+    plain_kb.remember("Log every firing in Celsius", category="preference")
+    plain_kb.remember("The kiln is electric", category="fact")
+    async with terminal() as screen:
+        await screen.press("slash")
+        await screen.answer("category:preference")
+        assert ("Celsius" in screen.text, "electric" in screen.text) == (True, False)
+
+
 async def test_a_long_list_loads_as_it_is_scrolled(plain_kb):
     plain_kb.import_records([{"text": f"note {n}"} for n in range(130)], wait=False)
     async with terminal(size=(80, 24)) as screen:

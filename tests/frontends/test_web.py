@@ -248,3 +248,14 @@ def test_a_diff_of_huge_texts_shows_the_change():
     old = [f"line {n}" for n in range(30_000)]
     lines = diffs.diff("\n".join(old), "\n".join([*old[:15_000], "new", *old[15_000:]]))
     assert [line.kind for line in lines] == ["gap", "same", "same", "added", "same", "same", "gap"]
+
+
+def test_filters_without_a_query_list_what_meets_them(client, plain_kb):
+    plain_kb.remember("Log every firing in Celsius", category="preference")
+    plain_kb.import_records({"speaker": "user", "text": text, "thread": text} for text in ("glaze", "clay"))
+    for filters, listed in (
+        ({"category": "preference"}, ["Log every firing in Celsius"]),
+        ({"conversation": "glaze"}, ["user glaze"]),
+        ({"branch": "main"}, []),
+    ):
+        assert texts(page_at(client, f"{KB}search", **filters), "main .rows .line") == listed

@@ -140,12 +140,22 @@ def _provenance(found: Source | Fact) -> RenderableType:
             ("Dated", found.at),
             ("Stale", ", ".join(f"[{each.number}] {each.change}" for each in found.citations if each.change)),
             ("Speaker", found.speaker),
+            ("Conversation", found.thread),
+            ("Branch", found.branch),
+            ("Commit", found.commit),
+            ("Changed", ", ".join(found.files)),
             ("Source", found.source_uri),
             ("Revision", found.revision if found.revision > 1 else None),
             ("Tags", ", ".join(found.tags)),
             ("Metadata", compact_json(found.metadata) if found.metadata else None),
         ]
-    shared = [("Trust", found.trust), ("Folder", found.folder), ("Address", found.uri)]
+    shared = [
+        ("Category", found.category),
+        ("Reminders", "pinned" if found.pinned else "muted" if found.muted else None),
+        ("Trust", found.trust),
+        ("Folder", found.folder),
+        ("Address", found.uri),
+    ]
     return _section("Provenance", fields([*own, *shared]))
 
 

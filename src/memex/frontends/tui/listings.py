@@ -10,7 +10,7 @@ from rich.text import Text
 
 from memex.api.knowledge_base import KnowledgeBase
 from memex.domain.graph import Relation
-from memex.domain.records import Entity, Job, Source
+from memex.domain.records import Entity, Fact, Job, Source
 from memex.frontends import explaining
 from memex.frontends.tui import inspecting
 from memex.frontends.tui.text import AMBER, FAINT, line, plain, tint
@@ -44,11 +44,18 @@ class Listing(NamedTuple):
 
 
 def search(query: str) -> Listing:
-    """List the hits for a query, in which a word such as `branch:main` is a filter."""
+    """List the hits for a query, in which a word such as `branch:main` is a filter.
+
+    Filters alone list the newest facts and sources that meet them.
+    """
     filters: Any = dict(_FILTER.findall(query))
+    words = _FILTER.sub("", query).strip()
 
     def fetch(kb: KnowledgeBase, _: int) -> Page:
-        result = kb.explain(_FILTER.sub("", query).strip(), limit=_HITS, **filters)
+        if filters and not words:
+            facts, sources = kb.facts(limit=_HITS // 2, **filters), kb.ls(limit=_HITS, **filters)
+            return Page([*map(_fact, facts), *map(_source, sources)])
+        result = kb.explain(words, limit=_HITS, **filters)
         rows = []
         for hit, bars in zip(result.results, explaining.bars(result.results), strict=True):
             name = ": ".join(filter(None, (hit.title or hit.speaker, hit.content)))
@@ -65,8 +72,14 @@ def search(query: str) -> Listing:
 
 def _source(source: Source) -> Row:
     name = ": ".join(filter(None, (source.speaker, source.title or source.preview)))
-    label = _label(line(name), "stale" if source.stale else source.kind, day(source.at), source.folder)
+    kind = "stale" if source.stale else source.kind
+    label = _label(line(name), kind, source.category or "", day(source.at), source.folder)
     return Row(name, label, partial(inspecting.record, uri=source.uri), source.uri)
+
+
+def _fact(fact: Fact) -> Row:
+    label = _label(line(fact.statement), "fact", fact.category or "", day(fact.valid_from), fact.folder)
+    return Row(fact.statement, label, partial(inspecting.record, uri=fact.uri), fact.uri)
 
 
 def _entity(entity: Entity) -> Row:

@@ -1,4 +1,6 @@
-"""A search, with the reasons for each hit."""
+"""A search, with the reasons for each hit. Filters without a query list the newest records."""
+
+from functools import partial
 
 from starlette.responses import Response
 
@@ -27,10 +29,13 @@ def search(visit: Visit) -> Response:
         mode, profile = visit.text("mode") or "auto", visit.text("profile")
         result = kb.explain(query, visit.text("expected"), limit=limit, mode=mode, profile=profile, **filters)
     hits = result.results if result else []
+    is_listing = not result and any(filters.values())
     return visit.render(
         "search",
         result=result,
         hits=list(zip(hits, explaining.bars(hits), map(explaining.matched_terms, hits), strict=True)),
+        facts=kb.facts(limit=limit, **filters) if is_listing else [],
+        listing=visit.listing(partial(kb.ls, **filters)) if is_listing else None,
         limit=limit,
         modes=_MODES,
         categories=categories.ALL,
