@@ -2,6 +2,8 @@
 
 import pytest
 
+from memex.domain.errors import InvalidInputError
+from memex.domain.wire import compact_json
 from memex.storage import recall_log
 from memex.text.tokens import count_tokens
 from tests.frontends.mcp_client import connect
@@ -50,6 +52,8 @@ def test_narration_is_read_in_its_thread_but_is_no_hit(fixed, plain_kb):
     assert NARRATION not in found(plain_kb, "calibration module")
     [narration] = plain_kb.search("calibration module", category="narration").results
     assert plain_kb.read(narration.uri).neighbours[0].preview == REQUEST
+    [answer] = plain_kb.ls(category="answer")
+    assert NARRATION not in [turn.preview for turn in plain_kb.journal.turns_around(answer.uri)]
 
 
 def test_an_answer_is_found_with_its_request_branch_and_files(fixed, plain_kb):
@@ -71,6 +75,72 @@ def test_an_answer_is_found_with_its_request_branch_and_files(fixed, plain_kb):
 def test_filters(fixed, session, plain_kb, filters, expected):
     chat(on_branch(session(), "main"), "Is the thermocouple in stock?")
     assert set(found(plain_kb, "thermocouple", **filters)) == expected
+
+
+def test_filters_take_names_as_people_type_them(fixed, session, plain_kb, kiln):
+    chat(on_branch(session(), "main"), "Is the thermocouple in stock?")
+    [diary] = plain_kb.ls(kind="diary", conversation=fixed.id)
+    spellings = {
+        "file": [
+            "Sensor.PY",
+            "./src/sensor.py",
+            "src\\sensor.py",
+            "src/",
+            str(kiln / "src"),
+            "C:\\kiln\\src\\sensor.py",
+        ],
+        "branch": ["Fix/Thermocouple-Drift", "refs/heads/fix/thermocouple-drift"],
+        "conversation": [fixed.id.upper(), diary.uri],
+    }
+    for name, values in spellings.items():
+        for value in values:
+            assert set(found(plain_kb, "thermocouple", speaker="user", **{name: value})) == {REQUEST}, value
+    assert found(plain_kb, "cold junction", speaker="Agent", category="answer") == [ANSWER]
+    assert [own.id for own in plain_kb.journal.conversations(file=str(kiln / "src"))] == [fixed.id]
+
+
+def test_a_file_is_not_confused_with_one_of_its_name_elsewhere(fixed, plain_kb, kiln):
+    for other in ("vendor/src/sensor.py", str(kiln / "vendor/src/sensor.py"), str(kiln / "sensor.py")):
+        assert plain_kb.ls(file=other) == []
+
+
+def test_the_start_of_an_id_names_one_conversation(plain_kb):
+    threads = ("7f3a1-glaze", "7f3a2-kiln", "7f3a2-kiln-door")
+    plain_kb.import_records({"speaker": "user", "text": thread, "thread": thread} for thread in threads)
+    assert [turn.thread for turn in plain_kb.ls(conversation="7f3a1")] == ["7f3a1-glaze"]
+    assert [turn.thread for turn in plain_kb.ls(conversation="7f3a2-kiln")] == ["7f3a2-kiln"]
+    with pytest.raises(InvalidInputError, match="several conversations begin with '7f3a'"):
+        plain_kb.ls(conversation="7f3a")
+
+
+def test_a_files_history_has_no_narration_and_a_diary_is_listed_by_its_goal(fixed, plain_kb, cli):
+    listed = cli("ls", "--file", "sensor.py")
+    assert ("answer" in listed, "request" in listed, NARRATION in listed) == (True, True, False)
+    assert NARRATION in cli("ls", "--conversation", fixed.id)
+    assert [diary.preview for diary in plain_kb.ls(kind="diary")] == [REQUEST]
+
+
+@pytest.mark.anyio
+async def test_a_default_answer_of_turns_stays_within_a_thousand_tokens(plain_kb):
+    said = "The glaze of shelf {0} (cone 6, 1,222 degrees) ran; see kiln/{0}/log.txt, lines 10-20. "
+    plain_kb.import_records(
+        {"speaker": "user", "text": said.format(n) * 5, "thread": f"t{n}"} for n in range(12)
+    )
+    async with connect() as agent:
+        usual = await agent("search", query="glaze")
+        assert len(usual["results"]) >= 5
+        assert count_tokens(compact_json(usual)) <= 1000
+        assert len((await agent("search", query="glaze", limit=10))["results"]) == 10
+
+
+@pytest.mark.anyio
+async def test_an_agent_in_another_project_is_told_where_conversations_are(fixed, tmp_path, monkeypatch):
+    (tmp_path / "studio/.git").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "studio")
+    async with connect() as agent:
+        assert "namespace /" in (await agent("conversations"))["hint"]
+        [last] = (await agent("conversations", namespace="/"))["conversations"]
+        assert (last["id"], last["folder"].endswith("kiln")) == (fixed.id, True)
 
 
 def test_work_that_goes_on_is_given_the_exchange_whole(fixed, session):
@@ -137,7 +207,7 @@ def test_recalls_list_each_prompt_with_what_it_was_given(fixed, session, plain_k
     assert (recall.prompt, recall.tokens) == (FOLLOW_UP, count_tokens(block))
     assert recall.items[0].uri in block
     listed = cli("recalls")
-    assert all(part in listed for part in (FOLLOW_UP, "Fixed the thermocouple", "tokens"))
+    assert all(part in listed for part in (talk.id, FOLLOW_UP, "Fixed the thermocouple", "tokens"))
     plain_kb.forget(plain_kb.ls(conversation=talk.id, category="request")[0].uri, redact=True)
     assert plain_kb.journal.recalls(conversation=talk.id)[0].prompt is None
     assert files_holding(data, "still drifts") == []

@@ -49,8 +49,16 @@ def without_flags(then):
     return then
 
 
+def without_outline_previews(then):
+    """An outline is previewed by its conversation's goal, which is compared under `conversations`."""
+    for source in then["sources"].values():
+        if source.get("category") == "outline":
+            del source["preview"]
+    return then
+
+
 def assert_whole(kb, then):
-    then = without_flags(then)
+    then = without_outline_previews(without_flags(then))
     assert shared_with(then, sample.portrait(kb)) == then
     assert "Did the clay arrive?" in found(kb, "has the pottery material been delivered", mode="semantic")
     assert found(kb, "東京", mode="keyword") == ["Привет, 東京: the sign is painted in two scripts"]

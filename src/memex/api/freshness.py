@@ -13,6 +13,7 @@ from memex.domain.scope import Filters, Scope
 from memex.domain.vaults import Remarks
 from memex.graph import extracting
 from memex.jobs import embedding
+from memex.search import filter_names
 from memex.search.request import make_scope
 from memex.storage import jobs, vaults, vectors
 from memex.storage.vaults import VaultRow
@@ -47,9 +48,18 @@ def catch_up(
     return caught
 
 
+def stored_scope(context: Context, filters: Filters) -> Scope:
+    """Check filters, and match the names in them to what is stored."""
+    checked = make_scope(filters)
+    if not (checked.conversations or checked.speakers or checked.files or checked.branches):
+        return checked
+    with context.db.read() as tx:
+        return filter_names.as_stored(tx, checked, is_local=not context.remote)
+
+
 def scope(context: Context, filters: Filters, by_meaning: bool = False) -> tuple[Scope, CaughtUp]:
     """Checked filters, over notes that are up to date."""
-    checked = make_scope(filters)
+    checked = stored_scope(context, filters)
     caught = catch_up(context, checked.vaults, by_meaning=by_meaning)
     ids = tuple(vault.id for vault in caught.vaults)
     return replace(checked, vaults=ids if checked.vaults else (), open_vaults=ids), caught

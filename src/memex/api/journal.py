@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from memex.api import distilling, freshness, spooled
+from memex.api import distilling, freshness, reading, spooled
 from memex.api import web as web_fallback
 from memex.api.context import Context
 from memex.domain import categories, limits, times
@@ -15,6 +15,7 @@ from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.journal import Conversation, Diary, Distilled, Mined, Recall, Reminder, Weighed
 from memex.domain.names import check_folder
 from memex.domain.records import Progress, Source, no_progress
+from memex.domain.scope import Filters
 from memex.hooks import context_block, diaries, items, meaning, recall, signals
 from memex.hooks.context_block import Recalled
 from memex.hooks.signals import Meaning
@@ -72,9 +73,8 @@ class Journal:
     def turns_around(self, uri: str, *, reach: int = 3) -> list[Source]:
         """A message among the turns before and after it, but for forgotten ones. Empty for other records."""
         with self._context.db.read() as tx:
-            near = turns.around(tx, lookup.owner_at(tx, uri).id, limits.check_count("the reach", reach))
-            rows = filter(None, (sources.get(tx, source_id) for source_id in near))
-            return [sources.describe(tx, row) for row in rows if row.forgotten_at is None]
+            near = reading.turns_near(tx, lookup.owner_at(tx, uri).id, limits.check_count("the reach", reach))
+            return [sources.describe(tx, row) for row in near]
 
     def write_diary(
         self,
@@ -119,9 +119,10 @@ class Journal:
     ) -> list[Conversation]:
         """The latest conversations, each with its goal, outcome, changed files and open to-dos."""
         scope = make_scope({"kind": "diary", "folder": folder})
+        work = freshness.stored_scope(self._context, {"branch": branch, "file": file})
         with self._context.db.read() as tx:
-            if branch or file:
-                threads = turns.threads(tx, filters.where(make_scope({"branch": branch, "file": file})))
+            if work.branches or work.files:
+                threads = turns.threads(tx, filters.where(work))
                 scope = replace(scope, conversations=tuple(threads) or ("",))
             found = sources.newest(tx, scope, *limits.check_page(limit, offset))
             return [diaries.as_conversation(tx, diary) for diary, _ in found]
@@ -130,8 +131,9 @@ class Journal:
         self, *, conversation: str | None = None, silent: bool = True, limit: int = 20, offset: int = 0
     ) -> list[Recall]:
         """What hooks gave to agents, newest first. `silent` includes the prompts that were given nothing."""
-        thread = limits.check_label("the conversation", conversation)
         spooled.store(self._context, time.monotonic() + SECONDS_FOR_THE_SPOOL)
+        named: Filters = {"conversation": limits.check_label("the conversation", conversation)}
+        thread = next(iter(freshness.stored_scope(self._context, named).conversations), None)
         with self._context.db.read() as tx:
             return [
                 Recall(

@@ -426,7 +426,7 @@ class KnowledgeBase:
         scope, _ = freshness.scope(self._context, filters)
         with self._context.db.read() as tx:
             rows = sources.newest(tx, scope, *limits.check_page(limit, offset))
-            return [sources.describe(tx, source, revision) for source, revision in rows]
+            return [reading.describe_source(tx, source, revision) for source, revision in rows]
 
     def facts(
         self, *, history: bool = False, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]

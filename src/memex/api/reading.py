@@ -18,6 +18,7 @@ from memex.storage.database import Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.lookup import Place
 from memex.storage.relations import RelationRow
+from memex.storage.sources import RevisionRow, SourceRow
 from memex.text.tokens import fitting_length
 from memex.upkeep import measuring
 
@@ -81,8 +82,16 @@ def describe(tx: Transaction, kb_id: str, address: str) -> Source | Fact:
         return Describer(tx, kb_id).as_facts([relation])[0]
     found = lookup.resolve(tx, address)
     if isinstance(found, Place):
-        return sources.describe(tx, found.source, found.revision)
+        return describe_source(tx, found.source, found.revision)
     return Describer(tx, kb_id).fact(found)
+
+
+def describe_source(tx: Transaction, source: SourceRow, revision: RevisionRow | None) -> Source:
+    """Describe a source. An outline stores only addresses, so its preview is its conversation's goal."""
+    described = sources.describe(tx, source, revision)
+    if source.category == categories.OUTLINE and not described.forgotten:
+        return replace(described, preview=diaries.as_conversation(tx, source).goal)
+    return described
 
 
 def history(tx: Transaction, address: str) -> History:
@@ -109,21 +118,25 @@ def history(tx: Transaction, address: str) -> History:
     return History(uri=uri, revisions=revisions, events=audit.events(tx, uri))
 
 
+def turns_near(tx: Transaction, source_id: str, reach: int) -> list[SourceRow]:
+    """Return a turn among `reach` others on each side. Narration is among them only beside narration."""
+    rows = {row.id: row for near in turns.around(tx, source_id, reach) if (row := sources.get(tx, near))}
+    if source_id not in rows:
+        return []
+    with_narration = rows[source_id].category == categories.NARRATION
+    kept = [row for row in rows.values() if with_narration or row.category != categories.NARRATION]
+    kept = [row for row in kept if row.forgotten_at is None or row.id == source_id]
+    own = kept.index(rows[source_id])
+    return [row for row in kept[max(own - reach, 0) : own + reach + 1] if row.forgotten_at is None]
+
+
 def _neighbours(tx: Transaction, record: Source | Fact | Entity) -> list[Neighbour]:
-    """Return the turns around a turn. Narration is among them only beside other narration."""
     if not isinstance(record, Source) or record.kind != "message" or record.forgotten:
         return []
     own_id = id_in(record.uri)
-    near = [
-        turn
-        for turn in filter(
-            None, (sources.get(tx, turn_id) for turn_id in turns.around(tx, own_id, NEIGHBOURS))
-        )
-        if turn.forgotten_at is None
-        and (turn.category != categories.NARRATION or turn.category == record.category)
-    ]
+    near = turns_near(tx, own_id, NEIGHBOURS)
     own = next((position for position, turn in enumerate(near) if turn.id == own_id), 0)
-    sides = {"before": near[max(own - NEIGHBOURS, 0) : own], "after": near[own + 1 : own + 1 + NEIGHBOURS]}
+    sides = {"before": near[:own], "after": near[own + 1 :]}
     return [
         Neighbour(
             uri=source_address(turn.id),

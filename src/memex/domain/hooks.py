@@ -31,7 +31,18 @@ KEYS = {
     "inject_tokens": Key(800, "Token budget of what a hook injects", lowest=100, highest=2400),
     "hook_deadline_ms": Key(DEADLINE_MS, "Time after which a hook gives up", lowest=100, highest=600_000),
 }
-_AGENTS = ("assistant", "subagent", "agent", "ai", "bot", "model", "claude", "chatgpt", "gemini", "codex")
+AGENT_SPEAKERS = (
+    "assistant",
+    "subagent",
+    "agent",
+    "ai",
+    "bot",
+    "model",
+    "claude",
+    "chatgpt",
+    "gemini",
+    "codex",
+)
 # Known without loading the table of all settings, which a hook has little time for.
 _USUAL_SETTINGS = (
     *(
@@ -113,7 +124,7 @@ class HookSettings(NamedTuple):
 
 
 def is_agent(speaker: str | None) -> bool:
-    return (speaker or "").lower() in _AGENTS
+    return (speaker or "").lower() in AGENT_SPEAKERS
 
 
 def matches(names: Iterable[str], patterns: Iterable[str]) -> bool:

@@ -36,7 +36,8 @@ class Scope:
     """Checked filters. Several folders, kinds or sources widen; several tags narrow.
 
     `vaults` are paths as checked, and ids once they have been looked up. Notes of a vault that is not
-    attached are seen only if its id is among the `open_vaults`.
+    attached are seen only if its id is among the `open_vaults`. Conversations, files and branches are
+    likewise as typed, and then as they are stored.
     """
 
     now: int

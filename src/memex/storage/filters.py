@@ -16,6 +16,7 @@ SEARCHED = Condition("NOT COALESCE(e.category, '') IN :unsearched", {"unsearched
 _BEGUN = "(e.began_at IS NULL OR e.began_at <= :moment)"
 _NOT_ENDED = "(e.ended_at IS NULL OR e.ended_at > :moment)"
 _MERGED_FROM_SOURCE = "e.source_id IN (SELECT m.merged_into FROM sources m WHERE m.uri IN :source)"
+_CHANGED_FILE = "SELECT sf.source_id FROM source_files sf WHERE sf.path IN :file"
 _OF_REVISIONS = "SELECT p.key FROM revisions r CROSS JOIN passages p ON p.revision_id = r.id WHERE "
 _OF_FACTS = "SELECT p.key FROM facts f CROSS JOIN passages p ON p.fact_id = f.id WHERE "
 _OF_SOURCES = (
@@ -49,7 +50,7 @@ def dated(start: int, end: int) -> Condition:
 def by_name(scope: "Scope", any_time: bool = False) -> dict[str, Condition]:
     """The conditions that apply, under the names that an explanation gives them."""
     conditions = _visible(scope.moment, scope.open_vaults) | ({} if any_time else _time_conditions(scope))
-    if scope.searched_only and not scope.categories:
+    if (scope.searched_only or scope.files or scope.branches) and not scope.categories:
         conditions["narration"] = SEARCHED
     conditions |= _turn_conditions(scope)
     if scope.folders:
@@ -81,20 +82,6 @@ def current(moment: int, open_vaults: Sequence[str] = ()) -> Condition:
     return reduce(and_, [*_visible(moment, open_vaults).values(), _is_current(moment), SEARCHED])
 
 
-def changing(files: Sequence[str]) -> Condition:
-    """Match the rows of `source_files`, called `sf`, for these files or directories.
-
-    A name may be shorter than the stored path, such as a bare file name, or longer, such as an absolute one.
-    """
-    tests = [
-        f"sf.path = :file{n} OR (sf.path > :file{n} || '/' AND sf.path < :file{n} || '0')"
-        f" OR substr(sf.path, length(sf.path) - length(:file{n})) = '/' || :file{n}"
-        f" OR substr(:file{n}, length(:file{n}) - length(sf.path)) = '/' || sf.path"
-        for n in range(len(files))
-    ]
-    return Condition(f"({' OR '.join(tests)})", {f"file{n}": file for n, file in enumerate(files)})
-
-
 def _visible(moment: int, open_vaults: Sequence[str]) -> dict[str, Condition]:
     return {
         "expiry": _condition("e.expires_at IS NULL OR e.expires_at > :moment", moment=moment),
@@ -115,14 +102,10 @@ def _turn_conditions(scope: "Scope") -> dict[str, Condition]:
             ("conversation", "s.thread IN :conversation", scope.conversations),
             ("speaker", "lower(s.speaker) IN :speaker OR s.speaker IN :speaker", scope.speakers),
             ("branch", "s.branch IN :branch", scope.branches),
+            ("file", f"s.exchange_id IN ({_CHANGED_FILE})", scope.files),
         )
         if values
     }
-    if scope.files:
-        sql, parameters, _ = changing(scope.files)
-        tests["file"] = Condition(
-            f"s.exchange_id IN (SELECT sf.source_id FROM source_files sf WHERE {sql})", parameters
-        )
     conditions = {
         name: _condition(
             f"e.source_id IN (SELECT s.id FROM sources s WHERE {sql}) OR e.fact_id IN"

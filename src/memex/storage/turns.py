@@ -86,3 +86,21 @@ def threads(tx: Transaction, where: Condition) -> list[str]:
     """Return the conversations that have a turn which meets the condition."""
     sql = f"SELECT DISTINCT e.thread FROM entries e WHERE e.key IN ({where.shortlists[0]}) AND {where.sql}"
     return [thread for thread in tx.column(sql, **where.parameters) if thread]
+
+
+def threads_starting(tx: Transaction, prefix: str, limit: int) -> list[str]:
+    """Return the first conversations whose id starts so. An id that is the prefix itself comes first."""
+    following = tx.column(
+        "SELECT DISTINCT thread FROM sources WHERE thread >= :prefix ORDER BY thread LIMIT :limit",
+        prefix=prefix,
+        limit=limit,
+    )
+    return [thread for thread in following if thread.startswith(prefix)]
+
+
+def branches(tx: Transaction) -> list[str]:
+    return tx.column("SELECT DISTINCT branch FROM sources WHERE branch IS NOT NULL")
+
+
+def changed_paths(tx: Transaction) -> list[str]:
+    return tx.column("SELECT DISTINCT path FROM source_files")

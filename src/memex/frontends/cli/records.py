@@ -20,7 +20,7 @@ def list_sources(sources: list[Source]) -> None:
             (
                 source.uri,
                 day(source.at),
-                source.kind,
+                source.category or source.kind,
                 source.folder or "/",
                 one_line_preview(source.title or source.preview, _PREVIEW) + " (stale)" * source.stale,
             )

@@ -1,5 +1,6 @@
 """Commands that show what agents are reminded of, and steer it."""
 
+from itertools import groupby
 from typing import Annotated
 
 from typer import Option
@@ -91,18 +92,20 @@ def _list_conversations(found: list[Conversation]) -> None:
 
 
 def _list_recalls(found: list[Recall]) -> None:
-    for recall in found:
-        occasion = {"start": "(a conversation starts)", "error": "(a command failed)"}.get(recall.event)
-        asked = (
-            one_line_preview(recall.prompt, MAX_PREVIEW) if recall.prompt else "(a prompt that is not stored)"
-        )
-        cost = count(recall.tokens, "token") if recall.items else "nothing given"
-        say(
-            f"{recall.at.astimezone():%Y-%m-%d %H:%M}  {occasion or asked}  [{cost}]", bold=bool(recall.items)
-        )
-        for item in recall.items:
-            say(f"  - {one_line_preview(item.preview, MAX_PREVIEW) or '(since forgotten)'}")
-            say(f"    {item.uri} · {_why(item)}", dim=True)
+    for conversation, own in groupby(found, lambda recall: recall.conversation):
+        say(f"Conversation {conversation}", dim=True)
+        for recall in own:
+            _show_recall(recall)
+
+
+def _show_recall(recall: Recall) -> None:
+    occasion = {"start": "(a conversation starts)", "error": "(a command failed)"}.get(recall.event)
+    asked = one_line_preview(recall.prompt, MAX_PREVIEW) if recall.prompt else "(a prompt that is not stored)"
+    cost = count(recall.tokens, "token") if recall.items else "nothing given"
+    say(f"{recall.at.astimezone():%Y-%m-%d %H:%M}  {occasion or asked}  [{cost}]", bold=bool(recall.items))
+    for item in recall.items:
+        say(f"  - {one_line_preview(item.preview, MAX_PREVIEW) or '(since forgotten)'}")
+        say(f"    {item.uri} · {_why(item)}", dim=True)
 
 
 def _why(item: Reminder) -> str:
