@@ -225,7 +225,8 @@ def test_a_muted_record_is_searched_but_not_injected(fixed, session, plain_kb, c
     uri = plain_kb.search("cold junction offset").results[0].uri
     cli("mute", uri)
     assert session().prompt(FOLLOW_UP) == ""
-    assert "cold junction" not in session().event("SessionStart", source="startup")
+    brief = session().event("SessionStart", source="startup")
+    assert ("cold junction" in brief, "drifts in long firings" in brief) == (False, False)
     assert ANSWER in found(plain_kb, "cold junction offset")
     cli("mute", "--undo", uri)
     assert uri in session().prompt(FOLLOW_UP)

@@ -166,6 +166,7 @@ def turns(tx: Transaction, thread: str) -> list[Row]:
     return tx.rows(
         "SELECT s.id, s.revision_id, s.speaker, s.folder, s.category, s.branch, s.exchange_id, s.commit_hash,"
         " r.at, r.preview, (s.muted_at IS NOT NULL OR s.changed_by IS NOT NULL"
+        " OR EXISTS (SELECT 1 FROM sources m WHERE m.exchange_id = s.exchange_id AND m.muted_at IS NOT NULL)"
         f" OR {_UNSAID.format('s.id')}) AS withheld"
         " FROM sources s JOIN revisions r ON r.id = s.revision_id"
         " WHERE s.thread = :thread AND s.kind = 'message' AND s.forgotten_at IS NULL"
