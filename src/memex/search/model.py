@@ -51,53 +51,53 @@ CROWDING = {
 SPEAKING = {
     # It states something that the prompt is about. This judges all but turns and tool calls.
     "states": {
-        "base": (-3.67, -4.89),
-        "covers": (0.62, 3.07),  # the share of the prompt's words that it holds, by their weight
-        "words": (2.22, 0.01),  # its BM25 score for the prompt, as a logarithm
-        "meaning": (0.0, 1.35),  # how far its cosine lies above chance, with the model's floor at 1
-        "behind": (-2.98, -2.61),  # how far it falls short of the best match
-        "ahead": (4.37, 4.98),  # how far it is ahead of the fifth best
-        "length": (-0.5, -0.05),
-        "prompt_length": (-1.11, -0.57),
-        "size": (-0.1, -0.01),  # of the knowledge base: the best of many passages matches well by chance
+        "base": (-3.62, -4.49),
+        "covers": (0.59, 3.02),  # the share of the prompt's words that it holds, by their weight
+        "words": (2.23, 0.04),  # its BM25 score for the prompt, as a logarithm
+        "meaning": (0.0, 1.41),  # how far its cosine lies above chance, with the model's floor at 1
+        "behind": (-2.98, -2.57),  # how far it falls short of the best match
+        "ahead": (4.39, 4.89),  # how far it is ahead of the fifth best
+        "length": (-0.5, -0.03),
+        "prompt_length": (-1.11, -0.64),
+        "size": (-0.11, -0.11),  # of the knowledge base: the best of many passages matches well by chance
     },
     # It is a turn or a tool call that answers the prompt.
     "answers": {
-        "base": (-3.8, -5.93),
-        "covers": (0.86, 0.67),
-        "covers_question": (1.09, 1.15),  # `covers`, if the prompt is a short question
-        "repeats": (-5.07, -12.81),  # it is the same request, made before
-        "words": (1.11, 0.3),
-        "meaning": (0.0, 2.49),
-        "behind": (0.05, 0.07),
-        "ahead": (2.44, 2.86),
+        "base": (-3.81, -5.94),
+        "covers": (0.86, 0.68),
+        "covers_question": (1.07, 1.15),  # `covers`, if the prompt is a short question
+        "repeats": (-5.05, -12.76),  # it is the same request, made before
+        "words": (1.1, 0.3),
+        "meaning": (0.0, 2.48),
+        "behind": (0.05, 0.06),
+        "ahead": (2.46, 2.86),
         "length": (-0.45, -0.22),
-        "prompt_length": (-0.12, 0.01),
-        "size": (-0.1, -0.15),
+        "prompt_length": (-0.12, 0.02),
+        "size": (-0.1, -0.14),
     },
     # It is an exchange that belongs to the work in hand.
     "continues": {
-        "base": (-8.25, -9.38),
-        "covers": (0.86, 0.48),
+        "base": (-8.26, -9.38),
+        "covers": (0.86, 0.49),
         "words": (0.39, 0.11),
         "meaning": (0.0, 1.7),
-        "repeats": (-2.24, -5.31),
+        "repeats": (-2.21, -5.34),
         "context": (0.15, 0.09),  # its BM25 score for the conversation so far, as a logarithm
-        "conversation": (2.39, 1.91),  # its conversation's share of all that matches
+        "conversation": (2.39, 1.92),  # its conversation's share of all that matches
         "conversation_size": (0.14, 0.25),  # how many of its conversation's exchanges match, as a logarithm
-        "branch": (1.77, 1.72),  # it was on this branch, which is no trunk; less so with each prompt
+        "branch": (1.76, 1.72),  # it was on this branch, which is no trunk; less so with each prompt
         "on_a_branch": (0.79, 0.79),  # this conversation is on such a branch
-        "branch_words": (0.59, 0.34),  # it holds words of the branch's name
+        "branch_words": (0.6, 0.35),  # it holds words of the branch's name
         "files": (-0.85, -0.7),  # its conversation changed files that this one has
         "changed_files": (-0.18, -0.25),  # it changed any: work that is in the code needs less telling
         "age": (-0.15, -0.15),  # the logarithm of the hours between it and the newest match
         "summary": (-0.54, -0.66),  # it is a compaction summary, which touches on everything
-        "plan": (0.64, 0.57),  # it is a plan that the user approved
-        "length": (-0.19, -0.05),
+        "plan": (0.65, 0.57),  # it is a plan that the user approved
+        "length": (-0.18, -0.05),
         "question": (0.25, 0.35),  # the prompt is one
         "prompt_length": (0.15, 0.23),
-        "opening": (1.87, 1.48),  # 1 for a conversation's first prompt, and less for each after it
+        "opening": (1.86, 1.47),  # 1 for a conversation's first prompt, and less for each after it
         "size": (0.32, 0.23),
     },
 }
-SPEAKS_AT = {"states": (0.354, 0.283), "answers": (0.428, 0.602), "continues": (0.195, 0.242)}
+SPEAKS_AT = {"states": (0.359, 0.287), "answers": (0.414, 0.621), "continues": (0.201, 0.244)}
