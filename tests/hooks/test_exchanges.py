@@ -182,6 +182,12 @@ def test_mined_statements_never_push_out_what_a_person_pinned(fixed, session, pl
     assert count_tokens(brief) <= 600
 
 
+@pytest.mark.parametrize("category", ["narration", "outline"])
+def test_what_no_hook_gives_cannot_be_pinned(fixed, plain_kb, category):
+    with pytest.raises(InvalidInputError, match="pin a request or an answer"):
+        plain_kb.pin(plain_kb.ls(category=category)[0].uri)
+
+
 def test_a_deliberate_memory_outranks_the_turns_on_its_subject(session, plain_kb):
     for number in range(5):
         chat(session(), f"Why does the glaze cache expire? Look at the glaze cache of shelf {number}.")
@@ -224,6 +230,7 @@ def test_the_log_of_recalls_is_bounded_and_holds_no_uncaptured_prompt(fixed, ses
 def test_a_muted_record_is_searched_but_not_injected(fixed, session, plain_kb, cli):
     uri = plain_kb.search("cold junction offset").results[0].uri
     cli("mute", uri)
+    assert "(muted)" in cli("ls", "--category", "answer")
     assert session().prompt(FOLLOW_UP) == ""
     brief = session().event("SessionStart", source="startup")
     assert ("cold junction" in brief, "drifts in long firings" in brief) == (False, False)
@@ -236,6 +243,7 @@ def test_explain_prints_why_a_hook_would_speak(fixed, kiln, cli, monkeypatch):
     monkeypatch.chdir(kiln)
     explained = cli("explain", "--hook", FOLLOW_UP)
     assert all(part in explained for part in ("likely to help", "is needed · given", "shares rare words"))
+    assert 'Asked: "The thermocouple reading drifts' in explained
 
 
 @pytest.mark.anyio

@@ -226,7 +226,7 @@ def test_erasing_leaves_no_copy_in_a_diary_or_a_note(session, plain_kb, data):
     talk.fails("make", "error: no rule for zirconium")
     decide(talk, "We decided on zirconium glazes.")
     for source in plain_kb.ls():
-        if "zirconium" in source.preview:
+        if "zirconium" in source.preview and source.kind != "diary":
             plain_kb.forget(source.uri, redact=True)
     assert files_holding(data, "zirconium") == []
     assert plain_kb.journal.diary(talk.id).summary == "Ended with: Done."

@@ -16,7 +16,7 @@ from memex.domain.journal import Conversation, Diary, Distilled, Mined, Recall, 
 from memex.domain.names import check_folder
 from memex.domain.records import Progress, Source, no_progress
 from memex.domain.scope import Filters
-from memex.hooks import context_block, diaries, items, meaning, recall, signals
+from memex.hooks import context_block, diaries, meaning, recall, signals
 from memex.hooks.context_block import Recalled
 from memex.hooks.signals import Meaning
 from memex.hooks.situation import MAX_PROMPT, Situation, ends_of
@@ -153,9 +153,11 @@ class Journal:
         prompt = redact(limits.check_text("the prompt", prompt, limits.QUERY_BYTES))
         where, nearness = self._reader(folder, prompt)
         with self._context.db.read() as tx:
-            ranked = recall.judge(
-                signals.candidates(tx, where, Situation(ends_of(prompt, MAX_PROMPT)), nearness)[0]
-            )
+            found, query = signals.candidates(tx, where, Situation(ends_of(prompt, MAX_PROMPT)), nearness)
+            ranked = recall.judge(found)
+            best = ranked[: limits.check_count("the limit", limit)]
+            # Each is worded as a hook would give it. A remark that changed it would come before it.
+            worded = [recall.as_items(tx, where, [candidate], query.weights)[-1:] for candidate in best]
         chosen = recall.choose(ranked, recall.MAX_ITEMS)
         return [
             Weighed(
@@ -166,8 +168,8 @@ class Journal:
                 needs=candidate.needed,
                 given=candidate in chosen,
             )
-            for candidate in ranked[: limits.check_count("the limit", limit)]
-            for item in [items.item(candidate.best)]
+            for candidate, own in zip(best, worded, strict=True)
+            for item in own
         ]
 
     def diary(self, session_id: str) -> Diary:

@@ -7,7 +7,8 @@ REQUEST, ANSWER, NARRATION = "request", "answer", "narration"
 # Text in a conversation that is nobody's own statement.
 SUMMARY, PLAN, TODO, ATTACHMENT, TITLE = "summary", "plan", "todo", "attachment", "title"
 # What hooks keep of tool calls, and of other output that is piped to them.
-ERROR, COMMIT, INSTALL, CONFIG, OUTPUT = TOOL_CALLS = ("error", "commit", "install", "config", "output")
+ERROR, COMMIT, OUTPUT = "error", "commit", "output"
+TOOL_CALLS = (ERROR, COMMIT, "install", "config", OUTPUT)
 # A diary that Memex keeps. It holds only addresses, and is shown from the records as they stand.
 OUTLINE = "outline"
 

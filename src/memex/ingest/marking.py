@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from memex.domain import times
+from memex.domain import categories, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.vocabulary import Actor
 from memex.graph import finding
@@ -20,6 +20,10 @@ def mark(db: Database, address: str, action: Mark, actor: Actor) -> None:
         record = lookup.owner_at(tx, address)
         if record.forgotten_at is not None:
             raise InvalidInputError(f"{address} was forgotten, so no hook gives it")
+        if action == "pin" and record.category in categories.UNSEARCHED:
+            raise InvalidInputError(
+                f"hooks give no {record.category} by itself; pin a request or an answer of its conversation"
+            )
         columns: dict[Mark, dict[str, int | None]] = {
             "pin": {"pinned_at": times.now(), "muted_at": None},
             "mute": {"muted_at": times.now(), "pinned_at": None},

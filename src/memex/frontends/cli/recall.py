@@ -81,7 +81,7 @@ def explain(
             raise BadParameter("--hook takes no URI, and no filter but one --folder")
         cli.show(
             cli.kb.journal.explain(query, folder=folder, limit=limit or 5),
-            reminders.show_weighing,
+            lambda candidates: reminders.show_weighing(candidates, folder),
             "candidates",
         )
         return

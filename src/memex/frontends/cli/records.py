@@ -22,7 +22,9 @@ def list_sources(sources: list[Source]) -> None:
                 day(source.at),
                 source.category or source.kind,
                 source.folder or "/",
-                one_line_preview(source.title or source.preview, _PREVIEW) + " (stale)" * source.stale,
+                one_line_preview(source.title or source.preview, _PREVIEW)
+                + " (stale)" * source.stale
+                + _mark(source),
             )
             for source in sources
         ),
@@ -38,12 +40,16 @@ def list_facts(facts: list[Fact]) -> None:
                 day(fact.valid_from),
                 day(fact.valid_to),
                 fact.trust,
-                one_line_preview(fact.statement) + " (in conflict)" * bool(fact.conflicts),
+                one_line_preview(fact.statement) + " (in conflict)" * bool(fact.conflicts) + _mark(fact),
             )
             for fact in facts
         ),
         header=("address", "from", "to", "trust", "statement"),
     )
+
+
+def _mark(record: Source | Fact) -> str:
+    return " (pinned)" if record.pinned else " (muted)" if record.muted else ""
 
 
 def list_links(links: list[Link]) -> None:

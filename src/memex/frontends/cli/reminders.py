@@ -44,7 +44,7 @@ def recalls(
 
 
 def pin(cli: Session, uri: options.Uri, undo: _Undo = False) -> None:
-    """Open every conversation with a record."""
+    """Open every conversation of its project with a record."""
     record = cli.kb.pin(cli.address(uri), undo=undo)
     cli.show(record, lambda _: say(f"{'Unpinned' if undo else 'Pinned'} {record.uri}"))
 
@@ -55,7 +55,7 @@ def mute(cli: Session, uri: options.Uri, undo: _Undo = False) -> None:
     cli.show(record, lambda _: say(f"{'Unmuted' if undo else 'Muted'} {record.uri}"))
 
 
-def show_weighing(candidates: list[Weighed]) -> None:
+def show_weighing(candidates: list[Weighed], folder: str) -> None:
     for rank, candidate in enumerate(candidates, 1):
         say(f"{rank}. {one_line_preview(candidate.preview, MAX_PREVIEW)}")
         verdict = "given" if candidate.given else "not given"
@@ -64,7 +64,8 @@ def show_weighing(candidates: list[Weighed]) -> None:
         table((f"   {name}", f"{part:+.2f}", SPEAKING_SIGNALS[name]) for name, part in candidate.why.items())
         say()
     if not candidates:
-        say("Nothing stored matches this prompt.")
+        place = f"in {folder} or outside any project" if folder else "outside any project"
+        say(f"Nothing {place} matches this prompt. For another project, give its --folder.")
 
 
 def _list_conversations(found: list[Conversation]) -> None:
