@@ -70,7 +70,7 @@ def exchange_item(
 ) -> Recalled:
     """Word an exchange as its request and outcome. The address is that of the outcome, if it has one."""
     opener = turns[0]
-    answers = [turn for turn in turns if is_agent(turn["speaker"]) and len(turn["content"]) > 40]
+    answers = [turn for turn in turns if is_agent(turn["speaker"]) and _tells_something(turn["content"])]
     outcome = next(
         (turn for turn in answers if turn["id"] == match["owner_id"]), answers[-1] if answers else None
     )
@@ -94,6 +94,11 @@ def exchange_item(
     room = length - len(request) - len(changed) // 2
     text = " ".join(filter(None, (request, f"Agent: {excerpt(outcome['content'], room, weights)}", changed)))
     return Recalled(source_address(outcome["id"]), "message", "exchange", text, outcome["at"])
+
+
+def _tells_something(answer: str) -> bool:
+    """False for "Done.", and for a bare question to the user."""
+    return len(answer) > 40 and not (answer.endswith("?") and ". " not in answer and "\n" not in answer)
 
 
 def _is_correction(metadata: str) -> bool:
