@@ -222,3 +222,14 @@ def test_a_line_that_says_little_matches_only_with_its_command_and_output(sessio
     assert session().fails("./fire", f"the gas is off\n{last_line}") == ""
     assert session().fails("./glaze", f"the door is open\n{last_line}") == ""
     assert "Fixed by: `./close-door`" in session().fails("./fire", f"the door is open\n{last_line}")
+
+
+def test_of_several_edits_to_its_file_an_error_gets_the_one_about_it(session):
+    talk, error = session(), "kiln.py:{}:1: F821 Undefined name `thermocouple`"
+    talk.fails("ruff check", error.format(9) + "\nkiln.py:30:1: E501 Line too long")
+    talk.edits("kiln.py", "a very long line", "a short line")
+    talk.edits("kiln.py", "import time", "import time, thermocouple")
+    talk.runs("ruff check", "All checks passed!")
+    told = session().fails("ruff check", error.format(12))
+    assert "time, thermocouple" in told
+    assert "short line" not in told

@@ -29,6 +29,8 @@ _LONGEST_CHANGE = 100
 _MOST_STEPS = 4
 # Later edits of the same file are mostly for the errors that came next.
 MAX_EDITS = 2
+MIN_TELLING_WORD = 5
+_WORD = Lazy(r"\w+")
 _MOST_UNCONFIRMED = 2
 # After this long, in microseconds, a success is no longer put down to what was done since the failure.
 _PATIENCE = 4 * 3600 * 1_000_000
@@ -203,11 +205,22 @@ def _own_steps(failure: Note, retries: list[str]) -> list[str]:
     After many steps elsewhere, there is no telling which one did it.
     """
     steps = list(dict.fromkeys([*failure["steps"], *retries]))
-    named = failure["text"].partition(" failed with: ")[2].partition(":")[0].removeprefix("./")
+    named, _, message = failure["text"].partition(" failed with: ")[2].removeprefix("./").partition(":")
     paths = {step: f"/{step.split()[1]}" for step in steps if step.startswith("editing ")}
     if own := [step for step, path in paths.items() if path.endswith(f"/{named}") or named.endswith(path)]:
-        return own[:MAX_EDITS]
+        return _edits_about(message, own)
     return steps if len(steps) <= _MOST_STEPS else []
+
+
+def _edits_about(message: str, edits: list[str]) -> list[str]:
+    """Return the edits that share the most words with a diagnostic. Its file may have had other errors too.
+
+    If many edits share none, there is no telling which one did it.
+    """
+    words = {word for word in _WORD.re.findall(message) if len(word) >= MIN_TELLING_WORD}
+    shared = {edit: len(words.intersection(_WORD.re.findall(edit.partition(" (")[2]))) for edit in edits}
+    best = [edit for edit in edits if shared[edit] == max(shared.values())]
+    return best[:MAX_EDITS] if shared[best[0]] or len(best) <= MAX_EDITS else []
 
 
 def _retry(failed: list[list[str]], acting: list[list[str]]) -> str | None:
