@@ -95,7 +95,16 @@ def _add_operations(api: FastAPI, counters: metrics.Metrics) -> None:
         """It needs no token."""
         return Health("ok")
 
-    @api.get("/metrics", tags=["Operations"], operation_id="get_metrics", response_class=PlainTextResponse)
+    # Given a model, FastAPI would describe the refusal as plain text, like the metrics.
+    as_json = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+
+    @api.get(
+        "/metrics",
+        tags=["Operations"],
+        operation_id="get_metrics",
+        response_class=PlainTextResponse,
+        responses={"4XX": {"description": "The request was refused.", "content": as_json}},
+    )
     def get_metrics(request: Request) -> Response:
         """In Prometheus's text format."""
         return Response(counters.render(access_of(request.scope)), media_type=metrics.CONTENT_TYPE)
