@@ -1,6 +1,7 @@
 """Writing files so that neither a kill nor a power cut leaves half of one."""
 
 import os
+import shutil
 import stat
 import sys
 from collections.abc import Iterator
@@ -37,8 +38,6 @@ def write(file: Path, data: bytes, like: Path | None = None) -> None:
     if like:
         status = like.stat()
         with suppress(OSError):  # Some file systems have no modes.
-            import shutil  # Slow to load, and hooks load this module.
-
             shutil.copystat(like, file)
             os.utime(file)
             if sys.platform != "win32":

@@ -16,16 +16,18 @@ import os
 import re
 from collections.abc import Collection, Iterable
 from contextlib import closing, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 import apsw
 
+from memex.domain import times
+
 FORGOTTEN, DAMAGE, ATTEMPT = "forgotten", "damage", "attempt"
 MAX_ROLLING = 3
 SQLITE_HEADER = b"SQLite format 3\0"
 
-_DAY = 86_400 * 10**6
 _TIME = "%Y%m%dT%H%M%S.%f"
 _TIME_PATTERN = r"\d{8}T\d{6}\.\d{6}"
 # Starting at an id's first hyphen lets a search skip ahead.
@@ -58,17 +60,11 @@ def files_of(database: Path, pattern: str = ".*") -> list[Path]:
 
 
 def timestamp() -> str:
-    from memex.domain import times
-
     return f"{times.to_datetime(times.now()):{_TIME}}"
 
 
 def taken_at(copy: Path) -> int:
     """Return the time in a copy's name if it has one, since erasing changes the file's own."""
-    from datetime import UTC, datetime
-
-    from memex.domain import times
-
     with suppress(ValueError):
         if found := re.search(_TIME_PATTERN, copy.name):
             return times.from_datetime(datetime.strptime(found[0], _TIME).replace(tzinfo=UTC))
@@ -87,7 +83,7 @@ def thin_out(database: Path, max_bytes: int) -> None:
     while len(kept) > MAX_ROLLING or (
         len(kept) > 1 and sum(backup.file.stat().st_size for backup in kept) > max_bytes
     ):
-        is_crowded = len(kept) > 2 and kept[-2].taken_at - kept[-3].taken_at < _DAY
+        is_crowded = len(kept) > 2 and kept[-2].taken_at - kept[-3].taken_at < times.DAY
         kept.pop(-2 if is_crowded else 0).file.unlink()
 
 
