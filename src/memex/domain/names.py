@@ -1,8 +1,8 @@
 """Ids, addresses, folders and knowledge base names."""
 
+import _thread  # Hooks have no time to load `threading`.
 import os
 import re
-import threading
 import time
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 ADDRESS = rf"memo://(?:(source|page|doc|fact|entity)/({_UUID})|(chunk)/({_UUID})\.(\d{{1,9}}))"
 _KB_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
-_id_lock = threading.Lock()
+_id_lock = _thread.allocate_lock()
 _last_tick = 0
 
 

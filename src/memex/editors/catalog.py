@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.hooks import HookEvent
 from memex.domain.loose_json import Object
 from memex.editors.editor import Editor
 from memex.editors.payloads import event_name
-from memex.editors.settings_files import Machine, Setup
+
+if TYPE_CHECKING:  # Hooks load this module, and set nothing up.
+    from memex.editors.settings_files import Machine, Setup
 
 # Each has a module of that name, with an `EDITOR`. Where a payload's keys fit two, the first is taken.
 NAMES = (
@@ -42,7 +45,7 @@ def editors() -> Iterator[Editor]:
     return map(named, NAMES)
 
 
-def setups(machine: Machine, project: Path) -> dict[str, Setup]:
+def setups(machine: "Machine", project: Path) -> dict[str, "Setup"]:
     return {editor.name: editor.setup(machine, project) for editor in editors()}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from memex.domain import categories
 from memex.domain.hooks import HookEvent
@@ -29,15 +29,10 @@ from memex.editors.events import (
     turns_of,
 )
 from memex.editors.prompts import question_and_reply, split_prompt
-from memex.editors.settings_files import (
-    TIMEOUT_SECONDS,
-    Hooks,
-    Machine,
-    Servers,
-    Setup,
-    hook_events,
-)
 from memex.text.words import word_set
+
+if TYPE_CHECKING:  # Hooks load this module, and set nothing up.
+    from memex.editors.settings_files import Machine, Setup
 
 _TITLE_FIELDS = {"summary": "summary", "ai-title": "aiTitle", "custom-title": "customTitle"}
 _RECORD_TYPES = word_set(
@@ -58,7 +53,9 @@ class ClaudeCode(Editor):
     guests = (("cursor", "cursor_version"), ("copilot-cli", "timestamp"), ("vscode", "timestamp"))
     has_transcripts = True
 
-    def setup(self, machine: Machine, project: Path) -> Setup:
+    def setup(self, machine: "Machine", project: Path) -> "Setup":
+        from memex.editors.settings_files import TIMEOUT_SECONDS, Hooks, Servers, Setup, hook_events
+
         home = machine.folder("CLAUDE_CONFIG_DIR", ".claude")
         state = machine.folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"
         tools = "Bash|PowerShell|Edit|MultiEdit|Write"
@@ -91,7 +88,7 @@ class ClaudeCode(Editor):
             return event._replace(call=event.call._replace(exited_ok=has_ended))
         return event
 
-    def histories(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
+    def histories(self, machine: "Machine") -> Iterable[tuple[Path, tuple[str, ...]]]:
         return [(machine.folder("CLAUDE_CONFIG_DIR", ".claude") / "projects", (".jsonl", ".zst"))]
 
     def wrote(self, record: Object) -> bool:

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from memex.domain.hooks import HookEvent
 from memex.domain.loose_json import Object, text_in
 from memex.editors import payloads
 from memex.editors.events import ASSISTANT, USER, Event, Piece, Place, Transcript, Turn, turns_of
 from memex.editors.prompts import split_prompt
-from memex.editors.settings_files import Machine, Setup
 from memex.editors.tool_calls import call_in
+
+if TYPE_CHECKING:  # Hooks load this module, and set nothing up.
+    from memex.editors.settings_files import Machine, Setup
 
 Lines = Iterable[tuple[int, Object]]
 """A log's records, each with the offset past its line."""
@@ -45,7 +47,7 @@ class Editor:
     # Without a transcript that Memex reads, the turns come from the payloads alone.
     has_transcripts = False
 
-    def setup(self, machine: Machine, project: Path) -> Setup:
+    def setup(self, machine: "Machine", project: Path) -> "Setup":
         """Describe its settings files."""
         raise NotImplementedError
 
@@ -84,7 +86,7 @@ class Editor:
             {"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}} if context else {}
         )
 
-    def histories(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
+    def histories(self, machine: "Machine") -> Iterable[tuple[Path, tuple[str, ...]]]:
         """List the folders in which it keeps conversations, each with the suffixes of their files."""
         return ()
 

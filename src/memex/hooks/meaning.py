@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from memex.hooks.signals import Meaning
 from memex.hooks.situation import ends_of
 from memex.models.kb_models import KbModels
-from memex.storage import vectors
+from memex.search.meaning import NotEmbeddedError, meaning_of
 from memex.storage.database import Condition, Database, Transaction
 from memex.storage.scoping import Scoping
 
@@ -21,22 +21,29 @@ log = logging.getLogger(__name__)
 
 
 def of_prompt(db: Database, models: KbModels, index: "Comparer", prompt: str) -> Meaning | None:
-    """Embed a prompt. Return None if the model or its vectors cannot be had."""
-    with db.read() as tx:
-        model = vectors.models(tx).answering
-        if not vectors.exist(tx, model) or models.state(model) != "ready":
-            return None
+    """Start to embed a prompt, while its words are looked up. Return None if there is no model or vector."""
+    text = ends_of(prompt, MAX_EMBEDDED)
     try:
-        embedder = models.load(model)
-        query = embedder.embed_query(ends_of(prompt, MAX_EMBEDDED))
-    except Exception as error:  # Whatever is wrong with a model, words can still answer.
-        log.warning("a prompt was recalled for by keyword only: %s failed (%s)", model, type(error).__name__)
+        meaning = meaning_of([text], db, models)
+    except NotEmbeddedError as error:
+        _warn(error)
+        return None
+    if not (embedder := meaning.embedder):
         return None
 
     def nearness(tx: Transaction, where: Condition, keys: Collection[int]) -> dict[int, float]:
-        similarities = index.compare(tx, model, query)
+        try:
+            similarities = index.compare(tx, meaning.model, meaning.vectors()[text])
+        except NotEmbeddedError as error:
+            _warn(error)
+            return {}
         cosines = similarities.of({*keys, *Scoping(tx).best(similarities.best, where, NEAREST)})
         span = embedder.floor - embedder.unrelated
         return {key: max(cosine - embedder.unrelated, 0) / span for key, cosine in cosines.items()}
 
     return nearness
+
+
+def _warn(error: NotEmbeddedError) -> None:
+    """Log only the kind of failure, since a provider's message may quote the prompt."""
+    log.warning("a prompt was recalled for by keyword only: %s", type(error.__cause__).__name__)

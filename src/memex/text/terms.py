@@ -4,8 +4,8 @@ A term is a stemmed word without case or accents, one or two characters of a scr
 or a whole identifier behind `=`.
 """
 
+import _thread
 import re
-import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
@@ -48,7 +48,7 @@ _TOKEN, _ASCII_TOKEN = (
 _IDENTIFIER_SIGN = re.compile(r"[-_./:@+#]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]")
 _CODE_NAME = Lazy(r"_|[a-z][A-Z]")
 
-_stemmer_lock = threading.Lock()
+_stemmer_lock = _thread.allocate_lock()  # Hooks have no time to load `threading`.
 
 
 class Word(NamedTuple):

@@ -1,10 +1,9 @@
 """One run of a hook. Whatever happens it replies and exits 0, in time: any other code can block the agent."""
 
+import _thread  # `threading` and `signal` take a tenth as long to load as Python does to start.
 import json
 import os
-import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -26,7 +25,7 @@ _FLAGS = ("--kb", "--db", "--home", "--agent")
 
 def run(arguments: Sequence[str]) -> NoReturn:
     """A thread ends a wait for input or a lock. Only a signal ends a regex, which holds the GIL."""
-    job, ending = Run(arguments, _standard_input), threading.Lock()
+    job, ending = Run(arguments, _standard_input), _thread.allocate_lock()
 
     def end(in_time: bool) -> None:
         if not ending.acquire(blocking=False):
@@ -51,8 +50,10 @@ def run(arguments: Sequence[str]) -> NoReturn:
             check()
 
     with suppress(BaseException):
-        threading.Thread(target=watch, daemon=True).start()
+        _thread.start_new_thread(watch, ())
         if sys.platform != "win32":
+            import _signal as signal  # type: ignore[import-not-found]
+
             signal.signal(signal.SIGALRM, check)
             signal.setitimer(signal.ITIMER_REAL, 2 * _TICK, _TICK)
     job.work()

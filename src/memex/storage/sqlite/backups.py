@@ -1,4 +1,4 @@
-"""The copies of a database that Memex keeps, and its notes on them. Hooks load this, so it stays light.
+"""The copies of a database that Memex keeps, and its notes on them.
 
 In `kb/backups/`, `ID.db@` is followed by:
 

@@ -1,7 +1,7 @@
 """A SQLite file that any number of threads and processes share."""
 
+import _thread  # Hooks have no time to load `threading`.
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -14,7 +14,7 @@ from memex.domain.errors import StorageError, one_line
 from memex.domain.names import digest
 from memex.storage import refusals
 from memex.storage.database import BUSY_SECONDS, Database, Transaction
-from memex.storage.sqlite import backups, copying, migrations
+from memex.storage.sqlite import migrations
 from memex.storage.sqlite.transaction import SqliteTransaction, begun
 
 LOST_OWNER = "has lost its owner"
@@ -47,9 +47,9 @@ class SqliteDatabase(Database):
         self._path, self._kind, self.read_only = path, kind, read_only
         self._busy_seconds = BUSY_SECONDS if busy_seconds is None else busy_seconds
         self.file = path
-        self._turn = threading.local()
+        self._turn = _thread._local()
         self._idle: list[apsw.Connection] = []
-        self._pool_lock = threading.Lock()
+        self._pool_lock = _thread.allocate_lock()
         self._closed = False
         try:
             self._prepare(first_rows)
@@ -67,6 +67,8 @@ class SqliteDatabase(Database):
         return self._checked_write(patient=False)
 
     def note_forgotten(self, record_ids: Sequence[str]) -> None:
+        from memex.storage.sqlite import backups
+
         backups.note_forgotten(self._path, record_ids)
 
     def require_sound(self) -> None:
@@ -77,6 +79,8 @@ class SqliteDatabase(Database):
             raise refusals.damaged(self._path)
 
     def is_known_damaged(self) -> bool:
+        from memex.storage.sqlite import backups
+
         return backups.file_for(self._path, backups.DAMAGE).exists()
 
     def scrub(self) -> None:
@@ -88,6 +92,8 @@ class SqliteDatabase(Database):
 
     def copy_to(self, empty_file: Path) -> None:
         with self._connection() as connection:
+            from memex.storage.sqlite import copying
+
             copying.copy(connection, empty_file)
 
     def damage(self) -> list[str]:
@@ -206,6 +212,8 @@ class SqliteDatabase(Database):
 
     def _note_damage(self, is_damaged: bool) -> None:
         if not self.read_only and self._path.parent.name == "kb":
+            from memex.storage.sqlite import backups
+
             backups.note_damage(self._path, is_damaged)
 
     def _require_file(self) -> None:

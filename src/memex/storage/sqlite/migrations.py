@@ -8,7 +8,6 @@ import apsw
 
 from memex.domain.errors import StorageError
 from memex.storage import refusals, schema
-from memex.storage.sqlite import backups, copying
 from memex.storage.sqlite.transaction import SqliteTransaction, begun
 
 Step = Callable[[SqliteTransaction], object]
@@ -77,6 +76,8 @@ def migrate(connection: apsw.Connection, path: Path, kind: Format, first_rows: S
 
 def backups_of(path: Path) -> list[Path]:
     """Return the copies that were made before upgrades."""
+    from memex.storage.sqlite import backups
+
     return backups.files_of(path, "format-.*")
 
 
@@ -89,4 +90,6 @@ def _take(step: Step, tx: SqliteTransaction) -> None:
 
 def _back_up(path: Path, version: int) -> None:
     """The caller holds the write lock, so the copy is complete. However often it is tried, there is one."""
+    from memex.storage.sqlite import backups, copying
+
     copying.copy_whole(path, backups.new_file_for(path, f"format-{version}"))
