@@ -58,6 +58,7 @@ async def test_an_agent_archives_and_merges_only_what_agents_wrote(plain_kb, not
 def test_what_a_hook_injects_is_used(plain_kb, note):
     uri = note("The kiln thermostat sticks in winter")
     assert "winter" in run("hook", "prompt", stdin=b"why does the kiln thermostat stick?").stdout
+    assert run("status").returncode == 0  # Any command stores what the hook spooled.
     assert plain_kb.upkeep.strength(uri).uses == 1
 
 

@@ -1,22 +1,21 @@
 """Noting that records were used or listed. Hooks load this, so its imports stay light."""
 
-import time
 from collections.abc import Collection
 from contextlib import suppress
 
+from memex.domain import times
 from memex.domain.errors import MemexError
 from memex.domain.names import id_in
 from memex.storage.database import Database, Transaction
 
 OWNER_TABLES = ("sources", "facts")
-_DAY = 86_400_000_000
 
 
 def use(tx: Transaction, ids: Collection[str]) -> None:
     """A read, an injection or a citation."""
     for table in OWNER_TABLES:
         sql = f"UPDATE {table} SET uses = uses + 1, used_at = :now WHERE id IN :ids AND archived_at IS NULL"
-        tx.run(sql, ids=ids, now=time.time_ns() // 1000)
+        tx.run(sql, ids=ids, now=times.now())
 
 
 def note_use(db: Database, addresses: Collection[str]) -> None:
@@ -28,7 +27,7 @@ def note_use(db: Database, addresses: Collection[str]) -> None:
 
 def listed(tx: Transaction, ids: Collection[str]) -> None:
     """It is noted at most once a day, so that most searches write nothing."""
-    now = time.time_ns() // 1000
+    now = times.now()
     for table in OWNER_TABLES:
         sql = f"UPDATE {table} SET listed_at = :now WHERE id IN :ids AND COALESCE(listed_at, 0) < :stale"
-        tx.run(sql, ids=ids, now=now, stale=now - _DAY)
+        tx.run(sql, ids=ids, now=now, stale=now - times.DAY)
