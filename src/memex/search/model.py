@@ -34,7 +34,7 @@ WEIGHTS = {
     },
     "rerank": {
         "reread": 0.24,  # the cross-encoder's verdict
-        "reread_turn": 0.33,  # the same for a message, read after the turn before it
+        "reread_turn": 0.23,  # the same for a message, read after the turn before it
     },
 }
 
