@@ -8,6 +8,7 @@ import pytest
 
 import memex
 from memex.domain import times
+from memex.models.providers import chat
 from memex.wiki import running
 from tests.helpers import files_holding, found
 from tests.ingest.test_documents import write_pdf
@@ -487,7 +488,7 @@ def test_a_job_that_must_be_tried_again_is_not_overtaken(wiki, monkeypatch):
 def test_the_real_tiny_model_fails_cleanly(ollama, monkeypatch):
     monkeypatch.setenv("MEMEX_WIKI_TURNS", "3")
     monkeypatch.setenv("MEMEX_PROVIDER_TIMEOUT", "900")
-    monkeypatch.setattr("memex.models.providers.chat._OLLAMA_REPLY_TOKENS", 100)  # It may ramble for minutes.
+    monkeypatch.setitem(chat._REPLY_TOKENS, "ollama", (100, 100))  # It may ramble for minutes.
     with memex.open() as mx:
         wiki = mx.wikis.create("tiny")
         wiki.configure(model=f"ollama/{ollama.chat_model}@{ollama.url}")
