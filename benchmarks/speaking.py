@@ -17,10 +17,11 @@ from memex.domain import times
 from memex.hooks import recall, signals
 from memex.hooks.recall import Models
 from memex.hooks.signals import Candidate
-from memex.hooks.situation import MAX_PROMPT, Situation, ends_of
+from memex.hooks.situation import MAX_PROMPT, Situation
 from memex.search import model
 from memex.storage.database import Row
 from memex.storage.recall import within
+from memex.text.tokens import ends_of
 
 # The share of prompts that nothing would help on which each model may speak, by itself and with a server.
 NEEDLESS = {"states": (0.11, 0.09), "answers": (0.007, 0.007), "continues": (0.09, 0.076)}

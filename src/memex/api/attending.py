@@ -26,9 +26,8 @@ class Attendant:
         context = self._context()
         folder = spooled.hooks_folder(context)
         with self._lock:
-            if (
-                self._role and not (folder / socket_client.ADDRESS_FILE).exists()
-            ):  # Its knowledge base was deleted.
+            if self._role and not (folder / socket_client.ADDRESS_FILE).exists():
+                # Its knowledge base was deleted.
                 self._role.close()
                 self._role = None
             is_new = not self._role and not self._stopped

@@ -19,7 +19,7 @@ from memex.domain.scope import Filters
 from memex.hooks import context_block, diaries, meaning, recall, signals
 from memex.hooks.context_block import Recalled
 from memex.hooks.signals import Meaning
-from memex.hooks.situation import MAX_PROMPT, Situation, ends_of
+from memex.hooks.situation import MAX_PROMPT, Situation
 from memex.search.request import make_scope
 from memex.storage import filters, lookup, passages, recall_log, sources, turns, usage
 from memex.storage import recall as stored
@@ -27,7 +27,7 @@ from memex.storage.database import Condition, Transaction
 from memex.storage.facts import FactRow
 from memex.text.echoes import inert
 from memex.text.secrets import redact
-from memex.text.tokens import one_line_preview
+from memex.text.tokens import ends_of, one_line_preview
 
 if TYPE_CHECKING:
     from memex.editors.events import Transcript

@@ -200,8 +200,9 @@ def _completed(call: Object, outcome: Object, blank: Turn) -> Iterator[Event]:
     files = [text_in(edit, "path") for edit in objects_in(outcome.get("fileEdits"))]
     if not files and tool in _EDITING_TOOLS:
         files = texts_in(given.get("path") or given.get("filePath"))
-    if files or commit_in(output):
-        yield Action(blank.thread, tuple(filter(None, files)), commit_in(output))
+    commit = commit_in(output)
+    if files or commit:
+        yield Action(blank.thread, tuple(filter(None, files)), commit)
     if tool == "ask_user" and output.startswith(_REPLY_LEADS):
         reply = output.partition(": ")[2].partition('\n\nTool "ask_user" succeeded.')[0]
         yield from turns_of(blank, question_and_reply(text_in(given, "question", "message"), reply))

@@ -95,12 +95,12 @@ def restore_relation(tx: Transaction, relation: RelationRow, actor: Actor) -> No
     """Undo its ending, or settle its conflicts by letting both sides hold."""
     [claim] = claims.of_relation(tx, relation.id, 1)
     slot = claims.whole_slot(tx, claim.holder_id, claim.slot)
-    spans = timeline.replay(slot, claims.pardons(tx, [each.id for each in slot]), about_person=True)
-    own = {each.id for each in slot if each.relation_id == relation.id}
+    spans = timeline.replay(slot, claims.pardons(tx, [claim.id for claim in slot]), about_person=True)
+    own = {claim.id for claim in slot if claim.relation_id == relation.id}
     pardons = [(relation.ended_by, own)] if relation.ended_by else []
     for span in spans:
-        theirs = {each.id for each in span.claims}
-        pardons += [(each.id, theirs) for each in span.challengers if each.id in own or theirs & own]
+        theirs = {claim.id for claim in span.claims}
+        pardons += [(claim.id, theirs) for claim in span.challengers if claim.id in own or theirs & own]
     if not pardons:
         raise InvalidInputError(
             f"nothing ended or challenges {fact_address(relation.id)}, so there is nothing to undo"

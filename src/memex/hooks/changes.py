@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from memex.domain.hooks import is_agent
-from memex.hooks.facts import Said
+from memex.hooks.facts import Said, terms_of
 from memex.language.decisions import settled_part
 from memex.storage import facts, sources, takeaways
 from memex.storage.database import Condition, Transaction
@@ -16,7 +16,7 @@ from memex.text.terms import words
 from memex.text.words import STOP_WORDS, is_common
 
 # A choice and its change are brief. Any long text shares some word with any other.
-_LONGEST_REMARK = 200
+MAX_REMARK_LENGTH = 200
 _MOST_COMPARED = 30
 _NAME = r"(\w[\w.+-]{0,40}+)"
 _SWITCH = r"(?:switch|mov|migrat|chang|swap)(?:e|ed|ped|ing)?"
@@ -88,18 +88,18 @@ def note(tx: Transaction, turns: Iterable[Said]) -> None:
 
 
 def _change_in(text: str, speaker: str) -> _Remark | None:
-    if is_agent(speaker) or len(text) > _LONGEST_REMARK or _IN_PASSING.search(text.lower()):
+    if is_agent(speaker) or len(text) > MAX_REMARK_LENGTH or _IN_PASSING.search(text.lower()):
         return None
     remark = _read(settled_part(text))
     return remark if remark.telling and (remark.given_up or remark.adjusts) else None
 
 
 def _is_changed(text: str, change: _Remark) -> bool:
-    if len(text) > _LONGEST_REMARK or "?" in text:
+    if len(text) > MAX_REMARK_LENGTH or "?" in text:
         return False
     old = _read(text)
     shared = old.telling & change.telling
-    if not change.telling - old.telling or (change.purpose and not change.purpose & _terms(text)):
+    if not change.telling - old.telling or (change.purpose and not change.purpose & terms_of(text)):
         return False
     if dropped := (change.given_up & old.telling) - old.given_up - old.refused:
         # A figure alone may be one of anything.
@@ -117,7 +117,7 @@ def _read(text: str) -> _Remark:
             if replacement.search(text)
         )
     )
-    purpose = _terms(" ".join(_PURPOSE.findall(_REPLACING.sub(" ", text))))
+    purpose = terms_of(" ".join(_PURPOSE.findall(_REPLACING.sub(" ", text))))
     return _Remark(
         telling_terms(text), given_up, _named(_REFUSING, text), purpose, bool(_ADJUSTING.search(text))
     )
@@ -127,10 +127,6 @@ def _named(pattern: re.Pattern[str], text: str) -> set[str]:
     """The first word of each name, since `fly.io` is also called `fly`."""
     names = (words(match[match.lastindex or 0]) for match in pattern.finditer(text))
     return telling_terms(" ".join(name[0].text for name in names if name))
-
-
-def _terms(text: str) -> set[str]:
-    return {word.term for word in words(text) if word.text not in STOP_WORDS}
 
 
 def telling_terms(text: str) -> set[str]:

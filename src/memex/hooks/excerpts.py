@@ -58,9 +58,8 @@ def _sentences(text: str) -> Iterator[str]:
         if line.startswith("```"):
             in_code, lead_in = not in_code, ""
         elif not in_code and (plain := _plain(line)):
-            if line.startswith("#") or plain.endswith(
-                ":"
-            ):  # Dropped if only code or another heading follows.
+            if line.startswith("#") or plain.endswith(":"):
+                # Dropped if only code or another heading follows.
                 *before, lead_in = _split(plain.rstrip(":") + ":")
                 yield from before
             else:

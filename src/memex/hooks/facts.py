@@ -178,7 +178,9 @@ def by_llm(db: Database, models: KbModels, payload: dict[str, Any], _progress: P
         if type(number) is int and 1 <= number <= len(turns) and item.get("category") in STATEMENTS:
             turn, nearby = turns[number - 1], turns[max(number - 2, 0) : number]
             is_new = not any(share_held(text, known) >= _GROUNDED for known in by_rules[turn.id])
-            borne_out = share_held(text, " ".join(f"{each.speaker} {each.content}" for each in nearby))
+            borne_out = share_held(
+                text, " ".join(f"{neighbour.speaker} {neighbour.content}" for neighbour in nearby)
+            )
             if is_new and borne_out >= _GROUNDED and len(text) <= _LONGEST_STATEMENT:
                 found.append((turn, Takeaway(item["category"], text)))
     return {"memories": dict(keep(db, found, Actor(payload["source"], AGENT)))}

@@ -17,7 +17,7 @@ from memex.hooks.branches import checked_out
 from memex.hooks.context_block import Recalled
 from memex.hooks.conversation import Conversation
 from memex.storage.sqlite import places
-from memex.text.tokens import count_tokens
+from memex.text.tokens import count_tokens, ends_of
 
 if TYPE_CHECKING:
     from memex.storage.database import Database
@@ -70,8 +70,7 @@ class Hook:
         brief = self._brief(behind) if is_brief_due else []
         if INJECT not in self._actions or not prompt or not (event.can_inject or event.can_hold):
             return brief
-        if len(prompt) > MAX_QUERY:
-            prompt = f"{prompt[: MAX_QUERY // 2]}\n{prompt[-MAX_QUERY // 2 :]}"
+        prompt = ends_of(prompt, MAX_QUERY)
         found = self._recall(prompt, brief)
         if event.can_inject:
             return brief + found

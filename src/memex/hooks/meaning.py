@@ -5,11 +5,11 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from memex.hooks.signals import Meaning
-from memex.hooks.situation import ends_of
 from memex.models.kb_models import KbModels
 from memex.search.meaning import NotEmbeddedError, meaning_of
 from memex.storage.database import Condition, Database, Transaction
 from memex.storage.scoping import Scoping
+from memex.text.tokens import ends_of
 
 if TYPE_CHECKING:
     from memex.storage.indexes.comparing import Comparer

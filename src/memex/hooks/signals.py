@@ -119,9 +119,8 @@ class Query:
         while waiting and (count(waiting[0]) <= room or (len(waiting) == 1 and not finders)):
             room -= count(waiting[0])
             finders.append(waiting.pop(0))
-        room = (
-            MAX_POSTINGS / 2
-        )  # The rare ones may all lie out of scope, so they must not crowd out the pairs.
+        # The rare ones may all lie out of scope, so they must not crowd out the pairs.
+        room = MAX_POSTINGS / 2
         for term, other in combinations(waiting[:MAX_PAIRED], 2):
             if room > 0:
                 room -= count(term) * count(other) / self._lexicon.passages

@@ -7,6 +7,7 @@ from memex.domain.hooks import is_agent
 from memex.hooks.branches import work_branch
 from memex.storage import recall
 from memex.storage.database import Transaction
+from memex.text.tokens import ends_of
 
 MAX_PROMPT = 2000
 # The conversation so far is its last few turns, and the ends of each.
@@ -46,11 +47,6 @@ def observe(
         branch,
         files,
     )
-
-
-def ends_of(text: str, length: int) -> str:
-    """Cut out the middle of a long text. What is asked comes before or after what is pasted."""
-    return text if len(text) <= length else f"{text[: length // 2]}\n{text[-length // 2 :]}"
 
 
 def _read_transcript(editor: str, transcript: str) -> tuple[list[tuple[str, str]], list[str], str]:

@@ -114,7 +114,7 @@ _INCIDENTAL = Lazy(
     r"|\b[\d.]{1,20} ?m?s\b|\d{4}-\d\d-\d\d[t ][\d:.z]+|\b[0-9a-f-]{12,}\b|\b\d+ passed"
     r"|(?:(?<=@)|\bv)\d+\.\d+\.\d+|(?<=on endpoint )[\w.-]+"
 )
-_LONGEST_LINE = 300
+MAX_LINE_LENGTH = 300
 MAX_CONTEXT = 4000
 
 
@@ -253,11 +253,13 @@ def _first_of(patterns: list[Lazy], output: str) -> re.Match[str] | None:
 
 
 def _one_line(line: str) -> str:
-    return " ".join(line.split())[:_LONGEST_LINE]
+    return " ".join(line.split())[:MAX_LINE_LENGTH]
 
 
 def _one_word(quoted: re.Match[str]) -> str:
-    return "".join("_" if each in "&|;>=" or each.isspace() else each for each in quoted[0])
+    return "".join(
+        "_" if character in "&|;>=" or character.isspace() else character for character in quoted[0]
+    )
 
 
 def _only_looks(words: list[str]) -> bool:

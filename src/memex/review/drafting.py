@@ -24,7 +24,8 @@ _SCHEMA = closed_object(content={"type": "string"})
 def draft(model: ChatModel, item: Item) -> str:
     """The model is not shown the page as it stands, from which it might carry over what no longer holds."""
     records = [
-        {"number": each.number, "at": rfc3339(each.at), "text": each.content} for each in item.payload.records
+        {"number": record.number, "at": rfc3339(record.at), "text": record.content}
+        for record in item.payload.records
     ]
     shown = json.dumps({"subject": item.subject, "records": records}, ensure_ascii=False)
     content = text_in(object_in(parse_reply(model.complete(_INSTRUCTIONS, shown, _SCHEMA))), "content")

@@ -41,9 +41,9 @@ def judge(model: ChatModel, by_rules: Factcheck, moment: int) -> Factcheck:
         "statement": by_rules.statement,
         "now": rfc3339(moment),
         "records": [
-            {"number": number, "text": each.content, "at": rfc3339(each.at), "trust": each.trust}
-            | ({"outdated": True} if each.outdated else {})
-            for number, each in records.items()
+            {"number": number, "text": record.content, "at": rfc3339(record.at), "trust": record.trust}
+            | ({"outdated": True} if record.outdated else {})
+            for number, record in records.items()
         ],
     }
     reply = parse_reply(model.complete(_INSTRUCTIONS, json.dumps(shown, ensure_ascii=False), _SCHEMA))
@@ -54,7 +54,7 @@ def judge(model: ChatModel, by_rules: Factcheck, moment: int) -> Factcheck:
     grounds = {"verified": pro, "contradicted": contra}.get(verdict)
     if (
         grounds is not None
-        and all(each.outdated for each in grounds)
+        and all(record.outdated for record in grounds)
         and not (has_ended and grounds is contra)
     ):
         raise ProviderError("the model's verdict rests on no current record")
@@ -68,11 +68,11 @@ def judge(model: ChatModel, by_rules: Factcheck, moment: int) -> Factcheck:
         reason=one_line_preview(storable(reason), 300) if isinstance(reason, str) else "the LLM judged so",
         supporting=pro,
         contradicting=contra,
-        related=[each for each in records.values() if each not in (*pro, *contra)],
+        related=[record for record in records.values() if record not in (*pro, *contra)],
         judge="llm",
     )
 
 
 def _named(numbers: Any, records: dict[int, Witness]) -> list[Witness]:
     given = set(map(str, numbers)) if isinstance(numbers, list) else set()
-    return [each for number, each in records.items() if str(number) in given]
+    return [record for number, record in records.items() if str(number) in given]

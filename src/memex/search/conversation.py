@@ -23,7 +23,7 @@ _NEIGHBOURS = {-2: 0.75, -1: 0.75, 1: 0.5, 2: 0.5}
 _TURNS_JUDGED, _TURNS_EXPANDED = 80, 15
 _LONG_TURN = 80
 _NAME_OR_QUOTE = re.compile(r"(?<=[a-z,] )[A-Z]\w+|\"[^\"]{3,}\"")
-_LONGEST_RULE = 300
+MAX_RULE_LENGTH = 300
 _USER, _ASSISTANT = "user", "assistant"
 _ROLES = {
     _ASSISTANT: re.compile(r"\b(?:did you|you (?:\w+ed|said|told|gave|wrote|made))\b", re.IGNORECASE),
@@ -78,7 +78,7 @@ def _in_a_chat(entry: Entry, wanted_role: str | None, newest: int) -> dict[str, 
     return {
         "role": role == wanted_role,
         "user": role == _USER and wanted_role != _ASSISTANT and not entry.exchange_id,
-        "rule": role == _USER and len(entry.text) <= _LONGEST_RULE and _is_rule(entry.text),
+        "rule": role == _USER and len(entry.text) <= MAX_RULE_LENGTH and _is_rule(entry.text),
         "long": math.log(max(entry.length / _LONG_TURN, 1)),
         "goes_on": entry.ordinal > 1,
         "age": math.log1p((newest - entry.at) // times.DAY) / 4 if entry.exchange_id else 0,

@@ -73,8 +73,10 @@ def prefer_later(tx: Transaction, query: Query, pool: Pool, weight: float) -> No
     """
     if query.periods or not _EARLIER.isdisjoint(query.every_term):
         return
-    short = (each for each in pool.candidates if each.entry.length <= LONGEST_REMARK)
-    short = (each for each in short if not (each.entry.exchange_id and "?" in each.entry.text))
+    short = (candidate for candidate in pool.candidates if candidate.entry.length <= LONGEST_REMARK)
+    short = (
+        candidate for candidate in short if not (candidate.entry.exchange_id and "?" in candidate.entry.text)
+    )
     statements = best(short, _STATEMENTS_COMPARED)
     asked = set(query.every_term)
     # News counts only for the best answer and for what has overtaken it.

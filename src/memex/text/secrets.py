@@ -12,6 +12,7 @@ from memex.text.secret_labels import labelled_values
 from memex.text.secret_names import SECRET, grade_of, words_of
 from memex.text.secret_places import LIKELY_PLACES, SECRET_PLACES, Span
 from memex.text.secret_shapes import REDACTED
+from memex.text.words import word_set
 
 __all__ = [
     "REDACTED",
@@ -73,31 +74,11 @@ _VARIABLE = Lazy(
 _LONE_WORD = Lazy(
     r"(?<![^\s\"'`=:(,>])(?=(?:[A-Za-z]{0,20}\d{1,9}(?!\d)){3})[A-Za-z\d]{16,64}(?![\w/+-]|\.\w)", re.ASCII
 )
-_IDENTIFYING = (
-    "id",
-    "sha",
-    "hash",
-    "commit",
-    "rev",
-    "revision",
-    "ref",
-    "version",
-    "sum",
-    "checksum",
-    "digest",
-)
-_NAMING = (
-    "uuid",
-    "guid",
-    "name",
-    "tag",
-    "head",
-    "md",
-    "fingerprint",
-    "public",
-    "address",
-    "bucket",
-    "session",
+_IDENTIFYING = word_set(
+    """
+    id sha hash commit rev revision ref version sum checksum digest
+    uuid guid name tag head md fingerprint public address bucket session
+    """
 )
 
 
@@ -184,14 +165,14 @@ def _lone_keys(text: str) -> Iterator[Span]:
     for match in _LONE_WORD.re.finditer(text):
         if shapes.is_key(match[0]) and not shapes.is_hexadecimal(match[0]):
             before = words_of(text[max(match.start() - 24, 0) : match.start()])[-2:]
-            if not any(word in _IDENTIFYING or word in _NAMING for word in before):
+            if _IDENTIFYING.isdisjoint(before):
                 yield match.span()
 
 
 def _random_variables(text: str) -> Iterator[Span]:
     """Yield the random values of environment variables, unless the name says that it is an id or a hash."""
     for match in _VARIABLE.re.finditer(text) if "=" in text or ": " in text else ():
-        is_an_id = any(word in _IDENTIFYING or word in _NAMING for word in words_of(match["name"]))
+        is_an_id = not _IDENTIFYING.isdisjoint(words_of(match["name"]))
         if not is_an_id and match["value"].count("-") < 3 and shapes.is_key(match["value"]):
             yield match.span("value")
 

@@ -29,3 +29,8 @@ def fitting_length(text: str, max_tokens: int) -> int:
 def one_line_preview(text: str, length: int = 160) -> str:
     line = " ".join(text[: length * 4].split())
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
+
+
+def ends_of(text: str, length: int) -> str:
+    """Cut out the middle of a long text. What is asked comes before or after what is pasted."""
+    return text if len(text) <= length else f"{text[: length // 2]}\n{text[-length // 2 :]}"

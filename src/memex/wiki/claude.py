@@ -11,9 +11,9 @@ from pathlib import Path
 
 from memex.domain.loose_json import Object, object_in, objects_in, text_in
 from memex.models.agents import claude_code, processes
+from memex.models.agents.call import last_words
 from memex.models.agents.processes import Ended
 from memex.storage import wikis
-from memex.text.secrets import redact
 from memex.wiki import errors, options, sandbox, staging
 from memex.wiki.errors import JobError
 from memex.wiki.folder import Folder, text_of_file
@@ -135,7 +135,7 @@ def _answer(site: Site, ended: Ended, home: str) -> str:
         raise errors.out_of_turns(site.settings.wiki_turns)
     if claude_code.has_succeeded(ended, result):
         return text_in(result, "result")
-    said = " ".join(redact(claude_code.complaint(ended, result)[-4000:]).split())[-300:]
+    said = last_words(claude_code.complaint(ended, result))
     if any(word in said.lower() for word in ("login", "logged in", "api key", "authenticat", "oauth")):
         said += f"; run: memex wiki login {site.folder.id}"
     if result.get("type") == "result":

@@ -31,9 +31,9 @@ def read(
         limits.check_size(f"{name}, which is not UTF-8 with line feeds,", len(data), limits.DOCUMENT_BYTES)
         recoded = io.BytesIO(decode(data, name, encoding).encode(errors="replace"))
         yield from (
-            each
-            for each in read(recoded, name, Place(0, place.known), None, damaged)
-            if not isinstance(each, Place)
+            event
+            for event in read(recoded, name, Place(0, place.known), None, damaged)
+            if not isinstance(event, Place)
         )
         return
     start = start.removeprefix(b"\xef\xbb\xbf").lstrip()

@@ -29,10 +29,10 @@ def doctor(
 
     checker = Checker(Launch.of(cli.settings))
     checks = list(_own_checks(cli, repair))
-    for each in catalog.setups(Machine.this(), Path.cwd()).values():
-        checks += checker.check(each)
-    cli.show(checks, lambda _: table((each.state, each.name, each.detail) for each in checks), "checks")
-    if problems := [each.name for each in checks if each.state == "problem"]:
+    for setup in catalog.setups(Machine.this(), Path.cwd()).values():
+        checks += checker.check(setup)
+    cli.show(checks, lambda _: table((check.state, check.name, check.detail) for check in checks), "checks")
+    if problems := [check.name for check in checks if check.state == "problem"]:
         raise MemexError(f"{count(len(problems), 'problem')}: {', '.join(problems)}")
 
 

@@ -42,9 +42,9 @@ def init(
         launch.refuse_password()
     changes = [
         change
-        for each in chosen
+        for setup in chosen
         for change in installing.plan(
-            each, each.for_project if project else each.for_user, launch, sys.platform == "win32"
+            setup, setup.for_project if project else setup.for_user, launch, sys.platform == "win32"
         )
     ]
     config = setting_files.config_path()
@@ -55,19 +55,19 @@ def init(
         setting_files.home_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         cli.kb.info()  # Before any editor is pointed at a knowledge base that cannot be opened.
     files = []
-    for change in (each for each in changes if launch or each.before != each.after):
+    for change in (planned for planned in changes if launch or planned.before != planned.after):
         backup = None if dry_run else installing.apply(change, cli.settings.home / "backups")
         details = {"diff": change.diff} if dry_run else {"backup": backup and str(backup)}
         files.append({"editor": change.editor, "path": str(change.path), "state": _state(change), **details})
     if launch and not dry_run:
         changed = {change.editor for change in changes if change.before != change.after}
-        steps += [f"{each.title}: {each.then}" for each in chosen if each.name in changed]
+        steps += [f"{setup.title}: {setup.then}" for setup in chosen if setup.name in changed]
         steps += [f"No editor was found. Name one with: memex init --editor NAME ({_NAMES})"] * (not chosen)
         steps += [
             f"{launch.program[0]} is in a temporary folder; install Memex elsewhere"
         ] * launch.is_temporary
         steps += _prepare_models(cli)
-        if any(catalog.named(each.name).has_transcripts for each in chosen):
+        if any(catalog.named(setup.name).has_transcripts for setup in chosen):
             steps += ["To bring in earlier conversations, run: memex mine --all"]
         steps += ["To check the set-up, run: memex doctor"]
     cli.show({"dry_run": dry_run, "files": files, "next": steps}, _say_init)
@@ -104,9 +104,9 @@ def _editors(names: list[str] | None, project: bool, remove: bool) -> list[Setup
             choose("editor", catalog.ALIASES.get(name, name), tuple(known)) for name in given
         )
     ]
-    for each in named:
-        if project and not each.for_project:
-            raise InvalidInputError(f"{each.title} has no settings for a project; leave out --project")
+    for setup in named:
+        if project and not setup.for_project:
+            raise InvalidInputError(f"{setup.title} has no settings for a project; leave out --project")
     return named
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from memex.domain.loose_json import Object
 from memex.models.agents import processes
+from memex.text.secrets import redact
 
 # By these a program takes itself for part of the session or the IDE that started Memex.
 _OF_A_SESSION = ("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SSE_PORT", "GEMINI_CLI_IDE_")
@@ -53,3 +54,8 @@ class Call:
 def total(counts: Object, *names: str) -> int:
     """Add up those of these fields that are whole numbers."""
     return sum(count for name in names if type(count := counts.get(name)) is int)
+
+
+def last_words(said: str) -> str:
+    """Return the end of what a failed program printed, on one line and without secrets."""
+    return " ".join(redact(said[-4000:]).split())[-300:]

@@ -13,11 +13,10 @@ from memex.domain.agent_llm import FOLDER, AgentName
 from memex.domain.errors import MissingKeyError, ProviderError, RateLimitError
 from memex.domain.settings import Settings
 from memex.models.agents import claude_code, codex, gemini_cli
-from memex.models.agents.call import AgentFailedError, Answer, Call
+from memex.models.agents.call import AgentFailedError, Answer, Call, last_words
 from memex.models.chat import spelled_out
 from memex.storage import agent_usage
 from memex.storage.database import Database
-from memex.text.secrets import redact
 
 RETRY_SECONDS, BLOCKED_SECONDS = 600, 3600
 
@@ -83,7 +82,7 @@ class AgentChat:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _failure(self, said: str) -> ProviderError:
-        said = " ".join(redact(said[-4000:]).split())[-300:] or "it gave no answer"
+        said = last_words(said) or "it gave no answer"
         if _BLOCKED.search(said):
             return RateLimitError(f"{self._name} is not available: {said}", retry_after=BLOCKED_SECONDS)
         return ProviderError(f"{self._name} failed: {said}", retry_after=RETRY_SECONDS)
