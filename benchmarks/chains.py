@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from operator import eq
 
 from benchmarks.sets import Answers, Question, Sets, ask
-from memex.search.currency import shared_opening
 
 _QUESTION_WORDS = re.compile(
     r"^(?:(?:who|what|which|where)(?: is| was| did| does)?(?: the)? )", re.IGNORECASE
@@ -51,4 +52,4 @@ def _compose(questions: Sequence[Question], texts: dict[str, str], hops: int) ->
 
 def _answer(statement: str, replaced: str) -> str:
     words = statement.rstrip(".").split()
-    return " ".join(words[shared_opening(words, replaced.split()) :])
+    return " ".join(words[sum(takewhile(bool, map(eq, words, replaced.split()))) :])

@@ -116,8 +116,9 @@ def mx():
 
 @pytest.fixture
 def kb(mx):
-    """With the real default model."""
+    """With the real default models."""
     mx.pull_model()
+    mx.pull_model("judge")
     return mx.kb()
 
 

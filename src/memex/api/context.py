@@ -15,8 +15,9 @@ from memex.hooks import distilling, facts, upgrading
 from memex.jobs import embedding
 from memex.jobs.worker import Worker
 from memex.models.kb_models import KbModels
+from memex.review import changes
 from memex.search.engine import SearchEngine
-from memex.storage import jobs, properties, refusals, vectors
+from memex.storage import jobs, properties, refusals, vectors, verdicts
 from memex.storage.database import Database
 from memex.storage.library import Library
 from memex.storage.schema import format_2
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 # No write or search waits for these, so their failures say nothing of one.
 AGENTS_JOBS = (QUEUE_KIND, agent_llm.JOB_KIND)
+_JOBS_OF_A_WRITE = (extracting.BY_RULES, embedding.KIND, verdicts.JOB_KIND)
 
 
 class Settled(NamedTuple):
@@ -67,6 +69,7 @@ class Context:
         }
         if not models.disabled:
             handlers[embedding.KIND] = partial(embedding.embed, db, models, settings)
+            handlers[verdicts.JOB_KIND] = partial(changes.judge, db, models, lambda: self.engine.index)
             handlers[embedding.INDEXING] = partial(embedding.index, db, settings)
         self.worker = Worker(db, handlers, first=self.keeper.finish_in_background)
         # A worker of its own, so that no other work ever waits for the user's agent, or sets it off.
@@ -92,17 +95,15 @@ class Context:
             return self._settled(self._pending(keys))
         with self.db.read() as tx:
             model = vectors.models(tx).current
-            among = [
-                *job_ids,
-                *jobs.small_backlog(tx, (extracting.BY_RULES, embedding.KIND), embedding.QUICK_PASSAGES),
-            ]
-        kinds = None
+            backlog = jobs.small_backlog(tx, _JOBS_OF_A_WRITE, embedding.QUICK_PASSAGES)
+        among, kinds = [*job_ids, *backlog], None
         if self.serving:
+            kinds = [extracting.BY_RULES] if len(keys) <= extracting.QUICK_PASSAGES else []
             at_hand = self.models.is_local(model) and self.models.state(model) == "ready"
-            quick = at_hand and self._pending(keys) <= embedding.QUICK_PASSAGES
-            kinds = [extracting.BY_RULES] * (len(keys) <= extracting.QUICK_PASSAGES) + [
-                embedding.KIND
-            ] * quick
+            if at_hand and self._pending(keys) <= embedding.QUICK_PASSAGES:
+                kinds.append(embedding.KIND)
+            if len(keys) <= embedding.QUICK_PASSAGES and self.models.has_judge():
+                kinds.append(verdicts.JOB_KIND)
         return self._run(among, keys, progress, kinds)
 
     def settle_all(self, wait: bool, progress: Progress) -> Settled:
@@ -111,7 +112,7 @@ class Context:
             return self._settled(self._pending(None))
         with self.db.write() as tx:
             jobs.make_due(tx, but=agent_llm.JOB_KIND)
-            for job_id in jobs.failed_ids(tx, (extracting.BY_RULES, embedding.KIND)):
+            for job_id in jobs.failed_ids(tx, _JOBS_OF_A_WRITE):
                 jobs.requeue(tx, job_id)
         return self._run(None, None, progress, None)
 
@@ -148,11 +149,14 @@ class Context:
         follow_ups = self.run_jobs(among, keys, progress, kinds)
         with self.db.read() as tx:
             failure = jobs.last_failure(tx, among and [*among, *follow_ups], but=AGENTS_JOBS)
+            failed = failure and jobs.get(tx, failure.job or "")
         pending = self._pending(keys)
         if failure is None:
             return self._settled(pending)
         unembedded = pending and not self.models.disabled
         consequence = "found by keyword only" if unembedded else "its relations may be incomplete"
+        if failed and failed.kind == verdicts.JOB_KIND and not unembedded:
+            consequence = "not compared with earlier statements"
         return self._settled(pending, f"stored, but {consequence} for now: {failure.error}")
 
     def _settled(self, pending: int, warning: str | None = None) -> Settled:

@@ -10,10 +10,9 @@ from memex.domain.scope import Scope
 from memex.domain.vaults import NoteExploration
 from memex.domain.vocabulary import TRUSTS
 from memex.graph import finding, naming, walking
-from memex.graph.deriving import outdating
 from memex.graph.describing import Describer
 from memex.review.pages import passage_address
-from memex.storage import claims, entities, filters, lookup, pages, passages, relations, sources
+from memex.storage import entities, filters, lookup, pages, passages, relations, sources, verdicts
 from memex.storage.database import Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.relations import RelationRow
@@ -38,7 +37,7 @@ def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope,
     steps += [(node, edge) for node, edge in found.reached_by.items() if found.distances[node] > 1]
     known = {each.id: each for each in describer.entities(list(entities.by_id(tx, found.distances).values()))}
     keys = [each["key"] for each in entities.mentioning(tx, row.id, filters.where(scope), _PASSAGES + 1)]
-    ended = outdating(claims.endings(tx, keys), scope.moment)
+    changes = verdicts.changes(tx, keys, scope.moment)
     return Exploration(
         entity=known[row.id],
         passages=[
@@ -47,7 +46,7 @@ def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope,
                 content=entry.text,
                 at=times.to_datetime(entry.at),
                 trust=TRUSTS[entry.trust],
-                outdated=(entry.key in ended and ended[entry.key].at is not None)
+                outdated=any(change.outdates for change in changes.get(entry.key, ()))
                 or (entry.kind == "page" and bool(pages.stale_among(tx, [entry.owner_id]))),
             )
             for entry in sorted(passages.entries(tx, keys[:_PASSAGES]), key=lambda entry: -entry.at)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 
 from memex.api import erasing
 from memex.api.context import AGENTS_JOBS, Context
+from memex.domain.errors import StorageError
 from memex.domain.records import Progress, no_progress
 from memex.domain.scope import Filters, Scope
 from memex.domain.vaults import Remarks
@@ -15,7 +16,7 @@ from memex.graph import extracting
 from memex.jobs import embedding
 from memex.search import filter_names
 from memex.search.request import make_scope
-from memex.storage import jobs, vaults, vectors
+from memex.storage import jobs, vaults, vectors, verdicts
 from memex.storage.vaults import VaultRow
 from memex.vault.keeping import CaughtUp
 
@@ -45,6 +46,8 @@ def catch_up(
             erasing.finish_if_quick(context)
         if caught.vaults and not caught.behind and (context.patient or context.serving):
             _work_off(context, caught, by_meaning, progress)
+        if by_meaning and context.patient:
+            _judge_the_latest(context, progress)
     return caught
 
 
@@ -116,3 +119,19 @@ def _work_off(context: Context, caught: CaughtUp, by_meaning: bool, progress: Pr
         context.run_jobs([*among, *to_embed], None, progress)
     elif among:
         context.run_jobs(among, None, no_progress)
+
+
+def _judge_the_latest(context: Context, progress: Progress) -> None:
+    """Judge the few statements that hooks have stored with no server running, if the models are here."""
+    with context.db.read() as tx:
+        if not (waiting := jobs.small_backlog(tx, [verdicts.JOB_KIND], embedding.QUICK_PASSAGES)):
+            return
+        waiting += jobs.small_backlog(tx, [extracting.BY_RULES, embedding.KIND], _PASSAGES_WORTH_A_WAIT)
+        model = vectors.models(tx).current
+    if (
+        context.models.has_judge()
+        and context.models.is_local(model)
+        and context.models.state(model) == "ready"
+    ):
+        with suppress(StorageError):
+            context.run_jobs(waiting, None, progress)

@@ -11,7 +11,7 @@ from memex.domain.names import Address, entity_address, fact_address, id_in, sou
 from memex.domain.records import Entity, Fact, History, Neighbour, Reading, Revision, Source
 from memex.domain.vocabulary import choose
 from memex.graph import finding, walking
-from memex.graph.describing import Describer
+from memex.graph.describing import Describer, marks, weightiest_change
 from memex.hooks import diaries
 from memex.storage import audit, facts, lookup, passages, relations, sources, turns, usage
 from memex.storage.database import Transaction
@@ -91,7 +91,10 @@ def describe_source(tx: Transaction, source: SourceRow, revision: RevisionRow | 
     described = sources.describe(tx, source, revision)
     if source.category == categories.OUTLINE and not described.forgotten:
         return replace(described, preview=diaries.as_conversation(tx, source).goal)
-    return described
+    change = weightiest_change(
+        tx, passages.keys_of_revision(tx, revision.id if revision else source.revision_id)
+    )
+    return replace(described, **marks(change)) if change and not source.superseded_by else described
 
 
 def history(tx: Transaction, address: str) -> History:

@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from memex.api import freshness, searching
 from memex.api import web as web_fallback
 from memex.api.context import Context
 from memex.domain import limits
-from memex.domain.errors import InvalidInputError, MemexError
-from memex.domain.records import Progress, Source, no_progress
+from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError
+from memex.domain.records import Progress, Replacement, Source, no_progress
 from memex.domain.review import ITEM_KINDS, Compaction, Factcheck, Item, Problem, Submitted
 from memex.domain.scope import Filters
 from memex.domain.vocabulary import choose
 from memex.models.chat import ChatModel
-from memex.review import drafting, factchecking, linting, proposing, submitting
+from memex.review import changes, deciding, drafting, factchecking, linting, proposing, submitting
 from memex.storage import properties, sources
+
+if TYPE_CHECKING:
+    from memex.models.onnx.pairs import PairClassifier
 
 _HITS_CONSIDERED = 8
 
@@ -35,11 +38,48 @@ class Review:
         limits.check_text("the statement", statement, limits.QUERY_BYTES)
         scope, _ = freshness.scope(context, filters, by_meaning=True)
         hits = searching.within(context, statement, scope, limit=_HITS_CONSIDERED, granularity="chunk")
-        checked = factchecking.check(context.db, statement, scope, hits.results, self._llm() if llm else None)
+        unjudged: list[str] = []
+
+        def judge() -> "PairClassifier | None":
+            if context.models.disabled or not (context.patient or context.models.has_judge()):
+                return None
+            try:
+                with freshness.display.get()() as progress:
+                    return context.models.judge(progress)
+            except ModelUnavailableError as error:
+                unjudged.append(f"compared by words alone: {error}")
+                return None
+
+        model = self._llm() if llm else None
+        checked = factchecking.check(context.db, statement, scope, hits.results, judge, model)
         local = len(checked.supporting) + len(checked.contradicting) + len(checked.related)
         added, failure = web_fallback.results(context, statement, local, web)
-        warnings = (checked.warning, hits.reason if hits.degraded and hits.hint else None, failure)
+        warnings = (checked.warning, hits.reason if hits.degraded and hits.hint else None, *unjudged, failure)
         return replace(checked, web=added, warning="; ".join(filter(None, warnings)) or None)
+
+    def changes(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Replacement]:
+        """List the statements that a later one has replaced or may have, the newest change first.
+
+        `limit` and `offset` page through them, and `filters` apply to the earlier statement.
+        """
+        scope, _ = freshness.scope(self._context, filters, by_meaning=True)
+        with self._context.db.read() as tx:
+            return changes.latest(tx, scope, *limits.check_page(limit, offset))
+
+    def confirm(
+        self, uri: str, replaced: bool = True, *, by: str | None = None, trust: str = "user"
+    ) -> Submitted:
+        """Confirm that the record at `uri` was replaced or, if `replaced` is false, say that both hold.
+
+        A confirmed record is superseded, unless it also says something else. `by` is the address of the later
+        record, where several bear on it. Raises `InvalidInputError` if none does, and `NotAllowedError` if
+        the record that would give way has more than the caller's `trust`.
+        """
+        context = self._context
+        with context.db.write() as tx:
+            done, job_ids = deciding.settle_change(context.db, tx, uri, by, replaced, context.actor(trust))
+        warning = context.settle(job_ids, (), True, no_progress).warning if job_ids else None
+        return replace(done, warnings=[warning]) if warning else done
 
     def compact(
         self,

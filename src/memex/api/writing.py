@@ -19,7 +19,7 @@ from memex.ingest import bulk, documents, export_marks, files, records, statemen
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.placing import Placer
 from memex.ingest.planning import Intent
-from memex.search.contradictions import may_contradict
+from memex.review import changes, contradicting
 from memex.storage import facts, lookup, passages, sources
 from memex.text.decoding import decode
 from memex.text.words import composed
@@ -49,6 +49,8 @@ def write(
             key for each in batch.written for key in passages.keys_of_revision(tx, each.source.revision_id)
         ]
     pending, warning = context.settle(batch.job_ids, keys, wait, progress)
+    with context.db.read() as tx:
+        found = changes.around(tx, keys)
     return Stored(
         uri=(page_address if first.kind == "page" else source_address)(first.id),
         revision=number,
@@ -60,6 +62,7 @@ def write(
         thread=first.thread,
         job=batch.extraction,
         warning=warning,
+        changes=found,
     )
 
 
@@ -75,12 +78,14 @@ def remember(
     recorded = statements.remember(context.db, statement, actor, supersedes, evidence)
     with context.db.read() as tx:
         keys = passages.keys_of_owner(tx, recorded.fact.id)
-        rivals = may_contradict(tx, recorded.fact)
     pending, warning = context.settle(recorded.job_ids, keys, wait, progress)
-    if rivals:
-        with context.db.read() as tx:  # The graph may just have ended some.
-            rows = filter(None, (facts.get(tx, id_in(each.uri)) for each in rivals))
-            rivals = list(map(Describer(tx, context.kb_id).fact, rows))
+    with context.db.read() as tx:
+        found = [change for change in changes.around(tx, keys) if change.uri != recorded.superseded]
+        others = [address for change in found for address in (change.uri, change.later_uri)]
+        others += contradicting.rivals_of(tx, keys)
+        rows = (facts.get(tx, id_in(address)) for address in dict.fromkeys(others))
+        describer = Describer(tx, context.kb_id)
+        rivals = [describer.fact(row) for row in rows if row and row.id != recorded.fact.id]
     return Remembered(
         uri=fact_address(recorded.fact.id),
         trust=TRUSTS[recorded.fact.trust],
@@ -90,6 +95,7 @@ def remember(
         superseded=recorded.superseded,
         conflict=recorded.conflict,
         may_contradict=rivals,
+        changes=found,
         warning=warning,
     )
 

@@ -17,6 +17,19 @@ def no_progress(stage: str, done: int, total: int) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Replacement:
+    """A later statement that replaces an earlier one: surely, or else possibly. `at` is the later's time."""
+
+    uri: str
+    statement: str
+    later_uri: str
+    later_statement: str
+    at: datetime
+    sure: bool
+    confidence: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Stored:
     """A committed write. `pending` counts the passages that only keywords can find so far.
 
@@ -35,6 +48,7 @@ class Stored:
     job: str | None = None
     redacted: bool = False
     warning: str | None = None
+    changes: list[Replacement] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,6 +146,9 @@ class Source:
     branch: str | None = None
     commit: str | None = None
     files: list[str] = field(default_factory=list)
+    outdated: bool = False
+    possibly_changed: bool = False
+    changed_by: Replacement | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,6 +177,9 @@ class Fact:
     category: str | None = None
     pinned: bool = False
     muted: bool = False
+    outdated: bool = False
+    possibly_changed: bool = False
+    changed_by: Replacement | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,7 +200,8 @@ class Entity:
 class Remembered:
     """`conflict` is set in place of `superseded` when the older record has the higher trust.
 
-    Those of `may_contradict` that the graph has ended since have a `superseded_by`.
+    `changes` says what it replaces or may replace, or is itself replaced by. `may_contradict` has the facts
+    among those, and any of the same time that it is at odds with.
     """
 
     uri: str
@@ -192,6 +213,7 @@ class Remembered:
     conflict: str | None = None
     may_contradict: list[Fact] = field(default_factory=list)
     warning: str | None = None
+    changes: list[Replacement] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from memex.domain.records import Replacement
 from memex.domain.vocabulary import Trust
 
 
@@ -29,8 +30,9 @@ class Why:
 class Hit:
     """`content` is the best passage, which `passage_uri` addresses; `uri` addresses the whole record.
 
-    `outdated` means that something later has replaced all that it states, and `stale` that a page cites
-    something which has since changed. A hit of type `web` is not stored, and its `uri` is its URL. An
+    `outdated` means that something later has replaced all that it states, and `possibly_changed` that it
+    may have, or has replaced a part; `changed_by` has the later statement. A `stale` page cites something
+    which has since changed. A hit of type `web` is not stored, and its `uri` is its URL. An
     agent's turn has the beginning of the `request` that it answers, and the `files` that were changed.
     """
 
@@ -59,6 +61,8 @@ class Hit:
     branch: str | None = None
     request: str | None = None
     files: list[str] = field(default_factory=list)
+    possibly_changed: bool = False
+    changed_by: Replacement | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -39,7 +39,7 @@ _MEANINGS = {
     "strength": "How well it has lasted, by its age and use",
     "use": "How often it has been used",
     "replaces": "It replaced a statement that matches",
-    "later": "It restates an earlier statement that matches",
+    "later": "It may have changed a statement that matches",
     "corrects": "It is a correction of what matches",
     "outdated": "Something later has replaced what it states",
 }

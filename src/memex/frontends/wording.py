@@ -1,8 +1,11 @@
-"""Dates and counts as every front end writes them for a person."""
+"""Dates, counts and marks as every front end writes them for a person."""
 
 from datetime import datetime
 
+from memex.api.support import one_line_preview
+from memex.domain.records import Fact, Replacement, Source
 from memex.domain.reports import AgentUsage
+from memex.domain.results import Hit
 from memex.domain.times import rfc3339
 
 
@@ -20,3 +23,19 @@ def agent_usage(used: AgentUsage) -> str:
     )
     in_all = f"{count(used.calls, 'call')} and {count(used.tokens, 'token')}"
     return f"{used.name}: {today} today, {in_all} in all; {count(used.waiting, 'conversation')} waiting"
+
+
+def standing(record: Hit | Source | Fact) -> str:
+    """Return the mark of a record that something later has changed, or nothing."""
+    if record.outdated:
+        return "outdated"
+    if record.changed_by and record.changed_by.sure:
+        return "partly outdated"
+    return "possibly changed" if record.possibly_changed else ""
+
+
+def change_told(change: Replacement, whole: bool) -> str:
+    """Say in one line what changed a statement. `whole` is false if its record also says something else."""
+    verb = "Replaced" if whole else "Replaced in part" if change.sure else "May have changed"
+    later = one_line_preview(change.later_statement, 200)
+    return f"{verb} on {day(change.at)}{' by' if change.sure else ''}: {later}"

@@ -1,10 +1,10 @@
-"""Keeping relations, conflicts and outdated facts in step with the claims."""
+"""Keeping relations, conflicts and the graph's verdicts in step with the claims."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, groupby
+from operator import itemgetter
 
 from memex.domain import times
 from memex.domain.names import fact_address, share_a_project, source_address
@@ -13,21 +13,11 @@ from memex.graph import timeline
 from memex.graph.assertions import USER
 from memex.graph.predicates import traits
 from memex.graph.timeline import Span
-from memex.storage import claims, communities, entities, facts, filters, relations, reviews
+from memex.storage import claims, communities, entities, facts, filters, relations, reviews, verdicts
 from memex.storage.claims import ClaimRow
 from memex.storage.database import Row, Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.relations import RelationRow
-
-
-class Outdating(NamedTuple):
-    """`at` is set when all that a passage says has ended.
-
-    `successors` are the passages that ended some of it, each with the predicate that it ended.
-    """
-
-    at: int | None
-    successors: dict[int, str]
 
 
 def rederive(tx: Transaction, changed: Sequence[ClaimRow], whole_slots: bool = False) -> Counter[str]:
@@ -40,14 +30,14 @@ def rederive(tx: Transaction, changed: Sequence[ClaimRow], whole_slots: bool = F
     spans: list[Span] = []
     for (holder, slot), touched in slots.items():
         group, since = (claims.whole_slot(tx, holder, slot), None) if whole_slots else _affected(tx, touched)
-        pardons = claims.pardons(tx, [claim.id for claim in group]) if len(group) > 1 else {}
+        pardons = spared(tx, group) if len(group) > 1 else {}
         replayed += group
         spans += timeline.replay(group, pardons, _is_a_named_person(holders.get(holder)), since)
     before = relations.by_id(tx, {claim.relation_id for claim in (*changed, *replayed) if claim.relation_id})
     counts, altered = _store(tx, spans, replayed, before)
     _note_conflicts(tx, spans, before)
     if before or any(span.ender for span in spans):
-        _note_outdated_facts(tx, [*altered, *changed])
+        note_verdicts(tx, {claim.key for claim in (*altered, *changed) if claim.key})
     return counts
 
 
@@ -87,26 +77,10 @@ def _is_a_named_person(holder: EntityRow | None) -> bool:
     return holder is not None and holder.type == "person" and holder.name != USER.name
 
 
-def outdating(rows: Iterable[Row], moment: int | None = None) -> dict[int, Outdating]:
-    """From `claims.endings`: the passages of which something had been ended by `moment`, or ever."""
-    stated: dict[int, dict[tuple[str, str, str], Row]] = defaultdict(dict)
-    for row in rows:  # In time order, so a passage that was stated again is judged by its latest span.
-        if moment is None or row["at"] <= moment:
-            stated[row["key"]][row["subject_id"], row["predicate"], row["object_id"]] = row
-    found = {}
-    for key, statements in stated.items():
-        ended = [
-            row
-            for row in statements.values()
-            if row["ended_by"] and (moment is None or row["valid_to"] <= moment)
-        ]
-        if ended:
-            wholly = len(ended) == len(statements) and all(row["complete"] for row in ended)
-            successors = {
-                row["ender_key"]: row["predicate"] for row in ended if row["ender_key"] not in (None, key)
-            }
-            found[key] = Outdating(max(row["valid_to"] for row in ended) if wholly else None, successors)
-    return found
+def spared(tx: Transaction, group: Sequence[ClaimRow]) -> dict[str, list[str]]:
+    """Return, for each claim, those that it does not end: someone undid that, or the judge overruled it."""
+    pardoned, overruled = claims.pardons(tx, [claim.id for claim in group]), claims.overruled(tx, group)
+    return {id_: [*pardoned.get(id_, ()), *overruled.get(id_, ())] for id_ in pardoned | overruled}
 
 
 def owner_address(tx: Transaction, owner_id: str) -> str:
@@ -190,10 +164,33 @@ def _note_conflicts(tx: Transaction, spans: list[Span], before: Collection[str])
                 reviews.ask(tx, reviews.CLASH, owner_address(tx, claim.owner_id), fact_address(span.id))
 
 
-def _note_outdated_facts(tx: Transaction, affected: list[ClaimRow]) -> None:
-    """A remembered fact ends with the last of the relations that it states."""
-    keys = facts.passage_keys(tx, {claim.owner_id for claim in affected if claim.owner_id})
-    ended = outdating(claims.endings(tx, list(chain(*keys.values())))) if keys else {}
-    for fact_id, own in keys.items():
-        ends = [end for key in own if key in ended and (end := ended[key].at) is not None]
-        facts.change(tx, fact_id, outdated_at=max(ends) if len(ends) == len(own) else None)
+def note_verdicts(tx: Transaction, keys: Collection[int]) -> None:
+    """Store a verdict for each relation of these passages that something has ended."""
+    stated = sorted(claims.endings(tx, keys), key=itemgetter("key"))
+    rows = [row for _, own in groupby(stated, itemgetter("key")) for row in _verdicts_on(list(own))]
+    verdicts.replace_graphs(tx, keys, sorted(rows, key=lambda row: -row["whole"]))
+
+
+def _verdicts_on(stated: list[Row]) -> Iterator[Row]:
+    """`stated` has one passage's claims, in time order. Stating a relation again ends its verdict."""
+    by_relation = defaultdict(list)
+    for row in stated:
+        by_relation[row["subject_id"], row["predicate"], row["object_id"]].append(row)
+
+    def has_ended(history: list[Row], moment: int) -> bool:
+        last = next((row for row in reversed(history) if row["at"] <= moment), history[0])
+        return bool(last["complete"] and last["ended_by"] and last["valid_to"] <= moment)
+
+    for history in by_relation.values():
+        for row, until in zip(history, [*(again["at"] for again in history[1:]), None], strict=True):
+            # A passage that ends its own relation is no news against itself.
+            is_ended = row["ended_by"] and row["ender_key"] != row["key"]
+            if is_ended and (until is None or until >= row["valid_to"]):
+                yield {
+                    "key": row["key"],
+                    "later_key": row["ender_key"] or row["key"],
+                    "at": row["valid_to"],
+                    "until": until,
+                    "whole": all(has_ended(own, row["valid_to"]) for own in by_relation.values()),
+                    "predicate": row["predicate"],
+                }

@@ -3,26 +3,28 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 from memex.domain import times
 from memex.domain.graph import Community, Edge, Node, Relation, Subgraph, predicate_with
 from memex.domain.names import entity_address, fact_address, id_in
-from memex.domain.records import Entity, Fact
+from memex.domain.records import Entity, Fact, Replacement
 from memex.domain.vocabulary import TRUSTS
 from memex.graph import walking
 from memex.graph.deriving import owner_address
-from memex.storage import claims, communities, entities, facts, passages, relations, reviews
+from memex.storage import claims, communities, entities, facts, passages, relations, reviews, verdicts
 from memex.storage.database import Row, Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.facts import FactRow
 from memex.storage.relations import RelationRow
+from memex.storage.verdicts import Change
 
 _EVIDENCE_SHOWN = 10
 _RELATIONS_IN_A_SUMMARY = 2
 _JOINED = re.compile(r"(?:Decision )?(?:on|to|that|not) ")
 _CAUSES = {
     "add": "a later version replaced it",
-    "set": "a later value filled its slot",
+    "set": "a later statement gave another value",
     "swap": "a change was stated",
     "change": "a change was stated",
     "deny": "its end was stated",
@@ -87,20 +89,23 @@ class Describer:
         ]
 
     def fact(self, row: FactRow) -> Fact:
-        """A remembered fact, with the cause of its end."""
+        """Describe a remembered fact, with the cause of its end."""
         fact = facts.describe(self._tx, row)
         if row.superseded_by:
             return replace(fact, ended_because="it was superseded")
-        if row.outdated_at is None:
+        keys = passages.keys_of_owner(self._tx, row.id)
+        if not (change := weightiest_change(self._tx, keys)):
             return fact
-        endings = claims.endings(self._tx, passages.keys_of_owner(self._tx, row.id))
-        ended = self.relations(
-            list(relations.by_id(self._tx, [each["relation_id"] for each in endings[-1:]]).values())
-        )
-        return (
-            replace(fact, ended_because=ended[0].ended_because, superseded_by=ended[0].ended_by)
-            if ended
-            else fact
+        fact = replace(fact, **marks(change))
+        if not change.outdates:
+            return fact
+        return replace(
+            fact,
+            valid_to=times.to_datetime(change.at),
+            superseded_by=change.later_address if change.has_successor else None,
+            ended_because="a later statement replaced it"
+            if change.has_successor
+            else "it was ended directly",
         )
 
     def subgraph(self, found: walking.Walk, scorer: str) -> Subgraph:
@@ -155,7 +160,8 @@ class Describer:
         evidence = [owner_address(self._tx, owner) for owner in owners if owner]
         because, by = "its evidence ended" if row.valid_to is not None else None, None
         for ender in claims.with_id(self._tx, [row.ended_by]) if row.ended_by else []:
-            because = _CAUSES[ender.mode] if ender.owner_id else "it was ended directly"
+            cause = "a later statement replaced it" if ender.extractor == "verdict" else _CAUSES[ender.mode]
+            because = cause if ender.owner_id else "it was ended directly"
             by = owner_address(self._tx, ender.owner_id) if ender.owner_id else None
         return Relation(
             id=row.id,
@@ -197,6 +203,36 @@ class Describer:
     def _names(self, rows: Collection[RelationRow]) -> dict[str, str]:
         ends = entities.by_id(self._tx, {end for row in rows for end in (row.subject_id, row.object_id)})
         return {entity_id: entity.name for entity_id, entity in ends.items()}
+
+
+def weightiest_change(tx: Transaction, keys: Collection[int]) -> Change | None:
+    """Return what matters most of all that has changed a record. It outdates only one of a single passage."""
+    found = [own[0] for own in verdicts.changes(tx, keys, times.now()).values()]
+    change = max(found, key=lambda change: (change.is_sure, change.at), default=None)
+    return change._replace(whole=False) if change and len(keys) > 1 else change
+
+
+def replacement(change: Change, last_word: Change | None = None) -> Replacement:
+    """Describe a change. `last_word` is what has since replaced the later statement in its turn."""
+    later = last_word or change
+    return Replacement(
+        uri=change.address,
+        statement=change.statement,
+        later_uri=later.later_address,
+        later_statement=later.later_statement,
+        at=times.to_datetime(later.at),
+        sure=bool(change.is_sure),
+        confidence=round(change.confidence, 2),
+    )
+
+
+def marks(change: Change, last_word: Change | None = None) -> dict[str, Any]:
+    """Return the fields by which a hit or a record shows that it was changed."""
+    return {
+        "outdated": change.outdates,
+        "possibly_changed": not change.outdates,
+        "changed_by": replacement(change, last_word) if change.has_successor else None,
+    }
 
 
 def sentence(row: RelationRow, names: dict[str, str]) -> str:

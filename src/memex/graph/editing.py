@@ -8,20 +8,32 @@ from memex.domain.errors import InvalidInputError, NotAllowedError
 from memex.domain.names import entity_address, fact_address, new_id
 from memex.domain.vocabulary import AGENT, TRUSTS, Actor
 from memex.graph import naming, timeline
-from memex.graph.deriving import follow_types, rederive
-from memex.storage import audit, claims, communities, entities, passages, relations, reviews
+from memex.graph.deriving import follow_types, rederive, spared
+from memex.storage import audit, claims, communities, entities, passages, relations, reviews, verdicts
 from memex.storage.claims import ClaimRow
 from memex.storage.database import NO_LIMIT, Condition, Transaction
 from memex.storage.entities import EntityRow
+from memex.storage.passages import Entry
 from memex.storage.relations import RelationRow
+from memex.text.terms import words
+
+# A decision gives these beside the relation that it decides on, and they end with it.
+OF_A_DECISION = ("decided", "about")
 
 
 def follow_owner(tx: Transaction, owner_id: str) -> None:
     """After a source or fact was revised, ended, restored or given another trust."""
     keys = passages.keys_of_owner(tx, owner_id)
+    follow_verdicts(tx, keys)
     if before := claims.of_passages(tx, keys):
         claims.copy_from_owners(tx, keys)
         rederive(tx, before)
+
+
+def follow_verdicts(tx: Transaction, keys: Collection[int]) -> None:
+    """Bring these passages' verdicts up to date. What one that has lapsed had ended holds again."""
+    verdicts.follow_owners(tx, keys)
+    _drop_claims(tx, claims.from_lapsed_verdicts(tx, keys))
 
 
 def drop_owner(tx: Transaction, owner_id: str) -> None:
@@ -91,11 +103,45 @@ def end_relation(
     audit.record(tx, actor, "end", fact_address(relation.id))
 
 
+def end_by_verdict(tx: Transaction, earlier: Entry, statement: str, later: Entry, at: int) -> None:
+    """End the relation that a replaced statement gives. Of several, only those that the later names end."""
+    stated = [claim for claim in claims.of_passages(tx, [earlier.key]) if claim.relation_id]
+    if any(row["ender_key"] == later.key for row in claims.endings(tx, [earlier.key])):
+        return  # The rules have seen which.
+    names = entities.by_id(tx, {claim.value_id for claim in stated})
+
+    def named_in(text: str, among: list[ClaimRow]) -> list[ClaimRow]:
+        terms = {word.term for word in words(text)}
+        return [claim for claim in among if terms & {word.term for word in words(names[claim.value_id].name)}]
+
+    stated = named_in(statement, stated)
+    if len({claim.value_id for claim in stated if claim.predicate not in OF_A_DECISION}) > 1:
+        stated = named_in(later.text, stated)
+    denials = [
+        replace(
+            claim,
+            id=new_id(),
+            mode="deny",
+            extractor="verdict",
+            at=at,
+            turn=at,
+            until=None,
+            owner_id=later.owner_id,
+            key=later.key,
+            trust=later.trust,
+            relation_id=None,
+        )
+        for claim in {claim.relation_id: claim for claim in stated}.values()
+    ]
+    claims.add(tx, denials)
+    rederive(tx, denials)
+
+
 def restore_relation(tx: Transaction, relation: RelationRow, actor: Actor) -> None:
     """Undo its ending, or settle its conflicts by letting both sides hold."""
     [claim] = claims.of_relation(tx, relation.id, 1)
     slot = claims.whole_slot(tx, claim.holder_id, claim.slot)
-    spans = timeline.replay(slot, claims.pardons(tx, [claim.id for claim in slot]), about_person=True)
+    spans = timeline.replay(slot, spared(tx, slot), about_person=True)
     own = {claim.id for claim in slot if claim.relation_id == relation.id}
     pardons = [(relation.ended_by, own)] if relation.ended_by else []
     for span in spans:
@@ -105,19 +151,21 @@ def restore_relation(tx: Transaction, relation: RelationRow, actor: Actor) -> No
         raise InvalidInputError(
             f"nothing ended or challenges {fact_address(relation.id)}, so there is nothing to undo"
         )
-    for claim_id, spared in pardons:
-        claims.pardon(tx, claim_id, spared)
+    for claim_id, spared_ids in pardons:
+        claims.pardon(tx, claim_id, spared_ids)
+        keys = {claim.key for claim in slot if claim.id in spared_ids and claim.key}
+        verdicts.remove(tx, keys, [claim.key for claim in slot if claim.id == claim_id and claim.key])
     rederive(tx, [claim], whole_slots=True)
     entities.touch(tx, [relation.subject_id, relation.object_id], times.now())
     audit.record(tx, actor, "restore", fact_address(relation.id))
 
 
-def restore_stated(tx: Transaction, owner_id: str, actor: Actor) -> bool:
-    """Restore each relation of a source or fact that a later claim ended. False if there is none."""
+def restore_stated(tx: Transaction, owner_id: str, actor: Actor, ended_by: int | None = None) -> bool:
+    """Restore the relations of a record that have been ended, or that one passage ended. False if none."""
     ids = {
         row["relation_id"]
         for row in claims.endings(tx, passages.keys_of_owner(tx, owner_id))
-        if row["ended_by"]
+        if row["ended_by"] and ended_by in (None, row["ender_key"])
     }
     for relation in relations.by_id(tx, ids).values():
         restore_relation(tx, relation, actor)

@@ -120,11 +120,7 @@ def _continues(claim: ClaimRow, span: Span) -> bool:
 
 
 def _is_a_version(claim: ClaimRow) -> bool:
-    return _is_numbered(claim) and traits(claim.predicate).versioned
-
-
-def _is_numbered(claim: ClaimRow) -> bool:
-    return claim.family.endswith(NUMBERED)
+    return claim.family.endswith(NUMBERED) and traits(claim.predicate).versioned
 
 
 def _replaced_by(claim: ClaimRow, live: list[Span]) -> list[Span]:
@@ -132,17 +128,9 @@ def _replaced_by(claim: ClaimRow, live: list[Span]) -> list[Span]:
     if claim.mode == "set":
         return rivals
     alike = [span for span in rivals if claim.family and span.first.family == claim.family]
-    rivals = [span for span in rivals if _sense(span.first) == _sense(claim)]
     if claim.mode == "add":
         return [span for span in alike if span.first.predicate == claim.predicate]
-    # Of several values that could all hold, "now" does not say which one went.
-    values = {span.first.value_id for span in rivals}
-    is_the_only_one = len(values) == 1 and _is_numbered(rivals[0].first) == _is_numbered(claim)
-    return alike or (rivals if claim.mode == "change" and is_the_only_one else [])
-
-
-def _sense(claim: ClaimRow) -> str:
-    return "reports_to" if claim.predicate == "manages" else claim.predicate
+    return alike
 
 
 def _is_earlier(span: Span, claim: ClaimRow) -> bool:

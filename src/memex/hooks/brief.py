@@ -5,10 +5,11 @@ from memex.domain.names import source_address
 from memex.hooks import context_block
 from memex.hooks.context_block import Recalled
 from memex.hooks.excerpts import clipped, file_names
-from memex.hooks.items import item, last_change
+from memex.hooks.items import item
 from memex.hooks.outlines import outline
-from memex.storage import recall
+from memex.storage import recall, verdicts
 from memex.storage.database import Condition, Row, Transaction
+from memex.storage.verdicts import Changes
 
 MAX_TOKENS = 600
 FOOTER = (
@@ -27,12 +28,10 @@ def brief(tx: Transaction, where: Condition, branch: str, max_tokens: int) -> tu
     rows = [
         row
         for row in recall.standing(tx, where, MAX_STATEMENTS)
-        if row["pinned_at"]
-        or not (
-            last_change(tx, row["changed_by"])
-            or (row["category"] == categories.TASK and now - row["at"] > TASK_DAYS * _DAY)
-        )
+        if row["pinned_at"] or row["category"] != categories.TASK or now - row["at"] <= TASK_DAYS * _DAY
     ]
+    changes = verdicts.chains(tx, [row["key"] for row in rows], now)
+    rows = [told for row in rows if (told := _as_it_stands(tx, where, row, changes))]
     rows.sort(key=lambda row: (not row["pinned_at"], row["category"] != categories.PREFERENCE))
     persons = [_statement(row) for row in rows if row["pinned_at"] or row["trust"]]
     others = [row for row in rows if not (row["pinned_at"] or row["trust"])]
@@ -51,6 +50,21 @@ def brief(tx: Transaction, where: Condition, branch: str, max_tokens: int) -> tu
     return sorted(kept, key=lambda own: own.type == "diary"), not {own.uri for own in kept} >= {
         own.uri for own in persons + agents
     }
+
+
+def _as_it_stands(tx: Transaction, where: Condition, row: Row, changes: Changes) -> Row | None:
+    """Return a statement with what may have changed it, in one item so that both or neither find room."""
+    change = next((own for own in changes.get(row["key"], ()) if not own.challenges), None)
+    if change is None:
+        return row
+    last = verdicts.LastWords(changes)(row["key"])
+    if not row["pinned_at"] and (change.outdates or row["mined"]):
+        return None
+    if not last or not recall.passages(tx, where, [last.later_key]):
+        return row if row["pinned_at"] else None
+    earlier = "It replaced" if change.outdates else "It may have changed"
+    later, said = (clipped(text, MAX_STATEMENT // 2 - 15) for text in (last.later_statement, row["text"]))
+    return row | {"text": f"{later} ({earlier}: {said})", "at": last.at}
 
 
 def _statement(row: Row) -> Recalled:

@@ -15,9 +15,10 @@ from memex.domain.records import Progress
 from memex.domain.vocabulary import AGENT, Actor
 from memex.graph.llm import parse_reply
 from memex.ingest import statements
+from memex.ingest.backlog import Backlog
 from memex.language.decisions import Takeaway
 from memex.models.kb_models import KbModels
-from memex.storage import erasures, facts, jobs, properties, sources, takeaways
+from memex.storage import erasures, facts, jobs, properties, sources, takeaways, verdicts
 from memex.storage.database import Database, Transaction
 from memex.storage.facts import Evidence
 from memex.text.terms import words
@@ -78,7 +79,7 @@ class Retelling(NamedTuple):
 
 def keep(db: Database, found: Iterable[tuple[Said, Takeaway]], actor: Actor) -> Counter[str]:
     """Counts the new facts by category. One that is said again gains evidence, and keeps its first date."""
-    added, backlog = Counter[str](), statements.Backlog()
+    added, backlog = Counter[str](), Backlog()
     with db.write() as tx:
         for turn, (category, text) in found:
             if takeaways.drawn_from(tx, turn.id, digest(text)) or not takeaways.live_turns(tx, [turn.id]):
@@ -95,7 +96,7 @@ def keep(db: Database, found: Iterable[tuple[Said, Takeaway]], actor: Actor) -> 
 
 def keep_retellings(db: Database, retellings: Iterable[Retelling], actor: Actor) -> Counter[str]:
     """Keep each as a fact that stands only while all of its turns do. Count the new ones by category."""
-    added, backlog = Counter[str](), statements.Backlog()
+    added, backlog = Counter[str](), Backlog()
     with db.write() as tx:
         for category, text, turns in retellings:
             rows = [row for turn in turns if (row := sources.get(tx, turn.id)) and row.forgotten_at is None]
@@ -127,10 +128,11 @@ def _remember(
     takeaway: Takeaway,
     origin: str,
     actor: Actor,
-    backlog: statements.Backlog,
+    backlog: Backlog,
 ) -> statements.Recorded:
     earlier = facts.with_statement(tx, statements.hash_of(takeaway.statement), turn.folder)
-    began = next((fact.valid_from for fact in earlier if fact.end is None), None)
+    outdated = verdicts.outdated_facts(tx, [fact.id for fact in earlier], turn.at)
+    began = next((fact.valid_from for fact in earlier if fact.end is None and fact.id not in outdated), None)
     statement = statements.make_statement(
         takeaway.statement,
         folder=turn.folder,

@@ -1,7 +1,8 @@
 """Reads stored passages, and words each as an item that reads by itself."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from memex.domain import categories
@@ -9,12 +10,12 @@ from memex.domain.hooks import is_agent
 from memex.domain.names import fact_address, source_address
 from memex.hooks.context_block import Recalled
 from memex.hooks.excerpts import clipped, excerpt, file_names
-from memex.storage import recall
+from memex.storage import recall, verdicts
 from memex.storage.database import Condition, Row, Transaction
+from memex.storage.verdicts import Changes
 
 # In characters. The first exchange is told at more length than those after it.
 MAX_FIRST, MAX_FOLLOWING, MAX_PASSAGE = 340, 250, 700
-MAX_CHAIN_LENGTH = 5
 
 
 def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
@@ -28,13 +29,22 @@ def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[R
 
 
 def with_ids(tx: Transaction, where: Condition, ids: Collection[str]) -> list[Recalled]:
-    rows = passages(tx, where, recall.keys_of(tx, ids))
-    return [
-        exchange_item(tx, row, recall.exchange(tx, row["exchange_id"]), {}, MAX_FIRST)
-        if row["exchange_id"]
-        else item(row)
-        for row in rows
-    ]
+    return with_changes(tx, where, passages(tx, where, recall.keys_of(tx, ids)), partial(_whole_item, tx))
+
+
+def with_changes(
+    tx: Transaction, where: Condition, rows: Sequence[Row], word: Callable[[Row], Recalled]
+) -> list[Recalled]:
+    """Word passages, each with what has changed it."""
+    changes = verdicts.chains(tx, [row["key"] for row in rows], where.parameters["now"]) if rows else {}
+    items = [own for row in rows for own in with_its_change(tx, where, word(row), changes, [row["key"]])]
+    return list({own.uri: own for own in items}.values())
+
+
+def _whole_item(tx: Transaction, row: Row) -> Recalled:
+    if not row["exchange_id"]:
+        return item(row)
+    return exchange_item(tx, row, recall.exchange(tx, row["exchange_id"]), {}, MAX_FIRST)
 
 
 def item(row: Row, weights: Mapping[str, float] | None = None, turn_length: int = MAX_FIRST) -> Recalled:
@@ -55,14 +65,22 @@ def item(row: Row, weights: Mapping[str, float] | None = None, turn_length: int 
     )
 
 
-def last_change(tx: Transaction, changed_by: str | None) -> str | None:
-    """Follow the notes that `changes.py` leaves, and return the id of the turn that has the last word."""
-    last = None
-    for _ in range(MAX_CHAIN_LENGTH):
-        if not changed_by or not (turn := recall.kept_turn(tx, changed_by)):
-            break
-        last, changed_by = changed_by, turn["changed_by"]
-    return last
+def with_its_change(
+    tx: Transaction, where: Condition, own: Recalled, changes: Changes, keys: Sequence[int]
+) -> list[Recalled]:
+    """Return an item with what has changed any of its passages. It is never given without that."""
+    key = next((key for key in keys if key in changes), None)
+    if key is None:
+        return [own]
+    change, last = changes[key][0], verdicts.LastWords(changes)(key)
+    rows = passages(tx, where, [last.later_key]) if last else []
+    later = [_whole_item(tx, row)._replace(score=own.score, why=own.why) for row in rows]
+    if change.challenges:
+        return [own, *(item._replace(label=f"{item.label}, less trusted") for item in later)]
+    if change.outdates or not later:
+        return later
+    label = "since changed in part" if change.is_sure else "may have changed since"
+    return [*later, own._replace(label=f"{own.label}, {label}")]
 
 
 def exchange_item(

@@ -3,7 +3,7 @@
 from memex.domain import categories
 from memex.hooks.calls import FIXED
 from memex.hooks.context_block import Recalled
-from memex.hooks.items import item, passages
+from memex.hooks.items import item, passages, with_changes
 from memex.storage import recall
 from memex.storage.database import Condition, Transaction
 from memex.text import terms
@@ -30,8 +30,13 @@ def answer(tx: Transaction, where: Condition, uri: str, diagnostic: str) -> list
     if not longest or (len(longest) == 1 and len(longest[0]) < MIN_LONE_TERM):
         return []
     found = tx.keyword_candidates([tuple(longest)], where & _NOTED, MAX_READ)
-    return [
-        item(row, dict.fromkeys(longest, 1.0))._replace(why={"note": 1})
+    notes = [
+        row
         for row in reversed(passages(tx, where, [row["key"] for row in found]))
         if len(telling.intersection(row["terms"].split())) >= MIN_SHARE * len(telling)
-    ][:MAX_NOTES]
+    ]
+    weights = dict.fromkeys(longest, 1.0)
+    items = with_changes(
+        tx, where, notes[:MAX_NOTES], lambda row: item(row, weights)._replace(why={"note": 1})
+    )
+    return items[:MAX_NOTES]

@@ -15,7 +15,7 @@ from memex.domain.vocabulary import AGENT, Actor
 from memex.editors.events import USER, Action, Event, Place, Todos, Transcript, Turn
 from memex.editors.prompts import without_command
 from memex.editors.transcripts import formats
-from memex.hooks import changes, exchanges, facts, redacting
+from memex.hooks import exchanges, facts, redacting
 from memex.hooks.facts import Said
 from memex.hooks.turn_matching import TurnMatcher, take_back
 from memex.ingest import writer
@@ -243,8 +243,8 @@ class Miner:
         return event._replace(text=redactor.clean(event.text, by_agent=by_agent))
 
     def _draw_from(self, drafts: Sequence[Draft], written: Sequence[writer.Written]) -> None:
-        """Keep the statements that these turns make, and note what they change."""
-        found, changing, new_ids, now = [], [], [], times.now()
+        """Keep the statements that these turns make."""
+        found, new_ids, now = [], [], times.now()
         for draft, (outcome, source) in zip(drafts, written, strict=True):
             if source.forgotten_at is not None or draft.category not in _SPEECH:
                 continue
@@ -253,14 +253,11 @@ class Miner:
             found += [
                 (said, takeaway) for takeaway in decisions.takeaways(said.content, said.speaker, said.at)
             ]
-            if changes.tells_of_one(said.content, said.speaker):
-                changing.append(said)
             if outcome != "unchanged" and self._llm:
                 new_ids.append(source.id)
-        if found or changing or new_ids:
+        if found or new_ids:
             with self._db.write() as tx:
                 self.memories += facts.keep(self._db, found, self._actor)
-                changes.note(tx, changing)
                 facts.enqueue_for_llm(tx, new_ids, self._actor)
 
     def _drafts(self, tx: Transaction, turn: Turn, folder: str, heard: bool) -> list[Draft]:

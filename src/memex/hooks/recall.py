@@ -8,11 +8,11 @@ from memex.domain.hooks import is_agent
 from memex.domain.names import id_in
 from memex.hooks import signals
 from memex.hooks.context_block import Recalled
-from memex.hooks.items import MAX_FIRST, MAX_FOLLOWING, exchange_item, item, last_change, with_ids
+from memex.hooks.items import MAX_FIRST, MAX_FOLLOWING, exchange_item, item, with_its_change
 from memex.hooks.signals import Candidate, Meaning
 from memex.hooks.situation import Situation
 from memex.search import model
-from memex.storage import recall
+from memex.storage import recall, verdicts
 from memex.storage.database import Condition, Transaction
 from memex.text.terms import fold
 
@@ -79,7 +79,7 @@ def choose(ranked: Sequence[Candidate], limit: int, told: Collection[str] = ()) 
 def as_items(
     tx: Transaction, where: Condition, chosen: Iterable[Candidate], weights: Mapping[str, float]
 ) -> list[Recalled]:
-    """Word each candidate so that it reads by itself. What was changed follows the turn that changed it."""
+    """Word each candidate so that it reads by itself. What was changed follows what changed it."""
     items = list[Recalled]()
     for candidate in chosen:
         row, length = candidate.best, MAX_FOLLOWING if items else MAX_FIRST
@@ -88,13 +88,9 @@ def as_items(
         if len(turns) == 1 and not is_agent(row["speaker"]) and row["text"].endswith("?"):
             continue  # It was never answered.
         own = exchange_item(tx, row, turns, weights, length) if turns else item(row, weights, length)
-        if change := last_change(tx, row["changed_by"] or (turns[0]["changed_by"] if turns else None)):
-            later = with_ids(tx, where, [change])
-            items += [turn._replace(score=chance, why=why) for turn in later]
-            if not later or is_agent(row["speaker"]):
-                continue
-            own = own._replace(label=f"{own.label}, since changed")
-        items.append(own._replace(score=chance, why=why))
+        keys = [row["key"], *(recall.keys_of(tx, [turns[0]["id"]]) if turns else ())]
+        changes = verdicts.chains(tx, keys, where.parameters["now"])
+        items += with_its_change(tx, where, own._replace(score=chance, why=why), changes, keys)
     return items
 
 

@@ -1,13 +1,15 @@
-"""Brings what format 1 mined up to date: its facts are judged again, and its conversations get diaries."""
+"""Brings what format 1 stored up to date: its statements are judged again, and conversations get diaries."""
 
 from typing import Any
 
+from memex.domain import times
 from memex.domain.records import Progress
-from memex.hooks import changes, diaries, facts
+from memex.graph.deriving import rederive
+from memex.hooks import diaries, facts
 from memex.hooks.facts import Said
 from memex.language import decisions
+from memex.storage import claims, filters, passages, takeaways, verdicts
 from memex.storage import facts as stored_facts
-from memex.storage import takeaways
 from memex.storage.database import Database, Transaction
 
 CHANNEL = "upgrade"
@@ -18,6 +20,7 @@ def upgrade(db: Database, _payload: dict[str, Any], progress: Progress) -> dict[
     with db.write() as tx:
         for fact_id, statement in takeaways.remembered_without_category(tx).items():
             stored_facts.change(tx, fact_id, category=decisions.category_of(statement))
+        _replay_endings(tx)
     with db.read() as tx:
         threads = takeaways.mined_threads(tx)
     for done, thread in enumerate(threads):
@@ -27,9 +30,15 @@ def upgrade(db: Database, _payload: dict[str, Any], progress: Progress) -> dict[
             turns = [Said(**row) for row in takeaways.live_turns(tx, ids)]
             for turn in turns:
                 _judge_again(tx, turn)
-            changes.note(tx, turns)
         diaries.keep(db, CHANNEL, thread)
-    return {"conversations": len(threads)}
+    with db.write() as tx:
+        keys = list(passages.owners(tx, filters.current(times.now()) & verdicts.JUDGED))
+        return {"conversations": len(threads), "followed_by": verdicts.enqueue(tx, keys, CHANNEL)}
+
+
+def _replay_endings(tx: Transaction) -> None:
+    """Format 1 let any stated change end a subject's only value, which is now the judge's to decide."""
+    rederive(tx, claims.that_ended_others(tx), whole_slots=True)
 
 
 def _judge_again(tx: Transaction, turn: Said) -> None:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+from memex.domain import times
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.names import fact_address, source_address
+from memex.domain.names import fact_address, may_end, source_address
 from memex.domain.records import Moved
 from memex.domain.vocabulary import Actor
+from memex.graph import editing
 from memex.graph.deriving import rederive
 from memex.ingest.drafts import identity_of
-from memex.storage import archive, audit, claims, facts, folders, passages, sources
+from memex.storage import archive, audit, claims, facts, folders, passages, sources, verdicts
 from memex.storage.database import Database, Transaction
 from memex.storage.facts import FactRow
 from memex.storage.sources import SourceRow
@@ -95,24 +97,29 @@ def _precedence(tx: Transaction, source: SourceRow) -> tuple[bool, bool, int, in
 
 def _move_fact(tx: Transaction, fact: FactRow, folder: str, actor: Actor) -> bool:
     """Return True if the folder had the same fact, and both hold."""
-    twins = [twin for twin in facts.with_statement(tx, fact.statement_hash, folder) if _holds(twin)]
+    twins = [twin for twin in facts.with_statement(tx, fact.statement_hash, folder) if _holds(tx, twin)]
     facts.change(tx, fact.id, folder=folder)
     audit.record(tx, actor, "move", fact_address(fact.id))
-    if not (twins and _holds(fact)):
+    if not (twins and _holds(tx, fact)):
         return False
     other, kept = sorted((fact, twins[0]), key=lambda row: (row.trust, row.created_at))
     archive.merge(tx, "facts", [other.id], kept.id)
     return True
 
 
-def _holds(fact: FactRow) -> bool:
-    ends = (fact.forgotten_at, fact.archived_at, fact.ended_at, fact.outdated_at, fact.valid_to)
-    return all(end is None for end in ends)
+def _holds(tx: Transaction, fact: FactRow) -> bool:
+    ends = (fact.forgotten_at, fact.archived_at, fact.ended_at, fact.valid_to)
+    return all(end is None for end in ends) and not verdicts.outdated_facts(tx, [fact.id], times.now())
 
 
 def _move_claims(tx: Transaction, owner_ids: Sequence[str]) -> None:
     """Replay what the records state, since it now meets other statements."""
     keys = [key for owner_id in owner_ids for key in passages.keys_of_owner(tx, owner_id)]
     folders.put_claims(tx, keys)
+    for row in verdicts.touching(tx, keys):
+        if not may_end(row["later_folder"], row["folder"]):
+            verdicts.remove(tx, [row["key"]], [row["later_key"]])
+            editing.follow_verdicts(tx, [row["later_key"]])
+    verdicts.enqueue(tx, keys, "move")
     if moved := claims.of_passages(tx, keys):
         rederive(tx, moved, whole_slots=True)

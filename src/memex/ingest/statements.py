@@ -9,15 +9,15 @@ from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import are_nested, check_folder, digest, fact_address, is_in_a_project, new_id
 from memex.domain.vocabulary import AGENT, Actor, check_origin, choose
-from memex.graph import editing, extracting, finding
+from memex.graph import editing, finding
 from memex.graph.extracting import Occasion
 from memex.graph.timeline import FIRST_WEIGHT
+from memex.ingest.backlog import Backlog
 from memex.ingest.cutting import cut
 from memex.ingest.reviving import revive
 from memex.ingest.superseding import supersede
-from memex.jobs import embedding
 from memex.language import decisions
-from memex.storage import audit, claims, facts, lookup, passages
+from memex.storage import audit, claims, facts, lookup, passages, verdicts
 from memex.storage.database import Database, Transaction
 from memex.storage.facts import Evidence, FactRow
 from memex.storage.lookup import Owner
@@ -47,24 +47,6 @@ class Recorded(NamedTuple):
     superseded: str | None
     conflict: str | None
     job_ids: list[str]
-
-
-class Backlog:
-    """The vectors and relations that remembered facts still need. Few jobs cost less than one for each."""
-
-    def __init__(self) -> None:
-        self._new: list[int] = []
-        self._stated: list[int] = []
-        self._occasions: list[Occasion] = []
-
-    def add(self, keys: Sequence[int], occasion: Occasion) -> None:
-        self._new += keys if occasion.observation == 1 else ()
-        self._stated += keys
-        self._occasions += [occasion] * len(keys)
-
-    def enqueue(self, tx: Transaction, channel: str, with_llm: bool) -> list[str]:
-        embedded = embedding.enqueue(tx, self._new, channel)
-        return embedded + extracting.enqueue(tx, self._stated, channel, with_llm, self._occasions)
 
 
 def make_statement(
@@ -200,13 +182,15 @@ def _evidence(tx: Transaction, address: str) -> Evidence:
 
 def _same_fact(tx: Transaction, statement: Statement, older: Owner | None) -> FactRow | None:
     """The fact that this one only repeats. Stating again what has since been superseded is a new fact."""
-    for fact in facts.with_statement(tx, hash_of(statement.text), statement.folder):
+    now, alike = times.now(), facts.with_statement(tx, hash_of(statement.text), statement.folder)
+    outdated = verdicts.outdated_facts(tx, [fact.id for fact in alike], now)
+    for fact in alike:
         if fact.valid_to != statement.valid_to or (older and older.id in (fact.id, fact.superseded_by)):
             continue
         if statement.valid_from is not None:
             if statement.valid_from == fact.valid_from:
                 return fact
-        elif fact.ended_at is None and fact.outdated_at is None and (fact.valid_from or 0) <= times.now():
+        elif fact.ended_at is None and (fact.valid_from or 0) <= now and fact.id not in outdated:
             return fact
     return None
 

@@ -1,12 +1,14 @@
 """Ending a fact or memory where a newer fact begins, and undoing that."""
 
+from itertools import chain
+
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
-from memex.domain.names import fact_address
+from memex.domain.names import fact_address, id_in
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import Actor
 from memex.graph import editing
-from memex.storage import audit, facts, filters, lookup, passages, reviews, sources
+from memex.storage import audit, facts, filters, lookup, passages, reviews, sources, statements, verdicts
 from memex.storage.database import Transaction
 from memex.storage.facts import FactRow
 from memex.storage.lookup import Owner
@@ -14,7 +16,7 @@ from memex.text.terms import fold, words
 
 
 def restore(tx: Transaction, record: Owner, actor: Actor) -> None:
-    """Undo whatever ended a fact or memory: its supersession, and the endings of its relations."""
+    """Undo whatever ended a fact or memory: its supersession, verdicts, and the endings of its relations."""
     if record.forgotten_at is not None:
         raise InvalidInputError(
             f"{lookup.address_of(record)} was forgotten; read --history shows its text, to store anew"
@@ -26,9 +28,20 @@ def restore(tx: Transaction, record: Owner, actor: Actor) -> None:
             sources.reopen_revision(tx, record.revision_id)
         lookup.change(tx, record, superseded_by=None)
         editing.follow_owner(tx, record.id)
-    if not editing.restore_stated(tx, record.id, actor) and not record.superseded_by:
+    found = verdicts.changes(tx, passages.keys_of_owner(tx, record.id), times.now())
+    for change in chain(*found.values()):
+        if change.judge != verdicts.GRAPH:
+            let_both_hold(tx, change.later_address, change.address)
+    if not editing.restore_stated(tx, record.id, actor) and not record.superseded_by and not found:
         raise InvalidInputError(f"nothing ended {lookup.address_of(record)}, so there is nothing to undo")
     audit.record(tx, actor, "restore", lookup.address_of(record))
+
+
+def let_both_hold(tx: Transaction, later: str, earlier: str) -> None:
+    """Withdraw the judge's verdicts between two records, and keep it from comparing them again."""
+    verdicts.remove(tx, *(passages.keys_of_owner(tx, id_in(address)) for address in (later, earlier)))
+    statements.unlink(tx, later, earlier)
+    reviews.decline_any(tx, reviews.CONTRADICTION, later, earlier)
 
 
 def supersede(tx: Transaction, older: Owner, newer: FactRow, actor: Actor) -> bool:

@@ -10,12 +10,12 @@ from memex.domain.names import digest, new_id, source_address
 from memex.domain.vocabulary import Actor
 from memex.graph import editing, extracting
 from memex.ingest import planning
+from memex.ingest.backlog import Backlog
 from memex.ingest.cutting import cut
 from memex.ingest.drafts import Draft
 from memex.ingest.permissions import may_change
 from memex.ingest.planning import Intent, Outcome, Plan
 from memex.ingest.reviving import revive
-from memex.jobs import embedding
 from memex.storage import audit, links, lookup, passages, sources
 from memex.storage.database import Database, Transaction
 from memex.storage.passages import PassageRow
@@ -52,12 +52,9 @@ def write(
         writer = _Writer(tx, actor, intent, revises)
         written = [writer.apply(draft, rows) for draft, rows in zip(drafts, prepared, strict=True)]
         stored = zip(passages.add(tx, writer.new_passages), writer.new_passages, strict=True)
-        keys = [key for key, row in stored if row.embedded_hash]
-        with_llm = intent is not Intent.BULK or bulk_with_llm
-        job_ids = [*writer.observed_jobs, *extracting.enqueue(tx, keys, actor.channel, with_llm)]
-        return Batch(
-            written, [*job_ids, *embedding.enqueue(tx, keys, actor.channel)], next(iter(job_ids), None)
-        )
+        writer.backlog.add([key for key, row in stored if row.embedded_hash], extracting.Occasion())
+        job_ids = writer.backlog.enqueue(tx, actor.channel, intent is not Intent.BULK or bulk_with_llm)
+        return Batch(written, job_ids, next(iter(job_ids), None))
 
 
 class _Writer:
@@ -65,7 +62,7 @@ class _Writer:
         self._tx, self._actor, self._intent, self._revises = tx, actor, intent, revises
         self._now = times.now()
         self.new_passages: list[PassageRow] = []
-        self.observed_jobs: list[str] = []
+        self.backlog = Backlog()
 
     def plan(self, draft: Draft) -> Plan:
         return planning.plan(self._tx, draft, self._actor, self._intent, self._revises)
@@ -210,10 +207,7 @@ class _Writer:
             source.observations + 1,
             self._now if draft.at is None and may_change(self._actor, source) else None,
         )
-        keys = passages.keys_of_revision(self._tx, source.revision_id)
-        self.observed_jobs += extracting.enqueue(
-            self._tx, keys, self._actor.channel, True, [occasion] * len(keys)
-        )
+        self.backlog.add(passages.keys_of_revision(self._tx, source.revision_id), occasion)
         audit.record(self._tx, self._actor, "observe", source_address(source.id))
 
     def _vouch_for(self, source: SourceRow, draft: Draft) -> None:

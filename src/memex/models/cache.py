@@ -8,8 +8,9 @@ import re
 import shutil
 import threading
 import time
+import zlib
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -24,6 +25,7 @@ from memex.models.embedder import Embedder
 from memex.models.extras import require_extra
 
 if TYPE_CHECKING:
+    from memex.models.onnx.pairs import PairClassifier
     from memex.models.onnx.reranker import Reranker
 
 SWITCHED_OFF = "models are switched off by the disable_semantic setting"
@@ -63,7 +65,7 @@ class ModelCache:
         for file in self._root.glob(f"*.v{_EDITION}/encoder.json"):
             with suppress(OSError, ValueError, KeyError, TypeError):  # Loading a damaged one says so.
                 cached.append(json.loads(file.read_bytes())["name"])
-        specs = dict.fromkeys([*catalog.BUILT_IN, catalog.RERANKER, *map(catalog.resolve, sorted(cached))])
+        specs = dict.fromkeys([*catalog.NAMED, *map(catalog.resolve, sorted(cached))])
         return [self._describe(spec) for spec in specs]
 
     def pull(self, name: str, progress: Progress = no_progress) -> ModelInfo:
@@ -98,8 +100,18 @@ class ModelCache:
         """A cached model. It never touches the network."""
         return cast("Embedder", self._load(name))
 
-    def load_reranker(self) -> "Reranker":
-        return cast("Reranker", self._load(catalog.RERANKER.name))
+    def reranker(self) -> "Reranker":
+        """Return the cross-encoder of `precise`. Asking for it is consent to download it, once."""
+        return cast("Reranker", self._download_and_load(catalog.RERANKER.name, no_progress))
+
+    def judge(self, progress: Progress = no_progress) -> "PairClassifier":
+        """Return the model that compares statements, downloading it if this is its first use."""
+        return cast("PairClassifier", self._download_and_load(catalog.JUDGE.name, progress))
+
+    def _download_and_load(self, name: str, progress: Progress) -> object:
+        if self.state(name) != "ready":
+            self.pull(name, progress)
+        return self._load(name)
 
     def _load(self, name: str) -> object:
         spec = self._runnable(name)
@@ -138,6 +150,8 @@ class ModelCache:
 
     def _folder_of(self, spec: ModelSpec) -> Path:
         identity = spec.name if spec.needs_torch else f"{spec.location}@{spec.revision}"
+        if spec == catalog.JUDGE:
+            identity += _adapter_checksum()
         digest = hashlib.sha256(identity.encode()).hexdigest()[:8] + ("-float" if self._gpu else "")
         return self._root / f"{re.sub(r'[^A-Za-z0-9.-]', '-', Path(spec.name).name)}-{digest}.v{_EDITION}"
 
@@ -189,6 +203,12 @@ class ModelCache:
                 shutil.rmtree(work, ignore_errors=True)
 
 
+@cache
+def _adapter_checksum() -> str:
+    """The adapter is built into the cached model, so another adapter needs another build."""
+    return str(zlib.crc32(catalog.JUDGE_ADAPTER.read_bytes()))
+
+
 def _cure(spec: ModelSpec) -> str:
     return f"run: memex model pull {spec.name}"
 
@@ -212,13 +232,15 @@ def _build(spec: ModelSpec, downloads: Path, target: Path, progress: Progress, q
 
     if spec == catalog.RERANKER:
         package.make_reranker_package(spec.name, source, fetch, target, quantised)
+    elif spec == catalog.JUDGE:
+        package.make_judge_package(spec.name, source, fetch, target, quantised)
     elif static.is_static(source):
         static.make_package(spec.name, source, fetch, target)
     else:
         package.make_package(spec.name, source, fetch, target, quantised)
 
 
-def _open(folder: Path, spec: ModelSpec, threads: int, gpu: str | None) -> "Embedder | Reranker":
+def _open(folder: Path, spec: ModelSpec, threads: int, gpu: str | None) -> object:
     runtime = json.loads((folder / "encoder.json").read_bytes()).get("runtime")
     if runtime == "pytorch":
         from memex.models.pytorch import TorchEncoder
@@ -229,10 +251,13 @@ def _open(folder: Path, spec: ModelSpec, threads: int, gpu: str | None) -> "Embe
 
         return StaticEncoder(folder)
     from memex.models.onnx.encoder import Encoder
+    from memex.models.onnx.pairs import PairClassifier
     from memex.models.onnx.reranker import Reranker
     from memex.models.onnx.session import Hardware
 
     hardware = Hardware(threads, gpu)
+    if runtime == "judge":
+        return PairClassifier(folder, hardware)
     return Reranker(folder, hardware) if runtime == "reranker" else Encoder(folder, spec, hardware)
 
 

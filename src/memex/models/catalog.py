@@ -76,6 +76,15 @@ RERANKER = ModelSpec(
     revision="233902d25c440f23af6f7d6e94d2946bac0bee0a",
     description="Not an embedder: the cross-encoder of the profile precise (90 MB download)",
 )
+JUDGE = ModelSpec(
+    name="judge",
+    location="cross-encoder/nli-deberta-v3-xsmall",
+    revision="a150876415327c80daeff35ca6f68f5ed8cf5c24",
+    description="Not an embedder: it tells whether a statement replaces another (290 MB download)",
+)
+# What was learned on top of the judge's published weights. `training/judge.py` makes it.
+JUDGE_ADAPTER = Path(__file__).with_name("judge_adapter.safetensors")
+NAMED = (*BUILT_IN, RERANKER, JUDGE)
 
 
 def resolve(name: str) -> ModelSpec:
@@ -90,7 +99,7 @@ def resolve(name: str) -> ModelSpec:
 
 
 def _resolve(name: str) -> ModelSpec:
-    for spec in (*BUILT_IN, RERANKER):
+    for spec in NAMED:
         if name.lower() in (spec.name, spec.location.lower()):
             return spec
     # A bare owner/name is always the hub's, so that a stored name means the same from any folder.

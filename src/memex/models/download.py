@@ -7,7 +7,7 @@ from typing import Any
 
 from memex.domain.errors import ModelUnavailableError, one_line
 from memex.domain.records import Progress
-from memex.models.catalog import BUILT_IN, RERANKER, ModelSpec
+from memex.models.catalog import NAMED, ModelSpec
 
 _DESCRIPTIONS = (
     "config.json",
@@ -31,7 +31,7 @@ class Download:
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
         self._hub = huggingface_hub
         # The built-in models are public, so the user's token need not leave the machine.
-        self._token = False if spec in (*BUILT_IN, RERANKER) else None
+        self._token = False if spec in NAMED else None
         try:
             # Unlike a download, this call does not retry, so being offline shows at once.
             info = self._hub.model_info(

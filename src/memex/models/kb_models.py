@@ -22,7 +22,6 @@ from memex.storage import measurements
 from memex.storage.database import Database
 
 if TYPE_CHECKING:
-    from memex.models.onnx.reranker import Reranker
     from memex.models.providers.embedding import RemoteVectors
     from memex.models.providers.endpoint import Endpoint
 
@@ -38,6 +37,7 @@ class KbModels:
         self._chats: dict[str, ChatModel] = {}
         self._remote_vectors: dict[str, RemoteVectors] = {}
         self.disabled = self._cache.disabled
+        self.reranker, self.judge = self._cache.reranker, self._cache.judge
 
     def is_local(self, name: str) -> bool:
         """True if Memex runs the model itself, so that a call costs no money and waits for no server."""
@@ -85,11 +85,8 @@ class KbModels:
             self._cache.verify(name)
             self._cache.load(name).embed_query("Does it run?")
 
-    def reranker(self) -> "Reranker":
-        """Asking for it is consent to download it, once."""
-        if self._cache.state(catalog.RERANKER.name) != "ready":
-            self._cache.pull(catalog.RERANKER.name)
-        return self._cache.load_reranker()
+    def has_judge(self) -> bool:
+        return self._cache.state(catalog.JUDGE.name) == "ready"
 
     def chat(self, name: str) -> ChatModel:
         agent = agent_llm.parse(name)

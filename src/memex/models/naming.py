@@ -14,6 +14,8 @@ from memex.models.providers.services import PROVIDERS, Remote
 def embedder(name: str, base_url: str | None = None) -> str:
     if (known := any_model(name, base_url)) == catalog.RERANKER.name:
         raise InvalidInputError("the reranker makes no vectors; to use it, search with the profile precise")
+    if known == catalog.JUDGE.name:
+        raise InvalidInputError("the judge makes no vectors; it compares statements, and needs no setting")
     return known
 
 

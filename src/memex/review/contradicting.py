@@ -1,23 +1,17 @@
-"""Stored records that cannot both be true, and the `contradicts` links between them."""
+"""Conflicts: the verdicts that only a person or an agent can settle, and their `contradicts` links."""
 
-from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from collections.abc import Collection
 from typing import NamedTuple
 
 from memex.domain import times
-from memex.domain.names import are_nested, fact_address, id_in
+from memex.domain.names import fact_address, id_in
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import Actor
-from memex.review.clauses import Clause, clauses_of
-from memex.review.comparing import are_at_odds
-from memex.storage import audit, claims, filters, passages, reviews, statements
+from memex.storage import audit, claims, filters, passages, reviews, statements, verdicts
 from memex.storage.database import Database, Transaction
 from memex.storage.passages import Entry
 
-# A statement is compared with this many later ones of the same subject and verb, which keeps the work linear.
-_NEIGHBOURS = 8
-_MOST_RIVALS = 3
+_KINDS = ("episode", "fact")
 
 
 class Pair(NamedTuple):
@@ -75,52 +69,27 @@ def is_listed(tx: Transaction, pair: Pair) -> bool:
 def still_clash(tx: Transaction, one: str, other: str, scope: Scope) -> bool:
     """Either may have been revised or ended since the two were linked."""
     keys = [key for address in (one, other) for key in passages.keys_of_owner(tx, id_in(address))]
-    entries = passages.entries(tx, keys, filters.where(Scope(now=scope.now)))
-    pair = between(*entries) if len(entries) == 2 else None
-    return bool(pair and list(_standing(tx, [pair], scope.now)))
+    return bool(find(tx, Scope(now=scope.now), among=keys))
 
 
-def find(tx: Transaction, scope: Scope, latest: int | None = None) -> list[Pair]:
-    """Among the short memories and facts, or the `latest` of them. Newest first."""
-    by_topic: dict[tuple[str, ...], deque[tuple[Entry, Clause]]] = defaultdict(
-        lambda: deque(maxlen=_NEIGHBOURS)
+def rivals_of(tx: Transaction, keys: Collection[int]) -> list[str]:
+    """Return the addresses of the records that are at odds with these passages, and of these too."""
+    near = {row[side] for row in verdicts.touching(tx, keys) for side in ("key", "later_key")}
+    pairs = find(tx, Scope(now=times.now()), among=near) if near else []
+    return [
+        address
+        for pair in pairs
+        if pair.newer.key in keys or pair.older.key in keys
+        for address in pair.addresses
+    ]
+
+
+def find(tx: Transaction, scope: Scope, among: Collection[int] | None = None) -> list[Pair]:
+    """Return the current memories and facts that may be at odds, newest first. Turns only record a talk."""
+    unsettled = verdicts.unsettled(tx, scope.moment, among)
+    current = passages.entries(tx, {key for keys in unsettled for key in keys}, filters.where(scope))
+    by_key = {entry.key: entry for entry in current if entry.kind in _KINDS}
+    pairs = (
+        Pair(by_key[later], by_key[key]) for later, key in unsettled if later in by_key and key in by_key
     )
-    by_words: dict[tuple[bool | str, ...], tuple[Entry, Clause]] = {}
-    found: dict[tuple[int, int], Pair] = {}
-    for entry in statements.short(tx, filters.where(scope), latest):
-        for clause in (each for each in clauses_of(entry.text) if each.subject and not each.hedged):
-            terms = tuple(token.term for token in clause.tokens)
-            opposite = by_words.get((not clause.negated, *terms))
-            later = (*filter(None, [opposite]), *reversed(by_topic[clause.topic]))
-            rivals = (
-                other for other, said in later if could_clash(entry, other, ()) and are_at_odds(clause, said)
-            )
-            found |= {(other.key, entry.key): Pair(other, entry) for other in islice(rivals, _MOST_RIVALS)}
-            by_words.setdefault((clause.negated, *terms), (entry, clause))
-            by_topic[clause.topic].append((entry, clause))
-    return list(_standing(tx, found.values(), scope.moment))
-
-
-def between(one: Entry, other: Entry) -> Pair | None:
-    """The pair, if `find` would give it."""
-    if not statements.is_short(one) or not statements.is_short(other) or not could_clash(one, other, ()):
-        return None
-    if any(are_at_odds(ours, theirs) for ours in clauses_of(one.text) for theirs in clauses_of(other.text)):
-        return Pair(*sorted((one, other), key=lambda entry: (entry.at, entry.key), reverse=True))
-    return None
-
-
-def could_clash(one: Entry, other: Entry, reconciled: Collection[frozenset[str]]) -> bool:
-    owners = frozenset((one.owner_id, other.owner_id))
-    return len(owners) == 2 and owners not in reconciled and are_nested(one.folder, other.folder)
-
-
-def _standing(tx: Transaction, pairs: Iterable[Pair], moment: int) -> Iterator[Pair]:
-    """Without those of which the graph has ended a side, or that a person let stand."""
-    pairs = list(pairs)
-    entries = {entry for pair in pairs for entry in pair}
-    ended = statements.outdated(tx, [entry.key for entry in entries], moment, wholly=False)
-    reconciled = statements.reconciled(tx, [entry.owner_id for entry in entries])
-    for pair in pairs:
-        if ended.isdisjoint(entry.key for entry in pair) and could_clash(*pair, reconciled):
-            yield pair
+    return list({pair.addresses: pair for pair in pairs}.values())

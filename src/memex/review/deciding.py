@@ -1,6 +1,7 @@
 """Settling a conflict, a pair of names or a pair of copies. What gives way is ended, and can be restored."""
 
 from dataclasses import replace
+from itertools import chain
 
 from memex.domain import times
 from memex.domain.errors import InvalidInputError, NotAllowedError
@@ -11,7 +12,7 @@ from memex.graph import editing, finding
 from memex.ingest import statements, superseding
 from memex.ingest.permissions import require_may_change
 from memex.review import sides
-from memex.storage import audit, claims, lookup, reviews
+from memex.storage import audit, claims, lookup, passages, reviews, verdicts
 from memex.storage import statements as stored
 from memex.storage.database import Database, Transaction
 from memex.storage.entities import EntityRow
@@ -47,6 +48,49 @@ def decide(
             for mark, side in (("-", other), (" ", kept))
         ),
     ), job_ids
+
+
+def settle_change(
+    db: Database, tx: Transaction, uri: str, by: str | None, replaced: bool, actor: Actor
+) -> tuple[Submitted, list[str]]:
+    """Confirm or deny what is held against a record, and also return the ids of the jobs that this queued.
+
+    `by` names the later record, if there are several. A record that says more is marked, and not ended.
+    """
+    record = lookup.owner_at(tx, uri)
+    address, keys = lookup.address_of(record), passages.keys_of_owner(tx, record.id)
+    later_id = by and lookup.owner_at(tx, by).id
+    found = [
+        change
+        for change in chain(*verdicts.changes(tx, keys, times.now()).values())
+        if change.has_successor and later_id in (None, id_in(change.later_address))
+    ]
+    if not found:
+        raise InvalidInputError(
+            f"nothing {f'in {by} ' if by else ''}is held against {address}; list what is with: memex changes"
+        )
+    if not replaced:
+        for change in found:
+            require_may_change(actor, lookup.owner_at(tx, change.later_address), "overrule")
+            superseding.let_both_hold(tx, change.later_address, address)
+            editing.restore_stated(tx, record.id, actor, ended_by=change.later_key)
+        audit.record(tx, actor, "keep both", address)
+        return Submitted(item_id=address, action="kept_both"), []
+    change = found[0]
+    require_may_change(actor, record, "retire")
+    if change.whole and len(keys) == 1 and not record.superseded_by:
+        proposal = Proposal("conflict", change.later_address, address)
+        kept, loser = sides.of(tx, proposal)
+        job_ids = _end(db, tx, proposal, loser, kept, actor)
+        stored.unlink(tx, address, change.later_address)
+        return Submitted(
+            item_id=address, action="resolved", uri=change.later_address, retired=address
+        ), job_ids
+    verdicts.confirm(tx, change)
+    earlier, later = (passages.entries(tx, [key])[0] for key in (change.key, change.later_key))
+    editing.end_by_verdict(tx, earlier, change.statement, later._replace(trust=earlier.trust), change.at)
+    audit.record(tx, actor, "confirm", address)
+    return Submitted(item_id=address, action="resolved", uri=change.later_address), []
 
 
 def _is_settled(tx: Transaction, proposal: Proposal) -> bool:
@@ -93,8 +137,10 @@ def _keep_both(tx: Transaction, proposal: Proposal, both: list[Material], actor:
     if isinstance(challenged, RelationRow) and reviews.is_derived(tx, *pair):
         editing.restore_relation(tx, challenged, actor)
         return
-    stored.unlink(tx, *pair)
-    reviews.decline_any(tx, reviews.MERGE if proposal.kind == "merge" else reviews.CONTRADICTION, *pair)
+    if proposal.kind == "merge":
+        reviews.decline_any(tx, reviews.MERGE, *pair)
+    else:
+        superseding.let_both_hold(tx, *pair)
     audit.record(tx, actor, "keep both", proposal.subject)
 
 

@@ -1,31 +1,33 @@
 """A verdict on a statement, from the records for and against it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from memex.domain.errors import InvalidInputError, ProviderError, StorageError
+from memex.domain.names import are_nested
 from memex.domain.results import Hit
 from memex.domain.review import Factcheck, Verdict, Witness
 from memex.domain.scope import Scope
 from memex.domain.vocabulary import TRUSTS
+from memex.graph.rules.sentences import sentences
+from memex.language import changes
 from memex.models.chat import ChatModel
-from memex.review import contradicting, judging, witnesses
-from memex.review.clauses import Clause, clauses_of
-from memex.review.comparing import Stance
-from memex.review.witnesses import Testimony
-from memex.storage import statements
+from memex.review import evidence, judging
+from memex.review.candidates import as_told
+from memex.review.evidence import Evidence, Stance
+from memex.storage import filters, passages, statements, verdicts
 from memex.storage.database import Database, Transaction
+from memex.text.terms import words
 
-_MOST_CLAIMS = 12
+if TYPE_CHECKING:
+    from memex.models.onnx.pairs import PairClassifier
+
+MAX_CLAIMS = 12
 _SHOWN = 5
 _WORST_FIRST: tuple[Verdict, ...] = ("contradicted", "uncertain", "no_match", "verified")
-_OF_A_DENIAL = {
-    "verified": "what it denies is on record",
-    "contradicted": "the records agree that it is not so",
-}
 
 
 class _Finding(NamedTuple):
@@ -34,28 +36,42 @@ class _Finding(NamedTuple):
     verdict: Verdict
     confidence: float
     reason: str
-    pro: Sequence[Testimony] = ()
-    contra: Sequence[Testimony] = ()
-    beaten: Sequence[Testimony] = ()
+    pro: Sequence[Evidence] = ()
+    contra: Sequence[Evidence] = ()
+    beaten: Sequence[Evidence] = ()
 
 
 def check(
-    db: Database, statement: str, scope: Scope, hits: Sequence[Hit], model: ChatModel | None
+    db: Database,
+    statement: str,
+    scope: Scope,
+    hits: Sequence[Hit],
+    judge: "Callable[[], PairClassifier | None]",
+    model: ChatModel | None,
 ) -> Factcheck:
-    """A statement of several clauses is verified only if each is."""
-    claims = clauses_of(statement.strip().rstrip("?")) or clauses_of(
-        " ".join(statement.split()).strip("?`#-* ")
-    )
-    if not claims:
-        raise InvalidInputError("there is no statement to check; give a sentence such as: Billing uses Redis")
-    if len(claims) > _MOST_CLAIMS:
-        raise InvalidInputError(f"that is over {_MOST_CLAIMS} statements; check them a few at a time")
+    """Check a statement against the records. One of several clauses is verified only if each is."""
+    claims = _claims_in(statement)
     with db.read() as tx:
-        found = witnesses.keys_of(tx, hits)
-        heard = [witnesses.hear(tx, claim, scope, found) for claim in claims]
+        found = evidence.keys_of(tx, hits)
+        heard = [evidence.collect(tx, claim, scope, found) for claim in claims]
+    asked = [
+        (claim, own)
+        for claim, collected in zip(claims, heard, strict=True)
+        for own in evidence.to_compare(collected)
+    ]
+    if asked and (classifier := judge()):
+        texts = [(claim, as_told(own.sentence, own.entry)) for claim, own in asked]
+        for (claim, own), verdict in zip(asked, changes.compare_all(classifier, texts), strict=True):
+            evidence.take_verdict(claim, own, verdict)
+    with db.read() as tx:
+        present = passages.owners(tx, filters.EVERYTHING, [own.entry.key for own in chain(*heard)])
+        heard = [
+            [own for own in collected if own.entry.key in present and (own.stance or own.entry.key in found)]
+            for collected in heard
+        ]
         findings = [_weigh(tx, claim, own, scope) for claim, own in zip(claims, heard, strict=True)]
     if scope.as_of is None:
-        _link(db, findings)
+        _queue_unjudged(db, findings)
     ranks = {key: rank for rank, key in reversed(list(enumerate(found)))}
     ranked = sorted(chain(*heard), key=lambda each: (-each.stance, ranks.get(each.entry.key, len(found))))
     checked = _report(statement, findings, ranked)
@@ -67,66 +83,75 @@ def check(
         return replace(checked, warning=f"judged without the LLM: {error}")
 
 
-def _weigh(tx: Transaction, claim: Clause, heard: list[Testimony], scope: Scope) -> _Finding:
-    finding = _weigh_affirmed(tx, heard, scope)
-    if not claim.negated:
-        return finding
-    if (
-        finding.verdict == "contradicted"
-        and all(each.stance is Stance.DOUBTS for each in finding.contra)
-        and not finding.pro
-    ):
-        return _Finding("uncertain", 0.5, "a record gives another value, but both could hold")
-    opposite: dict[Verdict, Verdict] = {"verified": "contradicted", "contradicted": "verified"}
-    return finding._replace(
-        verdict=opposite.get(finding.verdict, finding.verdict),
-        reason=_OF_A_DENIAL.get(finding.verdict, finding.reason),
-        pro=finding.contra,
-        contra=finding.pro,
-    )
+def _claims_in(statement: str) -> list[str]:
+    said = sentences(statement.strip().rstrip("?")) or [" ".join(statement.split()).strip("?`#-* ")]
+    claims = [clause for sentence in said for clause in evidence.clauses_of(sentence) if words(clause)]
+    if not claims:
+        raise InvalidInputError("there is no statement to check; give a sentence such as: Billing uses Redis")
+    if len(claims) > MAX_CLAIMS:
+        raise InvalidInputError(f"that is over {MAX_CLAIMS} statements; check them a few at a time")
+    return claims
 
 
-def _weigh_affirmed(tx: Transaction, heard: list[Testimony], scope: Scope) -> _Finding:
-    def having(*stances: Stance, ended: bool = False) -> list[Testimony]:
-        chosen = (each for each in heard if each.stance in stances and bool(each.ended) == ended)
-        return sorted(chosen, key=lambda each: each.rank, reverse=True)
+def _weigh(tx: Transaction, claim: str, heard: list[Evidence], scope: Scope) -> _Finding:
+    def having(*stances: Stance, ended: bool = False) -> list[Evidence]:
+        chosen = (own for own in heard if own.stance in stances and bool(own.ended) == ended)
+        return sorted(chosen, key=lambda own: own.rank, reverse=True)
 
-    pro, contra = having(Stance.STATES), having(Stance.EXCLUDES, Stance.DENIES)
-    former = having(Stance.STATES, ended=True)
-    if not (pro or contra or former):
-        pro, former = having(Stance.IMPLIES), having(Stance.IMPLIES, ended=True)
+    evidence.note_endings(tx, claim, heard, scope)
+    pro, former = having(Stance.STATES), having(Stance.STATES, ended=True)
+    contra, doubts = having(Stance.EXCLUDES, Stance.DENIES), having(Stance.DOUBTS)
     if pro:
-        reconciled = statements.reconciled(tx, [each.entry.owner_id for each in pro])
-        contra = [
-            each
-            for each in contra
-            if any(contradicting.could_clash(each.entry, other.entry, reconciled) for other in pro)
-        ]
-        finding = _between(pro, contra)
-        if finding.verdict == "verified" and any(
-            pro[0].entry.key in each.changes and not each.ended for each in heard
-        ):
-            return _Finding(
-                "uncertain", 0.6, "it was stored, but a later record tells of a change", pro, contra
-            )
-        return finding
+        return _weigh_support(tx, pro, contra, doubts, scope)
     if former:
-        successors = contra or witnesses.successors_of(tx, former, scope)
+        replacing = {key for own in former for key in own.successors}
+        successors = contra or evidence.at_keys(tx, replacing, scope)
         if former[0].ended == "revised" and not successors:
-            return _Finding("uncertain", 0.6, "only an earlier revision said so", former)
+            return _Finding("uncertain", 0.6, "only an earlier revision said so", former, doubts)
         how = "has ended" if not successors else "was replaced"
         return _Finding("contradicted", 0.9, f"it held once, but {how}", former, successors)
     if contra:
         how = "denies it" if contra[0].stance is Stance.DENIES else "gives another value"
         return _Finding("contradicted", _sureness(contra), f"a record {how}", (), contra)
-    if doubts := having(Stance.DOUBTS):
-        return _Finding("contradicted", 0.55, "a record gives another value of the same sort", (), doubts)
-    if any(not each.ended for each in heard):
+    if evidence.is_negated(claim) and (ended := having(Stance.DENIES, ended=True)):
+        successors = evidence.at_keys(tx, {key for own in ended for key in own.successors}, scope)
+        return _Finding("verified", 0.8, "what it denies held once, but has ended", successors, ended)
+    if doubts:
+        return _Finding("contradicted", 0.55, "a record seems to give another value", (), doubts)
+    if any(not own.ended for own in heard):
         return _Finding("uncertain", 0.5, "records bear on it, but none settles it")
     return _Finding("no_match", 0.0, "nothing stored bears on it")
 
 
-def _between(pro: list[Testimony], contra: list[Testimony]) -> _Finding:
+def _weigh_support(
+    tx: Transaction, pro: list[Evidence], contra: list[Evidence], doubts: list[Evidence], scope: Scope
+) -> _Finding:
+    """Weigh a claim that a current record states. Rivals that someone has let stand do not count."""
+    reconciled = statements.reconciled(tx, [own.entry.owner_id for own in pro])
+
+    def could_clash(rival: Evidence) -> bool:
+        return any(
+            rival.entry.owner_id != own.entry.owner_id
+            and {rival.entry.owner_id, own.entry.owner_id} not in reconciled
+            and are_nested(rival.entry.folder, own.entry.folder)
+            for own in pro
+        )
+
+    finding = _between(pro, list(filter(could_clash, contra)))
+    later = [
+        own
+        for own in doubts
+        if could_clash(own) and own.rank >= pro[0].rank and own.entry.at >= pro[0].entry.at
+    ]
+    if finding.verdict == "verified" and (pro[0].changes or later):
+        later += evidence.at_keys(
+            tx, {change.later_key for change in pro[0].changes} - {own.entry.key for own in later}, scope
+        )
+        return _Finding("uncertain", 0.6, "it was stored, but another record may have changed it", pro, later)
+    return finding
+
+
+def _between(pro: list[Evidence], contra: list[Evidence]) -> _Finding:
     """Trust decides, then recency."""
     if not contra:
         return _Finding("verified", _sureness(pro), "a current record says so", pro)
@@ -144,32 +169,33 @@ def _between(pro: list[Testimony], contra: list[Testimony]) -> _Finding:
     return _Finding("contradicted", 0.8, "it was stored, but a later record replaces it", pro, contra, beaten)
 
 
-def _sureness(agreeing: Sequence[Testimony]) -> float:
+def _sureness(agreeing: Sequence[Evidence]) -> float:
     """Each further record halves the doubt."""
-    doubt = (0.3 if agreeing[0].stance is Stance.IMPLIES else 0.15) - 0.05 * agreeing[0].entry.trust
+    doubt = 0.15 - 0.05 * agreeing[0].entry.trust
     return round(1 - max(0.01, doubt / 2 ** (len({each.uri for each in agreeing}) - 1)), 2)
 
 
-def _link(db: Database, findings: Sequence[_Finding]) -> None:
-    pairs = [
-        pair
+def _queue_unjudged(db: Database, findings: Sequence[_Finding]) -> None:
+    """Have the judge store a verdict on rivals that it never met, so that other readers hear of them."""
+    pairs = {
+        (own.entry.key, rival.entry.key)
         for finding in findings
-        for one in finding.pro[:_SHOWN]
-        for other in finding.contra[:_SHOWN]
-        if not one.ended and not other.ended and (pair := contradicting.between(one.entry, other.entry))
-    ]
+        for own in finding.pro[:1]
+        for rival in finding.contra[:_SHOWN]
+        if not own.ended and not own.changes and not rival.ended and rival.entry.at >= own.entry.at
+    }
     if pairs:
         with suppress(StorageError), db.note() as tx:  # A check never waits for a writer.
-            contradicting.link(tx, pairs)
+            verdicts.enqueue_pairs(tx, pairs, "factcheck")
 
 
-def _report(statement: str, findings: Sequence[_Finding], heard: Sequence[Testimony]) -> Factcheck:
+def _report(statement: str, findings: Sequence[_Finding], heard: Sequence[Evidence]) -> Factcheck:
     worst = min(findings, key=lambda each: (_WORST_FIRST.index(each.verdict), each.confidence))
     if worst.verdict == "no_match" and any(each.verdict == "verified" for each in findings):
         worst = _Finding("uncertain", 0.5, "only a part of it is on record")
     beaten = {each.entry.key for finding in findings for each in finding.beaten}
 
-    def shown(side: Iterable[Testimony]) -> list[Witness]:
+    def shown(side: Iterable[Evidence]) -> list[Witness]:
         listed = (each.shown(each.entry.key in beaten) for each in side)
         return list({(each.uri, each.content): each for each in listed}.values())[:_SHOWN]
 

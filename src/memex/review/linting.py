@@ -18,7 +18,7 @@ def problems(tx: Transaction, scope: Scope) -> list[Problem]:
 
 def _proposed(tx: Transaction, scope: Scope) -> Iterator[Problem]:
     skipped = proposals.skipped(tx)
-    for each in sides.conflicts(tx, scope, None):
+    for each in sides.conflicts(tx, scope):
         text = " / ".join(one_line_preview(side.content, 100) for side in sides.of(tx, each))
         yield Problem(
             kind="contradiction",

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from memex.domain.names import ADDRESS
 from memex.domain.review import Material
 from memex.graph.rules.sentences import sentences
-from memex.review.tokens import tokens_of
+from memex.text.terms import names_in, words
 from memex.text.tokens import one_line_preview
 from memex.text.words import STOP_WORDS
 
@@ -60,11 +60,7 @@ def _unsupported(content: str, records: Sequence[Material], title: str) -> Itera
     for sentence in sentences(_TRAILING_MARKERS.sub(r"\2\1", _HEADING.sub("", content))):
         own = [known[number] for number in numbers_in(sentence) if number in known] or known.values()
         backing, said = subject.union(*own), _terms(sentence) - subject
-        strangers = [
-            each.word
-            for each in tokens_of(_bare(sentence))
-            if each.named and each.term not in backing and each.word not in STOP_WORDS
-        ]
+        strangers = _terms(sentence).intersection(names_in(_bare(sentence))) - backing
         if strangers or (len(said) >= _SHORTEST_CLAIM and _share(said, backing) < _ENOUGH):
             yield f"unsupported: {one_line_preview(sentence, 100)}"
 
@@ -87,11 +83,7 @@ def _bare(text: str) -> str:
 
 
 def _terms(text: str) -> set[str]:
-    return {
-        each.term
-        for each in tokens_of(_bare(text))
-        if each.word not in STOP_WORDS and each.word[-1].isalnum()
-    } - {"'s"}
+    return {word.term for word in words(_bare(text)) if word.text not in STOP_WORDS}
 
 
 def _share(terms: set[str], among: set[str]) -> float:

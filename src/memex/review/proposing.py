@@ -15,7 +15,6 @@ from memex.storage.proposals import Proposal
 from memex.text.tokens import one_line_preview
 
 # Older contradictions are on the review list once `consolidate` has run, and `lint` looks at all.
-_LATEST_STATEMENTS = 2000
 _WRITE = "from these records alone, citing each claim as [number]; submit it as content"
 _TASKS = {
     "page": f"Write a markdown page {_WRITE}.",
@@ -50,7 +49,7 @@ def _waiting(tx: Transaction, scope: Scope, kinds: Collection[str]) -> Iterator[
     )
     of_kind = {
         "stale": pages.stale(tx, scope),
-        "conflict": sides.conflicts(tx, scope, _LATEST_STATEMENTS),
+        "conflict": sides.conflicts(tx, scope),
         "page": pages.wanted(tx, scope),
         "merge": sides.merges(tx, scope),
         "duplicate": copies,

@@ -21,9 +21,9 @@ from memex.text.tokens import one_line_preview
 _EXCERPT = 600
 
 
-def conflicts(tx: Transaction, scope: Scope, latest: int | None) -> Iterator[Proposal]:
-    """Those on the review list, and then any among the `latest` statements that are not on it yet."""
-    found = contradicting.find(tx, scope, latest)
+def conflicts(tx: Transaction, scope: Scope) -> Iterator[Proposal]:
+    """Yield the conflicts on the review list, and then those that are not on it yet."""
+    found = contradicting.find(tx, scope)
     for row in reviews.waiting(tx, NO_LIMIT, 0):
         both = row["subject"], row["other"]
         is_open = row["kind"] != reviews.CONTRADICTION or contradicting.still_clash(tx, *both, scope)

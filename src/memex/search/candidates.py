@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 from memex.storage import passages
 from memex.storage.database import Condition, Transaction
 from memex.storage.passages import Entry
+from memex.storage.verdicts import Change
 
 
 class Match(NamedTuple):
@@ -42,6 +43,9 @@ class Candidate:
     repeats: Entry | None = None
     # The addresses of the relations that it states.
     relations: Sequence[str] = ()
+    # What has changed it, and what has the last word on that.
+    change: Change | None = None
+    last_word: Change | None = None
 
     @property
     def relevance(self) -> float:

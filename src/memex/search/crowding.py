@@ -30,6 +30,7 @@ def spread_out(candidates: Sequence[Candidate]) -> None:
     """Lower a turn for each better one of its exchange or conversation. They tend to say the same."""
     owners, exchanges, conversations = dict[str, float](), set[str](), Counter[int]()
     said = [candidate for candidate in candidates if candidate.entry.exchange_id]
+    successors = {candidate.last_word.later_key for candidate in said if candidate.last_word}
     for candidate in sorted(said, key=lambda candidate: -candidate.score):
         entry = candidate.entry
         if entry.owner_id not in owners:
@@ -40,5 +41,5 @@ def spread_out(candidates: Sequence[Candidate]) -> None:
             )
             conversations[conversation] += entry.exchange_id not in exchanges
             exchanges.add(entry.exchange_id or "")
-        if owners[entry.owner_id] and not candidate.lifts:
+        if owners[entry.owner_id] and not (candidate.lifts or candidate.entry.key in successors):
             candidate.adjustments["repeats"] = -owners[entry.owner_id] * candidate.score

@@ -6,6 +6,7 @@ from memex.domain import times
 from memex.domain.names import Address
 from memex.domain.results import Hit, Signal, Why
 from memex.domain.vocabulary import TRUSTS
+from memex.graph.describing import marks
 from memex.search.candidates import Candidate
 from memex.storage import recall, reviews, sources, turns
 from memex.storage.database import Transaction
@@ -39,7 +40,6 @@ def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], expl
             section=entry.section or None,
             speaker=memory.speaker,
             version=entry.version,
-            outdated="outdated" in candidate.adjustments,
             conflicts=list(dict.fromkeys(other for address in own for other in conflicts.get(address, ()))),
             why=_why(candidate) if explain else None,
             category=entry.category,
@@ -47,6 +47,7 @@ def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], expl
             branch=setting.get("branch"),
             request=setting.get("request"),
             files=files.get(memory.exchange_id or "", []),
+            **(marks(candidate.change, candidate.last_word) if candidate.change else {}),
         )
         for candidate, memory, own in zip(candidates, memories, addresses, strict=True)
         for entry, setting in [(candidate.entry, settings.get(memory.owner_id, {}))]

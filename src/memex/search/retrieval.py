@@ -68,9 +68,8 @@ class Retrieval:
         conversation.level(pool.candidates, fusion)
         fusion.adjust(pool.candidates, scope.moment)
         crowding.prefer_memories(pool.candidates)
-        currency.prefer_current(self._tx, pool, scope.moment)
-        if profile.later:
-            currency.prefer_later(self._tx, query, pool, profile.later)
+        currency.note_relations(self._tx, pool)
+        currency.prefer_current(self._tx, query, pool, scope.moment, profile.later)
         currency.prefer_corrections(self._tx, pool)
         crowding.spread_out(pool.candidates)
         if self._links:

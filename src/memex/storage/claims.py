@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from memex.storage import verdicts
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.filters import EVERYTHING
 
 Mode = Literal["add", "set", "swap", "change", "deny"]
-"""`add` leaves other values be, and `set` fills a slot that holds one. `swap` replaces values of the same
-family, and `change` failing that the only other value. `deny` ends its own.
+"""`add` leaves other values be, and `set` fills a slot that holds one. `change` replaces values of the same
+family, as does `swap`, which format 1 stored. `deny` ends its own.
 """
 
 
@@ -58,7 +59,7 @@ def already_extracted(tx: Transaction, keys: Collection[int], by_llm: bool) -> s
     return set(
         tx.tuples(
             "SELECT DISTINCT key, observation FROM claims WHERE key IN :keys"
-            f" AND extractor {'=' if by_llm else '<>'} 'llm' AND extractor <> 'direct'",
+            f" AND extractor {'=' if by_llm else '<>'} 'llm' AND NOT extractor IN ('direct', 'verdict')",
             keys=keys,
         )
     )
@@ -168,6 +169,33 @@ def pardon(tx: Transaction, claim_id: str, spared_ids: Collection[str]) -> None:
 def pardons(tx: Transaction, claim_ids: Collection[str]) -> dict[str, list[str]]:
     return tx.grouped(
         "SELECT claim_id AS owner, spared_id AS item FROM pardons WHERE claim_id IN :ids", ids=claim_ids
+    )
+
+
+def overruled(tx: Transaction, among: Sequence[ClaimRow]) -> dict[str, list[str]]:
+    """Like `pardons`, for endings that were read from a text in which the judge found that both hold."""
+    guesses = [claim for claim in among if claim.key and claim.extractor in ("rules", "llm")]
+    held = tx.grouped(
+        "SELECT later_key AS owner, key AS item FROM verdicts WHERE later_key IN :keys AND outcome = :holds",
+        keys={claim.key for claim in guesses},
+        holds=verdicts.HOLDS,
+    )
+    return {
+        claim.id: [other.id for other in among if other.key in held[claim.key]]
+        for claim in guesses
+        if claim.key in held
+    }
+
+
+def that_ended_others(tx: Transaction) -> list[ClaimRow]:
+    return _rows(tx.rows(f"{_CANONICAL}{_ANY}c.id IN (SELECT ended_by FROM relations)"))
+
+
+def from_lapsed_verdicts(tx: Transaction, keys: Collection[int]) -> list[ClaimRow]:
+    """Return the endings that a verdict gave these passages, where that verdict is gone."""
+    gone = "NOT EXISTS (SELECT 1 FROM verdicts d WHERE d.later_key = c.key AND d.judge <> 'graph')"
+    return _rows(
+        tx.rows(f"{_CANONICAL}{_ANY}c.key IN :keys AND c.extractor = 'verdict' AND {gone}", keys=keys)
     )
 
 

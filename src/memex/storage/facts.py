@@ -9,8 +9,8 @@ from memex.domain import times
 from memex.domain.names import Address, fact_address
 from memex.domain.records import Fact
 from memex.domain.scope import Scope
-from memex.storage import archive, filters, reviews, usage
-from memex.storage.database import Transaction
+from memex.storage import archive, filters, reviews, usage, verdicts
+from memex.storage.database import Condition, Transaction
 from memex.storage.sources import OwnerRow
 
 WHOLE_REVISION = 0
@@ -27,13 +27,10 @@ class FactRow(OwnerRow):
     about: str
     relations: str
     ended_at: int | None = None
-    outdated_at: int | None = None
 
     @property
     def end(self) -> int | None:
-        return next(
-            (end for end in (self.ended_at, self.outdated_at, self.valid_to) if end is not None), None
-        )
+        return self.valid_to if self.ended_at is None else self.ended_at
 
 
 class Evidence(NamedTuple):
@@ -54,10 +51,6 @@ def get(tx: Transaction, fact_id: str) -> FactRow | None:
 
 def existing(tx: Transaction, ids: Collection[str]) -> set[str]:
     return set(tx.column("SELECT id FROM facts WHERE id IN :ids", ids=ids))
-
-
-def passage_keys(tx: Transaction, ids: Collection[str]) -> dict[str, list[int]]:
-    return tx.grouped("SELECT fact_id AS owner, key AS item FROM passages WHERE fact_id IN :ids", ids=ids)
 
 
 def with_statement(tx: Transaction, statement_hash: str, folder: str) -> list[FactRow]:
@@ -128,6 +121,8 @@ def delete(tx: Transaction, fact_id: str) -> None:
 def newest(tx: Transaction, scope: Scope, limit: int, offset: int, *, history: bool = False) -> list[FactRow]:
     """With `history`, also those that have ended or not yet begun."""
     where = filters.where(scope, any_time=history)
+    if not history:
+        where &= Condition(f"NOT {verdicts.is_outdated('e.key')}", {"now": scope.moment})
     rows = tx.rows(
         f"SELECT f.* FROM facts f JOIN entries e ON e.fact_id = f.id WHERE e.ordinal = 1 AND {where.sql}"
         " ORDER BY e.at DESC, e.key DESC LIMIT :limit OFFSET :offset",

@@ -6,6 +6,8 @@ from operator import and_
 from typing import TYPE_CHECKING, Any
 
 from memex.domain import categories
+from memex.domain.hooks import AGENT_SPEAKERS
+from memex.domain.names import PROJECTS, is_in_a_project, share_a_project
 from memex.storage.database import Condition
 
 if TYPE_CHECKING:  # Hooks load this module, and have no time for a dataclass.
@@ -37,6 +39,23 @@ def in_folders(column: str, folders: Sequence[str]) -> Condition:
         for n, folder in enumerate(folders)
     ]
     return Condition(f"({' OR '.join(tests)})", {f"folder{n}": folder for n, folder in enumerate(folders)})
+
+
+def of_one_project(folder: str) -> Condition:
+    """Return what lies in, above or beneath a folder, without leaving its project or entering one."""
+    segments = folder.split("/")
+    above = ["/".join(segments[:length]) for length in range(len(segments) + 1)]
+    above = [other for other in above if share_a_project(folder, other)]
+    beneath = in_folders("e.folder", [folder]) if folder else EVERYTHING
+    in_a_project = f"(e.folder > '{PROJECTS}/' AND e.folder < '{PROJECTS}0')"
+    side = in_a_project if is_in_a_project(folder) else f"NOT {in_a_project}"
+    return _condition(f"(e.folder IN :above OR {beneath.sql}) AND {side}", above=above, **beneath.parameters)
+
+
+def by_agents(wanted: bool) -> Condition:
+    """Return the turns of agents, or all else."""
+    sql = f"{'' if wanted else 'NOT '}lower(COALESCE(e.speaker, '')) IN :agents"
+    return Condition(sql, {"agents": AGENT_SPEAKERS})
 
 
 def in_vaults(vault_ids: Sequence[str]) -> Condition:

@@ -13,6 +13,10 @@ from memex.storage.database import Condition, Transaction
 
 MAX_ATTEMPTS = 3
 _COMPLETED_KEPT = 1000
+_IS_FREE = (
+    "(follows IS NULL OR NOT EXISTS (SELECT 1 FROM jobs first WHERE first.status IN ('queued', 'running')"
+    " AND first.id >= jobs.follows AND first.id < jobs.id AND first.follows IS NULL))"
+)
 
 
 @dataclass(kw_only=True)
@@ -32,6 +36,7 @@ class JobRow:
     failed_at: int | None = None
     error: str | None = None
     result: str | None = None
+    follows: str | None = None
 
     def describe(self, kb_id: str) -> Job:
         result = json.loads(self.result) if self.result else None
@@ -52,8 +57,12 @@ class JobRow:
         )
 
 
-def enqueue(tx: Transaction, kind: str, source: str, payload: dict[str, Any]) -> str:
+def enqueue(
+    tx: Transaction, kind: str, source: str, payload: dict[str, Any], after: Sequence[str] = ()
+) -> str:
+    """Queue a job. `after` are jobs of this transaction that must have ended before it starts."""
     job = JobRow(id=new_id(), kind=kind, source=source, payload=json.dumps(payload), created_at=times.now())
+    job.follows = min(after, default=None)
     tx.insert("jobs", [vars(job)])
     return job.id
 
@@ -102,7 +111,7 @@ def next_claimable(
             return job
         if in_order:
             return None
-    waiting = "status = 'queued'" if in_order else "status = 'queued' AND due_at <= :now"
+    waiting = "status = 'queued'" if in_order else f"status = 'queued' AND due_at <= :now AND {_IS_FREE}"
     oldest = _select(tx, f"{waiting} AND {which.sql} ORDER BY id LIMIT 1{lock}", now=now, **which.parameters)
     return next((job for job in oldest if job.due_at <= now), None)
 

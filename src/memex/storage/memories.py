@@ -80,7 +80,7 @@ _FACTS = (
     "SELECT o.id, p.key, 'fact' AS kind, o.folder, NULL AS speaker, NULL AS title,"
     " NULL AS exchange_id, o.trust,"
     " COALESCE(o.valid_from, o.created_at) AS at, o.created_at AS stored_at, NULL AS expires_at,"
-    f" COALESCE(o.ended_at, o.outdated_at, o.valid_to) AS ended_at, {_SHARED},"
+    f" COALESCE(o.ended_at, o.valid_to) AS ended_at, {_SHARED},"
     " (SELECT min(t.category) FROM takeaways t WHERE t.fact_id = o.id) AS category,"
     f" substr(o.statement, 1, {LONGEST_TEXT}) AS text"
     " FROM facts o CROSS JOIN passages p ON p.fact_id = o.id AND p.ordinal = 1"

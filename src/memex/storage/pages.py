@@ -6,7 +6,8 @@ from typing import NamedTuple
 from memex.domain import times
 from memex.domain.records import Citation
 from memex.storage.database import Condition, Row, Transaction
-from memex.storage.staleness import CHANGE, CITED, is_outdated, is_stale
+from memex.storage.staleness import CHANGE, CITED, is_stale
+from memex.storage.verdicts import is_outdated
 
 _URI = "page:"
 _MENTIONS = (

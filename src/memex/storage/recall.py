@@ -7,11 +7,12 @@ from memex.domain.loose_json import Object
 from memex.domain.names import PROJECTS
 from memex.storage import filters
 from memex.storage.database import Condition, Row, Transaction
-from memex.storage.staleness import is_outdated, is_stale
+from memex.storage.staleness import is_stale
+from memex.storage.verdicts import fact_is_outdated, is_changed
 
 _COLUMNS = (
     "e.key, e.owner_id, e.kind, e.category, e.stage, e.trust, e.at, e.text, e.terms, e.length, e.speaker,"
-    " e.title, e.uri, e.metadata, e.vault_id, e.thread, e.exchange_id, e.branch, e.changed_by, e.pinned_at"
+    " e.title, e.uri, e.metadata, e.vault_id, e.thread, e.exchange_id, e.branch, e.pinned_at"
 )
 # '0' follows '/', so each range holds just the paths that go on with a slash.
 _IN_PROJECT = "({0} = :project OR ({0} > :project || '/' AND {0} < :project || '0'))"
@@ -19,7 +20,8 @@ _IN_NO_PROJECT = f"NOT ({{0}} > '{PROJECTS}/' AND {{0}} < '{PROJECTS}0')"
 # Something that the turn said was forgotten, replaced or muted.
 _UNSAID = (
     "EXISTS (SELECT 1 FROM takeaways t LEFT JOIN facts f ON f.id = t.fact_id WHERE t.source_id = {0}"
-    " AND (f.id IS NULL OR COALESCE(f.forgotten_at, f.ended_at, f.outdated_at, f.muted_at) IS NOT NULL))"
+    " AND (f.id IS NULL OR COALESCE(f.forgotten_at, f.ended_at, f.muted_at) IS NOT NULL"
+    f" OR {fact_is_outdated('f.id')}))"
 )
 # An exchange is given whole, so one muted or forgotten turn keeps all of it back.
 _WITHDRAWN = (
@@ -56,12 +58,11 @@ def scope_of(request: Object) -> Condition:
 
 
 def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
-    """Return those that meet the condition, less any of which every statement has been replaced."""
+    """Return those that meet the condition."""
     if not keys:  # Preparing the statement takes a millisecond.
         return []
     return tx.rows(
-        f"SELECT {_COLUMNS} FROM entries e WHERE e.key IN :keys AND {where.sql}"
-        f" AND NOT {is_outdated('e.key')} ORDER BY e.key",
+        f"SELECT {_COLUMNS} FROM entries e WHERE e.key IN :keys AND {where.sql} ORDER BY e.key",
         keys=keys,
         **where.parameters,
     )
@@ -116,10 +117,6 @@ def stating(tx: Transaction, name: str, now: int, limit: int) -> list[int]:
     return [key for key in keys if key is not None]
 
 
-def kept_turn(tx: Transaction, source_id: str) -> Row | None:
-    return tx.row("SELECT changed_by FROM sources WHERE id = :id AND forgotten_at IS NULL", id=source_id)
-
-
 def known_names(tx: Transaction, keys: Collection[str]) -> list[str]:
     return tx.column("SELECT DISTINCT key FROM entity_names WHERE key IN :keys", keys=keys)
 
@@ -137,7 +134,7 @@ def changed_files(tx: Transaction, exchange_ids: Collection[str]) -> dict[str, l
 def exchange(tx: Transaction, exchange_id: str) -> list[Row]:
     """Return an exchange's request, plans and answers, in order."""
     return tx.rows(
-        "SELECT s.id, s.speaker, s.category, s.changed_by, s.commit_hash, r.at, r.content FROM sources s"
+        "SELECT s.id, s.speaker, s.category, r.at, r.content FROM sources s"
         " JOIN revisions r ON r.id = s.revision_id WHERE s.exchange_id = :id"
         " AND COALESCE(s.category, '') <> 'narration' AND COALESCE(s.forgotten_at, s.archived_at) IS NULL"
         " ORDER BY r.at, s.id",
@@ -165,13 +162,15 @@ def turns(tx: Transaction, thread: str) -> list[Row]:
     """Return a conversation in order, without its narration. A turn that is `withheld` is not to be told."""
     return tx.rows(
         "SELECT s.id, s.revision_id, s.speaker, s.folder, s.category, s.branch, s.exchange_id, s.commit_hash,"
-        " r.at, r.preview, (s.muted_at IS NOT NULL OR s.changed_by IS NOT NULL"
+        " r.at, r.preview, (s.muted_at IS NOT NULL OR (s.category = 'request' AND EXISTS"
+        f" (SELECT 1 FROM passages p WHERE p.revision_id = r.id AND {is_changed('p.key')}))"
         " OR EXISTS (SELECT 1 FROM sources m WHERE m.exchange_id = s.exchange_id AND m.muted_at IS NOT NULL)"
         f" OR {_UNSAID.format('s.id')}) AS withheld"
         " FROM sources s JOIN revisions r ON r.id = s.revision_id"
         " WHERE s.thread = :thread AND s.kind = 'message' AND s.forgotten_at IS NULL"
         " AND COALESCE(s.category, '') <> 'narration' ORDER BY r.at, s.id",
         thread=thread,
+        now=time.time_ns() // 1000,
     )
 
 
@@ -214,7 +213,7 @@ def standing(tx: Transaction, where: Condition, limit: int) -> list[Row]:
     """
     ours, common = _IN_PROJECT.format("o.folder"), _IN_NO_PROJECT.format("o.folder")
     live = "COALESCE(o.forgotten_at, o.archived_at, o.muted_at) IS NULL AND o.superseded_by IS NULL"
-    facts = f"FROM facts o WHERE {live} AND COALESCE(o.ended_at, o.outdated_at) IS NULL AND"
+    facts = f"FROM facts o WHERE {live} AND o.ended_at IS NULL AND NOT {fact_is_outdated('o.id')} AND"
     is_mined = IS_MINED.format("o")
     wanted = f"({ours} OR ({common} AND o.category = 'preference'))"
     mined, ids = set[str](), list[str]()
@@ -228,7 +227,9 @@ def standing(tx: Transaction, where: Condition, limit: int) -> list[Row]:
         f"{facts} {wanted} AND {is_mined} AND o.category IN ('preference', 'decision', 'task')",
     ):
         sql = f"SELECT o.id {selection} ORDER BY o.id DESC LIMIT :limit"
-        mined = set(tx.column(sql, project=where.parameters["project"], limit=limit))
+        mined = set(
+            tx.column(sql, project=where.parameters["project"], now=where.parameters["now"], limit=limit)
+        )
         ids += mined
     rows = [row | {"mined": row["owner_id"] in mined} for row in passages(tx, where, keys_of(tx, ids))]
     return sorted(rows, key=lambda row: (-row["at"], -row["key"]))

@@ -42,7 +42,6 @@ class OwnerRow:
     category: str | None = None
     pinned_at: int | None = None
     muted_at: int | None = None
-    changed_by: str | None = None
 
     def shared_fields(self) -> dict[str, Any]:
         """What the public records of both kinds take from these columns."""

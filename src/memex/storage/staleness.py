@@ -1,16 +1,10 @@
-"""Whether what a page cites still stands, as SQL that takes `:now`. Hooks load this, so it imports nothing.
+"""Whether what a page cites still stands, as SQL that takes `:now`.
 
 Nothing marks a page stale. It is read off the cited records, so no write can forget to, and undoing a
 change makes the page fresh again.
 """
 
-
-def is_outdated(key: str) -> str:
-    """Later statements have replaced all that the passage with this key says."""
-    stated = f"SELECT 1 FROM claims k JOIN relations n ON n.id = k.relation_id WHERE k.key = {key}"
-    holds = "k.complete = 0 OR n.ended_by IS NULL OR n.valid_to > :now"
-    return f"(EXISTS ({stated}) AND NOT EXISTS ({stated} AND ({holds})))"
-
+from memex.storage.verdicts import fact_is_outdated, is_outdated
 
 # Both call the citation `c`.
 CITED = (
@@ -23,7 +17,7 @@ CHANGE = (
     " WHEN COALESCE(cs.archived_at, cf.archived_at) IS NOT NULL"
     " AND COALESCE(cs.merged_into, cf.merged_into) IS NULL THEN 'archived'"
     " WHEN cr.content_hash <> c.content_hash THEN 'revised'"
-    " WHEN COALESCE(cr.ended_at, cf.ended_at, cf.outdated_at) <= :now THEN 'superseded'"
+    f" WHEN COALESCE(cr.ended_at, cf.ended_at) <= :now OR {fact_is_outdated('cf.id')} THEN 'superseded'"
     " WHEN COALESCE(cs.expires_at, cf.valid_to) <= :now THEN 'expired'"
     " WHEN EXISTS (SELECT 1 FROM passages cp WHERE cp.revision_id = cr.id AND cp.ordinal = c.ordinal"
     f" AND {is_outdated('cp.key')}) THEN 'superseded' END"

@@ -22,7 +22,9 @@ class Table(NamedTuple):
     unset: tuple[str, ...] = ()
 
 
-# In an order in which they can be filled. `key` in any table is a passage's, unless it is text.
+# These name a passage in any table, unless they hold text.
+PASSAGE_COLUMNS = ("key", "later_key")
+# In an order in which they can be filled.
 EXPORTED = {
     "vaults": Table(("id",), ("id",), local=("fingerprint",)),
     "vault_places": Table(("vault_id", "machine"), ("vault_id",)),
@@ -41,6 +43,7 @@ EXPORTED = {
     "mentions": Table(("entity_id", "key")),
     "claims": Table(("id",)),
     "pardons": Table(("claim_id", "spared_id")),
+    "verdicts": Table(("key", "later_key", "judge", "at")),
     "entities": Table(("id",), ("id",)),
     "entity_names": Table(("key", "entity_id"), ("entity_id",)),
     "relations": Table(("id",), ("id",)),

@@ -75,6 +75,18 @@ def words(text: str) -> list[Word]:
     return found
 
 
+def names_in(sentence: str) -> list[str]:
+    """Return the terms of a sentence's names and numbers. A capital on its first word shows nothing."""
+    written = re.findall(r"[^\W_]+", sentence)
+    marked = (
+        word
+        for place, word in enumerate(written)
+        if any(map(str.isdigit, word))
+        or (word != word.lower() and word != "I" and (place or not word.istitle()))
+    )
+    return [word.term for name in marked for word in words(name)]
+
+
 def identifiers(text: str) -> list[str]:
     """Exact terms for what only makes sense whole, such as `v2.3.1`, `C++` or `apps/web/x.ts`."""
     return [EXACT + token.casefold() for token in _identifier_tokens(_unaccented(text))]

@@ -11,7 +11,18 @@ from memex.ingest import writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.planning import Intent
 from memex.jobs import embedding
-from memex.storage import audit, claims, entities, passages, properties, sources, tables, turns, twins
+from memex.storage import (
+    audit,
+    claims,
+    entities,
+    passages,
+    properties,
+    sources,
+    tables,
+    turns,
+    twins,
+    verdicts,
+)
 from memex.storage.database import Database, Row, Transaction
 from memex.transfer import endings
 
@@ -84,8 +95,11 @@ class _Copier:
         if actor.trust > AGENT:
             endings.carry_supersessions(self._theirs, self._ours, self.sources, self.facts)
         waiting = [key + self._key_offset for key in unextracted if key in self._keys]
-        extracting.enqueue(self._ours, waiting, actor.channel, with_llm=False)
-        embedding.enqueue(self._ours, sorted(key + self._key_offset for key in self._keys), actor.channel)
+        keys = sorted(key + self._key_offset for key in self._keys)
+        job_ids = extracting.enqueue(self._ours, waiting, actor.channel, with_llm=False)
+        job_ids += embedding.enqueue(self._ours, keys, actor.channel)
+        verdicts.follow_owners(self._ours, keys)
+        verdicts.enqueue(self._ours, keys, actor.channel, after=job_ids)
         if self.added:
             audit.record(self._ours, actor, "import", "an export")
 
@@ -115,11 +129,12 @@ class _Copier:
             str(row[column]).rpartition("/")[2] in self._known for column in tables.EXPORTED[table].owners
         ):
             return False
-        return table == "passages" or not isinstance(row.get("key"), int) or row["key"] in self._keys
+        keys = [row[column] for column in tables.PASSAGE_COLUMNS if isinstance(row.get(column), int)]
+        return table == "passages" or self._keys.issuperset(keys)
 
     def _translated(self, row: Row) -> Row:
         for column, value in row.items():
-            if column == "key" and isinstance(value, int):
+            if column in tables.PASSAGE_COLUMNS and isinstance(value, int):
                 row[column] = value + self._key_offset
             elif column == "place" and value:
                 row[column] = value + self._place_offset

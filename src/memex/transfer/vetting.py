@@ -8,6 +8,7 @@ from memex.domain.errors import InvalidInputError, NotAllowedError
 from memex.domain.vocabulary import AGENT, KINDS, TRUSTS, Actor
 from memex.storage.database import Row
 from memex.storage.erasures import DELETE, REDACT
+from memex.storage.tables import PASSAGE_COLUMNS
 from memex.text.secrets import redact
 from memex.text.words import word_set
 
@@ -15,7 +16,7 @@ _JSON = {"metadata": dict, "about": list, "relations": list, "aliases": list, "t
 _TIMES = ("at", "until", "since", "valid_from", "valid_to")
 _TEXTS = word_set(
     "content preview statement text title heading description metadata name tag tags speaker about relations"
-    " aliases reason context library version"
+    " aliases reason context library version later_statement"
 )
 _IDENTITIES = ("uri", "thread", "folder")
 
@@ -50,8 +51,8 @@ def _is_sound(table: str, column: str, value: object) -> bool:
             times.to_datetime(value)
     except (ValueError, OverflowError, RecursionError):
         return False
-    if column in ("key", "place") and isinstance(value, int):
-        return 0 < value < 2 ** (40 if column == "key" else 56)
+    if column in (*PASSAGE_COLUMNS, "place") and isinstance(value, int):
+        return 0 < value < 2 ** (56 if column == "place" else 40)
     allowed = {
         ("sources", "kind"): KINDS,
         ("erasures", "action"): (REDACT, DELETE),

@@ -59,6 +59,9 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
         "decay": "upkeep.decay",
         "prune": Group({"ls": "upkeep.archived", "restore": "upkeep.restore"}, alone="upkeep.prune"),
         "consolidate": "upkeep.consolidate",
+        "changes": Group(
+            {"confirm": "review.confirm_change", "deny": "review.deny_change"}, alone="review.list_changes"
+        ),
         "compact": "review.compact",
         "submit": "review.submit",
         "lint": "review.lint",

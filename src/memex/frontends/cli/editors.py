@@ -120,6 +120,12 @@ def _prepare_models(cli: Session) -> Iterator[str]:
                 cli.memex.pull_model(cli.kb.info().model, progress=progress)
         except MemexError as error:
             yield f"Recall is by keyword until you run: memex model pull ({error})"
+    if cli.kb.status().model_state == "ready":
+        try:
+            with progress_bars() as progress:
+                cli.memex.pull_model("judge", progress=progress)
+        except MemexError as error:
+            yield f"Few changes are noticed until you run: memex model pull judge ({error})"
     yield from ollama.offer(cli, cli.kb)
     yield from cli.kb.key_advice()
 

@@ -9,7 +9,7 @@ from memex.domain.records import Entity, Fact, History, Reading, Source
 from memex.domain.times import rfc3339
 from memex.domain.upkeep import Link
 from memex.frontends.cli.terminal import say, table, warn
-from memex.frontends.wording import day
+from memex.frontends.wording import change_told, day, standing
 
 _PREVIEW = 70
 
@@ -49,7 +49,8 @@ def list_facts(facts: list[Fact]) -> None:
 
 
 def _mark(record: Source | Fact) -> str:
-    return " (pinned)" if record.pinned else " (muted)" if record.muted else ""
+    marks = (standing(record), "pinned" if record.pinned else "muted" if record.muted else "")
+    return "".join(f" ({mark})" for mark in marks if mark)
 
 
 def list_links(links: list[Link]) -> None:
@@ -97,7 +98,9 @@ def show_reading(reading: Reading) -> None:
         warn(f"Ended on {day(record.valid_to)}: {record.ended_because}")
     if isinstance(record, Source) and not record.forgotten:
         _show_citations(record)
-    if record.superseded_by:
+    if record.changed_by:
+        warn(f"{change_told(record.changed_by, record.outdated)} ({record.changed_by.later_uri})")
+    elif record.superseded_by:
         warn(f"Superseded by {record.superseded_by}")
     if record.archived_at and not record.forgotten:
         how = f"Merged into {record.merged_into}" if record.merged_into else "Archived"

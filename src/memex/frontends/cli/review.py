@@ -6,14 +6,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from memex.api.support import one_line_preview
 from memex.domain import limits
 from memex.domain.errors import MemexError
+from memex.domain.records import Replacement
 from memex.domain.review import ITEM_KINDS, Compaction, Factcheck, Item, Problem, Submitted, Witness
 from memex.domain.scope import Filters
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import note, progress_bars, say, text_argument, warn
-from memex.frontends.wording import day
+from memex.frontends.cli.terminal import note, paged, progress_bars, say, text_argument, warn
+from memex.frontends.wording import change_told, day
 
 _PROBLEMS_SHOWN = 20
 _HEADINGS = {
@@ -182,3 +184,31 @@ def _show_problems(problems: Sequence[Problem]) -> None:
             say(f"    {' '.join(each.uris)}", dim=True)
         if len(found) > _PROBLEMS_SHOWN:
             say(f"  and {len(found) - _PROBLEMS_SHOWN:,} more, which --json lists")
+
+
+def list_changes(cli: Session, limit: options.Limit = 50, offset: options.Offset = 0) -> None:
+    """List the statements that a later one has replaced, or may have."""
+
+    def show(found: list[Replacement]) -> None:
+        for change in found:
+            say(one_line_preview(change.statement))
+            say(f"  {change_told(change, change.sure)}")
+            say(f"  {change.confidence:.2f} · {change.uri}", dim=True)
+
+    cli.show(cli.kb.review.changes(limit=limit, offset=offset), paged(show, limit, offset), "changes")
+
+
+_By = Annotated[str | None, Option(help="The later record, if there are several.", metavar="URI")]
+
+
+def confirm_change(cli: Session, uri: options.Uri, by: _By = None) -> None:
+    """Confirm that a record was replaced. It leaves search, unless it also says something else."""
+    done = cli.kb.review.confirm(cli.address(uri), by=by and cli.address(by))
+    verb = "is superseded by" if done.retired else "is marked as replaced in part by"
+    cli.show(done, lambda _: say(f"{done.item_id} {verb} {done.uri}"))
+
+
+def deny_change(cli: Session, uri: options.Uri, by: _By = None) -> None:
+    """Say that a record still holds beside what seemed to replace it."""
+    done = cli.kb.review.confirm(cli.address(uri), False, by=by and cli.address(by))
+    cli.show(done, lambda _: say(f"{done.item_id} still holds"))

@@ -6,9 +6,10 @@ from typing import Annotated
 
 from typer import Option
 
+from memex.api.support import one_line_preview
 from memex.domain import categories, limits
 from memex.domain.names import is_in_a_project
-from memex.domain.records import Forgotten, Remembered, Stored
+from memex.domain.records import Forgotten, Remembered, Replacement, Stored
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.folders import current_project, named_folder, where
@@ -140,6 +141,7 @@ def say_stored(stored: Stored) -> None:
     notes = [f"revision {stored.revision}"] if stored.revision > 1 else []
     notes += [count(stored.chunks, "passage")] if stored.chunks > 1 else []
     say(f"{verb} {stored.uri}{where(stored.folder)}" + (f" ({', '.join(notes)})" if notes else ""))
+    _say_changes(stored.uri, stored.changes)
     note("secrets or private spans were removed from it" if stored.redacted else None)
     note(stored.warning)
 
@@ -151,10 +153,25 @@ def _say_remembered(remembered: Remembered) -> None:
         say(f"It supersedes {remembered.superseded}")
     if remembered.conflict:
         say(f"It conflicts with {remembered.conflict}, which has higher trust and stays")
+    _say_changes(remembered.uri, remembered.changes)
+    told = {address for change in remembered.changes for address in (change.uri, change.later_uri)}
     for fact in remembered.may_contradict:
-        verb = "replaces" if fact.superseded_by == remembered.uri else "may contradict"
-        say(f"It {verb} {fact.uri}: {fact.statement}", dim=True)
+        if fact.uri not in told:
+            say(f"It may contradict {fact.uri}: {fact.statement}", dim=True)
     note(remembered.warning)
+
+
+def _say_changes(uri: str, changes: list[Replacement]) -> None:
+    for change in changes:
+        if change.uri == uri:
+            verb = "is already replaced by" if change.sure else "may already be replaced by"
+            say(f"It {verb} {change.later_uri}: {one_line_preview(change.later_statement)}")
+        else:
+            verb = "replaces" if change.sure else "may replace"
+            say(f"It {verb} {change.uri}: {one_line_preview(change.statement)}")
+    if changes:
+        earlier = changes[0].uri if len(changes) == 1 else "URI"
+        say(f"To settle it: memex changes confirm|deny {earlier}", dim=True)
 
 
 def _say_gone(verb: str, gone: Forgotten) -> None:

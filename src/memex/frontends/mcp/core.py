@@ -176,8 +176,8 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         category: Literal["decision", "preference", "fact", "task"] | None = None,
         kb: str | None = None,
     ) -> CallToolResult:
-        """Keep one self-contained fact, decision or preference. If a fact under may_contradict is now
-        outdated, call again with supersedes."""
+        """Keep one self-contained fact, decision or preference. Answer what it lists under changes with
+        confirm."""
         result = served.mx.kb(kb).remember(
             statement,
             folder=namespace or project,
@@ -191,7 +191,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
             category=category,
             trust="agent",
         )
-        return reply(shapes.remembered(result))
+        return reply(shapes.written(result))
 
     approvals.add_tools(server, served)
 

@@ -35,7 +35,8 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     ) -> CallToolResult:
         """Store a memory and extract its entities and relations. Returns the finished job."""
         stored = mx.kb(kb).store(content, source=source, metadata=metadata, folder=project, trust="agent")
-        return reply({"job": mx.kb(kb).jobs.wait(stored.job or "")})
+        changes = {"changes": shapes.written(stored)["changes"]} if stored.changes else {}
+        return reply({"job": mx.kb(kb).jobs.wait(stored.job or ""), **changes})
 
     @tool(server, READS)
     def memex_search(

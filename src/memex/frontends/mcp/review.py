@@ -53,6 +53,11 @@ def add_core_tools(server: MCPServer[Any], served: Served) -> None:
         diff = shapes.shortened(done.diff, served.graph_tokens) if done.diff and dry_run else None
         return reply(replace(done, diff=diff))
 
+    @tool(server, ADDS)
+    def confirm(uri: str, replaced: bool, kb: str | None = None) -> CallToolResult:
+        """Say whether a record marked as changed was really replaced, or both hold."""
+        return reply(served.mx.kb(kb).review.confirm(uri, replaced, trust="agent"))
+
 
 def add_journal_tools(server: MCPServer[Any], served: Served) -> None:
     @tool(server, served.searches)

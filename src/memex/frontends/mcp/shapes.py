@@ -13,6 +13,7 @@ from memex.api.support import count_tokens, excerpt, fit, fitting_length, one_li
 from memex.domain import categories, limits
 from memex.domain.graph import Exploration, Feedback, Subgraph
 from memex.domain.limits import check_budget
+from memex.domain.records import Remembered, Replacement, Stored
 from memex.domain.review import Compaction, Factcheck
 from memex.domain.vaults import in_brief
 from memex.domain.wire import compact_json, to_wire
@@ -20,7 +21,6 @@ from memex.domain.wire import compact_json, to_wire
 if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
     from memex.domain.journal import Conversation
-    from memex.domain.records import Remembered
     from memex.domain.reports import Status
     from memex.domain.results import Hit, SearchResult
     from memex.domain.vaults import Note, NoteExploration, Renamed
@@ -38,6 +38,8 @@ _CONCISE = (
     "request",
     "version",
     "outdated",
+    "possibly_changed",
+    "changed_by",
     "stale",
     "conflicts",
 )
@@ -144,14 +146,21 @@ def reading(
     return shaped
 
 
-def remembered(result: Remembered) -> dict[str, Any]:
+def written(result: Remembered | Stored) -> dict[str, Any]:
     shaped: dict[str, Any] = to_wire(result)
-    if result.may_contradict:
+    if result.changes:
+        shaped["changes"] = list(map(_change, result.changes))
+    if isinstance(result, Remembered) and result.may_contradict:
         shaped["may_contradict"] = [
             {"uri": fact.uri, "statement": one_line_preview(fact.statement, 300), "trust": fact.trust}
             for fact in result.may_contradict
         ]
     return shaped
+
+
+def _change(change: Replacement) -> dict[str, Any]:
+    earlier, later = (one_line_preview(text, 300) for text in (change.statement, change.later_statement))
+    return {**to_wire(change), "statement": earlier, "later_statement": later}
 
 
 def compaction(found: Compaction, max_tokens: int) -> dict[str, Any]:
@@ -331,6 +340,10 @@ def _search_result(result: SearchResult, concise: bool) -> dict[str, Any]:
             for key in [key for key, value in hit.items() if key not in kept or value is None]:
                 del hit[key]
             hit["score"] = round(full.score, 3)
+    for hit, full in zip(shaped["results"], result.results, strict=True):
+        if change := full.changed_by:
+            later = one_line_preview(change.later_statement, 300)
+            hit["changed_by"] = {"uri": change.later_uri, "statement": later, "at": to_wire(change.at)}
     shaped["results"] = list(map(bounded, shaped["results"]))
     return shaped
 

@@ -15,7 +15,7 @@ from memex.domain.results import Explanation, Hit
 from memex.domain.wire import compact_json
 from memex.frontends.explaining import Bar
 from memex.frontends.tui.text import ACCENT, AMBER, FAINT, GREEN, RED, fields, line, plain, tint
-from memex.frontends.wording import day
+from memex.frontends.wording import change_told, day, standing
 
 _TOKENS_SHOWN = 4000
 _RELATIONS_SHOWN = 20
@@ -46,7 +46,7 @@ def hit(kb: KnowledgeBase, found: Hit, bars: Sequence[Bar], explanation: Explana
     return _stack(
         plain(found.title or "", "bold"),
         plain(found.content.strip()),
-        plain("Something later has replaced this." * found.outdated, AMBER),
+        plain(change_told(found.changed_by, found.outdated) if found.changed_by else standing(found), AMBER),
         _section(f"Why it scores {found.score:.3f}", chart),
         _provenance(kb.describe(found.uri)),
         _section(

@@ -35,6 +35,8 @@ TEMPLATES = Environment(
 TEMPLATES.globals |= {"version": VERSION, "vocabulary": vocabulary}
 TEMPLATES.filters |= {
     "brief": one_line_preview,
+    "change_told": wording.change_told,
+    "standing": wording.standing,
     "counted": wording.count,
     "figure": "{:,}".format,
     "graph_data": lambda subgraph: Markup(drawing.graph_data(subgraph)),

@@ -44,6 +44,11 @@ def sentences(text: str) -> list[str]:
     return [sentence for part in _END.split(prose) if (sentence := part.strip())]
 
 
+def is_question(sentence: str) -> bool:
+    """Unlike a request that merely opens as one ("Do not ..."), a question ends with its mark."""
+    return sentence.rstrip(" \"')!").endswith("?")
+
+
 def asserted_part(sentence: str) -> str:
     """The sentence up to the clause that turns to doubts or plans. Empty for a question or condition."""
     if len(sentence) > _LONGEST or any(

@@ -106,16 +106,7 @@ class _Reader:
                 found += filter(
                     None, (_assertion(link, verb, mode, at) for link in meaning.links_of(clause, subject))
                 )
-        # "We" use many things, as does a service that takes one up for a purpose: only its like is replaced.
-        loosely = self._as_change or clause.after("for") or any(each.thing is USER for each in subjects)
-        self.findings.assertions += [
-            each._replace(mode="swap")
-            if each.mode == "change"
-            and predicates.slot_of(each) == "tools"
-            and (loosely or "_" in each.object.name)
-            else each
-            for each in found
-        ]
+        self.findings.assertions += found
         return bool(found) or described
 
     def _mode(self, verb: Verb) -> Mode | None:

@@ -27,10 +27,6 @@ def _bert(
     hidden = graph.norm(graph.by_token(hidden, width), "embeddings.LayerNorm", epsilon)
     bias = graph.attention_bias(max_tokens)
 
-    def add_and_norm(residual: str, value: str, block: str) -> str:
-        total = graph.op("Add", residual, graph.linear(value, f"{block}.dense"))
-        return graph.norm(total, f"{block}.LayerNorm", epsilon)
-
     for number in range(config["num_hidden_layers"]):
         layer, heard = f"encoder.layer.{number}", hidden
         if first_only and number == config["num_hidden_layers"] - 1:
@@ -40,9 +36,59 @@ def _bert(
             for tokens, part in ((hidden, "query"), (heard, "key"), (heard, "value"))
         )
         attended = graph.by_token(graph.attention(query, key, value, bias, heads), width)
-        hidden = add_and_norm(hidden, attended, f"{layer}.attention.output")
-        widened = graph.gelu(graph.linear(hidden, f"{layer}.intermediate.dense"))
-        hidden = add_and_norm(hidden, widened, f"{layer}.output")
+        hidden = _rest_of_layer(graph, hidden, attended, layer, epsilon)
+    return hidden
+
+
+def _rest_of_layer(graph: Graph, hidden: str, attended: str, layer: str, epsilon: float) -> str:
+    """Add what follows attention in a layer of BERT or DeBERTa."""
+
+    def add_and_norm(residual: str, value: str, block: str) -> str:
+        total = graph.op("Add", residual, graph.linear(value, f"{block}.dense"))
+        return graph.norm(total, f"{block}.LayerNorm", epsilon)
+
+    hidden = add_and_norm(hidden, attended, f"{layer}.attention.output")
+    widened = graph.gelu(graph.linear(hidden, f"{layer}.intermediate.dense"))
+    return add_and_norm(hidden, widened, f"{layer}.output")
+
+
+def _deberta(graph: Graph, config: Config, max_tokens: int) -> str:
+    """Its attention adds two scores for how far apart two tokens are, and it has no absolute positions."""
+    epsilon, heads, width = config["layer_norm_eps"], config["num_attention_heads"], config["hidden_size"]
+    weights, middle, scale = graph.weights, config["position_buckets"], (3 * width / heads) ** -0.5
+    table = weights["encoder.rel_embeddings.weight"][middle - max_tokens + 1 : middle + max_tokens]
+    table = (table - table.mean(-1, keepdims=True)) / np.sqrt(table.var(-1, keepdims=True) + epsilon)
+    table = table * weights["encoder.LayerNorm.weight"] + weights["encoder.LayerNorm.bias"]
+
+    # Only the distances that this batch has are looked at, and `columns` finds each pair's among them.
+    positions, length = graph.positions(), graph.length()
+    span = graph.op("Range", graph.op("Sub", graph.integers(1), length), length, graph.integers(1))
+    reach = graph.op("Add", span, graph.integers(max_tokens - 1))
+    apart = graph.op("Sub", graph.op("Unsqueeze", positions, graph.integers([1])), positions)
+    columns = graph.op("Add", apart, graph.op("Sub", length, graph.integers(1)))
+    columns = graph.op("Expand", columns, graph.per_text([heads, 1, 1]))
+
+    def scores_by_distance(tokens: str, projection: str, direction: int) -> str:
+        projected = table @ weights[f"{projection}.weight"].T + weights[f"{projection}.bias"]
+        by_head = scale * projected[::direction].reshape(len(table), heads, -1).transpose(1, 2, 0)
+        split = graph.op("Reshape", tokens, graph.per_text([-1, heads, width // heads]))
+        scores = graph.op(
+            "MatMul",
+            graph.op("Transpose", split, perm=[0, 2, 1, 3]),
+            graph.op("Gather", graph.constant(by_head), reach, axis=2),
+        )
+        return graph.op("GatherElements", scores, columns, axis=3)
+
+    hidden = graph.by_token(graph.lookup("embeddings.word_embeddings", "input_ids"), width)
+    hidden, padding = graph.norm(hidden, "embeddings.LayerNorm", epsilon), graph.attention_bias(max_tokens)
+    for number in range(config["num_hidden_layers"]):
+        layer = f"encoder.layer.{number}"
+        names = [f"{layer}.attention.self.{part}_proj" for part in ("query", "key", "value")]
+        query, key, value = (graph.by_text(graph.linear(hidden, name), width) for name in names)
+        of_keys = graph.op("Transpose", scores_by_distance(key, names[0], -1), perm=[0, 1, 3, 2])
+        bias = graph.op("Sum", scores_by_distance(query, names[1], 1), of_keys, padding)
+        attended = graph.by_token(graph.attention(query, key, value, bias, heads, scale=scale), width)
+        hidden = _rest_of_layer(graph, hidden, attended, layer, epsilon)
     return hidden
 
 
@@ -113,3 +159,9 @@ def build_cross_encoder(graph: Graph, config: Config, max_tokens: int, target: P
     first_token = _bert(graph, config, max_tokens, True, "token_type_ids")
     pooled = graph.op("Tanh", graph.linear(first_token, "pooler.dense"))
     graph.save(graph.linear(pooled, "classifier"), target)
+
+
+def build_pair_classifier(graph: Graph, config: Config, max_tokens: int, target: Path) -> None:
+    """Write a DeBERTa that gives a logit for each class of a pair of texts."""
+    first_token = graph.first_tokens(_deberta(graph, config, max_tokens), config["hidden_size"])
+    graph.save(graph.linear(graph.gelu(graph.linear(first_token, "pooler.dense")), "classifier"), target)

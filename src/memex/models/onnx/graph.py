@@ -66,9 +66,15 @@ class Graph:
         found = self.op("Gather", self.constant(self.weights[f"{table}.weight"], np.float16), rows)
         return self.op("Cast", found, to=TensorProto.FLOAT)
 
+    def length(self) -> str:
+        return self.op("Gather", self.op("Shape", "input_ids"), self.integers(1))
+
     def positions(self) -> str:
-        length = self.op("Gather", self.op("Shape", "input_ids"), self.integers(1))
-        return self.op("Range", self.integers(0), length, self.integers(1))
+        return self.op("Range", self.integers(0), self.length(), self.integers(1))
+
+    def per_text(self, shape: list[int]) -> str:
+        """Return this shape, after the size of the batch."""
+        return self.op("Concat", self.op("Shape", "input_ids", end=1), self.integers(shape), axis=0)
 
     def norm(self, value: str, layer: str, epsilon: float) -> str:
         scale = self.constant(self.weights[f"{layer}.weight"])
@@ -113,8 +119,7 @@ class Graph:
 
     def by_text(self, value: str, width: int) -> str:
         """[batch, length, width]"""
-        batch = self.op("Shape", "input_ids", end=1)
-        return self.op("Reshape", value, self.op("Concat", batch, self.integers([-1, width]), axis=0))
+        return self.op("Reshape", value, self.per_text([-1, width]))
 
     def first_tokens(self, value: str, width: int) -> str:
         return self.op("Gather", self.by_text(value, width), self.integers(0), axis=1)
@@ -131,8 +136,8 @@ class Graph:
         visible = self.op("And", self.op("Unsqueeze", real, self.integers([1, 2])), near)
         return self.op("Where", visible, self.constant(0), self.constant(_MASKED))
 
-    def attention(self, query: str, key: str, value: str, bias: str, heads: int) -> str:
-        return self.op("Attention", query, key, value, bias, q_num_heads=heads, kv_num_heads=heads)
+    def attention(self, query: str, key: str, value: str, bias: str, heads: int, **options: float) -> str:
+        return self.op("Attention", query, key, value, bias, q_num_heads=heads, kv_num_heads=heads, **options)
 
     def first_row(self, bias: str) -> str:
         """The bias for when only the first token asks."""

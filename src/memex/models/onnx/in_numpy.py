@@ -61,11 +61,13 @@ class NumpySession:
         return [values[self._output]]
 
 
-def _attention(query: Array, key: Array, value: Array, bias: Array, q_num_heads: int, **_: int) -> Array:
+def _attention(
+    query: Array, key: Array, value: Array, bias: Array, q_num_heads: int, scale: float = 0, **_: int
+) -> Array:
     asking, heard, told = (
         part.reshape(*part.shape[:2], q_num_heads, -1).swapaxes(1, 2) for part in (query, key, value)
     )
-    scores = asking @ heard.swapaxes(2, 3) * asking.shape[-1] ** -0.5 + bias
+    scores = asking @ heard.swapaxes(2, 3) * (scale or asking.shape[-1] ** -0.5) + bias
     weights = np.exp(scores - scores.max(-1, keepdims=True))
     attended: Array = weights @ told / weights.sum(-1, keepdims=True)
     return attended.swapaxes(1, 2).reshape(query.shape)
@@ -115,7 +117,9 @@ _OPERATORS: dict[str, Callable[..., Array]] = {
     "Cast": lambda value, to: value.astype(helper.tensor_dtype_to_np_dtype(to)),
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "ConstantOfShape": lambda shape, value: np.full(shape, numpy_helper.to_array(value)[0]),
+    "Expand": lambda value, shape: value * np.ones(shape, value.dtype),
     "Gather": lambda value, indices, axis=0: np.take(value, indices, axis),
+    "GatherElements": np.take_along_axis,
     "Gelu": _gelu,
     "LayerNormalization": _normed,
     "LessOrEqual": np.less_equal,
@@ -132,6 +136,7 @@ _OPERATORS: dict[str, Callable[..., Array]] = {
     "Sub": np.subtract,
     "Sum": lambda first, *rest: sum(rest, first),
     "Tanh": np.tanh,
+    "Transpose": lambda value, perm: value.transpose(perm),
     "Unsqueeze": lambda value, axes: np.expand_dims(value, tuple(axes)),
     "Where": np.where,
 }

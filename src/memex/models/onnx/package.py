@@ -1,16 +1,22 @@
 """Turning a published model into the files that the encoder loads."""
 
 import json
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from memex.domain.errors import ModelUnavailableError
+from memex.models.catalog import JUDGE_ADAPTER
 from memex.models.extras import is_installed
 from memex.models.onnx import architectures
 from memex.models.onnx.graph import Graph, read_weights
 from memex.models.onnx.in_numpy import needs_onnx_runtime
+from memex.models.onnx.pairs import MAX_TEXT_TOKENS
 
 Fetch = Callable[[str], None]
 
@@ -43,7 +49,7 @@ def make_package(name: str, source: Path, fetch: Fetch, target: Path, quantised:
         _MOST_TOKENS,
     )
     if architectures.can_build(config) and have(_WEIGHTS):
-        graph = _graph_of(source, quantised)
+        graph = Graph(_weights_of(source), quantised)
         architectures.build(graph, config, max_tokens, pooling == "cls", target / "model.onnx")
     elif have(_OWN_GRAPH):
         if not is_installed("onnxruntime"):
@@ -72,20 +78,34 @@ def make_reranker_package(name: str, source: Path, fetch: Fetch, target: Path, q
     fetch(_WEIGHTS)
     config = json.loads((source / "config.json").read_text("utf-8"))
     architectures.build_cross_encoder(
-        _graph_of(source, quantised), config, _MOST_TOKENS, target / "model.onnx"
+        Graph(_weights_of(source), quantised), config, _MOST_TOKENS, target / "model.onnx"
     )
     shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
     description = {"name": name, "runtime": "reranker", "max_tokens": _MOST_TOKENS}
     (target / "encoder.json").write_text(json.dumps(description), "utf-8")
 
 
-def _graph_of(source: Path, quantised: bool) -> Graph:
+def make_judge_package(name: str, source: Path, fetch: Fetch, target: Path, quantised: bool) -> None:
+    """Write the base model with the adapter's updates added to its weights."""
+    fetch(_WEIGHTS)
+    weights, adapter = _weights_of(source), read_weights(JUDGE_ADAPTER)
+    for tensor, values in adapter.items():
+        layer, _, part = tensor.rpartition(".")
+        if part == "up":
+            weights[f"{layer}.weight"] = weights[f"{layer}.weight"] + values @ adapter[f"{layer}.down"]
+        elif part != "down":
+            weights[tensor] = values
+    config = json.loads((source / "config.json").read_text("utf-8"))
+    graph = Graph(weights, quantised)
+    architectures.build_pair_classifier(graph, config, 2 * MAX_TEXT_TOKENS, target / "model.onnx")
+    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
+    (target / "encoder.json").write_text(json.dumps({"name": name, "runtime": "judge"}), "utf-8")
+
+
+def _weights_of(source: Path) -> dict[str, NDArray[np.float32]]:
     """A checkpoint saved with a task head keeps the encoder under a prefix."""
-    weights = {
-        name.removeprefix("bert.").removeprefix("roberta.").removeprefix("model."): tensor
-        for name, tensor in read_weights(source / _WEIGHTS).items()
-    }
-    return Graph(weights, quantised)
+    stored = read_weights(source / _WEIGHTS)
+    return {re.sub(r"^(?:bert|roberta|deberta|model)\.", "", name): stored[name] for name in stored}
 
 
 def _pooling(config: dict[str, Any]) -> str:

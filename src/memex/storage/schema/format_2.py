@@ -15,7 +15,7 @@ JOB_KIND = "upgrade"
 
 
 def upgrade(tx: Transaction) -> None:
-    """Move Memex's own flags out of metadata, and group mined turns into exchanges."""
+    """Move Memex's own flags out of metadata, group mined turns into exchanges, and fill the verdicts."""
     _move_flags(tx)
     turns = tx.rows(
         "SELECT s.id, s.speaker, t.conversation, t.place, length(r.content) AS size FROM turns t"
@@ -24,8 +24,24 @@ def upgrade(tx: Transaction) -> None:
     )
     for _, conversation in groupby(turns, itemgetter("conversation")):
         _group_into_exchanges(tx, list(conversation))
-    if turns or tx.value("SELECT 1 FROM facts LIMIT 1"):
+    _note_endings(tx)
+    if turns or tx.value("SELECT 1 FROM facts LIMIT 1") or tx.value("SELECT 1 FROM verdicts LIMIT 1"):
         jobs.enqueue(tx, JOB_KIND, JOB_KIND, {})
+
+
+def _note_endings(tx: Transaction) -> None:
+    """Keep the marks of what the graph had ended, until the job has judged it again."""
+    stated = "FROM claims {0} JOIN relations {1} ON {1}.id = {0}.relation_id"
+    tx.run(
+        "INSERT INTO verdicts (key, later_key, judge, at, until, outcome, confidence, whole, challenges,"
+        " predicate) SELECT c.key, COALESCE(ender.key, c.key), 'graph', r.valid_to, (SELECT min(a.at)"
+        " FROM claims a WHERE a.key = c.key AND a.at >= r.valid_to AND a.relation_id <> r.id),"
+        f" 'replaces', 1, CASE WHEN EXISTS (SELECT 1 {stated.format('k', 'n')} WHERE k.key = c.key"
+        " AND k.at <= r.valid_to AND (k.complete = 0 OR n.ended_by IS NULL OR n.valid_to > r.valid_to))"
+        f" THEN 0 ELSE 1 END, 0, r.predicate {stated.format('c', 'r')} JOIN passages p ON p.key = c.key"
+        " JOIN claims ender ON ender.id = r.ended_by WHERE ender.key IS NULL"
+        " OR (ender.key <> c.key AND ender.key IN (SELECT key FROM passages)) ON CONFLICT DO NOTHING"
+    )
 
 
 def _move_flags(tx: Transaction) -> None:
@@ -40,7 +56,7 @@ def _move_flags(tx: Transaction) -> None:
             columns["category"] = categories.OUTLINE if metadata.pop("automatic", None) is True else None
         elif source["kind"] == "message":
             metadata.pop("asks", None)
-            metadata.pop("changed_by", None)  # The job notes changes afresh.
+            metadata.pop("changed_by", None)  # The judge finds changes afresh.
         elif metadata.get("signal") in ("error", "commit", "install", "config", "signal"):
             category = metadata.pop("signal").replace("signal", categories.OUTPUT)
             columns = {"category": category, "stage": metadata.pop("stage", None)}

@@ -1,9 +1,8 @@
--- Exchanges, and what is injected. format_2.py then fills the new columns of older records.
+-- Exchanges, what is injected, and verdicts. format_2.py then fills the new columns of older records.
 
 ALTER TABLE sources ADD COLUMN category TEXT;
 ALTER TABLE sources ADD COLUMN pinned_at INTEGER;
 ALTER TABLE sources ADD COLUMN muted_at INTEGER;
-ALTER TABLE sources ADD COLUMN changed_by TEXT;  -- a later turn that seems to change it; only hooks heed it
 ALTER TABLE sources ADD COLUMN exchange_id TEXT;  -- for a turn: the one that opened its exchange
 ALTER TABLE sources ADD COLUMN branch TEXT;
 ALTER TABLE sources ADD COLUMN commit_hash TEXT;  -- on the turn that opened an exchange: its last commit
@@ -16,7 +15,6 @@ CREATE INDEX sources_by_branch ON sources (branch) WHERE branch IS NOT NULL;
 ALTER TABLE facts ADD COLUMN category TEXT;
 ALTER TABLE facts ADD COLUMN pinned_at INTEGER;
 ALTER TABLE facts ADD COLUMN muted_at INTEGER;
-ALTER TABLE facts ADD COLUMN changed_by TEXT;
 
 -- The files that an exchange changed, under the turn that opened it. A path starts at the project's root.
 CREATE TABLE source_files (
@@ -38,6 +36,7 @@ CREATE TABLE recalls (
 ) WITHOUT ROWID;
 
 DROP VIEW entries;
+ALTER TABLE facts DROP COLUMN outdated_at;
 CREATE VIEW entries AS
 SELECT
     p.key, p.revision_id, p.fact_id, p.ordinal, p.length, p.place, p.title_key, p.section, p.text, p.terms,
@@ -49,7 +48,7 @@ SELECT
     COALESCE(f.trust, CASE WHEN r.id = s.revision_id THEN s.trust ELSE r.trust END) AS trust,
     COALESCE(r.at, f.valid_from, f.created_at) AS at,
     COALESCE(r.at, f.valid_from) AS began_at,
-    COALESCE(r.ended_at, f.ended_at, f.outdated_at, f.valid_to) AS ended_at,
+    COALESCE(r.ended_at, f.ended_at, f.valid_to) AS ended_at,
     COALESCE(r.ended_at, f.ended_at, f.valid_to, s.expires_at) AS stated_end,
     COALESCE(s.uses + s.observations + s.merged_uses, f.uses + f.observations + f.merged_uses) - 1 AS uses,
     COALESCE(s.used_at, f.used_at) AS used_at,
@@ -61,7 +60,6 @@ SELECT
     COALESCE(s.category, f.category) AS category,
     COALESCE(s.pinned_at, f.pinned_at) AS pinned_at,
     COALESCE(s.muted_at, f.muted_at) AS muted_at,
-    COALESCE(s.changed_by, f.changed_by) AS changed_by,
     s.revision_id AS latest_revision_id
 FROM passages p
 LEFT JOIN revisions r ON r.id = p.revision_id
@@ -91,3 +89,24 @@ CREATE TABLE unscrubbed (record_id TEXT PRIMARY KEY) WITHOUT ROWID;
 
 -- 1 if a model wrote the fact from this turn among others, so that it goes with any one of them.
 ALTER TABLE takeaways ADD COLUMN retold INTEGER;
+
+-- What a later passage means for an earlier one. Whoever asks what is true now reads this.
+CREATE TABLE verdicts (
+    key INTEGER NOT NULL REFERENCES passages ON DELETE CASCADE,
+    later_key INTEGER NOT NULL REFERENCES passages ON DELETE CASCADE,  -- key, if no passage ended it
+    judge TEXT NOT NULL,  -- model, graph, or caller once someone has confirmed it
+    at INTEGER NOT NULL,
+    until INTEGER,  -- when the earlier was said again, or the later expires
+    outcome TEXT NOT NULL,
+    confidence REAL NOT NULL,
+    whole INTEGER NOT NULL,  -- the earlier passage says nothing besides
+    challenges INTEGER NOT NULL,  -- derived: the later has the lower trust
+    predicate TEXT,  -- the graph gives this, and the model the two statements
+    statement TEXT,
+    later_statement TEXT,
+    PRIMARY KEY (key, later_key, judge, at)
+) WITHOUT ROWID;
+CREATE INDEX verdicts_by_later ON verdicts (later_key);
+
+-- The job waits for those that were queued from this id up to its own.
+ALTER TABLE jobs ADD COLUMN follows TEXT;

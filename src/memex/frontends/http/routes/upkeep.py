@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from memex.domain.records import Source
+from memex.domain.records import Replacement, Source
 from memex.domain.review import ITEM_KINDS, Compaction, Factcheck, Problem, Submitted
 from memex.domain.upkeep import Consolidated, Decayed, Pruned
 from memex.frontends.http.routes.parameters import Filters, Folder, Fraction, Limit, Offset, Text, one_of
@@ -38,6 +38,12 @@ class Answer(Body):
     dry_run: bool = False
 
 
+class Confirmation(Body):
+    uri: Text
+    replaced: Annotated[bool, Field(description="False says that both statements hold.")]
+    by: Annotated[Text, Field(description="The later record, if there are several.")] | None = None
+
+
 class Trial(BaseModel):
     dry_run: bool = False
 
@@ -58,6 +64,20 @@ class ThresholdBody(Threshold, Body):
 def factcheck(call: Call, body: Claim) -> Factcheck:
     """Whether the memory bears a statement out, with the records for and against."""
     return call.kb.review.factcheck(body.statement, **body.filters())
+
+
+@routes.reads("GET", "/changes", key="changes")
+def list_changes(
+    call: Call, folder: Folder | None = None, limit: Limit = 50, offset: Offset = 0
+) -> list[Replacement]:
+    """The statements that a later one has replaced, or may have."""
+    return call.kb.review.changes(folder=folder, limit=limit, offset=offset)
+
+
+@routes.writes("POST", "/changes")
+def confirm_change(call: Call, body: Confirmation) -> Submitted:
+    """Confirm or deny that a record was replaced."""
+    return call.kb.review.confirm(**body.model_dump(), trust=call.trust)
 
 
 @routes.reads("POST", "/compact")

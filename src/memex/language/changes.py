@@ -1,0 +1,100 @@
+"""The one judge of whether a later statement replaces an earlier one, and the statements that it is shown."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from memex.graph.rules.sentences import is_question, sentences
+
+if TYPE_CHECKING:
+    from memex.models.onnx.pairs import PairClassifier
+
+# The chances of a replacement at which it is sure, at which it is possible, and under which it is ruled out.
+SURE, POSSIBLE, RULED_OUT = 0.9, 0.5, 0.1
+# The model reads about so many words of each side.
+MAX_STATEMENT_WORDS = 45
+MIN_STATEMENT_WORDS = 2
+# A long question often states things on the way: "Can you speed up my API, which takes 250 ms, ...?"
+MAX_PLAIN_QUESTION_WORDS = 14
+
+_REFERS_BACK = re.compile(r"(?i)(?:it|its|he|his|she|her|they|their|that|this|those|these|but|so|and)\b")
+_FIRST_PERSON = re.compile(r"(?i)\b(?:i['’]m|i am|i['’]ve|i have|i|my)\b(?!['’.])")
+_VERB_AFTER_I = {"m": " is", "e": " has"}
+
+
+class Verdict(NamedTuple):
+    """`confidence` is the chance that the outcome is right, and `replaces` that of a replacement."""
+
+    outcome: Literal["replaces", "restates", "both hold"]
+    confidence: float
+    replaces: float
+
+
+def compare(earlier: str, later: str) -> Verdict | None:
+    """Tell whether `later` replaces `earlier`, restates it, or leaves it true. None if either is not English.
+
+    The model is downloaded on first use. Raises `ModelUnavailableError` if it cannot be had.
+    """
+    from memex.domain import settings
+    from memex.models.cache import ModelCache
+
+    return compare_all(ModelCache(settings.load()).judge(), [(earlier, later)])[0]
+
+
+def compare_all(judge: "PairClassifier", pairs: Sequence[tuple[str, str]]) -> list[Verdict | None]:
+    """Like `compare`, for many pairs of an earlier and a later statement."""
+    distinct = [pair for pair in dict.fromkeys(pairs) if all(map(is_in_latin_script, pair))]
+    chances = judge.chances([(later, earlier) for earlier, later in distinct])
+    verdicts = {pair: _verdict(*own) for pair, own in zip(distinct, chances, strict=True)}
+    return [verdicts.get(pair) for pair in pairs]
+
+
+def _verdict(replaces: float, restates: float, both_hold: float, foreign: float) -> Verdict | None:
+    if foreign > 0.5:
+        return None
+    if replaces >= POSSIBLE:
+        return Verdict("replaces", replaces, replaces)
+    if restates > both_hold:
+        return Verdict("restates", restates, replaces)
+    return Verdict("both hold", both_hold, replaces)
+
+
+def is_in_latin_script(text: str) -> bool:
+    """The model tells English from other languages, but knows nothing of other scripts."""
+    letters = [character for character in text if character.isalpha()]
+    return 4 * sum(letter > "\u024f" for letter in letters) < len(letters)
+
+
+def statements_in(text: str) -> list[str]:
+    """Split a text into its sentences, without code and plain questions.
+
+    One that opens with a pronoun stays with the sentence before it, which says what that stands for.
+    """
+    found: list[str] = []
+    for sentence in sentences(text):
+        length = len(sentence.split())
+        if length < MIN_STATEMENT_WORDS or (length <= MAX_PLAIN_QUESTION_WORDS and is_question(sentence)):
+            continue
+        if found and _REFERS_BACK.match(sentence) and len(found[-1].split()) + length <= MAX_STATEMENT_WORDS:
+            found[-1] += f" {sentence}"
+        else:
+            found += _within_reach(sentence)
+    return found
+
+
+def _within_reach(sentence: str) -> list[str]:
+    """Cut a run-on sentence into overlapping parts that the model can read to their ends."""
+    words, step = sentence.split(), 2 * MAX_STATEMENT_WORDS // 3
+    starts = range(0, max(len(words) - MAX_STATEMENT_WORDS, 0) + step, step)
+    last_start = max(len(words) - MAX_STATEMENT_WORDS, 0)
+    return [" ".join(words[min(start, last_start) :][:MAX_STATEMENT_WORDS]) for start in starts]
+
+
+def in_third_person(statement: str, speaker: str) -> str:
+    """Put a speaker's name for "I" and "my", so that two people's words are not taken for one's."""
+
+    def named(found: re.Match[str]) -> str:
+        word = found[0].lower()
+        return speaker + ("'s" if word == "my" else _VERB_AFTER_I.get(word[-1], ""))
+
+    return _FIRST_PERSON.sub(named, statement)

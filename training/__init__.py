@@ -1,0 +1,1 @@
+"""What makes the models that ship in the package."""

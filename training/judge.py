@@ -1,0 +1,241 @@
+"""Trains the adapter of the judge of changes: python -m training.judge [--leave-out SOURCE] [--to FILE]
+
+Each file in `changes/` is one source of model-written, model-labelled examples, and each line is one group:
+
+    earlier     a statement
+    replaces    later statements that each end it
+    restates    later statements that say the same
+    holds       later statements that look like a change, and are none
+    leaves      later statements that do not end it, and may or may not restate it
+    untouched   other earlier statements, which all of `replaces` leave true
+    foreign     later statements, where they and `earlier` are not in English
+
+One group in twenty is kept back, to calibrate the confidence and to report on.
+"""
+
+import argparse
+import json
+import math
+import random
+import tempfile
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from torch.nn import functional
+
+from memex.domain.records import no_progress
+from memex.models import catalog
+from memex.models.download import Download
+from memex.models.onnx.pairs import pair_tokenizer
+
+EXAMPLES = Path(__file__).with_name("changes")
+RANK, LEARNING_RATE, BATCH_PAIRS, SEED = 16, 1e-3, 24, 1
+KEPT_BACK = 20
+# The classes that each label allows: the base model's contradiction, entailment and neutral, and a new one.
+LABELS = {
+    "replaces": (1, 0, 0, 0),
+    "restates": (0, 1, 0, 0),
+    "holds": (0, 0, 1, 0),
+    "leaves": (0, 1, 1, 0),
+    "foreign": (0, 0, 0, 1),
+}
+CLASSIFIER = ("classifier.weight", "classifier.bias")
+
+Group = dict
+Tokenize = Callable[[str, str], list[int]]
+
+
+class Pair(NamedTuple):
+    earlier: str
+    later: str
+    label: str
+
+
+class Adapted(torch.nn.Module):
+    """DeBERTa with frozen weights, a low-rank update of each linear layer, and a classifier that learns."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.config = json.loads((folder / "config.json").read_bytes())
+        stored = load_file(folder / "model.safetensors")
+        self.frozen = {name.removeprefix("deberta."): tensor for name, tensor in stored.items()}
+        self.learned = {
+            name: torch.cat([self.frozen[name], 0 * self.frozen[name][:1]]).requires_grad_()
+            for name in CLASSIFIER
+        }
+        for name, weight in self.frozen.items():
+            if name.endswith(("_proj.weight", "dense.weight")):
+                layer, (outputs, inputs) = name.removesuffix(".weight"), weight.shape
+                self.learned[f"{layer}.down"] = (torch.randn(RANK, inputs) / inputs**0.5).requires_grad_()
+                self.learned[f"{layer}.up"] = torch.zeros(outputs, RANK, requires_grad=True)
+
+    def forward(self, batch: Sequence[list[int]]) -> Tensor:
+        ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(tokens) for tokens in batch], batch_first=True)
+        length, middle = ids.shape[1], self.config["position_buckets"]
+        padding = torch.where(ids == 0, -1e9, 0.0)[:, None, None, :]
+        distances = self.frozen["encoder.rel_embeddings.weight"][middle - length + 1 : middle + length]
+        distances = self.norm(distances, "encoder.LayerNorm")
+        hidden = self.norm(self.frozen["embeddings.word_embeddings.weight"][ids], "embeddings.LayerNorm")
+        for number in range(layers := self.config["num_hidden_layers"]):
+            layer = f"encoder.layer.{number}"
+            asking = hidden[:, :1] if number == layers - 1 else hidden  # Only the first token is classified.
+            attended = self.attend(asking, hidden, distances, padding, f"{layer}.attention.self")
+            hidden = self.add_and_norm(asking, attended, f"{layer}.attention.output")
+            widened = functional.gelu(self.linear(hidden, f"{layer}.intermediate.dense"))
+            hidden = self.add_and_norm(hidden, widened, f"{layer}.output")
+        pooled = functional.gelu(self.linear(hidden[:, 0], "pooler.dense"))
+        return functional.linear(pooled, *map(self.learned.get, CLASSIFIER))
+
+    def attend(self, asking: Tensor, heard: Tensor, distances: Tensor, padding: Tensor, layer: str) -> Tensor:
+        def by_head(value: Tensor, part: str) -> Tensor:
+            projected = self.linear(value, f"{layer}.{part}_proj")
+            return projected.unflatten(-1, (self.config["num_attention_heads"], -1)).transpose(-2, -3)
+
+        query, key, value = by_head(asking, "query"), by_head(heard, "key"), by_head(heard, "value")
+        rows, length = asking.shape[1], heard.shape[1]
+        apart = torch.arange(rows)[:, None] - torch.arange(length) + length - 1
+        apart = apart.expand(*query.shape[:2], -1, -1)
+        scores = query @ key.mT + (query @ by_head(distances, "key").mT).gather(-1, apart)
+        scores = scores + (by_head(distances, "query") @ key.mT).gather(-2, apart)
+        weights = (scores / math.sqrt(3 * query.shape[-1]) + padding).softmax(-1)
+        return (weights @ value).transpose(1, 2).flatten(2)
+
+    def linear(self, value: Tensor, layer: str) -> Tensor:
+        rows = value.reshape(-1, value.shape[-1])
+        plain = functional.linear(rows, self.frozen[f"{layer}.weight"], self.frozen[f"{layer}.bias"])
+        narrow = functional.linear(rows, self.learned[f"{layer}.down"])
+        return plain.addmm_(narrow, self.learned[f"{layer}.up"].T).unflatten(0, value.shape[:-1])
+
+    def norm(self, value: Tensor, layer: str) -> Tensor:
+        scale, shift = self.frozen[f"{layer}.weight"], self.frozen[f"{layer}.bias"]
+        return functional.layer_norm(value, scale.shape, scale, shift, self.config["layer_norm_eps"])
+
+    def add_and_norm(self, residual: Tensor, value: Tensor, block: str) -> Tensor:
+        return self.norm(residual + self.linear(value, f"{block}.dense"), f"{block}.LayerNorm")
+
+
+def written_pairs(group: Group) -> Iterator[Pair]:
+    for label in LABELS:
+        yield from (Pair(group["earlier"], later, label) for later in group.get(label, ()))
+
+
+def varied_pairs(group: Group, english: Sequence[Group], chance: random.Random) -> Iterator[Pair]:
+    """Yield a group's pairs and some that follow from them, worded a little differently each time."""
+
+    def stranger() -> str:
+        return chance.choice(list(written_pairs(chance.choice(english)))).later
+
+    earlier, changes, pairs = group["earlier"], group.get("replaces"), list(written_pairs(group))
+    if "foreign" in group:
+        yield from pairs
+        yield Pair(*chance.sample([earlier, stranger()], 2), "foreign")
+        return
+    if changes:
+        pairs += [Pair(other, chance.choice(changes), "holds") for other in group["untouched"]]
+    # Turned round, these teach that an earlier statement may be messy too, and a later one may have no cue.
+    if changes and group["holds"] and chance.random() < 0.4:
+        pairs += [Pair(chance.choice(changes), earlier, "replaces")]
+        pairs += [Pair(chance.choice(group["holds"]), earlier, "leaves")]
+    if chance.random() < 0.4:
+        pairs.append(Pair(chance.choice([earlier, stranger()]), stranger(), "leaves"))
+    if chance.random() < 0.1:
+        pairs.append(Pair(earlier, earlier, "restates"))
+    for first, later, label in pairs:
+        if len(later) < 100 and later[-1] in ".!?" and chance.random() < 0.08:
+            later = " ".join(chance.sample([later, stranger()[:120].rsplit(" ", 1)[0] + "."], 2))
+        yield Pair(hurried(first, chance), hurried(later, chance), label)
+
+
+def hurried(text: str, chance: random.Random) -> str:
+    text = text.removesuffix(".") if chance.random() < 0.25 else text
+    return text.lower() if chance.random() < 0.08 else text
+
+
+def batches(pairs: Sequence[Pair], tokenize: Tokenize) -> list[tuple[list[list[int]], Tensor]]:
+    """Group pairs of like length, so that little of a batch is padding."""
+    rows = sorted(
+        ((tokenize(pair.later, pair.earlier), LABELS[pair.label]) for pair in pairs), key=lambda r: len(r[0])
+    )
+    parts = (rows[start : start + BATCH_PAIRS] for start in range(0, len(rows), BATCH_PAIRS))
+    return [([row[0] for row in part], torch.tensor([row[1] for row in part]).bool()) for part in parts]
+
+
+def loss_of(logits: Tensor, allowed: Tensor) -> Tensor:
+    return -logits.log_softmax(-1).masked_fill(~allowed, -math.inf).logsumexp(-1).mean()
+
+
+def train(model: Adapted, groups: Sequence[Group], tokenize: Tokenize, epochs: int) -> None:
+    chance, steps = random.Random(SEED), []
+    english = [group for group in groups if "foreign" not in group]
+    for _ in range(epochs):
+        pairs = [pair for group in groups for pair in varied_pairs(group, english, chance)]
+        epoch = batches(chance.sample(pairs, len(pairs)), tokenize)
+        steps += chance.sample(epoch, len(epoch))
+    optimizer = torch.optim.AdamW(model.learned.values(), LEARNING_RATE, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / 60, 1 - step / len(steps))
+    )
+    recent = 0.0
+    for step, (tokens, allowed) in enumerate(steps, 1):
+        loss = loss_of(model(tokens), allowed)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.learned.values(), 1.0)
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+        recent += loss.item() / 50
+        if step % 50 == 0:
+            print(f"step {step} of {len(steps)}: loss {recent:.3f}", flush=True)
+            recent = 0.0
+
+
+@torch.no_grad()
+def answers(model: Adapted, groups: Sequence[Group], tokenize: Tokenize) -> tuple[Tensor, Tensor]:
+    """Return the model's logits for the pairs of these groups, and the outcomes that their labels allow."""
+    asked = batches([pair for group in groups for pair in written_pairs(group)], tokenize)
+    return torch.cat([model(tokens) for tokens, _ in asked]), torch.cat([allowed for _, allowed in asked])
+
+
+def report(name: str, logits: Tensor, allowed: Tensor) -> None:
+    confidence, changed = logits.softmax(-1)[:, 0], allowed[:, 0]
+    cells = [
+        f"at {least}: {(confidence[changed] >= least).float().mean():.2f} found,"
+        f" {(confidence[~changed] >= least).float().mean():.3f} false"
+        for least in (0.5, 0.9)
+    ]
+    print(f"{name:24}{len(changed):5} pairs, loss {loss_of(logits, allowed):.3f}; {'; '.join(cells)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--leave-out", metavar="SOURCE", help="keep back one whole file, and report on it")
+    parser.add_argument("--to", type=Path, default=catalog.JUDGE_ADAPTER, metavar="FILE")
+    options = parser.parse_args()
+    training, kept_back = [], defaultdict(list)
+    for file in sorted(EXAMPLES.glob("*.jsonl")):
+        for group in map(json.loads, file.read_text("utf-8").splitlines()):
+            is_kept = file.stem == options.leave_out or zlib.crc32(group["earlier"].encode()) % KEPT_BACK == 0
+            (kept_back[file.stem] if is_kept else training).append(group)
+    torch.manual_seed(SEED)
+    with tempfile.TemporaryDirectory() as folder:
+        Download(catalog.JUDGE, Path(folder), no_progress).fetch("model.safetensors")
+        model, tokenize = Adapted(Path(folder)), pair_tokenizer(Path(folder, "tokenizer.json"))
+        train(model, training, tokenize, options.epochs)
+        results = {name: answers(model, groups, tokenize) for name, groups in kept_back.items()}
+    logits, allowed = (torch.cat(part) for part in zip(*results.values(), strict=True))
+    temperature = min((tenths / 10 for tenths in range(5, 31)), key=lambda t: loss_of(logits / t, allowed))
+    for name, (own_logits, own_allowed) in {**results, f"all, at {temperature}": (logits, allowed)}.items():
+        report(name, own_logits / temperature, own_allowed)
+    scaled = {name: model.learned[name] / temperature for name in CLASSIFIER}
+    save_file({name: tensor.detach().half() for name, tensor in (model.learned | scaled).items()}, options.to)
+
+
+if __name__ == "__main__":
+    main()
