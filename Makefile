@@ -147,11 +147,13 @@ bench-scale: $(INSTALLED) ## Large knowledge bases, and the vector indexes
 bench-hooks: $(INSTALLED) ## What hooks cost
 	$(BIN)/python -m benchmarks.hooks --data "$(DATA)"
 
-bench-graph: $(INSTALLED) ## Extraction, changes and walks
+bench-graph: $(INSTALLED) ## Extraction and walks
 	$(BIN)/python -m benchmarks.statements tests/graph/*.jsonl
-	$(BENCH).changes tests/search/*changes.jsonl
 	$(BENCH).relations "$(DATA)"
 	$(BENCH).graph_cost "$(DATA)"
+
+bench-changes: $(INSTALLED) ## Whether a later statement wins over what it replaced
+	$(BENCH).changes "$(DATA)"
 
 bench-factcheck: $(INSTALLED) ## Verdicts
 	$(BENCH).factcheck "$(DATA)" --check
@@ -181,6 +183,10 @@ bench-floors: $(INSTALLED) ## Fail if quality is under its floor
 fit: $(INSTALLED) ## Fit the ranking's weights, and when hooks speak
 	$(BENCH).fit "$(DATA)"
 	$(BENCH).replay "$(DATA)" --write
+
+train: $(INSTALLED) ## Train the judge's adapter again, which takes most of an hour
+	$(BIN)/python -m pip install --quiet --editable '.[train]'
+	$(BIN)/python -m training.judge
 
 # What the targets install, all of it inside the checkout.
 

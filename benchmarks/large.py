@@ -26,6 +26,7 @@ from memex.graph import naming, reading
 from memex.graph.assertions import Findings
 from memex.models.cache import ModelCache
 from memex.models.onnx.encoder import Encoder
+from memex.storage import verdicts
 from memex.storage.passages import Stating, embedded_text
 
 SIZES = (10_000, 100_000, 1_000_000)
@@ -87,6 +88,7 @@ class Corpus:
             patch.object(Encoder, "embed_passages", lambda _, texts: self._blend(texts)),
             patch.object(reading, "by_rules", self._findings),
             patch.object(naming, "runs_in", self._runs),
+            patch.object(verdicts, "enqueue", return_value=[]),  # Judging made-up text would take days.
         ):
             for first in range(start, end, _STRETCH):
                 print(f"Storing {first:,} of {end:,}", file=sys.stderr, end="\r")

@@ -1,6 +1,6 @@
 """What the models said, kept between runs, so that each run can import into new knowledge bases.
 
-The public API has no such cache, so this wraps the encoder and the reranker.
+The public API has no such cache, so this wraps the encoder, the reranker and the judge.
 """
 
 import hashlib
@@ -14,6 +14,7 @@ import apsw
 import numpy as np
 
 from memex.models.onnx.encoder import Encoder
+from memex.models.onnx.pairs import PairClassifier
 from memex.models.onnx.reranker import Reranker
 
 _PROBE = "Which vectors are these?"
@@ -23,10 +24,13 @@ _PROBE = "Which vectors are these?"
 def cached_models(file: Path) -> Iterator[None]:
     file.parent.mkdir(parents=True, exist_ok=True)
     embed, embed_query, score = Encoder.embed_passages, Encoder.embed_query, Reranker.score
+    chances = PairClassifier.chances
 
     # Any change to a model, or to how it runs, changes its answer to the probe, and with that every key.
     @cache
-    def fingerprint(model: Encoder | Reranker) -> bytes:
+    def fingerprint(model: Encoder | Reranker | PairClassifier) -> bytes:
+        if isinstance(model, PairClassifier):
+            return np.asarray(chances(model, [(_PROBE, _PROBE)]), "<f4").tobytes()
         answer = embed_query(model, _PROBE) if isinstance(model, Encoder) else score(model, _PROBE, [_PROBE])
         return np.asarray(answer, "<f4").tobytes()
 
@@ -51,10 +55,22 @@ def cached_models(file: Path) -> Iterator[None]:
         prefix = fingerprint(reranker) + asked.encode() + b"\0"
         return recall(prefix, texts, lambda new: score(reranker, asked, new))[:, 0].tolist()
 
+    def verdicts(judge: PairClassifier, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
+        by_text = {"\0".join(pair): pair for pair in pairs}
+        texts = list(map("\0".join, pairs))
+        return (
+            recall(
+                fingerprint(judge), texts, lambda new: chances(judge, [by_text[text] for text in new])
+            ).tolist()
+            if pairs
+            else []
+        )
+
     with (
         closing(apsw.Connection(str(file))) as db,
         patch.multiple(Encoder, embed_passages=passages, embed_query=query),
         patch.object(Reranker, "score", scores),
+        patch.object(PairClassifier, "chances", verdicts),
     ):
         db.set_busy_timeout(10_000)
         db.execute("PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS kept (k BLOB PRIMARY KEY, v BLOB)")

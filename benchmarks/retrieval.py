@@ -36,10 +36,10 @@ _ABLATIONS = {
     "titles in the query": (("title",), ("multihop",)),
     "hops by title": (("linked",), ("multihop",)),
     "hops by shared name": (("bridged",), ("multihop", "chains", "scifact")),
-    "later statement first": (("later",), ("updates",)),
+    "verdicts": (("later",), ("updates",)),
 }
 # A weight of 0 would not do for these: one has none, and the other would still crowd out links by name.
-_STEPS = {"later": (currency, "prefer_later"), "linked": (Hops, "_by_title")}
+_STEPS = {"later": (currency, "prefer_current"), "linked": (Hops, "_by_title")}
 _FLOORS = {
     "LoCoMo recall@5": 0.73,
     "LoCoMo recall@10": 0.80,

@@ -12,8 +12,8 @@ from memex.graph.assertions import USER
 from memex.graph.rules import events, mentions, signals, statements
 from memex.hooks import calls
 from memex.ingest import records
-from memex.language import decisions, tool_output
-from memex.review.clauses import clauses_of
+from memex.language import changes, decisions, tool_output
+from memex.review.evidence import clauses_of
 from memex.search.query import analyse
 from memex.text import chunking, dates, echoes, links, periods, secrets
 from memex.text.decoding import decode
@@ -65,7 +65,11 @@ PARSERS = {
     "graph rules": (graph_rules, "graph", "text"),
     "takeaways": (lambda text, at: decisions.takeaways(text, "user", at), "hooks", "graph"),
     "commands": (lambda text, _: (tool_output.acting(text), calls.signals_in_text(text)), "hooks"),
-    "clauses": (lambda text, _: (clauses_of(text, "Wren"), sameness.wording(text)), "review", "graph"),
+    "clauses": (
+        lambda text, _: ([clauses_of(said) for said in changes.statements_in(text)], sameness.wording(text)),
+        "review",
+        "graph",
+    ),
 }
 
 

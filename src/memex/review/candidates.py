@@ -29,9 +29,10 @@ class Budget(NamedTuple):
 
 
 # Something that was stored on purpose is worth more of the judge's time than a turn of a conversation.
-FOR_A_MEMORY, FOR_A_TURN, FOR_AN_ANSWER = Budget(6, 0.5), Budget(2, 1.3), Budget(0, 1.6)
+FOR_A_MEMORY, FOR_A_TURN, FOR_AN_ANSWER = Budget(6, 0.6), Budget(2, 1.3), Budget(0, 1.6)
 FOUND_BY_MEANING, FOUND_BY_WORDS, LAST_WRITTEN, TERMS_SOUGHT = 24, 12, 8, 12
-WEIGHT_OF_WORDS = 0.6
+# What the share of common words, and the rarest of them, such as a name, add to closeness in meaning.
+WEIGHT_OF_WORDS, WEIGHT_OF_RAREST = 0.5, 0.4
 
 
 class Pair(NamedTuple):
@@ -112,11 +113,14 @@ class Finder:
         return {key: cosines.get(key) for key in keys}
 
     def _closeness(self, cosine: float | None, overlap: float) -> float:
-        """Add the shared words to the cosine, which counts 0 at chance and 1 at the model's floor."""
+        """Add the shared words to the cosine, which counts 0 at chance and 1 at the model's floor.
+
+        Without vectors, words stand in for the cosine too.
+        """
         if cosine is None or not self._embedder:
-            return (1 + WEIGHT_OF_WORDS) * overlap
+            return 3 * overlap
         unrelated, floor = self._embedder.unrelated, self._embedder.floor
-        return (cosine - unrelated) / (floor - unrelated) + WEIGHT_OF_WORDS * overlap
+        return (cosine - unrelated) / (floor - unrelated) + overlap
 
     def _best_statements(self, new: Entry, other: Entry, said_at: int | None) -> Iterator[tuple[float, Pair]]:
         """Yield the pairs of statements of two passages that share most, each with that share."""
@@ -141,10 +145,12 @@ class Finder:
             yield overlap, Pair(earlier, later, at, statement, told, is_whole, is_simultaneous)
 
     def _overlap(self, one: str, other: str) -> float:
-        """Return the cosine of two statements' words, each weighed by its rarity."""
+        """Return what two statements' common words are worth, each weighed by its rarity."""
         ours, theirs = self._terms(one), self._terms(other)
-        shared = sum(weight for term, weight in ours.items() if term in theirs)
-        return shared and shared / (sum(ours.values()) * sum(theirs.values())) ** 0.5
+        if not (shared := [weight for term, weight in ours.items() if term in theirs]):
+            return 0.0
+        share: float = sum(shared) / (sum(ours.values()) * sum(theirs.values())) ** 0.5
+        return WEIGHT_OF_WORDS * share + WEIGHT_OF_RAREST * (max(shared) / self._lexicon.weight_at(1)) ** 2
 
     def _weighted_terms(self, text: str) -> dict[str, float]:
         return self._lexicon.weights([word.term for word in meaningful_words(text)])

@@ -23,7 +23,10 @@ class Lexicon:
 
     def weight(self, term: str) -> float:
         """Inverse document frequency, never negative. An absent term weighs as much as the rarest."""
-        count = max(self.count(term), 1)
+        return self.weight_at(max(self.count(term), 1))
+
+    def weight_at(self, count: int) -> float:
+        """Return the weight of a term that so many passages hold."""
         return math.log(1 + (max(self.passages, 1) - count + 0.5) / (count + 0.5))
 
     def weights(self, terms: Sequence[str]) -> dict[str, float]:
