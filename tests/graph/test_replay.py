@@ -25,7 +25,7 @@ DERIVED = (
     "SELECT * FROM relations ORDER BY id",
     "SELECT id, relation_id FROM claims ORDER BY id",
     "SELECT kind, subject, other FROM reviews ORDER BY 1, 2, 3",
-    "SELECT id, outdated_at FROM facts ORDER BY id",
+    "SELECT * FROM verdicts ORDER BY key, later_key, at",
 )
 
 

@@ -53,7 +53,7 @@ def test_the_later_team_comes_first_whichever_was_stored_first(request, fixture,
     assert (then.content, then.outdated) == (PAYMENTS, False)
     [ended] = kb.graph.relations(as_of="2026-02-01")
     assert (str(ended.invalid_at.date()), ended.ended_by) == ("2026-03-01", uris[SEARCH])
-    assert "later value" in ended.ended_because
+    assert "another value" in ended.ended_because
 
 
 @pytest.mark.parametrize("fixture", ["kb", "plain_kb"])
@@ -125,7 +125,7 @@ def test_a_stated_change_ends_the_old_value_and_can_be_undone(plain_kb):
             "Atlas now uses Redis for caching",
             {"Atlas uses Postgres", "Atlas uses Redis"},
         ),
-        ("Atlas uses Foobar", "Atlas now uses Bazqux", {"Atlas uses Bazqux"}),
+        ("Atlas uses Foobar", "Atlas now uses Bazqux", {"Atlas uses Foobar", "Atlas uses Bazqux"}),
         ("Atlas runs on port 80", "Atlas moved to port 8080", {"Atlas listens on port 8080"}),
         ("Atlas uses Redis", "Atlas dropped Redis connections under load", {"Atlas uses Redis"}),
         (
@@ -380,9 +380,10 @@ def test_the_same_statement_in_two_projects_ends_in_one(plain_kb):
     for folder in ("shop", "cli"):
         plain_kb.remember("We use Redis", folder=folder)
     plain_kb.remember("We no longer use Redis", folder="cli")
-    assert [found(plain_kb, "redis", folder=folder) for folder in ("shop", "cli")] == [
-        ["We use Redis"],
-        ["We no longer use Redis"],
+    hits = (plain_kb.search("redis", folder=folder).results for folder in ("shop", "cli"))
+    assert [[(hit.content, hit.outdated) for hit in own] for own in hits] == [
+        [("We use Redis", False)],
+        [("We no longer use Redis", False), ("We use Redis", True)],
     ]
 
 

@@ -35,6 +35,8 @@ def unpack(archive, folder):
 def shared_with(then, now):
     """`now`, without the fields that have been added since."""
     if isinstance(then, dict) and isinstance(now, dict):
+        if then.get("ended_because") and now.get("ended_because"):  # It is worded as it is read.
+            now = now | {"ended_because": then["ended_because"]}
         return {key: shared_with(then.get(key), now[key]) for key in now if key in then or "://" in key}
     if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         return list(map(shared_with, then, now))

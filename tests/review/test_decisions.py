@@ -13,13 +13,12 @@ def item(kb, kind):
 
 
 @pytest.mark.parametrize("as_facts", [False, True])
-@pytest.mark.parametrize(("answer", "stays"), [({"accept": True}, NEW), ({"keep": "2"}, OLD)])
-def test_a_conflict_is_settled_and_can_be_reopened(plain_kb, as_facts, answer, stays):
-    kb = plain_kb
-    for text, at in ((OLD, "2024-01-01"), (NEW, "2024-06-01")):
-        kb.remember(text, valid_from=at) if as_facts else kb.store(text, at=at)
+@pytest.mark.parametrize(("answer", "stays"), [({"accept": True}, OLD), ({"keep": "1"}, NEW)])
+def test_a_conflict_is_settled_and_can_be_reopened(kb, as_facts, answer, stays):
+    for text, at, trust in ((OLD, "2024-01-01", "user"), (NEW, "2024-06-01", "agent")):
+        kb.remember(text, valid_from=at, trust=trust) if as_facts else kb.store(text, at=at, trust=trust)
     conflict = item(kb, "conflict")
-    assert conflict.payload.because == "it is the later"
+    assert conflict.payload.because == "it has the higher trust"
     assert kb.review.submit(conflict.id, dry_run=True, **answer).diff.startswith("-The mascot")
     assert len(found(kb, "mascot")) == 2
     done = kb.review.submit(conflict.id, **answer)
@@ -30,13 +29,13 @@ def test_a_conflict_is_settled_and_can_be_reopened(plain_kb, as_facts, answer, s
     assert sorted(found(kb, "mascot")) == [NEW, OLD]
 
 
-def test_both_can_be_let_stand(plain_kb):
-    plain_kb.store(OLD, at="2024-01-01")
-    plain_kb.store(NEW, at="2024-06-01")
-    plain_kb.review.submit(item(plain_kb, "conflict").id, keep="both")
-    assert plain_kb.review.factcheck(OLD).verdict == "verified"
-    assert [each for each in plain_kb.review.lint() if each.kind == "contradiction"] == []
-    assert [hit.conflicts for hit in plain_kb.search("mascot").results] == [[], []]
+def test_both_can_be_let_stand(kb):
+    kb.import_records({"text": text, "at": "2024-01-01"} for text in (OLD, NEW))
+    assert kb.review.factcheck(OLD).verdict == "uncertain"
+    kb.review.submit(item(kb, "conflict").id, keep="both")
+    assert kb.review.factcheck(OLD).verdict == "verified"
+    assert [problem for problem in kb.review.lint() if problem.kind == "contradiction"] == []
+    assert [hit.conflicts for hit in kb.search("mascot").results] == [[], []]
 
 
 def test_trust_comes_first_and_an_agent_cannot_overrule_the_user(plain_kb):

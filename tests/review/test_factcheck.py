@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -7,13 +6,11 @@ from hypothesis import strategies as st
 
 import memex
 from memex.domain.vocabulary import Actor
-from memex.review.clauses import clauses_of
-from memex.review.comparing import Stance, are_at_odds, stance
 from memex.review.contradicting import link_all
+from memex.review.evidence import clauses_of
 from tests.helpers import run, sql
 from tests.providers.server import error
 
-PAIRS = list(map(json.loads, Path(__file__).with_name("pairs.jsonl").read_text("utf-8").splitlines()))
 OLD, NEW = "The mascot was designed by Pip.", "The mascot was designed by Bramble."
 
 
@@ -25,22 +22,13 @@ def replaced(kb, **newer):
     return kb.store(OLD, at="2024-01-01").uri, kb.store(NEW, at="2024-06-01", **newer).uri
 
 
-def test_grammar_tells_one_value_from_many():
-    def clash(pair):
-        return any(are_at_odds(a, b) for a in clauses_of(pair["old"]) for b in clauses_of(pair["new"]))
-
-    assert not clash({"old": "Ghent is old. The mayor is Ada.", "new": "Porto is sunny. The mayor is Bram."})
-    assert [pair for pair in PAIRS if pair["both_hold"] and clash(pair)] == []
-    assert len([pair for pair in PAIRS if not pair["both_hold"] and not clash(pair)]) <= 5
-
-
 @given(
     st.text("ab AB'1.,:;-?\n東", max_size=30),
     st.lists(st.sampled_from(["is", "not", "the", "of", "and", "'s", "Ada", "uses", "was", "by"])),
 )
-def test_any_text_can_be_compared_and_states_itself(noise, words):
-    for clause in clauses_of(f"{' '.join(words)} {noise}"):
-        assert stance(clause, clause) in (Stance.STATES, Stance.DENIES)
+def test_any_text_splits_into_clauses_that_keep_its_words(noise, words):
+    sentence = f"{' '.join(words)} {noise}"
+    assert set(" ".join(clauses_of(sentence)).replace(",", " ").split()) >= set(words) - {"and"}
 
 
 CASES = [
@@ -86,36 +74,51 @@ CASES = [
 ]
 
 
-def test_verdicts(plain_kb):
-    plain_kb.import_records({"text": stored, "folder": f"f{n}"} for n, (stored, _, _) in enumerate(CASES))
-    got = [
-        (stored, claim, verdict(plain_kb, claim, folder=f"f{n}"))
-        for n, (stored, claim, _) in enumerate(CASES)
-    ]
-    assert [each for each in got if each not in CASES] == []
+WITHOUT_A_MODEL = [
+    ("Billing uses Redis for sessions.", "billing uses redis", "verified"),
+    ("The kiln is hot, and the wheel needs oil.", "The wheel needs oil", "verified"),
+    ("The kiln is hot and needs oil.", "The kiln needs oil", "verified"),
+    ("The kiln isn't hot.", "The kiln is hot", "contradicted"),
+    ("The kiln is not hot on Sundays.", "The kiln is hot", "uncertain"),
+    ("The offset is -5.", "The offset is 5", "uncertain"),
+    ("The glaze is mixed in C++.", "The glaze is mixed in C", "uncertain"),
+    ("Ada works for Umber Labs.", "Ada works at Umber Labs", "verified"),
+    ("Ada lives in Ghent.", "Ada lives in Porto", "contradicted"),
+    ("Maybe Billing uses Redis.", "Billing uses Redis", "uncertain"),
+    ("Does Billing use Redis?", "Billing uses Redis", "uncertain"),
+    ("Billing uses Redis.", "Penguins eat krill", "no_match"),
+    ("我们明天迁移数据库", "我们明天迁移数据库", "verified"),
+]
 
 
-def test_a_replaced_statement_shows_its_successor_and_held_before(plain_kb):
-    old, new = replaced(plain_kb)
-    checked = plain_kb.review.factcheck(OLD)
+@pytest.mark.parametrize(("fixture", "cases"), [("kb", CASES), ("plain_kb", WITHOUT_A_MODEL)])
+def test_verdicts(request, fixture, cases):
+    kb = request.getfixturevalue(fixture)
+    kb.import_records({"text": stored, "folder": f"f{n}"} for n, (stored, _, _) in enumerate(cases))
+    got = [(stored, claim, verdict(kb, claim, folder=f"f{n}")) for n, (stored, claim, _) in enumerate(cases)]
+    assert [case for case in got if case not in cases] == []
+
+
+def test_a_replaced_statement_shows_its_successor_and_held_before(kb):
+    old, new = replaced(kb)
+    checked = kb.review.factcheck(OLD)
     assert checked.verdict == "contradicted"
     assert [(each.uri, each.outdated) for each in checked.supporting + checked.contradicting] == [
         (old, True),
         (new, False),
     ]
-    assert verdict(plain_kb, NEW) == verdict(plain_kb, OLD, as_of="2024-03-01") == "verified"
+    assert verdict(kb, NEW) == verdict(kb, OLD, as_of="2024-03-01") == "verified"
 
 
-def test_less_trust_and_other_projects_replace_nothing(plain_kb):
-    replaced(plain_kb, trust="agent")
-    assert (verdict(plain_kb, OLD), verdict(plain_kb, NEW)) == ("verified", "contradicted")
-    plain_kb.store("The default branch is main.", folder="a")
-    plain_kb.store("The default branch is trunk.", folder="b")
-    assert verdict(plain_kb, "The default branch is main") == "verified"
+def test_less_trust_and_other_projects_replace_nothing(kb):
+    replaced(kb, trust="agent")
+    assert (verdict(kb, OLD), verdict(kb, NEW)) == ("verified", "contradicted")
+    kb.store("The default branch is main.", folder="a")
+    kb.store("The default branch is trunk.", folder="b")
+    assert verdict(kb, "The default branch is main") == "verified"
 
 
-def test_what_has_ended_does_not_verify(plain_kb):
-    kb = plain_kb
+def test_what_has_ended_does_not_verify(kb):
     first = kb.remember("Lunch is catered by the deli").uri
     second = kb.remember("Everyone brings a packed lunch", supersedes=first).uri
     assert [each.uri for each in kb.review.factcheck("Lunch is catered by the deli").contradicting] == [
@@ -133,10 +136,10 @@ def test_what_has_ended_does_not_verify(plain_kb):
     assert verdict(kb, "The upload limit is 50 MB") == "no_match"
 
 
-def test_contradictions_are_linked_both_ways_until_they_end(plain_kb, data):
-    old, new = replaced(plain_kb)
-    plain_kb.import_records({"text": f"Billing uses {tool}."} for tool in ("Redis", "Kafka"))
-    db, actor = plain_kb._context.db, Actor("test", 1)
+def test_contradictions_are_linked_both_ways_until_they_end(kb, data):
+    old, new = replaced(kb, trust="agent")
+    kb.import_records({"text": f"Billing uses {tool}."} for tool in ("Redis", "Kafka"))
+    db, actor = kb._context.db, Actor("test", 1)
 
     def links():
         return set(sql(data / "kb/default.db", "SELECT origin, target FROM links WHERE type = 'contradicts'"))
@@ -144,16 +147,16 @@ def test_contradictions_are_linked_both_ways_until_they_end(plain_kb, data):
     assert (link_all(db, actor, True), links()) == (1, set())
     assert (link_all(db, actor, False), links()) == (1, {(old, new), (new, old)})
     assert link_all(db, actor, False) == 0
-    assert {hit.uri: hit.conflicts for hit in plain_kb.search("mascot").results} == {old: [new], new: [old]}
-    plain_kb.update(old, "The first mascot was a sock puppet.")
-    assert plain_kb.review.compact(kinds="conflict").items == []
-    assert (link_all(db, actor, False), links(), plain_kb.status().conflicts) == (0, set(), 0)
+    assert {hit.uri: hit.conflicts for hit in kb.search("mascot").results} == {old: [new], new: [old]}
+    kb.update(old, "The mascot is a sock puppet.")
+    assert kb.review.compact(kinds="conflict").items == []
+    assert (link_all(db, actor, False), links(), kb.status().conflicts) == (0, set(), 0)
 
 
-def test_the_llm_judges_but_only_from_current_records(plain_kb, chat_server):
-    replaced(plain_kb)
-    plain_kb.store("Ada cannot stand coriander.")
-    plain_kb.use_llm(chat_server.llm)
+def test_the_llm_judges_but_only_from_current_records(kb, chat_server):
+    replaced(kb)
+    kb.store("Ada cannot stand coriander.")
+    kb.use_llm(chat_server.llm)
     reply = {
         "verdict": "verified",
         "confidence": 0.9,
@@ -162,12 +165,12 @@ def test_the_llm_judges_but_only_from_current_records(plain_kb, chat_server):
         "contradicting": [],
     }
     chat_server.script(f"<think>hm</think>{json.dumps(reply)}")
-    checked = plain_kb.review.factcheck("Ada hates coriander")
+    checked = kb.review.factcheck("Ada hates coriander")
     assert (checked.verdict, checked.judge, len(checked.supporting)) == ("verified", "llm", 1)
-    assert verdict(plain_kb, "Ada hates coriander", llm=False) == "uncertain"
+    assert kb.review.factcheck("Ada hates coriander", llm=False).judge == "rules"
     for bad in (reply, "", {"verdict": "sure"}, error(500)):
         chat_server.script(bad)
-        checked = plain_kb.review.factcheck(OLD)
+        checked = kb.review.factcheck(OLD)
         assert (checked.verdict, checked.judge) == ("contradicted", "rules")
         assert "without the LLM" in checked.warning
 
@@ -178,8 +181,8 @@ def test_bad_statements_are_refused(plain_kb):
             plain_kb.review.factcheck(bad)
 
 
-def test_the_command(plain_kb):
-    replaced(plain_kb)
+def test_the_command(kb):
+    replaced(kb)
     shown = run("factcheck", OLD).stdout
     assert shown.startswith("Contradicted")
     assert f"{OLD} (outdated)" in shown

@@ -125,7 +125,7 @@ def _is_a_version(claim: ClaimRow) -> bool:
 
 def _replaced_by(claim: ClaimRow, live: list[Span]) -> list[Span]:
     rivals = [span for span in live if span.first.value_id != claim.value_id and _is_earlier(span, claim)]
-    if claim.mode == "set":
+    if claim.mode == "set" or (claim.mode != "add" and traits(claim.slot).single):
         return rivals
     alike = [span for span in rivals if claim.family and span.first.family == claim.family]
     if claim.mode == "add":
