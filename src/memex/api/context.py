@@ -12,6 +12,7 @@ from memex.domain.vocabulary import Actor, trust_rank
 from memex.domain.wikis import QUEUE_KIND
 from memex.graph import extracting
 from memex.hooks import distilling, facts, upgrading
+from memex.ingest import code_history
 from memex.jobs import embedding
 from memex.jobs.worker import Worker
 from memex.models.kb_models import KbModels
@@ -66,6 +67,7 @@ class Context:
             extracting.BY_LLM: partial(extracting.by_llm, db, models),
             format_2.JOB_KIND: partial(upgrading.upgrade, db),
             facts.BY_LLM: partial(facts.by_llm, db, models),
+            code_history.JOB_KIND: partial(code_history.run_job, db),
         }
         if not models.disabled:
             handlers[embedding.KIND] = partial(embedding.embed, db, models, settings)

@@ -10,6 +10,7 @@ from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.records import Job, JobStatus, Progress, no_progress
 from memex.domain.vocabulary import choose
 from memex.domain.wikis import QUEUE_KIND
+from memex.ingest import code_history
 from memex.storage import jobs
 from memex.storage.database import Transaction
 from memex.storage.jobs import JobRow
@@ -61,6 +62,8 @@ class Jobs:
             jobs.make_due(tx, but=agent_llm.JOB_KIND)  # These wait for their conversations to finish.
         self._finish_agents_jobs([None])
         self._context.run_jobs(None, None, progress)
+        if self._context.patient:
+            code_history.check_here(self._context.db)
 
     def _finish_agents_jobs(self, job_ids: Sequence[str | None]) -> None:
         self._context.distiller.finish(None if None in job_ids else list(filter(None, job_ids)))

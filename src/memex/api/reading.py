@@ -13,7 +13,7 @@ from memex.domain.vocabulary import choose
 from memex.graph import finding, walking
 from memex.graph.describing import Describer, marks, weightiest_change
 from memex.hooks import diaries
-from memex.storage import audit, facts, lookup, passages, relations, sources, turns, usage
+from memex.storage import audit, facts, gone, lookup, passages, relations, sources, turns, usage
 from memex.storage.database import Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.lookup import Place
@@ -82,8 +82,11 @@ def describe(tx: Transaction, kb_id: str, address: str) -> Source | Fact:
         return Describer(tx, kb_id).as_facts([relation])[0]
     found = lookup.resolve(tx, address)
     if isinstance(found, Place):
-        return describe_source(tx, found.source, found.revision)
-    return Describer(tx, kb_id).fact(found)
+        source = describe_source(tx, found.source, found.revision)
+        text = "" if source.forgotten or source.kind not in gone.KINDS else _text(tx, found, "document")
+        return replace(source, gone=gone.named_in(tx, [(source.kind, source.folder, text)])[0])
+    fact = Describer(tx, kb_id).fact(found)
+    return replace(fact, gone=gone.named_in(tx, [("fact", fact.folder, fact.statement)])[0])
 
 
 def describe_source(tx: Transaction, source: SourceRow, revision: RevisionRow | None) -> Source:

@@ -15,6 +15,7 @@ from memex.domain.names import page_address
 from memex.domain.results import SearchResult
 from memex.domain.scope import Filters, Scope
 from memex.domain.vocabulary import choose
+from memex.ingest import code_history
 from memex.search import budget
 from memex.search.request import GRANULARITIES, GraphOptions, Request, check_mode, check_queries
 from memex.storage import pages, query_log, usage
@@ -75,7 +76,7 @@ def within(
         expand_graph=expand_graph,
         target=target,
     )
-    result = _with_pages_marked(context, context.engine.search(request))
+    result = _with_pages_marked(context, _checked_against_code(context, request))
     if not logged:
         return result
     asked = redact(" | ".join(request.queries))[:_LOGGED_CHARACTERS]
@@ -91,6 +92,17 @@ def within(
                 hits=len(result.results),
                 milliseconds=milliseconds,
             )
+    return result
+
+
+def _checked_against_code(context: Context, request: Request) -> SearchResult:
+    """Search, with what is gone from the working directory's code up to date if the caller can wait."""
+    if not (context.remote or context.db.read_only):
+        code_history.before_search(context.db, context.channel, can_wait=context.patient)
+    result = context.engine.search(request)
+    names = {name for hit in result.results for name in hit.gone}
+    if names and context.patient and code_history.clear_if_back(context.db, names):
+        return context.engine.search(request)
     return result
 
 

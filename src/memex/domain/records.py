@@ -149,6 +149,7 @@ class Source:
     outdated: bool = False
     possibly_changed: bool = False
     changed_by: Replacement | None = None
+    gone: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,6 +181,7 @@ class Fact:
     outdated: bool = False
     possibly_changed: bool = False
     changed_by: Replacement | None = None
+    gone: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,6 +34,7 @@ class Hit:
     may have, or has replaced a part; `changed_by` has the later statement. A `stale` page cites something
     which has since changed. A hit of type `web` is not stored, and its `uri` is its URL. An
     agent's turn has the beginning of the `request` that it answers, and the `files` that were changed.
+    `gone` has the files and symbols that it names and that its project's code no longer has.
     """
 
     id: str
@@ -63,6 +64,7 @@ class Hit:
     files: list[str] = field(default_factory=list)
     possibly_changed: bool = False
     changed_by: Replacement | None = None
+    gone: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -41,6 +41,7 @@ _MEANINGS = {
     "replaces": "It replaced a statement that matches",
     "later": "It may have changed a statement that matches",
     "corrects": "It is a correction of what matches",
+    "gone": "It names a file or symbol that the code no longer has",
     "outdated": "Something later has replaced what it states",
 }
 

@@ -34,6 +34,11 @@ def standing(record: Hit | Source | Fact) -> str:
     return "possibly changed" if record.possibly_changed else ""
 
 
+def gone_told(record: Hit | Source | Fact) -> str:
+    """Say which of the files and symbols that a record names its project no longer has, or nothing."""
+    return f"Gone from the code: {', '.join(record.gone)}" if record.gone else ""
+
+
 def change_told(change: Replacement, whole: bool) -> str:
     """Say in one line what changed a statement. `whole` is false if its record also says something else."""
     verb = "Replaced" if whole else "Replaced in part" if change.sure else "May have changed"

@@ -5,7 +5,7 @@ from memex.domain.names import source_address
 from memex.hooks import context_block
 from memex.hooks.context_block import Recalled
 from memex.hooks.excerpts import clipped, file_names
-from memex.hooks.items import item
+from memex.hooks.items import item, with_gone_marked
 from memex.hooks.outlines import outline
 from memex.storage import recall, verdicts
 from memex.storage.database import Condition, Row, Transaction
@@ -33,16 +33,17 @@ def brief(tx: Transaction, where: Condition, branch: str, max_tokens: int) -> tu
     changes = verdicts.chains(tx, [row["key"] for row in rows], now)
     rows = [told for row in rows if (told := _as_it_stands(tx, where, row, changes))]
     rows.sort(key=lambda row: (not row["pinned_at"], row["category"] != categories.PREFERENCE))
-    persons = [_statement(row) for row in rows if row["pinned_at"] or row["trust"]]
+    persons = _statements(tx, [row for row in rows if row["pinned_at"] or row["trust"]])
     others = [row for row in rows if not (row["pinned_at"] or row["trust"])]
-    agents = [_statement(row) for row in others if not row["mined"]]
-    mined = [_statement(row) for row in others if row["mined"]][:MAX_MINED]
+    agents = _statements(tx, [row for row in others if not row["mined"]])
+    mined = _statements(tx, [row for row in others if row["mined"]])[:MAX_MINED]
     diaries = recall.latest_diaries(tx, where, branch, MAX_CONVERSATIONS)
     conversations = [
         found
         for number, diary in enumerate(diaries)
         if (found := _conversation(tx, diary, where.parameters["thread"], in_full=number == 0)).content
     ]
+    conversations = with_gone_marked(tx, conversations)
     # Room is given out in this order, and whatever a person stored comes before all the rest.
     claims = [*persons, *conversations[:1], *agents, *mined[:2], *conversations[1:2]]
     claims += [*mined[2:], *conversations[2:]]
@@ -65,6 +66,12 @@ def _as_it_stands(tx: Transaction, where: Condition, row: Row, changes: Changes)
     earlier = "It replaced" if change.outdates else "It may have changed"
     later, said = (clipped(text, MAX_STATEMENT // 2 - 15) for text in (last.later_statement, row["text"]))
     return row | {"text": f"{later} ({earlier}: {said})", "at": last.at}
+
+
+def _statements(tx: Transaction, rows: list[Row]) -> list[Recalled]:
+    """Word statements. Those that name code which is gone come last, unless they are pinned."""
+    plain = [_statement(row) for row in rows]
+    return sorted(with_gone_marked(tx, plain), key=lambda own: own not in plain and "pinned" not in own.why)
 
 
 def _statement(row: Row) -> Recalled:

@@ -18,7 +18,7 @@ from memex.hooks.calls import FIXED, OPEN, TRIED, Signal
 from memex.hooks.mining import Miner
 from memex.hooks.routing import Router
 from memex.hooks.spool import FORMAT, TRANSCRIPT, Spool
-from memex.ingest import writer
+from memex.ingest import code_history, writer
 from memex.ingest.drafts import make_draft
 from memex.ingest.planning import Intent
 from memex.storage import recall_log, sources, usage
@@ -143,4 +143,6 @@ def _store_turns(db: Database, event: dict[str, Any], hooks_folder: Path, until:
     if event.get("diary"):
         for each in [thread] if thread else miner.threads:
             diaries.keep(db, CHANNEL, each)
+    if directory := event.get("directory"):
+        code_history.queue_if_moved(db, Path(directory), CHANNEL)
     return True

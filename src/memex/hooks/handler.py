@@ -122,9 +122,10 @@ class Hook:
                     for item in known_errors.answer(tx, where, error.uri or "", error.error)
                 ]
                 waiting = items.with_ids(tx, where, held) if held else []
+                due = items.with_gone_marked(tx, [*fixes, *waiting])
             if held:
                 self._conversation.note(held=[])
-            unseen = [item for item in (*fixes, *waiting) if item.uri not in request["shown"]]
+            unseen = [item for item in due if item.uri not in request["shown"]]
             found = context_block.fitting(unseen, request["tokens"])
         # What was held back for want of a way to inject it was logged with its prompt.
         if given := [item for item in found if id_in(item.uri) not in held]:
@@ -182,7 +183,8 @@ class Hook:
 
     def _spool_turns(self, label: str, **event: Any) -> None:
         thread, mine = self._event.conversation, MINE in self._actions
-        self._spool.add(label, thread=thread, folder=self._project, mine=mine, **event)
+        directory = str(self._event.directory)
+        self._spool.add(label, thread=thread, folder=self._project, directory=directory, mine=mine, **event)
 
     def _request(self) -> dict[str, Any]:
         """Describe the reader to whoever answers: a server, or else this process."""

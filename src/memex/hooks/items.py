@@ -7,15 +7,16 @@ from pathlib import Path
 
 from memex.domain import categories
 from memex.domain.hooks import is_agent
-from memex.domain.names import fact_address, source_address
+from memex.domain.names import fact_address, id_in, source_address
 from memex.hooks.context_block import Recalled
 from memex.hooks.excerpts import clipped, excerpt, file_names
-from memex.storage import recall, verdicts
+from memex.storage import gone, recall, verdicts
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.verdicts import Changes
 
 # In characters. The first exchange is told at more length than those after it.
 MAX_FIRST, MAX_FOLLOWING, MAX_PASSAGE = 340, 250, 700
+MAX_GONE_NAMES = 3
 
 
 def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
@@ -39,6 +40,20 @@ def with_changes(
     changes = verdicts.chains(tx, [row["key"] for row in rows], where.parameters["now"]) if rows else {}
     items = [own for row in rows for own in with_its_change(tx, where, word(row), changes, [row["key"]])]
     return list({own.uri: own for own in items}.values())
+
+
+def with_gone_marked(tx: Transaction, items: Sequence[Recalled]) -> list[Recalled]:
+    """Say in each item's label which of the files and symbols that it names the code no longer has."""
+    if not (items and gone.any_known(tx)):
+        return list(items)
+    places = gone.kinds_and_folders(tx, [id_in(own.uri) for own in items])
+    found = gone.named_in(tx, [(*places.get(id_in(own.uri), ("", "")), own.content) for own in items])
+    return [
+        own._replace(label=f"{own.label}, gone from the code: {' '.join(names[:MAX_GONE_NAMES])}")
+        if names
+        else own
+        for own, names in zip(items, found, strict=True)
+    ]
 
 
 def _whole_item(tx: Transaction, row: Row) -> Recalled:

@@ -8,11 +8,11 @@ from memex.domain.hooks import is_agent
 from memex.domain.names import id_in
 from memex.hooks import signals
 from memex.hooks.context_block import Recalled
-from memex.hooks.items import MAX_FIRST, MAX_FOLLOWING, exchange_item, item, with_its_change
+from memex.hooks.items import MAX_FIRST, MAX_FOLLOWING, exchange_item, item, with_gone_marked, with_its_change
 from memex.hooks.signals import Candidate, Meaning
 from memex.hooks.situation import Situation
 from memex.search import model
-from memex.storage import recall, verdicts
+from memex.storage import gone, recall, verdicts
 from memex.storage.database import Condition, Transaction
 from memex.text.terms import fold
 
@@ -44,8 +44,9 @@ def for_prompt(
     """Return what to give, best first. What was `shown` already is not given again."""
     found, query = signals.candidates(tx, where, situation, meaning)
     told = recall.exchanges_of(tx, [id_in(address) for address in shown]) if shown else ()
-    chosen = choose(judge(found), limit, told)
-    return without_repeats(as_items(tx, where, chosen, query.weights), situation.prompt, shown)[:limit]
+    chosen = choose(_gone_last(tx, judge(found)), limit, told)
+    items = without_repeats(as_items(tx, where, chosen, query.weights), situation.prompt, shown)
+    return with_gone_marked(tx, items[:limit])
 
 
 def judge(found: Iterable[Candidate], models: Models = SHIPPED) -> list[Candidate]:
@@ -58,6 +59,14 @@ def judge(found: Iterable[Candidate], models: Models = SHIPPED) -> list[Candidat
             verdicts.append((1 / (1 + math.exp(-sum(parts.values()))), models.speaks_at[name][column], parts))
         candidate.chance, candidate.needed, candidate.why = max(verdicts, key=lambda own: own[0] / own[1])
     return sorted(found, key=lambda candidate: (-candidate.chance / candidate.needed, -candidate.best["at"]))
+
+
+def _gone_last(tx: Transaction, ranked: Sequence[Candidate]) -> list[Candidate]:
+    """Put a likely candidate that names code which is gone behind the other likely ones."""
+    likely = [own for own in ranked if own.chance >= own.needed]
+    names = gone.named_in(tx, [(own.best["kind"], own.best["folder"], own.best["text"]) for own in likely])
+    lowered = [own for own, found in zip(likely, names, strict=True) if found]
+    return [*(own for own in likely if own not in lowered), *lowered, *ranked[len(likely) :]]
 
 
 def choose(ranked: Sequence[Candidate], limit: int, told: Collection[str] = ()) -> list[Candidate]:

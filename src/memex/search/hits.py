@@ -8,7 +8,7 @@ from memex.domain.results import Hit, Signal, Why
 from memex.domain.vocabulary import TRUSTS
 from memex.graph.describing import marks
 from memex.search.candidates import Candidate
-from memex.storage import recall, reviews, sources, turns
+from memex.storage import gone, recall, reviews, sources, turns
 from memex.storage.database import Transaction
 
 _DIGITS = 5
@@ -22,6 +22,7 @@ def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], expl
     said = [memory for memory in memories if memory.place]
     settings = turns.settings_of(tx, [memory.owner_id for memory in said]) if said else {}
     files = recall.changed_files(tx, [memory.exchange_id or "" for memory in said]) if said else {}
+    names = gone.named_in(tx, [(own.entry.kind, own.entry.folder, own.entry.text) for own in candidates])
     return [
         Hit(
             id=entry.owner_id,
@@ -47,9 +48,10 @@ def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], expl
             branch=setting.get("branch"),
             request=setting.get("request"),
             files=files.get(memory.exchange_id or "", []),
+            gone=gone_names,
             **(marks(candidate.change, candidate.last_word) if candidate.change else {}),
         )
-        for candidate, memory, own in zip(candidates, memories, addresses, strict=True)
+        for candidate, memory, own, gone_names in zip(candidates, memories, addresses, names, strict=True)
         for entry, setting in [(candidate.entry, settings.get(memory.owner_id, {}))]
     ]
 

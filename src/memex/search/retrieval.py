@@ -15,7 +15,7 @@ from memex.search.fusion import Fusion
 from memex.search.hops import Hops
 from memex.search.query import Query
 from memex.search.request import Request
-from memex.storage import facts, filters, passages
+from memex.storage import facts, filters, gone, passages
 from memex.storage.database import Transaction
 from memex.storage.scoping import Scoping
 
@@ -25,6 +25,7 @@ _LEAST_DEPTH = 64
 _GREATEST_DEPTH = 50_000
 _PASSAGES_AN_OWNER = 3
 _VOTING_FACTS = 20
+_GONE_LOSES = 0.3
 
 
 class Retrieval:
@@ -68,6 +69,7 @@ class Retrieval:
         conversation.level(pool.candidates, fusion)
         fusion.adjust(pool.candidates, scope.moment)
         crowding.prefer_memories(pool.candidates)
+        self._lower_gone(pool.candidates)
         currency.note_relations(self._tx, pool)
         currency.prefer_current(self._tx, query, pool, scope.moment, profile.later)
         currency.prefer_corrections(self._tx, pool)
@@ -77,6 +79,13 @@ class Retrieval:
         if self._request.explain:
             fusion.explain(pool.candidates)
         return pool.candidates
+
+    def _lower_gone(self, candidates: Sequence[Candidate]) -> None:
+        """Lower what names a file or symbol that its project's code no longer has."""
+        records = [(own.entry.kind, own.entry.folder, own.entry.text) for own in candidates]
+        for candidate, names in zip(candidates, gone.named_in(self._tx, records), strict=True):
+            if names:
+                candidate.adjustments["gone"] = -_GONE_LOSES * max(candidate.score, 0)
 
     def _follow_links(self, pool: Pool, fusion: Fusion, links: Associations) -> None:
         with self.timing(LINKS):

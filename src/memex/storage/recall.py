@@ -12,7 +12,7 @@ from memex.storage.verdicts import fact_is_outdated, is_changed
 
 _COLUMNS = (
     "e.key, e.owner_id, e.kind, e.category, e.stage, e.trust, e.at, e.text, e.terms, e.length, e.speaker,"
-    " e.title, e.uri, e.metadata, e.vault_id, e.thread, e.exchange_id, e.branch, e.pinned_at"
+    " e.title, e.uri, e.metadata, e.vault_id, e.thread, e.exchange_id, e.branch, e.pinned_at, e.folder"
 )
 # '0' follows '/', so each range holds just the paths that go on with a slash.
 _IN_PROJECT = "({0} = :project OR ({0} > :project || '/' AND {0} < :project || '0'))"

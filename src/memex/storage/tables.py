@@ -60,6 +60,7 @@ EXPORTED = {
 NOT_EXPORTED = (
     *("properties", "counters", "jobs", "queries", "recalls", "bookmarks", "unscrubbed"),
     *("postings", "vectors", "vector_totals", "vector_signs"),
+    *("removals", "gone_names"),
     *("wiki_jobs", "wiki_changes", "wiki_sources"),
 )
 

@@ -7,7 +7,7 @@ import textwrap
 from memex.api.support import one_line_preview
 from memex.domain.results import Explanation, Hit, SearchResult, Why
 from memex.frontends.cli.terminal import note, say, table
-from memex.frontends.wording import change_told, day, standing
+from memex.frontends.wording import change_told, day, gone_told, standing
 
 _INDENT = "   "
 _LINES_ON_A_TERMINAL = 6
@@ -54,6 +54,8 @@ def _show_hit(rank: int, hit: Hit) -> None:
     say(_INDENT + hit.uri, dim=True)
     if hit.changed_by:
         say(f"{_INDENT}{change_told(hit.changed_by, hit.outdated)} ({hit.changed_by.later_uri})")
+    if hit.gone:
+        say(_INDENT + gone_told(hit))
     if hit.stale:
         say(f"{_INDENT}Stale: a record that it cites has changed")
     for other in hit.conflicts:

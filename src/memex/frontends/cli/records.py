@@ -9,7 +9,7 @@ from memex.domain.records import Entity, Fact, History, Reading, Source
 from memex.domain.times import rfc3339
 from memex.domain.upkeep import Link
 from memex.frontends.cli.terminal import say, table, warn
-from memex.frontends.wording import change_told, day, standing
+from memex.frontends.wording import change_told, day, gone_told, standing
 
 _PREVIEW = 70
 
@@ -102,6 +102,8 @@ def show_reading(reading: Reading) -> None:
         warn(f"{change_told(record.changed_by, record.outdated)} ({record.changed_by.later_uri})")
     elif record.superseded_by:
         warn(f"Superseded by {record.superseded_by}")
+    if record.gone:
+        warn(gone_told(record))
     if record.archived_at and not record.forgotten:
         how = f"Merged into {record.merged_into}" if record.merged_into else "Archived"
         warn(f"{how} on {day(record.archived_at)}; to undo that, run: memex prune restore {record.uri}")

@@ -40,6 +40,7 @@ _CONCISE = (
     "outdated",
     "possibly_changed",
     "changed_by",
+    "gone",
     "stale",
     "conflicts",
 )

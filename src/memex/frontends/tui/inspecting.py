@@ -15,7 +15,7 @@ from memex.domain.results import Explanation, Hit
 from memex.domain.wire import compact_json
 from memex.frontends.explaining import Bar
 from memex.frontends.tui.text import ACCENT, AMBER, FAINT, GREEN, RED, fields, line, plain, tint
-from memex.frontends.wording import change_told, day, standing
+from memex.frontends.wording import change_told, day, gone_told, standing
 
 _TOKENS_SHOWN = 4000
 _RELATIONS_SHOWN = 20
@@ -30,6 +30,7 @@ def record(kb: KnowledgeBase, uri: str) -> Group:
         plain(reading.title or "", "bold"),
         plain(reading.content.strip()),
         plain(rest, FAINT),
+        plain(gone_told(reading.provenance), AMBER),
         _provenance(reading.provenance),
     )
 
@@ -47,6 +48,7 @@ def hit(kb: KnowledgeBase, found: Hit, bars: Sequence[Bar], explanation: Explana
         plain(found.title or "", "bold"),
         plain(found.content.strip()),
         plain(change_told(found.changed_by, found.outdated) if found.changed_by else standing(found), AMBER),
+        plain(gone_told(found), AMBER),
         _section(f"Why it scores {found.score:.3f}", chart),
         _provenance(kb.describe(found.uri)),
         _section(

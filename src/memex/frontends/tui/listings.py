@@ -60,6 +60,7 @@ def search(query: str) -> Listing:
         for hit, bars in zip(result.results, explaining.bars(result.results), strict=True):
             name = ": ".join(filter(None, (hit.title or hit.speaker, hit.content)))
             kind = "outdated" if hit.outdated else "stale" if hit.stale else hit.type
+            kind = "gone" if hit.gone and kind == hit.type else kind
             label = _label(
                 line(name, FAINT * hit.outdated), kind, f"{hit.score:.2f}", day(hit.at), hit.folder
             )

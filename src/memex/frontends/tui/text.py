@@ -32,7 +32,7 @@ _TINTS = {
         "#8d87ff": "semantic episode project",
         GREEN: "keyword fact tool completed",
         "#f178ad": "exact diary feedback event",
-        AMBER: "facts note location queued running ended outdated stale",
+        AMBER: "facts note location queued running ended outdated stale gone",
         "#55aaf5": "graph message relation",
         "#c187f2": "doc code page organization",
         "#fa915c": "person",

@@ -36,6 +36,7 @@ TEMPLATES.globals |= {"version": VERSION, "vocabulary": vocabulary}
 TEMPLATES.filters |= {
     "brief": one_line_preview,
     "change_told": wording.change_told,
+    "gone_told": wording.gone_told,
     "standing": wording.standing,
     "counted": wording.count,
     "figure": "{:,}".format,

@@ -110,3 +110,19 @@ CREATE INDEX verdicts_by_later ON verdicts (later_key);
 
 -- The job waits for those that were queued from this id up to its own.
 ALTER TABLE jobs ADD COLUMN follows TEXT;
+
+-- What each commit of a project's checkout removed. Symbols are hashed, since code may hold secrets.
+CREATE TABLE removals (
+    folder TEXT NOT NULL,
+    commit_hash TEXT NOT NULL,
+    paths TEXT NOT NULL,  -- JSON
+    symbols TEXT NOT NULL,  -- JSON
+    PRIMARY KEY (folder, commit_hash)
+) WITHOUT ROWID;
+
+-- The hashes of those names that are now in neither the working tree nor the trunk.
+CREATE TABLE gone_names (
+    hash TEXT NOT NULL,
+    folder TEXT NOT NULL,
+    PRIMARY KEY (hash, folder)
+) WITHOUT ROWID;

@@ -24,7 +24,10 @@ from memex.storage.sqlite.transaction import SqliteTransaction, begun
 # Built again from the other tables.
 _DERIVED = ("postings", "vector_totals", "vector_signs")
 # A backup's rows of these describe a moment that has passed.
-_PASSING = ("jobs", "queries", "recalls", "reviews", "proposals", "unscrubbed", "vault_files", "note_links")
+_PASSING = (
+    *("jobs", "queries", "recalls", "reviews", "proposals", "unscrubbed", "vault_files", "note_links"),
+    *("removals", "gone_names"),
+)
 # An index's records look like those of a narrow table without rowids.
 MIN_COLUMNS_TO_RECOGNISE = 6
 
