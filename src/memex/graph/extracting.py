@@ -33,7 +33,7 @@ _RECENT = 45 * times.DAY
 class Occasion(NamedTuple):
     """Which observation of the passages this is, and when it was made if not at their own time."""
 
-    observation: int = 1
+    number: int = 1
     at: int | None = None
 
 
@@ -100,7 +100,7 @@ def by_llm(db: Database, models: KbModels, payload: dict[str, Any], _progress: P
 
 def _read_with(db: Database, model: ChatModel, key: int, occasion: Occasion) -> _Recorded:
     with db.read() as tx:
-        done = (key, occasion.observation) in claims.already_extracted(tx, [key], by_llm=True)
+        done = (key, occasion.number) in claims.already_extracted(tx, [key], by_llm=True)
         stating = [] if done else passages.stating(tx, [key])
     findings = {}
     for passage in stating:
@@ -141,7 +141,7 @@ def _record(
     done = claims.already_extracted(tx, findings, by_llm=runs is None)
     occasions = defaultdict(list)
     for key, occasion in stated:
-        if (key, occasion.observation) not in done:
+        if (key, occasion.number) not in done:
             occasions[key].append(occasion)
     # Read again under the lock: a passage may have been forgotten, ended or promoted meanwhile.
     stating = passages.stating(tx, list(occasions))
@@ -211,7 +211,7 @@ def _claim(
         id=new_id(),
         owner_id=passage.owner_id,
         key=passage.key,
-        observation=occasion.observation,
+        observation=occasion.number,
         extractor=said.extractor,
         holder_id=holder,
         slot=predicates.slot_of(said),

@@ -14,6 +14,7 @@ from memex.domain.vocabulary import AGENT, Actor, trust_rank
 from memex.graph import editing
 from memex.graph.timeline import FIRST_WEIGHT
 from memex.ingest import retiring, statements
+from memex.ingest.backlog import remove_passages
 from memex.ingest.cutting import cut
 from memex.ingest.drafts import identity_of
 from memex.storage import (
@@ -69,7 +70,7 @@ def reconcile(tx: Transaction, lost_passages: bool, forgotten: Collection[str], 
     gone = {*forgotten, *mending.audited_ids(tx, "forget"), *(() if lost_passages else unlisted)}
     retiring.forget_again(tx, gone, actor)
     for record_id in still_listed:
-        _unlist(tx, record_id)
+        remove_passages(tx, record_id)
     for record_id in mending.partly_listed(tx) if lost_passages else ():
         _cut_again(tx, record_id)
     for source_id in mending.without_identity(tx):
@@ -183,7 +184,7 @@ def _rebuild_indexes(tx: Transaction) -> None:
 
 
 def _cut_again(tx: Transaction, record_id: str) -> None:
-    _unlist(tx, record_id)
+    remove_passages(tx, record_id)
     record = lookup.by_id(tx, record_id)
     if isinstance(record, FactRow):
         rows = cut(record.statement, prefixes=[", ".join(json.loads(record.about))])
@@ -193,11 +194,6 @@ def _cut_again(tx: Transaction, record_id: str) -> None:
             text, prefixes = sources.content(tx, revision.id), (revision.context, record.speaker)
             rows = cut(text, title=revision.title, prefixes=prefixes, code=record.kind == "code")
             passages.add(tx, [replace(row, revision_id=revision.id) for row in rows])
-
-
-def _unlist(tx: Transaction, record_id: str) -> None:
-    editing.drop_owner(tx, record_id)
-    passages.remove_of(tx, record_id)
 
 
 def _claim_identity(tx: Transaction, source_id: str) -> None:

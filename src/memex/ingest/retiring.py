@@ -6,7 +6,7 @@ from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
 from memex.domain.records import Forgotten
 from memex.domain.vocabulary import AGENT, USER, Actor, trust_rank
-from memex.graph import editing
+from memex.ingest.backlog import remove_passages
 from memex.ingest.permissions import may_change, require_may_change, require_not_a_note
 from memex.ingest.reviving import revive
 from memex.ingest.superseding import repeats_of, text_of
@@ -19,7 +19,6 @@ from memex.storage import (
     lookup,
     memories,
     pages,
-    passages,
     proposals,
     query_log,
     reviews,
@@ -308,8 +307,7 @@ def _redact(tx: Transaction, owner: Owner, actor: Actor, reason: str) -> None:
 
 
 def _unlist(tx: Transaction, owner: Owner) -> None:
-    editing.drop_owner(tx, owner.id)
-    passages.remove_of(tx, owner.id)
+    remove_passages(tx, owner.id)
     reviews.close_all(tx, lookup.address_of(owner))
     links.remove_for_text(tx, lookup.address_of(owner))
 

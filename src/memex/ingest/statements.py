@@ -133,11 +133,11 @@ def remember(
             _observe(tx, fact, statement, actor, stands_alone=cited is None)
             again_now = statement.valid_from is None and actor.trust >= fact.trust
             keys = passages.keys_of_owner(tx, fact.id)
-            work.add(keys, Occasion(fact.observations, times.now() if again_now else None))
+            work.add_repeat(keys, Occasion(fact.observations, times.now() if again_now else None))
         else:
             fact = _create(tx, statement, actor, stands_alone=cited is None)
-            keys = list(passages.add(tx, [replace(row, fact_id=fact.id) for row in rows]))
-            work.add(keys, Occasion())
+            work.add_fact(fact.id, rows)
+            keys = work.store_passages(tx)
         job_ids = [] if backlog else work.enqueue(tx, actor.channel, llm)
         if cited:
             facts.add_evidence(tx, fact.id, cited)

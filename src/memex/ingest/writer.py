@@ -51,9 +51,8 @@ def write(
     with db.write() as tx:
         writer = _Writer(tx, actor, intent, revises)
         written = [writer.apply(draft, rows) for draft, rows in zip(drafts, prepared, strict=True)]
-        stored = zip(passages.add(tx, writer.new_passages), writer.new_passages, strict=True)
-        writer.backlog.add([key for key, row in stored if row.embedded_hash], extracting.Occasion())
-        job_ids = writer.backlog.enqueue(tx, actor.channel, intent is not Intent.BULK or bulk_with_llm)
+        writer.batch.store_passages(tx)
+        job_ids = writer.batch.enqueue(tx, actor.channel, intent is not Intent.BULK or bulk_with_llm)
         return Batch(written, job_ids, next(iter(job_ids), None))
 
 
@@ -61,8 +60,7 @@ class _Writer:
     def __init__(self, tx: Transaction, actor: Actor, intent: Intent, revises: str | None) -> None:
         self._tx, self._actor, self._intent, self._revises = tx, actor, intent, revises
         self._now = times.now()
-        self.new_passages: list[PassageRow] = []
-        self.backlog = Backlog()
+        self.batch = Backlog()
 
     def plan(self, draft: Draft) -> Plan:
         return planning.plan(self._tx, draft, self._actor, self._intent, self._revises)
@@ -122,17 +120,15 @@ class _Writer:
             content_hash=digest(draft.text),
             preview=one_line_preview(draft.text),
         )
-        sources.add_revision(self._tx, revision, draft.text)
+        self.batch.add_revision(self._tx, revision, draft.text, draft.tags, rows)
         if number == 1 or not sources.with_identity(self._tx, draft.identity):
             sources.claim_identity(self._tx, draft.identity, source.id)
-        sources.add_tags(self._tx, source.id, draft.tags)
         if number > 1:
             revive(self._tx, source, self._actor)
             for duplicate in lookup.duplicates_of(self._tx, source):  # It no longer says what they do.
                 revive(self._tx, duplicate, self._actor)
             links.remove_for_text(self._tx, source_address(source.id), revised=True)
             editing.follow_owner(self._tx, source.id)
-        self.new_passages += [replace(row, revision_id=revision.id) for row in rows]
         audit.record(self._tx, self._actor, "store" if number == 1 else "revise", source_address(source.id))
         return source
 
@@ -207,7 +203,7 @@ class _Writer:
             source.observations + 1,
             self._now if draft.at is None and may_change(self._actor, source) else None,
         )
-        self.backlog.add(passages.keys_of_revision(self._tx, source.revision_id), occasion)
+        self.batch.add_repeat(passages.keys_of_revision(self._tx, source.revision_id), occasion)
         audit.record(self._tx, self._actor, "observe", source_address(source.id))
 
     def _vouch_for(self, source: SourceRow, draft: Draft) -> None:

@@ -6,11 +6,9 @@ from dataclasses import replace
 from memex.domain import times
 from memex.domain.names import new_id, source_address
 from memex.domain.vocabulary import USER
-from memex.graph import editing, extracting
-from memex.jobs import embedding
-from memex.storage import erasures, links, passages, reviews, sources, vaults, vectors
+from memex.ingest.backlog import Backlog, remove_passages
+from memex.storage import erasures, links, reviews, sources, vaults, vectors
 from memex.storage.database import Transaction
-from memex.storage.passages import PassageRow
 from memex.storage.sources import RevisionRow, SourceRow
 from memex.storage.vaults import FileRow, VaultRow
 from memex.text.tokens import one_line_preview
@@ -26,7 +24,7 @@ class NoteWriter:
 
     def __init__(self, tx: Transaction, vault: VaultRow) -> None:
         self._tx, self._vault, self._model = tx, vault, vectors.models(tx).current
-        self._passages: list[tuple[PassageRow, bytes | None]] = []
+        self._batch = Backlog()
 
     def write(self, row: FileRow, note: Parsed, at: int) -> None:
         """A row that has a source keeps it, with its address and the vectors of unchanged passages."""
@@ -53,23 +51,17 @@ class NoteWriter:
             trust=source.trust,
             in_bulk=True,
         )
-        sources.overwrite_revision(tx, revision, note.text)
-        sources.add_tags(tx, source.id, note.tags)
+        self._batch.add_revision(
+            tx, revision, note.text, note.tags, note.passages, overwrite=True, known_vectors=kept
+        )
         vaults.set_targets(tx, source.id, [(target, name_of(target)) for target in note.targets])
         listed = {"aliases": json.dumps(note.aliases), "tags": json.dumps(note.tags)}
         vaults.put_file(tx, replace(row, source_id=source.id, problem=note.problem, **listed))
-        self._passages += [
-            (replace(each, revision_id=revision.id), kept.get((each.section, each.text)))
-            for each in note.passages
-        ]
 
     def finish(self) -> None:
-        keys = passages.add(self._tx, [passage for passage, _ in self._passages])
-        kept = {key: vector for key, (_, vector) in zip(keys, self._passages, strict=True) if vector}
-        vectors.add(self._tx, self._model, kept)
-        if self._vault.attached:  # The graph is for every process to see.
-            extracting.enqueue(self._tx, keys, _CHANNEL, with_llm=False)
-        embedding.enqueue(self._tx, [key for key in keys if key not in kept], _CHANNEL)
+        self._batch.store_passages(self._tx)
+        # Every process sees the graph, so a vault that only this one has named stays out of it.
+        self._batch.enqueue(self._tx, _CHANNEL, with_llm=False, with_graph=bool(self._vault.attached))
 
     def _create(self, uri: str, folder: str) -> SourceRow:
         source = SourceRow(
@@ -120,7 +112,6 @@ def resolve_links(tx: Transaction, vault_id: str, source_ids: list[str]) -> None
 
 
 def _unlist(tx: Transaction, source_id: str) -> None:
-    editing.drop_owner(tx, source_id)
-    passages.remove_of(tx, source_id)
+    remove_passages(tx, source_id)
     sources.remove_tags(tx, source_id)
     links.replace_from(tx, [source_address(source_id)], links.WIKILINK, [])
