@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Literal
 
 from memex.graph.rules.lexicon import SORT_OF_TOOL
-from memex.text.terms import fold
+from memex.text.terms import fold, name_words, split_camel_case
 from memex.text.words import EVERYDAY_WORDS, STOP_WORDS, word_set
 
 LONGEST_NAME = 120
@@ -24,9 +24,7 @@ _SHORT_FORMS = {
     "js": "javascript",
     "ts": "typescript",
 }
-_WORD = re.compile(r"\d+(?:[.:/-]\d+)+|[^\W_]+[+#]*")
 _NUMBER = re.compile(r"\d+(?:[.:/-]\d+)*")
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # An identifier, a path, a file, a call or an expression.
 _CODE = re.compile(r"[_/\\=\[(<]|::|\w\.[A-Za-z]|(?<!\w)[a-z]{2,}[A-Z]")
 _LONGEST_RUN = 4
@@ -37,7 +35,7 @@ _DOUBTFUL_RATIO = 80
 @lru_cache(maxsize=65_536)
 def key_of(name: str) -> str:
     """A name without case, accents, spaces, punctuation, article or classifier."""
-    words = _WORD.findall(fold(name))
+    words = name_words(name)
     if len(words) > 1 and words[0] == "the":
         del words[0]
     if " " in name.strip():  # In an identifier such as auth-service, every part counts.
@@ -52,12 +50,12 @@ def family_of(name: str) -> str:
 
 
 def could_be_a_name(text: str) -> bool:
-    return len(text) <= LONGEST_NAME and any(word not in STOP_WORDS for word in _WORD.findall(fold(text)))
+    return len(text) <= LONGEST_NAME and any(word not in STOP_WORDS for word in name_words(text))
 
 
 def runs_in(text: str) -> list[tuple[str, int, int]]:
     """The key of every short run of words that could be a name, with its first and last word."""
-    words, runs = _WORD.findall(fold(text)), []
+    words, runs = name_words(text), []
     for start, first in enumerate(words):
         if first in STOP_WORDS:
             continue
@@ -88,7 +86,8 @@ def likeness(one: str, other: str) -> Literal["same", "doubtful", "apart"]:
     if len(first) == len(second) and sorted(first[:4]) != sorted(second[:4]):
         is_a_slip = is_a_slip and sorted(first) == sorted(second)
     if first + "s" == second:
-        if _HUMP.search(one) or _HUMP.search(other):  # A type, and a list of them.
+        # In camel case, a plural names a list of the type that the singular names.
+        if any(split_camel_case(name) != name for name in (one, other)):
             return "apart"
         is_a_slip = True
     if len(first) >= _SHORTEST_FOR_A_TYPO and is_a_slip and OSA.distance(first, second) == 1:
@@ -98,7 +97,7 @@ def likeness(one: str, other: str) -> Literal["same", "doubtful", "apart"]:
 
 def differing_words(one: str, other: str) -> list[str]:
     """Return the letters of the words that each name has alone, the shorter first."""
-    ours, theirs = (_WORD.findall(fold(_HUMP.sub(" ", name))) for name in (one, other))
+    ours, theirs = (name_words(split_camel_case(name)) for name in (one, other))
     rests = (
         "".join(word for word in own if word not in shared)
         for own, shared in ((ours, theirs), (theirs, ours))

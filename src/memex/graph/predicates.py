@@ -8,6 +8,7 @@ from memex.graph.assertions import Assertion, Thing
 from memex.graph.given_names import GIVEN_NAMES
 from memex.graph.rules.lexicon import TEAM_NAMES
 from memex.storage.claims import Mode
+from memex.text.terms import WORD_RUN, split_camel_case
 
 
 class Predicate(NamedTuple):
@@ -125,7 +126,7 @@ def slot_of(said: Assertion) -> str:
 @lru_cache(maxsize=4096)
 def normal_form(wording: str) -> tuple[str, bool]:
     """The predicate in snake case under its usual name, and whether subject and object change places."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", wording).lower())
+    words = re.findall(WORD_RUN, split_camel_case(wording).lower())
     snake = "_".join(words)[:_LONGEST] or "related_to"
     bare = re.sub(r"^(?:is|are|was|were)_(?:an?_|the_)?(?=.)", "", snake)
     for form in (snake, bare, re.sub(r"^([a-z]+?)(?:ing)?(?=_|$)", r"\1s", bare)):
@@ -154,7 +155,7 @@ def assertion(
         predicate = if_a_person
     known = traits(predicate)
     single = known.single or (predicate == "member_of" and is_team(target))
-    if mode is None or (mode in ("change", "swap") and single):
+    if mode is None or (mode == "change" and single):
         mode = "set" if single else "add"
     subject, target = _guess(subject, known.subject_type), _guess(target, known.object_type)
     return Assertion(subject, predicate, target, mode, at, extractor, if_a_person=if_a_person)

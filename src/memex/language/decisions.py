@@ -270,11 +270,6 @@ def category_of(statement: str) -> str:
     return next(filter(None, categories), FACT)
 
 
-def settled_part(text: str) -> str:
-    """Return what was typed, without its questions and guesses."""
-    return " ".join(sentence for sentence in _sentences(typed_part(text)) if not _UNSETTLED.search(sentence))
-
-
 def _with_apostrophes(sentence: str) -> str:
     return _UNTYPED_APOSTROPHE.sub(lambda match: f"{match[0]}'", sentence.replace("’", "'"))
 

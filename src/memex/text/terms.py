@@ -24,6 +24,9 @@ except ImportError:  # The same stems in pure Python, where PyStemmer has no bui
     _stemmer = EnglishStemmer()
 
 EXACT = "="
+# Parts of patterns: a run of letters and digits, and a sign that a token is code rather than a word.
+WORD_RUN = r"[^\W_]+"
+CODE_SIGN = r"[_./:@+#]|[a-z][A-Z]"
 
 _LONGEST_TERM = 128
 # Thai and Lao, Myanmar, Khmer, kana, Han and Hangul.
@@ -45,7 +48,8 @@ _TOKEN, _ASCII_TOKEN = (
     Lazy(rf"(?:(?<![\w.-])(?:--|\.))?{name}(?:(?:::|[-./:@]){name})*(?:(?:\+\+|#)(?!\w))?")
     for name in (rf"[^\W{_SPACELESS}]+", r"\w+")
 )
-_IDENTIFIER_SIGN = re.compile(r"[-_./:@+#]|[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z]")
+_IDENTIFIER_SIGN = re.compile(rf"-|{CODE_SIGN}|[A-Za-z]\d|\d[A-Za-z]")
+_NAME_WORD = Lazy(rf"\d+(?:[.:/-]\d+)+|{WORD_RUN}[+#]*")
 _CODE_NAME = Lazy(r"_|[a-z][A-Z]")
 
 _stemmer_lock = _thread.allocate_lock()  # Hooks have no time to load `threading`.
@@ -75,9 +79,23 @@ def words(text: str) -> list[Word]:
     return found
 
 
+def name_words(name: str) -> list[str]:
+    """Return the folded words from which an entity's key is made.
+
+    Unlike `words`, it keeps `3.12` and `C++` whole, splits at an apostrophe, and leaves a script without
+    spaces unsplit. Keys are stored, so this must not change.
+    """
+    return _NAME_WORD.re.findall(fold(name))
+
+
+def split_camel_case(text: str) -> str:
+    """Put a space before each capital that follows a small letter."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
+
+
 def names_in(sentence: str) -> list[str]:
     """Return the terms of a sentence's names and numbers. A capital on its first word shows nothing."""
-    written = re.findall(r"[^\W_]+", sentence)
+    written = re.findall(WORD_RUN, sentence)
     marked = (
         word
         for place, word in enumerate(written)

@@ -21,20 +21,18 @@ _CHANGES = (
 # A value that goes on with "in staging" may leave the others as they were.
 _ENDS = r"(?=$|[,;]| (?:and|because|so|after|per|to)\b)"
 _MONTH = "|".join(month.title() for month in MONTHS)
-# Each sort of value, with the verbs that can give it and the words that may stand between "is" and it.
+# Each form of value, with the verbs that can give it and the preposition that it takes after "is now".
 _VALUES = (
-    (rf"(?:{'|'.join(day.title() for day in WEEKDAYS)})s?", f"{_RESCHEDULES}|changed", ("on ", "")),
-    (rf"(?:(?:{_MONTH}) \d\d?\w*|\d\d?\w* (?:{_MONTH})|\d{{4}}-\d\d-\d\d)(?:,? \d{{4}})?", ".+", ("", "on ")),
-    (r"\d\d?(?::\d\d(?: ?[ap]m)?| ?[ap]m)", f"{_RESCHEDULES}|changed", ("at ", "")),
-    (r"[$€£]?\d[\w.,%]*?(?: \w+)??", f"{_RESIZES}|changed|set|cut", ("",)),
+    (rf"(?:{'|'.join(day.title() for day in WEEKDAYS)})s?", f"{_RESCHEDULES}|changed", "on "),
+    (rf"(?:(?:{_MONTH}) \d\d?\w*|\d\d?\w* (?:{_MONTH})|\d{{4}}-\d\d-\d\d)(?:,? \d{{4}})?", ".+", ""),
+    (r"\d\d?(?::\d\d(?: ?[ap]m)?| ?[ap]m)", f"{_RESCHEDULES}|changed", "at "),
+    (r"[$€£]?\d[\w.,%]*?(?: \w+)??", f"{_RESIZES}|changed|set|cut", ""),
 )
 _A_WORD = re.compile(rf"[\w./-]+?{_ENDS}")
 
 
 class NewState(NamedTuple):
-    """`wordings` are the ways to state it, the likeliest first. `is_a_name` if it is no number or time."""
-
-    wordings: list[str]
+    sentence: str
     is_a_name: bool = False
 
 
@@ -47,11 +45,11 @@ def new_state(sentence: str) -> NewState | None:
         return None
     verb, value = change["verb"].lower(), change["value"]
     is_now = f"{change['thing'][0].upper()}{change['thing'][1:]} is now "
-    for form, verbs, prepositions in _VALUES:
+    for form, verbs, preposition in _VALUES:
         if re.fullmatch(verbs, verb) and re.match(form + _ENDS, value):
-            return NewState([is_now + preposition + value for preposition in prepositions])
+            return NewState(is_now + preposition + value)
     is_renamed = re.fullmatch(_RENAMES, verb) and _A_WORD.match(value)
-    return NewState([is_now + value], is_a_name=True) if is_renamed else None
+    return NewState(is_now + value, is_a_name=True) if is_renamed else None
 
 
 def _is_part_of_a_name(word: str) -> bool:

@@ -64,7 +64,7 @@ class _Reader:
         rest, at = take_date(asserted, self._written)
         # A move to a named thing may mean much else, which `meaning` knows.
         if (state := changes.new_state(asserted)) and not state.is_a_name:
-            rest = take_date(state.wordings[0], self._written).rest
+            rest = take_date(state.sentence, self._written).rest
         text = tagging.normalised(rest)
         parsed = clauses.parse(phrases.group(tagging.tag(text), text))
         spoken = [clause for clause in parsed if clause.verb.finite and not clause.verb.unreal]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from memex.graph.rules import lexicon
 from memex.graph.rules.lexicon import VerbForm
 from memex.text.relative_dates import MONTHS
+from memex.text.terms import CODE_SIGN
 
 _MONTH = "(?:" + "|".join(rf"{month.title()}|{month[:3].title()}\.?" for month in MONTHS) + ")"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
@@ -40,7 +41,7 @@ _IDIOMS = {
 }
 _IDIOM = re.compile(rf"\b(?:{'|'.join(_IDIOMS)})\b", re.IGNORECASE)
 _PASSIVE_WITH_GET = re.compile(r"\bgets(?= [a-z]+ed\b)")
-_IDENTIFIER = re.compile(r"[\d_./@:+#]|[a-z][A-Z]")
+_IDENTIFIER = re.compile(rf"\d|{CODE_SIGN}")
 _CLOSED = {
     word: tag
     for tag, words in {
