@@ -134,7 +134,7 @@ def test_a_hub_gives_its_strongest_edges_at_a_cost_that_does_not_grow(plain_kb):
     around = plain_kb.graph.traverse("Kafka")
     assert (around.truncated, len(around.edges), around.nodes[1].name) == (
         True,
-        walking.EDGES_A_NODE,
+        walking.MAX_EDGES_PER_NODE,
         "Atlas",
     )
 

@@ -1,4 +1,4 @@
-"""What an extractor makes of a text, before any name is resolved."""
+"""What an extractor finds in a text, before any name is resolved to an entity."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from memex.storage.claims import Mode
 
 
 class Thing(NamedTuple):
-    """`stated` says that the text gives the type, where otherwise it is a guess from the verb."""
+    """A name in a text. `stated` is true if the text gives its type, and false if the verb suggested it."""
 
     name: str
     type: str = "concept"
@@ -19,9 +19,10 @@ USER = Thing("user", "person", stated=True)
 
 
 class Assertion(NamedTuple):
-    """`at` is when it became so, if the text says. A higher `turn` overrules a lower in the same text.
+    """A relation that a text states or denies.
 
-    `if_a_person` is the predicate in its stead, should the object turn out to be a person.
+    `at` is when it became true, if the text says. Within one text, a higher `turn` overrules a lower.
+    `if_a_person` is the predicate to use instead if the object turns out to be a person.
     """
 
     subject: Thing
@@ -33,7 +34,8 @@ class Assertion(NamedTuple):
     turn: int = 0
     if_a_person: str | None = None
 
-    def about_a(self, object_type: str) -> "Assertion":
+    def for_object_type(self, object_type: str) -> "Assertion":
+        """Return the assertion with the predicate that fits an object of this type."""
         return (
             self._replace(predicate=self.if_a_person)
             if self.if_a_person and object_type == "person"
@@ -43,7 +45,7 @@ class Assertion(NamedTuple):
 
 @dataclass
 class Findings:
-    """`uncovered` holds the sentences that say something which no assertion captures."""
+    """All that was found in a text. `uncovered` has the sentences that no assertion captures in full."""
 
     things: list[Thing] = field(default_factory=list)
     assertions: list[Assertion] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Communities by the Louvain method, computed again only where relations have changed."""
+"""Groups entities into communities by the Louvain method, only where relations have changed."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -10,7 +10,10 @@ from memex.storage.database import Database
 
 
 def bring_up_to_date(db: Database) -> None:
-    """Whatever shows or uses communities calls this first. The method runs with no lock held."""
+    """Recompute the communities whose relations have changed.
+
+    Call it before using communities. No lock is held while the method runs.
+    """
     now = times.now()
     with db.read() as tx:
         region = communities.unsettled_region(tx)

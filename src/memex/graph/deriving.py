@@ -1,4 +1,8 @@
-"""Keeping relations, conflicts and the graph's verdicts in step with the claims."""
+"""Derives relations, conflicts and the graph's verdicts from claims.
+
+A claim is what one passage says about one relation. Claims are stored, and everything here can be rebuilt
+from them.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -21,7 +25,11 @@ from memex.storage.relations import RelationRow
 
 
 def rederive(tx: Transaction, changed: Sequence[ClaimRow], whole_slots: bool = False) -> Counter[str]:
-    """Replay what these claims, which are new, changed or deleted, bear on. Their ids are canonical."""
+    """Update the relations that these new, changed or deleted claims affect, and count the changes.
+
+    The claims must hold canonical entity ids. With `whole_slots`, the history of each slot is replayed from
+    its start.
+    """
     slots = defaultdict(list)
     for claim in changed:
         slots[claim.holder_id, claim.slot].append(claim)
@@ -29,26 +37,31 @@ def rederive(tx: Transaction, changed: Sequence[ClaimRow], whole_slots: bool = F
     replayed: list[ClaimRow] = []
     spans: list[Span] = []
     for (holder, slot), touched in slots.items():
-        group, since = (claims.whole_slot(tx, holder, slot), None) if whole_slots else _affected(tx, touched)
+        group, since = (
+            (claims.whole_slot(tx, holder, slot), None) if whole_slots else _claims_to_replay(tx, touched)
+        )
         pardons = spared(tx, group) if len(group) > 1 else {}
         replayed += group
         spans += timeline.replay(group, pardons, _is_a_named_person(holders.get(holder)), since)
     before = relations.by_id(tx, {claim.relation_id for claim in (*changed, *replayed) if claim.relation_id})
-    counts, altered = _store(tx, spans, replayed, before)
-    _note_conflicts(tx, spans, before)
+    counts, altered = _store_spans(tx, spans, replayed, before)
+    _record_conflicts(tx, spans, before)
     if before or any(span.ender for span in spans):
         note_verdicts(tx, {claim.key for claim in (*altered, *changed) if claim.key})
     return counts
 
 
 def follow_types(tx: Transaction, holder_ids: Collection[str]) -> None:
-    """After entities turned out to be people, or not to be."""
+    """Replay the claims of entities that turned out to be people, or not to be.
+
+    A statement about a person can end one in another project.
+    """
     if holder_ids:
         rederive(tx, [claim for claim in claims.involving(tx, holder_ids) if claim.holder_id in holder_ids])
 
 
-def _affected(tx: Transaction, touched: Sequence[ClaimRow]) -> tuple[list[ClaimRow], int | None]:
-    """The claims of one slot that a replay needs, and the turn at which it can resume.
+def _claims_to_replay(tx: Transaction, touched: Sequence[ClaimRow]) -> tuple[list[ClaimRow], int | None]:
+    """Return the claims of one slot that a replay needs, and the turn at which it can resume.
 
     What had ended before the first touched claim cannot change, so a long history is not read again.
     """
@@ -61,7 +74,10 @@ def _affected(tx: Transaction, touched: Sequence[ClaimRow]) -> tuple[list[ClaimR
         fetch = partial(claims.on_values, tx, holder, slot, values, families - {""})
     group = fetch(claims.unsettled_at(since))
     if earlier := [claim for claim in group if claim.turn < since]:
-        trust, turns = max(each.trust for each in earlier), range(min(each.turn for each in earlier), since)
+        trust, turns = (
+            max(claim.trust for claim in earlier),
+            range(min(claim.turn for claim in earlier), since),
+        )
         # Challengers are not recorded, so only a full replay finds them.
         if trust > AGENT and claims.any_less_trusted(tx, holder, slot, trust, turns):
             return fetch(filters.EVERYTHING), None
@@ -73,7 +89,7 @@ def _affected(tx: Transaction, touched: Sequence[ClaimRow]) -> tuple[list[ClaimR
 
 
 def _is_a_named_person(holder: EntityRow | None) -> bool:
-    """A person is the same in every project. "We" are not."""
+    """True for a person other than the user, since "we" means other people in each project."""
     return holder is not None and holder.type == "person" and holder.name != USER.name
 
 
@@ -84,15 +100,19 @@ def spared(tx: Transaction, group: Sequence[ClaimRow]) -> dict[str, list[str]]:
 
 
 def owner_address(tx: Transaction, owner_id: str) -> str:
+    """Return the address of the fact or source with this id."""
     return fact_address(owner_id) if facts.existing(tx, [owner_id]) else source_address(owner_id)
 
 
-def _store(
+def _store_spans(
     tx: Transaction, spans: list[Span], replayed: list[ClaimRow], before: dict[str, RelationRow]
 ) -> tuple[Counter[str], list[ClaimRow]]:
-    """Also returns the claims that now support another relation, or one with another end."""
+    """Store the replayed spans as relations, and count the changes.
+
+    Also returns the claims that now support another relation, or one with another end date.
+    """
     now = times.now()
-    rows = [_row(span, before.get(span.id), now) for span in spans]
+    rows = [_relation_row(span, before.get(span.id), now) for span in spans]
     changed = [row for row in rows if row != before.get(row.id)]
     gone = before.keys() - {row.id for row in rows}
     relations.replace(tx, gone, changed)
@@ -106,8 +126,8 @@ def _store(
     for claim in replayed:
         if claim.relation_id != span_of.get(claim.id):
             moved[span_of.get(claim.id)].append(claim)
-    for relation_id, own in moved.items():
-        claims.assign(tx, [claim.id for claim in own], relation_id)
+    for relation_id, moved_claims in moved.items():
+        claims.assign(tx, [claim.id for claim in moved_claims], relation_id)
     redated = {
         row.id
         for row in changed
@@ -115,7 +135,9 @@ def _store(
     }
     altered = [*chain(*moved.values()), *(claim for claim in replayed if claim.relation_id in redated)]
     ends = {
-        end for row in (*changed, *(before[each] for each in gone)) for end in (row.subject_id, row.object_id)
+        end
+        for row in (*changed, *(before[relation_id] for relation_id in gone))
+        for end in (row.subject_id, row.object_id)
     }
     communities.unsettle(tx, ends, now)
     known = [row for row in changed if row.id in before]
@@ -125,7 +147,7 @@ def _store(
     ), altered
 
 
-def _row(span: Span, known: RelationRow | None, now: int) -> RelationRow:
+def _relation_row(span: Span, known: RelationRow | None, now: int) -> RelationRow:
     claim = span.first
     ends = (
         (claim.value_id, claim.holder_id)
@@ -147,8 +169,8 @@ def _row(span: Span, known: RelationRow | None, now: int) -> RelationRow:
     )
 
 
-def _note_conflicts(tx: Transaction, spans: list[Span], before: Collection[str]) -> None:
-    """A conflict lasts while the challenged relation and its challenger both stand."""
+def _record_conflicts(tx: Transaction, spans: list[Span], before: Collection[str]) -> None:
+    """List for review each relation that a less trusted claim challenges, while both still hold."""
     reviews.close_derived(tx, list(map(fact_address, before)))
     challenged = [span for span in spans if span.challengers and span.end is None]
     standing = {

@@ -1,4 +1,7 @@
-"""Rows of the graph as the records that callers see. Summaries are made here, so none outlives its source."""
+"""Turns the graph's rows into the records that callers see.
+
+Summaries are made on each read, so that none outlives the text that it came from.
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -19,9 +22,9 @@ from memex.storage.facts import FactRow
 from memex.storage.relations import RelationRow
 from memex.storage.verdicts import Change
 
-_EVIDENCE_SHOWN = 10
-_RELATIONS_IN_A_SUMMARY = 2
-_JOINED = re.compile(r"(?:Decision )?(?:on|to|that|not) ")
+MAX_EVIDENCE_SHOWN = 10
+MAX_SUMMARY_RELATIONS = 2
+_HAS_CONNECTIVE = re.compile(r"(?:Decision )?(?:on|to|that|not) ")
 _CAUSES = {
     "add": "a later version replaced it",
     "set": "a later statement gave another value",
@@ -32,6 +35,8 @@ _CAUSES = {
 
 
 class Describer:
+    """Describes entities, relations and communities as they stood at `moment`, by default now."""
+
     def __init__(self, tx: Transaction, kb_id: str, moment: int | None = None) -> None:
         self._tx, self._kb_id = tx, kb_id
         self._holding = relations.holding_at(times.now() if moment is None else moment)
@@ -61,7 +66,7 @@ class Describer:
         return [self._relation(row, names, conflicts.get(fact_address(row.id), [])) for row in rows]
 
     def as_facts(self, rows: Sequence[RelationRow]) -> list[Fact]:
-        """A relation is a fact with a subject, a predicate and an object."""
+        """Describe relations as facts, each with a subject, a predicate and an object."""
         names = self._names(rows)
         return [
             Fact(
@@ -109,6 +114,7 @@ class Describer:
         )
 
     def subgraph(self, found: walking.Walk, scorer: str) -> Subgraph:
+        """Describe a walk, with the nearest and best scored nodes first."""
         rows, scores = entities.by_id(self._tx, found.distances), walking.score(found, scorer)
         summaries = self._summaries(list(rows.values()))
         nodes = [
@@ -138,7 +144,7 @@ class Describer:
         return Subgraph(nodes=nodes, edges=edges, truncated=found.truncated)
 
     def community(self, row: Row) -> Community:
-        """Named after its best connected members."""
+        """Describe a community, naming it after its best connected members."""
         members = communities.members(self._tx, row["id"])
         known = entities.by_id(self._tx, members[:8])
         names = [known[member].name for member in members[:8]]
@@ -155,7 +161,7 @@ class Describer:
 
     def _relation(self, row: RelationRow, names: dict[str, str], conflicts: list[str]) -> Relation:
         owners = dict.fromkeys(
-            claim.owner_id for claim in claims.of_relation(self._tx, row.id, _EVIDENCE_SHOWN)
+            claim.owner_id for claim in claims.of_relation(self._tx, row.id, MAX_EVIDENCE_SHOWN)
         )
         evidence = [owner_address(self._tx, owner) for owner in owners if owner]
         because, by = "its evidence ended" if row.valid_to is not None else None, None
@@ -186,10 +192,10 @@ class Describer:
         )
 
     def _summaries(self, rows: Sequence[EntityRow]) -> dict[str, str]:
-        """What a text said that the entity is, or else its strongest relations."""
+        """Return for each entity what a text said that it is, or else its strongest relations."""
         summaries = entities.descriptions(self._tx, [row.id for row in rows])
         strongest = {
-            row.id: relations.strongest_of(self._tx, row.id, self._holding, _RELATIONS_IN_A_SUMMARY)
+            row.id: relations.strongest_of(self._tx, row.id, self._holding, MAX_SUMMARY_RELATIONS)
             for row in rows
             if row.id not in summaries
         }
@@ -236,8 +242,9 @@ def marks(change: Change, last_word: Change | None = None) -> dict[str, Any]:
 
 
 def sentence(row: RelationRow, names: dict[str, str]) -> str:
+    """Return a relation in words. `names` has the names of its ends, by id."""
     subject, target = names[row.subject_id], names[row.object_id]
-    if row.predicate == "decided" and not _JOINED.match(target):
+    if row.predicate == "decided" and not _HAS_CONNECTIVE.match(target):
         return f"{subject} decided on {target}"
     verb = "is about" if row.predicate == "about" else row.predicate.replace("_", " ")
     return f"{subject} {predicate_with(verb, target)}"

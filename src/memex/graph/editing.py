@@ -1,4 +1,4 @@
-"""Changes to the graph: following its sources, merging entities, and ending or restoring relations."""
+"""Edits the graph: follows changes to records, merges entities, and ends or restores relations."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -22,7 +22,7 @@ OF_A_DECISION = ("decided", "about")
 
 
 def follow_owner(tx: Transaction, owner_id: str) -> None:
-    """After a source or fact was revised, ended, restored or given another trust."""
+    """Update the graph after a source or fact was revised, ended, restored or given another trust."""
     keys = passages.keys_of_owner(tx, owner_id)
     follow_verdicts(tx, keys)
     if before := claims.of_passages(tx, keys):
@@ -37,7 +37,11 @@ def follow_verdicts(tx: Transaction, keys: Collection[int]) -> None:
 
 
 def drop_owner(tx: Transaction, owner_id: str) -> None:
-    """Before a source or fact leaves search. What only it named goes too, and what it ended holds again."""
+    """Remove a source or fact from the graph.
+
+    Call it before its passages are removed. Entities that only it named are deleted, and relations that it
+    ended hold again.
+    """
     keys = passages.keys_of_owner(tx, owner_id)
     _drop_claims(tx, claims.of_passages(tx, keys))
     orphans = entities.by_id(tx, entities.unmentioned(tx, entities.remove_mentions(tx, keys)))
@@ -52,6 +56,7 @@ def drop_owner(tx: Transaction, owner_id: str) -> None:
 
 
 def delete_entity(tx: Transaction, canonical_id: str) -> None:
+    """Delete an entity, with those that were merged into it and all claims about them."""
     ids = [member.id for member in entities.members(tx, canonical_id)]
     _drop_claims(tx, claims.involving(tx, ids))
     reviews.close_all(tx, *map(entity_address, ids))
@@ -78,7 +83,11 @@ def retire_entity(tx: Transaction, entity: EntityRow, actor: Actor) -> list[str]
 def end_relation(
     tx: Transaction, relation: RelationRow, actor: Actor, at: int, by: tuple[str, int] | None = None
 ) -> None:
-    """`by` is the id and passage of a fact that supersedes it; with lower trust that opens a conflict."""
+    """End a relation at the time `at`, by storing a claim that denies it.
+
+    `by` is the id and passage key of a fact that supersedes it. If that fact has lower trust, a conflict
+    opens instead.
+    """
     if by is None and actor.trust == AGENT < relation.trust:
         raise NotAllowedError(
             f"{fact_address(relation.id)} has {TRUSTS[relation.trust]} trust, so an agent cannot end it; "
@@ -173,7 +182,10 @@ def restore_stated(tx: Transaction, owner_id: str, actor: Actor, ended_by: int |
 
 
 def merge(tx: Transaction, loser: EntityRow, survivor: EntityRow, actor: Actor) -> None:
-    """Both are canonical. Relations that now coincide become one, with the evidence of both."""
+    """Merge one canonical entity into another.
+
+    Relations that now coincide become one, with the evidence of both.
+    """
     if loser.id == survivor.id:
         raise InvalidInputError(f"those are already one entity, {survivor.name}")
     entities.change(tx, loser.id, merged_into=survivor.id, community_id=None)
@@ -181,28 +193,28 @@ def merge(tx: Transaction, loser: EntityRow, survivor: EntityRow, actor: Actor) 
     if takes_type:
         entities.change(tx, survivor.id, type=loser.type, type_stated=loser.type_stated)
     reviews.close_all(tx, entity_address(loser.id))
-    _move(tx, [member.id for member in entities.members(tx, loser.id)], survivor.id)
+    _set_canonical_id(tx, [member.id for member in entities.members(tx, loser.id)], survivor.id)
     if takes_type and (loser.type == "person") != (survivor.type == "person"):
         follow_types(tx, [survivor.id])
     audit.record(tx, actor, "merge", entity_address(loser.id))
 
 
 def unmerge(tx: Transaction, member: EntityRow, actor: Actor) -> None:
-    """The entity leaves with those that had been merged into it."""
+    """Undo an entity's merge. Those that had been merged into it leave with it."""
     group = entities.members(tx, member.canonical_id)
     leaving = {member.id}
-    while followers := {each.id for each in group if each.merged_into in leaving} - leaving:
+    while followers := {row.id for row in group if row.merged_into in leaving} - leaving:
         leaving |= followers
     entities.change(tx, member.id, merged_into=None)
-    _move(tx, leaving, member.id)
-    staying = {each.id for each in group} - leaving
-    if entities.unmentioned(tx, staying) == staying:  # It outlived its text only for this member's sake.
+    _set_canonical_id(tx, leaving, member.id)
+    staying = {row.id for row in group} - leaving
+    if entities.unmentioned(tx, staying) == staying:  # Only this member's mentions kept the rest alive.
         delete_entity(tx, member.canonical_id)
     audit.record(tx, actor, "unmerge", entity_address(member.id))
 
 
 def add_alias(tx: Transaction, entity: EntityRow, alias: str, actor: Actor) -> None:
-    """An entity that already goes by the alias is merged in."""
+    """Give an entity another name. An entity that has that name already is merged into it."""
     key = naming.key_of(alias)
     others = {row.canonical_id for row in entities.named(tx, [key]).get(key, [])}
     if len(others - {entity.id}) > 1:
@@ -214,14 +226,15 @@ def add_alias(tx: Transaction, entity: EntityRow, alias: str, actor: Actor) -> N
         audit.record(tx, actor, "alias", entity_address(entity.id))
 
 
-def _move(tx: Transaction, ids: Collection[str], canonical_id: str) -> None:
+def _set_canonical_id(tx: Transaction, ids: Collection[str], canonical_id: str) -> None:
+    """Give entities another canonical id, and replay their claims."""
     before = claims.involving(tx, ids)
     for entity_id in ids:
         entities.change(tx, entity_id, canonical_id=canonical_id)
     rederive(tx, [*before, *claims.involving(tx, ids)])
 
 
-def _drop_claims(tx: Transaction, going: list[ClaimRow]) -> None:
-    if going:
-        claims.delete(tx, [claim.id for claim in going])
-        rederive(tx, going)
+def _drop_claims(tx: Transaction, dropped: list[ClaimRow]) -> None:
+    if dropped:
+        claims.delete(tx, [claim.id for claim in dropped])
+        rederive(tx, dropped)

@@ -1,7 +1,8 @@
-"""Common given names, but for those that well-known companies also go by."""
+"""Common given names, without those that are also names of well-known companies."""
 
 from memex.text.words import word_set
 
+# Without those that are also names of well-known companies.
 GIVEN_NAMES = word_set(
     """
     aaron adam adrian ahmed aisha alan alex alexander ali alice alicia amanda amir amit amy ana ananya anders

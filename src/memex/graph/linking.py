@@ -1,4 +1,4 @@
-"""The links between notes as edges between the entities of their titles."""
+"""Turns the links between notes into relations between their titles."""
 
 import re
 
@@ -12,7 +12,7 @@ _ATTACHMENT = re.compile(
 
 
 def links_in(title: str, passage: str) -> list[Assertion]:
-    """As in Obsidian's graph, a link to a note that is yet to be written is an edge too."""
+    """Return a `links_to` assertion for each link in a note, even to a missing note, as Obsidian does."""
     targets = (link.target.rpartition("/")[2] for link in read_markup(passage).links)
     names = (re.sub(r"(?i)\.md$", "", target) for target in targets if not _ATTACHMENT.search(target))
     return [

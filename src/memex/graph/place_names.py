@@ -3,6 +3,7 @@
 from memex.text.terms import fold
 from memex.text.words import word_set
 
+# Countries, regions and large cities, each by one word, so that "moved to austin" is no change of tools.
 _PLACES = word_set(
     """
     argentina australia austria bangladesh belgium brazil bulgaria canada chile china colombia croatia cyprus
@@ -33,5 +34,5 @@ _PLACES = word_set(
 
 
 def is_a_place(name: str) -> bool:
-    """Also "New York" and "north London"."""
+    """True if the first or second word names a known place, as in "New York" and "north London"."""
     return not _PLACES.isdisjoint(fold(name).split()[:2])

@@ -12,9 +12,11 @@ from memex.text.terms import WORD_RUN, split_camel_case
 
 
 class Predicate(NamedTuple):
-    """A slot belongs to the subject unless `of_object`: a service has one owner, an owner many services.
+    """What is known of a predicate: its other wordings, its usual types, and how its values compete.
 
-    Predicates that share a slot end together: "dropped MySQL" ends `stores_in` as well as `uses`.
+    A `single` predicate has one value at a time. Values compete in a slot, which belongs to the subject
+    unless `of_object` is set: a service has one owner, but an owner many services. Predicates that share a
+    `slot` end together: "dropped MySQL" ends `stores_in` as well as `uses`.
     """
 
     wordings: str = ""
@@ -102,20 +104,24 @@ _INVERSES = {
     for wording in wordings.split()
 }
 _UNKNOWN = Predicate()
-_LONGEST = 60
+MAX_PREDICATE_LENGTH = 60
 
 
 def traits(predicate: str) -> Predicate:
+    """Return what is known of a predicate, or the defaults for an unknown one."""
     return KNOWN.get(predicate, _UNKNOWN)
 
 
 def wordings_of(predicate: str) -> str:
-    """All the ways of saying it, as one text."""
+    """Return all the ways to say a predicate, as one text."""
     return " ".join([predicate, traits(predicate).wordings]).replace("_", " ")
 
 
 def slot_of(said: Assertion) -> str:
-    """A guild or a committee does not compete with a team. Managing a person is being reported to."""
+    """Return the slot in which an assertion competes with others.
+
+    A guild or a committee does not compete with a team. Managing a person shares the slot of `reports_to`.
+    """
     if said.predicate == "member_of" and said.object.stated and not is_team(said.object):
         return "groups"
     if said.predicate == "manages" and not (is_team(said.object) or said.object.name.lower() in TEAM_NAMES):
@@ -125,9 +131,9 @@ def slot_of(said: Assertion) -> str:
 
 @lru_cache(maxsize=4096)
 def normal_form(wording: str) -> tuple[str, bool]:
-    """The predicate in snake case under its usual name, and whether subject and object change places."""
+    """Return the predicate's usual name in snake case, and whether subject and object change places."""
     words = re.findall(WORD_RUN, split_camel_case(wording).lower())
-    snake = "_".join(words)[:_LONGEST] or "related_to"
+    snake = "_".join(words)[:MAX_PREDICATE_LENGTH] or "related_to"
     bare = re.sub(r"^(?:is|are|was|were)_(?:an?_|the_)?(?=.)", "", snake)
     for form in (snake, bare, re.sub(r"^([a-z]+?)(?:ing)?(?=_|$)", r"\1s", bare)):
         if form in _WORDINGS or form in _INVERSES:
@@ -143,13 +149,16 @@ def assertion(
     at: int | None = None,
     extractor: str = "rules",
 ) -> Assertion:
-    """An assertion in normal form, with types guessed from the predicate. No mode means a plain statement."""
+    """Build an assertion in normal form, with types guessed from the predicate.
+
+    Without a `mode` it is a plain statement.
+    """
     predicate, inverted = normal_form(wording)
     if inverted:
         subject, target = target, subject
     if predicate in ("runs_on", "uses") and re.fullmatch(r"(?i)port \d+", target.name):
         predicate = "listens_on"
-    # One works for a company or for a boss, and having a boss ends no employment.
+    # "Works for" may name a company or a boss, and a new boss does not end an employment.
     if_a_person = "reports_to" if re.fullmatch(r"(?i)work(?:s|ing)?[ _]?for", wording) else None
     if if_a_person and (target.type == "person" if target.stated else looks_like_a_person(target.name)):
         predicate = if_a_person
@@ -157,7 +166,10 @@ def assertion(
     single = known.single or (predicate == "member_of" and is_team(target))
     if mode is None or (mode == "change" and single):
         mode = "set" if single else "add"
-    subject, target = _guess(subject, known.subject_type), _guess(target, known.object_type)
+    subject, target = (
+        _with_guessed_type(subject, known.subject_type),
+        _with_guessed_type(target, known.object_type),
+    )
     return Assertion(subject, predicate, target, mode, at, extractor, if_a_person=if_a_person)
 
 
@@ -170,5 +182,5 @@ def looks_like_a_person(name: str) -> bool:
     return len(rest) <= 1 and (first in GIVEN_NAMES or first.rstrip(".") in ("dr", "mr", "mrs", "ms", "prof"))
 
 
-def _guess(thing: Thing, guessed: str) -> Thing:
+def _with_guessed_type(thing: Thing, guessed: str) -> Thing:
     return thing._replace(type=guessed) if thing.type == "concept" and not thing.stated else thing

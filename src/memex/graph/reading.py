@@ -1,4 +1,4 @@
-"""What the rules, and the caller, say about one passage."""
+"""Collects what the rules, and the caller, say about one passage."""
 
 import json
 import re
@@ -18,15 +18,19 @@ _STATING_KINDS = ("episode", "fact", "feedback")
 
 
 def by_rules(passage: Stating) -> Findings:
-    """All passages have mentions. Memories, facts and feedback have relations; messages, dated events."""
-    found, passage = Findings(), passage._replace(text=_as_typed(passage.text))
+    """Return the names and assertions in a passage, without any model.
+
+    Every passage gives names. Memories, facts and feedback give relations too, messages give dated events,
+    and notes give their links.
+    """
+    found, passage = Findings(), passage._replace(text=_clean_text(passage.text))
     speaker = (
         Thing(passage.speaker[: naming.LONGEST_NAME], "person", stated=True) if passage.speaker else None
     )
     if passage.kind in _STATING_KINDS:
         signalled, prose = signals.read(statement_of(passage), passage.folder)
         found = statements.read(prose, passage.at, as_change=_correction(passage) is not None)
-        found.assertions += [*signalled.assertions, *_mistakes(passage, found.assertions)]
+        found.assertions += [*signalled.assertions, *_denials_of_mistakes(passage, found.assertions)]
         found.things += signalled.things
         found.assertions += events.dated(found.uncovered, speaker or USER, passage.at)
     elif passage.kind == "message":
@@ -34,30 +38,31 @@ def by_rules(passage: Stating) -> Findings:
     elif passage.kind == "note":
         found.assertions = linking.links_in(passage.title or "", passage.text)
     if passage.kind == "fact" and passage.ordinal == 1:
-        _add_what_the_caller_said(found, passage)
-    titled = passage.ordinal == 1 and passage.title and naming.could_be_a_name(passage.title)
-    found.things += [Thing(passage.title)] if passage.title and titled else []
-    found.things += [speaker] if speaker else []
+        _add_given_relations(found, passage)
+    if passage.ordinal == 1 and passage.title and naming.could_be_a_name(passage.title):
+        found.things.append(Thing(passage.title))
+    if speaker:
+        found.things.append(speaker)
     found.things += mentions.read(passage.text, code=passage.kind == "code", known=_names_in(found))
     return found
 
 
 def statement_of(passage: Stating) -> str:
-    """Feedback asserts its correction, not the mistake that it quotes."""
+    """Return the text that a passage asserts. For feedback that is the correction, not the mistake."""
     correction = _correction(passage)
     if correction is None:
-        return _as_typed(passage.text)
-    return _as_typed(correction) if passage.ordinal == 1 else ""
+        return _clean_text(passage.text)
+    return _clean_text(correction) if passage.ordinal == 1 else ""
 
 
 def beyond(assertions: Sequence[Assertion], known: Sequence[Assertion]) -> list[Assertion]:
-    """Those between things that a better source has not already related."""
-    related = set(map(_pair, known))
-    return [each for each in assertions if _pair(each) not in related]
+    """Return the assertions between things that `known`, a better source, does not relate already."""
+    related = set(map(_end_keys, known))
+    return [assertion for assertion in assertions if _end_keys(assertion) not in related]
 
 
-def _as_typed(text: str) -> str:
-    """Without private spans, and what copying from a terminal, a web page or macOS leaves in it."""
+def _clean_text(text: str) -> str:
+    """Remove private spans, and what copying from a terminal, a web page or macOS leaves in a text."""
     return composed(without_colours(without_private_spans(text, REDACTED))).replace("\xa0", " ")
 
 
@@ -68,28 +73,33 @@ def _correction(passage: Stating) -> str | None:
     return correction if isinstance(correction, str) else None
 
 
-def _mistakes(passage: Stating, corrections: Sequence[Assertion]) -> list[Assertion]:
-    """What feedback quotes ends if its correction gives the same subject and predicate another object."""
+def _denials_of_mistakes(passage: Stating, corrections: Sequence[Assertion]) -> list[Assertion]:
+    """Deny what feedback quotes, if the correction gives its subject and predicate another object."""
     if not (correction := _correction(passage)):
         return []
-    corrected = {(naming.key_of(each.subject.name), each.predicate) for each in corrections}
+    corrected = {(naming.key_of(assertion.subject.name), assertion.predicate) for assertion in corrections}
     quoted = re.sub(
         r"(?i)^.{0,40}?\b(?:said|says|claimed|wrote|told me)(?: that)? ", "", passage.text.partition("\n")[0]
     )
     return [
-        each._replace(mode="deny")
-        for each in beyond(
+        assertion._replace(mode="deny")
+        for assertion in beyond(
             statements.read(quoted.replace(correction, ""), passage.at).assertions, corrections
         )
-        if (naming.key_of(each.subject.name), each.predicate) in corrected
+        if (naming.key_of(assertion.subject.name), assertion.predicate) in corrected
     ]
 
 
-def _add_what_the_caller_said(found: Findings, passage: Stating) -> None:
-    """The caller's wording wins, but the rules still know types and whether a change was stated."""
-    by_pair = {_pair(each): each for each in found.assertions}
+def _add_given_relations(found: Findings, passage: Stating) -> None:
+    """Add the relations and names that were given with a fact.
+
+    The caller's wording wins, but the rules still supply types, and whether a change was stated.
+    """
+    by_pair = {_end_keys(assertion): assertion for assertion in found.assertions}
     typed = {
-        naming.key_of(thing.name): thing for each in found.assertions for thing in (each.subject, each.object)
+        naming.key_of(thing.name): thing
+        for assertion in found.assertions
+        for thing in (assertion.subject, assertion.object)
     }
 
     def thing(name: str) -> Thing:
@@ -101,10 +111,12 @@ def _add_what_the_caller_said(found: Findings, passage: Stating) -> None:
         said = predicates.assertion(
             thing(relation["subject"]), relation["predicate"], thing(relation["object"]), extractor="caller"
         )
-        twin = by_pair.get(_pair(said))
-        if twin and twin.mode == "deny":  # The caller's wording may be the denial itself, as in "left".
+        by_the_rules = by_pair.get(_end_keys(said))
+        if (
+            by_the_rules and by_the_rules.mode == "deny"
+        ):  # The caller's wording may be the denial itself, as in "left".
             continue
-        changes = twin.turn > 0 if twin else statements.announces_change(passage.text)
+        changes = by_the_rules.turn > 0 if by_the_rules else statements.announces_change(passage.text)
         said = said._replace(mode="change") if changes and said.mode == "add" else said
         given.append(said._replace(turn=int(changes)))
     if given:
@@ -112,10 +124,10 @@ def _add_what_the_caller_said(found: Findings, passage: Stating) -> None:
     found.things += map(thing, json.loads(passage.about or "[]"))
 
 
-def _pair(said: Assertion) -> frozenset[str]:
+def _end_keys(said: Assertion) -> frozenset[str]:
     return frozenset((naming.key_of(said.subject.name), naming.key_of(said.object.name)))
 
 
 def _names_in(found: Findings) -> list[str]:
-    ends = (end for each in found.assertions for end in (each.subject, each.object))
+    ends = (end for assertion in found.assertions for end in (assertion.subject, assertion.object))
     return [thing.name for thing in (*found.things, *ends) if thing.type != "event" and not thing.description]

@@ -1,4 +1,4 @@
-"""From names to entities: by key, then by close spelling, and otherwise as a question for review."""
+"""Resolves names to entities: by key, then by close spelling. Doubtful pairs are left for review."""
 
 from collections.abc import Iterable
 
@@ -12,12 +12,15 @@ from memex.storage.entities import EntityRow
 
 
 def compatible(one: Thing | EntityRow, other: EntityRow) -> bool:
-    """Only stated types keep namesakes apart: Mercury the planet and Mercury the company."""
+    """True if two things of one name may be the same.
+
+    Only stated types keep them apart, as with Mercury the planet and Mercury the company.
+    """
     stated = one.stated if isinstance(one, Thing) else one.type_stated
-    return not (stated and other.type_stated) or _alike(one.type, other.type)
+    return not (stated and other.type_stated) or _types_agree(one.type, other.type)
 
 
-def _alike(one: str, other: str) -> bool:
+def _types_agree(one: str, other: str) -> bool:
     return one == other or {one, other} == {"project", "tool"}
 
 
@@ -29,16 +32,20 @@ class Resolver:
         self._named = entities.named(tx, set(keys))
         self.created: dict[str, tuple[str, EntityRow]] = {}
         self.updated: set[str] = set()
-        # Those that turned out to be people, or not to be.
+        # The entities that turned out to be people, or not to be.
         self.retyped: set[str] = set()
 
     def known(self, key: str) -> EntityRow | None:
-        """The entity with this key, for a passage that merely holds the words. Namesakes are not guessed."""
+        """Return the entity with this key, for a passage that merely contains the words.
+
+        Returns None if it is retired, or if several entities share the key.
+        """
         if not (rows := self._named.get(key)) or rows[0].retired_at is not None:
             return None
         return rows[0] if all(row.canonical_id == rows[0].canonical_id for row in rows) else None
 
     def resolve(self, thing: Thing) -> EntityRow:
+        """Return the entity for a name, creating it or improving its type and spelling as needed."""
         key = naming.key_of(thing.name)
         namesakes = [row for row in self._named.get(key, ()) if compatible(thing, row)]
         if not namesakes:
@@ -46,12 +53,12 @@ class Resolver:
         row = next((row for row in namesakes if row.type == thing.type), namesakes[0])
         changes: dict[str, object] = {}
         if thing.type != "concept" and not row.type_stated and (thing.stated or row.type == "concept"):
-            changes |= {"type": thing.type, "type_stated": int(thing.stated)}
             if (row.type == "person") != (thing.type == "person") and row.id not in self.created:
                 self.retyped.add(row.id)
+            row.type, row.type_stated = thing.type, int(thing.stated)
+            changes |= {"type": row.type, "type_stated": row.type_stated}
         if row.name.islower() and thing.name.lower() == row.name != thing.name:
-            changes["name"] = thing.name
-        vars(row).update(changes)
+            row.name = changes["name"] = thing.name
         if row.id not in self.created:
             self.updated |= {row.id, row.canonical_id}
             if changes:
@@ -59,13 +66,14 @@ class Resolver:
         return row
 
     def save(self) -> None:
+        """Store the new entities, and mark the known ones as mentioned now."""
         entities.add(self._tx, list(self.created.values()))
         entities.touch(self._tx, self.updated, self._now)
 
     def merge_close_spellings(self, ids: Iterable[str]) -> list[tuple[str, str]]:
         """Merge each new entity into an older one that it misspells. Returns the doubtful pairs."""
         doubtful: list[tuple[str, str]] = []
-        for key, row in (self.created[each] for each in ids if each in self.created):
+        for key, row in (self.created[entity_id] for entity_id in ids if entity_id in self.created):
             if row.type == "event" or len(row.name) > naming.LONGEST_NAME // 3:
                 continue
             beside = {
@@ -86,7 +94,7 @@ class Resolver:
                     doubtful = [pair for pair in doubtful if pair[0] != row.id]
                     break
                 if verdict == "doubtful" and (
-                    "concept" in (row.type, other.type) or _alike(row.type, other.type)
+                    "concept" in (row.type, other.type) or _types_agree(row.type, other.type)
                 ):
                     doubtful.append((row.id, other.canonical_id))
         return doubtful

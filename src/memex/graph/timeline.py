@@ -1,6 +1,8 @@
-"""From the claims on one slot to the relations that held, and when.
+"""Replays the claims on one slot, to find which relations held and when.
 
-Claims are replayed in the order in which they became true, so their order of arrival does not matter.
+A slot is one place for values, such as a person's employer. Claims are replayed in the order in which they
+became true (their `turn`), so their order of arrival does not matter. A claim's mode says what it does: `add`
+gives one more value, `set` ends all others, `change` ends those of its family, and `deny` ends its own.
 """
 
 from bisect import bisect_left
@@ -18,7 +20,7 @@ _ORDER = {"add": 0, "set": 1, "swap": 2, "change": 2, "deny": 3}
 
 
 class Span:
-    """One unbroken time in which a relation held."""
+    """One unbroken period in which a relation held, with the claims that support it."""
 
     def __init__(self, first: ClaimRow) -> None:
         self.first = first
@@ -40,12 +42,13 @@ class Span:
 
     @property
     def weight(self) -> float:
+        """The strength of the relation, which approaches 1 as it is stated more often."""
         observations = {(claim.owner_id, claim.observation) for claim in self.claims}
         return 1 - (1 - FIRST_WEIGHT) ** len(observations)
 
     @property
     def end(self) -> int | None:
-        """Without an ender, it lasts as long as any of its evidence does."""
+        """When a claim ended it, or else when the last of its evidence ended. None while it holds."""
         return max(self.ender.at, self.first.at) if self.ender else self._until
 
 
@@ -55,13 +58,15 @@ def replay(
     about_person: bool,
     since: int | None = None,
 ) -> list[Span]:
-    """Return the spans that these claims make. `about_person` widens their reach, as `may_end` says.
+    """Return the spans that these claims make.
 
-    With `since`, the replay resumes at that turn: earlier claims are those of the spans that were then open.
+    `pardons` has, for a claim, the claims that it must not end. With `about_person`, a claim can end those of
+    other projects, as `may_end` says. With `since`, the replay resumes at that turn, and the earlier claims
+    must be those of the spans that were then open.
     """
     ordered = sorted(claims, key=lambda claim: (claim.turn, _ORDER[claim.mode], claim.id))
-    settled = 0 if since is None else bisect_left(ordered, since, key=lambda claim: claim.turn)
-    spans = _as_recorded(ordered[:settled])
+    start = 0 if since is None else bisect_left(ordered, since, key=lambda claim: claim.turn)
+    spans = _as_recorded(ordered[:start])
     live = list(spans)
     by_value: dict[str, list[Span]] = defaultdict(list)
     for span in spans:
@@ -71,13 +76,13 @@ def replay(
         among[:] = [span for span in among if _holds(span, claim.turn)]
         return [span for span in among if _reaches(claim, span, about_person)]
 
-    for claim in ordered[settled:]:
+    for claim in ordered[start:]:
         if claim.holder_id == claim.value_id or (claim.until is not None and claim.until <= claim.at):
             continue
         same = within_reach(claim, by_value[claim.value_id])
         if claim.mode != "deny":
-            if own := next((span for span in same if _continues(claim, span)), None):
-                own.add(claim)
+            if continued := next((span for span in same if _continues(claim, span)), None):
+                continued.add(claim)
             else:
                 spans.append(Span(claim))
                 live.append(spans[-1])
@@ -85,7 +90,7 @@ def replay(
         if claim.mode == "add" and not _is_a_version(claim):
             continue
         for span in same if claim.mode == "deny" else _replaced_by(claim, within_reach(claim, live)):
-            if claim.id in pardons and any(each.id in pardons[claim.id] for each in span.claims):
+            if claim.id in pardons and any(supporting.id in pardons[claim.id] for supporting in span.claims):
                 continue
             if claim.trust < span.trust:
                 span.challengers.append(claim)
@@ -95,6 +100,7 @@ def replay(
 
 
 def _as_recorded(ordered: Sequence[ClaimRow]) -> list[Span]:
+    """Group claims into spans by the relations that they were last found to support."""
     spans: dict[str | None, Span] = {}
     for claim in ordered:
         if claim.relation_id in spans:
@@ -109,13 +115,14 @@ def _holds(span: Span, moment: int) -> bool:
 
 
 def _reaches(claim: ClaimRow, span: Span, about_person: bool) -> bool:
+    """True if the claim's folder allows it to affect the span."""
     return claim.folder in span.folders or any(
         may_end(claim.folder, folder, about_person) for folder in span.folders
     )
 
 
 def _continues(claim: ClaimRow, span: Span) -> bool:
-    """Each project has spans of its own, so that it can end them alone."""
+    """True if the claim extends the span. Each project has its own spans, so that it can end them alone."""
     return span.first.predicate == claim.predicate and share_a_project(claim.folder, span.first.folder)
 
 
@@ -124,6 +131,7 @@ def _is_a_version(claim: ClaimRow) -> bool:
 
 
 def _replaced_by(claim: ClaimRow, live: list[Span]) -> list[Span]:
+    """Return the open spans whose value this claim replaces."""
     rivals = [span for span in live if span.first.value_id != claim.value_id and _is_earlier(span, claim)]
     if claim.mode == "set" or (claim.mode != "add" and traits(claim.slot).single):
         return rivals
@@ -134,5 +142,5 @@ def _replaced_by(claim: ClaimRow, live: list[Span]) -> list[Span]:
 
 
 def _is_earlier(span: Span, claim: ClaimRow) -> bool:
-    """Values given in the same turn stand together."""
+    """True if the span was last stated before the claim. Values given in one turn hold together."""
     return span.claims[-1].turn < claim.turn

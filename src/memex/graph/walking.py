@@ -8,16 +8,18 @@ from memex.storage import communities, relations
 from memex.storage.database import Condition, Transaction
 from memex.storage.relations import RelationRow
 
-EDGES_A_NODE = 50
-MOST_NODES = 300
-_FELLOWS = 25
-_RESTART = 0.15
+MAX_EDGES_PER_NODE = 50
+MAX_NODES = 300
+MAX_COMMUNITY_SEEDS = 25
+_RESTART_CHANCE = 0.15
 _PAGERANK_ROUNDS = 30
-_FADE = 0.8
+_DECAY_PER_HOP = 0.8
 
 
 @dataclass
 class Walk:
+    """The nodes and edges that a walk reached. `seeds` has the strength of each starting entity."""
+
     seeds: Mapping[str, float]
     distances: dict[str, int] = field(default_factory=dict)
     edges: dict[str, RelationRow] = field(default_factory=dict)
@@ -26,6 +28,7 @@ class Walk:
     truncated: bool = False
 
     def neighbours(self) -> dict[str, list[tuple[str, float]]]:
+        """Return each node's neighbours, with the weights of the edges to them."""
         found = defaultdict(list)
         for edge in self.edges.values():
             found[edge.subject_id].append((edge.object_id, edge.weight))
@@ -34,29 +37,32 @@ class Walk:
 
 
 def with_communities(tx: Transaction, seeds: Mapping[str, float]) -> dict[str, float]:
-    """The seeds, and at half their strength the members of their communities."""
+    """Return the seeds, and the members of their communities at half their strength."""
     widened = dict(seeds)
     for seed, strength in seeds.items():
-        for fellow in communities.fellows(tx, seed, _FELLOWS):
-            widened.setdefault(fellow, strength / 2)
+        for member in communities.fellows(tx, seed, MAX_COMMUNITY_SEEDS):
+            widened.setdefault(member, strength / 2)
     return widened
 
 
 def walk(
-    tx: Transaction, seeds: Mapping[str, float], hops: int, where: Condition, most_nodes: int = MOST_NODES
+    tx: Transaction, seeds: Mapping[str, float], hops: int, where: Condition, max_nodes: int = MAX_NODES
 ) -> Walk:
-    """Each node gives only its strongest edges, so a hub neither slows the walk nor floods it."""
+    """Walk outwards from the seeds, breadth first, along the relations that meet `where`.
+
+    Only a node's strongest edges are followed, so that a hub neither slows the walk nor floods it.
+    """
     result = Walk(seeds, dict.fromkeys(seeds, 0))
     frontier = list(seeds)
     for distance in range(1, hops + 1):
         reached = []
         for node in frontier:
-            edges = relations.strongest_of(tx, node, where, EDGES_A_NODE + 1)
-            result.truncated |= len(edges) > EDGES_A_NODE
-            for edge in edges[:EDGES_A_NODE]:
+            edges = relations.strongest_of(tx, node, where, MAX_EDGES_PER_NODE + 1)
+            result.truncated |= len(edges) > MAX_EDGES_PER_NODE
+            for edge in edges[:MAX_EDGES_PER_NODE]:
                 other = edge.other_end(node)
                 if other not in result.distances:
-                    if len(result.distances) >= most_nodes:
+                    if len(result.distances) >= max_nodes:
                         result.truncated = True
                         return result
                     result.distances[other], result.reached_by[other] = distance, edge
@@ -67,15 +73,15 @@ def walk(
 
 
 def overview(tx: Transaction, where: Condition) -> Walk:
-    """The newest relations, with every end a seed."""
-    edges = relations.newest(tx, where, MOST_NODES + 1, 0)
-    seeds = {end: 1.0 for edge in edges[:MOST_NODES] for end in (edge.subject_id, edge.object_id)}
-    kept = {edge.id: edge for edge in edges[:MOST_NODES]}
-    return Walk(seeds, dict.fromkeys(seeds, 0), kept, truncated=len(edges) > MOST_NODES)
+    """Return the newest relations as a walk in which every node is a seed."""
+    edges = relations.newest(tx, where, MAX_NODES + 1, 0)
+    seeds = {end: 1.0 for edge in edges[:MAX_NODES] for end in (edge.subject_id, edge.object_id)}
+    kept = {edge.id: edge for edge in edges[:MAX_NODES]}
+    return Walk(seeds, dict.fromkeys(seeds, 0), kept, truncated=len(edges) > MAX_NODES)
 
 
 def _bfs(found: Walk) -> dict[str, float]:
-    """1 / hops, times the strength of the seed that led there."""
+    """Score each node as 1 / hops, times the strength of the seed that led to it."""
     strengths = dict(found.seeds)
     for node, edge in found.reached_by.items():
         strengths[node] = strengths[edge.other_end(node)]
@@ -83,7 +89,7 @@ def _bfs(found: Walk) -> dict[str, float]:
 
 
 def _weighted(found: Walk) -> dict[str, float]:
-    """The best product of weights along any path."""
+    """Score each node by the best product of weights along any path to it."""
     scores, neighbours = dict(found.seeds), found.neighbours()
     improved = list(scores)
     while improved:
@@ -96,12 +102,12 @@ def _weighted(found: Walk) -> dict[str, float]:
 
 
 def _spreading(found: Walk) -> dict[str, float]:
-    """Activation flows outwards, fades with each hop and weight, and adds up where paths meet."""
+    """Score by activation, which fades with each hop and weight, and adds up where paths meet."""
     scores, neighbours = dict(found.seeds), found.neighbours()
     for node, distance in found.distances.items():
         if distance:
             inflow = (
-                scores[other] * weight * _FADE
+                scores[other] * weight * _DECAY_PER_HOP
                 for other, weight in neighbours[node]
                 if found.distances[other] < distance
             )
@@ -110,15 +116,15 @@ def _spreading(found: Walk) -> dict[str, float]:
 
 
 def _pagerank(found: Walk) -> dict[str, float]:
-    """Personalised on the seeds, and scaled so that the best node has 1."""
+    """Score by PageRank personalised on the seeds, scaled so that the best node has 1."""
     total, neighbours = sum(found.seeds.values()), found.neighbours()
     restart = {node: found.seeds.get(node, 0) / total for node in found.distances}
     outflow = {node: sum(weight for _, weight in neighbours[node]) for node in restart}
     ranks = restart
     for _ in range(_PAGERANK_ROUNDS):
         ranks = {
-            node: _RESTART * share
-            + (1 - _RESTART)
+            node: _RESTART_CHANCE * share
+            + (1 - _RESTART_CHANCE)
             * sum(ranks[other] * weight / outflow[other] for other, weight in neighbours[node])
             for node, share in restart.items()
         }
@@ -135,4 +141,5 @@ _SCORERS: dict[str, Callable[[Walk], dict[str, float]]] = {
 
 
 def score(found: Walk, scorer: str) -> dict[str, float]:
+    """Return a score for each node of a walk, by the named method."""
     return _SCORERS[scorer](found) if found.seeds else {}

@@ -32,7 +32,7 @@ _ADOPTING = (
 )
 
 
-def _any(*patterns: str) -> Lazy:
+def _any_of(*patterns: str) -> Lazy:
     return Lazy("(?i)" + "|".join(patterns))
 
 
@@ -69,13 +69,13 @@ _CLAUSE = rf"(?:^|[,;(] ?| - ){_LEAD}"
 # After these, "should" tells what the speaker expects to find, and not what they demand.
 _NORM = r"(?!(?:now|already|have (?:been|\w+ed)|work|be (?:fine|good|ok\w*|done|enough|there))\b)\w+"
 _CUES = {
-    TASK: _any(
+    TASK: _any_of(
         r"\bto-?do:|\baction item\b|\bremind me\b|\b(?:remember|don't forget|do not forget) to\b",
         rf"{_WE} still (?:need|have) to\b|^still need to\b",
         rf"(?:{_WE}(?:'ll| will| (?:need|have) to| should| must)|^(?-i:[A-Z]\w+) (?:will|needs to)|^need to) "
         rf".{{0,400}}(?:{_DUE}|{_DAY})",
     ),
-    DECISION: _any(
+    DECISION: _any_of(
         *_DECIDED,
         rf"\blet's (?:just |not )?{_ADOPTING}(?!.{{0,400}}\bto (?:see|check|find|debug|look)\b)",
         rf"\bwe(?:'ll|'re| will| are| won't)(?: not)?(?: going to)?(?: be| now)? {_ADOPTING}",
@@ -95,7 +95,7 @@ _CUES = {
         r"\bonly .{1,60} should\b|\b(?:should|must) (?:never|only)\b",
         r"\bmake sure that .{1,60} should\b|\bin (?:this|our) (?:repo\w*|project|codebase),? we\b",
     ),
-    PREFERENCE: _any(
+    PREFERENCE: _any_of(
         rf"{_WE}(?:'d| would| really| much| strongly| generally)* (?:prefer|rather|dislike|hate)\b",
         rf"{_WE} (?:really )?(?:don't |do not )?(?:like|love|always|never) {_IN_PASSING}",
         r"\bmy (?:preference|favou?rite)\b|^i want .*, not\b",
@@ -105,7 +105,7 @@ _CUES = {
         r"(?!.{0,400}\b(?:yet|now|here)\b)",
         r", (?:don't|do not|never) use\b",
     ),
-    FACT: _any(
+    FACT: _any_of(
         rf"^{_LEAD}(?:remember|note|keep in mind|fyi|for the record|heads[ -]up|for future reference)"
         r"(?: that|[:,])|^for future reference\b",
         r"^fyi\b|\bmy name is\b|\b(?:root cause|deadline) (?:is|was)\b|\bturn(?:s|ed) out\b",
@@ -114,7 +114,7 @@ _CUES = {
     ),
 }
 # Rules that only their grammar marks. Review comments share it, so they count only in short turns.
-_RULE = _any(
+_RULE = _any_of(
     # An order for every time.
     rf"(?:{_CLAUSE}|\b(?:but|you should|make sure (?:to|you)|remember to) )(?:always|never) {_BARE_VERB} \S",
     rf"{_CLAUSE}(?:don't|do not|please not|pls not) (?!worry|know|think|have|need|want|care|forget)"
@@ -144,20 +144,20 @@ _RULE = _any(
     rf"\b(?:i|we) (?:don't|do not) want (?:any )?{_GENERIC}.{{0,80}} in (?:the|our|this) ",
     r"\b(?:don't|do not|no) (?:need|care)(?: \w+){0,2} backwards?[ -]compat",
 )
-_UNSETTLED = _any(
+_UNSETTLED = _any_of(
     r"\?[\s\"')!]*$|^(?:if|unless|suppose|imagine|what if|should|shall|maybe|perhaps)\b",
     r"\b(?:maybe|perhaps|might|not sure|whether|haven't (?:yet )?decided|not decided|for example)\b",
     r"^as (?:you|we) |\b(?:according to|from|in) (?:my |your |the )?(?:memory|memex)\b",
     r"\byou (?:decided|chose)\b|\b(?:let's say|in theory|wondering)\b",
 )
 # It holds for the step in hand, or points at something that only its conversation names.
-_UNCLEAR = _any(
+_UNCLEAR = _any_of(
     r"\b(?:for now|for the moment|temporar\w+|this time|right now)\b|:$",
     r"\b(?:option|approach|alternative|variant|solution) (?:[a-e]|\d+|one|two)\b",
     rf"^{_LEAD}let's (?!drop|ditch|scrap|replace|switch|move)\w+ (?:it|them|th(?:is|at)(?= too|\W*$)|to)\b",
 )
 # Its words are a rule's, but it reports another's, or only says what to do or look at next.
-_NOT_MEANT_TO_LAST = _any(
+_NOT_MEANT_TO_LAST = _any_of(
     rf"^{_LEAD}(?:can|could|would|should|do|does|did|is|are|why|how) (?:you|we|i|it|there|do)\b",
     r"\b(?<!\bi )(?<!\bwe )(?<!'t )(?:says?|said|thinks|suggest(?:s|ed)|recommends?|claims?|complains?|warns?"
     r"|told me|wants us)\b(?! Quoted)",
@@ -179,8 +179,8 @@ _NOT_MEANT_TO_LAST = _any(
     r"\blet's keep \w+ing\b|\b(?:remember|forget) to (?:push|commit|pull|save)\W*$",
     rf"^{_LEAD}(?:just )?use (?:an?|the) .*\b(?:instead of|rather than) (?:the|this|that)\b",
 )
-# The chores of a working day. What is said of them lapses, unless it is said to hold for good.
-_CHORE = _any(
+# Routine work. What is said about it is not kept, unless `_PERMANENT` matches too.
+_CHORE = _any_of(
     r"\b(?:let's|don't|do not|stop|avoid|should|i|we) (?:just )?(?:(?:re)?(?:run|start)\w*|push\w*|touch\w*"
     r"|check|see|look|fail|pass|wait|understand|remember|waste|guess\w*|mak\w+ changes|be green)\b",
     r"\b(?:the|my) (?:\w+ )?(?:file|variable|function|script|stash|branch|screenshot|result)(?! \w+s\b)\b",
@@ -188,7 +188,7 @@ _CHORE = _any(
     r"\b(?:in|on|by|with|for|from) this (?!repo|project|codebase|app|team)\w",
     r"\b(?:debug (?:log|print|output)\w*|log line|it works|you (?:wrote|made|added)|again\W*$)",
 )
-_FOR_GOOD = _any(
+_PERMANENT = _any_of(
     r"\b(?:always|never|ever|whenever|unless|without asking|from now on|going forward|decided|agreed|prefer"
     r"|on purpose|explicitly|deliberately)\b|\bonly the\b",
     _STANDING,
@@ -204,7 +204,7 @@ _PROPOSAL = re.compile(r"(?i)\b(?:let's|we should) \w+")
 _OPENING = re.compile(rf"(?i)^{_LEAD}")
 _CLAUSE_END = re.compile(r"[,;] (?!(?:so|and|or|but|because|since|which|that's|then|not)\b)")
 _SUBORDINATE = re.compile(r"(?i)\b(?:if|when\w*|unless|until|once|while|before|after|for|in)\b")
-_REQUEST = _any(
+_REQUEST = _any_of(
     r"\?[\s\"')!]*$",
     rf"^{_LEAD}(?:(?:can|could|would|will) you|what|why|how|which|where|when|who|does|do|is|are|add|fix"
     r"|run|write|make|show|explain|create|update|check|look|help|tell|give|find|implement|refactor|remove"
@@ -232,7 +232,7 @@ _NAMES_NOTHING = _NO_SUBSTANCE | word_set(
 )
 # As in "We chose Redis, can you wire it in?"
 _ASKING_TAIL = re.compile(r"(?i)[,;:—–-] *(?:so |and )?(?:can|could|would|will) you\b[^?\n]{0,400}+\?")
-# Up to where it belongs. "Lets" and "were" are words too, so they count only where a clause opens.
+# Matches up to a missing apostrophe. "Lets" and "were" are words too, so only at a clause's start.
 _UNTYPED_APOSTROPHE = re.compile(
     r"(?i)\b(?:don(?=t\b)|won(?=t\b)|we(?=ve\b))"
     r"|(?:^|(?<=[,;] )|(?<=\bok )|(?<=\bso )|(?<=okay )|(?<=yeah )|(?<=then )|(?<=actually ))"
@@ -240,14 +240,16 @@ _UNTYPED_APOSTROPHE = re.compile(
 )
 # As in "Drop it, switch to RQ", which needs the sentence before.
 _POINTS_BACK = re.compile(rf"(?i){_LEAD}(?:let's )?(?:drop|ditch|scrap|replace|switch|move) (?:it|them)\b")
-MAX_SENTENCE = 400
-MAX_IN_A_TURN = 12
+MAX_STATEMENT_LENGTH = 400
+MAX_STATEMENTS_PER_TURN = 12
 # A bare fact has no words that mark it as meant to last, so it counts only in a turn that says little else.
-MAX_TURN_OF_FACTS = 200
-MAX_TURN_OF_RULES = 400
+MAX_TURN_LENGTH_FOR_FACTS = 200
+MAX_TURN_LENGTH_FOR_RULES = 400
 
 
 class Takeaway(NamedTuple):
+    """A statement worth keeping, with its category."""
+
     category: str
     statement: str
 
@@ -258,19 +260,24 @@ def takeaways(text: str, speaker: str, at: int) -> list[Takeaway]:
         return []
     typed = typed_part(text)
     found = [*_labelled(typed), *_unlabelled(_LABELLED.sub("", typed), at, turn_length=len(text))]
-    kept = [own for own in found if len(own.statement) <= MAX_SENTENCE and _has_substance(own.statement)]
-    return list(dict.fromkeys(kept))[:MAX_IN_A_TURN]
+    kept = [
+        takeaway
+        for takeaway in found
+        if len(takeaway.statement) <= MAX_STATEMENT_LENGTH and _has_substance(takeaway.statement)
+    ]
+    return list(dict.fromkeys(kept))[:MAX_STATEMENTS_PER_TURN]
 
 
 def category_of(statement: str) -> str:
     """Return the category of a statement that someone asked to have remembered."""
-    text = statement[:MAX_SENTENCE]
-    categories = [own.category for own in _labelled(text)]
+    text = statement[:MAX_STATEMENT_LENGTH]
+    categories = [takeaway.category for takeaway in _labelled(text)]
     categories += [_cued_category(_plain(sentence)) for sentence in _sentences(text)]
     return next(filter(None, categories), FACT)
 
 
 def _with_apostrophes(sentence: str) -> str:
+    """Restore the apostrophes that were left out in typing, as in "dont"."""
     return _UNTYPED_APOSTROPHE.sub(lambda match: f"{match[0]}'", sentence.replace("’", "'"))
 
 
@@ -279,6 +286,7 @@ def _sentences(text: str) -> list[str]:
 
 
 def _labelled(text: str) -> Iterator[Takeaway]:
+    """Yield the statements that have a label, such as "Decision:" or "TODO:"."""
     for match in _LABELLED.finditer(text):
         category = next(name for name in STATEMENTS if match[name])
         if not match["rest"].endswith("?"):
@@ -287,18 +295,19 @@ def _labelled(text: str) -> Iterator[Takeaway]:
 
 
 def _unlabelled(text: str, at: int, turn_length: int) -> Iterator[Takeaway]:
+    """Yield the statements that only their wording marks as worth keeping."""
     for before, whole in pairwise(["", *_sentences(text)]):
-        if len(whole) > MAX_SENTENCE or _is_open(_plain(whole)):
+        if len(whole) > MAX_STATEMENT_LENGTH or _is_unsettled(_plain(whole)):
             continue
         points_back = _POINTS_BACK.match(_plain(whole))
         sentence = whole if points_back else _without_unclear_opening(whole)
         plain = _plain(sentence)
         category = _cued_category(plain)
-        if category in ("", TASK) and turn_length <= MAX_TURN_OF_RULES and _RULE.search(plain):
+        if category in ("", TASK) and turn_length <= MAX_TURN_LENGTH_FOR_RULES and _RULE.search(plain):
             category = PREFERENCE
-        if not category and turn_length <= MAX_TURN_OF_FACTS and _states_a_relation(whole, at):
+        if not category and turn_length <= MAX_TURN_LENGTH_FOR_FACTS and _states_a_relation(whole, at):
             category, sentence = FACT, whole
-        if not category or not _lasts(plain, category):
+        if not category or not _is_lasting(plain, category):
             continue
         if not points_back:
             yield Takeaway(category, sentence)
@@ -306,21 +315,24 @@ def _unlabelled(text: str, at: int, turn_length: int) -> Iterator[Takeaway]:
             yield Takeaway(category, f"{before} {sentence}")
 
 
-def _lasts(sentence: str, category: str) -> bool:
-    is_chore = category != TASK and _CHORE.search(sentence) and not _FOR_GOOD.search(sentence)
+def _is_lasting(sentence: str, category: str) -> bool:
+    """True unless the sentence is about a passing chore, or reports someone else's view."""
+    is_chore = category != TASK and _CHORE.search(sentence) and not _PERMANENT.search(sentence)
     return not (is_chore or _NOT_MEANT_TO_LAST.search(sentence))
 
 
 def _plain(sentence: str) -> str:
+    """Return the sentence as the patterns expect it: with apostrophes, and without quotations."""
     return without_quotations(_with_apostrophes(sentence))
 
 
-def _is_open(sentence: str) -> bool:
+def _is_unsettled(sentence: str) -> bool:
     return bool(_UNSETTLED.search(sentence) or _UNCLEAR.search(sentence))
 
 
 def _cued_category(sentence: str) -> str:
-    if _is_open(sentence):
+    """Return the category that a sentence's wording shows, or "" if it shows none."""
+    if _is_unsettled(sentence):
         return ""
     return next((name for name, pattern in _CUES.items() if pattern.search(sentence)), "")
 
@@ -337,6 +349,7 @@ def _without_unclear_opening(sentence: str) -> str:
 
 
 def _opens_with_a_pronoun(sentence: str) -> bool:
+    """True if the sentence has a pronoun before anything that it could stand for."""
     pronoun = _PRONOUN.search(sentence)
     if not pronoun:
         return False
@@ -353,5 +366,5 @@ def _states_a_relation(sentence: str, at: int) -> bool:
 
 
 def _has_substance(sentence: str) -> bool:
-    """ "Let's go with that" means nothing outside its conversation."""
+    """False for a sentence such as "Let's go with that", which needs its conversation."""
     return any(word.text not in _NO_SUBSTANCE and word.text != "redacted" for word in words(sentence))

@@ -26,7 +26,7 @@ _CORRESPONDENCE = Lazy(
     r"|@?[A-Z]\w+(?: [A-Z]\w+)? +\[?\d{1,2}:\d\d"
     r"|@?[\w-]+ (?:commented|reviewed|requested changes)\b)"
 )
-# A reviewer's advice or the casting of a model in a role, which mark the whole paragraph as another's.
+# A reviewer's advice, or a role given to a model. Either marks the whole paragraph as pasted.
 _BORROWED = Lazy(r"(?m)(?:^|[.!] )(?:Consider \w+ing|Consider whether|You are an?|Act as an?|Your task is) ")
 # A document's heading, a line that only names the source of what follows, or an arrow at the text before it.
 _HEADED = Lazy(
@@ -67,7 +67,7 @@ def without_quotations(sentence: str) -> str:
 
 
 def _introduces_a_paste(lead_in: str, rest: str) -> bool:
-    """Whatever follows a colon is taken to be another's text, unless the words before it say otherwise."""
+    """True if the text after a colon is someone else's. That is assumed unless the lead-in says otherwise."""
     if _HANDS_OVER.re.search(lead_in) and not lead_in.lower().endswith("now on"):
         return True
     return not _OWN_LEAD_IN.re.search(lead_in) and bool(rest.strip())

@@ -1,4 +1,4 @@
-"""What a shell command is for, and what its output says went wrong."""
+"""Tells what a shell command is for, and what its output says went wrong."""
 
 import re
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from memex.domain.names import digest
 from memex.text.patterns import Lazy
 from memex.text.words import word_set
 
-_LOOKING = word_set(
+_READ_ONLY_PROGRAMS = word_set(
     """
     [ [[ ag awk basename bat cat cd cmp column cut date df diff dir dirname du echo env eza false fd file
     find get-childitem get-content grep egrep head history hostname id jq less ls lsof man more nl popd
@@ -15,7 +15,7 @@ _LOOKING = word_set(
     true type uname uniq wc whereis which whoami yq
     """
 )
-_LOOKING_VERBS = word_set(
+_READ_ONLY_SUBCOMMANDS = word_set(
     """
     --help --version -h blame describe diff freeze get grep help images info inspect list log logs ls ls-files
     outdated ps rev-parse shortlog show status version view
@@ -28,14 +28,14 @@ _CHECKS = word_set(
     """
 )
 _WRAPPERS = word_set("sudo time env command npx uvx nice")
-_MANAGERS = word_set(
+_PACKAGE_MANAGERS = word_set(
     "apt apt-get brew bun bundle cargo composer conda dnf gem go npm pip pip3 pipx pnpm poetry uv yarn"
 )
-_INSTALLING = word_set("install i add get require")
+_INSTALL_SUBCOMMANDS = word_set("install i add get require")
 
 # A task runner puts its task's name before each line.
 _TASK = r"(?:\[[\w:-]+\] )?"
-# In order of how much they tell. Each is sure enough to show a failure when no exit code does.
+# The most informative first. Each is sure enough to show a failure when there is no exit code.
 _ERROR_LINES = [
     Lazy(r"(?m)^Traceback \(most recent call last\):\n(?: .*\n)++(?P<line>\w.*)", needs="traceback (most"),
     Lazy(
@@ -77,7 +77,7 @@ _ERROR_LINES = [
 # One test that failed, and what it reported.
 _FAILED_TEST = Lazy(rf"(?m)^{_TASK}[ \t]*(?:--- FAIL:|FAILED|not ok \d+) (?P<name>\S.*)", needs="fail|not ok")
 _TEST_REPORT = Lazy(rf"(?m)^{_TASK} +(?P<line>[\w.-]+\.\w+:\d+: \S.*)")
-# A runner's last word. It shows that something failed, and is the same whatever did.
+# A runner's summary line. It shows that something failed, but not what.
 _SUMMARY = Lazy(
     rf"(?im)^{_TASK}(?P<line>(?-i:FAIL(?:ED|URES?)?\b.*)|failures:"
     r"|.{0,80}\b[1-9]\d* (?:failed|failing|errors?|issues?|problems?)\b.*"
@@ -119,7 +119,7 @@ MAX_CONTEXT = 4000
 
 
 def parts(command: str) -> list[list[str]]:
-    """The words of each simple command, from its program on."""
+    """Split a command line into simple commands, and return the words of each from its program on."""
     found = []
     # Quoted text may hold anything, and is never a program.
     bare = (
@@ -144,11 +144,12 @@ def parts(command: str) -> list[list[str]]:
 
 
 def acting(command: str) -> list[list[str]]:
-    """The parts that do more than look."""
-    return [words for words in parts(command) if not _only_looks(words)]
+    """Return the simple commands that do more than read."""
+    return [words for words in parts(command) if not _is_read_only(words)]
 
 
 def is_check(words: list[str]) -> bool:
+    """True for a command that runs tests, a linter or a build, and fixes nothing."""
     changes = "--fix" in words or "format" in words
     return (
         not changes
@@ -158,12 +159,12 @@ def is_check(words: list[str]) -> bool:
 
 
 def is_install(words: list[str]) -> bool:
-    return words[0] in _MANAGERS and not _INSTALLING.isdisjoint(words[1:3])
+    return words[0] in _PACKAGE_MANAGERS and not _INSTALL_SUBCOMMANDS.isdisjoint(words[1:3])
 
 
 def names_packages(words: list[str]) -> bool:
-    """As opposed to installing what a project already lists."""
-    arguments = words[next(place for place, word in enumerate(words) if word in _INSTALLING) + 1 :]
+    """True if an install command names packages, and does not just install a project's own list."""
+    arguments = words[next(place for place, word in enumerate(words) if word in _INSTALL_SUBCOMMANDS) + 1 :]
     pairs = zip(["", *arguments], arguments, strict=False)
     return any(
         word.strip("\"'")[:1] not in "-.>" and before not in ("-r", "-e", "-c") for before, word in pairs
@@ -176,10 +177,11 @@ def sets_config(words: list[str]) -> bool:
 
 
 class Failure(NamedTuple):
-    """The line that best says what went wrong. Only a diagnostic tells this failure from others.
+    """How a command failed.
 
-    A line that says too little by itself has the output as its `context`, and is the same error only with
-    the same output and command.
+    `line` best says what went wrong. `is_diagnostic` is true if it can tell this failure from others. A line
+    that says too little by itself has the output as its `context`, and counts as the same error only with the
+    same output and command.
     """
 
     line: str
@@ -199,7 +201,7 @@ def failure_in(output: str, failed: bool | None) -> Failure | None:
     if line := _failed_test(output):
         return Failure(line, True)
     if diagnostic := _first_of(_ERROR_LINES, output):
-        return _described(diagnostic, output)
+        return _failure_from(diagnostic, output)
     if not has_failed:
         return None
     if summary := _SUMMARY.search(output):
@@ -218,7 +220,7 @@ def signature(failure: Failure, command: str) -> str:
     return digest(" ".join(words if stands_alone else [*words, command]))[:20]
 
 
-def _described(diagnostic: re.Match[str], output: str) -> Failure:
+def _failure_from(diagnostic: re.Match[str], output: str) -> Failure:
     """Return a diagnostic with its place, and with whatever tells it from others in the same words."""
     message, place = _one_line(diagnostic["line"]), diagnostic.groupdict().get("place")
     line = f"{place}: {message}" if place else message
@@ -242,6 +244,7 @@ def _failed_test(output: str) -> str:
 
 
 def _first_of(patterns: list[Lazy], output: str) -> re.Match[str] | None:
+    """Return the best match of the first pattern that has one, skipping a runner's summary lines."""
     folded = output.casefold()
     for pattern in patterns:
         matches = pattern.re.finditer(output) if pattern.may_match(folded) else ()
@@ -257,16 +260,19 @@ def _one_line(line: str) -> str:
 
 
 def _one_word(quoted: re.Match[str]) -> str:
+    """Mask the spaces and operators in quoted text, so that it stays one word."""
     return "".join(
         "_" if character in "&|;>=" or character.isspace() else character for character in quoted[0]
     )
 
 
-def _only_looks(words: list[str]) -> bool:
+def _is_read_only(words: list[str]) -> bool:
     if any(word.startswith(">") for word in words) or (
-        words[0] == "sed" and any(w.startswith("-i") for w in words)
+        words[0] == "sed" and any(word.startswith("-i") for word in words)
     ):
         return False
     if words[0] == "git" and words[1:2] in (["branch"], ["remote"], ["tag"]):
         return all(word.startswith("-") for word in words[2:])
-    return words[0] in _LOOKING or (len(words) > 1 and words[1] in _LOOKING_VERBS and not is_install(words))
+    return words[0] in _READ_ONLY_PROGRAMS or (
+        len(words) > 1 and words[1] in _READ_ONLY_SUBCOMMANDS and not is_install(words)
+    )

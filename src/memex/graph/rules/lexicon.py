@@ -71,6 +71,7 @@ _REGULAR = """
     update upgrade upload use utilize utilise validate visit watch weigh work wrap abandon acquire add agree
     cease fail reassign revert standardize standardise
 """
+# Each is lemma:past:participle.
 _IRREGULAR = """
     bear:bore:born become:became:become begin:began:begun bind:bound:bound break:broke:broken
     build:built:built buy:bought:bought choose:chose:chosen come:came:come drive:drove:driven feed:fed:fed
@@ -81,6 +82,7 @@ _IRREGULAR = """
     speak:spoke:spoken take:took:taken teach:taught:taught show:showed:shown win:won:won write:wrote:written
     look:looked:looked
 """
+# These double their last letter before -ed and -ing.
 _DOUBLING = word_set(
     "commit control debug drop embed emit log pin ship star step stop submit swap transfer wrap prefer"
     " begin get hit put quit run set sit win"
@@ -88,7 +90,7 @@ _DOUBLING = word_set(
 
 
 class VerbForm(NamedTuple):
-    """`form` is base, s, ing, past, participle, or ed where the last two look alike."""
+    """A verb's lemma and form: base, s, ing, past, participle, or ed where the last two look alike."""
 
     lemma: str
     form: str
@@ -103,6 +105,7 @@ def third_person(lemma: str) -> str:
 
 
 def _verb_forms() -> dict[str, VerbForm]:
+    """Inflect the listed verbs, and return every form with its lemma."""
     forms: dict[str, VerbForm] = {}
     for entry in (*_IRREGULAR.split(), *_REGULAR.split()):
         lemma, *pasts = entry.split(":")
@@ -173,6 +176,7 @@ PLACE_NOUNS = frozenset(noun for noun, kind in TYPE_OF_NOUN.items() if kind == "
 ATTRIBUTES = word_set(
     "name codename nickname branch shell editor theme format language mode level username handle"
 )
+# Nouns that are too general to name anything.
 VAGUE = word_set(
     "thing things stuff something anything everything one ones way lot lots bit time times day days"
     " week weeks month"

@@ -1,4 +1,4 @@
-"""What a clause asserts, by the general patterns of English verbs and prepositions."""
+"""Finds what a clause asserts, by the general patterns of English verbs and prepositions."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -12,9 +12,9 @@ from memex.graph.rules.nouns import Noun, thing_named
 from memex.storage.claims import Mode
 from memex.text.words import word_set
 
-_MOVES = word_set("move switch migrate relocate transfer upgrade downgrade change reassign revert")
-_DROPS = word_set("drop abandon ditch uninstall remove retire")
-_PLACES_ITS_OBJECT = {
+_MOVE_VERBS = word_set("move switch migrate relocate transfer upgrade downgrade change reassign revert")
+_DROP_VERBS = word_set("drop abandon ditch uninstall remove retire")
+_PLACEMENT_VERBS = {
     "deploy": "runs_on",
     "host": "runs_on",
     "run": "runs_on",
@@ -22,8 +22,8 @@ _PLACES_ITS_OBJECT = {
     "keep": "stores_in",
 }
 _COPULAS = word_set("be become remain")
-_BEFORE_A_ROLE = word_set("work serve join take step hire")
-_INCIDENTAL = word_set(
+_ROLE_VERBS = word_set("work serve join take step hire")
+_INCIDENTAL_PREPOSITIONS = word_set(
     "except instead without than like since until during after before per between including"
 )
 _ROLES = {
@@ -36,6 +36,8 @@ _ROLES = {
 
 
 class Link(NamedTuple):
+    """A relation between two noun phrases, still in the sentence's own wording."""
+
     subject: Noun
     wording: str
     object: Noun
@@ -43,32 +45,34 @@ class Link(NamedTuple):
 
 
 def links_of(clause: Clause, subject: Noun) -> Iterator[Link]:
-    links = list(_links_of(clause, subject))
+    """Yield the relations that a clause states of one of its subjects. "Now X instead of Y" also denies Y."""
+    links = list(_links_by_verb(clause, subject))
     yield from links
     if links and "now" in clause.verb.adverbs:
         yield from (links[0]._replace(object=old, mode="deny") for old in clause.after("instead"))
 
 
-def _links_of(clause: Clause, subject: Noun) -> Iterator[Link]:
+def _links_by_verb(clause: Clause, subject: Noun) -> Iterator[Link]:
+    """Choose the rule that fits the clause's verb, and yield its relations."""
     verb = clause.verb
     if verb.lemma in _COPULAS or (
         verb.passive and verb.lemma in ("call", "name") and subject.owner and clause.after("")
     ):
-        yield from _copula(clause, subject, clause.after(""))
-    elif verb.lemma in _BEFORE_A_ROLE and clause.after("as") and not clause.after("", "at", "for", "on"):
+        yield from _copula_links(clause, subject, clause.after(""))
+    elif verb.lemma in _ROLE_VERBS and clause.after("as") and not clause.after("", "at", "for", "on"):
         resigns = any(preposition == "down" for preposition, _ in clause.complements)
         yield from (
             link._replace(mode="deny" if resigns else None)
-            for link in _copula(clause, subject, clause.after("as"))
+            for link in _copula_links(clause, subject, clause.after("as"))
         )
     elif verb.lemma == "have":
         for held in clause.after(""):
-            if held.role and held.owner and held.owner.firm:
+            if held.role and held.owner and held.owner.is_name:
                 yield Link(subject, f"has {held.role}", held.owner, "set")
-    elif verb.lemma in _MOVES and (
+    elif verb.lemma in _MOVE_VERBS and (
         clause.after("to", "onto", "into") or clause.after("from", "off", "off of")
     ):
-        yield from _move(clause, subject)
+        yield from _move_links(clause, subject)
     elif verb.lemma in ("join", "leave", "quit") and not verb.passive:
         objects = sum(
             not word for word, _ in clause.complements
@@ -76,8 +80,8 @@ def _links_of(clause: Clause, subject: Noun) -> Iterator[Link]:
         for group in (
             clause.after("") if objects == 1 and not (verb.lemma == "join" and clause.after("for")) else ()
         ):
-            yield from _belonging(subject, group, leaves=verb.lemma != "join")
-    elif verb.lemma in _DROPS and not verb.passive:
+            yield from _membership_links(subject, group, leaves=verb.lemma != "join")
+    elif verb.lemma in _DROP_VERBS and not verb.passive:
         for holder in clause.after("from") or [subject]:
             yield from (
                 Link(holder, "uses", dropped, "deny") for dropped in clause.after("") if not dropped.role
@@ -91,36 +95,40 @@ def _links_of(clause: Clause, subject: Noun) -> Iterator[Link]:
                     Link(subject, "uses", old, "deny"),
                 )
     elif verb.lemma == "hand" and not verb.passive and clause.after("to"):
-        yield from (Link(heir, "owns", each) for heir in clause.after("to") for each in clause.after(""))
+        yield from (Link(heir, "owns", noun) for heir in clause.after("to") for noun in clause.after(""))
     elif verb.passive:
-        yield from _passive(clause, subject)
+        yield from _passive_links(clause, subject)
     else:
-        yield from _active(clause, subject)
+        yield from _active_links(clause, subject)
 
 
-def _active(clause: Clause, subject: Noun) -> Iterator[Link]:
+def _active_links(clause: Clause, subject: Noun) -> Iterator[Link]:
+    """Yield the relations of an active verb: to its object, or else to its first prepositional phrase."""
     verb, direct = clause.verb, clause.after("")
     does = verb.word if verb.word not in lexicon.VERBS else lexicon.third_person(verb.lemma)
-    places = [(word, nouns) for word, nouns in clause.complements if word and word not in _INCIDENTAL]
-    if verb.lemma in _PLACES_ITS_OBJECT and subject.thing is USER and direct and direct[0].thing and places:
+    places = [
+        (word, nouns) for word, nouns in clause.complements if word and word not in _INCIDENTAL_PREPOSITIONS
+    ]
+    if verb.lemma in _PLACEMENT_VERBS and subject.thing is USER and direct and direct[0].thing and places:
         yield from (
-            Link(each, _PLACES_ITS_OBJECT[verb.lemma], place) for each in direct for place in places[0][1]
+            Link(noun, _PLACEMENT_VERBS[verb.lemma], place) for noun in direct for place in places[0][1]
         )
         return
     is_known = predicates.normal_form(does)[0] in predicates.KNOWN
     is_clear = (
-        not _any_firm(places[:1]) or verb.lemma == "use"
+        not _any_name(places[:1]) or verb.lemma == "use"
     )  # Else the name is in the place: "needs access to S3".
     named = [
-        each
-        for each in direct
-        if each.firm or (each.thing and (each.has_a_name or (is_known and (each.determiner or is_clear))))
+        noun
+        for noun in direct
+        if noun.is_name
+        or (noun.thing and (noun.contains_a_name or (is_known and (noun.determiner or is_clear))))
     ]
     if named and not (verb.lemma == "run" and places and places[0][0] in ("on", "in")):
         leads = verb.lemma == "run" and named[0].thing and named[0].thing.type == "organization"
         if [word for word, _ in places[:2]] == ["for", "for"] and len(places[0][1]) > 1:
             named.append(places[0][1][-1])  # "uses Linear for tickets and Notion for docs"
-        yield from (Link(subject, "leads" if leads else does, each) for each in named)
+        yield from (Link(subject, "leads" if leads else does, noun) for noun in named)
     elif places:
         word, nouns = places[0]
         if not nouns and len(places) > 1:
@@ -132,10 +140,11 @@ def _active(clause: Clause, subject: Noun) -> Iterator[Link]:
         ):
             if direct and len(nouns) > 1 and [other for other, _ in places[1:2]] == [word]:
                 nouns = [*nouns[:-1], *places[1][1]]  # "stores uploads in S3 and metadata in Postgres"
-            yield from (Link(subject, _with_place(does, word, each), each) for each in nouns)
+            yield from (Link(subject, _wording_with_place(does, word, noun), noun) for noun in nouns)
 
 
-def _with_place(does: str, preposition: str, place: Noun) -> str:
+def _wording_with_place(does: str, preposition: str, place: Noun) -> str:
+    """Return the predicate's wording for a verb with a preposition, such as "works at"."""
     if (
         does in ("works", "sits")
         and preposition in ("on", "in", "for")
@@ -148,11 +157,12 @@ def _with_place(does: str, preposition: str, place: Noun) -> str:
     return f"{does} {preposition}"
 
 
-def _any_firm(places: list[tuple[str, list[Noun]]]) -> bool:
-    return any(each.firm and not each.is_date for _, nouns in places for each in nouns)
+def _any_name(places: list[tuple[str, list[Noun]]]) -> bool:
+    return any(noun.is_name and not noun.is_date for _, nouns in places for noun in nouns)
 
 
-def _passive(clause: Clause, subject: Noun) -> Iterator[Link]:
+def _passive_links(clause: Clause, subject: Noun) -> Iterator[Link]:
+    """Yield the relations of a passive verb: to its agent, its first place, and its date."""
     verb = clause.verb
     if clause.after(""):  # "Was given an award by": what follows concerns the award.
         return
@@ -163,21 +173,25 @@ def _passive(clause: Clause, subject: Noun) -> Iterator[Link]:
         else:
             yield Link(subject, f"{verb.word} by", agent)
     done = {"rewritten": "written", "rebuilt": "built"}.get(verb.word, verb.word)
-    places = [(word, nouns) for word, nouns in clause.complements if word != "by" and word not in _INCIDENTAL]
+    places = [
+        (word, nouns)
+        for word, nouns in clause.complements
+        if word != "by" and word not in _INCIDENTAL_PREPOSITIONS
+    ]
     dates = [(word, nouns) for word, nouns in places if nouns and nouns[0].is_date]
     first = [place for place in places if place not in dates][:1]
     if first and agents and clause.complements.index(first[0]) > clause.complements.index(("by", agents)):
         first = []
     for word, nouns in first + (dates[:1] if verb.past or not verb.finite else []):
-        for each in nouns:
+        for noun in nouns:
             wording = f"{done} {word}"
             if wording == "based in" and subject.thing and subject.thing.type == "person":
                 wording = "lives_in"
-            yield Link(subject, wording, each, "change" if done != verb.word else None)
+            yield Link(subject, wording, noun, "change" if done != verb.word else None)
 
 
 def _is_a_person(noun: Noun) -> bool:
-    """A guess: one or two capitalised words, with nothing that says otherwise."""
+    """Guess whether a noun is a person: capitalised words, with nothing that says otherwise."""
     thing = noun.thing
     if thing is None or thing.stated:
         return thing is not None and thing.type == "person"
@@ -189,13 +203,14 @@ def _is_a_person(noun: Noun) -> bool:
     )
 
 
-def _copula(clause: Clause, subject: Noun, complements: list[Noun]) -> Iterator[Link]:
+def _copula_links(clause: Clause, subject: Noun, complements: list[Noun]) -> Iterator[Link]:
+    """Yield the relations of "X is Y", such as "Dana is the owner of Billing"."""
     places = [(word, nouns) for word, nouns in clause.complements if word not in ("", "as") and nouns]
     for what in complements:
         if subject.role and subject.owner:
-            if what.firm or (what.thing and subject.head in lexicon.ATTRIBUTES):
+            if what.is_name or (what.thing and subject.head in lexicon.ATTRIBUTES):
                 role = " ".join([subject.role, *_setting_of(what, places)])
-                yield Link(subject.owner, f"has {role}", what.as_a_name(), _definite(subject))
+                yield Link(subject.owner, f"has {role}", what.as_a_name(), _mode_for_role(subject))
         elif (
             what.role
             and what.owner
@@ -210,9 +225,13 @@ def _copula(clause: Clause, subject: Noun, complements: list[Noun]) -> Iterator[
             elif what.determiner in lexicon.INDEFINITE:
                 yield Link(what.owner, f"has {what.head}", subject, "add")
             else:
-                yield Link(what.owner, f"has {what.role}", subject, _definite(what))
+                yield Link(what.owner, f"has {what.role}", subject, _mode_for_role(what))
         elif (
-            what.firm and not what.role and not what.is_date and subject.role and subject.determiner == "the"
+            what.is_name
+            and not what.role
+            and not what.is_date
+            and subject.role
+            and subject.determiner == "the"
         ):
             yield Link(subject.as_a_name(), "is", what, "set")
         elif (
@@ -220,18 +239,21 @@ def _copula(clause: Clause, subject: Noun, complements: list[Noun]) -> Iterator[
             and what.role.split()[0].lower() in lexicon.LANGUAGES
             and lexicon.TYPE_OF_NOUN.get(what.head) in ("project", "tool")
         ):
-            yield Link(subject, "written_in", Noun(Thing(what.role.split()[0], "tool"), firm=True))
+            yield Link(subject, "written_in", Noun(Thing(what.role.split()[0], "tool"), is_name=True))
     if places and not (subject.role and subject.owner and complements):
         word, nouns = places[0]
         yield from (
             link
-            for each in nouns
-            for link in _placed(subject, complements[0] if complements else None, word, each)
+            for noun in nouns
+            for link in _place_links(subject, complements[0] if complements else None, word, noun)
         )
 
 
 def _setting_of(value: Noun, places: list[tuple[str, list[Noun]]]) -> list[str]:
-    """A timeout of "30 seconds in staging" leaves the one in production be."""
+    """Return the words that limit a number to one setting, as in "30 seconds in staging".
+
+    They become part of the predicate, so that the value in production does not end.
+    """
     is_a_number = value.thing is not None and value.thing.name[0].isdigit()
     return [
         f"{word} {place.thing.name if place.thing else place.role}"
@@ -240,19 +262,19 @@ def _setting_of(value: Noun, places: list[tuple[str, list[Noun]]]) -> list[str]:
     ]
 
 
-def _definite(role: Noun) -> Mode | None:
-    """A singular role, "the owner of", has one holder at a time; a plural need not."""
+def _mode_for_role(role: Noun) -> Mode | None:
+    """Return `set` for a singular role, which has one holder at a time, and `add` for a plural."""
     return "add" if role.head.endswith("s") and not role.head.endswith(("ss", "us")) else "set"
 
 
-def _placed(subject: Noun, what: Noun | None, preposition: str, place: Noun) -> Iterator[Link]:
-    """As in "is on the red team", "is an engineer at Acme" or "is the lead for Atlas"."""
+def _place_links(subject: Noun, what: Noun | None, preposition: str, place: Noun) -> Iterator[Link]:
+    """Yield the relation of "is on the red team", "is an engineer at Acme" or "is the lead for Atlas"."""
     place = _as_team(place, subject) if preposition == "on" else place
     if (
         not place.thing
         or place.is_date
-        or preposition in _INCIDENTAL
-        or (what and what.firm and not what.role)
+        or preposition in _INCIDENTAL_PREPOSITIONS
+        or (what and what.is_name and not what.role)
     ):
         return
     kind = lexicon.TYPE_OF_NOUN.get(what.head) if what else None
@@ -265,7 +287,7 @@ def _placed(subject: Noun, what: Noun | None, preposition: str, place: Noun) -> 
         and preposition in ("for", "on")
         and (kind == "person" or not predicates.is_team(place.thing))
     ):
-        yield Link(place, f"has {what.role}", subject, _definite(what))
+        yield Link(place, f"has {what.role}", subject, _mode_for_role(what))
     elif predicates.is_team(place.thing) and preposition in ("on", "in", "with", "from"):
         yield Link(subject, "member_of", place)
     elif place.is_value or place.thing.name[0].isdigit():
@@ -278,49 +300,51 @@ def _placed(subject: Noun, what: Noun | None, preposition: str, place: Noun) -> 
         )
     elif preposition == "on":
         yield Link(subject, "runs_on" if place.thing.type == "tool" else "works_on", place)
-    elif preposition in ("in", "from") and place.firm and not place.role:
+    elif preposition in ("in", "from") and place.is_name and not place.role:
         yield Link(subject, "located_in" if preposition == "in" else "comes_from", place)
 
 
-def _move(clause: Clause, subject: Noun) -> Iterator[Link]:
-    movers = [each for each in clause.after("") if each.thing] or [subject]
+def _move_links(clause: Clause, subject: Noun) -> Iterator[Link]:
+    """Yield the relations of "moved from X to Y": a denial of X, and a statement of Y."""
+    movers = [noun for noun in clause.after("") if noun.thing] or [subject]
     origins, goals = clause.after("from", "off", "off of"), clause.after("to", "onto", "into")
     for mover in movers:
-        origins, goals = ([_as_team(each, mover) for each in places] for places in (origins, goals))
-        wordings = [_way_of_being(clause.verb.lemma, mover, each) for each in (*goals, *origins)]
-        wording = next((each for each in wordings if each), None)
+        origins, goals = ([_as_team(noun, mover) for noun in places] for places in (origins, goals))
+        wordings = [_predicate_for_move(clause.verb.lemma, mover, noun) for noun in (*goals, *origins)]
+        wording = next((wording for wording in wordings if wording), None)
         if wording is None:
             if clause.verb.lemma == "move" and mover.may_be_a_team and not _any_place((*goals, *origins)):
                 continue  # "We moved to Sable" may speak of a tool, and must not end a home.
             relocates = clause.verb.lemma in ("move", "relocate", "transfer") and _is_a_person(mover)
             wording = "lives_in" if relocates else "based_in" if clause.verb.lemma == "relocate" else "uses"
-        if mover.role and mover.owner and not mover.firm and mover.owner.thing is not USER:
+        if mover.role and mover.owner and not mover.is_name and mover.owner.thing is not USER:
             mover, wording = mover.owner, f"has {mover.role}"
-        yield from (Link(mover, wording, each, "deny") for each in origins)
+        yield from (Link(mover, wording, origin, "deny") for origin in origins)
         single = wording.startswith(("has ", "is "))
         yield from (
-            Link(mover, wording, each, "set" if single else None if origins else "change") for each in goals
+            Link(mover, wording, goal, "set" if single else None if origins else "change") for goal in goals
         )
 
 
 def _any_place(nouns: Iterable[Noun]) -> bool:
-    things = (each.thing for each in nouns if each.thing)
-    return any(each.type == "location" or is_a_place(each.name) for each in things)
+    things = (noun.thing for noun in nouns if noun.thing)
+    return any(thing.type == "location" or is_a_place(thing.name) for thing in things)
 
 
 def _as_team(place: Noun, person: Noun) -> Noun:
+    """Read a bare name such as "Payments" as a team, if it is a person who is on it or moves to it."""
     if (
         _is_a_person(person)
         and place.thing
         and place.thing.name.lower() in lexicon.TEAM_NAMES
         and not place.determiner
     ):
-        return Noun(thing_named(f"{place.thing.name.lower()} team"), firm=True)
+        return Noun(thing_named(f"{place.thing.name.lower()} team"), is_name=True)
     return place
 
 
-def _way_of_being(lemma: str, mover: Noun, place: Noun) -> str | None:
-    """What it means to have moved to or from this kind of thing, if its kind is plain."""
+def _predicate_for_move(lemma: str, mover: Noun, place: Noun) -> str | None:
+    """Return the predicate that a move to or from this thing changes, or None if that is unclear."""
     thing = place.thing
     if thing is None:
         return None
@@ -338,8 +362,9 @@ def _way_of_being(lemma: str, mover: Noun, place: Noun) -> str | None:
     return {"tool": "uses", "organization": "works_at"}.get(thing.type)
 
 
-def _belonging(subject: Noun, group: Noun, leaves: bool) -> Iterator[Link]:
-    if not group.thing or not group.firm:
+def _membership_links(subject: Noun, group: Noun, leaves: bool) -> Iterator[Link]:
+    """Yield the relations that joining a group begins, or that leaving it ends."""
+    if not group.thing or not group.is_name:
         return
     if predicates.is_team(group.thing) or (group.role and group.thing.type == "organization"):
         wordings = ["member_of"]

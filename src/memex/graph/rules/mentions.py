@@ -1,4 +1,4 @@
-"""The names in any text: capitalised runs, identifiers and backticks."""
+"""Finds the names in any text: capitalised runs, identifiers and backticks."""
 
 import re
 from collections.abc import Iterable
@@ -26,11 +26,14 @@ _NOT_NAMES = frozenset((*MONTHS, *WEEKDAYS, "fri", "tue", "thur", "ok"))
 _GREETINGS = word_set(
     "hey hi hello bye dear thanks cheers wow oh aw yeah yep sorry congrats awesome cool okay"
 )
-_MOST = 40
+MAX_MENTIONS = 40
 
 
 def read(text: str, code: bool, known: Iterable[str]) -> list[Thing]:
-    """Names that are only part of one in `known` are left out."""
+    """Return the names in a text: capitalised runs, identifiers and backticks, or in code what it defines.
+
+    Names that are only part of one in `known` are left out.
+    """
     text = text.replace(REDACTED, "")
     if code:
         names = _DEFINED.findall(text)
@@ -38,7 +41,7 @@ def read(text: str, code: bool, known: Iterable[str]) -> list[Thing]:
         names = [
             *_BACKTICKS.findall(text),
             *_IDENTIFIER.findall(text),
-            *filter(None, map(_name, _NAME.finditer(text))),
+            *filter(None, map(_capitalised_name, _NAME.finditer(text))),
         ]
     covered = "\n".join(known)
     fresh = [
@@ -46,10 +49,11 @@ def read(text: str, code: bool, known: Iterable[str]) -> list[Thing]:
         for name in dict.fromkeys(map(str.strip, names))
         if name not in covered and naming.could_be_a_name(name)
     ]
-    return list(map(thing_named, fresh[:_MOST]))
+    return list(map(thing_named, fresh[:MAX_MENTIONS]))
 
 
-def _name(match: re.Match[str]) -> str | None:
+def _capitalised_name(match: re.Match[str]) -> str | None:
+    """Return a capitalised run as a name, less a word that only opens the sentence. None if it is no name."""
     words = match[0].split()
     if _OPENS_A_SENTENCE.search(match.string, max(0, match.start() - 4), match.start()) or not match.start():
         # A capital here may only open the sentence.

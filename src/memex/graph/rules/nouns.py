@@ -19,13 +19,15 @@ _YEAR = re.compile(r"1[5-9]\d\d|20\d\d")
 
 @dataclass
 class Noun:
-    """`thing` is what it names, if anything; `firm` says that it is a name and not just a likely label.
+    """A noun phrase.
 
-    In "Dana's manager" and "the owner of Billing", `role` is the noun and `owner` the other party.
+    `thing` is what it names, if anything. `is_name` is true for a real name, and false for a plain label such
+    as "the importer". In "Dana's manager" and "the owner of Billing", `role` is the noun and `owner` the
+    other party.
     """
 
     thing: Thing | None = None
-    firm: bool = False
+    is_name: bool = False
     role: str = ""
     owner: "Noun | None" = None
     determiner: str = ""
@@ -33,24 +35,26 @@ class Noun:
     is_date: bool = False
     is_value: bool = False
     nobody: bool = False
-    # "We", or a subject left out: a household as well as a team at work.
+    # It is "we" or a subject left out, which may mean a household or a team at work.
     may_be_a_team: bool = False
 
     @property
     def head(self) -> str:
+        """The last word of the role, in lower case."""
         return self.role.rpartition(" ")[2].lower()
 
     @property
-    def has_a_name(self) -> bool:
-        """As "Q3 completion" does, though it is none."""
+    def contains_a_name(self) -> bool:
+        """True if the role contains a name, as "Q3 completion" does."""
         return self.role != self.role.lower()
 
     def as_a_name(self) -> "Noun":
-        return replace(self, firm=self.thing is not None)
+        """Return a copy that counts as a name, if it names anything."""
+        return replace(self, is_name=self.thing is not None)
 
 
 def thing_named(name: str, description: str = "") -> Thing:
-    """A name with the type that its own words, or a description of it, state."""
+    """Return a name with the type that its own words, or a description of it, state."""
     name = name[: naming.LONGEST_NAME]
     words = name.lower().split()
     if described := lexicon.TYPE_OF_NOUN.get(description.lower().rpartition(" ")[2]):
@@ -66,42 +70,47 @@ def thing_named(name: str, description: str = "") -> Thing:
 
 
 def take(tokens: list[Token], index: int, sentence: str) -> tuple[Noun, int]:
-    """The noun phrase that starts here, with any owner, and the index after it."""
+    """Return the noun phrase that starts at `index`, with any owner, and the index after it."""
     first = tokens[index]
     if first.tag == "pronoun":
         if first.word in ("i", "we", "me", "us"):
-            return Noun(USER, firm=True, may_be_a_team=first.word in ("we", "us")), index + 1
+            return Noun(USER, is_name=True, may_be_a_team=first.word in ("we", "us")), index + 1
         return Noun(pronoun=first.word), index + 1
     determiner = ""
     while index < len(tokens) and tokens[index].tag in ("det", "nobody"):
         determiner, index = tokens[index].word, index + 1
     start = index
-    while index < len(tokens) and (step := _continues(tokens, start, index)):
+    while index < len(tokens) and (step := _tokens_in_phrase(tokens, start, index)):
         index += step
     noun = _classify(tokens[start:index], determiner, sentence)
     noun.nobody = first.tag == "nobody"
     if determiner in lexicon.POSSESSIVES and noun.role:
-        noun.owner = Noun(USER, firm=True) if determiner in ("my", "our") else Noun(pronoun=determiner)
+        noun.owner = Noun(USER, is_name=True) if determiner in ("my", "our") else Noun(pronoun=determiner)
     elif determiner in lexicon.DEFINITE - {"the"} and start == index:
         noun.pronoun = "it"
     if index + 1 >= len(tokens) or tokens[index + 1].tag not in (*NOMINAL, "det"):
         return noun, index
     if tokens[index].tag == "'s":
         owned, index = take(tokens, index + 1, sentence)
-        thing, owner = owned.thing if owned.firm else None, noun if owned.role else None
+        thing, owner = owned.thing if owned.is_name else None, noun if owned.role else None
         return replace(
-            owned, thing=thing, firm=owned.firm and not owner, owner=owner, determiner="the"
+            owned, thing=thing, is_name=owned.is_name and not owner, owner=owner, determiner="the"
         ), index
     if tokens[index].word == "of" and noun.role:
         owner, index = take(tokens, index + 1, sentence)
-        if noun.role in lexicon.PLACE_NOUNS and owner.firm and not owner.role and determiner in ("the", ""):
+        if (
+            noun.role in lexicon.PLACE_NOUNS
+            and owner.is_name
+            and not owner.role
+            and determiner in ("the", "")
+        ):
             return owner, index  # "the city of Ghent"
-        return replace(noun, thing=None, firm=False, owner=owner), index
+        return replace(noun, thing=None, is_name=False, owner=owner), index
     return noun, index
 
 
-def _continues(tokens: list[Token], start: int, index: int) -> int:
-    """How many tokens from here on still belong to the noun phrase."""
+def _tokens_in_phrase(tokens: list[Token], start: int, index: int) -> int:
+    """Return how many tokens from `index` on still belong to the noun phrase that began at `start`."""
     token, ahead = tokens[index], tokens[index + 1 : index + 3]
     if token.tag in NOMINAL:
         return 0 if index > start and "date" in (token.tag, tokens[index - 1].tag) else 1
@@ -132,49 +141,58 @@ def _is_capitalised(token: Token) -> bool:
     return token.tag == "name" and token.text[0].isupper()
 
 
-def _text(words: list[Token], sentence: str) -> str:
+def _original_text(words: list[Token], sentence: str) -> str:
     if len(words) == 1:
         return words[0].text.strip()
     return re.sub(r'[`"“”]', "", " ".join(sentence[words[0].start : words[-1].end].split()))
 
 
 def _classify(words: list[Token], determiner: str, sentence: str) -> Noun:
+    """Make a noun of the words, as a date, a value, a label or a name."""
     if not words:
         return Noun(determiner=determiner)
     first, last = words[0], words[-1]
     if last.tag == "date" or (_YEAR.fullmatch(last.text) and first.word in (last.word, "year")):
         has_year = _YEAR.search(last.text) or (last.text[0].isdigit() and not last.text[-1].isalpha())
-        return Noun(Thing(last.text, "event") if has_year else None, firm=True, is_date=True)
+        return Noun(Thing(last.text, "event") if has_year else None, is_name=True, is_date=True)
     if first.tag == "number" and all(word.tag != "name" for word in words):
-        return Noun(Thing(_text(words, sentence)), firm=True, is_value=True)
+        return Noun(Thing(_original_text(words, sentence)), is_name=True, is_value=True)
     is_a_kind = determiner in lexicon.INDEFINITE and not last.quoted and last.word not in lexicon.TOOLS
     if is_a_kind or (last.tag == "noun" and "-" not in last.text) or last.word in ("ceo", "cto", "pm"):
-        thing, firm = _label(
+        thing, is_name = _labelled_thing(
             [word for word in words if word.word not in _FILLERS] or words, determiner, sentence
         )
-        return Noun(thing, firm, role=_text(words, sentence), determiner=determiner)
-    return _name(words, determiner, sentence)
+        return Noun(thing, is_name, role=_original_text(words, sentence), determiner=determiner)
+    return _named_noun(words, determiner, sentence)
 
 
-def _name(words: list[Token], determiner: str, sentence: str) -> Noun:
-    """The name is the last run of words that are not plain nouns. Any before it describe it."""
+def _named_noun(words: list[Token], determiner: str, sentence: str) -> Noun:
+    """Make a noun whose name is the last run of words that are not plain nouns. Earlier words describe it."""
     cut = len(words) - 1 - (len(words) > 1 and words[-1].tag == "number")  # "port 80"
     while cut and (words[cut - 1].tag != "noun" or words[cut - 1].word in _NAME_LINKS):
         cut -= 1
     if cut == 1 and words[0].word in ("project", "team"):
         cut = 0
-    name = _text(words[cut:], sentence)
+    name = _original_text(words[cut:], sentence)
     if not (naming.could_be_a_name(name) or words[-1].text[0].isupper()):
         return Noun(determiner=determiner)
-    described = _text(words[:cut], sentence) if cut and words[cut - 1].word in lexicon.TYPE_OF_NOUN else ""
+    described = (
+        _original_text(words[:cut], sentence) if cut and words[cut - 1].word in lexicon.TYPE_OF_NOUN else ""
+    )
     is_a_role = determiner in lexicon.POSSESSIVES and (cut > 0 or words[-1].text.isupper())  # "our CI"
     return Noun(
-        thing_named(name, described), True, _text(words, sentence) if is_a_role else "", determiner=determiner
+        thing_named(name, described),
+        True,
+        _original_text(words, sentence) if is_a_role else "",
+        determiner=determiner,
     )
 
 
-def _label(words: list[Token], determiner: str, sentence: str) -> tuple[Thing | None, bool]:
-    """A phrase that ends in a plain noun may still name something: "the billing service", "the `jq` tool"."""
+def _labelled_thing(words: list[Token], determiner: str, sentence: str) -> tuple[Thing | None, bool]:
+    """Return what a phrase that ends in a plain noun names, and whether that counts as a real name.
+
+    Examples are "the billing service" and "the `jq` tool".
+    """
     first, head = words[0], words[-1].word
     kind, names = lexicon.TYPE_OF_NOUN.get(head), sum(word.tag in ("name", "number") for word in words[:-1])
     is_tool = (
@@ -187,12 +205,12 @@ def _label(words: list[Token], determiner: str, sentence: str) -> tuple[Thing | 
     if determiner in lexicon.INDEFINITE | (lexicon.POSSESSIVES - {"my", "our"}):
         return None, False
     if names == len(words) - 1 > 0 and (kind == "tool" or head in _ONLY_DESCRIBES):
-        return thing_named(_text(words[:-1], sentence), head), True  # "the Old Mariners band"
+        return thing_named(_original_text(words[:-1], sentence), head), True  # "the Old Mariners band"
     if len(words) > 4 or (len(words) == 1 and kind in ("person", "location", "organization")):
         return None, False
     if (head in lexicon.VAGUE or head.endswith("ed")) and not names:
         return None, False
-    thing = thing_named(_text(words, sentence))
+    thing = thing_named(_original_text(words, sentence))
     return thing, thing is USER or kind in ("project", "organization") or (
         names > 0 and kind not in (None, "person")
     )

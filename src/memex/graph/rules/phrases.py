@@ -6,6 +6,7 @@ from memex.graph.rules import lexicon, nouns
 from memex.graph.rules.nouns import Noun
 from memex.graph.rules.tagging import NOMINAL, Token
 
+# Verbs that only say whether the next verb begins, goes on or ends.
 _ASPECTS = {
     "start": "",
     "begin": "",
@@ -20,6 +21,8 @@ _ASPECTS = {
 
 @dataclass
 class Verb:
+    """A verb with its auxiliaries and adverbs. `end` is its end in the sentence."""
+
     lemma: str
     word: str
     end: int
@@ -31,6 +34,7 @@ class Verb:
     # Negated, modal or an infinitive: it asserts nothing.
     unreal: bool = False
     negated: bool = False
+    # It says that something has stopped, as in "no longer uses".
     ended: bool = False
     adverbs: set[str] = field(default_factory=set)
 
@@ -39,13 +43,14 @@ Phrase = Noun | Verb | Token
 
 
 def group(tokens: list[Token], sentence: str) -> list[Phrase]:
+    """Group tokens into noun phrases and verb groups. Other tokens stay as they are."""
     phrases: list[Phrase] = []
     index = 0
     while index < len(tokens):
         tag = tokens[index].tag
         phrase: Phrase
         if _starts_verb(tokens, index):
-            phrase, index = _verb(tokens, index)
+            phrase, index = _take_verb_group(tokens, index)
         elif tag in (*NOMINAL, "det", "pronoun", "nobody"):
             phrase, index = nouns.take(tokens, index, sentence)
         else:
@@ -62,18 +67,19 @@ def _starts_verb(tokens: list[Token], index: int) -> bool:
     return first is not None and first.tag in ("verb", "aux")
 
 
-def _verb(tokens: list[Token], index: int) -> tuple[Verb, int]:
-    verb, helpers = Verb("", "", 0), list[str]()
+def _take_verb_group(tokens: list[Token], index: int) -> tuple[Verb, int]:
+    """Return the verb group that starts at `index`, and the index after it."""
+    verb, auxiliaries = Verb("", "", 0), list[str]()
     while index < len(tokens):
         token = tokens[index]
         if token.tag == "not" and not (verb.lemma and _starts_verb(tokens, index)):
             verb.negated = True
         elif token.tag == "adverb":
             verb.adverbs.add(token.word)
-        elif not verb.lemma and (token.tag == "aux" or (token.word == "to" and not helpers)):
-            helpers.append(token.word)
+        elif not verb.lemma and (token.tag == "aux" or (token.word == "to" and not auxiliaries)):
+            auxiliaries.append(token.word)
         elif not verb.lemma and token.verb:
-            _take_main_verb(verb, token, helpers)
+            _take_main_verb(verb, token, auxiliaries)
             taken = _aspect(verb, tokens, index)
             if taken:
                 index += taken
@@ -84,31 +90,34 @@ def _verb(tokens: list[Token], index: int) -> tuple[Verb, int]:
             break
         verb.end, index = max(verb.end, token.end), index + 1
     if not verb.lemma:
-        last = helpers[-1]
+        last = auxiliaries[-1]
         verb.lemma = "have" if last in lexicon.HAVE else "be" if last in lexicon.BE or last == "'s" else "do"
         verb.word, verb.past, verb.finite = (
             last,
             last in ("was", "were", "had"),
-            helpers[0] not in ("being", "having"),
+            auxiliaries[0] not in ("being", "having"),
         )
-    verb.unreal = "to" in helpers or not lexicon.MODALS.isdisjoint(helpers)
+    verb.unreal = "to" in auxiliaries or not lexicon.MODALS.isdisjoint(auxiliaries)
     verb.ended |= not verb.adverbs.isdisjoint(("longer", "previously", "formerly"))
     return verb, index
 
 
-def _take_main_verb(verb: Verb, token: Token, helpers: list[str]) -> None:
+def _take_main_verb(verb: Verb, token: Token, auxiliaries: list[str]) -> None:
     assert token.verb
     form = token.verb.form
-    after_be = bool(helpers) and (helpers[-1] in lexicon.BE or helpers[-1] == "'s")
+    after_be = bool(auxiliaries) and (auxiliaries[-1] in lexicon.BE or auxiliaries[-1] == "'s")
     verb.lemma, verb.word = token.verb.lemma, token.word
-    verb.bare = not helpers
-    verb.finite = bool(helpers) or form not in ("ing", "participle")
-    verb.passive = (form in ("ed", "participle") and after_be) or (form == "participle" and not helpers)
-    verb.past = helpers[0] in ("was", "were", "had", "did") if helpers else form in ("ed", "past")
+    verb.bare = not auxiliaries
+    verb.finite = bool(auxiliaries) or form not in ("ing", "participle")
+    verb.passive = (form in ("ed", "participle") and after_be) or (form == "participle" and not auxiliaries)
+    verb.past = auxiliaries[0] in ("was", "were", "had", "did") if auxiliaries else form in ("ed", "past")
 
 
 def _aspect(verb: Verb, tokens: list[Token], index: int) -> int:
-    """In "stopped using" and "used to own" the second verb matters. Returns how far on it is."""
+    """Return how many tokens ahead the main verb of "stopped using" or "used to own" is, or 0.
+
+    It also marks `verb` as ended if the first verb says so.
+    """
     ahead = tokens[index + 1 : index + 3]
     gap = 1 if ahead and ahead[0].word == "to" else 0
     if len(ahead) <= gap or verb.passive:

@@ -1,4 +1,4 @@
-"""Sentences, and how much of each is an assertion."""
+"""Splits prose into sentences, and finds how much of each is an assertion."""
 
 import re
 
@@ -36,46 +36,50 @@ _FUTURE = re.compile(rf"(?i)\b(?:{lexicon.FUTURE})\b")
 _CLAUSE_START = re.compile(r"[;:,]|\b(?:and|but|because|so)\b")
 _UNREAL = re.compile(r"(?i)n['’]t\b|['’]ll\b|\b(?:not|never|neither|will|would|should|could|might)\b")
 _ENDED = re.compile(r"(?i)\bany ?(?:more|longer)\b")
-_LONGEST = 600
+MAX_SENTENCE_LENGTH = 600
 
 
 def sentences(text: str) -> list[str]:
+    """Split a text into sentences, without code blocks, bullets, and lists of plans or options."""
     prose = _WRAPPED.sub(" ", _BULLET.sub("", _NOT_YET.sub("", _FENCE.sub("", text))))
     return [sentence for part in _END.split(prose) if (sentence := part.strip())]
 
 
 def is_question(sentence: str) -> bool:
-    """Unlike a request that merely opens as one ("Do not ..."), a question ends with its mark."""
+    """True if the sentence ends with a question mark. "Do not ..." only opens like a question."""
     return sentence.rstrip(" \"')!").endswith("?")
 
 
 def asserted_part(sentence: str) -> str:
-    """The sentence up to the clause that turns to doubts or plans. Empty for a question or condition."""
-    if len(sentence) > _LONGEST or any(
-        each.search(sentence) for each in (_QUESTION, _CONDITION, _NO_STATEMENT)
+    """Return the sentence up to its first clause of doubts or plans. Empty for a question or condition."""
+    if len(sentence) > MAX_SENTENCE_LENGTH or any(
+        pattern.search(sentence) for pattern in (_QUESTION, _CONDITION, _NO_STATEMENT)
     ):
         return ""
-    turns = [
+    doubts = [
         match.start()
         for pattern in (_DOUBT, _FUTURE)
         for match in pattern.finditer(sentence)
         if not _is_a_name(match)
     ]
-    if not turns:
+    if not doubts:
         return sentence
-    starts = [match.start() for match in _CLAUSE_START.finditer(sentence, 0, min(turns))]
+    starts = [match.start() for match in _CLAUSE_START.finditer(sentence, 0, min(doubts))]
     trails = re.search(r", (?:i \w+|maybe|perhaps|probably|apparently)\W*$", sentence, re.IGNORECASE)
     return sentence[: starts[-1]] if starts and not trails else ""
 
 
 def asserts_nothing(sentence: str) -> bool:
-    """A coarse test for readers that cannot tell which verb a negation belongs to."""
-    part = asserted_part(sentence[:_LONGEST])
+    """True for a question, doubt, plan or negation.
+
+    It is a coarse test, for callers that cannot tell which verb a negation belongs to.
+    """
+    part = asserted_part(sentence[:MAX_SENTENCE_LENGTH])
     return not part or bool(_UNREAL.search(part) and not _ENDED.search(part))
 
 
 def _is_a_name(match: re.Match[str]) -> bool:
-    """Hope works on Atlas."""
+    """True if a word of doubt is really a name, as in "Hope works on Atlas"."""
     follows = match.string[match.end() :].split()[:1]
     is_finite = bool(follows) and (follows[0] in ("is", "has") or follows[0] in lexicon.THIRD_PERSON_FORMS)
     return match[0][0].isupper() and " " not in match[0] and (match.start() > 0 or is_finite)

@@ -1,4 +1,4 @@
-"""What development leaves in a memory: errors, commits, config changes and package installs."""
+"""Finds the traces of development work in a memory: errors, commits, config changes and installs."""
 
 import re
 from collections.abc import Iterator
@@ -65,11 +65,11 @@ _PROJECT = re.compile(
 _PACKAGE = re.compile(r"[\"']?(@?[A-Za-z][\w.-]*(?:/[\w.-]+)*?)(?:\[[\w,]*\])?(?:[@=<>~^!].*?)?[\"']?[.,]?")
 _TAKES_A_VALUE = word_set("-r -e -c -i --index-url --requirement --group --features --filter")
 _PROSE = word_set("in for to and into on with because so then but failed fails the is was")
-_MOST_FILES = 50
+MAX_COMMIT_FILES = 50
 
 
 def read(text: str, folder: str) -> tuple[Findings, str]:
-    """The findings, and the text without the lines of tool output that they came from."""
+    """Return the errors, commits, config changes and installs in a text, and the text without their lines."""
     found = Findings()
     if not _ANY_SIGNAL.search(text):
         return found, text
@@ -106,13 +106,14 @@ def _file(path: str) -> Thing:
 
 
 def _read_commit(text: str, commit: re.Match[str], found: Findings) -> None:
+    """Add a commit to `found`, with its author and the files that it changed."""
     body = re.search(r"\n\n {4}([^\n]+)", text)
     subject = " ".join((body[1] if body else commit["subject"]).split())[:200]
     event = _event(f"commit {commit['hash'][:7]}", subject or "commit")
     found.things.append(event)
     if (author := _AUTHOR.search(text)) and (name := author[author.lastgroup or 0].strip()) not in ("We", ""):
         found.assertions.append(predicates.assertion(Thing(name, "person", stated=True), "committed", event))
-    for path in list(dict.fromkeys(_FILE.findall(text)))[:_MOST_FILES]:
+    for path in list(dict.fromkeys(_FILE.findall(text)))[:MAX_COMMIT_FILES]:
         found.assertions.append(predicates.assertion(event, "modified", _file(path)))
 
 
@@ -124,6 +125,7 @@ def _config_change(line: str) -> Iterator[Assertion]:
 
 
 def _installs(line: str, folder: str) -> Iterator[Assertion]:
+    """Yield a dependency for each package installed. Its project is named in the line, or by the folder."""
     packages = []
     if command := _INSTALL.search(line):
         words = iter(command["words"].split())
@@ -134,11 +136,11 @@ def _installs(line: str, folder: str) -> Iterator[Assertion]:
                 next(words, None)
             elif package := _PACKAGE.fullmatch(word):
                 packages.append(package[1].rstrip("."))
-    elif (told := _INSTALLED.search(line)) and naming.could_be_a_name(told["package"]):
-        packages.append(told["package"])
+    elif (mentioned := _INSTALLED.search(line)) and naming.could_be_a_name(mentioned["package"]):
+        packages.append(mentioned["package"])
     named = _PROJECT.search(line)
     name = named["name"] if named else re.sub(r"-[0-9a-f]{6}$", "", folder.rpartition("/")[2]) or "project"
-    for each in packages:
+    for package_name in packages:
         yield predicates.assertion(
-            thing_named(name), "depends_on", Thing(each[: naming.LONGEST_NAME], "tool")
+            thing_named(name), "depends_on", Thing(package_name[: naming.LONGEST_NAME], "tool")
         )

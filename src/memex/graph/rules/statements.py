@@ -1,4 +1,4 @@
-"""Plain English statements between named things: sentence by sentence, and clause by clause."""
+"""Reads plain English statements about named things, sentence by sentence and clause by clause."""
 
 import re
 from contextlib import suppress
@@ -26,26 +26,30 @@ _CHANGE = re.compile(
     r"|relocated)\b"
 )
 # A note may leave out "I" before these: "Switched to Vite."
-_TOLD_OF_ONESELF = word_set(
+_IMPLIED_I_VERBS = word_set(
     "decide choose pick opt settle go switch move migrate upgrade adopt replace drop ditch join leave"
 )
-_STATES = word_set("be live work report own lead reside")
+_STATE_VERBS = word_set("be live work report own lead reside")
 
 
 def announces_change(text: str) -> bool:
+    """True if the text says that something is different now, and not that it holds as well."""
     return bool(_CHANGE.search(text)) and not re.search(r"(?i)\b(?:also|too)\b", text)
 
 
 def read(text: str, written: int, as_change: bool = False) -> Findings:
-    """`as_change` treats every statement as if it said "now", as a correction does."""
+    """Return what a text asserts. `written` is its time, from which relative dates count.
+
+    With `as_change`, every statement is read as if it said "now", as a correction does.
+    """
     reader = _Reader(written, as_change)
     for number, sentence in enumerate(sentences(text), 1):
         first = len(reader.findings.assertions)
-        if not reader.covers(sentence) and not sentence.endswith("?"):
+        if not reader.read_sentence(sentence) and not sentence.endswith("?"):
             reader.findings.uncovered.append(sentence)
         if as_change or announces_change(sentence) or changes.new_state(sentence) or " still " in sentence:
             found = reader.findings.assertions
-            found[first:] = [each._replace(turn=number) for each in found[first:]]
+            found[first:] = [assertion._replace(turn=number) for assertion in found[first:]]
     return reader.findings
 
 
@@ -55,50 +59,53 @@ class _Reader:
         self._references = References()
         self.findings = Findings()
 
-    def covers(self, sentence: str) -> bool:
-        """Read a sentence. True if each of its finite verbs gave something."""
+    def read_sentence(self, sentence: str) -> bool:
+        """Add a sentence's assertions to the findings. Returns True if each finite verb gave something."""
         asserted = asserted_part(sentence)
         if choice := choices.labelled(asserted):
             self.findings.assertions += choice
             return True
         rest, at = take_date(asserted, self._written)
-        # A move to a named thing may mean much else, which `meaning` knows.
+        # A move to a named thing has other meanings, which the rules for clauses tell apart.
         if (state := changes.new_state(asserted)) and not state.is_a_name:
             rest = take_date(state.sentence, self._written).rest
         text = tagging.normalised(rest)
         parsed = clauses.parse(phrases.group(tagging.tag(text), text))
-        spoken = [clause for clause in parsed if clause.verb.finite and not clause.verb.unreal]
-        if not spoken and all(clause.is_implied for clause in parsed):
+        finite = [clause for clause in parsed if clause.verb.finite and not clause.verb.unreal]
+        if not finite and all(clause.is_implied for clause in parsed):
             return False
-        if parsed[0].verb.past and not parsed[0].subjects and parsed[0].verb.lemma in _TOLD_OF_ONESELF:
-            parsed[0].subjects = [Noun(USER, firm=True, may_be_a_team=True)]
+        if parsed[0].verb.past and not parsed[0].subjects and parsed[0].verb.lemma in _IMPLIED_I_VERBS:
+            parsed[0].subjects = [Noun(USER, is_name=True, may_be_a_team=True)]
         self._references.new_sentence()
-        gave = [
+        understood = [
             clause
             for clause, following in zip_longest(parsed, parsed[1:])
-            if self._read(clause, following, text, at)
+            if self._read_clause(clause, following, text, at)
         ]
-        return asserted == sentence and bool(gave) and all(clause in gave for clause in spoken)
+        return asserted == sentence and bool(understood) and all(clause in understood for clause in finite)
 
-    def _read(self, clause: Clause, following: Clause | None, text: str, at: int | None) -> bool:
+    def _read_clause(self, clause: Clause, following: Clause | None, text: str, at: int | None) -> bool:
+        """Add a clause's assertions to the findings. Returns True if it gave any, or a description."""
         verb, resolve = clause.verb, self._references.resolve
-        names_a_value = verb.lemma == "be" and any(each.firm and not each.role for each in clause.after(""))
+        names_a_value = verb.lemma == "be" and any(
+            noun.is_name and not noun.role for noun in clause.after("")
+        )
         as_subject = self._references.with_owner if names_a_value else partial(resolve, as_subject=True)
         subjects = list(map(as_subject, clause.subjects))
         clause = replace(
             clause, complements=[(word, list(map(resolve, nouns))) for word, nouns in clause.complements]
         )
         self._references.note(
-            subjects, [each for _, nouns in clause.complements for each in nouns], clause.is_main, verb.lemma
+            subjects, [noun for _, nouns in clause.complements for noun in nouns], clause.is_main, verb.lemma
         )
         ended = verb.ended or (verb.negated and "anymore" in verb.adverbs)
-        if verb.unreal or (verb.negated and not ended) or any(each.nobody for each in subjects):
+        if verb.unreal or (verb.negated and not ended) or any(noun.nobody for noun in subjects):
             return False
         mode = "deny" if ended else self._mode(verb)
         at = self._stated_time(clause) if at is None else at
         choice, found, described = choices.made_in(clause, following), list[Assertion](), False
         for subject in subjects:
-            if choice and subject.thing and subject.firm:
+            if choice and subject.thing and subject.is_name:
                 chosen = choices.things_chosen(choice, clause, following)
                 found += choices.assertions(subject.thing, choice, text[verb.end :], chosen, mode, at)
             elif not choice:
@@ -115,7 +122,7 @@ class _Reader:
         return "change" if self._as_change or not verb.adverbs.isdisjoint(("now", "nowadays")) else None
 
     def _stated_time(self, clause: Clause) -> int | None:
-        """A date in the past on which it began."""
+        """Return the past date on which the clause says that it began, if it gives one."""
         for word, nouns in clause.complements:
             if word in ("since", "in", "on", "as of") and nouns and nouns[0].is_date and nouns[0].thing:
                 date = nouns[0].thing.name
@@ -130,10 +137,10 @@ class _Reader:
         return None
 
     def _describe(self, clause: Clause, subject: Noun) -> bool:
-        """The clause "Alice is a senior engineer" gives no relation, but a summary and a type."""
+        """Record the type and summary that "Alice is a senior engineer" gives. False for other clauses."""
         what = next(iter(clause.after("")), None)
         if clause.verb.lemma != "be" or not (
-            subject.thing and subject.firm and what and what.role and what.determiner
+            subject.thing and subject.is_name and what and what.role and what.determiner
         ):
             return False
         if subject.owner or (what.owner and what.determiner not in ("our", "my")):
@@ -146,6 +153,7 @@ class _Reader:
 
 
 def _assertion(link: Link, verb: Verb, clause_mode: Mode | None, at: int | None) -> Assertion | None:
+    """Turn a link into an assertion, or return None if it is too vague or no longer holds."""
     subject, target = link.subject, link.object
     if not subject.thing or not target.thing or target.nobody or subject.is_value or subject.is_date:
         return None
@@ -155,7 +163,7 @@ def _assertion(link: Link, verb: Verb, clause_mode: Mode | None, at: int | None)
     is_known = said.predicate in predicates.KNOWN
     if target.is_date and (is_known or not (verb.passive or link.mode == "set" or _happened(verb))):
         return None  # The date only says when.
-    if is_known and said.mode == "set" and verb.past and verb.lemma in _STATES and not verb.passive:
+    if is_known and said.mode == "set" and verb.past and verb.lemma in _STATE_VERBS and not verb.passive:
         return None  # "Lived in Ghent" does not say where she lives.
     if naming.key_of(said.subject.name) == naming.key_of(said.object.name):
         return None
@@ -167,20 +175,23 @@ def _happened(verb: Verb) -> bool:
 
 
 def _is_named_enough(link: Link, said: Assertion, verb: Verb) -> bool:
-    """A plain noun such as "the importer" passes for a name only beside a verb that is well understood."""
+    """True if both ends can count as names.
+
+    A plain noun such as "the importer" counts only beside a verb that is well understood.
+    """
     subject, target = link.subject, link.object
-    if subject.firm and target.firm:
+    if subject.is_name and target.is_name:
         return True
     if said.predicate not in predicates.KNOWN:
-        label = target if subject.firm else subject
+        label = target if subject.is_name else subject
         is_plain = " " in label.role and (
-            label.determiner in ("the", "our") if label is subject else label.has_a_name
+            label.determiner in ("the", "our") if label is subject else label.contains_a_name
         )
-        return (subject.firm or target.firm) and is_plain and verb.word in lexicon.THIRD_PERSON_FORMS
+        return (subject.is_name or target.is_name) and is_plain and verb.word in lexicon.THIRD_PERSON_FORMS
     if said.predicate in lexicon.NEED_NAMES:
-        return target.firm and said.predicate == "written_in"
-    if target.firm:
+        return target.is_name and said.predicate == "written_in"
+    if target.is_name:
         return True
-    if subject.firm:
+    if subject.is_name:
         return bool(target.determiner) or subject.thing is not USER
     return bool(subject.determiner and target.determiner)

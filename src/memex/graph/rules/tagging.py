@@ -1,4 +1,8 @@
-"""Words with their parts of speech, told from word lists and neighbours."""
+"""Splits a sentence into tokens, and tags their parts of speech from word lists and neighbours.
+
+It has its own pattern for tokens, since it needs their case and offsets, and keeps dates, quotations and
+identifiers whole. Search terms have none of that.
+"""
 
 import re
 from dataclasses import dataclass
@@ -42,7 +46,7 @@ _IDIOMS = {
 _IDIOM = re.compile(rf"\b(?:{'|'.join(_IDIOMS)})\b", re.IGNORECASE)
 _PASSIVE_WITH_GET = re.compile(r"\bgets(?= [a-z]+ed\b)")
 _IDENTIFIER = re.compile(rf"\d|{CODE_SIGN}")
-_CLOSED = {
+_FUNCTION_WORD_TAGS = {
     word: tag
     for tag, words in {
         "prep": lexicon.PREPOSITIONS,
@@ -68,6 +72,8 @@ _OPENS_A_CLAUSE = ("start", "and", "relative", "break", ",", "(", ")")
 
 @dataclass(slots=True)
 class Token:
+    """A word or mark. `text` is as written, `word` is in lower case, and `tag` is its part of speech."""
+
     text: str
     word: str
     tag: str
@@ -77,24 +83,25 @@ class Token:
     quoted: bool = False
 
 
-_EDGE = Token("", "", "start", 0, 0)
+_BOUNDARY = Token("", "", "start", 0, 0)
 
 
 def normalised(sentence: str) -> str:
+    """Replace idioms by single words, and curly apostrophes by straight ones."""
     sentence = _PASSIVE_WITH_GET.sub("is", sentence)
     return _IDIOM.sub(lambda match: _IDIOMS.get(match[0].lower(), match[0]), sentence.replace("’", "'"))
 
 
 def tag(sentence: str) -> list[Token]:
-    """`sentence` has been normalised."""
+    """Return the tagged tokens of a sentence that has been through `normalised`."""
     tokens = [_token(match) for match in _TOKEN.finditer(sentence)]
-    last_finite, expects_verb, previous = "", True, _EDGE
+    last_finite, expects_verb, previous = "", True, _BOUNDARY
     for index, token in enumerate(tokens):
         rest = tokens[index + 1 :]
         if token.tag == "clitic":
             token.tag = "aux" if token.word != "'" and _is_contraction(previous, rest) else "'s"
         elif token.tag == "capital":
-            _settle_capital(token, tokens[index - 1] if index else _EDGE, rest)
+            _tag_capitalised(token, tokens[index - 1] if index else _BOUNDARY, rest)
         if token.tag == "noun" and (verb := _as_verb(token, previous, rest, expects_verb, last_finite)):
             token.tag, token.verb = "verb", verb
         if token.tag == "aux" or (
@@ -109,6 +116,7 @@ def tag(sentence: str) -> list[Token]:
 
 
 def _token(match: re.Match[str]) -> Token:
+    """Tag a token by itself. A capital or a clitic gets a provisional tag, which `tag` then settles."""
     kind = match.lastgroup or ""
     text = match[kind]
     word = text.lower()
@@ -118,8 +126,8 @@ def _token(match: re.Match[str]) -> Token:
         tag = kind
     elif text[0].isupper() and text != "I":
         tag = "capital"
-    elif word in _CLOSED:
-        tag = _CLOSED[word]
+    elif word in _FUNCTION_WORD_TAGS:
+        tag = _FUNCTION_WORD_TAGS[word]
     elif _IDENTIFIER.search(text) or (word in lexicon.TOOLS and word not in lexicon.PLAIN_WORD_TOOLS):
         tag = "name"
     else:
@@ -132,23 +140,23 @@ def _is_adverb(word: str) -> bool:
 
 
 def _is_contraction(previous: Token, rest: list[Token]) -> bool:
-    """Whether 's stands for "is" or "has" rather than for belonging."""
-    following, after = [*rest, _EDGE, _EDGE][:2]
+    """True if 's stands for "is" or "has", and not for possession."""
+    following, after = [*rest, _BOUNDARY, _BOUNDARY][:2]
     verb = lexicon.VERBS.get(following.word) if following.tag == "noun" else None
     if previous.tag in ("pronoun", "relative") or following.tag in ("prep", "det", "aux", "not", "adverb"):
         return True
     return verb is not None and verb.form not in ("base", "s") and after.tag not in ("noun", "aux")
 
 
-def _settle_capital(token: Token, before: Token, rest: list[Token]) -> None:
-    """A capital makes a name, unless it only opens the sentence."""
+def _tag_capitalised(token: Token, before: Token, rest: list[Token]) -> None:
+    """Tag a capitalised word as a name, unless it only opens the sentence."""
     token.tag = "name"
     if before.tag != "start" and before.word != ":" and token.text not in ("He", "She", "It", "They", "We"):
         return
-    following = next((each for each in rest if each.tag != "adverb"), _EDGE)
+    following = next((later for later in rest if later.tag != "adverb"), _BOUNDARY)
     verb = lexicon.VERBS.get(following.word) if following.tag == "noun" else None
     is_subject = following.tag in ("aux", "clitic") or (verb is not None and verb.form in ("s", "ed", "past"))
-    closed = _CLOSED.get(token.word)
+    closed = _FUNCTION_WORD_TAGS.get(token.word)
     if (
         closed
         and not (token.word in lexicon.MODALS and is_subject)
@@ -169,7 +177,7 @@ def _settle_capital(token: Token, before: Token, rest: list[Token]) -> None:
 
 
 def _is_participle(token: Token, rest: list[Token]) -> bool:
-    """After "The service written in Go", the sentence is still waiting for its verb."""
+    """True for "written" in "The service written in Go", where the main verb is still to come."""
     return (
         token.verb is not None
         and token.verb.form in ("ed", "participle")
@@ -181,11 +189,12 @@ def _is_participle(token: Token, rest: list[Token]) -> bool:
 def _as_verb(
     token: Token, previous: Token, rest: list[Token], expects_verb: bool, last_finite: str
 ) -> VerbForm | None:
-    following = rest[0] if rest else _EDGE
+    """Return the token's verb form if its neighbours show it to be a verb, and otherwise None."""
+    following = rest[0] if rest else _BOUNDARY
     verb = lexicon.VERBS.get(token.word) or _unknown_verb(token.word, previous, rest)
     if verb is None or previous.tag in ("det", "'s"):
         return None
-    leads_on = following.tag in _STARTS_AN_OBJECT or following.tag == "capital"
+    has_complement = following.tag in _STARTS_AN_OBJECT or following.tag == "capital"
     if previous.tag == "aux":
         takes_base = previous.word in lexicon.DO | lexicon.MODALS
         is_attribute = previous.word in lexicon.HAVE and following.tag == "noun" and verb.form == "ing"
@@ -196,11 +205,11 @@ def _as_verb(
             else None
         )
     if previous.word == "to":
-        return verb if verb.form == "base" and (leads_on or following.tag == "pronoun") else None
+        return verb if verb.form == "base" and (has_complement or following.tag == "pronoun") else None
     if previous.tag in ("verb", "prep"):
         return (
             verb
-            if verb.form == "ing" and leads_on and (previous.tag == "verb" or following.tag != "prep")
+            if verb.form == "ing" and has_complement and (previous.tag == "verb" or following.tag != "prep")
             else None
         )
     if (
@@ -212,7 +221,7 @@ def _as_verb(
     if verb.form in ("ing", "ed", "participle"):
         return (
             verb
-            if leads_on
+            if has_complement
             or (expects_verb and verb.form == "ed" and previous.tag != "start" and following.tag != ",")
             else None
         )
@@ -225,7 +234,7 @@ def _as_verb(
             not last_finite and (plural or previous.tag == "name")
         )
         fits = joins or follows_subject
-        return verb if fits and (leads_on or previous.tag in ("pronoun", "start")) else None
+        return verb if fits and (has_complement or previous.tag in ("pronoun", "start")) else None
     after = lexicon.VERBS.get(following.word) if following.tag == "noun" else None
     is_modifier = (
         previous.tag == "noun"
@@ -239,17 +248,24 @@ def _as_verb(
 
 
 def _unknown_verb(word: str, previous: Token, rest: list[Token]) -> VerbForm | None:
-    """By its ending, and only in places where little else could stand."""
-    following = rest[0] if rest else _EDGE
+    """Guess an unlisted verb from its ending, only where little else could stand."""
+    following = rest[0] if rest else _BOUNDARY
     if len(word) < 5 or not word.isalpha():
         return None
     if word.endswith("ed") and (following.tag in ("prep", "capital", "name") or following.word == "the"):
         return VerbForm(word, "ed")
     is_only_verb = not any(
-        each.tag == "aux" or (each.tag == "noun" and each.word in lexicon.THIRD_PERSON_FORMS) for each in rest
+        later.tag == "aux" or (later.tag == "noun" and later.word in lexicon.THIRD_PERSON_FORMS)
+        for later in rest
     )
-    leads_on = following.tag in ("capital", "name") or following.word in ("the", "to", "from", "into", "with")
-    if re.search("[^su]s$", word) and previous.tag in ("name", "noun") and leads_on and is_only_verb:
+    has_complement = following.tag in ("capital", "name") or following.word in (
+        "the",
+        "to",
+        "from",
+        "into",
+        "with",
+    )
+    if re.search("[^su]s$", word) and previous.tag in ("name", "noun") and has_complement and is_only_verb:
         return VerbForm(
             re.sub("ies$", "y", word)
             if word.endswith("ies")
