@@ -143,7 +143,7 @@ def _remember(
         origin=origin,
         category=takeaway.category,
     )
-    return statements.remember(db, statement, actor, None, source_address(turn.id), backlog=backlog)
+    return statements.remember(db, statement, actor, None, source_address(turn.id), batch=backlog)
 
 
 def enqueue_for_llm(tx: Transaction, turn_ids: Sequence[str], actor: Actor) -> None:

@@ -12,14 +12,17 @@ from memex.ingest.planning import Intent
 from memex.ingest.writer import write
 from memex.storage.database import Database
 
-_BATCH_DRAFTS = 512
-_BATCH_CHARACTERS = limits.MIB
+MAX_BATCH_DRAFTS = 512
+MAX_BATCH_CHARACTERS = limits.MIB
 
 
 def write_all(
     db: Database, drafts: Iterable[Draft], total: int, actor: Actor, with_llm: bool, progress: Progress
 ) -> Imported:
-    """Progress is reported after each commit, so what it counts is safely stored."""
+    """Store many drafts in batches, so that other writers get their turn and a kill loses little.
+
+    Progress is reported after each commit, so what it counts is safely stored.
+    """
     outcomes: Counter[str] = Counter()
     skipped = []
     progress("Storing", 0, total)
@@ -48,7 +51,7 @@ def _batches(drafts: Iterable[Draft]) -> Iterator[list[Draft]]:
     for draft in drafts:
         batch.append(draft)
         size += len(draft.text)
-        if len(batch) == _BATCH_DRAFTS or size >= _BATCH_CHARACTERS:
+        if len(batch) == MAX_BATCH_DRAFTS or size >= MAX_BATCH_CHARACTERS:
             yield batch
             batch, size = [], 0
     if batch:

@@ -28,14 +28,15 @@ class Checkout(NamedTuple):
     remote: str = ""
 
 
-def recorded(holding: str = "") -> list[Checkout]:
+def recorded(containing: str = "") -> list[Checkout]:
     """Return the checkouts that have this text as a field, or all. Oldest first."""
-    lines = line_files.read(_file(), json.dumps(holding) if holding else "")
+    lines = line_files.read(_file(), json.dumps(containing) if containing else "")
     found = (Checkout(*(text_in(line, field) for field in Checkout._fields)) for line in lines)
     return [checkout for checkout in found if checkout.path and checkout.folder]
 
 
 def last_at(path: Path) -> Checkout | None:
+    """Return the latest checkout that was recorded at this path."""
     return next((checkout for checkout in reversed(recorded(str(path))) if checkout.path == str(path)), None)
 
 
@@ -49,6 +50,7 @@ def last_of_each() -> list[Checkout]:
 
 
 def record(checkout: Checkout) -> None:
+    """Append a checkout to the file."""
     with suppress(OSError):  # With a read-only home, a project is still found by its remote or path.
         line_files.append(_file(), checkout._asdict())
 

@@ -19,7 +19,11 @@ def cut(
     code: bool = False,
     earlier: Iterable[str] = (),
 ) -> list[PassageRow]:
-    """Each passage is indexed under the prefixes and `title > section`."""
+    """Cut a text into passages, each indexed under the prefixes and `title > section`.
+
+    `earlier` has the passages of the previous revision, whose boundaries are kept where possible. This is
+    slow for a large text, so call it outside any lock.
+    """
     rows = []
     chunks = chunking.split(text, code=code, earlier=earlier)
     for ordinal, chunk in enumerate(_outside_private_spans(text, chunks), 1):
@@ -43,7 +47,10 @@ def cut(
 
 
 def _outside_private_spans(text: str, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """Leave out a passage that lies wholly inside a span: having neither tag, it would pass for public."""
+    """Leave out each chunk that lies wholly inside a private span.
+
+    Having neither tag, it would pass for public.
+    """
     spans, end = [], 0
     for kept, hidden in zip(*split_at_tags(text)[:2], strict=False):
         start = text.index(hidden, text.index(kept, end) + len(kept))

@@ -15,6 +15,8 @@ _LABELS = ("uri", "title", "speaker", "thread", "library", "version", "context",
 
 @dataclass(frozen=True, kw_only=True)
 class Draft:
+    """A source that has been checked and is ready to write."""
+
     text: str
     kind: str
     folder: str
@@ -38,11 +40,12 @@ class Draft:
 
     @property
     def identity(self) -> str:
+        """The hash by which the same source is known when it is given again."""
         parts = [self.uri] if self.uri else [self.text, self.thread, self.speaker, self.at]
         return identity_of(self.folder, *parts)
 
     def for_writer(self, actor: Actor) -> "Draft":
-        """What an agent writes loses its secrets before anything else sees it."""
+        """Return the draft as this actor may store it. An agent's has its secrets removed."""
         if actor.trust > AGENT:
             return self
         cleaned = {name: redact_json(getattr(self, name)) for name in ("text", "tags", "metadata", *_LABELS)}
@@ -57,12 +60,13 @@ def identity_of(folder: str, *parts: str | int | None) -> str:
 
 
 def check_kind(kind: object) -> str:
-    """Only a vault holds notes; a loose one is an episode."""
+    """Check a source's kind. Only a vault holds notes, so a loose note becomes an episode."""
     kind = choose("kind", kind, KINDS)
     return "episode" if kind == "note" else kind
 
 
 def check_content(text: object, kind: str) -> str:
+    """Check a text against the size limit of its kind."""
     if kind in DOCUMENT_KINDS:
         return limits.check_text("the document", text, limits.DOCUMENT_BYTES)
     return limits.check_text("the text", text, limits.MEMORY_BYTES)
@@ -80,6 +84,7 @@ def make_draft(
     origin: str | None = None,
     **labels: object,
 ) -> Draft:
+    """Check what a caller gave, and return it as a draft. Raises `InvalidInputError` if anything is wrong."""
     checked_kind = check_kind(kind)
     checked_labels: dict[str, Any] = {
         name: limits.check_label(f"the {name}", labels.get(name)) for name in _LABELS

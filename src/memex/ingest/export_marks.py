@@ -17,22 +17,26 @@ _LINE_END = re.compile(r"\r\n?")
 
 
 def with_provenance(address: str, described: Mapping[str, Any], text: str) -> str:
-    """The text under its properties. Those that it has already stay as they are written, and come first."""
+    """Return a text as a note whose properties give its address, a checksum and `described`.
+
+    The address and checksum let Memex know the note if it is ingested again. Properties that the text has
+    already stay as they are written, and come before the added ones.
+    """
     text = _MARK.sub("---\n", text, 1) if _MARK.match(text) else text
     text = _LINE_END.sub("\n", text)
-    own, block = read_properties(text), front_matter(text)
+    existing, block = read_properties(text), front_matter(text)
     added = {name: value for name, value in described.items() if value}
     rest = _as_yaml(added) + "---\n" + text
-    if block and own.values:
-        others = _as_yaml({name: value for name, value in added.items() if name not in own.values})
-        merged = f"{block['yaml']}{others}---\n{text[own.end :]}"
+    if block and existing.values:
+        others = _as_yaml({name: value for name, value in added.items() if name not in existing.values})
+        merged = f"{block['yaml']}{others}---\n{text[existing.end :]}"
         rest = rest if read_properties(f"---\nmemex: -\n{merged}").problem else merged
     rest = rest.removesuffix("\n") + "\n"
     return f"---\nmemex: {address}\nmemex_checksum: {_checksum(rest)}\n{rest}"
 
 
 def exported_from(tx: Transaction, text: str) -> str | None:
-    """The address that the text was exported from, if that is in this knowledge base."""
+    """Return the address that an unchanged note was exported from, if it is in this knowledge base."""
     mark = _MARK.match(text)
     if not mark or _checksum(text[mark.end() :]) != mark[2]:
         return None

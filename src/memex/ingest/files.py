@@ -15,6 +15,7 @@ OPENING_BYTES = limits.MIB
 
 
 def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    """Read a file. Raises a `MemexError` if it is missing, unreadable or larger than `limit`."""
     with _open(path) as file:
         data = file.read(-1 if limit is None else limit + 1)
     if limit is not None:
@@ -86,5 +87,6 @@ def files_under(root: Path, problems: list[str], left_out: list[str]) -> Iterato
 
 
 def refuse_key_file(path: Path) -> None:
+    """Raise `InvalidInputError` for a file of keys or passwords."""
     if path.is_file() and ignoring.is_key_file(path):
         raise InvalidInputError(f"{path}: {ignoring.HOLDS_KEYS}, which Memex never takes in")

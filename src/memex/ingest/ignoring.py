@@ -35,7 +35,7 @@ MAX_LONE_SECRET_BYTES = 1024
 
 
 class Rule(NamedTuple):
-    """Patterns that hold beneath `base`. What they exclude is named only if they have a `reason`."""
+    """Ignore patterns that apply beneath `base`. What they exclude is reported only with a `reason`."""
 
     base: Path
     spec: "GitIgnoreSpec"
@@ -58,7 +58,7 @@ def _is_lone_secret(path: Path) -> bool:
     try:
         is_small = path.is_file() and path.stat().st_size <= MAX_LONE_SECRET_BYTES
         return is_small and len(path.read_bytes().split()) == 1
-    except OSError:  # Whoever reads it next names the cause.
+    except OSError:  # Reading it for ingestion will report the error.
         return False
 
 
@@ -91,7 +91,7 @@ def rules_in(folder: Path, outer: list[Rule]) -> list[Rule]:
 
 
 def why_left_out(path: Path, rules: list[Rule]) -> str | None:
-    """Return the reason, or None if the path is taken. It is empty for what is not worth naming."""
+    """Return why a path is left out, or None if it is taken. An empty reason is not worth reporting."""
     is_folder = path.is_dir()
     if not is_folder and is_key_file(path):
         return HOLDS_KEYS
@@ -109,7 +109,7 @@ def _rule(base: Path, lines: list[str], reason: str) -> Rule:
 
 
 def _global_excludes(repository: Path) -> Path:
-    """Git itself is asked, as its settings may include one another."""
+    """Return the user's global ignore file. Git is asked, since its settings may include one another."""
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
     command = ["git", "config", "--path", "--get", "core.excludesFile"]
     try:

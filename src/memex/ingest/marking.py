@@ -13,7 +13,10 @@ Mark = Literal["pin", "unpin", "mute", "unmute"]
 
 
 def mark(db: Database, address: str, action: Mark, actor: Actor) -> None:
-    """Set or clear a record's pin or mute. Setting one clears the other."""
+    """Set or clear a record's pin or mute. Setting one clears the other.
+
+    A pinned record is always in the brief, and no hook gives a muted one. Search ignores both.
+    """
     with db.write() as tx:
         if finding.record(tx, address):
             raise InvalidInputError(f"hooks give no entity or relation; {action} the memory that states it")

@@ -17,7 +17,10 @@ from memex.storage.sources import SourceRow
 
 
 def move_folder(db: Database, old: str, new: str, actor: Actor, dry_run: bool) -> Moved:
-    """Move all in and under `old` to `new`, in one transaction. From the root, only what is in no folder."""
+    """Move everything in and under `old` to `new`, in one transaction.
+
+    From the root, only records that are in no folder move.
+    """
     if old == new:
         raise InvalidInputError(f"that is the same folder, {old or '/'}")
     if old and new.startswith(f"{old}/"):
@@ -58,7 +61,10 @@ def move_file(tx: Transaction, source: SourceRow, folder: str, uri: str, actor: 
 
 
 def _move_source(tx: Transaction, source: SourceRow, folder: str, uri: str | None, actor: Actor) -> bool:
-    """Return True if the folder had it already. The old identities stay, for an import that is run again."""
+    """Move a source, and return True if it was merged with a copy in that folder.
+
+    Its old identities stay, so that an import which is run again still knows it.
+    """
     if source.redacted:  # With its text gone, its identity in the new folder cannot be worked out.
         folders.add_former_name(tx, folder, source.folder)
     had_twin = False
@@ -90,13 +96,13 @@ def _identities_in(tx: Transaction, source: SourceRow, folder: str, uri: str | N
 
 
 def _precedence(tx: Transaction, source: SourceRow) -> tuple[bool, bool, int, int]:
-    """Of two copies, the one in sight stays; then the more trusted; then the later."""
+    """Return the sort key by which one of two copies is kept: visible, then more trusted, then later."""
     latest = sources.latest_revision(tx, source)
     return source.forgotten_at is None, source.archived_at is None, source.trust, latest.at
 
 
 def _move_fact(tx: Transaction, fact: FactRow, folder: str, actor: Actor) -> bool:
-    """Return True if the folder had the same fact, and both hold."""
+    """Move a fact, and return True if it was merged with the same fact in that folder."""
     twins = [twin for twin in facts.with_statement(tx, fact.statement_hash, folder) if _holds(tx, twin)]
     facts.change(tx, fact.id, folder=folder)
     audit.record(tx, actor, "move", fact_address(fact.id))
@@ -108,12 +114,13 @@ def _move_fact(tx: Transaction, fact: FactRow, folder: str, actor: Actor) -> boo
 
 
 def _holds(tx: Transaction, fact: FactRow) -> bool:
+    """True if the fact has not ended, and is not forgotten, archived or outdated."""
     ends = (fact.forgotten_at, fact.archived_at, fact.ended_at, fact.valid_to)
     return all(end is None for end in ends) and not verdicts.outdated_facts(tx, [fact.id], times.now())
 
 
 def _move_claims(tx: Transaction, owner_ids: Sequence[str]) -> None:
-    """Replay what the records state, since it now meets other statements."""
+    """Replay the moved records' claims and judge them again, since they now meet other statements."""
     keys = [key for owner_id in owner_ids for key in passages.keys_of_owner(tx, owner_id)]
     folders.put_claims(tx, keys)
     for row in verdicts.touching(tx, keys):

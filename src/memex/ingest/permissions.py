@@ -9,10 +9,12 @@ from memex.storage.sources import SourceRow
 
 
 def may_change(actor: Actor, record: Owner | Memory) -> bool:
+    """True if the actor is a person, or an agent wrote the record."""
     return actor.trust > AGENT or record.trust == AGENT
 
 
 def require_not_a_note(record: Owner, verb: str) -> None:
+    """Raise `NotAllowedError` for a vault's note, which changes only through its file."""
     if isinstance(record, SourceRow) and record.vault_id:
         raise NotAllowedError(
             f"{record.uri} is a file in a vault, so Memex cannot {verb} it; "
@@ -21,6 +23,7 @@ def require_not_a_note(record: Owner, verb: str) -> None:
 
 
 def require_may_change(actor: Actor, record: Owner, verb: str) -> None:
+    """Raise `NotAllowedError` unless the actor may change the record. `verb` is for the message."""
     require_not_a_note(record, verb)
     if not may_change(actor, record):
         raise NotAllowedError(

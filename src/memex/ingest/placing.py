@@ -12,9 +12,10 @@ from memex.storage.database import Database
 
 
 class Placer:
-    """`folder` is the one that the caller named, and `default_folder` that of a new file if none is named.
+    """Chooses a file's folder, so that one which was ingested before is revised there and not copied.
 
-    With `move`, a file that was ingested before goes where a new one would.
+    `folder` is the one that the caller named, and `default_folder` that of a new file if none is named. With
+    `move`, a file that was ingested before goes where a new one would.
     """
 
     def __init__(self, db: Database, actor: Actor, folder: str, default_folder: str, move: bool) -> None:
@@ -38,7 +39,7 @@ class Placer:
             return wanted
         if self._is_named:
             return wanted
-        if erased_outside and erased_outside.redacted:  # Only there is it known as erased.
+        if erased_outside and erased_outside.redacted:  # Its erasure is known only in that folder.
             return subfolder
         held_in = [copy.folder for copy in live or copies]
         if not held_in or wanted in held_in:

@@ -17,6 +17,8 @@ Outcome = Literal["added", "revised", "unchanged", "forgotten", "refused"]
 
 
 class Intent(Enum):
+    """Why a draft is being written, which decides what a repeat or a forgotten source leads to."""
+
     STORE = auto()  # A repeat is another observation, and what was forgotten comes back.
     INGEST = auto()  # A repeat changes nothing; what was forgotten comes back.
     BULK = auto()  # A repeat changes nothing; what was forgotten stays so; a refusal stops nothing else.
@@ -28,13 +30,18 @@ class Plan(NamedTuple):
 
 
 def plan(tx: Transaction, draft: Draft, actor: Actor, intent: Intent, revises: str | None) -> Plan:
-    """`revises` names the draft's source, whatever its identity."""
-    made = _by_identity(tx, draft, intent) if revises is None else _by_address(tx, draft, revises)
-    if made.outcome == "revised" and made.source:
-        if intent is Intent.BULK and not may_change(actor, made.source):
-            return Plan("refused", made.source)
-        require_may_change(actor, made.source, "revise")
-    return made
+    """Decide whether a draft is new, a revision, a repeat, or not to be written.
+
+    `revises` is the address of the draft's source, if that is not to be found by identity.
+    """
+    decided = (
+        _plan_by_identity(tx, draft, intent) if revises is None else _plan_by_address(tx, draft, revises)
+    )
+    if decided.outcome == "revised" and decided.source:
+        if intent is Intent.BULK and not may_change(actor, decided.source):
+            return Plan("refused", decided.source)
+        require_may_change(actor, decided.source, "revise")
+    return decided
 
 
 def known_source(tx: Transaction, draft: Draft) -> SourceRow | None:
@@ -46,7 +53,7 @@ def known_source(tx: Transaction, draft: Draft) -> SourceRow | None:
     return next((source for source in found if source and source.redacted), None)
 
 
-def _by_address(tx: Transaction, draft: Draft, address: str) -> Plan:
+def _plan_by_address(tx: Transaction, draft: Draft, address: str) -> Plan:
     source = lookup.source_at(tx, address)
     require_not_a_note(source, "revise")
     if source.forgotten_at is not None:
@@ -54,17 +61,17 @@ def _by_address(tx: Transaction, draft: Draft, address: str) -> Plan:
     check_content(draft.text, source.kind)
     latest = sources.latest_revision(tx, source)
     new_tags = {tag.casefold() for tag in draft.tags} - sources.folded_tags(tx, source.id)
-    same = _repeats(draft, latest) and draft.title in (None, latest.title) and not new_tags
+    same = _has_same_text(draft, latest) and draft.title in (None, latest.title) and not new_tags
     return Plan("unchanged" if same else "revised", source)
 
 
-def _by_identity(tx: Transaction, draft: Draft, intent: Intent) -> Plan:
+def _plan_by_identity(tx: Transaction, draft: Draft, intent: Intent) -> Plan:
     source, bulk = known_source(tx, draft), intent is Intent.BULK
     if source is None or (source.folder != draft.folder and not bulk):  # Only an import follows a move.
         return Plan("added")
     if source.forgotten_at is not None:
         return Plan("forgotten", source) if bulk else Plan("added")
-    repeats_latest = _repeats(draft, sources.latest_revision(tx, source))
+    repeats_latest = _has_same_text(draft, sources.latest_revision(tx, source))
     if repeats_latest and not (source.superseded_by and intent is Intent.STORE):
         return Plan("unchanged", source)
     if not draft.uri:  # The text is an earlier one of a source that has since been revised or superseded.
@@ -75,15 +82,18 @@ def _by_identity(tx: Transaction, draft: Draft, intent: Intent) -> Plan:
 
 
 def _given_before(draft: Draft, revisions: list[RevisionRow], bulk: bool) -> bool:
-    """Going back to an earlier text is a revision, unless the same input is only being given again."""
-    earlier = [each for each in revisions if draft.replaced_later or each.at == draft.at]
+    """True if the draft repeats an earlier revision because the same input is being given again.
+
+    In any other case, going back to an earlier text is a new revision.
+    """
+    earlier = [revision for revision in revisions if draft.replaced_later or revision.at == draft.at]
     if draft.version:
-        earlier += [each for each in revisions if each.version == draft.version][-1:]
+        earlier += [revision for revision in revisions if revision.version == draft.version][-1:]
     is_a_file = (draft.uri or "").startswith("file:")
-    if bulk and not is_a_file:  # An import must not undo a correction, but a file is its own truth.
-        earlier += [each for each in revisions if each.in_bulk][-1:]
-    return any(_repeats(draft, revision) for revision in earlier)
+    if bulk and not is_a_file:  # An import must not undo a correction, but a file always counts as current.
+        earlier += [revision for revision in revisions if revision.in_bulk][-1:]
+    return any(_has_same_text(draft, revision) for revision in earlier)
 
 
-def _repeats(draft: Draft, revision: RevisionRow) -> bool:
+def _has_same_text(draft: Draft, revision: RevisionRow) -> bool:
     return draft.version in (None, revision.version) and digest(draft.text) == revision.content_hash

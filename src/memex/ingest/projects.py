@@ -77,6 +77,7 @@ def _repository_around(directory: Path) -> tuple[Path, Path] | None:
 
 
 def _repository_checkout(top: Path, git: Path) -> Checkout:
+    """Return a repository's checkout, and record it if it is new or has changed."""
     repository_id, remote = _repository_id(git), _remote_folder(git)
     history = checkouts.recorded(repository_id)
     if history and _is_a_copy(git, history[-1]):
@@ -106,6 +107,7 @@ def _first_folder(new: Checkout) -> str:
 
 
 def _plain_checkout(directory: Path) -> Checkout:
+    """Return the checkout of a directory outside any repository, and record it if it is new."""
     if (known := checkouts.last_at(directory)) and not known.repository_id:
         return known
     found = Checkout(str(directory), _unless_taken(_local_folder(directory), checkouts.last_of_each()))
@@ -185,6 +187,7 @@ def _repository_id(git: Path) -> str:
 
 
 def common_git_directory(directory: Path) -> Path | None:
+    """Return the git directory that a working tree shares with its worktrees, or None if it has none."""
     git = directory / ".git"
     if pointer := _text_of(git).removeprefix("gitdir:").strip():  # A worktree or a submodule.
         git = directory / pointer
@@ -192,6 +195,7 @@ def common_git_directory(directory: Path) -> Path | None:
 
 
 def _remote_folder(git: Path) -> str:
+    """Return the folder named after the repository's remote, or "" if it has none on another host."""
     remotes = dict(re.findall(_REMOTE, _text_of(git / "config")))
     url = remotes.get("origin") or next(iter(remotes.values()), "")
     match = None if not url or url.startswith((".", "file:")) else re.fullmatch(_HOST_AND_PATH, url)

@@ -14,20 +14,23 @@ from memex.domain.errors import InvalidInputError
 from memex.ingest.drafts import Draft, make_draft
 from memex.text.words import composed
 
+# Where a record is, for error messages, and the record.
 Located = tuple[str, Any]
-"""Where a record is, for error messages, and the record."""
 
-_LABELS = ("uri", "title", "speaker", "thread", "folder")
-_FIELDS = ("text", "at", "kind", "tags", "metadata", *_LABELS)
-_TITLE_ROWS = 30
-_FIELDS_SHOWN = 80
+_RECORD_LABELS = ("uri", "title", "speaker", "thread", "folder")
+_FIELDS = ("text", "at", "kind", "tags", "metadata", *_RECORD_LABELS)
+MAX_TITLE_ROWS = 30
+MAX_FIELD_LIST_LENGTH = 80
 # Files that were joined have a byte order mark each.
 _SPACE = re.compile(r"[\s\ufeff]*")
-_RULE = re.compile(r":?-{3,}:?")
+_TABLE_RULE = re.compile(r":?-{3,}:?")
 
 
 def parse(text: str, name: str) -> Iterator[Located]:
-    """The format is told from the content, so a wrong file extension or a pipe does no harm."""
+    """Yield the records of a JSON Lines, JSON or CSV text, each with its place.
+
+    The format is told from the content, so a wrong file extension or a pipe does no harm.
+    """
     if text.lstrip().startswith("```") and text.rstrip().endswith("\n```"):  # Pasted from a chat.
         text = re.sub("```.*", "", text.rstrip().removesuffix("```"), count=1)
     if text.lstrip().startswith("{") or re.match(r"\s*\[\s*[{\]]", text):
@@ -54,12 +57,12 @@ def check_opening(opening: bytes, name: str) -> None:
 
 
 def drafts_of(records: Iterable[Located], name: str, folder: str, tags: tuple[str, ...]) -> list[Draft]:
-    """Every record is checked here, so that a bad one stops an import before it has written anything."""
+    """Turn all records into drafts, so that a bad one stops an import before anything is written."""
     drafts: list[Draft] = []
     last_with_uri: dict[str, int] = {}
     for place, record in records:
         try:
-            draft = _draft(record, folder, tags)
+            draft = _record_draft(record, folder, tags)
         except InvalidInputError as error:
             raise InvalidInputError(f"{place}: {error}") from None
         if draft.uri:
@@ -72,7 +75,7 @@ def drafts_of(records: Iterable[Located], name: str, folder: str, tags: tuple[st
     return drafts
 
 
-def _draft(record: Any, folder: str, tags: tuple[str, ...]) -> Draft:
+def _record_draft(record: Any, folder: str, tags: tuple[str, ...]) -> Draft:
     if not isinstance(record, Mapping):
         raise InvalidInputError(
             f'a record must be an object like {{"text": "..."}}, not {type(record).__name__}'
@@ -85,9 +88,9 @@ def _draft(record: Any, folder: str, tags: tuple[str, ...]) -> Draft:
         elif value != "":
             extra[key] = value
     if known.get("text") is None:
-        fields = ", ".join(map(str, record))[:_FIELDS_SHOWN]
+        fields = ", ".join(map(str, record))[:MAX_FIELD_LIST_LENGTH]
         raise InvalidInputError('the record has no "text"' + (f"; it has {fields}" if extra else ""))
-    labels: dict[str, Any] = {name: _label(name, known.get(name)) for name in _LABELS}
+    labels: dict[str, Any] = {name: _label(name, known.get(name)) for name in _RECORD_LABELS}
     labels["folder"] = f"{folder}/{labels['folder'] or ''}"
     return make_draft(
         known["text"],
@@ -100,7 +103,7 @@ def _draft(record: Any, folder: str, tags: tuple[str, ...]) -> Draft:
 
 
 def _label(name: str, value: Any) -> str | None:
-    """Ids and titles are often numbers. A uri stays as it is, since it may name a file."""
+    """Check a label, accepting a number as one. A uri is not normalised, since it may name a file."""
     label = limits.check_label(f"the {name}", str(value) if type(value) in (int, float) else value)
     return composed(label) if label and name != "uri" else label
 
@@ -112,7 +115,7 @@ def _tags(value: Any) -> list[str | None]:
 
 
 def _from_cell(name: str, value: Any) -> Any:
-    """A spreadsheet cell holds a list or an object as JSON text."""
+    """Decode a list or an object that a spreadsheet cell holds as JSON text."""
     try:
         return json.loads(value.strip() or "null") if isinstance(value, str) else value
     except (ValueError, RecursionError):
@@ -120,7 +123,7 @@ def _from_cell(name: str, value: Any) -> Any:
 
 
 def _json_records(text: str, name: str) -> Iterator[Located]:
-    """One walk reads objects in an array, a line each, or spread over lines, and knows each one's line."""
+    """Yield each JSON object with its line number. They may be in an array, or just follow each other."""
     decoder = json.JSONDecoder(strict=False)
 
     def past_space(position: int) -> int:
@@ -192,16 +195,19 @@ def _not_records(name: str) -> InvalidInputError:
 
 
 def _is_a_record(cells: list[str], header: list[str]) -> bool:
-    """Not an empty row, a table's rule, or the header again where two files were joined."""
+    """False for an empty row, a table's rule, or a repeated header where two files were joined."""
     filled = [bare for cell in cells if (bare := cell.strip("\ufeff").strip())]
     is_a_header = len(filled) > 1 and set(filled) <= set(header)
-    return not is_a_header and not all(map(_RULE.fullmatch, filled))
+    return not is_a_header and not all(map(_TABLE_RULE.fullmatch, filled))
 
 
 def _find_header(text: str) -> tuple[int, str] | None:
-    """How many title rows come before the header, and the delimiter. The header names the most fields."""
+    """Return how many title rows precede the header, and the delimiter.
+
+    The header is the row that names the most known fields.
+    """
     fields_named = {}
-    for number, line in enumerate(text[:100_000].split("\n")[:_TITLE_ROWS]):
+    for number, line in enumerate(text[:100_000].split("\n")[:MAX_TITLE_ROWS]):
         for delimiter in ",;\t|":
             names = {cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)}
             if "text" in names:

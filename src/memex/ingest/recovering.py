@@ -1,6 +1,6 @@
-"""Making whole records again of the rows that were saved from a damaged database.
+"""Rebuilds whole records from the rows that were saved from a damaged database.
 
-A text is held twice, by its revision and by its passages, so either is made again from the other.
+A text is stored twice, in its revision and in its passages, so either can be rebuilt from the other.
 """
 
 import json
@@ -38,6 +38,7 @@ from memex.text.tokens import one_line_preview
 # For a record whose folder is lost. It counts as a project, so that no other project is told of the record.
 UNKNOWN_FOLDER = "projects/recovered"
 
+# What could still be read of lost rows, by table and then by id.
 Remnants = Mapping[str, Mapping[str, Row]]
 
 
@@ -61,7 +62,7 @@ def rebuild_rows(tx: Transaction, remnants: Remnants) -> set[str]:
 
 
 def reconcile(tx: Transaction, lost_passages: bool, forgotten: Collection[str], actor: Actor) -> None:
-    """Rebuild the indexes, take out again what was erased or forgotten, and list all that remains."""
+    """Rebuild the indexes, remove again what was erased or forgotten, and make the rest searchable."""
     mending.drop_dangling_references(tx)
     _rebuild_indexes(tx)
     retiring.apply_erasures(tx, erasures.get_all(tx), actor, spared=mending.record_ids(tx))
@@ -80,6 +81,7 @@ def reconcile(tx: Transaction, lost_passages: bool, forgotten: Collection[str], 
 
 
 def count(tx: Transaction, rebuilt: set[str], remnants: Remnants) -> Recovery:
+    """Count the records that were saved, partly rebuilt and lost."""
     present = mending.record_ids(tx)
     known = {
         *mending.audited_ids(tx, "store", "remember"),
@@ -184,6 +186,7 @@ def _rebuild_indexes(tx: Transaction) -> None:
 
 
 def _cut_again(tx: Transaction, record_id: str) -> None:
+    """Replace a record's passages by new ones cut from its text."""
     remove_passages(tx, record_id)
     record = lookup.by_id(tx, record_id)
     if isinstance(record, FactRow):
@@ -197,7 +200,7 @@ def _cut_again(tx: Transaction, record_id: str) -> None:
 
 
 def _claim_identity(tx: Transaction, source_id: str) -> None:
-    """Without it, importing the same input again would make a second copy."""
+    """Give a source its identity again, without which a repeated import would make a second copy."""
     if source := sources.get(tx, source_id):
         first = sources.revisions(tx, source_id)[0]
         given_time = None if first.at == first.created_at else first.at

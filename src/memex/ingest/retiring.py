@@ -1,4 +1,8 @@
-"""Forgetting, erasing and deleting records in the tables. `api/erasing.py` then reaches the files."""
+"""Forgets, erases and deletes records in the database.
+
+Forgetting takes a record out of search. Redacting also erases its text but keeps its address. Deleting erases
+both. The caller then scrubs the files and backups.
+"""
 
 from collections.abc import Collection, Sequence
 
@@ -34,10 +38,10 @@ from memex.text.terms import fold, words
 from memex.text.words import STOP_WORDS
 
 _ERASED_REASON = "redacted"
-_ERASED_AT_ONCE = 500
-# Nobody types so many words twice by chance.
-MIN_WORDS_OF_A_COPY = 8
-_STATING = ("store", "revise", "remember", "observe")
+_ERASE_BATCH_SIZE = 500
+# A turn with this many words is not typed twice by chance.
+MIN_COPY_WORDS = 8
+_STATING_ACTIONS = ("store", "revise", "remember", "observe")
 
 
 def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -> Forgotten:
@@ -48,27 +52,27 @@ def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -
     if erase:
         db.require_sound()
     with db.write() as tx:
-        named = _named(tx, address)
+        named = _records_named(tx, address)
         for record in named:
             require_may_change(actor, record, "forget")
         if erase:
-            going = _erase(tx, named, REDACT, actor, times.now(), reason, len(named) == 1)
+            removed = _erase(tx, named, REDACT, actor, times.now(), reason, len(named) == 1)
         else:
-            going = _with_dependants(tx, named, actor)
-            _retire(tx, going, named, reason, actor)
-            _release_duplicates(tx, going, actor)
-    db.note_forgotten([record.id for record in going])
-    return _report(going, erase or bool(going[0].redacted))
+            removed = _with_dependants(tx, named, actor)
+            _mark_forgotten(tx, removed, named, reason, actor)
+            _release_duplicates(tx, removed, actor)
+    db.note_forgotten([record.id for record in removed])
+    return _report(removed, erase or bool(removed[0].redacted))
 
 
 def delete(db: Database, address: str, actor: Actor) -> Forgotten:
     """Erase a record with its address, so that an import of its text adds it again."""
     db.require_sound()
     with db.write() as tx:
-        named = _named(tx, address)
-        going = _erase(tx, named, DELETE, actor, times.now(), "", len(named) == 1)
-    db.note_forgotten([record.id for record in going])
-    return _report(going, redacted=True)
+        named = _records_named(tx, address)
+        removed = _erase(tx, named, DELETE, actor, times.now(), "", len(named) == 1)
+    db.note_forgotten([record.id for record in removed])
+    return _report(removed, redacted=True)
 
 
 def apply_erasures(
@@ -88,7 +92,7 @@ def apply_erasures(
     gone: list[str] = []
     for (at, action), record_ids in sorted(groups.items()):
         found = filter(None, (lookup.by_id(tx, record_id) for record_id in dict.fromkeys(record_ids)))
-        if records := [record for record in found if _must_go(tx, record, action, at)]:
+        if records := [record for record in found if _needs_erasing(tx, record, action, at)]:
             gone += [record.id for record in _erase(tx, records, action, actor, at, "", False)]
     erasures.add(tx, erased)
     return list(dict.fromkeys(gone))
@@ -98,7 +102,7 @@ def forget_again(tx: Transaction, record_ids: Collection[str], actor: Actor) -> 
     """Forget those of the records that a backup has brought back."""
     found = filter(None, (lookup.by_id(tx, record_id) for record_id in record_ids))
     records = [record for record in found if record.forgotten_at is None]
-    _retire(tx, records, records, "it was forgotten before a repair", actor)
+    _mark_forgotten(tx, records, records, "it was forgotten before a repair", actor)
 
 
 def clear_logs(tx: Transaction) -> bool:
@@ -107,8 +111,9 @@ def clear_logs(tx: Transaction) -> bool:
 
 
 def is_stated_since(tx: Transaction, record: Owner, moment: int, min_trust: int = AGENT) -> bool:
+    """True if someone with at least `min_trust` has stored or repeated the record after `moment`."""
     return any(
-        event.action in _STATING
+        event.action in _STATING_ACTIONS
         and times.from_datetime(event.at) > moment
         and trust_rank(event.trust) >= min_trust
         for event in audit.events(tx, lookup.address_of(record))
@@ -127,63 +132,66 @@ def delete_archived(db: Database, actor: Actor, planned: Sequence[str] | None = 
     if ids:
         db.require_sound()
     erased: list[Owner] = []
-    for start in range(0, len(ids), _ERASED_AT_ONCE):
+    for start in range(0, len(ids), _ERASE_BATCH_SIZE):
         with db.write() as tx:
-            going = _erasable(tx, list(memories.by_id(tx, ids[start : start + _ERASED_AT_ONCE])), set())
-            _note_erased(tx, going, DELETE, times.now())
-            for owner in going:
+            removed = _erasable(tx, list(memories.by_id(tx, ids[start : start + _ERASE_BATCH_SIZE])), set())
+            _record_erasures(tx, removed, DELETE, times.now())
+            for owner in removed:
                 _delete(tx, owner, actor)
             clear_logs(tx)
-        erased += going
+        erased += removed
     db.note_forgotten([record.id for record in erased])
     return len(erased)
 
 
 def _erasable(tx: Transaction, ids: Sequence[str], planned: set[str]) -> list[Owner]:
-    """Not what has come back meanwhile, nor what a page or a fact that stands rests on."""
+    """Return those of the archived records that may be erased, with their duplicates.
+
+    That leaves out what has been restored meanwhile, and what a page or a current fact rests on.
+    """
 
     def is_archived(record: Owner) -> bool:
         return record.archived_at is not None or record.id in planned
 
-    going: list[Owner] = []
-    for record in filter(is_archived, (lookup.owner_at(tx, each) for each in ids)):
+    removed: list[Owner] = []
+    for record in filter(is_archived, (lookup.owner_at(tx, record_id) for record_id in ids)):
         resting = facts.resting_only_on(tx, [record.id])
         group = [record, *lookup.duplicates_of(tx, record)]
-        is_on_a_page = pages.written_from(tx, [each.id for each in group])
+        is_on_a_page = pages.written_from(tx, [member.id for member in group])
         if not is_on_a_page and all(is_archived(fact) or fact.forgotten_at or fact.end for fact in resting):
-            going += group
-    return going
+            removed += group
+    return removed
 
 
 def _erase(
-    tx: Transaction, named: list[Owner], action: str, actor: Actor, at: int, reason: str, singled_out: bool
+    tx: Transaction, named: list[Owner], action: str, actor: Actor, at: int, reason: str, named_alone: bool
 ) -> list[Owner]:
     """Redact or delete records with all that repeats them, and return those that went.
 
     Every erasure comes through here, in the knowledge base, its backups and an export that is merged.
     """
-    going = _with_dependants(tx, [*named, *_forked_copies(tx, named, singled_out)], actor)
-    repeats = _forgotten_repeats(tx, going)
-    going = _with_pages(tx, [*going, *repeats], actor)
+    removed = _with_dependants(tx, [*named, *_forked_copies(tx, named, named_alone)], actor)
+    repeats = _forgotten_repeats(tx, removed)
+    removed = _with_pages(tx, [*removed, *repeats], actor)
     # Repeats that were forgotten before keep their addresses, and so stay forgotten.
-    deleted = [record for record in going if record not in repeats] if action == DELETE else []
-    redacted = repeats if action == DELETE else going
-    _note_words(tx, going, action, at)
-    _note_erased(tx, redacted, REDACT, at)
-    _note_erased(tx, deleted, DELETE, at)
-    _retire(tx, redacted, named, reason, actor)
+    deleted = [record for record in removed if record not in repeats] if action == DELETE else []
+    redacted = repeats if action == DELETE else removed
+    _record_word_hashes(tx, removed, action, at)
+    _record_erasures(tx, redacted, REDACT, at)
+    _record_erasures(tx, deleted, DELETE, at)
+    _mark_forgotten(tx, redacted, named, reason, actor)
     for record in redacted:
         _redact(tx, record, actor, reason)
     for record in deleted:
         require_not_a_note(record, "delete")
         _delete(tx, record, actor)
-    _release_duplicates(tx, going, actor)
+    _release_duplicates(tx, removed, actor)
     clear_logs(tx)
     return deleted or redacted
 
 
-def _must_go(tx: Transaction, record: Owner, action: str, erased_at: int) -> bool:
-    """False if it has gone already, is a vault's, or was brought back on purpose after the erasure."""
+def _needs_erasing(tx: Transaction, record: Owner, action: str, erased_at: int) -> bool:
+    """False if the record is erased already, is a vault's, or was stored again on purpose since."""
     if (record.redacted and action == REDACT) or (isinstance(record, sources.SourceRow) and record.vault_id):
         return False
     # Hooks store turns, and draw facts from them, without anyone meaning to.
@@ -193,10 +201,11 @@ def _must_go(tx: Transaction, record: Owner, action: str, erased_at: int) -> boo
 
 
 def _is_mined(record: Owner) -> bool:
+    """True for a turn that was captured from a conversation."""
     return isinstance(record, sources.SourceRow) and (record.uri or "").startswith("turn:")
 
 
-def _forked_copies(tx: Transaction, named: list[Owner], singled_out: bool) -> list[Owner]:
+def _forked_copies(tx: Transaction, named: list[Owner], named_alone: bool) -> list[Owner]:
     """Return the copies of these turns in forks of their conversation.
 
     Of a whole conversation, a short turn such as "run the tests" is a copy only if its time is the same too.
@@ -206,17 +215,17 @@ def _forked_copies(tx: Transaction, named: list[Owner], singled_out: bool) -> li
         copy
         for original, copy, is_same_time in (erasures.same_turns(tx, list(turns)) if turns else ())
         if is_same_time
-        or len(words(turns[original])) >= MIN_WORDS_OF_A_COPY
-        or (singled_out and _says_something(turns[original]))
+        or len(words(turns[original])) >= MIN_COPY_WORDS
+        or (named_alone and _says_something(turns[original]))
     ]
 
 
-def _note_words(tx: Transaction, going: list[Owner], action: str, at: int) -> None:
+def _record_word_hashes(tx: Transaction, removed: list[Owner], action: str, at: int) -> None:
     """Keep a hash of each erased turn's words, so that a later fork cannot store them again.
 
     Words that say nothing, or that other conversations hold too, may be said again.
     """
-    turns = [record for record in going if isinstance(record, sources.SourceRow) and _is_mined(record)]
+    turns = [record for record in removed if isinstance(record, sources.SourceRow) and _is_mined(record)]
     if not turns:
         return
     common = {original for original, _, _ in erasures.same_turns(tx, [turn.id for turn in turns])}
@@ -234,18 +243,22 @@ def _says_something(text: str) -> bool:
     )
 
 
-def _note_erased(tx: Transaction, records: Sequence[Owner], action: str, at: int) -> None:
+def _record_erasures(tx: Transaction, records: Sequence[Owner], action: str, at: int) -> None:
+    """Store the ids and hashes of erased records, so that other copies can erase them too."""
     for record in records:
         hashes = ("", *erasures.hashes_of(tx, record))
         erasures.add(tx, [Erasure(record.id, action, known_by, at) for known_by in hashes])
     erasures.mark_unscrubbed(tx, [record.id for record in records])
 
 
-def _retire(tx: Transaction, going: Sequence[Owner], named: list[Owner], reason: str, actor: Actor) -> None:
+def _mark_forgotten(
+    tx: Transaction, removed: Sequence[Owner], named: list[Owner], reason: str, actor: Actor
+) -> None:
+    """Take records out of search. Those that were not `named` get the first named one as their reason."""
     named_ids = {record.id for record in named}
-    for owner in going:
+    for owner in removed:
         if owner.forgotten_at is None:
-            _unlist(tx, owner)
+            _remove_from_search(tx, owner)
             why = reason if owner.id in named_ids else f"it went with {lookup.address_of(named[0])}"
             lookup.change(tx, owner, forgotten_at=times.now(), forget_reason=why)
             archive.recount(tx, [owner.merged_into] if owner.merged_into else [])
@@ -253,14 +266,14 @@ def _retire(tx: Transaction, going: Sequence[Owner], named: list[Owner], reason:
 
 
 def _delete(tx: Transaction, owner: Owner, actor: Actor) -> None:
-    _unlist(tx, owner)
+    _remove_from_search(tx, owner)
     (facts if isinstance(owner, FactRow) else sources).delete(tx, owner.id)
     archive.recount(tx, [owner.merged_into] if owner.merged_into else [])
     audit.record(tx, actor, "delete", lookup.address_of(owner))
 
 
-def _named(tx: Transaction, address: str) -> list[Owner]:
-    """One record, or every turn of the thread with this name."""
+def _records_named(tx: Transaction, address: str) -> list[Owner]:
+    """Return the record at an address, or every turn of the thread with this name."""
     try:
         return [lookup.owner_at(tx, address)]
     except NotFoundError:
@@ -275,28 +288,33 @@ def _named(tx: Transaction, address: str) -> list[Owner]:
 
 
 def _with_dependants(tx: Transaction, named: list[Owner], actor: Actor) -> list[Owner]:
-    """With the facts that rest only on them, their duplicates, and what search shows as the same hit."""
-    repeats = [each for record in named[:1] for each in repeats_of(tx, record)]
-    repeats += [each for record in (*named, *repeats) for each in lookup.duplicates_of(tx, record)]
+    """Add the facts that rest only on these records, their duplicates, and what search shows as one hit."""
+    repeats = [repeat for record in named[:1] for repeat in repeats_of(tx, record)]
+    repeats += [duplicate for record in (*named, *repeats) for duplicate in lookup.duplicates_of(tx, record)]
     resting = facts.resting_only_on(tx, [record.id for record in (*named, *repeats)])
-    return list({each.id: each for each in (*named, *repeats, *resting) if may_change(actor, each)}.values())
+    return list(
+        {record.id: record for record in (*named, *repeats, *resting) if may_change(actor, record)}.values()
+    )
 
 
 def _with_pages(tx: Transaction, erased: list[Owner], actor: Actor) -> list[Owner]:
-    """A page or a summary may repeat its sources in any words, so it is erased whole with any of them."""
+    """Add the pages and summaries written from these records, which may repeat them in any words."""
     proposals.erase_reasons(tx)
     ids = [owner.id for owner in erased]
     retellings = [*pages.written_from(tx, ids), *takeaways.summaries_after(tx, ids)]
     written = [lookup.owner_at(tx, retelling) for retelling in retellings]
-    return list({each.id: each for each in (*erased, *_with_dependants(tx, written, actor))}.values())
+    return list({record.id: record for record in (*erased, *_with_dependants(tx, written, actor))}.values())
 
 
-def _forgotten_repeats(tx: Transaction, going: Sequence[Owner]) -> list[Owner]:
-    """Records that left search earlier and still hold the text of the first. A turn is its speaker's own."""
-    text, folder, ids = fold(text_of(tx, going[0])), going[0].folder, {each.id for each in going}
+def _forgotten_repeats(tx: Transaction, removed: Sequence[Owner]) -> list[Owner]:
+    """Return records that were forgotten earlier and still hold the text of the first of these.
+
+    Turns are left out, since each belongs to its own speaker.
+    """
+    text, folder, ids = fold(text_of(tx, removed[0])), removed[0].folder, {record.id for record in removed}
     others: list[Owner] = [*facts.forgotten_in(tx, folder)]
-    others += [each for each in sources.forgotten_in(tx, folder) if each.kind != "message"]
-    return [each for each in others if text and each.id not in ids and fold(text_of(tx, each)) == text]
+    others += [source for source in sources.forgotten_in(tx, folder) if source.kind != "message"]
+    return [other for other in others if text and other.id not in ids and fold(text_of(tx, other)) == text]
 
 
 def _redact(tx: Transaction, owner: Owner, actor: Actor, reason: str) -> None:
@@ -306,19 +324,19 @@ def _redact(tx: Transaction, owner: Owner, actor: Actor, reason: str) -> None:
     audit.record(tx, actor, "redact", lookup.address_of(owner))
 
 
-def _unlist(tx: Transaction, owner: Owner) -> None:
+def _remove_from_search(tx: Transaction, owner: Owner) -> None:
     remove_passages(tx, owner.id)
     reviews.close_all(tx, lookup.address_of(owner))
     links.remove_for_text(tx, lookup.address_of(owner))
 
 
 def _release_duplicates(tx: Transaction, gone: Sequence[Owner], actor: Actor) -> None:
-    """Those that did not go with their survivor, having other evidence or more trust, stand alone again."""
-    for duplicate in [each for owner in gone for each in lookup.duplicates_of(tx, owner)]:
+    """Unarchive the duplicates that outlive their survivor by having other evidence or more trust."""
+    for duplicate in [other for owner in gone for other in lookup.duplicates_of(tx, owner)]:
         if duplicate.forgotten_at is None:
             revive(tx, duplicate, actor)
 
 
-def _report(going: Sequence[Owner], redacted: bool) -> Forgotten:
-    first, *rest = map(lookup.address_of, going)
+def _report(removed: Sequence[Owner], redacted: bool) -> Forgotten:
+    first, *rest = map(lookup.address_of, removed)
     return Forgotten(uri=first, redacted=redacted, also=rest)

@@ -7,6 +7,7 @@ from memex.storage.lookup import Owner
 
 
 def revive(tx: Transaction, record: Owner, actor: Actor) -> None:
+    """Take a record out of the archive, because it was stated again, revised or promoted."""
     if record.archived_at is not None:
         archive.take(tx, [record.id])
         audit.record(tx, actor, "unarchive", lookup.address_of(record))

@@ -1,9 +1,9 @@
-"""The write path for facts: remembering one, and observing it again."""
+"""Writes facts: remembers a new one, counts a repeat, and ends what it supersedes."""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError
@@ -31,6 +31,8 @@ _RELATION_PARTS = ("subject", "predicate", "object")
 
 @dataclass(frozen=True, kw_only=True)
 class Statement:
+    """A fact that has been checked and is ready to write."""
+
     text: str
     folder: str
     about: tuple[str, ...]
@@ -42,6 +44,8 @@ class Statement:
 
 
 class Recorded(NamedTuple):
+    """The outcome of `remember`. `superseded` is the address of what ended, `conflict` of what did not."""
+
     fact: FactRow
     unchanged: bool
     superseded: str | None
@@ -93,7 +97,7 @@ def make_statement(
 
 
 def _without_secrets(relation: dict[str, str]) -> dict[str, str]:
-    """The object of "has_password", or of "the password is", is a secret whatever it looks like."""
+    """Redact a relation. The object of "has_password" or "the password is" goes, whatever it looks like."""
     name = relation["subject"] if relation["predicate"].lower() == "is" else relation["predicate"]
     cleaned: dict[str, str] = redact_json(relation)
     return cleaned | {"object": REDACTED} if names_a_secret(name) else cleaned
@@ -106,9 +110,13 @@ def remember(
     supersedes: str | None,
     evidence: str | None,
     llm: bool = True,
-    backlog: Backlog | None = None,
+    batch: Backlog | None = None,
 ) -> Recorded:
-    """With a `backlog`, the caller queues the jobs, in a transaction that it holds around this."""
+    """Store a statement as a fact, or count it as another observation of the same fact.
+
+    `supersedes` is the address of what it ends, and `evidence` that of a source which it cites. With a
+    `batch`, the caller queues the jobs, in a transaction that it holds around this call.
+    """
     if actor.trust == AGENT:
         cleaned = {name: redact_json(getattr(statement, name)) for name in ("text", "about")}
         cleaned["relations"] = list(map(_without_secrets, statement.relations))
@@ -128,17 +136,18 @@ def remember(
             _require_same_project(statement, older.folder)
         cited = _evidence(tx, evidence) if evidence else None
         fact = _same_fact(tx, statement, older)
-        unchanged, work = fact is not None, backlog or Backlog()
+        unchanged, caller_queues = fact is not None, batch is not None
+        batch = batch or Backlog()
         if fact:
-            _observe(tx, fact, statement, actor, stands_alone=cited is None)
+            fact = _observe(tx, fact, statement, actor, stands_alone=cited is None)
             again_now = statement.valid_from is None and actor.trust >= fact.trust
             keys = passages.keys_of_owner(tx, fact.id)
-            work.add_repeat(keys, Occasion(fact.observations, times.now() if again_now else None))
+            batch.add_repeat(keys, Occasion(fact.observations, times.now() if again_now else None))
         else:
             fact = _create(tx, statement, actor, stands_alone=cited is None)
-            work.add_fact(fact.id, rows)
-            keys = work.store_passages(tx)
-        job_ids = [] if backlog else work.enqueue(tx, actor.channel, llm)
+            batch.add_fact(fact.id, rows)
+            keys = batch.store_passages(tx)
+        job_ids = [] if caller_queues else batch.enqueue(tx, actor.channel, llm)
         if cited:
             facts.add_evidence(tx, fact.id, cited)
         if isinstance(relation, RelationRow):
@@ -166,6 +175,7 @@ def _require_same_project(statement: Statement, folder: str) -> None:
 
 
 def _live_owner(tx: Transaction, address: str, role: str) -> Owner:
+    """Return the source or fact at an address, refusing a forgotten one."""
     owner = lookup.owner_at(tx, address)
     if owner.forgotten_at is not None:
         raise InvalidInputError(f"{address} was forgotten, so it cannot be {role}")
@@ -181,7 +191,7 @@ def _evidence(tx: Transaction, address: str) -> Evidence:
 
 
 def _same_fact(tx: Transaction, statement: Statement, older: Owner | None) -> FactRow | None:
-    """The fact that this one only repeats. Stating again what has since been superseded is a new fact."""
+    """Return the fact that a statement only repeats. Repeating a superseded fact makes a new one."""
     now, alike = times.now(), facts.with_statement(tx, hash_of(statement.text), statement.folder)
     outdated = verdicts.outdated_facts(tx, [fact.id for fact in alike], now)
     for fact in alike:
@@ -196,7 +206,7 @@ def _same_fact(tx: Transaction, statement: Statement, older: Owner | None) -> Fa
 
 
 def hash_of(text: str) -> str:
-    """Spacing and a final stop make no other statement; case does, as in Mb and MB."""
+    """Hash a statement, ignoring spacing and a final stop. Case counts, as in Mb and MB."""
     return digest(" ".join(text.split()).removesuffix("."))
 
 
@@ -224,8 +234,11 @@ def _create(tx: Transaction, statement: Statement, actor: Actor, stands_alone: b
     return fact
 
 
-def _observe(tx: Transaction, fact: FactRow, statement: Statement, actor: Actor, stands_alone: bool) -> None:
-    changes: dict[str, object] = {
+def _observe(
+    tx: Transaction, fact: FactRow, statement: Statement, actor: Actor, stands_alone: bool
+) -> FactRow:
+    """Count a repeat, and return the updated fact. An actor with less trust adds only weight."""
+    changes: dict[str, Any] = {
         "weight": 1 - (1 - fact.weight) * (1 - FIRST_WEIGHT),
         "observations": fact.observations + 1,
         "used_at": times.now(),
@@ -239,7 +252,7 @@ def _observe(tx: Transaction, fact: FactRow, statement: Statement, actor: Actor,
             known += [item for item in getattr(statement, name) if item not in known]
             changes[name] = json.dumps(known, ensure_ascii=False)
     facts.change(tx, fact.id, **changes)
-    vars(fact).update(changes)
     revive(tx, fact, actor)
     editing.follow_owner(tx, fact.id)
     audit.record(tx, actor, "observe", fact_address(fact.id))
+    return replace(fact, **changes)

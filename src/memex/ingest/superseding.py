@@ -85,11 +85,15 @@ def supersede(tx: Transaction, older: Owner, newer: FactRow, actor: Actor) -> bo
 
 
 def text_of(tx: Transaction, record: Owner) -> str:
+    """Return a fact's statement, or a source's current text."""
     return record.statement if isinstance(record, FactRow) else sources.content(tx, record.revision_id)
 
 
 def repeats_of(tx: Transaction, record: Owner) -> list[Owner]:
-    """Search shows a fact and the memory that it repeats as one hit, so they end together."""
+    """Return the memories that a fact repeats, or the facts that repeat a memory.
+
+    Search shows such a pair as one hit, so they end together.
+    """
     is_fact, text = isinstance(record, FactRow), text_of(tx, record)
     opening = " ".join(word.term for word in words(text[:400])[:8])
     scope = Scope(now=times.now(), folders=(record.folder,), kinds=("episode",) if is_fact else ("fact",))

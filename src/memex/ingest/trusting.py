@@ -15,7 +15,10 @@ from memex.storage.facts import FactRow
 def set_trust(
     db: Database, address: str, trust: int, actor: Actor, action: Literal["promote", "demote"]
 ) -> None:
-    """A fact that now matches the trust of one that it challenged supersedes it."""
+    """Raise or lower a record's trust.
+
+    A fact that now has the trust of one that it challenged supersedes it.
+    """
     with db.write() as tx:
         record = lookup.owner_at(tx, address)
         if record.forgotten_at is not None:

@@ -1,6 +1,6 @@
-"""A record's links. Those that its text gives are made when first needed, so that no write waits for them.
+"""Finds a record's links. Those that its text gives are made when needed, so no write waits for them.
 
-`decay` stores them, in the order of the passages' keys, and a counter says how far it has come.
+`decay` stores them later, in the order of the passages' keys, and a counter says how far it has come.
 """
 
 import math
@@ -19,22 +19,22 @@ from memex.storage.passages import Entry
 from memex.text import terms
 from memex.text.words import STOP_WORDS
 
+# Given passage keys and a count, returns for each that has a vector the cosines of its nearest passages.
 Nearest = Callable[[Transaction, Sequence[int], int], dict[int, dict[int, float]]]
-"""For each of these passages that has a vector, the cosines of up to so many that are close to it."""
 
 LINKED_UP_TO = "linked_key"
-MOST_RELATED = 10
+MAX_RELATED = 10
 
-_LEAST_OVERLAP = 0.3
-_LEAST_OF_A_CLAUSE = 0.5
-_MOST_WORDS = 60
+MIN_OVERLAP = 0.3
+MIN_CLAUSE_SHARE = 0.5
+MAX_TERMS = 60
 # The rarest words find candidates until they have named this many passages.
-_POSTINGS = 300
-_CANDIDATES = 30
-_MOST_STORED = 30
-_LATEST_UNLINKED = 50
+MAX_POSTINGS = 300
+MAX_CANDIDATES = 30
+MAX_STORED_LINKS = 30
+MAX_RECENT_UNLINKED = 50
 _CLAUSE = r"(?P<clause>[^\n]{3,200}?)(?:[.;!?](?:\s|$)|$)"
-# The record that a cause's clause describes led to this one; this one led to a remedy's.
+# A cause's clause describes a record that led to this one. A remedy's describes one that this led to.
 _CAUSE = re.compile(
     r"(?im)\b(?:because|due to|caused by|as a result of|fixed(?! by)|fix for|solved(?! by)"
     rf"|resolved(?! by)|worked around):? (?={_CLAUSE})"
@@ -44,7 +44,7 @@ _HOW = re.compile(r"(?i) by \w+ing\b.*")
 
 
 class Associations:
-    """It lasts for one transaction."""
+    """Finds the links of records, within one transaction."""
 
     def __init__(self, tx: Transaction, nearest: Nearest) -> None:
         self._tx, self._nearest = tx, nearest
@@ -54,11 +54,11 @@ class Associations:
         self._where = filters.where(Scope(now=times.now()))
 
     def at(self, record: Memory) -> list[Link]:
-        """Its links in both directions, strongest first."""
-        found = [*links.strongest_at(self._tx, record.address, _MOST_STORED)]
+        """Return a record's links in both directions, strongest first."""
+        found = [*links.strongest_at(self._tx, record.address, MAX_STORED_LINKS)]
         found += implied_links.at(self._tx, record)
         found += self.of_texts([record]) if record.key > self._linked_up_to else []
-        found += [link for link in self._of_the_latest if record.address in (link.origin, link.target)]
+        found += [link for link in self._recent_stated_links if record.address in (link.origin, link.target)]
         related: dict[str, Link] = {}
         others = []
         for link in dict.fromkeys(sorted(found, key=lambda link: (-link.weight, link.type))):
@@ -66,83 +66,95 @@ class Associations:
                 related.setdefault(other_end(link, record.address), link)
             else:
                 others.append(link)
-        return sorted([*others, *list(related.values())[:MOST_RELATED]], key=lambda link: -link.weight)
+        return sorted([*others, *list(related.values())[:MAX_RELATED]], key=lambda link: -link.weight)
 
     def of_texts(self, records: Sequence[Memory]) -> list[Link]:
+        """Return the links that these memories' texts give: to related records, and those that they state."""
         records = [record for record in records if record.kind in MEMORY_KINDS]
-        by_meaning = self._nearest(self._tx, [record.key for record in records], _CANDIDATES)
+        by_meaning = self._nearest(self._tx, [record.key for record in records], MAX_CANDIDATES)
         return [
             link
             for record in records
-            for link in (*self._related(record, by_meaning.get(record.key)), *self._stated(record))
+            for link in (
+                *self._related_links(record, by_meaning.get(record.key)),
+                *self._stated_links(record),
+            )
         ]
 
     @cached_property
-    def _of_the_latest(self) -> list[Link]:
-        """What a new memory says of an old one shows at the old one too, before it is stored."""
-        latest = passages.first_after(self._tx, self._linked_up_to, _LATEST_UNLINKED, newest=True)
+    def _recent_stated_links(self) -> list[Link]:
+        """The links that the newest memories state, which show at both ends before they are stored."""
+        latest = passages.first_after(self._tx, self._linked_up_to, MAX_RECENT_UNLINKED, newest=True)
         records = memories.by_id(self._tx, latest.values()).values()
-        return [link for record in records if record.kind in MEMORY_KINDS for link in self._stated(record)]
+        return [
+            link for record in records if record.kind in MEMORY_KINDS for link in self._stated_links(record)
+        ]
 
-    def _related(self, record: Memory, cosines: dict[int, float] | None) -> list[Link]:
+    def _related_links(self, record: Memory, cosines: dict[int, float] | None) -> list[Link]:
+        """Link a record to those nearest in meaning, or in words if it has no vector."""
         if cosines is None:
-            own = self._weights(record.text)
+            weights = self._weights(record.text)
             scored = [
-                (_overlap(own, self._weights(entry.text)), entry) for entry in self._sharing(own, record)
+                (_overlap(weights, self._weights(entry.text)), entry)
+                for entry in self._passages_sharing_terms(weights, record)
             ]
-            scored = [(score, entry) for score, entry in scored if score >= _LEAST_OVERLAP]
+            scored = [(score, entry) for score, entry in scored if score >= MIN_OVERLAP]
         else:
             near = passages.entries(self._tx, cosines, self._where)
             scored = [(min(cosines[entry.key], 1.0), entry) for entry in near if entry.owner_id != record.id]
         best: dict[str, float] = {}
         for score, entry in sorted(scored, reverse=True):
             best.setdefault(entry.address, score)
-        return [_link(record.address, links.RELATED, *each) for each in list(best.items())[:MOST_RELATED]]
+        return [_link(record.address, links.RELATED, *pair) for pair in list(best.items())[:MAX_RELATED]]
 
-    def _stated(self, record: Memory) -> Iterator[Link]:
-        for match in list(re.finditer(ADDRESS, record.text))[:_MOST_STORED]:
+    def _stated_links(self, record: Memory) -> Iterator[Link]:
+        """Yield links to the addresses in a record's text, and to the causes and remedies that it names."""
+        for match in list(re.finditer(ADDRESS, record.text))[:MAX_STORED_LINKS]:
             named = Address.parse(match[0])
             revision = sources.revision(self._tx, named.id)
             for other in memories.by_id(self._tx, [revision.source_id if revision else named.id]).values():
                 if other.id != record.id:
                     yield _link(record.address, links.REFERENCES, other.address, 1.0)
         for pattern in (_CAUSE, _REMEDY):
-            for match in list(pattern.finditer(record.text))[:MOST_RELATED]:
-                if described := self._described(_HOW.sub("", match["clause"]), record):
+            for match in list(pattern.finditer(record.text))[:MAX_RELATED]:
+                if described := self._record_described_by(_HOW.sub("", match["clause"]), record):
                     share, address = described
                     ends = (address, record.address) if pattern is _CAUSE else (record.address, address)
                     yield _link(ends[0], links.LEADS_TO, ends[1], share)
 
-    def _described(self, clause: str, record: Memory) -> tuple[float, str] | None:
-        """The record of the same folder that holds most of a clause, with the share that it holds."""
+    def _record_described_by(self, clause: str, record: Memory) -> tuple[float, str] | None:
+        """Return the share and address of the record in this folder that holds most of a clause."""
         wanted, found = self._weights(clause), []
-        for entry in self._sharing(wanted, record):
+        for entry in self._passages_sharing_terms(wanted, record):
             held = wanted.keys() & entry.terms.split()
             share = sum(wanted[term] for term in held) / sum(wanted.values())
-            if entry.folder == record.folder and len(held) >= 2 and share >= _LEAST_OF_A_CLAUSE:
+            if entry.folder == record.folder and len(held) >= 2 and share >= MIN_CLAUSE_SHARE:
                 found.append((round(share, 3), -abs(entry.at - record.at), entry.address))
         return (max(found)[0], max(found)[2]) if found else None
 
-    def _sharing(self, weights: dict[str, float], record: Memory) -> list[Entry]:
-        """Other records' passages that hold the rarer of these terms, or else the three rarest together."""
+    def _passages_sharing_terms(self, weights: dict[str, float], record: Memory) -> list[Entry]:
+        """Return other records' passages with the rarer of these terms, or else all three rarest."""
         shared = sorted((count, term) for term in weights if (count := self._frequency(term)) > 1)
-        finders: list[str | tuple[str, ...]] = []
-        room = _POSTINGS
+        search_terms: list[str | tuple[str, ...]] = []
+        room = MAX_POSTINGS
         for count, term in shared:
             if (room := room - count) >= 0:
-                finders.append(term)
+                search_terms.append(term)
         if not shared:
             return []
         where = self._where & Condition("e.owner_id <> :own", {"own": record.id})
-        finders = finders or [tuple(term for _, term in shared[:3])]
-        rows = self._tx.keyword_candidates(finders, where, _CANDIDATES)
+        search_terms = search_terms or [tuple(term for _, term in shared[:3])]
+        rows = self._tx.keyword_candidates(search_terms, where, MAX_CANDIDATES)
         return passages.entries(self._tx, [row["key"] for row in rows])
 
     def _weights(self, text: str) -> dict[str, float]:
-        telling = dict.fromkeys(word.term for word in terms.words(text[:1000]) if word.text not in STOP_WORDS)
+        """Return a text's terms, each weighted by its rarity."""
+        distinctive = dict.fromkeys(
+            word.term for word in terms.words(text[:1000]) if word.text not in STOP_WORDS
+        )
         return {
             term: math.log(2 + self._total / (self._frequency(term) + 1))
-            for term in list(telling)[:_MOST_WORDS]
+            for term in list(distinctive)[:MAX_TERMS]
         }
 
 
@@ -151,7 +163,7 @@ def other_end(link: Link, address: str) -> str:
 
 
 def shown(tx: Transaction, found: Sequence[Link], address: str) -> list[Link]:
-    """Without the links to what was forgotten or archived."""
+    """Leave out the links to records that were forgotten or archived."""
     live = {
         record.id
         for record in memories.by_id(tx, [id_in(other_end(link, address)) for link in found]).values()
@@ -167,5 +179,6 @@ def _link(origin: str, kind: str, target: str, weight: float) -> Link:
 
 
 def _overlap(ours: dict[str, float], theirs: dict[str, float]) -> float:
+    """Return the weighted share of terms that two texts have in common, from 0 to 1."""
     shared = sum(weight for term, weight in ours.items() if term in theirs)
     return shared / math.sqrt(sum(ours.values()) * sum(theirs.values())) if shared else 0.0

@@ -6,8 +6,8 @@ from dataclasses import replace
 from memex.domain.results import SearchResult
 from memex.text.tokens import count_tokens, fitting_length
 
-_ADDRESSES_OFFERED = 5
-_SHORTEST_EXCERPT = 8
+MAX_OMITTED_ADDRESSES = 5
+MIN_EXCERPT_TOKENS = 8
 
 
 def plain_text(result: SearchResult) -> str:
@@ -17,12 +17,12 @@ def plain_text(result: SearchResult) -> str:
 def fit(
     result: SearchResult, max_tokens: int, render: Callable[[SearchResult], str] = plain_text
 ) -> SearchResult:
-    """The leading hits that fit once rendered. If not even the first does, it is cut short."""
+    """Keep the leading hits that fit in `max_tokens` once rendered. If none does, cut the first short."""
 
     def spare(candidate: SearchResult) -> int:
         return max_tokens - count_tokens(render(candidate))
 
-    def keeping(count: int, offered: int = _ADDRESSES_OFFERED) -> SearchResult:
+    def keeping(count: int, offered: int = MAX_OMITTED_ADDRESSES) -> SearchResult:
         left_out = result.results[count:]
         what = f"{len(left_out)} more left out" if left_out else "cut short"
         note = f"{what} to fit {max_tokens} tokens; raise max_tokens or read an address"
@@ -45,9 +45,9 @@ def fit(
     shortened = keeping(1, offered=1)
     room = spare(replace(shortened, results=[replace(first, content="…")]))
     while True:  # Rendering can lengthen text, as JSON does by escaping.
-        length = fitting_length(first.content, max(room, _SHORTEST_EXCERPT))
+        length = fitting_length(first.content, max(room, MIN_EXCERPT_TOKENS))
         excerpt = first.content if length == len(first.content) else first.content[:length].rstrip() + "…"
         shortened = replace(shortened, results=[replace(first, content=excerpt)])
-        if spare(shortened) >= 0 or room <= _SHORTEST_EXCERPT:
+        if spare(shortened) >= 0 or room <= MIN_EXCERPT_TOKENS:
             return shortened
         room += spare(shortened)

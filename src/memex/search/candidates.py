@@ -13,7 +13,10 @@ from memex.storage.verdicts import Change
 
 
 class Match(NamedTuple):
-    """`raw` is in the channel's own unit; `strength` runs from 0 to 1, so that channels can be added."""
+    """How well a passage matches in one channel.
+
+    `raw` is in the channel's own unit. `strength` runs from 0 to 1, so that channels can be added.
+    """
 
     raw: float
     strength: float
@@ -22,16 +25,18 @@ class Match(NamedTuple):
 
 @dataclass
 class Candidate:
+    """A passage on its way through a search, with all that contributes to its score."""
+
     entry: Entry
     matches: dict[str, Match] = field(default_factory=dict)
     # Each matched term's part of the keyword channel's strength.
     by_term: dict[str, float] = field(default_factory=dict)
-    # Its values of the signals that `model.py` weighs.
+    # Its values of the signals that have a weight in `WEIGHTS`.
     signals: dict[str, float] = field(default_factory=dict)
     # The weighted sum of its matches and signals, and the factor by which that counts.
-    weighed: float = 0.0
+    base_score: float = 0.0
     scale: float = 1.0
-    # What it gains or loses by its standing to others. Unlike an adjustment, that is relevance.
+    # What it gains by its relation to other candidates. Unlike an adjustment, a lift counts as relevance.
     lifts: dict[str, float] = field(default_factory=dict)
     adjustments: dict[str, float] = field(default_factory=dict)
     # How sure each channel is, by itself, that the passage bears on the query; 1 is the floor.
@@ -43,13 +48,14 @@ class Candidate:
     repeats: Entry | None = None
     # The addresses of the relations that it states.
     relations: Sequence[str] = ()
-    # What has changed it, and what has the last word on that.
+    # The verdict that changed it, and the last verdict in the chain that follows from that.
     change: Change | None = None
     last_word: Change | None = None
 
     @property
     def relevance(self) -> float:
-        return self.weighed * self.scale + (sum(self.lifts.values()) if self.lifts else 0)
+        """How well it answers the query, before adjustments for age, use and repetition."""
+        return self.base_score * self.scale + (sum(self.lifts.values()) if self.lifts else 0)
 
     @property
     def score(self) -> float:
@@ -59,27 +65,30 @@ class Candidate:
         return match.strength if (match := self.matches.get(channel)) else 0.0
 
     def seen_only_by(self, channel: str) -> "Candidate":
+        """Return a copy that has only this channel's match."""
         return Candidate(self.entry, {channel: self.matches[channel]}, evidence={channel: 1.0})
 
 
 class Channel(Protocol):
+    """One way to find passages for a query, such as by words or by meaning."""
+
     name: str
 
     def find(self, where: Condition, depth: int) -> dict[int, str]:
-        """The keys of up to `depth` passages that meet the condition, best first, each with its owner."""
+        """Return the keys of up to `depth` passages that meet `where`, best first, each with its owner."""
 
     def score(self, candidates: Sequence[Candidate]) -> None:
-        """Judge candidates, whichever channel found them. The best of the first call sets the scale."""
+        """Add a match to candidates, whichever channel found them. The first call's best sets the scale."""
 
 
 class Pool:
-    """The candidates of one query. All of them meet `where`, and every channel has judged them."""
+    """The candidates of one query. All of them meet `where`, and every channel has scored them."""
 
     def __init__(
-        self, tx: Transaction, where: Condition, channels: Sequence[Channel], judged: Iterable[Candidate]
+        self, tx: Transaction, where: Condition, channels: Sequence[Channel], scored: Iterable[Candidate]
     ) -> None:
         self._tx, self.where, self._channels = tx, where, channels
-        self.by_key = {candidate.entry.key: candidate for candidate in judged}
+        self.by_key = {candidate.entry.key: candidate for candidate in scored}
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -91,6 +100,7 @@ class Pool:
         return self.admit(passages.entries(self._tx, absent, self.where))
 
     def admit(self, in_scope: Iterable[Entry]) -> list[int]:
+        """Score and add passages that are known to be in scope. Returns the keys of the new ones."""
         added = {entry.key: Candidate(entry) for entry in in_scope if entry.key not in self.by_key}
         for channel in self._channels if added else ():
             channel.score(list(added.values()))
@@ -99,4 +109,5 @@ class Pool:
 
 
 def best(candidates: Iterable[Candidate], count: int) -> list[Candidate]:
-    return heapq.nlargest(count, candidates, key=attrgetter("weighed"))
+    """Return the candidates with the highest base scores."""
+    return heapq.nlargest(count, candidates, key=attrgetter("base_score"))

@@ -14,14 +14,14 @@ from memex.storage.database import Transaction
 
 GRAPH = "graph"
 
-_SEEDING_HITS = 3
-_SEEDS = 10
-_SEEDED_BY_A_HIT = 0.5
-_BY_AN_ALIAS = 0.8
-_NODES = 100
-_EDGES_FOLLOWED = 40
-_PASSAGES_AN_EDGE = 2
-_PASSAGES_A_NAME = 10
+MAX_SEEDING_HITS = 3
+MAX_SEEDS = 10
+_HIT_SEED_STRENGTH = 0.5
+_ALIAS_STRENGTH = 0.8
+MAX_NODES = 100
+MAX_EDGES_FOLLOWED = 40
+MAX_PASSAGES_PER_EDGE = 2
+MAX_PASSAGES_PER_NAME = 10
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Reach:
 
 
 def is_asked_for(request: Request) -> bool:
+    """True if the caller chose the graph by a mode, an option or a granularity."""
     return request.graph.asked_for or request.mode == GRAPH or request.granularity in ("entity", "all")
 
 
@@ -40,10 +41,10 @@ def connect(tx: Transaction, query: Query, pool: Pool, request: Request) -> Reac
     """Give a match to every passage that the graph ties to the query, adding those not yet in the pool."""
     scope, options, hits = request.scope, request.graph, pool.candidates
     named, share_named = _named_in(tx, query)
-    if not is_asked_for(request):  # A speaker is tied to half of a conversation, so a walk tells nothing.
-        speakers = {each.entry.speaker for each in hits}
+    if not is_asked_for(request):  # A speaker is linked to half of a conversation, so is no useful seed.
+        speakers = {hit.entry.speaker for hit in hits}
         named = {entity: name for entity, name in named.items() if name not in speakers}
-        hits = [each for each in hits if not each.entry.speaker]
+        hits = [hit for hit in hits if not hit.entry.speaker]
     seeds = _seeded_by_hits(tx, hits) if options.asked_for or not named else {}
     seeds |= dict.fromkeys(named, 1.0)
     if not seeds:
@@ -54,24 +55,26 @@ def connect(tx: Transaction, query: Query, pool: Pool, request: Request) -> Reac
     if scope.folders or scope.min_trust:
         reachable = Scope(now=scope.now, folders=scope.folders, min_trust=scope.min_trust)
         where &= relations.with_evidence(filters.where(reachable, any_time=True))
-    found = walking.walk(tx, seeds, options.hops, where, _NODES)
+    found = walking.walk(tx, seeds, options.hops, where, MAX_NODES)
     scores = walking.score(found, options.scorer)
     edge_scores = {
         edge.id: min(scores[edge.subject_id], scores[edge.object_id]) for edge in found.edges.values()
     }
 
     reached: dict[int, Match] = {}
-    for relation_id in sorted(edge_scores, key=lambda each: -edge_scores[each])[:_EDGES_FOLLOWED]:
+    for relation_id in sorted(edge_scores, key=lambda edge_id: -edge_scores[edge_id])[:MAX_EDGES_FOLLOWED]:
         strength = edge_scores[relation_id] / max(len(named), 1)
-        for row in claims.evidence_in_scope(tx, relation_id, pool.where, _PASSAGES_AN_EDGE):
+        for row in claims.evidence_in_scope(tx, relation_id, pool.where, MAX_PASSAGES_PER_EDGE):
             reached.setdefault(row["key"], Match(strength, strength, [found.edges[relation_id].predicate]))
-    naming_it = [
-        row["key"] for each in named for row in entities.mentioning(tx, each, pool.where, _PASSAGES_A_NAME)
+    mentioning_keys = [
+        row["key"]
+        for entity_id in named
+        for row in entities.mentioning(tx, entity_id, pool.where, MAX_PASSAGES_PER_NAME)
     ]
-    pool.include([*reached, *naming_it])
+    pool.include([*reached, *mentioning_keys])
     mentioned = entities.among_mentioned(tx, named, pool.by_key) if named else {}
     for key, candidate in pool.by_key.items():
-        names = [named[each] for each in mentioned.get(key, ())]
+        names = [named[entity_id] for entity_id in mentioned.get(key, ())]
         match = reached.get(key)
         if names and (not match or len(names) / len(named) >= match.strength):
             match = Match(len(names) / len(named), len(names) / len(named), names)
@@ -80,14 +83,14 @@ def connect(tx: Transaction, query: Query, pool: Pool, request: Request) -> Reac
             # Naming a thing answers a query that is little more than the name, but not any question about it.
             sure = share_named >= 0.5 and len(names) == len(named)
             is_by_alias = candidate.matches.keys().isdisjoint(("keyword", "exact"))
-            if sure and is_by_alias:  # That is as good as the words.
-                candidate.matches["keyword"] = Match(0.0, _BY_AN_ALIAS, names)
+            if sure and is_by_alias:  # An alias counts like the query's own words.
+                candidate.matches["keyword"] = Match(0.0, _ALIAS_STRENGTH, names)
             candidate.evidence[GRAPH] = 1.0 if sure else PLAUSIBLE if key in reached else 0.0
     return Reach(scores, edge_scores)
 
 
 def _named_in(tx: Transaction, query: Query) -> tuple[dict[str, str], float]:
-    """The entities that the query names, by its longest runs of words, and their share of its words."""
+    """Return the entities that the query names, longest names first, and their share of its words."""
     runs = naming.runs_in(query.text)
     as_a_whole = naming.key_of(query.text)
     known = entities.named(tx, {as_a_whole, *(key for key, _, _ in runs)})
@@ -95,7 +98,7 @@ def _named_in(tx: Transaction, query: Query) -> tuple[dict[str, str], float]:
     taken: set[int] = set()
     for key, start, end in sorted(runs, key=lambda run: run[1] - run[2]):
         rows = [row for row in known.get(key, ()) if row.retired_at is None]
-        if rows and taken.isdisjoint(range(start, end + 1)) and len(named) < _SEEDS:
+        if rows and taken.isdisjoint(range(start, end + 1)) and len(named) < MAX_SEEDS:
             taken.update(range(start, end + 1))
             named |= {row.canonical_id: row.name for row in rows}
     whole = [row for row in known.get(as_a_whole, ()) if row.retired_at is None]
@@ -105,13 +108,14 @@ def _named_in(tx: Transaction, query: Query) -> tuple[dict[str, str], float]:
 
 
 def _seeded_by_hits(tx: Transaction, candidates: Sequence[Candidate]) -> dict[str, float]:
-    sure = [each for each in candidates if sureness(each) >= 1]
-    best = sorted(sure, key=lambda each: -each.relevance)[:_SEEDING_HITS]
+    """Return the entities that the best hits mention, as seeds with the strength of their hit."""
+    sure = [candidate for candidate in candidates if sureness(candidate) >= 1]
+    best = sorted(sure, key=lambda candidate: -candidate.relevance)[:MAX_SEEDING_HITS]
     mentioned = entities.mentioned_in(tx, [hit.entry.key for hit in best])
     seeds: dict[str, float] = {}
     for hit in best:
-        for entity_id in sorted(mentioned.get(hit.entry.key, ()))[: _SEEDS - len(seeds)]:
+        for entity_id in sorted(mentioned.get(hit.entry.key, ()))[: MAX_SEEDS - len(seeds)]:
             seeds.setdefault(
-                entity_id, _SEEDED_BY_A_HIT * hit.relevance / (best[0].relevance or 1) or _SEEDED_BY_A_HIT
+                entity_id, _HIT_SEED_STRENGTH * hit.relevance / (best[0].relevance or 1) or _HIT_SEED_STRENGTH
             )
     return seeds

@@ -18,9 +18,9 @@ from memex.storage.database import Transaction
 from memex.storage.passages import Entry
 from memex.text.terms import words
 
-# A reply leans on what came before it more than on what follows.
-_NEIGHBOURS = {-2: 0.75, -1: 0.75, 1: 0.5, 2: 0.5}
-_TURNS_JUDGED, _TURNS_EXPANDED = 80, 15
+# By distance from a turn. A reply depends more on what came before it than on what follows.
+_NEIGHBOUR_WEIGHTS = {-2: 0.75, -1: 0.75, 1: 0.5, 2: 0.5}
+MAX_TURNS_SCORED, MAX_TURNS_EXPANDED = 80, 15
 _LONG_TURN = 80
 _NAME_OR_QUOTE = re.compile(r"(?<=[a-z,] )[A-Z]\w+|\"[^\"]{3,}\"")
 MAX_RULE_LENGTH = 300
@@ -32,14 +32,17 @@ _ROLES = {
 
 
 def add_signals(tx: Transaction, query: Query, pool: Pool, fusion: Fusion, limit: int) -> None:
-    """Judges the best turns, and the neighbours of the very best. A turn outside the pool is no match."""
-    messages = [each for each in pool.candidates if each.entry.place]
+    """Add signals to the best turns, and bring in the neighbours of the very best.
+
+    A turn that is not in the pool counts as not matching.
+    """
+    messages = [candidate for candidate in pool.candidates if candidate.entry.place]
     if not messages:
         return
     fusion.weigh(messages)
-    leading = [each.entry.place or 0 for each in best(messages, max(_TURNS_JUDGED, 2 * limit))]
-    around = {place + step for place in leading[:_TURNS_EXPANDED] for step in _NEIGHBOURS}
-    pool.admit(passages.entries_at(tx, around - {each.entry.place for each in messages}, pool.where))
+    leading = [message.entry.place or 0 for message in best(messages, max(MAX_TURNS_SCORED, 2 * limit))]
+    around = {place + step for place in leading[:MAX_TURNS_EXPANDED] for step in _NEIGHBOUR_WEIGHTS}
+    pool.admit(passages.entries_at(tx, around - {message.entry.place for message in messages}, pool.where))
     context = _Context(pool.candidates, fusion)
     speakers = {turn[0].entry.speaker or "" for turn in context.turns.values()}
     named = _speakers_named(query, speakers)
@@ -48,22 +51,24 @@ def add_signals(tx: Transaction, query: Query, pool: Pool, fusion: Fusion, limit
     # Their first letters also catch the short forms by which they call each other.
     initials = tuple(sorted({name[:3] for speaker in speakers for name in speaker.split()}))
     for place in context.turns.keys() & {*leading, *around}:
-        for each in context.turns[place]:
-            entry = each.entry
-            each.signals |= context.signals(place, each)
-            each.signals |= _form(entry.text, entry.length, place, initials)
-            each.signals["speaker"] = named.get(entry.speaker, 0.0)
+        for candidate in context.turns[place]:
+            entry = candidate.entry
+            candidate.signals |= context.signals(place, candidate)
+            candidate.signals |= _form_signals(entry.text, entry.length, place, initials)
+            candidate.signals["speaker"] = named.get(entry.speaker, 0.0)
             if (entry.speaker or "").lower() in _ROLES:
-                each.signals |= _in_a_chat(entry, None if named else role, newest)
-    for place in leading[:_TURNS_EXPANDED]:  # A reply may share no word with what it answers.
+                candidate.signals |= _chat_signals(entry, None if named else role, newest)
+    for place in leading[:MAX_TURNS_EXPANDED]:  # A reply may share no word with what it answers.
         if max(map(sureness, context.turns[place])) >= PLAUSIBLE:
-            for each in (each for step in _NEIGHBOURS for each in context.turns.get(place + step, ())):
-                each.evidence["context"] = PLAUSIBLE
+            for candidate in (
+                neighbour for step in _NEIGHBOUR_WEIGHTS for neighbour in context.turns.get(place + step, ())
+            ):
+                candidate.evidence["context"] = PLAUSIBLE
 
 
 @lru_cache(maxsize=2048)
-def _form(text: str, length: int, place: int, initials: tuple[str, ...]) -> dict[str, float]:
-    """What does not depend on the query. The same turns come up again and again."""
+def _form_signals(text: str, length: int, place: int, initials: tuple[str, ...]) -> dict[str, float]:
+    """Return the signals that do not depend on the query. They are cached, since turns come up often."""
     return {
         "length": math.log1p(min(length, _LONG_TURN)) / math.log1p(_LONG_TURN),
         "asks": "?" in text,
@@ -72,8 +77,8 @@ def _form(text: str, length: int, place: int, initials: tuple[str, ...]) -> dict
     }
 
 
-def _in_a_chat(entry: Entry, wanted_role: str | None, newest: int) -> dict[str, float]:
-    """Signals for a chat with an assistant, whose long replies would bury what the user said."""
+def _chat_signals(entry: Entry, wanted_role: str | None, newest: int) -> dict[str, float]:
+    """Return the signals for a chat with an assistant, whose long replies would bury the user's words."""
     role = (entry.speaker or "").lower()
     return {
         "role": role == wanted_role,
@@ -91,17 +96,17 @@ def _is_rule(text: str) -> bool:
 
 
 def level(candidates: Sequence[Candidate], fusion: Fusion) -> None:
-    """These signals order messages among themselves. They must not lift them all over other records."""
-    messages = [each for each in candidates if each.entry.place]
-    leading = best(messages, _TURNS_EXPANDED)
-    if leading and leading[0].weighed > 0:
-        unaided = max(fusion.total(each, without=model.WEIGHTS["conversation"]) for each in leading)
-        for each in messages:
-            each.scale = min(1.0, unaided / leading[0].weighed)
+    """Scale the messages' scores down, so that their signals do not lift them all over other records."""
+    messages = [candidate for candidate in candidates if candidate.entry.place]
+    leading = best(messages, MAX_TURNS_EXPANDED)
+    if leading and leading[0].base_score > 0:
+        unaided = max(fusion.total(candidate, without=model.WEIGHTS["conversation"]) for candidate in leading)
+        for candidate in messages:
+            candidate.scale = min(1.0, unaided / leading[0].base_score)
 
 
 class _Turn(NamedTuple):
-    """A turn as its neighbours hear it: by its best passage."""
+    """A turn's best passage, which stands for it in its neighbours' signals."""
 
     match: float
     meaning: float
@@ -110,47 +115,48 @@ class _Turn(NamedTuple):
 
 
 class _Context:
-    """The turns in the pool."""
+    """The turns in the pool, by their place in their conversations."""
 
     def __init__(self, candidates: Iterable[Candidate], fusion: Fusion) -> None:
         self.turns: dict[int, list[Candidate]] = {}
-        self._heard: dict[int, _Turn] = {}
-        self._own: dict[int, tuple[float, float, tuple[int, int]]] = {}
+        self._best_passage: dict[int, _Turn] = {}
+        self._own_match: dict[int, tuple[float, float, tuple[int, int]]] = {}
         self._best_of_day: dict[tuple[int, int], float] = {}
-        for each in candidates:
-            entry = each.entry
+        for candidate in candidates:
+            entry = candidate.entry
             if place := entry.place:
-                self.turns.setdefault(place, []).append(each)
-                match, meaning = fusion.of_channels(each), each.strength("semantic")
+                self.turns.setdefault(place, []).append(candidate)
+                match, meaning = fusion.of_channels(candidate), candidate.strength("semantic")
                 # A thread may run for years, so its days are taken singly.
                 day = turns.conversation_of(place), entry.at // times.DAY
-                self._own[entry.key] = match, meaning, day
-                if place not in self._heard or match > self._heard[place].match:
-                    self._heard[place] = _Turn(match, meaning, each.by_term, entry.text)
+                self._own_match[entry.key] = match, meaning, day
+                if place not in self._best_passage or match > self._best_passage[place].match:
+                    self._best_passage[place] = _Turn(match, meaning, candidate.by_term, entry.text)
                 if match >= self._best_of_day.get(day, 0):
                     self._best_of_day[day] = match
 
     def signals(self, place: int, candidate: Candidate) -> dict[str, float]:
-        match, meaning, day = self._own[candidate.entry.key]
-        own, nearby = candidate.by_term, 0.0
+        """Return the signals that a passage gets from the turns around it."""
+        match, meaning, day = self._own_match[candidate.entry.key]
+        own_terms, nearby = candidate.by_term, 0.0
         borrowed: dict[str, float] = {}
-        for step, share in _NEIGHBOURS.items():
-            if other := self._heard.get(place + step):
+        for step, share in _NEIGHBOUR_WEIGHTS.items():
+            if other := self._best_passage.get(place + step):
                 nearby += other.meaning
                 for term, strength in other.by_term.items():
-                    if (more := share * strength - own.get(term, 0.0)) > borrowed.get(term, 0.0):
+                    if (more := share * strength - own_terms.get(term, 0.0)) > borrowed.get(term, 0.0):
                         borrowed[term] = more
-        before = self._heard.get(place - 1)
+        before = self._best_passage.get(place - 1)
         return {
             "words_nearby": sum(borrowed.values()),
-            "meaning_nearby": nearby / len(_NEIGHBOURS) - meaning,
+            "meaning_nearby": nearby / len(_NEIGHBOUR_WEIGHTS) - meaning,
             "thread": self._best_of_day[day] - match,
             "answers": before.match if before and "?" in before.text else 0.0,
         }
 
 
 def _speakers_named(query: Query, speakers: set[str]) -> dict[str | None, float]:
-    """1 for the only speaker whom the query names. Of several, the first is likelier to be its subject."""
+    """Return 1 for the only speaker whom the query names, or 0.5 for the first of several."""
     position = {word.term: number for number, word in enumerate(query.words)}
     named = sorted(
         (min(found), speaker)

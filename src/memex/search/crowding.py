@@ -9,8 +9,8 @@ from memex.search.candidates import Candidate
 from memex.search.selection import sureness
 from memex.storage import turns
 
-_JUST_ABOVE = 0.05
-# Further turns of one conversation lose no more than so many would.
+_MEMORY_MARGIN = 0.05
+# The penalty for one conversation stops growing after this many better exchanges.
 MAX_REPEATS = 4
 
 
@@ -23,23 +23,24 @@ def prefer_memories(candidates: Sequence[Candidate]) -> None:
             entry.kind == "episode" and not entry.category
         )
         if is_memory and sureness(candidate) >= 1 and score >= model.CROWDING["memory"] * best_turn:
-            candidate.lifts["memory"] = max(best_turn + _JUST_ABOVE * score - score, 0)
+            candidate.lifts["memory"] = max(best_turn + _MEMORY_MARGIN * score - score, 0)
 
 
 def spread_out(candidates: Sequence[Candidate]) -> None:
     """Lower a turn for each better one of its exchange or conversation. They tend to say the same."""
-    owners, exchanges, conversations = dict[str, float](), set[str](), Counter[int]()
-    said = [candidate for candidate in candidates if candidate.entry.exchange_id]
-    successors = {candidate.last_word.later_key for candidate in said if candidate.last_word}
-    for candidate in sorted(said, key=lambda candidate: -candidate.score):
+    penalties, exchanges, conversations = dict[str, float](), set[str](), Counter[int]()
+    exchange_turns = [candidate for candidate in candidates if candidate.entry.exchange_id]
+    successors = {candidate.last_word.later_key for candidate in exchange_turns if candidate.last_word}
+    for candidate in sorted(exchange_turns, key=lambda candidate: -candidate.score):
         entry = candidate.entry
-        if entry.owner_id not in owners:
+        if entry.owner_id not in penalties:
             conversation = turns.conversation_of(entry.place or 0)
-            share = model.CROWDING["same_conversation"] * min(conversations[conversation], MAX_REPEATS)
-            owners[entry.owner_id] = share + model.CROWDING["same_exchange"] * (
-                entry.exchange_id in exchanges
-            )
-            conversations[conversation] += entry.exchange_id not in exchanges
+            penalty = model.CROWDING["same_conversation"] * min(conversations[conversation], MAX_REPEATS)
+            if entry.exchange_id in exchanges:
+                penalty += model.CROWDING["same_exchange"]
+            else:
+                conversations[conversation] += 1
+            penalties[entry.owner_id] = penalty
             exchanges.add(entry.exchange_id or "")
-        if owners[entry.owner_id] and not (candidate.lifts or candidate.entry.key in successors):
-            candidate.adjustments["repeats"] = -owners[entry.owner_id] * candidate.score
+        if penalties[entry.owner_id] and not (candidate.lifts or candidate.entry.key in successors):
+            candidate.adjustments["repeats"] = -penalties[entry.owner_id] * candidate.score

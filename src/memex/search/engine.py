@@ -18,7 +18,7 @@ from memex.search.lexical import ExactChannel, KeywordChannel
 from memex.search.meaning import Meaning, NotEmbeddedError, meaning_of
 from memex.search.query import Query, analyse
 from memex.search.request import CHANNELS_OF_MODE, Request
-from memex.search.reranking import Judge
+from memex.search.reranking import Rerank
 from memex.search.retrieval import FACTS, LINKS, RERANKER, Retrieval
 from memex.search.semantic import SemanticChannel
 from memex.storage import vectors
@@ -34,22 +34,25 @@ _RELATED_ABOVE_FLOOR = 0.15
 
 
 class SearchEngine:
+    """Searches one knowledge base, and keeps its vector index open between searches."""
+
     def __init__(self, kb_id: str, db: Database, models: KbModels, settings: Settings) -> None:
         self._kb_id, self._db, self._models, self._settings = kb_id, db, models, settings
 
     def search(self, request: Request) -> SearchResult:
+        """Answer a request. If the model fails, keywords answer and the result is marked as degraded."""
         if "semantic" not in CHANNELS_OF_MODE[request.mode]:
-            return self._answer(request, Meaning())
+            return self._search_with(request, Meaning())
         try:
-            return self._answer(request, meaning_of(request.queries, self._db, self._models))
+            return self._search_with(request, meaning_of(request.queries, self._db, self._models))
         except NotEmbeddedError as error:
-            return self._answer(request, Meaning(problem=str(error)))
+            return self._search_with(request, Meaning(problem=str(error)))
 
-    def _answer(self, request: Request, meaning: Meaning) -> SearchResult:
+    def _search_with(self, request: Request, meaning: Meaning) -> SearchResult:
         wanted = CHANNELS_OF_MODE[request.mode]
         if "semantic" in wanted and not meaning.embedder:
             wanted = (*wanted, *CHANNELS_OF_MODE["keyword"])
-        judge = self._reranker(meaning) if request.profile.rerank and meaning.embedder else None
+        reranker = self._reranker(meaning) if request.profile.rerank and meaning.embedder else None
         if request.graph.asked_for:
             wanted = (*wanted, GRAPH)
         if request.graph.expand_communities:
@@ -59,14 +62,17 @@ class SearchEngine:
         ]
         nearest = self.nearest(by_meaning=bool(meaning.embedder)) if request.expand_graph else None
         with self._db.read() as tx:
-            retrieval = Retrieval(tx, request, judge, nearest and Associations(tx, nearest))
+            retrieval = Retrieval(tx, request, reranker, nearest and Associations(tx, nearest))
             channels = [self._channels(tx, query, wanted, meaning, retrieval) for query in queries]
-            found = [retrieval.run(query, own, wanted) for query, own in zip(queries, channels, strict=True)]
+            found = [
+                retrieval.run(query, query_channels, wanted)
+                for query, query_channels in zip(queries, channels, strict=True)
+            ]
             chosen = selection.merge([selection.select(candidates, request) for candidates in found], request)
             hits = self._hits(tx, request, chosen.hits, retrieval)
             excluded: dict[str, int] = {}
-            for own in channels if request.explain or not hits else ():
-                excluded |= explaining.excluded_matches(tx, request.scope, own)
+            for query_channels in channels if request.explain or not hits else ():
+                excluded |= explaining.excluded_matches(tx, request.scope, query_channels)
             reason, hint = (None, None) if hits else explaining.why_nothing(tx, excluded)
             explanation = None
             if request.explain:
@@ -83,7 +89,7 @@ class SearchEngine:
             results=hits,
             degraded=bool(meaning.problem),
             reason="; ".join(filter(None, (reason, meaning.problem))) or None,
-            hint="; ".join(filter(None, (hint, meaning.cure))) or None,
+            hint="; ".join(filter(None, (hint, meaning.hint))) or None,
             explanation=explanation,
         )
 
@@ -100,15 +106,18 @@ class SearchEngine:
         return graph_hits.interleave(hits, *others, limit=request.limit)
 
     def nearest(self, by_meaning: bool = True) -> Nearest:
-        """Finds passages that are close in meaning. Without a model at hand it finds none, and words do."""
+        """Return a function that finds passages close in meaning.
+
+        Without a model at hand it finds none, and callers compare words instead.
+        """
         with self._db.read() as tx:
             model = vectors.models(tx).answering
             by_meaning = by_meaning and not self._models.disabled and vectors.exist(tx, model)
         if by_meaning and self._models.state(model) == "ready":
             with suppress(ModelUnavailableError, ProviderError):
                 floor = self._models.load(model).floor
-                least = floor + (1 - floor) * _RELATED_ABOVE_FLOOR
-                return lambda tx, keys, count: self.index.nearest(tx, model, keys, count, least)
+                min_cosine = floor + (1 - floor) * _RELATED_ABOVE_FLOOR
+                return lambda tx, keys, count: self.index.nearest(tx, model, keys, count, min_cosine)
         return lambda _tx, _keys, _count: {}
 
     @cached_property
@@ -123,7 +132,8 @@ class SearchEngine:
         if "index" in vars(self):
             self.index.close()
 
-    def _reranker(self, meaning: Meaning) -> Judge | None:
+    def _reranker(self, meaning: Meaning) -> Rerank | None:
+        """Return the reranker's scoring function, or None after noting in `meaning` why there is none."""
         try:
             return self._models.reranker().score
         except ModelUnavailableError as error:
@@ -138,6 +148,7 @@ class SearchEngine:
         meaning: Meaning,
         retrieval: Retrieval,
     ) -> list[Channel]:
+        """Return the wanted channels that can run for this query."""
         channels: list[Channel] = []
         scoping, lexicon = retrieval.scoping, retrieval.lexicon
         if "keyword" in wanted and query.words:
@@ -160,6 +171,7 @@ def _terms_of(query: Query) -> list[str]:
 
 
 def _reports(request: Request, retrieval: Retrieval, meaning: Meaning) -> list[ChannelReport]:
+    """Say for each channel whether it ran and why, what it found and how long it took."""
     when_run = {
         "keyword": "the query has words",
         "exact": "the query has an identifier or a phrase",

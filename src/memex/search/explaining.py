@@ -9,7 +9,7 @@ from memex.search.selection import Selection, sureness
 from memex.storage import filters, lookup, passages
 from memex.storage.database import Transaction
 
-_DEPTH = 100
+_UNFILTERED_DEPTH = 100
 _FILTER_PHRASES = {
     "expiry": "it has expired",
     "archived": "it is archived; memex prune restore brings it back",
@@ -21,26 +21,28 @@ _FILTER_PHRASES = {
 
 
 def excluded_matches(tx: Transaction, scope: Scope, channels: Sequence[Channel]) -> dict[str, int]:
-    """Of the relevant passages that an unfiltered search finds, how many each filter hides."""
-    keys = {key for channel in channels for key in channel.find(filters.EVERYTHING, _DEPTH)}
+    """Count, for each filter, the relevant passages of an unfiltered search that it hides."""
+    keys = {key for channel in channels for key in channel.find(filters.EVERYTHING, _UNFILTERED_DEPTH)}
     candidates = [Candidate(entry) for entry in passages.entries(tx, sorted(keys))]
     for channel in channels:
         channel.score(candidates)
-    return passages.excluded_by(tx, scope, [each.entry.key for each in candidates if sureness(each) >= 1])
+    return passages.excluded_by(
+        tx, scope, [candidate.entry.key for candidate in candidates if sureness(candidate) >= 1]
+    )
 
 
 def verdict(tx: Transaction, address: str, scope: Scope, selection: Selection) -> str:
-    """Where one record stands in the result, or the first step at which it fell out."""
+    """Say where one record stands in the result, or at which step it dropped out."""
     owner = lookup.owner_at(tx, address)
 
-    def is_it(candidate: Candidate) -> bool:
+    def is_target(candidate: Candidate) -> bool:
         return owner.id in (candidate.entry.owner_id, candidate.repeats and candidate.repeats.owner_id)
 
     if owner.forgotten_at is not None:
         reason = f": {owner.forget_reason}" if owner.forget_reason else ""
         return f"It was forgotten at {times.rfc3339(owner.forgotten_at)}{reason}."
     for rank, hit in enumerate(selection.hits, 1):
-        if is_it(hit):
+        if is_target(hit):
             return f"It is hit {rank}, with a score of {hit.score:.3f}."
     keys = passages.keys_of_owner(tx, owner.id)
     if not passages.owners(tx, filters.where(scope), keys):
@@ -53,14 +55,14 @@ def verdict(tx: Transaction, address: str, scope: Scope, selection: Selection) -
         ("gap", "scores too far below the best hit"),
         ("floor", "is under the relevance floor"),
     ):
-        for candidate in filter(is_it, selection.cut[cut]):
+        for candidate in filter(is_target, selection.cut[cut]):
             signals = ", ".join(f"{name} {match.raw:.3f}" for name, match in candidate.matches.items())
             return f"With a score of {candidate.score:.3f} ({signals}) it {phrase}."
     return "No channel found it: it is not among the best matches by words or by meaning."
 
 
 def why_nothing(tx: Transaction, excluded: dict[str, int]) -> tuple[str, str]:
-    """The reason for an empty result, and a hint."""
+    """Return the reason for an empty result, and a hint."""
     if not passages.totals(tx)[0]:
         return "the knowledge base is empty", "store or ingest something first"
     if chosen := [

@@ -33,7 +33,7 @@ def as_stored(tx: Transaction, scope: Scope, is_local: bool) -> Scope:
 
 
 def _conversation(tx: Transaction, name: str) -> str:
-    """Take an id, the start of one, or the address of a conversation's diary or turn."""
+    """Return the conversation named by an id, the start of one, or the address of its diary or a turn."""
     if Address.is_meant(name):
         source = sources.get(tx, id_in(name))
         return (source and source.thread) or name
@@ -53,7 +53,7 @@ def _conversation(tx: Transaction, name: str) -> str:
 def _matching(
     names: Sequence[str], stored: Sequence[str], matches: Callable[[str, str], bool]
 ) -> tuple[str, ...]:
-    """Letter case counts only if something matches with it."""
+    """Return the stored values that match each name. Case is ignored unless something matches with it."""
     found: list[str] = []
     for name in names:
         found += (
@@ -69,7 +69,7 @@ def _is_branch(name: str, branch: str) -> bool:
 
 
 def _is_file(name: str, path: str) -> bool:
-    """Whether `name` is this file or a directory above it. `./` stands for the repository's root."""
+    """True if `name` is this file or a directory above it. `./` stands for the repository's root."""
     if name in (".", "./."):
         return True
     if name.startswith("./"):

@@ -13,21 +13,29 @@ from memex.search.candidates import Candidate
 CHANNELS = ("keyword", "exact", "semantic", "facts", "graph")
 
 _RANK_DAMPING = 60
-_USES_FOR_HALF = 3
+_USES_FOR_HALF_BONUS = 3
 # For ranking, a record is as old as its own date, whenever it was stored.
 _signals_of = attrgetter("at", *strength.Signals._fields[1:])
 
 
 class Fusion:
-    """A profile's weights, such that the best match by both words and meaning scores about 1."""
+    """Combines matches and signals by a profile's weights.
+
+    They are scaled so that the best match by both words and meaning scores about 1. `running` names the
+    channels that find passages by themselves.
+    """
 
     def __init__(self, profile: Profile, running: Sequence[str]) -> None:
-        """`running` names the channels that find passages by themselves."""
         self._profile, self._by_rank = profile, profile.fusion == "rank"
-        own = {name: getattr(profile, name) for name in running}
-        whole = own.get("keyword", 0) + own.get("semantic", 0) or own.get("exact") or profile.graph or 1
+        running_weights = {name: getattr(profile, name) for name in running}
+        best_total = (
+            running_weights.get("keyword", 0) + running_weights.get("semantic", 0)
+            or running_weights.get("exact")
+            or profile.graph
+            or 1
+        )
         share = 1 - profile.recency - profile.use
-        unit = 1 if self._by_rank else share / whole
+        unit = 1 if self._by_rank else share / best_total
         self._channels = {name: unit * getattr(profile, name) for name in CHANNELS}
         self._signals = {
             name: share * getattr(profile, group) * weight
@@ -36,22 +44,25 @@ class Fusion:
         }
 
     def weigh(self, candidates: Sequence[Candidate]) -> None:
+        """Set each candidate's base score from its matches and signals."""
         if self._by_rank:
             _rank(candidates)
-            for each in candidates:
-                for name, match in each.matches.items():
-                    each.matches[name] = match._replace(strength=1 / (_RANK_DAMPING + each.ranks[name]))
+            for candidate in candidates:
+                for name, match in candidate.matches.items():
+                    by_rank = 1 / (_RANK_DAMPING + candidate.ranks[name])
+                    candidate.matches[name] = match._replace(strength=by_rank)
         for candidate in candidates:
-            candidate.weighed = self.total(candidate)
+            candidate.base_score = self.total(candidate)
 
     def weigh_latecomers(self, candidates: Sequence[Candidate]) -> None:
-        """They came after the ranks were settled, so in a fusion by rank their matches count for nothing."""
+        """Score candidates that came after ranking. In a fusion by rank, their matches do not count."""
         for candidate in candidates:
             if self._by_rank:
                 candidate.matches.clear()
-            candidate.weighed = self.total(candidate)
+            candidate.base_score = self.total(candidate)
 
     def total(self, candidate: Candidate, without: Container[str] = ()) -> float:
+        """Return the weighted sum of a candidate's matches and signals, leaving out the signals named."""
         total = self.of_channels(candidate)
         for name, value in candidate.signals.items():
             if name not in without:
@@ -59,36 +70,40 @@ class Fusion:
         return total
 
     def of_channels(self, candidate: Candidate) -> float:
+        """Return the weighted sum of a candidate's matches alone."""
         total = 0.0
         for name, match in candidate.matches.items():
             total += self._channels[name] * match.strength
         return total
 
     def explain(self, candidates: Sequence[Candidate]) -> None:
+        """Record each candidate's ranks, and what each channel and signal adds to its score."""
         _rank(candidates)
-        for each in candidates:
-            parts = {name: self._channels[name] * match.strength for name, match in each.matches.items()}
-            parts |= {name: self._signals[name] * value for name, value in each.signals.items() if value}
-            each.parts = {name: each.scale * part for name, part in parts.items()}
+        for candidate in candidates:
+            parts = {name: self._channels[name] * match.strength for name, match in candidate.matches.items()}
+            parts |= {name: self._signals[name] * value for name, value in candidate.signals.items() if value}
+            candidate.parts = {name: candidate.scale * part for name, part in parts.items()}
 
     def adjust(self, candidates: Sequence[Candidate], moment: int) -> None:
+        """Add the bonuses for a record's strength and for how often it was used."""
         profile = self._profile
 
         @cache  # The turns of a session, and the passages of a document, mostly share their signals.
-        def held(*signals: Any) -> float:
+        def strength_of(*signals: Any) -> float:
             return strength.value(strength.Signals(*signals), moment, profile.half_life_days)
 
         for candidate in candidates:
             entry = candidate.entry
             if profile.recency:
-                candidate.adjustments["strength"] = profile.recency * held(*_signals_of(entry))
+                candidate.adjustments["strength"] = profile.recency * strength_of(*_signals_of(entry))
             if profile.use:
-                candidate.adjustments["use"] = profile.use * entry.uses / (entry.uses + _USES_FOR_HALF)
+                candidate.adjustments["use"] = profile.use * entry.uses / (entry.uses + _USES_FOR_HALF_BONUS)
 
 
 def _rank(candidates: Sequence[Candidate]) -> None:
+    """Number the candidates within each channel, from 1 for the best."""
     for name in CHANNELS:
-        matched = [each for each in candidates if name in each.matches]
-        matched.sort(key=lambda each: (each.matches[name].raw, each.entry.key))
+        matched = [matching for matching in candidates if name in matching.matches]
+        matched.sort(key=lambda matching: (matching.matches[name].raw, matching.entry.key))
         for number, candidate in enumerate(reversed(matched), 1):
             candidate.ranks[name] = number

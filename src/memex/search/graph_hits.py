@@ -14,8 +14,11 @@ from memex.storage.database import Transaction
 
 
 def entity_hits(tx: Transaction, kb_id: str, reaches: Sequence[Reach], scope: Scope, limit: int) -> list[Hit]:
-    """Only those that some passage in scope names. That passage gives the hit its trust and folder."""
-    scores, where = _best([reach.entities for reach in reaches]), filters.where(scope)
+    """Return the best entities that the walk reached and that some passage in scope names.
+
+    That passage gives the hit its trust and folder.
+    """
+    scores, where = _best_scores([reach.entities for reach in reaches]), filters.where(scope)
     hits: list[Hit] = []
     rows = entities.by_id(tx, scores)
     for entity_id, score in scores.items():
@@ -47,7 +50,8 @@ def entity_hits(tx: Transaction, kb_id: str, reaches: Sequence[Reach], scope: Sc
 def relation_hits(
     tx: Transaction, kb_id: str, reaches: Sequence[Reach], scope: Scope, limit: int
 ) -> list[Hit]:
-    scores = _best([reach.relations for reach in reaches])
+    """Return the best relations that the walk reached."""
+    scores = _best_scores([reach.relations for reach in reaches])
     known = relations.by_id(tx, list(scores)[:limit])
     rows = [known[relation_id] for relation_id in list(scores)[:limit]]
     return [
@@ -76,7 +80,7 @@ def relation_hits(
 
 
 def interleave(passage_hits: list[Hit], *others: list[Hit], limit: int) -> list[Hit]:
-    """The graph's scores are scaled to just under the best passage's, so that each kind gets a place."""
+    """Take hits of each kind in turn, with the graph's scores scaled to just under the best passage's."""
     scale = 0.95 * passage_hits[0].score if passage_hits else 1.0
     scaled = [[replace(hit, score=round(hit.score * scale, 5)) for hit in hits] for hits in others]
     in_turn = sorted(
@@ -86,8 +90,11 @@ def interleave(passage_hits: list[Hit], *others: list[Hit], limit: int) -> list[
     return sorted((hit for _, hit in in_turn[:limit]), key=lambda hit: -hit.score)
 
 
-def _best(scored: Sequence[dict[str, float]]) -> dict[str, float]:
+def _best_scores(scored: Sequence[dict[str, float]]) -> dict[str, float]:
+    """Merge the scores of several queries, keeping the highest of each, best first."""
     best: dict[str, float] = {}
-    for name, score in sorted((item for each in scored for item in each.items()), key=lambda item: -item[1]):
+    for name, score in sorted(
+        (item for scores in scored for item in scores.items()), key=lambda item: -item[1]
+    ):
         best.setdefault(name, score)
     return best

@@ -15,14 +15,18 @@ _DIGITS = 5
 
 
 def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], explain: bool) -> list[Hit]:
+    """Turn the chosen candidates into the hits that callers see."""
     memories = [candidate.repeats or candidate.entry for candidate in candidates]
     metadata = sources.metadata_of(tx, [memory.owner_id for memory in memories])
     addresses = [[candidate.entry.address, *candidate.relations] for candidate in candidates]
-    conflicts = reviews.conflicts_of(tx, [address for own in addresses for address in own])
-    said = [memory for memory in memories if memory.place]
-    settings = turns.settings_of(tx, [memory.owner_id for memory in said]) if said else {}
-    files = recall.changed_files(tx, [memory.exchange_id or "" for memory in said]) if said else {}
-    names = gone.named_in(tx, [(own.entry.kind, own.entry.folder, own.entry.text) for own in candidates])
+    conflicts = reviews.conflicts_of(
+        tx, [address for hit_addresses in addresses for address in hit_addresses]
+    )
+    messages = [memory for memory in memories if memory.place]
+    settings = turns.settings_of(tx, [memory.owner_id for memory in messages]) if messages else {}
+    files = recall.changed_files(tx, [memory.exchange_id or "" for memory in messages]) if messages else {}
+    entries = [candidate.entry for candidate in candidates]
+    names = gone.named_in(tx, [(entry.kind, entry.folder, entry.text) for entry in entries])
     return [
         Hit(
             id=entry.owner_id,
@@ -41,7 +45,9 @@ def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], expl
             section=entry.section or None,
             speaker=memory.speaker,
             version=entry.version,
-            conflicts=list(dict.fromkeys(other for address in own for other in conflicts.get(address, ()))),
+            conflicts=list(
+                dict.fromkeys(other for address in hit_addresses for other in conflicts.get(address, ()))
+            ),
             why=_why(candidate) if explain else None,
             category=entry.category,
             conversation=setting.get("thread"),
@@ -51,7 +57,9 @@ def make_hits(tx: Transaction, kb_id: str, candidates: Sequence[Candidate], expl
             gone=gone_names,
             **(marks(candidate.change, candidate.last_word) if candidate.change else {}),
         )
-        for candidate, memory, own, gone_names in zip(candidates, memories, addresses, names, strict=True)
+        for candidate, memory, hit_addresses, gone_names in zip(
+            candidates, memories, addresses, names, strict=True
+        )
         for entry, setting in [(candidate.entry, settings.get(memory.owner_id, {}))]
     ]
 

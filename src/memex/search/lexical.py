@@ -14,10 +14,10 @@ from memex.text.words import STOP_WORDS
 
 _EVERYDAY_WEIGHT, _PLAIN_ENGLISH_WEIGHT = 0.4, 0.3
 # The share of a query that a passage must hold for words alone to make it relevant.
-_ENOUGH_BESIDE_MEANING = 0.6
-_ENOUGH_ALONE = 0.3
+MIN_COVERAGE_WITH_MODEL = 0.6
+MIN_COVERAGE_WITHOUT_MODEL = 0.3
 # No passage holds most of a long prompt, so a query counts as at most this many words.
-_LONG_QUERY = 12
+MAX_COUNTED_WORDS = 12
 _PLAIN_ENGLISH = re.compile(
     rf"{EXACT}(?:[a-z]+(?:-[a-z]+)+|[a-z]{{1,3}}/[a-z]{{1,3}}|[a-z](?:\.[a-z])+|\d+-?[a-z]+|\d\.\d)"
 )
@@ -40,22 +40,26 @@ class _TermChannel:
         return Matches(self._tx, self._lexicon, self._terms)
 
     def _bm25(self, candidates: Sequence[Candidate]) -> list[tuple[Candidate, dict[str, float]]]:
-        """Those that match, each with the score of every term that it holds."""
-        scored = ((each, self._scorer.by_term(each.entry.terms, each.entry.length)) for each in candidates)
-        return [(each, matched) for each, matched in scored if matched]
+        """Return the candidates that match, each with the score of every term that it holds."""
+        scored = (
+            (candidate, self._scorer.by_term(candidate.entry.terms, candidate.entry.length))
+            for candidate in candidates
+        )
+        return [(candidate, matched) for candidate, matched in scored if matched]
 
 
 class KeywordChannel(_TermChannel):
+    """Matches the query's words by BM25. With `alone`, no model runs, so fewer shared words suffice."""
+
     name = "keyword"
 
     def __init__(
         self, tx: Transaction, scoping: Scoping, lexicon: Lexicon, query: Query, alone: bool
     ) -> None:
-        """`alone` says that no model is judging meaning, so fewer shared words have to do."""
         terms = [term for word in query.words for term in (word.term, *_parts(word))]
         super().__init__(tx, scoping, lexicon, terms)
         self._words, self._best = query.words, 0.0
-        self._enough = _ENOUGH_ALONE if alone else _ENOUGH_BESIDE_MEANING
+        self._min_coverage = MIN_COVERAGE_WITHOUT_MODEL if alone else MIN_COVERAGE_WITH_MODEL
 
     def score(self, candidates: Sequence[Candidate]) -> None:
         scored = self._bm25(candidates)
@@ -65,10 +69,10 @@ class KeywordChannel(_TermChannel):
             score = sum(matched.values())
             candidate.matches[self.name] = Match(score, score / best, list(matched))
             candidate.by_term = {term: part / best for term, part in matched.items()}
-            candidate.evidence[self.name] = coverage(frozenset(matched)) / self._enough
+            candidate.evidence[self.name] = coverage(frozenset(matched)) / self._min_coverage
 
     def _coverage(self, matched: frozenset[str]) -> float:
-        """The share of the query's words that a passage holds, with everyday words counting for less."""
+        """Return the share of the query's words that a passage holds. Everyday words count for less."""
         held = total = 0.0
         for word in self._words:
             weight, parts = _EVERYDAY_WEIGHT if word.term in everyday_terms() else 1.0, _parts(word)
@@ -76,20 +80,22 @@ class KeywordChannel(_TermChannel):
             if word.term in matched or (parts and matched.issuperset(parts)):
                 held += weight
         if len(matched) == 1 and matched <= everyday_terms() and held < total:
-            return min(held / total, self._enough / 2)
-        return held / min(total, _LONG_QUERY)
+            return min(held / total, self._min_coverage / 2)
+        return held / min(total, MAX_COUNTED_WORDS)
 
 
 class ExactChannel(_TermChannel):
+    """Matches the query's identifiers and quoted phrases, whole."""
+
     name = "exact"
 
     def __init__(self, tx: Transaction, scoping: Scoping, lexicon: Lexicon, query: Query) -> None:
         super().__init__(tx, scoping, lexicon, query.exact)
-        self._asked = sum(map(lexicon.weight, query.exact))
+        self._total_weight = sum(map(lexicon.weight, query.exact))
 
     def score(self, candidates: Sequence[Candidate]) -> None:
         for candidate, matched in self._bm25(candidates):
-            held = sum(map(self._lexicon.weight, matched)) / self._asked
+            held = sum(map(self._lexicon.weight, matched)) / self._total_weight
             if all(map(_is_plain_english, matched)):
                 held *= _PLAIN_ENGLISH_WEIGHT
             else:
@@ -99,7 +105,7 @@ class ExactChannel(_TermChannel):
 
 
 def _is_plain_english(exact_term: str) -> bool:
-    """`long-term` and `1st` are matched whole like identifiers, but sharing one proves little."""
+    """True for `long-term` or `1st`, which are matched whole like identifiers but prove little."""
     return bool(_PLAIN_ENGLISH.fullmatch(exact_term))
 
 

@@ -1,7 +1,8 @@
-"""The ranker: a passage's score is the channels' weighted matches plus these weighted signals.
+"""The fitted weights by which search ranks passages, and by which hooks decide whether to speak.
 
-A passage that is the best by both words and meaning scores 1 from the channels. `benchmarks/fit.py` fits the
-weights; each group is scaled by the profile's setting of that name.
+A passage's score is the channels' weighted matches plus the weighted signals below. One that is the best by
+both words and meaning scores 1 from the channels. `benchmarks/fit.py` fits the weights; each group is scaled
+by the profile's setting of that name.
 """
 
 WEIGHTS = {

@@ -1,4 +1,4 @@
-"""What a query asks for, as terms. No query is a syntax error."""
+"""Analyses a query into terms, phrases and periods. Any text is a valid query."""
 
 import re
 from functools import cache
@@ -15,12 +15,12 @@ _ASKS_WHEN = re.compile(
     r"|\b(?:what|which) (?:date|day|month|year)\b",
     re.IGNORECASE,
 )
-_LONGEST_PHRASE = 64
-_MOST_PERIODS = 2
+MAX_PHRASE_WORDS = 64
+MAX_PERIODS = 2
 
 
 class Query(NamedTuple):
-    """`words` are those that carry meaning. `exact` holds identifiers and quoted phrases."""
+    """An analysed query. `words` are those that carry meaning; `exact` has identifiers and quoted phrases."""
 
     text: str
     words: list[Word]
@@ -31,11 +31,16 @@ class Query(NamedTuple):
 
     @property
     def is_only_a_time(self) -> bool:
+        """True if it names nothing but a time, as in "What happened yesterday?"."""
         return all(word.term in everyday_terms() or is_date_word(word.text) for word in self.words)
 
 
 def analyse(text: str, moment: int, *, as_phrase: bool = False) -> Query:
-    """With `as_phrase`, a query without identifiers or quotes is itself the phrase."""
+    """Analyse a query.
+
+    Relative dates count from `moment`. With `as_phrase`, a query without identifiers or quotes is itself the
+    phrase.
+    """
     exact = [*terms.identifiers(text), *map(_phrase, _QUOTED.findall(text))]
     if as_phrase and not any(exact):
         exact = [_phrase(text)]
@@ -44,19 +49,19 @@ def analyse(text: str, moment: int, *, as_phrase: bool = False) -> Query:
         words=meaningful_words(text),
         exact=[term for term in dict.fromkeys(exact) if term],
         every_term=[word.term for word in terms.words(text)],
-        periods=periods_in(text, moment)[:_MOST_PERIODS],
+        periods=periods_in(text, moment)[:MAX_PERIODS],
         asks_when=bool(_ASKS_WHEN.search(text)),
     )
 
 
 def meaningful_words(text: str) -> list[Word]:
-    """Each once. A text of stop words alone keeps them."""
+    """Return a text's distinct words without stop words, unless it has no others."""
     every_word = list({word.term: word for word in terms.words(text)}.values())
     return [word for word in every_word if not _is_stop_word(word, text)] or every_word
 
 
 def _is_stop_word(word: Word, text: str) -> bool:
-    """In a text that is not all capitals, IT, US and WHO are names."""
+    """True for a stop word, unless its capitals make it a name, as with IT, US and WHO."""
     if word.text not in STOP_WORDS:
         return False
     return len(word.text) == 1 or text.isupper() or not re.search(rf"\b{word.text.upper()}\b", text)
@@ -68,4 +73,4 @@ def everyday_terms() -> frozenset[str]:
 
 
 def _phrase(text: str) -> str:
-    return " ".join(word.term for word in terms.words(text)[:_LONGEST_PHRASE])
+    return " ".join(word.term for word in terms.words(text)[:MAX_PHRASE_WORDS])

@@ -13,12 +13,14 @@ from memex.storage.scoping import Scoping
 if TYPE_CHECKING:
     from memex.storage.indexes.comparing import Similarities
 
-# The model's own idea of chance counts as this many passages, which steadies a small knowledge base.
+# The model's cosine for unrelated texts counts as this many passages, which steadies a small store.
 _PRIOR_PASSAGES = 20
-_FEW, _MANY, _SHARE_FOR_FEW = 10, 400, 0.72
+_SMALL_SIZE, _LARGE_SIZE, _SMALL_FLOOR_SHARE = 10, 400, 0.72
 
 
 class SemanticChannel:
+    """Matches by the cosine between the query's vector and each passage's."""
+
     name = "semantic"
 
     def __init__(self, scoping: Scoping, compare: "Callable[[], Similarities]", embedder: Embedder) -> None:
@@ -45,7 +47,7 @@ class SemanticChannel:
                 candidate.evidence[self.name] = (cosine - unrelated) / (floor - unrelated)
 
     def _range_of(self, best: float, floor: float) -> tuple[float, float]:
-        """The cosines that count as strengths of 0 and 1."""
+        """Return the cosines that count as strengths of 0 and 1."""
         unrelated, size = self._embedder.unrelated, self._similarities.size
         mean = unrelated if self._similarities.mean is None else self._similarities.mean
         typical = (mean * size + unrelated * _PRIOR_PASSAGES) / (size + _PRIOR_PASSAGES)
@@ -53,6 +55,11 @@ class SemanticChannel:
 
 
 def _share_of_floor(size: int) -> float:
-    """The nearest of many unrelated passages is nearer than that of few, so the floor rises with size."""
-    growth = math.log(min(max(size, _FEW), _MANY) / _FEW) / math.log(_MANY / _FEW)
-    return _SHARE_FOR_FEW + (1 - _SHARE_FOR_FEW) * growth
+    """Return the share of the model's floor that applies at this size.
+
+    It rises with size, since the nearest of many unrelated passages is nearer than that of few.
+    """
+    growth = math.log(min(max(size, _SMALL_SIZE), _LARGE_SIZE) / _SMALL_SIZE) / math.log(
+        _LARGE_SIZE / _SMALL_SIZE
+    )
+    return _SMALL_FLOOR_SHARE + (1 - _SMALL_FLOOR_SHARE) * growth

@@ -15,13 +15,16 @@ from memex.storage.database import NO_LIMIT, Row, Transaction
 from memex.storage.sqlite.staging import FORMAT
 
 _OPENING_BYTES = 256
-_MARK = "memex_export"
+_FORMAT_KEY = "memex_export"
 
 
 def write(tx: Transaction, out: IO[bytes]) -> int:
-    """The same records give the same bytes. Returns the number of rows."""
+    """Write a knowledge base as an export, and return its number of rows.
+
+    The same records always give the same bytes.
+    """
     waiting = (json.loads(job.payload)["keys"] for job in jobs.unfinished(tx, extracting.BY_RULES, NO_LIMIT))
-    out.write(_line({_MARK: FORMAT, "unextracted": sorted({key for keys in waiting for key in keys})}))
+    out.write(_line({_FORMAT_KEY: FORMAT, "unextracted": sorted({key for keys in waiting for key in keys})}))
     checksum, count = hashlib.sha256(), 0
     for table in tables.EXPORTED:
         for rows in tables.pages(tx, table):
@@ -34,22 +37,27 @@ def write(tx: Transaction, out: IO[bytes]) -> int:
 
 
 def is_export(file: IO[bytes]) -> bool:
-    """Also true for an export that has lost its header, so that the reader can say so."""
+    """True if a file is an export, even one that has lost its header, so that the reader can say so."""
     opening = _opening(file)
     text = opening.decode(json.detect_encoding(opening), "ignore")
     return bool(
-        re.match(rf'\s*\{{(?:[^{{"]*(?:"unextracted"[^"]*)?"{_MARK}"|\s*"table":\s*"\w+",\s*"row")', text)
+        re.match(
+            rf'\s*\{{(?:[^{{"]*(?:"unextracted"[^"]*)?"{_FORMAT_KEY}"|\s*"table":\s*"\w+",\s*"row")', text
+        )
     )
 
 
 class Reader:
-    """Blank lines, a byte order mark, UTF-16 and other line ends do no harm. Any other change is refused."""
+    """Reads an export and checks that it is whole.
+
+    Blank lines, a byte order mark, UTF-16 and other line ends do no harm. Any other change is refused.
+    """
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         encoding = json.detect_encoding(_opening(file))
         self._name, self._lines = name, self._objects(io.TextIOWrapper(file, encoding))
         _, header = next(self._lines, ("", {}))
-        self.version, self.unextracted = header.get(_MARK, 0), header.get("unextracted", [])
+        self.version, self.unextracted = header.get(_FORMAT_KEY, 0), header.get("unextracted", [])
         keys_given = isinstance(self.unextracted, list) and all(type(key) is int for key in self.unextracted)
         if type(self.version) is int and self.version > FORMAT:
             raise InvalidInputError(
@@ -60,7 +68,7 @@ class Reader:
             raise InvalidInputError(f"{name} does not begin as a Memex export does; export it again")
 
     def rows(self) -> Iterator[tuple[str, str, Row]]:
-        """Each row with its place and table. The end is reached only if the file is whole."""
+        """Yield each row with its place and table. Raises at the end if the file is cut off or changed."""
         checksum = hashlib.sha256()
         for place, line in self._lines:
             if "sha256" in line:
@@ -92,7 +100,7 @@ class Reader:
 
 
 def _row_line(table: str, row: Row) -> bytes:
-    """In one order of columns, whatever the database or a program in between made of it."""
+    """Encode a row with its columns sorted, so that the checksum does not depend on their order."""
     return _line({"table": table, "row": dict(sorted(row.items()))})
 
 

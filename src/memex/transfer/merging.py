@@ -38,11 +38,15 @@ class Merged(NamedTuple):
 
 
 def merge(db: Database, theirs: Transaction, unextracted: Collection[int], actor: Actor) -> Merged:
-    """What is new comes in one transaction, with its ids. A record that both have gains what it lacks."""
+    """Merge an export, loaded as `theirs`, into the knowledge base.
+
+    New records are copied in one transaction, with their ids. A record that both have gains the revisions
+    that it lacks. `unextracted` has the keys of their passages whose relations were not yet extracted.
+    """
     with db.write() as ours:
         erased, left_out = endings.carry_erasures(theirs, ours, actor)
         copier = _Copier(theirs, ours)
-        # First, so that nothing which is about to arrive goes with them.
+        # Before copying, so that no new record is forgotten along with these.
         forgotten = endings.carry_forgetting(db, theirs, ours, copier.sources | copier.facts, actor)
         copier.copy(unextracted, actor)
         later = list(copier.missing_revisions(actor))
@@ -57,13 +61,15 @@ def merge(db: Database, theirs: Transaction, unextracted: Collection[int], actor
 
 
 class _Copier:
+    """Copies an export's new rows. `sources` and `facts` map the ids of their records to our copies."""
+
     def __init__(self, theirs: Transaction, ours: Transaction) -> None:
         self._theirs, self._ours = theirs, ours
         self._had_entities = bool(tables.greatest(ours, "entities", "created_at"))
         vaults = twins.of_vaults(theirs, ours)
         self.sources, self.facts = twins.of_sources(theirs, ours, vaults), twins.of_facts(theirs, ours)
         # What is here already, under its id here. Its rows are left out, and references to it are redirected.
-        self._known = vaults | self.sources | self.facts | self._twin_revisions()
+        self._known = vaults | self.sources | self.facts | self._matching_revisions()
         self._keys: set[int] = set()
         self._claims: list[str] = []
         self._referred_to: set[str] = set()
@@ -77,6 +83,7 @@ class _Copier:
         self._place_offset = turns.make_room(ours, tables.greatest(theirs, "turns", "place"))
 
     def copy(self, unextracted: Collection[int], actor: Actor) -> None:
+        """Copy the new rows of every table, join the two graphs, and queue the jobs that the rows need."""
         for table in tables.EXPORTED:
             if table == "erasures":  # They have come already, if the caller may erase.
                 continue
@@ -84,7 +91,7 @@ class _Copier:
                 self._leave_out_unused()
             for page in tables.pages(self._theirs, table):
                 rows = [self._translated(row) for row in page if self._is_new(table, row)]
-                self._note(table, rows)
+                self._track(table, rows)
                 self._ours.insert(table, rows, _ON_CONFLICT.get(table, "DO NOTHING"))
                 if table == "passages":
                     passages.index(
@@ -104,27 +111,33 @@ class _Copier:
             audit.record(self._ours, actor, "import", "an export")
 
     def missing_revisions(self, actor: Actor) -> Iterator[tuple[str, Draft, Actor]]:
+        """Yield each revision that only their copy has, with our source's id and its author."""
         for their_id, our_id in self.sources.items():
             source = sources.get(self._ours, our_id)
             if not source or source.forgotten_at is not None or source.vault_id:
                 continue
-            held = {each.content_hash for each in sources.revisions(self._ours, our_id)}
-            for each in sources.revisions(self._theirs, their_id):
-                if each.content_hash and each.content_hash not in held:
-                    text, at = sources.content(self._theirs, each.id), times.to_datetime(each.at)
-                    draft = make_draft(text, source.kind, at=at, title=each.title, version=each.version)
-                    yield our_id, draft, Actor(actor.channel, min(actor.trust, each.trust))
+            held = {revision.content_hash for revision in sources.revisions(self._ours, our_id)}
+            for revision in sources.revisions(self._theirs, their_id):
+                if revision.content_hash and revision.content_hash not in held:
+                    text, at = sources.content(self._theirs, revision.id), times.to_datetime(revision.at)
+                    draft = make_draft(
+                        text, source.kind, at=at, title=revision.title, version=revision.version
+                    )
+                    yield our_id, draft, Actor(actor.channel, min(actor.trust, revision.trust))
 
-    def _twin_revisions(self) -> dict[str, str]:
-        """Each stands for our revision with its text, or else for our latest."""
+    def _matching_revisions(self) -> dict[str, str]:
+        """Map each of their revisions to ours with the same text, or else to our latest."""
         found = {}
         for their_id, our_id in self.sources.items():
-            ours = {each.content_hash: each.id for each in sources.revisions(self._ours, our_id)}
-            for each in sources.revisions(self._theirs, their_id):
-                found[each.id] = ours.get(each.content_hash) or next(reversed(ours.values()), each.id)
+            ours = {revision.content_hash: revision.id for revision in sources.revisions(self._ours, our_id)}
+            for revision in sources.revisions(self._theirs, their_id):
+                found[revision.id] = ours.get(revision.content_hash) or next(
+                    reversed(ours.values()), revision.id
+                )
         return found
 
     def _is_new(self, table: str, row: Row) -> bool:
+        """True unless the row belongs to a record that we have, or to a passage that was left out."""
         if any(
             str(row[column]).rpartition("/")[2] in self._known for column in tables.EXPORTED[table].owners
         ):
@@ -133,6 +146,7 @@ class _Copier:
         return table == "passages" or self._keys.issuperset(keys)
 
     def _translated(self, row: Row) -> Row:
+        """Rewrite a row's keys and references in our numbering and ids."""
         for column, value in row.items():
             if column in tables.PASSAGE_COLUMNS and isinstance(value, int):
                 row[column] = value + self._key_offset
@@ -145,7 +159,7 @@ class _Copier:
                 row[column] = prefix + slash + self._known.get(record_id, record_id)
         return row
 
-    def _note(self, table: str, rows: list[Row]) -> None:
+    def _track(self, table: str, rows: list[Row]) -> None:
         """Keep what later steps need to know of rows that are about to be written."""
         if table in ("sources", "facts"):
             self.added += len(rows)
@@ -163,23 +177,27 @@ class _Copier:
             self._entities += [row for row in rows if row["id"] not in present]
 
     def _leave_out_unused(self) -> None:
-        """Entities and relations that only the records which were left out spoke of."""
+        """Skip the entities and relations that were mentioned only by records which we have already."""
         groups = {
             row["id"]: row["canonical_id"] for page in tables.pages(self._theirs, "entities") for row in page
         }
         groups |= {row["id"]: row["id"] for page in tables.pages(self._theirs, "relations") for row in page}
-        used = {groups.get(each) for each in self._referred_to}
-        self._known |= {each: each for each, group in groups.items() if group not in used}
+        used = {groups.get(row_id) for row_id in self._referred_to}
+        self._known |= {row_id: row_id for row_id, group in groups.items() if group not in used}
 
     def _join_graphs(self, actor: Actor) -> None:
-        """A new entity is merged into our namesake, so that its address still answers."""
+        """Merge each new entity into ours of the same name, so that its address still works."""
         ours, arrived = self._ours, {row["id"] for row in self._entities}
         entities.follow_merges(ours, arrived)
         for row in self._entities:
             new, key = entities.by_id(ours, [row["id"]])[row["id"]], naming.key_of(row["name"])
             namesakes = entities.named(ours, [key]).get(key, ())
             older = next(
-                (each for each in namesakes if each.id not in arrived and resolving.compatible(new, each)),
+                (
+                    namesake
+                    for namesake in namesakes
+                    if namesake.id not in arrived and resolving.compatible(new, namesake)
+                ),
                 None,
             )
             if older and new.id == new.canonical_id != older.canonical_id:

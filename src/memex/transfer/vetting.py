@@ -12,23 +12,26 @@ from memex.storage.tables import PASSAGE_COLUMNS
 from memex.text.secrets import redact
 from memex.text.words import word_set
 
-_JSON = {"metadata": dict, "about": list, "relations": list, "aliases": list, "tags": list}
-_TIMES = ("at", "until", "since", "valid_from", "valid_to")
-_TEXTS = word_set(
+_JSON_COLUMNS = {"metadata": dict, "about": list, "relations": list, "aliases": list, "tags": list}
+_TIME_COLUMNS = ("at", "until", "since", "valid_from", "valid_to")
+_TEXT_COLUMNS = word_set(
     "content preview statement text title heading description metadata name tag tags speaker about relations"
     " aliases reason context library version later_statement"
 )
-_IDENTITIES = ("uri", "thread", "folder")
+_IDENTITY_COLUMNS = ("uri", "thread", "folder")
 
 
 def vetted(
     rows: Iterable[tuple[str, str, Row]], actor: Actor, is_remote: bool
 ) -> Iterator[tuple[str, str, Row]]:
-    """From an agent or a remote caller, no row outranks the caller, and no folder is attached."""
+    """Yield an export's rows, refusing any value that would break a later read.
+
+    From an agent or a remote caller, no row gets more trust than the caller has, and no folder is attached.
+    """
     is_agent = actor.trust == AGENT
     for place, table, row in rows:
         for column, value in row.items():
-            if value is not None and not _is_sound(table, column, value):
+            if value is not None and not _is_valid(table, column, value):
                 raise InvalidInputError(f"{place}: {column} has a value that Memex never writes")
         if is_remote and table.startswith("vault"):
             raise NotAllowedError(f"{place} holds a vault, so only the memex command can import it")
@@ -43,11 +46,12 @@ def vetted(
             yield place, table, row
 
 
-def _is_sound(table: str, column: str, value: object) -> bool:
+def _is_valid(table: str, column: str, value: object) -> bool:
+    """True if Memex could have written this value in this column."""
     try:
-        if column in _JSON and isinstance(value, str):
-            return isinstance(json.loads(value), _JSON[column])
-        if (column in _TIMES or column.endswith("_at")) and isinstance(value, int):
+        if column in _JSON_COLUMNS and isinstance(value, str):
+            return isinstance(json.loads(value), _JSON_COLUMNS[column])
+        if (column in _TIME_COLUMNS or column.endswith("_at")) and isinstance(value, int):
             times.to_datetime(value)
     except (ValueError, OverflowError, RecursionError):
         return False
@@ -62,9 +66,9 @@ def _is_sound(table: str, column: str, value: object) -> bool:
 
 
 def _holds_a_secret(row: Row) -> bool:
-    """An identity may hold a random id."""
+    """True if the row seems to hold a secret. A random id in a uri, thread or folder is not taken for one."""
     return any(
-        isinstance(value, str) and redact(value, guess=column in _TEXTS) != value
+        isinstance(value, str) and redact(value, guess=column in _TEXT_COLUMNS) != value
         for column, value in row.items()
-        if column in _TEXTS or column in _IDENTITIES
+        if column in _TEXT_COLUMNS or column in _IDENTITY_COLUMNS
     )

@@ -1,4 +1,4 @@
-"""Notes as sources. The file is the truth, so a note has one revision, which is overwritten."""
+"""Stores a vault's notes as sources. The file is the truth, so a note's one revision is overwritten."""
 
 import json
 from dataclasses import replace
@@ -27,13 +27,13 @@ class NoteWriter:
         self._batch = Backlog()
 
     def write(self, row: FileRow, note: Parsed, at: int) -> None:
-        """A row that has a source keeps it, with its address and the vectors of unchanged passages."""
+        """Store a note. One that was stored before keeps its address, and its unchanged passages' vectors."""
         tx, kept = self._tx, {}
         place = {"uri": row.path, "folder": folder_of(row.path)}
         if source := sources.get(tx, row.source_id) if row.source_id else None:
             embedded = vaults.embedded_passages(tx, [source.id], self._model)
-            kept = {(each.section, each.text): each.vector for each in embedded}
-            _unlist(tx, source.id)
+            kept = {(passage.section, passage.text): passage.vector for passage in embedded}
+            _clear_index(tx, source.id)
             sources.change(tx, source.id, superseded_by=None, **place)
         else:
             source = self._create(**place)
@@ -85,10 +85,10 @@ class NoteWriter:
 
 
 def drop(tx: Transaction, row: FileRow) -> None:
-    """Facts that cited the note stay: a file that goes may only have been moved elsewhere."""
+    """Remove a file from the index. Facts that cited it stay, since it may only have moved."""
     vaults.remove_file(tx, row)
     if row.source_id:
-        _unlist(tx, row.source_id)
+        _clear_index(tx, row.source_id)
         vaults.set_targets(tx, row.source_id, [])
         links.remove_touching(tx, source_address(row.source_id))
         reviews.close_all(tx, source_address(row.source_id))
@@ -97,8 +97,11 @@ def drop(tx: Transaction, row: FileRow) -> None:
 
 
 def resolve_links(tx: Transaction, vault_id: str, source_ids: list[str]) -> None:
+    """Resolve these notes' links against the vault's files, and store them as edges."""
     targets = vaults.targets_of(tx, source_ids)
-    named = vaults.files_named(tx, vault_id, {name_of(each) for own in targets.values() for each in own})
+    named = vaults.files_named(
+        tx, vault_id, {name_of(target) for note_targets in targets.values() for target in note_targets}
+    )
     resolver, source_at = Resolver(row.path for row in named), {row.path: row.source_id for row in named}
     edges = [
         (source_address(row.source_id), source_address(other))
@@ -111,7 +114,7 @@ def resolve_links(tx: Transaction, vault_id: str, source_ids: list[str]) -> None
     links.replace_from(tx, list(map(source_address, source_ids)), links.WIKILINK, edges)
 
 
-def _unlist(tx: Transaction, source_id: str) -> None:
+def _clear_index(tx: Transaction, source_id: str) -> None:
     remove_passages(tx, source_id)
     sources.remove_tags(tx, source_id)
     links.replace_from(tx, [source_address(source_id)], links.WIKILINK, [])
