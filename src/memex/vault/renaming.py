@@ -9,9 +9,9 @@ from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotAllowedError
 from memex.domain.vaults import LinkAt, Renamed
 from memex.ingest.files import read_bytes
+from memex.storage.file_transaction import FileEdit
 from memex.text.decoding import as_saved
 from memex.vault import journal
-from memex.vault.journal import Edit
 from memex.vault.paths import SUFFIX, check_name, fold, folder_of, is_note, title_of
 from memex.vault.rewriting import Move
 from memex.vault.surveying import survey
@@ -40,7 +40,7 @@ class Rename:
         self._everything, self._visible = survey(root, obey_rules=False), survey(root)
         self._editable = self._visible.stamps().keys() - self._visible.symlinks
         self._move = Move(self._everything.found, old, self._free_path(old, new))
-        self._edits: list[Edit] = []
+        self._edits: list[FileEdit] = []
         self._ambiguous: list[LinkAt] = []
         self._unchecked = [*self._visible.unlisted, *self._visible.misnamed]
         self._left = self._mended = 0
@@ -112,7 +112,7 @@ class Rename:
             return
         if not saved.is_unicode and not (move.new + "".join(rewritten.originals)).isascii():
             raise InvalidInputError(f"{path} links to it but is not UTF-8; save it as UTF-8, and try again")
-        self._edits.append(Edit(path, data, saved.encode(rewritten.text), rewritten.originals))
+        self._edits.append(FileEdit(path, data, saved.encode(rewritten.text), rewritten.originals))
 
     def _is_edited_elsewhere(self, path: str) -> bool:
         return Path(self._root, path).resolve().relative_to(self._root).as_posix() in self._editable
@@ -153,7 +153,7 @@ class Rename:
         lines = [f"rename from {self._move.old}", f"rename to {self._move.new}"]
         for edit in self._edits:
             before, after = (
-                as_saved(data).text.encode(errors="replace").decode().splitlines()
+                as_saved(data or b"").text.encode(errors="replace").decode().splitlines()
                 for data in (edit.before, edit.after)
             )
             names = f"a/{edit.path}", f"b/{self._move.moved(edit.path)}"

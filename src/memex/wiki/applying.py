@@ -15,7 +15,7 @@ from memex.storage.wikis import WikiJobRow
 from memex.wiki import catalog, checking, journal, merging, queueing
 from memex.wiki.errors import JobError
 from memex.wiki.folder import INDEX, LOG, template
-from memex.wiki.journal import Edit
+from memex.wiki.journal import PageEdit
 from memex.wiki.pages import Pages, as_words, is_page, link_to
 from memex.wiki.site import Site
 from memex.wiki.texts import as_text
@@ -94,13 +94,13 @@ def _turn(site: Site, number: int) -> Iterator[tuple[WikiJobRow, list[PageChange
         yield row, changes
 
 
-def _merged(site: Site, row: WikiJobRow, path: str, base: str | None, wanted: str | None) -> Edit:
+def _merged(site: Site, row: WikiJobRow, path: str, base: str | None, wanted: str | None) -> PageEdit:
     found = journal.read(site.folder, path)
     if found in (base, wanted):
-        return Edit(path, found, wanted)
+        return PageEdit(path, found, wanted)
     is_text = found and as_text(found.encode(errors="surrogateescape"))
     if found and base and wanted and is_text and (merged := merging.merge(base, found, wanted)):
-        return Edit(path, found, merged)
+        return PageEdit(path, found, merged)
     with site.db.read() as tx:
         later = [number for number, _ in wikis.applied_to(tx, [path]) if number > row.number]
     if row.phase != "completed":
@@ -113,7 +113,7 @@ def _merged(site: Site, row: WikiJobRow, path: str, base: str | None, wanted: st
     )
 
 
-def _require_targets(now: Pages, then: Pages, edits: Sequence[Edit]) -> None:
+def _require_targets(now: Pages, then: Pages, edits: Sequence[PageEdit]) -> None:
     """A page that the job links to may have gone since."""
     for path in (edit.path for edit in edits if is_page(edit.path)):
         known = now.broken(now.page(path)) if path in now.texts else []
@@ -126,7 +126,7 @@ def _commit(
     row: WikiJobRow,
     kind: str,
     then: Pages,
-    edits: Sequence[Edit],
+    edits: Sequence[PageEdit],
     record: Callable[[Transaction], None],
 ) -> None:
     edits = [edit for edit in edits if edit.before != edit.after]
@@ -134,11 +134,14 @@ def _commit(
     subject = ", ".join(json.loads(row.sources)) or row.question or "the whole wiki"
     entry = catalog.log_entry(times.to_datetime(times.now()), kind, subject, lines)
     index, log = (journal.read(site.folder, name) for name in (INDEX, LOG))
-    written = [Edit(INDEX, index, catalog.index(then)), Edit(LOG, log, (log or template("log.md")) + entry)]
+    written = [
+        PageEdit(INDEX, index, catalog.index(then)),
+        PageEdit(LOG, log, (log or template("log.md")) + entry),
+    ]
     journal.commit(site, [*edits, *(edit for edit in written if edit.before != edit.after)], record)
 
 
-def _in_the_log(edit: Edit) -> str:
+def _in_the_log(edit: PageEdit) -> str:
     if edit.after is None:
         return f"Removed {as_words(edit.path)}"
     return f"{'Created' if edit.before is None else 'Updated'} {link_to(edit.path)}"
