@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from memex.domain.wikis import Finding, FindingKind
 from memex.storage import wikis
+from memex.vault.linting import LinkCheck
 from memex.wiki import mending, sources
 from memex.wiki.catalog import plain
 from memex.wiki.pages import Pages, is_editable, slug
@@ -30,11 +31,12 @@ def examine(site: Site, pages: Pages) -> list[Finding]:
 
 def _links(pages: Pages) -> Iterator[_Fault]:
     paths = pages.paths()
-    reached = {other for path in paths for other in pages.linked(pages.page(path))}
+    check = LinkCheck(pages.names, {path: pages.page(path).targets for path in paths})
+    orphans = check.unreferenced()
     for path in paths:
-        for target in pages.broken(pages.page(path)):
+        for target in check.broken(path):
             yield "broken_link", path, f"{target} does not exist"
-        if path not in reached and len(paths) > 1:
+        if path in orphans and len(paths) > 1:
             yield "orphan", path, "no page links to it"
 
 
