@@ -1,12 +1,12 @@
-"""A hit's explanation as bars, for the front ends that draw it."""
+"""Turn a hit's explanation into bars, for the front ends that draw it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from memex.domain.results import Hit
 
-_TOO_SMALL_TO_SHOW = 0.0005
-_MEANINGS = {
+_MIN_AMOUNT_SHOWN = 0.0005
+_SCORE_MEANINGS = {
     "keyword": "It holds words of the query",
     "exact": "It holds an identifier or quoted phrase of the query",
     "semantic": "It is near the query in meaning",
@@ -80,7 +80,11 @@ SPEAKING_SIGNALS = {
 
 
 class Bar(NamedTuple):
-    """`role` is a channel's name, `lift` or `drag`. `length` is a share of the longest bar of the search."""
+    """One part of a hit's score.
+
+    `role` is a channel's name, or `lift` or `drag` for a signal that raises or lowers the score. `length` is
+    a share of the longest bar of the search.
+    """
 
     name: str
     role: str
@@ -90,24 +94,26 @@ class Bar(NamedTuple):
 
 
 def bars(hits: Sequence[Hit]) -> list[list[Bar]]:
-    """For each hit, the parts that add up to its score: channels first, all on one scale."""
-    parts = [_parts(hit) for hit in hits]
-    longest = max((abs(amount) for own in parts for _, _, amount in own), default=1)
+    """Return for each hit the parts that add up to its score: channels first, all on one scale."""
+    parts = [_score_parts(hit) for hit in hits]
+    longest = max((abs(amount) for hit_parts in parts for _, _, amount in hit_parts), default=1)
     return [
         [
-            Bar(name.replace("_", " "), role, amount, abs(amount) / longest, _MEANINGS.get(name, ""))
-            for name, role, amount in own
+            Bar(name.replace("_", " "), role, amount, abs(amount) / longest, _SCORE_MEANINGS.get(name, ""))
+            for name, role, amount in hit_parts
         ]
-        for own in parts
+        for hit_parts in parts
     ]
 
 
 def matched_terms(hit: Hit) -> list[str]:
+    """Return the query's terms that a hit holds."""
     channels = hit.why.channels if hit.why else {}
     return [term for name in ("keyword", "exact") if name in channels for term in channels[name].terms]
 
 
-def _parts(hit: Hit) -> list[tuple[str, str, float]]:
+def _score_parts(hit: Hit) -> list[tuple[str, str, float]]:
+    """Return the name, role and amount of each part of a hit's score that is large enough to show."""
     if not hit.why:
         return []
     channels = [(name, name, signal.contribution) for name, signal in hit.why.channels.items()]
@@ -115,4 +121,4 @@ def _parts(hit: Hit) -> list[tuple[str, str, float]]:
         (name, "lift" if amount > 0 else "drag", amount) for name, amount in hit.why.adjustments.items()
     ]
     signals.sort(key=lambda part: -part[2])
-    return [part for part in (*channels, *signals) if abs(part[2]) >= _TOO_SMALL_TO_SHOW]
+    return [part for part in (*channels, *signals) if abs(part[2]) >= _MIN_AMOUNT_SHOWN]

@@ -14,10 +14,12 @@ def day(moment: datetime | None) -> str:
 
 
 def count(number: int, one: str, many: str | None = None) -> str:
+    """Return a number with its noun, as in "1 note" or "2,000 notes"."""
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
 def agent_usage(used: AgentUsage) -> str:
+    """Say in one line how much an agent has been used, today and in all."""
     today = (
         f"{used.calls_today:,} of {count(used.calls_a_day, 'call')} and {count(used.tokens_today, 'token')}"
     )

@@ -1,4 +1,4 @@
-"""A knowledge base as the notes of an Obsidian vault: a file for each source, fact and entity."""
+"""Render a knowledge base as the notes of an Obsidian vault: a file for each source, fact and entity."""
 
 import posixpath
 import re
@@ -17,59 +17,70 @@ from memex.storage.database import NO_LIMIT, Transaction
 from memex.storage.entities import EntityRow
 from memex.vault.paths import SUFFIX, fold, is_note, name_of, safe_name, title_of, without_controls
 
-_DEEPEST_FOLDER = 16
+_MAX_FOLDER_DEPTH = 16
 _NOT_IN_A_TAG = re.compile(r"[\s,#]+")
 
 
 class Exporter:
     def __init__(self, tx: Transaction, kb_id: str, scope: Scope, neighbours: Iterable[str]) -> None:
-        """`neighbours` are the paths of notes around the export, whose short links must stay unambiguous."""
+        """Read the records in scope, and choose a path for each.
+
+        `neighbours` are the paths of the notes around the export, whose short links must stay unambiguous.
+        """
         self._tx, self._describer = tx, Describer(tx, kb_id)
-        self._holding = relations.holding_at(scope.now) & relations.with_evidence(filters.where(scope))
+        self._valid_now = relations.holding_at(scope.now) & relations.with_evidence(filters.where(scope))
         self._sources = [sources.describe(tx, *pair) for pair in sources.newest(tx, scope, NO_LIMIT, 0)]
         self._facts = [
             self._describer.fact(row) for row in facts.newest(tx, scope, NO_LIMIT, 0, history=True)
         ]
-        self._mentions = {each.uri: self._named_by(id_in(each.uri)) for each in self._records}
-        self._entities: list[EntityRow] = list(
-            entities.by_id(tx, {each for ids in self._mentions.values() for each in ids}).values()
-        )
+        self._mentions = {record.uri: self._mentioned_entities(id_in(record.uri)) for record in self._records}
+        mentioned = {entity_id for ids in self._mentions.values() for entity_id in ids}
+        self._entities: list[EntityRow] = list(entities.by_id(tx, mentioned).values())
         self._paths: dict[str, str] = {}
         self._taken: set[str] = set()
-        # Notes first, so that they keep their paths; then oldest first, so that a newcomer takes no name.
-        for record in sorted(self._records, key=lambda each: (not _is_a_note(each), id_in(each.uri))):
-            self._place(id_in(record.uri), _wished_path(record))
+        # Notes first, so that they keep their paths; then oldest first, so that no older file is renamed.
+        for record in sorted(
+            self._records, key=lambda record: (not _is_vault_note(record), id_in(record.uri))
+        ):
+            self._assign_path(id_in(record.uri), _preferred_path(record))
         titles = set(map(name_of, [*self._paths.values(), *neighbours]))
         for row in sorted(self._entities, key=lambda row: row.id):
             name = safe_name(row.name)
-            self._place(row.id, f"Entities/{name}" + " (entity)" * (name_of(name) in titles))
+            self._assign_path(
+                row.id, f"Entities/{name} (entity)" if name_of(name) in titles else f"Entities/{name}"
+            )
 
     def files(self) -> Iterator[tuple[str, str]]:
+        """Yield the path and the text of each file."""
         for source in self._sources:
-            yield self._paths[id_in(source.uri)], self._source(source)
+            yield self._paths[id_in(source.uri)], self._render_source(source)
         for fact in self._facts:
-            yield self._paths[id_in(fact.uri)], self._fact(fact)
+            yield self._paths[id_in(fact.uri)], self._render_fact(fact)
         for entity in self._describer.entities(self._entities):
-            yield self._paths[entity.id], self._entity(entity)
+            yield self._paths[entity.id], self._render_entity(entity)
 
     @property
     def _records(self) -> list[Source | Fact]:
         return [*self._sources, *self._facts]
 
-    def _named_by(self, owner_id: str) -> list[str]:
+    def _mentioned_entities(self, owner_id: str) -> list[str]:
+        """Return the ids of the entities that a source or fact mentions."""
         mentioned = entities.mentioned_in(self._tx, passages.keys_of_owner(self._tx, owner_id))
-        return sorted({each for ids in mentioned.values() for each in ids})
+        return sorted({entity_id for ids in mentioned.values() for entity_id in ids})
 
-    def _place(self, record_id: str, wished: str) -> None:
-        path = wished if fold(wished) not in self._taken else f"{wished} {record_id[-8:]}"
+    def _assign_path(self, record_id: str, preferred: str) -> None:
+        """Give a record its path. If the preferred one is taken, add the end of the record's id."""
+        path = preferred if fold(preferred) not in self._taken else f"{preferred} {record_id[-8:]}"
         self._taken.add(fold(path))
         self._paths[record_id] = path + SUFFIX
 
     def _links(self, *ids_or_addresses: str | None) -> list[str]:
-        paths = (self._paths.get(id_in(each or "")) for each in ids_or_addresses)
+        """Return a wikilink to each of these records that is part of the export."""
+        paths = (self._paths.get(id_in(reference or "")) for reference in ids_or_addresses)
         return [f"[[{path.removesuffix(SUFFIX)}|{title_of(path)}]]" for path in paths if path]
 
-    def _shared(self, record: Source | Fact) -> dict[str, Any]:
+    def _common_properties(self, record: Source | Fact) -> dict[str, Any]:
+        """Return the properties that sources and facts both have."""
         return {
             "trust": record.trust,
             "origin": record.origin,
@@ -78,61 +89,62 @@ class Exporter:
             "entities": self._links(*self._mentions[record.uri]),
         }
 
-    def _source(self, source: Source) -> str:
+    def _render_source(self, source: Source) -> str:
         row = sources.get(self._tx, id_in(source.uri))
         text = sources.content(self._tx, row.revision_id) if row else ""
         if source.kind == "code":
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
             text = f"{fence}\n{text.rstrip()}\n{fence}"
-        described = {
+        properties = {
             "kind": source.kind,
             "title": source.title,
             "at": rfc3339(source.at),
             "stale": source.stale or None,
-            "citations": [f"[{each.number}] {each.uri}" for each in source.citations],
+            "citations": [f"[{citation.number}] {citation.uri}" for citation in source.citations],
             "source": source.source_uri,
             "speaker": source.speaker,
             "thread": source.thread,
             "library": source.library,
             "version": source.version,
             "expires": source.expires_at and rfc3339(source.expires_at),
-            "metadata": None if _is_a_note(source) else source.metadata,
+            "metadata": None if _is_vault_note(source) else source.metadata,
             "tags": [_NOT_IN_A_TAG.sub("-", tag).strip("-") for tag in source.tags],
         }
-        return with_provenance(source.uri, described | self._shared(source), text)
+        return with_provenance(source.uri, properties | self._common_properties(source), text)
 
-    def _fact(self, fact: Fact) -> str:
+    def _render_fact(self, fact: Fact) -> str:
         cited = facts.evidence_for(self._tx, [id_in(fact.uri)]).get(id_in(fact.uri), [])
-        described = {
+        properties = {
             "kind": "fact",
             "valid_from": rfc3339(fact.valid_from or fact.recorded_at),
             "valid_to": fact.valid_to and rfc3339(fact.valid_to),
-            "evidence": self._links(*dict.fromkeys(each.source_id for each in cited)),
+            "evidence": self._links(*dict.fromkeys(passage.source_id for passage in cited)),
         }
-        return with_provenance(fact.uri, described | self._shared(fact), fact.statement)
+        return with_provenance(fact.uri, properties | self._common_properties(fact), fact.statement)
 
-    def _entity(self, entity: Entity) -> str:
-        edges = relations.strongest_of(self._tx, entity.id, self._holding, NO_LIMIT)
+    def _render_entity(self, entity: Entity) -> str:
+        edges = relations.strongest_of(self._tx, entity.id, self._valid_now, NO_LIMIT)
         lines = [
             f"- {edge.predicate.replace('_', ' ')} {link}, since {rfc3339(edge.valid_from)[:10]}"
             for edge in edges
             if edge.subject_id == entity.id
             for link in self._links(edge.object_id)
         ]
-        described = {"kind": "entity", "type": entity.type, "title": entity.name, "aliases": entity.aliases}
+        properties = {"kind": "entity", "type": entity.type, "title": entity.name, "aliases": entity.aliases}
         summary = entities.descriptions(self._tx, [entity.id]).get(entity.id, "")
-        return with_provenance(entity.uri, described, "\n\n".join(filter(None, (summary, "\n".join(lines)))))
+        return with_provenance(entity.uri, properties, "\n\n".join(filter(None, (summary, "\n".join(lines)))))
 
 
-def _is_a_note(record: Source | Fact) -> bool:
+def _is_vault_note(record: Source | Fact) -> bool:
     return isinstance(record, Source) and record.kind == "note"
 
 
-def _wished_path(record: Source | Fact) -> str:
-    folders = [safe_name(each) for each in record.folder.split("/") if each][:_DEEPEST_FOLDER]
+def _preferred_path(record: Source | Fact) -> str:
+    """Return the path that a record gets unless it is taken, without `.md`."""
+    folders = [safe_name(segment) for segment in record.folder.split("/") if segment][:_MAX_FOLDER_DEPTH]
     if isinstance(record, Fact):
         return posixpath.join("Facts", *folders, safe_name(record.statement))
-    if _is_a_note(record):  # As it is, so that the links between notes still lead somewhere.
+    if _is_vault_note(record):  # A note keeps its path, so that the links between notes still work.
         return without_controls(posixpath.join(record.folder, record.title or ""))
     file = unquote(record.source_uri or "")
     name = title_of(file) if file.startswith("file:") and is_note(file) else record.title

@@ -1,4 +1,4 @@
-"""Bringing a vault's index up to date with its files. It only ever reads them."""
+"""Bring a vault's index up to date with its files, which are only ever read."""
 
 import logging
 import math
@@ -20,15 +20,18 @@ from memex.vault.paths import is_note, name_of
 from memex.vault.reading import Parsed
 from memex.vault.surveying import UNSURE, Survey
 
-_FILES_A_BATCH = 256
-# A folder that loses this many notes and holds nothing at all is more likely a drive that is not mounted.
-_TOO_MANY_TO_VANISH = 20
+_BATCH_SIZE = 256
+# A folder that has lost this many notes and is now empty is probably a drive that is not mounted.
+_MIN_LOST_FOR_UNMOUNTED = 20
 
 log = logging.getLogger(__name__)
 
 
 class _Change(NamedTuple):
-    """`before` is the file's row so far, at another path if it moved. Only a new text has a `note`."""
+    """A file to write to the index.
+
+    `before` is its row until now, at another path if it moved. `note` is set only if its text is new.
+    """
 
     row: FileRow
     before: FileRow | None
@@ -36,18 +39,21 @@ class _Change(NamedTuple):
 
 
 class Indexer:
-    """One pass over the differences. The caller holds the vault's lock."""
+    """One pass over the files that differ from the index. The caller holds the vault's lock."""
 
-    def __init__(self, db: Database, vault: VaultRow, survey: Survey, moves: Mapping[str, str]) -> None:
-        """`moves` gives the old path of each file that is known to have moved, even if its text changed."""
-        self._db, self._vault, self._survey, self._moves = db, vault, survey, moves
-        self._stamps = survey.stamps()
+    def __init__(self, db: Database, vault: VaultRow, listing: Survey, moves: Mapping[str, str]) -> None:
+        """Find the files that have changed or gone.
+
+        `moves` gives the old path of each file that is known to have moved, even if its text changed.
+        """
+        self._db, self._vault, self._listing, self._moves = db, vault, listing, moves
+        self._stamps = listing.stamps()
         with db.read() as tx:
             known = vaults.stamps(tx, vault.id)
-            unlisted = tuple(survey.unlisted)
+            unlisted = tuple(listing.unlisted)
             gone = [path for path in known if path not in self._stamps and not path.startswith(unlisted)]
             self._gone = {row.path: row for row in vaults.files_at(tx, vault.id, gone)}
-        if not survey.found and len(gone) >= _TOO_MANY_TO_VANISH:
+        if not listing.found and len(gone) >= _MIN_LOST_FOR_UNMOUNTED:
             raise NotFoundError(
                 f"the vault {vault.path} is suddenly empty; mount its drive, or run: memex vault remove PATH"
             )
@@ -60,43 +66,48 @@ class Indexer:
         self._changed = sorted(changed, key=lambda path: (self._size(path) > limits.MIB, path))
 
     def run(self, deadline: float, progress: Progress) -> bool:
-        """False if the time ran out first. Each batch is committed, so the next pass goes on from there."""
-        for problem in self._survey.problems:
+        """Index the changes, and return False if the time ran out first.
+
+        Each batch is committed, so the next pass goes on from there.
+        """
+        for problem in self._listing.problems:
             log.warning("%s", problem)
         done = 0
         for batch in self._batches(deadline):
             with self._db.write() as tx:
                 self._write(tx, batch)
             done += len(batch)
-            if len(self._changed) > _FILES_A_BATCH:
+            if len(self._changed) > _BATCH_SIZE:
                 progress("Reading notes", done, len(self._changed))
         if done < len(self._changed):
             return False
-        while self._tidy():
+        while self._clean_up():
             if time.monotonic() > deadline:
                 return False
         return True
 
     def _batches(self, deadline: float) -> Iterator[list[_Change]]:
+        """Read the changed files in batches until the deadline. With one, large files are left for later."""
         batch: list[_Change] = []
         size = 0
         for path in self._changed:
-            if self._size(path) > limits.MIB and deadline < math.inf:  # It alone could outlast the wait.
+            if self._size(path) > limits.MIB and deadline < math.inf:  # It could overrun the deadline.
                 break
             batch.append(self._read(path))
             size += self._size(path)
             if time.monotonic() > deadline:
                 break
-            if len(batch) == _FILES_A_BATCH or size >= limits.MIB:
+            if len(batch) == _BATCH_SIZE or size >= limits.MIB:
                 yield batch
                 batch, size = [], 0
         if batch:
             yield batch
 
     def _size(self, path: str) -> int:
-        return signature[-1] if (signature := self._survey.found[path]) else 0
+        return signature[-1] if (signature := self._listing.found[path]) else 0
 
     def _read(self, path: str) -> _Change:
+        """Read one file, and parse it if its text is new. A file that cannot be read gets a `problem`."""
         row = FileRow(vault_id=self._vault.id, path=path, name=name_of(path), stamp=self._stamps[path])
         if not is_note(path):
             return _Change(row, None)
@@ -114,20 +125,25 @@ class Indexer:
         return _Change(row, before, reading.parse(path, text, self._passages_of(row.source_id)))
 
     def _moved_here(self, row: FileRow) -> FileRow | None:
-        alike = self._gone_by_text.get(row.content_hash, [])
-        for path in (self._moves.get(row.path), *sorted(alike, key=lambda each: name_of(each) != row.name)):
+        """Return the old row of a file that moved here: a known move, or a lost file of the same text."""
+        same_text = self._gone_by_text.get(row.content_hash, [])
+        for path in (self._moves.get(row.path), *sorted(same_text, key=lambda old: name_of(old) != row.name)):
             if path in self._gone:
                 return self._gone.pop(path)
         return None
 
     def _passages_of(self, source_id: str | None) -> list[str]:
+        """Return the texts of a note's passages, as last indexed."""
         if source_id is None:
             return []
         with self._db.read() as tx:
             source = sources.get(tx, source_id)
-            return [each.text for each in passages.of_revision(tx, source.revision_id)] if source else []
+            return (
+                [passage.text for passage in passages.of_revision(tx, source.revision_id)] if source else []
+            )
 
     def _write(self, tx: Transaction, batch: list[_Change]) -> None:
+        """Store a batch, and record the names that came or went, so that links to them are resolved again."""
         vaults.change(tx, self._vault.id, fingerprint="")
         writer, names = storing.NoteWriter(tx, self._vault), set()
         for row, before, note in batch:
@@ -136,7 +152,7 @@ class Indexer:
             elif before:
                 vaults.remove_file(tx, before)
             if note:
-                writer.write(row, note, at=self._survey.found[row.path][0] // 1000)
+                writer.write(row, note, at=self._listing.found[row.path][0] // 1000)
             else:
                 vaults.put_file(tx, row)
             if (
@@ -151,17 +167,20 @@ class Indexer:
         vaults.note_changed_names(tx, self._vault.id, names)
         writer.finish()
 
-    def _tidy(self) -> bool:
-        """Drop some files that have gone, else resolve some links. False when nothing is left to do."""
+    def _clean_up(self) -> bool:
+        """Drop a batch of the files that have gone, then resolve a batch of links.
+
+        Return whether more remain.
+        """
         vault_id = self._vault.id
         with self._db.write() as tx:
-            going = [self._gone.popitem()[1] for _ in range(min(len(self._gone), _FILES_A_BATCH))]
-            for row in going:
+            dropped = [self._gone.popitem()[1] for _ in range(min(len(self._gone), _BATCH_SIZE))]
+            for row in dropped:
                 storing.drop(tx, row)
-            vaults.note_changed_names(tx, vault_id, {row.name for row in going})
-            unresolved = [] if self._gone else vaults.take_unresolved(tx, vault_id, _FILES_A_BATCH)
+            vaults.note_changed_names(tx, vault_id, {row.name for row in dropped})
+            unresolved = [] if self._gone else vaults.take_unresolved(tx, vault_id, _BATCH_SIZE)
             storing.resolve_links(tx, vault_id, unresolved)
-            more = bool(self._gone) or len(unresolved) == _FILES_A_BATCH
-            settled = not more and UNSURE not in self._stamps.values()
-            vaults.change(tx, vault_id, fingerprint=self._survey.fingerprint if settled else "")
+            more = bool(self._gone) or len(unresolved) == _BATCH_SIZE
+            is_current = not more and UNSURE not in self._stamps.values()
+            vaults.change(tx, vault_id, fingerprint=self._listing.fingerprint if is_current else "")
         return more

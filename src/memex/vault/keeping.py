@@ -1,4 +1,4 @@
-"""The vaults that one process sees, and catching up with their files."""
+"""Keep the indexes of the vaults that one process sees up to date with their files."""
 
 import logging
 import math
@@ -23,7 +23,11 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class CaughtUp:
-    """`behind` holds the vaults whose indexing goes on. `failures` say why others could not be read."""
+    """The result of bringing vaults up to date.
+
+    `behind` holds the vaults that are not fully indexed yet, `failures` why a vault could not be read, and
+    `problems` the files and folders that were left out.
+    """
 
     vaults: list[VaultRow] = field(default_factory=list)
     behind: list[str] = field(default_factory=list)
@@ -33,12 +37,15 @@ class CaughtUp:
 
 
 class Keeper:
+    """Decides which vaults a caller may use, and indexes their changes under a lock."""
+
     def __init__(
         self, db: Database, home: Path, named: Sequence[str], takes_any_folder: bool, literal: bool = False
     ) -> None:
-        """Without `takes_any_folder`, a caller can choose only among the vaults that the user has set up.
+        """`named` are the vaults that this process was started with.
 
-        If `literal`, it must spell the path as it is listed.
+        Without `takes_any_folder`, a caller can choose only among the vaults that the user has set up. If
+        `literal`, it must spell the path as it is listed.
         """
         self._literal = literal
         self._db, self._locks, self._takes_any_folder = db, home / "locks", takes_any_folder
@@ -46,7 +53,7 @@ class Keeper:
         self._may_be_behind = True
 
     def visible(self) -> list[str]:
-        """The attached vaults, and those that this process was started with."""
+        """Return the paths of the attached vaults, and of those that this process was started with."""
         with self._db.read() as tx:
             attached = [vault.path for vault in vaults.known(tx) if vault.attached]
         return list(dict.fromkeys([*self._named, *attached]))
@@ -54,7 +61,10 @@ class Keeper:
     def catch_up(
         self, chosen: Sequence[str] = (), seconds: float = math.inf, progress: Progress = no_progress
     ) -> CaughtUp:
-        """Index what has changed in the chosen vaults, or in all. Only a chosen one's failure is raised."""
+        """Index what has changed in the chosen vaults, or in all, for at most `seconds`.
+
+        A vault that fails raises if it was chosen, and is otherwise listed in the result.
+        """
         result, deadline = CaughtUp(), time.monotonic() + seconds
         for path in self._choose(chosen):
             try:
@@ -67,11 +77,11 @@ class Keeper:
         return result
 
     def look_again_soon(self) -> None:
-        """For a call that has no time even to list the folders."""
+        """Leave the check to `finish_in_background`, for a call that has no time to list the folders."""
         self._may_be_behind = True
 
     def finish_in_background(self) -> None:
-        """What a server does when it starts, and after a call that could not wait."""
+        """Index what is left. A server does so when it starts, and after a call that could not wait."""
         if self._may_be_behind:
             self._may_be_behind = False
             for failure in self.catch_up().failures:
@@ -79,7 +89,10 @@ class Keeper:
 
     @contextmanager
     def locked(self, path: str, deadline: float = math.inf) -> Iterator[bool]:
-        """One thread of one process at a time indexes or renames. False if the wait was too long."""
+        """Hold the vault's lock, and yield False instead if the deadline passes first.
+
+        Only one thread of one process at a time may index or rename.
+        """
         from filelock import FileLock, Timeout
 
         self._locks.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -102,37 +115,42 @@ class Keeper:
         progress: Progress = no_progress,
         moves: Mapping[str, str] | None = None,
     ) -> bool:
-        """The caller holds the lock. The folder is listed only now, so that no older view undoes a newer."""
+        """Index one vault, and return False if the time ran out. The caller holds the lock.
+
+        The folder is listed again under the lock, so that an older listing never overwrites a newer one.
+        """
         if journal.is_unfinished(path):
             journal.recover(path)
-        vault, found = self._row(path), survey(path)
-        return found.fingerprint == vault.fingerprint or Indexer(self._db, vault, found, moves or {}).run(
-            deadline, progress
-        )
+        vault, listing = self._row(path), survey(path)
+        if listing.fingerprint == vault.fingerprint:
+            return True
+        return Indexer(self._db, vault, listing, moves or {}).run(deadline, progress)
 
     def _choose(self, chosen: Sequence[str]) -> list[str]:
+        """Return the paths of the chosen vaults, or of all. Raise for one that the caller may not use."""
         visible = self.visible()
         paths = list(dict.fromkeys(chosen if self._literal else map(attaching.real_path, chosen)))
-        for path in () if self._takes_any_folder else paths:
+        unknown = [path for path in paths if path not in visible]
+        if unknown and not self._takes_any_folder:
             if not visible:
                 raise no_vault()
-            if path not in visible:
-                raise NotFoundError(f"unknown vault {path}; choose from: {', '.join(visible)}")
+            raise NotFoundError(f"unknown vault {unknown[0]}; choose from: {', '.join(visible)}")
         return paths or visible
 
     def _catch_up(self, path: str, result: CaughtUp, deadline: float, progress: Progress) -> None:
+        """Bring one vault up to date, and add the outcome to `result`. Another machine's is only listed."""
         with self._db.read() as tx:
             vault = attaching.at(tx, path)
-            others = [each for each in attaching.elsewhere(tx, path) if each.attached]
+            others = [other for other in attaching.elsewhere(tx, path) if other.attached]
         result.vaults += others
-        is_meant_here = (vault and vault.attached) or (path in self._named and Path(path).is_dir())
-        if others and not is_meant_here:
+        is_local = (vault and vault.attached) or (path in self._named and Path(path).is_dir())
+        if others and not is_local:
             return
         result.vaults.append(vault := vault or self._row(path))
         attaching.require_folder(path)
-        found = survey(path)
-        result.problems += found.problems
-        if found.fingerprint != vault.fingerprint or journal.is_unfinished(path):
+        listing = survey(path)
+        result.problems += listing.problems
+        if listing.fingerprint != vault.fingerprint or journal.is_unfinished(path):
             if self._db.read_only:
                 result.behind.append(path)
                 return
@@ -142,6 +160,7 @@ class Keeper:
                     result.behind.append(path)
 
     def _row(self, path: str) -> VaultRow:
+        """Return the vault's row, adding it if it is new."""
         with self._db.read() as tx:
             vault = attaching.at(tx, path)
         if not vault and self._db.read_only:

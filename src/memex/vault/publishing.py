@@ -1,4 +1,4 @@
-"""Writing generated files into a folder where the user may have files of their own."""
+"""Write generated files into a folder where the user may have files of their own."""
 
 import json
 from collections import Counter
@@ -15,7 +15,10 @@ _MANIFEST = ".memex-export.json"
 
 
 def publish(root: Path, owner: str, files: Iterable[tuple[str, str]]) -> Exported:
-    """A file is replaced or removed only while it is exactly as an earlier export by `owner` left it."""
+    """Write the files, and remove those that an earlier export by `owner` wrote and this one lacks.
+
+    A file is replaced or removed only if it is exactly as that export left it.
+    """
     if root.exists() and not root.is_dir():
         raise InvalidInputError(f"{root} is a file; name a folder to export into")
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -50,18 +53,23 @@ def publish(root: Path, owner: str, files: Iterable[tuple[str, str]]) -> Exporte
 
 
 def _read_manifest(root: Path) -> dict[str, dict[str, str]]:
-    """Without a readable one, no file counts as ours."""
+    """Return each owner's files with their digests. Without a readable manifest, no file is ours."""
     with suppress(OSError, ValueError, TypeError, AttributeError):
-        return {owner: dict(own) for owner, own in json.loads((root / _MANIFEST).read_bytes()).items()}
+        return {
+            owner: dict(digests) for owner, digests in json.loads((root / _MANIFEST).read_bytes()).items()
+        }
     return {}
 
 
 def _digest_at(root: Path, path: str) -> str | None:
-    """None where a file can be made. What is in the way but is no plain text file matches no digest."""
+    """Return the digest of the file at a path, or None if one can be made there.
+
+    For anything else in the way, return a word that matches no digest.
+    """
     file = root / path
     if file.is_symlink() or not file.resolve().is_relative_to(root):
         return "elsewhere"
-    if any(each.is_file() for each in file.parents):
+    if any(parent.is_file() for parent in file.parents):
         return "blocked"
     try:
         return digest(file.read_bytes().decode())
@@ -72,7 +80,7 @@ def _digest_at(root: Path, path: str) -> str | None:
 
 
 def _replace(file: Path, text: str) -> None:
-    """Without waiting for the disk, which would take longer than the rest of a large export."""
+    """Replace a file without waiting for the disk, which would take most of a large export's time."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with durable.replacing(file) as draft:
         draft.write_bytes(text.encode())

@@ -1,4 +1,4 @@
-"""One note, from its bytes to what is stored of it."""
+"""Read one note, and parse it into what the index stores."""
 
 import re
 from collections.abc import Iterator
@@ -15,10 +15,12 @@ from memex.text.decoding import decode
 from memex.text.links import read_markup
 from memex.vault.paths import title_of
 
-_ADVICE_ON_FLAGS = re.compile(r", or name its encoding.*")
+_ENCODING_ADVICE = re.compile(r", or name its encoding.*")
 
 
 class Parsed(NamedTuple):
+    """A note's text and its parts. `targets` are its links as written."""
+
     text: str
     aliases: list[str]
     tags: list[str]
@@ -28,21 +30,25 @@ class Parsed(NamedTuple):
 
 
 def read_text(file: Path, path: str) -> str:
+    """Return the text of a file, which errors call `path`."""
     with known_as(file, path):
         return decode(read_bytes(file, limits.DOCUMENT_BYTES), path)
 
 
 @contextmanager
 def known_as(file: Path, path: str) -> Iterator[None]:
-    """A refusal names the file by this path, and offers no `--encoding`: these commands have none."""
+    """Reword errors to call the file `path`, and to leave out `--encoding`, which these commands lack."""
     try:
         yield
     except InvalidInputError as error:
-        raise InvalidInputError(_ADVICE_ON_FLAGS.sub("", str(error).replace(str(file), path))) from None
+        raise InvalidInputError(_ENCODING_ADVICE.sub("", str(error).replace(str(file), path))) from None
 
 
 def parse(path: str, text: str, earlier: list[str]) -> Parsed:
-    """`earlier` are the passages that the note had. An empty note has one, so that its title finds it."""
+    """Split a note into its properties, links and passages.
+
+    `earlier` are the passages that it had before. An empty note gets one passage, so that its title finds it.
+    """
     markup, title = read_markup(text), title_of(path)
     problem = markup.properties.problem
     return Parsed(

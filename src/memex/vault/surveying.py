@@ -1,4 +1,4 @@
-"""Listing a vault's files. Every call does it, so it costs little more than the system calls."""
+"""List a vault's files. Every call does so, so it must cost little more than the system calls."""
 
 import hashlib
 import marshal
@@ -18,19 +18,23 @@ if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 IGNORE_FILE = ".memexignore"
-# The stamp of a file to read again next time.
+# The stamp of a file that changed too recently to trust its times, so it is read again next time.
 UNSURE = "?"
 
 _NOTE_ENDINGS = (".md", ".MD", ".Md", ".mD")
 _SECOND = 10**9
 
 Signature = tuple[int, ...]
-"""A note's times of change and its size. An attachment, of which only the name matters, has none."""
+"""A note's mtime, ctime and size. It is empty for an attachment, of which only the name matters."""
 
 
 @dataclass
 class Survey:
-    """`unlisted` holds the folders that could not be read, whose notes must not be taken for deleted."""
+    """A listing of a vault's files.
+
+    `found` includes the files that `rules` ignore. `unlisted` holds the folders that could not be read, whose
+    notes must not be taken for deleted, and `misnamed` the files whose names are not Unicode.
+    """
 
     began: int = field(default_factory=time.time_ns)
     found: dict[str, Signature] = field(default_factory=dict)
@@ -43,27 +47,27 @@ class Survey:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal fingerprints mean no change, which spares the comparison of every file."""
+        """A hash of the listing. While it stays the same, no file needs to be compared with the index."""
         listing = marshal.dumps((self.found, self.rule_texts, self.unlisted), 2)
         return hashlib.blake2b(listing, digest_size=16).hexdigest()
 
     def stamps(self) -> dict[str, str]:
-        """The files that no rule ignores, each with what tells its versions apart."""
+        """Return the files that no rule ignores, each with a stamp that changes when the file does."""
         return {
-            path: UNSURE if self._is_fresh(signature) else " ".join(map(str, signature))
+            path: UNSURE if self._just_changed(signature) else " ".join(map(str, signature))
             for path, signature in self.found.items()
             if not (self.rules and self.ignores(path))
         }
 
     def ignores(self, path: str) -> bool:
-        """A folder's path ends with a slash. The nearest rule decides."""
+        """Return whether the nearest matching rule ignores a path. A folder's path ends with a slash."""
         for base, spec in reversed(self.rules.items()):
-            if path.startswith(base) and (verdict := _verdict(spec, path[len(base) :])) is not None:
+            if path.startswith(base) and (verdict := _match_rules(spec, path[len(base) :])) is not None:
                 return verdict
         return False
 
-    def _is_fresh(self, signature: Signature) -> bool:
-        """Within one tick of the file system's clock, a second edit could leave the same stamp."""
+    def _just_changed(self, signature: Signature) -> bool:
+        """Return whether a file changed so recently that another edit could leave the same stamp."""
         if not signature:
             return False
         tick = 2 * _SECOND if signature[0] % _SECOND == 0 else _SECOND // 50
@@ -71,7 +75,7 @@ class Survey:
 
 
 def survey(root: str, obey_rules: bool = True) -> Survey:
-    """Without dot-files, `node_modules`, links to folders and links that lead outside."""
+    """List a vault, without dot-files, `node_modules`, links to folders and links that lead outside."""
     result, folders = Survey(), [""]
     while folders:
         folder = folders.pop()
@@ -80,7 +84,7 @@ def survey(root: str, obey_rules: bool = True) -> Survey:
                 entries = list(scan)
             if obey_rules and IGNORE_FILE in [entry.name for entry in entries]:
                 _add_rules(result, root, folder)
-        except (OSError, MemexError) as error:  # Without its rules, none of a folder is safe to take.
+        except (OSError, MemexError) as error:  # A folder whose rules cannot be read is left out whole.
             cause = error.strerror if isinstance(error, OSError) else error
             if not folder:
                 raise NotFoundError(f"the vault {root} cannot be read: {cause}") from None
@@ -92,8 +96,8 @@ def survey(root: str, obey_rules: bool = True) -> Survey:
 
 
 def _add_entries(result: Survey, root: str, folder: str, entries: list[os.DirEntry[str]]) -> list[str]:
-    """Returns the folders among them."""
-    found, beneath = result.found, []
+    """Add a folder's files to the listing, and return its subfolders."""
+    found, subfolders = result.found, []
     for entry in entries:
         name = entry.name
         if name[0] == "." or not (name.isascii() or _is_unicode(folder + name, result)):
@@ -101,7 +105,7 @@ def _add_entries(result: Survey, root: str, folder: str, entries: list[os.DirEnt
         if not entry.is_file(follow_symlinks=False):
             if entry.is_dir(follow_symlinks=False):
                 if name != "node_modules" and not (_is_junction(entry) or result.ignores(f"{folder}{name}/")):
-                    beneath.append(f"{folder}{name}/")
+                    subfolders.append(f"{folder}{name}/")
                 continue
             target = Path(os.path.realpath(entry.path))
             if not (target.is_relative_to(root) and target.is_file()):
@@ -117,18 +121,22 @@ def _add_entries(result: Survey, root: str, folder: str, entries: list[os.DirEnt
             continue
         except OSError:  # Reading it will fail too, and say why.
             found[folder + name] = (0, 0, 0)
-    return beneath
+    return subfolders
 
 
 def _is_junction(entry: os.DirEntry[str]) -> bool:
-    """Windows's other link to a folder, which passes for a folder."""
+    """Return whether this is a Windows junction: a link to a folder that looks like a plain folder."""
     if sys.platform == "win32":
         return entry.stat(follow_symlinks=False).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
     return False
 
 
-def _verdict(spec: "GitIgnoreSpec", path: str) -> bool | None:
-    """The library judges files as git does, but would shut a folder that a later rule opens."""
+def _match_rules(spec: "GitIgnoreSpec", path: str) -> bool | None:
+    """Return whether the rules ignore a path, or None if none matches.
+
+    Folders are matched here: pathspec matches files as git does, but would exclude a folder that a later rule
+    includes again.
+    """
     if not path.endswith("/"):
         return spec.check_file(path).include
     on_folders = (rule for rule in reversed(spec.patterns) if not str(rule.pattern).rstrip().endswith("/**"))
@@ -138,6 +146,7 @@ def _verdict(spec: "GitIgnoreSpec", path: str) -> bool | None:
 
 
 def _is_unicode(path: str, result: Survey) -> bool:
+    """Return whether a path is valid Unicode, and record it in the listing if not."""
     if (shown := path.encode(errors="replace").decode()) != path:
         result.misnamed.append(shown)
         result.problems.append(f"{shown} is left out: its name is not valid Unicode")

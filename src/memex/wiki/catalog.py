@@ -1,4 +1,4 @@
-"""The index and the log. Code writes both, so neither is ever cut short or wrong."""
+"""Write a wiki's index and log. Code writes both, not the agent, so neither is ever cut short or wrong."""
 
 import re
 from datetime import datetime
@@ -10,60 +10,68 @@ from memex.vault.paths import folder_of
 from memex.wiki.folder import ANSWERS, template
 from memex.wiki.pages import Page, Pages, as_words, is_page, link_to
 
-_SUMMARY_CHARACTERS, _SUBJECT_CHARACTERS = 160, 300
-_CONNECTIONS = 8
+_MAX_SUMMARY_LENGTH, _MAX_SUBJECT_LENGTH = 160, 300
+_MAX_LINKS_SHOWN = 8
 _CITATION = re.compile(r" ?\(?(?:\[\[raw/[^\]]{0,1000}+\]\]|\[[^\[\]]*\]\([./]*raw/[^)]{0,1000}+\))\)?")
 _CITED_PAGES = re.compile(r"(?: ?\[\[[^\[\]|]*\]\]){1,50}+(?=[.!?]|$)", re.MULTILINE)
 _LINK = re.compile(r"!?\[\[(?:[^\[\]|]*\|)?([^\[\]]*)\]\]|!?\[([^\[\]]*)\]\([^)]{0,1000}+\)")
-_ENTRY = re.compile(r"^(?=## \[\d{4}-)", re.MULTILINE)
+_LOG_ENTRY_START = re.compile(r"^(?=## \[\d{4}-)", re.MULTILINE)
 
 
 def index(pages: Pages) -> str:
-    """A line a page, under the name of its folder."""
+    """Return the text of the index: a line for each page, under the name of its folder."""
     parts = [template("index.md")]
     paths = sorted(filter(is_page, pages.names), key=lambda path: (folder_of(path), path))
-    for category, members in groupby(paths, folder_of):
-        parts.append(f"\n## {as_words(category) or 'Uncategorised'}\n\n")
-        parts += [f"- {_entry(pages, path)}\n" for path in members]
+    for folder, members in groupby(paths, folder_of):
+        parts.append(f"\n## {as_words(folder) or 'Uncategorised'}\n\n")
+        parts += [f"- {_index_line(pages, path)}\n" for path in members]
     return "".join(parts)
 
 
 def plain(text: str) -> str:
-    """Its words alone: links give way to their labels, and citations go."""
+    """Return markdown as one line of words: links become their labels, and citations are dropped."""
     return as_words(_LINK.sub(lambda link: link[1] or link[2] or "", _CITATION.sub("", text)))
 
 
 def log_entry(at: datetime, kind: str, subject: str, lines: list[str]) -> str:
-    heading = f"## [{at:%Y-%m-%d %H:%M}] {kind} | {as_words(_shortened(subject, _SUBJECT_CHARACTERS))}"
+    """Return an entry to append to the log."""
+    heading = f"## [{at:%Y-%m-%d %H:%M}] {kind} | {as_words(_shorten(subject, _MAX_SUBJECT_LENGTH))}"
     return f"\n{heading}\n\n" + "".join(f"- {line}\n" for line in lines)
 
 
 def log_entries(log: str) -> list[str]:
-    return [entry.strip() for entry in _ENTRY.split(log)[1:]]
+    """Split the log into its entries, oldest first."""
+    return [entry.strip() for entry in _LOG_ENTRY_START.split(log)[1:]]
 
 
-def _entry(pages: Pages, path: str) -> str:
+def _index_line(pages: Pages, path: str) -> str:
+    """Return a page's line in the index: its link, its summary, and the pages that it links to."""
     if path not in pages.texts:
         return link_to(path)
     page = pages.page(path)
     linked, summary = pages.linked(page), _summary(page)
-    shown = [link_to(each) for each in linked[:_CONNECTIONS]]
-    if len(linked) > _CONNECTIONS:
-        shown.append(f"{len(linked) - _CONNECTIONS:,} more")
-    return link_to(path, page.title) + f": {summary}" * bool(summary) + f" → {', '.join(shown)}" * bool(shown)
+    shown = [link_to(other) for other in linked[:_MAX_LINKS_SHOWN]]
+    if len(linked) > _MAX_LINKS_SHOWN:
+        shown.append(f"{len(linked) - _MAX_LINKS_SHOWN:,} more")
+    line = link_to(path, page.title)
+    if summary:
+        line += f": {summary}"
+    if shown:
+        line += f" → {', '.join(shown)}"
+    return line
 
 
 def _summary(page: Page) -> str:
-    """The first sentence of its prose."""
+    """Return the first sentence of a page's prose."""
     prose = without_private_spans(page.body, REDACTED)[:4000]
     if folder_of(page.path) == ANSWERS:
         prose = _CITED_PAGES.sub("", prose)
     for paragraph in re.split(r"\n\s*\n|^#.*", prose, flags=re.MULTILINE):
         if (text := plain(paragraph).lstrip("-*> ")) and not text.startswith(("```", "~~~", "|")):
-            return _shortened(re.split(r"(?<=[.!?]) (?=[A-Z])|(?<=。)", text)[0], _SUMMARY_CHARACTERS)
+            return _shorten(re.split(r"(?<=[.!?]) (?=[A-Z])|(?<=。)", text)[0], _MAX_SUMMARY_LENGTH)
     return ""
 
 
-def _shortened(text: str, length: int) -> str:
+def _shorten(text: str, length: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"

@@ -1,4 +1,4 @@
-"""What an agent's pages and answers must satisfy. A fault that a page already had is left to lint."""
+"""Check an agent's pages and answers. A fault that a page already had is left to lint."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,19 +15,20 @@ _GAPS = re.compile(r"^\W{0,6}gaps?\b", re.IGNORECASE | re.MULTILINE)
 
 
 def of_pages(before: Pages, after: Pages, written: Mapping[str, str]) -> list[str]:
+    """Return what is wrong with the pages that an agent has written."""
     taken = {fold(path): path for path in before.names}
     problems = []
     for path, text in written.items():
         if path not in before.texts:
-            if (twin := taken.setdefault(fold(path), path)) != path or path in before.names:
-                problems.append(f"{path} would take the place of {twin}")
+            if (existing := taken.setdefault(fold(path), path)) != path or path in before.names:
+                problems.append(f"{path} would take the place of {existing}")
             problems += filter(None, [name_problem(path)])
-        problems += [f"{path} {problem}" for problem in _of_text(before, after, path, text)]
+        problems += [f"{path} {problem}" for problem in _text_problems(before, after, path, text)]
     return problems
 
 
 def name_problem(path: str) -> str | None:
-    """Why a new file cannot have this path."""
+    """Return why a new file cannot have this path, or None if it can."""
     if not is_editable(path):
         return f"{path} is not a markdown page"
     try:
@@ -39,16 +40,17 @@ def name_problem(path: str) -> str | None:
 
 
 def uncited(after: Pages, written: Mapping[str, str], sources: Sequence[str]) -> list[str]:
-    """The sources that no page cites. Those just written come first, so the rest are seldom read."""
-    left = set(sources)
+    """Return the sources that no page cites. Written pages are read first, so the rest seldom need to be."""
+    remaining = set(sources)
     for path in (*filter(is_page, written), *after.paths()):
-        if not left:
+        if not remaining:
             break
-        left -= set(after.cited(after.page(path)))
-    return [source for source in sources if source in left]
+        remaining -= set(after.cited(after.page(path)))
+    return [source for source in sources if source in remaining]
 
 
 def of_answer(pages: Pages, answer: str) -> list[str]:
+    """Return what is wrong with an answer. It must cite a page or name a gap, and have no broken link."""
     page = Page("answer", answer)
     if not answer.strip():
         return ["the answer is empty"]
@@ -56,12 +58,13 @@ def of_answer(pages: Pages, answer: str) -> list[str]:
         return [f"the answer is over the limit of {limits.size_text(limits.MEMORY_BYTES)}"]
     if broken := pages.broken(page):
         return [f"the answer cites {target}, which does not exist" for target in broken]
-    return (
-        [] if pages.reached(page) or _GAPS.search(answer) else ["the answer cites no page and names no gap"]
-    )
+    if not (pages.reached(page) or _GAPS.search(answer)):
+        return ["the answer cites no page and names no gap"]
+    return []
 
 
-def _of_text(before: Pages, after: Pages, path: str, text: str) -> Iterator[str]:
+def _text_problems(before: Pages, after: Pages, path: str, text: str) -> Iterator[str]:
+    """Yield what is newly wrong with one page, each as the end of a sentence that begins with its path."""
     old = before.texts.get(path)
     if len(text.encode()) > max(limits.MEMORY_BYTES, 2 * len((old or "").encode())):
         yield f"is over the limit of {limits.size_text(limits.MEMORY_BYTES)}"
@@ -71,7 +74,7 @@ def _of_text(before: Pages, after: Pages, path: str, text: str) -> Iterator[str]
     if redact(added).count(REDACTED) > added.count(REDACTED):
         yield "holds what looks like a secret"
     page = after.page(path)
-    if not _says_something(page) and (old is None or _says_something(before.page(path))):
+    if not _has_content(page) and (old is None or _has_content(before.page(path))):
         yield "is empty" if old is None else "was emptied"
     elif is_page(path):
         was_broken = [] if old is None else before.broken(before.page(path))
@@ -84,5 +87,5 @@ def _of_text(before: Pages, after: Pages, path: str, text: str) -> Iterator[str]
             yield "lost all of its citations"
 
 
-def _says_something(page: Page) -> bool:
+def _has_content(page: Page) -> bool:
     return any(map(str.isalnum, plain(re.sub(r"(?m)^#+ .*", "", page.body))))

@@ -22,13 +22,21 @@ from memex.wiki.pages import is_raw
 from memex.wiki.site import Site
 from memex.wiki.task import Task, Work
 
-_CERTIFICATES = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE")
-_PASSED_ON = ("LANG", "LC_ALL", "TZ", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", *_CERTIFICATES)
+_CERTIFICATE_VARIABLES = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE")
+_INHERITED_VARIABLES = (
+    "LANG",
+    "LC_ALL",
+    "TZ",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    *_CERTIFICATE_VARIABLES,
+)
 # What a program needs in order to start on Windows.
-_OF_WINDOWS = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "CLAUDE_CODE_GIT_BASH_PATH")
-_EDITING = (*WRITING_TOOLS, "NotebookEdit")
-# All that may hold a secret. The rest of .claude is open, since large tool results are saved there.
-_PRIVATE = (".claude/.*", ".claude/*.json", ".claude/backups/**", ".claude.json", "//proc/**")
+_WINDOWS_VARIABLES = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "CLAUDE_CODE_GIT_BASH_PATH")
+_EDITING_TOOLS = (*WRITING_TOOLS, "NotebookEdit")
+# The files that may hold a secret. The rest of .claude is readable, since large tool results are saved there.
+_PRIVATE_FILES = (".claude/.*", ".claude/*.json", ".claude/backups/**", ".claude.json", "//proc/**")
 _SAVED_RESULT = re.compile(r"\.claude/projects/.+/tool-results(?:/.*)?")
 _MIN_KEY_LENGTH = 16
 
@@ -36,6 +44,7 @@ log = logging.getLogger(__name__)
 
 
 def run(site: Site, task: Task, model: str | None) -> Work:
+    """Run Claude Code on a copy of the wiki, and return what it wrote. Raise if that fails the checks."""
     folder, settings = site.folder, site.settings
     program, is_sandboxed = prepare(site)
     with staging.staged(folder, task.pages) as stage:
@@ -43,7 +52,10 @@ def run(site: Site, task: Task, model: str | None) -> Work:
         (stage.workspace / ".claude").mkdir(mode=0o700)
         home, command = str(stage.workspace), [str(program)]
         if is_sandboxed:
-            home, readable = sandbox.WORKSPACE, list(filter(None, map(os.environ.get, _CERTIFICATES)))
+            home, readable = (
+                sandbox.WORKSPACE,
+                list(filter(None, map(os.environ.get, _CERTIFICATE_VARIABLES))),
+            )
             hidden = [Path.home(), settings.home, settings.db_folder, folder.root.parent]
             command = sandbox.command(
                 program, stage.workspace, stage.raw, writes=task.writes, readable=readable, hidden=hidden
@@ -63,29 +75,35 @@ def run(site: Site, task: Task, model: str | None) -> Work:
 
 
 def prepare(site: Site) -> tuple[Path, bool]:
-    """The program, and whether it gets a sandbox. Another user's wiki never runs without one."""
+    """Return the program, and whether it gets a sandbox. Another user's wiki never runs without one."""
     if not (program := shutil.which("claude")):
         raise JobError("Claude Code is not installed: there is no claude on the PATH")
     if (site.folder.credentials / LOGIN_FILE).is_file():
         raise JobError(f"{options.NO_COPIED_LOGIN} {site.folder.id}")
-    if obstacle := sandbox.obstacle():
+    if reason := sandbox.obstacle():
         with site.db.read() as tx:
             is_shared = wikis.owner(tx).uid is not None
         if is_shared or not site.settings.wiki_unsandboxed:
-            cure = "" if is_shared else "; to run it all the same: memex config set wiki_unsandboxed true"
-            raise JobError(f"Claude Code can have no sandbox here ({obstacle}){cure}")
-        log.warning("Claude Code runs without a sandbox (%s)", obstacle)
-    return Path(program).absolute(), not obstacle
+            hint = "" if is_shared else "; to run it all the same: memex config set wiki_unsandboxed true"
+            raise JobError(f"Claude Code can have no sandbox here ({reason}){hint}")
+        log.warning("Claude Code runs without a sandbox (%s)", reason)
+    return Path(program).absolute(), not reason
 
 
 def _flags(site: Site, task: Task, model: str | None, workspace: Path) -> list[str]:
-    """Only an ingest gets the optional tools and servers: the other jobs work from the wiki alone."""
+    """Return the program's flags.
+
+    Only an ingest gets optional tools and servers: other jobs use just the wiki.
+    """
     optional = options.allowed_tools(site.folder) if task.looks_outside else []
-    servers = _servers(site.folder) if task.looks_outside else {}
-    tools = [READING_TOOLS[0], *WRITING_TOOLS * task.writes, *READING_TOOLS[1:], *optional]
+    servers = _mcp_servers(site.folder) if task.looks_outside else {}
+    writing = WRITING_TOOLS if task.writes else ()
+    tools = [READING_TOOLS[0], *writing, *READING_TOOLS[1:], *optional]
     allowed = ["Edit(wiki/**)" if task.writes else "Read(wiki/**)"]
-    allowed += [tool for tool in optional if tool not in _EDITING] + [f"mcp__{name}" for name in servers]
-    denied = [f"{tool}({path})" for path in _PRIVATE for tool in ("Read", "Edit")]
+    allowed += [tool for tool in optional if tool not in _EDITING_TOOLS] + [
+        f"mcp__{name}" for name in servers
+    ]
+    denied = [f"{tool}({path})" for path in _PRIVATE_FILES for tool in ("Read", "Edit")]
     denied += ["Edit(.claude/**)", "Edit(wiki/raw/**)"]
     flags = ["-p", "--output-format", "json", "--tools", ",".join(tools)]
     flags += ["--allowedTools", ",".join(allowed), "--disallowedTools", ",".join(denied)]
@@ -98,7 +116,8 @@ def _flags(site: Site, task: Task, model: str | None, workspace: Path) -> list[s
     return [*flags, "--strict-mcp-config", "--mcp-config", ".claude/mcp.json"]
 
 
-def _servers(folder: Folder) -> Object:
+def _mcp_servers(folder: Folder) -> Object:
+    """Return the MCP servers that the wiki's owner has configured."""
     if not (file := folder.tools / "mcp.json").is_file():
         return {}
     servers = object_in(text_of_file(file).strip()).get("mcpServers")
@@ -108,9 +127,9 @@ def _servers(folder: Folder) -> Object:
 
 
 def _environment(folder: Folder, home: str, is_sandboxed: bool) -> dict[str, str]:
-    """No key of the user's is passed on: the agent has this wiki's credentials or none."""
-    passed_on = _PASSED_ON + _OF_WINDOWS * (os.name == "nt")
-    environment = {name: value for name, value in os.environ.items() if name.upper() in passed_on}
+    """Return the agent's environment. It has this wiki's credentials or none, and no key of the user's."""
+    inherited = _INHERITED_VARIABLES + _WINDOWS_VARIABLES if os.name == "nt" else _INHERITED_VARIABLES
+    environment = {name: value for name, value in os.environ.items() if name.upper() in inherited}
     environment |= {
         "PATH": sandbox.SEARCH_PATH if is_sandboxed else os.environ.get("PATH", os.defpath),
         "HOME": home,
@@ -128,29 +147,30 @@ def _environment(folder: Folder, home: str, is_sandboxed: bool) -> dict[str, str
 
 
 def _answer(site: Site, ended: Ended, home: str) -> str:
+    """Return the agent's final reply, or raise with why it failed."""
     result = claude_code.result_of(ended)
-    if trespasses := _trespasses(result, home):
-        raise errors.refused(trespasses)
+    if violations := _access_violations(result, home):
+        raise errors.refused(violations)
     if result.get("subtype") == "error_max_turns":
         raise errors.out_of_turns(site.settings.wiki_turns)
     if claude_code.has_succeeded(ended, result):
         return text_in(result, "result")
-    said = last_words(claude_code.complaint(ended, result))
-    if any(word in said.lower() for word in ("login", "logged in", "api key", "authenticat", "oauth")):
-        said += f"; run: memex wiki login {site.folder.id}"
+    message = last_words(claude_code.complaint(ended, result))
+    if any(word in message.lower() for word in ("login", "logged in", "api key", "authenticat", "oauth")):
+        message += f"; run: memex wiki login {site.folder.id}"
     if result.get("type") == "result":
-        raise JobError(f"Claude Code failed: {said or result.get('subtype')}")
+        raise JobError(f"Claude Code failed: {message or result.get('subtype')}")
     how = f"was killed by signal {-ended.code}" if ended.code < 0 else f"exited with status {ended.code}"
-    raise JobError(f"Claude Code {how} and gave no result" + f": {said}" * bool(said))
+    raise JobError(f"Claude Code {how} and gave no result" + (f": {message}" if message else ""))
 
 
-def _trespasses(result: Object, home: str) -> list[str]:
-    """An agent that tried to go where it may not is not trusted with the rest."""
+def _access_violations(result: Object, home: str) -> list[str]:
+    """Return the agent's attempts to reach outside the wiki or change raw/. One voids all of its work."""
     found, home = [], home.replace("\\", "/")
     for denial in objects_in(result.get("permission_denials")):
         given = text_in(object_in(denial.get("tool_input")), "file_path", "notebook_path", "path")
         path = posixpath.normpath(Path(home, given.replace("\\", "/")).as_posix())
-        edits = denial.get("tool_name") in _EDITING
+        edits = denial.get("tool_name") in _EDITING_TOOLS
         if (
             not given
             or path == home
@@ -165,7 +185,7 @@ def _trespasses(result: Object, home: str) -> list[str]:
 
 
 def _leaks(folder: Folder, work: Work) -> list[str]:
-    """The wiki's own credentials are known, so they are caught whatever they look like."""
+    """Return where the work holds the wiki's own key, even if that does not look like a secret."""
     key = text_of_file(folder.credentials / KEY_FILE).strip()
     texts = work.written | {"its reply": work.answer}
     return [

@@ -1,19 +1,22 @@
-"""How a wiki's job fails."""
+"""The errors of a wiki's jobs."""
 
 from collections.abc import Sequence
 
 from memex.domain.errors import InvalidInputError
 
-_PROBLEMS_SHOWN = 3
+_MAX_PROBLEMS_SHOWN = 3
 
 
 class JobError(InvalidInputError):
-    """The queue does not retry it by itself, since another run of an agent costs money."""
+    """A job's failure. The queue does not retry it, since another run of an agent costs money."""
 
 
 def refused(problems: Sequence[str]) -> JobError:
-    more = len(problems) - _PROBLEMS_SHOWN
-    listed = "; ".join([*problems[:_PROBLEMS_SHOWN], *[f"and {more:,} more"] * (more > 0)])
+    """Return the error for work that failed the checks."""
+    more = len(problems) - _MAX_PROBLEMS_SHOWN
+    listed = "; ".join(problems[:_MAX_PROBLEMS_SHOWN])
+    if more > 0:
+        listed += f"; and {more:,} more"
     return JobError(f"the agent's work was refused, and the wiki is unchanged: {listed}")
 
 

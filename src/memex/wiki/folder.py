@@ -1,4 +1,4 @@
-"""A wiki's folder: its layout, its locks, and whose it is."""
+"""A wiki's folder: its layout, its locks, and its owner."""
 
 import json
 import os
@@ -21,29 +21,36 @@ SCHEMA, INDEX, LOG = "_schema.md", "_index.md", "_log.md"
 
 
 class Marker(NamedTuple):
-    """`token` ties the folder to one knowledge base. Data that was kept has none, but still has its owner."""
+    """Whose a wiki's folder is.
+
+    `token` ties it to one knowledge base. A folder that outlived its knowledge base has none, but keeps its
+    owner.
+    """
 
     token: str | None
     owner: int | None
 
 
 def template(name: str) -> str:
+    """Return the starting text of one of a wiki's files."""
     return files(__package__).joinpath("templates", name).read_text("utf-8")
 
 
 def text_of_file(file: Path) -> str:
-    """A file that the owner may have edited, or removed."""
+    """Return the text of a file that the owner may edit, or nothing if they have removed it."""
     return read_text(file, str(file)) if file.is_file() else ""
 
 
 class Folder:
+    """The paths of one wiki's files, and the operations on the folder as a whole."""
+
     def __init__(self, db_folder: Path, wiki_id: str) -> None:
-        self.id, self._all = wiki_id, Path(os.path.realpath(db_folder / "wikis"))
-        self.root = Path(os.path.realpath(self._all / wiki_id))
+        self.id, self._wikis = wiki_id, Path(os.path.realpath(db_folder / "wikis"))
+        self.root = Path(os.path.realpath(self._wikis / wiki_id))
         self.pages, self.raw = self.root / "wiki", self.root / "wiki" / RAW
         self.instructions, self.credentials = self.root / ".claude.md", self.root / ".claude"
         self.tools, self.work = self.root / ".tools", self.root / ".work"
-        self._marker, self._trash = self.root / ".memex.json", self._all / ".trash"
+        self._marker, self._trash = self.root / ".memex.json", self._wikis / ".trash"
 
     def marker(self) -> Marker:
         try:
@@ -56,9 +63,9 @@ class Folder:
         self.replace(self._marker, json.dumps(marker._asdict()).encode())
 
     def scaffold(self, marker: Marker) -> None:
-        """Whatever is there already stays."""
+        """Make the wiki's folders and starting files, keeping any that exist."""
         with self.file_errors():
-            for folder in (self._all.parent, self._all, self.root, self.credentials, self.work):
+            for folder in (self._wikis.parent, self._wikis, self.root, self.credentials, self.work):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.mark(marker)
             self.tools.mkdir(exist_ok=True)
@@ -75,7 +82,7 @@ class Folder:
                     self.replace(path, text.encode())
 
     def replace(self, path: Path, data: bytes, private: bool = False) -> None:
-        """The file has its old bytes or its new ones, whenever the process dies."""
+        """Write a file so that it has its old bytes or its new ones, even if the process dies."""
         self.work.mkdir(mode=0o700, exist_ok=True)
         durable.replace(path, data, private=private, drafts=self.work)
 
@@ -88,7 +95,7 @@ class Folder:
         self.root.rename(self._trash / self.id.lower() / token)
 
     def take_from_trash(self, token: str) -> None:
-        """Under any id: a knowledge base may be restored as another."""
+        """Restore the trashed folder that has this token, whatever id it had: a restore may rename."""
         for trashed in self._trash.glob(f"*/{token}"):
             with self.locked("files"):
                 if trashed.exists() and not self.root.exists():
@@ -102,12 +109,15 @@ class Folder:
 
     @contextmanager
     def locked(self, what: Literal["job", "files"], seconds: float = -1) -> Iterator[None]:
-        """A job holds `job` throughout, and `files` only while it reads or changes the pages."""
+        """Hold one of the wiki's locks. Raise `BusyError` after `seconds`, if that is not negative.
+
+        A job holds `job` throughout, and `files` only while it reads or changes the pages.
+        """
         from filelock import FileLock, Timeout
 
-        locks = self._all / ".locks"
+        locks = self._wikis / ".locks"
         with self.file_errors():
-            for folder in (self._all.parent, self._all, locks):
+            for folder in (self._wikis.parent, self._wikis, locks):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = FileLock(locks / f"{self.id.lower()}.{what}")
             try:
@@ -121,6 +131,7 @@ class Folder:
 
     @contextmanager
     def file_errors(self) -> Iterator[None]:
+        """Turn an `OSError` into a `StorageError` that names the file."""
         try:
             yield
         except OSError as error:
@@ -128,16 +139,19 @@ class Folder:
 
 
 def files_in(folder: Path) -> list[str]:
-    """None if it is gone, so that the wiki can still be listed and destroyed."""
+    """List the files under a folder.
+
+    A missing one has none, so its wiki can still be listed and destroyed.
+    """
     return sorted(survey(str(folder), obey_rules=False).found) if folder.is_dir() else []
 
 
 def remove(folder: Path) -> None:
-    """Even if it holds what is read-only, as sources are, or what an agent has made unreadable."""
+    """Delete a folder, even if it holds read-only sources or files that an agent has made unreadable."""
     if not folder.is_dir():
         return
     for parent, folders, names in os.walk(folder):
-        for name in folders + names * (os.name == "nt"):
+        for name in folders + names if os.name == "nt" else folders:
             if not (path := Path(parent, name)).is_symlink():
                 with suppress(OSError):
                     path.chmod(stat.S_IRWXU)

@@ -1,4 +1,4 @@
-"""What can be found wrong with a wiki without a model."""
+"""Find what is wrong with a wiki, without a model."""
 
 from collections.abc import Iterator
 
@@ -16,20 +16,21 @@ _Fault = tuple[FindingKind, str, str]
 
 
 def repair(pages: Pages) -> tuple[dict[str, str], list[Finding]]:
-    respelt, mended = mending.respell(pages, pages.paths())
-    mirrored, completed = mending.mirror(pages.changed(respelt), pages.paths())
-    return respelt | mirrored, mended + completed
+    """Repair misspelt links and one-way related pages. Return the new texts, and what was repaired."""
+    respelt, link_findings = mending.respell(pages, pages.paths())
+    mirrored, related_findings = mending.mirror(pages.changed(respelt), pages.paths())
+    return respelt | mirrored, link_findings + related_findings
 
 
 def examine(site: Site, pages: Pages) -> list[Finding]:
-    """What is left for a person or an agent to decide."""
-    found = [*_links(pages), *_citations(site, pages), *_duplicates(pages)]
+    """Return the findings that a person or an agent must decide on."""
+    found = [*_link_faults(pages), *_citation_faults(site, pages), *_duplicate_faults(pages)]
     unread = filter(is_editable, pages.names - pages.texts.keys())
     found += [("unreadable", path, UNREADABLE) for path in sorted(unread)]
     return [Finding(kind=kind, path=path, detail=detail) for kind, path, detail in found]
 
 
-def _links(pages: Pages) -> Iterator[_Fault]:
+def _link_faults(pages: Pages) -> Iterator[_Fault]:
     paths = pages.paths()
     check = LinkCheck(pages.names, {path: pages.page(path).targets for path in paths})
     orphans = check.unreferenced()
@@ -40,9 +41,10 @@ def _links(pages: Pages) -> Iterator[_Fault]:
             yield "orphan", path, "no page links to it"
 
 
-def _citations(site: Site, pages: Pages) -> Iterator[_Fault]:
+def _citation_faults(site: Site, pages: Pages) -> Iterator[_Fault]:
+    """Yield the pages that cite no source, or one that has since been edited or has a newer version."""
     listed = sources.listed(site.folder)
-    latest = {path: own[-1] for own in sources.versions(listed).values() for path in own}
+    latest = {path: uploads[-1] for uploads in sources.versions(listed).values() for path in uploads}
     with site.db.read() as tx:
         hashes = wikis.source_hashes(tx)
     edited = {
@@ -60,11 +62,12 @@ def _citations(site: Site, pages: Pages) -> Iterator[_Fault]:
                 yield "source_changed", path, f"{source} has a newer version, {latest[source]}"
 
 
-def _duplicates(pages: Pages) -> Iterator[_Fault]:
+def _duplicate_faults(pages: Pages) -> Iterator[_Fault]:
+    """Yield the pages that have the same text or title as an earlier one."""
     first: dict[tuple[str, str], str] = {}
     for path in pages.paths():
         page = pages.page(path)
         keys = [("text", plain(page.body).casefold()), ("title", slug(page.title, 200))]
-        twins = [(key[0], first.setdefault(key, path)) for key in keys if key[1]]
-        if alike := [f"{twin} has the same {what}" for what, twin in twins if twin != path]:
-            yield "duplicate", path, alike[0]
+        originals = [(what, first.setdefault((what, value), path)) for what, value in keys if value]
+        if details := [f"{original} has the same {what}" for what, original in originals if original != path]:
+            yield "duplicate", path, details[0]

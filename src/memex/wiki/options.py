@@ -1,4 +1,4 @@
-"""Which agent a wiki has, and what that may use."""
+"""Choose a wiki's agent, and what it may use."""
 
 import re
 from collections.abc import Sequence
@@ -28,17 +28,18 @@ NO_COPIED_LOGIN = (
 
 _TOOLS_FILE = "allowed-tools"
 _CLAUDE_MODEL = re.compile(r"\w[\w.:@\[\]-]{0,199}", re.ASCII)
-_INSTRUCTION_BYTES, _KEY_BYTES = 64 * limits.KIB, 16 * limits.KIB
+_MAX_INSTRUCTION_BYTES, _MAX_KEY_BYTES = 64 * limits.KIB, 16 * limits.KIB
 
 
 class Choice(NamedTuple):
-    """A wiki whose knowledge base has an LLM uses the built-in runner unless it is told otherwise."""
+    """A wiki's runner and model. Either is None if it is not set."""
 
     runner: str | None
     model: str | None
 
 
 def chosen(site: Site) -> Choice:
+    """Return the wiki's runner and model. With an LLM and no other choice, that is the built-in runner."""
     with site.db.read() as tx:
         values = properties.get_all(tx)
     if values.get("wiki_runner") == CLAUDE:
@@ -54,7 +55,7 @@ def configure(
     tools: Sequence[str] | None,
     instructions: str | None,
 ) -> None:
-    """What is None stays as it is, and an empty model is none. All is checked before anything changes."""
+    """Change the settings that are not None. An empty model unsets it. All are checked before any changes."""
     current = chosen(site).runner or BUILT_IN
     values: dict[str, str | None] = {"wiki_runner": choose("runner", runner or current, (BUILT_IN, CLAUDE))}
     if model is not None and values["wiki_runner"] == BUILT_IN:
@@ -65,10 +66,10 @@ def configure(
         values["wiki_model"] = model or None
     texts = {}
     if tools is not None:
-        texts[site.folder.tools / _TOOLS_FILE] = "".join(f"{tool}\n" for tool in _optional(tools))
+        texts[site.folder.tools / _TOOLS_FILE] = "".join(f"{tool}\n" for tool in _optional_tools(tools))
     if instructions is not None:
         checked = instructions.strip() and limits.check_text(
-            "the instructions", instructions, _INSTRUCTION_BYTES
+            "the instructions", instructions, _MAX_INSTRUCTION_BYTES
         )
         texts[site.folder.instructions] = checked
     with site.folder.file_errors():
@@ -80,8 +81,8 @@ def configure(
 
 
 def log_in(site: Site, actor: Actor, key: str) -> None:
-    """Claude Code takes a key or a token; an LLM, its provider's key."""
-    key, choice = limits.check_text("the key", key, _KEY_BYTES).strip(), chosen(site)
+    """Store the agent's credentials: a key or token for Claude Code, or the key of the LLM's provider."""
+    key, choice = limits.check_text("the key", key, _MAX_KEY_BYTES).strip(), chosen(site)
     if choice.runner == CLAUDE:
         if object_in(key):
             raise InvalidInputError(f"{NO_COPIED_LOGIN} {site.folder.id}")
@@ -99,33 +100,36 @@ def log_in(site: Site, actor: Actor, key: str) -> None:
 
 
 def allowed_tools(folder: Folder) -> list[str]:
-    """Whatever else has been written into the file is never given."""
-    named = re.findall(r"\w+", re.sub(r"#.*", "", _leniently(folder.tools / _TOOLS_FILE).lower()))
+    """Return the optional tools that the owner has allowed. Any other name in the file is ignored."""
+    named = re.findall(r"\w+", re.sub(r"#.*", "", _read_leniently(folder.tools / _TOOLS_FILE).lower()))
     return [tool for tool in OPTIONAL_TOOLS if tool.lower() in named]
 
 
 def instructions(folder: Folder) -> str:
+    """Return the owner's instructions for the agent. Raise if the file is not Unicode."""
     return text_of_file(folder.instructions)
 
 
 def instructions_to_show(folder: Folder) -> str:
-    """A job refuses a file that is not Unicode, but its wiki can still be listed, mended and destroyed."""
-    return _leniently(folder.instructions)
+    """Return the instructions even if they are not Unicode, so that the wiki can still be managed."""
+    return _read_leniently(folder.instructions)
 
 
 def no_runner(folder: Folder) -> str:
+    """Return the message that says how to set up a runner."""
     return (
         f"this wiki has no runner; set one up with: memex wiki config {folder.id} --model PROVIDER/MODEL, "
         f"or: memex wiki config {folder.id} --runner claude"
     )
 
 
-def _leniently(file: Path) -> str:
+def _read_leniently(file: Path) -> str:
+    """Return a file's text with invalid bytes replaced, or nothing if it is missing."""
     return legible(as_is(file.read_bytes())) if file.is_file() else ""
 
 
-def _optional(tools: Sequence[str]) -> list[str]:
-    """Naming a tool that is always there does no harm."""
+def _optional_tools(tools: Sequence[str]) -> list[str]:
+    """Return the optional tools among these. One that is always given is accepted; an unknown one raises."""
     named = {tool.lower() for tool in limits.check_labels("a tool", tools)}
     known = {tool.lower() for tool in (*READING_TOOLS, *WRITING_TOOLS, *OPTIONAL_TOOLS)}
     if unknown := sorted(named - known):

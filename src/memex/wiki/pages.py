@@ -1,4 +1,4 @@
-"""A wiki's pages as they stand at one moment, and what they link to and cite."""
+"""A snapshot of a wiki's pages, and what they link to and cite."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -27,14 +27,17 @@ _MARKUP = re.compile(r"<(?=[A-Za-z/!?])|\[(?!REDACTED\](?![(\[]))")
 
 
 def is_raw(path: str) -> bool:
+    """Return whether a path is under `raw/`, where the sources are."""
     return path.partition("/")[0].lower() == RAW
 
 
 def is_page(path: str) -> bool:
+    """Return whether a path is a note other than a source, the schema, the index or the log."""
     return is_note(path) and not is_raw(path) and path not in (SCHEMA, INDEX, LOG)
 
 
 def is_editable(path: str) -> bool:
+    """Return whether an agent may write this path: a page, the schema or a notebook."""
     return is_page(path) or path == SCHEMA or (path.endswith(_NOTEBOOK) and not is_raw(path))
 
 
@@ -46,21 +49,23 @@ def as_words(text: str) -> str:
 
 
 def link_to(path: str, label: str | None = None) -> str:
-    if "<" in path or without_controls(path) != path:  # No link to it would be safe.
+    """Return a wikilink to a path, or plain words if no link to it would be safe."""
+    if "<" in path or without_controls(path) != path:
         return as_words(label or path)
     shown = label and as_words(re.sub(r"[\[\]|]", " ", label))
     return f"[[{path if is_raw(path) else bare(path)}{f'|{shown}' if shown else ''}]]"
 
 
 def slug(text: str, length: int = 60) -> str:
-    """Kebab-case, in any script."""
-    letters = (each if category(each)[0] in "LNM" else " " for each in normalize("NFC", text[:1000].lower()))
-    return (
-        "-".join("".join(letters).split()).encode()[: 3 * length].decode(errors="ignore")[:length].strip("-")
-    )
+    """Return the text in kebab-case, in any script."""
+    letters = (char if category(char)[0] in "LNM" else " " for char in normalize("NFC", text[:1000].lower()))
+    kebab = "-".join("".join(letters).split())
+    return kebab.encode()[: 3 * length].decode(errors="ignore")[:length].strip("-")
 
 
 class Page:
+    """One page's text, parsed on demand."""
+
     def __init__(self, path: str, text: str) -> None:
         self.path, self.text = path, text
 
@@ -70,6 +75,7 @@ class Page:
 
     @cached_property
     def targets(self) -> list[str]:
+        """The targets of its links, then the sources that it names without a link."""
         linked = [link.target for link in self.links]
         edges = [0, *(edge for link in self.links for edge in (link.start, link.end)), len(self.text)]
         between = zip(edges[::2], edges[1::2], strict=True)
@@ -82,7 +88,7 @@ class Page:
 
     @cached_property
     def related_span(self) -> tuple[int, int] | None:
-        """From the heading `Related` to the next."""
+        """The start and end of its `## Related` section, if it has one."""
         ends = [start for start, _, _ in self._headings[1:]] + [len(self.text)]
         sections = zip(self._headings, ends, strict=False)
         spans = [(at, end) for (at, level, name), end in sections if (level, name.lower()) == (2, "related")]
@@ -90,7 +96,7 @@ class Page:
 
     @cached_property
     def body(self) -> str:
-        """Without its properties, its title and its related pages."""
+        """Its text without its properties, its title and its `## Related` section."""
         start, end = self.related_span or (len(self.text), len(self.text))
         text = self.text[self._prose_start : start] + self.text[end:]
         return re.sub(r"\A\s*#[ \t].*", "", text).strip()
@@ -101,13 +107,17 @@ class Page:
 
     @cached_property
     def _headings(self) -> list[tuple[int, int, str]]:
+        """The offset, level and text of each heading of level 1 or 2, outside code."""
         spans = markdown.prose_spans(self.text, self._prose_start)
-        found = (each for start, end in spans for each in _HEADING.finditer(self.text, start, end))
-        return [(each.start(), len(each[1]), each[2]) for each in found]
+        found = (heading for start, end in spans for heading in _HEADING.finditer(self.text, start, end))
+        return [(heading.start(), len(heading[1]), heading[2]) for heading in found]
 
 
 class Pages:
-    """`names` are all the files that a link can lead to, and `texts` those that an agent may edit."""
+    """A snapshot of a wiki.
+
+    `names` are all the files that a link can lead to, `texts` those an agent may edit.
+    """
 
     def __init__(self, names: Iterable[str], texts: Mapping[str, str]) -> None:
         self.names, self.texts = {*names, *texts}, dict(texts)
@@ -115,13 +125,14 @@ class Pages:
 
     @classmethod
     def read(cls, folder: Path) -> "Pages":
-        found = survey(str(folder), obey_rules=False)
-        plain = filter(is_editable, found.found.keys() - set(found.symlinks))
-        texts = {path: as_text((folder / path).read_bytes()) for path in sorted(plain)}
-        return cls(found.found, {path: text for path, text in texts.items() if text is not None})
+        """Read a wiki from the disk. Symbolic links and files that are not Unicode get a name but no text."""
+        listing = survey(str(folder), obey_rules=False)
+        editable = filter(is_editable, listing.found.keys() - set(listing.symlinks))
+        texts = {path: as_text((folder / path).read_bytes()) for path in sorted(editable)}
+        return cls(listing.found, {path: text for path, text in texts.items() if text is not None})
 
     def changed(self, texts: Mapping[str, str | None]) -> "Pages":
-        """None removes a page."""
+        """Return a copy with these texts. None removes a page."""
         kept = {path: text for path, text in {**self.texts, **texts}.items() if text is not None}
         result = Pages(self.names - texts.keys(), kept)
         result._parsed = {path: page for path, page in self._parsed.items() if path not in texts}
@@ -136,23 +147,29 @@ class Pages:
         return self._parsed[path]
 
     def resolve(self, target: str, source: str) -> str | None:
+        """Return the file that a link in `source` most likely means, or None if it is broken."""
         found = self._resolver.resolve(target, source)
         return found[0] if found else None
 
     def reached(self, page: Page, targets: Iterable[str] | None = None) -> list[str]:
-        found = (self.resolve(each, page.path) for each in (page.targets if targets is None else targets))
+        """Return the other files that a page's links, or just these `targets`, lead to."""
+        found = (self.resolve(target, page.path) for target in (page.targets if targets is None else targets))
         return [path for path in dict.fromkeys(found) if path and path != page.path]
 
     def broken(self, page: Page) -> list[str]:
+        """Return the targets of a page's broken links."""
         return [target for target in page.targets if not self.resolve(target, page.path)]
 
     def cited(self, page: Page) -> list[str]:
+        """Return the sources that a page cites."""
         return list(filter(is_raw, self.reached(page)))
 
     def linked(self, page: Page) -> list[str]:
+        """Return the other pages that a page links to."""
         return [path for path in self.reached(page) if is_page(path) and path in self.texts]
 
     def related(self, page: Page) -> list[str]:
+        """Return the pages that a page lists under `## Related`."""
         start, end = page.related_span or (0, 0)
         reached = self.reached(page, [link.target for link in page.links if start <= link.start < end])
         return [path for path in reached if is_page(path) and path in self.texts]

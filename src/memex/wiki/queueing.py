@@ -1,4 +1,4 @@
-"""Adding a wiki's jobs to the common queue."""
+"""Add a wiki's jobs to the common queue."""
 
 import json
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ def submit(
     save: bool = False,
     review: bool = False,
 ) -> int:
+    """Queue a job, and return its number."""
     number = properties.advance(tx, "wiki_jobs", 1)
     row = WikiJobRow(
         id=jobs.enqueue(tx, QUEUE_KIND, actor.channel, {"number": number}),
@@ -40,6 +41,6 @@ def submit(
 
 
 def count_ingest(tx: Transaction, actor: Actor, review: bool) -> None:
-    """Whoever reviews ingests would want to review the lint that follows them."""
+    """Count an ingest, and queue a lint after every tenth. The lint is held for review if the ingest was."""
     if properties.advance(tx, "wiki_ingests", 1) % _INGESTS_BETWEEN_LINTS == 0:
         submit(tx, "lint", actor, review=review)

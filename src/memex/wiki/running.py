@@ -1,4 +1,4 @@
-"""One job, from its request to its changes."""
+"""Run one of a wiki's jobs, from its request to its changes."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,11 +36,11 @@ from memex.wiki.task import Task, Work
 from memex.wiki.texts import normalised
 
 _CHANNEL = "wiki"
-_REPORT_CHARACTERS = 20_000
+_MAX_REPORT_CHARACTERS = 20_000
 
 
 class _Outcome(NamedTuple):
-    """Without `written`, the job leaves no trace in the files, not even in the log."""
+    """What a job produced. If `written` is None, it changes no file, not even the log."""
 
     written: dict[str, str] | None
     answer: str | None
@@ -48,17 +48,18 @@ class _Outcome(NamedTuple):
 
 
 def run(site: Site, number: int) -> None:
-    """Safe to run twice: a job whose worker died goes on from its last phase.
+    """Run a job, and apply its changes unless they are held for review.
 
-    The queue already gives one job at a time. The lock also holds against a worker that has lost its lease.
+    It is safe to run twice: a job whose worker died goes on from its last phase. The queue already gives out
+    one job at a time, but the lock also keeps out a worker that has lost its lease.
     """
     with site.folder.locked("job"):
-        if (row := _row(site, number)).phase == "open":
+        if (row := _load_job(site, number)).phase == "open":
             try:
                 _Job(site, row).stage()
-            except OSError as error:  # The queue would otherwise run the agent again, to the same end.
+            except OSError as error:  # The queue would otherwise run the agent again, and fail again.
                 raise JobError(f"cannot use {error.filename or 'a file'}: {error.strerror}") from error
-        if _row(site, number).phase == "staged":
+        if _load_job(site, number).phase == "staged":
             try:
                 applying.apply(site, number, Actor(_CHANNEL, AGENT))
             except JobError:
@@ -69,6 +70,7 @@ def run(site: Site, number: int) -> None:
 
 
 def require_runner(site: Site) -> None:
+    """Raise unless the wiki has an agent that can run here."""
     runner = options.chosen(site).runner
     if runner is None:
         raise JobError(options.no_runner(site.folder))
@@ -76,12 +78,14 @@ def require_runner(site: Site) -> None:
         claude.prepare(site)
 
 
-def _row(site: Site, number: int) -> WikiJobRow:
+def _load_job(site: Site, number: int) -> WikiJobRow:
     with site.db.read() as tx:
         return applying.require_job(tx, number)
 
 
 class _Job:
+    """One run of an ingest, a query or a lint, on a snapshot of the pages."""
+
     def __init__(self, site: Site, row: WikiJobRow) -> None:
         self._site, self._row, self._choice = site, row, options.chosen(site)
         with site.folder.locked("files"):
@@ -96,7 +100,9 @@ class _Job:
         outcome = {"ingest": self._ingest, "query": self._query, "lint": self._lint}[row.kind]()
         after = self._pages.changed(outcome.written or {})
         changes = [
-            PageChange(path=path, before=before.get(path), after=text, sources=self._causes(after, path))
+            PageChange(
+                path=path, before=before.get(path), after=text, sources=self._sources_behind(after, path)
+            )
             for path, text in (outcome.written or {}).items()
             if text != before.get(path)
         ]
@@ -109,7 +115,7 @@ class _Job:
                 phase="completed" if outcome.written is None else next_phase,
                 sources=json.dumps(self._sources) if self._sources else row.sources,
                 answer=outcome.answer,
-                findings=json.dumps([asdict(each) for each in outcome.findings]),
+                findings=json.dumps([asdict(finding) for finding in outcome.findings]),
                 completed_at=times.now(),
             )
 
@@ -120,13 +126,13 @@ class _Job:
         if not self._sources:
             return _Outcome(None, "Nothing new: the wiki has taken these sources in already.")
         sources.register(site, self._sources, Actor(_CHANNEL, USER))
-        readable, findings = self._readable()
+        readable, findings = self._readable_sources()
         index = catalog.index(pages)
         work = self._ask(pages, index, prompting.ingest(site, pages, index, readable))
-        written, kept = self._finished(pages, work.written)
-        left = checking.uncited(pages.changed(written), written, readable)
-        findings += [Finding(kind="pending", path=path, detail="no page cites it yet") for path in left]
-        return _Outcome(written, _report(work), findings + kept)
+        written, restored = self._post_process(pages, work.written)
+        uncited = checking.uncited(pages.changed(written), written, readable)
+        findings += [Finding(kind="pending", path=path, detail="no page cites it yet") for path in uncited]
+        return _Outcome(written, _report(work), findings + restored)
 
     def _query(self) -> _Outcome:
         pages, index, question = self._pages, catalog.index(self._pages), self._row.question or ""
@@ -136,7 +142,7 @@ class _Job:
             return _Outcome(None, answer)
         if not pages.reached(Page("answer", answer)):
             return _Outcome(None, answer, [Finding(kind="not_saved", path="", detail="it cites nothing")])
-        written, _ = self._finished(pages, _as_a_page(pages, question, answer))
+        written, _ = self._post_process(pages, _answer_page(pages, question, answer))
         return _Outcome(written, answer)
 
     def _lint(self) -> _Outcome:
@@ -146,12 +152,15 @@ class _Job:
         if self._choice.runner and pages.paths():
             index = catalog.index(pages)
             work = self._ask(pages, index, prompting.lint(site, pages, index, linting.examine(site, pages)))
-            more, kept = self._finished(pages, work.written)
-            written, findings, answer = written | more, findings + kept, _report(work)
+            more, restored = self._post_process(pages, work.written)
+            written, findings, answer = written | more, findings + restored, _report(work)
         return _Outcome(written, answer, findings + linting.examine(site, self._pages.changed(written)))
 
-    def _readable(self) -> tuple[list[str], list[Finding]]:
-        """The built-in runner reads only text. What it cannot read stays pending, and holds up nothing."""
+    def _readable_sources(self) -> tuple[list[str], list[Finding]]:
+        """Return the sources that the runner can read, and a finding for each of the others.
+
+        The built-in runner reads only text. What it cannot read stays pending, and holds up nothing.
+        """
         unreadable = {}
         for path in self._sources if self._choice.runner == options.BUILT_IN else ():
             try:
@@ -164,6 +173,7 @@ class _Job:
         return [path for path in self._sources if path not in unreadable], findings
 
     def _ask(self, pages: Pages, index: str, request: str) -> Work:
+        """Give a request to the wiki's agent, and return its work."""
         site, kind, (runner, model) = self._site, self._row.kind, self._choice
         if SCHEMA in pages.names and SCHEMA not in pages.texts:
             raise JobError(f"{SCHEMA} cannot be read: {linting.UNREADABLE}")
@@ -183,10 +193,11 @@ class _Job:
         raise JobError(options.no_runner(site.folder))
 
     def _problems(self, pages: Pages, written: Mapping[str, str], answer: str) -> list[str]:
+        """Return why an agent's work cannot be accepted."""
         if self._row.kind == "query":
             changed = [f"it changed {path}, but a query may only read" for path in written]
             return changed or checking.of_answer(pages, answer)
-        written = _respelt(pages, written)
+        written = _with_links_repaired(pages, written)
         after = pages.changed(written)
         if found := checking.of_pages(pages, after, written):
             return found
@@ -194,12 +205,12 @@ class _Job:
             return [f"no page cites {link_to(self._sources[0])}"]
         return []
 
-    def _finished(self, pages: Pages, written: dict[str, str]) -> tuple[dict[str, str], list[Finding]]:
-        """With hand-written lines put back, misspelt links mended, and related pages linking back."""
+    def _post_process(self, pages: Pages, written: dict[str, str]) -> tuple[dict[str, str], list[Finding]]:
+        """Put hand-written lines back, repair misspelt links, and make related pages link back."""
         with self._site.db.read() as tx:
             history = [change for _, change in wikis.applied_to(tx, written)]
         history.append(PageChange(path=SCHEMA, before=None, after=template("schema.md")))
-        written, findings = _respelt(pages, written), []
+        written, findings = _with_links_repaired(pages, written), []
         for path in [path for path in written if path in pages.texts and path.endswith(".md")]:
             by_jobs = merging.lines_by_jobs(change for change in history if change.path == path)
             written[path], restored = merging.keep_hand_written(pages.page(path), written[path], by_jobs)
@@ -207,38 +218,47 @@ class _Job:
                 detail = f"the agent dropped {restored} of its hand-written lines, which were put back"
                 findings.append(Finding(kind="hand_written", path=path, detail=detail, repaired=True))
         after, edited = pages.changed(written), list(filter(is_page, written))
-        mirrored, _ = mending.mirror(after, dict.fromkeys([*edited, *_unlinked(pages, after, edited)]))
+        mirrored, _ = mending.mirror(
+            after, dict.fromkeys([*edited, *_no_longer_related(pages, after, edited)])
+        )
         return written | mirrored, findings
 
-    def _causes(self, after: Pages, path: str) -> list[str]:
-        """A page that cites none of the job's sources, such as one that only links back, is owed to all."""
+    def _sources_behind(self, after: Pages, path: str) -> list[str]:
+        """Return the job's sources that a page cites, or all if it cites none, as when it only links back."""
         cited = after.cited(after.page(path)) if self._sources else []
         return [source for source in self._sources if source in cited] or self._sources
 
 
-def _respelt(pages: Pages, written: Mapping[str, str]) -> dict[str, str]:
-    mended, _ = mending.respell(pages.changed(written), filter(is_page, written))
-    return {**written, **mended}
+def _with_links_repaired(pages: Pages, written: Mapping[str, str]) -> dict[str, str]:
+    repaired, _ = mending.respell(pages.changed(written), filter(is_page, written))
+    return {**written, **repaired}
 
 
-def _unlinked(before: Pages, after: Pages, edited: Sequence[str]) -> Iterator[str]:
-    """The pages that an edited one no longer names as related, though they may still name it."""
+def _no_longer_related(before: Pages, after: Pages, edited: Sequence[str]) -> Iterator[str]:
+    """Yield the pages that an edited one no longer names as related, though they may still name it."""
     for path in (path for path in edited if path in before.texts):
         yield from sorted(set(before.related(before.page(path))) - set(after.related(after.page(path))))
 
 
 def _report(work: Work) -> str | None:
-    return redact(work.answer[:_REPORT_CHARACTERS]).strip() or None
+    """Return the agent's reply, shortened and without secrets."""
+    return redact(work.answer[:_MAX_REPORT_CHARACTERS]).strip() or None
 
 
-def _as_a_page(pages: Pages, question: str, answer: str) -> dict[str, str]:
-    """It cites the sources behind the pages that it rests on, so that lint notices when one changes."""
+def _answer_page(pages: Pages, question: str, answer: str) -> dict[str, str]:
+    """Return an answer as a new page, by its path.
+
+    It cites the sources behind the pages that it rests on, so that lint notices when one changes.
+    """
     stem, taken = f"{ANSWERS}/{slug(question) or 'answer'}", set(map(fold, pages.names))
-    names = (f"{stem}{f'-{number}' * (number > 1)}.md" for number in range(1, len(taken) + 2))
-    path = next(name for name in names if fold(name) not in taken)
-    related = [pages.page(each) for each in pages.linked(Page(path, answer))]
+    path, number = f"{stem}.md", 1
+    while fold(path) in taken:
+        number += 1
+        path = f"{stem}-{number}.md"
+    related = [pages.page(linked) for linked in pages.linked(Page(path, answer))]
     cited = dict.fromkeys(source for page in related for source in pages.cited(page))
     parts = [f"# {catalog.plain(question)}", answer]
-    parts += ["## Sources", "\n".join(f"- {link_to(each)}" for each in cited)] * bool(cited)
+    if cited:
+        parts += ["## Sources", "\n".join(f"- {link_to(source)}" for source in cited)]
     parts += ["## Related", "\n".join(f"- {link_to(page.path, page.title)}" for page in related)]
     return {path: "\n\n".join(parts).strip() + "\n"}

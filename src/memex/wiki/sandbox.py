@@ -12,9 +12,9 @@ from memex.wiki.folder import RAW
 WORKSPACE = "/workspace"
 
 _PROGRAMS = "/run/memex/bin"
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+_SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 # What it takes to load a program and to reach a host by its name over TLS.
-_OF_ETC = (
+_ETC_FILES = (
     "alternatives ca-certificates gai.conf host.conf hosts ld.so.cache localtime nsswitch.conf "
     "pki/ca-trust pki/tls/certs resolv.conf ssl/cert.pem ssl/certs ssl/openssl.cnf"
 )
@@ -22,13 +22,15 @@ SEARCH_PATH = f"{_PROGRAMS}:/usr/local/bin:/usr/bin:/bin"
 
 
 def obstacle() -> str | None:
-    """Why there can be no sandbox here."""
+    """Return why there can be no sandbox here, or None if there can."""
     if not sys.platform.startswith("linux"):
         return "it needs Linux"
     if not shutil.which("bwrap"):
         return "bubblewrap is not installed"
     try:
-        trial = subprocess.run([*_bare(), "/bin/sh", "-c", ":"], capture_output=True, text=True, timeout=30)
+        trial = subprocess.run(
+            [*_base_command(), "/bin/sh", "-c", ":"], capture_output=True, text=True, timeout=30
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"bubblewrap does not start: {one_line(error)}"
     return f"bubblewrap does not start: {trial.stderr.strip()[:200]}" if trial.returncode else None
@@ -43,13 +45,16 @@ def command(
     readable: Sequence[str],
     hidden: Sequence[Path],
 ) -> list[str]:
-    """What starts `program` inside. `hidden` folders stay out even if they lie among the system's."""
-    arguments = _bare()
-    for folder in {each.resolve() for each in hidden}:
-        if folder.is_dir() and any(Path(system) in folder.parents for system in _SYSTEM):
+    """Return the command that starts `program` in the sandbox.
+
+    `readable` files are mounted too. `hidden` folders stay out even if they lie under a system folder.
+    """
+    arguments = _base_command()
+    for folder in {path.resolve() for path in hidden}:
+        if folder.is_dir() and any(Path(system) in folder.parents for system in _SYSTEM_FOLDERS):
             arguments += ["--tmpfs", str(folder)]
-    mounts, start = _brought_in(program.resolve())
-    for outside, place in (*mounts.items(), *((each, each) for each in readable)):
+    mounts, start = _program_mounts(program.resolve())
+    for outside, place in (*mounts.items(), *((path, path) for path in readable)):
         arguments += ["--ro-bind-try", outside, place]
     arguments += ["--bind", str(workspace), WORKSPACE]
     arguments += ["--bind" if writes else "--ro-bind", str(workspace / "wiki"), f"{WORKSPACE}/wiki"]
@@ -57,21 +62,21 @@ def command(
     return [*arguments, "--remount-ro", "/", "--chdir", WORKSPACE, "--", start]
 
 
-def _bare() -> list[str]:
-    """The network stays, since the agent calls its provider."""
+def _base_command() -> list[str]:
+    """Return the command for a sandbox with just the system's files. It has the network, for the provider."""
     arguments = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--share-net", "--unshare-user"]
     arguments += ["--die-with-parent", "--cap-drop", "ALL"]
-    for path in map(Path, _SYSTEM):
+    for path in map(Path, _SYSTEM_FOLDERS):
         is_link = path.is_symlink()
         arguments += ["--symlink", str(path.readlink())] if is_link else ["--ro-bind-try", str(path)]
         arguments.append(str(path))
-    for name in _OF_ETC.split():
+    for name in _ETC_FILES.split():
         arguments += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
     return [*arguments, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
 
 
-def _package(program: Path) -> Path | None:
-    """The npm package that a program is part of."""
+def _npm_package(program: Path) -> Path | None:
+    """Return the npm package that a program is part of, if any."""
     for folder in program.parents:
         scope = folder.parent
         if (scope.parent if scope.name.startswith("@") else scope).name == "node_modules":
@@ -79,9 +84,12 @@ def _package(program: Path) -> Path | None:
     return None
 
 
-def _brought_in(program: Path) -> tuple[dict[str, str], str]:
-    """What to mount where, and the program's path inside. Nothing else of the user's home comes along."""
-    if not (package := _package(program)):
+def _program_mounts(program: Path) -> tuple[dict[str, str], str]:
+    """Return what to mount where for a program, and its path inside.
+
+    No more of the user's home is mounted.
+    """
+    if not (package := _npm_package(program)):
         return {str(program): f"{_PROGRAMS}/{program.name}"}, f"{_PROGRAMS}/{program.name}"
     mounts = {str(package): f"{_PROGRAMS}/package"}
     if node := shutil.which("node"):

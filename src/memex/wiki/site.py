@@ -1,4 +1,4 @@
-"""What the work on one wiki needs of its knowledge base."""
+"""The parts of a knowledge base that the work on its wiki needs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from memex.wiki.folder import Folder
 
 @dataclass(frozen=True, kw_only=True)
 class Site:
-    """`search` gives the pages and sources that bear on a text, best first."""
+    """The parts of a knowledge base that its wiki needs. `search` returns the best hits for a text."""
 
     folder: Folder
     db: Database

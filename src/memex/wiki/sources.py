@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def local_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[tuple[str, bytes]]:
-    """The name and bytes of each file, and of each file in a folder. All are checked before any is given.
+    """Return the name and bytes of each file, and of each file in a folder. All are checked first.
 
     Files of one name would count as versions of one source, so their folders become part of the name.
     """
@@ -46,8 +46,9 @@ def local_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[tuple[str, 
             log.warning("Skipped: %s", why)
         if problems or not inside:
             raise InvalidInputError(next(iter(problems), f"{path} holds no files"))
-        for file in (each for each in inside if each == path or each.stat().st_size):
-            found[file.absolute()] = "-".join(file.relative_to(path).parts) or file.name
+        for file in inside:
+            if file == path or file.stat().st_size:
+                found[file.absolute()] = "-".join(file.relative_to(path).parts) or file.name
     for path in found:
         if not path.exists():
             raise NotFoundError(f"{path} does not exist")
@@ -62,7 +63,10 @@ def local_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[tuple[str, 
 
 
 def store(site: Site, filename: str, data: bytes, actor: Actor) -> str:
-    """Returns its path. The bytes that were last stored under that name are not stored again."""
+    """Store a source, and return its path.
+
+    Bytes that were last stored under that name are not stored again.
+    """
     folder, name = site.folder, _safe_name(filename)
     if not isinstance(data, bytes):
         raise InvalidInputError(f"a source must be bytes, not {type(data).__name__}")
@@ -83,7 +87,7 @@ def store(site: Site, filename: str, data: bytes, actor: Actor) -> str:
 
 
 def register(site: Site, paths: Iterable[str], actor: Actor, ingested: bool = False) -> None:
-    """Note the hash of each new source, and make it searchable. Markdown already is, as part of the vault."""
+    """Record the hash of each new source, and index it for search. The vault already indexes markdown."""
     with site.db.read() as tx:
         known = wikis.source_hashes(tx)
     for path in (path for path in paths if path not in known):
@@ -94,18 +98,22 @@ def register(site: Site, paths: Iterable[str], actor: Actor, ingested: bool = Fa
 
 
 def listed(folder: Folder) -> list[str]:
-    """Oldest first."""
-    return sorted((f"{RAW}/{path}" for path in files_in(folder.raw)), key=_age)
+    """Return the paths of all sources, oldest first."""
+    return sorted((f"{RAW}/{path}" for path in files_in(folder.raw)), key=_upload_order)
 
 
 def pending(site: Site) -> list[str]:
+    """Return the sources that have not been ingested yet."""
     with site.db.read() as tx:
         done = wikis.ingested(tx)
     return [path for path in listed(site.folder) if path not in done]
 
 
 def versions(paths: Iterable[str]) -> dict[str, list[str]]:
-    """Uploads of one name are versions of one source."""
+    """Group sources by the name that they were uploaded under.
+
+    Those of one name are versions of one source.
+    """
     by_name: dict[str, list[str]] = {}
     for path in paths:
         by_name.setdefault(original_name(path), []).append(path)
@@ -113,11 +121,12 @@ def versions(paths: Iterable[str]) -> dict[str, list[str]]:
 
 
 def original_name(path: str) -> str:
+    """Return a source's name without its folder and upload time."""
     return _STAMP.sub("", path).removeprefix(f"{RAW}/")
 
 
 def text_of(folder: Folder, path: str) -> str:
-    """PDF and HTML are read as text."""
+    """Return a source's text, which for PDF and HTML is extracted."""
     with known_as(folder.pages / path, path):
         return documents.read_file(folder.pages / path, None).text
 
@@ -128,7 +137,7 @@ def hash_of(file: Path) -> str:
 
 
 def _make_searchable(site: Site, path: str, actor: Actor) -> None:
-    """A source may be of any type, and need not have a text."""
+    """Index a source's text. A source may be of any type, so one without text only gets a warning."""
     try:
         with known_as(file := site.folder.pages / path, path):
             document = documents.read_file(file, None, original_name(path))
@@ -146,7 +155,7 @@ def _check_size(name: str, size: int) -> None:
 
 
 def _safe_name(filename: str) -> str:
-    """Its last part only, in a form that a link can hold."""
+    """Return the last part of a file's name, in a form that a link can hold."""
     last = re.split(r"[/\\]", limits.check_text("the file's name", filename, limits.LABEL_BYTES).strip())[-1]
     stem, dot, suffix = redact(last, guess=False).rpartition(".")
     if not (stem and suffix.isascii() and suffix.isalnum() and len(suffix) <= 10):
@@ -158,13 +167,17 @@ def _safe_name(filename: str) -> str:
 
 
 def _new_path(folder: Folder, name: str) -> str:
+    """Return a free path for an upload, which begins with the time."""
     stamp, number = f"{times.to_datetime(times.now()):%Y%m%d-%H%M%S}", 1
-    while os.path.lexists(folder.pages / (path := f"{RAW}/{stamp}{f'.{number}' * (number > 1)}-{name}")):
+    path = f"{RAW}/{stamp}-{name}"
+    while os.path.lexists(folder.pages / path):
         number += 1
+        path = f"{RAW}/{stamp}.{number}-{name}"
     return path
 
 
-def _age(path: str) -> tuple[str, int, str]:
+def _upload_order(path: str) -> tuple[str, int, str]:
+    """Return a key that sorts sources by their upload time."""
     stamp = _STAMP.match(path)
     return (stamp[1], int(stamp[2] or 1), path) if stamp else ("", 0, path)
 
@@ -188,7 +201,7 @@ def copy_without_secrets(folder: Folder, path: str, into: Path) -> str:
 
 
 def _without_secrets(name: str, data: bytes) -> bytes:
-    """Text loses them. A PDF cannot be edited, so one that holds any is refused."""
+    """Redact the secrets in a text file. A PDF cannot be edited, so one that holds any is refused."""
     if not data.startswith(pdf.MARK):
         saved = as_saved(data)
         with suppress(InvalidInputError):

@@ -1,4 +1,4 @@
-"""The copy of a wiki that an agent works on, and reading back what it did there."""
+"""Copy a wiki for an agent to work on, and read back what it did there."""
 
 import os
 import stat
@@ -14,11 +14,15 @@ from memex.wiki.folder import INDEX, LOG, RAW, Folder, remove
 from memex.wiki.pages import Pages, is_raw
 from memex.wiki.texts import as_text
 
-_PREFIX = "stage-"
+_STAGE_PREFIX = "stage-"
 
 
 class Stage:
-    """`workspace` is the agent's directory and its home. It lies in a folder of its own, to catch `..`."""
+    """The copy of a wiki that an agent works on.
+
+    `workspace` is the agent's directory and its home. It lies in a folder of its own, to catch writes to
+    `..`.
+    """
 
     def __init__(self, root: Path, folder: Folder, before: Pages) -> None:
         self.workspace, self.pages = root / "workspace", root / "workspace" / "wiki"
@@ -43,8 +47,8 @@ class Stage:
                 self._raw[path] = sources.hash_of(self.pages / path)
 
     def written(self) -> dict[str, str]:
-        """The texts that differ. It raises if the agent did anything but write text in the wiki."""
-        problems = [f"it wrote {name} outside the wiki" for name in self._strays()]
+        """Return the texts that the agent changed. Raise if it did anything but write text in the wiki."""
+        problems = [f"it wrote {name} outside the wiki" for name in self._stray_files()]
         texts, seen = {}, set()
         for path, status in _walk(self.pages) if _is_folder(self.pages) else ():
             seen.add(path)
@@ -68,23 +72,29 @@ class Stage:
             raise refused(problems)
         return texts
 
-    def _strays(self) -> list[str]:
-        """A program may keep dot-files in its home. They are thrown away."""
+    def _stray_files(self) -> list[str]:
+        """Return what the agent wrote outside the wiki.
+
+        Dot-files in its home are allowed, and thrown away.
+        """
         if not _is_folder(self.workspace):
             return ["workspace"]
-        above = [f"../{each.name}" for each in self._root.iterdir() if each != self.workspace]
+        above = [f"../{entry.name}" for entry in self._root.iterdir() if entry != self.workspace]
         beside = [
-            each for each in self.workspace.iterdir() if each.name[0] != "." or each.name == ".claude.md"
+            entry for entry in self.workspace.iterdir() if entry.name[0] != "." or entry.name == ".claude.md"
         ]
-        return above + [each.name for each in beside if each != self.pages or not _is_folder(each)]
+        return above + [entry.name for entry in beside if entry != self.pages or not _is_folder(entry)]
 
 
 @contextmanager
 def staged(folder: Folder, before: Pages) -> Iterator[Stage]:
-    """The caller holds the job lock, so any other stage is that of a worker which died."""
-    for leftover in folder.work.glob(f"{_PREFIX}*"):
+    """Yield an empty stage, and delete it afterwards.
+
+    The caller holds the job lock, so any other stage was left by a worker that died, and is deleted too.
+    """
+    for leftover in folder.work.glob(f"{_STAGE_PREFIX}*"):
         remove(leftover)
-    root = folder.work / f"{_PREFIX}{os.urandom(6).hex()}"
+    root = folder.work / f"{_STAGE_PREFIX}{os.urandom(6).hex()}"
     root.mkdir(mode=0o700, parents=True)
     try:
         yield Stage(root, folder, before)
@@ -97,7 +107,7 @@ def _is_folder(path: Path) -> bool:
 
 
 def _walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
-    """Everything but folders, without following any link."""
+    """Yield everything under `root` but folders, without following any link."""
     folders = [""]
     while folders:
         folder = folders.pop()

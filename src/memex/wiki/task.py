@@ -1,4 +1,4 @@
-"""What a runner is given."""
+"""What a runner is given, and what it returns."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,7 +8,11 @@ from memex.wiki.pages import Pages
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """`problems` says what would be wrong with these written texts and this answer."""
+    """What a runner is given.
+
+    `writes` lets it edit pages, and `looks_outside` lets it use the optional tools and servers. `problems`
+    returns what would be wrong with some written texts and an answer.
+    """
 
     rules: str
     request: str
@@ -21,7 +25,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Work:
-    """What an agent wrote, by path, and its last words."""
+    """What an agent wrote, by path, and its final reply."""
 
     written: dict[str, str]
     answer: str

@@ -164,7 +164,7 @@ class Drawing {
     try {
       const fresh = this.merge(await (await fetch(expand + node.id)).json(), node);
       node.expanded = true;
-      if (fresh.some((each) => !this.isInView(each))) this.fit();
+      if (fresh.some((added) => !this.isInView(added))) this.fit();
     } catch {
       add(this.details, "p", { role: "alert" }, "Its neighbours could not be loaded.");
     }
@@ -182,7 +182,7 @@ class Drawing {
     add(this.details, "p", {}, `${node.type} · ${node.summary}`);
     if (this.options.open) add(this.details, "a", { href: this.options.open + node.id }, "Open its page →");
     const list = add(this.details, "ul");
-    for (const edge of node.edges.filter((each) => each.begins <= this.moment)) {
+    for (const edge of node.edges.filter((link) => link.begins <= this.moment)) {
       const state = { class: edge.ends <= this.moment ? "ended" : "" };
       const item = add(list, "li", state, `${edge.from.name} ${wording(edge)} ${edge.to.name}`);
       const span = edge.invalid_at ? `${dayOf(edge.begins)} to ${dayOf(edge.ends)}` : `since ${dayOf(edge.begins)}`;
@@ -216,9 +216,9 @@ class Drawing {
     for (const { shape, label, shown, lit } of [...nodes, ...edges]) {
       shape.classList.toggle("absent", !shown);
       label.classList.add("absent");
-      for (const each of [shape, label]) each.classList.toggle("dim", !lit);
+      for (const element of [shape, label]) element.classList.toggle("dim", !lit);
     }
-    const [shownNodes, shownEdges] = [nodes, edges].map((all) => all.filter((each) => each.shown));
+    const [shownNodes, shownEdges] = [nodes, edges].map((all) => all.filter((item) => item.shown));
     this.placeLabels(shownNodes, shownEdges);
     const holding = shownEdges.filter((edge) => edge.ends > moment).length;
     const counts = nodes.length

@@ -1,4 +1,4 @@
-"""The three panes, and what each key does."""
+"""The main screen: three panes, and what each key does."""
 
 import asyncio
 from collections.abc import Callable
@@ -25,7 +25,7 @@ from memex.frontends.tui.listings import Listing, Row
 from memex.frontends.tui.panes import Inspector, Items, read_aside
 from memex.frontends.tui.text import ACCENT, AMBER, FAINT, fields, line, plain
 
-_ROWS_AHEAD = 10
+_PREFETCH_ROWS = 10
 _LISTINGS = {"e": listings.ENTITIES, "r": listings.RELATIONS, "p": listings.EPISODES, "J": listings.JOBS}
 _KEYS = {
     "h l": "Move between the panes",
@@ -45,6 +45,8 @@ _KEYS = {
 
 
 class Browser(Screen[None]):
+    """The main screen: knowledge bases, a list, and the inspector."""
+
     AUTO_FOCUS = "#content"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -54,7 +56,10 @@ class Browser(Screen[None]):
         Binding("q", "app.quit", "quit"),
         # With priority a form is open before the next key is read, so what is typed at once lands in it.
         Binding("slash", "search", "search", priority=True),
-        *(Binding(key, f"list('{key}')", each.title.split()[0].lower()) for key, each in _LISTINGS.items()),
+        *(
+            Binding(key, f"list('{key}')", listing.title.split()[0].lower())
+            for key, listing in _LISTINGS.items()
+        ),
         Binding("V", "explore", "graph"),
         Binding("i", "insert", "insert", priority=True),
         Binding("x", "delete_item", "delete"),
@@ -96,7 +101,7 @@ class Browser(Screen[None]):
         self._content.focus()
 
     def action_statistics(self) -> None:
-        self._inspector.show(lambda: inspecting.statistics(self._mx.kb(self._kb_id)))
+        self._inspector.show(lambda: inspecting.describe_kb(self._mx.kb(self._kb_id)))
 
     async def action_search(self) -> None:
         def search(query: str | None) -> None:
@@ -119,7 +124,9 @@ class Browser(Screen[None]):
 
         def stored(result: Stored | None) -> None:
             if result:
-                self._tell(result.warning or ("That was already stored" if result.unchanged else "Stored"))
+                self._show_message(
+                    result.warning or ("That was already stored" if result.unchanged else "Stored")
+                )
                 self._listing = listings.EPISODES
                 self._list_kbs()
 
@@ -148,9 +155,9 @@ class Browser(Screen[None]):
         await self.app.push_screen(Form("New knowledge base", questions, create), created)
 
     def action_delete_item(self) -> None:
-        row, kb_id = self._chosen(), self._kb_id
+        row, kb_id = self._chosen_row(), self._kb_id
         if not (row and (uri := row.uri)):
-            self._tell("Choose a source, an entity or a relation first")
+            self._show_message("Choose a source, an entity or a relation first")
             return
         choices = {"y": "Forget it: it leaves search, and its history stays"}
         if self._listing is not listings.RELATIONS:  # A relation has no text of its own.
@@ -177,7 +184,7 @@ class Browser(Screen[None]):
 
     @work(exclusive=True, group="explore")
     async def action_explore(self) -> None:
-        row = self._chosen()
+        row = self._chosen_row()
 
         def start() -> Callable[[], Explorer]:
             kb = self._reader.kb(self._kb_id)
@@ -193,40 +200,45 @@ class Browser(Screen[None]):
         try:
             self.app.push_screen((await read_aside(start))())
         except MemexError as error:
-            self._tell(error)
+            self._show_message(error)
 
     @on(OptionList.OptionHighlighted, "#kbs")
-    def _kb_chosen(self) -> None:
+    def _switch_kb(self) -> None:
         if (kb_id := self._kb_ids[self._kbs.highlighted or 0]) != self._kb_id:
             self._kb_id = kb_id
             self._show(self._listing)
 
     @on(OptionList.OptionHighlighted, "#content")
-    def _row_chosen(self) -> None:
-        if row := self._chosen():
+    def _inspect_row(self) -> None:
+        if row := self._chosen_row():
             kb_id, place = self._kb_id, (self._content.highlighted or 0) + 1
             self._inspector.show(lambda: row.inspect(self._reader.kb(kb_id)))
-            self._content.border_subtitle = f"{place:,} of {len(self._rows):,}{'+' * self._may_have_more}"
-            if self._may_have_more and place > len(self._rows) - _ROWS_AHEAD:
+            more = "+" if self._may_have_more else ""
+            self._content.border_subtitle = f"{place:,} of {len(self._rows):,}{more}"
+            if self._may_have_more and place > len(self._rows) - _PREFETCH_ROWS:
                 self._load()
 
     def on_option_list_option_selected(self) -> None:
-        self._row_chosen()
+        self._inspect_row()
         self.action_move(1)
 
-    def _chosen(self) -> Row | None:
+    def _chosen_row(self) -> Row | None:
         index = self._content.highlighted
         return self._rows[index] if index is not None and index < len(self._rows) else None
 
     def _list_kbs(self, place: int = 0) -> None:
-        """Only the default knowledge base is offered before it exists, since it is made on first use."""
+        """Reload the knowledge bases, and show the list at row `place`.
+
+        Only the default one is offered before it exists, since it is made on first use.
+        """
         self._kb_ids = self._mx.list_kb_ids() or [DEFAULT_KB]
-        index = next((n for n, each in enumerate(self._kb_ids) if each.lower() == self._kb_id.lower()), 0)
+        index = next((n for n, kb_id in enumerate(self._kb_ids) if kb_id.lower() == self._kb_id.lower()), 0)
         self._kb_id = self._kb_ids[index]
         self._kbs.set_options(map(plain, self._kb_ids)).highlighted = index
         self._show(self._listing, place)
 
     def _show(self, listing: Listing, place: int = 0) -> None:
+        """Replace the middle pane's list, and highlight the row at `place`."""
         self._listing, self._rows, self._may_have_more = listing, [], False
         self._content.border_title, self._content.border_subtitle = line(listing.title, length=60), "loading…"
         self._content.clear_options()
@@ -236,7 +248,7 @@ class Browser(Screen[None]):
 
     @work(exclusive=True, group="list")
     async def _load(self, place: int = 0) -> None:
-        """The next page, or as many as reach the row at `place`. A newer request cancels this one."""
+        """Load the next page, or as many as reach the row at `place`. A newer request cancels this one."""
         listing, kb_id = self._listing, self._kb_id
         self._may_have_more = False
         try:
@@ -255,16 +267,17 @@ class Browser(Screen[None]):
         elif self._content.highlighted is None:
             self._content.highlighted = min(place, len(self._rows) - 1)
         else:
-            self._row_chosen()
+            self._inspect_row()
 
     @work(group="change")
     async def _change(self, change: Callable[[], object], done: str) -> None:
+        """Run a change off the screen's thread, report `done` or the error, and reload the lists."""
         try:
             await asyncio.to_thread(change)
         except MemexError as error:
-            self._tell(error)
+            self._show_message(error)
         else:
-            self._tell(done)
+            self._show_message(done)
             self._list_kbs(self._content.highlighted or 0)
 
     def _set_remark(self, remark: str) -> None:
@@ -274,7 +287,7 @@ class Browser(Screen[None]):
             )
         )
 
-    def _tell(self, message: object) -> None:
+    def _show_message(self, message: object) -> None:
         self.notify(
             safe(message), severity="error" if isinstance(message, Exception) else "information", markup=False
         )

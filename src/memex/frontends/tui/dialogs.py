@@ -25,7 +25,7 @@ class Question(NamedTuple):
 
 
 class Form(ModalScreen[Answer | None]):
-    """Enter moves to the next question, and after the last calls `submit` with the answers.
+    """A dialog of questions. Enter moves to the next, and after the last calls `submit` with the answers.
 
     If that fails, the form stays open with the cause, so nothing that was typed is lost.
     """
@@ -45,7 +45,7 @@ class Form(ModalScreen[Answer | None]):
             box.border_title, box.border_subtitle = plain(self._heading), "enter: next · esc: cancel"
             for question in self._questions:
                 yield Static(plain(question.label, FAINT))
-                yield _Line(placeholder=question.hint, compact=True, select_on_focus=False)
+                yield _Field(placeholder=question.hint, compact=True, select_on_focus=False)
             yield Static(id="outcome")
 
     def on_mount(self) -> None:
@@ -64,7 +64,7 @@ class Form(ModalScreen[Answer | None]):
 
     @work
     async def _finish(self) -> None:
-        answers = [await each.answer() for each in self.query(_Line)]
+        answers = [await field.answer() for field in self.query(_Field)]
         outcome = self.query_one("#outcome", Static)
         outcome.update(plain("Working…", FAINT))
         try:
@@ -74,21 +74,21 @@ class Form(ModalScreen[Answer | None]):
             self._is_submitting = False
 
 
-class _Line(Input):
+class _Field(Input):
     async def answer(self) -> str:
-        """Once the keys that are still queued have been taken in."""
+        """Return the text, once the keys that are still queued have been handled."""
         caught_up = asyncio.Event()
         self.call_later(caught_up.set)
         await caught_up.wait()
         return self.value.strip()
 
     def _on_paste(self, event: events.Paste) -> None:
-        """An Input would keep only the first line of what is pasted."""
+        """Join pasted lines, since an Input would keep only the first."""
         event.text = " ".join(plain(event.text).plain.splitlines())
 
 
 class Choice(ModalScreen[str | None]):
-    """Answered by one of the keys in `choices`. Any other key declines."""
+    """A dialog that returns which of the keys in `choices` was pressed, or None for any other."""
 
     def __init__(self, title: str, body: RenderableType, choices: dict[str, str]) -> None:
         super().__init__()

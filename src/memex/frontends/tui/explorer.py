@@ -1,4 +1,4 @@
-"""The graph, one entity at a time: follow a relation to stand on its other end."""
+"""Explore the graph one entity at a time, following a relation to move to its other end."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -20,10 +20,12 @@ from memex.frontends.tui.panes import Inspector, Items, read_aside
 from memex.frontends.tui.text import ACCENT, AMBER, FAINT, RED, line, plain, tint
 from memex.frontends.wording import day
 
-_NAME_CELLS = 32
+_MAX_NAME_WIDTH = 32
 
 
 class Explorer(Screen[None]):
+    """The screen that lists one entity's relations. `_trail` holds the entities on the way there."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("l,right", "follow", "follow", key_display="l"),
         Binding("h,left,backspace", "back", "back", key_display="h"),
@@ -47,19 +49,19 @@ class Explorer(Screen[None]):
 
     def on_mount(self) -> None:
         self.query_one(Inspector).border_title = "Inspector"
-        self._stand_on(self._start, [])
+        self._go_to(self._start, [])
 
     def action_follow(self) -> None:
         if self._steps and (index := self.query_one(Items).highlighted) is not None:
-            self._stand_on(self._steps[index][1].id, self._trail)
+            self._go_to(self._steps[index][1].id, self._trail)
 
     def action_back(self) -> None:
         if len(self._trail) > 1:
-            self._stand_on(self._trail[-2].id, self._trail[:-2], facing=self._trail[-1].id)
+            self._go_to(self._trail[-2].id, self._trail[:-2], facing=self._trail[-1].id)
 
     def action_toggle_history(self) -> None:
         self._with_history = not self._with_history
-        self._stand_on(self._trail[-1].id if self._trail else self._start, self._trail[:-1])
+        self._go_to(self._trail[-1].id if self._trail else self._start, self._trail[:-1])
 
     def on_option_list_option_selected(self) -> None:
         self.action_follow()
@@ -69,13 +71,14 @@ class Explorer(Screen[None]):
             edge, other = self._steps[event.option_index]
             self.query_one(Inspector).show(
                 lambda: Group(
-                    inspecting.relation(self._kb, self._kb.graph.relation(edge.id)),
-                    inspecting.entity(self._kb, self._kb.graph.entity(other.id)),
+                    inspecting.describe_relation(self._kb, self._kb.graph.relation(edge.id)),
+                    inspecting.describe_entity(self._kb, self._kb.graph.entity(other.id)),
                 )
             )
 
     @work(exclusive=True)
-    async def _stand_on(self, entity_id: str, behind: list[Node], facing: str | None = None) -> None:
+    async def _go_to(self, entity_id: str, behind: list[Node], facing: str | None = None) -> None:
+        """Show an entity's relations, and highlight the one to `facing`. `behind` is the trail so far."""
         try:
             found = await read_aside(
                 lambda: self._kb.graph.traverse(entity_id, hops=1, history=self._with_history)
@@ -94,23 +97,24 @@ class Explorer(Screen[None]):
         spokes = self.query_one(Items)
         spokes.border_title = Text.assemble(_name(centre), (f" {centre.type}", FAINT))
         when = "ended too" if self._with_history else "holding now"
-        spokes.border_subtitle = f"{len(edges)}{' strongest' * found.truncated}, {when}"
+        shown = f"{len(edges)} strongest" if found.truncated else len(edges)
+        spokes.border_subtitle = f"{shown}, {when}"
         spokes.set_options(
-            _spokes(centre, self._steps) or [plain("No relations. Press t for those that ended.")]
+            _draw_relations(centre, self._steps) or [plain("No relations. Press t for those that ended.")]
         )
         spokes.highlighted = next((n for n, (_, node) in enumerate(self._steps) if node.id == facing), 0)
         if not edges:
             self.query_one(Inspector).show(
-                lambda: inspecting.entity(self._kb, self._kb.graph.entity(centre.id))
+                lambda: inspecting.describe_entity(self._kb, self._kb.graph.entity(centre.id))
             )
 
 
-def _spokes(centre: Node, steps: Sequence[tuple[Edge, Node]]) -> list[Text]:
-    """Each relation as a branch off one stem, with its arrow the way that it reads."""
-    wordings = [line(edge.type.replace("_", " "), length=24) for edge, _ in steps]
-    width, drawn = max((each.cell_len for each in wordings), default=0), []
-    for number, ((edge, other), wording) in enumerate(zip(steps, wordings, strict=True), 1):
-        stroke, leaves = "╌" if edge.invalid_at else "─", edge.source_id == centre.id
+def _draw_relations(centre: Node, steps: Sequence[tuple[Edge, Node]]) -> list[Text]:
+    """Draw each relation as a branch of a tree, with an arrow from its subject to its object."""
+    labels = [line(edge.type.replace("_", " "), length=24) for edge, _ in steps]
+    width, drawn = max((label.cell_len for label in labels), default=0), []
+    for number, ((edge, other), label) in enumerate(zip(steps, labels, strict=True), 1):
+        stroke, is_outgoing = "╌" if edge.invalid_at else "─", edge.source_id == centre.id
         stem = "╰" if number == len(steps) else "├"
         span = (
             (f"until {day(edge.invalid_at)}", AMBER)
@@ -120,9 +124,9 @@ def _spokes(centre: Node, steps: Sequence[tuple[Edge, Node]]) -> list[Text]:
         drawn.append(
             Text.assemble(
                 ("│\n", FAINT),
-                (f"{stem}{stroke if leaves else '◀'}{stroke} ", FAINT),
-                wording,
-                (f" {stroke * (width - wording.cell_len + 1)}{'▶' if leaves else stroke} ", FAINT),
+                (f"{stem}{stroke if is_outgoing else '◀'}{stroke} ", FAINT),
+                label,
+                (f" {stroke * (width - label.cell_len + 1)}{'▶' if is_outgoing else stroke} ", FAINT),
                 _name(other),
                 "  ",
                 span,
@@ -132,4 +136,4 @@ def _spokes(centre: Node, steps: Sequence[tuple[Edge, Node]]) -> list[Text]:
 
 
 def _name(node: Node) -> Text:
-    return Text.assemble(("● ", tint(node.type)), line(node.name, f"bold {tint(node.type)}", _NAME_CELLS))
+    return Text.assemble(("● ", tint(node.type)), line(node.name, f"bold {tint(node.type)}", _MAX_NAME_WIDTH))

@@ -17,15 +17,15 @@ from memex.frontends.explaining import Bar
 from memex.frontends.tui.text import ACCENT, AMBER, FAINT, GREEN, RED, fields, line, plain, tint
 from memex.frontends.wording import change_told, day, gone_told, standing
 
-_TOKENS_SHOWN = 4000
-_RELATIONS_SHOWN = 20
+_MAX_TOKENS_SHOWN = 4000
+_MAX_RELATIONS_SHOWN = 20
 
 
-def record(kb: KnowledgeBase, uri: str) -> Group:
-    reading = kb.read(uri, max_tokens=_TOKENS_SHOWN)
+def describe_record(kb: KnowledgeBase, uri: str) -> Group:
+    reading = kb.read(uri, max_tokens=_MAX_TOKENS_SHOWN)
     if isinstance(reading.provenance, Entity):
-        return entity(kb, reading.provenance)
-    rest = f"For the rest: memex read {uri}" * reading.truncated
+        return describe_entity(kb, reading.provenance)
+    rest = f"For the rest: memex read {uri}" if reading.truncated else ""
     return _stack(
         plain(reading.title or "", "bold"),
         plain(reading.content.strip()),
@@ -35,7 +35,8 @@ def record(kb: KnowledgeBase, uri: str) -> Group:
     )
 
 
-def hit(kb: KnowledgeBase, found: Hit, bars: Sequence[Bar], explanation: Explanation | None) -> Group:
+def describe_hit(kb: KnowledgeBase, hit: Hit, bars: Sequence[Bar], explanation: Explanation | None) -> Group:
+    """Show a hit, with a bar for each part of its score."""
     chart = Table.grid(padding=(0, 1), expand=True)
     chart.add_column(no_wrap=True)
     chart.add_column(ratio=1)
@@ -43,60 +44,70 @@ def hit(kb: KnowledgeBase, found: Hit, bars: Sequence[Bar], explanation: Explana
         colour = tint(bar.role)
         drawn = ProgressBar(1, bar.length, style="#282d3b", complete_style=colour, finished_style=colour)
         chart.add_row(plain(bar.name), drawn, plain(f"{bar.amount:+.3f}", FAINT))
-    ran = [each for each in explanation.channels if each.ran] if explanation else []
+    ran = [channel for channel in explanation.channels if channel.ran] if explanation else []
     return _stack(
-        plain(found.title or "", "bold"),
-        plain(found.content.strip()),
-        plain(change_told(found.changed_by, found.outdated) if found.changed_by else standing(found), AMBER),
-        plain(gone_told(found), AMBER),
-        _section(f"Why it scores {found.score:.3f}", chart),
-        _provenance(kb.describe(found.uri)),
+        plain(hit.title or "", "bold"),
+        plain(hit.content.strip()),
+        plain(change_told(hit.changed_by, hit.outdated) if hit.changed_by else standing(hit), AMBER),
+        plain(gone_told(hit), AMBER),
+        _section(f"Why it scores {hit.score:.3f}", chart),
+        _provenance(kb.describe(hit.uri)),
         _section(
             "Channels",
-            fields((each.name, f"{each.candidates} found in {each.milliseconds:.1f} ms") for each in ran),
+            fields(
+                (channel.name, f"{channel.candidates} found in {channel.milliseconds:.1f} ms")
+                for channel in ran
+            ),
         ),
     )
 
 
-def entity(kb: KnowledgeBase, found: Entity) -> Group:
-    relations = kb.graph.relations(found.id, history=True, limit=_RELATIONS_SHOWN)
+def describe_entity(kb: KnowledgeBase, entity: Entity) -> Group:
+    relations = kb.graph.relations(entity.id, history=True, limit=_MAX_RELATIONS_SHOWN)
     return _stack(
-        Text.assemble(plain(found.name, "bold"), (f"  {found.type}", tint(found.type))),
-        plain(found.summary),
+        Text.assemble(plain(entity.name, "bold"), (f"  {entity.type}", tint(entity.type))),
+        plain(entity.summary),
         _section("Relations", *map(_relation_line, relations)),
-        mentions(kb, found.uri),
-        fields([("Aliases", ", ".join(found.aliases)), ("Address", found.uri)]),
+        _mentions(kb, entity.uri),
+        fields([("Aliases", ", ".join(entity.aliases)), ("Address", entity.uri)]),
     )
 
 
-def mentions(kb: KnowledgeBase, uri: str) -> RenderableType:
+def _mentions(kb: KnowledgeBase, uri: str) -> RenderableType:
     passages = kb.graph.explore(uri, hops=0).passages
-    rows = [(day(each.at), line(each.content).plain + " (outdated)" * each.outdated) for each in passages]
+    rows = [
+        (day(passage.at), line(passage.content).plain + (" (outdated)" if passage.outdated else ""))
+        for passage in passages
+    ]
     return _section("Mentions", fields(rows)) if rows else Text()
 
 
-def relation(kb: KnowledgeBase, found: Relation) -> Group:
-    evidence = [line(kb.read(uri, max_tokens=_TOKENS_SHOWN).content, length=400) for uri in found.evidence]
+def describe_relation(kb: KnowledgeBase, relation: Relation) -> Group:
+    evidence = [
+        line(kb.read(uri, max_tokens=_MAX_TOKENS_SHOWN).content, length=400) for uri in relation.evidence
+    ]
     return _stack(
-        plain(found.summary, "bold"), _section("Evidence", *evidence), _provenance(kb.describe(found.uri))
+        plain(relation.summary, "bold"),
+        _section("Evidence", *evidence),
+        _provenance(kb.describe(relation.uri)),
     )
 
 
-def job(_: KnowledgeBase, found: Job) -> Group:
+def describe_job(_: KnowledgeBase, job: Job) -> Group:
     details = [
-        ("Attempts", f"{found.attempts} of {found.max_attempts}"),
-        ("From", found.source),
-        ("Created", found.created_at),
-        ("Started", found.started_at),
-        ("Completed", found.completed_at),
-        *((name.replace("_", " ").capitalize(), value) for name, value in (found.result or {}).items()),
-        ("Id", found.id),
+        ("Attempts", f"{job.attempts} of {job.max_attempts}"),
+        ("From", job.source),
+        ("Created", job.created_at),
+        ("Started", job.started_at),
+        ("Completed", job.completed_at),
+        *((name.replace("_", " ").capitalize(), value) for name, value in (job.result or {}).items()),
+        ("Id", job.id),
     ]
-    heading = Text.assemble(plain(found.kind, "bold"), (f"  {found.status}", tint(found.status)))
-    return _stack(heading, plain(found.error or "", RED), fields(details))
+    heading = Text.assemble(plain(job.kind, "bold"), (f"  {job.status}", tint(job.status)))
+    return _stack(heading, plain(job.error or "", RED), fields(details))
 
 
-def statistics(kb: KnowledgeBase) -> Group:
+def describe_kb(kb: KnowledgeBase) -> Group:
     info, status, stats = kb.info(), kb.status(), kb.stats()
     counts = {
         "Sources": status.sources,
@@ -126,47 +137,55 @@ def statistics(kb: KnowledgeBase) -> Group:
     )
 
 
-def _provenance(found: Source | Fact) -> RenderableType:
-    own: list[tuple[str, object]]
-    if isinstance(found, Fact):
-        own = [
-            ("Valid from", found.valid_from),
-            ("Valid to", found.valid_to),
-            ("Ended as", found.ended_because),
-            ("Weight", f"{found.weight:.2f}"),
-            ("Conflicts", ", ".join(found.conflicts)),
+def _provenance(record: Source | Fact) -> RenderableType:
+    """Show where a source or fact came from, and how it stands."""
+    specific: list[tuple[str, object]]
+    if isinstance(record, Fact):
+        specific = [
+            ("Valid from", record.valid_from),
+            ("Valid to", record.valid_to),
+            ("Ended as", record.ended_because),
+            ("Weight", f"{record.weight:.2f}"),
+            ("Conflicts", ", ".join(record.conflicts)),
         ]
     else:
-        own = [
-            ("Kind", found.kind),
-            ("Dated", found.at),
-            ("Stale", ", ".join(f"[{each.number}] {each.change}" for each in found.citations if each.change)),
-            ("Speaker", found.speaker),
-            ("Conversation", found.thread),
-            ("Branch", found.branch),
-            ("Commit", found.commit),
-            ("Changed", ", ".join(found.files)),
-            ("Source", found.source_uri),
-            ("Revision", found.revision if found.revision > 1 else None),
-            ("Tags", ", ".join(found.tags)),
-            ("Metadata", compact_json(found.metadata) if found.metadata else None),
+        specific = [
+            ("Kind", record.kind),
+            ("Dated", record.at),
+            (
+                "Stale",
+                ", ".join(
+                    f"[{citation.number}] {citation.change}"
+                    for citation in record.citations
+                    if citation.change
+                ),
+            ),
+            ("Speaker", record.speaker),
+            ("Conversation", record.thread),
+            ("Branch", record.branch),
+            ("Commit", record.commit),
+            ("Changed", ", ".join(record.files)),
+            ("Source", record.source_uri),
+            ("Revision", record.revision if record.revision > 1 else None),
+            ("Tags", ", ".join(record.tags)),
+            ("Metadata", compact_json(record.metadata) if record.metadata else None),
         ]
-    shared = [
-        ("Category", found.category),
-        ("Reminders", "pinned" if found.pinned else "muted" if found.muted else None),
-        ("Trust", found.trust),
-        ("Folder", found.folder),
-        ("Address", found.uri),
+    common = [
+        ("Category", record.category),
+        ("Reminders", "pinned" if record.pinned else "muted" if record.muted else None),
+        ("Trust", record.trust),
+        ("Folder", record.folder),
+        ("Address", record.uri),
     ]
-    return _section("Provenance", fields([*own, *shared]))
+    return _section("Provenance", fields([*specific, *common]))
 
 
-def _relation_line(found: Relation) -> Text:
-    if found.ended_because:
+def _relation_line(relation: Relation) -> Text:
+    if relation.ended_because:
         return Text.assemble(
-            ("○ ", AMBER), line(found.summary, FAINT), (f"  until {day(found.invalid_at)}", FAINT)
+            ("○ ", AMBER), line(relation.summary, FAINT), (f"  until {day(relation.invalid_at)}", FAINT)
         )
-    return Text.assemble(("● ", GREEN), line(found.summary), (f"  since {day(found.valid_at)}", FAINT))
+    return Text.assemble(("● ", GREEN), line(relation.summary), (f"  since {day(relation.valid_at)}", FAINT))
 
 
 def _section(title: str, *parts: RenderableType) -> RenderableType:
@@ -174,5 +193,5 @@ def _section(title: str, *parts: RenderableType) -> RenderableType:
 
 
 def _stack(*parts: RenderableType) -> Group:
-    """With a blank line after each, and without those that are empty."""
-    return Group(*(each for part in parts if part for each in (part, Text())))
+    """Stack the parts that are not empty, with a blank line after each."""
+    return Group(*(item for part in parts if part for item in (part, Text())))

@@ -18,11 +18,11 @@ from memex.frontends.wording import day
 
 PAGE_SIZE = 100
 _FILTER = re.compile(r"(?<!\S)(conversation|speaker|file|branch|category):(?!//)(\S+)")
-_HITS = 50
+_MAX_HITS = 50
 
 
 class Row(NamedTuple):
-    """`uri` addresses what can be forgotten or explored; a job has none."""
+    """An item of a list. `uri` is the address to forget or explore; a job has none."""
 
     name: str
     label: Text
@@ -31,12 +31,17 @@ class Row(NamedTuple):
 
 
 class Page(NamedTuple):
+    """One fetch of a list, with any remark to show above it."""
+
     rows: list[Row]
     remark: str = ""
 
 
 class Listing(NamedTuple):
-    """`fetch` takes the offset. `empty` is shown in place of no rows."""
+    """A list that the middle pane can show.
+
+    `fetch` takes the offset, and `empty` is shown if it has no rows.
+    """
 
     title: str
     fetch: Callable[[KnowledgeBase, int], Page]
@@ -53,81 +58,86 @@ def search(query: str) -> Listing:
 
     def fetch(kb: KnowledgeBase, _: int) -> Page:
         if filters and not words:
-            facts, sources = kb.facts(limit=_HITS // 2, **filters), kb.ls(limit=_HITS, **filters)
-            return Page([*map(_fact, facts), *map(_source, sources)])
-        result = kb.explain(words, limit=_HITS, **filters)
+            facts, sources = kb.facts(limit=_MAX_HITS // 2, **filters), kb.ls(limit=_MAX_HITS, **filters)
+            return Page([*map(_fact_row, facts), *map(_source_row, sources)])
+        result = kb.explain(words, limit=_MAX_HITS, **filters)
         rows = []
         for hit, bars in zip(result.results, explaining.bars(result.results), strict=True):
             name = ": ".join(filter(None, (hit.title or hit.speaker, hit.content)))
             kind = "outdated" if hit.outdated else "stale" if hit.stale else hit.type
             kind = "gone" if hit.gone and kind == hit.type else kind
             label = _label(
-                line(name, FAINT * hit.outdated), kind, f"{hit.score:.2f}", day(hit.at), hit.folder
+                line(name, FAINT if hit.outdated else ""), kind, f"{hit.score:.2f}", day(hit.at), hit.folder
             )
-            inspect = partial(inspecting.hit, found=hit, bars=bars, explanation=result.explanation)
+            inspect = partial(inspecting.describe_hit, hit=hit, bars=bars, explanation=result.explanation)
             rows.append(Row(name, label, inspect, hit.uri))
         return Page(rows, "; ".join(filter(None, (result.reason, result.hint))))
 
     return Listing(f"Search: {query}", fetch, "No results.")
 
 
-def _source(source: Source) -> Row:
+def _source_row(source: Source) -> Row:
     name = ": ".join(filter(None, (source.speaker, source.title or source.preview)))
     kind = "stale" if source.stale else source.kind
     label = _label(line(name), kind, source.category or "", day(source.at), source.folder)
-    return Row(name, label, partial(inspecting.record, uri=source.uri), source.uri)
+    return Row(name, label, partial(inspecting.describe_record, uri=source.uri), source.uri)
 
 
-def _fact(fact: Fact) -> Row:
+def _fact_row(fact: Fact) -> Row:
     label = _label(line(fact.statement), "fact", fact.category or "", day(fact.valid_from), fact.folder)
-    return Row(fact.statement, label, partial(inspecting.record, uri=fact.uri), fact.uri)
+    return Row(fact.statement, label, partial(inspecting.describe_record, uri=fact.uri), fact.uri)
 
 
-def _entity(entity: Entity) -> Row:
+def _entity_row(entity: Entity) -> Row:
     label = _label(line(entity.name), entity.type, entity.summary)
-    return Row(entity.name, label, partial(inspecting.entity, found=entity), entity.uri)
+    return Row(entity.name, label, partial(inspecting.describe_entity, entity=entity), entity.uri)
 
 
-def _relation(relation: Relation) -> Row:
+def _relation_row(relation: Relation) -> Row:
     ended = bool(relation.ended_because)
     span = f"until {day(relation.invalid_at)}" if ended else f"since {day(relation.valid_at)}"
     kind = "ended" if ended else "relation"
-    label = _label(line(relation.summary, FAINT * ended), kind, span, f"weight {relation.weight:.2f}")
-    return Row(relation.summary, label, partial(inspecting.relation, found=relation), relation.uri)
+    label = _label(
+        line(relation.summary, FAINT if ended else ""), kind, span, f"weight {relation.weight:.2f}"
+    )
+    return Row(
+        relation.summary, label, partial(inspecting.describe_relation, relation=relation), relation.uri
+    )
 
 
-def _job(job: Job) -> Row:
+def _job_row(job: Job) -> Row:
     heading = Text.assemble(plain(job.kind), "  ", line(job.error or "", AMBER))
     label = _label(heading, job.status, day(job.created_at), job.source)
-    return Row(job.kind, label, partial(inspecting.job, found=job))
+    return Row(job.kind, label, partial(inspecting.describe_job, job=job))
 
 
 def _label(heading: Text, kind: str, *details: str) -> Text:
+    """Return a row's two lines: its heading, then its kind and details."""
     rest = line(" · ".join(filter(None, details)), FAINT)
     return Text.assemble(("▎", tint(kind)), heading, "\n", (f"▎{kind}", tint(kind)), (" · ", FAINT), rest)
 
 
 EPISODES = Listing(
     "Episodes and other sources",
-    lambda kb, offset: Page([*map(_source, kb.ls(limit=PAGE_SIZE, offset=offset))]),
+    lambda kb, offset: Page([*map(_source_row, kb.ls(limit=PAGE_SIZE, offset=offset))]),
     "Nothing is stored yet. Press i to store a memory.",
 )
 ENTITIES = Listing(
     "Entities",
     lambda kb, offset: Page(
-        [*map(_entity, kb.graph.entities(by_mentions=True, limit=PAGE_SIZE, offset=offset))]
+        [*map(_entity_row, kb.graph.entities(by_mentions=True, limit=PAGE_SIZE, offset=offset))]
     ),
     "No entities yet. Names in what you store become entities.",
 )
 RELATIONS = Listing(
     "Relations",
     lambda kb, offset: Page(
-        [*map(_relation, kb.graph.relations(history=True, limit=PAGE_SIZE, offset=offset))]
+        [*map(_relation_row, kb.graph.relations(history=True, limit=PAGE_SIZE, offset=offset))]
     ),
     'No relations yet. Press i and store "Heron works on Project Sonar".',
 )
 JOBS = Listing(
     "Jobs",
-    lambda kb, offset: Page([*map(_job, kb.jobs.list(limit=PAGE_SIZE, offset=offset))]),
+    lambda kb, offset: Page([*map(_job_row, kb.jobs.list(limit=PAGE_SIZE, offset=offset))]),
     "No jobs. Each write queues its own.",
 )

@@ -1,4 +1,4 @@
-"""The panes that both screens are made of, and how they wait without freezing."""
+"""The panes that both screens are made of, and reading without freezing the screen."""
 
 import asyncio
 import threading
@@ -18,12 +18,12 @@ from memex.frontends.tui.text import RED, plain
 
 Result = TypeVar("Result")
 
-# A key that is held down passes over items faster than they can be read.
-_SETTLE_SECONDS = 0.03
+# Wait this long before loading an item, since a key that is held down passes over many.
+_DEBOUNCE_SECONDS = 0.03
 
 
 async def read_aside(read: Callable[[], Result]) -> Result:
-    """On a daemon thread, so that quitting never waits for a slow search."""
+    """Run `read` on a daemon thread, so that quitting never waits for a slow search."""
     future: Future[Result] = Future()
 
     def run() -> None:
@@ -38,6 +38,8 @@ async def read_aside(read: Callable[[], Result]) -> Result:
 
 
 class Items(OptionList):
+    """A list with vi keys."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("j", "cursor_down", show=False),
         Binding("k", "cursor_up", show=False),
@@ -46,7 +48,7 @@ class Items(OptionList):
     ]
 
     def action_cursor_down(self) -> None:
-        """It stops at the end, where more may be on its way, rather than wrapping round."""
+        """Move down, but do not wrap round at the end, where more rows may be loading."""
         if self.highlighted != self.option_count - 1:
             super().action_cursor_down()
 
@@ -56,6 +58,8 @@ class Items(OptionList):
 
 
 class Inspector(VerticalScroll):
+    """The pane that shows the details of the chosen item."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("j", "scroll_down", show=False),
         Binding("k", "scroll_up", show=False),
@@ -68,7 +72,8 @@ class Inspector(VerticalScroll):
 
     @work(exclusive=True)
     async def show(self, describe: Callable[[], RenderableType]) -> None:
-        await asyncio.sleep(_SETTLE_SECONDS)
+        """Show what `describe` returns, which runs off the screen's thread. A newer call cancels this one."""
+        await asyncio.sleep(_DEBOUNCE_SECONDS)
         try:
             described = await read_aside(describe)
         except MemexError as error:

@@ -1,4 +1,7 @@
-"""Stored text for the screen. A plain string would be read as markup, so all of it goes through here."""
+"""Prepare stored text for the screen.
+
+A plain string would be read as markup, so all of it goes through here.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -26,7 +29,7 @@ THEME = Theme(
     panel="#212532",
 )
 
-_TINTS = {
+_COLOURS = {
     name: colour
     for colour, names in {
         "#8d87ff": "semantic episode project",
@@ -43,19 +46,25 @@ _TINTS = {
 
 
 def tint(name: str) -> str:
-    return _TINTS.get(name, FAINT)
+    """Return the colour of a kind, type or status."""
+    return _COLOURS.get(name, FAINT)
 
 
 def plain(text: object, style: str = "") -> Text:
+    """Return text that is safe to show.
+
+    Use it for all stored text, since a string would be read as markup.
+    """
     return Text.assemble((safe(text), style))
 
 
 def line(text: str, style: str = "", length: int = 200) -> Text:
+    """Return text as one safe line, cut to `length`."""
     return plain(one_line_preview(text, length), style)
 
 
 def fields(rows: Iterable[tuple[str, object]]) -> Table:
-    """Names beside their values. What is empty is left out."""
+    """Return a table of names and values, without the empty ones."""
     table = Table.grid(padding=(0, 2))
     table.add_column(style=FAINT, no_wrap=True)
     table.add_column(overflow="fold")

@@ -61,7 +61,10 @@ log = logging.getLogger(__name__)
 
 
 def create_app(settings: Settings) -> Starlette:
-    """It works under any mount path. It checks no token, but keeps to the grant that a gate has given."""
+    """Return the web UI, which works under any mount path.
+
+    It checks no token itself, but keeps to the grant that the server in front of it has given the request.
+    """
     mx = Memex(settings, channel="web", read_only=True)
 
     @asynccontextmanager
@@ -71,7 +74,7 @@ def create_app(settings: Settings) -> Starlette:
 
     def route(path: str, view: View) -> Route:
         def endpoint(request: Request) -> Response:
-            response = _answer(view, Visit(request, mx, settings))
+            response = _respond(view, Visit(request, mx, settings))
             response.headers.update(_HEADERS)
             return response
 
@@ -82,12 +85,13 @@ def create_app(settings: Settings) -> Starlette:
         route("/static/{name}", _asset),
         *(route("/kb/{kb}/" + path, view) for path, view in PAGES.items()),
         route("/kb/{kb}", lambda visit: visit.redirect("")),
-        route("/{rest:path}", _missing),
+        route("/{rest:path}", _not_found),
     ]
     return Starlette(routes=routes, lifespan=lifespan)
 
 
-def _answer(view: View, visit: Visit) -> Response:
+def _respond(view: View, visit: Visit) -> Response:
+    """Run a view, and turn any error into an error page."""
     try:
         return view(visit)
     except MemexError as error:
@@ -99,12 +103,13 @@ def _answer(view: View, visit: Visit) -> Response:
 
 
 def _asset(visit: Visit) -> Response:
+    """Serve a static file. The name is only compared with those of the assets, never used as a path."""
     name = visit.request.path_params["name"]
     for file in (*files(__package__).joinpath("static").iterdir(), *drawing.ASSETS):
         if file.name == name:
             return Response(file.read_bytes(), media_type=_MEDIA_TYPES[name.rpartition(".")[2]])
-    return _missing(visit)
+    return _not_found(visit)
 
 
-def _missing(_: Visit) -> Response:
+def _not_found(_: Visit) -> Response:
     raise NotFoundError("there is no page at this address")

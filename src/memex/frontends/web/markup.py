@@ -1,4 +1,4 @@
-"""Stored text as HTML. It can link to another record, and to nothing else."""
+"""Render stored text as HTML. It can link to another record, and to nothing else."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -23,14 +23,17 @@ _WORD = re.compile(r"\w+")
 
 
 def markdown(text: str, link: Linker, citations: Sequence[Citation] = ()) -> Markup:
-    """The `[number]` of one of the `citations` links to its entry on the same page."""
+    """Render markdown safely.
+
+    The `[number]` of one of the `citations` links to its entry on the same page.
+    """
     fenced = _FRONT_MATTER.sub(lambda found: f"~~~~~~\n{found[1]}\n~~~~~~\n", text)
-    cited = {str(each.number): each for each in citations}
+    cited = {str(citation.number): citation for citation in citations}
     return Markup(_PARSER.render(fenced, {"link": link, "cited": cited, "targets": []}))
 
 
 def highlight(text: str, terms: Collection[str]) -> Markup:
-    """Marks the words that begin with a matched term, which is a stem: `polici` stands for policy."""
+    """Mark the words that begin with a matched term. A term is a stem: `polici` stands for policy."""
     stems = tuple(stem.removesuffix("i") or stem for term in terms for stem in _WORD.findall(term.lower()))
     whole, beginnings = set(stems), tuple(stem for stem in stems if len(stem) > 2)
 
@@ -39,10 +42,11 @@ def highlight(text: str, terms: Collection[str]) -> Markup:
         is_match = folded in whole or folded.startswith(beginnings)
         return Markup("<mark>{}</mark>").format(word[0]) if is_match else escape(word[0])
 
-    return _replace(_WORD, marked, text)
+    return _substitute(_WORD, marked, text)
 
 
-def _replace(pattern: re.Pattern[str], by: Callable[[re.Match[str]], Markup], text: str) -> Markup:
+def _substitute(pattern: re.Pattern[str], by: Callable[[re.Match[str]], Markup], text: str) -> Markup:
+    """Replace each match with HTML, and escape the text between matches."""
     parts, done = [], 0
     for found in pattern.finditer(text):
         parts += [text[done : found.start()], by(found)]
@@ -50,45 +54,52 @@ def _replace(pattern: re.Pattern[str], by: Callable[[re.Match[str]], Markup], te
     return Markup().join([*parts, text[done:]])
 
 
-def _reference(found: re.Match[str], env: _Env) -> Markup:
+def _render_reference(found: re.Match[str], env: _Env) -> Markup:
+    """Render an address or a `[number]` as a link. A number that is no citation stays text."""
     if not found["numbers"]:
         return Markup('<a class="address" href="{}">{}</a>').format(env["link"](found[0]), found[0])
     cited = [env["cited"].get(number.strip()) for number in found["numbers"].split(",")]
     if not all(cited):
         return escape(found[0])
     link = Markup('<a class="citation{0}" href="#citation-{1}">{1}</a>')
-    return Markup().join(link.format(" warn" if each.change else "", each.number) for each in cited)
+    return Markup().join(
+        link.format(" warn" if citation.change else "", citation.number) for citation in cited
+    )
 
 
-def _text(_: RendererHTML, tokens: Sequence[Token], index: int, __: object, env: _Env) -> str:
+def _render_text(_: RendererHTML, tokens: Sequence[Token], index: int, __: object, env: _Env) -> str:
     text = tokens[index].content
-    return str(escape(text) if env["targets"] else _replace(_REFERENCE, partial(_reference, env=env), text))
+    return str(
+        escape(text) if env["targets"] else _substitute(_REFERENCE, partial(_render_reference, env=env), text)
+    )
 
 
 def _link_open(_: RendererHTML, tokens: Sequence[Token], index: int, __: object, env: _Env) -> str:
+    """Open a link only if it leads to a record. `_link_close` shows any other target as text."""
     target = str(tokens[index].attrs["href"])
-    is_ours = _ADDRESS.fullmatch(target)
-    env["targets"].append((is_ours, target if tokens[index].markup != "autolink" else ""))
-    return str(Markup('<a href="{}">').format(env["link"](target))) if is_ours else ""
+    is_address = _ADDRESS.fullmatch(target)
+    env["targets"].append((is_address, target if tokens[index].markup != "autolink" else ""))
+    return str(Markup('<a href="{}">').format(env["link"](target))) if is_address else ""
 
 
 def _link_close(_: RendererHTML, tokens: Sequence[Token], index: int, __: object, env: _Env) -> str:
-    is_ours, target = env["targets"].pop()
-    if is_ours:
+    is_address, target = env["targets"].pop()
+    if is_address:
         return "</a>"
     return str(Markup(' <span class="target">{}</span>').format(target)) if target else ""
 
 
-def _image(_: RendererHTML, tokens: Sequence[Token], index: int, __: object, env: _Env) -> str:
+def _render_image(_: RendererHTML, tokens: Sequence[Token], index: int, __: object, env: _Env) -> str:
+    """Show an image as its label and address, so that nothing is fetched."""
     image = tokens[index]
     return str(Markup('<span class="target">image: {} {}</span>').format(image.content, image.attrs["src"]))
 
 
 _PARSER = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
 for _name, _rule in {
-    "text": _text,
+    "text": _render_text,
     "link_open": _link_open,
     "link_close": _link_close,
-    "image": _image,
+    "image": _render_image,
 }.items():
     _PARSER.add_render_rule(_name, _rule)

@@ -1,4 +1,4 @@
-"""The web UI as a server of its own, on loopback."""
+"""Serve the web UI by itself, on loopback."""
 
 import socket
 from contextlib import suppress
@@ -13,14 +13,14 @@ from memex.frontends.http.guards import App, LocalOnly, Receive, Scope, Send, he
 from memex.frontends.http.sign_in import SEND_A_TOKEN, SignIn, offered_secret, refusal_page, wants_page
 from memex.frontends.web.app import create_app
 
-_HOST, _USUAL_PORT = "127.0.0.1", 8765
+_HOST, _DEFAULT_PORT = "127.0.0.1", 8765
 
 
 def listen(port: int | None) -> socket.socket:
-    """By default on the usual port, or on any if that is taken."""
+    """Open a socket on the port. Without one, use the default port, or any if that is taken."""
     if port is None:
         with suppress(InvalidInputError):
-            return listening.listen(_HOST, _USUAL_PORT)
+            return listening.listen(_HOST, _DEFAULT_PORT)
     return listening.listen(_HOST, port or 0)
 
 
@@ -32,7 +32,7 @@ def serve(settings: Settings, listener: socket.socket, sign_in: SignIn | None) -
     config = uvicorn.Config(
         LocalOnly(app),
         log_config=None,
-        access_log=False,  # An address holds the query.
+        access_log=False,  # URLs hold search queries, which are private.
         proxy_headers=False,
         timeout_graceful_shutdown=3,
     )

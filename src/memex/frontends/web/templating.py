@@ -14,6 +14,7 @@ from memex.frontends.web import markup
 
 
 def _printable(value: object) -> object:
+    """Make every value that a template prints safe to show. None prints as nothing."""
     if isinstance(value, Markup):
         return Markup(safe(value))
     return "" if value is None else safe(value)

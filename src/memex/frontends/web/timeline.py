@@ -1,4 +1,4 @@
-"""Where facts lie along an axis of days."""
+"""Lay out facts as bars on an axis of days."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from memex.domain.records import Fact
 
-_MOST_TICKS = 6
+_MAX_TICKS = 6
 _MONTHS_BETWEEN_TICKS = (1, 2, 3, 6, 12, 24, 60, 120, 600, 1200, 6000, 24000)
 
 
 class Span(NamedTuple):
-    """A fact holds from the day `begins` until the day before `ends`. Days count from the axis's first."""
+    """A fact's bar, from the day `begins` until the day before `ends`, counted from the start of the axis.
+
+    `holds` says whether the fact is true on the chosen day.
+    """
 
     fact: Fact
     begins: int
@@ -22,17 +25,20 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
+    """An axis of `days` from `first`, with a span for each fact and a marker on the day `chosen`."""
+
     first: date
     days: int
     spans: list[Span]
     chosen: int
 
     def ticks(self) -> list[tuple[int, str]]:
+        """Return the day and the label of each tick on the axis."""
         start = self.first.toordinal()
         if self.days < 62:
-            days = range(1, self.days - 1, self.days // _MOST_TICKS + 1)
+            days = range(1, self.days - 1, self.days // _MAX_TICKS + 1)
             return [(day, f"{date.fromordinal(start + day):%d %b}".lstrip("0")) for day in days]
-        step = next(step for step in _MONTHS_BETWEEN_TICKS if self.days / (30.5 * step) <= _MOST_TICKS)
+        step = next(step for step in _MONTHS_BETWEEN_TICKS if self.days / (30.5 * step) <= _MAX_TICKS)
         last = date.fromordinal(start + self.days)
         months = range(self.first.year * 12 + self.first.month, last.year * 12 + last.month)
         firsts = [date(month // 12, month % 12 + 1, 1) for month in months if month % step == 0]
@@ -40,11 +46,14 @@ class Timeline:
 
 
 def lay_out(facts: Sequence[Fact], now: datetime, as_of: date | None) -> Timeline:
-    """The axis ends soon after the last change, not today, so that old changes are not squeezed together."""
+    """Place facts on an axis.
+
+    It ends soon after the last change, not today, so old changes are not squeezed.
+    """
     moments = [
-        each for fact in facts for each in (fact.valid_from or fact.recorded_at, fact.valid_to) if each
+        moment for fact in facts for moment in (fact.valid_from or fact.recorded_at, fact.valid_to) if moment
     ]
-    days = [each.toordinal() for each in (*moments, as_of) if each] or [now.toordinal()]
+    days = [moment.toordinal() for moment in (*moments, as_of) if moment] or [now.toordinal()]
     margin = max((max(days) - min(days)) // 25, 1)
     first, last = max(min(days) - margin, 1), min(max(days) + 3 * margin, date.max.toordinal())
 

@@ -34,6 +34,8 @@ class Listing(Generic[Item]):
 
 
 class Visit:
+    """One request: its knowledge base, its parameters, and helpers for links and templates."""
+
     def __init__(self, request: Request, mx: Memex, settings: Settings) -> None:
         self.request, self.settings = request, settings
         self._access = Access(mx, grant_of(request.scope))
@@ -56,7 +58,7 @@ class Visit:
             return False
 
     def text(self, name: str) -> str | None:
-        """A parameter. A form's empty field is the same as none."""
+        """Return a query parameter, or None if it is missing or blank, as a form's empty field is."""
         return self.request.query_params.get(name, "").strip() or None
 
     def number(self, name: str, default: int = 0) -> int:
@@ -66,6 +68,7 @@ class Visit:
         return int(text)
 
     def listing(self, fetch: Callable[..., list[Item]]) -> Listing[Item]:
+        """Fetch the page of a list that the `offset` parameter chooses."""
         offset = self.number("offset")
         rows = fetch(limit=_PAGE_SIZE + 1, offset=offset)
         return Listing(
@@ -76,17 +79,19 @@ class Visit:
         )
 
     def url(self, page: str, kb: str | None = None, **parameters: object) -> str:
-        return f"{self.root}/kb/{quote(kb or self.kb_id or '', safe='')}/{page}{_query(parameters)}"
+        """Return the URL of a page of this knowledge base, or of `kb`."""
+        return f"{self.root}/kb/{quote(kb or self.kb_id or '', safe='')}/{page}{_query_string(parameters)}"
 
     def here(self, **changes: object) -> str:
-        """This page with some parameters changed, from the top of its list."""
-        return _query({**self.request.query_params, "offset": None, **changes}) or "?"
+        """Return the URL of this page with some parameters changed, and its list back at the top."""
+        return _query_string({**self.request.query_params, "offset": None, **changes}) or "?"
 
     def link(self, address: str) -> str:
+        """Return the URL of the page that shows a record."""
         return self.url("record", uri=address)
 
     def label(self, address: str) -> str:
-        """A few words that say what is at an address."""
+        """Return a few words that say what is at an address."""
         try:
             if address.startswith("memo://entity/"):
                 return self.kb.graph.entity(address).name
@@ -104,6 +109,6 @@ class Visit:
         return HTMLResponse(TEMPLATES.get_template(f"{template}.html").render(visit=self, **values), status)
 
 
-def _query(parameters: dict[str, object]) -> str:
+def _query_string(parameters: dict[str, object]) -> str:
     given = {name: value for name, value in parameters.items() if value}
     return f"?{urlencode(given, safe=':/')}" if given else ""

@@ -13,7 +13,7 @@ from memex.frontends.web.visit import Visit
 
 
 def facts(visit: Visit) -> Response:
-    as_of = _day(visit, "as_of")
+    as_of = _date_parameter(visit, "as_of")
     listing = visit.listing(
         partial(visit.kb.facts, history=not visit.text("holding"), as_of=as_of, folder=visit.text("folder"))
     )
@@ -28,7 +28,7 @@ def graph(visit: Visit) -> Response:
 
 
 def neighbours(visit: Visit) -> Response:
-    """What the drawing adds when a node is clicked."""
+    """Return as JSON what the drawing adds when a node is clicked."""
     return JSONResponse(to_wire(visit.kb.graph.traverse(visit.text("id") or "", hops=1, history=True)))
 
 
@@ -48,7 +48,8 @@ def entity(visit: Visit) -> Response:
     )
 
 
-def _day(visit: Visit, name: str) -> date | None:
+def _date_parameter(visit: Visit, name: str) -> date | None:
+    """Return a query parameter as a date."""
     try:
         return date.fromisoformat(text) if (text := visit.text(name)) else None
     except ValueError:

@@ -9,10 +9,10 @@ from memex.domain.upkeep import MEMORY_KINDS
 from memex.frontends.web import diffs
 from memex.frontends.web.visit import Visit
 
-_TOKENS_A_PAGE = 20_000
-_LINKS_SHOWN = 12
-# What the other record is to this one, when the link leaves this one and when it arrives.
-_TIES = {
+_TOKENS_PER_PAGE = 20_000
+_MAX_LINKS_SHOWN = 12
+# The label of the other record, for an outgoing link and for an incoming one.
+_LINK_LABELS = {
     "wikilink": ("linked from here", "links here"),
     "references": ("referred to here", "refers to this"),
     "supersedes": ("superseded by this", "supersedes this"),
@@ -25,8 +25,9 @@ _TIES = {
 
 
 def record(visit: Visit) -> Response:
+    """Show a source or a fact, with its history. An entity has a page of its own."""
     kb, uri = visit.kb, visit.text("uri") or ""
-    reading = kb.read(uri, granularity="document", max_tokens=_TOKENS_A_PAGE, offset=visit.number("offset"))
+    reading = kb.read(uri, granularity="document", max_tokens=_TOKENS_PER_PAGE, offset=visit.number("offset"))
     shown = reading.provenance
     if isinstance(shown, Entity):
         return visit.redirect("entity", id=shown.id)
@@ -34,8 +35,8 @@ def record(visit: Visit) -> Response:
     if isinstance(shown, Fact):
         return visit.render("fact", fact=shown, strength=reading.strength, events=history.events)
     revisions = [] if shown.forgotten else history.revisions
-    current = next((each for each in revisions if each.number == shown.revision), None)
-    base = _compared_with(visit, revisions, shown.revision)
+    current = next((revision for revision in revisions if revision.number == shown.revision), None)
+    base = _base_revision(visit, revisions, shown.revision)
     is_passage = Address.is_meant(uri) and Address.parse(uri).kind == "chunk"
     passage = kb.read(uri).content if is_passage else ""
     return visit.render(
@@ -47,7 +48,7 @@ def record(visit: Visit) -> Response:
         base=base,
         changes=diffs.diff(base.content, current.content) if base and current else [],
         citations=shown.citations if current in revisions[-1:] else [],
-        links=[] if shown.forgotten else _links(visit, shown.uri),
+        links=[] if shown.forgotten else _linked_records(visit, shown.uri),
         fades=shown.kind in MEMORY_KINDS,
         turns=kb.journal.turns_around(shown.uri),
         events=history.events,
@@ -55,19 +56,22 @@ def record(visit: Visit) -> Response:
     )
 
 
-def _compared_with(visit: Visit, revisions: list[Revision], shown: int) -> Revision | None:
+def _base_revision(visit: Visit, revisions: list[Revision], shown: int) -> Revision | None:
+    """Return the revision to compare with: the one that `base` names, or else the one before."""
     number = visit.number("base", shown - 1)
-    base = next((each for each in revisions if each.number == number), None)
+    base = next((revision for revision in revisions if revision.number == number), None)
     if not base and visit.text("base"):
         raise InvalidInputError(f"this record has no revision {number}")
     return base
 
 
-def _links(visit: Visit, uri: str) -> list[tuple[str, list[str]]]:
-    """Each linked record once, with all that ties it to this one."""
-    ties: dict[str, dict[str, None]] = {}
+def _linked_records(visit: Visit, uri: str) -> list[tuple[str, list[str]]]:
+    """Return each linked record once, with the labels of all its links to this one."""
+    labels: dict[str, dict[str, None]] = {}
     for link in visit.kb.upkeep.links(uri):
-        arrives = id_in(link.target) == id_in(uri)
-        wording = _TIES[link.type][arrives] if link.type in _TIES else link.type.replace("_", " ")
-        ties.setdefault(link.origin if arrives else link.target, {})[wording] = None
-    return [(address, list(own)) for address, own in ties.items()][:_LINKS_SHOWN]
+        is_incoming = id_in(link.target) == id_in(uri)
+        plain = link.type.replace("_", " ")
+        outgoing, incoming = _LINK_LABELS.get(link.type, (plain, plain))
+        label = incoming if is_incoming else outgoing
+        labels.setdefault(link.origin if is_incoming else link.target, {})[label] = None
+    return [(address, list(names)) for address, names in labels.items()][:_MAX_LINKS_SHOWN]

@@ -14,6 +14,6 @@ def lint(visit: Visit) -> Response:
     return visit.render(
         "lint",
         problems=kb.review.lint(),
-        namesakes=[each for each in kb.graph.reviews() if each.kind == "merge"],
+        namesakes=[review for review in kb.graph.reviews() if review.kind == "merge"],
         vaults=kb.vaults.lint() if any(not vault.missing for vault in kb.vaults.list()) else [],
     )

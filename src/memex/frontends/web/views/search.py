@@ -13,6 +13,7 @@ _MODES = ("auto", "keyword", "semantic", "exact", "graph")
 
 
 def search(visit: Visit) -> Response:
+    """Show a search, with the reasons for each hit. Filters without a query list the newest records."""
     filters: Filters = {
         "folder": visit.text("folder"),
         "kind": visit.text("kind"),
@@ -39,5 +40,5 @@ def search(visit: Visit) -> Response:
         limit=limit,
         modes=_MODES,
         categories=categories.ALL,
-        recent=[] if result else list(dict.fromkeys(each.query for each in kb.recent_queries(limit=12))),
+        recent=[] if result else list(dict.fromkeys(logged.query for logged in kb.recent_queries(limit=12))),
     )
