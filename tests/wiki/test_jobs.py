@@ -1,5 +1,6 @@
 """Ingest, query, lint and revert, with a scripted model behind the built-in runner."""
 
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -459,6 +460,19 @@ def test_a_file_in_a_code_page_is_named_and_locks_nobody_out(mx, wiki, pages, pa
     assert caplog.messages[-1].endswith(f"{source}, line 1: not valid UTF-8; save it as UTF-8")
     assert re.search(f"{Path(path).name}.*save it as.* UTF-8$", wiki.query("Anything?").error)
     assert [info.id for info in mx.wikis.list()] == ["studio"]
+
+
+@pytest.mark.parametrize(("commit", "expected"), [(0, b"new"), (1, b"old")])
+def test_a_journal_is_undone_only_if_it_is_ahead_of_the_database(wiki, pages, commit, expected):
+    (pages / "a.md").write_bytes(b"new")
+    before, after = (hashlib.sha256(data).hexdigest() for data in (b"old", b"new"))
+    step = {"path": "a.md", "before": before, "after": after, "originals": {}}
+    (journal := pages.parent / ".work/journal").mkdir()
+    (journal / "0.old").write_bytes(b"old")
+    (journal / "plan.json").write_text(json.dumps({"format": 1, "commit": commit, "steps": [step]}))
+    with memex.open() as again:
+        assert again.wikis.get("studio").read("a.md") == expected
+    assert not journal.exists()
 
 
 def test_a_journal_of_format_1_is_undone(wiki, pages):

@@ -18,7 +18,7 @@ def as_text(data: bytes) -> str | None:
 
 
 def as_is(data: bytes) -> str:
-    """Decode any file. Bytes that are not Unicode become surrogates, which `saved_like` turns back."""
+    """Decode any file. Bytes that are not Unicode become surrogates, which encoding turns back."""
     return normalised(as_saved(data).text)
 
 
