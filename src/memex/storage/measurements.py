@@ -25,7 +25,7 @@ def put(tx: Transaction, model: str, measurement: Measurement) -> None:
     if stored_width(tx, model) not in (None, measurement.width):
         for table in ("vectors", *vectors.DERIVED):
             tx.run(f"DELETE FROM {table} WHERE model = :model", model=model)
-        vectors.start_generation(tx)
+        properties.start_vector_generation(tx)
     properties.put(tx, **{f"measurement {model}": json.dumps(measurement)})
 
 

@@ -31,3 +31,12 @@ def take_numbers(tx: Transaction, name: str, count: int) -> range:
     """Numbers that were never given out, rising in the order in which transactions commit."""
     last = advance(tx, name, count)
     return range(last - count + 1, last + 1)
+
+
+def vector_generation(tx: Transaction) -> int:
+    """Return a number that changes when vectors go without an entry in the log. Indexes then start again."""
+    return counter(tx, "vector_generation")
+
+
+def start_vector_generation(tx: Transaction) -> None:
+    advance(tx, "vector_generation", 1)

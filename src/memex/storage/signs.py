@@ -11,9 +11,9 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from memex.storage import vectors
+from memex.storage import properties
 from memex.storage.database import Row, Transaction
-from memex.storage.vector_index import Vector, matrix_of
+from memex.storage.vector_index import Vector, count_logged, matrix_of, read_log
 
 BLOCK = 4096
 # The first block alone may be all of one topic. Past the last of these sizes, starting again is too slow.
@@ -110,7 +110,7 @@ def are_sound(tx: Transaction, model: str) -> bool:
         return False
     position = 0
     for block in blocks_after(tx, model, 0):
-        rows = vectors.after(tx, model, position, BLOCK)
+        rows = read_log(tx, model, position, BLOCK)
         position = block["last_position"]
         with suppress(ValueError):  # Of a centre or a block that has lost its shape.
             held = np.frombuffer(block["packed"], record_type(kept.width))
@@ -125,17 +125,17 @@ def are_sound(tx: Transaction, model: str) -> bool:
 
 
 def rebuild(tx: Transaction, model: str) -> None:
-    for table in vectors.DERIVED:
+    for table in ("vector_totals", "vector_signs"):
         tx.run(f"DELETE FROM {table} WHERE model = :model", model=model)
     if own := _counted(tx, model):
         _sign_afresh(tx, own)
         _put(tx, own)
-    vectors.start_generation(tx)
+    properties.start_vector_generation(tx)
 
 
 def _counted(tx: Transaction, model: str) -> Totals | None:
     own, position = None, 0
-    while rows := vectors.after(tx, model, position, BLOCK):
+    while rows := read_log(tx, model, position, BLOCK):
         own, position = own or Totals(model, bytes(4 * len(rows[0]["vector"]))), rows[-1]["position"]
         own.count_in(_matrix(own, rows)[1], 1)
     return own
@@ -143,8 +143,8 @@ def _counted(tx: Transaction, model: str) -> Totals | None:
 
 def _next_block(tx: Transaction, own: Totals) -> list[Row]:
     """Nothing until it is full."""
-    waiting = vectors.count_present(tx, own.model, own.signed_up_to, BLOCK)
-    return vectors.after(tx, own.model, own.signed_up_to, BLOCK) if waiting == BLOCK else []
+    waiting = count_logged(tx, own.model, own.signed_up_to, BLOCK)
+    return read_log(tx, own.model, own.signed_up_to, BLOCK) if waiting == BLOCK else []
 
 
 def _sign_afresh(tx: Transaction, own: Totals) -> None:

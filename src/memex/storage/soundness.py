@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from memex.domain.errors import InvalidInputError
-from memex.storage import passages, properties, vectors
+from memex.storage import passages, properties
 from memex.storage.database import Transaction
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def index_agrees(tx: Transaction, model: str, index: "Comparer") -> bool:
 def drop_vectors(tx: Transaction, keys: list[int]) -> None:
     """Without entries in the log, so that the passages can be given new ones."""
     tx.run("DELETE FROM vectors WHERE key IN :keys", keys=keys)
-    vectors.start_generation(tx)
+    properties.start_vector_generation(tx)
 
 
 def stray_graph_rows(tx: Transaction) -> dict[str, int]:
@@ -92,10 +92,10 @@ def claims_without_their_relation(tx: Transaction) -> int:
 
 
 def _pages(tx: Transaction, model: str) -> "Iterator[tuple[list[int], Vector]]":
-    from memex.storage.vector_index import matrix_of
+    from memex.storage.vector_index import matrix_of, read_log
 
     position = 0
-    while rows := vectors.after(tx, model, position, _PAGE):
+    while rows := read_log(tx, model, position, _PAGE):
         position = rows[-1]["position"]
         yield matrix_of({row["key"]: row["vector"] for row in rows}, len(rows[0]["vector"]) // 2)
 

@@ -6,14 +6,15 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from memex.storage import vectors
-from memex.storage.database import Transaction
+from memex.storage.database import Row, Transaction
 
 Vector = NDArray[np.float32]
 Keys = NDArray[np.int64]
 
 _STORED = "<f2"
 _PAGE = 4096
+_LATER = "FROM vectors WHERE model = :model AND position > :position"
+_PRESENT = f"{_LATER} AND vector IS NOT NULL"
 
 
 def to_bytes(vector: Vector) -> bytes:
@@ -37,6 +38,26 @@ def ranked(keys: Keys, cosines: Vector, count: int) -> dict[int, float]:
         rows = np.flatnonzero(cosines >= np.partition(cosines, -count)[-count])
     rows = rows[np.lexsort((-keys[rows], -cosines[rows]))][:count]
     return dict(zip(keys[rows].tolist(), cosines[rows].tolist(), strict=True))
+
+
+def read_log(
+    tx: Transaction, model: str, position: int, limit: int, *, with_removed: bool = False
+) -> list[Row]:
+    """The log's next entries. One for a vector that has gone holds None."""
+    sql = (
+        f"SELECT position, key, vector {_LATER if with_removed else _PRESENT} ORDER BY position LIMIT :limit"
+    )
+    return tx.rows(sql, model=model, position=position, limit=limit)
+
+
+def removed_between(tx: Transaction, model: str, position: int, last: int) -> list[int]:
+    sql = f"SELECT key {_LATER} AND position <= :last AND vector IS NULL"
+    return tx.column(sql, model=model, position=position, last=last)
+
+
+def count_logged(tx: Transaction, model: str, position: int, limit: int) -> int:
+    sql = f"SELECT count(*) FROM (SELECT 1 {_PRESENT} LIMIT :limit) AS later"
+    return int(tx.value(sql, model=model, position=position, limit=limit))
 
 
 class VectorIndex(ABC):
@@ -69,7 +90,7 @@ class VectorIndex(ABC):
 
     def catch_up(self, tx: Transaction) -> None:
         """Take in what any process has written since."""
-        while rows := vectors.after(tx, self.model, self.position, _PAGE, with_gone=True):
+        while rows := read_log(tx, self.model, self.position, _PAGE, with_removed=True):
             if gone := [row["key"] for row in rows if not row["vector"]]:
                 self.delete(gone)
             keys, added = matrix_of({row["key"]: row["vector"] or b"" for row in rows}, self.width)

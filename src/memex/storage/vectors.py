@@ -8,9 +8,6 @@ from memex.storage.database import Row, Transaction
 
 DERIVED = ("vector_totals", "vector_signs")
 
-_LATER = "FROM vectors WHERE model = :model AND position > :position"
-_PRESENT = f"{_LATER} AND vector IS NOT NULL"
-
 
 class Models(NamedTuple):
     """`previous` keeps answering searches while its passages are embedded again with `current`."""
@@ -41,16 +38,7 @@ def set_models(tx: Transaction, chosen: Models) -> None:
     if sum(
         tx.run(f"DELETE FROM {table} WHERE NOT model IN :kept", kept=kept) for table in ("vectors", *DERIVED)
     ):
-        start_generation(tx)
-
-
-def generation(tx: Transaction) -> int:
-    """Changes when vectors go without an entry in the log, so that an index must start again."""
-    return properties.counter(tx, "vector_generation")
-
-
-def start_generation(tx: Transaction) -> None:
-    properties.advance(tx, "vector_generation", 1)
+        properties.start_vector_generation(tx)
 
 
 def last_position(tx: Transaction) -> int:
@@ -117,22 +105,6 @@ def exist(tx: Transaction, model: str) -> bool:
     return bool(
         tx.value("SELECT 1 FROM vectors WHERE model = :model AND vector IS NOT NULL LIMIT 1", model=model)
     )
-
-
-def after(tx: Transaction, model: str, position: int, limit: int, *, with_gone: bool = False) -> list[Row]:
-    """The log's next entries. One for a vector that has gone holds None."""
-    sql = f"SELECT position, key, vector {_LATER if with_gone else _PRESENT} ORDER BY position LIMIT :limit"
-    return tx.rows(sql, model=model, position=position, limit=limit)
-
-
-def gone_between(tx: Transaction, model: str, position: int, last: int) -> list[int]:
-    sql = f"SELECT key {_LATER} AND position <= :last AND vector IS NULL"
-    return tx.column(sql, model=model, position=position, last=last)
-
-
-def count_present(tx: Transaction, model: str, position: int, most: int) -> int:
-    sql = f"SELECT count(*) FROM (SELECT 1 {_PRESENT} LIMIT :most) AS later"
-    return int(tx.value(sql, model=model, position=position, most=most))
 
 
 def _append(tx: Transaction, rows: list[Row]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from memex.storage import signs, vectors
 from memex.storage.database import Transaction
 from memex.storage.indexes.sign_scan import SignScan
-from memex.storage.vector_index import Keys, Vector, VectorIndex, matrix_of, ranked
+from memex.storage.vector_index import Keys, Vector, VectorIndex, matrix_of, ranked, removed_between
 
 # Stored vectors are read for so many candidates a result, and for a few more besides.
 _RESCORED, _RESCORED_BESIDES = 3, 100
@@ -78,7 +78,7 @@ class BuiltInIndex(VectorIndex):
         if totals.centre != self._centre:
             self._start_again(totals.centre)
         if len(self._signed):  # What has gone from the blocks that are here already.
-            self._signed.delete(vectors.gone_between(tx, self.model, self.position, totals.signed_up_to))
+            self._signed.delete(removed_between(tx, self.model, self.position, totals.signed_up_to))
         kind, last = signs.record_type(self.width), 0
         self._signed.reserve(totals.size - len(self._signed))
         for block in signs.blocks_after(tx, self.model, self._signed_up_to):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from memex.domain.errors import MemexError
-from memex.storage import signs, vectors
+from memex.storage import properties, signs, vectors
 from memex.storage.database import Transaction
 from memex.storage.vector_index import Vector, VectorIndex, from_bytes
 
@@ -67,7 +67,7 @@ class Comparer:
     def _current(self, tx: Transaction, model: str, width: int) -> VectorIndex:
         if self._index and self._caught_up_with() is tx and self._index.model == model:
             return self._index
-        if (edition := (model, width, vectors.generation(tx))) != self._edition or not self._index:
+        if (edition := (model, width, properties.vector_generation(tx))) != self._edition or not self._index:
             self._leave()
             self._index, self._edition = self._open_index(model, width), edition
         self._index.catch_up(tx)

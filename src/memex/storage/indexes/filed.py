@@ -10,9 +10,9 @@ from typing import Any
 from filelock import FileLock
 
 from memex.domain.names import new_id
-from memex.storage import properties, signs, vectors
+from memex.storage import properties, signs
 from memex.storage.database import Transaction
-from memex.storage.vector_index import VectorIndex
+from memex.storage.vector_index import VectorIndex, read_log
 
 
 class FiledIndex(VectorIndex):
@@ -32,9 +32,9 @@ class FiledIndex(VectorIndex):
 
     def catch_up(self, tx: Transaction) -> None:
         created = properties.get_all(tx).get("created_at")
-        source = [created, self.model, vectors.generation(tx), self.options]
+        source = [created, self.model, properties.vector_generation(tx), self.options]
         if self._state() == {"source": source, "build": self._build, "position": self.position} and not (
-            vectors.after(tx, self.model, self.position, 1, with_gone=True)
+            read_log(tx, self.model, self.position, 1, with_removed=True)
         ):
             return
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
