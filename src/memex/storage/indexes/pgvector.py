@@ -33,8 +33,8 @@ class PgvectorIndex(VectorIndex):
     ) -> dict[int, float]:
         found = self._unlinked.search(tx, query, count, among)
         if self._linked_up_to:
-            on_server = cast(PostgresTransaction, tx)
-            found |= hnsw.nearest(on_server, query, count, among, self._size, self._candidates)
+            pgvector = cast(PostgresTransaction, tx).pgvector
+            found |= hnsw.nearest(tx, pgvector, query, count, among, self._size, self._candidates)
         return ranked(np.fromiter(found, np.int64), np.fromiter(found.values(), np.float32), count)
 
     def get(self, tx: Transaction, keys: Collection[int]) -> tuple[list[int], Vector]:
@@ -46,7 +46,7 @@ class PgvectorIndex(VectorIndex):
         return self._size if self._linked_up_to else self._unlinked.count()
 
     def catch_up(self, tx: Transaction) -> None:
-        found = hnsw.state(cast(PostgresTransaction, tx), self.model, _MOST_UNLINKED)
+        found = hnsw.state(tx, self.model, _MOST_UNLINKED)
         usable = found.width == self.width and found.unlinked < _MOST_UNLINKED
         if (linked_up_to := found.linked_up_to if usable else 0) != self._linked_up_to:
             self._unlinked = BuiltInIndex(self.model, self.width)

@@ -14,6 +14,7 @@ from memex.storage import refusals
 from memex.storage import schema as definitions
 from memex.storage.database import Database, Transaction
 from memex.storage.postgres import checking, hnsw, migrations
+from memex.storage.postgres.pool import Connection
 from memex.storage.postgres.server import CATALOG, Server
 from memex.storage.postgres.transaction import PostgresTransaction
 
@@ -26,7 +27,7 @@ class PostgresDatabase(Database):
     def __init__(self, server: Server, schema: str, kb_id: str | None, trashed: bool = False) -> None:
         """The control schema has no `kb_id`."""
         self.server, self.schema, self.read_only = server, schema, server.read_only
-        self.inserted = Counter[str]()
+        self._inserted = Counter[str]()
         self._own = {"name": schema, "kb_id": kb_id}
         self._own_row = _OWN + ("NOT NULL" if trashed else "NULL")
         self._described = f"knowledge base {kb_id!r} at {server.name}" if kb_id else server.name
@@ -44,6 +45,9 @@ class PostgresDatabase(Database):
                 migrations.migrate(tx, self.schema, self._described)
         return self
 
+    def transaction_on(self, connection: Connection) -> PostgresTransaction:
+        return PostgresTransaction(connection, self.server, self.schema, self._inserted)
+
     def read(self) -> AbstractContextManager[PostgresTransaction]:
         return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", checks_format=True)
 
@@ -57,7 +61,7 @@ class PostgresDatabase(Database):
         return self._checked_write("")
 
     def extend_hnsw(self, links: int, candidates: int) -> None:
-        hnsw.extend(self, links, candidates)
+        hnsw.extend(self, self.server, self.schema, links, candidates)
 
     def scrub(self) -> None:
         """Analysing drops the samples of text that the planner keeps. The server's log is out of reach."""
@@ -99,7 +103,7 @@ class PostgresDatabase(Database):
 
     def is_current(self) -> bool:
         with self.server.pool.connection() as connection:
-            return bool(PostgresTransaction(connection, self).value(f"SELECT 1 {self._own_row}", **self._own))
+            return bool(self.transaction_on(connection).value(f"SELECT 1 {self._own_row}", **self._own))
 
     def close(self) -> None:
         self._closed = True
@@ -143,7 +147,7 @@ class PostgresDatabase(Database):
                 while cursor.nextset():  # Sent together, they cost one round trip.
                     if cursor.rowcount > 0:
                         raise refusals.upgraded_meanwhile(self._described)
-                yield PostgresTransaction(connection, self)
+                yield self.transaction_on(connection)
                 # COMMIT would not say.
                 if connection.info.transaction_status == pq.TransactionStatus.INERROR:
                     raise StorageError(f"a statement failed in {self._described}, so nothing was written")

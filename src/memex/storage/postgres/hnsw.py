@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from memex.domain.names import digest
 from memex.storage import vectors
+from memex.storage.database import Database, Transaction
 from memex.storage.postgres.dialect import Array, Packed
+from memex.storage.postgres.server import Server
 
 if TYPE_CHECKING:
-    from memex.storage.postgres.database import PostgresDatabase
-    from memex.storage.postgres.transaction import PostgresTransaction
     from memex.storage.vector_index import Vector
 
 TABLE = (
@@ -45,7 +45,7 @@ class State(NamedTuple):
     unlinked: int
 
 
-def state(tx: "PostgresTransaction", model: str, most_unlinked: int) -> State:
+def state(tx: Transaction, model: str, most_unlinked: int) -> State:
     row = tx.row(
         "SELECT size, length(total) / 8 AS width, linked_up_to, (SELECT count(*) FROM (SELECT 1 FROM vectors"
         " WHERE model = :model AND position > linked_up_to ORDER BY position LIMIT :most) AS later)"
@@ -60,15 +60,15 @@ def state(tx: "PostgresTransaction", model: str, most_unlinked: int) -> State:
     return State(**row) if row else State(0, 0, 0, 0)
 
 
-def lags(tx: "PostgresTransaction") -> bool:
+def lags(tx: Transaction) -> bool:
     found = state(tx, vectors.models(tx).answering, LOOSE)
     return found.unlinked >= LOOSE and found.width <= _WIDEST
 
 
-def extend(db: "PostgresDatabase", links: int, candidates: int) -> None:
+def extend(db: Database, server: Server, schema: str, links: int, candidates: int) -> None:
     """Link what is new, or build the index. No step makes a search or a store wait."""
-    with db.server.pool.connection() as connection:
-        if not connection.execute(f"SELECT pg_try_advisory_lock({_LOCK})", [db.schema]).fetchall()[0][0]:
+    with server.pool.connection() as connection:
+        if not connection.execute(f"SELECT pg_try_advisory_lock({_LOCK})", [schema]).fetchall()[0][0]:
             return
         try:
             with db.read() as tx:
@@ -81,13 +81,12 @@ def extend(db: "PostgresDatabase", links: int, candidates: int) -> None:
                     name=_name(model),
                 )
             for name in useless:
-                connection.execute(f"DROP INDEX CONCURRENTLY {db.schema}.{name}", prepare=False)
+                connection.execute(f"DROP INDEX CONCURRENTLY {schema}.{name}", prepare=False)
             if 0 < width <= _WIDEST:
                 _copy(db, model, width)
-                own = db.server.pgvector
                 connection.execute(
-                    f"CREATE INDEX CONCURRENTLY IF NOT EXISTS {_name(model)} ON {db.schema}.linked_vectors"
-                    f" USING hnsw ({_embedding(own, width)} {own}.halfvec_ip_ops)"
+                    f"CREATE INDEX CONCURRENTLY IF NOT EXISTS {_name(model)} ON {schema}.linked_vectors"
+                    f" USING hnsw ({_embedding(server.pgvector, width)} {server.pgvector}.halfvec_ip_ops)"
                     f" WITH (m = {links}, ef_construction = {max(candidates, 2 * links)})",
                     prepare=False,
                 )
@@ -96,7 +95,8 @@ def extend(db: "PostgresDatabase", links: int, candidates: int) -> None:
 
 
 def nearest(
-    tx: "PostgresTransaction",
+    tx: Transaction,
+    pgvector: str,
     query: "Vector",
     count: int,
     among: Collection[int] | None,
@@ -108,8 +108,8 @@ def nearest(
     Every vector in question is compared where the graph gives too few, or mostly copies of one vector:
     those link only to each other, and so trap a walk.
     """
-    own, count = tx.pgvector, max(count, _ENOUGH_TO_SEE_A_TRAP)
-    distance = f"{_embedding(own, len(query))} OPERATOR({own}.<#>) :query::{own}.halfvec"
+    count = max(count, _ENOUGH_TO_SEE_A_TRAP)
+    distance = f"{_embedding(pgvector, len(query))} OPERATOR({pgvector}.<#>) :query::{pgvector}.halfvec"
     values = {"query": _packed(query), "among": Array.of(among or ()), "count": count}
 
     def first(order: str, key: str) -> dict[int, float]:
@@ -129,7 +129,7 @@ def nearest(
     return first(f"({distance}) + 0, key DESC", "key")  # Adding 0 keeps the planner off an index.
 
 
-def _copy(db: "PostgresDatabase", model: str, width: int) -> None:
+def _copy(db: Database, model: str, width: int) -> None:
     """It never waits for a row, so it cannot deadlock with a writer: the job is tried again instead."""
     import numpy as np
 

@@ -15,7 +15,6 @@ from memex.storage.library import FirstRows, Library, Move
 from memex.storage.postgres import migrations
 from memex.storage.postgres.database import PostgresDatabase
 from memex.storage.postgres.server import CATALOG, CONTROL, Entry, Server
-from memex.storage.postgres.transaction import PostgresTransaction
 from memex.storage.sqlite.places import drop_index, hooks_folder
 
 _LONGEST_HINT = 40
@@ -57,7 +56,7 @@ class PostgresLibrary(Library):
             self._record(control, actor, "create", kb_id)
             control.insert(CATALOG, [{"name": schema, "kb_id": kb_id, "format": 0}])
             control.script(f"CREATE SCHEMA {schema}; SET LOCAL search_path = {schema}")
-            tx = PostgresTransaction(control.connection, PostgresDatabase(self._server, schema, kb_id))
+            tx = PostgresDatabase(self._server, schema, kb_id).transaction_on(control.connection)
             migrations.migrate(tx, schema, f"the new knowledge base {kb_id!r}")
             first_rows(tx)
         return True

@@ -1,16 +1,15 @@
 """SQL on one psycopg connection."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from psycopg import Cursor
 
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.postgres import dialect, hnsw, keywords
 from memex.storage.postgres.pool import Connection
-
-if TYPE_CHECKING:
-    from memex.storage.postgres.database import PostgresDatabase
+from memex.storage.postgres.server import Server
 
 _PAGE = 500
 _ROWS_WORTH_ANALYSING = 200
@@ -19,18 +18,19 @@ _ROWS_WORTH_ANALYSING = 200
 class PostgresTransaction(Transaction):
     shared = True
 
-    def __init__(self, connection: Connection, db: "PostgresDatabase") -> None:
-        self.connection, self._db = connection, db
+    def __init__(self, connection: Connection, server: Server, schema: str, inserted: Counter[str]) -> None:
+        """`inserted` counts the rows added to each table, and is shared by the schema's transactions."""
+        self.connection, self._server, self._inserted = connection, server, inserted
         # Each schema gets prepared statements of its own, which a change of search path would plan anew.
-        self._label = f"/* {db.schema} */ "
+        self._label = f"/* {schema} */ "
 
     @property
     def machine(self) -> str:
-        return self._db.server.machine
+        return self._server.machine
 
     @property
     def pgvector(self) -> str:
-        return self._db.server.pgvector
+        return self._server.pgvector
 
     def rows(self, sql: str, /, **parameters: Any) -> list[Row]:
         cursor = self._execute(sql, parameters)
@@ -110,8 +110,8 @@ class PostgresTransaction(Transaction):
 
     def _note_growth(self, table: str, rows: int) -> None:
         """An import outgrows its plans before autovacuum looks, which it never does into a transaction."""
-        before = self._db.inserted[table]
-        after = self._db.inserted[table] = before + rows
+        before = self._inserted[table]
+        after = self._inserted[table] = before + rows
         if after < _ROWS_WORTH_ANALYSING or after.bit_length() == before.bit_length():
             return
         if after > 2 * self.value(
