@@ -13,8 +13,7 @@ from memex.domain.vocabulary import Actor
 from memex.graph import editing, finding
 from memex.graph.describing import Describer
 from memex.ingest import retiring, superseding
-from memex.storage import audit, facts, filters, lookup, relations
-from memex.storage.database import Condition
+from memex.storage import audit, conditions, facts, filters, lookup, relations
 from memex.storage.entities import EntityRow
 from memex.storage.relations import RelationRow
 from memex.upkeep import restoring
@@ -81,9 +80,8 @@ def list_facts(context: Context, scope: Scope, history: bool, limit: int, offset
 
     The links between notes are edges of the graph, but state no fact.
     """
-    from_a_source = filters.where(replace(scope, date_from=None, date_to=None), any_time=True) & Condition(
-        "e.fact_id IS NULL AND e.vault_id IS NULL", {}
-    )
+    undated = replace(scope, date_from=None, date_to=None)
+    from_a_source = filters.where(undated, any_time=True) & conditions.FROM_STORED_SOURCE
     where = relations.with_evidence(from_a_source) & relations.begun_between(scope.date_from, scope.date_to)
     if not history:
         where &= relations.holding_at(scope.moment)
@@ -92,7 +90,7 @@ def list_facts(context: Context, scope: Scope, history: bool, limit: int, offset
         remembered = [
             describer.fact(row) for row in facts.newest(tx, scope, limit + offset, 0, history=history)
         ]
-        rows = relations.newest(tx, where, limit + offset, 0, by="r.valid_from")
+        rows = relations.newest(tx, where, limit + offset, 0, by_start=True)
         found = [*remembered, *describer.as_facts(rows)]
     found.sort(key=lambda fact: fact.valid_from or fact.recorded_at, reverse=True)
     return found[offset : offset + limit]

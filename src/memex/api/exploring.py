@@ -12,7 +12,7 @@ from memex.domain.vocabulary import TRUSTS
 from memex.graph import finding, naming, walking
 from memex.graph.describing import Describer
 from memex.review.pages import passage_address
-from memex.storage import entities, filters, lookup, pages, passages, relations, sources, verdicts
+from memex.storage import conditions, entities, filters, lookup, pages, passages, relations, sources, verdicts
 from memex.storage.database import Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.relations import RelationRow
@@ -26,7 +26,7 @@ def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope,
     row, source = _subject(tx, reference)
     where = relations.holding_at(scope.moment)
     if scope.folders:
-        where &= relations.with_evidence(filters.in_folders("e.folder", scope.folders))
+        where &= relations.with_evidence(conditions.under_folders(scope.folders))
     found = walking.walk(tx, {row.id: 1.0}, hops, where, _NEIGHBOURS + 1)
     # Every relation of the entity itself is shown, even a second one to the same neighbour.
     steps = [

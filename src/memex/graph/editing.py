@@ -9,9 +9,19 @@ from memex.domain.names import entity_address, fact_address, new_id
 from memex.domain.vocabulary import AGENT, TRUSTS, Actor
 from memex.graph import naming, timeline
 from memex.graph.deriving import follow_types, rederive, spared
-from memex.storage import audit, claims, communities, entities, passages, relations, reviews, verdicts
+from memex.storage import (
+    audit,
+    claims,
+    communities,
+    conditions,
+    entities,
+    passages,
+    relations,
+    reviews,
+    verdicts,
+)
 from memex.storage.claims import ClaimRow
-from memex.storage.database import NO_LIMIT, Condition, Transaction
+from memex.storage.database import NO_LIMIT, Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.passages import Entry
 from memex.storage.relations import RelationRow
@@ -61,7 +71,7 @@ def delete_entity(tx: Transaction, canonical_id: str) -> None:
 
 def retire_entity(tx: Transaction, entity: EntityRow, actor: Actor) -> list[str]:
     """Hide an entity until it is next mentioned, and end its relations. Returns their addresses."""
-    above_agents = Condition("e.trust > :agent", {"agent": AGENT})
+    above_agents = conditions.trusted_above(AGENT)
     if actor.trust == AGENT and entities.mentioning(tx, entity.id, above_agents, 1):
         raise NotAllowedError(f"the user's own records name {entity.name}, so an agent cannot remove it")
     now = times.now()

@@ -1,6 +1,5 @@
 """What an agent is told after an error: its own fix, or a note that names it, or nothing."""
 
-from memex.domain import categories
 from memex.hooks.calls import FIXED
 from memex.hooks.context_block import Recalled
 from memex.hooks.items import item, passages, with_changes
@@ -14,10 +13,6 @@ MAX_NOTES, MAX_READ = 2, 8
 MIN_SHARE = 0.6
 # One word names an error only if it is as long as EADDRINUSE, stemmed.
 MIN_LONE_TERM = 9
-_NOTED = Condition(
-    "e.kind IN ('fact', 'feedback', 'episode') AND NOT COALESCE(e.category, '') IN :tool_calls",
-    {"tool_calls": categories.TOOL_CALLS},
-)
 
 
 def answer(tx: Transaction, where: Condition, uri: str, diagnostic: str) -> list[Recalled]:
@@ -29,7 +24,7 @@ def answer(tx: Transaction, where: Condition, uri: str, diagnostic: str) -> list
     longest = sorted(sorted(telling), key=len, reverse=True)[:2]
     if not longest or (len(longest) == 1 and len(longest[0]) < MIN_LONE_TERM):
         return []
-    found = tx.keyword_candidates([tuple(longest)], where & _NOTED, MAX_READ)
+    found = tx.keyword_candidates([tuple(longest)], where & recall.IS_REMARK, MAX_READ)
     notes = [
         row
         for row in reversed(passages(tx, where, [row["key"] for row in found]))

@@ -10,7 +10,7 @@ from memex.domain.names import may_end
 from memex.language.changes import MAX_STATEMENT_WORDS, in_third_person, is_in_latin_script, statements_in
 from memex.search.bm25 import Lexicon, Matches
 from memex.search.query import meaningful_words
-from memex.storage import filters, passages, turns, vectors, verdicts
+from memex.storage import conditions, filters, passages, turns, vectors, verdicts
 from memex.storage.database import Condition, Transaction
 from memex.storage.passages import Entry
 from memex.storage.scoping import Scoping
@@ -159,7 +159,7 @@ class Finder:
 def _comparable_with(new: Entry, now: int) -> Condition:
     """Return what a passage may be paired with: current statements in its project, or in none if it is."""
     where = filters.current(now) & verdicts.JUDGED & filters.of_one_project(new.folder)
-    where &= Condition(f"NOT {verdicts.is_outdated('e.key')}", {"now": now})
+    where &= conditions.not_outdated(now)
     return where & filters.by_agents(is_agent(new.speaker))
 
 

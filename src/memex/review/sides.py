@@ -10,7 +10,7 @@ from memex.domain.vocabulary import TRUSTS, trust_rank
 from memex.graph import finding
 from memex.graph.describing import Describer
 from memex.review import contradicting
-from memex.storage import claims, entities, filters, lookup, passages, reviews, sources
+from memex.storage import claims, conditions, entities, filters, lookup, passages, reviews, sources
 from memex.storage.database import NO_LIMIT, Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.facts import FactRow
@@ -88,7 +88,7 @@ def _side(tx: Transaction, number: int, uri: str) -> Material:
 def _is_within(tx: Transaction, uri: str, scope: Scope) -> bool:
     if not scope.folders:
         return True
-    where, record = filters.in_folders("e.folder", scope.folders), finding.record(tx, uri)
+    where, record = conditions.under_folders(scope.folders), finding.record(tx, uri)
     if isinstance(record, EntityRow):
         return bool(entities.mentioning(tx, record.id, where, 1))
     if record:

@@ -12,8 +12,18 @@ from memex.domain import times
 from memex.domain.names import ADDRESS, Address, id_in
 from memex.domain.scope import Scope
 from memex.domain.upkeep import MEMORY_KINDS, Link
-from memex.storage import filters, implied_links, links, memories, passages, postings, properties, sources
-from memex.storage.database import Condition, Transaction
+from memex.storage import (
+    conditions,
+    filters,
+    implied_links,
+    links,
+    memories,
+    passages,
+    postings,
+    properties,
+    sources,
+)
+from memex.storage.database import Transaction
 from memex.storage.memories import Memory
 from memex.storage.passages import Entry
 from memex.text import terms
@@ -133,7 +143,7 @@ class Associations:
                 finders.append(term)
         if not shared:
             return []
-        where = self._where & Condition("e.owner_id <> :own", {"own": record.id})
+        where = self._where & conditions.not_owned_by(record.id)
         finders = finders or [tuple(term for _, term in shared[:3])]
         rows = self._tx.keyword_candidates(finders, where, _CANDIDATES)
         return passages.entries(self._tx, [row["key"] for row in rows])

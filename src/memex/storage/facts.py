@@ -9,8 +9,8 @@ from memex.domain import times
 from memex.domain.names import Address, fact_address
 from memex.domain.records import Fact
 from memex.domain.scope import Scope
-from memex.storage import archive, filters, reviews, usage, verdicts
-from memex.storage.database import Condition, Transaction
+from memex.storage import archive, conditions, filters, reviews, usage
+from memex.storage.database import Transaction
 from memex.storage.sources import OwnerRow
 
 WHOLE_REVISION = 0
@@ -122,7 +122,7 @@ def newest(tx: Transaction, scope: Scope, limit: int, offset: int, *, history: b
     """With `history`, also those that have ended or not yet begun."""
     where = filters.where(scope, any_time=history)
     if not history:
-        where &= Condition(f"NOT {verdicts.is_outdated('e.key')}", {"now": scope.moment})
+        where &= conditions.not_outdated(scope.moment)
     rows = tx.rows(
         f"SELECT f.* FROM facts f JOIN entries e ON e.fact_id = f.id WHERE e.ordinal = 1 AND {where.sql}"
         " ORDER BY e.at DESC, e.key DESC LIMIT :limit OFFSET :offset",

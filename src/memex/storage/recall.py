@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Sequence
 
+from memex.domain import categories
 from memex.domain.loose_json import Object
 from memex.domain.names import PROJECTS
 from memex.storage import filters
@@ -33,6 +34,11 @@ IS_MINED = "({0}.stands_alone = 0 AND {0}.trust = 0 AND {0}.id IN (SELECT fact_i
 # Format 1 mined it, and it has not passed today's rules.
 _IS_JUNK = (
     f"e.category IS NULL AND EXISTS (SELECT 1 FROM facts j WHERE j.id = e.fact_id AND {IS_MINED.format('j')})"
+)
+# Something that a person or an agent wrote down, as opposed to captured tool output.
+IS_REMARK = Condition(
+    "e.kind IN ('fact', 'feedback', 'episode') AND NOT COALESCE(e.category, '') IN :tool_calls",
+    {"tool_calls": categories.TOOL_CALLS},
 )
 _SEEN = "COALESCE(e.thread, '') = :thread AND :thread <> '' AND e.at > :since"
 

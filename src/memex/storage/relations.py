@@ -60,11 +60,12 @@ def strongest_of(tx: Transaction, entity_id: str, where: Condition, limit: int) 
     return heapq.nlargest(limit, (RelationRow(**row) for row in rows), key=lambda row: (row.weight, row.id))
 
 
-def newest(tx: Transaction, where: Condition, limit: int, offset: int, by: str = "r.id") -> list[RelationRow]:
-    sql = (
-        f"SELECT r.* FROM relations r WHERE {where.sql} ORDER BY {by} DESC, r.id DESC"
-        " LIMIT :limit OFFSET :offset"
-    )
+def newest(
+    tx: Transaction, where: Condition, limit: int, offset: int, by_start: bool = False
+) -> list[RelationRow]:
+    """Return the latest recorded first, or with `by_start` those that began latest."""
+    order = "r.valid_from DESC, r.id DESC" if by_start else "r.id DESC"
+    sql = f"SELECT r.* FROM relations r WHERE {where.sql} ORDER BY {order} LIMIT :limit OFFSET :offset"
     return [RelationRow(**row) for row in tx.rows(sql, limit=limit, offset=offset, **where.parameters)]
 
 

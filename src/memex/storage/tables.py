@@ -1,6 +1,6 @@
 """Whole tables, row by row, for moving a knowledge base."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from memex.storage.database import Row, Transaction
@@ -74,6 +74,13 @@ def pages(tx: Transaction, name: str) -> Iterator[list[Row]]:
         after = f" AND ({key}) > ({', '.join(f':{column}' for column in table.key)})"
         last = {column: rows[-1][column] for column in table.key}
         yield [row | dict.fromkeys(table.local, "") | dict.fromkeys(table.unset) for row in rows]
+
+
+def insert_missing(tx: Transaction, name: str, rows: Sequence[Row]) -> None:
+    """Insert exported rows, and skip those that the table has already."""
+    # A text that was forgotten and stored anew takes over the identity of the earlier record.
+    takes_over = "(hash) DO UPDATE SET source_id = excluded.source_id"
+    tx.insert(name, rows, takes_over if name == "identities" else "DO NOTHING")
 
 
 def ids_among(tx: Transaction, name: str, ids: Collection[str]) -> list[str]:

@@ -26,9 +26,6 @@ from memex.storage import (
 from memex.storage.database import Database, Row, Transaction
 from memex.transfer import endings
 
-# What was stored anew there takes over the identity of the record that it follows.
-_ON_CONFLICT = {"identities": "(hash) DO UPDATE SET source_id = excluded.source_id"}
-
 
 class Merged(NamedTuple):
     added: int
@@ -85,7 +82,7 @@ class _Copier:
             for page in tables.pages(self._theirs, table):
                 rows = [self._translated(row) for row in page if self._is_new(table, row)]
                 self._note(table, rows)
-                self._ours.insert(table, rows, _ON_CONFLICT.get(table, "DO NOTHING"))
+                tables.insert_missing(self._ours, table, rows)
                 if table == "passages":
                     passages.index(
                         self._ours, [row["key"] for row in rows], sum(row["length"] for row in rows)
