@@ -80,7 +80,7 @@ def _identities_in(tx: Transaction, source: SourceRow, folder: str, uri: str | N
     if uri:
         yield identity_of(folder, uri)
     elif not source.redacted:
-        known = folders.identities_of(tx, source.id)
+        known = sources.identities_of(tx, source.id)
         for revision in sources.revisions(tx, source.id):
             text = sources.content(tx, revision.id)
             for at in (None, revision.at):  # Only the hash says whether its time was given.

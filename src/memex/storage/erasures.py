@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from memex.domain.names import digest
+from memex.storage import sources
 from memex.storage.database import Transaction
 from memex.storage.facts import FactRow
 from memex.storage.lookup import Owner
@@ -37,7 +38,7 @@ def hashes_of(tx: Transaction, record: Owner) -> list[str]:
     """Return the hashes that the same record would have in another knowledge base."""
     if isinstance(record, FactRow):
         return [fact_hash(record.folder, record.statement_hash)] if record.statement_hash else []
-    return tx.column("SELECT hash FROM identities WHERE source_id = :id", id=record.id)
+    return sources.identities_of(tx, record.id)
 
 
 def ids_by_hash(tx: Transaction, hashes: Collection[str]) -> list[tuple[str, str]]:

@@ -24,10 +24,6 @@ def facts_in(tx: Transaction, folder: str) -> list[FactRow]:
     return [FactRow(**row) for row in tx.rows(sql, **where.parameters)]
 
 
-def identities_of(tx: Transaction, source_id: str) -> set[str]:
-    return set(tx.column("SELECT hash FROM identities WHERE source_id = :id", id=source_id))
-
-
 def put_source(tx: Transaction, source: SourceRow, folder: str) -> None:
     tx.update("sources", source.id, folder=folder)
     if source.kind == "message":

@@ -4,8 +4,10 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from memex.domain.names import fact_address, source_address
+from memex.domain.scope import Scope
 from memex.domain.strength import Signals
 from memex.domain.upkeep import MEMORY_KINDS
+from memex.storage import filters
 from memex.storage.database import Row, Transaction
 
 LONGEST_TEXT = 8000
@@ -90,8 +92,19 @@ _FACTS = (
 def every(tx: Transaction) -> list[Memory]:
     """All that can fade or expire, archived or not, oldest first."""
     sql = f"{_SOURCES} WHERE o.kind IN :kinds OR o.expires_at IS NOT NULL UNION ALL {_FACTS}"
-    found = [Memory(**row) for row in tx.rows(sql, kinds=MEMORY_KINDS)]
-    return sorted(found, key=lambda memory: (memory.at, memory.key))
+    return _oldest_first(tx.rows(sql, kinds=MEMORY_KINDS))
+
+
+def current(tx: Transaction, kinds: Collection[str], now: int) -> list[Memory]:
+    """Return the memories of these kinds that a listing shows now, oldest first."""
+    where = filters.where(Scope(now=now))
+    wanted = f"EXISTS (SELECT 1 FROM entries e WHERE e.key = p.key AND e.kind IN :kinds AND {where.sql})"
+    sql = f"{_SOURCES} WHERE o.kind IN :kinds AND {wanted} UNION ALL {_FACTS} WHERE {wanted}"
+    return _oldest_first(tx.rows(sql, kinds=kinds, **where.parameters))
+
+
+def _oldest_first(rows: list[Row]) -> list[Memory]:
+    return sorted((Memory(**row) for row in rows), key=lambda memory: (memory.at, memory.key))
 
 
 def by_id(tx: Transaction, ids: Collection[str]) -> dict[str, Memory]:
@@ -102,8 +115,8 @@ def by_id(tx: Transaction, ids: Collection[str]) -> dict[str, Memory]:
 
 def unchanged(tx: Transaction, seen: Collection[Memory]) -> set[str]:
     """Those that nobody has used, revised, promoted or forgotten since they were read."""
-    current = by_id(tx, [memory.id for memory in seen])
-    return {memory.id for memory in seen if current.get(memory.id) == memory}
+    latest = by_id(tx, [memory.id for memory in seen])
+    return {memory.id for memory in seen if latest.get(memory.id) == memory}
 
 
 def assess(tx: Transaction, changed: Mapping[Memory, Assessment]) -> None:

@@ -18,6 +18,7 @@ _COLUMNS = (
 # '0' follows '/', so each range holds just the paths that go on with a slash.
 _IN_PROJECT = "({0} = :project OR ({0} > :project || '/' AND {0} < :project || '0'))"
 _IN_NO_PROJECT = f"NOT ({{0}} > '{PROJECTS}/' AND {{0}} < '{PROJECTS}0')"
+_NOT_HIDDEN = "COALESCE({0}.forgotten_at, {0}.archived_at, {0}.muted_at) IS NULL"
 # Something that the turn said was forgotten, replaced or muted.
 _UNSAID = (
     "EXISTS (SELECT 1 FROM takeaways t LEFT JOIN facts f ON f.id = t.fact_id WHERE t.source_id = {0}"
@@ -190,7 +191,7 @@ def latest_diaries(tx: Transaction, where: Condition, branch: str, limit: int) -
     return tx.rows(
         "SELECT s.id, s.category, s.thread, r.at, r.title, r.content FROM sources s"
         " JOIN revisions r ON r.id = s.revision_id WHERE s.uri > 'diary:' AND s.uri < 'diary;'"
-        " AND s.folder || '' = :project AND COALESCE(s.forgotten_at, s.archived_at, s.muted_at) IS NULL"
+        f" AND s.folder || '' = :project AND {_NOT_HIDDEN.format('s')}"
         " ORDER BY CASE WHEN s.thread = :thread THEN 0"
         f" WHEN :branch <> '' AND {on_branch} THEN 1 ELSE 2 END, r.at DESC LIMIT :limit",
         project=where.parameters["project"],
@@ -218,7 +219,8 @@ def standing(tx: Transaction, where: Condition, limit: int) -> list[Row]:
     preferences and what is pinned.
     """
     ours, common = _IN_PROJECT.format("o.folder"), _IN_NO_PROJECT.format("o.folder")
-    live = "COALESCE(o.forgotten_at, o.archived_at, o.muted_at) IS NULL AND o.superseded_by IS NULL"
+    # These tests only keep hidden rows from using up the limit: `where` decides what is visible.
+    live = f"{_NOT_HIDDEN.format('o')} AND o.superseded_by IS NULL"
     facts = f"FROM facts o WHERE {live} AND o.ended_at IS NULL AND NOT {fact_is_outdated('o.id')} AND"
     is_mined = IS_MINED.format("o")
     wanted = f"({ours} OR ({common} AND o.category = 'preference'))"

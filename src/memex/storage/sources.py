@@ -148,6 +148,10 @@ def change(tx: Transaction, source_id: str, **values: Any) -> None:
     tx.update("sources", source_id, **values)
 
 
+def identities_of(tx: Transaction, source_id: str) -> list[str]:
+    return tx.column("SELECT hash FROM identities WHERE source_id = :id", id=source_id)
+
+
 def claim_identity(tx: Transaction, identity: str, source_id: str) -> None:
     tx.run(
         "INSERT INTO identities (hash, source_id) VALUES (:hash, :id)"

@@ -51,7 +51,11 @@ def merge_duplicates(
 def _find(tx: Transaction, actor: Actor, threshold: float, model: str | None) -> tuple[int, list[_Pair]]:
     """The most trusted survives, then the fullest, then the latest."""
     now, split = times.now(), archive.split_by_hand(tx)
-    current = [each for each in memories.every(tx) if _is_current(each, now) and each.address not in split]
+    current = [
+        memory
+        for memory in memories.current(tx, _KINDS, now)
+        if len(memory.text) < memories.LONGEST_TEXT and memory.address not in split
+    ]
     worded = [(memory, sameness.wording(memory.text)) for memory in reversed(_colliding(current))]
     worded.sort(key=lambda each: (-each[0].trust, -len(set(each[1].order))))
     survivors: dict[int, list[tuple[Memory, Wording]]] = defaultdict(list)
@@ -87,14 +91,6 @@ def _colliding(current: list[Memory]) -> list[Memory]:
 def _hashes(memory: Memory, wording: Wording) -> tuple[int, ...]:
     setting = hash(_setting(memory, wording))
     return tuple(setting + each for each in wording.hashes())
-
-
-def _is_current(memory: Memory, now: int) -> bool:
-    ends = [end for end in (memory.ended_at, memory.expires_at) if end is not None]
-    is_whole = len(memory.text) < memories.LONGEST_TEXT
-    return (
-        memory.kind in _KINDS and is_whole and memory.archived_at is None and all(end > now for end in ends)
-    )
 
 
 def _setting(memory: Memory, wording: Wording) -> tuple[object, ...]:
