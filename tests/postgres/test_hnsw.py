@@ -34,8 +34,8 @@ def width():
 
 @pytest.fixture
 def team(width, tmp_path, monkeypatch):
-    monkeypatch.setattr(hnsw, "FEWEST", 100)
-    monkeypatch.setattr(hnsw, "LOOSE", 20)
+    monkeypatch.setattr(hnsw, "MIN_VECTORS", 100)
+    monkeypatch.setattr(hnsw, "MIN_BATCH", 20)
     monkeypatch.setenv("MEMEX_MODELS", str(tmp_path / "models"))
     monkeypatch.setenv("MEMEX_MODEL", str(tiny.write_model(tmp_path / "model")))
     monkeypatch.setenv("MEMEX_HNSW_M", "12")

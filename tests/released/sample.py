@@ -183,7 +183,7 @@ def _anywhere():
             patch.dict(os.environ, home | {"MEMEX_BACKUP_MIB": "0"}),
             patch("platform.node", return_value="studio"),
             patch("time.time_ns", lambda: clock() - behind),
-            patch.object(postings, "LOOSE", 16),
+            patch.object(postings, "MIN_BATCH", 16),
             patch.object(signs, "BLOCK", 16),
         ):
             stack.enter_context(patched)

@@ -95,8 +95,8 @@ def name(request, monkeypatch):
     memex.register_vector_index("scan", Scan)
     if request.param == "pgvector":
         request.getfixturevalue("server_url")
-        monkeypatch.setattr("memex.storage.postgres.hnsw.FEWEST", 2)
-        monkeypatch.setattr("memex.storage.postgres.hnsw.LOOSE", 2)
+        monkeypatch.setattr("memex.storage.postgres.hnsw.MIN_VECTORS", 2)
+        monkeypatch.setattr("memex.storage.postgres.hnsw.MIN_BATCH", 2)
     return request.param
 
 

@@ -15,7 +15,7 @@ WORDS = ["kiln", "glaze", "slip", "cone", "wheel", "bisque", "grog", "clay", "ox
 @pytest.fixture
 def kb(plain_kb, monkeypatch):
     monkeypatch.setattr(postings, "BLOCK", 64)
-    monkeypatch.setattr(postings, "LOOSE", 25)
+    monkeypatch.setattr(postings, "MIN_BATCH", 25)
     chance = random.Random(0)
     for batch in range(12):
         records = [
@@ -71,8 +71,8 @@ def test_packed_and_loose_passages_score_as_a_scan_does_after_deletions(kb):
     ids=str,
 )
 def test_a_narrow_filter_gets_its_best_however_far_down_they_lie(kb, chosen, monkeypatch):
-    monkeypatch.setattr(scoping, "_WORTH_CHECKING", 1)
-    monkeypatch.setattr(scoping, "_WIDENING", 2)
+    monkeypatch.setattr(scoping, "_MAX_CHECKED", 1)
+    monkeypatch.setattr(scoping, "_MAX_GROWTH", 2)
     where = filters.where(make_scope(chosen))
     with kb._context.db.read() as tx:
         every = sorted(passages.owners(tx, filters.EVERYTHING), reverse=True)

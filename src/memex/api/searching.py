@@ -81,7 +81,7 @@ def within(
         return result
     asked = redact(" | ".join(request.queries))[:_LOGGED_CHARACTERS]
     milliseconds = round(1000 * (time.perf_counter() - started), 1)
-    with suppress(StorageError), context.db.note() as tx:  # A search never waits for a writer.
+    with suppress(StorageError), context.db.try_write() as tx:  # A search never waits for a writer.
         usage.listed(tx, [hit.id for hit in result.results])
         if settings.query_log:
             query_log.add(

@@ -68,7 +68,7 @@ def _wait_for_turn(db: Database, until: float) -> None:
     """Whoever drains has something else to do, and must not wait long for a writer."""
     while True:
         try:
-            with db.note():
+            with db.try_write():
                 return
         except BusyError:
             if time.monotonic() > until:

@@ -111,10 +111,10 @@ def before_search(db: Database, source: str, can_wait: bool) -> None:
         if not checkout or checkout.stamp == gone.stamp(tx, checkout.folder):
             return
     with suppress(StorageError):
-        with db.note():  # A search never waits for a writer.
+        with db.try_write():  # A search never waits for a writer.
             pass
         if not (can_wait and _check(db, checkout, SEARCH_SECONDS)):
-            with db.note() as tx:
+            with db.try_write() as tx:
                 _queue(tx, checkout, source)
 
 

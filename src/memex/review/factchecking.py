@@ -185,7 +185,7 @@ def _queue_unjudged(db: Database, findings: Sequence[_Finding]) -> None:
         if not own.ended and not own.changes and not rival.ended and rival.entry.at >= own.entry.at
     }
     if pairs:
-        with suppress(StorageError), db.note() as tx:  # A check never waits for a writer.
+        with suppress(StorageError), db.try_write() as tx:  # A check never waits for a writer.
             verdicts.enqueue_pairs(tx, pairs, "factcheck")
 
 

@@ -1,4 +1,4 @@
-"""How much of the user's agent a knowledge base has used: on this local day, and in all."""
+"""Counts of the calls and tokens that a knowledge base has spent on the user's agent, today and in total."""
 
 import json
 from datetime import datetime, time, timedelta
@@ -18,6 +18,7 @@ class Usage(NamedTuple):
 
 
 def get(tx: Transaction) -> Usage:
+    """Return the counts. Those for today start at zero on each local day."""
     today = _local_now().date().isoformat()
     stored = properties.get_all(tx).get("agent_usage")
     usage = Usage(*json.loads(stored)) if stored else Usage(today)

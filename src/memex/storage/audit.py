@@ -1,4 +1,4 @@
-"""Who changed what, and through which channel."""
+"""The audit log: who changed what, and through which channel."""
 
 from memex.domain import times
 from memex.domain.names import new_id
@@ -24,6 +24,7 @@ def remove_channel(tx: Transaction, channel: str) -> None:
 
 
 def events(tx: Transaction, subject: str) -> list[Event]:
+    """Return what has happened to a subject, oldest first."""
     return [
         Event(
             at=times.to_datetime(row["at"]),

@@ -1,4 +1,8 @@
-"""Claims: each observation of a relation or of its end."""
+"""Claims. Each records that a relation was stated, or was said to have ended.
+
+A claim gives a holder (an entity) a value (another entity) in a slot, such as where the holder lives. Claims
+are replayed in the order of their `turn`, which is a time, to derive the relations.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,8 +13,10 @@ from memex.storage.database import Condition, Row, Transaction
 from memex.storage.filters import EVERYTHING
 
 Mode = Literal["add", "set", "swap", "change", "deny"]
-"""`add` leaves other values be, and `set` fills a slot that holds one. `change` replaces values of the same
-family, as does `swap`, which format 1 stored. `deny` ends its own.
+"""What a claim does to its slot.
+
+`add` keeps the other values, and `set` replaces them all. `change` replaces those of the same family, as does
+`swap`, which format 1 stored. `deny` ends the value that it names.
 """
 
 
@@ -38,16 +44,17 @@ class ClaimRow:
 
 # Claims as the timeline sees them: between canonical entities.
 _CANONICAL = (
-    "SELECT c.id, h.canonical_id AS holder_id, c.slot, v.canonical_id AS value_id, c.family,"
-    " c.predicate, c.mode,"
-    " c.at, c.turn, c.trust, c.folder, c.extractor, c.owner_id, c.key, c.observation, c.complete, c.until,"
-    " c.relation_id"
+    "SELECT c.id, h.canonical_id AS holder_id, c.slot, v.canonical_id AS value_id, c.family, c.predicate,"
+    " c.mode, c.at, c.turn, c.trust, c.folder, c.extractor, c.owner_id, c.key, c.observation, c.complete,"
+    " c.until, c.relation_id"
 )
 _OF_HOLDER = (
     " FROM entities h CROSS JOIN claims c ON c.holder_id = h.id AND c.slot = :slot"
     " CROSS JOIN entities v ON v.id = c.value_id WHERE h.canonical_id = :holder"
 )
-_ANY = " FROM claims c JOIN entities h ON h.id = c.holder_id JOIN entities v ON v.id = c.value_id WHERE "
+_OF_ANY_HOLDER = (
+    " FROM claims c JOIN entities h ON h.id = c.holder_id JOIN entities v ON v.id = c.value_id WHERE "
+)
 
 
 def add(tx: Transaction, rows: Sequence[ClaimRow]) -> None:
@@ -55,7 +62,7 @@ def add(tx: Transaction, rows: Sequence[ClaimRow]) -> None:
 
 
 def already_extracted(tx: Transaction, keys: Collection[int], by_llm: bool) -> set[tuple[int, int]]:
-    """Each passage's key with each observation of it that has claims."""
+    """Return the passage keys and observations that have claims from the LLM, or else from the rules."""
     return set(
         tx.tuples(
             "SELECT DISTINCT key, observation FROM claims WHERE key IN :keys"
@@ -66,7 +73,7 @@ def already_extracted(tx: Transaction, keys: Collection[int], by_llm: bool) -> s
 
 
 def unsettled_at(turn: int) -> Condition:
-    """Claims from this turn on, and earlier ones whose relation had not ended by then."""
+    """Match the claims that a replay from `turn` needs: later ones, and those whose relation still held."""
     return Condition(
         "(c.turn >= :turn OR EXISTS (SELECT 1 FROM relations r LEFT JOIN claims ender"
         " ON ender.id = r.ended_by WHERE r.id = c.relation_id AND CASE WHEN r.ended_by IS NULL"
@@ -76,8 +83,9 @@ def unsettled_at(turn: int) -> Condition:
 
 
 def whole_slot(tx: Transaction, holder_id: str, slot: str, where: Condition = EVERYTHING) -> list[ClaimRow]:
+    """Return all claims on one slot of a holder."""
     sql = f"{_CANONICAL}{_OF_HOLDER} AND {where.sql}"
-    return _rows(tx.rows(sql, holder=holder_id, slot=slot, **where.parameters))
+    return _to_claims(tx.rows(sql, holder=holder_id, slot=slot, **where.parameters))
 
 
 def on_values(
@@ -88,7 +96,7 @@ def on_values(
     families: Collection[str],
     where: Condition,
 ) -> list[ClaimRow]:
-    """A slot's claims on these values and their like."""
+    """Return a slot's claims on these values, and its `add` and `deny` claims in these families."""
     sql = (
         f"{_CANONICAL} FROM entities h CROSS JOIN entities v ON v.canonical_id IN :values CROSS JOIN claims c"
         " ON c.value_id = v.id AND c.holder_id = h.id"
@@ -99,42 +107,45 @@ def on_values(
             f" UNION {_CANONICAL}{_OF_HOLDER} AND c.mode IN ('add', 'deny') AND c.family IN :families"
             f" AND {where.sql}"
         )
-    return _rows(
+    return _to_claims(
         tx.rows(sql, holder=holder_id, slot=slot, values=values, families=families, **where.parameters)
     )
 
 
 def any_excludes_others(tx: Transaction, holder_id: str, slot: str) -> bool:
+    """Return whether any claim on the slot replaces other values."""
     sql = f"SELECT 1{_OF_HOLDER} AND c.mode IN ('set', 'swap', 'change') LIMIT 1"
     return bool(tx.value(sql, holder=holder_id, slot=slot))
 
 
 def any_less_trusted(tx: Transaction, holder_id: str, slot: str, trust: int, turns: range) -> bool:
+    """Return whether the slot has a claim of lower trust within this range of replay times."""
     sql = f"SELECT 1{_OF_HOLDER} AND c.trust < :trust AND c.turn >= :start AND c.turn < :stop LIMIT 1"
     return bool(tx.value(sql, holder=holder_id, slot=slot, trust=trust, start=turns.start, stop=turns.stop))
 
 
 def with_id(tx: Transaction, ids: Collection[str]) -> list[ClaimRow]:
-    return _rows(tx.rows(f"{_CANONICAL}{_ANY}c.id IN :ids", ids=ids))
+    return _to_claims(tx.rows(f"{_CANONICAL}{_OF_ANY_HOLDER}c.id IN :ids", ids=ids))
 
 
 def of_passages(tx: Transaction, keys: Collection[int]) -> list[ClaimRow]:
-    return _rows(tx.rows(f"{_CANONICAL}{_ANY}c.key IN :keys", keys=keys))
+    return _to_claims(tx.rows(f"{_CANONICAL}{_OF_ANY_HOLDER}c.key IN :keys", keys=keys))
 
 
 def of_relation(tx: Transaction, relation_id: str, limit: int) -> list[ClaimRow]:
-    """The latest recorded first."""
-    sql = f"{_CANONICAL}{_ANY}c.relation_id = :id ORDER BY c.id DESC LIMIT :limit"
-    return _rows(tx.rows(sql, id=relation_id, limit=limit))
+    """Return the claims behind a relation, the latest recorded first."""
+    sql = f"{_CANONICAL}{_OF_ANY_HOLDER}c.relation_id = :id ORDER BY c.id DESC LIMIT :limit"
+    return _to_claims(tx.rows(sql, id=relation_id, limit=limit))
 
 
 def involving(tx: Transaction, entity_ids: Collection[str]) -> list[ClaimRow]:
-    sql = f"{_CANONICAL}{_ANY}c.holder_id IN :ids UNION {_CANONICAL}{_ANY}c.value_id IN :ids"
-    return _rows(tx.rows(sql, ids=entity_ids))
+    """Return the claims that have one of these entities as holder or value."""
+    sql = " UNION ".join(f"{_CANONICAL}{_OF_ANY_HOLDER}c.{end} IN :ids" for end in ("holder_id", "value_id"))
+    return _to_claims(tx.rows(sql, ids=entity_ids))
 
 
 def evidence_in_scope(tx: Transaction, relation_id: str, where: Condition, limit: int) -> list[Row]:
-    """`key` and `owner_id` of the latest passages in scope that state a relation."""
+    """Return `key` and `owner_id` of the latest passages in scope that state a relation."""
     return tx.rows(
         "SELECT e.key, e.owner_id FROM claims c CROSS JOIN entries e ON e.key = c.key"
         f" WHERE c.relation_id = :relation AND {where.sql} ORDER BY c.id DESC LIMIT :limit",
@@ -145,10 +156,12 @@ def evidence_in_scope(tx: Transaction, relation_id: str, where: Condition, limit
 
 
 def assign(tx: Transaction, claim_ids: Collection[str], relation_id: str | None) -> None:
+    """Record which relation these claims support, if any."""
     tx.run("UPDATE claims SET relation_id = :relation WHERE id IN :ids", ids=claim_ids, relation=relation_id)
 
 
 def copy_from_owners(tx: Transaction, keys: Collection[int]) -> None:
+    """Update the end date and trust of these passages' claims from their sources and facts."""
     tx.run(
         "UPDATE claims SET (until, trust) = (SELECT e.stated_end, e.trust FROM entries e"
         " WHERE e.key = claims.key)"
@@ -163,17 +176,19 @@ def delete(tx: Transaction, ids: Collection[str]) -> None:
 
 
 def pardon(tx: Transaction, claim_id: str, spared_ids: Collection[str]) -> None:
+    """Record that a claim must not end these others, because someone undid that ending."""
     tx.insert("pardons", [{"claim_id": claim_id, "spared_id": spared} for spared in spared_ids], "DO NOTHING")
 
 
 def pardons(tx: Transaction, claim_ids: Collection[str]) -> dict[str, list[str]]:
+    """Return, for each of these claims, the ids of the claims that it must not end."""
     return tx.grouped(
         "SELECT claim_id AS owner, spared_id AS item FROM pardons WHERE claim_id IN :ids", ids=claim_ids
     )
 
 
 def overruled(tx: Transaction, among: Sequence[ClaimRow]) -> dict[str, list[str]]:
-    """Like `pardons`, for endings that were read from a text in which the judge found that both hold."""
+    """Return the claims that each extracted claim must not end, since the judge found both to hold."""
     guesses = [claim for claim in among if claim.key and claim.extractor in ("rules", "llm")]
     held = tx.grouped(
         "SELECT later_key AS owner, key AS item FROM verdicts WHERE later_key IN :keys AND outcome = :holds",
@@ -188,19 +203,22 @@ def overruled(tx: Transaction, among: Sequence[ClaimRow]) -> dict[str, list[str]
 
 
 def that_ended_others(tx: Transaction) -> list[ClaimRow]:
-    return _rows(tx.rows(f"{_CANONICAL}{_ANY}c.id IN (SELECT ended_by FROM relations)"))
+    """Return the claims that ended a relation."""
+    return _to_claims(tx.rows(f"{_CANONICAL}{_OF_ANY_HOLDER}c.id IN (SELECT ended_by FROM relations)"))
 
 
 def from_lapsed_verdicts(tx: Transaction, keys: Collection[int]) -> list[ClaimRow]:
     """Return the endings that a verdict gave these passages, where that verdict is gone."""
     gone = "NOT EXISTS (SELECT 1 FROM verdicts d WHERE d.later_key = c.key AND d.judge <> 'graph')"
-    return _rows(
-        tx.rows(f"{_CANONICAL}{_ANY}c.key IN :keys AND c.extractor = 'verdict' AND {gone}", keys=keys)
+    return _to_claims(
+        tx.rows(
+            f"{_CANONICAL}{_OF_ANY_HOLDER}c.key IN :keys AND c.extractor = 'verdict' AND {gone}", keys=keys
+        )
     )
 
 
 def endings(tx: Transaction, keys: Collection[int]) -> list[Row]:
-    """For each relation that these passages state: when it ended, and in which passage that was said."""
+    """Return each relation that these passages state, with when it ended and which passage said so."""
     return tx.rows(
         "SELECT c.key, c.owner_id, c.complete, c.at, r.id AS relation_id, r.subject_id, r.predicate,"
         " r.object_id,"
@@ -211,5 +229,5 @@ def endings(tx: Transaction, keys: Collection[int]) -> list[Row]:
     )
 
 
-def _rows(rows: list[Row]) -> list[ClaimRow]:
+def _to_claims(rows: list[Row]) -> list[ClaimRow]:
     return [ClaimRow(**row) for row in rows]

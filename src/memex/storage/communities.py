@@ -1,4 +1,4 @@
-"""Which entities form communities, and which must be looked at again."""
+"""Communities of entities, and the entities whose community must be worked out again."""
 
 from collections.abc import Collection
 
@@ -6,12 +6,13 @@ from memex.storage.database import Row, Transaction
 
 
 def unsettle(tx: Transaction, entity_ids: Collection[str], now: int) -> None:
+    """Mark these entities for the next clustering, since their relations have changed."""
     rows = [{"entity_id": entity_id, "since": now} for entity_id in entity_ids]
     tx.insert("unsettled", rows, "(entity_id) DO UPDATE SET since = excluded.since")
 
 
 def unsettled_region(tx: Transaction) -> dict[str, str | None]:
-    """The entities whose relations changed and the rest of their communities, each with its community."""
+    """Return the marked entities and the other members of their communities, each with its community."""
     rows = tx.rows(
         "SELECT u.entity_id AS id, e.community_id FROM unsettled u LEFT JOIN entities e ON e.id = u.entity_id"
         " UNION SELECT id, community_id FROM entities WHERE community_id IN"
@@ -23,7 +24,7 @@ def unsettled_region(tx: Transaction) -> dict[str, str | None]:
 def settle(
     tx: Transaction, region: Collection[str], groups: dict[str, Collection[str]], read_at: int
 ) -> None:
-    """Put the region's entities in these communities and no others."""
+    """Put the region's entities in exactly these communities, and clear the marks made up to `read_at`."""
     tx.run("UPDATE entities SET community_id = NULL WHERE id IN :ids", ids=region)
     for community_id, members in groups.items():
         tx.run("UPDATE entities SET community_id = :id WHERE id IN :ids", id=community_id, ids=members)
@@ -46,7 +47,7 @@ def newest(tx: Transaction, limit: int, offset: int) -> list[Row]:
 
 
 def members(tx: Transaction, community_id: str) -> list[str]:
-    """The best connected first."""
+    """Return a community's entities, the best connected first."""
     return tx.column(
         "SELECT id FROM entities e WHERE community_id = :id ORDER BY"
         " (SELECT count(*) FROM relations WHERE subject_id = e.id)"
@@ -56,6 +57,7 @@ def members(tx: Transaction, community_id: str) -> list[str]:
 
 
 def fellows(tx: Transaction, entity_id: str, limit: int) -> list[str]:
+    """Return other entities of this entity's community, newest first."""
     return tx.column(
         "SELECT m.id FROM entities e JOIN entities m ON m.community_id = e.community_id"
         " WHERE e.id = :id AND m.id <> :id ORDER BY m.id DESC LIMIT :limit",

@@ -15,7 +15,7 @@ _ARCHIVED = "forgotten_at IS NULL AND archived_at IS NOT NULL"
 
 
 def current_by(tx: Transaction, column: str, scope: Scope) -> dict[str, int]:
-    """Sources and facts in scope, counted by a column of `entries`."""
+    """Count the sources and facts in scope by a column of `entries`."""
     where = filters.where(scope)
     return tx.tally(
         f"SELECT e.{column} AS name, count(*) AS total FROM entries e WHERE e.ordinal = 1 AND {where.sql}"
@@ -25,6 +25,7 @@ def current_by(tx: Transaction, column: str, scope: Scope) -> dict[str, int]:
 
 
 def metadata_in(tx: Transaction, scope: Scope) -> list[dict[str, Any]]:
+    """Return the metadata of each record in scope."""
     where = filters.where(scope)
     sql = f"SELECT e.metadata FROM entries e WHERE e.ordinal = 1 AND {where.sql}"
     return list(map(json.loads, tx.column(sql, **where.parameters)))

@@ -1,7 +1,7 @@
-"""What the rest of Memex asks of a database.
+"""The interface that the SQLite and PostgreSQL adapters implement.
 
-SQL is what SQLite and PostgreSQL share, with `:name` parameters and `IN :name` for a list.
-`CROSS JOIN ... ON` is a join whose order SQLite must keep.
+Queries use the SQL that both databases share, with `:name` parameters and `IN :name` for a list. `CROSS JOIN
+... ON` is a join whose order SQLite must keep.
 """
 
 from abc import ABC, abstractmethod
@@ -14,12 +14,16 @@ Row = dict[str, Any]
 
 # For a query that takes a limit, when every row is wanted.
 NO_LIMIT = 2**31 - 1
-# How long a write waits for its turn, unless the caller says otherwise.
+# How long a write waits for the write lock, unless the caller says otherwise.
 BUSY_SECONDS = 60
 
 
 class Condition(NamedTuple):
-    """Each of the `shortlists` is a query that lists, by an index, keys among which are all that meet it."""
+    """An SQL condition with its parameters. Join two with `&`.
+
+    Each of the `shortlists` is a query that uses an index to list passage keys. It lists at least every
+    passage that meets the condition.
+    """
 
     sql: str
     parameters: Mapping[str, Any]
@@ -33,12 +37,12 @@ class Condition(NamedTuple):
 class Transaction(ABC):
     # Whether other machines use the database too.
     shared = False
-    # Ends a SELECT of rows to claim, so that it passes over those that others are claiming.
+    # Ends a SELECT of rows to claim, so that it skips those that others are claiming.
     skip_locked = ""
 
     @property
     def machine(self) -> str:
-        """What this database knows this machine by."""
+        """The name by which this database knows this machine."""
         import platform
 
         return platform.node()
@@ -48,7 +52,7 @@ class Transaction(ABC):
 
     @abstractmethod
     def column(self, sql: str, /, **parameters: Any) -> list[Any]:
-        """The first value of every row."""
+        """Return the first value of every row."""
 
     @abstractmethod
     def run(self, sql: str, /, **parameters: Any) -> int:
@@ -56,7 +60,10 @@ class Transaction(ABC):
 
     @abstractmethod
     def insert(self, table: str, rows: Sequence[Mapping[str, Any]], on_conflict: str = "") -> None:
-        """`on_conflict` is what follows `ON CONFLICT`, such as `DO NOTHING`."""
+        """Insert rows that have the same columns.
+
+        `on_conflict` is what follows `ON CONFLICT`, such as `DO NOTHING`.
+        """
 
     @abstractmethod
     def index_passages(self, keys: Sequence[int]) -> None:
@@ -70,32 +77,35 @@ class Transaction(ABC):
     def keyword_candidates(
         self, terms: Sequence[str | tuple[str, ...]], where: Condition, limit: int
     ) -> list[Row]:
-        """`key` and `owner_id` of the entries `e` with any of the terms, roughly best first.
+        """Return `key` and `owner_id` of the entries `e` with any of the terms, roughly best first.
 
         A term that holds spaces is a phrase, and a tuple stands for all of its terms together.
         """
 
     @abstractmethod
     def count_passages_with(self, term: str, after: int = 0) -> int:
-        """Among those whose key is greater than `after`."""
+        """Count the passages that hold a term or phrase, among those whose key is greater than `after`."""
 
     @abstractmethod
     def passages_with(self, terms: Sequence[str], after: int) -> list[Row]:
-        """`key`, `length` and `terms` of all later passages with any of these single terms, in any order."""
+        """Return `key`, `length` and `terms` of the passages past `after` with any of these single terms.
+
+        They come in any order.
+        """
 
     @abstractmethod
     def keyword_index_is_sound(self) -> bool:
-        """It needs the writer's turn."""
+        """Check the keyword index. Call it in a write transaction."""
 
     @abstractmethod
     def rebuild_keyword_index(self) -> None: ...
 
     def tuples(self, sql: str, /, **parameters: Any) -> list[tuple[Any, ...]]:
-        """Rows without their names, which is quicker."""
+        """Return rows without their column names, which is quicker."""
         return [tuple(row.values()) for row in self.rows(sql, **parameters)]
 
     def hnsw_lags(self) -> bool:
-        """Whether the database has an HNSW index of its own, and enough vectors wait to be linked into it."""
+        """Return whether enough new vectors wait to be added to the database's HNSW index, if it has one."""
         return False
 
     def row(self, sql: str, /, **parameters: Any) -> Row | None:
@@ -105,11 +115,11 @@ class Transaction(ABC):
         return next(iter(self.column(sql, **parameters)), None)
 
     def tally(self, sql: str, /, **parameters: Any) -> dict[Any, int]:
-        """A query's `name` and `total` columns as a mapping."""
+        """Return a query's `total` column by its `name` column."""
         return {row["name"]: row["total"] for row in self.rows(sql, **parameters)}
 
     def grouped(self, sql: str, /, **parameters: Any) -> dict[Any, list[Any]]:
-        """A query's `item` column, collected under its `owner` column."""
+        """Return a query's `item` column, grouped by its `owner` column."""
         groups: dict[Any, list[Any]] = {}
         for row in self.rows(sql, **parameters):
             groups.setdefault(row["owner"], []).append(row["item"])
@@ -123,44 +133,47 @@ class Transaction(ABC):
 class Database(ABC):
     """One knowledge base. Safe to share between threads."""
 
-    # If so, `write` and `note` raise `StorageError`, and a read brings nothing up to date.
+    # When set, every write raises `StorageError`, and a read brings nothing up to date.
     read_only = False
     # None on a database server.
     file: Path | None = None
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Transaction]:
-        """A consistent snapshot, which blocks no writer.
+        """Open a consistent snapshot, which blocks no writer.
 
         Like a write, it raises `StorageError` once a newer Memex has changed the format.
         """
 
     @abstractmethod
     def write(self) -> AbstractContextManager[Transaction]:
-        """The one writer's turn. It is durable when the block ends, and undone if the block raises.
+        """Take the one write lock. The changes are durable when the block ends, and undone if it raises.
 
-        A thread that already has the turn keeps it, and the inner block commits with the outer.
+        A thread that already has the lock keeps it, and the inner block commits with the outer.
         """
 
     @abstractmethod
-    def note(self) -> AbstractContextManager[Transaction]:
-        """A write not worth a wait or a disk flush: it raises `StorageError` if another has the turn."""
+    def try_write(self) -> AbstractContextManager[Transaction]:
+        """Open a write that is not worth a wait or a disk flush.
+
+        It raises `StorageError` at once if another writer has the lock.
+        """
 
     def claim(self) -> AbstractContextManager[Transaction]:
-        """A write that only takes or keeps a job. Where rows have locks, it does not wait for the turn."""
+        """Open a write that only takes or renews a job. With row locks, it does not need the write lock."""
         return self.write()
 
     def extend_hnsw(self, links: int, candidates: int) -> None:  # noqa: B027
-        """Link the vectors that wait. The two numbers count only when the index is first built."""
+        """Add the waiting vectors to the HNSW index. The two settings apply only when it is first built."""
 
     def note_forgotten(self, record_ids: Sequence[str]) -> None:  # noqa: B027
-        """Keep the ids where a repair finds them even if the database is lost."""
+        """Save the ids of forgotten records where a repair finds them even if the database is lost."""
 
     def require_sound(self) -> None:  # noqa: B027
         """Read the whole file, and raise `StorageError` if it is damaged."""
 
     def is_known_damaged(self) -> bool:
-        """True from when any process has met damage until a repair or a clean check."""
+        """Return whether any process has met damage since the last repair or clean check."""
         return False
 
     @abstractmethod
@@ -169,11 +182,11 @@ class Database(ABC):
 
     @abstractmethod
     def copy_to(self, empty_file: Path) -> None:
-        """A consistent copy, which blocks no writer."""
+        """Write a consistent copy to a SQLite file, without blocking writers."""
 
     @abstractmethod
     def damage(self) -> list[str]:
-        """What a check of the tables and their plain indexes finds."""
+        """Check the tables and their plain indexes, and return the faults found."""
 
     @abstractmethod
     def rebuild_indexes(self) -> None: ...
@@ -183,7 +196,7 @@ class Database(ABC):
 
     @abstractmethod
     def is_current(self) -> bool:
-        """False once the knowledge base has been deleted or replaced."""
+        """Return False once the knowledge base has been deleted or replaced."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -10,7 +10,11 @@ from pathlib import Path
 
 
 def replace(file: Path, data: bytes, *, private: bool = False, drafts: Path | None = None) -> None:
-    """A file that exists keeps its permissions. A new one is `private`, or has the usual ones."""
+    """Replace a file's content atomically.
+
+    A file that exists keeps its permissions. A new one gets the usual permissions, or the owner's alone if
+    `private`.
+    """
     exists = file.is_file()
     file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file, private=private or exists, drafts=drafts) as draft:
@@ -19,7 +23,7 @@ def replace(file: Path, data: bytes, *, private: bool = False, drafts: Path | No
 
 @contextmanager
 def replacing(file: Path, *, private: bool = False, drafts: Path | None = None) -> Iterator[Path]:
-    """An empty draft, beside the file or in `drafts`, that takes the file's place if the block succeeds."""
+    """Yield an empty draft, beside the file or in `drafts`, that replaces the file if the block succeeds."""
     draft = (drafts or file.parent) / f".memex-{os.urandom(8).hex()}.partial"
     draft.touch(mode=0o600 if private else 0o666, exist_ok=False)
     try:
@@ -30,7 +34,7 @@ def replacing(file: Path, *, private: bool = False, drafts: Path | None = None) 
 
 
 def write(file: Path, data: bytes, like: Path | None = None) -> None:
-    """Durably, with the permissions, owner and extended attributes of the file that it will replace."""
+    """Write and sync a file, with the permissions, owner and extended attributes of `like`."""
     with file.open("wb") as stream:
         stream.write(data)
         stream.flush()

@@ -1,4 +1,8 @@
-"""Entities, their names and their mentions."""
+"""Entities, their names and their mentions.
+
+A merged entity keeps its row and points to its canonical entity, so that a merge can be undone. A name is
+looked up by its normalised form, its key.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -6,7 +10,7 @@ from typing import Any
 
 from memex.storage.database import Condition, Row, Transaction
 
-_NEIGHBOURS = 3
+_KEYS_PER_SIDE = 3
 
 
 @dataclass(kw_only=True)
@@ -25,6 +29,7 @@ class EntityRow:
 
 
 def add(tx: Transaction, keyed: Sequence[tuple[str, EntityRow]]) -> None:
+    """Insert entities, each given with the key of its name."""
     tx.insert("entities", [vars(row) for _, row in keyed])
     tx.insert("entity_names", [_name_row(key, row.id, None) for key, row in keyed])
 
@@ -38,6 +43,7 @@ def change(tx: Transaction, entity_id: str, **values: Any) -> None:
 
 
 def touch(tx: Transaction, ids: Collection[str], now: int) -> None:
+    """Mark entities as just mentioned, which brings back those that were retired or archived."""
     tx.run(
         "UPDATE entities SET updated_at = :now, retired_at = NULL, archived_at = NULL"
         " WHERE id IN :ids OR (canonical_id IN :ids AND archived_at IS NOT NULL)",
@@ -53,13 +59,13 @@ def by_id(tx: Transaction, ids: Collection[str]) -> dict[str, EntityRow]:
 
 
 def members(tx: Transaction, canonical_id: str) -> list[EntityRow]:
-    """An entity and all that were merged into it, oldest first."""
+    """Return an entity and all that were merged into it, oldest first."""
     rows = tx.rows("SELECT * FROM entities WHERE canonical_id = :id ORDER BY id", id=canonical_id)
     return [EntityRow(**row) for row in rows]
 
 
 def named(tx: Transaction, keys: Collection[str]) -> dict[str, list[EntityRow]]:
-    """The entities that go by each key, merged or not, oldest first."""
+    """Return the entities that go by each key, merged or not, oldest first."""
     found: dict[str, list[EntityRow]] = {}
     for row in tx.rows(
         "SELECT n.key, e.* FROM entity_names n JOIN entities e ON e.id = n.entity_id WHERE n.key IN :keys"
@@ -71,7 +77,7 @@ def named(tx: Transaction, keys: Collection[str]) -> dict[str, list[EntityRow]]:
 
 
 def every_name(tx: Transaction) -> list[tuple[str, EntityRow]]:
-    """Each entity in the graph, merged or not, under the key of its own name."""
+    """Return each entity in the graph, merged or not, with the key of its own name."""
     rows = tx.rows(
         "SELECT n.key, e.* FROM entity_names n JOIN entities e ON e.id = n.entity_id"
         " WHERE n.alias IS NULL AND e.retired_at IS NULL"
@@ -80,10 +86,13 @@ def every_name(tx: Transaction) -> list[tuple[str, EntityRow]]:
 
 
 def keys_beside(tx: Transaction, key: str) -> list[str]:
-    """The keys that sort next to this one, forwards and backwards: four short walks along an index."""
+    """Return the keys that sort next to this one, spelled forwards and backwards.
+
+    It finds near spellings with four short index scans.
+    """
     walks = [
         f"SELECT * FROM (SELECT key FROM entity_names WHERE {column} {side} :{column}"
-        f" ORDER BY {column} {order} LIMIT {_NEIGHBOURS}) AS {column}_{order}"
+        f" ORDER BY {column} {order} LIMIT {_KEYS_PER_SIDE}) AS {column}_{order}"
         for column in ("key", "backwards")
         for side, order in ((">", "asc"), ("<", "desc"))
     ]
@@ -93,7 +102,10 @@ def keys_beside(tx: Transaction, key: str) -> list[str]:
 def newest(
     tx: Transaction, key_part: str, entity_type: str | None, limit: int, offset: int, by_mentions: bool
 ) -> list[EntityRow]:
-    """`key_part` keeps those with a name or alias that holds it."""
+    """List canonical entities, newest or most mentioned first.
+
+    `key_part` keeps those with a name or alias that contains it.
+    """
     mentions = "FROM entities m JOIN mentions x ON x.entity_id = m.id WHERE m.canonical_id = e.id"
     order = f"(SELECT count(*) {mentions}) DESC, e.id DESC" if by_mentions else "e.id DESC"
     rows = tx.rows(
@@ -114,6 +126,7 @@ def count(tx: Transaction) -> int:
 
 
 def aliases(tx: Transaction, canonical_ids: Collection[str]) -> dict[str, list[str]]:
+    """Return each entity's aliases, including the names of entities merged into it."""
     return tx.grouped(
         "SELECT m.canonical_id AS owner, COALESCE(n.alias, m.name) AS item FROM entities m"
         " JOIN entity_names n ON n.entity_id = m.id WHERE m.canonical_id IN :ids"
@@ -123,7 +136,7 @@ def aliases(tx: Transaction, canonical_ids: Collection[str]) -> dict[str, list[s
 
 
 def descriptions(tx: Transaction, canonical_ids: Collection[str]) -> dict[str, str]:
-    """What the latest passage that describes each entity says that it is."""
+    """Return each entity's description from the latest passage that gives one."""
     rows = tx.rows(
         "SELECT m.canonical_id AS id, x.description FROM entities m JOIN mentions x ON x.entity_id = m.id"
         " WHERE m.canonical_id IN :ids AND x.description IS NOT NULL ORDER BY x.key",
@@ -133,6 +146,7 @@ def descriptions(tx: Transaction, canonical_ids: Collection[str]) -> dict[str, s
 
 
 def add_mentions(tx: Transaction, mentions: dict[tuple[str, int], str | None]) -> None:
+    """Store mentions, given as a description or None for each entity id and passage key."""
     tx.insert(
         "mentions",
         [{"entity_id": entity, "key": key, "description": text} for (entity, key), text in mentions.items()],
@@ -141,7 +155,7 @@ def add_mentions(tx: Transaction, mentions: dict[tuple[str, int], str | None]) -
 
 
 def mentioned_in(tx: Transaction, keys: Collection[int]) -> dict[int, list[str]]:
-    """The canonical entities of each passage."""
+    """Return the canonical entities that each passage mentions."""
     return tx.grouped(
         "SELECT DISTINCT x.key AS owner, m.canonical_id AS item FROM mentions x"
         " JOIN entities m ON m.id = x.entity_id WHERE x.key IN :keys AND m.retired_at IS NULL",
@@ -152,7 +166,7 @@ def mentioned_in(tx: Transaction, keys: Collection[int]) -> dict[int, list[str]]
 def among_mentioned(
     tx: Transaction, canonical_ids: Collection[str], keys: Collection[int]
 ) -> dict[int, list[str]]:
-    """Those of these entities that each passage names."""
+    """Return which of these entities each passage mentions."""
     return tx.grouped(
         "SELECT DISTINCT x.key AS owner, m.canonical_id AS item FROM entities m"
         " CROSS JOIN mentions x ON x.entity_id = m.id"
@@ -163,7 +177,7 @@ def among_mentioned(
 
 
 def mentioning(tx: Transaction, canonical_id: str, where: Condition, limit: int) -> list[Row]:
-    """`key` and `owner_id` of the latest passages in scope that name the entity."""
+    """Return `key` and `owner_id` of the latest passages in scope that mention the entity."""
     rows = [
         row
         for member in members(tx, canonical_id)
@@ -178,22 +192,26 @@ def mentioning(tx: Transaction, canonical_id: str, where: Condition, limit: int)
     return sorted({row["key"]: row for row in rows}.values(), key=lambda row: -row["key"])[:limit]
 
 
-def rarely_mentioned(tx: Transaction, canonical_ids: Collection[str], most: int) -> dict[str, list[int]]:
-    """The passages that name each entity, leaving out any name of it that stands in more than `most`."""
+def rarely_mentioned(
+    tx: Transaction, canonical_ids: Collection[str], max_mentions: int
+) -> dict[str, list[int]]:
+    """Return the passages that mention each entity, skipping names that have more than `max_mentions`."""
     return tx.grouped(
         "SELECT m.canonical_id AS owner, x.key AS item FROM entities m"
         " CROSS JOIN mentions x ON x.entity_id = m.id WHERE m.canonical_id IN :ids"
-        " AND (SELECT y.key FROM mentions y WHERE y.entity_id = m.id LIMIT 1 OFFSET :most) IS NULL",
+        " AND (SELECT y.key FROM mentions y WHERE y.entity_id = m.id LIMIT 1 OFFSET :max_mentions) IS NULL",
         ids=canonical_ids,
-        most=most,
+        max_mentions=max_mentions,
     )
 
 
 def remove_mentions(tx: Transaction, keys: Collection[int]) -> list[str]:
+    """Delete the mentions in these passages, and return the ids of their entities."""
     return tx.column("DELETE FROM mentions WHERE key IN :keys RETURNING entity_id", keys=keys)
 
 
 def unmentioned(tx: Transaction, ids: Collection[str]) -> set[str]:
+    """Return those of these entities that no passage mentions."""
     return set(
         tx.column(
             "SELECT id FROM entities e WHERE id IN :ids"
@@ -204,7 +222,7 @@ def unmentioned(tx: Transaction, ids: Collection[str]) -> set[str]:
 
 
 def follow_merges(tx: Transaction, ids: Collection[str]) -> None:
-    """Point these at the canonical entity of the one that they took for canonical."""
+    """Update `canonical_id` of these entities, in case their canonical entity was merged or deleted."""
     tx.run(
         "UPDATE entities SET canonical_id = COALESCE("
         "(SELECT c.canonical_id FROM entities c WHERE c.id = entities.canonical_id), id) WHERE id IN :ids",
@@ -212,9 +230,9 @@ def follow_merges(tx: Transaction, ids: Collection[str]) -> None:
     )
 
 
-def take_names(tx: Transaction, entity: EntityRow, giver: EntityRow) -> None:
-    """Let an entity go by a member's name in place of its own."""
-    change(tx, entity.id, name=giver.name)
+def take_names(tx: Transaction, entity: EntityRow, member: EntityRow) -> None:
+    """Rename an entity after one that was merged into it, and drop its own name."""
+    change(tx, entity.id, name=member.name)
     tx.run("DELETE FROM entity_names WHERE entity_id = :id AND alias IS NULL", id=entity.id)
 
 

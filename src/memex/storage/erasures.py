@@ -14,7 +14,10 @@ REDACT, DELETE = "redact", "delete"
 
 
 class Erasure(NamedTuple):
-    """Two knowledge bases agree on what is erased once each has all the rows of the other."""
+    """One redaction or deletion.
+
+    Two knowledge bases agree on what is erased once each has all the rows of the other.
+    """
 
     record_id: str
     action: str
@@ -51,14 +54,14 @@ def ids_by_hash(tx: Transaction, hashes: Collection[str]) -> list[tuple[str, str
 
 
 def words_hash(speaker: str | None, text: str) -> str:
-    """Return what a turn shares with its copy in a forked conversation, where all ids are new."""
+    """Return a hash that a turn shares with its copy in a forked conversation, where all ids are new."""
     return digest(f"words {speaker} {' '.join(text.split())}")
 
 
 def same_turns(tx: Transaction, turn_ids: Collection[str]) -> list[tuple[str, SourceRow, bool]]:
-    """Return the project's other mined turns with the speaker and words of one of these.
+    """Find the project's other mined turns with the same speaker and words as one of these.
 
-    Each comes after that turn's id, and before whether the two have the same time too.
+    Return for each the id of the given turn, the copy, and whether the two have the same time too.
     """
     rows = tx.rows(
         "SELECT s.id AS original, r.at AS said_at, copied.at AS copied_at, c.* FROM sources s"
@@ -77,6 +80,7 @@ def same_turns(tx: Transaction, turn_ids: Collection[str]) -> list[tuple[str, So
 
 
 def mark_unscrubbed(tx: Transaction, record_ids: Iterable[str]) -> None:
+    """Record that traces of these erased records may remain in free space or in backups."""
     tx.insert("unscrubbed", [{"record_id": record_id} for record_id in record_ids], "DO NOTHING")
 
 

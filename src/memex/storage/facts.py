@@ -13,6 +13,7 @@ from memex.storage import archive, conditions, filters, reviews, usage
 from memex.storage.database import Transaction
 from memex.storage.sources import OwnerRow
 
+# The ordinal of evidence that cites no single passage.
 WHOLE_REVISION = 0
 
 
@@ -30,6 +31,7 @@ class FactRow(OwnerRow):
 
     @property
     def end(self) -> int | None:
+        """When the fact was ended, or else when it was stated to end."""
         return self.valid_to if self.ended_at is None else self.ended_at
 
 
@@ -59,7 +61,7 @@ def with_statement(tx: Transaction, statement_hash: str, folder: str) -> list[Fa
 
 
 def forgotten_in(tx: Transaction, folder: str) -> list[FactRow]:
-    """Those that still have their text."""
+    """Return the folder's forgotten facts that still have their text."""
     return _select(tx, "folder = :folder AND forgotten_at IS NOT NULL AND redacted = 0", folder=folder)
 
 
@@ -72,7 +74,7 @@ def change(tx: Transaction, fact_id: str, **values: Any) -> None:
 
 
 def add_evidence(tx: Transaction, fact_id: str, evidence: Evidence) -> None:
-    """A new citation is a use of the source, and brings it back if it was pruned."""
+    """Cite a source for a fact. A new citation counts as a use, and restores the source if it was pruned."""
     is_new = tx.run(
         "INSERT INTO evidence (fact_id, source_id, revision_id, ordinal)"
         " VALUES (:fact_id, :source_id, :revision_id, :ordinal) ON CONFLICT DO NOTHING",
@@ -87,6 +89,7 @@ def add_evidence(tx: Transaction, fact_id: str, evidence: Evidence) -> None:
 
 
 def evidence_for(tx: Transaction, fact_ids: Sequence[str]) -> dict[str, list[Evidence]]:
+    """Return each fact's evidence, without that from forgotten sources."""
     found: dict[str, list[Evidence]] = {}
     for row in tx.rows(
         "SELECT v.* FROM evidence v JOIN sources s ON s.id = v.source_id"
@@ -98,7 +101,7 @@ def evidence_for(tx: Transaction, fact_ids: Sequence[str]) -> dict[str, list[Evi
 
 
 def resting_only_on(tx: Transaction, source_ids: Collection[str]) -> list[FactRow]:
-    """Facts, forgotten or not, that would have no support without these sources, or that retell one."""
+    """Return the facts, forgotten or not, that have no support but these sources, or that retell one."""
     return _select(
         tx,
         "id IN (SELECT fact_id FROM evidence WHERE source_id IN :ids) AND stands_alone = 0"
@@ -119,7 +122,7 @@ def delete(tx: Transaction, fact_id: str) -> None:
 
 
 def newest(tx: Transaction, scope: Scope, limit: int, offset: int, *, history: bool = False) -> list[FactRow]:
-    """With `history`, also those that have ended or not yet begun."""
+    """List the facts in scope, latest first. `history` adds those that have ended or not yet begun."""
     where = filters.where(scope, any_time=history)
     if not history:
         where &= conditions.not_outdated(scope.moment)
@@ -134,9 +137,11 @@ def newest(tx: Transaction, scope: Scope, limit: int, offset: int, *, history: b
 
 
 def describe(tx: Transaction, fact: FactRow) -> Fact:
+    """Return the public record of a fact."""
     address, shown = fact_address(fact.id), fact.forgotten_at is None
     merged = archive.merged_into(tx, "facts", fact.id)
-    cited = [each.address for own in evidence_for(tx, [fact.id, *merged]).values() for each in own]
+    by_fact = evidence_for(tx, [fact.id, *merged])
+    cited = [evidence.address for group in by_fact.values() for evidence in group]
     return Fact(
         uri=address,
         statement=fact.statement if shown else "",

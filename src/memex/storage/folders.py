@@ -12,7 +12,10 @@ _FORMER_NAMES = "former names of "
 
 
 def sources_in(tx: Transaction, folder: str) -> list[SourceRow]:
-    """Return all in or under a folder, forgotten ones too. A note is left out: its file says where it is."""
+    """Return the sources in or under a folder, forgotten ones too.
+
+    Notes are left out, since their files decide their folders.
+    """
     where = filters.in_folders("folder", [folder])
     sql = f"SELECT * FROM sources WHERE {where.sql} AND vault_id IS NULL ORDER BY id"
     return [SourceRow(**row) for row in tx.rows(sql, **where.parameters)]
@@ -25,6 +28,7 @@ def facts_in(tx: Transaction, folder: str) -> list[FactRow]:
 
 
 def put_source(tx: Transaction, source: SourceRow, folder: str) -> None:
+    """Move a source to a folder. A message also joins that folder's conversation."""
     tx.update("sources", source.id, folder=folder)
     if source.kind == "message":
         sql = "UPDATE turns SET conversation = :name WHERE source_id = :id"

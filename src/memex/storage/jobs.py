@@ -1,4 +1,4 @@
-"""The durable queue. A job is claimed under a lease, and only its holder can end it."""
+"""The durable job queue. A worker claims a job under a lease, and only the holder can end it."""
 
 import json
 from collections.abc import Callable, Collection, Sequence
@@ -12,8 +12,9 @@ from memex.domain.reports import Failure
 from memex.storage.database import Condition, Transaction
 
 MAX_ATTEMPTS = 3
-_COMPLETED_KEPT = 1000
-_IS_FREE = (
+_MAX_COMPLETED = 1000
+# The jobs that this one follows have all ended.
+_IS_UNBLOCKED = (
     "(follows IS NULL OR NOT EXISTS (SELECT 1 FROM jobs first WHERE first.status IN ('queued', 'running')"
     " AND first.id >= jobs.follows AND first.id < jobs.id AND first.follows IS NULL))"
 )
@@ -86,7 +87,10 @@ def with_ids(tx: Transaction, ids: Sequence[str]) -> list[JobRow]:
 
 
 def small_backlog(tx: Transaction, kinds: Sequence[str], passages: int) -> list[str]:
-    """The waiting jobs of each kind that is so little behind that a write can take them along unnoticed."""
+    """Return the queued jobs of each kind whose whole backlog is at most so many passages.
+
+    A write can run these along with its own without a noticeable delay.
+    """
     backlog = []
     for kind in kinds:
         waiting = unfinished(tx, kind, passages + 1)
@@ -96,27 +100,32 @@ def small_backlog(tx: Transaction, kinds: Sequence[str], passages: int) -> list[
 
 
 def chosen(among: Sequence[str] | None, kinds: Collection[str]) -> Condition:
+    """Match jobs of these kinds, and only those with the ids `among` unless it is None."""
     return Condition(
         "kind IN :kinds" + ("" if among is None else " AND id IN :ids"), {"kinds": kinds, "ids": among}
     )
 
 
 def next_claimable(
-    tx: Transaction, which: Condition, has_died: Callable[[str], bool], in_order: bool = False
+    tx: Transaction, where: Condition, has_died: Callable[[str], bool], in_order: bool = False
 ) -> JobRow | None:
-    """A job whose worker is gone, else the oldest that is due. `in_order`, none overtakes another."""
+    """Return a running job whose worker died or lost its lease, or else the oldest job that is due.
+
+    With `in_order`, return none while an earlier job is still running or not yet due.
+    """
     now, lock = times.now(), "" if in_order else tx.skip_locked
-    for job in _select(tx, f"status = 'running' AND {which.sql} ORDER BY id{lock}", **which.parameters):
+    for job in _select(tx, f"status = 'running' AND {where.sql} ORDER BY id{lock}", **where.parameters):
         if job.due_at <= now or has_died(job.worker or ""):
             return job
         if in_order:
             return None
-    waiting = "status = 'queued'" if in_order else f"status = 'queued' AND due_at <= :now AND {_IS_FREE}"
-    oldest = _select(tx, f"{waiting} AND {which.sql} ORDER BY id LIMIT 1{lock}", now=now, **which.parameters)
+    waiting = "status = 'queued'" if in_order else f"status = 'queued' AND due_at <= :now AND {_IS_UNBLOCKED}"
+    oldest = _select(tx, f"{waiting} AND {where.sql} ORDER BY id LIMIT 1{lock}", now=now, **where.parameters)
     return next((job for job in oldest if job.due_at <= now), None)
 
 
 def claim(tx: Transaction, job: JobRow, worker: str, lease: int) -> None:
+    """Give a job to a worker for `lease` microseconds, and count the attempt."""
     now = times.now()
     job.attempts, job.worker = job.attempts + 1, worker
     tx.update(
@@ -131,7 +140,7 @@ def claim(tx: Transaction, job: JobRow, worker: str, lease: int) -> None:
 
 
 def change_if_held(tx: Transaction, job: JobRow, **values: Any) -> None:
-    """Does nothing when another worker has taken the job over."""
+    """Update a running job, unless another worker has taken it over."""
     tx.run(
         f"UPDATE jobs SET {', '.join(f'{name} = :{name}' for name in values)}"
         " WHERE id = :job AND status = 'running' AND worker = :holder AND attempts = :attempt",
@@ -146,7 +155,7 @@ def drop_old_completed(tx: Transaction) -> None:
     tx.run(
         "DELETE FROM jobs WHERE status = 'completed' AND id <"
         " (SELECT id FROM jobs WHERE status = 'completed' ORDER BY id DESC LIMIT 1 OFFSET :kept)",
-        kept=_COMPLETED_KEPT,
+        kept=_MAX_COMPLETED,
     )
 
 
@@ -155,7 +164,7 @@ def requeue(tx: Transaction, job_id: str, due_at: int = 0) -> None:
 
 
 def fail(tx: Transaction, job_id: str, error: str) -> None:
-    """For a job that cannot even begin."""
+    """Mark as failed a job that cannot even begin."""
     now = times.now()
     tx.update("jobs", job_id, status="failed", error=error, failed_at=now, completed_at=now)
 
@@ -167,11 +176,12 @@ def failed_ids(tx: Transaction, kinds: Collection[str]) -> list[str]:
 
 
 def make_due(tx: Transaction, but: str = "") -> None:
-    """End the wait of every job, of any kind `but` one, for when a person asks to try now."""
+    """Make all queued jobs due now, except those of the kind `but`. It is for when a person asks to retry."""
     tx.run("UPDATE jobs SET due_at = 0 WHERE status = 'queued' AND due_at > 0 AND kind <> :but", but=but)
 
 
 def postpone(tx: Transaction, kind: str, until: int) -> None:
+    """Hold back every queued job of a kind until this time."""
     sql = "UPDATE jobs SET due_at = :until WHERE status = 'queued' AND kind = :kind AND due_at < :until"
     tx.run(sql, kind=kind, until=until)
 
@@ -180,15 +190,15 @@ def drop_unfinished(tx: Transaction, kind: str) -> None:
     tx.run("DELETE FROM jobs WHERE kind = :kind AND status <> 'completed'", kind=kind)
 
 
-def any_running(tx: Transaction, which: Condition) -> bool:
+def any_running(tx: Transaction, where: Condition) -> bool:
     return bool(
-        tx.value(f"SELECT 1 FROM jobs WHERE status = 'running' AND {which.sql} LIMIT 1", **which.parameters)
+        tx.value(f"SELECT 1 FROM jobs WHERE status = 'running' AND {where.sql} LIMIT 1", **where.parameters)
     )
 
 
-def any_waiting(tx: Transaction, which: Condition) -> bool:
-    sql = f"SELECT 1 FROM jobs WHERE status IN ('queued', 'running') AND {which.sql} LIMIT 1"
-    return bool(tx.value(sql, **which.parameters))
+def any_waiting(tx: Transaction, where: Condition) -> bool:
+    sql = f"SELECT 1 FROM jobs WHERE status IN ('queued', 'running') AND {where.sql} LIMIT 1"
+    return bool(tx.value(sql, **where.parameters))
 
 
 def count_by_status(tx: Transaction) -> dict[str, int]:
@@ -198,9 +208,9 @@ def count_by_status(tx: Transaction) -> dict[str, int]:
 def last_failure(
     tx: Transaction, among: Sequence[str] | None = None, but: Sequence[str] = ()
 ) -> Failure | None:
-    """The latest error of a job that has not succeeded since, of any kind `but` these."""
-    which = "status IN ('queued', 'running', 'failed')" if among is None else "id IN :ids"
-    tail = f"{which} AND NOT (kind IN :but) AND error IS NOT NULL ORDER BY failed_at DESC NULLS LAST LIMIT 1"
+    """Return the latest error of a job that has not succeeded since, ignoring the kinds in `but`."""
+    where = "status IN ('queued', 'running', 'failed')" if among is None else "id IN :ids"
+    tail = f"{where} AND NOT (kind IN :but) AND error IS NOT NULL ORDER BY failed_at DESC NULLS LAST LIMIT 1"
     for job in _select(tx, tail, ids=among, but=but):
         return Failure(at=times.to_datetime(job.failed_at or 0), job=job.id, error=job.error or "")
     return None

@@ -1,4 +1,4 @@
-"""What the rest of Memex asks of the place that holds the knowledge bases: a folder, or a server."""
+"""The interface of what holds the knowledge bases: a folder of SQLite files, or a PostgreSQL server."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from memex.domain.vocabulary import Actor
 from memex.storage import audit, tokens
 from memex.storage.database import Database, Transaction
 
+# Writes the rows that a new knowledge base starts with.
 FirstRows = Callable[[Transaction], None]
 
 
@@ -31,49 +32,53 @@ class Library(ABC):
 
     @abstractmethod
     def location(self, kb_id: str) -> str:
-        """Tells this knowledge base from any of the same id elsewhere, or in the trash. It is no secret."""
+        """Return a string that tells this knowledge base from others of its id, elsewhere or in the trash.
+
+        It holds no password.
+        """
 
     @abstractmethod
     def open(self, kb_id: str, first_rows: FirstRows) -> Database:
-        """`first_rows` is for one that turns out to be empty."""
+        """Open a knowledge base. `first_rows` runs if it turns out to be empty."""
 
     @abstractmethod
     def open_control(self) -> Database:
-        """The database of what spans knowledge bases."""
+        """Open the control database, which holds what spans knowledge bases: tokens and an audit log."""
 
     @abstractmethod
     def create(self, kb_id: str, first_rows: FirstRows, actor: Actor) -> bool:
-        """False if the id is taken."""
+        """Create a knowledge base. Return False if the id is taken."""
 
     @abstractmethod
     def delete(self, kb_id: str, actor: Actor) -> list[str]:
-        """Erase the knowledge base, or else those of this id in the trash. Returns their locations."""
+        """Erase the knowledge base, or else those of this id in the trash, and return their locations."""
 
     @abstractmethod
     def trash(self, kb_id: str, actor: Actor) -> Move: ...
 
     @abstractmethod
     def restore(self, kb_id: str, new_id: str | None, actor: Actor) -> Move:
-        """Bring back the one of this id that was trashed last."""
+        """Bring back the knowledge base of this id that was trashed last."""
 
     @abstractmethod
     def close(self) -> None:
-        """After the databases that it opened."""
+        """Release any connections. Close the databases that it opened first."""
 
     @abstractmethod
     def _events(self, subject: str) -> list[Event]:
-        """From the control database's audit, which is not made for this."""
+        """Return a subject's events from the control database, without creating that just to read it."""
 
     def trashed_schemas(self, kb_id: str) -> list[Database]:
-        """Open those of this id in a server's trash. A folder's are files, like its backups."""
+        """Open the trashed knowledge bases of this id on a server. In a folder they are plain files."""
         return []
 
     def find(self, kb_id: str) -> str | None:
-        """The id as it was first spelled. Ids that differ only in case are the same."""
+        """Return the id as it was first spelled, or None. Ids that differ only in case are the same."""
         folded = check_kb_id(kb_id).lower()
         return next((known for known in self.ids() if known.lower() == folded), None)
 
     def require(self, kb_id: str) -> str:
+        """Return the id as it was first spelled, or raise `NotFoundError` saying what became of it."""
         if known := self.find(kb_id):
             return known
         if kb_id.lower() in map(str.lower, self.trashed_ids()):
@@ -84,7 +89,7 @@ class Library(ABC):
             raise NotFoundError(f"knowledge base {kb_id!r} was deleted at {times.rfc3339(events[-1].at)}")
         raise NotFoundError(f"there is no knowledge base {kb_id!r}; make it with: memex kb create {kb_id}")
 
-    def _id_on_return(self, kb_id: str, trashed_as: str | None, new_id: str | None) -> str:
+    def _id_to_restore_as(self, kb_id: str, trashed_as: str | None, new_id: str | None) -> str:
         if not trashed_as:
             raise NotFoundError(f"there is no knowledge base {kb_id!r} in the trash; see: memex kb list")
         if taken := self.find(new_id or trashed_as):
@@ -94,7 +99,7 @@ class Library(ABC):
         return new_id or trashed_as
 
     @staticmethod
-    def _record(control: Transaction, actor: Actor, action: str, kb_id: str) -> None:
-        """The id now names another knowledge base than before, or none."""
+    def _record_change(control: Transaction, actor: Actor, action: str, kb_id: str) -> None:
+        """Log that the id now names another knowledge base or none, and withdraw tokens' access to it."""
         tokens.release_kb(control, kb_id)
         audit.record(control, actor, action, kb_id.lower())

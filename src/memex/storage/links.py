@@ -16,13 +16,13 @@ RELATED, REFERENCES, LEADS_TO, INSTANCE_OF = (
 # These follow from other tables, and are never stored.
 SUPERSEDES, CO_OCCURS, BEFORE, PART_OF = "supersedes", "co_occurs", "temporal_before", "episodic_part_of"
 
-_OF_A_TEXT = (RELATED, REFERENCES, LEADS_TO, INSTANCE_OF, CONTRADICTS)
+_TEXT_BASED = (RELATED, REFERENCES, LEADS_TO, INSTANCE_OF, CONTRADICTS)
 
 
 def replace_from(
     tx: Transaction, origins: Collection[str], kind: str, edges: Iterable[tuple[str, str]]
 ) -> None:
-    """These edges take the place of all that left the origins with this type."""
+    """Replace all links of one type from these origins with the given edges."""
     tx.run("DELETE FROM links WHERE origin IN :origins AND type = :type", origins=origins, type=kind)
     store(tx, [Link(origin=origin, type=kind, target=target, weight=1.0) for origin, target in edges])
 
@@ -36,11 +36,14 @@ def remove_touching(tx: Transaction, address: str) -> None:
 
 
 def remove_for_text(tx: Transaction, address: str, revised: bool = False) -> None:
-    """The links that rested on what a record said. A reference to it outlasts a revision."""
+    """Delete the links that were based on a record's text.
+
+    If it was only `revised`, references to it stay.
+    """
     for other in origins_of(tx, address, CONTRADICTS):
         reviews.withdraw(tx, reviews.CONTRADICTION, address, other)
-    tx.run("DELETE FROM links WHERE origin = :id AND type IN :types", id=address, types=_OF_A_TEXT)
-    incoming = [kind for kind in _OF_A_TEXT if not (revised and kind == REFERENCES)]
+    tx.run("DELETE FROM links WHERE origin = :id AND type IN :types", id=address, types=_TEXT_BASED)
+    incoming = [kind for kind in _TEXT_BASED if not (revised and kind == REFERENCES)]
     tx.run("DELETE FROM links WHERE target = :id AND type IN :types", id=address, types=incoming)
 
 
@@ -49,13 +52,13 @@ def origins_of(tx: Transaction, target: str, kind: str) -> list[str]:
 
 
 def targets(tx: Transaction, kind: str) -> dict[str, str]:
-    """For a type of which each origin has one link."""
+    """Return the target of each origin, for a type of which an origin has one link at most."""
     rows = tx.rows("SELECT origin, target FROM links WHERE type = :type", type=kind)
     return {row["origin"]: row["target"] for row in rows}
 
 
 def strongest_at(tx: Transaction, address: str, limit: int) -> list[Link]:
-    """Up to `limit` that leave the address, and as many that arrive. The rarer types come first."""
+    """Return up to `limit` links from the address, and as many to it. Rarer types come first."""
     sides = (
         f"SELECT * FROM (SELECT * FROM links WHERE {end} = :id"
         f" ORDER BY CASE WHEN type IN :common THEN 1 ELSE 0 END, weight DESC, {other} DESC LIMIT :limit)"

@@ -1,4 +1,4 @@
-"""From an address to the rows behind it."""
+"""Finding the source or fact that an address names."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Place(NamedTuple):
 
 
 def resolve(tx: Transaction, text: str) -> Place | FactRow:
-    """`text` is an address, a record's id, or the uri of exactly one source."""
+    """Return what `text` names. It is an address, a record's id, or the uri of exactly one source."""
     text = check_text("the address", text, LABEL_BYTES).strip()
     address = Address.parse(text) if Address.is_meant(text) else _address_named(tx, text)
     found = facts.get(tx, address.id) if address.kind == "fact" else _place(tx, address)
@@ -36,7 +36,7 @@ def resolve(tx: Transaction, text: str) -> Place | FactRow:
 
 
 def owner_at(tx: Transaction, text: str) -> Owner:
-    """The fact, or the source of which the address names any part."""
+    """Return the fact that `text` names, or the source of which it names any part."""
     found = resolve(tx, text)
     return found.source if isinstance(found, Place) else found
 
@@ -46,6 +46,7 @@ def by_id(tx: Transaction, record_id: str) -> Owner | None:
 
 
 def source_at(tx: Transaction, text: str) -> SourceRow:
+    """Return the source that `text` names, for revising it. A fact is refused."""
     owner = owner_at(tx, text)
     if isinstance(owner, FactRow):
         raise InvalidInputError("a fact is replaced, not revised; remember the new one with supersedes")
@@ -57,9 +58,9 @@ def address_of(owner: Owner) -> str:
 
 
 def duplicates_of(tx: Transaction, owner: Owner) -> list[Owner]:
-    """The records that were merged into it."""
+    """Return the records that were merged into this one."""
     table = "facts" if isinstance(owner, FactRow) else "sources"
-    return [owner_at(tx, each) for each in archive.merged_into(tx, table, owner.id)]
+    return [owner_at(tx, record_id) for record_id in archive.merged_into(tx, table, owner.id)]
 
 
 def change(tx: Transaction, owner: Owner, **values: object) -> None:
@@ -67,6 +68,7 @@ def change(tx: Transaction, owner: Owner, **values: object) -> None:
 
 
 def _address_named(tx: Transaction, name: str) -> Address:
+    """Return the address for an id or uri. A forgotten source counts only if no other has the uri."""
     if facts.get(tx, name):
         return Address("fact", name)
     named = tx.rows(

@@ -1,4 +1,4 @@
-"""What was measured of an embedder that is costly to ask, so that no later process has to ask again."""
+"""Measurements of an embedder that is costly to call, stored so that no later process must repeat them."""
 
 import json
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from memex.storage import properties, vectors
 from memex.storage.database import Transaction
 
-_BYTES_A_DIMENSION = 2
+_BYTES_PER_DIMENSION = 2
 
 
 class Measurement(NamedTuple):
@@ -21,7 +21,7 @@ def get(tx: Transaction, model: str) -> Measurement | None:
 
 
 def put(tx: Transaction, model: str, measurement: Measurement) -> None:
-    """Vectors of another width came from another model under this name, so they go."""
+    """Store a measurement. Vectors of another width came from another model of this name, and are deleted."""
     if stored_width(tx, model) not in (None, measurement.width):
         for table in ("vectors", *vectors.DERIVED):
             tx.run(f"DELETE FROM {table} WHERE model = :model", model=model)
@@ -33,4 +33,4 @@ def stored_width(tx: Transaction, model: str) -> int | None:
     size = tx.value(
         "SELECT length(vector) FROM vectors WHERE model = :model AND vector IS NOT NULL LIMIT 1", model=model
     )
-    return size // _BYTES_A_DIMENSION if size else None
+    return size // _BYTES_PER_DIMENSION if size else None

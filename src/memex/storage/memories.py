@@ -1,4 +1,4 @@
-"""Sources and facts as upkeep sees them: with their signals, and with what rests on them."""
+"""Sources and facts as upkeep sees them: with their strength signals, and what depends on them."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -14,7 +14,10 @@ LONGEST_TEXT = 8000
 
 
 class Assessment(NamedTuple):
-    """The signals that depend on a memory's wording and on other memories."""
+    """The strength signals that depend on a memory's wording and on other memories.
+
+    `dopamine` is its salience, and `sedation` a penalty for being stored in a burst.
+    """
 
     members: int = 0
     interference: float = 0.0
@@ -23,7 +26,7 @@ class Assessment(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """At its latest revision. `key` is its first passage, and `text` is cut at `LONGEST_TEXT`."""
+    """A source at its latest revision, or a fact. `key` is its first passage, and a long `text` is cut."""
 
     id: str
     key: int
@@ -62,19 +65,23 @@ class Memory(NamedTuple):
         return Assessment(self.members, self.interference, self.dopamine, self.sedation)
 
     def signals(self, now: int, assessment: Assessment | None = None) -> Signals:
-        """It is idle since it was stored, so imported history starts fresh. A day to come does not fade."""
+        """Return the inputs to the memory's strength.
+
+        It ages from when it was stored, so imported history starts fresh. One about a later day does not fade
+        before that day.
+        """
         began_at = max(self.stored_at, min(self.at, now))
         return Signals(began_at, self.used_at, self.uses, *(assessment or self.assessment))
 
 
-_SHARED = (
+_SHARED_COLUMNS = (
     "o.uses + o.observations + o.merged_uses - 1 AS uses, o.used_at, o.listed_at, o.archived_at,"
     " o.merged_into, o.members, o.interference, o.dopamine, o.sedation"
 )
 _SOURCES = (
     "SELECT o.id, p.key, o.kind, o.folder, o.speaker, r.title, o.exchange_id, o.trust, r.at,"
-    " r.created_at AS stored_at,"
-    f" o.expires_at, r.ended_at, {_SHARED}, NULL AS category, substr(r.content, 1, {LONGEST_TEXT}) AS text"
+    " r.created_at AS stored_at, o.expires_at, r.ended_at,"
+    f" {_SHARED_COLUMNS}, NULL AS category, substr(r.content, 1, {LONGEST_TEXT}) AS text"
     " FROM sources o CROSS JOIN revisions r ON r.id = o.revision_id"
     " CROSS JOIN passages p ON p.revision_id = r.id AND p.ordinal = 1"
 )
@@ -82,7 +89,7 @@ _FACTS = (
     "SELECT o.id, p.key, 'fact' AS kind, o.folder, NULL AS speaker, NULL AS title,"
     " NULL AS exchange_id, o.trust,"
     " COALESCE(o.valid_from, o.created_at) AS at, o.created_at AS stored_at, NULL AS expires_at,"
-    f" COALESCE(o.ended_at, o.valid_to) AS ended_at, {_SHARED},"
+    f" COALESCE(o.ended_at, o.valid_to) AS ended_at, {_SHARED_COLUMNS},"
     " (SELECT min(t.category) FROM takeaways t WHERE t.fact_id = o.id) AS category,"
     f" substr(o.statement, 1, {LONGEST_TEXT}) AS text"
     " FROM facts o CROSS JOIN passages p ON p.fact_id = o.id AND p.ordinal = 1"
@@ -90,7 +97,7 @@ _FACTS = (
 
 
 def every(tx: Transaction) -> list[Memory]:
-    """All that can fade or expire, archived or not, oldest first."""
+    """Return every record that can fade or expire, archived or not, oldest first."""
     sql = f"{_SOURCES} WHERE o.kind IN :kinds OR o.expires_at IS NOT NULL UNION ALL {_FACTS}"
     return _oldest_first(tx.rows(sql, kinds=MEMORY_KINDS))
 
@@ -108,24 +115,25 @@ def _oldest_first(rows: list[Row]) -> list[Memory]:
 
 
 def by_id(tx: Transaction, ids: Collection[str]) -> dict[str, Memory]:
-    """Sources of any kind, and facts. What was forgotten has no passages, and so is absent."""
+    """Return sources of any kind, and facts. Forgotten ones have no passages, and so are left out."""
     sql = f"{_SOURCES} WHERE o.id IN :ids UNION ALL {_FACTS} WHERE o.id IN :ids"
     return {row["id"]: Memory(**row) for row in tx.rows(sql, ids=ids)}
 
 
 def unchanged(tx: Transaction, seen: Collection[Memory]) -> set[str]:
-    """Those that nobody has used, revised, promoted or forgotten since they were read."""
+    """Return the ids of those that nobody has used, revised, promoted or forgotten since they were read."""
     latest = by_id(tx, [memory.id for memory in seen])
     return {memory.id for memory in seen if latest.get(memory.id) == memory}
 
 
 def assess(tx: Transaction, changed: Mapping[Memory, Assessment]) -> None:
+    """Store new assessments."""
     for memory, assessment in changed.items():
         tx.update(memory.table, memory.id, **assessment._asdict())
 
 
 def cited_sources(tx: Transaction) -> dict[str, list[str]]:
-    """The sources that each fact rests on."""
+    """Return the sources that each fact cites."""
     return tx.grouped(
         "SELECT DISTINCT v.fact_id AS owner, v.source_id AS item FROM evidence v"
         " JOIN sources s ON s.id = v.source_id WHERE s.forgotten_at IS NULL"
@@ -133,7 +141,7 @@ def cited_sources(tx: Transaction) -> dict[str, list[str]]:
 
 
 def stating(tx: Transaction) -> dict[str, list[str]]:
-    """The records that state each relation."""
+    """Return the records that state each relation."""
     return tx.grouped(
         "SELECT DISTINCT relation_id AS owner, owner_id AS item FROM claims"
         " WHERE relation_id IS NOT NULL AND owner_id IS NOT NULL"
@@ -141,7 +149,7 @@ def stating(tx: Transaction) -> dict[str, list[str]]:
 
 
 def enders(tx: Transaction) -> list[Row]:
-    """Each ended `relation_id`, with the `owner_id` of the record that ended it."""
+    """Return each ended `relation_id`, with the `owner_id` of the record that ended it."""
     return tx.rows(
         "SELECT r.id AS relation_id, c.owner_id FROM relations r JOIN claims c ON c.id = r.ended_by"
         " WHERE c.owner_id IS NOT NULL"
@@ -149,7 +157,7 @@ def enders(tx: Transaction) -> list[Row]:
 
 
 def naming(tx: Transaction) -> dict[str, list[str]]:
-    """The records that name each canonical entity that is in the graph."""
+    """Return the records that mention each canonical entity in the graph."""
     return tx.grouped(
         "SELECT DISTINCT m.canonical_id AS owner, e.owner_id AS item FROM mentions x"
         " CROSS JOIN entities m ON m.id = x.entity_id CROSS JOIN entries e ON e.key = x.key"

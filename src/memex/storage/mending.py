@@ -4,7 +4,7 @@ from memex.storage import properties, turns
 from memex.storage.database import Row, Transaction
 
 _HAS_PASSAGES = "EXISTS (SELECT 1 FROM passages p WHERE p.{} = {})"
-_GREATEST = {
+_MAX_IN_USE = {
     "passage_keys": "SELECT max(key) FROM (SELECT key FROM passages UNION ALL SELECT key FROM vectors"
     " UNION ALL SELECT key FROM mentions UNION ALL SELECT key FROM claims)",
     "vector_positions": "SELECT max(position) FROM vectors",
@@ -15,7 +15,7 @@ _GREATEST = {
 
 def raise_counters(tx: Transaction) -> None:
     """Move each counter past the numbers that are in use."""
-    greatest = {name: tx.value(sql) or 0 for name, sql in _GREATEST.items()}
+    greatest = {name: tx.value(sql) or 0 for name, sql in _MAX_IN_USE.items()}
     greatest["conversations"] = turns.conversation_of(tx.value("SELECT max(place) FROM turns") or 0)
     for name, number in greatest.items():
         properties.advance(tx, name, max(0, number - properties.counter(tx, name)))
@@ -79,7 +79,7 @@ def drop_dangling_references(tx: Transaction) -> None:
 
 
 def have_notes_read_again(tx: Transaction) -> None:
-    """Mark every note as changed, since the files are the truth. One without its file's row is dropped."""
+    """Mark every note as changed, since the files are the truth. Drop notes that lost their file's row."""
     tx.run("DELETE FROM vaults WHERE id NOT IN (SELECT vault_id FROM vault_places)")
     tx.run("DELETE FROM vault_files WHERE vault_id NOT IN (SELECT id FROM vaults)")
     tx.run(
@@ -94,6 +94,7 @@ def have_notes_read_again(tx: Transaction) -> None:
 
 
 def audited_ids(tx: Transaction, *actions: str) -> set[str]:
+    """Return the ids of the records for which the audit log has one of these actions."""
     subjects = tx.column("SELECT subject FROM audit WHERE action IN :actions", actions=actions)
     return {subject.rpartition("/")[2] for subject in subjects if subject.startswith("memo://")}
 
@@ -139,7 +140,7 @@ def without_identity(tx: Transaction) -> list[str]:
 
 
 def unmentioned_entities(tx: Transaction) -> list[str]:
-    """Return the canonical ids of those that no passage names under any of their names."""
+    """Return the canonical ids of the entities that no passage mentions under any of their names."""
     return tx.column(
         "SELECT canonical_id FROM entities GROUP BY canonical_id"
         " HAVING NOT max(id IN (SELECT entity_id FROM mentions WHERE key IN (SELECT key FROM passages)))"

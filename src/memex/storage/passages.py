@@ -1,4 +1,4 @@
-"""Passages, and the `entries` view through which search sees them."""
+"""Passages, and the `entries` view, which gives each passage the columns of its source or fact."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from memex.storage import filters, postings, properties, turns, vectors
 from memex.storage.database import NO_LIMIT, Condition, Transaction
 from memex.text import titles
 
-_SHORT = (2_000, 20_000, 200_000, NO_LIMIT)
+_SHORTLIST_LIMITS = (2_000, 20_000, 200_000, NO_LIMIT)
 
 
 @dataclass(kw_only=True)
@@ -32,6 +32,8 @@ class PassageRow:
 
 
 class Entry(NamedTuple):
+    """A passage as search sees it."""
+
     key: int
     owner_id: str
     revision_id: str | None
@@ -68,7 +70,7 @@ class Entry(NamedTuple):
 
 
 class Stating(NamedTuple):
-    """A passage as extraction sees it. The last three are JSON."""
+    """A passage as graph extraction sees it. The last three fields are JSON."""
 
     key: int
     owner_id: str
@@ -88,11 +90,12 @@ class Stating(NamedTuple):
 
 
 def embedded_text(heading: str, text: str) -> str:
+    """Return the text from which a passage's vector is made."""
     return f"{heading}: {text}" if heading else text
 
 
 def add(tx: Transaction, rows: Sequence[PassageRow]) -> range:
-    """Store and index passages. Returns their keys, which are consecutive."""
+    """Store and index passages, and return their keys, which are consecutive."""
     keys = properties.take_numbers(tx, "passage_keys", len(rows))
     revision_ids = list(dict.fromkeys(row.revision_id for row in rows if row.revision_id))
     places, title_keys = turns.place(tx, revision_ids), _title_keys(tx, revision_ids)
@@ -113,6 +116,7 @@ def add(tx: Transaction, rows: Sequence[PassageRow]) -> range:
 
 
 def index(tx: Transaction, keys: Sequence[int], words: int) -> None:
+    """Add stored passages to the keyword index and to the totals."""
     tx.index_passages(keys)
     postings.follow(tx, max(keys, default=0))
     properties.advance(tx, "passages", len(keys))
@@ -136,7 +140,7 @@ def remove_of(tx: Transaction, owner_id: str) -> None:
 
 
 def totals(tx: Transaction) -> tuple[int, int]:
-    """How many passages and words are indexed."""
+    """Return how many passages and words are indexed."""
     return properties.counter(tx, "passages"), properties.counter(tx, "words")
 
 
@@ -162,14 +166,17 @@ def entries(tx: Transaction, keys: Collection[int], where: Condition = filters.E
 
 
 def entries_at(tx: Transaction, places: Collection[int], where: Condition) -> list[Entry]:
-    """The passages of the messages at these places."""
+    """Return the passages of the messages at these places in their conversations."""
     return _entries(tx, "place", places, where)
 
 
 def shortlist(tx: Transaction, where: Condition) -> list[int] | None:
-    """The keys of the condition's shortest shortlist, if it has any."""
+    """Return the keys from one of the condition's shortlists, or None if it has none.
+
+    They are tried with rising limits, so that a short one is found without running a long one to its end.
+    """
     queries = dict.fromkeys(where.shortlists)
-    for limit in _SHORT if len(queries) > 1 else _SHORT[-1:]:
+    for limit in _SHORTLIST_LIMITS if len(queries) > 1 else _SHORTLIST_LIMITS[-1:]:
         for sql in queries:
             if len(keys := tx.column(f"{sql} LIMIT :limit", limit=limit, **where.parameters)) < limit:
                 return keys
@@ -177,13 +184,14 @@ def shortlist(tx: Transaction, where: Condition) -> list[int] | None:
 
 
 def latest(tx: Transaction, where: Condition, limit: int) -> list[int]:
+    """Return the keys of the latest passages that meet the condition."""
     among = "".join(f"e.key IN ({sql}) AND " for sql in where.shortlists[-1:])
     sql = f"SELECT e.key FROM entries e WHERE {among}{where.sql} ORDER BY e.at DESC, e.key LIMIT :limit"
     return tx.column(sql, limit=limit, **where.parameters)
 
 
 def first_after(tx: Transaction, key: int, limit: int, newest: bool = False) -> dict[int, str]:
-    """The first passages of the records that were written after this passage, each with its owner."""
+    """Return the first passage of each memory written after this passage, with the id of its owner."""
     rows = tx.rows(
         "SELECT e.key, e.owner_id FROM entries e WHERE e.key > :key AND e.ordinal = 1 AND e.kind IN :kinds"
         f" ORDER BY e.key {'DESC' if newest else 'ASC'} LIMIT :limit",
@@ -195,7 +203,7 @@ def first_after(tx: Transaction, key: int, limit: int, newest: bool = False) -> 
 
 
 def titled(tx: Transaction, title_keys: Collection[str], where: Condition, limit: int) -> dict[int, str]:
-    """The first passage of each source with one of these titles, with its revision."""
+    """Return the first passage of each source with one of these titles, with the id of its revision."""
     rows = tx.rows(
         "SELECT e.key, e.revision_id FROM entries e"
         f" WHERE e.title_key IN :title_keys AND {where.sql} ORDER BY e.key DESC LIMIT :limit",
@@ -229,14 +237,14 @@ def stating(tx: Transaction, keys: Collection[int]) -> list[Stating]:
 
 
 def owners(tx: Transaction, where: Condition, keys: Sequence[int] | None = None) -> dict[int, str]:
-    """The owner of each passage that meets the condition, among `keys` or among all."""
+    """Return the owner of each passage that meets the condition, among `keys` or among all."""
     among = "" if keys is None else "e.key IN :keys AND "
     sql = f"SELECT e.key, e.owner_id FROM entries e WHERE {among}{where.sql}"
     return dict(tx.tuples(sql, keys=keys, **where.parameters))
 
 
 def cited_key(tx: Transaction, where: Condition, source_id: str, ordinal: int) -> int | None:
-    """The passage at this position in whichever revision of the source meets the condition."""
+    """Return the passage at this position in whichever revision of the source meets the condition."""
     key: int | None = tx.value(
         "SELECT e.key FROM revisions r JOIN entries e ON e.revision_id = r.id"
         f" WHERE r.source_id = :id AND e.ordinal = :ordinal AND {where.sql}",
@@ -248,7 +256,7 @@ def cited_key(tx: Transaction, where: Condition, source_id: str, ordinal: int) -
 
 
 def excluded_by(tx: Transaction, scope: Scope, keys: Sequence[int]) -> dict[str, int]:
-    """How many of these passages each of the scope's filters hides."""
+    """Count how many of these passages each of the scope's filters hides."""
     existing = len(owners(tx, filters.EVERYTHING, keys))
     hidden = {
         name: existing - len(owners(tx, condition, keys))

@@ -8,7 +8,7 @@ def get_all(tx: Transaction) -> dict[str, str]:
 
 
 def put(tx: Transaction, **values: str | None) -> None:
-    """None removes a property."""
+    """Set properties. A value of None removes one."""
     tx.run("DELETE FROM properties WHERE name IN :names", names=list(values))
     tx.insert("properties", [{"name": name, "value": v} for name, v in values.items() if v is not None])
 
@@ -18,6 +18,7 @@ def counter(tx: Transaction, name: str) -> int:
 
 
 def advance(tx: Transaction, name: str, amount: int) -> int:
+    """Add to a counter, and return its new value."""
     total: int = tx.value(
         "INSERT INTO counters (name, value) VALUES (:name, :amount)"
         " ON CONFLICT (name) DO UPDATE SET value = counters.value + :amount RETURNING value",
@@ -28,7 +29,7 @@ def advance(tx: Transaction, name: str, amount: int) -> int:
 
 
 def take_numbers(tx: Transaction, name: str, count: int) -> range:
-    """Numbers that were never given out, rising in the order in which transactions commit."""
+    """Reserve numbers that were never given out. They rise in the order in which transactions commit."""
     last = advance(tx, name, count)
     return range(last - count + 1, last + 1)
 

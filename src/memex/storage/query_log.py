@@ -7,6 +7,7 @@ from memex.storage.database import Transaction
 
 
 def add(tx: Transaction, keep: int, *, query: str, channel: str, hits: int, milliseconds: float) -> None:
+    """Log a search, and keep only the latest `keep`."""
     number = properties.advance(tx, "queries", 1)
     entry = {"query": query, "channel": channel, "hits": hits, "milliseconds": milliseconds}
     tx.insert("queries", [{"number": number, "at": times.now(), **entry}])
@@ -22,5 +23,5 @@ def recent(tx: Transaction, limit: int) -> list[LoggedQuery]:
 
 
 def clear(tx: Transaction) -> bool:
-    """True if there was any search."""
+    """Empty the log. Return whether it held anything."""
     return bool(tx.run("DELETE FROM queries"))

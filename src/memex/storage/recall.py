@@ -1,4 +1,4 @@
-"""The few queries of a hook. It has no time to import the row classes, so these give plain rows."""
+"""The queries of a hook. They return plain rows, since a hook has no time to import the row classes."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -19,21 +19,21 @@ _COLUMNS = (
 _IN_PROJECT = "({0} = :project OR ({0} > :project || '/' AND {0} < :project || '0'))"
 _IN_NO_PROJECT = f"NOT ({{0}} > '{PROJECTS}/' AND {{0}} < '{PROJECTS}0')"
 _NOT_HIDDEN = "COALESCE({0}.forgotten_at, {0}.archived_at, {0}.muted_at) IS NULL"
-# Something that the turn said was forgotten, replaced or muted.
-_UNSAID = (
+# A fact that was mined from the turn has been forgotten, replaced or muted.
+_HAS_RETRACTED_FACT = (
     "EXISTS (SELECT 1 FROM takeaways t LEFT JOIN facts f ON f.id = t.fact_id WHERE t.source_id = {0}"
     " AND (f.id IS NULL OR COALESCE(f.forgotten_at, f.ended_at, f.muted_at) IS NOT NULL"
     f" OR {fact_is_outdated('f.id')}))"
 )
-# An exchange is given whole, so one muted or forgotten turn keeps all of it back.
-_WITHDRAWN = (
+# An exchange is recalled whole, so a muted turn or a forgotten request hides all of it.
+_EXCHANGE_IS_WITHDRAWN = (
     "EXISTS (SELECT 1 FROM sources w WHERE w.exchange_id = {0}"
     " AND (w.muted_at IS NOT NULL OR (w.forgotten_at IS NOT NULL AND w.id = w.exchange_id)))"
 )
 # No one stated this fact on purpose, or vouched for it.
 IS_MINED = "({0}.stands_alone = 0 AND {0}.trust = 0 AND {0}.id IN (SELECT fact_id FROM takeaways))"
-# Format 1 mined it, and it has not passed today's rules.
-_IS_JUNK = (
+# A fact that was mined in format 1, and has not passed today's rules for mining.
+_IS_UNCHECKED = (
     f"e.category IS NULL AND EXISTS (SELECT 1 FROM facts j WHERE j.id = e.fact_id AND {IS_MINED.format('j')})"
 )
 # Something that a person or an agent wrote down, as opposed to captured tool output.
@@ -41,31 +41,34 @@ IS_REMARK = Condition(
     "e.kind IN ('fact', 'feedback', 'episode') AND NOT COALESCE(e.category, '') IN :tool_calls",
     {"tool_calls": categories.TOOL_CALLS},
 )
-_SEEN = "COALESCE(e.thread, '') = :thread AND :thread <> '' AND e.at > :since"
+_READER_HAS_SEEN = "COALESCE(e.thread, '') = :thread AND :thread <> '' AND e.at > :since"
 
 
 def within(project: str, thread: str, since: int, now: int, vaults: Sequence[str] = ()) -> Condition:
-    """Return what may be injected: what a search sees in this project or in none, and is not muted.
+    """Match what a hook may inject: what a search sees in this project or in none, unless it is muted.
 
-    The reader has seen all of its own `thread` from `since` on. It may see `vaults` besides those attached.
+    Messages of the reader's own `thread` after `since` are left out, since it has seen them. `vaults` are ids
+    of vaults to include besides the attached ones.
     """
     return filters.current(now, vaults) & Condition(
         f"({_IN_PROJECT} OR {_IN_NO_PROJECT})".format("e.folder")
         + f" AND e.muted_at IS NULL AND (e.kind <> 'page' OR NOT {is_stale('e.source_id')})"
-        f" AND (e.kind <> 'fact' OR e.pinned_at IS NOT NULL OR NOT ({_IS_JUNK}))"
-        f" AND (e.kind <> 'message' OR NOT (({_SEEN}) OR {_WITHDRAWN.format('e.exchange_id')}"
-        f" OR {_UNSAID.format('COALESCE(e.exchange_id, e.source_id)')} OR {_UNSAID.format('e.source_id')}))",
+        f" AND (e.kind <> 'fact' OR e.pinned_at IS NOT NULL OR NOT ({_IS_UNCHECKED}))"
+        f" AND (e.kind <> 'message' OR NOT (({_READER_HAS_SEEN})"
+        f" OR {_EXCHANGE_IS_WITHDRAWN.format('e.exchange_id')}"
+        f" OR {_HAS_RETRACTED_FACT.format('COALESCE(e.exchange_id, e.source_id)')}"
+        f" OR {_HAS_RETRACTED_FACT.format('e.source_id')}))",
         {"project": project, "thread": thread, "since": since, "now": now},
     )
 
 
 def scope_of(request: Object) -> Condition:
-    """Return what the reader of a hook's request may be given now."""
+    """Match what a hook may inject now in answer to this request."""
     return within(request["project"], request["thread"], request["since"], time.time_ns() // 1000)
 
 
 def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
-    """Return those that meet the condition."""
+    """Return those of these passages that meet the condition."""
     if not keys:  # Preparing the statement takes a millisecond.
         return []
     return tx.rows(
@@ -76,7 +79,7 @@ def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[R
 
 
 def vaults_elsewhere(tx: Transaction) -> list[str]:
-    """Return those whose files another machine has, and so only it can look at."""
+    """Return the ids of the vaults whose files are on another machine, and so cannot be checked here."""
     if not tx.shared:
         return []
     from memex.storage import vaults
@@ -85,7 +88,7 @@ def vaults_elsewhere(tx: Transaction) -> list[str]:
 
 
 def note_files(tx: Transaction, note_ids: Collection[str]) -> list[Row]:
-    """Return each note's file as it was when it was read, under every place that its vault has had."""
+    """Return each note's file as it was last read, once for each root folder that its vault has had."""
     return tx.rows(
         "SELECT f.source_id, p.path AS root, f.path, f.stamp FROM vault_files f"
         " JOIN vault_places p ON p.vault_id = f.vault_id WHERE f.source_id IN :ids",
@@ -94,7 +97,7 @@ def note_files(tx: Transaction, note_ids: Collection[str]) -> list[Row]:
 
 
 def keys_of(tx: Transaction, owner_ids: Collection[str]) -> list[int]:
-    """Return the first passage of each."""
+    """Return the key of the first passage of each source or fact."""
     return tx.column(
         "SELECT p.key FROM sources s JOIN passages p ON p.revision_id = s.revision_id AND p.ordinal = 1"
         " WHERE s.id IN :ids UNION ALL SELECT key FROM passages WHERE fact_id IN :ids AND +ordinal = 1",
@@ -103,7 +106,10 @@ def keys_of(tx: Transaction, owner_ids: Collection[str]) -> list[int]:
 
 
 def stating(tx: Transaction, name: str, now: int, limit: int) -> list[int]:
-    """The latest passages that state a relation of the entity with this key; for an ended one, its end."""
+    """Return the latest passages that state a relation of the entity with this name key.
+
+    For a relation that has ended, return the passage that ended it.
+    """
     member = (
         "SELECT m.id FROM entity_names n JOIN entities named ON named.id = n.entity_id JOIN entities m"
         " ON m.canonical_id = named.canonical_id WHERE n.key = :name AND named.retired_at IS NULL"
@@ -125,10 +131,12 @@ def stating(tx: Transaction, name: str, now: int, limit: int) -> list[int]:
 
 
 def known_names(tx: Transaction, keys: Collection[str]) -> list[str]:
+    """Return those of these name keys that belong to an entity."""
     return tx.column("SELECT DISTINCT key FROM entity_names WHERE key IN :keys", keys=keys)
 
 
 def with_uri(tx: Transaction, where: Condition, uri: str) -> list[Row]:
+    """Return the first passage of each source with this uri that meets the condition."""
     ids = tx.column("SELECT id FROM sources WHERE uri = :uri", uri=uri)
     return passages(tx, where, keys_of(tx, ids)) if ids else []
 
@@ -166,13 +174,16 @@ def latest_turns(tx: Transaction, thread: str, limit: int) -> list[Row]:
 
 
 def turns(tx: Transaction, thread: str) -> list[Row]:
-    """Return a conversation in order, without its narration. A turn that is `withheld` is not to be told."""
+    """Return a conversation in order, without its narration.
+
+    A turn marked `withheld` must not be repeated, since it was muted or has been replaced.
+    """
     return tx.rows(
         "SELECT s.id, s.revision_id, s.speaker, s.folder, s.category, s.branch, s.exchange_id, s.commit_hash,"
         " r.at, r.preview, (s.muted_at IS NOT NULL OR (s.category = 'request' AND EXISTS"
         f" (SELECT 1 FROM passages p WHERE p.revision_id = r.id AND {is_changed('p.key')}))"
         " OR EXISTS (SELECT 1 FROM sources m WHERE m.exchange_id = s.exchange_id AND m.muted_at IS NOT NULL)"
-        f" OR {_UNSAID.format('s.id')}) AS withheld"
+        f" OR {_HAS_RETRACTED_FACT.format('s.id')}) AS withheld"
         " FROM sources s JOIN revisions r ON r.id = s.revision_id"
         " WHERE s.thread = :thread AND s.kind = 'message' AND s.forgotten_at IS NULL"
         " AND COALESCE(s.category, '') <> 'narration' ORDER BY r.at, s.id",
@@ -213,10 +224,10 @@ def last_outcomes(tx: Transaction, threads: Collection[str], limit: int) -> list
 
 
 def standing(tx: Transaction, where: Condition, limit: int) -> list[Row]:
-    """Return what may open a conversation, newest first. A fact that no one stated on purpose is `mined`.
+    """Return the statements for the brief that opens a conversation, newest first.
 
-    That is the project's statements and what a person stored in it, and from outside any project only
-    preferences and what is pinned.
+    These are the project's facts and what a person stored in it, and from outside any project only
+    preferences and what is pinned. A fact that no one stated on purpose is marked `mined`.
     """
     ours, common = _IN_PROJECT.format("o.folder"), _IN_NO_PROJECT.format("o.folder")
     # These tests only keep hidden rows from using up the limit: `where` decides what is visible.
@@ -224,7 +235,8 @@ def standing(tx: Transaction, where: Condition, limit: int) -> list[Row]:
     facts = f"FROM facts o WHERE {live} AND o.ended_at IS NULL AND NOT {fact_is_outdated('o.id')} AND"
     is_mined = IS_MINED.format("o")
     wanted = f"({ours} OR ({common} AND o.category = 'preference'))"
-    mined, ids = set[str](), list[str]()
+    ids: list[str] = []
+    selected: set[str] = set()
     for selection in (
         f"{facts} o.pinned_at IS NOT NULL AND ({ours} OR {common})",
         f"FROM sources o WHERE o.pinned_at IS NOT NULL AND {live} AND ({ours} OR {common})",
@@ -235,9 +247,10 @@ def standing(tx: Transaction, where: Condition, limit: int) -> list[Row]:
         f"{facts} {wanted} AND {is_mined} AND o.category IN ('preference', 'decision', 'task')",
     ):
         sql = f"SELECT o.id {selection} ORDER BY o.id DESC LIMIT :limit"
-        mined = set(
+        selected = set(
             tx.column(sql, project=where.parameters["project"], now=where.parameters["now"], limit=limit)
         )
-        ids += mined
+        ids += selected
+    mined = selected  # The last selection is that of the mined facts.
     rows = [row | {"mined": row["owner_id"] in mined} for row in passages(tx, where, keys_of(tx, ids))]
     return sorted(rows, key=lambda row: (-row["at"], -row["key"]))

@@ -7,13 +7,13 @@ from memex.storage.database import Row, Transaction
 
 MAX_ENTRIES = 2000
 # A hook and its editor's transcript date one prompt within this many microseconds of each other.
-_SAME_PROMPT = 3_000_000
+_SAME_PROMPT_MICROSECONDS = 3_000_000
 
 
 def add(
     tx: Transaction, *, at: int, event: str, thread: str, folder: str, items: Sequence[object], tokens: int
 ) -> bool:
-    """Add an entry, and drop the oldest beyond the bound. Return False if it was there already."""
+    """Add an entry, and drop the oldest beyond `MAX_ENTRIES`. Return False if it was there already."""
     row = {"id": f"{at:017} {event}", "at": at, "event": event, "thread": thread, "folder": folder}
     if tx.value("SELECT 1 FROM recalls WHERE id = :id", id=row["id"]):
         return False
@@ -26,12 +26,15 @@ def add(
 
 
 def latest(tx: Transaction, thread: str | None, silent: bool, limit: int, offset: int) -> list[Row]:
-    """Return entries, newest first. A `prompt` is read from its turn, so an uncaptured one is None."""
+    """Return entries, newest first. `silent` includes those that gave the agent nothing.
+
+    Each `prompt` is read from its stored turn, so it is None if that was not captured.
+    """
     rows = tx.rows(
-        "SELECT * FROM recalls WHERE (:thread IS NULL OR thread = :thread) AND tokens >= :least"
+        "SELECT * FROM recalls WHERE (:thread IS NULL OR thread = :thread) AND tokens >= :min_tokens"
         " ORDER BY id DESC LIMIT :limit OFFSET :offset",
         thread=thread,
-        least=0 if silent else 1,
+        min_tokens=0 if silent else 1,
         limit=limit,
         offset=offset,
     )
@@ -47,6 +50,6 @@ def _prompt_of(tx: Transaction, entry: Row) -> str | None:
         " AND abs(r.at - :at) < :near ORDER BY abs(r.at - :at) LIMIT 1",
         thread=entry["thread"],
         at=entry["at"],
-        near=_SAME_PROMPT,
+        near=_SAME_PROMPT_MICROSECONDS,
     )
     return preview

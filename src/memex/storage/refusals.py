@@ -1,10 +1,10 @@
-"""What every adapter says in the same words. `place` names a file, or a knowledge base on a server."""
+"""The errors that both adapters raise. `place` names a file, or a knowledge base on a server."""
 
 from memex.domain.errors import BusyError, NotFoundError, StorageError, one_line
 
 
 class DamagedError(StorageError):
-    """A file that `doctor --repair` salvages."""
+    """A database file is damaged, and `doctor --repair` can salvage it."""
 
 
 def closed() -> StorageError:

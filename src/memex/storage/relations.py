@@ -1,4 +1,4 @@
-"""Relations. Conditions call the table `r`."""
+"""Relations between entities. Conditions call the table `r`."""
 
 import heapq
 from collections.abc import Collection, Sequence
@@ -25,12 +25,13 @@ class RelationRow(NamedTuple):
 
 
 def holding_at(moment: int) -> Condition:
+    """Match relations that are true at this moment, and not archived."""
     sql = "r.valid_from <= :held AND (r.valid_to IS NULL OR r.valid_to > :held) AND r.archived_at IS NULL"
     return Condition(sql, {"held": moment})
 
 
 def with_evidence(where: Condition) -> Condition:
-    """Relations that some passage meeting the condition states."""
+    """Match relations stated by some passage that meets the condition."""
     return Condition(
         "EXISTS (SELECT 1 FROM claims c CROSS JOIN entries e ON e.key = c.key"
         f" WHERE c.relation_id = r.id AND {where.sql})",
@@ -44,13 +45,17 @@ def by_id(tx: Transaction, ids: Collection[str]) -> dict[str, RelationRow]:
     }
 
 
-def replace(tx: Transaction, gone: Collection[str], rows: Sequence[RelationRow]) -> None:
-    tx.run("DELETE FROM relations WHERE id IN :ids", ids=[*gone, *(row.id for row in rows)])
+def replace(tx: Transaction, removed_ids: Collection[str], rows: Sequence[RelationRow]) -> None:
+    """Delete some relations, and store others in place of any with the same ids."""
+    tx.run("DELETE FROM relations WHERE id IN :ids", ids=[*removed_ids, *(row.id for row in rows)])
     tx.insert("relations", [row._asdict() for row in rows])
 
 
 def strongest_of(tx: Transaction, entity_id: str, where: Condition, limit: int) -> list[RelationRow]:
-    """Read along an index in order of weight, so that a hub costs no more than any other entity."""
+    """Return an entity's heaviest relations.
+
+    They are read along an index in order of weight, so a hub costs no more than any other entity.
+    """
     sides = (
         f"SELECT * FROM (SELECT r.* FROM relations r WHERE r.{end} = :entity AND {where.sql}"
         f" ORDER BY r.weight DESC, r.id DESC LIMIT :limit) AS by_{end}"
@@ -88,6 +93,7 @@ def count(tx: Transaction, where: Condition) -> int:
 
 
 def leaving(tx: Transaction, entity_ids: Collection[str], where: Condition) -> list[Row]:
+    """Return the ends and weight of each relation whose subject is one of these entities."""
     return tx.rows(
         "SELECT r.subject_id, r.object_id, r.weight FROM relations r WHERE r.subject_id"
         f" IN :ids AND {where.sql}"

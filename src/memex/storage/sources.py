@@ -1,4 +1,7 @@
-"""Sources, their identities, tags and revisions."""
+"""Sources, their identities, tags and revisions.
+
+An identity is a hash by which the same source is recognised when it is written again.
+"""
 
 import json
 from collections.abc import Collection, Sequence
@@ -44,7 +47,7 @@ class OwnerRow:
     muted_at: int | None = None
 
     def shared_fields(self) -> dict[str, Any]:
-        """What the public records of both kinds take from these columns."""
+        """Return the fields that the public `Source` and `Fact` both take from these columns."""
         retirement = None
         if self.forgotten_at is not None:
             at = times.to_datetime(self.forgotten_at)
@@ -81,7 +84,7 @@ class SourceRow(OwnerRow):
 
 @dataclass(kw_only=True)
 class RevisionRow:
-    """Without the content, which can be large."""
+    """A revision without its content, which can be large."""
 
     id: str
     source_id: str
@@ -115,7 +118,7 @@ def with_identity(tx: Transaction, identity: str) -> SourceRow | None:
 
 
 def with_uri(tx: Transaction, uri: str) -> list[SourceRow]:
-    """Return those in any folder, forgotten ones too, but no note."""
+    """Return the sources with this uri in any folder. Forgotten ones are included, and notes are not."""
     rows = tx.rows("SELECT * FROM sources WHERE uri = :uri AND vault_id IS NULL ORDER BY id", uri=uri)
     return [SourceRow(**row) for row in rows]
 
@@ -126,13 +129,13 @@ def in_thread(tx: Transaction, thread: str) -> list[SourceRow]:
 
 
 def forgotten_in(tx: Transaction, folder: str) -> list[SourceRow]:
-    """Those that still have their text."""
+    """Return the folder's forgotten sources that still have their text."""
     sql = "SELECT * FROM sources WHERE folder = :folder AND forgotten_at IS NOT NULL AND redacted = 0"
     return [SourceRow(**row) for row in tx.rows(sql, folder=folder)]
 
 
 def from_file(tx: Transaction, name: str) -> list[str]:
-    """The ids of those that were ingested from a file whose path ends with this name."""
+    """Return the ids of the sources that were ingested from a file whose path ends with this name."""
     return tx.column(
         "SELECT id FROM sources WHERE uri > 'file:' AND uri < 'file;' AND forgotten_at IS NULL"
         " AND substr(uri, length(uri) - length(:ending) + 1) = :ending",
@@ -153,6 +156,7 @@ def identities_of(tx: Transaction, source_id: str) -> list[str]:
 
 
 def claim_identity(tx: Transaction, identity: str, source_id: str) -> None:
+    """Give an identity to this source, taking it from any other."""
     tx.run(
         "INSERT INTO identities (hash, source_id) VALUES (:hash, :id)"
         " ON CONFLICT (hash) DO UPDATE SET source_id = :id",
@@ -216,14 +220,14 @@ def add_revision(tx: Transaction, row: RevisionRow, text: str) -> None:
 
 
 def overwrite_revision(tx: Transaction, row: RevisionRow, text: str) -> None:
-    """Like `add_revision`, but in the place of any with the same id, to which facts may point."""
+    """Store a revision in place of any with the same id, to which facts may point."""
     values = vars(row) | {"content": text}
     assignments = ", ".join(f"{name} = excluded.{name}" for name in values if name not in ("id", "source_id"))
     tx.insert("revisions", [values], f"(id) DO UPDATE SET {assignments}")
 
 
 def end_revisions(tx: Transaction, source_id: str, at: int, only_older: bool = False) -> None:
-    """End what is still current at this time. With `only_older`, spare revisions that begin after it."""
+    """End the revisions that are still current at this time. `only_older` spares those that begin later."""
     tx.run(
         "UPDATE revisions SET ended_at = :at WHERE source_id = :id AND (ended_at IS NULL OR ended_at > :at)"
         + (" AND at <= :at" if only_older else ""),
@@ -237,7 +241,7 @@ def reopen_revision(tx: Transaction, revision_id: str) -> None:
 
 
 def erase_text(tx: Transaction, source_id: str) -> None:
-    """Blank all that a caller wrote, but for the folder. Dates and the identity's hash stay."""
+    """Blank all that a caller wrote, except the folder. Dates and the identity's hash stay."""
     labels = dict.fromkeys(("uri", "speaker", "thread", "library", "branch", "commit_hash"))
     change(tx, source_id, redacted=1, metadata="{}", **labels)
     remove_tags(tx, source_id)
@@ -258,7 +262,7 @@ def delete(tx: Transaction, source_id: str) -> None:
 def newest(
     tx: Transaction, scope: Scope, limit: int, offset: int
 ) -> list[tuple[SourceRow, RevisionRow | None]]:
-    """Each source in scope, with the revision that the scope sees."""
+    """List the sources in scope, latest first, each with the revision that the scope sees."""
     where = filters.where(scope)
     rows = tx.rows(
         "SELECT s.*, e.revision_id AS seen FROM entries e JOIN sources s ON s.id = e.source_id"
@@ -272,7 +276,7 @@ def newest(
 
 
 def describe(tx: Transaction, source: SourceRow, shown: RevisionRow | None = None) -> Source:
-    """The public record, at the latest revision or the one given."""
+    """Return the public record of a source, at the given revision or else the latest."""
     shown, shared = shown or latest_revision(tx, source), source.shared_fields()
     if shown.id != source.revision_id:
         shared["trust"] = TRUSTS[shown.trust]
@@ -286,7 +290,7 @@ def describe(tx: Transaction, source: SourceRow, shown: RevisionRow | None = Non
     return Source(
         uri=(page_address if source.kind == "page" else source_address)(source.id),
         citations=citations,
-        stale=any(each.change for each in citations),
+        stale=any(citation.change for citation in citations),
         kind=source.kind,
         title=shown.title,
         source_uri=source.uri,

@@ -1,17 +1,17 @@
-"""Whether what a page cites still stands, as SQL that takes `:now`.
+"""SQL for whether what a page cites still stands. It takes the parameter `:now`.
 
-Nothing marks a page stale. It is read off the cited records, so no write can forget to, and undoing a
+Nothing marks a page stale. It is read off the cited records, so no write can forget to mark it, and undoing a
 change makes the page fresh again.
 """
 
 from memex.storage.verdicts import fact_is_outdated, is_outdated
 
-# Both call the citation `c`.
-CITED = (
+# The joins from a citation `c` to its record, and then how that record has changed, or NULL.
+CITATION_JOINS = (
     "LEFT JOIN sources cs ON cs.id = c.owner_id LEFT JOIN revisions cr ON cr.id = cs.revision_id"
     " LEFT JOIN facts cf ON cf.id = c.owner_id"
 )
-CHANGE = (
+CITATION_CHANGE = (
     "CASE WHEN cs.id IS NULL AND cf.id IS NULL THEN 'deleted'"
     " WHEN COALESCE(cs.forgotten_at, cf.forgotten_at) IS NOT NULL THEN 'forgotten'"
     " WHEN COALESCE(cs.archived_at, cf.archived_at) IS NOT NULL"
@@ -25,5 +25,6 @@ CHANGE = (
 
 
 def is_stale(page_id: str) -> str:
-    changed = f"c.page_id = {page_id} AND c.cited = 1 AND {CHANGE} IS NOT NULL"
-    return f"EXISTS (SELECT 1 FROM citations c {CITED} WHERE {changed})"
+    """Return SQL for whether anything that the page cites has changed."""
+    changed = f"c.page_id = {page_id} AND c.cited = 1 AND {CITATION_CHANGE} IS NOT NULL"
+    return f"EXISTS (SELECT 1 FROM citations c {CITATION_JOINS} WHERE {changed})"

@@ -1,4 +1,4 @@
-"""Records that contradict each other, and those that someone has let stand together."""
+"""Links between records that contradict each other, and pairs that someone has said both hold."""
 
 from collections.abc import Collection
 
@@ -9,12 +9,13 @@ from memex.storage.links import CONTRADICTS
 
 
 def begun(tx: Transaction, keys: Collection[int], moment: int) -> set[int]:
+    """Return those of these passages that had begun to hold by this moment."""
     sql = "SELECT key FROM entries WHERE key IN :keys AND COALESCE(began_at, :moment) <= :moment"
     return set(tx.column(sql, keys=keys, moment=moment))
 
 
 def reconciled(tx: Transaction, owner_ids: Collection[str]) -> set[frozenset[str]]:
-    """The pairs of records that someone has said both hold, by a decision or by undoing an ending."""
+    """Return the pairs of ids that someone has said both hold, by a decision or by undoing an ending."""
     rows = tx.rows(
         "SELECT subject AS one, other FROM reviews WHERE declined_at IS NOT NULL"
         " AND (subject IN :addresses OR other IN :addresses)"
@@ -26,6 +27,7 @@ def reconciled(tx: Transaction, owner_ids: Collection[str]) -> set[frozenset[str
 
 
 def contradicting(tx: Transaction) -> set[frozenset[str]]:
+    """Return every pair of addresses that is linked as contradicting."""
     rows = tx.rows("SELECT origin, target FROM links WHERE type = :type", type=CONTRADICTS)
     return {frozenset(row.values()) for row in rows}
 
@@ -36,6 +38,7 @@ def link(tx: Transaction, one: str, other: str) -> None:
 
 
 def unlink(tx: Transaction, one: str, other: str) -> None:
+    """Remove a contradiction's links, and its question from the review list."""
     sql = "DELETE FROM links WHERE type = :type AND origin IN :both AND target IN :both"
     tx.run(sql, type=CONTRADICTS, both=[one, other])
     reviews.withdraw(tx, reviews.CONTRADICTION, one, other)

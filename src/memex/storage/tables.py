@@ -1,18 +1,19 @@
-"""Whole tables, row by row, for moving a knowledge base."""
+"""Reading and writing whole tables, to export or import a knowledge base."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from memex.storage.database import Row, Transaction
 
-_PAGE = 200
+_ROWS_PER_PAGE = 200
 
 
 class Table(NamedTuple):
-    """`key` orders its rows. A row belongs to the records that its `owners` columns name.
+    """How a table is exported.
 
-    `local` columns describe this machine's files, and are left empty. `unset` ones go out as null, so that
-    searching does not change an export.
+    `key` orders its rows, and `only` selects them. A row belongs to the records that its `owners` columns
+    name. `local` columns describe this machine's files, and are left empty. `unset` ones go out as null, so
+    that searching does not change an export.
     """
 
     key: tuple[str, ...]
@@ -22,9 +23,9 @@ class Table(NamedTuple):
     unset: tuple[str, ...] = ()
 
 
-# These name a passage in any table, unless they hold text.
+# Columns of these names hold a passage's key in any table, unless they hold text.
 PASSAGE_COLUMNS = ("key", "later_key")
-# In an order in which they can be filled.
+# Each table comes after those that it refers to.
 EXPORTED = {
     "vaults": Table(("id",), ("id",), local=("fingerprint",)),
     "vault_places": Table(("vault_id", "machine"), ("vault_id",)),
@@ -66,10 +67,11 @@ NOT_EXPORTED = (
 
 
 def pages(tx: Transaction, name: str) -> Iterator[list[Row]]:
+    """Yield a table's exported rows, a page at a time."""
     table = EXPORTED[name]
     key, after, last = ", ".join(table.key), "", dict[str, Any]()
     while rows := tx.rows(
-        f"SELECT * FROM {name} WHERE {table.only}{after} ORDER BY {key} LIMIT {_PAGE}", **last
+        f"SELECT * FROM {name} WHERE {table.only}{after} ORDER BY {key} LIMIT {_ROWS_PER_PAGE}", **last
     ):
         after = f" AND ({key}) > ({', '.join(f':{column}' for column in table.key)})"
         last = {column: rows[-1][column] for column in table.key}
@@ -84,8 +86,10 @@ def insert_missing(tx: Transaction, name: str, rows: Sequence[Row]) -> None:
 
 
 def ids_among(tx: Transaction, name: str, ids: Collection[str]) -> list[str]:
+    """Return those of these ids that the table has."""
     return tx.column(f"SELECT id FROM {name} WHERE id IN :ids", ids=ids)
 
 
 def greatest(tx: Transaction, name: str, column: str) -> int:
+    """Return the largest value in a column, or 0."""
     return int(tx.value(f"SELECT max({column}) FROM {name}") or 0)

@@ -1,4 +1,4 @@
-"""What mining has read, and the facts that it drew from each turn."""
+"""The bookkeeping of mining: how far each transcript was read, and the facts drawn from each turn."""
 
 import json
 from collections import Counter
@@ -9,6 +9,7 @@ from memex.storage.database import Row, Transaction
 from memex.storage.recall import IS_MINED
 from memex.storage.sources import SourceRow
 
+# The reason stored when a turn is forgotten because it was taken back in its conversation.
 TAKEN_BACK = "it was taken back"
 _IS_SPEECH = (
     "s.kind = 'message' AND s.forgotten_at IS NULL"
@@ -17,6 +18,7 @@ _IS_SPEECH = (
 
 
 def bookmark(tx: Transaction, transcript: str) -> Any:
+    """Return where reading a transcript last stopped, or None."""
     return json.loads(
         tx.value("SELECT place FROM bookmarks WHERE transcript = :name", name=transcript) or "null"
     )
@@ -39,6 +41,7 @@ def unknown_records(tx: Transaction) -> Counter[tuple[str, str]]:
 
 
 def drawn_from(tx: Transaction, source_id: str, statement_hash: str) -> bool:
+    """Return whether this statement has been drawn from this turn before."""
     sql = "SELECT 1 FROM takeaways WHERE source_id = :id AND statement_hash = :hash"
     return bool(tx.value(sql, id=source_id, hash=statement_hash))
 
@@ -46,12 +49,13 @@ def drawn_from(tx: Transaction, source_id: str, statement_hash: str) -> bool:
 def add(
     tx: Transaction, source_id: str, statement_hash: str, fact_id: str, category: str, is_retold: bool = False
 ) -> None:
+    """Record that a fact was drawn from a turn."""
     row = {"source_id": source_id, "statement_hash": statement_hash, "fact_id": fact_id, "category": category}
     tx.insert("takeaways", [row | {"retold": 1 if is_retold else None}])
 
 
 def of_thread(tx: Transaction, thread: str, limit: int) -> list[Row]:
-    """`category`, `statement` and `folder` of the latest that stand, oldest first."""
+    """Return the latest facts drawn from a conversation and not forgotten, oldest first."""
     return tx.rows(
         "SELECT DISTINCT f.id, t.category, f.statement, f.folder FROM sources s"
         " JOIN takeaways t ON t.source_id = s.id JOIN facts f ON f.id = t.fact_id"
@@ -63,6 +67,7 @@ def of_thread(tx: Transaction, thread: str, limit: int) -> list[Row]:
 
 
 def has_said(tx: Transaction, thread: str, speaker: str, content_hash: str) -> bool:
+    """Return whether the speaker has a turn with this text in the conversation, and has not taken it back."""
     sql = (
         "SELECT 1 FROM sources s JOIN revisions r ON r.id = s.revision_id"
         " WHERE s.thread = :thread AND s.speaker = :speaker AND r.content_hash = :hash"
@@ -72,7 +77,7 @@ def has_said(tx: Transaction, thread: str, speaker: str, content_hash: str) -> b
 
 
 def live_turns(tx: Transaction, ids: Collection[str]) -> list[Row]:
-    """`id`, `speaker`, `folder`, `at` and `content`, in order."""
+    """Return those of these turns that are not forgotten, in order and with their text."""
     return tx.rows(
         "SELECT s.id, s.speaker, s.folder, r.at, r.content FROM sources s"
         " JOIN revisions r ON r.id = s.revision_id WHERE s.id IN :ids AND s.forgotten_at IS NULL"
@@ -98,7 +103,7 @@ def threads_by_recency(tx: Transaction) -> list[str]:
 
 
 def statements_from(tx: Transaction, source_id: str) -> dict[str, str]:
-    """By the ids of their facts."""
+    """Return the statements drawn from a turn, by the ids of their facts."""
     sql = "SELECT f.id, f.statement FROM takeaways t JOIN facts f ON f.id = t.fact_id WHERE t.source_id = :id"
     return {row["id"]: row["statement"] for row in tx.rows(sql, id=source_id)}
 
@@ -143,7 +148,7 @@ def remembered_without_category(tx: Transaction) -> dict[str, str]:
 
 
 def drawn_without_category(tx: Transaction, source_id: str) -> list[Row]:
-    """Return `id` and `statement` of such facts of a turn, with the `category` that mining gave them."""
+    """Return a turn's facts that have no category yet, each with the `category` that mining gave it."""
     return tx.rows(
         "SELECT f.id, f.statement, t.category FROM takeaways t JOIN facts f ON f.id = t.fact_id"
         " WHERE t.source_id = :id AND f.category IS NULL AND f.forgotten_at IS NULL",

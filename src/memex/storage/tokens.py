@@ -22,12 +22,12 @@ def add(tx: Transaction, token: Token, secret_hash: str) -> None:
 
 
 def newest(tx: Transaction) -> list[Token]:
-    return [_token(tx, row) for row in tx.rows("SELECT * FROM tokens ORDER BY id DESC")]
+    return [_to_token(tx, row) for row in tx.rows("SELECT * FROM tokens ORDER BY id DESC")]
 
 
 def with_hash(tx: Transaction, secret_hash: str) -> Token | None:
     row = tx.row("SELECT * FROM tokens WHERE hash = :hash", hash=secret_hash)
-    return _token(tx, row) if row else None
+    return _to_token(tx, row) if row else None
 
 
 def revoke(tx: Transaction, token_id: str, at: int) -> None:
@@ -35,11 +35,14 @@ def revoke(tx: Transaction, token_id: str, at: int) -> None:
 
 
 def release_kb(tx: Transaction, kb_id: str) -> None:
-    """A token was made for one knowledge base, not for whichever takes that id next."""
+    """Withdraw all tokens' access to an id.
+
+    A token was made for one knowledge base, not for whichever takes that id next.
+    """
     tx.run("DELETE FROM token_kbs WHERE kb_id = :kb_id", kb_id=kb_id.lower())
 
 
-def _token(tx: Transaction, row: Row) -> Token:
+def _to_token(tx: Transaction, row: Row) -> Token:
     named = "SELECT kb_id FROM token_kbs WHERE token_id = :id ORDER BY kb_id"
     return Token(
         id=row["id"],

@@ -1,4 +1,8 @@
-"""The order of messages. A conversation is a thread in a folder, and its neighbours' places differ by one."""
+"""The order of messages.
+
+A conversation is a thread in a folder. Each has its own range of numbers, called places, and the places of
+neighbouring messages differ by one.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,11 +11,12 @@ from memex.domain import categories
 from memex.storage import properties
 from memex.storage.database import Condition, Row, Transaction
 
-_LONGEST_CONVERSATION = 2**32
+_PLACES_PER_CONVERSATION = 2**32
 
 
 def conversation_of(place: int) -> int:
-    return place // _LONGEST_CONVERSATION
+    """Return the number of the conversation that a place is in."""
+    return place // _PLACES_PER_CONVERSATION
 
 
 def conversation_name(folder: str, thread: str | None) -> str:
@@ -19,11 +24,11 @@ def conversation_name(folder: str, thread: str | None) -> str:
 
 
 def opens_conversation(place: int) -> bool:
-    return place % _LONGEST_CONVERSATION == 1
+    return place % _PLACES_PER_CONVERSATION == 1
 
 
 def place(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, int]:
-    """The place of each of these revisions that is a message's. New messages go last, in this order.
+    """Return the place of each of these revisions that is a message's, giving new messages the next places.
 
     Narration shares the place of the turn before it, so that a request and its answer are neighbours.
     """
@@ -41,7 +46,7 @@ def place(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, int]
         if places[source_id := row["source_id"]] is None:
             name = conversation_name(row["folder"], row["thread"])
             before = last.get(name) or _last_place(tx, name)
-            shares = row["category"] == categories.NARRATION and before % _LONGEST_CONVERSATION
+            shares = row["category"] == categories.NARRATION and before % _PLACES_PER_CONVERSATION
             places[source_id] = last[name] = before if shares else before + 1
             new.append({"source_id": source_id, "conversation": name, "place": last[name]})
     tx.insert("turns", new)
@@ -49,19 +54,20 @@ def place(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, int]
 
 
 def make_room(tx: Transaction, last_place: int) -> int:
-    """What to add to another knowledge base's places, so that its conversations come after ours."""
+    """Reserve places for another knowledge base's conversations, and return what to add to its places."""
     return (
         properties.take_numbers(tx, "conversations", conversation_of(last_place)).start - 1
-    ) * _LONGEST_CONVERSATION
+    ) * _PLACES_PER_CONVERSATION
 
 
 def _last_place(tx: Transaction, conversation: str) -> int:
+    """Return a conversation's last place, or the start of a new range if it has no message yet."""
     known: int | None = tx.value("SELECT max(place) FROM turns WHERE conversation = :name", name=conversation)
-    return known or properties.take_numbers(tx, "conversations", 1)[0] * _LONGEST_CONVERSATION
+    return known or properties.take_numbers(tx, "conversations", 1)[0] * _PLACES_PER_CONVERSATION
 
 
 def around(tx: Transaction, source_id: str, reach: int) -> list[str]:
-    """The ids of a message and of the turns within `reach` of it, in order."""
+    """Return the ids of a message and of the turns within `reach` of it, in order."""
     return tx.column(
         "SELECT near.source_id FROM turns t JOIN turns near ON near.conversation = t.conversation"
         " AND near.place BETWEEN t.place - :reach AND t.place + :reach"
@@ -89,7 +95,7 @@ def threads(tx: Transaction, where: Condition) -> list[str]:
 
 
 def threads_starting(tx: Transaction, prefix: str, limit: int) -> list[str]:
-    """Return the first conversations whose id starts so. An id that is the prefix itself comes first."""
+    """Return the first conversations whose id starts with the prefix. An exact match comes first."""
     following = tx.column(
         "SELECT DISTINCT thread FROM sources WHERE thread >= :prefix ORDER BY thread LIMIT :limit",
         prefix=prefix,

@@ -1,4 +1,4 @@
-"""Noting that records were used or listed. Hooks load this, so its imports stay light."""
+"""Recording that records were used or listed."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -12,21 +12,21 @@ OWNER_TABLES = ("sources", "facts")
 
 
 def use(tx: Transaction, ids: Collection[str]) -> None:
-    """A read, an injection or a citation."""
+    """Count a use of each record: a read, an injection or a citation."""
     for table in OWNER_TABLES:
         sql = f"UPDATE {table} SET uses = uses + 1, used_at = :now WHERE id IN :ids AND archived_at IS NULL"
         tx.run(sql, ids=ids, now=times.now())
 
 
 def note_use(db: Database, addresses: Collection[str]) -> None:
-    """Like `use`, for a reader, who never waits for a writer."""
+    """Count a use of each address, unless that would mean waiting for a writer."""
     if addresses:
-        with suppress(MemexError), db.note() as tx:
+        with suppress(MemexError), db.try_write() as tx:
             use(tx, list(map(id_in, addresses)))
 
 
 def listed(tx: Transaction, ids: Collection[str]) -> None:
-    """It is noted at most once a day, so that most searches write nothing."""
+    """Record that records were listed. It is written at most once a day, so most searches write nothing."""
     now = times.now()
     for table in OWNER_TABLES:
         sql = f"UPDATE {table} SET listed_at = :now WHERE id IN :ids AND COALESCE(listed_at, 0) < :stale"

@@ -1,4 +1,4 @@
-"""Vaults, where each lies on each machine, and what is known of their files."""
+"""Vaults, their path on each machine, and what is known of their files."""
 
 import json
 import platform
@@ -12,9 +12,10 @@ from memex.storage.database import Transaction
 
 
 class VaultRow(NamedTuple):
-    """`fingerprint` is that of the folder when the index last matched it.
+    """A vault. `fingerprint` is that of the folder when the index last matched it.
 
-    `elsewhere` names the other machine that has its files. Here it is only searched, as last indexed there.
+    `elsewhere` names another machine that has its files. Here it is then only searched, as last indexed
+    there.
     """
 
     id: str
@@ -26,7 +27,10 @@ class VaultRow(NamedTuple):
 
 @dataclass(kw_only=True)
 class FileRow:
-    """An attachment, or a note that cannot be read, has no source. `aliases` and `tags` are JSON."""
+    """A file in a vault.
+
+    An attachment, or a note that cannot be read, has no source. `aliases` and `tags` are JSON.
+    """
 
     vault_id: str
     path: str
@@ -40,10 +44,10 @@ class FileRow:
 
 
 def known(tx: Transaction) -> list[VaultRow]:
-    """Each at its place on this machine, or else where it was last seen on another.
+    """Return every vault, at its path on this machine or else where it was last seen on another.
 
-    A file that is opened under another host name has moved, with its vaults. A shared database has not, so
-    there a vault stays with its machine; one that an import brought goes by the host name.
+    A SQLite file that is opened under another host name has moved, and its vaults with it. A shared database
+    has not, so there a vault stays with its machine. One that came by import is matched by host name.
     """
     rows = tx.rows(
         "SELECT v.*, p.path, p.machine FROM vaults v JOIN vault_places p ON p.vault_id = v.id"
@@ -65,6 +69,7 @@ def add(tx: Transaction, path: str) -> VaultRow:
 
 
 def place(tx: Transaction, vault_id: str, path: str) -> None:
+    """Record a vault's path on this machine, also in the metadata of its notes."""
     tx.insert(
         "vault_places",
         [{"vault_id": vault_id, "machine": tx.machine, "path": path, "placed_at": times.now()}],
@@ -87,6 +92,7 @@ def delete(tx: Transaction, vault_id: str) -> None:
 
 
 def stamps(tx: Transaction, vault_id: str) -> dict[str, str]:
+    """Return the stamp that each file had when it was last read, by its path."""
     rows = tx.rows("SELECT path, stamp FROM vault_files WHERE vault_id = :id", id=vault_id)
     return {row["path"]: row["stamp"] for row in rows}
 
@@ -138,7 +144,7 @@ def count_unembedded(tx: Transaction, vault_id: str, model: str) -> int:
 
 
 def set_targets(tx: Transaction, source_id: str, named: Sequence[tuple[str, str]]) -> None:
-    """A note's links in order, each as its target and the name by which files are looked up."""
+    """Store a note's links in order, each as its target and the name by which files are looked up."""
     tx.run("DELETE FROM note_links WHERE source_id = :id", id=source_id)
     rows = [
         {"source_id": source_id, "ordinal": ordinal, "target": target, "name": name}
@@ -156,7 +162,7 @@ def targets_of(tx: Transaction, source_ids: Collection[str]) -> dict[str, list[s
 
 
 def note_changed_names(tx: Transaction, vault_id: str, names: Collection[str]) -> None:
-    """Files of these names came or went, so links to them must be resolved again."""
+    """Mark the links to these names as unresolved, since files of those names came or went."""
     tx.run(
         "UPDATE note_links SET resolved = 0 WHERE name IN :names AND resolved = 1"
         " AND (SELECT vault_id FROM sources WHERE id = source_id) = :id",
@@ -166,7 +172,10 @@ def note_changed_names(tx: Transaction, vault_id: str, names: Collection[str]) -
 
 
 def take_unresolved(tx: Transaction, vault_id: str, limit: int) -> list[str]:
-    """Some notes whose links the caller must resolve in this transaction."""
+    """Return some notes with unresolved links, and mark them resolved.
+
+    The caller must resolve them in this transaction.
+    """
     source_ids = tx.column(
         "SELECT DISTINCT source_id FROM note_links WHERE resolved = 0"
         " AND (SELECT vault_id FROM sources WHERE id = source_id) = :id LIMIT :limit",

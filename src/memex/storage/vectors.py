@@ -1,4 +1,7 @@
-"""Stored vectors, as bytes. Each is filed under its model, and only vectors of one model ever meet."""
+"""Stored vectors, as bytes. Each is filed under its model, and only vectors of one model are compared.
+
+The table is a log: every addition and removal takes the next position, so that an index can catch up.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -6,11 +9,15 @@ from typing import NamedTuple
 from memex.storage import properties
 from memex.storage.database import Row, Transaction
 
+# The tables that are computed from the log.
 DERIVED = ("vector_totals", "vector_signs")
 
 
 class Models(NamedTuple):
-    """`previous` keeps answering searches while its passages are embedded again with `current`."""
+    """The embedding models in use.
+
+    `previous` keeps answering searches while the passages are embedded again with `current`.
+    """
 
     current: str
     previous: str | None
@@ -32,7 +39,7 @@ def last_model(tx: Transaction) -> str | None:
 
 
 def set_models(tx: Transaction, chosen: Models) -> None:
-    """Also drops the vectors of every other model."""
+    """Set the models in use, and delete the vectors of every other."""
     properties.put(tx, model=chosen.current, previous_model=chosen.previous)
     kept = [name for name in chosen if name]
     if sum(
@@ -46,7 +53,7 @@ def last_position(tx: Transaction) -> int:
 
 
 def add(tx: Transaction, model: str, by_key: Mapping[int, bytes]) -> int:
-    """Skips passages that have gone or have a vector already. Returns how many were stored."""
+    """Store vectors, and return how many. Passages that are gone, or have a vector already, are skipped."""
     if new := {key: by_key[key] for key in lacking(tx, model, list(by_key))}:
         from memex.storage import signs
 
@@ -56,18 +63,19 @@ def add(tx: Transaction, model: str, by_key: Mapping[int, bytes]) -> int:
 
 
 def remove(tx: Transaction, keys: Sequence[int]) -> None:
+    """Delete these passages' vectors, and log their removal."""
     sql = (
         "DELETE FROM vectors WHERE key IN :keys AND vector IS NOT NULL RETURNING position, model, key, vector"
     )
-    if gone := tx.rows(sql, keys=keys):
+    if deleted := tx.rows(sql, keys=keys):
         from memex.storage import signs
 
-        _append(tx, [row | {"vector": None} for row in gone])
-        signs.removed(tx, gone)
+        _append(tx, [row | {"vector": None} for row in deleted])
+        signs.removed(tx, deleted)
 
 
 def reusable(tx: Transaction, model: str, keys: Sequence[int]) -> dict[int, bytes]:
-    """For each of these passages, the vector of another with the same text and heading."""
+    """Return, for each of these passages, the vector of another with the same text and heading."""
     rows = tx.rows(
         "SELECT p.key, (SELECT v.vector FROM passages twin"
         " JOIN vectors v ON v.key = twin.key AND v.model || '' = :model"
@@ -79,12 +87,13 @@ def reusable(tx: Transaction, model: str, keys: Sequence[int]) -> dict[int, byte
 
 
 def of(tx: Transaction, model: str, keys: Sequence[int]) -> dict[int, bytes]:
+    """Return the stored vector of each of these passages that has one."""
     sql = "SELECT key, vector FROM vectors WHERE key IN :keys AND model || '' = :model AND vector IS NOT NULL"
     return dict(tx.tuples(sql, model=model, keys=keys))
 
 
 def lacking(tx: Transaction, model: str, keys: Sequence[int] | None = None) -> list[int]:
-    """Passages without a vector of this model, among `keys` or among all."""
+    """Return the passages without a vector of this model, among `keys` or among all."""
     among = "" if keys is None else "p.key IN :keys AND "
     return tx.column(
         f"SELECT p.key FROM passages p WHERE {among}p.embedded_hash || '' <> ''"
@@ -95,7 +104,10 @@ def lacking(tx: Transaction, model: str, keys: Sequence[int] | None = None) -> l
 
 
 def count_lacking(tx: Transaction, model: str) -> int:
-    """From the running totals, since every search asks while a job is waiting."""
+    """Count the passages without a vector.
+
+    It uses the running totals, since every search asks while a job is waiting.
+    """
     held = tx.value("SELECT size FROM vector_totals WHERE model = :model", model=model) or 0
     exempt = tx.value("SELECT count(*) FROM passages WHERE embedded_hash = ''")
     return max(0, properties.counter(tx, "passages") - int(held) - int(exempt))

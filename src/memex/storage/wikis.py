@@ -16,7 +16,7 @@ Phase = Literal["open", "staged", "review", "completed", "reverted"]
 
 @dataclass(kw_only=True)
 class WikiJobRow:
-    """`id` is that of its job in the queue. `sources` and `findings` are JSON."""
+    """A wiki's job. `id` is that of its job in the queue. `sources` and `findings` are JSON."""
 
     id: str
     number: int
@@ -33,7 +33,7 @@ class WikiJobRow:
 
 
 class Owner(NamedTuple):
-    """`uid` is None for the account that has the files."""
+    """Whether a knowledge base is a wiki, and whose. `uid` is None for the account that has the files."""
 
     is_wiki: bool
     uid: int | None
@@ -78,7 +78,7 @@ def describe(tx: Transaction, row: WikiJobRow, wiki: str) -> WikiJob:
         question=row.question,
         answer=row.answer,
         pages=sorted(paths),
-        findings=[Finding(**each) for each in json.loads(row.findings)],
+        findings=[Finding(**finding) for finding in json.loads(row.findings)],
         error=queued.error if queued and status == "failed" else None,
         started_at=times.to_datetime(queued.started_at if queued else None),
         completed_at=times.to_datetime(queued.completed_at if queued else row.completed_at),
@@ -87,26 +87,31 @@ def describe(tx: Transaction, row: WikiJobRow, wiki: str) -> WikiJob:
 
 def changes(tx: Transaction, row: WikiJobRow) -> list[PageChange]:
     found = tx.rows("SELECT * FROM wiki_changes WHERE job_id = :id", id=row.id)
-    return [_change(each) for each in sorted(found, key=lambda each: each["path"])]
+    return [_to_page_change(changed) for changed in sorted(found, key=lambda changed: changed["path"])]
 
 
 def put_changes(tx: Transaction, row: WikiJobRow, made: Sequence[PageChange]) -> None:
     tx.run("DELETE FROM wiki_changes WHERE job_id = :id", id=row.id)
     rows = [
-        {"path": it.path, "old_text": it.before, "new_text": it.after, "sources": json.dumps(it.sources)}
-        for it in made
+        {
+            "path": page.path,
+            "old_text": page.before,
+            "new_text": page.after,
+            "sources": json.dumps(page.sources),
+        }
+        for page in made
     ]
-    tx.insert("wiki_changes", [each | {"job_id": row.id} for each in rows])
+    tx.insert("wiki_changes", [values | {"job_id": row.id} for values in rows])
 
 
 def applied_to(tx: Transaction, paths: Collection[str]) -> list[tuple[int, PageChange]]:
-    """The changes to these pages that are in force, oldest first, each with the number of its job."""
+    """Return the changes to these pages that are in force, oldest first, each with its job's number."""
     rows = tx.rows(
         "SELECT j.number, c.* FROM wiki_changes c JOIN wiki_jobs j ON j.id = c.job_id"
         " WHERE j.phase = 'completed' AND c.path IN :paths ORDER BY j.number",
         paths=list(paths),
     )
-    return [(row["number"], _change(row)) for row in rows]
+    return [(row["number"], _to_page_change(row)) for row in rows]
 
 
 def put_source(tx: Transaction, path: str, content_hash: str, ingested: bool = False) -> None:
@@ -127,7 +132,7 @@ def mark_ingested(tx: Transaction, paths: Collection[str], done: bool) -> None:
     tx.run("UPDATE wiki_sources SET ingested = :done WHERE path IN :paths", done=int(done), paths=list(paths))
 
 
-def _change(row: dict[str, Any]) -> PageChange:
+def _to_page_change(row: dict[str, Any]) -> PageChange:
     sources = json.loads(row["sources"])
     return PageChange(path=row["path"], before=row["old_text"], after=row["new_text"], sources=sources)
 

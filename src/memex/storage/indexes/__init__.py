@@ -1,1 +1,1 @@
-"""The vector indexes, and comparing a query with all of a knowledge base through the chosen one."""
+"""The vector indexes, and searching a knowledge base through the chosen one."""

@@ -1,4 +1,4 @@
-"""The index that the settings ask for."""
+"""Opening the index that the settings ask for."""
 
 import logging
 from importlib.util import find_spec
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def open_index(settings: Settings, folder: Path | None, model: str, width: int) -> VectorIndex:
-    """Without a `folder`, nothing may be written."""
+    """Open the index for one model. Pass no `folder` if nothing may be written to disk."""
     if settings.uses_pgvector:
         from memex.storage.indexes.pgvector import PgvectorIndex
 

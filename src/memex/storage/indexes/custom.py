@@ -1,4 +1,4 @@
-"""Vector indexes that a program or a package brings."""
+"""Vector indexes that a program or a package registers."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Protocol
@@ -13,6 +13,8 @@ from memex.storage.vector_index import Vector, VectorIndex, matrix_of, ranked
 
 
 class Neighbours(Protocol):
+    """The methods that a registered index must have."""
+
     def add(self, keys: list[int], vectors: Vector, /) -> object: ...
 
     def delete(self, keys: list[int], /) -> object: ...
@@ -33,20 +35,23 @@ def register_vector_index(name: str, make: Callable[[int], Neighbours]) -> None:
 
 
 class CustomIndex(VectorIndex):
-    """Each process fills its own from the log, and it only proposes: the stored vectors give the cosines."""
+    """Wraps a registered index, which each process fills from the log.
+
+    It only proposes keys: the stored vectors give the cosines.
+    """
 
     def __init__(self, model: str, width: int, name: str) -> None:
         super().__init__(model, width)
-        self._theirs = INDEXES.find(name)(width)
+        self._plugin = INDEXES.find(name)(width)
         self._keys: set[int] = set()
 
     def add(self, keys: Sequence[int], rows: Vector) -> None:
-        self._theirs.add(list(keys), rows)
+        self._plugin.add(list(keys), rows)
         self._keys.update(keys)
 
     def delete(self, keys: Sequence[int]) -> None:
         if held := self._keys.intersection(keys):
-            self._theirs.delete(sorted(held))
+            self._plugin.delete(sorted(held))
             self._keys -= held
 
     def search(
@@ -55,7 +60,7 @@ class CustomIndex(VectorIndex):
         allowed = self._keys if among is None else self._keys.intersection(among)
         nearest = allowed
         if len(allowed) > count:
-            proposed = self._theirs.search(query, count, None if among is None else allowed)
+            proposed = self._plugin.search(query, count, None if among is None else allowed)
             nearest = allowed.intersection(map(int, proposed))
         keys, rows = self.get(tx, nearest)
         return ranked(np.array(keys, np.int64), rows @ query, count)

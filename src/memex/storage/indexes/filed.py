@@ -1,4 +1,4 @@
-"""An index that another library keeps in a folder of its own, beside the knowledge base."""
+"""The base of indexes that another library keeps in a folder beside the knowledge base."""
 
 import json
 import shutil
@@ -16,9 +16,10 @@ from memex.storage.vector_index import VectorIndex, read_log
 
 
 class FiledIndex(VectorIndex):
-    """`state.json` names the build in use, what it was built from, and how much of the log it holds.
+    """An index on disk. Each build of it has a folder of its own.
 
-    That file is written last, so after a kill `add` sees some keys again, and must take them.
+    `state.json` names the build in use, what it was built from, and how much of the log it holds. That file
+    is written last, so after a kill `add` sees some keys again, and must accept them.
     """
 
     def __init__(self, model: str, width: int, folder: Path, options: dict[str, int]) -> None:
@@ -28,28 +29,31 @@ class FiledIndex(VectorIndex):
 
     @abstractmethod
     def open(self, build: Path) -> None:
-        """Leave any other build for this one, whose folder exists and may be empty."""
+        """Open this build in place of any other. Its folder exists, and may be empty."""
 
     def catch_up(self, tx: Transaction) -> None:
         created = properties.get_all(tx).get("created_at")
         source = [created, self.model, properties.vector_generation(tx), self.options]
-        if self._state() == {"source": source, "build": self._build, "position": self.position} and not (
-            read_log(tx, self.model, self.position, 1, with_removed=True)
-        ):
+        is_saved = self._state() == {"source": source, "build": self._build, "position": self.position}
+        if is_saved and not read_log(tx, self.model, self.position, 1, with_removed=True):
             return
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(self.folder / "writing.lock"):
             state = self._state()
             if state.get("source") != source or not self._resume(tx, state):
-                self._start_again()
+                self._rebuild()
                 super().catch_up(tx)
-            (partial := self.folder / "state.partial").write_text(
+            partial = self.folder / "state.partial"
+            partial.write_text(
                 json.dumps({"source": source, "build": self._build, "position": self.position}), "utf-8"
             )
             partial.replace(self.folder / "state.json")
 
     def _resume(self, tx: Transaction, state: dict[str, Any]) -> bool:
-        """False if the build is damaged, or the knowledge base has been put back to an earlier copy."""
+        """Bring the saved build up to date.
+
+        Return False if it is damaged, or the knowledge base has been put back to an earlier copy.
+        """
         with suppress(Exception):  # Each library has its own ways of saying that its files are damaged.
             if is_new := state["build"] != self._build:
                 self.open(self.folder / Path(state["build"]).name)
@@ -59,8 +63,8 @@ class FiledIndex(VectorIndex):
             return not is_new or bool(totals and totals.size == self.count())
         return False
 
-    def _start_again(self) -> None:
-        earlier = [each for each in self.folder.iterdir() if each.is_dir()]
+    def _rebuild(self) -> None:
+        earlier = [path for path in self.folder.iterdir() if path.is_dir()]
         self._build, self.position = new_id(), 0
         (self.folder / self._build).mkdir()
         self.open(self.folder / self._build)

@@ -1,4 +1,7 @@
-"""HNSW in PostgreSQL, which all processes share. The built-in index holds whatever is not linked yet."""
+"""HNSW in PostgreSQL, which all processes share.
+
+A built-in index holds the vectors not yet linked into it.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import cast
@@ -12,8 +15,9 @@ from memex.storage.postgres import hnsw
 from memex.storage.postgres.transaction import PostgresTransaction
 from memex.storage.vector_index import Vector, VectorIndex, matrix_of, ranked
 
-# While an import is further ahead than this, signs of all vectors take less memory than the new ones whole.
-_MOST_UNLINKED = 8192
+# With more unlinked vectors, as during an import, HNSW is not used: codes for all vectors then take less
+# memory than the unlinked ones in full.
+_MAX_UNLINKED = 8192
 
 
 class PgvectorIndex(VectorIndex):
@@ -46,8 +50,8 @@ class PgvectorIndex(VectorIndex):
         return self._size if self._linked_up_to else self._unlinked.count()
 
     def catch_up(self, tx: Transaction) -> None:
-        found = hnsw.state(tx, self.model, _MOST_UNLINKED)
-        usable = found.width == self.width and found.unlinked < _MOST_UNLINKED
+        found = hnsw.state(tx, self.model, _MAX_UNLINKED)
+        usable = found.width == self.width and found.unlinked < _MAX_UNLINKED
         if (linked_up_to := found.linked_up_to if usable else 0) != self._linked_up_to:
             self._unlinked = BuiltInIndex(self.model, self.width)
             self.position = self._linked_up_to = linked_up_to

@@ -1,4 +1,4 @@
-"""Guessing the nearest vectors from their signs alone: counting bits for all, then weighing the closest."""
+"""Finding likely neighbours from binary codes: by Hamming distance for all, then by a finer estimate."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,34 +9,36 @@ from numpy.typing import NDArray
 from memex.storage.signs import bits_of
 from memex.storage.vector_index import Keys, Vector
 
-# Where a query is near the centre its sign says little, so this share of its places is not counted.
-_UNCOUNTED = 0.45
-_WEIGHED_A_GUESS = 10
-# So many rows, and what is made of them, stay in the processor's cache.
+# Where a query is near the centre its sign says little, so this share of its dimensions is ignored.
+_IGNORED_SHARE = 0.45
+_ESTIMATES_PER_RESULT = 10
+# This many rows, with their intermediate results, fit in the processor's cache.
 _CHUNK = 16_384
-_SAMPLED_EVERY = 16
-_GONE = np.iinfo(np.uint16).max
-_SIGNS_OF_A_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little") * 2.0 - 1
+_SAMPLE_STEP = 16
+_DELETED_DISTANCE = np.iinfo(np.uint16).max
+_BYTE_SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little") * 2.0 - 1
 
 
-class SignScan:
+class CodeScan:
+    """The codes of one model's vectors, in memory."""
+
     def __init__(self, centre: Vector) -> None:
         self._centre, self._used = centre, 0
         self._keys: Keys = np.empty(0, np.int64)
         # A row for each word, and for scale and lean: each step of the scan then runs along memory.
         self._words = np.empty((-(-len(centre) // 64), 0), np.uint64)
         self._factors = np.empty((2, 0), np.float32)
-        self._gone: NDArray[np.intp] = np.empty(0, np.intp)
-        # One search asks several times, under different filters.
-        self._last: tuple[bytes, NDArray[np.uint16]] | None = None
+        self._deleted: NDArray[np.intp] = np.empty(0, np.intp)
+        # The last query's distances. One search asks several times, under different filters.
+        self._cached: tuple[bytes, NDArray[np.uint16]] | None = None
 
     def __len__(self) -> int:
-        return self._used - len(self._gone)
+        return self._used - len(self._deleted)
 
     def reserve(self, more: int) -> None:
         if (needed := self._used + more) > len(self._keys):
             self._keys, self._words, self._factors = (
-                self._grown(each, needed * 9 // 8) for each in (self._keys, self._words, self._factors)
+                self._grown(array, needed * 9 // 8) for array in (self._keys, self._words, self._factors)
             )
 
     def add(self, records: NDArray[np.void]) -> None:
@@ -44,20 +46,22 @@ class SignScan:
         new = slice(self._used, self._used + len(records))
         self._keys[new], self._words[:, new] = records["key"], records["bits"].T
         self._factors[:, new] = records["scale"], records["lean"]
-        self._used, self._last = new.stop, None
+        self._used, self._cached = new.stop, None
 
     def delete(self, keys: Sequence[int]) -> None:
         if keys:
-            self._gone, self._last = np.union1d(self._gone, self._rows_of(np.array(keys))), None
+            self._deleted, self._cached = np.union1d(self._deleted, self._rows_of(np.array(keys))), None
 
     def likely(self, query: Vector, count: int, among: Keys | None) -> list[int]:
-        """The keys of `count` vectors, among which the nearest most likely are."""
-        offset, weighed = query - self._centre, _WEIGHED_A_GUESS * count
-        rows = None if among is None else np.setdiff1d(self._rows_of(among), self._gone, assume_unique=True)
+        """Return `count` keys that most likely include the nearest vectors."""
+        offset, estimated = query - self._centre, _ESTIMATES_PER_RESULT * count
+        rows = (
+            None if among is None else np.setdiff1d(self._rows_of(among), self._deleted, assume_unique=True)
+        )
         if rows is None:
-            rows = _least(self._distances(offset), weighed)
-        elif len(rows) > weighed:
-            rows = rows[_least(self._distances(offset)[rows], weighed)]
+            rows = _smallest(self._distances(offset), estimated)
+        elif len(rows) > estimated:
+            rows = rows[_smallest(self._distances(offset)[rows], estimated)]
         if len(rows) > count:
             rows = rows[np.argpartition(self._estimates(offset, rows), -count)[-count:]]
         keys: list[int] = self._keys[rows].tolist()
@@ -67,31 +71,34 @@ class SignScan:
         return np.flatnonzero(np.isin(self._keys[: self._used], keys))
 
     def _distances(self, offset: Vector) -> NDArray[np.uint16]:
-        if self._last and self._last[0] == offset.tobytes():
-            return self._last[1]
+        """Return each code's Hamming distance from the query, over the dimensions that say most."""
+        if self._cached and self._cached[0] == offset.tobytes():
+            return self._cached[1]
         sizes = np.abs(offset)
-        own, counted = bits_of(np.stack([offset > 0, sizes >= np.sort(sizes)[int(_UNCOUNTED * len(sizes))]]))
+        query_bits, masks = bits_of(
+            np.stack([offset > 0, sizes >= np.sort(sizes)[int(_IGNORED_SHARE * len(sizes))]])
+        )
         distances = np.zeros(self._used, np.uint16)
         for start in range(0, self._used, _CHUNK):
             chunk = slice(start, min(start + _CHUNK, self._used))
-            for words, word, mask in zip(self._words, own, counted, strict=True):
+            for words, word, mask in zip(self._words, query_bits, masks, strict=True):
                 differing = words[chunk] ^ word
                 differing &= mask
                 distances[chunk] += np.bitwise_count(differing)
-        distances[self._gone] = _GONE
-        self._last = offset.tobytes(), distances
+        distances[self._deleted] = _DELETED_DISTANCE
+        self._cached = offset.tobytes(), distances
         return distances
 
     def _estimates(self, offset: Vector, rows: NDArray[np.intp]) -> Vector:
-        """A table gives, for each byte of signs, its product with that part of the query."""
+        """Estimate these rows' cosines, from a table of each byte's product with its part of the query."""
         parts = np.pad(offset, (0, -len(offset) % 64)).reshape(-1, 8)
-        tables = (parts @ _SIGNS_OF_A_BYTE).astype(np.float32)
+        tables = (parts @ _BYTE_SIGNS).astype(np.float32)
         products = np.zeros(len(rows), np.float32)
         for number, words in enumerate(self._words):
-            for table, held in zip(
+            for table, code_bytes in zip(
                 tables[8 * number :], words[rows].view(np.uint8).reshape(-1, 8).T, strict=False
             ):
-                products += table.take(held)
+                products += table.take(code_bytes)
         estimates: Vector = self._factors[0, rows] * products + self._factors[1, rows]
         return estimates
 
@@ -101,10 +108,13 @@ class SignScan:
         return grown
 
 
-def _least(distances: NDArray[np.uint16], count: int) -> NDArray[np.intp]:
-    """The rows of about `count` of the smallest. A sample finds the bound quicker than all would."""
-    for sample, rank in ((distances[::_SAMPLED_EVERY], count // _SAMPLED_EVERY), (distances, count)):
-        bound = np.partition(sample, rank)[rank] if rank < len(sample) else _GONE
-        if len(rows := np.flatnonzero(distances <= min(bound, _GONE - 1))) >= count // 2:
+def _smallest(distances: NDArray[np.uint16], count: int) -> NDArray[np.intp]:
+    """Return the rows of about `count` of the smallest distances.
+
+    The cut-off is taken from a sample, which is quicker, unless that gives too few.
+    """
+    for sample, rank in ((distances[::_SAMPLE_STEP], count // _SAMPLE_STEP), (distances, count)):
+        bound = np.partition(sample, rank)[rank] if rank < len(sample) else _DELETED_DISTANCE
+        if len(rows := np.flatnonzero(distances <= min(bound, _DELETED_DISTANCE - 1))) >= count // 2:
             break
     return rows

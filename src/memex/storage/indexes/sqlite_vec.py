@@ -12,7 +12,7 @@ from memex.storage.database import Transaction
 from memex.storage.indexes.filed import FiledIndex
 from memex.storage.vector_index import Vector, ranked
 
-_MOST_NEIGHBOURS = 4096
+_MAX_NEIGHBOURS = 4096
 _BUSY_MILLISECONDS = 60_000
 _AMONG = "rowid IN (SELECT value FROM json_each(?))"
 
@@ -51,7 +51,7 @@ class SqliteVecIndex(FiledIndex):
         else:
             test, listed = ("1", ()) if among is None else (_AMONG, (json.dumps(list(among)),))
             order = "ORDER BY vec_distance_l2(vector, ?) LIMIT ?"
-            ending = "AND vector MATCH ? AND k = ?" if count <= _MOST_NEIGHBOURS else order
+            ending = "AND vector MATCH ? AND k = ?" if count <= _MAX_NEIGHBOURS else order
             sql = f"SELECT rowid FROM vectors WHERE {test} {ending}"
             nearest = [key for (key,) in self._db.execute(sql, (*listed, query.tobytes(), count))]
         keys, rows = self.get(tx, nearest)

@@ -18,31 +18,31 @@ from memex.storage.postgres.pool import Connection
 from memex.storage.postgres.server import CATALOG, Server
 from memex.storage.postgres.transaction import PostgresTransaction
 
-_OWN = f"FROM {CATALOG} WHERE name = :name AND kb_id IS NOT DISTINCT FROM :kb_id AND trashed_at IS "
-# A process that is frozen while it has the turn loses it, rather than keep the whole team waiting.
-_LONGEST_PAUSE = "idle_in_transaction_session_timeout = '5min'"
+_CATALOG_ROW = f"FROM {CATALOG} WHERE name = :name AND kb_id IS NOT DISTINCT FROM :kb_id AND trashed_at IS "
+# A process that is frozen while it has the write lock loses it, rather than keep the whole team waiting.
+_IDLE_TIMEOUT = "idle_in_transaction_session_timeout = '5min'"
 
 
 class PostgresDatabase(Database):
     def __init__(self, server: Server, schema: str, kb_id: str | None, trashed: bool = False) -> None:
-        """The control schema has no `kb_id`."""
+        """Refer to a schema, without connecting yet. The control schema has no `kb_id`."""
         self.server, self.schema, self.read_only = server, schema, server.read_only
         self._inserted = Counter[str]()
-        self._own = {"name": schema, "kb_id": kb_id}
-        self._own_row = _OWN + ("NOT NULL" if trashed else "NULL")
-        self._described = f"knowledge base {kb_id!r} at {server.name}" if kb_id else server.name
+        self._identity = {"name": schema, "kb_id": kb_id}
+        self._catalog_row = _CATALOG_ROW + ("NOT NULL" if trashed else "NULL")
+        self._label = f"knowledge base {kb_id!r} at {server.name}" if kb_id else server.name
         self._format = len(migrations.steps_of(schema))
-        self._turn = threading.local()
+        self._writing = threading.local()
         self._closed = False
 
     def brought_up_to_date(self, found: int) -> "PostgresDatabase":
-        """`found` is its format in the catalog."""
-        migrations.refuse_newer(found, self.schema, self._described)
+        """Migrate the schema if `found`, its format in the catalog, is older than this release's."""
+        migrations.refuse_newer(found, self.schema, self._label)
         if found < self._format:
             if self.read_only:
-                raise refusals.older_format(self._described)
+                raise refusals.older_format(self._label)
             with self._transaction("BEGIN") as tx:
-                migrations.migrate(tx, self.schema, self._described)
+                migrations.migrate(tx, self.schema, self._label)
         return self
 
     def transaction_on(self, connection: Connection) -> PostgresTransaction:
@@ -54,7 +54,7 @@ class PostgresDatabase(Database):
     def write(self) -> AbstractContextManager[PostgresTransaction]:
         return self._checked_write("FOR UPDATE")
 
-    def note(self) -> AbstractContextManager[Transaction]:
+    def try_write(self) -> AbstractContextManager[Transaction]:
         return self._checked_write("FOR UPDATE SKIP LOCKED", "synchronous_commit = off")
 
     def claim(self) -> AbstractContextManager[PostgresTransaction]:
@@ -64,15 +64,15 @@ class PostgresDatabase(Database):
         hnsw.extend(self, self.server, self.schema, links, candidates)
 
     def scrub(self) -> None:
-        """Analysing drops the samples of text that the planner keeps. The server's log is out of reach."""
+        """Vacuum, and analyse to drop the planner's samples of text. The server's log is out of reach."""
         with self.read() as tx:
-            tables = tx.column(f"SELECT relname {checking.TABLES}", name=self.schema)
+            tables = tx.column(f"SELECT relname {checking.FROM_TABLES}", name=self.schema)
         with self.server.pool.connection() as connection:
             names = ", ".join(f"{self.schema}.{table}" for table in tables)
             connection.execute(f"VACUUM (ANALYZE, INDEX_CLEANUP ON, TRUNCATE false) {names}", prepare=False)
 
     def copy_to(self, empty_file: Path) -> None:
-        """The copy is a SQLite knowledge base, which needs no server to be read."""
+        """Copy every table to a SQLite knowledge base, which needs no server to be read."""
         from memex.storage.sqlite.database import SqliteDatabase
         from memex.storage.sqlite.migrations import KNOWLEDGE_BASE
 
@@ -92,46 +92,52 @@ class PostgresDatabase(Database):
 
     def rebuild_indexes(self) -> None:
         with self.write() as tx:
-            for table in tx.column(f"SELECT relname {checking.TABLES}", name=self.schema):
+            for table in tx.column(f"SELECT relname {checking.FROM_TABLES}", name=self.schema):
                 tx.script(f"REINDEX TABLE {table}")
 
     def size_in_bytes(self) -> int:
         with self.read() as tx:
             return int(
-                tx.value(f"SELECT sum(pg_total_relation_size(oid)) {checking.TABLES}", name=self.schema) or 0
+                tx.value(f"SELECT sum(pg_total_relation_size(oid)) {checking.FROM_TABLES}", name=self.schema)
+                or 0
             )
 
     def is_current(self) -> bool:
         with self.server.pool.connection() as connection:
-            return bool(self.transaction_on(connection).value(f"SELECT 1 {self._own_row}", **self._own))
+            return bool(
+                self.transaction_on(connection).value(f"SELECT 1 {self._catalog_row}", **self._identity)
+            )
 
     def close(self) -> None:
         self._closed = True
 
     @contextmanager
     def _checked_write(self, lock: str, *settings: str) -> Iterator[PostgresTransaction]:
-        """`lock` says how the schema's row in the catalog is taken, which is the writer's turn."""
+        """Open a write, after checking that the schema still exists and has this format.
+
+        `lock` is the clause that locks the schema's row in the catalog. That row is the write lock.
+        """
         if self.read_only:
             raise refusals.only_for_reading()
-        if held := getattr(self._turn, "tx", None):
+        if held := getattr(self._writing, "tx", None):
             with held.connection.transaction():  # A savepoint.
                 yield held
             return
         wait = f"lock_timeout = {max(int(self.server.busy_seconds * 1000), 1)}"
-        with self._transaction("BEGIN", wait, _LONGEST_PAUSE, *settings) as tx:
-            found = tx.value(f"SELECT format {self._own_row} {lock}", **self._own)
+        with self._transaction("BEGIN", wait, _IDLE_TIMEOUT, *settings) as tx:
+            found = tx.value(f"SELECT format {self._catalog_row} {lock}", **self._identity)
             if found == self._format:
                 tx.skip_locked = " FOR UPDATE SKIP LOCKED"
-                self._turn.tx = tx if lock else None
+                self._writing.tx = tx if lock else None
                 try:
                     yield tx
                 finally:
-                    self._turn.tx = None
+                    self._writing.tx = None
                 return
         # Raised only now, since a rollback would cost the connection its prepared statements.
         if found is None:
-            raise (refusals.locked if self.is_current() else refusals.gone)(self._described)
-        raise refusals.upgraded_meanwhile(self._described)
+            raise (refusals.locked if self.is_current() else refusals.gone)(self._label)
+        raise refusals.upgraded_meanwhile(self._label)
 
     @contextmanager
     def _transaction(
@@ -139,22 +145,24 @@ class PostgresDatabase(Database):
     ) -> Iterator[PostgresTransaction]:
         if self._closed:
             raise refusals.closed()
-        local = "".join(f"; SET LOCAL {each}" for each in (f"search_path = {self.schema}", *settings))
-        newer = f"; SELECT 1 FROM {CATALOG} WHERE name = '{self.schema}' AND format > {self._format}"
+        local = "".join(f"; SET LOCAL {setting}" for setting in (f"search_path = {self.schema}", *settings))
+        opening = begin + local
+        if checks_format:
+            opening += f"; SELECT 1 FROM {CATALOG} WHERE name = '{self.schema}' AND format > {self._format}"
         with self.server.pool.connection() as connection:
             try:
-                cursor = connection.execute(begin + local + newer * checks_format, prepare=False)
+                cursor = connection.execute(opening, prepare=False)
                 while cursor.nextset():  # Sent together, they cost one round trip.
                     if cursor.rowcount > 0:
-                        raise refusals.upgraded_meanwhile(self._described)
+                        raise refusals.upgraded_meanwhile(self._label)
                 yield self.transaction_on(connection)
-                # COMMIT would not say.
+                # COMMIT would roll back a failed transaction without an error.
                 if connection.info.transaction_status == pq.TransactionStatus.INERROR:
-                    raise StorageError(f"a statement failed in {self._described}, so nothing was written")
+                    raise StorageError(f"a statement failed in {self._label}, so nothing was written")
                 connection.commit()
             except BaseException as error:
                 with suppress(psycopg.Error):
                     connection.rollback()
                 if isinstance(error, errors.UndefinedTable) and not self.is_current():
-                    raise refusals.gone(self._described) from None
+                    raise refusals.gone(self._label) from None
                 raise

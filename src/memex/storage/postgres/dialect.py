@@ -1,11 +1,11 @@
-"""Memex's SQL as PostgreSQL spells it. Only spelling differs: a query that needs more is changed instead."""
+"""Translating Memex's SQL for PostgreSQL. Only spelling is changed: a query that needs more is rewritten."""
 
 import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
-_PIECE = re.compile(r"'[^']*'|::|\bCROSS JOIN\b|(\bNOT )?(\bIN )?:(\w+)")
+_TOKEN = re.compile(r"'[^']*'|::|\bCROSS JOIN\b|(\bNOT )?(\bIN )?:(\w+)")
 # Text is compared by its bytes, as folder and tag ranges need.
 _TYPES = {
     "TEXT": 'TEXT COLLATE "C"',
@@ -24,7 +24,7 @@ class Array(str):
 
     @classmethod
     def of(cls, items: Collection[Any]) -> "Array":
-        return cls("{" + ",".join(map(_item, items)) + "}")
+        return cls("{" + ",".join(map(_array_item, items)) + "}")
 
 
 class Packed(bytes):
@@ -32,7 +32,10 @@ class Packed(bytes):
 
 
 def bind(sql: str, parameters: dict[str, Any]) -> tuple[str, list[Any]]:
-    """None is written out as NULL, since PostgreSQL cannot always tell the type of a parameter that is."""
+    """Turn a statement with named parameters into one with numbered parameters, and its values.
+
+    None is written out as NULL, since PostgreSQL cannot always tell the type of a null parameter.
+    """
     absent = frozenset(name for name, value in parameters.items() if value is None)
     statement, names = _numbered(sql, absent)
     return statement, [
@@ -41,18 +44,22 @@ def bind(sql: str, parameters: dict[str, Any]) -> tuple[str, list[Any]]:
 
 
 def storable(value: Any) -> Any:
-    """PostgreSQL's text cannot hold NUL. What people write never does, but a model's answer may."""
+    """Return a value as PostgreSQL can store it: a boolean as an integer, and text without NUL.
+
+    What people write never holds NUL, but a model's answer may.
+    """
     if isinstance(value, str):
         return value.replace("\0", "\ufffd") if "\0" in value else value
     return int(value) if isinstance(value, bool) else value
 
 
 def ddl(script: str, earlier: Sequence[str]) -> str:
-    """Every index of SQLite's ends with the row's key, and queries that read one in order rely on that.
+    """Translate a schema script, and add the table's primary key to the end of each index.
 
-    The table may come from one of the `earlier` scripts.
+    Every SQLite index ends so, and queries that read one in order rely on it. The table may come from one of
+    the `earlier` scripts.
     """
-    scripts = [_ONLY_FOR_SQLITE.sub("", each) for each in (*earlier, script)]
+    scripts = [_ONLY_FOR_SQLITE.sub("", text) for text in (*earlier, script)]
     keys = {
         table: (found[1] or found[2]).split(", ")
         for table, columns in _TABLE.findall("".join(scripts))
@@ -68,21 +75,22 @@ def ddl(script: str, earlier: Sequence[str]) -> str:
 
 @lru_cache(maxsize=1024)
 def _numbered(sql: str, absent: frozenset[str]) -> tuple[str, list[tuple[str, bool]]]:
+    """Return the statement, and for each number its parameter's name and whether that is a list."""
     numbers: dict[tuple[str, bool], int] = {}
 
-    def spelled(piece: re.Match[str]) -> str:
-        negation, is_list, name = piece[1] or "", bool(piece[2]), piece[3]
+    def spelled(token: re.Match[str]) -> str:
+        negation, is_list, name = token[1] or "", bool(token[2]), token[3]
         if not name:
-            return "JOIN" if piece[0] == "CROSS JOIN" else piece[0]
+            return "JOIN" if token[0] == "CROSS JOIN" else token[0]
         value = "NULL" if name in absent else f"${numbers.setdefault((name, is_list), len(numbers) + 1)}"
         if is_list:
             return f"<> ALL({value})" if negation else f"= ANY({value})"
         return negation + value
 
-    return _PIECE.sub(spelled, sql), list(numbers)
+    return _TOKEN.sub(spelled, sql), list(numbers)
 
 
-def _item(value: Any) -> str:
+def _array_item(value: Any) -> str:
     if isinstance(value, str):
         return '"' + str(storable(value)).replace("\\", "\\\\").replace('"', '\\"') + '"'
     return "NULL" if value is None else str(value)

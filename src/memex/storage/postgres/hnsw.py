@@ -1,6 +1,6 @@
 """pgvector's HNSW index, over a copy of the answering model's vectors.
 
-Linking a vector takes milliseconds, so a job does it, outside the writer's turn and in the order of the log.
+Linking a vector takes milliseconds, so a job does it, outside the write lock and in the order of the log.
 A copy is deleted with its original, so the table never holds a vector that has gone, or two models'.
 """
 
@@ -23,21 +23,25 @@ TABLE = (
     " key BIGINT NOT NULL UNIQUE, embedding {pgvector}.halfvec NOT NULL)"
 )
 # With fewer vectors, a scan in memory is quicker than HNSW, and exact.
-FEWEST = 2048
+MIN_VECTORS = 2048
 # Fewer new vectors than this wait for more, and are scanned in memory.
-LOOSE = 256
+MIN_BATCH = 256
 
-_WIDEST = 4000  # pgvector's limit.
-_PAGE = 128
+_MAX_WIDTH = 4000  # pgvector's limit.
+_COPIED_PER_STEP = 128
 # Following a link costs about as much as comparing this many listed vectors.
 _COST_OF_A_LINK = 8
-_ENOUGH_TO_SEE_A_TRAP = 32
-_PREFIX = "hnsw_"
+# With fewer results, a search that is stuck among copies of one vector would go unnoticed.
+_MIN_RESULTS = 32
+_INDEX_PREFIX = "hnsw_"
 _LOCK = f"{int.from_bytes(b'HNSW')}, hashtext($1)"
 
 
 class State(NamedTuple):
-    """Of one model's vectors. `linked_up_to` is a position in the log, or 0 without an index to use."""
+    """How far one model's vectors are indexed.
+
+    `linked_up_to` is a position in the log, or 0 without an index to use.
+    """
 
     size: int
     width: int
@@ -45,28 +49,30 @@ class State(NamedTuple):
     unlinked: int
 
 
-def state(tx: Transaction, model: str, most_unlinked: int) -> State:
+def state(tx: Transaction, model: str, max_unlinked: int) -> State:
+    """Return the state of a model's index, counting no more than `max_unlinked` vectors that wait."""
     row = tx.row(
         "SELECT size, length(total) / 8 AS width, linked_up_to, (SELECT count(*) FROM (SELECT 1 FROM vectors"
-        " WHERE model = :model AND position > linked_up_to ORDER BY position LIMIT :most) AS later)"
+        " WHERE model = :model AND position > linked_up_to ORDER BY position LIMIT :max_unlinked) AS later)"
         " AS unlinked FROM vector_totals, (SELECT CASE WHEN EXISTS (SELECT 1 FROM pg_index WHERE indisvalid"
         " AND indexrelid = to_regclass(:index)) THEN (SELECT COALESCE(max(position), 0) FROM linked_vectors)"
-        " ELSE 0 END AS linked_up_to OFFSET 0) AS linked WHERE model = :model AND size >= :fewest",
+        " ELSE 0 END AS linked_up_to OFFSET 0) AS linked WHERE model = :model AND size >= :min_vectors",
         model=model,
-        index=_name(model),
-        most=most_unlinked,
-        fewest=FEWEST,
+        index=_index_name(model),
+        max_unlinked=max_unlinked,
+        min_vectors=MIN_VECTORS,
     )
     return State(**row) if row else State(0, 0, 0, 0)
 
 
 def lags(tx: Transaction) -> bool:
-    found = state(tx, vectors.models(tx).answering, LOOSE)
-    return found.unlinked >= LOOSE and found.width <= _WIDEST
+    """Return whether enough vectors wait for linking to be worth a job."""
+    found = state(tx, vectors.models(tx).answering, MIN_BATCH)
+    return found.unlinked >= MIN_BATCH and found.width <= _MAX_WIDTH
 
 
 def extend(db: Database, server: Server, schema: str, links: int, candidates: int) -> None:
-    """Link what is new, or build the index. No step makes a search or a store wait."""
+    """Link new vectors into the index, or build it. No step makes a search or a store wait."""
     with server.pool.connection() as connection:
         if not connection.execute(f"SELECT pg_try_advisory_lock({_LOCK})", [schema]).fetchall()[0][0]:
             return
@@ -76,16 +82,16 @@ def extend(db: Database, server: Server, schema: str, links: int, candidates: in
                 width = state(tx, model, 0).width
                 useless = tx.column(
                     "SELECT relname FROM pg_index JOIN pg_class ON oid = indexrelid"
-                    f" WHERE indrelid = 'linked_vectors'::regclass AND starts_with(relname, '{_PREFIX}')"
-                    " AND NOT (indisvalid AND relname = :name)",
-                    name=_name(model),
+                    " WHERE indrelid = 'linked_vectors'::regclass"
+                    f" AND starts_with(relname, '{_INDEX_PREFIX}') AND NOT (indisvalid AND relname = :name)",
+                    name=_index_name(model),
                 )
             for name in useless:
                 connection.execute(f"DROP INDEX CONCURRENTLY {schema}.{name}", prepare=False)
-            if 0 < width <= _WIDEST:
-                _copy(db, model, width)
+            if 0 < width <= _MAX_WIDTH:
+                _copy_new_vectors(db, model, width)
                 connection.execute(
-                    f"CREATE INDEX CONCURRENTLY IF NOT EXISTS {_name(model)} ON {schema}.linked_vectors"
+                    f"CREATE INDEX CONCURRENTLY IF NOT EXISTS {_index_name(model)} ON {schema}.linked_vectors"
                     f" USING hnsw ({_embedding(server.pgvector, width)} {server.pgvector}.halfvec_ip_ops)"
                     f" WITH (m = {links}, ef_construction = {max(candidates, 2 * links)})",
                     prepare=False,
@@ -103,12 +109,12 @@ def nearest(
     size: int,
     candidates: int,
 ) -> dict[int, float]:
-    """The cosines of `count` keys or more.
+    """Return the cosines of at least the `count` nearest keys.
 
-    Every vector in question is compared where the graph gives too few, or mostly copies of one vector:
-    those link only to each other, and so trap a walk.
+    It compares every vector in question if the graph gives too few, or mostly copies of one vector: those
+    link only to each other, and so trap a search.
     """
-    count = max(count, _ENOUGH_TO_SEE_A_TRAP)
+    count = max(count, _MIN_RESULTS)
     distance = f"{_embedding(pgvector, len(query))} OPERATOR({pgvector}.<#>) :query::{pgvector}.halfvec"
     values = {"query": _packed(query), "among": Array.of(among or ()), "count": count}
 
@@ -129,8 +135,11 @@ def nearest(
     return first(f"({distance}) + 0, key DESC", "key")  # Adding 0 keeps the planner off an index.
 
 
-def _copy(db: Database, model: str, width: int) -> None:
-    """It never waits for a row, so it cannot deadlock with a writer: the job is tried again instead."""
+def _copy_new_vectors(db: Database, model: str, width: int) -> None:
+    """Copy new vectors from the log to the indexed table.
+
+    It never waits for a row, so it cannot deadlock with a writer: the job is tried again instead.
+    """
     import numpy as np
 
     from memex.storage.vector_index import matrix_of
@@ -141,7 +150,7 @@ def _copy(db: Database, model: str, width: int) -> None:
         with db.claim() as tx:
             rows = tx.rows(
                 "SELECT position, key, vector FROM vectors WHERE model = :model AND position > :position"
-                f" AND vector IS NOT NULL ORDER BY position LIMIT {_PAGE} FOR KEY SHARE NOWAIT",
+                f" AND vector IS NOT NULL ORDER BY position LIMIT {_COPIED_PER_STEP} FOR KEY SHARE NOWAIT",
                 model=model,
                 position=position,
             )
@@ -157,8 +166,8 @@ def _copy(db: Database, model: str, width: int) -> None:
             tx.insert("linked_vectors", copies)
 
 
-def _name(model: str) -> str:
-    return _PREFIX + digest(model)[:16]
+def _index_name(model: str) -> str:
+    return _INDEX_PREFIX + digest(model)[:16]
 
 
 def _embedding(pgvector: str, width: int) -> str:

@@ -8,15 +8,15 @@ from memex.storage.database import Condition, Row, Transaction
 from memex.storage.postgres.dialect import Array
 
 _TERMS = "string_to_array(terms, ' ')"
-# With this in the index, a question about the newest passages skips the others' entries.
-_STRETCH = "ARRAY[key / 1024]"
-_LATER = (
-    f"{_STRETCH} && ARRAY(SELECT generate_series(:after / 1024, max(key) / 1024) FROM passages)"
+# With this in the index, a query for the newest passages skips the entries of older ones.
+_KEY_BUCKET = "ARRAY[key / 1024]"
+_AFTER_KEY = (
+    f"{_KEY_BUCKET} && ARRAY(SELECT generate_series(:after / 1024, max(key) / 1024) FROM passages)"
     " AND key + 0 > :after"
 )
 # Every search reads the whole list of pending entries, so it is kept short.
 INDEX = (
-    f"CREATE INDEX passage_index ON passages USING gin ({_TERMS}, ({_STRETCH}))"
+    f"CREATE INDEX passage_index ON passages USING gin ({_TERMS}, ({_KEY_BUCKET}))"
     " WITH (gin_pending_list_limit = 64)"
 )
 # With the constants of SQLite's bm25(), so that both propose the same passages.
@@ -28,7 +28,7 @@ _BM25 = (
 
 
 def count(tx: Transaction, term: str, after: int) -> int:
-    holds = _holding(term, "term") & _later_than(after)
+    holds = _contains(term, "term") & _later_than(after)
     return int(tx.value(f"SELECT count(*) FROM passages e WHERE {holds.sql}", **holds.parameters))
 
 
@@ -40,7 +40,7 @@ def passages_with(tx: Transaction, terms: Sequence[str], after: int) -> list[Row
 def candidates(
     tx: Transaction, terms: Sequence[str | tuple[str, ...]], where: Condition, limit: int
 ) -> list[Row]:
-    tests = [_holding(term, f"term{n}") for n, term in enumerate(terms)]
+    tests = [_contains(term, f"term{n}") for n, term in enumerate(terms)]
     parts = list(dict.fromkeys(part for term in terms for part in _parts(term)))
     passages, words = (max(properties.counter(tx, name), 1) for name in ("passages", "words"))
     counts = map(postings.counter(tx), parts) if len(parts) > 1 else [0]
@@ -56,10 +56,13 @@ def candidates(
     )
 
 
-def _holding(term: str | tuple[str, ...], name: str) -> Condition:
-    """The index finds the passages with all of the words, and a phrase is then looked for in their terms."""
-    phrases = {f"{name}_{n}": f" {each} " for n, each in enumerate(_parts(term)) if " " in each}
-    tests = [f"strpos(' ' || e.terms || ' ', :{each}) > 0" for each in phrases]
+def _contains(term: str | tuple[str, ...], name: str) -> Condition:
+    """Match passages with a term.
+
+    The index finds those with all of its words, and a phrase is then looked for in their terms.
+    """
+    phrases = {f"{name}_{n}": f" {phrase} " for n, phrase in enumerate(_parts(term)) if " " in phrase}
+    tests = [f"strpos(' ' || e.terms || ' ', :{phrase}) > 0" for phrase in phrases]
     return Condition(
         "(" + " AND ".join([f"{_TERMS} @> :{name}", *tests]) + ")",
         {name: Array.of(" ".join(_parts(term)).split(" ")), **phrases},
@@ -67,7 +70,7 @@ def _holding(term: str | tuple[str, ...], name: str) -> Condition:
 
 
 def _later_than(key: int) -> Condition:
-    return Condition(_LATER, {"after": key}) if key else Condition("true", {})
+    return Condition(_AFTER_KEY, {"after": key}) if key else Condition("true", {})
 
 
 def _parts(term: str | tuple[str, ...]) -> tuple[str, ...]:

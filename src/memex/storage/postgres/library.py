@@ -17,11 +17,11 @@ from memex.storage.postgres.database import PostgresDatabase
 from memex.storage.postgres.server import CATALOG, CONTROL, Entry, Server
 from memex.storage.sqlite.places import drop_index, hooks_folder
 
-_LONGEST_HINT = 40
+_MAX_ID_IN_NAME = 40
 
 
 class PostgresLibrary(Library):
-    """Every change to the list is made in the control schema's turn, which settles a race."""
+    """The knowledge bases on a server. The control schema's write lock guards each change to the list."""
 
     def __init__(
         self, url: str, folder: Path, busy_seconds: float | None = None, read_only: bool = False
@@ -48,12 +48,12 @@ class PostgresLibrary(Library):
         return PostgresDatabase(self._server, CONTROL, None).brought_up_to_date(found)
 
     def create(self, kb_id: str, first_rows: FirstRows, actor: Actor) -> bool:
-        hint = re.sub(r"\W", "_", check_kb_id(kb_id).lower())[:_LONGEST_HINT]
-        schema = f"memex_kb_{hint}_{os.urandom(4).hex()}"
+        short_id = re.sub(r"\W", "_", check_kb_id(kb_id).lower())[:_MAX_ID_IN_NAME]
+        schema = f"memex_kb_{short_id}_{os.urandom(4).hex()}"
         with self.open_control().write() as control:
             if self.find(kb_id):
                 return False
-            self._record(control, actor, "create", kb_id)
+            self._record_change(control, actor, "create", kb_id)
             control.insert(CATALOG, [{"name": schema, "kb_id": kb_id, "format": 0}])
             control.script(f"CREATE SCHEMA {schema}; SET LOCAL search_path = {schema}")
             tx = PostgresDatabase(self._server, schema, kb_id).transaction_on(control.connection)
@@ -67,29 +67,29 @@ class PostgresLibrary(Library):
             schemas = trashed or [self._entry(kb_id).name]
             control.run(f"DELETE FROM {CATALOG} WHERE name IN :names", names=schemas)
             control.script(f"DROP SCHEMA IF EXISTS {', '.join(schemas)} CASCADE")
-            self._record(control, actor, "delete", kb_id)
+            self._record_change(control, actor, "delete", kb_id)
         shutil.rmtree(hooks_folder(self._server.folder, kb_id), ignore_errors=True)
         drop_index(self._server.folder, kb_id)
         return list(map(self._location, schemas))
 
     def trash(self, kb_id: str, actor: Actor) -> Move:
-        """Changing its row waits for whoever is writing, and the next writer finds it gone."""
+        """Mark the schema as trashed. That waits for any writer, and the next one finds it gone."""
         with self.open_control().write() as control:
             schema = self._entry(kb_id).name
             control.run(
                 f"UPDATE {CATALOG} SET trashed_at = :now WHERE name = :name", name=schema, now=times.now()
             )
-            self._record(control, actor, "trash", kb_id)
+            self._record_change(control, actor, "trash", kb_id)
         return Move(self._location(schema), self._location(schema))
 
     def restore(self, kb_id: str, new_id: str | None, actor: Actor) -> Move:
         with self.open_control().write() as control:
             trashed = self._in_trash(kb_id)
-            new_id = self._id_on_return(kb_id, trashed[-1].kb_id if trashed else None, new_id)
+            new_id = self._id_to_restore_as(kb_id, trashed[-1].kb_id if trashed else None, new_id)
             schema = trashed[-1].name
             sql = f"UPDATE {CATALOG} SET trashed_at = NULL, kb_id = :kb_id WHERE name = :name"
             control.run(sql, name=schema, kb_id=new_id)
-            self._record(control, actor, "restore", new_id)
+            self._record_change(control, actor, "restore", new_id)
         return Move(self._location(schema), self._location(schema))
 
     def trashed_schemas(self, kb_id: str) -> list[Database]:
@@ -111,10 +111,10 @@ class PostgresLibrary(Library):
         return self._server.entry(kb_id) or self._entry(self.require(kb_id))
 
     def _in_trash(self, kb_id: str) -> list[Entry]:
-        """Oldest first."""
+        """Return the trashed schemas of this id, oldest first."""
         named = [entry for entry in self._server.catalog() if (entry.kb_id or "").lower() == kb_id.lower()]
         return sorted((entry for entry in named if entry.trashed_at), key=lambda entry: entry.trashed_at or 0)
 
     def _location(self, schema: str) -> str:
-        """Without the URL's parameters, which say how to reach the database and not which it is."""
+        """Return a schema's location, without the URL's parameters, which only say how to connect."""
         return f"{self._server.name.partition('?')[0]}#{schema}"

@@ -25,8 +25,8 @@ from memex.storage.postgres.dialect import Array, Packed
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
-_MOST_IDLE = 8
-_MOST_PREPARED = 512
+_MAX_IDLE = 8
+_MAX_PREPARED = 512
 # The URL and libpq's variables override these. They bound the wait for a server that has silently gone.
 _DEFAULTS = {
     "fallback_application_name": "memex",
@@ -37,7 +37,7 @@ _DEFAULTS = {
 }
 _CONNECT_SECONDS = 5
 # Memex's queries are written for its indexes, and a plan that was made while a table was small is kept.
-# The keepalives free the writer's turn when the machine that has it vanishes.
+# The keepalives free the write lock when the machine that has it vanishes.
 _SESSION = (
     "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off;"
     " SET random_page_cost = 1.1; SET max_parallel_workers_per_gather = 0;"
@@ -63,7 +63,10 @@ class Pool:
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
-        """One that nothing else is using, with psycopg's errors translated. It begins no transaction."""
+        """Yield a connection that nothing else is using, and translate its errors.
+
+        It begins no transaction.
+        """
         connection = self._take() or self._connect()
         try:
             yield connection
@@ -98,7 +101,7 @@ class Pool:
             )
         except (psycopg.Error, UnicodeError) as error:
             raise failures.of_connecting(error, self.name) from None
-        connection.prepared_max = _MOST_PREPARED
+        connection.prepared_max = _MAX_PREPARED
         connection.adapters.register_dumper(int, numeric.Int8BinaryDumper)
         connection.adapters.register_dumper(str, string.StrBinaryDumper)
         connection.adapters.register_dumper(Array, _ArrayDumper)
@@ -114,14 +117,14 @@ class Pool:
     def _release(self, connection: Connection) -> None:
         with self._lock:
             is_clean = connection.info.transaction_status == pq.TransactionStatus.IDLE
-            if is_clean and not self._closed and len(self._idle) < _MOST_IDLE:
+            if is_clean and not self._closed and len(self._idle) < _MAX_IDLE:
                 self._idle.append(connection)
                 return
         connection.close()
 
 
 def _was_hung_up(connection: Connection) -> bool:
-    """An idle connection has nothing to read, unless the server has said goodbye."""
+    """Return whether the server has closed an idle connection, which otherwise has nothing to read."""
     if sys.platform == "win32":  # It has no `poll`. Elsewhere `select` fails for a high descriptor.
         return bool(select.select([connection], [], [], 0)[0])
     poller = select.poll()
@@ -142,7 +145,7 @@ class _PackedDumper(adapt.Dumper):
 
 
 class _NumberLoader(numeric.NumericBinaryLoader):
-    """`sum` and `avg` give an int or a float, as they do on SQLite."""
+    """Makes `sum` and `avg` give an int or a float, as they do on SQLite."""
 
     def load(self, data: Buffer) -> Any:
         number = super().load(data)

@@ -1,4 +1,4 @@
-"""One PostgreSQL database as Memex's home: what it must offer, and the catalog of Memex's schemas in it."""
+"""A PostgreSQL database that holds knowledge bases: its requirements, and the catalog of Memex's schemas."""
 
 import os
 import platform
@@ -20,9 +20,9 @@ CATALOG = f"{CONTROL}.schemas"
 # The advisory lock under which the tables of the schema `:name` are made or migrated.
 MIGRATING = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'MEMX')}, hashtext(:name))"
 
-_OLDEST_SERVER, _OLDEST_PGVECTOR = 16, (0, 8)
+_MIN_SERVER, _MIN_PGVECTOR = 16, (0, 8)
 # A schema is never renamed, so its name tells a knowledge base from any earlier one of the same id.
-# Locking its row here is the writer's turn. The control schema's has no kb_id.
+# Locking its row here is the write lock. The control schema's row has no kb_id.
 _CATALOG_TABLE = (
     f"CREATE SCHEMA {CONTROL}; CREATE TABLE {CATALOG}"
     ' (name TEXT PRIMARY KEY, kb_id TEXT COLLATE "C", format BIGINT NOT NULL, trashed_at BIGINT);'
@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 
 
 class Server:
-    """`folder` holds what stays on this machine. Nothing connects until it is asked for."""
+    """A PostgreSQL database, connected to on first use. `folder` holds what stays on this machine."""
 
     def __init__(self, url: str, folder: Path, busy_seconds: float | None, read_only: bool) -> None:
         self.pool, self.folder, self.read_only = Pool(url), folder, read_only
@@ -68,7 +68,7 @@ class Server:
         return next((entry for entry in live if (entry.kb_id or "").lower() == kb_id.lower()), None)
 
     def _is_set_up(self) -> bool:
-        """Make the catalog unless it is there. False only where it is missing and nothing may be written."""
+        """Make the catalog unless it is there. Return False if it is missing and nothing may be written."""
         if self.pgvector:
             return True
         with self.pool.connection() as connection:
@@ -78,7 +78,7 @@ class Server:
                     return False
                 self._set_up(connection)
                 _, version, namespace = connection.execute(_STATE).fetchall()[0]
-        if tuple(map(int, re.findall(r"\d+", version))) < _OLDEST_PGVECTOR:
+        if tuple(map(int, re.findall(r"\d+", version))) < _MIN_PGVECTOR:
             raise StorageError(
                 f"{self.name} has pgvector {version}, and Memex needs 0.8 or later; install that,"
                 " then run there: ALTER EXTENSION vector UPDATE"
@@ -90,7 +90,7 @@ class Server:
 
     @cached_property
     def machine(self) -> str:
-        """Host names change, and two machines can share one, so each keeps a name of its own in a file."""
+        """This machine's name, kept in a file, since host names change and two machines can share one."""
         path = self.folder.parent / "machine"
         if not path.exists():
             if self.read_only:
@@ -110,8 +110,8 @@ class Server:
             raise StorageError(f"cannot use {error.filename}: {error.strerror}") from error
 
     def _set_up(self, connection: Connection) -> None:
-        if connection.info.server_version < _OLDEST_SERVER * 10_000:
-            raise StorageError(f"{self.name} is older than PostgreSQL {_OLDEST_SERVER}; upgrade the server")
+        if connection.info.server_version < _MIN_SERVER * 10_000:
+            raise StorageError(f"{self.name} is older than PostgreSQL {_MIN_SERVER}; upgrade the server")
         if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
             raise StorageError(
                 f"{self.name} is encoded in {encoding}; make a database with: createdb -E UTF8 -T template0"

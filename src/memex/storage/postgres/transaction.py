@@ -11,8 +11,8 @@ from memex.storage.postgres import dialect, hnsw, keywords
 from memex.storage.postgres.pool import Connection
 from memex.storage.postgres.server import Server
 
-_PAGE = 500
-_ROWS_WORTH_ANALYSING = 200
+_ROWS_PER_FETCH = 500
+_MIN_ROWS_TO_ANALYSE = 200
 
 
 class PostgresTransaction(Transaction):
@@ -49,7 +49,7 @@ class PostgresTransaction(Transaction):
         return max(self._execute(sql, parameters).rowcount, 0)
 
     def script(self, sql: str) -> None:
-        """Several statements, without parameters."""
+        """Run several statements, without parameters."""
         self.connection.execute(sql, prepare=False)
 
     def insert(self, table: str, rows: Sequence[Mapping[str, Any]], on_conflict: str = "") -> None:
@@ -64,23 +64,23 @@ class PostgresTransaction(Transaction):
             self.connection.execute(statement, values[0])
         else:
             self.connection.cursor().executemany(statement, values)
-        self._note_growth(table, len(rows))
+        self._analyse_if_grown(table, len(rows))
 
     def pages(self, table: str) -> Iterator[list[Row]]:
-        """A whole table, without holding it in memory."""
+        """Yield a whole table in pages, without holding it in memory."""
         self.script(f"DECLARE whole NO SCROLL CURSOR FOR SELECT * FROM {table}")
         while (
-            page := self.connection.execute(f"FETCH {_PAGE} FROM whole", prepare=False, binary=True)
+            page := self.connection.execute(f"FETCH {_ROWS_PER_FETCH} FROM whole", prepare=False, binary=True)
         ).rowcount:
             names = [column.name for column in page.description or ()]
             yield [dict(zip(names, values, strict=True)) for values in page]
         self.script("CLOSE whole")
 
     def index_passages(self, keys: Sequence[int]) -> None:
-        """PostgreSQL keeps the index itself."""
+        """Do nothing, since PostgreSQL keeps the index itself."""
 
     def unindex_passages(self, keys: Sequence[int]) -> None:
-        """PostgreSQL keeps the index itself."""
+        """Do nothing, since PostgreSQL keeps the index itself."""
 
     def keyword_candidates(
         self, terms: Sequence[str | tuple[str, ...]], where: Condition, limit: int
@@ -108,11 +108,15 @@ class PostgresTransaction(Transaction):
         statement, values = dialect.bind(sql, parameters)
         return self.connection.execute(self._label + statement, values, binary=True)
 
-    def _note_growth(self, table: str, rows: int) -> None:
-        """An import outgrows its plans before autovacuum looks, which it never does into a transaction."""
+    def _analyse_if_grown(self, table: str, rows: int) -> None:
+        """Update a table's statistics when it has doubled.
+
+        An import outgrows its query plans before autovacuum looks, and autovacuum cannot see uncommitted
+        rows.
+        """
         before = self._inserted[table]
         after = self._inserted[table] = before + rows
-        if after < _ROWS_WORTH_ANALYSING or after.bit_length() == before.bit_length():
+        if after < _MIN_ROWS_TO_ANALYSE or after.bit_length() == before.bit_length():
             return
         if after > 2 * self.value(
             "SELECT reltuples FROM pg_class WHERE oid = to_regclass(:name)", name=table

@@ -18,7 +18,7 @@ def text_of(script: str) -> str:
 
 
 def finish(script: str, tx: Transaction) -> None:
-    """Do the part of a script's step that is written in Python, if it has one."""
+    """Run the part of a script's migration that is written in Python, if it has one."""
     if script == "kb_2.sql":
         from memex.storage.schema import format_2
 
@@ -26,5 +26,5 @@ def finish(script: str, tx: Transaction) -> None:
 
 
 def tables() -> list[str]:
-    """Those of a knowledge base, each after any that it refers to."""
+    """Return the tables of a knowledge base, each after any that it refers to."""
     return re.findall(r"^CREATE TABLE (\w+)", "\n".join(map(text_of, KNOWLEDGE_BASE)), re.MULTILINE)

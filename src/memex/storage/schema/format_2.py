@@ -30,7 +30,7 @@ def upgrade(tx: Transaction) -> None:
 
 
 def _note_endings(tx: Transaction) -> None:
-    """Keep the marks of what the graph had ended, until the job has judged it again."""
+    """Store a verdict for each relation that the graph had ended, until the job has judged it again."""
     stated = "FROM claims {0} JOIN relations {1} ON {1}.id = {0}.relation_id"
     tx.run(
         "INSERT INTO verdicts (key, later_key, judge, at, until, outcome, confidence, whole, challenges,"
@@ -45,7 +45,10 @@ def _note_endings(tx: Transaction) -> None:
 
 
 def _move_flags(tx: Transaction) -> None:
-    """Leave alone a key of the same name on any record that Memex did not write it to."""
+    """Move Memex's flags from metadata to columns.
+
+    A key of the same name is left alone on any record that Memex did not write it to.
+    """
     for source in tx.rows(
         "SELECT id, kind, metadata FROM sources WHERE metadata <> '{}' AND (kind = 'diary'"
         " OR (kind = 'message' AND uri > 'turn:' AND uri < 'turn;')"
@@ -64,7 +67,11 @@ def _move_flags(tx: Transaction) -> None:
 
 
 def _group_into_exchanges(tx: Transaction, turns: list[Row]) -> None:
-    """Format 1 kept no tool calls, so narration is a short turn after which the agent went on speaking."""
+    """Give each turn of a conversation its category and exchange.
+
+    Format 1 kept no tool calls, so narration is taken to be a short turn after which the agent went on
+    speaking.
+    """
     exchange_id, place, moved_by = turns[0]["id"], turns[0]["place"], 0
     for turn, following in pairwise([*turns, None]):
         assert turn

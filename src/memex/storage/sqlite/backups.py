@@ -41,11 +41,12 @@ class Rolling(NamedTuple):
 
 
 def file_for(database: Path, label: str) -> Path:
+    """Return the path of a database's backup or note with this label."""
     return database.parent / "backups" / f"{database.name}@{label}"
 
 
 def new_file_for(database: Path, label: str) -> Path:
-    """Like `file_for`, and make the folder."""
+    """Return the path for this label, and make its folder."""
     file = file_for(database, label)
     for folder in (database.parent, file.parent):
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -78,7 +79,7 @@ def rolling(database: Path) -> list[Rolling]:
 
 
 def thin_out(database: Path, max_bytes: int) -> None:
-    """Delete rolling backups until the rest fit. The older ones that stay lie a day apart, if they can."""
+    """Delete rolling backups until the rest fit. Keep the older ones a day apart where possible."""
     kept = rolling(database)
     while len(kept) > MAX_ROLLING or (
         len(kept) > 1 and sum(backup.file.stat().st_size for backup in kept) > max_bytes
@@ -94,13 +95,13 @@ def made_by_hand(folder: Path, kb_id: str, created_at: str | None, live_ids: Col
         for file in sorted(folder.glob("backups/*"))
         if not file.name.endswith(".partial")
         and format_of(file) is not None
-        and _is_of(file, re.sub(rf"-{_TIME_PATTERN}\.db$", "", file.name), kb_id, created_at, live_ids)
+        and _is_copy_of(file, re.sub(rf"-{_TIME_PATTERN}\.db$", "", file.name), kb_id, created_at, live_ids)
     ]
 
 
 def in_trash(folder: Path, kb_id: str, created_at: str | None) -> list[Path]:
     files = sorted(folder.glob("trash/*/*.db"))
-    return [file for file in files if _is_of(file, file.stem, kb_id, created_at, ())]
+    return [file for file in files if _is_copy_of(file, file.stem, kb_id, created_at, ())]
 
 
 def creation_time(copy: Path) -> str | None:
@@ -124,7 +125,7 @@ def format_of(copy: Path) -> int | None:
 
 
 def mentions_any(copy: Path, record_ids: Collection[str]) -> bool:
-    """True if the file's bytes hold one of the ids. It serves for files that cannot be opened."""
+    """Return whether the file's bytes hold one of the ids. It works on files that cannot be opened."""
     import mmap
 
     if not copy.stat().st_size:
@@ -135,7 +136,7 @@ def mentions_any(copy: Path, record_ids: Collection[str]) -> bool:
 
 
 def note_forgotten(database: Path, record_ids: Iterable[str]) -> None:
-    """Keep the ids outside the database, if it is a live one that may have a backup."""
+    """Save forgotten ids outside the database, if it is a live one that may have a backup."""
     has_backups = any((folder / "backups").is_dir() for folder in database.parents[:2])
     if database.parent.name == "kb" and has_backups:
         with suppress(OSError):  # The database itself has them, and a full disk must not fail a forget.
@@ -150,6 +151,7 @@ def forgotten(database: Path) -> list[str]:
 
 
 def note_damage(database: Path, is_damaged: bool) -> None:
+    """Create or remove the file that marks a database as damaged."""
     with suppress(OSError):
         if is_damaged:
             new_file_for(database, DAMAGE).touch(mode=0o600)
@@ -157,9 +159,11 @@ def note_damage(database: Path, is_damaged: bool) -> None:
             file_for(database, DAMAGE).unlink(missing_ok=True)
 
 
-def _is_of(copy: Path, named: str, kb_id: str, created_at: str | None, live_ids: Collection[str]) -> bool:
-    """True if it has the knowledge base's id, or is the same one from before it took another."""
+def _is_copy_of(
+    copy: Path, named: str, kb_id: str, created_at: str | None, live_ids: Collection[str]
+) -> bool:
+    """Return whether a copy has the knowledge base's id, or was made of it under an earlier id."""
     if named.lower() == kb_id.lower():
         return True
-    is_anothers = named.lower() in map(str.lower, live_ids)
-    return not is_anothers and created_at is not None and creation_time(copy) == created_at
+    belongs_to_another = named.lower() in map(str.lower, live_ids)
+    return not belongs_to_another and created_at is not None and creation_time(copy) == created_at

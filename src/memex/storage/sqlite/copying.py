@@ -8,14 +8,15 @@ import apsw
 from memex.storage import durable
 
 
-def copy(idle: apsw.Connection, empty_file: Path) -> None:
+def copy(connection: apsw.Connection, empty_file: Path) -> None:
+    """Copy a database through a connection that is in no transaction."""
     empty_file.touch(mode=0o600)
-    idle.execute("VACUUM INTO ?", (str(empty_file),))
+    connection.execute("VACUUM INTO ?", (str(empty_file),))
     durable.sync(empty_file)
 
 
 def copy_whole(path: Path, target: Path) -> None:
-    """The target appears whole or not at all. The caller holds the write lock."""
+    """Copy a database so that the target appears whole or not at all. The caller holds the write lock."""
     partial = target.with_name(f"{target.name}.partial")
     partial.unlink(missing_ok=True)  # Left by a process that was killed.
     try:

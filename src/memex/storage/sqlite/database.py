@@ -18,15 +18,15 @@ from memex.storage.sqlite import migrations
 from memex.storage.sqlite.transaction import SqliteTransaction, begun
 
 LOST_OWNER = "has lost its owner"
-# A note's hash is its file's, and the file is read again anyway.
+# Notes are exempt: their hash is their file's, and the file is read again anyway.
 GARBLED_REVISION = (
     "NOT is_intact(CAST(r.content AS BLOB), r.content_hash)"
     " AND NOT EXISTS (SELECT 1 FROM sources s WHERE s.id = r.source_id AND s.vault_id IS NOT NULL)"
 )
 
-_FROZEN = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+_IMMUTABLE = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
 
-_CURES: dict[type[Exception], str] = {
+_ERROR_HINTS: dict[type[Exception], str] = {
     apsw.FullError: "cannot grow because the disk is full; free some space",
     apsw.IOError: "cannot be read or written; see whether the disk is full, over its quota or failing",
     apsw.ReadOnlyError: "is read-only; check the permissions of the file and its folder",
@@ -47,7 +47,7 @@ class SqliteDatabase(Database):
         self._path, self._kind, self.read_only = path, kind, read_only
         self._busy_seconds = BUSY_SECONDS if busy_seconds is None else busy_seconds
         self.file = path
-        self._turn = _thread._local()
+        self._writing = _thread._local()
         self._idle: list[apsw.Connection] = []
         self._pool_lock = _thread.allocate_lock()
         self._closed = False
@@ -61,10 +61,10 @@ class SqliteDatabase(Database):
         return self._transaction("BEGIN")
 
     def write(self) -> AbstractContextManager[Transaction]:
-        return self._checked_write(patient=True)
+        return self._checked_write(wait=True)
 
-    def note(self) -> AbstractContextManager[Transaction]:
-        return self._checked_write(patient=False)
+    def try_write(self) -> AbstractContextManager[Transaction]:
+        return self._checked_write(wait=False)
 
     def note_forgotten(self, record_ids: Sequence[str]) -> None:
         from memex.storage.sqlite import backups
@@ -86,7 +86,7 @@ class SqliteDatabase(Database):
     def scrub(self) -> None:
         with self._connection() as connection:
             connection.execute("INSERT INTO passage_index (passage_index) VALUES ('optimize'); VACUUM")
-            _when_free(
+            _retry_while_locked(
                 lambda: connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE), self._busy_seconds
             )
 
@@ -113,7 +113,7 @@ class SqliteDatabase(Database):
 
     def is_current(self) -> bool:
         try:
-            return os.path.samestat(self._path.stat(), self._file)
+            return os.path.samestat(self._path.stat(), self._file_status)
         except OSError:
             return False
 
@@ -127,50 +127,51 @@ class SqliteDatabase(Database):
     def _prepare(self, first_rows: Callable[[Transaction], None] | None) -> None:
         if not self._path.exists():  # Closing any descriptor of an open file would drop this process's locks.
             self._path.touch(mode=0o600)
-        self._file = self._path.stat()
+        self._file_status = self._path.stat()
         with self._connection() as connection:
             version = migrations.version_of(connection, self._path, self._kind)
             if self.read_only and version < len(self._kind.steps):
                 raise refusals.older_format(self._path)
             if not self.read_only:
-                _when_free(lambda: connection.pragma("journal_mode", "wal"), self._busy_seconds)
+                _retry_while_locked(lambda: connection.pragma("journal_mode", "wal"), self._busy_seconds)
             if version < len(self._kind.steps):
                 migrations.migrate(connection, self._path, self._kind, first_rows)
 
     @contextmanager
-    def _checked_write(self, patient: bool) -> Iterator[Transaction]:
+    def _checked_write(self, wait: bool) -> Iterator[Transaction]:
+        """Open a write, after checking that the file is still there. Without `wait`, a held lock raises."""
         if self.read_only:
             raise refusals.only_for_reading()
-        if held := getattr(self._turn, "tx", None):
+        if held := getattr(self._writing, "tx", None):
             with held.connection:  # A savepoint.
                 yield held
             return
-        with self._transaction("BEGIN IMMEDIATE", patient) as tx:
+        with self._transaction("BEGIN IMMEDIATE", wait) as tx:
             self._require_file()
-            self._turn.tx = tx
+            self._writing.tx = tx
             try:
                 yield tx
             finally:
-                self._turn.tx = None
+                self._writing.tx = None
 
     @contextmanager
-    def _transaction(self, begin: str, patient: bool = True) -> Iterator[SqliteTransaction]:
-        with self._connection(patient) as connection, begun(connection, begin) as tx:
+    def _transaction(self, begin: str, wait: bool = True) -> Iterator[SqliteTransaction]:
+        with self._connection(wait) as connection, begun(connection, begin) as tx:
             if connection.execute("PRAGMA user_version").get != len(self._kind.steps):
                 raise refusals.upgraded_meanwhile(self._path)
             yield tx
 
     @contextmanager
-    def _connection(self, patient: bool = True) -> Iterator[apsw.Connection]:
-        """A connection that nothing else is using, with SQLite's errors translated."""
+    def _connection(self, wait: bool = True) -> Iterator[apsw.Connection]:
+        """Yield a connection that nothing else is using, and translate SQLite's errors."""
         with self._pool_lock:
             if self._closed:
                 raise refusals.closed()
             connection = self._idle.pop() if self._idle else None
         try:
             connection = connection or self._connect()
-            connection.set_busy_timeout(int(self._busy_seconds * 1000) if patient else 0)
-            connection.execute("PRAGMA synchronous = FULL" if patient else "PRAGMA synchronous = NORMAL")
+            connection.set_busy_timeout(int(self._busy_seconds * 1000) if wait else 0)
+            connection.execute("PRAGMA synchronous = FULL" if wait else "PRAGMA synchronous = NORMAL")
             yield connection
         except apsw.BusyError as error:
             raise refusals.locked(self._path) from error
@@ -180,8 +181,8 @@ class SqliteDatabase(Database):
             self._note_damage(True)
             raise refusals.damaged(self._path) from error
         except apsw.Error as error:
-            cure = _CURES.get(type(error), f"failed: {one_line(error)}")
-            raise StorageError(f"{self._path} {cure}") from error
+            hint = _ERROR_HINTS.get(type(error), f"failed: {one_line(error)}")
+            raise StorageError(f"{self._path} {hint}") from error
         finally:
             if connection:
                 self._release(connection)
@@ -190,11 +191,11 @@ class SqliteDatabase(Database):
         self._require_file()
         access = apsw.SQLITE_OPEN_READONLY if self.read_only else apsw.SQLITE_OPEN_READWRITE
         name = str(self._path)
-        if _is_frozen(self._path):
-            name, access = f"{self._path.absolute().as_uri()}?immutable=1", _FROZEN
+        if _is_immutable(self._path):
+            name, access = f"{self._path.absolute().as_uri()}?immutable=1", _IMMUTABLE
         connection = apsw.Connection(name, access, statementcachesize=256)
         connection.set_busy_timeout(int(self._busy_seconds * 1000))
-        # Or a statement whose limit is a parameter is planned anew each time that it runs.
+        # Otherwise a statement whose limit is a parameter is planned anew each time that it runs.
         connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         connection.execute(
             "PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF; PRAGMA cache_size = -32000;"
@@ -205,7 +206,7 @@ class SqliteDatabase(Database):
 
     def _release(self, connection: apsw.Connection) -> None:
         with self._pool_lock:
-            if not self._closed and connection.open_flags != _FROZEN:  # That would miss later changes.
+            if not self._closed and connection.open_flags != _IMMUTABLE:  # It would miss later changes.
                 self._idle.append(connection)
                 return
         connection.close()
@@ -221,16 +222,17 @@ class SqliteDatabase(Database):
             raise refusals.gone(self._path)
 
 
-def _is_frozen(path: Path) -> bool:
-    """It cannot be written, and nobody has it open.
+def _is_immutable(path: Path) -> bool:
+    """Return whether the file cannot be written and nobody has it open.
 
-    SQLite would fail to make its journal, or leave a read-only one that outlasts the file's own permissions.
+    It must then be opened as immutable. Otherwise SQLite would fail to make its journal, or leave a read-only
+    one that outlasts the file's own permissions.
     """
     is_writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
     return not is_writable and not path.with_name(f"{path.name}-wal").exists()
 
 
-def _when_free(action: Callable[[], object], seconds: float) -> None:
+def _retry_while_locked(action: Callable[[], object], seconds: float) -> None:
     """Retry one of the few actions for which SQLite reports a lock at once rather than waiting."""
     deadline = time.monotonic() + seconds
     while True:
@@ -244,7 +246,7 @@ def _when_free(action: Callable[[], object], seconds: float) -> None:
 
 
 def _faults(tx: SqliteTransaction, check: str) -> list[str]:
-    """Return what SQLite's check finds, but for the keyword index, which is built again on its own."""
+    """Return what SQLite's check finds, except in the keyword index, which is rebuilt separately."""
     found = [" ".join(fault.split()) for fault in tx.column(f"PRAGMA {check}") if fault != "ok"]
     faults = [fault for fault in found if "passage_index" not in fault or "page" in fault.lower()]
     if not faults and tx.value("PRAGMA application_id") == migrations.KNOWLEDGE_BASE.application_id:

@@ -22,7 +22,7 @@ from memex.storage.sqlite.places import drop_index, hooks_folder
 
 
 class SqliteLibrary(Library):
-    """The files are the list of knowledge bases, so copying one in is enough to add it."""
+    """The knowledge bases in a folder. The files are the list, so copying one in is enough to add it."""
 
     def __init__(self, folder: Path, busy_seconds: float | None = None, read_only: bool = False) -> None:
         if folder.exists() and not folder.is_dir():
@@ -63,13 +63,13 @@ class SqliteLibrary(Library):
             return SqliteDatabase(self.control_path, migrations.CONTROL, None, self._busy_seconds)
 
     def create(self, kb_id: str, first_rows: FirstRows, actor: Actor) -> bool:
-        """The control database's lock settles a race."""
+        """Create the file under the control database's write lock, so that only one process does."""
         check_kb_id(kb_id)
         with self._control() as control:
             if self.find(kb_id):
                 return False
             self._open(kb_id, first_rows).close()
-            self._record(control, actor, "create", kb_id)
+            self._record_change(control, actor, "create", kb_id)
         return True
 
     def delete(self, kb_id: str, actor: Actor) -> list[str]:
@@ -84,16 +84,19 @@ class SqliteLibrary(Library):
                 shutil.rmtree(path.parent)
             shutil.rmtree(hooks_folder(self._folder, kb_id), ignore_errors=True)
             drop_index(self._folder, kb_id)
-            self._record(control, actor, "delete", kb_id)
+            self._record_change(control, actor, "delete", kb_id)
         return list(map(_location, paths))
 
     def trash(self, kb_id: str, actor: Actor) -> Move:
-        """It is copied, since renaming the file would part it from the commits that are still in its log."""
+        """Copy the file to the trash and delete it.
+
+        Renaming it would part it from the commits that are still in its log.
+        """
         path = self.path(self.require(kb_id))
         with self._control() as control:
             target = self._folder / "trash" / str(time.time_ns()) / path.name
             with closing(SqliteDatabase(path, migrations.KNOWLEDGE_BASE)) as db, db.write():
-                _copy(path, target)
+                _copy_to_trash(path, target)
                 if os.name == "posix":  # A writer that waits for this lock then finds the file gone.
                     _unlink(path)
             try:
@@ -103,24 +106,24 @@ class SqliteLibrary(Library):
                 raise
             _move_backups(path, target)
             drop_index(self._folder, kb_id)
-            self._record(control, actor, "trash", kb_id)
+            self._record_change(control, actor, "trash", kb_id)
         return Move(_location(path), _location(target))
 
     def restore(self, kb_id: str, new_id: str | None, actor: Actor) -> Move:
         with self._control() as control:
             trashed = self._in_trash(kb_id)
-            new_id = self._id_on_return(kb_id, trashed[-1].stem if trashed else None, new_id)
+            new_id = self._id_to_restore_as(kb_id, trashed[-1].stem if trashed else None, new_id)
             source = trashed[-1]
             path = self.path(new_id)
             _unlink(path)  # A log that another file left would be played into this one.
             source.rename(path)
             _move_backups(source, path)
             shutil.rmtree(source.parent)
-            self._record(control, actor, "restore", new_id)
+            self._record_change(control, actor, "restore", new_id)
         return Move(_location(source), _location(path))
 
     def close(self) -> None:
-        """Each file is closed by whoever opened it."""
+        """Do nothing, since each file is closed by whoever opened it."""
 
     def _open(self, kb_id: str, first_rows: FirstRows) -> Database:
         return SqliteDatabase(
@@ -128,7 +131,7 @@ class SqliteLibrary(Library):
         )
 
     def _was_emptied(self, kb_id: str) -> bool:
-        """True if the file is empty though it once held something. One that is being made is empty too."""
+        """Return whether the file is empty though it once held data. A new one is briefly empty too."""
         path = self.path(kb_id)
         if not path.exists() or path.stat().st_size:
             return False
@@ -146,7 +149,7 @@ class SqliteLibrary(Library):
             return audit.events(tx, subject)
 
     def _in_trash(self, kb_id: str | None = None) -> list[Path]:
-        """Oldest first."""
+        """Return the trashed files of this id, or of any, oldest first."""
         paths = sorted(self._folder.glob("trash/*/*.db"))
         return [path for path in paths if kb_id is None or path.stem.lower() == kb_id.lower()]
 
@@ -183,8 +186,8 @@ def _unlink(path: Path) -> None:
         path.with_name(path.name + suffix).unlink(missing_ok=True)
 
 
-def _copy(path: Path, target: Path) -> None:
-    """The copy appears whole, in a folder of its own, or not at all."""
+def _copy_to_trash(path: Path, target: Path) -> None:
+    """Copy a database into a new folder, so that it appears whole or not at all."""
     for folder in (target.parent.parent, target.parent):
         folder.mkdir(mode=0o700, exist_ok=True)
     try:

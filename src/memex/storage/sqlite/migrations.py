@@ -14,7 +14,10 @@ Step = Callable[[SqliteTransaction], object]
 
 
 class Format(NamedTuple):
-    """Step N takes a file from version N - 1 to N. A released step never changes."""
+    """A kind of database file.
+
+    Step N takes a file from version N - 1 to N, and never changes once released.
+    """
 
     name: str
     application_id: int
@@ -34,7 +37,7 @@ CONTROL = Format("control database", int.from_bytes(b"MEMC"), tuple(map(_script,
 
 
 def version_of(connection: apsw.Connection, path: Path, kind: Format) -> int:
-    """0 for an empty file. A foreign or newer file is refused untouched."""
+    """Return a file's format version, or 0 if it is empty. A foreign or newer file is refused untouched."""
     application, version, tables = connection.execute(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
         " FROM pragma_application_id, pragma_user_version"
@@ -62,7 +65,7 @@ def migrate(connection: apsw.Connection, path: Path, kind: Format, first_rows: S
                 _back_up(path, found)
             for number, step in enumerate(kind.steps[found:], found + 1):
                 try:
-                    _take(step, tx)
+                    _run_step(step, tx)
                 except Exception as error:
                     raise refusals.failed_migration(path, number, error) from error
                 connection.pragma("user_version", number)
@@ -81,7 +84,8 @@ def backups_of(path: Path) -> list[Path]:
     return backups.files_of(path, "format-.*")
 
 
-def _take(step: Step, tx: SqliteTransaction) -> None:
+def _run_step(step: Step, tx: SqliteTransaction) -> None:
+    """Run one step, and raise if it breaks a foreign key."""
     orphans = len(tx.column("PRAGMA foreign_key_check"))
     step(tx)
     if len(tx.column("PRAGMA foreign_key_check")) > orphans:
@@ -89,7 +93,10 @@ def _take(step: Step, tx: SqliteTransaction) -> None:
 
 
 def _back_up(path: Path, version: int) -> None:
-    """The caller holds the write lock, so the copy is complete. However often it is tried, there is one."""
+    """Copy the file before an upgrade, in place of any copy from an earlier attempt.
+
+    The caller holds the write lock, so the copy is complete.
+    """
     from memex.storage.sqlite import backups, copying
 
     copying.copy_whole(path, backups.new_file_for(path, f"format-{version}"))

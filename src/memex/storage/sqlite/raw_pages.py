@@ -3,14 +3,14 @@
 It follows SQLite's documented file format. A page or record that breaks the format is skipped.
 """
 
+import mmap
 import struct
 from collections.abc import Iterator
-from mmap import mmap
 from typing import NamedTuple
 
 from memex.storage.sqlite.backups import SQLITE_HEADER
 
-Bytes = bytes | mmap
+Bytes = bytes | mmap.mmap
 Value = None | int | float | str | bytes
 
 INDEX_INTERIOR, TABLE_INTERIOR, INDEX_LEAF, TABLE_LEAF = 2, 5, 10, 13
@@ -23,7 +23,7 @@ _MALFORMED = (ValueError, IndexError, struct.error)
 
 
 class Record(NamedTuple):
-    """`rowid` is None in an index, and in a table without rowids."""
+    """A row or an index entry. `rowid` is None in an index, and in a table without rowids."""
 
     rowid: int | None
     values: list[Value]
@@ -31,7 +31,7 @@ class Record(NamedTuple):
 
 class RawFile:
     def __init__(self, data: Bytes, log: bytes) -> None:
-        """`log` is the write-ahead log, whose committed pages are newer than the file's."""
+        """Read from a file's bytes and its write-ahead `log`, whose committed pages are the newer."""
         self._data = data
         size = _number(data, 16, 2) if data[:16] == SQLITE_HEADER else 0
         self._page_size = size if size >= 512 and size.bit_count() == 1 else USUAL_PAGE_SIZE
@@ -49,6 +49,7 @@ class RawFile:
             yield from self._records_on(number)
 
     def tree_pages(self, root: int) -> list[int]:
+        """Return the readable pages of the tree that starts at this page, and mark them as visited."""
         found, waiting = [], [root]
         while waiting:
             number = waiting.pop()
@@ -67,7 +68,7 @@ class RawFile:
         return found
 
     def strays(self) -> Iterator[Record]:
-        """Yield the records on pages that are not free, and to which no tree that was read has led."""
+        """Yield the records on pages that are neither free nor part of a tree read so far."""
         known = self._visited | self._free_pages()
         for number in range(1, self._page_count + 1):
             if number not in known:
@@ -113,15 +114,15 @@ class RawFile:
     def _local_size(self, size: int, kind: int) -> int:
         """Return how much of a record lies on its own page."""
         usable = self._page_size
-        most = usable - 35 if kind == TABLE_LEAF else (usable - 12) * 64 // 255 - 23
-        if size <= most:
+        max_local = usable - 35 if kind == TABLE_LEAF else (usable - 12) * 64 // 255 - 23
+        if size <= max_local:
             return size
-        least = (usable - 12) * 32 // 255 - 23
-        fitting = least + (size - least) % (usable - 4)
-        return fitting if fitting <= most else least
+        min_local = (usable - 12) * 32 // 255 - 23
+        fitting = min_local + (size - min_local) % (usable - 4)
+        return fitting if fitting <= max_local else min_local
 
     def _free_pages(self) -> set[int]:
-        """They hold rows that were deleted."""
+        """Return the pages on the free list, whose rows were deleted."""
         free: set[int] = set()
         trunk = _number(self._page(1), 32, 4) if self.version is not None else 0
         while trunk not in free and (page := self._page(trunk)):
@@ -137,6 +138,7 @@ class RawFile:
         return self._data[(number - 1) * self._page_size : number * self._page_size] if number > 0 else b""
 
     def _committed_pages(self, log: bytes) -> dict[int, bytes]:
+        """Return the latest committed version of each page in the log."""
         committed: dict[int, bytes] = {}
         pending: dict[int, bytes] = {}
         frame_size, salt = _FRAME_HEADER_SIZE + self._page_size, log[16:24]

@@ -23,18 +23,21 @@ from memex.storage.sqlite.transaction import SqliteTransaction, begun
 
 # Built again from the other tables.
 _DERIVED = ("postings", "vector_totals", "vector_signs")
-# A backup's rows of these describe a moment that has passed.
-_PASSING = (
+# These are not filled in from a backup, whose rows would be out of date.
+_TRANSIENT = (
     *("jobs", "queries", "recalls", "reviews", "proposals", "unscrubbed", "vault_files", "note_links"),
     *("removals", "gone_names"),
 )
-# An index's records look like those of a narrow table without rowids.
+# A record with fewer columns and no rowid could as well be an index entry.
 MIN_COLUMNS_TO_RECOGNISE = 6
 
 
 @dataclass
 class Salvaged:
-    """`remnants` holds, by table and id, what the indexes still say of rows that could not be read."""
+    """A new database being filled with salvaged rows.
+
+    `remnants` holds, by table and id, what the indexes still say of rows that could not be read.
+    """
 
     tx: SqliteTransaction
     damaged_tables: set[str]
@@ -42,8 +45,11 @@ class Salvaged:
     used_backup: Path | None = None
 
 
-class _Table(NamedTuple):
-    """`columns` are in the order in which they are stored. Older rows have one of the other `widths`."""
+class _TableLayout(NamedTuple):
+    """A table's `columns`, in the order in which they are stored.
+
+    `widths` has its number of columns in each format, since older rows are narrower.
+    """
 
     columns: list[Row]
     widths: set[int]
@@ -94,7 +100,7 @@ def salvaged(damaged: Path, kind: Format, target: Path) -> Iterator[Salvaged]:
 
 def fill_in(work: Salvaged, candidates: Iterable[Path], scratch: Path) -> None:
     """Give the damaged tables the rows that they lack, from the first of the backups that is sound."""
-    if not (names := sorted(work.damaged_tables - {*_DERIVED, *_PASSING})):
+    if not (names := sorted(work.damaged_tables - {*_DERIVED, *_TRANSIENT})):
         return
     for backup in candidates:
         copy = Path(shutil.copyfile(backup, scratch / "backup.db"))
@@ -165,6 +171,8 @@ def _raw(file: Path) -> Iterator[RawFile]:
 
 
 class _Reader:
+    """Reads the rows of a damaged file, and notes which tables lost some."""
+
     def __init__(self, raw: RawFile, kind: Format) -> None:
         self._raw = raw
         entries = list(raw.records(1))
@@ -193,13 +201,13 @@ class _Reader:
         for record in self._raw.strays() if self.damaged_tables else ():
             self._adopt(tx, record)
 
-    def _guess(self, layouts: list[dict[str, _Table]]) -> int:
+    def _guess(self, layouts: list[dict[str, _TableLayout]]) -> int:
         """Return the first format that has all the tables that were found, for a file without a header."""
         found = self._roots.keys() & layouts[-1].keys()
         fitting = (version for version, layout in enumerate(layouts, 1) if found <= layout.keys())
         return next(fitting) if found else len(layouts)
 
-    def _copy_table(self, tx: SqliteTransaction, name: str, table: _Table) -> None:
+    def _copy_table(self, tx: SqliteTransaction, name: str, table: _TableLayout) -> None:
         faults_before, rowids = self._raw.faults, set()
         for record in self._raw.records(self._roots.get(name, 0)):
             if row := table.row_of(record):
@@ -213,6 +221,7 @@ class _Reader:
             self.remnants[name] = self._in_indexes(tx, name, rowids)
 
     def _in_indexes(self, tx: Transaction, table: str, read_rowids: set[int | None]) -> dict[str, Row]:
+        """Return, by id, the columns that a table's indexes hold of the rows that could not be read."""
         rows: dict[object, Row] = {}
         for index in tx.column("SELECT name FROM pragma_index_list(:table)", table=table):
             names = tx.column("SELECT name FROM pragma_index_info(:name) ORDER BY seqno", name=index)
@@ -235,7 +244,7 @@ def _is_schema_entry(record: Record) -> bool:
     return len(values) == 5 and values[0] in ("table", "index") and isinstance(values[3], int)
 
 
-def _layout(kind: Format, version: int) -> dict[str, _Table]:
+def _layout(kind: Format, version: int) -> dict[str, _TableLayout]:
     """Return the tables of a format, from an empty database."""
     with closing(apsw.Connection(":memory:")) as connection:
         migrations.migrate(connection, Path(), kind._replace(steps=kind.steps[:version]), None)
@@ -246,5 +255,5 @@ def _layout(kind: Format, version: int) -> dict[str, _Table]:
             columns = tx.rows("SELECT * FROM pragma_table_info(:name)", name=name)
             if without_rowid:  # Its key is stored first.
                 columns.sort(key=lambda column: (not column["pk"], column["pk"]))
-            tables[name] = _Table(columns, {len(columns)}, not without_rowid)
+            tables[name] = _TableLayout(columns, {len(columns)}, not without_rowid)
         return tables

@@ -24,12 +24,17 @@ COLUMN_TYPES: dict[str, tuple[type, ...]] = {
 
 @contextmanager
 def staged(version: int, rows: Iterable[tuple[str, str, Row]], folder: Path) -> Iterator[Transaction]:
-    """`rows` gives each row's place, for messages, and its table. The file lies in the private `folder`."""
+    """Load exported rows into a scratch database, upgrade it, and yield a transaction on it.
+
+    Each of `rows` is a place to name in messages, a table, and the row. The file lies in the private
+    `folder`.
+    """
     with tempfile.TemporaryDirectory(prefix="import-", dir=folder) as scratch:
-        path, then = Path(scratch, "staged.db"), KNOWLEDGE_BASE._replace(steps=KNOWLEDGE_BASE.steps[:version])
-        with closing(SqliteDatabase(path, then)) as db, db.note() as tx:
+        path = Path(scratch, "staged.db")
+        exported_format = KNOWLEDGE_BASE._replace(steps=KNOWLEDGE_BASE.steps[:version])
+        with closing(SqliteDatabase(path, exported_format)) as db, db.try_write() as tx:
             _fill(tx, rows)
-        with closing(SqliteDatabase(path, KNOWLEDGE_BASE)) as db, db.note() as tx:
+        with closing(SqliteDatabase(path, KNOWLEDGE_BASE)) as db, db.try_write() as tx:
             yield tx
 
 

@@ -54,7 +54,7 @@ class SqliteTransaction(Transaction):
     def keyword_candidates(
         self, terms: Sequence[str | tuple[str, ...]], where: Condition, limit: int
     ) -> list[Row]:
-        """The matches are sorted first, so that only as many are held to the condition as it takes."""
+        """Sort the matches first, so that only as many are tested against the condition as it takes."""
         return self.rows(
             "SELECT e.key, e.owner_id FROM (SELECT rowid AS found, bm25(passage_index) AS score"
             " FROM passage_index WHERE passage_index MATCH :match ORDER BY score, found DESC LIMIT -1) AS m"
@@ -97,7 +97,7 @@ class SqliteTransaction(Transaction):
 
 @contextmanager
 def begun(connection: apsw.Connection, begin: str) -> Iterator[SqliteTransaction]:
-    """It commits unless the block raises."""
+    """Begin a transaction, and commit it unless the block raises."""
     connection.execute(begin)
     try:
         yield SqliteTransaction(connection)
@@ -112,7 +112,10 @@ _LIST_PARAMETER = re.compile(r"\bIN :(\w+)")
 
 @lru_cache(maxsize=512)
 def _with_list_parameters(sql: str) -> tuple[str, list[str]]:
-    """A list is bound as JSON, so a statement is the same, and stays prepared, whatever its length."""
+    """Rewrite `IN :name` to read a JSON list, and return the statement and those names.
+
+    The statement is then the same, and stays prepared, whatever the length of the list.
+    """
     return _LIST_PARAMETER.sub(r"IN (SELECT value FROM json_each(:\1))", sql), _LIST_PARAMETER.findall(sql)
 
 
