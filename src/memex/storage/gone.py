@@ -34,7 +34,7 @@ def hashed(name: str) -> str:
 
 
 def is_code_like(word: str) -> bool:
-    """True for snake_case, camelCase and CamelCase, which no plain word is."""
+    """Return whether a word is in snake_case, camelCase or CamelCase, as no plain word is."""
     return bool(re.search(_CODE_LIKE, word))
 
 
@@ -46,7 +46,7 @@ def named_in(tx: Transaction, records: Sequence[tuple[str, str, str]]) -> list[l
         list(_mentions(text[:MAX_TEXT])) if kind in KINDS and is_in_a_project(folder) else []
         for kind, folder, text in records
     ]
-    hashes = {name: hashed(name) for own in mentions for readings in own for name in readings}
+    hashes = {name: hashed(name) for mentioned in mentions for readings in mentioned for name in readings}
     sql = "SELECT hash AS owner, folder AS item FROM gone_names WHERE hash IN :hashes"
     projects = tx.grouped(sql, hashes=set(hashes.values()))
 
@@ -54,8 +54,8 @@ def named_in(tx: Transaction, records: Sequence[tuple[str, str, str]]) -> list[l
         return any(f"{folder}/".startswith(f"{project}/") for project in projects.get(hashes[name], ()))
 
     found = []
-    for (_, folder, _), own in zip(records, mentions, strict=True):
-        names = (next((name for name in readings if is_gone(name, folder)), "") for readings in own)
+    for (_, folder, _), mentioned in zip(records, mentions, strict=True):
+        names = (next((name for name in readings if is_gone(name, folder)), "") for readings in mentioned)
         found.append(list(dict.fromkeys(filter(None, names)))[:MAX_NAMES])
     return found
 
@@ -97,7 +97,7 @@ def has_records(tx: Transaction, folder: str = PROJECTS) -> bool:
 
 
 def stamp(tx: Transaction, folder: str) -> str | None:
-    """Return the state in which the project's checkout was last looked at."""
+    """Return the state that the project's checkout had when it was last scanned."""
     found: str | None = tx.value("SELECT value FROM properties WHERE name = :name", name=_STAMP + folder)
     return found
 
