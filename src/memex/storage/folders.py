@@ -12,7 +12,10 @@ _FORMER_NAMES = "former names of "
 
 
 def sources_in(tx: Transaction, folder: str) -> list[SourceRow]:
-    """Return all in or under a folder, forgotten ones too. A note is left out: its file says where it is."""
+    """Return the sources in or under a folder, forgotten ones too.
+
+    Notes are left out, since their files decide their folders.
+    """
     where = filters.in_folders("folder", [folder])
     sql = f"SELECT * FROM sources WHERE {where.sql} AND vault_id IS NULL ORDER BY id"
     return [SourceRow(**row) for row in tx.rows(sql, **where.parameters)]
@@ -24,11 +27,8 @@ def facts_in(tx: Transaction, folder: str) -> list[FactRow]:
     return [FactRow(**row) for row in tx.rows(sql, **where.parameters)]
 
 
-def identities_of(tx: Transaction, source_id: str) -> set[str]:
-    return set(tx.column("SELECT hash FROM identities WHERE source_id = :id", id=source_id))
-
-
 def put_source(tx: Transaction, source: SourceRow, folder: str) -> None:
+    """Move a source to a folder. A message also joins that folder's conversation."""
     tx.update("sources", source.id, folder=folder)
     if source.kind == "message":
         sql = "UPDATE turns SET conversation = :name WHERE source_id = :id"
