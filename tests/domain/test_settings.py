@@ -1,16 +1,12 @@
 import os
-import tomllib
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import memex
 from memex import InvalidInputError
 from memex.api import configuring
 from memex.domain import hooks, settings
-from memex.domain.setting_files import parse_file
 
 
 def test_flag_then_variable_then_project_then_user(monkeypatch):
@@ -118,31 +114,6 @@ def test_the_home_of_an_unknown_user_is_refused(variable, monkeypatch):
     monkeypatch.setenv(variable, "~no-such-user/memex")
     with pytest.raises(InvalidInputError, match="write the path out"), memex.open() as mx:
         mx.kb().status()
-
-
-_LINES = [
-    "a = 1",
-    "a = 01",
-    'b = "x # y"',
-    "c = [1, true]",
-    "d = null",
-    'e = "\\/"',
-    "f.g = 2",
-    "# h",
-    "[t]",
-    "i = 1.5",
-]
-
-
-@given(st.lists(st.sampled_from(_LINES), max_size=3).map("\n".join))
-def test_the_quick_reading_of_a_file_agrees_with_toml(text):
-    try:
-        expected = tomllib.loads(text)
-    except tomllib.TOMLDecodeError:
-        with pytest.raises(InvalidInputError):
-            parse_file(Path("config.toml"), text)
-    else:
-        assert parse_file(Path("config.toml"), text) == expected
 
 
 @pytest.mark.parametrize("line_end", ["\r\n", "\r"])

@@ -4,15 +4,11 @@ import _thread  # Hooks have no time to load `threading`.
 import os
 import re
 import time
+from hashlib import blake2b
 from typing import NamedTuple
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.limits import check_label
-
-try:  # The same function, without the milliseconds that hashlib spends on loading OpenSSL.
-    from _blake2 import blake2b
-except ImportError:
-    from hashlib import blake2b
 
 DEFAULT_KB = "default"
 PROJECTS = "projects"

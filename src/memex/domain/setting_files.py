@@ -1,6 +1,6 @@
 """Where settings come from, and how one is checked. Hooks load this, so its imports stay light."""
 
-import json
+import hashlib
 import os
 import stat
 from collections.abc import Iterable, Mapping
@@ -124,8 +124,6 @@ def db_folder(db: str) -> Path:
 
 def fingerprint(path: Path) -> str:
     """What an approval is tied to, so that it lapses when the file changes."""
-    import hashlib
-
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
@@ -144,14 +142,15 @@ def read_text(path: Path) -> str:
 
 def parse_file(path: Path, text: str) -> dict[str, Any]:
     """Keys count in any letter case, and a relative path starts from the file's folder."""
-    if (values := _parse_flat(text)) is None:
-        import tomllib
+    if not text:  # Most files are absent, and a hook is then spared the import.
+        return {}
+    import tomllib
 
-        try:
-            values = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            cure = "; write a path in 'single quotes'" * ("\\" in text)
-            raise InvalidInputError(f"{path} is not valid TOML: {error}{cure}") from None
+    try:
+        values = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        hint = "; write a path in 'single quotes'" if "\\" in text else ""
+        raise InvalidInputError(f"{path} is not valid TOML: {error}{hint}") from None
     values = {key.strip().lower(): value for key, value in values.items()}
     if isinstance(values.get("vaults"), str):
         values["vaults"] = values["vaults"].split(os.pathsep)
@@ -164,22 +163,6 @@ def _from_folder(folder: Path, named: Any) -> Any:
     if not isinstance(named, str) or named.strip()[:1] in ("", "~") or db_urls.is_url(named):
         return named
     return str(folder / named)
-
-
-def _parse_flat(text: str) -> dict[str, Any] | None:
-    """The usual file, whose values read alike as JSON. Importing tomllib takes a tenth of a hook's time."""
-    values: dict[str, Any] = {}
-    for line in (line for line in text.split("\n") if line.strip()[:1] not in ("", "#")):
-        name, _, given = (part.strip() for part in line.partition("="))
-        try:
-            value = json.loads(given)
-        except (ValueError, RecursionError):
-            return None
-        kinds = set(map(type, value if isinstance(value, list) else [value]))
-        if name in values or not name.isidentifier() or "\\" in given or not kinds <= {str, int, bool}:
-            return None
-        values[name] = value
-    return values
 
 
 def read_layers(

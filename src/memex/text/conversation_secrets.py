@@ -1,6 +1,7 @@
 """Secrets across the turns of a conversation: repeats, bare replies, and private spans of several turns."""
 
 from collections.abc import Callable, Iterator, Mapping
+from hashlib import blake2s
 from typing import Any
 
 from memex.text import secret_shapes as shapes
@@ -138,8 +139,6 @@ class ConversationRedactor:
                     yield found[start].start(), found[start + length - 1].end()
 
     def _mark(self, words: list[str]) -> str:
-        from hashlib import blake2s
-
         return blake2s(" ".join(words).encode(), key=self._get_key(), digest_size=6).hexdigest()
 
 
