@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from memex.domain import db_urls, limits
 from memex.domain.errors import InvalidInputError
+from memex.domain.filesystem import repository_root
 from memex.domain.names import digest
 from memex.domain.vocabulary import choose
 
@@ -107,12 +108,9 @@ def config_path() -> Path:
 
 def repository_files(directory: Path) -> list[Path]:
     """Return each place for a project's file, from the top of a repository down. Outside one, none."""
-    files = []
-    for folder in (directory, *directory.parents):
-        files.append(folder / PROJECT_FILE)
-        if os.path.exists(folder / ".git"):  # noqa: PTH110 (Path would raise for a name too long)
-            return files[::-1]
-    return []
+    root = repository_root(directory)
+    folders = (*reversed(directory.parents), directory)
+    return [folder / PROJECT_FILE for folder in folders if root and folder.is_relative_to(root)]
 
 
 def db_folder(db: str) -> Path:
@@ -208,7 +206,7 @@ def _approval_of(path: Path, approved: Any) -> Any:
         return None
     if str(path) in approved:
         return approved[str(path)]
-    top = (repository_files(path.parent) or [path])[0].parent
+    top = repository_root(path.parent) or path.parent
     pointer = read_text(top / ".git") if (top / ".git").is_file() else ""
     git, is_a_worktree, _ = pointer.removeprefix("gitdir:").strip().rpartition("/.git/worktrees/")
     return approved.get(str((top / git).resolve() / path.relative_to(top))) if is_a_worktree else None

@@ -7,6 +7,7 @@ from pathlib import Path
 from memex.domain.hooks import HookEvent
 from memex.domain.loose_json import Object, object_in, storable, text_in
 from memex.editors.events import USER, spoken
+from memex.text.decoding import normalise_line_ends
 
 # An event that no editor sends. It is answered with the version, once the settings have been read.
 PROBE = "MemexDoctor"
@@ -36,7 +37,7 @@ def path_in(directory: Path, given: str) -> str:
 
 def from_text(kind: str, text: str) -> HookEvent:
     """Make an event of plain text that was piped to a hook."""
-    text = storable(text).replace("\r\n", "\n").replace("\r", "\n").strip()
+    text = normalise_line_ends(storable(text)).strip()
     prompt = text if kind == "prompt" else ""
     return HookEvent(
         kind, Path.cwd(), text=text, prompt=prompt, pieces=tuple(spoken(USER, prompt)), can_inject=True

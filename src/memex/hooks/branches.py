@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from memex.domain.filesystem import repository_root
+
 _TRUNKS = ("main", "master", "trunk", "develop", "HEAD")
 
 
@@ -12,12 +14,12 @@ def work_branch(name: str) -> str:
 
 def checked_out(directory: Path) -> str:
     """Return the branch that is checked out in a directory, or an empty string on a trunk or outside git."""
-    for folder in (directory, *directory.parents):
-        try:
-            git = folder / ".git"
-            if git.is_file():  # A worktree or a submodule.
-                git = folder / git.read_text("utf-8").removeprefix("gitdir:").strip()
-            return work_branch((git / "HEAD").read_text("utf-8").partition("refs/heads/")[2].strip())
-        except (OSError, ValueError):
-            continue
-    return ""
+    if not (root := repository_root(directory)):
+        return ""
+    git = root / ".git"
+    try:
+        if git.is_file():  # A worktree or a submodule.
+            git = root / git.read_text("utf-8").removeprefix("gitdir:").strip()
+        return work_branch((git / "HEAD").read_text("utf-8").partition("refs/heads/")[2].strip())
+    except (OSError, ValueError):
+        return ""

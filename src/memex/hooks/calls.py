@@ -7,6 +7,7 @@ from typing import NamedTuple
 from memex.domain.hooks import ToolCall
 from memex.hooks.conversation import Note, Notes
 from memex.language import tool_output
+from memex.text.decoding import normalise_line_ends
 from memex.text.echoes import without_echoes
 from memex.text.patterns import Lazy, without_colours
 from memex.text.secrets import redact, redact_together
@@ -93,7 +94,7 @@ def _tidied(output: str) -> str:
             output = redact(output)
         head, tail = output[: _LONGEST_OUTPUT // 3], output[-_LONGEST_OUTPUT // 2 :]
         output = head.rpartition("\n")[0] + "\n" + tail.partition("\n")[2]
-    return without_echoes(without_colours(output).replace("\r\n", "\n").replace("\r", "\n"))
+    return without_echoes(normalise_line_ends(without_colours(output)))
 
 
 def _error(command: str, failure: tool_output.Failure) -> Signal:

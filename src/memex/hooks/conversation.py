@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from memex.domain.filesystem import make_private_folder
 from memex.domain.hooks import ToolCall
 from memex.domain.loose_json import object_in
 from memex.domain.names import digest
-from memex.hooks.spool import make_private
 from memex.storage.sqlite.places import CALL_NOTES, NOTES
 
 Note = dict[str, Any]
@@ -28,7 +28,7 @@ class Notes:
         note["at"] = time.time_ns() // 1000
         self.notes.append(note)
         if self.name:
-            make_private(self._path.parent)
+            make_private_folder(self._path.parent)
             with self._path.open("ab", buffering=0) as file:
                 file.write(json.dumps(note).encode() + b"\n")
 

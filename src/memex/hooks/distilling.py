@@ -20,6 +20,7 @@ from memex.models.chat import ChatModel
 from memex.models.kb_models import KbModels
 from memex.storage import jobs, properties, takeaways
 from memex.storage.database import NO_LIMIT, Database, Transaction
+from memex.text.tokens import ends_of
 
 # A conversation counts as finished after this long without a turn.
 QUIET_TIME = 30 * 60 * times.SECOND
@@ -145,13 +146,9 @@ def _numbered(turns: Sequence[Said]) -> list[Object]:
     while sum(min(len(turn.content), length) for turn in turns) > MAX_CHARACTERS:
         length = length * 9 // 10
     return [
-        {"turn": number, "speaker": turn.speaker, "text": _shortened(turn.content, length)}
+        {"turn": number, "speaker": turn.speaker, "text": ends_of(turn.content, length, " […] ")}
         for number, turn in enumerate(turns, 1)
     ]
-
-
-def _shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length // 2]} […] {text[-(length // 2) :]}"
 
 
 def _grounded(

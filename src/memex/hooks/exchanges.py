@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from memex.domain import categories, times
+from memex.domain.filesystem import repository_root
 from memex.domain.hooks import is_agent
 from memex.editors.events import (
     ASSISTANT,
@@ -74,7 +75,7 @@ def _category(turn: Turn, following: Event | None) -> str:
 def _project_paths(paths: Iterable[str], directory: str) -> tuple[str, ...]:
     """Return the paths from the repository's root, without an editor's own files, such as its plans."""
     start = Path(directory.replace("\\", "/"))
-    root = next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), start)
+    root = repository_root(start) or start
     kept = []
     for path in (PurePosixPath(start.as_posix(), path.replace("\\", "/")) for path in paths):
         if directory and path.is_relative_to(root.as_posix()):

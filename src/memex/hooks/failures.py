@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from memex.domain.errors import MemexError, one_line
+from memex.domain.filesystem import make_private_folder
 from memex.domain.setting_files import home_folder
-from memex.hooks.spool import make_private
 
 ANY_KB = "*"
 NO_ROOM = "hooks.no-room"
@@ -16,7 +16,7 @@ _LARGEST = 256 * 1024
 def log_file(name: str) -> Path:
     """A log under MEMEX_HOME, ready to append to. A large one gives way, and one old one is kept."""
     path = home_folder() / "logs" / name
-    make_private(path.parent)
+    make_private_folder(path.parent)
     with suppress(OSError):
         if path.stat().st_size > _LARGEST:
             path.replace(path.with_suffix(".old"))

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from memex.domain.filesystem import create_once, make_private_folder
 from memex.domain.setting_files import home_folder
-from memex.hooks.spool import make_private
 from memex.text.conversation_secrets import ConversationRedactor
 
 KEY_BYTES = 32
@@ -21,13 +20,6 @@ def redactor(state: Mapping[str, Any] | None = None) -> ConversationRedactor:
 
 def _key(path: Path) -> bytes:
     if not path.exists():
-        make_private(path.parent)
-        partial = path.with_suffix(f".{os.urandom(4).hex()}")
-        try:
-            partial.touch(mode=0o600)
-            partial.write_bytes(os.urandom(KEY_BYTES))
-            with suppress(FileExistsError):  # Another hook was first, and its key holds.
-                os.link(partial, path)
-        finally:
-            partial.unlink(missing_ok=True)
+        make_private_folder(path.parent)
+        create_once(path, os.urandom(KEY_BYTES), mode=0o600)
     return path.read_bytes()[:KEY_BYTES]

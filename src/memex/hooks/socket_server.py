@@ -16,9 +16,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from memex.domain import limits
+from memex.domain.filesystem import make_private_folder
 from memex.domain.loose_json import Object, object_in
 from memex.hooks.socket_client import ADDRESS_FILE, PROTOCOL
-from memex.hooks.spool import make_private
 
 # The longest path of a socket that every system accepts.
 _LONGEST_ADDRESS = 100
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 def listen(hooks_folder: Path, answer: Callable[[Object], Object]) -> ExitStack | None:
     """Answer hooks until the result is closed. None if another process does."""
-    make_private(hooks_folder)
+    make_private_folder(hooks_folder)
     with ExitStack() as held:
         try:
             held.enter_context(FileLock(hooks_folder / "server.lock", timeout=0, thread_local=False))

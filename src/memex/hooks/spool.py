@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from memex.domain.filesystem import make_private_folder
 from memex.domain.names import digest
 
 # A file's name tells a hook, unopened, whether its answer has to wait for that event.
@@ -16,13 +17,6 @@ _NOT_EVENTS = (".partial", ".failed")
 FORMAT = 1
 
 
-def make_private(folder: Path) -> None:
-    """`mkdir` would give the mode to the last folder alone."""
-    if not folder.is_dir():
-        make_private(folder.parent)
-        folder.mkdir(mode=0o700, exist_ok=True)
-
-
 class Spool:
     def __init__(self, hooks_folder: Path, conversation: str = "") -> None:
         self.folder = hooks_folder / "spool"
@@ -30,7 +24,7 @@ class Spool:
 
     def add(self, label: str, **event: Any) -> None:
         """The event must already be redacted."""
-        make_private(self.folder)
+        make_private_folder(self.folder)
         partial = self.folder / f"{time.time_ns()}-{os.urandom(4).hex()}{self._mark}.partial"
         try:
             partial.write_bytes(json.dumps(event | {"format": FORMAT, "at": time.time_ns() // 1000}).encode())

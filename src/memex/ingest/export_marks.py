@@ -9,17 +9,17 @@ from memex.domain.names import digest
 from memex.graph import finding
 from memex.storage import lookup
 from memex.storage.database import Transaction
+from memex.text.decoding import normalise_line_ends
 from memex.text.markdown import front_matter
 from memex.text.properties import read_properties
 
 _MARK = re.compile(r"---\nmemex: (memo://\S+)\nmemex_checksum: (\w+)\n")
-_LINE_END = re.compile(r"\r\n?")
 
 
 def with_provenance(address: str, described: Mapping[str, Any], text: str) -> str:
     """The text under its properties. Those that it has already stay as they are written, and come first."""
     text = _MARK.sub("---\n", text, 1) if _MARK.match(text) else text
-    text = _LINE_END.sub("\n", text)
+    text = normalise_line_ends(text)
     own, block = read_properties(text), front_matter(text)
     added = {name: value for name, value in described.items() if value}
     rest = _as_yaml(added) + "---\n" + text

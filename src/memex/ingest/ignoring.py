@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from memex.domain.filesystem import repository_root
 from memex.ingest.projects import common_git_directory
 from memex.text.decoding import decode
 from memex.text.secrets import names_a_secret
@@ -65,10 +66,9 @@ def _is_lone_secret(path: Path) -> bool:
 def rules_above(root: Path) -> list[Rule]:
     """Return the rules that hold in `root` before its own files are read, the strongest first."""
     rules = [_rule(root, _NEVER_DOCUMENTS, "")]
-    if not (root / ".git").exists():
-        top = next((folder for folder in root.parents if (folder / ".git").exists()), None)
-        for folder in reversed(root.parents) if top else ():
-            if top and folder.is_relative_to(top):
+    if top := repository_root(root):
+        for folder in reversed(root.parents):
+            if folder.is_relative_to(top):
                 rules = rules_in(folder, rules)
     return rules
 

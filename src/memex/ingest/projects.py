@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from memex.domain.filesystem import create_once
 from memex.domain.names import PROJECTS, digest
 from memex.ingest import checkouts
 from memex.ingest.checkouts import Checkout
@@ -171,15 +172,8 @@ def _repository_id(git: Path) -> str:
     """Read the repository's id, or give it one. One that cannot be written to is known by its path."""
     file = git / ID_FILE
     if not (found := _text_of(file).strip()):
-        draft = file.with_suffix(f".{os.urandom(4).hex()}")
         with suppress(OSError):
-            draft.write_text(os.urandom(16).hex())
-            with suppress(OSError):
-                os.link(draft, file)  # Of two hooks that start together, one wins.
-            if not _text_of(file).strip():  # The file system has no hard links.
-                draft.replace(file)
-        with suppress(OSError):
-            draft.unlink()
+            create_once(file, os.urandom(16).hex().encode())
         found = _text_of(file).strip()
     return found[:32] or digest(git.as_uri())
 

@@ -12,6 +12,7 @@ from typing import Any
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError
 from memex.ingest.drafts import Draft, make_draft
+from memex.text.decoding import normalise_line_ends
 from memex.text.words import composed
 
 Located = tuple[str, Any]
@@ -39,7 +40,7 @@ def parse(text: str, name: str) -> Iterator[Located]:
 
 def check_opening(opening: bytes, name: str) -> None:
     """Refuse a large file whose first bytes show that it holds no records."""
-    text = opening.decode(json.detect_encoding(opening), "replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = normalise_line_ends(opening.decode(json.detect_encoding(opening), "replace"))
     if not text.lstrip().startswith(("{", "[", "```")):
         if text.strip() and not _find_header(text):
             raise _not_records(name)

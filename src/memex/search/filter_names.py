@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from memex.domain.errors import InvalidInputError
+from memex.domain.filesystem import repository_root
 from memex.domain.hooks import AGENT_SPEAKERS
 from memex.domain.names import Address, id_in
 from memex.domain.scope import Scope
@@ -84,7 +85,6 @@ def _from_repository_root(name: str) -> str:
     """Rewrite an absolute path, or one that starts with `..`, as `./` and its path in its repository."""
     if Path(name).is_absolute() or name.partition("/")[0] == "..":
         path = Path(os.path.normpath(Path(name).absolute()))
-        for root in (path, *path.parents):
-            if os.path.lexists(root / ".git"):  # Path.exists raises on a name that is too long.
-                return f"./{path.relative_to(root).as_posix()}"
+        if root := repository_root(path):
+            return f"./{path.relative_to(root).as_posix()}"
     return name

@@ -38,7 +38,11 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InvalidInputError(f"{name}, line {line}: a NUL byte makes it binary, not text")
-    return text.removeprefix("\ufeff").removesuffix(_END_OF_FILE).replace("\r\n", "\n").replace("\r", "\n")
+    return normalise_line_ends(text.removeprefix("\ufeff").removesuffix(_END_OF_FILE))
+
+
+def normalise_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def undecodable(place: str, encoding: str = "utf-8") -> InvalidInputError:

@@ -31,6 +31,6 @@ def one_line_preview(text: str, length: int = 160) -> str:
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
 
 
-def ends_of(text: str, length: int) -> str:
+def ends_of(text: str, length: int, gap: str = "\n") -> str:
     """Cut out the middle of a long text. What is asked comes before or after what is pasted."""
-    return text if len(text) <= length else f"{text[: length // 2]}\n{text[-length // 2 :]}"
+    return text if len(text) <= length else f"{text[: length // 2]}{gap}{text[-(length // 2) :]}"

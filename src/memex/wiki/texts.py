@@ -2,13 +2,13 @@
 
 import re
 
-from memex.text.decoding import as_saved
+from memex.text.decoding import as_saved, normalise_line_ends
 
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
 def normalised(text: str) -> str:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return normalise_line_ends(text.removeprefix("\ufeff"))
 
 
 def as_text(data: bytes) -> str | None:

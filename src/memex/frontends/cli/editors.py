@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from memex.domain import setting_files
 from memex.domain.errors import InvalidInputError, MemexError
+from memex.domain.filesystem import repository_root
 from memex.domain.vocabulary import choose
 from memex.editors import catalog
 from memex.editors.settings_files import Machine, Setup
@@ -89,9 +90,7 @@ def hook(
 
 
 def _editors(names: list[str] | None, project: bool, remove: bool) -> list[Setup]:
-    root = next(
-        (folder for folder in (Path.cwd(), *Path.cwd().parents) if (folder / ".git").exists()), Path.cwd()
-    )
+    root = repository_root(Path.cwd()) or Path.cwd()
     known = catalog.setups(Machine.this(), Path.cwd() if root == Path.home() else root)
     if not names:
         # An editor may have been set up by name, or uninstalled since.
