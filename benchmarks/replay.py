@@ -16,8 +16,9 @@ import memex
 from benchmarks import conversations, harness, speaking
 from benchmarks.conversations import FOLDS, PROJECT, Conversations, Prompt, conversation_of
 from benchmarks.speaking import Case
-from memex.domain import hooks, times
+from memex.domain import times
 from memex.domain.names import id_in
+from memex.domain.setting_files import HOOK_KEYS
 from memex.domain.wire import compact_json
 from memex.frontends.mcp import shapes
 from memex.hooks import context_block, recall
@@ -55,7 +56,7 @@ def give(
 ) -> list[Given]:
     """Answer each prompt with the models of its fold. As in a hook, nothing is given twice."""
     given, shown = [], dict[str, list[str]]()
-    where, budget = within(PROJECT, "", 0, times.now()), hooks.KEYS["inject_tokens"].default
+    where, budget = within(PROJECT, "", 0, times.now()), HOOK_KEYS["inject_tokens"].default
     with kb._context.db.read() as tx:
         for case in replay:
             assert case.prompt

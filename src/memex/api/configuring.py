@@ -61,7 +61,7 @@ def unset_value(key: str) -> bool:
 
 def approve_project_file() -> Path:
     """Let the nearest `memex.toml`, as it is now, set anything."""
-    if not (path := next(filter(Path.is_file, reversed(settings.project_files())), None)):
+    if not (path := next(filter(Path.is_file, reversed(setting_files.project_files(Path.cwd()))), None)):
         raise NotFoundError(f"there is no {setting_files.PROJECT_FILE} in this directory")
     settings.combine([Layer(str(path), setting_files.parse_file(path, setting_files.read_text(path)))])
     with _edited() as document:

@@ -6,31 +6,10 @@ from typing import Any, NamedTuple
 
 from memex.domain import db_urls, setting_files
 from memex.domain.errors import InvalidInputError
-from memex.domain.names import DEFAULT_KB, check_kb_id
-from memex.domain.setting_files import Key
+from memex.domain.names import check_kb_id
+from memex.domain.setting_files import GENERAL_KEYS, HOOK_KEYS, Layer
 
 EVENTS = ("post", "compact", "prompt", "start", "stop")
-CAPTURE, MINE, DIARY, INJECT = "capture", "mine", "diary", "inject"
-DEADLINE_MS = 1700
-
-
-def _actions(description: str, *possible: str) -> Key:
-    return Key(possible, description, words=(*possible, "none"))
-
-
-KEYS = {
-    "hooks": Key(True, "Whether hooks do anything"),
-    "capture": Key(True, "Whether hooks store anything; false pauses capture and keeps recall"),
-    "skip_projects": Key((), "Directories or project folders that record nothing; * matches anything"),
-    "skip_tools": Key((), "Tools whose calls are never captured; * matches anything"),
-    "on_start": _actions("Actions when a conversation starts", INJECT),
-    "on_prompt": _actions("Actions on a prompt", CAPTURE, MINE, INJECT),
-    "on_post": _actions("Actions after a tool call", CAPTURE, INJECT),
-    "on_compact": _actions("Actions on a compaction", CAPTURE, MINE, DIARY),
-    "on_stop": _actions("Actions when the agent has answered", CAPTURE, MINE, DIARY),
-    "inject_tokens": Key(800, "Token budget of what a hook injects", lowest=100, highest=2400),
-    "hook_deadline_ms": Key(DEADLINE_MS, "Time after which a hook gives up", lowest=100, highest=600_000),
-}
 AGENT_SPEAKERS = (
     "assistant",
     "subagent",
@@ -43,23 +22,7 @@ AGENT_SPEAKERS = (
     "gemini",
     "codex",
 )
-# Known without loading the table of all settings, which a hook has little time for.
-_USUAL_SETTINGS = (
-    *(
-        "approved",
-        "db",
-        "kb",
-        "vaults",
-        "model",
-        "models",
-        "threads",
-        "gpu",
-        "disable_semantic",
-        "vector_index",
-    ),
-    *("profile", "profiles", "limit", "max_tokens", "query_log", "web", "upkeep_hours", "socket", "log"),
-)
-_PLACE = {"db": Key("", ""), "kb": Key(DEFAULT_KB, "")}
+_KEYS = HOOK_KEYS | {name: GENERAL_KEYS[name] for name in ("db", "kb")}
 
 
 class ToolCall(NamedTuple):
@@ -139,12 +102,10 @@ def matches(names: Iterable[str], patterns: Iterable[str]) -> bool:
 def wish_of(path: Path) -> CaptureWish:
     """Read what one settings file says about capture. A mistake stops it, as may have been meant."""
     try:
-        given = setting_files.parse_file(path, setting_files.read_text(path))
-        if rare := [name for name in given if name not in KEYS and name not in _USUAL_SETTINGS]:
-            from memex.domain import settings
-
-            settings.check_names(path, rare)
-        values, _ = setting_files.settle(KEYS, [setting_files.Layer(str(path), given)] if given else [])
+        layer = Layer(str(path), setting_files.read_file(path))
+        layer.values.pop("approved", None)
+        setting_files.check_names(layer)
+        values, _ = setting_files.settle(HOOK_KEYS, [layer])
     except InvalidInputError as error:
         return CaptureWish(stops_capture=True, problem=str(error))
     return CaptureWish(not (values["capture"] and values["hooks"]), values["skip_projects"])
@@ -152,11 +113,7 @@ def wish_of(path: Path) -> CaptureWish:
 
 def load(directory: Path, **flags: str | None) -> HookSettings:
     """An agent may work in a subfolder, so every `memex.toml` from there up to the repository counts."""
-    files = setting_files.repository_files(directory) or [
-        folder / setting_files.PROJECT_FILE for folder in (*reversed(directory.parents), directory)
-    ]
-    keys = KEYS | _PLACE
-    values, origins = setting_files.settle(
-        keys, setting_files.read_layers(keys, files, flags, strict=True)[0]
-    )
+    files = setting_files.project_files(directory, for_hook=True)
+    layers, _ = setting_files.read_layers(_KEYS, files, flags, strict=True)
+    values, origins = setting_files.settle(_KEYS, layers)
     return HookSettings(setting_files.db_folder(values["db"]), check_kb_id(values["kb"]), values, origins)

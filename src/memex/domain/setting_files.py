@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 from memex.domain import db_urls, limits
 from memex.domain.errors import InvalidInputError
 from memex.domain.filesystem import repository_root
-from memex.domain.names import digest
+from memex.domain.names import DEFAULT_KB, digest
 from memex.domain.vocabulary import choose
 
 PROJECT_FILE = "memex.toml"
+# What a hook may do on an event.
+CAPTURE, MINE, DIARY, INJECT = "capture", "mine", "diary", "inject"
+DEADLINE_MS = 1700
 # A project's file may come from a stranger: until it is approved it can only rank, budget and capture less.
 _SAFE_IN_A_PROJECT = ("profile", "profiles", "limit", "max_tokens", "inject_tokens")
 _ONLY_NARROWED = (
@@ -84,6 +87,72 @@ def _spelled(number: type[int | float], value: Any) -> Any:
         return value
 
 
+# Each of these is also a field of `settings.Settings`.
+GENERAL_KEYS = {
+    "db": Key("", "Folder or PostgreSQL URL of the knowledge bases; empty means MEMEX_HOME"),
+    "kb": Key(DEFAULT_KB, "Knowledge base to use"),
+    "vaults": Key((), "Folders of notes to search, besides the attached ones", separator=os.pathsep),
+    "model": Key("granite-small-r2", "Embedding model for new knowledge bases"),
+    "models": Key("", "Folder that caches models; empty means the user's cache folder"),
+    "threads": Key(0, "Threads for embedding; 0 means one a core, up to 8", highest=256),
+    "gpu": Key(False, "Run local models on a GPU; it needs a GPU build of ONNX Runtime"),
+    "disable_semantic": Key(False, "Never download, load or run an embedding model"),
+    "vector_index": Key(
+        "auto",
+        "What finds the nearest vectors; auto means pgvector on PostgreSQL, else built-in",
+        words=("auto", "built-in", "pgvector", "sqlite-vec", "chroma", "custom/NAME"),
+    ),
+    "hnsw_m": Key(16, "Links of each vector in an HNSW index", lowest=2, highest=100),
+    "hnsw_ef_construction": Key(100, "Candidates while it is built", lowest=4, highest=1000),
+    "hnsw_ef_search": Key(200, "Candidates while it is searched", lowest=1, highest=1000),
+    "provider_timeout": Key(600, "Seconds that a provider has to answer", lowest=1, highest=3600),
+    "provider_calls": Key(4, "Most calls at once to one provider", lowest=1, highest=256),
+    "anthropic_workspace": Key("", "The workspace's id, for an Anthropic key that spans several"),
+    "agent_calls_a_day": Key(
+        20, "Most calls a day to your own agent, when it is the LLM", lowest=1, highest=10_000
+    ),
+    "profile": Key("default", "Ranking profile"),
+    "limit": Key(10, "Most hits of a search", lowest=1, highest=limits.RESULTS),
+    "max_tokens": Key(2000, "Token budget of an MCP result", lowest=1, highest=2**31),
+    "query_log": Key(200, "Recent searches to keep; 0 keeps none", highest=100_000),
+    "web": Key(False, "Search the web when the memory has too little"),
+    "web_provider": Key("duckduckgo", "Who searches the web", words=("duckduckgo", "tavily")),
+    "web_min_results": Key(1, "With fewer local hits, search the web", lowest=1, highest=1000),
+    "web_max_results": Key(5, "Most results from the web", lowest=1, highest=20),
+    "tavily_url": Key("https://api.tavily.com", "Where Tavily, or a gateway to it, answers"),
+    "half_life_days": Key(60, "Days in which an unused memory's strength halves", lowest=1, highest=36500),
+    "prune_threshold": Key(0.05, "Prune archives what is weaker"),
+    "consolidate_threshold": Key(0.92, "Consolidate merges what is this similar"),
+    "consolidate_contradictions": Key(True, "Consolidate also links records that contradict"),
+    "upkeep_hours": Key(0, "Hours between a server's rounds of upkeep; 0 means none", highest=8760),
+    "backup_mib": Key(2048, "Room for a knowledge base's rolling backups; 0 takes none", highest=2**24),
+    "wiki_turns": Key(60, "Most turns of a wiki's agent in one job", lowest=1, highest=10_000),
+    "wiki_timeout": Key(1200, "Seconds that a wiki's agent has for one job", lowest=1, highest=86_400),
+    "wiki_unsandboxed": Key(False, "Run Claude Code on your wikis even where there is no sandbox"),
+    "socket": Key("", "The shared daemon's socket, through which memex wiki then works"),
+    "log": Key("warning", "Log level on standard error", words=("debug", "info", "warning", "error")),
+}
+
+
+def _actions(description: str, *possible: str) -> Key:
+    return Key(possible, description, words=(*possible, "none"))
+
+
+HOOK_KEYS = {
+    "hooks": Key(True, "Whether hooks do anything"),
+    "capture": Key(True, "Whether hooks store anything; false pauses capture and keeps recall"),
+    "skip_projects": Key((), "Directories or project folders that record nothing; * matches anything"),
+    "skip_tools": Key((), "Tools whose calls are never captured; * matches anything"),
+    "on_start": _actions("Actions when a conversation starts", INJECT),
+    "on_prompt": _actions("Actions on a prompt", CAPTURE, MINE, INJECT),
+    "on_post": _actions("Actions after a tool call", CAPTURE, INJECT),
+    "on_compact": _actions("Actions on a compaction", CAPTURE, MINE, DIARY),
+    "on_stop": _actions("Actions when the agent has answered", CAPTURE, MINE, DIARY),
+    "inject_tokens": Key(800, "Token budget of what a hook injects", lowest=100, highest=2400),
+    "hook_deadline_ms": Key(DEADLINE_MS, "Time after which a hook gives up", lowest=100, highest=600_000),
+}
+
+
 class Layer(NamedTuple):
     origin: str
     values: dict[str, Any]
@@ -106,11 +175,15 @@ def config_path() -> Path:
     return home_folder() / "config.toml"
 
 
-def repository_files(directory: Path) -> list[Path]:
-    """Return each place for a project's file, from the top of a repository down. Outside one, none."""
-    root = repository_root(directory)
+def project_files(directory: Path, *, for_hook: bool = False) -> list[Path]:
+    """Return each place where a `memex.toml` counts, from the top of the repository down to the directory.
+
+    Outside a repository, a command reads only the directory's own. A hook reads all those above it too,
+    because an agent moves into subfolders by itself.
+    """
+    top = repository_root(directory) or (Path(directory.anchor) if for_hook else directory)
     folders = (*reversed(directory.parents), directory)
-    return [folder / PROJECT_FILE for folder in folders if root and folder.is_relative_to(root)]
+    return [folder / PROJECT_FILE for folder in folders if folder.is_relative_to(top)]
 
 
 def db_folder(db: str) -> Path:
@@ -136,6 +209,10 @@ def read_text(path: Path) -> str:
         raise InvalidInputError(f"{path} is not UTF-8; save it as UTF-8") from None
     except OSError as error:
         raise InvalidInputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    return parse_file(path, read_text(path))
 
 
 def parse_file(path: Path, text: str) -> dict[str, Any]:
@@ -165,7 +242,7 @@ def _from_folder(folder: Path, named: Any) -> Any:
 
 def read_layers(
     keys: Iterable[str],
-    project_files: Iterable[Path],
+    files: Iterable[Path],
     flags: Mapping[str, str | list[str] | None],
     strict: bool = False,
 ) -> tuple[list[Layer], tuple[str, ...]]:
@@ -173,11 +250,11 @@ def read_layers(
 
     With `strict`, a lapsed approval is an error where it would send a project's data to another place.
     """
-    user = parse_file(config_path(), read_text(config_path()))
+    user = read_file(config_path())
     approved = user.pop("approved", {})
     layers, ignored = [Layer(str(config_path()), user)], list[str]()
-    for path in project_files:
-        values = parse_file(path, read_text(path))
+    for path in files:
+        values = read_file(path)
         approval = _approval_of(path, approved) if values else None
         if not values or (approval and approval == fingerprint(path)):
             layers.append(Layer(str(path), values))
@@ -222,6 +299,16 @@ def _lie_within(folders: Any, tree: Path) -> bool:
         and Path(os.path.realpath(each)).is_relative_to(tree.resolve())
         for each in folders
     )
+
+
+def check_names(layer: Layer) -> None:
+    """Raise `InvalidInputError` if the layer has a name that is no setting."""
+    try:
+        for name in layer.values:
+            if name != "profiles":
+                choose("setting", name, (*GENERAL_KEYS, *HOOK_KEYS))
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{layer.origin}: {error}") from None
 
 
 def settle(keys: Mapping[str, Key], layers: Iterable[Layer]) -> tuple[dict[str, Any], dict[str, str]]:

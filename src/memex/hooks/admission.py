@@ -6,7 +6,8 @@ This runs in every hook, even one that is switched off, so its imports stay ligh
 from pathlib import Path
 
 from memex.domain import setting_files
-from memex.domain.hooks import INJECT, HookEvent, HookSettings
+from memex.domain.hooks import HookEvent, HookSettings
+from memex.domain.setting_files import INJECT
 from memex.hooks import exclusions
 from memex.hooks.conversation import Notes
 from memex.hooks.exclusions import Exclusions, Site, Span

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from memex.domain import categories, hooks
 from memex.domain.errors import NotFoundError
-from memex.domain.hooks import CAPTURE, DIARY, INJECT, MINE, HookEvent, HookSettings
+from memex.domain.hooks import HookEvent, HookSettings
 from memex.domain.names import DEFAULT_KB, id_in
+from memex.domain.setting_files import CAPTURE, DIARY, INJECT, MINE
 from memex.editors.prompts import without_command
 from memex.hooks import context_block, socket_client, spool
 from memex.hooks.branches import checked_out

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from memex.domain import hooks, limits
 from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.loose_json import Object
+from memex.domain.setting_files import DEADLINE_MS
 from memex.domain.version import VERSION
 from memex.editors import catalog, payloads
 from memex.hooks import failures
@@ -68,7 +69,7 @@ class Run:
     def __init__(self, arguments: Sequence[str], read_input: Callable[[], str]) -> None:
         self._arguments, self._read_input, self.started = arguments, read_input, time.monotonic()
         self.reply: Object = {}
-        self.seconds = hooks.DEADLINE_MS / 1000
+        self.seconds = DEADLINE_MS / 1000
         self._kb, self._kind = failures.ANY_KB, "input"
 
     def work(self) -> None:
