@@ -9,7 +9,6 @@ from memex.domain.settings import Settings
 from memex.hooks.excerpts import excerpt
 from memex.hooks.exclusions import Exclusions, why_not_capturing
 from memex.hooks.failures import log_file
-from memex.hooks.spool import make_private
 from memex.ingest.projects import project_folder, repository_folder
 from memex.search.budget import fit
 from memex.storage import durable
@@ -25,7 +24,6 @@ __all__ = [
     "excerpt",
     "fit",
     "fitting_length",
-    "make_private",
     "one_line_preview",
     "project_folder",
     "redact",

@@ -4,9 +4,9 @@ import json
 import os
 from pathlib import Path
 
-from memex.api.support import make_private
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
+from memex.domain.filesystem import make_private_folder
 from memex.domain.loose_json import object_in, text_in
 from memex.frontends.http.guards import PEER, App, Message, Receive, Scope, Send
 
@@ -20,7 +20,7 @@ class Audited:
         """A daemon that cannot keep its log does not start."""
         self._app, self._file = app, file
         try:
-            make_private(file.parent)
+            make_private_folder(file.parent)
             self._append("")
         except OSError as error:
             raise InvalidInputError(f"cannot write the audit log {file}: {error.strerror}") from None
