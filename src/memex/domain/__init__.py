@@ -1,1 +1,1 @@
-"""Records, addresses, errors, limits and settings. No I/O beyond reading settings."""
+"""Records, addresses, errors, limits and settings. It does no I/O beyond a few small local files."""

@@ -8,14 +8,17 @@ from memex.domain.vocabulary import Trust
 
 
 def own_uid() -> int | None:
+    """Return this process's user id, or None on Windows."""
     return os.geteuid() if hasattr(os, "geteuid") else None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Grant:
-    """`kbs` are ids in lower case, and None is all of them. `trust` is the most that its writes can have.
+    """What a caller may do.
 
-    `uid` is that of a caller on the shared daemon's socket, who reaches only the wikis that it owns.
+    `kbs` are the ids that it may reach, in lower case, or None for all. `trust` is the highest that its
+    writes can have. `uid` is set for a caller on the shared daemon's socket, who reaches only the wikis that
+    it owns.
     """
 
     kbs: frozenset[str] | None = None
@@ -29,17 +32,18 @@ class Grant:
 
     @property
     def is_for_all(self) -> bool:
+        """True if it reaches every knowledge base and wiki."""
         return self.kbs is None and self.uid is None
 
     @property
     def edits_files(self) -> bool:
-        """True for the owner. Another token's holder has no say in the names of this machine's files."""
+        """True for the owner only. The holder of any other token may not name files on this machine."""
         return self.write and self.token_id is None and self.uid is None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Token:
-    """`kbs` is None for all of them. `secret` is given once, when the token is made."""
+    """An access token. `kbs` is None for all of them. `secret` is set only when the token is created."""
 
     id: str
     name: str

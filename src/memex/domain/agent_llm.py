@@ -6,10 +6,10 @@ from typing import NamedTuple
 from memex.domain.errors import InvalidInputError
 
 PROGRAMS = {"claude-code": "claude", "codex": "codex", "gemini-cli": "gemini"}
-# It has a property of its own, so that nothing which calls an LLM for each text can spend a subscription.
+# Stored apart from the `llm` property, so that jobs which call an LLM per text cannot spend a subscription.
 PROPERTY = "agent_llm"
 JOB_KIND = "distil"
-# The folder under MEMEX_HOME in which it runs. No conversation that took place there is the user's.
+# The agent's working folder under MEMEX_HOME. Conversations held there are not the user's.
 FOLDER = "memex-agent-llm"
 
 
@@ -26,7 +26,7 @@ class AgentName(NamedTuple):
 
 
 def parse(name: str) -> AgentName | None:
-    """Return None for a name that is not an agent's."""
+    """Split `AGENT` or `AGENT/MODEL` into its parts. Return None if it does not name a coding agent."""
     agent, slash, model = name.strip().partition("/")
     if agent.lower() not in PROGRAMS:
         return None

@@ -1,15 +1,15 @@
-"""What part a record plays. Each record has at most one category, which search can filter by."""
+"""The categories of records. Each record has at most one, and search can filter by it."""
 
 # Statements, mined from what the user typed or remembered on purpose.
 DECISION, PREFERENCE, FACT, TASK = STATEMENTS = ("decision", "preference", "fact", "task")
 # The turns of an exchange. Narration is what an agent says between its tool calls.
 REQUEST, ANSWER, NARRATION = "request", "answer", "narration"
-# Text in a conversation that is nobody's own statement.
+# Other text in a conversation, from which no statement is mined.
 SUMMARY, PLAN, TODO, ATTACHMENT, TITLE = "summary", "plan", "todo", "attachment", "title"
 # What hooks keep of tool calls, and of other output that is piped to them.
 ERROR, COMMIT, OUTPUT = "error", "commit", "output"
 TOOL_CALLS = (ERROR, COMMIT, "install", "config", OUTPUT)
-# A diary that Memex keeps. It holds only addresses, and is shown from the records as they stand.
+# An automatic diary. It stores only addresses, and its text is built from the current records.
 OUTLINE = "outline"
 
 # These are neither embedded nor given to the graph, and a search finds them only by their category.

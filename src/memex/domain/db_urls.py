@@ -11,17 +11,23 @@ _SECRET_PARAMETERS = ("password", "secret", "_key")
 
 
 def is_url(db: str) -> bool:
-    """Also for a mistyped one, or libpq's other form, which must not become the name of a folder."""
+    """True if the `db` setting is meant as a URL.
+
+    That includes a mistyped one and libpq's `host=...` form, which must not become the name of a folder.
+    """
     return "://" in db or db.startswith(("postgresql:", "postgres:", "host=", "dbname=")) or "password=" in db
 
 
 def without_password(url: str) -> str:
-    """It also checks it: libpq would take part of an unescaped password for the host, and quote that."""
+    """Check a database URL, and return it without its password and secret parameters.
+
+    The check is needed because libpq would take part of an unescaped password for the host, and quote it.
+    """
     if not url.startswith(_SCHEMES):
         raise InvalidInputError(f"the database must be a folder or a PostgreSQL URL, written {FORM}")
     scheme, _, rest = url.partition("://")
-    login, at, place = rest.rpartition("@")
-    address, _, query = place.partition("?")
+    login, at, location = rest.rpartition("@")
+    address, _, query = location.partition("?")
     pairs = query.split("&") if query else []
     if re.search("[@/?]", login) or not all("=" in pair for pair in pairs):
         raise InvalidInputError(
@@ -31,8 +37,11 @@ def without_password(url: str) -> str:
     hosts = address.partition("/")[0].split(",")
     if not all(re.fullmatch(r"(?:\[[^\]]*\]|[^:]*)(?::\d*)?", host) for host in hosts):
         raise InvalidInputError(f"the database URL's port is not a number; write it as {FORM}")
-    kept = "&".join(pair for pair in pairs if not pair.partition("=")[0].lower().endswith(_SECRET_PARAMETERS))
-    return f"{scheme}://{login.partition(':')[0]}{at}{address}{'?' * bool(kept)}{kept}"
+    safe_query = "&".join(
+        pair for pair in pairs if not pair.partition("=")[0].lower().endswith(_SECRET_PARAMETERS)
+    )
+    bare = f"{scheme}://{login.partition(':')[0]}{at}{address}"
+    return f"{bare}?{safe_query}" if safe_query else bare
 
 
 def has_password(db: str) -> bool:
@@ -40,7 +49,7 @@ def has_password(db: str) -> bool:
 
 
 def shown(db: str) -> str:
-    """The setting as it may be printed, however wrong it is."""
+    """Return the `db` setting without any password, fit to print even if it is malformed."""
     try:
         return without_password(db) if is_url(db) else db
     except InvalidInputError:

@@ -1,4 +1,4 @@
-"""The error family. Every message is one line that gives the cause and, where there is one, the cure."""
+"""The error family. Every message is one line that gives the cause and, if there is one, the remedy."""
 
 
 class MemexError(Exception):
@@ -26,7 +26,7 @@ class StorageError(MemexError):
 
 
 class BusyError(StorageError):
-    """Another process holds the lock, or the database's server is away, so the call may succeed later."""
+    """Another process holds the lock, or the database server is down, so the call may succeed later."""
 
 
 class ModelUnavailableError(MemexError):
@@ -55,7 +55,7 @@ class RateLimitError(OutageError):
 
 
 class CutOffError(ProviderError):
-    """The reply did not fit the largest token limit. Only a request for less can succeed."""
+    """The model's reply was longer than the largest token limit. Only a smaller request can succeed."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message, permanent=True)
@@ -69,6 +69,6 @@ class MissingKeyError(ProviderError):
 
 
 def one_line(error: BaseException) -> str:
-    """Any exception as a short line, for messages that quote a library's failure."""
+    """Return an exception's message as one short line, for messages that quote a library's failure."""
     lines = str(error).strip().splitlines()
     return lines[0][:300] if lines else type(error).__name__

@@ -1,4 +1,4 @@
-"""What the graph gives back."""
+"""The records that graph operations return."""
 
 import re
 from dataclasses import dataclass, field
@@ -13,7 +13,10 @@ from memex.domain.vocabulary import Trust
 
 @dataclass(frozen=True, kw_only=True)
 class Relation:
-    """It holds from `valid_at` until just before `invalid_at`. `ended_by` addresses the cause of its end."""
+    """A fact that links two entities.
+
+    It holds from `valid_at` until just before `invalid_at`. `ended_by` is the address of what ended it.
+    """
 
     id: str
     kb_id: str
@@ -36,6 +39,8 @@ class Relation:
 
 @dataclass(frozen=True, kw_only=True)
 class Community:
+    """A group of closely related entities."""
+
     id: str
     kb_id: str
     name: str
@@ -68,31 +73,38 @@ class Edge:
 
 @dataclass(frozen=True, kw_only=True)
 class Subgraph:
-    """`truncated` means that a hub's weaker edges, or the furthest nodes, were left out."""
+    """A part of the graph.
+
+    `truncated` means that a hub's weaker edges, or the furthest nodes, were left out.
+    """
 
     nodes: list[Node]
     edges: list[Edge]
     truncated: bool = False
 
     def as_text(self) -> str:
-        """For a prompt: each node by distance, with the edges that leave it."""
+        """Return the subgraph as text for a prompt: each node by distance, with its outgoing edges."""
         names = {node.id: node.name for node in self.nodes}
-        leaving: dict[str, list[str]] = {}
+        outgoing: dict[str, list[str]] = {}
         for edge in self.edges:
             until = f", until {rfc3339(edge.invalid_at)[:10]}" if edge.invalid_at else ""
             details = f"weight: {edge.weight:.2f}, since {rfc3339(edge.valid_at)[:10]}{until}"
-            leaving.setdefault(edge.source_id, []).append(
+            outgoing.setdefault(edge.source_id, []).append(
                 f"  - {predicate_with(edge.type, names[edge.target_id])} [{details}]"
             )
         lines = ["Context from knowledge graph:"]
         for node in self.nodes:
-            place = {0: "seed", 1: "1 hop"}.get(node.distance, f"{node.distance} hops")
-            lines += [f"{node.name} ({node.type}, {place}): {node.summary}", *leaving.get(node.id, [])]
-        return "\n".join(lines + ["(More was left out.)"] * self.truncated)
+            distance = {0: "seed", 1: "1 hop"}.get(node.distance, f"{node.distance} hops")
+            lines += [f"{node.name} ({node.type}, {distance}): {node.summary}", *outgoing.get(node.id, [])]
+        if self.truncated:
+            lines.append("(More was left out.)")
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Excerpt:
+    """A passage that mentions an entity."""
+
     uri: str
     content: str
     at: datetime
@@ -102,7 +114,7 @@ class Excerpt:
 
 @dataclass(frozen=True, kw_only=True)
 class Neighbour:
-    """`relation` is the strongest one by which the walk reached it."""
+    """An entity that a walk reached. `relation` is the strongest one that led to it."""
 
     entity: Entity
     distance: int
@@ -111,7 +123,10 @@ class Neighbour:
 
 @dataclass(frozen=True, kw_only=True)
 class Exploration:
-    """A vault's note comes with its links, and without an entity if the graph has none of its title."""
+    """An entity with its passages and neighbours.
+
+    For a vault's note, `note` has its links, and `entity` is None if the graph has none of its title.
+    """
 
     entity: Entity | None
     passages: list[Excerpt]
@@ -154,7 +169,10 @@ class Feedback:
 
 
 def predicate_with(predicate: str, target: str) -> str:
-    """An event's name has a verb of its own, and a decision's or preference's repeats the predicate."""
+    """Return a predicate and its target as a phrase, without saying the verb twice.
+
+    An event's name has a verb of its own, and the name of a decision or preference repeats the predicate.
+    """
     if predicate == "did" and re.fullmatch(r"[a-z].* \(\d{4}-\d\d-\d\d\)", target):
         return target
     if predicate in ("decided", "prefers"):

@@ -1,4 +1,4 @@
-"""What an editor tells a hook, in no editor's own terms, and the settings that say what to do about it."""
+"""The events that editors send to hooks, in a form common to all editors, and the settings of hooks."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -35,12 +35,15 @@ class ToolCall(NamedTuple):
     paths: tuple[str, ...] = ()
     before: str = ""
     after: str = ""
-    # It ended with status 0. Where `failed` is None all the same, only its output can show an error.
+    # It exited with status 0. If `failed` is still None, only its output can show an error.
     exited_ok: bool = False
 
 
 class HookEvent(NamedTuple):
-    """`kind` is one of `EVENTS`. `conversation` is empty for plain text, which is then all in `text`."""
+    """One event from an editor.
+
+    `kind` is one of `EVENTS`. For plain text, `conversation` is empty and all the input is in `text`.
+    """
 
     kind: str
     directory: Path
@@ -51,7 +54,7 @@ class HookEvent(NamedTuple):
     call: ToolCall | None = None
     transcript: str = ""
     can_inject: bool = False
-    # What a prompt recalls can be given after the next tool call.
+    # The editor cannot take reminders with a prompt, but can after the next tool call.
     can_hold: bool = False
     compacted: bool = False
     # The editor has ended the conversation.
@@ -59,16 +62,19 @@ class HookEvent(NamedTuple):
     # The folder of the conversation's project, once the event has been admitted.
     project: str = ""
     editor: str = ""
-    # All that is to be kept of the prompt, as (speaker, text, category). `prompt` is what the user typed.
+    # The parts of the prompt to store, as (speaker, text, category). `prompt` is what the user typed.
     pieces: tuple[tuple[str, str, str], ...] = ()
     # The brief comes with a prompt, unless the conversation has had it since it was last compacted.
     briefs_on_prompt: bool = False
-    # When the transcript shows the last compaction to have been, for an editor that does not say.
+    # The time of the last compaction in the transcript, for an editor that sends no such event.
     compacted_at: int = 0
 
 
 class CaptureWish(NamedTuple):
-    """`skipped` are the patterns of `skip_projects`, and `problem` is what is wrong with the file."""
+    """What one settings file says about capture.
+
+    `skipped` has the patterns of `skip_projects`, and `problem` says what is wrong with the file.
+    """
 
     stops_capture: bool
     skipped: tuple[str, ...] = ()
@@ -76,6 +82,8 @@ class CaptureWish(NamedTuple):
 
 
 class HookSettings(NamedTuple):
+    """The settings that a hook needs. `folder` holds the knowledge bases; `origins` says who set each."""
+
     folder: Path
     kb: str
     values: Mapping[str, Any]
@@ -87,20 +95,27 @@ class HookSettings(NamedTuple):
 
 
 def is_agent(speaker: str | None) -> bool:
+    """True if the speaker is an AI agent and not a person."""
     return (speaker or "").lower() in AGENT_SPEAKERS
 
 
 def matches(names: Iterable[str], patterns: Iterable[str]) -> bool:
+    """True if any name equals or matches any glob pattern, whatever their letter case."""
     from fnmatch import fnmatchcase
 
     folded = [name.lower() for name in names]
     return any(
-        name == each or fnmatchcase(name, each) for each in map(str.lower, patterns) for name in folded
+        name == pattern or fnmatchcase(name, pattern)
+        for pattern in map(str.lower, patterns)
+        for name in folded
     )
 
 
 def wish_of(path: Path) -> CaptureWish:
-    """Read what one settings file says about capture. A mistake stops it, as may have been meant."""
+    """Read what one settings file says about capture.
+
+    A mistake in the file stops capture, since stopping it may be what the user meant.
+    """
     try:
         layer = Layer(str(path), setting_files.read_file(path))
         layer.values.pop("approved", None)
@@ -112,7 +127,7 @@ def wish_of(path: Path) -> CaptureWish:
 
 
 def load(directory: Path, **flags: str | None) -> HookSettings:
-    """An agent may work in a subfolder, so every `memex.toml` from there up to the repository counts."""
+    """Load the settings for a hook that runs in `directory`."""
     files = setting_files.project_files(directory, for_hook=True)
     layers, _ = setting_files.read_layers(_KEYS, files, flags, strict=True)
     values, origins = setting_files.settle(_KEYS, layers)

@@ -6,9 +6,10 @@ from datetime import datetime
 
 @dataclass(frozen=True, kw_only=True)
 class Mined:
-    """`turns` and `memories` count what is new. `skipped` names each file that was left out, and why.
+    """The result of mining transcripts.
 
-    `unplaced` gives the folder of each directory that is gone, and is not known to have been in a repository.
+    `turns` and `memories` count what is new. `skipped` names each file that was left out, and why. `unplaced`
+    gives the folder chosen for each directory that is gone and belongs to no known repository.
     """
 
     transcripts: int
@@ -23,6 +24,8 @@ class Mined:
 
 @dataclass(frozen=True, kw_only=True)
 class Diary:
+    """The summary of one conversation."""
+
     uri: str
     session_id: str
     title: str | None
@@ -35,7 +38,7 @@ class Diary:
 
 @dataclass(frozen=True, kw_only=True)
 class Distilled:
-    """`memories` counts the new facts by category. `warning` says why it stopped early."""
+    """The result of distilling. `memories` counts new facts by category; `warning` says why it stopped."""
 
     conversations: int
     memories: dict[str, int]
@@ -44,9 +47,10 @@ class Distilled:
 
 @dataclass(frozen=True, kw_only=True)
 class Conversation:
-    """`uri` addresses its diary, and `id` is what the `conversation` filter takes. `at` is when it ended.
+    """One conversation in brief.
 
-    `files` are those that it changed, the most often first, and `open` the to-dos that it left.
+    `uri` is the address of its diary, `id` is what the `conversation` filter takes, and `at` is when it
+    ended. `files` are those that it changed, most often changed first, and `open` its unfinished to-dos.
     """
 
     uri: str
@@ -64,9 +68,10 @@ class Conversation:
 
 @dataclass(frozen=True, kw_only=True)
 class Reminder:
-    """A record that a hook gave. `why` has each signal's part in the log-odds of its `chance`.
+    """A record that a hook gave to an agent.
 
-    `preview` is the record as it stands now, and empty once it is forgotten.
+    `why` has each signal's part in the log-odds of its `chance` of helping. `preview` is the record's current
+    text, and empty once it is forgotten.
     """
 
     uri: str
@@ -77,7 +82,7 @@ class Reminder:
 
 @dataclass(frozen=True, kw_only=True)
 class Recall:
-    """One answer of a hook, to a `start`, a `prompt` or an `error`. Only a captured prompt has its text."""
+    """What a hook gave for one `start`, `prompt` or `error`. `prompt` is set only if it was captured."""
 
     at: datetime
     event: str
@@ -90,7 +95,7 @@ class Recall:
 
 @dataclass(frozen=True, kw_only=True)
 class Weighed(Reminder):
-    """A candidate for a prompt. A hook speaks if the `chance` of one is at least what it `needs`."""
+    """A candidate reminder for a prompt. A hook speaks if one's `chance` is at least what it `needs`."""
 
     needs: float
     given: bool

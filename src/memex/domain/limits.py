@@ -1,4 +1,4 @@
-"""Sizes past which Memex refuses at once."""
+"""The limits on the size of input, and the checks that enforce them."""
 
 import json
 from collections.abc import Mapping
@@ -22,6 +22,7 @@ HOPS = 10
 
 
 def size_text(size: int) -> str:
+    """Return a number of bytes for people to read, as in "1.5 MiB"."""
     for unit, name in ((MIB, "MiB"), (KIB, "KiB")):
         if size >= unit:
             return f"{round(size / unit, 1):g} {name}"
@@ -34,7 +35,7 @@ def check_size(what: str, size: int, limit: int) -> None:
 
 
 def check_text(what: str, text: object, limit: int) -> str:
-    """`text` if it is real, non-blank text of at most `limit` bytes."""
+    """Return `text` if it is valid, non-blank text of at most `limit` bytes, and raise otherwise."""
     if not isinstance(text, str):
         raise InvalidInputError(f"{what} must be text, not {type(text).__name__}")
     check_size(what, len(text), limit)
@@ -50,14 +51,14 @@ def check_text(what: str, text: object, limit: int) -> str:
 
 
 def check_label(what: str, label: object) -> str | None:
-    """A short optional text such as a title, trimmed. Blank counts as absent."""
+    """Check and trim a short optional text, such as a title. Return None if it is blank."""
     if label is None or (isinstance(label, str) and not label.strip()):
         return None
     return check_text(what, label, LABEL_BYTES).strip()
 
 
 def check_labels(what: str, labels: object) -> tuple[str, ...]:
-    """One label or several, without blanks and repeats."""
+    """Check one label or several, and return them without blanks and repeats."""
     listed = labels if isinstance(labels, list | tuple | set | frozenset) else [labels]
     checked = tuple(dict.fromkeys(filter(None, (check_label(what, label) for label in listed))))
     if len(checked) > RESULTS:
@@ -84,13 +85,16 @@ def check_budget(max_tokens: int | None) -> int | None:
 
 
 def check_metadata(metadata: object) -> dict[str, Any]:
+    """Return a copy of the metadata, after checking that it is a JSON object within the limits."""
     if metadata is None or metadata == {}:
         return {}
     if not isinstance(metadata, Mapping):
         raise InvalidInputError(f"metadata must be a JSON object, not {type(metadata).__name__}")
     level: list[Any] = [metadata]
     for _ in range(METADATA_LEVELS):
-        children = (v for item in level for v in (item.values() if isinstance(item, Mapping) else item))
+        children = (
+            child for item in level for child in (item.values() if isinstance(item, Mapping) else item)
+        )
         level = [child for child in children if isinstance(child, Mapping | list | tuple)]
         check_size("metadata", len(level), METADATA_BYTES)
     if level:

@@ -7,17 +7,20 @@ from pathlib import Path
 from memex.domain.loose_json import Object, object_in
 
 
-def read(path: Path, holding: str = "") -> list[Object]:
-    """Return the objects on the lines that hold a text. A line that a full disk cut short is left out."""
+def read(path: Path, containing: str = "") -> list[Object]:
+    """Return the objects of a JSON-lines file, from the lines that contain `containing`.
+
+    A line that a full disk cut short is left out.
+    """
     try:
         text = path.read_text("utf-8", errors="replace")
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return [found for line in text.split("\n") if holding in line and (found := object_in(line))]
+    return [parsed for line in text.split("\n") if containing in line and (parsed := object_in(line))]
 
 
 def append(path: Path, *objects: Object) -> None:
-    """Add lines in one write, to a file that only its owner can read."""
+    """Append objects to a private JSON-lines file, in one write so that no lock is needed."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # The line break comes first, so that a line that was cut short does not spoil the next.
     text = "".join(f"\n{json.dumps(value)}" for value in objects)

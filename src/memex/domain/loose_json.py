@@ -7,7 +7,7 @@ Object = dict[str, Any]
 
 
 def object_in(value: Any) -> Object:
-    """Some programs put an object's JSON in a string."""
+    """Return the value as a JSON object, or else an empty one. An object's JSON in a string is parsed."""
     if isinstance(value, str) and value.startswith("{"):
         try:
             value = json.loads(value)
@@ -17,14 +17,16 @@ def object_in(value: Any) -> Object:
 
 
 def objects_in(value: Any) -> list[Object]:
+    """Return the objects of a JSON array, or none if the value is not an array."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def text_in(holder: Object, *names: str) -> str:
-    """The first of these fields that holds text, without what a database cannot store."""
+    """Return the first of the named fields that holds text, made `storable`, or else an empty string."""
     found = next((value for name in names if isinstance(value := holder.get(name), str) and value), "")
     return storable(found)
 
 
 def storable(text: str) -> str:
+    """Return the text without NUL or lone surrogates, which a database cannot store."""
     return (text if text.isascii() else text.encode(errors="replace").decode()).replace("\0", "")

@@ -22,7 +22,7 @@ _last_tick = 0
 
 
 def new_id() -> str:
-    """A UUIDv7. Ids from one process rise strictly, so sorting by id gives the order of writing."""
+    """Return a new UUIDv7. Ids from one process always rise, so sorting by id gives the order of writing."""
     global _last_tick
     with _id_lock:
         tick = _last_tick = max(_last_tick + 1, (time.time_ns() << 12) // 1_000_000)
@@ -32,6 +32,7 @@ def new_id() -> str:
 
 
 def digest(text: str) -> str:
+    """Return a 128-bit hash of the text, in hexadecimal."""
     return blake2b(text.encode(), digest_size=16).hexdigest()
 
 
@@ -47,6 +48,7 @@ class Address(NamedTuple):
 
     @staticmethod
     def is_meant(text: str) -> bool:
+        """True if the text is meant as an address, even a malformed one."""
         return text.strip().lower().startswith("memo://")
 
     @classmethod
@@ -76,11 +78,12 @@ def entity_address(entity_id: str) -> str:
 
 
 def id_in(address: str) -> str:
+    """Return the id at the end of an address."""
     return address.rpartition("/")[2]
 
 
 def check_folder(folder: object) -> str:
-    """A slash path without empty segments. The root is the empty string."""
+    """Return a folder as a slash path without empty segments. The root is the empty string."""
     segments = [segment.strip() for segment in (check_label("the folder", folder) or "").split("/")]
     if "." in segments or ".." in segments:
         raise InvalidInputError(f"the folder {folder!r} holds '.' or '..'; write it like work/api")
@@ -106,11 +109,11 @@ def share_a_project(folder: str, other: str) -> bool:
 
 
 def may_end(later_folder: str, earlier_folder: str, about_person: bool = False) -> bool:
-    """True if a statement in one folder may end one in the other.
+    """True if a later statement in one folder may end an earlier one in the other.
 
-    Two folders may each have an "API", so a statement reaches only those above and beneath its own. It does
-    not leave its project, since no other would see what took the fact's place. A named person is the same
-    everywhere, so a global statement about one reaches every folder.
+    Two folders may each have an "API", so a statement reaches only the folders above and beneath its own. It
+    ends nothing outside its project, because other projects would not see the replacement. A named person is
+    the same everywhere, so a global statement about one reaches every folder.
     """
     if about_person and not is_in_a_project(later_folder):
         return True

@@ -1,4 +1,4 @@
-"""What a program registers by a call, or a package by an entry point. Users name it `custom/NAME`."""
+"""A registry of plugins, added by a call or by a package's entry point. Users name one `custom/NAME`."""
 
 import re
 from typing import Generic, TypeVar
@@ -11,8 +11,10 @@ Plugin = TypeVar("Plugin")
 
 
 class Registry(Generic[Plugin]):
+    """The plugins of one kind, such as embedders, by name."""
+
     def __init__(self, kind: str, entry_points: str, missing: type[MemexError]) -> None:
-        """`missing` is raised for one that cannot be had."""
+        """`entry_points` names the group to search. `missing` is raised if a plugin cannot be loaded."""
         self._kind, self._entry_points, self._missing = kind, entry_points, missing
         self._registered: dict[str, Plugin] = {}
 
@@ -27,6 +29,7 @@ class Registry(Generic[Plugin]):
         return name
 
     def find(self, name: str) -> Plugin:
+        """Return the plugin of this name, loading it from an entry point if none was registered."""
         if name not in self._registered:
             from importlib.metadata import entry_points
 

@@ -1,4 +1,4 @@
-"""Stored text on its way to a screen, where it must not be able to give commands or turn itself round."""
+"""Makes stored text safe to print, so that it cannot send terminal commands or reverse its direction."""
 
 import json
 import re
@@ -9,10 +9,11 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
 
 
 def safe(text: object) -> str:
+    """Return the text with each control character replaced, so that it cannot command a terminal."""
     return _CONTROLS.sub("\ufffd", str(text).replace("\r\n", "\n"))
 
 
 def safe_json(value: Any) -> str:
-    """Nothing is lost: the controls that JSON would let through are escaped too."""
+    """Return indented JSON that is safe to print. Control characters are escaped, so nothing is lost."""
     text = json.dumps(value, ensure_ascii=False, indent=2)
     return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text)

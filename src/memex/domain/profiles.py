@@ -11,6 +11,8 @@ from memex.domain.vocabulary import choose
 
 @dataclass(frozen=True, kw_only=True)
 class Profile:
+    """The weights with which search combines its channels' scores and other signals."""
+
     fusion: str = "score"
     keyword: float = 0.35
     exact: float = 0.25
@@ -22,7 +24,7 @@ class Profile:
     dates: float = 1.0
     hops: float = 1.0
     rerank: float = 0.0
-    # How far a statement is lifted towards the top of an earlier one that it restates: 1 is just above.
+    # How far a later statement is lifted towards an earlier one that it restates: 1 puts it just above.
     later: float = 1.0
     # Shares of the final score, for strength (at this half-life) and for use; relevance has the rest.
     recency: float = 0.01
@@ -56,6 +58,7 @@ BUILT_IN = {
 
 
 def with_overrides(name: str, base: Profile, overrides: Mapping[str, Any]) -> Profile:
+    """Return the `base` profile with the user's overrides, after checking them."""
     keys, checked = tuple(field.name for field in fields(Profile)), dict[str, Any]()
     for given, value in overrides.items():
         if (key := choose(f"key of profile {name}", given, keys)) == "fusion":

@@ -1,4 +1,4 @@
-"""What writes and reads give back."""
+"""The records that writes and reads return."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,12 +13,12 @@ Progress = Callable[[str, int, int], None]
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
-    """The `Progress` of a caller that does not watch."""
+    """Ignore progress. It is the default `Progress`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Replacement:
-    """A later statement that replaces an earlier one: surely, or else possibly. `at` is the later's time."""
+    """A later statement that replaces an earlier one, or only may if not `sure`. `at` is the later's time."""
 
     uri: str
     statement: str
@@ -31,10 +31,11 @@ class Replacement:
 
 @dataclass(frozen=True, kw_only=True)
 class Stored:
-    """A committed write. `pending` counts the passages that only keywords can find so far.
+    """The result of storing a text.
 
-    `job` is the id of the job that finds its entities and relations. For a conversation, `uri` is its first
-    turn, and forgetting `thread` forgets them all. `redacted` is true for a document that lost secrets.
+    `pending` counts the passages that have no vector yet, so that only keywords find them. `job` is the id of
+    the job that finds its entities and relations. For a conversation, `uri` is its first turn, and forgetting
+    `thread` forgets them all. `redacted` is true if secrets were removed from a document.
     """
 
     uri: str
@@ -53,7 +54,7 @@ class Stored:
 
 @dataclass(frozen=True, kw_only=True)
 class Imported:
-    """A bulk write. `skipped` names each input that was left out, and why.
+    """The result of a bulk write. `skipped` names each input that was left out, and why.
 
     `elsewhere` counts the files that were ingested before into another project, or into none, and stay there.
     `redacted` names the files from which secrets or private spans were removed.
@@ -71,7 +72,10 @@ class Imported:
 
 @dataclass(frozen=True, kw_only=True)
 class Moved:
-    """A folder's move. `duplicates` counts what the new folder had too; one copy of each is archived."""
+    """The result of moving a folder.
+
+    `duplicates` counts the records that the new folder already had; one copy of each is archived.
+    """
 
     old: str
     new: str
@@ -82,7 +86,10 @@ class Moved:
 
 @dataclass(frozen=True, kw_only=True)
 class Forgotten:
-    """`also` addresses what went with it: facts that rested only on it, repeats, a thread's turns."""
+    """The result of forgetting a record.
+
+    `also` has the addresses of what went with it: facts that rested only on it, repeats, a thread's turns.
+    """
 
     uri: str
     redacted: bool
@@ -100,7 +107,7 @@ class Retirement:
 
 @dataclass(frozen=True, kw_only=True)
 class Citation:
-    """What a page's `[number]` stands for. `change` says what has since become of it, such as revised."""
+    """The record that a page cites as `[number]`. `change` says what became of it since, such as revised."""
 
     number: int
     uri: str
@@ -109,9 +116,10 @@ class Citation:
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """`merged` addresses the duplicates that it stands for, whose tags and observations it includes.
+    """A stored text: a memory, message, document, note or page.
 
-    A turn has the `files` that its exchange changed, and the `commit` that it made.
+    `merged` has the addresses of the duplicates merged into it, whose tags and observations it includes. A
+    turn has the `files` that its exchange changed, and the `commit` that it made.
     """
 
     uri: str
@@ -154,7 +162,7 @@ class Source:
 
 @dataclass(frozen=True, kw_only=True)
 class Fact:
-    """`valid_to` is when it stopped holding: as stated, or when it was superseded."""
+    """A stored statement. `valid_to` is when it stopped holding: as stated, or when it was superseded."""
 
     uri: str
     statement: str
@@ -186,6 +194,8 @@ class Fact:
 
 @dataclass(frozen=True, kw_only=True)
 class Entity:
+    """A named thing in the graph, such as a person, project or tool."""
+
     id: str
     kb_id: str
     uri: str
@@ -200,10 +210,11 @@ class Entity:
 
 @dataclass(frozen=True, kw_only=True)
 class Remembered:
-    """`conflict` is set in place of `superseded` when the older record has the higher trust.
+    """The result of remembering a fact.
 
-    `changes` says what it replaces or may replace, or is itself replaced by. `may_contradict` has the facts
-    among those, and any of the same time that it is at odds with.
+    `conflict` is set in place of `superseded` when the older record has the higher trust. `changes` lists
+    what the fact replaces, may replace, or is replaced by. `may_contradict` has the facts among those, and
+    any fact of the same time that disagrees with it.
     """
 
     uri: str
@@ -230,9 +241,9 @@ class Neighbour:
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """Text at an address. When it is truncated, read on from `next_offset`.
+    """The text at an address. If it is `truncated`, read on from `next_offset`.
 
-    `strength` is what it was before this read, which is a use.
+    `strength` is the record's strength before this read, which counts as a use.
     """
 
     uri: str
@@ -247,7 +258,7 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """One line of the audit. `uri` is the address that it concerns."""
+    """One entry of the audit log. `uri` is the address that it concerns."""
 
     at: datetime
     action: str

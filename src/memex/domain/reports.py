@@ -47,7 +47,7 @@ class KnowledgeBaseInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class Failure:
-    """`job` is a job's id, or `hook` and the event."""
+    """A failed job or hook. `job` is the job's id, or `hook` followed by the event."""
 
     at: datetime
     job: str
@@ -56,7 +56,7 @@ class Failure:
 
 @dataclass(frozen=True, kw_only=True)
 class AgentUsage:
-    """What the user's agent has used as the LLM, today and in all. `waiting` counts conversations."""
+    """How much the user's agent was used as the LLM, today and in all. `waiting` counts conversations."""
 
     name: str
     calls_today: int
@@ -69,10 +69,12 @@ class AgentUsage:
 
 @dataclass(frozen=True, kw_only=True)
 class Status:
-    """`namespaces` counts the sources and facts directly in each folder; `/` is the root.
+    """The state of a knowledge base.
 
-    `pages` are among the `sources`. `spooled` counts what hooks have captured but could not store yet.
-    The command line sets `not_capturing` to the reason why hooks store nothing in its directory.
+    `namespaces` counts the sources and facts directly in each folder; `/` is the root.
+
+    `pages` are among the `sources`. `spooled` counts what hooks have captured but could not store yet. The
+    command line sets `not_capturing` to the reason why hooks store nothing in its directory.
     """
 
     kb_id: str

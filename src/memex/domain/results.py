@@ -1,4 +1,4 @@
-"""What a search gives back."""
+"""The records that a search returns."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,7 +10,7 @@ from memex.domain.vocabulary import Trust
 
 @dataclass(frozen=True, kw_only=True)
 class Signal:
-    """What one channel made of a hit."""
+    """How one channel ranked and scored a hit."""
 
     rank: int
     raw: float
@@ -20,7 +20,7 @@ class Signal:
 
 @dataclass(frozen=True, kw_only=True)
 class Why:
-    """A hit's score is the sum of its channels' contributions and its adjustments."""
+    """The parts of a hit's score, which is the sum of the channels' contributions and the adjustments."""
 
     channels: dict[str, Signal]
     adjustments: dict[str, float]
@@ -28,13 +28,15 @@ class Why:
 
 @dataclass(frozen=True, kw_only=True)
 class Hit:
-    """`content` is the best passage, which `passage_uri` addresses; `uri` addresses the whole record.
+    """One result of a search.
 
-    `outdated` means that something later has replaced all that it states, and `possibly_changed` that it
-    may have, or has replaced a part; `changed_by` has the later statement. A `stale` page cites something
-    which has since changed. A hit of type `web` is not stored, and its `uri` is its URL. An
-    agent's turn has the beginning of the `request` that it answers, and the `files` that were changed.
-    `gone` has the files and symbols that it names and that its project's code no longer has.
+    `content` is the best passage, which `passage_uri` addresses; `uri` addresses the whole record.
+
+    `outdated` means that something later has replaced all that it states, and `possibly_changed` that it may
+    have, or has replaced a part; `changed_by` has the later statement. A `stale` page cites something which
+    has since changed. A hit of type `web` is not stored, and its `uri` is its URL. An agent's turn has the
+    beginning of the `request` that it answers, and the `files` that were changed. `gone` has the files and
+    symbols that it names and that its project's code no longer has.
     """
 
     id: str
@@ -69,6 +71,8 @@ class Hit:
 
 @dataclass(frozen=True, kw_only=True)
 class ChannelReport:
+    """Whether one search channel ran, why, and how many candidates it found."""
+
     name: str
     ran: bool
     reason: str
@@ -78,7 +82,7 @@ class ChannelReport:
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
-    """`excluded` counts the matches that each filter removed; `cutoff` those that each cut removed."""
+    """How a search ran. `excluded` and `cutoff` count the matches that each filter and each cut removed."""
 
     mode: str
     profile: str
@@ -91,7 +95,11 @@ class Explanation:
 
 @dataclass(frozen=True, kw_only=True)
 class SearchResult:
-    """`degraded` means that meaning was not, or not fully, searched. `omitted` did not fit the budget."""
+    """The hits of a search.
+
+    `degraded` means that semantic search did not run, or not in full. `omitted` has the addresses of the hits
+    that did not fit the token budget.
+    """
 
     results: list[Hit]
     degraded: bool

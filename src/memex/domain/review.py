@@ -1,4 +1,4 @@
-"""Checked statements, proposed work and what came of it."""
+"""The records that factcheck and review return."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,7 +14,7 @@ ITEM_KINDS: tuple[ItemKind, ...] = ("stale", "conflict", "page", "merge", "dupli
 
 @dataclass(frozen=True, kw_only=True)
 class Witness:
-    """What one record says. It is `outdated` if it has ended, or something later has replaced it."""
+    """A record as evidence. It is `outdated` if it has ended, or something later has replaced it."""
 
     uri: str
     content: str
@@ -26,9 +26,9 @@ class Witness:
 
 @dataclass(frozen=True, kw_only=True)
 class Factcheck:
-    """`confidence` is in the verdict. `related` records bear on the statement without settling it.
+    """The verdict on a statement, with the `confidence` in that verdict.
 
-    `web` results are there to be read; they never change the verdict.
+    `related` records bear on the statement without settling it. `web` results never change the verdict.
     """
 
     statement: str
@@ -57,7 +57,10 @@ class Material:
 
 @dataclass(frozen=True, kw_only=True)
 class Payload:
-    """`content` is the page as it stands, if there is one. `advice` is the address that should be kept."""
+    """The task of a review item, with its material.
+
+    `content` is the page's current text, if there is one. `advice` is the address that should be kept.
+    """
 
     task: str
     records: list[Material]
@@ -70,6 +73,8 @@ class Payload:
 
 @dataclass(frozen=True, kw_only=True)
 class Item:
+    """A piece of work that review proposes."""
+
     id: str
     kind: ItemKind
     subject: str
@@ -78,7 +83,10 @@ class Item:
 
 @dataclass(frozen=True, kw_only=True)
 class Submitted:
-    """`action` is what was done, or in a dry run would be. `uri` is the page, or the record that was kept."""
+    """The result of submitting a review item.
+
+    `action` is what was done, or in a dry run would be. `uri` is the page, or the record that was kept.
+    """
 
     item_id: str
     action: Literal["created", "revised", "resolved", "merged", "kept_both", "skipped", "unchanged", "failed"]
@@ -92,7 +100,7 @@ class Submitted:
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    """`skipped` holds the reason, or a dash, if `compact` no longer proposes it."""
+    """A finding of lint. If `compact` no longer proposes it, `skipped` holds the reason, or a dash."""
 
     kind: Literal["contradiction", "stale_page", "missing_page", "orphan_entity", "expired_fact"]
     uris: list[str]
@@ -102,7 +110,10 @@ class Problem:
 
 @dataclass(frozen=True, kw_only=True)
 class Compaction:
-    """`more` says that further items wait. `applied` is what came of those that the LLM drafted."""
+    """The work that `compact` proposes.
+
+    `more` means that further items wait. `applied` has the results of the items that the LLM drafted.
+    """
 
     items: list[Item]
     more: bool = False

@@ -1,4 +1,4 @@
-"""Where settings come from, and how one is checked. Hooks load this, so its imports stay light."""
+"""The table of settings, and the loader that reads and checks them. Hooks load this, so it stays light."""
 
 import hashlib
 import os
@@ -18,8 +18,8 @@ PROJECT_FILE = "memex.toml"
 CAPTURE, MINE, DIARY, INJECT = "capture", "mine", "diary", "inject"
 DEADLINE_MS = 1700
 # A project's file may come from a stranger: until it is approved it can only rank, budget and capture less.
-_SAFE_IN_A_PROJECT = ("profile", "profiles", "limit", "max_tokens", "inject_tokens")
-_ONLY_NARROWED = (
+_UNRESTRICTED_KEYS = ("profile", "profiles", "limit", "max_tokens", "inject_tokens")
+_NARROWING_KEYS = (
     "hooks",
     "capture",
     "skip_projects",
@@ -30,15 +30,15 @@ _ONLY_NARROWED = (
     "on_compact",
     "on_stop",
 )
-_PATHS = ("db", "models", "vaults")
+_PATH_KEYS = ("db", "models", "vaults")
 _SWITCH_WORDS = {"1": True, "true": True, "yes": True, "on": True}
 _SWITCH_WORDS |= {"0": False, "false": False, "no": False, "off": False}
 
 
 class Key(NamedTuple):
-    """A setting. Its type is that of its default, and a tuple is a list of texts.
+    """The definition of a setting. It has the type of its default, where a tuple is a list of texts.
 
-    `words` are the values that it takes. In `custom/NAME`, any name will do.
+    `words` are the values that it allows. In `custom/NAME`, any name will do.
     """
 
     default: Any
@@ -49,38 +49,38 @@ class Key(NamedTuple):
     separator: str = ","
 
     def check(self, name: str, value: Any) -> Any:
-        """`value`, which may be text from a flag or variable, as the type of the setting."""
+        """Check a value, which may be text from a flag or variable, and return it in the setting's type."""
         if isinstance(self.default, bool):
             return _SWITCH_WORDS[choose(f"value of {name}", str(value), tuple(_SWITCH_WORDS))]
         if isinstance(self.default, int):
-            return limits.check_count(name, _spelled(int, value), self.lowest, self.highest)
+            return limits.check_count(name, _as_number(int, value), self.lowest, self.highest)
         if isinstance(self.default, float):
-            if type(share := _spelled(float, value)) not in (int, float) or not 0 <= share <= 1:
+            if type(share := _as_number(float, value)) not in (int, float) or not 0 <= share <= 1:
                 raise InvalidInputError(f"{name} must be a number from 0 to 1, not {value!r}")
             return float(share)
         if isinstance(self.default, tuple):
-            items = value if isinstance(value, list) else self._text(name, value).split(self.separator)
-            return tuple(self._word(name, item) for item in limits.check_labels(name, items))
-        return self._word(name, self._text(name, value))
+            items = value if isinstance(value, list) else self._check_text(name, value).split(self.separator)
+            return tuple(self._check_word(name, item) for item in limits.check_labels(name, items))
+        return self._check_word(name, self._check_text(name, value))
 
-    def _text(self, name: str, value: Any) -> str:
+    def _check_text(self, name: str, value: Any) -> str:
         if not isinstance(value, str):
             raise InvalidInputError(f"{name} must be text, not {value!r}")
         return value
 
-    def _word(self, name: str, value: str) -> str:
+    def _check_word(self, name: str, value: str) -> str:
         prefix, _, own_name = value.partition("/")
         if self.words and not (own_name and f"{prefix}/NAME" in self.words):
             return choose(f"value of {name}", value, self.words)
-        if any(character < " " for character in value):  # As the \t of "C:\temp" has become.
+        if any(character < " " for character in value):  # In TOML, "C:\temp" holds a tab.
             raise InvalidInputError(
                 f"{name} holds a control character; in TOML, write a path in 'single quotes'"
             )
         return value
 
 
-def _spelled(number: type[int | float], value: Any) -> Any:
-    """The number that a text spells. Anything else stays as it is."""
+def _as_number(number: type[int | float], value: Any) -> Any:
+    """Return a text as a number if it is one, and any other value unchanged."""
     try:
         return number(value) if isinstance(value, str) else value
     except ValueError:
@@ -154,13 +154,18 @@ HOOK_KEYS = {
 
 
 class Layer(NamedTuple):
+    """The settings from one file, variable or set of flags.
+
+    With `only_narrows`, they can only capture less.
+    """
+
     origin: str
     values: dict[str, Any]
     only_narrows: bool = False
 
 
 def path_of(named: str) -> Path:
-    """An absolute path, with `~` as a shell reads it."""
+    """Return the path as an absolute one, with `~` expanded."""
     try:
         return Path(named).expanduser().absolute()
     except RuntimeError:
@@ -187,18 +192,22 @@ def project_files(directory: Path, *, for_hook: bool = False) -> list[Path]:
 
 
 def db_folder(db: str) -> Path:
-    """For a URL, it holds only what stays on this machine: the hooks' spool, backups and staged imports."""
+    """Return the local folder for the `db` setting.
+
+    For a URL, it holds only what stays on this machine: the hooks' spool, backups and staged imports.
+    """
     if db_urls.is_url(db):
         return home_folder() / "servers" / digest(db_urls.without_password(db).partition("?")[0])
     return path_of(db) if db else home_folder()
 
 
 def fingerprint(path: Path) -> str:
-    """What an approval is tied to, so that it lapses when the file changes."""
+    """Return a hash of the file. An approval is tied to it, and so lapses when the file changes."""
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def read_text(path: Path) -> str:
+    """Return the text of a UTF-8 file, or an empty string if there is no such file."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):  # A repository can hold a link to a device.
             raise InvalidInputError(f"{path} is not a file; remove it")
@@ -216,7 +225,7 @@ def read_file(path: Path) -> dict[str, Any]:
 
 
 def parse_file(path: Path, text: str) -> dict[str, Any]:
-    """Keys count in any letter case, and a relative path starts from the file's folder."""
+    """Parse a settings file's text. Keys are lower-cased, and relative paths start from its folder."""
     if not text:  # Most files are absent, and a hook is then spared the import.
         return {}
     import tomllib
@@ -229,12 +238,13 @@ def parse_file(path: Path, text: str) -> dict[str, Any]:
     values = {key.strip().lower(): value for key, value in values.items()}
     if isinstance(values.get("vaults"), str):
         values["vaults"] = values["vaults"].split(os.pathsep)
-    return values | {key: _from_folder(path.parent, values[key]) for key in _PATHS if key in values}
+    return values | {key: _resolve_paths(path.parent, values[key]) for key in _PATH_KEYS if key in values}
 
 
-def _from_folder(folder: Path, named: Any) -> Any:
+def _resolve_paths(folder: Path, named: Any) -> Any:
+    """Resolve a relative path, or each one in a list, against `folder`."""
     if isinstance(named, list):
-        return [_from_folder(folder, each) if isinstance(each, str) else each for each in named]
+        return [_resolve_paths(folder, item) if isinstance(item, str) else item for item in named]
     if not isinstance(named, str) or named.strip()[:1] in ("", "~") or db_urls.is_url(named):
         return named
     return str(folder / named)
@@ -246,9 +256,9 @@ def read_layers(
     flags: Mapping[str, str | list[str] | None],
     strict: bool = False,
 ) -> tuple[list[Layer], tuple[str, ...]]:
-    """The layers, weakest first, and the keys that a project's file was not allowed to set.
+    """Return the layers, weakest first, and the keys that an unapproved project file may not set.
 
-    With `strict`, a lapsed approval is an error where it would send a project's data to another place.
+    With `strict`, a lapsed approval is an error if it would send a project's data to another knowledge base.
     """
     user = read_file(config_path())
     approved = user.pop("approved", {})
@@ -264,10 +274,10 @@ def read_layers(
                 f"{path} names a knowledge base, and has changed since you approved it; "
                 "there, run: memex config approve"
             )
-        own_vaults = ("vaults",) if _lie_within(values.get("vaults"), path.parent) else ()
-        for allowed in ((*_SAFE_IN_A_PROJECT, *own_vaults), _ONLY_NARROWED):
+        local_vaults = ("vaults",) if _are_inside(values.get("vaults"), path.parent) else ()
+        for allowed in ((*_UNRESTRICTED_KEYS, *local_vaults), _NARROWING_KEYS):
             taken = {key: values.pop(key) for key in allowed if key in values}
-            layers.append(Layer(str(path), taken, only_narrows=allowed is _ONLY_NARROWED))
+            layers.append(Layer(str(path), taken, only_narrows=allowed is _NARROWING_KEYS))
         ignored += values
     variables = {key: f"MEMEX_{key.upper()}" for key in keys}
     layers += [
@@ -289,15 +299,15 @@ def _approval_of(path: Path, approved: Any) -> Any:
     return approved.get(str((top / git).resolve() / path.relative_to(top))) if is_a_worktree else None
 
 
-def _lie_within(folders: Any, tree: Path) -> bool:
-    """A project may name vaults inside its own tree."""
+def _are_inside(folders: Any, tree: Path) -> bool:
+    """True if `folders` is a list of paths inside `tree`. Only such vaults need no approval."""
     return isinstance(folders, list) and all(
-        isinstance(each, str)
-        and each.isprintable()
-        and each == each.strip()
-        and Path(each).is_absolute()
-        and Path(os.path.realpath(each)).is_relative_to(tree.resolve())
-        for each in folders
+        isinstance(folder, str)
+        and folder.isprintable()
+        and folder == folder.strip()
+        and Path(folder).is_absolute()
+        and Path(os.path.realpath(folder)).is_relative_to(tree.resolve())
+        for folder in folders
     )
 
 
@@ -312,7 +322,7 @@ def check_names(layer: Layer) -> None:
 
 
 def settle(keys: Mapping[str, Key], layers: Iterable[Layer]) -> tuple[dict[str, Any], dict[str, str]]:
-    """The value of each of these keys, and the origins of those that a layer set."""
+    """Return the checked value of each key, and the origin of each value that a layer set."""
     values, origins = {name: key.default for name, key in keys.items()}, {}
     for origin, layer, only_narrows in layers:
         for name, given in ((name, given) for name, given in layer.items() if name in keys):
@@ -326,8 +336,11 @@ def settle(keys: Mapping[str, Key], layers: Iterable[Layer]) -> tuple[dict[str, 
 
 
 def _narrowed(name: str, before: Any, wanted: Any) -> Any:
+    """Combine an unapproved file's value with the earlier one, so that hooks can only do less."""
     if name in ("skip_projects", "skip_tools"):
         return (*before, *wanted)
     return (
-        (before and wanted) if isinstance(before, bool) else tuple(each for each in before if each in wanted)
+        (before and wanted)
+        if isinstance(before, bool)
+        else tuple(action for action in before if action in wanted)
     )

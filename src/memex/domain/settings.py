@@ -70,16 +70,16 @@ class Settings:
 
     @property
     def db_place(self) -> str:
-        """`db` as any process would take it, whatever its directory. A URL keeps its password."""
+        """The `db` setting in a form that any working directory reads alike. A URL keeps its password."""
         return self.db if db_urls.is_url(self.db) else str(self.db_folder)
 
     @property
     def uses_pgvector(self) -> bool:
-        """A folder cannot, and falls back on the built-in index."""
+        """True on PostgreSQL unless another index is chosen. A folder falls back on the built-in index."""
         return self.vector_index in ("auto", "pgvector") and db_urls.is_url(self.db)
 
     def value(self, key: str) -> Any:
-        """As it may be shown."""
+        """Return a setting's value for display, without the database's password."""
         if key == "db":
             return db_urls.shown(self.db)
         return self.hooks[key] if key in self.hooks else getattr(self, key)
@@ -93,11 +93,12 @@ def check_value(key: str, value: Any) -> Any:
 
 
 def load(**flags: str | list[str] | None) -> Settings:
+    """Load the settings for the working directory, with these flags on top."""
     return combine(*setting_files.read_layers(KEYS, setting_files.project_files(Path.cwd()), flags))
 
 
 def combine(layers: list[Layer], ignored: tuple[str, ...] = ()) -> Settings:
-    """Settings from layers, weakest first."""
+    """Check the layers, given weakest first, and combine them into settings."""
     profiles = dict(BUILT_IN)
     for layer in layers:
         setting_files.check_names(layer)
@@ -106,9 +107,11 @@ def combine(layers: list[Layer], ignored: tuple[str, ...] = ()) -> Settings:
         except InvalidInputError as error:
             raise InvalidInputError(f"{layer.origin}: {error}") from None
     values, origins = setting_files.settle(KEYS, layers)
-    of_hooks = {key: values.pop(key) for key in HOOK_KEYS}
+    hook_values = {key: values.pop(key) for key in HOOK_KEYS}
     home = setting_files.home_folder()
-    return Settings(**values, home=home, hooks=of_hooks, profiles=profiles, origins=origins, ignored=ignored)
+    return Settings(
+        **values, home=home, hooks=hook_values, profiles=profiles, origins=origins, ignored=ignored
+    )
 
 
 def _merge_profiles(profiles: dict[str, Profile], tables: Any) -> None:

@@ -8,19 +8,23 @@ from memex.domain.times import DAY
 
 Stage = Literal["trace", "memory", "schema"]
 
-# A cluster of this many is a pattern, and one record stands for it.
+# This many similar memories make a pattern (a schema), which one record represents.
 SCHEMA_MEMBERS = 4
-# Each stage, and full dopamine, multiply the half-life.
+# Factors on the half-life: for each stage, and for full salience ("dopamine").
 MATURATION: dict[Stage, float] = {"trace": 1.0, "memory": 3.0, "schema": 6.0}
 FULL_DOPAMINE = 6.0
-# The most that each can take. Together they leave 0.15, so neither archives what is fresh.
-MOST_INTERFERENCE, MOST_SEDATION = 0.7, 0.5
+# The largest penalties for similarity and bursts. They leave 0.15, so that a fresh record is not archived.
+MAX_INTERFERENCE, MAX_SEDATION = 0.7, 0.5
 
-_SPACED = 7 * DAY
+_MIN_SPACED_INTERVAL = 7 * DAY
 
 
 class Signals(NamedTuple):
-    """`uses` counts reads, injections, citations and repeats. `decay` works out the last four."""
+    """The stored inputs of a record's strength.
+
+    `uses` counts reads, injections, citations and repeats. `decay` computes the last four: the size of its
+    cluster, the penalty for similar memories, its salience (`dopamine`) and its burst penalty (`sedation`).
+    """
 
     began_at: int
     used_at: int | None
@@ -33,9 +37,10 @@ class Signals(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Strength:
-    """`value` is `time` * `interference` * `gating` * `weight`; each runs from 0 to 1.
+    """A record's strength, with its parts.
 
-    `time` halves every `half_life_days`, which `uses`, `maturation` and `dopamine` have lengthened.
+    `value` is `time` * `interference` * `gating` * `weight`, each from 0 to 1. `time` halves every
+    `half_life_days`, which `uses`, `maturation` and `dopamine` have lengthened.
     """
 
     value: float
@@ -53,11 +58,13 @@ class Strength:
 
 
 def value(signals: Signals, moment: int, half_life_days: float) -> float:
+    """Return a record's strength at `moment`, from 0 to 1."""
     halvings = _idle_days(signals, moment) / _half_life(signals, moment, half_life_days)
     return math.exp2(-halvings) * _interference(signals) * _gating(signals)
 
 
 def explained(signals: Signals, moment: int, half_life_days: float, weight: float = 1.0) -> Strength:
+    """Return a record's strength at `moment`, with each of its parts."""
     idle, half_life = _idle_days(signals, moment), _half_life(signals, moment, half_life_days)
     return Strength(
         value=round(value(signals, moment, half_life_days) * weight, 4),
@@ -76,24 +83,28 @@ def explained(signals: Signals, moment: int, half_life_days: float, weight: floa
 
 
 def stage_of(signals: Signals, moment: int) -> Stage:
+    """Return how established a record is: new (trace), needed again (memory), or a pattern (schema)."""
     if signals.members >= SCHEMA_MEMBERS:
         return "schema"
     if not signals.uses:
         return "trace"
-    needed_again = (signals.used_at or signals.began_at) - signals.began_at >= _SPACED
+    needed_again = (signals.used_at or signals.began_at) - signals.began_at >= _MIN_SPACED_INTERVAL
     return "memory" if needed_again or (signals.uses >= 2 and moment - signals.began_at >= DAY) else "trace"
 
 
 def pooled(evidence: list[Signals]) -> Signals:
-    """The signals of an entity or relation: each further record that holds it is a repeat."""
+    """Combine the signals of the records behind an entity or relation.
+
+    Each further record counts as a use.
+    """
     return Signals(
-        began_at=min(each.began_at for each in evidence),
-        used_at=max(max(each.began_at, each.used_at or each.began_at) for each in evidence),
-        uses=sum(each.uses + 1 for each in evidence) - 1,
+        began_at=min(record.began_at for record in evidence),
+        used_at=max(max(record.began_at, record.used_at or record.began_at) for record in evidence),
+        uses=sum(record.uses + 1 for record in evidence) - 1,
         members=0,
-        interference=min(each.interference for each in evidence),
-        dopamine=max(each.dopamine for each in evidence),
-        sedation=min(each.sedation for each in evidence),
+        interference=min(record.interference for record in evidence),
+        dopamine=max(record.dopamine for record in evidence),
+        sedation=min(record.sedation for record in evidence),
     )
 
 
@@ -110,8 +121,8 @@ def _half_life(signals: Signals, moment: int, days: float) -> float:
 
 
 def _interference(signals: Signals) -> float:
-    return 1 - MOST_INTERFERENCE * signals.interference / (1 + signals.uses)
+    return 1 - MAX_INTERFERENCE * signals.interference / (1 + signals.uses)
 
 
 def _gating(signals: Signals) -> float:
-    return 1 - MOST_SEDATION * signals.sedation
+    return 1 - MAX_SEDATION * signals.sedation

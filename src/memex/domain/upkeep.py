@@ -5,7 +5,7 @@ from typing import Literal
 
 from memex.domain.strength import Strength
 
-# They fade. Documents, code, notes and pages do not.
+# The kinds that lose strength over time. Documents, code, notes and pages do not.
 MEMORY_KINDS = ("episode", "message", "diary", "feedback", "fact")
 
 
@@ -22,9 +22,10 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True)
 class Decayed:
-    """`updated` counts the memories whose signals changed, and `weak` those under prune's threshold.
+    """The result of decay.
 
-    `linked` counts the records that got their links.
+    `updated` counts the memories whose signals changed, `weak` those under prune's threshold, and `linked`
+    the records whose links were computed.
     """
 
     kb_id: str
@@ -39,7 +40,7 @@ class Decayed:
 
 @dataclass(frozen=True, kw_only=True)
 class Pruned:
-    """`pruned` counts `archived`. `spared` is what was weak but is needed."""
+    """The result of prune. `pruned` counts `archived`. `spared` lists what was weak but is still needed."""
 
     kb_id: str
     dry_run: bool
@@ -58,7 +59,7 @@ class Restored:
 
 @dataclass(frozen=True, kw_only=True)
 class Merge:
-    """`survivor` and `merged` are addresses."""
+    """A duplicate that was merged into another record. `survivor` and `merged` are addresses."""
 
     survivor: str
     merged: str
@@ -70,9 +71,11 @@ class Merge:
 
 @dataclass(frozen=True, kw_only=True)
 class Consolidated:
-    """`candidates` counts the pairs that were scored, and `contradictions` those that were newly linked.
+    """The result of consolidate.
 
-    Of the merged entities' relations, `relations_fixed` were moved and `relations_deduped` then coincided.
+    `candidates` counts the pairs that were scored, and `contradictions` those that were newly linked. Of the
+    merged entities' relations, `relations_fixed` were moved, and `relations_deduped` of those were
+    duplicates.
     """
 
     kb_id: str
@@ -88,6 +91,8 @@ class Consolidated:
 
 @dataclass(frozen=True, kw_only=True)
 class Round:
+    """The results of one scheduled round of upkeep."""
+
     consolidated: Consolidated
     decayed: Decayed
     pruned: Pruned
@@ -95,7 +100,7 @@ class Round:
 
 @dataclass(frozen=True, kw_only=True)
 class Link:
-    """It reads `origin`, `type`, `target`: one address is temporal_before the other."""
+    """A typed link between two addresses, read as `origin`, `type`, `target`: A is temporal_before B."""
 
     origin: str
     type: str

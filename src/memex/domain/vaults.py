@@ -1,4 +1,4 @@
-"""What operations on vaults give back. A vault is named by its absolute path, a note by its path inside."""
+"""The records that vault operations return. A vault has an absolute path, and a note a path inside it."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,9 +8,10 @@ from memex.domain.wire import to_wire
 
 @dataclass(frozen=True, kw_only=True)
 class Vault:
-    """One that is not `attached` was only named by a flag or setting. `pending` passages lack a vector.
+    """A folder of notes.
 
-    In a shared database, `elsewhere` names the other machine that has its files.
+    One that is not `attached` was only named by a flag or setting. `pending` counts passages without a
+    vector. In a shared database, `elsewhere` names the other machine that has its files.
     """
 
     id: str
@@ -36,7 +37,10 @@ class Note:
 
 @dataclass(frozen=True, kw_only=True)
 class Outlink:
-    """`resolved_paths` lists the files that an ambiguous link may mean, the likeliest first."""
+    """A link from a note.
+
+    For an ambiguous one, `resolved_paths` lists the possible files, likeliest first.
+    """
 
     target: str
     resolved_path: str | None
@@ -50,7 +54,7 @@ class Backlink:
 
 @dataclass(frozen=True, kw_only=True)
 class SimilarNote:
-    """`distance` is one minus the cosine between the two notes."""
+    """A note that is near another in meaning. `distance` is one minus their cosine."""
 
     vault: str
     path: str
@@ -60,7 +64,10 @@ class SimilarNote:
 
 @dataclass(frozen=True, kw_only=True)
 class Remarks:
-    """`partial` means that indexing is still under way. `info` says how far it is, or what was not run."""
+    """Notices on a vault's result.
+
+    `partial` means that indexing is still under way. `info` says how far it is, or what was not run.
+    """
 
     partial: bool = False
     info: str | None = None
@@ -75,10 +82,10 @@ class NoteExploration(Remarks):
     similar: list[SimilarNote]
 
 
-def in_brief(found: NoteExploration) -> dict[str, Any]:
-    """As JSON, with no more of the note than its name."""
-    named = {"vault": found.note.vault, "path": found.note.path, "title": found.note.title}
-    return dict(to_wire(found), note=named)
+def in_brief(exploration: NoteExploration) -> dict[str, Any]:
+    """Return an exploration as JSON, with only the vault, path and title of its note."""
+    named = {"vault": exploration.note.vault, "path": exploration.note.path, "title": exploration.note.title}
+    return dict(to_wire(exploration), note=named)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +104,7 @@ class LinkAt:
 
 @dataclass(frozen=True, kw_only=True)
 class Renamed:
-    """`updated_files` had links rewritten. Only a dry run has a `diff`."""
+    """The result of renaming a note. `updated_files` had links rewritten. Only a dry run has a `diff`."""
 
     old_path: str
     new_path: str
@@ -110,7 +117,7 @@ class Renamed:
 
 @dataclass(frozen=True, kw_only=True)
 class VaultLint:
-    """An orphan has no link to or from another note."""
+    """The problems of a vault. An orphan has no link to or from another note."""
 
     vault: str
     broken_links: list[LinkAt]
@@ -122,7 +129,7 @@ class VaultLint:
 
 @dataclass(frozen=True, kw_only=True)
 class Exported:
-    """`kept` names the files that were edited since the last export, and so were left as they are."""
+    """The result of an export. `kept` names the files that were edited since the last, and so left alone."""
 
     path: str
     written: int

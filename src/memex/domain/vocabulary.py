@@ -14,7 +14,7 @@ ENTITY_TYPES = ("concept", "person", "project", "organization", "tool", "event",
 SCORERS = ("bfs", "pagerank", "weighted", "spreading")
 ORIGINS = ("web", "user-said", "agent-derived")
 
-_MOST_TO_LIST = 12
+_MAX_CHOICES_LISTED = 12
 
 Word = TypeVar("Word", bound=str)
 
@@ -27,17 +27,19 @@ class Actor(NamedTuple):
 
 
 def choose(what: str, word: object, allowed: tuple[Word, ...]) -> Word:
+    """Return the allowed word that `word` spells, in any letter case, or raise an error that lists them."""
     folded = word.strip().lower() if isinstance(word, str) else word
     if folded not in allowed:
         from difflib import get_close_matches
 
-        close = get_close_matches(str(folded)[:80], allowed, 1) if len(allowed) > _MOST_TO_LIST else []
-        cure = f"did you mean {close[0]}?" if close else f"choose from {', '.join(allowed)}"
-        raise InvalidInputError(f"unknown {what} {word!r}; {cure}")
+        close = get_close_matches(str(folded)[:80], allowed, 1) if len(allowed) > _MAX_CHOICES_LISTED else []
+        hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(allowed)}"
+        raise InvalidInputError(f"unknown {what} {word!r}; {hint}")
     return allowed[allowed.index(folded)]
 
 
 def trust_rank(trust: str) -> int:
+    """Return a trust level as a number: 0 for agent, 1 for user and 2 for curated."""
     return TRUSTS.index(choose("trust", trust, TRUSTS))
 
 

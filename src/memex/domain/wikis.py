@@ -1,4 +1,4 @@
-"""What operations on wikis give back. Paths are those under a wiki's `wiki/` folder."""
+"""The records that wiki operations return. Paths are relative to a wiki's `wiki/` folder."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -26,7 +26,10 @@ QUEUE_KIND = "wiki"
 
 @dataclass(frozen=True, kw_only=True)
 class WikiInfo:
-    """`owner` is a uid, or None for the account that holds the files. `pending` sources await an ingest."""
+    """A wiki.
+
+    `owner` is a uid, or None for the account that holds the files. `pending` sources await an ingest.
+    """
 
     id: str
     name: str
@@ -61,7 +64,7 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class PageChange:
-    """A new page has no `before`. `sources` are those that caused the change."""
+    """A job's change to one page. A new page has no `before`. `sources` are those that caused it."""
 
     path: str
     before: str | None
@@ -71,7 +74,10 @@ class PageChange:
 
 @dataclass(frozen=True, kw_only=True)
 class WikiJob:
-    """`answer` answers a query, and is otherwise the agent's report. `pages` are those that it changed."""
+    """One job of a wiki's agent.
+
+    `answer` is the answer to a query, or else the agent's report. `pages` are those that it changed.
+    """
 
     number: int
     wiki: str

@@ -9,7 +9,7 @@ from memex.domain.times import rfc3339
 
 
 def to_wire(value: Any) -> Any:
-    """Plain JSON values. A field that has a default is left out while it is empty."""
+    """Convert records to plain JSON values. A field that has a default is left out while it is empty."""
     if is_dataclass(value):
         return {
             field.name: to_wire(item)

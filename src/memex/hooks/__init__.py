@@ -1,1 +1,1 @@
-"""Memory that works by itself: what hooks keep, what mining draws from it, and what a prompt recalls."""
+"""Automatic memory: capturing conversations, mining facts from them, and recalling what a prompt needs."""

@@ -1,6 +1,7 @@
-"""Whether a hook may capture its event, and for which project. If not, it bars the turns from later readers.
+"""Decides whether a hook may capture its event, and for which project.
 
-This runs in every hook, even one that is switched off, so its imports stay light.
+If it may not, the turns are barred, so that they are not mined from the transcript later. This runs in every
+hook, even one that is switched off, so its imports stay light.
 """
 
 from pathlib import Path
@@ -15,16 +16,16 @@ from memex.storage.sqlite.places import NOTES
 
 # The most that a hook reads of a transcript, in order to bar its turns.
 MAX_BYTES_BARRED = 16 * 2**20
-_SAVING = ("stop", "compact")
+_SAVING_EVENTS = ("stop", "compact")
 
 
 class Admission:
-    """`home` is the directory whose project and settings hold for the event."""
+    """Decides whether one event may be captured. `home` is the directory whose project and settings apply."""
 
     def __init__(self, event: HookEvent) -> None:
         self._event = event
         self._notes = Notes(exclusions.folder() / NOTES, event.conversation)
-        here, earlier = Site.of(event.directory), self._last("home")
+        here, earlier = Site.of(event.directory), self._last_noted("home")
         # Only another repository changes a conversation's project, so a visit to /tmp does not scatter it.
         self._sites = [here]
         if earlier and earlier != str(event.directory) and not here.checkout.repository_id:
@@ -34,10 +35,12 @@ class Admission:
             self._notes.note(home=str(self.home))
 
     def admit(self, settings: HookSettings) -> tuple[HookEvent, HookSettings]:
-        """Return the event with its project, and both without whatever may not be captured."""
-        event, was_tainted = self._event, bool(self._last("tainted"))
+        """Return the event with its project set, and the settings, both without what may not be captured."""
+        event, was_tainted = self._event, bool(self._last_noted("tainted"))
         captures = self.decide(settings)
-        if was_tainted and event.kind in _SAVING:  # The transcript may be read, since that judges each turn.
+        if (
+            was_tainted and event.kind in _SAVING_EVENTS
+        ):  # The transcript is still read: each turn is checked.
             event = event._replace(prompt="", answer="", text="")
         if not captures or (was_tainted and event.kind == "post"):
             key = f"on_{event.kind}"
@@ -46,7 +49,10 @@ class Admission:
         return event._replace(project=self._sites[-1].checkout.folder), settings
 
     def decide(self, settings: HookSettings | None) -> bool:
-        """Return whether the event may be captured, and note it if not. Unreadable `settings` are None."""
+        """Return whether the event may be captured, and bar its turns if not.
+
+        Unreadable `settings` are None.
+        """
         log = Exclusions()
         log.observe_config()
         is_stopped = [log.observe_project(site) for site in self._sites]
@@ -63,13 +69,16 @@ class Admission:
         elif settings and spans:
             self._exempt(spans, settings)
         self._note_taint(captures)
-        if self._event.transcript and self._event.kind in _SAVING:
-            self._notes.note(seen=self._event.transcript, size=_size(self._event.transcript))
+        if self._event.transcript and self._event.kind in _SAVING_EVENTS:
+            self._notes.note(seen=self._event.transcript, size=_file_size(self._event.transcript))
         return bool(captures)
 
     def _note_taint(self, captures: bool) -> None:
-        """An exchange that began in a pause, or has been to an excluded project, stays out to its end."""
-        event, tainted = self._event, self._last("tainted")
+        """Note whether the current exchange is excluded ("tainted").
+
+        One that began in a pause, or has visited an excluded project, stays excluded to its end.
+        """
+        event, tainted = self._event, self._last_noted("tainted")
         name = event.transcript or event.conversation
         if not captures and event.kind in ("prompt", "post"):
             if not tainted:
@@ -79,7 +88,7 @@ class Admission:
             self._notes.note(tainted="")
 
     def _bar(self, spans: list[Span]) -> None:
-        """Bar the prompt, and at the end of an answer all that the transcript has gained."""
+        """Bar the prompt and, at the end of an answer, every turn that the transcript has gained."""
         event = self._event
         if event.kind == "post" or not event.conversation:
             return
@@ -89,10 +98,10 @@ class Admission:
 
         for _, prompt, _ in event.pieces:
             BarredTurns().add_prompt(event.conversation, prompt)
-        if event.kind not in _SAVING or not event.transcript:
+        if event.kind not in _SAVING_EVENTS or not event.transcript:
             return
         seen = [note["size"] for note in self._notes.notes if note.get("seen") == event.transcript]
-        skip = seen[-1] if seen and seen[-1] <= _size(event.transcript) else 0
+        skip = seen[-1] if seen and seen[-1] <= _file_size(event.transcript) else 0
         events = last_events(event.editor, event.transcript, MAX_BYTES_BARRED, skip)
         turns = [turn for turn in events if isinstance(turn, Turn)]
         # Where it is known when the exclusion began, exchanges from before that are spared.
@@ -105,7 +114,7 @@ class Admission:
         )
 
     def _exempt(self, spans: list[Span], settings: HookSettings) -> None:
-        """Note that a variable or an approved file has this conversation captured despite config.toml."""
+        """Note that a variable or an approved file allows this conversation, despite config.toml."""
         from memex.hooks.barred_turns import BarredTurns
 
         config = str(setting_files.config_path())
@@ -114,11 +123,12 @@ class Admission:
             if any(settings.origins.get(key, config) != config for key in keys):
                 BarredTurns().exempt(self._event.conversation, span)
 
-    def _last(self, field: str) -> str:
+    def _last_noted(self, field: str) -> str:
+        """Return the latest noted value of a field, or an empty string."""
         return next((str(note[field]) for note in reversed(self._notes.notes) if field in note), "")
 
 
-def _size(transcript: str) -> int:
+def _file_size(transcript: str) -> int:
     try:
         return Path(transcript).stat().st_size
     except OSError:

@@ -9,9 +9,9 @@ from memex.storage.recall import scope_of
 
 
 def answer_prompt(db: Database, request: Object, meaning: Meaning | None = None) -> list[Recalled]:
-    """Return what a prompt is given. `handler.py` makes the request."""
+    """Return the reminders for a prompt, within its token budget. `Hook._request` builds the request."""
     with db.read() as tx:
-        asked = (request[name] for name in ("prompt", "thread", "branch", "editor", "transcript"))
-        now = situation.observe(tx, *asked)
-        found = recall.for_prompt(tx, scope_of(request), now, request["shown"], meaning=meaning)
-    return context_block.fitting(found, request["tokens"])
+        fields = (request[name] for name in ("prompt", "thread", "branch", "editor", "transcript"))
+        current = situation.observe(tx, *fields)
+        reminders = recall.for_prompt(tx, scope_of(request), current, request["shown"], meaning=meaning)
+    return context_block.fitting(reminders, request["tokens"])

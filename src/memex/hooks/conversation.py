@@ -11,6 +11,7 @@ from memex.domain.filesystem import make_private_folder
 from memex.domain.hooks import ToolCall
 from memex.domain.loose_json import object_in
 from memex.domain.names import digest
+from memex.hooks.redacting import load_redactor
 from memex.storage.sqlite.places import CALL_NOTES, NOTES
 
 Note = dict[str, Any]
@@ -18,13 +19,14 @@ MAX_TURN_LENGTH = 200_000
 
 
 class Notes:
-    """Without a name, as for plain text, it remembers nothing."""
+    """A conversation's file of JSON notes. With no name, as for plain text, nothing is written to disk."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self.name, self._path = name, folder / digest(name)
         self.notes = self._read()
 
     def note(self, **note: Any) -> None:
+        """Append a note, stamped with the time."""
         note["at"] = time.time_ns() // 1000
         self.notes.append(note)
         if self.name:
@@ -41,43 +43,45 @@ class Notes:
 
 
 class Conversation(Notes):
-    """What it was shown, and when it was compacted. These notes quote no text."""
+    """Notes on what a conversation was shown, and when it was compacted. They quote no text."""
 
     def __init__(self, hooks_folder: Path, name: str) -> None:
         super().__init__(hooks_folder / NOTES, name)
         self._hooks_folder = hooks_folder
 
-    def trail(self) -> Notes:
-        """Its failures and the steps taken since. These do quote text, so erasing a record drops them."""
+    def call_notes(self) -> Notes:
+        """Return the notes on its failures and the steps since.
+
+        They quote text, so erasing a record drops them.
+        """
         return Notes(self._hooks_folder / CALL_NOTES, self.name)
 
     def last(self, field: str) -> Note:
+        """Return the latest note that has this field, or an empty one."""
         return next((note for note in reversed(self.notes) if field in note), {})
 
     def redact(self, text: str, *, by_agent: bool) -> str:
-        """Return the turn that a hook was told, without secrets, those of earlier turns included."""
+        """Return a turn without secrets, including those that earlier turns revealed."""
         if not text:
             return ""
-        from memex.hooks.redacting import redactor
         from memex.text.echoes import without_echoes
 
-        known = redactor(self._secrets)
+        redactor = load_redactor(self._secrets)
         # A span that the cut leaves open must not hide the turns that follow.
-        cleaned = known.clean(text[:MAX_TURN_LENGTH], by_agent=by_agent or len(text) > MAX_TURN_LENGTH)
-        if known.state() != self._secrets:
-            self.note(secrets=known.state())
+        cleaned = redactor.clean(text[:MAX_TURN_LENGTH], by_agent=by_agent or len(text) > MAX_TURN_LENGTH)
+        if redactor.state() != self._secrets:
+            self.note(secrets=redactor.state())
         return without_echoes(cleaned)
 
     def redact_call(self, call: ToolCall) -> ToolCall | None:
         """Return the call without the secrets of earlier turns, or None inside a private span."""
         if not self._secrets:
             return call
-        from memex.hooks.redacting import redactor
 
-        known = redactor(self._secrets)
+        redactor = load_redactor(self._secrets)
         texts = {name: getattr(call, name) for name in ("command", "output", "before", "after")}
-        hidden: dict[str, Any] = {name: known.without_repeats(text) for name, text in texts.items()}
-        return None if known.is_private else call._replace(**hidden)
+        hidden: dict[str, Any] = {name: redactor.without_repeats(text) for name, text in texts.items()}
+        return None if redactor.is_private else call._replace(**hidden)
 
     @property
     def _secrets(self) -> Note:
@@ -85,7 +89,7 @@ class Conversation(Notes):
         return secrets
 
     def passed_over(self, transcript: str) -> Note:
-        """Its `size` at the end of a pause that the previous release noted."""
+        """Return the previous release's note of a transcript's `size` at the end of a pause."""
         return next((note for note in reversed(self.notes) if note.get("passed") == transcript), {})
 
     @property
@@ -100,19 +104,23 @@ class Conversation(Notes):
     @property
     def shown(self) -> list[str]:
         """The addresses that are still in the agent's context."""
-        return [uri for note in self._showings(self.notes) for uri in note["shown"]]
+        return [uri for note in self._shown_notes(self.notes) for uri in note["shown"]]
 
     def claim(self, uris: Sequence[str]) -> list[str]:
-        """Those that no other hook has shown. An editor that runs two sets of hooks sends an event twice."""
-        mine = os.urandom(6).hex()
-        self.note(shown=uris, by=mine)
+        """Note these addresses as shown, and return those that no other hook showed first.
+
+        An editor that runs two sets of hooks sends each event twice.
+        """
+        claim_id = os.urandom(6).hex()
+        self.note(shown=uris, by=claim_id)
         taken: set[str] = set()
-        for note in self._showings(self._read()):
-            if note.get("by") == mine:
+        for note in self._shown_notes(self._read()):
+            if note.get("by") == claim_id:
                 break
             taken.update(note["shown"])
         return [uri for uri in uris if uri not in taken]
 
-    def _showings(self, notes: list[Note]) -> list[Note]:
+    def _shown_notes(self, notes: list[Note]) -> list[Note]:
+        """Return the notes of what was shown since the last compaction."""
         since = self.compacted_at
         return [note for note in notes if "shown" in note and note["at"] >= since]

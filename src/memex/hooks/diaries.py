@@ -1,7 +1,7 @@
-"""One diary for each conversation: written by its agent, or else kept by Memex.
+"""One diary for each conversation, written by its agent or else automatically.
 
-One that Memex keeps stores only addresses, and is shown from the turns and facts as they stand. So it holds
-no copy of what is later forgotten or erased.
+An automatic diary, or outline, stores only addresses, and its text is built from the current turns and facts.
+So it holds no copy of what is later forgotten or erased.
 """
 
 from dataclasses import replace
@@ -23,9 +23,9 @@ from memex.text.secrets import redact
 from memex.text.tokens import one_line_preview
 
 _HEADINGS = {DECISION: "Decisions", PREFERENCE: "Preferences", FACT: "Facts", TASK: "Tasks"}
-_MOST_TAKEAWAYS = 30
+_MAX_FACTS = 30
 _TITLE_LENGTH = 70
-_URI = "diary:"
+_URI_PREFIX = "diary:"
 
 
 def write(
@@ -39,7 +39,7 @@ def write(
     content: str | None,
     exchange_count: int,
 ) -> writer.Batch:
-    """What is not given stays as it was."""
+    """Create or revise a conversation's diary. A part that is not given stays as it was."""
     limits.check_count("the exchange count", exchange_count, 0, 2**31)
     with db.read() as tx:
         source = find(tx, session_id)
@@ -49,7 +49,7 @@ def write(
         summary = earlier.summary if summary is None else summary
         content = earlier.content if content is None else content
     summary, content = (summary or "").strip(), (content or "").strip()
-    if actor.trust == AGENT:  # Before its length is noted.
+    if actor.trust == AGENT:  # First, since its length is stored.
         summary = redact(summary)
     if not (title or summary or content):
         raise InvalidInputError("a diary needs a title, a summary or content")
@@ -57,7 +57,7 @@ def write(
         "\n\n".join(filter(None, (summary, content))) or title,
         "diary",
         folder=folder,
-        uri=_URI + session_id.strip(),
+        uri=_URI_PREFIX + session_id.strip(),
         title=title,
         thread=session_id,
         metadata={"summary_length": len(summary), "exchange_count": exchange_count},
@@ -66,19 +66,19 @@ def write(
 
 
 def keep(db: Database, channel: str, thread: str) -> None:
-    """Bring a conversation's diary up to date, unless someone wrote, vouched for or forgot it."""
+    """Update a conversation's automatic diary, unless someone wrote, vouched for or forgot it."""
     with db.read() as tx:
-        turns, drawn = recall.turns(tx, thread), takeaways.of_thread(tx, thread, _MOST_TAKEAWAYS)
+        turns, mined = recall.turns(tx, thread), takeaways.of_thread(tx, thread, _MAX_FACTS)
         source = find(tx, thread)
-        is_ours = not source or (source.trust == AGENT and source.category == categories.OUTLINE)
-    if not turns or not is_ours or (source and source.forgotten_at is not None):
+        is_automatic = not source or (source.trust == AGENT and source.category == categories.OUTLINE)
+    if not turns or not is_automatic or (source and source.forgotten_at is not None):
         return
-    lines = [f"{row['category']}: {fact_address(row['id'])}" for row in drawn]
+    lines = [f"{row['category']}: {fact_address(row['id'])}" for row in mined]
     draft = make_draft(
         "\n".join([f"Turns: {len(turns)}", *lines]),
         "diary",
         folder=turns[-1]["folder"],
-        uri=_URI + thread,
+        uri=_URI_PREFIX + thread,
         thread=thread,
         at=times.to_datetime(turns[-1]["at"]),
     )
@@ -87,23 +87,27 @@ def keep(db: Database, channel: str, thread: str) -> None:
 
 
 def find(tx: Transaction, session_id: str) -> SourceRow | None:
-    """The latest diary of this conversation, forgotten or not."""
+    """Return a conversation's latest diary, even a forgotten one."""
     return takeaways.latest_with_uri(
-        tx, _URI + limits.check_text("the session id", session_id, limits.KIB).strip()
+        tx, _URI_PREFIX + limits.check_text("the session id", session_id, limits.KIB).strip()
     )
 
 
 def describe(tx: Transaction, source: SourceRow) -> Diary:
-    shown, text = sources.describe(tx, source), sources.content(tx, source.revision_id)
-    title = shown.title
-    count, length = shown.metadata.get("exchange_count"), shown.metadata.get("summary_length")
-    session_id = source.thread or (source.uri or source.id).removeprefix(_URI)
+    """Return a stored diary as a record.
+
+    An outline's text is built from the conversation's turns and facts.
+    """
+    record, text = sources.describe(tx, source), sources.content(tx, source.revision_id)
+    title = record.title
+    count, length = record.metadata.get("exchange_count"), record.metadata.get("summary_length")
+    session_id = source.thread or (source.uri or source.id).removeprefix(_URI_PREFIX)
     if source.category == categories.OUTLINE:
-        found = outline(tx, session_id)
-        title = one_line_preview(found.goal or found.outcome, _TITLE_LENGTH) or None
-        parts = {"Began with": found.goal, "Ended with": found.outcome}
+        overview = outline(tx, session_id)
+        title = one_line_preview(overview.goal or overview.outcome, _TITLE_LENGTH) or None
+        parts = {"Began with": overview.goal, "Ended with": overview.outcome}
         summary = "\n".join(f"{name}: {text}" for name, text in parts.items() if text)
-        content, count = _settled_in(tx, session_id), found.exchanges
+        content, count = _facts_as_text(tx, session_id), overview.exchanges
     elif type(length) is int:
         summary, content = text[:length], "" if text == title else text[length:].strip()
     else:  # It was imported.
@@ -116,48 +120,58 @@ def describe(tx: Transaction, source: SourceRow) -> Diary:
         content=content,
         exchange_count=count if type(count) is int else 0,
         folder=source.folder,
-        at=shown.at,
+        at=record.at,
     )
 
 
 def as_conversation(tx: Transaction, diary: SourceRow) -> Conversation:
-    """Describe the conversation of a diary. What someone wrote in the diary comes before what is read off."""
+    """Describe a diary's conversation. What was written in the diary wins over what the turns show."""
     written = describe(tx, diary)
-    found, is_outline = outline(tx, written.session_id), diary.category == categories.OUTLINE
+    overview, is_outline = outline(tx, written.session_id), diary.category == categories.OUTLINE
     return Conversation(
         uri=written.uri,
         id=written.session_id,
         at=written.at,
         folder=diary.folder,
-        exchanges=written.exchange_count or found.exchanges,
-        goal=found.goal if is_outline else written.title or found.goal,
-        outcome=found.outcome if is_outline else written.summary or found.outcome,
-        branch=found.branch or None,
-        commit=found.commit or None,
-        files=found.files,
-        open=found.open,
+        exchanges=written.exchange_count or overview.exchanges,
+        goal=overview.goal if is_outline else written.title or overview.goal,
+        outcome=overview.outcome if is_outline else written.summary or overview.outcome,
+        branch=overview.branch or None,
+        commit=overview.commit or None,
+        files=overview.files,
+        open=overview.open,
     )
 
 
 def as_text(tx: Transaction, diary: SourceRow) -> str:
-    """Word an outline for reading: the conversation in brief, and where each exchange is."""
-    found = as_conversation(tx, diary)
-    parts = {"Conversation": found.id, "Goal": found.goal, "Outcome": found.outcome, "Branch": found.branch}
-    parts |= {"Commit": found.commit, "Files": ", ".join(found.files), "Open": "; ".join(found.open)}
-    openers = [turn for turn in recall.turns(tx, found.id) if turn["id"] == turn["exchange_id"]]
+    """Return an outline as text: the conversation in brief, its facts, and the address of each exchange."""
+    conversation = as_conversation(tx, diary)
+    parts = {
+        "Conversation": conversation.id,
+        "Goal": conversation.goal,
+        "Outcome": conversation.outcome,
+        "Branch": conversation.branch,
+    }
+    parts |= {
+        "Commit": conversation.commit,
+        "Files": ", ".join(conversation.files),
+        "Open": "; ".join(conversation.open),
+    }
+    openers = [turn for turn in recall.turns(tx, conversation.id) if turn["id"] == turn["exchange_id"]]
     requests = [f"- {turn['preview']} ({source_address(turn['id'])})" for turn in openers]
     sections = (
         "\n".join(f"{name}: {text}" for name, text in parts.items() if text),
-        _settled_in(tx, found.id),
+        _facts_as_text(tx, conversation.id),
         "\n".join(["Exchanges:", *requests]) if requests else "",
     )
     return "\n\n".join(filter(None, sections))
 
 
-def _settled_in(tx: Transaction, thread: str) -> str:
-    drawn = takeaways.of_thread(tx, thread, _MOST_TAKEAWAYS)
+def _facts_as_text(tx: Transaction, thread: str) -> str:
+    """Return the facts that were mined from a conversation, listed by category."""
+    mined = takeaways.of_thread(tx, thread, _MAX_FACTS)
     return "\n\n".join(
         "\n".join([f"{heading}:", *lines])
         for category, heading in _HEADINGS.items()
-        if (lines := [f"- {row['statement']}" for row in drawn if row["category"] == category])
+        if (lines := [f"- {row['statement']}" for row in mined if row["category"] == category])
     )

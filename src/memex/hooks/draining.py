@@ -1,4 +1,4 @@
-"""Storing what hooks have spooled. Every step is safe to repeat, so an event goes only once it is stored."""
+"""Stores the events that hooks have spooled. Each step is safe to repeat, so a crash loses nothing."""
 
 import json
 import time
@@ -26,12 +26,15 @@ from memex.storage.database import Database
 from memex.storage.sqlite.places import CALL_NOTES, NOTES
 
 CHANNEL = "hook"
-# A hook that is killed leaves a partial event.
+# How long old files are kept, by pattern. A hook that is killed leaves a partial event.
 _SECONDS_KEPT = {f"{NOTES}/*": 30 * 86_400, f"{CALL_NOTES}/*": 30 * 86_400, "spool/*.partial": 3600}
 
 
 def drain(db: Database, kb_id: str, hooks_folder: Path, until: float) -> bool:
-    """Store events until the monotonic time `until`. False if it could not, which is logged."""
+    """Store spooled events until the monotonic time `until`.
+
+    Return False if another process is storing them, or on a failure, which is logged.
+    """
     from filelock import FileLock, Timeout
 
     spool = Spool(hooks_folder)
@@ -39,22 +42,23 @@ def drain(db: Database, kb_id: str, hooks_folder: Path, until: float) -> bool:
         with FileLock(
             hooks_folder / "spool.lock", timeout=max(until - time.monotonic(), 0), poll_interval=0.01
         ):
-            _wait_for_turn(db, min(until, time.monotonic() + 0.5))
+            _wait_for_write_lock(db, min(until, time.monotonic() + 0.5))
             # A long transcript must not keep the rest waiting.
             for name in sorted(spool.waiting(), key=lambda name: name.endswith(TRANSCRIPT)):
                 _store_file(db, kb_id, spool.folder / name, until)
                 if time.monotonic() > until:
                     break
-            _tidy(hooks_folder)
+            _delete_old_files(hooks_folder)
     except Timeout:
-        return False  # Another process is at it.
+        return False  # Another process is storing them.
     except (StorageError, NotFoundError, OSError) as error:
         failures.record(kb_id, "capture", error)
         return False
     return True
 
 
-def _tidy(hooks_folder: Path) -> None:
+def _delete_old_files(hooks_folder: Path) -> None:
+    """Delete old notes and partial events."""
     places = [(hooks_folder, pattern, seconds) for pattern, seconds in _SECONDS_KEPT.items()]
     places.append((exclusions.folder(), f"{NOTES}/*", _SECONDS_KEPT[f"{NOTES}/*"]))
     for folder, pattern, seconds in places:
@@ -64,8 +68,8 @@ def _tidy(hooks_folder: Path) -> None:
                     file.unlink()
 
 
-def _wait_for_turn(db: Database, until: float) -> None:
-    """Whoever drains has something else to do, and must not wait long for a writer."""
+def _wait_for_write_lock(db: Database, until: float) -> None:
+    """Wait until the database can be written, or raise `BusyError`. The caller cannot wait long."""
     while True:
         try:
             with db.note():
@@ -77,6 +81,7 @@ def _wait_for_turn(db: Database, until: float) -> None:
 
 
 def _store_file(db: Database, kb_id: str, path: Path, until: float) -> None:
+    """Store one event and delete its file. One that cannot be stored is renamed to `.failed`."""
     try:
         event = json.loads(path.read_bytes())
         if event["format"] > FORMAT:
@@ -104,6 +109,7 @@ def _store_recall(db: Database, entry: dict[str, Any]) -> None:
 
 
 def _store_signal(db: Database, event: dict[str, Any]) -> None:
+    """Store a tool call's signal as a memory."""
     tag, text, uri, stage, _ = Signal(**event["signal"])
     details = {"folder": event["folder"], "tags": [tag]}
     # An undated text is one memory however often it recurs.
@@ -112,37 +118,39 @@ def _store_signal(db: Database, event: dict[str, Any]) -> None:
     draft = replace(draft, category=tag if tag in categories.ALL else categories.OUTPUT, stage=stage or None)
     with db.read() as tx:
         known = sources.with_identity(tx, draft.identity)
-    # The same error again must not wipe out its fix, and nor must a mere lead.
+    # Neither the same error again nor an unconfirmed step may overwrite a known fix.
     if known and (stage == OPEN or (stage == TRIED and known.stage == FIXED)):
         return
     writer.write(db, [draft], Actor(CHANNEL, AGENT), Intent.BULK)
 
 
 def _store_turns(db: Database, event: dict[str, Any], hooks_folder: Path, until: float) -> bool:
-    """False if there is more to do."""
+    """Store a prompt, an answer or a transcript's new turns. Return False if time ran out first."""
     thread = event["thread"]
     router = Router(hook_folder=event["folder"], target=hooks_folder)
     miner = Miner(db, CHANNEL, router.folder_of, draw_facts=event["mine"])
     if finding.exists(path := Path(event.get("transcript", ""))):
-        # It may be in an editor's own format, or have no turn as yet: the hook was told them.
+        # It may be of an unknown format, or still empty. The event has the turns too.
         with suppress(InvalidInputError):
             for transcript in finding.at(path):
                 if not miner.mine(transcript, thread=thread, skip=event["skip"], until=until):
                     return False
-    pieces = (Piece(*said) for said in event.get("turns", ()))
+    pieces = (Piece(*piece) for piece in event.get("turns", ()))
     turns = [Turn(thread, speaker, text, category=category) for speaker, text, category in pieces]
     if text := event.get("text"):
         turns = list(plain.read(text.splitlines(keepends=True), "talk")) or [
             Turn(f"talk-{digest(text)[:12]}", USER, text)
         ]
     for turn in turns:
-        miner.hear(turn._replace(thread=thread or turn.thread, at=turn.at or event["at"]), event["folder"])
+        miner.add_hook_turn(
+            turn._replace(thread=thread or turn.thread, at=turn.at or event["at"]), event["folder"]
+        )
     if thread and event["mine"]:
         wait = distilling.WAIT_AFTER_END if event.get("ended") else distilling.QUIET_TIME
         distilling.schedule(db, thread, CHANNEL, wait)
     if event.get("diary"):
-        for each in [thread] if thread else miner.threads:
-            diaries.keep(db, CHANNEL, each)
+        for conversation in [thread] if thread else miner.threads:
+            diaries.keep(db, CHANNEL, conversation)
     if directory := event.get("directory"):
         code_history.queue_if_moved(db, Path(directory), CHANNEL)
     return True

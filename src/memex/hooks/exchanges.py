@@ -32,12 +32,13 @@ from memex.text.secrets import redact
 MAX_NARRATION = 600
 MAX_TODOS, MAX_TODO_LENGTH = 100, 300
 
-_MARKS = {PENDING: " ", IN_PROGRESS: "~", COMPLETED: "x"}
-_STATES = {mark: state for state, mark in _MARKS.items()}
+_TODO_MARKS = {PENDING: " ", IN_PROGRESS: "~", COMPLETED: "x"}
+_TODO_STATES = {mark: state for state, mark in _TODO_MARKS.items()}
 _TODO_LINE = re.compile(r"(?m)^- \[(.)\] (?:#(\S+) )?(.*)")
 
 
 def may_be_narration(event: Event) -> bool:
+    """True for a short turn of an agent's, which is narration if a tool call follows it."""
     return (
         isinstance(event, Turn)
         and not event.category
@@ -68,8 +69,8 @@ def with_categories(events: Sequence[Event]) -> list[Event]:
 def _category(turn: Turn, following: Event | None) -> str:
     if not is_agent(turn.speaker):
         return categories.REQUEST if turn.speaker.lower() == USER else ""
-    works_on = isinstance(following, Action | Todos) and following.thread == turn.thread
-    return categories.NARRATION if works_on and may_be_narration(turn) else categories.ANSWER
+    is_work_next = isinstance(following, Action | Todos) and following.thread == turn.thread
+    return categories.NARRATION if is_work_next and may_be_narration(turn) else categories.ANSWER
 
 
 def _project_paths(paths: Iterable[str], directory: str) -> tuple[str, ...]:
@@ -88,7 +89,10 @@ def _project_paths(paths: Iterable[str], directory: str) -> tuple[str, ...]:
 def link(
     tx: Transaction, steps: Iterable[tuple[Draft, SourceRow] | Action | None], exchange_id: str | None
 ) -> str | None:
-    """Put each stored turn, changed file and commit into its exchange. Return the one that is left open."""
+    """Assign each stored turn, changed file and commit to its exchange. Return the id of the last, open one.
+
+    An exchange has the id of its first turn. None among the `steps` ends the open exchange.
+    """
     opener = sources.get(tx, exchange_id) if exchange_id else None
     for step in steps:
         if step is None:
@@ -103,7 +107,7 @@ def link(
             is_typed = not is_agent(draft.speaker) and draft.category != categories.ATTACHMENT
             if is_typed or not opener or opener.thread != source.thread:
                 opener = source
-            # A turn that a hook heard has no branch until the transcript gives it.
+            # A turn from a hook has no branch until the transcript gives it one.
             branch = source.branch or (None if source.redacted else draft.branch)
             if (source.exchange_id, source.branch) != (opener.id, branch):
                 sources.change(tx, source.id, exchange_id=opener.id, branch=branch)
@@ -111,7 +115,7 @@ def link(
 
 
 def as_turn(todos: Todos) -> Turn:
-    """Return a turn without words that stands where and when the list was changed."""
+    """Return an empty turn with the time and place of a change to a to-do list, for routing it."""
     return Turn(todos.thread, ASSISTANT, "", at=todos.at, directory=todos.directory, branch=todos.branch)
 
 
@@ -122,6 +126,7 @@ class TodoLists:
         self._lists: dict[str, tuple[Todos, str]] = {}
 
     def apply(self, tx: Transaction, change: Todos, folder: str) -> None:
+        """Update a conversation's list. Items with keys change the list; items without replace it."""
         items = change.items
         if any(item.key for item in items):
             by_key = {item.key: item for item in self._current(tx, change.thread) if item.key}
@@ -133,6 +138,7 @@ class TodoLists:
         self._lists[change.thread] = (change._replace(items=kept[-MAX_TODOS:]), folder)
 
     def drafts(self) -> list[Draft]:
+        """Return a draft of each list that changed."""
         return [
             replace(
                 make_draft(
@@ -155,10 +161,10 @@ class TodoLists:
             return self._lists[thread][0].items
         stored = takeaways.latest_with_uri(tx, f"todo:{thread[:200]}")
         lines = _TODO_LINE.findall(sources.content(tx, stored.revision_id)) if stored else []
-        return [Todo(text, _STATES.get(mark, PENDING), key) for mark, key, text in lines]
+        return [Todo(text, _TODO_STATES.get(mark, PENDING), key) for mark, key, text in lines]
 
 
 def _todo_line(item: Todo) -> str:
     key = f"#{''.join(item.key.split())} " if item.key else ""
     text = " ".join(redact(item.text).split())[:MAX_TODO_LENGTH]
-    return f"- [{_MARKS.get(item.state, ' ')}] {key}{text}"
+    return f"- [{_TODO_MARKS.get(item.state, ' ')}] {key}{text}"

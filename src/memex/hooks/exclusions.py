@@ -19,24 +19,26 @@ from memex.ingest.checkouts import Checkout
 PAUSE, SKIP, PROJECT_FILE = "pause", "skip", "file"
 SECOND = 1_000_000
 COARSEST_TIME = SECOND
-_FOR_EVER = 2**63
+_NO_END = 2**63
 
 
 class Rule(NamedTuple):
-    """`subject` is the pattern of a SKIP, or the path of a PROJECT_FILE."""
+    """A reason not to capture. `subject` is the pattern of a SKIP, or the path of a PROJECT_FILE."""
 
     kind: str
     subject: str = ""
 
 
 class Span(NamedTuple):
+    """The time during which a rule was in force."""
+
     rule: Rule
     start: int
-    end: int = _FOR_EVER
+    end: int = _NO_END
 
 
 class Site(NamedTuple):
-    """A directory, with all that a rule may know it by.
+    """A directory, with everything that a rule can match: its project and its ancestors.
 
     `ancestors` include those of the main working tree, whose exclusion holds for its worktrees too.
     """
@@ -69,28 +71,29 @@ class Site(NamedTuple):
         return hooks.matches(names, expanded)
 
     def is_under(self, rule: Rule) -> bool:
+        """True if the rule applies to this directory."""
         if rule.kind == PROJECT_FILE:
             return Path(rule.subject).parent in self.ancestors
         return rule.kind == PAUSE or self.matches([rule.subject])
 
 
 class Exclusions:
-    """The spans so far. Whoever looks at the settings adds what has changed since the last look."""
+    """The log of when each rule was in force. Whoever reads the settings adds what has changed since."""
 
     def __init__(self) -> None:
         self.spans: list[Span] = []
         self.config_problem = ""
-        for line in line_files.read(_file()):
+        for line in line_files.read(_spans_file()):
             if isinstance(at := line.get("at"), int):
                 self._apply(Rule(text_in(line, "kind"), text_in(line, "subject")), bool(line.get("on")), at)
 
     def observe_config(self, at: int | None = None) -> bool:
-        """Note what config.toml now excludes, as of `at` or its last change. True if that is news."""
+        """Log what config.toml now excludes, as of `at` or its last change. Return True if it changed."""
         path = setting_files.config_path()
-        wish = hooks.wish_of(path)
-        self.config_problem = wish.problem
-        wanted = {Rule(SKIP, pattern) for pattern in wish.skipped}
-        if wish.stops_capture:
+        policy = hooks.wish_of(path)
+        self.config_problem = policy.problem
+        wanted = {Rule(SKIP, pattern) for pattern in policy.skipped}
+        if policy.stops_capture:
             wanted.add(Rule(PAUSE))
         in_force = {rule for rule in self._in_force() if rule.kind != PROJECT_FILE}
         for rule in sorted(wanted ^ in_force):
@@ -98,11 +101,11 @@ class Exclusions:
         return wanted != in_force
 
     def observe_project(self, site: Site) -> bool:
-        """Note what the files in and above a directory say. True if one of them stops capture."""
+        """Log what the files in and above a directory exclude. Return True if one stops capture."""
         in_force, is_stopped = self._in_force(), False
         for path in site.project_files:
             rule, stops = Rule(PROJECT_FILE, str(path)), hooks.wish_of(path).stops_capture
-            # A project that was deleted has not changed its mind.
+            # Deleting a project does not lift its exclusion.
             stops = stops or (rule in in_force and not path.parent.exists())
             if stops != (rule in in_force):
                 self._note(rule, stops, _changed_at(path))
@@ -110,7 +113,7 @@ class Exclusions:
         return is_stopped
 
     def covering(self, site: Site | None, at: int) -> list[Span]:
-        """Return the spans that hold at a time and place. Only a pause reaches a turn of no known place."""
+        """Return the spans that apply at a time and place. If the place is unknown, only pauses do."""
         if at % SECOND == 0:  # A time in whole seconds was rounded down.
             at += SECOND - 1
         return [
@@ -120,17 +123,17 @@ class Exclusions:
         ]
 
     def _in_force(self) -> set[Rule]:
-        return {span.rule for span in self.spans if span.end == _FOR_EVER}
+        return {span.rule for span in self.spans if span.end == _NO_END}
 
     def _note(self, rule: Rule, is_on: bool, at: int) -> None:
         self._apply(rule, is_on, at)
-        with suppress(OSError):  # The settings themselves still hold, and the next look tries again.
-            line_files.append(_file(), rule._asdict() | {"on": is_on, "at": at})
+        with suppress(OSError):  # The settings still apply, and the next reader tries again.
+            line_files.append(_spans_file(), rule._asdict() | {"on": is_on, "at": at})
 
     def _apply(self, rule: Rule, is_on: bool, at: int) -> None:
         if not is_on:
             self.spans = [
-                span._replace(end=at) if (span.rule, span.end) == (rule, _FOR_EVER) else span
+                span._replace(end=at) if (span.rule, span.end) == (rule, _NO_END) else span
                 for span in self.spans
             ]
         elif rule not in self._in_force():
@@ -138,9 +141,9 @@ class Exclusions:
 
 
 def after_config_change() -> None:
-    """Note a change as of the next whole second, and wait for that.
+    """Log a change of config.toml as of the next whole second, and wait until then.
 
-    Some transcripts give no fractions, and each of their turns then still falls clearly on one side.
+    Some transcripts have times in whole seconds, and each of their turns then falls clearly on one side.
     """
     boundary = (now() // COARSEST_TIME + 1) * COARSEST_TIME
     if Exclusions().observe_config(boundary):
@@ -151,10 +154,10 @@ def why_not_capturing(directory: Path) -> tuple[str, bool] | None:
     """Return why hooks store nothing in a directory, if so, and whether the cause is a mistake."""
     site = Site.of(directory)
     Exclusions().observe_project(site)
-    wishes = {path: hooks.wish_of(path) for path in site.project_files}
-    if problem := next((wish.problem for wish in wishes.values() if wish.problem), ""):
+    policies = {path: hooks.wish_of(path) for path in site.project_files}
+    if problem := next((policy.problem for policy in policies.values() if policy.problem), ""):
         return problem, True
-    if path := next((path for path, wish in wishes.items() if wish.stops_capture), None):
+    if path := next((path for path, policy in policies.items() if policy.stops_capture), None):
         return f"switched off by {path}", False
     try:
         settings = hooks.load(directory)
@@ -168,7 +171,7 @@ def why_not_capturing(directory: Path) -> tuple[str, bool] | None:
 
 
 def folder() -> Path:
-    """Holds what is noted of exclusions, for all knowledge bases."""
+    """Return the folder of the logs of exclusions, which all knowledge bases share."""
     return setting_files.home_folder() / "excluded"
 
 
@@ -176,7 +179,7 @@ def now() -> int:
     return time.time_ns() // 1000
 
 
-def _file() -> Path:
+def _spans_file() -> Path:
     return folder() / "spans.jsonl"
 
 

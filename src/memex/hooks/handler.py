@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 
 MAX_QUERY = 3000
 # Shares of the time that is left: for a server to answer, and for storing what is spooled.
-_FOR_A_SERVER, _FOR_STORING = 0.35, 0.6
+_SERVER_TIME_SHARE, _STORING_TIME_SHARE = 0.35, 0.6
 
 
 class Hook:
-    """`deadline` is a monotonic time. Whatever is captured is in the spool before anything slow begins."""
+    """Handles one event. Whatever it captures is written to the spool before anything slow begins."""
 
     def __init__(
         self,
@@ -38,7 +38,10 @@ class Hook:
         deadline: float,
         store_spooled: Callable[[float], None],
     ) -> None:
-        """`store_spooled` loads the engine and stores events until the monotonic time that it is given."""
+        """`deadline` is a monotonic time.
+
+        `store_spooled` loads the engine and stores events until such a time.
+        """
         self._event, self._settings, self._deadline = event, settings, deadline
         self._store_spooled, self._at = store_spooled, time.time_ns() // 1000
         self._folder = places.hooks_folder(settings.folder, settings.kb)
@@ -49,38 +52,39 @@ class Hook:
         self._footers: list[str] = []
 
     def run(self) -> list[Recalled]:
-        """What to give the agent."""
+        """Handle the event, and return the items to give the agent."""
         kb_id = self._settings.kb
-        if kb_id.lower() != DEFAULT_KB and not (self._settings.url or self._file()):
-            raise _no_such(kb_id)
+        if kb_id.lower() != DEFAULT_KB and not (self._settings.url or self._database_file()):
+            raise _no_such_kb(kb_id)
         handlers = {"prompt": self._on_prompt, "post": self._on_post, "start": self._on_start}
-        found = handlers.get(self._event.kind, self._on_save)()
-        ours = self._conversation.claim([item.uri for item in found]) if found else []
-        return [item for item in found if item.uri in ours]
+        items = handlers.get(self._event.kind, self._on_save)()
+        claimed = self._conversation.claim([item.uri for item in items]) if items else []
+        return [item for item in items if item.uri in claimed]
 
     def as_block(self, items: list[Recalled]) -> str:
         return context_block.render(items, self._footers)
 
     def _on_prompt(self) -> list[Recalled]:
+        """Capture a prompt, and return its reminders, after the brief if that is due."""
         event = self._event
         if event.compacted_at > self._conversation.compacted_at:
             self._conversation.note(compacted=True)
         is_brief_due = event.briefs_on_prompt and not self._conversation.is_briefed
-        behind = is_brief_due and bool(self._spool.captured())
-        prompt = without_command(self._hear_prompt())
-        brief = self._brief(behind) if is_brief_due else []
+        is_behind = is_brief_due and bool(self._spool.captured())
+        prompt = without_command(self._capture_prompt())
+        brief = self._brief(is_behind) if is_brief_due else []
         if INJECT not in self._actions or not prompt or not (event.can_inject or event.can_hold):
             return brief
         prompt = ends_of(prompt, MAX_QUERY)
-        found = self._recall(prompt, brief)
+        reminders = self._recall(prompt, brief)
         if event.can_inject:
-            return brief + found
-        if found or self._conversation.last("held").get("held"):
-            self._conversation.note(held=[id_in(item.uri) for item in found])
+            return brief + reminders
+        if reminders or self._conversation.last("held").get("held"):
+            self._conversation.note(held=[id_in(item.uri) for item in reminders])
         return []
 
-    def _hear_prompt(self) -> str:
-        """Spool all that is kept of the prompt, and return the part that says what the user wants."""
+    def _capture_prompt(self) -> str:
+        """Redact and spool the parts of the prompt, and return its text without attachments."""
         turns = []
         for speaker, text, category in self._event.pieces:
             if text := self._conversation.redact(text, by_agent=bool(category) or hooks.is_agent(speaker)):
@@ -90,6 +94,7 @@ class Hook:
         return "\n\n".join(text for _, text, category in turns if category != categories.ATTACHMENT)
 
     def _on_post(self) -> list[Recalled]:
+        """Capture a tool call's signals. Return fixes for its errors, and reminders held since the prompt."""
         from memex.hooks import calls
 
         call, skipped, signals = self._event.call, self._settings.values["skip_tools"], []
@@ -97,10 +102,12 @@ class Hook:
             call and skipped and hooks.matches([call.name], skipped)
         )
         if call := call and self._conversation.redact_call(call):
-            signals = calls.signals_of(call, self._event.directory, self._conversation.trail(), capturing)
+            signals = calls.signals_of(
+                call, self._event.directory, self._conversation.call_notes(), capturing
+            )
         elif self._event.text:
             signals = calls.signals_in_text(self._event.text)
-        behind = bool(signals and self._spool.waiting(spool.FIX))
+        is_behind = bool(signals and self._spool.waiting(spool.FIX))
         for signal in signals if capturing else ():
             label = spool.FIX if signal.stage in (calls.TRIED, calls.FIXED) else spool.SIGNAL
             self._spool.add(label, signal=signal._asdict(), folder=self._project)
@@ -108,7 +115,7 @@ class Hook:
             return []
         held = self._conversation.last("held").get("held", [])
         errors = [signal for signal in signals if signal.stage == calls.OPEN and signal.error]
-        if not (held or errors) or not self._catch_up(behind):
+        if not (held or errors) or not self._catch_up(is_behind):
             return []
         from memex.hooks import items, known_errors
         from memex.storage.recall import scope_of
@@ -128,7 +135,7 @@ class Hook:
                 self._conversation.note(held=[])
             unseen = [item for item in due if item.uri not in request["shown"]]
             found = context_block.fitting(unseen, request["tokens"])
-        # What was held back for want of a way to inject it was logged with its prompt.
+        # Held reminders were already logged with their prompt.
         if given := [item for item in found if id_in(item.uri) not in held]:
             self._log("error", given)
         return found
@@ -138,12 +145,13 @@ class Hook:
             self._conversation.note(compacted=True)
         return [] if self._event.briefs_on_prompt else self._brief(bool(self._spool.captured()))
 
-    def _brief(self, behind: bool) -> list[Recalled]:
+    def _brief(self, is_behind: bool) -> list[Recalled]:
+        """Return the brief. `is_behind` means that spooled events must be stored first."""
         if INJECT not in self._settings.values["on_start"]:
             return []
         if self._event.briefs_on_prompt:
             self._conversation.note(briefed=True)
-        if not self._catch_up(behind):
+        if not self._catch_up(is_behind):
             return []
         from memex.hooks import brief
         from memex.storage.recall import scope_of
@@ -152,12 +160,13 @@ class Hook:
         with self._open() as db:
             with db.read() as tx:
                 items, has_more = brief.brief(tx, scope_of(request), request["branch"], request["tokens"])
-            if found := [item for item in items if item.uri not in request["shown"]]:
+            if unseen := [item for item in items if item.uri not in request["shown"]]:
                 self._footers = [context_block.MORE, brief.FOOTER] if has_more else [brief.FOOTER]
-                self._log("start", found, self._footers)
-        return found
+                self._log("start", unseen, self._footers)
+        return unseen
 
     def _on_save(self) -> list[Recalled]:
+        """On a stop or compaction, spool the turns and the transcript, and have the spool stored."""
         event = self._event
         if event.kind == "compact" and event.conversation:
             self._conversation.note(compacted=True)
@@ -177,9 +186,9 @@ class Hook:
                 ended=event.ended,
             )
         if self._spool.waiting() and not socket_client.ask(
-            self._folder, self._time_left(_FOR_A_SERVER), do="store"
+            self._folder, self._time_left(_SERVER_TIME_SHARE), do="store"
         ):
-            self._catch_up(behind=True)
+            self._catch_up(is_behind=True)
         return []
 
     def _spool_turns(self, label: str, **event: Any) -> None:
@@ -188,7 +197,7 @@ class Hook:
         self._spool.add(label, thread=thread, folder=self._project, directory=directory, mine=mine, **event)
 
     def _request(self) -> dict[str, Any]:
-        """Describe the reader to whoever answers: a server, or else this process."""
+        """Return what a server, or else this process, needs to know to recall for this conversation."""
         return {
             "project": self._project,
             "branch": checked_out(self._event.directory),
@@ -201,24 +210,28 @@ class Hook:
         }
 
     def _recall(self, prompt: str, brief: list[Recalled]) -> list[Recalled]:
+        """Return a prompt's reminders, from a running server or else from the database."""
         shown = [*self._conversation.shown, *(item.uri for item in brief)]
-        request, behind = self._request() | {"prompt": prompt, "shown": shown}, self._spool.has_news()
-        seconds = self._time_left(_FOR_A_SERVER)
-        if reply := socket_client.ask(self._folder, seconds, do="recall", behind=behind, **request):
-            found = [Recalled(*item) for item in reply["items"]]
-        elif self._catch_up(behind):
+        request, is_behind = self._request() | {"prompt": prompt, "shown": shown}, self._spool.has_news()
+        seconds = self._time_left(_SERVER_TIME_SHARE)
+        if reply := socket_client.ask(self._folder, seconds, do="recall", behind=is_behind, **request):
+            reminders = [Recalled(*item) for item in reply["items"]]
+        elif self._catch_up(is_behind):
             from memex.hooks import answering
 
             with self._open() as db:
-                found = answering.answer_prompt(db, request)
+                reminders = answering.answer_prompt(db, request)
         else:
             return []
-        self._log("prompt", found)
-        return found
+        self._log("prompt", reminders)
+        return reminders
 
     def _log(self, event: str, items: Sequence[Recalled], footers: Sequence[str] = ()) -> None:
-        """Spool what was given. Writing it to the database would cost as much as finding it did."""
-        if not self._settings.values["capture"]:  # Even a project's name and the hours worked in it stay out.
+        """Spool a log entry of what was given.
+
+        Writing it to the database would cost as much as the recall did.
+        """
+        if not self._settings.values["capture"]:  # The log would show the project and the hours worked.
             return
         entry = {
             "at": self._at,
@@ -231,43 +244,46 @@ class Hook:
         with suppress(OSError):  # A full disk must not cost the agent its reminders.
             self._spool.add(spool.RECALL, recall=entry)
 
-    def _catch_up(self, behind: bool) -> bool:
-        """Store what is spooled, if the answer needs it. False if there is nothing to read."""
-        if behind:
-            self._store_spooled(time.monotonic() + self._time_left(_FOR_STORING))
+    def _catch_up(self, is_behind: bool) -> bool:
+        """Store the spool if `is_behind`, and return whether there is a database to read."""
+        if is_behind:
+            self._store_spooled(time.monotonic() + self._time_left(_STORING_TIME_SHARE))
         if self._settings.url:
-            return self._on_server is not None
-        return bool((path := self._file()) and path.stat().st_size)
+            return self._postgres is not None
+        return bool((path := self._database_file()) and path.stat().st_size)
 
-    def _file(self) -> Path | None:
+    def _database_file(self) -> Path | None:
         return places.database_file(self._settings.folder, self._settings.kb)
 
     @cached_property
-    def _on_server(self) -> "Database | None":
-        """Only a hook that must read, and that no running Memex answers, pays for loading psycopg."""
+    def _postgres(self) -> "Database | None":
+        """The PostgreSQL database. A hook loads psycopg only if it must read and no server answers it."""
         from memex.storage.postgres.database import PostgresDatabase
         from memex.storage.postgres.server import Server
 
         kb_id = self._settings.kb
-        server = Server(self._settings.url or "", self._settings.folder, self._time_left(_FOR_STORING), False)
+        server = Server(
+            self._settings.url or "", self._settings.folder, self._time_left(_STORING_TIME_SHARE), False
+        )
         if entry := server.entry(kb_id):
             return PostgresDatabase(server, entry.name, entry.kb_id).brought_up_to_date(entry.format)
         if kb_id.lower() != DEFAULT_KB:
-            raise _no_such(kb_id)
+            raise _no_such_kb(kb_id)
         return None
 
     def _open(self) -> "AbstractContextManager[Database]":
-        if self._settings.url and self._on_server:
-            return nullcontext(self._on_server)
+        if self._settings.url and self._postgres:
+            return nullcontext(self._postgres)
         from memex.storage.sqlite.database import SqliteDatabase
         from memex.storage.sqlite.migrations import KNOWLEDGE_BASE
 
-        seconds = self._time_left(_FOR_STORING)
-        return closing(SqliteDatabase(self._file() or Path(), KNOWLEDGE_BASE, None, seconds))
+        seconds = self._time_left(_STORING_TIME_SHARE)
+        return closing(SqliteDatabase(self._database_file() or Path(), KNOWLEDGE_BASE, None, seconds))
 
     def _time_left(self, share: float) -> float:
+        """Return this share of the seconds until the deadline."""
         return max(self._deadline - time.monotonic(), 0.01) * share
 
 
-def _no_such(kb_id: str) -> NotFoundError:
+def _no_such_kb(kb_id: str) -> NotFoundError:
     return NotFoundError(f"there is no knowledge base {kb_id!r}; make it with: memex kb create {kb_id}")

@@ -1,4 +1,4 @@
-"""Reads stored passages, and words each as an item that reads by itself."""
+"""Reads stored passages, and turns each into an item that makes sense by itself."""
 
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -14,13 +14,13 @@ from memex.storage import gone, recall, verdicts
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.verdicts import Changes
 
-# In characters. The first exchange is told at more length than those after it.
+# Lengths in characters. The first exchange gets more room than those after it.
 MAX_FIRST, MAX_FOLLOWING, MAX_PASSAGE = 340, 250, 700
 MAX_GONE_NAMES = 3
 
 
 def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
-    """Read passages. A hook has no time to index a vault, so notes whose files have changed are left out."""
+    """Read passages, but not of notes whose files have changed: a hook has no time to index a vault."""
     rows = recall.passages(tx, where, keys)
     if notes := {row["owner_id"] for row in rows if row["vault_id"]}:
         notes -= {file["source_id"] for file in recall.note_files(tx, notes) if _is_unchanged(file)}
@@ -30,40 +30,48 @@ def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[R
 
 
 def with_ids(tx: Transaction, where: Condition, ids: Collection[str]) -> list[Recalled]:
+    """Return the items for the records with these ids."""
     return with_changes(tx, where, passages(tx, where, recall.keys_of(tx, ids)), partial(_whole_item, tx))
 
 
 def with_changes(
-    tx: Transaction, where: Condition, rows: Sequence[Row], word: Callable[[Row], Recalled]
+    tx: Transaction, where: Condition, rows: Sequence[Row], to_item: Callable[[Row], Recalled]
 ) -> list[Recalled]:
-    """Word passages, each with what has changed it."""
+    """Turn passages into items with `to_item`, each with any later statement that changed it."""
     changes = verdicts.chains(tx, [row["key"] for row in rows], where.parameters["now"]) if rows else {}
-    items = [own for row in rows for own in with_its_change(tx, where, word(row), changes, [row["key"]])]
-    return list({own.uri: own for own in items}.values())
+    items = [
+        recalled
+        for row in rows
+        for recalled in with_its_change(tx, where, to_item(row), changes, [row["key"]])
+    ]
+    return list({recalled.uri: recalled for recalled in items}.values())
 
 
 def with_gone_marked(tx: Transaction, items: Sequence[Recalled]) -> list[Recalled]:
     """Say in each item's label which of the files and symbols that it names the code no longer has."""
     if not (items and gone.any_known(tx)):
         return list(items)
-    places = gone.kinds_and_folders(tx, [id_in(own.uri) for own in items])
-    found = gone.named_in(tx, [(*places.get(id_in(own.uri), ("", "")), own.content) for own in items])
+    places = gone.kinds_and_folders(tx, [id_in(recalled.uri) for recalled in items])
+    gone_names = gone.named_in(
+        tx, [(*places.get(id_in(recalled.uri), ("", "")), recalled.content) for recalled in items]
+    )
     return [
-        own._replace(label=f"{own.label}, gone from the code: {' '.join(names[:MAX_GONE_NAMES])}")
+        recalled._replace(label=f"{recalled.label}, gone from the code: {' '.join(names[:MAX_GONE_NAMES])}")
         if names
-        else own
-        for own, names in zip(items, found, strict=True)
+        else recalled
+        for recalled, names in zip(items, gone_names, strict=True)
     ]
 
 
 def _whole_item(tx: Transaction, row: Row) -> Recalled:
+    """Return a passage as an item or, if it is a turn, its whole exchange."""
     if not row["exchange_id"]:
         return item(row)
     return exchange_item(tx, row, recall.exchange(tx, row["exchange_id"]), {}, MAX_FIRST)
 
 
 def item(row: Row, weights: Mapping[str, float] | None = None, turn_length: int = MAX_FIRST) -> Recalled:
-    """Word one passage."""
+    """Return one passage as an item. A long one is cut to the part that best matches `weights`."""
     kind, text, title = row["kind"], row["text"], row["title"]
     label = str(
         row["category"] or {"episode": "memory", "message": f"said by {row['speaker']}"}.get(kind, kind)
@@ -81,29 +89,32 @@ def item(row: Row, weights: Mapping[str, float] | None = None, turn_length: int 
 
 
 def with_its_change(
-    tx: Transaction, where: Condition, own: Recalled, changes: Changes, keys: Sequence[int]
+    tx: Transaction, where: Condition, recalled: Recalled, changes: Changes, keys: Sequence[int]
 ) -> list[Recalled]:
-    """Return an item with what has changed any of its passages. It is never given without that."""
+    """Return an item with the later statement that changed any of its passages, if there is one.
+
+    A changed item is never given alone, and an outdated one is replaced by the later statement.
+    """
     key = next((key for key in keys if key in changes), None)
     if key is None:
-        return [own]
+        return [recalled]
     change, last = changes[key][0], verdicts.LastWords(changes)(key)
     rows = passages(tx, where, [last.later_key]) if last else []
-    later = [_whole_item(tx, row)._replace(score=own.score, why=own.why) for row in rows]
+    later = [_whole_item(tx, row)._replace(score=recalled.score, why=recalled.why) for row in rows]
     if change.challenges:
-        return [own, *(item._replace(label=f"{item.label}, less trusted") for item in later)]
+        return [recalled, *(item._replace(label=f"{item.label}, less trusted") for item in later)]
     if change.outdates or not later:
         return later
     label = "since changed in part" if change.is_sure else "may have changed since"
-    return [*later, own._replace(label=f"{own.label}, {label}")]
+    return [*later, recalled._replace(label=f"{recalled.label}, {label}")]
 
 
 def exchange_item(
     tx: Transaction, match: Row, turns: list[Row], weights: Mapping[str, float], length: int
 ) -> Recalled:
-    """Word an exchange as its request and outcome. The address is that of the outcome, if it has one."""
+    """Return an exchange as one item of its request and outcome, addressed by the outcome if any."""
     opener = turns[0]
-    answers = [turn for turn in turns if is_agent(turn["speaker"]) and _tells_something(turn["content"])]
+    answers = [turn for turn in turns if is_agent(turn["speaker"]) and _is_informative(turn["content"])]
     outcome = next(
         (turn for turn in answers if turn["id"] == match["owner_id"]), answers[-1] if answers else None
     )
@@ -120,7 +131,7 @@ def exchange_item(
         request = "Plan: " + clipped(
             plan["content"].lstrip("# ").removeprefix("Plan: ").partition("\n")[0], length // 2
         )
-    elif not is_agent(opener["speaker"]) and len(opener["content"]) > 20:  # "Yes, do it" tells nothing.
+    elif not is_agent(opener["speaker"]) and len(opener["content"]) > 20:  # "Yes, do it" says nothing.
         request = f'Asked: "{excerpt(opener["content"], length // 3, weights)}"'
     files = recall.changed_files(tx, [opener["id"]]).get(opener["id"], [])
     changed = f"Changed: {file_names(files, 2)}" if files else ""
@@ -129,8 +140,8 @@ def exchange_item(
     return Recalled(source_address(outcome["id"]), "message", "exchange", text, outcome["at"])
 
 
-def _tells_something(answer: str) -> bool:
-    """False for "Done.", and for a bare question to the user."""
+def _is_informative(answer: str) -> bool:
+    """True for an answer with content, unlike "Done." or a bare question to the user."""
     return len(answer) > 40 and not (answer.endswith("?") and ". " not in answer and "\n" not in answer)
 
 
@@ -139,7 +150,7 @@ def _is_correction(metadata: str) -> bool:
 
 
 def _from_best_term(text: str, weights: Mapping[str, float]) -> str:
-    """Start a long passage at the sentence that holds the weightiest term. Code in it stays as it is."""
+    """Cut a long passage to start at the sentence with the heaviest term. Code in it stays as it is."""
     lower = text.lower()
     stems = (term.lstrip("=") for term in sorted(weights, key=weights.__getitem__, reverse=True))
     position = next((lower.find(stem) for stem in stems if stem in lower), 0)
@@ -151,6 +162,7 @@ def _from_best_term(text: str, weights: Mapping[str, float]) -> str:
 
 
 def _is_unchanged(file: Row) -> bool:
+    """True if a note's file still has the times and size with which it was indexed."""
     try:
         status = Path(file["root"], file["path"]).stat()
     except OSError:

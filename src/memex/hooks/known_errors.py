@@ -9,31 +9,31 @@ from memex.storage.database import Condition, Transaction
 from memex.text import terms
 from memex.text.words import STOP_WORDS, is_common
 
-MAX_NOTES, MAX_READ = 2, 8
+MAX_NOTES, MAX_NOTES_READ = 2, 8
 # A note must hold this share of the diagnostic's uncommon words.
-MIN_SHARE = 0.6
-# One word names an error only if it is as long as EADDRINUSE, stemmed.
+MIN_NOTE_SHARE = 0.6
+# A single word identifies an error only if it is as long as EADDRINUSE, stemmed.
 MIN_LONE_TERM = 9
-_NOTED = Condition(
+_IS_A_NOTE = Condition(
     "e.kind IN ('fact', 'feedback', 'episode') AND NOT COALESCE(e.category, '') IN :tool_calls",
     {"tool_calls": categories.TOOL_CALLS},
 )
 
 
 def answer(tx: Transaction, where: Condition, uri: str, diagnostic: str) -> list[Recalled]:
-    """Return how this very error was fixed; failing that, what a person or an agent noted about it."""
+    """Return how this same error was fixed or, failing that, what a person or an agent noted about it."""
     if fixes := [row for row in recall.with_uri(tx, where, uri) if row["stage"] == FIXED]:
         return [item(row)._replace(why={"fix": 1}) for row in fixes]
     words = (word for word in terms.words(diagnostic) if word.text not in STOP_WORDS and word.text != "error")
-    telling = {word.term for word in words if not (is_common(word.text) or word.text.isdigit())}
-    longest = sorted(sorted(telling), key=len, reverse=True)[:2]
+    distinctive = {word.term for word in words if not (is_common(word.text) or word.text.isdigit())}
+    longest = sorted(sorted(distinctive), key=len, reverse=True)[:2]
     if not longest or (len(longest) == 1 and len(longest[0]) < MIN_LONE_TERM):
         return []
-    found = tx.keyword_candidates([tuple(longest)], where & _NOTED, MAX_READ)
+    matches = tx.keyword_candidates([tuple(longest)], where & _IS_A_NOTE, MAX_NOTES_READ)
     notes = [
         row
-        for row in reversed(passages(tx, where, [row["key"] for row in found]))
-        if len(telling.intersection(row["terms"].split())) >= MIN_SHARE * len(telling)
+        for row in reversed(passages(tx, where, [row["key"] for row in matches]))
+        if len(distinctive.intersection(row["terms"].split())) >= MIN_NOTE_SHARE * len(distinctive)
     ]
     weights = dict.fromkeys(longest, 1.0)
     items = with_changes(

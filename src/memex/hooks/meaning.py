@@ -1,4 +1,4 @@
-"""How near passages are to a prompt in meaning. Only a process that has the model loaded can tell."""
+"""Scores passages by their nearness in meaning to a prompt. It needs a process that has the model loaded."""
 
 import logging
 from collections.abc import Collection
@@ -14,15 +14,18 @@ from memex.text.tokens import ends_of
 if TYPE_CHECKING:
     from memex.storage.indexes.comparing import Comparer
 
-MAX_EMBEDDED = 600
+MAX_EMBEDDED_LENGTH = 600
 NEAREST = 16
 
 log = logging.getLogger(__name__)
 
 
 def of_prompt(db: Database, models: KbModels, index: "Comparer", prompt: str) -> Meaning | None:
-    """Start to embed a prompt, while its words are looked up. Return None if there is no model or vector."""
-    text = ends_of(prompt, MAX_EMBEDDED)
+    """Return a function that scores passages against a prompt, or None if there is no model or vector.
+
+    The prompt starts to be embedded now, so that this overlaps with the keyword search.
+    """
+    text = ends_of(prompt, MAX_EMBEDDED_LENGTH)
     try:
         meaning = meaning_of([text], db, models)
     except NotEmbeddedError as error:
@@ -46,4 +49,4 @@ def of_prompt(db: Database, models: KbModels, index: "Comparer", prompt: str) ->
 
 def _warn(error: NotEmbeddedError) -> None:
     """Log only the kind of failure, since a provider's message may quote the prompt."""
-    log.warning("a prompt was recalled for by keyword only: %s", type(error.__cause__).__name__)
+    log.warning("recall for a prompt used keywords only: %s", type(error.__cause__).__name__)

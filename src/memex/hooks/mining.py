@@ -31,15 +31,18 @@ _BATCH_EVENTS = 400
 _BATCH_CHARACTERS = 128 * limits.KIB
 _BYTES_COMPARED = 512
 # Four bytes a character at most, so a part is within the limit of a memory.
-_PART = limits.MEMORY_BYTES // 4
+_MAX_PART_LENGTH = limits.MEMORY_BYTES // 4
 _SPEECH = (None, categories.REQUEST, categories.ANSWER)
 
 FolderOf = Callable[[Turn, dict[str, Any]], str | None]
-"""Where a turn belongs, or None if it stays out. It may keep notes on the transcript in the dictionary."""
+"""Returns a turn's folder, or None to leave it out. It may keep state for the transcript in the dict."""
 
 
 class Miner:
-    """Keeps count over any number of transcripts. All that it writes has agent trust, and so no secrets."""
+    """Stores transcripts as messages and facts, and counts what it stored.
+
+    All that it writes has agent trust, and so is redacted.
+    """
 
     def __init__(
         self, db: Database, channel: str, folder_of: FolderOf, *, draw_facts: bool = True, llm: bool = True
@@ -50,14 +53,14 @@ class Miner:
         self.memories: Counter[str] = Counter()
         self.threads: set[str] = set()
         self._matcher = TurnMatcher()
-        # Whether the transcript in hand has had a turn that must stay out. A summary might retell it.
-        self._has_withheld = False
+        # Whether the current transcript has had an excluded turn, which a summary might repeat.
+        self._has_excluded_turn = False
         self._routing: dict[str, Any] = {}
         self._open_exchange: str | None = None
-        self._redactor, self._thread = redacting.redactor(), ""
-        # What format 1 has read is read again, for the files, plans and summaries that it passed over. A turn
-        # that it did not store may have been said in a pause or deleted, so it stays out, with the rest
-        # of its exchange.
+        self._redactor, self._thread = redacting.load_redactor(), ""
+        # What was mined under format 1 is read again up to this offset, for its files, plans and summaries.
+        # A turn that was not stored then may have been said in a pause or deleted, so it is left out with
+        # the rest of its exchange: that is a gap.
         self._reread_to, self._is_in_a_gap = 0, False
 
     def mine(
@@ -70,20 +73,21 @@ class Miner:
         until: float = float("inf"),
         on_batch: Callable[[int], None] = lambda _offset: None,
     ) -> bool:
-        """False if the time `until` came first. `thread` overrides the transcript's; `skip` is in bytes.
+        """Store a transcript's turns from its bookmark on. Return False if the time `until` came first.
 
-        Raises `InvalidInputError` for a file that has no turns.
+        `thread` overrides the transcript's own, and the first `skip` bytes are left out. Raises
+        `InvalidInputError` for a file that has no turns.
         """
         with transcript.open() as stream:
             place = self._bookmark(transcript, stream)
             has_turns = bool(place.known.get("has_turns"))
             reached = Place(max(place.offset, skip), place.known | {"skip": skip})
-            self._has_withheld = bool(skip or place.known.get("has_withheld"))
+            self._has_excluded_turn = bool(skip or place.known.get("has_withheld"))
             self._reread_to = place.known.get("reread_to", 0)
             self._is_in_a_gap = bool(self._reread_to and reached.offset)
             self._open_exchange = place.known.get("exchange")
             self._routing = dict(place.known.get("routing", {}))
-            self._redactor, self._thread = redacting.redactor(place.known.get("secrets")), ""
+            self._redactor, self._thread = redacting.load_redactor(place.known.get("secrets")), ""
             unnamed = f"talk-{digest(transcript.name)[:12]}"
             batch: list[Event] = []
             size, finished, damaged = 0, True, set[int]()
@@ -100,7 +104,7 @@ class Miner:
                 if 0 < self._reread_to <= reached.offset:
                     self._commit(transcript, batch, reached)
                     batch, size = [], 0
-                elif is_full and not exchanges.may_be_narration(batch[-1]):  # The next event will tell.
+                elif is_full and not exchanges.may_be_narration(batch[-1]):  # Its category needs the next.
                     self._commit(transcript, batch, reached)
                     on_batch(stream.tell())
                     batch, size = [], 0
@@ -114,28 +118,28 @@ class Miner:
             )
         return finished
 
-    def hear(self, turn: Turn, folder: str) -> None:
-        """Keep a turn that a hook was told. It and the same words in the transcript are one turn."""
+    def add_hook_turn(self, turn: Turn, folder: str) -> None:
+        """Store a turn that came from a hook. The same words in the transcript are later matched to it."""
         with self._db.read() as tx:
             self._open_exchange = takeaways.last_exchange(tx, turn.thread[:200])
             if takeaways.has_said(tx, turn.thread[:200], turn.speaker[:200], digest(turn.text)):
                 return
             # The transcript may have shown secrets that the hook was never told.
-            self._redactor = redacting.redactor(takeaways.bookmark(tx, _secrets_key(turn.thread)))
+            self._redactor = redacting.load_redactor(takeaways.bookmark(tx, _secrets_key(turn.thread)))
         if turn.speaker == USER:
             self._redactor.is_private = False  # The hook has taken out the tag that closes it.
         self._thread = ""
-        self._store([turn], heard_in=folder)
+        self._store([turn], hook_folder=folder)
 
     def _commit(self, transcript: Transcript, batch: Sequence[Event], place: Place) -> None:
-        """The bookmark comes last, so a kill only repeats some work."""
+        """Store a batch of events, and then move the bookmark, so that a kill only repeats some work."""
         self._store(batch)
         if place.offset >= self._reread_to:
             self._reread_to, self._is_in_a_gap = 0, False
         if transcript.path and place.offset:
             with transcript.open() as stream:
-                seal = _seal(stream, place.offset)
-            known = place.known | {"has_withheld": self._has_withheld, "exchange": self._open_exchange}
+                seal = _fingerprint(stream, place.offset)
+            known = place.known | {"has_withheld": self._has_excluded_turn, "exchange": self._open_exchange}
             known |= {"routing": self._routing, "reread_to": self._reread_to}
             known.pop("before", None)
             secrets = self._redactor.state()
@@ -146,12 +150,15 @@ class Miner:
                 takeaways.set_bookmark(tx, digest(transcript.path.as_uri()), bookmark)
 
     def _bookmark(self, transcript: Transcript, stream: IO[bytes]) -> Place:
-        """Return where to read on from. That is the start, for a file that was rewritten since."""
+        """Return the place from which to continue reading.
+
+        For a file that was rewritten, that is its start.
+        """
         place = Place(0, {"directory": transcript.directory})
         if transcript.path:
             with self._db.read() as tx:
                 saved = takeaways.bookmark(tx, digest(transcript.path.as_uri()))
-            if saved and saved["seal"] == _seal(stream, saved["offset"]):
+            if saved and saved["seal"] == _fingerprint(stream, saved["offset"]):
                 is_format_1 = "reread_to" not in saved["known"]
                 again = Place(0, place.known | {"reread_to": saved["offset"]})
                 place = again if is_format_1 else Place(saved["offset"], saved["known"])
@@ -160,13 +167,15 @@ class Miner:
             stream.seek(0)
         return place
 
-    def _store(self, events: Sequence[Event], heard_in: str | None = None) -> None:
+    def _store(self, events: Sequence[Event], hook_folder: str | None = None) -> None:
+        """Store events. `hook_folder` is given for turns from a hook, whose folder is already decided."""
         # A turn may be said, taken back and said again within one batch.
         for _, run in groupby(exchanges.with_categories(events), key=_is_abandoned):
-            self._store_run(list(run), heard_in)
+            self._store_run(list(run), hook_folder)
 
-    def _store_run(self, events: Sequence[Event], heard_in: str | None) -> None:
-        steps, abandoned = self._plan(events, heard_in)
+    def _store_run(self, events: Sequence[Event], hook_folder: str | None) -> None:
+        """Store a run of events, link them into exchanges, and mine their facts."""
+        steps, abandoned = self._plan(events, hook_folder)
         self._matcher.save(self._db)
         for source_id in abandoned:
             take_back(self._db, source_id, self._actor)
@@ -181,10 +190,10 @@ class Miner:
             with self._db.write() as tx:
                 self._open_exchange = exchanges.link(tx, stored, self._open_exchange)
         if self._draw_facts:
-            self._draw_from(drafts, written)
+            self._mine_facts(drafts, written)
 
     def _plan(
-        self, events: Sequence[Event], heard_in: str | None
+        self, events: Sequence[Event], hook_folder: str | None
     ) -> tuple[list[Draft | Action | None], list[str]]:
         """Return what to store, in order, and the ids of the turns that were taken back.
 
@@ -195,31 +204,34 @@ class Miner:
         with self._db.read() as tx:
             for event in events:
                 if isinstance(event, Action):
-                    # Not every transcript says which tool had an effect, so it may be a skipped one's.
+                    # Some transcripts do not name an action's tool, so it may be a skipped tool's.
                     action = Action(event.thread) if self._routing.get("skips_tools") else event
                     steps.append(None if self._redactor.is_private else action)
                     continue
                 turn = event if isinstance(event, Turn) else exchanges.as_turn(event)
-                # A barred turn is known by its words as they were said.
-                folder = self._folder_of(turn, self._routing) if heard_in is None else heard_in
+                # Route before redacting: a barred turn is recognised by its original words.
+                folder = self._folder_of(turn, self._routing) if hook_folder is None else hook_folder
                 event = self._redacted(event)
                 if folder is None:
                     self.outcomes["excluded"] += isinstance(event, Turn)
-                    self._has_withheld = True
+                    self._has_excluded_turn = True
                     steps.append(None)
                 elif isinstance(event, Todos):
                     if not (self._redactor.is_private or self._is_in_a_gap):
                         todo_lists.apply(tx, event, folder)
-                elif event.category not in (categories.SUMMARY, categories.TITLE) or not self._has_withheld:
-                    for draft in self._drafts(tx, event, folder, heard_in is not None):
+                elif (
+                    event.category not in (categories.SUMMARY, categories.TITLE)
+                    or not self._has_excluded_turn
+                ):
+                    for draft in self._drafts(tx, event, folder, hook_folder is not None):
                         known = known_source(tx, draft)
-                        self._has_withheld |= bool(known and known.redacted)
+                        self._has_excluded_turn |= bool(known and known.redacted)
                         if self._reread_to and draft.category in (*_SPEECH, categories.NARRATION):
-                            goes_on = self._is_in_a_gap and is_agent(draft.speaker)
-                            self._is_in_a_gap = goes_on or not known
+                            continues_gap = self._is_in_a_gap and is_agent(draft.speaker)
+                            self._is_in_a_gap = continues_gap or not known
                         if not known and (self._is_in_a_gap or _was_erased(tx, draft)):
                             self.outcomes["excluded" if self._is_in_a_gap else "forgotten"] += 1
-                            self._has_withheld = True
+                            self._has_excluded_turn = True
                             steps.append(None)
                         elif not turn.abandoned:
                             steps.append(draft)
@@ -228,7 +240,7 @@ class Miner:
         return [*steps, *todo_lists.drafts()], abandoned
 
     def _redacted(self, event: Turn | Todos) -> Turn | Todos:
-        """Return the event without secrets. Turns that stay out pass here too, as they may open a span."""
+        """Return the event without secrets. Excluded turns pass here too, as they may open a private span."""
         redactor = self._redactor
         if self._thread and event.thread != self._thread:
             redactor.start_another_thread()
@@ -236,22 +248,22 @@ class Miner:
         if isinstance(event, Todos):
             items = (item._replace(text=redactor.without_repeats(item.text)) for item in event.items)
             return event._replace(items=tuple(items))
-        self._has_withheld |= "<private" in event.text.lower()
+        self._has_excluded_turn |= "<private" in event.text.lower()
         if event.category in (categories.TITLE, categories.SUMMARY):
             return event._replace(text=redactor.without_repeats(redact(event.text)))
         by_agent = is_agent(event.speaker) or event.category == categories.ATTACHMENT
         return event._replace(text=redactor.clean(event.text, by_agent=by_agent))
 
-    def _draw_from(self, drafts: Sequence[Draft], written: Sequence[writer.Written]) -> None:
-        """Keep the statements that these turns make."""
+    def _mine_facts(self, drafts: Sequence[Draft], written: Sequence[writer.Written]) -> None:
+        """Find the statements that these turns make, and store them as facts."""
         found, new_ids, now = [], [], times.now()
         for draft, (outcome, source) in zip(drafts, written, strict=True):
             if source.forgotten_at is not None or draft.category not in _SPEECH:
                 continue
             text = without_command(draft.text)
-            said = Said(source.id, draft.speaker or "", source.folder, draft.at or now, text)
+            turn = Said(source.id, draft.speaker or "", source.folder, draft.at or now, text)
             found += [
-                (said, takeaway) for takeaway in decisions.takeaways(said.content, said.speaker, said.at)
+                (turn, takeaway) for takeaway in decisions.takeaways(turn.content, turn.speaker, turn.at)
             ]
             if outcome != "unchanged" and self._llm:
                 new_ids.append(source.id)
@@ -260,11 +272,12 @@ class Miner:
                 self.memories += facts.keep(self._db, found, self._actor)
                 facts.enqueue_for_llm(tx, new_ids, self._actor)
 
-    def _drafts(self, tx: Transaction, turn: Turn, folder: str, heard: bool) -> list[Draft]:
+    def _drafts(self, tx: Transaction, turn: Turn, folder: str, is_from_hook: bool) -> list[Draft]:
+        """Return the drafts for a turn: one, unless it is too long for a single memory."""
         text, drafts = without_echoes(turn.text), []
         thread, speaker = turn.thread[:200], turn.speaker[:200]
-        for start in range(0, len(text), _PART):
-            if not (part := text[start : start + _PART].strip()):
+        for start in range(0, len(text), _MAX_PART_LENGTH):
+            if not (part := text[start : start + _MAX_PART_LENGTH].strip()):
                 continue
             by_words = f"turn:{digest(f'{thread} {speaker} {part}')}"
             draft = make_draft(
@@ -278,9 +291,9 @@ class Miner:
                 branch=turn.branch[:200] or None,
             )
             draft = replace(draft, category=turn.category or None)
-            if heard and takeaways.has_said(tx, thread, speaker, digest(part)):
+            if is_from_hook and takeaways.has_said(tx, thread, speaker, digest(part)):
                 continue
-            if not heard:
+            if not is_from_hook:
                 # An id stays the same when a resumed conversation replays the turn under another name.
                 by_id = replace(draft, uri=f"turn:{digest(f'{turn.id or (by_words, turn.at)} {start}')}")
                 draft = self._matcher.choose(tx, draft, by_id)
@@ -302,8 +315,8 @@ def _is_abandoned(event: Event) -> bool:
     return isinstance(event, Turn) and event.abandoned
 
 
-def _seal(stream: IO[bytes], offset: int) -> str:
-    """A hash of the first bytes and of those before `offset`."""
+def _fingerprint(stream: IO[bytes], offset: int) -> str:
+    """Return a hash of a file's first bytes and of those before `offset`, which shows if it was rewritten."""
     pieces = []
     for start in (0, max(offset - _BYTES_COMPARED, 0)):
         stream.seek(start)

@@ -10,11 +10,14 @@ from memex.storage import recall
 from memex.storage.database import Row, Transaction
 
 # A shorter turn, such as "yes" or "Done.", says nothing by itself.
-MIN_TELLING = 20
+MIN_INFORMATIVE_LENGTH = 20
 
 
 class Outline(NamedTuple):
-    """`files` are those that it changed, the most often first. `open` are the to-dos that it left."""
+    """A conversation in brief.
+
+    `files` are those it changed, most often first; `open` its unfinished to-dos.
+    """
 
     goal: str
     last_request: str
@@ -27,12 +30,12 @@ class Outline(NamedTuple):
 
 
 def outline(tx: Transaction, thread: str, length: int = 200) -> Outline:
-    """Outline a conversation, giving its outcome about `length` characters and its goal somewhat fewer."""
+    """Outline a conversation from its turns. The outcome gets about `length` characters, the goal fewer."""
     turns = recall.turns(tx, thread)
-    told = [turn for turn in turns if not turn["withheld"]]
+    visible = [turn for turn in turns if not turn["withheld"]]
 
     def latest(*wanted: str | None) -> list[Row]:
-        return [turn for turn in reversed(told) if turn["category"] in wanted]
+        return [turn for turn in reversed(visible) if turn["category"] in wanted]
 
     def text_of(turn: Row) -> str:
         return recall.content(tx, turn["revision_id"])
@@ -48,9 +51,9 @@ def outline(tx: Transaction, thread: str, length: int = 200) -> Outline:
         for turn in latest(categories.PLAN, categories.REQUEST, None)
         if turn in typed or turn["category"]
     ]
-    goals = [turn for turn in goals if len(turn["preview"]) >= MIN_TELLING] or goals
+    goals = [turn for turn in goals if len(turn["preview"]) >= MIN_INFORMATIVE_LENGTH] or goals
     answers = [turn for turn in latest(categories.ANSWER, None) if is_agent(turn["speaker"])]
-    answers = [turn for turn in answers[:3] if len(turn["preview"]) >= MIN_TELLING] or answers
+    answers = [turn for turn in answers[:3] if len(turn["preview"]) >= MIN_INFORMATIVE_LENGTH] or answers
     changed = recall.changed_files(tx, [turn["id"] for turn in turns if turn["id"] == turn["exchange_id"]])
     files = Counter(path for paths in changed.values() for path in paths)
     todos = [line for turn in latest(categories.TODO)[:1] for line in text_of(turn).split("\n")]

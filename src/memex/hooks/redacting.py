@@ -4,21 +4,26 @@ import os
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from memex.domain.filesystem import create_once, make_private_folder
 from memex.domain.setting_files import home_folder
-from memex.text.conversation_secrets import ConversationRedactor
+
+if TYPE_CHECKING:
+    from memex.text.conversation_secrets import ConversationRedactor
 
 KEY_BYTES = 32
 
 
-def redactor(state: Mapping[str, Any] | None = None) -> ConversationRedactor:
-    """Return a redactor that goes on from `state`. The key is read only once there is a secret."""
-    return ConversationRedactor(cache(lambda: _key(home_folder() / "redaction.key")), state)
+def load_redactor(state: Mapping[str, Any] | None = None) -> "ConversationRedactor":
+    """Return a redactor that continues from `state`. Its key is read only once there is a secret."""
+    from memex.text.conversation_secrets import ConversationRedactor
+
+    return ConversationRedactor(cache(lambda: _redaction_key(home_folder() / "redaction.key")), state)
 
 
-def _key(path: Path) -> bytes:
+def _redaction_key(path: Path) -> bytes:
+    """Return the key for hashing secrets, creating it if needed. No database, backup or export holds it."""
     if not path.exists():
         make_private_folder(path.parent)
         create_once(path, os.urandom(KEY_BYTES), mode=0o600)

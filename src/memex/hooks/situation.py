@@ -16,7 +16,10 @@ TAIL_BYTES = 200_000
 
 
 class Situation(NamedTuple):
-    """`earlier` holds the turns before the prompt, of which `requests` are the user's."""
+    """What an agent is doing when a prompt arrives.
+
+    `earlier` holds the turns before the prompt, and `requests` counts the user's among them.
+    """
 
     prompt: str
     earlier: Sequence[str] = ()
@@ -30,38 +33,41 @@ def observe(
 ) -> Situation:
     """Read the conversation so far from its stored turns or, if no answer is stored, its transcript."""
     stored = recall.latest_turns(tx, thread, MAX_TURNS) if thread else []
-    said = [(turn["speaker"], turn["content"]) for turn in stored]
+    turns = [(turn["speaker"], turn["content"]) for turn in stored]
     files = [
-        path for own in recall.changed_files(tx, {t["exchange_id"] for t in stored}).values() for path in own
+        path
+        for paths in recall.changed_files(tx, {turn["exchange_id"] for turn in stored}).values()
+        for path in paths
     ]
-    if transcript and not any(is_agent(speaker) for speaker, _ in said):
-        said, files, logged_branch = _read_transcript(editor, transcript)
+    if transcript and not any(is_agent(speaker) for speaker, _ in turns):
+        turns, files, logged_branch = _read_transcript(editor, transcript)
         branch = branch or work_branch(logged_branch)
-    if said and said[-1][1].strip() == prompt.strip():
-        said.pop()
-    said = said[-MAX_TURNS:]
+    if turns and turns[-1][1].strip() == prompt.strip():
+        turns.pop()
+    turns = turns[-MAX_TURNS:]
     return Situation(
         ends_of(prompt, MAX_PROMPT),
-        [ends_of(text, MAX_TURN) for _, text in said],
-        max(sum(not is_agent(speaker) for speaker, _ in said), bool(said)),
+        [ends_of(text, MAX_TURN) for _, text in turns],
+        max(sum(not is_agent(speaker) for speaker, _ in turns), bool(turns)),
         branch,
         files,
     )
 
 
 def _read_transcript(editor: str, transcript: str) -> tuple[list[tuple[str, str]], list[str], str]:
+    """Return the last turns of a transcript, without narration, and their changed files and branch."""
     from memex.editors.events import Action, Turn
     from memex.editors.transcripts.tail import last_events
 
-    said: list[tuple[str, str]] = []
+    turns: list[tuple[str, str]] = []
     files, known, narrating = [], dict[str, str](), False
     for event in last_events(editor, transcript, TAIL_BYTES, known=known):
         if isinstance(event, Action):
             files += [path.replace("\\", "/") for path in event.files]
-            narrating = bool(said) and is_agent(said[-1][0])
+            narrating = bool(turns) and is_agent(turns[-1][0])
         elif isinstance(event, Turn) and not event.abandoned:
             if narrating and is_agent(event.speaker):
-                said.pop()
-            said.append((event.speaker, event.text))
+                turns.pop()
+            turns.append((event.speaker, event.text))
             narrating = False
-    return said, files, known.get("branch", "")
+    return turns, files, known.get("branch", "")

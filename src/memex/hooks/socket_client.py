@@ -1,4 +1,4 @@
-"""The private line from a hook to a running server: one JSON request and one reply, each after its length."""
+"""Sends a hook's request to a running server: one JSON request and one reply, each after its length."""
 
 import json
 import sys
@@ -13,7 +13,7 @@ ADDRESS_FILE = "server"
 
 
 def ask(hooks_folder: Path, seconds: float, **request: Any) -> Object | None:
-    """The server's reply. None if there is no server, or on any doubt."""
+    """Return the server's reply, or None if there is no server or anything goes wrong."""
     try:
         address = (hooks_folder / ADDRESS_FILE).read_bytes().decode()
         reply = _exchange(address, json.dumps(request | {"protocol": PROTOCOL}).encode(), seconds)
@@ -37,11 +37,11 @@ else:
     def _exchange(address: str, request: bytes, seconds: float) -> bytes:
         import _socket  # `socket` spends milliseconds on enums, and `multiprocessing` far more.
 
-        line = _socket.socket(_socket.AF_UNIX)
+        connection = _socket.socket(_socket.AF_UNIX)
         try:
-            line.settimeout(seconds)
-            line.connect(address)
-            line.sendall(len(request).to_bytes(4) + request)
-            return b"".join(iter(lambda: line.recv(65536), b""))[4:]
+            connection.settimeout(seconds)
+            connection.connect(address)
+            connection.sendall(len(request).to_bytes(4) + request)
+            return b"".join(iter(lambda: connection.recv(65536), b""))[4:]
         finally:
-            line.close()
+            connection.close()

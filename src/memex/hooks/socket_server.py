@@ -1,4 +1,4 @@
-"""The server's end of the private line. One process for each knowledge base holds it, by a lock."""
+"""Answers hooks on a private socket. One process for each knowledge base does so, chosen by a lock."""
 
 import json
 import logging
@@ -21,42 +21,43 @@ from memex.domain.loose_json import Object, object_in
 from memex.hooks.socket_client import ADDRESS_FILE, PROTOCOL
 
 # The longest path of a socket that every system accepts.
-_LONGEST_ADDRESS = 100
+_MAX_ADDRESS_BYTES = 100
 _REQUEST_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
 
 def listen(hooks_folder: Path, answer: Callable[[Object], Object]) -> ExitStack | None:
-    """Answer hooks until the result is closed. None if another process does."""
+    """Answer hooks until the result is closed. Return None if another process already does."""
     make_private_folder(hooks_folder)
-    with ExitStack() as held:
+    with ExitStack() as cleanup:
         try:
-            held.enter_context(FileLock(hooks_folder / "server.lock", timeout=0, thread_local=False))
+            cleanup.enter_context(FileLock(hooks_folder / "server.lock", timeout=0, thread_local=False))
         except Timeout:
             return None
-        address = _address(hooks_folder, held)
+        address = _address(hooks_folder, cleanup)
         listener = Listener(address, backlog=16)
-        held.callback(_quietly, listener.close)
+        cleanup.callback(_close_quietly, listener.close)
         (hooks_folder / ADDRESS_FILE).write_bytes(address.encode())
-        held.callback((hooks_folder / ADDRESS_FILE).unlink, missing_ok=True)
+        cleanup.callback((hooks_folder / ADDRESS_FILE).unlink, missing_ok=True)
         threading.Thread(target=_accept, args=(listener, answer), name="memex-hooks", daemon=True).start()
-        return held.pop_all()
+        return cleanup.pop_all()
 
 
-def _quietly(close: Callable[[], None]) -> None:
-    with suppress(OSError):  # The socket went with its knowledge base.
+def _close_quietly(close: Callable[[], None]) -> None:
+    with suppress(OSError):  # The socket was deleted with its knowledge base.
         close()
 
 
-def _address(hooks_folder: Path, held: ExitStack) -> str:
+def _address(hooks_folder: Path, cleanup: ExitStack) -> str:
+    """Return an address that only this user can reach. `cleanup` removes any folder made for it."""
     if sys.platform == "win32":  # Nobody else can take a name that they cannot guess.
         return rf"\\.\pipe\memex-{os.urandom(16).hex()}"
     hooks_folder.chmod(0o700)
     path = hooks_folder / "socket"
-    if len(os.fsencode(path)) > _LONGEST_ADDRESS:
+    if len(os.fsencode(path)) > _MAX_ADDRESS_BYTES:
         path = Path(tempfile.mkdtemp(prefix="memex-")) / "socket"
-        held.callback(shutil.rmtree, path.parent, ignore_errors=True)
+        cleanup.callback(shutil.rmtree, path.parent, ignore_errors=True)
     path.unlink(missing_ok=True)
     return str(path)
 

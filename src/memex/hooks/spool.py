@@ -9,7 +9,7 @@ from typing import Any
 from memex.domain.filesystem import make_private_folder
 from memex.domain.names import digest
 
-# A file's name tells a hook, unopened, whether its answer has to wait for that event.
+# An event's label ends its file name, so a hook can tell what is waiting without opening it.
 FIX, SIGNAL, PROMPT, TRANSCRIPT = ("fix", "signal", "prompt", "transcript")
 RECALL = "recall"  # An entry for the log, which nothing waits for.
 _NOT_EVENTS = (".partial", ".failed")
@@ -18,14 +18,16 @@ FORMAT = 1
 
 
 class Spool:
+    """The folder of events that wait to be stored, a file for each."""
+
     def __init__(self, hooks_folder: Path, conversation: str = "") -> None:
         self.folder = hooks_folder / "spool"
-        self._mark = f"-{digest(conversation)[:8]}" if conversation else ""
+        self._conversation_tag = f"-{digest(conversation)[:8]}" if conversation else ""
 
     def add(self, label: str, **event: Any) -> None:
-        """The event must already be redacted."""
+        """Write an event, which must already be redacted. Its file appears whole or not at all."""
         make_private_folder(self.folder)
-        partial = self.folder / f"{time.time_ns()}-{os.urandom(4).hex()}{self._mark}.partial"
+        partial = self.folder / f"{time.time_ns()}-{os.urandom(4).hex()}{self._conversation_tag}.partial"
         try:
             partial.write_bytes(json.dumps(event | {"format": FORMAT, "at": time.time_ns() // 1000}).encode())
             partial.replace(partial.with_suffix(f".{label}"))
@@ -45,8 +47,11 @@ class Spool:
         return [name for name in self.waiting() if not name.endswith(RECALL)]
 
     def has_news(self) -> bool:
-        """Return whether a prompt should wait for the spool.
+        """True if a prompt's recall should wait for the spool to be stored.
 
         An agent knows its own conversation, and another's prompt is stored as soon as that one is answered.
         """
-        return any(not self._mark or self._mark not in name for name in self.waiting(FIX, SIGNAL, TRANSCRIPT))
+        return any(
+            not self._conversation_tag or self._conversation_tag not in name
+            for name in self.waiting(FIX, SIGNAL, TRANSCRIPT)
+        )

@@ -1,4 +1,4 @@
-"""Brings what format 1 stored up to date: its statements are judged again, and conversations get diaries."""
+"""Updates what format 1 stored: its statements are judged again, and conversations get diaries."""
 
 from typing import Any
 
@@ -16,7 +16,10 @@ CHANNEL = "upgrade"
 
 
 def upgrade(db: Database, _payload: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    """Run the job that `format_2.py` leaves. It removes nothing: hooks skip a fact without a category."""
+    """Run the job that the migration to format 2 queues.
+
+    It removes nothing: a fact that the rules would no longer keep gets no category, and hooks skip it.
+    """
     with db.write() as tx:
         for fact_id, statement in takeaways.remembered_without_category(tx).items():
             stored_facts.change(tx, fact_id, category=decisions.category_of(statement))
@@ -26,7 +29,11 @@ def upgrade(db: Database, _payload: dict[str, Any], progress: Progress) -> dict[
     for done, thread in enumerate(threads):
         progress("Upgrading conversations", done, len(threads))
         with db.write() as tx:
-            ids = [turn_id for own in takeaways.speech_by_folder(tx, thread).values() for turn_id in own]
+            ids = [
+                turn_id
+                for in_folder in takeaways.speech_by_folder(tx, thread).values()
+                for turn_id in in_folder
+            ]
             turns = [Said(**row) for row in takeaways.live_turns(tx, ids)]
             for turn in turns:
                 _judge_again(tx, turn)
@@ -37,16 +44,22 @@ def upgrade(db: Database, _payload: dict[str, Any], progress: Progress) -> dict[
 
 
 def _replay_endings(tx: Transaction) -> None:
-    """Format 1 let any stated change end a subject's only value, which is now the judge's to decide."""
+    """Recompute which relations have ended.
+
+    Format 1 let any stated change end a subject's only value. The judge of changes now decides that.
+    """
     rederive(tx, claims.that_ended_others(tx), whole_slots=True)
 
 
 def _judge_again(tx: Transaction, turn: Said) -> None:
     """Give a category to each of a turn's facts that the rules still keep, or that an LLM worded."""
-    if not (drawn := takeaways.drawn_without_category(tx, turn.id)):
+    if not (mined := takeaways.drawn_without_category(tx, turn.id)):
         return
-    kept = {own.statement: own.category for own in decisions.takeaways(turn.content, turn.speaker, turn.at)}
-    for fact in drawn:
+    kept = {
+        takeaway.statement: takeaway.category
+        for takeaway in decisions.takeaways(turn.content, turn.speaker, turn.at)
+    }
+    for fact in mined:
         is_quoted = facts.share_held(fact["statement"].split(": ", 1)[-1], turn.content) == 1
         if category := kept.get(fact["statement"]) if is_quoted else fact["category"]:
             stored_facts.change(tx, fact["id"], category=category)

@@ -21,6 +21,8 @@ _KEY_LENGTH = 16
 
 
 class Chunk(NamedTuple):
+    """A passage's offsets in its text, and the path of the headings above it."""
+
     start: int
     end: int
     section: str
@@ -33,10 +35,10 @@ class _Piece(NamedTuple):
 
 
 def split(text: str, *, code: bool = False, earlier: Iterable[str] = ()) -> list[Chunk]:
-    """Passages that together hold all of `text` but its white space.
+    """Split a text into passages that together hold all of it but its white space.
 
-    Passages of an `earlier` revision that are still there keep their bounds, so that an edit
-    shifts nothing after it and only the edited part needs a new vector.
+    Passages of an `earlier` revision that are still there keep their bounds, so that an edit shifts nothing
+    after it and only the edited part needs a new vector.
     """
     known = defaultdict(list)
     for passage in earlier:
@@ -64,7 +66,7 @@ def _is_fence(text: str, start: int) -> bool:
 
 
 def _sections(text: str, code: bool) -> Iterator[tuple[str, list[int], int]]:
-    """Each section's heading path, the starts of its blocks, and its end."""
+    """Yield each section's heading path, the starts of its blocks, and its end."""
     if code or not (markdown.may_have_headings(text) or "```" in text or "~~~" in text):
         yield "", [0], len(text)
         return
@@ -84,6 +86,7 @@ def _sections(text: str, code: bool) -> Iterator[tuple[str, list[int], int]]:
 
 
 def _piece(text: str, start: int, end: int) -> _Piece:
+    """Return a span without the white space at its ends, with its tokens. A long one's are only estimated."""
     span = text[start:end]
     bare = span.strip()
     start += len(span) - len(span.lstrip())
@@ -92,7 +95,7 @@ def _piece(text: str, start: int, end: int) -> _Piece:
 
 
 def _pieces(text: str, start: int, end: int, breaks: tuple[re.Pattern[str], ...]) -> Iterator[_Piece]:
-    """The span cut at the coarsest breaks that leave no piece over the maximum."""
+    """Cut a span at the coarsest breaks that leave no piece over the maximum."""
     whole = _piece(text, start, end)
     if whole.tokens <= MAX_TOKENS:
         if whole.tokens:
@@ -112,6 +115,7 @@ def _pieces(text: str, start: int, end: int, breaks: tuple[re.Pattern[str], ...]
 def _pack_around_known(
     text: str, pieces: list[_Piece], known: dict[str, list[str]]
 ) -> Iterator[tuple[int, int]]:
+    """Join pieces into passages, keeping the bounds of the `known` passages of an earlier revision."""
     piece_ending_at = {piece.end: index for index, piece in enumerate(pieces)}
     loose_from = index = 0
     while known and index < len(pieces):
@@ -131,7 +135,7 @@ def _pack_around_known(
 
 
 def _pack(text: str, pieces: list[_Piece]) -> Iterator[tuple[int, int]]:
-    """Neighbouring pieces joined up to the target size. What fits in one passage stays one."""
+    """Join neighbouring pieces up to the target size. A remainder that fits in one passage is not split."""
     remaining = sum(piece.tokens for piece in pieces)
     first = 0
     while first < len(pieces):

@@ -17,20 +17,20 @@ MAX_RUN = 4
 MAX_REPLY_WORDS = 12
 MAX_QUESTION_LENGTH = 400
 MIN_VALUE_LENGTH = 4
-MIN_TELLING_LENGTH = 6
+MIN_DISTINCTIVE_LENGTH = 6
 
 # Chinese and Japanese have no spaces, so each of their characters is a word.
 _WORD = Lazy(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 _YEAR = Lazy(r"(?:19|20)\d\d")
-_ASKING = Lazy(
+_REQUEST = Lazy(
     r"(?i)\b(?:what(?:['’]s| is| was| are)?|which|enter|provide|paste|send|give|tell|need|share|type"
     r"|have|know"
     r"|wie lautet|quel est|cuál es|qual é|какой)(?: (?!if\b|whether\b|to\b)[\w'’`.-]{1,30}){0,5} \W{0,2}$",
     needs="what|which|enter|provide|paste|send|give|tell|need|share|type|have|know|wie|quel|cuál|qual|какой",
 )
 _LEAD_IN = Lazy(r"(?i)(?:(?:sure|ok|okay|yes|here)[,:]? )?(?:(?:it['’]?s|it is|that['’]s|try|use):? )?")
-# Passwords of sample set-ups, which are also what those set-ups are about.
-_COMMONPLACE = word_set(
+# The passwords of sample set-ups. They are also ordinary words, so repeats are not hidden.
+_SAMPLE_PASSWORDS = word_set(
     "admin root test user guest password secret postgres mysql redis example demo local development token"
 )
 
@@ -38,7 +38,7 @@ _COMMONPLACE = word_set(
 class ConversationRedactor:
     """Redacts the turns of one conversation, which it must be given in order.
 
-    It remembers a secret only as a mark: a hash of a run of words, keyed by what `get_key` returns. Without
+    It remembers a secret only as a "mark": a hash of a run of words, keyed by what `get_key` returns. Without
     that key, not even a short value can be guessed from its `state`.
     """
 
@@ -53,7 +53,7 @@ class ConversationRedactor:
         self.is_private: bool = state.get("is_private", False)
 
     def state(self) -> dict[str, Any]:
-        """Return what a later process needs to go on, as JSON. It is empty if there is nothing to know."""
+        """Return, as JSON, what a later process needs to continue. It is empty if nothing is remembered."""
         state = {
             "marks": dict(list(self._marks.items())[-MAX_MARKS:]),
             "reply_marks": dict(list(self._reply_marks.items())[-MAX_MARKS:]),
@@ -63,14 +63,14 @@ class ConversationRedactor:
         return {name: value for name, value in state.items() if value}
 
     def start_another_thread(self) -> None:
-        """End an open span or question. Secrets stay known, as a resumed conversation has a new name."""
+        """End any open span or question. Secrets stay known, as a resumed conversation is renamed."""
         self._reply_marks, self._asked, self.is_private = {}, NONE, False
 
     def clean(self, text: str, *, by_agent: bool) -> str:
         """Return the next turn without secrets. A turn that lies wholly in a private span becomes empty."""
         was_private = self.is_private
         kept, hidden, is_left_open = split_at_tags(text, was_private)
-        if not by_agent:  # An agent that writes a tag only speaks of it.
+        if not by_agent:  # An agent that writes the tag is only talking about it.
             self.is_private, self._reply_marks = is_left_open, {}
             for span in hidden:
                 self._learn_private(span, said_openly=kept[0])
@@ -91,6 +91,7 @@ class ConversationRedactor:
         return self._without_marked(text, self._marks)
 
     def _without_bare_reply(self, text: str) -> str:
+        """Redact a short reply to a turn that asked for a secret."""
         if not self._asked or len(text.split()) > MAX_REPLY_WORDS:
             return text
         for value in _values_in_reply(text.strip(), self._asked):
@@ -99,24 +100,32 @@ class ConversationRedactor:
         return text
 
     def _learn_value(self, value: str, said_openly: str) -> None:
+        """Remember a secret, unless it is an ordinary word or was also said in the open."""
         lowered = value.lower()
-        is_ordinary = lowered in _COMMONPLACE or shapes.is_plain_word(value) or lowered in said_openly.lower()
+        is_ordinary = (
+            lowered in _SAMPLE_PASSWORDS or shapes.is_plain_word(value) or lowered in said_openly.lower()
+        )
         if len(value) >= MIN_VALUE_LENGTH and not (value.isalpha() and is_ordinary):
             self._learn_runs(_words_in(value), self._marks)
 
     def _learn_private(self, span: str, said_openly: str) -> None:
-        """Mark the span's wording, and each word that would give it away by itself."""
+        """Remember a private span's wording, and each word that would give it away by itself."""
         open_words = set(_words_in(said_openly))
         self._learn_runs(_words_in(span), self._marks)
         for word in set(_WORD.re.findall(span)):
-            if word.casefold() in open_words or word.lower() in _COMMONPLACE or shapes.is_plain_word(word):
+            if (
+                word.casefold() in open_words
+                or word.lower() in _SAMPLE_PASSWORDS
+                or shapes.is_plain_word(word)
+            ):
                 continue
             if (not word.isalpha() and not _YEAR.re.fullmatch(word)) or word[0].isupper():
                 self._learn_runs([word.casefold()], self._marks)
-            elif len(word) >= MIN_TELLING_LENGTH:
+            elif len(word) >= MIN_DISTINCTIVE_LENGTH:
                 self._learn_runs([word.casefold()], self._reply_marks)
 
     def _learn_runs(self, words: list[str], marks: dict[str, int]) -> None:
+        """Add a mark for each run of up to `MAX_RUN` words, but not for stop words alone."""
         length = min(len(words), MAX_RUN)
         for start in range(min(len(words) - length + 1, MAX_MARKS)):
             run = words[start : start + length]
@@ -131,12 +140,13 @@ class ConversationRedactor:
         )
 
     def _marked_in(self, text: str, marks: dict[str, int]) -> Iterator[Span]:
-        found = list(_WORD.re.finditer(text))
-        words = [word[0].casefold() for word in found]
+        """Yield the spans of the runs of words that have a mark."""
+        matches = list(_WORD.re.finditer(text))
+        words = [word[0].casefold() for word in matches]
         for length in set(marks.values()):
             for start in range(len(words) - length + 1):
                 if self._mark(words[start : start + length]) in marks:
-                    yield found[start].start(), found[start + length - 1].end()
+                    yield matches[start].start(), matches[start + length - 1].end()
 
     def _mark(self, words: list[str]) -> str:
         return blake2s(" ".join(words).encode(), key=self._get_key(), digest_size=6).hexdigest()
@@ -151,7 +161,7 @@ def _secret_asked_for(ending: str) -> int:
     asked = NONE
     for label in labels_in(ending, ending.replace("İ", "i").lower()):
         sentence = ending[label.end :].partition("\n")[0].partition(". ")[0]
-        is_request = _ASKING.search(ending[: label.start]) and " or " not in sentence
+        is_request = _REQUEST.search(ending[: label.start]) and " or " not in sentence
         is_prompt = sentence.strip() in ("?", ":", "？", "：") and len(ending.split()) <= MAX_RUN
         names_it = sentence[:1] != " " or sentence.split(" ")[1].strip("?.,") in STOP_WORDS
         if label.grade == PASSWORD and ((is_request and names_it) or is_prompt):
@@ -162,6 +172,7 @@ def _secret_asked_for(ending: str) -> int:
 
 
 def _values_in_reply(reply: str, asked: int) -> list[str]:
+    """Return the parts of a reply that may be the secret that was asked for."""
     lead_in = _LEAD_IN.re.match(reply)
     answer = reply[lead_in.end() if lead_in else 0 :].strip("`'\". \n")
     words = answer.split()

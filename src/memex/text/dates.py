@@ -11,24 +11,27 @@ _EPOCH_SECONDS = re.compile(r"\d{9,10}(\.\d+)?")
 _EPOCH_MILLISECONDS = re.compile(r"\d{12,13}")
 _YEAR_FIRST = re.compile(r"\d{4}\D")
 _EAST_ASIAN = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]")
-# What a spreadsheet makes of a date, with the cause to name.
+# Incomplete dates as spreadsheets write them, each with the reason to give.
 _INCOMPLETE = {
     r"\d\d?([./-])\w{1,3}\1\d\d(?: .*)?": "has a year of two digits",
     r"[2-6]\d{4}(?:[.,]\d+)?": "looks like a spreadsheet's count of days",
 }
-_LONGEST = 80
+_MAX_DATE_LENGTH = 80
 
 
 class AmbiguousTimeError(InvalidInputError):
-    """It is a time, but has two readings."""
+    """The text is a time, but could mean two different ones."""
 
 
 def parse_time(what: str, value: object, *, end_of_day: bool = False) -> int | None:
-    """Microseconds since 1970, or None for nothing. A bare date is its first or last instant in UTC."""
+    """Return a time as microseconds since 1970, or None if the value is empty.
+
+    A date alone means its first instant in UTC, or its last with `end_of_day`.
+    """
     if value is None or value == "":
         return None
     try:
-        moment = value if isinstance(value, date) else _parse(what, str(value).strip())
+        moment = value if isinstance(value, date) else _parse_date(what, str(value).strip())
         if isinstance(moment, datetime):
             return times.from_datetime(moment)
         return times.from_datetime(datetime.combine(moment, time.max if end_of_day else time.min))
@@ -39,14 +42,14 @@ def parse_time(what: str, value: object, *, end_of_day: bool = False) -> int | N
             f"{what} {value!r} names its zone ambiguously; give an offset such as -08:00"
         ) from None
     except (ValueError, ArithmeticError):
-        shown = str(value)[:_LONGEST]
+        shown = str(value)[:_MAX_DATE_LENGTH]
         cause = next((why for form, why in _INCOMPLETE.items() if re.fullmatch(form, shown)), "is not a date")
         raise InvalidInputError(
             f"{what} {shown!r} {cause}; write it like 2026-03-01 or 2026-03-01T09:30:00Z"
         ) from None
 
 
-def _parse(what: str, text: str) -> date:
+def _parse_date(what: str, text: str) -> date:
     if _EPOCH_SECONDS.fullmatch(text):
         return times.to_datetime(round(float(text) * times.SECOND))
     if _EPOCH_MILLISECONDS.fullmatch(text):
@@ -54,13 +57,14 @@ def _parse(what: str, text: str) -> date:
     try:
         return date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text.upper())
     except ValueError:
-        return _parse_spelled(what, text)
+        return _parse_free_form(what, text)
 
 
-def _parse_spelled(what: str, text: str) -> date:
+def _parse_free_form(what: str, text: str) -> date:
+    """Parse a date in any other format with dateutil. Refuse one that is incomplete or ambiguous."""
     from dateutil import parser
 
-    if len(text) > _LONGEST or not re.search(r"\d{4}", text):
+    if len(text) > _MAX_DATE_LENGTH or not re.search(r"\d{4}", text):
         raise ValueError("no full year")
     text = _EAST_ASIAN.sub(r"\1-\2-\3 ", text)
     text = re.sub(r"\b(?:GMT|UTC)(?=[+-]\d)", "", text)  # dateutil reads GMT+2 as POSIX does, backwards.
@@ -70,7 +74,7 @@ def _parse_spelled(what: str, text: str) -> date:
             moment: datetime = parser.parse(text, default=datetime.fromisoformat(default), dayfirst=day_first)
         return moment
 
-    # Whatever the text leaves out differs between two readings with different defaults.
+    # A part that the text leaves out shows as a difference between parses with different defaults.
     moment, other = read("2000-01-01T00:00"), read("2004-03-03T01:00")
     if moment.date() != other.date():
         raise ValueError("no full date")

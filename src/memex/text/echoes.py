@@ -1,4 +1,4 @@
-"""Memex's own words, which must not be captured again: recall would feed itself."""
+"""Removes Memex's own output from captured text, so that what it recalls is not stored again."""
 
 import re
 
@@ -13,7 +13,7 @@ _BLOCK = Lazy(
     re.DOTALL,
     needs=f"{OPENING}|<hook_context>",
 )
-# An editor's wrappers have a role or a compound for a name, which sets them apart from HTML's tags.
+# An editor's tags are named after a role or have a compound name, unlike HTML's.
 _MARKER = Lazy(
     r"<(?=\s*(?:memex|/\s*(?:memex|\w+[-_:]|(?:system|user|assistant|human|developer|context|instructions)\b)))",
     re.IGNORECASE,
@@ -22,7 +22,7 @@ _CITING = Lazy(rf'{ADDRESS}|"memories": ?\[(?:\]|\s*{{\s*"type")', needs='memo:/
 
 
 def without_echoes(text: str) -> str:
-    """Without recall blocks, and without paragraphs that cite an address, as every search result does."""
+    """Remove recall blocks, and paragraphs that cite an address, as every search result does."""
     if _BLOCK.may_match(text):
         text = _BLOCK.re.sub("", text)
     if _CITING.may_match(text):
@@ -33,7 +33,7 @@ def without_echoes(text: str) -> str:
 
 
 def inert(text: str) -> str:
-    """One line that can close neither the block nor any tag that an editor puts around it."""
+    """Return the text as one line that cannot close the recall block or an editor's tag around it."""
     line = " ".join(text.split())
-    line = line if line.isprintable() else "".join(each for each in line if each.isprintable())
+    line = line if line.isprintable() else "".join(character for character in line if character.isprintable())
     return _MARKER.re.sub("&lt;", line) if "<" in line else line

@@ -4,9 +4,9 @@ import codecs
 import re
 import warnings
 
-_OPENING = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html)[\s>]")
-# Browsers read each as its wider Windows form, and so pages rely on that.
-_WIDER = {
+_HTML_START = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html)[\s>]")
+# Browsers read each of these as its wider Windows form, and pages rely on that.
+_WINDOWS_ENCODINGS = {
     "ascii": "cp1252",
     "iso8859-1": "cp1252",
     "iso8859-9": "cp1254",
@@ -22,11 +22,11 @@ _NOT_CONTENT = ["head", "title", "script", "style", "noscript", "template", "svg
 
 
 def is_a_page(data: bytes) -> bool:
-    return bool(_OPENING.match(data))
+    return bool(_HTML_START.match(data))
 
 
 def declared_encoding(page: bytes) -> str | None:
-    """The page's own charset, if it names one that is known and no form of Unicode."""
+    """Return the charset that a page declares, or None if it is unknown or a form of Unicode."""
     from bs4.dammit import EncodingDetector
 
     label = EncodingDetector.find_declared_encoding(page, is_html=True) or "utf-8"
@@ -34,16 +34,16 @@ def declared_encoding(page: bytes) -> str | None:
         name = codecs.lookup(re.sub(r"^windows-(?=\d+$)", "cp", label)).name
     except (LookupError, ValueError):
         return None
-    return None if name.startswith("utf") else _WIDER.get(name, name)
+    return None if name.startswith("utf") else _WINDOWS_ENCODINGS.get(name, name)
 
 
 def to_markdown(page: str) -> tuple[str, str | None]:
-    """The readable part of a page, and its title."""
+    """Return the readable part of a page as markdown, and its title."""
     from bs4 import BeautifulSoup, Declaration, ProcessingInstruction
     from markdownify import MarkdownConverter
 
     with warnings.catch_warnings(action="ignore"):
-        # As text, these tags outlast the conversion, and still mark what must be removed.
+        # Escaped, <private> tags survive the conversion, and still mark what must be removed.
         soup = BeautifulSoup(_PRIVATE_TAG.sub("&lt;", page), "html.parser")
     title = " ".join(soup.title.get_text().split()) if soup.title else None
     for element in soup(_NOT_CONTENT):

@@ -33,16 +33,16 @@ _ESCAPED = re.compile(r"\\([!-/:-@\[-`{-~])")
 _PERCENT_CODE = re.compile(r"%([0-9A-Fa-f]{2})")
 _PAIRED = re.compile(r"(?:[^()]|\([^()]*\))*")
 _BRACKET = re.compile(r"\\.|[\[\]]")
-_LONGEST_LABEL = 1000
+_MAX_LABEL_LENGTH = 1000
 
 Form = Literal["wiki", "markdown", "angled"]
 
 
 class Link(NamedTuple):
-    """`target` is the path without heading or label, and empty for a place in the same note.
+    """A link in a note.
 
-    It is written from `start` to `end`, inside a property's `quote` marks if there are any.
-    `text` is the whole link.
+    `target` is the path without heading or label, and empty for a place in the same note. It is written from
+    `start` to `end`, inside a property's `quote` marks if there are any. `text` is the whole link.
     """
 
     target: str
@@ -60,53 +60,65 @@ class Markup(NamedTuple):
 
 
 def read_markup(text: str) -> Markup:
-    """Code and maths hold no links or tags. Line ends may be of any kind."""
-    found = properties.read_properties(text)
+    """Return a note's properties, links and tags, ignoring code and maths. Any line ends will do."""
+    front = properties.read_properties(text)
     links: list[Link] = []
-    tags = found.tags
-    for start, end in [*_lines(text, found.end), *markdown.prose_spans(text, found.end)]:
+    tags = front.tags
+    for start, end in [*_line_spans(text, front.end), *markdown.prose_spans(text, front.end)]:
         for match in _INLINE.finditer(text, start, end):
             if match.lastgroup == "tag":
-                tags += [tag] if start >= found.end and (tag := _tag(match["tag"])) else []
-            elif match.lastgroup not in (None, "ticks") and (link := _link(match, start, found)):
+                if start >= front.end and (tag := _parse_tag(match["tag"])):
+                    tags.append(tag)
+            elif match.lastgroup not in (None, "ticks") and (link := _parse_link(match, start, front)):
                 links.append(link)
     first_spellings = {tag.casefold(): tag for tag in reversed(tags)}
-    return Markup(found, links, [first_spellings[key] for key in dict.fromkeys(map(str.casefold, tags))])
+    return Markup(front, links, [first_spellings[key] for key in dict.fromkeys(map(str.casefold, tags))])
 
 
 def spell(target: str, link: Link, text: str, encoded: Collection[str]) -> str:
-    """A target as it must be written in the link's place. Folders that stay the same stay as written."""
-    was, (folder, slash, name) = text[link.start : link.end], target.rpartition("/")
+    """Return a new target as it must be written in the link's place.
+
+    An unchanged folder keeps its spelling.
+    """
+    written, (folder, slash, name) = text[link.start : link.end], target.rpartition("/")
     kept = ""
-    if slash and link.target.rpartition("/")[0] == folder and was.count("/") == target.count("/"):
-        kept, target = was.rpartition("/")[0] + slash, name
+    if slash and link.target.rpartition("/")[0] == folder and written.count("/") == target.count("/"):
+        kept, target = written.rpartition("/")[0] + slash, name
     if link.form != "wiki":
-        unsafe = set("%#<>" + "()" * (not _PAIRED.fullmatch(target)))
+        unsafe = set("%#<>" if _PAIRED.fullmatch(target) else "%#<>()")
         if link.form == "markdown":
-            unsafe |= {*filter(str.isspace, target), *(set(encoded) - set(map(_kind, was)))}
-        target = "".join(_percent(each) if {each, _kind(each)} & unsafe else each for each in target)
+            unsafe |= {*filter(str.isspace, target), *(set(encoded) - set(map(_character_class, written)))}
+        target = "".join(
+            _percent_encode(character) if {character, _character_class(character)} & unsafe else character
+            for character in target
+        )
     return kept + properties.quoted(target, link.quote)
 
 
 def encoding_habit(text: str, links: Iterable[Link]) -> set[str]:
-    """What a note percent-encodes. Obsidian encodes little more than spaces; other programs, nearly all."""
+    """Return the kinds of character that a note's links percent-encode.
+
+    Obsidian encodes little more than spaces; other programs encode nearly everything.
+    """
     written = "".join(text[link.start : link.end] for link in links if link.form == "markdown")
-    return {_kind(chr(int(code, 16))) for code in _PERCENT_CODE.findall(written)} - {"/"}
+    return {_character_class(chr(int(code, 16))) for code in _PERCENT_CODE.findall(written)} - {"/"}
 
 
-def _kind(character: str) -> str:
+def _character_class(character: str) -> str:
+    """Return the character itself, or one name for all that are not ASCII."""
     return character if character.isascii() else "beyond ASCII"
 
 
-def _percent(character: str) -> str:
+def _percent_encode(character: str) -> str:
     return "".join(f"%{byte:02X}" for byte in character.encode(errors="surrogateescape"))
 
 
-def _lines(text: str, end: int) -> Iterator[tuple[int, int]]:
+def _line_spans(text: str, end: int) -> Iterator[tuple[int, int]]:
     return (match.span() for match in re.finditer(r"[^\r\n]+", text[:end]))
 
 
-def _link(match: re.Match[str], block_start: int, found: Properties) -> Link | None:
+def _parse_link(match: re.Match[str], block_start: int, front: Properties) -> Link | None:
+    """Return the link that a match stands for, or None if it is external, empty or has no label."""
     group = match.lastgroup or ""
     written, start, opening = match[group], match.start(group), match.start()
     form: Form = "wiki" if group == "wiki" else "angled" if group.startswith("angled") else "markdown"
@@ -115,15 +127,15 @@ def _link(match: re.Match[str], block_start: int, found: Properties) -> Link | N
     else:
         written = written.partition("#")[0]
     if match[0].startswith("]"):
-        opening = _opening_bracket(match.string, max(block_start, opening - _LONGEST_LABEL), opening)
+        opening = _opening_bracket(match.string, max(block_start, opening - _MAX_LABEL_LENGTH), opening)
     if opening < 0 or (form != "wiki" and _EXTERNAL.match(written)):
         return None
     start += len(written) - len(written.lstrip())
     written = written.strip()
     if not written and "#" not in match[group]:
         return None
-    marks = (mark for first, last, mark in found.quoted if first < start < last)
-    mark = next(marks, "") if start < found.end else ""
+    marks = (mark for first, last, mark in front.quoted if first < start < last)
+    mark = next(marks, "") if start < front.end else ""
     target = properties.unquoted(written, mark)
     if form != "wiki":
         target = unquote(_ESCAPED.sub(r"\1", target))
@@ -131,7 +143,7 @@ def _link(match: re.Match[str], block_start: int, found: Properties) -> Link | N
 
 
 def _opening_bracket(text: str, earliest: int, closing: int) -> int:
-    """Where the label that ends here begins, or -1 if none does."""
+    """Return the offset at which the label that ends at `closing` begins, or -1 if there is none."""
     nearest = text.rfind("[", earliest, closing)
     if nearest < 0 or ("]" not in text[nearest:closing] and text[nearest - 1 : nearest] != "\\"):
         return nearest
@@ -144,7 +156,9 @@ def _opening_bracket(text: str, earliest: int, closing: int) -> int:
     return opened[-1] if opened else -1
 
 
-def _tag(written: str) -> str | None:
-    """It ends at the punctuation of any script, and is not a number."""
-    tag = "".join(takewhile(lambda each: each.isascii() or unicodedata.category(each)[0] != "P", written))
+def _parse_tag(written: str) -> str | None:
+    """Return a tag, cut at the punctuation of any script, or None if it is empty or a number."""
+    tag = "".join(
+        takewhile(lambda character: character.isascii() or unicodedata.category(character)[0] != "P", written)
+    )
     return tag if tag.strip("/-") and not tag.isdecimal() else None

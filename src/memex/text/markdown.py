@@ -17,7 +17,7 @@ _MAY_HAVE_HEADING = re.compile(r"^ {0,3}(?:#{1,6}\s|[=-]+\s*$)", re.MULTILINE)
 
 
 class Block(NamedTuple):
-    """A top-level block starts at this offset. `level` is 1 to 6 for a heading, else 0."""
+    """A top-level block, by the offset of its start. `level` is 1 to 6 for a heading, else 0."""
 
     start: int
     level: int = 0
@@ -25,17 +25,17 @@ class Block(NamedTuple):
 
 
 def may_have_headings(text: str) -> bool:
-    """A quick test that spares plain text the parser."""
+    """False if the text surely has no heading. It is much quicker than parsing."""
     return bool(_MAY_HAVE_HEADING.search(text))
 
 
 def front_matter(text: str) -> re.Match[str] | None:
-    """The group `yaml` is what stands between its two lines of dashes."""
+    """Match the front matter, if any. The group `yaml` is the text between its two lines of dashes."""
     return _FRONT_MATTER.match(text)
 
 
 def prose_spans(text: str, start: int) -> Iterator[tuple[int, int]]:
-    """The text from `start` without its code blocks, cut wherever inline markup cannot reach across."""
+    """Yield the spans of text from `start`, without code blocks, cut where inline markup must end."""
     if not any(mark in text for mark in _MAY_HAVE_CODE):
         yield start, len(text)
         return
@@ -49,7 +49,7 @@ def prose_spans(text: str, start: int) -> Iterator[tuple[int, int]]:
 
 
 def blocks(text: str) -> Iterator[Block]:
-    """Paragraphs, lists, fences, headings and the like. Each runs to the start of the next."""
+    """Yield the paragraphs, lists, fences, headings and the like. Each runs to the start of the next."""
     body = found.end() if (found := front_matter(text)) else 0
     if body:
         yield Block(0)
@@ -80,7 +80,7 @@ def _parser() -> "MarkdownIt":
 
 @cache
 def _prose_parser() -> "MarkdownIt":
-    """Without the rules that would swallow a fence inside HTML, or a footnote."""
+    """Return a parser without the rules that would swallow a footnote, or a fence inside HTML."""
     from markdown_it import MarkdownIt
 
     return MarkdownIt("commonmark").enable("table").disable(["inline", "html_block", "reference"])

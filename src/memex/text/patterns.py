@@ -6,8 +6,10 @@ from re import Match, Pattern
 
 
 class Lazy:
+    """A regular expression that is compiled on first use."""
+
     def __init__(self, source: str, flags: int = 0, *, needs: str = "") -> None:
-        """Every match holds one of the pieces of `needs`, which are lower case and joined by `|`."""
+        """`needs` lists lower-case substrings, joined by `|`, of which every match contains one."""
         self._source, self._flags, self._needs = source, flags, needs.split("|")
 
     @cached_property
@@ -15,7 +17,7 @@ class Lazy:
         return re.compile(self._source, self._flags)
 
     def may_match(self, folded: str) -> bool:
-        """Far quicker than compiling. `folded` is the text after `casefold`."""
+        """False if the case-folded text surely has no match. It is far quicker than compiling."""
         return any(map(folded.__contains__, self._needs))
 
     def search(self, text: str) -> Match[str] | None:
@@ -26,5 +28,5 @@ _COLOUR = Lazy(r"\x1b\[[0-9;?]*[A-Za-z]", needs="\x1b")
 
 
 def without_colours(text: str, filler: str = "") -> str:
-    """Text that was copied from a terminal, with `filler` for each character of its escape codes."""
+    """Remove a terminal's escape codes, putting `filler` in the place of each of their characters."""
     return _COLOUR.re.sub(lambda code: filler * len(code[0]), text) if _COLOUR.may_match(text) else text

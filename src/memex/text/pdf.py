@@ -9,7 +9,7 @@ MARK = b"%PDF-"
 
 
 def to_text(data: bytes, name: str) -> tuple[str, str | None]:
-    """Its text and its title."""
+    """Return a PDF's text and its title."""
     import pypdf
 
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)

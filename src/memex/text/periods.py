@@ -26,7 +26,7 @@ _DATE = re.compile(
     )""",
     re.VERBOSE,
 )
-_DAYS_IN = {"day": 1, "weekend": 7, "week": 7, "month": 30}
+_DAYS_IN_SPAN = {"day": 1, "weekend": 7, "week": 7, "month": 30}
 _TIME_WORDS = re.compile(
     rf"\b(?:yesterday|today|tonight|tomorrow|ago|recently|{_YEAR}|{'|'.join(WEEKDAYS)}"
     rf"|{'|'.join(month for month in MONTHS if month != 'may')}|the other day"
@@ -37,14 +37,14 @@ _TIME_WORDS = re.compile(
 
 
 class Period(NamedTuple):
-    """`end` is the first moment after it. `yearly` says that the text named no year."""
+    """A stretch of time. `end` is the first moment after it. `yearly` means that the text named no year."""
 
     start: int
     end: int
     yearly: bool = False
 
     def nearest_to(self, moment: int) -> "Period":
-        """Itself or, if it is yearly, its like in the year that puts it nearest."""
+        """Return the period, moved to the year nearest to `moment` if it is yearly."""
         year = round(365.2425 * times.DAY)
         shift = round((moment - (self.start + self.end) / 2) / year) * year if self.yearly else 0
         return Period(self.start + shift, self.end + shift) if shift else self
@@ -52,6 +52,7 @@ class Period(NamedTuple):
 
 @lru_cache(maxsize=2048)
 def tells_time(text: str) -> bool:
+    """True if the text has a word that says when, such as "yesterday" or a year."""
     return bool(_TIME_WORDS.search(text.lower()))
 
 
@@ -60,47 +61,55 @@ def is_date_word(word: str) -> bool:
 
 
 def periods_in(text: str, written: int) -> list[Period]:
-    """Dates that are spelled out, or else those that count from the time of writing. Days are UTC's."""
+    """Return the periods that a text names, in days of UTC.
+
+    Calendar dates are preferred. Without any, phrases such as "last week" count from the time `written`.
+    """
     try:
-        return list(_spelled(text, written)) or [
-            _around(moment, phrase, written) for phrase, moment in relative_dates.phrases_in(text, written)
+        return list(_calendar_periods(text, written)) or [
+            _period_around(moment, phrase, written)
+            for phrase, moment in relative_dates.phrases_in(text, written)
         ]
     except (ValueError, OverflowError):  # At the very ends of the calendar.
         return []
 
 
-def _spelled(text: str, written: int) -> Iterator[Period]:
+def _calendar_periods(text: str, written: int) -> Iterator[Period]:
+    """Yield the periods that are given by calendar dates."""
     for match in _DATE.finditer(text.casefold()):
         with suppress(ValueError, OverflowError):  # Such as 31 February.
-            period = _calendar(match, times.to_datetime(written))
+            period = _calendar_period(match, times.to_datetime(written))
             if side := match["side"]:
-                reach = _DAYS_IN[match["span"]] * times.DAY
+                reach = _DAYS_IN_SPAN[match["span"]] * times.DAY
                 earlier, later = {"before": (reach, 0), "after": (0, reach), "of": (0, 0)}[side]
                 period = Period(period.start - earlier, period.end + later, period.yearly)
             yield period
 
 
-def _calendar(match: re.Match[str], now: datetime) -> Period:
+def _calendar_period(match: re.Match[str], now: datetime) -> Period:
+    """Return the day, month, season or year that a match of `_DATE` names."""
     if match["iso"]:
         year, month, day, *_ = *map(int, match["iso"].split("-")), 0
-        return _day(year, month, day) if day else _months(year, month, 1)
+        return _day_period(year, month, day) if day else _months_period(year, month, 1)
     if match["year4"]:
-        return _months(int(match["year4"]), 1, 12)
+        return _months_period(int(match["year4"]), 1, 12)
     name = match["month"] or match["month2"] or match["whole"] or match["whole2"]
     month, day = _SEASONS.get(name) or _MONTH_NUMBERS[name[:3]], int(match["day"] or match["day2"] or 0)
     stated_year = int(match["year"] or match["year2"] or match["year3"] or 0)
     year = stated_year or now.year - (month > now.month)
-    period = _day(year, month, day) if day else _months(year, month, 3 if name in _SEASONS else 1)
+    period = (
+        _day_period(year, month, day) if day else _months_period(year, month, 3 if name in _SEASONS else 1)
+    )
     return period._replace(yearly=not stated_year)
 
 
-def _around(moment: int, phrase: str, written: int) -> Period:
-    """The day, week, month or year that the phrase counts in."""
+def _period_around(moment: int, phrase: str, written: int) -> Period:
+    """Return the day, week, month or year around `moment`, by the unit of the phrase."""
     then, unit = times.to_datetime(moment), phrase.removesuffix(" ago").removesuffix("s").split()[-1]
     if unit == "year":
-        period = _months(then.year, 1, 12)
+        period = _months_period(then.year, 1, 12)
     elif unit == "month" or unit in MONTHS:
-        period = _months(then.year, then.month, 1)
+        period = _months_period(then.year, then.month, 1)
     else:
         midnight = moment - moment % times.DAY
         start = midnight - then.weekday() * times.DAY if unit == "week" else midnight
@@ -108,11 +117,11 @@ def _around(moment: int, phrase: str, written: int) -> Period:
     return period._replace(end=max(period.end, written)) if phrase.startswith("since") else period
 
 
-def _day(year: int, month: int, day: int) -> Period:
+def _day_period(year: int, month: int, day: int) -> Period:
     start = times.from_datetime(datetime(year, month, day, tzinfo=UTC))
     return Period(start, start + times.DAY)
 
 
-def _months(year: int, month: int, count: int) -> Period:
+def _months_period(year: int, month: int, count: int) -> Period:
     more_years, next_month = divmod(month - 1 + count, 12)
-    return Period(_day(year, month, 1).start, _day(year + more_years, next_month + 1, 1).start)
+    return Period(_day_period(year, month, 1).start, _day_period(year + more_years, next_month + 1, 1).start)

@@ -11,15 +11,16 @@ from memex.text.markdown import front_matter
 if TYPE_CHECKING:
     import yaml
 
-_NOTHING = ("", "~", "null", "Null", "NULL")
+_YAML_NULLS = ("", "~", "null", "Null", "NULL")
 _BETWEEN_TAGS = re.compile(r"[,\s]+")
 
 
 @dataclass(frozen=True)
 class Properties:
-    """Every value is a list of texts as written, so `no` and `12:30` stay what they are.
+    """A note's properties.
 
-    `quoted` gives the span and the quote mark of each quoted value. `end` is where the body begins.
+    Every value is a list of texts as written, so `no` and `12:30` stay what they are. `quoted` gives the span
+    and the quote mark of each quoted value. `end` is where the body begins.
     """
 
     end: int = 0
@@ -29,27 +30,28 @@ class Properties:
 
     @property
     def tags(self) -> list[str]:
-        listed = (tag for value in self._under("tags", "tag") for tag in _BETWEEN_TAGS.split(value))
+        listed = (tag for value in self._values_of("tags", "tag") for tag in _BETWEEN_TAGS.split(value))
         return list(filter(None, (tag.lstrip("#") for tag in listed)))
 
     @property
     def aliases(self) -> list[str]:
-        return list(dict.fromkeys(self._under("aliases", "alias")))
+        return list(dict.fromkeys(self._values_of("aliases", "alias")))
 
-    def _under(self, *names: str) -> list[str]:
+    def _values_of(self, *names: str) -> list[str]:
         return [value for name in names for value in self.values.get(name, ())]
 
 
 def read_properties(text: str) -> Properties:
-    if not (found := front_matter(text)):
+    """Parse a note's front matter. If it is invalid, `problem` says why and there are no values."""
+    if not (match := front_matter(text)):
         return Properties()
     import yaml
 
-    start, end = found.start("yaml"), found.end()
-    if len(found["yaml"]) > limits.METADATA_BYTES:
+    start, end = match.start("yaml"), match.end()
+    if len(match["yaml"]) > limits.METADATA_BYTES:
         return Properties(end, problem=f"its properties are over {limits.size_text(limits.METADATA_BYTES)}")
     try:
-        root = yaml.compose(found["yaml"], yaml.BaseLoader)
+        root = yaml.compose(match["yaml"], yaml.BaseLoader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 2}" if mark else ""
@@ -72,7 +74,7 @@ def read_properties(text: str) -> Properties:
 
 
 def unquoted(written: str, quote: str) -> str:
-    """What a part of a quoted value stands for."""
+    """Undo YAML's escapes in a part of a value that stands between `quote` marks."""
     if quote == "'":
         return written.replace("''", "'")
     if quote and "\\" in written:
@@ -86,25 +88,25 @@ def unquoted(written: str, quote: str) -> str:
 
 
 def quoted(text: str, quote: str) -> str:
-    """The reverse of `unquoted`."""
+    """Escape a text to stand between `quote` marks in YAML."""
     return text.replace(quote, {"'": "''", '"': '\\"'}[quote]) if quote else text
 
 
 def _text_of(node: "yaml.Node") -> str | None:
-    if not isinstance(node.value, str) or (not getattr(node, "style", None) and node.value in _NOTHING):
+    if not isinstance(node.value, str) or (not getattr(node, "style", None) and node.value in _YAML_NULLS):
         return None
     return _storable(node.value).strip()
 
 
 def _storable(text: str) -> str:
-    """Escapes can spell NUL, and JSON writes an emoji as two surrogates."""
+    """Remove NUL, which an escape can spell, and join the two surrogates that JSON writes for an emoji."""
     return text.replace("\0", "").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _scalars(node: "yaml.Node", seen: set[int]) -> Iterator["yaml.ScalarNode"]:
     import yaml
 
-    if id(node) in seen:  # Anchors let a small text name one node endlessly.
+    if id(node) in seen:  # With anchors, a small text can refer to one node without end.
         return
     seen.add(id(node))
     if isinstance(node, yaml.ScalarNode):

@@ -11,9 +11,9 @@ MONTHS = "january february march april may june july august september october no
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _COUNTS = {"a": 1, "an": 1, "a couple of": 2, "a few": 3}
 _COUNTS |= {word: n for n, word in enumerate("one two three four five six seven eight nine ten".split(), 1)}  # noqa: SIM905
-_DAYS_IN = {"day": 1, "week": 7, "month": 30, "year": 365}
-_UNIT, _NAMED = "|".join(_DAYS_IN), "|".join(MONTHS + WEEKDAYS)
-_PHRASE = re.compile(
+_DAYS_IN_UNIT = {"day": 1, "week": 7, "month": 30, "year": 365}
+_UNIT, _NAMED = "|".join(_DAYS_IN_UNIT), "|".join(MONTHS + WEEKDAYS)
+_RELATIVE_DATE = re.compile(
     rf"""\b(?:(?:since|as\ of|from)\ )?(?:
         (?P<day>the\ day\ before\ yesterday|yesterday|last\ night|today|tonight
             |this\ (?:morning|afternoon|evening))
@@ -28,36 +28,37 @@ _PHRASE = re.compile(
 
 
 class Dated(NamedTuple):
-    """`at` is None for a phrase that is too vague to place, such as "last summer"."""
+    """A sentence without its time phrases, and their time. `at` is None if vague, as in "last summer"."""
 
     rest: str
     at: int | None
 
 
 def take_date(sentence: str, written: int) -> Dated:
-    """The sentence without such phrases, and the moment that the first means, never after `written`."""
-    matches = list(_PHRASE.finditer(sentence))
+    """Remove relative dates from a sentence, and give the time of the first, never after `written`."""
+    matches = list(_RELATIVE_DATE.finditer(sentence))
     if not matches:
         return Dated(sentence, None)
-    return Dated(_PHRASE.sub(" ", sentence), _moment(matches[0], written))
+    return Dated(_RELATIVE_DATE.sub(" ", sentence), _time_of_phrase(matches[0], written))
 
 
 def phrases_in(text: str, written: int) -> Iterator[tuple[str, int]]:
-    """Each such phrase that can be placed, with the moment that it means."""
-    for match in _PHRASE.finditer(text):
-        if (moment := _moment(match, written)) is not None:
+    """Yield each relative date that can be placed, with the time that it means."""
+    for match in _RELATIVE_DATE.finditer(text):
+        if (moment := _time_of_phrase(match, written)) is not None:
             yield match[0].lower(), moment
 
 
-def _moment(match: re.Match[str], written: int) -> int | None:
+def _time_of_phrase(match: re.Match[str], written: int) -> int | None:
     try:
-        moment = _resolve(match, times.to_datetime(written))
+        moment = _resolve_phrase(match, times.to_datetime(written))
     except (OverflowError, ValueError, KeyError):  # The pattern takes İ for i, which `lower` does not.
         return None
     return None if moment is None else times.from_datetime(moment)
 
 
-def _resolve(match: re.Match[str], now: datetime) -> datetime | None:
+def _resolve_phrase(match: re.Match[str], now: datetime) -> datetime | None:
+    """Return the time that a phrase means when written at `now`, or None if it is too vague."""
     day, word = (match["day"] or "").lower(), (match["unit"] or match["named"] or "").lower()
     last, midnight = (
         (match["which"] or "").lower() == "last",
@@ -67,9 +68,9 @@ def _resolve(match: re.Match[str], now: datetime) -> datetime | None:
         return now - timedelta(days=2 if "before" in day else 1 if day in ("yesterday", "last night") else 0)
     if match["count"]:
         count = int(match["count"]) if match["count"].isdigit() else _COUNTS[match["count"].lower()]
-        return now - timedelta(days=count * _DAYS_IN[match["units"].lower()])
-    if word in _DAYS_IN:
-        return now - timedelta(days=_DAYS_IN[word] if last else 0)
+        return now - timedelta(days=count * _DAYS_IN_UNIT[match["units"].lower()])
+    if word in _DAYS_IN_UNIT:
+        return now - timedelta(days=_DAYS_IN_UNIT[word] if last else 0)
     if word in WEEKDAYS or (word == "weekend" and last):
         back = (now.weekday() - WEEKDAYS.index(word if word in WEEKDAYS else "saturday")) % 7
         return now - timedelta(days=back or (7 if last else 0))

@@ -29,7 +29,7 @@ _ASSIGNED = Lazy(
     rf"(?:[bru@\[](?=[\"']))?{VALUE}",
     needs="=|:|：|「|<|?|{|\"|'",
 )
-_SAID = Lazy(
+_IN_PROSE = Lazy(
     r"(?:(?: (?:for|of|on|to)(?: [\w.'-]{1,30}){1,4}?)?(?: is| was|'s)(?: now| still| just)?:?"
     r"|(?:(?: (?:for|of|on)(?: [\w.'-]{1,30}){1,4}?)?(?: (?:was|is|has been))?(?: changed| reset| set)? to)"
     r"|(?: [\w'-]{1,30}){1,4}?:(?= \S{1,100}(?:\n|\Z))| (?:for|of|on|to)(?: [\w.'-]{1,30}){1,4}?:| ist"
@@ -62,15 +62,15 @@ _NUMBERED = ("pin", "otp", "code", "codes", "totp")
 def labelled_values(text: str, lowered: str) -> Iterator[Span]:
     """Yield the span of each secret that a name or label announces."""
     for label in set(labels_in(text, lowered)):
-        span = _assigned(text, label) or _next_argument(text, label) or _said(text, label)
-        if span := span or _value_first(text, label):
+        span = _assigned_value(text, label) or _argument_value(text, label) or _value_in_prose(text, label)
+        if span := span or _value_before_name(text, label):
             yield span
-        yield from _nearby(text, label, is_answered=bool(span))
-        yield from _in_column(text, label)
+        yield from _values_nearby(text, label, has_value=bool(span))
+        yield from _values_in_column(text, label)
 
 
-def _fits(value: str, grade: int, name: str) -> bool:
-    """True if the value's shape alone is enough under a name of this grade."""
+def _looks_secret(value: str, grade: int, name: str) -> bool:
+    """True if the value looks enough like a secret, under a name of this grade."""
     if _NUMBER.re.fullmatch(value):
         return grade >= SECRET or len(value) >= shapes.MIN_KEY_LENGTH + 4 or _holds_numbers(name)
     if grade == HINT:
@@ -81,21 +81,22 @@ def _fits(value: str, grade: int, name: str) -> bool:
 
 
 def _with_more_digits(text: str, span: Span) -> Span:
-    """A number may be written in groups."""
+    """Extend a span over the rest of a number that is written in groups."""
     number = _NUMBER.re.match(text, span[0])
     return span[0], max(span[1], number.end() if number else 0)
 
 
 def _holds_numbers(name: str) -> bool:
+    """True for a name, such as `pin`, whose secret is a number."""
     return any(word in _NUMBERED for word in words_of(name)[-1:])
 
 
 def _is_an_id(value: str, name: str) -> bool:
-    """A conversation is a session too, and its id is no secret."""
+    """True for a UUID under a name with "session": a conversation's id, which is no secret."""
     return "session" in name.lower() and value.count("-") >= 4
 
 
-def _assigned(text: str, label: Label) -> Span | None:
+def _assigned_value(text: str, label: Label) -> Span | None:
     """Find the value in `name = value`, in any syntax of settings or code."""
     match = _ASSIGNED.may_match(text[label.end : label.end + 80]) and _ASSIGNED.re.match(text, label.end)
     if not match or not (span := value_span(match)) or span[1] - span[0] < 2:
@@ -111,16 +112,16 @@ def _assigned(text: str, label: Label) -> Span | None:
     if name.lower() == "pass" and (sign == "=" or (name != "PASS" and not before[-2:].strip(" ").isalpha())):
         grade = PASSWORD
     if is_quoted:
-        is_secret = not _is_about_itself(value, name) if grade >= SECRET else _fits(value, grade, name)
+        is_secret = not _is_caption(value, name) if grade >= SECRET else _looks_secret(value, grade, name)
         return span if is_secret else None
     starts_line = bool(_LINE_START.re.search(before))
     rest = _REST_OF_LINE.re.match(text, match.end())
     if not in_shell and shapes.is_expression(value):
         is_a_setting = starts_line and sign == "=" and "." in name and not name.startswith("self.")
         return span if is_a_setting and grade >= SECRET else None
-    if grade == PASSWORD and starts_line and rest and rest[0] and _goes_on(value, rest[0], sign):
+    if grade == PASSWORD and starts_line and rest and rest[0] and _continues_password(value, rest[0], sign):
         return span[0], rest.end()
-    if _fits(value, grade, name):
+    if _looks_secret(value, grade, name):
         return _with_more_digits(text, span)
     if grade < SECRET or (value.isdigit() and (grade < PASSWORD or len(value) < 4)):
         return None
@@ -135,12 +136,12 @@ def _assigned(text: str, label: Label) -> Span | None:
         return span if not shapes.is_plain_word(value) or sign.strip() == "=" or name.isupper() else None
     return (
         span
-        if grade == PASSWORD and text[span[1] : span[1] + 1] != "," and _is_word_given(text, span)
+        if grade == PASSWORD and text[span[1] : span[1] + 1] != "," and _is_password_word(text, span)
         else None
     )
 
 
-def _value_first(text: str, label: Label) -> Span | None:
+def _value_before_name(text: str, label: Label) -> Span | None:
     """Find the value in `{"value": "...", "name": "DB_PASSWORD"}`."""
     if label.grade < SECRET:
         return None
@@ -148,7 +149,7 @@ def _value_first(text: str, label: Label) -> Span | None:
     return value_span(match) if match else None
 
 
-def _is_about_itself(value: str, name: str) -> bool:
+def _is_caption(value: str, name: str) -> bool:
     """True for a caption or the name of a field, as in `PASSWORD = "password"`."""
     if not (words := words_of(value)):
         return False
@@ -173,7 +174,7 @@ def _is_a_variable(value: str, name: str, sign: str, earlier: str) -> bool:
     return is_type or is_code or (value.isupper() and "_" in value) or (sign == " = " and value in earlier)
 
 
-def _goes_on(value: str, rest: str, sign: str) -> bool:
+def _continues_password(value: str, rest: str, sign: str) -> bool:
     """True if the rest of the line belongs to an unquoted password, and is no command or sentence."""
     words = rest.split()
     if len(words) > MAX_PHRASE_WORDS or any(mark in rest for mark in '=/(){}|,;:"`<>') or " -" in rest:
@@ -186,7 +187,7 @@ def _goes_on(value: str, rest: str, sign: str) -> bool:
     return not is_sentence and not any(map(grade_of, words))
 
 
-def _next_argument(text: str, label: Label) -> Span | None:
+def _argument_value(text: str, label: Label) -> Span | None:
     """Find the value in `--password value`, `setx NAME value` or `define("NAME", "value")`."""
     if _is_followed_by_prose(text, label):
         return None
@@ -199,15 +200,10 @@ def _next_argument(text: str, label: Label) -> Span | None:
     is_flag = before.endswith((" -", "--"))
     if value.startswith("-") or (not is_quoted and (shapes.is_expression(value) or "=" in value.rstrip("="))):
         return None
-    if _fits(value, label.grade, name):
+    if _looks_secret(value, label.grade, name):
         is_compound = len(words_of(name)) > 1
         return span if is_flag or is_compound or label.grade == PASSWORD or _holds_numbers(name) else None
-    if (
-        label.grade < SECRET
-        or shapes.is_plain_word(value)
-        or grade_of(value)
-        or _is_about_itself(value, name)
-    ):
+    if label.grade < SECRET or shapes.is_plain_word(value) or grade_of(value) or _is_caption(value, name):
         return None
     if match[0][0] in "\"'":  # Otherwise a list of names.
         is_a_pair = text.startswith(")", match.end()) or "set" in words_of(before.rpartition(" ")[2])
@@ -221,29 +217,33 @@ def _next_argument(text: str, label: Label) -> Span | None:
 
 
 def _is_followed_by_prose(text: str, label: Label) -> bool:
-    """True if the next word can be no value. A hook is then spared compiling the patterns for one."""
+    """True if the next word cannot be a value. It spares a hook compiling the patterns for one."""
     word = text[label.end : label.end + 14].removeprefix(" ").partition(" ")[0]
     is_short_word = text.startswith(" ", label.end) and word.isalpha() and word.islower() and len(word) < 12
     return is_short_word and (label.grade < SECRET or word in STOP_WORDS)
 
 
-def _said(text: str, label: Label) -> Span | None:
+def _value_in_prose(text: str, label: Label) -> Span | None:
     """Find the value in "the password for the shop is value"."""
     name = text[label.start : label.end]
-    if label.grade < TOKEN or not (match := _SAID.re.match(text, label.end)):
+    if label.grade < TOKEN or not (match := _IN_PROSE.re.match(text, label.end)):
         return None
     if not (span := value_span(match)):
         return None
     value = text[span[0] : span[1]]
     if span[0] > match.start("secret"):
-        is_named = shapes.is_expression(value) or _is_about_itself(value, name)
-        return span if (label.grade >= SECRET and not is_named) or _fits(value, label.grade, name) else None
+        is_named = shapes.is_expression(value) or _is_caption(value, name)
+        return (
+            span
+            if (label.grade >= SECRET and not is_named) or _looks_secret(value, label.grade, name)
+            else None
+        )
     is_mixed = label.grade == PASSWORD and value.isascii() and not value.isalpha()
-    if (is_mixed or _NUMBER.re.fullmatch(value)) and _fits(value, label.grade, name):
+    if (is_mixed or _NUMBER.re.fullmatch(value)) and _looks_secret(value, label.grade, name):
         return _with_more_digits(text, span)
     if label.grade < PASSWORD or not value.isascii():
         return None
-    # Without its stop words, a sentence in another language cannot be told from a passphrase.
+    # Only English stop words are known, so a sentence in another language looks like a passphrase.
     is_english = not STOP_WORDS.isdisjoint(text[label.end : span[0]].split())
     if is_english and (phrase := _PHRASE.re.match(text, span[0], span[0] + MAX_REACH)):
         words = phrase[0].lower().split()
@@ -256,10 +256,10 @@ def _said(text: str, label: Label) -> Span | None:
     before = text[max(label.start - 40, 0) : label.start].lower()
     if says_to and not any(verb in before + match[0] for verb in ("chang", "set ", "hasło")):
         return None
-    return span if _is_word_given(text, span) else None
+    return span if _is_password_word(text, span) else None
 
 
-def _is_word_given(text: str, span: Span) -> bool:
+def _is_password_word(text: str, span: Span) -> bool:
     """True for an unusual word that ends its clause: "is swordfish", but not "is wrong"."""
     value = text[span[0] : span[1]]
     ends_clause = text[span[1] : span[1] + 1] in ".,;" or _END_OF_CLAUSE.re.match(text, span[1])
@@ -267,12 +267,12 @@ def _is_word_given(text: str, span: Span) -> bool:
     return bool(ends_clause and is_word and not shapes.is_plain_word(value.rstrip("!")))
 
 
-def _nearby(text: str, label: Label, is_answered: bool) -> Iterator[Span]:
+def _values_nearby(text: str, label: Label, has_value: bool) -> Iterator[Span]:
     """Yield the words around a label that look like credentials, whatever the syntax or language."""
     name = text[label.start : label.end]
     line, *later = text[label.end : label.end + MAX_REACH].split("\n", 4)
     end = label.end + len(line)
-    if not is_answered and (len(line) < 12 or line.rstrip().endswith((":", "?", "：", "\\"))):
+    if not has_value and (len(line) < 12 or line.rstrip().endswith((":", "?", "：", "\\"))):
         for following in later:  # The value may stand alone on the next line, or in a fence.
             end += len(following) + 1
             if following.strip() and not following.startswith("```"):
@@ -293,7 +293,7 @@ def _nearby(text: str, label: Label, is_answered: bool) -> Iterator[Span]:
             is_secret = _is_hex_key(text, label, first, value)
         elif text[word.end() : word.end() + 1] in ("(", "=") and not shapes.is_key(value):
             is_secret = False
-        elif is_sure and not is_answered:
+        elif is_sure and not has_value:
             is_secret = shapes.is_credential(value.rstrip("!")) and (
                 shapes.is_key(value) or not _is_account(text, first)
             )
@@ -302,7 +302,7 @@ def _nearby(text: str, label: Label, is_answered: bool) -> Iterator[Span]:
             is_secret = not is_vague and shapes.is_key(value) and not _is_called_a_hash(text, first)
         if is_secret:
             yield first, first + len(value)
-    if not is_answered and ((label.grade == PASSWORD and not name.isascii()) or name == "PIN"):
+    if not has_value and ((label.grade == PASSWORD and not name.isascii()) or name == "PIN"):
         number = _NUMBER_NEARBY.re.search(text, label.end, min(end, label.end + 40))
         if number:
             yield number.span()
@@ -316,7 +316,7 @@ def _is_account(text: str, start: int) -> bool:
 
 
 def _is_hex_key(text: str, label: Label, start: int, value: str) -> bool:
-    """Nothing but its label tells a hexadecimal key from a hash, so the two must be close."""
+    """True if a hexadecimal value is a key. Only a label close by tells a key from a hash."""
     name = text[label.start : label.end]
     if _is_an_id(value, name) or name.lower() in ("login", "pin", "pass", "signature", "session"):
         return False
@@ -329,7 +329,7 @@ def _is_called_a_hash(text: str, start: int) -> bool:
     return bool(_BEFORE_A_HASH.re.search(text, max(start - 24, 0), start))
 
 
-def _in_column(text: str, label: Label) -> Iterator[Span]:
+def _values_in_column(text: str, label: Label) -> Iterator[Span]:
     """Yield the cells under a label that heads a column of a table or of CSV."""
     if label.grade < TOKEN:
         return
@@ -351,12 +351,15 @@ def _in_column(text: str, label: Label) -> Iterator[Span]:
             return
         value = cells[column].strip(' `"\r')
         if grade_of(value) >= TOKEN and value.replace(" ", "").replace("_", "").isalpha():
-            return  # Another header, which has its own turn.
+            return  # Another header, which is handled as a label of its own.
         is_word = label.grade == PASSWORD and " " not in value and not shapes.is_plain_word(value)
-        if not shapes.is_placeholder(value) and (is_word or _fits(value, label.grade, titles[column])):
+        if not shapes.is_placeholder(value) and (
+            is_word or _looks_secret(value, label.grade, titles[column])
+        ):
             first = start + sum(map(len, cells[:column])) + column + cells[column].index(value)
             yield first, first + len(value)
 
 
 def _is_title(cell: str) -> bool:
-    return len(cell) <= 30 and cell.count(" ") <= 2 and all(c.isalpha() or c in " _-" for c in cell)
+    """True if a table's cell could be a column's title."""
+    return len(cell) <= 30 and cell.count(" ") <= 2 and all(char.isalpha() or char in " _-" for char in cell)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from memex.text.patterns import Lazy
 from memex.text.words import word_set
 
-# The surer a name, the less its value has to look like a secret.
+# The grades of a name. The higher it is, the less the value has to look like a secret.
 NONE, HINT, TOKEN, SECRET, PASSWORD = range(5)
 MAX_NAME_LENGTH = 64
 
@@ -47,8 +47,8 @@ _ENGLISH = (
     "pass pw pin psk secret token cred key auth salt pepper sid session cookie sig seed appid otp bearer "
     "mnemonic phrase code login licen mdp hmac jwt community"
 )
-_PIECES = (*_ENGLISH.split(), *_FOREIGN_PASSWORDS, *_FOREIGN_TOKENS, *_UNSPACED)
-_ASCII_PIECES = tuple(filter(str.isascii, _PIECES))
+_LABEL_STEMS = (*_ENGLISH.split(), *_FOREIGN_PASSWORDS, *_FOREIGN_TOKENS, *_UNSPACED)
+_ASCII_LABEL_STEMS = tuple(filter(str.isascii, _LABEL_STEMS))
 
 _PASSWORD_ENDINGS = ("password", "passwd", "passphrase", "passcode", "pwd", "pw", "pass")
 _OTHER_PASSES = word_set(
@@ -63,7 +63,7 @@ _GRADES = {
     **dict.fromkeys(word_set("session license licence"), HINT),
 }
 # Before "key" or "token", these make it a credential.
-_GRANTING = word_set(
+_CREDENTIAL_QUALIFIERS = word_set(
     """
     api access account auth private priv secret signing encryption encrypt crypto license licence master app
     application client consumer shared preshared admin service subscription bot refresh bearer oauth deploy
@@ -78,7 +78,7 @@ _CODE_KINDS = word_set(
 )
 _PHRASE_KINDS = word_set("pass seed recovery secret backup")
 # Before a name, these make it a count, or a key that opens nothing.
-_HARMLESS = word_set(
+_HARMLESS_QUALIFIERS = word_set(
     """
     cache public pub primary foreign idempotency partition sort gpg host row object routing lookup hot
     max min num total count next page continuation cancellation eos bos pad unk mask input output
@@ -91,18 +91,20 @@ _VARIANTS = word_set(
     base prod production dev development test staging live local value old new plain text data material b
     """
 )
-# After a name, these make it something about a secret.
-_ABOUT = word_set(
+# After a name, these make it something about a secret, such as its id or length.
+_METADATA_SUFFIXES = word_set(
     """
     name names id ids arn ref url uri file path dir type model version header ttl expiry expires length len
     size count limit usage policy field label prompt env var regex pattern error endpoint algorithm method
     seconds minutes days lifetime timeout
     """
 )
-_WORD = Lazy(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_NAME_PART = Lazy(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
 
 class Label(NamedTuple):
+    """The span of a name that may announce a secret, and its grade."""
+
     start: int
     end: int
     grade: int
@@ -110,7 +112,7 @@ class Label(NamedTuple):
 
 def labels_in(text: str, lowered: str) -> Iterator[Label]:
     """Yield each name in `text` that may announce a secret. `lowered` has the same offsets."""
-    for piece in _ASCII_PIECES if text.isascii() else _PIECES:
+    for piece in _ASCII_LABEL_STEMS if text.isascii() else _LABEL_STEMS:
         start = lowered.find(piece)
         while start >= 0:
             end = start + len(piece)
@@ -127,6 +129,7 @@ def labels_in(text: str, lowered: str) -> Iterator[Label]:
 
 
 def _whole_name(text: str, start: int, end: int) -> tuple[int, int]:
+    """Extend a span to the whole name of which it is a part."""
     before = _name_length(text[max(start - MAX_NAME_LENGTH, 0) : start][::-1])
     return start - before, end + _name_length(text[end : end + MAX_NAME_LENGTH])
 
@@ -141,7 +144,7 @@ def _name_length(text: str) -> int:
 
 def words_of(name: str) -> list[str]:
     """Split a name in any convention into its lower-case words."""
-    return [word.lower() for word in _WORD.re.findall(name)]
+    return [word.lower() for word in _NAME_PART.re.findall(name)]
 
 
 @lru_cache(maxsize=4096)
@@ -163,9 +166,13 @@ def grade_of(name: str, previous: str = "") -> int:
         qualifier = words[position - 1] if position else previous
         if grade := _grade_of_word(words[position], qualifier, is_compound=position > 0):
             rest = [word for word in words[position + 1 :] if not word.isdigit()]
-            is_harmless = qualifier in _HARMLESS and (position or grade < SECRET)
-            if is_harmless or (position and qualifier in _SWITCHES) or (rest and rest[-1] in _ABOUT):
-                return min(grade, HINT) if rest == ["id"] and qualifier in _GRANTING else NONE
+            is_harmless = qualifier in _HARMLESS_QUALIFIERS and (position or grade < SECRET)
+            if (
+                is_harmless
+                or (position and qualifier in _SWITCHES)
+                or (rest and rest[-1] in _METADATA_SUFFIXES)
+            ):
+                return min(grade, HINT) if rest == ["id"] and qualifier in _CREDENTIAL_QUALIFIERS else NONE
             if (
                 grade == HINT
                 and words[position] in ("key", "auth", "salt")
@@ -183,7 +190,7 @@ def _grade_of_word(word: str, qualifier: str, is_compound: bool) -> int:
     if word.endswith(_PASSWORD_ENDINGS) and word not in _OTHER_PASSES:
         return PASSWORD
     for head in ("key", "token", "secret"):
-        if word.endswith(head) and (word.removesuffix(head) or qualifier) in _GRANTING:
+        if word.endswith(head) and (word.removesuffix(head) or qualifier) in _CREDENTIAL_QUALIFIERS:
             return SECRET
     if word in ("code", "codes"):
         return TOKEN if qualifier in _CODE_KINDS else NONE

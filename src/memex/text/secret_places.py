@@ -47,7 +47,10 @@ _PASSWORD_ARGUMENTS = {
 
 
 class Places:
-    """Patterns, each after the pieces of which a match holds one. Most texts hold none."""
+    """Patterns for where a secret stands, each paired with substrings of which a match contains one.
+
+    Most texts contain none of them, so most patterns are never compiled.
+    """
 
     def __init__(self, *places: tuple[str | tuple[str, ...], str]) -> None:
         self._patterns = [
@@ -60,9 +63,10 @@ class Places:
         self._pieces = {piece for needs, _ in self._patterns for piece in needs}
 
     def values_in(self, text: str, lowered: str) -> Iterator[Span]:
-        held = set(filter(lowered.__contains__, self._pieces))
-        for needs, pattern in self._patterns if held else ():
-            if not held.isdisjoint(needs):
+        """Yield the span of each pattern's `secret` group. `lowered` is the text in lower case."""
+        present = set(filter(lowered.__contains__, self._pieces))
+        for needs, pattern in self._patterns if present else ():
+            if not present.isdisjoint(needs):
                 yield from filter(None, map(value_span, pattern.re.finditer(text)))
 
 

@@ -7,7 +7,6 @@ from itertools import pairwise
 from memex.text.patterns import Lazy
 from memex.text.words import EVERYDAY_WORDS, STOP_WORDS, word_set
 
-REDACTED = "[REDACTED]"
 MIN_CREDENTIAL_LENGTH = 6
 MIN_KEY_LENGTH = 12
 MIN_RANDOM_LENGTH = 24
@@ -56,8 +55,8 @@ _HEX = Lazy(r"(?:0x)?[0-9a-f]{16,}|[0-9A-F]{16,}|(?i:[0-9a-f]{8}(?:-[0-9a-f]{4})
 _KEY_CHARACTERS = Lazy(r"[A-Za-z0-9+/_.~|:-]+={0,2}")
 _WORD_LIKE = Lazy(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}(?![a-z])|(?<![A-Za-z0-9])[0-9a-f]{4,}(?![A-Za-z0-9])|\d{4,}")
 _CHECKSUM_PREFIXES = ("sha1-", "sha256-", "sha384-", "sha512-")
-# What people say of a password, where they might have said the password.
-_STATES = word_set(
+# Words that describe a password, as in "the password is wrong".
+_PASSWORD_DESCRIPTIONS = word_set(
     """
     wrong right bad short same similar equal clear obvious useless legit current exact active
     correct incorrect invalid valid empty blank weak strong secure insecure safe unsafe secret private public
@@ -85,7 +84,7 @@ def is_plain_word(word: str) -> bool:
     return (
         word in STOP_WORDS
         or word in EVERYDAY_WORDS
-        or word in _STATES
+        or word in _PASSWORD_DESCRIPTIONS
         or word.endswith(("ed", "ing", "ly", "able", "ible", "n't"))
     )
 
@@ -108,7 +107,7 @@ def is_hexadecimal(word: str) -> bool:
 
 
 def is_key(word: str) -> bool:
-    """True for a word that a machine drew: its letters, digits and capitals keep alternating."""
+    """True for a word that looks machine-generated: its letters, digits and capitals keep alternating."""
     if len(word) < MIN_KEY_LENGTH or not _KEY_CHARACTERS.re.fullmatch(word):
         return False
     if len(word) >= MIN_RANDOM_LENGTH and "/" not in word and is_random(word):

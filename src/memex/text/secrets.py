@@ -11,18 +11,9 @@ from memex.text.private_spans import without_private_spans
 from memex.text.secret_labels import labelled_values
 from memex.text.secret_names import SECRET, grade_of, words_of
 from memex.text.secret_places import LIKELY_PLACES, SECRET_PLACES, Span
-from memex.text.secret_shapes import REDACTED
 from memex.text.words import word_set
 
-__all__ = [
-    "REDACTED",
-    "names_a_secret",
-    "redact",
-    "redact_json",
-    "redact_together",
-    "replace_spans",
-    "take_secrets",
-]
+REDACTED = "[REDACTED]"
 
 MAX_LABEL_LENGTH = 64
 MAX_PASSES = 4
@@ -85,7 +76,7 @@ _IDENTIFYING = word_set(
 def redact(text: str, *, guess: bool = True) -> str:
     """Return `text` with `<private>` spans and anything that looks like a credential replaced.
 
-    Without `guess`, a word is not taken for one by its looks alone: a uri's id must stay.
+    Without `guess`, a word is not redacted for its looks alone, so that the id in a uri stays.
     """
     return take_secrets(text, guess=guess)[0]
 
@@ -127,14 +118,15 @@ def _merged(spans: Iterable[Span]) -> list[Span]:
 
 
 def _is_distinctive(value: str) -> bool:
-    """True if the value can only be itself, wherever else it stands in the text."""
+    """True if a secret is unusual enough to be removed wherever else it occurs in the text."""
     return len(value) > shapes.MIN_CREDENTIAL_LENGTH and shapes.is_credential(value)
 
 
 def _secret_spans(text: str, guess: bool) -> Iterator[Span]:
-    # What copying from a terminal or a page leaves must not part a label from its value.
+    """Yield the span of each secret, found by its place, label, known format or looks."""
+    # Colour codes and no-break spaces in pasted text must not separate a label from its value.
     text = without_colours(text, " ").replace("\xa0", " ").replace("\u202f", " ")
-    # The one letter whose lower case is longer, which would shift every offset.
+    # İ is the one letter whose lower case is longer, which would shift every offset.
     lowered = text.replace("İ", "i").lower()
     yield from SECRET_PLACES.values_in(text, lowered)
     yield from labelled_values(text, lowered)
@@ -153,6 +145,7 @@ def _secret_spans(text: str, guess: bool) -> Iterator[Span]:
 
 
 def _policy_passwords(text: str) -> Iterator[Span]:
+    """Yield the words that mix cases, digits and symbols, as password policies require."""
     for match in _POLICY_PASSWORD.re.finditer(text):
         word = match[0]
         has_both_cases = word not in (word.lower(), word.upper())
@@ -161,7 +154,7 @@ def _policy_passwords(text: str) -> Iterator[Span]:
 
 
 def _lone_keys(text: str) -> Iterator[Span]:
-    """Yield the drawn words that are too short or plain for `is_random`, unless they are called ids."""
+    """Yield the generated words that are too short or plain for `is_random`, unless they are called ids."""
     for match in _LONE_WORD.re.finditer(text):
         if shapes.is_key(match[0]) and not shapes.is_hexadecimal(match[0]):
             before = words_of(text[max(match.start() - 24, 0) : match.start()])[-2:]
@@ -178,7 +171,7 @@ def _random_variables(text: str) -> Iterator[Span]:
 
 
 def _random_tokens(text: str) -> Iterator[Span]:
-    """A path is judged segment by segment; a key in base64 may hold slashes too."""
+    """Yield the long random tokens. A path is judged by segment, but a base64 key may have slashes too."""
     for match in _LONG_TOKEN.re.finditer(text):
         segments, start = match[0].split("/"), match.start()
         is_path = sum(bool(_PLAIN_SEGMENT.re.fullmatch(segment)) for segment in segments) >= 2
@@ -191,6 +184,7 @@ def _random_tokens(text: str) -> Iterator[Span]:
 
 
 def _with_dotted_parts(text: str, start: int, end: int) -> Span:
+    """Extend a token's span over the parts that are joined to it by dots."""
     head = _DOTTED_HEAD.re.search(text, max(start - MAX_LABEL_LENGTH, 0), start)
     tail = _DOTTED_TAIL.re.match(text, end)
     return head.start() if head and not head[0].islower() else start, tail.end() if tail else end
@@ -212,7 +206,7 @@ def redact_json(value: Any) -> Any:
 
 
 def _redact_field(name: str, value: Any) -> Any:
-    """Under a plural, a number is a count: `"tokens": 5`."""
+    """Redact a JSON field by its name or content. A number under a plural is a count: `"tokens": 5`."""
     is_secret = names_a_secret(name) or name.lower() in _SECRET_HEADERS
     if is_secret and type(value) in (str, int, list, dict):
         return REDACTED
@@ -220,7 +214,7 @@ def _redact_field(name: str, value: Any) -> Any:
 
 
 def redact_together(command: str, output: str) -> tuple[str, str]:
-    """Like `redact` for each. A secret in the command also leaves the output, which may repeat it bare."""
+    """Redact a command and its output. The command's secrets are removed from the output too."""
     cleaned, values = take_secrets(command)
     for value in values[:MAX_REPEATED_VALUES]:
         if len(value) >= MIN_REPEATED_LENGTH:

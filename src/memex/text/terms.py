@@ -25,7 +25,7 @@ except ImportError:  # The same stems in pure Python, where PyStemmer has no bui
 
 EXACT = "="
 
-_LONGEST_TERM = 128
+_MAX_TERM_LENGTH = 128
 # Thai and Lao, Myanmar, Khmer, kana, Han and Hangul.
 _SPACELESS = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff"
@@ -52,7 +52,7 @@ _stemmer_lock = _thread.allocate_lock()  # Hooks have no time to load `threading
 
 
 class Word(NamedTuple):
-    """`parts` are the terms of a compound's pieces: get, user and id in `getUserId`."""
+    """A word in lower case, and its term. `parts` are a compound's terms: get, user and id in `getUserId`."""
 
     text: str
     term: str
@@ -60,40 +60,43 @@ class Word(NamedTuple):
 
 
 def fold(text: str) -> str:
-    """Without case, accents, spacing or a final stop: what two texts share when one repeats the other."""
+    """Normalise a text's case, accents, spacing and final stop, so that a repeat of it compares equal."""
     return " ".join(_unaccented(text).casefold().split()).rstrip(".!。")
 
 
 def words(text: str) -> list[Word]:
-    """The words in order. In scripts without spaces, each two neighbouring characters are a word."""
+    """Return the words in order. In scripts without spaces, each two neighbouring characters are a word."""
     found: list[Word] = []
     for run, word in (_ASCII_WORD if text.isascii() else _WORD).re.findall(_unaccented(text)):
         if word:
-            found.append(_word(word[:_LONGEST_TERM]))
+            found.append(_word(word[:_MAX_TERM_LENGTH]))
         else:
             found.extend(Word(pair, pair) for pair in list(map("".join, pairwise(run))) or [run])
     return found
 
 
 def names_in(sentence: str) -> list[str]:
-    """Return the terms of a sentence's names and numbers. A capital on its first word shows nothing."""
+    """Return the terms of a sentence's names and numbers.
+
+    The first word's capital does not make it a name.
+    """
     written = re.findall(r"[^\W_]+", sentence)
     marked = (
         word
-        for place, word in enumerate(written)
+        for position, word in enumerate(written)
         if any(map(str.isdigit, word))
-        or (word != word.lower() and word != "I" and (place or not word.istitle()))
+        or (word != word.lower() and word != "I" and (position or not word.istitle()))
     )
     return [word.term for name in marked for word in words(name)]
 
 
 def identifiers(text: str) -> list[str]:
-    """Exact terms for what only makes sense whole, such as `v2.3.1`, `C++` or `apps/web/x.ts`."""
+    """Return exact terms for what only makes sense whole, such as `v2.3.1`, `C++` or `apps/web/x.ts`."""
     return [EXACT + token.casefold() for token in _identifier_tokens(_unaccented(text))]
 
 
 def index_terms(text: str) -> tuple[str, int]:
-    """All terms of a passage, joined by spaces, and its length in words.
+    """Return all terms of a passage, joined by spaces, and its length in words.
 
     The words come first and in order, so that a phrase is a run of terms.
     """
@@ -130,12 +133,12 @@ def _stem(word: str) -> str:
 
 def _identifier_tokens(text: str) -> Iterator[str]:
     for token in (_ASCII_TOKEN if text.isascii() else _TOKEN).re.findall(text):
-        if len(token) <= _LONGEST_TERM and _IDENTIFIER_SIGN.search(token):
+        if len(token) <= _MAX_TERM_LENGTH and _IDENTIFIER_SIGN.search(token):
             yield token
 
 
 def _forms(token: str) -> list[str]:
-    """An identifier, and the shorter ones by which a person would look for it."""
+    """Return an identifier, and the shorter forms by which a person would look for it."""
     forms = [token, token.lstrip("-.")]
     path = token.split(":")[0] if "::" not in token else token
     segments = path.split("/")

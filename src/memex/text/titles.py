@@ -8,29 +8,31 @@ from memex.text import terms
 from memex.text.words import STOP_WORDS
 
 _QUALIFIER = re.compile(r"(?<=\S) \([^()]*\)$")
-_LONGEST = 6
+_MAX_TITLE_TERMS = 6
 
 
 @lru_cache(maxsize=4096)
 def phrase_of(title: str) -> tuple[str, ...]:
+    """Return a title's terms, without a closing qualifier in brackets, as in "Mercury (planet)"."""
     return tuple(word.term for word in terms.words(_QUALIFIER.sub("", title)))
 
 
 def key_of(title: str) -> str:
-    return " ".join(_telling(phrase_of(title))[:_LONGEST])
+    """Return the key by which a title is looked up: its first few terms, without stop words."""
+    return " ".join(_without_stop_terms(phrase_of(title))[:_MAX_TITLE_TERMS])
 
 
 def keys_in(text_terms: Iterable[str]) -> set[str]:
-    """The key of every title that a text could be naming."""
-    telling = _telling(text_terms)
+    """Return the key of every title that a text with these terms could be naming."""
+    kept = _without_stop_terms(text_terms)
     return {
-        " ".join(telling[start : start + length])
-        for start in range(len(telling))
-        for length in range(1, _LONGEST + 1)
+        " ".join(kept[start : start + length])
+        for start in range(len(kept))
+        for length in range(1, _MAX_TITLE_TERMS + 1)
     }
 
 
-def _telling(some_terms: Iterable[str]) -> list[str]:
+def _without_stop_terms(some_terms: Iterable[str]) -> list[str]:
     stop_terms = _stop_terms()
     return [term for term in some_terms if term not in stop_terms]
 

@@ -6,7 +6,7 @@ _PIECE = re.compile(r"[^\W\d]+|\d{1,3}|[^\w\s]{1,2}")
 
 
 def count_tokens(text: str) -> int:
-    """About four ASCII characters a token; more for other scripts, numbers and punctuation."""
+    """Estimate tokens: one for four ASCII characters, and more for other scripts, numbers and punctuation."""
     if text.isascii():
         weight = len(text)
     else:
@@ -15,7 +15,7 @@ def count_tokens(text: str) -> int:
 
 
 def fitting_length(text: str, max_tokens: int) -> int:
-    """How many leading characters fit the budget, ending at white space where there is some nearby."""
+    """Return how many leading characters fit the budget, ending at white space if some is near."""
     from bisect import bisect_right  # Most hooks cut nothing.
 
     window = text[: max(max_tokens, 0) * 4]
@@ -27,10 +27,14 @@ def fitting_length(text: str, max_tokens: int) -> int:
 
 
 def one_line_preview(text: str, length: int = 160) -> str:
+    """Return the start of a text as one line of at most `length` characters."""
     line = " ".join(text[: length * 4].split())
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
 
 
 def ends_of(text: str, length: int, gap: str = "\n") -> str:
-    """Cut out the middle of a long text. What is asked comes before or after what is pasted."""
+    """Replace the middle of a text with `gap`, so that about `length` characters are left.
+
+    The ends are kept because a request comes before or after what was pasted into it.
+    """
     return text if len(text) <= length else f"{text[: length // 2]}{gap}{text[-(length // 2) :]}"

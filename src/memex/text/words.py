@@ -2,12 +2,12 @@
 
 import unicodedata
 
-# For a pattern's class. `\w` lacks the accents and vowel signs that are characters of their own.
+# For use in a regex's [class]. `\w` lacks the combining accents and vowel signs.
 NAME_LETTERS = r"\w\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0e4e\u3099\u309a"
 
 
 def composed(text: str) -> str:
-    """With each accent joined to its letter, as it is typed. macOS stores the two apart."""
+    """Join each accent to its letter (NFC), as it is typed. macOS stores the two apart."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -59,5 +59,5 @@ _TASK_WORDS = word_set(
 
 
 def is_common(word: str) -> bool:
-    """Return whether a word says nothing of a prompt's subject."""
+    """True for a word so common that it says nothing of a prompt's subject."""
     return word in EVERYDAY_WORDS or word in _TASK_WORDS

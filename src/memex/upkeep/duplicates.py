@@ -15,10 +15,10 @@ from memex.upkeep import sameness
 from memex.upkeep.changes import batches, preview
 from memex.upkeep.sameness import Wording
 
-_KINDS = ("episode", "message", "fact")
-# "Yes, do that" means something else each time.
-_SHORTEST_TURN = 5
-_MOST_COMPARED = 8
+_MERGED_KINDS = ("episode", "message", "fact")
+# Shorter turns are never merged: "Yes, do that" means something else each time.
+_MIN_TURN_WORDS = 5
+_MAX_COMPARED = 8
 
 
 class _Pair(NamedTuple):
@@ -30,11 +30,13 @@ class _Pair(NamedTuple):
 def merge_duplicates(
     db: Database, actor: Actor, threshold: float, by_meaning: bool, dry_run: bool
 ) -> tuple[int, list[Merge]]:
-    """Returns how many pairs were scored, and the merges."""
+    """Merge memories that say the same. Return the number of pairs scored, and the merges."""
     with db.read() as tx:
-        candidates, pairs = _find(tx, actor, threshold, vectors.models(tx).answering if by_meaning else None)
+        candidates, pairs = _find_duplicates(
+            tx, actor, threshold, vectors.models(tx).answering if by_meaning else None
+        )
     if not dry_run:
-        pairs = [pair for batch in batches(pairs) for pair in _apply(db, batch, actor)]
+        pairs = [pair for batch in batches(pairs) for pair in _merge_pairs(db, batch, actor)]
     return candidates, [
         Merge(
             survivor=survivor.address,
@@ -48,57 +50,67 @@ def merge_duplicates(
     ]
 
 
-def _find(tx: Transaction, actor: Actor, threshold: float, model: str | None) -> tuple[int, list[_Pair]]:
-    """The most trusted survives, then the fullest, then the latest."""
+def _find_duplicates(
+    tx: Transaction, actor: Actor, threshold: float, model: str | None
+) -> tuple[int, list[_Pair]]:
+    """Return the number of pairs scored, and those to merge.
+
+    The most trusted memory survives, then the one with the most words, then the latest.
+    """
     now, split = times.now(), archive.split_by_hand(tx)
-    current = [each for each in memories.every(tx) if _is_current(each, now) and each.address not in split]
+    current = [
+        memory for memory in memories.every(tx) if _is_current(memory, now) and memory.address not in split
+    ]
     worded = [(memory, sameness.wording(memory.text)) for memory in reversed(_colliding(current))]
-    worded.sort(key=lambda each: (-each[0].trust, -len(set(each[1].order))))
+    worded.sort(key=lambda entry: (-entry[0].trust, -len(set(entry[1].order))))
     survivors: dict[int, list[tuple[Memory, Wording]]] = defaultdict(list)
     candidates, pairs = 0, []
     for memory, wording in worded:
-        if len(wording.order) < (_SHORTEST_TURN if memory.kind == "message" else 1):
+        if len(wording.order) < (_MIN_TURN_WORDS if memory.kind == "message" else 1):
             continue
         hashes = _hashes(memory, wording)
-        may_go = memory.trust <= USER and may_change(actor, memory)
-        for other, theirs in survivors.get(hashes[0], ()) if may_go else ():
-            if _can_stand_for(other, theirs, memory, wording):
+        may_merge = memory.trust <= USER and may_change(actor, memory)
+        for other, other_wording in survivors.get(hashes[0], ()) if may_merge else ():
+            if _can_replace(other, other_wording, memory, wording):
                 candidates += 1
-                score = _cosine(tx, model, other, memory) or sameness.overlap(theirs, wording)
+                score = _cosine(tx, model, other, memory) or sameness.overlap(other_wording, wording)
                 if (score := round(min(score, 1.0), 3)) >= threshold:
                     pairs.append(_Pair(other, memory, score))
                     break
         else:
             for key in hashes:
-                if len(bucket := survivors[key]) < _MOST_COMPARED:
+                if len(bucket := survivors[key]) < _MAX_COMPARED:
                     bucket.append((memory, wording))
     return candidates, sorted(pairs, key=lambda pair: (pair.survivor.id, pair.merged.id))
 
 
 def _colliding(current: list[Memory]) -> list[Memory]:
-    """The few that may have a duplicate. Only numbers are kept of the rest, which saves memory."""
+    """Return the few memories that may have a duplicate. Only hashes are kept meanwhile, to save memory."""
     hashed = [_hashes(memory, sameness.wording(memory.text)) for memory in current]
-    own = Counter(hashes[0] for hashes in hashed)
-    shared = {key for key, count in own.items() if count > 1}
-    shared.update(key for hashes in hashed for key in hashes[1:] if key in own)
+    counts = Counter(hashes[0] for hashes in hashed)
+    shared = {key for key, count in counts.items() if count > 1}
+    shared.update(key for hashes in hashed for key in hashes[1:] if key in counts)
     return [memory for memory, hashes in zip(current, hashed, strict=True) if not shared.isdisjoint(hashes)]
 
 
 def _hashes(memory: Memory, wording: Wording) -> tuple[int, ...]:
-    setting = hash(_setting(memory, wording))
-    return tuple(setting + each for each in wording.hashes())
+    context = hash(_context(memory, wording))
+    return tuple(context + words_hash for words_hash in wording.hashes())
 
 
 def _is_current(memory: Memory, now: int) -> bool:
     ends = [end for end in (memory.ended_at, memory.expires_at) if end is not None]
     is_whole = len(memory.text) < memories.LONGEST_TEXT
     return (
-        memory.kind in _KINDS and is_whole and memory.archived_at is None and all(end > now for end in ends)
+        memory.kind in _MERGED_KINDS
+        and is_whole
+        and memory.archived_at is None
+        and all(end > now for end in ends)
     )
 
 
-def _setting(memory: Memory, wording: Wording) -> tuple[object, ...]:
-    """Return what must be equal besides the words.
+def _context(memory: Memory, wording: Wording) -> tuple[object, ...]:
+    """Return what two duplicates must share besides their words.
 
     "Yesterday" is the same only on the same day, and "add a test for this" only in the same exchange.
     """
@@ -106,18 +118,22 @@ def _setting(memory: Memory, wording: Wording) -> tuple[object, ...]:
     return memory.kind, memory.folder, memory.speaker, memory.title, memory.exchange_id, memory.ended_at, day
 
 
-def _can_stand_for(survivor: Memory, theirs: Wording, memory: Memory, wording: Wording) -> bool:
-    """An older text cannot stand for a newer one: something may have replaced it in between."""
+def _can_replace(survivor: Memory, survivor_wording: Wording, memory: Memory, wording: Wording) -> bool:
+    """True if `survivor` says all that `memory` does, and lasts as long.
+
+    An older text cannot replace a newer one, as something may have changed in between.
+    """
     lasts = survivor.expires_at is None or (memory.expires_at or 2**63) <= survivor.expires_at
     return (
         lasts
         and memory.at - survivor.at < times.DAY
-        and _setting(survivor, theirs) == _setting(memory, wording)
-        and sameness.covers(theirs, wording)
+        and _context(survivor, survivor_wording) == _context(memory, wording)
+        and sameness.covers(survivor_wording, wording)
     )
 
 
 def _cosine(tx: Transaction, model: str | None, one: Memory, other: Memory) -> float | None:
+    """Return the cosine of two memories' stored vectors, or None if either has none."""
     stored = vectors.of(tx, model, [one.key, other.key]) if model else {}
     if len(stored) < 2:
         return None
@@ -126,18 +142,18 @@ def _cosine(tx: Transaction, model: str | None, one: Memory, other: Memory) -> f
     return float(from_bytes(stored[one.key]) @ from_bytes(stored[other.key]))
 
 
-def _apply(db: Database, pairs: Sequence[_Pair], actor: Actor) -> list[_Pair]:
-    """A pair that anyone has touched since it was found is left for the next run."""
+def _merge_pairs(db: Database, pairs: Sequence[_Pair], actor: Actor) -> list[_Pair]:
+    """Merge the pairs, and return those merged. One that has changed meanwhile waits for the next run."""
     with db.write() as tx:
-        still = memories.unchanged(tx, [pair.merged for pair in pairs])
+        unchanged = memories.unchanged(tx, [pair.merged for pair in pairs])
         survivors = memories.by_id(tx, {pair.survivor.id for pair in pairs})
         groups = defaultdict(list)
         for pair in pairs:
             survivor = survivors.get(pair.survivor.id)
-            stands = survivor and survivor.key == pair.survivor.key and survivor.archived_at is None
-            if stands and pair.merged.id in still:
+            is_live = survivor and survivor.key == pair.survivor.key and survivor.archived_at is None
+            if is_live and pair.merged.id in unchanged:
                 groups[pair.survivor].append(pair)
                 audit.record(tx, actor, "merge", pair.merged.address)
-        for survivor, own in groups.items():
-            archive.merge(tx, survivor.table, [pair.merged.id for pair in own], survivor.id)
-    return [pair for own in groups.values() for pair in own]
+        for survivor, group in groups.items():
+            archive.merge(tx, survivor.table, [pair.merged.id for pair in group], survivor.id)
+    return [pair for group in groups.values() for pair in group]

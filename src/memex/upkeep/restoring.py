@@ -22,16 +22,20 @@ _ADDRESSES = {
 
 
 def listed(tx: Transaction, limit: int, offset: int) -> list[Change]:
+    """Return one page of the memories that prune archived."""
     ids = [*archive.pruned(tx, "sources"), *archive.pruned(tx, "facts")][offset : offset + limit]
-    found = memories.by_id(tx, ids)
+    by_id = memories.by_id(tx, ids)
     return [
-        change_of(found[each], f"archived at {times.rfc3339(found[each].archived_at or 0)}") for each in ids
+        change_of(by_id[record_id], f"archived at {times.rfc3339(by_id[record_id].archived_at or 0)}")
+        for record_id in ids
     ]
 
 
 def everything(tx: Transaction, actor: Actor, dry_run: bool) -> list[str]:
-    """All that prune archived. Merges stay."""
-    addresses = [address(each) for table, address in _ADDRESSES.items() for each in archive.pruned(tx, table)]
+    """Restore all that prune archived, and return the addresses. Merges are not undone."""
+    addresses = [
+        address(record_id) for table, address in _ADDRESSES.items() for record_id in archive.pruned(tx, table)
+    ]
     if not dry_run:
         archive.take(tx, list(map(id_in, addresses)))
         for address in addresses:
@@ -40,7 +44,7 @@ def everything(tx: Transaction, actor: Actor, dry_run: bool) -> list[str]:
 
 
 def one(tx: Transaction, uri: str, actor: Actor, dry_run: bool) -> list[str]:
-    """Undo the archiving or the merge of a record. What is not archived is left as it is."""
+    """Undo the archiving or merging of one record, and return its address if there was anything to undo."""
     if derived := finding.record(tx, uri):
         member = entities.by_id(tx, [id_in(uri.strip())]).get(id_in(uri.strip()))
         if member and member.merged_into:
@@ -50,7 +54,7 @@ def one(tx: Transaction, uri: str, actor: Actor, dry_run: bool) -> list[str]:
         if derived.archived_at is None:
             return []
         address = (entity_address if isinstance(derived, EntityRow) else fact_address)(derived.id)
-        # Alone, it would have no evidence in search, and the next prune would take it again.
+        # Restore its latest evidence too, or the next prune would archive it again.
         evidence = [memory.merged_into or memory.id for memory in evidence_of(tx, derived)[-1:]]
         if not dry_run:
             archive.take(tx, [derived.id, *evidence])

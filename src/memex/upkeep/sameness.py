@@ -1,6 +1,6 @@
-"""Whether two texts can say the same. A high cosine cannot tell: "enabled" and "disabled" have one.
+"""Decides whether two texts say the same. A high cosine cannot: "enabled" and "disabled" have one.
 
-So every word must have its like in the other text, but for fillers and one plain word of the longer.
+So every word must have a match in the other text, except for fillers and one plain word of the longer.
 """
 
 import math
@@ -20,16 +20,16 @@ _FILLERS = word_set(
     located situated happen happens occur occurs every each per ok okay
     """
 )
-# One may be left out, but not exchanged: "is a doctor" and "has a doctor".
-_RIVAL_FILLERS = (
+# One of these may be left out, but not swapped for another: "is a doctor", "has a doctor".
+_EXCLUSIVE_FILLERS = (
     word_set("to for in as"),
     word_set("to for at as"),
     word_set("is has"),
     word_set("are have"),
 )
 _IN_OTHER_LANGUAGES = word_set("a an in am also to per is as")
-# They turn, hedge or place a statement, so none may be the one word that is added.
-_DECISIVE = word_set(
+# These negate, hedge or qualify a statement, so none may be the one extra word.
+_QUALIFIERS = word_set(
     """
     not no never none nobody nothing nowhere neither nor without except unless hardly barely rarely seldom
     scarcely almost nearly only sometimes usually often occasionally always mostly partly partially maybe
@@ -71,15 +71,17 @@ _SYNONYMS = {
 }
 _SPELLED_OUT = {"n't": " not", "'ll": " will", "'re": " are", "'ve": " have", "'m": " am", "'s": " 's"}
 _CONTRACTION = re.compile(r"(?i)(?:can't|cannot|won't)\b|(?<=\w)(?:n't|'ll|'re|'ve|'m|'s)\b")
-# A word with any marks inside it, or a symbol. Only quotes, brackets and stops are passed over.
+# A word with any marks inside it, or a symbol. Only quotes, brackets and stops are skipped. `terms.words`
+# would not do: it drops the signs, symbols and case that tell -5 from 5, $5 from €5 and Mb from MB.
 _TOKEN = re.compile(r"'s\b|[-.]{0,3}\w+(?:[-.,:/@]\w+)*|!=|[^\w\s.,;:!\"'`()\[\]“”‘—–。，-]")
-_FEWEST_BESIDE_AN_EXTRA = 3
+_MIN_SHARED_WORDS = 3
 
 
 class Wording(NamedTuple):
-    """`order` holds the words that count, and `droppable` those that another text may lack.
+    """A text's words, ready for comparing.
 
-    `names` are the capitalised words, which another text must have among its `spellings`.
+    `order` holds the words that count, and `droppable` those that another text may lack. `names` are the
+    capitalised words, which another text must have among its `spellings`.
     """
 
     order: tuple[str, ...]
@@ -90,33 +92,35 @@ class Wording(NamedTuple):
 
     @property
     def is_relative(self) -> bool:
+        """True if its meaning depends on the day, as with "yesterday"."""
         return not _RELATIVE.isdisjoint(self.spellings)
 
     def hashes(self) -> Iterator[int]:
-        """That of its own words first, then that of each text which lacks one droppable word."""
+        """Yield the hash of its words, and then the hash without each droppable word in turn."""
         whole = sum(map(hash, set(self.order)))
         yield whole
         yield from (whole - hash(word) for word in self.droppable)
 
 
 def wording(text: str) -> Wording:
+    """Split a text into the words that count and the fillers."""
     order: list[str] = []
     plain, fillers, names, spellings = set(), set(), [], []
-    for token in _TOKEN.findall(_CONTRACTION.sub(_spell_out, text.replace("’", "'"))):
+    for token in _TOKEN.findall(_CONTRACTION.sub(_expand_contraction, text.replace("’", "'"))):
         lower = sys.intern(token.casefold())
         is_a_label = token.isupper() and (len(token) > 1 or bool(order))  # "plan A", "IT"
         if lower in _FILLERS and not is_a_label:
             fillers.add(lower)
             continue
         # Case tells Mb from MB, but a first capital may only open a sentence.
-        order.append(_form(lower if token.istitle() else token))
+        order.append(_normal_form(lower if token.istitle() else token))
         spellings.append(lower)
         if token.istitle() and lower not in _SYNONYMS:
             names.append(lower)
-        elif _is_plain(token) and lower not in _DECISIVE:
+        elif _is_plain(token) and lower not in _QUALIFIERS:
             plain.add(order[-1])
     # Without an English filler it may be another language, whose negations are not known.
-    may_drop = fillers - _IN_OTHER_LANGUAGES and len(order) > _FEWEST_BESIDE_AN_EXTRA
+    may_drop = fillers - _IN_OTHER_LANGUAGES and len(order) > _MIN_SHARED_WORDS
     droppable = frozenset(plain if may_drop else ())
     return Wording(tuple(order), droppable, frozenset(fillers), tuple(names), tuple(spellings))
 
@@ -130,21 +134,26 @@ def covers(longer: Wording, shorter: Wording) -> bool:
     if not (set(longer.names) <= set(shorter.spellings) and set(shorter.names) <= set(longer.spellings)):
         return False
     ours, theirs = longer.fillers - shorter.fillers, shorter.fillers - longer.fillers
-    if "been" not in ours | theirs and any(ours & rivals and theirs & rivals for rivals in _RIVAL_FILLERS):
+    if "been" not in ours | theirs and any(
+        ours & rivals and theirs & rivals for rivals in _EXCLUSIVE_FILLERS
+    ):
         return False
-    return tuple(kept) == shorter.order or _is_turned(kept, list(shorter.order))
+    return tuple(kept) == shorter.order or _is_rotation(kept, list(shorter.order))
 
 
 def overlap(one: Wording, other: Wording) -> float:
-    """The score where there are no vectors. A filler counts for a tenth of a word."""
+    """Return the similarity of two texts by their words, for lack of vectors. A filler counts a tenth."""
     shared = len(set(one.order) & set(other.order)) + len(one.fillers & other.fillers) / 10
-    sizes = [len(set(each.order)) + len(each.fillers) / 10 for each in (one, other)]
+    sizes = [len(set(text.order)) + len(text.fillers) / 10 for text in (one, other)]
     return shared / math.sqrt(sizes[0] * sizes[1]) if shared else 0.0
 
 
-def _is_turned(ours: list[str], theirs: list[str]) -> bool:
-    """A short phrase may move from one end to the other. Any other change of order may swap two roles."""
-    if len(ours) <= _FEWEST_BESIDE_AN_EXTRA or "not" in ours:
+def _is_rotation(ours: list[str], theirs: list[str]) -> bool:
+    """True if the texts differ only by a short phrase moved from one end to the other.
+
+    Any other change of order may swap two roles.
+    """
+    if len(ours) <= _MIN_SHARED_WORDS or "not" in ours:
         return False
     return any(ours[cut:] + ours[:cut] == theirs for cut in (1, 2, 3, -1, -2, -3))
 
@@ -154,15 +163,15 @@ def _is_plain(token: str) -> bool:
 
 
 @lru_cache(maxsize=100_000)
-def _form(token: str) -> str:
-    """A plain word's stem. Numbers and identifiers stay whole, and a past tense stays one."""
+def _normal_form(token: str) -> str:
+    """Return a plain word's stem. Numbers and identifiers stay whole, and a past tense stays one."""
     word = _SYNONYMS.get(token, token)
-    if not _is_plain(word) or word in _DECISIVE:
+    if not _is_plain(word) or word in _QUALIFIERS:
         return word
     stem = terms.words(word)[0].term
     return stem + "ed" if word.endswith("ed") and stem != word else stem
 
 
-def _spell_out(match: re.Match[str]) -> str:
+def _expand_contraction(match: re.Match[str]) -> str:
     found = match[0].lower()
     return _SPELLED_OUT.get(found) or ("will not" if found == "won't" else "can not")

@@ -25,7 +25,11 @@ _FLAGS = ("--kb", "--db", "--home", "--agent")
 
 
 def run(arguments: Sequence[str]) -> NoReturn:
-    """A thread ends a wait for input or a lock. Only a signal ends a regex, which holds the GIL."""
+    """Run the hook, print its reply and exit 0, by the deadline at the latest.
+
+    Two watchdogs keep the deadline: a thread for a wait on input or a lock, and a signal for a regex, which
+    holds the GIL.
+    """
     job, ending = Run(arguments, _standard_input), _thread.allocate_lock()
 
     def end(in_time: bool) -> None:
@@ -64,7 +68,7 @@ def run(arguments: Sequence[str]) -> NoReturn:
 
 
 class Run:
-    """`reply` is always fit to print, however far the work has got."""
+    """One run of a hook. `reply` is always fit to print, however far the work has got."""
 
     def __init__(self, arguments: Sequence[str], read_input: Callable[[], str]) -> None:
         self._arguments, self._read_input, self.started = arguments, read_input, time.monotonic()
@@ -79,6 +83,7 @@ class Run:
             self.fail(error)
 
     def fail(self, error: BaseException) -> None:
+        """Log a failure, and show it if a person is debugging or trying the hook."""
         failures.record(self._kb, self._kind, error)
         if os.environ.get("MEMEX_LOG", "").lower() == "debug":
             sys.excepthook(type(error), error, error.__traceback__)
@@ -88,21 +93,21 @@ class Run:
             print(f"memex: {safe(error)}", file=sys.stderr, flush=True)
 
     def _answer(self) -> None:
-        named, flags = _parse(self._arguments)
+        event_name, flags = _parse_arguments(self._arguments)
         if home := flags.get("home"):
             os.environ["MEMEX_HOME"] = home
         text = self._read_input()
-        payload = _payload(text, named)
+        payload = _parse_payload(text, event_name)
         if is_probe := (payload or {}).get("hook_event_name") == payloads.PROBE:
             self.seconds = float("inf")  # No agent is waiting, and the doctor has a limit of its own.
         event: hooks.HookEvent | None
         if payload is None:
-            self.reply = {"memories": []} if named in ("prompt", "start") else {}
-            event, agent = payloads.from_text(named, text), None
+            self.reply = {"memories": []} if event_name in ("prompt", "start") else {}
+            event, agent = payloads.from_text(event_name, text), None
         else:
             agent = catalog.sender_of(payload, flags.get("agent"))
             self.reply = agent.reply(payload, "")
-            event = catalog.event_of(agent, payload, named)
+            event = catalog.event_of(agent, payload, event_name)
         admission = Admission(event) if event else None
         try:
             directory = admission.home if admission else Path.cwd()
@@ -129,7 +134,7 @@ class Run:
         if agent and payload:
             self.reply = agent.reply(payload, hook.as_block(items))
         else:
-            shown = [{"type": each.type, "content": each.content, "score": each.score} for each in items]
+            shown = [{"type": item.type, "content": item.content, "score": item.score} for item in items]
             self.reply = {"memories": shown}
 
 
@@ -139,17 +144,18 @@ def _store_spooled(settings: hooks.HookSettings, until: float) -> None:
     store_spooled(settings, until)
 
 
-def _parse(arguments: Sequence[str]) -> tuple[str, dict[str, str]]:
-    named, flags, words = "", {}, iter(arguments)
+def _parse_arguments(arguments: Sequence[str]) -> tuple[str, dict[str, str]]:
+    """Return the event that the arguments name, if any, and the flags."""
+    event_name, flags, words = "", {}, iter(arguments)
     for word in words:
         flag, equals, value = word.partition("=")
         if flag in _FLAGS:
             flags[flag.removeprefix("--")] = value if equals else next(words, "")
         elif word in hooks.EVENTS:
-            named = word
+            event_name = word
         elif word != "--json":
             raise InvalidInputError(f"unknown argument {word[:80]!r}; see: memex hook --help")
-    return named, flags
+    return event_name, flags
 
 
 def _standard_input() -> str:
@@ -167,13 +173,16 @@ def _standard_input() -> str:
         ) from None
 
 
-def _payload(text: str, named: str) -> Object | None:
-    """None for plain text, which needs a named event and may itself be JSON, such as a tool's output."""
+def _parse_payload(text: str, event_name: str) -> Object | None:
+    """Return the editor's JSON payload, or None for plain text.
+
+    Plain text needs a named event, and may itself be JSON, such as a tool's output.
+    """
     parsed: Any = None
     with suppress(ValueError, RecursionError):
         parsed = json.loads(text, strict=False) if text.lstrip().startswith("{") else None
-    if isinstance(parsed, dict) and (not named or payloads.is_payload(parsed)):
+    if isinstance(parsed, dict) and (not event_name or payloads.is_payload(parsed)):
         return parsed
-    if not named or (text.lstrip().startswith("{") and parsed is None and payloads.looks_cut_off(text)):
+    if not event_name or (text.lstrip().startswith("{") and parsed is None and payloads.looks_cut_off(text)):
         raise InvalidInputError("the input is not an editor's JSON; for plain text, name the event")
     return None
