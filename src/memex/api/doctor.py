@@ -10,7 +10,6 @@ from memex.api.context import AGENTS_JOBS, Context
 from memex.domain.errors import MemexError
 from memex.domain.records import Progress
 from memex.domain.reports import Check
-from memex.domain.settings import Settings
 from memex.domain.vocabulary import USER, Actor
 from memex.graph import extracting
 from memex.graph.deriving import rederive
@@ -197,7 +196,7 @@ class _Doctor:
 
     def _index_agrees(self, tx: Transaction) -> bool:
         """Another library's files can be damaged while the database is sound."""
-        if self._context.settings.vector_index == Settings.vector_index:
+        if self._context.settings.vector_index == "auto":
             return True
         return soundness.index_agrees(tx, vectors.models(tx).answering, self._context.engine.index)
 
