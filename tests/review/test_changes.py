@@ -124,7 +124,7 @@ def test_numpy_runs_the_judge_as_onnx_runtime_does(kb, monkeypatch):
 
 
 def test_a_text_is_judged_by_its_statements():
-    text = "Hi! The kiln runs at night. It takes nine hours.\n```\nfire it\n```\nHot yet? Wren mixes the glaze."
+    text = "Hi! The kiln runs at night. It takes nine hours.\n```\na b\n```\nHot yet? Wren mixes the glaze."
     assert changes.statements_in(text) == [
         "The kiln runs at night. It takes nine hours.",
         "Wren mixes the glaze.",

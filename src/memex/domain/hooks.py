@@ -1,4 +1,4 @@
-"""What an editor tells a hook, in no editor's own terms, and the settings that say what to do about it."""
+"""The events that editors send to hooks, in a form common to all editors, and the settings of hooks."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -6,31 +6,10 @@ from typing import Any, NamedTuple
 
 from memex.domain import db_urls, setting_files
 from memex.domain.errors import InvalidInputError
-from memex.domain.names import DEFAULT_KB, check_kb_id
-from memex.domain.setting_files import Key
+from memex.domain.names import check_kb_id
+from memex.domain.setting_files import GENERAL_KEYS, HOOK_KEYS, Layer
 
 EVENTS = ("post", "compact", "prompt", "start", "stop")
-CAPTURE, MINE, DIARY, INJECT = "capture", "mine", "diary", "inject"
-DEADLINE_MS = 1700
-
-
-def _actions(description: str, *possible: str) -> Key:
-    return Key(possible, description, words=(*possible, "none"))
-
-
-KEYS = {
-    "hooks": Key(True, "Whether hooks do anything"),
-    "capture": Key(True, "Whether hooks store anything; false pauses capture and keeps recall"),
-    "skip_projects": Key((), "Directories or project folders that record nothing; * matches anything"),
-    "skip_tools": Key((), "Tools whose calls are never captured; * matches anything"),
-    "on_start": _actions("Actions when a conversation starts", INJECT),
-    "on_prompt": _actions("Actions on a prompt", CAPTURE, MINE, INJECT),
-    "on_post": _actions("Actions after a tool call", CAPTURE, INJECT),
-    "on_compact": _actions("Actions on a compaction", CAPTURE, MINE, DIARY),
-    "on_stop": _actions("Actions when the agent has answered", CAPTURE, MINE, DIARY),
-    "inject_tokens": Key(800, "Token budget of what a hook injects", lowest=100, highest=2400),
-    "hook_deadline_ms": Key(DEADLINE_MS, "Time after which a hook gives up", lowest=100, highest=600_000),
-}
 AGENT_SPEAKERS = (
     "assistant",
     "subagent",
@@ -43,23 +22,7 @@ AGENT_SPEAKERS = (
     "gemini",
     "codex",
 )
-# Known without loading the table of all settings, which a hook has little time for.
-_USUAL_SETTINGS = (
-    *(
-        "approved",
-        "db",
-        "kb",
-        "vaults",
-        "model",
-        "models",
-        "threads",
-        "gpu",
-        "disable_semantic",
-        "vector_index",
-    ),
-    *("profile", "profiles", "limit", "max_tokens", "query_log", "web", "upkeep_hours", "socket", "log"),
-)
-_PLACE = {"db": Key("", ""), "kb": Key(DEFAULT_KB, "")}
+_KEYS = HOOK_KEYS | {name: GENERAL_KEYS[name] for name in ("db", "kb")}
 
 
 class ToolCall(NamedTuple):
@@ -72,12 +35,15 @@ class ToolCall(NamedTuple):
     paths: tuple[str, ...] = ()
     before: str = ""
     after: str = ""
-    # It ended with status 0. Where `failed` is None all the same, only its output can show an error.
+    # It exited with status 0. If `failed` is still None, only its output can show an error.
     exited_ok: bool = False
 
 
 class HookEvent(NamedTuple):
-    """`kind` is one of `EVENTS`. `conversation` is empty for plain text, which is then all in `text`."""
+    """One event from an editor.
+
+    `kind` is one of `EVENTS`. For plain text, `conversation` is empty and all the input is in `text`.
+    """
 
     kind: str
     directory: Path
@@ -88,7 +54,7 @@ class HookEvent(NamedTuple):
     call: ToolCall | None = None
     transcript: str = ""
     can_inject: bool = False
-    # What a prompt recalls can be given after the next tool call.
+    # The editor cannot take reminders with a prompt, but can after the next tool call.
     can_hold: bool = False
     compacted: bool = False
     # The editor has ended the conversation.
@@ -96,16 +62,19 @@ class HookEvent(NamedTuple):
     # The folder of the conversation's project, once the event has been admitted.
     project: str = ""
     editor: str = ""
-    # All that is to be kept of the prompt, as (speaker, text, category). `prompt` is what the user typed.
+    # The parts of the prompt to store, as (speaker, text, category). `prompt` is what the user typed.
     pieces: tuple[tuple[str, str, str], ...] = ()
     # The brief comes with a prompt, unless the conversation has had it since it was last compacted.
     briefs_on_prompt: bool = False
-    # When the transcript shows the last compaction to have been, for an editor that does not say.
+    # The time of the last compaction in the transcript, for an editor that sends no such event.
     compacted_at: int = 0
 
 
 class CaptureWish(NamedTuple):
-    """`skipped` are the patterns of `skip_projects`, and `problem` is what is wrong with the file."""
+    """What one settings file says about capture.
+
+    `skipped` has the patterns of `skip_projects`, and `problem` says what is wrong with the file.
+    """
 
     stops_capture: bool
     skipped: tuple[str, ...] = ()
@@ -113,6 +82,8 @@ class CaptureWish(NamedTuple):
 
 
 class HookSettings(NamedTuple):
+    """The settings that a hook needs. `folder` holds the knowledge bases; `origins` says who set each."""
+
     folder: Path
     kb: str
     values: Mapping[str, Any]
@@ -124,39 +95,40 @@ class HookSettings(NamedTuple):
 
 
 def is_agent(speaker: str | None) -> bool:
+    """True if the speaker is an AI agent and not a person."""
     return (speaker or "").lower() in AGENT_SPEAKERS
 
 
 def matches(names: Iterable[str], patterns: Iterable[str]) -> bool:
+    """True if any name equals or matches any glob pattern, whatever their letter case."""
     from fnmatch import fnmatchcase
 
     folded = [name.lower() for name in names]
     return any(
-        name == each or fnmatchcase(name, each) for each in map(str.lower, patterns) for name in folded
+        name == pattern or fnmatchcase(name, pattern)
+        for pattern in map(str.lower, patterns)
+        for name in folded
     )
 
 
 def wish_of(path: Path) -> CaptureWish:
-    """Read what one settings file says about capture. A mistake stops it, as may have been meant."""
-    try:
-        given = setting_files.parse_file(path, setting_files.read_text(path))
-        if rare := [name for name in given if name not in KEYS and name not in _USUAL_SETTINGS]:
-            from memex.domain import settings
+    """Read what one settings file says about capture.
 
-            settings.check_names(path, rare)
-        values, _ = setting_files.settle(KEYS, [setting_files.Layer(str(path), given)] if given else [])
+    A mistake in the file stops capture, since stopping it may be what the user meant.
+    """
+    try:
+        layer = Layer(str(path), setting_files.read_file(path))
+        layer.values.pop("approved", None)
+        setting_files.check_names(layer)
+        values, _ = setting_files.settle(HOOK_KEYS, [layer])
     except InvalidInputError as error:
         return CaptureWish(stops_capture=True, problem=str(error))
     return CaptureWish(not (values["capture"] and values["hooks"]), values["skip_projects"])
 
 
 def load(directory: Path, **flags: str | None) -> HookSettings:
-    """An agent may work in a subfolder, so every `memex.toml` from there up to the repository counts."""
-    files = setting_files.repository_files(directory) or [
-        folder / setting_files.PROJECT_FILE for folder in (*reversed(directory.parents), directory)
-    ]
-    keys = KEYS | _PLACE
-    values, origins = setting_files.settle(
-        keys, setting_files.read_layers(keys, files, flags, strict=True)[0]
-    )
+    """Load the settings for a hook that runs in `directory`."""
+    files = setting_files.project_files(directory, for_hook=True)
+    layers, _ = setting_files.read_layers(_KEYS, files, flags, strict=True)
+    values, origins = setting_files.settle(_KEYS, layers)
     return HookSettings(setting_files.db_folder(values["db"]), check_kb_id(values["kb"]), values, origins)
