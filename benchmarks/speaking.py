@@ -12,7 +12,7 @@ import numpy as np
 import memex
 from benchmarks.conversations import PROJECT, Conversations, Prompt, conversation_of
 from benchmarks.sets import Sets, read_lines
-from memex.api.journal import meaning_of
+from memex.api.attending import prompt_meaning
 from memex.domain import times
 from memex.hooks import recall, signals
 from memex.hooks.recall import Models
@@ -50,7 +50,7 @@ class Case(NamedTuple):
 def cases(kb: memex.KnowledgeBase, situation: Situation, label: Callable[[Row], float]) -> Iterator[Case]:
     """Yield the case as a hook sees it alone, and as a server does."""
     where = within(PROJECT, "", 0, times.now())
-    for meaning in (None, meaning_of(kb._context, situation.prompt)):
+    for meaning in (None, prompt_meaning(kb._context, situation.prompt)):
         with kb._context.db.read() as tx:
             found, query = signals.candidates(tx, where, situation, meaning)
         yield Case(found, [label(candidate.best) for candidate in found], bool(meaning), query.weights)

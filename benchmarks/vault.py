@@ -73,7 +73,7 @@ def scratch_kb(semantic: bool) -> Iterator[memex.KnowledgeBase]:
 
 def check_for_changes(kb: memex.KnowledgeBase, root: Path) -> tuple[float, float]:
     """The median processor times of the check that opens every call and of a bare walk, taken in turn."""
-    actions = (lambda: freshness.catch_up(kb._context), lambda: bare_walk(str(root)))
+    actions = (lambda: freshness.sync_vaults(kb._context), lambda: bare_walk(str(root)))
     pairs = [[seconds(action, time.process_time) for action in actions] for _ in range(ROUNDS)]
     check, walk = map(statistics.median, zip(*pairs, strict=True))
     return check, walk

@@ -7,6 +7,7 @@ import pytest
 
 import memex
 from memex.api import backups, erasing
+from memex.api.instance import run_backup_process
 from tests.helpers import files_holding, found, sql
 from tests.released import sample
 
@@ -110,7 +111,7 @@ def test_a_note_that_has_gone_leaves_no_text(plain_kb, data, tmp_path, monkeypat
         (notes / "Deal.md").unlink()
         assert found(plain_kb, "lunch") == ["Lunch is at noon"]
     if leaving == "file of a large vault":
-        backups._work("default")
+        run_backup_process("default")
     assert files_holding(data, "zorblax") == []
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import memex
-from memex.api.attending import Attendant
+from memex.api.attending import HookServer
 from memex.frontends.hooks import main
 from tests.frontends.mcp_client import connect
 from tests.helpers import MEMEX, on_postgres, run, run_json, wait_until
@@ -136,14 +136,14 @@ def test_a_server_whose_model_is_dead_answers_by_keyword_and_status_says_so(kb, 
 
     kb.store("The kiln cooldown is 45 minutes")
     monkeypatch.setattr(type(kb._context.models), "load", dead)
-    attendant = Attendant(lambda: kb._context)
-    attendant.attend()
+    server = HookServer(lambda: kb._context)
+    server.step()
     monkeypatch.setattr(main.Hook, "_open", None)  # So that only the server can answer.
     try:
         assert "45 minutes" in Session(kiln).prompt("How long is the kiln cooldown?")
-        attendant.attend()
+        server.step()
     finally:
-        attendant.stop()
+        server.stop()
     kb._context.worker.finish(None)
     assert "the model is dead" in kb.status().last_failure.error
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from memex.api.memex import Memex, runtime_of
+from memex.api.tokens import grant_of
 from memex.domain import limits
 from memex.domain.access import Grant, own_uid
 from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError, NotFoundError
@@ -21,7 +23,6 @@ from memex.storage import wikis
 if TYPE_CHECKING:
     from memex.api.context import Context
     from memex.api.knowledge_base import KnowledgeBase
-    from memex.api.memex import Memex
     from memex.api.wiki import Wiki
     from memex.domain.reports import KnowledgeBaseInfo
     from memex.domain.wikis import WikiInfo
@@ -43,24 +44,26 @@ class Totals:
 
 class Access:
     def __init__(self, mx: Memex, grant: Grant) -> None:
-        self._mx, self.grant = mx, grant
+        self._mx, self._runtime, self.grant = mx, runtime_of(mx), grant
 
     def kb(self, kb_id: str | None = None) -> KnowledgeBase:
         """By default the server's own, or the only one that the grant reaches."""
+        from memex.api.knowledge_base import context_of
+
         if kb_id is None and not self.grant.is_for_all and len(own := self.kb_ids()) == 1:
             [kb_id] = own
-        kb_id = self._within_reach(self._mx._settings.kb if kb_id is None else kb_id)
+        kb_id = self._within_reach(self._runtime.settings.kb if kb_id is None else kb_id)
         kb = self._mx.kb(kb_id)
-        if not self._may_own(kb._context):  # Asked of the very file that is returned, which may be new.
+        if not self._may_own(context_of(kb)):  # Asked of the very file that is returned, which may be new.
             raise self._refusal(kb_id)
         return kb
 
     def has_vault(self) -> bool:
         """Whether the knowledge base that `kb()` gives has one."""
-        return self._mx._has_vault() if self.grant.is_for_all else bool(self.kb().vaults.visible())
+        return self._runtime.has_vault() if self.grant.is_for_all else bool(self.kb().vaults.visible())
 
     def kb_ids(self) -> list[str]:
-        return list(filter(self._reaches, self._mx._library.ids()))
+        return list(filter(self._reaches, self._runtime.library.ids()))
 
     def kbs(self, only: str | None = None) -> list[KnowledgeBase]:
         if only:
@@ -99,7 +102,9 @@ class Access:
 
     def list_wikis(self) -> list[WikiInfo]:
         """Newest first."""
-        found = [kb.wiki.info() for kb in self.kbs() if kb._context.wiki]
+        from memex.api.knowledge_base import context_of
+
+        found = [kb.wiki.info() for kb in self.kbs() if context_of(kb).wiki]
         return sorted(found, key=lambda info: info.created_at, reverse=True)
 
     def create_wiki(self, wiki_id: str, name: str | None) -> WikiInfo:
@@ -108,7 +113,7 @@ class Access:
         return self._mx.wikis.create(wiki_id, name=name, owner=self.grant.uid).info()
 
     def wiki(self, wiki_id: str) -> Wiki:
-        self._mx.wikis._require_known(self._within_reach(wiki_id))
+        self._runtime.require_wiki_id(self._within_reach(wiki_id))
         return self.kb(wiki_id).wiki
 
     def managed_wiki(self, wiki_id: str) -> Wiki:
@@ -194,8 +199,8 @@ class Access:
         if not self.grant.reaches(kb_id):
             return False
         try:
-            if kb_id.lower() != DEFAULT_KB or self._mx._library.find(kb_id):  # Asking must not make it.
-                return self._may_own(self._mx._context(kb_id))
+            if kb_id.lower() != DEFAULT_KB or self._runtime.library.find(kb_id):  # Asking must not make it.
+                return self._may_own(self._runtime.context(kb_id))
         except MemexError:
             pass
         return self.grant.uid is None
@@ -222,7 +227,7 @@ class Access:
 
 def grant_for(mx: Memex, secret: str) -> Grant | None:
     """None if it is no live token's."""
-    return mx.tokens._grant_of(secret)
+    return grant_of(runtime_of(mx), secret)
 
 
 def episode(kb: KnowledgeBase, episode_id: str) -> Episode:

@@ -1,20 +1,14 @@
-"""Rolling backups, and the process that takes them so that no caller waits.
+"""Rolling backups: when one is due, and taking it. A separate process does that, so no caller waits."""
 
-That process also finishes any erasing that was put off. It is this module, run with a knowledge base's id.
-"""
-
-import os
 import shutil
-import sys
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from memex.api.context import Context
 from memex.domain import limits, times
-from memex.domain.errors import MemexError, StorageError
+from memex.domain.errors import StorageError
 from memex.domain.reports import Check
 from memex.storage import audit, durable, erasures, properties
 from memex.storage.sqlite import backups
@@ -28,20 +22,19 @@ MAX_HOURLY_BYTES = 64 * limits.MIB
 MIN_BURST = 50
 
 
-def start_if_due(context: Context) -> bool:
-    """Start the background process if it has work. Returns False, as a chore that has nothing left to do."""
+def claim_attempt(context: Context) -> bool:
+    """Return True if the backup process should start now, and note the attempt to hold off others."""
     if context.db.read_only or context.channel == CHANNEL:
         return False
-    with suppress(MemexError, OSError, RuntimeError):
-        attempt = backups.file_for(_file(context), backups.ATTEMPT)
-        if attempt.exists() and abs(time.time() - attempt.stat().st_mtime) < MIN_SECONDS_APART:
-            return False
-        with context.db.read() as tx:
-            has_erasing_left = bool(erasures.unscrubbed(tx))
-        if has_erasing_left or is_due(context, after_burst=context.channel != "python"):
-            backups.new_file_for(_file(context), backups.ATTEMPT).touch(mode=0o600)
-            _start(context)
-    return False
+    attempt = backups.file_for(_file(context), backups.ATTEMPT)
+    if attempt.exists() and abs(time.time() - attempt.stat().st_mtime) < MIN_SECONDS_APART:
+        return False
+    with context.db.read() as tx:
+        has_erasing_left = bool(erasures.unscrubbed(tx))
+    if not (has_erasing_left or is_due(context, after_burst=context.channel != "python")):
+        return False
+    backups.new_file_for(_file(context), backups.ATTEMPT).touch(mode=0o600)
+    return True
 
 
 def is_due(context: Context, after_burst: bool = True) -> bool:
@@ -123,43 +116,3 @@ def _fits(context: Context) -> bool:
 def _file(context: Context) -> Path:
     """Return the database's file, or for PostgreSQL the name under which the notes on it are kept."""
     return context.db.file or context.settings.db_folder / "kb" / f"{context.kb_id}.db"
-
-
-def _start(context: Context) -> None:
-    import subprocess
-
-    process = subprocess.Popen(
-        # -P keeps a folder named memex in the working directory from being imported.
-        [sys.executable, "-P", "-m", __name__, context.kb_id],
-        env=os.environ | {"MEMEX_DB": context.settings.db_place, "OPENBLAS_NUM_THREADS": "1"},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
-    )
-    threading.Thread(target=process.wait, daemon=True).start()  # Or a server would collect zombies.
-
-
-def _work(kb_id: str) -> None:
-    from memex.api import erasing
-    from memex.api.memex import Memex
-    from memex.domain import settings
-    from memex.hooks import failures
-
-    if sys.platform != "win32":
-        os.nice(10)
-    with Memex(settings.load(), channel=CHANNEL) as mx:
-        if not mx._library.find(kb_id):  # Opening `default` would make it again.
-            return
-        try:
-            context = mx._context(kb_id)
-            erasing.finish(context)
-            if is_due(context):
-                take(context)
-        except (MemexError, OSError) as error:
-            failures.record(kb_id, CHANNEL, error)
-
-
-if __name__ == "__main__":
-    _work(sys.argv[1])

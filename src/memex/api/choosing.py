@@ -1,15 +1,17 @@
 """Choosing a knowledge base's LLM, and giving it keys."""
 
 import shutil
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from memex.api.context import Context
 from memex.domain import agent_llm
 from memex.domain.errors import InvalidInputError
 from memex.domain.vocabulary import choose
 from memex.models import naming
 from memex.models.providers import keys, services
 from memex.storage import audit, jobs, properties
+
+if TYPE_CHECKING:
+    from memex.api.context import Context
 
 
 class Offer(NamedTuple):
@@ -31,7 +33,7 @@ def ollama_offers() -> OllamaOffers | None:
     return OllamaOffers(*(Offer(model, model in pulled) for model in ("llama3.2", "nomic-embed-text")))
 
 
-def use_llm(context: Context, name: str | None, base_url: str | None) -> None:
+def use_llm(context: "Context", name: str | None, base_url: str | None) -> None:
     agent = agent_llm.parse(name or "")
     if agent and base_url:
         raise InvalidInputError(f"{agent} has no base URL; it calls what its own settings name")
@@ -52,7 +54,7 @@ def llm_name(name: str | None, base_url: str | None) -> str | None:
     return naming.llm(name, base_url).name if name else None
 
 
-def set_key(context: Context, provider: str, key: str | None, base_url: str | None) -> str:
+def set_key(context: "Context", provider: str, key: str | None, base_url: str | None) -> str:
     provider = choose("provider", provider, tuple(services.PROVIDERS))
     if not base_url:
         in_use = {remote.url for remote in _remotes_in_use(context) if remote.provider == provider}
@@ -66,7 +68,7 @@ def set_key(context: Context, provider: str, key: str | None, base_url: str | No
     return url
 
 
-def key_advice(context: Context) -> list[str]:
+def key_advice(context: "Context") -> list[str]:
     """Return a line for each provider in use whose key an editor's server would not have."""
     lines = (
         f"Editors hide {services.PROVIDERS[remote.provider].key_variable} from Memex; "
@@ -77,7 +79,7 @@ def key_advice(context: Context) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def _remotes_in_use(context: Context) -> list[services.Remote]:
+def _remotes_in_use(context: "Context") -> list[services.Remote]:
     with context.db.read() as tx:
         values = properties.get_all(tx)
     return [remote for role in ("model", "llm") if (remote := services.parse(values.get(role, "")))]

@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from glob import glob
 from pathlib import Path
-from typing import Any
-
-import tomlkit
-from filelock import FileLock
+from typing import TYPE_CHECKING, Any
 
 from memex.domain import db_urls, setting_files, settings
 from memex.domain.errors import InvalidInputError, NotFoundError
@@ -17,9 +14,14 @@ from memex.hooks import exclusions
 from memex.models import naming
 from memex.storage import durable
 
+if TYPE_CHECKING:
+    import tomlkit
+
 
 def set_value(key: str, text: str) -> None:
     """`key` is a setting, or `profiles.NAME.KEY`."""
+    import tomlkit
+
     *tables, name = _path_of(key)
     value: Any
     if tables:
@@ -61,6 +63,8 @@ def unset_value(key: str) -> bool:
 
 def approve_project_file() -> Path:
     """Let the nearest `memex.toml`, as it is now, set anything."""
+    import tomlkit
+
     if not (path := next(filter(Path.is_file, reversed(setting_files.project_files(Path.cwd()))), None)):
         raise NotFoundError(f"there is no {setting_files.PROJECT_FILE} in this directory")
     settings.combine([Layer(str(path), setting_files.parse_file(path, setting_files.read_text(path)))])
@@ -71,6 +75,8 @@ def approve_project_file() -> Path:
 
 def starter_text() -> str:
     """A config.toml that names and explains every setting, and changes none."""
+    import tomlkit
+
     lines = ["# Memex settings. Each line shows the default; remove its # to change it."]
     for name, key in settings.KEYS.items():
         default = list(key.default) if isinstance(key.default, tuple) else key.default
@@ -104,7 +110,10 @@ def _checked(values: dict[str, Any]) -> settings.Settings:
 
 
 @contextmanager
-def _edited() -> Iterator[tomlkit.TOMLDocument]:
+def _edited() -> Iterator["tomlkit.TOMLDocument"]:
+    import tomlkit
+    from filelock import FileLock
+
     setting_files.home_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     path = setting_files.config_path().resolve()  # A link into a dotfiles repository stays a link.
     with FileLock(setting_files.home_folder() / "config.lock"):

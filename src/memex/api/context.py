@@ -1,11 +1,18 @@
-"""What the operations on one open knowledge base share."""
+"""What an operation on one open knowledge base works with.
+
+A `Context` has three parts: the `Resources`, a `WaitPolicy` for how long its caller waits, and the caller's
+`Permissions`. The front end that opened the knowledge base, called its channel, decides the last two.
+"""
 
 import json
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Self
 
 from memex.domain import agent_llm
+from memex.domain.errors import NotFoundError
 from memex.domain.records import Progress, no_progress
 from memex.domain.settings import Settings
 from memex.domain.vocabulary import Actor, trust_rank
@@ -18,7 +25,7 @@ from memex.jobs.worker import Worker
 from memex.models.kb_models import KbModels
 from memex.review import changes
 from memex.search.engine import SearchEngine
-from memex.storage import jobs, properties, refusals, vectors, verdicts
+from memex.storage import jobs, vectors, verdicts
 from memex.storage.database import Database
 from memex.storage.library import Library
 from memex.storage.schema import format_2
@@ -28,38 +35,70 @@ from memex.vault.keeping import Keeper
 if TYPE_CHECKING:
     from memex.api.wiki_queue import WikiQueue
 
-# No write or search waits for these, so their failures say nothing of one.
+# The kinds of job that run an agent. No write or search waits for them, or reports their failures.
 AGENTS_JOBS = (QUEUE_KIND, agent_llm.JOB_KIND)
-_JOBS_OF_A_WRITE = (extracting.BY_RULES, embedding.KIND, verdicts.JOB_KIND)
+
+SERVER_VAULT_SECONDS = 2.0
+HOOK_VAULT_SECONDS = 0.3
+_USER_CHANNELS = ("cli", "python")
+_NETWORK_CHANNELS = ("http", "web")
 
 
-class Settled(NamedTuple):
-    """`pending` counts passages without a vector. `warning` says what was tried and failed."""
+@dataclass(frozen=True, kw_only=True)
+class WaitPolicy:
+    """How long a caller waits for jobs and indexes."""
 
-    pending: int
-    warning: str | None = None
+    # A person at a terminal, or their program, can wait for an index. An agent or a hook cannot.
+    interactive: bool
+    # A server has a background worker, so its calls leave slow work to that.
+    serving: bool
+
+    @classmethod
+    def for_caller(cls, channel: str, *, serving: bool, read_only: bool) -> Self:
+        return cls(interactive=channel in _USER_CHANNELS and not serving and not read_only, serving=serving)
+
+    def vault_seconds(self, wanted: float | None) -> float:
+        """Return how long to wait for vaults to be indexed. `wanted` replaces the default time limit."""
+        if self.interactive:
+            return math.inf
+        if wanted is not None:
+            return wanted
+        return SERVER_VAULT_SECONDS if self.serving else HOOK_VAULT_SECONDS
 
 
-class Context:
+@dataclass(frozen=True, kw_only=True)
+class Permissions:
+    """Which folders and paths a caller may name, and whose its changes to files are."""
+
+    # Whether any folder may be named as a vault, or only those that the user has set up.
+    any_folder: bool
+    # Whether the paths that it names are looked up here. A caller over HTTP may be on another machine.
+    local_paths: bool
+    # The trust that the audit log records when it renames a note.
+    file_trust: str
+
+    @classmethod
+    def for_caller(cls, channel: str, *, serving: bool, read_only: bool) -> Self:
+        is_user = channel in _USER_CHANNELS and not serving
+        return cls(
+            any_folder=is_user and not read_only,  # Naming a new folder writes its index.
+            local_paths=channel not in _NETWORK_CHANNELS,
+            file_trust="user" if is_user else "agent",
+        )
+
+
+class Resources:
+    """The database, models, search engine, vaults and workers of one open knowledge base."""
+
     def __init__(
-        self,
-        kb_id: str,
-        library: Library,
-        db: Database,
-        settings: Settings,
-        models: KbModels,
-        channel: str,
-        serving: bool,
+        self, kb_id: str, library: Library, db: Database, settings: Settings, keeper: Keeper
     ) -> None:
-        """A process that is `serving` has a background worker, so its writes never wait long."""
-        self.kb_id, self.db, self.settings, self.models, self.channel = kb_id, db, settings, models, channel
-        self.library, self.serving = library, serving
-        # A person at a terminal can wait for an index and may name any folder; an agent or a hook cannot.
-        self.patient = channel in ("cli", "python") and not serving and not db.read_only
-        # A caller over HTTP may be on another machine, so no path that it names is even looked up.
-        self.remote = channel in ("http", "web")
-        named = settings.vaults if kb_id.lower() == settings.kb.lower() else ()
-        self.keeper = Keeper(db, settings.home, named, takes_any_folder=self.patient, literal=self.remote)
+        self.kb_id = kb_id
+        self.library = library
+        self.db = db
+        self.settings = settings
+        self.keeper = keeper
+        self.models = models = KbModels(db, library.location(kb_id), settings)
         self.engine = SearchEngine(kb_id, db, models, settings)
         self.explorer = Explorer(lambda: self.engine.index)
         handlers = {
@@ -74,100 +113,84 @@ class Context:
             handlers[verdicts.JOB_KIND] = partial(changes.judge, db, models, lambda: self.engine.index)
             handlers[embedding.INDEXING] = partial(embedding.index, db, settings)
         self.worker = Worker(db, handlers, first=self.keeper.finish_in_background)
-        # A worker of its own, so that no other work ever waits for the user's agent, or sets it off.
+        # A separate worker, so that no other work ever waits for the user's agent, or starts it.
         self.distiller = Worker(db, {agent_llm.JOB_KIND: partial(distilling.distil, db, models)})
+        # Set on opening, if this is a wiki whose files are on this machine.
         self.wiki: WikiQueue | None = None
-        with db.read() as tx:
-            token = properties.get_all(tx).get("wiki")
-        if token:
-            from memex.api import wiki_queue
 
-            self.wiki = wiki_queue.open_here(self, token)
-
-    def close(self) -> None:
-        self.engine.close()
-        self.db.close()
-
-    def actor(self, trust: str) -> Actor:
-        return Actor(self.channel, trust_rank(trust))
-
-    def settle(self, job_ids: Sequence[str], keys: Sequence[int], wait: bool, progress: Progress) -> Settled:
-        """Run a write's jobs, and a small backlog with them. A server runs only what is quick."""
-        if not wait:
-            return self._settled(self._pending(keys))
-        with self.db.read() as tx:
-            model = vectors.models(tx).current
-            backlog = jobs.small_backlog(tx, _JOBS_OF_A_WRITE, embedding.QUICK_PASSAGES)
-        among, kinds = [*job_ids, *backlog], None
-        if self.serving:
-            kinds = [extracting.BY_RULES] if len(keys) <= extracting.QUICK_PASSAGES else []
-            at_hand = self.models.is_local(model) and self.models.state(model) == "ready"
-            if at_hand and self._pending(keys) <= embedding.QUICK_PASSAGES:
-                kinds.append(embedding.KIND)
-            if len(keys) <= embedding.QUICK_PASSAGES and self.models.has_judge():
-                kinds.append(verdicts.JOB_KIND)
-        return self._run(among, keys, progress, kinds)
-
-    def settle_all(self, wait: bool, progress: Progress) -> Settled:
-        """Like `settle`, for every passage: running an interrupted import again completes it."""
-        if not wait:
-            return self._settled(self._pending(None))
-        with self.db.write() as tx:
-            jobs.make_due(tx, but=agent_llm.JOB_KIND)
-            for job_id in jobs.failed_ids(tx, _JOBS_OF_A_WRITE):
-                jobs.requeue(tx, job_id)
-        return self._run(None, None, progress, None)
+    def require_wiki(self) -> "WikiQueue":
+        """Return the wiki's queue, or raise `NotFoundError` if its files are on another machine."""
+        if not self.wiki:
+            raise NotFoundError(
+                f"the files of the wiki {self.kb_id!r} are not in {self.settings.db_folder / 'wikis'}; "
+                "work on it on the machine that has them"
+            )
+        return self.wiki
 
     def run_jobs(
         self,
-        among: Sequence[str] | None,
+        job_ids: Sequence[str] | None,
         keys: Sequence[int] | None,
         progress: Progress,
         kinds: Sequence[str] | None = None,
     ) -> list[str]:
-        """Run these jobs, or all, and then those that they queued. Returns the ids of the latter."""
-        total = 0 if progress is no_progress or self.models.disabled else self._pending(keys)
+        """Run the given jobs, or all, and then the jobs that they queued. Return the ids of the latter.
+
+        `progress` counts the passages with these `keys`, or all passages. `kinds` limits which jobs run.
+        """
+        total = 0 if progress is no_progress or self.models.disabled else self.count_unembedded(keys)
 
         def report() -> None:
             if total > embedding.QUICK_PASSAGES:
-                progress("Embedding", max(0, total - self._pending(keys)), total)
+                progress("Embedding", max(0, total - self.count_unembedded(keys)), total)
 
         report()
-        self.worker.finish(among, kinds, progress, after_each=report)
+        self.worker.finish(job_ids, kinds, progress, after_each=report)
         with self.db.read() as tx:
-            results = [json.loads(job.result or "{}") for job in jobs.with_ids(tx, among or ())]
+            results = [json.loads(job.result or "{}") for job in jobs.with_ids(tx, job_ids or ())]
         follow_ups = [job_id for result in results for job_id in result.get("followed_by", ())]
         if follow_ups:
             self.worker.finish(follow_ups, kinds, progress)
         return follow_ups
 
-    def _run(
-        self,
-        among: Sequence[str] | None,
-        keys: Sequence[int] | None,
-        progress: Progress,
-        kinds: Sequence[str] | None,
-    ) -> Settled:
-        follow_ups = self.run_jobs(among, keys, progress, kinds)
-        with self.db.read() as tx:
-            failure = jobs.last_failure(tx, among and [*among, *follow_ups], but=AGENTS_JOBS)
-            failed = failure and jobs.get(tx, failure.job or "")
-        pending = self._pending(keys)
-        if failure is None:
-            return self._settled(pending)
-        unembedded = pending and not self.models.disabled
-        consequence = "found by keyword only" if unembedded else "its relations may be incomplete"
-        if failed and failed.kind == verdicts.JOB_KIND and not unembedded:
-            consequence = "not compared with earlier statements"
-        return self._settled(pending, f"stored, but {consequence} for now: {failure.error}")
-
-    def _settled(self, pending: int, warning: str | None = None) -> Settled:
-        if self.db.is_known_damaged():
-            warning = f"stored, but {refusals.damaged(self.db.file)}"
-        return Settled(pending, warning)
-
-    def _pending(self, keys: Sequence[int] | None) -> int:
+    def count_unembedded(self, keys: Sequence[int] | None) -> int:
+        """Count the passages that have no vector yet, among those with these keys or among all."""
         with self.db.read() as tx:
             if keys is None:
                 return embedding.pending(tx)
             return len(vectors.lacking(tx, vectors.models(tx).current, keys))
+
+    def hand_back_jobs(self) -> None:
+        """Return every running job to the queue, before this process exits."""
+        self.worker.hand_back()
+        self.distiller.hand_back()
+        if self.wiki:
+            self.wiki.worker.hand_back()
+
+    def close(self) -> None:
+        self.engine.close()
+        self.db.close()
+
+
+class Context(Resources):
+    """The resources of a knowledge base, with the wait policy and permissions of the caller."""
+
+    def __init__(
+        self, kb_id: str, library: Library, db: Database, settings: Settings, *, channel: str, serving: bool
+    ) -> None:
+        self.channel = channel
+        self.waiting = WaitPolicy.for_caller(channel, serving=serving, read_only=db.read_only)
+        self.permissions = Permissions.for_caller(channel, serving=serving, read_only=db.read_only)
+        named = settings.vaults if kb_id.lower() == settings.kb.lower() else ()
+        keeper = Keeper(
+            db,
+            settings.home,
+            named,
+            takes_any_folder=self.permissions.any_folder,
+            literal=not self.permissions.local_paths,
+        )
+        super().__init__(kb_id, library, db, settings, keeper)
+
+    def actor(self, trust: str) -> Actor:
+        """Return who the audit log names for a change that this caller makes at `trust`."""
+        return Actor(self.channel, trust_rank(trust))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from memex.api import freshness
 from memex.api.context import Context
 from memex.domain import agent_llm, limits
 from memex.domain.errors import InvalidInputError, ProviderError
@@ -33,5 +34,5 @@ def distil_latest(context: Context, limit: int, progress: Progress) -> Distilled
         memories.update(result.get("memories", {}))
     if warning and not done:
         raise ProviderError(warning)
-    settled = context.settle_all(True, progress)
+    settled = freshness.run_import_jobs(context, True, progress)
     return Distilled(conversations=done, memories=dict(memories), warning=warning or settled.warning)

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from memex.api import choosing, repairing
 from memex.api.context import AGENTS_JOBS, Context
+from memex.api.instance import Runtime
 from memex.domain.errors import MemexError
 from memex.domain.records import Progress
 from memex.domain.reports import Check
-from memex.domain.vocabulary import USER, Actor
 from memex.graph import extracting
 from memex.graph.deriving import rederive
 from memex.jobs import embedding
@@ -22,9 +22,6 @@ from memex.storage.sqlite import backups
 from memex.storage.sqlite.database import LOST_OWNER
 from memex.storage.sqlite.library import SqliteLibrary
 
-if TYPE_CHECKING:
-    from memex.api.memex import Memex
-
 
 class _Part(NamedTuple):
     name: str
@@ -32,24 +29,24 @@ class _Part(NamedTuple):
     mend: Callable[[], object]
 
 
-def examine(mx: "Memex", kb_id: str, repair: bool, progress: Progress) -> list[Check]:
+def examine(runtime: Runtime, kb_id: str, repair: bool, progress: Progress) -> list[Check]:
     """Check a knowledge base, even one that cannot be opened. A damaged file is replaced before the rest."""
-    checks = repairing.check_control(mx._library, repair)
+    checks = repairing.check_control(runtime.library, repair)
     try:
-        _require_sound_file(mx._context(kb_id))
+        _require_sound_file(runtime.context(kb_id))
     except DamagedError as error:
-        if not repair or mx._read_only or not isinstance(mx._library, SqliteLibrary):
+        if not repair or runtime.read_only or not isinstance(runtime.library, SqliteLibrary):
             return [Check("Database", "problem", str(error)), *checks]
-        mx._close_context(kb_id)
-        model, actor = naming.embedder(mx._settings.model), Actor(mx._channel, USER)
-        outcome = repairing.replace_damaged(mx._library, kb_id, model, actor)
-        _Doctor(mx._context(kb_id), progress).derive_what_is_missing()
+        runtime.close_context(kb_id)
+        model, actor = naming.embedder(runtime.settings.model), runtime.actor
+        outcome = repairing.replace_damaged(runtime.library, kb_id, model, actor)
+        _Doctor(runtime.context(kb_id), progress).derive_what_is_missing()
         return [
             Check("Database", "repaired", outcome),
-            *_check_parts(mx._context(kb_id), True, progress)[1:],
+            *_check_parts(runtime.context(kb_id), True, progress)[1:],
             *checks,
         ]
-    return [*_check_parts(mx._context(kb_id), repair, progress), *checks]
+    return [*_check_parts(runtime.context(kb_id), repair, progress), *checks]
 
 
 def _require_sound_file(context: Context) -> None:

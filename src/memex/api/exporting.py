@@ -33,7 +33,7 @@ def export(context: Context, path: str | os.PathLike[str], form: str) -> Exporte
         with target.open("rb") as present:
             if not export_file.is_export(present):
                 raise InvalidInputError(f"{target} exists and is no Memex export; name another file")
-    freshness.catch_up(context)
+    freshness.sync_vaults(context)
     with _whole_or_not_at_all(target) as partial, partial.open("wb") as out, context.db.read() as tx:
         rows = export_file.write(tx, out)
     return Exported(path=str(target), written=rows, unchanged=0, removed=0)
@@ -55,7 +55,7 @@ def write_page(path: Path, page: str, mark: str) -> None:
 def bring_in(context: Context, file: IO[bytes], name: str, actor: Actor) -> Imported:
     """The whole file is checked before anything is written."""
     reader, folder = export_file.Reader(file, name), context.settings.db_folder
-    rows = vetting.vetted(reader.rows(), actor, context.remote)
+    rows = vetting.vetted(reader.rows(), actor, not context.permissions.local_paths)
     with staging.staged(reader.version, rows, folder) as theirs:
         merged = merging.merge(context.db, theirs, reader.unextracted, actor)
     erasing.finish(context)
@@ -101,7 +101,7 @@ def _whole_or_not_at_all(target: Path) -> Iterator[Path]:
 
 
 def _as_vault(context: Context, root: Path) -> Exported:
-    scope, caught = freshness.scope(context, {})
+    scope, caught = freshness.fresh_scope(context, {})
     # A vault that the export lands in has its notes already, and would otherwise be fed its own export.
     around = [vault for vault in caught.vaults if root.is_relative_to(vault.path) and not vault.elsewhere]
     with context.db.read() as tx:

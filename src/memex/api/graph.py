@@ -96,7 +96,7 @@ class Graph:
         moment = make_scope({"as_of": as_of}).moment
         where = filters.EVERYTHING if history else relations.holding_at(moment)
         where &= relations.of_types(options.edge_types, options.min_weight)
-        freshness.catch_up(self._context)
+        freshness.sync_vaults(self._context)
         if expand_communities:
             clustering.bring_up_to_date(self._context.db)
         with self._context.db.read() as tx:
@@ -119,14 +119,14 @@ class Graph:
 
         The path, title or address of a vault's note also gives the note's links.
         """
-        scope, caught = freshness.scope(self._context, {"folder": folder, "as_of": as_of})
+        scope, caught = freshness.fresh_scope(self._context, {"folder": folder, "as_of": as_of})
         limits.check_count("hops", hops, 0, limits.HOPS)
         with self._context.db.read() as tx:
             describer = self._describer(tx, scope.moment)
             notes = [
                 (vault, row)
                 for vault in caught.vaults
-                for row in notes_called(tx, vault, entity, self._context.remote)
+                for row in notes_called(tx, vault, entity, not self._context.permissions.local_paths)
             ]
             if len(notes) != 1 or not notes[0][1].source_id:
                 return exploring.explore(tx, describer, entity, scope, hops)

@@ -62,7 +62,7 @@ class Jobs:
             jobs.make_due(tx, but=agent_llm.JOB_KIND)  # These wait for their conversations to finish.
         self._finish_agents_jobs([None])
         self._context.run_jobs(None, None, progress)
-        if self._context.patient:
+        if self._context.waiting.interactive:
             code_history.check_here(self._context.db)
 
     def _finish_agents_jobs(self, job_ids: Sequence[str | None]) -> None:

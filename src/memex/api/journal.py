@@ -2,21 +2,20 @@
 
 import logging
 import os
-import time
 from dataclasses import replace
-from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
-from memex.api import distilling, freshness, reading, spooled
+from memex.api import distilling, freshness, mining, reading
 from memex.api import web as web_fallback
+from memex.api.attending import prompt_meaning
 from memex.api.context import Context
 from memex.domain import categories, limits, times
-from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.errors import NotFoundError
 from memex.domain.journal import Conversation, Diary, Distilled, Mined, Recall, Reminder, Weighed
 from memex.domain.names import check_folder
 from memex.domain.records import Progress, Source, no_progress
 from memex.domain.scope import Filters
-from memex.hooks import context_block, diaries, meaning, recall, signals
+from memex.hooks import context_block, diaries, recall, signals
 from memex.hooks.context_block import Recalled
 from memex.hooks.signals import Meaning
 from memex.hooks.situation import MAX_PROMPT, Situation
@@ -29,17 +28,7 @@ from memex.text.echoes import inert
 from memex.text.secrets import redact
 from memex.text.tokens import ends_of, one_line_preview
 
-if TYPE_CHECKING:
-    from memex.editors.events import Transcript
-
 SECONDS_FOR_THE_SPOOL = 5
-_Given = str | os.PathLike[str] | IO[bytes] | None
-
-_LEFT_OUT = {
-    "forgotten": "turns that were forgotten",
-    "excluded": "turns said in a pause, or in a project that records nothing here",
-    "damaged": "lines that are not JSON in UTF-8",
-}
 
 
 class Journal:
@@ -61,9 +50,11 @@ class Journal:
         A string is the transcript's text, and a `Path` a file, directory or zip; None means the histories of
         this machine's editors. Without `folder`, a turn goes to the project that it was said in.
         """
-        found, encoding = _transcripts(transcript, encoding)
-        mined = _mine(self._context, found, folder, encoding, llm, progress, is_everything=transcript is None)
-        pending, warning = self._context.settle_all(wait, progress)
+        found, encoding = mining.find_transcripts(transcript, encoding)
+        mined = mining.mine_transcripts(
+            self._context, found, folder, encoding, llm, progress, is_everything=transcript is None
+        )
+        pending, warning = freshness.run_import_jobs(self._context, wait, progress)
         return replace(mined, pending=pending, warning=warning)
 
     def distil(self, *, limit: int = 5, progress: Progress = no_progress) -> Distilled:
@@ -96,7 +87,7 @@ class Journal:
         source = batch.written[0].source
         with context.db.read() as tx:
             keys, diary = passages.keys_of_revision(tx, source.revision_id), diaries.describe(tx, source)
-        context.settle(batch.job_ids, keys, True, no_progress)
+        freshness.run_write_jobs(context, batch.job_ids, keys, True, no_progress)
         return diary
 
     def diaries(self, *, folder: str | None = None, limit: int = 10, offset: int = 0) -> list[Diary]:
@@ -119,7 +110,7 @@ class Journal:
     ) -> list[Conversation]:
         """The latest conversations, each with its goal, outcome, changed files and open to-dos."""
         scope = make_scope({"kind": "diary", "folder": folder})
-        work = freshness.stored_scope(self._context, {"branch": branch, "file": file})
+        work = freshness.resolve_filters(self._context, {"branch": branch, "file": file})
         with self._context.db.read() as tx:
             if work.branches or work.files:
                 threads = turns.threads(tx, filters.where(work))
@@ -131,9 +122,9 @@ class Journal:
         self, *, conversation: str | None = None, silent: bool = True, limit: int = 20, offset: int = 0
     ) -> list[Recall]:
         """What hooks gave to agents, newest first. `silent` includes the prompts that were given nothing."""
-        spooled.store(self._context, time.monotonic() + SECONDS_FOR_THE_SPOOL)
+        freshness.store_spool(self._context, SECONDS_FOR_THE_SPOOL)
         named: Filters = {"conversation": limits.check_label("the conversation", conversation)}
-        thread = next(iter(freshness.stored_scope(self._context, named).conversations), None)
+        thread = next(iter(freshness.resolve_filters(self._context, named).conversations), None)
         with self._context.db.read() as tx:
             return [
                 Recall(
@@ -204,9 +195,9 @@ class Journal:
 
     def _reader(self, folder: str, prompt: str) -> tuple[Condition, Meaning | None]:
         """Return what a new conversation in this project may be given, and the prompt's meaning."""
-        vaults = [vault.id for vault in freshness.catch_up(self._context, by_meaning=True).vaults]
+        vaults = [vault.id for vault in freshness.sync_vaults(self._context, by_meaning=True).vaults]
         where = stored.within(check_folder(folder), "", 0, times.now(), vaults)
-        return where, meaning_of(self._context, prompt)
+        return where, prompt_meaning(self._context, prompt)
 
 
 def _preview(tx: Transaction, address: str) -> str:
@@ -221,70 +212,3 @@ def _preview(tx: Transaction, address: str) -> str:
     if record.category == categories.OUTLINE:
         return diaries.as_conversation(tx, record).goal
     return sources.latest_revision(tx, record).preview
-
-
-def meaning_of(context: Context, prompt: str) -> Meaning | None:
-    if context.models.disabled:
-        return None
-    return meaning.of_prompt(context.db, context.models, context.engine.index, prompt)
-
-
-def _mine(
-    context: Context,
-    found: "list[Transcript]",
-    folder: str | None,
-    encoding: str | None,
-    llm: bool,
-    progress: Progress,
-    is_everything: bool,
-) -> Mined:
-    from memex.hooks.mining import Miner
-    from memex.hooks.routing import Router
-
-    chosen, skipped, done = None if folder is None else check_folder(folder), [], 0
-    total = sum(transcript.size for transcript in found)
-    router = Router(chosen, target=spooled.hooks_folder(context) if is_everything else None)
-    folder_of = router.folder_of_foreign if context.remote else router.folder_of
-
-    def report(offset: int) -> None:
-        progress("Mining", min(done + offset, total), total)
-
-    miner = Miner(context.db, context.channel, folder_of, llm=llm)
-    for each in found:
-        try:
-            miner.mine(each, encoding=encoding, on_batch=report)
-        except InvalidInputError as error:
-            skipped.append(str(error) if each.name in str(error) else f"{each.name}: {error}")
-        except OSError as error:
-            skipped.append(f"cannot read {each.name}: {error.strerror}")
-        done += each.size
-        report(0)
-    for thread in sorted(miner.threads):
-        diaries.keep(context.db, context.channel, thread)
-    if len(skipped) == len(found):
-        raise InvalidInputError(skipped[0] if skipped else "no transcripts were found there")
-    counted = [f"{why}: {miner.outcomes[name]:,}" for name, why in _LEFT_OUT.items() if miner.outcomes[name]]
-    return Mined(
-        transcripts=len(found) - len(skipped),
-        turns=miner.outcomes["added"] + miner.outcomes["revised"],
-        unchanged=miner.outcomes["unchanged"],
-        memories=dict(miner.memories),
-        skipped=skipped + counted,
-        unplaced=router.unplaced,
-    )
-
-
-def _transcripts(given: _Given, encoding: str | None) -> "tuple[list[Transcript], str | None]":
-    """With the encoding to read them in. Text has none."""
-    from memex.editors.transcripts import finding
-
-    if given is None:
-        if not (found := finding.of_local_editors()):
-            raise NotFoundError("no editor has a history here; name a PATH instead")
-        return found, encoding
-    if isinstance(given, os.PathLike):
-        return finding.at(Path(given)), encoding
-    data = given.read() if hasattr(given, "read") else given
-    if not isinstance(data, bytes):
-        data, encoding = limits.check_text("the transcript", data, limits.DOCUMENT_BYTES).encode(), None
-    return finding.in_memory(data, "the transcript"), encoding

@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Unpack, cast
+from typing import IO, TYPE_CHECKING, Any, Unpack
 
-from memex.api import addressed, choosing, exporting, freshness, reading, searching, status, writing
+from memex.api import addressed, choosing, doctor, exporting, freshness, reading, searching, status, writing
 from memex.api.context import Context
 from memex.api.feedback import FeedbackLog
 from memex.api.graph import Graph
+from memex.api.instance import Runtime
 from memex.api.jobs import Jobs
 from memex.api.journal import Journal
 from memex.api.review import Review
@@ -40,7 +41,7 @@ from memex.domain.times import When
 from memex.domain.vaults import Exported
 from memex.domain.vocabulary import AGENT, trust_rank
 from memex.graph import clustering
-from memex.ingest import checkouts, documents, files, marking, moving, statements, trusting
+from memex.ingest import checkouts, documents, marking, moving, statements, trusting
 from memex.ingest.drafts import make_draft
 from memex.ingest.placing import Placer
 from memex.ingest.planning import Intent
@@ -50,7 +51,6 @@ from memex.search.request import check_graph_options
 from memex.storage import counts, query_log, sources
 
 if TYPE_CHECKING:
-    from memex.api.memex import Memex
     from memex.api.wiki import Wiki
 
 
@@ -70,8 +70,8 @@ class KnowledgeBase:
     review: Review
     upkeep: Upkeep
 
-    def __init__(self, context: Context, mx: "Memex") -> None:
-        self._mx = mx
+    def __init__(self, context: Context, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._attach(context)
 
     def _attach(self, context: Context) -> None:
@@ -152,16 +152,9 @@ class KnowledgeBase:
         Secrets and private spans are removed, at any trust.
         """
         actor, kind = self._context.actor(trust), documents.check_kind(kind)
-        if isinstance(content, os.PathLike):
-            files.refuse_key_file(Path(content))
-            document = documents.read_file(Path(content), encoding, as_code=kind == "code")
-        elif hasattr(content, "read"):
-            document = documents.read_stream(cast("IO[bytes]", content), encoding, as_code=kind == "code")
-        else:
-            if not (uri or title or revises):
-                documents.refuse_file_name(content, may_look=actor.channel == "python")
-            document = documents.Document(content)
-        document = documents.without_secrets(document)
+        document = writing.read_document(
+            content, kind, encoding, actor, is_named=bool(uri or title or revises)
+        )
         path = Path(content) if isinstance(content, os.PathLike) else None
         if path or default_folder:
             placer = Placer(self._context.db, actor, folder, default_folder, move)
@@ -408,7 +401,7 @@ class KnowledgeBase:
         self, uri: str, *, granularity: str | None = None, max_tokens: int | None = None, offset: int = 0
     ) -> Reading:
         """The text at an address. `granularity` is chunk, section or document; `offset` is in characters."""
-        freshness.catch_up(self._context)
+        freshness.sync_vaults(self._context)
         return reading.use(self._context, uri, granularity, max_tokens, offset)
 
     def describe(self, uri: str) -> Source | Fact:
@@ -423,7 +416,7 @@ class KnowledgeBase:
 
     def ls(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Source]:
         """Current sources, newest first."""
-        scope, _ = freshness.scope(self._context, filters)
+        scope, _ = freshness.fresh_scope(self._context, filters)
         with self._context.db.read() as tx:
             rows = sources.newest(tx, scope, *limits.check_page(limit, offset))
             return [reading.describe_source(tx, source, revision) for source, revision in rows]
@@ -432,12 +425,12 @@ class KnowledgeBase:
         self, *, history: bool = False, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]
     ) -> list[Fact]:
         """Facts that hold now or `as_of` a time, newest first. `history` adds those that do not."""
-        scope, _ = freshness.scope(self._context, filters)
+        scope, _ = freshness.fresh_scope(self._context, filters)
         return addressed.list_facts(self._context, scope, history, *limits.check_page(limit, offset))
 
     def folders(self, **filters: Unpack[Filters]) -> dict[str, int]:
         """How many sources and facts lie directly in each folder. `/` is the root."""
-        scope, _ = freshness.scope(self._context, filters)
+        scope, _ = freshness.fresh_scope(self._context, filters)
         with self._context.db.read() as tx:
             return status.folders(tx, scope)
 
@@ -452,11 +445,11 @@ class KnowledgeBase:
     def doctor(self, *, repair: bool = False, progress: Progress = no_progress) -> list[Check]:
         """Check the database, indexes, model and queue. `repair` mends them, a damaged file included."""
         try:
-            return self._mx.doctor(self.id, repair=repair, progress=progress)
+            return doctor.examine(self._runtime, self.id, repair, progress)
         finally:
             if repair:  # The file may be another now.
                 with suppress(MemexError):
-                    self._attach(self._mx._context(self.id))
+                    self._attach(self._runtime.context(self.id))
 
     def use_model(
         self, name: str, *, base_url: str | None = None, wait: bool = True, progress: Progress = no_progress
@@ -484,7 +477,7 @@ class KnowledgeBase:
         return status.info(self._context)
 
     def status(self) -> Status:
-        freshness.catch_up(self._context)
+        freshness.sync_vaults(self._context)
         return status.status(self._context)
 
     def stats(self) -> Stats:
@@ -495,3 +488,8 @@ class KnowledgeBase:
     def recent_queries(self, *, limit: int = 50) -> list[LoggedQuery]:
         with self._context.db.read() as tx:
             return query_log.recent(tx, limits.check_count("the limit", limit))
+
+
+def context_of(kb: KnowledgeBase) -> Context:
+    """Return the context behind a knowledge base, for `api` only. An attribute would make it public."""
+    return kb._context

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import cast
 
-from memex.api.context import Context
+from memex.api.context import Resources
 from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import Address, entity_address, fact_address, id_in, source_address
@@ -27,16 +27,16 @@ NEIGHBOURS = 2
 
 
 def use(
-    context: Context, address: str, granularity: str | None, max_tokens: int | None, offset: int
+    resources: Resources, address: str, granularity: str | None, max_tokens: int | None, offset: int
 ) -> Reading:
     """A read that counts. That of an entity or relation counts for its latest evidence."""
-    with context.db.read() as tx:
+    with resources.db.read() as tx:
         address = _or_file_name(tx, address)
-        found = read(tx, context.kb_id, address, granularity, max_tokens, offset)
-        strength = measuring.strength_at(tx, address, context.settings.half_life_days)
+        found = read(tx, resources.kb_id, address, granularity, max_tokens, offset)
+        strength = measuring.strength_at(tx, address, resources.settings.half_life_days)
         neighbours = [] if offset else _neighbours(tx, found.provenance)
         used = [] if offset else measuring.behind(tx, address)[-1:]
-    usage.note_use(context.db, [memory.address for memory in used])
+    usage.note_use(resources.db, [memory.address for memory in used])
     return replace(found, strength=strength, neighbours=neighbours)
 
 

@@ -36,15 +36,15 @@ class Review:
         """
         context = self._context
         limits.check_text("the statement", statement, limits.QUERY_BYTES)
-        scope, _ = freshness.scope(context, filters, by_meaning=True)
+        scope, _ = freshness.fresh_scope(context, filters, by_meaning=True)
         hits = searching.within(context, statement, scope, limit=_HITS_CONSIDERED, granularity="chunk")
         unjudged: list[str] = []
 
         def judge() -> "PairClassifier | None":
-            if context.models.disabled or not (context.patient or context.models.has_judge()):
+            if context.models.disabled or not (context.waiting.interactive or context.models.has_judge()):
                 return None
             try:
-                with freshness.display.get()() as progress:
+                with freshness.progress_display.get()() as progress:
                     return context.models.judge(progress)
             except ModelUnavailableError as error:
                 unjudged.append(f"compared by words alone: {error}")
@@ -62,7 +62,7 @@ class Review:
 
         `limit` and `offset` page through them, and `filters` apply to the earlier statement.
         """
-        scope, _ = freshness.scope(self._context, filters, by_meaning=True)
+        scope, _ = freshness.fresh_scope(self._context, filters, by_meaning=True)
         with self._context.db.read() as tx:
             return changes.latest(tx, scope, *limits.check_page(limit, offset))
 
@@ -78,7 +78,9 @@ class Review:
         context = self._context
         with context.db.write() as tx:
             done, job_ids = deciding.settle_change(context.db, tx, uri, by, replaced, context.actor(trust))
-        warning = context.settle(job_ids, (), True, no_progress).warning if job_ids else None
+        warning = (
+            freshness.run_write_jobs(context, job_ids, (), True, no_progress).warning if job_ids else None
+        )
         return replace(done, warnings=[warning]) if warning else done
 
     def compact(
@@ -91,7 +93,7 @@ class Review:
     ) -> Compaction:
         """Propose work, the most pressing first. Each item holds all that is needed to `submit` it."""
         wanted = [choose("kind", kind, ITEM_KINDS) for kind in limits.check_labels("a kind", kinds)]
-        scope, _ = freshness.scope(self._context, {"folder": folder})
+        scope, _ = freshness.fresh_scope(self._context, {"folder": folder})
         items, more = proposing.propose(
             self._context.db, scope, wanted or ITEM_KINDS, limits.check_count("the limit", limit)
         )
@@ -135,20 +137,22 @@ class Review:
         """
         context = self._context
         answer = submitting.Answer(title, content, keep, accept, skip, reason)
-        freshness.catch_up(context)
+        freshness.sync_vaults(context)
         done, job_ids, keys = submitting.submit(context.db, item_id, answer, context.actor(trust), dry_run)
-        warning = context.settle(job_ids, keys, True, no_progress).warning if job_ids else None
+        warning = (
+            freshness.run_write_jobs(context, job_ids, keys, True, no_progress).warning if job_ids else None
+        )
         return replace(done, warnings=[*done.warnings, warning]) if warning else done
 
     def lint(self, *, folder: str | None = None) -> list[Problem]:
         """Contradictions, stale and missing pages, orphan entities and expired facts."""
-        scope, _ = freshness.scope(self._context, {"folder": folder})
+        scope, _ = freshness.fresh_scope(self._context, {"folder": folder})
         with self._context.db.read() as tx:
             return linting.problems(tx, scope)
 
     def pages(self, *, folder: str | None = None, limit: int = 50, offset: int = 0) -> list[Source]:
         """Newest first, each with its `citations` and whether it is `stale`."""
-        scope, _ = freshness.scope(self._context, {"folder": folder, "kind": "page"})
+        scope, _ = freshness.fresh_scope(self._context, {"folder": folder, "kind": "page"})
         with self._context.db.read() as tx:
             rows = sources.newest(tx, scope, *limits.check_page(limit, offset))
             return [sources.describe(tx, source, revision) for source, revision in rows]

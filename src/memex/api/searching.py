@@ -9,10 +9,10 @@ from typing import Any
 from memex.api import freshness
 from memex.api import web as web_fallback
 from memex.api.context import Context
-from memex.domain import limits
+from memex.domain import limits, times
 from memex.domain.errors import StorageError
 from memex.domain.names import page_address
-from memex.domain.results import SearchResult
+from memex.domain.results import Hit, SearchResult
 from memex.domain.scope import Filters, Scope
 from memex.domain.vocabulary import choose
 from memex.ingest import code_history
@@ -22,6 +22,8 @@ from memex.storage import pages, query_log, usage
 from memex.text.secrets import redact
 
 _LOGGED_CHARACTERS = 500
+MAX_WIKI_HITS = 10
+MAX_WIKI_QUERY_LENGTH = 2000
 
 
 def search(
@@ -36,9 +38,11 @@ def search(
 ) -> SearchResult:
     """Vaults are caught up with first. What could not be is told in `reason`."""
     limits.check_budget(max_tokens)
-    scope, caught = freshness.scope(context, filters, by_meaning=check_mode(mode) not in ("keyword", "exact"))
+    scope, caught = freshness.fresh_scope(
+        context, filters, by_meaning=check_mode(mode) not in ("keyword", "exact")
+    )
     result = within(context, query, scope, mode=mode, **options)
-    if remarks := [*filter(None, [freshness.unfinished(context, caught)]), *map(str, caught.failures)]:
+    if remarks := [*filter(None, [freshness.indexing_notice(context, caught)]), *map(str, caught.failures)]:
         result = replace(result, degraded=True, reason="; ".join(filter(None, [*remarks, result.reason])))
     added, warning = web_fallback.results(context, check_queries(query)[0], len(result.results), web)
     result = replace(result, results=[*result.results, *added], warning=warning)
@@ -97,13 +101,19 @@ def within(
 
 def _checked_against_code(context: Context, request: Request) -> SearchResult:
     """Search, with what is gone from the working directory's code up to date if the caller can wait."""
-    if not (context.remote or context.db.read_only):
-        code_history.before_search(context.db, context.channel, can_wait=context.patient)
+    if context.permissions.local_paths and not context.db.read_only:
+        code_history.before_search(context.db, context.channel, can_wait=context.waiting.interactive)
     result = context.engine.search(request)
     names = {name for hit in result.results for name in hit.gone}
-    if names and context.patient and code_history.clear_if_back(context.db, names):
+    if names and context.waiting.interactive and code_history.clear_if_back(context.db, names):
         return context.engine.search(request)
     return result
+
+
+def search_for_wiki(context: Context, text: str) -> list[Hit]:
+    """Return the pages and sources that bear on a text, for a wiki's agent. The query is not logged."""
+    scope, query = Scope(now=times.now()), text[:MAX_WIKI_QUERY_LENGTH]
+    return within(context, query, scope, limit=MAX_WIKI_HITS, logged=False).results
 
 
 def _with_pages_marked(context: Context, result: SearchResult) -> SearchResult:

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from datetime import datetime
 
-from memex.api import backups, spooled
-from memex.api.context import Context
+from memex.api import backups, freshness
+from memex.api.context import Resources
 from memex.domain import agent_llm, times
 from memex.domain.reports import AgentUsage, Failure, KnowledgeBaseInfo, Status
 from memex.domain.scope import Scope
@@ -30,13 +30,13 @@ from memex.storage.database import NO_LIMIT, Transaction
 _HOOK_FAILURES_SHOWN_FOR = 7 * times.DAY
 
 
-def info(context: Context) -> KnowledgeBaseInfo:
-    with context.db.read() as tx:
+def info(resources: Resources) -> KnowledgeBaseInfo:
+    with resources.db.read() as tx:
         values = properties.get_all(tx)
         dim = measurements.stored_width(tx, values["model"])
     return KnowledgeBaseInfo(
-        id=context.kb_id,
-        name=values.get("name", context.kb_id),
+        id=resources.kb_id,
+        name=values.get("name", resources.kb_id),
         description=values.get("description"),
         model=values["model"],
         embed_config=naming.config(values["model"], dim),
@@ -49,15 +49,15 @@ def folders(tx: Transaction, scope: Scope) -> dict[str, int]:
     return {folder or "/": total for folder, total in counts.current_by(tx, "folder", scope).items()}
 
 
-def status(context: Context) -> Status:
+def status(resources: Resources) -> Status:
     scope = Scope(now=times.now())
-    with context.db.read() as tx:
+    with resources.db.read() as tx:
         kinds, model = counts.current_by(tx, "kind", scope), vectors.models(tx).current
-        state, pending, queue = context.models.state(model), embedding.pending(tx), jobs.count_by_status(tx)
-        agent = _agent_usage(context, tx)
+        state, pending, queue = resources.models.state(model), embedding.pending(tx), jobs.count_by_status(tx)
+        agent = _agent_usage(resources, tx)
         hint, waiting = None, reviews.count_waiting(tx)
-        if context.db.is_known_damaged():
-            hint = str(refusals.damaged(context.db.file))
+        if resources.db.is_known_damaged():
+            hint = str(refusals.damaged(resources.db.file))
         elif state == "disabled":
             hint = "search is keyword-only while the disable_semantic setting is on"
         elif state == "not downloaded":
@@ -67,7 +67,7 @@ def status(context: Context) -> Status:
         elif queue.get("queued", 0) > (agent.waiting if agent else 0):
             hint = "to do what is pending now, run: memex jobs run"
         return Status(
-            kb_id=context.kb_id,
+            kb_id=resources.kb_id,
             namespaces=folders(tx, scope),
             facts=kinds.pop("fact", 0),
             sources=sum(kinds.values()),
@@ -82,24 +82,24 @@ def status(context: Context) -> Status:
             pending_vectors=pending,
             jobs=queue,
             last_failure=max(
-                filter(None, (jobs.last_failure(tx), _hook_failure(context.kb_id))),
+                filter(None, (jobs.last_failure(tx), _hook_failure(resources.kb_id))),
                 key=lambda failure: failure.at,
                 default=None,
             ),
-            spooled=len(Spool(spooled.hooks_folder(context)).captured()),
+            spooled=len(Spool(freshness.hooks_folder(resources)).captured()),
             agent_llm=agent,
             hint=hint,
         )
 
 
-def _agent_usage(context: Context, tx: Transaction) -> AgentUsage | None:
+def _agent_usage(resources: Resources, tx: Transaction) -> AgentUsage | None:
     if not (name := properties.get_all(tx).get(agent_llm.PROPERTY)):
         return None
     used, unfinished = agent_usage.get(tx), jobs.unfinished(tx, agent_llm.JOB_KIND, NO_LIMIT)
     return AgentUsage(
         name=name,
         calls_today=used.calls_today,
-        calls_a_day=context.settings.agent_calls_a_day,
+        calls_a_day=resources.settings.agent_calls_a_day,
         tokens_today=used.tokens_today,
         calls=used.calls,
         tokens=used.tokens,

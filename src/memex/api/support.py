@@ -1,37 +1,72 @@
-"""What front ends need from the lower layers besides the public classes. None of it is public."""
+"""The helpers that front ends need besides the public classes. None of this is public.
+
+Front ends import only `api` and `domain`, so this is the full list of what else they depend on.
+"""
 
 import logging
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from memex.domain.printing import safe
+from memex.domain.reports import Check
 from memex.domain.settings import Settings
-from memex.hooks.excerpts import excerpt
-from memex.hooks.exclusions import Exclusions, why_not_capturing
+from memex.hooks.excerpts import excerpt as excerpt
+from memex.hooks.exclusions import Exclusions as Exclusions
+from memex.hooks.exclusions import why_not_capturing as why_not_capturing
 from memex.hooks.failures import log_file
-from memex.ingest.projects import project_folder, repository_folder
-from memex.search.budget import fit
-from memex.storage import durable
-from memex.text.decoding import decode
-from memex.text.secrets import redact
-from memex.text.tokens import count_tokens, fitting_length, one_line_preview
+from memex.ingest.projects import project_folder as project_folder
+from memex.ingest.projects import repository_folder as repository_folder
+from memex.search.budget import fit as fit
+from memex.text.decoding import decode as decode
+from memex.text.secrets import redact as redact
+from memex.text.tokens import count_tokens as count_tokens
+from memex.text.tokens import fitting_length as fitting_length
+from memex.text.tokens import one_line_preview as one_line_preview
 
-__all__ = [
-    "Exclusions",
-    "count_tokens",
-    "decode",
-    "durable",
-    "excerpt",
-    "fit",
-    "fitting_length",
-    "one_line_preview",
-    "project_folder",
-    "redact",
-    "repository_folder",
-    "start_log_file",
-    "start_logging",
-    "why_not_capturing",
-]
+if TYPE_CHECKING:
+    from memex.api.choosing import ollama_offers as ollama_offers
+    from memex.api.configuring import approve_project_file as approve_project_file
+    from memex.api.configuring import set_value as set_value
+    from memex.api.configuring import starter_text as starter_text
+    from memex.api.configuring import unset_value as unset_value
+    from memex.api.context import AGENTS_JOBS as AGENTS_JOBS
+    from memex.api.exporting import write_page as write_page
+    from memex.api.freshness import progress_display as progress_display
+    from memex.api.instance import store_spooled as store_spooled
+    from memex.api.knowledge_base import KnowledgeBase
+    from memex.wiki.sources import local_files as local_files
+
+# These are imported on first use, since every command imports this module and few need them.
+_LAZY = {
+    "AGENTS_JOBS": "memex.api.context.AGENTS_JOBS",
+    "approve_project_file": "memex.api.configuring.approve_project_file",
+    "local_files": "memex.wiki.sources.local_files",
+    "ollama_offers": "memex.api.choosing.ollama_offers",
+    "progress_display": "memex.api.freshness.progress_display",
+    "set_value": "memex.api.configuring.set_value",
+    "starter_text": "memex.api.configuring.starter_text",
+    "store_spooled": "memex.api.instance.store_spooled",
+    "unset_value": "memex.api.configuring.unset_value",
+    "write_page": "memex.api.exporting.write_page",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, _, attribute = _LAZY[name].rpartition(".")
+    return getattr(import_module(module), attribute)
+
+
+def backup_checks(kb: "KnowledgeBase") -> Iterator[Check]:
+    """Say when the last rolling backup was taken, or why there is none."""
+    from memex.api import backups
+    from memex.api.knowledge_base import context_of
+
+    return backups.checks(context_of(kb))
 
 
 class _WithoutSecrets(logging.Formatter):

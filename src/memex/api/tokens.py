@@ -3,28 +3,24 @@
 import builtins
 import hashlib
 import secrets
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from memex.api.instance import Runtime
 from memex.domain import limits, times
 from memex.domain.access import Grant, Token
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import new_id
-from memex.domain.vocabulary import TRUSTS, USER, Actor, choose
+from memex.domain.vocabulary import TRUSTS, choose
 from memex.storage import audit, tokens
-from memex.storage.database import Database
-from memex.storage.library import Library
 
 _PREFIX = "memex_"
 
 
 class Tokens:
-    def __init__(self, library: Library, channel: str) -> None:
-        self._library, self._actor = library, Actor(channel, USER)
-        self._db: Database | None = None
-        self._lock = threading.Lock()
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
 
     def create(
         self,
@@ -43,7 +39,9 @@ class Tokens:
         token = Token(
             id=new_id(),
             name=" ".join(limits.check_text("the token's name", name, 200).split()),
-            kbs=None if kbs is None else sorted({self._library.require(each).lower() for each in kbs}),
+            kbs=None
+            if kbs is None
+            else sorted({self._runtime.library.require(each).lower() for each in kbs}),
             write=write,
             trust=choose("trust", trust, TRUSTS),
             created_at=now,
@@ -51,47 +49,37 @@ class Tokens:
         )
         if token.trust != "agent" and not write:
             raise InvalidInputError(f"a token that only reads has no use for {trust} trust; add --write")
-        with self._control().write() as tx:
+        with self._runtime.control_db().write() as tx:
             if any(each.name == token.name and each.is_live(now) for each in tokens.newest(tx)):
                 raise InvalidInputError(f"a token is already called {token.name!r}; revoke it, or rename")
             tokens.add(tx, token, _hash(secret))
-            audit.record(tx, self._actor, "create token", f"token {token.id}")
+            audit.record(tx, self._runtime.actor, "create token", f"token {token.id}")
         return replace(token, secret=secret)
 
     def list(self, *, ended: bool = False) -> builtins.list[Token]:
         """Newest first. `ended` adds those that were revoked or have expired."""
-        with self._control().read() as tx:
+        with self._runtime.control_db().read() as tx:
             return [each for each in tokens.newest(tx) if ended or each.is_live(_now())]
 
     def revoke(self, name: str) -> Token:
         """By name or id. A running server refuses it from its next request on."""
-        with self._control().write() as tx:
+        with self._runtime.control_db().write() as tx:
             for token in tokens.newest(tx):
                 if name in (token.name, token.id) and token.is_live(now := _now()):
                     tokens.revoke(tx, token.id, times.from_datetime(now))
-                    audit.record(tx, self._actor, "revoke token", f"token {token.id}")
+                    audit.record(tx, self._runtime.actor, "revoke token", f"token {token.id}")
                     return replace(token, revoked_at=now)
         raise NotFoundError(f"there is no live token {name[:80]!r}; list them with: memex token ls")
 
-    def _grant_of(self, secret: str) -> Grant | None:
-        with self._control().read() as tx:
-            token = tokens.with_hash(tx, _hash(secret))
-        if not token or not token.is_live(_now()):
-            return None
-        kbs = None if token.kbs is None else frozenset(token.kbs)
-        return Grant(kbs=kbs, write=token.write, trust=token.trust, token_id=token.id)
 
-    def _close(self) -> None:
-        if self._db:
-            self._db.close()
-
-    def _control(self) -> Database:
-        """It stays open, since a server asks on every request."""
-        with self._lock:
-            if not (self._db and self._db.is_current()):
-                self._close()
-                self._db = self._library.open_control()
-            return self._db
+def grant_of(runtime: Runtime, secret: str) -> Grant | None:
+    """Return what the token with this secret allows, or None if there is no such live token."""
+    with runtime.control_db().read() as tx:
+        token = tokens.with_hash(tx, _hash(secret))
+    if not token or not token.is_live(_now()):
+        return None
+    kbs = None if token.kbs is None else frozenset(token.kbs)
+    return Grant(kbs=kbs, write=token.write, trust=token.trust, token_id=token.id)
 
 
 def new_secret() -> str:

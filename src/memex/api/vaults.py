@@ -55,13 +55,13 @@ class Vaults:
             with db.write() as tx:
                 attaching.attach(tx, vault, self._context.actor("user"))
         caught = self._keeper.catch_up([root], math.inf, progress)
-        failure = self._context.settle_all(wait, progress).warning
+        failure = freshness.run_import_jobs(self._context, wait, progress).warning
         added = self._describe(caught.vaults[-1], [*caught.problems, *filter(None, [failure])])
         return replace(added, moved_from=moved_from)
 
     def list(self) -> builtins.list[Vault]:
         """Every vault that has an index here, attached or not."""
-        freshness.catch_up(self._context)
+        freshness.sync_vaults(self._context)
         with self._context.db.read() as tx:
             known = vaults.known(tx)
         return [self._describe(vault, []) for vault in known]
@@ -112,7 +112,7 @@ class Vaults:
             shown = ranked[start : start + limit]
             rows = {row.source_id: row for row in vaults.files_of(tx, shown)}
             notes = [exploring.describe(tx, by_id[rows[n].vault_id], rows[n]) for n in shown if n in rows]
-        state = freshness.remarks(self._context, caught, by_meaning=bool(query))
+        state = freshness.vault_remarks(self._context, caught, by_meaning=bool(query))
         if found and found.degraded and not state.info:
             state = replace(state, info=found.reason)
         return FoundNotes(notes=notes, vaults_searched=[each.path for each in caught.vaults], **vars(state))
@@ -121,9 +121,9 @@ class Vaults:
         """A note with its outlinks, its backlinks, and similar notes that are not linked with it."""
         caught = self._catch_up(vault, by_meaning=True, seconds=_SECONDS_FOR_LINKS)
         with self._context.db.read() as tx:
-            home, row = exploring.find(tx, caught.vaults, note, self._context.remote)
+            home, row = exploring.find(tx, caught.vaults, note, not self._context.permissions.local_paths)
             found = self._context.explorer.explore(tx, home, row, not self._context.models.disabled)
-        state = freshness.remarks(self._context, caught, by_meaning=True)
+        state = freshness.vault_remarks(self._context, caught, by_meaning=True)
         return replace(found, partial=state.partial, info=state.info, warning=row.problem)
 
     def rename(
@@ -141,7 +141,7 @@ class Vaults:
         """
         caught = self._catch_up(vault, seconds=math.inf)
         with self._context.db.read() as tx:
-            home, row = exploring.find(tx, caught.vaults, note, self._context.remote)
+            home, row = exploring.find(tx, caught.vaults, note, not self._context.permissions.local_paths)
         if home.elsewhere:
             raise InvalidInputError(
                 f"the files of {home.path} are on {home.elsewhere}; rename the note there"
@@ -165,7 +165,7 @@ class Vaults:
         return reports
 
     def _catch_up(self, vault: Folder | None, **how: Any) -> CaughtUp:
-        caught = freshness.catch_up(self._context, [os.fspath(vault)] if vault else [], **how)
+        caught = freshness.sync_vaults(self._context, [os.fspath(vault)] if vault else [], **how)
         if not caught.vaults or len(caught.failures) >= len(self.visible()) > 0:
             raise next(iter(caught.failures), no_vault())
         return caught
@@ -175,7 +175,7 @@ class Vaults:
         try:
             self._keeper.index(vault.path, moves={renamed.new_path: renamed.old_path})
             with self._context.db.write() as tx:
-                actor = self._context.actor("user" if self._context.patient else "agent")
+                actor = self._context.actor(self._context.permissions.file_trust)
                 for row in vaults.files_at(tx, vault.id, [renamed.new_path]):
                     audit.record(tx, actor, "rename", source_address(row.source_id or vault.id))
         except MemexError as error:
@@ -189,7 +189,7 @@ class Vaults:
             path=vault.path,
             attached=bool(vault.attached),
             notes=notes,
-            pending=freshness.unembedded(self._context, [vault]),
+            pending=freshness.count_unembedded_in(self._context, [vault]),
             missing=not vault.elsewhere and not Path(vault.path).is_dir(),
             elsewhere=vault.elsewhere,
             warnings=[*problems, *bad_files],

@@ -1,6 +1,6 @@
 """Results from the web, for a question that the memory has too little on. They are never stored."""
 
-from memex.api.context import Context
+from memex.api.context import Resources
 from memex.domain import times
 from memex.domain.errors import ProviderError
 from memex.domain.names import digest
@@ -12,9 +12,9 @@ from memex.text.tokens import one_line_preview
 _QUERY_CHARACTERS, _EXCERPT_CHARACTERS = 400, 800
 
 
-def results(context: Context, query: str, local: int, asked: bool | None) -> tuple[list[Hit], str | None]:
+def results(resources: Resources, query: str, local: int, asked: bool | None) -> tuple[list[Hit], str | None]:
     """The hits to add to so many `local` ones, and a warning if that failed. `asked` beats the setting."""
-    settings = context.settings
+    settings = resources.settings
     if not (settings.web if asked is None else asked) or local >= settings.web_min_results:
         return [], None
     try:
@@ -24,7 +24,7 @@ def results(context: Context, query: str, local: int, asked: bool | None) -> tup
     return [
         Hit(
             id=digest(page.url),
-            kb_id=context.kb_id,
+            kb_id=resources.kb_id,
             type="web",
             content=one_line_preview(page.excerpt, _EXCERPT_CHARACTERS),
             score=0.0,

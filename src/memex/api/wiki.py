@@ -18,7 +18,6 @@ from memex.wiki import applying, catalog, journal, options, queueing, running, s
 from memex.wiki.errors import JobError
 from memex.wiki.folder import LOG, RAW, files_in
 from memex.wiki.pages import is_page
-from memex.wiki.sources import local_files as local_files
 from memex.wiki.texts import legible
 
 if TYPE_CHECKING:
@@ -91,7 +90,7 @@ class Wiki:
         paths, stored = list(limits.check_labels("a source", uploaded)), set(sources.listed(site.folder))
         if unknown := [path[:200] for path in paths if path not in stored]:
             raise NotFoundError(f"the wiki has no source {unknown[0]!r}; an upload gives its path, in {RAW}/")
-        paths += [self.upload(name, data, trust=trust) for name, data in local_files(files)]
+        paths += [self.upload(name, data, trust=trust) for name, data in sources.local_files(files)]
         if not (paths := list(dict.fromkeys(paths)) or sources.pending(site)):
             raise InvalidInputError("no source is pending; name the files to ingest")
         return self._submit("ingest", wait, trust, sources=paths, review=review)
@@ -171,12 +170,7 @@ class Wiki:
 
     @property
     def _queue(self) -> "WikiQueue":
-        if not self._context.wiki:
-            raise NotFoundError(
-                f"the files of the wiki {self.id!r} are not in {self._context.settings.db_folder / 'wikis'}; "
-                "work on it on the machine that has them"
-            )
-        return self._context.wiki
+        return self._context.require_wiki()
 
     def _paths(self) -> list[str]:
         return files_in(self._queue.site.folder.pages)
@@ -193,6 +187,6 @@ class Wiki:
             number = queueing.submit(tx, kind, self._context.actor(trust), **request)
             if obstacle:
                 jobs.fail(tx, applying.require_job(tx, number).id, obstacle)
-        if self._context.serving:
+        if self._context.waiting.serving:
             queue.start_in_background()
         return self.wait(number) if wait else self.job(number)

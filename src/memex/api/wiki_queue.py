@@ -3,39 +3,40 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from memex.api import searching
-from memex.api.context import Context
-from memex.domain import times
 from memex.domain.errors import BusyError, MemexError
 from memex.domain.records import Progress, no_progress
-from memex.domain.results import Hit
-from memex.domain.scope import Scope
+from memex.domain.vocabulary import Actor
 from memex.domain.wikis import QUEUE_KIND
 from memex.jobs.worker import Worker
 from memex.storage import jobs, properties, vaults
 from memex.vault import attaching
 from memex.wiki import journal
-from memex.wiki.folder import Folder
 from memex.wiki.site import Site
 
+RunJobs = Callable[[Progress], object]
+
 _POLL_SECONDS = 0.1
-_HITS, _QUERY_CHARACTERS = 10, 2000
 
 log = logging.getLogger(__name__)
 
 
-def open_here(context: Context, token: str) -> "WikiQueue | None":
-    """None if the wiki's files are not on this machine, which then leaves its jobs alone."""
-    folder = Folder(context.settings.db_folder, context.kb_id)
-    if not context.db.read_only:
+def open_queue(site: Site, token: str, actor: Actor, run_jobs: RunJobs | None) -> "WikiQueue | None":
+    """Open a wiki's queue, and finish any change to its files that a crash interrupted.
+
+    Return None if the files, which are marked with `token`, are not on this machine. Its jobs are then left
+    to the machine that has them.
+    """
+    folder = site.folder
+    if not site.db.read_only:
         folder.take_from_trash(token)
     if folder.marker().token != token:
         return None
-    queue = WikiQueue(context, folder)
-    if not context.db.read_only:
+    queue = WikiQueue(site, actor, run_jobs)
+    if not site.db.read_only:
         queue.attach()
         if journal.is_unfinished(folder):
             with suppress(BusyError), folder.locked("files", seconds=0):
@@ -44,17 +45,11 @@ def open_here(context: Context, token: str) -> "WikiQueue | None":
 
 
 class WikiQueue:
-    def __init__(self, context: Context, folder: Folder) -> None:
-        self._context, self._db = context, context.db
-        self.site = Site(
-            folder=folder,
-            db=context.db,
-            settings=context.settings,
-            models=context.models,
-            keeper=context.keeper,
-            search=self._search,
-        )
-        self.worker = Worker(context.db, {QUEUE_KIND: self._handle}, in_order=True)
+    def __init__(self, site: Site, actor: Actor, run_jobs: RunJobs | None) -> None:
+        """`run_jobs` runs the knowledge base's other jobs. It is None in a server, whose worker does that."""
+        self.site = site
+        self.worker = Worker(site.db, {QUEUE_KIND: self._handle}, in_order=True)
+        self._db, self._actor, self._run_jobs = site.db, actor, run_jobs
         self._in_background = threading.Lock()
 
     def attach(self) -> None:
@@ -68,7 +63,7 @@ class WikiQueue:
             vault = attaching.at(tx, path) or next((it for it in vaults.known(tx) if it.id == own), None)
             vault = vault or vaults.add(tx, path)
             vaults.place(tx, vault.id, path)
-            attaching.attach(tx, vault, self._context.actor("user"))
+            attaching.attach(tx, vault, self._actor)
             properties.put(tx, wiki_vault=vault.id)
 
     def finish(self, job_id: str | None = None) -> None:
@@ -85,9 +80,9 @@ class WikiQueue:
 
     def catch_up(self, progress: Progress = no_progress) -> None:
         """Index the pages, and embed them unless a server's worker will."""
-        self._context.keeper.catch_up(progress=progress)
-        if not self._context.serving:
-            self._context.run_jobs(None, None, progress)
+        self.site.keeper.catch_up(progress=progress)
+        if self._run_jobs:
+            self._run_jobs(progress)
 
     def _work_off(self) -> None:
         try:
@@ -106,12 +101,8 @@ class WikiQueue:
         from memex.wiki import running
 
         self.attach()
-        self._context.keeper.catch_up()
+        self.site.keeper.catch_up()
         running.run(self.site, payload["number"])
         with suppress(MemexError):  # The pages are written, and the next call indexes them.
-            self._context.keeper.catch_up()
+            self.site.keeper.catch_up()
         return {}
-
-    def _search(self, text: str) -> list[Hit]:
-        scope, query = Scope(now=times.now()), text[:_QUERY_CHARACTERS]
-        return searching.within(self._context, query, scope, limit=_HITS, logged=False).results

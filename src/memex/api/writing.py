@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
-from memex.api import exporting
+from memex.api import exporting, freshness
 from memex.api.context import Context
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
@@ -48,7 +48,7 @@ def write(
         keys = [
             key for each in batch.written for key in passages.keys_of_revision(tx, each.source.revision_id)
         ]
-    pending, warning = context.settle(batch.job_ids, keys, wait, progress)
+    pending, warning = freshness.run_write_jobs(context, batch.job_ids, keys, wait, progress)
     with context.db.read() as tx:
         found = changes.around(tx, keys)
     return Stored(
@@ -78,7 +78,7 @@ def remember(
     recorded = statements.remember(context.db, statement, actor, supersedes, evidence)
     with context.db.read() as tx:
         keys = passages.keys_of_owner(tx, recorded.fact.id)
-    pending, warning = context.settle(recorded.job_ids, keys, wait, progress)
+    pending, warning = freshness.run_write_jobs(context, recorded.job_ids, keys, wait, progress)
     with context.db.read() as tx:
         found = [change for change in changes.around(tx, keys) if change.uri != recorded.superseded]
         others = [address for change in found for address in (change.uri, change.later_uri)]
@@ -132,6 +132,27 @@ def import_records(
 def _check_opening(opening: bytes, name: str) -> None:
     if not export_file.is_export(io.BytesIO(opening)):
         records.check_opening(opening, name)
+
+
+def read_document(
+    content: str | os.PathLike[str] | IO[bytes],
+    kind: str | None,
+    encoding: str | None,
+    actor: Actor,
+    *,
+    is_named: bool,
+) -> documents.Document:
+    """Read a text, file or stream, and remove its secrets. Unless `is_named`, refuse a mere file name."""
+    if isinstance(content, os.PathLike):
+        files.refuse_key_file(Path(content))
+        document = documents.read_file(Path(content), encoding, as_code=kind == "code")
+    elif hasattr(content, "read"):
+        document = documents.read_stream(cast("IO[bytes]", content), encoding, as_code=kind == "code")
+    else:
+        if not is_named:
+            documents.refuse_file_name(content, may_look=actor.channel == "python")
+        document = documents.Document(content)
+    return documents.without_secrets(document)
 
 
 def ingest_folder(
@@ -200,7 +221,7 @@ def _exported_from(context: Context, text: str) -> str | None:
 
 
 def _settled(context: Context, report: Imported, wait: bool, progress: Progress) -> Imported:
-    pending, warning = context.settle_all(wait, progress)
+    pending, warning = freshness.run_import_jobs(context, wait, progress)
     return replace(
         report, pending=pending, warning="; ".join(filter(None, (report.warning, warning))) or None
     )

@@ -96,10 +96,10 @@ class Session:
 
     @cached_property
     def memex(self) -> "Memex":
-        from memex.api import freshness
         from memex.api.memex import Memex
+        from memex.api.support import progress_display
 
-        freshness.display.set(progress_bars)
+        progress_display.set(progress_bars)
         return self.resources.enter_context(Memex(self.settings, channel="cli"))
 
     @property

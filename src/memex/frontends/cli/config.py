@@ -54,10 +54,10 @@ def get_setting(cli: Session, key: _Key) -> None:
 
 def set_setting(cli: Session, key: _Key, value: _Value) -> None:
     """Write a setting to config.toml."""
-    from memex.api import configuring
+    from memex.api import support
 
     skipped = wish_of(setting_files.config_path()).skipped
-    configuring.set_value(key, value)
+    support.set_value(key, value)
     shown = db_urls.shown(value) if key.lower() == "db" else value
     cli.show({key: shown}, lambda _: say(f"Set {key} in {setting_files.config_path()}"))
     if dropped := sorted({*skipped} - {*wish_of(setting_files.config_path()).skipped}):
@@ -68,9 +68,9 @@ def set_setting(cli: Session, key: _Key, value: _Value) -> None:
 
 def unset_setting(cli: Session, key: _Key) -> None:
     """Remove a setting from config.toml."""
-    from memex.api import configuring
+    from memex.api import support
 
-    done = f"Removed {key} from" if configuring.unset_value(key) else f"{key} was not set in"
+    done = f"Removed {key} from" if support.unset_value(key) else f"{key} was not set in"
     cli.show({key: None}, lambda _: say(f"{done} {setting_files.config_path()}"))
 
 
@@ -81,9 +81,9 @@ def show_path(cli: Session) -> None:
 
 def approve(cli: Session) -> None:
     """Let this project's memex.toml set anything, for as long as it stays unchanged."""
-    from memex.api import configuring
+    from memex.api import support
 
-    path = configuring.approve_project_file()
+    path = support.approve_project_file()
     cli.show({"approved": str(path)}, lambda _: say(f"Approved {path}"))
 
 

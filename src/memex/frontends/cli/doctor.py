@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from memex.api.support import why_not_capturing
+from memex.api.support import backup_checks, why_not_capturing
 from memex.domain.errors import MemexError
 from memex.domain.reports import Check
 from memex.domain.times import rfc3339
@@ -37,8 +37,6 @@ def doctor(
 
 
 def _own_checks(cli: Session, repair: bool) -> Iterator[Check]:
-    from memex.api import backups
-
     checks = []
     try:
         with progress_bars() as progress:
@@ -53,7 +51,7 @@ def _own_checks(cli: Session, repair: bool) -> Iterator[Check]:
     ready = state.model_state == "ready"
     model = Check("Model", "ok" if ready else "note", state.model if ready else str(state.hint))
     yield from (model if (check.name, check.state) == ("Model", "ok") else check for check in checks)
-    yield from backups.checks(cli.kb._context)
+    yield from backup_checks(cli.kb)
     if why := why_not_capturing(Path.cwd()):
         reason, is_a_mistake = why
         name = "Capture" if cli.settings.hooks["hooks"] else "Hooks"

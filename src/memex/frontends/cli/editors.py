@@ -34,7 +34,7 @@ def init(
     remove: Annotated[bool, Option("--remove", help="Take Memex out again. Memories stay.")] = False,
 ) -> None:
     """Add Memex's MCP server and hooks to your editors."""
-    from memex.api.configuring import starter_text
+    from memex.api.support import starter_text
     from memex.editors.setup import installing
     from memex.editors.setup.launch import Launch
 

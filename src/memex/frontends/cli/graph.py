@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from memex.api.exporting import write_page
+from memex.api.support import write_page
 from memex.domain.errors import InvalidInputError
 from memex.domain.graph import Exploration, Subgraph
 from memex.domain.vocabulary import choose

@@ -7,7 +7,7 @@ from typing import Annotated, get_args
 
 from typer import Argument, Option
 
-from memex.api.context import AGENTS_JOBS
+from memex.api.support import AGENTS_JOBS
 from memex.domain.errors import MemexError
 from memex.domain.records import Job, JobStatus
 from memex.domain.reports import Status

@@ -1,7 +1,7 @@
 """Offering a running Ollama to a knowledge base that has no LLM."""
 
-from memex.api.choosing import ollama_offers
 from memex.api.knowledge_base import KnowledgeBase
+from memex.api.support import ollama_offers
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import agrees, can_ask
 

@@ -41,7 +41,7 @@ def ingest(
     later: _Async = False,
 ) -> None:
     """Store sources, and have the agent work them into the pages."""
-    from memex.api.wiki import local_files
+    from memex.api.support import local_files
 
     wiki = wiki_named(cli, wiki_id)
     uploaded = [wiki.upload(name, data) for name, data in local_files(files or ())]

@@ -139,7 +139,7 @@ class Run:
 
 
 def _store_spooled(settings: hooks.HookSettings, until: float) -> None:
-    from memex.api.memex import store_spooled
+    from memex.api.support import store_spooled
 
     store_spooled(settings, until)
 
