@@ -19,6 +19,11 @@ _GENERAL = "general"
 
 
 class FeedbackLog:
+    """The feedback in a knowledge base.
+
+    Any method may raise `InvalidInputError` for a bad argument, and `StorageError` if the database fails.
+    """
+
     def __init__(self, context: Context) -> None:
         self._context = context
 
@@ -32,7 +37,11 @@ class FeedbackLog:
         trust: str = "user",
         progress: Progress = no_progress,
     ) -> Feedback:
-        """A correction ranks above what it corrects, and its statements replace those they contradict."""
+        """Store the feedback `content` on a `topic` in `folder`, and return it.
+
+        `correction` says what is true instead. It ranks above what it corrects, and its statements replace
+        those that they contradict. `trust` and `progress` are as for `KnowledgeBase.store`.
+        """
         topic = limits.check_label("the topic", topic) or _GENERAL
         text = limits.check_text("the feedback", content, limits.MEMORY_BYTES)
         metadata = {"topic": topic, "source": self._context.channel}
@@ -46,6 +55,7 @@ class FeedbackLog:
         )
 
     def search(self, query: str, *, topic: str | None = None, limit: int = 10) -> list[Feedback]:
+        """Return the feedback that bears on `query`, on one `topic` or any, best first and up to `limit`."""
         filters: Filters = {"kind": "feedback", "tags": topic}
         return [
             self._at(hit.uri)
@@ -55,7 +65,7 @@ class FeedbackLog:
         ]
 
     def topics(self) -> dict[str, int]:
-        """How much feedback there is on each topic."""
+        """Return how much feedback there is on each topic, the most first."""
         with self._context.db.read() as tx:
             found = counts.metadata_in(tx, make_scope({"kind": "feedback"}))
         return dict(Counter(str(metadata.get("topic", _GENERAL)) for metadata in found).most_common())

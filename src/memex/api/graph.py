@@ -21,7 +21,11 @@ from memex.vault.exploring import notes_called
 
 
 class Graph:
-    """An entity is given by its name, an alias, its id or its address. Lists are newest first."""
+    """The graph of a knowledge base. An entity is given by its name, an alias, its id or its address.
+
+    Lists are newest first. Any method may raise `NotFoundError` for an unknown entity, `InvalidInputError`
+    for a name that several have or another bad argument, and `StorageError` if the database fails.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -35,7 +39,11 @@ class Graph:
         limit: int = 50,
         offset: int = 0,
     ) -> list[Entity]:
-        """`name` keeps those with a name or alias that holds it. `by_mentions` puts the most named first."""
+        """Return entities, paged by `limit` and `offset`.
+
+        `name` keeps those with a name or alias that contains it, and `type` those of one type, such as
+        person. `by_mentions` puts the most mentioned first.
+        """
         part = naming.key_of(label) if (label := limits.check_label("the name", name)) else ""
         with self._context.db.read() as tx:
             rows = entities.newest(
@@ -48,6 +56,7 @@ class Graph:
             return self._describer(tx).entities(rows)
 
     def entity(self, entity: str) -> Entity:
+        """Return the description of one `entity`."""
         with self._context.db.read() as tx:
             return self._described(tx, finding.entity(tx, entity))
 
@@ -60,7 +69,10 @@ class Graph:
         limit: int = 50,
         offset: int = 0,
     ) -> list[Relation]:
-        """Those that hold now, or `as_of` a time. `history` gives them all."""
+        """Return the relations of `entity`, or of all entities, paged by `limit` and `offset`.
+
+        They are those that hold now, or `as_of` a time. `history` adds those that do not.
+        """
         where = filters.EVERYTHING if history else relations.holding_at(make_scope({"as_of": as_of}).moment)
         with self._context.db.read() as tx:
             if entity is not None:
@@ -70,6 +82,7 @@ class Graph:
             )
 
     def relation(self, relation: str) -> Relation:
+        """Return the `relation` with this id or address, or raise `NotFoundError`."""
         with self._context.db.read() as tx:
             rows = relations.by_id(tx, [id_in(limits.check_text("the id", relation, limits.LABEL_BYTES))])
             if not rows:
@@ -88,9 +101,12 @@ class Graph:
         expand_communities: bool = False,
         history: bool = False,
     ) -> Subgraph:
-        """What lies within `hops` of an entity, in either direction. Without one, the newest relations.
+        """Return the subgraph within `hops` of `entity`, either way; without one, the newest relations.
 
-        `history` also follows the relations that have ended or not yet begun.
+        The walk follows relations that hold now, or `as_of` a time; `history` also follows those that have
+        ended or not yet begun. It keeps to `edge_types`, and to edges of at least `min_weight`, from 0 to 1.
+        `expand_communities` also starts from the entity's community. `graph_scorer` ranks the nodes: bfs,
+        pagerank, weighted or spreading.
         """
         options = check_graph_options(hops, graph_scorer, edge_types, min_weight, expand_communities)
         moment = make_scope({"as_of": as_of}).moment
@@ -115,9 +131,10 @@ class Graph:
     def explore(
         self, entity: str, *, folder: str | None = None, hops: int = 1, as_of: When | None = None
     ) -> Exploration:
-        """An entity with its latest passages and its neighbours. A source's address explores its title.
+        """Return `entity` with its latest passages, and its neighbours within `hops`.
 
-        The path, title or address of a vault's note also gives the note's links.
+        `folder` and `as_of` limit what is shown. A source's address explores the entity of its title. The
+        path, title or address of a vault's note also gives the note's links.
         """
         scope, caught = freshness.fresh_scope(self._context, {"folder": folder, "as_of": as_of})
         limits.check_count("hops", hops, 0, limits.HOPS)
@@ -134,6 +151,7 @@ class Graph:
             return exploring.around_note(tx, describer, note, scope, hops)
 
     def communities(self, *, limit: int = 50, offset: int = 0) -> list[Community]:
+        """Return the groups of closely related entities, paged by `limit` and `offset`."""
         clustering.bring_up_to_date(self._context.db)
         with self._context.db.read() as tx:
             return list(
@@ -141,20 +159,24 @@ class Graph:
             )
 
     def merge(self, entity: str, into: str) -> Entity:
-        """Make two entities one. `unmerge` undoes it."""
+        """Merge `entity` with the entity `into`, which stays and is returned. `unmerge` undoes this."""
         with self._context.db.write() as tx:
             survivor = finding.entity(tx, into)
             editing.merge(tx, finding.entity(tx, entity), survivor, self._context.actor("user"))
             return self._described(tx, finding.entity(tx, survivor.id))
 
     def unmerge(self, entity: str) -> Entity:
-        """Give an entity that was merged into another, by you or by a close spelling, its own life again."""
+        """Separate an `entity` that was merged into another, by you or for its close spelling, and return it.
+
+        Raises `InvalidInputError` if it was not merged.
+        """
         with self._context.db.write() as tx:
             member = finding.merged_entity(tx, entity)
             editing.unmerge(tx, member, self._context.actor("user"))
             return self._described(tx, finding.entity(tx, member.id))
 
     def alias(self, entity: str, alias: str) -> Entity:
+        """Give `entity` the further name `alias`, and return the entity."""
         alias = " ".join(limits.check_text("the alias", alias, naming.LONGEST_NAME).split())
         with self._context.db.write() as tx:
             row = finding.entity(tx, entity)
@@ -162,7 +184,7 @@ class Graph:
             return self._described(tx, finding.entity(tx, row.id))
 
     def reviews(self, *, limit: int = 50, offset: int = 0) -> list[Undecided]:
-        """Names that may be one entity, and facts in conflict."""
+        """Return the names that may be one entity, and facts in conflict, paged by `limit` and `offset`."""
         with self._context.db.read() as tx:
             return [
                 Undecided(
@@ -177,7 +199,10 @@ class Graph:
             ]
 
     def keep_apart(self, entity: str, other: str) -> None:
-        """Take a pair of similar names off the review list."""
+        """Take the similar names `entity` and `other` off the review list, as two different entities.
+
+        Raises `InvalidInputError` if the pair is not on the list.
+        """
         with self._context.db.write() as tx:
             one, two = (entity_address(finding.entity(tx, name).id) for name in (entity, other))
             if not reviews.decline(tx, reviews.MERGE, one, two):

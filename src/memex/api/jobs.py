@@ -19,11 +19,20 @@ _STATUSES: tuple[str, ...] = get_args(JobStatus)
 
 
 class Jobs:
+    """The queue of a knowledge base. A job that fails is returned with its `error`, and raises nothing.
+
+    Any method may raise `NotFoundError` for an unknown job, `InvalidInputError` for a bad argument, and
+    `StorageError` if the database fails. `progress` is called with a stage, the amount done and the total.
+    """
+
     def __init__(self, context: Context) -> None:
         self._context = context
 
     def list(self, *, status: str | None = None, limit: int = 50, offset: int = 0) -> builtins.list[Job]:
-        """Newest first."""
+        """Return jobs, newest first, paged by `limit` and `offset`.
+
+        `status` keeps those that are queued, running, completed or failed.
+        """
         statuses = (choose("status", status, _STATUSES),) if status else _STATUSES
         with self._context.db.read() as tx:
             rows = jobs.newest(
@@ -32,16 +41,20 @@ class Jobs:
         return [row.describe(self._context.kb_id) for row in rows]
 
     def get(self, job_id: str) -> Job:
+        """Return the job `job_id` as it is now."""
         with self._context.db.read() as tx:
             return _require(tx, job_id).describe(self._context.kb_id)
 
     def wait(self, job_id: str) -> Job:
-        """Run a job now, or wait for whoever has it, and likewise what follows from it. Returns the last."""
+        """Run the job `job_id` and the jobs that it queues, or wait for whoever has them. Return the last."""
         self._finish_agents_jobs([self.get(job_id).id])
         return self.get([job_id, *self._context.run_jobs([job_id], (), no_progress)][-1])
 
     def retry(self, job_id: str | None = None, *, progress: Progress = no_progress) -> builtins.list[Job]:
-        """Give one waiting or failed job, or every failed one, fresh attempts, and run it now."""
+        """Give the job `job_id`, or every failed job, fresh attempts. Run them now, and return them.
+
+        Also takes `progress`. Raises `InvalidInputError` if that job is running or completed.
+        """
         with self._context.db.write() as tx:
             if job_id and (status := _require(tx, job_id).status) in ("running", "completed"):
                 raise InvalidInputError(f"job {job_id} is {status}, so there is nothing to retry")
@@ -57,7 +70,10 @@ class Jobs:
             return [row.describe(self._context.kb_id) for each in job_ids if (row := jobs.get(tx, each))]
 
     def run(self, *, progress: Progress = no_progress) -> None:
-        """Work off the queue now, without waiting for any backoff. `status()` shows what is left."""
+        """Run every queued job now, ignoring any backoff and reporting to `progress`.
+
+        `kb.status()` shows what is left.
+        """
         with self._context.db.write() as tx:
             jobs.make_due(tx, but=agent_llm.JOB_KIND)  # These wait for their conversations to finish.
         self._finish_agents_jobs([None])

@@ -32,6 +32,11 @@ SECONDS_FOR_THE_SPOOL = 5
 
 
 class Journal:
+    """The conversations in a knowledge base, and what hooks recall from it.
+
+    Any method may raise `InvalidInputError` for a bad argument, and `StorageError` if the database fails.
+    """
+
     def __init__(self, context: Context) -> None:
         self._context = context
 
@@ -45,10 +50,13 @@ class Journal:
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> Mined:
-        """Store a conversation's turns and what they settle. A second run adds only what is new.
+        """Store the turns of conversations and what they settle, and return counts.
 
-        A string is the transcript's text, and a `Path` a file, directory or zip; None means the histories of
-        this machine's editors. Without `folder`, a turn goes to the project that it was said in.
+        `transcript` is a transcript's text, a binary stream, or the `Path` of a file, directory or zip, in
+        `encoding`; None means the histories of this machine's editors. Without `folder`, a turn goes to the
+        project that it was said in. The knowledge base's LLM reads the turns too if `llm` is true. A second
+        run adds only what is new. `wait` and `progress` are as for `KnowledgeBase.store`. Raises
+        `NotFoundError` if there is no such file or history.
         """
         found, encoding = mining.find_transcripts(transcript, encoding)
         mined = mining.mine_transcripts(
@@ -58,11 +66,18 @@ class Journal:
         return replace(mined, pending=pending, warning=warning)
 
     def distil(self, *, limit: int = 5, progress: Progress = no_progress) -> Distilled:
-        """Have the user's agent distil the latest conversations that it has not read, a call each."""
+        """Have the user's agent distil up to `limit` of the latest unread conversations, and return counts.
+
+        Each takes one call, reported to `progress`. Raises `InvalidInputError` if no agent is chosen, and
+        `ProviderError` if the first call fails.
+        """
         return distilling.distil_latest(self._context, limit, progress)
 
     def turns_around(self, uri: str, *, reach: int = 3) -> list[Source]:
-        """A message among the turns before and after it, but for forgotten ones. Empty for other records."""
+        """Return the message at `uri` among up to `reach` turns on each side, without forgotten ones.
+
+        The list is empty for a record that is no message. Raises `NotFoundError` for an unknown address.
+        """
         with self._context.db.read() as tx:
             near = reading.turns_near(tx, lookup.owner_at(tx, uri).id, limits.check_count("the reach", reach))
             return [sources.describe(tx, row) for row in near]
@@ -78,7 +93,11 @@ class Journal:
         folder: str = "",
         trust: str = "user",
     ) -> Diary:
-        """A conversation has one diary. Writing again revises the parts given, where the diary lies."""
+        """Write the one diary of the conversation `session_id` in `folder`, at `trust`, and return it.
+
+        Its parts are `title`, `summary` and `content`, and `exchange_count` is how many prompts it had.
+        Writing again revises the parts given, and leaves the diary in its folder.
+        """
         context = self._context
         parts = {"title": title, "summary": summary, "content": content}
         batch = diaries.write(
@@ -91,7 +110,7 @@ class Journal:
         return diary
 
     def diaries(self, *, folder: str | None = None, limit: int = 10, offset: int = 0) -> list[Diary]:
-        """Newest first."""
+        """Return the diaries in or under `folder`, newest first, paged by `limit` and `offset`."""
         scope = make_scope({"kind": "diary", "folder": folder})
         with self._context.db.read() as tx:
             return [
@@ -108,7 +127,11 @@ class Journal:
         limit: int = 10,
         offset: int = 0,
     ) -> list[Conversation]:
-        """The latest conversations, each with its goal, outcome, changed files and open to-dos."""
+        """Return the latest conversations, each with its goal, outcome, changed files and open to-dos.
+
+        They can be limited to a `folder`, a git `branch` or those that changed a `file`, and are paged by
+        `limit` and `offset`.
+        """
         scope = make_scope({"kind": "diary", "folder": folder})
         work = freshness.resolve_filters(self._context, {"branch": branch, "file": file})
         with self._context.db.read() as tx:
@@ -121,7 +144,10 @@ class Journal:
     def recalls(
         self, *, conversation: str | None = None, silent: bool = True, limit: int = 20, offset: int = 0
     ) -> list[Recall]:
-        """What hooks gave to agents, newest first. `silent` includes the prompts that were given nothing."""
+        """Return what hooks gave to agents, newest first, paged by `limit` and `offset`.
+
+        `conversation` keeps those of one. `silent` includes the prompts that were given nothing.
+        """
         freshness.store_spool(self._context, SECONDS_FOR_THE_SPOOL)
         named: Filters = {"conversation": limits.check_label("the conversation", conversation)}
         thread = next(iter(freshness.resolve_filters(self._context, named).conversations), None)
@@ -140,7 +166,10 @@ class Journal:
             ]
 
     def explain(self, prompt: str, *, folder: str = "", limit: int = 5) -> list[Weighed]:
-        """The best candidates for a conversation's first prompt, and why a hook would give each or not."""
+        """Return up to `limit` candidates for `prompt`, and why a hook would give each or not.
+
+        The prompt is taken as the first of a conversation in the project `folder`.
+        """
         prompt = redact(limits.check_text("the prompt", prompt, limits.QUERY_BYTES))
         where, nearness = self._reader(folder, prompt)
         with self._context.db.read() as tx:
@@ -164,6 +193,7 @@ class Journal:
         ]
 
     def diary(self, session_id: str) -> Diary:
+        """Return the diary of the conversation `session_id`, or raise `NotFoundError`."""
         with self._context.db.read() as tx:
             source = diaries.find(tx, session_id)
             if not source or source.forgotten_at is not None:
@@ -173,9 +203,10 @@ class Journal:
             return diaries.describe(tx, source)
 
     def context(self, query: str, *, folder: str = "", max_items: int = 5, web: bool | None = None) -> str:
-        """The block that a prompt in the project `folder` would be given. Empty if nothing bears on it.
+        """Return the block that the prompt `query` would be given in the project `folder`.
 
-        `web` overrides the setting, which hooks ignore. If the web fails, that is logged as a warning.
+        It has up to `max_items`, and is empty if nothing bears on the prompt. `web` overrides the setting,
+        which hooks ignore. If the web fails, that is logged as a warning.
         """
         query = redact(limits.check_text("the query", query, limits.QUERY_BYTES))
         limit = limits.check_count("max_items", max_items)

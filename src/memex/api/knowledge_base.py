@@ -1,4 +1,4 @@
-"""The operations on one knowledge base."""
+"""`KnowledgeBase`: the operations on one knowledge base."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -55,10 +55,15 @@ if TYPE_CHECKING:
 
 
 class KnowledgeBase:
-    """Get one from `Memex.kb`. It is safe to share between threads.
+    """One knowledge base. Get it from `Memex.kb`. It is safe to share between threads.
 
-    A write is committed, and found by keyword, before any model runs. With `wait=False` it returns then,
-    and leaves its vectors to the queue. `uri` arguments take an address, an id or a source's own uri.
+    A write is committed, and found by keyword, before any model runs. With `wait=False` it returns then, and
+    leaves its vectors to the queue. `trust` is the writer's: agent, user or curated. `progress` is called
+    with a stage, the amount done and the total. `uri` takes an address, an id or a source's own uri.
+    `filters` are the keys of `Filters`, such as `folder`, `kind`, `tags` and `as_of`.
+
+    Any method may raise `InvalidInputError` for a bad argument, `NotFoundError` for an unknown record or
+    file, `NotAllowedError` if `trust` is too low for the change, and `StorageError` if the database fails.
     """
 
     id: str
@@ -87,7 +92,7 @@ class KnowledgeBase:
 
     @property
     def wiki(self) -> "Wiki":
-        """Only a knowledge base that `Memex.wikis` made has one."""
+        """The wiki of a knowledge base that `Memex.wikis` made. Any other raises `NotFoundError`."""
         from memex.api.wiki import Wiki
 
         return Wiki(self._context)
@@ -106,7 +111,11 @@ class KnowledgeBase:
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> Stored:
-        """Keep a memory. `at` is when it happened, and `source` a label for where it came from."""
+        """Store `text` as a memory in `folder`, with `tags` and `metadata`, and return its address and state.
+
+        `at` is when it happened, `source` labels where it came from, and `ttl`, such as "30d", hides it after
+        that long. Also takes `trust`, `wait` and `progress`.
+        """
         label = limits.check_label("the source", source)
         draft = make_draft(
             text,
@@ -144,12 +153,14 @@ class KnowledgeBase:
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> Stored:
-        """Keep a document: a string is its text; a `Path` or a binary stream, its file.
+        """Store a document without its secrets and private spans, and return its address and state.
 
-        New text for a uri is a new revision. Without `folder`, a file that was ingested before is revised
-        where it lies, and a new one goes to `default_folder`. With `move`, both go to the folder given.
-        `kind` is doc, code, note or conversation. `context` is indexed before every passage.
-        Secrets and private spans are removed, at any trust.
+        `content` is its text, or a `Path` or binary stream in `encoding`. New text for the same `uri`, or for
+        the record that it `revises`, is a new revision. `kind` is doc, code, note or conversation. Without
+        `folder`, a file that was ingested before is revised where it lies, and a new one goes to
+        `default_folder`; with `move`, both go to the folder given. `context` is indexed before every passage.
+        `title`, `tags`, `metadata`, the time `at`, the `origin` (web, user-said or agent-derived) and the
+        `library` and `version` that it documents are kept with it. Also takes `trust`, `wait` and `progress`.
         """
         actor, kind = self._context.actor(trust), documents.check_kind(kind)
         document = writing.read_document(
@@ -196,7 +207,11 @@ class KnowledgeBase:
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> Imported:
-        """Ingest every file under a directory. Its subdirectories become folders beneath `folder`."""
+        """Ingest every file under `path`, and return counts. Subdirectories become folders in `folder`.
+
+        `kind`, `library`, `version`, `default_folder`, `move`, `tags`, `encoding`, `trust`, `wait` and
+        `progress` are as for `ingest`. Unreadable files are skipped; if all are, raises `InvalidInputError`.
+        """
         return writing.ingest_folder(
             self._context,
             Path(path),
@@ -225,21 +240,15 @@ class KnowledgeBase:
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> Imported:
-        """Store many records: mappings, a JSON Lines, JSON or CSV file, or an export.
+        """Store `records`: mappings, a JSON Lines, JSON or CSV file in `encoding`, or an export.
 
-        A second run adds nothing. The knowledge base's LLM reads them only if `llm` is true.
+        Returns counts; a second run adds nothing. `folder` and `tags` apply to all, and are refused for an
+        export. The knowledge base's LLM reads them only if `llm` is true. Also takes `trust`, `wait` and
+        `progress`.
         """
         actor = self._context.actor(trust)
         return writing.import_records(
-            self._context,
-            records,
-            actor,
-            folder=folder,
-            tags=tags,
-            encoding=encoding,
-            llm=llm,
-            wait=wait,
-            progress=progress,
+            self._context, records, actor, folder, tags, encoding, llm, wait, progress
         )
 
     def update(
@@ -254,7 +263,10 @@ class KnowledgeBase:
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> Stored:
-        """Give a source a new revision. The earlier ones stay."""
+        """Make `text` the new revision of the source at `uri`, and return its address and state.
+
+        The earlier revisions stay. `title`, `tags`, `at`, `trust`, `wait` and `progress` are as for `ingest`.
+        """
         draft = make_draft(text, "doc", title=title, tags=tags, at=at)
         actor = self._context.actor(trust)
         return writing.write(
@@ -279,9 +291,13 @@ class KnowledgeBase:
         wait: bool = True,
         progress: Progress = no_progress,
     ) -> Remembered:
-        """Keep a fact. `supersedes` ends an older fact or memory where this one begins.
+        """Store `statement` as a fact in `folder`. Return its address, and the facts that it may contradict.
 
-        `category` is decision, preference, fact or task. `pin` puts it first in every brief.
+        `about` names its entities, and `relations` are mappings of subject, predicate and object. It holds
+        from `valid_from`, by default now, to `valid_to`. `supersedes` is an older fact or memory, which ends
+        where this begins. `evidence` is the source that shows it, and `origin` is as for `ingest`. `category`
+        is decision, preference, fact or task. `pin` puts it first in every brief, which only the user may do.
+        Also takes `trust`, `wait` and `progress`.
         """
         actor = self._context.actor(trust)
         if pin and actor.trust == AGENT:
@@ -302,27 +318,31 @@ class KnowledgeBase:
         return remembered
 
     def pin(self, uri: str, *, undo: bool = False) -> Source | Fact:
-        """Put a record first in every brief of its project, or stop doing so."""
+        """Put the record at `uri` first in every brief of its project, or with `undo` stop. Return it."""
         marking.mark(self._context.db, uri, "unpin" if undo else "pin", self._context.actor("user"))
         return self.describe(uri)
 
     def mute(self, uri: str, *, undo: bool = False) -> Source | Fact:
-        """Stop hooks from injecting a record, or let them again. Search still finds it."""
+        """Stop hooks, but not search, from giving the record at `uri`, or with `undo` let them. Return it."""
         marking.mark(self._context.db, uri, "unmute" if undo else "mute", self._context.actor("user"))
         return self.describe(uri)
 
     def forget(self, uri: str, *, reason: str = "", redact: bool = False, trust: str = "user") -> Forgotten:
-        """Take a record out of search. Its address still answers; `redact` also erases its text for good."""
+        """Take the record at `uri` out of search, and return what was forgotten. Also takes `trust`.
+
+        Its address still answers, with the `reason`. `redact` also erases its text for good.
+        """
         return addressed.forget(self._context, uri, reason, self._context.actor(trust), erase=redact)
 
     def delete(self, uri: str) -> Forgotten:
-        """Erase a record and its address for good."""
+        """Erase the record at `uri` and its address for good, and return what was erased."""
         return addressed.delete(self._context, uri, self._context.actor("user"))
 
     def move_folder(self, old: str, new: str, *, dry_run: bool = False) -> Moved:
-        """Move the records in and under a folder to another. They keep their addresses and identities.
+        """Move the records in and under the folder `old` to `new`. Return counts; `dry_run` only counts.
 
-        If both are projects' folders, this machine's directories that belonged to `old` now belong to `new`.
+        They keep their addresses and identities. If both are projects' folders, this machine's directories
+        that belonged to `old` now belong to `new`.
         """
         old, new = check_folder(old), check_folder(new)
         moved = moving.move_folder(self._context.db, old, new, self._context.actor("user"), dry_run)
@@ -331,16 +351,23 @@ class KnowledgeBase:
         return moved
 
     def restore(self, uri: str) -> Source | Fact:
-        """Undo the ending of a fact, relation or memory. What ended it holds too, until you forget that."""
+        """Undo the ending of the fact, relation or memory at `uri`, and return it.
+
+        What ended it holds too, until you forget that. Raises `InvalidInputError` if nothing ended it.
+        """
         addressed.restore(self._context, uri, self._context.actor("user"))
         return self.describe(uri)
 
     def promote(self, uri: str, to: str = "user") -> Source | Fact:
-        """Raise a record's trust. A fact that was in conflict only for lack of it now supersedes."""
+        """Raise the trust of the record at `uri` to the level `to`, and return the record.
+
+        A fact that was in conflict only for lack of trust now supersedes the other.
+        """
         trusting.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "promote")
         return self.describe(uri)
 
     def demote(self, uri: str, to: str = "agent") -> Source | Fact:
+        """Lower the trust of the record at `uri` to the level `to`, and return the record."""
         trusting.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "demote")
         return self.describe(uri)
 
@@ -363,9 +390,14 @@ class KnowledgeBase:
         web: bool | None = None,
         **filters: Unpack[Filters],
     ) -> SearchResult:
-        """The records that bear on the query, best first. An unrelated query finds none.
+        """Return the records within `filters` that bear on `query`, best first; none if it is unrelated.
 
-        Giving `hops` or any argument after it also brings in all that the walk of the graph reaches.
+        `query` is one text or several. `limit` and `max_tokens` bound the result. `mode` is auto, hybrid,
+        keyword, exact, semantic or graph, and `profile` names a ranking. `granularity` is document, chunk,
+        fact, entity, page or all. `explain` shows how each score came about. `expand_graph` adds what the
+        best hits link to. `web` overrides the setting. Giving `hops`, `graph_scorer`, `edge_types`,
+        `min_weight` or `expand_communities`, as for `graph.traverse`, also brings in all that the walk
+        reaches.
         """
         return searching.search(
             self._context,
@@ -392,7 +424,10 @@ class KnowledgeBase:
         profile: str | None = None,
         **filters: Unpack[Filters],
     ) -> SearchResult:
-        """An explained search. With `uri`, its `explanation.verdict` says why that record is there or not."""
+        """Return an explained `search` for `query`, with its `limit`, `mode`, `profile` and `filters`.
+
+        With `uri`, its `explanation.verdict` says why that record was found or not.
+        """
         return searching.search(
             self._context, query, filters, limit=limit, mode=mode, profile=profile, explain=True, target=uri
         )
@@ -400,22 +435,25 @@ class KnowledgeBase:
     def read(
         self, uri: str, *, granularity: str | None = None, max_tokens: int | None = None, offset: int = 0
     ) -> Reading:
-        """The text at an address. `granularity` is chunk, section or document; `offset` is in characters."""
+        """Return the text at `uri` with its provenance, from the character `offset` and up to `max_tokens`.
+
+        `granularity` is chunk, section or document. Reading counts as a use of the record.
+        """
         freshness.sync_vaults(self._context)
         return reading.use(self._context, uri, granularity, max_tokens, offset)
 
     def describe(self, uri: str) -> Source | Fact:
-        """A record's provenance. Unlike reading it, this does not count as a use."""
+        """Return the provenance of the record at `uri`. Unlike reading it, this does not count as a use."""
         with self._context.db.read() as tx:
             return reading.describe(tx, self.id, uri)
 
     def history(self, uri: str) -> History:
-        """Every revision of a record, even a forgotten one, and who changed it."""
+        """Return every revision of the record at `uri`, even a forgotten one, and who changed it."""
         with self._context.db.read() as tx:
             return reading.history(tx, uri)
 
     def ls(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Source]:
-        """Current sources, newest first."""
+        """Return the current sources within `filters`, newest first, paged by `limit` and `offset`."""
         scope, _ = freshness.fresh_scope(self._context, filters)
         with self._context.db.read() as tx:
             rows = sources.newest(tx, scope, *limits.check_page(limit, offset))
@@ -424,26 +462,38 @@ class KnowledgeBase:
     def facts(
         self, *, history: bool = False, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]
     ) -> list[Fact]:
-        """Facts that hold now or `as_of` a time, newest first. `history` adds those that do not."""
+        """Return the facts within `filters`, newest first, paged by `limit` and `offset`.
+
+        They are those that hold now, or `as_of` a time. `history` adds those that do not.
+        """
         scope, _ = freshness.fresh_scope(self._context, filters)
         return addressed.list_facts(self._context, scope, history, *limits.check_page(limit, offset))
 
     def folders(self, **filters: Unpack[Filters]) -> dict[str, int]:
-        """How many sources and facts lie directly in each folder. `/` is the root."""
+        """Return how many sources and facts within `filters` lie directly in each folder. `/` is the root."""
         scope, _ = freshness.fresh_scope(self._context, filters)
         with self._context.db.read() as tx:
             return status.folders(tx, scope)
 
     def export(self, path: str | os.PathLike[str], *, format: str = "jsonl") -> Exported:
-        """Write a file that `import_records` restores or, as `markdown`, an Obsidian vault."""
+        """Write the knowledge base to `path`, and return counts. No file but an export is overwritten.
+
+        `format` is jsonl, a file that `import_records` restores, or markdown, an Obsidian vault.
+        """
         return exporting.export(self._context, path, format)
 
     def backup(self, path: str | os.PathLike[str] | None = None) -> Path:
-        """Copy the database, even while others write to it, to a new file or into a folder."""
+        """Copy the database, even while others write to it, and return the copy's path.
+
+        `path` is a new file or a folder, by default Memex's own folder of backups.
+        """
         return exporting.back_up(self._context, path)
 
     def doctor(self, *, repair: bool = False, progress: Progress = no_progress) -> list[Check]:
-        """Check the database, indexes, model and queue. `repair` mends them, a damaged file included."""
+        """Check the database, indexes, model and queue, and return the findings. Also takes `progress`.
+
+        `repair` mends what is wrong, a damaged file included.
+        """
         try:
             return doctor.examine(self._runtime, self.id, repair, progress)
         finally:
@@ -454,7 +504,11 @@ class KnowledgeBase:
     def use_model(
         self, name: str, *, base_url: str | None = None, wait: bool = True, progress: Progress = no_progress
     ) -> None:
-        """Embed everything again with another model. The old vectors answer until the new are complete."""
+        """Embed everything again with the model `name`, at `base_url` if given.
+
+        The old vectors answer until the new are complete. Raises `ModelUnavailableError` or `ProviderError`
+        if the model cannot be had. Also takes `wait` and `progress`.
+        """
         model = self._context.models.pull(naming.embedder(name, base_url), progress)
         with self._context.db.write() as tx:
             embedding.change_model(tx, model.name, self._context.actor("user"))
@@ -462,30 +516,37 @@ class KnowledgeBase:
             self.jobs.run(progress=progress)
 
     def use_llm(self, name: str | None, *, base_url: str | None = None) -> None:
-        """Choose the LLM, as `provider/model`, or None for none."""
+        """Choose the LLM `name`: `provider/model` with an optional `base_url`, your agent, or None."""
         choosing.use_llm(self._context, name, base_url)
 
     def key_advice(self) -> list[str]:
-        """Say how to store each key that is needed and would otherwise have to come from the environment."""
+        """Return a line on how to store each needed key that would otherwise come from the environment."""
         return choosing.key_advice(self._context)
 
     def set_key(self, provider: str, key: str | None, *, base_url: str | None = None) -> str:
-        """Store or remove a key for this knowledge base. Returns the one base URL that it is for."""
+        """Store this knowledge base's `key` for `provider`, or remove it if None. Return its base URL.
+
+        A key is sent to only one `base_url`: by default the one in use, or else the provider's own.
+        """
         return choosing.set_key(self._context, provider, key, base_url)
 
     def info(self) -> KnowledgeBaseInfo:
+        """Return the name, description and models of the knowledge base."""
         return status.info(self._context)
 
     def status(self) -> Status:
+        """Return what is stored, what is still to be done, and the last failure."""
         freshness.sync_vaults(self._context)
         return status.status(self._context)
 
     def stats(self) -> Stats:
+        """Return the counts of memories, entities, relations and communities, and the database's size."""
         clustering.bring_up_to_date(self._context.db)
         with self._context.db.read() as tx:
             return counts.stats(tx, self.id, self._context.db.size_in_bytes())
 
     def recent_queries(self, *, limit: int = 50) -> list[LoggedQuery]:
+        """Return up to `limit` searches from the query log, newest first."""
         with self._context.db.read() as tx:
             return query_log.recent(tx, limits.check_count("the limit", limit))
 

@@ -1,4 +1,4 @@
-"""A folder or a PostgreSQL database of knowledge bases."""
+"""`Memex`: a folder or a PostgreSQL database of knowledge bases."""
 
 import os
 from functools import cached_property
@@ -23,12 +23,20 @@ if TYPE_CHECKING:
 
 
 def open(db: str | os.PathLike[str] | None = None) -> "Memex":
-    """The knowledge bases at `db`, a folder or a `postgresql://` URL; by default the settings say where."""
+    """Return the knowledge bases at `db`, a folder or a `postgresql://` URL.
+
+    By default the settings say where they are. Raises `InvalidInputError` if a setting is wrong.
+    """
     return Memex(settings.load(db=None if db is None else os.fspath(db)), channel="python")
 
 
 class Memex:
-    """Get one from `memex.open`, and close it or use it in a `with` block."""
+    """The knowledge bases in one place. Get one from `memex.open`, and close it or use it in a `with` block.
+
+    Any method may raise `InvalidInputError` for a bad argument, `NotFoundError` for an unknown id, and
+    `StorageError` if a database cannot be used. `progress` is called with a stage, the amount done and the
+    total.
+    """
 
     def __init__(
         self,
@@ -39,7 +47,12 @@ class Memex:
         busy_seconds: float | None = None,
         read_only: bool = False,
     ) -> None:
-        """With `read_only`, writes are refused and reads record nothing: no use, query or reindexing."""
+        """Open the place that the `chosen` settings name, for the front end called `channel`.
+
+        A process that is `serving` runs jobs in background threads. `busy_seconds` limits the wait for a
+        database's lock. With `read_only`, writes are refused and reads record nothing: no use, query or
+        reindexing.
+        """
         self._settings = chosen
         self._runtime = Runtime(
             chosen, channel=channel, serving=serving, busy_seconds=busy_seconds, read_only=read_only
@@ -54,7 +67,7 @@ class Memex:
         self.close()
 
     @cached_property
-    def tokens(self) -> Tokens:
+    def tokens(self) -> "Tokens":
         """The bearer tokens of `memex serve`."""
         return Tokens(self._runtime)
 
@@ -66,7 +79,10 @@ class Memex:
         return Wikis(self._runtime)
 
     def kb(self, kb_id: str | None = None) -> "KnowledgeBase":
-        """A knowledge base, by default the one in the settings. Only `default` is made on first use."""
+        """Return the knowledge base `kb_id`, by default the one in the settings.
+
+        Only `default` is made on first use. Any other that does not exist raises `NotFoundError`.
+        """
         from memex.api.knowledge_base import KnowledgeBase
 
         return KnowledgeBase(self._runtime.open(self._settings.kb if kb_id is None else kb_id), self._runtime)
@@ -82,7 +98,12 @@ class Memex:
         model_url: str | None = None,
         llm_url: str | None = None,
     ) -> "KnowledgeBase":
-        """`model` embeds and `llm` extracts. Each is `provider/model`, at its URL or the provider's own."""
+        """Create the knowledge base `kb_id`, with a `name` and `description` to show, and return it.
+
+        `model` embeds and `llm` extracts. Each is `provider/model`, at `model_url` or `llm_url` or else at
+        the provider's own URL. `model` may also be a local model, and defaults to the one in the settings.
+        Raises `InvalidInputError` if the id is taken.
+        """
         from memex.api import choosing
         from memex.text.secrets import redact_json
 
@@ -100,45 +121,59 @@ class Memex:
         return self.kb(kb_id)
 
     def list_kbs(self) -> list[KnowledgeBaseInfo]:
+        """Open every knowledge base, and return the name and models of each."""
         return [self.kb(kb_id).info() for kb_id in self._runtime.library.ids()]
 
     def list_kb_ids(self) -> list[str]:
-        """Without opening any, so that one damaged file does not hide the rest."""
+        """Return the knowledge bases' ids. None is opened, so one damaged file does not hide the rest."""
         return self._runtime.library.ids()
 
     def delete_kb(self, kb_id: str, *, trash: bool = False) -> None:
-        """Erase a knowledge base with its keys and automatic backups, or move them all to the trash.
+        """Erase the knowledge base `kb_id` with its keys and automatic backups. A wiki's files go with it.
 
-        Erasing an id that is only in the trash erases it there. A wiki's files go with it.
+        With `trash`, move them all to the trash instead. Erasing an id that is only in the trash erases it
+        there.
         """
         self._runtime.delete(kb_id, "trash" if trash else "erase")
 
     def doctor(
         self, kb_id: str | None = None, *, repair: bool = False, progress: Progress = no_progress
     ) -> list[Check]:
-        """Like `KnowledgeBase.doctor`, but also for one that is too damaged to open."""
+        """Check the knowledge base `kb_id`, even if it is too damaged to open, and return the findings.
+
+        By default it is the one in the settings. `repair` and `progress` are as for `KnowledgeBase.doctor`.
+        """
         from memex.api import doctor
 
         return doctor.examine(self._runtime, self._settings.kb if kb_id is None else kb_id, repair, progress)
 
     def list_trash(self) -> list[str]:
-        """The ids that `restore_kb` takes."""
+        """Return the ids in the trash, which `restore_kb` takes."""
         return self._runtime.library.trashed_ids()
 
     def restore_kb(self, kb_id: str, *, new_id: str | None = None) -> "KnowledgeBase":
-        """Bring a knowledge base back from the trash, under `new_id` if its own has been taken since."""
+        """Bring the knowledge base `kb_id` back from the trash, and return it.
+
+        Raises `InvalidInputError` if its id has been taken since; give it a `new_id` then.
+        """
         self._runtime.restore(kb_id, new_id)
         return self.kb(new_id or kb_id)
 
     def list_models(self) -> list[ModelInfo]:
+        """Return the local models that Memex knows, and whether each is downloaded."""
         return self._models.known()
 
     def pull_model(self, name: str | None = None, *, progress: Progress = no_progress) -> ModelInfo:
-        """Download a model unless it is cached, by default the one for new knowledge bases."""
+        """Download the model `name` unless it is cached, reporting to `progress`, and return its description.
+
+        By default it is the model for new knowledge bases. Raises `ModelUnavailableError` if it cannot be
+        had.
+        """
         name = naming.any_model(name or self._settings.model)
         return self._models.pull(name, progress) if naming.is_local(name) else naming.describe(name)
 
     def close(self) -> None:
+        """Stop background work, return running jobs to the queue, and close every knowledge base."""
         if self._background:
             self._background.stop()
         self._runtime.close()

@@ -1,4 +1,4 @@
-"""`kb.review`: checking statements, and the work that keeps a memory honest."""
+"""`kb.review`: checking statements, deciding conflicts, and writing pages."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,13 +24,18 @@ _HITS_CONSIDERED = 8
 
 
 class Review:
+    """The review of a knowledge base. `filters` are those of `KnowledgeBase.search`.
+
+    Any method may raise `InvalidInputError` for a bad argument, and `StorageError` if the database fails.
+    """
+
     def __init__(self, context: Context) -> None:
         self._context = context
 
     def factcheck(
         self, statement: str, *, llm: bool = True, web: bool | None = None, **filters: Unpack[Filters]
     ) -> Factcheck:
-        """Whether the memory bears a statement out, now or `as_of` a time.
+        """Return whether the records within `filters` bear out `statement`, now or `as_of` a time.
 
         The knowledge base's LLM judges, if it has one and `llm` is true. `web` overrides the setting.
         """
@@ -91,7 +96,11 @@ class Review:
         limit: int = 10,
         lint: bool = False,
     ) -> Compaction:
-        """Propose work, the most pressing first. Each item holds all that is needed to `submit` it."""
+        """Return up to `limit` items of proposed work in `folder`, the most pressing first.
+
+        Each holds all that is needed to `submit` it. `kinds` chooses among stale, conflict, page, merge and
+        duplicate. `lint` adds the problems that `lint` finds.
+        """
         wanted = [choose("kind", kind, ITEM_KINDS) for kind in limits.check_labels("a kind", kinds)]
         scope, _ = freshness.fresh_scope(self._context, {"folder": folder})
         items, more = proposing.propose(
@@ -102,7 +111,11 @@ class Review:
     def apply(
         self, proposed: Compaction, *, dry_run: bool = False, progress: Progress = no_progress
     ) -> Compaction:
-        """Let the knowledge base's LLM draft the proposed pages, at agent trust. Decisions stay `items`."""
+        """Have the knowledge base's LLM draft the pages that `compact` has `proposed`, at agent trust.
+
+        Returns the proposal with the pages under `applied`; decisions stay in `items`. `dry_run` stores
+        nothing, and `progress` counts the pages. Raises `InvalidInputError` if there is no LLM.
+        """
         if not (model := self._llm()):
             raise InvalidInputError(
                 "this knowledge base has no LLM to draft pages; choose one with: memex kb llm PROVIDER/MODEL"
@@ -130,10 +143,12 @@ class Review:
         dry_run: bool = False,
         trust: str = "user",
     ) -> Submitted:
-        """Answer an item: with a page's `content`, a decision, or `skip`.
+        """Answer the item `item_id` at `trust`, and return what was done, or with `dry_run` would be.
 
-        `keep` is the address or number of the side that stays, or "both". `accept` follows the advice, and
-        if false lets both stand.
+        Give a page's `content` and perhaps its `title`; a decision; or `skip`, with a `reason`. To decide,
+        `keep` is the address or number of the side that stays, or "both"; or `accept` follows the advice, and
+        if false lets both stand. Raises `NotFoundError` for an unknown item, and `NotAllowedError` if the
+        side that would give way has more trust.
         """
         context = self._context
         answer = submitting.Answer(title, content, keep, accept, skip, reason)
@@ -145,13 +160,16 @@ class Review:
         return replace(done, warnings=[*done.warnings, warning]) if warning else done
 
     def lint(self, *, folder: str | None = None) -> list[Problem]:
-        """Contradictions, stale and missing pages, orphan entities and expired facts."""
+        """Return contradictions, stale and missing pages, orphan entities and expired facts in `folder`."""
         scope, _ = freshness.fresh_scope(self._context, {"folder": folder})
         with self._context.db.read() as tx:
             return linting.problems(tx, scope)
 
     def pages(self, *, folder: str | None = None, limit: int = 50, offset: int = 0) -> list[Source]:
-        """Newest first, each with its `citations` and whether it is `stale`."""
+        """Return the pages in `folder`, newest first, paged by `limit` and `offset`.
+
+        Each has its `citations`, and says whether it is `stale`.
+        """
         scope, _ = freshness.fresh_scope(self._context, {"folder": folder, "kind": "page"})
         with self._context.db.read() as tx:
             rows = sources.newest(tx, scope, *limits.check_page(limit, offset))

@@ -1,4 +1,4 @@
-"""The bearer tokens that `memex serve` accepts."""
+"""`mx.tokens`: the bearer tokens that `memex serve` accepts."""
 
 import builtins
 import hashlib
@@ -19,6 +19,11 @@ _PREFIX = "memex_"
 
 
 class Tokens:
+    """The tokens of a server. Only a hash of each secret is stored.
+
+    Any method may raise `InvalidInputError` for a bad argument, and `StorageError` if the database fails.
+    """
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 
@@ -31,7 +36,12 @@ class Tokens:
         trust: str = "agent",
         ttl: str | None = None,
     ) -> Token:
-        """`kbs` is None for every knowledge base, present and future."""
+        """Create the token `name`, and return it with its `secret`, which is shown only this once.
+
+        It reaches the knowledge bases `kbs`; None means all, present and future. It can only read unless
+        `write` is true, and then writes at `trust`. It expires after `ttl`, such as "30d". Raises
+        `NotFoundError` for an unknown knowledge base, and `InvalidInputError` if a live token has the name.
+        """
         kbs = [kbs] if isinstance(kbs, str) else kbs
         if kbs is not None and not kbs:
             raise InvalidInputError("kbs is empty; name a knowledge base, or pass None for all of them")
@@ -57,12 +67,15 @@ class Tokens:
         return replace(token, secret=secret)
 
     def list(self, *, ended: bool = False) -> builtins.list[Token]:
-        """Newest first. `ended` adds those that were revoked or have expired."""
+        """Return the live tokens, newest first. `ended` adds those that were revoked or have expired."""
         with self._runtime.control_db().read() as tx:
             return [each for each in tokens.newest(tx) if ended or each.is_live(_now())]
 
     def revoke(self, name: str) -> Token:
-        """By name or id. A running server refuses it from its next request on."""
+        """Revoke the token with this `name` or id, and return it. Raises `NotFoundError` if none is live.
+
+        A running server refuses it from its next request on.
+        """
         with self._runtime.control_db().write() as tx:
             for token in tokens.newest(tx):
                 if name in (token.name, token.id) and token.is_live(now := _now()):

@@ -22,7 +22,13 @@ _HOUR = 3600 * times.SECOND
 
 
 class Upkeep:
-    """A threshold of None is the one in the settings. At agent `trust`, only agents' records are changed."""
+    """The upkeep of a knowledge base.
+
+    A `threshold` is from 0 to 1, and None is the one in the settings. At agent `trust`, only agents' records
+    are changed. `dry_run` returns the same report and changes nothing. Any method may raise
+    `InvalidInputError` for a bad argument, `NotFoundError` for an unknown `uri`, and `StorageError` if the
+    database fails.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -30,7 +36,10 @@ class Upkeep:
     def decay(
         self, *, dry_run: bool = False, trust: str = "user", progress: Progress = no_progress
     ) -> Decayed:
-        """Work out each memory's interference, gating and schema again, and store the new ones' links."""
+        """Recompute each memory's interference, gating and schema, and store the links of new memories.
+
+        Returns counts. Takes `dry_run`, `trust` and `progress`.
+        """
         context = self._context
         return decaying.decay(
             context.db,
@@ -51,7 +60,11 @@ class Upkeep:
         delete: bool = False,
         trust: str = "user",
     ) -> Pruned:
-        """Archive what is weak or expired. `delete` then erases all that prune has archived, for good."""
+        """Archive what has expired or is weaker than `threshold`, and return a report.
+
+        `delete` then erases for good all that prune has archived; at agent `trust` it raises
+        `NotAllowedError`. Also takes `dry_run`.
+        """
         context, actor = self._context, self._context.actor(trust)
         if delete and actor.trust == AGENT:
             raise NotAllowedError("only the user can erase the archive, with: memex prune --delete")
@@ -74,7 +87,10 @@ class Upkeep:
     def consolidate(
         self, threshold: float | None = None, *, dry_run: bool = False, trust: str = "user"
     ) -> Consolidated:
-        """Merge duplicate entities, and memories that say the same."""
+        """Merge duplicate entities, and memories that say the same, and return the pairs.
+
+        `threshold` is how similar they must be. Also takes `dry_run` and `trust`.
+        """
         context, actor = self._context, self._context.actor(trust)
         threshold = _threshold(threshold, context.settings.consolidate_threshold)
         named = namesakes.merge_namesakes(context.db, actor, threshold, dry_run)
@@ -96,7 +112,10 @@ class Upkeep:
         )
 
     def run(self, *, dry_run: bool = False) -> Round:
-        """Consolidate, decay and prune. Nobody may be watching, so it changes only what agents wrote."""
+        """Consolidate, decay and prune, and return the three reports. Takes `dry_run`.
+
+        It changes only what agents wrote, since nobody may be watching.
+        """
         return Round(
             consolidated=self.consolidate(dry_run=dry_run, trust="agent"),
             decayed=self.decay(dry_run=dry_run, trust="agent"),
@@ -104,7 +123,10 @@ class Upkeep:
         )
 
     def restore(self, uri: str | None = None, *, dry_run: bool = False) -> Restored:
-        """Undo the archiving or the merge of one record or entity. Without `uri`, undo every prune."""
+        """Undo the archiving or the merge of the record or entity at `uri`, and return what came back.
+
+        Without `uri`, undo every prune. Also takes `dry_run`.
+        """
         db, actor = self._context.db, self._context.actor("user")
         with db.read() if dry_run else db.write() as tx:
             if uri is None:
@@ -112,17 +134,23 @@ class Upkeep:
             return Restored(dry_run=dry_run, restored=restoring.one(tx, uri, actor, dry_run))
 
     def archived(self, *, limit: int = 50, offset: int = 0) -> list[Change]:
-        """The sources, then the facts, that prune has archived. The latest come first."""
+        """Return the sources, then the facts, that prune has archived, paged by `limit` and `offset`.
+
+        The latest come first.
+        """
         with self._context.db.read() as tx:
             return restoring.listed(tx, *limits.check_page(limit, offset))
 
     def strength(self, uri: str) -> Strength | None:
-        """Of a record, relation or entity; None once it is forgotten. Unlike a read, this is no use."""
+        """Return the strength of the record, relation or entity at `uri`, or None once it is forgotten.
+
+        Unlike a read, this does not count as a use.
+        """
         with self._context.db.read() as tx:
             return measuring.strength_at(tx, uri, self._context.settings.half_life_days)
 
     def links(self, uri: str) -> list[Link]:
-        """The typed links of a source or fact, in both directions, strongest first."""
+        """Return the typed links of the source or fact at `uri`, in both directions, strongest first."""
         nearest = self._context.engine.nearest()
         with self._context.db.read() as tx:
             for record in memories.by_id(tx, [lookup.owner_at(tx, uri).id]).values():

@@ -35,16 +35,21 @@ log = logging.getLogger(__name__)
 
 
 class Vaults:
-    """Every call first catches up with the files. `vault` is a folder; without it, all vaults are meant.
+    """The vaults of a knowledge base. A call that reads notes first indexes those that have changed.
 
-    A note is given by its path, with or without `.md`, or by a title that only it has.
+    `vault` is a folder; without it, all vaults are meant. A `note` is given by its path, with or without
+    `.md`, or by a title that only it has. Any method may raise `NotFoundError` for an unknown folder or note,
+    `InvalidInputError` for a bad argument or if there is no vault, and `StorageError` if the database fails.
     """
 
     def __init__(self, context: Context) -> None:
         self._context, self._keeper = context, context.keeper
 
     def add(self, path: Folder, *, wait: bool = True, progress: Progress = no_progress) -> Vault:
-        """Attach and index a folder. With `wait=False` it returns once keywords and links are ready."""
+        """Attach and index the folder at `path`, reporting to `progress`, and return the vault.
+
+        With `wait=False` it returns once keywords and links are ready.
+        """
         db, root = self._context.db, attaching.real_path(path)
         if not Path(root).exists():
             raise NotFoundError(f"there is no folder {root}")
@@ -60,18 +65,18 @@ class Vaults:
         return replace(added, moved_from=moved_from)
 
     def list(self) -> builtins.list[Vault]:
-        """Every vault that has an index here, attached or not."""
+        """Return every vault that has an index here, attached or not."""
         freshness.sync_vaults(self._context)
         with self._context.db.read() as tx:
             known = vaults.known(tx)
         return [self._describe(vault, []) for vault in known]
 
     def visible(self) -> builtins.list[str]:
-        """The paths of the vaults that this process searches."""
+        """Return the paths of the vaults that this process searches."""
         return self._keeper.visible()
 
     def remove(self, path: Folder) -> None:
-        """Erase a vault's index, in backups too. Its files are not touched."""
+        """Erase the index of the vault at `path`, in backups too. Its files are not touched."""
         root = attaching.real_path(path)
         with self._keeper.locked(root):
             with self._context.db.read() as tx:
@@ -93,7 +98,10 @@ class Vaults:
         limit: int = 5,
         page: int = 1,
     ) -> FoundNotes:
-        """Notes that bear on `query`, lifted by any `keywords`; or, without it, those that hold them all."""
+        """Return the notes in `vault` that bear on `query`, lifted by any `keywords`, best first.
+
+        Without `query`, return those that hold all the keywords. A `page`, counted from 1, has `limit` notes.
+        """
         words = limits.check_labels("a keyword", keywords)
         limits.check_count("the number of keywords", len(words), 0, 64)
         start = limits.check_count("the limit", limit) * (limits.check_count("the page", page) - 1)
@@ -118,7 +126,7 @@ class Vaults:
         return FoundNotes(notes=notes, vaults_searched=[each.path for each in caught.vaults], **vars(state))
 
     def explore(self, note: str, *, vault: Folder | None = None) -> NoteExploration:
-        """A note with its outlinks, its backlinks, and similar notes that are not linked with it."""
+        """Return a `note` of `vault` with its outlinks, backlinks, and similar notes not linked with it."""
         caught = self._catch_up(vault, by_meaning=True, seconds=_SECONDS_FOR_LINKS)
         with self._context.db.read() as tx:
             home, row = exploring.find(tx, caught.vaults, note, not self._context.permissions.local_paths)
@@ -135,9 +143,11 @@ class Vaults:
         move: bool = False,
         dry_run: bool = False,
     ) -> Renamed:
-        """Rename a note and rewrite every link to it, all or nothing.
+        """Rename a `note` of `vault` to `new_name` and rewrite every link to it, all or nothing.
 
-        With `move`, a name with a slash is a path from the top of the vault. `dry_run` only gives the diff.
+        Returns a report of the edits. With `move`, a name with a slash is a path from the top of the vault.
+        `dry_run` only gives the diff. Raises `InvalidInputError` if the name is taken, and `NotAllowedError`
+        if a file cannot be read or written.
         """
         caught = self._catch_up(vault, seconds=math.inf)
         with self._context.db.read() as tx:
@@ -156,7 +166,7 @@ class Vaults:
         return report
 
     def lint(self, vault: Folder | None = None) -> builtins.list[VaultLint]:
-        """For each vault: broken and ambiguous links, shared titles, orphans, and unreadable files."""
+        """Return each `vault`'s broken and ambiguous links, shared titles, orphans and unreadable files."""
         reports = []
         for each in self._catch_up(vault, seconds=math.inf).vaults:
             problems = self._keeper.catch_up([each.path]).problems

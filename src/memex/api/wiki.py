@@ -25,9 +25,12 @@ if TYPE_CHECKING:
 
 
 class Wiki:
-    """A job that fails is returned with its `error`, and has changed nothing.
+    """One wiki. A job that fails is returned with its `error`, and has changed nothing.
 
-    With `wait=False` a job is only queued. With `review=True` its changes wait for `apply`.
+    With `wait=False` a job is only queued. With `review=True` its changes wait for `apply`. `trust` is the
+    caller's: agent, user or curated. Any method may raise `NotFoundError` for an unknown job or file, or if
+    the wiki's files are on another machine; `InvalidInputError` for a bad argument; and `StorageError` if the
+    database fails.
     """
 
     id: str
@@ -39,6 +42,7 @@ class Wiki:
                 raise NotFoundError(f"the knowledge base {self.id!r} is not a wiki; see: memex wiki list")
 
     def info(self) -> WikiInfo:
+        """Return the wiki's name, path, owner, set-up and counts."""
         site = self._queue.site
         with self._db.read() as tx:
             values, owner = properties.get_all(tx), wikis.owner(tx).uid
@@ -64,17 +68,24 @@ class Wiki:
         allowed_tools: Sequence[str] | None = None,
         instructions: str | None = None,
     ) -> WikiInfo:
-        """`runner` is builtin, whose `model` is the knowledge base's LLM, or claude. None changes nothing."""
+        """Change the wiki's set-up, and return its description. An argument of None changes nothing.
+
+        `runner` is builtin, whose `model` is the knowledge base's LLM, or claude, which may also use the
+        `allowed_tools`. `instructions` tell the agent how to keep the pages.
+        """
         actor = self._context.actor("user")
         options.configure(self._queue.site, actor, runner, model, allowed_tools, instructions)
         return self.info()
 
     def login(self, key: str) -> None:
-        """Store the credentials of this wiki's runner, for this wiki alone."""
+        """Store `key` as the credentials of this wiki's runner, for this wiki alone."""
         options.log_in(self._queue.site, self._context.actor("user"), key)
 
     def upload(self, filename: str, data: bytes, *, trust: str = "user") -> str:
-        """Store a source without starting a job. Returns its path, which `ingest` takes as `uploaded`."""
+        """Store `data` as the source `filename` without starting a job. Return its path, for `ingest`.
+
+        At agent `trust`, a file that holds a secret raises `NotAllowedError`.
+        """
         return sources.store(self._queue.site, filename, data, self._context.actor(trust))
 
     def ingest(
@@ -85,7 +96,11 @@ class Wiki:
         wait: bool = True,
         trust: str = "user",
     ) -> WikiJob:
-        """Store files or folders, and work them into the pages. With none, it takes the pending sources."""
+        """Store `files` or folders, work them and the `uploaded` paths into the pages, and return the job.
+
+        With neither, it takes the pending sources, and raises `InvalidInputError` if there are none. Also
+        takes `review`, `wait` and `trust`.
+        """
         site = self._queue.site
         paths, stored = list(limits.check_labels("a source", uploaded)), set(sources.listed(site.folder))
         if unknown := [path[:200] for path in paths if path not in stored]:
@@ -104,26 +119,36 @@ class Wiki:
         wait: bool = True,
         trust: str = "user",
     ) -> WikiJob:
-        """Answer from the wiki alone. `save` also files the answer as a page."""
+        """Answer `question` from the wiki alone, and return the job, which holds the answer.
+
+        `save` also files the answer as a page. Also takes `review`, `wait` and `trust`.
+        """
         asked = redact(limits.check_text("the question", question, limits.QUERY_BYTES).strip())
         return self._submit("query", wait, trust, question=asked, save=save, review=review)
 
     def lint(self, *, review: bool = False, wait: bool = True, trust: str = "user") -> WikiJob:
-        """Repair what is mechanical and report the rest. It needs no runner, but does more with one."""
+        """Repair what is mechanical, report the rest, and return the job.
+
+        It needs no runner, but does more with one. Takes `review`, `wait` and `trust`.
+        """
         return self._submit("lint", wait, trust, review=review)
 
     def job(self, number: int) -> WikiJob:
+        """Return the job with this `number`, as it is now."""
         with self._db.read() as tx:
             return wikis.describe(tx, applying.require_job(tx, number), self.id)
 
     def jobs(self, *, limit: int = 50, offset: int = 0) -> list[WikiJob]:
-        """Newest first."""
+        """Return the wiki's jobs, newest first, paged by `limit` and `offset`."""
         with self._db.read() as tx:
             rows = wikis.newest(tx, *limits.check_page(limit, offset))
             return [wikis.describe(tx, row, self.id) for row in rows]
 
     def wait(self, number: int, *, progress: Progress = no_progress) -> WikiJob:
-        """Run the job and those before it, or wait for whoever has them."""
+        """Run the job `number` and those before it, or wait for whoever has them, and return the job.
+
+        The indexing of the pages is reported to `progress`.
+        """
         with self._db.read() as tx:
             row = applying.require_job(tx, number)
         self._queue.catch_up(progress)
@@ -132,28 +157,35 @@ class Wiki:
         return self.job(number)
 
     def diff(self, number: int) -> list[PageChange]:
-        """What a job changed, or would change. The index and the log follow from it."""
+        """Return what the job `number` changed, or would change. The index and the log follow from that."""
         with self._db.read() as tx:
             return wikis.changes(tx, applying.require_job(tx, number))
 
     def apply(self, number: int) -> WikiJob:
-        """Apply changes that were held for review, or reverted."""
+        """Apply the changes of the job `number`, which were held for review or reverted, and return the job.
+
+        Raises `InvalidInputError`, and changes nothing, if they conflict with later edits.
+        """
         applying.apply(self._queue.site, number, self._context.actor("user"))
         self._queue.catch_up()
         return self.job(number)
 
     def revert(self, number: int) -> WikiJob:
-        """Undo a job, and keep what was edited since. Its sources are pending again."""
+        """Undo the job `number`, keep what was edited since, and return it. Its sources are pending again.
+
+        Raises `InvalidInputError`, and changes nothing, if undoing it conflicts with later edits.
+        """
         applying.revert(self._queue.site, number, self._context.actor("user"))
         self._queue.catch_up()
         return self.job(number)
 
     def logs(self, *, tail: int = 20) -> list[str]:
-        """The last entries of `_log.md`, oldest first."""
+        """Return the last `tail` entries of `_log.md`, oldest first."""
         text = legible(journal.read(self._queue.site.folder, LOG) or "")
         return catalog.log_entries(text)[-limits.check_count("the tail", tail, 1, 2**31) :]
 
     def files(self) -> list[WikiFile]:
+        """Return the path, size and time of each file among the wiki's pages."""
         found = []
         for path in self._paths():
             with suppress(FileNotFoundError):
@@ -163,7 +195,7 @@ class Wiki:
         return found
 
     def read(self, path: str) -> bytes:
-        """One of `files`. Nothing else can be reached."""
+        """Return the bytes of the file at `path`. Only those that `files` lists can be reached."""
         if path not in self._paths():
             raise NotFoundError(f"the wiki has no file {path[:200]!r}")
         return read_bytes(self._queue.site.folder.pages / path)

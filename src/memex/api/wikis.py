@@ -19,11 +19,21 @@ _HIGHEST_UID = 2**32 - 2
 
 
 class Wikis:
+    """The wikis in one place.
+
+    Any method may raise `NotFoundError` for an unknown wiki, `InvalidInputError` for a bad argument, and
+    `StorageError` if the database fails or the wiki is busy with a job.
+    """
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 
     def create(self, wiki_id: str, *, name: str | None = None, owner: int | None = None) -> Wiki:
-        """It takes over the files that `keep_data` left under this id, if they were the same owner's."""
+        """Create the wiki `wiki_id`, with a `name` to show, and return it.
+
+        `owner` is the uid of a user of the shared daemon. The wiki takes over the files that `keep_data` left
+        under this id, if they were the same owner's. Raises `InvalidInputError` if the id is taken.
+        """
         folder, owner = self._runtime.wiki_folder(wiki_id), self._checked_owner(wiki_id, owner)
         name, token = limits.check_label("the name", name), new_id()
         taken = AlreadyExistsError(f"the id {wiki_id!r} is taken; choose another")
@@ -43,21 +53,25 @@ class Wikis:
         return Wiki(context)
 
     def get(self, wiki_id: str) -> Wiki:
+        """Return the wiki `wiki_id`."""
         self._runtime.require_wiki_id(wiki_id)
         return Wiki(self._runtime.open(wiki_id))
 
     def list(self) -> builtins.list[WikiInfo]:
-        """Those whose files are on this machine."""
+        """Return a description of each wiki whose files are on this machine."""
         runtime = self._runtime
         local_ids = [kb_id for kb_id in runtime.library.ids() if runtime.wiki_folder(kb_id).root.is_dir()]
         return [Wiki(context).info() for kb_id in local_ids if (context := runtime.context(kb_id)).wiki]
 
     def destroy(self, wiki_id: str, *, keep_data: bool = False) -> None:
-        """Erase a wiki with its credentials. `keep_data` leaves its pages and sources where they are."""
+        """Erase the wiki `wiki_id` with its credentials. `keep_data` leaves its pages and sources."""
         self._runtime.delete(self.get(wiki_id).id, "keep_files" if keep_data else "erase")
 
     def chown(self, wiki_id: str, uid: int) -> WikiInfo:
-        """Give a wiki to a user of the shared daemon. The last owner's credentials do not go with it."""
+        """Give the wiki `wiki_id` to the user `uid` of the shared daemon, and return its description.
+
+        The last owner's credentials do not go with it.
+        """
         wiki, context = self.get(wiki_id), self._runtime.context(wiki_id)
         folder, owner = context.require_wiki().site.folder, self._checked_owner(wiki_id, uid)
         with folder.locked("job", WIKI_LOCK_SECONDS):

@@ -104,7 +104,6 @@ def import_records(
     context: Context,
     given: Records,
     actor: Actor,
-    *,
     folder: str,
     tags: object,
     encoding: str | None,

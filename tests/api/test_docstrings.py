@@ -1,0 +1,45 @@
+"""docs/python.md promises that the docstrings give every argument."""
+
+import inspect
+
+import pytest
+
+import memex
+from memex.api.feedback import FeedbackLog
+from memex.api.graph import Graph
+from memex.api.jobs import Jobs
+from memex.api.journal import Journal
+from memex.api.review import Review
+from memex.api.tokens import Tokens
+from memex.api.upkeep import Upkeep
+from memex.api.vaults import Vaults
+from memex.api.wiki import Wiki
+from memex.api.wikis import Wikis
+
+PARTS = (FeedbackLog, Graph, Jobs, Journal, Review, Tokens, Upkeep, Vaults, Wiki, Wikis)
+
+
+def gaps_in(function):
+    """Return what the function's docstring lacks."""
+    if not function.__doc__:
+        return [f"{function.__qualname__} has no docstring"]
+    names = [name for name in inspect.signature(function).parameters if name != "self"]
+    return [
+        f"{function.__qualname__} does not name {name}"
+        for name in names
+        if f"`{name}`" not in function.__doc__ and f"`{name}=" not in function.__doc__
+    ]
+
+
+@pytest.mark.parametrize("public_class", [memex.Memex, memex.KnowledgeBase, *PARTS])
+def test_every_public_method_names_its_parameters(public_class):
+    methods = inspect.getmembers(public_class, inspect.isfunction)
+    assert [gap for name, method in methods if not name.startswith("_") for gap in gaps_in(method)] == []
+
+
+def test_open_names_its_parameter():
+    assert gaps_in(memex.open) == []
+
+
+def test_the_parts_of_a_knowledge_base_are_all_checked():
+    assert set(inspect.get_annotations(memex.KnowledgeBase).values()) - {str} <= set(PARTS)
