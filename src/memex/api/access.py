@@ -1,4 +1,4 @@
-"""The knowledge bases as one caller of a server may see them. Tools and routes reach them only here."""
+"""What one caller of a server may see and do. Tools and routes reach knowledge bases only through here."""
 
 from __future__ import annotations
 
@@ -43,35 +43,39 @@ class Totals:
 
 
 class Access:
+    """The knowledge bases as one caller sees them. What its `Grant` forbids raises `NotAllowedError`."""
+
     def __init__(self, mx: Memex, grant: Grant) -> None:
         self._mx, self._runtime, self.grant = mx, runtime_of(mx), grant
 
     def kb(self, kb_id: str | None = None) -> KnowledgeBase:
-        """By default the server's own, or the only one that the grant reaches."""
+        """Return a knowledge base: by default the server's own, or the only one that the grant reaches."""
         from memex.api.knowledge_base import context_of
 
-        if kb_id is None and not self.grant.is_for_all and len(own := self.kb_ids()) == 1:
-            [kb_id] = own
-        kb_id = self._within_reach(self._runtime.settings.kb if kb_id is None else kb_id)
+        if kb_id is None and not self.grant.is_for_all and len(reachable := self.kb_ids()) == 1:
+            [kb_id] = reachable
+        kb_id = self._require_reach(self._runtime.settings.kb if kb_id is None else kb_id)
         kb = self._mx.kb(kb_id)
-        if not self._may_own(context_of(kb)):  # Asked of the very file that is returned, which may be new.
+        # Checked again on the database that is returned, which may have been replaced meanwhile.
+        if not self._ownership_allows(context_of(kb)):
             raise self._refusal(kb_id)
         return kb
 
     def has_vault(self) -> bool:
-        """Whether the knowledge base that `kb()` gives has one."""
+        """Return whether the knowledge base that `kb()` gives has a vault."""
         return self._runtime.has_vault() if self.grant.is_for_all else bool(self.kb().vaults.visible())
 
     def kb_ids(self) -> list[str]:
         return list(filter(self._reaches, self._runtime.library.ids()))
 
     def kbs(self, only: str | None = None) -> list[KnowledgeBase]:
+        """Return the knowledge base `only`, or all that the caller reaches."""
         if only:
             return [self.kb(only)]
-        return [self.kb(each) for each in self.kb_ids()]
+        return [self.kb(kb_id) for kb_id in self.kb_ids()]
 
     def list_kbs(self, *, limit: int = 50, offset: int = 0) -> list[KnowledgeBaseInfo]:
-        """Newest first."""
+        """Describe the knowledge bases that the caller reaches, newest first."""
         limits.check_page(limit, offset)
         found = sorted((kb.info() for kb in self.kbs()), key=lambda info: info.created_at, reverse=True)
         return found[offset : offset + limit]
@@ -90,18 +94,21 @@ class Access:
         self.require_write()
         if self.grant.uid is not None:
             raise NotAllowedError("the shared daemon serves only wikis; make one with: memex wiki create")
-        self._require_all()
-        model, llm = _model("embed", embed_provider, embed_model), _model("llm", llm_provider, llm_model)
+        self._require_all_kbs()
+        model, llm = (
+            _check_model("embed", embed_provider, embed_model),
+            _check_model("llm", llm_provider, llm_model),
+        )
         return self._mx.create_kb(kb_id, name=name, description=description, model=model, llm=llm)
 
     def trash_kb(self, kb_id: str) -> str:
-        """Returns what to tell the caller."""
+        """Move a knowledge base to the trash, and return a message for the caller."""
         self.require_write()
-        self._mx.delete_kb(self._within_reach(kb_id), trash=True)
+        self._mx.delete_kb(self._require_reach(kb_id), trash=True)
         return f"Moved {kb_id} to the trash; the user can undo this with: memex kb restore {kb_id}"
 
     def list_wikis(self) -> list[WikiInfo]:
-        """Newest first."""
+        """Describe the wikis that the caller reaches, newest first."""
         from memex.api.knowledge_base import context_of
 
         found = [kb.wiki.info() for kb in self.kbs() if context_of(kb).wiki]
@@ -109,15 +116,15 @@ class Access:
 
     def create_wiki(self, wiki_id: str, name: str | None) -> WikiInfo:
         self.require_write()
-        self._require_all()
+        self._require_all_kbs()
         return self._mx.wikis.create(wiki_id, name=name, owner=self.grant.uid).info()
 
     def wiki(self, wiki_id: str) -> Wiki:
-        self._runtime.require_wiki_id(self._within_reach(wiki_id))
+        self._runtime.require_wiki_id(self._require_reach(wiki_id))
         return self.kb(wiki_id).wiki
 
     def managed_wiki(self, wiki_id: str) -> Wiki:
-        """For what is a person's to decide: a wiki's set-up, its credentials, and the fate of its changes."""
+        """Return a wiki for what only a person may decide: its set-up, credentials and held changes."""
         wiki = self.wiki(wiki_id)
         if not (self.has_trust("user") or self.grant.edits_files):
             raise NotAllowedError("only the user can do this: use memex wiki, or a token with user trust")
@@ -130,14 +137,17 @@ class Access:
         return wiki.configure(model=model, **given)
 
     def destroy_wiki(self, wiki_id: str, keep_data: bool) -> str:
-        """Only a person erases text, so any other caller moves it to the trash. Returns what to tell them."""
+        """Destroy a wiki, and return a message for the caller.
+
+        Only a person may erase text, so for any other caller the wiki goes to the trash.
+        """
         if not (keep_data or self.has_trust("user")):
             return self.trash_kb(self.wiki(wiki_id).id)
         self._mx.wikis.destroy(self.managed_wiki(wiki_id).id, keep_data=keep_data)
-        return f"Destroyed {wiki_id}" + ", and kept its pages and sources" * keep_data
+        return f"Destroyed {wiki_id}" + (", and kept its pages and sources" if keep_data else "")
 
     def chown_wiki(self, wiki_id: str, uid: int) -> None:
-        """Root may give any wiki away, without seeing it."""
+        """Give a wiki to another user. Root may do so with any wiki, without being able to read it."""
         if self.grant.uid != 0:
             self.managed_wiki(wiki_id)
         if self.grant.uid is None:
@@ -145,22 +155,23 @@ class Access:
         self._mx.wikis.chown(wiki_id, uid)
 
     def totals(self, only: str | None = None) -> Totals:
+        """Add up the counts of all knowledge bases that the caller reaches, or of `only` one."""
         found = [kb.stats() for kb in self.kbs(only)]
         return Totals(
             kb_id=found[0].kb_id if only else None,
-            total_episodes=sum(each.total_episodes for each in found),
-            total_entities=sum(each.total_entities for each in found),
-            total_relations=sum(each.total_relations for each in found),
-            total_communities=sum(each.total_communities for each in found),
-            db_size_bytes=sum(each.db_size_bytes for each in found),
-            last_ingestion=max(filter(None, (each.last_ingestion for each in found)), default=None),
-            last_decay_run=max(filter(None, (each.last_decay_run for each in found)), default=None),
+            total_episodes=sum(stats.total_episodes for stats in found),
+            total_entities=sum(stats.total_entities for stats in found),
+            total_relations=sum(stats.total_relations for stats in found),
+            total_communities=sum(stats.total_communities for stats in found),
+            db_size_bytes=sum(stats.db_size_bytes for stats in found),
+            last_ingestion=max(filter(None, (stats.last_ingestion for stats in found)), default=None),
+            last_decay_run=max(filter(None, (stats.last_decay_run for stats in found)), default=None),
         )
 
     def jobs(
         self, only: str | None = None, *, status: str | None = None, limit: int = 50, offset: int = 0
     ) -> list[Job]:
-        """Newest first."""
+        """Return the jobs of all knowledge bases that the caller reaches, or of `only` one, newest first."""
         end = sum(limits.check_page(limit, offset))
         found: list[Job] = []
         for kb in self.kbs(only):
@@ -188,25 +199,32 @@ class Access:
         if not self.grant.write:
             raise NotAllowedError("this token can only read; one made with --write can do this")
 
-    def _within_reach(self, kb_id: str) -> str:
-        """The refusal is the same whether or not the knowledge base exists."""
+    def _require_reach(self, kb_id: str) -> str:
+        """Return the id if the caller reaches it. The refusal does not reveal whether it exists."""
         if not self._reaches(check_kb_id(kb_id)):
             raise self._refusal(kb_id)
         return kb_id
 
     def _reaches(self, kb_id: str) -> bool:
-        """What is missing or will not open is no one's wiki. Any caller but a user's may learn why."""
+        """Return whether the caller may use this id.
+
+        A knowledge base that is missing or will not open has no owner. The shared daemon's users do not reach
+        it; any other caller does, and so learns what is wrong.
+        """
         if not self.grant.reaches(kb_id):
             return False
         try:
             if kb_id.lower() != DEFAULT_KB or self._runtime.library.find(kb_id):  # Asking must not make it.
-                return self._may_own(self._runtime.context(kb_id))
+                return self._ownership_allows(self._runtime.context(kb_id))
         except MemexError:
             pass
         return self.grant.uid is None
 
-    def _may_own(self, context: Context) -> bool:
-        """A wiki that has an owner is theirs alone: no token reaches it, not even the server's owner's."""
+    def _ownership_allows(self, context: Context) -> bool:
+        """Apply the rule of ownership: a wiki with an owner is theirs alone, and no token reaches it.
+
+        That holds even for the token of the server's owner. The shared daemon's users reach only wikis.
+        """
         with context.db.read() as tx:
             is_wiki, owner = wikis.owner(tx)
         if self.grant.uid is None:
@@ -220,17 +238,18 @@ class Access:
             return NotAllowedError(f"this token does not reach the knowledge base {kb_id!r}")
         return NotAllowedError(f"the wiki {kb_id!r} is another user's")
 
-    def _require_all(self) -> None:
+    def _require_all_kbs(self) -> None:
         if self.grant.kbs is not None:
             raise NotAllowedError("only a token for all knowledge bases can make one")
 
 
 def grant_for(mx: Memex, secret: str) -> Grant | None:
-    """None if it is no live token's."""
+    """Return what the token with this secret allows, or None if there is no such live token."""
     return grant_of(runtime_of(mx), secret)
 
 
 def episode(kb: KnowledgeBase, episode_id: str) -> Episode:
+    """Return a source with its full text, in the shape that the graph's tools and routes use."""
     source = kb.describe(source_address(id_in(episode_id)))
     if not isinstance(source, Source) or source.forgotten:
         raise NotFoundError(f"episode {episode_id} was forgotten")
@@ -245,13 +264,16 @@ def episode(kb: KnowledgeBase, episode_id: str) -> Episode:
     )
 
 
-def _model(role: str, provider: str | None, model: str | None) -> str | None:
-    """A caller chooses among providers and built-in models, but names no URL, folder or download."""
+def _check_model(role: str, provider: str | None, model: str | None) -> str | None:
+    """Check a model that a caller chose, and return its name.
+
+    A caller may choose among providers and built-in models, but may name no URL, folder or download.
+    """
     if "://" in f"{provider}/{model}" or "@" in (provider or ""):
         raise InvalidInputError("only the user can set a base URL, with: memex kb create")
     if not model:
         if provider and (role, provider) != ("embed", "local"):
-            raise InvalidInputError(f"{role}_provider needs {role}_model")
+            raise InvalidInputError(f"{role}_provider needs {role}_check_model")
         return None
     name, built_in = f"{provider}/{model}" if provider else model, [spec.name for spec in catalog.BUILT_IN]
     if role == "embed" and name.removeprefix(catalog.LOCAL) not in built_in and not services.parse(name):

@@ -18,7 +18,7 @@ HOUR = times.DAY // 24
 # A knowledge base is backed up once it is this old, and the work is never started more often.
 MIN_SECONDS_APART = 300
 MAX_HOURLY_BYTES = 64 * limits.MIB
-# So many new passages are backed up at once, if they are also a quarter of those that came before.
+# A burst is at least this many new passages, and at least a quarter of those that came before.
 MIN_BURST = 50
 
 
@@ -26,23 +26,24 @@ def claim_attempt(context: Context) -> bool:
     """Return True if the backup process should start now, and note the attempt to hold off others."""
     if context.db.read_only or context.channel == CHANNEL:
         return False
-    attempt = backups.file_for(_file(context), backups.ATTEMPT)
+    attempt = backups.file_for(_database_file(context), backups.ATTEMPT)
     if attempt.exists() and abs(time.time() - attempt.stat().st_mtime) < MIN_SECONDS_APART:
         return False
     with context.db.read() as tx:
         has_erasing_left = bool(erasures.unscrubbed(tx))
     if not (has_erasing_left or is_due(context, after_burst=context.channel != "python")):
         return False
-    backups.new_file_for(_file(context), backups.ATTEMPT).touch(mode=0o600)
+    backups.new_file_for(_database_file(context), backups.ATTEMPT).touch(mode=0o600)
     return True
 
 
 def is_due(context: Context, after_burst: bool = True) -> bool:
-    """True if there are changes, and the last backup is old or lacks a burst of new text.
+    """Return whether there are changes, and the last backup is old or lacks a burst of new text.
 
-    A Python program's burst does not count, since it may be about to move or remove its folder.
+    A burst counts only if `after_burst`. It does not for a Python program, which may be about to move or
+    remove its folder.
     """
-    if not context.db.file or not _fits(context):
+    if not context.db.file or not _is_within_size_limit(context):
         return False
     with context.db.read() as tx:
         changed_at, written = audit.last_time(tx), properties.counter(tx, "passage_keys")
@@ -60,7 +61,7 @@ def is_due(context: Context, after_burst: bool = True) -> bool:
 
 def take(context: Context) -> Path:
     """Take a rolling backup now. A damaged file is not copied, so it never pushes out a sound backup."""
-    database = _file(context)
+    database = _database_file(context)
     with locked(context.settings.db_folder):
         context.db.require_sound()
         if shutil.disk_usage(database).free < 2 * context.db.size_in_bytes():
@@ -83,12 +84,13 @@ def locked(folder: Path) -> Iterator[None]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / "locks").mkdir(mode=0o700, exist_ok=True)
     with FileLock(folder / "locks" / "backups.lock"):
+        # Remove the partial copies of a process that was killed.
         for pattern in ("kb/backups/.memex-*.partial*", "backups/.memex-*.partial*"):
-            for left_by_a_kill in folder.glob(pattern):
-                if left_by_a_kill.is_dir():
-                    shutil.rmtree(left_by_a_kill)
+            for leftover in folder.glob(pattern):
+                if leftover.is_dir():
+                    shutil.rmtree(leftover)
                 else:
-                    left_by_a_kill.unlink(missing_ok=True)
+                    leftover.unlink(missing_ok=True)
         yield
 
 
@@ -98,7 +100,7 @@ def checks(context: Context) -> Iterator[Check]:
         return
     if not context.settings.backup_mib:
         yield Check("Backups", "note", f"switched off by {context.settings.origins['backup_mib']}")
-    elif not _fits(context):
+    elif not _is_within_size_limit(context):
         yield Check(
             "Backups", "note", "none are taken, since the database has outgrown the setting backup_mib"
         )
@@ -109,10 +111,10 @@ def checks(context: Context) -> Iterator[Check]:
         yield Check("Backups", "ok", "none yet; Memex takes them by itself as you use it")
 
 
-def _fits(context: Context) -> bool:
+def _is_within_size_limit(context: Context) -> bool:
     return context.db.size_in_bytes() <= context.settings.backup_mib * limits.MIB
 
 
-def _file(context: Context) -> Path:
+def _database_file(context: Context) -> Path:
     """Return the database's file, or for PostgreSQL the name under which the notes on it are kept."""
     return context.db.file or context.settings.db_folder / "kb" / f"{context.kb_id}.db"

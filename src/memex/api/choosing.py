@@ -1,4 +1,4 @@
-"""Choosing a knowledge base's LLM, and giving it keys."""
+"""Choosing a knowledge base's LLM, and storing its providers' keys."""
 
 import shutil
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Offer(NamedTuple):
+    """A model that Ollama could run, and whether it is downloaded."""
+
     model: str
     pulled: bool
 
@@ -25,7 +27,7 @@ class OllamaOffers(NamedTuple):
 
 
 def ollama_offers() -> OllamaOffers | None:
-    """What a running Ollama could do for a new knowledge base. None if there is none."""
+    """Return the models that a running Ollama offers a new knowledge base, or None if none is running."""
     from memex.models.providers.discovery import ollama_models
 
     if (pulled := ollama_models()) is None:
@@ -34,6 +36,7 @@ def ollama_offers() -> OllamaOffers | None:
 
 
 def use_llm(context: "Context", name: str | None, base_url: str | None) -> None:
+    """Store the choice of a provider's LLM, of the user's agent, or of neither."""
     agent = agent_llm.parse(name or "")
     if agent and base_url:
         raise InvalidInputError(f"{agent} has no base URL; it calls what its own settings name")
@@ -49,12 +52,14 @@ def use_llm(context: "Context", name: str | None, base_url: str | None) -> None:
 
 
 def llm_name(name: str | None, base_url: str | None) -> str | None:
+    """Check an LLM's name and base URL, and return the name under which the two are stored."""
     if base_url and not name:
         raise InvalidInputError("a base URL needs an LLM, such as openai/MODEL")
     return naming.llm(name, base_url).name if name else None
 
 
 def set_key(context: "Context", provider: str, key: str | None, base_url: str | None) -> str:
+    """Store or remove a provider's key, and return the base URL that it is for."""
     provider = choose("provider", provider, tuple(services.PROVIDERS))
     if not base_url:
         in_use = {remote.url for remote in _remotes_in_use(context) if remote.provider == provider}

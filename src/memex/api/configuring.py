@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 
 def set_value(key: str, text: str) -> None:
-    """`key` is a setting, or `profiles.NAME.KEY`."""
+    """Check a value and write it to config.toml. `key` is a setting, or `profiles.NAME.KEY`."""
     import tomlkit
 
-    *tables, name = _path_of(key)
+    *tables, name = _split_key(key)
     value: Any
     if tables:
         try:
@@ -38,17 +38,17 @@ def set_value(key: str, text: str) -> None:
     elif name in ("db", "models") and value and "://" not in value:
         value = str(setting_files.path_of(value))  # The file is read from any directory.
     elif name == "vaults":
-        value = [str(setting_files.path_of(each)) for each in value]
+        value = [str(setting_files.path_of(folder)) for folder in value]
     elif name == "skip_projects":
-        value = [_as_skipped(pattern) for pattern in value]
+        value = [_absolute_pattern(pattern) for pattern in value]
     elif isinstance(value, tuple):
         value = list(value)
-    with _edited() as document:
+    with _editing_config() as document:
         table: Any = document
         for part in tables:
             table = table.setdefault(part, tomlkit.table(is_super_table=part == "profiles"))
         table[name] = value
-        checked = _checked(
+        checked = _check_values(
             {key: item for key, item in document.unwrap().items() if key in (name, "profiles")}
         )
         if name == "profile":
@@ -56,25 +56,25 @@ def set_value(key: str, text: str) -> None:
 
 
 def unset_value(key: str) -> bool:
-    """Whether it was set. An unknown key that is in the file can still be removed."""
-    with _edited() as document:
-        return _remove(document, key.split(".")) or _remove(document, _path_of(key))
+    """Remove a key from config.toml, even an unknown one, and return whether it was there."""
+    with _editing_config() as document:
+        return _remove_key(document, key.split(".")) or _remove_key(document, _split_key(key))
 
 
 def approve_project_file() -> Path:
-    """Let the nearest `memex.toml`, as it is now, set anything."""
+    """Let the nearest `memex.toml`, as it is now, set anything. Return its path."""
     import tomlkit
 
     if not (path := next(filter(Path.is_file, reversed(setting_files.project_files(Path.cwd()))), None)):
         raise NotFoundError(f"there is no {setting_files.PROJECT_FILE} in this directory")
     settings.combine([Layer(str(path), setting_files.parse_file(path, setting_files.read_text(path)))])
-    with _edited() as document:
+    with _editing_config() as document:
         document.setdefault("approved", tomlkit.table())[str(path)] = setting_files.fingerprint(path)
     return path
 
 
 def starter_text() -> str:
-    """A config.toml that names and explains every setting, and changes none."""
+    """Return a config.toml that names and explains every setting, and changes none."""
     import tomlkit
 
     lines = ["# Memex settings. Each line shows the default; remove its # to change it."]
@@ -84,13 +84,14 @@ def starter_text() -> str:
     return "\n".join(lines) + "\n"
 
 
-def _as_skipped(pattern: str) -> str:
+def _absolute_pattern(pattern: str) -> str:
     """Make a pattern for directories here absolute, or it would be taken for a project's folder."""
     is_relative = pattern.startswith(".") or (pattern[0] not in "/*" and bool(glob(pattern)))  # noqa: PTH207
     return str(Path(pattern).resolve()) if is_relative else pattern
 
 
-def _path_of(key: str) -> list[str]:
+def _split_key(key: str) -> list[str]:
+    """Check a key, and return the names of the tables that lead to it, and its own."""
     parts = key.lower().split(".")
     return (
         parts
@@ -99,18 +100,19 @@ def _path_of(key: str) -> list[str]:
     )
 
 
-def _remove(table: Any, path: list[str]) -> bool:
+def _remove_key(table: Any, path: list[str]) -> bool:
     for part in path[:-1]:
         table = table.get(part, {}) if isinstance(table, dict) else {}
     return isinstance(table, dict) and table.pop(path[-1], None) is not None
 
 
-def _checked(values: dict[str, Any]) -> settings.Settings:
+def _check_values(values: dict[str, Any]) -> settings.Settings:
     return settings.combine([Layer(str(setting_files.config_path()), values)])
 
 
 @contextmanager
-def _edited() -> Iterator["tomlkit.TOMLDocument"]:
+def _editing_config() -> Iterator["tomlkit.TOMLDocument"]:
+    """Yield config.toml as a document, under a lock, and write it back if the block succeeds."""
     import tomlkit
     from filelock import FileLock
 

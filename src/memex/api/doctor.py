@@ -24,9 +24,11 @@ from memex.storage.sqlite.library import SqliteLibrary
 
 
 class _Part(NamedTuple):
+    """One thing to check. `fault` describes what is wrong with it, if anything, and `repair` fixes that."""
+
     name: str
     fault: Callable[[], str | None]
-    mend: Callable[[], object]
+    repair: Callable[[], object]
 
 
 def examine(runtime: Runtime, kb_id: str, repair: bool, progress: Progress) -> list[Check]:
@@ -50,7 +52,10 @@ def examine(runtime: Runtime, kb_id: str, repair: bool, progress: Progress) -> l
 
 
 def _require_sound_file(context: Context) -> None:
-    """Rows that merely lack their owner count as damage only if a backup may still have it."""
+    """Raise `DamagedError` if the SQLite file is damaged.
+
+    Rows that merely lack their owner count as damage only if a backup may still have the owner.
+    """
     if file := context.db.file:
         faults = context.db.damage()
         if any(LOST_OWNER not in fault for fault in faults) or (faults and backups.rolling(file)):
@@ -60,14 +65,14 @@ def _require_sound_file(context: Context) -> None:
 def _check_parts(context: Context, repair: bool, progress: Progress) -> list[Check]:
     doctor = _Doctor(context, progress)
     parts = (
-        _Part("Database", doctor.damage, context.db.rebuild_indexes),
+        _Part("Database", doctor.database_fault, context.db.rebuild_indexes),
         _Part("Keyword index", doctor.keyword_fault, doctor.rebuild_keywords),
         _Part("Model", doctor.model_fault, doctor.pull_model),
         _Part("Vectors", doctor.vector_fault, doctor.embed_again),
         _Part("Graph", doctor.graph_fault, doctor.rebuild_graph),
         _Part("Queue", doctor.queue_fault, doctor.retry_jobs),
     )
-    checks = [_checked(context, part, repair) for part in parts]
+    checks = [_check_part(context, part, repair) for part in parts]
     with suppress(MemexError):  # A damaged database has been reported above.
         checks += [Check("Keys", "note", advice) for advice in choosing.key_advice(context)]
         checks += _unknown_records(context)
@@ -75,6 +80,7 @@ def _check_parts(context: Context, repair: bool, progress: Progress) -> list[Che
 
 
 def _unknown_records(context: Context) -> list[Check]:
+    """Return a note if mining has skipped types of transcript record that it does not know."""
     with context.db.read() as tx:
         counts = takeaways.unknown_records(tx)
     listed = ", ".join(f"{count:,} {kind!r} of {editor}" for (editor, kind), count in counts.most_common(8))
@@ -82,13 +88,14 @@ def _unknown_records(context: Context) -> list[Check]:
     return [Check("Transcripts", "note", detail)] if counts else []
 
 
-def _checked(context: Context, part: _Part, repair: bool) -> Check:
+def _check_part(context: Context, part: _Part, repair: bool) -> Check:
+    """Check one part and, if asked, repair it and check it again."""
     try:
         if not (fault := part.fault()):
             return Check(part.name, "ok", "")
         if not repair:
             return Check(part.name, "problem", f"{fault}; run: memex doctor --repair")
-        part.mend()
+        part.repair()
         if remaining := part.fault():
             return Check(part.name, "problem", f"{remaining}, and a repair did not help")
         with context.db.write() as tx:
@@ -99,14 +106,16 @@ def _checked(context: Context, part: _Part, repair: bool) -> Check:
 
 
 class _Doctor:
+    """The check and the repair of each part of a knowledge base. A check returns its fault, or None."""
+
     def __init__(self, context: Context, progress: Progress) -> None:
         self._context, self._db, self._progress = context, context.db, progress
 
-    def damage(self) -> str | None:
+    def database_fault(self) -> str | None:
         return next((f"it is damaged ({found}); keep your backups" for found in self._db.damage()), None)
 
     def derive_what_is_missing(self) -> None:
-        """Give a salvaged database back its notes, and the vectors and graph of what was cut again."""
+        """Rebuild what a salvaged database lacks: its vaults' notes, its graph and its vectors."""
         self._context.keeper.catch_up(progress=self._progress)
         self.rebuild_graph()
         self.embed_again()
@@ -125,7 +134,10 @@ class _Doctor:
             soundness.correct_totals(tx)
 
     def model_fault(self) -> str | None:
-        """A provider is not called, since that may cost money, and a model that is not here is no fault."""
+        """Verify a downloaded model's files. A provider is not called, since that may cost money.
+
+        A model that has not been downloaded is no fault.
+        """
         try:
             self._context.models.verify(self._model())
         except MemexError as error:
@@ -139,7 +151,7 @@ class _Doctor:
         from memex.storage import signs
 
         with self._db.read() as tx:
-            bad, unqueued = len(soundness.bad_vectors(tx, self._model())), len(self._unqueued())
+            bad, unqueued = len(soundness.bad_vectors(tx, self._model())), len(self._unqueued_keys())
             if bad or unqueued:
                 return f"{bad:,} are damaged, and {unqueued:,} are missing with no job"
             sound = all(signs.are_sound(tx, model) for model in filter(None, vectors.models(tx)))
@@ -155,7 +167,7 @@ class _Doctor:
             for model in filter(None, vectors.models(tx)):
                 signs.rebuild(tx, model)
         with self._db.write() as tx:
-            job_ids = embedding.enqueue(tx, self._unqueued(), self._context.channel)
+            job_ids = embedding.enqueue(tx, self._unqueued_keys(), self._context.channel)
         self._context.run_jobs(job_ids, None, self._progress)
 
     def graph_fault(self) -> str | None:
@@ -164,7 +176,7 @@ class _Doctor:
         return f"{count:,} of its rows refer to what is gone" if count else None
 
     def rebuild_graph(self) -> None:
-        """Claims that hold are kept, so merges, endings and what an LLM found all stay."""
+        """Derive the graph again. Sound claims are kept, so merges, endings and an LLM's findings stay."""
         with self._db.write() as tx:
             soundness.drop_stray_graph_rows(tx)
             rederive(tx, claims.with_id(tx, list(self._column("claims", "id"))), whole_slots=True)
@@ -173,12 +185,12 @@ class _Doctor:
         self._context.run_jobs(job_ids, None, self._progress)
 
     def queue_fault(self) -> str | None:
-        failed = self._failed()
+        failed = self._failed_jobs()
         return f"{len(failed):,} failed, the last with: {failed[0].error}" if failed else None
 
     def retry_jobs(self) -> None:
         with self._db.write() as tx:
-            failed = [job.id for job in self._failed()]
+            failed = [job.id for job in self._failed_jobs()]
             for job_id in failed:
                 jobs.requeue(tx, job_id)
         self._context.run_jobs(failed, None, self._progress)
@@ -186,13 +198,13 @@ class _Doctor:
             if failure := jobs.last_failure(tx, failed):
                 raise MemexError(f"a job failed again: {failure.error}")
 
-    def _failed(self) -> list[jobs.JobRow]:
-        """An agent's failed job has left nothing to mend, and running it again would cost money."""
+    def _failed_jobs(self) -> list[jobs.JobRow]:
+        """Return the failed jobs, except agents': those leave nothing to repair, and cost money to rerun."""
         with self._db.read() as tx:
             return [job for job in jobs.newest(tx, ["failed"], NO_LIMIT, 0) if job.kind not in AGENTS_JOBS]
 
     def _index_agrees(self, tx: Transaction) -> bool:
-        """Another library's files can be damaged while the database is sound."""
+        """Check an external vector index, whose files can be damaged while the database is sound."""
         if self._context.settings.vector_index == "auto":
             return True
         return soundness.index_agrees(tx, vectors.models(tx).answering, self._context.engine.index)
@@ -201,7 +213,8 @@ class _Doctor:
         with self._db.read() as tx:
             return vectors.models(tx).current
 
-    def _unqueued(self) -> list[int]:
+    def _unqueued_keys(self) -> list[int]:
+        """Return the keys of the passages that have neither a vector nor a job to make one."""
         with self._db.read() as tx:
             waiting = jobs.unfinished(tx, embedding.KIND, NO_LIMIT)
             queued = {key for job in waiting for key in json.loads(job.payload)["keys"]}

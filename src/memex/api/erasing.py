@@ -1,4 +1,4 @@
-"""Taking erased text out of all that lies beyond the tables: free space, backups and the trash."""
+"""Removing erased text from the places outside the tables: free space, backups and the trash."""
 
 import logging
 from collections.abc import Collection
@@ -49,22 +49,27 @@ def finish(context: Context) -> None:
 
 
 def finish_if_quick(context: Context) -> None:
-    """Finish for notes that have left a vault. What is left undone is done in the background."""
+    """Finish the erasing of notes that have left a vault, if the database is small.
+
+    Otherwise, or if it fails, the backup process does it later.
+    """
     if context.db.size_in_bytes() <= MAX_BYTES_AT_ONCE:
         with suppress(StorageError):
             finish(context)
 
 
 class _Copies:
+    """The backups and trashed copies of a knowledge base, and the records to erase from them."""
+
     def __init__(self, context: Context, record_ids: Collection[str], erased: list[Erasure]) -> None:
         self._context, self._record_ids, self._erased = context, record_ids, erased
         self._failures: list[str] = []
 
     def erase_in_all(self, created_at: str) -> list[str]:
-        """Return the errors of the copies that could not be changed."""
+        """Erase the records in every copy, and return the errors of the copies that could not be changed."""
         context, folder = self._context, self._context.settings.db_folder
         for schema in context.library.trashed_schemas(context.kb_id):
-            _erase_in(schema, self._record_ids, self._erased, context.actor("user"))
+            _erase_in_copy(schema, self._record_ids, self._erased, context.actor("user"))
         if context.db.file:
             self._erase_in_backups_of(context.db.file)
         by_hand = backups.made_by_hand(folder, context.kb_id, created_at, context.library.ids())
@@ -83,18 +88,18 @@ class _Copies:
                 self._erase_in_file(backup.file)
             except MemexError:
                 self._delete_if_it_holds_any(backup.file)
-        # Changing these would defeat their purpose, which is to be the file as it was.
+        # These keep the file exactly as it was before an upgrade or repair, so they are never edited.
         for copy in backups.files_of(database, "(format|damaged)-.*"):
             self._delete_if_it_holds_any(copy)
 
     def _erase_in_file(self, file: Path) -> None:
         found = backups.format_of(file)
         is_current = found == len(migrations.KNOWLEDGE_BASE.steps)
-        if not is_current and not backups.mentions_any(file, self._record_ids):  # No upgrade without need.
-            return
+        if not is_current and not backups.mentions_any(file, self._record_ids):
+            return  # Opening it would upgrade it for nothing.
         try:
             with closing(SqliteDatabase(file, migrations.KNOWLEDGE_BASE)) as copy:
-                _erase_in(copy, self._record_ids, self._erased, self._context.actor("user"))
+                _erase_in_copy(copy, self._record_ids, self._erased, self._context.actor("user"))
         finally:
             backups.file_for(file, f"format-{found}").unlink(missing_ok=True)  # Left by the upgrade.
 
@@ -104,7 +109,8 @@ class _Copies:
             log.warning("deleted the copy %s, which held what was erased", copy)
 
 
-def _erase_in(copy: Database, record_ids: Collection[str], erased: list[Erasure], actor: Actor) -> None:
+def _erase_in_copy(copy: Database, record_ids: Collection[str], erased: list[Erasure], actor: Actor) -> None:
+    """Apply the erasures to one copy, and scrub its free space if that changed anything."""
     with copy.write() as tx:
         had_logs = retiring.clear_logs(tx)
         retiring.apply_erasures(tx, erased, actor)

@@ -1,10 +1,11 @@
-"""One entity with what is said about it and what it is tied to."""
+"""Exploring an entity: the passages that mention it, and its neighbours in the graph."""
 
 from dataclasses import replace
 
 from memex.domain import times
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.graph import Excerpt, Exploration, Neighbour
+from memex.domain.graph import Excerpt, Exploration
+from memex.domain.graph import Neighbour as GraphNeighbour
 from memex.domain.records import Source
 from memex.domain.scope import Scope
 from memex.domain.vaults import NoteExploration
@@ -18,16 +19,17 @@ from memex.storage.entities import EntityRow
 from memex.storage.relations import RelationRow
 from memex.storage.sources import SourceRow
 
-_PASSAGES = 10
-_NEIGHBOURS = 40
+MAX_EXPLORED_PASSAGES = 10
+MAX_EXPLORED_NEIGHBOURS = 40
 
 
 def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope, hops: int) -> Exploration:
-    row, source = _subject(tx, reference)
+    """Return an entity with its latest passages, and its neighbours within `hops`."""
+    row, source = _entity_to_explore(tx, reference)
     where = relations.holding_at(scope.moment)
     if scope.folders:
         where &= relations.with_evidence(conditions.under_folders(scope.folders))
-    found = walking.walk(tx, {row.id: 1.0}, hops, where, _NEIGHBOURS + 1)
+    found = walking.walk(tx, {row.id: 1.0}, hops, where, MAX_EXPLORED_NEIGHBOURS + 1)
     # Every relation of the entity itself is shown, even a second one to the same neighbour.
     steps = [
         (edge.other_end(row.id), edge)
@@ -35,8 +37,13 @@ def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope,
         if row.id in (edge.subject_id, edge.object_id)
     ]
     steps += [(node, edge) for node, edge in found.reached_by.items() if found.distances[node] > 1]
-    known = {each.id: each for each in describer.entities(list(entities.by_id(tx, found.distances).values()))}
-    keys = [each["key"] for each in entities.mentioning(tx, row.id, filters.where(scope), _PASSAGES + 1)]
+    known = {
+        entity.id: entity for entity in describer.entities(list(entities.by_id(tx, found.distances).values()))
+    }
+    keys = [
+        mention["key"]
+        for mention in entities.mentioning(tx, row.id, filters.where(scope), MAX_EXPLORED_PASSAGES + 1)
+    ]
     changes = verdicts.changes(tx, keys, scope.moment)
     return Exploration(
         entity=known[row.id],
@@ -49,22 +56,25 @@ def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope,
                 outdated=any(change.outdates for change in changes.get(entry.key, ()))
                 or (entry.kind == "page" and bool(pages.stale_among(tx, [entry.owner_id]))),
             )
-            for entry in sorted(passages.entries(tx, keys[:_PASSAGES]), key=lambda entry: -entry.at)
+            for entry in sorted(
+                passages.entries(tx, keys[:MAX_EXPLORED_PASSAGES]), key=lambda entry: -entry.at
+            )
         ],
         neighbours=[
-            Neighbour(entity=known[node], distance=found.distances[node], relation=relation)
+            GraphNeighbour(entity=known[node], distance=found.distances[node], relation=relation)
             for (node, _), relation in zip(
                 steps, describer.relations([edge for _, edge in steps]), strict=True
             )
         ],
         source=source,
-        truncated=found.truncated or len(keys) > _PASSAGES,
+        truncated=found.truncated or len(keys) > MAX_EXPLORED_PASSAGES,
     )
 
 
 def around_note(
     tx: Transaction, describer: Describer, note: NoteExploration, scope: Scope, hops: int
 ) -> Exploration:
+    """Add to a note's links the exploration of the entity that has its title, if there is one."""
     try:
         titled = finding.entity(tx, note.note.title)
     except (NotFoundError, InvalidInputError):
@@ -73,7 +83,7 @@ def around_note(
 
 
 def label(tx: Transaction, describer: Describer, address: str) -> str:
-    """A line that says what is at an address."""
+    """Return one line that says what is at an address."""
     record = finding.record(tx, address) or lookup.owner_at(tx, address)
     if isinstance(record, RelationRow):
         return describer.relations([record])[0].summary
@@ -82,8 +92,12 @@ def label(tx: Transaction, describer: Describer, address: str) -> str:
     return record.name if isinstance(record, EntityRow) else record.statement
 
 
-def _subject(tx: Transaction, reference: str) -> tuple[EntityRow, Source | None]:
-    """An entity, or for a source the entity of its title, else the first that it mentions."""
+def _entity_to_explore(tx: Transaction, reference: str) -> tuple[EntityRow, Source | None]:
+    """Return the entity to explore, and the source if `reference` names one.
+
+    A relation stands for its subject. A source stands for the entity of its title, or else the first that it
+    mentions.
+    """
     try:
         return finding.entity(tx, reference), None
     except NotFoundError as no_entity:
@@ -95,7 +109,7 @@ def _subject(tx: Transaction, reference: str) -> tuple[EntityRow, Source | None]
             raise no_entity from None
     source = sources.describe(tx, owner) if isinstance(owner, SourceRow) else None
     mentioned = entities.mentioned_in(tx, passages.keys_of_owner(tx, owner.id))
-    rows = entities.by_id(tx, {each for ids in mentioned.values() for each in ids}).values()
+    rows = entities.by_id(tx, {entity_id for ids in mentioned.values() for entity_id in ids}).values()
     title = naming.key_of(source.title) if source and source.title else None
     for row in sorted(rows, key=lambda row: (naming.key_of(row.name) != title, row.id)):
         return row, source

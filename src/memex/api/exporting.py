@@ -1,4 +1,4 @@
-"""A knowledge base written out, as one file or as a vault, and a file of that kind read back."""
+"""Exporting a knowledge base as one file or as a vault, importing such a file, and backing up by hand."""
 
 import os
 from collections.abc import Iterator
@@ -24,9 +24,10 @@ MAX_MARK_OFFSET = 8192
 
 
 def export(context: Context, path: str | os.PathLike[str], form: str) -> Exported:
+    """Write the knowledge base as JSON Lines or as a vault. No file but an earlier export is overwritten."""
     target = Path(attaching.real_path(path))
     if choose("format", form, ("jsonl", "markdown")) == "markdown":
-        return _as_vault(context, target)
+        return _export_vault(context, target)
     if target.is_dir():
         raise InvalidInputError(f"{target} is a folder; name a file, or ask for the format markdown")
     if target.exists() and target.stat().st_size:
@@ -34,30 +35,33 @@ def export(context: Context, path: str | os.PathLike[str], form: str) -> Exporte
             if not export_file.is_export(present):
                 raise InvalidInputError(f"{target} exists and is no Memex export; name another file")
     freshness.sync_vaults(context)
-    with _whole_or_not_at_all(target) as partial, partial.open("wb") as out, context.db.read() as tx:
+    with _writing_atomically(target) as draft, draft.open("wb") as out, context.db.read() as tx:
         rows = export_file.write(tx, out)
     return Exported(path=str(target), written=rows, unchanged=0, removed=0)
 
 
 def write_page(path: Path, page: str, mark: str) -> None:
-    """Write a page for its owner alone. It replaces only an earlier one, which has `mark` near its start."""
+    """Write an HTML page that only its owner can read.
+
+    It replaces only an earlier page, which is recognised by `mark` near its start.
+    """
     target = Path(attaching.real_path(path))
     if target.is_dir():
         raise InvalidInputError(f"{target} is a folder; name a file")
-    with _whole_or_not_at_all(target) as partial:
+    with _writing_atomically(target) as draft:
         if target.exists():
             with target.open(encoding="utf-8", errors="replace") as present:
                 if (opening := present.read(MAX_MARK_OFFSET)) and mark not in opening:
                     raise InvalidInputError(f"{target} exists and is no page of Memex's; name another file")
-        partial.write_text(page, "utf-8")
+        draft.write_text(page, "utf-8")
 
 
-def bring_in(context: Context, file: IO[bytes], name: str, actor: Actor) -> Imported:
-    """The whole file is checked before anything is written."""
+def import_export(context: Context, file: IO[bytes], name: str, actor: Actor) -> Imported:
+    """Merge an export into the knowledge base. The whole file is checked before anything is written."""
     reader, folder = export_file.Reader(file, name), context.settings.db_folder
     rows = vetting.vetted(reader.rows(), actor, not context.permissions.local_paths)
-    with staging.staged(reader.version, rows, folder) as theirs:
-        merged = merging.merge(context.db, theirs, reader.unextracted, actor)
+    with staging.staged(reader.version, rows, folder) as staged:
+        merged = merging.merge(context.db, staged, reader.unextracted, actor)
     erasing.finish(context)
     warning = (
         f"erased {merged.erased:,} that had been erased where the export was made" if merged.erased else None
@@ -68,6 +72,7 @@ def bring_in(context: Context, file: IO[bytes], name: str, actor: Actor) -> Impo
 
 
 def back_up(context: Context, path: str | os.PathLike[str] | None) -> Path:
+    """Copy the database to a new file, or into a folder, and return the copy's path."""
     target = Path(attaching.real_path(path or context.settings.db_folder / "backups"))
     if not path:
         target.mkdir(mode=0o700, exist_ok=True)
@@ -75,14 +80,14 @@ def back_up(context: Context, path: str | os.PathLike[str] | None) -> Path:
         target /= f"{context.kb_id}-{times.to_datetime(times.now()):%Y%m%dT%H%M%S.%f}.db"
     if target.exists():
         raise InvalidInputError(f"{target} exists; a backup overwrites nothing, so name another file")
-    with _copies_locked(context), _whole_or_not_at_all(target) as partial:
-        context.db.copy_to(partial)
+    with _copies_locked(context), _writing_atomically(target) as draft:
+        context.db.copy_to(draft)
     return target
 
 
 @contextmanager
 def _copies_locked(context: Context) -> Iterator[None]:
-    """A folder that is read-only has no place for the lock, and nothing is erased in it either."""
+    """Hold the lock on the copies. A read-only folder needs none, since nothing is erased in it."""
     with ExitStack() as held:
         with suppress(OSError):
             held.enter_context(backups.locked(context.settings.db_folder))
@@ -90,8 +95,8 @@ def _copies_locked(context: Context) -> Iterator[None]:
 
 
 @contextmanager
-def _whole_or_not_at_all(target: Path) -> Iterator[Path]:
-    """An empty file that only its owner can read, which takes the target's place once it is on the disk."""
+def _writing_atomically(target: Path) -> Iterator[Path]:
+    """Yield an empty file that only its owner can read. It replaces `target` once it is fully on the disk."""
     try:
         with durable.replacing(target, private=True) as draft:
             yield draft
@@ -100,16 +105,18 @@ def _whole_or_not_at_all(target: Path) -> Iterator[Path]:
         raise InvalidInputError(f"cannot write {target}: {error.strerror}") from None
 
 
-def _as_vault(context: Context, root: Path) -> Exported:
-    scope, caught = freshness.fresh_scope(context, {})
-    # A vault that the export lands in has its notes already, and would otherwise be fed its own export.
-    around = [vault for vault in caught.vaults if root.is_relative_to(vault.path) and not vault.elsewhere]
+def _export_vault(context: Context, root: Path) -> Exported:
+    scope, synced = freshness.fresh_scope(context, {})
+    # Leave out the notes of a vault that the export lands in, or it would export its own export.
+    enclosing = [vault for vault in synced.vaults if root.is_relative_to(vault.path) and not vault.elsewhere]
     with context.db.read() as tx:
-        there = {
-            Path(vault.path, row.path): row for vault in around for row in vaults.all_files(tx, vault.id)
+        existing = {
+            Path(vault.path, row.path): row for vault in enclosing for row in vaults.all_files(tx, vault.id)
         }
-        scope = replace(scope, exclude_ids=tuple(row.source_id for row in there.values() if row.source_id))
-        neighbours = [row.path for file, row in there.items() if not file.is_relative_to(root / "Entities")]
+        scope = replace(scope, exclude_ids=tuple(row.source_id for row in existing.values() if row.source_id))
+        neighbours = [
+            row.path for file, row in existing.items() if not file.is_relative_to(root / "Entities")
+        ]
         exporter = Exporter(tx, context.kb_id, scope, neighbours)
         owner = f"{context.kb_id} {properties.get_all(tx)['created_at']}"  # Many are called "default".
         return publishing.publish(root, owner, exporter.files())

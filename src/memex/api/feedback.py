@@ -14,8 +14,8 @@ from memex.ingest.planning import Intent
 from memex.search.request import make_scope
 from memex.storage import counts, lookup, sources
 
-_CORRECTION = "\nCorrection: "
-_GENERAL = "general"
+_CORRECTION_PREFIX = "\nCorrection: "
+_DEFAULT_TOPIC = "general"
 
 
 class FeedbackLog:
@@ -42,15 +42,15 @@ class FeedbackLog:
         `correction` says what is true instead. It ranks above what it corrects, and its statements replace
         those that they contradict. `trust` and `progress` are as for `KnowledgeBase.store`.
         """
-        topic = limits.check_label("the topic", topic) or _GENERAL
+        topic = limits.check_label("the topic", topic) or _DEFAULT_TOPIC
         text = limits.check_text("the feedback", content, limits.MEMORY_BYTES)
         metadata = {"topic": topic, "source": self._context.channel}
         if correction and str(correction).strip():
             limits.check_text("the correction", correction, limits.METADATA_BYTES)  # It is kept there too.
-            text, metadata["correction"] = text + _CORRECTION + correction, correction
+            text, metadata["correction"] = text + _CORRECTION_PREFIX + correction, correction
         draft = make_draft(text, "feedback", folder=folder, tags=[topic], context=topic, metadata=metadata)
         actor = self._context.actor(trust)
-        return self._at(
+        return self._describe(
             writing.write(self._context, [draft], actor, Intent.STORE, wait=True, progress=progress).uri
         )
 
@@ -58,7 +58,7 @@ class FeedbackLog:
         """Return the feedback that bears on `query`, on one `topic` or any, best first and up to `limit`."""
         filters: Filters = {"kind": "feedback", "tags": topic}
         return [
-            self._at(hit.uri)
+            self._describe(hit.uri)
             for hit in searching.search(
                 self._context, query, filters, limit=limit, mode="auto", profile=None
             ).results
@@ -68,9 +68,9 @@ class FeedbackLog:
         """Return how much feedback there is on each topic, the most first."""
         with self._context.db.read() as tx:
             found = counts.metadata_in(tx, make_scope({"kind": "feedback"}))
-        return dict(Counter(str(metadata.get("topic", _GENERAL)) for metadata in found).most_common())
+        return dict(Counter(str(metadata.get("topic", _DEFAULT_TOPIC)) for metadata in found).most_common())
 
-    def _at(self, address: str) -> Feedback:
+    def _describe(self, address: str) -> Feedback:
         with self._context.db.read() as tx:
             row = lookup.source_at(tx, address)
             source, text = sources.describe(tx, row), sources.content(tx, row.revision_id)
@@ -79,8 +79,8 @@ class FeedbackLog:
             id=id_in(source.uri),
             kb_id=self._context.kb_id,
             uri=source.uri,
-            topic=str(source.metadata.get("topic", _GENERAL)),
-            content=text.removesuffix(f"{_CORRECTION}{correction}"),
+            topic=str(source.metadata.get("topic", _DEFAULT_TOPIC)),
+            content=text.removesuffix(f"{_CORRECTION_PREFIX}{correction}"),
             correction=correction,
             source=str(source.metadata.get("source", "import")),
             created_at=source.created_at,

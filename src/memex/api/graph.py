@@ -58,7 +58,7 @@ class Graph:
     def entity(self, entity: str) -> Entity:
         """Return the description of one `entity`."""
         with self._context.db.read() as tx:
-            return self._described(tx, finding.entity(tx, entity))
+            return self._describe_entity(tx, finding.entity(tx, entity))
 
     def relations(
         self,
@@ -136,13 +136,13 @@ class Graph:
         `folder` and `as_of` limit what is shown. A source's address explores the entity of its title. The
         path, title or address of a vault's note also gives the note's links.
         """
-        scope, caught = freshness.fresh_scope(self._context, {"folder": folder, "as_of": as_of})
+        scope, synced = freshness.fresh_scope(self._context, {"folder": folder, "as_of": as_of})
         limits.check_count("hops", hops, 0, limits.HOPS)
         with self._context.db.read() as tx:
             describer = self._describer(tx, scope.moment)
             notes = [
                 (vault, row)
-                for vault in caught.vaults
+                for vault in synced.vaults
                 for row in notes_called(tx, vault, entity, not self._context.permissions.local_paths)
             ]
             if len(notes) != 1 or not notes[0][1].source_id:
@@ -163,7 +163,7 @@ class Graph:
         with self._context.db.write() as tx:
             survivor = finding.entity(tx, into)
             editing.merge(tx, finding.entity(tx, entity), survivor, self._context.actor("user"))
-            return self._described(tx, finding.entity(tx, survivor.id))
+            return self._describe_entity(tx, finding.entity(tx, survivor.id))
 
     def unmerge(self, entity: str) -> Entity:
         """Separate an `entity` that was merged into another, by you or for its close spelling, and return it.
@@ -173,7 +173,7 @@ class Graph:
         with self._context.db.write() as tx:
             member = finding.merged_entity(tx, entity)
             editing.unmerge(tx, member, self._context.actor("user"))
-            return self._described(tx, finding.entity(tx, member.id))
+            return self._describe_entity(tx, finding.entity(tx, member.id))
 
     def alias(self, entity: str, alias: str) -> Entity:
         """Give `entity` the further name `alias`, and return the entity."""
@@ -181,7 +181,7 @@ class Graph:
         with self._context.db.write() as tx:
             row = finding.entity(tx, entity)
             editing.add_alias(tx, row, alias, self._context.actor("user"))
-            return self._described(tx, finding.entity(tx, row.id))
+            return self._describe_entity(tx, finding.entity(tx, row.id))
 
     def reviews(self, *, limit: int = 50, offset: int = 0) -> list[Undecided]:
         """Return the names that may be one entity, and facts in conflict, paged by `limit` and `offset`."""
@@ -204,12 +204,12 @@ class Graph:
         Raises `InvalidInputError` if the pair is not on the list.
         """
         with self._context.db.write() as tx:
-            one, two = (entity_address(finding.entity(tx, name).id) for name in (entity, other))
-            if not reviews.decline(tx, reviews.MERGE, one, two):
+            first, second = (entity_address(finding.entity(tx, name).id) for name in (entity, other))
+            if not reviews.decline(tx, reviews.MERGE, first, second):
                 raise InvalidInputError("those two are not waiting for review; see: memex entities review")
 
     def _describer(self, tx: Transaction, moment: int | None = None) -> Describer:
         return Describer(tx, self._context.kb_id, moment)
 
-    def _described(self, tx: Transaction, row: EntityRow) -> Entity:
+    def _describe_entity(self, tx: Transaction, row: EntityRow) -> Entity:
         return self._describer(tx).entities([row])[0]

@@ -1,7 +1,4 @@
-"""The knowledge bases that one process has open.
-
-Run with a knowledge base's id, this module is the process that backs it up and finishes its erasing.
-"""
+"""The knowledge bases that one process has open, and the separate process that backs them up."""
 
 import os
 import sys
@@ -261,9 +258,10 @@ def start_backup_if_due(context: "Context") -> bool:
 def _start_backup_process(context: "Context") -> None:
     import subprocess
 
+    program = f"import sys; from {__name__} import run_backup_process; run_backup_process(sys.argv[1])"
     process = subprocess.Popen(
         # -P keeps a folder named memex in the working directory from being imported.
-        [sys.executable, "-P", "-m", __name__, context.kb_id],
+        [sys.executable, "-P", "-c", program, context.kb_id],
         env=os.environ | {"MEMEX_DB": context.settings.db_place, "OPENBLAS_NUM_THREADS": "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -291,7 +289,3 @@ def run_backup_process(kb_id: str) -> None:
                 backups.take(context)
         except (MemexError, OSError) as error:
             failures.record(kb_id, backups.CHANNEL, error)
-
-
-if __name__ == "__main__":
-    run_backup_process(sys.argv[1])

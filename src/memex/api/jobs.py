@@ -43,11 +43,11 @@ class Jobs:
     def get(self, job_id: str) -> Job:
         """Return the job `job_id` as it is now."""
         with self._context.db.read() as tx:
-            return _require(tx, job_id).describe(self._context.kb_id)
+            return _require_job(tx, job_id).describe(self._context.kb_id)
 
     def wait(self, job_id: str) -> Job:
         """Run the job `job_id` and the jobs that it queues, or wait for whoever has them. Return the last."""
-        self._finish_agents_jobs([self.get(job_id).id])
+        self._run_agent_jobs([self.get(job_id).id])
         return self.get([job_id, *self._context.run_jobs([job_id], (), no_progress)][-1])
 
     def retry(self, job_id: str | None = None, *, progress: Progress = no_progress) -> builtins.list[Job]:
@@ -56,18 +56,22 @@ class Jobs:
         Also takes `progress`. Raises `InvalidInputError` if that job is running or completed.
         """
         with self._context.db.write() as tx:
-            if job_id and (status := _require(tx, job_id).status) in ("running", "completed"):
+            if job_id and (status := _require_job(tx, job_id).status) in ("running", "completed"):
                 raise InvalidInputError(f"job {job_id} is {status}, so there is nothing to retry")
             kinds = [*self._context.worker.kinds, *self._context.distiller.kinds]
             if self._context.wiki:
                 kinds.append(QUEUE_KIND)
             job_ids = [job_id] if job_id else jobs.failed_ids(tx, kinds)
-            for each in job_ids:
-                jobs.requeue(tx, each)
-        self._finish_agents_jobs(job_ids)
+            for retried_id in job_ids:
+                jobs.requeue(tx, retried_id)
+        self._run_agent_jobs(job_ids)
         self._context.run_jobs(job_ids, None, progress)
         with self._context.db.read() as tx:
-            return [row.describe(self._context.kb_id) for each in job_ids if (row := jobs.get(tx, each))]
+            return [
+                row.describe(self._context.kb_id)
+                for retried_id in job_ids
+                if (row := jobs.get(tx, retried_id))
+            ]
 
     def run(self, *, progress: Progress = no_progress) -> None:
         """Run every queued job now, ignoring any backoff and reporting to `progress`.
@@ -76,19 +80,20 @@ class Jobs:
         """
         with self._context.db.write() as tx:
             jobs.make_due(tx, but=agent_llm.JOB_KIND)  # These wait for their conversations to finish.
-        self._finish_agents_jobs([None])
+        self._run_agent_jobs([None])
         self._context.run_jobs(None, None, progress)
         if self._context.waiting.interactive:
             code_history.check_here(self._context.db)
 
-    def _finish_agents_jobs(self, job_ids: Sequence[str | None]) -> None:
+    def _run_agent_jobs(self, job_ids: Sequence[str | None]) -> None:
+        """Run those of these jobs that belong to the user's agent or to the wiki. An id of None means all."""
         self._context.distiller.finish(None if None in job_ids else list(filter(None, job_ids)))
         if wiki := self._context.wiki:
             for job_id in job_ids:
                 wiki.finish(job_id)
 
 
-def _require(tx: Transaction, job_id: str) -> JobRow:
+def _require_job(tx: Transaction, job_id: str) -> JobRow:
     if job := jobs.get(tx, limits.check_text("the job id", job_id, limits.LABEL_BYTES)):
         return job
     raise NotFoundError(f"there is no job {job_id[:80]!r}; list them with: memex jobs")

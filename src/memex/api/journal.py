@@ -28,7 +28,7 @@ from memex.text.echoes import inert
 from memex.text.secrets import redact
 from memex.text.tokens import ends_of, one_line_preview
 
-SECONDS_FOR_THE_SPOOL = 5
+MAX_SPOOL_SECONDS = 5
 
 
 class Journal:
@@ -148,7 +148,7 @@ class Journal:
 
         `conversation` keeps those of one. `silent` includes the prompts that were given nothing.
         """
-        freshness.store_spool(self._context, SECONDS_FOR_THE_SPOOL)
+        freshness.store_spool(self._context, MAX_SPOOL_SECONDS)
         named: Filters = {"conversation": limits.check_label("the conversation", conversation)}
         thread = next(iter(freshness.resolve_filters(self._context, named).conversations), None)
         with self._context.db.read() as tx:
@@ -171,7 +171,7 @@ class Journal:
         The prompt is taken as the first of a conversation in the project `folder`.
         """
         prompt = redact(limits.check_text("the prompt", prompt, limits.QUERY_BYTES))
-        where, nearness = self._reader(folder, prompt)
+        where, nearness = self._prepare_recall(folder, prompt)
         with self._context.db.read() as tx:
             found, query = signals.candidates(tx, where, Situation(ends_of(prompt, MAX_PROMPT)), nearness)
             ranked = recall.judge(found)
@@ -188,8 +188,8 @@ class Journal:
                 needs=candidate.needed,
                 given=candidate in chosen,
             )
-            for candidate, own in zip(best, worded, strict=True)
-            for item in own
+            for candidate, items in zip(best, worded, strict=True)
+            for item in items
         ]
 
     def diary(self, session_id: str) -> Diary:
@@ -210,7 +210,7 @@ class Journal:
         """
         query = redact(limits.check_text("the query", query, limits.QUERY_BYTES))
         limit = limits.check_count("max_items", max_items)
-        where, nearness = self._reader(folder, query)
+        where, nearness = self._prepare_recall(folder, query)
         with self._context.db.read() as tx:
             found = recall.for_prompt(tx, where, Situation(ends_of(query, MAX_PROMPT)), (), limit, nearness)
         usage.note_use(self._context.db, [item.uri for item in found])
@@ -224,14 +224,15 @@ class Journal:
         fitting = context_block.fitting(found, self._context.settings.hooks["inject_tokens"])
         return context_block.render(fitting, [context_block.MORE] if len(fitting) < len(found) else [])
 
-    def _reader(self, folder: str, prompt: str) -> tuple[Condition, Meaning | None]:
-        """Return what a new conversation in this project may be given, and the prompt's meaning."""
+    def _prepare_recall(self, folder: str, prompt: str) -> tuple[Condition, Meaning | None]:
+        """Return a filter for what a new conversation in `folder` may be given, and the prompt's meaning."""
         vaults = [vault.id for vault in freshness.sync_vaults(self._context, by_meaning=True).vaults]
         where = stored.within(check_folder(folder), "", 0, times.now(), vaults)
         return where, prompt_meaning(self._context, prompt)
 
 
 def _preview(tx: Transaction, address: str) -> str:
+    """Return one line of the record at an address, or nothing if it is gone."""
     try:
         record = lookup.owner_at(tx, address)
     except NotFoundError:

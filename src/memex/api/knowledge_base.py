@@ -440,7 +440,7 @@ class KnowledgeBase:
         `granularity` is chunk, section or document. Reading counts as a use of the record.
         """
         freshness.sync_vaults(self._context)
-        return reading.use(self._context, uri, granularity, max_tokens, offset)
+        return reading.read_and_count(self._context, uri, granularity, max_tokens, offset)
 
     def describe(self, uri: str) -> Source | Fact:
         """Return the provenance of the record at `uri`. Unlike reading it, this does not count as a use."""
@@ -467,7 +467,7 @@ class KnowledgeBase:
         They are those that hold now, or `as_of` a time. `history` adds those that do not.
         """
         scope, _ = freshness.fresh_scope(self._context, filters)
-        return addressed.list_facts(self._context, scope, history, *limits.check_page(limit, offset))
+        return reading.list_facts(self._context, scope, history, *limits.check_page(limit, offset))
 
     def folders(self, **filters: Unpack[Filters]) -> dict[str, int]:
         """Return how many sources and facts within `filters` lie directly in each folder. `/` is the root."""

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 class OwnerToken:
-    """The file is read for each request, so deleting or replacing it ends the old token at once."""
+    """The owner's token. Its file is read for each request, so deleting or replacing it revokes it."""
 
     def __init__(self, settings: Settings) -> None:
         self.file: Path = settings.home / "serve.token"

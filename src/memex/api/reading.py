@@ -9,11 +9,24 @@ from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import Address, entity_address, fact_address, id_in, source_address
 from memex.domain.records import Entity, Fact, History, Neighbour, Reading, Revision, Source
+from memex.domain.scope import Scope
 from memex.domain.vocabulary import choose
 from memex.graph import finding, walking
 from memex.graph.describing import Describer, marks, weightiest_change
 from memex.hooks import diaries
-from memex.storage import audit, facts, gone, lookup, passages, relations, sources, turns, usage
+from memex.storage import (
+    audit,
+    conditions,
+    facts,
+    filters,
+    gone,
+    lookup,
+    passages,
+    relations,
+    sources,
+    turns,
+    usage,
+)
 from memex.storage.database import Transaction
 from memex.storage.entities import EntityRow
 from memex.storage.lookup import Place
@@ -23,18 +36,21 @@ from memex.text.tokens import fitting_length
 from memex.upkeep import measuring
 
 GRANULARITIES = ("chunk", "section", "document")
-NEIGHBOURS = 2
+NEIGHBOURING_TURNS = 2
 
 
-def use(
+def read_and_count(
     resources: Resources, address: str, granularity: str | None, max_tokens: int | None, offset: int
 ) -> Reading:
-    """A read that counts. That of an entity or relation counts for its latest evidence."""
+    """Read a record with its strength and neighbouring turns, and count that as a use.
+
+    Reading an entity or a relation counts as a use of its latest evidence.
+    """
     with resources.db.read() as tx:
-        address = _or_file_name(tx, address)
+        address = _resolve_file_name(tx, address)
         found = read(tx, resources.kb_id, address, granularity, max_tokens, offset)
         strength = measuring.strength_at(tx, address, resources.settings.half_life_days)
-        neighbours = [] if offset else _neighbours(tx, found.provenance)
+        neighbours = [] if offset else _neighbouring_turns(tx, found.provenance)
         used = [] if offset else measuring.behind(tx, address)[-1:]
     usage.note_use(resources.db, [memory.address for memory in used])
     return replace(found, strength=strength, neighbours=neighbours)
@@ -43,6 +59,10 @@ def use(
 def read(
     tx: Transaction, kb_id: str, address: str, granularity: str | None, max_tokens: int | None, offset: int
 ) -> Reading:
+    """Return the text at an address, from `offset` and within `max_tokens`.
+
+    An entity reads as the list of its relations.
+    """
     granularity = granularity and choose("granularity", granularity, GRANULARITIES)
     provenance: Source | Fact | Entity
     title: str | None
@@ -58,7 +78,7 @@ def read(
         title, text = None, provenance.statement
     else:
         place = cast(Place, lookup.resolve(tx, address))
-        title, text = provenance.title, "" if provenance.forgotten else _text(tx, place, granularity)
+        title, text = provenance.title, "" if provenance.forgotten else _text_at(tx, place, granularity)
     if limits.check_offset(offset) > len(text) > 0:
         raise InvalidInputError(f"the offset {offset:,} is past the end, which is at {len(text):,}")
     rest = text[offset:]
@@ -78,12 +98,13 @@ def read(
 
 
 def describe(tx: Transaction, kb_id: str, address: str) -> Source | Fact:
+    """Return the provenance of a source, a fact or a relation."""
     if isinstance(relation := finding.record(tx, address), RelationRow):
         return Describer(tx, kb_id).as_facts([relation])[0]
     found = lookup.resolve(tx, address)
     if isinstance(found, Place):
         source = describe_source(tx, found.source, found.revision)
-        text = "" if source.forgotten or source.kind not in gone.KINDS else _text(tx, found, "document")
+        text = "" if source.forgotten or source.kind not in gone.KINDS else _text_at(tx, found, "document")
         return replace(source, gone=gone.named_in(tx, [(source.kind, source.folder, text)])[0])
     fact = Describer(tx, kb_id).fact(found)
     return replace(fact, gone=gone.named_in(tx, [("fact", fact.folder, fact.statement)])[0])
@@ -100,8 +121,31 @@ def describe_source(tx: Transaction, source: SourceRow, revision: RevisionRow | 
     return replace(described, **marks(change)) if change and not source.superseded_by else described
 
 
+def list_facts(resources: Resources, scope: Scope, history: bool, limit: int, offset: int) -> list[Fact]:
+    """Return a page of the remembered facts and the relations found in sources, newest first.
+
+    A fact's own relations are left out, since they would repeat it. So are the links between notes, which are
+    edges of the graph but state no fact.
+    """
+    undated = replace(scope, date_from=None, date_to=None)
+    from_a_source = filters.where(undated, any_time=True) & conditions.FROM_STORED_SOURCE
+    where = relations.with_evidence(from_a_source) & relations.begun_between(scope.date_from, scope.date_to)
+    if not history:
+        where &= relations.holding_at(scope.moment)
+    with resources.db.read() as tx:
+        describer = Describer(tx, resources.kb_id)
+        remembered = [
+            describer.fact(row) for row in facts.newest(tx, scope, limit + offset, 0, history=history)
+        ]
+        rows = relations.newest(tx, where, limit + offset, 0, by_start=True)
+        found = [*remembered, *describer.as_facts(rows)]
+    found.sort(key=lambda fact: fact.valid_from or fact.recorded_at, reverse=True)
+    return found[offset : offset + limit]
+
+
 def history(tx: Transaction, address: str) -> History:
-    address = _or_file_name(tx, address)
+    """Return the revisions of a record, and the audit log's lines on it."""
+    address = _resolve_file_name(tx, address)
     if derived := finding.record(tx, address):
         uri = (entity_address if isinstance(derived, EntityRow) else fact_address)(derived.id)
         return History(uri=uri, revisions=[], events=audit.events(tx, uri))
@@ -125,24 +169,28 @@ def history(tx: Transaction, address: str) -> History:
 
 
 def turns_near(tx: Transaction, source_id: str, reach: int) -> list[SourceRow]:
-    """Return a turn among `reach` others on each side. Narration is among them only beside narration."""
+    """Return a turn among up to `reach` others on each side, without forgotten ones.
+
+    Narration is included only if the turn itself is narration.
+    """
     rows = {row.id: row for near in turns.around(tx, source_id, reach) if (row := sources.get(tx, near))}
     if source_id not in rows:
         return []
     with_narration = rows[source_id].category == categories.NARRATION
     kept = [row for row in rows.values() if with_narration or row.category != categories.NARRATION]
     kept = [row for row in kept if row.forgotten_at is None or row.id == source_id]
-    own = kept.index(rows[source_id])
-    return [row for row in kept[max(own - reach, 0) : own + reach + 1] if row.forgotten_at is None]
+    centre = kept.index(rows[source_id])
+    return [row for row in kept[max(centre - reach, 0) : centre + reach + 1] if row.forgotten_at is None]
 
 
-def _neighbours(tx: Transaction, record: Source | Fact | Entity) -> list[Neighbour]:
+def _neighbouring_turns(tx: Transaction, record: Source | Fact | Entity) -> list[Neighbour]:
+    """Return previews of the turns before and after a message."""
     if not isinstance(record, Source) or record.kind != "message" or record.forgotten:
         return []
-    own_id = id_in(record.uri)
-    near = turns_near(tx, own_id, NEIGHBOURS)
-    own = next((position for position, turn in enumerate(near) if turn.id == own_id), 0)
-    sides = {"before": near[:own], "after": near[own + 1 :]}
+    turn_id = id_in(record.uri)
+    near = turns_near(tx, turn_id, NEIGHBOURING_TURNS)
+    centre = next((position for position, turn in enumerate(near) if turn.id == turn_id), 0)
+    sides = {"before": near[:centre], "after": near[centre + 1 :]}
     return [
         Neighbour(
             uri=source_address(turn.id),
@@ -155,8 +203,11 @@ def _neighbours(tx: Transaction, record: Source | Fact | Entity) -> list[Neighbo
     ]
 
 
-def _or_file_name(tx: Transaction, given: str) -> str:
-    """For reading, which does no harm, the name of just one ingested file will do."""
+def _resolve_file_name(tx: Transaction, given: str) -> str:
+    """Return the address of the one ingested file with this name, if `given` is no address.
+
+    Only reads accept a file's name, since a wrong match does no harm there.
+    """
     try:
         finding.record(tx, given) or lookup.resolve(tx, given)
     except NotFoundError:
@@ -165,8 +216,8 @@ def _or_file_name(tx: Transaction, given: str) -> str:
     return given
 
 
-def _text(tx: Transaction, place: Place, granularity: str | None) -> str:
-    """A passage's address reads as that passage, and any other as the whole text, unless told otherwise."""
+def _text_at(tx: Transaction, place: Place, granularity: str | None) -> str:
+    """Return a passage, its section or the whole text. By default, that depends on the kind of address."""
     if place.source.category == categories.OUTLINE:
         return diaries.as_text(tx, place.source)
     granularity = granularity or ("chunk" if place.ordinal else "document")

@@ -1,4 +1,4 @@
-"""Replacing a damaged database file with one that holds all that it and the last backup still give."""
+"""Replacing a damaged database file with what can be salvaged from it and from its backups."""
 
 import tempfile
 from collections.abc import Iterator
@@ -29,10 +29,10 @@ def replace_damaged(library: SqliteLibrary, kb_id: str, default_model: str, acto
     path = library.path(library.require(kb_id))
     folder = path.parents[1]
     with (
-        _errors_named(path),
+        _repair_errors(path),
         rolling.locked(folder),
         salvage.set_aside(path) as kept,
-        _scratch(path) as scratch,
+        _scratch_folder(path) as scratch,
     ):
         with salvage.salvaged(kept, migrations.KNOWLEDGE_BASE, scratch / "new.db") as work:
             tx = work.tx
@@ -48,11 +48,14 @@ def replace_damaged(library: SqliteLibrary, kb_id: str, default_model: str, acto
         install(scratch / "new.db", path)
         places.drop_index(folder, kb_id)
         backups.note_damage(path, False)
-    return _summary(recovery, work.used_backup, _unless_empty(kept))
+    return _recovery_summary(recovery, work.used_backup, _keep_unless_empty(kept))
 
 
 def check_control(library: Library, repair: bool) -> list[Check]:
-    """Return a finding if the file of tokens and of knowledge bases' history is damaged or empty."""
+    """Check, and if asked salvage, the file that holds the tokens and the knowledge bases' history.
+
+    There is a finding only if it is damaged or empty.
+    """
     if not isinstance(library, SqliteLibrary) or not (path := library.control_path).exists():
         return []
     try:
@@ -68,11 +71,11 @@ def check_control(library: Library, repair: bool) -> list[Check]:
     except MemexError as error:
         return [] if library.read_only else [Check(CONTROL, "problem", str(error))]
     # No backup fills this one in, since that could revive a token that was revoked.
-    with _errors_named(path), salvage.set_aside(path) as kept, _scratch(path) as scratch:
+    with _repair_errors(path), salvage.set_aside(path) as kept, _scratch_folder(path) as scratch:
         with salvage.salvaged(kept, migrations.CONTROL, scratch / "new.db") as work:
             saved = len(tokens.newest(work.tx))
         install(scratch / "new.db", path)
-    _unless_empty(kept)
+    _keep_unless_empty(kept)
     return [
         Check(CONTROL, "repaired", f"tokens saved: {saved:,}; make any other again with: memex token create")
     ]
@@ -91,11 +94,12 @@ def _backups_for(library: SqliteLibrary, path: Path, created_at: str | None) -> 
 
 
 def _complete_properties(tx: Transaction, default_model: str) -> None:
+    """Supply the properties that every knowledge base needs, if they were lost."""
     model = vectors.last_model(tx) or default_model
     properties.put(tx, **{"model": model, "created_at": str(times.now())} | properties.get_all(tx))
 
 
-def _summary(recovery: Recovery, backup: Path | None, kept: Path | None) -> str:
+def _recovery_summary(recovery: Recovery, backup: Path | None, kept: Path | None) -> str:
     parts = [f"records saved: {recovery.saved:,}", f"known to be lost: {recovery.lost:,}"]
     if recovery.partial:
         parts.append(f"saved without details such as a title or metadata: {recovery.partial:,}")
@@ -110,8 +114,8 @@ def _summary(recovery: Recovery, backup: Path | None, kept: Path | None) -> str:
     return "; ".join(parts)
 
 
-def _unless_empty(kept: Path) -> Path | None:
-    """Delete a kept copy that holds nothing, not even in a log."""
+def _keep_unless_empty(kept: Path) -> Path | None:
+    """Return the path of the damaged copy, or delete it if it is empty and has no write-ahead log."""
     if kept.stat().st_size or kept.with_name(f"{kept.name}-wal").exists():
         return kept
     kept.unlink()
@@ -119,14 +123,15 @@ def _unless_empty(kept: Path) -> Path | None:
 
 
 @contextmanager
-def _scratch(database: Path) -> Iterator[Path]:
-    """A folder on the database's disk. The next to lock the backups removes one that a kill has left."""
+def _scratch_folder(database: Path) -> Iterator[Path]:
+    """Yield a temporary folder on the database's disk. If a kill leaves it, `backups.locked` removes it."""
     with tempfile.TemporaryDirectory(".partial", ".memex-", backups.file_for(database, "").parent) as folder:
         yield Path(folder)
 
 
 @contextmanager
-def _errors_named(path: Path) -> Iterator[None]:
+def _repair_errors(path: Path) -> Iterator[None]:
+    """Turn an error of the disk or of SQLite into a `StorageError` that names the file."""
     try:
         yield
     except (OSError, apsw.Error) as error:

@@ -20,7 +20,7 @@ from memex.storage import properties, sources
 if TYPE_CHECKING:
     from memex.models.onnx.pairs import PairClassifier
 
-_HITS_CONSIDERED = 8
+MAX_HITS_TO_CHECK = 8
 
 
 class Review:
@@ -42,7 +42,7 @@ class Review:
         context = self._context
         limits.check_text("the statement", statement, limits.QUERY_BYTES)
         scope, _ = freshness.fresh_scope(context, filters, by_meaning=True)
-        hits = searching.within(context, statement, scope, limit=_HITS_CONSIDERED, granularity="chunk")
+        hits = searching.within(context, statement, scope, limit=MAX_HITS_TO_CHECK, granularity="chunk")
         unjudged: list[str] = []
 
         def judge() -> "PairClassifier | None":

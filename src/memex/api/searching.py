@@ -1,4 +1,4 @@
-"""A search with the caller's defaults applied, and its line in the query log."""
+"""Searching with the caller's defaults, and logging the query."""
 
 import time
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from memex.search.request import GRANULARITIES, GraphOptions, Request, check_mod
 from memex.storage import pages, query_log, usage
 from memex.text.secrets import redact
 
-_LOGGED_CHARACTERS = 500
+MAX_LOGGED_QUERY_LENGTH = 500
 MAX_WIKI_HITS = 10
 MAX_WIKI_QUERY_LENGTH = 2000
 
@@ -36,13 +36,13 @@ def search(
     web: bool | None = False,
     **options: Any,
 ) -> SearchResult:
-    """Vaults are caught up with first. What could not be is told in `reason`."""
+    """Sync the vaults, search, and add web results if wanted. `reason` names any vault that is behind."""
     limits.check_budget(max_tokens)
-    scope, caught = freshness.fresh_scope(
+    scope, synced = freshness.fresh_scope(
         context, filters, by_meaning=check_mode(mode) not in ("keyword", "exact")
     )
     result = within(context, query, scope, mode=mode, **options)
-    if remarks := [*filter(None, [freshness.indexing_notice(context, caught)]), *map(str, caught.failures)]:
+    if remarks := [*filter(None, [freshness.indexing_notice(context, synced)]), *map(str, synced.failures)]:
         result = replace(result, degraded=True, reason="; ".join(filter(None, [*remarks, result.reason])))
     added, warning = web_fallback.results(context, check_queries(query)[0], len(result.results), web)
     result = replace(result, results=[*result.results, *added], warning=warning)
@@ -64,6 +64,7 @@ def within(
     expand_graph: bool = False,
     logged: bool = True,
 ) -> SearchResult:
+    """Search within a checked scope. If `logged`, record the query and which records it listed."""
     started, settings = time.perf_counter(), context.settings
     granularity = choose("granularity", granularity, (*GRANULARITIES, "page"))
     scope = replace(scope, searched_only=True)
@@ -80,10 +81,10 @@ def within(
         expand_graph=expand_graph,
         target=target,
     )
-    result = _with_pages_marked(context, _checked_against_code(context, request))
+    result = _mark_pages(context, _checked_against_code(context, request))
     if not logged:
         return result
-    asked = redact(" | ".join(request.queries))[:_LOGGED_CHARACTERS]
+    asked = redact(" | ".join(request.queries))[:MAX_LOGGED_QUERY_LENGTH]
     milliseconds = round(1000 * (time.perf_counter() - started), 1)
     with suppress(StorageError), context.db.try_write() as tx:  # A search never waits for a writer.
         usage.listed(tx, [hit.id for hit in result.results])
@@ -100,7 +101,7 @@ def within(
 
 
 def _checked_against_code(context: Context, request: Request) -> SearchResult:
-    """Search, with what is gone from the working directory's code up to date if the caller can wait."""
+    """Search, after noting which names are gone from the code here if the caller can wait."""
     if context.permissions.local_paths and not context.db.read_only:
         code_history.before_search(context.db, context.channel, can_wait=context.waiting.interactive)
     result = context.engine.search(request)
@@ -116,7 +117,8 @@ def search_for_wiki(context: Context, text: str) -> list[Hit]:
     return within(context, query, scope, limit=MAX_WIKI_HITS, logged=False).results
 
 
-def _with_pages_marked(context: Context, result: SearchResult) -> SearchResult:
+def _mark_pages(context: Context, result: SearchResult) -> SearchResult:
+    """Give each hit that is a page its page's address, and say whether it is stale."""
     if not (ids := [hit.id for hit in result.results if hit.type == "page"]):
         return result
     with context.db.read() as tx:

@@ -27,10 +27,11 @@ from memex.storage import (
 )
 from memex.storage.database import NO_LIMIT, Transaction
 
-_HOOK_FAILURES_SHOWN_FOR = 7 * times.DAY
+MAX_HOOK_FAILURE_AGE = 7 * times.DAY
 
 
 def info(resources: Resources) -> KnowledgeBaseInfo:
+    """Return the name, description and models of a knowledge base."""
     with resources.db.read() as tx:
         values = properties.get_all(tx)
         dim = measurements.stored_width(tx, values["model"])
@@ -46,10 +47,12 @@ def info(resources: Resources) -> KnowledgeBaseInfo:
 
 
 def folders(tx: Transaction, scope: Scope) -> dict[str, int]:
+    """Count the sources and facts that lie directly in each folder."""
     return {folder or "/": total for folder, total in counts.current_by(tx, "folder", scope).items()}
 
 
 def status(resources: Resources) -> Status:
+    """Return what is stored and what is pending, with a hint on the most pressing thing to do."""
     scope = Scope(now=times.now())
     with resources.db.read() as tx:
         kinds, model = counts.current_by(tx, "kind", scope), vectors.models(tx).current
@@ -108,10 +111,11 @@ def _agent_usage(resources: Resources, tx: Transaction) -> AgentUsage | None:
 
 
 def _hook_failure(kb_id: str) -> Failure | None:
+    """Return the last failure in the log of hooks and backups, if it is recent."""
     with suppress(ValueError):  # The log is a text file, which anyone may have edited.
         if logged := failures.last(kb_id):
             at, event, message = datetime.fromisoformat(logged[0]), *logged[1:]
-            if times.now() - times.from_datetime(at) < _HOOK_FAILURES_SHOWN_FOR:
+            if times.now() - times.from_datetime(at) < MAX_HOOK_FAILURE_AGE:
                 job = event if event == backups.CHANNEL else f"hook {event}"
                 return Failure(at=at, job=job, error=f"{job}: {message}")
     return None

@@ -69,14 +69,15 @@ def backup_checks(kb: "KnowledgeBase") -> Iterator[Check]:
     return backups.checks(context_of(kb))
 
 
-class _WithoutSecrets(logging.Formatter):
+class _RedactingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return safe(redact(super().format(record)))
 
 
 def start_logging(settings: Settings) -> None:
+    """Send log messages, without secrets, to standard error at the level that the settings give."""
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_WithoutSecrets("%(name)s: %(message)s"))
+    handler.setFormatter(_RedactingFormatter("%(name)s: %(message)s"))
     logging.basicConfig(
         level=logging.ERROR if settings.log == "error" else logging.WARNING, handlers=[handler], force=True
     )
@@ -84,11 +85,12 @@ def start_logging(settings: Settings) -> None:
 
 
 def start_log_file() -> None:
-    """For a server, whose standard error an editor hides. Only Memex's warnings go there, and they quote
-    no stored text, so erasing a record has no log file to clean.
+    """Also write Memex's warnings to a file, for a server whose standard error an editor hides.
+
+    Warnings quote no stored text, so erasing a record has no log file to clean.
     """
     with suppress(OSError):
         handler = logging.FileHandler(log_file("server.log"), encoding="utf-8", delay=True)
         handler.setLevel(logging.WARNING)
-        handler.setFormatter(_WithoutSecrets("%(asctime)s %(process)d %(name)s: %(message)s"))
+        handler.setFormatter(_RedactingFormatter("%(asctime)s %(process)d %(name)s: %(message)s"))
         logging.getLogger("memex").addHandler(handler)

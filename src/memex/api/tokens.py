@@ -15,7 +15,7 @@ from memex.domain.names import new_id
 from memex.domain.vocabulary import TRUSTS, choose
 from memex.storage import audit, tokens
 
-_PREFIX = "memex_"
+_SECRET_PREFIX = "memex_"
 
 
 class Tokens:
@@ -51,7 +51,7 @@ class Tokens:
             name=" ".join(limits.check_text("the token's name", name, 200).split()),
             kbs=None
             if kbs is None
-            else sorted({self._runtime.library.require(each).lower() for each in kbs}),
+            else sorted({self._runtime.library.require(kb_id).lower() for kb_id in kbs}),
             write=write,
             trust=choose("trust", trust, TRUSTS),
             created_at=now,
@@ -60,16 +60,16 @@ class Tokens:
         if token.trust != "agent" and not write:
             raise InvalidInputError(f"a token that only reads has no use for {trust} trust; add --write")
         with self._runtime.control_db().write() as tx:
-            if any(each.name == token.name and each.is_live(now) for each in tokens.newest(tx)):
+            if any(other.name == token.name and other.is_live(now) for other in tokens.newest(tx)):
                 raise InvalidInputError(f"a token is already called {token.name!r}; revoke it, or rename")
-            tokens.add(tx, token, _hash(secret))
+            tokens.add(tx, token, _hash_secret(secret))
             audit.record(tx, self._runtime.actor, "create token", f"token {token.id}")
         return replace(token, secret=secret)
 
     def list(self, *, ended: bool = False) -> builtins.list[Token]:
         """Return the live tokens, newest first. `ended` adds those that were revoked or have expired."""
         with self._runtime.control_db().read() as tx:
-            return [each for each in tokens.newest(tx) if ended or each.is_live(_now())]
+            return [token for token in tokens.newest(tx) if ended or token.is_live(_now())]
 
     def revoke(self, name: str) -> Token:
         """Revoke the token with this `name` or id, and return it. Raises `NotFoundError` if none is live.
@@ -88,7 +88,7 @@ class Tokens:
 def grant_of(runtime: Runtime, secret: str) -> Grant | None:
     """Return what the token with this secret allows, or None if there is no such live token."""
     with runtime.control_db().read() as tx:
-        token = tokens.with_hash(tx, _hash(secret))
+        token = tokens.with_hash(tx, _hash_secret(secret))
     if not token or not token.is_live(_now()):
         return None
     kbs = None if token.kbs is None else frozenset(token.kbs)
@@ -96,11 +96,11 @@ def grant_of(runtime: Runtime, secret: str) -> Grant | None:
 
 
 def new_secret() -> str:
-    return _PREFIX + secrets.token_hex(32)
+    return _SECRET_PREFIX + secrets.token_hex(32)
 
 
-def _hash(secret: str) -> str:
-    """A secret is 256 random bits, so a slow or salted hash would add nothing."""
+def _hash_secret(secret: str) -> str:
+    """Hash a secret. It is 256 random bits, so a slow or salted hash would add nothing."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 

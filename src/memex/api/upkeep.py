@@ -72,7 +72,7 @@ class Upkeep:
             context.db,
             context.kb_id,
             actor,
-            threshold=_threshold(threshold, context.settings.prune_threshold),
+            threshold=_check_threshold(threshold, context.settings.prune_threshold),
             half_life_days=context.settings.half_life_days,
             dry_run=dry_run,
         )
@@ -92,7 +92,7 @@ class Upkeep:
         `threshold` is how similar they must be. Also takes `dry_run` and `trust`.
         """
         context, actor = self._context, self._context.actor(trust)
-        threshold = _threshold(threshold, context.settings.consolidate_threshold)
+        threshold = _check_threshold(threshold, context.settings.consolidate_threshold)
         named = namesakes.merge_namesakes(context.db, actor, threshold, dry_run)
         by_meaning = not context.models.disabled
         scored, pairs = duplicates.merge_duplicates(context.db, actor, threshold, by_meaning, dry_run)
@@ -161,7 +161,7 @@ class Upkeep:
 
 
 def run_if_due(context: Context) -> Round | None:
-    """For a server to call often: one round every `upkeep_hours`, however many processes ask."""
+    """Run a round of upkeep once every `upkeep_hours`, however many servers call this, and how often."""
     if not (interval := context.settings.upkeep_hours * _HOUR):
         return None
 
@@ -178,7 +178,7 @@ def run_if_due(context: Context) -> Round | None:
     return Upkeep(context).run()
 
 
-def _threshold(given: float | None, default: float) -> float:
+def _check_threshold(given: float | None, default: float) -> float:
     if given is None:
         return default
     if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given <= 1:

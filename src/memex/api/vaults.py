@@ -27,9 +27,9 @@ from memex.vault.keywords import rank
 Folder = str | os.PathLike[str]
 
 # Every page is cut from one ranking of this length, which is what makes pages stable.
-_RANKED = 200
+RANKING_LENGTH = 200
 # Backlinks from half an index would mislead, so they are worth a longer wait than a search.
-_SECONDS_FOR_LINKS = 20.0
+MAX_SECONDS_FOR_LINKS = 20.0
 
 log = logging.getLogger(__name__)
 
@@ -59,9 +59,9 @@ class Vaults:
             vault = attaching.register(db, root)
             with db.write() as tx:
                 attaching.attach(tx, vault, self._context.actor("user"))
-        caught = self._keeper.catch_up([root], math.inf, progress)
+        synced = self._keeper.catch_up([root], math.inf, progress)
         failure = freshness.run_import_jobs(self._context, wait, progress).warning
-        added = self._describe(caught.vaults[-1], [*caught.problems, *filter(None, [failure])])
+        added = self._describe(synced.vaults[-1], [*synced.problems, *filter(None, [failure])])
         return replace(added, moved_from=moved_from)
 
     def list(self) -> builtins.list[Vault]:
@@ -108,10 +108,10 @@ class Vaults:
         query = query if query and not query.isspace() else None
         if not (query or words):
             raise InvalidInputError("give a query in natural language, or keywords, or both")
-        caught = self._catch_up(vault, by_meaning=bool(query))
-        by_id = {each.id: each for each in caught.vaults}
+        synced = self._sync(vault, by_meaning=bool(query))
+        by_id = {searched.id: searched for searched in synced.vaults}
         scope = Scope(now=times.now(), vaults=tuple(by_id), open_vaults=tuple(by_id))
-        mode, depth = "keyword" if self._context.models.disabled else "auto", max(_RANKED, limit)
+        mode, depth = "keyword" if self._context.models.disabled else "auto", max(RANKING_LENGTH, limit)
         found = searching.within(self._context, query, scope, limit=depth, mode=mode) if query else None
         with self._context.db.read() as tx:
             ranked = rank(
@@ -119,19 +119,27 @@ class Vaults:
             )
             shown = ranked[start : start + limit]
             rows = {row.source_id: row for row in vaults.files_of(tx, shown)}
-            notes = [exploring.describe(tx, by_id[rows[n].vault_id], rows[n]) for n in shown if n in rows]
-        state = freshness.vault_remarks(self._context, caught, by_meaning=bool(query))
+            notes = [
+                exploring.describe(tx, by_id[rows[note_id].vault_id], rows[note_id])
+                for note_id in shown
+                if note_id in rows
+            ]
+        state = freshness.vault_remarks(self._context, synced, by_meaning=bool(query))
         if found and found.degraded and not state.info:
             state = replace(state, info=found.reason)
-        return FoundNotes(notes=notes, vaults_searched=[each.path for each in caught.vaults], **vars(state))
+        return FoundNotes(
+            notes=notes, vaults_searched=[searched.path for searched in synced.vaults], **vars(state)
+        )
 
     def explore(self, note: str, *, vault: Folder | None = None) -> NoteExploration:
         """Return a `note` of `vault` with its outlinks, backlinks, and similar notes not linked with it."""
-        caught = self._catch_up(vault, by_meaning=True, seconds=_SECONDS_FOR_LINKS)
+        synced = self._sync(vault, by_meaning=True, seconds=MAX_SECONDS_FOR_LINKS)
         with self._context.db.read() as tx:
-            home, row = exploring.find(tx, caught.vaults, note, not self._context.permissions.local_paths)
-            found = self._context.explorer.explore(tx, home, row, not self._context.models.disabled)
-        state = freshness.vault_remarks(self._context, caught, by_meaning=True)
+            vault_row, row = exploring.find(
+                tx, synced.vaults, note, not self._context.permissions.local_paths
+            )
+            found = self._context.explorer.explore(tx, vault_row, row, not self._context.models.disabled)
+        state = freshness.vault_remarks(self._context, synced, by_meaning=True)
         return replace(found, partial=state.partial, info=state.info, warning=row.problem)
 
     def rename(
@@ -149,39 +157,42 @@ class Vaults:
         `dry_run` only gives the diff. Raises `InvalidInputError` if the name is taken, and `NotAllowedError`
         if a file cannot be read or written.
         """
-        caught = self._catch_up(vault, seconds=math.inf)
+        synced = self._sync(vault, seconds=math.inf)
         with self._context.db.read() as tx:
-            home, row = exploring.find(tx, caught.vaults, note, not self._context.permissions.local_paths)
-        if home.elsewhere:
-            raise InvalidInputError(
-                f"the files of {home.path} are on {home.elsewhere}; rename the note there"
+            vault_row, row = exploring.find(
+                tx, synced.vaults, note, not self._context.permissions.local_paths
             )
-        with self._keeper.locked(home.path):
-            self._keeper.index(home.path)
-            plan = renaming.Rename(home.path, row.path, renaming.destination(row.path, new_name, move))
+        if vault_row.elsewhere:
+            raise InvalidInputError(
+                f"the files of {vault_row.path} are on {vault_row.elsewhere}; rename the note there"
+            )
+        with self._keeper.locked(vault_row.path):
+            self._keeper.index(vault_row.path)
+            plan = renaming.Rename(vault_row.path, row.path, renaming.destination(row.path, new_name, move))
             report = plan.report(with_diff=dry_run)
             if not dry_run:
                 plan.apply()
-                self._follow(home, report)
+                self._index_rename(vault_row, report)
         return report
 
     def lint(self, vault: Folder | None = None) -> builtins.list[VaultLint]:
         """Return each `vault`'s broken and ambiguous links, shared titles, orphans and unreadable files."""
         reports = []
-        for each in self._catch_up(vault, seconds=math.inf).vaults:
-            problems = self._keeper.catch_up([each.path]).problems
+        for row in self._sync(vault, seconds=math.inf).vaults:
+            problems = self._keeper.catch_up([row.path]).problems
             with self._context.db.read() as tx:
-                reports.append(linting.lint(tx, each, [*problems, *vaults.problems(tx, each.id)]))
+                reports.append(linting.lint(tx, row, [*problems, *vaults.problems(tx, row.id)]))
         return reports
 
-    def _catch_up(self, vault: Folder | None, **how: Any) -> CaughtUp:
-        caught = freshness.sync_vaults(self._context, [os.fspath(vault)] if vault else [], **how)
-        if not caught.vaults or len(caught.failures) >= len(self.visible()) > 0:
-            raise next(iter(caught.failures), no_vault())
-        return caught
+    def _sync(self, vault: Folder | None, **options: Any) -> CaughtUp:
+        """Index what has changed in one vault or in all. Raise if there is none that can be read."""
+        synced = freshness.sync_vaults(self._context, [os.fspath(vault)] if vault else [], **options)
+        if not synced.vaults or len(synced.failures) >= len(self.visible()) > 0:
+            raise next(iter(synced.failures), no_vault())
+        return synced
 
-    def _follow(self, vault: VaultRow, renamed: Renamed) -> None:
-        """The files are renamed, so trouble with the index must not be reported as a failure."""
+    def _index_rename(self, vault: VaultRow, renamed: Renamed) -> None:
+        """Index and audit a rename. The files are renamed already, so a failure here is only logged."""
         try:
             self._keeper.index(vault.path, moves={renamed.new_path: renamed.old_path})
             with self._context.db.write() as tx:

@@ -9,16 +9,19 @@ from memex.models import web
 from memex.text.secrets import redact
 from memex.text.tokens import one_line_preview
 
-_QUERY_CHARACTERS, _EXCERPT_CHARACTERS = 400, 800
+MAX_WEB_QUERY_LENGTH, MAX_WEB_EXCERPT_LENGTH = 400, 800
 
 
 def results(resources: Resources, query: str, local: int, asked: bool | None) -> tuple[list[Hit], str | None]:
-    """The hits to add to so many `local` ones, and a warning if that failed. `asked` beats the setting."""
+    """Return web hits to add to a search that found `local` records, and a warning if the web failed.
+
+    `asked` overrides the setting, unless it is None.
+    """
     settings = resources.settings
     if not (settings.web if asked is None else asked) or local >= settings.web_min_results:
         return [], None
     try:
-        pages = web.search(one_line_preview(redact(query), _QUERY_CHARACTERS), settings)
+        pages = web.search(one_line_preview(redact(query), MAX_WEB_QUERY_LENGTH), settings)
     except ProviderError as error:
         return [], f"no web results: {error}"
     return [
@@ -26,7 +29,7 @@ def results(resources: Resources, query: str, local: int, asked: bool | None) ->
             id=digest(page.url),
             kb_id=resources.kb_id,
             type="web",
-            content=one_line_preview(page.excerpt, _EXCERPT_CHARACTERS),
+            content=one_line_preview(page.excerpt, MAX_WEB_EXCERPT_LENGTH),
             score=0.0,
             uri=page.url,
             source_uri=page.url,

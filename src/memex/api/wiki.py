@@ -208,17 +208,17 @@ class Wiki:
         return files_in(self._queue.site.folder.pages)
 
     def _submit(self, kind: JobKind, wait: bool, trust: str, **request: Any) -> WikiJob:
-        """A job that has no runner fails at once, without waiting for its turn."""
-        queue, obstacle = self._queue, None
+        """Queue a job, and wait for it if asked. One that has no runner fails at once, before its turn."""
+        queue, failure = self._queue, None
         try:
             if kind != "lint":
                 running.require_runner(queue.site)
         except JobError as error:
-            obstacle = str(error)
+            failure = str(error)
         with self._db.write() as tx:
             number = queueing.submit(tx, kind, self._context.actor(trust), **request)
-            if obstacle:
-                jobs.fail(tx, applying.require_job(tx, number).id, obstacle)
+            if failure:
+                jobs.fail(tx, applying.require_job(tx, number).id, failure)
         if self._context.waiting.serving:
             queue.start_in_background()
         return self.wait(number) if wait else self.job(number)

@@ -1,4 +1,4 @@
-"""Working off a wiki's jobs. They have a worker of their own, since one may take many minutes."""
+"""Running a wiki's jobs. They have a worker of their own, since one may take many minutes."""
 
 import logging
 import threading
@@ -45,22 +45,26 @@ def open_queue(site: Site, token: str, actor: Actor, run_jobs: RunJobs | None) -
 
 
 class WikiQueue:
+    """Runs the jobs of one wiki, one at a time and in order."""
+
     def __init__(self, site: Site, actor: Actor, run_jobs: RunJobs | None) -> None:
         """`run_jobs` runs the knowledge base's other jobs. It is None in a server, whose worker does that."""
         self.site = site
-        self.worker = Worker(site.db, {QUEUE_KIND: self._handle}, in_order=True)
+        self.worker = Worker(site.db, {QUEUE_KIND: self._run_job}, in_order=True)
         self._db, self._actor, self._run_jobs = site.db, actor, run_jobs
         self._in_background = threading.Lock()
 
     def attach(self) -> None:
-        """Its pages are a vault, which follows them when they are restored or moved."""
+        """Attach the wiki's pages as a vault. If they were restored or moved, point the vault at them."""
         path = str(self.site.folder.pages)
         with self._db.read() as tx:
             if (vault := attaching.at(tx, path)) and vault.attached:
                 return
         with self._db.write() as tx:
-            own = properties.get_all(tx).get("wiki_vault")
-            vault = attaching.at(tx, path) or next((it for it in vaults.known(tx) if it.id == own), None)
+            vault_id = properties.get_all(tx).get("wiki_vault")
+            vault = attaching.at(tx, path) or next(
+                (row for row in vaults.known(tx) if row.id == vault_id), None
+            )
             vault = vault or vaults.add(tx, path)
             vaults.place(tx, vault.id, path)
             attaching.attach(tx, vault, self._actor)
@@ -68,14 +72,17 @@ class WikiQueue:
 
     def finish(self, job_id: str | None = None) -> None:
         """Run jobs in their order, or wait for whoever has them, until this one or all have ended."""
-        while self._is_waiting(job_id):
+        while self._has_waiting_job(job_id):
             if not self.worker.run_one():
                 time.sleep(_POLL_SECONDS)
 
     def start_in_background(self) -> bool:
-        """A server gives each wiki a thread while it has jobs, so that wikis do not wait for each other."""
-        if self._is_waiting(None) and self._in_background.acquire(blocking=False):
-            threading.Thread(target=self._work_off, name="memex-wiki", daemon=True).start()
+        """Start a thread for the waiting jobs, so that a server's wikis do not wait for each other.
+
+        Return False, as a background step that has no more to do.
+        """
+        if self._has_waiting_job(None) and self._in_background.acquire(blocking=False):
+            threading.Thread(target=self._run_all, name="memex-wiki", daemon=True).start()
         return False
 
     def catch_up(self, progress: Progress = no_progress) -> None:
@@ -84,7 +91,7 @@ class WikiQueue:
         if self._run_jobs:
             self._run_jobs(progress)
 
-    def _work_off(self) -> None:
+    def _run_all(self) -> None:
         try:
             while self.worker.run_one():
                 pass
@@ -93,11 +100,11 @@ class WikiQueue:
         finally:
             self._in_background.release()
 
-    def _is_waiting(self, job_id: str | None) -> bool:
+    def _has_waiting_job(self, job_id: str | None) -> bool:
         with self._db.read() as tx:
             return jobs.any_waiting(tx, jobs.chosen([job_id] if job_id else None, [QUEUE_KIND]))
 
-    def _handle(self, payload: dict[str, Any], _: Progress) -> dict[str, Any]:
+    def _run_job(self, payload: dict[str, Any], _: Progress) -> dict[str, Any]:
         from memex.wiki import running
 
         self.attach()

@@ -15,7 +15,7 @@ from memex.wiki import checking, sources
 from memex.wiki.folder import Marker
 from memex.wiki.pages import Pages
 
-_HIGHEST_UID = 2**32 - 2
+MAX_UID = 2**32 - 2
 
 
 class Wikis:
@@ -49,7 +49,7 @@ class Wikis:
             if not self._runtime.create(wiki_id, name=name, wiki=token, wiki_owner=stored_owner):
                 raise taken
         context = self._runtime.context(wiki_id)
-        _adopt(context)
+        _register_existing_sources(context)
         return Wiki(context)
 
     def get(self, wiki_id: str) -> Wiki:
@@ -85,16 +85,19 @@ class Wikis:
         return wiki.info()
 
     def _checked_owner(self, wiki_id: str, uid: int | None) -> int | None:
-        """The account's own uid is not stored, so that its wikis stay its own on another machine."""
-        if uid is None or limits.check_count("the uid", uid, 0, _HIGHEST_UID) == own_uid():
+        """Check an owner's uid, and return what to store for it.
+
+        The account's own uid is stored as None, so that its wikis stay its own on another machine.
+        """
+        if uid is None or limits.check_count("the uid", uid, 0, MAX_UID) == own_uid():
             return None
         if wiki_id.lower() in (DEFAULT_KB, self._runtime.settings.kb.lower()):
             raise AlreadyExistsError(f"the id {wiki_id!r} is kept for the server's own use; choose another")
         return uid
 
 
-def _adopt(context: Context) -> None:
-    """Of the sources that were there already, those that a page cites have been taken in."""
+def _register_existing_sources(context: Context) -> None:
+    """Register the sources that were in the folder already. Those that a page cites count as ingested."""
     if not context.wiki:
         raise NotFoundError(f"the wiki {context.kb_id!r} was destroyed as it was made")
     site, actor = context.wiki.site, context.actor("user")

@@ -1,4 +1,4 @@
-"""Writes: commit the text, then see to its vectors, then report."""
+"""Writing: commit the text, run its jobs, and report on both."""
 
 import io
 import os
@@ -38,7 +38,7 @@ def write(
     revises: str | None = None,
     progress: Progress = no_progress,
 ) -> Stored:
-    """Several drafts are the turns of one conversation, which is reported under its first."""
+    """Store drafts and run their jobs. Several drafts are one conversation, reported under its first turn."""
     if intent is Intent.INGEST and not revises and (address := _exported_from(context, drafts[0].text)):
         return Stored(uri=address, revision=1, unchanged=True, chunks=0, pending=0, trust=TRUSTS[actor.trust])
     batch = writer.write(context.db, drafts, actor, intent, revises)
@@ -46,7 +46,9 @@ def write(
     with context.db.read() as tx:
         number = sources.latest_revision(tx, first).number
         keys = [
-            key for each in batch.written for key in passages.keys_of_revision(tx, each.source.revision_id)
+            key
+            for written in batch.written
+            for key in passages.keys_of_revision(tx, written.source.revision_id)
         ]
     pending, warning = freshness.run_write_jobs(context, batch.job_ids, keys, wait, progress)
     with context.db.read() as tx:
@@ -54,7 +56,7 @@ def write(
     return Stored(
         uri=(page_address if first.kind == "page" else source_address)(first.id),
         revision=number,
-        unchanged=all(each.outcome == "unchanged" for each in batch.written),
+        unchanged=all(written.outcome == "unchanged" for written in batch.written),
         chunks=len(keys),
         pending=pending,
         trust=TRUSTS[first.trust],
@@ -75,6 +77,7 @@ def remember(
     wait: bool,
     progress: Progress,
 ) -> Remembered:
+    """Store a fact and run its jobs. Report what it replaces, and the facts that it may contradict."""
     recorded = statements.remember(context.db, statement, actor, supersedes, evidence)
     with context.db.read() as tx:
         keys = passages.keys_of_owner(tx, recorded.fact.id)
@@ -111,24 +114,28 @@ def import_records(
     wait: bool,
     progress: Progress,
 ) -> Imported:
+    """Store the records of a file or of an iterable, or merge an export."""
     located: Iterable[records.Located]
     if isinstance(given, str | os.PathLike) or hasattr(given, "read"):
         with files.opened(given, _check_opening) as (file, name):
             if export_file.is_export(file):
                 if folder or tags:
                     raise InvalidInputError(f"{name} is an export, whose records keep their folders and tags")
-                return _settled(context, exporting.bring_in(context, file, name, actor), wait, progress)
+                return _finish_import(
+                    context, exporting.import_export(context, file, name, actor), wait, progress
+                )
             located = records.parse(decode(file.read(), name, encoding), name)
     else:
         name = "the input"
         located = ((f"record {number}", record) for number, record in enumerate(given, 1))
     drafts = records.drafts_of(located, name, check_folder(folder), limits.check_labels("a tag", tags))
-    return _settled(
+    return _finish_import(
         context, bulk.write_all(context.db, drafts, len(drafts), actor, llm, progress), wait, progress
     )
 
 
 def _check_opening(opening: bytes, name: str) -> None:
+    """Refuse a stream whose first bytes are neither records nor an export, before the rest is read."""
     if not export_file.is_export(io.BytesIO(opening)):
         records.check_opening(opening, name)
 
@@ -168,6 +175,7 @@ def ingest_folder(
     progress: Progress,
     **details: Any,
 ) -> Imported:
+    """Ingest the files under `root`. `details` are the library, version and tags of each."""
     if not root.is_dir():
         raise NotFoundError(f"{root} is not a folder")
     # Bad options would otherwise be reported once for each file.
@@ -204,22 +212,27 @@ def ingest_folder(
             f"{root} holds no readable files" + "".join(f": {why}" for why in [*unreadable, *left_out][:1])
         )
     report = replace(report, skipped=[*unreadable, *left_out, *report.skipped], redacted=redacted)
-    return _settled(context, report, wait, progress)
+    return _finish_import(context, report, wait, progress)
 
 
 def conversation_at(context: Context, address: str) -> tuple[str, str] | None:
-    """Its folder and thread. A conversation is reported under its first turn, and goes on from that too."""
+    """Return the folder and thread of the turn at an address, or None if it is no turn.
+
+    A conversation is reported under its first turn, so that address must also continue it.
+    """
     with context.db.read() as tx:
         source = lookup.source_at(tx, address)
     return (source.folder, source.thread) if source.thread else None
 
 
 def _exported_from(context: Context, text: str) -> str | None:
+    """Return the address of the record that this text is Memex's own export of, if any."""
     with context.db.read() as tx:
         return export_marks.exported_from(tx, text)
 
 
-def _settled(context: Context, report: Imported, wait: bool, progress: Progress) -> Imported:
+def _finish_import(context: Context, report: Imported, wait: bool, progress: Progress) -> Imported:
+    """Run the jobs of an import, and add their outcome to its report."""
     pending, warning = freshness.run_import_jobs(context, wait, progress)
     return replace(
         report, pending=pending, warning="; ".join(filter(None, (report.warning, warning))) or None

@@ -1,4 +1,4 @@
-"""The job that gives passages their vectors, and the change of model that queues it for all."""
+"""The job that gives passages their vectors, and the change of model that queues it for every passage."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,43 +11,50 @@ from memex.storage import audit, jobs, passages, vectors
 from memex.storage.database import Database, Transaction
 
 KIND, INDEXING = "embed", "index"
-# So few are embedded in about a second.
+# This many passages are embedded in about a second.
 QUICK_PASSAGES = 32
-_PASSAGES_A_JOB = 128
+MAX_PASSAGES_PER_JOB = 128
 
 
 def enqueue(tx: Transaction, keys: Sequence[int], source: str) -> list[str]:
-    """Queue the passages that need a vector. Those whose text has one already get a copy at once."""
+    """Queue jobs for the passages that need a vector, and return their ids.
+
+    A passage whose text already has a vector gets a copy of it at once.
+    """
     model = vectors.models(tx).current
     keys = vectors.lacking(tx, model, keys)
     reused = vectors.reusable(tx, model, keys)
     vectors.add(tx, model, reused)
     needed = [key for key in keys if key not in reused]
     return [
-        jobs.enqueue(tx, KIND, source, {"keys": needed[start : start + _PASSAGES_A_JOB]})
-        for start in range(0, len(needed), _PASSAGES_A_JOB)
+        jobs.enqueue(tx, KIND, source, {"keys": needed[start : start + MAX_PASSAGES_PER_JOB]})
+        for start in range(0, len(needed), MAX_PASSAGES_PER_JOB)
     ]
 
 
 def pending(tx: Transaction) -> int:
-    """Passages without a vector of the current model. Each has a job, so no job means no counting."""
+    """Count the passages without a vector of the current model.
+
+    Each of them has a job, so the count is skipped when there is no job.
+    """
     return vectors.count_lacking(tx, vectors.models(tx).current) if jobs.unfinished(tx, KIND, 1) else 0
 
 
 def embed(
     db: Database, models: KbModels, settings: Settings, payload: dict[str, Any], progress: Progress
 ) -> dict[str, Any]:
+    """Run an embedding job: fetch the model if need be, and store the vectors of the payload's passages."""
     with db.read() as tx:
         model = vectors.models(tx).current
         texts = passages.texts_to_embed(tx, vectors.lacking(tx, model, payload["keys"]))
     if texts and models.state(model) != "ready":
         models.pull(model, progress)
     stored = 0
-    for made in _vectors_by_call(models, model, texts):
+    for embedded in _vectors_by_call(models, model, texts):
         with db.write() as tx:  # At once, so that a later call's failure loses nothing that was paid for.
             if vectors.models(tx).current != model:  # Changed meanwhile, and that queued these passages anew.
                 return {"embedded": 0}
-            stored += vectors.add(tx, model, made)
+            stored += vectors.add(tx, model, embedded)
     with db.write() as tx:
         _retire_previous_model(tx)
         if settings.uses_pgvector and not jobs.unfinished(tx, INDEXING, 1) and tx.hnsw_lags():
@@ -63,17 +70,21 @@ def _vectors_by_call(models: KbModels, model: str, texts: dict[int, str]) -> Ite
 
     embedder = models.load(model)
     for batch in models.batches(model, list(dict.fromkeys(texts.values()))):
-        made = dict(zip(batch, map(to_bytes, embedder.embed_passages(batch)), strict=True))
-        yield {key: made[text] for key, text in texts.items() if text in made}
+        by_text = dict(zip(batch, map(to_bytes, embedder.embed_passages(batch)), strict=True))
+        yield {key: by_text[text] for key, text in texts.items() if text in by_text}
 
 
 def index(db: Database, settings: Settings, _payload: dict[str, Any], _progress: Progress) -> dict[str, Any]:
+    """Run an indexing job: add the new vectors to PostgreSQL's HNSW index."""
     db.extend_hnsw(settings.hnsw_m, settings.hnsw_ef_construction)
     return {}
 
 
 def change_model(tx: Transaction, model: str, actor: Actor) -> None:
-    """The vectors that answer searches now go on doing so until the new ones are complete."""
+    """Switch to `model`, and queue every passage for it.
+
+    The vectors that answer searches now go on doing so until the new ones are complete.
+    """
     answering = vectors.models(tx).answering
     keep_answering = answering != model and vectors.exist(tx, answering)
     vectors.set_models(tx, vectors.Models(model, answering if keep_answering else None))
@@ -84,6 +95,7 @@ def change_model(tx: Transaction, model: str, actor: Actor) -> None:
 
 
 def _retire_previous_model(tx: Transaction) -> None:
+    """Stop using the previous model once every passage has a vector of the current one."""
     current, previous = vectors.models(tx)
     if previous and not vectors.count_lacking(tx, current) and not vectors.lacking(tx, current):
         vectors.set_models(tx, vectors.Models(current, None))

@@ -1,4 +1,4 @@
-"""Working off the queue. Any process may; none has to."""
+"""The worker that runs queued jobs. Any process may have one, and none has to."""
 
 import json
 import logging
@@ -39,6 +39,8 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
+    """Claims jobs under a lease, runs each with the handler of its kind, and records the outcome."""
+
     def __init__(
         self,
         db: Database,
@@ -46,22 +48,23 @@ class Worker:
         first: Callable[[], None] = lambda: None,
         in_order: bool = False,
     ) -> None:
-        """`first` is work that a server's worker puts before any job.
+        """Make a worker for the kinds of job in `handlers`.
 
-        `in_order`, these jobs run one at a time, however many processes have such a worker.
+        `first` is called before each `run_one`, for work that a server puts before any job. With `in_order`,
+        the jobs run one at a time, however many processes have such a worker.
         """
         self._db, self._handlers, self._first, self._in_order = db, handlers, first, in_order
         self._held: dict[str, JobRow] = {}
-        # When this process may next try each kind of job for which it had no key.
+        # When this process may next try each kind of job for condition it had no key.
         self._keyless_until: dict[str, int] = {}
-        self._claiming, self._leaving = threading.Lock(), False
+        self._claiming, self._exiting = threading.Lock(), False
 
     @property
     def kinds(self) -> list[str]:
         return list(self._handlers)
 
     def run_one(self) -> bool:
-        """Run the next job that is due. False when there is none, or when no model can be had."""
+        """Run the next job that is due. Return False if there is none, or if its model is unavailable."""
         self._first()
         kinds = [kind for kind in self._handlers if self._keyless_until.get(kind, 0) <= times.now()]
         job = self._claim(jobs.chosen(None, kinds))
@@ -74,37 +77,40 @@ class Worker:
         progress: Progress = no_progress,
         after_each: Callable[[], None] = lambda: None,
     ) -> None:
-        """Run these jobs, or all, and wait for those that another worker has. A backoff is not waited for."""
+        """Run the jobs with the ids `among`, or all, and wait for those that another worker has.
+
+        `kinds` limits condition are run. A job that is backing off after a failure is not waited for.
+        """
         possible = {kind for kind in self._handlers if kinds is None or kind in kinds}
         while True:
-            which = jobs.chosen(among, possible)
-            if job := self._claim(which):
+            condition = jobs.chosen(among, possible)
+            if job := self._claim(condition):
                 if not self._run(job, progress):
                     possible.remove(job.kind)
             else:
                 with self._db.read() as tx:
-                    if not jobs.any_running(tx, which):
+                    if not jobs.any_running(tx, condition):
                         return
                 time.sleep(_POLL_SECONDS)
             after_each()
 
     def _run(self, job: JobRow, progress: Progress) -> bool:
-        """False when its model cannot be had, so that others of its kind would fare no better."""
+        """Run a claimed job. Return False if its model is unavailable, as for others of its kind."""
         try:
-            with self._holding(job):
+            with self._renewing_lease(job):
                 result = self._handlers[job.kind](json.loads(job.payload), progress)
         except ModelUnavailableError as error:
             # The job never began, so it keeps its attempts and waits for as long as the model is away.
-            self._put_back(job, MODEL_RETRY, error=_message(error), failed_at=times.now())
+            self._put_back(job, MODEL_RETRY, error=_error_message(error), failed_at=times.now())
             return False
         except MissingKeyError as error:
             # An editor hides the user's keys from its servers, so the job stays due for another process.
             self._keyless_until[job.kind] = times.now() + MODEL_RETRY
-            self._put_back(job, 0, error=_message(error), failed_at=times.now())
+            self._put_back(job, 0, error=_error_message(error), failed_at=times.now())
             return False
         except RateLimitError as error:
             delay = max(BACKOFF, int(error.retry_after * times.SECOND)) if error.retry_after else MODEL_RETRY
-            self._put_back(job, delay, error=_message(error), failed_at=times.now())
+            self._put_back(job, delay, error=_error_message(error), failed_at=times.now())
             with self._db.write() as tx:
                 jobs.postpone(tx, job.kind, times.now() + delay)
             return False
@@ -126,26 +132,27 @@ class Worker:
         return True
 
     def hand_back(self) -> None:
-        """Return the jobs in hand to the queue, for a process that is about to exit in their midst."""
+        """Return the running jobs to the queue and claim no more, for a process that is about to exit."""
         with self._claiming:  # A claim under way is waited for, and none follows.
-            self._leaving = True
+            self._exiting = True
         for job in list(self._held.values()):
             self._put_back(job, 0)
 
-    def _claim(self, which: Condition) -> JobRow | None:
+    def _claim(self, condition: Condition) -> JobRow | None:
         with self._db.read() as tx:  # An idle worker takes no lock.
-            if jobs.next_claimable(tx, which, _has_died, self._in_order) is None:
+            if jobs.next_claimable(tx, condition, _has_died, self._in_order) is None:
                 return None
         with self._claiming:
-            if job := None if self._leaving else self._take_next(which):
+            job = None if self._exiting else self._take_next(condition)
+            if job:
                 self._held[job.id] = job
         return job
 
-    def _take_next(self, which: Condition) -> JobRow | None:
+    def _take_next(self, condition: Condition) -> JobRow | None:
+        """Claim the next job. One whose attempts were all used by workers that died is marked failed."""
         with self._db.write() if self._in_order else self._db.claim() as tx:
-            while job := jobs.next_claimable(tx, which, _has_died, self._in_order):
-                spent = job.attempts >= job.max_attempts
-                if not spent:
+            while job := jobs.next_claimable(tx, condition, _has_died, self._in_order):
+                if job.attempts < job.max_attempts:
                     jobs.claim(tx, job, f"{platform.node()} {os.getpid()}", LEASE)
                     return job
                 ending = {"completed_at": times.now(), "failed_at": times.now()}
@@ -155,16 +162,16 @@ class Worker:
         return None
 
     def _put_back(self, job: JobRow, delay: int, **values: Any) -> None:
+        """Queue a job again after `delay`, without counting this attempt."""
         with self._db.write() as tx:
             due = times.now() + delay
             jobs.change_if_held(tx, job, status="queued", attempts=job.attempts - 1, due_at=due, **values)
 
     def _fail(self, job: JobRow, error: Exception) -> None:
-        now, permanent, delay = (
-            times.now(),
-            isinstance(error, InvalidInputError),
-            BACKOFF * 4 ** (job.attempts - 1),
-        )
+        """Record a failure. The job is retried with a backoff, if it has attempts left and could succeed."""
+        now = times.now()
+        permanent = isinstance(error, InvalidInputError)
+        delay = BACKOFF * 4 ** (job.attempts - 1)
         if isinstance(error, ProviderError):
             permanent, delay = error.permanent, max(delay, int((error.retry_after or 0) * times.SECOND))
         if permanent or job.attempts >= job.max_attempts:
@@ -172,10 +179,10 @@ class Worker:
         else:
             outcome = {"status": "queued", "due_at": now + delay}
         with self._db.write() as tx:
-            jobs.change_if_held(tx, job, error=_message(error), failed_at=now, **outcome)
+            jobs.change_if_held(tx, job, error=_error_message(error), failed_at=now, **outcome)
 
     @contextmanager
-    def _holding(self, job: JobRow) -> Iterator[None]:
+    def _renewing_lease(self, job: JobRow) -> Iterator[None]:
         """Keep the lease alive for as long as the job runs."""
         done = threading.Event()
 
@@ -191,14 +198,14 @@ class Worker:
             done.set()
 
 
-def _message(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     return redact(
         str(error) if isinstance(error, MemexError) else f"{type(error).__name__}: {one_line(error)}"
     )
 
 
 def _has_died(worker: str) -> bool:
-    """True for a worker known to be gone, whose job need not wait for its lease to end."""
+    """Return True for a worker known to be gone, whose job need not wait for its lease to end."""
     host, _, pid = worker.rpartition(" ")
     if os.name != "posix" or host != platform.node():  # On Windows, signal 0 is not a harmless probe.
         return False
