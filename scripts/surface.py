@@ -88,8 +88,8 @@ def _function(name: str, function: Any, waiting: list[type]) -> Iterator[str]:
 
 def _hints(value: Any) -> dict[str, Any]:
     """Some names are imported only for the type checker, so those of the whole API are supplied."""
-    for module in ("knowledge_base", "memex", "tokens", "wiki", "wikis"):
-        import_module(f"memex.api.{module}")
+    for module in ("memex.api.knowledge_base", "memex.api.memex", "memex.api.wikis"):
+        import_module(module)
     modules = [
         module for name, module in sys.modules.items() if name.startswith(("memex.api", "memex.domain"))
     ]
