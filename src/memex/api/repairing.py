@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import apsw
 
@@ -12,8 +13,6 @@ from memex.domain import times
 from memex.domain.errors import MemexError, StorageError, one_line
 from memex.domain.reports import Check
 from memex.domain.vocabulary import Actor
-from memex.ingest import recovering
-from memex.ingest.recovering import Recovery
 from memex.storage import audit, properties, refusals, tokens, vectors
 from memex.storage.database import Transaction
 from memex.storage.library import Library
@@ -21,11 +20,16 @@ from memex.storage.refusals import DamagedError
 from memex.storage.sqlite import backups, migrations, places, salvage
 from memex.storage.sqlite.library import SqliteLibrary, install
 
+if TYPE_CHECKING:
+    from memex.ingest.recovering import Recovery
+
 CONTROL = "Control database"
 
 
 def replace_damaged(library: SqliteLibrary, kb_id: str, default_model: str, actor: Actor) -> str:
     """Salvage a knowledge base's file, and return what became of its records. The damaged file is kept."""
+    from memex.ingest import recovering  # It loads NumPy.
+
     path = library.path(library.require(kb_id))
     folder = path.parents[1]
     with (
@@ -99,7 +103,7 @@ def _complete_properties(tx: Transaction, default_model: str) -> None:
     properties.put(tx, **{"model": model, "created_at": str(times.now())} | properties.get_all(tx))
 
 
-def _recovery_summary(recovery: Recovery, backup: Path | None, kept: Path | None) -> str:
+def _recovery_summary(recovery: "Recovery", backup: Path | None, kept: Path | None) -> str:
     parts = [f"records saved: {recovery.saved:,}", f"known to be lost: {recovery.lost:,}"]
     if recovery.partial:
         parts.append(f"saved without details such as a title or metadata: {recovery.partial:,}")
