@@ -177,6 +177,8 @@ def _judge_new_statements(resources: Resources, progress: Progress) -> None:
         model = vectors.models(tx).current
     if resources.models.has_judge() and _is_local_and_ready(resources, model):
         with suppress(StorageError):
+            with resources.db.try_write():  # A search never waits for a writer.
+                pass
             resources.run_jobs(job_ids, None, progress)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from memex.domain.names import fact_address, source_address
 from memex.domain.upkeep import Link
-from memex.storage import entities, facts, links, passages
+from memex.storage import entities, facts, links, passages, verdicts
 from memex.storage.database import Transaction
 from memex.storage.memories import Memory
 
@@ -23,12 +23,12 @@ _IMPLIED_BY = {
             " WHERE superseded_by = :id OR (id = :id AND superseded_by IS NOT NULL)"
             for table in ("sources", "facts")
         ),
-        "SELECT new.owner_id AS origin, old.owner_id AS target FROM claims old"
-        " CROSS JOIN relations r ON r.id = old.relation_id CROSS JOIN claims new ON new.id = r.ended_by"
-        " WHERE old.key IN :keys",
-        "SELECT new.owner_id AS origin, old.owner_id AS target FROM claims new"
-        " CROSS JOIN relations r ON r.ended_by = new.id CROSS JOIN claims old ON old.relation_id = r.id"
-        " WHERE new.key IN :keys",
+        *(
+            "SELECT new.owner_id AS origin, old.owner_id AS target FROM verdicts v"
+            " CROSS JOIN entries old ON old.key = v.key CROSS JOIN entries new ON new.key = v.later_key"
+            f" WHERE v.{side} IN :keys AND {verdicts.IS_SURE}"
+            for side in ("key", "later_key")
+        ),
     ),
     links.BEFORE: tuple(
         f"SELECT {origin}.source_id AS origin, {target}.source_id AS target FROM turns this"

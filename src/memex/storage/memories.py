@@ -148,14 +148,6 @@ def stating(tx: Transaction) -> dict[str, list[str]]:
     )
 
 
-def enders(tx: Transaction) -> list[Row]:
-    """Return each ended `relation_id`, with the `owner_id` of the record that ended it."""
-    return tx.rows(
-        "SELECT r.id AS relation_id, c.owner_id FROM relations r JOIN claims c ON c.id = r.ended_by"
-        " WHERE c.owner_id IS NOT NULL"
-    )
-
-
 def naming(tx: Transaction) -> dict[str, list[str]]:
     """Return the records that mention each canonical entity in the graph."""
     return tx.grouped(

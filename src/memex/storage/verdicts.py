@@ -23,10 +23,10 @@ JUDGED = Condition(
 _PASSAGES_A_JOB = 128
 _IN_FORCE = "v.at <= :now AND (v.until IS NULL OR v.until > :now)"
 _CHANGES = f"v.outcome IN ('{REPLACES}', '{MAY_REPLACE}') AND {_IN_FORCE}"
-_IS_SURE = f"v.outcome = '{REPLACES}' AND v.challenges = 0"
+IS_SURE = f"v.outcome = '{REPLACES}' AND v.challenges = 0"
 _SELECT = (
     "SELECT v.key, v.later_key, v.judge, v.at, v.confidence, v.whole, v.challenges, v.predicate,"
-    f" CASE WHEN {_IS_SURE} THEN 1 ELSE 0 END, COALESCE(v.statement, p.text),"
+    f" CASE WHEN {IS_SURE} THEN 1 ELSE 0 END, COALESCE(v.statement, p.text),"
     " COALESCE(v.later_statement, l.text), r.source_id, p.fact_id, lr.source_id, l.fact_id FROM {0}"
     " CROSS JOIN passages p ON p.key = v.key CROSS JOIN passages l ON l.key = v.later_key"
     " LEFT JOIN revisions r ON r.id = p.revision_id LEFT JOIN revisions lr ON lr.id = l.revision_id"
@@ -67,7 +67,7 @@ Changes = Mapping[int, Sequence[Change]]
 
 def is_outdated(key: str) -> str:
     """Return SQL, which takes `:now`, for whether all that the passage with this key says was replaced."""
-    outdates = f"v.whole = 1 AND {_IS_SURE} AND {_IN_FORCE}"
+    outdates = f"v.whole = 1 AND {IS_SURE} AND {_IN_FORCE}"
     return f"EXISTS (SELECT 1 FROM verdicts v WHERE v.key = {key} AND {outdates})"
 
 
@@ -103,6 +103,15 @@ def latest_changed(tx: Transaction, where: Condition, moment: int, limit: int, o
         f" WHERE {_CHANGES} AND v.later_key <> v.key AND {where.sql}"
         " GROUP BY v.key ORDER BY max(v.at) DESC, v.key DESC LIMIT :limit OFFSET :offset",
         **{**where.parameters, "now": moment, "limit": limit, "offset": offset},
+    )
+
+
+def changed_owners(tx: Transaction, moment: int) -> list[tuple[str, str]]:
+    """Return the id of each record that was changed, with that of the record that changed it."""
+    return tx.tuples(
+        "SELECT DISTINCT e.owner_id, l.owner_id FROM verdicts v CROSS JOIN entries e ON e.key = v.key"
+        f" CROSS JOIN entries l ON l.key = v.later_key WHERE {_CHANGES} AND v.later_key <> v.key",
+        now=moment,
     )
 
 
@@ -280,9 +289,9 @@ def unsettled(tx: Transaction, moment: int, among: Collection[int] | None = None
     within = "" if among is None else " AND v.key IN :keys AND v.later_key IN :keys"
     return tx.tuples(
         "SELECT later_key, key FROM (SELECT DISTINCT v.later_key, v.key FROM verdicts v"
-        f" WHERE v.outcome IN :clashing AND NOT ({_IS_SURE}) AND {_IN_FORCE}{within}) AS pair"
+        f" WHERE v.outcome IN :clashing AND NOT ({IS_SURE}) AND {_IN_FORCE}{within}) AS pair"
         f" WHERE NOT {is_outdated('pair.key')} AND NOT {is_outdated('pair.later_key')} AND NOT EXISTS"
-        f" (SELECT 1 FROM verdicts v WHERE v.key = pair.key AND v.later_key = pair.later_key AND {_IS_SURE})"
+        f" (SELECT 1 FROM verdicts v WHERE v.key = pair.key AND v.later_key = pair.later_key AND {IS_SURE})"
         " ORDER BY later_key DESC, key DESC",
         clashing=(REPLACES, MAY_REPLACE, CONFLICTS),
         keys=among,

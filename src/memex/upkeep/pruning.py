@@ -11,7 +11,7 @@ from memex.domain.upkeep import MEMORY_KINDS, Change, Pruned
 from memex.domain.vocabulary import AGENT, Actor
 from memex.graph.describing import sentence
 from memex.ingest.permissions import may_change
-from memex.storage import archive, audit, entities, memories, relations
+from memex.storage import archive, audit, entities, memories, relations, verdicts
 from memex.storage.database import NO_LIMIT, Database, Transaction
 from memex.storage.memories import Memory
 from memex.storage.relations import RelationRow
@@ -164,11 +164,11 @@ class _Plan:
         }
 
     def _spare_what_is_needed(self, staying: list[RelationRow]) -> None:
-        """Keep the last evidence of each fact and relation that stays, and whatever ended one.
+        """Keep the last evidence of each fact and relation that stays, and what changed such a record.
 
         Sparing one memory can make another needed, so this repeats until nothing more is spared.
         """
-        cited, enders = memories.cited_sources(self._tx), memories.enders(self._tx)
+        cited, changed = memories.cited_sources(self._tx), verdicts.changed_owners(self._tx, self._now)
         for row in staying:
             self._spare_one(self._stating.get(row.id, ()), f"the last evidence of {fact_address(row.id)}")
         while True:
@@ -178,10 +178,11 @@ class _Plan:
                 holds = fact and (fact.ended_at is None or fact.ended_at > self._now)
                 if holds and all(map(self._stays, self._survivors_of([fact_id]))):
                     self._spare_one(source_ids, f"the last evidence of {fact_address(fact_id)}")
-            for ended in enders:
-                if any(map(self._stays, self._survivors_of(self._stating.get(ended["relation_id"], ())))):
-                    reason = f"it ended {fact_address(ended['relation_id'])}, which is still stated"
-                    self._spare_one([ended["owner_id"]], reason)
+            for earlier_id, later_id in changed:
+                if earlier_id in self._memories and all(map(self._stays, self._survivors_of([earlier_id]))):
+                    self._spare_one(
+                        [later_id], f"it changed {self._memories[earlier_id].address}, which stays"
+                    )
             if len(self.spared) == before:
                 return
 

@@ -92,8 +92,8 @@ ALTER TABLE takeaways ADD COLUMN retold INTEGER;
 
 -- What a later passage means for an earlier one. Whoever asks what is true now reads this.
 CREATE TABLE verdicts (
-    key INTEGER NOT NULL REFERENCES passages ON DELETE CASCADE,
-    later_key INTEGER NOT NULL REFERENCES passages ON DELETE CASCADE,  -- key, if no passage ended it
+    key INTEGER NOT NULL REFERENCES passages (key) ON DELETE CASCADE,
+    later_key INTEGER NOT NULL REFERENCES passages (key) ON DELETE CASCADE,  -- key, if no passage ended it
     judge TEXT NOT NULL,  -- model, graph, or caller once someone has confirmed it
     at INTEGER NOT NULL,
     until INTEGER,  -- when the earlier was said again, or the later expires

@@ -119,13 +119,14 @@ def fill_in(work: Salvaged, candidates: Iterable[Path], scratch: Path) -> None:
 def drop_orphans(tx: Transaction) -> None:
     """Delete the rows whose owner is gone, and then those that they owned."""
     references = tx.tuples(
-        'SELECT t.name, k."from", k."table" FROM pragma_table_list t, pragma_foreign_key_list(t.name) k'
+        """SELECT t.name, k."from", k."table", COALESCE(k."to", 'id')"""
+        " FROM pragma_table_list t, pragma_foreign_key_list(t.name) k"
     )
     while sum(
         tx.run(
-            f"DELETE FROM {table} WHERE {column} IS NOT NULL AND {column} NOT IN (SELECT id FROM {parent})"
+            f"DELETE FROM {table} WHERE {column} IS NOT NULL AND {column} NOT IN (SELECT {key} FROM {parent})"
         )
-        for table, column, parent in references
+        for table, column, parent, key in references
     ):
         pass
 
