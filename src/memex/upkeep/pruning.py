@@ -180,9 +180,7 @@ class _Plan:
                     self._spare_one(source_ids, f"the last evidence of {fact_address(fact_id)}")
             for earlier_id, later_id in changed:
                 if earlier_id in self._memories and all(map(self._stays, self._survivors_of([earlier_id]))):
-                    self._spare_one(
-                        [later_id], f"it changed {self._memories[earlier_id].address}, which stays"
-                    )
+                    self._spare_one([later_id], f"it changed {self._memories[earlier_id].address}")
             if len(self.spared) == before:
                 return
 
