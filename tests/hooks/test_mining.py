@@ -8,7 +8,7 @@ import pytest
 
 import memex
 from memex import InvalidInputError, NotAllowedError, NotFoundError
-from memex.editors.transcripts import finding, streams
+from memex.editors.transcripts import exports, finding, streams
 from memex.ingest.projects import project_folder
 from memex.language import decisions
 from tests.helpers import files_holding
@@ -127,9 +127,34 @@ def test_chatgpt_with_a_dangling_leaf_a_cycle_and_a_citation(plain_kb):
 
 
 def test_an_export_larger_than_the_window_is_walked(plain_kb, monkeypatch):
-    monkeypatch.setattr(streams.limits, "MIB", 7)
+    monkeypatch.setattr(exports, "_READ_BYTES", 7)
     for name in ("claude-ai/conversations.json", "gemini-cli-legacy.json"):
         assert plain_kb.journal.mine(TRANSCRIPTS / name).turns == len(TURNS[name])
+
+
+def test_an_export_may_have_a_byte_order_mark_half_an_emoji_and_any_number(plain_kb):
+    messages = [{"role": "user", "content": "Glaze \udc00 is due", "id": 2**70}]
+    Path("chat.json").write_text(json.dumps(messages, indent=1), "utf-8-sig")
+    plain_kb.journal.mine(Path("chat.json"))
+    assert turns(plain_kb) == [("user", "Glaze ? is due")]
+
+
+@pytest.mark.parametrize(
+    ("rest", "complaint"),
+    [
+        (b'{"role": "user", "con', "not valid JSON, or is cut off"),
+        (b"[" * 5000 + b"]" * 5001, "not valid JSON, or is cut off"),
+        (b'{"role": "user", "content": "caf\xe9"}]', "not valid UTF-8"),
+    ],
+    ids=["cut off", "too deep", "not UTF-8"],
+)
+def test_a_damaged_export_is_read_up_to_the_damage(monkeypatch, rest, complaint):
+    monkeypatch.setattr(exports, "_READ_BYTES", 7)
+    stream = io.BytesIO(b'[{"role": "user", "content": "Fire at noon"},\n' + rest)
+    events = exports.read_document(stream, "chat.json", "chat", {})
+    assert next(events).text == "Fire at noon"
+    with pytest.raises(InvalidInputError, match=complaint):
+        next(events)
 
 
 def test_plain_text(plain_kb, data):

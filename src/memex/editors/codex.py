@@ -10,6 +10,7 @@ from memex.domain.loose_json import Object, object_in, objects_in, storable, tex
 from memex.editors.editor import MAX_PROMPTS_REWOUND, Editor, LinesFrom, count_unknown, line_at
 from memex.editors.events import (
     ASSISTANT,
+    OPENAI_TEXT_PARTS,
     SUBAGENT,
     USER,
     Action,
@@ -55,7 +56,6 @@ _PASSED_ON = (
     "CLAUDE_CONFIG_DIR",
     "GEMINI_CLI_HOME",
 )
-_TEXT_PARTS = ("text", "input_text", "output_text")
 _RECORD_TYPES = word_set(
     """
     session_meta turn_context response_item event_msg compacted world_state id_allocation token_usage_record
@@ -239,8 +239,8 @@ class _Reader:
     def _said(self, speaker: object, content: Any) -> list[Piece]:
         is_subagent = self._known.get("subagent")
         if speaker == ASSISTANT:
-            return spoken(SUBAGENT if is_subagent else ASSISTANT, texts_in(content, _TEXT_PARTS))
-        return split_prompt(content, _TEXT_PARTS) if speaker == USER and not is_subagent else []
+            return spoken(SUBAGENT if is_subagent else ASSISTANT, texts_in(content, OPENAI_TEXT_PARTS))
+        return split_prompt(content, OPENAI_TEXT_PARTS) if speaker == USER and not is_subagent else []
 
     def _rolled_back(self, count: Any, start: int) -> Iterator[Turn]:
         prompts = self._known.get("prompts", [])

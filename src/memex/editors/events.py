@@ -12,6 +12,8 @@ from memex.text.patterns import Lazy, without_colours
 
 USER, ASSISTANT, SUBAGENT = "user", "assistant", "subagent"
 PENDING, IN_PROGRESS, COMPLETED, DELETED = "pending", "in_progress", "completed", "deleted"
+# The types of the parts that hold text, in a message of OpenAI's APIs.
+OPENAI_TEXT_PARTS = ("text", "input_text", "output_text")
 
 _COMMITTED = Lazy(
     r"(?m)^\[[^\]\n]{1,100} ([0-9a-f]{7,40})\] .*\n(?: \w+: .*\n)* \d+ files? changed", needs=" changed"

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from memex.domain.loose_json import Object, object_in, objects_in, text_in
-from memex.editors.events import ASSISTANT, USER, Action, Event, moment, spoken, texts_in
+from memex.editors.events import ASSISTANT, OPENAI_TEXT_PARTS, USER, Action, Event, moment, spoken, texts_in
 from memex.editors.prompts import split_prompt
 from memex.editors.transcripts.unnamed import UnnamedConversation
 
 _SPEAKERS = {"user": USER, "human": USER, "assistant": ASSISTANT, "model": ASSISTANT, "ai": ASSISTANT}
-_TEXT_PARTS = ("text", "input_text", "output_text")
 
 
 def is_message(record: Object) -> bool:
@@ -27,9 +26,9 @@ def read(messages: Iterable[Object], about: Object, name: str) -> Iterator[Event
         )
         talk.at = moment(message.get("timestamp") or message.get("created_at")) or talk.at
         if speaker == USER:
-            yield from talk.turns(split_prompt(content, _TEXT_PARTS))
+            yield from talk.turns(split_prompt(content, OPENAI_TEXT_PARTS))
         elif speaker:
-            yield from talk.turns(spoken(speaker, texts_in(content, _TEXT_PARTS)))
+            yield from talk.turns(spoken(speaker, texts_in(content, OPENAI_TEXT_PARTS)))
             if message.get("tool_calls") or any(
                 part.get("type") == "tool_use" for part in objects_in(content)
             ):
