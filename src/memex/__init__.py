@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         StorageError,
     )
     from memex.domain.results import Hit, SearchResult
+    from memex.ingest.readers.registry import register_reader
     from memex.models.custom import register_embedder
     from memex.storage.indexes.custom import register_vector_index
 
@@ -44,6 +45,7 @@ __all__ = [
     "__version__",
     "open",
     "register_embedder",
+    "register_reader",
     "register_vector_index",
 ]
 
@@ -54,6 +56,7 @@ _HOMES = {
     "Memex": "api.memex",
     "open": "api.memex",
     "register_embedder": "models.custom",
+    "register_reader": "ingest.readers.registry",
     "register_vector_index": "storage.indexes.custom",
 }
 

@@ -1,6 +1,7 @@
 """A registry of plugins, added by a call or by a package's entry point. Users name one `custom/NAME`."""
 
 import re
+from functools import cached_property
 from typing import Generic, TypeVar
 
 from memex.domain.errors import InvalidInputError, MemexError, one_line
@@ -27,6 +28,16 @@ class Registry(Generic[Plugin]):
         if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
             raise InvalidInputError(f"the {self._kind}'s name is up to 64 letters, digits, '.', '_' or '-'")
         return name
+
+    def has(self, name: str) -> bool:
+        """True if this name was registered, or an installed package provides it."""
+        return name in self._registered or name in self._installed
+
+    @cached_property
+    def _installed(self) -> set[str]:
+        from importlib.metadata import entry_points
+
+        return {entry.name for entry in entry_points(group=self._entry_points)}
 
     def find(self, name: str) -> Plugin:
         """Return the plugin of this name, loading it from an entry point if none was registered."""

@@ -1,7 +1,6 @@
 """Documents, from a string or a file, as drafts."""
 
 import io
-import logging
 import os
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -13,22 +12,13 @@ from memex.domain.vocabulary import choose
 from memex.editors.transcripts import plain
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.files import read_bytes
-from memex.text import html, markdown, pdf
-from memex.text.decoding import decode
-from memex.text.links import read_markup
+from memex.ingest.readers.registry import READERS, InputFile, read_content
+from memex.text import markdown
 from memex.text.patterns import without_colours
 from memex.text.secrets import redact
 from memex.text.words import composed
 
 KINDS = ("doc", "note", "code", "conversation")
-
-_MARKDOWN_SUFFIXES = {".md", ".markdown", ".mdx"}
-_PROSE_SUFFIXES = {"", ".txt", ".text", ".rst", ".adoc", ".org", ".tex", ".log", *_MARKDOWN_SUFFIXES}
-_MOST_TAGS = 500
-_PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
-_DOCUMENT_SUFFIXES = (_PROSE_SUFFIXES | _PAGE_SUFFIXES | {".pdf"}) - {"", ".org"}
-
-log = logging.getLogger(__name__)
 
 
 class Document(NamedTuple):
@@ -49,7 +39,8 @@ def refuse_file_name(text: object, may_look: bool) -> None:
     """Refuse a text that is only the name of a file. Without `may_look`, the disk is not consulted."""
     if not isinstance(text, str) or "\n" in (name := text.strip()) or len(name) > limits.LABEL_BYTES:
         return
-    is_a_name = " " not in name and Path(name).suffix.lower() in _DOCUMENT_SUFFIXES
+    suffix = _suffix_of(Path(name))
+    is_a_name = " " not in name and suffix != "org" and READERS.has(suffix)  # example.org is a domain.
     if is_a_name or (may_look and os.path.isfile(name)):  # noqa: PTH113 (Path raises for a long name.)
         cure = f"give Path({name!r})" if may_look else "give the text that the file holds"
         raise InvalidInputError(f"{name!r} is a file's name, and a string is stored as it is; {cure}")
@@ -101,48 +92,27 @@ def _messages(text: str, thread: str | None, details: dict[str, Any]) -> list[Dr
 
 
 def read_file(path: Path, encoding: str | None, name: str | None = None, as_code: bool = False) -> Document:
-    """`name` is the title of a code file, by default its file name. With `as_code` a page keeps its tags."""
-    suffix, uri = path.suffix.lower(), path.resolve().as_uri()
-    text, title = _text_of(read_bytes(path, limits.DOCUMENT_BYTES), str(path), suffix, encoding, as_code)
-    if as_code or suffix not in _PROSE_SUFFIXES | _PAGE_SUFFIXES | {".pdf"}:
+    """Read a file as a document, or as code if `as_code` is set or its suffix has no reader.
+
+    `name` is the title of a code file, by default its file name.
+    """
+    suffix, uri = _suffix_of(path), path.resolve().as_uri()
+    data = read_bytes(path, limits.DOCUMENT_BYTES)
+    text, title, tags = read_content(InputFile(data, str(path), suffix, encoding, as_code))
+    if as_code or (suffix and not READERS.has(suffix)):
         return Document(text, "code", name or path.name, uri)
-    named, tags = _title_and_tags(text, path) if suffix in _MARKDOWN_SUFFIXES else (None, ())
-    return Document(text, "doc", title or markdown.first_heading(text) or named or path.stem, uri, tags)
+    return Document(text, "doc", title or markdown.first_heading(text) or path.stem, uri, tags)
 
 
 def read_stream(stream: IO[bytes], encoding: str | None, as_code: bool) -> Document:
-    """With no name to go by, a page or a PDF is told from how it begins."""
+    """Read a binary stream as a document. It has no suffix, so its format is detected from its content."""
     data = stream.read(limits.DOCUMENT_BYTES + 1)
     if not isinstance(data, bytes):
         raise InvalidInputError("a stream must be binary; open it with 'rb', or give its text")
     limits.check_size("the input", len(data), limits.DOCUMENT_BYTES)
-    text, title = _text_of(data, "the input", "", encoding, as_code)
-    return Document(text.removesuffix("\n"), title=title)
+    content = read_content(InputFile(data, "the input", "", encoding, as_code))
+    return Document(content.text.removesuffix("\n"), title=content.title)
 
 
-def _text_of(
-    data: bytes, name: str, suffix: str, encoding: str | None, as_code: bool
-) -> tuple[str, str | None]:
-    """With the title, in a format that has one."""
-    title = None
-    if suffix == ".pdf" or data.startswith(pdf.MARK):
-        text, title = pdf.to_text(data, name)
-    elif suffix in _PAGE_SUFFIXES or (not suffix and html.is_a_page(data)):
-        text = decode(data, name, encoding or html.declared_encoding(data))
-        text, title = (text, None) if as_code else html.to_markdown(text)
-    else:
-        text = decode(data, name, encoding)
-    return limits.check_text(name, text, limits.DOCUMENT_BYTES), title
-
-
-def _title_and_tags(text: str, path: Path) -> tuple[str | None, tuple[str, ...]]:
-    """The title among its properties; their tags, then those in its text."""
-    markup = read_markup(text)
-    if markup.properties.problem:
-        log.warning("%s: %s, so they are read as plain text", path, markup.properties.problem)
-    title = next(filter(_fits_a_label, markup.properties.values.get("title", ())), None)
-    return title, tuple(filter(_fits_a_label, map(composed, markup.tags[:_MOST_TAGS])))
-
-
-def _fits_a_label(text: str) -> bool:
-    return len(text.encode()) <= limits.LABEL_BYTES
+def _suffix_of(path: Path) -> str:
+    return path.suffix.lower().removeprefix(".")
