@@ -1,5 +1,6 @@
 """Ingest, query, lint and revert, with a scripted model behind the built-in runner."""
 
+import dataclasses
 import hashlib
 import json
 import re
@@ -9,7 +10,7 @@ import pytest
 
 import memex
 from memex.domain import times
-from memex.models.providers import chat
+from memex.models.providers.services import PROVIDERS, ChatOptions
 from memex.wiki import running
 from tests.helpers import files_holding, found
 from tests.ingest.test_documents import write_pdf
@@ -502,7 +503,8 @@ def test_a_job_that_must_be_tried_again_is_not_overtaken(wiki, monkeypatch):
 def test_the_real_tiny_model_fails_cleanly(ollama, monkeypatch):
     monkeypatch.setenv("MEMEX_WIKI_TURNS", "3")
     monkeypatch.setenv("MEMEX_PROVIDER_TIMEOUT", "900")
-    monkeypatch.setitem(chat._REPLY_TOKENS, "ollama", (100, 100))  # It may ramble for minutes.
+    brief = ChatOptions("ollama", reply_tokens=(100, 100))  # It may ramble for minutes.
+    monkeypatch.setitem(PROVIDERS, "ollama", dataclasses.replace(PROVIDERS["ollama"], chat=brief))
     with memex.open() as mx:
         wiki = mx.wikis.create("tiny")
         wiki.configure(model=f"ollama/{ollama.chat_model}@{ollama.url}")

@@ -24,7 +24,7 @@ def any_model(name: str, base_url: str | None = None) -> str:
         in_process = "/" in name or (is_installed("sentence_transformers") and not base_url)
         name = f"{catalog.TORCH}google/embeddinggemma-300m" if in_process else "ollama/embeddinggemma"
     if remote := services.parse(name, base_url):
-        if not PROVIDERS[remote.provider].embeds:
+        if not remote.service.embeds:
             raise InvalidInputError(f"{remote.provider} has no embedding models; it can only be the LLM")
         return remote.name
     if base_url:

@@ -4,25 +4,16 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from memex.domain.errors import CutOffError, InvalidInputError
 from memex.models.chat import ChatModel, spelled_out
 from memex.models.providers import keys
 from memex.models.providers.endpoint import Endpoint
 from memex.models.providers.refusals import RejectedError
+from memex.models.providers.services import ChatOptions
 
 Schema = Mapping[str, Any]
 
-# A reply's token limit, reasoning included: at first, and once a reply has been cut off.
-_REPLY_TOKENS = {
-    "ollama": (2048, 8192),
-    # These two count the limit, not the reply, against a minute's allowance, which may be 8,000.
-    "groq": (4096, 25_000),
-    "azure": (4096, 25_000),
-    "anthropic": (8192, 21_000),  # More would have to be streamed.
-}
-_USUAL_REPLY_TOKENS = (8192, 32_000)
 # Few sizes, because Ollama loads a model again whenever the size changes.
 _OLLAMA_WINDOWS = (8192, 32_768, 131_072)
 _BYTES_A_TOKEN = 3
@@ -41,8 +32,8 @@ class _Manner(NamedTuple):
 
 
 def connect(endpoint: Endpoint) -> ChatModel:
-    kinds: dict[str, type[_Chat]] = {"ollama": _Ollama, "anthropic": _Anthropic}
-    return kinds.get(endpoint.remote.provider, _Compatible)(endpoint)
+    options = endpoint.remote.service.chat_options(endpoint.remote.base_url)
+    return _PROTOCOLS[options.protocol](endpoint, options)
 
 
 class _Chat(ABC):
@@ -51,9 +42,10 @@ class _Chat(ABC):
     # Each feature, with the words by which a rejection names it. The first that fits is given up.
     features: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, options: ChatOptions) -> None:
         self._endpoint, self._remote, self._model = endpoint, endpoint.remote, endpoint.remote.model
-        first_limit, self._high_limit = _REPLY_TOKENS.get(self._remote.provider, _USUAL_REPLY_TOKENS)
+        self._options = options
+        first_limit, self._high_limit = options.reply_tokens
         self._manner = _Manner(frozenset(feature for feature, _ in self.features), first_limit)
 
     def complete(self, instructions: str, text: str, schema: Schema) -> str:
@@ -118,39 +110,35 @@ class _Compatible(_Chat):
         ("unlogged", ("",)),  # A server may refuse a field that it does not know without naming it.
     )
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        super().__init__(endpoint)
-        provider, host = self._remote.provider, urlsplit(self._remote.url).hostname or ""
-        self._is_openai = provider == "openai" and (not self._remote.base_url or host.endswith(".openai.com"))
+    def __init__(self, endpoint: Endpoint, options: ChatOptions) -> None:
+        super().__init__(endpoint, options)
         unasked = set()
-        if self._is_openai or provider not in ("openai", "azure"):
-            unasked.add("unlogged")  # OpenAI itself is always told, and the others have no such field.
+        if options.no_store != "if accepted":
+            unasked.add("unlogged")
         if re.search(r"gemini-(?![12]\b)", self._model.lower()):
             unasked.add("temperature")  # From Gemini 3 on, a low one makes a model loop.
         self._manner = self._manner._replace(features=self._manner.features - unasked)
 
     def _ask(self, instructions: str, text: str, schema: Schema, manner: _Manner) -> tuple[Any, Any]:
-        provider, wanted = self._remote.provider, manner.features
+        options, wanted = self._options, manner.features
         system = instructions if "schema" in wanted else spelled_out(instructions, schema)
         body: dict[str, Any] = {"model": self._model, "messages": _messages(system, text)}
-        if provider == "vertex" and "/" not in self._model:
-            body["model"] = f"google/{self._model}"
-        if self._is_openai or "unlogged" in wanted:
-            body["store"] = False  # Without it, a project that logs by default keeps the text.
+        if "/" not in self._model:
+            body["model"] = options.model_prefix + self._model
+        if options.no_store == "always" or "unlogged" in wanted:
+            body["store"] = False
         if "temperature" in wanted:
             body["temperature"] = 0
         if "effort" in wanted and manner.limit == self._high_limit:
             body["reasoning_effort"] = "low"
         if "limit" in wanted:
-            renamed = self._is_openai or provider in ("azure", "groq")
-            body["max_completion_tokens" if renamed else "max_tokens"] = manner.limit
+            body[options.limit_field] = manner.limit
         if "schema" in wanted:
             described = {"name": "reply", "schema": dict(schema), "strict": _can_be_strict(schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": described}
         elif "json" in wanted:
             body["response_format"] = {"type": "json_object"}
-        prefix = {"gemini": "/openai", "vertex": "/endpoints/openapi"}.get(provider, "")
-        choice = self._endpoint.post(f"{prefix}/chat/completions", body)["choices"][0]
+        choice = self._endpoint.post(f"{options.path_prefix}/chat/completions", body)["choices"][0]
         message = choice.get("message") or {}
         content = message.get("content")
         ending = "refusal" if message.get("refusal") else choice.get("finish_reason")
@@ -189,9 +177,8 @@ class _Ollama(_Chat):
         return reply["message"]["content"], ending
 
     def _better_manner(self, manner: _Manner, content: Any, ending: str) -> _Manner | None:
-        if (
-            not content and "no thinking" in manner.features
-        ):  # gpt-oss cannot stop thinking, and says nothing.
+        # gpt-oss cannot switch thinking off, and sends an empty reply when asked to.
+        if not content and "no thinking" in manner.features:
             return manner._replace(features=manner.features - {"no thinking"})
         return super()._better_manner(manner, content, ending)
 
@@ -217,6 +204,9 @@ class _Anthropic(_Chat):
             headers["anthropic-workspace-id"] = workspace
         reply = self._endpoint.post("/messages", body, key_header="x-api-key", headers=headers)
         return _text_of(reply["content"]), reply.get("stop_reason")
+
+
+_PROTOCOLS: dict[str, type[_Chat]] = {"openai": _Compatible, "ollama": _Ollama, "anthropic": _Anthropic}
 
 
 def _text_of(blocks: list[Any]) -> str:

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 from memex.models.providers.endpoint import Endpoint
 from memex.models.providers.refusals import RejectedError
-from memex.models.providers.services import Remote
+from memex.models.providers.services import EmbeddingOptions
 from memex.text.secrets import redact
 
 # Someone is waiting for a search, and keywords can answer it.
@@ -24,63 +24,56 @@ _PREFIXES = {
 }
 
 
-class _Limits(NamedTuple):
-    """Sizes are in bytes, of which a token has at least one."""
-
-    texts: int
-    text_size: int = 32_768
-    request_size: float = math.inf
-
-
 class RemoteVectors:
     """An `Embed` function. What it returns is not yet checked."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint, self._model = endpoint, endpoint.remote.model
-        self._limits = _limits_of(endpoint.remote)
+        self._options = endpoint.remote.service.embedding_options(self._model, endpoint.remote.base_url)
         self._prefixes = next((pair for part, pair in _PREFIXES.items() if part in self._model.lower()), None)
 
     def __call__(self, texts: Sequence[str], *, query: bool) -> list[Any]:
-        waiting, limits, vectors = self._fitted(texts, query), self._limits, list[Any]()
+        waiting, options, vectors = self._fitted(texts, query), self._options, list[Any]()
         while waiting:
-            batch = waiting[: _count_that_fits(waiting, limits)]
+            batch = waiting[: _count_that_fits(waiting, options)]
             try:
                 vectors += self._ask(batch, query)
             except RejectedError:  # Compatible servers differ in how many texts they take.
                 if len(batch) == 1:
                     raise
-                limits = limits._replace(texts=len(batch) // 2)
+                options = options._replace(max_texts=len(batch) // 2)
             else:
                 waiting = waiting[len(batch) :]
-        self._limits = limits
+        self._options = options
         return vectors
 
     def batches(self, passages: Sequence[str]) -> Iterator[Sequence[str]]:
         """Split passages into what one call takes."""
         fitted, start = self._fitted(passages, query=False), 0
         while start < len(passages):
-            count = _count_that_fits(fitted[start:], self._limits)
+            count = _count_that_fits(fitted[start:], self._options)
             yield passages[start : start + count]
             start += count
 
     def _fitted(self, texts: Sequence[str], query: bool) -> list[str]:
         prefix = self._prefixes[0 if query else 1] if self._prefixes else ""
-        size = self._limits.text_size
+        size = self._options.max_text_bytes
         return [(prefix + redact(text)).encode()[:size].decode(errors="ignore") or " " for text in texts]
 
     def _ask(self, texts: list[str], query: bool) -> list[Any]:
-        native: dict[str, Callable[[list[str], bool], list[Any]]] = {
+        protocols: dict[str, Callable[[list[str], bool], list[Any]]] = {
+            "openai": self._openai,
             "ollama": self._ollama,
             "gemini": self._gemini,
             "vertex": self._vertex,
         }
         with self._endpoint.reading():
-            vectors = native.get(self._endpoint.remote.provider, self._compatible)(texts, query)
+            vectors = protocols[self._options.protocol](texts, query)
         if len(vectors) != len(texts):
             raise self._endpoint.failure(f"sent {len(vectors)} vectors for {len(texts)} texts")
         return vectors
 
-    def _compatible(self, texts: list[str], query: bool) -> list[Any]:
+    def _openai(self, texts: list[str], query: bool) -> list[Any]:
         body = {"model": self._model, "input": texts, "encoding_format": "float"}
         items = self._post("/embeddings", body, query)["data"]
         by_index = {item.get("index", place): item["embedding"] for place, item in enumerate(items)}
@@ -112,21 +105,10 @@ class RemoteVectors:
         return self._endpoint.post(path, body, key_header=key_header, within=within)
 
 
-def _limits_of(remote: Remote) -> _Limits:
-    if remote.provider == "gemini":
-        # It takes 100, but that could be more than all that the free tier allows in a minute.
-        return _Limits(32, request_size=65_536)
-    if remote.provider == "vertex":
-        return _Limits(1 if remote.model.startswith("gemini") else 250, 20_000, 20_000)
-    if remote.provider == "azure" or (remote.provider == "openai" and not remote.base_url):
-        return _Limits(2048, 8191, 300_000)
-    return _Limits(32, 8191)  # What self-hosted servers accept, and a CPU finishes in time.
-
-
 def _content(text: str) -> dict[str, Any]:
     return {"content": {"parts": [{"text": text}]}}
 
 
-def _count_that_fits(texts: list[str], limits: _Limits) -> int:
-    sizes = accumulate(len(text.encode()) for text in texts[: limits.texts])
-    return sum(size <= limits.request_size for size in sizes)
+def _count_that_fits(texts: list[str], options: EmbeddingOptions) -> int:
+    sizes = accumulate(len(text.encode()) for text in texts[: options.max_texts])
+    return sum(size <= options.max_request_bytes for size in sizes)

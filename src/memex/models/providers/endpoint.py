@@ -49,9 +49,9 @@ class Endpoint:
         except httpx2.ReadTimeout:
             raise self._outage(f"did not answer within {seconds:g} s") from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            cure = "start it with: ollama serve" if self.remote.provider == "ollama" else "check the address"
+            hint = self.remote.service.unreachable_hint
             cause = refusals.quotable(one_line(error), key)
-            raise UnreachableError(f"{self.remote.name} cannot be reached ({cause}); {cure}") from None
+            raise UnreachableError(f"{self.remote.name} cannot be reached ({cause}); {hint}") from None
         finally:
             turns.release()
         try:

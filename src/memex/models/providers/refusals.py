@@ -35,7 +35,9 @@ def error_for(remote: Remote, response: httpx2.Response, reply: Any, key: str | 
     said = quotable(str(error.get("message") or response.reason_phrase), key)
     if status == 401:
         return _unauthorised(remote, said, key)
-    message = f"{remote.name} answered HTTP {status}: {said}{_cure(remote, status, said)}"
+    message = f"{remote.name} answered HTTP {status}: {said}"
+    if hint := remote.service.error_hint(remote.model, status, said):
+        message += f"; {hint}"
     codes = f"{error.get('code')} {error.get('type')}"
     if "json_validate_failed" in codes:  # The model's fault, though Groq reports it as the request's.
         return ProviderError(message)
@@ -67,14 +69,6 @@ def _unauthorised(remote: Remote, said: str, key: str | None) -> ProviderError:
         f"{remote.name} answered HTTP 401: {cause}; if the key is at fault, store another with: {command}",
         permanent=True,
     )
-
-
-def _cure(remote: Remote, status: int, said: str) -> str:
-    if remote.provider == "ollama" and status == 404:
-        return f"; run: ollama pull {remote.model}"
-    if remote.provider == "anthropic" and "workspace-id" in said.replace("_", "-").lower():
-        return "; run: memex config set anthropic_workspace ID"
-    return ""
 
 
 def _error_in(reply: Any) -> Object:

@@ -1,43 +1,201 @@
 """The providers, and the names of their models: `provider/model`, with `@URL` for another address."""
 
+import math
 import os
 import re
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from memex.domain.errors import InvalidInputError
+from memex.models.providers import google_tokens
 
-_OLLAMA_PORT = 11434
 _NAME = re.compile(r"(?P<provider>\w+)/(?P<model>.*?)(?:@(?P<url>\w+://.*))?", re.DOTALL)
 _MODEL = re.compile(r"(?!.*\.\.)[\w/][\w.:/@+-]{0,255}", re.ASCII)
-# Azure's portal shows a resource's, a deployment's or a project's address. The resource's v1 API serves all.
-_AZURE_ROUTE = re.compile(
-    r"(?s)^(?:/models(?:/.*)?|/api/projects/[^/]+)?$|/openai(?:/(?:v1|deployments|responses)(?:/.*)?)?$"
-)
-# The locations eu and us are not regions, and have hosts of another form.
-_VERTEX_MULTI_REGION = re.compile(r"^(eu|us)-aiplatform\.googleapis\.com$")
+
+
+class ChatOptions(NamedTuple):
+    """How to call a provider's language models. The fields after `reply_tokens` are for OpenAI's protocol."""
+
+    protocol: Literal["openai", "ollama", "anthropic"] = "openai"
+    # The limit on a reply, reasoning included: at first, and after a reply was cut off.
+    reply_tokens: tuple[int, int] = (8192, 32_000)
+    limit_field: str = "max_tokens"
+    path_prefix: str = ""
+    # Put before a model's name that has no publisher.
+    model_prefix: str = ""
+    # When to send `store: false`, without which a project that logs by default keeps the text.
+    no_store: Literal["never", "if accepted", "always"] = "never"
+
+
+class EmbeddingOptions(NamedTuple):
+    """How to call a provider's embedding models. Limits are in bytes, since a token has at least one.
+
+    The defaults are what self-hosted servers accept, and a CPU finishes in time.
+    """
+
+    protocol: Literal["openai", "ollama", "gemini", "vertex"] = "openai"
+    max_texts: int = 32
+    max_text_bytes: int = 8191
+    max_request_bytes: float = math.inf
 
 
 @dataclass(frozen=True)
 class Provider:
+    """All that sets one provider apart. The defaults suit a server with OpenAI's API."""
+
     url: str | None = None
     key_variable: str | None = None
     embeds: bool = True
+    chat: ChatOptions = ChatOptions()  # noqa: RUF009 (A tuple is immutable.)
+    embedding: EmbeddingOptions = EmbeddingOptions()  # noqa: RUF009
+    # How to name the address, for a provider where each account has its own.
+    url_hint: str = ""
+    unreachable_hint: str = "check the address"
+    # A pattern for the query that a base URL may have. The query is dropped.
+    ignored_query: str = ""
+    takes_json_key: bool = False
+
+    def default_url(self) -> str | None:
+        """Return the base URL to use where none is given."""
+        return self.url
+
+    def normalise(self, host: str, path: str) -> tuple[str, str]:
+        """Return the standard spelling of a base URL's host and path."""
+        return host, path
+
+    def access_token(self, url: str, stored_key: str | None, timeout: float) -> str | None:
+        """Return a short-lived token to send in place of a key, if this provider uses one here."""
+        return None
+
+    def error_hint(self, model: str, status: int, message: str) -> str:
+        """Return what the user can do about an HTTP error, or an empty string."""
+        return ""
+
+    def chat_options(self, base_url: str | None) -> ChatOptions:
+        return self.chat
+
+    def embedding_options(self, model: str, base_url: str | None) -> EmbeddingOptions:
+        return self.embedding
 
 
-PROVIDERS = {
-    "ollama": Provider(),
-    "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY"),
-    "gemini": Provider("https://generativelanguage.googleapis.com/v1beta", "GEMINI_API_KEY"),
-    "vertex": Provider(),
-    "azure": Provider(None, "AZURE_OPENAI_API_KEY"),
-    "groq": Provider("https://api.groq.com/openai/v1", "GROQ_API_KEY", embeds=False),
-    "anthropic": Provider("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", embeds=False),
-}
-_NEEDS_URL = {
-    "azure": "set AZURE_OPENAI_ENDPOINT, or give the base URL https://RESOURCE.openai.azure.com",
-    "vertex": "set GOOGLE_CLOUD_PROJECT, or give the base URL "
-    "https://LOCATION-aiplatform.googleapis.com/v1/projects/PROJECT/locations/LOCATION",
+class _Ollama(Provider):
+    def default_url(self) -> str:
+        """Read OLLAMA_HOST as Ollama does: the scheme, the host and the port may each be left out."""
+        host = os.environ.get("OLLAMA_HOST", "").strip()
+        if "://" not in host:
+            address, slash, path = host.partition("/")
+            port = "" if re.search(r":\d+$", address) else ":11434"
+            host = f"http://{address}{port}{slash}{path}"
+        return re.sub(r"://(?:0\.0\.0\.0|\[::\]|)(?=[:/]|$)", "://127.0.0.1", host, count=1)
+
+    def normalise(self, host: str, path: str) -> tuple[str, str]:
+        return host, path.removesuffix("/v1")  # The native API is served beside the compatible one.
+
+    def error_hint(self, model: str, status: int, message: str) -> str:
+        return f"run: ollama pull {model}" if status == 404 else ""
+
+
+class _OpenAi(Provider):
+    """OpenAI itself, or with another base URL, any server that copies its API."""
+
+    def chat_options(self, base_url: str | None) -> ChatOptions:
+        is_openai = not base_url or (urlsplit(base_url).hostname or "").endswith(".openai.com")
+        return self.chat if is_openai else ChatOptions(no_store="if accepted")
+
+    def embedding_options(self, model: str, base_url: str | None) -> EmbeddingOptions:
+        return EmbeddingOptions() if base_url else self.embedding
+
+
+class _Vertex(Provider):
+    _GOOGLE_URL = re.compile(
+        r"https://(?:(?:[a-z0-9-]+-)?aiplatform|aiplatform\.[a-z0-9-]+\.rep)\.googleapis\.com/.*"
+    )
+    # The locations eu and us are not regions, and have hosts of another form.
+    _MULTI_REGION = re.compile(r"^(eu|us)-aiplatform\.googleapis\.com$")
+
+    def default_url(self) -> str | None:
+        if not (project := os.environ.get("GOOGLE_CLOUD_PROJECT")):
+            return self.url
+        location = os.environ.get("GOOGLE_CLOUD_LOCATION") or "global"
+        region = "" if location == "global" else f"{location}-"
+        return f"https://{region}aiplatform.googleapis.com/v1/projects/{project}/locations/{location}"
+
+    def normalise(self, host: str, path: str) -> tuple[str, str]:
+        return self._MULTI_REGION.sub(r"aiplatform.\1.rep.googleapis.com", host), path
+
+    def access_token(self, url: str, stored_key: str | None, timeout: float) -> str | None:
+        """Sign in with a stored service account, or for Google's own hosts only, with the user's login."""
+        signs_in = stored_key.startswith("{") if stored_key else self._GOOGLE_URL.fullmatch(url)
+        return google_tokens.access_token(stored_key, timeout) if signs_in else None
+
+    def embedding_options(self, model: str, base_url: str | None) -> EmbeddingOptions:
+        return self.embedding._replace(max_texts=1) if model.startswith("gemini") else self.embedding
+
+
+class _Azure(Provider):
+    # The portal shows a resource's, a deployment's or a project's address. The resource's v1 API serves all.
+    _ROUTE = re.compile(
+        r"(?s)^(?:/models(?:/.*)?|/api/projects/[^/]+)?$|/openai(?:/(?:v1|deployments|responses)(?:/.*)?)?$"
+    )
+
+    def default_url(self) -> str | None:
+        return os.environ.get("AZURE_OPENAI_ENDPOINT") or self.url
+
+    def normalise(self, host: str, path: str) -> tuple[str, str]:
+        return host, self._ROUTE.sub("/openai/v1", path, count=1)
+
+
+class _Anthropic(Provider):
+    def error_hint(self, model: str, status: int, message: str) -> str:
+        needs_workspace = "workspace-id" in message.replace("_", "-").lower()
+        return "run: memex config set anthropic_workspace ID" if needs_workspace else ""
+
+
+# Azure and Groq count the limit, not the reply, against a minute's allowance, which may be 8,000 tokens.
+_METERED_CHAT = ChatOptions(reply_tokens=(4096, 25_000), limit_field="max_completion_tokens")
+_OPENAI_EMBEDDING = EmbeddingOptions(max_texts=2048, max_request_bytes=300_000)
+
+PROVIDERS: dict[str, Provider] = {
+    "ollama": _Ollama(
+        chat=ChatOptions("ollama", reply_tokens=(2048, 8192)),
+        embedding=EmbeddingOptions("ollama"),
+        unreachable_hint="start it with: ollama serve",
+    ),
+    "openai": _OpenAi(
+        "https://api.openai.com/v1",
+        "OPENAI_API_KEY",
+        chat=ChatOptions(limit_field="max_completion_tokens", no_store="always"),
+        embedding=_OPENAI_EMBEDDING,
+    ),
+    "gemini": Provider(
+        "https://generativelanguage.googleapis.com/v1beta",
+        "GEMINI_API_KEY",
+        chat=ChatOptions(path_prefix="/openai"),
+        # It takes 100 texts, but that could be more than the free tier allows in a minute.
+        embedding=EmbeddingOptions("gemini", max_text_bytes=32_768, max_request_bytes=65_536),
+    ),
+    "vertex": _Vertex(
+        chat=ChatOptions(path_prefix="/endpoints/openapi", model_prefix="google/"),
+        embedding=EmbeddingOptions("vertex", max_texts=250, max_text_bytes=20_000, max_request_bytes=20_000),
+        url_hint="set GOOGLE_CLOUD_PROJECT, or give the base URL "
+        "https://LOCATION-aiplatform.googleapis.com/v1/projects/PROJECT/locations/LOCATION",
+        takes_json_key=True,
+    ),
+    "azure": _Azure(
+        key_variable="AZURE_OPENAI_API_KEY",
+        chat=_METERED_CHAT._replace(no_store="if accepted"),
+        embedding=_OPENAI_EMBEDDING,
+        url_hint="set AZURE_OPENAI_ENDPOINT, or give the base URL https://RESOURCE.openai.azure.com",
+        ignored_query=r"api-version=[\w.-]*",
+    ),
+    "groq": Provider("https://api.groq.com/openai/v1", "GROQ_API_KEY", embeds=False, chat=_METERED_CHAT),
+    "anthropic": _Anthropic(
+        "https://api.anthropic.com/v1",
+        "ANTHROPIC_API_KEY",
+        embeds=False,
+        chat=ChatOptions("anthropic", reply_tokens=(8192, 21_000)),  # More would have to be streamed.
+    ),
 }
 
 
@@ -52,6 +210,10 @@ class Remote:
         return f"{self.provider}/{self.model}" + (f"@{self.base_url}" if self.base_url else "")
 
     @property
+    def service(self) -> Provider:
+        return PROVIDERS[self.provider]
+
+    @property
     def url(self) -> str:
         return self.base_url or url_of(self.provider)
 
@@ -64,7 +226,7 @@ def parse(name: str, base_url: str | None = None) -> Remote | None:
     if not _MODEL.fullmatch(match["model"]):
         raise InvalidInputError(f"the model's name is missing or malformed; write it like {provider}/MODEL")
     url: str | None = base_url or match["url"]
-    if url or provider in _NEEDS_URL:  # These are part of the name, so every process calls the same place.
+    if url or PROVIDERS[provider].url_hint:  # As part of the name, it is the same for every process.
         url = url_of(provider, url)
     return Remote(provider, match["model"], None if url == PROVIDERS[provider].url else url)
 
@@ -73,30 +235,13 @@ def url_of(provider: str, given: str | None = None) -> str:
     """The base URL in its one spelling, by default the provider's own."""
     url = given or own_url(provider)
     if not url:
-        raise InvalidInputError(f"{provider} has no address; {_NEEDS_URL[provider]}")
+        raise InvalidInputError(f"{provider} has no address; {PROVIDERS[provider].url_hint}")
     return _checked(provider, url)
 
 
 def own_url(provider: str) -> str | None:
-    if provider == "ollama":
-        return _ollama_url(os.environ.get("OLLAMA_HOST", "").strip())
-    if provider == "azure" and (endpoint := os.environ.get("AZURE_OPENAI_ENDPOINT")):
-        return _checked(provider, endpoint)
-    if provider == "vertex" and (project := os.environ.get("GOOGLE_CLOUD_PROJECT")):
-        location = os.environ.get("GOOGLE_CLOUD_LOCATION") or "global"
-        region = "" if location == "global" else f"{location}-"
-        path = f"/v1/projects/{project}/locations/{location}"
-        return _checked(provider, f"https://{region}aiplatform.googleapis.com{path}")
-    return PROVIDERS[provider].url
-
-
-def _ollama_url(host: str) -> str:
-    """As Ollama reads OLLAMA_HOST: the scheme, the host and the port may each be left out."""
-    if "://" not in host:
-        address, slash, path = host.partition("/")
-        port = "" if re.search(r":\d+$", address) else f":{_OLLAMA_PORT}"
-        host = f"http://{address}{port}{slash}{path}"
-    return re.sub(r"://(?:0\.0\.0\.0|\[::\]|)(?=[:/]|$)", "://127.0.0.1", host, count=1)
+    url = PROVIDERS[provider].default_url()
+    return url and _checked(provider, url)
 
 
 def _checked(provider: str, url: str) -> str:
@@ -108,16 +253,10 @@ def _checked(provider: str, url: str) -> str:
         valid = False
     if not valid or not re.fullmatch(r"[!-~]{1,1024}", url.strip()):
         raise InvalidInputError(f"the base URL of {provider} must look like https://HOST/PATH")
-    is_only_a_version = provider == "azure" and re.fullmatch(r"api-version=[\w.-]*", parts.query)
-    if "@" in parts.netloc or (parts.query and not is_only_a_version) or parts.fragment:
+    has_query = parts.query and not re.fullmatch(PROVIDERS[provider].ignored_query, parts.query)
+    if "@" in parts.netloc or has_query or parts.fragment:
         raise InvalidInputError(
             f"a base URL cannot hold a password or a query; store a key with: memex kb key {provider}"
         )
-    host, path = parts.netloc.lower(), parts.path.rstrip("/")
-    if provider == "azure":
-        path = _AZURE_ROUTE.sub("/openai/v1", path, count=1)
-    elif provider == "ollama":
-        path = path.removesuffix("/v1")  # The native API lies beside the compatible one.
-    elif provider == "vertex":
-        host = _VERTEX_MULTI_REGION.sub(r"aiplatform.\1.rep.googleapis.com", host)
+    host, path = PROVIDERS[provider].normalise(parts.netloc.lower(), parts.path.rstrip("/"))
     return f"{parts.scheme}://{host}{path}"
