@@ -1,5 +1,5 @@
-"""The editors that Memex serves, a module each: its settings files, hook payloads and transcripts.
+"""The editors that Memex supports, with a module for each: settings files, hook payloads and transcripts.
 
-A hook imports these modules, so they load nothing heavy. None of the formats is stable, so all readers are
-lenient.
+Hooks import these modules, so they load nothing heavy. No editor's format is stable, so every reader skips
+what it does not understand.
 """

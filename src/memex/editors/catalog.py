@@ -1,4 +1,4 @@
-"""The list of editors, and which of them sent a payload."""
+"""The list of supported editors, and finding which of them sent a hook's payload."""
 
 from collections.abc import Iterator
 from importlib import import_module
@@ -11,10 +11,10 @@ from memex.domain.loose_json import Object
 from memex.editors.editor import Editor
 from memex.editors.payloads import event_name
 
-if TYPE_CHECKING:  # Hooks load this module, and set nothing up.
+if TYPE_CHECKING:  # Only setup needs these, and hooks must start fast.
     from memex.editors.settings_files import Machine, Setup
 
-# Each has a module of that name, with an `EDITOR`. Where a payload's keys fit two, the first is taken.
+# Each has a module of that name, with an `EDITOR`. If a payload could be from two, the first wins.
 NAMES = (
     "claude-code",
     "claude-desktop",
@@ -37,6 +37,7 @@ ALIASES = {
 
 
 def named(name: str) -> Editor:
+    """Return the editor with this name or alias. Its module is imported only now, to keep hooks fast."""
     editor: Editor = import_module(f"memex.editors.{ALIASES.get(name, name).replace('-', '_')}").EDITOR
     return editor
 
@@ -46,23 +47,28 @@ def editors() -> Iterator[Editor]:
 
 
 def setups(machine: "Machine", project: Path) -> dict[str, "Setup"]:
+    """Return each editor's settings files on this machine, by the editor's name."""
     return {editor.name: editor.setup(machine, project) for editor in editors()}
 
 
 def sender_of(payload: Object, installed_for: str | None) -> Editor:
-    """Return the editor that the hook was installed for, unless another that runs its hooks sent this.
+    """Return the editor that sent a payload.
 
-    A hook that names no editor has only the payload's keys to go by.
+    That is the one the hook was installed for, unless the payload is from another editor that runs the same
+    hooks. For a hook that names no editor, the payload's keys decide.
     """
     if installed_for in NAMES:
         host = named(installed_for)
-        guests = (named(name) for name, key in host.guests if key in payload)
-        return next((guest for guest in guests if guest.sent(payload)), host)
-    return next((editor for editor in editors() if editor.sent(payload)), named("claude-code"))
+        others = (named(name) for name, key in host.also_run_by if key in payload)
+        return next((editor for editor in others if editor.sent_payload(payload)), host)
+    return next((editor for editor in editors() if editor.sent_payload(payload)), named("claude-code"))
 
 
 def event_of(editor: Editor, payload: Object, kind_given: str) -> HookEvent | None:
-    """Translate a payload, or return None for an event that Memex has no use for."""
+    """Convert a payload to a `HookEvent`, or return None for an event that Memex ignores.
+
+    `kind_given` is the kind to assume if the payload names no event.
+    """
     name = event_name(payload).lower()
     if not (name or kind_given):
         raise InvalidInputError("the payload names no event")

@@ -1,4 +1,4 @@
-"""Claude Code. Its log only ever grows."""
+"""Claude Code: its settings, hook payloads and log. The log is only ever appended to."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -20,9 +20,9 @@ from memex.editors.events import (
     Todo,
     Turn,
     commit_in,
-    listed_todos,
-    moment,
-    spoken,
+    parse_timestamp,
+    parse_todos,
+    pieces_of,
     texts_in,
     title_of,
     todos_of,
@@ -31,7 +31,7 @@ from memex.editors.events import (
 from memex.editors.prompts import question_and_reply, split_prompt
 from memex.text.words import word_set
 
-if TYPE_CHECKING:  # Hooks load this module, and set nothing up.
+if TYPE_CHECKING:  # Only setup needs these, and hooks must start fast.
     from memex.editors.settings_files import Machine, Setup
 
 _TITLE_FIELDS = {"summary": "summary", "ai-title": "aiTitle", "custom-title": "customTitle"}
@@ -43,14 +43,14 @@ _RECORD_TYPES = word_set(
     """
 )
 # The ids of the sub-agents that compact a conversation, and that guess the next prompt.
-_HOUSEKEEPERS = ("acompact", "aprompt_suggestion")
-_REFUSED = ("The user doesn't want to ", "Permission for this tool use was denied")
-_MAX_WAITING = 50
+_INTERNAL_AGENTS = ("acompact", "aprompt_suggestion")
+_REFUSAL_PREFIXES = ("The user doesn't want to ", "Permission for this tool use was denied")
+_MAX_PENDING = 50
 
 
 class ClaudeCode(Editor):
     name = "claude-code"
-    guests = (("cursor", "cursor_version"), ("copilot-cli", "timestamp"), ("vscode", "timestamp"))
+    also_run_by = (("cursor", "cursor_version"), ("copilot-cli", "timestamp"), ("vscode", "timestamp"))
     has_transcripts = True
 
     def setup(self, machine: "Machine", project: Path) -> "Setup":
@@ -82,16 +82,16 @@ class ClaudeCode(Editor):
     def hook_event(self, kind: str, payload: Object) -> HookEvent | None:
         event = super().hook_event(kind, payload)
         if event and event.call and event.call.failed is None:
-            # A command that fails has an event of its own, but one in the background has yet to end.
+            # Failures come as another event, so this command succeeded, unless it is still running.
             has_ended = not object_in(payload.get("tool_response")).get("backgroundTaskId")
             has_ended &= not object_in(payload.get("tool_input")).get("run_in_background")
             return event._replace(call=event.call._replace(exited_ok=has_ended))
         return event
 
-    def histories(self, machine: "Machine") -> Iterable[tuple[Path, tuple[str, ...]]]:
+    def history_folders(self, machine: "Machine") -> Iterable[tuple[Path, tuple[str, ...]]]:
         return [(machine.folder("CLAUDE_CONFIG_DIR", ".claude") / "projects", (".jsonl", ".zst"))]
 
-    def wrote(self, record: Object) -> bool:
+    def wrote_record(self, record: Object) -> bool:
         return "message" in record and "payload" not in record and "role" not in record
 
     def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
@@ -102,7 +102,10 @@ EDITOR = ClaudeCode()
 
 
 class _Reader:
-    """Reads a log on from `known`. That holds ids and offsets, and no text, since it is saved unredacted."""
+    """Reads a log, resuming from the state in `known`.
+
+    The state holds ids and offsets but no text, since it is saved without redaction.
+    """
 
     def __init__(self, lines_from: LinesFrom, known: dict[str, Any]) -> None:
         self._lines_from, self._known = lines_from, known
@@ -116,56 +119,59 @@ class _Reader:
             known["branch"] = text_in(line, "gitBranch") or known.get("branch", "")
             if line and text_in(line, "type") not in _RECORD_TYPES:
                 count_unknown(known, line.get("type"))
-            if _is_housekeeping(line):
+            if _is_internal_agent(line):
                 known["is_housekeeping"] = True
             turns = list(self._turns(line))
             if _is_typed_prompt(line, turns):
-                yield from self._rewound_by(line, start)
-            yield from self._queued(line, start)
+                yield from self._rewound_turns(line, start)
+            yield from self._queued_turns(line, start)
             yield from turns
-            yield from self._work(line)
+            yield from self._todos_and_action(line)
             yield from self._titles(line, start)
             yield Place(end, known)
             start = end
 
-    def _blank(self, line: Object) -> Turn:
+    def _template(self, line: Object) -> Turn:
+        """Return a turn with this record's id, time and place, and no speaker or text yet."""
         thread, directory = self._known["thread"], text_in(line, "cwd") or self._known["directory"]
-        at, branch = moment(line.get("timestamp")), text_in(line, "gitBranch")
+        at, branch = parse_timestamp(line.get("timestamp")), text_in(line, "gitBranch")
         return Turn(thread, "", "", text_in(line, "uuid"), at, directory, branch=branch)
 
     def _turns(self, line: Object) -> Iterable[Turn]:
-        return turns_of(self._blank(line), pieces) if (pieces := _pieces(line)) else ()
+        return turns_of(self._template(line), pieces) if (pieces := _pieces(line)) else ()
 
-    def _work(self, line: Object) -> Iterator[Event]:
+    def _todos_and_action(self, line: Object) -> Iterator[Event]:
         if todos := _todos(line):
-            yield todos_of(self._blank(line), todos)
+            yield todos_of(self._template(line), todos)
         if action := _action(line, self._known["thread"]):
             yield action
 
-    def _rewound_by(self, prompt: Object, start: int) -> Iterator[Turn]:
-        """Yield what a prompt takes back: an earlier prompt with the same parent, and all that followed it.
+    def _rewound_turns(self, prompt: Object, start: int) -> Iterator[Turn]:
+        """Yield as abandoned the turns that a prompt undoes, and remember the prompt.
 
-        Parallel tool calls fork the tree too, so only two prompts count.
+        Records form a tree. A prompt with the same parent as an earlier prompt is a rewind, which undoes that
+        prompt and its descendants. Parallel tool calls fork the tree too, so only forks between prompts
+        count.
         """
-        parent, own_id = text_in(prompt, "parentUuid") or self._known["thread"], text_in(prompt, "uuid")
+        parent, record_id = text_in(prompt, "parentUuid") or self._known["thread"], text_in(prompt, "uuid")
         prompts = self._known.get("prompts", [])
-        place = next((place for place, earlier in enumerate(prompts) if earlier[0] == parent), None)
-        if place is not None and prompts[place][1] != own_id:
-            branch, turns = {prompts[place][1]}, list[Turn]()
-            for end, line in self._lines_from(prompts[place][2]):
+        index = next((index for index, earlier in enumerate(prompts) if earlier[0] == parent), None)
+        if index is not None and prompts[index][1] != record_id:
+            branch, turns = {prompts[index][1]}, list[Turn]()
+            for end, line in self._lines_from(prompts[index][2]):
                 if end > start:
                     break
                 if branch & {text_in(line, "uuid"), text_in(line, "parentUuid", "logicalParentUuid")}:
-                    branch.add(text_in(line, "uuid") or prompts[place][1])
+                    branch.add(text_in(line, "uuid") or prompts[index][1])
                     turns += self._turns(line)
-            # Two prompts without a parent are rivals only in a log that links its lines.
+            # Two prompts without a parent are a rewind only if this log links its records.
             if text_in(prompt, "parentUuid") or len(branch) > 1:
                 yield from (turn._replace(abandoned=True) for turn in turns)
-            prompts = prompts[:place]
-        if own_id and (place is None or place == len(prompts)):
-            self._known["prompts"] = [*prompts, [parent, own_id, start]][-MAX_PROMPTS_REWOUND:]
+            prompts = prompts[:index]
+        if record_id and (index is None or index == len(prompts)):
+            self._known["prompts"] = [*prompts, [parent, record_id, start]][-MAX_PROMPTS_REWOUND:]
 
-    def _queued(self, line: Object, start: int) -> Iterator[Turn]:
+    def _queued_turns(self, line: Object, start: int) -> Iterator[Turn]:
         """Yield a prompt that was typed while the agent worked, in versions that log it only as queued."""
         known, kind, operation = self._known, line.get("type"), line.get("operation")
         waiting, taken = known.get("queued", []), known.get("taken_from_queue", [])
@@ -173,81 +179,85 @@ class _Reader:
             known |= {"logs_attachments": True, "taken_from_queue": []}
         elif kind == "queue-operation" and not known.get("logs_attachments"):
             if operation == "enqueue":
-                known["queued"] = [*waiting, start][-_MAX_WAITING:]
+                known["queued"] = [*waiting, start][-_MAX_PENDING:]
             else:  # A prompt that is dequeued gets a line of its own.
                 known["queued"] = [] if operation == "popAll" else waiting[1:]
                 known["taken_from_queue"] = taken + waiting[:1] if operation == "remove" else taken
         elif kind == "assistant" and taken:
             known["taken_from_queue"] = []
             for queued in (line_at(self._lines_from, offset) for offset in taken):
-                blank = self._blank(line | queued)._replace(id="")
-                yield from turns_of(blank, split_prompt(queued.get("content")))
+                template = self._template(line | queued)._replace(id="")
+                yield from turns_of(template, split_prompt(queued.get("content")))
 
     def _titles(self, line: Object, start: int) -> Iterator[Turn]:
-        """Yield a title once the line that it names has been seen. Many name another conversation's."""
-        known, own_id = self._known, text_in(line, "uuid")
-        waiting = known.get("titles", {})
-        if own_id:
-            self._seen.add(own_id)
-            known["last_ids"] = [*known.get("last_ids", ())[-4:], own_id]
+        """Yield each title once the record that it refers to has been seen.
+
+        Many titles refer to a record of another conversation, and are never yielded.
+        """
+        known, record_id = self._known, text_in(line, "uuid")
+        pending = known.get("titles", {})
+        if record_id:
+            self._seen.add(record_id)
+            known["last_ids"] = [*known.get("last_ids", ())[-4:], record_id]
             known["at"] = text_in(line, "timestamp")
         if text_in(line, "type") in _TITLE_FIELDS:
             if known.get("is_named") and line["type"] != "custom-title":
                 return
             known["is_named"] = line["type"] == "custom-title"
-            waiting = dict([*waiting.items(), (text_in(line, "leafUuid"), start)][-_MAX_WAITING:])
-        due = [leaf for leaf in waiting if leaf in self._seen or (self._seen and not leaf)]
-        known["titles"] = {leaf: offset for leaf, offset in waiting.items() if leaf not in due}
-        for leaf in due:
-            titled = line if waiting[leaf] == start else line_at(self._lines_from, waiting[leaf])
-            blank = self._blank({"timestamp": known.get("at")})
-            yield from title_of(blank, text_in(titled, *_TITLE_FIELDS.values()))
+            pending = dict([*pending.items(), (text_in(line, "leafUuid"), start)][-_MAX_PENDING:])
+        ready = [leaf for leaf in pending if leaf in self._seen or (self._seen and not leaf)]
+        known["titles"] = {leaf: offset for leaf, offset in pending.items() if leaf not in ready}
+        for leaf in ready:
+            record = line if pending[leaf] == start else line_at(self._lines_from, pending[leaf])
+            template = self._template({"timestamp": known.get("at")})
+            yield from title_of(template, text_in(record, *_TITLE_FIELDS.values()))
 
 
 def _pieces(line: Object) -> list[Piece]:
+    """Return what was said in a record, by the user, the agent or a sub-agent."""
     kind, message = line.get("type"), object_in(line.get("message"))
     if line.get("isMeta") or line.get("isApiErrorMessage") or message.get("model") == "<synthetic>":
         return []
-    if line.get("isSidechain"):  # Its "user" is the parent agent, and a compactor's work is scratch.
-        is_reply = kind == "assistant" and not _is_housekeeping(line)
-        return spoken(SUBAGENT, message.get("content")) if is_reply else []
+    if line.get("isSidechain"):  # A sub-agent. Its "user" is the parent agent, so keep only replies.
+        is_reply = kind == "assistant" and not _is_internal_agent(line)
+        return pieces_of(SUBAGENT, message.get("content")) if is_reply else []
     if line.get("isCompactSummary"):
-        return spoken(ASSISTANT, message.get("content"), categories.SUMMARY)
+        return pieces_of(ASSISTANT, message.get("content"), categories.SUMMARY)
     if kind == "assistant":
-        return spoken(ASSISTANT, message.get("content"))
-    if plan := text_in(line, "planContent") or text_in(_result(line), "plan"):
-        return spoken(ASSISTANT, plan, categories.PLAN)
+        return pieces_of(ASSISTANT, message.get("content"))
+    if plan := text_in(line, "planContent") or text_in(_tool_result(line), "plan"):
+        return pieces_of(ASSISTANT, plan, categories.PLAN)
     attached = object_in(line.get("attachment"))
     if object_in(line.get("origin") or attached.get("origin")).get("kind", "human") != "human":
         return []
     if attached.get("type") == "queued_command" and attached.get("commandMode", "prompt") == "prompt":
         return split_prompt(attached.get("prompt"))
-    return [*_replies(line), *split_prompt(message.get("content"))] if kind == "user" else []
+    return [*_user_replies(line), *split_prompt(message.get("content"))] if kind == "user" else []
 
 
-def _is_housekeeping(line: Object) -> bool:
-    return text_in(line, "agentId").startswith(_HOUSEKEEPERS)
+def _is_internal_agent(line: Object) -> bool:
+    return text_in(line, "agentId").startswith(_INTERNAL_AGENTS)
 
 
-def _replies(line: Object) -> Iterator[Piece]:
+def _user_replies(line: Object) -> Iterator[Piece]:
     """Yield the user's words in a tool's result: answers to questions, or the reason for a refusal."""
-    for question, answer in object_in(_result(line).get("answers")).items():
+    for question, answer in object_in(_tool_result(line).get("answers")).items():
         yield from question_and_reply(question, answer)
     for part in _parts(line, "tool_result"):
         output = "\n".join(texts_in(part.get("content"))) if part.get("is_error") else ""
-        if output.startswith(_REFUSED):
+        if output.startswith(_REFUSAL_PREFIXES):
             reason = output.partition("the user said:\n")[2]
             yield from split_prompt(reason.partition("\n\nNote: The user's next message")[0])
 
 
 def _is_typed_prompt(line: Object, turns: list[Turn]) -> bool:
-    is_the_users = any(turn.speaker == USER or turn.category == categories.PLAN for turn in turns)
-    return is_the_users and line.get("type") == "user" and not _parts(line, "tool_result")
+    is_from_user = any(turn.speaker == USER or turn.category == categories.PLAN for turn in turns)
+    return is_from_user and line.get("type") == "user" and not _parts(line, "tool_result")
 
 
 def _action(line: Object, thread: str) -> Action | None:
-    """Return a call as it is made, and again with its effect once it has succeeded."""
-    result = _result(line)
+    """Return an `Action` for a tool call, and another with its files or commit for a successful result."""
+    result = _tool_result(line)
     if (path := text_in(result, "filePath", "notebook_path")) and "plan" not in result:
         return Action(thread, files=(path,))
     if commit := commit_in(text_in(result, "stdout")):
@@ -256,27 +266,29 @@ def _action(line: Object, thread: str) -> Action | None:
 
 
 def _todos(line: Object) -> tuple[Todo, ...]:
+    """Return the to-do items that a record writes or updates."""
     if line.get("isSidechain"):
         return ()
-    if task := object_in(_result(line).get("task")):
+    if task := object_in(_tool_result(line).get("task")):
         subject = text_in(task, "subject")
         return (Todo(subject, text_in(task, "status") or PENDING, text_in(task, "id")),) if subject else ()
     for call in _parts(line, "tool_use"):
-        given = object_in(call.get("input"))
+        arguments = object_in(call.get("input"))
         if call.get("name") == "TodoWrite":
-            return listed_todos(given.get("todos"), "content")
-        if call.get("name") == "TaskUpdate" and (key := text_in(given, "taskId")):
-            return (Todo(text_in(given, "subject"), text_in(given, "status"), key),)
+            return parse_todos(arguments.get("todos"), "content")
+        if call.get("name") == "TaskUpdate" and (key := text_in(arguments, "taskId")):
+            return (Todo(text_in(arguments, "subject"), text_in(arguments, "status"), key),)
     return ()
 
 
-def _result(line: Object) -> Object:
-    """Return a built-in tool's result. JSON in a string is some other tool's output, and is not believed."""
+def _tool_result(line: Object) -> Object:
+    """Return a built-in tool's result. One in a string is another tool's output, and is not trusted."""
     result = line.get("toolUseResult")
     return result if isinstance(result, dict) else {}
 
 
 def _parts(line: Object, kind: str) -> list[Object]:
+    """Return the parts of a record's message that have this type."""
     return [
         part for part in objects_in(object_in(line.get("message")).get("content")) if part.get("type") == kind
     ]

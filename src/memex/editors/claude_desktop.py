@@ -16,13 +16,15 @@ class ClaudeDesktop(Editor):
         packages = []
         if machine.system == "win32":
             packages = sorted((machine.folder("LOCALAPPDATA", "AppData/Local") / "Packages").glob("Claude_*"))
-        # A package's own copy hides the usual file, so one is edited where it exists, and never made.
+        # A Windows package's copy hides the usual file, so edit a copy that exists, but never create one.
         copies = [package / "LocalCache/Roaming/Claude" / _FILE for package in packages]
         paths = dict.fromkeys(copy if copy.exists() else usual for copy in copies or [usual])
-        # Under Claude Code's name it would replace that server in the Code tab, and know no project.
+        # Named "memex", it would replace Claude Code's server in the Code tab, and not know the project.
         files: list[SettingsFile] = [Servers(path, name="memex-chat") for path in paths]
-        then = "if it is running, it may undo this: quit it fully, run memex init again, and then open it"
-        return Setup(self.name, "Claude Desktop", [usual.parent, *packages], None, files, [], then)
+        next_step = (
+            "if it is running, it may undo this: quit it fully, run memex init again, and then open it"
+        )
+        return Setup(self.name, "Claude Desktop", [usual.parent, *packages], None, files, [], next_step)
 
 
 EDITOR = ClaudeDesktop()

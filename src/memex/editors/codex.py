@@ -1,4 +1,4 @@
-"""Codex. Its log, a rollout, only ever grows."""
+"""Codex: its settings, hook payloads and log. The log, called a rollout, is only ever appended to."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -20,14 +20,14 @@ from memex.editors.events import (
     Todo,
     Turn,
     commit_in,
-    listed_todos,
-    moment,
-    spoken,
+    parse_timestamp,
+    parse_todos,
+    pieces_of,
     texts_in,
     todos_of,
     turns_of,
 )
-from memex.editors.payloads import records_with
+from memex.editors.payloads import find_records
 from memex.editors.prompts import question_and_reply, split_prompt
 from memex.editors.settings_files import (
     TIMEOUT_SECONDS,
@@ -43,7 +43,7 @@ from memex.text.words import word_set
 
 _SPEAKERS = {"user_message": USER, "UserMessage": USER, "agent_message": ASSISTANT, "AgentMessage": ASSISTANT}
 # Codex starts a server with almost no variables. These say where models are, and how to reach them.
-_PASSED_ON = (
+_FORWARDED_VARIABLES = (
     "OLLAMA_HOST",
     "HF_HOME",
     "XDG_CACHE_HOME",
@@ -70,14 +70,14 @@ _ITEM_TYPES = word_set(
     ImageGeneration EnteredReviewMode ExitedReviewMode
     """
 )
-_APPROVAL = "Implement the plan."
-_BEFORE_A_SUMMARY = "to assist with your own analysis:\n"
-_PATCHED = "Success. Updated the following files:\n"
+_PLAN_APPROVAL = "Implement the plan."
+_SUMMARY_MARKER = "to assist with your own analysis:\n"
+_PATCH_SUCCESS = "Success. Updated the following files:\n"
 _PLAN_CALL = "tools.update_plan("
 _PLAN_STEP = Lazy(
     r"""\bstep["']?\s*:\s*(["'`])((?:\\.|(?!\1)[^\\]){1,1000})\1\s*,\s*["']?status["']?\s*:\s*["'](\w+)"""
 )
-_MAX_HELD = 8
+_MAX_BUFFERED = 8
 
 
 class Codex(Editor):
@@ -90,14 +90,14 @@ class Codex(Editor):
         def files(folder: Path) -> list[SettingsFile]:
             handler = {"type": "command", "timeout": TIMEOUT_SECONDS}
             hooks = Hooks(folder / "hooks.json", events, handler, nested=True, timeouts={"SessionEnd": 3})
-            return [Servers(folder / "config.toml", "mcp_servers", passed_on=_PASSED_ON), hooks]
+            return [Servers(folder / "config.toml", "mcp_servers", passed_on=_FORWARDED_VARIABLES), hooks]
 
         home = machine.folder("CODEX_HOME", ".codex")
         user, local = files(home), files(project / ".codex")
-        then = "start it, run /hooks and trust the memex hooks; until then it skips them"
-        return Setup(self.name, "Codex", [home], "codex", user, local, then, powershell=True)
+        next_step = "start it, run /hooks and trust the memex hooks; until then it skips them"
+        return Setup(self.name, "Codex", [home], "codex", user, local, next_step, powershell=True)
 
-    def sent(self, payload: Object) -> bool:
+    def sent_payload(self, payload: Object) -> bool:
         is_rollout = Path(text_in(payload, "transcript_path")).name.startswith("rollout-")
         return "turn_id" in payload or is_rollout or payload.get("transcript_path", "") is None
 
@@ -108,11 +108,11 @@ class Codex(Editor):
                 payload = payload | {"tool_response": {"output": output, "exit_code": code}}
         return super().hook_event(kind, payload)
 
-    def histories(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
+    def history_folders(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
         home = machine.folder("CODEX_HOME", ".codex")
         return [(home / name, (".jsonl", ".zst")) for name in ("sessions", "archived_sessions")]
 
-    def wrote(self, record: Object) -> bool:
+    def wrote_record(self, record: Object) -> bool:
         return "payload" in record and "type" in record
 
     def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
@@ -124,7 +124,7 @@ EDITOR = Codex()
 
 def _exit_code(transcript: str, call_id: str) -> int | None:
     """Return a command's exit code. The payload has none, but the rollout has it before the hook runs."""
-    for record in records_with(transcript, call_id):
+    for record in find_records(transcript, call_id):
         payload = object_in(record.get("payload"))
         item = object_in(payload.get("item")) or payload
         if call_id in (item.get("id"), item.get("call_id")) and type(item.get("exit_code")) is int:
@@ -133,9 +133,10 @@ def _exit_code(transcript: str, call_id: str) -> int | None:
 
 
 class _Reader:
-    """Each message is logged twice: as an event that the user saw, and as an item that the model saw.
+    """Reads a rollout, resuming from the state in `known`.
 
-    The items include the editor's context, so they only stand in where a rollout has no such events.
+    Codex logs each message twice: as an event that the user saw, and as an item that the model saw. Items
+    include the editor's context, so they are only a fallback for a rollout without such events.
     """
 
     def __init__(self, lines_from: LinesFrom, known: dict[str, Any]) -> None:
@@ -143,28 +144,29 @@ class _Reader:
 
     def read(self, start: int) -> Iterator[Event | Place]:
         known = self._known
-        held: list[tuple[Event, bool]] = []  # From the first stand-in on, until it is clear that it is one.
+        buffered: list[tuple[Event, bool]] = []  # Held back until it is clear whether fallbacks are needed.
         for end, line in self._lines_from(start):
-            self._note(line)
+            self._update_state(line)
             events = [] if known.get("is_housekeeping") else list(self._events(line, start))
-            held += [(event, False) for event in events]
+            buffered += [(event, False) for event in events]
             if known.get("has_events"):
-                held = [(event, stands_in) for event, stands_in in held if not stands_in]
+                buffered = [(event, is_fallback) for event, is_fallback in buffered if not is_fallback]
             else:
-                held += [(turn, True) for turn in self._stand_ins(line)]
-            # An event follows its twin closely, so a few stand-ins in a row show that none will come.
-            while held and (not held[0][1] or len(held) > _MAX_HELD):
-                yield held.pop(0)[0]
-            if not held:
+                buffered += [(turn, True) for turn in self._fallback_turns(line)]
+            # An event closely follows its item, so after a few fallbacks in a row none will come.
+            while buffered and (not buffered[0][1] or len(buffered) > _MAX_BUFFERED):
+                yield buffered.pop(0)[0]
+            if not buffered:
                 yield Place(end, known)
             start = end
-        if held:
-            yield from (event for event, _ in held)
+        if buffered:
+            yield from (event for event, _ in buffered)
             yield Place(start, known)
 
-    def _note(self, line: Object) -> None:
+    def _update_state(self, line: Object) -> None:
+        """Update `known` from a record: the thread, the directory, and the kind of rollout."""
         known, kind, payload = self._known, line.get("type"), object_in(line.get("payload"))
-        if kind == "session_meta" and not known.get("thread"):  # A fork repeats its parent's further on.
+        if kind == "session_meta" and not known.get("thread"):  # A fork repeats its parent's later.
             parent = object_in(payload.get("source")).get("subagent")
             known["thread"] = text_in(payload, "id")
             known["branch"] = text_in(object_in(payload.get("git")), "branch")
@@ -182,22 +184,24 @@ class _Reader:
         elif payload.get("type") == "item_completed" and item_type not in _ITEM_TYPES:
             count_unknown(known, item_type)
 
-    def _blank(self, line: Object) -> Turn:
+    def _template(self, line: Object) -> Turn:
+        """Return a turn with this record's time and place, and no speaker or text yet."""
         thread, directory, branch = (self._known.get(name, "") for name in ("thread", "directory", "branch"))
-        return Turn(thread, "", "", "", moment(line.get("timestamp")), directory, branch=branch)
+        return Turn(thread, "", "", "", parse_timestamp(line.get("timestamp")), directory, branch=branch)
 
     def _events(self, line: Object, start: int) -> Iterator[Event]:
+        """Yield the turns, to-do list and action in the record that starts at `start`."""
         known, item = self._known, _item(line)
         kind, pieces = text_in(item, "type"), self._pieces(line)
         if kind == "thread_rolled_back":
-            yield from self._rolled_back(item.get("num_turns"), start)
+            yield from self._rolled_back_turns(item.get("num_turns"), start)
         elif kind == "Plan":
             known["proposed_plan"] = start
         elif _SPEAKERS.get(kind) == USER:
             known["prompts"] = [*known.get("prompts", ()), start][-MAX_PROMPTS_REWOUND:]
             proposed = known.pop("proposed_plan", None)
-            if proposed is not None and pieces == [Piece(USER, _APPROVAL)]:
-                pieces += spoken(
+            if proposed is not None and pieces == [Piece(USER, _PLAN_APPROVAL)]:
+                pieces += pieces_of(
                     ASSISTANT, _item(line_at(self._lines_from, proposed)).get("text"), categories.PLAN
                 )
         elif kind == "function_call" and item.get("name") == "request_user_input":
@@ -207,23 +211,24 @@ class _Reader:
             and (asked := known.get("asked"))
             and asked[0] == item.get("call_id")
         ):
-            pieces = _replies(_item(line_at(self._lines_from, asked[1])), item)
+            pieces = _user_replies(_item(line_at(self._lines_from, asked[1])), item)
         if pieces:
-            yield from turns_of(self._blank(line), pieces)
+            yield from turns_of(self._template(line), pieces)
         if not known.get("subagent") and (todos := _todos(item)):
-            yield todos_of(self._blank(line), todos)
+            yield todos_of(self._template(line), todos)
         if action := _action(item, known.get("thread", "")):
             yield action
 
     def _pieces(self, line: Object) -> list[Piece]:
         item = _item(line)
         if line.get("type") == "compacted" and not self._known.get("subagent"):
-            lead, found, summary = text_in(item, "message").partition(_BEFORE_A_SUMMARY)
-            return spoken(ASSISTANT, summary if found else lead, categories.SUMMARY)
+            lead, found, summary = text_in(item, "message").partition(_SUMMARY_MARKER)
+            return pieces_of(ASSISTANT, summary if found else lead, categories.SUMMARY)
         speaker = _SPEAKERS.get(text_in(item, "type")) if line.get("type") == "event_msg" else None
-        return self._said(speaker, item.get("message") or item.get("content"))
+        return self._message_pieces(speaker, item.get("message") or item.get("content"))
 
-    def _stand_ins(self, line: Object) -> Iterable[Turn]:
+    def _fallback_turns(self, line: Object) -> Iterable[Turn]:
+        """Return the turns in an item that the model saw, without its attachments."""
         item = _item(line)
         if (
             line.get("type") != "response_item"
@@ -231,18 +236,19 @@ class _Reader:
             or self._known.get("is_housekeeping")
         ):
             return ()
-        pieces = self._said(item.get("role"), item.get("content"))
+        pieces = self._message_pieces(item.get("role"), item.get("content"))
         return turns_of(
-            self._blank(line), [piece for piece in pieces if piece.category != categories.ATTACHMENT]
+            self._template(line), [piece for piece in pieces if piece.category != categories.ATTACHMENT]
         )
 
-    def _said(self, speaker: object, content: Any) -> list[Piece]:
+    def _message_pieces(self, speaker: object, content: Any) -> list[Piece]:
         is_subagent = self._known.get("subagent")
         if speaker == ASSISTANT:
-            return spoken(SUBAGENT if is_subagent else ASSISTANT, texts_in(content, OPENAI_TEXT_PARTS))
+            return pieces_of(SUBAGENT if is_subagent else ASSISTANT, texts_in(content, OPENAI_TEXT_PARTS))
         return split_prompt(content, OPENAI_TEXT_PARTS) if speaker == USER and not is_subagent else []
 
-    def _rolled_back(self, count: Any, start: int) -> Iterator[Turn]:
+    def _rolled_back_turns(self, count: Any, start: int) -> Iterator[Turn]:
+        """Yield as abandoned the last `count` prompts, and all that was said after them."""
         prompts = self._known.get("prompts", [])
         if type(count) is not int or count < 1 or not prompts:
             return
@@ -250,15 +256,17 @@ class _Reader:
         for end, line in self._lines_from(prompts[-count:][0]):
             if end > start:
                 return
-            yield from turns_of(self._blank(line)._replace(abandoned=True), self._pieces(line))
+            yield from turns_of(self._template(line)._replace(abandoned=True), self._pieces(line))
 
 
 def _item(line: Object) -> Object:
+    """Return a record's payload, or the item inside it, as newer versions wrap it."""
     payload = object_in(line.get("payload"))
     return object_in(payload.get("item")) if payload.get("type") == "item_completed" else payload
 
 
-def _replies(call: Object, result: Object) -> list[Piece]:
+def _user_replies(call: Object, result: Object) -> list[Piece]:
+    """Return the questions of a `request_user_input` call, each with the user's answer."""
     answers = object_in(object_in(result.get("output")).get("answers"))
     return [
         piece
@@ -271,7 +279,7 @@ def _replies(call: Object, result: Object) -> list[Piece]:
 
 def _todos(item: Object) -> tuple[Todo, ...]:
     if item.get("type") == "function_call" and item.get("name") == "update_plan":
-        return listed_todos(object_in(item.get("arguments")).get("plan"), "step")
+        return parse_todos(object_in(item.get("arguments")).get("plan"), "step")
     if item.get("type") != "custom_tool_call" or _PLAN_CALL not in (code := text_in(item, "input")):
         return ()
     # Newer models call tools from JavaScript, and only that code is logged.
@@ -280,6 +288,7 @@ def _todos(item: Object) -> tuple[Todo, ...]:
 
 
 def _action(item: Object, thread: str) -> Action | None:
+    """Return an `Action` for a tool call, or for a result that changed files or made a commit."""
     kind = text_in(item, "type")
     if kind in ("FileChange", "patch_apply_end"):
         succeeded = item.get("status") == "completed" or item.get("success")
@@ -288,10 +297,8 @@ def _action(item: Object, thread: str) -> Action | None:
         output = text_in(object_in(item.get("output")), "output") or text_in(
             item, "aggregated_output", "output"
         )
-        patched = output.partition(_PATCHED)[2].split("\n") if kind == "custom_tool_call_output" else []
-        files, commit = (
-            tuple(line[2:] for line in patched if line[:2] in ("A ", "M ", "D ")),
-            commit_in(output),
-        )
+        patched = output.partition(_PATCH_SUCCESS)[2].split("\n") if kind == "custom_tool_call_output" else []
+        files = tuple(line[2:] for line in patched if line[:2] in ("A ", "M ", "D "))
+        commit = commit_in(output)
         return Action(thread, files, commit) if files or commit else None
     return Action(thread) if kind.endswith("_call") else None

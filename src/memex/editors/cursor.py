@@ -1,4 +1,4 @@
-"""Cursor. Its turns come from its hooks' payloads."""
+"""Cursor: its settings and hook payloads. Turns come from the payloads, not from a transcript."""
 
 import os
 from pathlib import Path
@@ -42,7 +42,7 @@ class Cursor(Editor):
         user, local = files(home), files(project / ".cursor")
         return Setup(self.name, "Cursor", [home], "cursor", user, local, "restart it", powershell=True)
 
-    def sent(self, payload: Object) -> bool:
+    def sent_payload(self, payload: Object) -> bool:
         return "cursor_version" in payload
 
     def hook_event(self, kind: str, payload: Object) -> HookEvent | None:
@@ -52,8 +52,8 @@ class Cursor(Editor):
             "last_assistant_message": text_in(payload, "text", "last_assistant_message"),
         }
         event = super().hook_event(kind, payload | common)
-        is_mute = kind == "prompt" or event_name(payload) == "afterFileEdit"
-        return event and event._replace(can_inject=not is_mute, can_hold=True)
+        ignores_output = kind == "prompt" or event_name(payload) == "afterFileEdit"
+        return event and event._replace(can_inject=not ignores_output, can_hold=True)
 
     def reply(self, payload: Object, context: str) -> Object:
         if self.events.get(event_name(payload).lower(), "prompt" if "prompt" in payload else "") == "prompt":
@@ -62,7 +62,7 @@ class Cursor(Editor):
 
 
 def _workspace(payload: Object) -> str:
-    """Return the first workspace root. A user's hooks run in Cursor's own folder."""
+    """Return the first workspace root. `cwd` is no use, since a user's hooks run in Cursor's own folder."""
     roots = payload.get("workspace_roots")
     root = text_in({"root": roots[0]}, "root") if isinstance(roots, list) and roots else ""
     return root[1:] if os.name == "nt" and root[2:3] == ":" else root  # As in /c:/work.

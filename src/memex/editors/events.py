@@ -1,4 +1,4 @@
-"""The events that every reader of transcripts yields."""
+"""The events that transcript readers yield, and helpers that build them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -22,10 +22,11 @@ _STATES = {"not-started": PENDING, "in-progress": IN_PROGRESS, "blocked": PENDIN
 
 
 class Turn(NamedTuple):
-    """One message. `id` is the transcript's own, if it has one.
+    """One message. `id` is the one in the transcript, if it has one.
 
-    An `abandoned` turn was said and then taken back. `category` is empty for plain speech, and else one of
-    `categories.SUMMARY`, `PLAN`, `TITLE` or `ATTACHMENT`: kept, but nobody's own statement.
+    An `abandoned` turn was later undone by a rewind or an edit. `category` is empty for ordinary speech.
+    Otherwise it is `categories.SUMMARY`, `PLAN`, `TITLE` or `ATTACHMENT`, and the text is stored but not
+    taken as anyone's statement.
     """
 
     thread: str
@@ -56,7 +57,7 @@ class Action(NamedTuple):
 
 
 class Todo(NamedTuple):
-    """An item of the agent's to-do list. Items with a `key` are changed singly; empty fields then stay."""
+    """An item of the agent's to-do list. One with a `key` updates that item's fields that are not empty."""
 
     text: str
     state: str
@@ -64,7 +65,7 @@ class Todo(NamedTuple):
 
 
 class Todos(NamedTuple):
-    """The agent's whole to-do list, or with keys, changes to it."""
+    """The agent's whole to-do list, or updates to it if the items have keys."""
 
     thread: str
     items: tuple[Todo, ...]
@@ -74,14 +75,14 @@ class Todos(NamedTuple):
 
 
 class Place(NamedTuple):
-    """All before `offset` has been yielded. `known` is what a reader needs in order to go on from there."""
+    """A checkpoint in a log: all before `offset` has been yielded, and `known` is the reader's state."""
 
     offset: int
     known: dict[str, Any]
 
 
 class Transcript(NamedTuple):
-    """A saved conversation, or several. One with a `path` can be read on from where the last run ended."""
+    """A file of one or more conversations. If it has a `path`, reading can resume where it last ended."""
 
     name: str
     size: int
@@ -111,34 +112,37 @@ def texts_in(content: Any, part_types: Iterable[str] = ("text",)) -> list[str]:
     return [without_colours(text) for text in texts if text]
 
 
-def spoken(speaker: str, content: Any, category: str = "") -> list[Piece]:
+def pieces_of(speaker: str, content: Any, category: str = "") -> list[Piece]:
     """Return the text of `content` as one piece, or none if it is blank."""
     text = "\n\n".join(filter(None, (text.strip() for text in texts_in(content))))
     return [Piece(speaker, text, category)] if text else []
 
 
-def turns_of(blank: Turn, pieces: Iterable[Piece]) -> Iterator[Turn]:
-    """Yield a turn for each piece of one record. `blank` has the record's id, time and place."""
+def turns_of(template: Turn, pieces: Iterable[Piece]) -> Iterator[Turn]:
+    """Yield a turn for each piece of one record. `template` gives the id, time, thread and directory."""
     for number, (speaker, text, category) in enumerate(pieces):
-        name = f"{blank.id}#{number}" if blank.id and number else blank.id
-        yield blank._replace(speaker=speaker, text=text, id=name, category=category)
+        turn_id = f"{template.id}#{number}" if template.id and number else template.id
+        yield template._replace(speaker=speaker, text=text, id=turn_id, category=category)
 
 
-def title_of(blank: Turn, title: str) -> Iterator[Turn]:
-    """Yield a conversation's title, if it has one. A later title revises it."""
-    return turns_of(blank._replace(id=f"title-{blank.thread}"), spoken(ASSISTANT, title, categories.TITLE))
+def title_of(template: Turn, title: str) -> Iterator[Turn]:
+    """Yield a conversation's title as a turn, if it has one. Its id is fixed, so a later title revises it."""
+    return turns_of(
+        template._replace(id=f"title-{template.thread}"), pieces_of(ASSISTANT, title, categories.TITLE)
+    )
 
 
-def listed_todos(listed: Any, text_field: str) -> tuple[Todo, ...]:
-    states = ((item, text_in(item, "status")) for item in objects_in(listed))
+def parse_todos(items: Any, text_field: str) -> tuple[Todo, ...]:
+    """Convert a tool's list of to-do items, whose text is in `text_field`."""
+    states = ((item, text_in(item, "status")) for item in objects_in(items))
     return tuple(Todo(text_in(item, text_field), _STATES.get(state, state)) for item, state in states)
 
 
-def todos_of(blank: Turn, items: tuple[Todo, ...]) -> Todos:
-    return Todos(blank.thread, items, blank.at, blank.directory, blank.branch)
+def todos_of(template: Turn, items: tuple[Todo, ...]) -> Todos:
+    return Todos(template.thread, items, template.at, template.directory, template.branch)
 
 
-def moment(value: Any) -> int | None:
+def parse_timestamp(value: Any) -> int | None:
     """Return a time in microseconds, or None if there is none that can be read."""
     from memex.text.dates import parse_time
 

@@ -1,4 +1,4 @@
-"""Gemini CLI. Its chats are logs in which later lines replace or take back earlier ones."""
+"""Gemini CLI: its settings, hook payloads and log, in which later lines replace or undo earlier ones."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,14 +19,14 @@ from memex.editors.events import (
     Place,
     Turn,
     commit_in,
-    listed_todos,
-    moment,
-    spoken,
+    parse_timestamp,
+    parse_todos,
+    pieces_of,
     texts_in,
     todos_of,
     turns_of,
 )
-from memex.editors.payloads import records_with
+from memex.editors.payloads import find_records
 from memex.editors.prompts import question_and_reply, split_prompt
 from memex.editors.settings_files import (
     COMMENTS,
@@ -40,11 +40,11 @@ from memex.editors.settings_files import (
 )
 
 _RECORD_TYPES = ("", "user", "gemini", "info", "error", "warning", "$set", "$patch", "$rewindTo")
-_SUMMARY_LEADS = ("<state_snapshot>", "<scratchpad>")
+_SUMMARY_PREFIXES = ("<state_snapshot>", "<scratchpad>")
 # What the model is made to answer to a compaction's summary.
 _ACKNOWLEDGEMENT = "Got it. Thanks for the additional context!"
 # How the messages begin that Gemini CLI itself sends in the user's role.
-_EDITORS_OWN = (
+_INJECTED_PREFIXES = (
     "Here is the user's editor context",
     "Here is a summary of changes in the user's editor context",
     "I ran the following shell command",
@@ -81,10 +81,10 @@ class GeminiCli(Editor):
 
         home = _home(machine)
         user, local = files(home), files(project / ".gemini")
-        then = "start a new session in a folder that it trusts; in any other it starts no MCP server"
-        return Setup(self.name, "Gemini CLI", [home], "gemini", user, local, then, powershell=True)
+        next_step = "start a new session in a folder that it trusts; in any other it starts no MCP server"
+        return Setup(self.name, "Gemini CLI", [home], "gemini", user, local, next_step, powershell=True)
 
-    def sent(self, payload: Object) -> bool:
+    def sent_payload(self, payload: Object) -> bool:
         name = payloads.event_name(payload)
         starts_or_ends = name == "SessionEnd" or (name == "SessionStart" and payload.get("source") != "new")
         return name.startswith(("Before", "After", "PreCompress")) or (
@@ -96,21 +96,21 @@ class GeminiCli(Editor):
             return None
         transcript = text_in(payload, "transcript_path")
         if kind == "post":
-            payload = payload | {"tool_response": _without_frame(object_in(payload.get("tool_response")))}
+            payload = payload | {"tool_response": _unwrap_response(object_in(payload.get("tool_response")))}
         elif kind == "stop" and Path(transcript).is_file():
-            # The response here joins all the turn's messages, which the transcript has singly.
+            # The payload joins all of the turn's messages, so take them one by one from the transcript.
             payload = payload | {"prompt": "", "prompt_response": ""}
         event = super().hook_event(kind, payload | {"last_assistant_message": payload.get("prompt_response")})
-        # Context from the start is put before the prompt, and a resumed conversation then drops that prompt.
+        # The brief goes with a prompt: context from the start hook makes a resumed chat drop its prompt.
         return event and event._replace(
             briefs_on_prompt=True,
             compacted_at=_compacted_at(transcript) if kind == "prompt" else 0,
         )
 
-    def histories(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
+    def history_folders(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
         return [(chats, (".jsonl", ".json")) for chats in sorted(_home(machine).glob("tmp/*/chats"))]
 
-    def wrote(self, record: Object) -> bool:
+    def wrote_record(self, record: Object) -> bool:
         return "projectHash" in record or "$set" in record or ("sessionId" in record and "type" not in record)
 
     def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
@@ -124,34 +124,36 @@ def _home(machine: Machine) -> Path:
     return machine.folder("GEMINI_CLI_HOME", "") / ".gemini"
 
 
-def _without_frame(response: Object) -> Object:
+def _unwrap_response(response: Object) -> Object:
     """Return a tool's response with its output out of the wrapper that marks it as untrusted."""
     output = text_in(response, "llmContent").strip()
     inner = output.removeprefix("<untrusted_context>").removesuffix("</untrusted_context>").strip()
     # The exit code is left out when it is 0. A cancelled or background command has no "Output:" first.
-    ended_well = inner.startswith("Output: ") and "\nExit Code: " not in inner and "\nSignal: " not in inner
-    return (
-        response
-        | {"llmContent": inner}
-        | ({"exit_code": 0} if ended_well and "error" not in response else {})
-    )
+    succeeded = inner.startswith("Output: ") and "\nExit Code: " not in inner and "\nSignal: " not in inner
+    unwrapped = response | {"llmContent": inner}
+    if succeeded and "error" not in response:
+        unwrapped["exit_code"] = 0
+    return unwrapped
 
 
 def _compacted_at(transcript: str) -> int:
-    """Return the time of the last compaction. PreCompress is no sign of one: it precedes every request."""
+    """Return the time of the last compaction, or 0.
+
+    It is read from the log, since the PreCompress event fires before every request, compacting or not.
+    """
     times = (
-        moment(record.get("timestamp"))
-        for record in records_with(transcript, _ACKNOWLEDGEMENT)
-        if _acknowledges(record)
+        parse_timestamp(record.get("timestamp"))
+        for record in find_records(transcript, _ACKNOWLEDGEMENT)
+        if _is_acknowledgement(record)
     )
     return next(times, None) or 0
 
 
 class _Replay:
-    """Follows a log's ids alone, to learn which version of each message counts, and as what."""
+    """Replays a log's message ids, to find the final version of each message and whether it was undone."""
 
     def __init__(self) -> None:
-        self.standing: dict[str, int] = {}  # Each message in order, with the line of its last version.
+        self.current: dict[str, int] = {}  # Messages in order, each with its last version's offset.
         self.abandoned: dict[str, int] = {}
         self.summaries: set[str] = set()
         # A compaction logs the messages that it keeps again, under new ids. Each has its original, if known.
@@ -160,13 +162,13 @@ class _Replay:
         self._last_with_text: dict[int, str] = {}
         self._is_compacting = False
 
-    def follow(self, line: Object, offset: int) -> bool:
-        """Return False if the line takes back something that came before the replay began."""
+    def apply(self, line: Object, offset: int) -> bool:
+        """Apply one record. Return False if it undoes a message from before the replay began."""
         if "$rewindTo" in line:
             return self._rewind(text_in(line, "$rewindTo"))
         messages = _messages(line)
-        if "messages" in object_in(line.get("$set")) and not any(map(_acknowledges, messages)):
-            self.standing.clear()
+        if "messages" in object_in(line.get("$set")) and not any(map(_is_acknowledgement, messages)):
+            self.current.clear()
         for message in messages:
             self._add(message, offset)
         removed = texts_in(object_in(line.get("$patch")).get("removeIds"))
@@ -175,49 +177,54 @@ class _Replay:
             self._is_compacting = False
         if self._is_compacting or self.summaries.intersection(text_in(message, "id") for message in messages):
             self.compacting_lines.add(offset)
-        # Removing the last messages takes them back. Removing others only shortens the model's context.
+        # Removing the last messages is a rewind. Removing others only shortens the model's context.
         if not removed or was_compacting:
             return True
-        if list(self.standing)[-len(removed) :] == removed:
+        if list(self.current)[-len(removed) :] == removed:
             return self._rewind(removed[0])
-        return removed[0] in self.standing
+        return removed[0] in self.current
 
     def _add(self, message: Object, offset: int) -> None:
-        name = text_in(message, "id")
-        words = hash((_speaker(message), *_pieces(message.get("content"), _speaker(message))))
-        if _acknowledges(message):
+        """Record a version of a message, and whether it is a summary or a compaction's copy."""
+        message_id = text_in(message, "id")
+        text_hash = hash((_speaker(message), *_pieces(message.get("content"), _speaker(message))))
+        if _is_acknowledgement(message):
             self._is_compacting = True
-            self.summaries.update(list(self.standing)[-1:])
+            self.summaries.update(list(self.current)[-1:])
         elif _speaker(message) == USER and "".join(texts_in(message.get("content"))).startswith(
-            _SUMMARY_LEADS
+            _SUMMARY_PREFIXES
         ):
-            self.summaries.add(name)
-        if self._is_compacting and name in self.standing:
+            self.summaries.add(message_id)
+        if self._is_compacting and message_id in self.current:
             return
         if self._is_compacting and "displayContent" not in message:
-            self.copies[name] = self._last_with_text.get(words, "")
+            self.copies[message_id] = self._last_with_text.get(text_hash, "")
         else:
             self._is_compacting = False
-            self._last_with_text[words] = name
-        self.standing[name] = offset
+            self._last_with_text[text_hash] = message_id
+        self.current[message_id] = offset
 
     def _rewind(self, target: str) -> bool:
-        knows_target = target in self.standing and self.copies.get(target) != ""
+        """Abandon the messages from `target` on. Return False if `target` is from before the replay began."""
+        knows_target = target in self.current and self.copies.get(target) != ""
         self._is_compacting = False
-        while self.standing:
-            name, self.abandoned[name] = self.standing.popitem()
-            if (original := self.copies.get(name, "")) in self.standing:
-                self.abandoned[original] = self.standing.pop(original)
-            if name == target:
+        while self.current:
+            message_id, self.abandoned[message_id] = self.current.popitem()
+            if (original := self.copies.get(message_id, "")) in self.current:
+                self.abandoned[original] = self.current.pop(original)
+            if message_id == target:
                 break
         return knows_target
 
 
 def _read(lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
-    """Replay the ids in one pass and yield the text in a second, so that memory holds no more than a line."""
+    """Yield a log's events in two passes, ids and then text, so that only one line's text is in memory.
+
+    If a line undoes something before `start`, the log is read again from its beginning.
+    """
     replay, end, first = _Replay(), start, known.get("skip", start)
     for end, line in lines_from(start):
-        if not replay.follow(line, end) and start > first:
+        if not replay.apply(line, end) and start > first:
             yield from _read(lines_from, first, known | {"unknown": {}})
             return
     for offset, line in lines_from(start):
@@ -228,57 +235,66 @@ def _read(lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[
         if (kind := _record_type(line)) not in _RECORD_TYPES:
             count_unknown(known, kind)
         for message in _messages(line):
-            name = text_in(message, "id")
-            if replay.standing.get(name, replay.abandoned.get(name)) == offset and name not in replay.copies:
-                yield from events_of(message, known, name not in replay.standing, name in replay.summaries)
-        if offset not in replay.compacting_lines:  # Reading on from there would take the copies for new.
+            message_id = text_in(message, "id")
+            if (
+                replay.current.get(message_id, replay.abandoned.get(message_id)) == offset
+                and message_id not in replay.copies
+            ):
+                yield from events_of(
+                    message, known, message_id not in replay.current, message_id in replay.summaries
+                )
+        if offset not in replay.compacting_lines:  # Resuming there would treat the copies as new.
             yield Place(offset, known)
 
 
 def events_of(
     message: Object, known: dict[str, Any], abandoned: bool = False, is_summary: bool = False
 ) -> Iterator[Event]:
-    at, speaker = moment(message.get("timestamp")), _speaker(message)
-    blank = Turn(
+    """Yield the turns and tool calls of one message."""
+    at, speaker = parse_timestamp(message.get("timestamp")), _speaker(message)
+    template = Turn(
         known.get("thread", ""), "", "", text_in(message, "id"), at, known.get("directory", ""), abandoned
     )
     if known.get("subagent"):  # Its "user" is the parent agent.
-        yield from turns_of(blank, spoken(SUBAGENT, message.get("content")) if speaker == ASSISTANT else [])
+        yield from turns_of(
+            template, pieces_of(SUBAGENT, message.get("content")) if speaker == ASSISTANT else []
+        )
     elif is_summary:
-        yield from turns_of(blank, spoken(ASSISTANT, _summary(message), categories.SUMMARY))
+        yield from turns_of(template, pieces_of(ASSISTANT, _summary(message), categories.SUMMARY))
     else:
         sent = _pieces(message.get("content"), speaker)
         shown = _pieces(message.get("displayContent"), speaker) if message.get("displayContent") else sent
-        if shown != sent:  # A custom command's template, which the prompt hook was told as if it were typed.
-            yield from turns_of(blank._replace(id=f"{blank.id}-sent", abandoned=True), sent)
-        yield from turns_of(blank, shown)
+        if shown != sent:  # Undo a custom command's expansion, which the prompt hook stored as typed.
+            yield from turns_of(template._replace(id=f"{template.id}-sent", abandoned=True), sent)
+        yield from turns_of(template, shown)
     for call in objects_in(message.get("toolCalls")):
-        yield from _call_events(call, blank._replace(id=text_in(call, "id")), bool(known.get("subagent")))
+        yield from _call_events(call, template._replace(id=text_in(call, "id")), bool(known.get("subagent")))
 
 
-def _call_events(call: Object, blank: Turn, in_subagent: bool) -> Iterator[Event]:
-    name, given = text_in(call, "name"), object_in(call.get("args"))
+def _call_events(call: Object, template: Turn, in_subagent: bool) -> Iterator[Event]:
+    """Yield a tool call's action, to-do list, and any answer or feedback from the user."""
+    name, arguments = text_in(call, "name"), object_in(call.get("args"))
     responses = (
         object_in(part.get("functionResponse")).get("response") for part in objects_in(call.get("result"))
     )
     output = "\n".join(text_in(object_in(response), "output") for response in responses)
-    if not blank.abandoned:
+    if not template.abandoned:
         has_edited = name in ("write_file", "replace") and call.get("status") == "success"
-        files = tuple(texts_in(given.get("file_path"))) if has_edited else ()
-        yield Action(blank.thread, files, commit_in(output.replace("Output: ", "", 1)))
+        files = tuple(texts_in(arguments.get("file_path"))) if has_edited else ()
+        yield Action(template.thread, files, commit_in(output.replace("Output: ", "", 1)))
         if name == "write_todos" and not in_subagent:
-            yield todos_of(blank, listed_todos(given.get("todos"), "description"))
+            yield todos_of(template, parse_todos(arguments.get("todos"), "description"))
     if name == "ask_user":
         answers = object_in(object_in(output).get("answers"))
-        questions = enumerate(objects_in(given.get("questions")))
+        questions = enumerate(objects_in(arguments.get("questions")))
         pairs = (
-            question_and_reply(text_in(asked, "question"), answers.get(str(place)))
-            for place, asked in questions
+            question_and_reply(text_in(asked, "question"), answers.get(str(index)))
+            for index, asked in questions
         )
-        yield from turns_of(blank, [piece for pair in pairs for piece in pair])
+        yield from turns_of(template, [piece for pair in pairs for piece in pair])
     elif name == "exit_plan_mode" and output.startswith(_PLAN_REJECTED):
         feedback = output.removeprefix(_PLAN_REJECTED).partition("\n\nThe plan is stored at: ")[0]
-        yield from turns_of(blank, split_prompt(feedback))
+        yield from turns_of(template, split_prompt(feedback))
 
 
 def _speaker(message: Object) -> str:
@@ -287,18 +303,19 @@ def _speaker(message: Object) -> str:
 
 def _pieces(content: Any, speaker: str) -> list[Piece]:
     if speaker != USER:
-        return spoken(speaker, content) if speaker else []
+        return pieces_of(speaker, content) if speaker else []
     text = "".join(texts_in(content))  # A prompt is cut into parts at each file that it names.
-    return [] if text.startswith(_EDITORS_OWN) or text == "Please continue." else split_prompt(text)
+    return [] if text.startswith(_INJECTED_PREFIXES) or text == "Please continue." else split_prompt(text)
 
 
 def _summary(message: Object) -> str:
-    """Return the snapshot, without the scratch work before it."""
+    """Return a compaction's summary, without the model's scratch work before it."""
     text = "".join(texts_in(message.get("content")))
     return text.rpartition("<state_snapshot>")[2].partition("</state_snapshot>")[0]
 
 
-def _acknowledges(message: Object) -> bool:
+def _is_acknowledgement(message: Object) -> bool:
+    """True for the fixed reply that follows a compaction's summary."""
     return _speaker(message) == ASSISTANT and texts_in(message.get("content")) == [_ACKNOWLEDGEMENT]
 
 
@@ -307,5 +324,6 @@ def _record_type(line: Object) -> str:
 
 
 def _messages(line: Object) -> list[Object]:
+    """Return the messages in a record, which is one message or a list of them."""
     listed = objects_in(object_in(line.get("$set")).get("messages") or line.get("messages"))
     return [message for message in (*listed, line) if text_in(message, "id")]

@@ -1,4 +1,4 @@
-"""OpenCode. A plugin stands in for hooks, and its conversations are rows in a SQLite database."""
+"""OpenCode: its settings, a plugin that acts as its hooks, and its conversations in a SQLite database."""
 
 import io
 import json
@@ -13,7 +13,7 @@ from memex.domain import categories
 from memex.domain.errors import InvalidInputError, one_line
 from memex.domain.hooks import HookEvent
 from memex.domain.loose_json import Object, object_in, objects_in, text_in
-from memex.editors.editor import Editor, LinesFrom, count_unknown, deleted_turns, note_turns
+from memex.editors.editor import Editor, LinesFrom, count_unknown, deleted_turns, record_turn_count
 from memex.editors.events import (
     ASSISTANT,
     SUBAGENT,
@@ -24,9 +24,9 @@ from memex.editors.events import (
     Transcript,
     Turn,
     commit_in,
-    listed_todos,
-    moment,
-    spoken,
+    parse_timestamp,
+    parse_todos,
+    pieces_of,
     texts_in,
     title_of,
     todos_of,
@@ -41,9 +41,9 @@ _PART_TYPES = word_set(
     text tool reasoning file agent subtask compaction retry snapshot patch step-start step-finish
     """
 )
-_REFUSED = "with the following feedback: "
+_FEEDBACK_MARKER = "with the following feedback: "
 _UNTITLED = ("New session - ", "Child session - ")
-_BYTES_A_MESSAGE = 2000
+_BYTES_PER_MESSAGE = 2000
 
 
 class OpenCode(Editor):
@@ -52,8 +52,8 @@ class OpenCode(Editor):
 
     def setup(self, machine: Machine, project: Path) -> Setup:
         def files(folder: Path) -> list[SettingsFile]:
-            commented = folder / "opencode.jsonc"
-            settings = commented if commented.exists() else folder / "opencode.json"
+            jsonc = folder / "opencode.jsonc"
+            settings = jsonc if jsonc.exists() else folder / "opencode.json"
             plugin = Plugin(folder / "plugins/memex.js", Path(__file__).with_name("opencode_plugin.js"))
             return [Servers(settings, "mcp", RELAXED, joined=True), plugin]
 
@@ -64,12 +64,14 @@ class OpenCode(Editor):
     def hook_event(self, kind: str, payload: Object) -> HookEvent | None:
         if (response := object_in(payload.get("tool_response"))).get("output") == "(no output)":
             payload = payload | {"tool_response": response | {"output": ""}}
-        event = super().hook_event(kind, payload | {"prompt": "\n\n".join(_typed(payload.get("parts")))})
+        event = super().hook_event(
+            kind, payload | {"prompt": "\n\n".join(_typed_texts(payload.get("parts")))}
+        )
         if event and (database := _live_database(Machine.this())):
             event = event._replace(transcript=str(database / Path(event.conversation).name))
         return event and event._replace(briefs_on_prompt=True)
 
-    def histories(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
+    def history_folders(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
         return [(database, (".db",)) for database in _databases(machine)]
 
     def transcripts_in(self, database: Path, conversation: str = "") -> list[Transcript]:
@@ -79,25 +81,30 @@ class OpenCode(Editor):
         )
         logs = ((database / name, count) for name, count in _query(database, sql, conversation) if count)
         return [
-            Transcript(str(log), count * _BYTES_A_MESSAGE, partial(_as_log, log), log) for log, count in logs
+            Transcript(str(log), count * _BYTES_PER_MESSAGE, partial(_as_log, log), log)
+            for log, count in logs
         ]
 
-    def open_end(
+    def open_tail(
         self, transcript: Path, max_bytes: int, skip: int
     ) -> tuple[AbstractContextManager[IO[bytes]], int]:
-        return _as_log(transcript, max_bytes // _BYTES_A_MESSAGE + 1), 0
+        return _as_log(transcript, max_bytes // _BYTES_PER_MESSAGE + 1), 0
 
-    def wrote(self, record: Object) -> bool:
+    def wrote_record(self, record: Object) -> bool:
         return "opencode_session" in record
 
     def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
-        """Read what `_as_log` gives. An undo deletes messages, so `known` holds the place, as a message."""
+        """Yield the events in the lines that `_as_log` makes of a conversation.
+
+        An undo deletes messages, which shifts offsets. So reading resumes after the message in
+        `known["last"]`, and `start` is ignored.
+        """
         lines = iter(lines_from(0))
-        (place, header), (_, state) = next(lines, (0, {})), next(lines, (0, {}))
+        (offset, header), (_, state) = next(lines, (0, {})), next(lines, (0, {}))
         session = object_in(header.get("opencode_session")) | {"title": state.get("title")}
         counts, present = known.get("turn_counts", {}), set(texts_in(state.get("ids")))
-        blank = Turn(text_in(session, "id"), "", "", directory=text_in(session, "directory"))
-        yield from deleted_turns(blank, counts, present)
+        template = Turn(text_in(session, "id"), "", "", directory=text_in(session, "directory"))
+        yield from deleted_turns(template, counts, present)
         known["turn_counts"] = {name: count for name, count in counts.items() if name in present}
         # A redo may yet bring back what follows this message.
         undone_from = object_in(state.get("revert")).get("messageID")
@@ -105,64 +112,69 @@ class OpenCode(Editor):
             if (position := _position(message)) > known.get("last", []):
                 events = list(events_of(message, session, known))
                 yield from events
-                note_turns(known, position[1], sum(isinstance(event, Turn) for event in events))
+                record_turn_count(known, position[1], sum(isinstance(event, Turn) for event in events))
                 known["last"] = position
-                yield Place(place, known)
+                yield Place(offset, known)
         if "last" in known:
-            yield from titled(session, known["last"][0])
-            yield Place(place, known)
+            yield from title_turns(session, known["last"][0])
+            yield Place(offset, known)
 
 
 EDITOR = OpenCode()
 
 
 def _position(message: Object) -> list[Any]:
+    """Return a message's sort key: its time and its id."""
     info = object_in(message.get("info"))
     created = object_in(info.get("time")).get("created")
     return [created if type(created) is int else 0, text_in(info, "id")]
 
 
-def titled(session: Object, at: Any) -> Iterable[Turn]:
+def title_turns(session: Object, at: Any) -> Iterable[Turn]:
+    """Return a session's title as a turn, unless it is a placeholder or a sub-agent's."""
     title, name = text_in(session, "title"), text_in(session, "id")
     if title.startswith(_UNTITLED) or session.get("parentID"):
         return ()
-    return title_of(Turn(name, "", "", "", moment(at), text_in(session, "directory")), title)
+    return title_of(Turn(name, "", "", "", parse_timestamp(at), text_in(session, "directory")), title)
 
 
 def events_of(message: Object, session: Object, known: dict[str, Any]) -> Iterator[Event]:
-    """Yield the events of one message, which is `info` and `parts` here as in `opencode export`."""
+    """Yield the events of one message, given as `info` and `parts`, as in `opencode export`."""
     info, parts = object_in(message.get("info")), objects_in(message.get("parts"))
-    at, in_subagent = moment(object_in(info.get("time")).get("created")), bool(session.get("parentID"))
-    blank = Turn(text_in(session, "id"), "", "", text_in(info, "id"), at, text_in(session, "directory"))
+    at, in_subagent = (
+        parse_timestamp(object_in(info.get("time")).get("created")),
+        bool(session.get("parentID")),
+    )
+    template = Turn(text_in(session, "id"), "", "", text_in(info, "id"), at, text_in(session, "directory"))
     for part in parts:
         if text_in(part, "type") not in _PART_TYPES:
             count_unknown(known, part.get("type"))
     calls = [part for part in parts if part.get("type") == "tool"]
     if info.get("role") == "user":
-        pieces = [] if in_subagent else split_prompt(_typed(parts))
+        pieces = [] if in_subagent else split_prompt(_typed_texts(parts))
     elif info.get("summary") is True:
-        pieces = [] if in_subagent else spoken(ASSISTANT, parts, categories.SUMMARY)
+        pieces = [] if in_subagent else pieces_of(ASSISTANT, parts, categories.SUMMARY)
     else:
-        pieces = spoken(SUBAGENT if in_subagent else ASSISTANT, parts)
-    turns = list(turns_of(blank, [*pieces, *(piece for call in calls for piece in _replies(call))]))
+        pieces = pieces_of(SUBAGENT if in_subagent else ASSISTANT, parts)
+    turns = list(turns_of(template, [*pieces, *(piece for call in calls for piece in _user_replies(call))]))
     yield from turns[: len(pieces)]
     for call in calls:
         state = object_in(call.get("state"))
-        yield _action(text_in(call, "tool"), state, blank.thread)
+        yield _action(text_in(call, "tool"), state, template.thread)
         if call.get("tool") == "todowrite" and not in_subagent:
-            yield todos_of(blank, listed_todos(object_in(state.get("input")).get("todos"), "content"))
+            yield todos_of(template, parse_todos(object_in(state.get("input")).get("todos"), "content"))
     yield from turns[len(pieces) :]
 
 
-def _typed(parts: Any) -> list[str]:
-    """Return the texts of a prompt. What OpenCode or a plugin adds to it is `synthetic`."""
-    own = [
+def _typed_texts(parts: Any) -> list[str]:
+    """Return the texts that the user typed. What OpenCode or a plugin adds is marked `synthetic`."""
+    typed_parts = [
         part
         for part in objects_in(parts)
         if part.get("type") == "text" and not (part.get("synthetic") or part.get("ignored"))
     ]
     texts = dict.fromkeys(
-        text_in(object_in(part.get("metadata")), "typed") or text_in(part, "text") for part in own
+        text_in(object_in(part.get("metadata")), "typed") or text_in(part, "text") for part in typed_parts
     )
     return [_unquoted(text) for text in texts]
 
@@ -174,10 +186,11 @@ def _unquoted(text: str) -> str:
     return text.removesuffix(words) + words[1:-1].replace('\\"', '"') if is_quoted else text
 
 
-def _replies(call: Object) -> list[Piece]:
+def _user_replies(call: Object) -> list[Piece]:
+    """Return the user's words in a tool call: answers to questions, or the reason for a refusal."""
     state = object_in(call.get("state"))
     if (error := text_in(state, "error")).startswith("The user rejected"):
-        return split_prompt(error.partition(_REFUSED)[2])
+        return split_prompt(error.partition(_FEEDBACK_MARKER)[2])
     answers = object_in(state.get("metadata")).get("answers")
     if call.get("tool") != "question" or not isinstance(answers, list):
         return []
@@ -199,7 +212,7 @@ def _action(tool: str, state: Object, thread: str) -> Action:
 
 
 def _databases(machine: Machine) -> list[Path]:
-    """Return its databases. Each release channel has its own."""
+    """Return OpenCode's databases. Each release channel has its own."""
     folder = machine.folder("XDG_DATA_HOME", ".local/share") / "opencode"
     named = machine.environ.get("OPENCODE_DB")
     return [
@@ -210,6 +223,8 @@ def _databases(machine: Machine) -> list[Path]:
 
 
 def _live_database(machine: Machine) -> Path | None:
+    """Return the database that was written most recently."""
+
     def last_written(database: Path) -> float:
         return max(path.stat().st_mtime for path in (database, Path(f"{database}-wal")) if path.exists())
 
@@ -217,7 +232,11 @@ def _live_database(machine: Machine) -> Path | None:
 
 
 def _as_log(transcript: Path, max_messages: int = -1) -> AbstractContextManager[IO[bytes]]:
-    """Return the conversation DATABASE/ID as lines: what never changes, what does, and each whole message."""
+    """Return the conversation at the path DATABASE/ID as JSON lines, so that it can be read like a log.
+
+    The first line has the session's fixed fields, the second those that change, and each further line a
+    finished message. `max_messages` keeps only the newest.
+    """
     database, name = transcript.parent, transcript.name
     sessions = _query(database, "SELECT directory, parent_id, title, revert FROM session WHERE id = ?", name)
     if not sessions:

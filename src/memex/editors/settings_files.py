@@ -20,6 +20,8 @@ STRICT, COMMENTS, RELAXED = Syntax(), Syntax(comments=True), Syntax(comments=Tru
 
 
 class Machine(NamedTuple):
+    """The operating system, home folder and environment, which decide where an editor's files are."""
+
     system: str
     home: Path
     environ: Mapping[str, str]
@@ -34,6 +36,7 @@ class Machine(NamedTuple):
 
     @property
     def applications(self) -> Path:
+        """The system's usual folder for the settings of applications."""
         if self.system == "darwin":
             return self.home / "Library/Application Support"
         if self.system == "win32":
@@ -49,8 +52,9 @@ class Machine(NamedTuple):
 class Servers(NamedTuple):
     """A file that lists MCP servers under `key`. Memex's entry is called `name`.
 
-    `passed_on` names variables for the entry's `env_vars`, without which the editor would withhold them.
-    A `joined` entry has one list as its `command`, and an `environment`.
+    A `typed` entry has `"type": "stdio"`. `passed_on` names variables for the entry's `env_vars`, without
+    which the editor would withhold them. A `joined` entry has the program and its arguments in one list,
+    `command`, and its variables in `environment`.
     """
 
     path: Path
@@ -63,7 +67,12 @@ class Servers(NamedTuple):
 
 
 class Hooks(NamedTuple):
-    """A file of hooks. `events` gives each event's matcher, if any; `handler` goes beside the command."""
+    """A file that lists hooks.
+
+    `events` maps each event to its matcher, if any. `handler` holds the fields that go beside the command,
+    and `timeouts` overrides its timeout by event. A `nested` file wraps each handler in a list of its own, as
+    Claude Code does. `required` holds top-level fields that the editor needs.
+    """
 
     path: Path
     events: Mapping[str, str]
@@ -75,7 +84,7 @@ class Hooks(NamedTuple):
 
 
 class Plugin(NamedTuple):
-    """A script, all of it Memex's, that runs the hook. It is `template` with the hook's command filled in."""
+    """A script that runs the hook, written wholly by Memex from `template` and the hook's command."""
 
     path: Path
     template: Path
@@ -85,25 +94,28 @@ SettingsFile = Servers | Hooks | Plugin
 
 
 class Setup(NamedTuple):
-    """An editor's files on one machine.
+    """An editor's settings files on one machine.
 
-    `traces` are folders that show it to be installed. `then` is what the user must still do after `init`.
+    The editor is installed if one of `install_markers` exists, or `program` is on the PATH. `next_step` is
+    what the user must still do after `init`. `powershell` is true if it runs hooks in PowerShell on Windows.
     """
 
     name: str
     title: str
-    traces: list[Path]
+    install_markers: list[Path]
     program: str | None
     for_user: list[SettingsFile]
     for_project: list[SettingsFile]
-    then: str
+    next_step: str
     powershell: bool = False
 
     @property
     def is_installed(self) -> bool:
         import shutil
 
-        return any(path.exists() for path in self.traces) or bool(self.program and shutil.which(self.program))
+        return any(path.exists() for path in self.install_markers) or bool(
+            self.program and shutil.which(self.program)
+        )
 
 
 def hook_events(names: str, **matched: str) -> dict[str, str]:

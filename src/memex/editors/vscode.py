@@ -1,4 +1,4 @@
-"""VS Code's Copilot agent. No payload carries its reply, so that comes from its transcript."""
+"""VS Code's Copilot agent: its settings and hook payloads. Its replies come from its transcript."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +25,7 @@ _STILL_RUNNING = ("timed out", "terminal ID", "terminal with ID")
 
 class VsCode(Editor):
     name = "vscode"
-    guests = (("copilot-cli", "timestamp"),)
+    also_run_by = (("copilot-cli", "timestamp"),)
     has_transcripts = True
 
     def setup(self, machine: Machine, project: Path) -> Setup:
@@ -43,18 +43,18 @@ class VsCode(Editor):
             files(profile, machine.home / ".copilot"),
             files(project / ".vscode", project / ".github"),
         )
-        then = "reload the window, and trust the memex server when asked"
-        return Setup(self.name, "VS Code", [profile], "code", user, local, then, powershell=True)
+        next_step = "reload the window, and trust the memex server when asked"
+        return Setup(self.name, "VS Code", [profile], "code", user, local, next_step, powershell=True)
 
-    def sent(self, payload: Object) -> bool:
-        return "timestamp" in payload and not copilot_cli.EDITOR.sent(payload)
+    def sent_payload(self, payload: Object) -> bool:
+        return "timestamp" in payload and not copilot_cli.EDITOR.sent_payload(payload)
 
     def hook_event(self, kind: str, payload: Object) -> HookEvent | None:
         event = super().hook_event(kind, payload)
         if event and (call := event.call) and call.name == "run_in_terminal" and call.failed is None:
-            # Its terminal names an exit code unless that is 0, or the command is still running.
-            given = object_in(payload.get("tool_input"))
-            is_running = given.get("isBackground") or given.get("mode") == "async"
+            # The output has no exit code, so the command succeeded or is still running.
+            arguments = object_in(payload.get("tool_input"))
+            is_running = arguments.get("isBackground") or arguments.get("mode") == "async"
             has_ended = not is_running and not any(sign in call.output for sign in _STILL_RUNNING)
             return event._replace(call=call._replace(exited_ok=has_ended))
         return event

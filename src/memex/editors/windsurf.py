@@ -1,4 +1,4 @@
-"""Windsurf's Cascade. Its turns come from its hooks' payloads, and its hooks cannot inject."""
+"""Windsurf's Cascade: its settings and hook payloads, which hold its turns. Its hooks cannot add context."""
 
 from pathlib import Path
 
@@ -28,12 +28,14 @@ class Windsurf(Editor):
             for folder in (home, project / ".windsurf")
         )
         files: list[SettingsFile] = [Servers(home / "mcp_config.json"), user]
-        if devin.is_dir():  # Renamed Devin Desktop, it has a second agent, with a file of its own.
+        if devin.is_dir():  # Under its new name, Devin Desktop, it has a second agent with its own file.
             files.append(Servers(devin / "config.json", syntax=COMMENTS))
-        then = "restart it; its hooks cannot inject, so its agent recalls through the MCP tools"
-        return Setup(self.name, "Windsurf", [home, devin], "windsurf", files, [local], then, powershell=True)
+        next_step = "restart it; its hooks cannot inject, so its agent recalls through the MCP tools"
+        return Setup(
+            self.name, "Windsurf", [home, devin], "windsurf", files, [local], next_step, powershell=True
+        )
 
-    def sent(self, payload: Object) -> bool:
+    def sent_payload(self, payload: Object) -> bool:
         return "agent_action_name" in payload
 
     def hook_event(self, kind: str, payload: Object) -> HookEvent | None:

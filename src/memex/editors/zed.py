@@ -13,11 +13,17 @@ class Zed(Editor):
         usual = machine.dot_config / ("Zed" if machine.system == "win32" else "zed")
         flatpaks = [app / "config/zed" for app in sorted((machine.home / ".var/app").glob("dev.zed.Zed*"))]
         homes = [usual, *flatpaks] if usual.exists() else flatpaks or [usual]
-        then = "open a new agent thread; it reads a project's own settings once you trust the project"
+        next_step = "open a new agent thread; it reads a project's own settings once you trust the project"
         # No program is looked for: on Linux, zed may be the daemon of ZFS.
-        traces = [usual, *(flatpak.parent for flatpak in flatpaks)]
+        install_markers = [usual, *(flatpak.parent for flatpak in flatpaks)]
         return Setup(
-            self.name, "Zed", traces, None, _settings_in(homes), _settings_in([project / ".zed"]), then
+            self.name,
+            "Zed",
+            install_markers,
+            None,
+            _settings_in(homes),
+            _settings_in([project / ".zed"]),
+            next_step,
         )
 
 

@@ -1,4 +1,4 @@
-"""Documents, from a string or a file, as drafts."""
+"""Reading a document from a string, a file or a stream, and turning it into drafts to store."""
 
 import io
 import os
@@ -22,6 +22,8 @@ KINDS = ("doc", "note", "code", "conversation")
 
 
 class Document(NamedTuple):
+    """A document that has been read. `lost_secrets` is true if redaction changed its text."""
+
     text: str
     kind: str = "doc"
     title: str | None = None
@@ -31,27 +33,30 @@ class Document(NamedTuple):
 
 
 def check_kind(kind: str | None) -> str | None:
-    """None leaves it to the document."""
+    """Validate a kind of document. None means that the document's own kind is used."""
     return choose("kind", kind, KINDS) if kind else None
 
 
 def refuse_file_name(text: object, may_look: bool) -> None:
-    """Refuse a text that is only the name of a file. Without `may_look`, the disk is not consulted."""
+    """Raise if a text is only a file's name. The disk is checked only if `may_look` is true."""
     if not isinstance(text, str) or "\n" in (name := text.strip()) or len(name) > limits.LABEL_BYTES:
         return
     suffix = _suffix_of(Path(name))
-    is_a_name = " " not in name and suffix != "org" and READERS.has(suffix)  # example.org is a domain.
-    if is_a_name or (may_look and os.path.isfile(name)):  # noqa: PTH113 (Path raises for a long name.)
-        cure = f"give Path({name!r})" if may_look else "give the text that the file holds"
-        raise InvalidInputError(f"{name!r} is a file's name, and a string is stored as it is; {cure}")
+    is_file_name = " " not in name and suffix != "org" and READERS.has(suffix)  # example.org is a domain.
+    if is_file_name or (may_look and os.path.isfile(name)):  # noqa: PTH113 (Path raises for a long name.)
+        hint = f"give Path({name!r})" if may_look else "give the text that the file holds"
+        raise InvalidInputError(f"{name!r} is a file's name, and a string is stored as it is; {hint}")
 
 
 def without_secrets(document: Document) -> Document:
-    """Return the document without secrets and private spans, whoever gives it: agents will recall it."""
+    """Return the document without secrets and private spans.
+
+    This applies whoever gives the document, since agents will recall it.
+    """
     text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
     if (cleaned := redact(text)) == text:
         return document
-    # A title or a tag may have been taken from what is now gone.
+    # A title or a tag may have come from text that was redacted.
     title = document.title and redact(document.title)
     if title and title in text and title not in cleaned:
         title = markdown.first_heading(cleaned) if document.kind != "code" else None
@@ -62,17 +67,20 @@ def without_secrets(document: Document) -> Document:
 def drafts_of(
     document: Document, *, kind: str | None, uri: str | None, title: str | None, **details: Any
 ) -> list[Draft]:
-    """One draft, or one a turn for a conversation. What the caller says beats what the file says."""
+    """Return a document's draft, or a draft for each turn of a conversation.
+
+    The arguments override the document's own kind, URI and title.
+    """
     kind, uri = check_kind(kind) or document.kind, uri or document.uri
     text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
     if kind == "conversation":
-        return _messages(text, uri or title, details)
+        return _message_drafts(text, uri or title, details)
     title = title or document.title or (None if kind == "code" else markdown.first_heading(text))
     details["tags"] = (*limits.check_labels("a tag", details.get("tags")), *document.tags)
     return [make_draft(text, kind, uri=uri, title=title, **details)]
 
 
-def _messages(text: str, thread: str | None, details: dict[str, Any]) -> list[Draft]:
+def _message_drafts(text: str, thread: str | None, details: dict[str, Any]) -> list[Draft]:
     text = limits.check_text("the conversation", without_colours(text), limits.DOCUMENT_BYTES)
     turns = list(plain.turns_in(io.StringIO(text)))
     if not turns:

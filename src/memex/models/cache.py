@@ -1,4 +1,4 @@
-"""The folder of ready-to-run models, and those of them that this process has loaded."""
+"""The cache of local models: downloading and building them on disk, and loading each once in a process."""
 
 import hashlib
 import json
@@ -30,19 +30,19 @@ if TYPE_CHECKING:
 
 SWITCHED_OFF = "models are switched off by the disable_semantic setting"
 
-# Raised when a change to the graph builder makes cached models obsolete.
-_EDITION = 3
+# Increase it when a change to the graph builder makes cached models obsolete.
+_CACHE_VERSION = 3
 
 _loaded: dict[tuple[Path, int], Any] = {}
 _last_used: dict[tuple[Path, int], float] = {}
-_loading = threading.Lock()
+_lock = threading.Lock()
 
 log = logging.getLogger(__name__)
 
 
 def free_idle(seconds: float) -> None:
-    """Let go of the models that nothing has asked for in this long. The next use loads them again."""
-    with _loading:
+    """Unload the models that have not been used for this long. The next use loads them again."""
+    with _lock:
         for key in [key for key, used in _last_used.items() if time.monotonic() - used > seconds]:
             del _loaded[key], _last_used[key]
 
@@ -60,23 +60,23 @@ class ModelCache:
         return "ready" if self._folder_of(catalog.resolve(name)).is_dir() else "not downloaded"
 
     def known(self) -> list[ModelInfo]:
-        """The built-in models, and any others in the cache."""
+        """List the built-in models, and any others in the cache."""
         cached = []
-        for file in self._root.glob(f"*.v{_EDITION}/encoder.json"):
-            with suppress(OSError, ValueError, KeyError, TypeError):  # Loading a damaged one says so.
+        for file in self._root.glob(f"*.v{_CACHE_VERSION}/encoder.json"):
+            with suppress(OSError, ValueError, KeyError, TypeError):  # Damage is reported when it is loaded.
                 cached.append(json.loads(file.read_bytes())["name"])
         specs = dict.fromkeys([*catalog.NAMED, *map(catalog.resolve, sorted(cached))])
         return [self._describe(spec) for spec in specs]
 
     def pull(self, name: str, progress: Progress = no_progress) -> ModelInfo:
         """Download and build a model unless a working copy is cached."""
-        spec = self._runnable(name)
-        if not self._works(spec):
+        spec = self._resolve_runnable(name)
+        if not self._is_usable(spec):
             try:
                 self._build_once(spec, progress)
             except ModelUnavailableError:
                 raise
-            except Exception as error:  # Anything can be wrong with a stranger's files.
+            except Exception as error:  # A third party's files can fail in any way.
                 raise ModelUnavailableError(
                     f"cannot prepare the model {spec.name}: {one_line(error)}"
                 ) from error
@@ -84,24 +84,27 @@ class ModelCache:
         return self._describe(spec)
 
     def verify(self, name: str, every_file: bool = True) -> None:
-        """Load a cached model, and read its files for damage: all, or those written since it was built."""
-        spec = self._runnable(name)
+        """Check a cached model's files and load it, or raise `ModelUnavailableError`.
+
+        Without `every_file`, only the files modified since the build are checked.
+        """
+        spec = self._resolve_runnable(name)
         key = self._folder_of(spec), self._threads
         try:
             checksums.verify(key[0], every_file)
         except Exception as error:
-            with _loading:
+            with _lock:
                 _loaded.pop(key, None)
                 _last_used.pop(key, None)
-            raise _damaged(spec, error) from error
+            raise _damaged_error(spec, error) from error
         self._load(name)
 
     def load(self, name: str) -> Embedder:
-        """A cached model. It never touches the network."""
+        """Return a cached embedder. It never uses the network."""
         return cast("Embedder", self._load(name))
 
     def reranker(self) -> "Reranker":
-        """Return the cross-encoder of `precise`. Asking for it is consent to download it, once."""
+        """Return the cross-encoder of the profile `precise`, downloading it if this is its first use."""
         return cast("Reranker", self._download_and_load(catalog.RERANKER.name, no_progress))
 
     def judge(self, progress: Progress = no_progress) -> "PairClassifier":
@@ -114,19 +117,21 @@ class ModelCache:
         return self._load(name)
 
     def _load(self, name: str) -> object:
-        spec = self._runnable(name)
+        spec = self._resolve_runnable(name)
         folder = self._folder_of(spec)
-        with _loading:
+        with _lock:
             if (folder, self._threads) not in _loaded:
                 if not folder.is_dir():
-                    raise ModelUnavailableError(f"the model {spec.name} is not downloaded; {_cure(spec)}")
+                    raise ModelUnavailableError(
+                        f"the model {spec.name} is not downloaded; {_pull_hint(spec)}"
+                    )
                 try:
                     checksums.verify(folder, every_file=False)
                     _loaded[folder, self._threads] = _open(folder, spec, self._threads, self._gpu)
                 except ModelUnavailableError:
                     raise
                 except Exception as error:
-                    raise _damaged(spec, error) from error
+                    raise _damaged_error(spec, error) from error
             _last_used[folder, self._threads] = time.monotonic()
             return _loaded[folder, self._threads]
 
@@ -149,11 +154,14 @@ class ModelCache:
         return platformdirs.user_cache_path("memex", appauthor=False) / "models"
 
     def _folder_of(self, spec: ModelSpec) -> Path:
+        """Return a model's folder. Its name changes with anything that needs another build."""
         identity = spec.name if spec.needs_torch else f"{spec.location}@{spec.revision}"
         if spec == catalog.JUDGE:
             identity += _adapter_checksum()
         digest = hashlib.sha256(identity.encode()).hexdigest()[:8] + ("-float" if self._gpu else "")
-        return self._root / f"{re.sub(r'[^A-Za-z0-9.-]', '-', Path(spec.name).name)}-{digest}.v{_EDITION}"
+        return (
+            self._root / f"{re.sub(r'[^A-Za-z0-9.-]', '-', Path(spec.name).name)}-{digest}.v{_CACHE_VERSION}"
+        )
 
     def _describe(self, spec: ModelSpec) -> ModelInfo:
         downloaded = self._folder_of(spec).is_dir()
@@ -161,7 +169,8 @@ class ModelCache:
             name=spec.name, repository=spec.location, description=spec.description, downloaded=downloaded
         )
 
-    def _runnable(self, name: str) -> ModelSpec:
+    def _resolve_runnable(self, name: str) -> ModelSpec:
+        """Resolve a name, and raise if models are switched off or this one needs a missing extra."""
         spec = catalog.resolve(name)
         if self.disabled:
             raise ModelUnavailableError(SWITCHED_OFF)
@@ -169,8 +178,8 @@ class ModelCache:
             require_extra("sentence-transformers", "sentence_transformers")
         return spec
 
-    def _works(self, spec: ModelSpec) -> bool:
-        """A model that this process is running is not read through again."""
+    def _is_usable(self, spec: ModelSpec) -> bool:
+        """True if a model is cached and loads. Its checksums are skipped if this process already runs it."""
         folder = self._folder_of(spec)
         try:
             self.verify(spec.name, every_file=(folder, self._threads) not in _loaded)
@@ -179,7 +188,10 @@ class ModelCache:
         return folder.is_dir()
 
     def _build_once(self, spec: ModelSpec, progress: Progress) -> None:
-        """One process builds while the others wait. A copy is replaced only by a whole one."""
+        """Build a model under a file lock, so that other processes wait and then use the result.
+
+        It is built in another folder and renamed, so a cached copy is replaced only by a complete one.
+        """
         from filelock import FileLock
 
         folder = self._folder_of(spec)
@@ -187,13 +199,13 @@ class ModelCache:
         package = work / "package"
         self._root.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(f"{folder.name}.lock")):
-            if self._works(spec):
+            if self._is_usable(spec):
                 return
             shutil.rmtree(work, ignore_errors=True)  # Left by a build that was killed.
             package.mkdir(parents=True)
             try:
                 _build(spec, work / "download", package, progress, quantised=not self._gpu)
-                for file in filter(Path.is_file, package.iterdir()):  # ONNX keeps weights from other users.
+                for file in filter(Path.is_file, package.iterdir()):  # ONNX saves weights as owner-only.
                     shutil.copymode(package / "encoder.json", file)
                 checksums.record(package)
                 if folder.exists():
@@ -205,19 +217,22 @@ class ModelCache:
 
 @cache
 def _adapter_checksum() -> str:
-    """The adapter is built into the cached model, so another adapter needs another build."""
+    """Return the judge adapter's checksum. It is built into the model, so a new one needs a new build."""
     return str(zlib.crc32(catalog.JUDGE_ADAPTER.read_bytes()))
 
 
-def _cure(spec: ModelSpec) -> str:
+def _pull_hint(spec: ModelSpec) -> str:
     return f"run: memex model pull {spec.name}"
 
 
-def _damaged(spec: ModelSpec, error: Exception) -> ModelUnavailableError:
-    return ModelUnavailableError(f"the model {spec.name} does not load ({one_line(error)}); {_cure(spec)}")
+def _damaged_error(spec: ModelSpec, error: Exception) -> ModelUnavailableError:
+    return ModelUnavailableError(
+        f"the model {spec.name} does not load ({one_line(error)}); {_pull_hint(spec)}"
+    )
 
 
 def _build(spec: ModelSpec, downloads: Path, target: Path, progress: Progress, quantised: bool) -> None:
+    """Download a model's files, and write what its runtime loads to `target`."""
     if spec.needs_torch:
         from memex.models import pytorch
 
@@ -241,6 +256,7 @@ def _build(spec: ModelSpec, downloads: Path, target: Path, progress: Progress, q
 
 
 def _open(folder: Path, spec: ModelSpec, threads: int, gpu: str | None) -> object:
+    """Load a built model with the runtime that its encoder.json names."""
     runtime = json.loads((folder / "encoder.json").read_bytes()).get("runtime")
     if runtime == "pytorch":
         from memex.models.pytorch import TorchEncoder

@@ -1,4 +1,4 @@
-"""A relevance floor for a model that has no measured one."""
+"""Estimating the relevance floor of an embedder that has no measured one."""
 
 from typing import TYPE_CHECKING
 
@@ -22,6 +22,7 @@ QUESTIONS, STATEMENTS = zip(*_PROBES, strict=True)
 
 
 def calibrate(embedder: Embedder) -> tuple[float, float]:
+    """Return an embedder's `floor` and `unrelated` cosines, estimated from a few probe texts."""
     import numpy as np
 
     questions = np.stack([embedder.embed_query(question) for question in QUESTIONS])
@@ -29,11 +30,15 @@ def calibrate(embedder: Embedder) -> tuple[float, float]:
 
 
 def floors(questions: "Vector", statements: "Vector") -> tuple[float, float]:
-    """`floor` and `unrelated`, placed among the probes' cosines as the built-in models' measured ones lie."""
+    """Return `floor` and `unrelated` from the vectors of the probes.
+
+    `unrelated` is the mean cosine of mismatched pairs. `floor` lies three quarters of the way from there to
+    the mean of matched pairs, as the measured floors of the built-in models do.
+    """
     import numpy as np
 
     cosines = questions @ statements.T
-    own = np.eye(len(_PROBES), dtype=bool)
-    related, unrelated = float(cosines[own].mean()), float(cosines[~own].mean())
+    is_answer = np.eye(len(_PROBES), dtype=bool)
+    related, unrelated = float(cosines[is_answer].mean()), float(cosines[~is_answer].mean())
     unrelated = min(unrelated, 0.999)  # Search divides by the distance between the two.
     return unrelated + max((related - unrelated) * 3 / 4, (1 - unrelated) / 10), unrelated

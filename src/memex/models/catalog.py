@@ -17,9 +17,9 @@ _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9][\w.-]*", re.ASCII)
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
-    """`name` is what vectors are filed under. `location` is a Hugging Face repository or a folder.
+    """A local model. Vectors are stored under `name`, and `location` is a hub repository or a folder.
 
-    At a cosine of `floor` a passage bears on the query; at `unrelated` it is no closer than chance.
+    A passage is relevant to a query from a cosine of `floor` up. At `unrelated` it is no closer than chance.
     """
 
     name: str
@@ -88,6 +88,7 @@ NAMED = (*BUILT_IN, RERANKER, JUDGE)
 
 
 def resolve(name: str) -> ModelSpec:
+    """Return the local model for a built-in name, a Hugging Face name or a folder, with any prefix."""
     if name.startswith(TORCH):
         plain = _resolve(name.removeprefix(TORCH))
         return ModelSpec(name=TORCH + plain.location, location=plain.location)

@@ -1,4 +1,4 @@
-"""What Memex asks of a language model."""
+"""The interface of a language model."""
 
 import json
 from collections.abc import Mapping
@@ -7,12 +7,12 @@ from typing import Any, Protocol
 
 class ChatModel(Protocol):
     def complete(self, instructions: str, text: str, schema: Mapping[str, Any]) -> str:
-        """The raw reply, asked for as JSON of this schema. The caller must still validate it.
+        """Ask for JSON that fits `schema`, and return the raw reply, which the caller must still validate.
 
         Raises `ProviderError`, also for a reply that was refused or cut off at the token limit.
         """
 
 
 def spelled_out(instructions: str, schema: Mapping[str, Any]) -> str:
-    """Add the schema to the instructions, for a model that is not held to it."""
+    """Append the schema to the instructions, for a model whose API does not enforce it."""
     return f"{instructions}\n\nReply with only JSON that fits this JSON Schema:\n{json.dumps(dict(schema))}"

@@ -1,4 +1,4 @@
-"""An embedder made of a function whose vectors cannot be taken on trust."""
+"""Validating the vectors of a provider's or a third party's embedding function."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,8 @@ from memex.storage.vector_index import Vector
 
 
 class CheckedEmbedder:
+    """An `Embedder` that calls an embedding function, and validates and normalises its vectors."""
+
     def __init__(self, name: str, embed: Embed, measurement: Measurement) -> None:
         self._name, self._embed = name, embed
         self._width, self.floor, self.unrelated = measurement
@@ -25,13 +27,17 @@ class CheckedEmbedder:
 
 
 def measure(name: str, embed: Embed) -> Measurement:
-    """Statements go first: they may take as long as a model needs to start, and queries may not."""
+    """Return an embedding function's width and relevance floor.
+
+    Passages are embedded first: they may wait for the model to start, while a query has a short timeout.
+    """
     statements = _unit_vectors(name, embed, calibration.STATEMENTS, False, None)
     questions = _unit_vectors(name, embed, calibration.QUESTIONS, True, statements.shape[1])
     return Measurement(statements.shape[1], *calibration.floors(questions, statements))
 
 
 def _unit_vectors(name: str, embed: Embed, texts: Sequence[str], query: bool, width: int | None) -> Vector:
+    """Embed texts and scale the vectors to length one. Raise `ProviderError` for any that is unusable."""
     try:
         answer = embed(list(texts), query=query)
     except MemexError:

@@ -10,7 +10,10 @@ _FILE = "checksums.json"
 
 
 def record(folder: Path) -> None:
-    """The files are synced first, or a power cut could empty one and leave it looking unchanged."""
+    """Write the checksums of a folder's files.
+
+    The files are synced first, or a power cut could empty one and leave it looking unchanged.
+    """
     files = [path for path in folder.rglob("*") if path.is_file()]
     for path in files:
         with path.open("rb+") as file:
@@ -20,7 +23,7 @@ def record(folder: Path) -> None:
 
 
 def verify(folder: Path, every_file: bool) -> None:
-    """Raises for a damaged file. Without `every_file`, only those written since the build are read."""
+    """Raise `ValueError` for a damaged file. Without `every_file`, skip those that were not modified."""
     built, sums = 0, {}
     with suppress(FileNotFoundError):
         built, sums = (folder / _FILE).stat().st_mtime_ns, json.loads((folder / _FILE).read_bytes())

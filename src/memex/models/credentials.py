@@ -13,7 +13,10 @@ _Keys = dict[str, dict[str, str]]
 
 
 class Credentials:
-    """An `owner` is where a knowledge base lies, since two folders can each have one of the same id."""
+    """The file of stored keys. Each belongs to one knowledge base, one provider and one base URL.
+
+    An `owner` is a knowledge base's location, not its id, since two data folders can have the same id.
+    """
 
     def __init__(self, home: Path) -> None:
         self._path = home / "credentials.json"
@@ -25,23 +28,24 @@ class Credentials:
         return key
 
     def put(self, owner: str, provider: str, url: str, key: str | None) -> None:
-        """None removes the key."""
+        """Store a key, or remove it if `key` is None."""
         if key is not None and not is_key(provider, key):
             raise InvalidInputError("a key is one line of ASCII without spaces, and cannot be empty")
-        with self._edited() as keys:
+        with self._editing() as keys:
             keys.setdefault(owner, {}).pop(f"{provider} {url}", None)
             if key:
                 keys[owner][f"{provider} {url}"] = key
 
-    def move(self, owner: str, heir: str) -> None:
-        """The heir is left with the owner's keys and no others."""
-        if {owner, heir} & self._read().keys():
-            with self._edited() as keys:
-                keys[heir] = keys.pop(owner, {})
+    def move(self, owner: str, new_owner: str) -> None:
+        """Move all of an owner's keys to `new_owner`, replacing any that it had."""
+        if {owner, new_owner} & self._read().keys():
+            with self._editing() as keys:
+                keys[new_owner] = keys.pop(owner, {})
 
     def drop(self, owner: str) -> None:
+        """Remove all of an owner's keys."""
         if owner in self._read():
-            with self._edited() as keys:
+            with self._editing() as keys:
                 keys.pop(owner, None)
 
     def _read(self) -> _Keys:
@@ -54,11 +58,12 @@ class Credentials:
         except (ValueError, TypeError, AttributeError) as error:
             place = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
             raise StorageError(
-                f"{self._path} is damaged{place}; mend it, or delete it and store the keys again"
+                f"{self._path} is damaged{place}; repair it, or delete it and store the keys again"
             ) from None
 
     @contextmanager
-    def _edited(self) -> Iterator[_Keys]:
+    def _editing(self) -> Iterator[_Keys]:
+        """Yield the keys under a file lock, and then save them atomically, readable only by the user."""
         from filelock import FileLock
 
         partial = self._path.with_suffix(".partial")
@@ -70,7 +75,7 @@ class Credentials:
                 partial.unlink(missing_ok=True)
                 partial.touch(mode=0o600, exist_ok=False)
                 with partial.open("w", encoding="utf-8") as file:
-                    json.dump({owner: held for owner, held in keys.items() if held}, file, indent=2)
+                    json.dump({owner: stored for owner, stored in keys.items() if stored}, file, indent=2)
                     file.flush()
                     os.fsync(file.fileno())
                 partial.replace(self._path)

@@ -1,4 +1,4 @@
-"""Embedders that a program or a package brings."""
+"""Registering a third party's embedder."""
 
 from memex.domain.errors import ModelUnavailableError
 from memex.domain.plugins import Registry
@@ -8,8 +8,14 @@ EMBEDDERS = Registry[Embed]("embedder", "memex.embedders", ModelUnavailableError
 
 
 def register_embedder(name: str, embed: Embed) -> None:
-    """Make `custom/NAME` a model in this process. `embed(texts, query=...)` returns a vector for each text.
+    """Make `custom/NAME` an embedding model in this process.
 
-    `query` is true for searches and false for stored text. Vectors may be of any length and any one width.
+    Args:
+        name: Up to 64 letters, digits, `.`, `_` or `-`.
+        embed: Called as `embed(texts, query=...)`, and returns a vector for each text. `query` is true for
+            searches and false for stored text. Vectors need not be normalised, but must all have one width.
+
+    Raises:
+        InvalidInputError: The name is malformed, or `embed` is not callable.
     """
     EMBEDDERS.add(name, embed)

@@ -9,7 +9,7 @@ from memex.domain.errors import ModelUnavailableError, one_line
 from memex.domain.records import Progress
 from memex.models.catalog import NAMED, ModelSpec
 
-_DESCRIPTIONS = (
+_CONFIG_FILES = (
     "config.json",
     "tokenizer.json",
     "modules.json",
@@ -17,11 +17,14 @@ _DESCRIPTIONS = (
     "sentence_bert_config.json",
     "config_sentence_transformers.json",
 )
-_CONTACT_SECONDS = 10
+_CONNECT_SECONDS = 10
 
 
 class Download:
-    """Files arrive in `folder`. The large one is fetched only once the small ones say which it is."""
+    """Downloads a model's files from Hugging Face into `folder`.
+
+    The small configuration files are fetched at once. They tell the caller which weights to `fetch`.
+    """
 
     def __init__(self, spec: ModelSpec, folder: Path, progress: Progress) -> None:
         self._spec, self._folder, self._progress = spec, folder, progress
@@ -35,17 +38,17 @@ class Download:
         try:
             # Unlike a download, this call does not retry, so being offline shows at once.
             info = self._hub.model_info(
-                spec.location, revision=spec.revision, timeout=_CONTACT_SECONDS, token=self._token
+                spec.location, revision=spec.revision, timeout=_CONNECT_SECONDS, token=self._token
             )
         except Exception as error:
             raise self._failure(error) from error
         self._revision = info.sha
         self._files = {sibling.rfilename for sibling in info.siblings or ()}
-        for name in _DESCRIPTIONS:
+        for name in _CONFIG_FILES:
             self.fetch(name)
 
     def fetch(self, name: str) -> None:
-        """Does nothing for a file that the repository lacks."""
+        """Download one file. Do nothing if the repository lacks it."""
         if name not in self._files:
             return
         try:
@@ -55,8 +58,8 @@ class Download:
                 revision=self._revision,
                 local_dir=self._folder,
                 token=self._token,
-                tqdm_class=_reporter(
-                    f"Downloading {self._spec.name}", None if name in _DESCRIPTIONS else self._progress
+                tqdm_class=_progress_bar_class(
+                    f"Downloading {self._spec.name}", None if name in _CONFIG_FILES else self._progress
                 ),
             )
         except Exception as error:
@@ -69,8 +72,8 @@ class Download:
         )
 
 
-def _reporter(stage: str, progress: Progress | None) -> Any:
-    """A progress bar class for the hub client that draws nothing and calls `progress`."""
+def _progress_bar_class(stage: str, progress: Progress | None) -> Any:
+    """Return a progress bar class for the hub's client that draws nothing and calls `progress`."""
     from tqdm import tqdm
 
     class Reporter(tqdm):  # type: ignore[type-arg]

@@ -1,4 +1,4 @@
-"""What Memex asks of an embedding model."""
+"""The interface of an embedding model."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
@@ -8,13 +8,13 @@ if TYPE_CHECKING:
 
 
 class Embed(Protocol):
-    """Gives a vector for each text, as lists or an array. `query` is false for text that is stored."""
+    """Returns a vector for each text, as lists or an array. `query` is false for stored text."""
 
     def __call__(self, texts: Sequence[str], /, *, query: bool) -> Any: ...
 
 
 class Embedder(Protocol):
-    """Vectors have length one. See `ModelSpec` for `floor` and `unrelated`."""
+    """An embedding model, whose vectors have length one. See `ModelSpec` for `floor` and `unrelated`."""
 
     floor: float
     unrelated: float

@@ -1,4 +1,4 @@
-"""Optional dependencies."""
+"""Checking for optional dependencies, without importing them."""
 
 from importlib.util import find_spec
 
@@ -13,6 +13,7 @@ def is_installed(module: str) -> bool:
 
 
 def require_extra(extra: str, *modules: str) -> None:
+    """Raise `ModelUnavailableError`, naming the extra to install, unless all these modules exist."""
     if not all(map(is_installed, modules)):
         raise ModelUnavailableError(
             f"this model needs the {extra} extra; run: pip install 'memex-memory[{extra}]'"

@@ -1,4 +1,4 @@
-"""The models of one knowledge base, wherever they run."""
+"""The embedders and language models of one knowledge base, whether local, registered or at a provider."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -25,12 +25,13 @@ if TYPE_CHECKING:
     from memex.models.providers.embedding import RemoteVectors
     from memex.models.providers.endpoint import Endpoint
 
-_CONSENT = ("agent", "chosen")
+# Consent to use an agent is stored like a key, with these as its provider and URL.
+_AGENT_CONSENT = ("agent", "chosen")
 
 
 class KbModels:
     def __init__(self, db: Database, location: str, settings: Settings) -> None:
-        """`location` is where the knowledge base lies, which is what its keys are filed under."""
+        """`location` is the knowledge base's file or URL, under which its keys are stored."""
         self._db, self._location, self._settings = db, location, settings
         self._cache = ModelCache(settings)
         self._credentials = Credentials(settings.home)
@@ -44,6 +45,7 @@ class KbModels:
         return naming.is_local(name)
 
     def state(self, name: str) -> ModelState:
+        """Return whether an embedder is ready, not downloaded or disabled."""
         return self._cache.state(name) if self.disabled or self.is_local(name) else "ready"
 
     def pull(self, name: str, progress: Progress = no_progress) -> ModelInfo:
@@ -59,7 +61,7 @@ class KbModels:
         return naming.describe(name)
 
     def load(self, name: str) -> Embedder:
-        """It never downloads, and calls a provider only before the model's first vectors."""
+        """Return an embedder, without downloading. One that is not local is measured on its first use."""
         if self.is_local(name):
             return self._cache.load(name)
         from memex.models.checked import CheckedEmbedder, measure
@@ -80,7 +82,7 @@ class KbModels:
         return self._vectors_from(remote).batches(passages) if remote else [passages]
 
     def verify(self, name: str) -> None:
-        """Raises `ModelUnavailableError` if a local model that is here is damaged."""
+        """Raise `ModelUnavailableError` if a downloaded local model is damaged."""
         if self.is_local(name) and self.state(name) == "ready":
             self._cache.verify(name)
             self._cache.load(name).embed_query("Does it run?")
@@ -89,19 +91,24 @@ class KbModels:
         return self._cache.state(catalog.JUDGE.name) == "ready"
 
     def chat(self, name: str) -> ChatModel:
+        """Return a language model that redacts what it is sent. An agent needs this user's consent first."""
         agent = agent_llm.parse(name)
-        if agent and self._credentials.get(self._location, *_CONSENT) != str(agent):
+        if agent and self._credentials.get(self._location, *_AGENT_CONSENT) != str(agent):
             raise MissingKeyError(f"{agent} was chosen elsewhere; to use it here, run: memex kb llm {agent}")
         if name not in self._chats:
             self._chats[name] = RedactedChat(self._connect(name))
         return self._chats[name]
 
     def allow_agent(self, agent: AgentName | None) -> None:
-        """Record this user's consent beside their keys. A knowledge base may be shared; a login is not."""
-        if agent or self._credentials.get(self._location, *_CONSENT):
-            self._credentials.put(self._location, *_CONSENT, str(agent) if agent else None)
+        """Record this user's consent to use an agent, or withdraw it with None.
+
+        It is stored with their keys, since a knowledge base may be shared and an agent's login is not.
+        """
+        if agent or self._credentials.get(self._location, *_AGENT_CONSENT):
+            self._credentials.put(self._location, *_AGENT_CONSENT, str(agent) if agent else None)
 
     def lacks_stored_key(self, remote: Remote) -> bool:
+        """True if calls to this provider depend on a key in an environment variable."""
         return keys.needs_variable(remote, self._stored_key(remote))
 
     def set_key(self, provider: str, url: str, key: str | None) -> None:
@@ -134,7 +141,7 @@ class KbModels:
         return Endpoint(remote, self._settings, partial(self._stored_key, remote))
 
     def _stored_key(self, remote: Remote) -> str | None:
-        """Read for every call, so that a running server sees a new key."""
-        if not self._db.is_current():  # The keys at its location are now another's.
+        """Return the stored key. It is read for every call, so that a running server sees a new one."""
+        if not self._db.is_current():  # Another knowledge base now has this location, and its keys.
             return None
         return self._credentials.get(self._location, remote.provider, remote.url)

@@ -1,4 +1,4 @@
-"""From what a person calls a model to the one name under which a knowledge base keeps it."""
+"""Converting the names that users give models to the canonical names that a knowledge base stores."""
 
 from collections.abc import Mapping
 
@@ -12,14 +12,16 @@ from memex.models.providers.services import PROVIDERS, Remote
 
 
 def embedder(name: str, base_url: str | None = None) -> str:
-    if (known := any_model(name, base_url)) == catalog.RERANKER.name:
+    """Return an embedder's canonical name. Raise `InvalidInputError` for a model that makes no vectors."""
+    if (canonical := any_model(name, base_url)) == catalog.RERANKER.name:
         raise InvalidInputError("the reranker makes no vectors; to use it, search with the profile precise")
-    if known == catalog.JUDGE.name:
+    if canonical == catalog.JUDGE.name:
         raise InvalidInputError("the judge makes no vectors; it compares statements, and needs no setting")
-    return known
+    return canonical
 
 
 def any_model(name: str, base_url: str | None = None) -> str:
+    """Return the canonical name of an embedder, the reranker or the judge."""
     if name.lower() in ("embeddinggemma", "local/embeddinggemma"):
         in_process = "/" in name or (is_installed("sentence_transformers") and not base_url)
         name = f"{catalog.TORCH}google/embeddinggemma-300m" if in_process else "ollama/embeddinggemma"
@@ -35,6 +37,7 @@ def any_model(name: str, base_url: str | None = None) -> str:
 
 
 def llm(name: str, base_url: str | None = None) -> Remote:
+    """Parse the name of a provider's language model, or raise `InvalidInputError`."""
     if remote := services.parse(name, base_url):
         return remote
     if agent := agent_llm.parse(name):
@@ -46,10 +49,12 @@ def llm(name: str, base_url: str | None = None) -> Remote:
 
 
 def is_local(name: str) -> bool:
+    """True if the model is neither a provider's nor a registered one."""
     return not (services.parse(name) or name.startswith(plugins.PREFIX))
 
 
 def config(name: str, dim: int | None = None) -> ModelConfig:
+    """Split a canonical name into its provider, model and base URL."""
     if remote := services.parse(name):
         return ModelConfig(provider=remote.provider, model=remote.model, base_url=remote.base_url, dim=dim)
     provider, _, model = name.partition("/")
@@ -67,7 +72,7 @@ def llm_config(properties: Mapping[str, str]) -> ModelConfig | None:
 
 
 def describe(name: str) -> ModelInfo:
-    """For a model that is not local, and so has nothing to download."""
+    """Describe a provider's or a registered model, which has nothing to download."""
     remote = services.parse(name)
     description = f"Served by {remote.provider}" if remote else "A registered embedder"
     return ModelInfo(

@@ -15,11 +15,14 @@ from memex.storage.vector_index import Vector
 
 
 def make_package(spec: ModelSpec, downloads: Path, target: Path) -> None:
+    """Download a model with sentence-transformers, and save it to `target`."""
     _open(spec.location, cache_folder=str(downloads)).save(str(target), create_model_card=False)
     (target / "encoder.json").write_text(json.dumps({"name": spec.name, "runtime": "pytorch"}), "utf-8")
 
 
 class TorchEncoder:
+    """An `Embedder` that runs on sentence-transformers."""
+
     def __init__(self, folder: Path) -> None:
         self._model = _open(str(folder), local_files_only=True)
         self._lock = threading.Lock()  # Its tokenizer cannot be shared between threads.

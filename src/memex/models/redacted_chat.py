@@ -1,4 +1,4 @@
-"""The last stop before a language model: nothing is sent that holds a secret."""
+"""Removing secrets from all that is sent to a language model."""
 
 import json
 from collections.abc import Mapping
@@ -9,6 +9,8 @@ from memex.text.secrets import redact, redact_json
 
 
 class RedactedChat:
+    """Wraps a `ChatModel`, and removes secrets from each text before it is sent."""
+
     def __init__(self, model: ChatModel) -> None:
         self._model = model
 
@@ -17,7 +19,7 @@ class RedactedChat:
 
 
 def _redacted(text: str) -> str:
-    """JSON is redacted string by string, so that it stays JSON and its line breaks are seen."""
+    """Redact a text. JSON is redacted string by string, so that it stays valid and escapes hide nothing."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):

@@ -13,10 +13,11 @@ from memex.models.tokenizing import load_tokenizer
 from memex.storage.vector_index import Vector
 
 _FILES = ("model.safetensors", "tokenizer.json")
-_MOST_TOKENS = 512
+_MAX_TOKENS = 512
 
 
 def is_static(source: Path) -> bool:
+    """True if the configuration in this folder is that of a static model."""
     config, modules = source / "config.json", source / "modules.json"
     return (config.exists() and json.loads(config.read_bytes()).get("model_type") == "model2vec") or (
         modules.exists() and b"StaticEmbedding" in modules.read_bytes()
@@ -24,6 +25,7 @@ def is_static(source: Path) -> bool:
 
 
 def make_package(name: str, source: Path, fetch: Callable[[str], None], target: Path) -> None:
+    """Copy a static model's weights and tokenizer to `target`, and write its encoder.json."""
     for file in _FILES:
         fetch(file)
         shutil.copyfile(source / file, target / file)
@@ -36,7 +38,7 @@ def make_package(name: str, source: Path, fetch: Callable[[str], None], target: 
 class StaticEncoder:
     def __init__(self, folder: Path) -> None:
         self._unknown = json.loads((folder / "encoder.json").read_bytes())["unknown_token"]
-        self._tokens = load_tokenizer(folder / "tokenizer.json", _MOST_TOKENS, special_tokens=False)
+        self._tokens = load_tokenizer(folder / "tokenizer.json", _MAX_TOKENS, special_tokens=False)
         tensors = load_file(folder / "model.safetensors")
         self._table = tensors["embeddings" if "embeddings" in tensors else "embedding.weight"]
         # A model with a quantised vocabulary shares rows among its tokens, and weighs each token.
@@ -49,7 +51,7 @@ class StaticEncoder:
         if self._weights is not None:
             vectors *= self._weights[ids, None]
         total: Vector = vectors.sum(axis=0)
-        return total / (np.linalg.norm(total) or np.float32(1))  # With no known token, it is near nothing.
+        return total / (np.linalg.norm(total) or np.float32(1))  # Zero, if no token is known.
 
     def embed_passages(self, texts: Sequence[str]) -> Vector:
         return np.stack([self.embed_query(text) for text in texts])

@@ -1,6 +1,6 @@
-"""A model's tokenizer, on either API of the tokenizers library.
+"""Loading a model's tokenizer, with version 0 or 1 of the tokenizers library.
 
-The sentence-transformers extra cannot be installed beside tokenizers 1.
+Both are supported because the sentence-transformers extra cannot be installed beside version 1.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,7 @@ import tokenizers
 
 
 def load_tokenizer(file: Path, max_tokens: int, *, special_tokens: bool) -> Callable[[str], list[int]]:
+    """Return a function from a text to at most `max_tokens` token ids."""
     tokenizer: Any = tokenizers.Tokenizer.from_file(str(file))
     if hasattr(tokenizer, "enable_truncation"):
         tokenizer.no_padding()
@@ -19,5 +20,5 @@ def load_tokenizer(file: Path, max_tokens: int, *, special_tokens: bool) -> Call
         tokenizer.padding = None
         tokenizer.truncation = tokenizers.Truncation(max_length=max_tokens)
         tokenizer = tokenizer.compile()
-    # Far more characters than can fit; it spares the tokenizer the rest.
+    # Cut a long text first, far past what can fit, so that the rest is not tokenized for nothing.
     return lambda text: list(tokenizer.encode(text[: max_tokens * 16], add_special_tokens=special_tokens).ids)

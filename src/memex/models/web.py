@@ -8,8 +8,8 @@ from memex.domain.loose_json import object_in, objects_in, text_in
 from memex.domain.settings import Settings
 from memex.models.extras import is_installed
 
-_LONGEST_WAIT_SECONDS = 10
-_TAVILY_REFUSALS = {
+_MAX_WAIT_SECONDS = 10
+_TAVILY_ERRORS = {
     401: "refused the key in TAVILY_API_KEY",
     429: "is limiting requests; try again later",
     **dict.fromkeys((432, 433), "says that the plan's limit is reached"),
@@ -23,12 +23,12 @@ class WebPage(NamedTuple):
 
 
 def search(query: str, settings: Settings) -> list[WebPage]:
-    """Raises `ProviderError` with the cause."""
-    seconds = min(settings.provider_timeout, _LONGEST_WAIT_SECONDS)
+    """Return the pages that the configured web search finds. Raise `ProviderError` if it fails."""
+    seconds = min(settings.provider_timeout, _MAX_WAIT_SECONDS)
     found = (_tavily if settings.web_provider == "tavily" else _duckduckgo)(query, settings, seconds)
     pages = (
-        WebPage(text_in(each, "url", "href"), text_in(each, "title"), text_in(each, "content", "body"))
-        for each in objects_in(found)
+        WebPage(text_in(result, "url", "href"), text_in(result, "title"), text_in(result, "content", "body"))
+        for result in objects_in(found)
     )
     linked = [page for page in pages if page.url.startswith(("https://", "http://"))]
     return linked[: settings.web_max_results]
@@ -71,7 +71,7 @@ def _tavily(query: str, settings: Settings, seconds: int) -> Any:
         raise ProviderError(f"Tavily cannot be reached ({one_line(error).replace(key, '[key]')})") from None
     if not response.is_success:
         status = response.status_code
-        raise ProviderError(f"Tavily {_TAVILY_REFUSALS.get(status, 'failed')} (HTTP {status})")
+        raise ProviderError(f"Tavily {_TAVILY_ERRORS.get(status, 'failed')} (HTTP {status})")
     if not isinstance(results := object_in(data.decode(errors="replace").strip()).get("results"), list):
         raise ProviderError("Tavily's reply holds no results")
     return results

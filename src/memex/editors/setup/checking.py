@@ -1,4 +1,4 @@
-"""Checking an editor's set-up by running the very commands in its settings."""
+"""Checking an editor's setup for `memex doctor`, by running the commands in its settings."""
 
 import json
 import os
@@ -23,9 +23,9 @@ from memex.editors.setup.launch import Launch
 State = Literal["ok", "note", "problem"]
 
 # Only a command that hangs waits this long, and on a busy machine a first start can take a minute.
-_SECONDS = 90
+_TIMEOUT_SECONDS = 90
 _NOT_OURS: tuple[State, str] = "note", "not run, as it is not this Memex's own command"
-_HELLO = {
+_INITIALIZE_REQUEST = {
     "jsonrpc": "2.0",
     "id": 1,
     "method": "initialize",
@@ -38,16 +38,19 @@ _HELLO = {
 
 
 class Checker:
+    """Checks editors' settings files. A command that several of them share is run once."""
+
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self._replies: dict[str, Object] = {}
 
     def check(self, editor: Setup) -> Iterator[Check]:
+        """Yield a check for each of an editor's files, for the user and for the project."""
         found = False
         for files, in_project in ((editor.for_user, False), (editor.for_project, True)):
-            cure = f"run: memex init --editor {editor.name}" + " --project" * in_project
+            hint = f"run: memex init --editor {editor.name}" + (" --project" if in_project else "")
             verdicts = [
-                (file, self._verdict(file, in_project))
+                (file, self._check_file(file, in_project))
                 for file in files
                 if file not in editor.for_user or not in_project
             ]
@@ -58,49 +61,54 @@ class Checker:
                 state, detail = verdict or ("problem", "missing")
                 name = f"{editor.title} {'server' if isinstance(file, Servers) else 'hooks'}"
                 where = "" if str(file.path) in detail else f" in {file.path}"
-                yield Check(name, state, detail + where + ("" if state == "ok" or not where else f"; {cure}"))
+                yield Check(name, state, detail + where + ("" if state == "ok" or not where else f"; {hint}"))
         if editor.is_installed and not found:
             yield Check(editor.title, "note", f"not set up; run: memex init --editor {editor.name}")
 
-    def _verdict(self, file: SettingsFile, in_project: bool) -> tuple[State, str] | None:
-        """None if Memex is not in the file."""
+    def _check_file(self, file: SettingsFile, in_project: bool) -> tuple[State, str] | None:
+        """Return the state of Memex's entries in a file, and a detail. None if the file has no such entry."""
         try:
             text = read(file.path) or ""
             if isinstance(file, Servers):
                 entry = entries.server_in(text, file)
-                return self._server(entry, in_project) if entry else None
+                return self._check_server(entry, in_project) if entry else None
             if isinstance(file, Plugin):
                 words = entries.plugin_command(text, file)
                 if words and text.replace("\r\n", "\n") != entries.plugin_text(file, words):
                     return "note", "the plugin of another version, or edited,"
-                return self._hook(shlex.join(words), in_project) if words else None
+                return self._check_hook(shlex.join(words), in_project) if words else None
             commands = entries.hooks_in(text, file)
             if commands and (missing := [event for event in file.events if event not in commands]):
                 return "problem", f"none for {', '.join(missing)}"
-            verdicts = [self._hook(command, in_project) for command in dict.fromkeys(commands.values())]
+            verdicts = [self._check_hook(command, in_project) for command in dict.fromkeys(commands.values())]
         except (InvalidInputError, ValueError) as error:
             return "problem", str(error)
         return min(verdicts, key=lambda verdict: verdict[0] == "ok", default=None)
 
-    def _server(self, entry: Object, in_project: bool) -> tuple[State, str]:
+    def _check_server(self, entry: Object, in_project: bool) -> tuple[State, str]:
+        """Start the MCP server in an entry and check its version. In a project, only Memex's own is run."""
         words, variables = [str(entry.get("command")), *map(str, entry["args"])], object_in(entry.get("env"))
         if in_project and (words != [*self._launch.program, "mcp"] or variables != self._launch.environment):
             return _NOT_OURS
-        about = object_in(
-            object_in(self._ask(words, variables, _HELLO, True).get("result")).get("serverInfo")
+        server_info = object_in(
+            object_in(self._ask(words, variables, _INITIALIZE_REQUEST, True).get("result")).get("serverInfo")
         )
-        return _judged(words[0], about.get("version"))
+        return _check_version(words[0], server_info.get("version"))
 
-    def _hook(self, command: str, in_project: bool) -> tuple[State, str]:
-        """A project's files may be a stranger's, so nothing else of theirs is run, and never by a shell."""
+    def _check_hook(self, command: str, in_project: bool) -> tuple[State, str]:
+        """Run a hook's command with a probe event and check its version.
+
+        A project's files may come from a stranger, so only this Memex's own command is run from them. No
+        command goes through a shell.
+        """
         words = shlex.split(command.removeprefix("& "))
-        own, *flags = self._launch.program
-        if in_project and (Path(words[0]), words[1 : words.index("hook")]) != (Path(own), flags):
+        program, *flags = self._launch.program
+        if in_project and (Path(words[0]), words[1 : words.index("hook")]) != (Path(program), flags):
             return _NOT_OURS
-        return _judged(words[0], self._ask(words, {}, {"hook_event_name": PROBE}, False).get("memex"))
+        return _check_version(words[0], self._ask(words, {}, {"hook_event_name": PROBE}, False).get("memex"))
 
     def _ask(self, words: list[str], variables: Object, request: Object, stays_open: bool) -> Object:
-        """The first line of the reply, with only the variables that an editor would pass."""
+        """Send a request to a command and return its reply. As in an editor, MEMEX_ variables are unset."""
         if (key := json.dumps([words, variables])) not in self._replies:
             environment = {name: value for name, value in os.environ.items() if not name.startswith("MEMEX_")}
             environment |= {name: str(value) for name, value in variables.items()}
@@ -112,12 +120,13 @@ class Checker:
 
 
 def _first_reply(words: list[str], environment: dict[str, str], request: Object, stays_open: bool) -> Object:
+    """Run a command, write one line of JSON to it, and return the first line that it prints."""
     pipe = subprocess.PIPE
     with subprocess.Popen(
         words, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
     ) as child:
         assert child.stdin and child.stdout  # noqa: PT018
-        watchdog = threading.Timer(_SECONDS, child.kill)
+        watchdog = threading.Timer(_TIMEOUT_SECONDS, child.kill)
         watchdog.start()
         try:
             child.stdin.write(json.dumps(request).encode() + b"\n")
@@ -130,7 +139,7 @@ def _first_reply(words: list[str], environment: dict[str, str], request: Object,
     return object_in(reply.decode(errors="replace"))
 
 
-def _judged(program: str, version: object) -> tuple[State, str]:
+def _check_version(program: str, version: object) -> tuple[State, str]:
     if version == VERSION:
         return "ok", "answering"
     if version:

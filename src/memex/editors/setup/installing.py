@@ -1,4 +1,4 @@
-"""Planning every change before making any, and then making each safely."""
+"""Adding Memex to an editor's settings, or removing it: plan every change first, then apply each."""
 
 import difflib
 import os
@@ -18,7 +18,7 @@ from memex.text.secrets import redact
 
 @dataclass
 class Change:
-    """`before` is None for a file that does not exist, and `after` for one that is to go."""
+    """A planned edit of a file. `before` is None if it does not exist, and `after` is None to delete it."""
 
     editor: str
     path: Path
@@ -27,7 +27,7 @@ class Change:
 
     @property
     def diff(self) -> str:
-        """Lines around ours may hold other servers' keys."""
+        """A unified diff of the change. It is redacted, since nearby lines may hold other servers' keys."""
         old, new = ((text or "").splitlines() for text in (self.before, self.after))
         lines = difflib.unified_diff(old, new, str(self.path), str(self.path), lineterm="", n=2)
         return "\n".join(
@@ -36,6 +36,7 @@ class Change:
 
 
 def read(path: Path) -> str | None:
+    """Return a settings file's text, or None if it does not exist."""
     try:
         return path.read_bytes().decode()
     except FileNotFoundError:
@@ -47,7 +48,7 @@ def read(path: Path) -> str | None:
 
 
 def plan(editor: Setup, files: Iterable[SettingsFile], launch: Launch | None, windows: bool) -> list[Change]:
-    """One for each file, even if it stays as it is. Without `launch`, Memex is taken out."""
+    """Return a `Change` for each file, even one that stays the same. Without `launch`, Memex is removed."""
     changes: dict[Path, Change] = {}
     for file in files:
         if file.path not in changes:
@@ -75,7 +76,10 @@ def plan(editor: Setup, files: Iterable[SettingsFile], launch: Launch | None, wi
 
 
 def apply(change: Change, backups: Path) -> Path | None:
-    """Returns the backup, which is kept out of the project and may hold keys, so is private."""
+    """Write a change, and return the path of the backup if one was made.
+
+    A backup may hold keys, so it is private and kept outside the project.
+    """
     if change.after == change.before:
         return None
     path, backup = change.path.resolve(), None  # A link into a dotfiles repository stays a link.

@@ -1,4 +1,4 @@
-"""The commands by which an editor starts Memex. It has neither this shell's PATH nor its variables."""
+"""The commands with which an editor starts Memex. An editor lacks this shell's PATH and variables."""
 
 import os
 import re
@@ -15,8 +15,8 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.setting_files import path_of
 from memex.domain.settings import Settings
 
-# What uvx and `pipx run` make for one use, and later delete.
-_PASSING = re.compile(
+# The environments that uvx and `pipx run` make for one use, and later delete.
+_THROWAWAY_INSTALL = re.compile(
     r"[/\\](?:archive-v\d+|environments-v\d+|\.cache[/\\]pipx|pipx[/\\]\.?[Cc]ache|Caches[/\\]pipx)[/\\]"
 )
 _OUR_HOOK = re.compile(r"""(?:^|[/\\\s"'])memex(?:\.exe)?["']? hook --agent [\w-]+""", re.IGNORECASE)
@@ -25,7 +25,11 @@ _PLAIN_WORD = re.compile(r"[\w./:=-]+")
 
 
 class Launch(NamedTuple):
-    """`places` holds what was chosen by a flag or variable, which the editor would not know of."""
+    """How an editor should start Memex.
+
+    `places` holds the knowledge base and folders that were chosen by a flag or a variable. They must be
+    written into the command, since the editor would not know of them.
+    """
 
     program: list[str]
     places: dict[str, str]
@@ -36,16 +40,19 @@ class Launch(NamedTuple):
             "kb": settings.kb,
             "db": settings.db_place,
             "models": str(path_of(settings.models)),
-            "vaults": os.pathsep.join(str(path_of(each)) for each in settings.vaults),
+            "vaults": os.pathsep.join(str(path_of(vault)) for vault in settings.vaults),
         }
-        in_no_file = [key for key, origin in settings.origins.items() if not origin.endswith(".toml")]
-        places = {key: value for key, value in values.items() if key in in_no_file}
+        not_from_files = [key for key, origin in settings.origins.items() if not origin.endswith(".toml")]
+        places = {key: value for key, value in values.items() if key in not_from_files}
         if os.environ.get("MEMEX_HOME"):
             places["home"] = str(settings.home)
         return cls(_program(), places)
 
     def refuse_password(self) -> None:
-        """An editor's settings get committed, and a hook's command shows in the list of processes."""
+        """Raise if the database URL has a password.
+
+        An editor's settings get committed, and a hook's command shows in the list of processes.
+        """
         if db_urls.has_password(self.places.get("db", "")):
             raise InvalidInputError(
                 "the database's password would be written into the editor's settings;"
@@ -82,6 +89,7 @@ def is_our_hook(command: object) -> bool:
 
 
 def is_our_server(entry: object) -> bool:
+    """True if an MCP server entry runs `memex mcp`."""
     arguments = entry.get("args") if isinstance(entry, dict) else None
     if not isinstance(entry, dict) or not isinstance(arguments, list) or "mcp" not in arguments:
         return False
@@ -90,15 +98,18 @@ def is_our_server(entry: object) -> bool:
 
 
 def _program() -> list[str]:
-    """The link on PATH outlives an upgrade, so it is preferred where it leads to this installation."""
-    own = shutil.which("memex", path=sysconfig.get_path("scripts"))
+    """Return the command that runs this installation of Memex.
+
+    A link on the PATH survives an upgrade, so it is preferred if it leads to this installation.
+    """
+    installed = shutil.which("memex", path=sysconfig.get_path("scripts"))
     if Path(sys.argv[0]).stem == "memex":
-        own = shutil.which(sys.argv[0]) or own
+        installed = shutil.which(sys.argv[0]) or installed
     on_path = shutil.which("memex")
-    found = on_path if on_path and own and Path(on_path).samefile(own) else own
+    found = on_path if on_path and installed and Path(on_path).samefile(installed) else installed
     # An editor starts it in a project, and without -P a folder there named memex would be run instead.
     program = [str(Path(found).absolute())] if found else [sys.executable, "-P", "-m", "memex"]
-    if _PASSING.search(program[0]):
+    if _THROWAWAY_INSTALL.search(program[0]):
         raise InvalidInputError(
             f"{program[0]} will be deleted with its cache, so no editor can rely on it; "
             "install Memex for good, with uv tool install or pipx install"

@@ -1,1 +1,1 @@
-"""Finding saved conversations, telling their format, and reading those that belong to no editor."""
+"""Finding saved conversations, detecting their format, and reading the formats that are no editor's log."""

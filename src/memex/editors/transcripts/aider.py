@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from memex.editors.events import ASSISTANT, USER, Action, Event, moment, spoken
+from memex.editors.events import ASSISTANT, USER, Action, Event, parse_timestamp, pieces_of
 from memex.editors.prompts import split_prompt, without_command
-from memex.editors.transcripts.unnamed import UnnamedConversation
+from memex.editors.transcripts.unnamed import TurnFactory
 
 BEGINNING = "# aider chat started at "
 
@@ -17,7 +17,7 @@ _MARK = re.compile(r"(####|>)(?:\s|\Z)")
 _COMMANDS_WITH_A_PROMPT = ("/ask", "/code", "/architect", "/context", "/help")
 _EDITED = re.compile(r"(?m)^Applied edit to (.+)")
 _COMMITTED = re.compile(r"(?m)^Commit ([0-9a-f]{7,40}) ")
-_NOT_SAID = re.compile(
+_THINKING_OR_EDIT = re.compile(
     r"<(thinking-content-\w+)>.*?(?:</\1>|\Z)"
     r"|(?:^\S+\n)?^`{3,}\w*\n(?:\S+\n)?<{5,9} SEARCH\n.*?(?:^>{5,9} REPLACE\n`{3,}|\Z)",
     re.DOTALL | re.MULTILINE,
@@ -25,36 +25,39 @@ _NOT_SAID = re.compile(
 
 
 def read(lines: Iterable[str], directory: str) -> Iterator[Event]:
-    talk, last_prompt, reply = UnnamedConversation("aider"), "", list[str]()
-    is_asked = False
+    """Yield the events of each session in a history file."""
+    factory, last_prompt, reply = TurnFactory("aider"), "", list[str]()
+    has_prompt = False
     for author, group in groupby(_with_authors(lines), key=lambda line: line[0]):
         text = "\n".join(line for _, line in group)
         if author == ASSISTANT:
-            reply += [_NOT_SAID.sub("", text)] if is_asked else []
+            if has_prompt:
+                reply.append(_THINKING_OR_EDIT.sub("", text))
         elif author == _AIDER:
             files, commits = tuple(_EDITED.findall(text)), _COMMITTED.findall(text)
-            if files or commits:  # Before the reply, which is the answer and no narration.
-                yield Action(talk.thread, files, commits[-1] if commits else "")
+            if files or commits:  # Yielded before the reply, so that the reply counts as the answer.
+                yield Action(factory.thread, files, commits[-1] if commits else "")
         else:
-            yield from talk.turns(spoken(ASSISTANT, reply))
+            yield from factory.turns(pieces_of(ASSISTANT, reply))
             reply = []
             if author == _START:
                 started = text.rpartition("\n")[2]
-                talk = UnnamedConversation(
-                    f"aider-{''.join(filter(str.isdigit, started))}", "", moment(started), directory
+                factory = TurnFactory(
+                    f"aider-{''.join(filter(str.isdigit, started))}", "", parse_timestamp(started), directory
                 )
             prompt = _prompt(text) if author == USER else ""
             if prompt != last_prompt:  # What follows /ask is logged again without it.
-                yield from talk.turns(split_prompt(prompt))
-            last_prompt, is_asked = prompt if prompt != text.strip() else "", bool(prompt)
-    yield from talk.turns(spoken(ASSISTANT, reply))
+                yield from factory.turns(split_prompt(prompt))
+            last_prompt = prompt if prompt != text.strip() else ""
+            has_prompt = bool(prompt)
+    yield from factory.turns(pieces_of(ASSISTANT, reply))
 
 
 def _with_authors(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Yield each line with its author, and without its mark.
+    """Yield each line's author, and its text without the leading mark.
 
-    A reply may have headings and quotes too. Aider ends its own marked lines with two spaces, unless an
-    editor has trimmed the file.
+    A reply may have headings and quotes that look like marks. Aider ends its own marked lines with two
+    spaces, which tells them apart unless an editor has trimmed the file.
     """
     ending = None
     for line in (line.rstrip("\n") for line in lines):
@@ -70,6 +73,7 @@ def _with_authors(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def _prompt(typed: str) -> str:
+    """Return the prompt in what the user typed, or an empty string if it is only a command."""
     typed = typed.strip()
     words = without_command(typed)
     if words != typed:

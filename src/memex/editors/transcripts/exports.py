@@ -1,4 +1,4 @@
-"""Whole JSON documents: a conversation or a list of them, each told by its fields."""
+"""Reading exports in JSON: one conversation or a list of them, each recognised by its fields."""
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator
@@ -117,7 +117,7 @@ def _opencode_export(fields: Object, name: str, known: dict[str, Any]) -> Iterat
     session = object_in(fields.get("info"))
     for message in _messages_in(fields):
         yield from opencode.events_of(message, session, known)
-    yield from opencode.titled(session, object_in(session.get("time")).get("updated"))
+    yield from opencode.title_turns(session, object_in(session.get("time")).get("updated"))
 
 
 def _is_gemini_chat(fields: Object) -> bool:
@@ -125,6 +125,7 @@ def _is_gemini_chat(fields: Object) -> bool:
 
 
 def _gemini_chat(messages: Iterable[Object], header: Object, known: dict[str, Any]) -> Iterator[Event]:
+    """Yield the events of a chat that an older Gemini CLI saved as one JSON document."""
     known = known | {"thread": text_in(header, "sessionId"), "subagent": header.get("kind") == "subagent"}
     return (event for message in messages for event in gemini_cli.events_of(message, known))
 

@@ -1,4 +1,4 @@
-"""Transcripts on disk: in a file, a directory, a zip, or where the editors keep their own."""
+"""Finding transcripts in a file, a directory, a zip, or the editors' own folders."""
 
 import io
 import sys
@@ -17,16 +17,16 @@ from memex.editors.events import Transcript
 from memex.editors.settings_files import Machine
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    import compression.zstd as zstd
 else:
-    from backports import zstd
+    import backports.zstd as zstd
 
 _SUFFIXES = (".jsonl", ".json", ".zst", ".zip", ".txt", ".md")
 _DATABASE = ".db"
 
 
 def in_memory(data: bytes, name: str) -> list[Transcript]:
-    """It is not put in a temporary file, since it may hold secrets."""
+    """Return the transcripts in these bytes. They may hold secrets, so no temporary file is written."""
     stream = io.BytesIO(data)
     return (
         _in_zip(stream, name)
@@ -36,8 +36,9 @@ def in_memory(data: bytes, name: str) -> list[Transcript]:
 
 
 def at(path: Path) -> list[Transcript]:
+    """Return the transcripts at a path: a file, a directory, a pipe, or DATABASE/ID."""
     if path.is_dir():
-        return [each for file in _files_under(path, _SUFFIXES) for each in _in_file(file)]
+        return [transcript for file in _files_under(path, _SUFFIXES) for transcript in _in_file(file)]
     if _is_in_a_database(path):
         return _in_database(path.parent, path.name)
     if not path.exists():
@@ -55,8 +56,11 @@ def _is_in_a_database(path: Path) -> bool:
 
 
 def of_local_editors() -> list[Transcript]:
-    places = [place for editor in catalog.editors() for place in editor.histories(Machine.this())]
-    files = [file for folder, suffixes in places for file in _files_under(folder, suffixes)]
+    """Return the transcripts that the editors on this machine have saved."""
+    histories = [
+        history for editor in catalog.editors() for history in editor.history_folders(Machine.this())
+    ]
+    files = [file for folder, suffixes in histories for file in _files_under(folder, suffixes)]
     return [transcript for file in files for transcript in _in_file(file)]
 
 
@@ -73,18 +77,18 @@ def _in_file(path: Path) -> list[Transcript]:
     if path.suffix.lower() == ".zip":
         return _in_zip(path, str(path))
     if path.suffix.lower() == ".zst":
-        return [Transcript(str(path), size, partial(_unpacked, path))]
+        return [Transcript(str(path), size, partial(_open_zstd, path))]
     path = path.resolve()
     if path.suffix == _DATABASE:
         return _in_database(path)
     directory = _project_of(path)
-    if Path(directory).name == agent_llm.FOLDER:  # A call of Memex's own, left by a process that was killed.
+    if Path(directory).name == agent_llm.FOLDER:  # Memex's own call to an agent, left by a killed process.
         return []
     return [Transcript(str(path), size, lambda: path.open("rb"), path, directory)]
 
 
 def _project_of(path: Path) -> str:
-    """Return the directory that a conversation was held in, where only its file's place tells."""
+    """Return a conversation's working directory, for the formats where the file's location gives it."""
     if path.name.startswith(".aider."):
         return str(path.parent)
     for folder in path.parents:
@@ -96,44 +100,51 @@ def _project_of(path: Path) -> str:
 
 
 def _in_database(path: Path, conversation: str = "") -> list[Transcript]:
-    def refuse(error: InvalidInputError) -> NoReturn:
+    """Return the conversations in an editor's database, or only the one named."""
+
+    def fail(error: InvalidInputError) -> NoReturn:
         raise error
 
     try:
         return [found for editor in catalog.editors() for found in editor.transcripts_in(path, conversation)]
-    except InvalidInputError as error:  # Reported when its turn comes, so that it stops no other file.
-        return [Transcript(str(path), 0, partial(refuse, error))]
+    except InvalidInputError as error:  # Raised when it is opened, so that the other files are still read.
+        return [Transcript(str(path), 0, partial(fail, error))]
 
 
 def _in_zip(archive: Path | IO[bytes], name: str) -> list[Transcript]:
-    """An export's other files are settings and uploads."""
+    """Return a zip's `conversations*.json` files, or if it has none, all that may be transcripts.
+
+    The other files of an export are settings and uploads.
+    """
     try:
         with zipfile.ZipFile(archive) as opened:
-            members = [(PurePosixPath(each.filename), each) for each in opened.infolist()]
+            members = [(PurePosixPath(info.filename), info) for info in opened.infolist()]
     except (zipfile.BadZipFile, OSError):
-        return [Transcript(name, 0, partial(_member, archive, "", name))]  # Reported when its turn comes.
-    members = [(path, each) for path, each in members if not path.name.startswith(".")]
-    exported = [each for path, each in members if path.match("conversations*.json")]
+        return [Transcript(name, 0, partial(_open_zip_member, archive, "", name))]  # Opening it raises.
+    members = [(path, info) for path, info in members if not path.name.startswith(".")]
+    exported = [info for path, info in members if path.match("conversations*.json")]
     return [
-        Transcript(f"{name}/{each.filename}", each.file_size, partial(_member, archive, each.filename, name))
-        for each in exported
-        or [each for path, each in members if path.suffix.lower() in (".jsonl", ".json", ".txt", ".md")]
+        Transcript(
+            f"{name}/{info.filename}", info.file_size, partial(_open_zip_member, archive, info.filename, name)
+        )
+        for info in exported
+        or [info for path, info in members if path.suffix.lower() in (".jsonl", ".json", ".txt", ".md")]
     ]
 
 
 @contextmanager
-def _member(archive: Path | IO[bytes], member: str, name: str) -> Iterator[IO[bytes]]:
-    from zlib import error as inflating_error
+def _open_zip_member(archive: Path | IO[bytes], member: str, name: str) -> Iterator[IO[bytes]]:
+    from zlib import error as zlib_error
 
     try:
         with zipfile.ZipFile(archive) as opened, opened.open(member) as stream:
             yield io.BufferedReader(cast("io.RawIOBase", stream))
-    except (zipfile.BadZipFile, inflating_error, RuntimeError, EOFError) as error:
+    except (zipfile.BadZipFile, zlib_error, RuntimeError, EOFError) as error:
         raise InvalidInputError(f"{name} is not a readable zip: {one_line(error)}") from None
 
 
 @contextmanager
-def _unpacked(path: Path) -> Iterator[IO[bytes]]:
+def _open_zstd(path: Path) -> Iterator[IO[bytes]]:
     try:
         with zstd.open(path) as stream:
             yield cast("IO[bytes]", stream)

@@ -1,4 +1,4 @@
-"""Telling a transcript's format from its content, and reading it."""
+"""Detecting a transcript's format from its content, and reading it."""
 
 import codecs
 import io
@@ -13,7 +13,7 @@ from memex.editors import catalog
 from memex.editors.editor import Lines
 from memex.editors.events import Event, Place
 from memex.editors.transcripts import aider, exports, plain, specstory
-from memex.editors.transcripts.streams import LONGEST_LINE, json_lines, parse_line
+from memex.editors.transcripts.streams import MAX_LINE_BYTES, json_lines, parse_line
 from memex.text.decoding import decode, undecodable
 
 _SAMPLE_BYTES, _SAMPLE_LINES = 4096, 200
@@ -26,11 +26,13 @@ _LONE_RETURN = re.compile(rb"\A[^\n\r]*\r[^\n]+\Z")
 class _File:
     """An open transcript in UTF-8, with all that a format needs to recognise and read it."""
 
-    def __init__(self, stream: IO[bytes], name: str, sample: bytes, place: Place, damaged: set[int]) -> None:
-        self.stream, self.name, self.offset, self._damaged = stream, name, place.offset, damaged
+    def __init__(
+        self, stream: IO[bytes], name: str, sample: bytes, checkpoint: Place, damaged: set[int]
+    ) -> None:
+        self.stream, self.name, self.offset, self._damaged = stream, name, checkpoint.offset, damaged
         self.start = sample.removeprefix(codecs.BOM_UTF8).lstrip()
         self.stem = re.split(r"[/\\]", name)[-1].partition(".")[0]
-        self.known: dict[str, Any] = dict(place.known)
+        self.known: dict[str, Any] = dict(checkpoint.known)
         self.directory: str = self.known.get("directory", "")
 
     @cached_property
@@ -42,7 +44,7 @@ class _File:
         return json_lines(self.stream, offset, self._damaged)
 
     def text_lines(self) -> Iterator[str]:
-        for number, line in enumerate(iter(lambda: self.stream.readline(LONGEST_LINE), b""), 1):
+        for number, line in enumerate(iter(lambda: self.stream.readline(MAX_LINE_BYTES), b""), 1):
             try:
                 text = line.decode().removeprefix("\ufeff")
             except UnicodeDecodeError:
@@ -56,21 +58,21 @@ class _Format(NamedTuple):
 
 
 def read(
-    stream: IO[bytes], name: str, place: Place, encoding: str | None, damaged: set[int]
+    stream: IO[bytes], name: str, checkpoint: Place, encoding: str | None, damaged: set[int]
 ) -> Iterator[Event | Place]:
-    """Yield the events after `place`, and add the offsets of unreadable lines to `damaged`.
+    """Yield the events after `checkpoint`, and add the offsets of unreadable lines to `damaged`.
 
-    Only an editor's log yields places to resume from. Any other format is read whole each time.
+    Only an editor's log yields checkpoints to resume from. Any other format is read whole each time.
     """
     sample = stream.read(_SAMPLE_BYTES)
     if encoding or b"\0" in sample or _LONE_RETURN.search(sample):
         data = sample + stream.read(limits.DOCUMENT_BYTES)
         limits.check_size(f"{name}, which is not UTF-8 with line feeds,", len(data), limits.DOCUMENT_BYTES)
         recoded = io.BytesIO(decode(data, name, encoding).encode(errors="replace"))
-        events = read(recoded, name, Place(0, place.known), None, damaged)
+        events = read(recoded, name, Place(0, checkpoint.known), None, damaged)
         yield from (event for event in events if not isinstance(event, Place))
         return
-    file = _File(stream, name, sample, place, damaged)
+    file = _File(stream, name, sample, checkpoint, damaged)
     detected = next(candidate for candidate in _FORMATS if candidate.matches(file))
     stream.seek(0)
     yield from detected.read(file)
@@ -84,11 +86,11 @@ def _detect_log_format(stream: IO[bytes]) -> str | None:
     stream.seek(0)
     default = None
     for _ in range(_SAMPLE_LINES):
-        line = stream.readline(LONGEST_LINE)
+        line = stream.readline(MAX_LINE_BYTES)
         if not line.startswith((b" ", b"\t")) and (record := parse_line(line)):
             if exports.is_exported(record):
                 return _EXPORT
-            if editor := next((editor for editor in catalog.editors() if editor.wrote(record)), None):
+            if editor := next((editor for editor in catalog.editors() if editor.wrote_record(record)), None):
                 return editor.name
             default = "claude-code"
     return default

@@ -12,22 +12,20 @@ from memex.editors.transcripts.streams import json_lines
 def last_events(
     editor: str, transcript: str, max_bytes: int, skip: int = 0, known: dict[str, Any] | None = None
 ) -> list[Event]:
-    """Return the events in a log's last `max_bytes`, and past `skip`. One that cannot be read has none.
+    """Return the events in a log's last `max_bytes` and after `skip`, or none if it cannot be read.
 
-    `known` gains what the reader knows at the end, such as the `branch`.
+    `known` is updated with the reader's final state, such as the `branch`.
     """
     known = {} if known is None else known
     reader = catalog.named(editor)
     try:
-        opened, start = reader.open_end(Path(transcript), max_bytes, skip)
+        opened, start = reader.open_tail(Path(transcript), max_bytes, skip)
         with opened as stream:
-            # The part of a line that it begins in is no JSON, and is passed over.
-            read = reader.read_log(lambda offset: json_lines(stream, offset, set()), start, known)
-            events = [event for event in read if not isinstance(event, Place)]
+            # `start` may fall inside a line. The rest of that line is not JSON, and is skipped.
+            items = reader.read_log(lambda offset: json_lines(stream, offset, set()), start, known)
+            events = [event for event in items if not isinstance(event, Place)]
     except (OSError, InvalidInputError):
         return []
     # A reader may yield a turn, and later yield it again as abandoned.
-    said_before = {
-        turn._replace(abandoned=False) for turn in events if isinstance(turn, Turn) and turn.abandoned
-    }
-    return [event for event in events if event not in said_before]
+    undone = {turn._replace(abandoned=False) for turn in events if isinstance(turn, Turn) and turn.abandoned}
+    return [event for event in events if event not in undone]

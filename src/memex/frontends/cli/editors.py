@@ -62,7 +62,7 @@ def init(
         files.append({"editor": change.editor, "path": str(change.path), "state": _state(change), **details})
     if launch and not dry_run:
         changed = {change.editor for change in changes if change.before != change.after}
-        steps += [f"{setup.title}: {setup.then}" for setup in chosen if setup.name in changed]
+        steps += [f"{setup.title}: {setup.next_step}" for setup in chosen if setup.name in changed]
         steps += [f"No editor was found. Name one with: memex init --editor NAME ({_NAMES})"] * (not chosen)
         steps += [
             f"{launch.program[0]} is in a temporary folder; install Memex elsewhere"

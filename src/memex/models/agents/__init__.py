@@ -1,1 +1,1 @@
-"""The user's own coding agent as a language model, a module for each program."""
+"""Using the user's own coding agent as a language model."""

@@ -1,4 +1,4 @@
-"""Asking the user's agent: one call at a time, within a daily cap, and leaving nothing behind."""
+"""A `ChatModel` that runs the user's agent: one call at a time, within a daily cap, and leaving no files."""
 
 import re
 import shutil
@@ -34,7 +34,7 @@ _BLOCKED = re.compile(
 
 
 class AgentChat:
-    """A `ChatModel` whose text is JSON."""
+    """A `ChatModel` that runs an agent's program. The text that it is given must be JSON."""
 
     def __init__(self, name: AgentName, db: Database, settings: Settings) -> None:
         self._name, self._db, self._settings = name, db, settings
@@ -43,7 +43,7 @@ class AgentChat:
         name = self._name
         if not (program := shutil.which(name.program)):
             raise MissingKeyError(f"there is no {name.program} on the PATH; to try here, run: memex jobs run")
-        with self._folder() as folder:
+        with self._work_folder() as folder:
             self._count_call()
             file = folder / "instructions.md"
             file.write_text(spelled_out(instructions, schema), "utf-8")
@@ -59,7 +59,7 @@ class AgentChat:
         return answer.text
 
     def _count_call(self) -> None:
-        """Count it before it is made, so that neither a failure nor a kill gets round the cap."""
+        """Count a call against the daily cap before making it, so that failed and killed calls count too."""
         cap = self._settings.agent_calls_a_day
         with self._db.write() as tx:
             if agent_usage.get(tx).calls_today >= cap:
@@ -70,8 +70,11 @@ class AgentChat:
             agent_usage.add(tx, calls=1)
 
     @contextmanager
-    def _folder(self) -> Iterator[Path]:
-        """Yield an empty folder. It is always the same, since Gemini CLI lists all that it has run in."""
+    def _work_folder(self) -> Iterator[Path]:
+        """Yield an empty folder, under a lock, and delete it afterwards.
+
+        Its path is always the same, since Gemini CLI keeps a list of every folder that it has run in.
+        """
         folder = self._settings.home / FOLDER
         with FileLock(folder.with_suffix(".lock")):
             shutil.rmtree(folder, ignore_errors=True)
@@ -81,8 +84,9 @@ class AgentChat:
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def _failure(self, said: str) -> ProviderError:
-        said = last_words(said) or "it gave no answer"
-        if _BLOCKED.search(said):
-            return RateLimitError(f"{self._name} is not available: {said}", retry_after=BLOCKED_SECONDS)
-        return ProviderError(f"{self._name} failed: {said}", retry_after=RETRY_SECONDS)
+    def _failure(self, message: str) -> ProviderError:
+        """Return the error for a failed call, with a longer wait if out of quota or logged out."""
+        message = last_words(message) or "it gave no answer"
+        if _BLOCKED.search(message):
+            return RateLimitError(f"{self._name} is not available: {message}", retry_after=BLOCKED_SECONDS)
+        return ProviderError(f"{self._name} failed: {message}", retry_after=RETRY_SECONDS)

@@ -6,10 +6,11 @@ from memex.domain.loose_json import Object, object_in, text_in
 from memex.models.agents.call import AgentFailedError, Answer, Call, total
 from memex.models.agents.processes import Ended
 
-_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+_TOKEN_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 
 
 def ask(call: Call, text: str) -> Answer:
+    """Ask Claude Code for one reply, with no tools and no saved session."""
     # Safe mode switches off hooks, MCP servers, plugins and CLAUDE.md, and keeps the login.
     arguments = ["-p", "--safe-mode", "--tools", "", "--no-session-persistence", "--max-turns", "1"]
     arguments += ["--output-format", "json", "--system-prompt-file", str(call.instructions)]
@@ -20,7 +21,7 @@ def ask(call: Call, text: str) -> Answer:
     result = result_of(ended)
     if not has_succeeded(ended, result):
         raise AgentFailedError(complaint(ended, result))
-    return Answer(text_in(result, "result"), total(object_in(result.get("usage")), *_TOKENS))
+    return Answer(text_in(result, "result"), total(object_in(result.get("usage")), *_TOKEN_FIELDS))
 
 
 def result_of(ended: Ended) -> Object:
@@ -34,10 +35,12 @@ def has_succeeded(ended: Ended, result: Object) -> bool:
 
 
 def complaint(ended: Ended, result: Object) -> str:
-    """Return what Claude Code said of its failure. It may hold a secret."""
-    listed = result.get("errors")
-    said = "; ".join(map(str, listed)) if isinstance(listed, list) and listed else text_in(result, "result")
-    said = said or ended.errors.strip() or ended.output
-    if "unknown option" in said:
-        said += "; Memex needs Claude Code 2.1.169 or later, so run: claude update"
-    return said
+    """Return Claude Code's error message. It may hold a secret."""
+    errors = result.get("errors")
+    message = (
+        "; ".join(map(str, errors)) if isinstance(errors, list) and errors else text_in(result, "result")
+    )
+    message = message or ended.errors.strip() or ended.output
+    if "unknown option" in message:
+        message += "; Memex needs Claude Code 2.1.169 or later, so run: claude update"
+    return message

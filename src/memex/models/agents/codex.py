@@ -36,6 +36,10 @@ _WITHOUT_TOOLS: dict[str, Any] = {
 
 
 def ask(call: Call, text: str) -> Answer:
+    """Ask Codex for one reply, with no tools and no saved session.
+
+    The user's config.toml stays in force, since it says which provider may receive the text.
+    """
     arguments = ["exec", "--ephemeral", "--skip-git-repo-check", "--sandbox", "read-only", "--json"]
     arguments += _features_off(call)
     arguments += [f"--config={setting}" for setting in (*_SETTINGS, *_settings_for(call))]

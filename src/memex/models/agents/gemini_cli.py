@@ -23,7 +23,7 @@ _SETTINGS = {
 
 
 def ask(call: Call, text: str) -> Answer:
-    """`text` must be JSON."""
+    """Ask Gemini CLI for one reply, without its tools. `text` must be JSON, so that `@` can be escaped."""
     (call.folder / ".gemini").mkdir()
     (call.folder / ".gemini/settings.json").write_text(json.dumps(_SETTINGS), "utf-8")
     variables = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_SYSTEM_MD": str(call.instructions)}
@@ -45,12 +45,12 @@ def ask(call: Call, text: str) -> Answer:
 
 
 def _last_object(printed: str) -> Object:
-    """Return the JSON that it printed, over several lines, after any warnings."""
+    """Return the last JSON object in the output. It spans several lines, and may follow warnings."""
     return object_in(printed[f"\n{printed}".rfind("\n{") :].strip())
 
 
 def _remove_transcripts(folder: Path) -> None:
-    """Delete the chats that it kept for this folder. It has no setting for keeping none."""
+    """Delete the chats that Gemini CLI saved for this folder. It has no setting to save none."""
     home = Path(os.environ.get("GEMINI_CLI_HOME") or Path.home())
     for marker in home.glob(".gemini/tmp/*/.project_root"):
         with suppress(OSError, ValueError):

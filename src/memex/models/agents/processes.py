@@ -13,9 +13,9 @@ from typing import IO, NamedTuple
 
 from memex.domain import limits
 
-# The group is watched for no longer, since a dead process stays in it until the system has collected it.
-_SECONDS_TO_DIE = 0.2
-# Its input closes when the worker ends in any way, even by SIGKILL.
+# How long to keep killing a process group. It may never empty, since zombies stay in it until reaped.
+_KILL_SECONDS = 0.2
+# A shell that kills the group when its input closes, as it does when this process ends, even by SIGKILL.
 _WATCHDOG = 'read _; kill -s KILL -- "-$0"'
 
 
@@ -25,24 +25,27 @@ class Ended(NamedTuple):
     errors: str
 
 
-def run(command: Sequence[str], given: str, cwd: Path, environment: Mapping[str, str], seconds: int) -> Ended:
-    """Run a command to its end, or raise `subprocess.TimeoutExpired`.
+def run(
+    command: Sequence[str], input_text: str, cwd: Path, environment: Mapping[str, str], seconds: int
+) -> Ended:
+    """Run a command and kill whatever it leaves running. Raise `subprocess.TimeoutExpired` after `seconds`.
 
-    Its streams are files: a pipe would stay open for as long as any descendant lived.
+    Its streams are files, since a pipe would stay open for as long as any descendant lived.
     """
     with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        stdin.write(given.encode())
+        stdin.write(input_text.encode())
         stdin.seek(0)
         process = subprocess.Popen(
             command, stdin=stdin, stdout=out, stderr=err, cwd=cwd, env=environment, start_new_session=True
         )
-        with _ended_afterwards(process):
+        with _killed_afterwards(process):
             code = process.wait(seconds)
-        return Ended(code, _end_of(out), _end_of(err))
+        return Ended(code, _read_tail(out), _read_tail(err))
 
 
 @contextmanager
-def _ended_afterwards(process: "subprocess.Popen[bytes]") -> Iterator[None]:
+def _killed_afterwards(process: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """Kill a process and its descendants when the block ends, or on POSIX, when this process dies."""
     if sys.platform == "win32":
         try:
             yield
@@ -52,13 +55,13 @@ def _ended_afterwards(process: "subprocess.Popen[bytes]") -> Iterator[None]:
         return
     watchdog = None
     try:
-        command, nowhere = ["/bin/sh", "-c", _WATCHDOG, str(process.pid)], subprocess.DEVNULL
+        command, devnull = ["/bin/sh", "-c", _WATCHDOG, str(process.pid)], subprocess.DEVNULL
         watchdog = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, env={}, start_new_session=True
+            command, stdin=subprocess.PIPE, stdout=devnull, stderr=devnull, env={}, start_new_session=True
         )
         yield
     finally:
-        deadline = time.monotonic() + _SECONDS_TO_DIE
+        deadline = time.monotonic() + _KILL_SECONDS
         with suppress(ProcessLookupError, PermissionError):
             while time.monotonic() < deadline:
                 os.killpg(process.pid, signal.SIGKILL)
@@ -69,6 +72,6 @@ def _ended_afterwards(process: "subprocess.Popen[bytes]") -> Iterator[None]:
             watchdog.communicate()
 
 
-def _end_of(file: IO[bytes]) -> str:
+def _read_tail(file: IO[bytes]) -> str:
     file.seek(max(0, file.seek(0, os.SEEK_END) - limits.DOCUMENT_BYTES))
     return file.read().decode(errors="replace")

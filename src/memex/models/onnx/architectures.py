@@ -14,6 +14,7 @@ Config = Mapping[str, Any]
 def _bert(
     graph: Graph, config: Config, max_tokens: int, first_only: bool, token_types: str | None = None
 ) -> str:
+    """Add a BERT or RoBERTa encoder to the graph, and return the name of its output."""
     epsilon, heads, width = config["layer_norm_eps"], config["num_attention_heads"], config["hidden_size"]
     positions = graph.positions()
     if config["model_type"] != "bert":  # RoBERTa counts positions from after its padding id.
@@ -28,12 +29,12 @@ def _bert(
     bias = graph.attention_bias(max_tokens)
 
     for number in range(config["num_hidden_layers"]):
-        layer, heard = f"encoder.layer.{number}", hidden
+        layer, all_tokens = f"encoder.layer.{number}", hidden
         if first_only and number == config["num_hidden_layers"] - 1:
             hidden, bias = graph.first_tokens(hidden, width), graph.first_row(bias)
         query, key, value = (
             graph.by_text(graph.linear(tokens, f"{layer}.attention.self.{part}"), width)
-            for tokens, part in ((hidden, "query"), (heard, "key"), (heard, "value"))
+            for tokens, part in ((hidden, "query"), (all_tokens, "key"), (all_tokens, "value"))
         )
         attended = graph.by_token(graph.attention(query, key, value, bias, heads), width)
         hidden = _rest_of_layer(graph, hidden, attended, layer, epsilon)
@@ -53,7 +54,10 @@ def _rest_of_layer(graph: Graph, hidden: str, attended: str, layer: str, epsilon
 
 
 def _deberta(graph: Graph, config: Config, max_tokens: int) -> str:
-    """Its attention adds two scores for how far apart two tokens are, and it has no absolute positions."""
+    """Add a DeBERTa encoder to the graph, and return the name of its output.
+
+    It has no absolute positions. Instead, attention adds two scores for the distance between two tokens.
+    """
     epsilon, heads, width = config["layer_norm_eps"], config["num_attention_heads"], config["hidden_size"]
     weights, middle, scale = graph.weights, config["position_buckets"], (3 * width / heads) ** -0.5
     table = weights["encoder.rel_embeddings.weight"][middle - max_tokens + 1 : middle + max_tokens]
@@ -63,9 +67,9 @@ def _deberta(graph: Graph, config: Config, max_tokens: int) -> str:
     # Only the distances that this batch has are looked at, and `columns` finds each pair's among them.
     positions, length = graph.positions(), graph.length()
     span = graph.op("Range", graph.op("Sub", graph.integers(1), length), length, graph.integers(1))
-    reach = graph.op("Add", span, graph.integers(max_tokens - 1))
-    apart = graph.op("Sub", graph.op("Unsqueeze", positions, graph.integers([1])), positions)
-    columns = graph.op("Add", apart, graph.op("Sub", length, graph.integers(1)))
+    table_rows = graph.op("Add", span, graph.integers(max_tokens - 1))
+    offsets = graph.op("Sub", graph.op("Unsqueeze", positions, graph.integers([1])), positions)
+    columns = graph.op("Add", offsets, graph.op("Sub", length, graph.integers(1)))
     columns = graph.op("Expand", columns, graph.per_text([heads, 1, 1]))
 
     def scores_by_distance(tokens: str, projection: str, direction: int) -> str:
@@ -75,7 +79,7 @@ def _deberta(graph: Graph, config: Config, max_tokens: int) -> str:
         scores = graph.op(
             "MatMul",
             graph.op("Transpose", split, perm=[0, 2, 1, 3]),
-            graph.op("Gather", graph.constant(by_head), reach, axis=2),
+            graph.op("Gather", graph.constant(by_head), table_rows, axis=2),
         )
         return graph.op("GatherElements", scores, columns, axis=3)
 
@@ -85,14 +89,15 @@ def _deberta(graph: Graph, config: Config, max_tokens: int) -> str:
         layer = f"encoder.layer.{number}"
         names = [f"{layer}.attention.self.{part}_proj" for part in ("query", "key", "value")]
         query, key, value = (graph.by_text(graph.linear(hidden, name), width) for name in names)
-        of_keys = graph.op("Transpose", scores_by_distance(key, names[0], -1), perm=[0, 1, 3, 2])
-        bias = graph.op("Sum", scores_by_distance(query, names[1], 1), of_keys, padding)
+        key_scores = graph.op("Transpose", scores_by_distance(key, names[0], -1), perm=[0, 1, 3, 2])
+        bias = graph.op("Sum", scores_by_distance(query, names[1], 1), key_scores, padding)
         attended = graph.by_token(graph.attention(query, key, value, bias, heads, scale=scale), width)
         hidden = _rest_of_layer(graph, hidden, attended, layer, epsilon)
     return hidden
 
 
 def _modernbert(graph: Graph, config: Config, max_tokens: int, first_only: bool) -> str:
+    """Add a ModernBERT encoder to the graph, and return the name of its output."""
     epsilon, heads, width = config["norm_eps"], config["num_attention_heads"], config["hidden_size"]
     head_size = width // heads
 
@@ -100,22 +105,25 @@ def _modernbert(graph: Graph, config: Config, max_tokens: int, first_only: bool)
         angles = np.outer(np.arange(max_tokens), theta ** -(np.arange(0, head_size, 2) / head_size))
         return [graph.integers([0]), graph.constant(np.cos(angles)), graph.constant(np.sin(angles))]
 
-    far = graph.attention_bias(max_tokens), rotation(config["global_rope_theta"])
-    near = graph.attention_bias(config["local_attention"] // 2), rotation(config["local_rope_theta"])
+    global_attention = graph.attention_bias(max_tokens), rotation(config["global_rope_theta"])
+    local_attention = (
+        graph.attention_bias(config["local_attention"] // 2),
+        rotation(config["local_rope_theta"]),
+    )
     hidden = graph.by_token(graph.lookup("embeddings.tok_embeddings", "input_ids"), width)
     hidden = graph.norm(hidden, "embeddings.norm", epsilon)
     for number in range(config["num_hidden_layers"]):
         layer = f"layers.{number}"
-        bias, turn = near if number % config["global_attn_every_n_layers"] else far
-        asking = heard = graph.norm(hidden, f"{layer}.attn_norm", epsilon) if number else hidden
+        bias, rotary = local_attention if number % config["global_attn_every_n_layers"] else global_attention
+        query_tokens = all_tokens = graph.norm(hidden, f"{layer}.attn_norm", epsilon) if number else hidden
         if first_only and number == config["num_hidden_layers"] - 1:
-            hidden, asking = graph.first_tokens(hidden, width), graph.first_tokens(heard, width)
+            hidden, query_tokens = graph.first_tokens(hidden, width), graph.first_tokens(all_tokens, width)
             bias = graph.first_row(bias)
         query, key, value = (
             graph.by_text(graph.linear(tokens, f"{layer}.attn.Wqkv", part, 3), width)
-            for part, tokens in enumerate((asking, heard, heard))
+            for part, tokens in enumerate((query_tokens, all_tokens, all_tokens))
         )
-        query, key = (graph.op("RotaryEmbedding", part, *turn, domain=RUNTIME_OPS) for part in (query, key))
+        query, key = (graph.op("RotaryEmbedding", part, *rotary, domain=RUNTIME_OPS) for part in (query, key))
         attended = graph.by_token(graph.attention(query, key, value, bias, heads), width)
         hidden = graph.op("Add", hidden, graph.linear(attended, f"{layer}.attn.Wo"))
         normed = graph.norm(hidden, f"{layer}.mlp_norm", epsilon)
@@ -124,11 +132,14 @@ def _modernbert(graph: Graph, config: Config, max_tokens: int, first_only: bool)
 
 
 def _gated(graph: Graph, value: str, block: str) -> str:
-    opened = graph.gelu(graph.linear(value, f"{block}.Wi", 0, 2))
+    """Add a gated feed-forward block (GeGLU)."""
+    activated = graph.gelu(graph.linear(value, f"{block}.Wi", 0, 2))
     if f"{block}.Wi.bias" in graph.weights:
-        return graph.linear(graph.op("Mul", opened, graph.linear(value, f"{block}.Wi", 1, 2)), f"{block}.Wo")
+        return graph.linear(
+            graph.op("Mul", activated, graph.linear(value, f"{block}.Wi", 1, 2)), f"{block}.Wo"
+        )
     gate, scale = graph.unscaled(value, f"{block}.Wi", 1, 2)  # It is cheaper to scale the narrow result.
-    return graph.scaled(graph.linear(graph.op("Mul", opened, gate), f"{block}.Wo"), scale)
+    return graph.scaled(graph.linear(graph.op("Mul", activated, gate), f"{block}.Wo"), scale)
 
 
 _BUILDERS: dict[str, Callable[[Graph, Config, int, bool], str]] = {

@@ -13,6 +13,8 @@ from memex.storage.vector_index import Vector
 
 
 class Encoder:
+    """An `Embedder` that runs a built ONNX model."""
+
     def __init__(self, folder: Path, spec: ModelSpec, hardware: Hardware) -> None:
         self._description = json.loads((folder / "encoder.json").read_text("utf-8"))
         self._tokens = load_tokenizer(
@@ -35,6 +37,7 @@ class Encoder:
         return self._session.in_batches(self._run, tokens)
 
     def _run(self, batch: list[Tokens]) -> Vector:
+        """Return a unit vector for each text, from its first token or from the mean of its tokens."""
         hidden, mask = self._session.run(batch)
         if self._description["pooling"] == "cls":
             pooled = hidden[:, 0]

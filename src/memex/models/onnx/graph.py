@@ -16,12 +16,12 @@ GRAPH_NAME = "encoder"
 RUNTIME_OPS = "com.microsoft"
 # Finite, so that a padding token which may attend to nothing gives no NaN.
 _MASKED = -1e9
-_TINY = 1e-12
-_ZERO = 128
+_EPSILON = 1e-12
+_ZERO_POINT = 128
 
 
 def read_weights(path: Path) -> dict[str, NDArray[np.float32]]:
-    """The floating-point tensors of a safetensors file. NumPy has no bfloat16, so it is widened here."""
+    """Return the float tensors of a safetensors file as float32. NumPy has no bfloat16, so widen it here."""
     weights = {}
     for name, tensor in safetensors.deserialize(path.read_bytes()):  # type: ignore[no-untyped-call]
         if tensor["dtype"] == "BF16":
@@ -36,13 +36,13 @@ def read_weights(path: Path) -> dict[str, NDArray[np.float32]]:
 
 
 class Graph:
-    """A model of `input_ids` and `attention_mask`, in the making. Methods return their output's name.
+    """Builds an ONNX model of `input_ids` and `attention_mask`. Methods return their output's name.
 
-    Values have a row for each token of the batch. Only attention sees them text by text.
+    Values have one row for each token of the batch. Only attention reshapes them by text.
     """
 
     def __init__(self, weights: Weights, quantised: bool = True) -> None:
-        """Graphics cards have no kernel for the int8 products of a `quantised` graph."""
+        """A `quantised` graph multiplies matrices in int8, for which GPUs have no kernel."""
         self.weights, self._quantised = weights, quantised
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
@@ -62,7 +62,7 @@ class Graph:
         return output
 
     def lookup(self, table: str, rows: str) -> str:
-        """Rows of an embedding table, which is kept in half precision to halve the file."""
+        """Look up rows of an embedding table. The table is stored in half precision, to halve the file."""
         found = self.op("Gather", self.constant(self.weights[f"{table}.weight"], np.float16), rows)
         return self.op("Cast", found, to=TensorProto.FLOAT)
 
@@ -73,7 +73,7 @@ class Graph:
         return self.op("Range", self.integers(0), self.length(), self.integers(1))
 
     def per_text(self, shape: list[int]) -> str:
-        """Return this shape, after the size of the batch."""
+        """Return the shape [batch, *shape]."""
         return self.op("Concat", self.op("Shape", "input_ids", end=1), self.integers(shape), axis=0)
 
     def norm(self, value: str, layer: str, epsilon: float) -> str:
@@ -81,16 +81,16 @@ class Graph:
         return self.op("LayerNormalization", value, scale, *self._bias(layer), epsilon=epsilon)
 
     def linear(self, value: str, layer: str, part: int = 0, parts: int = 1) -> str:
-        """`part` picks one of the equal blocks of a layer that stands for several."""
+        """Apply a linear layer. If it fuses `parts` layers of one size, `part` picks one of them."""
         product, scale = self.unscaled(value, layer, part, parts)
         scaled, bias = self.scaled(product, scale), self._bias(layer, part, parts)
         return self.op("Add", scaled, *bias) if bias else scaled
 
     def unscaled(self, value: str, layer: str, part: int, parts: int) -> tuple[str, str | None]:
-        """A matrix product, and the factor that each of its rows still needs.
+        """Multiply by a layer's weights. Return the product, and the scale that its rows still need, if any.
 
         In int8 there is one scale for each output channel and one for each token. Scaling by token rather
-        than by batch makes a text's vector independent of its batch mates.
+        than by batch makes a text's vector independent of the other texts in its batch.
         """
         weight = np.split(self.weights[f"{layer}.weight"], parts)[part]
         if not self._quantised:
@@ -103,7 +103,7 @@ class Graph:
             self.constant(np.round(weight / channel_scale[:, None]).T, np.int8),
             self.constant(1),
             self.constant(channel_scale),
-            self.constant(_ZERO, np.uint8),
+            self.constant(_ZERO_POINT, np.uint8),
             domain=RUNTIME_OPS,
         )
         return product, token_scale
@@ -115,23 +115,25 @@ class Graph:
         return self.op("Gelu", value, domain=RUNTIME_OPS)
 
     def by_token(self, value: str, width: int) -> str:
+        """Reshape to [batch * length, width]."""
         return self.op("Reshape", value, self.integers([-1, width]))
 
     def by_text(self, value: str, width: int) -> str:
-        """[batch, length, width]"""
+        """Reshape to [batch, length, width]."""
         return self.op("Reshape", value, self.per_text([-1, width]))
 
     def first_tokens(self, value: str, width: int) -> str:
+        """Return the first token of each text: [batch, width]."""
         return self.op("Gather", self.by_text(value, width), self.integers(0), axis=1)
 
     def distances(self) -> str:
-        """How far apart each two tokens are: [length, length]."""
+        """Return the distance between each two tokens: [length, length]."""
         positions = self.positions()
         return self.op("Abs", self.op("Sub", self.op("Unsqueeze", positions, self.integers([1])), positions))
 
-    def attention_bias(self, reach: int) -> str:
-        """Hides padding, and tokens further away than `reach`: [batch, 1, length, length]."""
-        near = self.op("LessOrEqual", self.distances(), self.integers(reach))
+    def attention_bias(self, max_distance: int) -> str:
+        """Return a mask for padding and tokens beyond `max_distance`: [batch, 1, length, length]."""
+        near = self.op("LessOrEqual", self.distances(), self.integers(max_distance))
         real = self.op("Cast", "attention_mask", to=TensorProto.BOOL)
         visible = self.op("And", self.op("Unsqueeze", real, self.integers([1, 2])), near)
         return self.op("Where", visible, self.constant(0), self.constant(_MASKED))
@@ -140,7 +142,7 @@ class Graph:
         return self.op("Attention", query, key, value, bias, q_num_heads=heads, kv_num_heads=heads, **options)
 
     def first_row(self, bias: str) -> str:
-        """The bias for when only the first token asks."""
+        """Return the attention bias for when the first token is the only query."""
         return self.op("Gather", bias, self.integers([0]), axis=2)
 
     def save(self, output: str, path: Path) -> None:
@@ -161,10 +163,11 @@ class Graph:
         onnx.save(model, path, save_as_external_data=True, location=weights.name)
 
     def _quantise(self, value: str) -> tuple[str, str]:
+        """Convert a value to uint8, once, and return it with each token's scale."""
         if value not in self._as_bytes:
             peak = self.op("ReduceMax", self.op("Abs", value), self.integers([-1]), keepdims=0)
-            step = self.op("Mul", self.op("Max", peak, self.constant(_TINY)), self.constant(1 / 127))
-            zero = numpy_helper.from_array(np.array([_ZERO], np.uint8))
+            step = self.op("Mul", self.op("Max", peak, self.constant(_EPSILON)), self.constant(1 / 127))
+            zero = numpy_helper.from_array(np.array([_ZERO_POINT], np.uint8))
             zeros = self.op("ConstantOfShape", self.op("Shape", step), value=zero)
             self._as_bytes[value] = (
                 self.op("QuantizeLinear", value, step, zeros, axis=0),
@@ -178,11 +181,11 @@ class Graph:
 
 
 def _peaks(weight: NDArray[np.float32]) -> NDArray[np.float32]:
-    """For each channel, the largest weight or sum of a pair of weights.
+    """Return each channel's largest weight or sum of two adjacent weights, in absolute value.
 
-    Processors without VNNI add the products of each pair in 16 bits. With the pair's sum within a byte that
-    cannot overflow, so the fast kernel is exact, and every processor gives the same products.
+    Processors without VNNI add the products of each pair in 16 bits. If the pair's sum fits in a byte, that
+    cannot overflow. So the fast kernel is exact, and every processor gives the same products.
     """
     pairs = np.add.reduceat(weight, range(0, weight.shape[1], 2), axis=1)
-    peaks: NDArray[np.float32] = np.abs(np.hstack([weight, pairs])).max(axis=1, initial=_TINY)
+    peaks: NDArray[np.float32] = np.abs(np.hstack([weight, pairs])).max(axis=1, initial=_EPSILON)
     return peaks

@@ -1,6 +1,6 @@
-"""The graphs that Memex builds, run by NumPy, where ONNX Runtime has no build.
+"""Running the graphs that Memex builds with NumPy, on platforms without ONNX Runtime.
 
-Each operator is written only as far as `graph.py` and `architectures.py` use it.
+Each operator supports only the inputs and attributes that those graphs use.
 """
 
 from collections.abc import Callable, Mapping
@@ -22,6 +22,7 @@ _ERF_STEP, _ERF_TERMS = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.2
 
 
 def needs_onnx_runtime(model: str) -> ModelUnavailableError:
+    """Return the error for a model whose graph Memex did not build."""
     return ModelUnavailableError(
         f"{model} brings its own ONNX graph, which only ONNX Runtime can run; choose a built-in model, "
         "or use a Python for which this works: pip install onnxruntime"
@@ -29,21 +30,21 @@ def needs_onnx_runtime(model: str) -> ModelUnavailableError:
 
 
 class NumpySession:
-    """As much of ONNX Runtime's `InferenceSession` as `Session` calls."""
+    """A substitute for ONNX Runtime's `InferenceSession`, with only the methods that `Session` calls."""
 
     def __init__(self, model: Path) -> None:
         graph = onnx.load(model).graph
         if graph.name != GRAPH_NAME:
             raise needs_onnx_runtime("this model")
         self._inputs, self._output = list(graph.input), graph.output[0].name
-        self._constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+        self._constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
         last_use = {name: node.output[0] for node in graph.node for name in node.input}
         self._steps = [
             (
                 node.output[0],
                 _OPERATORS[node.op_type],
                 list(node.input),
-                {each.name: helper.get_attribute_value(each) for each in node.attribute},
+                {field.name: helper.get_attribute_value(field) for field in node.attribute},
                 {name for name in node.input if last_use[name] == node.output[0]},
             )
             for node in graph.node
@@ -54,9 +55,9 @@ class NumpySession:
 
     def run(self, _outputs: None, feed: Mapping[str, Array]) -> list[Array]:
         values = {**self._constants, **feed}
-        for output, operator, inputs, attributes, spent in self._steps:
+        for output, operator, inputs, attributes, no_longer_needed in self._steps:
             values[output] = operator(*(values[name] for name in inputs), **attributes)
-            for name in spent:
+            for name in no_longer_needed:
                 del values[name]
         return [values[self._output]]
 
@@ -64,21 +65,21 @@ class NumpySession:
 def _attention(
     query: Array, key: Array, value: Array, bias: Array, q_num_heads: int, scale: float = 0, **_: int
 ) -> Array:
-    asking, heard, told = (
+    queries, keys, values = (
         part.reshape(*part.shape[:2], q_num_heads, -1).swapaxes(1, 2) for part in (query, key, value)
     )
-    scores = asking @ heard.swapaxes(2, 3) * (scale or asking.shape[-1] ** -0.5) + bias
+    scores = queries @ keys.swapaxes(2, 3) * (scale or queries.shape[-1] ** -0.5) + bias
     weights = np.exp(scores - scores.max(-1, keepdims=True))
-    attended: Array = weights @ told / weights.sum(-1, keepdims=True)
+    attended: Array = weights @ values / weights.sum(-1, keepdims=True)
     return attended.swapaxes(1, 2).reshape(query.shape)
 
 
-def _rotated(value: Array, _first_position: Array, cos: Array, sin: Array) -> Array:
+def _rotary_embedding(value: Array, _first_position: Array, cos: Array, sin: Array) -> Array:
     batch, length, _ = value.shape
     front, back = np.split(value.reshape(batch, length, -1, 2 * cos.shape[1]), 2, axis=-1)
     cos, sin = cos[:length, None], sin[:length, None]
-    turned: Array = np.concatenate([front * cos - back * sin, back * cos + front * sin], axis=-1)
-    return turned.reshape(value.shape)
+    rotated: Array = np.concatenate([front * cos - back * sin, back * cos + front * sin], axis=-1)
+    return rotated.reshape(value.shape)
 
 
 def _gelu(value: Array) -> Array:
@@ -88,22 +89,22 @@ def _gelu(value: Array) -> Array:
     for term in _ERF_TERMS:
         tail += term
         tail *= step
-    opened: Array = np.maximum(value, 0) - 0.5 * size * tail * np.exp(-0.5 * size * size)
-    return opened
+    activated: Array = np.maximum(value, 0) - 0.5 * size * tail * np.exp(-0.5 * size * size)
+    return activated
 
 
-def _normed(value: Array, scale: Array, bias: Array | float = 0, *, epsilon: float) -> Array:
+def _layer_norm(value: Array, scale: Array, bias: Array | float = 0, *, epsilon: float) -> Array:
     centred = value - value.mean(-1, keepdims=True)
     normed: Array = centred / np.sqrt((centred * centred).mean(-1, keepdims=True) + epsilon) * scale + bias
     return normed
 
 
-def _quantised(value: Array, step: Array, zero: Array, axis: int) -> Array:
+def _quantise(value: Array, step: Array, zero: Array, axis: int) -> Array:
     rounded: Array = np.clip(np.rint(value / step[:, None]) + zero[:, None], 0, 255)
     return rounded.astype(np.uint8)
 
 
-def _product(rows: Array, weight: Array, row_scale: Array, channel_scale: Array, zero: Array) -> Array:
+def _integer_matmul(rows: Array, weight: Array, row_scale: Array, channel_scale: Array, zero: Array) -> Array:
     product: Array = (rows.astype(np.float32) - zero) @ weight.astype(np.float32)
     product *= row_scale * channel_scale
     return product
@@ -121,17 +122,17 @@ _OPERATORS: dict[str, Callable[..., Array]] = {
     "Gather": lambda value, indices, axis=0: np.take(value, indices, axis),
     "GatherElements": np.take_along_axis,
     "Gelu": _gelu,
-    "LayerNormalization": _normed,
+    "LayerNormalization": _layer_norm,
     "LessOrEqual": np.less_equal,
     "MatMul": np.matmul,
-    "MatMulIntegerToFloat": _product,
+    "MatMulIntegerToFloat": _integer_matmul,
     "Max": np.maximum,
     "Mul": np.multiply,
-    "QuantizeLinear": _quantised,
+    "QuantizeLinear": _quantise,
     "Range": np.arange,
     "ReduceMax": lambda value, axes, keepdims: value.max(tuple(axes), keepdims=bool(keepdims)),
     "Reshape": np.reshape,
-    "RotaryEmbedding": _rotated,
+    "RotaryEmbedding": _rotary_embedding,
     "Shape": lambda value, end=None: np.array(value.shape[:end]),
     "Sub": np.subtract,
     "Sum": lambda first, *rest: sum(rest, first),

@@ -21,47 +21,47 @@ from memex.models.onnx.pairs import MAX_TEXT_TOKENS
 Fetch = Callable[[str], None]
 
 _WEIGHTS = "model.safetensors"
-_OWN_GRAPH = "onnx/model.onnx"
-_MOST_TOKENS = 512
+_PUBLISHED_GRAPH = "onnx/model.onnx"
+_MAX_TOKENS = 512
 
 
 def make_package(name: str, source: Path, fetch: Fetch, target: Path, quantised: bool = True) -> None:
     """Write model.onnx, tokenizer.json and encoder.json. `fetch` brings a missing file into `source`."""
 
-    def described(file: str) -> Any:
+    def read_json(file: str) -> Any:
         return json.loads((source / file).read_text("utf-8")) if (source / file).exists() else {}
 
-    def have(file: str) -> bool:
+    def try_fetch(file: str) -> bool:
         fetch(file)
         return (source / file).exists()
 
-    config = described("config.json")
+    config = read_json("config.json")
     if not config or not (source / "tokenizer.json").exists():
         raise ModelUnavailableError(f"{name} is not a usable model: it needs config.json and tokenizer.json")
-    pooling = _pooling(described("1_Pooling/config.json"))
+    pooling = _pooling(read_json("1_Pooling/config.json"))
     if pooling not in ("cls", "mean") or any(
-        "Dense" in module["type"] for module in described("modules.json")
+        "Dense" in module["type"] for module in read_json("modules.json")
     ):
         raise ModelUnavailableError(f"{name} needs more than CLS or mean pooling, which Memex does not run")
     max_tokens = min(
-        described("sentence_bert_config.json").get("max_seq_length") or _MOST_TOKENS,
-        config.get("max_position_embeddings", _MOST_TOKENS),
-        _MOST_TOKENS,
+        read_json("sentence_bert_config.json").get("max_seq_length") or _MAX_TOKENS,
+        config.get("max_position_embeddings", _MAX_TOKENS),
+        _MAX_TOKENS,
     )
-    if architectures.can_build(config) and have(_WEIGHTS):
+    if architectures.can_build(config) and try_fetch(_WEIGHTS):
         graph = Graph(_weights_of(source), quantised)
         architectures.build(graph, config, max_tokens, pooling == "cls", target / "model.onnx")
-    elif have(_OWN_GRAPH):
+    elif try_fetch(_PUBLISHED_GRAPH):
         if not is_installed("onnxruntime"):
             raise needs_onnx_runtime(name)
-        shutil.copyfile(source / _OWN_GRAPH, target / "model.onnx")
+        shutil.copyfile(source / _PUBLISHED_GRAPH, target / "model.onnx")
     else:
         raise ModelUnavailableError(
-            f"{name} ({config.get('model_type')}) needs either {_OWN_GRAPH}, or {_WEIGHTS} and one of these "
-            f"architectures: {', '.join(architectures.ARCHITECTURES)}"
+            f"{name} ({config.get('model_type')}) needs either {_PUBLISHED_GRAPH}, or {_WEIGHTS} "
+            f"and one of these architectures: {', '.join(architectures.ARCHITECTURES)}"
         )
     shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
-    prompts = described("config_sentence_transformers.json").get("prompts") or {}
+    prompts = read_json("config_sentence_transformers.json").get("prompts") or {}
     if not any(prompts.values()) and "e5-" in name.lower():  # Trained with these, but does not declare them.
         prompts = {"query": "query: ", "document": "passage: "}
     description = {
@@ -75,13 +75,14 @@ def make_package(name: str, source: Path, fetch: Fetch, target: Path, quantised:
 
 
 def make_reranker_package(name: str, source: Path, fetch: Fetch, target: Path, quantised: bool) -> None:
+    """Write the reranker's model.onnx, tokenizer.json and encoder.json."""
     fetch(_WEIGHTS)
     config = json.loads((source / "config.json").read_text("utf-8"))
     architectures.build_cross_encoder(
-        Graph(_weights_of(source), quantised), config, _MOST_TOKENS, target / "model.onnx"
+        Graph(_weights_of(source), quantised), config, _MAX_TOKENS, target / "model.onnx"
     )
     shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
-    description = {"name": name, "runtime": "reranker", "max_tokens": _MOST_TOKENS}
+    description = {"name": name, "runtime": "reranker", "max_tokens": _MAX_TOKENS}
     (target / "encoder.json").write_text(json.dumps(description), "utf-8")
 
 
@@ -103,13 +104,16 @@ def make_judge_package(name: str, source: Path, fetch: Fetch, target: Path, quan
 
 
 def _weights_of(source: Path) -> dict[str, NDArray[np.float32]]:
-    """A checkpoint saved with a task head keeps the encoder under a prefix."""
+    """Return a model's weights, without the prefix that a checkpoint with a task head gives their names."""
     stored = read_weights(source / _WEIGHTS)
     return {re.sub(r"^(?:bert|roberta|deberta|model)\.", "", name): stored[name] for name in stored}
 
 
 def _pooling(config: dict[str, Any]) -> str:
+    """Return the pooling mode in a sentence-transformers configuration, in its new or old form."""
     if "pooling_mode" in config:
         return str(config["pooling_mode"])
-    modes = [key.split("_")[2] for key, on in config.items() if key.startswith("pooling_mode_") and on]
+    modes = [
+        key.split("_")[2] for key, enabled in config.items() if key.startswith("pooling_mode_") and enabled
+    ]
     return "+".join(modes) or "mean"

@@ -19,6 +19,8 @@ def pair_tokenizer(file: Path) -> Callable[[str, str], list[int]]:
 
 
 class PairClassifier:
+    """The model that compares two statements."""
+
     def __init__(self, folder: Path, hardware: Hardware) -> None:
         self._tokens = pair_tokenizer(folder / "tokenizer.json")
         self._session = Session(folder, hardware)

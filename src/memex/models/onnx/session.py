@@ -24,18 +24,21 @@ log = logging.getLogger(__name__)
 
 
 class Hardware(NamedTuple):
-    """`gpu` is one of ONNX Runtime's providers."""
+    """What a model runs on. `gpu` is the name of one of ONNX Runtime's execution providers."""
 
     threads: int
     gpu: str | None = None
 
 
 def find_gpu() -> str | None:
+    """Return the name of a GPU provider that ONNX Runtime has, or None."""
     providers = _runtime().get_available_providers() if is_installed("onnxruntime") else ()
     return next((name for name in _GPUS if name in providers), None)
 
 
 class Session:
+    """A loaded ONNX model, run by ONNX Runtime or, without it, by NumPy."""
+
     def __init__(self, folder: Path, hardware: Hardware) -> None:
         self._hardware = hardware
         self._session = _open(folder / "model.onnx", hardware.gpu)
@@ -44,7 +47,7 @@ class Session:
         self._inputs = [entry.name for entry in self._session.get_inputs()]
 
     def run(self, batch: list[Tokens], second_text_at: int | None = None) -> tuple[Vector, NDArray[np.int64]]:
-        """The model's output, and the mask that tells tokens from padding."""
+        """Pad and run a batch. Return the model's output, and the mask that tells tokens from padding."""
         ids = np.zeros((len(batch), max(map(len, batch))), np.int64)
         mask, types = np.zeros_like(ids), np.zeros_like(ids)
         for row, tokens in enumerate(batch):
@@ -56,7 +59,7 @@ class Session:
         return self._session.run(None, {name: feed[name] for name in self._inputs})[0], mask
 
     def in_batches(self, run: Callable[[list[Tokens]], Vector], texts: Sequence[Tokens]) -> Vector:
-        """A row for each text, from batches of texts of like length."""
+        """Call `run` in parallel on batches of texts of similar length, and return rows in input order."""
         threads, gpu = self._hardware
         longest_first = sorted(range(len(texts)), key=lambda index: -len(texts[index]))
         batches = _batches(

@@ -1,4 +1,4 @@
-"""Asking each provider for vectors, within its limits."""
+"""Getting vectors from a provider, in batches within its limits, with a method for each wire protocol."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -10,11 +10,11 @@ from memex.models.providers.refusals import RejectedError
 from memex.models.providers.services import EmbeddingOptions
 from memex.text.secrets import redact
 
-# Someone is waiting for a search, and keywords can answer it.
+# A query gets a short timeout: someone is waiting, and search can fall back on keywords.
 _QUERY_SECONDS = 15
 
 _GEMMA_PREFIXES = ("task: search result | query: ", "title: none | text: ")
-# By a part of the model's name: what it was trained to find before a query, and before a passage.
+# The prefixes for a query and for a passage that a model was trained with, by a part of its name.
 # Stored vectors were made with these, so changing a passage's prefix means embedding everything again.
 _PREFIXES = {
     "nomic-embed-text": ("search_query: ", "search_document: "),
@@ -25,7 +25,7 @@ _PREFIXES = {
 
 
 class RemoteVectors:
-    """An `Embed` function. What it returns is not yet checked."""
+    """An `Embed` function that calls a provider. `CheckedEmbedder` validates what it returns."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint, self._model = endpoint, endpoint.remote.model
@@ -33,9 +33,10 @@ class RemoteVectors:
         self._prefixes = next((pair for part, pair in _PREFIXES.items() if part in self._model.lower()), None)
 
     def __call__(self, texts: Sequence[str], *, query: bool) -> list[Any]:
-        waiting, options, vectors = self._fitted(texts, query), self._options, list[Any]()
-        while waiting:
-            batch = waiting[: _count_that_fits(waiting, options)]
+        """Embed texts in batches. If a batch is rejected, halve the batch size and keep it so."""
+        remaining, options, vectors = self._prepare(texts, query), self._options, list[Any]()
+        while remaining:
+            batch = remaining[: _count_that_fits(remaining, options)]
             try:
                 vectors += self._ask(batch, query)
             except RejectedError:  # Compatible servers differ in how many texts they take.
@@ -43,19 +44,20 @@ class RemoteVectors:
                     raise
                 options = options._replace(max_texts=len(batch) // 2)
             else:
-                waiting = waiting[len(batch) :]
+                remaining = remaining[len(batch) :]
         self._options = options
         return vectors
 
     def batches(self, passages: Sequence[str]) -> Iterator[Sequence[str]]:
-        """Split passages into what one call takes."""
-        fitted, start = self._fitted(passages, query=False), 0
+        """Split passages into batches that each take one request."""
+        prepared, start = self._prepare(passages, query=False), 0
         while start < len(passages):
-            count = _count_that_fits(fitted[start:], self._options)
+            count = _count_that_fits(prepared[start:], self._options)
             yield passages[start : start + count]
             start += count
 
-    def _fitted(self, texts: Sequence[str], query: bool) -> list[str]:
+    def _prepare(self, texts: Sequence[str], query: bool) -> list[str]:
+        """Redact each text, add the model's prefix, and truncate it to the provider's limit."""
         prefix = self._prefixes[0 if query else 1] if self._prefixes else ""
         size = self._options.max_text_bytes
         return [(prefix + redact(text)).encode()[:size].decode(errors="ignore") or " " for text in texts]
@@ -67,7 +69,7 @@ class RemoteVectors:
             "gemini": self._gemini,
             "vertex": self._vertex,
         }
-        with self._endpoint.reading():
+        with self._endpoint.parsing_reply():
             vectors = protocols[self._options.protocol](texts, query)
         if len(vectors) != len(texts):
             raise self._endpoint.failure(f"sent {len(vectors)} vectors for {len(texts)} texts")
@@ -76,7 +78,7 @@ class RemoteVectors:
     def _openai(self, texts: list[str], query: bool) -> list[Any]:
         body = {"model": self._model, "input": texts, "encoding_format": "float"}
         items = self._post("/embeddings", body, query)["data"]
-        by_index = {item.get("index", place): item["embedding"] for place, item in enumerate(items)}
+        by_index = {item.get("index", position): item["embedding"] for position, item in enumerate(items)}
         return [by_index[index] for index in range(len(items))]
 
     def _ollama(self, texts: list[str], query: bool) -> list[Any]:
@@ -98,11 +100,12 @@ class RemoteVectors:
         return [prediction["embeddings"]["values"] for prediction in reply["predictions"]]
 
     def _task(self, field: str, query: bool) -> dict[str, str]:
+        """Return Google's field for the task type, unless the model takes the task as a prefix."""
         return {} if self._prefixes else {field: "RETRIEVAL_QUERY" if query else "RETRIEVAL_DOCUMENT"}
 
     def _post(self, path: str, body: dict[str, Any], query: bool, key_header: str | None = None) -> Any:
-        within = _QUERY_SECONDS if query else math.inf
-        return self._endpoint.post(path, body, key_header=key_header, within=within)
+        max_seconds = _QUERY_SECONDS if query else math.inf
+        return self._endpoint.post(path, body, key_header=key_header, max_seconds=max_seconds)
 
 
 def _content(text: str) -> dict[str, Any]:
@@ -110,5 +113,6 @@ def _content(text: str) -> dict[str, Any]:
 
 
 def _count_that_fits(texts: list[str], options: EmbeddingOptions) -> int:
+    """Return how many of the first texts fit in one request."""
     sizes = accumulate(len(text.encode()) for text in texts[: options.max_texts])
     return sum(size <= options.max_request_bytes for size in sizes)

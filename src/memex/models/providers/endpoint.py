@@ -1,4 +1,4 @@
-"""One call to a provider: its key, its turn, its deadline, and every failure as one line."""
+"""Making HTTP calls to a provider, with its key, a limit on concurrent calls, and a deadline."""
 
 import ipaddress
 import json
@@ -18,11 +18,13 @@ from memex.domain.settings import Settings
 from memex.models.providers import keys, refusals
 from memex.models.providers.services import Remote
 
-_REPLY_BYTES = 64 * 2**20
+_MAX_REPLY_BYTES = 64 * 2**20
 _CONNECT_SECONDS = 15
 
 
 class Endpoint:
+    """One model at a provider. Every failure of a call is raised as a one-line `ProviderError`."""
+
     def __init__(self, remote: Remote, settings: Settings, stored_key: Callable[[], str | None]) -> None:
         self.remote, self.settings, self._stored_key = remote, settings, stored_key
 
@@ -33,27 +35,27 @@ class Endpoint:
         *,
         key_header: str | None = None,
         headers: Mapping[str, str] | None = None,
-        within: float = math.inf,
+        max_seconds: float = math.inf,
     ) -> Any:
-        """The reply's JSON. The key goes as a bearer token unless `key_header` names its header."""
-        url, seconds = self.remote.url, min(self.settings.provider_timeout, within)
-        sent = dict(headers or {})
+        """Post `body` and return the reply's JSON. The key goes in `key_header`, or as a bearer token."""
+        url, seconds = self.remote.url, min(self.settings.provider_timeout, max_seconds)
+        all_headers = dict(headers or {})
         if key := keys.find(self.remote, self._stored_key(), seconds):
-            sent |= {key_header: key} if key_header else {"Authorization": f"Bearer {key}"}
-        turns = _turns(url, self.settings.provider_calls)
-        if not turns.acquire(timeout=seconds):
+            all_headers |= {key_header: key} if key_header else {"Authorization": f"Bearer {key}"}
+        semaphore = _semaphore(url, self.settings.provider_calls)
+        if not semaphore.acquire(timeout=seconds):
             raise self._outage(f"was busy with other calls for {seconds:g} s; see the provider_calls setting")
         # No cause is chained, here or below: a traceback could show the key.
         try:
-            response, data = exchange("POST", url + path, seconds, json=body, headers=sent)
+            response, data = exchange("POST", url + path, seconds, json=body, headers=all_headers)
         except httpx2.ReadTimeout:
             raise self._outage(f"did not answer within {seconds:g} s") from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             hint = self.remote.service.unreachable_hint
-            cause = refusals.quotable(one_line(error), key)
+            cause = refusals.sanitise(one_line(error), key)
             raise UnreachableError(f"{self.remote.name} cannot be reached ({cause}); {hint}") from None
         finally:
-            turns.release()
+            semaphore.release()
         try:
             reply = json.loads(data)
         except (ValueError, RecursionError):
@@ -65,8 +67,8 @@ class Endpoint:
         return reply
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
-        """For picking a reply apart, whatever shape it turns out to have."""
+    def parsing_reply(self) -> Iterator[None]:
+        """Raise `ProviderError` if the block fails because a reply has an unexpected shape."""
         try:
             yield
         except (LookupError, TypeError, AttributeError):
@@ -80,32 +82,36 @@ class Endpoint:
 
 
 def exchange(method: str, url: str, seconds: float, **request: Any) -> tuple[httpx2.Response, bytes]:
-    """A redirect is not followed, so neither a key nor a text can be led elsewhere."""
+    """Send a request and read the whole reply within `seconds`.
+
+    Redirects are not followed, so neither a key nor a text can be sent to another host.
+    """
     deadline, data = time.monotonic() + seconds, bytearray()
     timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
     with _client(_is_loopback(url)).stream(method, url, timeout=timeout, **request) as response:
         for chunk in response.iter_bytes():
             data += chunk
-            if time.monotonic() > deadline:  # A trickle would never meet the timeout of a single read.
+            if time.monotonic() > deadline:  # A slow trickle of bytes never trips the read timeout.
                 raise httpx2.ReadTimeout("too slow")
-            if len(data) > _REPLY_BYTES:
+            if len(data) > _MAX_REPLY_BYTES:
                 raise httpx2.ReadError("its reply is too long")
     return response, bytes(data)
 
 
 @cache
 def _client(loopback: bool) -> httpx2.Client:
-    """Shared by all knowledge bases, so it keeps no cookies. What is for this machine meets no proxy."""
+    """Return the shared HTTP client. It keeps no cookies, and uses no proxy for loopback addresses."""
     from http.cookiejar import CookieJar, DefaultCookiePolicy
 
     return httpx2.Client(trust_env=not loopback, cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])))
 
 
-_turns_by_url: dict[tuple[str, int], threading.Semaphore] = {}
+_semaphores: dict[tuple[str, int], threading.Semaphore] = {}
 
 
-def _turns(url: str, calls: int) -> threading.Semaphore:
-    return _turns_by_url.setdefault((url, calls), threading.Semaphore(calls))
+def _semaphore(url: str, calls: int) -> threading.Semaphore:
+    """Return the semaphore that limits this process's concurrent calls to a URL."""
+    return _semaphores.setdefault((url, calls), threading.Semaphore(calls))
 
 
 def _is_loopback(url: str) -> bool:

@@ -15,7 +15,7 @@ _lock = threading.Lock()
 
 
 def access_token(service_account: str | None, timeout: float) -> str:
-    """From a service account's JSON key, or else from Google's application default credentials."""
+    """Return a token for Vertex, from a service account's JSON key or else Google's default credentials."""
     require_extra("vertex", "google.auth", "requests")
     from google.auth.exceptions import TransportError
     from google.auth.transport.requests import Request

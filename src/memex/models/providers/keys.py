@@ -1,4 +1,4 @@
-"""Which credential, if any, may go to an address."""
+"""Choosing the key to send to a provider. A key goes only to the address that it is meant for."""
 
 import os
 import re
@@ -9,17 +9,22 @@ from memex.models.providers.services import PROVIDERS, Remote
 
 
 def is_sendable(key: str) -> bool:
+    """True if a key can go in an HTTP header: printable ASCII without spaces."""
     return bool(re.fullmatch(r"[!-~]+", key))
 
 
 def is_key(provider: str, key: str) -> bool:
-    """Vertex's may be a service account's JSON."""
+    """True if this can be stored as a provider's key. Some take a service account's JSON."""
     takes_json = provider in PROVIDERS and PROVIDERS[provider].takes_json_key
     return is_sendable(key) or (takes_json and key.startswith("{"))
 
 
 def find(remote: Remote, stored: str | None, timeout: float) -> str | None:
-    """`stored` is the key that was stored for this very address. The environment's go only to their own."""
+    """Return the key or token to send, or None. Raise `MissingKeyError` if one is needed and missing.
+
+    `stored` is the key that was stored for this exact address. A key in the environment goes only to the
+    provider's default address.
+    """
     if token := remote.service.access_token(remote.url, stored, timeout):
         return token
     variable = remote.service.key_variable

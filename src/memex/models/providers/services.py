@@ -1,4 +1,4 @@
-"""The providers, and the names of their models: `provider/model`, with `@URL` for another address."""
+"""The providers, and parsing the names of their models: `provider/model`, with `@URL` for another address."""
 
 import math
 import os
@@ -201,6 +201,8 @@ PROVIDERS: dict[str, Provider] = {
 
 @dataclass(frozen=True)
 class Remote:
+    """A model at a provider. `base_url` is None for the provider's default address."""
+
     provider: str
     model: str
     base_url: str | None
@@ -219,7 +221,7 @@ class Remote:
 
 
 def parse(name: str, base_url: str | None = None) -> Remote | None:
-    """None for a name that is not a provider's."""
+    """Parse `provider/model@URL`, or return None if the name does not start with a provider's."""
     match = _NAME.fullmatch(name.strip())
     if not match or (provider := match["provider"].lower()) not in PROVIDERS:
         return None
@@ -232,20 +234,21 @@ def parse(name: str, base_url: str | None = None) -> Remote | None:
 
 
 def url_of(provider: str, given: str | None = None) -> str:
-    """The base URL in its one spelling, by default the provider's own."""
+    """Return the normalised base URL: the one given, or else the provider's default."""
     url = given or own_url(provider)
     if not url:
         raise InvalidInputError(f"{provider} has no address; {PROVIDERS[provider].url_hint}")
-    return _checked(provider, url)
+    return _normalise_url(provider, url)
 
 
 def own_url(provider: str) -> str | None:
+    """Return the provider's default base URL, normalised, or None if it has none here."""
     url = PROVIDERS[provider].default_url()
-    return url and _checked(provider, url)
+    return url and _normalise_url(provider, url)
 
 
-def _checked(provider: str, url: str) -> str:
-    """No message quotes the URL, which may hold a password."""
+def _normalise_url(provider: str, url: str) -> str:
+    """Validate a base URL and return its standard spelling. Errors omit it, as it may hold a password."""
     try:
         parts = urlsplit(url.strip())
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
