@@ -1,4 +1,4 @@
-"""Conflicts: the verdicts that only a person or an agent can settle, and their `contradicts` links."""
+"""Finds the contradictions that a person or an agent must settle, and keeps their `contradicts` links."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -11,10 +11,12 @@ from memex.storage import audit, claims, filters, passages, reviews, statements,
 from memex.storage.database import Database, Transaction
 from memex.storage.passages import Entry
 
-_KINDS = ("episode", "fact")
+_CONFLICT_KINDS = ("episode", "fact")
 
 
 class Pair(NamedTuple):
+    """Two passages that may contradict each other."""
+
     newer: Entry
     older: Entry
 
@@ -26,7 +28,7 @@ class Pair(NamedTuple):
 def link_all(db: Database, actor: Actor, dry_run: bool, merged: Collection[str] = ()) -> int:
     """Link the current records that contradict each other, and unlink those that no longer do.
 
-    Returns how many pairs are new. `merged` are the addresses that a dry run has only seemed to merge away.
+    Return how many pairs are new. `merged` holds the addresses that a dry run would have merged away.
     """
     scope = Scope(now=times.now())
     with db.read() as tx:
@@ -47,9 +49,9 @@ def link_all(db: Database, actor: Actor, dry_run: bool, merged: Collection[str] 
 
 
 def link(tx: Transaction, pairs: Collection[Pair]) -> list[Pair]:
-    """Both ways, and on the review list. Returns those that were still there to link."""
-    there = statements.begun(tx, {entry.key for pair in pairs for entry in pair}, times.now())
-    linked = [pair for pair in pairs if there.issuperset(entry.key for entry in pair)]
+    """Link each pair both ways and put it on the review list. Return the pairs that still existed."""
+    existing = statements.begun(tx, {entry.key for pair in pairs for entry in pair}, times.now())
+    linked = [pair for pair in pairs if existing.issuperset(entry.key for entry in pair)]
     for pair in linked:
         statements.link(tx, *pair.addresses)
         if not is_listed(tx, pair):
@@ -58,7 +60,7 @@ def link(tx: Transaction, pairs: Collection[Pair]) -> list[Pair]:
 
 
 def is_listed(tx: Transaction, pair: Pair) -> bool:
-    """Whether the records, or the relations that they state, already wait for review."""
+    """Return whether the two records, or the relations that they state, are already on the review list."""
     ours, theirs = (
         {entry.address, *(fact_address(row["relation_id"]) for row in claims.endings(tx, [entry.key]))}
         for entry in pair
@@ -67,13 +69,13 @@ def is_listed(tx: Transaction, pair: Pair) -> bool:
 
 
 def still_clash(tx: Transaction, one: str, other: str, scope: Scope) -> bool:
-    """Either may have been revised or ended since the two were linked."""
+    """Return whether two linked records still conflict: either may have been revised or ended since."""
     keys = [key for address in (one, other) for key in passages.keys_of_owner(tx, id_in(address))]
     return bool(find(tx, Scope(now=scope.now), among=keys))
 
 
 def rivals_of(tx: Transaction, keys: Collection[int]) -> list[str]:
-    """Return the addresses of the records that are at odds with these passages, and of these too."""
+    """Return the addresses of both records in every conflict that involves one of these passages."""
     near = {row[side] for row in verdicts.touching(tx, keys) for side in ("key", "later_key")}
     pairs = find(tx, Scope(now=times.now()), among=near) if near else []
     return [
@@ -85,10 +87,13 @@ def rivals_of(tx: Transaction, keys: Collection[int]) -> list[str]:
 
 
 def find(tx: Transaction, scope: Scope, among: Collection[int] | None = None) -> list[Pair]:
-    """Return the current memories and facts that may be at odds, newest first. Turns only record a talk."""
+    """Return the pairs of current memories and facts that may conflict, newest first.
+
+    Turns are left out, since they only record what was said in a conversation.
+    """
     unsettled = verdicts.unsettled(tx, scope.moment, among)
     current = passages.entries(tx, {key for keys in unsettled for key in keys}, filters.where(scope))
-    by_key = {entry.key: entry for entry in current if entry.kind in _KINDS}
+    by_key = {entry.key: entry for entry in current if entry.kind in _CONFLICT_KINDS}
     pairs = (
         Pair(by_key[later], by_key[key]) for later, key in unsettled if later in by_key and key in by_key
     )

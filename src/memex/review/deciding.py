@@ -1,4 +1,4 @@
-"""Settling a conflict, a pair of names or a pair of copies. What gives way is ended, and can be restored."""
+"""Settles a conflict, a pair of names or a pair of copies. The loser is ended, and can be restored."""
 
 from dataclasses import replace
 from itertools import chain
@@ -24,11 +24,11 @@ from memex.storage.relations import RelationRow
 def decide(
     db: Database, tx: Transaction, proposal: Proposal, keep: str | None, accept: bool | None, actor: Actor
 ) -> tuple[Submitted, list[str]]:
-    """Also the ids of the jobs that it queued."""
+    """Apply the answer to a conflict, merge or duplicate. Return the result and the ids of queued jobs."""
     if _is_settled(tx, proposal):
         return Submitted(item_id=proposal.id, action="unchanged", warnings=["it was already settled"]), []
     both = sides.of(tx, proposal)
-    if (kept := _chosen(proposal, both, keep, accept)) is None:
+    if (kept := _side_to_keep(proposal, both, keep, accept)) is None:
         _keep_both(tx, proposal, both, actor)
         return Submitted(item_id=proposal.id, action="kept_both"), []
     [other] = (side for side in both if side is not kept)
@@ -36,7 +36,7 @@ def decide(
     if proposal.kind == "merge":
         editing.merge(tx, finding.entity(tx, other.uri), finding.entity(tx, kept.uri), actor)
     else:
-        job_ids = _end(db, tx, proposal, other, kept, actor)
+        job_ids = _end_loser(db, tx, proposal, other, kept, actor)
         stored.unlink(tx, other.uri, kept.uri)
     return Submitted(
         item_id=proposal.id,
@@ -53,9 +53,10 @@ def decide(
 def settle_change(
     db: Database, tx: Transaction, uri: str, by: str | None, replaced: bool, actor: Actor
 ) -> tuple[Submitted, list[str]]:
-    """Confirm or deny what is held against a record, and also return the ids of the jobs that this queued.
+    """Confirm or deny that a later record replaced this one. Return the result and the ids of queued jobs.
 
-    `by` names the later record, if there are several. A record that says more is marked, and not ended.
+    `by` names the later record, if there are several. A record that also says something else is only
+    marked as changed, and not ended.
     """
     record = lookup.owner_at(tx, uri)
     address, keys = lookup.address_of(record), passages.keys_of_owner(tx, record.id)
@@ -81,7 +82,7 @@ def settle_change(
     if change.whole and len(keys) == 1 and not record.superseded_by:
         proposal = Proposal("conflict", change.later_address, address)
         kept, loser = sides.of(tx, proposal)
-        job_ids = _end(db, tx, proposal, loser, kept, actor)
+        job_ids = _end_loser(db, tx, proposal, loser, kept, actor)
         stored.unlink(tx, address, change.later_address)
         return Submitted(
             item_id=address, action="resolved", uri=change.later_address, retired=address
@@ -94,22 +95,23 @@ def settle_change(
 
 
 def _is_settled(tx: Transaction, proposal: Proposal) -> bool:
+    """Return whether the two entities are already merged, or either record has already ended."""
     records = [
         finding.record(tx, uri) or lookup.owner_at(tx, uri) for uri in (proposal.subject, proposal.other)
     ]
     if isinstance(records[0], EntityRow):
         return records[0] == records[1]
     return any(
-        each.ended_by if isinstance(each, RelationRow) else each.superseded_by or each.forgotten_at
-        for each in records
-        if not isinstance(each, EntityRow)
+        record.ended_by if isinstance(record, RelationRow) else record.superseded_by or record.forgotten_at
+        for record in records
+        if not isinstance(record, EntityRow)
     )
 
 
-def _chosen(
+def _side_to_keep(
     proposal: Proposal, both: list[Material], keep: str | None, accept: bool | None
 ) -> Material | None:
-    """None keeps both."""
+    """Return the side to keep, by name or by the accepted advice. None means that both are kept."""
     if keep is None:
         advised, because = sides.advice(proposal, both)
         if accept and advised is None:
@@ -128,6 +130,7 @@ def _chosen(
 
 
 def _keep_both(tx: Transaction, proposal: Proposal, both: list[Material], actor: Actor) -> None:
+    """Let both sides stand, and record that so that the question is not asked again."""
     pair = proposal.subject, proposal.other
     if proposal.kind == "conflict" and actor.trust == AGENT and any(side.trust != "agent" for side in both):
         raise NotAllowedError(
@@ -144,23 +147,27 @@ def _keep_both(tx: Transaction, proposal: Proposal, both: list[Material], actor:
     audit.record(tx, actor, "keep both", proposal.subject)
 
 
-def _end(
+def _end_loser(
     db: Database, tx: Transaction, proposal: Proposal, loser: Material, kept: Material, actor: Actor
 ) -> list[str]:
-    """Only a fact supersedes a record. Where the side that stays is none, one is made that rests on it."""
+    """End the losing side in favour of the kept one, and return the ids of queued jobs.
+
+    Only a fact can supersede a record. If the kept side is not a fact, one is stored that cites it.
+    """
     if isinstance(relation := finding.record(tx, loser.uri), RelationRow):
         editing.end_relation(tx, relation, actor, times.now())
         return []
-    ending = lookup.owner_at(tx, loser.uri)
-    require_may_change(actor, ending, "retire")
-    stating = claims.of_relation(tx, id_in(kept.uri), 1)  # A relation stands for its latest evidence.
-    winner = lookup.owner_at(tx, (stating and stating[0].owner_id) or kept.uri)
+    losing_record = lookup.owner_at(tx, loser.uri)
+    require_may_change(actor, losing_record, "retire")
+    evidence = claims.of_relation(tx, id_in(kept.uri), 1)  # A relation stands for its latest evidence.
+    winner = lookup.owner_at(tx, (evidence and evidence[0].owner_id) or kept.uri)
     start = (
         times.from_datetime(kept.at) if kept.at > loser.at and proposal.kind == "conflict" else times.now()
     )
-    by_right = Actor(actor.channel, max(actor.trust, ending.trust))  # A person may end even what is curated.
+    # The permission was checked above: a person may end even a curated record.
+    raised_actor = Actor(actor.channel, max(actor.trust, losing_record.trust))
     if isinstance(winner, FactRow):
-        superseding.supersede(tx, ending, replace(winner, valid_from=start), by_right)
+        superseding.supersede(tx, losing_record, replace(winner, valid_from=start), raised_actor)
         return []
     text = f"{loser.uri} was a copy of {kept.uri}." if proposal.kind == "duplicate" else kept.content
     fact = statements.Statement(
@@ -173,5 +180,5 @@ def _end(
         origin=None,
     )
     recorded = statements.remember(db, fact, actor, None, winner.id, llm=False)
-    superseding.supersede(tx, ending, recorded.fact, by_right)
+    superseding.supersede(tx, losing_record, recorded.fact, raised_actor)
     return recorded.job_ids

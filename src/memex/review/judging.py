@@ -1,4 +1,4 @@
-"""A language model's verdict. It counts only if it rests on records that the model was shown."""
+"""Asks an LLM for a verdict on a statement. It counts only if it cites records that the LLM was shown."""
 
 import json
 from dataclasses import replace
@@ -34,11 +34,15 @@ _SCHEMA = closed_object(
 )
 
 
-def judge(model: ChatModel, by_rules: Factcheck, moment: int) -> Factcheck:
-    """Raises `ProviderError` for a reply that cannot be used."""
-    records = dict(enumerate([*by_rules.supporting, *by_rules.contradicting, *by_rules.related], 1))
-    shown = {
-        "statement": by_rules.statement,
+def judge(model: ChatModel, initial: Factcheck, moment: int) -> Factcheck:
+    """Return a factcheck with the LLM's verdict in place of the one reached without it.
+
+    Raise `ProviderError` if the reply has no verdict, or verifies or contradicts without citing a current
+    record. A statement that is already known to have ended needs no such record to be contradicted.
+    """
+    records = dict(enumerate([*initial.supporting, *initial.contradicting, *initial.related], 1))
+    prompt = {
+        "statement": initial.statement,
         "now": rfc3339(moment),
         "records": [
             {"number": number, "text": record.content, "at": rfc3339(record.at), "trust": record.trust}
@@ -46,33 +50,36 @@ def judge(model: ChatModel, by_rules: Factcheck, moment: int) -> Factcheck:
             for number, record in records.items()
         ],
     }
-    reply = parse_reply(model.complete(_INSTRUCTIONS, json.dumps(shown, ensure_ascii=False), _SCHEMA))
+    reply = parse_reply(model.complete(_INSTRUCTIONS, json.dumps(prompt, ensure_ascii=False), _SCHEMA))
     if not isinstance(reply, dict) or (verdict := str(reply.get("verdict")).lower()) not in _VERDICTS:
         raise ProviderError("the model's reply holds no verdict")
-    pro, contra = (_named(reply.get(side), records) for side in ("supporting", "contradicting"))
-    has_ended = by_rules.verdict == "contradicted" and not by_rules.contradicting
-    grounds = {"verified": pro, "contradicted": contra}.get(verdict)
+    supporting, contradicting = (
+        _cited_records(reply.get(side), records) for side in ("supporting", "contradicting")
+    )
+    has_ended = initial.verdict == "contradicted" and not initial.contradicting
+    cited = {"verified": supporting, "contradicted": contradicting}.get(verdict)
     if (
-        grounds is not None
-        and all(record.outdated for record in grounds)
-        and not (has_ended and grounds is contra)
+        cited is not None
+        and all(record.outdated for record in cited)
+        and not (has_ended and cited is contradicting)
     ):
         raise ProviderError("the model's verdict rests on no current record")
     confidence, reason = reply.get("confidence"), reply.get("reason")
     return replace(
-        by_rules,
+        initial,
         verdict=cast(Verdict, verdict),
         confidence=round(confidence, 2)
         if isinstance(confidence, int | float) and 0 <= confidence <= 1
         else 0.5,
         reason=one_line_preview(storable(reason), 300) if isinstance(reason, str) else "the LLM judged so",
-        supporting=pro,
-        contradicting=contra,
-        related=[record for record in records.values() if record not in (*pro, *contra)],
+        supporting=supporting,
+        contradicting=contradicting,
+        related=[record for record in records.values() if record not in (*supporting, *contradicting)],
         judge="llm",
     )
 
 
-def _named(numbers: Any, records: dict[int, Witness]) -> list[Witness]:
+def _cited_records(numbers: Any, records: dict[int, Witness]) -> list[Witness]:
+    """Return the records whose numbers the reply lists, ignoring any other value."""
     given = set(map(str, numbers)) if isinstance(numbers, list) else set()
     return [record for number, record in records.items() if str(number) in given]

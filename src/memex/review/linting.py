@@ -1,4 +1,4 @@
-"""All that is amiss in a knowledge base, including what `compact` was told to skip."""
+"""Lists the problems in a knowledge base, including those that `compact` was told to skip."""
 
 from collections.abc import Iterator
 
@@ -13,39 +13,44 @@ from memex.text.tokens import one_line_preview
 
 
 def problems(tx: Transaction, scope: Scope) -> list[Problem]:
-    return [*_proposed(tx, scope), *_left_over(tx, scope)]
+    """Return every problem within the scope, starting with those that `compact` can propose work for."""
+    return [*_proposal_problems(tx, scope), *_leftovers(tx, scope)]
 
 
-def _proposed(tx: Transaction, scope: Scope) -> Iterator[Problem]:
+def _proposal_problems(tx: Transaction, scope: Scope) -> Iterator[Problem]:
+    """Yield contradictions, stale pages and missing pages, and say of each whether it was skipped."""
     skipped = proposals.skipped(tx)
-    for each in sides.conflicts(tx, scope):
-        text = " / ".join(one_line_preview(side.content, 100) for side in sides.of(tx, each))
+    for proposal in sides.conflicts(tx, scope):
+        text = " / ".join(one_line_preview(side.content, 100) for side in sides.of(tx, proposal))
         yield Problem(
             kind="contradiction",
-            uris=[each.subject, each.other],
+            uris=[proposal.subject, proposal.other],
             text=text,
-            skipped=skipped.get(each.question),
+            skipped=skipped.get(proposal.question),
         )
-    for each in pages.stale(tx, scope):
-        page = sources.describe(tx, lookup.source_at(tx, each.subject))
+    for proposal in pages.stale(tx, scope):
+        page = sources.describe(tx, lookup.source_at(tx, proposal.subject))
         changed = [citation for citation in page.citations if citation.change]
         yield Problem(
             kind="stale_page",
             uris=[page.uri, *(citation.uri for citation in changed)],
             text=f"{page.title}: " + ", ".join(f"[{cited.number}] {cited.change}" for cited in changed),
-            skipped=skipped.get(each.question),
+            skipped=skipped.get(proposal.question),
         )
-    missing = [each for each in pages.wanted(tx, scope) if not each.other]
-    named = entities.by_id(tx, [id_in(each.subject) for each in missing])
-    for each in missing:
-        name = named[id_in(each.subject)].name
-        yield Problem(kind="missing_page", uris=[each.subject], text=name, skipped=skipped.get(each.question))
+    missing = [proposal for proposal in pages.wanted(tx, scope) if not proposal.other]
+    named = entities.by_id(tx, [id_in(proposal.subject) for proposal in missing])
+    for proposal in missing:
+        name = named[id_in(proposal.subject)].name
+        yield Problem(
+            kind="missing_page", uris=[proposal.subject], text=name, skipped=skipped.get(proposal.question)
+        )
 
 
-def _left_over(tx: Transaction, scope: Scope) -> Iterator[Problem]:
-    ever = filters.where(scope, any_time=True)
-    for row in proposals.expired_facts(tx, ever, scope.now):
+def _leftovers(tx: Transaction, scope: Scope) -> Iterator[Problem]:
+    """Yield expired facts and orphaned entities."""
+    at_any_time = filters.where(scope, any_time=True)
+    for row in proposals.expired_facts(tx, at_any_time, scope.now):
         text = f"{one_line_preview(row['statement'], 100)} (until {rfc3339(row['valid_to'])[:10]})"
         yield Problem(kind="expired_fact", uris=[fact_address(row["id"])], text=text)
-    for row in proposals.orphans(tx, ever, scope.now):
+    for row in proposals.orphans(tx, at_any_time, scope.now):
         yield Problem(kind="orphan_entity", uris=[entity_address(row["id"])], text=row["name"])

@@ -1,4 +1,4 @@
-"""What a page cites, and where it strays from the records that it was written from."""
+"""Reads a page's citations, and checks its text against the records that it was written from."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,14 +15,15 @@ _MARKER = re.compile(r"\[\^?(\d{1,3}(?:\s*,\s*\d{1,3})*)\](?!\()")
 _TRAILING_MARKERS = re.compile(r"([.!?])((?:[ \t]*\[\^?[\d, ]+\])+)")
 _HEADING = re.compile(r"(?m)^ {0,3}#{1,6}\s.*")
 _QUOTATION = re.compile(r'["“]([^"“”\n]{8,}?)["”]|^ {0,3}> ?(.{8,})', re.MULTILINE)
-_ENOUGH = 0.5
-_SHORTEST_CLAIM = 2
-# A longer passage tells of more than its entity, so a page may well leave most of it out.
-_LONGEST_FACT = 40
-_MOST_OF_A_KIND = 8
+_MIN_OVERLAP = 0.5
+_MIN_CLAIM_TERMS = 2
+# A longer passage covers more than one entity, so a page may well leave most of it out.
+_MAX_WORDS_TO_REPORT_OMITTED = 40
+_MAX_WARNINGS_PER_KIND = 8
 
 
 def numbers_in(text: str) -> set[int]:
+    """Return the numbers that a text cites as [1] or [1, 2], outside code."""
     return {int(number) for marker in _MARKER.findall(_CODE.sub("", text)) for number in marker.split(",")}
 
 
@@ -31,60 +32,75 @@ def addresses_in(text: str) -> list[str]:
 
 
 def drawn_on(content: str, records: Sequence[Material], title: str) -> set[int]:
-    """The records of which most words are in the page, whether it says so or not."""
+    """Return the numbers of the records that have at least half of their words in the page, cited or not."""
     said, subject = _terms(content), _terms(title)
-    return {each.number for each in records if _share(_terms(each.content) - subject, said) >= _ENOUGH}
+    return {
+        record.number
+        for record in records
+        if _overlap(_terms(record.content) - subject, said) >= _MIN_OVERLAP
+    }
 
 
 def warnings(content: str, records: Sequence[Material], cited: set[int], title: str) -> list[str]:
+    """Return warnings of a page's omitted records, unsupported sentences and inexact quotations."""
     used = drawn_on(content, records, title)
     omitted = (
-        f"omits [{each.number}]: {one_line_preview(each.content, 100)}"
-        for each in records
-        if each.number not in used and each.number not in cited and len(each.content.split()) <= _LONGEST_FACT
+        f"omits [{record.number}]: {one_line_preview(record.content, 100)}"
+        for record in records
+        if record.number not in used
+        and record.number not in cited
+        and len(record.content.split()) <= _MAX_WORDS_TO_REPORT_OMITTED
     )
     found: list[str] = []
-    for kind in map(list, (omitted, _unsupported(content, records, title), _inexact(content, records))):
-        found += kind[:_MOST_OF_A_KIND]
-        found += [f"and {len(kind) - _MOST_OF_A_KIND} more like that"] * (len(kind) > _MOST_OF_A_KIND)
+    for group in map(
+        list, (omitted, _unsupported_sentences(content, records, title), _inexact_quotes(content, records))
+    ):
+        found += group[:_MAX_WARNINGS_PER_KIND]
+        if len(group) > _MAX_WARNINGS_PER_KIND:
+            found.append(f"and {len(group) - _MAX_WARNINGS_PER_KIND} more like that")
     return found
 
 
-def _unsupported(content: str, records: Sequence[Material], title: str) -> Iterator[str]:
-    """A sentence with a name or number that its records lack, or with too few of their words."""
+def _unsupported_sentences(content: str, records: Sequence[Material], title: str) -> Iterator[str]:
+    """Yield a warning for each sentence with a name or number its records lack, or too few of their words."""
     subject = _terms(title)
     known = {
-        each.number: _terms(f"{each.title or ''} {each.content} {each.at:%Y-%m-%d %Y %B} {each.at.day}")
-        for each in records
+        record.number: _terms(
+            f"{record.title or ''} {record.content} {record.at:%Y-%m-%d %Y %B} {record.at.day}"
+        )
+        for record in records
     }
     for sentence in sentences(_TRAILING_MARKERS.sub(r"\2\1", _HEADING.sub("", content))):
-        own = [known[number] for number in numbers_in(sentence) if number in known] or known.values()
-        backing, said = subject.union(*own), _terms(sentence) - subject
-        strangers = _terms(sentence).intersection(names_in(_bare(sentence))) - backing
-        if strangers or (len(said) >= _SHORTEST_CLAIM and _share(said, backing) < _ENOUGH):
+        cited_terms = [known[number] for number in numbers_in(sentence) if number in known] or known.values()
+        supported, said = subject.union(*cited_terms), _terms(sentence) - subject
+        unknown_names = _terms(sentence).intersection(names_in(_without_citations(sentence))) - supported
+        if unknown_names or (len(said) >= _MIN_CLAIM_TERMS and _overlap(said, supported) < _MIN_OVERLAP):
             yield f"unsupported: {one_line_preview(sentence, 100)}"
 
 
-def _inexact(content: str, records: Sequence[Material]) -> Iterator[str]:
-    texts = [_spaced(each.content) for each in records]
+def _inexact_quotes(content: str, records: Sequence[Material]) -> Iterator[str]:
+    """Yield a warning for each quotation that is in no record. An ellipsis may stand for omitted words."""
+    texts = [_normalise_quote(record.content) for record in records]
     for inline, block in _QUOTATION.findall(_CODE.sub("", content)):
-        quotation = _spaced(_bare(inline or block)).strip('"“” ')
+        quotation = _normalise_quote(_without_citations(inline or block)).strip('"“” ')
         parts = [part.strip(" .,") for part in re.split(r"…|\.\.\.", quotation)]
         if not any(all(part in text for part in parts) for text in texts):
             yield f"inexact quote: {one_line_preview(quotation, 100)}"
 
 
-def _spaced(text: str) -> str:
+def _normalise_quote(text: str) -> str:
     return " ".join(text.replace("’", "'").split())
 
 
-def _bare(text: str) -> str:
+def _without_citations(text: str) -> str:
+    """Remove citation markers and addresses."""
     return _MARKER.sub("", re.sub(ADDRESS, "", text))
 
 
 def _terms(text: str) -> set[str]:
-    return {word.term for word in words(_bare(text)) if word.text not in STOP_WORDS}
+    return {word.term for word in words(_without_citations(text)) if word.text not in STOP_WORDS}
 
 
-def _share(terms: set[str], among: set[str]) -> float:
+def _overlap(terms: set[str], among: set[str]) -> float:
+    """Return the fraction of `terms` that are in `among`, or 1 if there are no terms."""
     return len(terms & among) / len(terms) if terms else 1.0

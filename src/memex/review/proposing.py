@@ -1,4 +1,4 @@
-"""The work that is waiting, as items that carry all that is needed to do it."""
+"""Lists the work that is waiting, as items that carry all that is needed to do it."""
 
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -14,11 +14,10 @@ from memex.storage.database import Database, Transaction
 from memex.storage.proposals import Proposal
 from memex.text.tokens import one_line_preview
 
-# Older contradictions are on the review list once `consolidate` has run, and `lint` looks at all.
-_WRITE = "from these records alone, citing each claim as [number]; submit it as content"
+_HOW_TO_WRITE = "from these records alone, citing each claim as [number]; submit it as content"
 _TASKS = {
-    "page": f"Write a markdown page {_WRITE}.",
-    "revise": f"Bring the page up to date {_WRITE}.",
+    "page": f"Write a markdown page {_HOW_TO_WRITE}.",
+    "revise": f"Bring the page up to date {_HOW_TO_WRITE}.",
     "retire": "Nothing that the page was written from is left; submit accept to forget it.",
     "conflict": "Both cannot be true. Submit keep: the uri of the one that is, or both.",
     "merge": "If both name one thing, submit accept true; if not, accept false.",
@@ -27,16 +26,19 @@ _TASKS = {
 
 
 def propose(db: Database, scope: Scope, kinds: Collection[str], limit: int) -> tuple[list[Item], bool]:
-    """Also whether there are more. The same work always has the same id."""
+    """Return up to `limit` items of waiting work, and whether there are more.
+
+    The proposals are stored so that they can be answered later. The same work always has the same id.
+    """
     with db.read() as tx:
         skipped = proposals.skipped(tx)
-        waiting = (each for each in _waiting(tx, scope, kinds) if each.question not in skipped)
+        waiting = (proposal for proposal in _waiting(tx, scope, kinds) if proposal.question not in skipped)
         found = list(islice(waiting, limit + 1))
         shown = [
-            pages.with_material(tx, each, scope) if each.kind in ("page", "stale") else each
-            for each in found[:limit]
+            pages.with_material(tx, proposal, scope) if proposal.kind in ("page", "stale") else proposal
+            for proposal in found[:limit]
         ]
-        items, new = [_item(tx, each) for each in shown], proposals.unknown(tx, shown)
+        items, new = [_item(tx, proposal) for proposal in shown], proposals.unknown(tx, shown)
     if new:
         with db.write() as tx:
             proposals.add(tx, new)
@@ -44,8 +46,11 @@ def propose(db: Database, scope: Scope, kinds: Collection[str], limit: int) -> t
 
 
 def _waiting(tx: Transaction, scope: Scope, kinds: Collection[str]) -> Iterator[Proposal]:
+    """Yield the proposals of these kinds, lazily and in the order of `ITEM_KINDS`."""
     copies = (
-        each for each in duplicates.find(tx, scope) if not reviews.is_declined(tx, each.subject, each.other)
+        proposal
+        for proposal in duplicates.find(tx, scope)
+        if not reviews.is_declined(tx, proposal.subject, proposal.other)
     )
     of_kind = {
         "stale": pages.stale(tx, scope),
@@ -54,17 +59,18 @@ def _waiting(tx: Transaction, scope: Scope, kinds: Collection[str]) -> Iterator[
         "merge": sides.merges(tx, scope),
         "duplicate": copies,
     }
-    return (each for kind in ITEM_KINDS if kind in kinds for each in of_kind[kind])
+    return (proposal for kind in ITEM_KINDS if kind in kinds for proposal in of_kind[kind])
 
 
 def _item(tx: Transaction, proposal: Proposal) -> Item:
     subject, payload = (
-        _to_write(tx, proposal) if proposal.kind in ("page", "stale") else _to_decide(tx, proposal)
+        _page_payload(tx, proposal) if proposal.kind in ("page", "stale") else _decision_payload(tx, proposal)
     )
     return Item(id=proposal.id, kind=cast(ItemKind, proposal.kind), subject=subject, payload=payload)
 
 
-def _to_write(tx: Transaction, proposal: Proposal) -> tuple[str, Payload]:
+def _page_payload(tx: Transaction, proposal: Proposal) -> tuple[str, Payload]:
+    """Return the subject and payload of an item that asks for a page to be written, revised or retired."""
     records = pages.material(tx, proposal.offered)
     if not proposal.other:
         return finding.entity(tx, proposal.subject).name, Payload(task=_TASKS["page"], records=records)
@@ -75,11 +81,12 @@ def _to_write(tx: Transaction, proposal: Proposal) -> tuple[str, Payload]:
         records=records,
         page=page_address(source.id),
         content=sources.content(tx, source.revision_id),
-        changes=[f"[{each.number}] {each.change}" for each in page.citations if each.change],
+        changes=[f"[{citation.number}] {citation.change}" for citation in page.citations if citation.change],
     )
 
 
-def _to_decide(tx: Transaction, proposal: Proposal) -> tuple[str, Payload]:
+def _decision_payload(tx: Transaction, proposal: Proposal) -> tuple[str, Payload]:
+    """Return the subject and payload of an item that asks for a choice between two sides."""
     both = sides.of(tx, proposal)
     advised, because = sides.advice(proposal, both)
     names = (side.content if proposal.kind == "conflict" else side.title or side.content for side in both)

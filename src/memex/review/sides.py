@@ -1,4 +1,4 @@
-"""The two sides of a decision, whatever kind of record each is, and which should stay."""
+"""Describes the two sides of a decision, whatever kind of record each is, and advises which to keep."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ from memex.storage.proposals import Proposal
 from memex.storage.relations import RelationRow
 from memex.text.tokens import one_line_preview
 
-_EXCERPT = 600
+_MAX_EXCERPT_LENGTH = 600
 
 
 def conflicts(tx: Transaction, scope: Scope) -> Iterator[Proposal]:
@@ -27,7 +27,7 @@ def conflicts(tx: Transaction, scope: Scope) -> Iterator[Proposal]:
     for row in reviews.waiting(tx, NO_LIMIT, 0):
         both = row["subject"], row["other"]
         is_open = row["kind"] != reviews.CONTRADICTION or contradicting.still_clash(tx, *both, scope)
-        if row["kind"] != reviews.MERGE and is_open and any(_is_within(tx, each, scope) for each in both):
+        if row["kind"] != reviews.MERGE and is_open and any(_is_in_folders(tx, uri, scope) for uri in both):
             yield Proposal("conflict", *both)
     for pair in found:
         if not contradicting.is_listed(tx, pair):
@@ -35,17 +35,24 @@ def conflicts(tx: Transaction, scope: Scope) -> Iterator[Proposal]:
 
 
 def merges(tx: Transaction, scope: Scope) -> Iterator[Proposal]:
+    """Yield the pairs of entities on the review list that may be one thing."""
     for row in reviews.waiting(tx, NO_LIMIT, 0):
-        if row["kind"] == reviews.MERGE and _is_within(tx, row["subject"], scope):
+        if row["kind"] == reviews.MERGE and _is_in_folders(tx, row["subject"], scope):
             yield Proposal("merge", row["subject"], row["other"])
 
 
 def of(tx: Transaction, proposal: Proposal) -> list[Material]:
-    return [_side(tx, number, uri) for number, uri in enumerate((proposal.subject, proposal.other), 1)]
+    """Return a proposal's two records, numbered 1 and 2."""
+    return [
+        _describe_side(tx, number, uri) for number, uri in enumerate((proposal.subject, proposal.other), 1)
+    ]
 
 
 def advice(proposal: Proposal, sides: list[Material]) -> tuple[Material | None, str]:
-    """By trust, then recency. Of two names, the one that was known first."""
+    """Return the side that should be kept, or None if neither leads, and the reason.
+
+    Higher trust wins, then the later time. Of two names or two equal copies, the one known first wins.
+    """
     one, other = sides
     if proposal.kind == "merge":
         return other, "it was known first"
@@ -58,13 +65,14 @@ def advice(proposal: Proposal, sides: list[Material]) -> tuple[Material | None, 
     )
 
 
-def _side(tx: Transaction, number: int, uri: str) -> Material:
+def _describe_side(tx: Transaction, number: int, uri: str) -> Material:
+    """Describe an entity, relation, fact or source by an excerpt, its time and its trust."""
     record = finding.record(tx, uri) or lookup.owner_at(tx, uri)
     title = None
     if isinstance(record, EntityRow):
         keys = [row["key"] for row in entities.mentioning(tx, record.id, filters.EVERYTHING, 2)]
         text, at, title = (
-            " ".join(each.text for each in passages.entries(tx, keys)),
+            " ".join(entry.text for entry in passages.entries(tx, keys)),
             record.created_at,
             record.name,
         )
@@ -78,14 +86,15 @@ def _side(tx: Transaction, number: int, uri: str) -> Material:
     return Material(
         number=number,
         uri=uri,
-        content=one_line_preview(text, _EXCERPT),
+        content=one_line_preview(text, _MAX_EXCERPT_LENGTH),
         at=times.to_datetime(at),
         trust=None if isinstance(record, EntityRow) else TRUSTS[record.trust],
         title=title,
     )
 
 
-def _is_within(tx: Transaction, uri: str, scope: Scope) -> bool:
+def _is_in_folders(tx: Transaction, uri: str, scope: Scope) -> bool:
+    """Return whether a record, or a passage that mentions or states it, is in the scope's folders."""
     if not scope.folders:
         return True
     where, record = conditions.under_folders(scope.folders), finding.record(tx, uri)

@@ -1,4 +1,4 @@
-"""The answer to an item, checked and carried out in one transaction."""
+"""Checks the answer to an item, and carries it out in one transaction."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,6 +18,8 @@ from memex.text.secrets import redact
 
 
 class Answer(NamedTuple):
+    """What a caller submits for an item: a page, a decision, or a request to skip it."""
+
     title: str | None
     content: str | None
     keep: str | None
@@ -27,7 +29,7 @@ class Answer(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """With the jobs that are left to do, and the passages that they concern."""
+    """The result of an answer, with the jobs that it queued and the passages that those concern."""
 
     submitted: Submitted
     job_ids: list[str]
@@ -35,6 +37,7 @@ class Outcome(NamedTuple):
 
 
 def submit(db: Database, item_id: str, answer: Answer, actor: Actor, dry_run: bool) -> Outcome:
+    """Check the answer to an item and carry it out. A dry run does the same, and rolls it back."""
     item_id = limits.check_text("the item's id", item_id, limits.LABEL_BYTES).strip()
     answer = answer._replace(keep=limits.check_label("keep", answer.keep))
     with write_or_rehearse(db, dry_run) as tx:
@@ -51,6 +54,7 @@ def submit(db: Database, item_id: str, answer: Answer, actor: Actor, dry_run: bo
 def _carry_out(
     db: Database, tx: Transaction, proposal: Proposal, answer: Answer, actor: Actor
 ) -> tuple[Submitted, list[str]]:
+    """Skip the item, store or retire its page, or apply its decision. Also return the ids of queued jobs."""
     is_a_page = proposal.kind in ("page", "stale")
     decides = answer.keep is not None or answer.accept is not None
     if sum((answer.content is not None, decides, bool(answer.skip))) != 1:

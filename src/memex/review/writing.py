@@ -1,4 +1,4 @@
-"""Storing a page with its citations."""
+"""Stores a page with its citations."""
 
 from difflib import unified_diff
 from itertools import count
@@ -25,9 +25,9 @@ from memex.text.markdown import first_heading
 def write(
     db: Database, tx: Transaction, proposal: Proposal, title: str | None, content: str, actor: Actor
 ) -> tuple[Submitted, list[str]]:
-    """Also the ids of the jobs that it queued."""
+    """Store a page and its citations. Return the result, with warnings, and the ids of queued jobs."""
     limits.check_text("the page", content, limits.MEMORY_BYTES)
-    offered, cited = _citations(tx, proposal, content)
+    offered, cited = _resolve_citations(tx, proposal, content)
     entity = None if proposal.other else finding.entity(tx, proposal.subject)
     draft = make_draft(
         content,
@@ -41,7 +41,7 @@ def write(
         lookup.source_at(tx, proposal.other) if proposal.other else sources.with_identity(tx, draft.identity)
     )
     page = page if page and (proposal.other or page.forgotten_at is None) else None
-    before, was_citing = (
+    before, old_citations = (
         (sources.content(tx, page.revision_id), stored.cited_by(tx, page.id)) if page else ("", [])
     )
     batch = writer.write(db, [draft], actor, Intent.INGEST, revises=page.id if page else None)
@@ -53,51 +53,57 @@ def write(
     cited = (
         cited | proofreading.drawn_on(content, records, subject)
         if cited
-        else {each.number for each in offered}
+        else {citation.number for citation in offered}
     )
     stored.cite(tx, source.id, offered, cited)
-    is_the_same = outcome == "unchanged" and was_citing == stored.cited_by(tx, source.id)
-    if not is_the_same:
-        usage.use(tx, [each.owner_id for each in offered if each.number in cited])
+    is_unchanged = outcome == "unchanged" and old_citations == stored.cited_by(tx, source.id)
+    if not is_unchanged:
+        usage.use(tx, [citation.owner_id for citation in offered if citation.number in cited])
     return Submitted(
         item_id=proposal.id,
-        action="unchanged" if is_the_same else "revised" if page else "created",
+        action="unchanged" if is_unchanged else "revised" if page else "created",
         uri=page_address(source.id),
         diff="\n".join(
             unified_diff(before.splitlines(), draft.text.splitlines(), "before", "after", lineterm="")
         ),
-        citations=[each.address for each in offered if each.number in cited],
+        citations=[citation.address for citation in offered if citation.number in cited],
         warnings=warnings,
     ), batch.job_ids
 
 
-def _citations(tx: Transaction, proposal: Proposal, content: str) -> tuple[list[Cited], set[int]]:
-    """All that the page may rest on, and the numbers that it cites. An address may add another record."""
+def _resolve_citations(tx: Transaction, proposal: Proposal, content: str) -> tuple[list[Cited], set[int]]:
+    """Return the passages that a page may cite, and the numbers of those that it does cite.
+
+    An address in the text may add a record that the item did not offer.
+    """
     offered, cited = list(proposal.offered), proofreading.numbers_in(content) - {0}
-    if unknown := sorted(cited - {each.number for each in offered}):
+    if unknown := sorted(cited - {citation.number for citation in offered}):
         raise InvalidInputError(f"the page cites [{unknown[0]}], which is not among the item's records")
     _require_current(tx, offered)
-    unused = count(max((each.number for each in offered), default=0) + 1)
+    unused = count(max((citation.number for citation in offered), default=0) + 1)
     for address in proofreading.addresses_in(content):
         kind, record_id, _ = Address.parse(address)
-        same = [
-            each.number
-            for each in offered
-            if address == each.address
-            or (kind != "chunk" and record_id in (each.owner_id, id_in(each.address)[:36]))
+        matching = [
+            citation.number
+            for citation in offered
+            if address == citation.address
+            or (kind != "chunk" and record_id in (citation.owner_id, id_in(citation.address)[:36]))
         ]
-        if not same and (other := _cited_at(tx, address, next(unused))):
+        if not matching and (other := _citation_at(tx, address, next(unused))):
             _require_current(tx, [other])
             offered.append(other)
-            same = [other.number]
-        cited.update(same)
+            matching = [other.number]
+        cited.update(matching)
     if not offered:
         raise InvalidInputError("no record is left to write this page from; submit accept to forget it")
     return offered, cited
 
 
-def _cited_at(tx: Transaction, address: str, number: int) -> Cited | None:
-    """None for what a page may point to but not rest on: an entity, a relation or another page."""
+def _citation_at(tx: Transaction, address: str, number: int) -> Cited | None:
+    """Return a citation of the passage at an address.
+
+    Return None for an entity, a relation or another page: a page may link to those, but they are no evidence.
+    """
     if finding.record(tx, address):
         return None
     found = lookup.resolve(tx, address)
@@ -113,8 +119,8 @@ def _cited_at(tx: Transaction, address: str, number: int) -> Cited | None:
 
 
 def _require_current(tx: Transaction, cited: list[Cited]) -> None:
-    for each in cited:
-        if change := stored.change_in(tx, each):
+    for citation in cited:
+        if change := stored.change_in(tx, citation):
             raise InvalidInputError(
-                f"[{each.number}] {each.address} is no longer current ({change}); run compact again"
+                f"[{citation.number}] {citation.address} is no longer current ({change}); run compact again"
             )
