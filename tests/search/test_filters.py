@@ -1,6 +1,9 @@
+from dataclasses import fields
+
 import pytest
 
 import memex
+from memex.domain.scope import FILTERS, Filters, Scope
 from tests.helpers import found
 
 
@@ -12,6 +15,12 @@ def test_filters_apply_before_the_limit(mx, mode):
     wanted = {"We deploy the garden robot on Sundays", "A deploy of the kite tracker failed"}
     kb.import_records({"text": text, "folder": "hobby/api"} for text in wanted)
     assert set(found(kb, "deploy", folder="hobby", mode=mode, limit=2)) == wanted
+
+
+def test_the_table_of_filters_matches_their_types():
+    assert {spec.name for spec in FILTERS} == set(Filters.__annotations__)
+    not_filters = {"now", "open_vaults", "searched_only"}
+    assert {spec.field for spec in FILTERS} == {field.name for field in fields(Scope)} - not_filters
 
 
 def test_each_filter(plain_kb):

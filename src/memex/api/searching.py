@@ -13,11 +13,11 @@ from memex.domain import limits, times
 from memex.domain.errors import StorageError
 from memex.domain.names import page_address
 from memex.domain.results import Hit, SearchResult
-from memex.domain.scope import Filters, Scope
+from memex.domain.scope import SEARCH_GRANULARITIES, Filters, Scope
 from memex.domain.vocabulary import choose
 from memex.ingest import code_history
 from memex.search import budget
-from memex.search.request import GRANULARITIES, GraphOptions, Request, check_mode, check_queries
+from memex.search.request import GraphOptions, Request, check_mode, check_queries
 from memex.storage import pages, query_log, usage
 from memex.text.secrets import redact
 
@@ -66,7 +66,7 @@ def within(
 ) -> SearchResult:
     """Search within a checked scope. If `logged`, record the query and which records it listed."""
     started, settings = time.perf_counter(), context.settings
-    granularity = choose("granularity", granularity, (*GRANULARITIES, "page"))
+    granularity = choose("granularity", granularity, SEARCH_GRANULARITIES)
     scope = replace(scope, searched_only=True)
     request = Request(
         queries=check_queries(query),

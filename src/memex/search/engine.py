@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from memex.domain.errors import ModelUnavailableError, ProviderError
 from memex.domain.results import ChannelReport, Explanation, Hit, SearchResult
+from memex.domain.scope import CHANNELS_OF_MODE
 from memex.domain.settings import Settings
 from memex.graph import clustering
 from memex.models.kb_models import KbModels
@@ -17,7 +18,7 @@ from memex.search.hits import make_hits
 from memex.search.lexical import ExactChannel, KeywordChannel
 from memex.search.meaning import Meaning, NotEmbeddedError, meaning_of
 from memex.search.query import Query, analyse
-from memex.search.request import CHANNELS_OF_MODE, Request
+from memex.search.request import Request
 from memex.search.reranking import Rerank
 from memex.search.retrieval import FACTS, LINKS, RERANKER, Retrieval
 from memex.search.semantic import SemanticChannel

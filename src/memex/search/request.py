@@ -1,38 +1,28 @@
-"""A search as a caller asks for it, checked."""
+"""Checking the arguments of a search: its queries, mode, graph options and filters."""
 
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from memex.domain import categories, limits, times
+from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import Address, check_folder, id_in
 from memex.domain.profiles import Profile
-from memex.domain.scope import Filters, Scope
-from memex.domain.vocabulary import KINDS, SCORERS, choose, trust_rank
+from memex.domain.scope import FILTERS, MODE_ALIASES, SEARCH_MODES, Filters, FilterSpec, Scope
+from memex.domain.vocabulary import SCORERS, choose, trust_rank
 from memex.graph.predicates import normal_form
 from memex.text.dates import parse_time
 
-_EVERY_CHANNEL = ("keyword", "exact", "semantic", "facts", "graph")
-CHANNELS_OF_MODE = {
-    "auto": _EVERY_CHANNEL,
-    "hybrid": _EVERY_CHANNEL,
-    "keyword": ("keyword", "exact", "facts"),
-    "exact": ("exact",),
-    "semantic": ("semantic", "facts"),
-    "graph": _EVERY_CHANNEL,
-}
-# One hit a record, a passage, a fact or an entity; or records, entities and relations together.
-GRANULARITIES = ("document", "chunk", "fact", "entity", "all")
-_MODE_ALIASES = {"bm25": "keyword", "vector": "semantic"}
+MAX_FILTER_VALUES = 100
 # `ingest` stores these two under other kinds, and a search by the same word finds them.
 _KIND_ALIASES = {"note": ("note", "episode"), "conversation": ("message",)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class GraphOptions:
-    """`asked_for` says that the caller chose some of these, and so wants what the walk reaches."""
+    """How to walk the graph. `asked_for` is true if the caller set an option, and so wants what is reached."""
 
     hops: int = 2
     scorer: str = "bfs"
@@ -44,6 +34,8 @@ class GraphOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """A search whose arguments have been checked."""
+
     queries: tuple[str, ...]
     scope: Scope
     mode: str
@@ -66,8 +58,9 @@ def check_queries(query: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def check_mode(mode: str) -> str:
-    mode = choose("mode", mode, (*CHANNELS_OF_MODE, *_MODE_ALIASES))
-    return _MODE_ALIASES.get(mode, mode)
+    """Return the mode's own name, given that or an alias."""
+    mode = choose("mode", mode, (*SEARCH_MODES, *MODE_ALIASES))
+    return MODE_ALIASES.get(mode, mode)
 
 
 def check_graph_options(
@@ -77,7 +70,7 @@ def check_graph_options(
     min_weight: float | None,
     expand_communities: bool = False,
 ) -> GraphOptions:
-    """None is the default of each. `edge_types` may be one string with commas."""
+    """Return the checked options. None means the default; `edge_types` may be one string with commas."""
     if min_weight is not None and not 0 <= min_weight <= 1:
         raise InvalidInputError(f"min_weight must be from 0 to 1, not {min_weight}")
     types = limits.check_labels(
@@ -93,55 +86,53 @@ def check_graph_options(
     )
 
 
+# How one checked value of a filter is spelt in storage. It may have several spellings.
+_STORED_FORMS: dict[str, Callable[[str], Sequence[str]]] = {
+    "folder": lambda folder: [check_folder(folder)],
+    "kind": lambda kind: _KIND_ALIASES.get(kind, [kind]),
+    "source": lambda name: [_id_or_name(name)],
+    "exclude_ids": lambda name: [_id_or_name(name)],
+    "speaker": lambda name: [name, name.lower()],
+    "file": lambda path: [posixpath.normpath(path.replace("\\", "/"))],
+}
+
+
 def make_scope(filters: Filters) -> Scope:
+    """Check the filters, and return them as a scope."""
     for name in filters.keys() - Filters.__annotations__.keys():
         raise InvalidInputError(f"unknown filter {name!r}; choose from {', '.join(Filters.__annotations__)}")
-    kinds = [
-        choose("kind", kind, (*KINDS, "conversation", "fact"))
-        for kind in limits.check_labels("a kind", filters.get("kind"))
-    ]
-    vault = filters.get("vault")
-    scope = Scope(
-        now=times.now(),
-        as_of=parse_time("the date", filters.get("as_of"), end_of_day=True),
-        folders=tuple(map(check_folder, limits.check_labels("a folder", filters.get("folder")))),
-        kinds=tuple(stored for kind in kinds for stored in _KIND_ALIASES.get(kind, (kind,))),
-        sources=_ids(limits.check_labels("a source", filters.get("source"))),
-        library=limits.check_label("the library", filters.get("library")),
-        version=limits.check_label("the version", filters.get("version")),
-        tags=limits.check_labels("a tag", filters.get("tags")),
-        date_from=parse_time("date_from", filters.get("date_from")),
-        date_to=parse_time("date_to", filters.get("date_to"), end_of_day=True),
-        min_trust=trust_rank(filters.get("min_trust") or "agent"),
-        trust=trust_rank(trust) if (trust := filters.get("trust")) else None,
-        exclude_ids=_ids(limits.check_labels("an id to exclude", filters.get("exclude_ids"))),
-        vaults=limits.check_labels("a vault", os.fspath(vault) if isinstance(vault, os.PathLike) else vault),
-        conversations=limits.check_labels("a conversation", filters.get("conversation")),
-        speakers=tuple(
-            form
-            for name in limits.check_labels("a speaker", filters.get("speaker"))
-            for form in (name, name.lower())
-        ),
-        files=tuple(
-            posixpath.normpath(path.replace("\\", "/"))
-            for path in limits.check_labels("a file", filters.get("file"))
-        ),
-        branches=limits.check_labels("a branch", filters.get("branch")),
-        categories=tuple(
-            choose("category", category, categories.ALL)
-            for category in limits.check_labels("a category", filters.get("category"))
-        ),
-    )
-    limits.check_count("the number of files", len(scope.files), 0, 100)
-    limits.check_count("the number of folders", len(scope.folders), 0, 100)
-    limits.check_count("the number of tags", len(scope.tags), 0, 100)
+    checked = {spec.field: _check_filter(spec, filters.get(spec.name)) for spec in FILTERS}
+    scope = Scope(now=times.now(), **{field: value for field, value in checked.items() if value is not None})
+    for name, values in (("files", scope.files), ("folders", scope.folders), ("tags", scope.tags)):
+        limits.check_count(f"the number of {name}", len(values), 0, MAX_FILTER_VALUES)
     if scope.date_from is not None and scope.date_to is not None and scope.date_from > scope.date_to:
         raise InvalidInputError("date_from is after date_to, so nothing could match")
     return scope
 
 
-def _ids(names: Sequence[str]) -> tuple[str, ...]:
-    return tuple(id_in(name) if Address.is_meant(name) else name for name in names)
+def _check_filter(spec: FilterSpec, value: Any) -> Any:
+    """Return one filter's value as `Scope` holds it, or None if it is not given."""
+    if value is None:
+        return None
+    if spec.type in ("start", "end"):
+        return parse_time(spec.noun, value, end_of_day=spec.type == "end")
+    if spec.type == "trust":
+        return trust_rank(value) if value else None
+    if spec.type == "text":
+        text = limits.check_label(spec.noun, value)
+        return choose(spec.name, text, spec.choices) if text and spec.choices else text
+    if spec.name == "vault" and isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    texts = limits.check_labels(spec.noun, value)
+    if spec.choices:
+        texts = tuple(choose(spec.name, text, spec.choices) for text in texts)
+    if stored_forms := _STORED_FORMS.get(spec.name):
+        return tuple(form for text in texts for form in stored_forms(text))
+    return texts
+
+
+def _id_or_name(name: str) -> str:
+    return id_in(name) if Address.is_meant(name) else name
 
 
 def _without_nul(query: object) -> object:

@@ -159,7 +159,7 @@ class Retrieval:
     def _facts_behind_filters(self, channels: Sequence[Channel]) -> set[int]:
         """Return matching facts that a filter on documents hides, since they may still vote for one."""
         scope = self._request.scope
-        if not any((scope.kinds, scope.tags, scope.sources, scope.library, scope.version)):
+        if not any((scope.kinds, scope.tags, scope.sources, scope.version, scope.column_filters())):
             return set()
         any_fact = Scope(
             now=scope.now,

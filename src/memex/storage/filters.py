@@ -17,10 +17,10 @@ EVERYTHING = Condition("1 = 1", {})
 SEARCHED = Condition("NOT COALESCE(e.category, '') IN :unsearched", {"unsearched": categories.UNSEARCHED})
 _BEGUN = "(e.began_at IS NULL OR e.began_at <= :moment)"
 _NOT_ENDED = "(e.ended_at IS NULL OR e.ended_at > :moment)"
-_MERGED_FROM_SOURCE = "e.source_id IN (SELECT m.merged_into FROM sources m WHERE m.uri IN :source)"
 _CHANGED_FILE = "SELECT sf.source_id FROM source_files sf WHERE sf.path IN :file"
 _OF_REVISIONS = "SELECT p.key FROM revisions r CROSS JOIN passages p ON p.revision_id = r.id WHERE "
 _OF_FACTS = "SELECT p.key FROM facts f CROSS JOIN passages p ON p.fact_id = f.id WHERE "
+_OF_ALL_FACTS = "SELECT key FROM passages WHERE fact_id IS NOT NULL"
 _OF_SOURCES = (
     "SELECT p.key FROM sources s CROSS JOIN revisions r ON r.source_id = s.id"
     " CROSS JOIN passages p ON p.revision_id = r.id WHERE "
@@ -79,16 +79,20 @@ def by_name(scope: "Scope", any_time: bool = False) -> dict[str, Condition]:
     conditions |= _date_conditions(scope)
     if scope.vaults:
         conditions["vault"] = in_vaults(scope.vaults)
-    for name, sql, value in (
-        ("kind", "e.kind IN :kind", scope.kinds),
-        ("source", f"e.uri IN :source OR e.source_id IN :source OR {_MERGED_FROM_SOURCE}", scope.sources),
-        ("library", "e.library = :library", scope.library),
-        ("min_trust", "e.trust >= :min_trust", scope.min_trust or None),
-        ("trust", "e.trust = :trust", scope.trust),
-        ("exclude_ids", "NOT e.owner_id IN :exclude_ids", scope.exclude_ids),
-    ):
-        if value not in (None, ()):
-            conditions[name] = _condition(sql, _shortlist(name, scope), **{name: value})
+    if scope.kinds:
+        conditions["kind"] = _of_kinds(scope.kinds)
+    if scope.sources:
+        conditions["source"] = _from_sources(scope.sources)
+    for spec, value in scope.column_filters():
+        test = f"{spec.column} {'=' if isinstance(value, str) else 'IN'} :{spec.name}"
+        conditions[spec.name] = _condition(f"e.{test}", f"{_OF_SOURCES}s.{test}", **{spec.name: value})
+    if scope.min_trust:
+        conditions["min_trust"] = _condition("e.trust >= :min_trust", min_trust=scope.min_trust)
+    if scope.trust is not None:
+        conditions["trust"] = _condition("e.trust = :trust", trust=scope.trust)
+    if scope.exclude_ids:
+        excluded = scope.exclude_ids
+        conditions["exclude_ids"] = _condition("NOT e.owner_id IN :exclude_ids", exclude_ids=excluded)
     return conditions
 
 
@@ -129,7 +133,7 @@ def _turn_conditions(scope: "Scope") -> dict[str, Condition]:
         name: _condition(
             f"e.source_id IN (SELECT s.id FROM sources s WHERE {sql}) OR e.fact_id IN"
             f" (SELECT v.fact_id FROM sources s JOIN evidence v ON v.source_id = s.id WHERE {sql})",
-            f"{_OF_SOURCES}{sql} UNION ALL SELECT key FROM passages WHERE fact_id IS NOT NULL",
+            f"{_OF_SOURCES}{sql} UNION ALL {_OF_ALL_FACTS}",
             **parameters,
         )
         for name, (sql, parameters, _) in tests.items()
@@ -140,14 +144,21 @@ def _turn_conditions(scope: "Scope") -> dict[str, Condition]:
     return conditions
 
 
-def _shortlist(name: str, scope: "Scope") -> str | None:
-    facts = " UNION ALL SELECT key FROM passages WHERE fact_id IS NOT NULL" * ("fact" in scope.kinds)
-    return {
-        "kind": f"{_OF_SOURCES}s.kind IN :kind{facts}",
-        "source": f"{_OF_SOURCES}s.uri IN :source OR s.id IN :source"
-        " OR s.id IN (SELECT m.merged_into FROM sources m WHERE m.uri IN :source)",
-        "library": f"{_OF_SOURCES}s.library = :library",
-    }.get(name)
+def _of_kinds(kinds: Sequence[str]) -> Condition:
+    shortlist = f"{_OF_SOURCES}s.kind IN :kind"
+    if "fact" in kinds:
+        shortlist += f" UNION ALL {_OF_ALL_FACTS}"
+    return _condition("e.kind IN :kind", shortlist, kind=kinds)
+
+
+def _from_sources(names: Sequence[str]) -> Condition:
+    """Match sources by uri or id. The uri of a merged duplicate finds the source that it was merged into."""
+    merged = "SELECT m.merged_into FROM sources m WHERE m.uri IN :source"
+    return _condition(
+        f"e.uri IN :source OR e.source_id IN :source OR e.source_id IN ({merged})",
+        f"{_OF_SOURCES}s.uri IN :source OR s.id IN :source OR s.id IN ({merged})",
+        source=names,
+    )
 
 
 def _in_folders(folders: Sequence[str]) -> Condition:

@@ -13,12 +13,11 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from memex.api.support import Exclusions, start_logging
-from memex.domain import categories, settings
+from memex.domain import settings
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import Address
 from memex.domain.printing import safe_json
 from memex.domain.setting_files import PROJECT_FILE
-from memex.domain.vocabulary import KINDS, TRUSTS
 from memex.domain.wire import to_wire
 from memex.frontends.cli.options import choices
 from memex.frontends.cli.terminal import as_typed, progress_bars, warn
@@ -45,30 +44,28 @@ def _flag(panel: str, kind: Any, names: str, metavar: str | None, help: str, **d
     return Annotated[kind | None, flag]
 
 
-_common, _filter = partial(_flag, "Common"), partial(_flag, "Filters")
+_common = partial(_flag, "Common")
 _COMMON = {
     "db": _common(str, "--db", "PLACE", "The data's folder, or a PostgreSQL URL."),
     "kb": _common(str, "--kb", "ID", "The knowledge base to use.", autocompletion=_kb_ids),
     "vault": _common(list[str], "--vault", "PATH", "A folder of notes to work in."),
     "json": _common(bool, "--json", None, "Print JSON."),
 }
-_FILTERS = {
-    "folder": _filter(list[str], "--folder --namespace", "PATH", "In or under this folder; / is no folder."),
-    "kind": _filter(list[str], "--kind", "KIND", **choices((*KINDS, "fact"))),
-    "source": _filter(list[str], "--source", "URI", "A source's own uri, or its address."),
-    "library": _filter(str, "--library", "NAME", "Documents of this library."),
-    "version": _filter(str, "--version", "VERSION", "This version, even an old one."),
-    "tags": _filter(list[str], "--tag", "TAG", "With this tag; repeat to require several."),
-    "conversation": _filter(list[str], "--conversation", "ID", "Said in this conversation."),
-    "speaker": _filter(list[str], "--speaker", "NAME", "Said by this speaker, such as user or assistant."),
-    "file": _filter(list[str], "--file", "PATH", "From an exchange that changed this file or directory."),
-    "branch": _filter(list[str], "--branch", "NAME", "Said on this git branch."),
-    "category": _filter(list[str], "--category", "NAME", **choices(categories.ALL)),
-    "date_from": _filter(str, "--date-from --since", "TIME", "Dated then or later."),
-    "date_to": _filter(str, "--date-to --until", "TIME", "Dated then or earlier."),
-    "min_trust": _filter(str, "--min-trust", "TRUST", **choices(TRUSTS)),
-    "as_of": _filter(str, "--at --as-of", "TIME", "What was current at this time."),
-}
+
+
+def _filter_flags() -> dict[str, Any]:
+    """Return the flag of each filter, by the filter's name."""
+    from memex.domain.scope import FILTERS  # Most commands take no filters, and start faster without it.
+
+    flags = {}
+    for spec in FILTERS:
+        if spec.cli:
+            details = choices(spec.shown_choices) if spec.choices else {}
+            if spec.cli.help:
+                details["help"] = spec.cli.help
+            kind = list[str] if spec.type == "texts" else str
+            flags[spec.name] = _flag("Filters", kind, spec.cli.names, spec.cli.metavar, **details)
+    return flags
 
 
 @dataclass
@@ -142,7 +139,9 @@ def with_session(function: Callable[..., None]) -> Callable[..., None]:
     """
     own = dict(list(inspect.signature(function).parameters.items())[1:])
     takes_filters = own.pop("filters", None) is not None
-    filters = {name: kind for name, kind in _FILTERS.items() if takes_filters and name not in own}
+    filters = (
+        {name: kind for name, kind in _filter_flags().items() if name not in own} if takes_filters else {}
+    )
 
     @wraps(function)
     def command(context: typer.Context, **arguments: Any) -> None:

@@ -7,15 +7,13 @@ from typer import Argument, BadParameter, Option
 
 from memex.api.support import project_folder
 from memex.domain import limits, profiles
-from memex.domain.scope import Filters
+from memex.domain.scope import SEARCH_GRANULARITIES, SEARCH_MODES, Filters
 from memex.frontends.cli import hits, options, records, reminders
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import paged, say, text_argument
 
 _QUERY_HELP = "A question or some words, or - for standard input."
-_MODES = ("auto", "hybrid", "keyword", "exact", "semantic", "graph")
-_GRANULARITIES = ("document", "chunk", "fact", "entity", "page", "all")
-_Mode = Annotated[str, Option("--mode", metavar="MODE", **options.choices(_MODES))]
+_Mode = Annotated[str, Option("--mode", metavar="MODE", **options.choices(SEARCH_MODES))]
 _TopK = Annotated[int | None, Option("--top-k", "--limit", "-k", help="Most hits to show.", metavar="N")]
 _Profile = Annotated[str | None, Option(metavar="NAME", **options.choices(tuple(profiles.BUILT_IN)))]
 
@@ -27,7 +25,7 @@ def search(
     mode: _Mode = "auto",
     limit: _TopK = None,
     profile: _Profile = None,
-    granularity: Annotated[str, Option(metavar="UNIT", **options.choices(_GRANULARITIES))] = "document",
+    granularity: Annotated[str, Option(metavar="UNIT", **options.choices(SEARCH_GRANULARITIES))] = "document",
     max_tokens: options.MaxTokens = None,
     explain: Annotated[bool, Option("--explain", help="Show how each score came about.")] = False,
     expand_graph: Annotated[

@@ -1,18 +1,18 @@
 """The tool set `core`. Whatever a tool writes has agent trust."""
 
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from mcp.server.mcpserver import MCPServer, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from memex.domain.errors import MemexError
+from memex.domain.scope import FILTERS, SEARCH_MODES, FilterParameter, FilterSpec
 from memex.domain.vocabulary import Trust
-from memex.frontends.mcp import approvals, resources, review, shapes
-from memex.frontends.mcp.serving import ADDS, READS, Served, reply, tool
-from memex.frontends.mcp.vault import EDITS
+from memex.frontends.mcp import approvals, review, shapes
+from memex.frontends.mcp.serving import ADDS, EDITS, READS, Served, reply, tool
 
 Origin = Literal["web", "user-said", "agent-derived"]
 Namespace = Annotated[str | None, Field(description="Slash path. Default: this project; / for every project")]
@@ -33,24 +33,25 @@ class Source(_Strict):
     tags: list[str] = []
 
 
-class Scope(_Strict):
-    namespaces: list[str] = []
-    kinds: list[str] = []
-    sources: list[str] = []
-    library: str | None = None
-    version: str | None = None
-    tags: list[str] = []
-    date_from: str | None = None
-    date_to: str | None = None
-    min_trust: Trust | None = None
-    vault: str | None = None
-    conversation: str | None = None
-    speaker: Annotated[str | None, Field(description="user or agent")] = None
-    file: Annotated[str | None, Field(description="Exchanges that changed this file")] = None
-    branch: str | None = None
-    category: Annotated[
-        str | None, Field(description="preference (rules), decision, task, todo, error, plan, summary")
-    ] = None
+def _scope_field(spec: FilterSpec, parameter: FilterParameter) -> tuple[Any, Any]:
+    """Return a filter's type and default in the argument `scope`. Only trust lists its choices."""
+    described = Field(description=parameter.description)
+    if spec.type == "texts" and not parameter.single:
+        return Annotated[list[str], described], []
+    kind: Any = Trust if spec.type == "trust" else str
+    return Annotated[kind | None, described], None
+
+
+_FILTER_NAMES = {spec.mcp.name or spec.name: spec.name for spec in FILTERS if spec.mcp}
+_SCOPE_FIELDS: dict[str, Any] = {
+    spec.mcp.name or spec.name: _scope_field(spec, spec.mcp) for spec in FILTERS if spec.mcp
+}
+if TYPE_CHECKING:
+    Scope = _Strict
+else:
+    Scope = create_model("Scope", __base__=_Strict, **_SCOPE_FIELDS)
+
+_MODE_HELP = f"{', '.join(SEARCH_MODES[:-1])} or {SEARCH_MODES[-1]}"
 
 
 class Relation(_Strict):
@@ -92,7 +93,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     def search(
         query: str | None = None,
         queries: list[str] | None = None,
-        mode: Annotated[str, Field(description="auto, hybrid, keyword, exact, semantic or graph")] = "auto",
+        mode: Annotated[str, Field(description=_MODE_HELP)] = "auto",
         scope: Scope | None = None,
         granularity: Literal["document", "chunk", "fact", "entity", "page"] = "document",
         as_of: Annotated[str | None, Field(description="What was current at this date or time")] = None,
@@ -109,9 +110,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         answering about the user's earlier work, decisions, people or preferences. Give query or queries; a
         scope alone lists its newest, such as the user's rules or a file's changes. For what was done last or
         is left to do, call conversations. No results means that nothing relevant is stored."""
-        filters = (scope or Scope()).model_dump()
-        filters |= {"folder": filters.pop("namespaces"), "kind": filters.pop("kinds")}
-        filters["source"] = filters.pop("sources")
+        filters = {_FILTER_NAMES[name]: value for name, value in (scope or Scope()).model_dump().items()}
         most = served.settings.limit if limit is None else limit
         if not (asked := [text for text in (query, *(queries or ())) if text]):
             if not any(filters.values()):
@@ -157,8 +156,8 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     ) -> CallToolResult:
         """Read a memo:// address, with its provenance. If truncated, pass next_offset as offset.
         memo://index lists the newest records."""
-        if (namespace := resources.indexed_namespace(uri)) is not None:
-            return reply({"uri": uri, "content": resources.index(served.mx.kb(kb), namespace, max_tokens)})
+        if (namespace := shapes.indexed_namespace(uri)) is not None:
+            return reply({"uri": uri, "content": shapes.index(served.mx.kb(kb), namespace, max_tokens)})
         return reply(shapes.reading(served.mx.kb(kb), uri, granularity, max_tokens, offset))
 
     @tool(server, ADDS)
@@ -208,7 +207,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         found = served.mx.kb(kb).graph.explore(entity, folder=namespace, hops=hops, as_of=as_of)
         return reply(shapes.exploration(found, served.settings.max_tokens))
 
-    review.add_core_tools(server, served)
+    review.add_tools(server, served)
 
     @tool(server, EDITS)
     def rename(

@@ -10,6 +10,7 @@ from pydantic import Field
 from memex.api import access
 from memex.domain.graph import Episode
 from memex.domain.names import entity_address, fact_address, id_in, source_address
+from memex.domain.scope import MODE_ALIASES
 from memex.frontends.mcp import administration, shapes
 from memex.frontends.mcp.serving import ADDS, READS, REMOVES, Served, reply, tool
 
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 
 EdgeTypes = Annotated[str | None, Field(description="Comma-separated, such as works_on,uses")]
 At = Annotated[str | None, Field(description="What held at this date or time")]
+if TYPE_CHECKING:
+    _Mode = str
+else:
+    _Mode = Literal[("hybrid", *MODE_ALIASES)]  # This set calls the modes by their aliases.
 
 _EPISODE_TOKENS = 500
 
@@ -43,7 +48,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         kb: str,
         query: str,
         top_k: int = 10,
-        mode: Literal["hybrid", "bm25", "vector"] = "hybrid",
+        mode: _Mode = "hybrid",
         max_hops: int = 2,
         graph_scorer: Literal["bfs", "pagerank", "weighted", "spreading"] = "bfs",
         edge_types: EdgeTypes = None,

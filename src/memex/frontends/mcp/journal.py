@@ -8,9 +8,8 @@ from mcp.types import CallToolResult
 from memex.api.support import count_tokens
 from memex.domain.journal import Diary
 from memex.domain.wire import compact_json, to_wire
-from memex.frontends.mcp import lifecycle, review
+from memex.frontends.mcp import shapes
 from memex.frontends.mcp.serving import ADDS, READS, REMOVES, Served, reply, tool
-from memex.frontends.mcp.shapes import shortened
 
 _SUMMARY_TOKENS = 80
 
@@ -77,13 +76,22 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         threshold: float | None = None, dry_run: bool = False, kb: str | None = None
     ) -> CallToolResult:
         """Merge duplicate memories and entities that are as similar as threshold (0.92). It can be undone."""
-        return reply(lifecycle.consolidated(served, kb, threshold, dry_run))
+        done = served.mx.kb(kb).upkeep.consolidate(threshold, dry_run=dry_run, trust="agent")
+        return reply(shapes.consolidation(done))
 
-    review.add_journal_tools(server, served)
+    @tool(server, served.searches)
+    def factcheck(
+        statement: str, namespace: str | None = None, as_of: str | None = None, kb: str | None = None
+    ) -> CallToolResult:
+        """Check a statement against the memory: verified, contradicted, uncertain or no_match, with the
+        records for and against. A fact that was replaced does not verify."""
+        checked = served.mx.kb(kb).review.factcheck(statement, folder=namespace, as_of=as_of)
+        return reply(shapes.factcheck(checked, served.settings.max_tokens))
 
 
 def _brief(diary: Diary) -> dict[str, Any]:
     shaped: dict[str, Any] = to_wire(diary)
     return shaped | {
-        name: shortened(shaped[name] or "", _SUMMARY_TOKENS) for name in ("title", "summary", "content")
+        name: shapes.shortened(shaped[name] or "", _SUMMARY_TOKENS)
+        for name in ("title", "summary", "content")
     }

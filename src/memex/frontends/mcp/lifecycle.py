@@ -5,10 +5,8 @@ from typing import Any
 from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult
 
-from memex.domain.wire import to_wire
+from memex.frontends.mcp import shapes
 from memex.frontends.mcp.serving import ADDS, REMOVES, Served, reply, tool
-
-_SHOWN = 10
 
 
 def add_tools(server: MCPServer[Any], served: Served) -> None:
@@ -29,22 +27,12 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         undo = "; the user can undo this with: memex prune restore" * bool(done.pruned and not dry_run)
         message = f"{'Would archive' if dry_run else 'Archived'} {done.pruned:,} records{undo}"
         shown = [{"uri": each.uri, "text": each.text, "reason": each.reason} for each in done.archived]
-        return reply({"pruned": done.pruned, "message": message, **_first("archived", shown)})
+        return reply({"pruned": done.pruned, "message": message, **shapes.first_changes("archived", shown)})
 
     @tool(server, REMOVES)
     def memex_lifecycle_consolidate(
         kb: str, threshold: float | None = None, dry_run: bool = False
     ) -> CallToolResult:
         """Merge duplicate entities and memories that are as similar as threshold (0.92)."""
-        return reply({"result": consolidated(served, kb, threshold, dry_run)})
-
-
-def consolidated(served: Served, kb: str | None, threshold: float | None, dry_run: bool) -> dict[str, Any]:
-    done: dict[str, Any] = to_wire(
-        served.mx.kb(kb).upkeep.consolidate(threshold, dry_run=dry_run, trust="agent")
-    )
-    return done | _first("pairs", done["pairs"])
-
-
-def _first(name: str, items: list[Any]) -> dict[str, Any]:
-    return {name: items[:_SHOWN], **({"truncated": True} if len(items) > _SHOWN else {})}
+        done = served.mx.kb(kb).upkeep.consolidate(threshold, dry_run=dry_run, trust="agent")
+        return reply({"result": shapes.consolidation(done)})

@@ -1,23 +1,15 @@
-"""Addresses as resources, the index of a namespace, and the `ask` prompt."""
+"""MCP resources for addresses and indexes, and the `ask` prompt."""
 
-import re
-from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
+from typing import Any
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceNotFoundError
 
-from memex.api.support import count_tokens, one_line_preview
 from memex.domain.records import Citation, Entity, Source
 from memex.domain.times import rfc3339
+from memex.frontends.mcp import shapes
 from memex.frontends.mcp.serving import Served, raising
 
-if TYPE_CHECKING:
-    from memex.api.knowledge_base import KnowledgeBase
-
-_INDEX = re.compile(r"memo://(?:ns/(.+)/)?index")
-_INDEX_BYTES = 8000
-_INDEX_RECORDS = 100
 _RESOURCE_TOKENS = 8000
 
 _ASK = """Answer the user's questions from their Memex memory alone{scope}.
@@ -61,7 +53,7 @@ def add_resources(server: MCPServer[Any], served: Served) -> None:
     @server.resource("memo://index", name="index", description="The newest records", mime_type="text/plain")
     @not_found
     def whole_index() -> str:
-        return index(served.mx.kb(), "")
+        return shapes.index(served.mx.kb(), "")
 
     @server.resource(
         "memo://ns/{+name}/index",
@@ -71,7 +63,7 @@ def add_resources(server: MCPServer[Any], served: Served) -> None:
     )
     @not_found
     def namespace_index(name: str) -> str:
-        return index(served.mx.kb(), name)
+        return shapes.index(served.mx.kb(), name)
 
     @server.prompt(description="Answer from memory alone, with citations")
     def ask(namespace: str | None = None) -> str:
@@ -82,34 +74,3 @@ def add_resources(server: MCPServer[Any], served: Served) -> None:
 
 def _citation_line(cited: Citation) -> str:
     return f"[{cited.number}] {cited.uri}" + (f" ({cited.change})" if cited.change else "")
-
-
-def indexed_namespace(uri: str) -> str | None:
-    """The namespace of an index's address, which is empty for all; None for any other address."""
-    match = _INDEX.fullmatch(uri)
-    return unquote(match[1] or "") if match else None
-
-
-def index(kb: "KnowledgeBase", namespace: str, max_tokens: int = _INDEX_BYTES) -> str:
-    """A line a record, newest first."""
-    records = [
-        *(
-            (fact.recorded_at, fact.uri, "fact", fact.statement)
-            for fact in kb.facts(folder=namespace, kind="fact", limit=_INDEX_RECORDS)
-        ),
-        *(
-            (s.at, s.uri, "stale page" if s.stale else s.kind, s.title or s.preview)
-            for s in kb.ls(folder=namespace, limit=_INDEX_RECORDS)
-        ),
-    ]
-    lines = [
-        f"{uri} {rfc3339(at)} {kind}: {one_line_preview(text, 80)}"
-        for at, uri, kind, text in sorted(records, reverse=True)
-    ]
-    total = sum(kb.folders(folder=namespace).values())
-    while True:
-        rest = [f"{total - len(lines):,} more left out; use search."] * (total > len(lines))
-        text = "\n".join([*lines, *rest]) or "Nothing is stored here."
-        if not lines or (len(text.encode()) <= _INDEX_BYTES and count_tokens(text) <= max_tokens):
-            return text
-        lines.pop()

@@ -1,4 +1,4 @@
-"""The tools `compact` and `submit` of the set `core`, and `factcheck` of the set `journal`."""
+"""The tools `compact`, `submit` and `confirm` of the set `core`."""
 
 from dataclasses import replace
 from typing import Annotated, Any
@@ -12,7 +12,7 @@ from memex.frontends.mcp import shapes
 from memex.frontends.mcp.serving import ADDS, READS, Served, reply, tool
 
 
-def add_core_tools(server: MCPServer[Any], served: Served) -> None:
+def add_tools(server: MCPServer[Any], served: Served) -> None:
     @tool(server, READS)
     def compact(
         namespace: str | None = None,
@@ -57,14 +57,3 @@ def add_core_tools(server: MCPServer[Any], served: Served) -> None:
     def confirm(uri: str, replaced: bool, kb: str | None = None) -> CallToolResult:
         """Say whether a record marked as changed was really replaced, or both hold."""
         return reply(served.mx.kb(kb).review.confirm(uri, replaced, trust="agent"))
-
-
-def add_journal_tools(server: MCPServer[Any], served: Served) -> None:
-    @tool(server, served.searches)
-    def factcheck(
-        statement: str, namespace: str | None = None, as_of: str | None = None, kb: str | None = None
-    ) -> CallToolResult:
-        """Check a statement against the memory: verified, contradicted, uncertain or no_match, with the
-        records for and against. A fact that was replaced does not verify."""
-        checked = served.mx.kb(kb).review.factcheck(statement, folder=namespace, as_of=as_of)
-        return reply(shapes.factcheck(checked, served.settings.max_tokens))

@@ -22,6 +22,7 @@ READS = ToolAnnotations(
 )
 ADDS = READS.model_copy(update={"read_only_hint": False})
 REMOVES = ADDS.model_copy(update={"destructive_hint": True})
+EDITS = REMOVES.model_copy(update={"idempotent_hint": False})
 
 
 @dataclass(frozen=True)

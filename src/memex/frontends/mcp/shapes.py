@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from memex.api.support import count_tokens, excerpt, fit, fitting_length, one_line_preview
 from memex.domain import categories, limits
@@ -15,6 +17,7 @@ from memex.domain.graph import Exploration, Feedback, Subgraph
 from memex.domain.limits import check_budget
 from memex.domain.records import Remembered, Replacement, Stored
 from memex.domain.review import Compaction, Factcheck
+from memex.domain.times import rfc3339
 from memex.domain.vaults import in_brief
 from memex.domain.wire import compact_json, to_wire
 
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     from memex.domain.journal import Conversation
     from memex.domain.reports import Status
     from memex.domain.results import Hit, SearchResult
+    from memex.domain.upkeep import Consolidated
     from memex.domain.vaults import Note, NoteExploration, Renamed
 
 _CONCISE = (
@@ -55,6 +59,10 @@ _NAMESPACES_SHOWN = 40
 _PROBLEMS_SHOWN = 25
 _SHORTEST_READING = 16
 _TOPICS_SHOWN = 100
+_CHANGES_SHOWN = 10
+_INDEX = re.compile(r"memo://(?:ns/(.+)/)?index")
+_INDEX_BYTES = 8000
+_INDEX_RECORDS = 100
 
 
 def search_result(
@@ -147,6 +155,37 @@ def reading(
     return shaped
 
 
+def indexed_namespace(uri: str) -> str | None:
+    """The namespace of an index's address, which is empty for all; None for any other address."""
+    match = _INDEX.fullmatch(uri)
+    return unquote(match[1] or "") if match else None
+
+
+def index(kb: KnowledgeBase, namespace: str, max_tokens: int = _INDEX_BYTES) -> str:
+    """A line a record, newest first."""
+    records = [
+        *(
+            (fact.recorded_at, fact.uri, "fact", fact.statement)
+            for fact in kb.facts(folder=namespace, kind="fact", limit=_INDEX_RECORDS)
+        ),
+        *(
+            (s.at, s.uri, "stale page" if s.stale else s.kind, s.title or s.preview)
+            for s in kb.ls(folder=namespace, limit=_INDEX_RECORDS)
+        ),
+    ]
+    lines = [
+        f"{uri} {rfc3339(at)} {kind}: {one_line_preview(text, 80)}"
+        for at, uri, kind, text in sorted(records, reverse=True)
+    ]
+    total = sum(kb.folders(folder=namespace).values())
+    while True:
+        rest = [f"{total - len(lines):,} more left out; use search."] * (total > len(lines))
+        text = "\n".join([*lines, *rest]) or "Nothing is stored here."
+        if not lines or (len(text.encode()) <= _INDEX_BYTES and count_tokens(text) <= max_tokens):
+            return text
+        lines.pop()
+
+
 def written(result: Remembered | Stored) -> dict[str, Any]:
     shaped: dict[str, Any] = to_wire(result)
     if result.changes:
@@ -190,6 +229,16 @@ def factcheck(checked: Factcheck, max_tokens: int) -> dict[str, Any]:
         return shaped | kept | ({"truncated": True} if any(shaped[name][count:] for name in lists) else {})
 
     return keeping(_most_that_fit(max(len(shaped[name]) for name in lists), keeping, max_tokens))
+
+
+def consolidation(done: Consolidated) -> dict[str, Any]:
+    shaped: dict[str, Any] = to_wire(done)
+    return shaped | first_changes("pairs", shaped["pairs"])
+
+
+def first_changes(name: str, changes: list[Any]) -> dict[str, Any]:
+    """Return the first few changes under `name`, marked as truncated if there are more."""
+    return {name: changes[:_CHANGES_SHOWN], **({"truncated": True} if len(changes) > _CHANGES_SHOWN else {})}
 
 
 def status(result: Status, project: str) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """Parameters that several routes take."""
 
-from typing import Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
-from pydantic import BaseModel, Field, GetPydanticSchema
+from pydantic import BaseModel, Field, GetPydanticSchema, create_model
 from pydantic_core import core_schema
 
-from memex.domain import categories, limits, scope
-from memex.domain.vocabulary import KINDS, ORIGINS, SCORERS, TRUSTS
+from memex.domain import limits, scope
+from memex.domain.vocabulary import ORIGINS, SCORERS
 
 
 def one_of(*words: str) -> Any:
@@ -30,35 +30,38 @@ Folder = Annotated[str, Field(description="A slash path.", examples=["work/api"]
 Uri = Annotated[Text, Field(description="A memo:// address, an id, or a source's own uri.")]
 VaultPath = Annotated[str, Field(description="An attached vault's path, exactly as it is listed.")]
 EdgeTypes = Annotated[str, Field(description="Joined by commas.", examples=["works_on,uses"])]
-Kind = Annotated[str, one_of(*KINDS, "conversation", "fact")]
 Origin = Annotated[str, one_of(*ORIGINS)]
 Scorer = Annotated[str, one_of(*SCORERS)]
 
 
-class Filters(BaseModel):
+def _filter_field(spec: scope.FilterSpec, parameter: scope.FilterParameter) -> tuple[Any, Any]:
+    """Return the type and default of a filter's parameter."""
+    kind: Any = Annotated[str, one_of(*spec.choices)] if spec.choices else str
+    described = Field(
+        description=parameter.description, examples=[parameter.example] if parameter.example else None
+    )
+    if spec.type != "texts" or parameter.single:
+        return Annotated[kind, described] | None, None
+    # An example is of one value, so it and its description go on the list's items.
+    return (list[Annotated[kind, described]] if parameter.example else Annotated[list[kind], described]), []
+
+
+_FILTER_NAMES = {spec.http.name or spec.name: spec.name for spec in scope.FILTERS if spec.http}
+_FILTER_FIELDS: dict[str, Any] = {
+    spec.http.name or spec.name: _filter_field(spec, spec.http) for spec in scope.FILTERS if spec.http
+}
+if TYPE_CHECKING:
+    _FilterFields = BaseModel
+else:
+    _FilterFields = create_model("FilterFields", **_FILTER_FIELDS)
+
+
+class Filters(_FilterFields):
     """Any one of several folders, kinds or sources will do; but all tags must be there."""
 
-    folder: list[Folder] = []
-    kind: list[Kind] = []
-    source: list[str] = []
-    tags: list[str] = []
-    conversation: list[str] = []
-    speaker: list[str] = []
-    file: Annotated[list[str], Field(description="Files or directories that an exchange changed.")] = []
-    branch: list[str] = []
-    category: list[Annotated[str, one_of(*categories.ALL)]] = []
-    library: str | None = None
-    version: str | None = None
-    date_from: When | None = None
-    date_to: When | None = None
-    min_trust: Annotated[str, one_of(*TRUSTS)] | None = None
-    vault: VaultPath | None = None
-    at: Annotated[When, Field(description="What was current at this date or time.")] | None = None
-
     def filters(self) -> scope.Filters:
-        given = {name: getattr(self, name) for name in Filters.model_fields}
-        given["as_of"] = given.pop("at")
-        return cast(scope.Filters, given)
+        """Return the filters under the names that the engine takes."""
+        return cast(scope.Filters, {name: getattr(self, field) for field, name in _FILTER_NAMES.items()})
 
 
 class Listing(Filters):

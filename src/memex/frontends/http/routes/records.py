@@ -127,9 +127,10 @@ def ingest_document(call: Call, body: NewDocument) -> Stored:
 @routes.reads("GET", "/documents", key="documents")
 def list_documents(call: Call, query: Annotated[Listing, Query()]) -> list[Source]:
     """Docs, code and pages, or the sources of any other `kind`."""
+    filters = query.filters()
     # The kind `note` would bring in loose memories too.
-    kinds = query.kind or [kind for kind in DOCUMENT_KINDS if kind != "note"]
-    return call.kb.ls(limit=query.limit, offset=query.offset, **(query.filters() | {"kind": kinds}))
+    filters["kind"] = filters["kind"] or [kind for kind in DOCUMENT_KINDS if kind != "note"]
+    return call.kb.ls(limit=query.limit, offset=query.offset, **filters)
 
 
 @routes.writes("POST", "/facts", status=201)

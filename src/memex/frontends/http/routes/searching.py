@@ -6,6 +6,7 @@ from fastapi import Query
 from pydantic import Field
 
 from memex.domain.results import SearchResult
+from memex.domain.scope import MODE_ALIASES, SEARCH_GRANULARITIES, SEARCH_MODES
 from memex.frontends.http.routes.parameters import (
     Budget,
     EdgeTypes,
@@ -23,7 +24,7 @@ from memex.frontends.http.routing import Body, Call, Routes
 
 routes = Routes("Search")
 
-_Mode = Annotated[str, one_of("auto", "hybrid", "keyword", "bm25", "exact", "semantic", "vector", "graph")]
+_Mode = Annotated[str, one_of(*SEARCH_MODES, *MODE_ALIASES)]
 _Question = Annotated[Text, Field(examples=["Which team is Dana on?"])]
 
 
@@ -32,7 +33,7 @@ class _Search(Filters):
     limit: Annotated[Limit, Field(description="Another name for top_k.")] | None = None
     mode: _Mode = "auto"
     profile: Annotated[str, Field(examples=["default", "code", "recency"])] | None = None
-    granularity: Annotated[str, one_of("document", "chunk", "fact", "entity", "page", "all")] = "document"
+    granularity: Annotated[str, one_of(*SEARCH_GRANULARITIES)] = "document"
     max_tokens: Budget | None = None
     explain: bool = False
     exclude_ids: Labels

@@ -1,30 +1,21 @@
 """A search, with the reasons for each hit. Filters without a query list the newest records."""
 
 from functools import partial
+from typing import cast
 
 from starlette.responses import Response
 
-from memex.domain import categories
-from memex.domain.scope import Filters
+from memex.domain.scope import FILTERS, SEARCH_MODES, Filters
 from memex.frontends import explaining
 from memex.frontends.web.visit import Visit
 
-_MODES = ("auto", "keyword", "semantic", "exact", "graph")
+_MODES = [mode for mode in SEARCH_MODES if mode != "hybrid"]  # It is the same as auto.
+_FILTERS = {spec.name: spec for spec in FILTERS if spec.web_label}
 
 
 def search(visit: Visit) -> Response:
     """Show a search, with the reasons for each hit. Filters without a query list the newest records."""
-    filters: Filters = {
-        "folder": visit.text("folder"),
-        "kind": visit.text("kind"),
-        "min_trust": visit.text("min_trust"),
-        "conversation": visit.text("conversation"),
-        "speaker": visit.text("speaker"),
-        "file": visit.text("file"),
-        "branch": visit.text("branch"),
-        "category": visit.text("category"),
-        "as_of": visit.text("as_of"),
-    }
+    filters = cast(Filters, {name: visit.text(name) for name in _FILTERS})
     kb, limit, result = visit.kb, visit.number("limit", visit.settings.limit), None
     if query := visit.text("q"):
         mode, profile = visit.text("mode") or "auto", visit.text("profile")
@@ -39,6 +30,6 @@ def search(visit: Visit) -> Response:
         listing=visit.listing(partial(kb.ls, **filters)) if is_listing else None,
         limit=limit,
         modes=_MODES,
-        categories=categories.ALL,
+        filters=_FILTERS,
         recent=[] if result else list(dict.fromkeys(logged.query for logged in kb.recent_queries(limit=12))),
     )
