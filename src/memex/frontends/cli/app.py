@@ -12,7 +12,7 @@ import typer
 
 from memex.api.support import redact
 from memex.domain.errors import MemexError, one_line
-from memex.frontends.cli import terminal
+from memex.frontends.cli import completion, terminal
 from memex.frontends.cli.catalog import COMMANDS, Group
 from memex.frontends.cli.command import Session, with_session
 from memex.frontends.cli.parsing import Command, CommandGroup
@@ -82,6 +82,9 @@ def _command(name: str) -> Callable[..., None]:
 def run(arguments: list[str] | None = None) -> None:
     terminal.use_utf8()
     try:
+        first_word = _command_name(arguments or [])
+        if first_word in completion.COMPLETION_FLAGS and completion.handle_completion_flag(first_word):
+            sys.exit(0)
         with ExitStack() as resources:
             app = build_app(only=_command_name(arguments or _being_completed()))
             # Expanding wildcards, as Typer would on Windows, must not happen to a memory or a query.

@@ -1,12 +1,13 @@
-"""Where our commands part from Typer's: a plainer help, mended completion, and more ways to type."""
+"""Where our commands differ from Typer's: plainer help, and more forgiving parsing."""
 
 import re
 from itertools import islice
 from typing import Any
 
 from typer import TyperException
-from typer._completion_shared import _completion_scripts
 from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
+
+from memex.frontends.cli import helping
 
 _SYNONYMS = {"ls": "list", "list": "ls"}
 # What other programs call our commands. These only mend a guess, so the words stay free.
@@ -24,39 +25,17 @@ _GUESSES = {
 # No flag has a space in its name, so this is text, such as an item of a markdown list.
 _DASHED_TEXT = re.compile(r"-[^=\s]*\s")
 
-# With Typer's scripts, zsh does nothing on the first Tab, and fish starts Memex on every key.
-_completion_scripts["zsh"] = """#compdef memex
-_memex_completion() {
-  eval $(env _MEMEX_COMPLETE=complete_zsh _TYPER_COMPLETE_ARGS="${words[1,$CURRENT]}" memex)
-}
-if [[ $funcstack[1] == _memex ]]; then _memex_completion; else compdef _memex_completion memex; fi
-"""
-_completion_scripts["fish"] = """function __memex_completion
-    set -lx _MEMEX_COMPLETE complete_fish
-    set -lx _TYPER_COMPLETE_FISH_ACTION get-args
-    set -lx _TYPER_COMPLETE_ARGS (commandline -cp)
-    memex | string match --entire --regex . || __fish_complete_path (commandline -ct)
-end
-complete --command memex --no-files --arguments '(__memex_completion)'
-"""
-
 
 class _PlainHelp:
     """Typer's help gives every flag's Python type, and loads Rich to draw boxes."""
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        from memex.frontends.cli import helping
-
         return helping.usage(self)
 
     def get_short_help_str(self, limit: int = 0) -> str:
-        from memex.frontends.cli import helping
-
         return helping.summary(self)
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        from memex.frontends.cli import helping
-
         helping.write(self, ctx.command_path, formatter)
 
 
