@@ -1,15 +1,17 @@
 """The command that records and finds corrections."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from memex.domain import limits
-from memex.domain.graph import Feedback
 from memex.frontends.cli import options
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.folders import current_project, named_folder, where
 from memex.frontends.cli.terminal import paged, progress_bars, say, table, text_argument
+
+if TYPE_CHECKING:
+    from memex.domain.graph import Feedback
 
 _Topic = Annotated[str | None, Option(help="What it concerns.", metavar="TEXT")]
 
@@ -51,7 +53,7 @@ def feedback(
         )
 
 
-def _list_feedback(found: list[Feedback]) -> None:
+def _list_feedback(found: list["Feedback"]) -> None:
     table(
         ((each.uri, each.topic, each.content, each.correction or "") for each in found),
         ("address", "topic", "feedback", "correction"),

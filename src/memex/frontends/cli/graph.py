@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from memex.api.support import write_page
 from memex.domain.errors import InvalidInputError
 from memex.domain.graph import Exploration, Subgraph
 from memex.domain.vocabulary import choose
@@ -38,6 +37,7 @@ def graph(
     `graph export-html FILE [ENTITY]` writes it as one interactive page that needs no network, and
     `graph view [ENTITY]` opens that in a browser.
     """
+    from memex.api.support import write_page
     from memex.frontends.drawing import PAGE_MARK, graph_page
 
     words, form = list(words or ()), choose("format", form, _FORMATS)

@@ -7,7 +7,6 @@ from typing import Annotated, get_args
 
 from typer import Argument, Option
 
-from memex.api.support import AGENTS_JOBS
 from memex.domain.errors import MemexError
 from memex.domain.records import Job, JobStatus
 from memex.domain.reports import Status
@@ -73,6 +72,8 @@ def _say_finished(after: Status) -> None:
 
 def finish(cli: Session) -> Status:
     """Work off the queue, and raise the cause if something is left."""
+    from memex.api.support import AGENTS_JOBS
+
     with progress_bars() as progress:
         cli.kb.jobs.run(progress=progress)
     after = cli.kb.status()

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from memex.domain import agent_llm
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.reports import KnowledgeBaseInfo, ModelConfig
+from memex.frontends.cli import ollama
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.options import BaseUrl, Yes
 from memex.frontends.cli.terminal import agrees, ask_for_key, say, table, warn
@@ -29,8 +30,6 @@ def create_kb(
     llm_url: Annotated[str | None, Option(help="The LLM's base URL.", metavar="URL")] = None,
 ) -> None:
     """Make a knowledge base."""
-    from memex.frontends.cli import ollama
-
     created = cli.memex.create_kb(
         kb_id, name=name, description=description, model=model, llm=llm, model_url=embed_url, llm_url=llm_url
     )

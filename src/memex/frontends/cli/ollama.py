@@ -1,13 +1,18 @@
 """Offering a running Ollama to a knowledge base that has no LLM."""
 
-from memex.api.knowledge_base import KnowledgeBase
-from memex.api.support import ollama_offers
+from typing import TYPE_CHECKING
+
 from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import agrees, can_ask
 
+if TYPE_CHECKING:
+    from memex.api.knowledge_base import KnowledgeBase
 
-def offer(cli: Session, kb: KnowledgeBase, embedder_too: bool = False) -> list[str]:
+
+def offer(cli: Session, kb: "KnowledgeBase", embedder_too: bool = False) -> list[str]:
     """Asks, if a person is there to answer. Returns what is left for them to do."""
+    from memex.api.support import ollama_offers
+
     if kb.info().llm_config or not (offers := ollama_offers()):
         return []
     llm, embedder = offers.llm, offers.embedder
