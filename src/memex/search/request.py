@@ -22,7 +22,7 @@ _KIND_ALIASES = {"note": ("note", "episode"), "conversation": ("message",)}
 
 @dataclass(frozen=True, kw_only=True)
 class GraphOptions:
-    """How to walk the graph. `asked_for` is true if the caller set an option, and so wants what is reached."""
+    """How to walk the graph. `asked_for` means that the caller set an option, so wants what is reached."""
 
     hops: int = 2
     scorer: str = "bfs"
@@ -45,7 +45,7 @@ class Request:
     granularity: str
     graph: GraphOptions
     explain: bool = False
-    # Whether the hits' links are followed.
+    # Whether to add what the best hits link to.
     expand_graph: bool = False
     # An address whose presence or absence is to be explained.
     target: str | None = None

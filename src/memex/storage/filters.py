@@ -1,4 +1,7 @@
-"""A scope as SQL conditions on the `entries` view, called `e`."""
+"""Turning a scope into SQL conditions on the `entries` view, which queries call `e`.
+
+A condition may carry a shortlist: an indexed query for the keys of all passages that could meet it.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -10,7 +13,7 @@ from memex.domain.hooks import AGENT_SPEAKERS
 from memex.domain.names import PROJECTS, is_in_a_project, share_a_project
 from memex.storage.database import Condition
 
-if TYPE_CHECKING:  # Hooks load this module, and have no time for a dataclass.
+if TYPE_CHECKING:  # Hooks load this module, and importing dataclasses would slow them.
     from memex.domain.scope import Scope
 
 EVERYTHING = Condition("1 = 1", {})
@@ -28,7 +31,7 @@ _OF_SOURCES = (
 
 
 def in_folders(column: str, folders: Sequence[str]) -> Condition:
-    """Each folder with all beneath it. The root alone means what is in no folder."""
+    """Match these folders and all beneath them. The root matches only what is in no folder."""
     if not folders:
         return EVERYTHING
     # '0' follows '/', so the range holds just the paths that go on with a slash; LIKE would ignore case.
@@ -42,7 +45,7 @@ def in_folders(column: str, folders: Sequence[str]) -> Condition:
 
 
 def of_one_project(folder: str) -> Condition:
-    """Return what lies in, above or beneath a folder, without leaving its project or entering one."""
+    """Match what lies in, above or beneath a folder, without leaving its project or entering one."""
     segments = folder.split("/")
     above = ["/".join(segments[:length]) for length in range(len(segments) + 1)]
     above = [other for other in above if share_a_project(folder, other)]
@@ -53,7 +56,7 @@ def of_one_project(folder: str) -> Condition:
 
 
 def by_agents(wanted: bool) -> Condition:
-    """Return the turns of agents, or all else."""
+    """Match the turns that agents said or, if `wanted` is false, everything else."""
     sql = f"{'' if wanted else 'NOT '}lower(COALESCE(e.speaker, '')) IN :agents"
     return Condition(sql, {"agents": AGENT_SPEAKERS})
 
@@ -63,11 +66,15 @@ def in_vaults(vault_ids: Sequence[str]) -> Condition:
 
 
 def dated(start: int, end: int) -> Condition:
+    """Match what is dated from `start` up to, but not including, `end`."""
     return _when("{at} >= :period_start AND {at} < :period_end", period_start=start, period_end=end)
 
 
 def by_name(scope: "Scope", any_time: bool = False) -> dict[str, Condition]:
-    """The conditions that apply, under the names that an explanation gives them."""
+    """Return the conditions of a scope, under the names that an explanation gives them.
+
+    `any_time` leaves out those that choose the current revision, a version or a moment.
+    """
     conditions = _visible(scope.moment, scope.open_vaults) | ({} if any_time else _time_conditions(scope))
     if (scope.searched_only or scope.files or scope.branches) and not scope.categories:
         conditions["narration"] = SEARCHED
@@ -97,15 +104,17 @@ def by_name(scope: "Scope", any_time: bool = False) -> dict[str, Condition]:
 
 
 def where(scope: "Scope", any_time: bool = False) -> Condition:
+    """Return all the conditions of a scope as one."""
     return reduce(and_, by_name(scope, any_time).values())
 
 
 def current(moment: int, open_vaults: Sequence[str] = ()) -> Condition:
-    """Return what a search without filters sees."""
+    """Match what a search without filters sees."""
     return reduce(and_, [*_visible(moment, open_vaults).values(), _is_current(moment), SEARCHED])
 
 
 def _visible(moment: int, open_vaults: Sequence[str]) -> dict[str, Condition]:
+    """Return the conditions that hide what has expired, is archived, or is in a vault that is not open."""
     return {
         "expiry": _condition("e.expires_at IS NULL OR e.expires_at > :moment", moment=moment),
         "archived": _condition("e.archived_at IS NULL"),
@@ -118,7 +127,10 @@ def _visible(moment: int, open_vaults: Sequence[str]) -> dict[str, Condition]:
 
 
 def _turn_conditions(scope: "Scope") -> dict[str, Condition]:
-    """A fact meets each of these through any turn that it cites."""
+    """Return the conditions on conversation, speaker, branch, file and category.
+
+    A fact meets the first four through any turn that it cites.
+    """
     tests = {
         name: Condition(sql, {name: values})
         for name, sql, values in (
@@ -168,7 +180,7 @@ def _in_folders(folders: Sequence[str]) -> Condition:
 
 
 def _date_conditions(scope: "Scope") -> dict[str, Condition]:
-    """Two bounds share one shortlist, since each alone may let most of the knowledge base through."""
+    """Return the date bounds. They share one shortlist, since each alone may let most records through."""
     bounds = {"date_from": scope.date_from, "date_to": scope.date_to}
     given = {name: moment for name, moment in bounds.items() if moment is not None}
     tests = {name: f"{{at}} {'>=' if name == 'date_from' else '<='} :{name}" for name in given}
@@ -177,13 +189,17 @@ def _date_conditions(scope: "Scope") -> dict[str, Condition]:
 
 
 def _when(test: str, **parameters: int) -> Condition:
+    """Apply `test`, in which `{at}` stands for the date of a revision or a fact."""
     of_revisions, of_facts = (test.format(at=at) for at in ("r.at", "COALESCE(f.valid_from, f.created_at)"))
     shortlist = f"{_OF_REVISIONS}{of_revisions} UNION ALL {_OF_FACTS}{of_facts}"
     return _condition(test.format(at="e.at"), shortlist, **parameters)
 
 
 def _tagged(name: str, tag: str) -> Condition:
-    """Tags nest as folders do: `inbox` also matches `inbox/to-read`. A survivor has its duplicates' tags."""
+    """Match a tag and those nested under it: `inbox` also matches `inbox/to-read`.
+
+    A source also has the tags of the duplicates that were merged into it.
+    """
     matches = f"(t.folded = :{name} OR (t.folded > :{name} || '/' AND t.folded < :{name} || '0'))"
     return _condition(
         f"EXISTS (SELECT 1 FROM source_tags t WHERE t.source_id = e.source_id AND {matches})"
@@ -197,7 +213,10 @@ def _tagged(name: str, tag: str) -> Condition:
 
 
 def _is_current(moment: int) -> Condition:
-    """A source may be about a day still to come; a fact is not true until its day."""
+    """Match latest revisions and facts that have not ended.
+
+    A fact must also have begun, whereas a source may be about a day still to come.
+    """
     return _condition(
         f"{_NOT_ENDED} AND (e.revision_id = e.latest_revision_id OR (e.fact_id IS NOT NULL AND {_BEGUN}))",
         moment=moment,
@@ -205,6 +224,7 @@ def _is_current(moment: int) -> Condition:
 
 
 def _time_conditions(scope: "Scope") -> dict[str, Condition]:
+    """Return the conditions that choose which revision is seen: the current one, or by time or version."""
     conditions = {}
     if scope.as_of is not None:
         conditions["as_of"] = _condition(f"{_BEGUN} AND {_NOT_ENDED}", moment=scope.moment)

@@ -9,7 +9,7 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.names import DEFAULT_KB
 from memex.domain.settings import Settings
 from memex.frontends.cli.command import Session
-from memex.frontends.cli.serve import OPEN_TO_ALL, NoAuth
+from memex.frontends.cli.serve import NO_AUTH_WARNING, NoAuth
 from memex.frontends.cli.terminal import can_ask, say, warn
 
 
@@ -31,20 +31,20 @@ def ui(
     from memex.frontends.http.sign_in import SignIn
     from memex.frontends.web import serving
 
-    chosen = _settings(cli)
+    settings = _browsing_settings(cli)
     listener = cli.resources.enter_context(serving.listen(port))
     url = url_of(listener) + "/"
     if no_auth:
-        warn(OPEN_TO_ALL)
+        warn(NO_AUTH_WARNING)
         sign_in, link, link_to_open = None, url, url
     else:
-        OwnerToken(chosen).make_if_missing()
+        OwnerToken(settings).make_if_missing()
         sign_in = SignIn()
         link, link_to_open = sign_in.link(url), sign_in.single_use_link(url)
     cli.show({"url": url, "sign_in_url": link}, lambda _: say(f"Memex is at {link} (Ctrl+C stops it)"))
     if browser and sys.stdout.isatty():  # A text browser returns only when it is closed.
         threading.Thread(target=webbrowser.open, args=(link_to_open,), daemon=True).start()
-    serving.serve(chosen, listener, sign_in)
+    serving.serve(settings, listener, sign_in)
 
 
 def tui(cli: Session) -> None:
@@ -56,14 +56,17 @@ def tui(cli: Session) -> None:
     from memex.api.support import start_log_file
     from memex.frontends.tui.app import run
 
-    chosen = _settings(cli)
+    settings = _browsing_settings(cli)
     logging.getLogger().handlers = [logging.NullHandler()]  # A warning would be drawn over the panes.
     start_log_file()
-    run(chosen)
+    run(settings)
 
 
-def _settings(cli: Session) -> Settings:
-    """Both start at any knowledge base when there is no default one, but one that is named must exist."""
+def _browsing_settings(cli: Session) -> Settings:
+    """Return the settings, after checking that a knowledge base that was named exists.
+
+    The default one need not: without it, both interfaces start at any other.
+    """
     from memex.api.memex import Memex
 
     if cli.settings.kb.lower() != DEFAULT_KB:

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 
 class Group(NamedTuple):
-    """It has a `help` text, or a command that runs `alone`, when no subcommand is given."""
+    """A command with subcommands. It has either a `help` text, or a `default` to run without one."""
 
     commands: dict[str, str]
     help: str | None = None
-    alone: str | None = None
+    default: str | None = None
 
 
-# Each is `module.function` in this package, and is imported only if it is needed.
+# Commands by the heading that lists them. Each names a `module.function` here, imported only when needed.
 COMMANDS: dict[str, dict[str, str | Group]] = {
     "Write": {
         "store": "write.store",
@@ -39,7 +39,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
         "recalls": "reminders.recalls",
         "read": "recall.read",
         "ls": "recall.ls",
-        "facts": Group({"restore": "recall.restore"}, alone="recall.facts"),
+        "facts": Group({"restore": "recall.restore"}, default="recall.facts"),
         "entities": Group(
             {
                 "merge": "entities.merge",
@@ -49,7 +49,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
                 "apart": "entities.apart",
                 "communities": "entities.communities",
             },
-            alone="entities.entities",
+            default="entities.entities",
         ),
         "explore": "graph.explore",
         "graph": "graph.graph",
@@ -57,10 +57,10 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
     },
     "Upkeep": {
         "decay": "upkeep.decay",
-        "prune": Group({"ls": "upkeep.archived", "restore": "upkeep.restore"}, alone="upkeep.prune"),
+        "prune": Group({"ls": "upkeep.archived", "restore": "upkeep.restore"}, default="upkeep.prune"),
         "consolidate": "upkeep.consolidate",
         "changes": Group(
-            {"confirm": "review.confirm_change", "deny": "review.deny_change"}, alone="review.list_changes"
+            {"confirm": "review.confirm_change", "deny": "review.deny_change"}, default="review.list_changes"
         ),
         "compact": "review.compact",
         "submit": "review.submit",
@@ -83,7 +83,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
             },
             help="Make, list and delete knowledge bases, and set their LLMs and keys.",
         ),
-        "folder": Group({"move": "folders.move"}, alone="folders.show"),
+        "folder": Group({"move": "folders.move"}, default="folders.show"),
         "vault": Group(
             {
                 "add": "vault.add",
@@ -133,7 +133,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
         "stats": "operate.stats",
         "jobs": Group(
             {"show": "jobs.show_job", "retry": "jobs.retry_jobs", "run": "jobs.run_jobs"},
-            alone="jobs.jobs",
+            default="jobs.jobs",
         ),
         "model": Group(
             {"ls": "models.list_models", "pull": "models.pull_model", "use": "models.use_model"},
@@ -147,7 +147,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
                 "path": "config.show_path",
                 "approve": "config.approve",
             },
-            alone="config.list_settings",
+            default="config.list_settings",
         ),
         "doctor": "doctor.doctor",
         "backup": "moving.backup",

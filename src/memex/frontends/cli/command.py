@@ -30,7 +30,7 @@ Result = TypeVar("Result")
 
 
 def _kb_ids(context: typer.Context) -> list[str]:
-    """For a shell to complete, which has no place for an error."""
+    """Return the ids of the knowledge bases for a shell to complete, or none if there is an error."""
     from memex.api.memex import Memex
 
     given = context.params.get("common_db") or context.find_root().params.get("common_db")
@@ -40,16 +40,17 @@ def _kb_ids(context: typer.Context) -> list[str]:
 
 
 def _flag(panel: str, kind: Any, names: str, metavar: str | None, help: str, **details: Any) -> Any:
+    """Return the annotation of an optional flag. `names` are separated by spaces."""
     flag = typer.Option(*names.split(), help=help, metavar=metavar, rich_help_panel=panel, **details)
     return Annotated[kind | None, flag]
 
 
-_common = partial(_flag, "Common")
-_COMMON = {
-    "db": _common(str, "--db", "PLACE", "The data's folder, or a PostgreSQL URL."),
-    "kb": _common(str, "--kb", "ID", "The knowledge base to use.", autocompletion=_kb_ids),
-    "vault": _common(list[str], "--vault", "PATH", "A folder of notes to work in."),
-    "json": _common(bool, "--json", None, "Print JSON."),
+_common_flag = partial(_flag, "Common")
+_COMMON_FLAGS = {
+    "db": _common_flag(str, "--db", "PLACE", "The data's folder, or a PostgreSQL URL."),
+    "kb": _common_flag(str, "--kb", "ID", "The knowledge base to use.", autocompletion=_kb_ids),
+    "vault": _common_flag(list[str], "--vault", "PATH", "A folder of notes to work in."),
+    "json": _common_flag(bool, "--json", None, "Print JSON."),
 }
 
 
@@ -77,19 +78,20 @@ class Session:
 
     @cached_property
     def settings(self) -> settings.Settings:
-        chosen = settings.load(
+        loaded = settings.load(
             **{name: self.flags.get(name) for name in ("db", "kb")}, vaults=self.flags.get("vault")
         )
-        start_logging(chosen)
-        Exclusions().observe_config()  # A pause that was written by hand may end before any hook runs.
-        if unknown := [name for name in chosen.ignored if name not in settings.KEYS]:
+        start_logging(loaded)
+        # Record a pause that was written into the config by hand, as it may end before any hook sees it.
+        Exclusions().observe_config()
+        if unknown := [name for name in loaded.ignored if name not in settings.KEYS]:
             warn(f"Unknown setting {', '.join(unknown)} in {PROJECT_FILE}, so hooks store nothing here")
-        if ignored := [name for name in chosen.ignored if name in settings.KEYS]:
+        if ignored := [name for name in loaded.ignored if name in settings.KEYS]:
             warn(
                 f"Ignoring {', '.join(ignored)} in {PROJECT_FILE}; "
                 "if you trust that file, run: memex config approve"
             )
-        return chosen
+        return loaded
 
     @cached_property
     def memex(self) -> "Memex":
@@ -104,19 +106,22 @@ class Session:
         return self.memex.kb()
 
     def address(self, given: str) -> str:
-        """A path stands for the file that was ingested from it, unless a record has that very uri."""
+        """Resolve an argument that names a record.
+
+        A path stands for the file that was ingested from it, unless a record has exactly that uri.
+        """
         if not given.strip() or Address.is_meant(given):
             return given
         for name in (given, Path(os.path.realpath(given)).as_uri()):
             with suppress(NotFoundError):
-                with suppress(InvalidInputError):  # Several have that uri, as the command will say.
+                with suppress(InvalidInputError):  # Several records have that uri; the command reports it.
                     self.kb.describe(name)
                 return name
         return given
 
     @contextmanager
     def without_file_warnings(self) -> Iterator[None]:
-        """For a command that lists a vault's bad files itself."""
+        """Silence the log's warnings about a vault's bad files, for a command that lists them itself."""
         indexing = logging.getLogger("memex.vault.indexing")
         indexing.disabled = True
         try:
@@ -125,7 +130,10 @@ class Session:
             indexing.disabled = False
 
     def show(self, result: Result, as_prose: Callable[[Result], object], key: str | None = None) -> None:
-        """`key` names a list in JSON, so that every command prints an object."""
+        """Print a result: as JSON with --json, or else through `as_prose`.
+
+        A list is put under `key`, so that every command prints a JSON object.
+        """
         if self.flags.get("json"):
             typer.echo(safe_json(to_wire({key: result} if key else result)))
         else:
@@ -137,17 +145,21 @@ def with_session(function: Callable[..., None]) -> Callable[..., None]:
 
     The common flags are added, and a parameter named `filters` becomes the filter flags.
     """
-    own = dict(list(inspect.signature(function).parameters.items())[1:])
-    takes_filters = own.pop("filters", None) is not None
+    declared = dict(list(inspect.signature(function).parameters.items())[1:])
+    takes_filters = declared.pop("filters", None) is not None
     filters = (
-        {name: kind for name, kind in _filter_flags().items() if name not in own} if takes_filters else {}
+        {name: kind for name, kind in _filter_flags().items() if name not in declared}
+        if takes_filters
+        else {}
     )
 
     @wraps(function)
     def command(context: typer.Context, **arguments: Any) -> None:
         cli: Session = context.obj
         cli.flags |= {
-            name: value for name in _COMMON if (value := arguments.pop(f"common_{name}")) not in (None, [])
+            name: value
+            for name in _COMMON_FLAGS
+            if (value := arguments.pop(f"common_{name}")) not in (None, [])
         }
         arguments = {name: as_typed(value) for name, value in arguments.items()}
         if takes_filters:
@@ -156,11 +168,11 @@ def with_session(function: Callable[..., None]) -> Callable[..., None]:
         if context.invoked_subcommand is None:
             function(cli, **arguments)
 
-    added = filters | {f"common_{name}": kind for name, kind in _COMMON.items()}
+    added = filters | {f"common_{name}": kind for name, kind in _COMMON_FLAGS.items()}
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [
         inspect.Parameter("context", keyword, annotation=typer.Context),
-        *(parameter.replace(kind=keyword) for parameter in own.values()),
+        *(parameter.replace(kind=keyword) for parameter in declared.values()),
         *(inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in added.items()),
     ]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -35,7 +35,9 @@ def list_settings(cli: Session) -> None:
     ]
     cli.show(
         rows,
-        lambda _: table(([_plain(cell, row["key"]) for cell in row.values()] for row in rows), list(rows[0])),
+        lambda _: table(
+            ([_format_value(cell, row["key"]) for cell in row.values()] for row in rows), list(rows[0])
+        ),
         "settings",
     )
 
@@ -46,10 +48,12 @@ def get_setting(cli: Session, key: _Key) -> None:
     if key.startswith("profiles."):
         profiles = cli.settings.profiles.items()
         values = {
-            f"profiles.{name}.{part}": v for name, profile in profiles for part, v in asdict(profile).items()
+            f"profiles.{name}.{part}": value
+            for name, profile in profiles
+            for part, value in asdict(profile).items()
         }
     value = values[choose("setting", key, tuple(values))]
-    cli.show({key: value}, lambda _: say(_plain(value, key)))
+    cli.show({key: value}, lambda _: say(_format_value(value, key)))
 
 
 def set_setting(cli: Session, key: _Key, value: _Value) -> None:
@@ -87,7 +91,8 @@ def approve(cli: Session) -> None:
     cli.show({"approved": str(path)}, lambda _: say(f"Approved {path}"))
 
 
-def _plain(value: Any, key: str) -> str:
+def _format_value(value: Any, key: str) -> str:
+    """Format a setting's value as it would be typed."""
     if isinstance(value, tuple):
         return settings.KEYS[key.lower()].separator.join(value)
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,4 +1,4 @@
-"""The shared daemon's wikis, behind the methods that the commands use of `mx.wikis` and `kb.wiki`."""
+"""A client of the shared daemon, with the methods of `mx.wikis` and `kb.wiki` that the commands use."""
 
 import builtins
 import os
@@ -18,6 +18,8 @@ Record = TypeVar("Record")
 
 
 class Daemon:
+    """Stands in for `mx.wikis`, over the daemon's Unix socket."""
+
     def __init__(self, socket: str) -> None:
         if os.name == "nt":
             raise MemexError("the shared daemon needs Linux or macOS; unset MEMEX_SOCKET")
@@ -32,7 +34,8 @@ class Daemon:
     def close(self) -> None:
         self._client.close()
 
-    def ask(self, method: str, path: str, **request: Any) -> Any:
+    def send(self, method: str, path: str, **request: Any) -> Any:
+        """Send a request to a path under /wikis, and return the JSON of its answer."""
         try:
             response = self._client.request(method, f"/wikis{path}", **request)
         except (httpx2.HTTPError, OSError) as error:
@@ -44,33 +47,35 @@ class Daemon:
         return response.json()
 
     def create(self, wiki_id: str, *, name: str | None) -> "DaemonWiki":
-        return DaemonWiki(self, self.ask("POST", "", json={"id": wiki_id, "name": name})["id"])
+        return DaemonWiki(self, self.send("POST", "", json={"id": wiki_id, "name": name})["id"])
 
     def list(self) -> builtins.list[WikiInfo]:
-        return _as(list[WikiInfo], self.ask("GET", "")["wikis"])
+        return _parse(list[WikiInfo], self.send("GET", "")["wikis"])
 
     def destroy(self, wiki_id: str, *, keep_data: bool) -> None:
-        self.ask("DELETE", f"/{check_kb_id(wiki_id)}", params={"keep_data": keep_data})
+        self.send("DELETE", f"/{check_kb_id(wiki_id)}", params={"keep_data": keep_data})
 
     def chown(self, wiki_id: str, uid: int) -> None:
-        self.ask("POST", f"/{check_kb_id(wiki_id)}/chown", json={"uid": uid})
+        self.send("POST", f"/{check_kb_id(wiki_id)}/chown", json={"uid": uid})
 
 
 class DaemonWiki:
+    """Stands in for `kb.wiki`."""
+
     def __init__(self, daemon: Daemon, wiki_id: str) -> None:
         self._daemon, self.id = daemon, check_kb_id(wiki_id)
 
     def info(self) -> WikiInfo:
-        return _as(WikiInfo, self._ask("GET", ""))
+        return _parse(WikiInfo, self._send("GET", ""))
 
-    def configure(self, **given: Any) -> WikiInfo:
-        return _as(WikiInfo, self._ask("PUT", "/config", json=given))
+    def configure(self, **changes: Any) -> WikiInfo:
+        return _parse(WikiInfo, self._send("PUT", "/config", json=changes))
 
     def login(self, key: str) -> None:
-        self._ask("POST", "/credentials", json={"key": key})
+        self._send("POST", "/credentials", json={"key": key})
 
     def upload(self, filename: str, data: bytes) -> str:
-        return str(self._ask("POST", "/files", params={"filename": filename}, content=data)["path"])
+        return str(self._send("POST", "/files", params={"filename": filename}, content=data)["path"])
 
     def ingest(self, *, uploaded: Sequence[str], review: bool, wait: bool) -> WikiJob:
         return self._submit(wait, kind="ingest", sources=uploaded, review=review)
@@ -82,32 +87,32 @@ class DaemonWiki:
         return self._submit(wait, kind="lint", review=review)
 
     def job(self, number: int) -> WikiJob:
-        return _as(WikiJob, self._ask("GET", f"/jobs/{number}"))
+        return _parse(WikiJob, self._send("GET", f"/jobs/{number}"))
 
     def jobs(self, *, limit: int) -> list[WikiJob]:
-        return _as(list[WikiJob], self._ask("GET", "/jobs", params={"limit": limit})["jobs"])
+        return _parse(list[WikiJob], self._send("GET", "/jobs", params={"limit": limit})["jobs"])
 
     def wait(self, number: int, *, progress: Progress = no_progress) -> WikiJob:
-        return _as(WikiJob, self._ask("GET", f"/jobs/{number}", params={"wait": True}))
+        return _parse(WikiJob, self._send("GET", f"/jobs/{number}", params={"wait": True}))
 
     def diff(self, number: int) -> list[PageChange]:
-        return _as(list[PageChange], self._ask("GET", f"/jobs/{number}/diff")["changes"])
+        return _parse(list[PageChange], self._send("GET", f"/jobs/{number}/diff")["changes"])
 
     def apply(self, number: int) -> WikiJob:
-        return _as(WikiJob, self._ask("POST", f"/jobs/{number}/apply"))
+        return _parse(WikiJob, self._send("POST", f"/jobs/{number}/apply"))
 
     def revert(self, number: int) -> WikiJob:
-        return _as(WikiJob, self._ask("POST", f"/jobs/{number}/revert"))
+        return _parse(WikiJob, self._send("POST", f"/jobs/{number}/revert"))
 
     def logs(self, *, tail: int) -> list[str]:
-        return _as(list[str], self._ask("GET", "/logs", params={"tail": tail})["entries"])
+        return _parse(list[str], self._send("GET", "/logs", params={"tail": tail})["entries"])
 
     def _submit(self, wait: bool, **job: Any) -> WikiJob:
-        return _as(WikiJob, self._ask("POST", "/jobs", params={"wait": wait}, json=job))
+        return _parse(WikiJob, self._send("POST", "/jobs", params={"wait": wait}, json=job))
 
-    def _ask(self, method: str, path: str, **request: Any) -> Any:
-        return self._daemon.ask(method, f"/{self.id}{path}", **request)
+    def _send(self, method: str, path: str, **request: Any) -> Any:
+        return self._daemon.send(method, f"/{self.id}{path}", **request)
 
 
-def _as(kind: type[Record], value: Any) -> Record:
+def _parse(kind: type[Record], value: Any) -> Record:
     return TypeAdapter(kind).validate_python(value)

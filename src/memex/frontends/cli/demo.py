@@ -16,14 +16,15 @@ if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
     from memex.api.memex import Memex
 
-_Stop = tuple[str, str, dict[str, Any]]
+# What a search shows, its query, and its filters.
+_Example = tuple[str, str, dict[str, Any]]
 
-_BY_MEANING: _Stop = (
+_BY_MEANING: _Example = (
     "It finds by meaning, with no word in common",
     "May I push to production just before the weekend?",
     {},
 )
-_TOUR: list[_Stop] = [
+_TOUR: list[_Example] = [
     ("Identifiers are matched whole", "v2.3.1", {}),
     ("It recalls how an error was fixed", "ERR_TIDE_OVERFLOW on the nightly import", {}),
     ("It knows that a later statement replaced an earlier one", "Which team is Wren on?", {}),
@@ -52,18 +53,21 @@ def demo(
     if not has_model:
         cause = status.last_failure.error if status.last_failure else status.hint
         note(f"the tour leaves out the search by meaning: {cause}")
-    stops = [
+    examples = [
         {"shows": point, "query": query, **filters, "result": kb.search(query, limit=1, **filters)}
         for point, query, filters in ([_BY_MEANING, *_TOUR] if has_model else _TOUR)
     ]
 
     def as_prose(_: object) -> None:
         say(f"Loaded {status.sources} records about Lanternfish, a fictional tide app made by sea birds.")
-        for stop in stops:
+        for example in examples:
             say()
-            say(stop["shows"], bold=True)
-            say(f'$ memex search "{stop["query"]}"' + (f" --at {stop['as_of']}" if "as_of" in stop else ""))
-            found = stop["result"]
+            say(example["shows"], bold=True)
+            say(
+                f'$ memex search "{example["query"]}"'
+                + (f" --at {example['as_of']}" if "as_of" in example else "")
+            )
+            found = example["result"]
             show_result(replace(found, reason=None, hint=None) if found.results else found)
         say()
         say("The graph grew from the same text, with no LLM", bold=True)
@@ -79,10 +83,11 @@ def demo(
             say('Try your own: memex store "..."')
             say("Connect your editors: memex init")
 
-    cli.show(stops, as_prose, "searches")
+    cli.show(examples, as_prose, "searches")
 
 
 def load(mx: "Memex") -> "KnowledgeBase":
+    """Create the knowledge base `demo` if it is missing, fill it, and return it."""
     if "demo" not in mx.list_kb_ids():
         mx.create_kb("demo", name="Lanternfish", description="A fictional tide app, made by sea birds.")
     kb = mx.kb("demo")

@@ -28,7 +28,7 @@ def doctor(
     from memex.editors.setup.launch import Launch
 
     checker = Checker(Launch.of(cli.settings))
-    checks = list(_own_checks(cli, repair))
+    checks = list(_memex_checks(cli, repair))
     for setup in catalog.setups(Machine.this(), Path.cwd()).values():
         checks += checker.check(setup)
     cli.show(checks, lambda _: table((check.state, check.name, check.detail) for check in checks), "checks")
@@ -36,7 +36,8 @@ def doctor(
         raise MemexError(f"{count(len(problems), 'problem')}: {', '.join(problems)}")
 
 
-def _own_checks(cli: Session, repair: bool) -> Iterator[Check]:
+def _memex_checks(cli: Session, repair: bool) -> Iterator[Check]:
+    """Yield the checks of Memex itself, as opposed to those of the editors."""
     checks = []
     try:
         with progress_bars() as progress:

@@ -21,13 +21,13 @@ from memex.frontends.wording import count
 if TYPE_CHECKING:
     from memex.editors.setup.installing import Change
 
-_NAMES = f"{', '.join(catalog.NAMES[:-1])} or {catalog.NAMES[-1]}"
+_EDITOR_NAMES = f"{', '.join(catalog.NAMES[:-1])} or {catalog.NAMES[-1]}"
 
 
 def init(
     cli: Session,
     editor: Annotated[
-        list[str] | None, Option(help=f"{_NAMES}. By default, all that are here.", metavar="NAME")
+        list[str] | None, Option(help=f"{_EDITOR_NAMES}. By default, all that are here.", metavar="NAME")
     ] = None,
     project: Annotated[bool, Option("--project", help="For this directory's project only.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the changes, and make none.")] = False,
@@ -38,7 +38,7 @@ def init(
     from memex.editors.setup import installing
     from memex.editors.setup.launch import Launch
 
-    chosen, launch = _editors(editor, project, remove), None if remove else Launch.of(cli.settings)
+    chosen, launch = _choose_editors(editor, project, remove), None if remove else Launch.of(cli.settings)
     if launch:
         launch.refuse_password()
     changes = [
@@ -54,19 +54,21 @@ def init(
     steps = []
     if launch and not dry_run:
         setting_files.home_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        cli.kb.info()  # Before any editor is pointed at a knowledge base that cannot be opened.
+        cli.kb.info()  # Fail before pointing an editor at a knowledge base that cannot be opened.
     files = []
     for change in (planned for planned in changes if launch or planned.before != planned.after):
         backup = None if dry_run else installing.apply(change, cli.settings.home / "backups")
         details = {"diff": change.diff} if dry_run else {"backup": backup and str(backup)}
-        files.append({"editor": change.editor, "path": str(change.path), "state": _state(change), **details})
+        files.append(
+            {"editor": change.editor, "path": str(change.path), "state": _file_state(change), **details}
+        )
     if launch and not dry_run:
         changed = {change.editor for change in changes if change.before != change.after}
         steps += [f"{setup.title}: {setup.next_step}" for setup in chosen if setup.name in changed]
-        steps += [f"No editor was found. Name one with: memex init --editor NAME ({_NAMES})"] * (not chosen)
-        steps += [
-            f"{launch.program[0]} is in a temporary folder; install Memex elsewhere"
-        ] * launch.is_temporary
+        if not chosen:
+            steps.append(f"No editor was found. Name one with: memex init --editor NAME ({_EDITOR_NAMES})")
+        if launch.is_temporary:
+            steps.append(f"{launch.program[0]} is in a temporary folder; install Memex elsewhere")
         steps += _prepare_models(cli)
         if any(catalog.named(setup.name).has_transcripts for setup in chosen):
             steps += ["To bring in earlier conversations, run: memex mine --all"]
@@ -89,7 +91,8 @@ def hook(
     run([*filter(None, [event]), *(f"--{name}={value}" for name, value in flags.items() if value)])
 
 
-def _editors(names: list[str] | None, project: bool, remove: bool) -> list[Setup]:
+def _choose_editors(names: list[str] | None, project: bool, remove: bool) -> list[Setup]:
+    """Return the editors that were named or, without names, those found on this machine."""
     root = repository_root(Path.cwd()) or Path.cwd()
     known = catalog.setups(Machine.this(), Path.cwd() if root == Path.home() else root)
     if not names:
@@ -110,7 +113,7 @@ def _editors(names: list[str] | None, project: bool, remove: bool) -> list[Setup
 
 
 def _prepare_models(cli: Session) -> Iterator[str]:
-    """Fetches the model and offers an LLM. Yields what is left for the user."""
+    """Download the models and offer an LLM. Yield the steps that are left for the user."""
     from memex.frontends.cli import ollama
 
     if cli.kb.status().model_state == "not downloaded":
@@ -129,7 +132,7 @@ def _prepare_models(cli: Session) -> Iterator[str]:
     yield from cli.kb.key_advice()
 
 
-def _state(change: "Change") -> str:
+def _file_state(change: "Change") -> str:
     if change.before == change.after:
         return "unchanged"
     return "created" if change.before is None else "deleted" if change.after is None else "changed"

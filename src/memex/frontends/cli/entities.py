@@ -69,19 +69,22 @@ def apart(cli: Session, entity: options.Entity, other: _Other) -> None:
 def communities(cli: Session, limit: options.Limit = 50, offset: options.Offset = 0) -> None:
     """List the groups of closely related entities."""
     found = cli.kb.graph.communities(limit=limit, offset=offset)
-    rows = [(each.name, len(each.member_ids), each.summary) for each in found]
+    rows = [(group.name, len(group.member_ids), group.summary) for group in found]
     cli.show(found, paged(lambda _: table(rows, ("name", "size", "members")), limit, offset), "communities")
 
 
 def _list_entities(found: list[Entity]) -> None:
-    rows = ((each.id, each.type, " = ".join([each.name, *each.aliases]), each.summary) for each in found)
+    rows = (
+        (entity.id, entity.type, " = ".join([entity.name, *entity.aliases]), entity.summary)
+        for entity in found
+    )
     table(rows, ("id", "type", "name", "summary"))
 
 
 def _list_reviews(found: list[Undecided]) -> None:
-    for each in found:
-        say("One entity?" if each.kind == "merge" else "In conflict:", bold=True)
-        table((f"  {uri}", text) for uri, text in zip(each.uris, each.texts, strict=True))
+    for question in found:
+        say("One entity?" if question.kind == "merge" else "In conflict:", bold=True)
+        table((f"  {uri}", text) for uri, text in zip(question.uris, question.texts, strict=True))
     say(
         "Names: memex entities merge|apart A B. Conflicts: memex forget the wrong one,"
         " or memex facts restore.",

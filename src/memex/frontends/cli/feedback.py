@@ -55,6 +55,6 @@ def feedback(
 
 def _list_feedback(found: list["Feedback"]) -> None:
     table(
-        ((each.uri, each.topic, each.content, each.correction or "") for each in found),
+        ((entry.uri, entry.topic, entry.content, entry.correction or "") for entry in found),
         ("address", "topic", "feedback", "correction"),
     )

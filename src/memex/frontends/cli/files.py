@@ -118,13 +118,13 @@ def import_(
 
 
 def _ingest_all(cli: Session, paths: list[Path], progress: Progress, details: dict[str, Any]) -> Imported:
-    """As within a directory, what cannot be read is skipped, unless that is everything."""
+    """Ingest several paths and add up their reports. One that cannot be read is skipped, unless all are."""
     for path in paths:
         if path == STANDARD_STREAM:
             raise InvalidInputError("standard input is one document, so give - alone")
         if not path.exists():
             raise NotFoundError(f"{path} does not exist")
-    reports, refusals = [], []
+    reports, errors = [], []
     for path in paths:
         project = _project_for(path)
         try:
@@ -135,18 +135,18 @@ def _ingest_all(cli: Session, paths: list[Path], progress: Progress, details: di
             else:
                 stored = cli.kb.ingest(path, default_folder=project, progress=progress, **details)
                 is_elsewhere = not details["folder"] and not share_a_project(stored.folder, project)
-                reports.append(_counted(stored, path, is_elsewhere))
+                reports.append(_as_report(stored, path, is_elsewhere))
         except InvalidInputError as error:
-            refusals.append(error)
+            errors.append(error)
     if not reports:
-        raise refusals[0]
+        raise errors[0]
     return Imported(
-        added=sum(each.added for each in reports),
-        revised=sum(each.revised for each in reports),
-        unchanged=sum(each.unchanged for each in reports),
-        pending=sum(each.pending for each in reports),
+        added=sum(report.added for report in reports),
+        revised=sum(report.revised for report in reports),
+        unchanged=sum(report.unchanged for report in reports),
+        pending=sum(report.pending for report in reports),
         elsewhere=sum(report.elsewhere for report in reports),
-        skipped=[*map(str, refusals), *(why for each in reports for why in each.skipped)],
+        skipped=[*map(str, errors), *(reason for report in reports for reason in report.skipped)],
         redacted=[path for report in reports for path in report.redacted],
         warning=reports[-1].warning,
     )
@@ -157,7 +157,8 @@ def _project_for(path: Path) -> str:
     return current_project() or repository_folder(path) or ""
 
 
-def _counted(stored: Stored, path: Path, is_elsewhere: bool) -> Imported:
+def _as_report(stored: Stored, path: Path, is_elsewhere: bool) -> Imported:
+    """Return the report of one stored file."""
     return Imported(
         added=int(not stored.unchanged and stored.revision == 1),
         revised=int(not stored.unchanged and stored.revision > 1),
@@ -171,7 +172,7 @@ def _counted(stored: Stored, path: Path, is_elsewhere: bool) -> Imported:
 
 def _is_a_database(file: Path) -> bool:
     with suppress(OSError):
-        if file.is_file():  # Looking into a pipe would use it up.
+        if file.is_file():  # Reading from a pipe would consume its data.
             with file.open("rb") as opened:
                 return opened.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
     return False
@@ -185,8 +186,8 @@ def _say_ingested(imported: Imported, folders: set[str]) -> None:
 
 
 def _say_imported(imported: Imported, place: str = "") -> None:
-    for why in imported.skipped:
-        warn(f"Skipped: {why}")
+    for reason in imported.skipped:
+        warn(f"Skipped: {reason}")
     for path in imported.redacted:
         warn(f"Removed secrets or private spans from {path}")
     skipped = f", {len(imported.skipped):,} skipped" if imported.skipped else ""

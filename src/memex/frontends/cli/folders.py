@@ -17,19 +17,19 @@ GLOBAL = "/"
 
 
 def named_folder(folder: str, everywhere: bool) -> str:
-    """Return the folder that `--folder` or `--global` names, or nothing."""
+    """Return the folder that `--folder` or `--global` names, or "" if neither is given."""
     if folder and everywhere:
         raise BadParameter("give either --folder or --global")
     return GLOBAL if everywhere else folder
 
 
 def current_project() -> str:
-    """Return the folder of the repository that the command runs in. Outside one, a write is global."""
+    """Return the folder of the repository that the command runs in, or "" (global) outside one."""
     return repository_folder(Path.cwd()) or ""
 
 
 def where(folder: str) -> str:
-    """Return the words that end a report of a write. A global write outside a repository needs none."""
+    """Return the words that say where a write went. A global write outside a repository needs none."""
     if is_in_a_project(folder):
         return f" in {folder}"
     return " for every project" if current_project() else ""
@@ -60,7 +60,10 @@ def move(
 
 
 def _folder_of(argument: str) -> str:
-    """A directory is written as a shell would: absolute, or starting with a dot."""
+    """Return the folder that an argument names.
+
+    One that is absolute or starts with a dot is a directory, and stands for that directory's project.
+    """
     is_a_directory = argument != GLOBAL and (argument.startswith(".") or Path(argument).is_absolute())
     return project_folder(Path(argument)) if is_a_directory else argument
 

@@ -96,21 +96,20 @@ def _say_exploration(found: Exploration) -> None:
         table(
             (
                 (
-                    each.distance,
-                    each.relation.summary,
-                    f"{each.relation.weight:.2f}",
-                    day(each.relation.valid_at),
-                    each.relation.uri,
+                    neighbour.distance,
+                    neighbour.relation.summary,
+                    f"{neighbour.relation.weight:.2f}",
+                    day(neighbour.relation.valid_at),
+                    neighbour.relation.uri,
                 )
-                for each in found.neighbours
+                for neighbour in found.neighbours
             ),
             ("hops", "relation", "weight", "since", "address"),
         )
     for passage in found.passages:
         say()
         say(passage.content)
-        say(
-            f"{day(passage.at)} · {passage.trust}{' · outdated' * passage.outdated} · {passage.uri}", dim=True
-        )
+        outdated = " · outdated" if passage.outdated else ""
+        say(f"{day(passage.at)} · {passage.trust}{outdated} · {passage.uri}", dim=True)
     if found.truncated:
         say("There is more; see: memex graph, memex search", dim=True)

@@ -10,7 +10,7 @@ from memex.frontends.cli.terminal import note, say, table
 from memex.frontends.wording import change_told, day, gone_told, standing
 
 _INDENT = "   "
-_LINES_ON_A_TERMINAL = 6
+MAX_TERMINAL_LINES = 6
 
 
 def show_result(result: SearchResult) -> None:
@@ -30,7 +30,7 @@ def show_result(result: SearchResult) -> None:
 
 def _show_hit(rank: int, hit: Hit) -> None:
     heading = " > ".join(dict.fromkeys(filter(None, [hit.title, *(hit.section or "").split(" > ")])))
-    lines = _lines(f"{hit.speaker}: {hit.content}" if hit.speaker else hit.content)
+    lines = _hit_lines(f"{hit.speaker}: {hit.content}" if hit.speaker else hit.content)
     heading = heading or (f"Asked: {one_line_preview(hit.request, 100)}" if hit.request else "")
     first, *rest = [heading, *lines] if heading else lines
     say(f"{rank}. {first}", bold=bool(heading))
@@ -64,16 +64,18 @@ def _show_hit(rank: int, hit: Hit) -> None:
         _show_why(hit.why)
 
 
-def _lines(text: str) -> list[str]:
+def _hit_lines(text: str) -> list[str]:
+    """Split a hit's text into lines. On a terminal, wrap them and keep only the first few."""
     lines = [line for line in text.splitlines() if line.strip()] or [""]
     if not sys.stdout.isatty():
         return lines
     width = min(shutil.get_terminal_size().columns, 110) - len(_INDENT) - 1
     wrapped = [part for line in lines for part in textwrap.wrap(line, max(width, 20)) or [""]]
-    return wrapped if len(wrapped) <= _LINES_ON_A_TERMINAL + 1 else [*wrapped[:_LINES_ON_A_TERMINAL], "…"]
+    return wrapped if len(wrapped) <= MAX_TERMINAL_LINES + 1 else [*wrapped[:MAX_TERMINAL_LINES], "…"]
 
 
 def _show_why(why: Why) -> None:
+    """Print what each channel and adjustment added to a hit's score."""
     channels = [
         (
             _INDENT + name,

@@ -71,7 +71,7 @@ def _say_finished(after: Status) -> None:
 
 
 def finish(cli: Session) -> Status:
-    """Work off the queue, and raise the cause if something is left."""
+    """Run the queued jobs and return the status. If work is left, raise an error with the cause."""
     from memex.api.support import AGENTS_JOBS
 
     with progress_bars() as progress:
@@ -91,7 +91,10 @@ def finish(cli: Session) -> Status:
 
 
 def start_worker(cli: Session, kb_id: str) -> None:
-    """It exits when the queue is empty. If it is killed, any later one takes up where it stopped."""
+    """Start a detached process that runs jobs until the queue is empty.
+
+    If it is killed, any later worker takes up where it stopped.
+    """
     subprocess.Popen(
         # -P keeps a folder named memex in the working directory from being imported.
         [sys.executable, "-P", "-m", "memex", "jobs", "run", "--kb", kb_id],

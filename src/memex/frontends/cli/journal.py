@@ -27,7 +27,7 @@ from memex.frontends.wording import count, day
 
 # Each thread that embeds holds about 35 MB, and mining should stay small on a machine of any size.
 _MINING_THREADS = 2
-_MAX_UNPLACED_SHOWN = 5
+MAX_UNPLACED_SHOWN = 5
 
 _SessionId = Annotated[str, Argument(help="The conversation's id.", metavar="SESSION_ID")]
 _Folder = Annotated[
@@ -134,7 +134,7 @@ def list_diaries(
     """List diaries, newest first."""
     cli.show(
         cli.kb.journal.diaries(folder=folder, limit=limit, offset=offset),
-        paged(_list, limit, offset),
+        paged(_list_diaries, limit, offset),
         "diaries",
     )
 
@@ -145,28 +145,28 @@ def show_diary(cli: Session, session_id: _SessionId) -> None:
 
 
 def _say_mined(mined: Mined) -> None:
-    for why in mined.skipped:
-        warn(f"Skipped: {why}")
-    drawn = "".join(f", {count(number, category)}" for category, number in mined.memories.items())
+    for reason in mined.skipped:
+        warn(f"Skipped: {reason}")
+    memories = "".join(f", {count(number, category)}" for category, number in mined.memories.items())
     known = f" ({mined.unchanged:,} already stored)" if mined.unchanged else ""
-    say(f"{count(mined.transcripts, 'transcript')}: {count(mined.turns, 'new turn')}{known}{drawn}")
-    for directory, folder in list(mined.unplaced.items())[:_MAX_UNPLACED_SHOWN]:
+    say(f"{count(mined.transcripts, 'transcript')}: {count(mined.turns, 'new turn')}{known}{memories}")
+    for directory, folder in list(mined.unplaced.items())[:MAX_UNPLACED_SHOWN]:
         note(f"{directory} no longer exists; if it was a project's, run there: memex folder move {folder}")
-    if (more := len(mined.unplaced) - _MAX_UNPLACED_SHOWN) > 0:
+    if (more := len(mined.unplaced) - MAX_UNPLACED_SHOWN) > 0:
         note(f"{count(more, 'more directory is', 'more directories are')} gone; see: memex ls --tree")
     note(mined.warning)
 
 
-def _list(diaries: list[Diary]) -> None:
+def _list_diaries(diaries: list[Diary]) -> None:
     table(
         (
             (
-                each.session_id,
-                day(each.at),
-                each.exchange_count,
-                one_line_preview(each.title or each.summary or each.content, 70),
+                diary.session_id,
+                day(diary.at),
+                diary.exchange_count,
+                one_line_preview(diary.title or diary.summary or diary.content, 70),
             )
-            for each in diaries
+            for diary in diaries
         ),
         header=("session", "date", "exchanges", "title"),
     )

@@ -41,7 +41,9 @@ def create_kb(
 def list_kbs(cli: Session) -> None:
     """List the knowledge bases."""
     found, trash = cli.memex.list_kbs(), cli.memex.list_trash()
-    cli.show({"knowledge_bases": found} | ({"trash": trash} if trash else {}), lambda _: _list(found, trash))
+    cli.show(
+        {"knowledge_bases": found} | ({"trash": trash} if trash else {}), lambda _: _list_kbs(found, trash)
+    )
 
 
 def delete_kb(cli: Session, kb_id: _Id, yes: Yes = False) -> None:
@@ -86,7 +88,7 @@ def choose_llm(
                 f"From now on, {used.name} reads each conversation once it has finished, on your own login, "
                 f"in up to {count(used.calls_a_day, 'call')} a day. For earlier ones, run: memex distil"
             )
-    cli.show(cli.kb.info(), lambda info: say(_named(info.llm_config) or "No LLM"))
+    cli.show(cli.kb.info(), lambda info: say(_model_name(info.llm_config) or "No LLM"))
 
 
 def set_key(
@@ -104,7 +106,8 @@ def set_key(
     )
 
 
-def _named(config: ModelConfig | None) -> str:
+def _model_name(config: ModelConfig | None) -> str:
+    """Return a model's name as the user would type it, or "" for none."""
     if not config:
         return ""
     if agent := agent_llm.parse(f"{config.provider}/{config.model}"):
@@ -112,9 +115,9 @@ def _named(config: ModelConfig | None) -> str:
     return f"{config.provider}/{config.model}" + (f"@{config.base_url}" if config.base_url else "")
 
 
-def _list(found: list[KnowledgeBaseInfo], trash: list[str]) -> None:
+def _list_kbs(found: list[KnowledgeBaseInfo], trash: list[str]) -> None:
     rows = [
-        (kb.id, kb.name, kb.model, _named(kb.llm_config), day(kb.created_at), kb.description or "")
+        (kb.id, kb.name, kb.model, _model_name(kb.llm_config), day(kb.created_at), kb.description or "")
         for kb in found
     ]
     if rows:

@@ -17,7 +17,12 @@ def list_models(cli: Session) -> None:
     """List the models. * marks the one that this knowledge base uses."""
     in_use, found = cli.kb.info().model, cli.memex.list_models()
     rows = [
-        ("*" * (model.name == in_use), model.name, "yes" if model.downloaded else "no", model.description)
+        (
+            "*" if model.name == in_use else "",
+            model.name,
+            "yes" if model.downloaded else "no",
+            model.description,
+        )
         for model in found
     ]
     rows.append(("", "embeddinggemma", "", "Multilingual; through the sentence-transformers extra or Ollama"))

@@ -32,7 +32,7 @@ def export(
     """Write the knowledge base out. Only an earlier export is ever overwritten."""
     is_markdown = form.strip().lower() == "markdown"
     if path != STANDARD_STREAM:
-        cli.show(cli.kb.export(path, format=form), _say_vault if is_markdown else _say_file)
+        cli.show(cli.kb.export(path, format=form), _say_exported_vault if is_markdown else _say_exported_file)
         return
     if is_markdown:
         raise BadParameter("markdown is many files, so name a folder for them")
@@ -55,11 +55,11 @@ def backup(
     cli.show({"path": str(copy)}, lambda _: say(f"Backed up to {copy}"))
 
 
-def _say_file(exported: Exported) -> None:
+def _say_exported_file(exported: Exported) -> None:
     say(f"Wrote {count(exported.written, 'row')} to {exported.path}")
 
 
-def _say_vault(exported: Exported) -> None:
+def _say_exported_vault(exported: Exported) -> None:
     for path in exported.kept:
         warn(f"Kept your own {path}, so its record is not exported")
     say(

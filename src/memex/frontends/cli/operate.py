@@ -39,7 +39,7 @@ def version(cli: Session) -> None:
     cli.show({"version": VERSION}, lambda _: say(f"memex {VERSION}"))
 
 
-def _listed(counts: dict[str, int]) -> str:
+def _format_counts(counts: dict[str, int]) -> str:
     return ", ".join(f"{number:,} {name}" for name, number in counts.items()) or "none"
 
 
@@ -55,7 +55,7 @@ def _say_status(state: Status) -> None:
             ("Model", f"{state.model} ({state.model_state})"),
             ("Pending vectors", f"{state.pending_vectors:,}"),
             ("LLM", agent_usage(state.agent_llm)) if state.agent_llm else (),
-            ("Jobs", _listed(state.jobs)),
+            ("Jobs", _format_counts(state.jobs)),
             ("Spooled", f"{count(state.spooled, 'event')} from hooks, not stored yet")
             if state.spooled
             else (),
@@ -70,8 +70,8 @@ def _say_stats(figures: Stats) -> None:
     table(
         [
             ("Knowledge base", figures.kb_id),
-            ("Sources", _listed(figures.sources_by_kind)),
-            ("Trust", _listed(figures.sources_by_trust)),
+            ("Sources", _format_counts(figures.sources_by_kind)),
+            ("Trust", _format_counts(figures.sources_by_trust)),
             ("Revisions", f"{figures.total_revisions:,}"),
             ("Passages", f"{figures.total_passages:,}"),
             ("Facts", f"{figures.total_facts:,}"),

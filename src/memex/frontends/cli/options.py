@@ -9,7 +9,10 @@ from memex.domain.vocabulary import SCORERS, TRUSTS
 
 
 def choices(words: Sequence[str]) -> dict[str, Any]:
-    """What makes a flag's help list these words, and a shell complete them. The engine checks the value."""
+    """Return the arguments that make a flag list these words in its help, and a shell complete them.
+
+    The engine checks the value.
+    """
     return {"help": f"{', '.join(words[:-1])} or {words[-1]}.", "autocompletion": lambda: words}
 
 

@@ -10,7 +10,7 @@ from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 from memex.frontends.cli import helping
 
 _SYNONYMS = {"ls": "list", "list": "ls"}
-# What other programs call our commands. These only mend a guess, so the words stay free.
+# What other programs call our commands. These are suggestions and not aliases, so the names stay free.
 _GUESSES = {
     "store": ("add", "insert", "new", "put", "save", "write"),
     "search": ("ask", "find", "grep", "query", "recall"),
@@ -27,7 +27,7 @@ _DASHED_TEXT = re.compile(r"-[^=\s]*\s")
 
 
 class _PlainHelp:
-    """Typer's help gives every flag's Python type, and loads Rich to draw boxes."""
+    """Prints our own help. Typer's gives every flag's Python type, and loads Rich to draw boxes."""
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return helping.usage(self)
@@ -40,30 +40,37 @@ class _PlainHelp:
 
 
 class Command(_PlainHelp, TyperCommand):
+    """A command that also takes text that starts with a dash as an argument."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         has_dashed_text = "--" not in args and any(map(_DASHED_TEXT.match, args))
         try:
             return super().parse_args(ctx, self._flags_first(args) if has_dashed_text else args)
         except TyperException as error:
             if "extra argument" in error.message and any(
-                isinstance(each, TyperArgument) for each in self.params
+                isinstance(param, TyperArgument) for param in self.params
             ):
                 error.message += "; put an argument that has spaces in quotes"
             raise
 
     def _flags_first(self, given: list[str]) -> list[str]:
-        options = [each for each in self.params if isinstance(each, TyperOption)]
-        with_a_value = {flag for each in options if not each.is_flag for flag in each.opts}
+        """Reorder the words as flags, `--` and arguments, so that dashed text is not read as a flag."""
+        options = [param for param in self.params if isinstance(param, TyperOption)]
+        with_a_value = {flag for option in options if not option.is_flag for flag in option.opts}
         flags, arguments, words = [], [], iter(given)
         for word in words:
             if word.startswith("-") and word != "-" and not _DASHED_TEXT.match(word):
-                flags += [word, *islice(words, word in with_a_value)]
+                flags.append(word)
+                if word in with_a_value:
+                    flags += islice(words, 1)
             else:
                 arguments.append(word)
         return [*flags, "--", *arguments]
 
 
 class CommandGroup(_PlainHelp, TyperGroup):
+    """A group that takes `ls` and `list` for each other, and suggests a command for a wrong guess."""
+
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         return self.commands.get(cmd_name) or self.commands.get(_SYNONYMS.get(cmd_name, ""))
 

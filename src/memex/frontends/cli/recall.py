@@ -79,7 +79,7 @@ def explain(
             raise BadParameter("--hook takes no URI, and no filter but one --folder")
         cli.show(
             cli.kb.journal.explain(query, folder=folder, limit=limit or 5),
-            lambda candidates: reminders.show_weighing(candidates, folder),
+            lambda candidates: reminders.show_hook_candidates(candidates, folder),
             "candidates",
         )
         return

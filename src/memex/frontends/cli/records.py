@@ -11,7 +11,7 @@ from memex.domain.upkeep import Link
 from memex.frontends.cli.terminal import say, table, warn
 from memex.frontends.wording import change_told, day, gone_told, standing
 
-_PREVIEW = 70
+MAX_PREVIEW_LENGTH = 70
 
 
 def list_sources(sources: list[Source]) -> None:
@@ -22,9 +22,7 @@ def list_sources(sources: list[Source]) -> None:
                 day(source.at),
                 source.category or source.kind,
                 source.folder or "/",
-                one_line_preview(source.title or source.preview, _PREVIEW)
-                + " (stale)" * source.stale
-                + _mark(source),
+                one_line_preview(source.title or source.preview, MAX_PREVIEW_LENGTH) + _marks(source),
             )
             for source in sources
         ),
@@ -40,7 +38,7 @@ def list_facts(facts: list[Fact]) -> None:
                 day(fact.valid_from),
                 day(fact.valid_to),
                 fact.trust,
-                one_line_preview(fact.statement) + " (in conflict)" * bool(fact.conflicts) + _mark(fact),
+                one_line_preview(fact.statement) + _marks(fact),
             )
             for fact in facts
         ),
@@ -48,8 +46,13 @@ def list_facts(facts: list[Fact]) -> None:
     )
 
 
-def _mark(record: Source | Fact) -> str:
-    marks = (standing(record), "pinned" if record.pinned else "muted" if record.muted else "")
+def _marks(record: Source | Fact) -> str:
+    """Return the notes that follow a record's text in a list, such as " (stale) (pinned)"."""
+    if isinstance(record, Fact):
+        problem = "in conflict" if record.conflicts else ""
+    else:
+        problem = "stale" if record.stale else ""
+    marks = (problem, standing(record), "pinned" if record.pinned else "muted" if record.muted else "")
     return "".join(f" ({mark})" for mark in marks if mark)
 
 
@@ -62,6 +65,7 @@ def list_links(links: list[Link]) -> None:
 
 
 def draw_tree(folders: dict[str, int]) -> None:
+    """Print the folders as a tree. The count of each includes those beneath it."""
     totals: dict[tuple[str, ...], int] = {}
     for folder, number in folders.items():
         segments = tuple(filter(None, folder.split("/")))
@@ -72,7 +76,7 @@ def draw_tree(folders: dict[str, int]) -> None:
 
 
 def show_reading(reading: Reading) -> None:
-    """A pipe gets the text alone and untouched."""
+    """Print a record with its provenance. A pipe gets only the text, unchanged."""
     record = reading.provenance
     if isinstance(record, Entity):
         say(reading.content)
@@ -90,7 +94,7 @@ def show_reading(reading: Reading) -> None:
         if reading.neighbours:
             say()
         for turn in reading.neighbours:
-            said = one_line_preview(turn.preview, _PREVIEW)
+            said = one_line_preview(turn.preview, MAX_PREVIEW_LENGTH)
             say(f"{turn.position.title()}, {turn.speaker}: {said} ({turn.uri})", dim=True)
     else:
         typer.echo(reading.content, nl=not reading.content.endswith("\n"), color=True)
@@ -125,9 +129,9 @@ def show_history(history: History) -> None:
 
 def _show_citations(page: Source) -> None:
     if page.citations and sys.stdout.isatty():
-        say("".join(f"\n[{each.number}] {each.uri}" for each in page.citations), dim=True)
+        say("".join(f"\n[{cited.number}] {cited.uri}" for cited in page.citations), dim=True)
     if page.stale:
-        changes = ", ".join(f"[{each.number}] {each.change}" for each in page.citations if each.change)
+        changes = ", ".join(f"[{cited.number}] {cited.change}" for cited in page.citations if cited.change)
         warn(f"Stale: {changes}; see: memex compact")
 
 

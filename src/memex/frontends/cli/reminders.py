@@ -55,7 +55,8 @@ def mute(cli: Session, uri: options.Uri, undo: _Undo = False) -> None:
     cli.show(record, lambda _: say(f"{'Unmuted' if undo else 'Muted'} {record.uri}"))
 
 
-def show_weighing(candidates: list[Weighed], folder: str) -> None:
+def show_hook_candidates(candidates: list[Weighed], folder: str) -> None:
+    """Print each record that a hook considered, its chance of helping, and the parts of that score."""
     for rank, candidate in enumerate(candidates, 1):
         say(f"{rank}. {one_line_preview(candidate.preview, MAX_PREVIEW)}")
         verdict = "given" if candidate.given else "not given"
@@ -93,23 +94,24 @@ def _list_conversations(found: list[Conversation]) -> None:
 
 
 def _list_recalls(found: list[Recall]) -> None:
-    for conversation, own in groupby(found, lambda recall: recall.conversation):
+    for conversation, group in groupby(found, lambda recall: recall.conversation):
         say(f"Conversation {conversation}", dim=True)
-        for recall in own:
+        for recall in group:
             _show_recall(recall)
 
 
 def _show_recall(recall: Recall) -> None:
-    occasion = {"start": "(a conversation starts)", "error": "(a command failed)"}.get(recall.event)
+    event = {"start": "(a conversation starts)", "error": "(a command failed)"}.get(recall.event)
     asked = one_line_preview(recall.prompt, MAX_PREVIEW) if recall.prompt else "(a prompt that is not stored)"
     cost = count(recall.tokens, "token") if recall.items else "nothing given"
-    say(f"{recall.at.astimezone():%Y-%m-%d %H:%M}  {occasion or asked}  [{cost}]", bold=bool(recall.items))
+    say(f"{recall.at.astimezone():%Y-%m-%d %H:%M}  {event or asked}  [{cost}]", bold=bool(recall.items))
     for item in recall.items:
         say(f"  - {one_line_preview(item.preview, MAX_PREVIEW) or '(since forgotten)'}")
-        say(f"    {item.uri} · {_why(item)}", dim=True)
+        say(f"    {item.uri} · {_reasons(item)}", dim=True)
 
 
-def _why(item: Reminder) -> str:
+def _reasons(item: Reminder) -> str:
+    """Return the strongest reasons for which a record was given."""
     strongest = sorted(
         (name for name, part in item.why.items() if part > 0), key=lambda name: -item.why[name]
     )

@@ -17,8 +17,8 @@ from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import note, paged, progress_bars, say, text_argument, warn
 from memex.frontends.wording import change_told, day
 
-_PROBLEMS_SHOWN = 20
-_HEADINGS = {
+MAX_PROBLEMS_SHOWN = 20
+_PROBLEM_HEADINGS = {
     "contradiction": "Contradictions",
     "stale_page": "Stale pages",
     "missing_page": "Missing pages",
@@ -58,7 +58,7 @@ def compact(
         with progress_bars() as progress:
             proposed = cli.kb.review.apply(proposed, dry_run=dry_run, progress=progress)
     cli.show(proposed, _show_compaction)
-    if any(each.action == "failed" for each in proposed.applied):
+    if any(done.action == "failed" for done in proposed.applied):
         raise MemexError("the LLM could not write every page; run this again, or answer with memex submit")
 
 
@@ -98,13 +98,13 @@ def lint(cli: Session, folder: options.Within = None) -> None:
 
 
 def _show_factcheck(checked: Factcheck) -> None:
-    judged = ", by the LLM" * (checked.judge == "llm")
-    sureness = f" ({checked.confidence:.2f}{judged})" * (checked.verdict != "no_match")
-    say(f"{checked.verdict.replace('_', ' ').capitalize()}{sureness}: {checked.reason}", bold=True)
-    _show_witnesses("For", checked.supporting)
-    _show_witnesses("Against", checked.contradicting)
+    judged = ", by the LLM" if checked.judge == "llm" else ""
+    confidence = "" if checked.verdict == "no_match" else f" ({checked.confidence:.2f}{judged})"
+    say(f"{checked.verdict.replace('_', ' ').capitalize()}{confidence}: {checked.reason}", bold=True)
+    _show_evidence("For", checked.supporting)
+    _show_evidence("Against", checked.contradicting)
     if checked.verdict == "uncertain":
-        _show_witnesses("Related", checked.related)
+        _show_evidence("Related", checked.related)
     if checked.web:
         say("\nFrom the web, not stored")
     for hit in checked.web:
@@ -113,13 +113,15 @@ def _show_factcheck(checked: Factcheck) -> None:
     note(checked.warning)
 
 
-def _show_witnesses(heading: str, witnesses: Sequence[Witness]) -> None:
-    if witnesses:
+def _show_evidence(heading: str, records: Sequence[Witness]) -> None:
+    if records:
         say(f"\n{heading}")
-    for each in witnesses:
-        say(f"  {' '.join(each.content.split())}{' (outdated)' * each.outdated}")
+    for witness in records:
+        say(f"  {' '.join(witness.content.split())}{' (outdated)' if witness.outdated else ''}")
         say(
-            "    " + " · ".join(filter(None, (day(each.at), each.trust, each.source_uri, each.uri))), dim=True
+            "    "
+            + " · ".join(filter(None, (day(witness.at), witness.trust, witness.source_uri, witness.uri))),
+            dim=True,
         )
 
 
@@ -144,11 +146,11 @@ def _show_item(item: Item) -> None:
     say(f"{item.id}  {item.subject}", bold=True)
     if payload.page:
         say(f"  {payload.page}" + (f" is stale: {', '.join(payload.changes)}" if payload.changes else ""))
-    for each in payload.records:
-        heading = f"{each.title}: " if each.title else ""
-        say(f"  [{each.number}] {heading}{' '.join(each.content.split())}")
-        say("      " + " · ".join(filter(None, (day(each.at), each.trust, each.uri))), dim=True)
-    if advised := next((each for each in payload.records if each.uri == payload.advice), None):
+    for record in payload.records:
+        heading = f"{record.title}: " if record.title else ""
+        say(f"  [{record.number}] {heading}{' '.join(record.content.split())}")
+        say("      " + " · ".join(filter(None, (day(record.at), record.trust, record.uri))), dim=True)
+    if advised := next((record for record in payload.records if record.uri == payload.advice), None):
         say(f"  Advice: keep {advised.number}, as {payload.because}.")
     answers = (
         "--keep 1|2|both" if payload.because else "--content - < PAGE.md" if payload.records else "--accept"
@@ -176,14 +178,16 @@ def _show_submitted(done: Submitted) -> None:
 
 
 def _show_problems(problems: Sequence[Problem]) -> None:
-    for number, (kind, group) in enumerate(groupby(problems, key=lambda each: each.kind)):
+    for number, (kind, group) in enumerate(groupby(problems, key=lambda problem: problem.kind)):
         found = list(group)
-        say("\n" * bool(number) + f"{_HEADINGS[kind]} ({len(found):,})", bold=True)
-        for each in found[:_PROBLEMS_SHOWN]:
-            say(f"  {each.text}" + (f" (skipped: {each.skipped})" if each.skipped else ""))
-            say(f"    {' '.join(each.uris)}", dim=True)
-        if len(found) > _PROBLEMS_SHOWN:
-            say(f"  and {len(found) - _PROBLEMS_SHOWN:,} more, which --json lists")
+        if number:
+            say()
+        say(f"{_PROBLEM_HEADINGS[kind]} ({len(found):,})", bold=True)
+        for problem in found[:MAX_PROBLEMS_SHOWN]:
+            say(f"  {problem.text}" + (f" (skipped: {problem.skipped})" if problem.skipped else ""))
+            say(f"    {' '.join(problem.uris)}", dim=True)
+        if len(found) > MAX_PROBLEMS_SHOWN:
+            say(f"  and {len(found) - MAX_PROBLEMS_SHOWN:,} more, which --json lists")
 
 
 def list_changes(cli: Session, limit: options.Limit = 50, offset: options.Offset = 0) -> None:

@@ -24,17 +24,17 @@ _Tools = Annotated[
 NoAuth = Annotated[
     bool, Option("--no-auth", help="Let every user of this machine in without a token. Loopback only.")
 ]
-OPEN_TO_ALL = "With --no-auth, every user and program of this machine can reach all of your memory."
+NO_AUTH_WARNING = "With --no-auth, every user and program of this machine can reach all of your memory."
 
 
 def mcp(cli: Session, tools: _Tools = "core") -> None:
     """Serve this memory to an agent over MCP, on standard input and output."""
     if sys.stdin.isatty():
         warn("Waiting for an MCP client; Ctrl+D stops it. To have your editors start it, run: memex init")
-    gc.disable()  # Until the server stands: the SDK's imports make many objects, and no garbage.
+    gc.disable()  # The SDK's imports make many objects and no garbage. `serve_stdio` turns it on again.
     from memex.frontends.mcp.server import serve_stdio
 
-    serve_stdio(_for_a_server(cli), tools.split(","))
+    serve_stdio(_prepare_server(cli), tools.split(","))
 
 
 def serve(
@@ -94,21 +94,22 @@ def serve(
         if options.is_exposed and not tls_cert:
             warn("Without --tls-cert, tokens and memories cross the network unencrypted.")
         if no_auth:
-            warn(OPEN_TO_ALL)
+            warn(NO_AUTH_WARNING)
         token_file = None if no_auth else OwnerToken(cli.settings).file
-        # A service's output goes to a log, which others may read.
+        # Print the sign-in link only on a terminal: a service's output goes to a log, which others may read.
         link = sign_in_link if token_file and sys.stdout.isatty() else f"{url}/ui/"
         cli.show({"url": url}, lambda _: _show_addresses(url, link, token_file))
 
-    running.serve(_for_a_server(cli), options, announce)
+    running.serve(_prepare_server(cli), options, announce)
 
 
-def _for_a_server(cli: Session) -> Settings:
+def _prepare_server(cli: Session) -> Settings:
+    """Prepare this process to run a server, and return the settings."""
     # After a scan of the vectors, idle BLAS threads would spin on every core while the editor needs them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    chosen = cli.settings
+    settings = cli.settings
     start_log_file()
-    return chosen
+    return settings
 
 
 def _show_addresses(url: str, ui_link: str, token_file: Path | None) -> None:

@@ -22,18 +22,18 @@ Record = TypeVar("Record")
 
 STANDARD_STREAM = Path("-")
 
-_KEY_BYTES = 16_384
+MAX_KEY_BYTES = 16_384
 
 
 def use_utf8() -> None:
-    """Pipes carry UTF-8 whatever the locale, so that any text survives them."""
+    """Write UTF-8 whatever the locale, so that any text survives a pipe."""
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(encoding="utf-8", errors="replace")
 
 
 def text_argument(argument: str, limit: int) -> str:
-    """The argument itself, or standard input for `-`."""
+    """Return the argument, or for `-` standard input, which may have up to `limit` bytes."""
     if argument == "-":
         data = sys.stdin.buffer.read(limit + 1)
         limits.check_size("standard input", len(data), limit)
@@ -42,16 +42,18 @@ def text_argument(argument: str, limit: int) -> str:
 
 
 def ask_for_key() -> str:
-    """From a prompt or standard input, never an argument, which other users could see."""
+    """Read a key from a prompt or standard input. It is never an argument, which other users could see."""
     typed = sys.stdin.isatty()
-    return str(typer.prompt("Key", hide_input=True, err=True)) if typed else text_argument("-", _KEY_BYTES)
+    return str(typer.prompt("Key", hide_input=True, err=True)) if typed else text_argument("-", MAX_KEY_BYTES)
 
 
 def can_ask() -> bool:
+    """Return whether a person is at the terminal to answer a question."""
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def agrees(question: str) -> bool:
+    """Ask a yes-or-no question. Ctrl+C and the end of input mean no."""
     try:
         return typer.confirm(question, err=True)
     except typer.Abort:
@@ -60,7 +62,10 @@ def agrees(question: str) -> bool:
 
 
 def as_typed(argument: object) -> object:
-    """Under a legacy locale, Python decodes UTF-8 arguments wrongly. Paths must stay as they are."""
+    """Decode an argument again as UTF-8, which Python gets wrong under a legacy locale.
+
+    Paths are left as they are.
+    """
     if isinstance(argument, list):
         return list(map(as_typed, argument))
     if isinstance(argument, str):
@@ -83,7 +88,10 @@ def note(text: str | None) -> None:
 
 
 def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
-    """Aligned columns that never wrap, so that an address can always be copied or piped."""
+    """Print aligned columns. They never wrap, so that an address can always be copied or piped.
+
+    Empty rows are left out.
+    """
     cells = [[" ".join(safe(cell).split("\n")) for cell in row] for row in (header, *rows) if row]
     widths = [max(map(len, column)) for column in zip_longest(*cells, fillvalue="")]
     for number, row in enumerate(cells):
@@ -92,6 +100,8 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
 
 
 def paged(draw: Callable[[list[Record]], None], limit: int, offset: int) -> Callable[[list[Record]], None]:
+    """Wrap `draw` so that it also says when a page is empty, or when there may be another."""
+
     def as_prose(page: list[Record]) -> None:
         if page:
             draw(page)
@@ -109,7 +119,10 @@ def offer_more(shown: int, limit: int, offset: int) -> None:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """Bars on standard error if it is a terminal. Nothing is drawn until there is progress to show."""
+    """Yield a callback that draws progress bars on standard error, if that is a terminal.
+
+    Nothing is drawn until there is progress to show.
+    """
     if not sys.stderr.isatty():
         yield no_progress
         return

@@ -22,12 +22,12 @@ def create_token(
     """Make a token for this knowledge base, or for several with --kb a,b. It is shown only once."""
     if all_kbs and cli.flags.get("kb"):
         raise BadParameter("give --kb or --all-kbs, not both")
-    kbs = None if all_kbs else [cli.memex.kb(each.strip()).id for each in cli.settings.kb.split(",")]
+    kbs = None if all_kbs else [cli.memex.kb(kb_id.strip()).id for kb_id in cli.settings.kb.split(",")]
     token = cli.memex.tokens.create(name, kbs=kbs, write=write, trust=trust, ttl=ttl)
 
     def as_prose(_: Token) -> None:
         say(token.secret)
-        warn(f"It can {_rights(token)} in {_reach(token)}. Copy it now: only its hash is kept.")
+        warn(f"It can {_token_rights(token)} in {_token_kbs(token)}. Copy it now: only its hash is kept.")
 
     cli.show(token, as_prose)
 
@@ -39,8 +39,15 @@ def list_tokens(
 
     def as_prose(found: list[Token]) -> None:
         rows = [
-            (it.name, _reach(it), _rights(it), day(it.created_at), day(it.revoked_at or it.expires_at), it.id)
-            for it in found
+            (
+                token.name,
+                _token_kbs(token),
+                _token_rights(token),
+                day(token.created_at),
+                day(token.revoked_at or token.expires_at),
+                token.id,
+            )
+            for token in found
         ]
         if rows:
             table(rows, ("name", "knowledge bases", "can", "created", "ends", "id"))
@@ -57,9 +64,9 @@ def revoke_token(
     cli.show(cli.memex.tokens.revoke(name), lambda token: say(f"Revoked {token.name}"))
 
 
-def _reach(token: Token) -> str:
+def _token_kbs(token: Token) -> str:
     return "every knowledge base" if token.kbs is None else ", ".join(token.kbs) or "none"
 
 
-def _rights(token: Token) -> str:
+def _token_rights(token: Token) -> str:
     return f"read, and write with {token.trust} trust" if token.write else "read"

@@ -16,19 +16,19 @@ from memex.frontends.cli.command import Session
 from memex.frontends.cli.terminal import agrees, paged, progress_bars, say, table
 from memex.frontends.wording import count
 
-_SHOWN = 20
-_PREVIEW = 50
+MAX_ROWS = 20
+MAX_PREVIEW_LENGTH = 50
 
 
-def _rehearsing(context: typer.Context, given: bool) -> bool:
-    """In `prune --dry-run restore`, the flag comes before its command and must still hold."""
+def _inherit_dry_run(context: typer.Context, given: bool) -> bool:
+    """Return whether --dry-run was given here or earlier, as in `prune --dry-run restore`."""
     flags = context.obj.flags
     flags["dry_run"] = given or flags.get("dry_run", False)
     return bool(flags["dry_run"])
 
 
 _DryRun = Annotated[
-    bool, Option("--dry-run", help="Show what would change, and change nothing.", callback=_rehearsing)
+    bool, Option("--dry-run", help="Show what would change, and change nothing.", callback=_inherit_dry_run)
 ]
 
 
@@ -53,15 +53,17 @@ def prune(
     if delete and not (dry_run or yes):
         if not sys.stdin.isatty():
             raise InvalidInputError("--delete erases the archive for good; add --yes to confirm")
-        doomed = upkeep.prune(threshold, dry_run=True, delete=True).deleted
-        if doomed and not agrees(f"Erase {count(doomed, 'record')} for good?"):
+        to_erase = upkeep.prune(threshold, dry_run=True, delete=True).deleted
+        if to_erase and not agrees(f"Erase {count(to_erase, 'record')} for good?"):
             raise InvalidInputError("nothing was changed; answer y, or pass --yes")
     cli.show(upkeep.prune(threshold, dry_run=dry_run, delete=delete), _say_pruned)
 
 
 def archived(cli: Session, limit: options.Limit = 50, offset: options.Offset = 0) -> None:
     """List the archived memories."""
-    cli.show(cli.kb.upkeep.archived(limit=limit, offset=offset), paged(_list, limit, offset), "archived")
+    cli.show(
+        cli.kb.upkeep.archived(limit=limit, offset=offset), paged(_list_records, limit, offset), "archived"
+    )
 
 
 def restore(
@@ -92,15 +94,18 @@ def _say_decayed(report: Decayed) -> None:
     verb = "Would update" if report.dry_run else "Updated"
     say(f"{verb} {report.updated:,} of {count(report.examined, 'record')} ({stages}).")
     if report.weak:
-        _list(report.weakest[: report.weak])
+        _list_records(report.weakest[: report.weak])
         say(f"Under prune's threshold: {report.weak:,}. To see what would go, run: memex prune --dry-run")
 
 
 def _say_pruned(report: Pruned) -> None:
     if report.archived:
-        _list(sorted(report.archived, key=lambda change: change.type in ("relation", "entity"))[:_SHOWN])
+        _list_records(
+            sorted(report.archived, key=lambda change: change.type in ("relation", "entity"))[:MAX_ROWS]
+        )
         _say_more(report.pruned)
-        types = ", ".join(f"{name} {n:,}" for name, n in Counter(c.type for c in report.archived).items())
+        counts = Counter(change.type for change in report.archived)
+        types = ", ".join(f"{name} {number:,}" for name, number in counts.items())
         say(
             f"{'Would archive' if report.dry_run else 'Archived'} {count(report.pruned, 'record')} ({types})."
         )
@@ -120,7 +125,7 @@ def _say_restored(report: Restored) -> None:
 
 
 def _say_consolidated(report: Consolidated) -> None:
-    for pair in report.pairs[:_SHOWN]:
+    for pair in report.pairs[:MAX_ROWS]:
         say(f"{pair.score:.2f}  {pair.merged_text}  {pair.merged}")
         say(f"into  {pair.survivor_text}  {pair.survivor}", dim=True)
     _say_more(report.merged)
@@ -134,21 +139,22 @@ def _say_consolidated(report: Consolidated) -> None:
         say("To undo a merge, run: memex prune restore URI", dim=True)
 
 
-def _list(changes: Sequence[Change]) -> None:
+def _list_records(changes: Sequence[Change]) -> None:
+    has_strength = any(change.strength for change in changes)
     table(
         (
             (
                 change.uri,
                 f"{change.strength.value:.3f}" if change.strength else "",
-                one_line_preview(change.text, _PREVIEW),
+                one_line_preview(change.text, MAX_PREVIEW_LENGTH),
                 change.reason,
             )
             for change in changes
         ),
-        header=("address", "strength" * any(change.strength for change in changes), "text", "why"),
+        header=("address", "strength" if has_strength else "", "text", "why"),
     )
 
 
 def _say_more(total: int) -> None:
-    if total > _SHOWN:
-        say(f"... and {total - _SHOWN:,} more; --json lists them all", dim=True)
+    if total > MAX_ROWS:
+        say(f"... and {total - MAX_ROWS:,} more; --json lists them all", dim=True)

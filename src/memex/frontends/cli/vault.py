@@ -64,9 +64,9 @@ def lint(cli: Session) -> None:
 
 
 def say_note(found: NoteExploration) -> None:
-    own = found.note
-    say(" = ".join([own.title, *own.aliases]), bold=True)
-    say(" ".join([f"{own.vault}/{own.path}", *(f"#{tag}" for tag in own.tags)]), dim=True)
+    shown = found.note
+    say(" = ".join([shown.title, *shown.aliases]), bold=True)
+    say(" ".join([f"{shown.vault}/{shown.path}", *(f"#{tag}" for tag in shown.tags)]), dim=True)
     outlinks = [
         (link.target, " or ".join(link.resolved_paths) or link.resolved_path or "(missing)")
         for link in found.outlinks
@@ -79,6 +79,7 @@ def say_note(found: NoteExploration) -> None:
 
 
 def _one_vault(cli: Session) -> str | None:
+    """Return the vault that --vault names, if any. Refuse several."""
     given: list[str] = cli.flags.get("vault", [])
     if len(given) > 1:
         raise InvalidInputError("this command takes one --vault")
@@ -137,8 +138,8 @@ def _say_lints(reports: list[VaultLint]) -> None:
 
 def _say_lint(report: VaultLint) -> None:
     sections: dict[str, Sequence[Sequence[str]]] = {
-        "Broken links": [(each.source, each.link) for each in report.broken_links],
-        "Ambiguous links": [(each.source, each.link) for each in report.ambiguous_links],
+        "Broken links": [(problem.source, problem.link) for problem in report.broken_links],
+        "Ambiguous links": [(problem.source, problem.link) for problem in report.ambiguous_links],
         "Ambiguous titles": [(title, ", ".join(paths)) for title, paths in report.ambiguous_titles.items()],
         "Orphans": [(path,) for path in report.orphans],
         "Warnings": [(problem,) for problem in report.warnings],

@@ -28,7 +28,8 @@ Id = Annotated[str, Argument(help="The wiki's id.", metavar="ID")]
 _NEEDS_AN_AGENT = "Give it an agent: memex wiki config {} --model PROVIDER/MODEL, or --runner claude"
 
 
-def wiki_named(cli: Session, wiki_id: str) -> "Wiki | DaemonWiki":
+def open_wiki(cli: Session, wiki_id: str) -> "Wiki | DaemonWiki":
+    """Return a wiki: the shared daemon's if a socket is set, or else a local one."""
     if cli.settings.socket:
         from memex.frontends.cli.daemon import DaemonWiki
 
@@ -44,7 +45,7 @@ def create(
     """Make a wiki. It is also a knowledge base of that id."""
 
     def as_prose(info: WikiInfo) -> None:
-        kept = f", with the {count(info.pages, 'page')} that were there" * bool(info.pages)
+        kept = f", with the {count(info.pages, 'page')} that were there" if info.pages else ""
         say(f"Created {info.id} in {info.path}{kept}")
         say(_NEEDS_AN_AGENT.format(info.id), dim=True)
 
@@ -55,7 +56,10 @@ def list_wikis(cli: Session) -> None:
     """List the wikis."""
 
     def as_prose(found: list[WikiInfo]) -> None:
-        rows = [(it.id, it.name, it.pages, it.sources, len(it.pending), _agent(it)) for it in found]
+        rows = [
+            (wiki.id, wiki.name, wiki.pages, wiki.sources, len(wiki.pending), _runner_name(wiki))
+            for wiki in found
+        ]
         if rows:
             table(rows, ("id", "name", "pages", "sources", "pending", "runner"))
         else:
@@ -81,10 +85,10 @@ def config(
     edit: Annotated[bool, Option("--edit", help="Edit the agent's instructions in your editor.")] = False,
 ) -> None:
     """Show or change how a wiki is set up. An empty value clears the model or the tools."""
-    wiki = wiki_named(cli, wiki_id)
+    wiki = open_wiki(cli, wiki_id)
     info, tools = wiki.info(), None if allowed_tools is None else allowed_tools.replace(",", " ").split()
     if edit or (runner, model, tools) != (None, None, None):
-        instructions = _edited(info.instructions) if edit else None
+        instructions = _edit_text(info.instructions) if edit else None
         info = wiki.configure(runner=runner, model=model, allowed_tools=tools, instructions=instructions)
     cli.show(info, say_wiki)
 
@@ -94,7 +98,7 @@ def login(cli: Session, wiki_id: Id) -> None:
 
     For Claude Code that is an API key, or the token that `claude setup-token` prints.
     """
-    wiki = wiki_named(cli, wiki_id)
+    wiki = open_wiki(cli, wiki_id)
     wiki.login(ask_for_key())
     cli.show({"wiki": wiki.id, "stored": True}, lambda _: say(f"{wiki.id} now has its own credentials"))
 
@@ -116,14 +120,15 @@ def destroy(
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Erase a wiki for good, with its knowledge base and credentials."""
-    info = wiki_named(cli, wiki_id).info()
+    info = open_wiki(cli, wiki_id).info()
     held = f"its {count(info.pages, 'page')} and {count(info.sources, 'source')}"
     if not (yes or agrees(f"Erase the wiki {info.id}, {'but keep' if keep_data else 'with'} {held}?")):
         raise InvalidInputError("nothing was destroyed; answer y, or pass --yes")
     _wikis(cli).destroy(info.id, keep_data=keep_data)
+    kept = f"; its files stay in {info.path}" if keep_data else ""
     cli.show(
         {"destroyed": info.id} | ({"kept": info.path} if keep_data else {}),
-        lambda _: say(f"Destroyed {info.id}" + f"; its files stay in {info.path}" * keep_data),
+        lambda _: say(f"Destroyed {info.id}{kept}"),
     )
 
 
@@ -133,7 +138,7 @@ def say_wiki(info: WikiInfo) -> None:
             ("Wiki", info.id if info.name == info.id else f"{info.id} ({info.name})"),
             ("Folder", info.path),
             () if info.owner is None else ("Owner", f"uid {info.owner}"),
-            ("Runner", _agent(info)),
+            ("Runner", _runner_name(info)),
             ("Allowed tools", ", ".join(info.allowed_tools)) if info.allowed_tools else (),
             ("Holds", f"{count(info.pages, 'page')} from {count(info.sources, 'source')}"),
             *(("" if number else "Pending", path) for number, path in enumerate(info.pending)),
@@ -153,23 +158,29 @@ def _daemon(cli: Session) -> "Daemon":
     return cli.resources.enter_context(closing(Daemon(cli.settings.socket)))
 
 
-def _agent(info: WikiInfo) -> str:
+def _runner_name(info: WikiInfo) -> str:
     return f"{info.runner} ({info.model})" if info.model else info.runner or "none"
 
 
-def _edited(text: str) -> str | None:
-    """None if it was left as it is. A copy is edited, since the file may be the daemon's."""
+def _edit_text(text: str) -> str | None:
+    """Let the user edit the text, and return it, or None if it is unchanged.
+
+    A copy is edited, since the file itself may be the daemon's.
+    """
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "instructions.md")).write_text(text, "utf-8")
-        if code := subprocess.run([*_command(editor), file]).returncode:
+        if code := subprocess.run([*_editor_command(editor), file]).returncode:
             raise InvalidInputError(f"the editor exited with status {code}, so nothing was changed")
         edited = decode(file.read_bytes(), "the instructions")
     return None if edited == text else edited
 
 
-def _command(editor: str) -> list[str]:
-    """On Windows a backslash is part of a path, and `code` stands for `code.cmd`."""
+def _editor_command(editor: str) -> list[str]:
+    """Split an editor setting into the full path of its program and its arguments.
+
+    On Windows a backslash is part of a path, and `code` stands for `code.cmd`.
+    """
     name, *arguments = shlex.split(editor.replace("\\", "/") if os.name == "nt" else editor) or [editor]
     if not (program := shutil.which(name)):
         raise InvalidInputError(f"there is no editor {name!r}; name yours in the variable EDITOR")

@@ -17,7 +17,7 @@ from memex.frontends.cli.command import Session
 from memex.frontends.cli.diffs import say_diff
 from memex.frontends.cli.jobs import start_worker
 from memex.frontends.cli.terminal import progress_bars, say, table, text_argument, warn
-from memex.frontends.cli.wiki import Id, say_wiki, wiki_named
+from memex.frontends.cli.wiki import Id, open_wiki, say_wiki
 from memex.frontends.wording import count
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _Number = Annotated[int, Argument(help="The job's number.", metavar="JOB", min=1
 _Review = Annotated[bool, Option("--review", help="Hold the changes until you apply them.")]
 _Async = Annotated[bool, Option("--async", help="Return at once; the job runs in the background.")]
 
-_JOBS_SHOWN = 20
+MAX_JOBS_SHOWN = 20
 
 
 def ingest(
@@ -43,9 +43,9 @@ def ingest(
     """Store sources, and have the agent work them into the pages."""
     from memex.api.support import local_files
 
-    wiki = wiki_named(cli, wiki_id)
+    wiki = open_wiki(cli, wiki_id)
     uploaded = [wiki.upload(name, data) for name, data in local_files(files or ())]
-    _follow(cli, wiki, wiki.ingest(uploaded=uploaded, review=review, wait=False), later)
+    _wait_and_show(cli, wiki, wiki.ingest(uploaded=uploaded, review=review, wait=False), later)
 
 
 def query(
@@ -57,14 +57,14 @@ def query(
     later: _Async = False,
 ) -> None:
     """Answer from the wiki alone, citing its pages and naming its gaps."""
-    wiki, asked = wiki_named(cli, wiki_id), text_argument(question, limits.QUERY_BYTES)
-    _follow(cli, wiki, wiki.query(asked, save=save, review=review, wait=False), later)
+    wiki, asked = open_wiki(cli, wiki_id), text_argument(question, limits.QUERY_BYTES)
+    _wait_and_show(cli, wiki, wiki.query(asked, save=save, review=review, wait=False), later)
 
 
 def lint(cli: Session, wiki_id: Id, review: _Review = False, later: _Async = False) -> None:
     """Repair links and report other faults. With a runner it also looks for contradictions."""
-    wiki = wiki_named(cli, wiki_id)
-    _follow(cli, wiki, wiki.lint(review=review, wait=False), later)
+    wiki = open_wiki(cli, wiki_id)
+    _wait_and_show(cli, wiki, wiki.lint(review=review, wait=False), later)
 
 
 def status(
@@ -73,17 +73,19 @@ def status(
     number: Annotated[int | None, Argument(help="A job's number.", metavar="JOB", min=1)] = None,
 ) -> None:
     """Show a wiki with its latest jobs, or one job."""
-    wiki = wiki_named(cli, wiki_id)
+    wiki = open_wiki(cli, wiki_id)
     if number:
         cli.show(wiki.job(number), _say_job)
         return
-    info, jobs = wiki.info(), wiki.jobs(limit=_JOBS_SHOWN)
+    info, jobs = wiki.info(), wiki.jobs(limit=MAX_JOBS_SHOWN)
 
     def as_prose(_: object) -> None:
         say_wiki(info)
         if jobs:
             say()
-            rows = [(it.number, it.kind, it.status, rfc3339(it.created_at), _gist(it)) for it in jobs]
+            rows = [
+                (job.number, job.kind, job.status, rfc3339(job.created_at), _job_summary(job)) for job in jobs
+            ]
             table(rows, ("job", "kind", "status", "created", "about"))
         if not (cli.settings.socket or all(job.is_finished for job in jobs)):
             say(f"To wait for these, or resume them after a crash: memex jobs run --kb {info.id}", dim=True)
@@ -95,48 +97,51 @@ def logs(
     cli: Session, wiki_id: Id, tail: Annotated[int, Option(help="Entries to show.", metavar="N", min=1)] = 20
 ) -> None:
     """Show the end of the wiki's log of changes."""
-    entries = wiki_named(cli, wiki_id).logs(tail=tail)
+    entries = open_wiki(cli, wiki_id).logs(tail=tail)
     cli.show(entries, lambda _: say("\n\n".join(entries) or "Nothing has changed yet."), "entries")
 
 
 def diff(cli: Session, wiki_id: Id, number: _Number) -> None:
     """Show what a job changed, or would change."""
-    cli.show(wiki_named(cli, wiki_id).diff(number), _say_changes, "changes")
+    cli.show(open_wiki(cli, wiki_id).diff(number), _say_changes, "changes")
 
 
 def apply(cli: Session, wiki_id: Id, number: _Number) -> None:
     """Apply a job's changes that were held for review, or reverted."""
-    wiki = wiki_named(cli, wiki_id)
+    wiki = open_wiki(cli, wiki_id)
     cli.show(wiki.apply(number), lambda job: say(f"Applied job {number} to {count(len(job.pages), 'page')}"))
-    _leave_a_worker(cli, wiki)
+    _start_worker_if_needed(cli, wiki)
 
 
 def revert(cli: Session, wiki_id: Id, number: _Number) -> None:
     """Undo a job's changes, set aside those held for review, or cancel a queued job. Later edits stay."""
-    job = wiki_named(cli, wiki_id).revert(number)
+    job = open_wiki(cli, wiki_id).revert(number)
     cli.show(job, lambda _: say(f"{'Reverted' if job.status == 'reverted' else 'Cancelled'} job {number}"))
 
 
-def _follow(cli: Session, wiki: "Wiki | DaemonWiki", job: WikiJob, later: bool) -> None:
+def _wait_and_show(cli: Session, wiki: "Wiki | DaemonWiki", job: WikiJob, later: bool) -> None:
+    """Wait for a job, unless `later`, and show it. Raise an error if it failed."""
     if not (later or job.is_finished):
         if sys.stderr.isatty():
             typer.secho(f"Working on job {job.number}…", err=True, dim=True)
         with progress_bars() as progress:
             job = wiki.wait(job.number, progress=progress)
-    _leave_a_worker(cli, wiki)
+    _start_worker_if_needed(cli, wiki)
     if job.status == "failed":
-        kept = f"; the sources are stored, and to try again run: memex wiki ingest {job.wiki}"
-        raise MemexError(f"job {job.number} failed: {job.error}{kept * bool(job.sources)}")
+        message = f"job {job.number} failed: {job.error}"
+        if job.sources:
+            message += f"; the sources are stored, and to try again run: memex wiki ingest {job.wiki}"
+        raise MemexError(message)
     cli.show(job, _say_job)
 
 
-def _leave_a_worker(cli: Session, wiki: "Wiki | DaemonWiki") -> None:
-    """Without a daemon, what is still queued is worked off by a process that ends with it."""
-    if not cli.settings.socket and any(job.status == "queued" for job in wiki.jobs(limit=_JOBS_SHOWN)):
+def _start_worker_if_needed(cli: Session, wiki: "Wiki | DaemonWiki") -> None:
+    """Start a background worker if jobs are still queued and there is no daemon to run them."""
+    if not cli.settings.socket and any(job.status == "queued" for job in wiki.jobs(limit=MAX_JOBS_SHOWN)):
         start_worker(cli, wiki.id)
 
 
-def _gist(job: WikiJob) -> str:
+def _job_summary(job: WikiJob) -> str:
     return one_line_preview(job.error or job.question or ", ".join(job.sources), 100)
 
 
@@ -145,7 +150,12 @@ def _say_job(job: WikiJob) -> None:
     if job.answer:
         say(job.answer + "\n")
     table(
-        (it.kind.replace("_", " ") + " (repaired)" * it.repaired, it.path, it.detail) for it in job.findings
+        (
+            finding.kind.replace("_", " ") + (" (repaired)" if finding.repaired else ""),
+            finding.path,
+            finding.detail,
+        )
+        for finding in job.findings
     )
     if job.error:
         warn(f"Job {job.number} failed: {job.error}")

@@ -117,29 +117,33 @@ def forget(
     """Take a record out of search. Its address still answers, and imports will not bring it back."""
     forgotten = cli.kb.forget(cli.address(uri), reason=reason, redact=redact)
     cli.show(
-        forgotten, lambda _: _say_gone("Forgot and erased" if forgotten.redacted else "Forgot", forgotten)
+        forgotten, lambda _: _say_removed("Forgot and erased" if forgotten.redacted else "Forgot", forgotten)
     )
 
 
 def delete(cli: Session, uri: options.Uri) -> None:
     """Erase a record and its address for good."""
-    cli.show(cli.kb.delete(cli.address(uri)), lambda deleted: _say_gone("Deleted", deleted))
+    cli.show(cli.kb.delete(cli.address(uri)), lambda deleted: _say_removed("Deleted", deleted))
 
 
 def _folder_of_fact(cli: Session, supersedes: str | None) -> str:
-    """Return this project, or the folder of what the fact replaces, so that its readers see the new one."""
+    """Return the folder for a new fact: this project, or that of the fact which it replaces.
+
+    The latter lets whoever saw the old fact see the new one.
+    """
     project = current_project()
     if not supersedes:
         return project
     replaced = cli.kb.describe(supersedes).folder
-    # Another project's fact is refused, since it is not replaced from here by accident.
+    # Staying in this project makes the engine refuse to replace another project's fact by accident.
     return project if project and is_in_a_project(replaced) else replaced
 
 
 def say_stored(stored: Stored) -> None:
     verb = "Already exists:" if stored.unchanged else "Stored" if stored.revision == 1 else "Revised"
     notes = [f"revision {stored.revision}"] if stored.revision > 1 else []
-    notes += [count(stored.chunks, "passage")] if stored.chunks > 1 else []
+    if stored.chunks > 1:
+        notes.append(count(stored.chunks, "passage"))
     say(f"{verb} {stored.uri}{where(stored.folder)}" + (f" ({', '.join(notes)})" if notes else ""))
     _say_changes(stored.uri, stored.changes)
     note("secrets or private spans were removed from it" if stored.redacted else None)
@@ -154,9 +158,9 @@ def _say_remembered(remembered: Remembered) -> None:
     if remembered.conflict:
         say(f"It conflicts with {remembered.conflict}, which has higher trust and stays")
     _say_changes(remembered.uri, remembered.changes)
-    told = {address for change in remembered.changes for address in (change.uri, change.later_uri)}
+    mentioned = {address for change in remembered.changes for address in (change.uri, change.later_uri)}
     for fact in remembered.may_contradict:
-        if fact.uri not in told:
+        if fact.uri not in mentioned:
             say(f"It may contradict {fact.uri}: {fact.statement}", dim=True)
     note(remembered.warning)
 
@@ -174,7 +178,7 @@ def _say_changes(uri: str, changes: list[Replacement]) -> None:
         say(f"To settle it: memex changes confirm|deny {earlier}", dim=True)
 
 
-def _say_gone(verb: str, gone: Forgotten) -> None:
-    say(f"{verb} {gone.uri}")
-    for other in gone.also:
+def _say_removed(verb: str, removed: Forgotten) -> None:
+    say(f"{verb} {removed.uri}")
+    for other in removed.also:
         say(f"Also {other}")

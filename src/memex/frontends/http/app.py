@@ -13,7 +13,7 @@ from memex.api.owner_token import OwnerToken
 from memex.domain.settings import Settings
 from memex.domain.version import VERSION
 from memex.frontends.http import errors, metrics
-from memex.frontends.http.auditing import Audited
+from memex.frontends.http.auditing import AuditLog
 from memex.frontends.http.gate import UI, Gate, access_of
 from memex.frontends.http.guards import App, LocalOnly
 from memex.frontends.http.mcp_endpoint import McpEndpoint
@@ -33,7 +33,17 @@ from memex.frontends.http.sign_in import SignIn
 from memex.frontends.http.threads import Threads
 from memex.frontends.web import app as web
 
-_SUBJECTS = (administration, searching, records, graph, journal, vaults, wikis, upkeep, transfer)
+_ROUTE_GROUPS = (
+    administration.routes,
+    searching.routes,
+    records.routes,
+    graph.routes,
+    journal.routes,
+    vaults.routes,
+    wikis.routes,
+    upkeep.routes,
+    transfer.routes,
+)
 _DESCRIPTION = (
     "One private memory that all of your AI agents share. Lists are newest first. "
     "A write has agent trust unless its token grants more."
@@ -47,7 +57,7 @@ class Health:
 
 class _Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """The gate checks tokens before any route, so no route declares them."""
+        """Add the bearer token to the schema. No route declares it, since the gate checks it for all."""
         schema = super().openapi()
         schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"token": []}, *([] if self.state.needs_token else [{}])]
@@ -56,6 +66,10 @@ class _Api(FastAPI):
 
 
 def create_app(mx: Memex, settings: Settings, options: Options, sign_in: SignIn | None = None) -> App:
+    """Return the API, MCP and web UI behind their middleware.
+
+    From the outside in: the audit log (on a socket), metrics, the Host and Origin checks, and the gate.
+    """
     mcp, counters = McpEndpoint(settings, options.tool_sets), metrics.Metrics()
     ui = web.create_app(settings)
 
@@ -77,15 +91,15 @@ def create_app(mx: Memex, settings: Settings, options: Options, sign_in: SignIn 
     )
     api.state.needs_token = options.needs_token and not options.socket
     errors.add_handlers(api)
-    for subject in _SUBJECTS:
-        api.routes.extend(subject.routes.router.routes)
+    for group in _ROUTE_GROUPS:
+        api.routes.extend(group.router.routes)
     _add_operations(api, counters)
     api.add_route("/mcp", mcp)  # type: ignore[arg-type]
     api.mount(UI, ui)
-    hosts = (*options.allowed_hosts, *[options.host] * options.is_exposed)
+    hosts = (*options.allowed_hosts, options.host) if options.is_exposed else options.allowed_hosts
     gate = Gate(api, mx, options, OwnerToken(settings), sign_in or SignIn())
-    guarded = counters.counting(LocalOnly(gate, hosts=hosts, any_address=options.serves_others))
-    return Audited(guarded, settings.home / "logs" / "audit.jsonl") if options.socket else guarded
+    guarded = counters.middleware(LocalOnly(gate, hosts=hosts, any_address=options.serves_others))
+    return AuditLog(guarded, settings.home / "logs" / "audit.jsonl") if options.socket else guarded
 
 
 def _add_operations(api: FastAPI, counters: metrics.Metrics) -> None:

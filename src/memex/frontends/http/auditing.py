@@ -10,14 +10,16 @@ from memex.domain.filesystem import make_private_folder
 from memex.domain.loose_json import object_in, text_in
 from memex.frontends.http.guards import PEER, App, Message, Receive, Scope, Send
 
-# Here it takes the body to say what was asked for.
-_TOLD_BY_THE_BODY = ("/mcp", "/api/v1/wikis", "/jobs", "/chown")
-_LONGEST = 300
+# For these paths, only the body says what was asked for.
+_PATHS_WITH_DETAILS = ("/mcp", "/api/v1/wikis", "/jobs", "/chown")
+MAX_AUDIT_FIELD_LENGTH = 300
 
 
-class Audited:
+class AuditLog:
+    """Middleware that writes the audit log."""
+
     def __init__(self, app: App, file: Path) -> None:
-        """A daemon that cannot keep its log does not start."""
+        """Open the log once now, so that a daemon that cannot write it does not start."""
         self._app, self._file = app, file
         try:
             make_private_folder(file.parent)
@@ -34,41 +36,44 @@ class Audited:
         def record(status: int | None) -> None:
             nonlocal is_recorded
             line = {"at": times.rfc3339(times.now()), "uid": scope.get(PEER), "method": scope["method"]}
-            line |= {"path": path[:_LONGEST], **_details(body), "status": status}
+            line |= {"path": path[:MAX_AUDIT_FIELD_LENGTH], **_audit_details(body), "status": status}
             self._append(json.dumps(line) + "\n")
             is_recorded = True
 
-        async def keeping() -> Message:
+        async def receive_and_keep() -> Message:
             message = await receive()
-            if path.endswith(_TOLD_BY_THE_BODY) and len(body) <= limits.BODY_BYTES:
+            if path.endswith(_PATHS_WITH_DETAILS) and len(body) <= limits.BODY_BYTES:
                 body.extend(message.get("body", b""))
             return message
 
-        async def recording(message: Message) -> None:
+        async def send_and_record(message: Message) -> None:
             if message["type"] == "http.response.start":
                 record(message["status"])
             await send(message)
 
         try:
-            await self._app(scope, keeping, recording)
+            await self._app(scope, receive_and_keep, send_and_record)
         finally:
             if not is_recorded:  # The daemon was stopped while the caller waited for a job.
                 record(None)
 
     def _append(self, text: str) -> None:
-        """Opened each time, so that the log can be rotated."""
+        """Append to the log. It is opened each time, so that it can be rotated."""
         with open(
             self._file, "a", encoding="ascii", opener=lambda name, how: os.open(name, how, 0o600)
         ) as log:
             log.write(text)
 
 
-def _details(body: bytearray) -> dict[str, object]:
+def _audit_details(body: bytearray) -> dict[str, object]:
+    """Return the action, wiki and new owner that a request's body names."""
     sent = object_in(body.decode(errors="replace").strip())
     call = object_in(sent.get("params"))
     wiki = (
         text_in(object_in(call.get("arguments")), "wiki", "kb") if "method" in sent else text_in(sent, "id")
     )
     named = {"action": text_in(call, "name") or text_in(sent, "method", "kind"), "wiki": wiki}
-    details: dict[str, object] = {name: value[:_LONGEST] for name, value in named.items() if value}
+    details: dict[str, object] = {
+        name: value[:MAX_AUDIT_FIELD_LENGTH] for name, value in named.items() if value
+    }
     return details | ({"new_owner": sent["uid"]} if isinstance(sent.get("uid"), int) else {})

@@ -1,4 +1,4 @@
-"""The one place where errors become statuses. Every error's body is `{"error": "cause and cure"}`."""
+"""Turning errors into HTTP statuses. Every error's body is `{"error": "the cause, and what to do"}`."""
 
 import json
 import logging
@@ -41,22 +41,22 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 
 def add_handlers(app: FastAPI) -> None:
     @app.exception_handler(errors.MemexError)
-    async def on_purpose(request: Request, error: errors.MemexError) -> Response:
+    async def memex_error(request: Request, error: errors.MemexError) -> Response:
         status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
         if status == 500:
             log.warning("%s", error)
-        return _response(status, str(error), {"retry-after": "5"} if status == 503 else None)
+        return _error_response(status, str(error), {"retry-after": "5"} if status == 503 else None)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, error: RequestValidationError) -> Response:
+    async def invalid_request(request: Request, error: RequestValidationError) -> Response:
         if isinstance(error.body, bytes):
-            return _response(415, "the body must be JSON, sent with Content-Type: application/json")
-        return _response(400, malformed.describe(error.errors(), skip=1))
+            return _error_response(415, "the body must be JSON, sent with Content-Type: application/json")
+        return _error_response(400, malformed.describe(error.errors(), skip=1))
 
     @app.exception_handler(HTTPException)
-    async def of_the_protocol(request: Request, error: HTTPException) -> Response:
+    async def http_error(request: Request, error: HTTPException) -> Response:
         if error.status_code == 404:
-            return _response(
+            return _error_response(
                 404, f"there is no route {request.scope['path'][:200]}; /openapi.json lists them"
             )
         if error.status_code == 405:  # Starlette names only the first of a path's routes.
@@ -64,20 +64,20 @@ def add_handlers(app: FastAPI) -> None:
             allowed = ", ".join(
                 sorted(method for route in routes for method in getattr(route, "methods", ()))
             )
-            return _response(
+            return _error_response(
                 405, f"this route does not take {request.method}, only {allowed}", {"allow": allowed}
             )
-        return _response(error.status_code, error.detail, error.headers)
+        return _error_response(error.status_code, error.detail, error.headers)
 
     @app.exception_handler(ClientDisconnect)
-    async def cut_off(request: Request, error: ClientDisconnect) -> Response:
-        return _response(400, "the body was cut off")
+    async def client_disconnected(request: Request, error: ClientDisconnect) -> Response:
+        return _error_response(400, "the body was cut off")
 
     @app.exception_handler(Exception)
-    async def unexpected(request: Request, error: Exception) -> Response:
-        return _response(500, f"unexpected {type(error).__name__}; the server's log has the details")
+    async def unexpected_error(request: Request, error: Exception) -> Response:
+        return _error_response(500, f"unexpected {type(error).__name__}; the server's log has the details")
 
 
-def _response(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
+def _error_response(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
     # Escaped to ASCII, since a message may quote input that is not valid Unicode.
     return Response(json.dumps({"error": message}), status, headers, "application/json")

@@ -26,20 +26,23 @@ from memex.frontends.http.sign_in import (
 UI = "/ui"
 
 _ACCESS = "memex.access"
-_FAILURES_A_MINUTE = 60
+MAX_FAILURES_PER_MINUTE = 60
 _PROXY_HEADERS = (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip")
 _TOO_LARGE = (
     f"the request's body is over the limit of {limits.size_text(limits.BODY_BYTES)}; send it in parts"
 )
-_PRIVATE = {b"cache-control": b"no-store", b"x-content-type-options": b"nosniff"}
+_PRIVATE_HEADERS = {b"cache-control": b"no-store", b"x-content-type-options": b"nosniff"}
 
 
 def access_of(scope: Scope) -> Access:
+    """Return the access to Memex that the gate gave this request."""
     access: Access = scope[_ACCESS]
     return access
 
 
 class Gate:
+    """Middleware that identifies the caller, and limits its rate and the size of its requests."""
+
     def __init__(self, app: App, mx: Memex, options: Options, owner: OwnerToken, sign_in: SignIn) -> None:
         self._owner, self._sign_in = owner, sign_in
         self._app, self._mx, self._options = app, mx, options
@@ -49,8 +52,8 @@ class Gate:
         if scope["type"] != "http" or scope["path"] == "/health":
             await self._app(scope, receive, send)
             return
-        if _is_page(scope) and (welcome := self._sign_in.redeem(scope, UI)):
-            await welcome(scope, receive, send)
+        if _is_page(scope) and (redirect := self._sign_in.redeem(scope, UI)):
+            await redirect(scope, receive, send)
             return
         try:
             scope[GRANT] = await self._admit(scope)
@@ -66,26 +69,30 @@ class Gate:
             await refuse(send, 503, "the database is away; try again shortly", [("retry-after", "5")])
         else:
             scope[_ACCESS] = Access(self._mx, scope[GRANT])
-            await self._app(scope, _bounded(receive), _private(send))
+            await self._app(scope, _limit_body(receive), _add_private_headers(send))
 
     async def _admit(self, scope: Scope) -> Grant:
-        grant = await self._grant(scope)
+        """Return the caller's grant, or raise an HTTPException that refuses the request."""
+        grant = await self._authenticate(scope)
         caller = grant.token_id or ("" if grant.uid is None else f"uid {grant.uid}")
-        _count(self._requests, caller, self._options.requests_a_minute(bool(caller)))
+        _check_rate(self._requests, caller, self._options.requests_per_minute(bool(caller)))
         length = header(scope, b"content-length") or ""
         if length.isdecimal() and float(length) > limits.BODY_BYTES:
             raise HTTPException(413, _TOO_LARGE)
         return grant
 
-    async def _grant(self, scope: Scope) -> Grant:
-        """A token that is offered is held to, even where none is needed. On the socket, the uid counts."""
+    async def _authenticate(self, scope: Scope) -> Grant:
+        """Authenticate the caller: by uid on the socket, or else by token or sign-in cookie.
+
+        A token that is sent must be valid and sets the caller's rights, even where none is required.
+        """
         if self._options.socket:
             if scope.get(PEER) is None:
                 raise HTTPException(403, "the system did not say which user is calling")
             return Grant(uid=scope[PEER], trust="user")
         authorization = header(scope, b"authorization")
-        is_relayed = any(name in _PROXY_HEADERS for name, _ in scope["headers"])
-        if authorization is None and not (self._options.needs_token or is_relayed):
+        is_proxied = any(name in _PROXY_HEADERS for name, _ in scope["headers"])
+        if authorization is None and not (self._options.needs_token or is_proxied):
             return Grant()
         in_browser = _is_page(scope)
         if authorization is None and in_browser and self._sign_in.is_signed_in(scope):
@@ -95,7 +102,7 @@ class Gate:
             return Grant()
         if secret and (grant := await to_thread.run_sync(grant_for, self._mx, secret)):
             return grant
-        _count(self._failures, (scope.get("client") or [""])[0], _FAILURES_A_MINUTE)
+        _check_rate(self._failures, (scope.get("client") or [""])[0], MAX_FAILURES_PER_MINUTE)
         raise HTTPException(
             401,
             "the token is unknown, expired or revoked"
@@ -109,32 +116,35 @@ def _is_page(scope: Scope) -> bool:
     return bool(scope["path"] == "/" or f"{scope['path']}/".startswith(f"{UI}/"))
 
 
-def _count(rates: Rates, caller: str, a_minute: int) -> None:
-    if wait := math.ceil(rates.seconds_to_wait(caller, a_minute)):
-        message = f"over the limit of {a_minute:,} requests a minute; try again in {wait} s"
+def _check_rate(rates: Rates, caller: str, per_minute: int) -> None:
+    """Count a request, or raise 429 if the caller is over its limit."""
+    if wait := math.ceil(rates.seconds_to_wait(caller, per_minute)):
+        message = f"over the limit of {per_minute:,} requests a minute; try again in {wait} s"
         raise HTTPException(429, message, {"retry-after": str(wait)})
 
 
-def _bounded(receive: Receive) -> Receive:
-    """A body that comes in chunks states no length."""
+def _limit_body(receive: Receive) -> Receive:
+    """Wrap `receive` to raise 413 once the body is too large. A chunked body states no length."""
     size = 0
 
-    async def counting() -> Message:
+    async def receive_limited() -> Message:
         nonlocal size
         message = await receive()
         if (size := size + len(message.get("body", b""))) > limits.BODY_BYTES:
             raise HTTPException(413, _TOO_LARGE)
         return message
 
-    return counting
+    return receive_limited
 
 
-def _private(send: Send) -> Send:
-    async def marking(message: Message) -> None:
+def _add_private_headers(send: Send) -> Send:
+    """Wrap `send` to forbid caching and content sniffing, unless the response sets those headers."""
+
+    async def send_with_headers(message: Message) -> None:
         if message["type"] == "http.response.start":
             sent = list(message.get("headers", ()))
             names = {name for name, _ in sent}
-            message["headers"] = sent + [pair for pair in _PRIVATE.items() if pair[0] not in names]
+            message["headers"] = sent + [pair for pair in _PRIVATE_HEADERS.items() if pair[0] not in names]
         await send(message)
 
-    return marking
+    return send_with_headers

@@ -18,29 +18,34 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
+# Keys in a request's scope: its grant, and the caller's uid on the Unix socket.
 GRANT, PEER = "memex.grant", "memex.peer"
 
 _HOST = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[a-z0-9._-]+))(?::\d{1,5})?")
 
 
 def grant_of(scope: Scope) -> Grant:
-    """What the gate of `memex serve` allowed a request. The caller of `memex ui` is the owner."""
+    """Return what the gate of `memex serve` allowed a request. The caller of `memex ui` is the owner."""
     grant: Grant = scope.get(GRANT, Grant())
     return grant
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling alone: a name that merely resolves to loopback is how DNS rebinding works."""
-    return host.lower() == "localhost" or bool((address := _address(host)) and address.is_loopback)
+    """Return whether a host is spelt as loopback.
+
+    Names are not resolved, since a name that resolves to loopback is how DNS rebinding works.
+    """
+    return host.lower() == "localhost" or bool((address := _ip_address(host)) and address.is_loopback)
 
 
 def header(scope: Scope, name: bytes) -> str | None:
-    """A repeated header is joined, so that it passes no check that is meant for one value."""
+    """Return a header's value. Repeats are joined, so that they fail any check meant for one value."""
     values = [value.decode("latin-1") for key, value in scope["headers"] if key == name]
     return ", ".join(values) if values else None
 
 
 async def refuse(send: Send, status: int, error: str, headers: Iterable[tuple[str, str]] = ()) -> None:
+    """Send an error as JSON."""
     body = json.dumps({"error": error}).encode()
     sent = [("content-type", "application/json"), ("content-length", str(len(body))), *headers]
     await send(
@@ -73,6 +78,7 @@ class LocalOnly:
             await self._app(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
+        """Return the status and message with which to refuse a request, or None to let it pass."""
         host, origin = (header(scope, b"host") or "").lower(), header(scope, b"origin")
         if not (match := _HOST.fullmatch(host)) or not self._answers_to(match["address"] or match["name"]):
             return 421, f"this server does not answer to the host {host[:80]!r}"
@@ -85,10 +91,10 @@ class LocalOnly:
         return None
 
     def _answers_to(self, name: str) -> bool:
-        return is_loopback(name) or name in self._hosts or (self._any_address and bool(_address(name)))
+        return is_loopback(name) or name in self._hosts or (self._any_address and bool(_ip_address(name)))
 
 
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(host)
     except ValueError:

@@ -6,6 +6,7 @@ from memex.domain.errors import InvalidInputError, one_line
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Open a TCP socket that listens on this host and port."""
     address = "127.0.0.1" if host.lower() == "localhost" else host.strip("[]")
     try:
         family = socket.AF_INET6 if ":" in address else socket.AF_INET

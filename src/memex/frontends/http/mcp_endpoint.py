@@ -15,13 +15,13 @@ from memex.frontends.http.gate import access_of
 from memex.frontends.http.guards import App, Receive, Scope, Send
 from memex.frontends.mcp.server import build_server, check_tool_sets
 
-_SESSIONS_A_TOKEN = 1000
+MAX_SESSIONS_PER_TOKEN = 1000
 
 
 class McpEndpoint:
-    """Each token gets a server of its own, built around its grant.
+    """Serves /mcp, with a separate MCP server for each grant.
 
-    So no tool has to check a scope, and no token can take up another's session.
+    So no tool has to check the caller's rights, and no token can take over another's session.
     """
 
     def __init__(self, settings: Settings, tool_sets: Sequence[str]) -> None:
@@ -44,13 +44,14 @@ class McpEndpoint:
         await self._servers[access.grant](scope, receive, send)
 
     async def _serve(self, access: Access, task_status: TaskStatus[App]) -> None:
+        """Run an MCP server for one grant until shutdown, and hand its request handler to the caller."""
         from mcp.server.transport_security import TransportSecuritySettings
 
         # The client's working directory is unknown, so a write without a namespace goes to no project.
         server = await anyio.to_thread.run_sync(build_server, access, self._settings, self._tool_sets)
         server.streamable_http_app(
             max_request_body_size=limits.BODY_BYTES,
-            max_sessions=_SESSIONS_A_TOKEN,
+            max_sessions=MAX_SESSIONS_PER_TOKEN,
             # Host and Origin have been checked already, as for every route.
             transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
         )

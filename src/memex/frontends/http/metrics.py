@@ -30,7 +30,7 @@ _JOB_STATUSES = ("queued", "running", "completed", "failed")
 
 class Metrics:
     def __init__(self) -> None:
-        self._of_the_server = registry = CollectorRegistry()
+        self._server_registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._requests = Counter(
             "memex_http_requests", "Requests answered.", ("method", "route", "status"), registry=registry
@@ -42,36 +42,41 @@ class Metrics:
             registry=registry,
         )
 
-    def counting(self, app: App) -> App:
+    def middleware(self, app: App) -> App:
+        """Wrap an app so that its requests are counted and timed."""
+
         async def counted(scope: Scope, receive: Receive, send: Send) -> None:
             started = time.perf_counter()
 
-            async def timing(message: Message) -> None:
+            async def send_and_measure(message: Message) -> None:
                 if message["type"] == "http.response.start":
-                    # Only words of our own become labels, so that callers cannot multiply the series.
+                    # Only known methods and routes become labels, so that callers cannot add series.
                     method = scope["method"] if scope["method"] in _METHODS else "other"
-                    route = _route(scope)
+                    route = _route_label(scope)
                     self._requests.labels(method, route, message["status"]).inc()
                     self._seconds.labels(method, route).observe(time.perf_counter() - started)
                 await send(message)
 
-            await app(scope, receive, timing)
+            await app(scope, receive, send_and_measure)
 
         return counted
 
     def render(self, access: Access) -> bytes:
-        """The server's own figures tell of every knowledge base's traffic, so they take a grant for all."""
-        shared = generate_latest(self._of_the_server) if access.grant.is_for_all else b""
-        return shared + generate_latest(_OfKnowledgeBases(access))
+        """Return the metrics of the knowledge bases that the caller may see.
+
+        The server's own metrics reveal every knowledge base's traffic, so they need a grant for all.
+        """
+        shared = generate_latest(self._server_registry) if access.grant.is_for_all else b""
+        return shared + generate_latest(_KnowledgeBaseCollector(access))
 
 
-def _route(scope: Scope) -> str:
+def _route_label(scope: Scope) -> str:
     if scope["path"] == "/mcp":
         return "/mcp"
     return str(scope.get("root_path") or getattr(scope.get("route"), "path", "other"))
 
 
-class _OfKnowledgeBases(Collector):
+class _KnowledgeBaseCollector(Collector):
     def __init__(self, access: Access) -> None:
         self._access = access
 
@@ -85,6 +90,6 @@ class _OfKnowledgeBases(Collector):
                 status = kb.status()
                 for name, gauge in gauges.items():
                     gauge.add_metric([kb.id], getattr(status, name))
-                for each in _JOB_STATUSES:
-                    jobs.add_metric([kb.id, each], status.jobs.get(each, 0))
+                for job_status in _JOB_STATUSES:
+                    jobs.add_metric([kb.id, job_status], status.jobs.get(job_status, 0))
         yield from (*gauges.values(), jobs)

@@ -1,11 +1,11 @@
-"""How a server was asked to run, and what follows from that."""
+"""The options of `memex serve`."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from memex.frontends.http.guards import is_loopback
 
-_REQUESTS_A_MINUTE = 6000
+DEFAULT_REQUESTS_PER_MINUTE = 6000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,8 @@ class Options:
         """True if other machines may call. A further name on loopback means a proxy or a tunnel."""
         return self.require_token or self.is_exposed or bool(self.allowed_hosts)
 
-    def requests_a_minute(self, is_known: bool) -> int:
-        """0 is no limit."""
-        return _REQUESTS_A_MINUTE * is_known if self.rate_limit is None else self.rate_limit
+    def requests_per_minute(self, is_known: bool) -> int:
+        """Return the rate limit, where 0 is none. By default only callers with a token or uid have one."""
+        if self.rate_limit is not None:
+            return self.rate_limit
+        return DEFAULT_REQUESTS_PER_MINUTE if is_known else 0

@@ -30,15 +30,15 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-async def _bytes_sent(request: Request) -> bytes:
-    """Whatever its content type says: the format is told from the content."""
+async def _read_upload(request: Request) -> bytes:
+    """Return an upload's bytes. Any content type but a form will do, as the content tells the format."""
     access_of(request.scope).require_write()
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise InvalidInputError("send the file itself as the body, as curl's --data-binary does, not a form")
     return await request.body()
 
 
-Upload = Annotated[bytes, Depends(_bytes_sent)]
+Upload = Annotated[bytes, Depends(_read_upload)]
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Call:
 
     @property
     def kb(self) -> KnowledgeBase:
-        """Not a `cached_property`, which in Python 3.11 takes one lock for all requests."""
+        """The knowledge base in the path. In Python 3.11, a `cached_property` would lock all requests."""
         self._kb = self._kb or self.access.kb(self.kb_id)
         return self._kb
 
@@ -61,7 +61,10 @@ class Call:
 
 
 class Routes:
-    """A handler that returns a list or a text names the `key` under which it is sent."""
+    """A group of routes under one tag, with decorators that add a handler that `reads` or `writes`.
+
+    A handler that returns a list or a text names the `key` under which it is sent.
+    """
 
     def __init__(self, tag: str, prefix: str = OF_A_KB) -> None:
         self._prefix, self.router = prefix, APIRouter(tags=[tag], responses=errors.RESPONSES)
@@ -69,14 +72,14 @@ class Routes:
     def reads(
         self, method: str, path: str, *, key: str | None = None, **details: Any
     ) -> Callable[[Handler], Handler]:
-        return self._adding(method, path, key, False, 200, details)
+        return self._route_decorator(method, path, key, False, 200, details)
 
     def writes(
         self, method: str, path: str, *, key: str | None = None, status: int = 200, **details: Any
     ) -> Callable[[Handler], Handler]:
-        return self._adding(method, path, key, True, status, details)
+        return self._route_decorator(method, path, key, True, status, details)
 
-    def _adding(
+    def _route_decorator(
         self, method: str, path: str, key: str | None, writes: bool, status: int, details: dict[str, Any]
     ) -> Callable[[Handler], Handler]:
         def add(handler: Handler) -> Handler:
@@ -100,8 +103,9 @@ class Routes:
 def _endpoint(
     handler: Callable[..., Any], takes_kb: bool, key: str | None, writes: bool, status: int
 ) -> Callable[..., Any]:
-    own = list(inspect.signature(handler).parameters.values())[1:]
-    in_query = [name for parameter in own for name in _query_names(parameter)]
+    """Wrap a handler for FastAPI: check rights and query names, run it on a thread, and send JSON."""
+    declared = list(inspect.signature(handler).parameters.values())[1:]
+    in_query = [name for parameter in declared for name in _query_names(parameter)]
 
     def answer(call: Call, arguments: dict[str, Any]) -> Response:
         result = handler(call, **arguments)
@@ -121,18 +125,19 @@ def _endpoint(
         return await threads.run(partial(answer, call, arguments), writes=writes)
 
     keyword = inspect.Parameter.KEYWORD_ONLY
-    endpoint.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [
-            inspect.Parameter("request", keyword, annotation=Request),
-            *[inspect.Parameter("kb", keyword, annotation=_KbId)] * takes_kb,
-            *(parameter.replace(kind=keyword) for parameter in own),
-        ]
-    )
+    parameters = [inspect.Parameter("request", keyword, annotation=Request)]
+    if takes_kb:
+        parameters.append(inspect.Parameter("kb", keyword, annotation=_KbId))
+    parameters += [parameter.replace(kind=keyword) for parameter in declared]
+    endpoint.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return endpoint
 
 
 def _query_names(parameter: inspect.Parameter) -> list[str]:
-    """The parameter `body` is the body, and a model under any other name is spread over the query."""
+    """Return the query parameters that a handler's parameter stands for.
+
+    `body` stands for none, and a model under any other name for each of its fields.
+    """
     if parameter.name == "body":
         return []
     kind = next(iter(get_args(parameter.annotation)), None)

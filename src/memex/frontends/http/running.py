@@ -21,7 +21,7 @@ from memex.frontends.http.listening import listen, url_of
 from memex.frontends.http.options import Options
 from memex.frontends.http.sign_in import SignIn
 
-_SECONDS_TO_FINISH = 10
+SHUTDOWN_SECONDS = 10
 
 
 def serve(settings: Settings, options: Options, announce: Callable[[str, str], None]) -> None:
@@ -29,24 +29,28 @@ def serve(settings: Settings, options: Options, announce: Callable[[str, str], N
     sign_in = SignIn()
     with Memex(settings, channel="http", serving=True) as mx:
         server = make_server(mx, settings, options, sign_in)
-        place = shared.listening(options.socket) if options.socket else listen(options.host, options.port)
+        place = (
+            shared.listen_on_unix_socket(options.socket)
+            if options.socket
+            else listen(options.host, options.port)
+        )
         with place as listener:
-            # uvicorn passes the signal on when it has finished, which would otherwise end the process there.
+            # uvicorn raises the signal again once it has stopped, which must not kill us before clean-up.
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, server.handle_exit)
-            url = _url(listener, options)
+            url = _server_url(listener, options)
             announce(url, sign_in.link(f"{url}{UI}/"))
             server.run([listener])
     sys.stdout.flush()
     sys.stderr.flush()
-    # A job inside a model is back in the queue, so nothing is waited for.
+    # Do not wait for a thread that is inside a model call: its job is back in the queue.
     os._exit(0 if server.started else 1)
 
 
 def make_server(
     mx: Memex, settings: Settings, options: Options, sign_in: SignIn | None = None
 ) -> uvicorn.Server:
-    """All that can be wrong with the options is found here, before anything listens."""
+    """Check the options and build the server, so that any mistake shows before anything listens."""
     for name in options.allowed_hosts:
         if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
             raise InvalidInputError(f"{name[:80]!r} is not a host name; write it like memex.example")
@@ -68,14 +72,14 @@ def make_server(
         access_log=False,  # A URL may hold a query, which erasing a record would not reach.
         proxy_headers=False,
         server_header=False,
-        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
     config.load()
-    config.ssl = _tls(options)
+    config.ssl = _tls_context(options)
     return uvicorn.Server(config)
 
 
-def _url(listener: socket.socket, options: Options) -> str:
+def _server_url(listener: socket.socket, options: Options) -> str:
     return (
         f"unix:{options.socket}"
         if options.socket
@@ -83,7 +87,7 @@ def _url(listener: socket.socket, options: Options) -> str:
     )
 
 
-def _tls(options: Options) -> ssl.SSLContext | None:
+def _tls_context(options: Options) -> ssl.SSLContext | None:
     if not options.tls_cert:
         if options.tls_key:
             raise InvalidInputError("--tls-key needs --tls-cert")

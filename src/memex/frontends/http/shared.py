@@ -32,13 +32,16 @@ class PeerProtocol(H11Protocol):
 
 
 @contextmanager
-def listening(path: Path) -> Iterator[socket.socket]:
-    """Every user may connect. To admit fewer, put it in a folder that only they can enter."""
+def listen_on_unix_socket(path: Path) -> Iterator[socket.socket]:
+    """Listen on a Unix socket, and remove it afterwards.
+
+    Every user may connect. To admit fewer, put it in a folder that only they can enter.
+    """
     if sys.platform == "win32":
         raise InvalidInputError("--socket needs Linux or macOS")
     with socket.socket(socket.AF_UNIX) as listener:
         try:
-            _clear(path, listener.family)
+            _remove_stale_socket(path, listener.family)
             listener.bind(str(path))
             path.chmod(0o666)
             listener.listen()
@@ -50,8 +53,8 @@ def listening(path: Path) -> Iterator[socket.socket]:
             path.unlink(missing_ok=True)
 
 
-def _clear(path: Path, family: socket.AddressFamily) -> None:
-    """Only the socket of a daemon that has died."""
+def _remove_stale_socket(path: Path, family: socket.AddressFamily) -> None:
+    """Remove a socket that a dead daemon left behind. Anything else at the path stays."""
     if path.is_socket():
         with socket.socket(family) as probe:
             try:
@@ -61,6 +64,7 @@ def _clear(path: Path, family: socket.AddressFamily) -> None:
 
 
 def _peer_uid(connection: socket.socket) -> int | None:
+    """Return the uid at the other end of a connection, or None if the system does not say."""
     try:
         if sys.platform == "linux":
             credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)

@@ -15,8 +15,8 @@ from memex.frontends.web.templating import TEMPLATES
 
 SEND_A_TOKEN = "send a token as Authorization: Bearer TOKEN; the owner's is in serve.token in MEMEX_HOME"
 
-_PARAMETER = "sign-in"
-_HEADERS = {
+_SIGN_IN_PARAMETER = "sign-in"
+_SIGN_IN_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
@@ -25,9 +25,10 @@ _HEADERS = {
 
 
 class SignIn:
-    """The codes and the cookie end with the process, and open only the pages, which change nothing.
+    """Signs browsers in: a link carries a code, which the browser trades for a cookie.
 
-    Neither is the owner's token: a link stays in the browser's history, and a cookie goes to every port.
+    Both end with the process, and open only the read-only pages. Neither is the owner's token, since a link
+    stays in the browser's history, and a cookie is sent to every port.
     """
 
     def __init__(self) -> None:
@@ -36,25 +37,25 @@ class SignIn:
 
     def link(self, page_url: str) -> str:
         """Return a link that signs in any number of browsers."""
-        return f"{page_url}?{_PARAMETER}={self._code}"
+        return f"{page_url}?{_SIGN_IN_PARAMETER}={self._code}"
 
     def single_use_link(self, page_url: str) -> str:
         """Return a link to start a browser with, since other users can read its command line."""
         self._single_use_codes.add(code := secrets.token_urlsafe(24))
-        return f"{page_url}?{_PARAMETER}={code}"
+        return f"{page_url}?{_SIGN_IN_PARAMETER}={code}"
 
     def is_signed_in(self, scope: Scope) -> bool:
-        return _same(Request(scope).cookies.get(_cookie_name(scope), ""), self._cookie)
+        return _secrets_match(Request(scope).cookies.get(_cookie_name(scope), ""), self._cookie)
 
     def redeem(self, scope: Scope, root: str) -> Response | None:
         """Answer a valid link with the cookie, and a redirect that takes the code out of the address."""
-        code = Request(scope).query_params.get(_PARAMETER, "")
+        code = Request(scope).query_params.get(_SIGN_IN_PARAMETER, "")
         if code in self._single_use_codes:
             self._single_use_codes.remove(code)
-        elif not _same(code, self._code):
+        elif not _secrets_match(code, self._code):
             return None
         # Two slashes in front would name another host.
-        response = RedirectResponse("/" + quote(scope["path"].lstrip("/")), 303, _HEADERS)
+        response = RedirectResponse("/" + quote(scope["path"].lstrip("/")), 303, _SIGN_IN_HEADERS)
         response.set_cookie(
             _cookie_name(scope), self._cookie, path=root, httponly=True, secure=scope["scheme"] == "https"
         )
@@ -62,7 +63,10 @@ class SignIn:
 
 
 def offered_secret(authorization: str, in_browser: bool) -> str | None:
-    """Return the token in the header. A browser sends a password unasked, so only pages take one."""
+    """Return the token in an Authorization header.
+
+    A browser sends a Basic password unasked, so that is accepted only for pages.
+    """
     scheme, _, value = authorization.partition(" ")
     if scheme.lower() == "basic" and in_browser:
         with suppress(ValueError):
@@ -71,7 +75,7 @@ def offered_secret(authorization: str, in_browser: bool) -> str | None:
 
 
 def has_link(scope: Scope) -> bool:
-    return _PARAMETER in Request(scope).query_params
+    return _SIGN_IN_PARAMETER in Request(scope).query_params
 
 
 def wants_page(scope: Scope) -> bool:
@@ -85,13 +89,13 @@ def refusal_page(scope: Scope, command: str, headers: dict[str, str]) -> Respons
         command=command,
         had_link=has_link(scope),
     )
-    return HTMLResponse(page, 401, _HEADERS | headers)
+    return HTMLResponse(page, 401, _SIGN_IN_HEADERS | headers)
 
 
 def _cookie_name(scope: Scope) -> str:
-    """Each port has its own, so that two servers do not sign each other's browser out."""
+    """Return a name that includes the port, so that two servers do not overwrite one cookie."""
     return f"memex-{scope['server'][1]}"
 
 
-def _same(offered: str, secret: str) -> bool:
+def _secrets_match(offered: str, secret: str) -> bool:
     return hmac.compare_digest(offered.encode(), secret.encode())

@@ -61,7 +61,7 @@ class Relation(_Strict):
 
 
 def unlisted(served: Served) -> set[str]:
-    """`rename` costs a place in every prompt, so it appears only once there is a vault."""
+    """Return the tools to leave out of the list: `rename`, until there is a vault, to save tokens."""
     with suppress(MemexError):
         if served.settings.vaults or served.mx.has_vault():
             return set()
@@ -111,25 +111,25 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         scope alone lists its newest, such as the user's rules or a file's changes. For what was done last or
         is left to do, call conversations. No results means that nothing relevant is stored."""
         filters = {_FILTER_NAMES[name]: value for name, value in (scope or Scope()).model_dump().items()}
-        most = served.settings.limit if limit is None else limit
-        if not (asked := [text for text in (query, *(queries or ())) if text]):
+        max_hits = served.settings.limit if limit is None else limit
+        if not (texts := [text for text in (query, *(queries or ())) if text]):
             if not any(filters.values()):
                 raise ToolError("give query or queries")
             filters |= {"as_of": as_of, "exclude_ids": exclude_ids}
-            return reply(shapes.listing(served.mx.kb(kb), filters, most, max_tokens))
+            return reply(shapes.listing(served.mx.kb(kb), filters, max_hits, max_tokens))
         result = served.mx.kb(kb).search(
-            asked,
+            texts,
             mode=mode,
             granularity=granularity,
             as_of=as_of,
-            limit=most,
+            limit=max_hits,
             profile=profile,
             explain=response_format == "explain",
             exclude_ids=exclude_ids,
             **filters,
         )
         is_concise, has_limit = response_format == "concise", limit is not None
-        return reply(shapes.search_result(result, is_concise, max_tokens, " ".join(asked), has_limit))
+        return reply(shapes.search_result(result, is_concise, max_tokens, " ".join(texts), has_limit))
 
     @tool(server, READS)
     def conversations(

@@ -1,4 +1,4 @@
-"""The tool set `graph`, but for its administration. Whatever a tool writes has agent trust."""
+"""The tool set `graph`: memories, entities, relations and feedback. Writes have agent trust."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 else:
     _Mode = Literal[("hybrid", *MODE_ALIASES)]  # This set calls the modes by their aliases.
 
-_EPISODE_TOKENS = 500
+MAX_EPISODE_TOKENS = 500
 
 
 def add_tools(server: MCPServer[Any], served: Served) -> None:
@@ -110,7 +110,10 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         found = mx.kb(kb).ls(kind="episode", limit=limit, offset=offset)
         return reply(
             shapes.page(
-                "episodes", [_episode(mx.kb(kb), each.uri, _EPISODE_TOKENS) for each in found], offset, budget
+                "episodes",
+                [_episode(mx.kb(kb), source.uri, MAX_EPISODE_TOKENS) for source in found],
+                offset,
+                budget,
             )
         )
 
@@ -144,8 +147,8 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     ) -> CallToolResult:
         """Retire what agents wrote. A relation gets an end date; nothing is erased."""
         address = {"entity": entity_address, "relation": fact_address, "episode": source_address}[type]
-        gone = mx.kb(kb).forget(address(id_in(id)), reason="deleted by an agent", trust="agent")
-        return reply({"deleted": True, "message": f"Retired {type} {gone.uri}"})
+        retired = mx.kb(kb).forget(address(id_in(id)), reason="deleted by an agent", trust="agent")
+        return reply({"deleted": True, "message": f"Retired {type} {retired.uri}"})
 
     @tool(server, ADDS)
     def memex_feedback_record(

@@ -11,7 +11,7 @@ from memex.domain.wire import compact_json, to_wire
 from memex.frontends.mcp import shapes
 from memex.frontends.mcp.serving import ADDS, READS, REMOVES, Served, reply, tool
 
-_SUMMARY_TOKENS = 80
+MAX_DIARY_FIELD_TOKENS = 80
 
 
 def add_tools(server: MCPServer[Any], served: Served) -> None:
@@ -44,16 +44,19 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
             folder=project,
             trust="agent",
         )
-        return reply(_brief(diary))
+        return reply(_shorten_diary(diary))
 
     @tool(server, READS)
     def diary_list(limit: int = 10, offset: int = 0, kb: str | None = None) -> CallToolResult:
         """The latest diaries of all projects. Read a uri for the whole text."""
-        found = [_brief(each) for each in served.mx.kb(kb).journal.diaries(limit=limit, offset=offset)]
-        room, shown = served.settings.max_tokens, 0
-        while shown < len(found) and (
-            (room := room - count_tokens(compact_json(found[shown]))) > 0 or not shown
-        ):
+        found = [
+            _shorten_diary(diary) for diary in served.mx.kb(kb).journal.diaries(limit=limit, offset=offset)
+        ]
+        tokens_left, shown = served.settings.max_tokens, 0
+        for diary in found:
+            tokens_left -= count_tokens(compact_json(diary))
+            if tokens_left <= 0 and shown:  # The first is always shown, so that paging moves on.
+                break
             shown += 1
         more = {"truncated": True, "next_offset": offset + shown} if shown < len(found) else {}
         return reply({"diaries": found[:shown], **more})
@@ -89,9 +92,9 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         return reply(shapes.factcheck(checked, served.settings.max_tokens))
 
 
-def _brief(diary: Diary) -> dict[str, Any]:
+def _shorten_diary(diary: Diary) -> dict[str, Any]:
     shaped: dict[str, Any] = to_wire(diary)
     return shaped | {
-        name: shapes.shortened(shaped[name] or "", _SUMMARY_TOKENS)
+        name: shapes.shortened(shaped[name] or "", MAX_DIARY_FIELD_TOKENS)
         for name in ("title", "summary", "content")
     }

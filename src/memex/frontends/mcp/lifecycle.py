@@ -24,9 +24,11 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     ) -> CallToolResult:
         """Archive agents' memories and relations that are expired or weaker than threshold (0.05)."""
         done = served.mx.kb(kb).upkeep.prune(threshold, dry_run=dry_run, trust="agent")
-        undo = "; the user can undo this with: memex prune restore" * bool(done.pruned and not dry_run)
+        undo = "; the user can undo this with: memex prune restore" if done.pruned and not dry_run else ""
         message = f"{'Would archive' if dry_run else 'Archived'} {done.pruned:,} records{undo}"
-        shown = [{"uri": each.uri, "text": each.text, "reason": each.reason} for each in done.archived]
+        shown = [
+            {"uri": change.uri, "text": change.text, "reason": change.reason} for change in done.archived
+        ]
         return reply({"pruned": done.pruned, "message": message, **shapes.first_changes("archived", shown)})
 
     @tool(server, REMOVES)

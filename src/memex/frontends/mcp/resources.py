@@ -10,9 +10,9 @@ from memex.domain.times import rfc3339
 from memex.frontends.mcp import shapes
 from memex.frontends.mcp.serving import Served, raising
 
-_RESOURCE_TOKENS = 8000
+MAX_RESOURCE_TOKENS = 8000
 
-_ASK = """Answer the user's questions from their Memex memory alone{scope}.
+_ASK_PROMPT = """Answer the user's questions from their Memex memory alone{scope}.
 
 1. Call search with the question, and again with other words if the first hits do not settle it.
 2. Call read on a hit when its excerpt is not enough.
@@ -29,11 +29,11 @@ def add_resources(server: MCPServer[Any], served: Served) -> None:
         @server.resource(f"memo://{kind}/{{id}}", name=kind, description=description, mime_type="text/plain")
         @not_found
         def read(id: str) -> str:
-            found = served.mx.kb().read(f"memo://{kind}/{id}", max_tokens=_RESOURCE_TOKENS)
+            found = served.mx.kb().read(f"memo://{kind}/{id}", max_tokens=MAX_RESOURCE_TOKENS)
             if isinstance(found.provenance, Entity):
                 return found.content
-            if gone := found.provenance.forgotten:
-                return f"Forgotten at {rfc3339(gone.at)}: {gone.reason}"
+            if forgotten := found.provenance.forgotten:
+                return f"Forgotten at {rfc3339(forgotten.at)}: {forgotten.reason}"
             page = found.provenance if isinstance(found.provenance, Source) else None
             notes = [
                 page and page.stale and "[Stale: a record that this page cites has changed.]",
@@ -67,7 +67,7 @@ def add_resources(server: MCPServer[Any], served: Served) -> None:
 
     @server.prompt(description="Answer from memory alone, with citations")
     def ask(namespace: str | None = None) -> str:
-        return _ASK.format(
+        return _ASK_PROMPT.format(
             scope=f", searching with scope.namespaces set to {[namespace]!r}" if namespace else ""
         )
 

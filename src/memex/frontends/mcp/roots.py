@@ -1,4 +1,7 @@
-"""Which project a client works in. Some start their servers in the home folder, and then have to be asked."""
+"""Finding the project that a client works in.
+
+Some clients start their servers in the home folder, and then have to be asked.
+"""
 
 import os
 from collections.abc import Callable
@@ -14,7 +17,7 @@ from memex.api.support import project_folder, repository_folder
 
 
 def no_project() -> str:
-    """For a client over HTTP, whose directories may be another machine's."""
+    """Resolve to no project, for a client over HTTP, whose directories may be another machine's."""
     return ""
 
 

@@ -27,6 +27,8 @@ EDITS = REMOVES.model_copy(update={"idempotent_hint": False})
 
 @dataclass(frozen=True)
 class Served:
+    """What a server's tools work with: the caller's access to Memex, the settings and the project."""
+
     mx: Access
     settings: Settings
     # A tool gets its caller's project through `Annotated[str, Resolve(served.project)]`.
@@ -34,7 +36,7 @@ class Served:
 
     @property
     def graph_tokens(self) -> int:
-        """The graph tools take no budget, and their lists of 50 need more room than a search."""
+        """The token budget of tools that take none. Their lists of 50 need more room than a search."""
         return 4 * self.settings.max_tokens
 
     @property
@@ -44,7 +46,10 @@ class Served:
 
 
 def raising(kind: type[Exception]) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """The SDK hides the message of any exception but its own."""
+    """Return a decorator that re-raises Memex's errors as `kind`.
+
+    The SDK hides the message of any exception but its own.
+    """
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         @wraps(function)
@@ -60,6 +65,8 @@ def raising(kind: type[Exception]) -> Callable[[Callable[Arguments, Result]], Ca
 
 
 def tool(server: MCPServer[Any], hints: ToolAnnotations) -> Callable[[Callable[..., CallToolResult]], None]:
+    """Return a decorator that registers a function as a tool, with its docstring as the description."""
+
     def register(function: Callable[..., CallToolResult]) -> None:
         description = " ".join((function.__doc__ or "").split())
         server.add_tool(raising(ToolError)(function), description=description, annotations=hints)
@@ -68,7 +75,7 @@ def tool(server: MCPServer[Any], hints: ToolAnnotations) -> Callable[[Callable[.
 
 
 def reply(result: object) -> CallToolResult:
-    """Some clients show a model only the text, and others only the structure, so each is whole."""
+    """Return a result both as text and as structure, since some clients show a model only one of them."""
     return CallToolResult(
         content=[TextContent(type="text", text=compact_json(result))], structured_content=to_wire(result)
     )

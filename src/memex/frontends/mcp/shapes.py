@@ -1,4 +1,4 @@
-"""Results cut to what a model needs, within its token budget."""
+"""Turning results into the JSON that tools return, cut to what a model needs and to its token budget."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from memex.domain.upkeep import Consolidated
     from memex.domain.vaults import Note, NoteExploration, Renamed
 
-_CONCISE = (
+_CONCISE_FIELDS = (
     "uri",
     "type",
     "content",
@@ -48,27 +48,29 @@ _CONCISE = (
     "stale",
     "conflicts",
 )
-# In a concise answer, so many turns get the longer of these lengths in characters.
+# In a concise answer, turns among the leading hits are cut to more characters than those after them.
 LEADING_HITS, LEADING_LENGTH, TRAILING_LENGTH = 3, 330, 90
-USUAL_TOKENS, HITS_ALWAYS_KEPT = 1000, 5
-FILES_SHOWN, NARRATION_PASSED_OVER = 6, 8
-_FIELD_TOKENS = 200
-_IDS_SHOWN = 50
-_LINKS_SHOWN, _LINKS_BESIDE_AN_ENTITY = 200, 25
-_NAMESPACES_SHOWN = 40
-_PROBLEMS_SHOWN = 25
-_SHORTEST_READING = 16
-_TOPICS_SHOWN = 100
-_CHANGES_SHOWN = 10
-_INDEX = re.compile(r"memo://(?:ns/(.+)/)?index")
-_INDEX_BYTES = 8000
-_INDEX_RECORDS = 100
+CONCISE_TOKENS, MIN_HITS = 1000, 5
+# A listing reads this many times its limit, since the narration among what it reads is then left out.
+LISTING_OVERFETCH = 8
+MAX_FILES = 6
+MAX_FIELD_TOKENS = 200
+MAX_IDS = 50
+MAX_LINKS, MAX_ENTITY_LINKS = 200, 25
+MAX_NAMESPACES = 40
+MAX_PROBLEMS = 25
+MIN_READING_LENGTH = 16
+MAX_TOPICS = 100
+MAX_CHANGES = 10
+_INDEX_ADDRESS = re.compile(r"memo://(?:ns/(.+)/)?index")
+MAX_INDEX_BYTES = 8000
+MAX_INDEX_RECORDS = 100
 
 
 def search_result(
     result: SearchResult, concise: bool, max_tokens: int, query: str = "", has_limit: bool = False
 ) -> dict[str, Any]:
-    """Shape the hits within the budget. `has_limit` says that the caller asked for so many."""
+    """Return the hits that fit the budget. `has_limit` means that the caller chose how many."""
     shape = partial(_search_result, concise=concise)
     check_budget(max_tokens)
     if concise:
@@ -77,10 +79,10 @@ def search_result(
 
 
 def _with_short_turns(result: SearchResult, query: str, may_drop: bool) -> SearchResult:
-    """Shorten the turns among the hits. With `may_drop`, the last turns go until the usual length is met."""
-    hits = [_in_short(hit, rank, query) for rank, hit in enumerate(result.results)]
-    while may_drop and _tokens(_search_result(replace(result, results=hits), concise=True)) > USUAL_TOKENS:
-        turns = [hit for hit in hits[HITS_ALWAYS_KEPT:] if hit.type == "message"]
+    """Shorten the turns among the hits. With `may_drop`, also drop the last ones to save tokens."""
+    hits = [_shorten_turn(hit, rank, query) for rank, hit in enumerate(result.results)]
+    while may_drop and _tokens(_search_result(replace(result, results=hits), concise=True)) > CONCISE_TOKENS:
+        turns = [hit for hit in hits[MIN_HITS:] if hit.type == "message"]
         if not turns:
             break
         hits.remove(turns[-1])
@@ -98,7 +100,7 @@ def listing(kb: KnowledgeBase, filters: dict[str, Any], limit: int, max_tokens: 
         }
         for fact in kb.facts(limit=limit, **filters)
     ]
-    for source in kb.ls(limit=min(NARRATION_PASSED_OVER * limit, limits.RESULTS), **filters):
+    for source in kb.ls(limit=min(LISTING_OVERFETCH * limit, limits.RESULTS), **filters):
         if source.category not in categories.UNSEARCHED or filters["category"]:
             is_short = source.category in (categories.TODO, categories.ERROR)
             text = (
@@ -110,67 +112,77 @@ def listing(kb: KnowledgeBase, filters: dict[str, Any], limit: int, max_tokens: 
     if not found:
         return {"results": [], "reason": "nothing is stored in this scope", "hint": "try a query instead"}
     found.sort(key=lambda record: record["at"], reverse=True)
-    shown = [record | {"content": shortened(record["content"], _FIELD_TOKENS)} for record in found[:limit]]
-    kept = _most_that_fit(len(shown), lambda count: shown[:count], max_tokens)
+    shown = [record | {"content": shortened(record["content"], MAX_FIELD_TOKENS)} for record in found[:limit]]
+    kept = _count_that_fits(len(shown), lambda count: shown[:count], max_tokens)
     return {"results": shown[:kept]} | ({"truncated": True} if kept < len(found) else {})
 
 
 def conversations(found: Sequence[Conversation], folder: str | None, max_tokens: int) -> dict[str, Any]:
-    """Each names its folder only if that is not the one asked for."""
+    """Return the conversations that fit. Each names its folder only if it is not the one asked for."""
     if folder and not found:
         return {"conversations": [], "hint": f"none match in {folder}; the namespace / has every project's"}
     shaped = [
         with_short_lists(
             {
                 name: value
-                for name, value in to_wire(own).items()
+                for name, value in to_wire(conversation).items()
                 if value and (name, value) != ("folder", folder)
             },
-            FILES_SHOWN,
+            MAX_FILES,
         )
-        for own in found
+        for conversation in found
     ]
-    kept = _most_that_fit(len(shaped), lambda count: shaped[:count], max_tokens)
+    kept = _count_that_fits(len(shaped), lambda count: shaped[:count], max_tokens)
     return {"conversations": shaped[:kept]} | ({"truncated": True} if kept < len(shaped) else {})
 
 
 def reading(
     kb: KnowledgeBase, uri: str, granularity: str | None, max_tokens: int, offset: int
 ) -> dict[str, Any]:
+    """Read an address, and cut its text so that the whole reply fits the budget."""
     found = kb.read(uri, granularity=granularity, max_tokens=max_tokens, offset=offset)
     shaped: dict[str, Any] = to_wire(found)
     shaped.pop("strength", None)
     repeated = ("preview", "statement", "title")
     citations = shaped["provenance"].pop("citations", [])
     shaped["provenance"] = bounded(
-        {k: v for k, v in shaped["provenance"].items() if k not in repeated and v is not None}
+        {
+            name: value
+            for name, value in shaped["provenance"].items()
+            if name not in repeated and value is not None
+        }
     )
     if citations and not offset:
-        shaped["provenance"]["citations"] = citations[:_IDS_SHOWN]
+        shaped["provenance"]["citations"] = citations[:MAX_IDS]
     # The provenance and JSON's escapes count against the budget too.
-    while (excess := _tokens(shaped) - max_tokens) > 0 and len(shaped["content"]) > _SHORTEST_READING:
+    while (excess := _tokens(shaped) - max_tokens) > 0 and len(shaped["content"]) > MIN_READING_LENGTH:
         text = shaped["content"]
-        length = max(_SHORTEST_READING, len(text) - max(8, len(text) * excess // _tokens(text)))
+        length = max(MIN_READING_LENGTH, len(text) - max(8, len(text) * excess // _tokens(text)))
         shaped |= {"content": text[:length], "truncated": True, "next_offset": offset + length}
     return shaped
 
 
 def indexed_namespace(uri: str) -> str | None:
-    """The namespace of an index's address, which is empty for all; None for any other address."""
-    match = _INDEX.fullmatch(uri)
+    """Return the namespace in an index's address ("" for the whole index), or None for another address."""
+    match = _INDEX_ADDRESS.fullmatch(uri)
     return unquote(match[1] or "") if match else None
 
 
-def index(kb: KnowledgeBase, namespace: str, max_tokens: int = _INDEX_BYTES) -> str:
-    """A line a record, newest first."""
+def index(kb: KnowledgeBase, namespace: str, max_tokens: int = MAX_INDEX_BYTES) -> str:
+    """Return one line for each of the newest records that fit."""
     records = [
         *(
             (fact.recorded_at, fact.uri, "fact", fact.statement)
-            for fact in kb.facts(folder=namespace, kind="fact", limit=_INDEX_RECORDS)
+            for fact in kb.facts(folder=namespace, kind="fact", limit=MAX_INDEX_RECORDS)
         ),
         *(
-            (s.at, s.uri, "stale page" if s.stale else s.kind, s.title or s.preview)
-            for s in kb.ls(folder=namespace, limit=_INDEX_RECORDS)
+            (
+                source.at,
+                source.uri,
+                "stale page" if source.stale else source.kind,
+                source.title or source.preview,
+            )
+            for source in kb.ls(folder=namespace, limit=MAX_INDEX_RECORDS)
         ),
     ]
     lines = [
@@ -179,14 +191,15 @@ def index(kb: KnowledgeBase, namespace: str, max_tokens: int = _INDEX_BYTES) -> 
     ]
     total = sum(kb.folders(folder=namespace).values())
     while True:
-        rest = [f"{total - len(lines):,} more left out; use search."] * (total > len(lines))
+        rest = [f"{total - len(lines):,} more left out; use search."] if total > len(lines) else []
         text = "\n".join([*lines, *rest]) or "Nothing is stored here."
-        if not lines or (len(text.encode()) <= _INDEX_BYTES and count_tokens(text) <= max_tokens):
+        if not lines or (len(text.encode()) <= MAX_INDEX_BYTES and count_tokens(text) <= max_tokens):
             return text
         lines.pop()
 
 
 def written(result: Remembered | Stored) -> dict[str, Any]:
+    """Return the result of a write, with short previews of the records that it may replace or contradict."""
     shaped: dict[str, Any] = to_wire(result)
     if result.changes:
         shaped["changes"] = list(map(_change, result.changes))
@@ -204,31 +217,32 @@ def _change(change: Replacement) -> dict[str, Any]:
 
 
 def compaction(found: Compaction, max_tokens: int) -> dict[str, Any]:
-    """An item is whole or left out, since a page cannot be written from a part of one."""
-    problems = found.problems[:_PROBLEMS_SHOWN]
+    """Return the items that fit. None is cut short, since a page cannot be written from a part of one."""
+    problems = found.problems[:MAX_PROBLEMS]
     left_out = (
         {"problems_left_out": len(found.problems) - len(problems)} if found.problems != problems else {}
     )
 
-    def keeping(count: int) -> dict[str, Any]:
+    def render(count: int) -> dict[str, Any]:
         more = found.more or count < len(found.items)
         return {**to_wire(Compaction(items=found.items[:count], more=more, problems=problems)), **left_out}
 
-    return keeping(_most_that_fit(len(found.items), keeping, max_tokens))
+    return render(_count_that_fits(len(found.items), render, max_tokens))
 
 
 def factcheck(checked: Factcheck, max_tokens: int) -> dict[str, Any]:
+    """Return the verdict, with as much of each list of evidence as fits."""
     shaped: dict[str, Any] = to_wire(checked)
     del shaped["statement"]
     lists = [name for name in ("supporting", "contradicting", "related", "web") if name in shaped]
-    for record in (each for name in lists for each in shaped[name]):
-        record["content"] = shortened(record["content"], _FIELD_TOKENS)
+    for record in (record for name in lists for record in shaped[name]):
+        record["content"] = shortened(record["content"], MAX_FIELD_TOKENS)
 
-    def keeping(count: int) -> dict[str, Any]:
+    def render(count: int) -> dict[str, Any]:
         kept = {name: shaped[name][:count] for name in lists}
         return shaped | kept | ({"truncated": True} if any(shaped[name][count:] for name in lists) else {})
 
-    return keeping(_most_that_fit(max(len(shaped[name]) for name in lists), keeping, max_tokens))
+    return render(_count_that_fits(max(len(shaped[name]) for name in lists), render, max_tokens))
 
 
 def consolidation(done: Consolidated) -> dict[str, Any]:
@@ -238,11 +252,11 @@ def consolidation(done: Consolidated) -> dict[str, Any]:
 
 def first_changes(name: str, changes: list[Any]) -> dict[str, Any]:
     """Return the first few changes under `name`, marked as truncated if there are more."""
-    return {name: changes[:_CHANGES_SHOWN], **({"truncated": True} if len(changes) > _CHANGES_SHOWN else {})}
+    return {name: changes[:MAX_CHANGES], **({"truncated": True} if len(changes) > MAX_CHANGES else {})}
 
 
 def status(result: Status, project: str) -> dict[str, Any]:
-    largest = sorted(result.namespaces.items(), key=lambda item: -item[1])[:_NAMESPACES_SHOWN]
+    largest = sorted(result.namespaces.items(), key=lambda item: -item[1])[:MAX_NAMESPACES]
     shaped: dict[str, Any] = to_wire(result) | {"namespaces": dict(largest), "project": project or "/"}
     if left_out := len(result.namespaces) - len(largest):
         shaped["namespaces_left_out"] = left_out
@@ -250,38 +264,39 @@ def status(result: Status, project: str) -> dict[str, Any]:
 
 
 def page(name: str, records: Sequence[object], offset: int, max_tokens: int) -> dict[str, Any]:
+    """Return the records that fit under `name`, with the next offset if some did not."""
     shaped = list(map(bounded, records))
-    kept = _most_that_fit(len(shaped), lambda count: shaped[:count], max_tokens)
+    kept = _count_that_fits(len(shaped), lambda count: shaped[:count], max_tokens)
     return {name: shaped[:kept]} | (
         {"truncated": True, "next_offset": offset + kept} if kept < len(shaped) else {}
     )
 
 
 def feedback(found: Sequence[Feedback], max_tokens: int) -> dict[str, Any]:
-    """Each has an address, at which the whole of it can be read."""
+    """Return the feedback that fits, shortened. The whole of each can be read at its address."""
     brief = [
         replace(
-            each,
-            content=shortened(each.content, _FIELD_TOKENS),
-            correction=each.correction and shortened(each.correction, _FIELD_TOKENS),
+            entry,
+            content=shortened(entry.content, MAX_FIELD_TOKENS),
+            correction=entry.correction and shortened(entry.correction, MAX_FIELD_TOKENS),
         )
-        for each in found
+        for entry in found
     ]
-    kept = _most_that_fit(len(brief), lambda count: brief[:count], max_tokens)
+    kept = _count_that_fits(len(brief), lambda count: brief[:count], max_tokens)
     return {"feedback": brief[:kept]} | ({"truncated": True} if kept < len(brief) else {})
 
 
 def feedback_counts(kb_id: str, topics: dict[str, int]) -> dict[str, Any]:
-    """The largest topics come first."""
-    shown = dict(islice(topics.items(), _TOPICS_SHOWN))
+    """Return the counts of the first topics, which are the largest."""
+    shown = dict(islice(topics.items(), MAX_TOPICS))
     left_out = {"topics_left_out": len(topics) - len(shown)} if shown != topics else {}
     return {"kb_id": kb_id, "total_count": sum(topics.values()), "topic_counts": shown, **left_out}
 
 
 def subgraph(found: Subgraph, as_text: bool, max_tokens: int) -> dict[str, Any]:
-    """The nearest nodes that fit, with the edges among them."""
+    """Return the nearest nodes that fit, with the edges among them."""
 
-    def keeping(count: int) -> dict[str, Any]:
+    def render(count: int) -> dict[str, Any]:
         ids = {node.id for node in found.nodes[:count]}
         edges = [edge for edge in found.edges if edge.source_id in ids and edge.target_id in ids]
         part = Subgraph(
@@ -289,32 +304,34 @@ def subgraph(found: Subgraph, as_text: bool, max_tokens: int) -> dict[str, Any]:
         )
         return {"text": part.as_text()} if as_text else {"subgraph": part}
 
-    return keeping(_most_that_fit(len(found.nodes), keeping, max_tokens))
+    return render(_count_that_fits(len(found.nodes), render, max_tokens))
 
 
 def exploration(found: Exploration, max_tokens: int) -> dict[str, Any]:
-    linked = note_exploration(found.note, None, _LINKS_BESIDE_AN_ENTITY) if found.note else {}
+    """Return an entity with the neighbours and passages that fit, and the links of its note."""
+    linked = note_exploration(found.note, None, MAX_ENTITY_LINKS) if found.note else {}
     if (entity := found.entity) is None:
         return linked
     passages = [
-        to_wire(each) | {"content": shortened(each.content, _FIELD_TOKENS // 2)} for each in found.passages
+        to_wire(passage) | {"content": shortened(passage.content, MAX_FIELD_TOKENS // 2)}
+        for passage in found.passages
     ]
     neighbours = [
         {
-            "name": each.entity.name,
-            "type": each.entity.type,
-            "distance": each.distance,
-            "relation": each.relation.summary,
-            "uri": each.relation.uri,
-            "weight": each.relation.weight,
-            "since": each.relation.valid_at,
-            "evidence": each.relation.evidence[:2],
+            "name": neighbour.entity.name,
+            "type": neighbour.entity.type,
+            "distance": neighbour.distance,
+            "relation": neighbour.relation.summary,
+            "uri": neighbour.relation.uri,
+            "weight": neighbour.relation.weight,
+            "since": neighbour.relation.valid_at,
+            "evidence": neighbour.relation.evidence[:2],
         }
-        | ({"conflicts": each.relation.conflicts} if each.relation.conflicts else {})
-        for each in found.neighbours
+        | ({"conflicts": neighbour.relation.conflicts} if neighbour.relation.conflicts else {})
+        for neighbour in found.neighbours
     ]
 
-    def keeping(count: int) -> dict[str, Any]:
+    def render(count: int) -> dict[str, Any]:
         shown = {"passages": passages[: (count + 1) // 2], "neighbours": neighbours[:count]}
         left_out = found.truncated or shown != {"passages": passages, "neighbours": neighbours}
         described = {
@@ -328,31 +345,33 @@ def exploration(found: Exploration, max_tokens: int) -> dict[str, Any]:
             {"truncated": True, "hint": "search finds the rest"} if left_out else {}
         )
 
-    return keeping(_most_that_fit(max(len(neighbours), 2 * len(passages)), keeping, max_tokens))
+    return render(_count_that_fits(max(len(neighbours), 2 * len(passages)), render, max_tokens))
 
 
 def note(found: Note, max_tokens: int, *without: str) -> dict[str, Any]:
+    """Return a note cut to the budget, leaving out the fields named in `without`."""
     shaped = {key: value for key, value in to_wire(found).items() if key not in without}
     length = fitting_length(found.content, max_tokens)
     rest = {"content": found.content[:length], "truncated": "read the file for the rest"}
-    return with_short_lists(shaped, _LINKS_SHOWN) | (rest if length < len(found.content) else {})
+    return with_short_lists(shaped, MAX_LINKS) | (rest if length < len(found.content) else {})
 
 
 def note_exploration(
-    found: NoteExploration, content_tokens: int | None, most_links: int = _LINKS_SHOWN
+    found: NoteExploration, content_tokens: int | None, max_links: int = MAX_LINKS
 ) -> dict[str, Any]:
     whole = {"note": note(found.note, content_tokens)} if content_tokens else {}
-    return with_short_lists(in_brief(found) | whole, most_links)
+    return with_short_lists(in_brief(found) | whole, max_links)
 
 
 def renamed(result: Renamed) -> dict[str, Any]:
-    return with_short_lists(to_wire(result), _LINKS_SHOWN)
+    return with_short_lists(to_wire(result), MAX_LINKS)
 
 
-def with_short_lists(shaped: dict[str, Any], most: int) -> dict[str, Any]:
+def with_short_lists(shaped: dict[str, Any], max_items: int) -> dict[str, Any]:
+    """Cut each list among the values to `max_items`, and add a count of what was left out."""
     for key, items in list(shaped.items()):
-        if isinstance(items, list) and len(items) > most:
-            shaped |= {key: items[:most], f"{key}_left_out": len(items) - most}
+        if isinstance(items, list) and len(items) > max_items:
+            shaped |= {key: items[:max_items], f"{key}_left_out": len(items) - max_items}
     return shaped
 
 
@@ -361,13 +380,16 @@ def shortened(text: str, max_tokens: int) -> str:
     return text if length == len(text) else f"{text[:length]}… [cut short]"
 
 
-def _most_that_fit(most: int, keeping: Callable[[int], object], max_tokens: int) -> int:
-    """At least one, so that paging always moves on."""
-    fitting = bisect_right(range(1, most + 1), max_tokens, key=lambda count: _tokens(keeping(count)))
-    return max(fitting, min(most, 1))
+def _count_that_fits(total: int, render: Callable[[int], object], max_tokens: int) -> int:
+    """Return the largest count, up to `total`, for which `render(count)` fits the budget.
+
+    It is at least one if there is any item, so that paging always moves on.
+    """
+    fitting = bisect_right(range(1, total + 1), max_tokens, key=lambda count: _tokens(render(count)))
+    return max(fitting, min(total, 1))
 
 
-def _in_short(hit: Hit, rank: int, query: str) -> Hit:
+def _shorten_turn(hit: Hit, rank: int, query: str) -> Hit:
     """Cut a turn to the sentences that bear on the query. The first hits get more room."""
     if hit.type != "message" or hit.category == categories.TODO:
         return hit
@@ -386,7 +408,10 @@ def _search_result(result: SearchResult, concise: bool) -> dict[str, Any]:
     if concise:
         for hit, full in zip(shaped["results"], result.results, strict=True):
             # In a long document the passage's address is the way to read on from the hit.
-            kept = (*_CONCISE, *(("passage_uri", "section") if full.type in ("doc", "code", "note") else ()))
+            kept = (
+                *_CONCISE_FIELDS,
+                *(("passage_uri", "section") if full.type in ("doc", "code", "note") else ()),
+            )
             for key in [key for key, value in hit.items() if key not in kept or value is None]:
                 del hit[key]
             hit["score"] = round(full.score, 3)
@@ -399,12 +424,15 @@ def _search_result(result: SearchResult, concise: bool) -> dict[str, Any]:
 
 
 def bounded(record: object) -> dict[str, Any]:
-    """Metadata and lists can be far larger than any budget."""
+    """Return a record as JSON, with long lists of ids cut and other large fields left out.
+
+    Metadata and lists can be far larger than any budget.
+    """
     shaped: dict[str, Any] = to_wire(record)
     for key, value in list(shaped.items()):
         if key in ("member_ids", "evidence"):
-            shaped |= with_short_lists({key: value}, _IDS_SHOWN)
-        elif key != "why" and isinstance(value, dict | list) and _tokens(value) > _FIELD_TOKENS:
+            shaped |= with_short_lists({key: value}, MAX_IDS)
+        elif key != "why" and isinstance(value, dict | list) and _tokens(value) > MAX_FIELD_TOKENS:
             shaped[key] = {"left_out": "too large; the memex command shows it"}
     return shaped
 

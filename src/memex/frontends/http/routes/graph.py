@@ -73,7 +73,7 @@ def get_entity(call: Call, id: str) -> Entity:
 @routes.writes("DELETE", "/entities/{id}")
 def delete_entity(call: Call, id: str) -> Deleted:
     """Hide it until it is next mentioned, and end its relations. Nothing is erased."""
-    return _retire(call, entity_address(id_in(id)))
+    return _forget(call, entity_address(id_in(id)))
 
 
 @routes.reads("GET", "/relations", key="relations")
@@ -97,13 +97,13 @@ def get_relation(call: Call, id: str) -> Relation:
 @routes.writes("DELETE", "/relations/{id}")
 def delete_relation(call: Call, id: str) -> Deleted:
     """Give it an end. Nothing is erased."""
-    return _retire(call, fact_address(id_in(id)))
+    return _forget(call, fact_address(id_in(id)))
 
 
 @routes.writes("DELETE", "/episodes/{id}")
 def delete_episode(call: Call, id: str) -> Deleted:
     """Take it out of search, with the relations that rested only on it. Nothing is erased."""
-    return _retire(call, source_address(id_in(id)))
+    return _forget(call, source_address(id_in(id)))
 
 
 @routes.reads("GET", "/communities", key="communities")
@@ -159,7 +159,7 @@ def count_feedback(call: Call) -> FeedbackStats:
     return FeedbackStats(call.kb.id, sum(topics.values()), topics)
 
 
-def _retire(call: Call, address: str) -> Deleted:
+def _forget(call: Call, address: str) -> Deleted:
     return Deleted(
         True, f"Retired {call.kb.forget(address, reason='deleted over HTTP', trust=call.trust).uri}"
     )

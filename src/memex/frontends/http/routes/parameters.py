@@ -10,7 +10,7 @@ from memex.domain.vocabulary import ORIGINS, SCORERS
 
 
 def one_of(*words: str) -> Any:
-    """A `Literal` of words that are listed elsewhere."""
+    """Return an annotation that allows only these words, like a `Literal` built at run time."""
     return GetPydanticSchema(lambda _type, _handler: core_schema.literal_schema(list(words)))
 
 

@@ -40,7 +40,7 @@ class NewEpisode(Body):
     ttl: Annotated[str, Field(description="How long it holds.", examples=["30d"])] | None = None
 
     def store(self, call: Call, wait: bool) -> str:
-        """Returns the id of its job."""
+        """Store the memory, and return the id of its job."""
         details = self.model_dump(exclude={"content"})
         return call.kb.store(self.content, trust=call.trust, wait=wait, **details).job or ""
 
@@ -110,7 +110,8 @@ def store_and_queue(call: Call, body: NewEpisode) -> Job:
 
 @routes.reads("GET", "/episodes", key="episodes")
 def list_episodes(call: Call, limit: Limit = 50, offset: Offset = 0) -> list[Episode]:
-    return [access.episode(call.kb, it.uri) for it in call.kb.ls(kind="episode", limit=limit, offset=offset)]
+    found = call.kb.ls(kind="episode", limit=limit, offset=offset)
+    return [access.episode(call.kb, source.uri) for source in found]
 
 
 @routes.reads("GET", "/episodes/{id}")
@@ -172,18 +173,18 @@ def get_history(call: Call, uri: Uri) -> History:
 @routes.writes("POST", "/pin")
 def pin(call: Call, body: Marking) -> Source | Fact:
     """Open every conversation of its project with a record. This takes user trust."""
-    _require_the_user(call, "pin")
+    _require_user_trust(call, "pin")
     return call.kb.pin(body.uri, undo=body.undo)
 
 
 @routes.writes("POST", "/mute")
 def mute(call: Call, body: Marking) -> Source | Fact:
     """Stop hooks from injecting a record. This takes user trust."""
-    _require_the_user(call, "mute")
+    _require_user_trust(call, "mute")
     return call.kb.mute(body.uri, undo=body.undo)
 
 
-def _require_the_user(call: Call, command: str) -> None:
+def _require_user_trust(call: Call, command: str) -> None:
     if not call.access.has_trust("user"):
         raise NotAllowedError(f"that takes a token with user trust, or: memex {command} URI")
 

@@ -18,7 +18,7 @@ from memex.frontends.http.routing import Call, Routes, Upload
 routes = Routes("Transfer")
 
 _JSON_LINES = "application/x-ndjson"
-_PIECE_BYTES = 2**20
+_CHUNK_BYTES = 2**20
 _TEXT = {"schema": {"type": "string"}}
 
 
@@ -27,7 +27,7 @@ _TEXT = {"schema": {"type": "string"}}
 )
 def export_kb(call: Call) -> Response:
     """Everything but keys and vectors, as JSON Lines."""
-    # It is sent from a file without a name, so a slow client holds no snapshot and a kill leaves no copy.
+    # Send it from an unnamed file, so that a slow client holds no snapshot open and a kill leaves no copy.
     with ExitStack() as on_failure, tempfile.TemporaryDirectory() as folder:
         file = on_failure.enter_context(tempfile.TemporaryFile())
         with Path(call.kb.export(Path(folder, "export.jsonl")).path).open("rb") as written:
@@ -37,9 +37,9 @@ def export_kb(call: Call) -> Response:
             "content-disposition": f'attachment; filename="{call.kb.id}.jsonl"',
         }
         file.seek(0)
-        pieces = iter(partial(file.read, _PIECE_BYTES), b"")
+        chunks = iter(partial(file.read, _CHUNK_BYTES), b"")
         return StreamingResponse(
-            pieces, 200, headers, _JSON_LINES, BackgroundTask(on_failure.pop_all().close)
+            chunks, 200, headers, _JSON_LINES, BackgroundTask(on_failure.pop_all().close)
         )
 
 

@@ -1,4 +1,4 @@
-"""Keeping a memory small, current and honest."""
+"""Fact checks, changes, pages, decay, pruning and consolidation."""
 
 from typing import Annotated, Any
 
@@ -44,19 +44,19 @@ class Confirmation(Body):
     by: Annotated[Text, Field(description="The later record, if there are several.")] | None = None
 
 
-class Trial(BaseModel):
+class _DryRunQuery(BaseModel):
     dry_run: bool = False
 
 
-class Threshold(Trial):
+class _ThresholdQuery(_DryRunQuery):
     threshold: Annotated[Fraction, Field(description="By default the one in the settings.")] | None = None
 
 
-class TrialBody(Trial, Body):
+class TrialBody(_DryRunQuery, Body):
     pass
 
 
-class ThresholdBody(Threshold, Body):
+class ThresholdBody(_ThresholdQuery, Body):
     pass
 
 
@@ -106,25 +106,27 @@ def list_pages(
 
 
 @routes.writes("POST", "/decay")
-def decay(call: Call, query: Annotated[Trial, Query()], body: TrialBody | None = None) -> Decayed:
+def decay(call: Call, query: Annotated[_DryRunQuery, Query()], body: TrialBody | None = None) -> Decayed:
     """Bring each memory's strength and links up to date."""
-    return call.kb.upkeep.decay(**_given(query, body), trust=call.trust)
+    return call.kb.upkeep.decay(**_merge_parameters(query, body), trust=call.trust)
 
 
 @routes.writes("POST", "/prune")
-def prune(call: Call, query: Annotated[Threshold, Query()], body: ThresholdBody | None = None) -> Pruned:
+def prune(
+    call: Call, query: Annotated[_ThresholdQuery, Query()], body: ThresholdBody | None = None
+) -> Pruned:
     """Archive what is expired, or weaker than `threshold`. `memex prune restore` undoes it."""
-    return call.kb.upkeep.prune(**_given(query, body), trust=call.trust)
+    return call.kb.upkeep.prune(**_merge_parameters(query, body), trust=call.trust)
 
 
 @routes.writes("POST", "/consolidate")
 def consolidate(
-    call: Call, query: Annotated[Threshold, Query()], body: ThresholdBody | None = None
+    call: Call, query: Annotated[_ThresholdQuery, Query()], body: ThresholdBody | None = None
 ) -> Consolidated:
     """Merge duplicate entities, and memories that say the same."""
-    return call.kb.upkeep.consolidate(**_given(query, body), trust=call.trust)
+    return call.kb.upkeep.consolidate(**_merge_parameters(query, body), trust=call.trust)
 
 
-def _given(query: BaseModel, body: BaseModel | None) -> dict[str, Any]:
-    """These routes have so few parameters that they take them in either place."""
+def _merge_parameters(query: BaseModel, body: BaseModel | None) -> dict[str, Any]:
+    """Merge the parameters in the query and the body. These routes take their few in either place."""
     return query.model_dump() | (body.model_dump(exclude_defaults=True) if body else {})

@@ -60,8 +60,11 @@ class Uploaded:
     path: str
 
 
-class _WhenFinished(Response):
-    """It waits on the event loop, so that long jobs cannot use up the threads that other callers need."""
+class _FinishedJobResponse(Response):
+    """A response that is sent when a job has finished.
+
+    It waits on the event loop, so that long jobs cannot use up the threads that other callers need.
+    """
 
     def __init__(self, call: Call, job: WikiJob) -> None:
         super().__init__()
@@ -71,10 +74,10 @@ class _WhenFinished(Response):
         job, request = self._job, Request(scope, receive)
         while not (job.is_finished or await request.is_disconnected()):
             await anyio.sleep(_POLL_SECONDS)
-            job = await anyio.to_thread.run_sync(self._look)
+            job = await anyio.to_thread.run_sync(self._reload_job)
         await Response(compact_json(job), 200, None, "application/json")(scope, receive, send)
 
-    def _look(self) -> WikiJob:
+    def _reload_job(self) -> WikiJob:
         return self._access.wiki(self._job.wiki).job(self._job.number)
 
 
@@ -147,16 +150,18 @@ def read_wiki_file(call: Call, wiki: _Id, path: str) -> Response:
 @routes.writes("POST", "/{wiki}/jobs", status=202, responses={200: {"model": WikiJob}})
 def submit_wiki_job(call: Call, wiki: _Id, body: NewJob, wait: bool = False) -> WikiJob:
     """Queue a job. With `wait` the answer is 200 and comes when the job has ended, well or not."""
-    own = call.access.wiki(wiki)
+    target = call.access.wiki(wiki)
     if (body.sources and body.kind != "ingest") or ((body.question or body.save) and body.kind != "query"):
         raise InvalidInputError("only an ingest takes sources, and only a query takes question and save")
     if body.kind == "ingest":
-        job = own.ingest(uploaded=body.sources, review=body.review, wait=False, trust=call.trust)
+        job = target.ingest(uploaded=body.sources, review=body.review, wait=False, trust=call.trust)
     elif body.kind == "query":
-        job = own.query(body.question or "", save=body.save, review=body.review, wait=False, trust=call.trust)
+        job = target.query(
+            body.question or "", save=body.save, review=body.review, wait=False, trust=call.trust
+        )
     else:
-        job = own.lint(review=body.review, wait=False, trust=call.trust)
-    return _WhenFinished(call, job) if wait else job  # type: ignore[return-value]
+        job = target.lint(review=body.review, wait=False, trust=call.trust)
+    return _FinishedJobResponse(call, job) if wait else job  # type: ignore[return-value]
 
 
 @routes.reads("GET", "/{wiki}/jobs", key="jobs")
@@ -167,7 +172,7 @@ def list_wiki_jobs(call: Call, wiki: _Id, limit: Limit = 50, offset: Offset = 0)
 @routes.reads("GET", "/{wiki}/jobs/{number}")
 def get_wiki_job(call: Call, wiki: _Id, number: _Number, wait: bool = False) -> WikiJob:
     job = call.access.wiki(wiki).job(number)
-    return _WhenFinished(call, job) if wait else job  # type: ignore[return-value]
+    return _FinishedJobResponse(call, job) if wait else job  # type: ignore[return-value]
 
 
 @routes.reads("GET", "/{wiki}/jobs/{number}/diff", key="changes")
