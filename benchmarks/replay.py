@@ -20,7 +20,7 @@ from memex.domain import times
 from memex.domain.names import id_in
 from memex.domain.setting_files import HOOK_KEYS
 from memex.domain.wire import compact_json
-from memex.frontends.mcp import shapes
+from memex.frontends.mcp import results
 from memex.hooks import context_block, recall
 from memex.hooks.recall import Models
 from memex.search import model
@@ -87,7 +87,7 @@ def score(given: Sequence[Given]) -> dict[str, float]:
 def score_memory(data: Conversations, kb: memex.KnowledgeBase) -> dict[str, float]:
     tokens = []
     for row in data.questions:
-        answer = shapes.search_result(
+        answer = results.search_result(
             kb.search(row["question"]), True, kb._context.settings.max_tokens, row["question"]
         )
         tokens.append(count_tokens(compact_json(answer)))

@@ -21,7 +21,7 @@ from memex.api.memex import Memex
 from memex.domain import settings
 from memex.domain.access import Grant
 from memex.domain.setting_files import Key
-from memex.frontends.cli import app, helping
+from memex.frontends.cli import app, parser
 from memex.frontends.mcp.server import TOOL_SETS, build_server
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -32,34 +32,34 @@ _SHARED = ("Common", "Filters")
 
 def commands() -> Iterator[str]:
     root = typer.main.get_command(app.build_app())
-    search = helping.parameters(helping.subcommands(root)["Recall"]["search"])
+    search = parser.parameters(parser.subcommands(root)["Recall"]["search"])
     yield "## Flags of every command"
     yield _flags(search["Common"])
     yield "## Filters"
     yield _flags(search["Filters"])
-    for heading, group in helping.subcommands(root).items():
+    for heading, group in parser.subcommands(root).items():
         yield f"## {heading}"
         for name, command in group.items():
             yield from _command(f"memex {name}", command)
 
 
 def _command(path: str, command: Any) -> Iterator[str]:
-    parameters = helping.parameters(command)
-    usage = [word for word in helping.usage(command) if word != "[OPTIONS]"]
+    parameters = parser.parameters(command)
+    usage = [word for word in parser.usage(command) if word != "[OPTIONS]"]
     yield f"### {path}"
     if usage:
         yield f"`{' '.join([path, *usage])}`"
-    yield from map(_plain, helping.paragraphs(command))
+    yield from map(_plain, parser.paragraphs(command))
     if own := [row for heading, rows in parameters.items() if heading not in _SHARED for row in rows]:
         yield _flags(own)
     if "Filters" in parameters:
         yield "It also takes the [filters](#filters)."
-    for group in helping.subcommands(command).values():
+    for group in parser.subcommands(command).values():
         for name, subcommand in group.items():
             yield from _command(f"{path} {name}", subcommand)
 
 
-def _flags(rows: Iterable[helping.Row]) -> str:
+def _flags(rows: Iterable[parser.Row]) -> str:
     return _table(("Takes", "Meaning"), ((f"`{name}`", _plain(meaning)) for name, meaning in rows))
 
 

@@ -22,8 +22,8 @@ import memex
 from memex.domain import settings
 from memex.domain.profiles import BUILT_IN, Profile
 from memex.frontends.cli import app
-from memex.frontends.http.app import create_app
-from memex.frontends.http.options import Options
+from memex.frontends.http.auth import Options
+from memex.frontends.http.server import create_app
 from scripts.references import mcp_servers, scratch_memex, tool_arguments
 
 RECORD = Path(__file__).parent.parent / "tests" / "released" / "surface.txt"

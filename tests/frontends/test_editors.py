@@ -303,6 +303,6 @@ def test_init_offers_a_running_ollama_and_survives_a_missing_model(offline, chat
 def test_a_person_is_asked_before_ollama_is_used(cli, chat_server, monkeypatch, command, answer):
     monkeypatch.setenv("OLLAMA_HOST", chat_server.origin)
     chat_server.script(Reply({"models": [{"name": "llama3.2:latest"}]}))
-    monkeypatch.setattr("memex.frontends.cli.ollama.can_ask", lambda: True)
+    monkeypatch.setattr("memex.frontends.cli.knowledge_bases.can_ask", lambda: True)
     cli(*command, stdin=f"{answer}\n".encode())
     assert ("ollama/llama3.2" in cli("kb", "llm")) == (answer == "y")

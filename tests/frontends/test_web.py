@@ -15,7 +15,7 @@ from starlette.testclient import TestClient
 from memex.domain import settings
 from memex.domain.access import Grant
 from memex.frontends.cli import demo
-from memex.frontends.http.guards import GRANT
+from memex.frontends.http.network import GRANT
 from memex.frontends.web import diffs, markup
 from memex.frontends.web.app import PAGES, create_app
 from tests.frontends.http.serving import OWNER, bearer

@@ -10,9 +10,9 @@ from mcp.types import ElicitResult
 
 from memex.api.memex import Memex
 from memex.domain import settings
-from memex.frontends.http import running
-from memex.frontends.http.listening import listen, url_of
-from memex.frontends.http.options import Options
+from memex.frontends.http import server as http_server
+from memex.frontends.http.auth import Options
+from memex.frontends.http.network import listen, url_of
 from tests.frontends.mcp_client import Agent
 from tests.helpers import wait_until
 
@@ -66,7 +66,7 @@ def serving(sign_in=None, **given):
     """Whatever `host` is given sets the rules only: the socket is always on loopback."""
     chosen, options = settings.load(), Options(**given)
     with Memex(chosen, channel="http", serving=True) as mx:
-        server = running.make_server(mx, chosen, options, sign_in)
+        server = http_server.make_server(mx, chosen, options, sign_in)
         with listen("127.0.0.1", 0) as listener:
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()

@@ -7,8 +7,7 @@ import trustme
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
-from memex.frontends.http.options import Options
-from memex.frontends.http.rates import Rates
+from memex.frontends.http.auth import Options, RateLimiter
 from tests.frontends.http.serving import KB, serving
 from tests.helpers import files_holding, found
 
@@ -203,7 +202,7 @@ def test_limits_on_bodies_and_rates(no_model, monkeypatch):
 
 def test_an_allowance_is_earned_back_evenly():
     now = 0
-    rates = Rates(lambda: now)
+    rates = RateLimiter(lambda: now)
     assert [rates.seconds_to_wait("a", 3) for _ in range(5)] == [0, 0, 0, 20, 20]
     now = 20
     assert [rates.seconds_to_wait("a", 3) for _ in range(2)] == [0, 20]

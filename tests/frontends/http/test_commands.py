@@ -1,5 +1,5 @@
 from memex.api.access import grant_for
-from memex.frontends.http.listening import listen
+from memex.frontends.http.network import listen
 
 
 def test_tokens(cli, mx):

@@ -7,7 +7,7 @@ import pytest
 
 from memex.api.owner_token import OwnerToken
 from memex.domain import settings
-from memex.frontends.http.sign_in import SignIn
+from memex.frontends.http.auth import SignIn
 from tests.frontends.http.serving import KB, owner_token, serving
 from tests.frontends.http.test_access import operations
 

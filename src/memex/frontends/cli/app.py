@@ -1,4 +1,4 @@
-"""Building the command line from its table, running it, and turning errors into exit codes."""
+"""The table of commands, building the Typer app from it, and turning errors into exit codes."""
 
 import logging
 import os
@@ -6,16 +6,173 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from memex.api.support import redact
 from memex.domain.errors import MemexError, one_line
-from memex.frontends.cli import completion, terminal
-from memex.frontends.cli.catalog import COMMANDS, Group
-from memex.frontends.cli.command import Session, with_session
-from memex.frontends.cli.parsing import Command, CommandGroup
+from memex.frontends.cli import parser, terminal
+from memex.frontends.cli.common import Session, with_session
+from memex.frontends.cli.parser import Command, CommandGroup
+
+
+class Group(NamedTuple):
+    """A command with subcommands. It has either a `help` text, or a `default` to run without one."""
+
+    commands: dict[str, str]
+    help: str | None = None
+    default: str | None = None
+
+
+# Commands by the heading that lists them. Each names a `module.function` here, imported only when needed.
+COMMANDS: dict[str, dict[str, str | Group]] = {
+    "Write": {
+        "store": "write.store",
+        "remember": "write.remember",
+        "ingest": "files.ingest",
+        "import": "files.import_",
+        "mine": "journal.mine",
+        "distil": "journal.distil",
+        "diary": Group(
+            {"write": "journal.write_diary", "ls": "journal.list_diaries", "show": "journal.show_diary"},
+            help="Write and read the diaries of conversations.",
+        ),
+        "feedback": "write.feedback",
+        "update": "write.update",
+        "pin": "journal.pin",
+        "mute": "journal.mute",
+        "forget": "write.forget",
+        "delete": "write.delete",
+    },
+    "Recall": {
+        "search": "recall.search",
+        "explain": "recall.explain",
+        "context": "journal.context",
+        "conversations": "journal.conversations",
+        "recalls": "journal.recalls",
+        "read": "recall.read",
+        "ls": "recall.ls",
+        "facts": Group({"restore": "recall.restore"}, default="recall.facts"),
+        "entities": Group(
+            {
+                "merge": "graph.merge",
+                "unmerge": "graph.unmerge",
+                "alias": "graph.alias",
+                "review": "graph.review_entities",
+                "apart": "graph.apart",
+                "communities": "graph.communities",
+            },
+            default="graph.entities",
+        ),
+        "explore": "graph.explore",
+        "graph": "graph.graph",
+        "factcheck": "curation.factcheck",
+    },
+    "Upkeep": {
+        "decay": "curation.decay",
+        "prune": Group({"ls": "curation.archived", "restore": "curation.restore"}, default="curation.prune"),
+        "consolidate": "curation.consolidate",
+        "changes": Group(
+            {"confirm": "curation.confirm_change", "deny": "curation.deny_change"},
+            default="curation.list_changes",
+        ),
+        "compact": "curation.compact",
+        "submit": "curation.submit",
+        "lint": "curation.lint",
+        "trust": Group(
+            {"ls": "curation.list_by_trust", "promote": "curation.promote", "demote": "curation.demote"},
+            help="Review what agents wrote, and change its trust.",
+        ),
+        "export": "files.export",
+    },
+    "Collections": {
+        "kb": Group(
+            {
+                "create": "knowledge_bases.create_kb",
+                "list": "knowledge_bases.list_kbs",
+                "delete": "knowledge_bases.delete_kb",
+                "restore": "knowledge_bases.restore_kb",
+                "llm": "knowledge_bases.choose_llm",
+                "key": "knowledge_bases.set_key",
+            },
+            help="Make, list and delete knowledge bases, and set their LLMs and keys.",
+        ),
+        "folder": Group({"move": "write.move_folder"}, default="write.show_folder"),
+        "vault": Group(
+            {
+                "add": "vault.add",
+                "ls": "vault.ls",
+                "remove": "vault.remove",
+                "explore": "vault.explore",
+                "rename": "vault.rename",
+                "lint": "vault.lint",
+            },
+            help="Attach folders of markdown notes, explore their links, and rename notes.",
+        ),
+        "wiki": Group(
+            {
+                "create": "wiki.create",
+                "list": "wiki.list_wikis",
+                "config": "wiki.config",
+                "login": "wiki.login",
+                "ingest": "wiki.ingest",
+                "query": "wiki.query",
+                "lint": "wiki.lint",
+                "status": "wiki.status",
+                "logs": "wiki.logs",
+                "diff": "wiki.diff",
+                "apply": "wiki.apply",
+                "revert": "wiki.revert",
+                "chown": "wiki.chown",
+                "destroy": "wiki.destroy",
+            },
+            help="Wikis that an agent writes from your sources, and answers from.",
+        ),
+    },
+    "Run": {
+        "init": "editors.init",
+        "hook": "editors.hook",
+        "mcp": "serve.mcp",
+        "serve": "serve.serve",
+        "token": Group(
+            {"create": "serve.create_token", "ls": "serve.list_tokens", "revoke": "serve.revoke_token"},
+            help="Make, list and revoke the tokens that memex serve accepts.",
+        ),
+        "ui": "serve.ui",
+        "tui": "serve.tui",
+        "demo": "demo.demo",
+    },
+    "Operate": {
+        "status": "operations.status",
+        "stats": "operations.stats",
+        "jobs": Group(
+            {"show": "operations.show_job", "retry": "operations.retry_jobs", "run": "operations.run_jobs"},
+            default="operations.jobs",
+        ),
+        "model": Group(
+            {
+                "ls": "knowledge_bases.list_models",
+                "pull": "knowledge_bases.pull_model",
+                "use": "knowledge_bases.use_model",
+            },
+            help="List, download and switch embedding models.",
+        ),
+        "config": Group(
+            {
+                "get": "config.get_setting",
+                "set": "config.set_setting",
+                "unset": "config.unset_setting",
+                "path": "config.show_path",
+                "approve": "config.approve",
+            },
+            default="config.list_settings",
+        ),
+        "doctor": "editors.doctor",
+        "backup": "files.backup",
+        "version": "operations.version",
+    },
+}
 
 
 class _RootGroup(CommandGroup):
@@ -34,7 +191,7 @@ def _root(
     its help.
     """
     if version:
-        _load_command("operate.version")(cli)
+        _load_command("operations.version")(cli)
     else:
         raise typer.BadParameter("give a command too")
 
@@ -85,7 +242,7 @@ def run(arguments: list[str] | None = None) -> None:
     terminal.use_utf8()
     try:
         first_word = _command_name(arguments or [])
-        if first_word in completion.COMPLETION_FLAGS and completion.handle_completion_flag(first_word):
+        if first_word in parser.COMPLETION_FLAGS and parser.handle_completion_flag(first_word):
             sys.exit(0)
         with ExitStack() as resources:
             app = build_app(only=_command_name(arguments or _words_to_complete()))

@@ -9,7 +9,7 @@ from typer import Argument
 from memex.domain import db_urls, setting_files, settings
 from memex.domain.hooks import wish_of
 from memex.domain.vocabulary import choose
-from memex.frontends.cli.command import Session
+from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import note, say, table
 
 _Key = Annotated[

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from memex.frontends.cli.command import Session
-from memex.frontends.cli.hits import show_result
+from memex.frontends.cli.common import Session
+from memex.frontends.cli.recall import show_result
 from memex.frontends.cli.terminal import note, progress_bars, say
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Commands that set Memex up in editors, and that their hooks run."""
+"""Commands that set Memex up in editors, handle their hooks, and check the set-up."""
 
 import sys
 from collections.abc import Iterator
@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from memex.api.support import backup_checks, why_not_capturing
 from memex.domain import setting_files
 from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.filesystem import repository_root
+from memex.domain.reports import Check
+from memex.domain.times import rfc3339
 from memex.domain.vocabulary import choose
 from memex.editors import catalog
 from memex.editors.settings_files import Machine, Setup
-from memex.frontends.cli.command import Session
-from memex.frontends.cli.diffs import say_diff
-from memex.frontends.cli.terminal import progress_bars, say, table
+from memex.frontends.cli.common import Session
+from memex.frontends.cli.terminal import progress_bars, say, say_diff, table
 from memex.frontends.wording import count
 
 if TYPE_CHECKING:
@@ -114,7 +116,7 @@ def _choose_editors(names: list[str] | None, project: bool, remove: bool) -> lis
 
 def _prepare_models(cli: Session) -> Iterator[str]:
     """Download the models and offer an LLM. Yield the steps that are left for the user."""
-    from memex.frontends.cli import ollama
+    from memex.frontends.cli import knowledge_bases
 
     if cli.kb.status().model_state == "not downloaded":
         try:
@@ -128,7 +130,7 @@ def _prepare_models(cli: Session) -> Iterator[str]:
                 cli.memex.pull_model("judge", progress=progress)
         except MemexError as error:
             yield f"Few changes are noticed until you run: memex model pull judge ({error})"
-    yield from ollama.offer(cli, cli.kb)
+    yield from knowledge_bases.offer_ollama(cli, cli.kb)
     yield from cli.kb.key_advice()
 
 
@@ -154,3 +156,51 @@ def _say_init(report: dict[str, Any]) -> None:
         say("\nWhat is left to do:", bold=True)
     for step in report["next"]:
         say(f"- {step}")
+
+
+def doctor(
+    cli: Session,
+    repair: Annotated[
+        bool, Option("--repair", help="Salvage a damaged file, and rebuild what is wrong.")
+    ] = False,
+) -> None:
+    """Check the database, its indexes, the model, the queue and each editor's set-up."""
+    from memex.editors import catalog
+    from memex.editors.settings_files import Machine
+    from memex.editors.setup.checking import Checker
+    from memex.editors.setup.launch import Launch
+
+    checker = Checker(Launch.of(cli.settings))
+    checks = list(_memex_checks(cli, repair))
+    for setup in catalog.setups(Machine.this(), Path.cwd()).values():
+        checks += checker.check(setup)
+    cli.show(checks, lambda _: table((check.state, check.name, check.detail) for check in checks), "checks")
+    if problems := [check.name for check in checks if check.state == "problem"]:
+        raise MemexError(f"{count(len(problems), 'problem')}: {', '.join(problems)}")
+
+
+def _memex_checks(cli: Session, repair: bool) -> Iterator[Check]:
+    """Yield the checks of Memex itself, as opposed to those of the editors."""
+    checks = []
+    try:
+        with progress_bars() as progress:
+            checks = cli.memex.doctor(repair=repair, progress=progress)
+        state = cli.kb.status()
+    except MemexError as error:
+        yield from checks
+        if str(error) not in (check.detail for check in checks):
+            yield Check("Knowledge base", "problem", str(error))
+        return
+    yield Check("Knowledge base", "ok", f"{state.kb_id}, with {count(state.sources, 'source')}")
+    ready = state.model_state == "ready"
+    model = Check("Model", "ok" if ready else "note", state.model if ready else str(state.hint))
+    yield from (model if (check.name, check.state) == ("Model", "ok") else check for check in checks)
+    yield from backup_checks(cli.kb)
+    if why := why_not_capturing(Path.cwd()):
+        reason, is_a_mistake = why
+        name = "Capture" if cli.settings.hooks["hooks"] else "Hooks"
+        yield Check(name, "problem" if is_a_mistake else "note", reason)
+    if state.spooled:
+        yield Check("Spool", "note", f"{count(state.spooled, 'event')} not stored yet; run: memex jobs run")
+    if failure := state.last_failure:
+        yield Check("Last failure", "note", f"{rfc3339(failure.at)} {failure.error}")

@@ -1,21 +1,23 @@
-"""Commands that add the contents of files."""
+"""Commands that read files into a knowledge base, and write it out as an export or a backup."""
 
+import shutil
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from memex.api.support import repository_folder
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import share_a_project
 from memex.domain.records import Imported, Progress, Stored
-from memex.frontends.cli import options
-from memex.frontends.cli.command import Session
-from memex.frontends.cli.folders import current_project, named_folder, where
+from memex.domain.vaults import Exported
+from memex.frontends.cli import common
+from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import STANDARD_STREAM, note, progress_bars, say, warn
-from memex.frontends.cli.write import say_stored
+from memex.frontends.cli.write import current_project, describe_folder, named_folder, say_stored
 from memex.frontends.wording import count
 
 _SQLITE_HEADER = b"SQLite format 3\0"
@@ -28,23 +30,23 @@ def ingest(
     ],
     kind: Annotated[
         str | None,
-        Option("--kind", metavar="KIND", **options.choices(("doc", "code", "note", "conversation"))),
+        Option("--kind", metavar="KIND", **common.choices(("doc", "code", "note", "conversation"))),
     ] = None,
     uri: Annotated[
         str | None, Option("--uri", help="Its identity; by default the file's URL.", metavar="URI")
     ] = None,
-    title: options.Title = None,
+    title: common.Title = None,
     library: Annotated[str | None, Option(help="The library that it documents.", metavar="NAME")] = None,
     version: Annotated[
         str | None, Option("--version", help="That library's version.", metavar="VERSION")
     ] = None,
-    folder: options.ProjectFolder = "",
-    everywhere: options.Global = False,
+    folder: common.ProjectFolder = "",
+    everywhere: common.Global = False,
     move: Annotated[bool, Option("--move", help="Bring along files that were ingested elsewhere.")] = False,
-    tags: options.Tags = None,
-    trust: options.Trust = "user",
-    encoding: options.Encoding = None,
-    later: options.Async = False,
+    tags: common.Tags = None,
+    trust: common.Trust = "user",
+    encoding: common.Encoding = None,
+    later: common.Async = False,
 ) -> None:
     """Add documents: markdown, text, code, HTML or PDF.
 
@@ -85,12 +87,12 @@ def import_(
         Path,
         Argument(help="JSON Lines, a JSON array, CSV or an export; - for standard input.", metavar="FILE"),
     ],
-    folder: options.Folder = "",
-    tags: options.Tags = None,
-    trust: options.Trust = "user",
-    encoding: options.Encoding = None,
+    folder: common.Folder = "",
+    tags: common.Tags = None,
+    trust: common.Trust = "user",
+    encoding: common.Encoding = None,
     llm: Annotated[bool, Option(help="Let the knowledge base's LLM read them too.")] = False,
-    later: options.Async = False,
+    later: common.Async = False,
 ) -> None:
     """Add many records from one file.
 
@@ -180,7 +182,9 @@ def _is_a_database(file: Path) -> bool:
 
 def _say_ingested(imported: Imported, folders: set[str]) -> None:
     is_any_here = imported.added + imported.revised + imported.unchanged > imported.elsewhere
-    _say_imported(imported, " and".join(filter(None, map(where, sorted(folders)))) if is_any_here else "")
+    _say_imported(
+        imported, " and".join(filter(None, map(describe_folder, sorted(folders)))) if is_any_here else ""
+    )
     if imported.elsewhere:
         note(f"an earlier ingest put {count(imported.elsewhere, 'file')} elsewhere; --move brings all here")
 
@@ -194,3 +198,57 @@ def _say_imported(imported: Imported, place: str = "") -> None:
     counts = f"{imported.added:,} added, {imported.revised:,} revised, {imported.unchanged:,} unchanged"
     say(counts + skipped + place)
     note(imported.warning)
+
+
+def export(
+    cli: Session,
+    path: Annotated[
+        Path, Argument(help="A file, or for markdown a folder; - for standard output.", metavar="PATH")
+    ],
+    form: Annotated[
+        str,
+        Option(
+            "--format",
+            help="jsonl: everything, for 'memex import'. markdown: an Obsidian vault.",
+            metavar="FORMAT",
+            autocompletion=lambda: ("jsonl", "markdown"),
+        ),
+    ] = "jsonl",
+) -> None:
+    """Write the knowledge base out. Only an earlier export is ever overwritten."""
+    is_markdown = form.strip().lower() == "markdown"
+    if path != STANDARD_STREAM:
+        cli.show(cli.kb.export(path, format=form), _say_exported_vault if is_markdown else _say_exported_file)
+        return
+    if is_markdown:
+        raise BadParameter("markdown is many files, so name a folder for them")
+    with tempfile.TemporaryDirectory() as folder:
+        exported = cli.kb.export(Path(folder, "export.jsonl"), format=form)
+        with Path(exported.path).open("rb") as written:
+            shutil.copyfileobj(written, sys.stdout.buffer)
+
+
+def backup(
+    cli: Session,
+    path: Annotated[
+        Path | None, Argument(help="A new file, or a folder; by default Memex's own backups.", metavar="PATH")
+    ] = None,
+) -> None:
+    """Copy the knowledge base to a SQLite file safely, even while it is in use."""
+    if path == STANDARD_STREAM:
+        raise BadParameter("a backup is a file; for standard output, run: memex export -")
+    copy = cli.kb.backup(path)
+    cli.show({"path": str(copy)}, lambda _: say(f"Backed up to {copy}"))
+
+
+def _say_exported_file(exported: Exported) -> None:
+    say(f"Wrote {count(exported.written, 'row')} to {exported.path}")
+
+
+def _say_exported_vault(exported: Exported) -> None:
+    for path in exported.kept:
+        warn(f"Kept your own {path}, so its record is not exported")
+    say(
+        f"{exported.path}: {exported.written:,} written, {exported.unchanged:,} unchanged, "
+        f"{exported.removed:,} removed"
+    )

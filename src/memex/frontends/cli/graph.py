@@ -1,4 +1,4 @@
-"""Commands that show the graph around an entity."""
+"""Commands that show the graph, and that list, merge and review its entities."""
 
 import os
 from pathlib import Path
@@ -7,11 +7,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memex.domain.errors import InvalidInputError
-from memex.domain.graph import Exploration, Subgraph
-from memex.domain.vocabulary import choose
-from memex.frontends.cli import options
-from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import say, table
+from memex.domain.graph import Exploration, Subgraph, Undecided
+from memex.domain.records import Entity
+from memex.domain.vocabulary import ENTITY_TYPES, choose
+from memex.frontends.cli import common
+from memex.frontends.cli.common import Session
+from memex.frontends.cli.terminal import paged, say, table
 from memex.frontends.cli.vault import say_note
 from memex.frontends.wording import day
 
@@ -25,12 +26,12 @@ def graph(
         list[str] | None, Argument(help="An entity; without one, the newest relations.", metavar="ENTITY")
     ] = None,
     hops: Annotated[int, Option(help="How far to walk.", metavar="N")] = 2,
-    edge_types: options.EdgeTypes = None,
-    min_weight: options.MinWeight = None,
-    graph_scorer: options.Scorer = None,
-    expand_communities: options.ExpandCommunities = False,
+    edge_types: common.EdgeTypes = None,
+    min_weight: common.MinWeight = None,
+    graph_scorer: common.Scorer = None,
+    expand_communities: common.ExpandCommunities = False,
     as_of: _AsOf = None,
-    form: Annotated[str, Option("--format", metavar="FORMAT", **options.choices(_FORMATS))] = "json",
+    form: Annotated[str, Option("--format", metavar="FORMAT", **common.choices(_FORMATS))] = "json",
 ) -> None:
     """Show the graph around an entity.
 
@@ -73,8 +74,8 @@ def graph(
 
 def explore(
     cli: Session,
-    entity: options.Entity,
-    folder: options.Within = None,
+    entity: common.Entity,
+    folder: common.Within = None,
     hops: Annotated[int, Option(help="How far to walk.", metavar="N")] = 1,
     as_of: _AsOf = None,
 ) -> None:
@@ -113,3 +114,84 @@ def _say_exploration(found: Exploration) -> None:
         say(f"{day(passage.at)} · {passage.trust}{outdated} · {passage.uri}", dim=True)
     if found.truncated:
         say("There is more; see: memex graph, memex search", dim=True)
+
+
+_Other = Annotated[str, Argument(help="The one with a similar name.", metavar="OTHER")]
+
+
+def entities(
+    cli: Session,
+    name: Annotated[str | None, Option(help="Only names that hold this.", metavar="TEXT")] = None,
+    kind: Annotated[str | None, Option("--type", metavar="TYPE", **common.choices(ENTITY_TYPES))] = None,
+    limit: common.Limit = 50,
+    offset: common.Offset = 0,
+) -> None:
+    """List, merge and review the named things."""
+    cli.show(
+        cli.kb.graph.entities(name, type=kind, limit=limit, offset=offset),
+        paged(_list_entities, limit, offset),
+        "entities",
+    )
+
+
+def merge(
+    cli: Session,
+    entity: common.Entity,
+    into: Annotated[str, Argument(help="The one that stays.", metavar="INTO")],
+) -> None:
+    """Make two entities one."""
+    cli.show(cli.kb.graph.merge(entity, into), lambda kept: say(f"Merged {entity} into {kept.name}"))
+
+
+def unmerge(cli: Session, entity: common.Entity) -> None:
+    """Undo a merge, by the name that was merged away."""
+    cli.show(cli.kb.graph.unmerge(entity), lambda freed: say(f"{freed.name} is an entity of its own again"))
+
+
+def alias(
+    cli: Session,
+    entity: common.Entity,
+    other: Annotated[str, Argument(help="Its other name.", metavar="ALIAS")],
+) -> None:
+    """Give an entity another name."""
+    cli.show(
+        cli.kb.graph.alias(entity, other),
+        lambda named: say(f"{named.name} is also {', '.join(named.aliases) or other}"),
+    )
+
+
+def review_entities(cli: Session, limit: common.Limit = 50, offset: common.Offset = 0) -> None:
+    """List the similar names and conflicting facts that wait for you."""
+    cli.show(cli.kb.graph.reviews(limit=limit, offset=offset), paged(_list_reviews, limit, offset), "reviews")
+
+
+def apart(cli: Session, entity: common.Entity, other: _Other) -> None:
+    """Say that two similar names are different things."""
+    cli.kb.graph.keep_apart(entity, other)
+    cli.show({"apart": [entity, other]}, lambda _: say(f"{entity} and {other} stay apart"))
+
+
+def communities(cli: Session, limit: common.Limit = 50, offset: common.Offset = 0) -> None:
+    """List the groups of closely related entities."""
+    found = cli.kb.graph.communities(limit=limit, offset=offset)
+    rows = [(group.name, len(group.member_ids), group.summary) for group in found]
+    cli.show(found, paged(lambda _: table(rows, ("name", "size", "members")), limit, offset), "communities")
+
+
+def _list_entities(found: list[Entity]) -> None:
+    rows = (
+        (entity.id, entity.type, " = ".join([entity.name, *entity.aliases]), entity.summary)
+        for entity in found
+    )
+    table(rows, ("id", "type", "name", "summary"))
+
+
+def _list_reviews(found: list[Undecided]) -> None:
+    for question in found:
+        say("One entity?" if question.kind == "merge" else "In conflict:", bold=True)
+        table((f"  {uri}", text) for uri, text in zip(question.uris, question.texts, strict=True))
+    say(
+        "Names: memex entities merge|apart A B. Conflicts: memex forget the wrong one,"
+        " or memex facts restore.",
+        dim=True,
+    )

@@ -1,6 +1,6 @@
-"""Commands for knowledge bases."""
+"""Commands for knowledge bases, and for the embedding models and LLMs that they use."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -8,11 +8,13 @@ from typer import Argument, Option
 from memex.domain import agent_llm
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.reports import KnowledgeBaseInfo, ModelConfig
-from memex.frontends.cli import ollama
-from memex.frontends.cli.command import Session
-from memex.frontends.cli.options import BaseUrl, Yes
-from memex.frontends.cli.terminal import agrees, ask_for_key, say, table, warn
+from memex.frontends.cli import operations
+from memex.frontends.cli.common import BaseUrl, Session, Yes
+from memex.frontends.cli.terminal import agrees, ask_for_key, can_ask, progress_bars, say, table, warn
 from memex.frontends.wording import count, day
+
+if TYPE_CHECKING:
+    from memex.api.knowledge_base import KnowledgeBase
 
 _Id = Annotated[str, Argument(help="Up to 64 letters, digits, '.', '_' or '-'.", metavar="ID")]
 
@@ -33,7 +35,7 @@ def create_kb(
     created = cli.memex.create_kb(
         kb_id, name=name, description=description, model=model, llm=llm, model_url=embed_url, llm_url=llm_url
     )
-    for step in ollama.offer(cli, created, embedder_too=not model and "model" not in cli.settings.origins):
+    for step in offer_ollama(cli, created, embedder_too=not model and "model" not in cli.settings.origins):
         warn(step)
     cli.show(created.info(), lambda info: say(f"Created {info.id}; use it with --kb {info.id}"))
 
@@ -126,3 +128,78 @@ def _list_kbs(found: list[KnowledgeBaseInfo], trash: list[str]) -> None:
         say("None yet; the first write makes 'default'.")
     if trash:
         say(f"In the trash: {', '.join(trash)} (see: memex kb restore)", dim=True)
+
+
+_NAME_HELP = "A name from 'model ls', a Hugging Face name, a folder, or provider/model."
+
+
+def list_models(cli: Session) -> None:
+    """List the models. * marks the one that this knowledge base uses."""
+    in_use, found = cli.kb.info().model, cli.memex.list_models()
+    rows = [
+        (
+            "*" if model.name == in_use else "",
+            model.name,
+            "yes" if model.downloaded else "no",
+            model.description,
+        )
+        for model in found
+    ]
+    rows.append(("", "embeddinggemma", "", "Multilingual; through the sentence-transformers extra or Ollama"))
+    if in_use not in (model.name for model in found):
+        rows.append(("*", in_use, "", ""))
+    cli.show(
+        {"models": found, "in_use": in_use}, lambda _: table(rows, ("", "name", "downloaded", "description"))
+    )
+
+
+def pull_model(
+    cli: Session, name: Annotated[str | None, Argument(help=_NAME_HELP, metavar="NAME")] = None
+) -> None:
+    """Download a model, by default this knowledge base's, and embed what was waiting for it."""
+    in_use = cli.kb.info().model
+    with progress_bars() as progress:
+        model = cli.memex.pull_model(name or in_use, progress=progress)
+        if model.name == in_use:
+            cli.kb.jobs.run(progress=progress)
+    cli.show(model, lambda _: say(f"{model.name} is ready"))
+
+
+def use_model(
+    cli: Session,
+    name: Annotated[str, Argument(help=_NAME_HELP, metavar="NAME")],
+    wait: Annotated[bool, Option("--wait", help="Embed here and now, with a progress bar.")] = False,
+    url: BaseUrl = None,
+) -> None:
+    """Switch this knowledge base to a model, and embed everything again in the background."""
+    with progress_bars() as progress:
+        cli.kb.use_model(name, base_url=url, wait=False, progress=progress)
+    after = operations.finish_jobs(cli) if wait else cli.kb.status()
+    note = ""
+    if after.pending_vectors:
+        operations.start_worker(cli, cli.kb.id)
+        note = f"; {count(after.pending_vectors, 'passage')} to embed in the background (see: memex status)"
+    cli.show(after, lambda _: say(f"Using {after.model}{note}"))
+
+
+def offer_ollama(cli: Session, kb: "KnowledgeBase", embedder_too: bool = False) -> list[str]:
+    """Offer a running Ollama's models to a knowledge base without an LLM. Return the steps left to do.
+
+    If nobody is there to answer, nothing is changed, and the step is the command that would do it.
+    """
+    from memex.api.support import ollama_offers
+
+    if kb.info().llm_config or not (offers := ollama_offers()):
+        return []
+    llm, embedder = offers.llm, offers.embedder
+    pull = [] if llm.pulled else [f"ollama pull {llm.model}"]
+    if cli.flags.get("json") or not can_ask():
+        command = " && ".join([*pull, f"memex kb llm ollama/{llm.model} --kb {kb.id}"])
+        return [f"Ollama is running. To let it read what the rules miss, run: {command}"]
+    steps = []
+    if agrees(f"Ollama is running. Let its {llm.model} read what the rules miss?"):
+        kb.use_llm(f"ollama/{llm.model}")
+        steps = [f"Ollama does not have {llm.model} yet; run: {command}" for command in pull]
+    if embedder_too and embedder.pulled and agrees(f"Embed with its {embedder.model}?"):
+        kb.use_model(f"ollama/{embedder.model}")
+    return steps

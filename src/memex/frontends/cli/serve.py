@@ -1,4 +1,4 @@
-"""Commands that run a server."""
+"""Commands that run a server or an interface, and those for the tokens that the HTTP server accepts."""
 
 import gc
 import os
@@ -6,12 +6,16 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, BadParameter, Option
 
 from memex.api.support import start_log_file
+from memex.domain.access import Token
+from memex.domain.errors import InvalidInputError
+from memex.domain.names import DEFAULT_KB
 from memex.domain.settings import Settings
-from memex.frontends.cli.command import Session
-from memex.frontends.cli.terminal import say, warn
+from memex.frontends.cli.common import Session, Trust
+from memex.frontends.cli.terminal import can_ask, say, table, warn
+from memex.frontends.wording import day
 
 _Tools = Annotated[
     str,
@@ -74,8 +78,8 @@ def serve(
 ) -> None:
     """Serve the HTTP API, MCP at /mcp and the web UI at /ui, to callers with a token."""
     from memex.api.owner_token import OwnerToken
-    from memex.frontends.http import running
-    from memex.frontends.http.options import Options
+    from memex.frontends.http import server
+    from memex.frontends.http.auth import Options
 
     options = Options(
         host=host,
@@ -100,7 +104,7 @@ def serve(
         link = sign_in_link if token_file and sys.stdout.isatty() else f"{url}/ui/"
         cli.show({"url": url}, lambda _: _show_addresses(url, link, token_file))
 
-    running.serve(_prepare_server(cli), options, announce)
+    server.serve(_prepare_server(cli), options, announce)
 
 
 def _prepare_server(cli: Session) -> Settings:
@@ -127,3 +131,126 @@ def _show_addresses(url: str, ui_link: str, token_file: Path | None) -> None:
         say(f"  {name:<9}{address}")  # A table would cut the link short.
     if token_file:
         say(f"Send your token as 'Authorization: Bearer TOKEN'. It is in {token_file}")
+
+
+def create_token(
+    cli: Session,
+    name: Annotated[str, Argument(help="Who or what it is for.", metavar="NAME")],
+    write: Annotated[bool, Option("--write", help="Let it write as well as read.")] = False,
+    trust: Trust = "agent",
+    all_kbs: Annotated[bool, Option("--all-kbs", help="Every knowledge base, present and future.")] = False,
+    ttl: Annotated[str | None, Option(help="How long it lasts, such as 30d.", metavar="DURATION")] = None,
+) -> None:
+    """Make a token for this knowledge base, or for several with --kb a,b. It is shown only once."""
+    if all_kbs and cli.flags.get("kb"):
+        raise BadParameter("give --kb or --all-kbs, not both")
+    kbs = None if all_kbs else [cli.memex.kb(kb_id.strip()).id for kb_id in cli.settings.kb.split(",")]
+    token = cli.memex.tokens.create(name, kbs=kbs, write=write, trust=trust, ttl=ttl)
+
+    def as_prose(_: Token) -> None:
+        say(token.secret)
+        warn(f"It can {_token_rights(token)} in {_token_kbs(token)}. Copy it now: only its hash is kept.")
+
+    cli.show(token, as_prose)
+
+
+def list_tokens(
+    cli: Session, ended: Annotated[bool, Option("--all", help="Revoked and expired ones too.")] = False
+) -> None:
+    """List the tokens."""
+
+    def as_prose(found: list[Token]) -> None:
+        rows = [
+            (
+                token.name,
+                _token_kbs(token),
+                _token_rights(token),
+                day(token.created_at),
+                day(token.revoked_at or token.expires_at),
+                token.id,
+            )
+            for token in found
+        ]
+        if rows:
+            table(rows, ("name", "knowledge bases", "can", "created", "ends", "id"))
+        else:
+            say("None; make one with: memex token create NAME")
+
+    cli.show(cli.memex.tokens.list(ended=ended), as_prose, "tokens")
+
+
+def revoke_token(
+    cli: Session, name: Annotated[str, Argument(help="Its name or id.", metavar="NAME")]
+) -> None:
+    """End a token. A running server refuses it at once."""
+    cli.show(cli.memex.tokens.revoke(name), lambda token: say(f"Revoked {token.name}"))
+
+
+def _token_kbs(token: Token) -> str:
+    return "every knowledge base" if token.kbs is None else ", ".join(token.kbs) or "none"
+
+
+def _token_rights(token: Token) -> str:
+    return f"read, and write with {token.trust} trust" if token.write else "read"
+
+
+def ui(
+    cli: Session,
+    port: Annotated[
+        int | None,
+        Option(help="By default 8765, or any free port if that is taken.", metavar="N", min=0, max=65535),
+    ] = None,
+    browser: Annotated[bool, Option("--open/--no-open", help="Open a browser, from a terminal.")] = True,
+    no_auth: NoAuth = False,
+) -> None:
+    """Browse the memory in a read-only web page, which only you can open."""
+    import threading
+    import webbrowser
+
+    from memex.api.owner_token import OwnerToken
+    from memex.frontends.http.auth import SignIn
+    from memex.frontends.http.network import url_of
+    from memex.frontends.web import serving
+
+    settings = _browsing_settings(cli)
+    listener = cli.resources.enter_context(serving.listen(port))
+    url = url_of(listener) + "/"
+    if no_auth:
+        warn(NO_AUTH_WARNING)
+        sign_in, link, link_to_open = None, url, url
+    else:
+        OwnerToken(settings).make_if_missing()
+        sign_in = SignIn()
+        link, link_to_open = sign_in.link(url), sign_in.single_use_link(url)
+    cli.show({"url": url, "sign_in_url": link}, lambda _: say(f"Memex is at {link} (Ctrl+C stops it)"))
+    if browser and sys.stdout.isatty():  # A text browser returns only when it is closed.
+        threading.Thread(target=webbrowser.open, args=(link_to_open,), daemon=True).start()
+    serving.serve(settings, listener, sign_in)
+
+
+def tui(cli: Session) -> None:
+    """Browse, search and edit the memory in the terminal."""
+    if not can_ask():
+        raise InvalidInputError("memex tui needs a terminal; in a script, use memex ls or memex search")
+    import logging
+
+    from memex.api.support import start_log_file
+    from memex.frontends.tui.app import run
+
+    settings = _browsing_settings(cli)
+    logging.getLogger().handlers = [logging.NullHandler()]  # A warning would be drawn over the panes.
+    start_log_file()
+    run(settings)
+
+
+def _browsing_settings(cli: Session) -> Settings:
+    """Return the settings, after checking that a knowledge base that was named exists.
+
+    The default one need not: without it, both interfaces start at any other.
+    """
+    from memex.api.memex import Memex
+
+    if cli.settings.kb.lower() != DEFAULT_KB:
+        with Memex(cli.settings, channel="cli", read_only=True) as mx:
+            mx.kb()
+    return cli.settings

@@ -156,3 +156,11 @@ def _start_bars() -> "rich.progress.Progress":
     )
     display.start()
     return display
+
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def say_diff(lines: Iterable[str]) -> None:
+    for line in lines:
+        typer.secho(safe(line), fg=_COLOURS.get(line[:1]))

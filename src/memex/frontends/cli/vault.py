@@ -8,17 +8,16 @@ from typer import Argument, Option
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.vaults import NoteExploration, Renamed, Vault, VaultLint, in_brief
-from memex.frontends.cli import options
-from memex.frontends.cli.command import Session
-from memex.frontends.cli.diffs import say_diff
-from memex.frontends.cli.terminal import note, progress_bars, say, table, warn
+from memex.frontends.cli import common
+from memex.frontends.cli.common import Session
+from memex.frontends.cli.terminal import note, progress_bars, say, say_diff, table, warn
 from memex.frontends.wording import count
 
 _Folder = Annotated[Path, Argument(help="A folder of markdown notes.", metavar="PATH")]
 _Note = Annotated[str, Argument(help="A path in the vault, or a unique title.", metavar="NOTE")]
 
 
-def add(cli: Session, path: _Folder, later: options.Async = False) -> None:
+def add(cli: Session, path: _Folder, later: common.Async = False) -> None:
     """Attach a folder of notes and index it. Its files are only read."""
     with progress_bars() as progress, cli.without_file_warnings():
         added = cli.kb.vaults.add(path, wait=not later, progress=progress)

@@ -1,34 +1,100 @@
-"""Commands that add, change and remove single records."""
+"""Commands that add, change and remove single records and feedback, and choose or move their folder."""
 
 import os
 import shlex
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, BadParameter, Option
 
-from memex.api.support import one_line_preview
+from memex.api.support import one_line_preview, project_folder, repository_folder
 from memex.domain import categories, limits
 from memex.domain.names import is_in_a_project
-from memex.domain.records import Forgotten, Remembered, Replacement, Stored
-from memex.frontends.cli import options
-from memex.frontends.cli.command import Session
-from memex.frontends.cli.folders import current_project, named_folder, where
-from memex.frontends.cli.terminal import note, progress_bars, say, text_argument
+from memex.domain.records import Forgotten, Moved, Remembered, Replacement, Stored
+from memex.frontends.cli import common
+from memex.frontends.cli.common import Session
+from memex.frontends.cli.terminal import note, paged, progress_bars, say, table, text_argument
 from memex.frontends.wording import count
+
+if TYPE_CHECKING:
+    from memex.domain.graph import Feedback
+
+GLOBAL = "/"
+
+
+def named_folder(folder: str, everywhere: bool) -> str:
+    """Return the folder that `--folder` or `--global` names, or "" if neither is given."""
+    if folder and everywhere:
+        raise BadParameter("give either --folder or --global")
+    return GLOBAL if everywhere else folder
+
+
+def current_project() -> str:
+    """Return the folder of the repository that the command runs in, or "" (global) outside one."""
+    return repository_folder(Path.cwd()) or ""
+
+
+def describe_folder(folder: str) -> str:
+    """Return the words that say where a write went. A global write outside a repository needs none."""
+    if is_in_a_project(folder):
+        return f" in {folder}"
+    return " for every project" if current_project() else ""
+
+
+def show_folder(cli: Session) -> None:
+    """Show the folder of this directory's project."""
+    folder = project_folder(Path.cwd())
+    cli.show({"folder": folder}, lambda _: say(folder))
+
+
+def move_folder(
+    cli: Session,
+    old: Annotated[
+        str, Argument(help="A folder; / for what is in none; or a directory, for its project.", metavar="OLD")
+    ],
+    new: Annotated[str, Argument(help="Likewise; by default this directory's project.", metavar="NEW")] = ".",
+    dry_run: common.DryRun = False,
+) -> None:
+    """Move a folder's records, and those beneath it, to another folder.
+
+    They keep their addresses. Directories whose project was OLD then belong to NEW.
+    """
+    moved = cli.kb.move_folder(_folder_of(old), _folder_of(new), dry_run=dry_run)
+    cli.show(moved, lambda _: _say_moved(moved, dry_run))
+    if not dry_run and is_in_a_project(moved.old) and len(cli.memex.list_kb_ids()) > 1:
+        note(f"if another knowledge base holds {moved.old}, run this again with its --kb")
+
+
+def _folder_of(argument: str) -> str:
+    """Return the folder that an argument names.
+
+    One that is absolute or starts with a dot is a directory, and stands for that directory's project.
+    """
+    is_a_directory = argument != GLOBAL and (argument.startswith(".") or Path(argument).is_absolute())
+    return project_folder(Path(argument)) if is_a_directory else argument
+
+
+def _say_moved(moved: Moved, dry_run: bool) -> None:
+    say(
+        f"{'Would move' if dry_run else 'Moved'} {count(moved.sources, 'source')} and "
+        f"{count(moved.facts, 'fact')} from {moved.old or GLOBAL} to {moved.new or GLOBAL}"
+    )
+    if moved.duplicates:
+        say(f"Archived {count(moved.duplicates, 'duplicate')} of what was there already")
 
 
 def store(
     cli: Session,
-    text: options.Text,
-    folder: options.ProjectFolder = "",
-    everywhere: options.Global = False,
-    tags: options.Tags = None,
-    at: options.At = None,
+    text: common.Text,
+    folder: common.ProjectFolder = "",
+    everywhere: common.Global = False,
+    tags: common.Tags = None,
+    at: common.At = None,
     ttl: Annotated[
         str | None, Option(help="Hide it after this long: 12h, 30d, 1y.", metavar="DURATION")
     ] = None,
     source: Annotated[str | None, Option(help="Where it came from.", metavar="LABEL")] = None,
-    later: options.Async = False,
+    later: common.Async = False,
 ) -> None:
     """Keep a memory."""
     text = text_argument(text, limits.MEMORY_BYTES)
@@ -50,7 +116,7 @@ def store(
 
 def remember(
     cli: Session,
-    text: options.Text,
+    text: common.Text,
     about: Annotated[
         list[str] | None, Option(help="Who or what it is about; repeatable.", metavar="NAME")
     ] = None,
@@ -64,11 +130,11 @@ def remember(
     evidence: Annotated[
         str | None, Option(help="The source or passage that shows it.", metavar="URI")
     ] = None,
-    category: Annotated[str | None, Option(metavar="NAME", **options.choices(categories.STATEMENTS))] = None,
+    category: Annotated[str | None, Option(metavar="NAME", **common.choices(categories.STATEMENTS))] = None,
     pin: Annotated[bool, Option("--pin", help="Open every conversation with it.")] = False,
-    folder: options.ProjectFolder = "",
-    everywhere: options.Global = False,
-    later: options.Async = False,
+    folder: common.ProjectFolder = "",
+    everywhere: common.Global = False,
+    later: common.Async = False,
 ) -> None:
     """Keep a fact, which can later be replaced."""
     text = text_argument(text, limits.MEMORY_BYTES)
@@ -92,12 +158,12 @@ def remember(
 
 def update(
     cli: Session,
-    uri: options.Uri,
-    text: options.Text,
-    title: options.Title = None,
-    tags: options.Tags = None,
-    at: options.At = None,
-    later: options.Async = False,
+    uri: common.Uri,
+    text: common.Text,
+    title: common.Title = None,
+    tags: common.Tags = None,
+    at: common.At = None,
+    later: common.Async = False,
 ) -> None:
     """Give a source new text, keeping its history."""
     text = text_argument(text, limits.DOCUMENT_BYTES)
@@ -110,7 +176,7 @@ def update(
 
 def forget(
     cli: Session,
-    uri: options.Uri,
+    uri: common.Uri,
     reason: Annotated[str, Option(help="Why; its address will say so.", metavar="TEXT")] = "",
     redact: Annotated[bool, Option("--redact", help="Also erase its text for good.")] = False,
 ) -> None:
@@ -121,7 +187,7 @@ def forget(
     )
 
 
-def delete(cli: Session, uri: options.Uri) -> None:
+def delete(cli: Session, uri: common.Uri) -> None:
     """Erase a record and its address for good."""
     cli.show(cli.kb.delete(cli.address(uri)), lambda deleted: _say_removed("Deleted", deleted))
 
@@ -144,7 +210,7 @@ def say_stored(stored: Stored) -> None:
     notes = [f"revision {stored.revision}"] if stored.revision > 1 else []
     if stored.chunks > 1:
         notes.append(count(stored.chunks, "passage"))
-    say(f"{verb} {stored.uri}{where(stored.folder)}" + (f" ({', '.join(notes)})" if notes else ""))
+    say(f"{verb} {stored.uri}{describe_folder(stored.folder)}" + (f" ({', '.join(notes)})" if notes else ""))
     _say_changes(stored.uri, stored.changes)
     note("secrets or private spans were removed from it" if stored.redacted else None)
     note(stored.warning)
@@ -152,7 +218,7 @@ def say_stored(stored: Stored) -> None:
 
 def _say_remembered(remembered: Remembered) -> None:
     verb = "Already exists:" if remembered.unchanged else "Remembered"
-    say(f"{verb} {remembered.uri}{where(remembered.folder)}")
+    say(f"{verb} {remembered.uri}{describe_folder(remembered.folder)}")
     if remembered.superseded:
         say(f"It supersedes {remembered.superseded}")
     if remembered.conflict:
@@ -182,3 +248,51 @@ def _say_removed(verb: str, removed: Forgotten) -> None:
     say(f"{verb} {removed.uri}")
     for other in removed.also:
         say(f"Also {other}")
+
+
+_Topic = Annotated[str | None, Option(help="What it concerns.", metavar="TEXT")]
+
+
+def feedback(
+    cli: Session,
+    text: Annotated[
+        str | None, Argument(help="What was wrong or right, or - for standard input.", metavar="TEXT")
+    ] = None,
+    correction: Annotated[str | None, Option(help="What is true instead.", metavar="TEXT")] = None,
+    topic: _Topic = None,
+    query: Annotated[str | None, Option("--search", help="Find feedback instead.", metavar="QUERY")] = None,
+    folder: common.ProjectFolder = "",
+    everywhere: common.Global = False,
+) -> None:
+    """Record a correction, which then ranks above what it corrects. Alone, it counts feedback by topic."""
+    if query:
+        cli.show(
+            cli.kb.feedback.search(query, topic=topic), paged(_list_feedback, limits.RESULTS, 0), "feedback"
+        )
+    elif text is None and not correction:
+        cli.show(
+            cli.kb.feedback.topics(),
+            lambda topics: table(topics.items()) if topics else say("No feedback yet."),
+            "topics",
+        )
+    else:
+        with progress_bars() as progress:
+            content = text_argument(text or "", limits.MEMORY_BYTES)
+            recorded = cli.kb.feedback.record(
+                content,
+                topic=topic,
+                correction=correction,
+                folder=named_folder(folder, everywhere) or current_project(),
+                progress=progress,
+            )
+        cli.show(
+            recorded,
+            lambda _: say(f"Recorded {recorded.uri}{describe_folder(cli.kb.describe(recorded.uri).folder)}"),
+        )
+
+
+def _list_feedback(found: list["Feedback"]) -> None:
+    table(
+        ((entry.uri, entry.topic, entry.content, entry.correction or "") for entry in found),
+        ("address", "topic", "feedback", "correction"),
+    )

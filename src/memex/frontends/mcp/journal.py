@@ -8,8 +8,8 @@ from mcp.types import CallToolResult
 from memex.api.support import count_tokens
 from memex.domain.journal import Diary
 from memex.domain.wire import compact_json, to_wire
-from memex.frontends.mcp import shapes
-from memex.frontends.mcp.serving import ADDS, READS, REMOVES, Served, reply, tool
+from memex.frontends.mcp import results
+from memex.frontends.mcp.common import ADDS, READS, REMOVES, Served, reply, tool
 
 MAX_DIARY_FIELD_TOKENS = 80
 
@@ -80,7 +80,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     ) -> CallToolResult:
         """Merge duplicate memories and entities that are as similar as threshold (0.92). It can be undone."""
         done = served.mx.kb(kb).upkeep.consolidate(threshold, dry_run=dry_run, trust="agent")
-        return reply(shapes.consolidation(done))
+        return reply(results.consolidation(done))
 
     @tool(server, served.searches)
     def factcheck(
@@ -89,12 +89,12 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         """Check a statement against the memory: verified, contradicted, uncertain or no_match, with the
         records for and against. A fact that was replaced does not verify."""
         checked = served.mx.kb(kb).review.factcheck(statement, folder=namespace, as_of=as_of)
-        return reply(shapes.factcheck(checked, served.settings.max_tokens))
+        return reply(results.factcheck(checked, served.settings.max_tokens))
 
 
 def _shorten_diary(diary: Diary) -> dict[str, Any]:
     shaped: dict[str, Any] = to_wire(diary)
     return shaped | {
-        name: shapes.shortened(shaped[name] or "", MAX_DIARY_FIELD_TOKENS)
+        name: results.shortened(shaped[name] or "", MAX_DIARY_FIELD_TOKENS)
         for name in ("title", "summary", "content")
     }

@@ -12,8 +12,8 @@ from pydantic import Field
 
 from memex.domain.errors import MemexError
 from memex.domain.wire import to_wire
-from memex.frontends.mcp import shapes
-from memex.frontends.mcp.serving import EDITS, READS, Served, reply, tool
+from memex.frontends.mcp import results
+from memex.frontends.mcp.common import EDITS, READS, Served, reply, tool
 
 Arguments = ParamSpec("Arguments")
 NotePath = Annotated[str, Field(description="Path in the vault, or a unique title")]
@@ -47,7 +47,7 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         result: dict[str, Any] = {}
         for note in found.notes:
             result.setdefault(note.vault, []).append(
-                note.path if concise else shapes.note(note, MAX_CONTENT_TOKENS // len(found.notes), "vault")
+                note.path if concise else results.note(note, MAX_CONTENT_TOKENS // len(found.notes), "vault")
             )
         if not result:
             message = "no more notes match" if page > 1 else "no note matches; try other words, or fewer"
@@ -64,13 +64,13 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
     ) -> CallToolResult:
         """Read a note, with its outlinks, its backlinks, and similar notes that are not yet linked."""
         found = served.mx.kb().vaults.explore(note_path, vault=vault)
-        return reply(shapes.note_exploration(found, None if concise else MAX_CONTENT_TOKENS))
+        return reply(results.note_exploration(found, None if concise else MAX_CONTENT_TOKENS))
 
     @tool(server, EDITS)
     @_errors_as_results
     def rename(note_path: NotePath, new_name: str, vault: VaultPath = None) -> CallToolResult:
         """Rename a note within its folder and rewrite every link to it. All edits happen, or none."""
-        return reply(shapes.renamed(served.mx.kb().vaults.rename(note_path, new_name, vault=vault)))
+        return reply(results.renamed(served.mx.kb().vaults.rename(note_path, new_name, vault=vault)))
 
     @tool(server, READS)
     def mcp_info() -> CallToolResult:

@@ -9,8 +9,8 @@ from mcp.types import CallToolResult
 from memex.domain import limits
 from memex.domain.wikis import WikiJob
 from memex.domain.wire import to_wire
-from memex.frontends.mcp.serving import ADDS, Served, reply, tool
-from memex.frontends.mcp.shapes import shortened, with_short_lists
+from memex.frontends.mcp.common import ADDS, Served, reply, tool
+from memex.frontends.mcp.results import shortened, with_short_lists
 
 INSTRUCTIONS = (
     "These tools work on the user's wikis: cited markdown pages that an agent writes from sources. "

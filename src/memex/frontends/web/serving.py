@@ -8,9 +8,9 @@ import uvicorn
 from memex.api.owner_token import OwnerToken
 from memex.domain.errors import InvalidInputError
 from memex.domain.settings import Settings
-from memex.frontends.http import listening
-from memex.frontends.http.guards import App, LocalOnly, Receive, Scope, Send, header, refuse
-from memex.frontends.http.sign_in import SEND_A_TOKEN, SignIn, offered_secret, refusal_page, wants_page
+from memex.frontends.http import network
+from memex.frontends.http.auth import SEND_A_TOKEN, SignIn, offered_secret, refusal_page, wants_page
+from memex.frontends.http.network import App, LocalOnly, Receive, Scope, Send, header, refuse
 from memex.frontends.web.app import create_app
 
 _HOST, _DEFAULT_PORT = "127.0.0.1", 8765
@@ -20,8 +20,8 @@ def listen(port: int | None) -> socket.socket:
     """Open a socket on the port. Without one, use the default port, or any if that is taken."""
     if port is None:
         with suppress(InvalidInputError):
-            return listening.listen(_HOST, _DEFAULT_PORT)
-    return listening.listen(_HOST, port or 0)
+            return network.listen(_HOST, _DEFAULT_PORT)
+    return network.listen(_HOST, port or 0)
 
 
 def serve(settings: Settings, listener: socket.socket, sign_in: SignIn | None) -> None:

@@ -15,7 +15,7 @@ from memex.api.memex import Memex
 from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.records import Fact
 from memex.domain.settings import Settings
-from memex.frontends.http.guards import grant_of
+from memex.frontends.http.network import grant_of
 from memex.frontends.web.templating import TEMPLATES
 
 Item = TypeVar("Item")

@@ -45,7 +45,9 @@ class Served:
         return READS.model_copy(update={"open_world_hint": self.settings.web})
 
 
-def raising(kind: type[Exception]) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+def translate_errors(
+    kind: type[Exception],
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Return a decorator that re-raises Memex's errors as `kind`.
 
     The SDK hides the message of any exception but its own.
@@ -69,7 +71,7 @@ def tool(server: MCPServer[Any], hints: ToolAnnotations) -> Callable[[Callable[.
 
     def register(function: Callable[..., CallToolResult]) -> None:
         description = " ".join((function.__doc__ or "").split())
-        server.add_tool(raising(ToolError)(function), description=description, annotations=hints)
+        server.add_tool(translate_errors(ToolError)(function), description=description, annotations=hints)
 
     return register
 
