@@ -1,4 +1,4 @@
-"""Building the command line from its table, and the one place where errors become exit codes."""
+"""The table of commands, building the Typer app from it, and turning errors into exit codes."""
 
 import logging
 import os
@@ -6,20 +6,177 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from memex.api.support import redact
 from memex.domain.errors import MemexError, one_line
-from memex.frontends.cli import terminal
-from memex.frontends.cli.catalog import COMMANDS, Group
-from memex.frontends.cli.command import Session, with_session
-from memex.frontends.cli.parsing import Command, CommandGroup
+from memex.frontends.cli import parser, terminal
+from memex.frontends.cli.common import Session, with_session
+from memex.frontends.cli.parser import Command, CommandGroup
 
 
-class _InTableOrder(CommandGroup):
-    """Typer would list every plain command before any group."""
+class Group(NamedTuple):
+    """A command with subcommands. It has either a `help` text, or a `default` to run without one."""
+
+    commands: dict[str, str]
+    help: str | None = None
+    default: str | None = None
+
+
+# Commands by the heading that lists them. Each names a `module.function` here, imported only when needed.
+COMMANDS: dict[str, dict[str, str | Group]] = {
+    "Write": {
+        "store": "write.store",
+        "remember": "write.remember",
+        "ingest": "files.ingest",
+        "import": "files.import_",
+        "mine": "journal.mine",
+        "distil": "journal.distil",
+        "diary": Group(
+            {"write": "journal.write_diary", "ls": "journal.list_diaries", "show": "journal.show_diary"},
+            help="Write and read the diaries of conversations.",
+        ),
+        "feedback": "write.feedback",
+        "update": "write.update",
+        "pin": "journal.pin",
+        "mute": "journal.mute",
+        "forget": "write.forget",
+        "delete": "write.delete",
+    },
+    "Recall": {
+        "search": "recall.search",
+        "explain": "recall.explain",
+        "context": "journal.context",
+        "conversations": "journal.conversations",
+        "recalls": "journal.recalls",
+        "read": "recall.read",
+        "ls": "recall.ls",
+        "facts": Group({"restore": "recall.restore"}, default="recall.facts"),
+        "entities": Group(
+            {
+                "merge": "graph.merge",
+                "unmerge": "graph.unmerge",
+                "alias": "graph.alias",
+                "review": "graph.review_entities",
+                "apart": "graph.apart",
+                "communities": "graph.communities",
+            },
+            default="graph.entities",
+        ),
+        "explore": "graph.explore",
+        "graph": "graph.graph",
+        "factcheck": "curation.factcheck",
+    },
+    "Upkeep": {
+        "decay": "curation.decay",
+        "prune": Group({"ls": "curation.archived", "restore": "curation.restore"}, default="curation.prune"),
+        "consolidate": "curation.consolidate",
+        "changes": Group(
+            {"confirm": "curation.confirm_change", "deny": "curation.deny_change"},
+            default="curation.list_changes",
+        ),
+        "compact": "curation.compact",
+        "submit": "curation.submit",
+        "lint": "curation.lint",
+        "trust": Group(
+            {"ls": "curation.list_by_trust", "promote": "curation.promote", "demote": "curation.demote"},
+            help="Review what agents wrote, and change its trust.",
+        ),
+        "export": "files.export",
+    },
+    "Collections": {
+        "kb": Group(
+            {
+                "create": "knowledge_bases.create_kb",
+                "list": "knowledge_bases.list_kbs",
+                "delete": "knowledge_bases.delete_kb",
+                "restore": "knowledge_bases.restore_kb",
+                "llm": "knowledge_bases.choose_llm",
+                "key": "knowledge_bases.set_key",
+            },
+            help="Make, list and delete knowledge bases, and set their LLMs and keys.",
+        ),
+        "folder": Group({"move": "write.move_folder"}, default="write.show_folder"),
+        "vault": Group(
+            {
+                "add": "vault.add",
+                "ls": "vault.ls",
+                "remove": "vault.remove",
+                "explore": "vault.explore",
+                "rename": "vault.rename",
+                "lint": "vault.lint",
+            },
+            help="Attach folders of markdown notes, explore their links, and rename notes.",
+        ),
+        "wiki": Group(
+            {
+                "create": "wiki.create",
+                "list": "wiki.list_wikis",
+                "config": "wiki.config",
+                "login": "wiki.login",
+                "ingest": "wiki.ingest",
+                "query": "wiki.query",
+                "lint": "wiki.lint",
+                "status": "wiki.status",
+                "logs": "wiki.logs",
+                "diff": "wiki.diff",
+                "apply": "wiki.apply",
+                "revert": "wiki.revert",
+                "chown": "wiki.chown",
+                "destroy": "wiki.destroy",
+            },
+            help="Wikis that an agent writes from your sources, and answers from.",
+        ),
+    },
+    "Run": {
+        "init": "editors.init",
+        "hook": "editors.hook",
+        "mcp": "serve.mcp",
+        "serve": "serve.serve",
+        "token": Group(
+            {"create": "serve.create_token", "ls": "serve.list_tokens", "revoke": "serve.revoke_token"},
+            help="Make, list and revoke the tokens that memex serve accepts.",
+        ),
+        "ui": "serve.ui",
+        "tui": "serve.tui",
+        "demo": "demo.demo",
+    },
+    "Operate": {
+        "status": "operations.status",
+        "stats": "operations.stats",
+        "jobs": Group(
+            {"show": "operations.show_job", "retry": "operations.retry_jobs", "run": "operations.run_jobs"},
+            default="operations.jobs",
+        ),
+        "model": Group(
+            {
+                "ls": "knowledge_bases.list_models",
+                "pull": "knowledge_bases.pull_model",
+                "use": "knowledge_bases.use_model",
+            },
+            help="List, download and switch embedding models.",
+        ),
+        "config": Group(
+            {
+                "get": "config.get_setting",
+                "set": "config.set_setting",
+                "unset": "config.unset_setting",
+                "path": "config.show_path",
+                "approve": "config.approve",
+            },
+            default="config.list_settings",
+        ),
+        "doctor": "editors.doctor",
+        "backup": "files.backup",
+        "version": "operations.version",
+    },
+}
+
+
+class _RootGroup(CommandGroup):
+    """Lists commands in the order of `COMMANDS`. Typer would list every plain command before any group."""
 
     def list_commands(self, ctx: object) -> list[str]:
         return [name for commands in COMMANDS.values() for name in commands]
@@ -34,16 +191,16 @@ def _root(
     its help.
     """
     if version:
-        _command("operate.version")(cli)
+        _load_command("operations.version")(cli)
     else:
         raise typer.BadParameter("give a command too")
 
 
 def build_app(only: str | None = None) -> typer.Typer:
-    """Importing every command is slow, so `only` may name the one that is about to run."""
+    """Build the Typer app. Importing every command is slow, so `only` may name the one about to run."""
     is_known = any(only in commands for commands in COMMANDS.values())
     app = typer.Typer(
-        cls=_InTableOrder,
+        cls=_RootGroup,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
@@ -55,52 +212,59 @@ def build_app(only: str | None = None) -> typer.Typer:
             if is_known and name != only:
                 continue
             if isinstance(entry, Group):
-                app.add_typer(_group(entry), name=name, rich_help_panel=panel)
+                app.add_typer(_build_group(entry), name=name, rich_help_panel=panel)
             else:
-                app.command(name, cls=Command, rich_help_panel=panel)(with_session(_command(entry)))
+                app.command(name, cls=Command, rich_help_panel=panel)(with_session(_load_command(entry)))
     return app
 
 
-def _group(entry: Group) -> typer.Typer:
-    if entry.alone:
+def _build_group(entry: Group) -> typer.Typer:
+    if entry.default:
         group = typer.Typer(cls=CommandGroup)
-        group.callback(invoke_without_command=True)(with_session(_command(entry.alone)))
+        group.callback(invoke_without_command=True)(with_session(_load_command(entry.default)))
     else:
         group = typer.Typer(cls=CommandGroup, help=entry.help, no_args_is_help=True)
         group.callback()(with_session(lambda _cli: None))
     for name, command in entry.commands.items():
-        group.command(name, cls=Command)(with_session(_command(command)))
+        group.command(name, cls=Command)(with_session(_load_command(command)))
     return group
 
 
-def _command(name: str) -> Callable[..., None]:
+def _load_command(name: str) -> Callable[..., None]:
+    """Import and return the function that `module.function` names."""
     module, function = name.split(".")
     command: Callable[..., None] = getattr(import_module(f"{__package__}.{module}"), function)
     return command
 
 
 def run(arguments: list[str] | None = None) -> None:
+    """Run one command. An error is printed as one line and exits with status 1, unless debugging."""
     terminal.use_utf8()
     try:
+        first_word = _command_name(arguments or [])
+        if first_word in parser.COMPLETION_FLAGS and parser.handle_completion_flag(first_word):
+            sys.exit(0)
         with ExitStack() as resources:
-            app = build_app(only=_command_name(arguments or _being_completed()))
-            # Expanding wildcards, as Typer would on Windows, must not happen to a memory or a query.
+            app = build_app(only=_command_name(arguments or _words_to_complete()))
+            # On Windows, Typer would expand wildcards in a memory or a query.
             app(arguments, prog_name="memex", obj=Session(resources), windows_expand_args=False)
     except Exception as error:
         debugging = logging.getLogger("memex").isEnabledFor(logging.DEBUG)
         if debugging or os.environ.get("MEMEX_LOG", "").lower() == "debug":
             raise
-        typer.secho(f"memex: {' '.join(terminal.safe(_message(error)).splitlines())}", err=True, fg="red")
+        typer.secho(
+            f"memex: {' '.join(terminal.safe(_error_message(error)).splitlines())}", err=True, fg="red"
+        )
         sys.exit(1)
 
 
-def _being_completed() -> list[str]:
-    """What has been typed so far, if a shell is asking how it may go on."""
+def _words_to_complete() -> list[str]:
+    """Return the words typed so far if a shell is asking for completions, or else none."""
     return (os.environ.get("_TYPER_COMPLETE_ARGS") or os.environ.get("COMP_WORDS", "")).split()[1:]
 
 
 def _command_name(arguments: list[str]) -> str | None:
-    """The first word past the common flags."""
+    """Return the first word after the common flags."""
     words = iter(arguments)
     for word in words:
         if word in ("--db", "--kb", "--vault"):
@@ -110,7 +274,7 @@ def _command_name(arguments: list[str]) -> str | None:
     return None
 
 
-def _message(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     if isinstance(error, MemexError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

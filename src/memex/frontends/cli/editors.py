@@ -1,4 +1,4 @@
-"""Commands that set Memex up in editors, and that their hooks run."""
+"""Commands that set Memex up in editors, handle their hooks, and check the set-up."""
 
 import sys
 from collections.abc import Iterator
@@ -7,27 +7,29 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from memex.api.support import backup_checks, why_not_capturing
 from memex.domain import setting_files
 from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.filesystem import repository_root
+from memex.domain.reports import Check
+from memex.domain.times import rfc3339
 from memex.domain.vocabulary import choose
 from memex.editors import catalog
 from memex.editors.settings_files import Machine, Setup
-from memex.frontends.cli.command import Session
-from memex.frontends.cli.diffs import say_diff
-from memex.frontends.cli.terminal import progress_bars, say, table
+from memex.frontends.cli.common import Session
+from memex.frontends.cli.terminal import progress_bars, say, say_diff, table
 from memex.frontends.wording import count
 
 if TYPE_CHECKING:
     from memex.editors.setup.installing import Change
 
-_NAMES = f"{', '.join(catalog.NAMES[:-1])} or {catalog.NAMES[-1]}"
+_EDITOR_NAMES = f"{', '.join(catalog.NAMES[:-1])} or {catalog.NAMES[-1]}"
 
 
 def init(
     cli: Session,
     editor: Annotated[
-        list[str] | None, Option(help=f"{_NAMES}. By default, all that are here.", metavar="NAME")
+        list[str] | None, Option(help=f"{_EDITOR_NAMES}. By default, all that are here.", metavar="NAME")
     ] = None,
     project: Annotated[bool, Option("--project", help="For this directory's project only.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the changes, and make none.")] = False,
@@ -38,7 +40,7 @@ def init(
     from memex.editors.setup import installing
     from memex.editors.setup.launch import Launch
 
-    chosen, launch = _editors(editor, project, remove), None if remove else Launch.of(cli.settings)
+    chosen, launch = _choose_editors(editor, project, remove), None if remove else Launch.of(cli.settings)
     if launch:
         launch.refuse_password()
     changes = [
@@ -54,19 +56,21 @@ def init(
     steps = []
     if launch and not dry_run:
         setting_files.home_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        cli.kb.info()  # Before any editor is pointed at a knowledge base that cannot be opened.
+        cli.kb.info()  # Fail before pointing an editor at a knowledge base that cannot be opened.
     files = []
     for change in (planned for planned in changes if launch or planned.before != planned.after):
         backup = None if dry_run else installing.apply(change, cli.settings.home / "backups")
         details = {"diff": change.diff} if dry_run else {"backup": backup and str(backup)}
-        files.append({"editor": change.editor, "path": str(change.path), "state": _state(change), **details})
+        files.append(
+            {"editor": change.editor, "path": str(change.path), "state": _file_state(change), **details}
+        )
     if launch and not dry_run:
         changed = {change.editor for change in changes if change.before != change.after}
         steps += [f"{setup.title}: {setup.next_step}" for setup in chosen if setup.name in changed]
-        steps += [f"No editor was found. Name one with: memex init --editor NAME ({_NAMES})"] * (not chosen)
-        steps += [
-            f"{launch.program[0]} is in a temporary folder; install Memex elsewhere"
-        ] * launch.is_temporary
+        if not chosen:
+            steps.append(f"No editor was found. Name one with: memex init --editor NAME ({_EDITOR_NAMES})")
+        if launch.is_temporary:
+            steps.append(f"{launch.program[0]} is in a temporary folder; install Memex elsewhere")
         steps += _prepare_models(cli)
         if any(catalog.named(setup.name).has_transcripts for setup in chosen):
             steps += ["To bring in earlier conversations, run: memex mine --all"]
@@ -89,7 +93,8 @@ def hook(
     run([*filter(None, [event]), *(f"--{name}={value}" for name, value in flags.items() if value)])
 
 
-def _editors(names: list[str] | None, project: bool, remove: bool) -> list[Setup]:
+def _choose_editors(names: list[str] | None, project: bool, remove: bool) -> list[Setup]:
+    """Return the editors that were named or, without names, those found on this machine."""
     root = repository_root(Path.cwd()) or Path.cwd()
     known = catalog.setups(Machine.this(), Path.cwd() if root == Path.home() else root)
     if not names:
@@ -110,8 +115,8 @@ def _editors(names: list[str] | None, project: bool, remove: bool) -> list[Setup
 
 
 def _prepare_models(cli: Session) -> Iterator[str]:
-    """Fetches the model and offers an LLM. Yields what is left for the user."""
-    from memex.frontends.cli import ollama
+    """Download the models and offer an LLM. Yield the steps that are left for the user."""
+    from memex.frontends.cli import knowledge_bases
 
     if cli.kb.status().model_state == "not downloaded":
         try:
@@ -125,11 +130,11 @@ def _prepare_models(cli: Session) -> Iterator[str]:
                 cli.memex.pull_model("judge", progress=progress)
         except MemexError as error:
             yield f"Few changes are noticed until you run: memex model pull judge ({error})"
-    yield from ollama.offer(cli, cli.kb)
+    yield from knowledge_bases.offer_ollama(cli, cli.kb)
     yield from cli.kb.key_advice()
 
 
-def _state(change: "Change") -> str:
+def _file_state(change: "Change") -> str:
     if change.before == change.after:
         return "unchanged"
     return "created" if change.before is None else "deleted" if change.after is None else "changed"
@@ -151,3 +156,51 @@ def _say_init(report: dict[str, Any]) -> None:
         say("\nWhat is left to do:", bold=True)
     for step in report["next"]:
         say(f"- {step}")
+
+
+def doctor(
+    cli: Session,
+    repair: Annotated[
+        bool, Option("--repair", help="Salvage a damaged file, and rebuild what is wrong.")
+    ] = False,
+) -> None:
+    """Check the database, its indexes, the model, the queue and each editor's set-up."""
+    from memex.editors import catalog
+    from memex.editors.settings_files import Machine
+    from memex.editors.setup.checking import Checker
+    from memex.editors.setup.launch import Launch
+
+    checker = Checker(Launch.of(cli.settings))
+    checks = list(_memex_checks(cli, repair))
+    for setup in catalog.setups(Machine.this(), Path.cwd()).values():
+        checks += checker.check(setup)
+    cli.show(checks, lambda _: table((check.state, check.name, check.detail) for check in checks), "checks")
+    if problems := [check.name for check in checks if check.state == "problem"]:
+        raise MemexError(f"{count(len(problems), 'problem')}: {', '.join(problems)}")
+
+
+def _memex_checks(cli: Session, repair: bool) -> Iterator[Check]:
+    """Yield the checks of Memex itself, as opposed to those of the editors."""
+    checks = []
+    try:
+        with progress_bars() as progress:
+            checks = cli.memex.doctor(repair=repair, progress=progress)
+        state = cli.kb.status()
+    except MemexError as error:
+        yield from checks
+        if str(error) not in (check.detail for check in checks):
+            yield Check("Knowledge base", "problem", str(error))
+        return
+    yield Check("Knowledge base", "ok", f"{state.kb_id}, with {count(state.sources, 'source')}")
+    ready = state.model_state == "ready"
+    model = Check("Model", "ok" if ready else "note", state.model if ready else str(state.hint))
+    yield from (model if (check.name, check.state) == ("Model", "ok") else check for check in checks)
+    yield from backup_checks(cli.kb)
+    if why := why_not_capturing(Path.cwd()):
+        reason, is_a_mistake = why
+        name = "Capture" if cli.settings.hooks["hooks"] else "Hooks"
+        yield Check(name, "problem" if is_a_mistake else "note", reason)
+    if state.spooled:
+        yield Check("Spool", "note", f"{count(state.spooled, 'event')} not stored yet; run: memex jobs run")
+    if failure := state.last_failure:
+        yield Check("Last failure", "note", f"{rfc3339(failure.at)} {failure.error}")

@@ -8,17 +8,16 @@ from typer import Argument, Option
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.vaults import NoteExploration, Renamed, Vault, VaultLint, in_brief
-from memex.frontends.cli import options
-from memex.frontends.cli.command import Session
-from memex.frontends.cli.diffs import say_diff
-from memex.frontends.cli.terminal import note, progress_bars, say, table, warn
+from memex.frontends.cli import common
+from memex.frontends.cli.common import Session
+from memex.frontends.cli.terminal import note, progress_bars, say, say_diff, table, warn
 from memex.frontends.wording import count
 
 _Folder = Annotated[Path, Argument(help="A folder of markdown notes.", metavar="PATH")]
 _Note = Annotated[str, Argument(help="A path in the vault, or a unique title.", metavar="NOTE")]
 
 
-def add(cli: Session, path: _Folder, later: options.Async = False) -> None:
+def add(cli: Session, path: _Folder, later: common.Async = False) -> None:
     """Attach a folder of notes and index it. Its files are only read."""
     with progress_bars() as progress, cli.without_file_warnings():
         added = cli.kb.vaults.add(path, wait=not later, progress=progress)
@@ -64,9 +63,9 @@ def lint(cli: Session) -> None:
 
 
 def say_note(found: NoteExploration) -> None:
-    own = found.note
-    say(" = ".join([own.title, *own.aliases]), bold=True)
-    say(" ".join([f"{own.vault}/{own.path}", *(f"#{tag}" for tag in own.tags)]), dim=True)
+    shown = found.note
+    say(" = ".join([shown.title, *shown.aliases]), bold=True)
+    say(" ".join([f"{shown.vault}/{shown.path}", *(f"#{tag}" for tag in shown.tags)]), dim=True)
     outlinks = [
         (link.target, " or ".join(link.resolved_paths) or link.resolved_path or "(missing)")
         for link in found.outlinks
@@ -79,6 +78,7 @@ def say_note(found: NoteExploration) -> None:
 
 
 def _one_vault(cli: Session) -> str | None:
+    """Return the vault that --vault names, if any. Refuse several."""
     given: list[str] = cli.flags.get("vault", [])
     if len(given) > 1:
         raise InvalidInputError("this command takes one --vault")
@@ -137,8 +137,8 @@ def _say_lints(reports: list[VaultLint]) -> None:
 
 def _say_lint(report: VaultLint) -> None:
     sections: dict[str, Sequence[Sequence[str]]] = {
-        "Broken links": [(each.source, each.link) for each in report.broken_links],
-        "Ambiguous links": [(each.source, each.link) for each in report.ambiguous_links],
+        "Broken links": [(problem.source, problem.link) for problem in report.broken_links],
+        "Ambiguous links": [(problem.source, problem.link) for problem in report.ambiguous_links],
         "Ambiguous titles": [(title, ", ".join(paths)) for title, paths in report.ambiguous_titles.items()],
         "Orphans": [(path,) for path in report.orphans],
         "Warnings": [(problem,) for problem in report.warnings],

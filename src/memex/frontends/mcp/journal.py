@@ -8,11 +8,10 @@ from mcp.types import CallToolResult
 from memex.api.support import count_tokens
 from memex.domain.journal import Diary
 from memex.domain.wire import compact_json, to_wire
-from memex.frontends.mcp import lifecycle, review
-from memex.frontends.mcp.serving import ADDS, READS, REMOVES, Served, reply, tool
-from memex.frontends.mcp.shapes import shortened
+from memex.frontends.mcp import results
+from memex.frontends.mcp.common import ADDS, READS, REMOVES, Served, reply, tool
 
-_SUMMARY_TOKENS = 80
+MAX_DIARY_FIELD_TOKENS = 80
 
 
 def add_tools(server: MCPServer[Any], served: Served) -> None:
@@ -45,16 +44,19 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
             folder=project,
             trust="agent",
         )
-        return reply(_brief(diary))
+        return reply(_shorten_diary(diary))
 
     @tool(server, READS)
     def diary_list(limit: int = 10, offset: int = 0, kb: str | None = None) -> CallToolResult:
         """The latest diaries of all projects. Read a uri for the whole text."""
-        found = [_brief(each) for each in served.mx.kb(kb).journal.diaries(limit=limit, offset=offset)]
-        room, shown = served.settings.max_tokens, 0
-        while shown < len(found) and (
-            (room := room - count_tokens(compact_json(found[shown]))) > 0 or not shown
-        ):
+        found = [
+            _shorten_diary(diary) for diary in served.mx.kb(kb).journal.diaries(limit=limit, offset=offset)
+        ]
+        tokens_left, shown = served.settings.max_tokens, 0
+        for diary in found:
+            tokens_left -= count_tokens(compact_json(diary))
+            if tokens_left <= 0 and shown:  # The first is always shown, so that paging moves on.
+                break
             shown += 1
         more = {"truncated": True, "next_offset": offset + shown} if shown < len(found) else {}
         return reply({"diaries": found[:shown], **more})
@@ -77,13 +79,22 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         threshold: float | None = None, dry_run: bool = False, kb: str | None = None
     ) -> CallToolResult:
         """Merge duplicate memories and entities that are as similar as threshold (0.92). It can be undone."""
-        return reply(lifecycle.consolidated(served, kb, threshold, dry_run))
+        done = served.mx.kb(kb).upkeep.consolidate(threshold, dry_run=dry_run, trust="agent")
+        return reply(results.consolidation(done))
 
-    review.add_journal_tools(server, served)
+    @tool(server, served.searches)
+    def factcheck(
+        statement: str, namespace: str | None = None, as_of: str | None = None, kb: str | None = None
+    ) -> CallToolResult:
+        """Check a statement against the memory: verified, contradicted, uncertain or no_match, with the
+        records for and against. A fact that was replaced does not verify."""
+        checked = served.mx.kb(kb).review.factcheck(statement, folder=namespace, as_of=as_of)
+        return reply(results.factcheck(checked, served.settings.max_tokens))
 
 
-def _brief(diary: Diary) -> dict[str, Any]:
+def _shorten_diary(diary: Diary) -> dict[str, Any]:
     shaped: dict[str, Any] = to_wire(diary)
     return shaped | {
-        name: shortened(shaped[name] or "", _SUMMARY_TOKENS) for name in ("title", "summary", "content")
+        name: results.shortened(shaped[name] or "", MAX_DIARY_FIELD_TOKENS)
+        for name in ("title", "summary", "content")
     }
