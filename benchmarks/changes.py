@@ -19,9 +19,9 @@ from benchmarks import harness
 from benchmarks.conversations import Conversations
 from benchmarks.folds import parts
 from benchmarks.sets import Sets, read_lines
+from memex.curation import changes as curation_changes
+from memex.curation.candidates import Finder
 from memex.language import changes
-from memex.review import changes as job
-from memex.review.candidates import Finder
 from memex.storage import verdicts
 
 SCENARIOS = Path(__file__).parent.parent / "tests" / "search" / "unseen_changes.jsonl"
@@ -192,7 +192,7 @@ def pairs(sets: Sets, _scenarios: list[dict]) -> Figures:
 
 def mining_cost(data: Path) -> Figures:
     """Mine the replay with every model really running, and set the judge's time against all the rest."""
-    spent, judge = [0.0], job.judge
+    spent, judge = [0.0], curation_changes.judge
 
     def timed(*arguments: Any) -> dict:
         start = time.process_time()
@@ -202,7 +202,11 @@ def mining_cost(data: Path) -> Figures:
 
     conversations = Conversations(data / "replay")
     conversations.helps = {}
-    with tempfile.TemporaryDirectory() as home, patch.object(job, "judge", timed), memex.open(home) as mx:
+    with (
+        tempfile.TemporaryDirectory() as home,
+        patch.object(curation_changes, "judge", timed),
+        memex.open(home) as mx,
+    ):
         start = time.process_time()
         list(conversations.play(mx.kb(), Path(home), list(conversations.events)))
         total = time.process_time() - start

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import memex
 from memex.domain import times
-from memex.hooks import situation
-from memex.hooks.situation import Situation
+from memex.hooks import recall
+from memex.hooks.recall import Situation
 
 PROJECT = "projects/example.com/replay"
 FOLDS = 5
@@ -68,7 +68,7 @@ class Conversations:
                 for event, exchange in self._with_exchanges(name):
                     if exchange and exchange["id"] in self.helps:
                         with kb._context.db.read() as tx:
-                            now = situation.observe(
+                            now = recall.observe(
                                 tx, exchange["prompt"], "", "", "claude-code", str(transcript)
                             )
                         helps = [own for own in self.helps[exchange["id"]] if conversation_of(own) in names]

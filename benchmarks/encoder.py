@@ -17,7 +17,7 @@ from benchmarks.sets import read_lines
 from memex.domain import settings
 from memex.models import catalog
 from memex.models.cache import ModelCache
-from memex.models.onnx import session
+from memex.models.onnx import runtime
 
 _ROWS, _TURNS, _ROUNDS = 256, 150, 3
 
@@ -47,7 +47,7 @@ def _rates(name: str, texts: list[str]) -> tuple[float, float]:
     tokens = sum(len(encoder._tokens(text)) for text in texts)
     with tempfile.TemporaryDirectory() as scratch:
         onnx.save(_products(file), products := Path(scratch, "products.onnx"))
-        bare = session._open(products, None)
+        bare = runtime._open(products, None)
     feed = {each.name: np.full(each.shape, 100, np.uint8) for each in bare.get_inputs()}
     batches = range(tokens // _ROWS)
     taken = medians(

@@ -12,11 +12,11 @@ import apsw
 import numpy as np
 
 import memex
-from memex.search import lexical
 from memex.search.bm25 import Lexicon
+from memex.search.channels import lexical
 from memex.search.query import meaningful_words
-from memex.storage.indexes.comparing import Comparer
-from memex.storage.vector_index import Keys, Vector, from_bytes, ranked
+from memex.storage.indexes.similarity import Comparer
+from memex.storage.search.vector_index import Keys, Vector, from_bytes, top_cosines
 
 _DEPTH = 100
 
@@ -27,7 +27,7 @@ class _Scores:
 
     def best(self, count: int, among: Collection[int] | None) -> dict[int, float]:
         rows = slice(None) if among is None else np.isin(self._keys, list(among))
-        return ranked(self._keys[rows], self._scores[rows], count)
+        return top_cosines(self._keys[rows], self._scores[rows], count)
 
 
 class Exhaustive:

@@ -2,7 +2,7 @@
 
     python -m benchmarks.factcheck DATA
 
-DATA/updates has 765 statements, each with a later replacement. The controls in tests/review are
+DATA/updates has 765 statements, each with a later replacement. The controls in tests/curation are
 model-labelled pairs: the older statement of each is stored in January, and the newer in June. The rules
 were developed on pairs.jsonl and the updates, and never on held_out_pairs.jsonl.
 """
@@ -15,7 +15,7 @@ import memex
 from benchmarks import harness
 from benchmarks.sets import read_lines
 
-CONTROLS = sorted((Path(__file__).parent.parent / "tests" / "review").glob("*pairs.jsonl"))
+CONTROLS = sorted((Path(__file__).parent.parent / "tests" / "curation").glob("*pairs.jsonl"))
 
 
 def records_of(pairs: list[dict]) -> list[dict]:

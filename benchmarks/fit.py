@@ -1,4 +1,4 @@
-"""Fits the ranker, and writes the weights into search/model.py: python -m benchmarks.fit DATA
+"""Fits the ranker, and writes the weights into search/fitted_weights.py: python -m benchmarks.fit DATA
 
 The signals for messages and dates are fitted to LoCoMo, BEAM and the replay by softmax regression. The others
 change which passages are looked at, so they are chosen by trying values in turn.
@@ -20,14 +20,13 @@ from benchmarks.chains import ask_chains
 from benchmarks.conversations import FOLDS
 from benchmarks.folds import Part, parts
 from benchmarks.sets import Sets, ask, mean, ndcg_at, recall_at
-from memex.domain.profiles import Profile
-from memex.search import model, selection
-from memex.search.candidates import Candidate
-from memex.search.fusion import Fusion
+from memex.domain.settings import Profile
+from memex.search import fitted_weights, ranking
+from memex.search.ranking import Candidate, Fusion
 
 Weights = dict[str, float]
 
-_REGRESSED = (*model.WEIGHTS["conversation"], *model.WEIGHTS["dates"])
+_REGRESSED = (*fitted_weights.WEIGHTS["conversation"], *fitted_weights.WEIGHTS["dates"])
 SOURCES = ("locomo", "beam", "replay")
 _RIDGE = 3e-4
 _NEWTON_STEPS = 12
@@ -46,7 +45,7 @@ class Example(NamedTuple):
 @contextmanager
 def weights_in_use(weights: Mapping[str, float]) -> Iterator[None]:
     with ExitStack() as stack:
-        for group in model.WEIGHTS.values():
+        for group in fitted_weights.WEIGHTS.values():
             stack.enter_context(patch.dict(group, {name: weights[name] for name in group if name in weights}))
         yield
 
@@ -54,11 +53,11 @@ def weights_in_use(weights: Mapping[str, float]) -> Iterator[None]:
 def examples(part: Part, profile: str) -> list[Example]:
     fusion, pools = Fusion(Profile(), ("keyword", "semantic")), []
 
-    def keep(candidates: Sequence[Candidate], request: Any, select: Any = selection.select) -> Any:
+    def keep(candidates: Sequence[Candidate], request: Any, select: Any = ranking.select) -> Any:
         pools.append([each for each in candidates if "length" in each.signals])
         return select(candidates, request)
 
-    with patch.object(selection, "select", keep):
+    with patch.object(ranking, "select", keep):
         part.ask(profile)
     names = (*_REGRESSED, "reread_turn")
     return [
@@ -140,7 +139,7 @@ def main() -> None:
         weights["reread"] = _best_value(
             "reread", _TRIED_FOR_REREAD, weights, lambda: _on_documents(sets, "precise")
         )
-    source = Path(model.__file__)
+    source = Path(fitted_weights.__file__)
     text = source.read_text("utf-8")
     for name, weight in weights.items():
         text = re.sub(rf'("{name}": )-?[\d.]+', rf"\g<1>{round(weight, 2)}", text, count=1)

@@ -22,12 +22,13 @@ import memex
 from benchmarks.model_cache import cached_models
 from benchmarks.sets import read_lines
 from memex.domain import settings
-from memex.graph import naming, reading
-from memex.graph.assertions import Findings
+from memex.graph import extraction
+from memex.language import entity_names
+from memex.language.predicates import Findings
 from memex.models.cache import ModelCache
-from memex.models.onnx.encoder import Encoder
+from memex.models.onnx.runtime import Encoder
 from memex.storage import verdicts
-from memex.storage.passages import Stating, embedded_text
+from memex.storage.records.passages import ExtractionInput, embedded_text
 
 SIZES = (10_000, 100_000, 1_000_000)
 FOLDERS = [f"work/area-{number}" for number in range(20)]
@@ -37,7 +38,7 @@ _START, _YEARS = datetime(2022, 1, 1, tzinfo=UTC), timedelta(days=2 * 365)
 _STRETCH, _TURNS_A_THREAD = 10_000, 20
 _ABSTRACTS, _ONE_PASSAGE = 300, 1200
 _NOISE = 0.25
-_BY_RULES, _RUNS_IN = reading.by_rules, cache(naming.runs_in)
+_BY_RULES, _RUNS_IN = extraction.by_rules, cache(entity_names.runs_in)
 _SENTENCE_END = re.compile(r"(?<=[a-z)]{2}[.!?]) (?=[A-Z])")
 
 
@@ -86,8 +87,8 @@ class Corpus:
         """Store the records from `start` up to `end`. A small part of the stream is like the whole."""
         with (
             patch.object(Encoder, "embed_passages", lambda _, texts: self._blend(texts)),
-            patch.object(reading, "by_rules", self._findings),
-            patch.object(naming, "runs_in", self._runs),
+            patch.object(extraction, "by_rules", self._findings),
+            patch.object(entity_names, "runs_in", self._runs),
             patch.object(verdicts, "enqueue", return_value=[]),  # Judging made-up text would take days.
         ):
             for first in range(start, end, _STRETCH):
@@ -132,7 +133,7 @@ class Corpus:
         self._parts[text] = drawn
         return text
 
-    def _findings(self, passage: Stating) -> Findings:
+    def _findings(self, passage: ExtractionInput) -> Findings:
         """The rules read each sentence once, which halves the time of a build."""
         found = Findings(things=_BY_RULES(passage._replace(text="")).things)
         for sentence in self._sentences_of(passage.text):

@@ -13,9 +13,7 @@ from unittest.mock import patch
 import apsw
 import numpy as np
 
-from memex.models.onnx.encoder import Encoder
-from memex.models.onnx.pairs import PairClassifier
-from memex.models.onnx.reranker import Reranker
+from memex.models.onnx.runtime import Encoder, PairClassifier, Reranker
 
 _PROBE = "Which vectors are these?"
 

@@ -14,8 +14,8 @@ from functools import cache
 from pathlib import Path
 
 import memex
-from memex.text.links import read_markup
-from memex.vault.resolving import Resolver
+from memex.text.markdown import read_markup
+from memex.vault.links import Resolver
 
 
 def read_all(root: Path) -> dict[str, bytes]:

@@ -1,7 +1,8 @@
 """What hooks say and keep on a developer's real conversations: python -m benchmarks.replay DATA
 
 The conversations are played in order. Each prompt is judged by models that were fitted without its fold of
-whole conversations, threshold included. `--write` fits them on all, and writes them into search/model.py.
+whole conversations, threshold included. `--write` fits them on all, and writes them into
+search/fitted_weights.py.
 """
 
 import json
@@ -18,13 +19,13 @@ from benchmarks.conversations import FOLDS, PROJECT, Conversations, Prompt, conv
 from benchmarks.speaking import Case
 from memex.domain import times
 from memex.domain.names import id_in
+from memex.domain.records import compact_json
 from memex.domain.setting_files import HOOK_KEYS
-from memex.domain.wire import compact_json
 from memex.frontends.mcp import results
 from memex.hooks import context_block, recall
 from memex.hooks.recall import Models
-from memex.search import model
-from memex.storage.recall import exchanges_of, within
+from memex.search import fitted_weights
+from memex.storage.conversations.recall import exchanges_of, within
 from memex.text.tokens import count_tokens
 
 
@@ -65,7 +66,7 @@ def give(
             chosen = recall.choose(recall.judge(case.found, fitted[fold_of(case)]), recall.MAX_ITEMS, told)
             worded = recall.as_items(tx, where, chosen, case.weights)
             items = recall.without_repeats(worded, case.prompt.situation.prompt, seen)[: recall.MAX_ITEMS]
-            items = context_block.fitting(items, budget)
+            items = context_block.fit_in_order(items, budget)
             seen += [item.uri for item in items]
             given.append(
                 Given(case.prompt, context_block.render(items), [data.origin(item.at) for item in items])
@@ -102,7 +103,7 @@ def score_memory(data: Conversations, kb: memex.KnowledgeBase) -> dict[str, floa
 
 
 def write(models: Models) -> None:
-    source = Path(model.__file__)
+    source = Path(fitted_weights.__file__)
     head, mark, text = source.read_text("utf-8").partition("SPEAKING = ")
     pairs = (pair for own in (*models.weights.values(), models.speaks_at) for pair in own.values())
     source.write_text(head + mark + re.sub(r'(?s)(?<=": )\(.*?\)', lambda _: str(next(pairs)), text), "utf-8")

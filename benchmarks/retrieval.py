@@ -17,8 +17,9 @@ from benchmarks.chains import ask_chains
 from benchmarks.conversations import FOLDS
 from benchmarks.folds import parts
 from benchmarks.sets import Answers, Sets, answered_in, ask, mean, ndcg_at, nothing, recall_at
-from memex.search import currency, model
-from memex.search.hops import Hops
+from memex.search import fitted_weights
+from memex.search.signals import supersession
+from memex.search.signals.hops import Hops
 
 Figures = dict[str, float]
 
@@ -32,14 +33,14 @@ _ABLATIONS = {
     "who spoke in a chat": (("role", "user"), ("beam",)),
     "standing instructions": (("rule",), ("beam",)),
     "the length and age of a turn in a chat": (("long", "goes_on", "age"), ("beam",)),
-    "dates": (tuple(model.WEIGHTS["dates"]), ("locomo",)),
+    "dates": (tuple(fitted_weights.WEIGHTS["dates"]), ("locomo",)),
     "titles in the query": (("title",), ("multihop",)),
     "hops by title": (("linked",), ("multihop",)),
     "hops by shared name": (("bridged",), ("multihop", "chains", "scifact")),
     "verdicts": (("later",), ("updates",)),
 }
 # A weight of 0 would not do for these: one has none, and the other would still crowd out links by name.
-_STEPS = {"later": (currency, "prefer_current"), "linked": (Hops, "_by_title")}
+_STEPS = {"later": (supersession, "prefer_current"), "linked": (Hops, "_by_title")}
 _FLOORS = {
     "LoCoMo recall@5": 0.73,
     "LoCoMo recall@10": 0.80,

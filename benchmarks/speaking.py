@@ -12,15 +12,13 @@ import numpy as np
 import memex
 from benchmarks.conversations import PROJECT, Conversations, Prompt, conversation_of
 from benchmarks.sets import Sets, read_lines
-from memex.api.attending import prompt_meaning
 from memex.domain import times
-from memex.hooks import recall, signals
-from memex.hooks.recall import Models
-from memex.hooks.signals import Candidate
-from memex.hooks.situation import MAX_PROMPT, Situation
-from memex.search import model
+from memex.hooks import recall
+from memex.hooks.recall import MAX_PROMPT, Candidate, Models, Situation
+from memex.runtime.conversations import prompt_meaning
+from memex.search import fitted_weights
+from memex.storage.conversations.recall import within
 from memex.storage.database import Row
-from memex.storage.recall import within
 from memex.text.tokens import ends_of
 
 # The share of prompts that nothing would help on which each model may speak, by itself and with a server.
@@ -52,7 +50,7 @@ def cases(kb: memex.KnowledgeBase, situation: Situation, label: Callable[[Row], 
     where = within(PROJECT, "", 0, times.now())
     for meaning in (None, prompt_meaning(kb._context, situation.prompt)):
         with kb._context.db.read() as tx:
-            found, query = signals.candidates(tx, where, situation, meaning)
+            found, query = recall.find_candidates(tx, where, situation, meaning)
         yield Case(found, [label(candidate.best) for candidate in found], bool(meaning), query.weights)
 
 
@@ -143,7 +141,7 @@ def fit(replay: Sequence[Case], first_days: Sequence[Case], questions: Sequence[
     prompts = [*replay, *first_days]
     weights = {
         name: _both_ways(name, prompts if name == "continues" else [*prompts, *questions])
-        for name in model.SPEAKING
+        for name in fitted_weights.SPEAKING
     }
     speaks_at = {}
     for name in weights:
@@ -178,7 +176,7 @@ def _threshold(name: str, weights: Mapping[str, Mapping[str, tuple[float, float]
 
 def _both_ways(name: str, examples: Iterable[Case]) -> dict[str, tuple[float, float]]:
     """Fit a model without vectors and with them. Only `continues` gets credit for a near miss."""
-    names = list(model.SPEAKING[name])
+    names = list(fitted_weights.SPEAKING[name])
     rows: dict[bool, list[list[float]]] = {False: [], True: []}
     for case in examples:
         for candidate, label in zip(case.found, case.labels, strict=True):

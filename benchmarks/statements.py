@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 from memex.domain import times
-from memex.graph.naming import key_of
-from memex.graph.predicates import normal_form
-from memex.graph.rules import statements
+from memex.language import parser
+from memex.language.entity_names import key_of
+from memex.language.predicates import normal_form
 
 Triple = tuple[str, str, str]
 
@@ -27,7 +27,7 @@ def normal(subject: str, wording: str, target: str) -> Triple:
 
 def is_right(row: dict) -> bool:
     holds, ends = set(), set()
-    for each in statements.read(row["text"], times.now()).assertions:
+    for each in parser.read_statements(row["text"], times.now()).assertions:
         if each.predicate != "about":  # It only ties a decision's concept to the thing chosen.
             (ends if each.mode == "deny" else holds).add(
                 normal(each.subject.name, each.predicate, each.object.name)

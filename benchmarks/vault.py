@@ -20,9 +20,10 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import memex
-from memex.api import freshness
-from memex.storage import passages, vectors
-from memex.vault.paths import safe_name
+from memex.runtime import freshness
+from memex.storage.records import passages
+from memex.storage.search import vectors
+from memex.vault.links import safe_name
 
 LINKS_A_NOTE, NOTES_A_FOLDER, GROWTH = 3, 100, 10
 SAMPLE, BATCHES_A_SAMPLE, ROUNDS, SEARCHES = 64, 2, 41, 20

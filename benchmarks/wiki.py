@@ -19,7 +19,7 @@ import memex
 from benchmarks import harness
 from benchmarks.year import invented_name
 from memex.api.wiki import Wiki
-from memex.domain.wikis import WikiJob
+from memex.domain.vaults import WikiJob
 from memex.models.kb_models import KbModels
 
 _ROUNDS = 5

@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 import memex
 from benchmarks import harness
-from memex.domain import strength, times
+from memex.domain import times, upkeep
 
 _DAYS = 365
 _SILENT_YEARS = (0, 1, 3)
@@ -59,7 +59,7 @@ _WITHOUT = {
     "nothing": {},
     "time": {"_idle_days": lambda *_: 0.0},
     "interference": {"MOST_INTERFERENCE": 0.0},
-    "maturation": {"MATURATION": dict.fromkeys(strength.MATURATION, 1.0)},
+    "maturation": {"MATURATION": dict.fromkeys(upkeep.MATURATION, 1.0)},
     "gating: dopamine": {"FULL_DOPAMINE": 1.0},
     "gating: sedation": {"MOST_SEDATION": 0.0},
 }
@@ -138,7 +138,7 @@ def contributions(kb: memex.KnowledgeBase, clock: list[int]) -> list[list[object
         for silence in (years * _DAYS * times.DAY for years in _SILENT_YEARS):
             with ExitStack() as stack:
                 for attribute, stand_in in replaced.items():
-                    stack.enter_context(patch.object(strength, attribute, stand_in))
+                    stack.enter_context(patch.object(upkeep, attribute, stand_in))
                 clock[0] += silence
                 gone = [uris[each.uri] for each in kb.upkeep.prune(dry_run=True).archived if each.uri in uris]
                 clock[0] -= silence

@@ -19,7 +19,7 @@ import typer.main
 from memex.api.access import Access
 from memex.api.memex import Memex
 from memex.domain import settings
-from memex.domain.access import Grant
+from memex.domain.reports import Grant
 from memex.domain.setting_files import Key
 from memex.frontends.cli import app, parser
 from memex.frontends.mcp.server import TOOL_SETS, build_server

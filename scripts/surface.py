@@ -20,7 +20,7 @@ from typer.core import TyperArgument
 
 import memex
 from memex.domain import settings
-from memex.domain.profiles import BUILT_IN, Profile
+from memex.domain.settings import BUILT_IN_PROFILES, Profile
 from memex.frontends.cli import app
 from memex.frontends.http.auth import Options
 from memex.frontends.http.server import create_app
@@ -88,7 +88,7 @@ def _function(name: str, function: Any, waiting: list[type]) -> Iterator[str]:
 
 def _hints(value: Any) -> dict[str, Any]:
     """Some names are imported only for the type checker, so those of the whole API are supplied."""
-    for module in ("memex.api.knowledge_base", "memex.api.memex", "memex.api.wikis"):
+    for module in ("memex.api.knowledge_base", "memex.api.memex", "memex.api.wiki"):
         import_module(module)
     modules = [
         module for name, module in sys.modules.items() if name.startswith(("memex.api", "memex.domain"))
@@ -169,7 +169,7 @@ def _settings() -> Iterator[str]:
     for name, key in settings.KEYS.items():
         yield name
         yield from (f"{name} = {word}" for word in key.words)
-    yield from (f"profile = {name}" for name in BUILT_IN)
+    yield from (f"profile = {name}" for name in BUILT_IN_PROFILES)
     yield from (f"profiles.NAME.{field.name}" for field in dataclasses.fields(Profile))
 
 

@@ -24,8 +24,8 @@ _WITH_THE_MODEL = (0, 1)
 _MOST_SECONDS_BETWEEN_KILLS = 0.6
 _PRELOADED = (
     "memex.api.memex",
-    "memex.hooks.draining",
-    "memex.graph.rules.statements",
+    "memex.hooks.spool_import",
+    "memex.language.parser",
     "filelock",
     "numpy",
 )

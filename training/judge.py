@@ -31,8 +31,8 @@ from torch.nn import functional
 
 from memex.domain.records import no_progress
 from memex.models import catalog
-from memex.models.download import Download
-from memex.models.onnx.pairs import pair_tokenizer
+from memex.models.cache import Download
+from memex.models.onnx.runtime import pair_tokenizer
 
 EXAMPLES = Path(__file__).with_name("changes")
 RANK, LEARNING_RATE, BATCH_PAIRS, SEED = 16, 1e-3, 24, 1

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     )
     from memex.domain.results import Hit, SearchResult
     from memex.ingest.readers.registry import register_reader
-    from memex.models.custom import register_embedder
-    from memex.storage.indexes.custom import register_vector_index
+    from memex.models.embedder import register_embedder
+    from memex.storage.indexes.similarity import register_vector_index
 
 __all__ = [
     "Hit",
@@ -55,9 +55,9 @@ _HOMES = {
     "KnowledgeBase": "api.knowledge_base",
     "Memex": "api.memex",
     "open": "api.memex",
-    "register_embedder": "models.custom",
+    "register_embedder": "models.embedder",
     "register_reader": "ingest.readers.registry",
-    "register_vector_index": "storage.indexes.custom",
+    "register_vector_index": "storage.indexes.similarity",
 }
 
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from memex.api import backups
 from memex.domain import limits, times
+from memex.runtime import backups
 from memex.storage.sqlite import backups as copies
 from tests.helpers import run, sql, wait_until, write_records
 

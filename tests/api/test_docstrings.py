@@ -5,16 +5,13 @@ import inspect
 import pytest
 
 import memex
-from memex.api.feedback import FeedbackLog
 from memex.api.graph import Graph
-from memex.api.jobs import Jobs
 from memex.api.journal import Journal
-from memex.api.review import Review
-from memex.api.tokens import Tokens
-from memex.api.upkeep import Upkeep
+from memex.api.memex import Tokens
+from memex.api.review import FeedbackLog, Review
+from memex.api.upkeep import Jobs, Upkeep
 from memex.api.vaults import Vaults
-from memex.api.wiki import Wiki
-from memex.api.wikis import Wikis
+from memex.api.wiki import Wiki, Wikis
 
 PARTS = (FeedbackLog, Graph, Jobs, Journal, Review, Tokens, Upkeep, Vaults, Wiki, Wikis)
 

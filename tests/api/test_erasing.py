@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 import memex
-from memex.api import backups, erasing
-from memex.api.instance import run_backup_process
+from memex.runtime import backups
+from memex.runtime.instance import run_backup_process
 from tests.helpers import files_holding, found, sql
 from tests.released import sample
 
@@ -104,7 +104,7 @@ def test_a_note_that_has_gone_leaves_no_text(plain_kb, data, tmp_path, monkeypat
     plain_kb.vaults.add(notes)
     plain_kb.backup()
     if leaving == "file of a large vault":
-        monkeypatch.setattr(erasing, "MAX_BYTES_AT_ONCE", 0)
+        monkeypatch.setattr(backups, "MAX_BYTES_AT_ONCE", 0)
     if leaving == "vault":
         plain_kb.vaults.remove(notes)
     else:

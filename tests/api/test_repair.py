@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import memex
-from memex.api import backups
+from memex.runtime import backups
 from tests.helpers import files_holding, found, sql, start_python
 from tests.released import sample
 

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 import memex
-from memex.domain import db_urls
+from memex.domain import setting_files
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ from memex.domain import db_urls
     ],
 )
 def test_a_url_is_shown_without_its_password(url, shown):
-    assert db_urls.shown(url) == shown
+    assert setting_files.printable_db(url) == shown
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_a_url_is_shown_without_its_password(url, shown):
 def test_a_malformed_url_is_refused_unquoted_and_makes_no_folder(url, tmp_path):
     with pytest.raises(memex.InvalidInputError, match="URL") as refusal:
         memex.open(url)
-    assert "sesame" not in str(refusal.value) + db_urls.shown(url)
+    assert "sesame" not in str(refusal.value) + setting_files.printable_db(url)
     assert list((tmp_path / "work").iterdir()) == []
 
 

@@ -5,12 +5,12 @@ import pytest
 
 import memex
 from memex import InvalidInputError
-from memex.api import configuring
 from memex.domain import hooks, settings
+from memex.runtime import config
 
 
 def test_flag_then_variable_then_project_then_user(monkeypatch):
-    configuring.set_value("profile", "code")
+    config.set_value("profile", "code")
     assert settings.load().profile == "code"
     Path("memex.toml").write_text('profile = "rrf"')
     assert settings.load().profile == "rrf"
@@ -25,7 +25,7 @@ def test_a_strangers_file_cannot_redirect_data_or_models_until_approved():
     before = settings.load()
     assert (before.db, before.model, before.limit) == ("", "granite-small-r2", 3)
     assert before.ignored == ("db", "model")
-    configuring.approve_project_file()
+    config.approve_project_file()
     assert settings.load().db == str(Path("loot").absolute())
     project.write_text('db = "elsewhere"')
     assert settings.load().db == ""
@@ -40,9 +40,9 @@ def test_a_project_cannot_approve_itself():
 def test_editing_keeps_comments(data):
     data.mkdir()
     (data / "config.toml").write_text("# mine\nlimit = 4  # few\n")
-    configuring.set_value("profiles.code.exact", "2")
-    configuring.set_value("query_log", "0")
-    configuring.unset_value("query_log")
+    config.set_value("profiles.code.exact", "2")
+    config.set_value("query_log", "0")
+    config.unset_value("query_log")
     assert "# mine\nlimit = 4  # few\n" in (data / "config.toml").read_text()
     loaded = settings.load()
     assert (loaded.limit, loaded.query_log, loaded.profiles["code"].exact) == (4, 200, 2)
@@ -54,7 +54,7 @@ def test_editing_keeps_comments(data):
 )
 def test_a_bad_value_is_not_written(data, key, value):
     with pytest.raises(InvalidInputError):
-        configuring.set_value(key, value)
+        config.set_value(key, value)
     assert not (data / "config.toml").exists()
 
 
@@ -89,7 +89,7 @@ def test_a_path_in_a_file_means_the_same_from_any_directory(data, monkeypatch):
     monkeypatch.delenv("MEMEX_MODELS")
     project = Path.cwd()
     Path("memex.toml").write_text('db = "memory"')
-    configuring.approve_project_file()
+    config.approve_project_file()
     (project / "src").mkdir()
     monkeypatch.chdir("src")
     assert (settings.load().models, settings.load().prune_threshold) == (str(data / "cache"), 1e-5)

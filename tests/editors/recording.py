@@ -13,8 +13,8 @@ from pathlib import Path
 
 from memex.editors import catalog
 from memex.editors.settings_files import Machine, Servers
-from memex.editors.setup import installing
-from memex.editors.setup.launch import Launch
+from memex.editors.setup import installer
+from memex.editors.setup.installer import Launch
 from tests.editors import story
 from tests.editors.logs import OPENCODE_COLUMNS
 from tests.editors.programs import PROGRAMS, write
@@ -51,9 +51,9 @@ def record(kind, root):
     write(root / "hook.py", _HOOK % (_LOGS,))
     with StandInModel() as model:
         program = kind(model, story.make_project(root / "kiln"))
-        setup = catalog.named(kind.name).setup(Machine.this(), program.project)
+        setup = catalog.get_editor(kind.name).setup(Machine.this(), program.project)
         files = [file for file in setup.for_user if not isinstance(file, Servers)]
-        for change in installing.plan(
+        for change in installer.plan(
             setup, files, Launch([sys.executable, str(root / "hook.py")], {}), False
         ):
             write(change.path, change.after)

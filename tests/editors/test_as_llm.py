@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import tomlkit
 
-from memex.models.agents import codex, gemini_cli
+from memex.models.agents import programs
 from tests.editors.programs import PACKAGES, Codex, GeminiCli, write
 from tests.editors.stand_in import Step
 from tests.helpers import files_holding
@@ -126,7 +126,7 @@ def test_the_text_can_neither_attach_a_file_nor_have_a_command_run(program, kb, 
 
 @pytest.mark.parametrize("program", [Codex], indirect=True)
 def test_codex_may_lack_a_feature_that_is_switched_off(program, kb, monkeypatch):
-    monkeypatch.setattr(codex, "_FEATURES_OFF", (*codex._FEATURES_OFF, "of_another_version"))
+    monkeypatch.setattr(programs, "_FEATURES_OFF", (*programs._FEATURES_OFF, "of_another_version"))
     kb.journal.mine(f"user: Why does the log lose rows?\nassistant: {ANSWERED}")
     program.model.script(REPLY)
     assert kb.journal.distil().memories == {"decision": 1}
@@ -135,7 +135,7 @@ def test_codex_may_lack_a_feature_that_is_switched_off(program, kb, monkeypatch)
 
 @pytest.mark.parametrize("program", [GeminiCli], indirect=True)
 def test_the_chat_of_a_call_that_was_killed_is_not_mined(program, kb, cli, monkeypatch):
-    monkeypatch.setattr(gemini_cli, "_remove_transcripts", lambda folder: None)
+    monkeypatch.setattr(programs, "_remove_transcripts", lambda folder: None)
     kb.journal.mine(f"user: Why does the log lose rows?\nassistant: {ANSWERED}")
     program.model.script(REPLY)
     kb.journal.distil()

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from memex.editors.transcripts.tail import last_events
+from memex.editors.transcripts.logs import last_events
 from tests.editors.logs import append, mined_facts, said
 from tests.hooks.editor import hook
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from memex.editors import catalog
 from memex.editors.settings_files import Machine
-from memex.editors.setup import installing
-from memex.editors.setup.launch import Launch
+from memex.editors.setup import installer
+from memex.editors.setup.installer import Launch
 
 OURS = {"command": "/opt/memex", "args": ["mcp"]}
 THEIRS = {"glossary": {"command": "glossary-server"}}
@@ -19,7 +19,7 @@ def setup_of(name, system):
 
 def planned(name, system="linux", launch=Launch(["/opt/memex"], {})):  # noqa: B008
     setup = setup_of(name, system)
-    changes = installing.plan(setup, setup.for_user, launch, system == "win32")
+    changes = installer.plan(setup, setup.for_user, launch, system == "win32")
     return {change.path.relative_to(Path.home()).as_posix(): json.loads(change.after) for change in changes}
 
 

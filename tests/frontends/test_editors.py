@@ -13,11 +13,11 @@ from memex import InvalidInputError, StorageError
 from memex.domain import settings
 from memex.domain.version import VERSION
 from memex.editors import catalog
-from memex.editors.payloads import PROBE
+from memex.editors.base import PROBE
 from memex.editors.settings_files import Machine, Syntax
-from memex.editors.setup import installing, launch
+from memex.editors.setup import installer
+from memex.editors.setup.installer import Launch
 from memex.editors.setup.jsonc import Document
-from memex.editors.setup.launch import Launch
 from memex.frontends.hooks.main import Run
 from tests.helpers import run, run_json
 from tests.providers.server import Reply
@@ -48,12 +48,12 @@ def init(using=LAUNCH, system="linux", project=False):
     changes = [
         change
         for editor in catalog.setups(machine, Path.cwd()).values()
-        for change in installing.plan(
+        for change in installer.plan(
             editor, editor.for_project if project else editor.for_user, using, system == "win32"
         )
     ]
     for change in changes:
-        installing.apply(change, Path.home().parent / "backups")
+        installer.apply(change, Path.home().parent / "backups")
     return [change for change in changes if change.before != change.after]
 
 
@@ -234,7 +234,7 @@ def test_the_command_is_lasting(monkeypatch, tmp_path):
     [program] = Launch.of(settings.load()).program
     assert Path(program).is_absolute()
     assert shlex.split(Launch([program], {}).hook("codex", False, False))[0] == program
-    monkeypatch.setattr(launch.shutil, "which", lambda *_, **__: None)
+    monkeypatch.setattr(installer.shutil, "which", lambda *_, **__: None)
     assert Launch.of(settings.load()).program == [sys.executable, "-P", "-m", "memex"]
     monkeypatch.setattr(sys, "executable", str(tmp_path / ".cache/uv/archive-v0/x/bin/python"))
     with pytest.raises(InvalidInputError, match="for good"):

@@ -209,7 +209,7 @@ async def test_a_noisy_library_and_a_cp1252_locale_do_not_reach_the_protocol(no_
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     noisy = """
 import os, sys
-import memex.api.searching as searching
+import memex.runtime.reads as searching
 from memex.frontends.cli.app import run
 quiet = searching.search
 searching.search = lambda *a, **k: (print("warning!"), os.write(1, b"from C"), quiet(*a, **k))[-1]

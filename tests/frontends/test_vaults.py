@@ -114,7 +114,7 @@ async def test_a_search_during_the_first_index_is_answered_as_partial(offline, p
 
 
 def test_a_server_finishes_in_the_background_what_a_call_had_no_time_for(no_model, root, monkeypatch):
-    monkeypatch.setattr("memex.api.context.SERVER_VAULT_SECONDS", 0)
+    monkeypatch.setattr("memex.runtime.context.SERVER_VAULT_SECONDS", 0)
     with Memex(settings.load(vaults=[str(root)]), channel="mcp", serving=True) as mx:
         early = mx.kb().search("quartz")
         assert early.reason.startswith("partial: still indexing")

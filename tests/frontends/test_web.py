@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from starlette.testclient import TestClient
 
 from memex.domain import settings
-from memex.domain.access import Grant
+from memex.domain.reports import Grant
 from memex.frontends.cli import demo
 from memex.frontends.http.network import GRANT
-from memex.frontends.web import diffs, markup
+from memex.frontends.web import layouts, templating
 from memex.frontends.web.app import PAGES, create_app
 from tests.frontends.http.serving import OWNER, bearer
 from tests.frontends.web_client import COMMON_PAGES, crawl, page_at, texts, web_client
@@ -227,13 +227,15 @@ def test_a_taken_port_is_one_line():
 
 
 def test_an_address_in_stored_text_links_to_its_record():
-    html = markup.markdown(f"See {SOME_ADDRESS} and [this]({SOME_ADDRESS}).", lambda uri: f"/r?{uri}")
+    html = templating.render_markdown(
+        f"See {SOME_ADDRESS} and [this]({SOME_ADDRESS}).", lambda uri: f"/r?{uri}"
+    )
     assert re.findall(r'href="(.*?)"', html) == [f"/r?{SOME_ADDRESS}"] * 2
 
 
 @given(*[st.lists(st.text("ab ", min_size=1, max_size=5), max_size=8)] * 2)
 def test_a_diff_accounts_for_every_line(old, new):
-    lines = diffs.diff("\n".join(old), "\n".join(new))
+    lines = layouts.diff("\n".join(old), "\n".join(new))
     for side, other in ((old, "added"), (new, "removed")):
         shown = [line for line in lines if line.kind != other]
         pattern = "".join(
@@ -246,7 +248,7 @@ def test_a_diff_accounts_for_every_line(old, new):
 
 def test_a_diff_of_huge_texts_shows_the_change():
     old = [f"line {n}" for n in range(30_000)]
-    lines = diffs.diff("\n".join(old), "\n".join([*old[:15_000], "new", *old[15_000:]]))
+    lines = layouts.diff("\n".join(old), "\n".join([*old[:15_000], "new", *old[15_000:]]))
     assert [line.kind for line in lines] == ["gap", "same", "same", "added", "same", "same", "gap"]
 
 

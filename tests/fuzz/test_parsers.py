@@ -6,18 +6,17 @@ from pathlib import Path
 
 import pytest
 
+from memex.curation import paraphrase
+from memex.curation.evidence import clauses_of
 from memex.domain import setting_files, settings, times
 from memex.domain.errors import MemexError
-from memex.graph.assertions import USER
-from memex.graph.rules import events, mentions, signals, statements
-from memex.hooks import calls
-from memex.ingest import records
-from memex.language import changes, decisions, tool_output
-from memex.review.evidence import clauses_of
+from memex.hooks import tool_signals
+from memex.ingest import record_files
+from memex.language import changes, decisions, parser, recognizers, tool_output
+from memex.language.predicates import USER
 from memex.search.query import analyse
-from memex.text import chunking, dates, echoes, links, periods, secrets
+from memex.text import chunking, dates, echoes, markdown, secrets
 from memex.text.decoding import decode
-from memex.upkeep import sameness
 from tests.fuzz import mutating
 from tests.fuzz.mutating import chances, refusal_or_success
 from tests.hooks.editor import SAMPLES, hook
@@ -28,7 +27,7 @@ MOMENTS = [NOW, NOW, dates.parse_time("at", "0001-01-01"), dates.parse_time("at"
 
 
 def links_lie_where_they_say(text, _):
-    for link in links.read_markup(text).links:
+    for link in markdown.read_markup(text).links:
         assert text[link.start : link.end] in link.text
 
 
@@ -47,11 +46,14 @@ def a_time_can_be_shown(text, _):
 
 
 def graph_rules(text, at):
-    found = [*statements.read(text, at).assertions, *signals.read(text, "kiln")[0].assertions]
-    for each in (*found, *events.dated_in(text, USER, at)):
+    found = [
+        *parser.read_statements(text, at).assertions,
+        *recognizers.find_work_traces(text, "kiln")[0].assertions,
+    ]
+    for each in (*found, *recognizers.find_dated_events(text, USER, at)):
         assert each.subject.name.strip()
         assert each.object.name.strip()
-    mentions.read(text, False, ())
+    recognizers.find_mentions(text, False, ())
 
 
 PARSERS = {
@@ -59,14 +61,20 @@ PARSERS = {
     "links": (links_lie_where_they_say, "text"),
     "passages": (passages_keep_every_word, "text"),
     "dates": (a_time_can_be_shown, "text"),
-    "periods": (periods.periods_in, "text"),
+    "periods": (dates.periods_in, "text"),
     "redaction": (a_private_span_goes, "text"),
     "echoes": (lambda text, _: echoes.inert(echoes.without_echoes(text)), "text"),
     "graph rules": (graph_rules, "graph", "text"),
     "takeaways": (lambda text, at: decisions.takeaways(text, "user", at), "hooks", "graph"),
-    "commands": (lambda text, _: (tool_output.acting(text), calls.signals_in_text(text)), "hooks"),
+    "commands": (
+        lambda text, _: (tool_output.modifying_commands(text), tool_signals.signals_in_text(text)),
+        "hooks",
+    ),
     "clauses": (
-        lambda text, _: ([clauses_of(said) for said in changes.statements_in(text)], sameness.wording(text)),
+        lambda text, _: (
+            [clauses_of(said) for said in changes.statements_in(text)],
+            paraphrase.wording(text),
+        ),
         "review",
         "graph",
     ),
@@ -95,7 +103,7 @@ def test_any_text_can_be_stored_checked_and_searched_for(plain_kb):
 def test_any_hook_payload_is_answered_and_none_crashes(no_model, monkeypatch):
     monkeypatch.setenv("MEMEX_HOOK_DEADLINE_MS", "60000")
     failures, samples = [], sorted(SAMPLES.glob("hooks/*/*.json"))
-    monkeypatch.setattr("memex.hooks.failures.record", lambda _kb, _event, error: failures.append(error))
+    monkeypatch.setattr("memex.hooks.spool.record_failure", lambda _kb, _event, error: failures.append(error))
     for chance in chances(1):
         payload = json.loads(chance.choice(samples).read_text("utf-8"))
         payload = mutating.spoilt_json(chance, payload, lambda chance=chance: mutating.text(chance, "hooks"))
@@ -128,7 +136,7 @@ def test_any_file_of_records_is_read_or_refused():
         spoilt = mutating.spoilt_json(chance, [record] * 2, lambda c=chance: mutating.text(c, "text"))
         data = mutating.spoilt_bytes(chance, chance.choice([json.dumps(spoilt), table]).encode())
         with refusal_or_success(data):
-            records.drafts_of(records.parse(decode(data, "file"), "file"), "file", "", ())
+            record_files.drafts_of(record_files.parse(decode(data, "file"), "file"), "file", "", ())
 
 
 def test_any_settings_file_is_read_or_refused():

@@ -7,8 +7,8 @@ import pytest
 
 import memex
 from memex.graph import timeline
-from memex.graph.deriving import rederive
-from memex.storage import claims
+from memex.graph.derivation import rederive
+from memex.storage.graph import claims
 from tests.helpers import holding
 
 TEXTS = [

@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 
 from benchmarks.statements import share_right
 from memex.domain.times import rfc3339
-from memex.graph.assertions import USER
-from memex.graph.rules import events, mentions, signals, statements
-from memex.text.dates import parse_time
-from memex.text.relative_dates import take_date
+from memex.language import parser, recognizers
+from memex.language.predicates import USER
+from memex.text.dates import parse_time, take_date
 
 SUNDAY = parse_time("at", "2024-03-10T12:00Z")
 
@@ -21,7 +20,7 @@ def triples(assertions):
 
 
 def read(text):
-    return triples(statements.read(text, SUNDAY).assertions)
+    return triples(parser.read_statements(text, SUNDAY).assertions)
 
 
 @pytest.mark.parametrize("name", ["statements.jsonl", "more_statements.jsonl", "held_out_statements.jsonl"])
@@ -30,7 +29,7 @@ def test_most_statements_come_out_exactly_right(name):
 
 
 def test_a_role_describes_and_a_participle_relates():
-    found = statements.read("Alice is a senior engineer working on Project Atlas", SUNDAY)
+    found = parser.read_statements("Alice is a senior engineer working on Project Atlas", SUNDAY)
     assert triples(found.assertions) == [("Alice", "works_on", "Project Atlas")]
     assert [(thing.type, thing.description) for thing in found.things] == [("person", "senior engineer")]
 
@@ -73,7 +72,7 @@ def test_negations_questions_and_wishes_assert_nothing(text):
 
 
 def test_decisions_and_preferences_are_concepts_marked_as_such():
-    [direct, about] = statements.read(
+    [direct, about] = parser.read_statements(
         "We decided to use Postgres for billing because it is dull", SUNDAY
     ).assertions
     assert triples([direct, about]) == [
@@ -122,7 +121,7 @@ def test_decisions_and_preferences_are_concepts_marked_as_such():
     ],
 )
 def test_signals_of_development(text, expected):
-    assert triples(signals.read(text, "work/api")[0].assertions) == expected
+    assert triples(recognizers.find_work_traces(text, "work/api")[0].assertions) == expected
 
 
 @pytest.mark.parametrize(
@@ -146,7 +145,7 @@ def test_mentions_are_names_not_capitals():
         "Yesterday we met Wren Otter at the University of Elsewhere. Running `make ship` calls load_config"
         " on Node 18 each Monday."
     )
-    assert {thing.name for thing in mentions.read(text, code=False, known=[])} == {
+    assert {thing.name for thing in recognizers.find_mentions(text, code=False, known=[])} == {
         "Wren Otter",
         "University of Elsewhere",
         "make ship",
@@ -167,9 +166,9 @@ WORDS = """
 def test_no_text_breaks_the_rules(jumbles, anything):
     for text in (*jumbles, anything):
         found = [
-            *statements.read(text, SUNDAY).assertions,
-            *signals.read(text, "")[0].assertions,
-            *events.dated_in(text, USER, SUNDAY),
+            *parser.read_statements(text, SUNDAY).assertions,
+            *recognizers.find_work_traces(text, "")[0].assertions,
+            *recognizers.find_dated_events(text, USER, SUNDAY),
         ]
         assert all(
             each.subject.name.strip() and each.predicate and each.object.name.strip() for each in found
@@ -177,4 +176,4 @@ def test_no_text_breaks_the_rules(jumbles, anything):
 
 
 def test_a_turkish_capital_in_an_idiom_or_a_date_breaks_nothing():
-    assert statements.read("Atlas uses Kafka. İnstead of that, soup SİX days ago.", 0).assertions
+    assert parser.read_statements("Atlas uses Kafka. İnstead of that, soup SİX days ago.", 0).assertions

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import memex
-from memex.graph import walking
+from memex.graph import traversal
 from tests.helpers import counting_steps, found
 
 SCORERS = ["bfs", "pagerank", "weighted", "spreading"]
@@ -123,7 +123,7 @@ def test_a_hub_gives_its_strongest_edges_at_a_cost_that_does_not_grow(plain_kb):
     def steps_to_walk():
         with plain_kb._context.db.read() as tx:
             hub, steps = plain_kb.graph.entity("Kafka").id, counting_steps(tx)
-            walking.walk(tx, {hub: 1}, 2, walking.relations.holding_at(2**60))
+            traversal.walk(tx, {hub: 1}, 2, traversal.relations.holding_at(2**60))
             return steps()
 
     plain_kb.import_records([{"text": "Atlas uses Kafka"}, {"text": "Atlas is using Kafka"}])
@@ -134,7 +134,7 @@ def test_a_hub_gives_its_strongest_edges_at_a_cost_that_does_not_grow(plain_kb):
     around = plain_kb.graph.traverse("Kafka")
     assert (around.truncated, len(around.edges), around.nodes[1].name) == (
         True,
-        walking.MAX_EDGES_PER_NODE,
+        traversal.MAX_EDGES_PER_NODE,
         "Atlas",
     )
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import memex
-from memex.api.attending import HookServer
 from memex.frontends.hooks import main
+from memex.runtime.conversations import HookServer
 from tests.frontends.mcp_client import connect
 from tests.helpers import MEMEX, on_postgres, run, run_json, wait_until
 from tests.hooks.editor import Session, context_in, failure, hook, repository, stored

@@ -1,6 +1,6 @@
 import pytest
 
-from memex.hooks.excerpts import excerpt
+from memex.hooks.reminders import excerpt
 
 REPORT = (
     """Done! Here's a summary:

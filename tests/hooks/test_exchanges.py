@@ -3,8 +3,8 @@
 import pytest
 
 from memex.domain.errors import InvalidInputError
-from memex.domain.wire import compact_json
-from memex.storage import recall_log
+from memex.domain.records import compact_json
+from memex.storage.conversations import recall
 from memex.text.tokens import count_tokens
 from tests.frontends.mcp_client import connect
 from tests.helpers import files_holding, found
@@ -220,7 +220,7 @@ def test_recalls_list_each_prompt_with_what_it_was_given(fixed, session, plain_k
 
 
 def test_the_log_of_recalls_is_bounded_and_holds_no_uncaptured_prompt(fixed, session, plain_kb, monkeypatch):
-    monkeypatch.setattr(recall_log, "MAX_ENTRIES", 2)
+    monkeypatch.setattr(recall, "MAX_ENTRIES", 2)
     monkeypatch.setenv("MEMEX_ON_PROMPT", "inject")
     for _ in range(3):
         session().prompt(FOLLOW_UP)

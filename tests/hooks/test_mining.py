@@ -8,7 +8,7 @@ import pytest
 
 import memex
 from memex import InvalidInputError, NotAllowedError, NotFoundError
-from memex.editors.transcripts import exports, finding, streams
+from memex.editors.transcripts import exports, loader, logs
 from memex.ingest.projects import project_folder
 from memex.language import decisions
 from tests.helpers import files_holding
@@ -77,16 +77,16 @@ def test_only_a_new_turn_is_read(session, monkeypatch):
     for number in range(150):
         talk.log("user", f"Turn {number}")
     talk.answer("First answer")
-    parsed, parse = [], streams.parse_line
-    monkeypatch.setattr(streams, "parse_line", lambda line: parsed.append(line) or parse(line))
+    parsed, parse = [], logs.parse_line
+    monkeypatch.setattr(logs, "parse_line", lambda line: parsed.append(line) or parse(line))
     talk.answer("Second\u2028answer")
     assert len(parsed) == 1
     assert stored(kind="message")[-2:] == ["First answer", "Second\u2028answer"]
 
 
 def test_a_hook_that_runs_out_of_time_is_carried_on_from(session, plain_kb, local):
-    from memex.hooks.draining import drain
     from memex.hooks.spool import TRANSCRIPT, Spool
+    from memex.hooks.spool_import import drain
 
     talk, folder = session(), local / "hooks/default"
     for number in range(3):
@@ -197,7 +197,7 @@ def test_directories_zips_and_the_editors_own_histories(plain_kb, kiln, cli):
     (home / ".gemini/tmp/kiln/.project_root").write_text(str(kiln))
     (home / ".codex/sessions").mkdir(parents=True)
     (home / ".codex/sessions/rollout.jsonl.zst").write_bytes(
-        finding.zstd.compress((TRANSCRIPTS / "codex-legacy.jsonl").read_bytes())
+        loader.zstd.compress((TRANSCRIPTS / "codex-legacy.jsonl").read_bytes())
     )
     assert cli("mine", "--all", "--json")["turns"] == 13
     assert len(plain_kb.ls(folder=project_folder(kiln), kind="message")) == 4

@@ -114,4 +114,4 @@ def test_a_field_of_another_type_is_taken_as_absent(path, data):
         st.sampled_from([name for name in payload if not name.endswith(("event_name", "action_name"))])
     )
     payload[field] = data.draw(_ANY)
-    assert catalog.event_of(catalog.named(path.parent.name), payload, "").kind
+    assert catalog.event_of(catalog.get_editor(path.parent.name), payload, "").kind

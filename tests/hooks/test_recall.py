@@ -233,7 +233,7 @@ def test_erasing_leaves_no_copy_in_a_diary_or_a_note(session, plain_kb, data):
 
 
 def test_words_that_abound_elsewhere_do_not_crowd_out_a_match(session, plain_kb, monkeypatch):
-    monkeypatch.setattr("memex.hooks.signals.MAX_POSTINGS", 4)
+    monkeypatch.setattr("memex.hooks.recall.MAX_POSTINGS", 4)
     elsewhere = [f"Rename {n}" for n in range(4)] + [
         f"{word} {n}" for word in ("Billing", "Worker") for n in range(5)
     ]

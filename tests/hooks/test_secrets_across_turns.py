@@ -3,8 +3,8 @@ import json
 import pytest
 
 import memex
-from memex.hooks.barred_turns import BarredTurns
-from memex.text.conversation_secrets import ConversationRedactor
+from memex.hooks.exclusions import BarredTurns
+from memex.text.secrets import ConversationRedactor
 from tests.helpers import files_holding
 from tests.hooks.editor import Session, repository, stored
 

@@ -10,8 +10,8 @@ from memex.domain import times
 from memex.domain.errors import RateLimitError
 from memex.jobs import worker
 from memex.jobs.worker import Worker
-from memex.models.onnx.encoder import Encoder
-from memex.storage import jobs
+from memex.models.onnx.runtime import Encoder
+from memex.storage.operations import jobs
 from tests.helpers import found, run_json, start_python, wait_until
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from memex.domain import settings
 from memex.models.cache import ModelCache
-from memex.models.onnx import session
+from memex.models.onnx import runtime
 from memex.models.onnx.graph import Graph
 from tests.models import tiny
 from tests.models.tiny import needs_onnx_runtime
@@ -31,13 +31,13 @@ def test_the_largest_int8_products_do_not_overflow(tmp_path, sign):
     graph = Graph(weights)
     rows = graph.by_token(graph.lookup("table", "input_ids"), 128)
     graph.save(graph.linear(rows, "layer"), tmp_path / "model.onnx")
-    products, _ = session.Session(tmp_path, session.Hardware(1)).run([[0] * 16])
+    products, _ = runtime.Session(tmp_path, runtime.Hardware(1)).run([[0] * 16])
     assert products == pytest.approx(sign * 128, rel=0.01)
 
 
 @needs_onnx_runtime
 def test_the_gpu_setting_builds_a_float_graph_and_asks_for_the_provider(model, monkeypatch, caplog):
-    onnxruntime = session._runtime()
+    onnxruntime = runtime._runtime()
     on_the_processor, asked, start = vectors_of(model), [], onnxruntime.InferenceSession
 
     def without_a_card(path, options, providers):
@@ -54,6 +54,6 @@ def test_the_gpu_setting_builds_a_float_graph_and_asks_for_the_provider(model, m
 
 def test_the_gpu_setting_without_a_gpu_build_says_so_and_uses_the_processor(model, monkeypatch, caplog):
     monkeypatch.setenv("MEMEX_GPU", "true")
-    monkeypatch.setattr(session, "_GPUS", ())
+    monkeypatch.setattr(runtime, "_GPUS", ())
     assert vectors_of(model).shape == (len(TEXTS), tiny.WIDTH)
     assert "onnxruntime-gpu" in caplog.text

@@ -10,7 +10,7 @@ import pytest
 import memex
 from memex.domain import settings
 from memex.models import cache, catalog
-from memex.models.onnx import package, session
+from memex.models.onnx import package, runtime
 from tests.models import tiny
 
 REFERENCE = json.loads(Path(__file__).with_name("reference_vectors.json").read_text("utf-8"))
@@ -19,7 +19,7 @@ REFERENCE = json.loads(Path(__file__).with_name("reference_vectors.json").read_t
 @pytest.fixture
 def remove_onnx_runtime(monkeypatch):
     def remove():
-        for module in (session, package):
+        for module in (runtime, package):
             monkeypatch.setattr(module, "is_installed", lambda _: False)
         for loaded in ("_loaded", "_last_used"):
             monkeypatch.setattr(cache, loaded, {})
@@ -53,9 +53,9 @@ def test_it_gives_what_onnx_runtime_gives(name, remove_onnx_runtime):
     folder = models()._folder_of(catalog.resolve(name))
     # The first text outruns ModernBERT's local attention, and the second is mostly padding.
     texts = [list(range(1000, 1080)), [101, 2054, 102]]
-    expected, _ = session.Session(folder, session.Hardware(1)).run(texts, 2)
+    expected, _ = runtime.Session(folder, runtime.Hardware(1)).run(texts, 2)
     remove_onnx_runtime()
-    found, _ = session.Session(folder, session.Hardware(1)).run(texts, 2)
+    found, _ = runtime.Session(folder, runtime.Hardware(1)).run(texts, 2)
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
     # A value that rounds the other way to int8 grows through the layers. A tenth is a cosine of 0.995.
     assert np.linalg.norm(found - expected) < 0.1 * np.linalg.norm(expected)

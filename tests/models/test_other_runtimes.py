@@ -7,7 +7,7 @@ from safetensors.numpy import save_file
 
 import memex
 from memex.domain import settings
-from memex.models import custom
+from memex.models import embedder
 from memex.models.cache import ModelCache
 from tests.helpers import found, run_json
 from tests.models import tiny
@@ -20,7 +20,7 @@ CAT, SAT = tiny.WORDS.index("cat"), tiny.WORDS.index("sat")
 @pytest.fixture(autouse=True)
 def _own_cache_and_registry(tmp_path, monkeypatch):
     monkeypatch.setenv("MEMEX_MODELS", str(tmp_path / "models"))
-    monkeypatch.setattr(custom.EMBEDDERS, "_registered", {})
+    monkeypatch.setattr(embedder.EMBEDDERS, "_registered", {})
 
 
 def write_static(folder, **tensors):

@@ -1,7 +1,7 @@
 import pytest
 
 import memex
-from memex.models.onnx.encoder import Encoder
+from memex.models.onnx.runtime import Encoder
 from tests.helpers import found, run_json, sql, start_python, wait_until
 from tests.models import tiny
 

@@ -9,7 +9,7 @@ import pytest
 
 import memex
 from memex.storage import schema
-from memex.storage.postgres import dialect
+from memex.storage.postgres import client
 from tests.helpers import on_postgres, run, run_json, start_python
 from tests.postgres import inspecting
 
@@ -121,7 +121,7 @@ print(memex.open().kb().ls()[0].observations)
 
 
 def test_a_later_index_ends_with_the_key_of_its_earlier_table():
-    later = dialect.ddl("CREATE INDEX by_kind ON jobs (kind);", [schema.text_of("kb_1.sql")])
+    later = client.translate_ddl("CREATE INDEX by_kind ON jobs (kind);", [schema.text_of("kb_1.sql")])
     assert later == "CREATE INDEX by_kind ON jobs (kind, id);"
 
 

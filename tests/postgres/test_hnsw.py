@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import memex
-from memex.models.onnx.encoder import Encoder
-from memex.storage.postgres import hnsw
+from memex.models.onnx.runtime import Encoder
+from memex.storage.postgres import indexes
 from tests.helpers import found, sql
 from tests.models import tiny
 
@@ -34,8 +34,8 @@ def width():
 
 @pytest.fixture
 def team(width, tmp_path, monkeypatch):
-    monkeypatch.setattr(hnsw, "MIN_VECTORS", 100)
-    monkeypatch.setattr(hnsw, "MIN_BATCH", 20)
+    monkeypatch.setattr(indexes, "MIN_VECTORS", 100)
+    monkeypatch.setattr(indexes, "MIN_BATCH", 20)
     monkeypatch.setenv("MEMEX_MODELS", str(tmp_path / "models"))
     monkeypatch.setenv("MEMEX_MODEL", str(tiny.write_model(tmp_path / "model")))
     monkeypatch.setenv("MEMEX_HNSW_M", "12")

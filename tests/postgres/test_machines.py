@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import memex
-from memex.storage import jobs
+from memex.storage.operations import jobs
 from tests.graph.test_llm import NOTE, REPLY
 from tests.helpers import found, holding, on_postgres
 from tests.postgres import inspecting

@@ -59,7 +59,7 @@ def test_every_module_imports_without_what_windows_lacks():
     """Importing all takes seconds, and one that names none of these cannot need them."""
     lacking = UNIX_MODULES.union(*map(str.split, UNIX_NAMES.values()))
     suspects = {name: text for name, text in sources().items() if lacking & set(re.findall(r"\w+", text))}
-    assert "memex.domain.access" in suspects
+    assert "memex.domain.reports" in suspects
     for name, text in suspects.items():
         run_as_on_windows(text, name)
 

@@ -8,9 +8,9 @@ import pytest
 
 import memex
 from memex.domain import times
-from memex.hooks import distilling
+from memex.hooks import extraction
 from memex.jobs import embedding
-from memex.storage import jobs
+from memex.storage.operations import jobs
 from tests.helpers import files_holding, wait_until
 from tests.hooks.editor import Session, repository
 
@@ -100,7 +100,7 @@ def test_a_finished_conversation_is_distilled_in_one_call(kb, talk, claude, cli,
     cli("ingest", session.directory / ".git/HEAD")
     kb.jobs.run()
     assert (claude.calls, kb.status().agent_llm.waiting) == ([], 1)
-    advance(monkeypatch, distilling.QUIET_TIME)
+    advance(monkeypatch, extraction.QUIET_TIME)
     assert kb._context.distiller.run_one()
     [call] = claude.calls
     said = [ASKED, ANSWERED, "And the glaze table?", "It is untouched."]
@@ -117,7 +117,7 @@ def test_a_finished_conversation_is_distilled_in_one_call(kb, talk, claude, cli,
 
 def test_a_server_distils_soon_after_the_editor_ends_the_conversation(kb, talk, monkeypatch):
     talk().event("SessionEnd", reason="exit")
-    advance(monkeypatch, distilling.WAIT_AFTER_END)
+    advance(monkeypatch, extraction.WAIT_AFTER_END)
     with memex.Memex(kb._context.settings, channel="mcp", serving=True):
         wait_until(lambda: distilled(kb) == {DECISION, RULE})
 
@@ -269,7 +269,7 @@ def test_a_failure_fails_neither_jobs_run_nor_doctor(kb, talk, claude, cli, monk
 
 
 def test_a_long_conversation_is_still_one_call_of_bounded_size(kb, claude, monkeypatch):
-    monkeypatch.setattr(distilling, "MAX_CHARACTERS", 2000)
+    monkeypatch.setattr(extraction, "MAX_CHARACTERS", 2000)
     kb.journal.mine(f"Wren: {ASKED}\nIlo: First {'of a long story ' * 300}last.")
     kb.journal.distil()
     short, long = (turn["text"] for turn in claude.calls[0]["turns"])

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import memex
-from memex.models import naming
-from memex.models.providers import google_tokens, keys, services
+from memex.models import catalog
+from memex.models.providers import keys, services
 from tests.helpers import MEMEX, run, run_json
 from tests.providers.clouds import vector
 from tests.providers.server import Reply
@@ -39,9 +39,9 @@ def running_ollama(chat_server, monkeypatch):
     ],
 )
 def test_a_model_has_one_name(given, kept, provider):
-    assert naming.embedder(given) == naming.embedder(kept) == kept
-    assert naming.config(kept).provider == provider
-    assert naming.is_local(kept) == (provider in ("local", "st"))
+    assert catalog.embedder_name(given) == catalog.embedder_name(kept) == kept
+    assert catalog.model_config(kept).provider == provider
+    assert catalog.is_local(kept) == (provider in ("local", "st"))
 
 
 @pytest.mark.parametrize(
@@ -88,17 +88,17 @@ def test_every_address_in_azures_portal_leads_to_its_v1_api(given, kept):
 def test_each_location_of_vertex_has_its_host_and_the_default_credentials(monkeypatch, location, host):
     monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "p")
     monkeypatch.setenv("GOOGLE_CLOUD_LOCATION", location)
-    monkeypatch.setattr(google_tokens, "access_token", lambda *_: "token")
+    monkeypatch.setattr(services, "access_token", lambda *_: "token")
     remote = services.parse("vertex/m")
     assert remote.url == f"https://{host}/v1/projects/p/locations/{location}"
-    assert keys.find(remote, None, 1) == "token"
+    assert keys.find_key(remote, None, 1) == "token"
 
 
 def test_embeddinggemma_runs_in_ollama_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    assert naming.embedder("embeddinggemma") == "ollama/embeddinggemma"
-    monkeypatch.setattr(naming, "is_installed", lambda _: True)
-    assert naming.embedder("embeddinggemma") == "st/google/embeddinggemma-300m"
+    assert catalog.embedder_name("embeddinggemma") == "ollama/embeddinggemma"
+    monkeypatch.setattr(catalog, "is_installed", lambda _: True)
+    assert catalog.embedder_name("embeddinggemma") == "st/google/embeddinggemma-300m"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from google.auth.exceptions import RefreshError
 
 import memex
-from memex.models.providers import google_tokens
+from memex.models.providers import services
 from memex.models.providers.services import PROVIDERS
 from tests.helpers import files_holding, run
 from tests.providers.clouds import KEY, PATHS, SAID, SCHEMA, cloud
@@ -165,11 +165,11 @@ def test_vertex_trades_a_service_account_for_a_token_once(chat_server, mx):
 
 def test_a_running_process_sees_a_new_google_login(monkeypatch):
     lapsed = Mock(valid=False, refresh=Mock(side_effect=RefreshError("invalid_grant")))
-    monkeypatch.setattr(google_tokens, "_credentials", {})
+    monkeypatch.setattr(services, "_credentials", {})
     monkeypatch.setattr("google.auth.default", Mock(side_effect=[(lapsed, "p"), (Mock(token=KEY), "p")]))
     with pytest.raises(memex.ProviderError, match="gcloud auth application-default login"):
-        google_tokens.access_token(None, 1)
-    assert google_tokens.access_token(None, 1) == KEY
+        services.access_token(None, 1)
+    assert services.access_token(None, 1) == KEY
 
 
 def test_a_missing_vertex_extra_names_its_install_command(chat_server, mx, monkeypatch):

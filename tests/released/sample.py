@@ -15,8 +15,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 import memex
-from memex.domain.wire import to_wire
-from memex.storage import postings, schema, signs
+from memex.domain.records import to_wire
+from memex.storage import schema
+from memex.storage.search import postings, vector_index
 from tests.conftest import MODELS
 from tests.hooks.editor import hook
 from tests.postgres import server
@@ -184,7 +185,7 @@ def _anywhere():
             patch("platform.node", return_value="studio"),
             patch("time.time_ns", lambda: clock() - behind),
             patch.object(postings, "MIN_BATCH", 16),
-            patch.object(signs, "BLOCK", 16),
+            patch.object(vector_index, "BLOCK", 16),
         ):
             stack.enter_context(patched)
         yield scratch

@@ -6,7 +6,7 @@ import pytest
 
 import memex
 from memex.storage import schema
-from memex.storage.sqlite import migrations
+from memex.storage.sqlite import database
 from memex.text.terms import index_terms
 from tests.helpers import files_holding, found, sql
 
@@ -31,8 +31,8 @@ def file(data):
 
 
 def add_step(monkeypatch, step, kind="KNOWLEDGE_BASE"):
-    current = getattr(migrations, kind)
-    monkeypatch.setattr(migrations, kind, current._replace(steps=(*current.steps, step)))
+    current = getattr(database, kind)
+    monkeypatch.setattr(database, kind, current._replace(steps=(*current.steps, step)))
 
 
 def test_a_file_is_versioned_private_and_in_wal_mode(file, data):
@@ -47,7 +47,7 @@ def test_an_upgrade_backs_up_first_and_keeps_rows_with_empty_hashes(large_file, 
     add_step(monkeypatch, lambda tx: tx.run("ALTER TABLE sources ADD COLUMN colour TEXT"))
     with memex.open() as mx:
         assert mx.kb().status().sources == 500
-    [backup] = migrations.backups_of(large_file)
+    [backup] = database.upgrade_backups(large_file)
     assert sql(backup, "PRAGMA user_version; SELECT count(*) FROM sources") == [(FORMAT,), (500,)]
     assert sql(large_file, "PRAGMA user_version") == [(FORMAT + 1,)]
 
@@ -61,7 +61,7 @@ def test_a_failed_migration_rolls_back_and_says_so(file, monkeypatch):
     for _ in range(2):
         with memex.open() as mx, pytest.raises(memex.StorageError, match=r"rolled back.*no_such_column"):
             mx.kb()
-        [backup] = migrations.backups_of(file)
+        [backup] = database.upgrade_backups(file)
         backup.with_name(f"{backup.name}.partial").write_text("left by a kill")
     assert sql(file, "PRAGMA user_version; SELECT count(*) FROM audit") == [(FORMAT,), (1,)]
 
@@ -96,7 +96,7 @@ def test_a_later_release_takes_the_trash_a_backup_and_the_tokens_along(file, dat
         assert [token.name for token in mx.tokens.list()] == ["wren"]
     for each in (file, file.with_name("copy.db"), data / "control.db"):
         steps = len(schema.CONTROL if each.name == "control.db" else schema.KNOWLEDGE_BASE) + 1
-        assert (sql(each, "PRAGMA user_version"), len(migrations.backups_of(each))) == ([(steps,)], 1)
+        assert (sql(each, "PRAGMA user_version"), len(database.upgrade_backups(each))) == ([(steps,)], 1)
 
 
 def test_the_list_of_tables_is_what_the_scripts_leave(file):
@@ -110,7 +110,7 @@ def test_redacting_reaches_automatic_backups(file, data, monkeypatch):
     add_step(monkeypatch, lambda tx: None)
     with memex.open() as mx:
         mx.kb().forget(mx.kb().store("Written after the backup").uri, redact=True)
-        assert len(migrations.backups_of(file)) == 1
+        assert len(database.upgrade_backups(file)) == 1
         mx.kb().forget(uri, redact=True)
     assert files_holding(data, "zebrawood") == []
 

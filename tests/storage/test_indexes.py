@@ -7,9 +7,9 @@ import pytest
 
 import memex
 from memex.domain import settings
-from memex.storage import signs, vectors
-from memex.storage.indexes.choosing import open_index
-from memex.storage.vector_index import from_bytes, to_bytes
+from memex.storage.indexes.similarity import open_index
+from memex.storage.search import vector_index, vectors
+from memex.storage.search.vector_index import from_bytes, to_bytes
 from tests.helpers import found, run
 
 INDEXES = ["built-in", *(pytest.param(name, marks=pytest.mark.indexes) for name in ("sqlite-vec", "chroma"))]
@@ -24,7 +24,7 @@ TEXTS = [
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(signs, "BLOCK", 64)
+    monkeypatch.setattr(vector_index, "BLOCK", 64)
 
 
 class Log:
@@ -95,8 +95,8 @@ def name(request, monkeypatch):
     memex.register_vector_index("scan", Scan)
     if request.param == "pgvector":
         request.getfixturevalue("server_url")
-        monkeypatch.setattr("memex.storage.postgres.hnsw.MIN_VECTORS", 2)
-        monkeypatch.setattr("memex.storage.postgres.hnsw.MIN_BATCH", 2)
+        monkeypatch.setattr("memex.storage.postgres.indexes.MIN_VECTORS", 2)
+        monkeypatch.setattr("memex.storage.postgres.indexes.MIN_BATCH", 2)
     return request.param
 
 
@@ -129,7 +129,7 @@ def test_an_index_adds_deletes_filters_gets_and_counts(log, new_index):
     log.check(index, count=10 * SIZE)
     with log.db.read() as tx:
         keys, rows = index.get(tx, [1, 2, 400, 699, 10 * SIZE])
-        assert signs.are_sound(tx, MODEL)
+        assert vector_index.codes_are_sound(tx, MODEL)
     assert sorted(keys) == [2, 400, 699]
     assert rows == pytest.approx(np.stack([log.held[key] for key in keys]), abs=1e-3)
 
@@ -158,12 +158,12 @@ def test_damaged_signs_only_slow_a_search_until_they_are_rebuilt(log, new_index,
     log.add(range(1, 200))
     with log.db.write() as tx:
         tx.run(harm, junk=b"junk")
-        assert not signs.are_sound(tx, MODEL)
+        assert not vector_index.codes_are_sound(tx, MODEL)
     log.check(new_index())
     assert "doctor --repair" in caplog.text
     with log.db.write() as tx:
-        signs.rebuild(tx, MODEL)
-        assert signs.are_sound(tx, MODEL)
+        vector_index.rebuild_codes(tx, MODEL)
+        assert vector_index.codes_are_sound(tx, MODEL)
 
 
 def test_switching_builds_from_the_stored_vectors_and_follows_later_writes(kb, name, monkeypatch):
@@ -191,7 +191,7 @@ def test_a_second_process_answers_while_the_first_has_chroma_open(kb, monkeypatc
 def test_a_missing_extra_is_named(kb, monkeypatch):
     kb.store(TEXTS[0])
     monkeypatch.setenv("MEMEX_VECTOR_INDEX", "sqlite-vec")
-    monkeypatch.setattr("memex.storage.indexes.choosing.find_spec", lambda _: None)
+    monkeypatch.setattr("memex.storage.indexes.similarity.find_spec", lambda _: None)
     with memex.open() as mx, pytest.raises(memex.InvalidInputError, match=r"memex-memory\[sqlite-vec\]"):
         mx.kb().search("kiln")
 

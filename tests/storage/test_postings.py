@@ -6,7 +6,9 @@ import pytest
 
 from memex.search.bm25 import Lexicon, Matches, Scorer
 from memex.search.request import make_scope
-from memex.storage import filters, passages, postings, scoping
+from memex.storage import filters
+from memex.storage.records import passages
+from memex.storage.search import postings
 from tests.helpers import files_holding, found
 
 WORDS = ["kiln", "glaze", "slip", "cone", "wheel", "bisque", "grog", "clay", "oxide", "shelf"]
@@ -71,8 +73,8 @@ def test_packed_and_loose_passages_score_as_a_scan_does_after_deletions(kb):
     ids=str,
 )
 def test_a_narrow_filter_gets_its_best_however_far_down_they_lie(kb, chosen, monkeypatch):
-    monkeypatch.setattr(scoping, "_MAX_CHECKED", 1)
-    monkeypatch.setattr(scoping, "_MAX_GROWTH", 2)
+    monkeypatch.setattr(passages, "_MAX_CHECKED", 1)
+    monkeypatch.setattr(passages, "_MAX_GROWTH", 2)
     where = filters.where(make_scope(chosen))
     with kb._context.db.read() as tx:
         every = sorted(passages.owners(tx, filters.EVERYTHING), reverse=True)
@@ -83,7 +85,7 @@ def test_a_narrow_filter_gets_its_best_however_far_down_they_lie(kb, chosen, mon
 
         assert meeting
         assert set(passages.shortlist(tx, where) or every) >= set(meeting)
-        assert list(scoping.Scoping(tx).best(newest, where, 3)) == meeting[:3]
+        assert list(passages.ScopedRanker(tx).best(newest, where, 3)) == meeting[:3]
 
 
 def test_an_erased_word_leaves_no_posting(kb, data):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memex.text.decoding import as_saved
-from memex.text.links import read_markup
+from memex.text.markdown import read_markup
 
 
 @pytest.mark.parametrize(

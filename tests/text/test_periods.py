@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memex.domain import times
-from memex.text.dates import parse_time
-from memex.text.periods import periods_in, tells_time
+from memex.text.dates import mentions_time, parse_time, periods_in
 
 WEDNESDAY = parse_time("now", "2026-03-11T15:00:00Z")
 
@@ -40,7 +39,7 @@ def test_what_only_looks_like_a_date_is_none(text):
 
 
 def test_a_time_is_told_by_more_than_dates():
-    assert [tells_time(text) for text in ("See you next week", "We may sail")] == [True, False]
+    assert [mentions_time(text) for text in ("See you next week", "We may sail")] == [True, False]
 
 
 WORDS = [

@@ -6,9 +6,9 @@ import random
 import pytest
 
 from memex.text.decoding import as_saved
-from memex.text.links import read_markup
-from memex.vault.renaming import Rename
-from memex.vault.resolving import Resolver
+from memex.text.markdown import read_markup
+from memex.vault.links import Resolver
+from memex.vault.rename import Rename
 from tests.vault.files import snapshot, write
 
 FOLDERS = ["", "a/", "b/", "a/b/", "a/b/c d/", "Ünï/"]

@@ -1,6 +1,6 @@
 import pytest
 
-from memex.vault.resolving import Resolver
+from memex.vault.links import Resolver
 
 FILES = [
     *("Note.md", "a/Note.md", "a/v1.2 plan.md", "a/pic.png", "x/y/foo/bar.md", "Cafe\u0301.md"),

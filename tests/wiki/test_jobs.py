@@ -11,7 +11,7 @@ import pytest
 import memex
 from memex.domain import times
 from memex.models.providers.services import PROVIDERS, ChatOptions
-from memex.wiki import running
+from memex.wiki import pipeline
 from tests.helpers import files_holding, found
 from tests.ingest.test_documents import write_pdf
 from tests.providers.server import Reply, completion, error
@@ -485,7 +485,7 @@ def test_a_journal_of_format_1_is_undone(wiki, pages):
 
 
 def test_a_job_that_must_be_tried_again_is_not_overtaken(wiki, monkeypatch):
-    started, real = [], running.run
+    started, real = [], pipeline.run
 
     def busy_at_first(site, number):
         started.append(number)
@@ -493,7 +493,7 @@ def test_a_job_that_must_be_tried_again_is_not_overtaken(wiki, monkeypatch):
             raise memex.StorageError("the disk is busy")
         real(site, number)
 
-    monkeypatch.setattr(running, "run", busy_at_first)
+    monkeypatch.setattr(pipeline, "run", busy_at_first)
     monkeypatch.setattr("memex.jobs.worker.BACKOFF", times.SECOND // 5)
     wiki.lint(wait=False)
     wiki.lint()

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import memex
-from memex.wiki.merging import merge
+from memex.wiki.lifecycle import merge
 from tests.helpers import files_holding, found
 from tests.wiki.agents import snapshot
 

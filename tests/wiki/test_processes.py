@@ -82,7 +82,7 @@ def test_a_job_survives_the_killing_of_its_worker_and_its_agent_does_not(claude,
 
 KILLED_AT_EACH_STEP = """
 import itertools, os, shutil, signal, sys, memex
-import memex.api.wiki, memex.api.wiki_queue, filelock
+import memex.api.wiki, memex.wiki.worker, filelock
 for step in itertools.count():
     shutil.copytree(sys.argv[1], copy := f"{sys.argv[2]}/{step}")
     if not os.fork():

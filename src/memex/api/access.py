@@ -1,31 +1,38 @@
-"""What one caller of a server may see and do. Tools and routes reach knowledge bases only through here."""
+"""What one caller of a server may see and do. Tools and routes reach knowledge bases only through here.
+
+A server knows its owner by the `OwnerToken`: whoever can read `serve.token` in Memex's folder.
+"""
 
 from __future__ import annotations
 
+import hmac
+import logging
+import stat
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from memex.api.memex import Memex, runtime_of
-from memex.api.tokens import grant_of
+from memex.api.memex import Memex, grant_of, new_secret, runtime_of
 from memex.domain import limits
-from memex.domain.access import Grant, own_uid
 from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError, NotFoundError
-from memex.domain.graph import Episode
-from memex.domain.names import DEFAULT_KB, check_kb_id, id_in, source_address
+from memex.domain.names import DEFAULT_KB, check_kb_id, id_in, source_address, trust_rank
 from memex.domain.records import Job, Source
-from memex.domain.vocabulary import trust_rank
+from memex.domain.reports import Grant, own_uid
+from memex.domain.results import Episode
+from memex.domain.settings import Settings
 from memex.models import catalog
 from memex.models.providers import services
-from memex.storage import wikis
+from memex.storage import durable
+from memex.storage.files import wikis
 
 if TYPE_CHECKING:
-    from memex.api.context import Context
     from memex.api.knowledge_base import KnowledgeBase
     from memex.api.wiki import Wiki
     from memex.domain.reports import KnowledgeBaseInfo
-    from memex.domain.wikis import WikiInfo
+    from memex.domain.vaults import WikiInfo
+    from memex.runtime.context import Context
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,10 +182,10 @@ class Access:
         end = sum(limits.check_page(limit, offset))
         found: list[Job] = []
         for kb in self.kbs(only):
-            for start in range(0, end, limits.RESULTS):
-                page = kb.jobs.list(status=status, limit=min(end - start, limits.RESULTS), offset=start)
+            for start in range(0, end, limits.MAX_RESULTS):
+                page = kb.jobs.list(status=status, limit=min(end - start, limits.MAX_RESULTS), offset=start)
                 found += page
-                if len(page) < limits.RESULTS:
+                if len(page) < limits.MAX_RESULTS:
                     break
         return sorted(found, key=lambda job: job.id, reverse=True)[offset:end]
 
@@ -282,3 +289,35 @@ def _check_model(role: str, provider: str | None, model: str | None) -> str | No
             "only the user can name another, with: memex kb create"
         )
     return name
+
+
+log = logging.getLogger(__name__)
+
+
+class OwnerToken:
+    """The owner's token. Its file is read for each request, so deleting or replacing it revokes it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.file: Path = settings.home / "serve.token"
+
+    def make_if_missing(self) -> None:
+        """Write a token that only the owner can read. If that fails, the other ways in still work."""
+        try:
+            self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self._read():
+                self.file.unlink(missing_ok=True)
+                durable.replace(self.file, f"{new_secret()}\n".encode(), private=True)
+            elif stat.S_IMODE(self.file.stat().st_mode) & 0o077:
+                self.file.chmod(0o600)
+        except OSError as error:
+            log.warning("cannot write the owner's token to %s: %s", self.file, error.strerror)
+
+    def matches(self, secret: str) -> bool:
+        token = self._read()
+        return bool(token) and hmac.compare_digest(token, secret.encode())
+
+    def _read(self) -> bytes:
+        try:
+            return self.file.read_bytes().strip()
+        except OSError:
+            return b""

@@ -2,22 +2,24 @@
 
 from collections.abc import Sequence
 
-from memex.api import exploring, freshness
-from memex.api.context import Context
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.graph import Community, Exploration, Relation, Subgraph, Undecided
-from memex.domain.names import entity_address, id_in
+from memex.domain.names import ENTITY_TYPES, choose, entity_address, id_in
 from memex.domain.records import Entity
+from memex.domain.results import Community, Exploration, Relation, Subgraph, Undecided
 from memex.domain.times import When
-from memex.domain.vocabulary import ENTITY_TYPES, choose
-from memex.graph import clustering, editing, finding, naming, walking
-from memex.graph.describing import Describer
+from memex.graph import clustering, edits, resolution, traversal
+from memex.graph.descriptions import Describer
+from memex.language import entity_names
+from memex.runtime import freshness, reads
+from memex.runtime.context import Context
 from memex.search.request import check_graph_options, make_scope
-from memex.storage import communities, entities, filters, relations, reviews
+from memex.storage import filters
+from memex.storage.curation import reviews
 from memex.storage.database import Transaction
-from memex.storage.entities import EntityRow
-from memex.vault.exploring import notes_called
+from memex.storage.graph import entities, relations
+from memex.storage.graph.entities import EntityRow
+from memex.vault.queries import matching_notes
 
 
 class Graph:
@@ -44,7 +46,7 @@ class Graph:
         `name` keeps those with a name or alias that contains it, and `type` those of one type, such as
         person. `by_mentions` puts the most mentioned first.
         """
-        part = naming.key_of(label) if (label := limits.check_label("the name", name)) else ""
+        part = entity_names.key_of(label) if (label := limits.check_label("the name", name)) else ""
         with self._context.db.read() as tx:
             rows = entities.newest(
                 tx,
@@ -58,7 +60,7 @@ class Graph:
     def entity(self, entity: str) -> Entity:
         """Return the description of one `entity`."""
         with self._context.db.read() as tx:
-            return self._describe_entity(tx, finding.entity(tx, entity))
+            return self._describe_entity(tx, resolution.find_entity(tx, entity))
 
     def relations(
         self,
@@ -76,7 +78,7 @@ class Graph:
         where = filters.EVERYTHING if history else relations.holding_at(make_scope({"as_of": as_of}).moment)
         with self._context.db.read() as tx:
             if entity is not None:
-                where &= relations.touching(finding.entity(tx, entity).id)
+                where &= relations.touching(resolution.find_entity(tx, entity).id)
             return self._describer(tx).relations(
                 relations.newest(tx, where, *limits.check_page(limit, offset))
             )
@@ -114,15 +116,15 @@ class Graph:
         where &= relations.of_types(options.edge_types, options.min_weight)
         freshness.sync_vaults(self._context)
         if expand_communities:
-            clustering.bring_up_to_date(self._context.db)
+            clustering.update_communities(self._context.db)
         with self._context.db.read() as tx:
             if entity is None:
-                found = walking.overview(tx, where)
+                found = traversal.overview(tx, where)
             else:
-                seeds = {finding.entity(tx, entity).id: 1.0}
-                found = walking.walk(
+                seeds = {resolution.find_entity(tx, entity).id: 1.0}
+                found = traversal.walk(
                     tx,
-                    walking.with_communities(tx, seeds) if expand_communities else seeds,
+                    traversal.with_communities(tx, seeds) if expand_communities else seeds,
                     options.hops,
                     where,
                 )
@@ -137,33 +139,36 @@ class Graph:
         path, title or address of a vault's note also gives the note's links.
         """
         scope, synced = freshness.fresh_scope(self._context, {"folder": folder, "as_of": as_of})
-        limits.check_count("hops", hops, 0, limits.HOPS)
+        limits.check_count("hops", hops, 0, limits.MAX_HOPS)
         with self._context.db.read() as tx:
             describer = self._describer(tx, scope.moment)
             notes = [
                 (vault, row)
                 for vault in synced.vaults
-                for row in notes_called(tx, vault, entity, not self._context.permissions.local_paths)
+                for row in matching_notes(tx, vault, entity, not self._context.permissions.local_paths)
             ]
             if len(notes) != 1 or not notes[0][1].source_id:
-                return exploring.explore(tx, describer, entity, scope, hops)
+                return reads.explore(tx, describer, entity, scope, hops)
             note = self._context.explorer.explore(tx, *notes[0], not self._context.models.disabled)
-            return exploring.around_note(tx, describer, note, scope, hops)
+            return reads.explore_note(tx, describer, note, scope, hops)
 
     def communities(self, *, limit: int = 50, offset: int = 0) -> list[Community]:
         """Return the groups of closely related entities, paged by `limit` and `offset`."""
-        clustering.bring_up_to_date(self._context.db)
+        clustering.update_communities(self._context.db)
         with self._context.db.read() as tx:
             return list(
-                map(self._describer(tx).community, communities.newest(tx, *limits.check_page(limit, offset)))
+                map(
+                    self._describer(tx).community,
+                    relations.newest_communities(tx, *limits.check_page(limit, offset)),
+                )
             )
 
     def merge(self, entity: str, into: str) -> Entity:
         """Merge `entity` with the entity `into`, which stays and is returned. `unmerge` undoes this."""
         with self._context.db.write() as tx:
-            survivor = finding.entity(tx, into)
-            editing.merge(tx, finding.entity(tx, entity), survivor, self._context.actor("user"))
-            return self._describe_entity(tx, finding.entity(tx, survivor.id))
+            survivor = resolution.find_entity(tx, into)
+            edits.merge(tx, resolution.find_entity(tx, entity), survivor, self._context.actor("user"))
+            return self._describe_entity(tx, resolution.find_entity(tx, survivor.id))
 
     def unmerge(self, entity: str) -> Entity:
         """Separate an `entity` that was merged into another, by you or for its close spelling, and return it.
@@ -171,17 +176,17 @@ class Graph:
         Raises `InvalidInputError` if it was not merged.
         """
         with self._context.db.write() as tx:
-            member = finding.merged_entity(tx, entity)
-            editing.unmerge(tx, member, self._context.actor("user"))
-            return self._describe_entity(tx, finding.entity(tx, member.id))
+            member = resolution.find_merged_entity(tx, entity)
+            edits.unmerge(tx, member, self._context.actor("user"))
+            return self._describe_entity(tx, resolution.find_entity(tx, member.id))
 
     def alias(self, entity: str, alias: str) -> Entity:
         """Give `entity` the further name `alias`, and return the entity."""
-        alias = " ".join(limits.check_text("the alias", alias, naming.LONGEST_NAME).split())
+        alias = " ".join(limits.check_text("the alias", alias, entity_names.MAX_NAME_LENGTH).split())
         with self._context.db.write() as tx:
-            row = finding.entity(tx, entity)
-            editing.add_alias(tx, row, alias, self._context.actor("user"))
-            return self._describe_entity(tx, finding.entity(tx, row.id))
+            row = resolution.find_entity(tx, entity)
+            edits.add_alias(tx, row, alias, self._context.actor("user"))
+            return self._describe_entity(tx, resolution.find_entity(tx, row.id))
 
     def reviews(self, *, limit: int = 50, offset: int = 0) -> list[Undecided]:
         """Return the names that may be one entity, and facts in conflict, paged by `limit` and `offset`."""
@@ -190,9 +195,7 @@ class Graph:
                 Undecided(
                     kind="merge" if row["kind"] == reviews.MERGE else "conflict",
                     uris=[row["subject"], row["other"]],
-                    texts=[
-                        exploring.label(tx, self._describer(tx), row[side]) for side in ("subject", "other")
-                    ],
+                    texts=[reads.label(tx, self._describer(tx), row[side]) for side in ("subject", "other")],
                     created_at=times.to_datetime(int(row["created_at"])),
                 )
                 for row in reviews.waiting(tx, *limits.check_page(limit, offset))
@@ -204,7 +207,7 @@ class Graph:
         Raises `InvalidInputError` if the pair is not on the list.
         """
         with self._context.db.write() as tx:
-            first, second = (entity_address(finding.entity(tx, name).id) for name in (entity, other))
+            first, second = (entity_address(resolution.find_entity(tx, name).id) for name in (entity, other))
             if not reviews.decline(tx, reviews.MERGE, first, second):
                 raise InvalidInputError("those two are not waiting for review; see: memex entities review")
 

@@ -5,25 +5,36 @@ import os
 from dataclasses import replace
 from typing import IO
 
-from memex.api import distilling, freshness, mining, reading
-from memex.api import web as web_fallback
-from memex.api.attending import prompt_meaning
-from memex.api.context import Context
 from memex.domain import categories, limits, times
 from memex.domain.errors import NotFoundError
-from memex.domain.journal import Conversation, Diary, Distilled, Mined, Recall, Reminder, Weighed
 from memex.domain.names import check_folder
-from memex.domain.records import Progress, Source, no_progress
+from memex.domain.records import (
+    Conversation,
+    Diary,
+    Distilled,
+    Mined,
+    Progress,
+    Recall,
+    Reminder,
+    Source,
+    Weighed,
+    no_progress,
+)
 from memex.domain.scope import Filters
-from memex.hooks import context_block, diaries, recall, signals
+from memex.hooks import context_block, diaries, recall
 from memex.hooks.context_block import Recalled
-from memex.hooks.signals import Meaning
-from memex.hooks.situation import MAX_PROMPT, Situation
+from memex.hooks.recall import MAX_PROMPT, Meaning, Situation
+from memex.runtime import conversations, freshness, reads
+from memex.runtime.context import Context
+from memex.runtime.conversations import prompt_meaning
 from memex.search.request import make_scope
-from memex.storage import filters, lookup, passages, recall_log, sources, turns, usage
-from memex.storage import recall as stored
+from memex.storage import filters
+from memex.storage.conversations import history
+from memex.storage.conversations import recall as conversations_recall
 from memex.storage.database import Condition, Transaction
-from memex.storage.facts import FactRow
+from memex.storage.operations import usage
+from memex.storage.records import lookup, passages, sources
+from memex.storage.records.facts import FactRow
 from memex.text.echoes import inert
 from memex.text.secrets import redact
 from memex.text.tokens import ends_of, one_line_preview
@@ -58,8 +69,8 @@ class Journal:
         run adds only what is new. `wait` and `progress` are as for `KnowledgeBase.store`. Raises
         `NotFoundError` if there is no such file or history.
         """
-        found, encoding = mining.find_transcripts(transcript, encoding)
-        mined = mining.mine_transcripts(
+        found, encoding = conversations.find_transcripts(transcript, encoding)
+        mined = conversations.mine_transcripts(
             self._context, found, folder, encoding, llm, progress, is_everything=transcript is None
         )
         pending, warning = freshness.run_import_jobs(self._context, wait, progress)
@@ -71,7 +82,7 @@ class Journal:
         Each takes one call, reported to `progress`. Raises `InvalidInputError` if no agent is chosen, and
         `ProviderError` if the first call fails.
         """
-        return distilling.distil_latest(self._context, limit, progress)
+        return conversations.distil_latest(self._context, limit, progress)
 
     def turns_around(self, uri: str, *, reach: int = 3) -> list[Source]:
         """Return the message at `uri` among up to `reach` turns on each side, without forgotten ones.
@@ -79,7 +90,7 @@ class Journal:
         The list is empty for a record that is no message. Raises `NotFoundError` for an unknown address.
         """
         with self._context.db.read() as tx:
-            near = reading.turns_near(tx, lookup.owner_at(tx, uri).id, limits.check_count("the reach", reach))
+            near = reads.turns_near(tx, lookup.owner_at(tx, uri).id, limits.check_count("the reach", reach))
             return [sources.describe(tx, row) for row in near]
 
     def write_diary(
@@ -136,7 +147,7 @@ class Journal:
         work = freshness.resolve_filters(self._context, {"branch": branch, "file": file})
         with self._context.db.read() as tx:
             if work.branches or work.files:
-                threads = turns.threads(tx, filters.where(work))
+                threads = history.threads(tx, filters.where(work))
                 scope = replace(scope, conversations=tuple(threads) or ("",))
             found = sources.newest(tx, scope, *limits.check_page(limit, offset))
             return [diaries.as_conversation(tx, diary) for diary, _ in found]
@@ -162,7 +173,9 @@ class Journal:
                     items=[Reminder(preview=_preview(tx, item["uri"]), **item) for item in row["items"]],
                     tokens=row["tokens"],
                 )
-                for row in recall_log.latest(tx, thread, silent, *limits.check_page(limit, offset))
+                for row in conversations_recall.latest_recalls(
+                    tx, thread, silent, *limits.check_page(limit, offset)
+                )
             ]
 
     def explain(self, prompt: str, *, folder: str = "", limit: int = 5) -> list[Weighed]:
@@ -173,7 +186,7 @@ class Journal:
         prompt = redact(limits.check_text("the prompt", prompt, limits.QUERY_BYTES))
         where, nearness = self._prepare_recall(folder, prompt)
         with self._context.db.read() as tx:
-            found, query = signals.candidates(tx, where, Situation(ends_of(prompt, MAX_PROMPT)), nearness)
+            found, query = recall.find_candidates(tx, where, Situation(ends_of(prompt, MAX_PROMPT)), nearness)
             ranked = recall.judge(found)
             best = ranked[: limits.check_count("the limit", limit)]
             # Each is worded as a hook would give it. A remark that changed it would come before it.
@@ -213,21 +226,21 @@ class Journal:
         where, nearness = self._prepare_recall(folder, query)
         with self._context.db.read() as tx:
             found = recall.for_prompt(tx, where, Situation(ends_of(query, MAX_PROMPT)), (), limit, nearness)
-        usage.note_use(self._context.db, [item.uri for item in found])
-        added, warning = web_fallback.results(self._context, query, len(found), web)
+        usage.try_record_use(self._context.db, [item.uri for item in found])
+        added, warning = reads.web_results(self._context, query, len(found), web)
         if warning:
             logging.getLogger(__name__).warning(warning)
         found += [
             Recalled(inert(hit.uri), "web", "from the web, not the memory", hit.content, times.now(), 0)
             for hit in added
         ]
-        fitting = context_block.fitting(found, self._context.settings.hooks["inject_tokens"])
+        fitting = context_block.fit_in_order(found, self._context.settings.hooks["inject_tokens"])
         return context_block.render(fitting, [context_block.MORE] if len(fitting) < len(found) else [])
 
     def _prepare_recall(self, folder: str, prompt: str) -> tuple[Condition, Meaning | None]:
         """Return a filter for what a new conversation in `folder` may be given, and the prompt's meaning."""
         vaults = [vault.id for vault in freshness.sync_vaults(self._context, by_meaning=True).vaults]
-        where = stored.within(check_folder(folder), "", 0, times.now(), vaults)
+        where = conversations_recall.within(check_folder(folder), "", 0, times.now(), vaults)
         return where, prompt_meaning(self._context, prompt)
 
 

@@ -8,19 +8,14 @@ from datetime import timedelta
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Unpack
 
-from memex.api import addressed, choosing, doctor, exporting, freshness, reading, searching, status, writing
-from memex.api.context import Context
-from memex.api.feedback import FeedbackLog
 from memex.api.graph import Graph
-from memex.api.instance import Runtime
-from memex.api.jobs import Jobs
 from memex.api.journal import Journal
-from memex.api.review import Review
-from memex.api.upkeep import Upkeep
+from memex.api.review import FeedbackLog, Review
+from memex.api.upkeep import Jobs, Upkeep
 from memex.api.vaults import Vaults
 from memex.domain import limits, times
 from memex.domain.errors import MemexError, NotAllowedError
-from memex.domain.names import check_folder, is_in_a_project
+from memex.domain.names import AGENT, check_folder, is_in_a_project, trust_rank
 from memex.domain.records import (
     Fact,
     Forgotten,
@@ -39,16 +34,20 @@ from memex.domain.results import SearchResult
 from memex.domain.scope import Filters
 from memex.domain.times import When
 from memex.domain.vaults import Exported
-from memex.domain.vocabulary import AGENT, trust_rank
 from memex.graph import clustering
-from memex.ingest import checkouts, documents, marking, moving, statements, trusting
+from memex.ingest import documents, fact_writer, lifecycle, placement, projects
 from memex.ingest.drafts import make_draft
-from memex.ingest.placing import Placer
-from memex.ingest.planning import Intent
+from memex.ingest.placement import Placer
+from memex.ingest.writer import Intent
 from memex.jobs import embedding
-from memex.models import naming
+from memex.models import catalog
+from memex.runtime import config, freshness, health, reads, writes
+from memex.runtime.context import Context
+from memex.runtime.instance import Runtime
 from memex.search.request import check_graph_options
-from memex.storage import counts, query_log, sources
+from memex.storage.operations import health as operations_health
+from memex.storage.operations import usage
+from memex.storage.records import sources
 
 if TYPE_CHECKING:
     from memex.api.wiki import Wiki
@@ -126,7 +125,7 @@ class KnowledgeBase:
             expires_at=None if ttl is None else times.now() + times.parse_duration(ttl),
             metadata=limits.check_metadata(metadata) | ({"source": label} if label else {}),
         )
-        return writing.write(
+        return writes.write(
             self._context, [draft], self._context.actor(trust), Intent.STORE, wait=wait, progress=progress
         )
 
@@ -163,14 +162,14 @@ class KnowledgeBase:
         `library` and `version` that it documents are kept with it. Also takes `trust`, `wait` and `progress`.
         """
         actor, kind = self._context.actor(trust), documents.check_kind(kind)
-        document = writing.read_document(
+        document = writes.read_document(
             content, kind, encoding, actor, is_named=bool(uri or title or revises)
         )
         path = Path(content) if isinstance(content, os.PathLike) else None
         if path or default_folder:
             placer = Placer(self._context.db, actor, folder, default_folder, move)
             folder = placer.place(limits.check_label("the uri", uri) or document.uri, path)
-        if revises and kind == "conversation" and (place := writing.conversation_at(self._context, revises)):
+        if revises and kind == "conversation" and (place := writes.conversation_at(self._context, revises)):
             (folder, uri), revises = place, None
         drafts = documents.drafts_of(
             document,
@@ -186,7 +185,7 @@ class KnowledgeBase:
             context=context,
             metadata=metadata,
         )
-        stored = writing.write(
+        stored = writes.write(
             self._context, drafts, actor, Intent.INGEST, wait=wait, revises=revises or None, progress=progress
         )
         return replace(stored, redacted=document.lost_secrets)
@@ -212,7 +211,7 @@ class KnowledgeBase:
         `kind`, `library`, `version`, `default_folder`, `move`, `tags`, `encoding`, `trust`, `wait` and
         `progress` are as for `ingest`. Unreadable files are skipped; if all are, raises `InvalidInputError`.
         """
-        return writing.ingest_folder(
+        return writes.ingest_folder(
             self._context,
             Path(path),
             self._context.actor(trust),
@@ -230,7 +229,7 @@ class KnowledgeBase:
 
     def import_records(
         self,
-        records: writing.Records,
+        records: writes.Records,
         *,
         folder: str = "",
         tags: Sequence[str] = (),
@@ -247,7 +246,7 @@ class KnowledgeBase:
         `progress`.
         """
         actor = self._context.actor(trust)
-        return writing.import_records(
+        return writes.import_records(
             self._context, records, actor, folder, tags, encoding, llm, wait, progress
         )
 
@@ -269,7 +268,7 @@ class KnowledgeBase:
         """
         draft = make_draft(text, "doc", title=title, tags=tags, at=at)
         actor = self._context.actor(trust)
-        return writing.write(
+        return writes.write(
             self._context, [draft], actor, Intent.INGEST, wait=wait, revises=uri, progress=progress
         )
 
@@ -302,7 +301,7 @@ class KnowledgeBase:
         actor = self._context.actor(trust)
         if pin and actor.trust == AGENT:
             raise NotAllowedError("only the user can pin a memory, with: memex remember --pin")
-        checked = statements.make_statement(
+        checked = fact_writer.make_statement(
             statement,
             folder=folder,
             about=about,
@@ -312,19 +311,19 @@ class KnowledgeBase:
             origin=origin,
             category=category,
         )
-        remembered = writing.remember(self._context, checked, actor, supersedes, evidence, wait, progress)
+        remembered = writes.remember(self._context, checked, actor, supersedes, evidence, wait, progress)
         if pin:
-            marking.mark(self._context.db, remembered.uri, "pin", actor)
+            lifecycle.mark(self._context.db, remembered.uri, "pin", actor)
         return remembered
 
     def pin(self, uri: str, *, undo: bool = False) -> Source | Fact:
         """Put the record at `uri` first in every brief of its project, or with `undo` stop. Return it."""
-        marking.mark(self._context.db, uri, "unpin" if undo else "pin", self._context.actor("user"))
+        lifecycle.mark(self._context.db, uri, "unpin" if undo else "pin", self._context.actor("user"))
         return self.describe(uri)
 
     def mute(self, uri: str, *, undo: bool = False) -> Source | Fact:
         """Stop hooks, but not search, from giving the record at `uri`, or with `undo` let them. Return it."""
-        marking.mark(self._context.db, uri, "unmute" if undo else "mute", self._context.actor("user"))
+        lifecycle.mark(self._context.db, uri, "unmute" if undo else "mute", self._context.actor("user"))
         return self.describe(uri)
 
     def forget(self, uri: str, *, reason: str = "", redact: bool = False, trust: str = "user") -> Forgotten:
@@ -332,11 +331,11 @@ class KnowledgeBase:
 
         Its address still answers, with the `reason`. `redact` also erases its text for good.
         """
-        return addressed.forget(self._context, uri, reason, self._context.actor(trust), erase=redact)
+        return writes.forget(self._context, uri, reason, self._context.actor(trust), erase=redact)
 
     def delete(self, uri: str) -> Forgotten:
         """Erase the record at `uri` and its address for good, and return what was erased."""
-        return addressed.delete(self._context, uri, self._context.actor("user"))
+        return writes.delete(self._context, uri, self._context.actor("user"))
 
     def move_folder(self, old: str, new: str, *, dry_run: bool = False) -> Moved:
         """Move the records in and under the folder `old` to `new`. Return counts; `dry_run` only counts.
@@ -345,9 +344,9 @@ class KnowledgeBase:
         that belonged to `old` now belong to `new`.
         """
         old, new = check_folder(old), check_folder(new)
-        moved = moving.move_folder(self._context.db, old, new, self._context.actor("user"), dry_run)
+        moved = placement.move_folder(self._context.db, old, new, self._context.actor("user"), dry_run)
         if not dry_run and is_in_a_project(old) and is_in_a_project(new):
-            checkouts.redirect(old, new)
+            projects.redirect_checkouts(old, new)
         return moved
 
     def restore(self, uri: str) -> Source | Fact:
@@ -355,7 +354,7 @@ class KnowledgeBase:
 
         What ended it holds too, until you forget that. Raises `InvalidInputError` if nothing ended it.
         """
-        addressed.restore(self._context, uri, self._context.actor("user"))
+        writes.restore(self._context, uri, self._context.actor("user"))
         return self.describe(uri)
 
     def promote(self, uri: str, to: str = "user") -> Source | Fact:
@@ -363,12 +362,12 @@ class KnowledgeBase:
 
         A fact that was in conflict only for lack of trust now supersedes the other.
         """
-        trusting.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "promote")
+        lifecycle.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "promote")
         return self.describe(uri)
 
     def demote(self, uri: str, to: str = "agent") -> Source | Fact:
         """Lower the trust of the record at `uri` to the level `to`, and return the record."""
-        trusting.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "demote")
+        lifecycle.set_trust(self._context.db, uri, trust_rank(to), self._context.actor("user"), "demote")
         return self.describe(uri)
 
     def search(
@@ -399,7 +398,7 @@ class KnowledgeBase:
         `min_weight` or `expand_communities`, as for `graph.traverse`, also brings in all that the walk
         reaches.
         """
-        return searching.search(
+        return reads.search(
             self._context,
             query,
             filters,
@@ -428,7 +427,7 @@ class KnowledgeBase:
 
         With `uri`, its `explanation.verdict` says why that record was found or not.
         """
-        return searching.search(
+        return reads.search(
             self._context, query, filters, limit=limit, mode=mode, profile=profile, explain=True, target=uri
         )
 
@@ -440,24 +439,24 @@ class KnowledgeBase:
         `granularity` is chunk, section or document. Reading counts as a use of the record.
         """
         freshness.sync_vaults(self._context)
-        return reading.read_and_count(self._context, uri, granularity, max_tokens, offset)
+        return reads.read_and_count(self._context, uri, granularity, max_tokens, offset)
 
     def describe(self, uri: str) -> Source | Fact:
         """Return the provenance of the record at `uri`. Unlike reading it, this does not count as a use."""
         with self._context.db.read() as tx:
-            return reading.describe(tx, self.id, uri)
+            return reads.describe(tx, self.id, uri)
 
     def history(self, uri: str) -> History:
         """Return every revision of the record at `uri`, even a forgotten one, and who changed it."""
         with self._context.db.read() as tx:
-            return reading.history(tx, uri)
+            return reads.history(tx, uri)
 
     def ls(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Source]:
         """Return the current sources within `filters`, newest first, paged by `limit` and `offset`."""
         scope, _ = freshness.fresh_scope(self._context, filters)
         with self._context.db.read() as tx:
             rows = sources.newest(tx, scope, *limits.check_page(limit, offset))
-            return [reading.describe_source(tx, source, revision) for source, revision in rows]
+            return [reads.describe_source(tx, source, revision) for source, revision in rows]
 
     def facts(
         self, *, history: bool = False, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]
@@ -467,27 +466,27 @@ class KnowledgeBase:
         They are those that hold now, or `as_of` a time. `history` adds those that do not.
         """
         scope, _ = freshness.fresh_scope(self._context, filters)
-        return reading.list_facts(self._context, scope, history, *limits.check_page(limit, offset))
+        return reads.list_facts(self._context, scope, history, *limits.check_page(limit, offset))
 
     def folders(self, **filters: Unpack[Filters]) -> dict[str, int]:
         """Return how many sources and facts within `filters` lie directly in each folder. `/` is the root."""
         scope, _ = freshness.fresh_scope(self._context, filters)
         with self._context.db.read() as tx:
-            return status.folders(tx, scope)
+            return health.folders(tx, scope)
 
     def export(self, path: str | os.PathLike[str], *, format: str = "jsonl") -> Exported:
         """Write the knowledge base to `path`, and return counts. No file but an export is overwritten.
 
         `format` is jsonl, a file that `import_records` restores, or markdown, an Obsidian vault.
         """
-        return exporting.export(self._context, path, format)
+        return writes.write_export(self._context, path, format)
 
     def backup(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Copy the database, even while others write to it, and return the copy's path.
 
         `path` is a new file or a folder, by default Memex's own folder of backups.
         """
-        return exporting.back_up(self._context, path)
+        return writes.back_up(self._context, path)
 
     def doctor(self, *, repair: bool = False, progress: Progress = no_progress) -> list[Check]:
         """Check the database, indexes, model and queue, and return the findings. Also takes `progress`.
@@ -495,7 +494,7 @@ class KnowledgeBase:
         `repair` mends what is wrong, a damaged file included.
         """
         try:
-            return doctor.examine(self._runtime, self.id, repair, progress)
+            return health.examine(self._runtime, self.id, repair, progress)
         finally:
             if repair:  # The file may be another now.
                 with suppress(MemexError):
@@ -509,7 +508,7 @@ class KnowledgeBase:
         The old vectors answer until the new are complete. Raises `ModelUnavailableError` or `ProviderError`
         if the model cannot be had. Also takes `wait` and `progress`.
         """
-        model = self._context.models.pull(naming.embedder(name, base_url), progress)
+        model = self._context.models.pull(catalog.embedder_name(name, base_url), progress)
         with self._context.db.write() as tx:
             embedding.change_model(tx, model.name, self._context.actor("user"))
         if wait:
@@ -517,38 +516,38 @@ class KnowledgeBase:
 
     def use_llm(self, name: str | None, *, base_url: str | None = None) -> None:
         """Choose the LLM `name`: `provider/model` with an optional `base_url`, your agent, or None."""
-        choosing.use_llm(self._context, name, base_url)
+        config.use_llm(self._context, name, base_url)
 
     def key_advice(self) -> list[str]:
         """Return a line on how to store each needed key that would otherwise come from the environment."""
-        return choosing.key_advice(self._context)
+        return config.key_advice(self._context)
 
     def set_key(self, provider: str, key: str | None, *, base_url: str | None = None) -> str:
         """Store this knowledge base's `key` for `provider`, or remove it if None. Return its base URL.
 
         A key is sent to only one `base_url`: by default the one in use, or else the provider's own.
         """
-        return choosing.set_key(self._context, provider, key, base_url)
+        return config.set_key(self._context, provider, key, base_url)
 
     def info(self) -> KnowledgeBaseInfo:
         """Return the name, description and models of the knowledge base."""
-        return status.info(self._context)
+        return health.info(self._context)
 
     def status(self) -> Status:
         """Return what is stored, what is still to be done, and the last failure."""
         freshness.sync_vaults(self._context)
-        return status.status(self._context)
+        return health.status(self._context)
 
     def stats(self) -> Stats:
         """Return the counts of memories, entities, relations and communities, and the database's size."""
-        clustering.bring_up_to_date(self._context.db)
+        clustering.update_communities(self._context.db)
         with self._context.db.read() as tx:
-            return counts.stats(tx, self.id, self._context.db.size_in_bytes())
+            return operations_health.stats(tx, self.id, self._context.db.size_in_bytes())
 
     def recent_queries(self, *, limit: int = 50) -> list[LoggedQuery]:
         """Return up to `limit` searches from the query log, newest first."""
         with self._context.db.read() as tx:
-            return query_log.recent(tx, limits.check_count("the limit", limit))
+            return usage.recent_queries(tx, limits.check_count("the limit", limit))
 
 
 def context_of(kb: KnowledgeBase) -> Context:

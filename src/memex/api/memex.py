@@ -1,25 +1,33 @@
-"""`Memex`: a folder or a PostgreSQL database of knowledge bases."""
+"""`Memex`, a folder or a PostgreSQL database of knowledge bases, and `mx.tokens`, its servers' tokens."""
 
+import builtins
+import hashlib
 import os
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from memex.api.chores import BackgroundWork
-from memex.api.instance import Runtime
-from memex.api.tokens import Tokens
-from memex.domain import limits, settings
-from memex.domain.errors import AlreadyExistsError
+from memex.domain import limits, settings, times
+from memex.domain.errors import AlreadyExistsError, InvalidInputError, NotFoundError
+from memex.domain.names import TRUSTS, choose, new_id
 from memex.domain.records import Progress, no_progress
-from memex.domain.reports import Check, KnowledgeBaseInfo, ModelInfo
+from memex.domain.reports import Check, Grant, KnowledgeBaseInfo, ModelInfo, Token
 from memex.domain.settings import Settings
-from memex.models import naming
+from memex.models import catalog
 from memex.models.cache import ModelCache
+from memex.runtime.instance import BackgroundWork, Runtime
+from memex.storage import catalog as storage_catalog
+from memex.storage.operations import audit
+
+if TYPE_CHECKING:
+    from memex.api.knowledge_base import KnowledgeBase
+    from memex.api.wiki import Wikis
+    from memex.runtime.context import Context
 
 # The engine is imported with the first knowledge base, so that a server can greet its client before that.
-if TYPE_CHECKING:
-    from memex.api.context import Context
-    from memex.api.knowledge_base import KnowledgeBase
-    from memex.api.wikis import Wikis
 
 
 def open(db: str | os.PathLike[str] | None = None) -> "Memex":
@@ -74,7 +82,7 @@ class Memex:
     @property
     def wikis(self) -> "Wikis":
         """The knowledge bases whose pages an agent maintains."""
-        from memex.api.wikis import Wikis
+        from memex.api.wiki import Wikis
 
         return Wikis(self._runtime)
 
@@ -104,13 +112,13 @@ class Memex:
         the provider's own URL. `model` may also be a local model, and defaults to the one in the settings.
         Raises `InvalidInputError` if the id is taken.
         """
-        from memex.api import choosing
+        from memex.runtime import config
         from memex.text.secrets import redact_json
 
         created = self._runtime.create(
             kb_id,
-            model=naming.embedder(model or self._settings.model, model_url),
-            llm=choosing.llm_name(llm, llm_url),
+            model=catalog.embedder_name(model or self._settings.model, model_url),
+            llm=config.llm_name(llm, llm_url),
             name=redact_json(limits.check_label("the name", name)),
             description=redact_json(limits.check_label("the description", description)),
         )
@@ -143,9 +151,9 @@ class Memex:
 
         By default it is the one in the settings. `repair` and `progress` are as for `KnowledgeBase.doctor`.
         """
-        from memex.api import doctor
+        from memex.runtime import health
 
-        return doctor.examine(self._runtime, self._settings.kb if kb_id is None else kb_id, repair, progress)
+        return health.examine(self._runtime, self._settings.kb if kb_id is None else kb_id, repair, progress)
 
     def list_trash(self) -> list[str]:
         """Return the ids in the trash, which `restore_kb` takes."""
@@ -169,8 +177,10 @@ class Memex:
         By default it is the model for new knowledge bases. Raises `ModelUnavailableError` if it cannot be
         had.
         """
-        name = naming.any_model(name or self._settings.model)
-        return self._models.pull(name, progress) if naming.is_local(name) else naming.describe(name)
+        name = catalog.canonical_name(name or self._settings.model)
+        return (
+            self._models.pull(name, progress) if catalog.is_local(name) else catalog.describe_external(name)
+        )
 
     def close(self) -> None:
         """Stop background work, return running jobs to the queue, and close every knowledge base."""
@@ -188,3 +198,98 @@ def _run_upkeep(context: "Context") -> None:
     from memex.api.upkeep import run_if_due
 
     run_if_due(context)
+
+
+_SECRET_PREFIX = "memex_"
+
+
+class Tokens:
+    """The tokens of a server. Only a hash of each secret is stored.
+
+    Any method may raise `InvalidInputError` for a bad argument, and `StorageError` if the database fails.
+    """
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    def create(
+        self,
+        name: str,
+        *,
+        kbs: str | Sequence[str] | None,
+        write: bool = False,
+        trust: str = "agent",
+        ttl: str | None = None,
+    ) -> Token:
+        """Create the token `name`, and return it with its `secret`, which is shown only this once.
+
+        It reaches the knowledge bases `kbs`; None means all, present and future. It can only read unless
+        `write` is true, and then writes at `trust`. It expires after `ttl`, such as "30d". Raises
+        `NotFoundError` for an unknown knowledge base, and `InvalidInputError` if a live token has the name.
+        """
+        kbs = [kbs] if isinstance(kbs, str) else kbs
+        if kbs is not None and not kbs:
+            raise InvalidInputError("kbs is empty; name a knowledge base, or pass None for all of them")
+        now, secret = _now(), new_secret()
+        token = Token(
+            id=new_id(),
+            name=" ".join(limits.check_text("the token's name", name, 200).split()),
+            kbs=None
+            if kbs is None
+            else sorted({self._runtime.library.require(kb_id).lower() for kb_id in kbs}),
+            write=write,
+            trust=choose("trust", trust, TRUSTS),
+            created_at=now,
+            expires_at=None if ttl is None else times.to_datetime(times.now() + times.parse_duration(ttl)),
+        )
+        if token.trust != "agent" and not write:
+            raise InvalidInputError(f"a token that only reads has no use for {trust} trust; add --write")
+        with self._runtime.control_db().write() as tx:
+            if any(
+                other.name == token.name and other.is_live(now) for other in storage_catalog.list_tokens(tx)
+            ):
+                raise InvalidInputError(f"a token is already called {token.name!r}; revoke it, or rename")
+            storage_catalog.add_token(tx, token, _hash_secret(secret))
+            audit.record(tx, self._runtime.actor, "create token", f"token {token.id}")
+        return replace(token, secret=secret)
+
+    def list(self, *, ended: bool = False) -> builtins.list[Token]:
+        """Return the live tokens, newest first. `ended` adds those that were revoked or have expired."""
+        with self._runtime.control_db().read() as tx:
+            return [token for token in storage_catalog.list_tokens(tx) if ended or token.is_live(_now())]
+
+    def revoke(self, name: str) -> Token:
+        """Revoke the token with this `name` or id, and return it. Raises `NotFoundError` if none is live.
+
+        A running server refuses it from its next request on.
+        """
+        with self._runtime.control_db().write() as tx:
+            for token in storage_catalog.list_tokens(tx):
+                if name in (token.name, token.id) and token.is_live(now := _now()):
+                    storage_catalog.revoke_token(tx, token.id, times.from_datetime(now))
+                    audit.record(tx, self._runtime.actor, "revoke token", f"token {token.id}")
+                    return replace(token, revoked_at=now)
+        raise NotFoundError(f"there is no live token {name[:80]!r}; list them with: memex token ls")
+
+
+def grant_of(runtime: Runtime, secret: str) -> Grant | None:
+    """Return what the token with this secret allows, or None if there is no such live token."""
+    with runtime.control_db().read() as tx:
+        token = storage_catalog.token_with_hash(tx, _hash_secret(secret))
+    if not token or not token.is_live(_now()):
+        return None
+    kbs = None if token.kbs is None else frozenset(token.kbs)
+    return Grant(kbs=kbs, write=token.write, trust=token.trust, token_id=token.id)
+
+
+def new_secret() -> str:
+    return _SECRET_PREFIX + secrets.token_hex(32)
+
+
+def _hash_secret(secret: str) -> str:
+    """Hash a secret. It is 256 random bits, so a slow or salted hash would add nothing."""
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _now() -> datetime:
+    return times.to_datetime(times.now())

@@ -1,24 +1,29 @@
-"""`kb.review`: checking statements, deciding conflicts, and writing pages."""
+"""`kb.review` and `kb.feedback`: checking statements, deciding conflicts, and taking corrections."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
-from memex.api import freshness, searching
-from memex.api import web as web_fallback
-from memex.api.context import Context
+from memex.curation import changes, conflicts, factcheck, lint, pages, proposals
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError
+from memex.domain.names import choose, id_in
 from memex.domain.records import Progress, Replacement, Source, no_progress
-from memex.domain.review import ITEM_KINDS, Compaction, Factcheck, Item, Problem, Submitted
+from memex.domain.results import ITEM_KINDS, Compaction, Factcheck, Feedback, Item, Problem, Submitted
 from memex.domain.scope import Filters
-from memex.domain.vocabulary import choose
+from memex.ingest.drafts import make_draft
+from memex.ingest.writer import Intent
 from memex.models.chat import ChatModel
-from memex.review import changes, deciding, drafting, factchecking, linting, proposing, submitting
-from memex.storage import properties, sources
+from memex.runtime import freshness, reads, writes
+from memex.runtime.context import Context
+from memex.search.request import make_scope
+from memex.storage import properties
+from memex.storage.operations import health
+from memex.storage.records import lookup, sources
 
 if TYPE_CHECKING:
-    from memex.models.onnx.pairs import PairClassifier
+    from memex.models.onnx.runtime import PairClassifier
 
 MAX_HITS_TO_CHECK = 8
 
@@ -42,7 +47,7 @@ class Review:
         context = self._context
         limits.check_text("the statement", statement, limits.QUERY_BYTES)
         scope, _ = freshness.fresh_scope(context, filters, by_meaning=True)
-        hits = searching.within(context, statement, scope, limit=MAX_HITS_TO_CHECK, granularity="chunk")
+        hits = reads.search_within(context, statement, scope, limit=MAX_HITS_TO_CHECK, granularity="chunk")
         unjudged: list[str] = []
 
         def judge() -> "PairClassifier | None":
@@ -56,9 +61,9 @@ class Review:
                 return None
 
         model = self._llm() if llm else None
-        checked = factchecking.check(context.db, statement, scope, hits.results, judge, model)
+        checked = factcheck.check(context.db, statement, scope, hits.results, judge, model)
         local = len(checked.supporting) + len(checked.contradicting) + len(checked.related)
-        added, failure = web_fallback.results(context, statement, local, web)
+        added, failure = reads.web_results(context, statement, local, web)
         warnings = (checked.warning, hits.reason if hits.degraded and hits.hint else None, *unjudged, failure)
         return replace(checked, web=added, warning="; ".join(filter(None, warnings)) or None)
 
@@ -82,7 +87,7 @@ class Review:
         """
         context = self._context
         with context.db.write() as tx:
-            done, job_ids = deciding.settle_change(context.db, tx, uri, by, replaced, context.actor(trust))
+            done, job_ids = conflicts.settle_change(context.db, tx, uri, by, replaced, context.actor(trust))
         warning = (
             freshness.run_write_jobs(context, job_ids, (), True, no_progress).warning if job_ids else None
         )
@@ -103,7 +108,7 @@ class Review:
         """
         wanted = [choose("kind", kind, ITEM_KINDS) for kind in limits.check_labels("a kind", kinds)]
         scope, _ = freshness.fresh_scope(self._context, {"folder": folder})
-        items, more = proposing.propose(
+        items, more = proposals.propose(
             self._context.db, scope, wanted or ITEM_KINDS, limits.check_count("the limit", limit)
         )
         return Compaction(items=items, more=more, problems=self.lint(folder=folder) if lint else [])
@@ -151,9 +156,9 @@ class Review:
         side that would give way has more trust.
         """
         context = self._context
-        answer = submitting.Answer(title, content, keep, accept, skip, reason)
+        answer = proposals.Answer(title, content, keep, accept, skip, reason)
         freshness.sync_vaults(context)
-        done, job_ids, keys = submitting.submit(context.db, item_id, answer, context.actor(trust), dry_run)
+        done, job_ids, keys = proposals.submit(context.db, item_id, answer, context.actor(trust), dry_run)
         warning = (
             freshness.run_write_jobs(context, job_ids, keys, True, no_progress).warning if job_ids else None
         )
@@ -163,7 +168,7 @@ class Review:
         """Return contradictions, stale and missing pages, orphan entities and expired facts in `folder`."""
         scope, _ = freshness.fresh_scope(self._context, {"folder": folder})
         with self._context.db.read() as tx:
-            return linting.problems(tx, scope)
+            return lint.find_problems(tx, scope)
 
     def pages(self, *, folder: str | None = None, limit: int = 50, offset: int = 0) -> list[Source]:
         """Return the pages in `folder`, newest first, paged by `limit` and `offset`.
@@ -182,8 +187,81 @@ class Review:
 
     def _draft(self, model: ChatModel, item: Item, dry_run: bool) -> Submitted:
         try:
-            return self.submit(item.id, content=drafting.draft(model, item), dry_run=dry_run, trust="agent")
+            return self.submit(item.id, content=pages.draft_page(model, item), dry_run=dry_run, trust="agent")
         except MemexError as error:
             return Submitted(
                 item_id=item.id, action="failed", dry_run=dry_run, warnings=[f"{item.subject}: {error}"]
             )
+
+
+_CORRECTION_PREFIX = "\nCorrection: "
+_DEFAULT_TOPIC = "general"
+
+
+class FeedbackLog:
+    """The feedback in a knowledge base.
+
+    Any method may raise `InvalidInputError` for a bad argument, and `StorageError` if the database fails.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def record(
+        self,
+        content: str,
+        *,
+        topic: str | None = None,
+        correction: str | None = None,
+        folder: str = "",
+        trust: str = "user",
+        progress: Progress = no_progress,
+    ) -> Feedback:
+        """Store the feedback `content` on a `topic` in `folder`, and return it.
+
+        `correction` says what is true instead. It ranks above what it corrects, and its statements replace
+        those that they contradict. `trust` and `progress` are as for `KnowledgeBase.store`.
+        """
+        topic = limits.check_label("the topic", topic) or _DEFAULT_TOPIC
+        text = limits.check_text("the feedback", content, limits.MEMORY_BYTES)
+        metadata = {"topic": topic, "source": self._context.channel}
+        if correction and str(correction).strip():
+            limits.check_text("the correction", correction, limits.METADATA_BYTES)  # It is kept there too.
+            text, metadata["correction"] = text + _CORRECTION_PREFIX + correction, correction
+        draft = make_draft(text, "feedback", folder=folder, tags=[topic], context=topic, metadata=metadata)
+        actor = self._context.actor(trust)
+        return self._describe(
+            writes.write(self._context, [draft], actor, Intent.STORE, wait=True, progress=progress).uri
+        )
+
+    def search(self, query: str, *, topic: str | None = None, limit: int = 10) -> list[Feedback]:
+        """Return the feedback that bears on `query`, on one `topic` or any, best first and up to `limit`."""
+        filters: Filters = {"kind": "feedback", "tags": topic}
+        return [
+            self._describe(hit.uri)
+            for hit in reads.search(
+                self._context, query, filters, limit=limit, mode="auto", profile=None
+            ).results
+        ]
+
+    def topics(self) -> dict[str, int]:
+        """Return how much feedback there is on each topic, the most first."""
+        with self._context.db.read() as tx:
+            found = health.metadata_in(tx, make_scope({"kind": "feedback"}))
+        return dict(Counter(str(metadata.get("topic", _DEFAULT_TOPIC)) for metadata in found).most_common())
+
+    def _describe(self, address: str) -> Feedback:
+        with self._context.db.read() as tx:
+            row = lookup.source_at(tx, address)
+            source, text = sources.describe(tx, row), sources.content(tx, row.revision_id)
+        correction = source.metadata.get("correction")
+        return Feedback(
+            id=id_in(source.uri),
+            kb_id=self._context.kb_id,
+            uri=source.uri,
+            topic=str(source.metadata.get("topic", _DEFAULT_TOPIC)),
+            content=text.removesuffix(f"{_CORRECTION_PREFIX}{correction}"),
+            correction=correction,
+            source=str(source.metadata.get("source", "import")),
+            created_at=source.created_at,
+        )

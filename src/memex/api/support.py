@@ -10,16 +10,16 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from memex.domain.printing import safe
 from memex.domain.reports import Check
 from memex.domain.settings import Settings
-from memex.hooks.excerpts import excerpt as excerpt
+from memex.domain.untrusted import safe
 from memex.hooks.exclusions import Exclusions as Exclusions
 from memex.hooks.exclusions import why_not_capturing as why_not_capturing
-from memex.hooks.failures import log_file
+from memex.hooks.reminders import excerpt as excerpt
+from memex.hooks.spool import log_file
 from memex.ingest.projects import project_folder as project_folder
 from memex.ingest.projects import repository_folder as repository_folder
-from memex.search.budget import fit as fit
+from memex.search.output import fit as fit
 from memex.text.decoding import decode as decode
 from memex.text.secrets import redact as redact
 from memex.text.tokens import count_tokens as count_tokens
@@ -27,30 +27,30 @@ from memex.text.tokens import fitting_length as fitting_length
 from memex.text.tokens import one_line_preview as one_line_preview
 
 if TYPE_CHECKING:
-    from memex.api.choosing import ollama_offers as ollama_offers
-    from memex.api.configuring import approve_project_file as approve_project_file
-    from memex.api.configuring import set_value as set_value
-    from memex.api.configuring import starter_text as starter_text
-    from memex.api.configuring import unset_value as unset_value
-    from memex.api.context import AGENTS_JOBS as AGENTS_JOBS
-    from memex.api.exporting import write_page as write_page
-    from memex.api.freshness import progress_display as progress_display
-    from memex.api.instance import store_spooled as store_spooled
     from memex.api.knowledge_base import KnowledgeBase
+    from memex.runtime.config import approve_project_file as approve_project_file
+    from memex.runtime.config import ollama_offers as ollama_offers
+    from memex.runtime.config import set_value as set_value
+    from memex.runtime.config import starter_text as starter_text
+    from memex.runtime.config import unset_value as unset_value
+    from memex.runtime.context import AGENTS_JOBS as AGENTS_JOBS
+    from memex.runtime.freshness import progress_display as progress_display
+    from memex.runtime.instance import store_spooled as store_spooled
+    from memex.runtime.writes import write_page as write_page
     from memex.wiki.sources import local_files as local_files
 
 # These are imported on first use, since every command imports this module and few need them.
 _LAZY = {
-    "AGENTS_JOBS": "memex.api.context.AGENTS_JOBS",
-    "approve_project_file": "memex.api.configuring.approve_project_file",
+    "AGENTS_JOBS": "memex.runtime.context.AGENTS_JOBS",
+    "approve_project_file": "memex.runtime.config.approve_project_file",
     "local_files": "memex.wiki.sources.local_files",
-    "ollama_offers": "memex.api.choosing.ollama_offers",
-    "progress_display": "memex.api.freshness.progress_display",
-    "set_value": "memex.api.configuring.set_value",
-    "starter_text": "memex.api.configuring.starter_text",
-    "store_spooled": "memex.api.instance.store_spooled",
-    "unset_value": "memex.api.configuring.unset_value",
-    "write_page": "memex.api.exporting.write_page",
+    "ollama_offers": "memex.runtime.config.ollama_offers",
+    "progress_display": "memex.runtime.freshness.progress_display",
+    "set_value": "memex.runtime.config.set_value",
+    "starter_text": "memex.runtime.config.starter_text",
+    "store_spooled": "memex.runtime.instance.store_spooled",
+    "unset_value": "memex.runtime.config.unset_value",
+    "write_page": "memex.runtime.writes.write_page",
 }
 
 
@@ -63,8 +63,8 @@ def __getattr__(name: str) -> object:
 
 def backup_checks(kb: "KnowledgeBase") -> Iterator[Check]:
     """Say when the last rolling backup was taken, or why there is none."""
-    from memex.api import backups
     from memex.api.knowledge_base import context_of
+    from memex.runtime import backups
 
     return backups.checks(context_of(kb))
 

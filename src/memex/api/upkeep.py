@@ -1,22 +1,30 @@
-"""`kb.upkeep`: keeping a knowledge base small. Each operation changes nothing on a second run."""
+"""`kb.upkeep`, which keeps a knowledge base small, and `kb.jobs`, the work that it still has to do.
 
+An operation of upkeep changes nothing on a second run.
+"""
+
+import builtins
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import get_args
 
-from memex.api import erasing
-from memex.api.context import Context
-from memex.domain import limits, times
-from memex.domain.errors import InvalidInputError, NotAllowedError
-from memex.domain.names import id_in
-from memex.domain.records import Progress, no_progress
-from memex.domain.strength import Strength
-from memex.domain.upkeep import Change, Consolidated, Decayed, Link, Pruned, Restored, Round
-from memex.domain.vocabulary import AGENT
-from memex.ingest import retiring
-from memex.review import contradicting
-from memex.search import associations
-from memex.storage import lookup, memories, properties
+from memex.curation import conflicts, consolidation, decay, pruning
+from memex.domain import limits, names, times
+from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
+from memex.domain.names import AGENT, choose, id_in
+from memex.domain.records import Job, JobStatus, Progress, no_progress
+from memex.domain.upkeep import Change, Consolidated, Decayed, Link, Pruned, Restored, Round, Strength
+from memex.domain.vaults import WIKI_JOB_KIND
+from memex.ingest import code_history, removal
+from memex.runtime import backups
+from memex.runtime.context import Context
+from memex.search.channels import link_expansion
+from memex.storage import properties
+from memex.storage.curation import memories
 from memex.storage.database import Transaction
-from memex.upkeep import decaying, duplicates, measuring, namesakes, pruning, restoring
+from memex.storage.operations import jobs
+from memex.storage.operations.jobs import JobRow
+from memex.storage.records import lookup
 
 _HOUR = 3600 * times.SECOND
 
@@ -41,7 +49,7 @@ class Upkeep:
         Returns counts. Takes `dry_run`, `trust` and `progress`.
         """
         context = self._context
-        return decaying.decay(
+        return decay.decay(
             context.db,
             context.kb_id,
             context.actor(trust),
@@ -79,9 +87,9 @@ class Upkeep:
         if not delete:
             return report
         planned = [id_in(change.uri) for change in report.archived] if dry_run else None
-        deleted = retiring.delete_archived(context.db, actor, planned)
+        deleted = removal.delete_archived(context.db, actor, planned)
         if not dry_run:
-            erasing.finish(context)
+            backups.finish_erasing(context)
         return replace(report, deleted=deleted)
 
     def consolidate(
@@ -93,12 +101,12 @@ class Upkeep:
         """
         context, actor = self._context, self._context.actor(trust)
         threshold = _check_threshold(threshold, context.settings.consolidate_threshold)
-        named = namesakes.merge_namesakes(context.db, actor, threshold, dry_run)
+        named = consolidation.merge_entities(context.db, actor, threshold, dry_run)
         by_meaning = not context.models.disabled
-        scored, pairs = duplicates.merge_duplicates(context.db, actor, threshold, by_meaning, dry_run)
+        scored, pairs = consolidation.merge_duplicates(context.db, actor, threshold, by_meaning, dry_run)
         checks = context.settings.consolidate_contradictions
         merged = [pair.merged for pair in pairs]
-        contradictions = contradicting.link_all(context.db, actor, dry_run, merged) if checks else 0
+        contradictions = conflicts.link_all(context.db, actor, dry_run, merged) if checks else 0
         return Consolidated(
             kb_id=context.kb_id,
             dry_run=dry_run,
@@ -130,8 +138,8 @@ class Upkeep:
         db, actor = self._context.db, self._context.actor("user")
         with db.read() if dry_run else db.write() as tx:
             if uri is None:
-                return Restored(dry_run=dry_run, restored=restoring.everything(tx, actor, dry_run))
-            return Restored(dry_run=dry_run, restored=restoring.one(tx, uri, actor, dry_run))
+                return Restored(dry_run=dry_run, restored=pruning.restore_all(tx, actor, dry_run))
+            return Restored(dry_run=dry_run, restored=pruning.restore(tx, uri, actor, dry_run))
 
     def archived(self, *, limit: int = 50, offset: int = 0) -> list[Change]:
         """Return the sources, then the facts, that prune has archived, paged by `limit` and `offset`.
@@ -139,7 +147,7 @@ class Upkeep:
         The latest come first.
         """
         with self._context.db.read() as tx:
-            return restoring.listed(tx, *limits.check_page(limit, offset))
+            return pruning.list_archived(tx, *limits.check_page(limit, offset))
 
     def strength(self, uri: str) -> Strength | None:
         """Return the strength of the record, relation or entity at `uri`, or None once it is forgotten.
@@ -147,15 +155,15 @@ class Upkeep:
         Unlike a read, this does not count as a use.
         """
         with self._context.db.read() as tx:
-            return measuring.strength_at(tx, uri, self._context.settings.half_life_days)
+            return decay.strength_at(tx, uri, self._context.settings.half_life_days)
 
     def links(self, uri: str) -> list[Link]:
         """Return the typed links of the source or fact at `uri`, in both directions, strongest first."""
         nearest = self._context.engine.nearest()
         with self._context.db.read() as tx:
             for record in memories.by_id(tx, [lookup.owner_at(tx, uri).id]).values():
-                return associations.shown(
-                    tx, associations.Associations(tx, nearest).at(record), record.address
+                return link_expansion.visible_links(
+                    tx, link_expansion.Associations(tx, nearest).at(record), record.address
                 )
         return []
 
@@ -184,3 +192,87 @@ def _check_threshold(given: float | None, default: float) -> float:
     if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given <= 1:
         raise InvalidInputError(f"the threshold must be a number from 0 to 1, not {given!r}")
     return float(given)
+
+
+_STATUSES: tuple[str, ...] = get_args(JobStatus)
+
+
+class Jobs:
+    """The queue of a knowledge base. A job that fails is returned with its `error`, and raises nothing.
+
+    Any method may raise `NotFoundError` for an unknown job, `InvalidInputError` for a bad argument, and
+    `StorageError` if the database fails. `progress` is called with a stage, the amount done and the total.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def list(self, *, status: str | None = None, limit: int = 50, offset: int = 0) -> builtins.list[Job]:
+        """Return jobs, newest first, paged by `limit` and `offset`.
+
+        `status` keeps those that are queued, running, completed or failed.
+        """
+        statuses = (choose("status", status, _STATUSES),) if status else _STATUSES
+        with self._context.db.read() as tx:
+            rows = jobs.newest(
+                tx, statuses, limits.check_count("the limit", limit), limits.check_offset(offset)
+            )
+        return [row.describe(self._context.kb_id) for row in rows]
+
+    def get(self, job_id: str) -> Job:
+        """Return the job `job_id` as it is now."""
+        with self._context.db.read() as tx:
+            return _require_job(tx, job_id).describe(self._context.kb_id)
+
+    def wait(self, job_id: str) -> Job:
+        """Run the job `job_id` and the jobs that it queues, or wait for whoever has them. Return the last."""
+        self._run_agent_jobs([self.get(job_id).id])
+        return self.get([job_id, *self._context.run_jobs([job_id], (), no_progress)][-1])
+
+    def retry(self, job_id: str | None = None, *, progress: Progress = no_progress) -> builtins.list[Job]:
+        """Give the job `job_id`, or every failed job, fresh attempts. Run them now, and return them.
+
+        Also takes `progress`. Raises `InvalidInputError` if that job is running or completed.
+        """
+        with self._context.db.write() as tx:
+            if job_id and (status := _require_job(tx, job_id).status) in ("running", "completed"):
+                raise InvalidInputError(f"job {job_id} is {status}, so there is nothing to retry")
+            kinds = [*self._context.worker.kinds, *self._context.distiller.kinds]
+            if self._context.wiki:
+                kinds.append(WIKI_JOB_KIND)
+            job_ids = [job_id] if job_id else jobs.failed_ids(tx, kinds)
+            for retried_id in job_ids:
+                jobs.requeue(tx, retried_id)
+        self._run_agent_jobs(job_ids)
+        self._context.run_jobs(job_ids, None, progress)
+        with self._context.db.read() as tx:
+            return [
+                row.describe(self._context.kb_id)
+                for retried_id in job_ids
+                if (row := jobs.get(tx, retried_id))
+            ]
+
+    def run(self, *, progress: Progress = no_progress) -> None:
+        """Run every queued job now, ignoring any backoff and reporting to `progress`.
+
+        `kb.status()` shows what is left.
+        """
+        with self._context.db.write() as tx:
+            jobs.make_due(tx, but=names.DISTIL_JOB_KIND)  # These wait for their conversations to finish.
+        self._run_agent_jobs([None])
+        self._context.run_jobs(None, None, progress)
+        if self._context.waiting.interactive:
+            code_history.check_here(self._context.db)
+
+    def _run_agent_jobs(self, job_ids: Sequence[str | None]) -> None:
+        """Run those of these jobs that belong to the user's agent or to the wiki. An id of None means all."""
+        self._context.distiller.finish(None if None in job_ids else list(filter(None, job_ids)))
+        if wiki := self._context.wiki:
+            for job_id in job_ids:
+                wiki.finish(job_id)
+
+
+def _require_job(tx: Transaction, job_id: str) -> JobRow:
+    if job := jobs.get(tx, limits.check_text("the job id", job_id, limits.LABEL_BYTES)):
+        return job
+    raise NotFoundError(f"there is no job {job_id[:80]!r}; list them with: memex jobs")

@@ -9,20 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from memex.api import erasing, freshness, searching
-from memex.api.context import Context
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import source_address
 from memex.domain.records import Progress, no_progress
 from memex.domain.scope import Scope
 from memex.domain.vaults import FoundNotes, NoteExploration, Renamed, Vault, VaultLint
-from memex.ingest import retiring
-from memex.storage import audit, erasures, filters, vaults
-from memex.storage.vaults import VaultRow
-from memex.vault import attaching, exploring, linting, renaming
-from memex.vault.keeping import CaughtUp, no_vault
-from memex.vault.keywords import rank
+from memex.ingest import removal
+from memex.runtime import backups, freshness, reads
+from memex.runtime.context import Context
+from memex.storage import filters
+from memex.storage.files import vaults
+from memex.storage.files.vaults import VaultRow
+from memex.storage.operations import audit
+from memex.storage.records import erasures
+from memex.vault import links, queries, rename, sync
+from memex.vault.queries import rank_by_keywords
+from memex.vault.sync import SyncResult, no_vault_error
 
 Folder = str | os.PathLike[str]
 
@@ -50,15 +53,15 @@ class Vaults:
 
         With `wait=False` it returns once keywords and links are ready.
         """
-        db, root = self._context.db, attaching.real_path(path)
+        db, root = self._context.db, sync.real_path(path)
         if not Path(root).exists():
             raise NotFoundError(f"there is no folder {root}")
-        attaching.require_folder(root)
-        moved_from = attaching.follow_move(db, root)
+        sync.require_folder(root)
+        moved_from = sync.follow_move(db, root)
         with self._keeper.locked(root):
-            vault = attaching.register(db, root)
+            vault = sync.register(db, root)
             with db.write() as tx:
-                attaching.attach(tx, vault, self._context.actor("user"))
+                sync.attach(tx, vault, self._context.actor("user"))
         synced = self._keeper.catch_up([root], math.inf, progress)
         failure = freshness.run_import_jobs(self._context, wait, progress).warning
         added = self._describe(synced.vaults[-1], [*synced.problems, *filter(None, [failure])])
@@ -68,7 +71,7 @@ class Vaults:
         """Return every vault that has an index here, attached or not."""
         freshness.sync_vaults(self._context)
         with self._context.db.read() as tx:
-            known = vaults.known(tx)
+            known = vaults.get_all(tx)
         return [self._describe(vault, []) for vault in known]
 
     def visible(self) -> builtins.list[str]:
@@ -77,17 +80,17 @@ class Vaults:
 
     def remove(self, path: Folder) -> None:
         """Erase the index of the vault at `path`, in backups too. Its files are not touched."""
-        root = attaching.real_path(path)
+        root = sync.real_path(path)
         with self._keeper.locked(root):
             with self._context.db.read() as tx:
-                vault = attaching.at(tx, root) or next(iter(attaching.elsewhere(tx, root)), None)
+                vault = sync.local_vault(tx, root) or next(iter(sync.remote_vaults(tx, root)), None)
             if vault is None:
                 raise NotFoundError(f"{root} is not a vault here; see: memex vault ls")
-            attaching.remove(self._context.db, vault, self._context.actor("user"))
+            sync.remove(self._context.db, vault, self._context.actor("user"))
         with self._context.db.write() as tx:
-            if retiring.clear_logs(tx):
+            if removal.clear_logs(tx):
                 erasures.mark_unscrubbed(tx, [vault.id])
-        erasing.finish(self._context)
+        backups.finish_erasing(self._context)
 
     def search(
         self,
@@ -112,15 +115,15 @@ class Vaults:
         by_id = {searched.id: searched for searched in synced.vaults}
         scope = Scope(now=times.now(), vaults=tuple(by_id), open_vaults=tuple(by_id))
         mode, depth = "keyword" if self._context.models.disabled else "auto", max(RANKING_LENGTH, limit)
-        found = searching.within(self._context, query, scope, limit=depth, mode=mode) if query else None
+        found = reads.search_within(self._context, query, scope, limit=depth, mode=mode) if query else None
         with self._context.db.read() as tx:
-            ranked = rank(
+            ranked = rank_by_keywords(
                 tx, [hit.id for hit in found.results] if found else None, words, filters.where(scope)
             )
             shown = ranked[start : start + limit]
             rows = {row.source_id: row for row in vaults.files_of(tx, shown)}
             notes = [
-                exploring.describe(tx, by_id[rows[note_id].vault_id], rows[note_id])
+                queries.describe_note(tx, by_id[rows[note_id].vault_id], rows[note_id])
                 for note_id in shown
                 if note_id in rows
             ]
@@ -135,7 +138,7 @@ class Vaults:
         """Return a `note` of `vault` with its outlinks, backlinks, and similar notes not linked with it."""
         synced = self._sync(vault, by_meaning=True, seconds=MAX_SECONDS_FOR_LINKS)
         with self._context.db.read() as tx:
-            vault_row, row = exploring.find(
+            vault_row, row = queries.find_note(
                 tx, synced.vaults, note, not self._context.permissions.local_paths
             )
             found = self._context.explorer.explore(tx, vault_row, row, not self._context.models.disabled)
@@ -159,7 +162,7 @@ class Vaults:
         """
         synced = self._sync(vault, seconds=math.inf)
         with self._context.db.read() as tx:
-            vault_row, row = exploring.find(
+            vault_row, row = queries.find_note(
                 tx, synced.vaults, note, not self._context.permissions.local_paths
             )
         if vault_row.elsewhere:
@@ -168,7 +171,7 @@ class Vaults:
             )
         with self._keeper.locked(vault_row.path):
             self._keeper.index(vault_row.path)
-            plan = renaming.Rename(vault_row.path, row.path, renaming.destination(row.path, new_name, move))
+            plan = rename.Rename(vault_row.path, row.path, rename.destination(row.path, new_name, move))
             report = plan.report(with_diff=dry_run)
             if not dry_run:
                 plan.apply()
@@ -181,14 +184,14 @@ class Vaults:
         for row in self._sync(vault, seconds=math.inf).vaults:
             problems = self._keeper.catch_up([row.path]).problems
             with self._context.db.read() as tx:
-                reports.append(linting.lint(tx, row, [*problems, *vaults.problems(tx, row.id)]))
+                reports.append(links.lint_vault(tx, row, [*problems, *vaults.problems(tx, row.id)]))
         return reports
 
-    def _sync(self, vault: Folder | None, **options: Any) -> CaughtUp:
+    def _sync(self, vault: Folder | None, **options: Any) -> SyncResult:
         """Index what has changed in one vault or in all. Raise if there is none that can be read."""
         synced = freshness.sync_vaults(self._context, [os.fspath(vault)] if vault else [], **options)
         if not synced.vaults or len(synced.failures) >= len(self.visible()) > 0:
-            raise next(iter(synced.failures), no_vault())
+            raise next(iter(synced.failures), no_vault_error())
         return synced
 
     def _index_rename(self, vault: VaultRow, renamed: Renamed) -> None:

@@ -1,27 +1,34 @@
-"""`kb.wiki`: the pages that an agent maintains from a knowledge base's sources."""
+"""`kb.wiki`, the pages that an agent maintains, and `mx.wikis`, which makes and destroys wikis.
 
+A wiki is a knowledge base with a folder.
+"""
+
+import builtins
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from memex.api.context import Context
 from memex.domain import limits, times
-from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.errors import AlreadyExistsError, InvalidInputError, NotFoundError
+from memex.domain.names import DEFAULT_KB, new_id
 from memex.domain.records import Progress, no_progress
-from memex.domain.wikis import JobKind, PageChange, WikiFile, WikiInfo, WikiJob
+from memex.domain.reports import own_uid
+from memex.domain.vaults import JobKind, PageChange, WikiFile, WikiInfo, WikiJob
 from memex.ingest.files import read_bytes
-from memex.storage import jobs, properties, wikis
+from memex.runtime.context import Context
+from memex.runtime.instance import WIKI_LOCK_SECONDS, Runtime
+from memex.storage import properties
+from memex.storage.files import wikis
+from memex.storage.operations import audit, jobs
 from memex.text.secrets import redact
-from memex.wiki import applying, catalog, journal, options, queueing, running, sources
-from memex.wiki.errors import JobError
-from memex.wiki.folder import LOG, RAW, files_in
-from memex.wiki.pages import is_page
-from memex.wiki.texts import legible
+from memex.wiki import agent, directory, lifecycle, pages, pipeline, sources, validation
+from memex.wiki.directory import LOG, RAW, JobError, Marker, files_in, without_surrogates
+from memex.wiki.pages import Pages, is_page
 
 if TYPE_CHECKING:
-    from memex.api.wiki_queue import WikiQueue
+    from memex.wiki.worker import WikiQueue
 
 
 class Wiki:
@@ -51,11 +58,11 @@ class Wiki:
             name=values.get("name", self.id),
             path=str(site.folder.root),
             owner=owner,
-            **options.chosen(site)._asdict(),
-            allowed_tools=options.allowed_tools(site.folder),
-            instructions=options.instructions_to_show(site.folder),
+            **agent.chosen_runner(site)._asdict(),
+            allowed_tools=agent.allowed_tools(site.folder),
+            instructions=agent.instructions_to_show(site.folder),
             pages=sum(map(is_page, self._paths())),
-            sources=len(sources.listed(site.folder)),
+            sources=len(sources.list_sources(site.folder)),
             pending=sources.pending(site),
             created_at=times.to_datetime(int(values["created_at"])),
         )
@@ -74,12 +81,12 @@ class Wiki:
         `allowed_tools`. `instructions` tell the agent how to keep the pages.
         """
         actor = self._context.actor("user")
-        options.configure(self._queue.site, actor, runner, model, allowed_tools, instructions)
+        agent.configure(self._queue.site, actor, runner, model, allowed_tools, instructions)
         return self.info()
 
     def login(self, key: str) -> None:
         """Store `key` as the credentials of this wiki's runner, for this wiki alone."""
-        options.log_in(self._queue.site, self._context.actor("user"), key)
+        agent.log_in(self._queue.site, self._context.actor("user"), key)
 
     def upload(self, filename: str, data: bytes, *, trust: str = "user") -> str:
         """Store `data` as the source `filename` without starting a job. Return its path, for `ingest`.
@@ -102,7 +109,10 @@ class Wiki:
         takes `review`, `wait` and `trust`.
         """
         site = self._queue.site
-        paths, stored = list(limits.check_labels("a source", uploaded)), set(sources.listed(site.folder))
+        paths, stored = (
+            list(limits.check_labels("a source", uploaded)),
+            set(sources.list_sources(site.folder)),
+        )
         if unknown := [path[:200] for path in paths if path not in stored]:
             raise NotFoundError(f"the wiki has no source {unknown[0]!r}; an upload gives its path, in {RAW}/")
         paths += [self.upload(name, data, trust=trust) for name, data in sources.local_files(files)]
@@ -136,7 +146,7 @@ class Wiki:
     def job(self, number: int) -> WikiJob:
         """Return the job with this `number`, as it is now."""
         with self._db.read() as tx:
-            return wikis.describe(tx, applying.require_job(tx, number), self.id)
+            return wikis.describe(tx, lifecycle.require_job(tx, number), self.id)
 
     def jobs(self, *, limit: int = 50, offset: int = 0) -> list[WikiJob]:
         """Return the wiki's jobs, newest first, paged by `limit` and `offset`."""
@@ -150,7 +160,7 @@ class Wiki:
         The indexing of the pages is reported to `progress`.
         """
         with self._db.read() as tx:
-            row = applying.require_job(tx, number)
+            row = lifecycle.require_job(tx, number)
         self._queue.catch_up(progress)
         self._queue.finish(row.id)
         self._queue.catch_up(progress)
@@ -159,14 +169,14 @@ class Wiki:
     def diff(self, number: int) -> list[PageChange]:
         """Return what the job `number` changed, or would change. The index and the log follow from that."""
         with self._db.read() as tx:
-            return wikis.changes(tx, applying.require_job(tx, number))
+            return wikis.changes(tx, lifecycle.require_job(tx, number))
 
     def apply(self, number: int) -> WikiJob:
         """Apply the changes of the job `number`, which were held for review or reverted, and return the job.
 
         Raises `InvalidInputError`, and changes nothing, if they conflict with later edits.
         """
-        applying.apply(self._queue.site, number, self._context.actor("user"))
+        lifecycle.apply(self._queue.site, number, self._context.actor("user"))
         self._queue.catch_up()
         return self.job(number)
 
@@ -175,14 +185,14 @@ class Wiki:
 
         Raises `InvalidInputError`, and changes nothing, if undoing it conflicts with later edits.
         """
-        applying.revert(self._queue.site, number, self._context.actor("user"))
+        lifecycle.revert(self._queue.site, number, self._context.actor("user"))
         self._queue.catch_up()
         return self.job(number)
 
     def logs(self, *, tail: int = 20) -> list[str]:
         """Return the last `tail` entries of `_log.md`, oldest first."""
-        text = legible(journal.read(self._queue.site.folder, LOG) or "")
-        return catalog.log_entries(text)[-limits.check_count("the tail", tail, 1, 2**31) :]
+        text = without_surrogates(directory.read_file(self._queue.site.folder, LOG) or "")
+        return pages.log_entries(text)[-limits.check_count("the tail", tail, 1, 2**31) :]
 
     def files(self) -> list[WikiFile]:
         """Return the path, size and time of each file among the wiki's pages."""
@@ -212,13 +222,105 @@ class Wiki:
         queue, failure = self._queue, None
         try:
             if kind != "lint":
-                running.require_runner(queue.site)
+                pipeline.require_runner(queue.site)
         except JobError as error:
             failure = str(error)
         with self._db.write() as tx:
-            number = queueing.submit(tx, kind, self._context.actor(trust), **request)
+            number = lifecycle.submit(tx, kind, self._context.actor(trust), **request)
             if failure:
-                jobs.fail(tx, applying.require_job(tx, number).id, failure)
+                jobs.fail(tx, lifecycle.require_job(tx, number).id, failure)
         if self._context.waiting.serving:
             queue.start_in_background()
         return self.wait(number) if wait else self.job(number)
+
+
+MAX_UID = 2**32 - 2
+
+
+class Wikis:
+    """The wikis in one place.
+
+    Any method may raise `NotFoundError` for an unknown wiki, `InvalidInputError` for a bad argument, and
+    `StorageError` if the database fails or the wiki is busy with a job.
+    """
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    def create(self, wiki_id: str, *, name: str | None = None, owner: int | None = None) -> Wiki:
+        """Create the wiki `wiki_id`, with a `name` to show, and return it.
+
+        `owner` is the uid of a user of the shared daemon. The wiki takes over the files that `keep_data` left
+        under this id, if they were the same owner's. Raises `InvalidInputError` if the id is taken.
+        """
+        folder, owner = self._runtime.wiki_folder(wiki_id), self._checked_owner(wiki_id, owner)
+        name, token = limits.check_label("the name", name), new_id()
+        taken = AlreadyExistsError(f"the id {wiki_id!r} is taken; choose another")
+        if self._runtime.library.find(wiki_id):
+            raise taken
+        with folder.locked("job", WIKI_LOCK_SECONDS):
+            if self._runtime.library.find(wiki_id) or (
+                folder.root.exists() and folder.marker().owner != owner
+            ):
+                raise taken
+            folder.scaffold(Marker(token, owner))
+            stored_owner = None if owner is None else str(owner)
+            if not self._runtime.create(wiki_id, name=name, wiki=token, wiki_owner=stored_owner):
+                raise taken
+        context = self._runtime.context(wiki_id)
+        _register_existing_sources(context)
+        return Wiki(context)
+
+    def get(self, wiki_id: str) -> Wiki:
+        """Return the wiki `wiki_id`."""
+        self._runtime.require_wiki_id(wiki_id)
+        return Wiki(self._runtime.open(wiki_id))
+
+    def list(self) -> builtins.list[WikiInfo]:
+        """Return a description of each wiki whose files are on this machine."""
+        runtime = self._runtime
+        local_ids = [kb_id for kb_id in runtime.library.ids() if runtime.wiki_folder(kb_id).root.is_dir()]
+        return [Wiki(context).info() for kb_id in local_ids if (context := runtime.context(kb_id)).wiki]
+
+    def destroy(self, wiki_id: str, *, keep_data: bool = False) -> None:
+        """Erase the wiki `wiki_id` with its credentials. `keep_data` leaves its pages and sources."""
+        self._runtime.delete(self.get(wiki_id).id, "keep_files" if keep_data else "erase")
+
+    def chown(self, wiki_id: str, uid: int) -> WikiInfo:
+        """Give the wiki `wiki_id` to the user `uid` of the shared daemon, and return its description.
+
+        The last owner's credentials do not go with it.
+        """
+        wiki, context = self.get(wiki_id), self._runtime.context(wiki_id)
+        folder, owner = context.require_wiki().site.folder, self._checked_owner(wiki_id, uid)
+        with folder.locked("job", WIKI_LOCK_SECONDS):
+            if owner != wiki.info().owner:
+                folder.drop_credentials()
+                self._runtime.credentials.drop(self._runtime.library.location(wiki.id))
+            folder.mark(folder.marker()._replace(owner=owner))
+            with context.db.write() as tx:
+                properties.put(tx, wiki_owner=None if owner is None else str(owner))
+                audit.record(tx, context.actor("user"), f"chown {uid}", "wiki")
+        return wiki.info()
+
+    def _checked_owner(self, wiki_id: str, uid: int | None) -> int | None:
+        """Check an owner's uid, and return what to store for it.
+
+        The account's own uid is stored as None, so that its wikis stay its own on another machine.
+        """
+        if uid is None or limits.check_count("the uid", uid, 0, MAX_UID) == own_uid():
+            return None
+        if wiki_id.lower() in (DEFAULT_KB, self._runtime.settings.kb.lower()):
+            raise AlreadyExistsError(f"the id {wiki_id!r} is kept for the server's own use; choose another")
+        return uid
+
+
+def _register_existing_sources(context: Context) -> None:
+    """Register the sources that were in the folder already. Those that a page cites count as ingested."""
+    if not context.wiki:
+        raise NotFoundError(f"the wiki {context.kb_id!r} was destroyed as it was made")
+    site, actor = context.wiki.site, context.actor("user")
+    if listed := sources.list_sources(site.folder):
+        waiting = validation.uncited_sources(Pages.read(site.folder.pages), {}, listed)
+        sources.register(site, waiting, actor)
+        sources.register(site, listed, actor, ingested=True)

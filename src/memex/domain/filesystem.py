@@ -1,8 +1,11 @@
-"""File operations that hooks and commands share. Hooks load this, so its imports stay light."""
+"""File operations that hooks and commands share, safe without a lock. Its imports stay light."""
 
+import json
 import os
 from contextlib import suppress
 from pathlib import Path
+
+from memex.domain.untrusted import Object, object_in
 
 
 def repository_root(directory: Path) -> Path | None:
@@ -32,3 +35,24 @@ def create_once(path: Path, content: bytes, mode: int = 0o666) -> None:
             draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def read_json_lines(path: Path, containing: str = "") -> list[Object]:
+    """Return the objects of a JSON-lines file, from the lines that contain `containing`.
+
+    A line that a full disk cut short is left out.
+    """
+    try:
+        text = path.read_text("utf-8", errors="replace")
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [parsed for line in text.split("\n") if containing in line and (parsed := object_in(line))]
+
+
+def append_json_lines(path: Path, *objects: Object) -> None:
+    """Append objects to a private JSON-lines file, in one write so that no lock is needed."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # The line break comes first, so that a line that was cut short does not spoil the next.
+    text = "".join(f"\n{json.dumps(value)}" for value in objects)
+    with open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text.encode())

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memex.domain import db_urls, setting_files
+from memex.domain import setting_files
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import check_kb_id
 from memex.domain.setting_files import GENERAL_KEYS, HOOK_KEYS, Layer
@@ -70,7 +70,7 @@ class HookEvent(NamedTuple):
     compacted_at: int = 0
 
 
-class CaptureWish(NamedTuple):
+class CapturePolicy(NamedTuple):
     """What one settings file says about capture.
 
     `skipped` has the patterns of `skip_projects`, and `problem` says what is wrong with the file.
@@ -91,7 +91,7 @@ class HookSettings(NamedTuple):
 
     @property
     def url(self) -> str | None:
-        return self.values["db"] if db_urls.is_url(self.values["db"]) else None
+        return self.values["db"] if setting_files.is_db_url(self.values["db"]) else None
 
 
 def is_agent(speaker: str | None) -> bool:
@@ -99,7 +99,7 @@ def is_agent(speaker: str | None) -> bool:
     return (speaker or "").lower() in AGENT_SPEAKERS
 
 
-def matches(names: Iterable[str], patterns: Iterable[str]) -> bool:
+def matches_any(names: Iterable[str], patterns: Iterable[str]) -> bool:
     """True if any name equals or matches any glob pattern, whatever their letter case."""
     from fnmatch import fnmatchcase
 
@@ -111,7 +111,7 @@ def matches(names: Iterable[str], patterns: Iterable[str]) -> bool:
     )
 
 
-def wish_of(path: Path) -> CaptureWish:
+def read_capture_policy(path: Path) -> CapturePolicy:
     """Read what one settings file says about capture.
 
     A mistake in the file stops capture, since stopping it may be what the user meant.
@@ -120,15 +120,15 @@ def wish_of(path: Path) -> CaptureWish:
         layer = Layer(str(path), setting_files.read_file(path))
         layer.values.pop("approved", None)
         setting_files.check_names(layer)
-        values, _ = setting_files.settle(HOOK_KEYS, [layer])
+        values, _ = setting_files.resolve_layers(HOOK_KEYS, [layer])
     except InvalidInputError as error:
-        return CaptureWish(stops_capture=True, problem=str(error))
-    return CaptureWish(not (values["capture"] and values["hooks"]), values["skip_projects"])
+        return CapturePolicy(stops_capture=True, problem=str(error))
+    return CapturePolicy(not (values["capture"] and values["hooks"]), values["skip_projects"])
 
 
 def load(directory: Path, **flags: str | None) -> HookSettings:
     """Load the settings for a hook that runs in `directory`."""
     files = setting_files.project_files(directory, for_hook=True)
     layers, _ = setting_files.read_layers(_KEYS, files, flags, strict=True)
-    values, origins = setting_files.settle(_KEYS, layers)
+    values, origins = setting_files.resolve_layers(_KEYS, layers)
     return HookSettings(setting_files.db_folder(values["db"]), check_kb_id(values["kb"]), values, origins)

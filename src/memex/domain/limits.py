@@ -15,10 +15,10 @@ BODY_BYTES = 48 * MIB
 QUERY_BYTES = 16 * KIB
 LABEL_BYTES = 4 * KIB
 METADATA_BYTES = 64 * KIB
-METADATA_LEVELS = 16
-RESULTS = 1000
-QUERIES = 16
-HOPS = 10
+MAX_METADATA_LEVELS = 16
+MAX_RESULTS = 1000
+MAX_QUERIES = 16
+MAX_HOPS = 10
 
 
 def size_text(size: int) -> str:
@@ -61,12 +61,12 @@ def check_labels(what: str, labels: object) -> tuple[str, ...]:
     """Check one label or several, and return them without blanks and repeats."""
     listed = labels if isinstance(labels, list | tuple | set | frozenset) else [labels]
     checked = tuple(dict.fromkeys(filter(None, (check_label(what, label) for label in listed))))
-    if len(checked) > RESULTS:
-        raise InvalidInputError(f"more than the limit of {RESULTS:,} values for {what}")
+    if len(checked) > MAX_RESULTS:
+        raise InvalidInputError(f"more than the limit of {MAX_RESULTS:,} values for {what}")
     return checked
 
 
-def check_count(what: str, count: int, lowest: int = 1, highest: int = RESULTS) -> int:
+def check_count(what: str, count: int, lowest: int = 1, highest: int = MAX_RESULTS) -> int:
     if not isinstance(count, int) or isinstance(count, bool) or not lowest <= count <= highest:
         raise InvalidInputError(f"{what} must be a whole number from {lowest} to {highest:,}, not {count!r}")
     return count
@@ -91,14 +91,14 @@ def check_metadata(metadata: object) -> dict[str, Any]:
     if not isinstance(metadata, Mapping):
         raise InvalidInputError(f"metadata must be a JSON object, not {type(metadata).__name__}")
     level: list[Any] = [metadata]
-    for _ in range(METADATA_LEVELS):
+    for _ in range(MAX_METADATA_LEVELS):
         children = (
             child for item in level for child in (item.values() if isinstance(item, Mapping) else item)
         )
         level = [child for child in children if isinstance(child, Mapping | list | tuple)]
         check_size("metadata", len(level), METADATA_BYTES)
     if level:
-        raise InvalidInputError(f"metadata is nested deeper than the limit of {METADATA_LEVELS} levels")
+        raise InvalidInputError(f"metadata is nested deeper than the limit of {MAX_METADATA_LEVELS} levels")
     try:
         encoded = json.dumps(dict(metadata), ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError) as error:

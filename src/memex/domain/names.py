@@ -1,14 +1,57 @@
-"""Ids, addresses, folders and knowledge base names."""
+"""The names that Memex accepts: fixed words such as trust levels, ids, addresses, folders and agents."""
 
-import _thread  # Hooks have no time to load `threading`.
+import _thread
 import os
 import re
 import time
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.limits import check_label
+
+Trust = Literal["agent", "user", "curated"]
+TRUSTS: tuple[Trust, ...] = ("agent", "user", "curated")
+AGENT, USER = 0, 1
+
+KINDS = ("episode", "message", "doc", "code", "note", "page", "diary", "feedback")
+DOCUMENT_KINDS = ("doc", "code", "note", "page")
+ENTITY_TYPES = ("concept", "person", "project", "organization", "tool", "event", "location")
+SCORERS = ("bfs", "pagerank", "weighted", "spreading")
+ORIGINS = ("web", "user-said", "agent-derived")
+
+_MAX_CHOICES_LISTED = 12
+
+Word = TypeVar("Word", bound=str)
+
+
+class Actor(NamedTuple):
+    """Who is writing: the channel that the audit records, and the rank of its trust."""
+
+    channel: str
+    trust: int
+
+
+def choose(what: str, word: object, allowed: tuple[Word, ...]) -> Word:
+    """Return the allowed word that `word` spells, in any letter case, or raise an error that lists them."""
+    folded = word.strip().lower() if isinstance(word, str) else word
+    if folded not in allowed:
+        from difflib import get_close_matches
+
+        close = get_close_matches(str(folded)[:80], allowed, 1) if len(allowed) > _MAX_CHOICES_LISTED else []
+        hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(allowed)}"
+        raise InvalidInputError(f"unknown {what} {word!r}; {hint}")
+    return allowed[allowed.index(folded)]
+
+
+def trust_rank(trust: str) -> int:
+    """Return a trust level as a number: 0 for agent, 1 for user and 2 for curated."""
+    return TRUSTS.index(choose("trust", trust, TRUSTS))
+
+
+def check_origin(origin: str | None) -> str | None:
+    return choose("origin", origin, ORIGINS) if origin else None
+
 
 DEFAULT_KB = "default"
 PROJECTS = "projects"
@@ -131,3 +174,33 @@ def check_kb_id(kb_id: str) -> str:
             "starting with a letter or digit"
         )
     return kb_id
+
+
+AGENT_PROGRAMS = {"claude-code": "claude", "codex": "codex", "gemini-cli": "gemini"}
+# Stored apart from the `llm` property, so that jobs which call an LLM per text cannot spend a subscription.
+AGENT_LLM_PROPERTY = "agent_llm"
+DISTIL_JOB_KIND = "distil"
+# The agent's working folder under MEMEX_HOME. Conversations held there are not the user's.
+AGENT_LLM_FOLDER = "memex-agent-llm"
+
+
+class AgentName(NamedTuple):
+    agent: str
+    model: str = ""
+
+    @property
+    def program(self) -> str:
+        return AGENT_PROGRAMS[self.agent]
+
+    def __str__(self) -> str:
+        return f"{self.agent}/{self.model}" if self.model else self.agent
+
+
+def parse_agent_name(name: str) -> AgentName | None:
+    """Split `AGENT` or `AGENT/MODEL` into its parts. Return None if it does not name a coding agent."""
+    agent, slash, model = name.strip().partition("/")
+    if agent.lower() not in AGENT_PROGRAMS:
+        return None
+    if slash and not re.fullmatch(r"\w[\w.:/@\[\]-]{0,199}", model, re.ASCII):
+        raise InvalidInputError(f"the model's name is missing or malformed; write {agent}, or {agent}/MODEL")
+    return AgentName(agent.lower(), "" if model == "default" else model)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypedDict
 
 from memex.domain import categories
+from memex.domain.names import KINDS, TRUSTS
 from memex.domain.times import When
-from memex.domain.vocabulary import KINDS, TRUSTS
 
 _EVERY_CHANNEL = ("keyword", "exact", "semantic", "facts", "graph")
 CHANNELS_OF_MODE = {

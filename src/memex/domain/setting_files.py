@@ -1,17 +1,73 @@
-"""The table of settings, and the loader that reads and checks them. Hooks load this, so it stays light."""
+"""The table of settings, and the loader that finds, reads and checks them.
+
+The `db` setting may be a URL with a password, so no message here quotes it. Hooks load this module, so its
+imports stay light.
+"""
 
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memex.domain import db_urls, limits
+from memex.domain import limits
 from memex.domain.errors import InvalidInputError
 from memex.domain.filesystem import repository_root
-from memex.domain.names import DEFAULT_KB, digest
-from memex.domain.vocabulary import choose
+from memex.domain.names import DEFAULT_KB, choose, digest
+
+DB_URL_FORM = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
+
+_SCHEMES = ("postgresql://", "postgres://")
+_SECRET_PARAMETERS = ("password", "secret", "_key")
+
+
+def is_db_url(db: str) -> bool:
+    """True if the `db` setting is meant as a URL.
+
+    That includes a mistyped one and libpq's `host=...` form, which must not become the name of a folder.
+    """
+    return "://" in db or db.startswith(("postgresql:", "postgres:", "host=", "dbname=")) or "password=" in db
+
+
+def without_password(url: str) -> str:
+    """Check a database URL, and return it without its password and secret parameters.
+
+    The check is needed because libpq would take part of an unescaped password for the host, and quote it.
+    """
+    if not url.startswith(_SCHEMES):
+        raise InvalidInputError(f"the database must be a folder or a PostgreSQL URL, written {DB_URL_FORM}")
+    scheme, _, rest = url.partition("://")
+    login, at, location = rest.rpartition("@")
+    address, _, query = location.partition("?")
+    pairs = query.split("&") if query else []
+    if re.search("[@/?]", login) or not all("=" in pair for pair in pairs):
+        raise InvalidInputError(
+            "the database URL is ambiguous; in a name or password, write @ as %40, / as %2F, ? as %3F"
+            " and & as %26"
+        )
+    hosts = address.partition("/")[0].split(",")
+    if not all(re.fullmatch(r"(?:\[[^\]]*\]|[^:]*)(?::\d*)?", host) for host in hosts):
+        raise InvalidInputError(f"the database URL's port is not a number; write it as {DB_URL_FORM}")
+    safe_query = "&".join(
+        pair for pair in pairs if not pair.partition("=")[0].lower().endswith(_SECRET_PARAMETERS)
+    )
+    bare = f"{scheme}://{login.partition(':')[0]}{at}{address}"
+    return f"{bare}?{safe_query}" if safe_query else bare
+
+
+def has_password(db: str) -> bool:
+    return printable_db(db) != db
+
+
+def printable_db(db: str) -> str:
+    """Return the `db` setting without any password, fit to print even if it is malformed."""
+    try:
+        return without_password(db) if is_db_url(db) else db
+    except InvalidInputError:
+        return "(not a valid URL)"
+
 
 PROJECT_FILE = "memex.toml"
 # What a hook may do on an event.
@@ -112,7 +168,7 @@ GENERAL_KEYS = {
         20, "Most calls a day to your own agent, when it is the LLM", lowest=1, highest=10_000
     ),
     "profile": Key("default", "Ranking profile"),
-    "limit": Key(10, "Most hits of a search", lowest=1, highest=limits.RESULTS),
+    "limit": Key(10, "Most hits of a search", lowest=1, highest=limits.MAX_RESULTS),
     "max_tokens": Key(2000, "Token budget of an MCP result", lowest=1, highest=2**31),
     "query_log": Key(200, "Recent searches to keep; 0 keeps none", highest=100_000),
     "web": Key(False, "Search the web when the memory has too little"),
@@ -196,8 +252,8 @@ def db_folder(db: str) -> Path:
 
     For a URL, it holds only what stays on this machine: the hooks' spool, backups and staged imports.
     """
-    if db_urls.is_url(db):
-        return home_folder() / "servers" / digest(db_urls.without_password(db).partition("?")[0])
+    if is_db_url(db):
+        return home_folder() / "servers" / digest(without_password(db).partition("?")[0])
     return path_of(db) if db else home_folder()
 
 
@@ -245,7 +301,7 @@ def _resolve_paths(folder: Path, named: Any) -> Any:
     """Resolve a relative path, or each one in a list, against `folder`."""
     if isinstance(named, list):
         return [_resolve_paths(folder, item) if isinstance(item, str) else item for item in named]
-    if not isinstance(named, str) or named.strip()[:1] in ("", "~") or db_urls.is_url(named):
+    if not isinstance(named, str) or named.strip()[:1] in ("", "~") or is_db_url(named):
         return named
     return str(folder / named)
 
@@ -321,7 +377,7 @@ def check_names(layer: Layer) -> None:
         raise InvalidInputError(f"{layer.origin}: {error}") from None
 
 
-def settle(keys: Mapping[str, Key], layers: Iterable[Layer]) -> tuple[dict[str, Any], dict[str, str]]:
+def resolve_layers(keys: Mapping[str, Key], layers: Iterable[Layer]) -> tuple[dict[str, Any], dict[str, str]]:
     """Return the checked value of each key, and the origin of each value that a layer set."""
     values, origins = {name: key.default for name, key in keys.items()}, {}
     for origin, layer, only_narrows in layers:

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 from memex.domain.errors import InvalidInputError
 from memex.domain.hooks import HookEvent
-from memex.domain.loose_json import Object
-from memex.editors.editor import Editor
-from memex.editors.payloads import event_name
+from memex.domain.untrusted import Object
+from memex.editors.base import Editor, event_name
 
 if TYPE_CHECKING:  # Only setup needs these, and hooks must start fast.
     from memex.editors.settings_files import Machine, Setup
@@ -36,14 +35,14 @@ ALIASES = {
 }
 
 
-def named(name: str) -> Editor:
+def get_editor(name: str) -> Editor:
     """Return the editor with this name or alias. Its module is imported only now, to keep hooks fast."""
     editor: Editor = import_module(f"memex.editors.{ALIASES.get(name, name).replace('-', '_')}").EDITOR
     return editor
 
 
 def editors() -> Iterator[Editor]:
-    return map(named, NAMES)
+    return map(get_editor, NAMES)
 
 
 def setups(machine: "Machine", project: Path) -> dict[str, "Setup"]:
@@ -58,10 +57,10 @@ def sender_of(payload: Object, installed_for: str | None) -> Editor:
     hooks. For a hook that names no editor, the payload's keys decide.
     """
     if installed_for in NAMES:
-        host = named(installed_for)
-        others = (named(name) for name, key in host.also_run_by if key in payload)
+        host = get_editor(installed_for)
+        others = (get_editor(name) for name, key in host.also_run_by if key in payload)
         return next((editor for editor in others if editor.sent_payload(payload)), host)
-    return next((editor for editor in editors() if editor.sent_payload(payload)), named("claude-code"))
+    return next((editor for editor in editors() if editor.sent_payload(payload)), get_editor("claude-code"))
 
 
 def event_of(editor: Editor, payload: Object, kind_given: str) -> HookEvent | None:

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 from memex.domain import categories
 from memex.domain.hooks import HookEvent
-from memex.domain.loose_json import Object, object_in, objects_in, text_in
-from memex.editors.editor import MAX_PROMPTS_REWOUND, Editor, LinesFrom, count_unknown, line_at
+from memex.domain.untrusted import Object, object_in, objects_in, text_in
+from memex.editors.base import MAX_PROMPTS_REWOUND, Editor, LinesFrom, count_unknown, line_at
 from memex.editors.events import (
     ASSISTANT,
     PENDING,
     SUBAGENT,
     USER,
     Action,
+    Checkpoint,
     Event,
     Piece,
-    Place,
     Todo,
     Turn,
     commit_in,
@@ -94,7 +94,9 @@ class ClaudeCode(Editor):
     def wrote_record(self, record: Object) -> bool:
         return "message" in record and "payload" not in record and "role" not in record
 
-    def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
+    def read_log(
+        self, lines_from: LinesFrom, start: int, known: dict[str, Any]
+    ) -> Iterator[Event | Checkpoint]:
         return _Reader(lines_from, known).read(start)
 
 
@@ -111,7 +113,7 @@ class _Reader:
         self._lines_from, self._known = lines_from, known
         self._seen: set[str] = set(known.get("last_ids", ()))
 
-    def read(self, start: int) -> Iterator[Event | Place]:
+    def read(self, start: int) -> Iterator[Event | Checkpoint]:
         known = self._known
         for end, line in self._lines_from(start):
             known["directory"] = text_in(line, "cwd") or known.get("directory", "")
@@ -128,7 +130,7 @@ class _Reader:
             yield from turns
             yield from self._todos_and_action(line)
             yield from self._titles(line, start)
-            yield Place(end, known)
+            yield Checkpoint(end, known)
             start = end
 
     def _template(self, line: Object) -> Turn:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from memex.editors.editor import Editor
+from memex.editors.base import Editor
 from memex.editors.settings_files import Machine, Servers, SettingsFile, Setup
 
 _FILE = "claude_desktop_config.json"

@@ -6,17 +6,17 @@ from typing import Any
 
 from memex.domain import categories
 from memex.domain.hooks import HookEvent
-from memex.domain.loose_json import Object, object_in, objects_in, storable, text_in
-from memex.editors.editor import MAX_PROMPTS_REWOUND, Editor, LinesFrom, count_unknown, line_at
+from memex.domain.untrusted import Object, object_in, objects_in, storable, text_in
+from memex.editors.base import MAX_PROMPTS_REWOUND, Editor, LinesFrom, count_unknown, find_records, line_at
 from memex.editors.events import (
     ASSISTANT,
     OPENAI_TEXT_PARTS,
     SUBAGENT,
     USER,
     Action,
+    Checkpoint,
     Event,
     Piece,
-    Place,
     Todo,
     Turn,
     commit_in,
@@ -27,7 +27,6 @@ from memex.editors.events import (
     todos_of,
     turns_of,
 )
-from memex.editors.payloads import find_records
 from memex.editors.prompts import question_and_reply, split_prompt
 from memex.editors.settings_files import (
     TIMEOUT_SECONDS,
@@ -115,7 +114,9 @@ class Codex(Editor):
     def wrote_record(self, record: Object) -> bool:
         return "payload" in record and "type" in record
 
-    def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
+    def read_log(
+        self, lines_from: LinesFrom, start: int, known: dict[str, Any]
+    ) -> Iterator[Event | Checkpoint]:
         return _Reader(lines_from, known).read(start)
 
 
@@ -142,7 +143,7 @@ class _Reader:
     def __init__(self, lines_from: LinesFrom, known: dict[str, Any]) -> None:
         self._lines_from, self._known = lines_from, known
 
-    def read(self, start: int) -> Iterator[Event | Place]:
+    def read(self, start: int) -> Iterator[Event | Checkpoint]:
         known = self._known
         buffered: list[tuple[Event, bool]] = []  # Held back until it is clear whether fallbacks are needed.
         for end, line in self._lines_from(start):
@@ -157,11 +158,11 @@ class _Reader:
             while buffered and (not buffered[0][1] or len(buffered) > _MAX_BUFFERED):
                 yield buffered.pop(0)[0]
             if not buffered:
-                yield Place(end, known)
+                yield Checkpoint(end, known)
             start = end
         if buffered:
             yield from (event for event, _ in buffered)
-            yield Place(start, known)
+            yield Checkpoint(start, known)
 
     def _update_state(self, line: Object) -> None:
         """Update `known` from a record: the thread, the directory, and the kind of rollout."""

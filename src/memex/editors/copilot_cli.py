@@ -7,13 +7,14 @@ from typing import Any
 
 from memex.domain import categories
 from memex.domain.hooks import HookEvent
-from memex.domain.loose_json import Object, object_in, objects_in, text_in
-from memex.editors.editor import (
+from memex.domain.untrusted import Object, object_in, objects_in, text_in
+from memex.editors.base import (
     COMMON_EVENTS,
     Editor,
     LinesFrom,
     count_unknown,
     deleted_turns,
+    event_name,
     line_at,
     record_turn_count,
 )
@@ -21,9 +22,9 @@ from memex.editors.events import (
     ASSISTANT,
     SUBAGENT,
     Action,
+    Checkpoint,
     Event,
     Piece,
-    Place,
     Turn,
     commit_in,
     parse_timestamp,
@@ -33,7 +34,6 @@ from memex.editors.events import (
     todos_of,
     turns_of,
 )
-from memex.editors.payloads import event_name
 from memex.editors.prompts import question_and_reply, split_prompt
 from memex.editors.settings_files import (
     TIMEOUT_SECONDS,
@@ -121,7 +121,9 @@ class CopilotCli(Editor):
     def wrote_record(self, record: Object) -> bool:
         return record.get("type") in ("session.start", *_MESSAGE_TYPES) and "data" in record
 
-    def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
+    def read_log(
+        self, lines_from: LinesFrom, start: int, known: dict[str, Any]
+    ) -> Iterator[Event | Checkpoint]:
         before = known.get("before", {})
         if counts := before.get("turn_counts"):  # A rewind truncates the log.
             present = {text_in(line, "id") for _, line in lines_from(0)}
@@ -130,7 +132,7 @@ class CopilotCli(Editor):
             events = list(_events(line, known, start, lines_from))
             record_turn_count(known, text_in(line, "id"), sum(isinstance(event, Turn) for event in events))
             yield from events
-            yield Place(end, known)
+            yield Checkpoint(end, known)
             start = end
 
 

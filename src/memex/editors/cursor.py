@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 
 from memex.domain.hooks import HookEvent
-from memex.domain.loose_json import Object, text_in
-from memex.editors.editor import COMMON_EVENTS, Editor
-from memex.editors.payloads import event_name
+from memex.domain.untrusted import Object, text_in
+from memex.editors.base import COMMON_EVENTS, Editor, event_name
 from memex.editors.settings_files import (
     TIMEOUT_SECONDS,
     Hooks,

@@ -7,7 +7,7 @@ from typing import IO, Any, NamedTuple
 
 from memex.domain import categories
 from memex.domain.errors import InvalidInputError
-from memex.domain.loose_json import objects_in, storable, text_in
+from memex.domain.untrusted import objects_in, storable, text_in
 from memex.text.patterns import Lazy, without_colours
 
 USER, ASSISTANT, SUBAGENT = "user", "assistant", "subagent"
@@ -74,7 +74,7 @@ class Todos(NamedTuple):
     branch: str = ""
 
 
-class Place(NamedTuple):
+class Checkpoint(NamedTuple):
     """A checkpoint in a log: all before `offset` has been yielded, and `known` is the reader's state."""
 
     offset: int

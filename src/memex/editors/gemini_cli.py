@@ -6,17 +6,17 @@ from typing import Any
 
 from memex.domain import categories
 from memex.domain.hooks import HookEvent
-from memex.domain.loose_json import Object, object_in, objects_in, text_in
-from memex.editors import payloads
-from memex.editors.editor import COMMON_EVENTS, Editor, LinesFrom, count_unknown
+from memex.domain.untrusted import Object, object_in, objects_in, text_in
+from memex.editors import base
+from memex.editors.base import COMMON_EVENTS, Editor, LinesFrom, count_unknown, find_records
 from memex.editors.events import (
     ASSISTANT,
     SUBAGENT,
     USER,
     Action,
+    Checkpoint,
     Event,
     Piece,
-    Place,
     Turn,
     commit_in,
     parse_timestamp,
@@ -26,7 +26,6 @@ from memex.editors.events import (
     todos_of,
     turns_of,
 )
-from memex.editors.payloads import find_records
 from memex.editors.prompts import question_and_reply, split_prompt
 from memex.editors.settings_files import (
     COMMENTS,
@@ -85,7 +84,7 @@ class GeminiCli(Editor):
         return Setup(self.name, "Gemini CLI", [home], "gemini", user, local, next_step, powershell=True)
 
     def sent_payload(self, payload: Object) -> bool:
-        name = payloads.event_name(payload)
+        name = base.event_name(payload)
         starts_or_ends = name == "SessionEnd" or (name == "SessionStart" and payload.get("source") != "new")
         return name.startswith(("Before", "After", "PreCompress")) or (
             starts_or_ends and "timestamp" in payload
@@ -113,7 +112,9 @@ class GeminiCli(Editor):
     def wrote_record(self, record: Object) -> bool:
         return "projectHash" in record or "$set" in record or ("sessionId" in record and "type" not in record)
 
-    def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
+    def read_log(
+        self, lines_from: LinesFrom, start: int, known: dict[str, Any]
+    ) -> Iterator[Event | Checkpoint]:
         return _read(lines_from, start, known)
 
 
@@ -217,7 +218,7 @@ class _Replay:
         return knows_target
 
 
-def _read(lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
+def _read(lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Checkpoint]:
     """Yield a log's events in two passes, ids and then text, so that only one line's text is in memory.
 
     If a line undoes something before `start`, the log is read again from its beginning.
@@ -244,7 +245,7 @@ def _read(lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[
                     message, known, message_id not in replay.current, message_id in replay.summaries
                 )
         if offset not in replay.compacting_lines:  # Resuming there would treat the copies as new.
-            yield Place(offset, known)
+            yield Checkpoint(offset, known)
 
 
 def events_of(

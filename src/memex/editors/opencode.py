@@ -12,15 +12,15 @@ from typing import IO, Any
 from memex.domain import categories
 from memex.domain.errors import InvalidInputError, one_line
 from memex.domain.hooks import HookEvent
-from memex.domain.loose_json import Object, object_in, objects_in, text_in
-from memex.editors.editor import Editor, LinesFrom, count_unknown, deleted_turns, record_turn_count
+from memex.domain.untrusted import Object, object_in, objects_in, text_in
+from memex.editors.base import Editor, LinesFrom, count_unknown, deleted_turns, record_turn_count
 from memex.editors.events import (
     ASSISTANT,
     SUBAGENT,
     Action,
+    Checkpoint,
     Event,
     Piece,
-    Place,
     Transcript,
     Turn,
     commit_in,
@@ -93,7 +93,9 @@ class OpenCode(Editor):
     def wrote_record(self, record: Object) -> bool:
         return "opencode_session" in record
 
-    def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
+    def read_log(
+        self, lines_from: LinesFrom, start: int, known: dict[str, Any]
+    ) -> Iterator[Event | Checkpoint]:
         """Yield the events in the lines that `_as_log` makes of a conversation.
 
         An undo deletes messages, which shifts offsets. So reading resumes after the message in
@@ -114,10 +116,10 @@ class OpenCode(Editor):
                 yield from events
                 record_turn_count(known, position[1], sum(isinstance(event, Turn) for event in events))
                 known["last"] = position
-                yield Place(offset, known)
+                yield Checkpoint(offset, known)
         if "last" in known:
             yield from title_turns(session, known["last"][0])
-            yield Place(offset, known)
+            yield Checkpoint(offset, known)
 
 
 EDITOR = OpenCode()

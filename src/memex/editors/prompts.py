@@ -6,7 +6,7 @@ from re import DOTALL, MULTILINE, Match
 from typing import Any
 
 from memex.domain import categories
-from memex.domain.loose_json import objects_in, storable, text_in
+from memex.domain.untrusted import objects_in, storable, text_in
 from memex.editors.events import ASSISTANT, USER, Piece, texts_in
 from memex.text.patterns import Lazy
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from memex.domain.hooks import HookEvent
-from memex.domain.loose_json import Object, object_in
+from memex.domain.untrusted import Object, object_in
 from memex.editors import copilot_cli
-from memex.editors.editor import Editor, LinesFrom
-from memex.editors.events import Event, Place
+from memex.editors.base import Editor, LinesFrom
+from memex.editors.events import Checkpoint, Event
 from memex.editors.settings_files import (
     RELAXED,
     TIMEOUT_SECONDS,
@@ -59,7 +59,9 @@ class VsCode(Editor):
             return event._replace(call=call._replace(exited_ok=has_ended))
         return event
 
-    def read_log(self, lines_from: LinesFrom, start: int, known: dict[str, Any]) -> Iterator[Event | Place]:
+    def read_log(
+        self, lines_from: LinesFrom, start: int, known: dict[str, Any]
+    ) -> Iterator[Event | Checkpoint]:
         return copilot_cli.EDITOR.read_log(lines_from, start, known)
 
 

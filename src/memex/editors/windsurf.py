@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from memex.domain.hooks import HookEvent
-from memex.domain.loose_json import Object, object_in, text_in
-from memex.editors.editor import Editor
+from memex.domain.untrusted import Object, object_in, text_in
+from memex.editors.base import Editor
 from memex.editors.settings_files import COMMENTS, Hooks, Machine, Servers, SettingsFile, Setup, hook_events
 
 _EVENTS = {

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from memex.editors.editor import Editor
+from memex.editors.base import Editor
 from memex.editors.settings_files import RELAXED, Machine, Servers, SettingsFile, Setup
 
 

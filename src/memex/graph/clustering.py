@@ -5,18 +5,18 @@ from collections.abc import Collection
 
 from memex.domain import times
 from memex.domain.names import new_id
-from memex.storage import communities, relations
 from memex.storage.database import Database
+from memex.storage.graph import relations
 
 
-def bring_up_to_date(db: Database) -> None:
+def update_communities(db: Database) -> None:
     """Recompute the communities whose relations have changed.
 
     Call it before using communities. No lock is held while the method runs.
     """
     now = times.now()
     with db.read() as tx:
-        region = communities.unsettled_region(tx)
+        region = relations.region_to_cluster(tx)
         if not region or db.read_only:
             return
         live = relations.holding_at(now)
@@ -36,4 +36,4 @@ def bring_up_to_date(db: Database) -> None:
         earlier = Counter(old for member in sorted(members) if (old := region[member]) and old not in groups)
         groups[max(earlier, key=earlier.__getitem__, default=None) or new_id()] = members
     with db.write() as tx:
-        communities.settle(tx, region, groups, now)
+        relations.save_communities(tx, region, groups, now)

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from memex.domain.errors import ProviderError
-from memex.domain.vocabulary import ENTITY_TYPES
-from memex.graph import naming, predicates
-from memex.graph.assertions import USER, Assertion, Thing
-from memex.graph.rules.sentences import asserts_nothing, sentences
+from memex.domain.names import ENTITY_TYPES
+from memex.language import entity_names, predicates
+from memex.language.predicates import USER, Assertion, Thing
+from memex.language.sentences import asserts_nothing, sentences
 from memex.models.chat import ChatModel
-from memex.storage.claims import Mode
+from memex.storage.graph.claims import Mode
 from memex.text.terms import words
 
 _EXTRACT_PROMPT = f"""You extract relations from a note for a knowledge graph. \
@@ -137,7 +137,7 @@ def _supported_assertion(item: dict[str, Any], evidence: list[str], uncovered: l
         or not re.fullmatch(r"[^\W\d][\w ]{1,40}", wording)
     ):
         return None
-    if naming.key_of(subject.name) == naming.key_of(target.name):
+    if entity_names.key_of(subject.name) == entity_names.key_of(target.name):
         return None
     about = [
         [sentence for sentence in evidence if _is_named_in(sentence, thing)] for thing in (subject, target)
@@ -149,7 +149,7 @@ def _supported_assertion(item: dict[str, Any], evidence: list[str], uncovered: l
         if mode == "deny":
             return None
         mode = "add"
-    return predicates.assertion(subject, wording, target, mode, extractor="llm")
+    return predicates.make_assertion(subject, wording, target, mode, extractor="llm")
 
 
 def _thing(item: dict[str, Any], role: str) -> Thing | None:
@@ -160,7 +160,7 @@ def _thing(item: dict[str, Any], role: str) -> Thing | None:
     name = re.sub(r"(?i)^(?:the|an?|our|my) ", "", name.strip(" `\"'.,"))
     if name.lower() in ("user", "i", "we"):
         return USER
-    if not naming.could_be_a_name(name) or len(name.split()) > MAX_NAME_WORDS:
+    if not entity_names.could_be_a_name(name) or len(name.split()) > MAX_NAME_WORDS:
         return None
     return Thing(name, kind if kind in ENTITY_TYPES else "concept")
 

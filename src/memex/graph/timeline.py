@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from memex.domain.names import may_end, share_a_project
-from memex.graph.naming import NUMBERED
-from memex.graph.predicates import traits
-from memex.storage.claims import ClaimRow
+from memex.language.entity_names import NUMBERED
+from memex.language.predicates import traits
+from memex.storage.graph.claims import ClaimRow
 
 FIRST_WEIGHT = 0.5
 # At one instant, a denial or a stated change comes after the plain statements.

@@ -1,15 +1,88 @@
-"""Builds the brief for the start of a conversation: the standing rules, then where the last ones ended."""
+"""Outlines of conversations, and the brief that an agent is given as a new one starts.
+
+An outline is built from the current turns, and holds no copy of any. The brief has the standing rules, then
+where the last conversations ended.
+"""
+
+from collections import Counter
+from typing import NamedTuple
 
 from memex.domain import categories
+from memex.domain.hooks import is_agent
 from memex.domain.names import source_address
 from memex.hooks import context_block
 from memex.hooks.context_block import Recalled
-from memex.hooks.excerpts import clipped, file_names
-from memex.hooks.items import item, with_gone_marked
-from memex.hooks.outlines import outline
-from memex.storage import recall, verdicts
+from memex.hooks.reminders import clipped, excerpt, file_names, passage_item, with_gone_marked
+from memex.storage import verdicts
+from memex.storage.conversations import recall
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.verdicts import Changes
+
+# A shorter turn, such as "yes" or "Done.", says nothing by itself.
+MIN_INFORMATIVE_LENGTH = 20
+
+
+class Outline(NamedTuple):
+    """A conversation in brief.
+
+    `files` are those it changed, most often first; `open` its unfinished to-dos.
+    """
+
+    goal: str
+    last_request: str
+    outcome: str
+    branch: str
+    commit: str
+    files: list[str]
+    open: list[str]
+    exchanges: int
+
+
+def outline(tx: Transaction, thread: str, length: int = 200) -> Outline:
+    """Outline a conversation from its turns. The outcome gets about `length` characters, the goal fewer."""
+    turns = recall.turns(tx, thread)
+    visible = [turn for turn in turns if not turn["withheld"]]
+
+    def latest(*wanted: str | None) -> list[Row]:
+        return [turn for turn in reversed(visible) if turn["category"] in wanted]
+
+    def text_of(turn: Row) -> str:
+        return recall.content(tx, turn["revision_id"])
+
+    def heading(turn: Row) -> str:
+        if turn["category"] != categories.PLAN:
+            return clipped(text_of(turn), length * 2 // 3)
+        return clipped(text_of(turn).lstrip("# ").partition("\n")[0], length * 2 // 3)
+
+    typed = [turn for turn in latest(categories.REQUEST, None) if not is_agent(turn["speaker"])]
+    goals = [
+        turn
+        for turn in latest(categories.PLAN, categories.REQUEST, None)
+        if turn in typed or turn["category"]
+    ]
+    goals = [turn for turn in goals if len(turn["preview"]) >= MIN_INFORMATIVE_LENGTH] or goals
+    answers = [turn for turn in latest(categories.ANSWER, None) if is_agent(turn["speaker"])]
+    answers = [turn for turn in answers[:3] if len(turn["preview"]) >= MIN_INFORMATIVE_LENGTH] or answers
+    changed = recall.changed_files(tx, [turn["id"] for turn in turns if turn["id"] == turn["exchange_id"]])
+    files = Counter(path for paths in changed.values() for path in paths)
+    todos = [line for turn in latest(categories.TODO)[:1] for line in text_of(turn).split("\n")]
+    return Outline(
+        goal=next(map(heading, latest(categories.TITLE) + goals[-1:]), ""),
+        last_request=heading(goals[0]) if len(goals) > 1 else "",
+        outcome=excerpt(text_of(answers[0]), length) if answers else "",
+        branch=next((turn["branch"] for turn in reversed(turns) if turn["branch"]), ""),
+        commit=next((turn["commit_hash"] for turn in reversed(turns) if turn["commit_hash"]), ""),
+        files=[path for path, _ in files.most_common()],
+        open=[_without_key(line[6:]) for line in todos if line.startswith(("- [ ] ", "- [~] "))],
+        exchanges=sum(
+            not is_agent(turn["speaker"]) and turn["category"] != categories.ATTACHMENT for turn in turns
+        ),
+    )
+
+
+def _without_key(todo: str) -> str:
+    return todo.partition(" ")[2] if todo.startswith("#") else todo
+
 
 MAX_TOKENS = 600
 FOOTER = (
@@ -22,12 +95,14 @@ TASK_DAYS = 14
 _DAY = 86_400_000_000
 
 
-def brief(tx: Transaction, where: Condition, branch: str, max_tokens: int) -> tuple[list[Recalled], bool]:
+def build_brief(
+    tx: Transaction, where: Condition, branch: str, max_tokens: int
+) -> tuple[list[Recalled], bool]:
     """Return the items of the brief, and whether a statement that was stored on purpose did not fit."""
     now = where.parameters["now"]
     rows = [
         row
-        for row in recall.standing(tx, where, MAX_STATEMENTS)
+        for row in recall.brief_statements(tx, where, MAX_STATEMENTS)
         if row["pinned_at"] or row["category"] != categories.TASK or now - row["at"] <= TASK_DAYS * _DAY
     ]
     changes = verdicts.chains(tx, [row["key"] for row in rows], now)
@@ -49,7 +124,7 @@ def brief(tx: Transaction, where: Condition, branch: str, max_tokens: int) -> tu
     # Room is given out in this order, and whatever a person stored comes before all the rest.
     by_priority = [*by_person, *conversations[:1], *by_agent, *mined[:2], *conversations[1:2]]
     by_priority += [*mined[2:], *conversations[2:]]
-    kept = context_block.each_that_fits(by_priority, min(max_tokens, MAX_TOKENS), FOOTER)
+    kept = context_block.fit_with_skips(by_priority, min(max_tokens, MAX_TOKENS), FOOTER)
     left_out = {entry.uri for entry in by_person + by_agent} - {entry.uri for entry in kept}
     return sorted(kept, key=lambda entry: entry.type == "diary"), bool(left_out)
 
@@ -83,7 +158,7 @@ def _statement_items(tx: Transaction, rows: list[Row]) -> list[Recalled]:
 
 
 def _statement_item(row: Row) -> Recalled:
-    recalled = item(row)
+    recalled = passage_item(row)
     reason = "pinned" if row["pinned_at"] else "standing"
     content = recalled.content if row["pinned_at"] else clipped(recalled.content, MAX_STATEMENT_LENGTH)
     return recalled._replace(content=content, why={reason: 1})

@@ -27,7 +27,7 @@ class Recalled(NamedTuple):
     why: Mapping[str, float] = {}
 
 
-def fitting(items: Iterable[Recalled], max_tokens: int) -> list[Recalled]:
+def fit_in_order(items: Iterable[Recalled], max_tokens: int) -> list[Recalled]:
     """Return the leading items that fit the budget, shortening the last if enough of it fits.
 
     It stops at the first that does not fit, since an item may be wrong without the one before it.
@@ -46,7 +46,7 @@ def fitting(items: Iterable[Recalled], max_tokens: int) -> list[Recalled]:
     return kept
 
 
-def each_that_fits(items: Iterable[Recalled], max_tokens: int, footer: str) -> list[Recalled]:
+def fit_with_skips(items: Iterable[Recalled], max_tokens: int, footer: str) -> list[Recalled]:
     """Return every item that fits the budget beside `footer`, skipping those that do not."""
     room, kept = max_tokens - count_tokens(_framed([MORE, footer])), []
     for item in items:

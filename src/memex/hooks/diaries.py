@@ -9,16 +9,16 @@ from dataclasses import replace
 from memex.domain import categories, limits, times
 from memex.domain.categories import DECISION, FACT, PREFERENCE, TASK
 from memex.domain.errors import InvalidInputError
-from memex.domain.journal import Conversation, Diary
-from memex.domain.names import fact_address, source_address
-from memex.domain.vocabulary import AGENT, Actor
-from memex.hooks.outlines import outline
+from memex.domain.names import AGENT, Actor, fact_address, source_address
+from memex.domain.records import Conversation, Diary
+from memex.hooks.brief import outline
 from memex.ingest import writer
 from memex.ingest.drafts import make_draft
-from memex.ingest.planning import Intent
-from memex.storage import recall, sources, takeaways
+from memex.ingest.writer import Intent
+from memex.storage.conversations import history, recall
 from memex.storage.database import Database, Transaction
-from memex.storage.sources import SourceRow
+from memex.storage.records import sources
+from memex.storage.records.sources import SourceRow
 from memex.text.secrets import redact
 from memex.text.tokens import one_line_preview
 
@@ -38,7 +38,7 @@ def write(
     summary: str | None,
     content: str | None,
     exchange_count: int,
-) -> writer.Batch:
+) -> writer.WriteResult:
     """Create or revise a conversation's diary. A part that is not given stays as it was."""
     limits.check_count("the exchange count", exchange_count, 0, 2**31)
     with db.read() as tx:
@@ -65,10 +65,10 @@ def write(
     return writer.write(db, [draft], actor, Intent.STORE, earlier.uri if earlier else None)
 
 
-def keep(db: Database, channel: str, thread: str) -> None:
+def update_outline(db: Database, channel: str, thread: str) -> None:
     """Update a conversation's automatic diary, unless someone wrote, vouched for or forgot it."""
     with db.read() as tx:
-        turns, mined = recall.turns(tx, thread), takeaways.of_thread(tx, thread, _MAX_FACTS)
+        turns, mined = recall.turns(tx, thread), history.mined_facts_of(tx, thread, _MAX_FACTS)
         source = find(tx, thread)
         is_automatic = not source or (source.trust == AGENT and source.category == categories.OUTLINE)
     if not turns or not is_automatic or (source and source.forgotten_at is not None):
@@ -88,7 +88,7 @@ def keep(db: Database, channel: str, thread: str) -> None:
 
 def find(tx: Transaction, session_id: str) -> SourceRow | None:
     """Return a conversation's latest diary, even a forgotten one."""
-    return takeaways.latest_with_uri(
+    return history.latest_with_uri(
         tx, _URI_PREFIX + limits.check_text("the session id", session_id, limits.KIB).strip()
     )
 
@@ -169,7 +169,7 @@ def as_text(tx: Transaction, diary: SourceRow) -> str:
 
 def _facts_as_text(tx: Transaction, thread: str) -> str:
     """Return the facts that were mined from a conversation, listed by category."""
-    mined = takeaways.of_thread(tx, thread, _MAX_FACTS)
+    mined = history.mined_facts_of(tx, thread, _MAX_FACTS)
     return "\n\n".join(
         "\n".join([f"{heading}:", *lines])
         for category, heading in _HEADINGS.items()

@@ -1,20 +1,25 @@
-"""When and where nothing may be captured. A transcript holds such turns too, and may be read long after.
+"""The log of when and where nothing may be captured.
 
-So each pause, skipped project and `capture = false` is noted with the times at which it began and ended.
-Hooks load this, so its imports stay light.
+A transcript holds excluded turns too, and may be read long after. So each pause, skipped project and
+`capture = false` is logged with the times at which it began and ended, and the turns that a hook saw
+meanwhile are barred by their hashes. Hooks load this, so its imports stay light.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from memex.domain import hooks, line_files, setting_files
+from memex.domain import filesystem, hooks, setting_files
 from memex.domain.errors import InvalidInputError
-from memex.domain.loose_json import text_in
+from memex.domain.hooks import is_agent
+from memex.domain.names import digest
+from memex.domain.untrusted import Object, text_in
+from memex.editors.events import Turn
 from memex.ingest import projects
-from memex.ingest.checkouts import Checkout
+from memex.ingest.projects import Checkout
 
 PAUSE, SKIP, PROJECT_FILE = "pause", "skip", "file"
 SECOND = 1_000_000
@@ -68,7 +73,7 @@ class Site(NamedTuple):
         for folder in filter(None, (self.checkout.folder, self.checkout.remote)):
             for name in (Path(folder), Path(folder.removeprefix("projects/"))):
                 names += [part.as_posix() for part in (name, *name.parents)]
-        return hooks.matches(names, expanded)
+        return hooks.matches_any(names, expanded)
 
     def is_under(self, rule: Rule) -> bool:
         """True if the rule applies to this directory."""
@@ -83,14 +88,14 @@ class Exclusions:
     def __init__(self) -> None:
         self.spans: list[Span] = []
         self.config_problem = ""
-        for line in line_files.read(_spans_file()):
+        for line in filesystem.read_json_lines(_spans_file()):
             if isinstance(at := line.get("at"), int):
                 self._apply(Rule(text_in(line, "kind"), text_in(line, "subject")), bool(line.get("on")), at)
 
     def observe_config(self, at: int | None = None) -> bool:
         """Log what config.toml now excludes, as of `at` or its last change. Return True if it changed."""
         path = setting_files.config_path()
-        policy = hooks.wish_of(path)
+        policy = hooks.read_capture_policy(path)
         self.config_problem = policy.problem
         wanted = {Rule(SKIP, pattern) for pattern in policy.skipped}
         if policy.stops_capture:
@@ -104,7 +109,7 @@ class Exclusions:
         """Log what the files in and above a directory exclude. Return True if one stops capture."""
         in_force, is_stopped = self._in_force(), False
         for path in site.project_files:
-            rule, stops = Rule(PROJECT_FILE, str(path)), hooks.wish_of(path).stops_capture
+            rule, stops = Rule(PROJECT_FILE, str(path)), hooks.read_capture_policy(path).stops_capture
             # Deleting a project does not lift its exclusion.
             stops = stops or (rule in in_force and not path.parent.exists())
             if stops != (rule in in_force):
@@ -128,7 +133,7 @@ class Exclusions:
     def _note(self, rule: Rule, is_on: bool, at: int) -> None:
         self._apply(rule, is_on, at)
         with suppress(OSError):  # The settings still apply, and the next reader tries again.
-            line_files.append(_spans_file(), rule._asdict() | {"on": is_on, "at": at})
+            filesystem.append_json_lines(_spans_file(), rule._asdict() | {"on": is_on, "at": at})
 
     def _apply(self, rule: Rule, is_on: bool, at: int) -> None:
         if not is_on:
@@ -154,7 +159,7 @@ def why_not_capturing(directory: Path) -> tuple[str, bool] | None:
     """Return why hooks store nothing in a directory, if so, and whether the cause is a mistake."""
     site = Site.of(directory)
     Exclusions().observe_project(site)
-    policies = {path: hooks.wish_of(path) for path in site.project_files}
+    policies = {path: hooks.read_capture_policy(path) for path in site.project_files}
     if problem := next((policy.problem for policy in policies.values() if policy.problem), ""):
         return problem, True
     if path := next((path for path, policy in policies.items() if policy.stops_capture), None):
@@ -170,7 +175,7 @@ def why_not_capturing(directory: Path) -> tuple[str, bool] | None:
     return None
 
 
-def folder() -> Path:
+def exclusions_folder() -> Path:
     """Return the folder of the logs of exclusions, which all knowledge bases share."""
     return setting_files.home_folder() / "excluded"
 
@@ -180,7 +185,7 @@ def now() -> int:
 
 
 def _spans_file() -> Path:
-    return folder() / "spans.jsonl"
+    return exclusions_folder() / "spans.jsonl"
 
 
 def _changed_at(path: Path) -> int:
@@ -195,3 +200,87 @@ def _forms_of(pattern: str) -> set[str]:
     """Return a pattern with `~` filled in, and also without symbolic links, as an editor may give a path."""
     path = setting_files.path_of(pattern) if pattern.startswith("~") else Path(pattern)
     return {path.as_posix(), path.resolve().as_posix()} if path.is_absolute() else {path.as_posix()}
+
+
+# An editor logs a prompt within this long of telling its hook.
+MAX_LOGGING_DELAY = 5 * SECOND
+# A text this long is not said twice by chance, so it matches even with another time.
+MIN_DISTINCT_LENGTH = 40
+
+
+class BarredTurns:
+    """The hashes of the turns that hooks saw while capture was off, so that mining skips them too.
+
+    This covers what no settings file shows, such as MEMEX_HOOKS=off in one agent's environment, and it still
+    holds when the conversation is forked. The notes are spread over files by hash, so a look-up reads few.
+    """
+
+    def __init__(self) -> None:
+        self._cache: dict[Path, dict[str, list[Object]]] = {}
+
+    def add(self, turns: Iterable[Turn]) -> None:
+        """Bar turns of a transcript."""
+        for turn in turns:
+            self._note(turn.text, id=turn.id and digest(turn.id), at=turn.at)
+
+    def add_prompt(self, thread: str, prompt: str) -> None:
+        """Bar a prompt that is not in the transcript yet."""
+        self._note(prompt, thread=digest(thread), heard=now())
+
+    def has(self, turn: Turn) -> bool:
+        """True if the turn is barred."""
+        return any(
+            _is_the_prompt(note, turn) if "heard" in note else _is_the_turn(note, turn)
+            for note in self._notes(turn.text)
+        )
+
+    def exempt(self, thread: str, span: Span) -> None:
+        """Exempt a conversation from a span, because its own environment or project overrides config.toml."""
+        if not self.is_exempt(thread, span):
+            self._note(f"\0{thread} {span.rule} {span.start}")
+
+    def is_exempt(self, thread: str, span: Span) -> bool:
+        return bool(self._notes(f"\0{thread} {span.rule} {span.start}"))
+
+    def _note(self, text: str, **details: object) -> None:
+        key, path = _key_and_file(text)
+        filesystem.append_json_lines(path, {"key": key, **details})
+        self._cache.pop(path, None)
+
+    def _notes(self, text: str) -> list[Object]:
+        key, path = _key_and_file(text)
+        if path not in self._cache:
+            self._cache[path] = defaultdict(list)
+            for note in filesystem.read_json_lines(path):
+                self._cache[path][str(note.get("key"))].append(note)
+        return self._cache[path].get(key, [])
+
+
+def _key_and_file(text: str) -> tuple[str, Path]:
+    """Return a text's hash, which ignores white space, and the file for notes with that hash."""
+    key = digest("".join(text.split()))
+    return key, exclusions_folder() / f"turns-{key[:2]}.jsonl"
+
+
+def _is_the_turn(note: Object, turn: Turn) -> bool:
+    """True if a note is of this turn. A fork may have given the turn another id or time."""
+    if turn.id and note.get("id"):
+        if note["id"] == digest(turn.id):
+            return True
+    elif len(turn.text) >= MIN_DISTINCT_LENGTH or turn.at is None:
+        return True
+    # An agent may well say "Done." twice within a second.
+    is_time_distinctive = not is_agent(turn.speaker) or bool((turn.at or 0) % SECOND)
+    return is_time_distinctive and turn.at is not None and turn.at == note.get("at")
+
+
+def _is_the_prompt(note: Object, turn: Turn) -> bool:
+    """True if a note, made when a hook saw a prompt, is of this turn."""
+    if is_agent(turn.speaker):
+        return False
+    if turn.at is None:
+        return True
+    delay = turn.at - int(note["heard"])
+    return delay <= MAX_LOGGING_DELAY and (
+        note["thread"] == digest(turn.thread) or -delay <= MAX_LOGGING_DELAY
+    )

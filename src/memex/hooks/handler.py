@@ -14,10 +14,9 @@ from memex.domain.names import DEFAULT_KB, id_in
 from memex.domain.setting_files import CAPTURE, DIARY, INJECT, MINE
 from memex.editors.prompts import without_command
 from memex.hooks import context_block, socket_client, spool
-from memex.hooks.branches import checked_out
 from memex.hooks.context_block import Recalled
-from memex.hooks.conversation import Conversation
-from memex.storage.sqlite import places
+from memex.hooks.conversation_notes import Conversation, current_branch
+from memex.storage.sqlite import paths
 from memex.text.tokens import count_tokens, ends_of
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ class Hook:
         """
         self._event, self._settings, self._deadline = event, settings, deadline
         self._store_spooled, self._at = store_spooled, time.time_ns() // 1000
-        self._folder = places.hooks_folder(settings.folder, settings.kb)
+        self._folder = paths.hooks_folder(settings.folder, settings.kb)
         self._spool = spool.Spool(self._folder, event.conversation)
         self._conversation = Conversation(self._folder, event.conversation)
         self._project = event.project
@@ -95,30 +94,30 @@ class Hook:
 
     def _on_post(self) -> list[Recalled]:
         """Capture a tool call's signals. Return fixes for its errors, and reminders held since the prompt."""
-        from memex.hooks import calls
+        from memex.hooks import tool_signals
 
         call, skipped, signals = self._event.call, self._settings.values["skip_tools"], []
         capturing = CAPTURE in self._actions and not (
-            call and skipped and hooks.matches([call.name], skipped)
+            call and skipped and hooks.matches_any([call.name], skipped)
         )
         if call := call and self._conversation.redact_call(call):
-            signals = calls.signals_of(
+            signals = tool_signals.signals_of(
                 call, self._event.directory, self._conversation.call_notes(), capturing
             )
         elif self._event.text:
-            signals = calls.signals_in_text(self._event.text)
+            signals = tool_signals.signals_in_text(self._event.text)
         is_behind = bool(signals and self._spool.waiting(spool.FIX))
         for signal in signals if capturing else ():
-            label = spool.FIX if signal.stage in (calls.TRIED, calls.FIXED) else spool.SIGNAL
+            label = spool.FIX if signal.stage in (tool_signals.TRIED, tool_signals.FIXED) else spool.SIGNAL
             self._spool.add(label, signal=signal._asdict(), folder=self._project)
         if INJECT not in self._actions or not self._event.can_inject:
             return []
         held = self._conversation.last("held").get("held", [])
-        errors = [signal for signal in signals if signal.stage == calls.OPEN and signal.error]
+        errors = [signal for signal in signals if signal.stage == tool_signals.OPEN and signal.error]
         if not (held or errors) or not self._catch_up(is_behind):
             return []
-        from memex.hooks import items, known_errors
-        from memex.storage.recall import scope_of
+        from memex.hooks import recall, reminders
+        from memex.storage.conversations.recall import scope_of
 
         request = self._request()
         with self._open() as db:
@@ -127,14 +126,14 @@ class Hook:
                 fixes = [
                     item
                     for error in errors
-                    for item in known_errors.answer(tx, where, error.uri or "", error.error)
+                    for item in recall.answer_error(tx, where, error.uri or "", error.error)
                 ]
-                waiting = items.with_ids(tx, where, held) if held else []
-                due = items.with_gone_marked(tx, [*fixes, *waiting])
+                waiting = reminders.with_ids(tx, where, held) if held else []
+                due = reminders.with_gone_marked(tx, [*fixes, *waiting])
             if held:
                 self._conversation.note(held=[])
             unseen = [item for item in due if item.uri not in request["shown"]]
-            found = context_block.fitting(unseen, request["tokens"])
+            found = context_block.fit_in_order(unseen, request["tokens"])
         # Held reminders were already logged with their prompt.
         if given := [item for item in found if id_in(item.uri) not in held]:
             self._log("error", given)
@@ -154,12 +153,14 @@ class Hook:
         if not self._catch_up(is_behind):
             return []
         from memex.hooks import brief
-        from memex.storage.recall import scope_of
+        from memex.storage.conversations.recall import scope_of
 
         request = self._request()
         with self._open() as db:
             with db.read() as tx:
-                items, has_more = brief.brief(tx, scope_of(request), request["branch"], request["tokens"])
+                items, has_more = brief.build_brief(
+                    tx, scope_of(request), request["branch"], request["tokens"]
+                )
             if unseen := [item for item in items if item.uri not in request["shown"]]:
                 self._footers = [context_block.MORE, brief.FOOTER] if has_more else [brief.FOOTER]
                 self._log("start", unseen, self._footers)
@@ -200,7 +201,7 @@ class Hook:
         """Return what a server, or else this process, needs to know to recall for this conversation."""
         return {
             "project": self._project,
-            "branch": checked_out(self._event.directory),
+            "branch": current_branch(self._event.directory),
             "thread": self._conversation.name,
             "since": self._conversation.compacted_at,
             "shown": self._conversation.shown,
@@ -217,10 +218,10 @@ class Hook:
         if reply := socket_client.ask(self._folder, seconds, do="recall", behind=is_behind, **request):
             reminders = [Recalled(*item) for item in reply["items"]]
         elif self._catch_up(is_behind):
-            from memex.hooks import answering
+            from memex.hooks import recall
 
             with self._open() as db:
-                reminders = answering.answer_prompt(db, request)
+                reminders = recall.answer_prompt(db, request)
         else:
             return []
         self._log("prompt", reminders)
@@ -253,13 +254,13 @@ class Hook:
         return bool((path := self._database_file()) and path.stat().st_size)
 
     def _database_file(self) -> Path | None:
-        return places.database_file(self._settings.folder, self._settings.kb)
+        return paths.database_file(self._settings.folder, self._settings.kb)
 
     @cached_property
     def _postgres(self) -> "Database | None":
         """The PostgreSQL database. A hook loads psycopg only if it must read and no server answers it."""
+        from memex.storage.postgres.client import Server
         from memex.storage.postgres.database import PostgresDatabase
-        from memex.storage.postgres.server import Server
 
         kb_id = self._settings.kb
         server = Server(
@@ -274,8 +275,7 @@ class Hook:
     def _open(self) -> "AbstractContextManager[Database]":
         if self._settings.url and self._postgres:
             return nullcontext(self._postgres)
-        from memex.storage.sqlite.database import SqliteDatabase
-        from memex.storage.sqlite.migrations import KNOWLEDGE_BASE
+        from memex.storage.sqlite.database import KNOWLEDGE_BASE, SqliteDatabase
 
         seconds = self._time_left(_STORING_TIME_SHARE)
         return closing(SqliteDatabase(self._database_file() or Path(), KNOWLEDGE_BASE, None, seconds))

@@ -1,31 +1,235 @@
-"""Turns become messages, and what they settle becomes facts. A transcript is read on from its bookmark."""
+"""Mines transcripts: turns become messages, and what they settle becomes facts.
 
+Turns are grouped into exchanges: a request, the work that followed, and its answer. A transcript is read on
+from a bookmark.
+"""
+
+import re
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError
+from memex.domain.filesystem import repository_root
 from memex.domain.hooks import is_agent
-from memex.domain.names import digest
-from memex.domain.vocabulary import AGENT, Actor
-from memex.editors.events import USER, Action, Event, Place, Todos, Transcript, Turn
+from memex.domain.names import AGENT, Actor, digest, source_address
+from memex.editors.events import (
+    ASSISTANT,
+    COMPLETED,
+    DELETED,
+    IN_PROGRESS,
+    PENDING,
+    USER,
+    Action,
+    Checkpoint,
+    Event,
+    Todo,
+    Todos,
+    Transcript,
+    Turn,
+)
 from memex.editors.prompts import without_command
-from memex.editors.transcripts import formats
-from memex.hooks import exchanges, facts, redacting
-from memex.hooks.facts import Said
-from memex.hooks.turn_matching import TurnMatcher, take_back
-from memex.ingest import writer
-from memex.ingest.drafts import Draft, make_draft
-from memex.ingest.planning import Intent, known_source
+from memex.editors.transcripts import loader
+from memex.hooks import conversation_notes, extraction
+from memex.hooks.extraction import StoredTurn
+from memex.ingest import removal, writer
+from memex.ingest.drafts import Draft, identity_of, make_draft
+from memex.ingest.writer import Intent, known_source
 from memex.language import decisions
-from memex.storage import erasures, takeaways
+from memex.storage.conversations import history
 from memex.storage.database import Database, Transaction
+from memex.storage.records import erasures, sources
+from memex.storage.records.sources import SourceRow
 from memex.text.echoes import without_echoes
 from memex.text.secrets import redact
+
+# An agent's longer turn reports something, whatever follows it.
+MAX_NARRATION = 600
+MAX_TODOS, MAX_TODO_LENGTH = 100, 300
+
+_TODO_MARKS = {PENDING: " ", IN_PROGRESS: "~", COMPLETED: "x"}
+_TODO_STATES = {mark: state for state, mark in _TODO_MARKS.items()}
+_TODO_LINE = re.compile(r"(?m)^- \[(.)\] (?:#(\S+) )?(.*)")
+
+
+def may_be_narration(event: Event) -> bool:
+    """True for a short turn of an agent's, which is narration if a tool call follows it."""
+    return (
+        isinstance(event, Turn)
+        and not event.category
+        and is_agent(event.speaker)
+        and len(event.text) < MAX_NARRATION
+    )
+
+
+def with_categories(events: Sequence[Event]) -> list[Event]:
+    """Return the events with each plain turn marked as a request, an answer or narration.
+
+    Paths are made relative to the project in which the last turn was said.
+    """
+    marked: list[Event] = []
+    directory = ""
+    for event, following in pairwise([*events, None]):
+        assert event
+        if isinstance(event, Action):
+            event = event._replace(files=_project_paths(event.files, directory))
+        else:
+            directory = event.directory or directory
+        if isinstance(event, Turn) and not event.category:
+            event = event._replace(category=_category(event, following))
+        marked.append(event)
+    return marked
+
+
+def _category(turn: Turn, following: Event | None) -> str:
+    if not is_agent(turn.speaker):
+        return categories.REQUEST if turn.speaker.lower() == USER else ""
+    is_work_next = isinstance(following, Action | Todos) and following.thread == turn.thread
+    return categories.NARRATION if is_work_next and may_be_narration(turn) else categories.ANSWER
+
+
+def _project_paths(paths: Iterable[str], directory: str) -> tuple[str, ...]:
+    """Return the paths from the repository's root, without an editor's own files, such as its plans."""
+    start = Path(directory.replace("\\", "/"))
+    root = repository_root(start) or start
+    kept = []
+    for path in (PurePosixPath(start.as_posix(), path.replace("\\", "/")) for path in paths):
+        if directory and path.is_relative_to(root.as_posix()):
+            kept.append(path.relative_to(root.as_posix()).as_posix())
+        elif not any(part.startswith(".") for part in path.parts[:-1]):
+            kept.append(path.as_posix())
+    return tuple(redact(path, guess=False)[:500] for path in kept)
+
+
+def link_exchanges(
+    tx: Transaction, steps: Iterable[tuple[Draft, SourceRow] | Action | None], exchange_id: str | None
+) -> str | None:
+    """Assign each stored turn, changed file and commit to its exchange. Return the id of the last, open one.
+
+    An exchange has the id of its first turn. None among the `steps` ends the open exchange.
+    """
+    opener = sources.get(tx, exchange_id) if exchange_id else None
+    for step in steps:
+        if step is None:
+            opener = None
+        elif isinstance(step, Action):
+            if opener and not opener.redacted and opener.thread == step.thread[:200]:
+                sources.add_files(tx, opener.id, step.files)
+                if step.commit:
+                    sources.change(tx, opener.id, commit_hash=step.commit)
+        elif step[0].category not in (categories.TODO, categories.TITLE, categories.SUMMARY):
+            draft, source = step
+            is_typed = not is_agent(draft.speaker) and draft.category != categories.ATTACHMENT
+            if is_typed or not opener or opener.thread != source.thread:
+                opener = source
+            # A turn from a hook has no branch until the transcript gives it one.
+            branch = source.branch or (None if source.redacted else draft.branch)
+            if (source.exchange_id, source.branch) != (opener.id, branch):
+                sources.change(tx, source.id, exchange_id=opener.id, branch=branch)
+    return opener.id if opener else None
+
+
+def as_turn(todos: Todos) -> Turn:
+    """Return an empty turn with the time and place of a change to a to-do list, for routing it."""
+    return Turn(todos.thread, ASSISTANT, "", at=todos.at, directory=todos.directory, branch=todos.branch)
+
+
+class TodoLists:
+    """Follows the agents' to-do lists through a batch. A conversation has one, revised as it changes."""
+
+    def __init__(self) -> None:
+        self._lists: dict[str, tuple[Todos, str]] = {}
+
+    def apply(self, tx: Transaction, change: Todos, folder: str) -> None:
+        """Update a conversation's list. Items with keys change the list; items without replace it."""
+        items = change.items
+        if any(item.key for item in items):
+            by_key = {item.key: item for item in self._current(tx, change.thread) if item.key}
+            for item in items:
+                old = by_key.get(item.key, item)
+                by_key[item.key] = Todo(item.text or old.text, item.state or old.state, item.key)
+            items = tuple(by_key.values())
+        kept = tuple(item for item in items if item.text.strip() and item.state != DELETED)
+        self._lists[change.thread] = (change._replace(items=kept[-MAX_TODOS:]), folder)
+
+    def drafts(self) -> list[Draft]:
+        """Return a draft of each list that changed."""
+        return [
+            replace(
+                make_draft(
+                    "\n".join(["To-do list", *map(_todo_line, todos.items)]),
+                    "message",
+                    folder=folder,
+                    at=times.to_datetime(todos.at),
+                    speaker=ASSISTANT,
+                    thread=thread[:200],
+                    uri=f"todo:{thread[:200]}",
+                    branch=todos.branch[:200] or None,
+                ),
+                category=categories.TODO,
+            )
+            for thread, (todos, folder) in self._lists.items()
+        ]
+
+    def _current(self, tx: Transaction, thread: str) -> Sequence[Todo]:
+        if thread in self._lists:
+            return self._lists[thread][0].items
+        stored = history.latest_with_uri(tx, f"todo:{thread[:200]}")
+        lines = _TODO_LINE.findall(sources.content(tx, stored.revision_id)) if stored else []
+        return [Todo(text, _TODO_STATES.get(mark, PENDING), key) for mark, key, text in lines]
+
+
+def _todo_line(item: Todo) -> str:
+    key = f"#{''.join(item.key.split())} " if item.key else ""
+    text = " ".join(redact(item.text).split())[:MAX_TODO_LENGTH]
+    return f"- [{_TODO_MARKS.get(item.state, ' ')}] {key}{text}"
+
+
+class TurnMatcher:
+    """Joins a turn that came from a hook to the same turn in a transcript.
+
+    A hook knows a turn only by its words, and a transcript by its id. The first turn of a transcript that has
+    those words renames the record to its id; any later one is a turn of its own.
+    """
+
+    def __init__(self) -> None:
+        self._unsaved: dict[str, Draft] = {}  # By the id of the source that is to be renamed.
+
+    def choose(self, tx: Transaction, by_words: Draft, by_id: Draft) -> Draft:
+        """Return the draft under which a transcript's turn is stored, or is already known."""
+        if known_source(tx, by_id) or not (from_hook := known_source(tx, by_words)):
+            return by_id
+        if from_hook.forgotten_at is not None:  # What a person forgot stays out, however often it is said.
+            return by_id if from_hook.forget_reason == history.TAKEN_BACK else by_words
+        if from_hook.uri != by_words.uri:
+            return by_id
+        return by_words if self._unsaved.setdefault(from_hook.id, by_id).uri == by_id.uri else by_id
+
+    def save(self, db: Database) -> None:
+        """Rename the turns that `choose` has matched."""
+        if self._unsaved:
+            with db.write() as tx:
+                for source_id, by_id in self._unsaved.items():
+                    if (source := sources.get(tx, source_id)) and not source.redacted:
+                        sources.claim_identity(tx, by_id.identity, source_id)
+                        sources.change(tx, source_id, uri=by_id.uri)
+            self._unsaved = {}
+
+
+def take_back(db: Database, source_id: str, actor: Actor) -> None:
+    """Forget a turn that the user rewound, with its facts. The same words may be stored again later."""
+    with db.write() as tx:
+        source = sources.get(tx, source_id)
+        if source is None or source.forgotten_at is not None:
+            return
+        removal.forget(db, source_address(source_id), history.TAKEN_BACK, actor, erase=False)
+        sources.keep_only_identity(tx, identity_of(source.folder, source.uri), source_id)
+
 
 _BATCH_EVENTS = 400
 _BATCH_CHARACTERS = 128 * limits.KIB
@@ -57,7 +261,7 @@ class Miner:
         self._has_excluded_turn = False
         self._routing: dict[str, Any] = {}
         self._open_exchange: str | None = None
-        self._redactor, self._thread = redacting.load_redactor(), ""
+        self._redactor, self._thread = conversation_notes.load_redactor(), ""
         # What was mined under format 1 is read again up to this offset, for its files, plans and summaries.
         # A turn that was not stored then may have been said in a pause or deleted, so it is left out with
         # the rest of its exchange: that is a gap.
@@ -81,19 +285,19 @@ class Miner:
         with transcript.open() as stream:
             place = self._bookmark(transcript, stream)
             has_turns = bool(place.known.get("has_turns"))
-            reached = Place(max(place.offset, skip), place.known | {"skip": skip})
+            reached = Checkpoint(max(place.offset, skip), place.known | {"skip": skip})
             self._has_excluded_turn = bool(skip or place.known.get("has_withheld"))
             self._reread_to = place.known.get("reread_to", 0)
             self._is_in_a_gap = bool(self._reread_to and reached.offset)
             self._open_exchange = place.known.get("exchange")
             self._routing = dict(place.known.get("routing", {}))
-            self._redactor, self._thread = redacting.load_redactor(place.known.get("secrets")), ""
+            self._redactor, self._thread = conversation_notes.load_redactor(place.known.get("secrets")), ""
             unnamed = f"talk-{digest(transcript.name)[:12]}"
             batch: list[Event] = []
             size, finished, damaged = 0, True, set[int]()
-            for item in formats.read(stream, transcript.name, reached, encoding, damaged):
-                if isinstance(item, Place):
-                    reached = Place(item.offset, item.known | {"has_turns": has_turns})
+            for item in loader.read_events(stream, transcript.name, reached, encoding, damaged):
+                if isinstance(item, Checkpoint):
+                    reached = Checkpoint(item.offset, item.known | {"has_turns": has_turns})
                     if not (finished := time.monotonic() < until or item.offset >= transcript.size):
                         break
                 else:
@@ -104,7 +308,7 @@ class Miner:
                 if 0 < self._reread_to <= reached.offset:
                     self._commit(transcript, batch, reached)
                     batch, size = [], 0
-                elif is_full and not exchanges.may_be_narration(batch[-1]):  # Its category needs the next.
+                elif is_full and not may_be_narration(batch[-1]):  # Its category needs the next.
                     self._commit(transcript, batch, reached)
                     on_batch(stream.tell())
                     batch, size = [], 0
@@ -121,17 +325,17 @@ class Miner:
     def add_hook_turn(self, turn: Turn, folder: str) -> None:
         """Store a turn that came from a hook. The same words in the transcript are later matched to it."""
         with self._db.read() as tx:
-            self._open_exchange = takeaways.last_exchange(tx, turn.thread[:200])
-            if takeaways.has_said(tx, turn.thread[:200], turn.speaker[:200], digest(turn.text)):
+            self._open_exchange = history.last_exchange(tx, turn.thread[:200])
+            if history.has_said(tx, turn.thread[:200], turn.speaker[:200], digest(turn.text)):
                 return
             # The transcript may have shown secrets that the hook was never told.
-            self._redactor = redacting.load_redactor(takeaways.bookmark(tx, _secrets_key(turn.thread)))
+            self._redactor = conversation_notes.load_redactor(history.bookmark(tx, _secrets_key(turn.thread)))
         if turn.speaker == USER:
             self._redactor.is_private = False  # The hook has taken out the tag that closes it.
         self._thread = ""
         self._store([turn], hook_folder=folder)
 
-    def _commit(self, transcript: Transcript, batch: Sequence[Event], place: Place) -> None:
+    def _commit(self, transcript: Transcript, batch: Sequence[Event], place: Checkpoint) -> None:
         """Store a batch of events, and then move the bookmark, so that a kill only repeats some work."""
         self._store(batch)
         if place.offset >= self._reread_to:
@@ -145,23 +349,23 @@ class Miner:
             secrets = self._redactor.state()
             bookmark = {"offset": place.offset, "known": known | {"secrets": secrets}, "seal": seal}
             with self._db.write() as tx:
-                if self._thread and (secrets or takeaways.bookmark(tx, _secrets_key(self._thread))):
-                    takeaways.set_bookmark(tx, _secrets_key(self._thread), secrets)
-                takeaways.set_bookmark(tx, digest(transcript.path.as_uri()), bookmark)
+                if self._thread and (secrets or history.bookmark(tx, _secrets_key(self._thread))):
+                    history.set_bookmark(tx, _secrets_key(self._thread), secrets)
+                history.set_bookmark(tx, digest(transcript.path.as_uri()), bookmark)
 
-    def _bookmark(self, transcript: Transcript, stream: IO[bytes]) -> Place:
+    def _bookmark(self, transcript: Transcript, stream: IO[bytes]) -> Checkpoint:
         """Return the place from which to continue reading.
 
         For a file that was rewritten, that is its start.
         """
-        place = Place(0, {"directory": transcript.directory})
+        place = Checkpoint(0, {"directory": transcript.directory})
         if transcript.path:
             with self._db.read() as tx:
-                saved = takeaways.bookmark(tx, digest(transcript.path.as_uri()))
+                saved = history.bookmark(tx, digest(transcript.path.as_uri()))
             if saved and saved["seal"] == _fingerprint(stream, saved["offset"]):
                 is_format_1 = "reread_to" not in saved["known"]
-                again = Place(0, place.known | {"reread_to": saved["offset"]})
-                place = again if is_format_1 else Place(saved["offset"], saved["known"])
+                again = Checkpoint(0, place.known | {"reread_to": saved["offset"]})
+                place = again if is_format_1 else Checkpoint(saved["offset"], saved["known"])
             elif saved:
                 place.known["before"] = saved["known"]
             stream.seek(0)
@@ -170,7 +374,7 @@ class Miner:
     def _store(self, events: Sequence[Event], hook_folder: str | None = None) -> None:
         """Store events. `hook_folder` is given for turns from a hook, whose folder is already decided."""
         # A turn may be said, taken back and said again within one batch.
-        for _, run in groupby(exchanges.with_categories(events), key=_is_abandoned):
+        for _, run in groupby(with_categories(events), key=_is_abandoned):
             self._store_run(list(run), hook_folder)
 
     def _store_run(self, events: Sequence[Event], hook_folder: str | None) -> None:
@@ -188,7 +392,7 @@ class Miner:
         stored = [(step, next(rows)) if isinstance(step, Draft) else step for step in steps]
         if stored:
             with self._db.write() as tx:
-                self._open_exchange = exchanges.link(tx, stored, self._open_exchange)
+                self._open_exchange = link_exchanges(tx, stored, self._open_exchange)
         if self._draw_facts:
             self._mine_facts(drafts, written)
 
@@ -200,7 +404,7 @@ class Miner:
         None stands for a turn that is left out, and ends the open exchange.
         """
         steps: list[Draft | Action | None] = []
-        abandoned, todo_lists = [], exchanges.TodoLists()
+        abandoned, todo_lists = [], TodoLists()
         with self._db.read() as tx:
             for event in events:
                 if isinstance(event, Action):
@@ -208,7 +412,7 @@ class Miner:
                     action = Action(event.thread) if self._routing.get("skips_tools") else event
                     steps.append(None if self._redactor.is_private else action)
                     continue
-                turn = event if isinstance(event, Turn) else exchanges.as_turn(event)
+                turn = event if isinstance(event, Turn) else as_turn(event)
                 # Route before redacting: a barred turn is recognised by its original words.
                 folder = self._folder_of(turn, self._routing) if hook_folder is None else hook_folder
                 event = self._redacted(event)
@@ -261,7 +465,7 @@ class Miner:
             if source.forgotten_at is not None or draft.category not in _SPEECH:
                 continue
             text = without_command(draft.text)
-            turn = Said(source.id, draft.speaker or "", source.folder, draft.at or now, text)
+            turn = StoredTurn(source.id, draft.speaker or "", source.folder, draft.at or now, text)
             found += [
                 (turn, takeaway) for takeaway in decisions.takeaways(turn.content, turn.speaker, turn.at)
             ]
@@ -269,8 +473,8 @@ class Miner:
                 new_ids.append(source.id)
         if found or new_ids:
             with self._db.write() as tx:
-                self.memories += facts.keep(self._db, found, self._actor)
-                facts.enqueue_for_llm(tx, new_ids, self._actor)
+                self.memories += extraction.store_mined(self._db, found, self._actor)
+                extraction.enqueue_for_llm(tx, new_ids, self._actor)
 
     def _drafts(self, tx: Transaction, turn: Turn, folder: str, is_from_hook: bool) -> list[Draft]:
         """Return the drafts for a turn: one, unless it is too long for a single memory."""
@@ -291,7 +495,7 @@ class Miner:
                 branch=turn.branch[:200] or None,
             )
             draft = replace(draft, category=turn.category or None)
-            if is_from_hook and takeaways.has_said(tx, thread, speaker, digest(part)):
+            if is_from_hook and history.has_said(tx, thread, speaker, digest(part)):
                 continue
             if not is_from_hook:
                 # An id stays the same when a resumed conversation replays the turn under another name.

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from memex.domain.loose_json import Object, object_in
+from memex.domain.untrusted import Object, object_in
 from memex.domain.version import VERSION
 
 PROTOCOL = f"1/{VERSION}"

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from memex.domain import limits
 from memex.domain.filesystem import make_private_folder
-from memex.domain.loose_json import Object, object_in
+from memex.domain.untrusted import Object, object_in
 from memex.hooks.socket_client import ADDRESS_FILE, PROTOCOL
 
 # The longest path of a socket that every system accepts.

@@ -20,11 +20,12 @@ from typing import Any, NamedTuple
 from memex.domain.errors import StorageError
 from memex.domain.names import digest
 from memex.domain.records import Progress
-from memex.graph.rules.lexicon import TOOLS
 from memex.ingest import projects
-from memex.storage import gone, jobs
+from memex.language.lexicon import TOOLS
 from memex.storage.database import Database, Transaction
-from memex.storage.gone import Removal
+from memex.storage.files import removed_code
+from memex.storage.files.removed_code import Removal
+from memex.storage.operations import jobs
 
 JOB_KIND = "check_code"
 SEARCH_SECONDS, RECHECK_SECONDS, JOB_SECONDS = 2.0, 0.5, 60.0
@@ -82,7 +83,11 @@ def queue_if_moved(db: Database, directory: Path, source: str) -> None:
     """Queue a check if HEAD has moved since the last. Git is not run, so a hook can afford this."""
     with db.read() as tx:
         checkout = _checkout_at(tx, directory)
-        if not checkout or checkout.stamp == gone.stamp(tx, checkout.folder) or _is_queued(tx, checkout):
+        if (
+            not checkout
+            or checkout.stamp == removed_code.stamp(tx, checkout.folder)
+            or _is_queued(tx, checkout)
+        ):
             return
     with db.write() as tx:
         _queue(tx, checkout, source)
@@ -108,7 +113,7 @@ def before_search(db: Database, source: str, can_wait: bool) -> None:
     """If HEAD has moved here, check for a moment, or not at all, and leave the rest to a job."""
     with db.read() as tx:
         checkout = _checkout_at(tx, Path())
-        if not checkout or checkout.stamp == gone.stamp(tx, checkout.folder):
+        if not checkout or checkout.stamp == removed_code.stamp(tx, checkout.folder):
             return
     with suppress(StorageError):
         with db.try_write():  # A search never waits for a writer.
@@ -138,10 +143,10 @@ def clear_if_back(db: Database, names: Collection[str]) -> bool:
 def _checkout_at(tx: Transaction, directory: Path) -> Checkout | None:
     """Return the checkout around a directory, if it has a commit and its project has records."""
     with suppress(OSError, ValueError):
-        if gone.has_records(tx) and directory.is_dir() and projects.repository_folder(directory):
+        if removed_code.has_records(tx) and directory.is_dir() and projects.repository_folder(directory):
             found = projects.checkout_of(directory)
             stamp = _stamp(Path(found.path), Path(found.git))
-            if stamp and gone.has_records(tx, found.folder):
+            if stamp and removed_code.has_records(tx, found.folder):
                 return Checkout(Path(found.path), found.folder, stamp)
     return None
 
@@ -220,7 +225,7 @@ class Git:
 def _check(db: Database, checkout: Checkout, seconds: float) -> bool:
     """Bring a project's gone names up to date. False if there was more to do than time for it."""
     with db.read() as tx:
-        known = gone.removals(tx, checkout.folder)
+        known = removed_code.removals(tx, checkout.folder)
     git, added, dropped = Git(checkout.top, seconds), dict[str, Removal](), set[str]()
     hashes, is_done = None, False
     with suppress(NoAnswerError, OSError):
@@ -231,10 +236,10 @@ def _check(db: Database, checkout: Checkout, seconds: float) -> bool:
         hashes = _still_gone(git, [own for commit, own in (known | added).items() if commit not in dropped])
         is_done = len(added) == len(unread)
     with db.write() as tx:
-        gone.change_removals(tx, checkout.folder, added, dropped)
+        removed_code.change_removals(tx, checkout.folder, added, dropped)
         if hashes is not None or dropped:  # What another branch's commits proved must not stay.
-            gone.replace_names(tx, checkout.folder, hashes or set())
-        gone.put_stamp(tx, checkout.folder, checkout.stamp)
+            removed_code.replace_names(tx, checkout.folder, hashes or set())
+        removed_code.put_stamp(tx, checkout.folder, checkout.stamp)
     return is_done or git.seconds_left > seconds / 2  # A git that fails at once would do so in a job too.
 
 
@@ -259,7 +264,7 @@ def _parse(lines: Iterable[bytes], found: dict[str, Removal]) -> None:
     for line in lines:
         if line.startswith(b"-"):
             if in_code and len(line) <= MAX_LINE_BYTES and (symbol := _defined_by(line[1:])):
-                removal.symbols.add(gone.hashed(symbol))
+                removal.symbols.add(removed_code.hashed(symbol))
         elif line.startswith(b"diff --git "):
             in_code = not _is_prose(line.decode(errors="replace").rstrip('"\n'))
         elif line.startswith(b":"):
@@ -276,7 +281,7 @@ def _defined_by(line: bytes) -> str | None:
         name = match[1].decode()
     elif match := _ASSIGNED.match(line) or (b"{" in line and _METHOD.match(line)) or None:
         name = match[1].decode()
-        if not gone.is_code_like(name) or _IMPORTED.search(line):
+        if not removed_code.is_code_like(name) or _IMPORTED.search(line):
             return None
     else:
         return None
@@ -303,7 +308,7 @@ def _still_gone(git: Git, removals: Sequence[Removal]) -> set[str]:
     names |= _path_names(git.top, missing) - _path_names(git.top, present)
     # A file without a suffix may have given its name to a command, so it must pass as a symbol too.
     bare = {name for name in names if re.fullmatch(r"\w+", name)}
-    symbols |= {gone.hashed(name) for name in bare if name.lower() not in TOOLS}
+    symbols |= {removed_code.hashed(name) for name in bare if name.lower() not in TOOLS}
     if symbols:
         words = _words(" ".join(present).encode())
         for more in _words_in_files(git, files):
@@ -311,8 +316,8 @@ def _still_gone(git: Git, removals: Sequence[Removal]) -> set[str]:
         options = ("-hI", "--no-color", "--no-textconv", "--no-recurse-submodules", "-F", "-e", "")
         for line in git.lines("grep", *options, *tips, "--", *_NOT_PROSE) if tips else ():
             words.update(line.translate(_WORD_BYTES).split())
-        symbols -= {gone.hashed(word.decode()) for word in words}
-    return symbols | set(map(gone.hashed, names - bare))
+        symbols -= {removed_code.hashed(word.decode()) for word in words}
+    return symbols | set(map(removed_code.hashed, names - bare))
 
 
 def _working_files(git: Git, also: Iterable[str]) -> set[str]:

@@ -7,9 +7,8 @@ from typing import IO, Any, NamedTuple
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
-from memex.domain.names import digest
-from memex.domain.vocabulary import choose
-from memex.editors.transcripts import plain
+from memex.domain.names import choose, digest
+from memex.editors.transcripts import text_formats
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.files import read_bytes
 from memex.ingest.readers.registry import READERS, InputFile, read_content
@@ -82,7 +81,7 @@ def drafts_of(
 
 def _message_drafts(text: str, thread: str | None, details: dict[str, Any]) -> list[Draft]:
     text = limits.check_text("the conversation", without_colours(text), limits.DOCUMENT_BYTES)
-    turns = list(plain.turns_in(io.StringIO(text)))
+    turns = list(text_formats.plain_turns(io.StringIO(text)))
     if not turns:
         raise InvalidInputError("the conversation has speakers but nothing that they said")
     thread = thread or f"talk-{digest(turns[0].text)[:12]}"

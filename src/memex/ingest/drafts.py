@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from memex.domain import limits
-from memex.domain.names import check_folder, digest
-from memex.domain.vocabulary import AGENT, DOCUMENT_KINDS, KINDS, Actor, check_origin, choose
+from memex.domain.names import AGENT, DOCUMENT_KINDS, KINDS, Actor, check_folder, check_origin, choose, digest
 from memex.text.dates import parse_time
 from memex.text.secrets import redact, redact_json
 

@@ -1,19 +1,83 @@
-"""The folder of a knowledge base that stands for a project on disk. Git's files are read; git is not run.
+"""Finds the folder of a knowledge base that stands for a project on disk, without running git.
 
 A project is named once, after its remote or else its path, and then keeps that name. A repository is
 recognised by a random id in its git directory, which goes with it when it moves.
+
+Which directory is which project is recorded in a file of JSON lines in MEMEX_HOME. Hooks run side by side, so
+a line is only ever appended, and the last one counts. Hooks import this module, so it stays light.
 """
 
+import json
 import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
+from memex.domain import filesystem
 from memex.domain.filesystem import create_once
-from memex.domain.names import PROJECTS, digest
-from memex.ingest import checkouts
-from memex.ingest.checkouts import Checkout
+from memex.domain.names import PROJECTS, digest, new_id
+from memex.domain.setting_files import home_folder
+from memex.domain.untrusted import text_in
+
+
+class Checkout(NamedTuple):
+    """A working directory as it was last seen. All but `path` and `folder` are empty outside a repository.
+
+    `git` is the directory that its worktrees share, and `remote` the folder named after its remote.
+    """
+
+    path: str
+    folder: str
+    repository_id: str = ""
+    git: str = ""
+    remote: str = ""
+
+
+def recorded_checkouts(containing: str = "") -> list[Checkout]:
+    """Return the checkouts that have this text as a field, or all. Oldest first."""
+    lines = filesystem.read_json_lines(_file(), json.dumps(containing) if containing else "")
+    found = (Checkout(*(text_in(line, field) for field in Checkout._fields)) for line in lines)
+    return [checkout for checkout in found if checkout.path and checkout.folder]
+
+
+def last_checkout_at(path: Path) -> Checkout | None:
+    """Return the latest checkout that was recorded at this path."""
+    return next(
+        (checkout for checkout in reversed(recorded_checkouts(str(path))) if checkout.path == str(path)), None
+    )
+
+
+def latest_checkouts() -> list[Checkout]:
+    """Return the latest state of each repository and each plain directory."""
+    latest: dict[str, Checkout] = {}
+    for checkout in recorded_checkouts():
+        latest.pop(checkout.path, None)  # A plain directory may have become a repository.
+        latest[checkout.repository_id or checkout.path] = checkout
+    return list(latest.values())
+
+
+def record_checkout(checkout: Checkout) -> None:
+    """Append a checkout to the file."""
+    with suppress(OSError):  # With a read-only home, a project is still found by its remote or path.
+        filesystem.append_json_lines(_file(), checkout._asdict())
+
+
+def redirect_checkouts(old: str, new: str) -> None:
+    """Make the directories whose project was the folder `old`, or one beneath it, follow it to `new`."""
+    for checkout in latest_checkouts():
+        if f"{checkout.folder}/".startswith(f"{old}/"):
+            # One that is gone gets an id, so that whatever takes its path does not inherit its project.
+            is_gone = not (checkout.repository_id or Path(checkout.path).exists())
+            repository_id = new_id() if is_gone else checkout.repository_id
+            folder = new + checkout.folder.removeprefix(old)
+            record_checkout(checkout._replace(folder=folder, repository_id=repository_id))
+
+
+def _file() -> Path:
+    return home_folder() / "projects.jsonl"
+
 
 ID_FILE = "memex-id"
 
@@ -63,7 +127,7 @@ def former_paths(file: Path) -> list[Path]:
     if not (found := _repository_around(file)):
         return []
     here = _repository_checkout(*found)
-    roots = {checkout.path for checkout in checkouts.recorded(here.repository_id)}
+    roots = {checkout.path for checkout in recorded_checkouts(here.repository_id)}
     return [Path(root, file.relative_to(here.path)) for root in sorted(roots) if not Path(root).exists()]
 
 
@@ -80,7 +144,7 @@ def _repository_around(directory: Path) -> tuple[Path, Path] | None:
 def _repository_checkout(top: Path, git: Path) -> Checkout:
     """Return a repository's checkout, and record it if it is new or has changed."""
     repository_id, remote = _repository_id(git), _remote_folder(git)
-    history = checkouts.recorded(repository_id)
+    history = recorded_checkouts(repository_id)
     if history and _is_a_copy(git, history[-1]):
         (git / ID_FILE).unlink(missing_ok=True)
         repository_id, history = _repository_id(git), []
@@ -91,16 +155,16 @@ def _repository_checkout(top: Path, git: Path) -> Checkout:
         folder = history[-1].folder
     found = found._replace(folder=folder)
     if found not in history or history[-1]._replace(path=found.path) != found:
-        checkouts.record(found)
+        record_checkout(found)
     return found
 
 
 def _first_folder(new: Checkout) -> str:
     """Name a repository: as its clones are named, as its directory was, or after its remote or path."""
-    others = [other for other in checkouts.last_of_each() if other.repository_id != new.repository_id]
+    others = [other for other in latest_checkouts() if other.repository_id != new.repository_id]
     if clones := [other.folder for other in others if new.remote and other.remote == new.remote]:
         return new.remote if new.remote in clones else clones[0]
-    git, before = Path(new.git), checkouts.last_at(Path(new.path))
+    git, before = Path(new.git), last_checkout_at(Path(new.path))
     if before and before.repository_id in ("", digest(git.as_uri())):
         return before.folder  # It was seen before `git init`, or while it could not be given an id.
     name = new.remote or _local_folder(git.parent if git.name == ".git" else git)
@@ -109,10 +173,10 @@ def _first_folder(new: Checkout) -> str:
 
 def _plain_checkout(directory: Path) -> Checkout:
     """Return the checkout of a directory outside any repository, and record it if it is new."""
-    if (known := checkouts.last_at(directory)) and not known.repository_id:
+    if (known := last_checkout_at(directory)) and not known.repository_id:
         return known
-    found = Checkout(str(directory), _unless_taken(_local_folder(directory), checkouts.last_of_each()))
-    checkouts.record(found)
+    found = Checkout(str(directory), _unless_taken(_local_folder(directory), latest_checkouts()))
+    record_checkout(found)
     return found
 
 
@@ -140,7 +204,7 @@ def _has_left_its_clones(known: Checkout, remote: str) -> bool:
     name = remote.rpartition("/")[2]
     others = [
         other
-        for other in checkouts.last_of_each()
+        for other in latest_checkouts()
         if other.folder == known.folder and other.git and other.repository_id != known.repository_id
         if _text_of(Path(other.git, "HEAD"))
     ]
@@ -152,8 +216,8 @@ def _before_removal(directory: Path) -> Checkout | None:
     for candidate in (directory, *directory.parents):
         if common_git_directory(candidate):
             break
-        if (known := checkouts.last_at(candidate)) and (known.repository_id or candidate == directory):
-            return checkouts.recorded(known.repository_id)[-1] if known.repository_id else known
+        if (known := last_checkout_at(candidate)) and (known.repository_id or candidate == directory):
+            return recorded_checkouts(known.repository_id)[-1] if known.repository_id else known
     return None
 
 
@@ -161,7 +225,7 @@ def _unpruned_worktree(directory: Path) -> tuple[Path, Path] | None:
     """Find the repository that still lists a deleted directory among its worktrees."""
     with suppress(OSError):
         nearest = next(parent for parent in directory.parents if parent.is_dir())
-        known = [Path(checkout.git) for checkout in checkouts.last_of_each() if checkout.git]
+        known = [Path(checkout.git) for checkout in latest_checkouts() if checkout.git]
         for git in (*known, *nearest.glob("*/.git")):
             for pointer in git.glob("worktrees/*/gitdir"):
                 top = (pointer.parent / _text_of(pointer).strip()).resolve().parent

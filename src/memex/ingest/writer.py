@@ -1,27 +1,255 @@
-"""The write path for sources. Text, keyword index and embedding jobs commit together."""
+"""The write path. A text, its keyword index and the jobs that it still needs commit together.
+
+Sources, facts and notes all cut their text with `cut_passages` and store it through a `WriteBatch`. `write`
+does that for sources, after `plan_write` has decided whether each draft is new, a revision or a repeat.
+"""
 
 import json
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from enum import Enum, auto
+from typing import Any, Literal, NamedTuple
 
-from memex.domain import categories, times
-from memex.domain.names import digest, new_id, source_address
-from memex.domain.vocabulary import Actor
-from memex.graph import editing, extracting
-from memex.ingest import planning
-from memex.ingest.backlog import Backlog
-from memex.ingest.cutting import cut
-from memex.ingest.drafts import Draft
-from memex.ingest.permissions import may_change
-from memex.ingest.planning import Intent, Outcome, Plan
-from memex.ingest.reviving import revive
-from memex.storage import audit, links, lookup, passages, sources
+from memex.domain import categories, limits, times
+from memex.domain.errors import InvalidInputError
+from memex.domain.names import TRUSTS, Actor, digest, new_id, source_address
+from memex.domain.records import Imported, Progress
+from memex.graph import edits, extraction
+from memex.graph.extraction import Observation
+from memex.ingest.drafts import Draft, check_content
+from memex.ingest.lifecycle import may_change, require_may_change, require_not_a_note, unarchive
+from memex.jobs import embedding
+from memex.storage import verdicts
 from memex.storage.database import Database, Transaction
-from memex.storage.passages import PassageRow
-from memex.storage.sources import RevisionRow, SourceRow
+from memex.storage.operations import audit
+from memex.storage.records import folders, links, lookup, passages, sources
+from memex.storage.records.passages import PassageRow, embedded_text
+from memex.storage.records.sources import RevisionRow, SourceRow
+from memex.storage.search import vectors
+from memex.text import chunking
+from memex.text.chunking import Chunk
 from memex.text.markdown import first_heading
+from memex.text.secrets import split_at_tags
+from memex.text.terms import index_terms
 from memex.text.tokens import one_line_preview
+
+
+def cut_passages(
+    text: str,
+    *,
+    title: str | None = None,
+    prefixes: Iterable[str | None] = (),
+    code: bool = False,
+    earlier: Iterable[str] = (),
+) -> list[PassageRow]:
+    """Cut a text into passages, each indexed under the prefixes and `title > section`.
+
+    `earlier` has the passages of the previous revision, whose boundaries are kept where possible. This is
+    slow for a large text, so call it outside any lock.
+    """
+    rows = []
+    chunks = chunking.split(text, code=code, earlier=earlier)
+    for ordinal, chunk in enumerate(_outside_private_spans(text, chunks), 1):
+        path = dict.fromkeys([*prefixes, title, *chunk.section.split(" > ")])
+        heading, body = " > ".join(filter(None, path)), text[chunk.start : chunk.end]
+        embedded = embedded_text(heading, body)
+        terms, length = index_terms(embedded)
+        rows.append(
+            PassageRow(
+                ordinal=ordinal,
+                start=chunk.start,
+                length=length,
+                embedded_hash=digest(embedded),
+                section=chunk.section,
+                heading=heading,
+                text=body,
+                terms=terms,
+            )
+        )
+    return rows
+
+
+def _outside_private_spans(text: str, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Leave out each chunk that lies wholly inside a private span.
+
+    Having neither tag, it would pass for public.
+    """
+    spans, end = [], 0
+    for kept, hidden in zip(*split_at_tags(text)[:2], strict=False):
+        start = text.index(hidden, text.index(kept, end) + len(kept))
+        spans.append((start, end := start + len(hidden)))
+    for number, chunk in enumerate(chunks):
+        before = bisect_right(spans, (chunk.start, len(text)))
+        if not (number and before and chunk.end <= spans[before - 1][1]):  # A source needs a passage.
+            yield chunk
+
+
+class WriteBatch:
+    """Collects the passages of one transaction, since one insert and a few jobs cost less than many.
+
+    Add revisions, facts and repeats, then call `store_passages`, and last `enqueue`.
+    """
+
+    def __init__(self) -> None:
+        self._unstored: list[PassageRow] = []
+        # The vectors that some unstored passages have already, by their position in that list.
+        self._known_vectors: dict[int, bytes] = {}
+        self._observed: list[tuple[int, Observation]] = []
+
+    def add_revision(
+        self,
+        tx: Transaction,
+        revision: RevisionRow,
+        text: str,
+        tags: Sequence[str],
+        rows: Iterable[PassageRow],
+        *,
+        overwrite: bool = False,
+        known_vectors: Mapping[tuple[str, str], bytes | None] = {},
+    ) -> None:
+        """Store a revision and its source's tags, and keep its passages for `store_passages`.
+
+        With `overwrite` it takes the place of the revision with the same id. `known_vectors` has the vectors
+        of passages that need no new one, by section and text.
+        """
+        if overwrite:
+            sources.overwrite_revision(tx, revision, text)
+        else:
+            sources.add_revision(tx, revision, text)
+        sources.add_tags(tx, revision.source_id, tags)
+        for row in rows:
+            if vector := known_vectors.get((row.section, row.text)):
+                self._known_vectors[len(self._unstored)] = vector
+            self._unstored.append(replace(row, revision_id=revision.id))
+
+    def add_fact(self, fact_id: str, rows: Iterable[PassageRow]) -> None:
+        """Keep a new fact's passages for `store_passages`."""
+        self._unstored += [replace(row, fact_id=fact_id) for row in rows]
+
+    def add_repeat(self, keys: Iterable[int], observation: Observation) -> None:
+        """Note that stored passages were stated again, which strengthens or revives their relations."""
+        self._observed += [(key, observation) for key in keys]
+
+    def store_passages(self, tx: Transaction) -> list[int]:
+        """Store and index the passages that were added since the last call, and return their keys."""
+        keys = list(passages.add(tx, self._unstored))
+        if self._known_vectors:
+            by_key = {keys[position]: vector for position, vector in self._known_vectors.items()}
+            vectors.add(tx, vectors.models(tx).current, by_key)
+        # A passage without this hash, such as an agent's narration, gets no vector, relation or verdict.
+        self._observed += [
+            (key, Observation()) for key, row in zip(keys, self._unstored, strict=True) if row.embedded_hash
+        ]
+        self._unstored, self._known_vectors = [], {}
+        return keys
+
+    def enqueue(self, tx: Transaction, channel: str, with_llm: bool, with_graph: bool = True) -> list[str]:
+        """Queue the jobs for relations, vectors and verdicts, and return their ids in that order."""
+        keys = [key for key, _ in self._observed]
+        new = [key for key, observation in self._observed if observation.number == 1]
+        again = {key: observation.at for key, observation in self._observed if observation.at is not None}
+        job_ids = []
+        if with_graph:
+            observations = [] if new == keys else [observation for _, observation in self._observed]
+            job_ids += extraction.enqueue(tx, keys, channel, with_llm, observations)
+        job_ids += embedding.enqueue(tx, new, channel)
+        for key, moment in again.items():
+            verdicts.said_again(tx, [key], moment)
+        return job_ids + verdicts.enqueue(tx, [*new, *again], channel, job_ids, again)
+
+
+def remove_passages(tx: Transaction, owner_id: str) -> None:
+    """Take a source's or fact's passages out of search, with all that the graph derived from them."""
+    edits.drop_owner(tx, owner_id)
+    passages.remove_of(tx, owner_id)
+
+
+Outcome = Literal["added", "revised", "unchanged", "forgotten", "refused"]
+
+
+class Intent(Enum):
+    """Why a draft is being written, which decides what a repeat or a forgotten source leads to."""
+
+    STORE = auto()  # A repeat is another observation, and what was forgotten comes back.
+    INGEST = auto()  # A repeat changes nothing; what was forgotten comes back.
+    BULK = auto()  # A repeat changes nothing; what was forgotten stays so; a refusal stops nothing else.
+
+
+class Plan(NamedTuple):
+    outcome: Outcome
+    source: SourceRow | None = None
+
+
+def plan_write(tx: Transaction, draft: Draft, actor: Actor, intent: Intent, revises: str | None) -> Plan:
+    """Decide whether a draft is new, a revision, a repeat, or not to be written.
+
+    `revises` is the address of the draft's source, if that is not to be found by identity.
+    """
+    decided = (
+        _plan_by_identity(tx, draft, intent) if revises is None else _plan_by_address(tx, draft, revises)
+    )
+    if decided.outcome == "revised" and decided.source:
+        if intent is Intent.BULK and not may_change(actor, decided.source):
+            return Plan("refused", decided.source)
+        require_may_change(actor, decided.source, "revise")
+    return decided
+
+
+def known_source(tx: Transaction, draft: Draft) -> SourceRow | None:
+    """Return the source with the draft's identity, even one that was erased before its folder moved."""
+    if source := sources.with_identity(tx, draft.identity):
+        return source
+    formerly = (replace(draft, folder=name).identity for name in folders.former_names(tx, draft.folder))
+    found = (sources.with_identity(tx, identity) for identity in formerly)
+    return next((source for source in found if source and source.redacted), None)
+
+
+def _plan_by_address(tx: Transaction, draft: Draft, address: str) -> Plan:
+    source = lookup.source_at(tx, address)
+    require_not_a_note(source, "revise")
+    if source.forgotten_at is not None:
+        raise InvalidInputError(f"{address} was forgotten, so it cannot be revised; store the text anew")
+    check_content(draft.text, source.kind)
+    latest = sources.latest_revision(tx, source)
+    new_tags = {tag.casefold() for tag in draft.tags} - sources.folded_tags(tx, source.id)
+    same = _has_same_text(draft, latest) and draft.title in (None, latest.title) and not new_tags
+    return Plan("unchanged" if same else "revised", source)
+
+
+def _plan_by_identity(tx: Transaction, draft: Draft, intent: Intent) -> Plan:
+    source, bulk = known_source(tx, draft), intent is Intent.BULK
+    if source is None or (source.folder != draft.folder and not bulk):  # Only an import follows a move.
+        return Plan("added")
+    if source.forgotten_at is not None:
+        return Plan("forgotten", source) if bulk else Plan("added")
+    repeats_latest = _has_same_text(draft, sources.latest_revision(tx, source))
+    if repeats_latest and not (source.superseded_by and intent is Intent.STORE):
+        return Plan("unchanged", source)
+    if not draft.uri:  # The text is an earlier one of a source that has since been revised or superseded.
+        return Plan("unchanged", source) if bulk else Plan("added")
+    return Plan(
+        "unchanged" if _given_before(draft, sources.revisions(tx, source.id), bulk) else "revised", source
+    )
+
+
+def _given_before(draft: Draft, revisions: list[RevisionRow], bulk: bool) -> bool:
+    """True if the draft repeats an earlier revision because the same input is being given again.
+
+    In any other case, going back to an earlier text is a new revision.
+    """
+    earlier = [revision for revision in revisions if draft.replaced_later or revision.at == draft.at]
+    if draft.version:
+        earlier += [revision for revision in revisions if revision.version == draft.version][-1:]
+    is_a_file = (draft.uri or "").startswith("file:")
+    if bulk and not is_a_file:  # An import must not undo a correction, but a file always counts as current.
+        earlier += [revision for revision in revisions if revision.in_bulk][-1:]
+    return any(_has_same_text(draft, revision) for revision in earlier)
+
+
+def _has_same_text(draft: Draft, revision: RevisionRow) -> bool:
+    return draft.version in (None, revision.version) and digest(draft.text) == revision.content_hash
 
 
 class Written(NamedTuple):
@@ -31,7 +259,7 @@ class Written(NamedTuple):
     source: SourceRow
 
 
-class Batch(NamedTuple):
+class WriteResult(NamedTuple):
     """What one `write` did. `extraction` is the id of its first job, which extracts relations."""
 
     written: list[Written]
@@ -46,7 +274,7 @@ def write(
     intent: Intent,
     revises: str | None = None,
     bulk_with_llm: bool = False,
-) -> Batch:
+) -> WriteResult:
     """Store drafts in one transaction, with their keyword index and the jobs that they need.
 
     `revises` is the address of their source, if that is not to be found by identity.
@@ -60,7 +288,7 @@ def write(
         written = [writer.apply(draft, rows) for draft, rows in zip(drafts, prepared, strict=True)]
         writer.batch.store_passages(tx)
         job_ids = writer.batch.enqueue(tx, actor.channel, intent is not Intent.BULK or bulk_with_llm)
-        return Batch(written, job_ids, next(iter(job_ids), None))
+        return WriteResult(written, job_ids, next(iter(job_ids), None))
 
 
 class _Writer:
@@ -69,10 +297,10 @@ class _Writer:
     def __init__(self, tx: Transaction, actor: Actor, intent: Intent, revises: str | None) -> None:
         self._tx, self._actor, self._intent, self._revises = tx, actor, intent, revises
         self._now = times.now()
-        self.batch = Backlog()
+        self.batch = WriteBatch()
 
     def plan(self, draft: Draft) -> Plan:
-        return planning.plan(self._tx, draft, self._actor, self._intent, self._revises)
+        return plan_write(self._tx, draft, self._actor, self._intent, self._revises)
 
     def passages_for(self, draft: Draft, plan: Plan) -> list[PassageRow]:
         """Cut a draft into passages, if the plan is to store it."""
@@ -80,7 +308,7 @@ class _Writer:
             return []
         earlier = passages.of_revision(self._tx, plan.source.revision_id) if plan.source else []
         draft = self._filled_in(draft, plan.source)
-        rows = cut(
+        rows = cut_passages(
             draft.text,
             title=draft.title,
             prefixes=(draft.context, draft.speaker),
@@ -136,11 +364,11 @@ class _Writer:
         if number == 1 or not sources.with_identity(self._tx, draft.identity):
             sources.claim_identity(self._tx, draft.identity, source.id)
         if number > 1:
-            revive(self._tx, source, self._actor)
+            unarchive(self._tx, source, self._actor)
             for duplicate in lookup.duplicates_of(self._tx, source):  # It no longer says what they do.
-                revive(self._tx, duplicate, self._actor)
+                unarchive(self._tx, duplicate, self._actor)
             links.remove_for_text(self._tx, source_address(source.id), revised=True)
-            editing.follow_owner(self._tx, source.id)
+            edits.follow_owner(self._tx, source.id)
         audit.record(self._tx, self._actor, "store" if number == 1 else "revise", source_address(source.id))
         return source
 
@@ -212,9 +440,9 @@ class _Writer:
             expires_at = None if None in expiries else max(filter(None, expiries))
             source = self._merge(source, draft, expires_at=expires_at)
         sources.change(self._tx, source.id, observations=source.observations + 1, used_at=self._now)
-        revive(self._tx, source, self._actor)
-        editing.follow_owner(self._tx, source.id)
-        observation = extracting.Occasion(
+        unarchive(self._tx, source, self._actor)
+        edits.follow_owner(self._tx, source.id)
+        observation = extraction.Observation(
             source.observations + 1,
             self._now if draft.at is None and may_change(self._actor, source) else None,
         )
@@ -226,8 +454,8 @@ class _Writer:
         """Raise a source's trust, because a person has given the same text that an agent did."""
         sources.add_tags(self._tx, source.id, draft.tags)
         source = self._merge(source, draft)
-        revive(self._tx, source, self._actor)
-        editing.follow_owner(self._tx, source.id)
+        unarchive(self._tx, source, self._actor)
+        edits.follow_owner(self._tx, source.id)
         audit.record(self._tx, self._actor, "promote", source_address(source.id))
         return source
 
@@ -237,3 +465,49 @@ class _Writer:
         changes["metadata"] = json.dumps(json.loads(source.metadata) | draft.metadata, ensure_ascii=False)
         sources.change(self._tx, source.id, **changes)
         return replace(source, **changes)
+
+
+MAX_BATCH_DRAFTS = 512
+MAX_BATCH_CHARACTERS = limits.MIB
+
+
+def write_all(
+    db: Database, drafts: Iterable[Draft], total: int, actor: Actor, with_llm: bool, progress: Progress
+) -> Imported:
+    """Store many drafts in batches, so that other writers get their turn and a kill loses little.
+
+    Progress is reported after each commit, so what it counts is safely stored.
+    """
+    outcomes: Counter[str] = Counter()
+    skipped = []
+    progress("Storing", 0, total)
+    for batch in _batches(drafts):
+        for outcome, source in write(db, batch, actor, Intent.BULK, bulk_with_llm=with_llm).written:
+            outcomes[outcome] += 1
+            name = source.uri or source_address(source.id)
+            if outcome == "forgotten":
+                skipped.append(f"{name} was forgotten, and an import does not bring it back")
+            elif outcome == "refused":
+                skipped.append(f"{name} has {TRUSTS[source.trust]} trust, so an agent cannot revise it")
+        progress("Storing", min(outcomes.total(), total), total)
+    progress("Storing", total, total)
+    return Imported(
+        added=outcomes["added"],
+        revised=outcomes["revised"],
+        unchanged=outcomes["unchanged"],
+        pending=0,
+        skipped=skipped,
+    )
+
+
+def _batches(drafts: Iterable[Draft]) -> Iterator[list[Draft]]:
+    batch: list[Draft] = []
+    size = 0
+    for draft in drafts:
+        batch.append(draft)
+        size += len(draft.text)
+        if len(batch) == MAX_BATCH_DRAFTS or size >= MAX_BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from memex.domain.names import Actor
 from memex.domain.records import Progress
 from memex.domain.settings import Settings
-from memex.domain.vocabulary import Actor
 from memex.models.kb_models import KbModels
-from memex.storage import audit, jobs, passages, vectors
 from memex.storage.database import Database, Transaction
+from memex.storage.operations import audit, jobs
+from memex.storage.records import passages
+from memex.storage.search import vectors
 
 KIND, INDEXING = "embed", "index"
 # This many passages are embedded in about a second.
@@ -66,7 +68,7 @@ def _vectors_by_call(models: KbModels, model: str, texts: dict[int, str]) -> Ite
     """Yield the vectors of each call to the model, by passage. Equal texts are embedded once."""
     if not texts:
         return
-    from memex.storage.vector_index import to_bytes
+    from memex.storage.search.vector_index import to_bytes
 
     embedder = models.load(model)
     for batch in models.batches(model, list(dict.fromkeys(texts.values()))):

@@ -22,9 +22,9 @@ from memex.domain.errors import (
     one_line,
 )
 from memex.domain.records import Progress, no_progress
-from memex.storage import jobs
 from memex.storage.database import Condition, Database
-from memex.storage.jobs import JobRow
+from memex.storage.operations import jobs
+from memex.storage.operations.jobs import JobRow
 from memex.text.secrets import redact
 
 Handler = Callable[[dict[str, Any], Progress], dict[str, Any]]

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from memex.graph.rules.sentences import is_question, sentences
+from memex.language.sentences import is_question, sentences
 
 if TYPE_CHECKING:
-    from memex.models.onnx.pairs import PairClassifier
+    from memex.models.onnx.runtime import PairClassifier
 
 # The chances of a replacement at which it is sure, at which it is possible, and under which it is ruled out.
 SURE, POSSIBLE, RULED_OUT = 0.85, 0.4, 0.1

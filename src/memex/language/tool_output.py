@@ -118,7 +118,7 @@ MAX_LINE_LENGTH = 300
 MAX_CONTEXT = 4000
 
 
-def parts(command: str) -> list[list[str]]:
+def simple_commands(command: str) -> list[list[str]]:
     """Split a command line into simple commands, and return the words of each from its program on."""
     found = []
     # Quoted text may hold anything, and is never a program.
@@ -143,9 +143,9 @@ def parts(command: str) -> list[list[str]]:
     return found
 
 
-def acting(command: str) -> list[list[str]]:
+def modifying_commands(command: str) -> list[list[str]]:
     """Return the simple commands that do more than read."""
-    return [words for words in parts(command) if not _is_read_only(words)]
+    return [words for words in simple_commands(command) if not _is_read_only(words)]
 
 
 def is_check(words: list[str]) -> bool:

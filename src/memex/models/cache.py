@@ -1,4 +1,7 @@
-"""The cache of local models: downloading and building them on disk, and loading each once in a process."""
+"""The cache of local models: downloading and building them on disk, and loading each once in a process.
+
+A built model's files have checksums, since damaged weights would load and silently give wrong vectors.
+"""
 
 import hashlib
 import json
@@ -19,14 +22,130 @@ from memex.domain.records import Progress, no_progress
 from memex.domain.reports import ModelInfo, ModelState
 from memex.domain.setting_files import path_of
 from memex.domain.settings import Settings
-from memex.models import catalog, checksums
-from memex.models.catalog import ModelSpec
+from memex.models import catalog
+from memex.models.catalog import NAMED, ModelSpec
 from memex.models.embedder import Embedder
 from memex.models.extras import require_extra
 
 if TYPE_CHECKING:
-    from memex.models.onnx.pairs import PairClassifier
-    from memex.models.onnx.reranker import Reranker
+    from memex.models.onnx.runtime import PairClassifier, Reranker
+
+_CONFIG_FILES = (
+    "config.json",
+    "tokenizer.json",
+    "modules.json",
+    "1_Pooling/config.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+)
+_CONNECT_SECONDS = 10
+
+
+class Download:
+    """Downloads a model's files from Hugging Face into `folder`.
+
+    The small configuration files are fetched at once. They tell the caller which weights to `fetch`.
+    """
+
+    def __init__(self, spec: ModelSpec, folder: Path, progress: Progress) -> None:
+        self._spec, self._folder, self._progress = spec, folder, progress
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        import huggingface_hub
+
+        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+        self._hub = huggingface_hub
+        # The built-in models are public, so the user's token need not leave the machine.
+        self._token = False if spec in NAMED else None
+        try:
+            # Unlike a download, this call does not retry, so being offline shows at once.
+            info = self._hub.model_info(
+                spec.location, revision=spec.revision, timeout=_CONNECT_SECONDS, token=self._token
+            )
+        except Exception as error:
+            raise self._failure(error) from error
+        self._revision = info.sha
+        self._files = {sibling.rfilename for sibling in info.siblings or ()}
+        for name in _CONFIG_FILES:
+            self.fetch(name)
+
+    def fetch(self, name: str) -> None:
+        """Download one file. Do nothing if the repository lacks it."""
+        if name not in self._files:
+            return
+        try:
+            self._hub.hf_hub_download(
+                self._spec.location,
+                name,
+                revision=self._revision,
+                local_dir=self._folder,
+                token=self._token,
+                tqdm_class=_progress_bar_class(
+                    f"Downloading {self._spec.name}", None if name in _CONFIG_FILES else self._progress
+                ),
+            )
+        except Exception as error:
+            raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> ModelUnavailableError:
+        return ModelUnavailableError(
+            f"cannot download {self._spec.location} ({one_line(error).rstrip('.')}); "
+            f"check the name and the connection, then run: memex model pull {self._spec.name}"
+        )
+
+
+def _progress_bar_class(stage: str, progress: Progress | None) -> Any:
+    """Return a progress bar class for the hub's client that draws nothing and calls `progress`."""
+    from tqdm import tqdm
+
+    class Reporter(tqdm):  # type: ignore[type-arg]
+        def __init__(self, *_: Any, total: int | None = None, initial: int = 0, **__: Any) -> None:
+            super().__init__(total=total, initial=initial, disable=True)
+
+        def update(self, n: float | None = 1) -> None:
+            self.n += n or 0
+            if progress and self.total:
+                progress(stage, int(self.n), int(self.total))
+
+    return Reporter
+
+
+_CHECKSUMS_FILE = "checksums.json"
+
+
+def _write_checksums(folder: Path) -> None:
+    """Write the checksums of a folder's files.
+
+    The files are synced first, or a power cut could empty one and leave it looking unchanged.
+    """
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    for path in files:
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+    sums = {path.relative_to(folder).as_posix(): _checksum(path) for path in files}
+    (folder / _CHECKSUMS_FILE).write_text(json.dumps(sums), "utf-8")
+
+
+def _verify_checksums(folder: Path, every_file: bool) -> None:
+    """Raise `ValueError` for a damaged file. Without `every_file`, skip those that were not modified."""
+    built, sums = 0, {}
+    with suppress(FileNotFoundError):
+        built, sums = (
+            (folder / _CHECKSUMS_FILE).stat().st_mtime_ns,
+            json.loads((folder / _CHECKSUMS_FILE).read_bytes()),
+        )
+    for name, expected in sums.items():
+        path = folder / name
+        if (every_file or path.stat().st_mtime_ns > built) and _checksum(path) != expected:
+            raise ValueError(f"{name} is damaged")
+
+
+def _checksum(path: Path) -> int:
+    value = 0
+    with path.open("rb") as file:
+        while piece := file.read(2**20):
+            value = zlib.crc32(piece, value)
+    return value
+
 
 SWITCHED_OFF = "models are switched off by the disable_semantic setting"
 
@@ -91,7 +210,7 @@ class ModelCache:
         spec = self._resolve_runnable(name)
         key = self._folder_of(spec), self._threads
         try:
-            checksums.verify(key[0], every_file)
+            _verify_checksums(key[0], every_file)
         except Exception as error:
             with _lock:
                 _loaded.pop(key, None)
@@ -126,7 +245,7 @@ class ModelCache:
                         f"the model {spec.name} is not downloaded; {_pull_hint(spec)}"
                     )
                 try:
-                    checksums.verify(folder, every_file=False)
+                    _verify_checksums(folder, every_file=False)
                     _loaded[folder, self._threads] = _open(folder, spec, self._threads, self._gpu)
                 except ModelUnavailableError:
                     raise
@@ -139,7 +258,7 @@ class ModelCache:
     def _gpu(self) -> str | None:
         if not self._wants_gpu:
             return None
-        from memex.models.onnx.session import find_gpu
+        from memex.models.onnx.runtime import find_gpu
 
         if not (found := find_gpu()):
             log.warning("the gpu setting needs a GPU build of ONNX Runtime, such as onnxruntime-gpu")
@@ -207,7 +326,7 @@ class ModelCache:
                 _build(spec, work / "download", package, progress, quantised=not self._gpu)
                 for file in filter(Path.is_file, package.iterdir()):  # ONNX saves weights as owner-only.
                     shutil.copymode(package / "encoder.json", file)
-                checksums.record(package)
+                _write_checksums(package)
                 if folder.exists():
                     folder.rename(work / "replaced")
                 package.rename(folder)
@@ -238,7 +357,6 @@ def _build(spec: ModelSpec, downloads: Path, target: Path, progress: Progress, q
 
         pytorch.make_package(spec, downloads, target)
         return
-    from memex.models.download import Download
 
     source = Path(spec.location) if spec.is_folder else downloads
     fetch = (lambda _: None) if spec.is_folder else Download(spec, source, progress).fetch
@@ -266,10 +384,7 @@ def _open(folder: Path, spec: ModelSpec, threads: int, gpu: str | None) -> objec
         from memex.models.static import StaticEncoder
 
         return StaticEncoder(folder)
-    from memex.models.onnx.encoder import Encoder
-    from memex.models.onnx.pairs import PairClassifier
-    from memex.models.onnx.reranker import Reranker
-    from memex.models.onnx.session import Hardware
+    from memex.models.onnx.runtime import Encoder, Hardware, PairClassifier, Reranker
 
     hardware = Hardware(threads, gpu)
     if runtime == "judge":

@@ -1,13 +1,18 @@
-"""The models that Memex knows by name, and how any other is named."""
+"""The built-in models, and converting the name that a user gives any model to the one that is stored."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from memex.domain import plugins
+from memex.domain import names, plugins
 from memex.domain.errors import InvalidInputError
+from memex.domain.reports import ModelConfig, ModelInfo
 from memex.domain.setting_files import path_of
-from memex.models.providers.services import PROVIDERS
+from memex.models import embedder
+from memex.models.extras import is_installed
+from memex.models.providers import services
+from memex.models.providers.services import PROVIDERS, Remote
 
 LOCAL = "local/"
 TORCH = "st/"
@@ -113,4 +118,73 @@ def _resolve(name: str) -> ModelSpec:
     raise InvalidInputError(
         f"unknown model {shown!r}; choose {', '.join(spec.name for spec in BUILT_IN)}, "
         "a Hugging Face name like intfloat/e5-small-v2, a folder like ./my-model, or provider/model"
+    )
+
+
+def embedder_name(name: str, base_url: str | None = None) -> str:
+    """Return an embedder's canonical name. Raise `InvalidInputError` for a model that makes no vectors."""
+    if (canonical := canonical_name(name, base_url)) == RERANKER.name:
+        raise InvalidInputError("the reranker makes no vectors; to use it, search with the profile precise")
+    if canonical == JUDGE.name:
+        raise InvalidInputError("the judge makes no vectors; it compares statements, and needs no setting")
+    return canonical
+
+
+def canonical_name(name: str, base_url: str | None = None) -> str:
+    """Return the canonical name of an embedder, the reranker or the judge."""
+    if name.lower() in ("embeddinggemma", "local/embeddinggemma"):
+        in_process = "/" in name or (is_installed("sentence_transformers") and not base_url)
+        name = f"{TORCH}google/embeddinggemma-300m" if in_process else "ollama/embeddinggemma"
+    if remote := services.parse(name, base_url):
+        if not remote.service.embeds:
+            raise InvalidInputError(f"{remote.provider} has no embedding models; it can only be the LLM")
+        return remote.name
+    if base_url:
+        raise InvalidInputError("a base URL needs a provider's model, such as openai/MODEL or ollama/MODEL")
+    if name.startswith(plugins.PREFIX):
+        return plugins.PREFIX + embedder.EMBEDDERS.check_name(name.removeprefix(plugins.PREFIX))
+    return resolve(name).name
+
+
+def parse_llm(name: str, base_url: str | None = None) -> Remote:
+    """Parse the name of a provider's language model, or raise `InvalidInputError`."""
+    if remote := services.parse(name, base_url):
+        return remote
+    if agent := names.parse_agent_name(name):
+        raise InvalidInputError(f"{agent} only distils conversations; choose it with: memex kb llm {agent}")
+    raise InvalidInputError(
+        f"an LLM is named provider/model, like ollama/llama3.2; the providers are {', '.join(PROVIDERS)}. "
+        f"memex kb llm also takes your own agent: {', '.join(names.AGENT_PROGRAMS)}"
+    )
+
+
+def is_local(name: str) -> bool:
+    """True if the model is neither a provider's nor a registered one."""
+    return not (services.parse(name) or name.startswith(plugins.PREFIX))
+
+
+def model_config(name: str, dim: int | None = None) -> ModelConfig:
+    """Split a canonical name into its provider, model and base URL."""
+    if remote := services.parse(name):
+        return ModelConfig(provider=remote.provider, model=remote.model, base_url=remote.base_url, dim=dim)
+    provider, _, model = name.partition("/")
+    if f"{provider}/" not in (LOCAL, TORCH, plugins.PREFIX):
+        provider, model = "local", name
+    return ModelConfig(provider=provider, model=model, dim=dim)
+
+
+def llm_config(properties: Mapping[str, str]) -> ModelConfig | None:
+    """Describe the LLM that a knowledge base's properties name, if any."""
+    if "llm" in properties:
+        return model_config(properties["llm"])
+    agent = names.parse_agent_name(properties.get(names.AGENT_LLM_PROPERTY, ""))
+    return ModelConfig(provider=agent.agent, model=agent.model or "default") if agent else None
+
+
+def describe_external(name: str) -> ModelInfo:
+    """Describe a provider's or a registered model, which has nothing to download."""
+    remote = services.parse(name)
+    description = f"Served by {remote.provider}" if remote else "A registered embedder"
+    return ModelInfo(
+        name=name, repository=remote.url if remote else "", description=description, downloaded=True
     )

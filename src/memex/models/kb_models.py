@@ -4,26 +4,25 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from memex.domain import agent_llm, plugins
-from memex.domain.agent_llm import AgentName
+from memex.domain import names, plugins
 from memex.domain.errors import MissingKeyError, ModelUnavailableError
+from memex.domain.names import AgentName
 from memex.domain.records import Progress, no_progress
 from memex.domain.reports import ModelInfo, ModelState
 from memex.domain.settings import Settings
-from memex.models import catalog, custom, naming
+from memex.models import catalog, embedder
 from memex.models.cache import SWITCHED_OFF, ModelCache
-from memex.models.chat import ChatModel
-from memex.models.credentials import Credentials
+from memex.models.chat import ChatModel, RedactedChat
 from memex.models.embedder import Embed, Embedder
 from memex.models.providers import keys, services
+from memex.models.providers.keys import Credentials
 from memex.models.providers.services import Remote
-from memex.models.redacted_chat import RedactedChat
-from memex.storage import measurements
 from memex.storage.database import Database
+from memex.storage.search import vectors
 
 if TYPE_CHECKING:
+    from memex.models.providers.client import Endpoint
     from memex.models.providers.embedding import RemoteVectors
-    from memex.models.providers.endpoint import Endpoint
 
 # Consent to use an agent is stored like a key, with these as its provider and URL.
 _AGENT_CONSENT = ("agent", "chosen")
@@ -42,7 +41,7 @@ class KbModels:
 
     def is_local(self, name: str) -> bool:
         """True if Memex runs the model itself, so that a call costs no money and waits for no server."""
-        return naming.is_local(name)
+        return catalog.is_local(name)
 
     def state(self, name: str) -> ModelState:
         """Return whether an embedder is ready, not downloaded or disabled."""
@@ -50,30 +49,30 @@ class KbModels:
 
     def pull(self, name: str, progress: Progress = no_progress) -> ModelInfo:
         """Make sure that an embedder works: download a local one, and measure any other afresh."""
-        name = naming.embedder(name)
+        name = catalog.embedder_name(name)
         if self.is_local(name):
             return self._cache.pull(name, progress)
-        from memex.models.checked import measure
+        from memex.models.validation import measure
 
         measurement = measure(name, self._embed_function(name))
         with self._db.write() as tx:
-            measurements.put(tx, name, measurement)
-        return naming.describe(name)
+            vectors.put_measurement(tx, name, measurement)
+        return catalog.describe_external(name)
 
     def load(self, name: str) -> Embedder:
         """Return an embedder, without downloading. One that is not local is measured on its first use."""
         if self.is_local(name):
             return self._cache.load(name)
-        from memex.models.checked import CheckedEmbedder, measure
+        from memex.models.validation import CheckedEmbedder, measure
 
         embed = self._embed_function(name)
         with self._db.read() as tx:
-            measurement = measurements.get(tx, name)
+            measurement = vectors.get_measurement(tx, name)
         if not measurement:
             fresh = measure(name, embed)
             with self._db.write() as tx:  # Another process may have been first, and stored vectors since.
-                measurement = measurements.get(tx, name) or fresh
-                measurements.put(tx, name, measurement)
+                measurement = vectors.get_measurement(tx, name) or fresh
+                vectors.put_measurement(tx, name, measurement)
         return CheckedEmbedder(name, embed, measurement)
 
     def batches(self, name: str, passages: Sequence[str]) -> Iterable[Sequence[str]]:
@@ -92,7 +91,7 @@ class KbModels:
 
     def chat(self, name: str) -> ChatModel:
         """Return a language model that redacts what it is sent. An agent needs this user's consent first."""
-        agent = agent_llm.parse(name)
+        agent = names.parse_agent_name(name)
         if agent and self._credentials.get(self._location, *_AGENT_CONSENT) != str(agent):
             raise MissingKeyError(f"{agent} was chosen elsewhere; to use it here, run: memex kb llm {agent}")
         if name not in self._chats:
@@ -115,20 +114,20 @@ class KbModels:
         self._credentials.put(self._location, provider, url, key)
 
     def _connect(self, name: str) -> ChatModel:
-        if agent := agent_llm.parse(name):
+        if agent := names.parse_agent_name(name):
             from memex.models.agents.chat import AgentChat
 
             return AgentChat(agent, self._db, self._settings)
         from memex.models.providers.chat import connect
 
-        return connect(self._endpoint(naming.llm(name)))
+        return connect(self._endpoint(catalog.parse_llm(name)))
 
     def _embed_function(self, name: str) -> Embed:
         if self.disabled:
             raise ModelUnavailableError(SWITCHED_OFF)
         if remote := services.parse(name):
             return self._vectors_from(remote)
-        return custom.EMBEDDERS.find(name.removeprefix(plugins.PREFIX))
+        return embedder.EMBEDDERS.find(name.removeprefix(plugins.PREFIX))
 
     def _vectors_from(self, remote: Remote) -> "RemoteVectors":
         from memex.models.providers.embedding import RemoteVectors
@@ -136,7 +135,7 @@ class KbModels:
         return self._remote_vectors.setdefault(remote.name, RemoteVectors(self._endpoint(remote)))
 
     def _endpoint(self, remote: Remote) -> "Endpoint":
-        from memex.models.providers.endpoint import Endpoint
+        from memex.models.providers.client import Endpoint
 
         return Endpoint(remote, self._settings, partial(self._stored_key, remote))
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from memex.models.calibration import calibrate
 from memex.models.catalog import ModelSpec
-from memex.storage.vector_index import Vector
+from memex.models.embedder import calibrate
+from memex.storage.search.vector_index import Vector
 
 
 def make_package(spec: ModelSpec, downloads: Path, target: Path) -> None:

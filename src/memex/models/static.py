@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
-from memex.models.calibration import calibrate
-from memex.models.tokenizing import load_tokenizer
-from memex.storage.vector_index import Vector
+from memex.models.embedder import calibrate
+from memex.models.tokenizer import load_tokenizer
+from memex.storage.search.vector_index import Vector
 
 _FILES = ("model.safetensors", "tokenizer.json")
 _MAX_TOKENS = 512

@@ -4,8 +4,8 @@ import os
 from typing import Any, NamedTuple
 
 from memex.domain.errors import ProviderError, one_line
-from memex.domain.loose_json import object_in, objects_in, text_in
 from memex.domain.settings import Settings
+from memex.domain.untrusted import object_in, objects_in, text_in
 from memex.models.extras import is_installed
 
 _MAX_WAIT_SECONDS = 10
@@ -52,7 +52,7 @@ def _duckduckgo(query: str, settings: Settings, seconds: int) -> Any:
 def _tavily(query: str, settings: Settings, seconds: int) -> Any:
     import httpx2
 
-    from memex.models.providers.endpoint import exchange
+    from memex.models.providers.client import exchange
     from memex.models.providers.keys import is_sendable
 
     if not is_sendable(key := os.environ.get("TAVILY_API_KEY", "").strip()):

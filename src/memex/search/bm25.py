@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from memex.storage import postings, properties
+from memex.storage import properties
 from memex.storage.database import Row, Transaction
+from memex.storage.search import postings
 
 _K1, _B = 0.9, 0.4
 MAX_QUERY_TERMS = 64
@@ -19,7 +20,7 @@ class Lexicon:
     def __init__(self, tx: Transaction) -> None:
         self.passages, total_words = properties.counter(tx, "passages"), properties.counter(tx, "words")
         self._mean_length = total_words / self.passages if total_words else 1.0
-        self.count = cache(postings.counter(tx))
+        self.count = cache(postings.term_counter(tx))
 
     def weight(self, term: str) -> float:
         """Return the inverse document frequency, never negative. An absent term weighs as the rarest does."""

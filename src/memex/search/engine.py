@@ -1,34 +1,230 @@
-"""One search, from request to result."""
+"""Runs one search, from request to result.
 
-from contextlib import suppress
+`Retrieval` runs the channels and signals for each query. `SearchEngine` prepares the queries, selects the
+hits and builds the result.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from memex.domain.errors import ModelUnavailableError, ProviderError
 from memex.domain.results import ChannelReport, Explanation, Hit, SearchResult
-from memex.domain.scope import CHANNELS_OF_MODE
+from memex.domain.scope import CHANNELS_OF_MODE, Scope
 from memex.domain.settings import Settings
 from memex.graph import clustering
 from memex.models.kb_models import KbModels
-from memex.search import explaining, graph_hits, selection
-from memex.search.associations import Associations, Nearest
-from memex.search.candidates import Candidate, Channel
-from memex.search.connections import GRAPH
-from memex.search.hits import make_hits
-from memex.search.lexical import ExactChannel, KeywordChannel
-from memex.search.meaning import Meaning, NotEmbeddedError, meaning_of
+from memex.search import output, ranking
+from memex.search.bm25 import Lexicon
+from memex.search.channels import graph_walk, link_expansion
+from memex.search.channels.graph_walk import GRAPH, Reach
+from memex.search.channels.lexical import ExactChannel, KeywordChannel
+from memex.search.channels.link_expansion import Associations, Nearest
+from memex.search.channels.semantic import NotEmbeddedError, QueryVectors, SemanticChannel, embed_queries
+from memex.search.output import make_hits
 from memex.search.query import Query, analyse
+from memex.search.ranking import Candidate, Channel, Fusion, Match, Pool
 from memex.search.request import Request
-from memex.search.reranking import Rerank
-from memex.search.retrieval import FACTS, LINKS, RERANKER, Retrieval
-from memex.search.semantic import SemanticChannel
-from memex.storage import vectors
+from memex.search.signals import conversation, dates, reranking, supersession
+from memex.search.signals.hops import Hops
+from memex.search.signals.reranking import Rerank
+from memex.storage import filters
 from memex.storage.database import Database, Transaction
-from memex.storage.sqlite.places import index_folder
+from memex.storage.files import removed_code
+from memex.storage.records import facts, passages
+from memex.storage.records.passages import ScopedRanker
+from memex.storage.search import vectors
+from memex.storage.sqlite.paths import index_folder
 from memex.text.terms import EXACT
 
 if TYPE_CHECKING:
-    from memex.storage.indexes.comparing import Comparer, Similarities
+    from memex.storage.indexes.similarity import Comparer, Similarities
+
+FACTS, LINKS, RERANKER = "facts", "links", "reranker"
+
+MIN_DEPTH = 64
+MAX_DEPTH = 50_000
+MAX_PASSAGES_PER_RECORD = 3
+MAX_VOTING_FACTS = 20
+_GONE_CODE_PENALTY = 0.3
+
+
+class Retrieval:
+    """Gathers candidates, and keeps count of what each channel found and cost."""
+
+    def __init__(
+        self, tx: Transaction, request: Request, reranker: reranking.Rerank | None, links: Associations | None
+    ) -> None:
+        self._tx, self._request, self._reranker, self._links = tx, request, reranker, links
+        self._where = filters.where(request.scope)
+        self.lexicon = Lexicon(tx)
+        self.scoping = ScopedRanker(tx, self._where)
+        self.found: Counter[str] = Counter()
+        self.seconds: dict[str, float] = {}
+        self.reaches: list[Reach] = []
+
+    @contextmanager
+    def timing(self, channel: str) -> Iterator[None]:
+        """Add the time that a block takes to the channel's total."""
+        start = time.perf_counter()
+        yield
+        self.seconds[channel] = self.seconds.get(channel, 0) + time.perf_counter() - start
+
+    def run(self, query: Query, channels: Sequence[Channel], wanted: Sequence[str]) -> list[Candidate]:
+        """Return the scored candidates for one query.
+
+        `channels` find passages by themselves. Facts, the graph and the signals then build on what they
+        found.
+        """
+        scope, profile = self._request.scope, self._request.profile
+        fusion = Fusion(profile, [channel.name for channel in channels])
+        pool = self._gather(channels, fusion, with_facts=FACTS in wanted and profile.facts > 0)
+        if GRAPH in wanted and (profile.graph or graph_walk.is_asked_for(self._request)):
+            with self.timing(GRAPH):
+                self.reaches.append(graph_walk.connect(self._tx, query, pool, self._request))
+        for name in (FACTS, GRAPH):
+            self.found[name] += sum(name in candidate.matches for candidate in pool.candidates)
+        if self._request.mode == "graph":  # The other channels only supplied the seeds.
+            reached = [
+                candidate.seen_only_by(GRAPH) for candidate in pool.candidates if GRAPH in candidate.matches
+            ]
+            pool, fusion = Pool(self._tx, self._where, (), reached), Fusion(profile, ())
+        elif self._request.mode != "exact":
+            self._add_signals(query, pool, channels, fusion)
+        if self._request.mode == "keyword":  # The signals may order its hits, but each must hold a word.
+            pool.by_key = {key: candidate for key, candidate in pool.by_key.items() if candidate.matches}
+        fusion.weigh(pool.candidates)
+        conversation.scale_messages(pool.candidates, fusion)
+        fusion.adjust(pool.candidates, scope.moment)
+        conversation.prefer_memories(pool.candidates)
+        self._lower_gone(pool.candidates)
+        supersession.note_relations(self._tx, pool)
+        supersession.prefer_current(self._tx, query, pool, scope.moment, profile.later)
+        supersession.prefer_corrections(self._tx, pool)
+        conversation.penalise_repeats(pool.candidates)
+        if self._links:
+            self._follow_links(pool, fusion, self._links)
+        if self._request.explain:
+            fusion.explain(pool.candidates)
+        return pool.candidates
+
+    def _lower_gone(self, candidates: Sequence[Candidate]) -> None:
+        """Lower what names a file or symbol that its project's code no longer has."""
+        records = [(own.entry.kind, own.entry.folder, own.entry.text) for own in candidates]
+        for candidate, names in zip(candidates, removed_code.named_in(self._tx, records), strict=True):
+            if names:
+                candidate.adjustments["gone"] = -_GONE_CODE_PENALTY * max(candidate.score, 0)
+
+    def _follow_links(self, pool: Pool, fusion: Fusion, links: Associations) -> None:
+        with self.timing(LINKS):
+            link_expansion.spread(self._tx, pool, fusion, links)
+        self.found[LINKS] += sum("link" in candidate.evidence for candidate in pool.candidates)
+
+    def _gather(self, channels: Sequence[Channel], fusion: Fusion, with_facts: bool) -> Pool:
+        """Pool what the channels find, and let the matching facts vote for their evidence."""
+        in_scope: set[int] = set()
+        for channel in channels:
+            with self.timing(channel.name):
+                keys = self._find(channel)
+            in_scope.update(keys)
+            self.found[channel.name] += len(keys)
+        hidden_facts = self._facts_behind_filters(channels) if with_facts else set()
+        found = [Candidate(entry) for entry in self.scoping.entries(in_scope | hidden_facts)]
+        for channel in channels:
+            with self.timing(channel.name):
+                channel.score(found)
+        fusion.weigh(found)
+        pool = Pool(
+            self._tx,
+            self._where,
+            channels,
+            [candidate for candidate in found if candidate.entry.key in in_scope],
+        )
+        if with_facts:
+            with self.timing(FACTS):
+                self._vote([candidate for candidate in found if candidate.entry.is_fact], pool)
+        return pool
+
+    def _add_signals(self, query: Query, pool: Pool, channels: Sequence[Channel], fusion: Fusion) -> None:
+        profile = self._request.profile
+        if profile.dates:
+            dates.add_signals(self._tx, query, pool, channels)
+        if profile.conversation:
+            conversation.add_signals(self._tx, query, pool, fusion, self._request.limit)
+        if self._reranker:
+            with self.timing(RERANKER):
+                reranking.add_signals(query, pool, fusion, self._reranker)
+        # Last, since the cross-encoder cannot see why a second hop matters. A caller's own walk replaces it.
+        if profile.hops and not self._request.graph.asked_for:
+            Hops(self._tx, query, pool, self.lexicon, fusion).add_signals()
+
+    def _find(self, channel: Channel) -> list[int]:
+        """Return a channel's best passages, looking deeper while a few long documents crowd out the rest."""
+        limit = self._request.limit
+        depth = max(MIN_DEPTH, 2 * limit)
+        while True:
+            owners = channel.find(self._where, depth)
+            if self._request.granularity == "chunk":
+                return list(owners)
+            if len(owners) < depth or len(set(owners.values())) >= limit or depth >= MAX_DEPTH:
+                break
+            depth *= 8
+        seen: Counter[str] = Counter()
+        keys = []
+        for key, owner in owners.items():
+            seen[owner] += 1
+            if seen[owner] <= MAX_PASSAGES_PER_RECORD:
+                keys.append(key)
+        return keys[: max(MIN_DEPTH, MAX_PASSAGES_PER_RECORD * limit)]
+
+    def _facts_behind_filters(self, channels: Sequence[Channel]) -> set[int]:
+        """Return matching facts that a filter on documents hides, since they may still vote for one."""
+        scope = self._request.scope
+        if not any((scope.kinds, scope.tags, scope.sources, scope.version, scope.column_filters())):
+            return set()
+        any_fact = Scope(
+            now=scope.now,
+            as_of=scope.as_of,
+            min_trust=scope.min_trust,
+            folders=scope.folders,
+            kinds=("fact",),
+        )
+        with self.timing(FACTS):
+            return {
+                key for channel in channels for key in channel.find(filters.where(any_fact), MAX_VOTING_FACTS)
+            }
+
+    def _vote(self, matched_facts: list[Candidate], pool: Pool) -> None:
+        """Give each relevant fact's score to its evidence, adding that to the pool if needed."""
+        voters = [fact for fact in matched_facts if max(fact.evidence.values(), default=0) >= 1]
+        voters = sorted(voters, key=lambda fact: -fact.relevance)[:MAX_VOTING_FACTS]
+        cited = facts.evidence_for(self._tx, [fact.entry.owner_id for fact in voters]) if voters else {}
+        for fact in voters:
+            for evidence in cited.get(fact.entry.owner_id, []):
+                candidate = self._cited_candidate(evidence, pool)
+                if candidate and FACTS not in candidate.matches:
+                    candidate.matches[FACTS] = Match(fact.relevance, min(fact.relevance, 1.0))
+                    candidate.evidence[FACTS] = 1.0
+
+    def _cited_candidate(self, evidence: facts.Evidence, pool: Pool) -> Candidate | None:
+        """Return the best candidate for what a fact cites, or None if that is out of scope."""
+        pooled = [
+            candidate
+            for candidate in pool.candidates
+            if candidate.entry.owner_id == evidence.source_id
+            and evidence.ordinal in (facts.WHOLE_REVISION, candidate.entry.ordinal)
+        ]
+        if pooled:
+            return max(pooled, key=lambda candidate: candidate.relevance)
+        key = passages.cited_key(self._tx, self._where, evidence.source_id, evidence.ordinal or 1)
+        if key is None:
+            return None
+        pool.include([key])
+        return pool.by_key[key]
+
 
 # Two statements lie closer than a question and its answer, for which the floor was measured.
 _RELATED_ABOVE_FLOOR = 0.15
@@ -43,13 +239,13 @@ class SearchEngine:
     def search(self, request: Request) -> SearchResult:
         """Answer a request. If the model fails, keywords answer and the result is marked as degraded."""
         if "semantic" not in CHANNELS_OF_MODE[request.mode]:
-            return self._search_with(request, Meaning())
+            return self._search_with(request, QueryVectors())
         try:
-            return self._search_with(request, meaning_of(request.queries, self._db, self._models))
+            return self._search_with(request, embed_queries(request.queries, self._db, self._models))
         except NotEmbeddedError as error:
-            return self._search_with(request, Meaning(problem=str(error)))
+            return self._search_with(request, QueryVectors(problem=str(error)))
 
-    def _search_with(self, request: Request, meaning: Meaning) -> SearchResult:
+    def _search_with(self, request: Request, meaning: QueryVectors) -> SearchResult:
         wanted = CHANNELS_OF_MODE[request.mode]
         if "semantic" in wanted and not meaning.embedder:
             wanted = (*wanted, *CHANNELS_OF_MODE["keyword"])
@@ -57,7 +253,7 @@ class SearchEngine:
         if request.graph.asked_for:
             wanted = (*wanted, GRAPH)
         if request.graph.expand_communities:
-            clustering.bring_up_to_date(self._db)
+            clustering.update_communities(self._db)
         queries = [
             analyse(text, request.scope.moment, as_phrase=request.mode == "exact") for text in request.queries
         ]
@@ -69,12 +265,14 @@ class SearchEngine:
                 retrieval.run(query, query_channels, wanted)
                 for query, query_channels in zip(queries, channels, strict=True)
             ]
-            chosen = selection.merge([selection.select(candidates, request) for candidates in found], request)
+            chosen = ranking.merge_selections(
+                [ranking.select(candidates, request) for candidates in found], request
+            )
             hits = self._hits(tx, request, chosen.hits, retrieval)
             excluded: dict[str, int] = {}
             for query_channels in channels if request.explain or not hits else ():
-                excluded |= explaining.excluded_matches(tx, request.scope, query_channels)
-            reason, hint = (None, None) if hits else explaining.why_nothing(tx, excluded)
+                excluded |= output.excluded_matches(tx, request.scope, query_channels)
+            reason, hint = (None, None) if hits else output.explain_empty_result(tx, excluded)
             explanation = None
             if request.explain:
                 explanation = Explanation(
@@ -84,7 +282,8 @@ class SearchEngine:
                     channels=_reports(request, retrieval, meaning),
                     excluded=excluded,
                     cutoff={name: len(cut) for name, cut in chosen.cut.items()},
-                    verdict=request.target and explaining.verdict(tx, request.target, request.scope, chosen),
+                    verdict=request.target
+                    and output.explain_record(tx, request.target, request.scope, chosen),
                 )
         return SearchResult(
             results=hits,
@@ -99,12 +298,12 @@ class SearchEngine:
     ) -> list[Hit]:
         from_graph = (tx, self._kb_id, retrieval.reaches, request.scope, request.limit)
         if request.granularity == "entity":
-            return graph_hits.entity_hits(*from_graph)
+            return output.entity_hits(*from_graph)
         hits = make_hits(tx, self._kb_id, chosen, request.explain)
         if request.granularity != "all":
             return hits
-        others = graph_hits.relation_hits(*from_graph), graph_hits.entity_hits(*from_graph)
-        return graph_hits.interleave(hits, *others, limit=request.limit)
+        others = output.relation_hits(*from_graph), output.entity_hits(*from_graph)
+        return output.interleave(hits, *others, limit=request.limit)
 
     def nearest(self, by_meaning: bool = True) -> Nearest:
         """Return a function that finds passages close in meaning.
@@ -123,8 +322,7 @@ class SearchEngine:
 
     @cached_property
     def index(self) -> "Comparer":
-        from memex.storage.indexes.choosing import open_index
-        from memex.storage.indexes.comparing import Comparer
+        from memex.storage.indexes.similarity import Comparer, open_index
 
         folder = None if self._db.read_only else index_folder(self._settings.db_folder, self._kb_id)
         return Comparer(partial(open_index, self._settings, folder))
@@ -133,7 +331,7 @@ class SearchEngine:
         if "index" in vars(self):
             self.index.close()
 
-    def _reranker(self, meaning: Meaning) -> Rerank | None:
+    def _reranker(self, meaning: QueryVectors) -> Rerank | None:
         """Return the reranker's scoring function, or None after noting in `meaning` why there is none."""
         try:
             return self._models.reranker().score
@@ -146,7 +344,7 @@ class SearchEngine:
         tx: Transaction,
         query: Query,
         wanted: tuple[str, ...],
-        meaning: Meaning,
+        meaning: QueryVectors,
         retrieval: Retrieval,
     ) -> list[Channel]:
         """Return the wanted channels that can run for this query."""
@@ -171,7 +369,7 @@ def _terms_of(query: Query) -> list[str]:
     return [*(word.term for word in query.words), *(f'"{term.removeprefix(EXACT)}"' for term in query.exact)]
 
 
-def _reports(request: Request, retrieval: Retrieval, meaning: Meaning) -> list[ChannelReport]:
+def _reports(request: Request, retrieval: Retrieval, meaning: QueryVectors) -> list[ChannelReport]:
     """Say for each channel whether it ran and why, what it found and how long it took."""
     when_run = {
         "keyword": "the query has words",

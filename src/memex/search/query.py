@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from memex.text import terms
-from memex.text.periods import Period, is_date_word, periods_in
+from memex.text.dates import Period, is_date_word, periods_in
 from memex.text.terms import Word
 from memex.text.words import EVERYDAY_WORDS, STOP_WORDS
 

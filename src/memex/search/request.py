@@ -1,18 +1,27 @@
-"""Checking the arguments of a search: its queries, mode, graph options and filters."""
+"""A search as a caller asks for it, checked.
+
+The names that people type in filters are matched to the stored conversations, branches and files.
+"""
 
 import os
+import os.path
 import posixpath
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
-from memex.domain.names import Address, check_folder, id_in
-from memex.domain.profiles import Profile
+from memex.domain.filesystem import repository_root
+from memex.domain.hooks import AGENT_SPEAKERS
+from memex.domain.names import SCORERS, Address, check_folder, choose, id_in, trust_rank
 from memex.domain.scope import FILTERS, MODE_ALIASES, SEARCH_MODES, Filters, FilterSpec, Scope
-from memex.domain.vocabulary import SCORERS, choose, trust_rank
-from memex.graph.predicates import normal_form
+from memex.domain.settings import Profile
+from memex.language.predicates import normal_form
+from memex.storage.conversations import history
+from memex.storage.database import Transaction
+from memex.storage.records import sources
 from memex.text.dates import parse_time
 
 MAX_FILTER_VALUES = 100
@@ -53,7 +62,7 @@ class Request:
 
 def check_queries(query: str | Sequence[str]) -> tuple[str, ...]:
     queries = tuple(query) if isinstance(query, list | tuple) else (query,)
-    limits.check_count("the number of queries", len(queries), 1, limits.QUERIES)
+    limits.check_count("the number of queries", len(queries), 1, limits.MAX_QUERIES)
     return tuple(limits.check_text("the query", _without_nul(text), limits.QUERY_BYTES) for text in queries)
 
 
@@ -77,7 +86,7 @@ def check_graph_options(
         "an edge type", edge_types.split(",") if isinstance(edge_types, str) else edge_types
     )
     return GraphOptions(
-        hops=GraphOptions.hops if hops is None else limits.check_count("hops", hops, 0, limits.HOPS),
+        hops=GraphOptions.hops if hops is None else limits.check_count("hops", hops, 0, limits.MAX_HOPS),
         scorer=choose("graph scorer", scorer or GraphOptions.scorer, SCORERS),
         edge_types=tuple(normal_form(wording)[0] for wording in types),
         min_weight=min_weight or 0.0,
@@ -137,3 +146,80 @@ def _id_or_name(name: str) -> str:
 
 def _without_nul(query: object) -> object:
     return query.replace("\0", " ") if isinstance(query, str) else query
+
+
+MIN_ID_PREFIX, MAX_IDS_SHOWN = 4, 3
+
+
+def with_stored_names(tx: Transaction, scope: Scope, is_local: bool) -> Scope:
+    """Return the scope with each name as it is stored. One that matches nothing stays, and so finds nothing.
+
+    `is_local` says that the caller's paths are on this machine.
+    """
+    speakers = scope.speakers + (AGENT_SPEAKERS if "agent" in scope.speakers else ())
+    paths = history.changed_paths(tx) if scope.files else []
+    files = [_from_repository_root(name) if is_local and name not in paths else name for name in scope.files]
+    return replace(
+        scope,
+        speakers=speakers,
+        conversations=tuple(_conversation(tx, name) for name in scope.conversations),
+        branches=_matching(scope.branches, history.branches(tx), _is_branch) if scope.branches else (),
+        files=_matching(files, paths, _is_file),
+    )
+
+
+def _conversation(tx: Transaction, name: str) -> str:
+    """Return the conversation named by an id, the start of one, or the address of its diary or a turn."""
+    if Address.is_meant(name):
+        source = sources.get(tx, id_in(name))
+        return (source and source.thread) or name
+    for spelling in (name, name.lower()):
+        ids = history.threads_starting(tx, spelling, MAX_IDS_SHOWN)
+        if spelling in ids:
+            return spelling
+        if ids and len(name) >= MIN_ID_PREFIX:
+            if len(ids) > 1:
+                raise InvalidInputError(
+                    f"several conversations begin with {name!r}, such as {', '.join(ids)}"
+                )
+            return ids[0]
+    return name
+
+
+def _matching(
+    names: Sequence[str], stored: Sequence[str], matches: Callable[[str, str], bool]
+) -> tuple[str, ...]:
+    """Return the stored values that match each name. Case is ignored unless something matches with it."""
+    found: list[str] = []
+    for name in names:
+        found += (
+            [value for value in stored if matches(name, value)]
+            or [value for value in stored if matches(name.casefold(), value.casefold())]
+            or [name]
+        )
+    return tuple(found)
+
+
+def _is_branch(name: str, branch: str) -> bool:
+    return name.removeprefix("refs/heads/") == branch
+
+
+def _is_file(name: str, path: str) -> bool:
+    """True if `name` is this file or a directory above it. `./` stands for the repository's root."""
+    if name in (".", "./."):
+        return True
+    if name.startswith("./"):
+        return f"./{path}/".startswith(f"{name}/")
+    if f"/{name.strip('/')}/" in f"/{path}/":
+        return True
+    # An absolute path from another machine has a root that is unknown here.
+    return bool(PureWindowsPath(name).root) and name.endswith(f"/{path}")
+
+
+def _from_repository_root(name: str) -> str:
+    """Rewrite an absolute path, or one that starts with `..`, as `./` and its path in its repository."""
+    if Path(name).is_absolute() or name.partition("/")[0] == "..":
+        path = Path(os.path.normpath(Path(name).absolute()))
+        if root := repository_root(path):
+            return f"./{path.relative_to(root).as_posix()}"
+    return name

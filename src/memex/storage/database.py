@@ -1,14 +1,17 @@
-"""The interface that the SQLite and PostgreSQL adapters implement.
+"""The interface that the SQLite and PostgreSQL adapters implement, and the errors that both raise.
 
-Queries use the SQL that both databases share, with `:name` parameters and `IN :name` for a list. `CROSS JOIN
-... ON` is a join whose order SQLite must keep.
+Queries use the SQL that both databases share, with `:name` parameters and `IN :name` for a list.
+`CROSS JOIN ... ON` is a join whose order SQLite must keep. In an error, `place` names a file, or a
+knowledge base on a server.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from memex.domain.errors import BusyError, NotFoundError, StorageError, one_line
 
 Row = dict[str, Any]
 
@@ -200,3 +203,70 @@ class Database(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+class _DryRunError(Exception):
+    pass
+
+
+@contextmanager
+def write_or_dry_run(db: Database, dry_run: bool) -> Iterator[Transaction]:
+    """Open a write that is rolled back if `dry_run`, so that a dry run meets every check of a real one."""
+    with suppress(_DryRunError), db.write() as tx:
+        yield tx
+        if dry_run:
+            raise _DryRunError
+
+
+class DamagedError(StorageError):
+    """A database file is damaged, and `doctor --repair` can salvage it."""
+
+
+def closed_error() -> StorageError:
+    return StorageError("this Memex is closed; open it again with memex.open()")
+
+
+def read_only_error() -> StorageError:
+    return StorageError("this Memex was opened only for reading")
+
+
+def locked_error(place: object) -> BusyError:
+    return BusyError(f"{place} is locked by another process; try again when that has finished")
+
+
+def gone_error(place: object) -> NotFoundError:
+    return NotFoundError(f"{place} was deleted or replaced while it was open; open it again")
+
+
+def damaged_error(place: object) -> StorageError:
+    return DamagedError(f"{place} is damaged; run: memex doctor --repair")
+
+
+def unreadable_error(place: object) -> StorageError:
+    return DamagedError(f"{place} is not a Memex database, or is damaged; run: memex doctor --repair")
+
+
+def emptied_error(place: object) -> StorageError:
+    return DamagedError(f"{place} is empty, so it has been damaged; run: memex doctor --repair")
+
+
+def older_format_error(place: object) -> StorageError:
+    return StorageError(f"{place} has an older format; to upgrade it, run: memex status")
+
+
+def newer_format_error(place: object, found: int, known: int) -> StorageError:
+    return StorageError(
+        f"{place} has format {found}, from a newer Memex, and this one reads up to {known};"
+        " upgrade with: pip install --upgrade memex-memory"
+    )
+
+
+def upgraded_meanwhile_error(place: object) -> StorageError:
+    return StorageError(f"a newer Memex has upgraded {place}; upgrade this one and restart it")
+
+
+def migration_error(place: object, number: int, cause: Exception) -> StorageError:
+    return StorageError(
+        f"bringing {place} to format {number} failed and was rolled back,"
+        f" so it is unchanged: {one_line(cause)}"
+    )

@@ -1,6 +1,7 @@
-"""Turning a scope into SQL conditions on the `entries` view, which queries call `e`.
+"""What a reader may see, as SQL conditions on the `entries` view, called `e`.
 
-A condition may carry a shortlist: an indexed query for the keys of all passages that could meet it.
+Nothing marks a page stale. That is read off the cited records, with SQL that takes `:now`, so no write can
+forget to mark it, and undoing a change makes the page fresh again. Hooks load this module: keep it light.
 """
 
 from collections.abc import Sequence
@@ -11,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 from memex.domain import categories
 from memex.domain.hooks import AGENT_SPEAKERS
 from memex.domain.names import PROJECTS, is_in_a_project, share_a_project
+from memex.storage import verdicts
 from memex.storage.database import Condition
+from memex.storage.verdicts import fact_is_outdated, is_outdated
 
-if TYPE_CHECKING:  # Hooks load this module, and importing dataclasses would slow them.
+if TYPE_CHECKING:
     from memex.domain.scope import Scope
 
 EVERYTHING = Condition("1 = 1", {})
@@ -244,3 +247,48 @@ def _time_conditions(scope: "Scope") -> dict[str, Condition]:
 
 def _condition(sql: str, shortlist: str | None = None, /, **parameters: Any) -> Condition:
     return Condition(f"({sql})", parameters, (shortlist,) if shortlist else ())
+
+
+# A passage of a source that is not a vault's note.
+FROM_STORED_SOURCE = Condition("e.fact_id IS NULL AND e.vault_id IS NULL", {})
+
+
+def not_outdated(moment: int) -> Condition:
+    """Match passages that no later statement has wholly replaced by this moment."""
+    return Condition(f"NOT {verdicts.is_outdated('e.key')}", {"now": moment})
+
+
+def trusted_above(trust: int) -> Condition:
+    return Condition("e.trust > :above_trust", {"above_trust": trust})
+
+
+def not_owned_by(owner_id: str) -> Condition:
+    return Condition("e.owner_id <> :other_than", {"other_than": owner_id})
+
+
+def under_folders(folders: Sequence[str]) -> Condition:
+    return in_folders("e.folder", folders)
+
+
+# The joins from a citation `c` to its record, and then how that record has changed, or NULL.
+CITATION_JOINS = (
+    "LEFT JOIN sources cs ON cs.id = c.owner_id LEFT JOIN revisions cr ON cr.id = cs.revision_id"
+    " LEFT JOIN facts cf ON cf.id = c.owner_id"
+)
+CITATION_CHANGE = (
+    "CASE WHEN cs.id IS NULL AND cf.id IS NULL THEN 'deleted'"
+    " WHEN COALESCE(cs.forgotten_at, cf.forgotten_at) IS NOT NULL THEN 'forgotten'"
+    " WHEN COALESCE(cs.archived_at, cf.archived_at) IS NOT NULL"
+    " AND COALESCE(cs.merged_into, cf.merged_into) IS NULL THEN 'archived'"
+    " WHEN cr.content_hash <> c.content_hash THEN 'revised'"
+    f" WHEN COALESCE(cr.ended_at, cf.ended_at) <= :now OR {fact_is_outdated('cf.id')} THEN 'superseded'"
+    " WHEN COALESCE(cs.expires_at, cf.valid_to) <= :now THEN 'expired'"
+    " WHEN EXISTS (SELECT 1 FROM passages cp WHERE cp.revision_id = cr.id AND cp.ordinal = c.ordinal"
+    f" AND {is_outdated('cp.key')}) THEN 'superseded' END"
+)
+
+
+def page_is_stale(page_id: str) -> str:
+    """Return SQL for whether anything that the page cites has changed."""
+    changed = f"c.page_id = {page_id} AND c.cited = 1 AND {CITATION_CHANGE} IS NOT NULL"
+    return f"EXISTS (SELECT 1 FROM citations c {CITATION_JOINS} WHERE {changed})"

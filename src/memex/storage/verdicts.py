@@ -180,7 +180,7 @@ def enqueue(
     said_again: Mapping[int, int] = {},
 ) -> list[str]:
     """Queue those of these passages that make statements. `said_again` has the times of any repeats."""
-    from memex.storage import jobs
+    from memex.storage.operations import jobs
 
     sql = f"SELECT e.key FROM entries e WHERE e.key IN :keys AND {JUDGED.sql} ORDER BY e.key"
     keys, job_ids = tx.column(sql, keys=keys, **JUDGED.parameters) if keys else [], []
@@ -200,7 +200,7 @@ def expiry_of(tx: Transaction, key: int) -> int | None:
 
 def enqueue_pairs(tx: Transaction, pairs: Collection[tuple[int, int]], source: str) -> None:
     """Queue pairs of passages that were met side by side, and that the search for pairs may have missed."""
-    from memex.storage import jobs
+    from memex.storage.operations import jobs
 
     keys = {key for pair in pairs for key in pair}
     sql = f"SELECT e.key FROM entries e WHERE e.key IN :keys AND {JUDGED.sql}"

@@ -1,4 +1,4 @@
-"""Text as index terms. Passages and queries go through the same steps, on every database.
+"""Text as index terms, and titles as keys. Passages and queries go through the same steps on every database.
 
 A term is a stemmed word without case or accents, one or two characters of a script that has no spaces,
 or a whole identifier behind `=`.
@@ -7,12 +7,13 @@ or a whole identifier behind `=`.
 import _thread
 import re
 import unicodedata
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from memex.text.patterns import Lazy
+from memex.text.words import STOP_WORDS
 
 try:
     from Stemmer import Stemmer
@@ -163,3 +164,38 @@ def _forms(token: str) -> list[str]:
     forms += [name for name in re.split(r"[-./:@]+", token) if _CODE_NAME.re.search(name)]
     forms += [form[1:] for form in forms if re.match(r"[vV]\d+\.", form)]
     return [form for form in dict.fromkeys(forms) if _IDENTIFIER_SIGN.search(form)]
+
+
+_QUALIFIER = re.compile(r"(?<=\S) \([^()]*\)$")
+_MAX_TITLE_TERMS = 6
+
+
+@lru_cache(maxsize=4096)
+def title_terms(title: str) -> tuple[str, ...]:
+    """Return a title's terms, without a closing qualifier in brackets, as in "Mercury (planet)"."""
+    return tuple(word.term for word in words(_QUALIFIER.sub("", title)))
+
+
+def title_key(title: str) -> str:
+    """Return the key by which a title is looked up: its first few terms, without stop words."""
+    return " ".join(_without_stop_terms(title_terms(title))[:_MAX_TITLE_TERMS])
+
+
+def title_keys_in(text_terms: Iterable[str]) -> set[str]:
+    """Return the key of every title that a text with these terms could be naming."""
+    kept = _without_stop_terms(text_terms)
+    return {
+        " ".join(kept[start : start + length])
+        for start in range(len(kept))
+        for length in range(1, _MAX_TITLE_TERMS + 1)
+    }
+
+
+def _without_stop_terms(some_terms: Iterable[str]) -> list[str]:
+    stop_terms = _stop_terms()
+    return [term for term in some_terms if term not in stop_terms]
+
+
+@cache
+def _stop_terms() -> frozenset[str]:
+    return frozenset(word.term for word in words(" ".join(STOP_WORDS)))

@@ -1,5 +1,9 @@
-"""Bring a vault's index up to date with its files, which are only ever read."""
+"""Bring a vault's index up to date with its files, which are only ever read.
 
+A note is stored as a source. The file is the truth, so it has one revision, which is overwritten.
+"""
+
+import json
 import logging
 import math
 import time
@@ -8,17 +12,126 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from memex.domain import limits
+from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.names import digest
+from memex.domain.names import USER, digest, new_id, source_address
 from memex.domain.records import Progress
-from memex.storage import passages, sources, vaults
+from memex.ingest.writer import WriteBatch, remove_passages
+from memex.storage.curation import reviews
 from memex.storage.database import Database, Transaction
-from memex.storage.vaults import FileRow, VaultRow
-from memex.vault import reading, storing
-from memex.vault.paths import is_note, name_of
-from memex.vault.reading import Parsed
-from memex.vault.surveying import UNSURE, Survey
+from memex.storage.files import vaults
+from memex.storage.files.vaults import FileRow, VaultRow
+from memex.storage.records import erasures, links, passages, sources
+from memex.storage.records.sources import RevisionRow, SourceRow
+from memex.storage.search import vectors
+from memex.text.tokens import one_line_preview
+from memex.vault import scan
+from memex.vault.links import Resolver, folder_of, is_note, name_of, title_of
+from memex.vault.scan import UNSURE_STAMP, ParsedNote, VaultScan
+
+_CHANNEL = "vault"
+
+
+class NoteWriter:
+    """Writes notes in one transaction. `finish` adds their passages and jobs."""
+
+    def __init__(self, tx: Transaction, vault: VaultRow) -> None:
+        self._tx, self._vault, self._model = tx, vault, vectors.models(tx).current
+        self._batch = WriteBatch()
+
+    def write(self, row: FileRow, note: ParsedNote, at: int) -> None:
+        """Store a note. One that was stored before keeps its address, and its unchanged passages' vectors."""
+        tx, kept = self._tx, {}
+        place = {"uri": row.path, "folder": folder_of(row.path)}
+        if source := sources.get(tx, row.source_id) if row.source_id else None:
+            embedded = vaults.embedded_passages(tx, [source.id], self._model)
+            kept = {(passage.section, passage.text): passage.vector for passage in embedded}
+            _clear_index(tx, source.id)
+            sources.change(tx, source.id, superseded_by=None, **place)
+        else:
+            source = self._create(**place)
+        revision = RevisionRow(
+            id=source.revision_id,
+            source_id=source.id,
+            number=1,
+            at=at,
+            created_at=times.now(),
+            title=title_of(row.path),
+            version=None,
+            context=None,
+            content_hash=row.content_hash or "",
+            preview=one_line_preview(note.text),
+            trust=source.trust,
+            in_bulk=True,
+        )
+        self._batch.add_revision(
+            tx, revision, note.text, note.tags, note.passages, overwrite=True, known_vectors=kept
+        )
+        vaults.set_targets(tx, source.id, [(target, name_of(target)) for target in note.targets])
+        listed = {"aliases": json.dumps(note.aliases), "tags": json.dumps(note.tags)}
+        vaults.put_file(tx, replace(row, source_id=source.id, problem=note.problem, **listed))
+
+    def finish(self) -> None:
+        self._batch.store_passages(self._tx)
+        # Every process sees the graph, so a vault that only this one has named stays out of it.
+        self._batch.enqueue(self._tx, _CHANNEL, with_llm=False, with_graph=bool(self._vault.attached))
+
+    def _create(self, uri: str, folder: str) -> SourceRow:
+        source = SourceRow(
+            id=new_id(),
+            kind="note",
+            uri=uri,
+            folder=folder,
+            vault_id=self._vault.id,
+            speaker=None,
+            thread=None,
+            library=None,
+            origin=None,
+            trust=USER,
+            revision_id=new_id(),
+            created_at=times.now(),
+            expires_at=None,
+            metadata=vaults.note_metadata(self._vault.path),
+        )
+        sources.add(self._tx, source)
+        return source
+
+
+def drop(tx: Transaction, row: FileRow) -> None:
+    """Remove a file from the index. Facts that cited it stay, since it may only have moved."""
+    vaults.remove_file(tx, row)
+    if row.source_id:
+        _clear_index(tx, row.source_id)
+        vaults.set_targets(tx, row.source_id, [])
+        links.remove_touching(tx, source_address(row.source_id))
+        reviews.close_all(tx, source_address(row.source_id))
+        sources.delete(tx, row.source_id)
+        erasures.mark_unscrubbed(tx, [row.source_id])
+
+
+def resolve_links(tx: Transaction, vault_id: str, source_ids: list[str]) -> None:
+    """Resolve these notes' links against the vault's files, and store them as edges."""
+    targets = vaults.targets_of(tx, source_ids)
+    named = vaults.files_named(
+        tx, vault_id, {name_of(target) for note_targets in targets.values() for target in note_targets}
+    )
+    resolver, source_at = Resolver(row.path for row in named), {row.path: row.source_id for row in named}
+    edges = [
+        (source_address(row.source_id), source_address(other))
+        for row in vaults.files_of(tx, source_ids)
+        if row.source_id
+        for target in dict.fromkeys(targets[row.source_id])
+        for path in resolver.resolve(target, row.path)
+        if (other := source_at[path]) and other != row.source_id
+    ]
+    links.replace_from(tx, list(map(source_address, source_ids)), links.WIKILINK, edges)
+
+
+def _clear_index(tx: Transaction, source_id: str) -> None:
+    remove_passages(tx, source_id)
+    sources.remove_tags(tx, source_id)
+    links.replace_from(tx, [source_address(source_id)], links.WIKILINK, [])
+
 
 _BATCH_SIZE = 256
 # A folder that has lost this many notes and is now empty is probably a drive that is not mounted.
@@ -35,13 +148,13 @@ class _Change(NamedTuple):
 
     row: FileRow
     before: FileRow | None
-    note: Parsed | None = None
+    note: ParsedNote | None = None
 
 
 class Indexer:
     """One pass over the files that differ from the index. The caller holds the vault's lock."""
 
-    def __init__(self, db: Database, vault: VaultRow, listing: Survey, moves: Mapping[str, str]) -> None:
+    def __init__(self, db: Database, vault: VaultRow, listing: VaultScan, moves: Mapping[str, str]) -> None:
         """Find the files that have changed or gone.
 
         `moves` gives the old path of each file that is known to have moved, even if its text changed.
@@ -61,7 +174,7 @@ class Indexer:
         for row in self._gone.values():
             self._gone_by_text.setdefault(row.content_hash, []).append(row.path)
         changed = (
-            path for path, stamp in self._stamps.items() if stamp == UNSURE or known.get(path) != stamp
+            path for path, stamp in self._stamps.items() if stamp == UNSURE_STAMP or known.get(path) != stamp
         )
         self._changed = sorted(changed, key=lambda path: (self._size(path) > limits.MIB, path))
 
@@ -114,7 +227,7 @@ class Indexer:
         with self._db.read() as tx:
             before = next(iter(vaults.files_at(tx, row.vault_id, [path])), None)
         try:
-            text = reading.read_text(Path(self._vault.path, path), path)
+            text = scan.read_text(Path(self._vault.path, path), path)
         except (InvalidInputError, NotFoundError) as error:
             return _Change(replace(row, problem=f"{error} (not indexed)"), before)
         row.content_hash = digest(text)
@@ -122,7 +235,7 @@ class Indexer:
             return _Change(replace(before, stamp=row.stamp), before)
         before = before or self._moved_here(row)
         row.source_id = before.source_id if before else None
-        return _Change(row, before, reading.parse(path, text, self._passages_of(row.source_id)))
+        return _Change(row, before, scan.parse_note(path, text, self._passages_of(row.source_id)))
 
     def _moved_here(self, row: FileRow) -> FileRow | None:
         """Return the old row of a file that moved here: a known move, or a lost file of the same text."""
@@ -145,10 +258,10 @@ class Indexer:
     def _write(self, tx: Transaction, batch: list[_Change]) -> None:
         """Store a batch, and record the names that came or went, so that links to them are resolved again."""
         vaults.change(tx, self._vault.id, fingerprint="")
-        writer, names = storing.NoteWriter(tx, self._vault), set()
+        writer, names = NoteWriter(tx, self._vault), set()
         for row, before, note in batch:
             if before and row.source_id != before.source_id:
-                storing.drop(tx, before)
+                drop(tx, before)
             elif before:
                 vaults.remove_file(tx, before)
             if note:
@@ -164,7 +277,7 @@ class Indexer:
             problem = note.problem if note else row.problem
             if problem and problem != (before and before.problem):
                 log.warning("%s", problem)
-        vaults.note_changed_names(tx, self._vault.id, names)
+        vaults.mark_unresolved(tx, self._vault.id, names)
         writer.finish()
 
     def _clean_up(self) -> bool:
@@ -176,11 +289,11 @@ class Indexer:
         with self._db.write() as tx:
             dropped = [self._gone.popitem()[1] for _ in range(min(len(self._gone), _BATCH_SIZE))]
             for row in dropped:
-                storing.drop(tx, row)
-            vaults.note_changed_names(tx, vault_id, {row.name for row in dropped})
+                drop(tx, row)
+            vaults.mark_unresolved(tx, vault_id, {row.name for row in dropped})
             unresolved = [] if self._gone else vaults.take_unresolved(tx, vault_id, _BATCH_SIZE)
-            storing.resolve_links(tx, vault_id, unresolved)
+            resolve_links(tx, vault_id, unresolved)
             more = bool(self._gone) or len(unresolved) == _BATCH_SIZE
-            is_current = not more and UNSURE not in self._stamps.values()
+            is_current = not more and UNSURE_STAMP not in self._stamps.values()
             vaults.change(tx, vault_id, fingerprint=self._listing.fingerprint if is_current else "")
         return more

@@ -5,19 +5,154 @@ The calls are JSON replies, not a provider's own tool calls, so that every model
 
 import json
 import queue
+import re
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from typing import Any
 
-from memex.domain.errors import CutOffError, OutageError, ProviderError, UnreachableError
-from memex.domain.loose_json import Object, object_in, objects_in, text_in
+from memex.domain.errors import CutOffError, InvalidInputError, OutageError, ProviderError, UnreachableError
+from memex.domain.untrusted import Object, object_in, objects_in, text_in
 from memex.graph.llm import parse_reply
 from memex.models.chat import ChatModel
-from memex.wiki import errors, prompting
-from memex.wiki.site import Site
-from memex.wiki.task import Task, Work
-from memex.wiki.tools import READING, WRITING, Tools
+from memex.text.secrets import redact
+from memex.text.tokens import one_line_preview
+from memex.wiki import agent, directory, sources, validation
+from memex.wiki.agent import Task, Work
+from memex.wiki.directory import INDEX, LOG, WikiContext, normalised
+from memex.wiki.pages import is_raw
+
+READING, WRITING = ("read", "glob", "grep", "search"), ("write", "edit")
+
+_MAX_READ_CHARACTERS = 16_000
+_MAX_LINES, _MAX_LINE_LENGTH = 60, 300
+
+
+class _ToolError(Exception):
+    """A mistake that the model is told of, and may correct."""
+
+
+class Tools:
+    """The built-in runner's tools. They edit texts in memory, so no path from a model reaches the disk."""
+
+    def __init__(self, site: WikiContext, task: Task) -> None:
+        self._site, self._task = site, task
+        self._texts = task.pages.texts | {INDEX: task.index}
+        self._read_only: dict[str, str] = {}
+
+    @property
+    def written(self) -> dict[str, str]:
+        """The texts that the model has changed, by path."""
+        before = self._task.pages.texts
+        return {
+            path: text for path, text in self._texts.items() if path != INDEX and text != before.get(path)
+        }
+
+    def call(self, call: Object) -> str:
+        """Run a tool call, and return its result or error for the model.
+
+        Reaching outside the wiki, or writing to raw/, raises instead, which ends the job.
+        """
+        tool, given = text_in(call, "tool").lower(), text_in(call, "path")
+        old, text = (normalised(text_in(call, name)) for name in ("old", "text"))
+        path = _wiki_path(given)
+        if tool in WRITING and is_raw(path):
+            raise directory.refusal_error([directory.read_only_message(path)])
+        try:
+            match tool:
+                case "read":
+                    offset = call.get("offset")
+                    return self._read(path, max(offset, 0) if isinstance(offset, int) else 0)
+                case "write":
+                    return self._write(path, text)
+                case "edit":
+                    return self._edit(path, old, text)
+                case "glob":
+                    return _listing([f"wiki/{name}" for name in self._matching(path or text)])
+                case "grep":
+                    return _listing(list(self._grep(text, path)))
+                case "search":
+                    return self._search(text)
+            raise _ToolError(f"there is no tool {tool[:40]!r}")
+        except (_ToolError, InvalidInputError) as error:
+            return f"Error: {error}"
+
+    def _text(self, path: str) -> str:
+        if path in self._texts:
+            return self._texts[path]
+        if path not in self._task.pages.names:
+            raise _ToolError(f"wiki/{path} does not exist")
+        if path not in self._read_only:  # A source keeps its secrets, but no provider is sent them.
+            self._read_only[path] = redact(sources.text_of(self._site.folder, path))
+        return self._read_only[path]
+
+    def _read(self, path: str, offset: int) -> str:
+        text, end = self._text(path), offset + _MAX_READ_CHARACTERS
+        more = f"\n(More follows: read again with offset {end}.)" if end < len(text) else ""
+        return text[offset:end] + more
+
+    def _write(self, path: str, text: str) -> str:
+        if not self._task.writes:
+            raise _ToolError("this job can only read")
+        if path in (INDEX, LOG):
+            raise _ToolError(f"Memex writes {path} itself")
+        if path not in self._texts and (problem := validation.name_problem(path)):
+            raise _ToolError(problem)
+        self._texts[path] = text if text.endswith("\n") else text + "\n"
+        return "Saved."
+
+    def _edit(self, path: str, old: str, new: str) -> str:
+        text = self._text(path)
+        if not old or text.count(old) != 1:
+            raise _ToolError(
+                f"`old` must occur exactly once in wiki/{path}, but occurs {text.count(old)} times"
+            )
+        return self._write(path, text.replace(old, new))
+
+    def _matching(self, pattern: str) -> list[str]:
+        """Return the files that match a glob pattern, a file's path or a folder's."""
+        pattern, names = _wiki_path(pattern), sorted({*self._task.pages.names, *self._texts})
+        patterns = {pattern or "*", pattern.replace("**/", ""), f"{pattern}/*"}
+        return [name for name in names if any(fnmatchcase(name, glob) for glob in patterns)]
+
+    def _grep(self, words: str, within: str) -> Iterator[str]:
+        """Yield the lines that hold any of the `|`-separated words.
+
+        It takes no regular expression, since a model could write one that runs for ever.
+        """
+        if not (wanted := [word.strip().casefold() for word in words.split("|") if word.strip()]):
+            raise _ToolError("`text` is empty")
+        for path in self._matching(within):
+            if within or (path in self._texts and path != INDEX):
+                with suppress(InvalidInputError):
+                    for line in self._text(path).splitlines():
+                        if places := [at for word in wanted if (at := line.casefold().find(word)) >= 0]:
+                            start = max(0, min(places) - _MAX_LINE_LENGTH // 2)
+                            yield f"wiki/{path}: {line[start : start + _MAX_LINE_LENGTH]}"
+
+    def _search(self, query: str) -> str:
+        hits = [hit for hit in self._site.search(query) if hit.source_uri in self._task.pages.names]
+        return _listing([f"wiki/{hit.source_uri}: {one_line_preview(redact(hit.content))}" for hit in hits])
+
+
+def _wiki_path(given: str) -> str:
+    """Return a path relative to `wiki/`, whether or not it names that folder. Raise if it is outside."""
+    path = given.strip().replace("\\", "/").removeprefix("/workspace/")
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    if ".." in parts or (parts and (path.startswith(("/", "~")) or re.match(r"[A-Za-z]:/", path))):
+        raise directory.refusal_error([directory.outside_message(given)])
+    return "/".join(parts[1:] if parts[:1] == ["wiki"] else parts)
+
+
+def _listing(lines: list[str]) -> str:
+    """Join lines into a tool's result, cut short if there are many."""
+    shown = lines[:_MAX_LINES]
+    if (more := len(lines) - _MAX_LINES) > 0:
+        shown.append(f"({more:,} more: narrow it.)")
+    return "\n".join(shown) or "Nothing found."
+
 
 _FINISH = "finish"
 _MAX_CALLS_PER_TURN = 20
@@ -28,18 +163,18 @@ _OUTAGE_WAITS = (2, 4, 8, 15, 30, 60, 120)
 _MAX_HISTORY_CHARACTERS = 100_000
 
 
-def run(site: Site, task: Task, model_name: str) -> Work:
+def run(site: WikiContext, task: Task, model_name: str) -> Work:
     return _AgentLoop(site, task, site.models.chat(model_name)).run()
 
 
 class _AgentLoop:
     """Asks the model for tool calls and runs them, until it finishes with work that passes the checks."""
 
-    def __init__(self, site: Site, task: Task, model: ChatModel) -> None:
+    def __init__(self, site: WikiContext, task: Task, model: ChatModel) -> None:
         self._task, self._model, self._tools = task, model, Tools(site, task)
         self._max_turns, self._timeout = site.settings.wiki_turns, site.settings.wiki_timeout
         self._deadline = time.monotonic() + self._timeout
-        self._instructions = f"{task.rules}\n{prompting.prompt('tools')}"
+        self._instructions = f"{task.rules}\n{agent.render_prompt('tools')}"
         tools = (*READING, *WRITING) if task.writes else READING
         self._schema = _schema([*tools, _FINISH])
         self._history: list[tuple[str, str]] = []
@@ -56,14 +191,14 @@ class _AgentLoop:
                     self._history.append((_FINISH, "Error: a call before it failed; put that right first"))
                 elif self._is_accepted(answer := text_in(call, "text")):
                     return Work(self._tools.written, answer)
-        raise errors.out_of_turns(self._max_turns)
+        raise directory.turn_limit_error(self._max_turns)
 
     def _is_accepted(self, answer: str) -> bool:
         """Check the finished work, and tell the model what is wrong. Raise after too many refusals."""
         if problems := self._task.problems(self._tools.written, answer):
             self._refusals += 1
             if self._refusals == _MAX_REFUSALS:
-                raise errors.refused(problems)
+                raise directory.refusal_error(problems)
             self._history.append(
                 (_FINISH, "Error: put these right, then finish:\n" + "\n".join(problems[:20]))
             )
@@ -82,7 +217,7 @@ class _AgentLoop:
                 error.permanent or isinstance(error, OutageError)
             )
             if not is_bad_reply or self._failures == _MAX_FAILURES_IN_A_ROW:
-                raise errors.JobError(f"the wiki is unchanged, because {error}") from None
+                raise directory.JobError(f"the wiki is unchanged, because {error}") from None
             advice = " Send less at a time." if isinstance(error, CutOffError) else ""
             self._history.append(("your reply", f"Error: {error}. Nothing was done.{advice}"))
             return []
@@ -121,7 +256,7 @@ class _AgentLoop:
         try:
             reply = replies.get(timeout=self._remaining())
         except queue.Empty:
-            raise errors.timed_out(self._timeout) from None
+            raise directory.timeout_error(self._timeout) from None
         if isinstance(reply, Exception):
             raise reply
         return reply
@@ -139,7 +274,7 @@ class _AgentLoop:
                 f"<call>{label}</call>\n<result>\n{shown.replace('</result>', '</ result>')}\n</result>"
             )
         so_far = "\n\n".join(reversed(steps)) or "None yet."
-        return prompting.prompt("turn", request=self._task.request, calls=so_far, left=turns_left)
+        return agent.render_prompt("turn", request=self._task.request, calls=so_far, left=turns_left)
 
 
 def _parse_calls(reply: str) -> list[Object]:

@@ -1,21 +1,23 @@
-"""A snapshot of a wiki's pages, and what they link to and cite."""
+"""A snapshot of a wiki's pages, what they link to and cite, and the index and log that list them.
+
+Code writes the index and the log, not the agent, so neither is ever cut short or wrong.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from unicodedata import category, normalize
 
 from memex.text import markdown
-from memex.text.links import Link, read_markup
+from memex.text.markdown import Link, read_markup
 from memex.text.patterns import without_colours
-from memex.text.private_spans import without_private_spans
-from memex.text.secrets import REDACTED
-from memex.vault.paths import bare, is_note, title_of, without_controls
-from memex.vault.resolving import Resolver
-from memex.vault.surveying import survey
-from memex.wiki.folder import INDEX, LOG, RAW, SCHEMA
-from memex.wiki.texts import as_text
+from memex.text.secrets import REDACTED, without_private_spans
+from memex.vault.links import Resolver, folder_of, is_note, title_of, without_controls, without_suffix
+from memex.vault.scan import scan_vault
+from memex.wiki.directory import ANSWERS, INDEX, LOG, RAW, SCHEMA, decode_text, template
 
 _NOTEBOOK = ".ipynb"
 _HEADING = re.compile(r"^(#{1,2})[ \t]+((?:.*[^ \t#\n])?)", re.MULTILINE)
@@ -41,7 +43,7 @@ def is_editable(path: str) -> bool:
     return is_page(path) or path == SCHEMA or (path.endswith(_NOTEBOOK) and not is_raw(path))
 
 
-def as_words(text: str) -> str:
+def escape_markdown(text: str) -> str:
     """Return one line of markdown that shows the text, and holds no HTML, image, link or control code."""
     public = without_private_spans(text, REDACTED)  # With its tags escaped, a span would pass for public.
     line = " ".join(without_controls(without_colours(public)).split())
@@ -51,9 +53,9 @@ def as_words(text: str) -> str:
 def link_to(path: str, label: str | None = None) -> str:
     """Return a wikilink to a path, or plain words if no link to it would be safe."""
     if "<" in path or without_controls(path) != path:
-        return as_words(label or path)
-    shown = label and as_words(re.sub(r"[\[\]|]", " ", label))
-    return f"[[{path if is_raw(path) else bare(path)}{f'|{shown}' if shown else ''}]]"
+        return escape_markdown(label or path)
+    shown = label and escape_markdown(re.sub(r"[\[\]|]", " ", label))
+    return f"[[{path if is_raw(path) else without_suffix(path)}{f'|{shown}' if shown else ''}]]"
 
 
 def slug(text: str, length: int = 60) -> str:
@@ -126,9 +128,9 @@ class Pages:
     @classmethod
     def read(cls, folder: Path) -> "Pages":
         """Read a wiki from the disk. Symbolic links and files that are not Unicode get a name but no text."""
-        listing = survey(str(folder), obey_rules=False)
+        listing = scan_vault(str(folder), obey_rules=False)
         editable = filter(is_editable, listing.found.keys() - set(listing.symlinks))
-        texts = {path: as_text((folder / path).read_bytes()) for path in sorted(editable)}
+        texts = {path: decode_text((folder / path).read_bytes()) for path in sorted(editable)}
         return cls(listing.found, {path: text for path, text in texts.items() if text is not None})
 
     def changed(self, texts: Mapping[str, str | None]) -> "Pages":
@@ -177,3 +179,70 @@ class Pages:
     @cached_property
     def _resolver(self) -> Resolver:
         return Resolver(self.names)
+
+
+_MAX_SUMMARY_LENGTH, _MAX_SUBJECT_LENGTH = 160, 300
+_MAX_LINKS_SHOWN = 8
+_CITATION = re.compile(r" ?\(?(?:\[\[raw/[^\]]{0,1000}+\]\]|\[[^\[\]]*\]\([./]*raw/[^)]{0,1000}+\))\)?")
+_CITED_PAGES = re.compile(r"(?: ?\[\[[^\[\]|]*\]\]){1,50}+(?=[.!?]|$)", re.MULTILINE)
+_LINK = re.compile(r"!?\[\[(?:[^\[\]|]*\|)?([^\[\]]*)\]\]|!?\[([^\[\]]*)\]\([^)]{0,1000}+\)")
+_LOG_ENTRY_START = re.compile(r"^(?=## \[\d{4}-)", re.MULTILINE)
+
+
+def render_index(pages: Pages) -> str:
+    """Return the text of the index: a line for each page, under the name of its folder."""
+    parts = [template("index.md")]
+    paths = sorted(filter(is_page, pages.names), key=lambda path: (folder_of(path), path))
+    for folder, members in groupby(paths, folder_of):
+        parts.append(f"\n## {escape_markdown(folder) or 'Uncategorised'}\n\n")
+        parts += [f"- {_index_line(pages, path)}\n" for path in members]
+    return "".join(parts)
+
+
+def plain_text(text: str) -> str:
+    """Return markdown as one line of words: links become their labels, and citations are dropped."""
+    return escape_markdown(_LINK.sub(lambda link: link[1] or link[2] or "", _CITATION.sub("", text)))
+
+
+def log_entry(at: datetime, kind: str, subject: str, lines: list[str]) -> str:
+    """Return an entry to append to the log."""
+    heading = f"## [{at:%Y-%m-%d %H:%M}] {kind} | {escape_markdown(_shorten(subject, _MAX_SUBJECT_LENGTH))}"
+    return f"\n{heading}\n\n" + "".join(f"- {line}\n" for line in lines)
+
+
+def log_entries(log: str) -> list[str]:
+    """Split the log into its entries, oldest first."""
+    return [entry.strip() for entry in _LOG_ENTRY_START.split(log)[1:]]
+
+
+def _index_line(pages: Pages, path: str) -> str:
+    """Return a page's line in the index: its link, its summary, and the pages that it links to."""
+    if path not in pages.texts:
+        return link_to(path)
+    page = pages.page(path)
+    linked, summary = pages.linked(page), _summary(page)
+    shown = [link_to(other) for other in linked[:_MAX_LINKS_SHOWN]]
+    if len(linked) > _MAX_LINKS_SHOWN:
+        shown.append(f"{len(linked) - _MAX_LINKS_SHOWN:,} more")
+    line = link_to(path, page.title)
+    if summary:
+        line += f": {summary}"
+    if shown:
+        line += f" → {', '.join(shown)}"
+    return line
+
+
+def _summary(page: Page) -> str:
+    """Return the first sentence of a page's prose."""
+    prose = without_private_spans(page.body, REDACTED)[:4000]
+    if folder_of(page.path) == ANSWERS:
+        prose = _CITED_PAGES.sub("", prose)
+    for paragraph in re.split(r"\n\s*\n|^#.*", prose, flags=re.MULTILINE):
+        if (text := plain_text(paragraph).lstrip("-*> ")) and not text.startswith(("```", "~~~", "|")):
+            return _shorten(re.split(r"(?<=[.!?]) (?=[A-Z])|(?<=。)", text)[0], _MAX_SUMMARY_LENGTH)
+    return ""
+
+
+def _shorten(text: str, length: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= length else line[: length - 1].rstrip() + "…"

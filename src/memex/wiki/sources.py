@@ -12,19 +12,19 @@ from pathlib import Path
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
-from memex.domain.names import digest
-from memex.domain.vocabulary import AGENT, Actor
+from memex.domain.names import AGENT, Actor, digest
 from memex.ingest import documents, files, writer
-from memex.ingest.planning import Intent
-from memex.storage import audit, durable, wikis
-from memex.text import pdf
+from memex.ingest.writer import Intent
+from memex.storage import durable
+from memex.storage.files import wikis
+from memex.storage.operations import audit
+from memex.text import conversion
 from memex.text.decoding import as_saved, decode
 from memex.text.secrets import redact
-from memex.vault.paths import is_note
-from memex.vault.reading import known_as
-from memex.wiki.folder import RAW, Folder, files_in
+from memex.vault.links import is_note
+from memex.vault.scan import errors_naming
+from memex.wiki.directory import RAW, Folder, WikiContext, files_in
 from memex.wiki.pages import slug
-from memex.wiki.site import Site
 
 _STAMP = re.compile(rf"^{RAW}/(\d{{8}}-\d{{6}})(?:\.(\d+))?-")
 
@@ -62,7 +62,7 @@ def local_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[tuple[str, 
     )
 
 
-def store(site: Site, filename: str, data: bytes, actor: Actor) -> str:
+def store(site: WikiContext, filename: str, data: bytes, actor: Actor) -> str:
     """Store a source, and return its path.
 
     Bytes that were last stored under that name are not stored again.
@@ -74,7 +74,7 @@ def store(site: Site, filename: str, data: bytes, actor: Actor) -> str:
     if actor.trust == AGENT:
         data = _without_secrets(name, data)
     with folder.locked("files"):
-        path = next(reversed(versions(listed(folder)).get(name, ())), None)
+        path = next(reversed(versions(list_sources(folder)).get(name, ())), None)
         if not (path and (folder.pages / path).read_bytes() == data):
             path = _new_path(folder, name)
             folder.replace(folder.pages / path, data)
@@ -86,7 +86,7 @@ def store(site: Site, filename: str, data: bytes, actor: Actor) -> str:
     return path
 
 
-def register(site: Site, paths: Iterable[str], actor: Actor, ingested: bool = False) -> None:
+def register(site: WikiContext, paths: Iterable[str], actor: Actor, ingested: bool = False) -> None:
     """Record the hash of each new source, and index it for search. The vault already indexes markdown."""
     with site.db.read() as tx:
         known = wikis.source_hashes(tx)
@@ -97,16 +97,16 @@ def register(site: Site, paths: Iterable[str], actor: Actor, ingested: bool = Fa
             wikis.put_source(tx, path, hash_of(site.folder.pages / path), ingested)
 
 
-def listed(folder: Folder) -> list[str]:
+def list_sources(folder: Folder) -> list[str]:
     """Return the paths of all sources, oldest first."""
     return sorted((f"{RAW}/{path}" for path in files_in(folder.raw)), key=_upload_order)
 
 
-def pending(site: Site) -> list[str]:
+def pending(site: WikiContext) -> list[str]:
     """Return the sources that have not been ingested yet."""
     with site.db.read() as tx:
         done = wikis.ingested(tx)
-    return [path for path in listed(site.folder) if path not in done]
+    return [path for path in list_sources(site.folder) if path not in done]
 
 
 def versions(paths: Iterable[str]) -> dict[str, list[str]]:
@@ -127,7 +127,7 @@ def original_name(path: str) -> str:
 
 def text_of(folder: Folder, path: str) -> str:
     """Return a source's text, which for PDF and HTML is extracted."""
-    with known_as(folder.pages / path, path):
+    with errors_naming(folder.pages / path, path):
         return documents.read_file(folder.pages / path, None).text
 
 
@@ -136,10 +136,10 @@ def hash_of(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _make_searchable(site: Site, path: str, actor: Actor) -> None:
+def _make_searchable(site: WikiContext, path: str, actor: Actor) -> None:
     """Index a source's text. A source may be of any type, so one without text only gets a warning."""
     try:
-        with known_as(file := site.folder.pages / path, path):
+        with errors_naming(file := site.folder.pages / path, path):
             document = documents.read_file(file, None, original_name(path))
             document = documents.without_secrets(document)
             drafts = documents.drafts_of(document, kind=None, uri=path, title=None, folder=RAW)
@@ -185,14 +185,14 @@ def _upload_order(path: str) -> tuple[str, int, str]:
 def copy_without_secrets(folder: Folder, path: str, into: Path) -> str:
     """Copy a file for an agent to read, and return its path. A PDF that holds secrets becomes text."""
     data = (folder.pages / path).read_bytes()
-    if not data.startswith(pdf.MARK):
+    if not data.startswith(conversion.PDF_SIGNATURE):
         data = _without_secrets(path, data)
     # Reading a PDF is slow, so an empty file notes that it was found clean.
     elif not (found_clean := folder.work / "clean" / hash_of(folder.pages / path)).exists():
         try:
             _without_secrets(path, data)
         except NotAllowedError:
-            path, data = f"{path}.txt", redact(pdf.to_text(data, path)[0]).encode()
+            path, data = f"{path}.txt", redact(conversion.pdf_to_text(data, path)[0]).encode()
         else:
             found_clean.parent.mkdir(exist_ok=True)
             found_clean.touch()
@@ -202,13 +202,13 @@ def copy_without_secrets(folder: Folder, path: str, into: Path) -> str:
 
 def _without_secrets(name: str, data: bytes) -> bytes:
     """Redact the secrets in a text file. A PDF cannot be edited, so one that holds any is refused."""
-    if not data.startswith(pdf.MARK):
+    if not data.startswith(conversion.PDF_SIGNATURE):
         saved = as_saved(data)
         with suppress(InvalidInputError):
             decode(data, name, None if saved.is_unicode else "latin-1")
             return saved.encode(redact(saved.text))
         return data
     with suppress(InvalidInputError):
-        if redact(text := pdf.to_text(data, name)[0]) != text:
+        if redact(text := conversion.pdf_to_text(data, name)[0]) != text:
             raise NotAllowedError(f"{name} holds what looks like a secret, so only the user can add it")
     return data

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from memex.api.owner_token import OwnerToken
+from memex.api.access import OwnerToken
 from memex.domain import settings
 from memex.frontends.http.auth import SignIn
 from tests.frontends.http.serving import KB, owner_token, serving

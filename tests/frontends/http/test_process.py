@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from memex.domain.wire import to_wire
+from memex.domain.records import to_wire
 from memex.hooks import socket_client
-from memex.storage.sqlite import places
+from memex.storage.sqlite import paths
 from tests.frontends.http.serving import KB, Caller, Server, bearer
 from tests.helpers import MEMEX, found, run, run_json, wait_until
 
@@ -51,7 +51,7 @@ async def test_four_front_ends_give_the_same_hits_and_hooks_are_answered(kb, dat
         async with Server(url, None, None).agent() as agent:
             assert essence(await agent("search", query=question, response_format="detailed")) == expected
 
-        wait_until((places.hooks_folder(local, "default") / socket_client.ADDRESS_FILE).exists)
+        wait_until((paths.hooks_folder(local, "default") / socket_client.ADDRESS_FILE).exists)
         # It shares no word with the memory, so only the server's model can find it.
         prompt = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "cwd": str(data.parent)}
         prompt["prompt"] = "When do we eat our midday meal?"

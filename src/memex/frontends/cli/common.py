@@ -16,11 +16,10 @@ from typer import Argument, Option
 from memex.api.support import Exclusions, start_logging
 from memex.domain import settings
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
-from memex.domain.names import Address
-from memex.domain.printing import safe_json
+from memex.domain.names import SCORERS, TRUSTS, Address
+from memex.domain.records import to_wire
 from memex.domain.setting_files import PROJECT_FILE
-from memex.domain.vocabulary import SCORERS, TRUSTS
-from memex.domain.wire import to_wire
+from memex.domain.untrusted import safe_json
 from memex.frontends.cli.terminal import as_typed, progress_bars, warn
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from memex.domain import db_urls, setting_files, settings
-from memex.domain.hooks import wish_of
-from memex.domain.vocabulary import choose
+from memex.domain import setting_files, settings
+from memex.domain.hooks import read_capture_policy
+from memex.domain.names import choose
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import note, say, table
 
@@ -60,11 +60,11 @@ def set_setting(cli: Session, key: _Key, value: _Value) -> None:
     """Write a setting to config.toml."""
     from memex.api import support
 
-    skipped = wish_of(setting_files.config_path()).skipped
+    skipped = read_capture_policy(setting_files.config_path()).skipped
     support.set_value(key, value)
-    shown = db_urls.shown(value) if key.lower() == "db" else value
+    shown = setting_files.printable_db(value) if key.lower() == "db" else value
     cli.show({key: shown}, lambda _: say(f"Set {key} in {setting_files.config_path()}"))
-    if dropped := sorted({*skipped} - {*wish_of(setting_files.config_path()).skipped}):
+    if dropped := sorted({*skipped} - {*read_capture_policy(setting_files.config_path()).skipped}):
         note(f"this replaces the list, so {', '.join(dropped)} is no longer skipped; join several by commas")
     if (variable := f"MEMEX_{key.upper()}") in os.environ:
         note(f"{variable} is set in this shell, and comes first")

@@ -12,11 +12,11 @@ from typer import Argument, Option
 from memex.api.support import one_line_preview
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError
+from memex.domain.names import TRUSTS
 from memex.domain.records import Replacement
-from memex.domain.review import ITEM_KINDS, Compaction, Factcheck, Item, Problem, Submitted, Witness
+from memex.domain.results import ITEM_KINDS, Compaction, Factcheck, Item, Problem, Submitted, Witness
 from memex.domain.scope import Filters
 from memex.domain.upkeep import Change, Consolidated, Decayed, Pruned, Restored
-from memex.domain.vocabulary import TRUSTS
 from memex.frontends.cli import common, recall
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import (

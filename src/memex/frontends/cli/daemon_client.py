@@ -9,10 +9,10 @@ import httpx2
 from pydantic import TypeAdapter
 
 from memex.domain.errors import MemexError, one_line
-from memex.domain.loose_json import object_in, text_in
 from memex.domain.names import check_kb_id
 from memex.domain.records import Progress, no_progress
-from memex.domain.wikis import PageChange, WikiInfo, WikiJob
+from memex.domain.untrusted import object_in, text_in
+from memex.domain.vaults import PageChange, WikiInfo, WikiJob
 
 Record = TypeVar("Record")
 

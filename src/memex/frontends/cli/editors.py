@@ -11,9 +11,9 @@ from memex.api.support import backup_checks, why_not_capturing
 from memex.domain import setting_files
 from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.filesystem import repository_root
+from memex.domain.names import choose
 from memex.domain.reports import Check
 from memex.domain.times import rfc3339
-from memex.domain.vocabulary import choose
 from memex.editors import catalog
 from memex.editors.settings_files import Machine, Setup
 from memex.frontends.cli.common import Session
@@ -21,7 +21,7 @@ from memex.frontends.cli.terminal import progress_bars, say, say_diff, table
 from memex.frontends.wording import count
 
 if TYPE_CHECKING:
-    from memex.editors.setup.installing import Change
+    from memex.editors.setup.installer import Change
 
 _EDITOR_NAMES = f"{', '.join(catalog.NAMES[:-1])} or {catalog.NAMES[-1]}"
 
@@ -37,8 +37,8 @@ def init(
 ) -> None:
     """Add Memex's MCP server and hooks to your editors."""
     from memex.api.support import starter_text
-    from memex.editors.setup import installing
-    from memex.editors.setup.launch import Launch
+    from memex.editors.setup import installer
+    from memex.editors.setup.installer import Launch
 
     chosen, launch = _choose_editors(editor, project, remove), None if remove else Launch.of(cli.settings)
     if launch:
@@ -46,20 +46,20 @@ def init(
     changes = [
         change
         for setup in chosen
-        for change in installing.plan(
+        for change in installer.plan(
             setup, setup.for_project if project else setup.for_user, launch, sys.platform == "win32"
         )
     ]
     config = setting_files.config_path()
     if launch and not config.exists():
-        changes.append(installing.Change("memex", config, None, starter_text()))
+        changes.append(installer.Change("memex", config, None, starter_text()))
     steps = []
     if launch and not dry_run:
         setting_files.home_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         cli.kb.info()  # Fail before pointing an editor at a knowledge base that cannot be opened.
     files = []
     for change in (planned for planned in changes if launch or planned.before != planned.after):
-        backup = None if dry_run else installing.apply(change, cli.settings.home / "backups")
+        backup = None if dry_run else installer.apply(change, cli.settings.home / "backups")
         details = {"diff": change.diff} if dry_run else {"backup": backup and str(backup)}
         files.append(
             {"editor": change.editor, "path": str(change.path), "state": _file_state(change), **details}
@@ -72,7 +72,7 @@ def init(
         if launch.is_temporary:
             steps.append(f"{launch.program[0]} is in a temporary folder; install Memex elsewhere")
         steps += _prepare_models(cli)
-        if any(catalog.named(setup.name).has_transcripts for setup in chosen):
+        if any(catalog.get_editor(setup.name).has_transcripts for setup in chosen):
             steps += ["To bring in earlier conversations, run: memex mine --all"]
         steps += ["To check the set-up, run: memex doctor"]
     cli.show({"dry_run": dry_run, "files": files, "next": steps}, _say_init)
@@ -167,8 +167,8 @@ def doctor(
     """Check the database, its indexes, the model, the queue and each editor's set-up."""
     from memex.editors import catalog
     from memex.editors.settings_files import Machine
-    from memex.editors.setup.checking import Checker
-    from memex.editors.setup.launch import Launch
+    from memex.editors.setup.checks import Checker
+    from memex.editors.setup.installer import Launch
 
     checker = Checker(Launch.of(cli.settings))
     checks = list(_memex_checks(cli, repair))

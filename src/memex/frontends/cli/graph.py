@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from memex.domain.errors import InvalidInputError
-from memex.domain.graph import Exploration, Subgraph, Undecided
+from memex.domain.names import ENTITY_TYPES, choose
 from memex.domain.records import Entity
-from memex.domain.vocabulary import ENTITY_TYPES, choose
+from memex.domain.results import Exploration, Subgraph, Undecided
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import paged, say, table

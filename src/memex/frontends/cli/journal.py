@@ -10,7 +10,7 @@ from typer import Argument, BadParameter, Option
 
 from memex.api.support import one_line_preview, project_folder
 from memex.domain import limits
-from memex.domain.journal import Conversation, Diary, Distilled, Mined, Recall, Reminder, Weighed
+from memex.domain.records import Conversation, Diary, Distilled, Mined, Recall, Reminder, Weighed
 from memex.domain.times import rfc3339
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
@@ -24,8 +24,7 @@ from memex.frontends.cli.terminal import (
     text_argument,
     warn,
 )
-from memex.frontends.explaining import SPEAKING_SIGNALS
-from memex.frontends.wording import count, day
+from memex.frontends.wording import SPEAKING_SIGNALS, count, day
 
 # Each thread that embeds holds about 35 MB, and mining should stay small on a machine of any size.
 _MINING_THREADS = 2

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from memex.domain import agent_llm
+from memex.domain import names
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.reports import KnowledgeBaseInfo, ModelConfig
 from memex.frontends.cli import operations
@@ -112,7 +112,7 @@ def _model_name(config: ModelConfig | None) -> str:
     """Return a model's name as the user would type it, or "" for none."""
     if not config:
         return ""
-    if agent := agent_llm.parse(f"{config.provider}/{config.model}"):
+    if agent := names.parse_agent_name(f"{config.provider}/{config.model}"):
         return str(agent)
     return f"{config.provider}/{config.model}" + (f"@{config.base_url}" if config.base_url else "")
 

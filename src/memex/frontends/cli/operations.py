@@ -12,11 +12,10 @@ from typer import Argument, Option
 from memex.api.support import why_not_capturing
 from memex.domain import limits
 from memex.domain.errors import MemexError
-from memex.domain.records import Job, JobStatus
+from memex.domain.records import Job, JobStatus, compact_json, to_wire
 from memex.domain.reports import LoggedQuery, Stats, Status
 from memex.domain.times import rfc3339
 from memex.domain.version import VERSION
-from memex.domain.wire import compact_json, to_wire
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import note, paged, progress_bars, say, table

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, BadParameter, Option
 
 from memex.api.support import one_line_preview, project_folder
-from memex.domain import limits, profiles
+from memex.domain import limits, settings
 from memex.domain.records import Entity, Fact, History, Reading, Source
 from memex.domain.results import Explanation, Hit, SearchResult, Why
 from memex.domain.scope import SEARCH_GRANULARITIES, SEARCH_MODES, Filters
@@ -24,7 +24,7 @@ from memex.frontends.wording import change_told, day, gone_told, standing
 _QUERY_HELP = "A question or some words, or - for standard input."
 _Mode = Annotated[str, Option("--mode", metavar="MODE", **common.choices(SEARCH_MODES))]
 _TopK = Annotated[int | None, Option("--top-k", "--limit", "-k", help="Most hits to show.", metavar="N")]
-_Profile = Annotated[str | None, Option(metavar="NAME", **common.choices(tuple(profiles.BUILT_IN)))]
+_Profile = Annotated[str | None, Option(metavar="NAME", **common.choices(tuple(settings.BUILT_IN_PROFILES)))]
 
 
 def search(

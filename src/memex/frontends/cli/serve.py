@@ -9,9 +9,9 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 from memex.api.support import start_log_file
-from memex.domain.access import Token
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import DEFAULT_KB
+from memex.domain.reports import Token
 from memex.domain.settings import Settings
 from memex.frontends.cli.common import Session, Trust
 from memex.frontends.cli.terminal import can_ask, say, table, warn
@@ -77,7 +77,7 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the HTTP API, MCP at /mcp and the web UI at /ui, to callers with a token."""
-    from memex.api.owner_token import OwnerToken
+    from memex.api.access import OwnerToken
     from memex.frontends.http import server
     from memex.frontends.http.auth import Options
 
@@ -207,13 +207,13 @@ def ui(
     import threading
     import webbrowser
 
-    from memex.api.owner_token import OwnerToken
+    from memex.api.access import OwnerToken
     from memex.frontends.http.auth import SignIn
     from memex.frontends.http.network import url_of
-    from memex.frontends.web import serving
+    from memex.frontends.web import server as web_server
 
     settings = _browsing_settings(cli)
-    listener = cli.resources.enter_context(serving.listen(port))
+    listener = cli.resources.enter_context(web_server.listen(port))
     url = url_of(listener) + "/"
     if no_auth:
         warn(NO_AUTH_WARNING)
@@ -225,7 +225,7 @@ def ui(
     cli.show({"url": url, "sign_in_url": link}, lambda _: say(f"Memex is at {link} (Ctrl+C stops it)"))
     if browser and sys.stdout.isatty():  # A text browser returns only when it is closed.
         threading.Thread(target=webbrowser.open, args=(link_to_open,), daemon=True).start()
-    serving.serve(settings, listener, sign_in)
+    web_server.serve(settings, listener, sign_in)
 
 
 def tui(cli: Session) -> None:

@@ -12,8 +12,8 @@ import typer
 
 from memex.api.support import decode
 from memex.domain import limits
-from memex.domain.printing import safe as safe
 from memex.domain.records import Progress, no_progress
+from memex.domain.untrusted import safe as safe
 
 if TYPE_CHECKING:
     import rich.progress

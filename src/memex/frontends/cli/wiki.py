@@ -18,7 +18,7 @@ from memex.api.support import decode, one_line_preview
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.times import rfc3339
-from memex.domain.wikis import PageChange, WikiInfo, WikiJob
+from memex.domain.vaults import PageChange, WikiInfo, WikiJob
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.operations import start_worker
 from memex.frontends.cli.terminal import (
@@ -34,8 +34,7 @@ from memex.frontends.cli.terminal import (
 from memex.frontends.wording import count
 
 if TYPE_CHECKING:
-    from memex.api.wiki import Wiki
-    from memex.api.wikis import Wikis
+    from memex.api.wiki import Wiki, Wikis
     from memex.frontends.cli.daemon_client import Daemon, DaemonWiki
 
 Id = Annotated[str, Argument(help="The wiki's id.", metavar="ID")]

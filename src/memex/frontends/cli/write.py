@@ -17,7 +17,7 @@ from memex.frontends.cli.terminal import note, paged, progress_bars, say, table,
 from memex.frontends.wording import count
 
 if TYPE_CHECKING:
-    from memex.domain.graph import Feedback
+    from memex.domain.results import Feedback
 
 GLOBAL = "/"
 
@@ -267,7 +267,9 @@ def feedback(
     """Record a correction, which then ranks above what it corrects. Alone, it counts feedback by topic."""
     if query:
         cli.show(
-            cli.kb.feedback.search(query, topic=topic), paged(_list_feedback, limits.RESULTS, 0), "feedback"
+            cli.kb.feedback.search(query, topic=topic),
+            paged(_list_feedback, limits.MAX_RESULTS, 0),
+            "feedback",
         )
     elif text is None and not correction:
         cli.show(

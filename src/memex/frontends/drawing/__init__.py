@@ -7,8 +7,8 @@ import json
 from importlib.resources import files
 from string import Template
 
-from memex.domain.graph import Subgraph
-from memex.domain.wire import to_wire
+from memex.domain.records import to_wire
+from memex.domain.results import Subgraph
 
 # Found near the start of every graph page. It marks a file that a newer drawing may overwrite.
 PAGE_MARK = " · Memex graph</title>\n<style>"

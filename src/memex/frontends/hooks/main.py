@@ -12,11 +12,11 @@ from typing import Any, NoReturn
 
 from memex.domain import hooks, limits
 from memex.domain.errors import InvalidInputError, MemexError
-from memex.domain.loose_json import Object
 from memex.domain.setting_files import DEADLINE_MS
+from memex.domain.untrusted import Object
 from memex.domain.version import VERSION
-from memex.editors import catalog, payloads
-from memex.hooks import failures
+from memex.editors import base, catalog
+from memex.hooks import spool
 from memex.hooks.admission import Admission
 from memex.hooks.handler import Hook
 
@@ -74,7 +74,7 @@ class Run:
         self._arguments, self._read_input, self.started = arguments, read_input, time.monotonic()
         self.reply: Object = {}
         self.seconds = DEADLINE_MS / 1000
-        self._kb, self._kind = failures.ANY_KB, "input"
+        self._kb, self._kind = spool.ANY_KB, "input"
 
     def work(self) -> None:
         try:
@@ -84,11 +84,11 @@ class Run:
 
     def fail(self, error: BaseException) -> None:
         """Log a failure, and show it if a person is debugging or trying the hook."""
-        failures.record(self._kb, self._kind, error)
+        spool.record_failure(self._kb, self._kind, error)
         if os.environ.get("MEMEX_LOG", "").lower() == "debug":
             sys.excepthook(type(error), error, error.__traceback__)
         elif isinstance(error, MemexError) and os.isatty(2):  # A person is trying it, not an editor.
-            from memex.domain.printing import safe
+            from memex.domain.untrusted import safe
 
             print(f"memex: {safe(error)}", file=sys.stderr, flush=True)
 
@@ -98,12 +98,12 @@ class Run:
             os.environ["MEMEX_HOME"] = home
         text = self._read_input()
         payload = _parse_payload(text, event_name)
-        if is_probe := (payload or {}).get("hook_event_name") == payloads.PROBE:
+        if is_probe := (payload or {}).get("hook_event_name") == base.PROBE:
             self.seconds = float("inf")  # No agent is waiting, and the doctor has a limit of its own.
         event: hooks.HookEvent | None
         if payload is None:
             self.reply = {"memories": []} if event_name in ("prompt", "start") else {}
-            event, agent = payloads.from_text(event_name, text), None
+            event, agent = base.event_from_text(event_name, text), None
         else:
             agent = catalog.sender_of(payload, flags.get("agent"))
             self.reply = agent.reply(payload, "")
@@ -181,8 +181,8 @@ def _parse_payload(text: str, event_name: str) -> Object | None:
     parsed: Any = None
     with suppress(ValueError, RecursionError):
         parsed = json.loads(text, strict=False) if text.lstrip().startswith("{") else None
-    if isinstance(parsed, dict) and (not event_name or payloads.is_payload(parsed)):
+    if isinstance(parsed, dict) and (not event_name or base.is_payload(parsed)):
         return parsed
-    if not event_name or (text.lstrip().startswith("{") and parsed is None and payloads.looks_cut_off(text)):
+    if not event_name or (text.lstrip().startswith("{") and parsed is None and base.looks_cut_off(text)):
         raise InvalidInputError("the input is not an editor's JSON; for plain text, name the event")
     return None

@@ -16,12 +16,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from memex.api.access import Access, grant_for
+from memex.api.access import Access, OwnerToken, grant_for
 from memex.api.memex import Memex
-from memex.api.owner_token import OwnerToken
 from memex.domain import limits
-from memex.domain.access import Grant
 from memex.domain.errors import BusyError
+from memex.domain.reports import Grant
 from memex.frontends import drawing
 from memex.frontends.http.network import (
     GRANT,

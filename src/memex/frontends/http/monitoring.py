@@ -18,7 +18,7 @@ from memex.api.access import Access
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.filesystem import make_private_folder
-from memex.domain.loose_json import object_in, text_in
+from memex.domain.untrusted import object_in, text_in
 from memex.frontends.http.network import PEER, App, Message, Receive, Scope, Send
 
 METRICS_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

@@ -11,8 +11,8 @@ import socket
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any
 
-from memex.domain.access import Grant
 from memex.domain.errors import InvalidInputError, one_line
+from memex.domain.reports import Grant
 
 Scope = MutableMapping[str, Any]
 Message = MutableMapping[str, Any]

@@ -24,8 +24,8 @@ from memex.api.access import Access
 from memex.api.knowledge_base import KnowledgeBase
 from memex.domain import errors
 from memex.domain.errors import InvalidInputError
-from memex.domain.wire import compact_json
-from memex.frontends import malformed
+from memex.domain.records import compact_json
+from memex.frontends import wording
 from memex.frontends.http.auth import access_of
 
 _STATUSES: dict[type, int] = {
@@ -64,7 +64,7 @@ def add_error_handlers(app: FastAPI) -> None:
     async def invalid_request(request: Request, error: RequestValidationError) -> Response:
         if isinstance(error.body, bytes):
             return _error_response(415, "the body must be JSON, sent with Content-Type: application/json")
-        return _error_response(400, malformed.describe(error.errors(), skip=1))
+        return _error_response(400, wording.describe_request_errors(error.errors(), skip=1))
 
     @app.exception_handler(HTTPException)
     async def http_error(request: Request, error: HTTPException) -> Response:

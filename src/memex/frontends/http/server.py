@@ -25,12 +25,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from memex.api.access import Access
+from memex.api.access import Access, OwnerToken
 from memex.api.memex import Memex
-from memex.api.owner_token import OwnerToken
 from memex.domain import limits
-from memex.domain.access import Grant
 from memex.domain.errors import InvalidInputError, one_line
+from memex.domain.reports import Grant
 from memex.domain.settings import Settings
 from memex.domain.version import VERSION
 from memex.frontends.http import monitoring, routing

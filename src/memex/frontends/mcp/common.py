@@ -11,8 +11,8 @@ from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
 from memex.api.access import Access
 from memex.domain.errors import MemexError
+from memex.domain.records import compact_json, to_wire
 from memex.domain.settings import Settings
-from memex.domain.wire import compact_json, to_wire
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

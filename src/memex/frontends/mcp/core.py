@@ -14,13 +14,12 @@ from mcp.types import CallToolResult
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from memex.api.support import one_line_preview
-from memex.domain import db_urls
+from memex.domain import setting_files
 from memex.domain.errors import MemexError
-from memex.domain.records import Fact, Source
-from memex.domain.review import ItemKind
+from memex.domain.names import Trust, trust_rank
+from memex.domain.records import Fact, Source, to_wire
+from memex.domain.results import ItemKind
 from memex.domain.scope import FILTERS, SEARCH_MODES, FilterParameter, FilterSpec
-from memex.domain.vocabulary import Trust, trust_rank
-from memex.domain.wire import to_wire
 from memex.frontends.mcp import results
 from memex.frontends.mcp.common import ADDS, EDITS, READS, REMOVES, Served, reply, tool, translate_errors
 
@@ -268,7 +267,11 @@ def _add_approval_tools(server: MCPServer[Any], served: Served) -> None:
 
     def command(words: str, kb: str | None) -> str:
         """Return a command for the user to run. Only checked ids and a quoted path go into it."""
-        place = f" --db {quote(db_urls.shown(served.settings.db_place))}" if served.settings.db else ""
+        place = (
+            f" --db {quote(setting_files.printable_db(served.settings.db_place))}"
+            if served.settings.db
+            else ""
+        )
         return f"memex {words} --kb {served.mx.kb(kb).id}{place}"
 
     @tool(server, REMOVES)

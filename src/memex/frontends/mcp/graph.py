@@ -12,9 +12,9 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from memex.api import access
-from memex.domain.graph import Episode
 from memex.domain.names import entity_address, fact_address, id_in, source_address
 from memex.domain.records import JobStatus
+from memex.domain.results import Episode
 from memex.domain.scope import MODE_ALIASES
 from memex.frontends.mcp import results
 from memex.frontends.mcp.common import ADDS, READS, REMOVES, Served, reply, tool

@@ -6,8 +6,7 @@ from mcp.server.mcpserver import MCPServer, Resolve
 from mcp.types import CallToolResult
 
 from memex.api.support import count_tokens
-from memex.domain.journal import Diary
-from memex.domain.wire import compact_json, to_wire
+from memex.domain.records import Diary, compact_json, to_wire
 from memex.frontends.mcp import results
 from memex.frontends.mcp.common import ADDS, READS, REMOVES, Served, reply, tool
 

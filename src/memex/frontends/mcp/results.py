@@ -13,17 +13,15 @@ from urllib.parse import unquote
 
 from memex.api.support import count_tokens, excerpt, fit, fitting_length, one_line_preview
 from memex.domain import categories, limits
-from memex.domain.graph import Exploration, Feedback, Subgraph
 from memex.domain.limits import check_budget
-from memex.domain.records import Remembered, Replacement, Stored
-from memex.domain.review import Compaction, Factcheck
+from memex.domain.records import Remembered, Replacement, Stored, compact_json, to_wire
+from memex.domain.results import Compaction, Exploration, Factcheck, Feedback, Subgraph
 from memex.domain.times import rfc3339
 from memex.domain.vaults import in_brief
-from memex.domain.wire import compact_json, to_wire
 
 if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
-    from memex.domain.journal import Conversation
+    from memex.domain.records import Conversation
     from memex.domain.reports import Status
     from memex.domain.results import Hit, SearchResult
     from memex.domain.upkeep import Consolidated
@@ -100,7 +98,7 @@ def listing(kb: KnowledgeBase, filters: dict[str, Any], limit: int, max_tokens: 
         }
         for fact in kb.facts(limit=limit, **filters)
     ]
-    for source in kb.ls(limit=min(LISTING_OVERFETCH * limit, limits.RESULTS), **filters):
+    for source in kb.ls(limit=min(LISTING_OVERFETCH * limit, limits.MAX_RESULTS), **filters):
         if source.category not in categories.UNSEARCHED or filters["category"]:
             is_short = source.category in (categories.TODO, categories.ERROR)
             text = (

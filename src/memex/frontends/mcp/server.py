@@ -21,14 +21,14 @@ from pydantic import ValidationError
 from memex.api.access import Access
 from memex.api.memex import Memex
 from memex.api.support import project_folder, repository_folder
-from memex.domain.access import Grant
 from memex.domain.errors import InvalidInputError
+from memex.domain.names import choose
 from memex.domain.records import Citation, Entity, Source
+from memex.domain.reports import Grant
 from memex.domain.settings import Settings
 from memex.domain.times import rfc3339
 from memex.domain.version import VERSION
-from memex.domain.vocabulary import choose
-from memex.frontends import malformed
+from memex.frontends import wording
 from memex.frontends.mcp import core, results
 from memex.frontends.mcp.common import Served, translate_errors
 
@@ -105,7 +105,7 @@ class _Server(MCPServer[Any]):
             return await super().call_tool(name, arguments, *args, **kwargs)
         except ToolError as error:
             if isinstance(error.__cause__, ValidationError) and not isinstance(error, UnexpectedToolError):
-                raise ToolError(malformed.describe(error.__cause__.errors())) from error
+                raise ToolError(wording.describe_request_errors(error.__cause__.errors())) from error
             raise
 
 

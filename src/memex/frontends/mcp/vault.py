@@ -11,7 +11,7 @@ from mcp.types import CallToolResult, TextContent
 from pydantic import Field
 
 from memex.domain.errors import MemexError
-from memex.domain.wire import to_wire
+from memex.domain.records import to_wire
 from memex.frontends.mcp import results
 from memex.frontends.mcp.common import EDITS, READS, Served, reply, tool
 

@@ -7,8 +7,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult
 
 from memex.domain import limits
-from memex.domain.wikis import WikiJob
-from memex.domain.wire import to_wire
+from memex.domain.records import to_wire
+from memex.domain.vaults import WikiJob
 from memex.frontends.mcp.common import ADDS, Served, reply, tool
 from memex.frontends.mcp.results import shortened, with_short_lists
 

@@ -14,10 +14,20 @@ from textual.widgets import Footer, OptionList, Static
 
 from memex.api.knowledge_base import KnowledgeBase
 from memex.domain.errors import MemexError
-from memex.domain.graph import Edge, Node
-from memex.frontends.tui import inspecting
-from memex.frontends.tui.panes import Inspector, Items, read_aside
-from memex.frontends.tui.text import ACCENT, AMBER, FAINT, RED, line, plain, tint
+from memex.domain.results import Edge, Node
+from memex.frontends.tui import views
+from memex.frontends.tui.widgets import (
+    ACCENT,
+    AMBER,
+    FAINT,
+    RED,
+    Inspector,
+    Items,
+    line,
+    plain,
+    read_in_thread,
+    tint,
+)
 from memex.frontends.wording import day
 
 _MAX_NAME_WIDTH = 32
@@ -71,8 +81,8 @@ class Explorer(Screen[None]):
             edge, other = self._steps[event.option_index]
             self.query_one(Inspector).show(
                 lambda: Group(
-                    inspecting.describe_relation(self._kb, self._kb.graph.relation(edge.id)),
-                    inspecting.describe_entity(self._kb, self._kb.graph.entity(other.id)),
+                    views.describe_relation(self._kb, self._kb.graph.relation(edge.id)),
+                    views.describe_entity(self._kb, self._kb.graph.entity(other.id)),
                 )
             )
 
@@ -80,7 +90,7 @@ class Explorer(Screen[None]):
     async def _go_to(self, entity_id: str, behind: list[Node], facing: str | None = None) -> None:
         """Show an entity's relations, and highlight the one to `facing`. `behind` is the trail so far."""
         try:
-            found = await read_aside(
+            found = await read_in_thread(
                 lambda: self._kb.graph.traverse(entity_id, hops=1, history=self._with_history)
             )
         except MemexError as error:
@@ -105,7 +115,7 @@ class Explorer(Screen[None]):
         spokes.highlighted = next((n for n, (_, node) in enumerate(self._steps) if node.id == facing), 0)
         if not edges:
             self.query_one(Inspector).show(
-                lambda: inspecting.describe_entity(self._kb, self._kb.graph.entity(centre.id))
+                lambda: views.describe_entity(self._kb, self._kb.graph.entity(centre.id))
             )
 
 

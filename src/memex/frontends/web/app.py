@@ -14,29 +14,29 @@ from memex.api.memex import Memex
 from memex.domain.errors import BusyError, InvalidInputError, MemexError, NotAllowedError, NotFoundError
 from memex.domain.settings import Settings
 from memex.frontends import drawing
-from memex.frontends.web.views import graph, library, operations, records, review, search, wiki
-from memex.frontends.web.visit import Visit
+from memex.frontends.web import views
+from memex.frontends.web.views import Visit
 
 View = Callable[[Visit], Response]
 
 PAGES: dict[str, View] = {
-    "": library.overview,
-    "search": search.search,
-    "record": records.record,
-    "facts": graph.facts,
-    "graph": graph.graph,
-    "graph.json": graph.neighbours,
-    "entities": graph.entities,
-    "entity": graph.entity,
-    "folders": library.folders,
-    "pages": review.pages,
-    "diaries": library.diaries,
-    "wiki": wiki.jobs,
-    "wiki-job": wiki.job,
-    "status": operations.status,
-    "jobs": operations.jobs,
-    "lint": review.lint,
-    "queries": operations.queries,
+    "": views.overview_page,
+    "search": views.search_page,
+    "record": views.record_page,
+    "facts": views.facts_page,
+    "graph": views.graph_page,
+    "graph.json": views.neighbours_json,
+    "entities": views.entities_page,
+    "entity": views.entity_page,
+    "folders": views.folders_page,
+    "pages": views.pages_page,
+    "diaries": views.diaries_page,
+    "wiki": views.wiki_jobs_page,
+    "wiki-job": views.wiki_job_page,
+    "status": views.status_page,
+    "jobs": views.jobs_page,
+    "lint": views.lint_page,
+    "queries": views.queries_page,
 }
 _STATUS_CODES = {
     NotFoundError: 404,
@@ -81,7 +81,7 @@ def create_app(settings: Settings) -> Starlette:
         return Route(path, endpoint)
 
     routes = [
-        route("/", library.start),
+        route("/", views.home_page),
         route("/static/{name}", _asset),
         *(route("/kb/{kb}/" + path, view) for path, view in PAGES.items()),
         route("/kb/{kb}", lambda visit: visit.redirect("")),

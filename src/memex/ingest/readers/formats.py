@@ -4,9 +4,9 @@ import logging
 
 from memex.domain import limits
 from memex.ingest.readers.registry import Content, InputFile, register_reader
-from memex.text import html, markdown, pdf
+from memex.text import conversion, markdown
 from memex.text.decoding import decode
-from memex.text.links import read_markup
+from memex.text.markdown import read_markup
 from memex.text.words import composed
 
 _MAX_TAGS = 500
@@ -32,17 +32,17 @@ def _fits_a_label(text: str) -> bool:
 
 
 def _read_html(file: InputFile) -> Content:
-    page = decode(file.data, file.name, file.encoding or html.declared_encoding(file.data))
-    return Content(page) if file.as_code else Content(*html.to_markdown(page))
+    page = decode(file.data, file.name, file.encoding or conversion.declared_encoding(file.data))
+    return Content(page) if file.as_code else Content(*conversion.html_to_markdown(page))
 
 
 def _is_html_without_suffix(file: InputFile) -> bool:
     """True for a web page with no suffix. With one, such as `.php`, it is source code."""
-    return not file.suffix and html.is_a_page(file.data)
+    return not file.suffix and conversion.is_html(file.data)
 
 
 def _read_pdf(file: InputFile) -> Content:
-    return Content(*pdf.to_text(file.data, file.name))
+    return Content(*conversion.pdf_to_text(file.data, file.name))
 
 
 for suffix in ("txt", "text", "rst", "adoc", "org", "tex", "log"):
@@ -51,4 +51,4 @@ for suffix in ("md", "markdown", "mdx"):
     register_reader(suffix, _read_markdown)
 for suffix in ("html", "htm", "xhtml"):
     register_reader(suffix, _read_html, detect=_is_html_without_suffix)
-register_reader("pdf", _read_pdf, detect=lambda file: file.data.startswith(pdf.MARK))
+register_reader("pdf", _read_pdf, detect=lambda file: file.data.startswith(conversion.PDF_SIGNATURE))

@@ -9,21 +9,21 @@ from typing import Any
 
 from filelock import FileLock
 
-from memex.domain.agent_llm import FOLDER, AgentName
 from memex.domain.errors import MissingKeyError, ProviderError, RateLimitError
+from memex.domain.names import AGENT_LLM_FOLDER, AgentName
 from memex.domain.settings import Settings
-from memex.models.agents import claude_code, codex, gemini_cli
-from memex.models.agents.call import AgentFailedError, Answer, Call, last_words
-from memex.models.chat import spelled_out
-from memex.storage import agent_usage
+from memex.models.agents import programs
+from memex.models.agents.programs import AgentFailedError, Answer, Call, error_excerpt
+from memex.models.chat import with_schema
 from memex.storage.database import Database
+from memex.storage.operations import usage
 
 RETRY_SECONDS, BLOCKED_SECONDS = 600, 3600
 
 _ASK: dict[str, Callable[[Call, str], Answer]] = {
-    "claude-code": claude_code.ask,
-    "codex": codex.ask,
-    "gemini-cli": gemini_cli.ask,
+    "claude-code": programs.ask_claude_code,
+    "codex": programs.ask_codex,
+    "gemini-cli": programs.ask_gemini_cli,
 }
 # Failures that have nothing to do with the text: the subscription is used up, or the user is logged out.
 _BLOCKED = re.compile(
@@ -46,7 +46,7 @@ class AgentChat:
         with self._work_folder() as folder:
             self._count_call()
             file = folder / "instructions.md"
-            file.write_text(spelled_out(instructions, schema), "utf-8")
+            file.write_text(with_schema(instructions, schema), "utf-8")
             call = Call(
                 str(Path(program).absolute()), name.model, folder, file, self._settings.provider_timeout
             )
@@ -55,19 +55,19 @@ class AgentChat:
             except (AgentFailedError, OSError) as error:
                 raise self._failure(str(error)) from None
         with self._db.write() as tx:
-            agent_usage.add(tx, tokens=answer.tokens)
+            usage.add_agent_usage(tx, tokens=answer.tokens)
         return answer.text
 
     def _count_call(self) -> None:
         """Count a call against the daily cap before making it, so that failed and killed calls count too."""
         cap = self._settings.agent_calls_a_day
         with self._db.write() as tx:
-            if agent_usage.get(tx).calls_today >= cap:
+            if usage.get_agent_usage(tx).calls_today >= cap:
                 raise RateLimitError(
                     f"{self._name} has had its calls for today ({cap:,}); see the agent_calls_a_day setting",
-                    retry_after=agent_usage.seconds_left_today(),
+                    retry_after=usage.seconds_left_today(),
                 )
-            agent_usage.add(tx, calls=1)
+            usage.add_agent_usage(tx, calls=1)
 
     @contextmanager
     def _work_folder(self) -> Iterator[Path]:
@@ -75,7 +75,7 @@ class AgentChat:
 
         Its path is always the same, since Gemini CLI keeps a list of every folder that it has run in.
         """
-        folder = self._settings.home / FOLDER
+        folder = self._settings.home / AGENT_LLM_FOLDER
         with FileLock(folder.with_suffix(".lock")):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(mode=0o700)
@@ -86,7 +86,7 @@ class AgentChat:
 
     def _failure(self, message: str) -> ProviderError:
         """Return the error for a failed call, with a longer wait if out of quota or logged out."""
-        message = last_words(message) or "it gave no answer"
+        message = error_excerpt(message) or "it gave no answer"
         if _BLOCKED.search(message):
             return RateLimitError(f"{self._name} is not available: {message}", retry_after=BLOCKED_SECONDS)
         return ProviderError(f"{self._name} failed: {message}", retry_after=RETRY_SECONDS)

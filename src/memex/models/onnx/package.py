@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from memex.domain.errors import ModelUnavailableError
 from memex.models.catalog import JUDGE_ADAPTER
 from memex.models.extras import is_installed
-from memex.models.onnx import architectures
+from memex.models.onnx import graph as onnx_graph
 from memex.models.onnx.graph import Graph, read_weights
-from memex.models.onnx.in_numpy import needs_onnx_runtime
-from memex.models.onnx.pairs import MAX_TEXT_TOKENS
+from memex.models.onnx.numpy_session import needs_onnx_runtime
+from memex.models.onnx.runtime import MAX_TEXT_TOKENS
 
 Fetch = Callable[[str], None]
 
@@ -48,9 +48,9 @@ def make_package(name: str, source: Path, fetch: Fetch, target: Path, quantised:
         config.get("max_position_embeddings", _MAX_TOKENS),
         _MAX_TOKENS,
     )
-    if architectures.can_build(config) and try_fetch(_WEIGHTS):
+    if onnx_graph.can_build(config) and try_fetch(_WEIGHTS):
         graph = Graph(_weights_of(source), quantised)
-        architectures.build(graph, config, max_tokens, pooling == "cls", target / "model.onnx")
+        onnx_graph.build_encoder(graph, config, max_tokens, pooling == "cls", target / "model.onnx")
     elif try_fetch(_PUBLISHED_GRAPH):
         if not is_installed("onnxruntime"):
             raise needs_onnx_runtime(name)
@@ -58,7 +58,7 @@ def make_package(name: str, source: Path, fetch: Fetch, target: Path, quantised:
     else:
         raise ModelUnavailableError(
             f"{name} ({config.get('model_type')}) needs either {_PUBLISHED_GRAPH}, or {_WEIGHTS} "
-            f"and one of these architectures: {', '.join(architectures.ARCHITECTURES)}"
+            f"and one of these architectures: {', '.join(onnx_graph.ARCHITECTURES)}"
         )
     shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
     prompts = read_json("config_sentence_transformers.json").get("prompts") or {}
@@ -78,7 +78,7 @@ def make_reranker_package(name: str, source: Path, fetch: Fetch, target: Path, q
     """Write the reranker's model.onnx, tokenizer.json and encoder.json."""
     fetch(_WEIGHTS)
     config = json.loads((source / "config.json").read_text("utf-8"))
-    architectures.build_cross_encoder(
+    onnx_graph.build_cross_encoder(
         Graph(_weights_of(source), quantised), config, _MAX_TOKENS, target / "model.onnx"
     )
     shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
@@ -98,7 +98,7 @@ def make_judge_package(name: str, source: Path, fetch: Fetch, target: Path, quan
             weights[tensor] = values
     config = json.loads((source / "config.json").read_text("utf-8"))
     graph = Graph(weights, quantised)
-    architectures.build_pair_classifier(graph, config, 2 * MAX_TEXT_TOKENS, target / "model.onnx")
+    onnx_graph.build_pair_classifier(graph, config, 2 * MAX_TEXT_TOKENS, target / "model.onnx")
     shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
     (target / "encoder.json").write_text(json.dumps({"name": name, "runtime": "judge"}), "utf-8")
 

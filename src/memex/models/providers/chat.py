@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from memex.domain.errors import CutOffError, InvalidInputError
-from memex.models.chat import ChatModel, spelled_out
+from memex.models.chat import ChatModel, with_schema
 from memex.models.providers import keys
-from memex.models.providers.endpoint import Endpoint
-from memex.models.providers.refusals import RejectedError
+from memex.models.providers.client import Endpoint, RejectedError
 from memex.models.providers.services import ChatOptions
 
 Schema = Mapping[str, Any]
@@ -127,7 +126,7 @@ class _OpenAiChat(_Chat):
 
     def _ask(self, instructions: str, text: str, schema: Schema, attempt: _Attempt) -> tuple[Any, Any]:
         options, features = self._options, attempt.features
-        system = instructions if "schema" in features else spelled_out(instructions, schema)
+        system = instructions if "schema" in features else with_schema(instructions, schema)
         body: dict[str, Any] = {"model": self._model, "messages": _messages(system, text)}
         if "/" not in self._model:
             body["model"] = options.model_prefix + self._model
@@ -161,7 +160,7 @@ class _OllamaChat(_Chat):
     )
 
     def _ask(self, instructions: str, text: str, schema: Schema, attempt: _Attempt) -> tuple[Any, Any]:
-        system = spelled_out(instructions, schema)  # Ollama's cloud models silently ignore `format`.
+        system = with_schema(instructions, schema)  # Ollama's cloud models silently ignore `format`.
         tokens = len((system + text).encode()) // _BYTES_PER_TOKEN + attempt.limit
         window = next((size for size in _OLLAMA_WINDOWS if size >= tokens), None)
         if window is None:
@@ -198,7 +197,7 @@ class _AnthropicChat(_Chat):
         body: dict[str, Any] = {
             "model": self._model,
             "max_tokens": attempt.limit,
-            "system": instructions if "schema" in attempt.features else spelled_out(instructions, schema),
+            "system": instructions if "schema" in attempt.features else with_schema(instructions, schema),
             "messages": [{"role": "user", "content": text}],
         }
         if "schema" in attempt.features:

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
-from memex.models.providers.endpoint import Endpoint
-from memex.models.providers.refusals import RejectedError
+from memex.models.providers.client import Endpoint, RejectedError
 from memex.models.providers.services import EmbeddingOptions
 from memex.text.secrets import redact
 

@@ -1,14 +1,59 @@
-"""The providers, and parsing the names of their models: `provider/model`, with `@URL` for another address."""
+"""The providers, and parsing the names of their models: `provider/model`, with `@URL` for another address.
 
+All that sets a provider apart is in its row of `PROVIDERS`. Vertex also needs short-lived access tokens.
+"""
+
+import json
 import math
 import os
 import re
+import threading
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from memex.domain.errors import InvalidInputError
-from memex.models.providers import google_tokens
+from memex.domain.errors import InvalidInputError, MissingKeyError, OutageError
+from memex.models.extras import require_extra
+
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+
+_credentials: dict[str | None, Any] = {}
+_lock = threading.Lock()
+
+
+def access_token(service_account: str | None, timeout: float) -> str:
+    """Return a token for Vertex, from a service account's JSON key or else Google's default credentials."""
+    require_extra("vertex", "google.auth", "requests")
+    from google.auth.exceptions import TransportError
+    from google.auth.transport.requests import Request
+
+    with _lock:
+        try:
+            if service_account not in _credentials:
+                _credentials[service_account] = _sign_in(service_account)
+            credentials = _credentials[service_account]
+            if not credentials.valid:
+                credentials.refresh(partial(Request(), timeout=timeout))
+        except Exception as error:  # Not quoted: the library's messages can hold parts of the key.
+            _credentials.pop(service_account, None)  # So that the next call sees a new login.
+            message = f"vertex gave no access token ({type(error).__name__})"
+            if isinstance(error, TransportError) or getattr(error, "retryable", False):
+                raise OutageError(f"{message}; check the connection") from None
+            raise MissingKeyError(
+                f"{message}; run: gcloud auth application-default login, or: memex kb key vertex < KEY.json"
+            ) from None
+        return str(credentials.token)
+
+
+def _sign_in(service_account: str | None) -> Any:
+    import google.auth
+    from google.oauth2.service_account import Credentials
+
+    if service_account:
+        return Credentials.from_service_account_info(json.loads(service_account), scopes=_SCOPES)
+    return google.auth.default(scopes=_SCOPES)[0]
+
 
 _NAME = re.compile(r"(?P<provider>\w+)/(?P<model>.*?)(?:@(?P<url>\w+://.*))?", re.DOTALL)
 _MODEL = re.compile(r"(?!.*\.\.)[\w/][\w.:/@+-]{0,255}", re.ASCII)
@@ -127,7 +172,7 @@ class _Vertex(Provider):
     def access_token(self, url: str, stored_key: str | None, timeout: float) -> str | None:
         """Sign in with a stored service account, or for Google's own hosts only, with the user's login."""
         signs_in = stored_key.startswith("{") if stored_key else self._GOOGLE_URL.fullmatch(url)
-        return google_tokens.access_token(stored_key, timeout) if signs_in else None
+        return access_token(stored_key, timeout) if signs_in else None
 
     def embedding_options(self, model: str, base_url: str | None) -> EmbeddingOptions:
         return self.embedding._replace(max_texts=1) if model.startswith("gemini") else self.embedding

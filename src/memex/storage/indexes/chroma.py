@@ -11,14 +11,14 @@ from chromadb.config import Settings
 from filelock import FileLock
 
 from memex.storage.database import Transaction
-from memex.storage.indexes.filed import FiledIndex
-from memex.storage.vector_index import Vector, ranked
+from memex.storage.indexes.on_disk import OnDiskIndex
+from memex.storage.search.vector_index import Vector, top_cosines
 
 # Chroma binds each id of a call as a variable of one SQL statement.
 _MAX_IDS_PER_CALL = 4096
 
 
-class ChromaIndex(FiledIndex):
+class ChromaIndex(OnDiskIndex):
     _client: Any = None
 
     def __init__(self, model: str, width: int, folder: Path, options: dict[str, int]) -> None:
@@ -52,7 +52,7 @@ class ChromaIndex(FiledIndex):
         else:  # Compare exactly: a graph search that is limited to a few nodes misses most of them.
             keys, rows = self.get(tx, self._all_keys() if among is None else among)
             cosines = rows @ query
-        return ranked(np.array(keys, np.int64), cosines, count)
+        return top_cosines(np.array(keys, np.int64), cosines, count)
 
     def get(self, tx: Transaction, keys: Collection[int]) -> tuple[list[int], Vector]:
         ids, held, rows = map(str, keys), list[int](), [np.empty((0, self.width), np.float32)]

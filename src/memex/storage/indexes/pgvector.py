@@ -8,12 +8,12 @@ from typing import cast
 
 import numpy as np
 
-from memex.storage import vectors
 from memex.storage.database import Transaction
 from memex.storage.indexes.built_in import BuiltInIndex
-from memex.storage.postgres import hnsw
-from memex.storage.postgres.transaction import PostgresTransaction
-from memex.storage.vector_index import Vector, VectorIndex, matrix_of, ranked
+from memex.storage.postgres import indexes
+from memex.storage.postgres.database import PostgresTransaction
+from memex.storage.search import vectors
+from memex.storage.search.vector_index import Vector, VectorIndex, matrix_of, top_cosines
 
 # With more unlinked vectors, as during an import, HNSW is not used: codes for all vectors then take less
 # memory than the unlinked ones in full.
@@ -38,8 +38,8 @@ class PgvectorIndex(VectorIndex):
         found = self._unlinked.search(tx, query, count, among)
         if self._linked_up_to:
             pgvector = cast(PostgresTransaction, tx).pgvector
-            found |= hnsw.nearest(tx, pgvector, query, count, among, self._size, self._candidates)
-        return ranked(np.fromiter(found, np.int64), np.fromiter(found.values(), np.float32), count)
+            found |= indexes.hnsw_nearest(tx, pgvector, query, count, among, self._size, self._candidates)
+        return top_cosines(np.fromiter(found, np.int64), np.fromiter(found.values(), np.float32), count)
 
     def get(self, tx: Transaction, keys: Collection[int]) -> tuple[list[int], Vector]:
         if self._linked_up_to:
@@ -50,7 +50,7 @@ class PgvectorIndex(VectorIndex):
         return self._size if self._linked_up_to else self._unlinked.count()
 
     def catch_up(self, tx: Transaction) -> None:
-        found = hnsw.state(tx, self.model, _MAX_UNLINKED)
+        found = indexes.hnsw_state(tx, self.model, _MAX_UNLINKED)
         usable = found.width == self.width and found.unlinked < _MAX_UNLINKED
         if (linked_up_to := found.linked_up_to if usable else 0) != self._linked_up_to:
             self._unlinked = BuiltInIndex(self.model, self.width)

@@ -9,15 +9,15 @@ import numpy as np
 import sqlite_vec
 
 from memex.storage.database import Transaction
-from memex.storage.indexes.filed import FiledIndex
-from memex.storage.vector_index import Vector, ranked
+from memex.storage.indexes.on_disk import OnDiskIndex
+from memex.storage.search.vector_index import Vector, top_cosines
 
 _MAX_NEIGHBOURS = 4096
 _BUSY_MILLISECONDS = 60_000
 _AMONG = "rowid IN (SELECT value FROM json_each(?))"
 
 
-class SqliteVecIndex(FiledIndex):
+class SqliteVecIndex(OnDiskIndex):
     _connection: apsw.Connection | None = None
 
     def open(self, build: Path) -> None:
@@ -55,7 +55,7 @@ class SqliteVecIndex(FiledIndex):
             sql = f"SELECT rowid FROM vectors WHERE {test} {ending}"
             nearest = [key for (key,) in self._db.execute(sql, (*listed, query.tobytes(), count))]
         keys, rows = self.get(tx, nearest)
-        return ranked(np.array(keys, np.int64), rows @ query, count)
+        return top_cosines(np.array(keys, np.int64), rows @ query, count)
 
     def get(self, tx: Transaction, keys: Collection[int]) -> tuple[list[int], Vector]:
         sql = "SELECT rowid, vector FROM vectors WHERE rowid = ?"

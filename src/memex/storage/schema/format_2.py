@@ -6,8 +6,8 @@ from operator import itemgetter
 
 from memex.domain import categories
 from memex.domain.hooks import is_agent
-from memex.storage import jobs
 from memex.storage.database import Row, Transaction
+from memex.storage.operations import jobs
 
 MAX_NARRATION = 600
 # The job for the rest, which needs more than storage may import.

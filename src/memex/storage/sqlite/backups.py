@@ -1,4 +1,4 @@
-"""The copies of a database that Memex keeps, and its notes on them.
+"""Consistent copies of a database, the ones that Memex keeps, and its notes on them.
 
 In `kb/backups/`, `ID.db@` is followed by:
 
@@ -23,6 +23,7 @@ from typing import NamedTuple
 import apsw
 
 from memex.domain import times
+from memex.storage import durable
 
 FORGOTTEN, DAMAGE, ATTEMPT = "forgotten", "damage", "attempt"
 MAX_ROLLING = 3
@@ -167,3 +168,22 @@ def _is_copy_of(
         return True
     belongs_to_another = named.lower() in map(str.lower, live_ids)
     return not belongs_to_another and created_at is not None and creation_time(copy) == created_at
+
+
+def copy_through(connection: apsw.Connection, empty_file: Path) -> None:
+    """Copy a database through a connection that is in no transaction."""
+    empty_file.touch(mode=0o600)
+    connection.execute("VACUUM INTO ?", (str(empty_file),))
+    durable.sync(empty_file)
+
+
+def copy_whole(path: Path, target: Path) -> None:
+    """Copy a database so that the target appears whole or not at all. The caller holds the write lock."""
+    partial = target.with_name(f"{target.name}.partial")
+    partial.unlink(missing_ok=True)  # Left by a process that was killed.
+    try:
+        with closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READONLY)) as reader:
+            copy_through(reader, partial)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,21 +1,238 @@
-"""A SQLite file that any number of threads and processes share."""
+"""A SQLite file that any number of threads and processes share: its transactions, migrations and connections.
 
-import _thread  # Hooks have no time to load `threading`.
+A file says whose it is by `application_id`, and which format it has by `user_version`.
+"""
+
+import _thread
+import json
 import os
+import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import apsw
 
 from memex.domain.errors import StorageError, one_line
 from memex.domain.names import digest
-from memex.storage import refusals
-from memex.storage.database import BUSY_SECONDS, Database, Transaction
-from memex.storage.sqlite import migrations
-from memex.storage.sqlite.transaction import SqliteTransaction, begun
+from memex.storage import database, schema
+from memex.storage.database import BUSY_SECONDS, Condition, Database, Row, Transaction
+
+
+class SqliteTransaction(Transaction):
+    def __init__(self, connection: apsw.Connection) -> None:
+        self.connection = connection
+
+    def rows(self, sql: str, /, **parameters: Any) -> list[Row]:
+        cursor = self._execute(sql, parameters)
+        try:
+            names = [column[0] for column in cursor.get_description()]
+        except apsw.ExecutionCompleteError:
+            return []
+        return [dict(zip(names, values, strict=True)) for values in cursor]
+
+    def tuples(self, sql: str, /, **parameters: Any) -> list[tuple[Any, ...]]:
+        return self._execute(sql, parameters).fetchall()
+
+    def column(self, sql: str, /, **parameters: Any) -> list[Any]:
+        return [values[0] for values in self._execute(sql, parameters)]
+
+    def run(self, sql: str, /, **parameters: Any) -> int:
+        self._execute(sql, parameters).fetchall()
+        return self.connection.changes()
+
+    def insert(self, table: str, rows: Sequence[Mapping[str, Any]], on_conflict: str = "") -> None:
+        if rows:
+            self.connection.executemany(_insert_statement(table, tuple(rows[0]), on_conflict), rows)
+
+    def index_passages(self, keys: Sequence[int]) -> None:
+        self.run(
+            "INSERT INTO passage_index (rowid, terms) SELECT key, terms FROM passages WHERE key IN :keys",
+            keys=keys,
+        )
+
+    def unindex_passages(self, keys: Sequence[int]) -> None:
+        self.run(
+            "INSERT INTO passage_index (passage_index, rowid, terms)"
+            " SELECT 'delete', key, terms FROM passages WHERE key IN :keys",
+            keys=keys,
+        )
+
+    def keyword_candidates(
+        self, terms: Sequence[str | tuple[str, ...]], where: Condition, limit: int
+    ) -> list[Row]:
+        """Sort the matches first, so that only as many are tested against the condition as it takes."""
+        return self.rows(
+            "SELECT e.key, e.owner_id FROM (SELECT rowid AS found, bm25(passage_index) AS score"
+            " FROM passage_index WHERE passage_index MATCH :match ORDER BY score, found DESC LIMIT -1) AS m"
+            f" CROSS JOIN entries e ON e.key = m.found WHERE {where.sql}"
+            " ORDER BY m.score, m.found DESC LIMIT :limit",
+            match=" OR ".join(map(_quoted, terms)),
+            limit=limit,
+            **where.parameters,
+        )
+
+    def count_passages_with(self, term: str, after: int = 0) -> int:
+        sql = "SELECT count(*) FROM passage_index WHERE passage_index MATCH :match AND rowid > :after"
+        return int(self.value(sql, match=_quoted(term), after=after))
+
+    def passages_with(self, terms: Sequence[str], after: int) -> list[Row]:
+        return self.rows(
+            "SELECT p.key, p.length, p.terms FROM passage_index CROSS JOIN passages p"
+            " ON p.key = passage_index.rowid"
+            " WHERE passage_index MATCH :match AND passage_index.rowid > :after",
+            match=" OR ".join(map(_quoted, terms)),
+            after=after,
+        )
+
+    def keyword_index_is_sound(self) -> bool:
+        try:
+            self.run("INSERT INTO passage_index (passage_index, rank) VALUES ('integrity-check', 1)")
+        except apsw.CorruptError:
+            return False
+        return True
+
+    def rebuild_keyword_index(self) -> None:
+        self.run("INSERT INTO passage_index (passage_index) VALUES ('rebuild')")
+
+    def _execute(self, sql: str, parameters: dict[str, Any]) -> apsw.Cursor:
+        statement, lists = _with_list_parameters(sql)
+        return self.connection.execute(
+            statement, parameters | {name: json.dumps(list(parameters[name])) for name in lists}
+        )
+
+
+@contextmanager
+def transaction_on(connection: apsw.Connection, begin: str) -> Iterator[SqliteTransaction]:
+    """Begin a transaction, and commit it unless the block raises."""
+    connection.execute(begin)
+    try:
+        yield SqliteTransaction(connection)
+        connection.execute("COMMIT")
+    finally:
+        if connection.in_transaction:
+            connection.execute("ROLLBACK")
+
+
+_LIST_PARAMETER = re.compile(r"\bIN :(\w+)")
+
+
+@lru_cache(maxsize=512)
+def _with_list_parameters(sql: str) -> tuple[str, list[str]]:
+    """Rewrite `IN :name` to read a JSON list, and return the statement and those names.
+
+    The statement is then the same, and stays prepared, whatever the length of the list.
+    """
+    return _LIST_PARAMETER.sub(r"IN (SELECT value FROM json_each(:\1))", sql), _LIST_PARAMETER.findall(sql)
+
+
+@lru_cache(maxsize=128)
+def _insert_statement(table: str, names: tuple[str, ...], on_conflict: str) -> str:
+    values = ", ".join(f":{name}" for name in names)
+    ending = f" ON CONFLICT {on_conflict}" if on_conflict else ""
+    return f"INSERT INTO {table} ({', '.join(names)}) VALUES ({values}){ending}"
+
+
+def _quoted(term: str | tuple[str, ...]) -> str:
+    if isinstance(term, tuple):
+        return f"({' AND '.join(map(_quoted, term))})"
+    return '"' + term.replace('"', '""') + '"'
+
+
+Step = Callable[[SqliteTransaction], object]
+
+
+class Format(NamedTuple):
+    """A kind of database file.
+
+    Step N takes a file from version N - 1 to N, and never changes once released.
+    """
+
+    name: str
+    application_id: int
+    steps: tuple[Step, ...]
+
+
+def _script(name: str) -> Step:
+    def step(tx: SqliteTransaction) -> None:
+        tx.connection.execute(schema.text_of(name)).fetchall()
+        schema.finish(name, tx)
+
+    return step
+
+
+KNOWLEDGE_BASE = Format("knowledge base", int.from_bytes(b"MEMX"), tuple(map(_script, schema.KNOWLEDGE_BASE)))
+CONTROL = Format("control database", int.from_bytes(b"MEMC"), tuple(map(_script, schema.CONTROL)))
+
+
+def version_of(connection: apsw.Connection, path: Path, kind: Format) -> int:
+    """Return a file's format version, or 0 if it is empty. A foreign or newer file is refused untouched."""
+    application, version, tables = connection.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).get
+    if (application, version, tables) == (0, 0, 0):
+        return 0
+    if application != kind.application_id:
+        raise StorageError(f"{path} is not a Memex {kind.name}; move it out of that folder")
+    if version > len(kind.steps):
+        raise database.newer_format_error(path, version, len(kind.steps))
+    return int(version)
+
+
+def migrate(connection: apsw.Connection, path: Path, kind: Format, first_rows: Step | None) -> None:
+    """Run the missing steps in one transaction. `first_rows` commits together with a new file's schema.
+
+    Foreign keys are checked after each step, not enforced: SQLite changes a column by making its table anew,
+    and dropping the old one would delete the rows that refer to it.
+    """
+    connection.pragma("foreign_keys", False)
+    try:
+        with transaction_on(connection, "BEGIN IMMEDIATE") as tx:
+            found = version_of(connection, path, kind)  # Another process may have migrated meanwhile.
+            if 0 < found < len(kind.steps):
+                _back_up(path, found)
+            for number, step in enumerate(kind.steps[found:], found + 1):
+                try:
+                    _run_step(step, tx)
+                except Exception as error:
+                    raise database.migration_error(path, number, error) from error
+                connection.pragma("user_version", number)
+            if not found:
+                connection.pragma("application_id", kind.application_id)
+                if first_rows:
+                    first_rows(tx)
+    finally:
+        connection.pragma("foreign_keys", True)
+
+
+def upgrade_backups(path: Path) -> list[Path]:
+    """Return the copies that were made before upgrades."""
+    from memex.storage.sqlite import backups
+
+    return backups.files_of(path, "format-.*")
+
+
+def _run_step(step: Step, tx: SqliteTransaction) -> None:
+    """Run one step, and raise if it breaks a foreign key."""
+    orphans = len(tx.column("PRAGMA foreign_key_check"))
+    step(tx)
+    if len(tx.column("PRAGMA foreign_key_check")) > orphans:
+        raise ValueError("rows would lose their owner")
+
+
+def _back_up(path: Path, version: int) -> None:
+    """Copy the file before an upgrade, in place of any copy from an earlier attempt.
+
+    The caller holds the write lock, so the copy is complete.
+    """
+    from memex.storage.sqlite import backups
+
+    backups.copy_whole(path, backups.new_file_for(path, f"format-{version}"))
+
 
 LOST_OWNER = "has lost its owner"
 # Notes are exempt: their hash is their file's, and the file is read again anyway.
@@ -38,7 +255,7 @@ class SqliteDatabase(Database):
     def __init__(
         self,
         path: Path,
-        kind: migrations.Format,
+        kind: Format,
         first_rows: Callable[[Transaction], None] | None = None,
         busy_seconds: float | None = None,
         read_only: bool = False,
@@ -76,7 +293,7 @@ class SqliteDatabase(Database):
             is_damaged = bool(_faults(tx, "quick_check"))
         if is_damaged:
             self._note_damage(True)
-            raise refusals.damaged(self._path)
+            raise database.damaged_error(self._path)
 
     def is_known_damaged(self) -> bool:
         from memex.storage.sqlite import backups
@@ -92,9 +309,9 @@ class SqliteDatabase(Database):
 
     def copy_to(self, empty_file: Path) -> None:
         with self._connection() as connection:
-            from memex.storage.sqlite import copying
+            from memex.storage.sqlite import backups
 
-            copying.copy(connection, empty_file)
+            backups.copy_through(connection, empty_file)
 
     def damage(self) -> list[str]:
         with self.read() as tx:
@@ -129,19 +346,19 @@ class SqliteDatabase(Database):
             self._path.touch(mode=0o600)
         self._file_status = self._path.stat()
         with self._connection() as connection:
-            version = migrations.version_of(connection, self._path, self._kind)
+            version = version_of(connection, self._path, self._kind)
             if self.read_only and version < len(self._kind.steps):
-                raise refusals.older_format(self._path)
+                raise database.older_format_error(self._path)
             if not self.read_only:
                 _retry_while_locked(lambda: connection.pragma("journal_mode", "wal"), self._busy_seconds)
             if version < len(self._kind.steps):
-                migrations.migrate(connection, self._path, self._kind, first_rows)
+                migrate(connection, self._path, self._kind, first_rows)
 
     @contextmanager
     def _checked_write(self, wait: bool) -> Iterator[Transaction]:
         """Open a write, after checking that the file is still there. Without `wait`, a held lock raises."""
         if self.read_only:
-            raise refusals.only_for_reading()
+            raise database.read_only_error()
         if held := getattr(self._writing, "tx", None):
             with held.connection:  # A savepoint.
                 yield held
@@ -156,9 +373,9 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def _transaction(self, begin: str, wait: bool = True) -> Iterator[SqliteTransaction]:
-        with self._connection(wait) as connection, begun(connection, begin) as tx:
+        with self._connection(wait) as connection, transaction_on(connection, begin) as tx:
             if connection.execute("PRAGMA user_version").get != len(self._kind.steps):
-                raise refusals.upgraded_meanwhile(self._path)
+                raise database.upgraded_meanwhile_error(self._path)
             yield tx
 
     @contextmanager
@@ -166,7 +383,7 @@ class SqliteDatabase(Database):
         """Yield a connection that nothing else is using, and translate SQLite's errors."""
         with self._pool_lock:
             if self._closed:
-                raise refusals.closed()
+                raise database.closed_error()
             connection = self._idle.pop() if self._idle else None
         try:
             connection = connection or self._connect()
@@ -174,12 +391,12 @@ class SqliteDatabase(Database):
             connection.execute("PRAGMA synchronous = FULL" if wait else "PRAGMA synchronous = NORMAL")
             yield connection
         except apsw.BusyError as error:
-            raise refusals.locked(self._path) from error
+            raise database.locked_error(self._path) from error
         except apsw.NotADBError as error:
-            raise refusals.unreadable(self._path) from error
+            raise database.unreadable_error(self._path) from error
         except apsw.CorruptError as error:
             self._note_damage(True)
-            raise refusals.damaged(self._path) from error
+            raise database.damaged_error(self._path) from error
         except apsw.Error as error:
             hint = _ERROR_HINTS.get(type(error), f"failed: {one_line(error)}")
             raise StorageError(f"{self._path} {hint}") from error
@@ -219,7 +436,7 @@ class SqliteDatabase(Database):
 
     def _require_file(self) -> None:
         if not self.is_current():
-            raise refusals.gone(self._path)
+            raise database.gone_error(self._path)
 
 
 def _is_immutable(path: Path) -> bool:
@@ -249,7 +466,7 @@ def _faults(tx: SqliteTransaction, check: str) -> list[str]:
     """Return what SQLite's check finds, except in the keyword index, which is rebuilt separately."""
     found = [" ".join(fault.split()) for fault in tx.column(f"PRAGMA {check}") if fault != "ok"]
     faults = [fault for fault in found if "passage_index" not in fault or "page" in fault.lower()]
-    if not faults and tx.value("PRAGMA application_id") == migrations.KNOWLEDGE_BASE.application_id:
+    if not faults and tx.value("PRAGMA application_id") == KNOWLEDGE_BASE.application_id:
         # SQLite has no checksums, so it does not notice damage within a long text.
         add_hash_check(tx.connection)
         if tx.value(f"SELECT 1 FROM revisions r WHERE {GARBLED_REVISION}"):

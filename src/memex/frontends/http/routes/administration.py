@@ -19,7 +19,7 @@ from starlette.background import BackgroundTask
 from memex.api.access import Totals
 from memex.domain.records import Imported, Job, JobStatus, Replacement, Source
 from memex.domain.reports import KnowledgeBaseInfo, Stats, Status
-from memex.domain.review import ITEM_KINDS, Compaction, Factcheck, Problem, Submitted
+from memex.domain.results import ITEM_KINDS, Compaction, Factcheck, Problem, Submitted
 from memex.domain.upkeep import Consolidated, Decayed, Pruned
 from memex.frontends.http.routes.parameters import Filters, Folder, Fraction, Limit, Offset, Text, one_of
 from memex.frontends.http.routing import API, Body, Call, Routes, Upload

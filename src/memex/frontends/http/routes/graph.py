@@ -5,10 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from memex.domain.graph import Community, Exploration, Feedback, Relation, Subgraph
-from memex.domain.names import entity_address, fact_address, id_in, source_address
+from memex.domain.names import ENTITY_TYPES, entity_address, fact_address, id_in, source_address
 from memex.domain.records import Entity
-from memex.domain.vocabulary import ENTITY_TYPES
+from memex.domain.results import Community, Exploration, Feedback, Relation, Subgraph
 from memex.frontends.http.routes.parameters import (
     EdgeTypes,
     Folder,

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, GetPydanticSchema, create_model
 from pydantic_core import core_schema
 
 from memex.domain import limits, scope
-from memex.domain.vocabulary import ORIGINS, SCORERS
+from memex.domain.names import ORIGINS, SCORERS
 
 
 def one_of(*words: str) -> Any:
@@ -18,10 +18,10 @@ def between(lowest: int, highest: int) -> Any:
     return Field(ge=lowest, le=highest)
 
 
-Limit = Annotated[int, between(1, limits.RESULTS)]
+Limit = Annotated[int, between(1, limits.MAX_RESULTS)]
 Offset = Annotated[int, between(0, 2**31)]
 Budget = Annotated[int, between(1, 2**31)]
-Hops = Annotated[int, between(0, limits.HOPS)]
+Hops = Annotated[int, between(0, limits.MAX_HOPS)]
 Fraction = Annotated[float, between(0, 1)]
 Text = Annotated[str, Field(min_length=1)]
 Labels = Annotated[list[str], Field(default_factory=list)]

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import Field
 
-from memex.domain.journal import Conversation, Diary, Mined, Recall
+from memex.domain.records import Conversation, Diary, Mined, Recall
 from memex.domain.results import SearchResult
 from memex.domain.scope import MODE_ALIASES, SEARCH_GRANULARITIES, SEARCH_MODES
 from memex.frontends.http.routes.parameters import (

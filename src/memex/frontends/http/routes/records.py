@@ -8,9 +8,9 @@ from pydantic import Field
 from memex.api import access
 from memex.domain import categories
 from memex.domain.errors import NotAllowedError
-from memex.domain.graph import Episode
+from memex.domain.names import DOCUMENT_KINDS
 from memex.domain.records import Fact, Forgotten, History, Job, Reading, Remembered, Source, Stored
-from memex.domain.vocabulary import DOCUMENT_KINDS
+from memex.domain.results import Episode
 from memex.frontends.http.routes.parameters import (
     Budget,
     Filters,

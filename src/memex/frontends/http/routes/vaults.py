@@ -13,9 +13,19 @@ from pydantic import BaseModel, Field
 from starlette.types import Receive, Scope, Send
 
 from memex.domain.errors import InvalidInputError, NotAllowedError
-from memex.domain.vaults import FoundNotes, NoteExploration, Renamed, Vault, VaultLint
-from memex.domain.wikis import JobKind, PageChange, WikiFile, WikiInfo, WikiJob
-from memex.domain.wire import compact_json
+from memex.domain.records import compact_json
+from memex.domain.vaults import (
+    FoundNotes,
+    JobKind,
+    NoteExploration,
+    PageChange,
+    Renamed,
+    Vault,
+    VaultLint,
+    WikiFile,
+    WikiInfo,
+    WikiJob,
+)
 from memex.frontends.http.routes.parameters import Limit, Offset, Text, VaultPath, between
 from memex.frontends.http.routing import API, OF_A_KB, Body, Call, Routes, Upload
 

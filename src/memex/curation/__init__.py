@@ -1,0 +1,1 @@
+"""Keeping memory true and small: factcheck, conflicts, pages, duplicates, decay and prune."""

@@ -1,0 +1,178 @@
+"""Finding the pairs of statements that are worth the judge's time: close in meaning, names or subject."""
+
+from collections.abc import Collection, Iterator
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from memex.domain import times
+from memex.domain.hooks import is_agent
+from memex.domain.names import may_end
+from memex.language.changes import MAX_STATEMENT_WORDS, in_third_person, is_in_latin_script, statements_in
+from memex.search.bm25 import Lexicon, Matches
+from memex.search.query import meaningful_words
+from memex.storage import filters, verdicts
+from memex.storage.conversations import history
+from memex.storage.database import Condition, Transaction
+from memex.storage.records import passages
+from memex.storage.records.passages import Entry, ScopedRanker
+from memex.storage.search import vectors
+from memex.text.terms import fold
+
+if TYPE_CHECKING:
+    from memex.models.embedder import Embedder
+    from memex.storage.indexes.similarity import Comparer
+
+
+class Budget(NamedTuple):
+    """How many pairs are judged for one new passage, and how close each must be. See `_closeness`."""
+
+    pairs: int
+    min_closeness: float
+
+
+# Something that was stored on purpose is worth more of the judge's time than a turn of a conversation.
+FOR_A_MEMORY, FOR_A_TURN, FOR_AN_ANSWER = Budget(6, 0.6), Budget(2, 1.3), Budget(0, 1.6)
+FOUND_BY_MEANING, FOUND_BY_WORDS, LAST_WRITTEN, TERMS_SOUGHT = 24, 12, 8, 12
+# What the share of common words, and the rarest of them, such as a name, add to closeness in meaning.
+WEIGHT_OF_WORDS, WEIGHT_OF_RAREST = 0.5, 0.4
+
+
+class Pair(NamedTuple):
+    """Two passages, with the statement of each that the judge is shown. `at` is the later's time."""
+
+    earlier: Entry
+    later: Entry
+    at: int
+    statement: str
+    later_statement: str
+    is_whole: bool
+    is_simultaneous: bool
+
+    @property
+    def texts(self) -> tuple[str, str]:
+        if self.earlier.speaker == self.later.speaker:
+            return self.statement, self.later_statement
+        return as_told(self.statement, self.earlier), as_told(self.later_statement, self.later)
+
+
+def as_told(statement: str, entry: Entry) -> str:
+    """Name the speaker of a turn, unless that is the user, who is "I" everywhere."""
+    is_named = entry.speaker and entry.speaker.lower() != "user" and not is_agent(entry.speaker)
+    return in_third_person(statement, entry.speaker or "") if is_named else statement
+
+
+class Finder:
+    """Finds pairs within one transaction. Each passage meets those that were written before it."""
+
+    def __init__(self, tx: Transaction, index: "Comparer", embedder: "Embedder | None") -> None:
+        self._tx, self._index, self._embedder = tx, index, embedder
+        self._lexicon, self._model, self._now = Lexicon(tx), vectors.models(tx).answering, times.now()
+        self._scoping = ScopedRanker(tx)
+        self._statements, self._terms = cache(statements_in), cache(self._weighted_terms)
+
+    def pairs(self, new: Entry, said_at: int | None, also: Collection[int]) -> list[Pair]:
+        """Return the best pairs for a passage, and one for each passage that it must `also` be compared with.
+
+        `said_at` is given for a passage that was just said again, and so meets all others.
+        """
+        budget = (
+            FOR_A_MEMORY if new.kind != "message" else FOR_AN_ANSWER if is_agent(new.speaker) else FOR_A_TURN
+        )
+        if not (budget.pairs and is_in_latin_script(new.text) and self._statements(new.text)):
+            return []
+        where = _comparable_with(new, self._now)
+        cosines = self._neighbours(new, where, before=new.key if said_at is None else None)
+        ranked = []
+        for other in passages.entries(self._tx, {*cosines, *also} - {new.key}, verdicts.JUDGED):
+            for overlap, pair in self._best_statements(new, other, said_at):
+                ranked.append((other.key in also, self._closeness(cosines.get(other.key), overlap), pair))
+        ranked.sort(key=lambda found: (*found[:2], found[2].earlier.key), reverse=True)
+        required = sum(is_required for is_required, *_ in ranked)
+        return [
+            pair
+            for is_required, closeness, pair in ranked[: required + budget.pairs]
+            if is_required or closeness >= budget.min_closeness
+        ]
+
+    def _neighbours(self, new: Entry, where: Condition, before: int | None) -> dict[int, float | None]:
+        """Return the passages that are near by meaning, words or time of writing, each with its cosine."""
+        rarest = self._lexicon.rarest_present(list(self._terms(new.text)))[:TERMS_SOUGHT]
+        keys = (
+            {*self._scoping.best(Matches(self._tx, self._lexicon, rarest).best, where, 2 * FOUND_BY_WORDS)}
+            if rarest
+            else set()
+        )
+        keys.update(passages.owners(self._tx, where, range(new.key - LAST_WRITTEN, new.key)))
+        stored = vectors.of(self._tx, self._model, [new.key]) if self._embedder else {}
+        similar = None
+        if stored:
+            from memex.storage.search.vector_index import from_bytes
+
+            similar = self._index.compare(self._tx, self._model, from_bytes(stored[new.key]))
+            keys.update(self._scoping.best(similar.best, where, 2 * FOUND_BY_MEANING))
+        keys = {key for key in keys if before is None or key < before}
+        cosines = similar.of(keys) if similar else {}
+        return {key: cosines.get(key) for key in keys}
+
+    def _closeness(self, cosine: float | None, overlap: float) -> float:
+        """Add the shared words to the cosine, which counts 0 at chance and 1 at the model's floor.
+
+        Without vectors, words stand in for the cosine too.
+        """
+        if cosine is None or not self._embedder:
+            return 3 * overlap
+        unrelated, floor = self._embedder.unrelated, self._embedder.floor
+        return (cosine - unrelated) / (floor - unrelated) + overlap
+
+    def _best_statements(self, new: Entry, other: Entry, said_at: int | None) -> Iterator[tuple[float, Pair]]:
+        """Yield the pairs of statements of two passages that share most, each with that share."""
+        (earlier_at, _, earlier), (at, _, later) = sorted(
+            [(new.at if said_at is None else said_at, new.key, new), (other.at, other.key, other)]
+        )
+        is_simultaneous = earlier_at == at and not _are_in_one_conversation(earlier, later)
+        if not _may_change(later, earlier) or (is_simultaneous and "message" in (earlier.kind, later.kind)):
+            return
+        ours, theirs = self._statements(earlier.text), self._statements(later.text)
+        is_whole, is_short = len(ours) == 1, later.kind != "message" and later.length <= MAX_STATEMENT_WORDS
+        if theirs and is_short:  # Its other sentences may say what the news is about.
+            theirs = [" ".join(later.text.split())]
+        scored = [
+            (self._overlap(statement, told), statement, told)
+            for statement in ours
+            for told in theirs
+            if fold(statement) != fold(told)
+        ]
+        scored.sort(key=lambda found: -found[0])
+        for overlap, statement, told in scored[: 2 if is_short else 1]:
+            yield overlap, Pair(earlier, later, at, statement, told, is_whole, is_simultaneous)
+
+    def _overlap(self, one: str, other: str) -> float:
+        """Return what two statements' common words are worth, each weighed by its rarity."""
+        ours, theirs = self._terms(one), self._terms(other)
+        if not (shared := [weight for term, weight in ours.items() if term in theirs]):
+            return 0.0
+        share: float = sum(shared) / (sum(ours.values()) * sum(theirs.values())) ** 0.5
+        return WEIGHT_OF_WORDS * share + WEIGHT_OF_RAREST * (max(shared) / self._lexicon.weight_at(1)) ** 2
+
+    def _weighted_terms(self, text: str) -> dict[str, float]:
+        return self._lexicon.weights([word.term for word in meaningful_words(text)])
+
+
+def _comparable_with(new: Entry, now: int) -> Condition:
+    """Return what a passage may be paired with: current statements in its project, or in none if it is."""
+    where = filters.current(now) & verdicts.JUDGED & filters.of_one_project(new.folder)
+    where &= filters.not_outdated(now)
+    return where & filters.by_agents(is_agent(new.speaker))
+
+
+def _are_in_one_conversation(one: Entry, other: Entry) -> bool:
+    return bool(one.place and other.place) and history.conversation_of(
+        one.place or 0
+    ) == history.conversation_of(other.place or 0)
+
+
+def _may_change(later: Entry, earlier: Entry) -> bool:
+    in_one_exchange = later.exchange_id and later.exchange_id == earlier.exchange_id
+    return (
+        later.owner_id != earlier.owner_id and not in_one_exchange and may_end(later.folder, earlier.folder)
+    )

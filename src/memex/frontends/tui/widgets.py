@@ -1,0 +1,244 @@
+"""What the screens are made of: colours, safe text, panes and dialogs.
+
+A plain string would be read as markup, so all stored text goes through `plain` or `line`.
+"""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from datetime import datetime
+from typing import ClassVar, NamedTuple, TypeVar
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+from textual import events, work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.theme import Theme
+from textual.widgets import Input, OptionList, Static
+
+from memex.api.support import one_line_preview
+from memex.domain.errors import MemexError
+from memex.domain.times import rfc3339
+from memex.domain.untrusted import safe
+
+ACCENT, FAINT, GREEN, AMBER, RED = "#a5a0ff", "#8f97ab", "#36c79d", "#f0b040", "#f47577"
+THEME = Theme(
+    name="memex",
+    primary=ACCENT,
+    secondary=GREEN,
+    accent=ACCENT,
+    warning=AMBER,
+    error=RED,
+    success=GREEN,
+    foreground="#e9ebf2",
+    background="#0f1117",
+    surface="#171a23",
+    panel="#212532",
+)
+
+_COLOURS = {
+    name: colour
+    for colour, names in {
+        "#8d87ff": "semantic episode project",
+        GREEN: "keyword fact tool completed",
+        "#f178ad": "exact diary feedback event",
+        AMBER: "facts note location queued running ended outdated stale gone",
+        "#55aaf5": "graph message relation",
+        "#c187f2": "doc code page organization",
+        "#fa915c": "person",
+        RED: "drag failed",
+    }.items()
+    for name in names.split()
+}
+
+
+def tint(name: str) -> str:
+    """Return the colour of a kind, type or status."""
+    return _COLOURS.get(name, FAINT)
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Return text that is safe to show.
+
+    Use it for all stored text, since a string would be read as markup.
+    """
+    return Text.assemble((safe(text), style))
+
+
+def line(text: str, style: str = "", length: int = 200) -> Text:
+    """Return text as one safe line, cut to `length`."""
+    return plain(one_line_preview(text, length), style)
+
+
+def fields(rows: Iterable[tuple[str, object]]) -> Table:
+    """Return a table of names and values, without the empty ones."""
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style=FAINT, no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, value in rows:
+        if value not in (None, ""):
+            table.add_row(plain(name), plain(rfc3339(value) if isinstance(value, datetime) else value))
+    return table
+
+
+Result = TypeVar("Result")
+
+# Wait this long before loading an item, since a key that is held down passes over many.
+_DEBOUNCE_SECONDS = 0.03
+
+
+async def read_in_thread(read: Callable[[], Result]) -> Result:
+    """Run `read` on a daemon thread, so that quitting never waits for a slow search."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(read())
+            except Exception as error:
+                future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+class Items(OptionList):
+    """A list with vi keys."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("j", "cursor_down", show=False),
+        Binding("k", "cursor_up", show=False),
+        Binding("g", "first", show=False),
+        Binding("G", "last", show=False),
+    ]
+
+    def action_cursor_down(self) -> None:
+        """Move down, but do not wrap round at the end, where more rows may be loading."""
+        if self.highlighted != self.option_count - 1:
+            super().action_cursor_down()
+
+    def action_cursor_up(self) -> None:
+        if self.highlighted != 0:
+            super().action_cursor_up()
+
+
+class Inspector(VerticalScroll):
+    """The pane that shows the details of the chosen item."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("j", "scroll_down", show=False),
+        Binding("k", "scroll_up", show=False),
+        Binding("g", "scroll_home", show=False),
+        Binding("G", "scroll_end", show=False),
+    ]
+
+    def compose(self) -> ComposeResult:
+        yield Static(markup=False)
+
+    @work(exclusive=True)
+    async def show(self, describe: Callable[[], RenderableType]) -> None:
+        """Show what `describe` returns, which runs off the screen's thread. A newer call cancels this one."""
+        await asyncio.sleep(_DEBOUNCE_SECONDS)
+        try:
+            described = await read_in_thread(describe)
+        except MemexError as error:
+            described = plain(error, RED)
+        self.query_one(Static).update(described)
+        self.scroll_home(animate=False)
+
+
+Answer = TypeVar("Answer")
+
+
+class Question(NamedTuple):
+    label: str
+    hint: str = ""
+
+
+class Form(ModalScreen[Answer | None]):
+    """A dialog of questions. Enter moves to the next, and after the last calls `submit` with the answers.
+
+    If that fails, the form stays open with the cause, so nothing that was typed is lost.
+    """
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "cancel", show=False),
+        Binding("enter", "next", show=False, priority=True),
+    ]
+
+    def __init__(self, title: str, questions: Sequence[Question], submit: Callable[..., Answer]) -> None:
+        super().__init__()
+        self._heading, self._questions, self._submit = title, questions, submit
+        self._is_submitting = False
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(classes="dialog", can_focus=False) as box:
+            box.border_title, box.border_subtitle = plain(self._heading), "enter: next · esc: cancel"
+            for question in self._questions:
+                yield Static(plain(question.label, FAINT))
+                yield _Field(placeholder=question.hint, compact=True, select_on_focus=False)
+            yield Static(id="outcome")
+
+    def on_mount(self) -> None:
+        self.set_focus(self.query(Input).first())
+
+    def action_next(self) -> None:
+        if self.focused is not self.query(Input).last():
+            self.focus_next()
+        elif not self._is_submitting:
+            self._is_submitting = True
+            self._finish()
+
+    def action_cancel(self) -> None:
+        if not self._is_submitting:
+            self.dismiss(None)
+
+    @work
+    async def _finish(self) -> None:
+        answers = [await field.answer() for field in self.query(_Field)]
+        outcome = self.query_one("#outcome", Static)
+        outcome.update(plain("Working…", FAINT))
+        try:
+            self.dismiss(await asyncio.to_thread(self._submit, *answers))
+        except MemexError as error:
+            outcome.update(plain(error, RED))
+            self._is_submitting = False
+
+
+class _Field(Input):
+    async def answer(self) -> str:
+        """Return the text, once the keys that are still queued have been handled."""
+        caught_up = asyncio.Event()
+        self.call_later(caught_up.set)
+        await caught_up.wait()
+        return self.value.strip()
+
+    def _on_paste(self, event: events.Paste) -> None:
+        """Join pasted lines, since an Input would keep only the first."""
+        event.text = " ".join(plain(event.text).plain.splitlines())
+
+
+class Choice(ModalScreen[str | None]):
+    """A dialog that returns which of the keys in `choices` was pressed, or None for any other."""
+
+    def __init__(self, title: str, body: RenderableType, choices: dict[str, str]) -> None:
+        super().__init__()
+        self._heading, self._body, self._choices = title, body, choices
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as box:
+            box.border_title = plain(self._heading)
+            box.border_subtitle = "any other key: cancel" if self._choices else "any key: close"
+            yield Static(self._body, classes="body")
+            for key, meaning in self._choices.items():
+                yield Static(Text.assemble((f"{key}  ", f"bold {ACCENT}"), plain(meaning)), classes="key")
+
+    def on_key(self, event: events.Key) -> None:
+        event.stop()
+        if self.is_current:
+            self.dismiss(event.character if event.character in self._choices else None)

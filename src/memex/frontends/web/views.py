@@ -1,0 +1,364 @@
+"""The pages of the web UI. Each view takes a `Visit`, which is one request, and renders one template."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property, partial
+from typing import Any, Generic, TypeVar, cast
+from urllib.parse import quote, urlencode
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+
+from memex.api.access import Access
+from memex.api.knowledge_base import KnowledgeBase
+from memex.api.memex import Memex
+from memex.domain import limits, times
+from memex.domain.errors import InvalidInputError, MemexError
+from memex.domain.names import Address, id_in
+from memex.domain.records import Entity, Fact, Revision, to_wire
+from memex.domain.results import Subgraph
+from memex.domain.scope import FILTERS, SEARCH_MODES, Filters
+from memex.domain.settings import Settings
+from memex.domain.upkeep import MEMORY_KINDS
+from memex.frontends import wording
+from memex.frontends.http.network import grant_of
+from memex.frontends.web import layouts
+from memex.frontends.web.templating import TEMPLATES
+
+Item = TypeVar("Item")
+
+_PAGE_SIZE = 50
+
+
+@dataclass(frozen=True)
+class Listing(Generic[Item]):
+    """One page of a list, with the links to its neighbours."""
+
+    rows: list[Item]
+    first: int
+    earlier: str | None
+    later: str | None
+
+
+class Visit:
+    """One request: its knowledge base, its parameters, and helpers for links and templates."""
+
+    def __init__(self, request: Request, mx: Memex, settings: Settings) -> None:
+        self.request, self.settings = request, settings
+        self._access = Access(mx, grant_of(request.scope))
+        self.root = quote(request.scope.get("root_path", "").rstrip("/"))
+        self.kb_id: str | None = request.path_params.get("kb")
+
+    @cached_property
+    def kb(self) -> KnowledgeBase:
+        return self._access.kb(self.kb_id)
+
+    @cached_property
+    def kb_ids(self) -> list[str]:
+        return self._access.kb_ids()
+
+    @cached_property
+    def is_a_wiki(self) -> bool:
+        try:
+            return bool(self.kb.wiki)
+        except MemexError:
+            return False
+
+    def text(self, name: str) -> str | None:
+        """Return a query parameter, or None if it is missing or blank, as a form's empty field is."""
+        return self.request.query_params.get(name, "").strip() or None
+
+    def number(self, name: str, default: int = 0) -> int:
+        text = self.text(name) or str(default)
+        if not (text.isascii() and text.isdigit() and len(text) < 10):
+            raise InvalidInputError(f"{name} must be a whole number of up to nine digits, not {text[:40]!r}")
+        return int(text)
+
+    def listing(self, fetch: Callable[..., list[Item]]) -> Listing[Item]:
+        """Fetch the page of a list that the `offset` parameter chooses."""
+        offset = self.number("offset")
+        rows = fetch(limit=_PAGE_SIZE + 1, offset=offset)
+        return Listing(
+            rows[:_PAGE_SIZE],
+            offset + 1,
+            self.here(offset=max(offset - _PAGE_SIZE, 0)) if offset else None,
+            self.here(offset=offset + _PAGE_SIZE) if len(rows) > _PAGE_SIZE else None,
+        )
+
+    def url(self, page: str, kb: str | None = None, **parameters: object) -> str:
+        """Return the URL of a page of this knowledge base, or of `kb`."""
+        return f"{self.root}/kb/{quote(kb or self.kb_id or '', safe='')}/{page}{_query_string(parameters)}"
+
+    def here(self, **changes: object) -> str:
+        """Return the URL of this page with some parameters changed, and its list back at the top."""
+        return _query_string({**self.request.query_params, "offset": None, **changes}) or "?"
+
+    def link(self, address: str) -> str:
+        """Return the URL of the page that shows a record."""
+        return self.url("record", uri=address)
+
+    def label(self, address: str) -> str:
+        """Return a few words that say what is at an address."""
+        try:
+            if address.startswith("memo://entity/"):
+                return self.kb.graph.entity(address).name
+            record = self.kb.describe(address)
+        except MemexError:
+            return address
+        if record.forgotten:
+            return "A forgotten record"
+        return record.statement if isinstance(record, Fact) else record.title or record.preview
+
+    def redirect(self, page: str, **parameters: Any) -> Response:
+        return RedirectResponse(self.url(page, **parameters))
+
+    def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
+        return HTMLResponse(TEMPLATES.get_template(f"{template}.html").render(visit=self, **values), status)
+
+
+def _query_string(parameters: dict[str, object]) -> str:
+    given = {name: value for name, value in parameters.items() if value}
+    return f"?{urlencode(given, safe=':/')}" if given else ""
+
+
+_OVERVIEW_RECORDS = 6
+_MAX_OVERVIEW_NODES = 36
+
+
+def home_page(visit: Visit) -> Response:
+    """Redirect to the configured knowledge base, or the first, or show a welcome if there is none."""
+    known = visit.kb_ids
+    if not known:
+        return visit.render("welcome")
+    chosen = next((kb_id for kb_id in known if kb_id.lower() == visit.settings.kb.lower()), known[0])
+    return visit.redirect("", kb=chosen)
+
+
+def overview_page(visit: Visit) -> Response:
+    kb = visit.kb
+    return visit.render(
+        "overview",
+        info=kb.info(),
+        status=kb.status(),
+        sources=kb.ls(limit=_OVERVIEW_RECORDS),
+        facts=kb.facts(history=True, limit=_OVERVIEW_RECORDS),
+        subgraph=_overview_graph(kb.graph.traverse()),
+    )
+
+
+def folders_page(visit: Visit) -> Response:
+    path = tuple(filter(None, (visit.text("folder") or "").split("/")))
+    totals: Counter[tuple[str, ...]] = Counter()
+    for folder, number in visit.kb.folders().items():
+        segments = tuple(filter(None, folder.split("/")))
+        totals.update({segments[:depth]: number for depth in range(len(segments) + 1)})
+    # Two levels are always open, and so is the way to the chosen folder.
+    tree = sorted(
+        (segments, total)
+        for segments, total in totals.items()
+        if len(segments) < 3 or segments[:-1] == path[: len(segments) - 1]
+    )
+    fetch = partial(
+        visit.kb.ls, folder="/".join(path) or None, kind=visit.text("kind"), tags=visit.text("tag")
+    )
+    return visit.render("folders", tree=tree, path=path, listing=visit.listing(fetch))
+
+
+def diaries_page(visit: Visit) -> Response:
+    return visit.render("diaries", listing=visit.listing(visit.kb.journal.diaries))
+
+
+def _overview_graph(whole: Subgraph) -> Subgraph:
+    """Keep the newest relations of a graph, up to as many nodes as can be read at a glance."""
+    ends: set[str] = set()
+    edges = []
+    for edge in whole.edges:
+        if len(wider := ends | {edge.source_id, edge.target_id}) <= _MAX_OVERVIEW_NODES:
+            ends = wider
+            edges.append(edge)
+    return replace(whole, nodes=[node for node in whole.nodes if node.id in ends], edges=edges)
+
+
+_MODES = [mode for mode in SEARCH_MODES if mode != "hybrid"]  # It is the same as auto.
+_FILTERS = {spec.name: spec for spec in FILTERS if spec.web_label}
+
+
+def search_page(visit: Visit) -> Response:
+    """Show a search, with the reasons for each hit. Filters without a query list the newest records."""
+    filters = cast(Filters, {name: visit.text(name) for name in _FILTERS})
+    kb, limit, result = visit.kb, visit.number("limit", visit.settings.limit), None
+    if query := visit.text("q"):
+        mode, profile = visit.text("mode") or "auto", visit.text("profile")
+        result = kb.explain(query, visit.text("expected"), limit=limit, mode=mode, profile=profile, **filters)
+    hits = result.results if result else []
+    is_listing = not result and any(filters.values())
+    return visit.render(
+        "search",
+        result=result,
+        hits=list(zip(hits, wording.score_bars(hits), map(wording.matched_terms, hits), strict=True)),
+        facts=kb.facts(limit=limit, **filters) if is_listing else [],
+        listing=visit.listing(partial(kb.ls, **filters)) if is_listing else None,
+        limit=limit,
+        modes=_MODES,
+        filters=_FILTERS,
+        recent=[] if result else list(dict.fromkeys(logged.query for logged in kb.recent_queries(limit=12))),
+    )
+
+
+_TOKENS_PER_PAGE = 20_000
+_MAX_LINKS_SHOWN = 12
+# The label of the other record, for an outgoing link and for an incoming one.
+_LINK_LABELS = {
+    "wikilink": ("linked from here", "links here"),
+    "references": ("referred to here", "refers to this"),
+    "supersedes": ("superseded by this", "supersedes this"),
+    "co_occurs": ("names the same things", "names the same things"),
+    "temporal_before": ("came after", "came before"),
+    "causal_leads_to": ("followed from this", "led to this"),
+    "episodic_part_of": ("its diary", "one of its turns"),
+    "semantic_instance_of": ("its pattern", "an instance"),
+}
+
+
+def record_page(visit: Visit) -> Response:
+    """Show a source or a fact, with its history. An entity has a page of its own."""
+    kb, uri = visit.kb, visit.text("uri") or ""
+    reading = kb.read(uri, granularity="document", max_tokens=_TOKENS_PER_PAGE, offset=visit.number("offset"))
+    shown = reading.provenance
+    if isinstance(shown, Entity):
+        return visit.redirect("entity", id=shown.id)
+    history = kb.history(shown.uri)
+    if isinstance(shown, Fact):
+        return visit.render("fact", fact=shown, strength=reading.strength, events=history.events)
+    revisions = [] if shown.forgotten else history.revisions
+    current = next((revision for revision in revisions if revision.number == shown.revision), None)
+    base = _base_revision(visit, revisions, shown.revision)
+    is_passage = Address.is_meant(uri) and Address.parse(uri).kind == "chunk"
+    passage = kb.read(uri).content if is_passage else ""
+    return visit.render(
+        "source",
+        source=shown,
+        reading=reading,
+        passage=passage if passage.strip() != reading.content.strip() else "",
+        revisions=revisions,
+        base=base,
+        changes=layouts.diff(base.content, current.content) if base and current else [],
+        citations=shown.citations if current in revisions[-1:] else [],
+        links=[] if shown.forgotten else _linked_records(visit, shown.uri),
+        fades=shown.kind in MEMORY_KINDS,
+        turns=kb.journal.turns_around(shown.uri),
+        events=history.events,
+        facts=kb.facts(source=shown.uri, history=True),
+    )
+
+
+def _base_revision(visit: Visit, revisions: list[Revision], shown: int) -> Revision | None:
+    """Return the revision to compare with: the one that `base` names, or else the one before."""
+    number = visit.number("base", shown - 1)
+    base = next((revision for revision in revisions if revision.number == number), None)
+    if not base and visit.text("base"):
+        raise InvalidInputError(f"this record has no revision {number}")
+    return base
+
+
+def _linked_records(visit: Visit, uri: str) -> list[tuple[str, list[str]]]:
+    """Return each linked record once, with the labels of all its links to this one."""
+    labels: dict[str, dict[str, None]] = {}
+    for link in visit.kb.upkeep.links(uri):
+        is_incoming = id_in(link.target) == id_in(uri)
+        plain = link.type.replace("_", " ")
+        outgoing, incoming = _LINK_LABELS.get(link.type, (plain, plain))
+        label = incoming if is_incoming else outgoing
+        labels.setdefault(link.origin if is_incoming else link.target, {})[label] = None
+    return [(address, list(names)) for address, names in labels.items()][:_MAX_LINKS_SHOWN]
+
+
+def facts_page(visit: Visit) -> Response:
+    as_of = _date_parameter(visit, "as_of")
+    listing = visit.listing(
+        partial(visit.kb.facts, history=not visit.text("holding"), as_of=as_of, folder=visit.text("folder"))
+    )
+    line = layouts.build_timeline(listing.rows, times.to_datetime(times.now()), as_of)
+    return visit.render("facts", listing=listing, line=line, as_of=as_of)
+
+
+def graph_page(visit: Visit) -> Response:
+    hops = visit.number("hops", 2)
+    subgraph = visit.kb.graph.traverse(visit.text("entity"), hops=hops, history=True)
+    return visit.render("graph", subgraph=subgraph, hops=hops)
+
+
+def neighbours_json(visit: Visit) -> Response:
+    """Return as JSON what the drawing adds when a node is clicked."""
+    return JSONResponse(to_wire(visit.kb.graph.traverse(visit.text("id") or "", hops=1, history=True)))
+
+
+def entities_page(visit: Visit) -> Response:
+    fetch = partial(visit.kb.graph.entities, visit.text("name"), type=visit.text("type"), by_mentions=True)
+    return visit.render("entities", listing=visit.listing(fetch))
+
+
+def entity_page(visit: Visit) -> Response:
+    found = visit.kb.graph.entity(visit.text("id") or "")
+    return visit.render(
+        "entity",
+        entity=found,
+        passages=visit.kb.graph.explore(found.uri, hops=0).passages,
+        listing=visit.listing(partial(visit.kb.graph.relations, found.id, history=True)),
+        subgraph=visit.kb.graph.traverse(found.id, hops=1, history=True),
+    )
+
+
+def _date_parameter(visit: Visit, name: str) -> date | None:
+    """Return a query parameter as a date."""
+    try:
+        return date.fromisoformat(text) if (text := visit.text(name)) else None
+    except ValueError:
+        raise InvalidInputError(f"{name} must be a date, such as 2026-03-01") from None
+
+
+def pages_page(visit: Visit) -> Response:
+    return visit.render("pages", listing=visit.listing(visit.kb.review.pages))
+
+
+def lint_page(visit: Visit) -> Response:
+    kb = visit.kb
+    return visit.render(
+        "lint",
+        problems=kb.review.lint(),
+        namesakes=[review for review in kb.graph.reviews() if review.kind == "merge"],
+        vaults=kb.vaults.lint() if any(not vault.missing for vault in kb.vaults.list()) else [],
+    )
+
+
+def wiki_jobs_page(visit: Visit) -> Response:
+    return visit.render("wiki", listing=visit.listing(visit.kb.wiki.jobs))
+
+
+def wiki_job_page(visit: Visit) -> Response:
+    wiki, number = visit.kb.wiki, visit.number("number")
+    changes = wiki.diff(number)
+    listing = visit.listing(lambda limit, offset: changes[offset : offset + limit])
+    compared = [(change, layouts.diff(change.before or "", change.after)) for change in listing.rows]
+    return visit.render("wiki_job", job=wiki.job(number), listing=listing, compared=compared)
+
+
+def status_page(visit: Visit) -> Response:
+    kb = visit.kb
+    return visit.render(
+        "status", info=kb.info(), status=kb.status(), stats=kb.stats(), vaults=kb.vaults.list()
+    )
+
+
+def jobs_page(visit: Visit) -> Response:
+    listing = visit.listing(partial(visit.kb.jobs.list, status=visit.text("status")))
+    return visit.render("jobs", listing=listing, totals=visit.kb.status().jobs)
+
+
+def queries_page(visit: Visit) -> Response:
+    logged = visit.kb.recent_queries(limit=limits.MAX_RESULTS)
+    return visit.render(
+        "queries", listing=visit.listing(lambda limit, offset: logged[offset : offset + limit])
+    )

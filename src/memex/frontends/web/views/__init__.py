@@ -1,1 +1,0 @@
-"""Each view takes a `Visit` and renders one template."""

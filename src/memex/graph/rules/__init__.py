@@ -1,1 +1,0 @@
-"""Relations found by rules, at no LLM cost. Precision comes first."""

@@ -1,0 +1,271 @@
+"""Turns stored passages into reminders: short items of plain text that make sense by themselves."""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from memex.domain import categories
+from memex.domain.hooks import is_agent
+from memex.domain.names import fact_address, id_in, source_address
+from memex.hooks.context_block import Recalled
+from memex.storage import verdicts
+from memex.storage.conversations import recall
+from memex.storage.database import Condition, Row, Transaction
+from memex.storage.files import removed_code
+from memex.storage.verdicts import Changes
+
+MAX_EXCERPTED_LENGTH = 20_000
+# A shorter sentence is a label or a pleasantry.
+MIN_SENTENCE_LENGTH = 28
+# A later sentence is added to the opening if its terms weigh at least this share of the heaviest term.
+MIN_MATCH = 0.8
+
+
+def excerpt(text: str, length: int, weights: Mapping[str, float] | None = None) -> str:
+    """Return about `length` characters of a text: its opening, and the sentence that best matches `weights`.
+
+    An answer's conclusion mostly comes first, and a sentence from its middle says little without it.
+    """
+    if len(whole := text.strip()) <= length and "\n" not in whole:
+        return whole.replace("**", "")
+    sentences = [
+        sentence for sentence in _sentences(text[:MAX_EXCERPTED_LENGTH]) if not _is_announcement(sentence)
+    ] or [whole]
+    informative = [
+        index
+        for index, sentence in enumerate(sentences)
+        if len(sentence) >= MIN_SENTENCE_LENGTH and sentence[-1] != "?"
+    ]
+    first = informative[0] if informative and len(_joined(sentences)) > length else 0
+    stems = {term.lstrip("="): weight for term, weight in (weights or {}).items() if len(term) > 2}
+
+    def match(position: int) -> float:
+        sentence = sentences[position].lower()
+        return sum(weight for stem, weight in stems.items() if stem in sentence) / (1 + position / 40)
+
+    best = max(informative, key=match, default=first)
+    if not stems or match(best) < MIN_MATCH * max(stems.values()):
+        best = first
+    if best > first and sentences[best - 1].endswith(":"):
+        best -= 1
+    if len(_joined(sentences[first:best])) <= length // 3:
+        return clipped(_joined(sentences[first:]), length)
+    opening = f"{sentences[first].rstrip(':')} " if len(sentences[first]) <= length * 0.45 else ""
+    return clipped(f"{opening}… {_joined(sentences[best:])}", length)
+
+
+def clipped(text: str, length: int) -> str:
+    """Cut a line at the end of a sentence if one is near, and else at a word."""
+    if len(line := " ".join(text[: 4 * length].split())) <= length:
+        return line
+    if (end := line.rfind(". ", length * 2 // 3, length)) > 0:
+        return line[: end + 1]
+    space = line.rfind(" ", length * 2 // 3, length)
+    return line[: space if space > 0 else length - 1].rstrip(" ,;:") + "…"
+
+
+def file_names(paths: Sequence[str], limit: int) -> str:
+    """List the first few files by name, and say how many more there are."""
+    names = list(dict.fromkeys(path.rpartition("/")[2] for path in paths))
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+
+
+def _sentences(text: str) -> Iterator[str]:
+    """Yield the sentences of markdown, without code blocks or emphasis. A heading leads in to the next."""
+    in_code, lead_in = False, ""
+    for line in map(str.strip, text.split("\n")):
+        if line.startswith("```"):
+            in_code, lead_in = not in_code, ""
+        elif not in_code and (plain := _without_markup(line)):
+            if line.startswith("#") or plain.endswith(":"):
+                # Dropped if only code or another heading follows.
+                *before, lead_in = _split_sentences(plain.rstrip(":") + ":")
+                yield from before
+            else:
+                yield from filter(None, (lead_in, *_split_sentences(plain)))
+                lead_in = ""
+
+
+def _without_markup(line: str) -> str:
+    """Return a line without the markup of tables, lists, headings and emphasis."""
+    if line.startswith("|"):
+        line = " – ".join(filter(None, (cell.strip(" :-") for cell in line.split("|"))))
+    line = line.replace("**", "").lstrip("#-*>• ")
+    number, dot, rest = line.partition(". ")
+    return rest if dot and number.isdigit() else line
+
+
+def _split_sentences(line: str) -> list[str]:
+    return line.replace(". ", ".\n").replace("! ", "!\n").replace(".g.\n", ".g. ").split("\n")
+
+
+def _is_announcement(sentence: str) -> bool:
+    """True if a sentence only announces what follows, as in "Here is the plan"."""
+    return sentence.lower().startswith(("here's", "here is", "here are", "let me", "now let me", "now i "))
+
+
+def _joined(sentences: list[str]) -> str:
+    return " ".join(
+        sentence if sentence.endswith((".", ":", "!", "?", ",")) else f"{sentence};" for sentence in sentences
+    ).rstrip(";:")
+
+
+# Lengths in characters. The first exchange gets more room than those after it.
+MAX_FIRST, MAX_FOLLOWING, MAX_PASSAGE = 340, 250, 700
+MAX_GONE_NAMES = 3
+
+
+def read_passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
+    """Read passages, but not of notes whose files have changed: a hook has no time to index a vault."""
+    rows = recall.passages(tx, where, keys)
+    if notes := {row["owner_id"] for row in rows if row["vault_id"]}:
+        notes -= {file["source_id"] for file in recall.note_files(tx, notes) if _is_unchanged(file)}
+        elsewhere = recall.vaults_elsewhere(tx)
+        notes -= {row["owner_id"] for row in rows if row["vault_id"] in elsewhere}
+    return [row for row in rows if row["owner_id"] not in notes]
+
+
+def with_ids(tx: Transaction, where: Condition, ids: Collection[str]) -> list[Recalled]:
+    """Return the items for the records with these ids."""
+    return with_changes(
+        tx, where, read_passages(tx, where, recall.keys_of(tx, ids)), partial(_whole_item, tx)
+    )
+
+
+def with_changes(
+    tx: Transaction, where: Condition, rows: Sequence[Row], to_item: Callable[[Row], Recalled]
+) -> list[Recalled]:
+    """Turn passages into items with `to_item`, each with any later statement that changed it."""
+    changes = verdicts.chains(tx, [row["key"] for row in rows], where.parameters["now"]) if rows else {}
+    items = [
+        recalled
+        for row in rows
+        for recalled in with_its_change(tx, where, to_item(row), changes, [row["key"]])
+    ]
+    return list({recalled.uri: recalled for recalled in items}.values())
+
+
+def with_gone_marked(tx: Transaction, items: Sequence[Recalled]) -> list[Recalled]:
+    """Say in each item's label which of the files and symbols that it names the code no longer has."""
+    if not (items and removed_code.any_known(tx)):
+        return list(items)
+    places = removed_code.kinds_and_folders(tx, [id_in(recalled.uri) for recalled in items])
+    gone_names = removed_code.named_in(
+        tx, [(*places.get(id_in(recalled.uri), ("", "")), recalled.content) for recalled in items]
+    )
+    return [
+        recalled._replace(label=f"{recalled.label}, gone from the code: {' '.join(names[:MAX_GONE_NAMES])}")
+        if names
+        else recalled
+        for recalled, names in zip(items, gone_names, strict=True)
+    ]
+
+
+def _whole_item(tx: Transaction, row: Row) -> Recalled:
+    """Return a passage as an item or, if it is a turn, its whole exchange."""
+    if not row["exchange_id"]:
+        return passage_item(row)
+    return exchange_item(tx, row, recall.exchange(tx, row["exchange_id"]), {}, MAX_FIRST)
+
+
+def passage_item(
+    row: Row, weights: Mapping[str, float] | None = None, turn_length: int = MAX_FIRST
+) -> Recalled:
+    """Return one passage as an item. A long one is cut to the part that best matches `weights`."""
+    kind, text, title = row["kind"], row["text"], row["title"]
+    label = str(
+        row["category"] or {"episode": "memory", "message": f"said by {row['speaker']}"}.get(kind, kind)
+    )
+    if kind == "feedback" and _is_correction(row["metadata"]):
+        label = "correction"
+    if kind == "message" and row["category"]:
+        text = excerpt(text, turn_length, weights)
+    elif len(text) > MAX_PASSAGE:
+        text = _from_best_term(text, weights or {})
+    address = (fact_address if kind == "fact" else source_address)(row["owner_id"])
+    return Recalled(
+        address, kind, label, f"{title}: {text}" if title and title not in text else text, row["at"]
+    )
+
+
+def with_its_change(
+    tx: Transaction, where: Condition, recalled: Recalled, changes: Changes, keys: Sequence[int]
+) -> list[Recalled]:
+    """Return an item with the later statement that changed any of its passages, if there is one.
+
+    A changed item is never given alone, and an outdated one is replaced by the later statement.
+    """
+    key = next((key for key in keys if key in changes), None)
+    if key is None:
+        return [recalled]
+    change, last = changes[key][0], verdicts.LastWords(changes)(key)
+    rows = read_passages(tx, where, [last.later_key]) if last else []
+    later = [_whole_item(tx, row)._replace(score=recalled.score, why=recalled.why) for row in rows]
+    if change.challenges:
+        return [recalled, *(item._replace(label=f"{item.label}, less trusted") for item in later)]
+    if change.outdates or not later:
+        return later
+    label = "since changed in part" if change.is_sure else "may have changed since"
+    return [*later, recalled._replace(label=f"{recalled.label}, {label}")]
+
+
+def exchange_item(
+    tx: Transaction, match: Row, turns: list[Row], weights: Mapping[str, float], length: int
+) -> Recalled:
+    """Return an exchange as one item of its request and outcome, addressed by the outcome if any."""
+    opener = turns[0]
+    answers = [turn for turn in turns if is_agent(turn["speaker"]) and _is_informative(turn["content"])]
+    outcome = next(
+        (turn for turn in answers if turn["id"] == match["owner_id"]), answers[-1] if answers else None
+    )
+    if outcome is None:
+        text = excerpt(
+            match["text"] if match["owner_id"] == opener["id"] else opener["content"], MAX_PASSAGE, weights
+        )
+        return Recalled(
+            source_address(opener["id"]), "message", f"said by {opener['speaker']}", text, opener["at"]
+        )
+    request = ""
+    if outcome["category"] == categories.PLAN or opener["category"] == categories.PLAN:
+        plan = outcome if outcome["category"] == categories.PLAN else opener
+        request = "Plan: " + clipped(
+            plan["content"].lstrip("# ").removeprefix("Plan: ").partition("\n")[0], length // 2
+        )
+    elif not is_agent(opener["speaker"]) and len(opener["content"]) > 20:  # "Yes, do it" says nothing.
+        request = f'Asked: "{excerpt(opener["content"], length // 3, weights)}"'
+    files = recall.changed_files(tx, [opener["id"]]).get(opener["id"], [])
+    changed = f"Changed: {file_names(files, 2)}" if files else ""
+    room = length - len(request) - len(changed) // 2
+    text = " ".join(filter(None, (request, f"Agent: {excerpt(outcome['content'], room, weights)}", changed)))
+    return Recalled(source_address(outcome["id"]), "message", "exchange", text, outcome["at"])
+
+
+def _is_informative(answer: str) -> bool:
+    """True for an answer with content, unlike "Done." or a bare question to the user."""
+    return len(answer) > 40 and not (answer.endswith("?") and ". " not in answer and "\n" not in answer)
+
+
+def _is_correction(metadata: str) -> bool:
+    return bool(json.loads(metadata).get("correction"))
+
+
+def _from_best_term(text: str, weights: Mapping[str, float]) -> str:
+    """Cut a long passage to start at the sentence with the heaviest term. Code in it stays as it is."""
+    lower = text.lower()
+    stems = (term.lstrip("=") for term in sorted(weights, key=weights.__getitem__, reverse=True))
+    position = next((lower.find(stem) for stem in stems if stem in lower), 0)
+    if position < MAX_PASSAGE // 2:
+        return text
+    earliest = position - MAX_PASSAGE // 3
+    start = max(earliest, *(text.rfind(end, earliest, position) + 1 for end in (". ", "\n")))
+    return "…" + text[start:].lstrip()
+
+
+def _is_unchanged(file: Row) -> bool:
+    """True if a note's file still has the times and size with which it was indexed."""
+    try:
+        status = Path(file["root"], file["path"]).stat()
+    except OSError:
+        return False
+    return bool(file["stamp"] == f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_size}")

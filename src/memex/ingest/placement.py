@@ -1,0 +1,193 @@
+"""Moves records between folders, and chooses the folder of a file that is ingested.
+
+A moved record keeps its address, and is still recognised when the same input is given again.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from memex.domain import times
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.names import Actor, check_folder, fact_address, may_end, share_a_project, source_address
+from memex.domain.records import Moved
+from memex.graph import edits
+from memex.graph.derivation import rederive
+from memex.ingest import projects
+from memex.ingest.drafts import identity_of
+from memex.ingest.lifecycle import may_change
+from memex.storage import verdicts
+from memex.storage.database import Database, Transaction
+from memex.storage.graph import claims
+from memex.storage.operations import audit
+from memex.storage.records import archive, facts, folders, passages, sources
+from memex.storage.records.facts import FactRow
+from memex.storage.records.sources import SourceRow
+
+
+def move_folder(db: Database, old: str, new: str, actor: Actor, dry_run: bool) -> Moved:
+    """Move everything in and under `old` to `new`, in one transaction.
+
+    From the root, only records that are in no folder move.
+    """
+    if old == new:
+        raise InvalidInputError(f"that is the same folder, {old or '/'}")
+    if old and new.startswith(f"{old}/"):
+        raise InvalidInputError(f"{old} cannot be moved into itself")
+
+    def renamed(folder: str) -> str:
+        return (new + folder.removeprefix(old)).strip("/")
+
+    with db.read() if dry_run else db.write() as tx:
+        moving_sources, moving_facts = folders.sources_in(tx, old), folders.facts_in(tx, old)
+        owners: list[SourceRow | FactRow] = [*moving_sources, *moving_facts]
+        if not owners:
+            raise NotFoundError(f"the folder {old or '/'} holds nothing; list them with: memex ls --tree")
+        duplicates = 0
+        if not dry_run:
+            # Shallow folders first: when a folder moves up, a record may take the place of one that leaves.
+            for source in sorted(moving_sources, key=lambda source: source.folder.count("/")):
+                duplicates += _move_source(tx, source, renamed(source.folder), source.uri, actor)
+            for fact in sorted(moving_facts, key=lambda fact: fact.folder.count("/")):
+                duplicates += _move_fact(tx, fact, renamed(fact.folder), actor)
+            for folder in sorted({owner.folder for owner in owners}):
+                folders.move_ownerless(tx, folder, renamed(folder))
+            _move_claims(tx, [owner.id for owner in owners])
+    return Moved(
+        old=old,
+        new=new,
+        sources=sum(source.forgotten_at is None for source in moving_sources),
+        facts=sum(fact.forgotten_at is None for fact in moving_facts),
+        duplicates=duplicates,
+    )
+
+
+def move_file(tx: Transaction, source: SourceRow, folder: str, uri: str, actor: Actor) -> None:
+    """Give an ingested file another folder, or the uri that it has now."""
+    _move_source(tx, source, folder, uri, actor)
+    sources.change(tx, source.id, uri=uri)
+    _move_claims(tx, [source.id])
+
+
+def _move_source(tx: Transaction, source: SourceRow, folder: str, uri: str | None, actor: Actor) -> bool:
+    """Move a source, and return True if it was merged with a copy in that folder.
+
+    Its old identities stay, so that an import which is run again still knows it.
+    """
+    if source.redacted:  # With its text gone, its identity in the new folder cannot be worked out.
+        folders.add_former_name(tx, folder, source.folder)
+    had_twin = False
+    for identity in list(_identities_in(tx, source, folder, uri)):
+        twin, holder = sources.with_identity(tx, identity), source
+        if twin and twin.id != source.id and twin.folder == folder:
+            holder, other = sorted((twin, source), key=lambda row: _precedence(tx, row), reverse=True)
+            if all(row.forgotten_at is None and row.merged_into is None for row in (holder, other)):
+                archive.merge(tx, "sources", [other.id], holder.id)
+                had_twin = True
+        sources.claim_identity(tx, identity, holder.id)
+    folders.move_source(tx, source, folder)
+    audit.record(tx, actor, "move", source_address(source.id))
+    return had_twin
+
+
+def _identities_in(tx: Transaction, source: SourceRow, folder: str, uri: str | None) -> Iterator[str]:
+    """Yield the identities that the source would have, had it been written to this folder."""
+    if uri:
+        yield identity_of(folder, uri)
+    elif not source.redacted:
+        known = sources.identities_of(tx, source.id)
+        for revision in sources.revisions(tx, source.id):
+            text = sources.content(tx, revision.id)
+            for at in (None, revision.at):  # Only the hash says whether its time was given.
+                parts = (text, source.thread, source.speaker, at)
+                if identity_of(source.folder, *parts) in known:
+                    yield identity_of(folder, *parts)
+
+
+def _precedence(tx: Transaction, source: SourceRow) -> tuple[bool, bool, int, int]:
+    """Return the sort key by which one of two copies is kept: visible, then more trusted, then later."""
+    latest = sources.latest_revision(tx, source)
+    return source.forgotten_at is None, source.archived_at is None, source.trust, latest.at
+
+
+def _move_fact(tx: Transaction, fact: FactRow, folder: str, actor: Actor) -> bool:
+    """Move a fact, and return True if it was merged with the same fact in that folder."""
+    twins = [twin for twin in facts.with_statement(tx, fact.statement_hash, folder) if _holds(tx, twin)]
+    facts.change(tx, fact.id, folder=folder)
+    audit.record(tx, actor, "move", fact_address(fact.id))
+    if not (twins and _holds(tx, fact)):
+        return False
+    other, kept = sorted((fact, twins[0]), key=lambda row: (row.trust, row.created_at))
+    archive.merge(tx, "facts", [other.id], kept.id)
+    return True
+
+
+def _holds(tx: Transaction, fact: FactRow) -> bool:
+    """True if the fact has not ended, and is not forgotten, archived or outdated."""
+    ends = (fact.forgotten_at, fact.archived_at, fact.ended_at, fact.valid_to)
+    return all(end is None for end in ends) and not verdicts.outdated_facts(tx, [fact.id], times.now())
+
+
+def _move_claims(tx: Transaction, owner_ids: Sequence[str]) -> None:
+    """Replay the moved records' claims and judge them again, since they now meet other statements."""
+    keys = [key for owner_id in owner_ids for key in passages.keys_of_owner(tx, owner_id)]
+    folders.move_claims(tx, keys)
+    for row in verdicts.touching(tx, keys):
+        if not may_end(row["later_folder"], row["folder"]):
+            verdicts.remove(tx, [row["key"]], [row["later_key"]])
+            edits.follow_verdicts(tx, [row["later_key"]])
+    verdicts.enqueue(tx, keys, "move")
+    if moved := claims.of_passages(tx, keys):
+        rederive(tx, moved, whole_slots=True)
+
+
+class Placer:
+    """Chooses a file's folder, so that one which was ingested before is revised there and not copied.
+
+    `folder` is the one that the caller named, and `default_folder` that of a new file if none is named. With
+    `move`, a file that was ingested before goes where a new one would.
+    """
+
+    def __init__(self, db: Database, actor: Actor, folder: str, default_folder: str, move: bool) -> None:
+        self._db, self._actor, self._moves = db, actor, move
+        self._is_named, self._top = bool(folder), check_folder(folder or default_folder)
+
+    def place(self, uri: str | None, path: Path | None, subfolder: str = "") -> str:
+        """Return the file's folder. `subfolder` is its place beneath the directory that is being ingested."""
+        subfolder = check_folder(subfolder)
+        wanted = f"{self._top}/{subfolder}".strip("/")
+        if not uri:
+            return wanted
+        if path and uri == path.resolve().as_uri():
+            self._follow_repository(uri, path.resolve())
+        with self._db.read() as tx:
+            copies = sources.with_uri(tx, uri)
+            erased_outside = not copies and sources.with_identity(tx, identity_of(subfolder, uri))
+        live = [copy for copy in copies if copy.forgotten_at is None]
+        if self._moves and live and wanted not in [copy.folder for copy in live]:
+            self._move(live[-1], wanted, uri)
+            return wanted
+        if self._is_named:
+            return wanted
+        if erased_outside and erased_outside.redacted:  # Its erasure is known only in that folder.
+            return subfolder
+        held_in = [copy.folder for copy in live or copies]
+        if not held_in or wanted in held_in:
+            return wanted
+        return next((folder for folder in held_in if share_a_project(folder, self._top)), held_in[0])
+
+    def is_elsewhere(self, place: str) -> bool:
+        """True if a file that was ingested before lies outside the project that a new one would go to."""
+        return not self._is_named and not share_a_project(place, self._top)
+
+    def _follow_repository(self, uri: str, path: Path) -> None:
+        """Give its new uri to a file that was ingested before its repository moved."""
+        for former in projects.former_paths(path):
+            with self._db.read() as tx:
+                copies = [] if sources.with_uri(tx, uri) else sources.with_uri(tx, former.as_uri())
+            for copy in copies:
+                self._move(copy, copy.folder, uri)
+
+    def _move(self, source: sources.SourceRow, folder: str, uri: str) -> None:
+        if may_change(self._actor, source):
+            with self._db.write() as tx:
+                move_file(tx, source, folder, uri, self._actor)

@@ -1,0 +1,336 @@
+"""Forgets, erases and deletes records in the database.
+
+Forgetting takes a record out of search. Redacting also erases its text but keeps its address. Deleting erases
+both. The caller then scrubs the files and backups.
+"""
+
+from collections.abc import Collection, Sequence
+
+from memex.domain import limits, times
+from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
+from memex.domain.names import AGENT, USER, Actor, trust_rank
+from memex.domain.records import Forgotten
+from memex.ingest.lifecycle import (
+    may_change,
+    repeats_of,
+    require_may_change,
+    require_not_a_note,
+    text_of,
+    unarchive,
+)
+from memex.ingest.writer import remove_passages
+from memex.storage.conversations import history
+from memex.storage.curation import memories, pages, reviews
+from memex.storage.database import Database, Transaction
+from memex.storage.operations import audit, usage
+from memex.storage.records import archive, erasures, facts, links, lookup, sources
+from memex.storage.records.erasures import DELETE, REDACT, Erasure
+from memex.storage.records.facts import FactRow
+from memex.storage.records.lookup import Owner
+from memex.text.secrets import redact
+from memex.text.terms import fold, words
+from memex.text.words import STOP_WORDS
+
+_ERASED_REASON = "redacted"
+_ERASE_BATCH_SIZE = 500
+# A turn with this many words is not typed twice by chance.
+MIN_COPY_WORDS = 8
+_STATING_ACTIONS = ("store", "revise", "remember", "observe")
+
+
+def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -> Forgotten:
+    """Take a record out of search, with the facts that rest only on it. `erase` also removes their text."""
+    reason = redact(limits.check_label("the reason", reason) or "")
+    if erase and actor.trust == AGENT:
+        raise NotAllowedError("only the user can erase text, with: memex forget URI --redact")
+    if erase:
+        db.require_sound()
+    with db.write() as tx:
+        named = _records_named(tx, address)
+        for record in named:
+            require_may_change(actor, record, "forget")
+        if erase:
+            removed = _erase(tx, named, REDACT, actor, times.now(), reason, len(named) == 1)
+        else:
+            removed = _with_dependants(tx, named, actor)
+            _mark_forgotten(tx, removed, named, reason, actor)
+            _release_duplicates(tx, removed, actor)
+    db.note_forgotten([record.id for record in removed])
+    return _report(removed, erase or bool(removed[0].redacted))
+
+
+def delete(db: Database, address: str, actor: Actor) -> Forgotten:
+    """Erase a record with its address, so that an import of its text adds it again."""
+    db.require_sound()
+    with db.write() as tx:
+        named = _records_named(tx, address)
+        removed = _erase(tx, named, DELETE, actor, times.now(), "", len(named) == 1)
+    db.note_forgotten([record.id for record in removed])
+    return _report(removed, redacted=True)
+
+
+def apply_erasures(
+    tx: Transaction, erased: Collection[Erasure], actor: Actor, spared: Collection[str] = ()
+) -> list[str]:
+    """Erase here what was erased in another copy, and return the ids of the records that went.
+
+    A record goes if it has the erased one's id, or else one of its hashes and is not among the `spared`.
+    """
+    targets = [(erasure, erasure.record_id) for erasure in erased if not erasure.hash]
+    by_hash = {erasure.hash: erasure for erasure in sorted(erased, key=lambda row: row.at) if erasure.hash}
+    twins = erasures.ids_by_hash(tx, by_hash.keys()) if by_hash else []
+    targets += [(by_hash[found], record_id) for found, record_id in twins if record_id not in spared]
+    groups: dict[tuple[int, str], list[str]] = {}
+    for erasure, record_id in sorted(targets):
+        groups.setdefault((erasure.at, erasure.action), []).append(record_id)
+    gone: list[str] = []
+    for (at, action), record_ids in sorted(groups.items()):
+        found = filter(None, (lookup.by_id(tx, record_id) for record_id in dict.fromkeys(record_ids)))
+        if records := [record for record in found if _needs_erasing(tx, record, action, at)]:
+            gone += [record.id for record in _erase(tx, records, action, actor, at, "", False)]
+    erasures.add(tx, erased)
+    return list(dict.fromkeys(gone))
+
+
+def forget_again(tx: Transaction, record_ids: Collection[str], actor: Actor) -> None:
+    """Forget those of the records that a backup has brought back."""
+    found = filter(None, (lookup.by_id(tx, record_id) for record_id in record_ids))
+    records = [record for record in found if record.forgotten_at is None]
+    _mark_forgotten(tx, records, records, "it was forgotten before a repair", actor)
+
+
+def clear_logs(tx: Transaction) -> bool:
+    """Clear whatever may quote an erased text without being a record. True if there was any."""
+    return usage.clear_queries(tx)
+
+
+def is_stated_since(tx: Transaction, record: Owner, moment: int, min_trust: int = AGENT) -> bool:
+    """True if someone with at least `min_trust` has stored or repeated the record after `moment`."""
+    return any(
+        event.action in _STATING_ACTIONS
+        and times.from_datetime(event.at) > moment
+        and trust_rank(event.trust) >= min_trust
+        for event in audit.events(tx, lookup.address_of(record))
+    )
+
+
+def delete_archived(db: Database, actor: Actor, planned: Sequence[str] | None = None) -> int:
+    """Erase what prune archived, with its duplicates. Returns how many records that is.
+
+    With `planned`, the ids that a prune would archive, it only counts.
+    """
+    with db.read() as tx:
+        ids = [*archive.pruned(tx, "facts"), *archive.pruned(tx, "sources"), *(planned or ())]
+        if planned is not None:
+            return len(_erasable(tx, list(memories.by_id(tx, ids)), set(planned)))
+    if ids:
+        db.require_sound()
+    erased: list[Owner] = []
+    for start in range(0, len(ids), _ERASE_BATCH_SIZE):
+        with db.write() as tx:
+            removed = _erasable(tx, list(memories.by_id(tx, ids[start : start + _ERASE_BATCH_SIZE])), set())
+            _record_erasures(tx, removed, DELETE, times.now())
+            for owner in removed:
+                _delete(tx, owner, actor)
+            clear_logs(tx)
+        erased += removed
+    db.note_forgotten([record.id for record in erased])
+    return len(erased)
+
+
+def _erasable(tx: Transaction, ids: Sequence[str], planned: set[str]) -> list[Owner]:
+    """Return those of the archived records that may be erased, with their duplicates.
+
+    That leaves out what has been restored meanwhile, and what a page or a current fact rests on.
+    """
+
+    def is_archived(record: Owner) -> bool:
+        return record.archived_at is not None or record.id in planned
+
+    removed: list[Owner] = []
+    for record in filter(is_archived, (lookup.owner_at(tx, record_id) for record_id in ids)):
+        resting = facts.supported_only_by(tx, [record.id])
+        group = [record, *lookup.duplicates_of(tx, record)]
+        is_on_a_page = pages.written_from(tx, [member.id for member in group])
+        if not is_on_a_page and all(is_archived(fact) or fact.forgotten_at or fact.end for fact in resting):
+            removed += group
+    return removed
+
+
+def _erase(
+    tx: Transaction, named: list[Owner], action: str, actor: Actor, at: int, reason: str, named_alone: bool
+) -> list[Owner]:
+    """Redact or delete records with all that repeats them, and return those that went.
+
+    Every erasure comes through here, in the knowledge base, its backups and an export that is merged.
+    """
+    removed = _with_dependants(tx, [*named, *_forked_copies(tx, named, named_alone)], actor)
+    repeats = _forgotten_repeats(tx, removed)
+    removed = _with_pages(tx, [*removed, *repeats], actor)
+    # Repeats that were forgotten before keep their addresses, and so stay forgotten.
+    deleted = [record for record in removed if record not in repeats] if action == DELETE else []
+    redacted = repeats if action == DELETE else removed
+    _record_word_hashes(tx, removed, action, at)
+    _record_erasures(tx, redacted, REDACT, at)
+    _record_erasures(tx, deleted, DELETE, at)
+    _mark_forgotten(tx, redacted, named, reason, actor)
+    for record in redacted:
+        _redact(tx, record, actor, reason)
+    for record in deleted:
+        require_not_a_note(record, "delete")
+        _delete(tx, record, actor)
+    _release_duplicates(tx, removed, actor)
+    clear_logs(tx)
+    return deleted or redacted
+
+
+def _needs_erasing(tx: Transaction, record: Owner, action: str, erased_at: int) -> bool:
+    """False if the record is erased already, is a vault's, or was stored again on purpose since."""
+    if (record.redacted and action == REDACT) or (isinstance(record, sources.SourceRow) and record.vault_id):
+        return False
+    # Hooks store turns, and draw facts from them, without anyone meaning to.
+    is_deliberate = isinstance(record, sources.SourceRow) and not _is_mined(record)
+    min_trust = AGENT if is_deliberate and record.created_at > erased_at else USER
+    return not is_stated_since(tx, record, erased_at, min_trust)
+
+
+def _is_mined(record: Owner) -> bool:
+    """True for a turn that was captured from a conversation."""
+    return isinstance(record, sources.SourceRow) and (record.uri or "").startswith("turn:")
+
+
+def _forked_copies(tx: Transaction, named: list[Owner], named_alone: bool) -> list[Owner]:
+    """Return the copies of these turns in forks of their conversation.
+
+    Of a whole conversation, a short turn such as "run the tests" is a copy only if its time is the same too.
+    """
+    turns = {record.id: text_of(tx, record) for record in named if _is_mined(record)}
+    return [
+        copy
+        for original, copy, is_same_time in (erasures.copies_of_turns(tx, list(turns)) if turns else ())
+        if is_same_time
+        or len(words(turns[original])) >= MIN_COPY_WORDS
+        or (named_alone and _says_something(turns[original]))
+    ]
+
+
+def _record_word_hashes(tx: Transaction, removed: list[Owner], action: str, at: int) -> None:
+    """Keep a hash of each erased turn's words, so that a later fork cannot store them again.
+
+    Words that say nothing, or that other conversations hold too, may be said again.
+    """
+    turns = [record for record in removed if isinstance(record, sources.SourceRow) and _is_mined(record)]
+    if not turns:
+        return
+    common = {original for original, _, _ in erasures.copies_of_turns(tx, [turn.id for turn in turns])}
+    for turn in turns:
+        if turn.id not in common and _says_something(text := text_of(tx, turn)):
+            erasures.add(tx, [Erasure(turn.id, action, erasures.words_hash(turn.speaker, text), at)])
+
+
+def _says_something(text: str) -> bool:
+    """False for a turn such as "Yes, do that" or "OK"."""
+    return any(
+        word.text not in STOP_WORDS
+        and (len(word.text) > 3 or not word.text.isascii() or not word.text.isalpha())
+        for word in words(text)
+    )
+
+
+def _record_erasures(tx: Transaction, records: Sequence[Owner], action: str, at: int) -> None:
+    """Store the ids and hashes of erased records, so that other copies can erase them too."""
+    for record in records:
+        hashes = ("", *erasures.hashes_of(tx, record))
+        erasures.add(tx, [Erasure(record.id, action, known_by, at) for known_by in hashes])
+    erasures.mark_unscrubbed(tx, [record.id for record in records])
+
+
+def _mark_forgotten(
+    tx: Transaction, removed: Sequence[Owner], named: list[Owner], reason: str, actor: Actor
+) -> None:
+    """Take records out of search. Those that were not `named` get the first named one as their reason."""
+    named_ids = {record.id for record in named}
+    for owner in removed:
+        if owner.forgotten_at is None:
+            _remove_from_search(tx, owner)
+            why = reason if owner.id in named_ids else f"it went with {lookup.address_of(named[0])}"
+            lookup.change(tx, owner, forgotten_at=times.now(), forget_reason=why)
+            archive.recount(tx, [owner.merged_into] if owner.merged_into else [])
+            audit.record(tx, actor, "forget", lookup.address_of(owner))
+
+
+def _delete(tx: Transaction, owner: Owner, actor: Actor) -> None:
+    _remove_from_search(tx, owner)
+    (facts if isinstance(owner, FactRow) else sources).delete(tx, owner.id)
+    archive.recount(tx, [owner.merged_into] if owner.merged_into else [])
+    audit.record(tx, actor, "delete", lookup.address_of(owner))
+
+
+def _records_named(tx: Transaction, address: str) -> list[Owner]:
+    """Return the record at an address, or every turn of the thread with this name."""
+    try:
+        return [lookup.owner_at(tx, address)]
+    except NotFoundError:
+        turns: list[Owner] = [*sources.in_thread(tx, address)]
+        if len(folders := {turn.folder for turn in turns}) > 1:
+            raise InvalidInputError(
+                f"{len(folders)} folders have a thread {address!r}; name its turns"
+            ) from None
+        if turns:
+            return turns
+        raise
+
+
+def _with_dependants(tx: Transaction, named: list[Owner], actor: Actor) -> list[Owner]:
+    """Add the facts that rest only on these records, their duplicates, and what search shows as one hit."""
+    repeats = [repeat for record in named[:1] for repeat in repeats_of(tx, record)]
+    repeats += [duplicate for record in (*named, *repeats) for duplicate in lookup.duplicates_of(tx, record)]
+    resting = facts.supported_only_by(tx, [record.id for record in (*named, *repeats)])
+    return list(
+        {record.id: record for record in (*named, *repeats, *resting) if may_change(actor, record)}.values()
+    )
+
+
+def _with_pages(tx: Transaction, erased: list[Owner], actor: Actor) -> list[Owner]:
+    """Add the pages and summaries written from these records, which may repeat them in any words."""
+    reviews.erase_skip_reasons(tx)
+    ids = [owner.id for owner in erased]
+    retellings = [*pages.written_from(tx, ids), *history.summaries_after(tx, ids)]
+    written = [lookup.owner_at(tx, retelling) for retelling in retellings]
+    return list({record.id: record for record in (*erased, *_with_dependants(tx, written, actor))}.values())
+
+
+def _forgotten_repeats(tx: Transaction, removed: Sequence[Owner]) -> list[Owner]:
+    """Return records that were forgotten earlier and still hold the text of the first of these.
+
+    Turns are left out, since each belongs to its own speaker.
+    """
+    text, folder, ids = fold(text_of(tx, removed[0])), removed[0].folder, {record.id for record in removed}
+    others: list[Owner] = [*facts.forgotten_in(tx, folder)]
+    others += [source for source in sources.forgotten_in(tx, folder) if source.kind != "message"]
+    return [other for other in others if text and other.id not in ids and fold(text_of(tx, other)) == text]
+
+
+def _redact(tx: Transaction, owner: Owner, actor: Actor, reason: str) -> None:
+    if owner.forgotten_at is not None:  # An earlier reason may quote the text.
+        lookup.change(tx, owner, forget_reason=reason or _ERASED_REASON)
+    (facts if isinstance(owner, FactRow) else sources).erase_text(tx, owner.id)
+    audit.record(tx, actor, "redact", lookup.address_of(owner))
+
+
+def _remove_from_search(tx: Transaction, owner: Owner) -> None:
+    remove_passages(tx, owner.id)
+    reviews.close_all(tx, lookup.address_of(owner))
+    links.remove_for_text(tx, lookup.address_of(owner))
+
+
+def _release_duplicates(tx: Transaction, gone: Sequence[Owner], actor: Actor) -> None:
+    """Unarchive the duplicates that outlive their survivor by having other evidence or more trust."""
+    for duplicate in [other for owner in gone for other in lookup.duplicates_of(tx, owner)]:
+        if duplicate.forgotten_at is None:
+            unarchive(tx, duplicate, actor)
+
+
+def _report(removed: Sequence[Owner], redacted: bool) -> Forgotten:
+    first, *rest = map(lookup.address_of, removed)
+    return Forgotten(uri=first, redacted=redacted, also=rest)

@@ -1,1 +1,0 @@
-"""Checking statements, and proposing and recording the work that keeps a memory honest."""

@@ -1,0 +1,1 @@
+"""The machinery behind the public classes: open knowledge bases, and the steps of each operation."""

@@ -1,0 +1,433 @@
+"""The steps of writing: storing, importing and forgetting records, and writing them out to a file.
+
+A write commits the text, runs its jobs, and reports on both. Forgetting, deleting and restoring take the
+address of a source, a fact, or a relation or entity of the graph.
+"""
+
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any, cast
+
+from memex.curation import changes, conflicts, pruning
+from memex.domain import limits, times
+from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.names import (
+    TRUSTS,
+    Actor,
+    check_folder,
+    choose,
+    entity_address,
+    fact_address,
+    id_in,
+    page_address,
+    source_address,
+)
+from memex.domain.records import Forgotten, Imported, Progress, Remembered, Stored, no_progress
+from memex.domain.vaults import Exported
+from memex.graph import edits, resolution
+from memex.graph.descriptions import Describer
+from memex.ingest import (
+    documents,
+    export_format,
+    export_merge,
+    fact_writer,
+    files,
+    lifecycle,
+    record_files,
+    removal,
+    writer,
+)
+from memex.ingest.drafts import Draft, make_draft
+from memex.ingest.placement import Placer
+from memex.ingest.writer import Intent
+from memex.runtime import backups, freshness
+from memex.runtime.context import Context
+from memex.storage import durable, properties
+from memex.storage.files import vaults
+from memex.storage.graph.entities import EntityRow
+from memex.storage.graph.relations import RelationRow
+from memex.storage.operations import audit, transfer
+from memex.storage.records import facts, lookup, passages, sources
+from memex.text.decoding import decode
+from memex.text.words import composed
+from memex.vault import export, sync
+from memex.vault.export import Exporter
+
+Records = str | os.PathLike[str] | IO[bytes] | Iterable[Mapping[str, Any]]
+
+
+def write(
+    context: Context,
+    drafts: Sequence[Draft],
+    actor: Actor,
+    intent: Intent,
+    *,
+    wait: bool,
+    revises: str | None = None,
+    progress: Progress = no_progress,
+) -> Stored:
+    """Store drafts and run their jobs. Several drafts are one conversation, reported under its first turn."""
+    if intent is Intent.INGEST and not revises and (address := _exported_from(context, drafts[0].text)):
+        return Stored(uri=address, revision=1, unchanged=True, chunks=0, pending=0, trust=TRUSTS[actor.trust])
+    batch = writer.write(context.db, drafts, actor, intent, revises)
+    first = batch.written[0].source
+    with context.db.read() as tx:
+        number = sources.latest_revision(tx, first).number
+        keys = [
+            key
+            for written in batch.written
+            for key in passages.keys_of_revision(tx, written.source.revision_id)
+        ]
+    pending, warning = freshness.run_write_jobs(context, batch.job_ids, keys, wait, progress)
+    with context.db.read() as tx:
+        found = changes.around(tx, keys)
+    return Stored(
+        uri=(page_address if first.kind == "page" else source_address)(first.id),
+        revision=number,
+        unchanged=all(written.outcome == "unchanged" for written in batch.written),
+        chunks=len(keys),
+        pending=pending,
+        trust=TRUSTS[first.trust],
+        folder=first.folder,
+        thread=first.thread,
+        job=batch.extraction,
+        warning=warning,
+        changes=found,
+    )
+
+
+def remember(
+    context: Context,
+    statement: fact_writer.Statement,
+    actor: Actor,
+    supersedes: str | None,
+    evidence: str | None,
+    wait: bool,
+    progress: Progress,
+) -> Remembered:
+    """Store a fact and run its jobs. Report what it replaces, and the facts that it may contradict."""
+    recorded = fact_writer.remember(context.db, statement, actor, supersedes, evidence)
+    with context.db.read() as tx:
+        keys = passages.keys_of_owner(tx, recorded.fact.id)
+    pending, warning = freshness.run_write_jobs(context, recorded.job_ids, keys, wait, progress)
+    with context.db.read() as tx:
+        found = [change for change in changes.around(tx, keys) if change.uri != recorded.superseded]
+        others = [address for change in found for address in (change.uri, change.later_uri)]
+        others += conflicts.rivals_of(tx, keys)
+        rows = (facts.get(tx, id_in(address)) for address in dict.fromkeys(others))
+        describer = Describer(tx, context.kb_id)
+        rivals = [describer.fact(row) for row in rows if row and row.id != recorded.fact.id]
+    return Remembered(
+        uri=fact_address(recorded.fact.id),
+        trust=TRUSTS[recorded.fact.trust],
+        unchanged=recorded.unchanged,
+        pending=pending,
+        folder=recorded.fact.folder,
+        superseded=recorded.superseded,
+        conflict=recorded.conflict,
+        may_contradict=rivals,
+        changes=found,
+        warning=warning,
+    )
+
+
+def import_records(
+    context: Context,
+    given: Records,
+    actor: Actor,
+    folder: str,
+    tags: object,
+    encoding: str | None,
+    llm: bool,
+    wait: bool,
+    progress: Progress,
+) -> Imported:
+    """Store the records of a file or of an iterable, or merge an export."""
+    located: Iterable[record_files.Located]
+    if isinstance(given, str | os.PathLike) or hasattr(given, "read"):
+        with files.opened(given, _check_opening) as (file, name):
+            if export_format.is_export(file):
+                if folder or tags:
+                    raise InvalidInputError(f"{name} is an export, whose records keep their folders and tags")
+                return _finish_import(context, import_export(context, file, name, actor), wait, progress)
+            located = record_files.parse(decode(file.read(), name, encoding), name)
+    else:
+        name = "the input"
+        located = ((f"record {number}", record) for number, record in enumerate(given, 1))
+    drafts = record_files.drafts_of(located, name, check_folder(folder), limits.check_labels("a tag", tags))
+    return _finish_import(
+        context, writer.write_all(context.db, drafts, len(drafts), actor, llm, progress), wait, progress
+    )
+
+
+def _check_opening(opening: bytes, name: str) -> None:
+    """Refuse a stream whose first bytes are neither records nor an export, before the rest is read."""
+    if not export_format.is_export(io.BytesIO(opening)):
+        record_files.check_opening(opening, name)
+
+
+def read_document(
+    content: str | os.PathLike[str] | IO[bytes],
+    kind: str | None,
+    encoding: str | None,
+    actor: Actor,
+    *,
+    is_named: bool,
+) -> documents.Document:
+    """Read a text, file or stream, and remove its secrets. Unless `is_named`, refuse a mere file name."""
+    if isinstance(content, os.PathLike):
+        files.refuse_key_file(Path(content))
+        document = documents.read_file(Path(content), encoding, as_code=kind == "code")
+    elif hasattr(content, "read"):
+        document = documents.read_stream(cast("IO[bytes]", content), encoding, as_code=kind == "code")
+    else:
+        if not is_named:
+            documents.refuse_file_name(content, may_look=actor.channel == "python")
+        document = documents.Document(content)
+    return documents.without_secrets(document)
+
+
+def ingest_folder(
+    context: Context,
+    root: Path,
+    actor: Actor,
+    *,
+    kind: str | None,
+    folder: str,
+    default_folder: str,
+    move: bool,
+    encoding: str | None,
+    wait: bool,
+    progress: Progress,
+    **details: Any,
+) -> Imported:
+    """Ingest the files under `root`. `details` are the library, version and tags of each."""
+    if not root.is_dir():
+        raise NotFoundError(f"{root} is not a folder")
+    # Bad options would otherwise be reported once for each file.
+    make_draft("-", "doc", folder=folder, **details)
+    kind = documents.check_kind(kind)
+    unreadable: list[str] = []
+    left_out: list[str] = []
+    paths, exported, redacted = list(files.files_under(root, unreadable, left_out)), [], []
+    placer, elsewhere = Placer(context.db, actor, folder, default_folder, move), []
+
+    def drafts() -> Iterator[Draft]:
+        for path in paths:
+            relative = path.relative_to(root)
+            try:
+                document = documents.read_file(path, encoding, relative.as_posix(), as_code=kind == "code")
+                if _exported_from(context, document.text):
+                    exported.append(path)
+                    continue
+                if (document := documents.without_secrets(document)).lost_secrets:
+                    redacted.append(str(path))
+                place = placer.place(document.uri, path, composed("/".join(relative.parent.parts)))
+                if placer.is_elsewhere(place):
+                    elsewhere.append(path)
+                yield from documents.drafts_of(
+                    document, kind=kind, uri=None, title=None, folder=place, **details
+                )
+            except (InvalidInputError, NotFoundError) as error:
+                unreadable.append(str(error) if str(path) in str(error) else f"{path}: {error}")
+
+    report = writer.write_all(context.db, drafts(), len(paths), actor, False, progress)
+    report = replace(report, unchanged=report.unchanged + len(exported), elsewhere=len(elsewhere))
+    if not (report.added or report.revised or report.unchanged or report.skipped):
+        raise InvalidInputError(
+            f"{root} holds no readable files" + "".join(f": {why}" for why in [*unreadable, *left_out][:1])
+        )
+    report = replace(report, skipped=[*unreadable, *left_out, *report.skipped], redacted=redacted)
+    return _finish_import(context, report, wait, progress)
+
+
+def conversation_at(context: Context, address: str) -> tuple[str, str] | None:
+    """Return the folder and thread of the turn at an address, or None if it is no turn.
+
+    A conversation is reported under its first turn, so that address must also continue it.
+    """
+    with context.db.read() as tx:
+        source = lookup.source_at(tx, address)
+    return (source.folder, source.thread) if source.thread else None
+
+
+def _exported_from(context: Context, text: str) -> str | None:
+    """Return the address of the record that this text is Memex's own export of, if any."""
+    with context.db.read() as tx:
+        return export_format.exported_from(tx, text)
+
+
+def _finish_import(context: Context, report: Imported, wait: bool, progress: Progress) -> Imported:
+    """Run the jobs of an import, and add their outcome to its report."""
+    pending, warning = freshness.run_import_jobs(context, wait, progress)
+    return replace(
+        report, pending=pending, warning="; ".join(filter(None, (report.warning, warning))) or None
+    )
+
+
+_DERIVED_RECORD = "{} is derived from stored text; to erase it, redact or delete its evidence"
+
+
+def forget(context: Context, uri: str, reason: str, actor: Actor, erase: bool) -> Forgotten:
+    """Forget a record, and with `erase` erase its text.
+
+    A relation gets an end date. An entity is hidden, and its relations end.
+    """
+    with context.db.read() as tx:
+        derived = resolution.find_record(tx, uri)
+    if derived is None:
+        forgotten = removal.forget(context.db, uri, reason, actor, erase)
+        if erase:
+            backups.finish_erasing(context)
+        return forgotten
+    if erase:
+        raise InvalidInputError(_DERIVED_RECORD.format(uri))
+    with context.db.write() as tx:
+        record = resolution.find_record(tx, uri)
+        if isinstance(record, EntityRow):
+            return Forgotten(
+                uri=entity_address(record.id), redacted=False, also=edits.retire_entity(tx, record, actor)
+            )
+        if record and (record.valid_to is None or record.valid_to > times.now()):
+            edits.end_relation(tx, record, actor, times.now())
+    return Forgotten(uri=fact_address(derived.id), redacted=False, also=[])
+
+
+def delete(context: Context, uri: str, actor: Actor) -> Forgotten:
+    """Erase a source, fact or entity for good. A relation is refused, since it has no text of its own."""
+    with context.db.read() as tx:
+        derived = resolution.find_record(tx, uri)
+    if derived is None:
+        deleted = removal.delete(context.db, uri, actor)
+        backups.finish_erasing(context)
+        return deleted
+    if isinstance(derived, RelationRow):
+        raise InvalidInputError(_DERIVED_RECORD.format(uri) + ", or end it with forget")
+    with context.db.write() as tx:
+        edits.delete_entity(tx, resolution.find_entity(tx, derived.id).id)
+        audit.record(tx, actor, "delete", entity_address(derived.id))
+    return Forgotten(uri=entity_address(derived.id), redacted=False, also=[])
+
+
+def restore(context: Context, uri: str, actor: Actor) -> None:
+    """Bring a record back from the archive, or else undo its ending."""
+    with context.db.write() as tx:
+        record = resolution.find_record(tx, uri)
+        is_archived = (record or lookup.owner_at(tx, uri)).archived_at is not None
+        if is_archived and not isinstance(record, EntityRow):
+            pruning.restore(tx, uri, actor, dry_run=False)
+            return
+        if isinstance(record, EntityRow):
+            raise InvalidInputError(
+                "an entity comes back when it is next mentioned, or when one of its relations is restored"
+            )
+        if record:
+            edits.restore_relation(tx, record, actor)
+        else:
+            lifecycle.restore(tx, lookup.owner_at(tx, uri), actor)
+
+
+MAX_MARK_OFFSET = 8192
+
+
+def write_export(context: Context, path: str | os.PathLike[str], form: str) -> Exported:
+    """Write the knowledge base as JSON Lines or as a vault. No file but an earlier export is overwritten."""
+    target = Path(sync.real_path(path))
+    if choose("format", form, ("jsonl", "markdown")) == "markdown":
+        return _export_vault(context, target)
+    if target.is_dir():
+        raise InvalidInputError(f"{target} is a folder; name a file, or ask for the format markdown")
+    if target.exists() and target.stat().st_size:
+        with target.open("rb") as present:
+            if not export_format.is_export(present):
+                raise InvalidInputError(f"{target} exists and is no Memex export; name another file")
+    freshness.sync_vaults(context)
+    with _writing_atomically(target) as draft, draft.open("wb") as out, context.db.read() as tx:
+        rows = export_format.write(tx, out)
+    return Exported(path=str(target), written=rows, unchanged=0, removed=0)
+
+
+def write_page(path: Path, page: str, mark: str) -> None:
+    """Write an HTML page that only its owner can read.
+
+    It replaces only an earlier page, which is recognised by `mark` near its start.
+    """
+    target = Path(sync.real_path(path))
+    if target.is_dir():
+        raise InvalidInputError(f"{target} is a folder; name a file")
+    with _writing_atomically(target) as draft:
+        if target.exists():
+            with target.open(encoding="utf-8", errors="replace") as present:
+                if (opening := present.read(MAX_MARK_OFFSET)) and mark not in opening:
+                    raise InvalidInputError(f"{target} exists and is no page of Memex's; name another file")
+        draft.write_text(page, "utf-8")
+
+
+def import_export(context: Context, file: IO[bytes], name: str, actor: Actor) -> Imported:
+    """Merge an export into the knowledge base. The whole file is checked before anything is written."""
+    reader, folder = export_format.Reader(file, name), context.settings.db_folder
+    rows = export_format.validated_rows(reader.rows(), actor, not context.permissions.local_paths)
+    with transfer.staged(reader.version, rows, folder) as staged:
+        merged = export_merge.merge(context.db, staged, reader.unextracted, actor)
+    backups.finish_erasing(context)
+    warning = (
+        f"erased {merged.erased:,} that had been erased where the export was made" if merged.erased else None
+    )
+    return Imported(
+        added=merged.added, revised=merged.revised, unchanged=merged.unchanged, pending=0, warning=warning
+    )
+
+
+def back_up(context: Context, path: str | os.PathLike[str] | None) -> Path:
+    """Copy the database to a new file, or into a folder, and return the copy's path."""
+    target = Path(sync.real_path(path or context.settings.db_folder / "backups"))
+    if not path:
+        target.mkdir(mode=0o700, exist_ok=True)
+    if target.is_dir():
+        target /= f"{context.kb_id}-{times.to_datetime(times.now()):%Y%m%dT%H%M%S.%f}.db"
+    if target.exists():
+        raise InvalidInputError(f"{target} exists; a backup overwrites nothing, so name another file")
+    with _copies_locked(context), _writing_atomically(target) as draft:
+        context.db.copy_to(draft)
+    return target
+
+
+@contextmanager
+def _copies_locked(context: Context) -> Iterator[None]:
+    """Hold the lock on the copies. A read-only folder needs none, since nothing is erased in it."""
+    with ExitStack() as held:
+        with suppress(OSError):
+            held.enter_context(backups.locked(context.settings.db_folder))
+        yield
+
+
+@contextmanager
+def _writing_atomically(target: Path) -> Iterator[Path]:
+    """Yield an empty file that only its owner can read. It replaces `target` once it is fully on the disk."""
+    try:
+        with durable.replacing(target, private=True) as draft:
+            yield draft
+            durable.sync(draft)
+    except OSError as error:
+        raise InvalidInputError(f"cannot write {target}: {error.strerror}") from None
+
+
+def _export_vault(context: Context, root: Path) -> Exported:
+    scope, synced = freshness.fresh_scope(context, {})
+    # Leave out the notes of a vault that the export lands in, or it would export its own export.
+    enclosing = [vault for vault in synced.vaults if root.is_relative_to(vault.path) and not vault.elsewhere]
+    with context.db.read() as tx:
+        existing = {
+            Path(vault.path, row.path): row for vault in enclosing for row in vaults.all_files(tx, vault.id)
+        }
+        scope = replace(scope, exclude_ids=tuple(row.source_id for row in existing.values() if row.source_id))
+        neighbours = [
+            row.path for file, row in existing.items() if not file.is_relative_to(root / "Entities")
+        ]
+        exporter = Exporter(tx, context.kb_id, scope, neighbours)
+        owner = f"{context.kb_id} {properties.get_all(tx)['created_at']}"  # Many are called "default".
+        return export.write_export(root, owner, exporter.files())

@@ -1,0 +1,115 @@
+"""The keyword and exact channels."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, cached_property
+
+from memex.search.bm25 import Lexicon, Matches, Scorer
+from memex.search.query import Query, everyday_terms
+from memex.search.ranking import Candidate, Match
+from memex.storage.database import Condition, Transaction
+from memex.storage.records.passages import ScopedRanker
+from memex.text.terms import EXACT, Word
+from memex.text.words import STOP_WORDS
+
+_EVERYDAY_WEIGHT, _PLAIN_ENGLISH_WEIGHT = 0.4, 0.3
+# The share of a query that a passage must hold for words alone to make it relevant.
+MIN_COVERAGE_WITH_MODEL = 0.6
+MIN_COVERAGE_WITHOUT_MODEL = 0.3
+# No passage holds most of a long prompt, so a query counts as at most this many words.
+MAX_COUNTED_WORDS = 12
+_PLAIN_ENGLISH = re.compile(
+    rf"{EXACT}(?:[a-z]+(?:-[a-z]+)+|[a-z]{{1,3}}/[a-z]{{1,3}}|[a-z](?:\.[a-z])+|\d+-?[a-z]+|\d\.\d)"
+)
+
+
+class _TermChannel:
+    def __init__(
+        self, tx: Transaction, scoping: ScopedRanker, lexicon: Lexicon, terms: Sequence[str]
+    ) -> None:
+        self._tx, self._scoping, self._lexicon = tx, scoping, lexicon
+        self._terms = lexicon.rarest_present(terms)
+        self._scorer = Scorer(lexicon, lexicon.weights(self._terms))
+
+    def find(self, where: Condition, depth: int) -> dict[int, str]:
+        if any(" " in term for term in self._terms):  # Only the database's index knows phrases.
+            rows = self._tx.keyword_candidates(self._terms, where, depth)
+            return {row["key"]: row["owner_id"] for row in rows}
+        return self._scoping.best(self._matches.best, where, depth) if self._terms else {}
+
+    @cached_property
+    def _matches(self) -> Matches:
+        return Matches(self._tx, self._lexicon, self._terms)
+
+    def _bm25(self, candidates: Sequence[Candidate]) -> list[tuple[Candidate, dict[str, float]]]:
+        """Return the candidates that match, each with the score of every term that it holds."""
+        scored = (
+            (candidate, self._scorer.by_term(candidate.entry.terms, candidate.entry.length))
+            for candidate in candidates
+        )
+        return [(candidate, matched) for candidate, matched in scored if matched]
+
+
+class KeywordChannel(_TermChannel):
+    """Matches the query's words by BM25. With `alone`, no model runs, so fewer shared words suffice."""
+
+    name = "keyword"
+
+    def __init__(
+        self, tx: Transaction, scoping: ScopedRanker, lexicon: Lexicon, query: Query, alone: bool
+    ) -> None:
+        terms = [term for word in query.words for term in (word.term, *_parts(word))]
+        super().__init__(tx, scoping, lexicon, terms)
+        self._words, self._best = query.words, 0.0
+        self._min_coverage = MIN_COVERAGE_WITHOUT_MODEL if alone else MIN_COVERAGE_WITH_MODEL
+
+    def score(self, candidates: Sequence[Candidate]) -> None:
+        scored = self._bm25(candidates)
+        best = self._best = self._best or max((sum(matched.values()) for _, matched in scored), default=0)
+        coverage = cache(self._coverage)
+        for candidate, matched in scored:
+            score = sum(matched.values())
+            candidate.matches[self.name] = Match(score, score / best, list(matched))
+            candidate.by_term = {term: part / best for term, part in matched.items()}
+            candidate.evidence[self.name] = coverage(frozenset(matched)) / self._min_coverage
+
+    def _coverage(self, matched: frozenset[str]) -> float:
+        """Return the share of the query's words that a passage holds. Everyday words count for less."""
+        held = total = 0.0
+        for word in self._words:
+            weight, parts = _EVERYDAY_WEIGHT if word.term in everyday_terms() else 1.0, _parts(word)
+            total += weight
+            if word.term in matched or (parts and matched.issuperset(parts)):
+                held += weight
+        if len(matched) == 1 and matched <= everyday_terms() and held < total:
+            return min(held / total, self._min_coverage / 2)
+        return held / min(total, MAX_COUNTED_WORDS)
+
+
+class ExactChannel(_TermChannel):
+    """Matches the query's identifiers and quoted phrases, whole."""
+
+    name = "exact"
+
+    def __init__(self, tx: Transaction, scoping: ScopedRanker, lexicon: Lexicon, query: Query) -> None:
+        super().__init__(tx, scoping, lexicon, query.exact)
+        self._total_weight = sum(map(lexicon.weight, query.exact))
+
+    def score(self, candidates: Sequence[Candidate]) -> None:
+        for candidate, matched in self._bm25(candidates):
+            held = sum(map(self._lexicon.weight, matched)) / self._total_weight
+            if all(map(_is_plain_english, matched)):
+                held *= _PLAIN_ENGLISH_WEIGHT
+            else:
+                candidate.evidence[self.name] = 1.0
+            shown = [term.removeprefix(EXACT) for term in matched]
+            candidate.matches[self.name] = Match(sum(matched.values()), held, shown)
+
+
+def _is_plain_english(exact_term: str) -> bool:
+    """True for `long-term` or `1st`, which are matched whole like identifiers but prove little."""
+    return bool(_PLAIN_ENGLISH.fullmatch(exact_term))
+
+
+def _parts(word: Word) -> list[str]:
+    return [part for part in word.parts if part not in STOP_WORDS]

@@ -1,0 +1,1 @@
+"""What reorders the passages that the channels found."""

@@ -1,0 +1,106 @@
+"""Putting what is true now above what it replaced, and a correction above what it corrects."""
+
+from collections import defaultdict
+
+from memex.domain.names import fact_address
+from memex.language.predicates import wordings_of
+from memex.search.query import Query
+from memex.search.ranking import Candidate, Pool, evidence_level
+from memex.storage import verdicts
+from memex.storage.database import Transaction
+from memex.storage.graph import claims
+from memex.storage.records import sources
+from memex.storage.verdicts import Change, Changes
+from memex.text.terms import words
+
+_OUTDATED_KEEPS = 0.6
+_JUST_ABOVE = 1.03
+# A passage that is only partly changed yields to a successor that matches nearly as well.
+_NEARLY_AS_WELL = 0.7
+_MATCHING_CORRECTION = 0.5
+# Stems that ask for an earlier state of things.
+_EARLIER = frozenset(("befor", "previous", "earlier", "former"))
+# So many possible changes in a row are followed. Outdated links between them do not count.
+MAX_POSSIBLE_CHANGES = 4
+
+
+def note_relations(tx: Transaction, pool: Pool) -> None:
+    stated = defaultdict(list)
+    for row in claims.endings(tx, pool.by_key):
+        stated[row["key"]].append(fact_address(row["relation_id"]))
+    for key, addresses in stated.items():
+        pool.by_key[key].relations = addresses
+
+
+def prefer_current(tx: Transaction, query: Query, pool: Pool, moment: int, weight: float) -> None:
+    """Mark what has been changed, and lift what changed it just above.
+
+    Each lift starts from a passage's own score, so scores do not grow along a chain. `weight` scales the
+    lift of what is only possibly a change.
+    """
+    if not (changes := verdicts.chains(tx, pool.by_key, moment)):
+        return
+    if query.periods or not _EARLIER.isdisjoint(query.every_term):
+        weight = 0
+    last_word = verdicts.LastWords(changes)
+    matched = [(old, old.score) for old in pool.candidates if old.entry.key in changes]
+    pool.include(key for old, _ in matched for key in _successors(changes, last_word, old.entry.key))
+    scores = {key: candidate.score for key, candidate in pool.by_key.items()}
+    for old, score in matched:
+        change = changes[old.entry.key][0]
+        for step, key in enumerate(
+            _successors(changes, last_word, old.entry.key) if not change.challenges else ()
+        ):
+            if not (new := pool.by_key.get(key)):
+                continue
+            answers_instead = change.whole or _outranks_only_by_what_changed(old, new, change)
+            if (share := 1 if change.is_sure else weight) and (
+                answers_instead or scores[key] >= _NEARLY_AS_WELL * score
+            ):
+                target = scores[key] + share * (score * _JUST_ABOVE**step - scores[key])
+                _lift(new, "replaces" if change.is_sure else "later", above=target)
+                if answers_instead:
+                    new.evidence["replaces"] = max(evidence_level(old), new.evidence.get("replaces", 0))
+    for key in changes.keys() & pool.by_key.keys():
+        old = pool.by_key[key]
+        old.change, old.last_word = changes[key][0], last_word(key)
+        if old.change.outdates:
+            old.adjustments["outdated"] = -(1 - _OUTDATED_KEEPS) * old.score
+
+
+def _successors(changes: Changes, last_word: verdicts.LastWords, key: int) -> list[int]:
+    """Return the passages that go above this one, each of which may have changed the one before it."""
+    found = [key]
+    while (
+        len(found) <= MAX_POSSIBLE_CHANGES and (last := last_word(found[-1])) and last.later_key not in found
+    ):
+        if len(found) > 1 and changes[found[-1]][0].challenges:
+            break
+        found.append(last.later_key)
+    return found[1:]
+
+
+def _outranks_only_by_what_changed(old: Candidate, new: Candidate, change: Change) -> bool:
+    """True if the query's words that only `old` holds lie mostly in the part of it that was changed."""
+    more = old.by_term.keys() - new.by_term.keys()
+    changed = wordings_of(change.predicate) if change.predicate else change.statement
+    return 2 * len(more & {word.term for word in words(changed)}) > len(more)
+
+
+def prefer_corrections(tx: Transaction, pool: Pool) -> None:
+    feedback = [
+        each for each in pool.candidates if each.entry.kind == "feedback" and evidence_level(each) >= 1
+    ]
+    others = [each.score for each in pool.candidates if each.entry.kind != "feedback"] if feedback else []
+    if not others:
+        return
+    leading = max(others)
+    metadata = sources.metadata_of(tx, [each.entry.owner_id for each in feedback])
+    for each in feedback:
+        if metadata[each.entry.owner_id].get("correction") and each.score >= _MATCHING_CORRECTION * leading:
+            _lift(each, "corrects", above=leading)
+
+
+def _lift(candidate: Candidate, name: str, above: float) -> None:
+    if (shortfall := above * _JUST_ABOVE - candidate.score) > 0:
+        candidate.lifts[name] = candidate.lifts.get(name, 0) + shortfall

@@ -1,0 +1,1 @@
+"""The turns of conversations, and what hooks recall."""

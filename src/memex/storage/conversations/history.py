@@ -1,0 +1,264 @@
+"""The turns of conversations: their order, how far each transcript was read, and the facts mined from them.
+
+A conversation is a thread in a folder. Each has its own range of numbers, called places, and the places of
+neighbouring messages differ by one.
+"""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from memex.domain import categories
+from memex.storage import properties
+from memex.storage.conversations.recall import IS_MINED
+from memex.storage.database import Condition, Row, Transaction
+from memex.storage.records.sources import SourceRow
+
+_PLACES_PER_CONVERSATION = 2**32
+
+
+def conversation_of(place: int) -> int:
+    """Return the number of the conversation that a place is in."""
+    return place // _PLACES_PER_CONVERSATION
+
+
+def conversation_name(folder: str, thread: str | None) -> str:
+    return hashlib.sha256(f"{folder}\0{thread or ''}".encode()).hexdigest()[:32]
+
+
+def opens_conversation(place: int) -> bool:
+    return place % _PLACES_PER_CONVERSATION == 1
+
+
+def assign_places(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, int]:
+    """Return the place of each of these revisions that is a message's, giving new messages the next places.
+
+    Narration shares the place of the turn before it, so that a request and its answer are neighbours.
+    """
+    rows = tx.rows(
+        "SELECT r.id, r.source_id, s.folder, s.thread, s.category, t.place FROM revisions r"
+        " CROSS JOIN sources s ON s.id = r.source_id LEFT JOIN turns t ON t.source_id = s.id"
+        " WHERE r.id IN :ids AND s.kind = 'message'",
+        ids=revision_ids,
+    )
+    messages = {row["id"]: row for row in rows}
+    places = {row["source_id"]: row["place"] for row in rows}
+    last: dict[str, int] = {}
+    new = []
+    for row in filter(None, map(messages.get, revision_ids)):
+        if places[source_id := row["source_id"]] is None:
+            name = conversation_name(row["folder"], row["thread"])
+            before = last.get(name) or _last_place(tx, name)
+            shares = row["category"] == categories.NARRATION and before % _PLACES_PER_CONVERSATION
+            places[source_id] = last[name] = before if shares else before + 1
+            new.append({"source_id": source_id, "conversation": name, "place": last[name]})
+    tx.insert("turns", new)
+    return {revision_id: places[row["source_id"]] for revision_id, row in messages.items()}
+
+
+def reserve_places(tx: Transaction, last_place: int) -> int:
+    """Reserve places for another knowledge base's conversations, and return what to add to its places."""
+    return (
+        properties.take_numbers(tx, "conversations", conversation_of(last_place)).start - 1
+    ) * _PLACES_PER_CONVERSATION
+
+
+def _last_place(tx: Transaction, conversation: str) -> int:
+    """Return a conversation's last place, or the start of a new range if it has no message yet."""
+    known: int | None = tx.value("SELECT max(place) FROM turns WHERE conversation = :name", name=conversation)
+    return known or properties.take_numbers(tx, "conversations", 1)[0] * _PLACES_PER_CONVERSATION
+
+
+def around(tx: Transaction, source_id: str, reach: int) -> list[str]:
+    """Return the ids of a message and of the turns within `reach` of it, in order."""
+    return tx.column(
+        "SELECT near.source_id FROM turns t JOIN turns near ON near.conversation = t.conversation"
+        " AND near.place BETWEEN t.place - :reach AND t.place + :reach"
+        " WHERE t.source_id = :id ORDER BY near.place, near.source_id",
+        id=source_id,
+        reach=reach,
+    )
+
+
+def context_of(tx: Transaction, source_ids: Sequence[str]) -> dict[str, Row]:
+    """Return each turn's `thread` and `branch`, and the `request` that opened its exchange if another did."""
+    rows = tx.rows(
+        "SELECT s.id, s.thread, s.branch, r.preview AS request FROM sources s"
+        " LEFT JOIN sources o ON o.id = s.exchange_id AND o.id <> s.id AND o.forgotten_at IS NULL"
+        " LEFT JOIN revisions r ON r.id = o.revision_id WHERE s.id IN :ids",
+        ids=source_ids,
+    )
+    return {row["id"]: row for row in rows}
+
+
+def threads(tx: Transaction, where: Condition) -> list[str]:
+    """Return the conversations that have a turn which meets the condition."""
+    sql = f"SELECT DISTINCT e.thread FROM entries e WHERE e.key IN ({where.shortlists[0]}) AND {where.sql}"
+    return [thread for thread in tx.column(sql, **where.parameters) if thread]
+
+
+def threads_starting(tx: Transaction, prefix: str, limit: int) -> list[str]:
+    """Return the first conversations whose id starts with the prefix. An exact match comes first."""
+    following = tx.column(
+        "SELECT DISTINCT thread FROM sources WHERE thread >= :prefix ORDER BY thread LIMIT :limit",
+        prefix=prefix,
+        limit=limit,
+    )
+    return [thread for thread in following if thread.startswith(prefix)]
+
+
+def branches(tx: Transaction) -> list[str]:
+    return tx.column("SELECT DISTINCT branch FROM sources WHERE branch IS NOT NULL")
+
+
+def changed_paths(tx: Transaction) -> list[str]:
+    return tx.column("SELECT DISTINCT path FROM source_files")
+
+
+# The reason stored when a turn is forgotten because it was taken back in its conversation.
+TAKEN_BACK = "it was taken back"
+_IS_SPEECH = (
+    "s.kind = 'message' AND s.forgotten_at IS NULL"
+    " AND (s.category IS NULL OR s.category IN ('request', 'answer'))"
+)
+
+
+def bookmark(tx: Transaction, transcript: str) -> Any:
+    """Return where reading a transcript last stopped, or None."""
+    return json.loads(
+        tx.value("SELECT place FROM bookmarks WHERE transcript = :name", name=transcript) or "null"
+    )
+
+
+def set_bookmark(tx: Transaction, transcript: str, place: object) -> None:
+    row = {"transcript": transcript, "place": json.dumps(place)}
+    tx.insert("bookmarks", [row], "(transcript) DO UPDATE SET place = excluded.place")
+
+
+def unknown_records(tx: Transaction) -> Counter[tuple[str, str]]:
+    """Count the records that readers have skipped, by the log's format and the record's type."""
+    counts = Counter[tuple[str, str]]()
+    for place in tx.column("SELECT place FROM bookmarks WHERE place LIKE :field", field='%"unknown": {%'):
+        known = json.loads(place).get("known", {})
+        counts.update(
+            {(known.get("format"), kind): count for kind, count in known.get("unknown", {}).items()}
+        )
+    return counts
+
+
+def was_mined_from(tx: Transaction, source_id: str, statement_hash: str) -> bool:
+    """Return whether this statement has been drawn from this turn before."""
+    sql = "SELECT 1 FROM takeaways WHERE source_id = :id AND statement_hash = :hash"
+    return bool(tx.value(sql, id=source_id, hash=statement_hash))
+
+
+def add_mined_fact(
+    tx: Transaction, source_id: str, statement_hash: str, fact_id: str, category: str, is_retold: bool = False
+) -> None:
+    """Record that a fact was drawn from a turn."""
+    row = {"source_id": source_id, "statement_hash": statement_hash, "fact_id": fact_id, "category": category}
+    tx.insert("takeaways", [row | {"retold": 1 if is_retold else None}])
+
+
+def mined_facts_of(tx: Transaction, thread: str, limit: int) -> list[Row]:
+    """Return the latest facts drawn from a conversation and not forgotten, oldest first."""
+    return tx.rows(
+        "SELECT DISTINCT f.id, t.category, f.statement, f.folder FROM sources s"
+        " JOIN takeaways t ON t.source_id = s.id JOIN facts f ON f.id = t.fact_id"
+        " WHERE s.thread = :thread AND f.forgotten_at IS NULL AND f.category IS NOT NULL"
+        " ORDER BY f.id DESC LIMIT :limit",
+        thread=thread,
+        limit=limit,
+    )[::-1]
+
+
+def has_said(tx: Transaction, thread: str, speaker: str, content_hash: str) -> bool:
+    """Return whether the speaker has a turn with this text in the conversation, and has not taken it back."""
+    sql = (
+        "SELECT 1 FROM sources s JOIN revisions r ON r.id = s.revision_id"
+        " WHERE s.thread = :thread AND s.speaker = :speaker AND r.content_hash = :hash"
+        " AND COALESCE(s.forget_reason, '') <> :taken_back LIMIT 1"
+    )
+    return bool(tx.value(sql, thread=thread, speaker=speaker, hash=content_hash, taken_back=TAKEN_BACK))
+
+
+def live_turns(tx: Transaction, ids: Collection[str]) -> list[Row]:
+    """Return those of these turns that are not forgotten, in order and with their text."""
+    return tx.rows(
+        "SELECT s.id, s.speaker, s.folder, r.at, r.content FROM sources s"
+        " JOIN revisions r ON r.id = s.revision_id WHERE s.id IN :ids AND s.forgotten_at IS NULL"
+        " ORDER BY s.id",
+        ids=ids,
+    )
+
+
+def speech_by_folder(tx: Transaction, thread: str) -> dict[str, list[str]]:
+    """Return the ids of a conversation's requests and answers, in the order in which they were stored."""
+    sql = f"SELECT s.id, s.folder FROM sources s WHERE s.thread = :thread AND {_IS_SPEECH} ORDER BY s.id"
+    found: dict[str, list[str]] = {}
+    for row in tx.rows(sql, thread=thread):
+        found.setdefault(row["folder"], []).append(row["id"])
+    return found
+
+
+def threads_by_recency(tx: Transaction) -> list[str]:
+    return tx.column(
+        "SELECT s.thread FROM sources s JOIN revisions r ON r.id = s.revision_id"
+        f" WHERE s.thread IS NOT NULL AND {_IS_SPEECH} GROUP BY s.thread ORDER BY max(r.at) DESC, s.thread"
+    )
+
+
+def statements_from(tx: Transaction, source_id: str) -> dict[str, str]:
+    """Return the statements drawn from a turn, by the ids of their facts."""
+    sql = "SELECT f.id, f.statement FROM takeaways t JOIN facts f ON f.id = t.fact_id WHERE t.source_id = :id"
+    return {row["id"]: row["statement"] for row in tx.rows(sql, id=source_id)}
+
+
+def latest_with_uri(tx: Transaction, uri: str) -> SourceRow | None:
+    row = tx.row("SELECT * FROM sources WHERE uri = :uri ORDER BY id DESC LIMIT 1", uri=uri)
+    return SourceRow(**row) if row else None
+
+
+def last_exchange(tx: Transaction, thread: str) -> str | None:
+    """Return the id of the turn that opened a conversation's latest exchange."""
+    found: str | None = tx.value("SELECT max(exchange_id) FROM sources WHERE thread = :thread", thread=thread)
+    return found
+
+
+def summaries_after(tx: Transaction, turn_ids: Collection[str]) -> list[str]:
+    """Return the ids of the titles and compaction summaries that may retell these turns."""
+    return tx.column(
+        "SELECT DISTINCT later.id FROM sources s JOIN revisions r ON r.id = s.revision_id"
+        " JOIN sources later ON later.thread = s.thread JOIN revisions made ON made.id = later.revision_id"
+        " WHERE s.id IN :ids AND later.redacted = 0"
+        " AND (later.category = 'title' OR (later.category = 'summary' AND made.at >= r.at))",
+        ids=turn_ids,
+    )
+
+
+def mined_threads(tx: Transaction) -> list[str]:
+    """Return the conversations that came from hooks or transcripts, oldest first."""
+    return tx.column(
+        "SELECT thread FROM sources WHERE uri > 'turn:' AND uri < 'turn;' AND thread IS NOT NULL"
+        " GROUP BY thread ORDER BY min(id)"
+    )
+
+
+def remembered_without_category(tx: Transaction) -> dict[str, str]:
+    """Return the statements, by id, of the facts without a category that were not merely mined."""
+    rows = tx.tuples(
+        "SELECT f.id, f.statement FROM facts f WHERE f.category IS NULL AND f.forgotten_at IS NULL"
+        f" AND NOT {IS_MINED.format('f')}"
+    )
+    return dict(rows)
+
+
+def mined_without_category(tx: Transaction, source_id: str) -> list[Row]:
+    """Return a turn's facts that have no category yet, each with the `category` that mining gave it."""
+    return tx.rows(
+        "SELECT f.id, f.statement, t.category FROM takeaways t JOIN facts f ON f.id = t.fact_id"
+        " WHERE t.source_id = :id AND f.category IS NULL AND f.forgotten_at IS NULL",
+        id=source_id,
+    )

@@ -1,0 +1,1 @@
+"""What upkeep and review work on: memories, generated pages and open questions."""

@@ -1,0 +1,1 @@
+"""What the database knows of vaults, wikis and the code of projects."""

@@ -1,0 +1,245 @@
+"""Entities, their names and their mentions.
+
+A merged entity keeps its row and points to its canonical entity, so that a merge can be undone. A name is
+looked up by its normalised form, its key.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from memex.storage.database import Condition, Row, Transaction
+
+_KEYS_PER_SIDE = 3
+
+
+@dataclass(kw_only=True)
+class EntityRow:
+    id: str
+    canonical_id: str
+    name: str
+    type: str
+    type_stated: int
+    created_at: int
+    updated_at: int
+    merged_into: str | None = None
+    community_id: str | None = None
+    retired_at: int | None = None
+    archived_at: int | None = None
+
+
+def add(tx: Transaction, keyed: Sequence[tuple[str, EntityRow]]) -> None:
+    """Insert entities, each given with the key of its name."""
+    tx.insert("entities", [vars(row) for _, row in keyed])
+    tx.insert("entity_names", [_name_row(key, row.id, None) for key, row in keyed])
+
+
+def add_alias(tx: Transaction, key: str, entity_id: str, alias: str) -> None:
+    tx.insert("entity_names", [_name_row(key, entity_id, alias)], "DO NOTHING")
+
+
+def change(tx: Transaction, entity_id: str, **values: Any) -> None:
+    tx.update("entities", entity_id, **values)
+
+
+def touch(tx: Transaction, ids: Collection[str], now: int) -> None:
+    """Mark entities as just mentioned, which brings back those that were retired or archived."""
+    tx.run(
+        "UPDATE entities SET updated_at = :now, retired_at = NULL, archived_at = NULL"
+        " WHERE id IN :ids OR (canonical_id IN :ids AND archived_at IS NOT NULL)",
+        ids=ids,
+        now=now,
+    )
+
+
+def by_id(tx: Transaction, ids: Collection[str]) -> dict[str, EntityRow]:
+    return {
+        row["id"]: EntityRow(**row) for row in tx.rows("SELECT * FROM entities WHERE id IN :ids", ids=ids)
+    }
+
+
+def members(tx: Transaction, canonical_id: str) -> list[EntityRow]:
+    """Return an entity and all that were merged into it, oldest first."""
+    rows = tx.rows("SELECT * FROM entities WHERE canonical_id = :id ORDER BY id", id=canonical_id)
+    return [EntityRow(**row) for row in rows]
+
+
+def named(tx: Transaction, keys: Collection[str]) -> dict[str, list[EntityRow]]:
+    """Return the entities that go by each key, merged or not, oldest first."""
+    found: dict[str, list[EntityRow]] = {}
+    for row in tx.rows(
+        "SELECT n.key, e.* FROM entity_names n JOIN entities e ON e.id = n.entity_id WHERE n.key IN :keys"
+        " ORDER BY e.id",
+        keys=keys,
+    ):
+        found.setdefault(row.pop("key"), []).append(EntityRow(**row))
+    return found
+
+
+def all_names(tx: Transaction) -> list[tuple[str, EntityRow]]:
+    """Return each entity in the graph, merged or not, with the key of its own name."""
+    rows = tx.rows(
+        "SELECT n.key, e.* FROM entity_names n JOIN entities e ON e.id = n.entity_id"
+        " WHERE n.alias IS NULL AND e.retired_at IS NULL"
+    )
+    return [(row.pop("key"), EntityRow(**row)) for row in rows]
+
+
+def nearby_keys(tx: Transaction, key: str) -> list[str]:
+    """Return the keys that sort next to this one, spelled forwards and backwards.
+
+    It finds near spellings with four short index scans.
+    """
+    walks = [
+        f"SELECT * FROM (SELECT key FROM entity_names WHERE {column} {side} :{column}"
+        f" ORDER BY {column} {order} LIMIT {_KEYS_PER_SIDE}) AS {column}_{order}"
+        for column in ("key", "backwards")
+        for side, order in ((">", "asc"), ("<", "desc"))
+    ]
+    return tx.column(" UNION ALL ".join(walks), key=key, backwards=key[::-1])
+
+
+def newest(
+    tx: Transaction, key_part: str, entity_type: str | None, limit: int, offset: int, by_mentions: bool
+) -> list[EntityRow]:
+    """List canonical entities, newest or most mentioned first.
+
+    `key_part` keeps those with a name or alias that contains it.
+    """
+    mentions = "FROM entities m JOIN mentions x ON x.entity_id = m.id WHERE m.canonical_id = e.id"
+    order = f"(SELECT count(*) {mentions}) DESC, e.id DESC" if by_mentions else "e.id DESC"
+    rows = tx.rows(
+        "SELECT e.* FROM entities e WHERE e.merged_into IS NULL AND e.retired_at IS NULL"
+        " AND e.type = COALESCE(:type, e.type) AND (:part = '' OR EXISTS (SELECT 1 FROM entities m"
+        " JOIN entity_names n ON n.entity_id = m.id WHERE m.canonical_id = e.id"
+        f" AND replace(n.key, :part, '') <> n.key)) ORDER BY {order} LIMIT :limit OFFSET :offset",
+        part=key_part,
+        type=entity_type,
+        limit=limit,
+        offset=offset,
+    )
+    return [EntityRow(**row) for row in rows]
+
+
+def count(tx: Transaction) -> int:
+    return int(tx.value("SELECT count(*) FROM entities WHERE merged_into IS NULL AND retired_at IS NULL"))
+
+
+def aliases(tx: Transaction, canonical_ids: Collection[str]) -> dict[str, list[str]]:
+    """Return each entity's aliases, including the names of entities merged into it."""
+    return tx.grouped(
+        "SELECT m.canonical_id AS owner, COALESCE(n.alias, m.name) AS item FROM entities m"
+        " JOIN entity_names n ON n.entity_id = m.id WHERE m.canonical_id IN :ids"
+        " AND (n.alias IS NOT NULL OR m.merged_into IS NOT NULL) ORDER BY m.id",
+        ids=canonical_ids,
+    )
+
+
+def descriptions(tx: Transaction, canonical_ids: Collection[str]) -> dict[str, str]:
+    """Return each entity's description from the latest passage that gives one."""
+    rows = tx.rows(
+        "SELECT m.canonical_id AS id, x.description FROM entities m JOIN mentions x ON x.entity_id = m.id"
+        " WHERE m.canonical_id IN :ids AND x.description IS NOT NULL ORDER BY x.key",
+        ids=canonical_ids,
+    )
+    return {row["id"]: row["description"] for row in rows}
+
+
+def add_mentions(tx: Transaction, mentions: dict[tuple[str, int], str | None]) -> None:
+    """Store mentions, given as a description or None for each entity id and passage key."""
+    tx.insert(
+        "mentions",
+        [{"entity_id": entity, "key": key, "description": text} for (entity, key), text in mentions.items()],
+        "(entity_id, key) DO UPDATE SET description = COALESCE(mentions.description, excluded.description)",
+    )
+
+
+def mentioned_in(tx: Transaction, keys: Collection[int]) -> dict[int, list[str]]:
+    """Return the canonical entities that each passage mentions."""
+    return tx.grouped(
+        "SELECT DISTINCT x.key AS owner, m.canonical_id AS item FROM mentions x"
+        " JOIN entities m ON m.id = x.entity_id WHERE x.key IN :keys AND m.retired_at IS NULL",
+        keys=keys,
+    )
+
+
+def among_mentioned(
+    tx: Transaction, canonical_ids: Collection[str], keys: Collection[int]
+) -> dict[int, list[str]]:
+    """Return which of these entities each passage mentions."""
+    return tx.grouped(
+        "SELECT DISTINCT x.key AS owner, m.canonical_id AS item FROM entities m"
+        " CROSS JOIN mentions x ON x.entity_id = m.id"
+        " WHERE m.canonical_id IN :ids AND x.key IN :keys AND m.retired_at IS NULL",
+        ids=canonical_ids,
+        keys=keys,
+    )
+
+
+def mentioning(tx: Transaction, canonical_id: str, where: Condition, limit: int) -> list[Row]:
+    """Return `key` and `owner_id` of the latest passages in scope that mention the entity."""
+    rows = [
+        row
+        for member in members(tx, canonical_id)
+        for row in tx.rows(
+            "SELECT e.key, e.owner_id FROM mentions x CROSS JOIN entries e ON e.key = x.key"
+            f" WHERE x.entity_id = :member AND {where.sql} ORDER BY x.key DESC LIMIT :limit",
+            member=member.id,
+            limit=limit,
+            **where.parameters,
+        )
+    ]
+    return sorted({row["key"]: row for row in rows}.values(), key=lambda row: -row["key"])[:limit]
+
+
+def rarely_mentioned(
+    tx: Transaction, canonical_ids: Collection[str], max_mentions: int
+) -> dict[str, list[int]]:
+    """Return the passages that mention each entity, skipping names that have more than `max_mentions`."""
+    return tx.grouped(
+        "SELECT m.canonical_id AS owner, x.key AS item FROM entities m"
+        " CROSS JOIN mentions x ON x.entity_id = m.id WHERE m.canonical_id IN :ids"
+        " AND (SELECT y.key FROM mentions y WHERE y.entity_id = m.id LIMIT 1 OFFSET :max_mentions) IS NULL",
+        ids=canonical_ids,
+        max_mentions=max_mentions,
+    )
+
+
+def remove_mentions(tx: Transaction, keys: Collection[int]) -> list[str]:
+    """Delete the mentions in these passages, and return the ids of their entities."""
+    return tx.column("DELETE FROM mentions WHERE key IN :keys RETURNING entity_id", keys=keys)
+
+
+def unmentioned(tx: Transaction, ids: Collection[str]) -> set[str]:
+    """Return those of these entities that no passage mentions."""
+    return set(
+        tx.column(
+            "SELECT id FROM entities e WHERE id IN :ids"
+            " AND NOT EXISTS (SELECT 1 FROM mentions x WHERE x.entity_id = e.id)",
+            ids=ids,
+        )
+    )
+
+
+def follow_merges(tx: Transaction, ids: Collection[str]) -> None:
+    """Update `canonical_id` of these entities, in case their canonical entity was merged or deleted."""
+    tx.run(
+        "UPDATE entities SET canonical_id = COALESCE("
+        "(SELECT c.canonical_id FROM entities c WHERE c.id = entities.canonical_id), id) WHERE id IN :ids",
+        ids=ids,
+    )
+
+
+def rename_after(tx: Transaction, entity: EntityRow, member: EntityRow) -> None:
+    """Rename an entity after one that was merged into it, and drop its own name."""
+    change(tx, entity.id, name=member.name)
+    tx.run("DELETE FROM entity_names WHERE entity_id = :id AND alias IS NULL", id=entity.id)
+
+
+def delete(tx: Transaction, ids: Collection[str]) -> None:
+    for table, column in (("mentions", "entity_id"), ("entity_names", "entity_id"), ("entities", "id")):
+        tx.run(f"DELETE FROM {table} WHERE {column} IN :ids", ids=ids)
+
+
+def _name_row(key: str, entity_id: str, alias: str | None) -> Row:
+    return {"key": key, "entity_id": entity_id, "backwards": key[::-1], "alias": alias}

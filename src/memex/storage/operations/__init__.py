@@ -1,0 +1,1 @@
+"""Running a knowledge base: jobs, logs, checks, repair and export."""

@@ -1,0 +1,36 @@
+"""The audit log: who changed what, and through which channel."""
+
+from memex.domain import times
+from memex.domain.names import TRUSTS, Actor, new_id
+from memex.domain.records import Event
+from memex.storage.database import Transaction
+
+
+def record(tx: Transaction, actor: Actor, action: str, subject: str) -> None:
+    tx.insert(
+        "audit",
+        [{"id": new_id(), "at": times.now(), "action": action, "subject": subject, **actor._asdict()}],
+    )
+
+
+def last_time(tx: Transaction) -> int:
+    """Return when the latest change was made, or 0."""
+    return int(tx.value("SELECT at FROM audit ORDER BY id DESC LIMIT 1") or 0)
+
+
+def remove_channel(tx: Transaction, channel: str) -> None:
+    tx.run("DELETE FROM audit WHERE channel = :channel", channel=channel)
+
+
+def events(tx: Transaction, subject: str) -> list[Event]:
+    """Return what has happened to a subject, oldest first."""
+    return [
+        Event(
+            at=times.to_datetime(row["at"]),
+            action=row["action"],
+            channel=row["channel"],
+            trust=TRUSTS[row["trust"]],
+            uri=subject,
+        )
+        for row in tx.rows("SELECT * FROM audit WHERE subject = :subject ORDER BY at, id", subject=subject)
+    ]

@@ -1,0 +1,209 @@
+"""The tables' side of export and import: reading whole tables, staging an export, and matching its records.
+
+An export is staged in a scratch SQLite file, where the schema checks its rows and the migrations update them.
+Each `match_` function maps ids in `theirs` to ids in `ours`.
+"""
+
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import apsw
+
+from memex.domain.errors import InvalidInputError, one_line
+from memex.storage.database import Row, Transaction
+from memex.storage.sqlite.database import KNOWLEDGE_BASE, SqliteDatabase
+
+_ROWS_PER_PAGE = 200
+
+
+class Table(NamedTuple):
+    """How a table is exported.
+
+    `key` orders its rows, and `only` selects them. A row belongs to the records that its `owners` columns
+    name. `local` columns describe this machine's files, and are left empty. `unset` ones go out as null, so
+    that searching does not change an export.
+    """
+
+    key: tuple[str, ...]
+    owners: tuple[str, ...] = ()
+    only: str = "1 = 1"
+    local: tuple[str, ...] = ()
+    unset: tuple[str, ...] = ()
+
+
+# Columns of these names hold a passage's key in any table, unless they hold text.
+PASSAGE_COLUMNS = ("key", "later_key")
+# Each table comes after those that it refers to.
+EXPORTED = {
+    "vaults": Table(("id",), ("id",), local=("fingerprint",)),
+    "vault_places": Table(("vault_id", "machine"), ("vault_id",)),
+    "sources": Table(("id",), ("id",), unset=("listed_at",)),
+    "identities": Table(("hash",), ("source_id",)),
+    "source_tags": Table(("source_id", "folded"), ("source_id",)),
+    "source_files": Table(("source_id", "path"), ("source_id",)),
+    "turns": Table(("source_id",), ("source_id",)),
+    "revisions": Table(("id",), ("source_id",)),
+    "facts": Table(("id",), ("id",), unset=("listed_at",)),
+    "evidence": Table(("fact_id", "revision_id", "ordinal"), ("fact_id",)),
+    "takeaways": Table(("source_id", "statement_hash")),
+    "vault_files": Table(("vault_id", "path"), ("vault_id",), local=("stamp",)),
+    "note_links": Table(("source_id", "ordinal"), ("source_id",)),
+    "passages": Table(("key",), ("revision_id", "fact_id")),
+    "mentions": Table(("entity_id", "key")),
+    "claims": Table(("id",)),
+    "pardons": Table(("claim_id", "spared_id")),
+    "verdicts": Table(("key", "later_key", "judge", "at")),
+    "entities": Table(("id",), ("id",)),
+    "entity_names": Table(("key", "entity_id"), ("entity_id",)),
+    "relations": Table(("id",), ("id",)),
+    "communities": Table(("id",)),
+    "unsettled": Table(("entity_id",), ("entity_id",)),
+    "links": Table(("origin", "type", "target"), ("origin",)),
+    "reviews": Table(("id",), ("subject",)),
+    "citations": Table(("page_id", "address"), ("page_id",)),
+    "proposals": Table(("id",), only="skipped_at IS NOT NULL"),
+    "erasures": Table(("record_id", "action", "hash")),
+    "audit": Table(("id",), ("subject",), only="subject LIKE 'memo://%'"),
+}
+# These belong to one installation, or are made again from the others.
+NOT_EXPORTED = (
+    *("properties", "counters", "jobs", "queries", "recalls", "bookmarks", "unscrubbed"),
+    *("postings", "vectors", "vector_totals", "vector_signs"),
+    *("removals", "gone_names"),
+    *("wiki_jobs", "wiki_changes", "wiki_sources"),
+)
+
+
+def row_pages(tx: Transaction, name: str) -> Iterator[list[Row]]:
+    """Yield a table's exported rows, a page at a time."""
+    table = EXPORTED[name]
+    key, after, last = ", ".join(table.key), "", dict[str, Any]()
+    while rows := tx.rows(
+        f"SELECT * FROM {name} WHERE {table.only}{after} ORDER BY {key} LIMIT {_ROWS_PER_PAGE}", **last
+    ):
+        after = f" AND ({key}) > ({', '.join(f':{column}' for column in table.key)})"
+        last = {column: rows[-1][column] for column in table.key}
+        yield [row | dict.fromkeys(table.local, "") | dict.fromkeys(table.unset) for row in rows]
+
+
+def insert_missing(tx: Transaction, name: str, rows: Sequence[Row]) -> None:
+    """Insert exported rows, and skip those that the table has already."""
+    # A text that was forgotten and stored anew takes over the identity of the earlier record.
+    takes_over = "(hash) DO UPDATE SET source_id = excluded.source_id"
+    tx.insert(name, rows, takes_over if name == "identities" else "DO NOTHING")
+
+
+def ids_among(tx: Transaction, name: str, ids: Collection[str]) -> list[str]:
+    """Return those of these ids that the table has."""
+    return tx.column(f"SELECT id FROM {name} WHERE id IN :ids", ids=ids)
+
+
+def max_value(tx: Transaction, name: str, column: str) -> int:
+    """Return the largest value in a column, or 0."""
+    return int(tx.value(f"SELECT max({column}) FROM {name}") or 0)
+
+
+FORMAT = len(KNOWLEDGE_BASE.steps)
+
+COLUMN_TYPES: dict[str, tuple[type, ...]] = {
+    "TEXT": (str,),
+    "INTEGER": (int,),
+    "REAL": (float, int),
+    "BLOB": (bytes,),
+}
+
+
+@contextmanager
+def staged(version: int, rows: Iterable[tuple[str, str, Row]], folder: Path) -> Iterator[Transaction]:
+    """Load exported rows into a scratch database, upgrade it, and yield a transaction on it.
+
+    Each of `rows` is a place to name in messages, a table, and the row. The file lies in the private
+    `folder`.
+    """
+    with tempfile.TemporaryDirectory(prefix="import-", dir=folder) as scratch:
+        path = Path(scratch, "staged.db")
+        exported_format = KNOWLEDGE_BASE._replace(steps=KNOWLEDGE_BASE.steps[:version])
+        with closing(SqliteDatabase(path, exported_format)) as db, db.try_write() as tx:
+            _fill(tx, rows)
+        with closing(SqliteDatabase(path, KNOWLEDGE_BASE)) as db, db.try_write() as tx:
+            yield tx
+
+
+def _fill(tx: Transaction, rows: Iterable[tuple[str, str, Row]]) -> None:
+    schema: dict[str, dict[str, tuple[type, ...]]] = {}
+    for column in tx.rows(
+        "SELECT t.name AS owner, c.name, c.type FROM pragma_table_list t, pragma_table_info(t.name) c"
+        " WHERE t.type = 'table' AND t.schema = 'main' AND t.name NOT LIKE 'sqlite%'"
+    ):
+        schema.setdefault(column["owner"], {})[column["name"]] = (*COLUMN_TYPES[column["type"]], type(None))
+    for place, table, row in rows:
+        columns = schema.get(table, {})
+        if row.keys() != columns.keys() or not all(type(row[name]) in columns[name] for name in row):
+            raise InvalidInputError(f"{place}: this is no row of {table!r} in that format")
+        try:
+            tx.insert(table, [row])
+        except (apsw.ConstraintError, OverflowError, UnicodeEncodeError) as error:
+            raise InvalidInputError(f"{place}: the row does not fit the others ({one_line(error)})") from None
+
+
+def match_vaults(theirs: Transaction, ours: Transaction) -> dict[str, str]:
+    """Match vaults by id, or by their path on one machine."""
+    places = "SELECT vault_id, machine, path FROM vault_places"
+    known = {(row["machine"], row["path"]): row["vault_id"] for row in ours.rows(places)}
+    at_one_place = {
+        row["vault_id"]: known[place]
+        for row in theirs.rows(places)
+        if (place := (row["machine"], row["path"])) in known
+    }
+    return at_one_place | _match_by_id(theirs, ours, "vaults")
+
+
+def match_sources(theirs: Transaction, ours: Transaction, vaults: dict[str, str]) -> dict[str, str]:
+    """Match sources by id or identity, and notes by vault and path.
+
+    Every note of a shared vault counts as matched, since the vault's files decide what it holds.
+    """
+    found = {}
+    for rows in row_pages(theirs, "identities"):
+        owners = {row["hash"]: row["source_id"] for row in rows}
+        for row in ours.rows("SELECT * FROM identities WHERE hash IN :hashes", hashes=owners):
+            found[owners[row["hash"]]] = row["source_id"]
+    notes = "SELECT id, vault_id, uri FROM sources WHERE vault_id IN :vaults"
+    known = {(row["vault_id"], row["uri"]): row["id"] for row in ours.rows(notes, vaults=vaults.values())}
+    for row in theirs.rows(notes, vaults=vaults):
+        found[row["id"]] = known.get((vaults[row["vault_id"]], row["uri"]), row["id"])
+    return _prefer_same_id(found, _match_by_id(theirs, ours, "sources"))
+
+
+def match_facts(theirs: Transaction, ours: Transaction) -> dict[str, str]:
+    """Match facts by id, or by statement, folder and start."""
+    found = {}
+    for rows in row_pages(theirs, "facts"):
+        same = {(row["statement_hash"], row["folder"], row["valid_from"]): row["id"] for row in rows}
+        for row in ours.rows(
+            "SELECT id, statement_hash, folder, valid_from FROM facts WHERE statement_hash IN :hashes",
+            hashes=[statement for statement, *_ in same],
+        ):
+            if twin := same.get((row["statement_hash"], row["folder"], row["valid_from"])):
+                found[twin] = row["id"]
+    return _prefer_same_id(found, _match_by_id(theirs, ours, "facts"))
+
+
+def shared_ids(theirs: Transaction, ours: Transaction) -> set[str]:
+    return {*_match_by_id(theirs, ours, "sources"), *_match_by_id(theirs, ours, "facts")}
+
+
+def _prefer_same_id(alike: dict[str, str], same: dict[str, str]) -> dict[str, str]:
+    """Combine matches by content with matches by id.
+
+    If they have our record under its own id, a second one with the same content is another record, as when a
+    text was forgotten and then stored anew.
+    """
+    return {theirs: ours for theirs, ours in alike.items() if ours not in same} | same
+
+
+def _match_by_id(theirs: Transaction, ours: Transaction, table: str) -> dict[str, str]:
+    return {row_id: row_id for row_id in ids_among(ours, table, theirs.column(f"SELECT id FROM {table}"))}

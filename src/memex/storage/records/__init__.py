@@ -1,0 +1,1 @@
+"""Sources and facts, their passages, and the links between them."""

@@ -1,0 +1,1 @@
+"""What search reads besides passages: packed postings and vectors."""

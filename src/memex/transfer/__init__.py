@@ -1,1 +1,0 @@
-"""Moving a whole knowledge base: the export file, and merging one in."""

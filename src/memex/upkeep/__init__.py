@@ -1,1 +1,0 @@
-"""Keeping memory small: strength, decay, prune and consolidate."""
