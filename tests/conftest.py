@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 import memex
 from memex.domain.setting_files import db_folder
 from memex.frontends.cli import app
+from tests.fast import OnlyFast
 from tests.postgres import suite
 from tests.providers import real_ollama
 from tests.providers.server import ScriptedServer
@@ -34,10 +35,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="run the engine's tests on PostgreSQL")
+    parser.addoption("--fast", action="store_true", help="leave out tests that need a model or a process")
 
 
 def pytest_configure(config):
     config.pluginmanager.register(suite.OnPostgres(config) if config.option.postgres else suite.OnSqlite())
+    if config.option.fast:
+        config.pluginmanager.register(OnlyFast(MODELS))
 
 
 def pytest_itemcollected(item):
