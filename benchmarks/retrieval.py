@@ -17,6 +17,7 @@ from benchmarks.chains import ask_chains
 from benchmarks.conversations import FOLDS
 from benchmarks.folds import parts
 from benchmarks.sets import Answers, Sets, answered_in, ask, mean, ndcg_at, nothing, recall_at
+from memex.language import changes
 from memex.search import currency, model
 from memex.search.hops import Hops
 
@@ -123,6 +124,14 @@ class Bench:
         return ask(self._sets.kb(name), self._sets.questions(name), profile=profile)
 
 
+def _import_for_floors(sets: Sets) -> None:
+    """Spare the judge, which costs most: it gets a third of the updates, and one conversation."""
+    sets.sample("updates", 3)
+    with patch.object(changes, "compare_all", lambda _, pairs: [None] * len(pairs)):
+        for name in sets.conversations[1:]:
+            sets.kb(name)
+
+
 def _check(figures: Mapping[str, float]) -> None:
     harness.print_table(
         ("Measure", "Result", "Floor"), [(name, figures[name], least) for name, least in _FLOORS.items()]
@@ -151,6 +160,7 @@ def main() -> None:
     options = parser.parse_args()
     with harness.sets_of(options) as sets:
         if options.check:
+            _import_for_floors(sets)
             return _check(Bench(sets, ["locomo"]).measure(_QUICK, "default"))
         bench = Bench(sets)
         default, precise = (bench.measure(SETS, profile) for profile in ("default", "precise"))

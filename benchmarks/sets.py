@@ -66,6 +66,7 @@ class Sets:
     def __init__(self, mx: memex.Memex, data: Path, model: str) -> None:
         self._mx, self.data, self._model = mx, data, model
         self._loaded: dict[str, memex.KnowledgeBase] = {}
+        self._sampled: dict[str, list[Question]] = {}
         self.conversations = self.within("locomo")
 
     def within(self, folder: str) -> list[str]:
@@ -75,8 +76,16 @@ class Sets:
         return read_lines(self.data / name / "records.jsonl")
 
     def questions(self, name: str, file: str = "questions.jsonl") -> list[Question]:
+        if name in self._sampled:
+            return self._sampled[name]
         rows = read_lines(self.data / name / file)
         return [Question(row["question"], row["relevant"], row.get("outdated", [])) for row in rows]
+
+    def sample(self, name: str, step: int) -> None:
+        """Cut a set that is not yet imported down to every `step`th question, and the records of those."""
+        questions = self._sampled[name] = self.questions(name)[::step]
+        uris = {uri for question in questions for uri in (*question.relevant, *question.outdated)}
+        self.kb(name, [record for record in self.records(name) if record["uri"] in uris])
 
     def empty_kb(self, name: str) -> memex.KnowledgeBase:
         return self._mx.create_kb(name, model=self._model)

@@ -11,15 +11,23 @@ import pytest
 from tests.postgres import inspecting, server
 
 _TESTS = Path(__file__).parents[1]
-# These open no database, so a second run would show nothing new.
+# These are not about a database, so a second run would show nothing new.
 _WITHOUT_A_DATABASE = (
     "text",
     "domain",
     "fuzz",
+    "language",
+    "project",
+    "editors/test_prompts.py",
+    "graph/test_rules.py",
+    "hooks/test_excerpts.py",
+    "hooks/test_payloads.py",
     "models/test_cache.py",
     "models/test_encoders.py",
     "models/test_graphs.py",
-    "hooks/test_payloads.py",
+    "models/test_in_numpy.py",
+    "released/test_surface.py",
+    "storage/test_file_transaction.py",
     "vault/test_resolving.py",
 )
 
