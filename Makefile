@@ -4,18 +4,24 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 OLLAMA := .cache/ollama/program
 POSTGRES := .cache/postgres
-POSTGRES_UNLESS_GIVEN := $(if $(POSTGRES_URL),,$(POSTGRES)/bin/postgres)
 SHELLS := .cache/shells
 EDITORS := .cache/editors
 # The markers of tests that run only under a target of their own.
 APART := large_models or ollama or schema or browser or tui or indexes or sandbox or install or shells or editors
+IN_THE_SUITE := not ($(APART) or long or wiki_processes or postgres)
 CHECKS ?= check test-install
+WORKERS ?= auto
 
 # Models and packages are cached in the checkout, so that nothing here touches your own Memex.
 export MEMEX_MODELS ?= $(CURDIR)/.cache/models
 export UV_CACHE_DIR ?= $(CURDIR)/.cache/uv
+# Or every run would compile Memex and the tests anew.
+unexport PYTHONDONTWRITEBYTECODE
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
-PYTEST := $(BIN)/pytest -q
+# Further BLAS threads would only spin, in every process that a test starts.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q
+# The tests with a marker. Collecting only the files that name it saves seconds.
+marked = -m $(1) $(shell grep -rlw --include='test_*.py' $(1) tests | sort)
 # A backup in the background would disturb the timings.
 BENCH := $(SCRATCH) MEMEX_BACKUP_MIB=0 $(BIN)/python -m benchmarks
 WITH_NODE := PATH="$(CURDIR)/$(EDITORS)/node/bin:$$PATH:/usr/sbin"
@@ -39,8 +45,11 @@ demo: $(INSTALLED) ## Take the tour
 
 check: lint types test ## Lint, types and the suite
 
+test-fast: $(INSTALLED) ## The tests that need no model and no child process
+	$(PYTEST) -n $(WORKERS) --dist worksteal --fast -m '$(IN_THE_SUITE)'
+
 test: $(INSTALLED) ## The suite
-	$(PYTEST) -n auto -m 'not ($(APART) or long or wiki_processes or postgres)'
+	$(PYTEST) -n $(WORKERS) -m '$(IN_THE_SUITE)'
 
 lint: $(INSTALLED) ## ruff, and the order of the layers
 	$(BIN)/ruff check
@@ -58,57 +67,52 @@ format: $(INSTALLED) ## Mend what ruff can
 docs: $(INSTALLED) ## Write the CLI, MCP and settings references from the code
 	$(BIN)/python -m scripts.references
 
-surface: $(INSTALLED) ## Record new public names, flags, tools, routes and settings, which are then kept
+surface: $(INSTALLED) ## Record the names, flags, tools, routes and settings that are new in the docs
 	$(BIN)/python -m scripts.surface
 
 #: Slower tests
 
 test-long: $(INSTALLED) ## Those that take many seconds each
-	$(PYTEST) -n auto -m long
+	$(PYTEST) -n $(WORKERS) $(call marked,long)
 
-test-postgres: $(INSTALLED) $(POSTGRES_UNLESS_GIVEN) ## The suite on a throwaway PostgreSQL, or on POSTGRES_URL
-	$(PYTEST) -n auto --postgres -m 'not ($(APART))'
+test-postgres: $(INSTALLED) get-postgres ## The suite on a throwaway PostgreSQL, or on POSTGRES_URL
+	$(PYTEST) -n $(WORKERS) --postgres -m 'not ($(APART))'
 
 test-schema: $(INSTALLED) ## The HTTP API against its OpenAPI schema
-	$(PYTEST) -m schema
+	$(PYTEST) $(call marked,schema)
 
 test-indexes: $(INSTALLED) ## sqlite-vec and Chroma
-	$(PYTEST) -m indexes
+	$(PYTEST) $(call marked,indexes)
 
 test-models: $(INSTALLED) ## Those that need further models
-	$(PYTEST) -m large_models
+	$(PYTEST) $(call marked,large_models)
 
-test-ollama: $(INSTALLED) ## A real Ollama
-	command -v ollama || test -x $(OLLAMA)/bin/ollama || $(call conda,$(OLLAMA)) 'ollama>=0.24,<1' 'ollama=*=cpu*'
-	$(PYTEST) -m ollama
+test-ollama: $(INSTALLED) get-ollama ## A real Ollama
+	$(PYTEST) $(call marked,ollama)
 
-test-browser: $(INSTALLED) ## The web UI in Chromium
-	command -v chromium || command -v chromium-browser || command -v google-chrome || $(call apt,chromium)
-	$(PYTEST) -m browser
+test-browser: $(INSTALLED) get-chromium ## The web UI in Chromium
+	$(PYTEST) $(call marked,browser)
 
 test-tui: $(INSTALLED) ## The terminal UI
-	$(PYTEST) -m tui
+	$(PYTEST) $(call marked,tui)
 
 test-wiki: $(INSTALLED) ## Wikis with agents, workers and servers in processes of their own
-	$(PYTEST) -n auto -m wiki_processes tests/wiki
+	$(PYTEST) -n $(WORKERS) -m wiki_processes tests/wiki
 
-test-sandbox: $(INSTALLED) ## Wikis under bubblewrap; it needs root or sudo
-	command -v bwrap && test -x /usr/bin/python3 || $(call apt,bubblewrap python3)
+test-sandbox: $(INSTALLED) get-bubblewrap ## Wikis under bubblewrap; it needs root or sudo
 	$(AS_ROOT) $(BIN)/python -B -m pytest -q -p no:cacheprovider -m sandbox tests/wiki
 
-test-shells: $(INSTALLED) $(SHELLS)/bin/zsh ## Completion in bash, zsh and fish
-	command -v tmux || $(call apt,tmux)
+test-shells: $(INSTALLED) get-tmux get-shells ## Completion in bash, zsh and fish
 	$(PYTEST) -m shells tests/project
 
-test-editors: $(INSTALLED) $(EDITORS)/.installed ## Real editors on a stand-in model, with no network
-	$(call offline,$(PYTEST) -n auto -m editors tests/editors)
+test-editors: $(INSTALLED) get-ip get-editors ## Real editors on a stand-in model, with no network
+	$(call offline,$(PYTEST) -n $(WORKERS) -m editors tests/editors)
 
-editor-samples: $(INSTALLED) $(EDITORS)/.installed ## Record what those editors send, for the suite to replay
+editor-samples: $(INSTALLED) get-ip get-editors ## Record what those editors send, for the suite to replay
 	$(call offline,$(BIN)/python -m tests.editors.recording)
 
-test-install: $(INSTALLED) .cache/python-oldest/bin/python .cache/python-newest/bin/python ## Fresh installs of the wheel and the git URL
-	command -v tmux || $(call apt,tmux)
-	$(PYTEST) -n auto -m install tests/project
+test-install: $(INSTALLED) get-tmux get-pythons ## Fresh installs of the wheel and the git URL
+	$(PYTEST) -n $(WORKERS) -m install tests/project
 
 test-stress: $(INSTALLED) ## A little of the kills, the disks and the soak
 	$(BIN)/python -m stress --short kills full-disk read-only soak
@@ -173,7 +177,7 @@ bench-wiki: $(INSTALLED) ## A large wiki
 bench-http: $(INSTALLED) ## The server under load
 	$(BENCH).http_load "$(DATA)"
 
-bench-postgres: $(INSTALLED) $(POSTGRES_UNLESS_GIVEN) ## PostgreSQL beside SQLite
+bench-postgres: $(INSTALLED) get-postgres ## PostgreSQL beside SQLite
 	$(BENCH).postgres "$(DATA)"
 
 bench-floors: $(INSTALLED) ## Fail if quality is under its floor
@@ -188,11 +192,37 @@ train: $(INSTALLED) ## Train the judge's adapter again, which takes most of an h
 	$(BIN)/python -m pip install --quiet --editable '.[train]'
 	$(BIN)/python -m training.judge
 
-# What the targets install, all of it inside the checkout.
+# What the targets install: inside the checkout, but for what comes from apt. `.ci/run` asks for each ahead.
+
+get-venv: $(INSTALLED)
+get-from-apt: get-chromium get-bubblewrap get-tmux get-ip
+get-from-conda: get-postgres get-pythons get-shells get-ollama
+get-postgres: $(if $(POSTGRES_URL),,$(POSTGRES)/bin/postgres)
+get-shells: $(SHELLS)/bin/zsh
+get-editors: $(EDITORS)/.installed
+get-pythons: .cache/python-oldest/bin/python .cache/python-newest/bin/python
+
+get-models: $(INSTALLED)
+	$(SCRATCH) $(BIN)/python -c 'import memex; list(map(memex.open().pull_model, [None, "judge", "minilm", "reranker"]))'
+
+get-ollama:
+	command -v ollama || test -x $(OLLAMA)/bin/ollama || $(call conda,$(OLLAMA)) 'ollama>=0.24,<1' 'ollama=*=cpu*'
+
+get-chromium:
+	command -v chromium || command -v chromium-browser || command -v google-chrome || $(call apt,chromium)
+
+get-bubblewrap:
+	command -v bwrap && test -x /usr/bin/python3 || $(call apt,bubblewrap python3)
+
+get-tmux:
+	command -v tmux || $(call apt,tmux)
+
+get-ip:
+	$(WITH_NODE) sh -c 'command -v ip' || $(call apt,iproute2)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable '.[dev]'
 	touch $@
 
 $(POSTGRES)/bin/postgres:
@@ -202,7 +232,6 @@ $(SHELLS)/bin/zsh:
 	$(call conda,$(SHELLS)) zsh fish
 
 $(EDITORS)/.installed: tests/editors/package.json
-	$(WITH_NODE) sh -c 'command -v ip' || $(call apt,iproute2)
 	$(WITH_NODE) node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' \
 		|| $(call conda,$(EDITORS)/node) 'nodejs>=20,<25'
 	mkdir -p $(EDITORS) && cp $< $(EDITORS)

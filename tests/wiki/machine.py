@@ -105,5 +105,5 @@ class Machine:
         """The folder, or a copy of it if it lies where other users cannot go."""
         if all(each.stat().st_mode & 0o001 for each in (folder, *folder.parents)):
             return folder
-        ignored = shutil.ignore_patterns(*left_out)
+        ignored = shutil.ignore_patterns("*.pyc.*", *left_out)  # Another run may be compiling.
         return shutil.copytree(folder, self.root / name, symlinks=True, ignore=ignored)
