@@ -1,16 +1,18 @@
-"""All that a program may rely on, a line for each part. `make surface` adds the new ones to the record.
+"""All that the user docs promise a program, a line for each part. `make surface` records the new ones.
 
 An addition is a new line and changes no other, so a line that goes is a broken promise.
 """
 
+import ast
 import asyncio
 import dataclasses
 import inspect
+import json
+import re
 import sys
 import typing
-from collections.abc import Iterator
-from functools import cached_property
-from importlib import import_module
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,85 +28,142 @@ from memex.frontends.http.auth import Options
 from memex.frontends.http.server import create_app
 from scripts.references import mcp_servers, scratch_memex, tool_arguments
 
-RECORD = Path(__file__).parent.parent / "tests" / "released" / "surface.txt"
+ROOT = Path(__file__).parent.parent
+RECORD = ROOT / "tests" / "released" / "surface.txt"
 
 _SHARED_FLAGS = "Common"
+_CODE_IN_MARKDOWN = re.compile(r"```.*?```|`[^`]+`", re.DOTALL)
+_LITERALS = (type(None), bool, int, float, str, tuple)
 
 
-def lines() -> set[str]:
+def offered() -> set[str]:
+    """Return the lines that the code fulfils, whether or not the docs show them."""
     parts = {"python": _python(), "cli": _cli(), "mcp": _mcp(), "http": _http(), "setting": _settings()}
-    return {f"{name} {line}" for name, own in parts.items() for line in own}
+    return {f"{name} {line}" for name, lines in parts.items() for line in lines}
+
+
+def documented(lines: Iterable[str]) -> set[str]:
+    """Return those of the lines whose names the docs show."""
+    shown = _names_in_docs()
+    return {line for line in lines if shown.issuperset(_names_to_show(line))}
 
 
 def recorded() -> set[str]:
     return set(RECORD.read_text("utf-8").splitlines())
 
 
+def _names_in_docs() -> set[str]:
+    """Return each word that the manual sets as code, or that an example or the OpenAPI schema has."""
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    texts = [code for page in pages for code in _CODE_IN_MARKDOWN.findall(page.read_text("utf-8"))]
+    texts += [file.read_text("utf-8") for file in ROOT.glob("examples/**/*") if _is_example(file)]
+    texts += re.findall(r'"(\w+)"', json.dumps(_openapi()))
+    return {*re.findall(r"\w+", " ".join(texts)), *memex.__all__}
+
+
+def _is_example(file: Path) -> bool:
+    return file.is_file() and file.suffix != ".pyc"
+
+
+def _names_to_show(line: str) -> list[str]:
+    """Return the names that the docs must show for a line to be a promise.
+
+    The references list every command, tool, route and setting, and the manual leaves a method's arguments
+    to its docstring. That leaves the path to a method or a field.
+    """
+    part, _, rest = line.partition(" ")
+    return re.findall(r"\w+", re.sub(r"\([^)].*| is a .*", "", rest)) if part == "python" else []
+
+
 def _python() -> Iterator[str]:
-    """The names in `__all__`, and then each of our classes that an attribute or a result leads to."""
-    waiting: list[type] = []
+    """List the names in `__all__`, and all that attributes and results lead to."""
     for name in memex.__all__:
         yield f"memex.{name}"
         value = getattr(memex, name)
         if inspect.isfunction(value):
-            yield from _function(f"memex.{name}", value, waiting)
+            yield from _function(f"memex.{name}", value, ())
         elif inspect.isclass(value):
-            waiting.append(value)
-            yield from (f"memex.{name} is a {base.__name__}" for base in _ours(value.__mro__[1:]))
-    seen: set[type] = set()
-    while waiting:
-        if (kind := waiting.pop()) not in seen:
-            seen.add(kind)
-            yield from _members(kind, waiting)
+            yield from (
+                f"memex.{name} is a {base.__name__}" for base in value.__mro__[1:] if _is_exported(base)
+            )
+            yield from _members(name, value, ())
 
 
-def _members(kind: type, waiting: list[type]) -> Iterator[str]:
-    own = {name: value for base in _ours(reversed(kind.__mro__)) for name, value in vars(base).items()}
-    attributes = _hints(kind)
-    for name in (each for each in own | attributes if not each.startswith("_")):
-        yield f"{kind.__name__}.{name}"
-        value = own.get(name)
+def _members(path: str, kind: type, outer: tuple[type, ...]) -> Iterator[str]:
+    """List the members of the object that `path` reaches. `outer` has the classes on the way to it."""
+    bases = [base for base in reversed(kind.__mro__) if _is_ours(base)]
+    members = {name: value for base in bases for name, value in vars(base).items()}
+    attributes, outer = _hints(kind), (*outer, kind)
+    for name in members | attributes:
+        if name.startswith("_"):
+            continue
+        yield f"{path}.{name}"
+        value = members.get(name)
         if inspect.isfunction(value):
-            yield from _function(f"{kind.__name__}.{name}", value, waiting)
+            yield from _function(f"{path}.{name}", value, outer)
         elif isinstance(value, property | cached_property):
-            waiting += _classes_in(_hints(getattr(value, "fget", None) or value.func)["return"])
+            getter = value.fget if isinstance(value, property) else value.func
+            yield from _reached(f"{path}.{name}", _hints(getter)["return"], outer)
         else:
-            waiting += _classes_in(attributes.get(name))
+            yield from _reached(f"{path}.{name}", attributes.get(name), outer)
 
 
-def _function(name: str, function: Any, waiting: list[type]) -> Iterator[str]:
+def _function(path: str, function: Any, outer: tuple[type, ...]) -> Iterator[str]:
     hints = _hints(function)
-    waiting += _classes_in(hints.get("return"))
-    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
-    for place, each in enumerate(parameters, 1):
-        if each.kind is each.VAR_KEYWORD:
-            [keywords] = typing.get_args(hints[each.name])
-            yield from (f"{name}({keyword}=)" for keyword in _hints(keywords))
-        elif not each.name.startswith("_"):
-            default = getattr(each.default, "__name__", repr(each.default))
-            spelt = each.name if each.default is each.empty else f"{each.name}={default}"
-            yield f"{name}({spelt})" + f" is argument {place}" * (each.kind is not each.KEYWORD_ONLY)
+    parameters = [value for name, value in inspect.signature(function).parameters.items() if name != "self"]
+    for place, parameter in enumerate(parameters, 1):
+        if parameter.kind is parameter.VAR_KEYWORD:
+            [keywords] = typing.get_args(hints[parameter.name])
+            yield from (f"{path}({keyword}=)" for keyword in _hints(keywords))
+        elif not parameter.name.startswith("_"):
+            line = f"{path}({parameter.name}{_default(parameter)})"
+            yield line if parameter.kind is parameter.KEYWORD_ONLY else f"{line} is argument {place}"
+    yield from _reached(f"{path}()", hints.get("return"), outer)
 
 
+def _default(parameter: inspect.Parameter) -> str:
+    """Spell out a default only if a caller could write it too."""
+    if parameter.default is parameter.empty:
+        return ""
+    return f"={parameter.default!r}" if isinstance(parameter.default, _LITERALS) else "="
+
+
+def _reached(path: str, hint: Any, outer: tuple[type, ...]) -> Iterator[str]:
+    """List what a value of this type offers, or its items do. Only an exported class is named."""
+    for argument in typing.get_args(hint):
+        yield from _reached(path, argument, outer)
+    if _is_exported(hint):
+        yield f"{path} is a {hint.__name__}"
+    elif _is_ours(hint) and hint not in outer:
+        yield from _members(path, hint, outer)
+
+
+def _is_ours(kind: Any) -> bool:
+    return inspect.isclass(kind) and kind.__module__.startswith("memex.")
+
+
+def _is_exported(kind: Any) -> bool:
+    return _is_ours(kind) and getattr(memex, kind.__name__, None) is kind
+
+
+@cache
 def _hints(value: Any) -> dict[str, Any]:
-    """Some names are imported only for the type checker, so those of the whole API are supplied."""
-    for module in ("memex.api.knowledge_base", "memex.api.memex", "memex.api.wikis"):
-        import_module(module)
-    modules = [
-        module for name, module in sys.modules.items() if name.startswith(("memex.api", "memex.domain"))
-    ]
-    known = {name: each for module in modules for name, each in vars(module).items() if inspect.isclass(each)}
-    return typing.get_type_hints(value, localns=known | vars(sys.modules[value.__module__]))
+    owners = reversed(value.__mro__) if inspect.isclass(value) else [value]
+    names = {name: found for owner in owners for name, found in _for_type_checker(owner.__module__).items()}
+    return typing.get_type_hints(value, localns=names)
 
 
-def _classes_in(hint: Any) -> list[type]:
-    if arguments := typing.get_args(hint):
-        return [kind for each in arguments for kind in _classes_in(each)]
-    return _ours([hint]) if inspect.isclass(hint) else []
-
-
-def _ours(kinds: Any) -> list[type]:
-    return [kind for kind in kinds if kind.__module__.startswith("memex.")]
+@cache
+def _for_type_checker(module_name: str) -> dict[str, Any]:
+    """Return a module's names, with those that it imports only under TYPE_CHECKING."""
+    if not module_name.startswith("memex."):
+        return {}
+    module = sys.modules[module_name]
+    names = dict(vars(module))
+    for node in ast.parse(inspect.getsource(module)).body:
+        if isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
+            exec(compile(ast.Module(node.body, []), module_name, "exec"), names)
+    return names
 
 
 def _cli(command: Any = None, path: str = "memex") -> Iterator[str]:
@@ -134,12 +193,17 @@ def _mcp() -> Iterator[str]:
             yield from (f"prompt {prompt.name}({each.name})" for each in prompt.arguments or ())
 
 
-def _http() -> Iterator[str]:
+@cache
+def _openapi() -> Any:
     with scratch_memex() as (mx, defaults):
         request = httpx2.AsyncClient(
             transport=httpx2.ASGITransport(create_app(mx, defaults, Options(no_auth=True)))
         )
-        schema = asyncio.run(request.get("http://127.0.0.1/openapi.json")).json()
+        return asyncio.run(request.get("http://127.0.0.1/openapi.json")).json()
+
+
+def _http() -> Iterator[str]:
+    schema = _openapi()
     shapes = schema["components"]["schemas"]
     for path, methods in schema["paths"].items():
         for method, operation in methods.items():
@@ -174,4 +238,5 @@ def _settings() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    RECORD.write_text("".join(f"{line}\n" for line in sorted(recorded() | lines())), "utf-8", newline="\n")
+    promised = sorted(recorded() | documented(offered()))
+    RECORD.write_text("".join(f"{line}\n" for line in promised), "utf-8", newline="\n")

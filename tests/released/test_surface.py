@@ -1,4 +1,4 @@
-"""A program written against a release keeps working: no name, flag, tool, route or setting may go."""
+"""A program that follows a release's docs keeps working: no name, flag, tool, route or setting may go."""
 
 import pytest
 
@@ -6,13 +6,13 @@ from scripts import surface
 
 
 @pytest.fixture(scope="module")
-def lines():
-    return surface.lines()
+def offered():
+    return surface.offered()
 
 
-def test_nothing_released_has_gone(lines):
-    assert sorted(surface.recorded() - lines) == []
+def test_nothing_released_has_gone(offered):
+    assert sorted(surface.recorded() - offered) == []
 
 
-def test_nothing_is_public_by_accident(lines):
-    assert sorted(lines - surface.recorded()) == [], "to keep these for good, run: make surface"
+def test_all_that_the_docs_show_is_recorded(offered):
+    assert sorted(surface.documented(offered) - surface.recorded()) == [], "to keep these, run: make surface"
