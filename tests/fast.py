@@ -5,7 +5,6 @@ the moment when it reaches for the model cache or starts a process, so a new tes
 """
 
 import inspect
-import os
 import sys
 import threading
 
@@ -57,9 +56,8 @@ class OnlyFast:
     def _skip_if_slow(self, event, arguments):
         if event in _STARTS_A_PROCESS:
             self._skip("starts a process")
-        elif event in _TOUCHES_A_PATH and isinstance(path := arguments[0], str | os.PathLike):
-            if str(path).startswith(self._models):
-                self._skip("needs a model")
+        elif event in _TOUCHES_A_PATH and str(arguments[0]).startswith(self._models):
+            self._skip("needs a model")
 
     def _skip(self, reason):
         """A test that has started threads runs on, since to stop one would leave the others waiting."""
