@@ -11,8 +11,8 @@ import threading
 import pytest
 from hypothesis import is_hypothesis_test
 
-# The default models, and a running `memex serve`.
-_SLOW_FIXTURES = {"kb", "server"}
+# The default models, two servers, whole conversations through hooks, and a clock that sets off backups.
+_SLOW_FIXTURES = {"kb", "server", "chat_server", "session", "wait"}
 _STARTS_A_PROCESS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.system"}
 _TOUCHES_A_PATH = {"open", "os.mkdir"}
 
