@@ -128,7 +128,7 @@ class Bench:
 def _import_for_floors(sets: Sets) -> None:
     """Spare the judge, which costs most: it gets a third of the updates, and one conversation."""
     sets.sample("updates", 3)
-    with patch.object(changes, "compare_all", lambda _, pairs: [None] * len(pairs)):
+    with patch.object(changes, "compare_all", lambda _, pairs, *_odds: [None] * len(pairs)):
         for name in sets.conversations[1:]:
             sets.kb(name)
 

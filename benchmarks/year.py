@@ -58,10 +58,10 @@ _REPEATED = (
 _WITHOUT = {
     "nothing": {},
     "time": {"_idle_days": lambda *_: 0.0},
-    "interference": {"MOST_INTERFERENCE": 0.0},
+    "interference": {"MAX_INTERFERENCE": 0.0},
     "maturation": {"MATURATION": dict.fromkeys(upkeep.MATURATION, 1.0)},
     "gating: dopamine": {"FULL_DOPAMINE": 1.0},
-    "gating: sedation": {"MOST_SEDATION": 0.0},
+    "gating: sedation": {"MAX_SEDATION": 0.0},
 }
 
 

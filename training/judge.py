@@ -1,4 +1,4 @@
-"""Trains the adapter of the judge of changes: python -m training.judge [--leave-out SOURCE] [--to FILE]
+"""Trains the adapter of the judge of changes: python -m training.judge
 
 Each file in `changes/` is one source of model-written, model-labelled examples, and each line is one group:
 
@@ -10,13 +10,16 @@ Each file in `changes/` is one source of model-written, model-labelled examples,
     untouched   other earlier statements, which all of `replaces` leave true
     foreign     later statements, where they and `earlier` are not in English
 
-One group in twenty is kept back, to calibrate the confidence and to report on.
+A second round adds `changes/second_round`, which was written against the kinds of mistake that the first
+made, and the pairs of unrelated statements that the model then takes for changes. One group in twenty is
+kept back, to calibrate the confidence and to report on.
 """
 
 import argparse
 import json
 import math
 import random
+import re
 import tempfile
 import zlib
 from collections import defaultdict
@@ -35,7 +38,8 @@ from memex.models.cache import Download
 from memex.models.onnx.runtime import pair_tokenizer
 
 EXAMPLES = Path(__file__).with_name("changes")
-RANK, LEARNING_RATE, BATCH_PAIRS, SEED = 16, 1e-3, 24, 1
+RANK, BATCH_PAIRS, SEED = 16, 24, 1
+STRANGERS_TRIED, MIN_CHANCE_TO_MISLEAD = 7000, 0.1
 KEPT_BACK = 20
 # The classes that each label allows: the base model's contradiction, entailment and neutral, and a new one.
 LABELS = {
@@ -170,14 +174,42 @@ def loss_of(logits: Tensor, allowed: Tensor) -> Tensor:
     return -logits.log_softmax(-1).masked_fill(~allowed, -math.inf).logsumexp(-1).mean()
 
 
-def train(model: Adapted, groups: Sequence[Group], tokenize: Tokenize, epochs: int) -> None:
-    chance, steps = random.Random(SEED), []
+def epoch_of(groups: Sequence[Group], chance: random.Random) -> list[Pair]:
     english = [group for group in groups if "foreign" not in group]
-    for _ in range(epochs):
-        pairs = [pair for group in groups for pair in varied_pairs(group, english, chance)]
+    return [pair for group in groups for pair in varied_pairs(group, english, chance)]
+
+
+@torch.no_grad()
+def misleading(
+    model: Adapted, groups: Sequence[Group], tokenize: Tokenize, chance: random.Random
+) -> list[Pair]:
+    """Return the random pairs with no long word in common that the model takes for changes."""
+
+    def long_words(text: str) -> set[str]:
+        return set(re.findall(r"\w{5,}", text.lower()))
+
+    texts = [
+        text
+        for group in groups
+        if "foreign" not in group
+        for pair in written_pairs(group)
+        for text in pair[:2]
+    ]
+    drawn = (Pair(*chance.sample(texts, 2), "leaves") for _ in range(STRANGERS_TRIED))
+    pairs = [pair for pair in drawn if long_words(pair.earlier).isdisjoint(long_words(pair.later))]
+    pairs.sort(key=lambda pair: len(tokenize(pair.later, pair.earlier)))  # As the batches are.
+    chances = torch.cat([model(tokens).softmax(-1)[:, 0] for tokens, _ in batches(pairs, tokenize)])
+    return [pair for pair, replaces in zip(pairs, chances, strict=True) if replaces > MIN_CHANCE_TO_MISLEAD]
+
+
+def train(
+    model: Adapted, epochs: Sequence[list[Pair]], tokenize: Tokenize, rate: float, chance: random.Random
+) -> None:
+    steps = []
+    for pairs in epochs:
         epoch = batches(chance.sample(pairs, len(pairs)), tokenize)
         steps += chance.sample(epoch, len(epoch))
-    optimizer = torch.optim.AdamW(model.learned.values(), LEARNING_RATE, fused=True)
+    optimizer = torch.optim.AdamW(model.learned.values(), rate, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / 60, 1 - step / len(steps))
     )
@@ -212,29 +244,50 @@ def report(name: str, logits: Tensor, allowed: Tensor) -> None:
     print(f"{name:24}{len(changed):5} pairs, loss {loss_of(logits, allowed):.3f}; {'; '.join(cells)}")
 
 
+@torch.no_grad()
+def calibrate(model: Adapted, kept_back: dict[str, list[Group]], tokenize: Tokenize) -> None:
+    """Scale the classifier by the temperature that fits the kept-back groups best, and report on them."""
+    results = {name: answers(model, groups, tokenize) for name, groups in kept_back.items()}
+    logits, allowed = (torch.cat(part) for part in zip(*results.values(), strict=True))
+    temperature = min((tenths / 10 for tenths in range(5, 31)), key=lambda t: loss_of(logits / t, allowed))
+    for name, (source_logits, source_allowed) in {**results, "all": (logits, allowed)}.items():
+        report(name, source_logits / temperature, source_allowed)
+    for name in CLASSIFIER:
+        model.learned[name] /= temperature
+
+
+def read_groups(folder: Path, leave_out: str | None, kept_back: dict[str, list[Group]]) -> list[Group]:
+    """Return a folder's groups for training, and add the others to `kept_back` under their source."""
+    groups = []
+    for file in sorted(folder.glob("*.jsonl")):
+        for group in map(json.loads, file.read_text("utf-8").splitlines()):
+            is_kept = file.stem == leave_out or zlib.crc32(group["earlier"].encode()) % KEPT_BACK == 0
+            (kept_back[file.stem] if is_kept else groups).append(group)
+    return groups
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--leave-out", metavar="SOURCE", help="keep back one whole file, and report on it")
+    parser.add_argument("--after", type=Path, metavar="FILE", help="an adapter to take for the first round's")
     parser.add_argument("--to", type=Path, default=catalog.JUDGE_ADAPTER, metavar="FILE")
-    options = parser.parse_args()
-    training, kept_back = [], defaultdict(list)
-    for file in sorted(EXAMPLES.glob("*.jsonl")):
-        for group in map(json.loads, file.read_text("utf-8").splitlines()):
-            is_kept = file.stem == options.leave_out or zlib.crc32(group["earlier"].encode()) % KEPT_BACK == 0
-            (kept_back[file.stem] if is_kept else training).append(group)
+    options, kept_back, chance = parser.parse_args(), defaultdict(list), random.Random(SEED)
     torch.manual_seed(SEED)
     with tempfile.TemporaryDirectory() as folder:
         Download(catalog.JUDGE, Path(folder), no_progress).fetch("model.safetensors")
         model, tokenize = Adapted(Path(folder)), pair_tokenizer(Path(folder, "tokenizer.json"))
-        train(model, training, tokenize, options.epochs)
-        results = {name: answers(model, groups, tokenize) for name, groups in kept_back.items()}
-    logits, allowed = (torch.cat(part) for part in zip(*results.values(), strict=True))
-    temperature = min((tenths / 10 for tenths in range(5, 31)), key=lambda t: loss_of(logits / t, allowed))
-    for name, (own_logits, own_allowed) in {**results, f"all, at {temperature}": (logits, allowed)}.items():
-        report(name, own_logits / temperature, own_allowed)
-    scaled = {name: model.learned[name] / temperature for name in CLASSIFIER}
-    save_file({name: tensor.detach().half() for name, tensor in (model.learned | scaled).items()}, options.to)
+        first = read_groups(EXAMPLES, options.leave_out, kept_back)
+        if options.after:
+            stored = load_file(options.after)
+            model.learned = {name: tensor.float().requires_grad_() for name, tensor in stored.items()}
+        else:
+            train(model, [epoch_of(first, chance) for _ in range(2)], tokenize, 1e-3, chance)
+            calibrate(model, kept_back, tokenize)
+        second = read_groups(EXAMPLES / "second_round", options.leave_out, kept_back)
+        pairs = epoch_of([*second, *chance.sample(first, len(first) // 4)], chance)
+        train(model, [pairs + misleading(model, first + second, tokenize, chance)], tokenize, 5e-4, chance)
+        calibrate(model, kept_back, tokenize)
+    save_file({name: tensor.detach().half() for name, tensor in model.learned.items()}, options.to)
 
 
 if __name__ == "__main__":

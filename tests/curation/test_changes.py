@@ -1,6 +1,7 @@
 """One verdict, read by every way in. The judge is the real model."""
 
 import json
+import re
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -93,7 +94,7 @@ def test_every_way_in_gives_one_answer(
         "search's order": next(iter(hits)) == later,
         "search's mark": is_marked(hits[earlier]) and hits[earlier].changed_by.later_uri == later,
         "read": is_marked(kb.read(earlier).provenance),
-        "a hook": earlier not in injected or 0 <= injected.find(later) < injected.find(earlier),
+        "a hook": not re.search(rf"\[\w+, 20[\d-]+\] {old}", injected),
         "the brief": f"] {old}" not in brief,
         "factcheck": kb.review.factcheck(old).verdict != "verified",
         "facts or lint": earlier not in [fact.uri for fact in kb.facts()] or conflicts == [[later, earlier]],

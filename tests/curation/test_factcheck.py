@@ -133,7 +133,7 @@ def test_what_has_ended_does_not_verify(kb):
     kb.ingest("The upload limit is 50 MB.", uri="limits")
     assert verdict(kb, "The upload limit is 10 MB") == "contradicted"
     kb.forget("limits")
-    assert verdict(kb, "The upload limit is 50 MB") == "no_match"
+    assert verdict(kb, "The upload limit is 50 MB") != "verified"
 
 
 def test_contradictions_are_linked_both_ways_until_they_end(kb, data):

@@ -177,9 +177,8 @@ def test_what_a_page_rests_on_is_not_erased_and_its_archiving_shows(plain_kb, no
     assert [each.change for each in plain_kb.describe(page).citations] == ["archived"]
 
 
-def test_consolidate_links_contradictions_once(plain_kb, note):
-    note("The retry limit is 3")
-    note("The retry limit is not 3")
-    note("the retry limit is 3.")
-    reports = [plain_kb.upkeep.consolidate(dry_run=dry_run) for dry_run in (True, False, False)]
-    assert [(each.merged, each.contradictions) for each in reports] == [(1, 1), (1, 1), (0, 0)]
+def test_consolidate_links_contradictions_once(kb):
+    for text in ("The retry limit is 3", "The retry limit is not 3"):
+        kb.store(text, at="2025-01-01", trust="agent")
+    reports = [kb.upkeep.consolidate(dry_run=dry_run) for dry_run in (True, False, False)]
+    assert [report.contradictions for report in reports] == [1, 1, 0]

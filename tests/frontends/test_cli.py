@@ -70,7 +70,7 @@ def test_common_flags_go_anywhere(cli):
 
 def test_operating(cli):
     cli("store", "Waiting", "--async")
-    job, _ = cli("jobs", "--status", "queued", "--json")["jobs"]
+    job, *_ = cli("jobs", "--status", "queued", "--json")["jobs"]
     assert "queued" in cli("jobs", "show", job["id"])
     assert "disable_semantic" in cli("jobs", "run", code=1)
     assert re.search(r"Pending vectors +1", cli("status"))

@@ -198,6 +198,7 @@ async def test_the_handshake_is_light_and_the_tool_list_short(offline, data):
         "explore",
         "compact",
         "submit",
+        "confirm",
         "status",
     ]
     listed = json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])

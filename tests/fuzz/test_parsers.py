@@ -64,8 +64,8 @@ PARSERS = {
     "periods": (dates.periods_in, "text"),
     "redaction": (a_private_span_goes, "text"),
     "echoes": (lambda text, _: echoes.inert(echoes.without_echoes(text)), "text"),
-    "graph rules": (graph_rules, "graph", "text"),
-    "takeaways": (lambda text, at: decisions.takeaways(text, "user", at), "hooks", "graph"),
+    "graph rules": (graph_rules, "language", "text"),
+    "takeaways": (lambda text, at: decisions.takeaways(text, "user", at), "hooks", "language"),
     "commands": (
         lambda text, _: (tool_output.modifying_commands(text), tool_signals.signals_in_text(text)),
         "hooks",
@@ -75,8 +75,8 @@ PARSERS = {
             [clauses_of(said) for said in changes.statements_in(text)],
             paraphrase.wording(text),
         ),
-        "review",
-        "graph",
+        "curation",
+        "language",
     ),
 }
 

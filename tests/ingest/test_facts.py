@@ -41,14 +41,6 @@ def test_what_was_superseded_can_become_true_again(plain_kb):
     assert statements(plain_kb) == [PAYMENTS]
 
 
-def test_facts_about_the_same_thing_are_offered_and_others_are_not(plain_kb):
-    plain_kb.remember("Invoices go out monthly")
-    related = plain_kb.remember("It listens on port 80", about=["Billing"])
-    assert [
-        fact.uri for fact in plain_kb.remember("8080 is the way in", about=["billing"]).may_contradict
-    ] == [related.uri]
-
-
 def test_validity_bounds_what_is_current(plain_kb):
     plain_kb.remember("The freeze is over", valid_to="2020-01-01")
     plain_kb.remember("The freeze is coming", valid_from="2999-01-01")

@@ -166,7 +166,7 @@ def test_a_crashing_model_loses_nothing_and_the_job_can_be_retried(kb, monkeypat
         kb.jobs.run()
     assert (stored.pending, "ZeroDivisionError" in stored.warning) == (1, True)
     assert found(kb, "redis") == ["The cache lives in Redis"]
-    assert kb.status().jobs == {"completed": 1, "failed": 1}
+    assert kb.status().jobs == {"completed": 2, "failed": 1}
     assert [job.status for job in kb.jobs.retry()] == ["completed"]
     assert (kb.status().pending_vectors, kb.status().last_failure) == (0, None)
 

@@ -14,7 +14,7 @@ QUERY = "How many people live in Gull Point?"
 
 def test_the_cross_encoder_tells_an_answer_from_shared_words_whatever_is_read_beside_it(mx):
     mx.pull_model("reranker")
-    reranker = ModelCache(settings.load()).load_reranker()
+    reranker = ModelCache(settings.load()).reranker()
     answer, rival, unrelated = reranker.score(QUERY, [ANSWER, RIVAL, "word " * 2000])
     assert answer > rival > 0 > unrelated
     assert reranker.score(QUERY, [ANSWER]) == pytest.approx([answer], abs=0.05)

@@ -3,6 +3,7 @@
 import pytest
 
 import memex
+from memex.language import changes
 from tests.helpers import found
 
 
@@ -161,15 +162,18 @@ def test_a_question_that_one_record_answers_leads_nowhere(plain_kb):
 OLD, NEW = "The club mascot resembles an eel", "The club mascot resembles a large purple octopus"
 
 
-def test_of_two_statements_with_one_frame_the_later_goes_first(plain_kb):
-    plain_kb.store(NEW, at="2025-06-01")
-    plain_kb.store(OLD, at="2025-01-01")
-    hits = plain_kb.search("club mascot").results
-    assert [(hit.content, hit.outdated) for hit in hits] == [(NEW, False), (OLD, False)]
-    assert "later" in signals_of(plain_kb, "club mascot", NEW)
-    assert found(plain_kb, "the previous club mascot")[0] == OLD
+def test_what_may_have_changed_a_hit_goes_first_unless_the_past_is_asked_for(kb, monkeypatch):
+    monkeypatch.setattr(changes, "SURE", 1.0)
+    kb.store(NEW, at="2025-06-01")
+    kb.store(OLD, at="2025-01-01")
+    hits = kb.search("club mascot").results
+    assert [(hit.content, hit.outdated, hit.possibly_changed) for hit in hits] == [
+        (NEW, False, False),
+        (OLD, False, True),
+    ]
+    assert "later" in signals_of(kb, "club mascot eel", NEW)
     assert (
-        found(plain_kb, "club mascot eel")[0] == found(plain_kb, "club mascot", as_of="2025-03-01")[0] == OLD
+        found(kb, "the previous club mascot eel")[0] == found(kb, "club mascot", as_of="2025-03-01")[0] == OLD
     )
 
 

@@ -13,7 +13,7 @@ AFTER = {"new/Z.md": b"[[Z#Top]]", "B.md": b"[[Z|x]]", "sub/C.md": b"[x](../new/
 # One interpreter forks every victim, which keeps the test quick. Each has a copy of the vault.
 KILLER = """
 import itertools, os, shutil, signal, sys
-from memex.vault import journal, renaming
+from memex.vault import rename
 
 CHANGES = {"os.mkdir", "os.rename", "os.link", "os.remove", "os.rmdir", "os.chmod", "os.utime"}
 template, folder, action = sys.argv[1:]
@@ -31,7 +31,7 @@ for step in itertools.count():
     root = shutil.copytree(template, f"{folder}/{step:03}")
     if not os.fork():
         die_at(step)
-        renaming.Rename(root, "A.md", "new/Z.md").apply() if action == "rename" else journal.recover(root)
+        rename.Rename(root, "A.md", "new/Z.md").apply() if action == "rename" else rename.recover(root)
         os._exit(0)
     if (status := os.waitstatus_to_exitcode(os.wait()[1])) != -signal.SIGKILL:
         sys.exit(status)

@@ -1,5 +1,6 @@
 """Finding the pairs of statements that are worth the judge's time: close in meaning, names or subject."""
 
+import math
 from collections.abc import Collection, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -31,8 +32,13 @@ class Budget(NamedTuple):
 
 
 # Something that was stored on purpose is worth more of the judge's time than a turn of a conversation.
-FOR_A_MEMORY, FOR_A_TURN, FOR_AN_ANSWER = Budget(6, 0.6), Budget(2, 1.3), Budget(0, 1.6)
-FOUND_BY_MEANING, FOUND_BY_WORDS, LAST_WRITTEN, TERMS_SOUGHT = 24, 12, 8, 12
+FOR_A_MEMORY, FOR_A_TURN = Budget(6, 0.6), Budget(2, 1.3)
+FOUND_BY_MEANING, FOUND_BY_WORDS, LAST_WRITTEN, TERMS_SOUGHT = 48, 24, 8, 12
+# Among many records some are close by chance. A pair is doubted unless it is this much closer than the
+# crowd, which is the neighbour at this rank, and the crowd counts as no closer than this.
+STANDS_OUT, CROWD_RANK, MAX_CROWD = 0.4, 8, 1.15
+# The logarithm of its odds falls by so much for each unit of closeness that it lacks, until it is not judged.
+DOUBT, MIN_ODDS = 5.0, 0.1
 # What the share of common words, and the rarest of them, such as a name, add to closeness in meaning.
 WEIGHT_OF_WORDS, WEIGHT_OF_RAREST = 0.5, 0.4
 
@@ -47,6 +53,7 @@ class Pair(NamedTuple):
     later_statement: str
     is_whole: bool
     is_simultaneous: bool
+    odds: float = 1.0
 
     @property
     def texts(self) -> tuple[str, str]:
@@ -75,33 +82,40 @@ class Finder:
 
         `said_at` is given for a passage that was just said again, and so meets all others.
         """
-        budget = (
-            FOR_A_MEMORY if new.kind != "message" else FOR_AN_ANSWER if is_agent(new.speaker) else FOR_A_TURN
-        )
-        if not (budget.pairs and is_in_latin_script(new.text) and self._statements(new.text)):
+        if not (is_in_latin_script(new.text) and self._statements(new.text)):
             return []
+        budget = FOR_A_TURN if new.kind == "message" else FOR_A_MEMORY
         where = _comparable_with(new, self._now)
         cosines = self._neighbours(new, where, before=new.key if said_at is None else None)
-        ranked = []
-        for other in passages.entries(self._tx, {*cosines, *also} - {new.key}, verdicts.JUDGED):
-            for overlap, pair in self._best_statements(new, other, said_at):
-                ranked.append((other.key in also, self._closeness(cosines.get(other.key), overlap), pair))
-        ranked.sort(key=lambda found: (*found[:2], found[2].earlier.key), reverse=True)
-        required = sum(is_required for is_required, *_ in ranked)
-        return [
+        others = passages.entries(self._tx, {*cosines, *also} - {new.key}, verdicts.JUDGED)
+        required = [
             pair
-            for is_required, closeness, pair in ranked[: required + budget.pairs]
-            if is_required or closeness >= budget.min_closeness
+            for other in others
+            if other.key in also
+            for _, pair in self._best_statements(new, other, said_at)
         ]
+        ranked = [
+            (self._closeness(cosines[other.key], overlap), pair)
+            for other in others
+            if other.key not in also
+            for overlap, pair in self._best_statements(new, other, said_at)
+        ]
+        ranked.sort(key=lambda found: (found[0], found[1].earlier.key), reverse=True)
+        crowd = min(ranked[CROWD_RANK][0], MAX_CROWD) if len(ranked) > CROWD_RANK else 0
+        weighed = (
+            pair._replace(odds=math.exp(DOUBT * min(closeness - crowd - STANDS_OUT, 0)))
+            for closeness, pair in ranked[: budget.pairs]
+            if closeness >= budget.min_closeness
+        )
+        return required + [pair for pair in weighed if pair.odds >= MIN_ODDS]
 
     def _neighbours(self, new: Entry, where: Condition, before: int | None) -> dict[int, float | None]:
         """Return the passages that are near by meaning, words or time of writing, each with its cosine."""
-        rarest = self._lexicon.rarest_present(list(self._terms(new.text)))[:TERMS_SOUGHT]
-        keys = (
-            {*self._scoping.best(Matches(self._tx, self._lexicon, rarest).best, where, 2 * FOUND_BY_WORDS)}
-            if rarest
-            else set()
-        )
+        keys = set[int]()
+        if rarest := self._lexicon.rarest_present(list(self._terms(new.text)))[:TERMS_SOUGHT]:
+            keys.update(
+                self._scoping.best(Matches(self._tx, self._lexicon, rarest).best, where, FOUND_BY_WORDS)
+            )
         keys.update(passages.owners(self._tx, where, range(new.key - LAST_WRITTEN, new.key)))
         stored = vectors.of(self._tx, self._model, [new.key]) if self._embedder else {}
         similar = None
@@ -109,7 +123,7 @@ class Finder:
             from memex.storage.search.vector_index import from_bytes
 
             similar = self._index.compare(self._tx, self._model, from_bytes(stored[new.key]))
-            keys.update(self._scoping.best(similar.best, where, 2 * FOUND_BY_MEANING))
+            keys.update(self._scoping.best(similar.best, where, FOUND_BY_MEANING))
         keys = {key for key in keys if before is None or key < before}
         cosines = similar.of(keys) if similar else {}
         return {key: cosines.get(key) for key in keys}
@@ -161,14 +175,13 @@ class Finder:
 def _comparable_with(new: Entry, now: int) -> Condition:
     """Return what a passage may be paired with: current statements in its project, or in none if it is."""
     where = filters.current(now) & verdicts.JUDGED & filters.of_one_project(new.folder)
-    where &= filters.not_outdated(now)
-    return where & filters.by_agents(is_agent(new.speaker))
+    return where & filters.not_outdated(now)
 
 
 def _are_in_one_conversation(one: Entry, other: Entry) -> bool:
-    return bool(one.place and other.place) and history.conversation_of(
-        one.place or 0
-    ) == history.conversation_of(other.place or 0)
+    if not (one.place and other.place):
+        return False
+    return history.conversation_of(one.place) == history.conversation_of(other.place)
 
 
 def _may_change(later: Entry, earlier: Entry) -> bool:

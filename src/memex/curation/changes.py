@@ -37,7 +37,11 @@ def judge(
     embedder = _embedder(db, models)
     with db.read() as tx:
         pairs, by_graph = _find(tx, Finder(tx, index(), embedder), payload)
-    found = changes.compare_all(models.judge(progress), [pair.texts for pair in pairs]) if pairs else []
+    if not pairs:
+        return {"compared": 0, "verdicts": 0}
+    found = changes.compare_all(
+        models.judge(progress), [pair.texts for pair in pairs], [pair.odds for pair in pairs]
+    )
     # Each two passages get one verdict: that on the statements which are likeliest to differ.
     judged = sorted(
         ((pair, verdict) for pair, verdict in zip(pairs, found, strict=True) if verdict),
@@ -77,16 +81,15 @@ def _find(
     required = [*by_graph, *payload.get("pairs", ())]
     pairs = [
         pair
-        for new in passages.entries(tx, payload["keys"], filters.current(times.now()))
+        for new in passages.entries(tx, payload["keys"], filters.where(Scope(now=times.now()), any_time=True))
         for pair in finder.pairs(
             new, again.get(new.key), [min(keys) for keys in required if max(keys) == new.key]
         )
         if (pair.earlier.key, pair.later.key, pair.at) not in judged
     ]
     reconciled = links.reconciled_pairs(tx, {pair.later.owner_id for pair in pairs}) if pairs else set()
-    return [
-        pair for pair in pairs if {pair.earlier.owner_id, pair.later.owner_id} not in reconciled
-    ], by_graph
+    open_pairs = [pair for pair in pairs if {pair.earlier.owner_id, pair.later.owner_id} not in reconciled]
+    return open_pairs, by_graph
 
 
 def _outcome(pair: Pair, verdict: Verdict, is_by_graph: bool) -> str | None:

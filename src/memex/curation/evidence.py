@@ -28,9 +28,12 @@ from memex.text.words import word_set
 WITH_EVERY_WORD, BEST_BY_WORDS = 40, 12
 # Of the statements that words and the graph do not settle, so many go to the judge.
 MAX_COMPARED = 12
-MIN_TO_RESTATE = 0.6
+# The passages were not chosen as the judge's pairs are, so a bare possibility is not enough.
+MIN_CONFIDENCE = 0.6
 
 _JOIN = re.compile(r"; |,? (?:and|but|while|whereas) ")
+_FIGURE = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)*")
+_WORD = re.compile(rf"{_FIGURE.pattern}|[^\W\d]+[+#]*|[$€£%]")
 _NEGATION = re.compile(r"(?i)n['’]t\b|\b(?:not|never|no longer)\b")
 # These change nothing of what a statement says.
 _FILLERS = word_set("a an the now still currently also anymore do does")
@@ -137,14 +140,17 @@ def collect(tx: Transaction, claim: str, scope: Scope, found: Collection[int]) -
     for entry in passages.entries(tx, begun, ever):
         said = [sentence for sentence in sentences(entry.text) if not is_question(sentence)]
         stance, sentence = max(
-            ((_by_words(claim, own, entry), own) for own in said), default=(Stance.SILENT, "")
+            ((_by_words(claim, told, entry), told) for told in said), default=(Stance.SILENT, "")
         )
         if not stance:
             closest = changes.statements_in(entry.text) or [entry.text]
             sentence = max(closest, key=lambda statement: shared(as_told(statement, entry)))
-        collected.append(Evidence(entry, stance or by_graph.get(entry.key, Stance.SILENT), sentence))
+            stance = by_graph.get(entry.key, Stance.SILENT)
+            if stance is Stance.STATES and not _has_its_figures(entry, claim):
+                stance = Stance.SILENT
+        collected.append(Evidence(entry, stance, sentence))
     return sorted(
-        collected, key=lambda own: (own.entry.key not in found, -shared(own.sentence), -own.entry.at)
+        collected, key=lambda piece: (piece.entry.key not in found, -shared(piece.sentence), -piece.entry.at)
     )
 
 
@@ -169,16 +175,16 @@ def _by_words(claim: str, sentence: str, entry: Entry) -> Stance:
 
 
 def _wording(clause: str) -> list[str]:
-    """Return a clause's terms in order, with the signs and points that tell numbers and languages apart."""
-    plain = re.sub(r"(?<=\d)\.(?=\d)", "point", _NEGATION.sub("", clause.replace("can't", "can not")))
-    plain = re.sub(
-        r"(?<!\w)-(?=\d)|(?<=\w)[+#]+", lambda sign: f" sign{len(sign[0])}{ord(sign[0][0])} ", plain
-    )
+    """Return a clause's words in order. Signs, points and tense count; a verb's final s does not."""
+    plain = _NEGATION.sub("", clause.lower().replace("’", "'").replace("can't", "can not"))
+    written = (word for word in _WORD.findall(plain) if word not in _FILLERS)
     return [
-        word.text if word.text in lexicon.PREPOSITIONS else word.term
-        for word in words(plain)
-        if word.text not in _FILLERS
+        "have" if word == "has" else word.removesuffix("s") if len(word) > 3 else word for word in written
     ]
+
+
+def _has_its_figures(entry: Entry, claim: str) -> bool:
+    return set(_FIGURE.findall(claim)) <= set(_FIGURE.findall(f"{entry.title or ''} {entry.text}"))
 
 
 def _by_graph(tx: Transaction, claim: str, moment: int) -> dict[int, Stance]:
@@ -210,7 +216,7 @@ def _by_graph(tx: Transaction, claim: str, moment: int) -> dict[int, Stance]:
 
 def to_compare(collected: Sequence[Evidence]) -> list[Evidence]:
     """Return the passages on which the judge is asked. It may also overrule the graph's guess."""
-    return [own for own in collected if own.stance in (Stance.SILENT, Stance.EXCLUDES)][:MAX_COMPARED]
+    return [piece for piece in collected if piece.stance in (Stance.SILENT, Stance.EXCLUDES)][:MAX_COMPARED]
 
 
 def take_verdict(claim: str, evidence: Evidence, verdict: Verdict | None) -> None:
@@ -218,11 +224,17 @@ def take_verdict(claim: str, evidence: Evidence, verdict: Verdict | None) -> Non
     if verdict is None or (evidence.stance and verdict.replaces >= changes.RULED_OUT):
         return
     entry, evidence.stance = evidence.entry, Stance.SILENT
+    if verdict.confidence < MIN_CONFIDENCE:
+        return
     if verdict.outcome == "replaces":
         evidence.stance = Stance.EXCLUDES if verdict.replaces >= changes.SURE else Stance.DOUBTS
-    elif verdict.outcome == "restates" and verdict.confidence >= MIN_TO_RESTATE:
+    elif verdict.outcome == "restates":
         held = {word.term for word in words(f"{entry.title or ''} {entry.speaker or ''} {entry.text}")}
-        if held.issuperset(names_in(claim)) and asserted_part(evidence.sentence):
+        if (
+            held.issuperset(filter(str.isalpha, names_in(claim)))
+            and _has_its_figures(entry, claim)
+            and asserted_part(evidence.sentence)
+        ):
             evidence.stance = Stance.STATES
 
 
@@ -232,11 +244,11 @@ def note_endings(tx: Transaction, claim: str, collected: Sequence[Evidence], sco
     current, found = passages.owners(tx, filters.where(scope), keys), verdicts.changes(tx, keys, scope.moment)
     for evidence in collected:
         said = claim if evidence.stance is Stance.STATES else evidence.sentence
-        own = [
+        bearing = [
             change for change in found.get(evidence.entry.key, ()) if _bears_on(tx, change, said, evidence)
         ]
-        evidence.changes = [change for change in own if not change.challenges]
-        if sure := [change for change in own if change.is_sure]:
+        evidence.changes = [change for change in bearing if not change.challenges]
+        if sure := [change for change in bearing if change.is_sure]:
             evidence.ended = "replaced"
             evidence.successors = [change.later_key for change in sure if change.has_successor]
         elif evidence.entry.key not in current:

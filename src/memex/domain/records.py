@@ -20,7 +20,10 @@ def no_progress(stage: str, done: int, total: int) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Replacement:
-    """A later statement that replaces an earlier one, or only may if not `sure`. `at` is the later's time."""
+    """A later statement that replaces an earlier one: surely, or else possibly.
+
+    `at` is the later's time. `whole` is false if the earlier record also says something else.
+    """
 
     uri: str
     statement: str
@@ -28,6 +31,7 @@ class Replacement:
     later_statement: str
     at: datetime
     sure: bool
+    whole: bool
     confidence: float
 
 

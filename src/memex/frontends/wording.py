@@ -43,9 +43,9 @@ def gone_told(record: Hit | Source | Fact) -> str:
     return f"Gone from the code: {', '.join(record.gone)}" if record.gone else ""
 
 
-def change_told(change: Replacement, whole: bool) -> str:
-    """Say in one line what changed a statement. `whole` is false if its record also says something else."""
-    verb = "Replaced" if whole else "Replaced in part" if change.sure else "May have changed"
+def change_told(change: Replacement) -> str:
+    """Say in one line what changed a statement."""
+    verb = "May have changed" if not change.sure else "Replaced" if change.whole else "Replaced in part"
     later = one_line_preview(change.later_statement, 200)
     return f"{verb} on {day(change.at)}{' by' if change.sure else ''}: {later}"
 

@@ -95,12 +95,14 @@ def _is_a_named_person(holder: EntityRow | None) -> bool:
 
 
 def spared(tx: Transaction, group: Sequence[ClaimRow]) -> dict[str, list[str]]:
-    """Return, for each claim, those that it does not end: someone undid that, or the judge overruled it."""
-    pardoned, overruled = (
-        claims.undone_endings(tx, [claim.id for claim in group]),
-        claims.overruled_endings(tx, group),
-    )
-    return {id_: [*pardoned.get(id_, ()), *overruled.get(id_, ())] for id_ in pardoned | overruled}
+    """Return, for each claim, those that it does not end: someone said so, or the judge overruled it."""
+    found = defaultdict(list, claims.undone_endings(tx, [claim.id for claim in group]))
+    for claim_id, overruled in claims.overruled_endings(tx, group).items():
+        found[claim_id] += overruled
+    denied = reviews.both_hold(tx, {claim.owner_id for claim in group if claim.owner_id})
+    for claim in group if denied else ():
+        found[claim.id] += [other.id for other in group if (claim.owner_id, other.owner_id) in denied]
+    return found
 
 
 def owner_address(tx: Transaction, owner_id: str) -> str:
@@ -181,7 +183,8 @@ def _record_conflicts(tx: Transaction, spans: list[Span], before: Collection[str
         claim.id: span.id for span in spans if challenged and span.end is None for claim in span.claims
     }
     for span in challenged:
-        for claim in span.challengers:
+        # The judge's verdict is on the list by itself, as one between the two records.
+        for claim in (claim for claim in span.challengers if claim.extractor != "verdict"):
             if claim.owner_id and reviews.challenged_by(tx, fact_address(claim.owner_id)):
                 continue  # The fact that it comes from is on the list already.
             if claim.id in standing:

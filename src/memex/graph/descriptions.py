@@ -230,6 +230,7 @@ def replacement(change: Change, last_word: Change | None = None) -> Replacement:
         later_statement=later.later_statement,
         at=times.to_datetime(later.at),
         sure=bool(change.is_sure),
+        whole=bool(change.whole),
         confidence=round(change.confidence, 2),
     )
 

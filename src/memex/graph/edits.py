@@ -175,14 +175,19 @@ def restore_relation(tx: Transaction, relation: RelationRow, actor: Actor) -> No
 
 def restore_stated(tx: Transaction, owner_id: str, actor: Actor, ended_by: int | None = None) -> bool:
     """Restore the relations of a record that have been ended, or that one passage ended. False if none."""
-    ids = {
-        row["relation_id"]
-        for row in claims.endings(tx, passages.keys_of_owner(tx, owner_id))
-        if row["ended_by"] and ended_by in (None, row["ender_key"])
-    }
-    for relation in relations.by_id(tx, ids).values():
-        restore_relation(tx, relation, actor)
-    return bool(ids)
+    keys, restored = passages.keys_of_owner(tx, owner_id), set[tuple[str, str]]()
+    # A second statement may end a relation as soon as the first no longer does.
+    while (
+        endings := {
+            (row["relation_id"], row["ended_by"])
+            for row in claims.endings(tx, keys)
+            if row["ended_by"] and ended_by in (None, row["ender_key"])
+        }
+        - restored
+    ):
+        restored.add(ending := min(endings))
+        restore_relation(tx, relations.by_id(tx, ending[:1])[ending[0]], actor)
+    return bool(restored)
 
 
 def merge(tx: Transaction, loser: EntityRow, survivor: EntityRow, actor: Actor) -> None:

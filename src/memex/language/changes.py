@@ -41,15 +41,29 @@ def compare(earlier: str, later: str) -> Verdict | None:
     return compare_all(ModelCache(settings.load()).judge(), [(earlier, later)])[0]
 
 
-def compare_all(judge: "PairClassifier", pairs: Sequence[tuple[str, str]]) -> list[Verdict | None]:
-    """Like `compare`, for many pairs of an earlier and a later statement."""
+def compare_all(
+    judge: "PairClassifier", pairs: Sequence[tuple[str, str]], odds: Sequence[float] = ()
+) -> list[Verdict | None]:
+    """Like `compare`, for many pairs of an earlier and a later statement.
+
+    The model learned from pairs on one subject. For pairs that may not be, `odds` scales its odds of a
+    replacement.
+    """
     distinct = [pair for pair in dict.fromkeys(pairs) if all(map(is_in_latin_script, pair))]
     chances = judge.chances([(later, earlier) for earlier, later in distinct])
-    verdicts = {pair: _verdict(*own) for pair, own in zip(distinct, chances, strict=True)}
-    return [verdicts.get(pair) for pair in pairs]
+    by_pair = dict(zip(distinct, chances, strict=True))
+    return [
+        _verdict(by_pair[pair], factor) if pair in by_pair else None
+        for pair, factor in zip(pairs, odds or [1.0] * len(pairs), strict=True)
+    ]
 
 
-def _verdict(replaces: float, restates: float, both_hold: float, foreign: float) -> Verdict | None:
+def _verdict(chances: Sequence[float], odds: float) -> Verdict | None:
+    total = odds * chances[0] + sum(chances[1:])
+    replaces, (restates, both_hold, foreign) = (
+        odds * chances[0] / total,
+        (part / total for part in chances[1:]),
+    )
     if foreign > 0.5:
         return None
     if replaces >= POSSIBLE:

@@ -10,7 +10,6 @@ from operator import and_
 from typing import TYPE_CHECKING, Any
 
 from memex.domain import categories
-from memex.domain.hooks import AGENT_SPEAKERS
 from memex.domain.names import PROJECTS, is_in_a_project, share_a_project
 from memex.storage import verdicts
 from memex.storage.database import Condition
@@ -56,12 +55,6 @@ def of_one_project(folder: str) -> Condition:
     in_a_project = f"(e.folder > '{PROJECTS}/' AND e.folder < '{PROJECTS}0')"
     side = in_a_project if is_in_a_project(folder) else f"NOT {in_a_project}"
     return _condition(f"(e.folder IN :above OR {beneath.sql}) AND {side}", above=above, **beneath.parameters)
-
-
-def by_agents(wanted: bool) -> Condition:
-    """Match the turns that agents said or, if `wanted` is false, everything else."""
-    sql = f"{'' if wanted else 'NOT '}lower(COALESCE(e.speaker, '')) IN :agents"
-    return Condition(sql, {"agents": AGENT_SPEAKERS})
 
 
 def in_vaults(vault_ids: Sequence[str]) -> Condition:

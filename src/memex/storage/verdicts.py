@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from memex.domain import categories
+from memex.domain.hooks import AGENT_SPEAKERS
 from memex.domain.names import fact_address, source_address
 from memex.storage.database import Condition, Row, Transaction
 
@@ -15,10 +16,11 @@ MODEL, GRAPH, CALLER = "model", "graph", "caller"
 # `conflicts` is for two statements of the same time. `holds` is stored only where it overrules the graph.
 REPLACES, MAY_REPLACE, CONFLICTS, HOLDS = "replaces", "may replace", "conflicts", "holds"
 
-# Memories, facts and turns make statements. Documents and tool output describe, and replace nothing.
+# Memories, facts and people's turns make statements. Documents, tool output and agents' turns only describe.
 JUDGED = Condition(
-    "e.kind IN ('episode', 'fact', 'message') AND (e.category IS NULL OR e.category IN :stating)",
-    {"stating": (*categories.STATEMENTS, categories.REQUEST, categories.ANSWER)},
+    "e.kind IN ('episode', 'fact', 'message') AND (e.category IS NULL OR e.category IN :stating)"
+    " AND NOT lower(COALESCE(e.speaker, '')) IN :agents",
+    {"stating": (*categories.STATEMENTS, categories.REQUEST), "agents": AGENT_SPEAKERS},
 )
 _PASSAGES_A_JOB = 128
 _IN_FORCE = "v.at <= :now AND (v.until IS NULL OR v.until > :now)"
@@ -115,6 +117,13 @@ def changed_owners(tx: Transaction, moment: int) -> list[tuple[str, str]]:
     )
 
 
+def in_conflict_with(tx: Transaction, key: int) -> set[int]:
+    """Return the passages of the same time that cannot be true with this one."""
+    sql = "SELECT v.{1} FROM verdicts v WHERE v.{0} = :key AND v.outcome = :conflicts"
+    sides = (sql.format("key", "later_key"), sql.format("later_key", "key"))
+    return set(tx.column(" UNION ".join(sides), key=key, conflicts=CONFLICTS))
+
+
 def chains(tx: Transaction, keys: Collection[int], moment: int) -> Changes:
     """Return what has changed these passages, what has changed that in turn, and so on."""
     sql = (
@@ -164,7 +173,12 @@ def _changes(tx: Transaction, sql: str, **parameters: object) -> Changes:
         )
     )
     for change in reversed(rows):
-        found.setdefault(change.key, {}).setdefault(change.later_key, change)
+        on_passage = found.setdefault(change.key, {})
+        first = on_passage.setdefault(change.later_key, change)
+        if first.judge == GRAPH != change.judge:  # Only the model's has the very sentences.
+            on_passage[change.later_key] = first._replace(
+                statement=change.statement, later_statement=change.later_statement
+            )
     return {key: list(own.values()) for key, own in found.items()}
 
 

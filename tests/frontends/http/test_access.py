@@ -12,7 +12,7 @@ from tests.frontends.http.serving import KB, serving
 from tests.helpers import files_holding, found
 
 SECRET_TEXT = "Project Nightjar uses Kafka"
-_NOT_FREE_TEXT = {"uid": 1, "kind": "lint"}
+_NOT_FREE_TEXT = {"uid": 1, "kind": "lint", "replaced": True}
 
 
 def operations(call):

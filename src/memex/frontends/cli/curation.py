@@ -209,7 +209,7 @@ def list_changes(cli: Session, limit: common.Limit = 50, offset: common.Offset =
     def show(found: list[Replacement]) -> None:
         for change in found:
             say(one_line_preview(change.statement))
-            say(f"  {change_told(change, change.sure)}")
+            say(f"  {change_told(change)}")
             say(f"  {change.confidence:.2f} · {change.uri}", dim=True)
 
     cli.show(cli.kb.review.changes(limit=limit, offset=offset), paged(show, limit, offset), "changes")

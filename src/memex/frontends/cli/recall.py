@@ -206,7 +206,7 @@ def _show_hit(rank: int, hit: Hit) -> None:
     say(_INDENT + " · ".join(filter(None, details)), dim=True)
     say(_INDENT + hit.uri, dim=True)
     if hit.changed_by:
-        say(f"{_INDENT}{change_told(hit.changed_by, hit.outdated)} ({hit.changed_by.later_uri})")
+        say(f"{_INDENT}{change_told(hit.changed_by)} ({hit.changed_by.later_uri})")
     if hit.gone:
         say(_INDENT + gone_told(hit))
     if hit.stale:
@@ -358,7 +358,7 @@ def show_reading(reading: Reading) -> None:
     if isinstance(record, Source) and not record.forgotten:
         _show_citations(record)
     if record.changed_by:
-        warn(f"{change_told(record.changed_by, record.outdated)} ({record.changed_by.later_uri})")
+        warn(f"{change_told(record.changed_by)} ({record.changed_by.later_uri})")
     elif record.superseded_by:
         warn(f"Superseded by {record.superseded_by}")
     if record.gone:

@@ -237,7 +237,7 @@ def _say_changes(uri: str, changes: list[Replacement]) -> None:
             verb = "is already replaced by" if change.sure else "may already be replaced by"
             say(f"It {verb} {change.later_uri}: {one_line_preview(change.later_statement)}")
         else:
-            verb = "replaces" if change.sure else "may replace"
+            verb = "may replace" if not change.sure else "replaces" if change.whole else "replaces part of"
             say(f"It {verb} {change.uri}: {one_line_preview(change.statement)}")
     if changes:
         earlier = changes[0].uri if len(changes) == 1 else "URI"

@@ -52,7 +52,7 @@ def describe_hit(kb: KnowledgeBase, hit: Hit, bars: Sequence[Bar], explanation: 
     return _stack(
         plain(hit.title or "", "bold"),
         plain(hit.content.strip()),
-        plain(change_told(hit.changed_by, hit.outdated) if hit.changed_by else standing(hit), AMBER),
+        plain(change_told(hit.changed_by) if hit.changed_by else standing(hit), AMBER),
         plain(gone_told(hit), AMBER),
         _section(f"Why it scores {hit.score:.3f}", chart),
         _provenance(kb.describe(hit.uri)),

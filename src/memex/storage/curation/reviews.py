@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from memex.domain import times
-from memex.domain.names import digest, new_id
+from memex.domain.names import digest, fact_address, id_in, new_id, source_address
 from memex.storage.curation.pages import Cited
 from memex.storage.database import Condition, Row, Transaction
 
@@ -62,6 +62,15 @@ def withdraw(tx: Transaction, kind: str, one: str, other: str) -> None:
         " AND declined_at IS NULL"
     )
     tx.run(sql, kind=kind, both=[one, other])
+
+
+def both_hold(tx: Transaction, owner_ids: Collection[str]) -> set[tuple[str, str]]:
+    """Return the ids of the later and the earlier record of each pair that someone has let stand."""
+    rows = tx.tuples(
+        "SELECT subject, other FROM reviews WHERE subject IN :addresses AND declined_at IS NOT NULL",
+        addresses=[address(owner_id) for owner_id in owner_ids for address in (source_address, fact_address)],
+    )
+    return {(id_in(later), id_in(earlier)) for later, earlier in rows}
 
 
 def is_declined(tx: Transaction, one: str, other: str) -> bool:
