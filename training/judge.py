@@ -142,6 +142,8 @@ def varied_pairs(group: Group, english: Sequence[Group], chance: random.Random) 
         return
     if changes:
         pairs += [Pair(other, chance.choice(changes), "holds") for other in group["untouched"]]
+    if group["untouched"] and chance.random() < 0.6:
+        pairs.append(Pair(*chance.sample([earlier, chance.choice(group["untouched"])], 2), "holds"))
     # Turned round, these teach that an earlier statement may be messy too, and a later one may have no cue.
     if changes and group["holds"] and chance.random() < 0.4:
         pairs += [Pair(chance.choice(changes), earlier, "replaces")]
