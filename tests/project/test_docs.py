@@ -83,6 +83,18 @@ def unknown(command, words):
             command = inner or command
 
 
+def test_the_files_that_the_architecture_names_exist(parsed):
+    spans = [
+        span.content
+        for span in inline(parsed[ROOT / "docs" / "architecture.md"])
+        if span.type == "code_inline"
+    ]
+    files = [path.as_posix() for folder in ("src", "tests") for path in (ROOT / folder).rglob("*.py")]
+    named = [span for span in spans if span.endswith(".py")]
+    assert len(named) > 30
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
+
+
 def test_the_make_targets_that_the_docs_show_exist():
     targets = set(re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text("utf-8"), re.MULTILINE))
     shown = {name for page in PAGES for name in re.findall(r"`make ([a-z-]+)", page.read_text("utf-8"))}
