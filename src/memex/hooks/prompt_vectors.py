@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 
 from memex.hooks.recall import Meaning
 from memex.models.kb_models import KbModels
+from memex.search import spelling
+from memex.search.bm25 import Lexicon
 from memex.search.channels.semantic import NotEmbeddedError, embed_queries
 from memex.storage.database import Condition, Database, Transaction
+from memex.storage.records import passages
 from memex.storage.records.passages import ScopedRanker
 from memex.text.tokens import ends_of
 
@@ -23,7 +26,8 @@ log = logging.getLogger(__name__)
 def nearness_to_prompt(db: Database, models: KbModels, index: "Comparer", prompt: str) -> Meaning | None:
     """Return a function that scores passages against a prompt, or None if there is no model or vector.
 
-    The prompt starts to be embedded now, so that this overlaps with the keyword search.
+    The prompt starts to be embedded now, so that this overlaps with the keyword search. Passages that are
+    in a language that the model does not know, like the prompt, get no score.
     """
     text = ends_of(prompt, MAX_EMBEDDED_LENGTH)
     try:
@@ -41,6 +45,10 @@ def nearness_to_prompt(db: Database, models: KbModels, index: "Comparer", prompt
             _warn(error)
             return {}
         cosines = similarities.of({*keys, *ScopedRanker(tx).best(similarities.best, where, NEAREST)})
+        if meaning.is_english_only and (foreign := spelling.of_query(Lexicon(tx), prompt)):
+            for entry in passages.entries(tx, list(cosines)):
+                if foreign.applies_to(entry.text, entry.terms):
+                    del cosines[entry.key]
         span = embedder.floor - embedder.unrelated
         return {key: max(cosine - embedder.unrelated, 0) / span for key, cosine in cosines.items()}
 

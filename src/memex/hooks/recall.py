@@ -29,7 +29,7 @@ from memex.hooks.reminders import (
     with_its_change,
 )
 from memex.hooks.tool_signals import FIXED
-from memex.search import fitted_weights
+from memex.search import fitted_weights, spelling
 from memex.search.bm25 import Lexicon, Scorer
 from memex.storage import verdicts
 from memex.storage.conversations import recall
@@ -126,6 +126,8 @@ TERMS_TO_COVER = 10
 # fewer, it is compared with the nearness that unrelated texts reach by chance.
 BASELINE_RANK, CHANCE_NEARNESS = 5, 0.3
 SHORT_QUESTION = 200
+# The evidence by spelling from which a foreign passage matches the prompt, and the conversation so far.
+MIN_PROMPT_EVIDENCE, MIN_CONTEXT_EVIDENCE = 1.15, 0.5
 # The models were fitted on knowledge bases of up to this many passages, and are not stretched beyond.
 MAX_SIZE = 5000
 _HOUR = 3_600_000_000
@@ -138,6 +140,8 @@ class Candidate:
         self.best = row
         self.prompt_score = self.context_score = self.branch_score = self.meaning = 0.0
         self.matched_terms: set[str] = set()
+        # If neither it nor the prompt is English: its share of the prompt, by spelling.
+        self.spelled: float | None = None
         self.signals: dict[str, float] = {}
         self.with_vectors = False
         # Set by `judge`: its chance of helping, the threshold for giving it, and each signal's part.
@@ -188,7 +192,21 @@ class Query:
         self._question = weights.keys() & {word.term for word in closing}
         self.weights = {term: weights[term] for term in list(filter(lexicon.count, ranked))[:MAX_TERMS]}
         self.scorer = Scorer(lexicon, self.weights)
+        self.spelling = spelling.of_query(lexicon, text)
         self._lexicon = lexicon
+
+    def spelled_in(self, row: Row, min_evidence: float) -> float | None:
+        """Return a foreign passage's share of this text, or 0 without enough evidence. None if it is English."""
+        if not (overlap := self.spelling and self.spelling.overlap(row["text"], row["terms"])):
+            return None
+        return min(overlap.share, 1) if overlap.evidence >= min_evidence else 0.0
+
+    def score(self, row: Row) -> float:
+        """Return a passage's BM25 score, or the like of it by spelling."""
+        spelled = self.spelled_in(row, MIN_CONTEXT_EVIDENCE)
+        if spelled is None:
+            return sum(self.scorer.by_term(row["terms"], row["length"]).values())
+        return spelled * self.whole
 
     def share_in(self, matched: Collection[str]) -> float:
         """Return these terms' share of the text's weight, or of a closing question's if higher."""
@@ -217,7 +235,9 @@ class Query:
             if room > 0:
                 room -= count(term) * count(other) / self._lexicon.passages
                 lookups.append((term, other))
-        return [row["key"] for row in tx.keyword_candidates(lookups, where, CANDIDATES)] if lookups else []
+        rarest = self.spelling.rarest(MAX_TERMS, MAX_POSTINGS) if self.spelling else []
+        found = (tx.keyword_candidates(own, where, CANDIDATES) for own in (lookups, rarest) if own)
+        return [row["key"] for rows in found for row in rows]
 
 
 def find_candidates(
@@ -245,8 +265,10 @@ def find_candidates(
             for term in by_name.get(row["key"], set()) - matched.keys()
         }
         score, near = sum(matched.values()), nearness.get(row["key"], 0.0)
-        context_score = sum(context.scorer.by_term(row["terms"], row["length"]).values())
+        context_score = context.score(row)
         candidate = by_id.setdefault(row["exchange_id"] or row["owner_id"], Candidate(row))
+        if (spelled := prompt.spelled_in(row, MIN_PROMPT_EVIDENCE)) is not None:
+            score, candidate.spelled = spelled * prompt.whole, max(spelled, candidate.spelled or 0)
         if (score + context_score / 4, near) > (
             candidate.prompt_score + candidate.context_score / 4,
             candidate.meaning,
@@ -258,7 +280,10 @@ def find_candidates(
         candidate.meaning = max(candidate.meaning, near)
         branch_score = sum(branch.scorer.by_term(row["terms"], row["length"]).values())
         candidate.branch_score = max(candidate.branch_score, branch_score)
-    _measure_match(by_id.values(), situation, prompt, lexicon, bool(nearness))
+    # A foreign passage has no nearness if the model cannot read it, and is then judged as without a model.
+    unread = [own for own in by_id.values() if own.spelled is not None and own.best["key"] not in nearness]
+    _measure_match(unread, situation, prompt, lexicon, False)
+    _measure_match([own for own in by_id.values() if own not in unread], situation, prompt, lexicon, bool(nearness))
     exchanges = [candidate for candidate in by_id.values() if candidate.is_exchange]
     _measure_continuity(tx, exchanges, situation, prompt, context, branch)
     return list(by_id.values()), prompt
@@ -272,7 +297,10 @@ def _measure_match(
     best_meaning = max((candidate.meaning for candidate in gathered), default=0)
     is_question = "?" in situation.prompt
     is_short_question = is_question and len(situation.prompt) <= SHORT_QUESTION
-    coverages = [prompt.share_in(candidate.matched_terms) for candidate in gathered]
+    coverages = [
+        prompt.share_in(candidate.matched_terms) if candidate.spelled is None else candidate.spelled
+        for candidate in gathered
+    ]
     matches = [candidate.meaning for candidate in gathered] if with_vectors else coverages
     baseline = sorted([*matches, *[CHANCE_NEARNESS if with_vectors else 0.0] * BASELINE_RANK], reverse=True)[
         BASELINE_RANK - 1

@@ -33,6 +33,7 @@ class ModelSpec:
     description: str = ""
     floor: float | None = None
     unrelated: float | None = None
+    is_english_only: bool = False
 
     @property
     def is_folder(self) -> bool:
@@ -44,6 +45,14 @@ class ModelSpec:
 
 
 # Revisions are pinned: new weights under an old name would not match the stored vectors.
+MULTILINGUAL = ModelSpec(
+    name="multilingual",
+    location="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    revision="e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+    description="About 50 languages (480 MB download)",
+    floor=0.377,
+    unrelated=0.08,
+)
 BUILT_IN = (
     ModelSpec(
         name="granite-small-r2",
@@ -52,6 +61,7 @@ BUILT_IN = (
         description="English; the most accurate (95 MB download)",
         floor=0.81,
         unrelated=0.70,
+        is_english_only=True,
     ),
     ModelSpec(
         name="minilm",
@@ -60,19 +70,14 @@ BUILT_IN = (
         description="English; faster (90 MB download)",
         floor=0.35,
         unrelated=0.05,
+        is_english_only=True,
     ),
-    ModelSpec(
-        name="multilingual",
-        location="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-        revision="e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
-        description="About 50 languages (480 MB download)",
-        floor=0.377,
-        unrelated=0.08,
-    ),
+    MULTILINGUAL,
     ModelSpec(
         name="potion",
         location="minishlab/potion-base-8M",
         description="English; static, so far faster and less accurate",
+        is_english_only=True,
     ),
 )
 RERANKER = ModelSpec(
@@ -161,6 +166,11 @@ def parse_llm(name: str, base_url: str | None = None) -> Remote:
 def is_local(name: str) -> bool:
     """True if the model is neither a provider's nor a registered one."""
     return not (services.parse(name) or name.startswith(plugins.PREFIX))
+
+
+def is_english_only(name: str) -> bool:
+    """True for a built-in model that knows no other language. Nothing is known of other models."""
+    return any(spec.is_english_only for spec in BUILT_IN if spec.name == name)
 
 
 def model_config(name: str, dim: int | None = None) -> ModelConfig:

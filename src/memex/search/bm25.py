@@ -14,6 +14,11 @@ _K1, _B = 0.9, 0.4
 MAX_QUERY_TERMS = 64
 
 
+def inverse_frequency(count: int, passages: int) -> float:
+    """Return the weight of a term that `count` of the passages hold."""
+    return math.log(1 + (passages - count + 0.5) / (count + 0.5))
+
+
 class Lexicon:
     """The statistics of a knowledge base's terms, cached for one transaction."""
 
@@ -28,7 +33,7 @@ class Lexicon:
 
     def weight_at(self, count: int) -> float:
         """Return the weight of a term that so many passages hold."""
-        return math.log(1 + (max(self.passages, 1) - count + 0.5) / (count + 0.5))
+        return inverse_frequency(count, max(self.passages, 1))
 
     def weights(self, terms: Sequence[str]) -> dict[str, float]:
         return {term: self.weight(term) for term in terms}

@@ -17,7 +17,7 @@ from memex.domain.scope import CHANNELS_OF_MODE, Scope
 from memex.domain.settings import Settings
 from memex.graph import clustering
 from memex.models.kb_models import KbModels
-from memex.search import output, ranking
+from memex.search import output, ranking, spelling
 from memex.search.bm25 import Lexicon
 from memex.search.channels import graph_walk, link_expansion
 from memex.search.channels.graph_walk import GRAPH, Reach
@@ -350,9 +350,10 @@ class SearchEngine:
         """Return the wanted channels that can run for this query."""
         channels: list[Channel] = []
         scoping, lexicon = retrieval.scoping, retrieval.lexicon
+        foreign = spelling.of_query(lexicon, query.text) if {"keyword", "semantic"} & {*wanted} else None
         if "keyword" in wanted and query.words:
             with retrieval.timing("keyword"):
-                channels.append(KeywordChannel(tx, scoping, lexicon, query, alone=not meaning.embedder))
+                channels.append(KeywordChannel(tx, scoping, lexicon, query, foreign, alone=not meaning.embedder))
         if "exact" in wanted and query.exact:
             with retrieval.timing("exact"):
                 channels.append(ExactChannel(tx, scoping, lexicon, query))
@@ -361,7 +362,8 @@ class SearchEngine:
             def compare() -> "Similarities":
                 return self.index.compare(tx, meaning.model, meaning.vectors()[query.text])
 
-            channels.append(SemanticChannel(scoping, compare, meaning.embedder))
+            unreadable = foreign if meaning.is_english_only else None
+            channels.append(SemanticChannel(scoping, compare, meaning.embedder, unreadable))
         return channels
 
 

@@ -46,6 +46,16 @@ CROWDING = {
     "same_conversation": 0.06,  # and to each better exchange of its conversation
 }
 
+# The share of a query's pieces from which a passage that is not English is relevant: the sum of these.
+# `benchmarks/languages.py` fits them.
+SPELLING = {
+    "base": 0.065,
+    "chance": 2.3,  # the share that other passages have
+    "short_query": 0.4,  # one over the root of the number of its pieces
+    "size": 0.03,  # the logarithm of the number of passages in its script
+    "length": 0.0,  # the logarithm of the number of the passage's terms
+}
+
 # Whether a hook speaks: logistic regressions, each giving the chance that a candidate will help. Of two
 # numbers the first is for a hook by itself, and the second for a server, which has the prompt's vector.
 # `benchmarks/replay.py` fits them, and the chance at which each model speaks.

@@ -51,6 +51,8 @@ class Candidate:
     adjustments: dict[str, float] = field(default_factory=dict)
     # How sure each channel is, by itself, that the passage bears on the query; 1 is the floor.
     evidence: dict[str, float] = field(default_factory=dict)
+    # It and the query are in a language that the model does not know, so their cosine says little.
+    is_beyond_model: bool = False
     # To explain: its rank in each channel, and what each channel and signal adds to its score.
     ranks: dict[str, int] = field(default_factory=dict)
     parts: dict[str, float] = field(default_factory=dict)
@@ -126,6 +128,8 @@ def top_candidates(candidates: Iterable[Candidate], count: int) -> list[Candidat
 CHANNELS = ("keyword", "exact", "semantic", "facts", "graph")
 
 _RANK_DAMPING = 60
+# For a passage that is beyond the model, this share of meaning's weight goes to the words.
+_SHIFT_TO_WORDS = 0.8
 _USES_FOR_HALF_BONUS = 3
 # For ranking, a record is as old as its own date, whenever it was stored.
 _signals_of = attrgetter("at", *upkeep.Signals._fields[1:])
@@ -150,6 +154,11 @@ class Fusion:
         share = 1 - profile.recency - profile.use
         unit = 1 if self._by_rank else share / best_total
         self._channels = {name: unit * getattr(profile, name) for name in CHANNELS}
+        shifted = _SHIFT_TO_WORDS * self._channels["semantic"] if "keyword" in running else 0
+        self._beyond_model = self._channels | {
+            "keyword": self._channels["keyword"] + shifted,
+            "semantic": self._channels["semantic"] - shifted,
+        }
         self._signals = {
             name: share * getattr(profile, group) * weight
             for group, weights in fitted_weights.WEIGHTS.items()
@@ -184,16 +193,20 @@ class Fusion:
 
     def of_channels(self, candidate: Candidate) -> float:
         """Return the weighted sum of a candidate's matches alone."""
-        total = 0.0
+        total, weights = 0.0, self._weights_for(candidate)
         for name, match in candidate.matches.items():
-            total += self._channels[name] * match.strength
+            total += weights[name] * match.strength
         return total
+
+    def _weights_for(self, candidate: Candidate) -> dict[str, float]:
+        return self._beyond_model if candidate.is_beyond_model else self._channels
 
     def explain(self, candidates: Sequence[Candidate]) -> None:
         """Record each candidate's ranks, and what each channel and signal adds to its score."""
         _rank(candidates)
         for candidate in candidates:
-            parts = {name: self._channels[name] * match.strength for name, match in candidate.matches.items()}
+            weights = self._weights_for(candidate)
+            parts = {name: weights[name] * match.strength for name, match in candidate.matches.items()}
             parts |= {name: self._signals[name] * value for name, value in candidate.signals.items() if value}
             candidate.parts = {name: candidate.scale * part for name, part in parts.items()}
 
@@ -227,6 +240,8 @@ PLAUSIBLE = 0.85
 MIN_KEYWORD_EVIDENCE = 0.4
 # Shared words and near meaning, each too weak alone, can pass the floor together.
 _KEYWORD_EVIDENCE_WEIGHT = 0.25
+# Beyond the model it is the other way round: words lead, and meaning adds this much.
+_BEYOND_MODEL_EVIDENCE_WEIGHT = 0.5
 
 
 class Selection(NamedTuple):
@@ -239,7 +254,11 @@ class Selection(NamedTuple):
 def evidence_level(candidate: Candidate) -> float:
     """Return how sure it is that a candidate bears on the query. The relevance floor is at 1."""
     evidence = candidate.evidence
-    together = evidence.get("semantic", 0) + _KEYWORD_EVIDENCE_WEIGHT * evidence.get("keyword", 0)
+    words, meaning = evidence.get("keyword", 0), evidence.get("semantic", 0)
+    if candidate.is_beyond_model:
+        together = words + _BEYOND_MODEL_EVIDENCE_WEIGHT * meaning
+    else:
+        together = meaning + _KEYWORD_EVIDENCE_WEIGHT * words
     return max(together, *evidence.values(), 0)
 
 

@@ -1,7 +1,7 @@
 """Text as index terms, and titles as keys. Passages and queries go through the same steps on every database.
 
 A term is a stemmed word without case or accents, one or two characters of a script that has no spaces,
-or a whole identifier behind `=`.
+or a whole identifier behind `=`. Text that is not English also has its `pieces`, behind `#`.
 """
 
 import _thread
@@ -12,6 +12,7 @@ from functools import cache, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from memex.text.foreign import foreign_script
 from memex.text.patterns import Lazy
 from memex.text.words import STOP_WORDS
 
@@ -25,6 +26,8 @@ except ImportError:  # The same stems in pure Python, where PyStemmer has no bui
     _stemmer = EnglishStemmer()
 
 EXACT = "="
+# Alone, it is a term of every passage that is not English.
+FOREIGN = "#"
 # Parts of patterns: a run of letters and digits, and a sign that a token is code rather than a word.
 WORD_RUN = r"[^\W_]+"
 CODE_SIGN = r"[_./:@+#]|[a-z][A-Z]"
@@ -40,6 +43,12 @@ _LETTER = rf"(?:[^\W_{_SPACELESS}]|[\u0900-\u0963\u0970-\u0dff])"
 # Wide classes are slow to compile, so ASCII text has patterns of its own.
 _WORD = Lazy(rf"([{_SPACELESS}]+)|({_LETTER}+(?:'{_LETTER}+)*)")
 _ASCII_WORD = Lazy(r"()([A-Za-z0-9]+(?:'[A-Za-z0-9]+)*)")
+# In Chinese, Japanese and Korean, which begin here, a character says as much as several letters.
+_FIRST_DENSE = "\u3005"
+# Hebrew and Arabic letters say more than others, since vowels are left out.
+_PIECE_LENGTH, _VOWELLESS_PIECE_LENGTH = 4, 3
+_MAX_PAIRED_LENGTH = 6
+_ENGLISH_ENDING = Lazy(r"(?:n't|'(?:s|d|m|ll|re|ve))+$")
 _ACCENTS = Lazy("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u064b-\u065f\u00ad\u200b-\u200d\ufe0f]")
 _PLAIN_LETTERS = str.maketrans(
     dict(zip("đĐðÐøØłŁıħĦ’ʼ", "dDdDoOlLihH''", strict=True)) | {"æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE"}
@@ -57,7 +66,10 @@ _stemmer_lock = _thread.allocate_lock()  # Hooks have no time to load `threading
 
 
 class Word(NamedTuple):
-    """A word in lower case, and its term. `parts` are a compound's terms: get, user and id in `getUserId`."""
+    """A word in lower case, and its term.
+
+    `parts` are a compound's terms: get, user and id in `getUserId`, or dell and utent in `dell'utente`.
+    """
 
     text: str
     term: str
@@ -124,7 +136,37 @@ def index_terms(text: str) -> tuple[str, int]:
         terms += [character for run, _ in _WORD.re.findall(plain) if len(run) > 1 for character in run]
     for token in _identifier_tokens(plain):
         terms += [EXACT + form.casefold() for form in _forms(token)]
+    if script := foreign_script(text):
+        terms += [FOREIGN, script_term(script), *(piece for piece in pieces(plain) if piece[0] == FOREIGN)]
     return " ".join(terms), len(in_order)
+
+
+def script_term(script: str) -> str:
+    """Return the term of the foreign passages in a script."""
+    return f"{FOREIGN}:{script}"
+
+
+def pieces(text: str) -> list[str]:
+    """Cut a text of any language into terms that survive its endings, prefixes and compounds.
+
+    They are each word's overlapping runs of letters, and the pairs of short words, which in a language like
+    Vietnamese are its real words. For Chinese, Japanese and Korean they are the terms that these have anyway.
+    """
+    found: list[str] = []
+    before = ""
+    for run, written in _WORD.re.findall(_unaccented(text).casefold().replace("'", " ")):
+        word = run or written
+        if run >= _FIRST_DENSE:
+            found += [*map("".join, pairwise(run)), *run]
+            before = ""
+            continue
+        size = _VOWELLESS_PIECE_LENGTH if "\u0590" < word < "\u0900" else _PIECE_LENGTH
+        marked = f"_{word[:_MAX_TERM_LENGTH] if written else word}_"
+        found += [FOREIGN + marked[at : at + size] for at in range(max(len(marked) - size, 0) + 1)]
+        if before and len(word) <= _MAX_PAIRED_LENGTH:
+            found.append(f"{FOREIGN}{before}.{word}")
+        before = word if len(word) <= _MAX_PAIRED_LENGTH else ""
+    return found
 
 
 def _unaccented(text: str) -> str:
@@ -137,6 +179,10 @@ def _unaccented(text: str) -> str:
 @lru_cache(maxsize=100_000)
 def _word(text: str) -> Word:
     folded = text.casefold().removesuffix("'s")
+    if "'" in folded:
+        joined = _ENGLISH_ENDING.re.sub("", folded).split("'")
+        parts = [part for part in joined if len(part) > 1 and len(joined) > 1]
+        return Word(folded, _stem(folded), tuple(map(_stem, parts)))
     parts = _WORD_PART.findall(text) if text.isascii() and "'" not in text else []
     compound = tuple(_stem(part.lower()) for part in parts) if 1 < len(parts) <= 8 else ()
     return Word(folded, _stem(folded), compound)

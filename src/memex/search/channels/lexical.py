@@ -1,25 +1,29 @@
 """The keyword and exact channels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cache, cached_property
+from itertools import chain, zip_longest
 
-from memex.search.bm25 import Lexicon, Matches, Scorer
+from memex.search.bm25 import MAX_QUERY_TERMS, Lexicon, Matches, Scorer
 from memex.search.query import Query, everyday_terms
 from memex.search.ranking import Candidate, Match
+from memex.search.spelling import Overlap, Spelling
 from memex.storage.database import Condition, Transaction
 from memex.storage.records.passages import ScopedRanker
-from memex.text.terms import EXACT, Word
+from memex.text.terms import EXACT, Word, pieces
 from memex.text.words import STOP_WORDS
 
-_EVERYDAY_WEIGHT, _PLAIN_ENGLISH_WEIGHT = 0.4, 0.3
+_EVERYDAY_WEIGHT, _PLAIN_WORDS_WEIGHT = 0.4, 0.3
 # The share of a query that a passage must hold for words alone to make it relevant.
 MIN_COVERAGE_WITH_MODEL = 0.6
 MIN_COVERAGE_WITHOUT_MODEL = 0.3
 # No passage holds most of a long prompt, so a query counts as at most this many words.
 MAX_COUNTED_WORDS = 12
-_PLAIN_ENGLISH = re.compile(
-    rf"{EXACT}(?:[a-z]+(?:-[a-z]+)+|[a-z]{{1,3}}/[a-z]{{1,3}}|[a-z](?:\.[a-z])+|\d+-?[a-z]+|\d\.\d)"
+# So many of a foreign query's pieces find passages. All of them score those.
+MAX_FINDING_PIECES = 40
+_PLAIN_WORDS = re.compile(
+    rf"{EXACT}(?:L+(?:-L+)+|L{{1,3}}/L{{1,3}}|L(?:\.L)+|\d+-?L+|\d\.\d)".replace("L", r"[^\W\d_]")
 )
 
 
@@ -51,27 +55,68 @@ class _TermChannel:
 
 
 class KeywordChannel(_TermChannel):
-    """Matches the query's words by BM25. With `alone`, no model runs, so fewer shared words suffice."""
+    """Matches the query's words by BM25. With `alone`, no model runs, so fewer shared words suffice.
+
+    Where neither the query nor a passage is English, it matches their spelling.
+    """
 
     name = "keyword"
 
     def __init__(
-        self, tx: Transaction, scoping: ScopedRanker, lexicon: Lexicon, query: Query, alone: bool
+        self, tx: Transaction, scoping: ScopedRanker, lexicon: Lexicon, query: Query, spelling: Spelling | None, alone: bool
     ) -> None:
         terms = [term for word in query.words for term in (word.term, *_parts(word))]
         super().__init__(tx, scoping, lexicon, terms)
         self._words, self._best = query.words, 0.0
         self._min_coverage = MIN_COVERAGE_WITHOUT_MODEL if alone else MIN_COVERAGE_WITH_MODEL
+        self._spelling = spelling
+        rarest = spelling.rarest(MAX_FINDING_PIECES) if spelling else []
+        self._piece_matches = Matches(tx, lexicon, rarest) if rarest else None
+
+    def find(self, where: Condition, depth: int) -> dict[int, str]:
+        by_words = super().find(where, depth)
+        if not self._piece_matches:
+            return by_words
+        by_pieces = self._scoping.best(self._piece_matches.best, where, depth)
+        in_turn = chain(*zip_longest(by_words.items(), by_pieces.items()))
+        return dict(filter(None, in_turn))
 
     def score(self, candidates: Sequence[Candidate]) -> None:
-        scored = self._bm25(candidates)
-        best = self._best = self._best or max((sum(matched.values()) for _, matched in scored), default=0)
-        coverage = cache(self._coverage)
-        for candidate, matched in scored:
-            score = sum(matched.values())
+        coverage, scored = cache(self._coverage), []
+        for candidate in candidates:
+            entry = candidate.entry
+            matched = self._scorer.by_term(entry.terms, entry.length)
+            overlap = self._spelling.overlap(entry.text, entry.terms) if self._spelling else None
+            if overlap and overlap.pieces:
+                scored.append((candidate, *self._by_spelling(overlap, matched, entry.length)))
+                candidate.evidence[self.name] = overlap.evidence
+            elif matched:
+                scored.append((candidate, sum(matched.values()), matched))
+                candidate.evidence[self.name] = coverage(frozenset(matched)) / self._min_coverage
+        best = self._best = self._best or max((score for _, score, _ in scored), default=0)
+        for candidate, score, matched in scored:
             candidate.matches[self.name] = Match(score, score / best, list(matched))
             candidate.by_term = {term: part / best for term, part in matched.items()}
-            candidate.evidence[self.name] = coverage(frozenset(matched)) / self._min_coverage
+
+    def _by_spelling(
+        self, overlap: Overlap, whole_words: Container[str], length: int
+    ) -> tuple[float, dict[str, float]]:
+        """Return a score on BM25's scale, and its parts for the words that the passage has in some form."""
+        held = {
+            term: self._weights[term]
+            for term, own in self._word_pieces.items()
+            if term in whole_words or 2 * len(own & overlap.pieces) > len(own)
+        }
+        score = overlap.share * sum(self._weights.values()) * self._lexicon.saturated(1, length)
+        return score, {term: score * weight / sum(held.values()) for term, weight in held.items()}
+
+    @cached_property
+    def _word_pieces(self) -> dict[str, set[str]]:
+        return {word.term: set(pieces(word.text)) for word in self._words[:MAX_QUERY_TERMS]}
+
+    @cached_property
+    def _weights(self) -> dict[str, float]:
+        return self._lexicon.weights(list(self._word_pieces))
 
     def _coverage(self, matched: frozenset[str]) -> float:
         """Return the share of the query's words that a passage holds. Everyday words count for less."""
@@ -79,6 +124,8 @@ class KeywordChannel(_TermChannel):
         for word in self._words:
             weight, parts = _EVERYDAY_WEIGHT if word.term in everyday_terms() else 1.0, _parts(word)
             total += weight
+            if parts and "'" in word.text:  # The rest is an article or an ending.
+                parts = [max(parts, key=len)]
             if word.term in matched or (parts and matched.issuperset(parts)):
                 held += weight
         if len(matched) == 1 and matched <= everyday_terms() and held < total:
@@ -98,17 +145,17 @@ class ExactChannel(_TermChannel):
     def score(self, candidates: Sequence[Candidate]) -> None:
         for candidate, matched in self._bm25(candidates):
             held = sum(map(self._lexicon.weight, matched)) / self._total_weight
-            if all(map(_is_plain_english, matched)):
-                held *= _PLAIN_ENGLISH_WEIGHT
+            if all(map(_is_plain_words, matched)):
+                held *= _PLAIN_WORDS_WEIGHT
             else:
                 candidate.evidence[self.name] = 1.0
             shown = [term.removeprefix(EXACT) for term in matched]
             candidate.matches[self.name] = Match(sum(matched.values()), held, shown)
 
 
-def _is_plain_english(exact_term: str) -> bool:
+def _is_plain_words(exact_term: str) -> bool:
     """True for `long-term` or `1st`, which are matched whole like identifiers but prove little."""
-    return bool(_PLAIN_ENGLISH.fullmatch(exact_term))
+    return bool(_PLAIN_WORDS.fullmatch(exact_term))
 
 
 def _parts(word: Word) -> list[str]:

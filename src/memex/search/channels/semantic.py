@@ -2,6 +2,7 @@
 
 import math
 import os
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -9,9 +10,11 @@ from typing import TYPE_CHECKING
 
 from memex.domain.errors import ModelUnavailableError, ProviderError, one_line
 from memex.jobs import embedding
+from memex.models import catalog
 from memex.models.embedder import Embedder
 from memex.models.kb_models import KbModels
 from memex.search.ranking import Candidate, Match
+from memex.search.spelling import Spelling
 from memex.storage.database import Condition, Database
 from memex.storage.records.passages import ScopedRanker
 from memex.storage.search import vectors
@@ -47,6 +50,10 @@ class QueryVectors:
     vectors: "Callable[[], dict[str, Vector]]" = dict
     problem: str | None = None
     hint: str | None = None
+
+    @property
+    def is_english_only(self) -> bool:
+        return catalog.is_english_only(self.model)
 
 
 def embed_queries(queries: Sequence[str], db: Database, models: KbModels) -> QueryVectors:
@@ -119,15 +126,20 @@ _SMALL_SIZE, _LARGE_SIZE, _SMALL_FLOOR_SHARE = 10, 400, 0.72
 
 
 class SemanticChannel:
-    """Matches by the cosine between the query's vector and each passage's."""
+    """Matches by the cosine between the query's vector and each passage's.
+
+    An English model finds all foreign texts alike. So with the `spelling` of a query that it cannot read, a
+    foreign passage's evidence is only how far it stands out from the other foreign ones.
+    """
 
     name = "semantic"
 
     def __init__(
-        self, scoping: ScopedRanker, compare: "Callable[[], Similarities]", embedder: Embedder
+        self, scoping: ScopedRanker, compare: "Callable[[], Similarities]", embedder: Embedder, spelling: Spelling | None
     ) -> None:
         self._scoping, self._compare, self._embedder = scoping, cache(compare), embedder
         self._range: tuple[float, float] | None = None
+        self._spelling, self._foreign_typical = spelling, 0.0
 
     @property
     def _similarities(self) -> "Similarities":
@@ -147,6 +159,16 @@ class SemanticChannel:
             if (cosine := cosines.get(candidate.entry.key)) is not None:
                 candidate.matches[self.name] = Match(cosine, max(0.0, (cosine - typical) / (best - typical)))
                 candidate.evidence[self.name] = (cosine - unrelated) / (floor - unrelated)
+        if self._spelling:
+            self._doubt_foreign(self._spelling, [own for own in candidates if self.name in own.matches])
+
+    def _doubt_foreign(self, spelling: Spelling, candidates: Sequence[Candidate]) -> None:
+        foreign = [own for own in candidates if spelling.applies_to(own.entry.text, own.entry.terms)]
+        cosines = [candidate.matches[self.name].raw for candidate in foreign]
+        typical = self._foreign_typical = self._foreign_typical or statistics.median(cosines or [0])
+        for candidate, cosine in zip(foreign, cosines, strict=True):
+            candidate.is_beyond_model = True
+            candidate.evidence[self.name] = (cosine - typical) / (self._embedder.floor - self._embedder.unrelated)
 
     def _range_of(self, best: float, floor: float) -> tuple[float, float]:
         """Return the cosines that count as strengths of 0 and 1."""

@@ -21,6 +21,8 @@ def add_signals(query: Query, pool: Pool, fusion: Fusion, reranker: Rerank) -> N
         return
     fusion.weigh(pool.candidates)
     leaders = top_candidates(pool.candidates, MAX_RERANKED)
+    if leaders[0].is_beyond_model:  # The cross-encoder knows only English too.
+        return
     by_place = {candidate.entry.place: candidate for candidate in pool.candidates if candidate.entry.place}
     logits = reranker(
         query.text,
