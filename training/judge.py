@@ -40,7 +40,7 @@ from memex.models.onnx.runtime import pair_tokenizer
 EXAMPLES = Path(__file__).with_name("changes")
 RANK, BATCH_PAIRS, SEED = 16, 24, 1
 STRANGERS_TRIED, MIN_CHANCE_TO_MISLEAD = 7000, 0.1
-KEPT_BACK = 20
+KEPT_BACK, SECOND_ROUND_SHARE = 20, 0.7
 # The classes that each label allows: the base model's contradiction, entailment and neutral, and a new one.
 LABELS = {
     "replaces": (1, 0, 0, 0),
@@ -287,7 +287,10 @@ def main() -> None:
             calibrate(model, kept_back, tokenize)
         second = read_groups(EXAMPLES / "second_round", options.leave_out, kept_back)
         pairs = epoch_of([*second, *chance.sample(first, len(first) // 4)], chance)
+        before = {name: tensor.detach().clone() for name, tensor in model.learned.items()}
         train(model, [pairs + misleading(model, first + second, tokenize, chance)], tokenize, 5e-4, chance)
+        # A blend of the two rounds forgets less of the first, and does better than either.
+        model.learned = {name: before[name].lerp(model.learned[name], SECOND_ROUND_SHARE) for name in before}
         calibrate(model, kept_back, tokenize)
     save_file({name: tensor.detach().half() for name, tensor in model.learned.items()}, options.to)
 

@@ -191,7 +191,7 @@ class Journal:
             best = ranked[: limits.check_count("the limit", limit)]
             # Each is worded as a hook would give it. A remark that changed it would come before it.
             worded = [recall.as_items(tx, where, [candidate], query.weights)[-1:] for candidate in best]
-        chosen = recall.choose(ranked, recall.MAX_ITEMS)
+            given = recall.select(tx, where, ranked, query, prompt)
         return [
             Weighed(
                 uri=item.uri,
@@ -199,7 +199,7 @@ class Journal:
                 chance=round(candidate.chance, 3),
                 why=recall.reasons(candidate),
                 needs=candidate.needed,
-                given=candidate in chosen,
+                given=any(item.uri == reminder.uri for reminder in given),
             )
             for candidate, items in zip(best, worded, strict=True)
             for item in items

@@ -399,9 +399,22 @@ def for_prompt(
 ) -> list[Recalled]:
     """Return the reminders for a prompt, best first. What was `shown` already is not given again."""
     gathered, query = find_candidates(tx, where, situation, meaning)
+    return select(tx, where, judge(gathered), query, situation.prompt, shown, limit)
+
+
+def select(
+    tx: Transaction,
+    where: Condition,
+    ranked: Sequence[Candidate],
+    query: Query,
+    prompt: str,
+    shown: Collection[str] = (),
+    limit: int = MAX_ITEMS,
+) -> list[Recalled]:
+    """Return the reminders that these judged candidates give."""
     already_shown = recall.exchanges_of(tx, [id_in(address) for address in shown]) if shown else ()
-    chosen = choose(_gone_last(tx, judge(gathered)), limit, already_shown)
-    items = without_repeats(as_items(tx, where, chosen, query.weights), situation.prompt, shown)
+    chosen = choose(_gone_last(tx, ranked), limit, already_shown)
+    items = without_repeats(as_items(tx, where, chosen, query.weights), prompt, shown)
     return with_gone_marked(tx, items[:limit])
 
 
