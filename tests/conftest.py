@@ -67,6 +67,7 @@ def scratch(tmp_path, monkeypatch, dead_url, new_db):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     monkeypatch.setenv("MEMEX_MODELS", str(MODELS))
+    monkeypatch.setenv("LANGUAGE", "en")  # Or `init` would choose the model by this machine's locale.
     monkeypatch.setenv("OLLAMA_HOST", dead_url)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Or every child compiles Memex anew.
     monkeypatch.chdir(tmp_path / "work")

@@ -69,6 +69,23 @@ def backup_checks(kb: "KnowledgeBase") -> Iterator[Check]:
     return backups.checks(context_of(kb))
 
 
+def multilingual_offer(kb: "KnowledgeBase") -> str | None:
+    """Return advice to switch to the multilingual model, if much of a knowledge base is not English."""
+    from memex.api.knowledge_base import context_of
+    from memex.runtime import config
+
+    with context_of(kb).db.read() as tx:
+        return config.multilingual_offer(tx)
+
+
+def use_model_for_locale(kb: "KnowledgeBase") -> str | None:
+    """Give an empty knowledge base the multilingual model if the locale is not English, and say so."""
+    from memex.api.knowledge_base import context_of
+    from memex.runtime import config
+
+    return config.use_model_for_locale(context_of(kb))
+
+
 class _RedactingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return safe(redact(super().format(record)))

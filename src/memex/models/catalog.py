@@ -44,12 +44,13 @@ class ModelSpec:
         return self.name.startswith(TORCH)
 
 
+MULTILINGUAL_DOWNLOAD = "480 MB download"
 # Revisions are pinned: new weights under an old name would not match the stored vectors.
 MULTILINGUAL = ModelSpec(
     name="multilingual",
     location="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     revision="e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
-    description="About 50 languages (480 MB download)",
+    description=f"About 50 languages ({MULTILINGUAL_DOWNLOAD})",
     floor=0.377,
     unrelated=0.08,
 )

@@ -1,11 +1,14 @@
-"""Changing the configuration: config.toml, and a knowledge base's LLM and keys.
+"""Changing the configuration: config.toml, and a knowledge base's model, LLM and keys.
 
 An edit of config.toml leaves its comments and other settings as they are.
 """
 
+import locale
+import os
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,10 +18,15 @@ from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import choose
 from memex.domain.setting_files import Layer
 from memex.hooks import exclusions
+from memex.jobs import embedding
 from memex.models import catalog
 from memex.models.providers import keys, services
 from memex.storage import durable, properties
+from memex.storage.database import Transaction
 from memex.storage.operations import audit, jobs
+from memex.storage.records import passages
+from memex.storage.search import postings, vectors
+from memex.text.terms import FOREIGN
 
 if TYPE_CHECKING:
     import tomlkit
@@ -156,6 +164,50 @@ def ollama_offers() -> OllamaOffers | None:
     if (pulled := ollama_models()) is None:
         return None
     return OllamaOffers(*(Offer(model, model in pulled) for model in ("llama3.2", "nomic-embed-text")))
+
+
+# The multilingual model is offered once so many passages, and such a share of all, are not English.
+MIN_FOREIGN_PASSAGES, MIN_FOREIGN_SHARE = 3, 0.25
+
+
+def multilingual_offer(tx: Transaction) -> str | None:
+    """Return advice to switch models, if an English one has much text in other languages to read."""
+    if not catalog.is_english_only(model := vectors.models(tx).current):
+        return None
+    foreign, total = postings.term_counter(tx)(FOREIGN), passages.totals(tx)[0]
+    if foreign < max(MIN_FOREIGN_PASSAGES, MIN_FOREIGN_SHARE * total):
+        return None
+    return (
+        f"{foreign / total:.0%} of the passages are not English, which is all that {model} knows, so they are "
+        f"found by their words; to find them by meaning too ({catalog.MULTILINGUAL_DOWNLOAD}), "
+        f"run: memex model use {catalog.MULTILINGUAL.name}"
+    )
+
+
+def use_model_for_locale(context: "Context") -> str | None:
+    """Give an empty knowledge base the multilingual model if the locale is not English, and say so.
+
+    A model that someone chose stays. Nothing is downloaded here.
+    """
+    language, default = _locale_language(), settings.KEYS["model"].default
+    if language in ("", "c", "posix", "en", "english") or "model" in context.settings.origins:
+        return None
+    with context.db.write() as tx:
+        if passages.totals(tx)[0] or vectors.models(tx).current != default:
+            return None
+        embedding.change_model(tx, catalog.MULTILINGUAL.name, context.actor("user"))
+    return (
+        f"your locale's language is {language}, so the model is {catalog.MULTILINGUAL.name} "
+        f"({catalog.MULTILINGUAL_DOWNLOAD}); if you write only English, run: memex model use {default}"
+    )
+
+
+def _locale_language() -> str:
+    """Return the language of the user's messages in lower case, such as `de`, or `german` on Windows."""
+    name = next(filter(None, map(os.environ.get, ("LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG"))), None)
+    with suppress(ValueError):  # Python does not know every locale's name.
+        name = name or locale.getlocale()[0]
+    return re.split(r"[^a-z]", (name or "").lower())[0]
 
 
 def use_llm(context: "Context", name: str | None, base_url: str | None) -> None:

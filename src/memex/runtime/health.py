@@ -90,6 +90,8 @@ def status(resources: Resources) -> Status:
             hint = "to try the failed jobs again, run: memex jobs retry"
         elif queue.get("queued", 0) > (agent.waiting if agent else 0):
             hint = "to do what is pending now, run: memex jobs run"
+        else:
+            hint = config.multilingual_offer(tx)
         return Status(
             kb_id=resources.kb_id,
             namespaces=folders(tx, scope),
@@ -195,6 +197,8 @@ def _check_parts(context: Context, repair: bool, progress: Progress) -> list[Che
     with suppress(MemexError):  # A damaged database has been reported above.
         checks += [Check("Keys", "note", advice) for advice in config.key_advice(context)]
         checks += _unknown_records(context)
+        with context.db.read() as tx:
+            checks += [Check("Languages", "note", offer)] if (offer := config.multilingual_offer(tx)) else []
     return checks
 
 

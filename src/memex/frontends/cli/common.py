@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 from typer import Argument, Option
 
-from memex.api.support import Exclusions, start_logging
+from memex.api.support import Exclusions, multilingual_offer, start_logging
 from memex.domain import settings
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import SCORERS, TRUSTS, Address
 from memex.domain.records import to_wire
 from memex.domain.setting_files import PROJECT_FILE
 from memex.domain.untrusted import safe_json
-from memex.frontends.cli.terminal import as_typed, progress_bars, warn
+from memex.frontends.cli.terminal import as_typed, note, progress_bars, warn
 
 if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
@@ -200,6 +200,18 @@ class Session:
             typer.echo(safe_json(to_wire({key: result} if key else result)))
         else:
             as_prose(result)
+
+
+def offering_a_model(function: Callable[..., None]) -> Callable[..., None]:
+    """After a command that brings in much text, offer the multilingual model if that calls for it."""
+
+    @wraps(function)
+    def command(cli: Session, **arguments: Any) -> None:
+        function(cli, **arguments)
+        if not (cli.flags.get("json") or cli.settings.disable_semantic):
+            note(multilingual_offer(cli.kb))
+
+    return command
 
 
 def with_session(function: Callable[..., None]) -> Callable[..., None]:

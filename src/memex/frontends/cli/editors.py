@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from memex.api.support import backup_checks, why_not_capturing
+from memex.api.support import backup_checks, use_model_for_locale, why_not_capturing
 from memex.domain import setting_files
 from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.filesystem import repository_root
@@ -17,7 +17,7 @@ from memex.domain.times import rfc3339
 from memex.editors import catalog
 from memex.editors.settings_files import Machine, Setup
 from memex.frontends.cli.common import Session
-from memex.frontends.cli.terminal import progress_bars, say, say_diff, table
+from memex.frontends.cli.terminal import note, progress_bars, say, say_diff, table
 from memex.frontends.wording import count
 
 if TYPE_CHECKING:
@@ -118,6 +118,7 @@ def _prepare_models(cli: Session) -> Iterator[str]:
     """Download the models and offer an LLM. Yield the steps that are left for the user."""
     from memex.frontends.cli import knowledge_bases
 
+    note(use_model_for_locale(cli.kb))
     if cli.kb.status().model_state == "not downloaded":
         try:
             with progress_bars() as progress:

@@ -23,6 +23,7 @@ from memex.frontends.wording import count
 _SQLITE_HEADER = b"SQLite format 3\0"
 
 
+@common.offering_a_model
 def ingest(
     cli: Session,
     paths: Annotated[
@@ -81,6 +82,7 @@ def ingest(
         note("it stays where an earlier ingest put it; to bring it here, add --move")
 
 
+@common.offering_a_model
 def import_(
     cli: Session,
     file: Annotated[

@@ -37,6 +37,7 @@ _Folder = Annotated[
 ]
 
 
+@common.offering_a_model
 def mine(
     cli: Session,
     path: Annotated[

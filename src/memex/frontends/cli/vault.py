@@ -17,6 +17,7 @@ _Folder = Annotated[Path, Argument(help="A folder of markdown notes.", metavar="
 _Note = Annotated[str, Argument(help="A path in the vault, or a unique title.", metavar="NOTE")]
 
 
+@common.offering_a_model
 def add(cli: Session, path: _Folder, later: common.Async = False) -> None:
     """Attach a folder of notes and index it. Its files are only read."""
     with progress_bars() as progress, cli.without_file_warnings():

@@ -8,14 +8,19 @@ from memex.domain import categories
 from memex.domain.hooks import is_agent
 from memex.storage.database import Row, Transaction
 from memex.storage.operations import jobs
+from memex.storage.records.passages import embedded_text
+from memex.storage.search import postings
+from memex.text.terms import index_terms
 
 MAX_NARRATION = 600
+_PASSAGES_PER_PAGE = 1000
 # The job for the rest, which needs more than storage may import.
 JOB_KIND = "upgrade"
 
 
 def upgrade(tx: Transaction) -> None:
-    """Move Memex's own flags out of metadata, group mined turns into exchanges, and fill the verdicts."""
+    """Renew the terms, move Memex's flags out of metadata, group turns into exchanges, and fill verdicts."""
+    _renew_terms(tx)
     _move_flags(tx)
     turns = tx.rows(
         "SELECT s.id, s.speaker, t.conversation, t.place, length(r.content) AS size FROM turns t"
@@ -27,6 +32,21 @@ def upgrade(tx: Transaction) -> None:
     _note_endings(tx)
     if turns or tx.value("SELECT 1 FROM facts LIMIT 1") or tx.value("SELECT 1 FROM verdicts LIMIT 1"):
         jobs.enqueue(tx, JOB_KIND, JOB_KIND, {})
+
+
+def _renew_terms(tx: Transaction) -> None:
+    """Add the terms that format 1 lacked: the words joined by an apostrophe, and the pieces of foreign text."""
+    sql = "SELECT key, heading, text, terms FROM passages WHERE key > :last ORDER BY key LIMIT :limit"
+    last, renewed = 0, 0
+    while rows := tx.rows(sql, last=last, limit=_PASSAGES_PER_PAGE):
+        last = rows[-1]["key"]
+        for row in rows:
+            terms, _ = index_terms(embedded_text(row["heading"], row["text"]))
+            if terms != row["terms"]:
+                renewed += tx.run("UPDATE passages SET terms = :terms WHERE key = :key", terms=terms, key=row["key"])
+    if renewed:
+        tx.rebuild_keyword_index()
+        postings.rebuild(tx)
 
 
 def _note_endings(tx: Transaction) -> None:
