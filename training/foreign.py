@@ -50,7 +50,9 @@ def from_catalogs(folder: Path) -> tuple[list[str], dict[str, list[str]]]:
 
 def english_sources(data: Path) -> Iterator[list[str]]:
     for pattern in ENGLISH_SETS:
-        yield [row["text"] for path in sorted(data.glob(f"{pattern}/records.jsonl")) for row in read_lines(path)]
+        yield [
+            row["text"] for path in sorted(data.glob(f"{pattern}/records.jsonl")) for row in read_lines(path)
+        ]
     for folder, pattern in (("stdlib", "*.py"), ("purelib", "*.dist-info/METADATA")):
         files = sorted(Path(sysconfig.get_path(folder)).glob(pattern))
         yield [line for path in files for line in path.read_text("utf-8").splitlines() if len(line) > 20]

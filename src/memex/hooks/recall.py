@@ -235,7 +235,7 @@ class Query:
             if room > 0:
                 room -= count(term) * count(other) / self._lexicon.passages
                 lookups.append((term, other))
-        rarest = self.spelling.rarest(MAX_TERMS, MAX_POSTINGS) if self.spelling else []
+        rarest = self.spelling.rarest(MAX_POSTINGS) if self.spelling else []
         found = (tx.keyword_candidates(own, where, CANDIDATES) for own in (lookups, rarest) if own)
         return [row["key"] for rows in found for row in rows]
 
@@ -283,7 +283,9 @@ def find_candidates(
     # A foreign passage has no nearness if the model cannot read it, and is then judged as without a model.
     unread = [own for own in by_id.values() if own.spelled is not None and own.best["key"] not in nearness]
     _measure_match(unread, situation, prompt, lexicon, False)
-    _measure_match([own for own in by_id.values() if own not in unread], situation, prompt, lexicon, bool(nearness))
+    _measure_match(
+        [own for own in by_id.values() if own not in unread], situation, prompt, lexicon, bool(nearness)
+    )
     exchanges = [candidate for candidate in by_id.values() if candidate.is_exchange]
     _measure_continuity(tx, exchanges, situation, prompt, context, branch)
     return list(by_id.values()), prompt

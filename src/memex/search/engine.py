@@ -353,7 +353,9 @@ class SearchEngine:
         foreign = spelling.of_query(lexicon, query.text) if {"keyword", "semantic"} & {*wanted} else None
         if "keyword" in wanted and query.words:
             with retrieval.timing("keyword"):
-                channels.append(KeywordChannel(tx, scoping, lexicon, query, foreign, alone=not meaning.embedder))
+                channels.append(
+                    KeywordChannel(tx, scoping, lexicon, query, foreign, alone=not meaning.embedder)
+                )
         if "exact" in wanted and query.exact:
             with retrieval.timing("exact"):
                 channels.append(ExactChannel(tx, scoping, lexicon, query))

@@ -47,13 +47,13 @@ CROWDING = {
 }
 
 # The share of a query's pieces from which a passage that is not English is relevant: the sum of these.
-# `benchmarks/languages.py` fits them.
+# Chosen on the sets of `benchmarks/languages.py`.
 SPELLING = {
-    "base": 0.065,
-    "chance": 2.3,  # the share that other passages have
-    "short_query": 0.4,  # one over the root of the number of its pieces
-    "size": 0.03,  # the logarithm of the number of passages in its script
-    "length": 0.0,  # the logarithm of the number of the passage's terms
+    "base": -0.19,
+    "chance": 1.43,  # the share that other passages have
+    "short_query": 0.65,  # one over the root of the number of its pieces
+    "length": 0.048,  # the logarithm of the passage's length in letters
+    "size": 0.01,  # the logarithm of the number of passages in the query's script
 }
 
 # Whether a hook speaks: logistic regressions, each giving the chance that a candidate will help. Of two

@@ -6,13 +6,15 @@ query's pieces than other passages do by chance. Search and hooks share this, so
 
 import math
 from collections import Counter
+from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
-from memex.search.bm25 import Lexicon, inverse_frequency
+from memex.search.bm25 import MAX_QUERY_TERMS, Lexicon, inverse_frequency
 from memex.search.fitted_weights import SPELLING
 from memex.text import foreign
 from memex.text.foreign import foreign_script
-from memex.text.terms import FOREIGN, pieces, script_term
+from memex.text.terms import FIRST_DENSE, FOREIGN, PAIRED, pieces, script_term
 
 MAX_PIECES = 300
 # No passage holds most of a long prompt, so a query counts as at most this many pieces.
@@ -21,24 +23,23 @@ MAX_COUNTED_PIECES = 100
 _PAIR_WEIGHT, _HIRAGANA_WEIGHT = 2.5, 0.3
 # A passage with this share of a query's pieces is relevant, however many others have them too.
 _NEARLY_ALL = 0.85
+# So is one with most of a query that is about one word long: the rest is likely another ending.
+_MOST, _PIECES_OF_A_WORD = 0.7, 12
 _SATURATION = 0.9
+# The floor is never nearer than this to chance.
 _MIN_MARGIN = 0.15
-# The floor was fitted on knowledge bases of up to this many passages, and is not stretched far beyond.
-MAX_SIZE = 2000
 
 
 class Overlap(NamedTuple):
     """What a passage has of a query.
 
     `pieces` are those that it has. `share` is their part of the query's weight, a little more for
-    repeats, and `chance` is the part that another passage has. `evidence` is 0 at chance and 1 at the floor.
+    repeats. `evidence` is 0 at the share that other passages have, and 1 at the relevance floor.
     """
 
     pieces: frozenset[str]
     share: float
-    chance: float
     evidence: float
-    signals: dict[str, float]
 
 
 class Spelling:
@@ -57,18 +58,23 @@ class Spelling:
         }
         self.whole = sum(self.weights.values()) * min(1, MAX_COUNTED_PIECES / (len(distinct) or 1))
         self._held_in_all = sum(self.weights[piece] * holders for piece, holders in self._holders.items())
+        self._letters_per_character = 2 if max(distinct, default="") >= FIRST_DENSE else 1
         self._is_likely = bool(foreign_script(text))
+        self.overlap = cache(self._overlap)
 
-    def rarest(self, count: int, max_holders: float = math.inf) -> list[str]:
-        """Return the weightiest of the pieces that some passages have."""
-        present = (piece for piece, holders in self._holders.items() if 0 < holders <= max_holders)
-        return sorted(present, key=self.weights.__getitem__, reverse=True)[:count]
+    def rarest(self, max_postings: int) -> list[str]:
+        """Return the rarest pieces that some passage has, as long as their passages add up to this at most."""
+        present = sorted(filter(self._holders.get, self._holders), key=self._holders.__getitem__)[
+            :MAX_QUERY_TERMS
+        ]
+        totals = accumulate(map(self._holders.__getitem__, present))
+        return [piece for piece, total in zip(present, totals, strict=True) if total <= max_postings]
 
     def applies_to(self, text: str, terms: str) -> bool:
         """True if a passage is foreign. Where it is too short to tell, the query's language settles it."""
         return _is_marked(terms) or (self._is_likely and bool(foreign_script(text, foreign.POSSIBLE)))
 
-    def overlap(self, text: str, terms: str) -> Overlap | None:
+    def _overlap(self, text: str, terms: str) -> Overlap | None:
         """Compare a passage with the query. Return None if the passage is English."""
         if not self.applies_to(text, terms):
             return None
@@ -81,14 +87,15 @@ class Spelling:
             "base": 1,
             "chance": chance,
             "short_query": len(self.weights) ** -0.5,
-            "size": math.log(min(self._passages, MAX_SIZE)),
-            "length": math.log(len(held)),
+            "size": math.log(self._passages),
+            "length": math.log1p(len(text) * self._letters_per_character),
         }
         floor = sum(SPELLING[name] * value for name, value in signals.items())
         evidence = max((share - chance) / max(floor - chance, _MIN_MARGIN), 0)
-        if weight >= _NEARLY_ALL * sum(self.weights.values()):
+        is_the_word = _MOST * len(self.weights) <= len(counts) and len(self.weights) <= _PIECES_OF_A_WORD
+        if is_the_word or weight >= _NEARLY_ALL * sum(self.weights.values()):
             evidence = max(evidence, 1)
-        return Overlap(frozenset(counts), share, chance, evidence, signals)
+        return Overlap(frozenset(counts), share, evidence)
 
 
 def of_query(lexicon: Lexicon, text: str) -> Spelling | None:
@@ -103,7 +110,7 @@ def _is_marked(terms: str) -> bool:
 
 
 def _weight_of_kind(piece: str) -> float:
-    if "." in piece:
+    if PAIRED in piece:
         return _PAIR_WEIGHT
     return _HIRAGANA_WEIGHT if any("\u3041" <= letter <= "\u309f" for letter in piece) else 1.0
 

@@ -29,8 +29,8 @@ _MAX_RUN = 4
 _NAME_WEIGHT = 0.3
 # So that one odd word, such as `postgres`, does not make a text foreign.
 _MAX_WORD_ODDS = 2.5
-# Another script outweighs the identifiers and names among it from this share of a text's bytes.
-_MIN_SCRIPT_SHARE = 0.25
+# A text is in another script if that takes this many bytes for each letter of its Latin words.
+_MIN_SCRIPT_RATIO = 0.5
 _PLAIN_WORD = Lazy(r"""(?<![^\s("'“„«‘¿¡*])[^\W\d_]+(?:['’-][^\W\d_]+)*(?=[)"'”“»’.,:;!?…*]*(?!\S))""")
 _OTHER_SCRIPT = Lazy("[^\0-\u036f\u1e00-\u2bff]{2,}")
 
@@ -41,9 +41,14 @@ def foreign_script(text: str, min_odds: float = LIKELY) -> str | None:
     Text in Latin letters must have log-odds above `min_odds` of being foreign.
     """
     text = composed(ends_of(text, _MAX_READ))
-    if not text.isascii() and (script := _other_script(text)):
-        return script
-    return LATIN if BIAS + sum(share * _odds(word) for word, share in shares(text)) > min_odds else None
+    if text.isascii():
+        words = shares(text)
+    else:
+        letters = "".join(filter(str.isalpha, "".join(_OTHER_SCRIPT.re.findall(text))))
+        words = shares(_OTHER_SCRIPT.re.sub(" ", text))
+        if len(letters.encode()) > _MIN_SCRIPT_RATIO * sum(len(word) for word, _ in words):
+            return _commonest_script(letters)
+    return LATIN if BIAS + sum(share * _odds(word) for word, share in words) > min_odds else None
 
 
 def shares(text: str) -> list[tuple[str, float]]:
@@ -77,11 +82,8 @@ def _weights() -> memoryview:
         return memoryview(file.read()).cast("b")
 
 
-def _other_script(text: str) -> str | None:
-    """Return the commonest script other than Latin, if such scripts make up enough of the letters."""
-    letters = "".join(filter(str.isalpha, "".join(_OTHER_SCRIPT.re.findall(text))))
-    if len(letters.encode()) <= _MIN_SCRIPT_SHARE * len("".join(filter(str.isalpha, text)).encode()):
-        return None
+def _commonest_script(letters: str) -> str:
+    """Return the script of most of these letters. Japanese mixes several, so it counts as one with Chinese."""
     names = Counter(unicodedata.name(letter, "CJK").split()[0].lower() for letter in letters[:100])
     script = names.most_common(1)[0][0]
     return "cjk" if script.startswith(("hiragana", "katakana")) else script

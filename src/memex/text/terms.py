@@ -28,6 +28,9 @@ except ImportError:  # The same stems in pure Python, where PyStemmer has no bui
 EXACT = "="
 # Alone, it is a term of every passage that is not English.
 FOREIGN = "#"
+PAIRED = "."
+# In Chinese, Japanese and Korean, which begin here, a character says as much as several letters.
+FIRST_DENSE = "\u3005"
 # Parts of patterns: a run of letters and digits, and a sign that a token is code rather than a word.
 WORD_RUN = r"[^\W_]+"
 CODE_SIGN = r"[_./:@+#]|[a-z][A-Z]"
@@ -43,11 +46,7 @@ _LETTER = rf"(?:[^\W_{_SPACELESS}]|[\u0900-\u0963\u0970-\u0dff])"
 # Wide classes are slow to compile, so ASCII text has patterns of its own.
 _WORD = Lazy(rf"([{_SPACELESS}]+)|({_LETTER}+(?:'{_LETTER}+)*)")
 _ASCII_WORD = Lazy(r"()([A-Za-z0-9]+(?:'[A-Za-z0-9]+)*)")
-# In Chinese, Japanese and Korean, which begin here, a character says as much as several letters.
-_FIRST_DENSE = "\u3005"
-# Hebrew and Arabic letters say more than others, since vowels are left out.
-_PIECE_LENGTH, _VOWELLESS_PIECE_LENGTH = 4, 3
-_MAX_PAIRED_LENGTH = 6
+_PIECE_LENGTH = 4
 _ENGLISH_ENDING = Lazy(r"(?:n't|'(?:s|d|m|ll|re|ve))+$")
 _ACCENTS = Lazy("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u064b-\u065f\u00ad\u200b-\u200d\ufe0f]")
 _PLAIN_LETTERS = str.maketrans(
@@ -149,24 +148,29 @@ def script_term(script: str) -> str:
 def pieces(text: str) -> list[str]:
     """Cut a text of any language into terms that survive its endings, prefixes and compounds.
 
-    They are each word's overlapping runs of letters, and the pairs of short words, which in a language like
-    Vietnamese are its real words. For Chinese, Japanese and Korean they are the terms that these have anyway.
+    They are each word's overlapping runs of letters, and the beginnings of each two neighbouring words. For
+    Chinese, Japanese and Korean they are the terms that these have anyway.
     """
     found: list[str] = []
     before = ""
-    for run, written in _WORD.re.findall(_unaccented(text).casefold().replace("'", " ")):
-        word = run or written
-        if run >= _FIRST_DENSE:
+    for run, spaced in _WORD.re.findall(_unaccented(text).casefold().replace("'", " ")):
+        if run >= FIRST_DENSE:
             found += [*map("".join, pairwise(run)), *run]
             before = ""
             continue
-        size = _VOWELLESS_PIECE_LENGTH if "\u0590" < word < "\u0900" else _PIECE_LENGTH
-        marked = f"_{word[:_MAX_TERM_LENGTH] if written else word}_"
-        found += [FOREIGN + marked[at : at + size] for at in range(max(len(marked) - size, 0) + 1)]
-        if before and len(word) <= _MAX_PAIRED_LENGTH:
-            found.append(f"{FOREIGN}{before}.{word}")
-        before = word if len(word) <= _MAX_PAIRED_LENGTH else ""
+        word = run or spaced[:_MAX_TERM_LENGTH]
+        marked = f"_{word}_"
+        found += [FOREIGN + piece for piece in _runs(marked, _PIECE_LENGTH) or [marked]]
+        if "\u0590" < word < "\u0900":  # Hebrew and Arabic leave out vowels, so three letters say enough.
+            found += [FOREIGN + piece for piece in _runs(marked, _PIECE_LENGTH - 1)]
+        if before:
+            found.append(f"{FOREIGN}{before}{PAIRED}{word[:_PIECE_LENGTH]}")
+        before = word[:_PIECE_LENGTH]
     return found
+
+
+def _runs(text: str, length: int) -> list[str]:
+    return [text[start : start + length] for start in range(len(text) - length + 1)]
 
 
 def _unaccented(text: str) -> str:
@@ -179,11 +183,11 @@ def _unaccented(text: str) -> str:
 @lru_cache(maxsize=100_000)
 def _word(text: str) -> Word:
     folded = text.casefold().removesuffix("'s")
-    if "'" in folded:
+    if "'" in text:
         joined = _ENGLISH_ENDING.re.sub("", folded).split("'")
         parts = [part for part in joined if len(part) > 1 and len(joined) > 1]
         return Word(folded, _stem(folded), tuple(map(_stem, parts)))
-    parts = _WORD_PART.findall(text) if text.isascii() and "'" not in text else []
+    parts = _WORD_PART.findall(text) if text.isascii() else []
     compound = tuple(_stem(part.lower()) for part in parts) if 1 < len(parts) <= 8 else ()
     return Word(folded, _stem(folded), compound)
 

@@ -18,10 +18,11 @@ _EVERYDAY_WEIGHT, _PLAIN_WORDS_WEIGHT = 0.4, 0.3
 # The share of a query that a passage must hold for words alone to make it relevant.
 MIN_COVERAGE_WITH_MODEL = 0.6
 MIN_COVERAGE_WITHOUT_MODEL = 0.3
+_SPELLING_TRUST_WITHOUT_MODEL = 1.15
 # No passage holds most of a long prompt, so a query counts as at most this many words.
 MAX_COUNTED_WORDS = 12
-# So many of a foreign query's pieces find passages. All of them score those.
-MAX_FINDING_PIECES = 40
+# A foreign query's rarest pieces find passages, up to so many matches. The others only score those.
+MAX_FINDING_POSTINGS = 5000
 _PLAIN_WORDS = re.compile(
     rf"{EXACT}(?:L+(?:-L+)+|L{{1,3}}/L{{1,3}}|L(?:\.L)+|\d+-?L+|\d\.\d)".replace("L", r"[^\W\d_]")
 )
@@ -63,22 +64,28 @@ class KeywordChannel(_TermChannel):
     name = "keyword"
 
     def __init__(
-        self, tx: Transaction, scoping: ScopedRanker, lexicon: Lexicon, query: Query, spelling: Spelling | None, alone: bool
+        self,
+        tx: Transaction,
+        scoping: ScopedRanker,
+        lexicon: Lexicon,
+        query: Query,
+        spelling: Spelling | None,
+        alone: bool,
     ) -> None:
         terms = [term for word in query.words for term in (word.term, *_parts(word))]
         super().__init__(tx, scoping, lexicon, terms)
         self._words, self._best = query.words, 0.0
         self._min_coverage = MIN_COVERAGE_WITHOUT_MODEL if alone else MIN_COVERAGE_WITH_MODEL
-        self._spelling = spelling
-        rarest = spelling.rarest(MAX_FINDING_PIECES) if spelling else []
-        self._piece_matches = Matches(tx, lexicon, rarest) if rarest else None
+        self._spelling, self._trust_in_spelling = spelling, _SPELLING_TRUST_WITHOUT_MODEL if alone else 1.0
 
     def find(self, where: Condition, depth: int) -> dict[int, str]:
         by_words = super().find(where, depth)
-        if not self._piece_matches:
+        if not (rarest := self._spelling and self._spelling.rarest(MAX_FINDING_POSTINGS)):
             return by_words
-        by_pieces = self._scoping.best(self._piece_matches.best, where, depth)
-        in_turn = chain(*zip_longest(by_words.items(), by_pieces.items()))
+        by_pieces = [
+            (row["key"], row["owner_id"]) for row in self._tx.keyword_candidates(rarest, where, depth)
+        ]
+        in_turn = chain(*zip_longest(by_pieces, by_words.items()))
         return dict(filter(None, in_turn))
 
     def score(self, candidates: Sequence[Candidate]) -> None:
@@ -87,10 +94,10 @@ class KeywordChannel(_TermChannel):
             entry = candidate.entry
             matched = self._scorer.by_term(entry.terms, entry.length)
             overlap = self._spelling.overlap(entry.text, entry.terms) if self._spelling else None
-            if overlap and overlap.pieces:
+            if overlap and overlap.share:
                 scored.append((candidate, *self._by_spelling(overlap, matched, entry.length)))
-                candidate.evidence[self.name] = overlap.evidence
-            elif matched:
+                candidate.evidence[self.name] = overlap.evidence * self._trust_in_spelling
+            elif matched and not overlap:
                 scored.append((candidate, sum(matched.values()), matched))
                 candidate.evidence[self.name] = coverage(frozenset(matched)) / self._min_coverage
         best = self._best = self._best or max((score for _, score, _ in scored), default=0)

@@ -135,7 +135,11 @@ class SemanticChannel:
     name = "semantic"
 
     def __init__(
-        self, scoping: ScopedRanker, compare: "Callable[[], Similarities]", embedder: Embedder, spelling: Spelling | None
+        self,
+        scoping: ScopedRanker,
+        compare: "Callable[[], Similarities]",
+        embedder: Embedder,
+        spelling: Spelling | None,
     ) -> None:
         self._scoping, self._compare, self._embedder = scoping, cache(compare), embedder
         self._range: tuple[float, float] | None = None
@@ -168,7 +172,9 @@ class SemanticChannel:
         typical = self._foreign_typical = self._foreign_typical or statistics.median(cosines or [0])
         for candidate, cosine in zip(foreign, cosines, strict=True):
             candidate.is_beyond_model = True
-            candidate.evidence[self.name] = (cosine - typical) / (self._embedder.floor - self._embedder.unrelated)
+            candidate.evidence[self.name] = (cosine - typical) / (
+                self._embedder.floor - self._embedder.unrelated
+            )
 
     def _range_of(self, best: float, floor: float) -> tuple[float, float]:
         """Return the cosines that count as strengths of 0 and 1."""

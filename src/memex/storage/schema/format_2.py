@@ -43,7 +43,9 @@ def _renew_terms(tx: Transaction) -> None:
         for row in rows:
             terms, _ = index_terms(embedded_text(row["heading"], row["text"]))
             if terms != row["terms"]:
-                renewed += tx.run("UPDATE passages SET terms = :terms WHERE key = :key", terms=terms, key=row["key"])
+                renewed += tx.run(
+                    "UPDATE passages SET terms = :terms WHERE key = :key", terms=terms, key=row["key"]
+                )
     if renewed:
         tx.rebuild_keyword_index()
         postings.rebuild(tx)
