@@ -137,6 +137,10 @@ bench-recall: $(INSTALLED) ## Retrieval quality, beside PEERS
 	$(BENCH).retrieval "$(DATA)" --peers $(PEERS)
 	$(BENCH).search_cost "$(DATA)"
 
+bench-languages: $(INSTALLED) ## Search and reminders in other languages
+	$(BENCH).languages "$(DATA)"
+	$(BENCH).languages "$(DATA)" --model multilingual
+
 bench-replay: $(INSTALLED) ## What hooks say and keep on real conversations
 	$(BENCH).replay "$(DATA)"
 
@@ -191,6 +195,10 @@ fit: $(INSTALLED) ## Fit the ranking's weights, and when hooks speak
 train: $(INSTALLED) ## Train the judge's adapter again, which takes most of an hour
 	$(BIN)/python -m pip install --quiet --editable '.[train]'
 	$(BIN)/python -m training.judge
+
+train-foreign: $(INSTALLED) ## Fit what tells English from other languages, on three packages' translations
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .cache/catalogs django sphinx wagtail
+	$(BIN)/python -m training.foreign .cache/catalogs "$(DATA)"
 
 # What the targets install: inside the checkout, but for what comes from apt. `.ci/run` asks for each ahead.
 

@@ -24,7 +24,7 @@ from memex.storage.conversations.recall import within
 
 _WRITTEN = Path(__file__).parent.parent / "tests/search/languages.jsonl"
 _PARAPHRASES = _WRITTEN.with_name("paraphrases.jsonl")
-_SMALL = 10
+_SMALL, _PROMPTS = 10, 250
 _HEADER = ("Top 3", "Unrelated: nothing", "Hook: reminds", "Hook: silent")
 
 Trial = tuple[memex.KnowledgeBase, Sequence[Question]]
@@ -32,13 +32,9 @@ Trial = tuple[memex.KnowledgeBase, Sequence[Question]]
 
 def trials(sets: Sets) -> Iterator[tuple[str, list[Trial]]]:
     """Yield each row's name, with its knowledge bases and their questions."""
-    languages = sets.within("xquad")
-    for name in languages:
+    for name in sets.within("xquad"):
         yield name, [(sets.kb(name), sets.questions(name))]
-    english = sets.records("xquad/en")
-    for name in languages:
-        if name != "xquad/en":
-            yield f"{name}, half in English", [_mixed(sets, name, english)]
+    yield "xquad/de, half in English", [_mixed(sets, "xquad/de", sets.records("xquad/en"))]
     remarks = [row["memory"] for row in read_lines(_PARAPHRASES) if row["memory"]]
     for label, others in (("Ten memories", []), ("Ten among 50 in English", remarks)):
         yield label, list(_small(sets, others))
@@ -73,6 +69,10 @@ def reminded(kb: memex.KnowledgeBase, questions: Sequence[Question], with_server
     return answers
 
 
+def _some(questions: Sequence[Question]) -> Sequence[Question]:
+    return questions[:: max(len(questions) // _PROMPTS, 1)]
+
+
 def figures(answers: Answers) -> tuple[float, float]:
     """Return the share of related questions that are answered, and of unrelated ones that get nothing."""
     related = [answer for answer in answers if answer[0].relevant]
@@ -87,7 +87,7 @@ def main() -> None:
         rows = []
         for label, own in trials(sets):
             searched = [answer for kb, questions in own for answer in ask(kb, questions)]
-            given = [answer for kb, questions in own for answer in reminded(kb, questions)]
+            given = [answer for kb, questions in own for answer in reminded(kb, _some(questions))]
             rows.append((label, *figures(searched), *figures(given)))
         harness.print_table(("Set", *_HEADER), rows)
         if not catalog.is_english_only(options.model):

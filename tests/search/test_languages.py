@@ -54,6 +54,21 @@ def test_hooks_speak_only_on_the_subject(plain_kb, tmp_path, language):
     assert_tells_apart(lambda prompt: Session(project).prompt(prompt), *store_ten(plain_kb, language))
 
 
+@pytest.mark.parametrize("language", ["fr", "ko"])
+def test_earlier_conversations_come_back_only_on_their_subject(plain_kb, tmp_path, language):
+    project, rows = repository(tmp_path / "kiln"), [row for row in WRITTEN if row["language"] == language]
+    for first, second in zip(rows[:5], rows[5:10], strict=True):
+        earlier = Session(project)
+        for row in (first, second):
+            earlier.prompt(row["question"])
+            earlier.answer(row["memory"])
+    talk = Session(project)
+    for row in rows[10:]:
+        assert talk.prompt(row["question"]) == ""
+        talk.answer(row["memory"] or "OK")
+    assert rows[2]["memory"] in Session(project).prompt(rows[2]["memory"][:-6])
+
+
 def test_a_word_that_every_passage_has_is_found_in_another_form(plain_kb):
     memories = {f"Резервные копии базы лежат на сервере номер {number}" for number in range(3)}
     plain_kb.import_records({"text": text} for text in memories)

@@ -14,6 +14,7 @@ from memex.storage.conversations import recall
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.files import removed_code
 from memex.storage.verdicts import Changes
+from memex.text.terms import length_in_letters
 
 MAX_EXCERPTED_LENGTH = 20_000
 # A shorter sentence is a label or a pleasantry.
@@ -243,7 +244,8 @@ def exchange_item(
 
 def _is_informative(answer: str) -> bool:
     """True for an answer with content, unlike "Done." or a bare question to the user."""
-    return len(answer) > 40 and not (answer.endswith("?") and ". " not in answer and "\n" not in answer)
+    is_bare_question = answer.endswith("?") and ". " not in answer and "\n" not in answer
+    return length_in_letters(answer[:100]) > 40 and not is_bare_question
 
 
 def _is_correction(metadata: str) -> bool:

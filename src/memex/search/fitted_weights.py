@@ -49,7 +49,7 @@ CROWDING = {
 # The share of a query's pieces from which a passage that is not English is relevant: the sum of these.
 # Chosen on the sets of `benchmarks/languages.py`.
 SPELLING = {
-    "base": -0.19,
+    "base": -0.198,
     "chance": 1.43,  # the share that other passages have
     "short_query": 0.65,  # one over the root of the number of its pieces
     "length": 0.048,  # the logarithm of the passage's length in letters

@@ -14,7 +14,7 @@ from memex.search.bm25 import MAX_QUERY_TERMS, Lexicon, inverse_frequency
 from memex.search.fitted_weights import SPELLING
 from memex.text import foreign
 from memex.text.foreign import foreign_script
-from memex.text.terms import FIRST_DENSE, FOREIGN, PAIRED, pieces, script_term
+from memex.text.terms import FOREIGN, PAIRED, length_in_letters, pieces, script_term
 
 MAX_PIECES = 300
 # No passage holds most of a long prompt, so a query counts as at most this many pieces.
@@ -27,7 +27,7 @@ _NEARLY_ALL = 0.85
 _MOST, _PIECES_OF_A_WORD = 0.7, 12
 _SATURATION = 0.9
 # The floor is never nearer than this to chance.
-_MIN_MARGIN = 0.15
+_MIN_MARGIN = 0.2
 
 
 class Overlap(NamedTuple):
@@ -58,7 +58,6 @@ class Spelling:
         }
         self.whole = sum(self.weights.values()) * min(1, MAX_COUNTED_PIECES / (len(distinct) or 1))
         self._held_in_all = sum(self.weights[piece] * holders for piece, holders in self._holders.items())
-        self._letters_per_character = 2 if max(distinct, default="") >= FIRST_DENSE else 1
         self._is_likely = bool(foreign_script(text))
         self.overlap = cache(self._overlap)
 
@@ -88,7 +87,7 @@ class Spelling:
             "chance": chance,
             "short_query": len(self.weights) ** -0.5,
             "size": math.log(self._passages),
-            "length": math.log1p(len(text) * self._letters_per_character),
+            "length": math.log1p(length_in_letters(text)),
         }
         floor = sum(SPELLING[name] * value for name, value in signals.items())
         evidence = max((share - chance) / max(floor - chance, _MIN_MARGIN), 0)

@@ -29,8 +29,6 @@ EXACT = "="
 # Alone, it is a term of every passage that is not English.
 FOREIGN = "#"
 PAIRED = "."
-# In Chinese, Japanese and Korean, which begin here, a character says as much as several letters.
-FIRST_DENSE = "\u3005"
 # Parts of patterns: a run of letters and digits, and a sign that a token is code rather than a word.
 WORD_RUN = r"[^\W_]+"
 CODE_SIGN = r"[_./:@+#]|[a-z][A-Z]"
@@ -47,6 +45,9 @@ _LETTER = rf"(?:[^\W_{_SPACELESS}]|[\u0900-\u0963\u0970-\u0dff])"
 _WORD = Lazy(rf"([{_SPACELESS}]+)|({_LETTER}+(?:'{_LETTER}+)*)")
 _ASCII_WORD = Lazy(r"()([A-Za-z0-9]+(?:'[A-Za-z0-9]+)*)")
 _PIECE_LENGTH = 4
+# In Chinese, Japanese and Korean, a character says as much as several letters.
+_DENSE = Lazy("[\u3005-\ud7a3\uf900-\ufaff\U00020000-\U0003134f]+")
+_LETTERS_PER_DENSE_CHARACTER = 4
 _ENGLISH_ENDING = Lazy(r"(?:n't|'(?:s|d|m|ll|re|ve))+$")
 _ACCENTS = Lazy("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u064b-\u065f\u00ad\u200b-\u200d\ufe0f]")
 _PLAIN_LETTERS = str.maketrans(
@@ -154,7 +155,7 @@ def pieces(text: str) -> list[str]:
     found: list[str] = []
     before = ""
     for run, spaced in _WORD.re.findall(_unaccented(text).casefold().replace("'", " ")):
-        if run >= FIRST_DENSE:
+        if run and _DENSE.re.match(run):
             found += [*map("".join, pairwise(run)), *run]
             before = ""
             continue
@@ -167,6 +168,12 @@ def pieces(text: str) -> list[str]:
             found.append(f"{FOREIGN}{before}{PAIRED}{word[:_PIECE_LENGTH]}")
         before = word[:_PIECE_LENGTH]
     return found
+
+
+def length_in_letters(text: str) -> int:
+    """Return a text's length, so that it compares between scripts."""
+    dense = 0 if text.isascii() else sum(map(len, _DENSE.re.findall(text)))
+    return len(text) + (_LETTERS_PER_DENSE_CHARACTER - 1) * dense
 
 
 def _runs(text: str, length: int) -> list[str]:

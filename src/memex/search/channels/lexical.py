@@ -18,7 +18,7 @@ _EVERYDAY_WEIGHT, _PLAIN_WORDS_WEIGHT = 0.4, 0.3
 # The share of a query that a passage must hold for words alone to make it relevant.
 MIN_COVERAGE_WITH_MODEL = 0.6
 MIN_COVERAGE_WITHOUT_MODEL = 0.3
-_SPELLING_TRUST_WITHOUT_MODEL = 1.15
+_SPELLING_TRUST_WITHOUT_MODEL = 1.1
 # No passage holds most of a long prompt, so a query counts as at most this many words.
 MAX_COUNTED_WORDS = 12
 # A foreign query's rarest pieces find passages, up to so many matches. The others only score those.
