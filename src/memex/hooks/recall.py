@@ -196,7 +196,7 @@ class Query:
         self._lexicon = lexicon
 
     def spelled_in(self, row: Row, min_evidence: float) -> float | None:
-        """Return a foreign passage's share of this text, or 0 without enough evidence. None if it is English."""
+        """Return a passage's share of this text, or 0 without enough evidence. None if it is English."""
         if not (overlap := self.spelling and self.spelling.overlap(row["text"], row["terms"])):
             return None
         return min(overlap.share, 1) if overlap.evidence >= min_evidence else 0.0

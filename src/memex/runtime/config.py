@@ -178,8 +178,8 @@ def multilingual_offer(tx: Transaction) -> str | None:
     if foreign < max(MIN_FOREIGN_PASSAGES, MIN_FOREIGN_SHARE * total):
         return None
     return (
-        f"{foreign / total:.0%} of the passages are not English, which is all that {model} knows, so they are "
-        f"found by their words; to find them by meaning too ({catalog.MULTILINGUAL_DOWNLOAD}), "
+        f"{foreign / total:.0%} of the passages are not English, so {model} finds them only by their words; "
+        f"to search them by meaning ({catalog.MULTILINGUAL_DOWNLOAD}), "
         f"run: memex model use {catalog.MULTILINGUAL.name}"
     )
 

@@ -21,10 +21,6 @@ MAX_PIECES = 300
 MAX_COUNTED_PIECES = 100
 # A pair of words is as telling as several runs of letters. Hiragana mostly writes endings and particles.
 _PAIR_WEIGHT, _HIRAGANA_WEIGHT = 2.5, 0.3
-# A passage with this share of a query's pieces is relevant, however many others have them too.
-_NEARLY_ALL = 0.85
-# So is one with most of a query that is about one word long: the rest is likely another ending.
-_MOST, _PIECES_OF_A_WORD = 0.7, 12
 _SATURATION = 0.9
 # The floor is never nearer than this to chance.
 _MIN_MARGIN = 0.2
@@ -62,10 +58,9 @@ class Spelling:
         self.overlap = cache(self._overlap)
 
     def rarest(self, max_postings: int) -> list[str]:
-        """Return the rarest pieces that some passage has, as long as their passages add up to this at most."""
-        present = sorted(filter(self._holders.get, self._holders), key=self._holders.__getitem__)[
-            :MAX_QUERY_TERMS
-        ]
+        """Return the rarest pieces that some passage has, with so many matches at most in all."""
+        present = sorted(filter(self._holders.get, self._holders), key=self._holders.__getitem__)
+        del present[MAX_QUERY_TERMS:]
         totals = accumulate(map(self._holders.__getitem__, present))
         return [piece for piece, total in zip(present, totals, strict=True) if total <= max_postings]
 
@@ -91,9 +86,6 @@ class Spelling:
         }
         floor = sum(SPELLING[name] * value for name, value in signals.items())
         evidence = max((share - chance) / max(floor - chance, _MIN_MARGIN), 0)
-        is_the_word = _MOST * len(self.weights) <= len(counts) and len(self.weights) <= _PIECES_OF_A_WORD
-        if is_the_word or weight >= _NEARLY_ALL * sum(self.weights.values()):
-            evidence = max(evidence, 1)
         return Overlap(frozenset(counts), share, evidence)
 
 

@@ -83,7 +83,7 @@ def _weights() -> memoryview:
 
 
 def _commonest_script(letters: str) -> str:
-    """Return the script of most of these letters. Japanese mixes several, so it counts as one with Chinese."""
+    """Return the script of most of these letters. Those of Japanese count as one with Chinese."""
     names = Counter(unicodedata.name(letter, "CJK").split()[0].lower() for letter in letters[:100])
     script = names.most_common(1)[0][0]
     return "cjk" if script.startswith(("hiragana", "katakana")) else script

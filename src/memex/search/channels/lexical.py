@@ -5,10 +5,10 @@ from collections.abc import Container, Sequence
 from functools import cache, cached_property
 from itertools import chain, zip_longest
 
-from memex.search.bm25 import MAX_QUERY_TERMS, Lexicon, Matches, Scorer
+from memex.search.bm25 import Lexicon, Matches, Scorer
 from memex.search.query import Query, everyday_terms
 from memex.search.ranking import Candidate, Match
-from memex.search.spelling import Overlap, Spelling
+from memex.search.spelling import MAX_PIECES, Overlap, Spelling
 from memex.storage.database import Condition, Transaction
 from memex.storage.records.passages import ScopedRanker
 from memex.text.terms import EXACT, Word, pieces
@@ -19,6 +19,10 @@ _EVERYDAY_WEIGHT, _PLAIN_WORDS_WEIGHT = 0.4, 0.3
 MIN_COVERAGE_WITH_MODEL = 0.6
 MIN_COVERAGE_WITHOUT_MODEL = 0.3
 _SPELLING_TRUST_WITHOUT_MODEL = 1.1
+# A passage with this share of a word's pieces has the word in some form.
+_MOST_PIECES = 0.6
+# Two letters of Thai are a word but no piece, and must still score.
+_MIN_SHARE = 0.01
 # No passage holds most of a long prompt, so a query counts as at most this many words.
 MAX_COUNTED_WORDS = 12
 # A foreign query's rarest pieces find passages, up to so many matches. The others only score those.
@@ -93,33 +97,38 @@ class KeywordChannel(_TermChannel):
         for candidate in candidates:
             entry = candidate.entry
             matched = self._scorer.by_term(entry.terms, entry.length)
-            overlap = self._spelling.overlap(entry.text, entry.terms) if self._spelling else None
-            if overlap and overlap.share:
-                scored.append((candidate, *self._by_spelling(overlap, matched, entry.length)))
-                candidate.evidence[self.name] = overlap.evidence * self._trust_in_spelling
-            elif matched and not overlap:
-                scored.append((candidate, sum(matched.values()), matched))
+            if overlap := self._spelling and self._spelling.overlap(entry.text, entry.terms):
+                matched = self._by_spelling(overlap, matched, entry.length)
+            if not matched:
+                continue
+            scored.append((candidate, matched))
+            if overlap:
+                has_every_word = len(matched) == len(self._words)
+                candidate.evidence[self.name] = max(
+                    overlap.evidence * self._trust_in_spelling, has_every_word
+                )
+            else:
                 candidate.evidence[self.name] = coverage(frozenset(matched)) / self._min_coverage
-        best = self._best = self._best or max((score for _, score, _ in scored), default=0)
-        for candidate, score, matched in scored:
+        best = self._best = self._best or max((sum(matched.values()) for _, matched in scored), default=0)
+        for candidate, matched in scored:
+            score = sum(matched.values())
             candidate.matches[self.name] = Match(score, score / best, list(matched))
             candidate.by_term = {term: part / best for term, part in matched.items()}
 
-    def _by_spelling(
-        self, overlap: Overlap, whole_words: Container[str], length: int
-    ) -> tuple[float, dict[str, float]]:
-        """Return a score on BM25's scale, and its parts for the words that the passage has in some form."""
+    def _by_spelling(self, overlap: Overlap, whole_words: Container[str], length: int) -> dict[str, float]:
+        """Return a score on BM25's scale, divided among the words that the passage has in some form."""
         held = {
             term: self._weights[term]
             for term, own in self._word_pieces.items()
-            if term in whole_words or 2 * len(own & overlap.pieces) > len(own)
+            if term in whole_words or len(own & overlap.pieces) >= _MOST_PIECES * len(own)
         }
-        score = overlap.share * sum(self._weights.values()) * self._lexicon.saturated(1, length)
-        return score, {term: score * weight / sum(held.values()) for term, weight in held.items()}
+        share = max(overlap.share, _MIN_SHARE)
+        score = share * sum(self._weights.values()) * self._lexicon.saturated(1, length)
+        return {term: score * weight / sum(held.values()) for term, weight in held.items()}
 
     @cached_property
     def _word_pieces(self) -> dict[str, set[str]]:
-        return {word.term: set(pieces(word.text)) for word in self._words[:MAX_QUERY_TERMS]}
+        return {word.term: set(pieces(word.text)) for word in self._words[:MAX_PIECES]}
 
     @cached_property
     def _weights(self) -> dict[str, float]:

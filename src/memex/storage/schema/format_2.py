@@ -35,7 +35,7 @@ def upgrade(tx: Transaction) -> None:
 
 
 def _renew_terms(tx: Transaction) -> None:
-    """Add the terms that format 1 lacked: the words joined by an apostrophe, and the pieces of foreign text."""
+    """Add the terms that format 1 lacked: words joined by an apostrophe, and pieces of foreign text."""
     sql = "SELECT key, heading, text, terms FROM passages WHERE key > :last ORDER BY key LIMIT :limit"
     last, renewed = 0, 0
     while rows := tx.rows(sql, last=last, limit=_PASSAGES_PER_PAGE):
