@@ -48,6 +48,16 @@ def test_the_english_model_adds_no_noise_and_english_is_still_found_by_meaning(k
     assert found(kb, ENGLISH[0]["question"])[0] == ENGLISH[0]["memory"]
 
 
+@pytest.mark.large_models
+def test_the_multilingual_model_finds_by_meaning_and_adds_no_noise(mx):
+    mx.pull_model("multilingual")
+    kb = mx.create_kb("many", model="multilingual")
+    related, unrelated = store_ten(kb, "fr")
+    assert_tells_apart(lambda question: found(kb, question, limit=1), related, unrelated)
+    assert "pneus" in found(kb, "Quand remplacer les roues de l'automobile ?")[0]
+    assert kb.status().hint is None
+
+
 @pytest.mark.parametrize("language", ["es", "ja", "th"])
 def test_hooks_speak_only_on_the_subject(plain_kb, tmp_path, language):
     project = repository(tmp_path / "kiln")

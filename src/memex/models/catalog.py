@@ -45,6 +45,8 @@ class ModelSpec:
 
 
 MULTILINGUAL_DOWNLOAD = "480 MB download"
+# Its floor where neither the query nor the passage is English, since such texts lie closer together.
+MULTILINGUAL_FOREIGN_FLOOR = 0.58
 # Revisions are pinned: new weights under an old name would not match the stored vectors.
 MULTILINGUAL = ModelSpec(
     name="multilingual",

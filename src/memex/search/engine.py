@@ -364,8 +364,7 @@ class SearchEngine:
             def compare() -> "Similarities":
                 return self.index.compare(tx, meaning.model, meaning.vectors()[query.text])
 
-            unreadable = foreign if meaning.is_english_only else None
-            channels.append(SemanticChannel(scoping, compare, meaning.embedder, unreadable))
+            channels.append(SemanticChannel(scoping, compare, meaning.model, meaning.embedder, foreign))
         return channels
 
 

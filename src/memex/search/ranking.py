@@ -51,7 +51,8 @@ class Candidate:
     adjustments: dict[str, float] = field(default_factory=dict)
     # How sure each channel is, by itself, that the passage bears on the query; 1 is the floor.
     evidence: dict[str, float] = field(default_factory=dict)
-    # It and the query are in a language that the model does not know, so their cosine says little.
+    # Neither it nor the query is English; and besides, the model knows only English.
+    is_foreign: bool = False
     is_beyond_model: bool = False
     # To explain: its rank in each channel, and what each channel and signal adds to its score.
     ranks: dict[str, int] = field(default_factory=dict)
@@ -257,6 +258,8 @@ def evidence_level(candidate: Candidate) -> float:
     words, meaning = evidence.get("keyword", 0), evidence.get("semantic", 0)
     if candidate.is_beyond_model:
         together = words + _BEYOND_MODEL_EVIDENCE_WEIGHT * meaning
+    elif candidate.is_foreign:  # Most passages share some pieces by chance, so those add nothing to meaning.
+        together = meaning
     else:
         together = meaning + _KEYWORD_EVIDENCE_WEIGHT * words
     return max(together, *evidence.values(), 0)

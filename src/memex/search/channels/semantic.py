@@ -51,10 +51,6 @@ class QueryVectors:
     problem: str | None = None
     hint: str | None = None
 
-    @property
-    def is_english_only(self) -> bool:
-        return catalog.is_english_only(self.model)
-
 
 def embed_queries(queries: Sequence[str], db: Database, models: KbModels) -> QueryVectors:
     """Start embedding the queries, or say why they cannot be.
@@ -128,8 +124,8 @@ _SMALL_SIZE, _LARGE_SIZE, _SMALL_FLOOR_SHARE = 10, 400, 0.72
 class SemanticChannel:
     """Matches by the cosine between the query's vector and each passage's.
 
-    An English model finds all foreign texts alike. So with the `spelling` of a query that it cannot read, a
-    foreign passage's evidence is only how far it stands out from the other foreign ones.
+    An English model finds all foreign texts alike. So for a foreign query, which has a `spelling`, a foreign
+    passage's evidence is only how far it stands out from the other foreign ones.
     """
 
     name = "semantic"
@@ -138,12 +134,13 @@ class SemanticChannel:
         self,
         scoping: ScopedRanker,
         compare: "Callable[[], Similarities]",
+        model: str,
         embedder: Embedder,
         spelling: Spelling | None,
     ) -> None:
         self._scoping, self._compare, self._embedder = scoping, cache(compare), embedder
         self._range: tuple[float, float] | None = None
-        self._spelling, self._foreign_typical = spelling, 0.0
+        self._model, self._spelling, self._foreign_typical = model, spelling, 0.0
 
     @property
     def _similarities(self) -> "Similarities":
@@ -167,14 +164,21 @@ class SemanticChannel:
             self._doubt_foreign(self._spelling, [own for own in candidates if self.name in own.matches])
 
     def _doubt_foreign(self, spelling: Spelling, candidates: Sequence[Candidate]) -> None:
+        """Replace the evidence of the foreign passages, where the model is known to overrate them."""
         foreign = [own for own in candidates if spelling.applies_to(own.entry.text, own.entry.terms)]
         cosines = [candidate.matches[self.name].raw for candidate in foreign]
-        typical = self._foreign_typical = self._foreign_typical or statistics.median(cosines or [0])
+        is_beyond_model, unrelated = catalog.is_english_only(self._model), self._embedder.unrelated
+        if is_beyond_model:
+            chance = self._foreign_typical = self._foreign_typical or statistics.median(cosines or [0])
+            span = self._embedder.floor - unrelated
+        elif self._model == catalog.MULTILINGUAL.name:
+            chance = unrelated
+            span = (catalog.MULTILINGUAL_FOREIGN_FLOOR - unrelated) * _share_of_floor(self._similarities.size)
+        else:
+            return
         for candidate, cosine in zip(foreign, cosines, strict=True):
-            candidate.is_beyond_model = True
-            candidate.evidence[self.name] = (cosine - typical) / (
-                self._embedder.floor - self._embedder.unrelated
-            )
+            candidate.is_foreign, candidate.is_beyond_model = True, is_beyond_model
+            candidate.evidence[self.name] = (cosine - chance) / span
 
     def _range_of(self, best: float, floor: float) -> tuple[float, float]:
         """Return the cosines that count as strengths of 0 and 1."""
