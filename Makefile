@@ -131,7 +131,7 @@ release: $(INSTALLED) ## Bump to VERSION (X.Y.Z, major, minor or patch), check, 
 
 #: Benchmarks; DATA is the folder of the data sets
 
-bench: bench-recall bench-replay bench-speed bench-scale bench-hooks ## The next five
+bench: bench-recall bench-languages bench-replay bench-speed bench-scale bench-hooks ## The next six
 
 bench-recall: $(INSTALLED) ## Retrieval quality, beside PEERS
 	$(BENCH).retrieval "$(DATA)" --peers $(PEERS)

@@ -40,14 +40,13 @@ def _renew_terms(tx: Transaction) -> None:
     last, renewed = 0, 0
     while rows := tx.rows(sql, last=last, limit=_PASSAGES_PER_PAGE):
         last = rows[-1]["key"]
-        for row in rows:
-            terms, _ = index_terms(embedded_text(row["heading"], row["text"]))
-            if terms != row["terms"]:
-                renewed += tx.run(
-                    "UPDATE passages SET terms = :terms WHERE key = :key", terms=terms, key=row["key"]
-                )
+        fresh = (index_terms(embedded_text(row["heading"], row["text"]))[0] for row in rows)
+        changed = {row["key"]: terms for row, terms in zip(rows, fresh, strict=True) if terms != row["terms"]}
+        tx.unindex_passages(list(changed))
+        for key, terms in changed.items():
+            renewed += tx.run("UPDATE passages SET terms = :terms WHERE key = :key", terms=terms, key=key)
+        tx.index_passages(list(changed))
     if renewed:
-        tx.rebuild_keyword_index()
         postings.rebuild(tx)
 
 
