@@ -1,5 +1,6 @@
 import pytest
 
+import memex
 from tests.helpers import found, on_postgres, sql
 
 LOSE_THE_INDEX = "INSERT INTO passage_index (passage_index) VALUES ('delete-all')"
@@ -52,5 +53,6 @@ def test_a_garbled_vector_hides_no_other_record(kb, caplog):
     kb.import_records({"text": text} for text in ("Soup again", "Atlas uses Redis"))
     with kb._context.db.write() as tx:
         tx.run("UPDATE vectors SET vector = :garbled WHERE key = 1", garbled=b"\xff\x7b" * 384)
-    assert found(kb, "Redis")[0] == "Atlas uses Redis"
+    with memex.open() as mx:  # The writer has the sound vector in memory.
+        assert found(mx.kb(), "Redis")[0] == "Atlas uses Redis"
     assert "doctor --repair" in caplog.text

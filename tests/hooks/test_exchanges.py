@@ -246,6 +246,16 @@ def test_explain_prints_why_a_hook_would_speak(fixed, kiln, cli, monkeypatch):
     assert 'Asked: "The thermocouple reading drifts' in explained
 
 
+@pytest.mark.parametrize(
+    ("prompt", "is_given"),
+    [("The kilns vent through the north flue", False), ("The kilns vent through the north flue?", True)],
+)
+def test_a_fact_is_no_news_to_a_prompt_that_states_it(plain_kb, prompt, is_given):
+    plain_kb.remember("The kilns vent through the north flue")
+    assert [weighed.given for weighed in plain_kb.journal.explain(prompt)] == [is_given]
+    assert bool(plain_kb.journal.context(prompt)) == is_given
+
+
 @pytest.mark.anyio
 async def test_an_agent_asks_what_was_done_what_is_left_and_what_its_rules_are(fixed, kiln, monkeypatch):
     monkeypatch.chdir(kiln)

@@ -87,6 +87,8 @@ def _fill(mx, notes):
     kb.store("Привет, 東京: the sign is painted in two scripts", ttl="200y")
     kb.store("Wren is on the glazing team", at="2024-01-05")
     kb.store("Wren moved to the throwing team", at="2024-06-02")
+    kb.store("We pack the mugs in newspaper.", at="2024-02-01")
+    kb.store("No more newspaper for the mugs, we pack them in straw now.", at="2024-07-01")
     for version, limit in (("1", 10), ("2", 50)):
         kb.ingest(
             f"# Kiln manual\n\nThe limit is {limit} pots.", uri="manual.md", library="kiln", version=version

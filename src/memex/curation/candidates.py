@@ -1,7 +1,7 @@
 """Finding the pairs of statements that are worth the judge's time: close in meaning, names or subject."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -36,9 +36,11 @@ FOR_A_MEMORY, FOR_A_TURN = Budget(6, 0.6), Budget(2, 1.3)
 FOUND_BY_MEANING, FOUND_BY_WORDS, LAST_WRITTEN, TERMS_SOUGHT = 48, 24, 8, 12
 # Among many records some are close by chance. A pair is doubted unless it is this much closer than the
 # crowd, which is the neighbour at this rank, and the crowd counts as no closer than this.
-STANDS_OUT, CROWD_RANK, MAX_CROWD = 0.4, 8, 1.15
-# The logarithm of its odds falls by so much for each unit of closeness that it lacks, until it is not judged.
-DOUBT, MIN_ODDS = 5.0, 0.1
+STANDS_OUT, CROWD_RANK, MAX_CROWD = 0.6, 8, 1.3
+# News is mostly about the nearest record, so a pair is also doubted for being behind it, up to here.
+MAX_NEAREST = 1.9
+# The logarithm of its odds falls by so much for each unit that it lacks of either, until it is not judged.
+DOUBT_IN_CROWD, DOUBT_BEHIND, MIN_ODDS = 3.0, 4.0, 0.08
 # What the share of common words, and the rarest of them, such as a name, add to closeness in meaning.
 WEIGHT_OF_WORDS, WEIGHT_OF_RAREST = 0.5, 0.4
 
@@ -101,9 +103,9 @@ class Finder:
             for overlap, pair in self._best_statements(new, other, said_at)
         ]
         ranked.sort(key=lambda found: (found[0], found[1].earlier.key), reverse=True)
-        crowd = min(ranked[CROWD_RANK][0], MAX_CROWD) if len(ranked) > CROWD_RANK else 0
+        closest = [closeness for closeness, _ in ranked]
         weighed = (
-            pair._replace(odds=math.exp(DOUBT * min(closeness - crowd - STANDS_OUT, 0)))
+            pair._replace(odds=_odds(closeness, closest))
             for closeness, pair in ranked[: budget.pairs]
             if closeness >= budget.min_closeness
         )
@@ -170,6 +172,13 @@ class Finder:
 
     def _weighted_terms(self, text: str) -> dict[str, float]:
         return self._lexicon.weights([word.term for word in meaningful_words(text)])
+
+
+def _odds(closeness: float, closest: Sequence[float]) -> float:
+    """Return how far to scale the judge's odds for a pair, given the closeness of all, the closest first."""
+    crowd = min(closest[CROWD_RANK], MAX_CROWD) if len(closest) > CROWD_RANK else 0
+    in_crowd, behind = crowd + STANDS_OUT - closeness, min(closest[0], MAX_NEAREST) - closeness
+    return math.exp(-DOUBT_IN_CROWD * max(in_crowd, 0) - DOUBT_BEHIND * max(behind, 0))
 
 
 def _comparable_with(new: Entry, now: int) -> Condition:

@@ -234,8 +234,16 @@ def take_verdict(claim: str, evidence: Evidence, verdict: Verdict | None) -> Non
             held.issuperset(filter(str.isalpha, names_in(claim)))
             and _has_its_figures(entry, claim)
             and asserted_part(evidence.sentence)
+            and _is_in_one_clause(claim, evidence.sentence)
         ):
             evidence.stance = Stance.STATES
+
+
+def _is_in_one_clause(claim: str, sentence: str) -> bool:
+    """False if the claim takes words from two clauses: "A uses B and C uses D" does not say "A uses D"."""
+    wanted = {word.term for word in meaningful_words(claim)}
+    by_clause = [wanted & {word.term for word in words(clause)} for clause in clauses_of(sentence)]
+    return set().union(*by_clause) in by_clause
 
 
 def note_endings(tx: Transaction, claim: str, collected: Sequence[Evidence], scope: Scope) -> None:

@@ -497,12 +497,14 @@ def reasons(candidate: Candidate) -> dict[str, float]:
 def without_repeats(items: Iterable[Recalled], prompt: str, shown: Collection[str]) -> list[Recalled]:
     """Drop what repeats the prompt, an earlier item, or what the conversation was already given."""
     asked, seen, kept = fold(prompt), list[str](), []
+    # A question that holds a fact's very words is answered by it.
+    repeatable = ("message",) if asked.rstrip().endswith("?") else ("fact", "message")
     for recalled in items:
         text = fold(recalled.content)
         if any(known in text or text in known for known in seen):
             continue
         seen.append(text)
-        if recalled.uri not in shown and not (text in asked and recalled.type in ("fact", "message")):
+        if recalled.uri not in shown and not (text in asked and recalled.type in repeatable):
             kept.append(recalled)
     return kept
 
