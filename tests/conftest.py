@@ -4,6 +4,7 @@ import io
 import json
 import os
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -33,12 +34,19 @@ settings.register_profile("thorough", settings.get_profile("seeded"), max_exampl
 settings.load_profile("seeded")
 
 
+def set_zone(name):
+    os.environ["TZ"] = name
+    if hasattr(time, "tzset"):
+        time.tzset()
+
+
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="run the engine's tests on PostgreSQL")
     parser.addoption("--fast", action="store_true", help="leave out tests that need a model or a process")
 
 
 def pytest_configure(config):
+    set_zone("UTC")
     config.pluginmanager.register(suite.OnPostgres(config) if config.option.postgres else suite.OnSqlite())
     if config.option.fast:
         config.pluginmanager.register(OnlyFast(MODELS))
@@ -84,6 +92,15 @@ def data(tmp_path):
 def local():
     """The folder of the hooks' spool and of backups. On SQLite it is `data`."""
     return db_folder(os.environ.get("MEMEX_DB", ""))
+
+
+@pytest.fixture
+def zone():
+    """Sets the local zone, as in `zone("Asia/Tokyo")`. Every other test runs in UTC."""
+    if not hasattr(time, "tzset"):
+        pytest.skip("this system cannot change a process's zone")
+    yield set_zone
+    set_zone("UTC")
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from memex import InvalidInputError
 from memex.domain.times import rfc3339
-from memex.text.dates import parse_time
+from memex.text.dates import parse_time, read_times
 from memex.text.decoding import decode
 
 
@@ -56,6 +56,53 @@ def test_an_ambiguous_date_is_not_guessed():
 def test_what_is_no_full_date(text):
     with pytest.raises(InvalidInputError, match="is not a date"):
         parse_time("at", text)
+
+
+def column(values, **options):
+    cells = [(f"line {number}:", value) for number, value in enumerate(values.split("|"), 1)]
+    return "|".join(str(moment or "") for moment in read_times(cells, **options))
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ("04/03/2026|14/03/2026", "2026-03-04|2026-03-14"),
+        ("04/03/2026||3/14/2026", "2026-04-03||2026-03-14"),
+        ("4.3.2026 09.05|14. 3. 2026, 21:05:12", "2026-03-04 09:05:00|2026-03-14 21:05:12"),
+        ("3/4/26, 9:05\u202fPM|3/14/26, 9:05 a. m.", "2026-03-04 21:05:00|2026-03-14 09:05:00"),
+        ("04/03/26|14/03/26", "2026-03-04|2026-03-14"),
+        ("04-Mar-26|5 March 2026|2026-03-06", "2026-03-04|2026-03-05|2026-03-06"),
+        ("9:05 PM, 14-03-2026|03-03-2026 10:00 +02:00", "2026-03-14 21:05:00|2026-03-03 10:00:00+02:00"),
+        ("03/03/2026", "2026-03-03"),
+        ("2026-03-04 00:00:00|2026-03-05 00:00:00", "2026-03-04|2026-03-05"),
+        ("1772618400|1772618400000.0", "2026-03-04 10:00:00+00:00|2026-03-04 10:00:00+00:00"),
+    ],
+)
+def test_a_column_settles_its_order_of_day_and_month(values, expected):
+    assert column(values) == expected
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ("03/03/2026|04/03/2026|05/03/2026", "line 2: '04/03/2026' could be day first or month first"),
+        ("14/03/2026|03/15/2026", "line 2: '03/15/2026' is not day first, as '14/03/2026' is"),
+        ("14/03/2026|30/02/2026", "line 2: '30/02/2026' is not a date"),
+        ("26/03/04|26/03/14", "line 1: .* a year of two digits"),
+        ("14/03/2026|soon", "line 2: 'soon' is not a date"),
+    ],
+)
+def test_a_column_that_settles_nothing_is_refused(values, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        column(values)
+
+
+def test_a_log_is_also_settled_by_running_forwards():
+    assert column("12/03/24|01/04/24", is_a_log=True) == "2024-03-12|2024-04-01"
+    assert column("04.03.24", is_a_log=True) == "2024-03-04"
+    assert column("14/03/24", is_a_log=True) == "2024-03-14"
+    with pytest.raises(InvalidInputError, match="day first or month first"):
+        column("04/03/24|05/03/24", is_a_log=True)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])

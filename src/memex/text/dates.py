@@ -1,23 +1,27 @@
 """Dates in text.
 
-`parse_time` reads a date that is given as input, and refuses an ambiguous one. `take_date` places phrases
-such as "yesterday" against the time of writing. `periods_in` finds the stretches of time that a text speaks
-of, such as "9 June 2023", "in May" or "last week".
+`parse_time` reads a date that is given as input, and refuses an ambiguous one; `read_times` reads a column of
+them. `take_date` places phrases such as "yesterday" against the time of writing. `periods_in` finds the
+stretches of time that a text speaks of, such as "9 June 2023", "in May" or "last week".
 """
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
 from memex.domain import times
 from memex.domain.errors import InvalidInputError
 
-_EPOCH_SECONDS = re.compile(r"\d{9,10}(\.\d+)?")
-_EPOCH_MILLISECONDS = re.compile(r"\d{12,13}")
+# Counts since 1970, each with the microseconds in its unit.
+_EPOCH_COUNTS = {
+    re.compile(r"\d{9,10}(\.\d+)?"): times.SECOND,
+    re.compile(r"\d{12,13}(\.\d+)?"): 1000,
+    re.compile(r"\d{15,16}"): 1,
+}
 _YEAR_FIRST = re.compile(r"\d{4}\D")
 _EAST_ASIAN = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]")
 # Incomplete dates as spreadsheets write them, each with the reason to give.
@@ -33,17 +37,24 @@ class AmbiguousTimeError(InvalidInputError):
 
 
 def parse_time(what: str, value: object, *, end_of_day: bool = False) -> int | None:
-    """Return a time as microseconds since 1970, or None if the value is empty.
+    """Return a time as `domain.times` keeps it, or None if the value is empty.
 
-    A date alone means its first instant in UTC, or its last with `end_of_day`.
+    A time without a zone is local. A bare date means the start of that day, or its end with `end_of_day`.
     """
+    if (moment := read_time(what, value)) is None:
+        return None
+    kept = times.from_datetime(moment)
+    return kept - kept % times.DAY + times.DAY - 1 if end_of_day and times.floats(kept) else kept
+
+
+def read_time(what: str, value: object) -> date | None:
+    """Return a value as it is written: a date, or a datetime with or without a zone. None if it is empty."""
     if value is None or value == "":
         return None
     try:
         moment = value if isinstance(value, date) else _parse_date(what, str(value).strip())
-        if isinstance(moment, datetime):
-            return times.from_datetime(moment)
-        return times.from_datetime(datetime.combine(moment, time.max if end_of_day else time.min))
+        times.to_datetime(times.from_datetime(moment))  # It may lie past an end of the calendar.
+        return moment
     except InvalidInputError:
         raise
     except Warning:
@@ -59,10 +70,9 @@ def parse_time(what: str, value: object, *, end_of_day: bool = False) -> int | N
 
 
 def _parse_date(what: str, text: str) -> date:
-    if _EPOCH_SECONDS.fullmatch(text):
-        return times.to_datetime(round(float(text) * times.SECOND))
-    if _EPOCH_MILLISECONDS.fullmatch(text):
-        return times.to_datetime(int(text) * 1000)
+    for count, unit in _EPOCH_COUNTS.items():
+        if count.fullmatch(text):
+            return times.to_datetime(times.from_instant(round(float(text) * unit)))
     try:
         return date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text.upper())
     except ValueError:
@@ -92,6 +102,103 @@ def _parse_free_form(what: str, text: str) -> date:
             f"{what} {text!r} could be day first or month first; write it like 2026-03-01"
         )
     return moment if moment == other else moment.date()
+
+
+_YEAR_LAST = re.compile(
+    r"(?<![\w:./-])(?P<first>\d\d?)(?P<mark>[./-]) ?(?P<second>\d\d?|[A-Za-z]{3})(?P=mark) ?"
+    r"(?P<year>\d{4}|\d\d)(?![\d:])\.?T?"
+)
+
+
+class _Unsettled(NamedTuple):
+    """A cell whose date has the year last, so that the rest of its column must say where the day is."""
+
+    what: str
+    parts: re.Match[str]
+
+    def read(self, day_first: bool) -> date | None:
+        """Return the time by one order of day and month, or None if there is no such date."""
+        first, _, second, year = self.parts.groups()
+        if not second.isdigit():
+            second, day_first = str(_MONTH_NUMBERS.get(second.lower(), 0)), True
+        day, month = (first, second) if day_first else (second, first)
+        century = 0 if len(year) == 4 else 2000 if year < "69" else 1900
+        clock = self.parts.string.replace(self.parts[0], " ", 1).strip(" ,-")
+        clock = re.sub(r"^(\d\d?)\.(\d\d)(?:\.(\d\d))?\b", lambda at: at[0].replace(".", ":"), clock)
+        try:
+            return read_time(self.what, f"{date(century + int(year), int(month), int(day))} {clock}")
+        except AmbiguousTimeError:
+            raise
+        except (ValueError, InvalidInputError):
+            return None
+
+    def refusal(self, cause: str, kind: type[InvalidInputError] = AmbiguousTimeError) -> InvalidInputError:
+        return kind(f"{self.what} {self.parts.string!r} {cause}; write it like 2026-03-01")
+
+
+def read_times(cells: Iterable[tuple[str, object]], *, is_a_log: bool = False) -> list[date | None]:
+    """Read a column of dates or times as `read_time` does, settling day and month order by all of them.
+
+    Each cell is what an error calls it, such as `chat.txt, line 3: the time`, and its value. A column that
+    fits both orders, or neither, is refused. In a log, such as a chat, times also run forwards and are past.
+    """
+    moments: list[date | None] = []
+    unsettled: dict[int, _Unsettled] = {}
+    for what, value in cells:
+        parts = None
+        if isinstance(value, str):
+            value = re.sub(r"(?i)\b([ap])\. ?m\.", r"\1m", " ".join(value.replace("\u200e", "").split()))
+            parts = _YEAR_LAST.search(value) if len(value) <= _MAX_DATE_LENGTH else None
+        if parts:
+            unsettled[len(moments)] = _Unsettled(what, parts)
+        moments.append(None if parts else read_time(what, value))
+    for position, moment in zip(unsettled, _settle(list(unsettled.values()), is_a_log), strict=True):
+        moments[position] = moment
+    clocks = {moment.timetz() for moment in moments if isinstance(moment, datetime)}
+    if clocks == {time.min} and not is_a_log:  # As spreadsheets and data frames write dates.
+        return [moment.date() if isinstance(moment, datetime) else moment for moment in moments]
+    return moments
+
+
+def _settle(cells: Sequence[_Unsettled], is_a_log: bool) -> list[date]:
+    """Return the times by the one order of day and month that fits every cell."""
+    orders: dict[str, list[date]] = {"day first": [], "month first": []}
+    settled_by = doubtful = None
+    for cell in cells:
+        found = {order: moment for order in orders if (moment := cell.read(order == "day first"))}
+        if not found:
+            if settled_by and (cell.read(True) or cell.read(False)):
+                raise cell.refusal(f"is not {next(iter(orders))}, as {settled_by.parts.string!r} is")
+            raise cell.refusal("is not a date", InvalidInputError)
+        if len(found) < len(orders):
+            orders, settled_by = {order: orders[order] for order in found}, cell
+        elif len(set(found.values())) > 1:
+            doubtful = doubtful or cell
+        for order, moment in found.items():
+            orders[order].append(moment)
+    _refuse_year_first(cells, is_a_log)
+    readings = list(orders.values())
+    if settled_by or not doubtful:
+        return readings[0]
+    if is_a_log and doubtful.parts["mark"] == ".":  # No program writes the month first with dots.
+        return orders["day first"]
+    if is_a_log and len(possible := list(filter(_could_be_a_log, readings))) == 1:
+        return possible[0]
+    raise doubtful.refusal("could be day first or month first, and no other date settles it")
+
+
+def _refuse_year_first(cells: Sequence[_Unsettled], is_a_log: bool) -> None:
+    """Refuse dates such as 26/03/14, unless the column shows that the year is last by changing less."""
+    short = [cell for cell in cells if len(cell.parts["year"]) == 2 and cell.parts["second"].isdigit()]
+    if all(len(cell.parts["first"]) == 2 and int(cell.parts["second"]) <= 12 for cell in short) and short:
+        firsts, lasts = ({cell.parts[name] for cell in short} for name in ("first", "year"))
+        if max(lasts) <= "31" and (len(firsts) < len(lasts) if is_a_log else len(firsts) <= len(lasts)):
+            raise short[0].refusal("has a year of two digits, which could be first or last")
+
+
+def _could_be_a_log(moments: list[date]) -> bool:
+    days = [moment.toordinal() for moment in moments]
+    return days == sorted(days) and days[-1] <= times.to_local(times.now()).toordinal() + 1
 
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -138,10 +245,19 @@ def phrases_in(text: str, written: int) -> Iterator[tuple[str, int]]:
 
 def _time_of_phrase(match: re.Match[str], written: int) -> int | None:
     try:
-        moment = _resolve_phrase(match, times.to_datetime(written))
+        moment = _resolve_phrase(match, _clock_at(written))
     except (OverflowError, ValueError, KeyError):  # The pattern takes İ for i, which `lower` does not.
         return None
-    return None if moment is None else times.from_datetime(moment)
+    return (
+        None
+        if moment is None
+        else times.from_datetime(moment.date() if moment.time() == time.min else moment)
+    )
+
+
+def _clock_at(moment: int) -> datetime:
+    """Return the local time without its zone, so that a day back is the same hour on the day before."""
+    return times.to_local(moment).replace(tzinfo=None)
 
 
 def _resolve_phrase(match: re.Match[str], now: datetime) -> datetime | None:
@@ -195,7 +311,10 @@ _TIME_WORDS = re.compile(
 
 
 class Period(NamedTuple):
-    """A stretch of time. `end` is the first moment after it. `yearly` means that the text named no year."""
+    """A stretch of the local clock, as `times.on_clock` reads it.
+
+    `end` is the first moment after it. `yearly` means that the text named no year.
+    """
 
     start: int
     end: int
@@ -219,7 +338,7 @@ def is_date_word(word: str) -> bool:
 
 
 def periods_in(text: str, written: int) -> list[Period]:
-    """Return the periods that a text names, in days of UTC.
+    """Return the periods that a text names, in local days.
 
     Calendar dates are preferred. Without any, phrases such as "last week" count from the time `written`.
     """
@@ -235,7 +354,7 @@ def _calendar_periods(text: str, written: int) -> Iterator[Period]:
     """Yield the periods that are given by calendar dates."""
     for match in _DATE.finditer(text.casefold()):
         with suppress(ValueError, OverflowError):  # Such as 31 February.
-            period = _calendar_period(match, times.to_datetime(written))
+            period = _calendar_period(match, _clock_at(written))
             if side := match["side"]:
                 reach = _DAYS_IN_SPAN[match["span"]] * times.DAY
                 earlier, later = {"before": (reach, 0), "after": (0, reach), "of": (0, 0)}[side]
@@ -262,20 +381,24 @@ def _calendar_period(match: re.Match[str], now: datetime) -> Period:
 
 def _period_around(moment: int, phrase: str, written: int) -> Period:
     """Return the day, week, month or year around `moment`, by the unit of the phrase."""
-    then, unit = times.to_datetime(moment), phrase.removesuffix(" ago").removesuffix("s").split()[-1]
+    then, unit = _clock_at(moment), phrase.removesuffix(" ago").removesuffix("s").split()[-1]
     if unit == "year":
         period = _months_period(then.year, 1, 12)
     elif unit == "month" or unit in MONTHS:
         period = _months_period(then.year, then.month, 1)
     else:
-        midnight = moment - moment % times.DAY
+        midnight = times.day_number(moment) * times.DAY
         start = midnight - then.weekday() * times.DAY if unit == "week" else midnight
         period = Period(start, start + {"week": 7, "weekend": 2}.get(unit, 1) * times.DAY)
-    return period._replace(end=max(period.end, written)) if phrase.startswith("since") else period
+    return (
+        period._replace(end=max(period.end, times.on_clock(written)))
+        if phrase.startswith("since")
+        else period
+    )
 
 
 def _day_period(year: int, month: int, day: int) -> Period:
-    start = times.from_datetime(datetime(year, month, day, tzinfo=UTC))
+    start = times.from_datetime(date(year, month, day))
     return Period(start, start + times.DAY)
 
 
