@@ -208,6 +208,8 @@ class KnowledgeBase:
     ) -> Imported:
         """Ingest every file under `path`, and return counts. Subdirectories become folders in `folder`.
 
+        A file that was renamed keeps its record, and one that is gone is retired until it or `restore` brings
+        it back.
         `kind`, `library`, `version`, `default_folder`, `move`, `tags`, `encoding`, `trust`, `wait` and
         `progress` are as for `ingest`. Unreadable files are skipped; if all are, raises `InvalidInputError`.
         """

@@ -19,6 +19,8 @@ MAX_METADATA_LEVELS = 16
 MAX_RESULTS = 1000
 MAX_QUERIES = 16
 MAX_HOPS = 10
+# A folder that has lost this many files and is now empty is probably a drive that is not mounted.
+MIN_LOST_FOR_UNMOUNTED = 20
 
 
 def size_text(size: int) -> str:

@@ -63,7 +63,8 @@ class Imported:
     """The result of a bulk write. `skipped` names each input that was left out, and why.
 
     `elsewhere` counts the files that were ingested before into another project, or into none, and stay there.
-    `redacted` names the files from which secrets or private spans were removed.
+    `redacted` names the files from which secrets or private spans were removed. Of a folder that is ingested
+    again, `renamed` gives each new path by the old, and `retired` the address of each file that is gone.
     """
 
     added: int
@@ -73,6 +74,8 @@ class Imported:
     elsewhere: int = 0
     skipped: list[str] = field(default_factory=list)
     redacted: list[str] = field(default_factory=list)
+    renamed: dict[str, str] = field(default_factory=dict)
+    retired: dict[str, str] = field(default_factory=dict)
     warning: str | None = None
 
 
@@ -151,6 +154,7 @@ class Source:
     forgotten: Retirement | None = None
     citations: list[Citation] = field(default_factory=list)
     stale: bool = False
+    retired_at: datetime | None = None
     archived_at: datetime | None = None
     merged_into: str | None = None
     merged: list[str] = field(default_factory=list)

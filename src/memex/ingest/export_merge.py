@@ -175,7 +175,7 @@ class _Copier:
         verdicts.follow_owners(self._ours, keys)
         verdicts.enqueue(self._ours, keys, actor.channel, after=job_ids)
         if self.added:
-            audit.record(self._ours, actor, "import", "an export")
+            audit.record(self._ours, actor, "import", audit.AN_EXPORT)
 
     def missing_revisions(self, actor: Actor) -> Iterator[tuple[str, Draft, Actor]]:
         """Yield each revision that only their copy has, with our source's id and its author."""

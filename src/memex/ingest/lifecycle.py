@@ -8,10 +8,11 @@ from typing import Literal
 
 from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError
-from memex.domain.names import AGENT, TRUSTS, Actor, fact_address, id_in
+from memex.domain.names import AGENT, TRUSTS, Actor, digest, fact_address, id_in
 from memex.domain.scope import Scope
 from memex.graph import edits, resolution
 from memex.storage import filters, verdicts
+from memex.storage.conversations import history
 from memex.storage.curation import reviews
 from memex.storage.curation.memories import Memory
 from memex.storage.database import Database, Transaction
@@ -54,12 +55,30 @@ def unarchive(tx: Transaction, record: Owner, actor: Actor) -> None:
         audit.record(tx, actor, "unarchive", lookup.address_of(record))
 
 
+def sightings_name(source_id: str) -> str:
+    """Return the name of the bookmark that lists the machines which have had a source's file."""
+    return digest(f"file {source_id}")
+
+
+def unretire(tx: Transaction, record: Owner, actor: Actor) -> bool:
+    """Make a retired file's text current again. Return False if the record is not retired."""
+    if not isinstance(record, SourceRow) or sources.retired_at(tx, record) is None:
+        return False
+    sources.reopen_revision(tx, record.revision_id)
+    edits.follow_owner(tx, record.id)
+    audit.record(tx, actor, "restore", lookup.address_of(record))
+    return True
+
+
 def restore(tx: Transaction, record: Owner, actor: Actor) -> None:
     """Undo whatever ended a fact or memory: its supersession, verdicts, and the endings of its relations."""
     if record.forgotten_at is not None:
         raise InvalidInputError(
             f"{lookup.address_of(record)} was forgotten; read --history shows its text, to store anew"
         )
+    if unretire(tx, record, actor):
+        history.set_bookmark(tx, sightings_name(record.id), {})  # Or the next ingest would retire it again.
+        return
     if record.superseded_by:
         if isinstance(record, FactRow):
             facts.change(tx, record.id, ended_at=None)

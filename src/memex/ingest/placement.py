@@ -14,7 +14,7 @@ from memex.graph import edits
 from memex.graph.derivation import rederive
 from memex.ingest import projects
 from memex.ingest.drafts import identity_of
-from memex.ingest.lifecycle import may_change
+from memex.ingest.lifecycle import may_change, unretire
 from memex.storage import verdicts
 from memex.storage.database import Database, Transaction
 from memex.storage.graph import claims
@@ -152,28 +152,71 @@ class Placer:
         self._is_named, self._top = bool(folder), check_folder(folder or default_folder)
 
     def place(self, uri: str | None, path: Path | None, subfolder: str = "") -> str:
-        """Return the file's folder. `subfolder` is its place beneath the directory that is being ingested."""
-        subfolder = check_folder(subfolder)
-        wanted = f"{self._top}/{subfolder}".strip("/")
+        """Return the file's folder. `subfolder` is its place beneath the directory that is being ingested.
+
+        A file that was retired and has come back is current again.
+        """
         if not uri:
-            return wanted
+            return self._wanted(subfolder)
         if path and uri == path.resolve().as_uri():
             self._follow_repository(uri, path.resolve())
+        folder, to_move = self._choose(uri, subfolder)
+        if to_move:
+            self._move(to_move, folder, uri)
+        with self._db.read() as tx:
+            source = sources.with_identity(tx, identity_of(folder, uri))
+            is_back = source and source.forgotten_at is None and sources.retired_at(tx, source)
+        if source and is_back and may_change(self._actor, source):
+            with self._db.write() as tx:
+                unretire(tx, source, self._actor)
+        return folder
+
+    def would_revise(self, source: SourceRow, subfolder: str) -> bool:
+        """True if this record, and no copy in another folder, is the one that its file would be written to."""
+        folder, chosen = self._choose(source.uri or "", subfolder)
+        with self._db.read() as tx:
+            chosen = chosen or sources.with_identity(tx, identity_of(folder, source.uri))
+        return chosen is not None and chosen.id == source.id
+
+    def covers(self, folder: str) -> bool:
+        """True if a folder is in the one that the caller named, or else in the same project."""
+        if self._is_named:
+            return f"{folder}/".startswith(f"{self._top}/")
+        return share_a_project(folder, self._top)
+
+    def rename(self, source: SourceRow, uri: str, old_subfolder: str, new_subfolder: str) -> None:
+        """Give a record the uri of its renamed file. Its folder changes as the file's directory did."""
+        folder, old_ending = f"/{source.folder}", f"/{check_folder(old_subfolder)}".rstrip("/")
+        if self._is_named:
+            folder = self._wanted(new_subfolder)
+        elif folder.endswith(old_ending):
+            folder = f"{folder.removesuffix(old_ending)}/{new_subfolder}"
+        folder = check_folder(folder)
+        with self._db.write() as tx:
+            move_file(tx, source, folder, uri, self._actor)
+            # A later file of the old name is another file.
+            sources.keep_only_identity(tx, identity_of(folder, uri), source.id)
+
+    def _wanted(self, subfolder: str) -> str:
+        return check_folder(f"{self._top}/{subfolder}")
+
+    def _choose(self, uri: str, subfolder: str) -> tuple[str, SourceRow | None]:
+        """Return a file's folder, and the record that has to be moved there first, if any."""
+        wanted, subfolder = self._wanted(subfolder), check_folder(subfolder)
         with self._db.read() as tx:
             copies = sources.with_uri(tx, uri)
             erased_outside = not copies and sources.with_identity(tx, identity_of(subfolder, uri))
         live = [copy for copy in copies if copy.forgotten_at is None]
         if self._moves and live and wanted not in [copy.folder for copy in live]:
-            self._move(live[-1], wanted, uri)
-            return wanted
+            return wanted, live[-1]
         if self._is_named:
-            return wanted
+            return wanted, None
         if erased_outside and erased_outside.redacted:  # Its erasure is known only in that folder.
-            return subfolder
+            return subfolder, None
         held_in = [copy.folder for copy in live or copies]
         if not held_in or wanted in held_in:
-            return wanted
-        return next((folder for folder in held_in if share_a_project(folder, self._top)), held_in[0])
+            return wanted, None
+        return next((folder for folder in held_in if share_a_project(folder, self._top)), held_in[0]), None
 
     def is_elsewhere(self, place: str) -> bool:
         """True if a file that was ingested before lies outside the project that a new one would go to."""

@@ -43,6 +43,7 @@ from memex.ingest import (
 )
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.placement import Placer
+from memex.ingest.tracking import FolderTracker
 from memex.ingest.writer import Intent
 from memex.runtime import backups, freshness
 from memex.runtime.context import Context
@@ -205,7 +206,10 @@ def ingest_folder(
     progress: Progress,
     **details: Any,
 ) -> Imported:
-    """Ingest the files under `root`. `details` are the library, version and tags of each."""
+    """Ingest the files under `root`, follow those that were renamed, and retire those that are gone.
+
+    `details` are the library, version and tags of each.
+    """
     if not root.is_dir():
         raise NotFoundError(f"{root} is not a folder")
     # Bad options would otherwise be reported once for each file.
@@ -216,11 +220,14 @@ def ingest_folder(
     paths, exported, redacted = list(files.files_under(root, unreadable, left_out)), [], []
     placer, elsewhere = Placer(context.db, actor, folder, default_folder, move), []
 
+    def read(path: Path) -> documents.Document:
+        return documents.read_file(path, encoding, path.relative_to(root).as_posix(), as_code=kind == "code")
+
     def drafts() -> Iterator[Draft]:
         for path in paths:
             relative = path.relative_to(root)
             try:
-                document = documents.read_file(path, encoding, relative.as_posix(), as_code=kind == "code")
+                document = read(path)
                 if _exported_from(context, document.text):
                     exported.append(path)
                     continue
@@ -235,6 +242,8 @@ def ingest_folder(
             except (InvalidInputError, NotFoundError) as error:
                 unreadable.append(str(error) if str(path) in str(error) else f"{path}: {error}")
 
+    tracker = FolderTracker(context.db, actor, placer, root, paths)
+    tracker.follow_renames(lambda path: documents.without_secrets(read(path)))
     report = writer.write_all(context.db, drafts(), len(paths), actor, False, progress)
     report = replace(report, unchanged=report.unchanged + len(exported), elsewhere=len(elsewhere))
     if not (report.added or report.revised or report.unchanged or report.skipped):
@@ -242,6 +251,9 @@ def ingest_folder(
             f"{root} holds no readable files" + "".join(f": {why}" for why in [*unreadable, *left_out][:1])
         )
     report = replace(report, skipped=[*unreadable, *left_out, *report.skipped], redacted=redacted)
+    retired, kept = tracker.retire()
+    warning = f"kept {kept:,} missing from {root}, which may be on another machine or an unmounted drive"
+    report = replace(report, renamed=tracker.renamed, retired=retired, warning=warning if kept else None)
     return _finish_import(context, report, wait, progress)
 
 

@@ -134,8 +134,6 @@ def _clear_index(tx: Transaction, source_id: str) -> None:
 
 
 _BATCH_SIZE = 256
-# A folder that has lost this many notes and is now empty is probably a drive that is not mounted.
-_MIN_LOST_FOR_UNMOUNTED = 20
 
 log = logging.getLogger(__name__)
 
@@ -166,7 +164,7 @@ class Indexer:
             unlisted = tuple(listing.unlisted)
             gone = [path for path in known if path not in self._stamps and not path.startswith(unlisted)]
             self._gone = {row.path: row for row in vaults.files_at(tx, vault.id, gone)}
-        if not listing.found and len(gone) >= _MIN_LOST_FOR_UNMOUNTED:
+        if not listing.found and len(gone) >= limits.MIN_LOST_FOR_UNMOUNTED:
             raise NotFoundError(
                 f"the vault {vault.path} is suddenly empty; mount its drive, or run: memex vault remove PATH"
             )

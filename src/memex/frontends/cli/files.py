@@ -1,5 +1,6 @@
 """Commands that read files into a knowledge base, and write it out as an export or a backup."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from memex.frontends.cli.write import current_project, describe_folder, named_fo
 from memex.frontends.wording import count
 
 _SQLITE_HEADER = b"SQLite format 3\0"
+_MAX_LISTED = 50
 
 
 def ingest(
@@ -142,6 +144,7 @@ def _ingest_all(cli: Session, paths: list[Path], progress: Progress, details: di
             errors.append(error)
     if not reports:
         raise errors[0]
+    renamed = {old: new for report in reports for old, new in report.renamed.items()}
     return Imported(
         added=sum(report.added for report in reports),
         revised=sum(report.revised for report in reports),
@@ -150,7 +153,11 @@ def _ingest_all(cli: Session, paths: list[Path], progress: Progress, details: di
         elsewhere=sum(report.elsewhere for report in reports),
         skipped=[*map(str, errors), *(reason for report in reports for reason in report.skipped)],
         redacted=[path for report in reports for path in report.redacted],
-        warning=reports[-1].warning,
+        renamed=renamed,
+        retired={
+            path: uri for report in reports for path, uri in report.retired.items() if path not in renamed
+        },
+        warning="; ".join(dict.fromkeys(filter(None, (report.warning for report in reports)))) or None,
     )
 
 
@@ -185,8 +192,26 @@ def _say_ingested(imported: Imported, folders: set[str]) -> None:
     _say_imported(
         imported, " and".join(filter(None, map(describe_folder, sorted(folders)))) if is_any_here else ""
     )
+    renames = [f"{_shown(old)} -> {_shown(new)}" for old, new in imported.renamed.items()]
+    _say_list(f"Followed {count(len(renames), 'renamed file')}:", renames)
+    retired = [f"{_shown(path)}  {uri}" for path, uri in imported.retired.items()]
+    _say_list(f"Retired {count(len(retired), 'missing file')}; undo with: memex facts restore URI", retired)
     if imported.elsewhere:
         note(f"an earlier ingest put {count(imported.elsewhere, 'file')} elsewhere; --move brings all here")
+
+
+def _say_list(heading: str, lines: list[str]) -> None:
+    if lines:
+        say(heading)
+    for line in lines[:_MAX_LISTED]:
+        say(f"  {line}", dim=True)
+    if len(lines) > _MAX_LISTED:
+        say(f"  and {len(lines) - _MAX_LISTED:,} more", dim=True)
+
+
+def _shown(path: str) -> str:
+    """Return a path from the working directory, if it lies beneath that."""
+    return path.removeprefix(f"{Path.cwd()}{os.sep}")
 
 
 def _say_imported(imported: Imported, place: str = "") -> None:

@@ -5,6 +5,8 @@ from memex.domain.names import TRUSTS, Actor, new_id
 from memex.domain.records import Event
 from memex.storage.database import Transaction
 
+AN_EXPORT = "an export"
+
 
 def record(tx: Transaction, actor: Actor, action: str, subject: str) -> None:
     tx.insert(
@@ -16,6 +18,12 @@ def record(tx: Transaction, actor: Actor, action: str, subject: str) -> None:
 def last_time(tx: Transaction) -> int:
     """Return when the latest change was made, or 0."""
     return int(tx.value("SELECT at FROM audit ORDER BY id DESC LIMIT 1") or 0)
+
+
+def has_imported_since(tx: Transaction, moment: int) -> bool:
+    """True if an export was merged into this knowledge base after a moment."""
+    sql = "SELECT 1 FROM audit WHERE subject = :subject AND at > :moment LIMIT 1"
+    return bool(tx.value(sql, subject=AN_EXPORT, moment=moment))
 
 
 def remove_channel(tx: Transaction, channel: str) -> None:

@@ -143,6 +143,27 @@ def from_file(tx: Transaction, name: str) -> list[str]:
     )
 
 
+def files_under(tx: Transaction, prefix: str) -> list[tuple[SourceRow, str, bool]]:
+    """Return the documents whose uris begin with `prefix`, which ends with a slash.
+
+    Each comes with the hash of its latest text, and whether that has ended. Forgotten ones are included.
+    """
+    rows = tx.rows(
+        "SELECT s.*, r.content_hash, r.ended_at FROM sources s JOIN revisions r ON r.id = s.revision_id"
+        " WHERE s.uri > :first AND s.uri < :last AND s.vault_id IS NULL AND s.kind <> 'message' ORDER BY s.id",
+        first=prefix,
+        last=prefix[:-1] + "0",  # '0' follows '/'.
+    )
+    texts = [(row.pop("content_hash"), row.pop("ended_at") is not None) for row in rows]
+    return [(SourceRow(**row), *text) for row, text in zip(rows, texts, strict=True)]
+
+
+def retired_at(tx: Transaction, source: SourceRow) -> int | None:
+    """Return when a source was retired because its file was gone, or None if it is not retired."""
+    may_be = (source.uri or "").startswith("file:") and not source.superseded_by
+    return latest_revision(tx, source).ended_at if may_be else None
+
+
 def add(tx: Transaction, source: SourceRow) -> None:
     tx.insert("sources", [vars(source)])
 
@@ -313,5 +334,6 @@ def describe(tx: Transaction, source: SourceRow, shown: RevisionRow | None = Non
         library=source.library,
         version=shown.version,
         expires_at=times.to_datetime(source.expires_at),
+        retired_at=times.to_datetime(retired_at(tx, source)),
         **shared,
     )
