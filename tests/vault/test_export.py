@@ -73,3 +73,24 @@ def test_ingesting_a_vault_keeps_its_folders_and_tags(plain_kb, root):
     assert [(each.folder, each.tags) for each in plain_kb.ls()] == [("a/b", ["given", "in/box", "ops"])]
     with pytest.raises(memex.InvalidInputError, match="markdown"):
         plain_kb.export(root, format="docx")
+
+
+@pytest.mark.parametrize(
+    ("own", "status"),
+    [
+        ("tags: [clay]  # why\nstatus: draft\n", "draft"),
+        ('{"status": "draft", "cone": 6}\n', "draft"),
+        ("  status: draft\n", "draft"),
+        ("status: draft\nmemex: memo://source/old\n", "draft"),
+        ("", None),
+        ("status: [broken\n", None),
+    ],
+)
+def test_a_note_has_one_block_of_properties(plain_kb, root, own, status):
+    address = plain_kb.ingest(f"---\n{own}---\nFire on Friday.\n", title="Plan").uri
+    plain_kb.export(root, format="markdown")
+    found, note = properties(root, "Plan.md"), (root / "Plan.md").read_text()
+    assert (found["memex"], found["kind"], found.get("status")) == (address, "doc", status)
+    assert note.splitlines().count("---") == 2
+    assert own in note or "# why" not in own and "broken" not in own
+    assert plain_kb.ingest_folder(root).added == 0

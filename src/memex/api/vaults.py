@@ -23,7 +23,7 @@ from memex.storage.files import vaults
 from memex.storage.files.vaults import VaultRow
 from memex.storage.operations import audit
 from memex.storage.records import erasures
-from memex.vault import links, queries, rename, sync
+from memex.vault import links, logseq, queries, rename, sync
 from memex.vault.queries import rank_by_keywords
 from memex.vault.sync import SyncResult, no_vault_error
 
@@ -208,6 +208,7 @@ class Vaults:
     def _describe(self, vault: VaultRow, problems: Sequence[str]) -> Vault:
         with self._context.db.read() as tx:
             notes, bad_files = vaults.count_notes(tx, vault.id), vaults.problems(tx, vault.id)
+            unread = vaults.unread_paths(tx, vault.id)
         return Vault(
             id=vault.id,
             path=vault.path,
@@ -217,4 +218,5 @@ class Vaults:
             missing=not vault.elsewhere and not Path(vault.path).is_dir(),
             elsewhere=vault.elsewhere,
             warnings=[*problems, *bad_files],
+            left_out=[path for path in unread if not path.startswith(logseq.SETTINGS_FOLDER)],
         )

@@ -16,7 +16,8 @@ class Vault:
     """A folder of notes.
 
     One that is not `attached` was only named by a flag or setting. `pending` counts passages without a
-    vector. In a shared database, `elsewhere` names the other machine that has its files.
+    vector. In a shared database, `elsewhere` names the other machine that has its files. `left_out` lists the
+    files that are not markdown, and so not searched.
     """
 
     id: str
@@ -28,6 +29,7 @@ class Vault:
     elsewhere: str | None = None
     moved_from: str | None = None
     warnings: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

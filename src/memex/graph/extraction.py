@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import repeat
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from memex.domain import times
@@ -77,7 +78,7 @@ def by_rules(passage: ExtractionInput) -> Findings:
     elif passage.kind == "message":
         found.assertions = recognizers.find_dated_events(passage.text, speaker or USER, passage.at)
     elif passage.kind == "note":
-        found.assertions = links_in(passage.title or "", passage.text)
+        found.assertions = links_in(PurePosixPath(passage.uri or "").stem, passage.text)  # As links name it.
     if passage.kind == "fact" and passage.ordinal == 1:
         _add_given_relations(found, passage)
     if passage.ordinal == 1 and passage.title and entity_names.could_be_a_name(passage.title):

@@ -204,19 +204,37 @@ def with_provenance(address: str, described: Mapping[str, Any], text: str) -> st
     """Return a text as a note whose properties give its address, a checksum and `described`.
 
     The address and checksum let Memex know the note if it is ingested again. Properties that the text has
-    already stay as they are written, and come before the added ones.
+    already stay as they are written, and come before the added ones. Broken ones become a block of code.
     """
     text = _MARK.sub("---\n", text, 1) if _MARK.match(text) else text
     text = normalise_line_ends(text)
-    existing, block = read_properties(text), front_matter(text)
-    added = {name: value for name, value in described.items() if value}
-    rest = _as_yaml(added) + "---\n" + text
-    if block and existing.values:
-        others = _as_yaml({name: value for name, value in added.items() if name not in existing.values})
-        merged = f"{block['yaml']}{others}---\n{text[existing.end :]}"
-        rest = rest if read_properties(f"---\nmemex: -\n{merged}").problem else merged
-    rest = rest.removesuffix("\n") + "\n"
+    existing, own, taken = read_properties(text), "", {}
+    if (block := front_matter(text)) and existing.problem:  # As a second block it would hide the first.
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block["yaml"]))])
+        text = f"{fence}yaml\n{block['yaml']}{fence}\n{text[block.end() :]}"
+    elif block:
+        own, taken, text = _as_plain_lines(block["yaml"]), existing.values, text[block.end() :]
+    added = _as_yaml({name: value for name, value in described.items() if value and name not in taken})
+    rest = f"{own}{added}---\n{text}".removesuffix("\n") + "\n"
     return f"---\nmemex: {address}\nmemex_checksum: {_checksum(rest)}\n{rest}"
+
+
+def _as_plain_lines(written: str) -> str:
+    """Return valid properties as lines that others can join, without those of an earlier export.
+
+    Only such properties as JSON or indented ones are written anew.
+    """
+    import yaml
+
+    root = yaml.compose(written, yaml.SafeLoader)
+    if root is None:
+        return written
+    kept = [(name, value) for name, value in root.value if name.value not in ("memex", "memex_checksum")]
+    stands_alone = root.flow_style or root.start_mark.column or written.startswith(("%", "!", "&"))
+    if len(kept) == len(root.value) and not stands_alone:
+        return written
+    plain = yaml.MappingNode("tag:yaml.org,2002:map", kept, flow_style=False)
+    return str(yaml.serialize(plain, allow_unicode=True, width=2**30)) if kept else ""
 
 
 def exported_from(tx: Transaction, text: str) -> str | None:

@@ -1,7 +1,7 @@
 """Parses markdown: its blocks, and a note's properties, links and tags as Obsidian reads them.
 
-Properties are the YAML between two `---` lines at the very start. Each link comes with its place in the text,
-so that it can be rewritten.
+Properties are the YAML between two `---` lines at the very start, or Logseq's `name:: value` lines there.
+Each link comes with its place in the text, so that it can be rewritten.
 """
 
 import re
@@ -99,6 +99,9 @@ def _prose_parser() -> "MarkdownIt":
 
 _YAML_NULLS = ("", "~", "null", "Null", "NULL")
 _BETWEEN_TAGS = re.compile(r"[,\s]+")
+_LOGSEQ_PROPERTY = re.compile(r"\s{0,8}(?:- )?([\w.-]{1,100})::(?=\s)([^\r\n]*)")
+_LOGSEQ_ITEM = re.compile(r"#?\[\[([^\[\]]+)\]\]|([^,，\[\]#]+)")
+_LOGSEQ_LISTS = ("alias", "aliases", "tags")
 
 
 @dataclass(frozen=True)
@@ -106,16 +109,26 @@ class Properties:
     """A note's properties.
 
     Every value is a list of texts as written, so `no` and `12:30` stay what they are. `quoted` gives the span
-    and the quote mark of each quoted value. `end` is where the body begins.
+    and the quote mark of each quoted value. `end` is where the body begins; Logseq's lines are part of it.
     """
 
     end: int = 0
     values: dict[str, list[str]] = field(default_factory=dict)
     quoted: list[tuple[int, int, str]] = field(default_factory=list)
     problem: str | None = None
+    is_logseq: bool = False
+
+    @property
+    def title(self) -> str | None:
+        """The `title` on one line, unless it is too long for one or is a template's placeholder."""
+        title = " ".join(" ".join(self.values.get("title", ())[:1]).split())
+        is_placeholder = title.startswith(("{{", "<%"))
+        return title if 0 < len(title.encode()) <= limits.LABEL_BYTES and not is_placeholder else None
 
     @property
     def tags(self) -> list[str]:
+        if self.is_logseq:
+            return self._values_of("tags")
         listed = (tag for value in self._values_of("tags", "tag") for tag in _BETWEEN_TAGS.split(value))
         return list(filter(None, (tag.lstrip("#") for tag in listed)))
 
@@ -130,7 +143,7 @@ class Properties:
 def read_properties(text: str) -> Properties:
     """Parse a note's front matter. If it is invalid, `problem` says why and there are no values."""
     if not (match := front_matter(text)):
-        return Properties()
+        return _logseq_properties(text)
     import yaml
 
     start, end = match.start("yaml"), match.end()
@@ -157,6 +170,19 @@ def read_properties(text: str) -> Properties:
         if node.style in ("'", '"')
     ]
     return Properties(end, values, quoted)
+
+
+def _logseq_properties(text: str) -> Properties:
+    """Parse the `name:: value` lines that open a page. A later list item has properties of its own."""
+    values: dict[str, list[str]] = {}
+    position = 0
+    while line := _LOGSEQ_PROPERTY.match(text, position, limits.METADATA_BYTES):
+        if values and line[0].lstrip().startswith("- "):
+            break
+        name, position = line[1].lower(), line.end()
+        items = map("".join, _LOGSEQ_ITEM.findall(line[2])) if name in _LOGSEQ_LISTS else [line[2]]
+        values.setdefault(name, []).extend(filter(None, map(str.strip, items)))
+    return Properties(values=values, is_logseq=bool(values))
 
 
 def yaml_unescape(written: str, quote: str) -> str:

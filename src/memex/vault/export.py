@@ -26,7 +26,16 @@ from memex.storage.database import NO_LIMIT, Transaction
 from memex.storage.graph import entities, relations
 from memex.storage.graph.entities import EntityRow
 from memex.storage.records import facts, passages, sources
-from memex.vault.links import SUFFIX, fold_path, is_note, name_of, safe_name, title_of, without_controls
+from memex.vault.links import (
+    SUFFIX,
+    fold_path,
+    is_note,
+    name_of,
+    safe_name,
+    title_of,
+    without_controls,
+    without_suffix,
+)
 
 _MAX_FOLDER_DEPTH = 16
 _NOT_IN_A_TAG = re.compile(r"[\s,#]+")
@@ -156,7 +165,7 @@ def _preferred_path(record: Source | Fact) -> str:
     if isinstance(record, Fact):
         return posixpath.join("Facts", *folders, safe_name(record.statement))
     if _is_vault_note(record):  # A note keeps its path, so that the links between notes still work.
-        return without_controls(posixpath.join(record.folder, record.title or ""))
+        return without_controls(without_suffix(record.source_uri or ""))
     file = unquote(record.source_uri or "")
     name = title_of(file) if file.startswith("file:") and is_note(file) else record.title
     return posixpath.join(*folders, safe_name(name or f"{rfc3339(record.at)[:10]} {record.preview}"))

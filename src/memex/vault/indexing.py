@@ -9,6 +9,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,8 +26,8 @@ from memex.storage.records import erasures, links, passages, sources
 from memex.storage.records.sources import RevisionRow, SourceRow
 from memex.storage.search import vectors
 from memex.text.tokens import one_line_preview
-from memex.vault import scan
-from memex.vault.links import Resolver, folder_of, is_note, name_of, title_of
+from memex.vault import logseq, scan
+from memex.vault.links import folder_of, is_note, name_of, resolver_for
 from memex.vault.scan import UNSURE_STAMP, ParsedNote, VaultScan
 
 _CHANNEL = "vault"
@@ -56,7 +57,7 @@ class NoteWriter:
             number=1,
             at=at,
             created_at=times.now(),
-            title=title_of(row.path),
+            title=note.title,
             version=None,
             context=None,
             content_hash=row.content_hash or "",
@@ -67,7 +68,9 @@ class NoteWriter:
         self._batch.add_revision(
             tx, revision, note.text, note.tags, note.passages, overwrite=True, known_vectors=kept
         )
-        vaults.set_targets(tx, source.id, [(target, name_of(target)) for target in note.targets])
+        own = [(name, name_of(name)) for name in note.names]
+        vaults.mark_unresolved(tx, row.vault_id, {*vaults.own_names(tx, [source.id]), *dict(own).values()})
+        vaults.set_targets(tx, source.id, [(target, name_of(target)) for target in note.targets], own)
         listed = {"aliases": json.dumps(note.aliases), "tags": json.dumps(note.tags)}
         vaults.put_file(tx, replace(row, source_id=source.id, problem=note.problem, **listed))
 
@@ -102,6 +105,7 @@ def drop(tx: Transaction, row: FileRow) -> None:
     vaults.remove_file(tx, row)
     if row.source_id:
         _clear_index(tx, row.source_id)
+        vaults.mark_unresolved(tx, row.vault_id, vaults.own_names(tx, [row.source_id]))
         vaults.set_targets(tx, row.source_id, [])
         links.remove_touching(tx, source_address(row.source_id))
         reviews.close_all(tx, source_address(row.source_id))
@@ -112,15 +116,13 @@ def drop(tx: Transaction, row: FileRow) -> None:
 def resolve_links(tx: Transaction, vault_id: str, source_ids: list[str]) -> None:
     """Resolve these notes' links against the vault's files, and store them as edges."""
     targets = vaults.targets_of(tx, source_ids)
-    named = vaults.files_named(
-        tx, vault_id, {name_of(target) for note_targets in targets.values() for target in note_targets}
-    )
-    resolver, source_at = Resolver(row.path for row in named), {row.path: row.source_id for row in named}
+    resolver, named = resolver_for(tx, vault_id, chain.from_iterable(targets.values()))
+    source_at = {row.path: row.source_id for row in named}
     edges = [
         (source_address(row.source_id), source_address(other))
         for row in vaults.files_of(tx, source_ids)
         if row.source_id
-        for target in dict.fromkeys(targets[row.source_id])
+        for target in dict.fromkeys(targets.get(row.source_id, ()))
         for path in resolver.resolve(target, row.path)
         if (other := source_at[path]) and other != row.source_id
     ]
@@ -158,7 +160,7 @@ class Indexer:
         `moves` gives the old path of each file that is known to have moved, even if its text changed.
         """
         self._db, self._vault, self._listing, self._moves = db, vault, listing, moves
-        self._stamps = listing.stamps()
+        self._stamps, self._journal_title = listing.stamps(), logseq.journal_title_format(vault.path)
         with db.read() as tx:
             known = vaults.stamps(tx, vault.id)
             unlisted = tuple(listing.unlisted)
@@ -233,7 +235,8 @@ class Indexer:
             return _Change(replace(before, stamp=row.stamp), before)
         before = before or self._moved_here(row)
         row.source_id = before.source_id if before else None
-        return _Change(row, before, scan.parse_note(path, text, self._passages_of(row.source_id)))
+        earlier = self._passages_of(row.source_id)
+        return _Change(row, before, scan.parse_note(path, text, earlier, self._journal_title))
 
     def _moved_here(self, row: FileRow) -> FileRow | None:
         """Return the old row of a file that moved here: a known move, or a lost file of the same text."""

@@ -9,7 +9,7 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.vaults import LinkAt, VaultLint
 from memex.storage.database import Transaction
 from memex.storage.files import vaults
-from memex.storage.files.vaults import VaultRow
+from memex.storage.files.vaults import FileRow, VaultRow
 
 SUFFIX = ".md"
 
@@ -84,8 +84,14 @@ def safe_name(text: str, length: int = 60) -> str:
 class Resolver:
     """Finds the file that a link means, by Obsidian's rules."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
-        """`paths` need only include the files that have the same name as a target to be resolved."""
+    def __init__(self, paths: Iterable[str], pages: Iterable[tuple[str, str]] = ()) -> None:
+        """`paths` need only include the files that have the same name as a target to be resolved.
+
+        `pages` pairs Logseq's names for notes with their paths. They count where no file matches.
+        """
+        self._by_page: dict[str, set[str]] = {}
+        for page, path in pages:
+            self._by_page.setdefault(fold_path(page), set()).add(path)
         self._by_name: dict[str, list[tuple[str, str]]] = {}
         for path in paths:
             self._by_name.setdefault(name_of(path), []).append((fold_path(path), path))
@@ -94,6 +100,9 @@ class Resolver:
         """Return the paths that a link in `source` could mean, likeliest first. A broken link has none."""
         if not target:
             return [source]
+        return self._files_meant(target, source) or sorted(self._by_page.get(fold_path(target), ()))
+
+    def _files_meant(self, target: str, source: str) -> list[str]:
         wanted, named = fold_path(target).rstrip("/"), self._by_name.get(name_of(target), ())
         may_have_suffix = "." in wanted.rpartition("/")[2]
         for spelling in [wanted, wanted + SUFFIX] if may_have_suffix else [wanted + SUFFIX]:
@@ -103,6 +112,14 @@ class Resolver:
                     target, _best_matches(spelling, fold_path(folder_of(source)), candidates)
                 )
         return []
+
+
+def resolver_for(tx: Transaction, vault_id: str, targets: Iterable[str]) -> tuple[Resolver, list[FileRow]]:
+    """Return a resolver for these targets from a vault's index, and the files that they may lead to."""
+    names = set(map(name_of, targets))
+    files, pages = vaults.files_named(tx, vault_id, names), vaults.pages_named(tx, vault_id, names)
+    resolver = Resolver((row.path for row in files), pages)
+    return resolver, [*files, *vaults.files_at(tx, vault_id, {path for _, path in pages})]
 
 
 def is_relative(target: str) -> bool:
@@ -138,9 +155,14 @@ def _prefer_exact_case(target: str, paths: list[str]) -> list[str]:
 class LinkCheck:
     """The links of some notes, each resolved once."""
 
-    def __init__(self, paths: Iterable[str], targets: Mapping[str, Iterable[str]]) -> None:
+    def __init__(
+        self,
+        paths: Iterable[str],
+        targets: Mapping[str, Iterable[str]],
+        pages: Iterable[tuple[str, str]] = (),
+    ) -> None:
         """`paths` are all the files that a link can lead to, and `targets` the links of each note."""
-        resolver = Resolver(paths)
+        resolver = Resolver(paths, pages)
         self._resolved = {
             source: {target: resolver.resolve(target, source) for target in links}
             for source, links in targets.items()
@@ -179,7 +201,8 @@ def lint_vault(tx: Transaction, vault: VaultRow, warnings: list[str]) -> VaultLi
     notes = [row for row in files if is_note(row.path)]
     stored = vaults.targets_of(tx, [row.source_id for row in notes if row.source_id])
     targets = {row.path: stored.get(row.source_id or "", []) for row in notes}
-    check = LinkCheck((row.path for row in files), targets)
+    pages = vaults.pages_named(tx, vault.id, {name_of(link) for links in stored.values() for link in links})
+    check = LinkCheck((row.path for row in files), targets, pages)
     isolated = check.isolated()
     by_title: dict[str, list[str]] = {}
     for row in notes:

@@ -18,7 +18,7 @@ from memex.storage.records import links, sources
 from memex.storage.records.passages import ScopedRanker
 from memex.storage.search import vectors
 from memex.text import terms
-from memex.vault.links import SUFFIX, Resolver, fold_path, is_note, name_of, title_of
+from memex.vault.links import SUFFIX, fold_path, is_note, name_of, resolver_for, title_of
 
 if TYPE_CHECKING:
     from memex.storage.indexes.similarity import Comparer
@@ -32,8 +32,8 @@ _MAX_PATHS_SHOWN = 20
 def matching_notes(tx: Transaction, vault: VaultRow, reference: str, literal: bool = False) -> list[FileRow]:
     """Return the notes that a reference could mean.
 
-    It is tried as an address, then as a path with or without `.md`, then as a title or the end of a path in
-    any case. If `literal`, symbolic links in an absolute path are not resolved.
+    It is tried as an address, then as a path with or without `.md`, then as a file's name, the end of a path
+    or a title, in any case. If `literal`, symbolic links in an absolute path are not resolved.
     """
     wanted = limits.check_text("the note", reference, limits.LABEL_BYTES)
     if Address.is_meant(wanted):
@@ -50,7 +50,22 @@ def matching_notes(tx: Transaction, vault: VaultRow, reference: str, literal: bo
         [row for row in notes if row.path in spellings][:1]
         or [row for row in notes if f"/{fold_path(row.path)}" in folded and not is_title]
         or [row for row in notes if f"/{fold_path(row.path)}".endswith(folded)]
+        or _notes_titled(tx, vault.id, wanted)
     )
+
+
+def _notes_titled(tx: Transaction, vault_id: str, title: str) -> list[FileRow]:
+    """Return the notes that have this title, or this name in Logseq, though their files have another."""
+    titled = [(name, path) for path, name in vaults.titles(tx, vault_id).items()]
+    named = [*titled, *vaults.pages_named(tx, vault_id, [name_of(title)])]
+    return vaults.files_at(
+        tx, vault_id, {path for name, path in named if fold_path(name) == fold_path(title)}
+    )
+
+
+def _title(tx: Transaction, row: FileRow) -> str:
+    source = sources.get(tx, row.source_id or "")
+    return (source and sources.latest_revision(tx, source).title) or title_of(row.path)
 
 
 def find_note(
@@ -78,7 +93,7 @@ def describe_note(tx: Transaction, vault: VaultRow, row: FileRow) -> Note:
     return Note(
         vault=vault.path,
         path=row.path,
-        title=title_of(row.path),
+        title=_title(tx, row),
         aliases=json.loads(row.aliases),
         tags=json.loads(row.tags),
         content=sources.content(tx, source.revision_id),
@@ -95,8 +110,7 @@ class NoteExplorer:
         """Return a note with its links, its backlinks and, if `by_meaning`, similar unlinked notes."""
         note, source_id = describe_note(tx, vault, row), row.source_id or ""
         targets = vaults.targets_of(tx, [source_id]).get(source_id, [])
-        named = vaults.files_named(tx, vault.id, set(map(name_of, targets)))
-        resolver = Resolver(file.path for file in named)
+        resolver, named = resolver_for(tx, vault.id, targets)
         resolved = {target: resolver.resolve(target, row.path) for target in targets}
         linking = vaults.files_of(
             tx, list(map(id_in, links.origins_of(tx, source_address(source_id), links.WIKILINK)))
@@ -150,7 +164,7 @@ class NoteExplorer:
             SimilarNote(
                 vault=vault.path,
                 path=row.path,
-                title=title_of(row.path),
+                title=_title(tx, row),
                 distance=round(max(0.0, 1 - cosines[row.source_id or ""]), 4),
             )
             for row in vaults.files_of(tx, list(cosines))

@@ -26,7 +26,8 @@ from memex.ingest.files import read_bytes
 from memex.storage import durable
 from memex.storage.file_transaction import FileEdit, FileTransaction, Plan, Step, hash_at
 from memex.text.decoding import as_saved
-from memex.text.markdown import Link, encoded_characters, format_target, read_markup
+from memex.text.markdown import Link, Properties, encoded_characters, format_target, read_markup
+from memex.vault import logseq
 from memex.vault.links import (
     SUFFIX,
     Resolver,
@@ -65,8 +66,10 @@ class Move:
     def __init__(self, paths: Iterable[str], old: str, new: str) -> None:
         self.old, self.new = old, new
         paths = list(paths)
-        self._before, self._after = Resolver(paths), Resolver(map(self.moved, paths))
-        self._names = {_QUOTING.sub("", name_of(path)) for path in (old, new)}
+        self._before, self._after = (
+            Resolver(files, _page_names(files)) for files in (paths, list(map(self.moved, paths)))
+        )
+        self._names = set(map(name_of, (old, new, *dict(_page_names([old, new])))))
 
     def moved(self, path: str) -> str:
         """Return where a file is after the move."""
@@ -74,12 +77,12 @@ class Move:
 
     def has_same_name(self, path_or_target: str) -> bool:
         """Return whether a file or link has the note's old name or its new one."""
-        return name_of(path_or_target) in (name_of(self.old), name_of(self.new))
+        return name_of(path_or_target) in self._names
 
     def may_concern(self, text: str) -> bool:
         """Return False if the text cannot link to the note. It is quick, and spares most notes the parser."""
         forms = [fold_path(_QUOTING.sub("", form)) for form in {text, unquote(text)}]
-        return any(name in form for form in forms for name in self._names) or bool(
+        return any(_QUOTING.sub("", name) in form for form in forms for name in self._names) or bool(
             _UNICODE_ESCAPE.search(text)
         )
 
@@ -128,6 +131,8 @@ class Move:
     def _spellings(self, link: Link, source: str, meant: str) -> Iterator[str]:
         """Yield ways to write a link to `meant` after the move, those most like the present link first."""
         target, destination = link.target, self.moved(meant)
+        if fold_path(target) in (fold_path(name) for name, _ in _page_names([meant])):
+            yield from (target, logseq.page_name(destination))
         folder = folder_of(self.moved(source))
         whole = destination if is_note(target) else without_suffix(destination)
         relative = posixpath.relpath(f"/{whole}", f"/{folder}")
@@ -151,6 +156,13 @@ class Move:
         """Update the `file` of a canvas card if it is the moved note."""
         is_the_note = fold_path(json.loads(match[2], strict=False)) == fold_path(self.old)
         return match[1] + json.dumps(self.new, ensure_ascii=False) if is_the_note else match[0]
+
+
+def _page_names(paths: Iterable[str]) -> list[tuple[str, str]]:
+    """Pair the notes with the names that Logseq reads off their paths. A `title::` stays through a move."""
+    return [
+        (name, path) for path in paths if is_note(path) for name in logseq.other_names(path, Properties())
+    ]
 
 
 def restore_targets(text: str, originals: Mapping[str, str]) -> str:

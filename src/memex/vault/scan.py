@@ -24,7 +24,7 @@ from memex.ingest.writer import cut_passages
 from memex.storage.records.passages import PassageRow
 from memex.text.decoding import decode
 from memex.text.markdown import read_markup
-from memex.vault.links import title_of
+from memex.vault import logseq
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -33,9 +33,11 @@ _ENCODING_ADVICE = re.compile(r", or name its encoding.*")
 
 
 class ParsedNote(NamedTuple):
-    """A note's text and its parts. `targets` are its links as written."""
+    """A note's text and its parts. `targets` are its links as written, and `names` what else links call it."""
 
     text: str
+    title: str
+    names: list[str]
     aliases: list[str]
     tags: list[str]
     targets: list[str]
@@ -58,19 +60,22 @@ def errors_naming(file: Path, path: str) -> Iterator[None]:
         raise InvalidInputError(_ENCODING_ADVICE.sub("", str(error).replace(str(file), path))) from None
 
 
-def parse_note(path: str, text: str, earlier: list[str]) -> ParsedNote:
+def parse_note(path: str, text: str, earlier: list[str], journal_title: str) -> ParsedNote:
     """Split a note into its properties, links and passages.
 
     `earlier` are the passages that it had before. An empty note gets one passage, so that its title finds it.
     """
-    markup, title = read_markup(text), title_of(path)
-    problem = markup.properties.problem
+    markup, name = read_markup(text), logseq.page_name(path)
+    problem, title = markup.properties.problem, markup.properties.title or name
     return ParsedNote(
         text=text,
+        title=title,
+        names=logseq.other_names(path, markup.properties, journal_title),
         aliases=markup.properties.aliases,
         tags=markup.tags,
         targets=[link.target for link in markup.links if link.target],
-        passages=cut_passages(text, title=title, earlier=earlier) or cut_passages(title.strip() or path),
+        passages=cut_passages(text, title=title, prefixes=[name], earlier=earlier)
+        or cut_passages(title.strip() or path),
         problem=problem and f"{path}: {problem}, so they are read as plain text",
     )
 
@@ -133,7 +138,7 @@ class VaultScan:
 
 
 def scan_vault(root: str, obey_rules: bool = True) -> VaultScan:
-    """List a vault, without dot-files, `node_modules`, links to folders and links that lead outside."""
+    """List a vault, without dot-files, `node_modules`, Logseq's backups, and links to folders or outside."""
     result, folders = VaultScan(), [""]
     while folders:
         folder = folders.pop()
@@ -162,8 +167,10 @@ def _add_entries(result: VaultScan, root: str, folder: str, entries: list[os.Dir
             continue
         if not entry.is_file(follow_symlinks=False):
             if entry.is_dir(follow_symlinks=False):
-                if name != "node_modules" and not (_is_junction(entry) or result.ignores(f"{folder}{name}/")):
-                    subfolders.append(f"{folder}{name}/")
+                subfolder = f"{folder}{name}/"
+                holds_no_notes = name == "node_modules" or subfolder in logseq.BACKUP_FOLDERS
+                if not (holds_no_notes or _is_junction(entry) or result.ignores(subfolder)):
+                    subfolders.append(subfolder)
                 continue
             target = Path(os.path.realpath(entry.path))
             if not (target.is_relative_to(root) and target.is_file()):

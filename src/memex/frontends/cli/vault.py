@@ -13,6 +13,8 @@ from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import note, progress_bars, say, say_diff, table, warn
 from memex.frontends.wording import count
 
+_MAX_NAMED = 5
+
 _Folder = Annotated[Path, Argument(help="A folder of markdown notes.", metavar="PATH")]
 _Note = Annotated[str, Argument(help="A path in the vault, or a unique title.", metavar="NOTE")]
 
@@ -97,8 +99,21 @@ def _say_added(vault: Vault) -> None:
         warn(f"Warning: {problem}")
     moved = f", moved from {vault.moved_from}" if vault.moved_from else ""
     say(f"Attached {vault.path}{moved}: {count(vault.notes, 'note')}")
+    _say_left_out(vault.left_out)
     if vault.pending:
         say(f"{count(vault.pending, 'passage')} to embed; a server does it, or run: memex jobs run", dim=True)
+
+
+def _say_left_out(paths: list[str]) -> None:
+    """Count the files that are no notes, and name the first of each type."""
+    by_type: dict[str, list[str]] = {}
+    for path in paths:
+        by_type.setdefault(Path(path).suffix.lower() or "other", []).append(path)
+    if paths:
+        say(f"Left out {count(len(paths), 'file')}, as only .md is indexed; memex ingest reads documents:")
+    for suffix, files in sorted(by_type.items()):
+        more = f" and {len(files) - _MAX_NAMED:,} more (see --json)" if len(files) > _MAX_NAMED else ""
+        say(f"  {len(files):,} {suffix}: {', '.join(files[:_MAX_NAMED])}{more}", dim=True)
 
 
 def _list_vaults(found: list[Vault]) -> None:

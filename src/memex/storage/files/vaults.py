@@ -127,6 +127,12 @@ def problems(tx: Transaction, vault_id: str) -> list[str]:
     return sorted(tx.column(sql, id=vault_id))
 
 
+def unread_paths(tx: Transaction, vault_id: str) -> list[str]:
+    """Return the paths of the files of which only the name is known, as they are no notes."""
+    sql = "SELECT path FROM vault_files WHERE vault_id = :id AND source_id IS NULL AND problem IS NULL"
+    return sorted(tx.column(sql, id=vault_id))
+
+
 def count_notes(tx: Transaction, vault_id: str) -> int:
     return int(tx.value("SELECT count(*) FROM sources WHERE vault_id = :id", id=vault_id))
 
@@ -143,12 +149,18 @@ def count_unembedded(tx: Transaction, vault_id: str, model: str) -> int:
     )
 
 
-def set_targets(tx: Transaction, source_id: str, named: Sequence[tuple[str, str]]) -> None:
-    """Store a note's links in order, each as its target and the name by which files are looked up."""
+def set_targets(
+    tx: Transaction, source_id: str, named: Sequence[tuple[str, str]], own: Sequence[tuple[str, str]] = ()
+) -> None:
+    """Store a note's links in order, each as its target and the name by which files are looked up.
+
+    `own` are the targets that lead to this note, though its file is named otherwise. Their ordinals are
+    negative.
+    """
     tx.run("DELETE FROM note_links WHERE source_id = :id", id=source_id)
     rows = [
         {"source_id": source_id, "ordinal": ordinal, "target": target, "name": name}
-        for ordinal, (target, name) in enumerate(named)
+        for ordinal, (target, name) in enumerate([*own, *named], -len(own))
     ]
     tx.insert("note_links", rows)
 
@@ -156,9 +168,33 @@ def set_targets(tx: Transaction, source_id: str, named: Sequence[tuple[str, str]
 def targets_of(tx: Transaction, source_ids: Collection[str]) -> dict[str, list[str]]:
     return tx.grouped(
         "SELECT source_id AS owner, target AS item FROM note_links WHERE source_id IN :ids"
-        " ORDER BY source_id, ordinal",
+        " AND ordinal >= 0 ORDER BY source_id, ordinal",
         ids=source_ids,
     )
+
+
+def own_names(tx: Transaction, source_ids: Collection[str]) -> list[str]:
+    """Return the names under which the targets that lead to these notes are looked up."""
+    return tx.column("SELECT name FROM note_links WHERE source_id IN :ids AND ordinal < 0", ids=source_ids)
+
+
+def pages_named(tx: Transaction, vault_id: str, names: Collection[str]) -> list[tuple[str, str]]:
+    """Return the targets of these names that lead to a note whose file is named otherwise, with its path."""
+    rows = tx.rows(
+        "SELECT l.target, s.uri FROM note_links l CROSS JOIN sources s"
+        " WHERE l.name IN :names AND l.ordinal < 0 AND s.id = l.source_id AND s.vault_id = :id",
+        names=names,
+        id=vault_id,
+    )
+    return [(row["target"], row["uri"]) for row in rows]
+
+
+def titles(tx: Transaction, vault_id: str) -> dict[str, str]:
+    """Return the title of each note, by its path."""
+    sql = (
+        "SELECT s.uri, r.title FROM sources s JOIN revisions r ON r.id = s.revision_id WHERE s.vault_id = :id"
+    )
+    return {row["uri"]: row["title"] for row in tx.rows(sql, id=vault_id)}
 
 
 def mark_unresolved(tx: Transaction, vault_id: str, names: Collection[str]) -> None:

@@ -87,6 +87,7 @@ class ExtractionInput(NamedTuple):
     at: int
     stated_end: int | None
     number: int | None
+    uri: str | None
     title: str | None
     speaker: str | None
     text: str
