@@ -31,7 +31,7 @@ def test_broken_properties_are_named_and_everything_is_indexed(attach):
     assert sorted(note.path for note in result.notes) == ["Bad.md", "Year.md"]
     assert result.warning.startswith("Bad.md: its properties are not valid YAML at line 2")
     note = kb.vaults.explore("year").note
-    assert (note.title, note.aliases, note.tags) == ("Year", ["no", "12:30"], ["ops", "in/box"])
+    assert (note.title, note.aliases, note.tags) == ("2024", ["no", "12:30"], ["ops", "in/box"])
     assert [hit.source_uri for hit in kb.search("quartz", tags=["OPS", "in"]).results] == ["Year.md"]
 
 
