@@ -141,7 +141,8 @@ class Finder:
     def _best_statements(self, new: Entry, other: Entry, said_at: int | None) -> Iterator[tuple[float, Pair]]:
         """Yield the pairs of statements of two passages that share most, each with that share."""
         (earlier_at, _, earlier), (at, _, later) = sorted(
-            [(new.at if said_at is None else said_at, new.key, new), (other.at, other.key, other)]
+            [(new.at if said_at is None else said_at, new.key, new), (other.at, other.key, other)],
+            key=lambda said: (times.instant(said[0]), said[1]),
         )
         is_simultaneous = earlier_at == at and not _are_in_one_conversation(earlier, later)
         if not _may_change(later, earlier) or (is_simultaneous and "message" in (earlier.kind, later.kind)):

@@ -118,7 +118,7 @@ def _context(memory: Memory, wording: Wording) -> tuple[object, ...]:
 
     "Yesterday" is the same only on the same day, and "add a test for this" only in the same exchange.
     """
-    day = memory.at // times.DAY if wording.is_relative else None
+    day = times.day_number(memory.at) if wording.is_relative else None
     return memory.kind, memory.folder, memory.speaker, memory.title, memory.exchange_id, memory.ended_at, day
 
 

@@ -123,7 +123,7 @@ def assess(all_memories: Sequence[Memory]) -> Assessed:
                 group = groups[memory.folder][words] = _Group(words, names)
             group.memories.append(memory)
             group.max_uses = max(group.max_uses, memory.uses)
-            burst_keys[memory.id] = (memory.folder, memory.at // times.DAY, *wording[:2])
+            burst_keys[memory.id] = (memory.folder, times.day_number(memory.at), *wording[:2])
     bursts = Counter(burst_keys.values())
     burst_of = {memory_id: bursts[burst_key] for memory_id, burst_key in burst_keys.items()}
     result = Assessed({}, {})

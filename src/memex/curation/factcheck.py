@@ -18,7 +18,7 @@ from memex.domain.errors import InvalidInputError, ProviderError, StorageError
 from memex.domain.names import TRUSTS, are_nested
 from memex.domain.results import Factcheck, Hit, Verdict, Witness
 from memex.domain.scope import Scope
-from memex.domain.times import rfc3339
+from memex.domain.times import local_time
 from memex.domain.untrusted import storable
 from memex.graph.llm import closed_object, parse_reply
 from memex.language import changes
@@ -263,9 +263,9 @@ def ask_llm(model: ChatModel, initial: Factcheck, moment: int) -> Factcheck:
     records = dict(enumerate([*initial.supporting, *initial.contradicting, *initial.related], 1))
     prompt = {
         "statement": initial.statement,
-        "now": rfc3339(moment),
+        "now": local_time(moment),
         "records": [
-            {"number": number, "text": record.content, "at": rfc3339(record.at), "trust": record.trust}
+            {"number": number, "text": record.content, "at": local_time(record.at), "trust": record.trust}
             | ({"outdated": True} if record.outdated else {})
             for number, record in records.items()
         ],

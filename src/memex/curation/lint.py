@@ -6,7 +6,7 @@ from memex.curation import conflicts, pages
 from memex.domain.names import entity_address, fact_address, id_in
 from memex.domain.results import Problem
 from memex.domain.scope import Scope
-from memex.domain.times import rfc3339
+from memex.domain.times import local_day
 from memex.storage import filters
 from memex.storage.curation import reviews
 from memex.storage.database import Transaction
@@ -53,7 +53,7 @@ def _leftovers(tx: Transaction, scope: Scope) -> Iterator[Problem]:
     """Yield expired facts and orphaned entities."""
     at_any_time = filters.where(scope, any_time=True)
     for row in reviews.expired_facts(tx, at_any_time, scope.now):
-        text = f"{one_line_preview(row['statement'], 100)} (until {rfc3339(row['valid_to'])[:10]})"
+        text = f"{one_line_preview(row['statement'], 100)} (until {local_day(row['valid_to'])})"
         yield Problem(kind="expired_fact", uris=[fact_address(row["id"])], text=text)
     for row in reviews.orphan_entities(tx, at_any_time, scope.now):
         yield Problem(kind="orphan_entity", uris=[entity_address(row["id"])], text=row["name"])

@@ -25,7 +25,7 @@ from memex.domain.names import (
 )
 from memex.domain.results import Item, Material, Submitted
 from memex.domain.scope import Scope
-from memex.domain.times import rfc3339
+from memex.domain.times import local_time, to_local
 from memex.domain.untrusted import object_in, text_in
 from memex.graph import resolution
 from memex.graph.llm import closed_object, parse_reply
@@ -219,7 +219,7 @@ def draft_page(model: ChatModel, item: Item) -> str:
     The model is not shown the existing page, from which it might carry over what no longer holds.
     """
     records = [
-        {"number": record.number, "at": rfc3339(record.at), "text": record.content}
+        {"number": record.number, "at": local_time(record.at), "text": record.content}
         for record in item.payload.records
     ]
     prompt = json.dumps({"subject": item.subject, "records": records}, ensure_ascii=False)
@@ -391,7 +391,8 @@ def _unsupported_sentences(content: str, records: Sequence[Material], title: str
     subject = _terms(title)
     known = {
         record.number: _terms(
-            f"{record.title or ''} {record.content} {record.at:%Y-%m-%d %Y %B} {record.at.day}"
+            f"{record.title or ''} {record.content}"
+            f" {to_local(record.at):%Y-%m-%d %Y %B} {to_local(record.at).day}"
         )
         for record in records
     }

@@ -111,7 +111,7 @@ class _Plan:
             return
         if memory.expires_at is not None and memory.expires_at <= self._now:
             self._chosen_memories[memory.id] = change_of(
-                memory, f"it expired at {times.rfc3339(memory.expires_at)}"
+                memory, f"it expired at {times.local_time(memory.expires_at)}"
             )
         elif self._fades(memory.id):
             signals = self._signals(memory)
@@ -181,7 +181,7 @@ class _Plan:
             before = len(self.spared)
             for fact_id, source_ids in cited.items():
                 fact = self._memories.get(fact_id)
-                holds = fact and (fact.ended_at is None or fact.ended_at > self._now)
+                holds = fact and (fact.ended_at is None or times.instant(fact.ended_at) > self._now)
                 if holds and all(map(self._stays, self._survivors_of([fact_id]))):
                     self._spare_one(source_ids, f"the last evidence of {fact_address(fact_id)}")
             for earlier_id, later_id in changed:
@@ -229,7 +229,7 @@ def list_archived(tx: Transaction, limit: int, offset: int) -> list[Change]:
     ids = [*archive.pruned(tx, "sources"), *archive.pruned(tx, "facts")][offset : offset + limit]
     by_id = memories.by_id(tx, ids)
     return [
-        change_of(by_id[record_id], f"archived at {times.rfc3339(by_id[record_id].archived_at or 0)}")
+        change_of(by_id[record_id], f"archived at {times.local_time(by_id[record_id].archived_at or 0)}")
         for record_id in ids
     ]
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from memex.domain.names import Trust
 from memex.domain.records import Entity, Replacement, Source
-from memex.domain.times import rfc3339
+from memex.domain.times import local_day
 from memex.domain.vaults import NoteExploration
 
 
@@ -304,8 +304,8 @@ class Subgraph:
         names = {node.id: node.name for node in self.nodes}
         outgoing: dict[str, list[str]] = {}
         for edge in self.edges:
-            until = f", until {rfc3339(edge.invalid_at)[:10]}" if edge.invalid_at else ""
-            details = f"weight: {edge.weight:.2f}, since {rfc3339(edge.valid_at)[:10]}{until}"
+            until = f", until {local_day(edge.invalid_at)}" if edge.invalid_at else ""
+            details = f"weight: {edge.weight:.2f}, since {local_day(edge.valid_at)}{until}"
             outgoing.setdefault(edge.source_id, []).append(
                 f"  - {predicate_with(edge.type, names[edge.target_id])} [{details}]"
             )

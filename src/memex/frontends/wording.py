@@ -8,11 +8,11 @@ from memex.api.support import one_line_preview
 from memex.domain.records import Fact, Replacement, Source
 from memex.domain.reports import AgentUsage
 from memex.domain.results import Hit
-from memex.domain.times import rfc3339
+from memex.domain.times import local_day
 
 
 def day(moment: datetime | None) -> str:
-    return rfc3339(moment)[:10] if moment else ""
+    return local_day(moment) if moment else ""
 
 
 def count(number: int, one: str, many: str | None = None) -> str:

@@ -103,7 +103,7 @@ def end_relation(
         id=new_id(),
         mode="deny",
         at=at,
-        turn=max(at, *(claim.turn for claim in support)),
+        turn=max(times.instant(at), *(claim.turn for claim in support)),
         until=None,
         trust=actor.trust if by else max(actor.trust, relation.trust),
         owner_id=by and by[0],

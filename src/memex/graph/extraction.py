@@ -413,7 +413,7 @@ def _claim_row(
         mode=said.mode,
         complete=complete,
         at=at,
-        turn=(told if told - at <= MAX_CORRECTION_AGE else at) + said.turn,
+        turn=times.instant(told if told - at <= MAX_CORRECTION_AGE else at) + said.turn,
         until=passage.stated_end,
         trust=passage.trust,
         folder=passage.folder,

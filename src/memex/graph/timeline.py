@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from memex.domain.names import may_end, share_a_project
+from memex.domain.times import instant
 from memex.language.entity_names import NUMBERED
 from memex.language.predicates import traits
 from memex.storage.graph.claims import ClaimRow
@@ -49,7 +50,7 @@ class Span:
     @property
     def end(self) -> int | None:
         """When a claim ended it, or else when the last of its evidence ended. None while it holds."""
-        return max(self.ender.at, self.first.at) if self.ender else self._until
+        return max(self.ender.at, self.first.at, key=instant) if self.ender else self._until
 
 
 def replay(
@@ -77,7 +78,9 @@ def replay(
         return [span for span in among if _reaches(claim, span, about_person)]
 
     for claim in ordered[start:]:
-        if claim.holder_id == claim.value_id or (claim.until is not None and claim.until <= claim.at):
+        if claim.holder_id == claim.value_id or (
+            claim.until is not None and instant(claim.until) <= instant(claim.at)
+        ):
             continue
         same = within_reach(claim, by_value[claim.value_id])
         if claim.mode != "deny":
@@ -111,7 +114,7 @@ def _as_recorded(ordered: Sequence[ClaimRow]) -> list[Span]:
 
 
 def _holds(span: Span, moment: int) -> bool:
-    return span.ender is None and ((end := span.end) is None or end > moment)
+    return span.ender is None and ((end := span.end) is None or instant(end) > moment)
 
 
 def _reaches(claim: ClaimRow, span: Span, about_person: bool) -> bool:

@@ -7,7 +7,7 @@ where the last conversations ended.
 from collections import Counter
 from typing import NamedTuple
 
-from memex.domain import categories
+from memex.domain import categories, times
 from memex.domain.hooks import is_agent
 from memex.domain.names import source_address
 from memex.hooks import context_block
@@ -92,7 +92,6 @@ MAX_CONVERSATIONS, MAX_STATEMENTS, MAX_STATEMENT_LENGTH = 3, 30, 300
 # Mined statements are guesses, so they get few places.
 MAX_MINED = 4
 TASK_DAYS = 14
-_DAY = 86_400_000_000
 
 
 def build_brief(
@@ -103,7 +102,7 @@ def build_brief(
     rows = [
         row
         for row in recall.brief_statements(tx, where, MAX_STATEMENTS)
-        if row["pinned_at"] or row["category"] != categories.TASK or now - row["at"] <= TASK_DAYS * _DAY
+        if row["pinned_at"] or row["category"] != categories.TASK or now - row["at"] <= TASK_DAYS * times.DAY
     ]
     changes = verdicts.chains(tx, [row["key"] for row in rows], now)
     rows = [current for row in rows if (current := _with_later_change(tx, where, row, changes))]

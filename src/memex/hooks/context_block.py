@@ -1,9 +1,9 @@
 """Formats recalled memories as the one block of data that an agent is given, within a token budget."""
 
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from memex.domain.times import local_day
 from memex.text.echoes import CLOSING, OPENING, inert
 from memex.text.tokens import count_tokens, fitting_length
 
@@ -83,5 +83,4 @@ def _framed(lines: list[str]) -> str:
 
 
 def _line(item: Recalled) -> str:
-    day = time.strftime("%Y-%m-%d", time.gmtime(max(item.at, 0) // 1_000_000))
-    return f"- [{inert(item.label)}, {day}] {inert(item.content)} ({item.uri})"
+    return f"- [{inert(item.label)}, {local_day(item.at)}] {inert(item.content)} ({item.uri})"

@@ -11,6 +11,7 @@ from memex.domain.names import choose, digest
 from memex.editors.transcripts import text_formats
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.files import read_bytes
+from memex.ingest.own_dates import own_time
 from memex.ingest.readers.registry import READERS, InputFile, read_content
 from memex.text import markdown
 from memex.text.patterns import without_colours
@@ -29,6 +30,7 @@ class Document(NamedTuple):
     uri: str | None = None
     tags: tuple[str, ...] = ()
     lost_secrets: bool = False
+    file: Path | None = None
 
 
 def check_kind(kind: str | None) -> str | None:
@@ -76,6 +78,7 @@ def drafts_of(
         return _message_drafts(text, uri or title, details)
     title = title or document.title or (None if kind == "code" else markdown.first_heading(text))
     details["tags"] = (*limits.check_labels("a tag", details.get("tags")), *document.tags)
+    details["own_time"] = None if kind == "code" else own_time(text, document.file)
     return [make_draft(text, kind, uri=uri, title=title, **details)]
 
 
@@ -108,7 +111,9 @@ def read_file(path: Path, encoding: str | None, name: str | None = None, as_code
     text, title, tags = read_content(InputFile(data, str(path), suffix, encoding, as_code))
     if as_code or (suffix and not READERS.has(suffix)):
         return Document(text, "code", name or path.name, uri)
-    return Document(text, "doc", title or markdown.first_heading(text) or path.stem, uri, tags)
+    return Document(
+        text, "doc", title or markdown.first_heading(text) or path.stem, uri, tags, file=path.absolute()
+    )
 
 
 def read_stream(stream: IO[bytes], encoding: str | None, as_code: bool) -> Document:

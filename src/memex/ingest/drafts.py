@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from memex.domain import limits
+from memex.domain import limits, times
 from memex.domain.names import AGENT, DOCUMENT_KINDS, KINDS, Actor, check_folder, check_origin, choose, digest
-from memex.text.dates import parse_time
+from memex.text.dates import read_time
 from memex.text.secrets import redact, redact_json
 
 _LABELS = ("uri", "title", "speaker", "thread", "library", "version", "context", "branch")
@@ -36,12 +36,20 @@ class Draft:
     stage: str | None = None
     # Set when the same input goes on to give this source another text.
     replaced_later: bool = False
+    # `at` as its words give it in any zone. Unlike `at`, it is the same wherever the input is read.
+    written_at: int | None = None
+    # The time that a document gives itself. It dates the text, but says nothing of which revision is newer.
+    own_time: int | None = None
+    # The key of `metadata` that `at` was read from.
+    time_key: str | None = None
+    # Which time the same input has this turn, if nothing else tells the repeats apart.
+    occurrence: int = 1
 
     @property
     def identity(self) -> str:
         """The hash by which the same source is known when it is given again."""
-        parts = [self.uri] if self.uri else [self.text, self.thread, self.speaker, self.at]
-        return identity_of(self.folder, *parts)
+        parts = [self.uri] if self.uri else [self.text, self.thread, self.speaker, self.written_at]
+        return identity_of(self.folder, *parts, *([self.occurrence] if self.occurrence > 1 else []))
 
     def for_writer(self, actor: Actor) -> "Draft":
         """Return the draft as this actor may store it. An agent's has its secrets removed."""
@@ -81,6 +89,7 @@ def make_draft(
     at: object = None,
     expires_at: int | None = None,
     origin: str | None = None,
+    own_time: int | None = None,
     **labels: object,
 ) -> Draft:
     """Check what a caller gave, and return it as a draft. Raises `InvalidInputError` if anything is wrong."""
@@ -88,13 +97,16 @@ def make_draft(
     checked_labels: dict[str, Any] = {
         name: limits.check_label(f"the {name}", labels.get(name)) for name in _LABELS
     }
+    moment = read_time("at", at)
     return Draft(
         text=check_content(text, checked_kind),
         kind=checked_kind,
         folder=check_folder(folder),
         tags=limits.check_labels("a tag", tags),
         metadata=limits.check_metadata(metadata),
-        at=parse_time("at", at),
+        at=times.from_datetime(moment) if moment else None,
+        written_at=times.as_written(moment) if moment else None,
+        own_time=own_time,
         expires_at=expires_at,
         origin=check_origin(origin),
         **checked_labels,

@@ -79,9 +79,10 @@ def make_statement(
     start, end = parse_time("valid_from", valid_from), parse_time("valid_to", valid_to)
     if end == start:  # From a day to the same day is that whole day.
         end = parse_time("valid_to", valid_to, end_of_day=True)
-    if start is not None and end is not None and end < start:
+    if start is not None and end is not None and times.instant(end) < times.instant(start):
         raise InvalidInputError(
-            f"the fact ends ({times.rfc3339(end)}) before it begins ({times.rfc3339(start)}); check the dates"
+            f"the fact ends ({times.local_time(end)}) before it begins ({times.local_time(start)});"
+            " check the dates"
         )
     limits.check_count("the number of relations", len(relations), 0)
     if not all(isinstance(relation, Mapping) for relation in relations):
@@ -209,7 +210,7 @@ def _same_fact(tx: Transaction, statement: Statement, older: Owner | None) -> Fa
         if statement.valid_from is not None:
             if statement.valid_from == fact.valid_from:
                 return fact
-        elif fact.ended_at is None and (fact.valid_from or 0) <= now and fact.id not in outdated:
+        elif fact.ended_at is None and times.instant(fact.valid_from or 0) <= now and fact.id not in outdated:
             return fact
     return None
 
@@ -221,7 +222,7 @@ def hash_of(text: str) -> str:
 
 def _create(tx: Transaction, statement: Statement, actor: Actor, stands_alone: bool) -> FactRow:
     now = times.now()
-    is_over = statement.valid_to is not None and statement.valid_to <= now
+    is_over = statement.valid_to is not None and times.instant(statement.valid_to) <= now
     fact = FactRow(
         id=new_id(),
         statement=statement.text,

@@ -99,20 +99,22 @@ def supersede(tx: Transaction, older: Owner, newer: FactRow, actor: Actor) -> bo
     if (
         isinstance(older, FactRow)
         and older.valid_from not in (None, older.created_at)
-        and start < (older.valid_from or 0)
+        and times.instant(start) < times.instant(older.valid_from or 0)
     ):
         raise InvalidInputError(
             f"{lookup.address_of(older)} begins later,"
-            f" at {times.rfc3339(older.valid_from or 0)}, so this fact "
+            f" at {times.local_time(older.valid_from or 0)}, so this fact "
             "cannot supersede it; check the dates, or forget it if it was never true"
         )
     for record in (older, *repeats_of(tx, older), *lookup.duplicates_of(tx, older)):
         if record.id == newer.id or record.trust > actor.trust:
             continue
         if isinstance(record, FactRow):
-            end = start if record.valid_from is None else max(start, record.valid_from)
+            end = start if record.valid_from is None else max(start, record.valid_from, key=times.instant)
             facts.change(
-                tx, record.id, ended_at=end if record.valid_to is None else min(end, record.valid_to)
+                tx,
+                record.id,
+                ended_at=end if record.valid_to is None else min(end, record.valid_to, key=times.instant),
             )
         else:
             sources.end_revisions(tx, record.id, start)

@@ -3,15 +3,19 @@
 import csv
 import io
 import json
+import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from itertools import islice, zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
-from memex.domain import limits
+from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
 from memex.ingest.drafts import Draft, make_draft
+from memex.text.dates import is_meant_as_a_date, read_times
 from memex.text.decoding import normalise_line_ends
 from memex.text.words import composed
 
@@ -20,11 +24,17 @@ Located = tuple[str, Any]
 
 _RECORD_LABELS = ("uri", "title", "speaker", "thread", "folder")
 _FIELDS = ("text", "at", "kind", "tags", "metadata", *_RECORD_LABELS)
+# The fields that date a record, best first, by their letters alone. All but `at` also stay in the metadata.
+_TIME_FIELDS = ("at", "timestamp", "datetime", "date", "time", "createdat", "created")
+_NO_TIME = re.compile(r"(?i)\s*(?:n/?a|nat|nan|null|none|unknown|tbd|[-–?]*)\s*")
+_CLOCK = re.compile(r"(?i)\s*\d\d?:\d\d(?::[\d.]+)?\s*(?:[ap]\.?m\.?)?\s*")
 MAX_TITLE_ROWS = 30
 MAX_FIELD_LIST_LENGTH = 80
 # Files that were joined have a byte order mark each.
 _SPACE = re.compile(r"[\s\ufeff]*")
 _TABLE_RULE = re.compile(r":?-{3,}:?")
+
+log = logging.getLogger(__name__)
 
 
 def parse(text: str, name: str) -> Iterator[Located]:
@@ -54,29 +64,81 @@ def check_opening(opening: bytes, name: str) -> None:
         if not re.match(r"\s*(?:```|(?:\[\s*)?\{\s*\")", text):  # Otherwise the cut may have spoilt it.
             raise
         return
-    drafts_of(first, name, "", ())
+    if not first:
+        raise InvalidInputError(f"{name} holds no records")
+    _record_draft(*first[0], "", (), None)  # Its date may need the rest of the file.
 
 
 def drafts_of(records: Iterable[Located], name: str, folder: str, tags: tuple[str, ...]) -> list[Draft]:
     """Turn all records into drafts, so that a bad one stops an import before anything is written."""
+    records = list(records)
     drafts: list[Draft] = []
     last_with_uri: dict[str, int] = {}
-    for place, record in records:
-        try:
-            draft = _record_draft(record, folder, tags)
-        except InvalidInputError as error:
-            raise InvalidInputError(f"{place}: {error}") from None
+    turns_seen = Counter[str]()
+    for (place, record), dated in zip(records, _times_of(records, name), strict=True):
+        draft = _record_draft(place, record, folder, tags, dated)
         if draft.uri:
             if (earlier := last_with_uri.get(draft.identity)) is not None:
                 drafts[earlier] = replace(drafts[earlier], replaced_later=True)
             last_with_uri[draft.identity] = len(drafts)
+        elif draft.kind == "message" and (draft.at is None or times.floats(draft.at)):
+            identity = draft.identity  # Without a clock, a second "Yes" is another turn.
+            turns_seen[identity] += 1
+            draft = replace(draft, occurrence=turns_seen[identity])
         drafts.append(draft)
     if not drafts:
         raise InvalidInputError(f"{name} holds no records")
     return drafts
 
 
-def _record_draft(record: Any, folder: str, tags: tuple[str, ...]) -> Draft:
+class _Dated(NamedTuple):
+    """A record's time, and the key that it was read from."""
+
+    key: str
+    moment: date
+
+
+def _times_of(records: Sequence[Located], name: str) -> list[_Dated | None]:
+    """Return each record's time, from the best field that it has. Each field is read as one column."""
+    columns: dict[str, dict[int, tuple[str, Any]]] = {field: {} for field in _TIME_FIELDS}
+    for position, (_, record) in enumerate(records):
+        for key, value in record.items() if isinstance(record, Mapping) else ():
+            column = columns.get(re.sub(r"[\s_-]", "", str(key).lower()))
+            if column is not None and value is not None and not _NO_TIME.fullmatch(str(value)):
+                column.setdefault(position, (key, value))
+    for position, (key, day) in columns["date"].items():
+        _, clock = columns["time"].get(position, ("", ""))
+        if _CLOCK.fullmatch(str(clock)) and ":" not in str(day):
+            columns["date"][position] = (key, f"{day} {clock}")
+    found: dict[int, _Dated] = {}
+    passed_over = []
+    for field, column in columns.items():
+        if column.keys() <= found.keys():
+            continue
+        if field != "at" and not any(is_meant_as_a_date(value) for _, value in column.values()):
+            passed_over.append(next(iter(column.values())))  # Such as the seconds into a recording.
+            continue
+        cells = ((f"{records[position][0]}: {key}", value) for position, (key, value) in column.items())
+        for (position, (key, _)), moment in zip(column.items(), read_times(cells), strict=True):
+            if moment:
+                found.setdefault(position, _Dated(key, moment))
+    for key, value in passed_over[:1] if len(found) < len(records) else ():
+        try:
+            read_times([(f"{name}: {key}", value)])
+        except InvalidInputError as error:
+            log.warning("%s, or the records are dated now", error)
+    return [found.get(position) for position in range(len(records))]
+
+
+def _record_draft(place: str, record: Any, folder: str, tags: tuple[str, ...], dated: _Dated | None) -> Draft:
+    try:
+        draft = _make_draft(record, folder, tags, dated.moment if dated else None)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{place}: {error}") from None
+    return replace(draft, time_key=dated.key) if dated and dated.key in draft.metadata else draft
+
+
+def _make_draft(record: Any, folder: str, tags: tuple[str, ...], at: date | None) -> Draft:
     if not isinstance(record, Mapping):
         raise InvalidInputError(
             f'a record must be an object like {{"text": "..."}}, not {type(record).__name__}'
@@ -96,7 +158,7 @@ def _record_draft(record: Any, folder: str, tags: tuple[str, ...]) -> Draft:
     return make_draft(
         known["text"],
         known.get("kind") or ("message" if labels["speaker"] else "doc" if labels["title"] else "episode"),
-        at=known.get("at"),
+        at=at,
         tags=[*tags, *_tags(known.get("tags"))],
         metadata=extra | limits.check_metadata(_from_cell("metadata", known.get("metadata"))),
         **labels,

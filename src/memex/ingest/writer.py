@@ -23,6 +23,7 @@ from memex.ingest.lifecycle import may_change, require_may_change, require_not_a
 from memex.jobs import embedding
 from memex.storage import verdicts
 from memex.storage.database import Database, Transaction
+from memex.storage.files import vaults
 from memex.storage.operations import audit
 from memex.storage.records import folders, links, lookup, passages, sources
 from memex.storage.records.passages import PassageRow, embedded_text
@@ -166,6 +167,12 @@ def remove_passages(tx: Transaction, owner_id: str) -> None:
     passages.remove_of(tx, owner_id)
 
 
+def known_vectors(tx: Transaction, source_id: str) -> dict[tuple[str, str], bytes | None]:
+    """Return the vectors of a source's passages, as `WriteBatch.add_revision` takes them."""
+    embedded = vaults.embedded_passages(tx, [source_id], vectors.models(tx).current)
+    return {(passage.section, passage.text): passage.vector for passage in embedded}
+
+
 Outcome = Literal["added", "revised", "unchanged", "forgotten", "refused"]
 
 
@@ -201,9 +208,19 @@ def known_source(tx: Transaction, draft: Draft) -> SourceRow | None:
     """Return the source with the draft's identity, even one that was erased before its folder moved."""
     if source := sources.with_identity(tx, draft.identity):
         return source
+    if draft.time_key and (source := _stored_undated(tx, draft, draft.time_key)):
+        return source
     formerly = (replace(draft, folder=name).identity for name in folders.former_names(tx, draft.folder))
     found = (sources.with_identity(tx, identity) for identity in formerly)
     return next((source for source in found if source and source.redacted), None)
+
+
+def _stored_undated(tx: Transaction, draft: Draft, time_key: str) -> SourceRow | None:
+    """Return the source that format 1 made of this record, when a date column was only metadata."""
+    source = sources.with_identity(tx, replace(draft, written_at=None).identity)
+    if source and (source.redacted or json.loads(source.metadata).get(time_key) == draft.metadata[time_key]):
+        return source
+    return None
 
 
 def _plan_by_address(tx: Transaction, draft: Draft, address: str) -> Plan:
@@ -239,7 +256,8 @@ def _given_before(draft: Draft, revisions: list[RevisionRow], bulk: bool) -> boo
 
     In any other case, going back to an earlier text is a new revision.
     """
-    earlier = [revision for revision in revisions if draft.replaced_later or revision.at == draft.at]
+    same_time = (draft.at, draft.written_at)  # Format 1 took a time without a zone for UTC.
+    earlier = [revision for revision in revisions if draft.replaced_later or revision.at in same_time]
     if draft.version:
         earlier += [revision for revision in revisions if revision.version == draft.version][-1:]
     is_a_file = (draft.uri or "").startswith("file:")
@@ -250,6 +268,10 @@ def _given_before(draft: Draft, revisions: list[RevisionRow], bulk: bool) -> boo
 
 def _has_same_text(draft: Draft, revision: RevisionRow) -> bool:
     return draft.version in (None, revision.version) and digest(draft.text) == revision.content_hash
+
+
+def _is_undated(revision: RevisionRow) -> bool:
+    return revision.at == revision.created_at
 
 
 class Written(NamedTuple):
@@ -327,22 +349,30 @@ class _Writer:
             source = self._add_revision(source, self._filled_in(draft, source), rows)
         elif outcome == "unchanged" and self._intent is Intent.STORE:
             source = self._observe(source, draft)
-        elif outcome == "unchanged" and self._intent is Intent.INGEST and self._actor.trust > source.trust:
-            source = self._promote(source, draft)
+        elif outcome == "unchanged":
+            self._correct_date(source, draft)
+            if self._intent is Intent.INGEST and self._actor.trust > source.trust:
+                source = self._promote(source, draft)
         return Written(outcome, source)
 
     def _add_revision(self, source: SourceRow | None, draft: Draft, rows: list[PassageRow]) -> SourceRow:
         """Store a draft as the next revision of a source, or as a new source if there is none."""
-        at = self._now if draft.at is None else draft.at
+        at = next(moment for moment in (draft.at, draft.own_time, self._now) if moment is not None)
         earlier = sources.revisions(self._tx, source.id) if source else []
         number, revision_id = len(earlier) + 1, new_id()
         # An import may bring an old text late. It then joins the history, and the newer text stays current.
         may_be_late = self._intent is Intent.BULK and draft.at is not None
-        newer = [other.at for other in earlier if may_be_late and other.at > at]
+        dated = [other for other in earlier if not (draft.time_key and other.in_bulk and _is_undated(other))]
+        newer = [other.at for other in dated if may_be_late and times.instant(other.at) > times.instant(at)]
         if source is None:
             source = self._create(draft, revision_id)
         else:
-            sources.end_revisions(self._tx, source.id, at, only_older=bool(newer))
+            is_an_edit = (
+                draft.at is None and at <= earlier[-1].at
+            )  # The document's own date has not moved on.
+            sources.end_revisions(
+                self._tx, source.id, self._now if is_an_edit else at, only_older=bool(newer)
+            )
             if not newer:
                 source = self._revise(source, draft, revision_id)
         revision = RevisionRow(
@@ -371,6 +401,22 @@ class _Writer:
             edits.follow_owner(self._tx, source.id)
         audit.record(self._tx, self._actor, "store" if number == 1 else "revise", source_address(source.id))
         return source
+
+    def _correct_date(self, source: SourceRow, draft: Draft) -> None:
+        """Give its own date to a text that was stored with the time of storing."""
+        at = draft.at if draft.time_key else draft.own_time
+        if at is None or not may_change(self._actor, source):
+            return
+        latest = sources.latest_revision(self._tx, source)
+        if not (_is_undated(latest) and _has_same_text(draft, latest)):
+            return
+        rows, known = [], {}
+        if latest.number == 1:  # Relations and verdicts hang on the date, so they are derived again.
+            rows = passages.of_revision(self._tx, latest.id)
+            known = known_vectors(self._tx, source.id)
+            remove_passages(self._tx, source.id)
+        dated = replace(latest, at=at)
+        self.batch.add_revision(self._tx, dated, draft.text, (), rows, overwrite=True, known_vectors=known)
 
     def _filled_in(self, draft: Draft, source: SourceRow | None) -> Draft:
         """Return the draft with its source's place and kind, and whatever else it leaves unsaid."""

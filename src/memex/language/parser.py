@@ -11,6 +11,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
+from memex.domain import times
 from memex.domain.errors import InvalidInputError
 from memex.language import clauses, entity_names, lexicon, phrases, predicates, semantics, tagger
 from memex.language.clauses import Clause
@@ -190,7 +191,11 @@ class _Reader:
                 )
                 with suppress(InvalidInputError):
                     moment = parse_time("the date", in_full)
-                    return moment if moment is not None and moment <= self._written else None
+                    return (
+                        moment
+                        if moment is not None and times.instant(moment) <= times.instant(self._written)
+                        else None
+                    )
         return None
 
     def _describe(self, clause: Clause, subject: Noun) -> bool:

@@ -114,7 +114,7 @@ def dated_events_in_sentences(candidates: Iterable[str], speaker: Thing, written
             or action["who"].lower() not in lexicon.PRONOUNS | lexicon.DEFINITE | lexicon.RELATIVES
         ):
             what = f"{action['verb']}{action['rest']}".strip()
-            event = Thing(f"{what} ({times.rfc3339(at)[:10]})", "event", stated=True)
+            event = Thing(f"{what} ({times.local_day(at)})", "event", stated=True)
             found.append(
                 predicates.make_assertion(
                     speaker if first_person else thing_named(action["who"]), "did", event, at=at

@@ -119,7 +119,9 @@ def checks(context: Context) -> Iterator[Check]:
         )
     elif taken := backups.rolling(context.db.file):
         last = taken[-1]
-        yield Check("Backups", "ok", f"the last is of {times.rfc3339(last.taken_at)}, in {last.file.parent}")
+        yield Check(
+            "Backups", "ok", f"the last is of {times.local_time(last.taken_at)}, in {last.file.parent}"
+        )
     else:
         yield Check("Backups", "ok", "none yet; Memex takes them by itself as you use it")
 

@@ -429,7 +429,7 @@ def _recovery_summary(recovery: "Recovery", backup: Path | None, kept: Path | No
     if recovery.partial:
         parts.append(f"saved without details such as a title or metadata: {recovery.partial:,}")
     if backup:
-        parts.append(f"filled in from the backup of {times.rfc3339(backups.taken_at(backup))}")
+        parts.append(f"filled in from the backup of {times.local_time(backups.taken_at(backup))}")
     if kept:
         parts.append(f"the damaged file is kept as {kept}")
     else:

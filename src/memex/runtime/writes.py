@@ -292,7 +292,7 @@ def forget(context: Context, uri: str, reason: str, actor: Actor, erase: bool) -
             return Forgotten(
                 uri=entity_address(record.id), redacted=False, also=edits.retire_entity(tx, record, actor)
             )
-        if record and (record.valid_to is None or record.valid_to > times.now()):
+        if record and (record.valid_to is None or times.instant(record.valid_to) > times.now()):
             edits.end_relation(tx, record, actor, times.now())
     return Forgotten(uri=fact_address(derived.id), redacted=False, also=[])
 

@@ -209,7 +209,7 @@ def explain_record(tx: Transaction, address: str, scope: Scope, selection: Selec
 
     if owner.forgotten_at is not None:
         reason = f": {owner.forget_reason}" if owner.forget_reason else ""
-        return f"It was forgotten at {times.rfc3339(owner.forgotten_at)}{reason}."
+        return f"It was forgotten at {times.local_time(owner.forgotten_at)}{reason}."
     for rank, hit in enumerate(selection.hits, 1):
         if is_target(hit):
             return f"It is hit {rank}, with a score of {hit.score:.3f}."

@@ -114,7 +114,11 @@ def make_scope(filters: Filters) -> Scope:
     scope = Scope(now=times.now(), **{field: value for field, value in checked.items() if value is not None})
     for name, values in (("files", scope.files), ("folders", scope.folders), ("tags", scope.tags)):
         limits.check_count(f"the number of {name}", len(values), 0, MAX_FILTER_VALUES)
-    if scope.date_from is not None and scope.date_to is not None and scope.date_from > scope.date_to:
+    if (
+        scope.date_from is not None
+        and scope.date_to is not None
+        and times.instant(scope.date_from) > times.instant(scope.date_to)
+    ):
         raise InvalidInputError("date_from is after date_to, so nothing could match")
     return scope
 

@@ -89,7 +89,7 @@ class Catalog(ABC):
                 f"knowledge base {kb_id!r} is in the trash; bring it back with: memex kb restore {kb_id}"
             )
         if (events := self._events(kb_id.lower())) and events[-1].action == "delete":
-            raise NotFoundError(f"knowledge base {kb_id!r} was deleted at {times.rfc3339(events[-1].at)}")
+            raise NotFoundError(f"knowledge base {kb_id!r} was deleted at {times.local_time(events[-1].at)}")
         raise NotFoundError(f"there is no knowledge base {kb_id!r}; make it with: memex kb create {kb_id}")
 
     def _id_to_restore_as(self, kb_id: str, trashed_as: str | None, new_id: str | None) -> str:

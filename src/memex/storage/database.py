@@ -5,12 +5,15 @@ Queries use the SQL that both databases share, with `:name` parameters and `IN :
 knowledge base on a server.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from memex.domain import times
 from memex.domain.errors import BusyError, NotFoundError, StorageError, one_line
 
 Row = dict[str, Any]
@@ -35,6 +38,31 @@ class Condition(NamedTuple):
     def __and__(self, other: "Condition") -> "Condition":
         parameters = {**self.parameters, **other.parameters}
         return Condition(f"{self.sql} AND {other.sql}", parameters, self.shortlists + other.shortlists)
+
+
+def moment_for(column: str, name: str) -> str:
+    """Return SQL for the time in the parameter `name`, in the form to compare with a column of times.
+
+    A bare date in the column is held against the local clock, and any other time against the instant.
+    """
+    is_floating = f"{column} % {times.DAY} = 0 OR ({column} + 1) % {times.DAY} = 0"
+    return f"CASE WHEN {is_floating} THEN :{name}_on_clock ELSE :{name}_instant END"
+
+
+def with_moments(sql: str, parameters: dict[str, Any]) -> dict[str, Any]:
+    """Return a statement's parameters, with the two that each use of `moment_for` reads."""
+    for name in _moment_names(sql):
+        moment = parameters[name]
+        parameters = parameters | {
+            f"{name}_on_clock": times.on_clock(moment),
+            f"{name}_instant": times.instant(moment),
+        }
+    return parameters
+
+
+@lru_cache(maxsize=512)
+def _moment_names(sql: str) -> frozenset[str]:
+    return frozenset(re.findall(r":(\w+)_on_clock", sql))
 
 
 class Transaction(ABC):

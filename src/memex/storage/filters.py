@@ -9,10 +9,10 @@ from functools import reduce
 from operator import and_
 from typing import TYPE_CHECKING, Any
 
-from memex.domain import categories
+from memex.domain import categories, times
 from memex.domain.names import PROJECTS, is_in_a_project, share_a_project
 from memex.storage import verdicts
-from memex.storage.database import Condition
+from memex.storage.database import Condition, moment_for
 from memex.storage.verdicts import fact_is_outdated, is_outdated
 
 if TYPE_CHECKING:
@@ -20,8 +20,14 @@ if TYPE_CHECKING:
 
 EVERYTHING = Condition("1 = 1", {})
 SEARCHED = Condition("NOT COALESCE(e.category, '') IN :unsearched", {"unsearched": categories.UNSEARCHED})
-_BEGUN = "(e.began_at IS NULL OR e.began_at <= :moment)"
-_NOT_ENDED = "(e.ended_at IS NULL OR e.ended_at > :moment)"
+_BEGUN = f"(e.began_at IS NULL OR e.began_at <= {moment_for('e.began_at', 'moment')})"
+_NOT_ENDED = f"(e.ended_at IS NULL OR e.ended_at > {moment_for('e.ended_at', 'moment')})"
+# An edited document that keeps its own date overlaps the revision before it, which holds until the edit.
+_NO_EARLIER_REVISION_HOLDS = (
+    "(COALESCE(e.number, 1) = 1 OR NOT EXISTS (SELECT 1 FROM revisions o WHERE o.source_id = e.source_id"
+    f" AND o.number < e.number AND o.at <= {moment_for('o.at', 'moment')}"
+    f" AND o.ended_at > {moment_for('o.ended_at', 'moment')}))"
+)
 _CHANGED_FILE = "SELECT sf.source_id FROM source_files sf WHERE sf.path IN :file"
 _OF_REVISIONS = "SELECT p.key FROM revisions r CROSS JOIN passages p ON p.revision_id = r.id WHERE "
 _OF_FACTS = "SELECT p.key FROM facts f CROSS JOIN passages p ON p.fact_id = f.id WHERE "
@@ -63,7 +69,7 @@ def in_vaults(vault_ids: Sequence[str]) -> Condition:
 
 def dated(start: int, end: int) -> Condition:
     """Match what is dated from `start` up to, but not including, `end`."""
-    return _when("{at} >= :period_start AND {at} < :period_end", period_start=start, period_end=end)
+    return _when(period_start=(">=", start), period_end=("<", end))
 
 
 def by_name(scope: "Scope", any_time: bool = False) -> dict[str, Condition]:
@@ -112,7 +118,9 @@ def current(moment: int, open_vaults: Sequence[str] = ()) -> Condition:
 def _visible(moment: int, open_vaults: Sequence[str]) -> dict[str, Condition]:
     """Return the conditions that hide what has expired, is archived, or is in a vault that is not open."""
     return {
-        "expiry": _condition("e.expires_at IS NULL OR e.expires_at > :moment", moment=moment),
+        "expiry": _condition(
+            f"e.expires_at IS NULL OR e.expires_at > {moment_for('e.expires_at', 'moment')}", moment=moment
+        ),
         "archived": _condition("e.archived_at IS NULL"),
         "unattached_vault": _condition(
             "e.vault_id IS NULL OR e.vault_id IN :open_vaults"
@@ -177,18 +185,24 @@ def _in_folders(folders: Sequence[str]) -> Condition:
 
 def _date_conditions(scope: "Scope") -> dict[str, Condition]:
     """Return the date bounds. They share one shortlist, since each alone may let most records through."""
-    bounds = {"date_from": scope.date_from, "date_to": scope.date_to}
-    given = {name: moment for name, moment in bounds.items() if moment is not None}
-    tests = {name: f"{{at}} {'>=' if name == 'date_from' else '<='} :{name}" for name in given}
-    shortlists = _when(" AND ".join(tests.values()), **given).shortlists
-    return {name: _when(test, **given)._replace(shortlists=shortlists) for name, test in tests.items()}
+    bounds = {"date_from": (">=", scope.date_from), "date_to": ("<=", scope.date_to)}
+    given = {name: (operator, moment) for name, (operator, moment) in bounds.items() if moment is not None}
+    shortlists = _when(**given).shortlists
+    return {name: _when(**{name: bound})._replace(shortlists=shortlists) for name, bound in given.items()}
 
 
-def _when(test: str, **parameters: int) -> Condition:
-    """Apply `test`, in which `{at}` stands for the date of a revision or a fact."""
-    of_revisions, of_facts = (test.format(at=at) for at in ("r.at", "COALESCE(f.valid_from, f.created_at)"))
-    shortlist = f"{_OF_REVISIONS}{of_revisions} UNION ALL {_OF_FACTS}{of_facts}"
-    return _condition(test.format(at="e.at"), shortlist, **parameters)
+def _when(**bounds: tuple[str, int]) -> Condition:
+    """Match by the date of a revision or a fact. Each bound is an operator and a time."""
+    exact = " AND ".join(
+        f"e.at {operator} {moment_for('e.at', name)}" for name, (operator, _) in bounds.items()
+    )
+    # An index can serve only plain bounds, so the shortlist's are a day wider.
+    wider = " AND ".join(f"{{at}} {operator} :{name}_wider" for name, (operator, _) in bounds.items())
+    of_revisions, of_facts = (wider.format(at=at) for at in ("r.at", "COALESCE(f.valid_from, f.created_at)"))
+    parameters = {}
+    for name, (operator, moment) in bounds.items():
+        parameters |= {name: moment, f"{name}_wider": moment + (times.DAY if "<" in operator else -times.DAY)}
+    return _condition(exact, f"{_OF_REVISIONS}{of_revisions} UNION ALL {_OF_FACTS}{of_facts}", **parameters)
 
 
 def _tagged(name: str, tag: str) -> Condition:
@@ -223,14 +237,17 @@ def _time_conditions(scope: "Scope") -> dict[str, Condition]:
     """Return the conditions that choose which revision is seen: the current one, or by time or version."""
     conditions = {}
     if scope.as_of is not None:
-        conditions["as_of"] = _condition(f"{_BEGUN} AND {_NOT_ENDED}", moment=scope.moment)
+        conditions["as_of"] = _condition(
+            f"{_BEGUN} AND {_NOT_ENDED} AND {_NO_EARLIER_REVISION_HOLDS}", moment=scope.moment
+        )
     elif not scope.version:
         conditions["not_current"] = _is_current(scope.moment)
     if scope.version:
+        begun = "" if scope.as_of is None else f" AND later.at <= {moment_for('later.at', 'moment')}"
         conditions["version"] = _condition(
             "e.version = :version AND NOT EXISTS (SELECT 1 FROM revisions later"
             " WHERE later.source_id = e.source_id AND later.number > e.number AND later.version = :version"
-            f"{'' if scope.as_of is None else ' AND later.at <= :moment'})",
+            f"{begun})",
             f"{_OF_REVISIONS}r.version = :version",
             version=scope.version,
             moment=scope.moment,
@@ -268,14 +285,16 @@ CITATION_JOINS = (
     "LEFT JOIN sources cs ON cs.id = c.owner_id LEFT JOIN revisions cr ON cr.id = cs.revision_id"
     " LEFT JOIN facts cf ON cf.id = c.owner_id"
 )
+_CITED_ENDING, _CITED_EXPIRY = "COALESCE(cr.ended_at, cf.ended_at)", "COALESCE(cs.expires_at, cf.valid_to)"
 CITATION_CHANGE = (
     "CASE WHEN cs.id IS NULL AND cf.id IS NULL THEN 'deleted'"
     " WHEN COALESCE(cs.forgotten_at, cf.forgotten_at) IS NOT NULL THEN 'forgotten'"
     " WHEN COALESCE(cs.archived_at, cf.archived_at) IS NOT NULL"
     " AND COALESCE(cs.merged_into, cf.merged_into) IS NULL THEN 'archived'"
     " WHEN cr.content_hash <> c.content_hash THEN 'revised'"
-    f" WHEN COALESCE(cr.ended_at, cf.ended_at) <= :now OR {fact_is_outdated('cf.id')} THEN 'superseded'"
-    " WHEN COALESCE(cs.expires_at, cf.valid_to) <= :now THEN 'expired'"
+    f" WHEN {_CITED_ENDING} <= {moment_for(_CITED_ENDING, 'now')}"
+    f" OR {fact_is_outdated('cf.id')} THEN 'superseded'"
+    f" WHEN {_CITED_EXPIRY} <= {moment_for(_CITED_EXPIRY, 'now')} THEN 'expired'"
     " WHEN EXISTS (SELECT 1 FROM passages cp WHERE cp.revision_id = cr.id AND cp.ordinal = c.ordinal"
     f" AND {is_outdated('cp.key')}) THEN 'superseded' END"
 )

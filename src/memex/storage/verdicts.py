@@ -9,7 +9,7 @@ from typing import NamedTuple
 from memex.domain import categories
 from memex.domain.hooks import AGENT_SPEAKERS
 from memex.domain.names import fact_address, source_address
-from memex.storage.database import Condition, Row, Transaction
+from memex.storage.database import Condition, Row, Transaction, moment_for
 
 JOB_KIND = "judge"
 MODEL, GRAPH, CALLER = "model", "graph", "caller"
@@ -23,7 +23,9 @@ JUDGED = Condition(
     {"stating": (*categories.STATEMENTS, categories.REQUEST), "agents": AGENT_SPEAKERS},
 )
 _PASSAGES_A_JOB = 128
-_IN_FORCE = "v.at <= :now AND (v.until IS NULL OR v.until > :now)"
+_IN_FORCE = (
+    f"v.at <= {moment_for('v.at', 'now')} AND (v.until IS NULL OR v.until > {moment_for('v.until', 'now')})"
+)
 _CHANGES = f"v.outcome IN ('{REPLACES}', '{MAY_REPLACE}') AND {_IN_FORCE}"
 IS_SURE = f"v.outcome = '{REPLACES}' AND v.challenges = 0"
 _SELECT = (
@@ -250,8 +252,8 @@ def touching(tx: Transaction, keys: Collection[int]) -> list[Row]:
 def said_again(tx: Transaction, keys: Collection[int], moment: int) -> None:
     """End what the model found against these passages, since they have just been stated anew."""
     tx.run(
-        "UPDATE verdicts SET until = :now WHERE key IN :keys AND judge <> :graph AND at < :now"
-        " AND (until IS NULL OR until > :now)",
+        "UPDATE verdicts SET until = :now WHERE key IN :keys AND judge <> :graph"
+        f" AND at < {moment_for('at', 'now')} AND (until IS NULL OR until > :now)",
         keys=keys,
         graph=GRAPH,
         now=moment,

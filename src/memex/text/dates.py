@@ -47,6 +47,14 @@ def parse_time(what: str, value: object, *, end_of_day: bool = False) -> int | N
     return kept - kept % times.DAY + times.DAY - 1 if end_of_day and times.floats(kept) else kept
 
 
+def is_meant_as_a_date(value: object) -> bool:
+    """True for a date, even one that is ambiguous or has a short year; False for `12.5` or `00:01:23`."""
+    try:
+        return read_time("", value) is not None
+    except InvalidInputError as error:
+        return isinstance(error, AmbiguousTimeError) or bool(_YEAR_LAST.search(str(value)[:_MAX_DATE_LENGTH]))
+
+
 def read_time(what: str, value: object) -> date | None:
     """Return a value as it is written: a date, or a datetime with or without a zone. None if it is empty."""
     if value is None or value == "":
@@ -119,14 +127,12 @@ class _Unsettled(NamedTuple):
     def read(self, day_first: bool) -> date | None:
         """Return the time by one order of day and month, or None if there is no such date."""
         first, _, second, year = self.parts.groups()
-        if not second.isdigit():
-            second, day_first = str(_MONTH_NUMBERS.get(second.lower(), 0)), True
-        day, month = (first, second) if day_first else (second, first)
+        day, month = (first, second) if day_first or not second.isdigit() else (second, first)
         century = 0 if len(year) == 4 else 2000 if year < "69" else 1900
         clock = self.parts.string.replace(self.parts[0], " ", 1).strip(" ,-")
         clock = re.sub(r"^(\d\d?)\.(\d\d)(?:\.(\d\d))?\b", lambda at: at[0].replace(".", ":"), clock)
         try:
-            return read_time(self.what, f"{date(century + int(year), int(month), int(day))} {clock}")
+            return read_time(self.what, f"{date(century + int(year), month_number(month), int(day))} {clock}")
         except AmbiguousTimeError:
             raise
         except (ValueError, InvalidInputError):
@@ -331,6 +337,11 @@ class Period(NamedTuple):
 def mentions_time(text: str) -> bool:
     """True if the text has a word that says when, such as "yesterday" or a year."""
     return bool(_TIME_WORDS.search(text.lower()))
+
+
+def month_number(month: str) -> int:
+    """Return the number of a month that is given in digits or by its English name, or else 0."""
+    return int(month) if month.isdecimal() else _MONTH_NUMBERS.get(month[:3].lower(), 0)
 
 
 def is_date_word(word: str) -> bool:

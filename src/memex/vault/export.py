@@ -17,7 +17,7 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest, id_in
 from memex.domain.records import Entity, Fact, Source
 from memex.domain.scope import Scope
-from memex.domain.times import rfc3339
+from memex.domain.times import local_day, local_time
 from memex.domain.vaults import Exported
 from memex.graph.descriptions import Describer
 from memex.ingest.export_format import with_provenance
@@ -109,7 +109,7 @@ class Exporter:
         properties = {
             "kind": source.kind,
             "title": source.title,
-            "at": rfc3339(source.at),
+            "at": local_time(source.at),
             "stale": source.stale or None,
             "citations": [f"[{citation.number}] {citation.uri}" for citation in source.citations],
             "source": source.source_uri,
@@ -117,7 +117,7 @@ class Exporter:
             "thread": source.thread,
             "library": source.library,
             "version": source.version,
-            "expires": source.expires_at and rfc3339(source.expires_at),
+            "expires": source.expires_at and local_time(source.expires_at),
             "metadata": None if _is_vault_note(source) else source.metadata,
             "tags": [_NOT_IN_A_TAG.sub("-", tag).strip("-") for tag in source.tags],
         }
@@ -127,8 +127,8 @@ class Exporter:
         cited = facts.evidence_for(self._tx, [id_in(fact.uri)]).get(id_in(fact.uri), [])
         properties = {
             "kind": "fact",
-            "valid_from": rfc3339(fact.valid_from or fact.recorded_at),
-            "valid_to": fact.valid_to and rfc3339(fact.valid_to),
+            "valid_from": local_time(fact.valid_from or fact.recorded_at),
+            "valid_to": fact.valid_to and local_time(fact.valid_to),
             "evidence": self._links(*dict.fromkeys(passage.source_id for passage in cited)),
         }
         return with_provenance(fact.uri, properties | self._common_properties(fact), fact.statement)
@@ -136,7 +136,7 @@ class Exporter:
     def _render_entity(self, entity: Entity) -> str:
         edges = relations.strongest_of(self._tx, entity.id, self._valid_now, NO_LIMIT)
         lines = [
-            f"- {edge.predicate.replace('_', ' ')} {link}, since {rfc3339(edge.valid_from)[:10]}"
+            f"- {edge.predicate.replace('_', ' ')} {link}, since {local_day(edge.valid_from)}"
             for edge in edges
             if edge.subject_id == entity.id
             for link in self._links(edge.object_id)
@@ -159,7 +159,7 @@ def _preferred_path(record: Source | Fact) -> str:
         return without_controls(posixpath.join(record.folder, record.title or ""))
     file = unquote(record.source_uri or "")
     name = title_of(file) if file.startswith("file:") and is_note(file) else record.title
-    return posixpath.join(*folders, safe_name(name or f"{rfc3339(record.at)[:10]} {record.preview}"))
+    return posixpath.join(*folders, safe_name(name or f"{local_day(record.at)} {record.preview}"))
 
 
 _MANIFEST = ".memex-export.json"

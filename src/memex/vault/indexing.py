@@ -16,14 +16,14 @@ from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import USER, digest, new_id, source_address
 from memex.domain.records import Progress
-from memex.ingest.writer import WriteBatch, remove_passages
+from memex.ingest.own_dates import own_time
+from memex.ingest.writer import WriteBatch, known_vectors, remove_passages
 from memex.storage.curation import reviews
 from memex.storage.database import Database, Transaction
 from memex.storage.files import vaults
 from memex.storage.files.vaults import FileRow, VaultRow
 from memex.storage.records import erasures, links, passages, sources
 from memex.storage.records.sources import RevisionRow, SourceRow
-from memex.storage.search import vectors
 from memex.text.tokens import one_line_preview
 from memex.vault import scan
 from memex.vault.links import Resolver, folder_of, is_note, name_of, title_of
@@ -36,7 +36,7 @@ class NoteWriter:
     """Writes notes in one transaction. `finish` adds their passages and jobs."""
 
     def __init__(self, tx: Transaction, vault: VaultRow) -> None:
-        self._tx, self._vault, self._model = tx, vault, vectors.models(tx).current
+        self._tx, self._vault = tx, vault
         self._batch = WriteBatch()
 
     def write(self, row: FileRow, note: ParsedNote, at: int) -> None:
@@ -44,8 +44,7 @@ class NoteWriter:
         tx, kept = self._tx, {}
         place = {"uri": row.path, "folder": folder_of(row.path)}
         if source := sources.get(tx, row.source_id) if row.source_id else None:
-            embedded = vaults.embedded_passages(tx, [source.id], self._model)
-            kept = {(passage.section, passage.text): passage.vector for passage in embedded}
+            kept = known_vectors(tx, source.id)
             _clear_index(tx, source.id)
             sources.change(tx, source.id, superseded_by=None, **place)
         else:
@@ -143,12 +142,13 @@ log = logging.getLogger(__name__)
 class _Change(NamedTuple):
     """A file to write to the index.
 
-    `before` is its row until now, at another path if it moved. `note` is set only if its text is new.
+    `before` is its row until now, at another path if it moved. `note` and `at` are set only for a new text.
     """
 
     row: FileRow
     before: FileRow | None
     note: ParsedNote | None = None
+    at: int = 0
 
 
 class Indexer:
@@ -231,11 +231,13 @@ class Indexer:
         except (InvalidInputError, NotFoundError) as error:
             return _Change(replace(row, problem=f"{error} (not indexed)"), before)
         row.content_hash = digest(text)
-        if before and before.content_hash == row.content_hash:
+        if before and before.stamp and before.content_hash == row.content_hash:  # An upgrade clears stamps.
             return _Change(replace(before, stamp=row.stamp), before)
         before = before or self._moved_here(row)
         row.source_id = before.source_id if before else None
-        return _Change(row, before, scan.parse_note(path, text, self._passages_of(row.source_id)))
+        if (at := own_time(text, Path(self._vault.path, path))) is None:
+            at = times.from_instant(self._listing.found[path][0] // 1000)
+        return _Change(row, before, scan.parse_note(path, text, self._passages_of(row.source_id)), at)
 
     def _moved_here(self, row: FileRow) -> FileRow | None:
         """Return the old row of a file that moved here: a known move, or a lost file of the same text."""
@@ -259,13 +261,13 @@ class Indexer:
         """Store a batch, and record the names that came or went, so that links to them are resolved again."""
         vaults.change(tx, self._vault.id, fingerprint="")
         writer, names = NoteWriter(tx, self._vault), set()
-        for row, before, note in batch:
+        for row, before, note, at in batch:
             if before and row.source_id != before.source_id:
                 drop(tx, before)
             elif before:
                 vaults.remove_file(tx, before)
             if note:
-                writer.write(row, note, at=self._listing.found[row.path][0] // 1000)
+                writer.write(row, note, at)
             else:
                 vaults.put_file(tx, row)
             if (

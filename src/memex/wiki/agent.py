@@ -194,7 +194,7 @@ def render_prompt(name: str, **values: object) -> str:
 def rules_prompt(site: WikiContext) -> str:
     """Return the rules of every job, with the owner's instructions less their HTML comments."""
     given = re.sub(r"(?s)<!--(?:(?!<!--).)*?-->", "", read_instructions(site.folder)).strip()
-    return render_prompt("rules", instructions=given or "None.", today=times.rfc3339(times.now())[:10])
+    return render_prompt("rules", instructions=given or "None.", today=times.local_day(times.now()))
 
 
 def ingest_prompt(site: WikiContext, pages: Pages, index: str, new: Sequence[str]) -> str:

@@ -13,7 +13,7 @@ from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.filesystem import repository_root
 from memex.domain.names import choose
 from memex.domain.reports import Check
-from memex.domain.times import rfc3339
+from memex.domain.times import local_time
 from memex.editors import catalog
 from memex.editors.settings_files import Machine, Setup
 from memex.frontends.cli.common import Session
@@ -203,4 +203,4 @@ def _memex_checks(cli: Session, repair: bool) -> Iterator[Check]:
     if state.spooled:
         yield Check("Spool", "note", f"{count(state.spooled, 'event')} not stored yet; run: memex jobs run")
     if failure := state.last_failure:
-        yield Check("Last failure", "note", f"{rfc3339(failure.at)} {failure.error}")
+        yield Check("Last failure", "note", f"{local_time(failure.at)} {failure.error}")

@@ -11,7 +11,7 @@ from typer import Argument, BadParameter, Option
 from memex.api.support import one_line_preview, project_folder
 from memex.domain import limits
 from memex.domain.records import Conversation, Diary, Distilled, Mined, Recall, Reminder, Weighed
-from memex.domain.times import rfc3339
+from memex.domain.times import local_time, to_local
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import (
@@ -175,7 +175,7 @@ def _list_diaries(diaries: list[Diary]) -> None:
 
 def _say_diary(diary: Diary) -> None:
     say(diary.title or diary.session_id, bold=True)
-    details = (rfc3339(diary.at), count(diary.exchange_count, "exchange"), diary.folder, diary.uri)
+    details = (local_time(diary.at), count(diary.exchange_count, "exchange"), diary.folder, diary.uri)
     say(" · ".join(filter(None, details)), dim=True)
     for part in filter(None, (diary.summary, diary.content)):
         say(f"\n{part}")
@@ -272,7 +272,7 @@ def _show_recall(recall: Recall) -> None:
     event = {"start": "(a conversation starts)", "error": "(a command failed)"}.get(recall.event)
     asked = one_line_preview(recall.prompt, MAX_PREVIEW) if recall.prompt else "(a prompt that is not stored)"
     cost = count(recall.tokens, "token") if recall.items else "nothing given"
-    say(f"{recall.at.astimezone():%Y-%m-%d %H:%M}  {event or asked}  [{cost}]", bold=bool(recall.items))
+    say(f"{to_local(recall.at):%Y-%m-%d %H:%M}  {event or asked}  [{cost}]", bold=bool(recall.items))
     for item in recall.items:
         say(f"  - {one_line_preview(item.preview, MAX_PREVIEW) or '(since forgotten)'}")
         say(f"    {item.uri} · {_reasons(item)}", dim=True)

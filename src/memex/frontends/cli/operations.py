@@ -14,7 +14,7 @@ from memex.domain import limits
 from memex.domain.errors import MemexError
 from memex.domain.records import Job, JobStatus, compact_json, to_wire
 from memex.domain.reports import LoggedQuery, Stats, Status
-from memex.domain.times import rfc3339
+from memex.domain.times import local_time
 from memex.domain.version import VERSION
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
@@ -66,7 +66,7 @@ def _say_status(state: Status) -> None:
             if state.spooled
             else (),
             ("Capture", f"none here: {state.not_capturing}") if state.not_capturing else (),
-            ("Last failure", f"{rfc3339(failure.at)} {failure.error}") if failure else (),
+            ("Last failure", f"{local_time(failure.at)} {failure.error}") if failure else (),
         ]
     )
     note(state.hint)
@@ -87,8 +87,8 @@ def _say_stats(figures: Stats) -> None:
             ("Forgotten", f"{figures.total_forgotten:,}"),
             ("Archived", f"{figures.total_archived:,}"),
             ("Size", limits.size_text(figures.db_size_bytes)),
-            ("Last write", rfc3339(figures.last_ingestion) if figures.last_ingestion else "never"),
-            ("Last decay", rfc3339(figures.last_decay_run) if figures.last_decay_run else "never"),
+            ("Last write", local_time(figures.last_ingestion) if figures.last_ingestion else "never"),
+            ("Last decay", local_time(figures.last_decay_run) if figures.last_decay_run else "never"),
         ]
     )
 
@@ -96,7 +96,7 @@ def _say_stats(figures: Stats) -> None:
 def _list_queries(queries: list[LoggedQuery]) -> None:
     table(
         (
-            (rfc3339(entry.at), entry.channel, entry.hits, entry.milliseconds, entry.query)
+            (local_time(entry.at), entry.channel, entry.hits, entry.milliseconds, entry.query)
             for entry in queries
         ),
         header=("when", "channel", "hits", "ms", "query"),
@@ -200,7 +200,7 @@ def _list_jobs(found: list[Job]) -> None:
                 job.kind,
                 job.status,
                 f"{job.attempts}/{job.max_attempts}",
-                rfc3339(job.created_at),
+                local_time(job.created_at),
                 job.error or "",
             )
             for job in found

@@ -14,7 +14,7 @@ from memex.domain import limits, settings
 from memex.domain.records import Entity, Fact, History, Reading, Source
 from memex.domain.results import Explanation, Hit, SearchResult, Why
 from memex.domain.scope import SEARCH_GRANULARITIES, SEARCH_MODES, Filters
-from memex.domain.times import rfc3339
+from memex.domain.times import local_time
 from memex.domain.upkeep import Link
 from memex.frontends.cli import common, journal
 from memex.frontends.cli.common import Session
@@ -338,7 +338,7 @@ def show_reading(reading: Reading) -> None:
         return
     if record.forgotten:
         how = "Forgotten and erased" if record.forgotten.redacted else "Forgotten"
-        say(f"{how} at {rfc3339(record.forgotten.at)}: {record.forgotten.reason or 'no reason was given'}")
+        say(f"{how} at {local_time(record.forgotten.at)}: {record.forgotten.reason or 'no reason was given'}")
     elif sys.stdout.isatty():
         if reading.title:
             say(reading.title, bold=True)
@@ -373,11 +373,11 @@ def show_reading(reading: Reading) -> None:
 def show_history(history: History) -> None:
     for revision in history.revisions:
         version = f", version {revision.version}" if revision.version else ""
-        say(f"Revision {revision.number}{version}  {rfc3339(revision.at)}  {revision.uri}", bold=True)
+        say(f"Revision {revision.number}{version}  {local_time(revision.at)}  {revision.uri}", bold=True)
         say(revision.content.removesuffix("\n") or "(erased)")
         say()
     table(
-        ((rfc3339(event.at), event.action, event.channel, event.trust) for event in history.events),
+        ((local_time(event.at), event.action, event.channel, event.trust) for event in history.events),
         header=("when", "action", "channel", "trust"),
     )
 
@@ -405,7 +405,7 @@ def _provenance(record: Source | Fact) -> list[str | None]:
     tags = [f"#{tag}" for tag in record.tags]
     return [
         record.kind,
-        rfc3339(record.at),
+        local_time(record.at),
         *place,
         record.speaker,
         record.branch,

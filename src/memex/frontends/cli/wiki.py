@@ -17,7 +17,7 @@ from typer import Argument, Option
 from memex.api.support import decode, one_line_preview
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError
-from memex.domain.times import rfc3339
+from memex.domain.times import local_time
 from memex.domain.vaults import PageChange, WikiInfo, WikiJob
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.operations import start_worker
@@ -261,7 +261,8 @@ def status(
         if jobs:
             say()
             rows = [
-                (job.number, job.kind, job.status, rfc3339(job.created_at), _job_summary(job)) for job in jobs
+                (job.number, job.kind, job.status, local_time(job.created_at), _job_summary(job))
+                for job in jobs
             ]
             table(rows, ("job", "kind", "status", "created", "about"))
         if not (cli.settings.socket or all(job.is_finished for job in jobs)):

@@ -16,6 +16,9 @@ function add(parent, tag, attributes = {}, text = "") {
 
 const shortened = (name) => (name.length > 24 ? `${name.slice(0, 23)}…` : name);
 const wording = (edge) => edge.type.replaceAll("_", " ");
+// Times here are readings of the local clock. A bare date, or the end of one, is such a reading already.
+const onClock = (time) => time - new Date(time).getTimezoneOffset() * 6e4;
+const readTime = (text) => (/T(00:00:00|23:59:59)Z/.test(text) ? Date.parse(text) : onClock(Date.parse(text)));
 const dayOf = (time) => new Date(time).toISOString().slice(0, 10);
 const otherEnd = (edge, node) => (edge.from === node ? edge.to : edge.from);
 
@@ -51,7 +54,7 @@ class Drawing {
   edges = new Map();
   hiddenTypes = new Map();
   view = { x: 0, y: 0, scaleX: 1, scaleY: 1 };
-  moment = Date.now();
+  moment = onClock(Date.now());
   sought = "";
 
   constructor(root) {
@@ -93,7 +96,7 @@ class Drawing {
     this.slider = add(when, "input", { type: "range" });
     this.slider.oninput = () => {
       const isNow = this.slider.value === this.slider.max;
-      this.moment = isNow ? Date.now() : this.days[this.slider.value] * DAY + DAY - 1;
+      this.moment = isNow ? onClock(Date.now()) : this.days[this.slider.value] * DAY + DAY - 1;
       this.slider.ariaValueText = this.day.textContent = isNow ? "now" : dayOf(this.moment);
       this.choose(this.chosen);
     };
@@ -138,8 +141,8 @@ class Drawing {
     const shape = add(this.edgeLayer, "g", { class: "edge" });
     this.edges.set(edge.id, Object.assign(edge, {
       from, to, shape,
-      begins: Date.parse(edge.valid_at),
-      ends: edge.invalid_at ? Date.parse(edge.invalid_at) : Infinity,
+      begins: readTime(edge.valid_at),
+      ends: edge.invalid_at ? readTime(edge.invalid_at) : Infinity,
       parallel: from.edges.filter((other) => otherEnd(other, from) === to).length,
       line: add(shape, "path", { "stroke-width": 0.7 + 2 * edge.weight ** 2, "marker-end": "url(#arrow)" }),
       label: add(this.labelLayer, "text", { class: "wording" }, shortened(wording(edge))),

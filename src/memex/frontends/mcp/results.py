@@ -16,7 +16,7 @@ from memex.domain import categories, limits
 from memex.domain.limits import check_budget
 from memex.domain.records import Remembered, Replacement, Stored, compact_json, to_wire
 from memex.domain.results import Compaction, Exploration, Factcheck, Feedback, Subgraph
-from memex.domain.times import rfc3339
+from memex.domain.times import local_time
 from memex.domain.vaults import in_brief
 
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ def index(kb: KnowledgeBase, namespace: str, max_tokens: int = MAX_INDEX_BYTES) 
         ),
     ]
     lines = [
-        f"{uri} {rfc3339(at)} {kind}: {one_line_preview(text, 80)}"
+        f"{uri} {local_time(at)} {kind}: {one_line_preview(text, 80)}"
         for at, uri, kind, text in sorted(records, reverse=True)
     ]
     total = sum(kb.folders(folder=namespace).values())

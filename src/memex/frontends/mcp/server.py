@@ -26,7 +26,7 @@ from memex.domain.names import choose
 from memex.domain.records import Citation, Entity, Source
 from memex.domain.reports import Grant
 from memex.domain.settings import Settings
-from memex.domain.times import rfc3339
+from memex.domain.times import local_time
 from memex.domain.version import VERSION
 from memex.frontends import wording
 from memex.frontends.mcp import core, results
@@ -190,7 +190,7 @@ def add_resources(server: MCPServer[Any], served: Served) -> None:
             if isinstance(found.provenance, Entity):
                 return found.content
             if forgotten := found.provenance.forgotten:
-                return f"Forgotten at {rfc3339(forgotten.at)}: {forgotten.reason}"
+                return f"Forgotten at {local_time(forgotten.at)}: {forgotten.reason}"
             page = found.provenance if isinstance(found.provenance, Source) else None
             notes = [
                 page and page.stale and "[Stale: a record that this page cites has changed.]",

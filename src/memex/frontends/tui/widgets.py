@@ -23,7 +23,7 @@ from textual.widgets import Input, OptionList, Static
 
 from memex.api.support import one_line_preview
 from memex.domain.errors import MemexError
-from memex.domain.times import rfc3339
+from memex.domain.times import local_time
 from memex.domain.untrusted import safe
 
 ACCENT, FAINT, GREEN, AMBER, RED = "#a5a0ff", "#8f97ab", "#36c79d", "#f0b040", "#f47577"
@@ -82,7 +82,7 @@ def fields(rows: Iterable[tuple[str, object]]) -> Table:
     table.add_column(overflow="fold")
     for name, value in rows:
         if value not in (None, ""):
-            table.add_row(plain(name), plain(rfc3339(value) if isinstance(value, datetime) else value))
+            table.add_row(plain(name), plain(local_time(value) if isinstance(value, datetime) else value))
     return table
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
+from memex.domain import times
 from memex.domain.records import Fact
 
 _CONTEXT_LINES = 2
@@ -136,6 +137,10 @@ class Timeline:
         return [(day.toordinal() - start, f"{day:%b %Y}" if step < 12 else str(day.year)) for day in firsts]
 
 
+def _local_ordinal(moment: date) -> int:
+    return times.to_local(times.from_datetime(moment)).toordinal()
+
+
 def build_timeline(facts: Sequence[Fact], now: datetime, as_of: date | None) -> Timeline:
     """Place facts on an axis.
 
@@ -144,22 +149,24 @@ def build_timeline(facts: Sequence[Fact], now: datetime, as_of: date | None) -> 
     moments = [
         moment for fact in facts for moment in (fact.valid_from or fact.recorded_at, fact.valid_to) if moment
     ]
-    days = [moment.toordinal() for moment in (*moments, as_of) if moment] or [now.toordinal()]
+    days = [_local_ordinal(moment) for moment in (*moments, as_of) if moment] or [_local_ordinal(now)]
     margin = max((max(days) - min(days)) // 25, 1)
     first, last = max(min(days) - margin, 1), min(max(days) + 3 * margin, date.max.toordinal())
 
     def has_come(moment: datetime) -> bool:
-        return moment.date() <= as_of if as_of else moment <= now
+        if as_of:
+            return _local_ordinal(moment) <= as_of.toordinal()
+        return times.instant(times.from_datetime(moment)) <= times.from_datetime(now)
 
     spans = [
         Span(
             fact,
-            fact.valid_from.toordinal() - first if fact.valid_from else 0,
-            fact.valid_to.toordinal() - first if fact.valid_to else None,
+            _local_ordinal(fact.valid_from) - first if fact.valid_from else 0,
+            _local_ordinal(fact.valid_to) - first if fact.valid_to else None,
             (not fact.valid_from or has_come(fact.valid_from))
             and not (fact.valid_to and has_come(fact.valid_to)),
         )
         for fact in facts
     ]
-    chosen = min(max((as_of or now).toordinal(), first), last) - first
+    chosen = min(max(_local_ordinal(as_of or now), first), last) - first
     return Timeline(date.fromordinal(first), last - first, spans, chosen)

@@ -123,8 +123,9 @@ def _printable(value: object) -> object:
 
 
 def _time(moment: datetime, with_clock: bool = False) -> Markup:
-    shown = f"{moment.day} {moment:%b %Y}" + (f", {moment:%H:%M} UTC" if with_clock else "")
-    return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(times.rfc3339(moment), shown)
+    local, has_clock = times.to_local(moment), not times.floats(times.from_datetime(moment))
+    shown = f"{local.day} {local:%b %Y}" + (f", {local:%H:%M %Z}" if with_clock and has_clock else "")
+    return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(times.local_time(moment), shown)
 
 
 TEMPLATES = Environment(

@@ -135,7 +135,7 @@ class _Context:
                 self.turns.setdefault(place, []).append(candidate)
                 match, meaning = fusion.of_channels(candidate), candidate.strength("semantic")
                 # A thread may run for years, so its days are taken singly.
-                day = history.conversation_of(place), entry.at // times.DAY
+                day = history.conversation_of(place), times.day_number(entry.at)
                 self._own_match[entry.key] = match, meaning, day
                 if place not in self._best_passage or match > self._best_passage[place].match:
                     self._best_passage[place] = _Turn(match, meaning, candidate.by_term, entry.text)

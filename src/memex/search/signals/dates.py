@@ -22,10 +22,11 @@ def add_signals(tx: Transaction, query: Query, pool: Pool, channels: Sequence[Ch
     if not query.periods and not query.asks_when:
         return
     for period in query.periods:
-        dated = pool.where & filters.dated(period.start, period.end + _FADES_AFTER)
+        end = period.end + -period.end % times.DAY  # In whole days, which filters take as local ones.
+        dated = pool.where & filters.dated(period.start, end + _FADES_AFTER)
         pool.include(key for channel in channels for key in channel.find(dated, MAX_FOUND_BY_DATE))
         if query.is_only_a_time:  # "What happened yesterday?"
-            during = pool.where & filters.dated(period.start, period.end)
+            during = pool.where & filters.dated(period.start, end)
             latest = passages.latest(tx, during, MAX_FOUND_BY_DATE)
             pool.include(latest)
             for key in latest:
@@ -42,10 +43,11 @@ def add_signals(tx: Transaction, query: Query, pool: Pool, channels: Sequence[Ch
 
 def _date_match(asked: Period, entry: Entry, mentions_a_time: bool) -> float:
     """Return 1 for a passage from the period, and less for one that is near it or mentions it."""
-    start, end, _ = asked.nearest_to(entry.at)
-    if start <= entry.at < end:
+    at = times.on_clock(entry.at)
+    start, end, _ = asked.nearest_to(at)
+    if start <= at < end:
         return 1.0
-    fit = math.exp((end - entry.at) / _FADES_AFTER if entry.at >= end else (entry.at - start) / _FADES_BEFORE)
+    fit = math.exp((end - at) / _FADES_AFTER if at >= end else (at - start) / _FADES_BEFORE)
     for mentioned in periods_in(entry.text, entry.at) if mentions_a_time else ():
         if mentioned.start < end and start < mentioned.end:  # "Last year" says little of any one day in it.
             fit = max(fit, min(1.0, (end - start + _FADES_AFTER) / (mentioned.end - mentioned.start)))

@@ -12,7 +12,7 @@ from memex.domain import categories
 from memex.domain.names import PROJECTS
 from memex.domain.untrusted import Object
 from memex.storage import filters
-from memex.storage.database import Condition, Row, Transaction
+from memex.storage.database import Condition, Row, Transaction, moment_for
 from memex.storage.filters import page_is_stale
 from memex.storage.verdicts import fact_is_outdated, is_changed
 
@@ -124,7 +124,7 @@ def passages_about(tx: Transaction, name: str, now: int, limit: int) -> list[int
         for side in ("holder_id", "value_id")
     )
     keys = tx.column(
-        "SELECT CASE WHEN r.valid_to <= :now"
+        f"SELECT CASE WHEN r.valid_to <= {moment_for('r.valid_to', 'now')}"
         " THEN (SELECT key FROM claims WHERE id = r.ended_by) ELSE c.key END"
         f" FROM (SELECT * FROM ({held}) AS held UNION ALL SELECT * FROM ({given}) AS given"
         " ORDER BY key DESC NULLS LAST LIMIT :limit) AS c JOIN relations r ON r.id = c.relation_id",

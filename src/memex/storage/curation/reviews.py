@@ -10,7 +10,7 @@ from typing import NamedTuple
 from memex.domain import times
 from memex.domain.names import digest, fact_address, id_in, new_id, source_address
 from memex.storage.curation.pages import Cited
-from memex.storage.database import Condition, Row, Transaction
+from memex.storage.database import Condition, Row, Transaction, moment_for
 
 # Two entities or records that may be the same.
 MERGE = "merge"
@@ -200,7 +200,7 @@ def document_openings(tx: Transaction, where: Condition) -> list[Row]:
 
 def orphan_entities(tx: Transaction, where: Condition, now: int) -> list[Row]:
     """Return `id` and `name` of the entities that have no current relation and only one mention."""
-    holds = "r.valid_to IS NULL OR r.valid_to > :now"
+    holds = f"r.valid_to IS NULL OR r.valid_to > {moment_for('r.valid_to', 'now')}"
     return tx.rows(
         "SELECT c.id, c.name FROM entities c JOIN entities m ON m.canonical_id = c.id"
         " JOIN mentions x ON x.entity_id = m.id JOIN entries e ON e.key = x.key"
@@ -218,7 +218,8 @@ def expired_facts(tx: Transaction, where: Condition, now: int) -> list[Row]:
     """Return the facts whose stated end has passed, and that nothing has superseded."""
     return tx.rows(
         "SELECT f.id, f.statement, f.valid_to FROM facts f JOIN entries e ON e.fact_id = f.id"
-        f" WHERE e.ordinal = 1 AND f.valid_to <= :now AND f.superseded_by IS NULL AND {where.sql}"
+        f" WHERE e.ordinal = 1 AND f.valid_to <= {moment_for('f.valid_to', 'now')}"
+        f" AND f.superseded_by IS NULL AND {where.sql}"
         " ORDER BY f.valid_to DESC",
         now=now,
         **where.parameters,

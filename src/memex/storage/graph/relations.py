@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from memex.storage.database import Condition, Row, Transaction
+from memex.storage.database import Condition, Row, Transaction, moment_for
 
 
 class RelationRow(NamedTuple):
@@ -26,7 +26,10 @@ class RelationRow(NamedTuple):
 
 def holding_at(moment: int) -> Condition:
     """Match relations that are true at this moment, and not archived."""
-    sql = "r.valid_from <= :held AND (r.valid_to IS NULL OR r.valid_to > :held) AND r.archived_at IS NULL"
+    sql = (
+        f"r.valid_from <= {moment_for('r.valid_from', 'held')} AND r.archived_at IS NULL"
+        f" AND (r.valid_to IS NULL OR r.valid_to > {moment_for('r.valid_to', 'held')})"
+    )
     return Condition(sql, {"held": moment})
 
 
@@ -79,7 +82,11 @@ def touching(entity_id: str) -> Condition:
 
 
 def begun_between(first: int | None, last: int | None) -> Condition:
-    sql = "r.valid_from BETWEEN COALESCE(:first, r.valid_from) AND COALESCE(:last, r.valid_from)"
+    earliest, latest = (
+        "r.valid_from" if moment is None else moment_for("r.valid_from", name)
+        for name, moment in (("first", first), ("last", last))
+    )
+    sql = f"r.valid_from BETWEEN {earliest} AND {latest}"
     return Condition(sql, {"first": first, "last": last})
 
 

@@ -61,6 +61,7 @@ def bind(sql: str, parameters: dict[str, Any]) -> tuple[str, list[Any]]:
 
     None is written out as NULL, since PostgreSQL cannot always tell the type of a null parameter.
     """
+    parameters = database.with_moments(sql, parameters)
     absent = frozenset(name for name, value in parameters.items() if value is None)
     statement, names = _numbered(sql, absent)
     return statement, [

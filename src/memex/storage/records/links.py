@@ -11,7 +11,7 @@ from memex.domain.upkeep import Link
 from memex.storage import verdicts
 from memex.storage.curation import reviews
 from memex.storage.curation.memories import Memory
-from memex.storage.database import Transaction
+from memex.storage.database import Transaction, moment_for
 from memex.storage.graph import entities
 from memex.storage.records import facts, passages
 
@@ -80,7 +80,8 @@ def strongest_at(tx: Transaction, address: str, limit: int) -> list[Link]:
 
 def begun_passages(tx: Transaction, keys: Collection[int], moment: int) -> set[int]:
     """Return those of these passages that had begun to hold by this moment."""
-    sql = "SELECT key FROM entries WHERE key IN :keys AND COALESCE(began_at, :moment) <= :moment"
+    begun = f"began_at IS NULL OR began_at <= {moment_for('began_at', 'moment')}"
+    sql = f"SELECT key FROM entries WHERE key IN :keys AND ({begun})"
     return set(tx.column(sql, keys=keys, moment=moment))
 
 

@@ -100,6 +100,7 @@ class SqliteTransaction(Transaction):
 
     def _execute(self, sql: str, parameters: dict[str, Any]) -> apsw.Cursor:
         statement, lists = _with_list_parameters(sql)
+        parameters = database.with_moments(sql, parameters)
         return self.connection.execute(
             statement, parameters | {name: json.dumps(list(parameters[name])) for name in lists}
         )
