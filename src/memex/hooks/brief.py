@@ -36,6 +36,7 @@ class Outline(NamedTuple):
     files: list[str]
     open: list[str]
     exchanges: int
+    began_at: int
 
 
 def outline(tx: Transaction, thread: str, length: int = 200) -> Outline:
@@ -77,6 +78,7 @@ def outline(tx: Transaction, thread: str, length: int = 200) -> Outline:
         exchanges=sum(
             not is_agent(turn["speaker"]) and turn["category"] != categories.ATTACHMENT for turn in turns
         ),
+        began_at=turns[0]["at"] if turns else 0,
     )
 
 
@@ -145,7 +147,7 @@ def _with_later_change(tx: Transaction, where: Condition, row: Row, changes: Cha
     later, original = (
         clipped(text, MAX_STATEMENT_LENGTH // 2 - 15) for text in (last.later_statement, row["text"])
     )
-    return row | {"text": f"{later} ({lead_in}: {original})", "at": last.at}
+    return row | {"text": f"{later} ({lead_in}: {original})", "at": last.at, "earlier": (original, row["at"])}
 
 
 def _statement_items(tx: Transaction, rows: list[Row]) -> list[Recalled]:
@@ -160,7 +162,7 @@ def _statement_item(row: Row) -> Recalled:
     recalled = passage_item(row)
     reason = "pinned" if row["pinned_at"] else "standing"
     content = recalled.content if row["pinned_at"] else clipped(recalled.content, MAX_STATEMENT_LENGTH)
-    return recalled._replace(content=content, why={reason: 1})
+    return recalled._replace(content=content, why={reason: 1}, earlier=row.get("earlier"))
 
 
 def _conversation_item(tx: Transaction, diary: Row, current_thread: str, in_full: bool) -> Recalled:
@@ -189,4 +191,5 @@ def _conversation_item(tx: Transaction, diary: Row, current_thread: str, in_full
         " | ".join(f"{name}: {text}" for name, text in parts.items() if text),
         diary["at"],
         why={"recent": 1},
+        earlier=(parts.get("Goal", ""), overview.began_at),
     )

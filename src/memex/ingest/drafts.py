@@ -1,6 +1,7 @@
 """A source as a caller hands it in, checked before anything is written."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from memex.text.dates import read_time
 from memex.text.secrets import redact, redact_json
 
 _LABELS = ("uri", "title", "speaker", "thread", "library", "version", "context", "branch")
+MAX_FOLLOWED_REPEATS = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +66,18 @@ class Draft:
 def identity_of(folder: str, *parts: str | int | None) -> str:
     """Hash a source's folder with its uri, or else with its text, thread, speaker and given time."""
     return digest(json.dumps([folder, *parts]))
+
+
+def possible_times(at: int, is_a_turn: bool) -> Iterator[tuple[int | None, ...]]:
+    """Yield how the identity of a source with this time may end, likeliest first.
+
+    Only the hash says whether the time was given, in which zone, and which repeat of a turn it was.
+    """
+    exact = times.as_written(times.to_datetime(at))
+    yield from ((None,), (exact,))
+    yield from ((exact + quarters * 900 * times.SECOND,) for quarters in range(-12 * 4, 14 * 4 + 1))
+    for occurrence in range(2, MAX_FOLLOWED_REPEATS if is_a_turn else 0):
+        yield from ((None, occurrence), (exact, occurrence))
 
 
 def check_kind(kind: object) -> str:

@@ -13,7 +13,7 @@ from memex.domain.records import Moved
 from memex.graph import edits
 from memex.graph.derivation import rederive
 from memex.ingest import projects
-from memex.ingest.drafts import identity_of
+from memex.ingest.drafts import identity_of, possible_times
 from memex.ingest.lifecycle import may_change
 from memex.storage import verdicts
 from memex.storage.database import Database, Transaction
@@ -97,10 +97,11 @@ def _identities_in(tx: Transaction, source: SourceRow, folder: str, uri: str | N
         known = sources.identities_of(tx, source.id)
         for revision in sources.revisions(tx, source.id):
             text = sources.content(tx, revision.id)
-            for at in (None, revision.at):  # Only the hash says whether its time was given.
-                parts = (text, source.thread, source.speaker, at)
+            for ending in possible_times(revision.at, source.kind == "message"):
+                parts = (text, source.thread, source.speaker, *ending)
                 if identity_of(source.folder, *parts) in known:
                     yield identity_of(folder, *parts)
+                    break
 
 
 def _precedence(tx: Transaction, source: SourceRow) -> tuple[bool, bool, int, int]:

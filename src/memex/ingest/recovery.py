@@ -191,7 +191,7 @@ def _claim_identity(tx: Transaction, source_id: str) -> None:
     """Give a source its identity again, without which a repeated import would make a second copy."""
     if source := sources.get(tx, source_id):
         first = sources.revisions(tx, source_id)[0]
-        given_time = None if first.at == first.created_at else first.at
+        given_time = None if first.at == first.created_at else times.as_written(times.to_datetime(first.at))
         text = sources.content(tx, first.id)
         parts = [source.uri] if source.uri else [text, source.thread, source.speaker, given_time]
         identity = identity_of(source.folder, *parts)

@@ -151,7 +151,7 @@ class Retrieval:
     def _add_signals(self, query: Query, pool: Pool, channels: Sequence[Channel], fusion: Fusion) -> None:
         profile = self._request.profile
         if profile.dates:
-            dates.add_signals(self._tx, query, pool, channels)
+            dates.add_signals(self._tx, query, pool, channels, by_words=self._request.mode == "keyword")
         if profile.conversation:
             conversation.add_signals(self._tx, query, pool, fusion, self._request.limit)
         if self._reranker:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from memex.text import terms
-from memex.text.dates import Period, is_date_word, periods_in
+from memex.text.dates import Period, is_date_word, periods_in, relative_periods
 from memex.text.terms import Word
 from memex.text.words import EVERYDAY_WORDS, STOP_WORDS
 
@@ -27,12 +27,18 @@ class Query(NamedTuple):
     exact: list[str]
     every_term: list[str]
     periods: list[Period]
+    # The phrases such as "yesterday" that `periods` come from.
+    relative: frozenset[str]
     asks_when: bool
 
     @property
     def is_only_a_time(self) -> bool:
         """True if it names nothing but a time, as in "What happened yesterday?"."""
-        return all(word.term in everyday_terms() or is_date_word(word.text) for word in self.words)
+        said = " ".join(self.relative).split()
+        return all(
+            word.term in everyday_terms() or is_date_word(word.text) or word.text in said
+            for word in self.words
+        )
 
 
 def analyse(text: str, moment: int, *, as_phrase: bool = False) -> Query:
@@ -44,12 +50,17 @@ def analyse(text: str, moment: int, *, as_phrase: bool = False) -> Query:
     exact = [*terms.identifiers(text), *map(_phrase, _QUOTED.findall(text))]
     if as_phrase and not any(exact):
         exact = [_phrase(text)]
+    periods = periods_in(text, moment)[:MAX_PERIODS]
+    relative = relative_periods(_QUOTED.sub(" ", text), moment)
+    if not periods and "tomorrow" in relative and "tomorrow" in text:  # With a capital, it may be a title.
+        periods = [relative["tomorrow"]]
     return Query(
         text=text,
         words=meaningful_words(text),
         exact=[term for term in dict.fromkeys(exact) if term],
         every_term=[word.term for word in terms.words(text)],
-        periods=periods_in(text, moment)[:MAX_PERIODS],
+        periods=periods,
+        relative=frozenset(phrase for phrase, period in relative.items() if period in periods),
         asks_when=bool(_ASKS_WHEN.search(text)),
     )
 

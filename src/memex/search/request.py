@@ -25,6 +25,8 @@ from memex.storage.records import sources
 from memex.text.dates import parse_time
 
 MAX_FILTER_VALUES = 100
+# "As of" a day is this many microseconds before its end, when a fact of that one day still holds.
+_BEFORE_THE_END = 2
 # `ingest` stores these two under other kinds, and a search by the same word finds them.
 _KIND_ALIASES = {"note": ("note", "episode"), "conversation": ("message",)}
 
@@ -128,7 +130,10 @@ def _check_filter(spec: FilterSpec, value: Any) -> Any:
     if value is None:
         return None
     if spec.type in ("start", "end"):
-        return parse_time(spec.noun, value, end_of_day=spec.type == "end")
+        moment = parse_time(spec.noun, value, end_of_day=spec.type == "end")
+        if spec.name == "as_of" and moment is not None and times.floats(moment):
+            return times.instant(moment) - _BEFORE_THE_END
+        return moment
     if spec.type == "trust":
         return trust_rank(value) if value else None
     if spec.type == "text":

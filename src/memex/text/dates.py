@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from memex.domain import times
 from memex.domain.errors import InvalidInputError
+from memex.text.words import RELATIVE_PHRASE
 
 # Counts since 1970, each with the microseconds in its unit.
 _EPOCH_COUNTS = {
@@ -359,6 +360,19 @@ def periods_in(text: str, written: int) -> list[Period]:
         ]
     except (ValueError, OverflowError):  # At the very ends of the calendar.
         return []
+
+
+def relative_periods(text: str, written: int) -> dict[str, Period]:
+    """Return the period that each phrase such as "yesterday" or "next week" meant at the time `written`."""
+    found = {}
+    for phrase in re.findall(RELATIVE_PHRASE, text.lower()):
+        present = "today" if phrase == "tomorrow" else phrase.replace("next ", "this ")
+        periods = periods_in(present, written)
+        if periods and present != phrase:
+            periods = periods_in(present, periods[0].end)
+        if periods:
+            found[phrase] = periods[0]
+    return found
 
 
 def _calendar_periods(text: str, written: int) -> Iterator[Period]:

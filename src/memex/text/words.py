@@ -28,6 +28,15 @@ STOP_WORDS = word_set(
     """
 )
 
+# A pattern, in lower case, for phrases whose day, week, month or year depends on when they are said.
+RELATIVE_PHRASE = (
+    r"(?<![\w./`-])(?:(?:the day before )?yesterday|today|tonight|(?<!day after )tomorrow|last night"
+    r"|this (?:morning|afternoon|evening)|(?<!the )(?:(?:last|this|next) (?:week|month|year)"
+    r"|last (?:weekend|(?:mon|tues|wednes|thurs|fri|satur|sun)day))"
+    r"|(?:\d{1,3}|a|one|two|three|four|five|six|seven|eight|nine|ten) (?:day|week|month|year)s? ago)"
+    r"(?![\w(-])"
+)
+
 # They count for ranking, but sharing one with a query is no sign of being relevant.
 EVERYDAY_WORDS = word_set(
     """

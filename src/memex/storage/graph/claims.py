@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from memex.storage import verdicts
-from memex.storage.database import Condition, Row, Transaction
+from memex.storage.database import Condition, Row, Transaction, moment_for
 from memex.storage.filters import EVERYTHING
 
 Mode = Literal["add", "set", "swap", "change", "deny"]
@@ -77,7 +77,8 @@ def needed_for_replay_from(turn: int) -> Condition:
     return Condition(
         "(c.turn >= :turn OR EXISTS (SELECT 1 FROM relations r LEFT JOIN claims ender"
         " ON ender.id = r.ended_by WHERE r.id = c.relation_id AND CASE WHEN r.ended_by IS NULL"
-        " THEN r.valid_to IS NULL OR r.valid_to > :turn ELSE ender.turn IS NULL OR ender.turn >= :turn END))",
+        f" THEN r.valid_to IS NULL OR r.valid_to > {moment_for('r.valid_to', 'turn')}"
+        " ELSE ender.turn IS NULL OR ender.turn >= :turn END))",
         {"turn": turn},
     )
 

@@ -25,8 +25,19 @@ def upgrade(tx: Transaction) -> None:
     for _, conversation in groupby(turns, itemgetter("conversation")):
         _group_into_exchanges(tx, list(conversation))
     _note_endings(tx)
+    _mark_dated_notes(tx)
     if turns or tx.value("SELECT 1 FROM facts LIMIT 1") or tx.value("SELECT 1 FROM verdicts LIMIT 1"):
         jobs.enqueue(tx, JOB_KIND, JOB_KIND, {})
+
+
+def _mark_dated_notes(tx: Transaction) -> None:
+    """Have the notes that may give their own date read again, since format 1 took the file's time."""
+    tx.run("UPDATE vaults SET fingerprint = ''")
+    tx.run(
+        "UPDATE vault_files SET stamp = '' WHERE source_id IN (SELECT s.id FROM sources s"
+        " JOIN revisions r ON r.id = s.revision_id WHERE s.vault_id IS NOT NULL AND (s.uri LIKE '%19%'"
+        " OR s.uri LIKE '%20%' OR r.content LIKE '---%' OR lower(substr(r.content, 1, 4000)) LIKE '%date%'))"
+    )
 
 
 def _note_endings(tx: Transaction) -> None:

@@ -126,11 +126,3 @@ CREATE TABLE gone_names (
     folder TEXT NOT NULL,
     PRIMARY KEY (hash, folder)
 ) WITHOUT ROWID;
-
--- Format 1 dated every note by its file's time. Those that may give their own date are read again.
-UPDATE vaults SET fingerprint = '';
-UPDATE vault_files SET stamp = '' WHERE source_id IN (
-    SELECT s.id FROM sources s JOIN revisions r ON r.id = s.revision_id WHERE s.vault_id IS NOT NULL
-    AND (s.uri LIKE '%19%' OR s.uri LIKE '%20%' OR r.content LIKE '---%'
-        OR lower(substr(r.content, 1, 4000)) LIKE '%date%')
-);
