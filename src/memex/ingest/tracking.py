@@ -219,11 +219,11 @@ class FolderTracker:
             return
         self.renamed[str(file.path)] = str(path)
         with self._db.read() as tx:
-            old_title = sources.latest_revision(tx, file.source).title
-            text = sources.content(tx, file.source.revision_id)
-        is_a_name = old_title == file.path.stem or file.path.as_posix().endswith(f"/{old_title}")
-        if title and title != old_title and is_a_name:
-            draft = make_draft(text, file.source.kind, title=title)
+            latest = sources.latest_revision(tx, file.source)
+            text = sources.content(tx, latest.id)
+        is_a_name = latest.title == file.path.stem or file.path.as_posix().endswith(f"/{latest.title}")
+        if title and title != latest.title and is_a_name:
+            draft = make_draft(text, file.source.kind, title=title, at=times.to_datetime(latest.at))
             writer.write(self._db, [draft], self._actor, writer.Intent.BULK, revises=file.source.id)
 
     def _subfolder(self, path: Path) -> str:

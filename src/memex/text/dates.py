@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from memex.domain import times
 from memex.domain.errors import InvalidInputError
+from memex.text.words import RELATIVE_PHRASE
 
 # Counts since 1970, each with the microseconds in its unit.
 _EPOCH_COUNTS = {
@@ -45,6 +46,14 @@ def parse_time(what: str, value: object, *, end_of_day: bool = False) -> int | N
         return None
     kept = times.from_datetime(moment)
     return kept - kept % times.DAY + times.DAY - 1 if end_of_day and times.floats(kept) else kept
+
+
+def is_meant_as_a_date(value: object) -> bool:
+    """True for a date, even one that is ambiguous or has a short year; False for `12.5` or `00:01:23`."""
+    try:
+        return read_time("", value) is not None
+    except InvalidInputError as error:
+        return isinstance(error, AmbiguousTimeError) or bool(_YEAR_LAST.search(str(value)[:_MAX_DATE_LENGTH]))
 
 
 def read_time(what: str, value: object) -> date | None:
@@ -119,14 +128,12 @@ class _Unsettled(NamedTuple):
     def read(self, day_first: bool) -> date | None:
         """Return the time by one order of day and month, or None if there is no such date."""
         first, _, second, year = self.parts.groups()
-        if not second.isdigit():
-            second, day_first = str(_MONTH_NUMBERS.get(second.lower(), 0)), True
-        day, month = (first, second) if day_first else (second, first)
+        day, month = (first, second) if day_first or not second.isdigit() else (second, first)
         century = 0 if len(year) == 4 else 2000 if year < "69" else 1900
         clock = self.parts.string.replace(self.parts[0], " ", 1).strip(" ,-")
         clock = re.sub(r"^(\d\d?)\.(\d\d)(?:\.(\d\d))?\b", lambda at: at[0].replace(".", ":"), clock)
         try:
-            return read_time(self.what, f"{date(century + int(year), int(month), int(day))} {clock}")
+            return read_time(self.what, f"{date(century + int(year), month_number(month), int(day))} {clock}")
         except AmbiguousTimeError:
             raise
         except (ValueError, InvalidInputError):
@@ -333,6 +340,11 @@ def mentions_time(text: str) -> bool:
     return bool(_TIME_WORDS.search(text.lower()))
 
 
+def month_number(month: str) -> int:
+    """Return the number of a month that is given in digits or by its English name, or else 0."""
+    return int(month) if month.isdecimal() else _MONTH_NUMBERS.get(month[:3].lower(), 0)
+
+
 def is_date_word(word: str) -> bool:
     return word[0].isdigit() or word in (*MONTHS, *WEEKDAYS, *_SEASONS, *_MONTH_NUMBERS, "weekend")
 
@@ -348,6 +360,19 @@ def periods_in(text: str, written: int) -> list[Period]:
         ]
     except (ValueError, OverflowError):  # At the very ends of the calendar.
         return []
+
+
+def relative_periods(text: str, written: int) -> dict[str, Period]:
+    """Return the period that each phrase such as "yesterday" or "next week" meant at the time `written`."""
+    found = {}
+    for phrase in re.findall(RELATIVE_PHRASE, text.lower()):
+        present = "today" if phrase == "tomorrow" else phrase.replace("next ", "this ")
+        periods = periods_in(present, written)
+        if periods and present != phrase:
+            periods = periods_in(present, periods[0].end)
+        if periods:
+            found[phrase] = periods[0]
+    return found
 
 
 def _calendar_periods(text: str, written: int) -> Iterator[Period]:
