@@ -4,6 +4,8 @@
 DECISION, PREFERENCE, FACT, TASK = STATEMENTS = ("decision", "preference", "fact", "task")
 # The turns of an exchange. Narration is what an agent says between its tool calls.
 REQUEST, ANSWER, NARRATION = "request", "answer", "narration"
+# A turn of a chat between people, none of whom is known to be the user.
+CHAT = "chat"
 # Other text in a conversation, from which no statement is mined.
 SUMMARY, PLAN, TODO, ATTACHMENT, TITLE = "summary", "plan", "todo", "attachment", "title"
 # What hooks keep of tool calls, and of other output that is piped to them.
@@ -14,4 +16,4 @@ OUTLINE = "outline"
 
 # These are neither embedded nor given to the graph, and a search finds them only by their category.
 UNSEARCHED = (NARRATION, OUTLINE)
-ALL = (*STATEMENTS, REQUEST, ANSWER, SUMMARY, PLAN, TODO, ATTACHMENT, TITLE, *TOOL_CALLS, *UNSEARCHED)
+ALL = (*STATEMENTS, REQUEST, ANSWER, CHAT, SUMMARY, PLAN, TODO, ATTACHMENT, TITLE, *TOOL_CALLS, *UNSEARCHED)

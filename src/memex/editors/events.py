@@ -1,6 +1,6 @@
 """The events that transcript readers yield, and helpers that build them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -25,8 +25,8 @@ class Turn(NamedTuple):
     """One message. `id` is the one in the transcript, if it has one.
 
     An `abandoned` turn was later undone by a rewind or an edit. `category` is empty for ordinary speech.
-    Otherwise it is `categories.SUMMARY`, `PLAN`, `TITLE` or `ATTACHMENT`, and the text is stored but not
-    taken as anyone's statement.
+    Otherwise it is `categories.CHAT`, or else `SUMMARY`, `PLAN`, `TITLE` or `ATTACHMENT`, whose text is
+    stored but not taken as anyone's statement. It may be stored already under `former_id`.
     """
 
     thread: str
@@ -38,6 +38,7 @@ class Turn(NamedTuple):
     abandoned: bool = False
     branch: str = ""
     category: str = ""
+    former_id: str = ""
 
 
 class Piece(NamedTuple):
@@ -82,13 +83,17 @@ class Checkpoint(NamedTuple):
 
 
 class Transcript(NamedTuple):
-    """A file of one or more conversations. If it has a `path`, reading can resume where it last ended."""
+    """A file of one or more conversations. If it has a `path`, reading can resume where it last ended.
+
+    `members` has the names of those who speak in it by their ids, if another file lists them.
+    """
 
     name: str
     size: int
     open: Callable[[], AbstractContextManager[IO[bytes]]]
     path: Path | None = None
     directory: str = ""
+    members: Mapping[str, str] | None = None
 
 
 Event = Turn | Action | Todos

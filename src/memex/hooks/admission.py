@@ -176,7 +176,11 @@ class Router:
         places = [self._look_up(directory) for directory in {turn.directory, state.get("home")} if directory]
         state["skips_tools"] = any(place.skips_tools for place in places)
         # A reply would give away what it answers, even if it comes after the pause.
-        opens_exchange = not is_agent(turn.speaker) and turn.category in ("", categories.REQUEST)
+        opens_exchange = not is_agent(turn.speaker) and turn.category in (
+            "",
+            categories.REQUEST,
+            categories.CHAT,
+        )
         state["is_out"] = self._is_excluded(turn, places) or (
             not opens_exchange and state.get("is_out", False)
         )

@@ -20,7 +20,7 @@ from memex.domain.untrusted import Object, objects_in, text_in
 from memex.graph.llm import closed_object, parse_reply
 from memex.ingest import fact_writer
 from memex.ingest.writer import WriteBatch
-from memex.language.decisions import Takeaway
+from memex.language.decisions import Takeaway, is_shared
 from memex.models.chat import ChatModel
 from memex.models.kb_models import KbModels
 from memex.storage import properties, verdicts
@@ -76,6 +76,7 @@ class StoredTurn(NamedTuple):
     folder: str
     at: int
     content: str
+    category: str | None = None
 
 
 class DistilledStatement(NamedTuple):
@@ -89,7 +90,8 @@ class DistilledStatement(NamedTuple):
 def store_mined(db: Database, found: Iterable[tuple[StoredTurn, Takeaway]], actor: Actor) -> Counter[str]:
     """Store statements as facts that cite their turns, and count the new ones by category.
 
-    One that is said again gains evidence, and keeps its first date.
+    One that is said again gains evidence, and keeps its first date. Of a chat between people, only what
+    they share is kept, and not as the user's.
     """
     added, backlog = Counter[str](), WriteBatch()
     with db.write() as tx:
@@ -98,7 +100,11 @@ def store_mined(db: Database, found: Iterable[tuple[StoredTurn, Takeaway]], acto
                 continue
             if _was_erased(tx, text, turn.folder):  # A fork repeats the turn.
                 continue
-            origin = "agent-derived" if is_agent(turn.speaker) else "user-said"
+            origin: str | None = "agent-derived" if is_agent(turn.speaker) else "user-said"
+            if turn.category == categories.CHAT:
+                if not is_shared(Takeaway(category, text)):
+                    continue
+                origin = None
             recorded = _remember(db, tx, turn, Takeaway(category, text), origin, actor, backlog)
             history.add_mined_fact(tx, turn.id, digest(text), recorded.fact.id, category)
             added[category] += not recorded.unchanged
@@ -142,7 +148,7 @@ def _remember(
     tx: Transaction,
     turn: StoredTurn,
     takeaway: Takeaway,
-    origin: str,
+    origin: str | None,
     actor: Actor,
     backlog: WriteBatch,
 ) -> fact_writer.Recorded:

@@ -236,7 +236,7 @@ _BATCH_CHARACTERS = 128 * limits.KIB
 _BYTES_COMPARED = 512
 # Four bytes a character at most, so a part is within the limit of a memory.
 _MAX_PART_LENGTH = limits.MEMORY_BYTES // 4
-_SPEECH = (None, categories.REQUEST, categories.ANSWER)
+_SPEECH = (None, categories.REQUEST, categories.ANSWER, categories.CHAT)
 
 FolderOf = Callable[[Turn, dict[str, Any]], str | None]
 """Returns a turn's folder, or None to leave it out. It may keep state for the transcript in the dict."""
@@ -295,7 +295,7 @@ class Miner:
             unnamed = f"talk-{digest(transcript.name)[:12]}"
             batch: list[Event] = []
             size, finished, damaged = 0, True, set[int]()
-            for item in loader.read_events(stream, transcript.name, reached, encoding, damaged):
+            for item in loader.read_events(stream, transcript, reached, encoding, damaged):
                 if isinstance(item, Checkpoint):
                     reached = Checkpoint(item.offset, item.known | {"has_turns": has_turns})
                     if not (finished := time.monotonic() < until or item.offset >= transcript.size):
@@ -318,7 +318,7 @@ class Miner:
         if finished and not has_turns and not reached.known.get("is_housekeeping"):
             raise InvalidInputError(
                 f"{transcript.name} holds no turns: it is neither an editor's log, an export of chats, "
-                "nor lines like `Wren: text`"
+                "nor text with `## User` and `## Assistant` headings or lines like `Wren: text`"
             )
         return finished
 
@@ -465,7 +465,9 @@ class Miner:
             if source.forgotten_at is not None or draft.category not in _SPEECH:
                 continue
             text = without_command(draft.text)
-            turn = StoredTurn(source.id, draft.speaker or "", source.folder, draft.at or now, text)
+            turn = StoredTurn(
+                source.id, draft.speaker or "", source.folder, draft.at or now, text, draft.category
+            )
             found += [
                 (turn, takeaway) for takeaway in decisions.takeaways(turn.content, turn.speaker, turn.at)
             ]
@@ -500,7 +502,9 @@ class Miner:
             if not is_from_hook:
                 # An id stays the same when a resumed conversation replays the turn under another name.
                 by_id = replace(draft, uri=f"turn:{digest(f'{turn.id or (by_words, turn.at)} {start}')}")
-                draft = self._matcher.choose(tx, draft, by_id)
+                formerly = replace(draft, uri=f"turn:{digest(f'{turn.former_id} {start}')}")
+                is_old = turn.former_id and (known_source(tx, formerly) or _was_erased(tx, formerly))
+                draft = formerly if is_old else self._matcher.choose(tx, draft, by_id)
             drafts.append(draft)
         return drafts
 

@@ -173,7 +173,7 @@ class Placer:
         return folder
 
     def would_revise(self, source: SourceRow, subfolder: str) -> bool:
-        """True if this record, and no copy in another folder, is the one that its file would be written to."""
+        """True if its file would be written to this record, and not to a copy in another folder."""
         folder, chosen = self._choose(source.uri or "", subfolder)
         with self._db.read() as tx:
             chosen = chosen or sources.with_identity(tx, identity_of(folder, source.uri))

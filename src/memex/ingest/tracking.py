@@ -18,8 +18,7 @@ from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import Actor, digest, source_address
 from memex.graph import edits
 from memex.ingest import writer
-from memex.ingest.documents import Document
-from memex.ingest.drafts import make_draft
+from memex.ingest.documents import Document, drafts_of
 from memex.ingest.lifecycle import may_change, sightings_name
 from memex.ingest.placement import Placer
 from memex.storage.conversations import history
@@ -68,13 +67,13 @@ class FolderTracker:
         outside = [file for file in known if file.path.name in names and self._has_left_its_place(file)]
         if not (inside or outside):
             return
-        texts, titles = {}, {}
+        texts, titled = {}, {}
         for path in new:
             try:
                 document = read(self._listed[path])
             except (InvalidInputError, NotFoundError):  # Ingesting it will say why.
                 continue
-            texts[path], titles[path] = _text_of(document.text), document.title
+            texts[path], titled[path] = _text_of(document.text), document._replace(text="")
         pairs = self._in_a_moved_folder(outside, texts, known)
         # A file whose own folder is missing or empty may be on a drive that is not mounted.
         taken_out = [file for file in outside if self._names_in(file.path.parent)]
@@ -82,7 +81,11 @@ class FolderTracker:
             pairs |= _with_the_same_text(candidates, texts, pairs, by_name)
         pairs |= self._with_much_the_same_text(inside, texts, pairs)
         for path, file in sorted(pairs.items()):
-            self._rename(file, path, titles[path] if texts[path].content_hash == file.content_hash else None)
+            self._rename(file, path)
+            if file.source.forgotten_at is None:
+                self.renamed[str(file.path)] = str(path)
+                if texts[path].content_hash == file.content_hash:
+                    self._retitle(file, titled[path])
 
     def retire(self) -> tuple[dict[str, str], int]:
         """Retire the files that are gone, and note that this machine has the others.
@@ -210,21 +213,19 @@ class FolderTracker:
                     pairs[path] = file
         return pairs
 
-    def _rename(self, file: _Known, path: Path, title: str | None) -> None:
-        """Move a record to its file's new path. A title that was the file's name becomes `title`."""
+    def _rename(self, file: _Known, path: Path) -> None:
         was_inside = file.path.is_relative_to(self._root)
         subfolders = self._subfolder(file.path if was_inside else path), self._subfolder(path)
         self._placer.rename(file.source, path.as_uri(), *subfolders)
-        if file.source.forgotten_at is not None:
-            return
-        self.renamed[str(file.path)] = str(path)
+
+    def _retitle(self, file: _Known, document: Document) -> None:
+        """Give its new name to a file that was titled by its old one. A title is indexed with the text."""
         with self._db.read() as tx:
-            latest = sources.latest_revision(tx, file.source)
-            text = sources.content(tx, latest.id)
-        is_a_name = latest.title == file.path.stem or file.path.as_posix().endswith(f"/{latest.title}")
-        if title and title != latest.title and is_a_name:
-            draft = make_draft(text, file.source.kind, title=title, at=times.to_datetime(latest.at))
-            writer.write(self._db, [draft], self._actor, writer.Intent.BULK, revises=file.source.id)
+            title = sources.latest_revision(tx, file.source).title
+            text = sources.content(tx, file.source.revision_id)
+        if title == file.path.stem or file.path.as_posix().endswith(f"/{title}"):
+            drafts = drafts_of(document._replace(text=text), kind=None, uri=None, title=None)
+            writer.write(self._db, drafts, self._actor, writer.Intent.BULK, revises=file.source.id)
 
     def _subfolder(self, path: Path) -> str:
         return composed("/".join(path.parent.relative_to(self._root).parts))

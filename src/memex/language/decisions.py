@@ -309,6 +309,9 @@ _UNTYPED_APOSTROPHE = re.compile(
 )
 # As in "Drop it, switch to RQ", which needs the sentence before.
 _POINTS_BACK = re.compile(rf"(?i){_LEAD}(?:let's )?(?:drop|ditch|scrap|replace|switch|move) (?:it|them)\b")
+_OF_THE_GROUP = _any_of(r"\b(?:we|our|let's|team|decision|decided|agreed)\b")
+_OF_ONE_PERSON = _any_of(r"\b(?:i|me|my|mine|you|your)\b")
+_FOR_GOOD = _any_of(r"\b(?:always|never|from now on|going forward|from here on)\b")
 MAX_STATEMENT_LENGTH = 400
 MAX_STATEMENTS_PER_TURN = 12
 # A bare fact has no words that mark it as meant to last, so it counts only in a turn that says little else.
@@ -335,6 +338,17 @@ def takeaways(text: str, speaker: str, at: int) -> list[Takeaway]:
         if len(takeaway.statement) <= MAX_STATEMENT_LENGTH and _has_substance(takeaway.statement)
     ]
     return list(dict.fromkeys(kept))[:MAX_STATEMENTS_PER_TURN]
+
+
+def is_shared(takeaway: Takeaway) -> bool:
+    """True if a statement from a chat between people may be kept, though the user may not have made it.
+
+    It must be no rule for how to work, and must not speak of an "I", who would be taken for the user.
+    """
+    sentence = _plain(takeaway.statement)
+    is_an_order = takeaway.category == DECISION and not _OF_THE_GROUP.search(sentence)
+    is_a_rule = takeaway.category == PREFERENCE or _RULE.search(sentence) or _FOR_GOOD.search(sentence)
+    return not (is_an_order or is_a_rule or _OF_ONE_PERSON.search(sentence))
 
 
 def category_of(statement: str) -> str:

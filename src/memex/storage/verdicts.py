@@ -20,7 +20,7 @@ REPLACES, MAY_REPLACE, CONFLICTS, HOLDS = "replaces", "may replace", "conflicts"
 JUDGED = Condition(
     "e.kind IN ('episode', 'fact', 'message') AND (e.category IS NULL OR e.category IN :stating)"
     " AND NOT lower(COALESCE(e.speaker, '')) IN :agents",
-    {"stating": (*categories.STATEMENTS, categories.REQUEST), "agents": AGENT_SPEAKERS},
+    {"stating": (*categories.STATEMENTS, categories.REQUEST, categories.CHAT), "agents": AGENT_SPEAKERS},
 )
 _PASSAGES_A_JOB = 128
 _IN_FORCE = (

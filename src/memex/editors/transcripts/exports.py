@@ -219,6 +219,13 @@ def read_document(stream: IO[bytes], name: str, stem: str, known: dict[str, Any]
     yield from _conversation(fields, stem, known)
 
 
+def elements_of(stream: IO[bytes], name: str) -> Iterator[Object]:
+    """Yield the objects of a JSON document that is a list."""
+    events = _parse(stream, name)
+    next(events)
+    yield from _elements(events)
+
+
 def read_records(records: Iterable[Object], name: str, known: dict[str, Any]) -> Iterator[Event]:
     """Yield the events of a list whose elements are conversations, or the messages of one."""
     for are_messages, group in groupby(filter(None, records), key=is_message):

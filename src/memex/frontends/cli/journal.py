@@ -50,8 +50,8 @@ def mine(
 ) -> None:
     """Add conversations, and what was decided in them.
 
-    It reads editors' logs, ChatGPT and Claude.ai exports, SpecStory and Aider histories, JSON lists of
-    messages, and `Speaker: text` lines.
+    It reads editors' logs, exports of ChatGPT, Claude.ai, Slack, Zoom and WhatsApp, SpecStory and Aider
+    histories, JSON lists of messages, `## User` headings, and `Speaker: text` lines.
     """
     if everything == (path is not None):
         raise BadParameter("give either a PATH or --all")

@@ -364,9 +364,7 @@ def show_reading(reading: Reading) -> None:
     if record.gone:
         warn(gone_told(record))
     if isinstance(record, Source) and record.retired_at and not record.forgotten:
-        warn(
-            f"Its file was gone on {day(record.retired_at)}; to keep it, run: memex facts restore {record.uri}"
-        )
+        warn(f"Its file was gone on {day(record.retired_at)}; to keep it: memex facts restore {record.uri}")
     if record.archived_at and not record.forgotten:
         how = f"Merged into {record.merged_into}" if record.merged_into else "Archived"
         warn(f"{how} on {day(record.archived_at)}; to undo that, run: memex prune restore {record.uri}")

@@ -187,7 +187,7 @@ def has_said(tx: Transaction, thread: str, speaker: str, content_hash: str) -> b
 def live_turns(tx: Transaction, ids: Collection[str]) -> list[Row]:
     """Return those of these turns that are not forgotten, in order and with their text."""
     return tx.rows(
-        "SELECT s.id, s.speaker, s.folder, r.at, r.content FROM sources s"
+        "SELECT s.id, s.speaker, s.folder, r.at, r.content, s.category FROM sources s"
         " JOIN revisions r ON r.id = s.revision_id WHERE s.id IN :ids AND s.forgotten_at IS NULL"
         " ORDER BY s.id",
         ids=ids,

@@ -202,12 +202,16 @@ def content(tx: Transaction, revision_id: str) -> str:
 
 
 def latest_diaries(tx: Transaction, where: Condition, branch: str, limit: int) -> list[Row]:
-    """Return the project's diaries: the reader's own, then those on its branch, then the newest."""
+    """Return the project's diaries: the reader's own, then those on its branch, then the newest.
+
+    Those of chats between people are left out.
+    """
     on_branch = "EXISTS (SELECT 1 FROM sources b WHERE b.thread = s.thread AND b.branch || '' = :branch)"
     return tx.rows(
         "SELECT s.id, s.category, s.thread, r.at, r.title, r.content FROM sources s"
         " JOIN revisions r ON r.id = s.revision_id WHERE s.uri > 'diary:' AND s.uri < 'diary;'"
         f" AND s.folder || '' = :project AND {_NOT_HIDDEN.format('s')}"
+        " AND NOT EXISTS (SELECT 1 FROM sources c WHERE c.thread = s.thread AND c.category || '' = 'chat')"
         " ORDER BY CASE WHEN s.thread = :thread THEN 0"
         f" WHEN :branch <> '' AND {on_branch} THEN 1 ELSE 2 END, r.at DESC LIMIT :limit",
         project=where.parameters["project"],
@@ -249,7 +253,8 @@ def brief_statements(tx: Transaction, where: Condition, limit: int) -> list[Row]
         " AND EXISTS (SELECT 1 FROM revisions r WHERE r.id = o.revision_id AND r.in_bulk = 0)",
         f"{facts} {wanted} AND o.trust > 0",
         f"{facts} {wanted} AND o.trust = 0 AND NOT {is_mined}",
-        f"{facts} {wanted} AND {is_mined} AND o.category IN ('preference', 'decision', 'task')",
+        f"{facts} {wanted} AND {is_mined} AND o.category IN ('preference', 'decision', 'task')"
+        " AND o.origin IS NOT NULL",  # It has none if other people said it.
     ):
         sql = f"SELECT o.id {selection} ORDER BY o.id DESC LIMIT :limit"
         selected = set(
