@@ -201,7 +201,7 @@ def test_stored_text_is_neither_markup_nor_terminal_commands(cli):
 
 @pytest.mark.parametrize(
     ("stdin", "cause"),
-    [(b"", "empty"), (b"\0\1\2", "binary"), (b"caf\xe9", "UTF-8"), (b"x" * (2**20 + 1), "1 MiB")],
+    [(b"", "empty"), (b"\0\1\2", "binary"), (b"caf\x81", "UTF-8"), (b"x" * (2**20 + 1), "1 MiB")],
     ids=["empty", "binary", "encoding", "size"],
 )
 def test_bad_input_gets_one_line_and_changes_nothing(cli, plain_kb, stdin, cause):

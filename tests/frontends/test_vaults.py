@@ -28,7 +28,7 @@ def test_the_commands(no_model, root, capsys):
         assert ended.value.code == code
         return "".join(capsys.readouterr())
 
-    write(root, {"Old.md": b"caf\xe9"})
+    write(root, {"Old.md": b"caf\x81"})
     named = cli("search", "quartz", "--vault", root)
     assert ("Hub.md" in named, "Old.md" in named) == (True, True)
     assert "3 notes" in cli("vault", "add", root)

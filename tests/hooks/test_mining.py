@@ -204,7 +204,7 @@ def test_directories_zips_and_the_editors_own_histories(plain_kb, kiln, cli):
 
 
 @pytest.mark.parametrize(
-    ("given", "cause"), [(b"", "no turns"), (b"\0\1\2" * 9, "binary"), (b"Ida: caf\xe9", "line 1")]
+    ("given", "cause"), [(b"", "no turns"), (b"\0\1\2" * 9, "binary"), (b"Ida: caf\x81", "line 1")]
 )
 def test_what_is_no_transcript_is_refused(plain_kb, given, cause):
     with pytest.raises(InvalidInputError, match=cause):
@@ -358,6 +358,8 @@ def test_a_transcript_as_people_save_it_is_read_or_its_cause_is_named(plain_kb):
         plain_kb.journal.mine(io.BytesIO(export))
     plain_kb.journal.mine(io.BytesIO(export), encoding="cp1252", folder="named")
     plain_kb.journal.mine("Zoë: \x1b[32mCafé at nine", encoding="cp1252", folder="named")
+    plain_kb.journal.mine(io.BytesIO("Zoë: Thé at ten".encode("cp1252")), folder="western")
+    assert [turn.speaker for turn in plain_kb.ls(folder="western", kind="message")] == ["Zoë"]
     assert [turn.preview for turn in plain_kb.ls(folder="named", kind="message")] == ["Café at nine"] * 2
 
 

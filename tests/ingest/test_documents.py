@@ -64,8 +64,8 @@ def test_code_is_not_read_as_markdown(plain_kb):
     [
         (lambda: write("empty.md", ""), "empty.md is empty"),
         (lambda: write("photo.png", b"\x89PNG\0\0\0"), "binary"),
-        (lambda: write("plan.docx", b"PK\3\4\x14\0\6\0\x08\0\xa7"), "save it as CSV or text"),
-        (lambda: write("old.txt", "Café".encode("cp1252")), "--encoding"),
+        (lambda: write("plan.odt", b"PK\3\4\x14\0\6\0\x08\0\xa7"), "save it as .docx"),
+        (lambda: write("old.txt", "Привет".encode("cp1251")), "--encoding"),
         (lambda: write("huge.txt", b"x" * (2**25 + 1)), "32 MiB"),
         (lambda: write("cut.pdf", b"%PDF-1.7 and no more"), "not a readable PDF"),
         (lambda: write_pdf("scan.pdf", ""), "no text layer"),

@@ -63,11 +63,48 @@ def test_unicode_files_decode_alike(encoding):
     assert decode("Café is open\r\nall day ✓".encode(encoding), "f") == "Café is open\nall day ✓"
 
 
-def test_a_code_page_must_be_named():
-    data = "fine\nCafé".encode("cp1252")
-    with pytest.raises(InvalidInputError, match=r"f, line 2: not valid UTF-8.*--encoding"):
-        decode(data, "f")
-    assert decode(data, "f", "cp1252") == "fine\nCafé"
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+@pytest.mark.parametrize(
+    "text",
+    ["é", "£5", "Café", "„Spaß“ – 3 €", "¿Qué? ¡Sí!", "Hääyöaie", "Umlaute: äöüß", "a ———— b", "« été »", ""],
+)
+def test_short_western_text_needs_no_name(text, encoding):
+    assert decode(text.encode(encoding), "f") == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Привет, мир", "cp1251"),
+        ("limit = compute_the_limit(of_all_the_rows)  # наибольшее число строк", "koi8-r"),
+        ("Καλημέρα κόσμε", "cp1253"),
+        ("東京は日本の首都です", "shift_jis"),
+        ("北京是中国的首都", "gbk"),
+    ],
+)
+def test_another_code_page_must_be_named(text, encoding):
+    with pytest.raises(InvalidInputError, match=r"f: not valid UTF-8 or Windows-1252.*--encoding"):
+        decode(text.encode(encoding), "f")
+    assert decode(text.encode(encoding), "f", encoding) == text
+
+
+@pytest.mark.parametrize("encoding", ["iso-2022-jp", "utf-16-le", "utf-32-be"])
+def test_a_named_encoding_may_look_like_ascii(encoding):
+    assert decode("あい".encode(encoding), "f", encoding) == "あい"
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding", "cause"),
+    [
+        ("Café, thé".encode()[:-1], None, "not valid UTF-8"),
+        ("Café".encode("cp1252"), "utf-8", "not valid utf-8"),
+        (b"Plain", "klingon", "unknown encoding"),
+        (b"Plain", "hex", "unknown encoding"),
+    ],
+)
+def test_text_is_refused_rather_than_garbled(data, encoding, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        decode(data, "f", encoding)
 
 
 @pytest.mark.parametrize(

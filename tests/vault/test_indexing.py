@@ -93,7 +93,7 @@ def test_what_is_skipped(attach, root, tmp_path):
 
 def test_a_folder_that_cannot_be_listed_keeps_its_notes(attach, root):
     kb = attach({"sub/A.md": "quartz"})
-    write(root, {"sub/.memexignore": b"\xe9\xe9", "sub/New.md": "quartz"})
+    write(root, {"sub/.memexignore": b"\x81\x81", "sub/New.md": "quartz"})
     result = kb.vaults.search(keywords=["quartz"])
     assert [note.path for note in result.notes] == ["sub/A.md"]
     assert "sub/.memexignore" in result.warning
@@ -112,21 +112,21 @@ def test_notes_as_people_save_them(attach, encoding, line_end):
 def test_what_cannot_be_read_is_named_and_the_rest_go_on(attach, root, monkeypatch):
     monkeypatch.setattr(limits, "DOCUMENT_BYTES", 4096)
     bad = {
-        "Latin.md": "quartz café".encode("cp1252"),
+        "Legacy.md": "quartz Привет, мир".encode("cp1251"),
         "Blob.md": bytes(range(256)),
         "Huge.md": "quartz " * 999,
     }
-    kb = attach(bad | {"Empty note.md": "", "Good.md": "quartz [[Latin]]"})
+    kb = attach(bad | {"Empty note.md": "", "Good.md": "quartz [[Legacy]]"})
     assert [warning.split()[0] for warning in kb.vaults.list()[0].warnings] == [
         "Blob.md",
         "Huge.md",
-        "Latin.md,",
+        "Legacy.md:",
     ]
     assert (paths(kb, "quartz"), paths(kb, "empty note")) == (["Good.md"], ["Empty note.md"])
     with pytest.raises(memex.InvalidInputError, match="save it as UTF-8"):
-        kb.vaults.explore("Latin")
-    write(root, {"Latin.md": "quartz café", "Good.md": b"quartz \xe9 [[Latin]]"})
-    assert paths(kb, "quartz") == ["Latin.md"]
+        kb.vaults.explore("Legacy")
+    write(root, {"Legacy.md": "quartz café", "Good.md": b"quartz \x81 [[Legacy]]"})
+    assert paths(kb, "quartz") == ["Legacy.md"]
 
 
 def test_links_follow_the_files_that_come_and_go(attach, root):

@@ -336,7 +336,7 @@ def test_lint_without_a_model(wiki, pages, manual):
     (pages / edited).write_text("Tampered with.")
     (pages / "a.md").write_text(page("A", "See [[Kiln_]] and [[gone]]", edited, "concepts/kiln"))
     (pages / "b.md").write_text("# Kiln\n\nNo source.\n")
-    (pages / "c.md").write_bytes("# Café".encode("cp1252"))
+    (pages / "c.md").write_bytes("# Привет".encode("cp1251"))
     (pages / "the-wheel.md").write_text(page("Wheel", "See [[The Wheel#Top|it]], [[The Wheel]]", newer))
     job = wiki.lint()
     assert {(each.kind, each.path, each.repaired) for each in job.findings} == {
@@ -456,9 +456,9 @@ def test_files_are_read_and_written_back_as_people_saved_them(
 
 @pytest.mark.parametrize("path", [".claude.md", "wiki/_schema.md"])
 def test_a_file_in_a_code_page_is_named_and_locks_nobody_out(mx, wiki, pages, path, caplog):
-    (pages.parent / path).write_bytes("# Café rules".encode("cp1252"))
-    source = wiki.upload("menu.txt", "Café at nine".encode("cp1252"))
-    assert caplog.messages[-1].endswith(f"{source}, line 1: not valid UTF-8; save it as UTF-8")
+    (pages.parent / path).write_bytes("# Правила".encode("cp1251"))
+    source = wiki.upload("menu.txt", "Кафе в девять".encode("cp1251"))
+    assert caplog.messages[-1].endswith(f"{source}: not valid UTF-8 or Windows-1252; save it as UTF-8")
     assert re.search(f"{Path(path).name}.*save it as.* UTF-8$", wiki.query("Anything?").error)
     assert [info.id for info in mx.wikis.list()] == ["studio"]
 

@@ -1,61 +1,77 @@
-"""Bytes to text. An encoding is recognised or named by the caller, never guessed."""
+"""Bytes to text: Unicode, or else Windows-1252 or the encoding that the caller names."""
 
 import codecs
 import json
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
 from memex.domain.errors import InvalidInputError
 
-_ENCODINGS_WITH_BOM = ("utf-8-sig", "utf-16", "utf-32")
-_OFFICE_SIGNATURES = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+OFFICE_SIGNATURES = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+
+_WESTERN = "cp1252"
 # Windows ends a file with it when `copy` joins two.
 _END_OF_FILE = "\x1a"
 _SAMPLE_LENGTH = 8192
-_CONTROLS = bytes(set(range(32)) - set(b"\t\n\v\f\r\x1b\b"))
+_CONTROLS = r"[\0-\7\x0e-\x1a\x1c-\x1f]"
+# How UTF-8's accents and quotation marks look in Windows-1252, and how words in other scripts do.
+_GARBLED_UTF8 = r"[ÃÂ][\xa0-\xbf]|â€"
+_GARBLED_WORD = r"(?:([^\0-\x7f\xa0])(?!\1)){3,}"
+_MAX_GARBLED_LETTERS = 16
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     """Return the text of a file, with line ends as `\\n` and no byte order mark.
 
     `encoding` applies only to data that is not clearly Unicode, so one name serves a folder of old and new
-    files.
+    files. Raises `InvalidInputError` for binary data, and for text that would come out garbled.
     """
-    unicode_form = json.detect_encoding(data)
-    encoding = (
-        encoding
-        if encoding and unicode_form not in _ENCODINGS_WITH_BOM and not _is_utf8(data)
-        else unicode_form
-    )
-    is_office = data.startswith(_OFFICE_SIGNATURES)
-    hint = "; if it is a spreadsheet or a document, save it as CSV or text" if is_office else ""
-    binary_error = InvalidInputError(f"{name} is binary, not text{hint}")
+    from bs4 import UnicodeDammit
+
     try:
-        text = data.decode(encoding)
+        b"    ".decode(legacy := encoding or _WESTERN, "ignore")
     except LookupError:
-        raise InvalidInputError(f"unknown encoding {encoding!r}; try utf-8, cp1252 or shift_jis") from None
-    except UnicodeDecodeError as error:
-        if _looks_binary(data[:_SAMPLE_LENGTH]) and encoding not in _ENCODINGS_WITH_BOM:
-            raise binary_error from None
-        line = data.count(b"\n", 0, error.start) + 1
-        raise undecodable(f"{name}, line {line}", encoding.removesuffix("-sig")) from None
-    if _looks_binary(text[:_SAMPLE_LENGTH].encode(errors="replace")):
-        raise binary_error
+        raise InvalidInputError(f"unknown encoding {encoding!r}; try utf-8, cp1251 or shift_jis") from None
+    # Some encodings, such as ISO-2022-JP, use only the bytes of ASCII.
+    expected = [encoding] if encoding and data.isascii() else [json.detect_encoding(data), legacy]
+    # Latin-1 takes any bytes, which keeps the library from guessing.
+    found = UnicodeDammit(data, user_encodings=[*expected, "l1"])
+    text = found.unicode_markup or ""
+    sample = text[:_SAMPLE_LENGTH]
+    if len(re.findall(_CONTROLS, sample)) > max(2, len(sample) // 20):
+        is_office = data.startswith(OFFICE_SIGNATURES)
+        hint = "; if it is an office document, save it as .docx, .xlsx or .pptx" if is_office else ""
+        raise InvalidInputError(f"{name} is binary, not text{hint}")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InvalidInputError(f"{name}, line {line}: a NUL byte makes it binary, not text")
+    if found.original_encoding == "l1" or (
+        not encoding and found.original_encoding == _WESTERN and _is_garbled(text)
+    ):
+        raise undecodable(name, encoding or "UTF-8 or Windows-1252")
     return normalise_line_ends(text.removeprefix("\ufeff").removesuffix(_END_OF_FILE))
+
+
+def _is_garbled(text: str) -> bool:
+    """True if a text that was read as Windows-1252 is really damaged UTF-8, or in another script."""
+    in_words = sum(len(word[0]) for word in re.finditer(_GARBLED_WORD, text))
+    plain = text.encode("ascii", "ignore")
+    is_mostly_in_words = in_words > (len(text) - len(plain)) / 2
+    plain_letters = len(re.findall(rb"[A-Za-z]", plain[:_SAMPLE_LENGTH]))
+    return bool(re.search(_GARBLED_UTF8, text)) or (
+        is_mostly_in_words and in_words > min(plain_letters, _MAX_GARBLED_LETTERS)
+    )
 
 
 def normalise_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def undecodable(place: str, encoding: str = "utf-8") -> InvalidInputError:
+def undecodable(place: str, encoding: str = "UTF-8") -> InvalidInputError:
     """Return the error for text that is not in the expected encoding."""
     return InvalidInputError(
-        f"{place}: not valid {encoding.upper()}; "
-        "save it as UTF-8, or name its encoding, as in --encoding cp1252"
+        f"{place}: not valid {encoding}; save it as UTF-8, or name its encoding, as in --encoding cp1251"
     )
 
 
@@ -77,23 +93,10 @@ class Saved(NamedTuple):
 def as_saved(data: bytes) -> Saved:
     """Decode a file for editing, so that `encode` gives back every byte that the edit leaves alone."""
     encoding = json.detect_encoding(data).removesuffix("-sig")
-    if encoding in _ENCODINGS_WITH_BOM:  # Encoding it again must keep the order of bytes.
+    if encoding in ("utf-16", "utf-32"):  # Encoding it again must keep the order of bytes.
         encoding += "-le" if data.startswith(codecs.BOM_UTF16_LE) else "-be"
     mark = "\ufeff".encode(encoding)
     mark = mark if data.startswith(mark) else b""
     with suppress(UnicodeDecodeError):
         return Saved(data[len(mark) :].decode(encoding), mark, encoding, is_unicode=True)
     return Saved(data.decode("ascii", "surrogateescape"), b"", "ascii", is_unicode=False)
-
-
-def _is_utf8(data: bytes) -> bool:
-    """True for valid UTF-8 beyond ASCII, which text in another encoding almost never is."""
-    try:
-        return not data.decode().isascii()
-    except UnicodeDecodeError:
-        return False
-
-
-def _looks_binary(sample: bytes) -> bool:
-    controls = len(sample) - len(sample.translate(None, _CONTROLS))
-    return controls > max(2, len(sample) // 20)

@@ -24,7 +24,7 @@ from memex.editors.events import Checkpoint, Event, Transcript
 from memex.editors.settings_files import Machine
 from memex.editors.transcripts import exports, text_formats
 from memex.editors.transcripts.logs import MAX_LINE_BYTES, json_lines, parse_line
-from memex.text.decoding import decode, undecodable
+from memex.text.decoding import decode
 
 if sys.version_info >= (3, 14):
     import compression.zstd as zstd
@@ -196,7 +196,7 @@ class _File:
             try:
                 text = line.decode().removeprefix("\ufeff")
             except UnicodeDecodeError:
-                raise undecodable(f"{self.name}, line {number}") from None
+                text = decode(line, f"{self.name}, line {number}")
             yield from io.StringIO(storable(text), newline=None)
 
 

@@ -63,7 +63,7 @@ At = Annotated[
 Title = Annotated[str | None, Option(help="The title.", metavar="TEXT")]
 Trust = Annotated[str, Option("--trust", metavar="TRUST", **choices(TRUSTS))]
 Encoding = Annotated[
-    str | None, Option(help="Of a file that is not UTF-8 or UTF-16, such as cp1252.", metavar="NAME")
+    str | None, Option(help="If neither Unicode nor Windows-1252, such as cp1251.", metavar="NAME")
 ]
 Async = Annotated[bool, Option("--async", help="Return once the text is stored; embed later.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would change, and change nothing.")]
