@@ -188,7 +188,7 @@ class KnowledgeBase:
         stored = writes.write(
             self._context, drafts, actor, Intent.INGEST, wait=wait, revises=revises or None, progress=progress
         )
-        return replace(stored, redacted=document.lost_secrets)
+        return replace(stored, redacted=document.lost_secrets, unread=list(document.unread))
 
     def ingest_folder(
         self,

@@ -41,7 +41,8 @@ class Stored:
 
     `pending` counts the passages that have no vector yet, so that only keywords find them. `job` is the id of
     the job that finds its entities and relations. For a conversation, `uri` is its first turn, and forgetting
-    `thread` forgets them all. `redacted` is true if secrets were removed from a document.
+    `thread` forgets them all. `redacted` is true if secrets were removed from a document, and `unread` counts
+    and names what could not be read in it, such as scanned pages.
     """
 
     uri: str
@@ -54,6 +55,7 @@ class Stored:
     thread: str | None = None
     job: str | None = None
     redacted: bool = False
+    unread: list[str] = field(default_factory=list)
     warning: str | None = None
     changes: list[Replacement] = field(default_factory=list)
 
@@ -63,7 +65,8 @@ class Imported:
     """The result of a bulk write. `skipped` names each input that was left out, and why.
 
     `elsewhere` counts the files that were ingested before into another project, or into none, and stay there.
-    `redacted` names the files from which secrets or private spans were removed.
+    `redacted` names the files from which secrets or private spans were removed, and `unread` what could not
+    be read in the files that were taken.
     """
 
     added: int
@@ -73,6 +76,7 @@ class Imported:
     elsewhere: int = 0
     skipped: list[str] = field(default_factory=list)
     redacted: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
     warning: str | None = None
 
 

@@ -11,7 +11,7 @@ from memex.domain.names import choose, digest
 from memex.editors.transcripts import text_formats
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.files import read_bytes
-from memex.ingest.readers.registry import READERS, InputFile, read_content
+from memex.ingest.readers.registry import READERS, InputFile, format_of, read_content
 from memex.text import markdown
 from memex.text.patterns import without_colours
 from memex.text.secrets import redact
@@ -21,7 +21,10 @@ KINDS = ("doc", "note", "code", "conversation")
 
 
 class Document(NamedTuple):
-    """A document that has been read. `lost_secrets` is true if redaction changed its text."""
+    """A document that has been read. `lost_secrets` is true if redaction changed its text.
+
+    `at` is the time that it states, and `unread` counts and names what its reader left out.
+    """
 
     text: str
     kind: str = "doc"
@@ -29,6 +32,8 @@ class Document(NamedTuple):
     uri: str | None = None
     tags: tuple[str, ...] = ()
     lost_secrets: bool = False
+    at: times.When | None = None
+    unread: tuple[str, ...] = ()
 
 
 def check_kind(kind: str | None) -> str | None:
@@ -68,10 +73,12 @@ def drafts_of(
 ) -> list[Draft]:
     """Return a document's draft, or a draft for each turn of a conversation.
 
-    The arguments override the document's own kind, URI and title.
+    The arguments override the document's own kind, URI, title and time.
     """
     kind, uri = check_kind(kind) or document.kind, uri or document.uri
     text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
+    if details.get("at") in (None, ""):
+        details["at"] = document.at
     if kind == "conversation":
         return _message_drafts(text, uri or title, details)
     title = title or document.title or (None if kind == "code" else markdown.first_heading(text))
@@ -103,12 +110,13 @@ def read_file(path: Path, encoding: str | None, name: str | None = None, as_code
 
     `name` is the title of a code file, by default its file name.
     """
-    suffix, uri = _suffix_of(path), path.resolve().as_uri()
-    data = read_bytes(path, limits.DOCUMENT_BYTES)
-    text, title, tags = read_content(InputFile(data, str(path), suffix, encoding, as_code))
-    if as_code or (suffix and not READERS.has(suffix)):
-        return Document(text, "code", name or path.name, uri)
-    return Document(text, "doc", title or markdown.first_heading(text) or path.stem, uri, tags)
+    uri, data = path.resolve().as_uri(), read_bytes(path, limits.DOCUMENT_BYTES)
+    file = InputFile(data, str(path), _suffix_of(path), encoding, as_code)
+    text, title, tags, at, unread = read_content(file)
+    if as_code or (file.suffix and not READERS.has(format_of(file))):
+        return Document(text, "code", name or path.name, uri, unread=unread)
+    title = title or markdown.first_heading(text) or path.stem
+    return Document(text, "doc", title, uri, tags, at=at, unread=unread)
 
 
 def read_stream(stream: IO[bytes], encoding: str | None, as_code: bool) -> Document:
@@ -118,7 +126,9 @@ def read_stream(stream: IO[bytes], encoding: str | None, as_code: bool) -> Docum
         raise InvalidInputError("a stream must be binary; open it with 'rb', or give its text")
     limits.check_size("the input", len(data), limits.DOCUMENT_BYTES)
     content = read_content(InputFile(data, "the input", "", encoding, as_code))
-    return Document(content.text.removesuffix("\n"), title=content.title)
+    return Document(
+        content.text.removesuffix("\n"), title=content.title, at=content.at, unread=content.unread
+    )
 
 
 def _suffix_of(path: Path) -> str:

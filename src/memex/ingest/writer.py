@@ -28,7 +28,7 @@ from memex.storage.records import folders, links, lookup, passages, sources
 from memex.storage.records.passages import PassageRow, embedded_text
 from memex.storage.records.sources import RevisionRow, SourceRow
 from memex.storage.search import vectors
-from memex.text import chunking
+from memex.text import blobs, chunking
 from memex.text.chunking import Chunk
 from memex.text.markdown import first_heading
 from memex.text.secrets import split_at_tags
@@ -51,6 +51,8 @@ def cut_passages(
     """
     rows = []
     chunks = chunking.split(text, code=code, earlier=earlier)
+    if not chunks and text.strip():  # It is all blob, and a record needs a passage.
+        return cut_passages(blobs.PLACEHOLDER, title=title, prefixes=prefixes)
     for ordinal, chunk in enumerate(_outside_private_spans(text, chunks), 1):
         path = dict.fromkeys([*prefixes, title, *chunk.section.split(" > ")])
         heading, body = " > ".join(filter(None, path)), text[chunk.start : chunk.end]

@@ -213,6 +213,7 @@ def ingest_folder(
     kind = documents.check_kind(kind)
     unreadable: list[str] = []
     left_out: list[str] = []
+    unread: list[str] = []
     paths, exported, redacted = list(files.files_under(root, unreadable, left_out)), [], []
     placer, elsewhere = Placer(context.db, actor, folder, default_folder, move), []
 
@@ -226,6 +227,7 @@ def ingest_folder(
                     continue
                 if (document := documents.without_secrets(document)).lost_secrets:
                     redacted.append(str(path))
+                unread.extend(f"{path}: {what}" for what in document.unread)
                 place = placer.place(document.uri, path, composed("/".join(relative.parent.parts)))
                 if placer.is_elsewhere(place):
                     elsewhere.append(path)
@@ -241,7 +243,9 @@ def ingest_folder(
         raise InvalidInputError(
             f"{root} holds no readable files" + "".join(f": {why}" for why in [*unreadable, *left_out][:1])
         )
-    report = replace(report, skipped=[*unreadable, *left_out, *report.skipped], redacted=redacted)
+    report = replace(
+        report, skipped=[*unreadable, *left_out, *report.skipped], redacted=redacted, unread=unread
+    )
     return _finish_import(context, report, wait, progress)
 
 

@@ -1,12 +1,13 @@
 """Cutting a text into passages: at headings, then paragraphs, lines, sentences and words."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from memex.text import markdown
+from memex.text import blobs, markdown
 from memex.text.tokens import count_tokens, fitting_length
 
 TARGET_TOKENS = 200
@@ -17,7 +18,10 @@ _SENTENCE = re.compile(r"[.!?][\"')\]]*\s+(?=[^a-z\s])|[。！？]|\n(?=[ \t]*(?
 _LINE = re.compile(r"\n")
 _PROSE_BREAKS = (_BLANK_LINE, _SENTENCE, _LINE)
 _CODE_BREAKS = (re.compile(r"\n[^\S\n]*\n(?=\S)"), _BLANK_LINE, _LINE)
+_WORD = re.compile(r"[^\W_]")
 _KEY_LENGTH = 16
+
+_Section = tuple[str, list[int], int]
 
 
 class Chunk(NamedTuple):
@@ -35,7 +39,7 @@ class _Piece(NamedTuple):
 
 
 def split(text: str, *, code: bool = False, earlier: Iterable[str] = ()) -> list[Chunk]:
-    """Split a text into passages that together hold all of it but its white space.
+    """Split a text into passages that together hold all of it but its white space and its blobs.
 
     Passages of an `earlier` revision that are still there keep their bounds, so that an edit shifts nothing
     after it and only the edited part needs a new vector.
@@ -44,7 +48,7 @@ def split(text: str, *, code: bool = False, earlier: Iterable[str] = ()) -> list
     for passage in earlier:
         known[passage[:_KEY_LENGTH]].append(passage)
     chunks = []
-    for section, starts, end in _sections(text, code):
+    for section, starts, end in _without_blobs(text, _sections(text, code)):
         whole = _piece(text, starts[0], end)
         if whole.tokens <= MAX_TOKENS:
             spans = [(whole.start, whole.end)] if whole.tokens else []
@@ -65,7 +69,7 @@ def _is_fence(text: str, start: int) -> bool:
     return text[start : start + 6].lstrip().startswith(("```", "~~~"))
 
 
-def _sections(text: str, code: bool) -> Iterator[tuple[str, list[int], int]]:
+def _sections(text: str, code: bool) -> Iterator[_Section]:
     """Yield each section's heading path, the starts of its blocks, and its end."""
     if code or not (markdown.may_have_headings(text) or "```" in text or "~~~" in text):
         yield "", [0], len(text)
@@ -83,6 +87,17 @@ def _sections(text: str, code: bool) -> Iterator[tuple[str, list[int], int]]:
         else:
             has_body = True
     yield " > ".join(heading.heading for heading in path), starts, len(text)
+
+
+def _without_blobs(text: str, sections: Iterable[_Section]) -> Iterator[_Section]:
+    """Cut the blobs out of sections. A fence or bracket that is left alone beside one goes with it."""
+    readable = list(blobs.readable_spans(text))
+    for path, starts, end in sections:
+        first = bisect_right(readable, starts[0], key=lambda span: span[1])
+        for span in readable[first : bisect_left(readable, end, key=lambda span: span[0])]:
+            start, stop = max(span[0], starts[0]), min(span[1], end)
+            if (start, stop) == (starts[0], end) or _WORD.search(text, start, stop):
+                yield path, [start, *starts[bisect_right(starts, start) : bisect_left(starts, stop)]], stop
 
 
 def _piece(text: str, start: int, end: int) -> _Piece:

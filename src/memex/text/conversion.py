@@ -1,12 +1,14 @@
-"""Converts web pages to markdown, and PDFs to text."""
+"""Converts HTML to markdown."""
 
 import codecs
-import io
-import logging
 import re
 import warnings
+from typing import TYPE_CHECKING
 
-from memex.domain.errors import InvalidInputError, one_line
+from memex.text.decoding import decode
+
+if TYPE_CHECKING:
+    from bs4 import BeautifulSoup
 
 _HTML_START = re.compile(rb"(?i)(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html)[\s>]")
 # Browsers read each of these as its wider Windows form, and pages rely on that.
@@ -23,33 +25,85 @@ _WINDOWS_ENCODINGS = {
 }
 _PRIVATE_TAG = re.compile(r"(?i)<(?=/?private[\s>])")
 _NOT_CONTENT = ["head", "title", "script", "style", "noscript", "template", "svg", "nav", "iframe"]
+# markdownify takes these for inline elements, and would join their words to the next.
+_BLOCKS = [
+    *("address", "aside", "center", "details", "dialog", "fieldset", "figure", "footer", "form", "header"),
+    *("hgroup", "legend", "main", "menu", "option", "search", "summary"),
+]
+_CONTROLS = ["button", "label", "select", "textarea"]
+_URL = re.compile(r"(?i)https?:|mailto:")
+_NOTE_ID = re.compile(r"(?:footnote|endnote|comment)-\w+$")
+_NOTE_REFERENCE_ID = re.compile(r"(?:footnote|endnote|comment)-ref-")
 
 
 def is_html(data: bytes) -> bool:
     return bool(_HTML_START.match(data))
 
 
-def declared_encoding(page: bytes) -> str | None:
-    """Return the charset that a page declares, or None if it is unknown or a form of Unicode."""
+def decode_page(data: bytes, name: str, encoding: str | None) -> str:
+    """Decode a page by the encoding that the caller names, or else by the charset that it declares."""
     from bs4.dammit import EncodingDetector
 
-    label = EncodingDetector.find_declared_encoding(page, is_html=True) or "utf-8"
+    return decode(data, name, encoding or codec_for(EncodingDetector.find_declared_encoding(data, True)))
+
+
+def codec_for(charset: str | None) -> str | None:
+    """Return the codec for a page's or a mail's charset, or None if it is unknown or a form of Unicode."""
     try:
-        name = codecs.lookup(re.sub(r"^windows-(?=\d+$)", "cp", label)).name
+        name = codecs.lookup(re.sub(r"^windows-(?=\d+$)", "cp", charset or "utf-8")).name
     except (LookupError, ValueError):
         return None
     return None if name.startswith("utf") else _WINDOWS_ENCODINGS.get(name, name)
 
 
-def html_to_markdown(page: str) -> tuple[str, str | None]:
-    """Return the readable part of a page as markdown, and its title."""
-    from bs4 import BeautifulSoup, Declaration, ProcessingInstruction
-    from markdownify import MarkdownConverter
+def html_to_markdown(page: str, *, local_links: bool = True) -> tuple[str, str | None]:
+    """Return the readable part of a page as markdown, and its title.
+
+    Without `local_links`, only a link to the web keeps its target.
+    """
+    soup = _parse(page)
+    title = " ".join(soup.title.get_text().split()) if soup.title else None
+    return _to_markdown(soup, local_links), title
+
+
+def word_html_to_markdown(page: str) -> str:
+    """Return mammoth's HTML of a Word document as markdown, with its notes as footnotes."""
+    soup = _parse(page)
+    labels: dict[str, str] = {}
+    for link in soup("a", href=True):
+        target = str(link["href"]).removeprefix("#")
+        if _NOTE_REFERENCE_ID.match(target):
+            link.clear()
+        elif _NOTE_ID.match(target):
+            link.string = labels.setdefault(target, f"[^{len(labels) + 1}]")
+            if link.parent and link.parent.name == "sup":
+                link.parent.name = "span"
+    for paragraph in soup("p"):
+        paragraph.append(" ")
+        if paragraph.get_text().startswith("#"):  # The author's own sign makes no heading.
+            paragraph.insert(0, "\\")
+    for note in soup(["li", "dt"], id=_NOTE_ID):
+        body = note.find_next_sibling("dd") if note.name == "dt" else note
+        if body and note.parent:
+            body.string = f"{labels.get(str(note['id']), '')}: {' '.join(body.get_text().split())}"
+            body.name, note.parent.name = "p", "div"
+        if note.name == "dt":
+            note.clear()
+    return _to_markdown(soup, local_links=False, table_infer_header=True)
+
+
+def _parse(page: str) -> "BeautifulSoup":
+    from bs4 import BeautifulSoup
 
     with warnings.catch_warnings(action="ignore"):
         # Escaped, <private> tags survive the conversion, and still mark what must be removed.
-        soup = BeautifulSoup(_PRIVATE_TAG.sub("&lt;", page), "html.parser")
-    title = " ".join(soup.title.get_text().split()) if soup.title else None
+        return BeautifulSoup(_PRIVATE_TAG.sub("&lt;", page), "html.parser")
+
+
+def _to_markdown(soup: "BeautifulSoup", local_links: bool, **options: bool) -> str:
+    from bs4 import Declaration, ProcessingInstruction
+    from markdownify import MarkdownConverter
+
     for element in soup(_NOT_CONTENT):
         if not element.decomposed and not element.find("body"):  # An unclosed head swallows the body.
             element.decompose()
@@ -57,34 +111,20 @@ def html_to_markdown(page: str) -> tuple[str, str | None]:
         if isinstance(node, Declaration | ProcessingInstruction):
             node.extract()
     for image in soup("img"):
-        image.replace_with(str(image.get("alt", "")))
-    converter = MarkdownConverter(heading_style="atx", escape_underscores=False, escape_asterisks=False)
+        image.name, image.string = "span", str(image.get("alt", ""))
+    for block in soup(_BLOCKS):
+        block.name = "div"
+    for control in soup(_CONTROLS):
+        control.append(" ")
+    for link in () if local_links else soup("a"):
+        if link.get("epub:type") == "noteref":
+            link.string = f"[^{link.get_text()}]"
+        if not _URL.match(str(link.get("href"))):
+            link.name = "span"
+    converter = MarkdownConverter(
+        heading_style="atx", escape_underscores=False, escape_asterisks=False, sup_symbol="^", **options
+    )
     try:
-        return str(converter.convert_soup(soup)).strip(), title
+        return str(converter.convert_soup(soup)).strip()
     except RecursionError:  # Unclosed tags nest without end; the words matter more than the markup.
-        return soup.get_text("\n").strip(), title
-
-
-PDF_SIGNATURE = b"%PDF-"
-
-
-def pdf_to_text(data: bytes, name: str) -> tuple[str, str | None]:
-    """Return a PDF's text and its title."""
-    import pypdf
-
-    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
-    try:
-        reader = pypdf.PdfReader(io.BytesIO(data))
-        text = "\n\n".join(page.extract_text().strip() for page in reader.pages)
-        title = reader.metadata.title if reader.metadata else None
-    except pypdf.errors.FileNotDecryptedError:
-        raise InvalidInputError(f"{name} is locked with a password; save an unlocked copy") from None
-    except Exception as error:  # A damaged file can fail anywhere in the parser.
-        raise InvalidInputError(f"{name} is not a readable PDF: {one_line(error)}") from error
-    if not text.strip():
-        raise InvalidInputError(f"{name} has no text layer; if it is a scan, run OCR on it first")
-
-    def clean(extracted: str) -> str:
-        return extracted.replace("\0", "").encode(errors="replace").decode()
-
-    return clean(text), clean(title) if isinstance(title, str) else None
+        return soup.get_text("\n").strip()

@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from memex.domain.errors import InvalidInputError
 
-OFFICE_SIGNATURES = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+ZIP_SIGNATURE = b"PK\3\4"
+# Office's files from before 2007, and later ones with a password.
+COMPOUND_FILE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 
 _WESTERN = "cp1252"
+_EMPTY_FILES = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Windows ends a file with it when `copy` joins two.
 _END_OF_FILE = "\x1a"
 _SAMPLE_LENGTH = 8192
@@ -33,6 +36,8 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
         b"    ".decode(legacy := encoding or _WESTERN, "ignore")
     except LookupError:
         raise InvalidInputError(f"unknown encoding {encoding!r}; try utf-8, cp1251 or shift_jis") from None
+    if data in _EMPTY_FILES:  # The library takes an empty text for a failure.
+        return ""
     # Some encodings, such as ISO-2022-JP, use only the bytes of ASCII.
     expected = [encoding] if encoding and data.isascii() else [json.detect_encoding(data), legacy]
     # Latin-1 takes any bytes, which keeps the library from guessing.
@@ -40,7 +45,7 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     text = found.unicode_markup or ""
     sample = text[:_SAMPLE_LENGTH]
     if len(re.findall(_CONTROLS, sample)) > max(2, len(sample) // 20):
-        is_office = data.startswith(OFFICE_SIGNATURES)
+        is_office = data.startswith((ZIP_SIGNATURE, COMPOUND_FILE_SIGNATURE))
         hint = "; if it is an office document, save it as .docx, .xlsx or .pptx" if is_office else ""
         raise InvalidInputError(f"{name} is binary, not text{hint}")
     if "\0" in text:

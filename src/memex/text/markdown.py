@@ -167,7 +167,7 @@ def yaml_unescape(written: str, quote: str) -> str:
         import yaml
 
         try:
-            return _storable(yaml.load(f'"{written}"', yaml.BaseLoader))
+            return storable(yaml.load(f'"{written}"', yaml.BaseLoader))
         except yaml.YAMLError:
             return written
     return written
@@ -181,10 +181,10 @@ def yaml_escape(text: str, quote: str) -> str:
 def _text_of(node: "yaml.Node") -> str | None:
     if not isinstance(node.value, str) or (not getattr(node, "style", None) and node.value in _YAML_NULLS):
         return None
-    return _storable(node.value).strip()
+    return storable(node.value).strip()
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     """Remove NUL, which an escape can spell, and join the two surrogates that JSON writes for an emoji."""
     return text.replace("\0", "").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 

@@ -14,11 +14,12 @@ from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
 from memex.domain.names import AGENT, Actor, digest
 from memex.ingest import documents, files, writer
+from memex.ingest.readers.formats import ENCODED_FORMATS
+from memex.ingest.readers.registry import InputFile, format_of, read_content
 from memex.ingest.writer import Intent
 from memex.storage import durable
 from memex.storage.files import wikis
 from memex.storage.operations import audit
-from memex.text import conversion
 from memex.text.decoding import as_saved, decode
 from memex.text.secrets import redact
 from memex.vault.links import is_note
@@ -126,7 +127,7 @@ def original_name(path: str) -> str:
 
 
 def text_of(folder: Folder, path: str) -> str:
-    """Return a source's text, which for PDF and HTML is extracted."""
+    """Return a source's text, as the reader of its format extracts it."""
     with errors_naming(folder.pages / path, path):
         return documents.read_file(folder.pages / path, None).text
 
@@ -144,6 +145,8 @@ def _make_searchable(site: WikiContext, path: str, actor: Actor) -> None:
             document = documents.without_secrets(document)
             drafts = documents.drafts_of(document, kind=None, uri=path, title=None, folder=RAW)
             writer.write(site.db, drafts, actor, Intent.BULK)
+        for what in document.unread:
+            log.warning("Not read in %s: %s", path, what)
     except InvalidInputError as error:
         log.warning("a source is stored, but search cannot read it: %s", error)
 
@@ -183,32 +186,53 @@ def _upload_order(path: str) -> tuple[str, int, str]:
 
 
 def copy_without_secrets(folder: Folder, path: str, into: Path) -> str:
-    """Copy a file for an agent to read, and return its path. A PDF that holds secrets becomes text."""
-    data = (folder.pages / path).read_bytes()
-    if not data.startswith(conversion.PDF_SIGNATURE):
-        data = _without_secrets(path, data)
+    """Copy a file for an agent to read, and return its path.
+
+    A file of an encoded format becomes text, unless it is a PDF without secrets, which agents can read.
+    """
+    file = _input_file(path, (folder.pages / path).read_bytes())
+    data, is_pdf = file.data, format_of(file) == "pdf"
     # Reading a PDF is slow, so an empty file notes that it was found clean.
-    elif not (found_clean := folder.work / "clean" / hash_of(folder.pages / path)).exists():
-        try:
-            _without_secrets(path, data)
-        except NotAllowedError:
-            path, data = f"{path}.txt", redact(conversion.pdf_to_text(data, path)[0]).encode()
-        else:
+    found_clean = folder.work / "clean" / hash_of(folder.pages / path)
+    if not (is_pdf and found_clean.exists()):
+        text = _encoded_text(file)
+        if is_pdf and redact(text) == text:
             found_clean.parent.mkdir(exist_ok=True)
             found_clean.touch()
+        elif text:
+            path, data = f"{path}.txt", redact(text).encode()
+        else:
+            data = _redacted_in_place(file)
     (into / path).write_bytes(data)
     return path
 
 
 def _without_secrets(name: str, data: bytes) -> bytes:
-    """Redact the secrets in a text file. A PDF cannot be edited, so one that holds any is refused."""
-    if not data.startswith(conversion.PDF_SIGNATURE):
-        saved = as_saved(data)
-        with suppress(InvalidInputError):
-            decode(data, name, None if saved.is_unicode else "latin-1")
-            return saved.encode(redact(saved.text))
-        return data
-    with suppress(InvalidInputError):
-        if redact(text := conversion.pdf_to_text(data, name)[0]) != text:
-            raise NotAllowedError(f"{name} holds what looks like a secret, so only the user can add it")
+    """Redact the secrets in a text file. An encoded one cannot be edited, so it is refused instead."""
+    if not (text := _encoded_text(file := _input_file(name, data))):
+        return _redacted_in_place(file)
+    if redact(text) != text:
+        raise NotAllowedError(f"{name} holds what looks like a secret, so only the user can add it")
     return data
+
+
+def _input_file(name: str, data: bytes) -> InputFile:
+    return InputFile(data, name, Path(name).suffix.lower().removeprefix("."), None, as_code=False)
+
+
+def _encoded_text(file: InputFile) -> str:
+    """Return a file's text if its format is an encoded one and it can be read, or else nothing."""
+    with suppress(InvalidInputError):
+        if format_of(file) in ENCODED_FORMATS:
+            return read_content(file).text
+    return ""
+
+
+def _redacted_in_place(file: InputFile) -> bytes:
+    """Redact a text file, and keep its encoding. A binary file stays as it is."""
+    saved = as_saved(file.data)
+    with suppress(InvalidInputError):
+        if not file.data.startswith(b"%PDF-"):  # A PDF may be all ASCII, and an edit would break it.
+            decode(file.data, file.name, None if saved.is_unicode else "latin-1")
+            return saved.encode(redact(saved.text))
+    return file.data

@@ -48,7 +48,7 @@ def ingest(
     encoding: common.Encoding = None,
     later: common.Async = False,
 ) -> None:
-    """Add documents: markdown, text, code, HTML or PDF.
+    """Add documents: markdown, text, code, HTML, PDF, Office files, notebooks, mail, e-books and more.
 
     Secrets and private spans are removed. Files of keys, and in a folder whatever git ignores, are left out.
     """
@@ -150,6 +150,7 @@ def _ingest_all(cli: Session, paths: list[Path], progress: Progress, details: di
         elsewhere=sum(report.elsewhere for report in reports),
         skipped=[*map(str, errors), *(reason for report in reports for reason in report.skipped)],
         redacted=[path for report in reports for path in report.redacted],
+        unread=[what for report in reports for what in report.unread],
         warning=reports[-1].warning,
     )
 
@@ -168,6 +169,7 @@ def _as_report(stored: Stored, path: Path, is_elsewhere: bool) -> Imported:
         pending=stored.pending,
         elsewhere=int(is_elsewhere),
         redacted=[str(path)] if stored.redacted else [],
+        unread=[f"{path}: {what}" for what in stored.unread],
         warning=stored.warning,
     )
 
@@ -194,6 +196,8 @@ def _say_imported(imported: Imported, place: str = "") -> None:
         warn(f"Skipped: {reason}")
     for path in imported.redacted:
         warn(f"Removed secrets or private spans from {path}")
+    for what in imported.unread:
+        warn(f"Not read in {what}")
     skipped = f", {len(imported.skipped):,} skipped" if imported.skipped else ""
     counts = f"{imported.added:,} added, {imported.revised:,} revised, {imported.unchanged:,} unchanged"
     say(counts + skipped + place)

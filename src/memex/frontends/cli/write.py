@@ -213,6 +213,8 @@ def say_stored(stored: Stored) -> None:
     say(f"{verb} {stored.uri}{describe_folder(stored.folder)}" + (f" ({', '.join(notes)})" if notes else ""))
     _say_changes(stored.uri, stored.changes)
     note("secrets or private spans were removed from it" if stored.redacted else None)
+    for what in stored.unread:
+        note(f"not read: {what}")
     note(stored.warning)
 
 

@@ -1,38 +1,48 @@
-"""The built-in readers: plain text, markdown, HTML and PDF."""
+"""The table of built-in readers, and those of plain text, markdown, HTML and PDF."""
 
+import io
 import logging
+import re
+from functools import partial
+from typing import TYPE_CHECKING
 
 from memex.domain import limits
-from memex.ingest.readers.registry import Content, InputFile, register_reader
+from memex.domain.errors import InvalidInputError, one_line
+from memex.ingest.readers import archives, markup
+from memex.ingest.readers.registry import Content, InputFile, Reader, numbered, register_reader
 from memex.text import conversion, markdown
-from memex.text.decoding import decode
-from memex.text.markdown import read_markup
-from memex.text.words import composed
 
-_MAX_TAGS = 500
+if TYPE_CHECKING:
+    from pypdf import PageObject
+
+# Their text is packed or encoded, so it cannot be edited in place, or read without a reader.
+ENCODED_FORMATS = ("pdf", "docx", "xlsx", "pptx", "epub", "eml", "rtf")
+# A scan may have its page number or a scanner's stamp as text.
+MAX_STAMP_LENGTH = 30
+
+# A first line that is underlined, or one that AsciiDoc marks.
+_PLAIN_TITLE = re.compile(r"\s*+(?:[=#*-]{3,}+\n)?(?:= (.+)|(.+)\n[=#*-]{3,}+$)", re.MULTILINE)
 
 log = logging.getLogger(__name__)
 
 
+def _read_plain(file: InputFile) -> Content:
+    """Return the text under its first line if that is marked as a title, since `#` is no heading here."""
+    title = _PLAIN_TITLE.match(text := file.text())
+    return Content(text, (title[1] or title[2]) if title and not markdown.front_matter(text) else file.stem)
+
+
 def _read_markdown(file: InputFile) -> Content:
-    """Return the text with its tags, and its first heading or else the title in its properties."""
+    """Return the text with its tags, and the title in its properties."""
     text = limits.check_text(file.name, file.text(), limits.DOCUMENT_BYTES)
-    if file.as_code:
-        return Content(text)
-    markup = read_markup(text)
-    if markup.properties.problem:
-        log.warning("%s: %s, so they are read as plain text", file.name, markup.properties.problem)
-    title = next(filter(_fits_a_label, markup.properties.values.get("title", ())), None)
-    tags = tuple(filter(_fits_a_label, map(composed, markup.tags[:_MAX_TAGS])))
-    return Content(text, markdown.first_heading(text) or title, tags)
-
-
-def _fits_a_label(text: str) -> bool:
-    return len(text.encode()) <= limits.LABEL_BYTES
+    properties, _, tags = markdown.read_markup(text)
+    if properties.problem:
+        log.warning("%s: %s, so they are read as plain text", file.name, properties.problem)
+    return Content(text, next(iter(properties.values.get("title", ())), None), tuple(tags))
 
 
 def _read_html(file: InputFile) -> Content:
-    page = decode(file.data, file.name, file.encoding or conversion.declared_encoding(file.data))
+    page = conversion.decode_page(file.data, file.name, file.encoding)
     return Content(page) if file.as_code else Content(*conversion.html_to_markdown(page))
 
 
@@ -42,13 +52,60 @@ def _is_html_without_suffix(file: InputFile) -> bool:
 
 
 def _read_pdf(file: InputFile) -> Content:
-    return Content(*conversion.pdf_to_text(file.data, file.name))
+    import pypdf
+
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+    try:
+        reader = pypdf.PdfReader(io.BytesIO(file.data))
+        texts = [page.extract_text().strip() for page in reader.pages]
+        scans = [
+            number
+            for number, (page, text) in enumerate(zip(reader.pages, texts, strict=True), 1)
+            if not text or (len(text) <= MAX_STAMP_LENGTH and _shows_a_picture(page))
+        ]
+        title = reader.metadata.title if reader.metadata else None
+    except pypdf.errors.FileNotDecryptedError:
+        raise InvalidInputError(f"{file.name} is locked with a password; save an unlocked copy") from None
+    except Exception as error:  # A damaged file can fail anywhere in the parser.
+        raise InvalidInputError(f"{file.name} is not a readable PDF: {one_line(error)}") from error
+    if not any(texts):
+        raise InvalidInputError(f"{file.name} has no text layer; if it is a scan, run OCR on it first")
+    unread = numbered(scans, "page", " with little or no text, perhaps scanned")
+    return Content(markdown.storable("\n\n".join(texts)), title, unread=unread)
 
 
-for suffix in ("txt", "text", "rst", "adoc", "org", "tex", "log"):
-    register_reader(suffix, InputFile.text)
+def _shows_a_picture(page: "PageObject") -> bool:
+    """True if a page has pictures and draws one. Pages may share their list of pictures."""
+    contents = page.get_contents()
+    return bool(
+        len(page.images) and contents is not None and re.search(rb"\s(?:Do|BI)\b", contents.get_data())
+    )
+
+
+def _refuse_drawing(file: InputFile) -> Content:
+    raise InvalidInputError(f"{file.name} is a drawing, not text")
+
+
+def _unless_code(read: Reader) -> Reader:
+    """Return a reader of a text format that gives the source instead, when that is asked for."""
+    return lambda file: file.text() if file.as_code else read(file)
+
+
+for suffix in ("txt", "text", "rst", "adoc", "tex", "log"):
+    register_reader(suffix, _read_plain)
 for suffix in ("md", "markdown", "mdx"):
-    register_reader(suffix, _read_markdown)
+    register_reader(suffix, _unless_code(_read_markdown))
 for suffix in ("html", "htm", "xhtml"):
     register_reader(suffix, _read_html, detect=_is_html_without_suffix)
-register_reader("pdf", _read_pdf, detect=lambda file: file.data.startswith(conversion.PDF_SIGNATURE))
+for suffix in ("svg", "excalidraw", "drawio", "tldr"):
+    register_reader(suffix, _refuse_drawing)
+register_reader("pdf", _read_pdf, detect=lambda file: file.data.startswith(b"%PDF-"))
+register_reader("docx", archives.read_word, detect=partial(archives.has_part, "word/document.xml"))
+register_reader("xlsx", archives.read_workbook, detect=partial(archives.has_part, "xl/workbook.xml"))
+register_reader("pptx", archives.read_slides, detect=partial(archives.has_part, "ppt/presentation.xml"))
+register_reader("epub", archives.read_book, detect=partial(archives.has_part, "META-INF/container.xml"))
+register_reader("ipynb", _unless_code(markup.read_notebook), detect=markup.is_notebook)
+register_reader("eml", _unless_code(markup.read_mail), detect=markup.is_mail)
+register_reader("rtf", _unless_code(markup.read_rtf), detect=markup.is_rtf)
+register_reader("org", _unless_code(markup.read_org))
+register_reader("vtt", _unless_code(markup.read_subtitles), detect=markup.is_subtitles)
