@@ -13,10 +13,12 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from memex.domain import categories, times
+from memex.domain.errors import InvalidInputError
 from memex.domain.names import digest
 from memex.editors.events import Turn
 from memex.editors.transcripts import text_formats
 from memex.editors.transcripts.text_formats import MAX_PREAMBLE_LINES, text_hash
+from memex.text import subtitles
 from memex.text.dates import WEEKDAYS
 from memex.text.words import composed
 
@@ -46,12 +48,19 @@ def _turns(app: str, messages: Iterable[_Message], thread: str = "") -> Iterator
     seen = Counter[str]()
     for speaker, text, stamp, at in messages:
         speaker = composed(" ".join(speaker.translate(_DIRECTION_MARKS).split())).removeprefix("~ ")
-        if speaker and (text := text.strip()):
+        if text := text.strip():
             key = f"{stamp} {text_hash(speaker, text)}"
             seen[key] += 1
             thread = thread or f"{app}-{digest(key)[:12]}"
             moment = at and times.from_datetime(at)
-            yield Turn(thread, speaker, text, f"{app} {key} {seen[key]}", moment, category=categories.CHAT)
+            yield Turn(
+                thread,
+                speaker or "speaker",
+                text,
+                f"{app} {key} {seen[key]}",
+                moment,
+                category=categories.CHAT,
+            )
 
 
 def _split(lines: Iterable[str], opening: re.Pattern[str]) -> list[tuple[re.Match[str], list[str]]]:
@@ -179,6 +188,21 @@ def _read_zoom(file: ChatFile, layout: re.Pattern[str]) -> Iterator[Turn]:
     return _meeting_turns(messages)
 
 
+def _read_subtitles(file: ChatFile) -> Iterator[Turn]:
+    """Yield a turn for all that a speaker says in a row. Its first line identifies it, since it may go on."""
+    try:
+        speeches = subtitles.speeches("\n".join(file.lines))
+    except ValueError as error:
+        raise InvalidInputError(f"{file.name} is damaged, or is no WebVTT file: {error}") from None
+    start = _meeting_start(file.name)
+    openings = (
+        _Message(speaker or "", lines[0], str(second), start and start + timedelta(seconds=second))
+        for speaker, second, lines in speeches
+    )
+    for turn, speech in zip(_meeting_turns(openings), speeches, strict=True):
+        yield turn._replace(text=" ".join(speech.lines))
+
+
 def _meeting_turns(messages: Iterable[_Message]) -> Iterator[Turn]:
     """Yield a meeting's turns. They have no day, so the first tells them from those of other meetings."""
     return (turn._replace(id=f"{turn.thread} {turn.id}") for turn in _turns("meeting", messages))
@@ -277,7 +301,8 @@ def _read_slack(file: ChatFile) -> Iterator[Turn]:
             day = _slack_day(footer["day"], file.saved) or day
             lines.pop()
         text = _SLACK_REACTIONS.sub("", "\n".join(lines).rstrip())
-        messages.append(_Message(speaker, text, str(clock), at))
+        if speaker:
+            messages.append(_Message(speaker, text, str(clock), at))
     return _turns("slack", messages)
 
 
@@ -306,6 +331,8 @@ def reader_for(opening: Sequence[str]) -> Reader | None:
 
     A chat may quote another, so the layout that comes first wins.
     """
+    if opening and opening[0].startswith("WEBVTT"):
+        return _read_subtitles
     preamble = opening[: MAX_PREAMBLE_LINES + 1]
 
     def first_line(opens: Callable[[str], object]) -> int:
