@@ -349,7 +349,7 @@ def test_a_transcript_as_people_save_it_is_read_or_its_cause_is_named(plain_kb):
         assert {turn.speaker for turn in plain_kb.ls(folder=folder, kind="message")} == speakers
     with pytest.raises(memex.InvalidInputError, match=r"01/02/2026 09:00.* day first"):
         plain_kb.journal.mine("[01/02/2026 09:00] Wren: Hello")
-    for date in ("3/10/26, 9:00", "10. März 2026"):
+    for date in ("3/10/26 9:00", "10. März 2026"):
         with pytest.raises(memex.InvalidInputError, match=f"{date}.* write it like"):
             plain_kb.journal.mine(f"[{date}] Wren: Hello")
     assert plain_kb.journal.mine("Subject: Kilns\nAttendees: Wren\n\n[09:00:12] Wren: Hello").turns == 1

@@ -270,7 +270,7 @@ def test_a_failure_fails_neither_jobs_run_nor_doctor(kb, talk, claude, cli, monk
 
 def test_a_long_conversation_is_still_one_call_of_bounded_size(kb, claude, monkeypatch):
     monkeypatch.setattr(extraction, "MAX_CHARACTERS", 2000)
-    kb.journal.mine(f"Wren: {ASKED}\nIlo: First {'of a long story ' * 300}last.")
+    kb.journal.mine(f"Wren: {ASKED}\nAssistant: First {'of a long story ' * 300}last.")
     kb.journal.distil()
     short, long = (turn["text"] for turn in claude.calls[0]["turns"])
     assert (short, long[:5], long[-5:], len(short + long) < 2010) == (ASKED, "First", "last.", True)

@@ -15,7 +15,7 @@ GRAPH = {
     "pages/Index.md": "".join(f"- [[{link}]]\n" for link in LINKS),
     "pages/Kiln___Shelves.md": "- Cordierite",
     "pages/Why raku%3F.md": "- Speed",
-    "pages/glaze.md": "title:: Glaze: tenmoku\nalias:: [[Iron glaze]], Black\ntags:: high fire, #iron\n\n- Dark",
+    "pages/glaze.md": "title:: Glaze: tenmoku\nalias:: [[Iron glaze]], Black\ntags:: high fire, #iron",
     "journals/2026_03_02.md": "- Fired\n  title:: A block's own",
     "logseq/config.edn": ';; :journal/page-title-format "yyyy"\n{:journal/page-title-format "E, dd.MM.yyyy"}',
     "logseq/bak/pages/Index.md": "- An old copy",

@@ -100,11 +100,10 @@ def store_mined(db: Database, found: Iterable[tuple[StoredTurn, Takeaway]], acto
                 continue
             if _was_erased(tx, text, turn.folder):  # A fork repeats the turn.
                 continue
-            origin: str | None = "agent-derived" if is_agent(turn.speaker) else "user-said"
-            if turn.category == categories.CHAT:
-                if not is_shared(Takeaway(category, text)):
-                    continue
-                origin = None
+            is_from_a_chat = turn.category == categories.CHAT
+            if is_from_a_chat and not is_shared(Takeaway(category, text)):
+                continue
+            origin = "agent-derived" if is_from_a_chat or is_agent(turn.speaker) else "user-said"
             recorded = _remember(db, tx, turn, Takeaway(category, text), origin, actor, backlog)
             history.add_mined_fact(tx, turn.id, digest(text), recorded.fact.id, category)
             added[category] += not recorded.unchanged
@@ -148,7 +147,7 @@ def _remember(
     tx: Transaction,
     turn: StoredTurn,
     takeaway: Takeaway,
-    origin: str | None,
+    origin: str,
     actor: Actor,
     backlog: WriteBatch,
 ) -> fact_writer.Recorded:

@@ -33,7 +33,7 @@ _ENCODING_ADVICE = re.compile(r", or name its encoding.*")
 
 
 class ParsedNote(NamedTuple):
-    """A note's text and its parts. `targets` are its links as written, and `names` what else links call it."""
+    """A note's text and its parts. `targets` are its links as written, and `names` its own in Logseq."""
 
     text: str
     title: str

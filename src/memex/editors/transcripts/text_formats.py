@@ -212,14 +212,14 @@ _USER_NAME = re.compile(r"(?i:user|human|you|me|prompt|question|benutzer|usuario
 _AGENT_NAME = re.compile(
     rf"(?i:(?:ai |github |google )?(?:{'|'.join(AGENT_SPEAKERS)}|gpt|copilot|cursor|grok|deepseek|perplexity"
     r"|llm|response|answer|system|tool|assistent|asistente|助手)"
-    r"(?:[ -](?:\d[\w.]{0,9}|code|cli|ai|opus|sonnet|haiku|pro|flash|mini|turbo|response|output|result)){0,3})"
+    r"(?:[ -](?:\d[\w.]{0,9}|code|cli|ai|opus|sonnet|haiku|pro|flash|mini|turbo|response|output)){0,3})"
 )
 _EMOJI, _BOLD = r"(?:[^\0-\x7f\w]{1,7} ?)?", r"(?:\*\*|__)?"
 # A name as a heading or in bold. A number, a time or the model may follow it, and after a colon the text.
 _LABEL = re.compile(
     rf" {{0,3}}(?:(?P<level>#{{1,6}})[ \t]+)?{_EMOJI}(?P<bold>\*\*|__)?{_EMOJI}"
-    rf"(?:(?P<user>{_USER_NAME.pattern})|(?P<agent>{_AGENT_NAME.pattern}))(?P<said> said)?(?: #?\d{{1,4}})?{_BOLD}"
-    rf"(?: [(\[](?P<about>[^()\[\]]{{1,60}})[)\]]{_BOLD})?"
+    rf"(?:(?P<user>{_USER_NAME.pattern})|(?P<agent>{_AGENT_NAME.pattern}))(?P<said> said)?"
+    rf"(?: #?\d{{1,4}})?{_BOLD}(?: [(\[](?P<about>[^()\[\]]{{1,60}})[)\]]{_BOLD})?"
     rf"(?:[:：]{_BOLD}(?:\s+|\Z)|(?: [-–—·|] (?P<time>\d[^*]{{3,40}}?){_BOLD})?\s*\Z)"
 )
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*\Z)|~{3,})")

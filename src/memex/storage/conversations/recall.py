@@ -254,7 +254,9 @@ def brief_statements(tx: Transaction, where: Condition, limit: int) -> list[Row]
         f"{facts} {wanted} AND o.trust > 0",
         f"{facts} {wanted} AND o.trust = 0 AND NOT {is_mined}",
         f"{facts} {wanted} AND {is_mined} AND o.category IN ('preference', 'decision', 'task')"
-        " AND o.origin IS NOT NULL",  # It has none if other people said it.
+        # What only other people said in a chat is not for the agent to follow.
+        " AND EXISTS (SELECT 1 FROM takeaways t JOIN sources s ON s.id = t.source_id"
+        " WHERE t.fact_id = o.id AND COALESCE(s.category, '') <> 'chat')",
     ):
         sql = f"SELECT o.id {selection} ORDER BY o.id DESC LIMIT :limit"
         selected = set(

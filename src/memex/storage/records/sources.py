@@ -150,7 +150,8 @@ def files_under(tx: Transaction, prefix: str) -> list[tuple[SourceRow, str, bool
     """
     rows = tx.rows(
         "SELECT s.*, r.content_hash, r.ended_at FROM sources s JOIN revisions r ON r.id = s.revision_id"
-        " WHERE s.uri > :first AND s.uri < :last AND s.vault_id IS NULL AND s.kind <> 'message' ORDER BY s.id",
+        " WHERE s.uri > :first AND s.uri < :last AND s.vault_id IS NULL AND s.kind <> 'message'"
+        " ORDER BY s.id",
         first=prefix,
         last=prefix[:-1] + "0",  # '0' follows '/'.
     )
