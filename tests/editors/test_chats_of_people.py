@@ -94,13 +94,13 @@ def test_whatsapp(stamp):
     lines = [
         f"{early}Messages and calls are end-to-end encrypted.",
         f'{early}Ida changed the subject to "Kiln: two"',
-        f"{early}Wren Ash: Bring these\n\nClay: two bags <This message was edited>",
+        f"{early}Wren Ash: Bring these\n\n1/30/2020 9:00:00 - Clay: two <This message was edited>",
         f"\u200e{early}Ida: \u200eimage omitted",
         f"{late}Ida: <Media omitted>",
-        f"{late}\u202a+44 7700 900123\u202c: Done",
+        f"{late}\u202a+44 7700 900123\u202c:\xa0Done",
     ]
     assert read("\r\n".join(lines)) == [
-        ("Wren Ash", "Bring these\n\nClay: two bags", "2026-03-04 12:05"),
+        ("Wren Ash", "Bring these\n\n1/30/2020 9:00:00 - Clay: two", "2026-03-04 12:05"),
         ("+44 7700 900123", "Done", "2026-03-14 21:05"),
     ]
 

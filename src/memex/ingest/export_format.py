@@ -227,7 +227,7 @@ def _as_plain_lines(written: str) -> str:
     import yaml
 
     root = yaml.compose(written, yaml.SafeLoader)
-    if root is None:
+    if not isinstance(root, yaml.MappingNode):  # Only comments.
         return written
     kept = [(name, value) for name, value in root.value if name.value not in ("memex", "memex_checksum")]
     stands_alone = root.flow_style or root.start_mark.column or written.startswith(("%", "!", "&"))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 _SPACES_AFTER_TIMES = re.compile(r"(?m)^(\d[\d:.]*+ --> .*\n)[^\S\n]++\n")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*+)?\s++([^<>]++)>")
 _CUE_TAG = re.compile(r"<(?!/?private)[/\w][^<>]*+>")
-_NAMED_CUE = re.compile(r"(\w[^\s:]{0,30}+(?: [^\s:]{1,30}+){0,3}): ")
+_NAMED_CUE = re.compile(r"(\w[^\s:]{0,30}+(?:\s[^\s:]{1,30}+){0,3}):\s")
 
 
 class Speech(NamedTuple):

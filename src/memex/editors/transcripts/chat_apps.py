@@ -52,7 +52,7 @@ def _turns(app: str, messages: Iterable[_Message], thread: str = "") -> Iterator
             key = f"{stamp} {text_hash(speaker, text)}"
             seen[key] += 1
             thread = thread or f"{app}-{digest(key)[:12]}"
-            moment = at and times.from_datetime(at)
+            moment = times.from_datetime(at) if at else None
             yield Turn(
                 thread,
                 speaker or "speaker",
@@ -63,11 +63,18 @@ def _turns(app: str, messages: Iterable[_Message], thread: str = "") -> Iterator
             )
 
 
-def _split(lines: Iterable[str], opening: re.Pattern[str]) -> list[tuple[re.Match[str], list[str]]]:
-    """Return the match of each line that opens a message, with the rest of it and the lines that follow."""
+def _split(
+    lines: Iterable[str],
+    opening: re.Pattern[str],
+    is_alike: Callable[[re.Match[str], re.Match[str]], bool] = lambda _, __: True,
+) -> list[tuple[re.Match[str], list[str]]]:
+    """Return the match of each line that opens a message, with the rest of it and the lines that follow.
+
+    A match that is not alike to the first is only quoted in a message.
+    """
     messages: list[tuple[re.Match[str], list[str]]] = []
     for line in lines:
-        if found := opening.match(line):
+        if (found := opening.match(line)) and (not messages or is_alike(found, messages[0][0])):
             messages.append((found, [line[found.end() :]]))
         elif messages:
             messages[-1][1].append(line)
@@ -106,7 +113,8 @@ _WHATSAPP = re.compile(
     rf"[\u200e\u200f]?(?P<bracket>\[)?(?=(?:{_CLOCK}, )?(?P<day>{_DAY}))(?:{_DAY},?\s(?:klo |à )?)?"
     rf"(?P<clock>{_CLOCK})(?(bracket)(?:, {_DAY})?\]|\s[-–])\s"
 )
-_WHATSAPP_SPEAKER = re.compile(r'([^:"“”„«]{1,60}):(?: |\Z)')
+_PUNCTUATION = re.compile(r"[\[\],:/-]")
+_WHATSAPP_SPEAKER = re.compile(r'([^:"“”„«]{1,60}):(?:\s|\Z)')
 # iOS marks all of WhatsApp's own words with U+200E. Android brackets those that stand for a picture.
 _WHATSAPP_NOTICE = re.compile(
     r"\A\u200e(?s:.*)|\u200e(?:<[^<>\n]{1,300}>|\w{1,20} omitted)"
@@ -125,9 +133,13 @@ def _opens_whatsapp(line: str) -> bool:
     return not (found["bracket"] and is_typed) or "\u200e" in line
 
 
+def _have_the_same_marks(stamp: re.Match[str], other: re.Match[str]) -> bool:
+    return _PUNCTUATION.findall(stamp[0]) == _PUNCTUATION.findall(other[0])
+
+
 def _read_whatsapp(file: ChatFile) -> Iterator[Turn]:
     """Yield the turns of a chat, without WhatsApp's notices and its placeholders for media."""
-    split = _split(file.lines, _WHATSAPP)
+    split = _split(file.lines, _WHATSAPP, _have_the_same_marks)
     written = list(dict.fromkeys(opening["day"] for opening, _ in split))
     spelt = [re.sub(r"^(\d{4})\D+(\d+)\D+(\d+)\.?", r"\1-\2-\3", day) for day in written]
     days = dict(zip(written, text_formats.settled_times(spelt), strict=True))
@@ -149,16 +161,16 @@ _ZOOM_CLOCK = r"\d\d?:\d\d:\d\d"
 _ZOOM = (
     # As saved by the app.
     re.compile(
-        rf"(?:(?P<day>\d{{4}}-\d\d-\d\d) )?(?P<clock>{_ZOOM_CLOCK})\s+(?:{_FROM})\s+"
+        rf"(?:(?P<day>\d{{4}}-\d\d-\d\d) )?(?P<clock>{_ZOOM_CLOCK})\s++(?:{_FROM})\s++"
         rf"(?P<speaker>[^:]{{1,200}}?)"
-        rf"(?:\s+(?:(?:{_TO}|To)\s+[^:\s][^:]{{0,200}}))?\s?:(?:\s|\Z)"
+        rf"(?:\s++(?:{_TO}|To)\s++[^:]{{1,200}})?\s?:(?:\s|\Z)"
     ),
     # Beside a recording, from whose start it counts.
-    re.compile(rf"(?P<elapsed>{_ZOOM_CLOCK})[ \t]+(?P<speaker>[^:\t]{{1,100}}?) ?:(?:\s|\Z)"),
+    re.compile(rf"(?P<elapsed>{_ZOOM_CLOCK})[ \t]++(?P<speaker>[^:\t]{{1,100}}?) ?:(?:\s|\Z)"),
     # As copied from the window.
     re.compile(
-        rf"(?:From (?P<speaker>[^:]{{1,100}}?) to [^:]{{1,100}}?|(?P<sender>[^:]{{1,100}}?) to Everyone):?\s+"
-        rf"\(?(?P<clock>{_CLOCK})\)?\s*\Z"
+        rf"(?:From (?P<speaker>[^:]{{1,100}}?) to [^:]{{1,100}}?|(?P<sender>[^:]{{1,100}}?) to Everyone)"
+        rf":?\s++\(?(?P<clock>{_CLOCK})\)?\s*\Z"
     ),
     # Saved captions.
     re.compile(rf"\[(?P<speaker>[^\[\]]{{1,100}})\] (?P<clock>{_ZOOM_CLOCK})\s*\Z"),
@@ -244,7 +256,7 @@ _SLACK_FOOTER = re.compile(
     r"|New|APP|\(edited\)|(?::[\w+-]+:)+\d+|\d+ repl(?:y|ies)(?:\s*Last reply.*)?"
     rf"|Last reply .*|.{{0,40}}View thread|(?P<day>{_SLACK_DAY})"
 )
-_SLACK_REACTIONS = re.compile(r"(?:\n:[\w+:-]{1,80}:\n\d{1,4})+\Z| ?\(edited\)(?=\s*$)", re.MULTILINE)
+_SLACK_REACTIONS = re.compile(r"(?:\n:[\w+:-]{1,80}:\n\d{1,4}){1,30}\Z| ?\(edited\)(?=\s*$)", re.MULTILINE)
 
 
 def _slack_messages(lines: Iterable[str]) -> list[tuple[str, re.Match[str], list[str]]]:
@@ -259,9 +271,8 @@ def _slack_messages(lines: Iterable[str]) -> list[tuple[str, re.Match[str], list
         first = messages[0][1] if messages else found
         speaker = (found["name"] or "").strip() if found else ""
         if found and first and speaker:
-            is_set_off = (
-                len(found["gap"]) > 1 or found["bracket"] or (len(first["gap"]) == 1 and first["name"])
-            )
+            is_narrow_layout = first["name"] and first["half"] and len(first["gap"]) == 1
+            is_set_off = len(found["gap"]) > 1 or found["bracket"] or is_narrow_layout
             if not (is_set_off and _SLACK_NAME.fullmatch(speaker)) or line[found.end() :]:
                 found = None
         elif found and first:
@@ -287,7 +298,7 @@ def _slack_messages(lines: Iterable[str]) -> list[tuple[str, re.Match[str], list
 
 def _read_slack(file: ChatFile) -> Iterator[Turn]:
     """Yield the turns that were copied from a channel or thread, without reactions and counts of replies."""
-    messages, day = [], None
+    messages, day = list[_Message](), None
     for speaker, found, lines in _slack_messages(file.lines):
         day = _slack_day(found["day"], file.saved) or day
         clock = _clock(found["clock"] or "0:00")

@@ -11,6 +11,7 @@ from memex.domain.errors import InvalidInputError
 from memex.domain.untrusted import Object, object_in, objects_in, text_in
 from memex.editors.events import Transcript, Turn, parse_timestamp
 from memex.text.decoding import decode
+from memex.text.patterns import without_colours
 
 _DAY_FILE = re.compile(r"(?s)(?:(?P<root>.*)[/\\])?(?P<channel>[^/\\]+)[/\\]\d{4}-\d\d-\d\d\.json")
 _TIMESTAMP = re.compile(rb'"ts"\s*:\s*"\d{9,10}\.\d{6}"|"client_msg_id"\s*:')
@@ -84,7 +85,7 @@ def read_day(messages: Iterable[Object], file_name: str, members: Mapping[str, s
 def _text_of(message: Object) -> str:
     """Return a message's text, or that of its attachments, in which bots write."""
     attached = (text_in(part, "text", "fallback") for part in objects_in(message.get("attachments")))
-    return text_in(message, "text") or "\n".join(attached)
+    return without_colours(text_in(message, "text") or "\n".join(attached))
 
 
 def _as_shown(markup: re.Match[str], members: Mapping[str, str]) -> str:
