@@ -55,12 +55,9 @@ def outline(tx: Transaction, thread: str, length: int = 200) -> Outline:
             return clipped(text_of(turn), length * 2 // 3)
         return clipped(text_of(turn).lstrip("# ").partition("\n")[0], length * 2 // 3)
 
-    typed = [turn for turn in latest(categories.REQUEST, None) if not is_agent(turn["speaker"])]
-    goals = [
-        turn
-        for turn in latest(categories.PLAN, categories.REQUEST, None)
-        if turn in typed or turn["category"]
-    ]
+    speech = (categories.REQUEST, categories.CHAT, None)
+    typed = [turn for turn in latest(*speech) if not is_agent(turn["speaker"])]
+    goals = [turn for turn in latest(categories.PLAN, *speech) if turn in typed or turn["category"]]
     goals = [turn for turn in goals if len(turn["preview"]) >= MIN_INFORMATIVE_LENGTH] or goals
     answers = [turn for turn in latest(categories.ANSWER, None) if is_agent(turn["speaker"])]
     answers = [turn for turn in answers[:3] if len(turn["preview"]) >= MIN_INFORMATIVE_LENGTH] or answers
