@@ -12,14 +12,17 @@ from memex.domain import setting_files, settings, times
 from memex.domain.errors import MemexError
 from memex.hooks import tool_signals
 from memex.ingest import record_files
+from memex.ingest.drafts import make_draft
+from memex.ingest.readers.registry import InputFile, read_content
 from memex.language import changes, decisions, parser, recognizers, tool_output
 from memex.language.predicates import USER
 from memex.search.query import analyse
-from memex.text import chunking, dates, echoes, markdown, secrets
+from memex.text import blobs, chunking, dates, echoes, markdown, secrets
 from memex.text.decoding import decode
 from tests.fuzz import mutating
 from tests.fuzz.mutating import chances, refusal_or_success
 from tests.hooks.editor import SAMPLES, hook
+from tests.ingest import samples as documents
 
 NOW = 1_780_000_000 * times.SECOND
 # The first and the last moment that a source can be dated.
@@ -34,7 +37,8 @@ def links_lie_where_they_say(text, _):
 def passages_keep_every_word(text, _):
     long = text * 12
     kept = "".join(long[chunk.start : chunk.end] for chunk in chunking.split(long))
-    assert "".join(kept.split()) == "".join(long.split())
+    if list(blobs.readable_spans(long)) == [(0, len(long))]:
+        assert "".join(kept.split()) == "".join(long.split())
 
 
 def a_private_span_goes(text, _):
@@ -137,6 +141,19 @@ def test_any_file_of_records_is_read_or_refused():
         data = mutating.spoilt_bytes(chance, chance.choice([json.dumps(spoilt), table]).encode())
         with refusal_or_success(data):
             record_files.drafts_of(record_files.parse(decode(data, "file"), "file"), "file", "", ())
+
+
+@pytest.mark.parametrize("suffix", documents.FILES)
+def test_any_document_is_read_or_refused(suffix):
+    for chance in chances(0.15):
+        data = documents.FILES[suffix]
+        if parts := documents.ARCHIVES.get(suffix):
+            name = chance.choice(list(parts))
+            data = documents.zipped(parts | {name: mutating.spoilt_bytes(chance, parts[name].encode())})
+        with refusal_or_success(data := mutating.spoilt_bytes(chance, data)):
+            content = read_content(InputFile(data, "file", chance.choice([suffix, suffix, ""]), None, False))
+            make_draft(content.text, "doc", title=content.title, tags=content.tags, at=content.at)
+            assert chunking.split(content.text)
 
 
 def test_any_settings_file_is_read_or_refused():

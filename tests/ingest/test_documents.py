@@ -15,7 +15,7 @@ def write(name, content):
     return path
 
 
-def write_pdf(name, text, password=None):
+def write_pdf(name, text, password=None, blank_pages=0):
     def named(**entries):
         return DictionaryObject(
             {NameObject(f"/{k}"): NameObject(v) if isinstance(v, str) else v for k, v in entries.items()}
@@ -28,6 +28,8 @@ def write_pdf(name, text, password=None):
     )
     drawing.set_data(f"BT /F 12 Tf 20 200 Td ({text}) Tj ET".encode())
     page.replace_contents(drawing)
+    for _ in range(blank_pages):
+        writer.add_blank_page()
     if password:
         writer.encrypt(password)
     writer.write(name)
@@ -153,9 +155,33 @@ def test_a_page_or_a_pdf_is_told_without_its_name(cli):
     assert "32 MiB" in cli("ingest", "-", stdin=b"x" * (2**25 + 1), code=1)
 
 
-def test_a_title_among_the_properties_stands_in_for_a_heading(plain_kb):
-    plain_kb.ingest(write("index.md", "---\ntitle: Tide tables\n---\nThey rose"))
-    assert [source.title for source in plain_kb.ls()] == ["Tide tables"]
+@pytest.mark.parametrize(
+    ("name", "content", "title"),
+    [
+        ("index.md", "---\ntitle: Tide tables\n---\n# Heights\nThey rose", "Tide tables"),
+        ("index.md", "# Heights\nThey rose", "Heights"),
+        ("tides.txt", "# a comment\nThey rose", "tides"),
+        ("tides.org", "# a comment\n* Heights\nThey rose", "tides"),
+        ("tides.rst", "=======\nHeights\n=======\n\nThey rose", "Heights"),
+        ("tides.org", "#+TITLE: Door <private>plum</private>\nThey rose", "Door [REDACTED]"),
+    ],
+)
+def test_a_title_property_is_the_title_and_a_comment_is_none(plain_kb, name, content, title):
+    plain_kb.ingest(write(name, content))
+    assert [source.title for source in plain_kb.ls()] == [title]
+
+
+def test_the_words_of_neighbouring_elements_stay_apart(plain_kb):
+    page = "<aside>hot</aside><details><summary>More</summary>10<sup>2</sup></details><button>a</button>b"
+    words = plain_kb.read(plain_kb.ingest(write("kiln.html", page)).uri).content.split()
+    assert words == ["hot", "More", "10^2^", "a", "b"]
+
+
+def test_pages_without_text_are_counted_and_named(cli):
+    write_pdf("report.pdf", "Cover page", blank_pages=5)
+    unread = "5 pages with little or no text, perhaps scanned (2-6)"
+    assert f"not read: {unread}" in cli("ingest", "report.pdf")
+    assert f"Not read in report.pdf: {unread}" in cli("ingest", "report.pdf", write("a.md", "Text"))
 
 
 def test_a_file_is_read_by_its_name_if_no_other_has_it(plain_kb):

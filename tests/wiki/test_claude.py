@@ -10,6 +10,7 @@ import pytest
 
 import memex
 from tests.helpers import files_holding, wait_until
+from tests.ingest.samples import ARCHIVES, zipped
 from tests.ingest.test_documents import write_pdf
 from tests.wiki.agents import MANUAL, is_running, snapshot
 
@@ -171,11 +172,15 @@ def test_it_reads_sources_and_pages_without_their_secrets(claude, wiki, pages):
     wiki.upload("wifi.md", b"The wifi password: kumquat7741")
     write_pdf("letter.pdf", "The door password: kumquat7742")
     wiki.upload("letter.pdf", Path("letter.pdf").read_bytes())
+    wiki.upload("gate.epub", zipped(ARCHIVES["epub"] | {"book/z.xhtml": "The gate password: kumquat7743"}))
     (pages / "mine.md").write_text(mine := "# Mine\n\nAsk <private>Kumquat</private> first.\n")
     claude(
         "texts = [it.read_text('latin-1') for it in Path('wiki').rglob('*.*')]; write_page(); report(t=texts)"
     )
     seen = " ".join(reported(wiki.ingest())["t"])
-    assert all(f"{words} [REDACTED]" in seen for words in ("wifi password:", "door password:", "Ask"))
+    assert all(
+        f"{words} [REDACTED]" in seen
+        for words in ("wifi password:", "door password:", "gate password:", "Ask")
+    )
     assert "umquat" not in seen
     assert (pages / "mine.md").read_text() == mine

@@ -58,13 +58,15 @@ def without_secrets(document: Document) -> Document:
     This applies whoever gives the document, since agents will recall it.
     """
     text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
-    if (cleaned := redact(text)) == text:
+    cleaned, title = redact(text), document.title and redact(document.title, guess=False)
+    if (cleaned, title) == (text, document.title):
         return document
     # A title or a tag may have come from text that was redacted.
-    title = document.title and redact(document.title)
+    title = title and redact(title)
     if title and title in text and title not in cleaned:
         title = markdown.first_heading(cleaned) if document.kind != "code" else None
-    tags = tuple(tag for tag in document.tags if tag in composed(cleaned))
+    before, after = composed(text), composed(cleaned)
+    tags = tuple(tag for tag in document.tags if tag in after or tag not in before)
     return document._replace(text=cleaned, title=title, tags=tags, lost_secrets=True)
 
 

@@ -11,6 +11,7 @@ MIN_BLOB_LENGTH = 800
 MIN_DRAWING_LENGTH = 200
 PLACEHOLDER = "[encoded data]"
 
+_USUAL_LINE_LENGTH = 76
 _DIGIT = r"[A-Za-z0-9+/_-]"
 # Redaction takes pieces of base64 for secrets, so its mark may stand among them.
 _RUN = rf"(?:{_DIGIT}++|\\/|{re.escape(REDACTED)})++"
@@ -18,14 +19,15 @@ _LONG_LINE = rf"(?={_DIGIT}{{60}}|{_DIGIT}{{0,59}}+{re.escape(REDACTED)}){_RUN}"
 # A line break, also as JSON, a quoted mail or a program's strings write it.
 _BREAK = r"""["', +]{0,4}+(?:\r?\n|(?:\\r)?\\n)(?:[\s>"',]|\\n){0,80}+"""
 _LAST_LINE = rf"{_BREAK}(?:{_DIGIT}{{1,59}}+(?==)|(?:{_DIGIT}{{4}}){{4,14}}+(?![^\r\n\\\"']))"
-_FURTHER_LINES = rf"(?:{_BREAK}{_LONG_LINE})*+(?:{_LAST_LINE})?={{0,2}}"
+_FURTHER_LINES = rf"(?:{_BREAK}{_LONG_LINE})*+(?:{_LAST_LINE})?={{0,2}}(?:\\n)?"
 _BASE64 = re.compile(rf"(?<!{_DIGIT}){_LONG_LINE}{_FURTHER_LINES}")
 _DATA_URI = re.compile(
     r"data:[a-z]{1,20}/[\w.+-]{1,100}(?:;[\w=.-]{1,40}){0,4}?"
     rf"""(?:;base64,(?:{_LONG_LINE}{_FURTHER_LINES}|{_DIGIT}{{16,}}+={{0,2}})|,%3[Cc][^\s")<>]{{40,}}+)"""
 )
-_HASHES = re.compile(r"[0-9a-f]{64}(?:\W++[0-9a-f]{64})++")
-_MIXED = re.compile(r"[A-Z0-9]")
+_HASHES = re.compile(r"(?i)[0-9a-f]{64}(?:\W++[0-9a-f]{64})++")
+_CAPITAL_OR_NUMBER = re.compile(r"[A-Z0-9]")
+_FULL_LINE = re.compile(rf"{_DIGIT}{{60,}}+")
 _DRAWING_TAG = re.compile(r"<(?:svg|mxfile)\b[^<>]*+(?<!/)>(?=\s*+<)|(?P<closing></(?:svg|mxfile)>)")
 # Obsidian's Excalidraw and tldraw keep a drawing in a fence. Its labels are listed above it, and stay.
 _DRAWING_FENCE = re.compile(
@@ -58,10 +60,19 @@ def _between(blobs: list[tuple[int, int]], length: int) -> Iterator[tuple[int, i
 
 def _encoded_spans(text: str) -> Iterator[tuple[int, int]]:
     yield from (uri.span() for uri in _DATA_URI.finditer(text))
-    if len(text) >= MIN_BLOB_LENGTH:
-        for run in _BASE64.finditer(text):
-            if len(run[0]) >= MIN_BLOB_LENGTH and _MIXED.search(run[0]) and not _HASHES.fullmatch(run[0]):
-                yield run.span()
+    yield from (run.span() for run in _BASE64.finditer(text) if _is_encoded(run[0]))
+
+
+def _is_encoded(run: str) -> bool:
+    """True for a long run of base64 or hexadecimal, and false for a list of hashes, paths or long names."""
+    if marks := run.count(REDACTED):
+        return len(run) + marks * _USUAL_LINE_LENGTH >= MIN_BLOB_LENGTH
+    return (
+        len(run) >= MIN_BLOB_LENGTH
+        and len(_CAPITAL_OR_NUMBER.findall(run, 0, MIN_BLOB_LENGTH)) > MIN_BLOB_LENGTH / 10
+        and len(set(map(len, _FULL_LINE.findall(run.replace("\\/", "/"))[1:-1]))) <= 1
+        and not _HASHES.fullmatch(run)
+    )
 
 
 def _drawing_spans(text: str) -> Iterator[tuple[int, int]]:

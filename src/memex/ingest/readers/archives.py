@@ -20,6 +20,8 @@ from memex.text.decoding import COMPOUND_FILE_SIGNATURE, ZIP_SIGNATURE
 MAX_PARTS = 20_000
 # Empty ones count too, up to the last that is filled in each row and sheet.
 MAX_CELLS = 5_000_000
+# Over a thousand pages. mammoth needs about a kilobyte of memory for each.
+MAX_WORD_TAGS = 1_000_000
 
 _ENCRYPTED_FLAG = 1
 # What programs and their templates write where the author gave no title.
@@ -162,6 +164,13 @@ def read_word(file: InputFile) -> Content:
     import mammoth
 
     with _unpacked(file, "Word document") as archive:
+        if (
+            sum(part.count(b"<") for name, part in archive.parts.items() if name.endswith(".xml"))
+            > MAX_WORD_TAGS
+        ):
+            raise InvalidInputError(
+                f"{file.name} is over the limit of {MAX_WORD_TAGS:,} tags; split it into parts"
+            )
         page = mammoth.convert_to_html(
             archive.repacked(),
             style_map=_WORD_STYLES,
