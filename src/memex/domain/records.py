@@ -66,7 +66,8 @@ class Imported:
 
     `elsewhere` counts the files that were ingested before into another project, or into none, and stay there.
     `redacted` names the files from which secrets or private spans were removed, and `unread` what could not
-    be read in the files that were taken.
+    be read in the files that were taken. Of a folder that is ingested again, `renamed` gives each new path by
+    the old, and `retired` the address of each file that is gone.
     """
 
     added: int
@@ -77,6 +78,8 @@ class Imported:
     skipped: list[str] = field(default_factory=list)
     redacted: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
+    renamed: dict[str, str] = field(default_factory=dict)
+    retired: dict[str, str] = field(default_factory=dict)
     warning: str | None = None
 
 
@@ -155,6 +158,7 @@ class Source:
     forgotten: Retirement | None = None
     citations: list[Citation] = field(default_factory=list)
     stale: bool = False
+    retired_at: datetime | None = None
     archived_at: datetime | None = None
     merged_into: str | None = None
     merged: list[str] = field(default_factory=list)

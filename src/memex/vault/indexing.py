@@ -9,6 +9,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,17 +17,17 @@ from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import USER, digest, new_id, source_address
 from memex.domain.records import Progress
-from memex.ingest.writer import WriteBatch, remove_passages
+from memex.ingest.own_dates import own_time
+from memex.ingest.writer import WriteBatch, known_vectors, remove_passages
 from memex.storage.curation import reviews
 from memex.storage.database import Database, Transaction
 from memex.storage.files import vaults
 from memex.storage.files.vaults import FileRow, VaultRow
 from memex.storage.records import erasures, links, passages, sources
 from memex.storage.records.sources import RevisionRow, SourceRow
-from memex.storage.search import vectors
 from memex.text.tokens import one_line_preview
-from memex.vault import scan
-from memex.vault.links import Resolver, folder_of, is_note, name_of, title_of
+from memex.vault import logseq, scan
+from memex.vault.links import folder_of, is_note, name_of, resolver_for
 from memex.vault.scan import UNSURE_STAMP, ParsedNote, VaultScan
 
 _CHANNEL = "vault"
@@ -36,7 +37,7 @@ class NoteWriter:
     """Writes notes in one transaction. `finish` adds their passages and jobs."""
 
     def __init__(self, tx: Transaction, vault: VaultRow) -> None:
-        self._tx, self._vault, self._model = tx, vault, vectors.models(tx).current
+        self._tx, self._vault = tx, vault
         self._batch = WriteBatch()
 
     def write(self, row: FileRow, note: ParsedNote, at: int) -> None:
@@ -44,8 +45,7 @@ class NoteWriter:
         tx, kept = self._tx, {}
         place = {"uri": row.path, "folder": folder_of(row.path)}
         if source := sources.get(tx, row.source_id) if row.source_id else None:
-            embedded = vaults.embedded_passages(tx, [source.id], self._model)
-            kept = {(passage.section, passage.text): passage.vector for passage in embedded}
+            kept = known_vectors(tx, source.id)
             _clear_index(tx, source.id)
             sources.change(tx, source.id, superseded_by=None, **place)
         else:
@@ -56,7 +56,7 @@ class NoteWriter:
             number=1,
             at=at,
             created_at=times.now(),
-            title=title_of(row.path),
+            title=note.title,
             version=None,
             context=None,
             content_hash=row.content_hash or "",
@@ -67,7 +67,9 @@ class NoteWriter:
         self._batch.add_revision(
             tx, revision, note.text, note.tags, note.passages, overwrite=True, known_vectors=kept
         )
-        vaults.set_targets(tx, source.id, [(target, name_of(target)) for target in note.targets])
+        own = [(name, name_of(name)) for name in note.names]
+        vaults.mark_unresolved(tx, row.vault_id, {*vaults.own_names(tx, [source.id]), *dict(own).values()})
+        vaults.set_targets(tx, source.id, [(target, name_of(target)) for target in note.targets], own)
         listed = {"aliases": json.dumps(note.aliases), "tags": json.dumps(note.tags)}
         vaults.put_file(tx, replace(row, source_id=source.id, problem=note.problem, **listed))
 
@@ -102,6 +104,7 @@ def drop(tx: Transaction, row: FileRow) -> None:
     vaults.remove_file(tx, row)
     if row.source_id:
         _clear_index(tx, row.source_id)
+        vaults.mark_unresolved(tx, row.vault_id, vaults.own_names(tx, [row.source_id]))
         vaults.set_targets(tx, row.source_id, [])
         links.remove_touching(tx, source_address(row.source_id))
         reviews.close_all(tx, source_address(row.source_id))
@@ -112,15 +115,13 @@ def drop(tx: Transaction, row: FileRow) -> None:
 def resolve_links(tx: Transaction, vault_id: str, source_ids: list[str]) -> None:
     """Resolve these notes' links against the vault's files, and store them as edges."""
     targets = vaults.targets_of(tx, source_ids)
-    named = vaults.files_named(
-        tx, vault_id, {name_of(target) for note_targets in targets.values() for target in note_targets}
-    )
-    resolver, source_at = Resolver(row.path for row in named), {row.path: row.source_id for row in named}
+    resolver, named = resolver_for(tx, vault_id, chain.from_iterable(targets.values()))
+    source_at = {row.path: row.source_id for row in named}
     edges = [
         (source_address(row.source_id), source_address(other))
         for row in vaults.files_of(tx, source_ids)
         if row.source_id
-        for target in dict.fromkeys(targets[row.source_id])
+        for target in dict.fromkeys(targets.get(row.source_id, ()))
         for path in resolver.resolve(target, row.path)
         if (other := source_at[path]) and other != row.source_id
     ]
@@ -134,8 +135,6 @@ def _clear_index(tx: Transaction, source_id: str) -> None:
 
 
 _BATCH_SIZE = 256
-# A folder that has lost this many notes and is now empty is probably a drive that is not mounted.
-_MIN_LOST_FOR_UNMOUNTED = 20
 
 log = logging.getLogger(__name__)
 
@@ -143,12 +142,13 @@ log = logging.getLogger(__name__)
 class _Change(NamedTuple):
     """A file to write to the index.
 
-    `before` is its row until now, at another path if it moved. `note` is set only if its text is new.
+    `before` is its row until now, at another path if it moved. `note` and `at` are set only for a new text.
     """
 
     row: FileRow
     before: FileRow | None
     note: ParsedNote | None = None
+    at: int = 0
 
 
 class Indexer:
@@ -160,13 +160,13 @@ class Indexer:
         `moves` gives the old path of each file that is known to have moved, even if its text changed.
         """
         self._db, self._vault, self._listing, self._moves = db, vault, listing, moves
-        self._stamps = listing.stamps()
+        self._stamps, self._journal_title = listing.stamps(), logseq.journal_title_format(vault.path)
         with db.read() as tx:
             known = vaults.stamps(tx, vault.id)
             unlisted = tuple(listing.unlisted)
             gone = [path for path in known if path not in self._stamps and not path.startswith(unlisted)]
             self._gone = {row.path: row for row in vaults.files_at(tx, vault.id, gone)}
-        if not listing.found and len(gone) >= _MIN_LOST_FOR_UNMOUNTED:
+        if not listing.found and len(gone) >= limits.MIN_LOST_FOR_UNMOUNTED:
             raise NotFoundError(
                 f"the vault {vault.path} is suddenly empty; mount its drive, or run: memex vault remove PATH"
             )
@@ -231,11 +231,14 @@ class Indexer:
         except (InvalidInputError, NotFoundError) as error:
             return _Change(replace(row, problem=f"{error} (not indexed)"), before)
         row.content_hash = digest(text)
-        if before and before.content_hash == row.content_hash:
+        if before and before.stamp and before.content_hash == row.content_hash:  # An upgrade clears stamps.
             return _Change(replace(before, stamp=row.stamp), before)
         before = before or self._moved_here(row)
         row.source_id = before.source_id if before else None
-        return _Change(row, before, scan.parse_note(path, text, self._passages_of(row.source_id)))
+        if (at := own_time(text, Path(self._vault.path, path))) is None:
+            at = times.from_instant(self._listing.found[path][0] // 1000)
+        earlier = self._passages_of(row.source_id)
+        return _Change(row, before, scan.parse_note(path, text, earlier, self._journal_title), at)
 
     def _moved_here(self, row: FileRow) -> FileRow | None:
         """Return the old row of a file that moved here: a known move, or a lost file of the same text."""
@@ -259,13 +262,13 @@ class Indexer:
         """Store a batch, and record the names that came or went, so that links to them are resolved again."""
         vaults.change(tx, self._vault.id, fingerprint="")
         writer, names = NoteWriter(tx, self._vault), set()
-        for row, before, note in batch:
+        for row, before, note, at in batch:
             if before and row.source_id != before.source_id:
                 drop(tx, before)
             elif before:
                 vaults.remove_file(tx, before)
             if note:
-                writer.write(row, note, at=self._listing.found[row.path][0] // 1000)
+                writer.write(row, note, at)
             else:
                 vaults.put_file(tx, row)
             if (

@@ -38,7 +38,7 @@ def _read_markdown(file: InputFile) -> Content:
     properties, _, tags = markdown.read_markup(text)
     if properties.problem:
         log.warning("%s: %s, so they are read as plain text", file.name, properties.problem)
-    return Content(text, next(iter(properties.values.get("title", ())), None), tuple(tags))
+    return Content(text, properties.title, tuple(tags))
 
 
 def _read_html(file: InputFile) -> Content:

@@ -1,20 +1,18 @@
 """Readers of the text formats whose markup hides the words: notebooks, mail, RTF, Org and WebVTT."""
 
 import email.policy
-import html
 import json
 import re
 from collections.abc import Iterator
 from datetime import UTC
 from email.headerregistry import HeaderRegistry
 from email.message import EmailMessage
-from itertools import groupby
 from typing import Any, cast
 
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError
 from memex.ingest.readers.registry import Content, InputFile, counted, reporting_damage
-from memex.text import conversion, markdown
+from memex.text import conversion, markdown, subtitles
 from memex.text.decoding import decode
 from memex.text.patterns import without_colours
 
@@ -268,48 +266,13 @@ def _org_line_to_markdown(line: str) -> str:
     return line.replace("#", "\\#", 1) if line.lstrip().startswith("#") else line  # A comment is no heading.
 
 
-_SPACES_AFTER_TIMES = re.compile(r"(?m)^(\d[\d:.]*+ --> .*\n)[^\S\n]++\n")
-_VOICE = re.compile(r"<v(?:\.[^\s<>]*+)?\s++([^<>]++)>")
-_CUE_TAG = re.compile(r"<(?!/?private)[/\w][^<>]*+>")
-_NAMED_CUE = re.compile(r"(\w[^\s:]{0,30}+(?: [^\s:]{1,30}+){0,3}): ")
-
-
 def is_subtitles(file: InputFile) -> bool:
     return not file.suffix and file.data.removeprefix(b"\xef\xbb\xbf").startswith(b"WEBVTT")
 
 
 def read_subtitles(file: InputFile) -> Content:
     """Return what WebVTT cues say, as a paragraph for each turn of a speaker."""
-    import webvtt
-
-    # A line of spaces is an empty line of text where it begins a cue, and elsewhere it ends one.
-    source = re.sub(r"(?m)^[^\S\n]++$", "", _SPACES_AFTER_TIMES.sub(r"\1", file.text().lstrip()))
     with reporting_damage(file, "WebVTT file"):
-        if not (captions := webvtt.from_string(source).captions):
-            raise ValueError("it has no cues")
-    said: list[tuple[str | None, str]] = []
-    is_rolling = "><c>" in source  # Captions that appear word by word.
-    for caption in captions:
-        lines = list(_cue_lines(caption.lines))
-        # Rolling captions begin with the line that the cue before ended with.
-        said += lines[1:] if said[-1:] == lines[:1] and (len(lines) > 1 or is_rolling) else lines
-    turns = (
-        (f"{speaker}: " if speaker else "") + " ".join(line for _, line in lines)
-        for speaker, lines in groupby(said, key=lambda line: line[0])
-    )
+        runs = subtitles.speeches(file.text())
+    turns = ((f"{run.speaker}: " if run.speaker else "") + " ".join(run.lines) for run in runs)
     return Content("\n\n".join(turns), file.stem)
-
-
-def _cue_lines(lines: list[str]) -> Iterator[tuple[str | None, str]]:
-    """Yield a cue's lines with their speakers, who are named in a voice tag or before a colon."""
-    speaker = None
-    for line in lines:
-        unvoiced, *voiced = _VOICE.split(line)
-        for voice, marked in [(None, unvoiced), *zip(voiced[::2], voiced[1::2], strict=True)]:
-            text = html.unescape(_CUE_TAG.sub("", marked)).strip()
-            if voice:
-                speaker = html.unescape(voice).strip()
-            elif not speaker and (named := _NAMED_CUE.match(text)):
-                speaker, text = named[1], text[named.end() :]
-            if text:
-                yield speaker, text
