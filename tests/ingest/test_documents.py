@@ -5,6 +5,7 @@ import pytest
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 import memex
+from memex.frontends.cli import app
 from tests.helpers import found
 
 
@@ -177,11 +178,12 @@ def test_the_words_of_neighbouring_elements_stay_apart(plain_kb):
     assert words == ["hot", "More", "10^2^", "a", "b"]
 
 
-def test_pages_without_text_are_counted_and_named(cli):
+def test_pages_without_text_are_counted_and_named(no_model, capsys):
     write_pdf("report.pdf", "Cover page", blank_pages=5)
-    unread = "5 pages with little or no text, perhaps scanned (2-6)"
-    assert f"not read: {unread}" in cli("ingest", "report.pdf")
-    assert f"Not read in report.pdf: {unread}" in cli("ingest", "report.pdf", write("a.md", "Text"))
+    for others, opening in (([], "not read"), ([str(write("a.md", "Text"))], "Not read in report.pdf")):
+        with pytest.raises(SystemExit):
+            app.run(["ingest", "report.pdf", *others])
+        assert f"{opening}: 5 pages with little or no text, perhaps scanned (2-6)" in capsys.readouterr().err
 
 
 def test_a_file_is_read_by_its_name_if_no_other_has_it(plain_kb):

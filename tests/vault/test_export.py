@@ -92,5 +92,5 @@ def test_a_note_has_one_block_of_properties(plain_kb, root, own, status):
     found, note = properties(root, "Plan.md"), (root / "Plan.md").read_text()
     assert (found["memex"], found["kind"], found.get("status")) == (address, "doc", status)
     assert note.splitlines().count("---") == 2
-    assert own in note or "# why" not in own and "broken" not in own
+    assert own in note or ("# why" not in own and "broken" not in own)
     assert plain_kb.ingest_folder(root).added == 0

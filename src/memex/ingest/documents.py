@@ -14,6 +14,7 @@ from memex.ingest.files import read_bytes
 from memex.ingest.own_dates import own_time
 from memex.ingest.readers.registry import READERS, InputFile, format_of, read_content
 from memex.text import markdown
+from memex.text.dates import parse_time
 from memex.text.patterns import without_colours
 from memex.text.secrets import redact
 from memex.text.words import composed
@@ -77,17 +78,16 @@ def drafts_of(
 ) -> list[Draft]:
     """Return a document's draft, or a draft for each turn of a conversation.
 
-    The arguments override the document's own kind, URI, title and time.
+    The arguments override the document's own kind, URI and title.
     """
     kind, uri = check_kind(kind) or document.kind, uri or document.uri
     text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
-    if details.get("at") in (None, ""):
-        details["at"] = document.at
     if kind == "conversation":
         return _message_drafts(text, uri or title, details)
     title = title or document.title or (None if kind == "code" else markdown.first_heading(text))
     details["tags"] = (*limits.check_labels("a tag", details.get("tags")), *document.tags)
-    details["own_time"] = None if kind == "code" else own_time(text, document.file)
+    if kind != "code":
+        details["own_time"] = parse_time("at", document.at) or own_time(text, document.file)
     return [make_draft(text, kind, uri=uri, title=title, **details)]
 
 

@@ -100,7 +100,7 @@ def _parse(page: str) -> "BeautifulSoup":
         return BeautifulSoup(_PRIVATE_TAG.sub("&lt;", page), "html.parser")
 
 
-def _to_markdown(soup: "BeautifulSoup", local_links: bool, **options: bool) -> str:
+def _to_markdown(soup: "BeautifulSoup", local_links: bool, table_infer_header: bool = False) -> str:
     from bs4 import Declaration, ProcessingInstruction
     from markdownify import MarkdownConverter
 
@@ -122,7 +122,11 @@ def _to_markdown(soup: "BeautifulSoup", local_links: bool, **options: bool) -> s
         if not _URL.match(str(link.get("href"))):
             link.name = "span"
     converter = MarkdownConverter(
-        heading_style="atx", escape_underscores=False, escape_asterisks=False, sup_symbol="^", **options
+        heading_style="atx",
+        escape_underscores=False,
+        escape_asterisks=False,
+        sup_symbol="^",
+        table_infer_header=table_infer_header,
     )
     try:
         return str(converter.convert_soup(soup)).strip()

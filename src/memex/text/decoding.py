@@ -13,6 +13,8 @@ ZIP_SIGNATURE = b"PK\3\4"
 COMPOUND_FILE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 
 _WESTERN = "cp1252"
+# Latin-1, by a name that no caller uses. It takes any bytes, which keeps the library from guessing.
+_ANY_BYTES = "iso-ir-100"
 _EMPTY_FILES = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Windows ends a file with it when `copy` joins two.
 _END_OF_FILE = "\x1a"
@@ -40,8 +42,7 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
         return ""
     # Some encodings, such as ISO-2022-JP, use only the bytes of ASCII.
     expected = [encoding] if encoding and data.isascii() else [json.detect_encoding(data), legacy]
-    # Latin-1 takes any bytes, which keeps the library from guessing.
-    found = UnicodeDammit(data, user_encodings=[*expected, "l1"])
+    found = UnicodeDammit(data, user_encodings=[*expected, _ANY_BYTES])
     text = found.unicode_markup or ""
     sample = text[:_SAMPLE_LENGTH]
     if len(re.findall(_CONTROLS, sample)) > max(2, len(sample) // 20):
@@ -51,7 +52,7 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InvalidInputError(f"{name}, line {line}: a NUL byte makes it binary, not text")
-    if found.original_encoding == "l1" or (
+    if found.original_encoding == _ANY_BYTES or (
         not encoding and found.original_encoding == _WESTERN and _is_garbled(text)
     ):
         raise undecodable(name, encoding or "UTF-8 or Windows-1252")

@@ -51,7 +51,7 @@ def _cue_lines(lines: list[str]) -> Iterator[tuple[str | None, str]]:
     for line in lines:
         unvoiced, *voiced = _VOICE.split(line)
         for voice, marked in [(None, unvoiced), *zip(voiced[::2], voiced[1::2], strict=True)]:
-            text = html.unescape(_CUE_TAG.sub("", marked)).strip()
+            text = " ".join(html.unescape(_CUE_TAG.sub("", marked)).split())
             if voice:
                 speaker = html.unescape(voice).strip()
             elif not speaker and (named := _NAMED_CUE.match(text)):

@@ -40,7 +40,7 @@ def sheet_to_markdown(rows: Sequence[dict[int, str]]) -> Iterator[str]:
     """
     widest = max(map(len, rows[:_MAX_TITLE_ROWS]), default=0)
     first = next((index for index, row in enumerate(rows) if len(row) > widest / 2), 0)
-    yield from (" ".join(row.values()) for row in rows[:first])
+    yield from (re.sub("^#", r"\\#", " ".join(row.values())) for row in rows[:first])
     columns = sorted({column for row in rows[first:] for column in row})
     if not columns:
         return

@@ -21,7 +21,7 @@ ENCODED_FORMATS = ("pdf", "docx", "xlsx", "pptx", "epub", "eml", "rtf")
 MAX_STAMP_LENGTH = 30
 
 # A first line that is underlined, or one that AsciiDoc marks.
-_PLAIN_TITLE = re.compile(r"\s*+(?:[=#*-]{3,}+\n)?(?:= (.+)|(.+)\n[=#*-]{3,}+$)", re.MULTILINE)
+_PLAIN_TITLE = re.compile(r"\s*+(?:[=#*-]{3,}+ *+\n)?(?:= (.+)|(.+)\n[=#*-]{3,}+ *+$)", re.MULTILINE)
 
 log = logging.getLogger(__name__)
 

@@ -91,7 +91,7 @@ def read_mail(file: InputFile) -> Content:
         if file.data.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"))
         else file.data
     )
-    mail = cast("EmailMessage", email.message_from_bytes(data.lstrip(), policy=_MAIL_POLICY))
+    mail = email.message_from_bytes(data.lstrip(), policy=_MAIL_POLICY)
     if not any(name in mail for name in _MAIL_HEADERS):
         raise InvalidInputError(f"{file.name} is damaged, or is no mail: it has no sender, date or subject")
     if mail.get_content_type() in _ENCRYPTED_MAIL:

@@ -88,6 +88,8 @@ def format_of(file: InputFile) -> str:
 
 def read_content(file: InputFile) -> Content:
     """Read a file with the reader of its format, or else as plain text. Encoded data in it is left out."""
+    if not file.data:
+        raise InvalidInputError(f"{file.name} is empty")
     try:
         suffix = format_of(file)
         result = READERS.find(suffix)(file) if READERS.has(suffix) else file.text()
