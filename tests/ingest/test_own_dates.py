@@ -104,8 +104,8 @@ def test_a_file_that_was_stored_undated_gets_its_date(kb, tmp_path, monkeypatch)
     (note := tmp_path / "2025-03-04.md").write_text("Wren works at Acme.")
     with monkeypatch.context() as before:
         before.setattr(documents, "own_time", lambda *_: None)
-        kb.ingest(note)
-    assert kb.ingest(note).unchanged
+        kb.ingest(note, kind="note")
+    assert kb.ingest(note, kind="note").unchanged
     assert dated(kb) == [("Wren works at Acme.", "2025-03-04")]
     assert [shown(fact.valid_from) for fact in kb.facts()] == ["2025-03-04"]
 

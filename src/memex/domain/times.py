@@ -43,6 +43,11 @@ def from_instant(microseconds: int) -> int:
     return microseconds + {0: 1, DAY - 1: -1}.get(microseconds % DAY, 0)
 
 
+def _exact(moment: int) -> int:
+    """Undo `from_instant`."""
+    return moment - {1: 1, DAY - 2: -1}.get(moment % DAY, 0)
+
+
 def from_datetime(moment: date) -> int:
     """Return the time that is kept for a date or a datetime. One without a zone is local."""
     written = as_written(moment)
@@ -68,7 +73,7 @@ def to_datetime(moment: int | None) -> datetime | None:
         return None
     if floats(moment):
         return (_EPOCH + moment * _MICROSECOND).replace(tzinfo=_NO_ZONE)
-    return _EPOCH + (moment - {1: 1, DAY - 2: -1}.get(moment % DAY, 0)) * _MICROSECOND
+    return _EPOCH + _exact(moment) * _MICROSECOND
 
 
 def to_local(moment: datetime | int) -> datetime:
@@ -82,7 +87,12 @@ def to_local(moment: datetime | int) -> datetime:
 
 def on_clock(moment: int) -> int:
     """Return what the local clock reads at a time, counted as if in UTC. Every day is then `DAY` long."""
-    return as_written(to_local(moment).replace(tzinfo=None))
+    if floats(moment):
+        return moment
+    try:
+        return _exact(moment) + time.localtime(moment // SECOND).tm_gmtoff * SECOND
+    except _OUT_OF_RANGE:
+        return moment
 
 
 def day_number(moment: int) -> int:

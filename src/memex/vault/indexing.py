@@ -231,13 +231,21 @@ class Indexer:
         except (InvalidInputError, NotFoundError) as error:
             return _Change(replace(row, problem=f"{error} (not indexed)"), before)
         row.content_hash = digest(text)
-        if before and before.stamp and before.content_hash == row.content_hash:  # An upgrade clears stamps.
+        at = own_time(text, Path(self._vault.path, path))
+        if before and before.content_hash == row.content_hash and self._is_dated(before, at):
             return _Change(replace(before, stamp=row.stamp), before)
         before = before or self._moved_here(row)
         row.source_id = before.source_id if before else None
-        if (at := own_time(text, Path(self._vault.path, path))) is None:
+        if at is None:
             at = times.from_instant(self._listing.found[path][0] // 1000)
         return _Change(row, before, scan.parse_note(path, text, self._passages_of(row.source_id)), at)
+
+    def _is_dated(self, row: FileRow, own: int | None) -> bool:
+        """False if a note gives itself a time that its index lacks, as after an upgrade."""
+        if own is None or row.source_id is None:
+            return True
+        with self._db.read() as tx:
+            return any(revision.at == own for revision in sources.revisions(tx, row.source_id))
 
     def _moved_here(self, row: FileRow) -> FileRow | None:
         """Return the old row of a file that moved here: a known move, or a lost file of the same text."""
