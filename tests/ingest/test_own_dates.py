@@ -148,6 +148,8 @@ def test_an_unsettled_column_is_refused_by_its_line(kb):
         InvalidInputError, match="line 2: date '04/03/2026' could be day first or month first"
     ):
         imported(kb, "text,date\nA,04/03/2026\nB,05/03/2026")
+    with pytest.raises(InvalidInputError, match="line 2: date '46085' looks like a spreadsheet's"):
+        imported(kb, "text,date\nA,46085")
 
 
 def test_rows_that_were_imported_undated_get_their_dates_and_no_copies(kb):

@@ -103,7 +103,7 @@ def _days_meant(item: Recalled) -> list[str]:
     from memex.text.dates import relative_periods
 
     part, part_at = item.earlier or ("", item.at)
-    meant = {}
+    meant: dict[str, None] = {}
     for text, at in ((item.content.replace(part, ""), item.at), (part, part_at)):
         if_said_now = relative_periods(text, times.now())
         for phrase, period in relative_periods(text, at).items():

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
 from memex.ingest.drafts import Draft, make_draft
-from memex.text.dates import is_meant_as_a_date, read_times
+from memex.text.dates import COUNT_OF_DAYS, is_meant_as_a_date, read_times
 from memex.text.decoding import normalise_line_ends
 from memex.text.words import composed
 
@@ -115,7 +115,7 @@ def _times_of(records: Sequence[Located], name: str) -> list[_Dated | None]:
     for field, column in columns.items():
         if column.keys() <= found.keys():
             continue
-        if field != "at" and not any(is_meant_as_a_date(value) for _, value in column.values()):
+        if not any(_is_meant_as_a_time(field, value) for _, value in column.values()):
             passed_over.append(next(iter(column.values())))  # Such as the seconds into a recording.
             continue
         cells = ((f"{records[position][0]}: {key}", value) for position, (key, value) in column.items())
@@ -128,6 +128,12 @@ def _times_of(records: Sequence[Located], name: str) -> list[_Dated | None]:
         except InvalidInputError as error:
             log.warning("%s, or the records are dated now", error)
     return [found.get(position) for position in range(len(records))]
+
+
+def _is_meant_as_a_time(field: str, value: Any) -> bool:
+    """True if a value that cannot be read should stop the import, and not just stay metadata."""
+    is_a_spreadsheets = field not in ("time", "timestamp") and re.fullmatch(COUNT_OF_DAYS, str(value))
+    return field == "at" or bool(is_a_spreadsheets) or is_meant_as_a_date(value)
 
 
 def _record_draft(place: str, record: Any, folder: str, tags: tuple[str, ...], dated: _Dated | None) -> Draft:

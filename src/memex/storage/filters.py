@@ -199,7 +199,7 @@ def _when(**bounds: tuple[str, int]) -> Condition:
     # An index can serve only plain bounds, so the shortlist's are a day wider.
     wider = " AND ".join(f"{{at}} {operator} :{name}_wider" for name, (operator, _) in bounds.items())
     of_revisions, of_facts = (wider.format(at=at) for at in ("r.at", "COALESCE(f.valid_from, f.created_at)"))
-    parameters = {}
+    parameters: dict[str, int] = {}
     for name, (operator, moment) in bounds.items():
         parameters |= {name: moment, f"{name}_wider": moment + (times.DAY if "<" in operator else -times.DAY)}
     return _condition(exact, f"{_OF_REVISIONS}{of_revisions} UNION ALL {_OF_FACTS}{of_facts}", **parameters)

@@ -25,10 +25,11 @@ _EPOCH_COUNTS = {
 }
 _YEAR_FIRST = re.compile(r"\d{4}\D")
 _EAST_ASIAN = re.compile(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]")
+COUNT_OF_DAYS = r"[2-6]\d{4}(?:[.,]\d+)?"
 # Incomplete dates as spreadsheets write them, each with the reason to give.
 _INCOMPLETE = {
     r"\d\d?([./-])\w{1,3}\1\d\d(?: .*)?": "has a year of two digits",
-    r"[2-6]\d{4}(?:[.,]\d+)?": "looks like a spreadsheet's count of days",
+    COUNT_OF_DAYS: "looks like a spreadsheet's count of days",
 }
 _MAX_DATE_LENGTH = 80
 
