@@ -147,8 +147,8 @@ class _Unsettled(NamedTuple):
 def read_times(cells: Iterable[tuple[str, object]], *, is_a_log: bool = False) -> list[date | None]:
     """Read a column of dates or times as `read_time` does, settling day and month order by all of them.
 
-    Each cell is what an error calls it, such as `chat.txt, line 3: the time`, and its value. A column that
-    fits both orders, or neither, is refused. In a log, such as a chat, times also run forwards and are past.
+    Each cell is what an error calls it, such as `chat.txt, line 3: the time`, and its value. A date with
+    two readings is refused unless others settle it. In a log, times also run forwards and are past.
     """
     moments: list[date | None] = []
     unsettled: dict[int, _Unsettled] = {}
@@ -169,28 +169,30 @@ def read_times(cells: Iterable[tuple[str, object]], *, is_a_log: bool = False) -
 
 
 def _settle(cells: Sequence[_Unsettled], is_a_log: bool) -> list[date]:
-    """Return the times by the one order of day and month that fits every cell."""
-    orders: dict[str, list[date]] = {"day first": [], "month first": []}
-    settled_by = doubtful = None
+    """Return the cells' times. Those with two readings take the order that the others show."""
+    readings: dict[bool, list[date]] = {True: [], False: []}  # By whether the day is first.
+    shown: set[bool] = set()
+    doubtful = None
     for cell in cells:
-        found = {order: moment for order in orders if (moment := cell.read(order == "day first"))}
+        found = {day_first: moment for day_first in readings if (moment := cell.read(day_first))}
         if not found:
-            if settled_by and (cell.read(True) or cell.read(False)):
-                raise cell.refusal(f"is not {next(iter(orders))}, as {settled_by.parts.string!r} is")
             raise cell.refusal("is not a date", InvalidInputError)
-        if len(found) < len(orders):
-            orders, settled_by = {order: orders[order] for order in found}, cell
-        elif len(set(found.values())) > 1:
+        if len(found) == 1:
+            shown.update(found)
+        elif found[True] != found[False]:
             doubtful = doubtful or cell
-        for order, moment in found.items():
-            orders[order].append(moment)
+        for day_first, moments in readings.items():
+            moments.append(found.get(day_first) or found[not day_first])
     _refuse_year_first(cells, is_a_log)
-    readings = list(orders.values())
-    if settled_by or not doubtful:
-        return readings[0]
+    if not doubtful:
+        return readings[True]
+    if shown:
+        if len(shown) > 1:
+            raise doubtful.refusal("could be day first or month first, and other dates have both orders")
+        return readings[shown.pop()]
     if is_a_log and doubtful.parts["mark"] == ".":  # No program writes the month first with dots.
-        return orders["day first"]
-    if is_a_log and len(possible := list(filter(_could_be_a_log, readings))) == 1:
+        return readings[True]
+    if is_a_log and len(possible := list(filter(_could_be_a_log, readings.values()))) == 1:
         return possible[0]
     raise doubtful.refusal("could be day first or month first, and no other date settles it")
 
