@@ -104,8 +104,8 @@ def test_a_file_that_was_stored_undated_gets_its_date(kb, tmp_path, monkeypatch)
     (note := tmp_path / "2025-03-04.md").write_text("Wren works at Acme.")
     with monkeypatch.context() as before:
         before.setattr(documents, "own_time", lambda *_: None)
-        kb.ingest(note)
-    assert kb.ingest(note).unchanged
+        kb.ingest(note, kind="note")
+    assert kb.ingest(note, kind="note").unchanged
     assert dated(kb) == [("Wren works at Acme.", "2025-03-04")]
     assert [shown(fact.valid_from) for fact in kb.facts()] == ["2025-03-04"]
 
@@ -148,6 +148,8 @@ def test_an_unsettled_column_is_refused_by_its_line(kb):
         InvalidInputError, match="line 2: date '04/03/2026' could be day first or month first"
     ):
         imported(kb, "text,date\nA,04/03/2026\nB,05/03/2026")
+    with pytest.raises(InvalidInputError, match="line 2: date '46085' looks like a spreadsheet's"):
+        imported(kb, "text,date\nA,46085")
 
 
 def test_rows_that_were_imported_undated_get_their_dates_and_no_copies(kb):
