@@ -1,5 +1,6 @@
 import pytest
 
+from memex.storage.schema import format_2
 from tests.vault.files import paths, text, write
 
 LINKS = [
@@ -83,3 +84,13 @@ def test_what_is_left_out_is_counted_and_named(cli, root):
         f"  6 .pdf: {', '.join(f'assets/{number}.pdf' for number in range(5))} and 1 more (see --json)",
         "  1 .txt: a.txt",
     ]
+
+
+def test_notes_that_format_1_indexed_get_their_titles_and_names(attach):
+    kb = attach(GRAPH)
+    with kb._context.db.write() as tx:
+        tx.run("DELETE FROM note_links WHERE ordinal < 0")
+        tx.run("UPDATE revisions SET title = 'its file'")
+        format_2._mark_notes_to_read_again(tx)
+    assert kb.vaults.lint()[0].broken_links == []
+    assert kb.vaults.explore("Black").note.title == "Glaze: tenmoku"

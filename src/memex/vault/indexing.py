@@ -25,6 +25,7 @@ from memex.storage.files import vaults
 from memex.storage.files.vaults import FileRow, VaultRow
 from memex.storage.records import erasures, links, passages, sources
 from memex.storage.records.sources import RevisionRow, SourceRow
+from memex.text.markdown import read_properties
 from memex.text.tokens import one_line_preview
 from memex.vault import logseq, scan
 from memex.vault.links import folder_of, is_note, name_of, resolver_for
@@ -232,7 +233,7 @@ class Indexer:
             return _Change(replace(row, problem=f"{error} (not indexed)"), before)
         row.content_hash = digest(text)
         at = own_time(text, Path(self._vault.path, path))
-        if before and before.content_hash == row.content_hash and self._is_dated(before, at):
+        if before and before.content_hash == row.content_hash and self._is_indexed(before, text, at):
             return _Change(replace(before, stamp=row.stamp), before)
         before = before or self._moved_here(row)
         row.source_id = before.source_id if before else None
@@ -241,12 +242,17 @@ class Indexer:
         earlier = self._passages_of(row.source_id)
         return _Change(row, before, scan.parse_note(path, text, earlier, self._journal_title), at)
 
-    def _is_dated(self, row: FileRow, own: int | None) -> bool:
-        """False if a note gives itself a time that its index lacks, as after an upgrade."""
-        if own is None or row.source_id is None:
+    def _is_indexed(self, row: FileRow, text: str, at: int | None) -> bool:
+        """False if a note gives itself a time, title or name that its index lacks, as after an upgrade."""
+        if row.source_id is None:
             return True
+        properties = read_properties(text)
+        names = set(map(name_of, logseq.other_names(row.path, properties, self._journal_title)))
         with self._db.read() as tx:
-            return any(revision.at == own for revision in sources.revisions(tx, row.source_id))
+            return names == set(vaults.own_names(tx, [row.source_id])) and any(
+                revision.title == scan.note_title(row.path, properties) and at in (None, revision.at)
+                for revision in sources.revisions(tx, row.source_id)
+            )
 
     def _moved_here(self, row: FileRow) -> FileRow | None:
         """Return the old row of a file that moved here: a known move, or a lost file of the same text."""

@@ -23,7 +23,7 @@ from memex.ingest.files import read_bytes
 from memex.ingest.writer import cut_passages
 from memex.storage.records.passages import PassageRow
 from memex.text.decoding import decode
-from memex.text.markdown import read_markup
+from memex.text.markdown import Properties, read_markup
 from memex.vault import logseq
 
 if TYPE_CHECKING:
@@ -60,13 +60,17 @@ def errors_naming(file: Path, path: str) -> Iterator[None]:
         raise InvalidInputError(_ENCODING_ADVICE.sub("", str(error).replace(str(file), path))) from None
 
 
+def note_title(path: str, properties: Properties) -> str:
+    return properties.title or logseq.page_name(path)
+
+
 def parse_note(path: str, text: str, earlier: list[str], journal_title: str) -> ParsedNote:
     """Split a note into its properties, links and passages.
 
     `earlier` are the passages that it had before. An empty note gets one passage, so that its title finds it.
     """
     markup, name = read_markup(text), logseq.page_name(path)
-    problem, title = markup.properties.problem, markup.properties.title or name
+    problem, title = markup.properties.problem, note_title(path, markup.properties)
     return ParsedNote(
         text=text,
         title=title,
