@@ -188,7 +188,7 @@ class KnowledgeBase:
         stored = writes.write(
             self._context, drafts, actor, Intent.INGEST, wait=wait, revises=revises or None, progress=progress
         )
-        return replace(stored, redacted=document.lost_secrets)
+        return replace(stored, redacted=document.lost_secrets, unread=list(document.unread))
 
     def ingest_folder(
         self,
@@ -208,6 +208,8 @@ class KnowledgeBase:
     ) -> Imported:
         """Ingest every file under `path`, and return counts. Subdirectories become folders in `folder`.
 
+        A file that was renamed keeps its record, and one that is gone is retired until it or `restore` brings
+        it back.
         `kind`, `library`, `version`, `default_folder`, `move`, `tags`, `encoding`, `trust`, `wait` and
         `progress` are as for `ingest`. Unreadable files are skipped; if all are, raises `InvalidInputError`.
         """

@@ -7,7 +7,7 @@ where the last conversations ended.
 from collections import Counter
 from typing import NamedTuple
 
-from memex.domain import categories
+from memex.domain import categories, times
 from memex.domain.hooks import is_agent
 from memex.domain.names import source_address
 from memex.hooks import context_block
@@ -36,6 +36,7 @@ class Outline(NamedTuple):
     files: list[str]
     open: list[str]
     exchanges: int
+    began_at: int
 
 
 def outline(tx: Transaction, thread: str, length: int = 200) -> Outline:
@@ -54,12 +55,9 @@ def outline(tx: Transaction, thread: str, length: int = 200) -> Outline:
             return clipped(text_of(turn), length * 2 // 3)
         return clipped(text_of(turn).lstrip("# ").partition("\n")[0], length * 2 // 3)
 
-    typed = [turn for turn in latest(categories.REQUEST, None) if not is_agent(turn["speaker"])]
-    goals = [
-        turn
-        for turn in latest(categories.PLAN, categories.REQUEST, None)
-        if turn in typed or turn["category"]
-    ]
+    speech = (categories.REQUEST, categories.CHAT, None)
+    typed = [turn for turn in latest(*speech) if not is_agent(turn["speaker"])]
+    goals = [turn for turn in latest(categories.PLAN, *speech) if turn in typed or turn["category"]]
     goals = [turn for turn in goals if len(turn["preview"]) >= MIN_INFORMATIVE_LENGTH] or goals
     answers = [turn for turn in latest(categories.ANSWER, None) if is_agent(turn["speaker"])]
     answers = [turn for turn in answers[:3] if len(turn["preview"]) >= MIN_INFORMATIVE_LENGTH] or answers
@@ -77,6 +75,7 @@ def outline(tx: Transaction, thread: str, length: int = 200) -> Outline:
         exchanges=sum(
             not is_agent(turn["speaker"]) and turn["category"] != categories.ATTACHMENT for turn in turns
         ),
+        began_at=turns[0]["at"] if turns else 0,
     )
 
 
@@ -92,7 +91,6 @@ MAX_CONVERSATIONS, MAX_STATEMENTS, MAX_STATEMENT_LENGTH = 3, 30, 300
 # Mined statements are guesses, so they get few places.
 MAX_MINED = 4
 TASK_DAYS = 14
-_DAY = 86_400_000_000
 
 
 def build_brief(
@@ -103,7 +101,7 @@ def build_brief(
     rows = [
         row
         for row in recall.brief_statements(tx, where, MAX_STATEMENTS)
-        if row["pinned_at"] or row["category"] != categories.TASK or now - row["at"] <= TASK_DAYS * _DAY
+        if row["pinned_at"] or row["category"] != categories.TASK or now - row["at"] <= TASK_DAYS * times.DAY
     ]
     changes = verdicts.chains(tx, [row["key"] for row in rows], now)
     rows = [current for row in rows if (current := _with_later_change(tx, where, row, changes))]
@@ -146,7 +144,7 @@ def _with_later_change(tx: Transaction, where: Condition, row: Row, changes: Cha
     later, original = (
         clipped(text, MAX_STATEMENT_LENGTH // 2 - 15) for text in (last.later_statement, row["text"])
     )
-    return row | {"text": f"{later} ({lead_in}: {original})", "at": last.at}
+    return row | {"text": f"{later} ({lead_in}: {original})", "at": last.at, "earlier": (original, row["at"])}
 
 
 def _statement_items(tx: Transaction, rows: list[Row]) -> list[Recalled]:
@@ -161,7 +159,7 @@ def _statement_item(row: Row) -> Recalled:
     recalled = passage_item(row)
     reason = "pinned" if row["pinned_at"] else "standing"
     content = recalled.content if row["pinned_at"] else clipped(recalled.content, MAX_STATEMENT_LENGTH)
-    return recalled._replace(content=content, why={reason: 1})
+    return recalled._replace(content=content, why={reason: 1}, earlier=row.get("earlier"))
 
 
 def _conversation_item(tx: Transaction, diary: Row, current_thread: str, in_full: bool) -> Recalled:
@@ -190,4 +188,5 @@ def _conversation_item(tx: Transaction, diary: Row, current_thread: str, in_full
         " | ".join(f"{name}: {text}" for name, text in parts.items() if text),
         diary["at"],
         why={"recent": 1},
+        earlier=(parts.get("Goal", ""), overview.began_at),
     )

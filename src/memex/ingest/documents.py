@@ -11,8 +11,10 @@ from memex.domain.names import choose, digest
 from memex.editors.transcripts import text_formats
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.files import read_bytes
-from memex.ingest.readers.registry import READERS, InputFile, read_content
+from memex.ingest.own_dates import own_time
+from memex.ingest.readers.registry import READERS, InputFile, format_of, read_content
 from memex.text import markdown
+from memex.text.dates import parse_time
 from memex.text.patterns import without_colours
 from memex.text.secrets import redact
 from memex.text.words import composed
@@ -21,7 +23,10 @@ KINDS = ("doc", "note", "code", "conversation")
 
 
 class Document(NamedTuple):
-    """A document that has been read. `lost_secrets` is true if redaction changed its text."""
+    """A document that has been read. `lost_secrets` is true if redaction changed its text.
+
+    `at` is the time that it states, and `unread` counts and names what its reader left out.
+    """
 
     text: str
     kind: str = "doc"
@@ -29,6 +34,9 @@ class Document(NamedTuple):
     uri: str | None = None
     tags: tuple[str, ...] = ()
     lost_secrets: bool = False
+    file: Path | None = None
+    at: times.When | None = None
+    unread: tuple[str, ...] = ()
 
 
 def check_kind(kind: str | None) -> str | None:
@@ -53,13 +61,15 @@ def without_secrets(document: Document) -> Document:
     This applies whoever gives the document, since agents will recall it.
     """
     text = limits.check_text("the document", document.text, limits.DOCUMENT_BYTES)
-    if (cleaned := redact(text)) == text:
+    cleaned, title = redact(text), document.title and redact(document.title, guess=False)
+    if (cleaned, title) == (text, document.title):
         return document
     # A title or a tag may have come from text that was redacted.
-    title = document.title and redact(document.title)
+    title = title and redact(title)
     if title and title in text and title not in cleaned:
         title = markdown.first_heading(cleaned) if document.kind != "code" else None
-    tags = tuple(tag for tag in document.tags if tag in composed(cleaned))
+    before, after = composed(text), composed(cleaned)
+    tags = tuple(tag for tag in document.tags if tag in after or tag not in before)
     return document._replace(text=cleaned, title=title, tags=tags, lost_secrets=True)
 
 
@@ -76,6 +86,8 @@ def drafts_of(
         return _message_drafts(text, uri or title, details)
     title = title or document.title or (None if kind == "code" else markdown.first_heading(text))
     details["tags"] = (*limits.check_labels("a tag", details.get("tags")), *document.tags)
+    if kind != "code":
+        details["own_time"] = parse_time("at", document.at) or own_time(text, document.file)
     return [make_draft(text, kind, uri=uri, title=title, **details)]
 
 
@@ -103,12 +115,13 @@ def read_file(path: Path, encoding: str | None, name: str | None = None, as_code
 
     `name` is the title of a code file, by default its file name.
     """
-    suffix, uri = _suffix_of(path), path.resolve().as_uri()
-    data = read_bytes(path, limits.DOCUMENT_BYTES)
-    text, title, tags = read_content(InputFile(data, str(path), suffix, encoding, as_code))
-    if as_code or (suffix and not READERS.has(suffix)):
-        return Document(text, "code", name or path.name, uri)
-    return Document(text, "doc", title or markdown.first_heading(text) or path.stem, uri, tags)
+    uri, data = path.resolve().as_uri(), read_bytes(path, limits.DOCUMENT_BYTES)
+    file = InputFile(data, str(path), _suffix_of(path), encoding, as_code)
+    text, title, tags, at, unread = read_content(file)
+    if as_code or (file.suffix and not READERS.has(format_of(file))):
+        return Document(text, "code", name or path.name, uri, unread=unread)
+    title = title or markdown.first_heading(text) or path.stem
+    return Document(text, "doc", title, uri, tags, file=path.absolute(), at=at, unread=unread)
 
 
 def read_stream(stream: IO[bytes], encoding: str | None, as_code: bool) -> Document:
@@ -118,7 +131,9 @@ def read_stream(stream: IO[bytes], encoding: str | None, as_code: bool) -> Docum
         raise InvalidInputError("a stream must be binary; open it with 'rb', or give its text")
     limits.check_size("the input", len(data), limits.DOCUMENT_BYTES)
     content = read_content(InputFile(data, "the input", "", encoding, as_code))
-    return Document(content.text.removesuffix("\n"), title=content.title)
+    return Document(
+        content.text.removesuffix("\n"), title=content.title, at=content.at, unread=content.unread
+    )
 
 
 def _suffix_of(path: Path) -> str:
