@@ -1,5 +1,6 @@
 """Readers of the formats that are zip archives of XML: Word, Excel, PowerPoint and EPUB."""
 
+import gc
 import io
 import posixpath
 import re
@@ -159,11 +160,23 @@ def _unread_objects(archive: Archive, folder: str) -> tuple[str, ...]:
     return counted(charts, "chart") + counted(max(0, embedded - charts), "embedded file")
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Pause the garbage collector, which would spend half the time on walking mammoth's growing trees."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def read_word(file: InputFile) -> Content:
     """Return the body with its notes and comments, then the text of diagrams, headers and footers."""
     import mammoth
 
-    with _unpacked(file, "Word document") as archive:
+    with _unpacked(file, "Word document") as archive, _without_collecting():
         if (
             sum(part.count(b"<") for name, part in archive.parts.items() if name.endswith(".xml"))
             > MAX_WORD_TAGS

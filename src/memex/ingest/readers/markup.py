@@ -1,13 +1,10 @@
 """Readers of the text formats whose markup hides the words: notebooks, mail, RTF, Org and WebVTT."""
 
-import email.policy
 import json
 import re
 from collections.abc import Iterator
 from datetime import UTC
-from email.headerregistry import HeaderRegistry
-from email.message import EmailMessage
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError
@@ -15,6 +12,9 @@ from memex.ingest.readers.registry import Content, InputFile, counted, reporting
 from memex.text import conversion, markdown, subtitles
 from memex.text.decoding import decode
 from memex.text.patterns import without_colours
+
+if TYPE_CHECKING:
+    from email.message import EmailMessage
 
 _NOTEBOOK_START = re.compile(rb'\s*+\{\s*+"(?:cells|nbformat)"')
 # What a plot or a widget gives as its text.
@@ -72,11 +72,6 @@ def _fenced(code: str, language: str) -> str:
 _MAIL_HEADERS = ("From", "To", "Cc", "Date", "Subject")
 _MAIL_START = re.compile(rb"(?:[\w-]++:[^\n]*+\n(?:[ \t][^\n]*+\n)*+)*?(?i:mime-version|message-id):")
 _ENCRYPTED_MAIL = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
-_HEADERS = HeaderRegistry()
-# The time to parse a header grows faster than its length.
-_MAIL_POLICY = email.policy.default.clone(
-    header_factory=lambda name, value: _HEADERS(name, value[: limits.LABEL_BYTES])
-)
 
 
 def is_mail(file: InputFile) -> bool:
@@ -85,13 +80,17 @@ def is_mail(file: InputFile) -> bool:
 
 def read_mail(file: InputFile) -> Content:
     """Return a mail's main headers and its body, with forwarded mails. Attachments are only named."""
+    import email.policy
+
     # Saved by an editor, a mail may have a byte order mark.
     data = (
         file.text().encode()
         if file.data.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"))
         else file.data
     )
-    mail = email.message_from_bytes(data.lstrip(), policy=_MAIL_POLICY)
+    mail = email.message_from_bytes(
+        data.lstrip(), policy=email.policy.default.clone(header_factory=_parse_header)
+    )
     if not any(name in mail for name in _MAIL_HEADERS):
         raise InvalidInputError(f"{file.name} is damaged, or is no mail: it has no sender, date or subject")
     if mail.get_content_type() in _ENCRYPTED_MAIL:
@@ -107,19 +106,28 @@ def read_mail(file: InputFile) -> Content:
     )
 
 
-def _header(mail: EmailMessage, name: str, file: InputFile) -> str:
+def _parse_header(name: str, value: str) -> Any:
+    """Parse the start of a header, since the time for that grows faster than its length."""
+    import email.policy
+
+    return email.policy.default.header_factory(name, value[: limits.LABEL_BYTES])
+
+
+def _header(mail: "EmailMessage", name: str, file: InputFile) -> str:
     """Return a header's text. An old mail may have bytes in it that no charset explains."""
     values = (value for key, value in mail.raw_items() if key.lower() == name.lower())
-    raw = ", ".join(" ".join(value.split()) for value in values)[: limits.LABEL_BYTES]
-    return str(_HEADERS("Subject", decode(raw.encode(errors="surrogateescape"), file.name, file.encoding)))
+    raw = ", ".join(" ".join(value.split()) for value in values)
+    return str(
+        _parse_header("Subject", decode(raw.encode(errors="surrogateescape"), file.name, file.encoding))
+    )
 
 
-def _mail_blocks(mail: EmailMessage, file: InputFile, attachments: list[str]) -> Iterator[str]:
+def _mail_blocks(mail: "EmailMessage", file: InputFile, attachments: list[str]) -> Iterator[str]:
     yield "\n".join(f"{name}: {_header(mail, name, file)}" for name in _MAIL_HEADERS if name in mail)
     yield from filter(None, _body_blocks(mail, file, attachments))
 
 
-def _body_blocks(part: EmailMessage, file: InputFile, attachments: list[str]) -> Iterator[str]:
+def _body_blocks(part: "EmailMessage", file: InputFile, attachments: list[str]) -> Iterator[str]:
     kind = part.get_content_type()
     if part.is_multipart():
         children = cast("list[EmailMessage]", part.get_payload())
