@@ -22,6 +22,7 @@ from memex.domain.records import (
     History,
     Imported,
     Moved,
+    OtherMemory,
     Progress,
     Reading,
     Remembered,
@@ -243,12 +244,19 @@ class KnowledgeBase:
 
         Returns counts; a second run adds nothing. `folder` and `tags` apply to all, and are refused for an
         export. The knowledge base's LLM reads them only if `llm` is true. Also takes `trust`, `wait` and
-        `progress`.
+        `progress`. The path of another product's memory is recognised, and stored at agent trust. That of a
+        CLAUDE.md, an AGENTS.md or Cursor's rules makes them the project's rules.
         """
         actor = self._context.actor(trust)
         return writes.import_records(
             self._context, records, actor, folder, tags, encoding, llm, wait, progress
         )
+
+    def other_memories(self) -> list[OtherMemory]:
+        """Return the stores that other products keep on this machine, with counts, for `import_records`."""
+        from memex.runtime import imports
+
+        return imports.find_stores(self._context) if self._context.permissions.local_paths else []
 
     def update(
         self,

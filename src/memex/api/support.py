@@ -10,6 +10,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from memex.domain.names import LOADED_BY
 from memex.domain.reports import Check
 from memex.domain.settings import Settings
 from memex.domain.untrusted import safe
@@ -67,6 +68,15 @@ def backup_checks(kb: "KnowledgeBase") -> Iterator[Check]:
     from memex.runtime import backups
 
     return backups.checks(context_of(kb))
+
+
+def rules_loaded_by(kb: "KnowledgeBase", editor: str, project: str) -> list[str]:
+    """Return the ids of the imported rules that an editor loads by itself when it works in a project."""
+    from memex.api.knowledge_base import context_of
+    from memex.storage.records import sources
+
+    with context_of(kb).db.read() as tx:
+        return [rule.id for rule in sources.imported_rules(tx, [project, ""], LOADED_BY + editor)]
 
 
 class _RedactingFormatter(logging.Formatter):

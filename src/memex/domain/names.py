@@ -19,6 +19,12 @@ DOCUMENT_KINDS = ("doc", "code", "note", "page")
 ENTITY_TYPES = ("concept", "person", "project", "organization", "tool", "event", "location")
 SCORERS = ("bfs", "pagerank", "weighted", "spreading")
 ORIGINS = ("web", "user-said", "agent-derived")
+# The key of a source's metadata that holds the entities and relations which it had in another memory.
+GIVEN_GRAPH, LINKS_TO = "imported_graph", "links_to"
+# How the uri of an imported rule begins, and its tag for each editor that loads its file.
+RULE_SCHEME, LOADED_BY = "rule:", "loaded-by/"
+# How widely such a rule applies: always, to some files, or only when it is asked for.
+ALWAYS, TO_FILES, ON_REQUEST = range(3)
 
 _MAX_CHOICES_LISTED = 12
 

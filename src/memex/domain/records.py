@@ -63,7 +63,9 @@ class Imported:
     """The result of a bulk write. `skipped` names each input that was left out, and why.
 
     `elsewhere` counts the files that were ingested before into another project, or into none, and stay there.
-    `redacted` names the files from which secrets or private spans were removed.
+    `redacted` names the files from which secrets or private spans were removed. For another memory, `product`
+    is its name, `folders` counts the new records in each, and `unplaced` has those of projects that were not
+    found on this machine. `retired` counts the records that their files no longer have.
     """
 
     added: int
@@ -74,6 +76,21 @@ class Imported:
     skipped: list[str] = field(default_factory=list)
     redacted: list[str] = field(default_factory=list)
     warning: str | None = None
+    retired: int = 0
+    product: str | None = None
+    folders: dict[str, int] = field(default_factory=dict)
+    unplaced: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherMemory:
+    """Another product's store. `new` counts the `records` not imported yet, unless it has a `problem`."""
+
+    product: str
+    path: str
+    records: int
+    new: int
+    problem: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

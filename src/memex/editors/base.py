@@ -207,6 +207,17 @@ class Editor:
     also_run_by: tuple[tuple[str, str], ...] = ()
     # Without a transcript that Memex reads, the turns come from the payloads alone.
     has_transcripts = False
+    # How the name that it gives to an MCP server begins, in lower case.
+    mcp_names: tuple[str, ...] = ()
+    # The files of rules in a project that it loads in every set-up, or only the first of them that exists.
+    rule_files: tuple[str, ...] = ()
+    loads_one_rule_file = False
+    # Whether it also loads what those files name as `@path`.
+    follows_rule_imports = False
+
+    def user_rule_files(self, machine: "Machine") -> Iterable[Path]:
+        """List the files, and folders of files, that hold the user's rules for every project."""
+        return ()
 
     def setup(self, machine: "Machine", project: Path) -> "Setup":
         """Describe the settings files that `memex init` edits for this editor."""

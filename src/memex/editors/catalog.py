@@ -50,6 +50,11 @@ def setups(machine: "Machine", project: Path) -> dict[str, "Setup"]:
     return {editor.name: editor.setup(machine, project) for editor in editors()}
 
 
+def mcp_client(name: str) -> str | None:
+    """Return the name of the editor that calls itself so to an MCP server, or None if it is unknown."""
+    return next((editor.name for editor in editors() if name.lower().startswith(editor.mcp_names)), None)
+
+
 def sender_of(payload: Object, installed_for: str | None) -> Editor:
     """Return the editor that sent a payload.
 

@@ -50,6 +50,9 @@ _MAX_PENDING = 50
 
 class ClaudeCode(Editor):
     name = "claude-code"
+    mcp_names = ("claude-code",)
+    rule_files = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".claude/rules/*.md")
+    follows_rule_imports = True
     also_run_by = (("cursor", "cursor_version"), ("copilot-cli", "timestamp"), ("vscode", "timestamp"))
     has_transcripts = True
 
@@ -87,6 +90,9 @@ class ClaudeCode(Editor):
             has_ended &= not object_in(payload.get("tool_input")).get("run_in_background")
             return event._replace(call=event.call._replace(exited_ok=has_ended))
         return event
+
+    def user_rule_files(self, machine: "Machine") -> Iterable[Path]:
+        return [machine.folder("CLAUDE_CONFIG_DIR", ".claude") / name for name in ("CLAUDE.md", "rules")]
 
     def history_folders(self, machine: "Machine") -> Iterable[tuple[Path, tuple[str, ...]]]:
         return [(machine.folder("CLAUDE_CONFIG_DIR", ".claude") / "projects", (".jsonl", ".zst"))]

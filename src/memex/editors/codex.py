@@ -81,6 +81,9 @@ _MAX_BUFFERED = 8
 
 class Codex(Editor):
     name = "codex"
+    mcp_names = ("codex",)
+    rule_files = ("AGENTS.override.md", "AGENTS.md")
+    loads_one_rule_file = True
     has_transcripts = True
 
     def setup(self, machine: Machine, project: Path) -> Setup:
@@ -106,6 +109,9 @@ class Codex(Editor):
             if code is not None:
                 payload = payload | {"tool_response": {"output": output, "exit_code": code}}
         return super().hook_event(kind, payload)
+
+    def user_rule_files(self, machine: Machine) -> Iterable[Path]:
+        return [machine.folder("CODEX_HOME", ".codex") / "AGENTS.md"]
 
     def history_folders(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
         home = machine.folder("CODEX_HOME", ".codex")

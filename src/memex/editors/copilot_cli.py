@@ -63,6 +63,9 @@ _MAX_LAG_SECONDS = 0.5
 
 class CopilotCli(Editor):
     name = "copilot-cli"
+    mcp_names = ("github-copilot",)
+    rule_files = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "GEMINI.md")
+    follows_rule_imports = True
     also_run_by = (("vscode", "timestamp"),)
     has_transcripts = True
 

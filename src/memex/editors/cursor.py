@@ -19,6 +19,8 @@ from memex.editors.settings_files import (
 
 class Cursor(Editor):
     name = "cursor"
+    mcp_names = ("cursor",)
+    rule_files = (".cursor/rules/*.mdc", ".cursor/rules/*.md", ".cursorrules", "AGENTS.md")
     events = COMMON_EVENTS | {
         "beforesubmitprompt": "prompt",
         "afterfileedit": "post",

@@ -56,6 +56,9 @@ _PLAN_REJECTED = "Plan rejected. User feedback: "
 
 class GeminiCli(Editor):
     name = "gemini-cli"
+    mcp_names = ("gemini-cli",)
+    rule_files = ("GEMINI.md",)
+    follows_rule_imports = True
     events = COMMON_EVENTS | {
         "beforeagent": "prompt",
         "aftertool": "post",
@@ -105,6 +108,9 @@ class GeminiCli(Editor):
             briefs_on_prompt=True,
             compacted_at=_compacted_at(transcript) if kind == "prompt" else 0,
         )
+
+    def user_rule_files(self, machine: Machine) -> Iterable[Path]:
+        return [_home(machine) / "GEMINI.md"]
 
     def history_folders(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
         return [(chats, (".jsonl", ".json")) for chats in sorted(_home(machine).glob("tmp/*/chats"))]

@@ -48,6 +48,9 @@ _BYTES_PER_MESSAGE = 2000
 
 class OpenCode(Editor):
     name = "opencode"
+    mcp_names = ("opencode",)
+    rule_files = ("AGENTS.md", "CLAUDE.md")
+    loads_one_rule_file = True
     has_transcripts = True
 
     def setup(self, machine: Machine, project: Path) -> Setup:
@@ -70,6 +73,9 @@ class OpenCode(Editor):
         if event and (database := _live_database(Machine.this())):
             event = event._replace(transcript=str(database / Path(event.conversation).name))
         return event and event._replace(briefs_on_prompt=True)
+
+    def user_rule_files(self, machine: Machine) -> Iterable[Path]:
+        return [machine.folder("XDG_CONFIG_HOME", ".config") / "opencode/AGENTS.md"]
 
     def history_folders(self, machine: Machine) -> Iterable[tuple[Path, tuple[str, ...]]]:
         return [(database, (".db",)) for database in _databases(machine)]

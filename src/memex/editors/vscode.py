@@ -25,6 +25,8 @@ _STILL_RUNNING = ("timed out", "terminal ID", "terminal with ID")
 
 class VsCode(Editor):
     name = "vscode"
+    mcp_names = ("visual studio code",)
+    rule_files = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".claude/rules/*.md")
     also_run_by = (("copilot-cli", "timestamp"),)
     has_transcripts = True
 

@@ -18,6 +18,8 @@ _EVENTS = {
 
 class Windsurf(Editor):
     name = "windsurf"
+    mcp_names = ("windsurf",)
+    rule_files = ("AGENTS.md",)
     events = _EVENTS
 
     def setup(self, machine: Machine, project: Path) -> Setup:

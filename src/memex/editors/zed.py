@@ -8,6 +8,12 @@ from memex.editors.settings_files import RELAXED, Machine, Servers, SettingsFile
 
 class Zed(Editor):
     name = "zed"
+    mcp_names = ("zed",)
+    rule_files = (
+        *(".rules", ".cursorrules", ".windsurfrules", ".clinerules", ".github/copilot-instructions.md"),
+        *("AGENT.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md"),
+    )
+    loads_one_rule_file = True
 
     def setup(self, machine: Machine, project: Path) -> Setup:
         usual = machine.dot_config / ("Zed" if machine.system == "win32" else "zed")

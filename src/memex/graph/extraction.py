@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from memex.domain import times
 from memex.domain.errors import ProviderError
-from memex.domain.names import AGENT, Actor, entity_address, new_id
+from memex.domain.names import AGENT, ENTITY_TYPES, GIVEN_GRAPH, LINKS_TO, Actor, entity_address, new_id
 from memex.domain.records import Progress
+from memex.domain.untrusted import object_in, objects_in, text_in
 from memex.graph import edits, llm
 from memex.graph.derivation import follow_types, rederive
 from memex.graph.resolution import Resolver
@@ -80,6 +81,8 @@ def by_rules(passage: ExtractionInput) -> Findings:
         found.assertions = links_in(passage.title or "", passage.text)
     if passage.kind == "fact" and passage.ordinal == 1:
         _add_given_relations(found, passage)
+    elif passage.ordinal == 1 and GIVEN_GRAPH in (passage.metadata or ""):
+        _add_imported_graph(found, passage)
     if passage.ordinal == 1 and passage.title and entity_names.could_be_a_name(passage.title):
         found.things.append(Thing(passage.title))
     if speaker:
@@ -167,6 +170,37 @@ def _add_given_relations(found: Findings, passage: ExtractionInput) -> None:
     if given:
         found.assertions, found.uncovered = given + not_already_related(found.assertions, given), []
     found.things += map(thing, json.loads(passage.about or "[]"))
+
+
+def _add_imported_graph(found: Findings, passage: ExtractionInput) -> None:
+    """Add the entities and relations that a source had in another memory.
+
+    They all held there at once, so none ends another, even where Memex expects a single value.
+    """
+    graph = object_in(object_in(passage.metadata).get(GIVEN_GRAPH))
+    types = {text_in(row, "name"): text_in(row, "type").lower() for row in objects_in(graph.get("entities"))}
+
+    def thing(name: str) -> Thing:
+        kind = types.get(name, "")
+        named = thing_named(" ".join(name.split()), kind.replace("_", " "))._replace(description=None)
+        return named._replace(type=kind, stated=True) if kind in ENTITY_TYPES else named
+
+    def is_a_name(name: str) -> bool:
+        return bool(name.strip()) and REDACTED not in name
+
+    listed = (
+        [text_in(row, part) for part in ("subject", "predicate", "object")]
+        for row in objects_in(graph.get("relations"))
+    )
+    given = [
+        predicates.make_assertion(thing(subject), predicate, thing(target), "add", extractor="caller")
+        for subject, predicate, target in listed
+        if is_a_name(subject) and is_a_name(target)
+    ]
+    if any(assertion.predicate != LINKS_TO for assertion in given):  # The text only spells that relation out.
+        found.assertions, found.uncovered = [], []
+    found.assertions += given
+    found.things += map(thing, filter(is_a_name, types))
 
 
 def _end_keys(said: Assertion) -> frozenset[str]:

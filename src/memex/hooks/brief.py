@@ -4,12 +4,13 @@ An outline is built from the current turns, and holds no copy of any. The brief 
 where the last conversations ended.
 """
 
+import json
 from collections import Counter
 from typing import NamedTuple
 
 from memex.domain import categories
 from memex.domain.hooks import is_agent
-from memex.domain.names import source_address
+from memex.domain.names import ALWAYS, ON_REQUEST, is_in_a_project, source_address
 from memex.hooks import context_block
 from memex.hooks.context_block import Recalled
 from memex.hooks.reminders import clipped, excerpt, file_names, passage_item, with_gone_marked
@@ -91,6 +92,8 @@ FOOTER = (
 MAX_CONVERSATIONS, MAX_STATEMENTS, MAX_STATEMENT_LENGTH = 3, 30, 300
 # Mined statements are guesses, so they get few places.
 MAX_MINED = 4
+# A file may have hundreds of rules, so only its first few come before what agents remembered.
+MAX_RULES_READ, LEADING_RULES = 500, 6
 TASK_DAYS = 14
 _DAY = 86_400_000_000
 
@@ -122,11 +125,27 @@ def build_brief(
     ]
     conversations = with_gone_marked(tx, conversations)
     # Room is given out in this order, and whatever a person stored comes before all the rest.
-    by_priority = [*by_person, *conversations[:1], *by_agent, *mined[:2], *conversations[1:2]]
-    by_priority += [*mined[2:], *conversations[2:]]
+    rules = _rule_items(tx, where)
+    by_priority = [*by_person, *conversations[:1], *rules[:LEADING_RULES], *by_agent, *rules[LEADING_RULES:]]
+    by_priority += [*mined[:2], *conversations[1:2], *mined[2:], *conversations[2:]]
     kept = context_block.fit_with_skips(by_priority, min(max_tokens, MAX_TOKENS), FOOTER)
-    left_out = {entry.uri for entry in by_person + by_agent} - {entry.uri for entry in kept}
+    left_out = {entry.uri for entry in by_person + rules + by_agent} - {entry.uri for entry in kept}
     return sorted(kept, key=lambda entry: entry.type == "diary"), bool(left_out)
+
+
+def _rule_items(tx: Transaction, where: Condition) -> list[Recalled]:
+    """Return imported rules: first those that always apply, and the project's before the user's."""
+
+    def rank(row: Row) -> tuple[int, bool, int]:
+        metadata = json.loads(row["metadata"])
+        return metadata.get("reach", ALWAYS), not is_in_a_project(row["folder"]), metadata.get("position", 0)
+
+    rows = sorted(recall.brief_rules(tx, where, MAX_RULES_READ), key=rank)
+    rows = [row for row in rows if rank(row)[0] != ON_REQUEST][:MAX_STATEMENTS]
+    changes = verdicts.chains(tx, [row["key"] for row in rows], where.parameters["now"]) if rows else {}
+    return _statement_items(
+        tx, [current for row in rows if (current := _with_later_change(tx, where, row, changes))]
+    )
 
 
 def _with_later_change(tx: Transaction, where: Condition, row: Row, changes: Changes) -> Row | None:

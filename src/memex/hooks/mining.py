@@ -433,7 +433,7 @@ class Miner:
                         if self._reread_to and draft.category in (*_SPEECH, categories.NARRATION):
                             continues_gap = self._is_in_a_gap and is_agent(draft.speaker)
                             self._is_in_a_gap = continues_gap or not known
-                        if not known and (self._is_in_a_gap or _was_erased(tx, draft)):
+                        if not known and (self._is_in_a_gap or was_erased(tx, draft)):
                             self.outcomes["excluded" if self._is_in_a_gap else "forgotten"] += 1
                             self._has_excluded_turn = True
                             steps.append(None)
@@ -483,7 +483,7 @@ class Miner:
         for start in range(0, len(text), _MAX_PART_LENGTH):
             if not (part := text[start : start + _MAX_PART_LENGTH].strip()):
                 continue
-            by_words = f"turn:{digest(f'{thread} {speaker} {part}')}"
+            by_words = uri_by_words(thread, speaker, part)
             draft = make_draft(
                 part,
                 "message",
@@ -505,12 +505,17 @@ class Miner:
         return drafts
 
 
+def uri_by_words(thread: str, speaker: str, text: str) -> str:
+    """Return the uri of a turn whose id in its transcript is not known."""
+    return f"turn:{digest(f'{thread} {speaker} {text}')}"
+
+
 def _secrets_key(thread: str) -> str:
     """Return the name of the bookmark that holds what a conversation's redactor knows."""
     return digest(f"secrets {thread}")
 
 
-def _was_erased(tx: Transaction, draft: Draft) -> bool:
+def was_erased(tx: Transaction, draft: Draft) -> bool:
     """True if the turn was deleted, or is an erased turn's copy in a forked conversation."""
     return erasures.has_any_hash(tx, [draft.identity, erasures.words_hash(draft.speaker, draft.text)])
 

@@ -36,12 +36,14 @@ class Draft:
     stage: str | None = None
     # Set when the same input goes on to give this source another text.
     replaced_later: bool = False
+    # Takes the folder's place in the identity, for a source that must be known wherever it was put.
+    identity_folder: str | None = None
 
     @property
     def identity(self) -> str:
         """The hash by which the same source is known when it is given again."""
         parts = [self.uri] if self.uri else [self.text, self.thread, self.speaker, self.at]
-        return identity_of(self.folder, *parts)
+        return identity_of(self.folder if self.identity_folder is None else self.identity_folder, *parts)
 
     def for_writer(self, actor: Actor) -> "Draft":
         """Return the draft as this actor may store it. An agent's has its secrets removed."""

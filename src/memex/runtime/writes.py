@@ -146,8 +146,17 @@ def import_records(
     wait: bool,
     progress: Progress,
 ) -> Imported:
-    """Store the records of a file or of an iterable, or merge an export."""
+    """Store the records of a file or of an iterable, merge an export, or bring in another memory."""
+    from memex.ingest import other_memories
+    from memex.runtime import imports
+
     located: Iterable[record_files.Located]
+    request = imports.Request(
+        actor, check_folder(folder), limits.check_labels("a tag", tags), encoding, llm, progress
+    )
+    is_local_path = isinstance(given, str | os.PathLike) and context.permissions.local_paths
+    if is_local_path and (report := imports.import_path(context, Path(cast("str", given)), request)):
+        return _finish_import(context, report, wait, progress)
     if isinstance(given, str | os.PathLike) or hasattr(given, "read"):
         with files.opened(given, _check_opening) as (file, name):
             if export_format.is_export(file):
@@ -158,7 +167,10 @@ def import_records(
     else:
         name = "the input"
         located = ((f"record {number}", record) for number, record in enumerate(given, 1))
-    drafts = record_files.drafts_of(located, name, check_folder(folder), limits.check_labels("a tag", tags))
+    store, located = other_memories.read_records(located)
+    if store:
+        return _finish_import(context, imports.import_store(context, store, name, request), wait, progress)
+    drafts = record_files.drafts_of(located, name, request.folder, request.tags)
     return _finish_import(
         context, writer.write_all(context.db, drafts, len(drafts), actor, llm, progress), wait, progress
     )
@@ -166,7 +178,9 @@ def import_records(
 
 def _check_opening(opening: bytes, name: str) -> None:
     """Refuse a stream whose first bytes are neither records nor an export, before the rest is read."""
-    if not export_format.is_export(io.BytesIO(opening)):
+    from memex.ingest import other_memories
+
+    if not (export_format.is_export(io.BytesIO(opening)) or other_memories.opens_like_a_store(opening)):
         record_files.check_opening(opening, name)
 
 

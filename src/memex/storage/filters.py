@@ -10,7 +10,7 @@ from operator import and_
 from typing import TYPE_CHECKING, Any
 
 from memex.domain import categories
-from memex.domain.names import PROJECTS, is_in_a_project, share_a_project
+from memex.domain.names import PROJECTS, RULE_SCHEME, is_in_a_project, share_a_project
 from memex.storage import verdicts
 from memex.storage.database import Condition
 from memex.storage.verdicts import fact_is_outdated, is_outdated
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 EVERYTHING = Condition("1 = 1", {})
 SEARCHED = Condition("NOT COALESCE(e.category, '') IN :unsearched", {"unsearched": categories.UNSEARCHED})
+# Of a source called `o`. An agent can give a source any uri, but no category.
+IS_IMPORTED_RULE = (
+    f"o.category = '{categories.PREFERENCE}' AND substr(o.uri, 1, {len(RULE_SCHEME)}) = '{RULE_SCHEME}'"
+)
 _BEGUN = "(e.began_at IS NULL OR e.began_at <= :moment)"
 _NOT_ENDED = "(e.ended_at IS NULL OR e.ended_at > :moment)"
 _CHANGED_FILE = "SELECT sf.source_id FROM source_files sf WHERE sf.path IN :file"

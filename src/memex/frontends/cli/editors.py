@@ -39,6 +39,7 @@ def init(
     from memex.api.support import starter_text
     from memex.editors.setup import installer
     from memex.editors.setup.installer import Launch
+    from memex.frontends.cli.files import offer_other_memories
 
     chosen, launch = _choose_editors(editor, project, remove), None if remove else Launch.of(cli.settings)
     if launch:
@@ -72,6 +73,7 @@ def init(
         if launch.is_temporary:
             steps.append(f"{launch.program[0]} is in a temporary folder; install Memex elsewhere")
         steps += _prepare_models(cli)
+        steps += offer_other_memories(cli)
         if any(catalog.get_editor(setup.name).has_transcripts for setup in chosen):
             steps += ["To bring in earlier conversations, run: memex mine --all"]
         steps += ["To check the set-up, run: memex doctor"]

@@ -1,26 +1,34 @@
 """Commands that read files into a knowledge base, and write it out as an export or a backup."""
 
+import shlex
 import shutil
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 from memex.api.support import repository_folder
-from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.names import share_a_project
+from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
+from memex.domain.names import is_in_a_project, share_a_project
 from memex.domain.records import Imported, Progress, Stored
 from memex.domain.vaults import Exported
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
-from memex.frontends.cli.terminal import STANDARD_STREAM, note, progress_bars, say, warn
+from memex.frontends.cli.terminal import (
+    STANDARD_STREAM,
+    agrees,
+    can_ask,
+    note,
+    progress_bars,
+    say,
+    table,
+    warn,
+)
 from memex.frontends.cli.write import current_project, describe_folder, named_folder, say_stored
 from memex.frontends.wording import count
-
-_SQLITE_HEADER = b"SQLite format 3\0"
 
 
 def ingest(
@@ -85,7 +93,10 @@ def import_(
     cli: Session,
     file: Annotated[
         Path,
-        Argument(help="JSON Lines, a JSON array, CSV or an export; - for standard input.", metavar="FILE"),
+        Argument(
+            help="Records, an export, another memory or a file of rules; - for standard input.",
+            metavar="PATH",
+        ),
     ],
     folder: common.Folder = "",
     tags: common.Tags = None,
@@ -94,17 +105,12 @@ def import_(
     llm: Annotated[bool, Option(help="Let the knowledge base's LLM read them too.")] = False,
     later: common.Async = False,
 ) -> None:
-    """Add many records from one file.
+    """Add many records from one file, or bring in another memory.
 
-    Each has text, and optionally uri, title, at, speaker, thread, kind, folder, tags and metadata.
+    Records are JSON Lines, a JSON array or CSV. Each has text, and optionally uri, title, at, speaker,
+    thread, kind, folder, tags and metadata. The stores of claude-mem, mem0, basic-memory, the MCP memory
+    server and Claude Code are recognised, and so are CLAUDE.md, AGENTS.md and Cursor's rules.
     """
-    if file.is_dir():
-        raise InvalidInputError(f"{file} is a directory; to add its documents, use: memex ingest")
-    if _is_a_database(file):
-        raise InvalidInputError(
-            f"{file} is a database, not an export; "
-            "to restore a backup, copy it to kb/NAME.db in the data's folder"
-        )
     with progress_bars() as progress:
         imported = cli.kb.import_records(
             sys.stdin.buffer if file == STANDARD_STREAM else file,
@@ -116,7 +122,51 @@ def import_(
             wait=not later,
             progress=progress,
         )
-    cli.show(imported, _say_imported)
+    cli.show(imported, _say_brought_in if imported.product else _say_imported)
+
+
+def offer_other_memories(cli: Session) -> Iterator[str]:
+    """Offer to import each store of another product that has anything new. Yield the steps left to do.
+
+    If nobody is there to answer, nothing is imported, and the step is the command that would do it.
+    """
+    for store in cli.kb.other_memories():
+        if store.problem:
+            yield f"The memory of {store.product} cannot be imported: {store.problem}"
+        if not store.new:
+            continue
+        records = count(store.new, "record" if store.new == store.records else "new record")
+        command = ["memex", "import", store.path]
+        command += [
+            word for name in ("db", "kb") if cli.flags.get(name) for word in (f"--{name}", cli.flags[name])
+        ]
+        if (
+            cli.flags.get("json")
+            or not can_ask()
+            or not agrees(f"{store.product} has {records} in {store.path}. Copy them into Memex?")
+        ):
+            yield f"To bring in {records} from {store.product}, run: {shlex.join(command)}"
+            continue
+        try:
+            with progress_bars() as progress:
+                _say_brought_in(cli.kb.import_records(store.path, progress=progress))
+        except MemexError as error:
+            yield f"The memory of {store.product} was not imported: {error}"
+
+
+def _say_brought_in(imported: Imported) -> None:
+    """Say what came from another memory or from files of rules, and where it went."""
+    retired = f", {imported.retired:,} retired" if imported.retired else ""
+    _say_imported(
+        imported, f"{retired} from {'files of rules' if imported.product == 'rules' else imported.product}"
+    )
+    table(
+        (f"  {number:,}", folder if is_in_a_project(folder) else f"{folder} (for every project)".strip())
+        for folder, number in imported.folders.items()
+    )
+    for folder in imported.unplaced:
+        command = shlex.join(["memex", "folder", "move", folder])
+        note(f"no directory was found for {folder}; in that project, run: {command}")
 
 
 def _ingest_all(cli: Session, paths: list[Path], progress: Progress, details: dict[str, Any]) -> Imported:
@@ -170,14 +220,6 @@ def _as_report(stored: Stored, path: Path, is_elsewhere: bool) -> Imported:
         redacted=[str(path)] if stored.redacted else [],
         warning=stored.warning,
     )
-
-
-def _is_a_database(file: Path) -> bool:
-    with suppress(OSError):
-        if file.is_file():  # Reading from a pipe would consume its data.
-            with file.open("rb") as opened:
-                return opened.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
-    return False
 
 
 def _say_ingested(imported: Imported, folders: set[str]) -> None:

@@ -13,13 +13,14 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from memex.api.support import one_line_preview
-from memex.domain import setting_files
+from memex.api.support import one_line_preview, rules_loaded_by
+from memex.domain import limits, setting_files
 from memex.domain.errors import MemexError
 from memex.domain.names import Trust, trust_rank
 from memex.domain.records import Fact, Source, to_wire
 from memex.domain.results import ItemKind
 from memex.domain.scope import FILTERS, SEARCH_MODES, FilterParameter, FilterSpec
+from memex.editors import catalog
 from memex.frontends.mcp import results
 from memex.frontends.mcp.common import ADDS, EDITS, READS, REMOVES, Served, reply, tool, translate_errors
 
@@ -100,6 +101,8 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
 
     @tool(server, served.searches)
     def search(
+        context: Context,
+        project: Annotated[str, Resolve(served.project)],
         query: str | None = None,
         queries: list[str] | None = None,
         mode: Annotated[str, Field(description=_MODE_HELP)] = "auto",
@@ -121,6 +124,11 @@ def add_tools(server: MCPServer[Any], served: Served) -> None:
         is left to do, call conversations. No results means that nothing relevant is stored."""
         filters = {_FILTER_NAMES[name]: value for name, value in (scope or Scope()).model_dump().items()}
         max_hits = served.settings.limit if limit is None else limit
+        client = context.session.client_params
+        if editor := client and catalog.mcp_client(client.client_info.name):
+            given = exclude_ids or []
+            room = max(limits.MAX_RESULTS - len(given), 0)
+            exclude_ids = given + rules_loaded_by(served.mx.kb(kb), editor, project)[:room]
         if not (texts := [text for text in (query, *(queries or ())) if text]):
             if not any(filters.values()):
                 raise ToolError("give query or queries")

@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Sequence
 
 from memex.domain import categories
-from memex.domain.names import PROJECTS
+from memex.domain.names import LOADED_BY, PROJECTS
 from memex.domain.untrusted import Object
 from memex.storage import filters
 from memex.storage.database import Condition, Row, Transaction
@@ -68,8 +68,13 @@ def within(project: str, thread: str, since: int, now: int, vaults: Sequence[str
 
 
 def scope_of(request: Object) -> Condition:
-    """Match what a hook may inject now in answer to this request."""
-    return within(request["project"], request["thread"], request["since"], time.time_ns() // 1000)
+    """Match what a hook may inject now in answer to this request. That is no rule which its editor loads."""
+    where = within(request["project"], request["thread"], request["since"], time.time_ns() // 1000)
+    return where & Condition(
+        "(COALESCE(e.category, '') <> 'preference' OR NOT EXISTS"
+        " (SELECT 1 FROM source_tags t WHERE t.source_id = e.source_id AND t.folded = :loaded_by))",
+        {"loaded_by": LOADED_BY + request["editor"]},
+    )
 
 
 def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
@@ -259,6 +264,18 @@ def brief_statements(tx: Transaction, where: Condition, limit: int) -> list[Row]
     mined = selected  # The last selection is that of the mined facts.
     rows = [row | {"mined": row["owner_id"] in mined} for row in passages(tx, where, keys_of(tx, ids))]
     return sorted(rows, key=lambda row: (-row["at"], -row["key"]))
+
+
+def brief_rules(tx: Transaction, where: Condition, limit: int) -> list[Row]:
+    """Return the rules that were imported from files, for this project or for all, as they were written."""
+    keys = tx.column(
+        "SELECT e.key FROM sources o CROSS JOIN entries e WHERE e.revision_id = o.revision_id"
+        f" AND {filters.IS_IMPORTED_RULE} AND e.ordinal = 1 AND o.pinned_at IS NULL AND {where.sql}"
+        " ORDER BY e.key LIMIT :limit",
+        limit=limit,
+        **where.parameters,
+    )
+    return [row | {"mined": False} for row in passages(tx, where, keys)]
 
 
 MAX_ENTRIES = 2000

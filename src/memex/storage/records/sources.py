@@ -123,6 +123,18 @@ def with_uri(tx: Transaction, uri: str) -> list[SourceRow]:
     return [SourceRow(**row) for row in rows]
 
 
+def imported_rules(tx: Transaction, folders: Collection[str], tag: str | None = None) -> list[SourceRow]:
+    """Return the rules in these folders that came from files and are not forgotten, or those with a tag."""
+    tagged = " AND id IN (SELECT source_id FROM source_tags WHERE folded = :tag)" if tag else ""
+    rows = tx.rows(
+        f"SELECT * FROM sources o WHERE {filters.IS_IMPORTED_RULE} AND folder IN :folders"
+        f" AND forgotten_at IS NULL{tagged} ORDER BY id",
+        folders=folders,
+        tag=tag,
+    )
+    return [SourceRow(**row) for row in rows]
+
+
 def in_thread(tx: Transaction, thread: str) -> list[SourceRow]:
     rows = tx.rows("SELECT * FROM sources WHERE thread = :thread ORDER BY id", thread=thread)
     return [SourceRow(**row) for row in rows]
@@ -180,8 +192,9 @@ def add_tags(tx: Transaction, source_id: str, tags: Sequence[str]) -> None:
         )
 
 
-def remove_tags(tx: Transaction, source_id: str) -> None:
-    tx.run("DELETE FROM source_tags WHERE source_id = :id", id=source_id)
+def remove_tags(tx: Transaction, source_id: str, starting: str = "") -> None:
+    sql = "DELETE FROM source_tags WHERE source_id = :id AND substr(folded, 1, :length) = :starting"
+    tx.run(sql, id=source_id, length=len(starting), starting=starting)
 
 
 def folded_tags(tx: Transaction, source_id: str) -> set[str]:
