@@ -19,6 +19,7 @@ from tests.providers.server import ScriptedServer
 
 MODELS = Path(os.environ.get("MEMEX_MODELS") or Path(__file__).parent.parent / ".cache" / "models").absolute()
 _OURS = ("MEMEX_", "XDG_", "CLAUDE_", "CODEX_", "COPILOT_", "OPENCODE_", "APPDATA", "LOCALAPPDATA")
+_OTHER_MEMORIES = ("MEM0_", "BASIC_MEMORY_", "MEMORY_FILE_PATH", "npm_config_cache")
 _PROVIDERS = ("OLLAMA_", "OPENAI_", "AZURE_", "GEMINI_", "GOOGLE_", "GROQ_", "ANTHROPIC_", "TAVILY_", "DDGS_")
 
 settings.register_profile(
@@ -60,7 +61,7 @@ def dead_url():
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch, dead_url, new_db):
     for name in list(os.environ):
-        if name.startswith(_OURS + _PROVIDERS) or name in ("HF_HOME", "HF_TOKEN"):
+        if name.startswith(_OURS + _PROVIDERS + _OTHER_MEMORIES) or name in ("HF_HOME", "HF_TOKEN"):
             monkeypatch.delenv(name)
     (tmp_path / "home").mkdir()
     (tmp_path / "work").mkdir()

@@ -11,7 +11,7 @@ from memex.curation.evidence import clauses_of
 from memex.domain import setting_files, settings, times
 from memex.domain.errors import MemexError
 from memex.hooks import tool_signals
-from memex.ingest import record_files
+from memex.ingest import other_memories, record_files
 from memex.language import changes, decisions, parser, recognizers, tool_output
 from memex.language.predicates import USER
 from memex.search.query import analyse
@@ -20,6 +20,7 @@ from memex.text.decoding import decode
 from tests.fuzz import mutating
 from tests.fuzz.mutating import chances, refusal_or_success
 from tests.hooks.editor import SAMPLES, hook
+from tests.ingest import stores
 
 NOW = 1_780_000_000 * times.SECOND
 # The first and the last moment that a source can be dated.
@@ -137,6 +138,47 @@ def test_any_file_of_records_is_read_or_refused():
         data = mutating.spoilt_bytes(chance, chance.choice([json.dumps(spoilt), table]).encode())
         with refusal_or_success(data):
             record_files.drafts_of(record_files.parse(decode(data, "file"), "file"), "file", "", ())
+
+
+def test_any_other_memory_is_imported_or_refused(plain_kb):
+    samples = [[stores.CLAUDE_MEM_EXPORT], stores.MCP_LINES, [stores.MEM0_REPLY]]
+    for chance in chances(0.3):
+        spoilt = mutating.spoilt_json(
+            chance, chance.choice(samples), lambda c=chance: mutating.text(c, "text")
+        )
+        data = mutating.spoilt_bytes(chance, json.dumps(spoilt).encode())
+        with refusal_or_success(data):
+            assert not plain_kb.import_records(io.BytesIO(data)).warning
+
+
+def test_any_database_of_another_memory_is_read_or_refused(tmp_path):
+    made = [stores.claude_mem(tmp_path / "made.db"), *stores.mem0(tmp_path / "made").rglob("*.*")]
+    databases, path = [file.read_bytes() for file in made if file.suffix != ".json"], tmp_path / "spoilt.db"
+    for chance in chances(1):
+        data = bytearray(chance.choice(databases))
+        filled = [position for position, byte in enumerate(data) if byte]
+        for position in chance.sample(filled, chance.choice([1, 3, 20])):
+            data[position] = chance.randrange(256)
+        path.write_bytes(data)
+        with refusal_or_success(bytes(data)):
+            other_memories.read_path(path, None)
+
+
+def test_any_note_or_file_of_rules_is_imported_or_refused(plain_kb):
+    samples = {
+        "notes/glaze.md": stores.NOTE,
+        "memory/MEMORY.md": stores.FEEDBACK,
+        "CLAUDE.md": stores.RULES,
+        ".cursor/rules/style.mdc": stores.CURSOR_RULE,
+    }
+    for chance in chances(0.3):
+        name, lines = (name := chance.choice(list(samples))), samples[name].split("\n")
+        for _ in range(3):
+            lines[chance.randrange(len(lines))] += mutating.text(chance, "ingest", "text")
+        data = mutating.spoilt_bytes(chance, "\n".join(lines).encode())
+        stores.write(Path(name), "").write_bytes(data)
+        with refusal_or_success(data):
+            assert not plain_kb.import_records(name).warning
 
 
 def test_any_settings_file_is_read_or_refused():

@@ -143,15 +143,22 @@ def _claude_memory_folders(path: Path) -> list[Path]:
     if is_named or real.parent.name in _AGENT_MEMORY or (moved and real == moved.resolve()):
         return [real]
     patterns = {"projects": ["*/memory"], **{name: ["*"] for name in _AGENT_MEMORY}}.get(real.name, [])
-    if real.parent.name == "projects" and repository_root(real) != real:
+    if real.parent.name == "projects" and not _is_a_project(real):
         patterns = ["memory"]
     elif real.name == ".claude" or real == _claude_home().resolve():
         patterns = ["projects/*/memory", *(f"{name}/*" for name in _AGENT_MEMORY)]
-    elif (real / INDEX).is_file() and repository_root(real) != real:
+    elif (real / INDEX).is_file() and not _is_a_project(real):
         return [real]
     return [
         folder for pattern in patterns for folder in sorted(real.glob(pattern)) if any(folder.glob("*.md"))
     ]
+
+
+def _is_a_project(folder: Path) -> bool:
+    """True for the top of a project, where a file that looks like a memory's is more likely a document."""
+    return any(
+        _exists(folder / name) for name in (".git", ".cursor", ".cursorrules", "CLAUDE.md", "AGENTS.md")
+    )
 
 
 def read_path(path: Path, encoding: str | None) -> Store | None:
@@ -254,8 +261,7 @@ def _read_folder(folder: Path, encoding: str | None) -> Store | None:
         return _read_databases(databases)
     if memory_folders := _claude_memory_folders(folder):
         return _joined(_read_claude_memory(memory_folder, encoding) for memory_folder in memory_folders)
-    is_a_repository = repository_root(folder.resolve()) == folder.resolve()
-    for name in () if is_a_repository else (*_MCP_FILES, "config.json"):
+    for name in () if _is_a_project(folder) else (*_MCP_FILES, "config.json"):
         if store := _read_file(folder / name, encoding):
             return store
     return _read_basic_memory(folder, encoding, _basic_memory_projects())
@@ -268,7 +274,7 @@ def _read_basic_memory(path: Path, encoding: str | None, configured: dict[Path, 
         note for note in (memory_notes.notes_in(real) if real.is_dir() else [real]) if not rule_file_at(note)
     ]
     root = next((folder for folder in (real, *real.parents) if folder in configured), None)
-    if not (root or memory_notes.is_basic_memory(notes, encoding)):
+    if not (root or memory_notes.is_basic_memory(notes, encoding, by_properties=_is_a_project(real))):
         return None
     root = root or (real if real.is_dir() else real.parent)
     store = memory_notes.read_basic_memory(root, notes, configured.get(root, root.name), encoding)
@@ -298,10 +304,8 @@ def _read_claude_memory(folder: Path, encoding: str | None, only: str | None = N
 def _repository_around(path: Path) -> str:
     """Return the repository that a store lies inside, which is then its project, or an empty string."""
     root = repository_root(path.resolve().parent)
-    is_a_project = (
-        root and not Path.home().resolve().is_relative_to(root) and "node_modules" not in path.parts
-    )
-    return str(root) if is_a_project else ""
+    is_inside = root and not Path.home().resolve().is_relative_to(root) and "node_modules" not in path.parts
+    return str(root) if is_inside else ""
 
 
 def _placed(store: Store, directory: str, at: int | None = None) -> Store:

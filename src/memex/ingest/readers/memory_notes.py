@@ -161,11 +161,15 @@ _CATEGORIES = {"decision": categories.DECISION, "preference": categories.PREFERE
 MAX_NOTES_SAMPLED, MAX_LINKS = 60, 200
 
 
-def is_basic_memory(paths: Sequence[Path], encoding: str | None) -> bool:
-    """True if a good part of these notes have observations or relations, or the properties that it writes."""
+def is_basic_memory(paths: Sequence[Path], encoding: str | None, *, by_properties: bool) -> bool:
+    """True if a good part of these notes have the properties that it writes.
+
+    Unless only `by_properties`, observations and relations count too.
+    """
     sampled = paths[:: len(paths) // MAX_NOTES_SAMPLED + 1]
     marked = sum(
-        bool(note.first("permalink") and note.first("type")) or any(_statements_in(note.body))
+        bool(note.first("permalink") and note.first("type"))
+        or (not by_properties and any(_statements_in(note.body)))
         for note in _read_notes(sampled, encoding, [], limits.MEMORY_BYTES)
     )
     return marked > 0 and 3 * marked >= len(sampled)

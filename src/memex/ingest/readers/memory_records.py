@@ -372,7 +372,7 @@ def _read_mcp_memory(located: Iterable[tuple[str, Any]]) -> Store:
         # With its entity's name, "Lives in Oslo" stands alone, and is not taken for news about someone else.
         texts = [f"{name}: {observation}" for observation in observations]
         if not texts and name not in related:
-            texts = [f"{name} ({kind})" if kind else name]
+            texts = [f"{name} ({kind.replace('_', ' ')})" if kind else name]
         graph = graph_of({name: kind})
         memories += [Memory(text=text, uri=uri_of_text(MCP_MEMORY, text), metadata=graph) for text in texts]
     memories += [relation_memory(MCP_MEMORY, *relation, types) for relation in relations]
