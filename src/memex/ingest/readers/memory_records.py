@@ -87,7 +87,11 @@ def product_of(record: object) -> str | None:
     if not isinstance(record, dict) or any(str(key).strip().lower() == "text" for key in record):
         return None
     has_entities = isinstance(record.get("entities"), list) and isinstance(record.get("relations"), list)
-    if record.get("type") in ("entity", "relation") or has_entities:
+    if (
+        record.get("type") in ("entity", "relation")
+        or record.keys() & {"entityType", "relationType"}
+        or has_entities
+    ):
         return MCP_MEMORY
     if isinstance(record.get("observations"), list) and record.keys() & {
         "exportedAt",
@@ -176,7 +180,7 @@ def _read_claude_mem(
             text=text,
             at=_time_of(row, "created_at_epoch", "created_at"),
             # In a worktree, it is `repository/worktree`.
-            project=text_in(session | row, "merged_into_project", "project").partition("/")[0],
+            project=text_in(session | row, "merged_into_project", "project").partition("/")[0].strip(),
             conversation=text_in(session | row, *_EDITOR_SESSION)[:200],
         )
 
@@ -268,7 +272,7 @@ def _mem0_memory(row: Object, text: str, uri: str) -> Memory:
         expires_at=_time_of(row, "expiration_date"),
         tags=_texts(row.get("categories")),
         metadata=metadata,
-        project=text_in(fields, "project"),
+        project=text_in(fields, "project").strip(),
         folder=f"{MEM0}/{as_segment(owner)}",
     )
 

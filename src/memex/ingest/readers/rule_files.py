@@ -147,6 +147,7 @@ class RuleReader:
         """Return a file as a note, with its own rules and the markdown files that it imports."""
         note = read_note(path, self._encoding)
         body = redact(_without_spans(_without_spans(note.body, "<!--", "-->"), *_CLAUDE_MEM_TAGS))
+        body = "\n".join(map(str.rstrip, body.split("\n")))
         prose = "".join(body[start:end] for start, end in markdown.prose_spans(body, 0))
         imported = []
         for mention in _IMPORT.finditer(prose):
@@ -211,14 +212,14 @@ def _cut_into_rules(body: str, at: int) -> Iterator[Rule]:
 
     def finish_section() -> Iterator[Rule]:
         for lead_in, text in pieces:
-            if not _NO_RULE.fullmatch(text):
+            if not _NO_RULE.fullmatch(wording := " ".join(text.split())):
                 place = " > ".join(headings.values()).rstrip(":")[-MAX_LEAD_IN_LENGTH:]
                 whole = " ".join(filter(None, (place and f"{place}:", lead_in, text)))
-                yield Rule(whole, " ".join(text.split()), None if headings else title, ALWAYS, at)
+                yield Rule(whole, wording, None if headings else title, ALWAYS, at)
         pieces.clear()
 
     for block, following in pairwise(blocks):
-        text = body[block.start : following.start].strip("\n")
+        text = body[block.start : following.start].rstrip().lstrip("\n")
         if block.level:
             yield from finish_section()
             headings = {level: heading for level, heading in headings.items() if level < block.level}
