@@ -115,10 +115,12 @@ def test_rules_for_some_files_say_so_and_those_on_request_stay_out_of_the_brief(
     brief = given("claude-code", kiln)
     assert all(rule in brief for rule in scoped)
     assert "Tag it" not in brief
+    assert [plain_kb.import_records(kiln / name).unchanged for name in (".cursor", ".cursor/rules")] == [2, 2]
 
 
-def test_the_users_own_file_holds_in_every_project(plain_kb, kiln):
-    assert plain_kb.import_records(write(Path.home() / ".claude/CLAUDE.md", RULE)).folders == {"": 1}
+@pytest.mark.parametrize("name", [".claude/CLAUDE.md", ".claude/rules/names.md", "CLAUDE.md"])
+def test_the_users_own_file_holds_in_every_project(plain_kb, kiln, name):
+    assert plain_kb.import_records(write(Path.home() / name, RULE)).folders == {"": 1}
     assert briefed(kiln) == {"codex", "cursor"}
 
 
@@ -127,7 +129,7 @@ def test_a_repositorys_file_pulls_in_nothing_from_outside_it(plain_kb, kiln, tmp
     write(kiln / "docs/style.md", "Use tabs.")
     plain_kb.import_records(write(kiln / "CLAUDE.md", "@../diary.md\n@docs/style.md\n"))
     assert rules(plain_kb) == ["Use tabs."]
-    (kiln / "AGENTS.md").symlink_to(write(tmp_path / "accounts", "Savings."))
+    (kiln / "AGENTS.md").symlink_to(tmp_path / "diary.md")
     with pytest.raises(memex.InvalidInputError, match="outside its project"):
         plain_kb.import_records(kiln / "AGENTS.md")
     with pytest.raises(memex.NotAllowedError):

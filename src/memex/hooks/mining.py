@@ -235,7 +235,7 @@ _BATCH_EVENTS = 400
 _BATCH_CHARACTERS = 128 * limits.KIB
 _BYTES_COMPARED = 512
 # Four bytes a character at most, so a part is within the limit of a memory.
-_MAX_PART_LENGTH = limits.MEMORY_BYTES // 4
+MAX_PART_LENGTH = limits.MEMORY_BYTES // 4
 _SPEECH = (None, categories.REQUEST, categories.ANSWER)
 
 FolderOf = Callable[[Turn, dict[str, Any]], str | None]
@@ -480,8 +480,8 @@ class Miner:
         """Return the drafts for a turn: one, unless it is too long for a single memory."""
         text, drafts = without_echoes(turn.text), []
         thread, speaker = turn.thread[:200], turn.speaker[:200]
-        for start in range(0, len(text), _MAX_PART_LENGTH):
-            if not (part := text[start : start + _MAX_PART_LENGTH].strip()):
+        for start in range(0, len(text), MAX_PART_LENGTH):
+            if not (part := text[start : start + MAX_PART_LENGTH].strip()):
                 continue
             by_words = uri_by_words(thread, speaker, part)
             draft = make_draft(

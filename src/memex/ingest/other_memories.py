@@ -22,7 +22,7 @@ from memex.ingest import files, projects, record_files
 from memex.ingest.readers import memory_notes, memory_records
 from memex.ingest.readers.memory_notes import BASIC_MEMORY, CLAUDE_CODE, INDEX
 from memex.ingest.readers.memory_records import CLAUDE_MEM, MCP_MEMORY, MEM0, Memory, Store
-from memex.ingest.readers.rule_files import rule_file_at
+from memex.ingest.readers.rule_files import RULE_FILES
 from memex.ingest.record_files import Located
 from memex.storage.sqlite import foreign
 from memex.text.decoding import decode
@@ -271,7 +271,9 @@ def _read_basic_memory(path: Path, encoding: str | None, configured: dict[Path, 
     """Read a note or a folder, if basic-memory's settings name its project or its notes look like one."""
     real = path.resolve()
     notes = [
-        note for note in (memory_notes.notes_in(real) if real.is_dir() else [real]) if not rule_file_at(note)
+        note
+        for note in (memory_notes.notes_in(real) if real.is_dir() else [real])
+        if note.name not in RULE_FILES
     ]
     root = next((folder for folder in (real, *real.parents) if folder in configured), None)
     if not (root or memory_notes.is_basic_memory(notes, encoding, by_properties=_is_a_project(real))):

@@ -1,6 +1,7 @@
 """The steps of importing other programs' memories and files of rules, all without their secrets."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from memex.domain import categories, limits, times
+from memex.domain import categories, times
 from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError, NotFoundError
 from memex.domain.names import AGENT, LOADED_BY, PROJECTS, Actor, digest
 from memex.domain.records import Imported, OtherMemory, Progress
@@ -30,7 +31,6 @@ from memex.storage.database import Transaction
 from memex.storage.operations import audit
 from memex.storage.records import lookup, sources
 from memex.storage.records.sources import SourceRow
-from memex.text.echoes import without_echoes
 from memex.text.secrets import redact
 
 MAX_TAGS, MAX_TAG_LENGTH = 100, 200
@@ -49,6 +49,8 @@ class Request(NamedTuple):
 
 def import_path(context: Context, path: Path, request: Request) -> Imported | None:
     """Import the store or the rules at a path. Return None for a file that is neither."""
+    if not os.path.exists(path):  # noqa: PTH110 (Path would raise for a name too long)
+        return None
     if path.is_file() and (file := rule_files.rule_file_at(path)):
         return _import_rules(context, [file], request, None)
     if store := other_memories.read_path(path, request.encoding):
@@ -71,7 +73,11 @@ def find_stores(context: Context) -> list[OtherMemory]:
         except MemexError as error:
             found.append(OtherMemory(product=product, path=str(path), records=0, new=0, problem=str(error)))
             continue
-        memories = {memory.uri or memory.text: memory for memory in store.memories} if store else {}
+        memories = (
+            {memory.uri or (memory.conversation, memory.text): memory for memory in store.memories}
+            if store
+            else {}
+        )
         with context.db.read() as tx:
             new = sum(not _is_known(tx, memory) for memory in memories.values())
         if memories:
@@ -189,7 +195,7 @@ def _uri_of(memory: Memory) -> str:
 
 def _prompt_draft(memory: Memory, folder: str, tags: Sequence[str]) -> Draft:
     """Return a prompt as a hook would store it, so that mining its transcript makes no copy."""
-    text = redact(without_echoes(memory.text)).strip()[: limits.MEMORY_BYTES // 4] or memory.text[:1]
+    text = redact(memory.text).strip()[: mining.MAX_PART_LENGTH]
     thread = memory.conversation or "unknown"
     draft = make_draft(
         text,

@@ -22,6 +22,7 @@ from memex.domain.untrusted import Object, object_in, objects_in, storable, text
 from memex.editors.events import USER, parse_timestamp
 from memex.editors.prompts import split_prompt
 from memex.storage.sqlite.foreign import ForeignDatabase
+from memex.text.echoes import without_echoes
 from memex.text.secrets import REDACTED, names_a_secret, redact
 
 CLAUDE_MEM, MEM0, MCP_MEMORY = "claude-mem", "mem0", "mcp-memory"
@@ -219,7 +220,11 @@ def _read_claude_mem(
         memories.append(document(row, "summary", text_in(row, "request"), parts))
     for row in prompts:
         pieces = split_prompt(text_in(row, "prompt_text"))
-        typed = (piece.text for piece in pieces if piece.speaker == USER and not piece.category)
+        typed = (
+            without_echoes(piece.text).strip()
+            for piece in pieces
+            if piece.speaker == USER and not piece.category
+        )
         memories += [
             replace(placed(row, text), kind="message", category=categories.REQUEST) for text in typed
         ]

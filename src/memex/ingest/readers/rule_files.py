@@ -21,7 +21,7 @@ from memex.text import markdown
 from memex.text.secrets import redact
 
 # The files that can be imported, from the directory that they apply to. A longer one comes first.
-_RULE_FILES = (
+RULE_FILES = (
     *(".claude/rules/*.md", ".claude/CLAUDE.md", "CLAUDE.md", "CLAUDE.local.md"),
     *("AGENTS.md", "AGENTS.override.md", "GEMINI.md"),
     *(".cursor/rules/*.mdc", ".cursor/rules/*.md", ".cursorrules", "*.mdc"),
@@ -65,42 +65,45 @@ def rule_file_at(path: Path) -> RuleFile | None:
     path = path.parent.resolve() / path.name  # CLAUDE.md may be a link to AGENTS.md.
     for editor in catalog.editors():
         for own in editor.user_rule_files(Machine.this()):
-            if path == own.parent.resolve() / own.name or path.is_relative_to(own.resolve()):
-                return RuleFile(path, own.parent.resolve(), None)
-    for pattern in map(str.lower, _RULE_FILES):
+            directory = own.parent.resolve()
+            for place in (directory / own.name, own.resolve()):  # It may be a link into the user's dotfiles.
+                if path.is_relative_to(place):
+                    return RuleFile(directory / own.name / path.relative_to(place), directory, None)
+    for pattern in map(str.lower, RULE_FILES):
         for directory in path.parents if "/" in pattern else [path.parent]:
             if fnmatchcase(path.relative_to(directory).as_posix().lower(), pattern):
-                home = Path.home().resolve()
-                root = repository_root(directory)
-                return RuleFile(
-                    path,
-                    directory,
-                    None if directory == home else root if root and root != home else directory,
-                )
+                return RuleFile(path, directory, _root_of(directory))
     return None
+
+
+def _root_of(directory: Path) -> Path | None:
+    """Return the top of a directory's project, or None for the home folder, whose rules hold everywhere."""
+    home, root = Path.home().resolve(), repository_root(directory)
+    if directory == home:
+        return None
+    return root if root and root != home else directory
 
 
 def rule_files_under(folder: Path) -> list[RuleFile]:
     """Return the files of rules in a folder. In a repository, those of its subfolders count too."""
-    directories, root = {folder}, repository_root(folder.resolve())
-    if root and root != Path.home().resolve():
+    folder = folder.resolve()
+    root, patterns = _root_of(folder), list(RULE_FILES)
+    directories = {folder}
+    if root and repository_root(folder) == root:
         directories |= {path.parent for path in files.files_under(folder, [], [])}
-    found = [
-        path
-        for directory in sorted(directories)
-        for pattern in (
-            *_RULE_FILES,
-            *(("rules/*", "*") if {".cursor", ".claude"} & set(folder.parts[-2:]) else ()),
-        )
-        for path in _matching(directory, pattern)
-    ]
+    if {".cursor", ".claude"} & set(folder.parts[-2:]):
+        patterns += ["rules/*", "*"]
+    found = (
+        path for directory in sorted(directories) for name in patterns for path in _matching(directory, name)
+    )
     places = filter(None, map(rule_file_at, dict.fromkeys(found)))
-    return [place for place in places if place.root in (None, root, place.directory)]
+    # A repository inside this one is another project.
+    return [place for place in places if place.root == root or folder.is_relative_to(place.directory)]
 
 
 def _matching(directory: Path, pattern: str) -> list[Path]:
     """Return the files that match a pattern. A folder of rules may have subfolders."""
-    return [path for path in sorted(directory.glob(pattern.replace("/*", "/**/*"))) if path.is_file()]
+    return sorted(path for path in directory.glob(pattern.replace("/*", "/**/*")) if path.is_file())
 
 
 class RuleReader:
@@ -115,7 +118,7 @@ class RuleReader:
         """Return the rules of a file, and then of those that it imports with `@path`."""
         top, real = file.root or Path.home().resolve(), file.path.resolve()
         # A repository's files may be a stranger's, so they must not pull in others from outside it.
-        if file.root and not real.is_relative_to(top) and real.suffix.lower() not in (".md", ".mdc"):
+        if file.root and not real.is_relative_to(top) and not rule_file_at(real):
             raise InvalidInputError(f"{file.path} is a link to something outside its project")
         note, rules, _ = self._parsed(real)
         paths = level = [real]
@@ -162,10 +165,10 @@ class RuleReader:
 
 def _files_loaded(editor: Editor, beside: RuleFile) -> list[Path]:
     """Return the files that an editor loads for the same directory as this one."""
-    if beside.root is None:
+    if beside.root is None and beside.directory != Path.home().resolve():
         own = editor.user_rule_files(Machine.this())
         return [
-            path for place in own for path in ([place] if place.is_file() else _matching(place, "**/*.md"))
+            path for place in own for path in ([place] if place.is_file() else _matching(place, "./*.md"))
         ]
     found = [
         path
