@@ -149,7 +149,8 @@ def offer_other_memories(cli: Session) -> Iterator[str]:
             continue
         try:
             with progress_bars() as progress:
-                _say_brought_in(cli.kb.import_records(store.path, progress=progress))
+                imported = cli.kb.import_records(store.path, progress=progress)
+            _say_brought_in(imported)
         except MemexError as error:
             yield f"The memory of {store.product} was not imported: {error}"
 

@@ -101,7 +101,9 @@ def product_of(record: object) -> str | None:
     }:
         return CLAUDE_MEM
     rows = record.get("results", record.get("memories", [record]))
-    is_mem0 = rows == [] or any(row.keys() & {"memory", "new_memory"} for row in objects_in(rows))
+    is_mem0 = record.get("results") == [] or any(
+        row.keys() & {"memory", "new_memory"} for row in objects_in(rows)
+    )
     return MEM0 if is_mem0 else None
 
 

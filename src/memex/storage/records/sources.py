@@ -193,8 +193,8 @@ def add_tags(tx: Transaction, source_id: str, tags: Sequence[str]) -> None:
 
 
 def remove_tags(tx: Transaction, source_id: str, starting: str = "") -> None:
-    sql = "DELETE FROM source_tags WHERE source_id = :id AND substr(folded, 1, :length) = :starting"
-    tx.run(sql, id=source_id, length=len(starting), starting=starting)
+    sql = "DELETE FROM source_tags WHERE source_id = :id AND substr(folded, 1, length(:start)) = :start"
+    tx.run(sql, id=source_id, start=starting)
 
 
 def folded_tags(tx: Transaction, source_id: str) -> set[str]:
