@@ -83,7 +83,7 @@ def test_a_file_that_another_imports_or_links_to_is_one_set_of_rules(plain_kb, k
     plain_kb.import_records(agents)
     assert briefed(kiln) == set()
     assert plain_kb.import_records(kiln / "CLAUDE.md").added == 0
-    assert plain_kb.import_records(write(agents, f"- {RULE}\n")).retired == 1
+    assert list(plain_kb.import_records(write(agents, f"- {RULE}\n")).retired) == ["Use tabs"]
     assert rules(plain_kb) == [RULE]
 
 
@@ -95,13 +95,14 @@ def test_a_dropped_rule_retires_and_can_return_but_a_forgotten_one_cannot(plain_
 
     edited = plain_kb.import_records(write(path, "- Use tabs\n- Use pnpm\n- Lint first\n"))
 
-    assert (edited.added, edited.unchanged, edited.retired) == (1, 1, 1)
+    assert (edited.added, edited.unchanged, list(edited.retired)) == (1, 1, [RULE])
+    assert plain_kb.describe(edited.retired[RULE]).retired_at
     assert rules(plain_kb) == ["Use tabs", "Write tests", "Lint first"]
     assert (briefed(kiln), plain_kb.search("glaze migration").results) == (set(), [])
     back = plain_kb.import_records(write(path, whole))
-    assert (back.added, back.retired, rules(plain_kb)) == (1, 1, [RULE, "Use tabs", "Write tests"])
+    assert (back.added, len(back.retired), rules(plain_kb)) == (1, 1, [RULE, "Use tabs", "Write tests"])
     path.unlink()
-    assert plain_kb.import_records(kiln).retired == 2
+    assert list(plain_kb.import_records(kiln).retired) == [RULE, "Use tabs"]
 
 
 def test_rules_for_some_files_say_so_and_those_on_request_stay_out_of_the_brief(plain_kb, kiln):

@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import repeat
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from memex.domain import times
@@ -78,7 +79,7 @@ def by_rules(passage: ExtractionInput) -> Findings:
     elif passage.kind == "message":
         found.assertions = recognizers.find_dated_events(passage.text, speaker or USER, passage.at)
     elif passage.kind == "note":
-        found.assertions = links_in(passage.title or "", passage.text)
+        found.assertions = links_in(PurePosixPath(passage.uri or "").stem, passage.text)  # As links name it.
     if passage.kind == "fact" and passage.ordinal == 1:
         _add_given_relations(found, passage)
     elif passage.ordinal == 1 and GIVEN_GRAPH in (passage.metadata or ""):
@@ -447,7 +448,7 @@ def _claim_row(
         mode=said.mode,
         complete=complete,
         at=at,
-        turn=(told if told - at <= MAX_CORRECTION_AGE else at) + said.turn,
+        turn=times.instant(told if told - at <= MAX_CORRECTION_AGE else at) + said.turn,
         until=passage.stated_end,
         trust=passage.trust,
         folder=passage.folder,

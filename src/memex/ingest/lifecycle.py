@@ -8,10 +8,11 @@ from typing import Literal
 
 from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError
-from memex.domain.names import AGENT, TRUSTS, Actor, fact_address, id_in
+from memex.domain.names import AGENT, TRUSTS, Actor, digest, fact_address, id_in
 from memex.domain.scope import Scope
 from memex.graph import edits, resolution
 from memex.storage import filters, verdicts
+from memex.storage.conversations import history
 from memex.storage.curation import reviews
 from memex.storage.curation.memories import Memory
 from memex.storage.database import Database, Transaction
@@ -54,12 +55,37 @@ def unarchive(tx: Transaction, record: Owner, actor: Actor) -> None:
         audit.record(tx, actor, "unarchive", lookup.address_of(record))
 
 
+def sightings_name(source_id: str) -> str:
+    """Return the name of the bookmark that lists the machines which have had a source's file."""
+    return digest(f"file {source_id}")
+
+
+def retire(tx: Transaction, source: SourceRow, actor: Actor) -> None:
+    """End a source's text now, because the file that it came from no longer has it."""
+    sources.end_revisions(tx, source.id, times.now())
+    edits.follow_owner(tx, source.id)
+    audit.record(tx, actor, "retire", lookup.address_of(source))
+
+
+def unretire(tx: Transaction, record: Owner, actor: Actor) -> bool:
+    """Make a retired file's text current again. Return False if the record is not retired."""
+    if not isinstance(record, SourceRow) or sources.retired_at(tx, record) is None:
+        return False
+    sources.reopen_revision(tx, record.revision_id)
+    edits.follow_owner(tx, record.id)
+    audit.record(tx, actor, "restore", lookup.address_of(record))
+    return True
+
+
 def restore(tx: Transaction, record: Owner, actor: Actor) -> None:
     """Undo whatever ended a fact or memory: its supersession, verdicts, and the endings of its relations."""
     if record.forgotten_at is not None:
         raise InvalidInputError(
             f"{lookup.address_of(record)} was forgotten; read --history shows its text, to store anew"
         )
+    if unretire(tx, record, actor):
+        history.set_bookmark(tx, sightings_name(record.id), {})  # Or the next ingest would retire it again.
+        return
     if record.superseded_by:
         if isinstance(record, FactRow):
             facts.change(tx, record.id, ended_at=None)
@@ -99,20 +125,22 @@ def supersede(tx: Transaction, older: Owner, newer: FactRow, actor: Actor) -> bo
     if (
         isinstance(older, FactRow)
         and older.valid_from not in (None, older.created_at)
-        and start < (older.valid_from or 0)
+        and times.instant(start) < times.instant(older.valid_from or 0)
     ):
         raise InvalidInputError(
             f"{lookup.address_of(older)} begins later,"
-            f" at {times.rfc3339(older.valid_from or 0)}, so this fact "
+            f" at {times.local_time(older.valid_from or 0)}, so this fact "
             "cannot supersede it; check the dates, or forget it if it was never true"
         )
     for record in (older, *repeats_of(tx, older), *lookup.duplicates_of(tx, older)):
         if record.id == newer.id or record.trust > actor.trust:
             continue
         if isinstance(record, FactRow):
-            end = start if record.valid_from is None else max(start, record.valid_from)
+            end = start if record.valid_from is None else max(start, record.valid_from, key=times.instant)
             facts.change(
-                tx, record.id, ended_at=end if record.valid_to is None else min(end, record.valid_to)
+                tx,
+                record.id,
+                ended_at=end if record.valid_to is None else min(end, record.valid_to, key=times.instant),
             )
         else:
             sources.end_revisions(tx, record.id, start)

@@ -13,13 +13,12 @@ from typing import NamedTuple
 
 from memex.domain import categories, times
 from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError, NotFoundError
-from memex.domain.names import AGENT, LOADED_BY, PROJECTS, Actor, digest
+from memex.domain.names import AGENT, LOADED_BY, PROJECTS, Actor, digest, source_address
 from memex.domain.records import Imported, OtherMemory, Progress
 from memex.editors.events import ASSISTANT, USER, Turn
-from memex.graph import edits
 from memex.hooks import mining
 from memex.hooks.admission import Router
-from memex.ingest import other_memories, projects, writer
+from memex.ingest import lifecycle, other_memories, projects, writer
 from memex.ingest.drafts import Draft, identity_of, make_draft
 from memex.ingest.readers import rule_files
 from memex.ingest.readers.memory_records import Memory, Store, as_segment
@@ -28,8 +27,7 @@ from memex.runtime import freshness
 from memex.runtime.context import Context
 from memex.storage.conversations import history
 from memex.storage.database import Transaction
-from memex.storage.operations import audit
-from memex.storage.records import lookup, sources
+from memex.storage.records import sources
 from memex.storage.records.sources import SourceRow
 from memex.text.secrets import redact
 
@@ -290,21 +288,24 @@ class _RuleImporter:
             unique.setdefault(draft.identity, draft)
         return list(unique.values())
 
-    def follow_files(self, tx: Transaction) -> tuple[int, int]:
-        """Record which files have each rule now. Return how many rules that retires, and brings back."""
+    def follow_files(self, tx: Transaction) -> tuple[dict[str, str], int]:
+        """Record which files have each rule now. Return those that this retires, and how many come back."""
         holders: dict[str, dict[str, Draft]] = {}
         for file, drafts in self._drafts.items():
             for draft in drafts:
                 if source := writer.known_source(tx, draft):
                     holders.setdefault(source.id, {}).setdefault(file.name, draft)
-        retired = returned = 0
+        retired, returned, actor = dict[str, str](), 0, self._request.actor
         for folder, base in {self._folder_of(file): file.base for file in self._drafts}.items():
             names = {file.name for file in self._drafts if self._folder_of(file) == folder}
             for source in sources.imported_rules(tx, [folder]):
                 was_held, is_held = self._follow(tx, source, holders.get(source.id, {}), base, names)
-                if was_held != is_held and not source.superseded_by:
-                    _set_in_force(tx, source, is_held, self._request.actor)
-                    retired, returned = retired + was_held, returned + is_held
+                if is_held and not was_held:
+                    returned += lifecycle.unretire(tx, source, actor)
+                elif was_held and not is_held and not source.superseded_by:
+                    # It is not forgotten, so that it returns if a file has it again.
+                    lifecycle.retire(tx, source, actor)
+                    retired[sources.latest_revision(tx, source).preview] = source_address(source.id)
         return retired, returned
 
     def _follow(
@@ -338,13 +339,3 @@ class _RuleImporter:
 
     def _folder_of(self, file: RuleFile) -> str:
         return self._request.folder or (projects.project_folder(file.root) if file.root else "")
-
-
-def _set_in_force(tx: Transaction, rule: SourceRow, is_in_force: bool, actor: Actor) -> None:
-    """End a rule, or undo that. It is not forgotten, so that it returns if its file has it again."""
-    if is_in_force:
-        sources.reopen_revision(tx, rule.revision_id)
-    else:
-        sources.end_revisions(tx, rule.id, times.now())
-    edits.follow_owner(tx, rule.id)
-    audit.record(tx, actor, "restore" if is_in_force else "retire", lookup.address_of(rule))

@@ -43,6 +43,7 @@ from memex.ingest import (
 )
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.placement import Placer
+from memex.ingest.tracking import FolderTracker
 from memex.ingest.writer import Intent
 from memex.runtime import backups, freshness
 from memex.runtime.context import Context
@@ -219,7 +220,10 @@ def ingest_folder(
     progress: Progress,
     **details: Any,
 ) -> Imported:
-    """Ingest the files under `root`. `details` are the library, version and tags of each."""
+    """Ingest the files under `root`, follow those that were renamed, and retire those that are gone.
+
+    `details` are the library, version and tags of each.
+    """
     if not root.is_dir():
         raise NotFoundError(f"{root} is not a folder")
     # Bad options would otherwise be reported once for each file.
@@ -227,19 +231,24 @@ def ingest_folder(
     kind = documents.check_kind(kind)
     unreadable: list[str] = []
     left_out: list[str] = []
+    unread: list[str] = []
     paths, exported, redacted = list(files.files_under(root, unreadable, left_out)), [], []
     placer, elsewhere = Placer(context.db, actor, folder, default_folder, move), []
+
+    def read(path: Path) -> documents.Document:
+        return documents.read_file(path, encoding, path.relative_to(root).as_posix(), as_code=kind == "code")
 
     def drafts() -> Iterator[Draft]:
         for path in paths:
             relative = path.relative_to(root)
             try:
-                document = documents.read_file(path, encoding, relative.as_posix(), as_code=kind == "code")
+                document = read(path)
                 if _exported_from(context, document.text):
                     exported.append(path)
                     continue
                 if (document := documents.without_secrets(document)).lost_secrets:
                     redacted.append(str(path))
+                unread.extend(f"{path}: {what}" for what in document.unread)
                 place = placer.place(document.uri, path, composed("/".join(relative.parent.parts)))
                 if placer.is_elsewhere(place):
                     elsewhere.append(path)
@@ -249,13 +258,20 @@ def ingest_folder(
             except (InvalidInputError, NotFoundError) as error:
                 unreadable.append(str(error) if str(path) in str(error) else f"{path}: {error}")
 
+    tracker = FolderTracker(context.db, actor, placer, root, paths)
+    tracker.follow_renames(lambda path: documents.without_secrets(read(path)))
     report = writer.write_all(context.db, drafts(), len(paths), actor, False, progress)
     report = replace(report, unchanged=report.unchanged + len(exported), elsewhere=len(elsewhere))
     if not (report.added or report.revised or report.unchanged or report.skipped):
         raise InvalidInputError(
             f"{root} holds no readable files" + "".join(f": {why}" for why in [*unreadable, *left_out][:1])
         )
-    report = replace(report, skipped=[*unreadable, *left_out, *report.skipped], redacted=redacted)
+    report = replace(
+        report, skipped=[*unreadable, *left_out, *report.skipped], redacted=redacted, unread=unread
+    )
+    retired, kept = tracker.retire()
+    warning = f"kept {kept:,} missing from {root}, which may be on another machine or an unmounted drive"
+    report = replace(report, renamed=tracker.renamed, retired=retired, warning=warning if kept else None)
     return _finish_import(context, report, wait, progress)
 
 
@@ -306,7 +322,7 @@ def forget(context: Context, uri: str, reason: str, actor: Actor, erase: bool) -
             return Forgotten(
                 uri=entity_address(record.id), redacted=False, also=edits.retire_entity(tx, record, actor)
             )
-        if record and (record.valid_to is None or record.valid_to > times.now()):
+        if record and (record.valid_to is None or times.instant(record.valid_to) > times.now()):
             edits.end_relation(tx, record, actor, times.now())
     return Forgotten(uri=fact_address(derived.id), redacted=False, also=[])
 

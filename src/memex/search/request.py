@@ -25,6 +25,8 @@ from memex.storage.records import sources
 from memex.text.dates import parse_time
 
 MAX_FILTER_VALUES = 100
+# "As of" a day is this many microseconds before its end, when a fact of that one day still holds.
+_BEFORE_THE_END = 2
 # `ingest` stores these two under other kinds, and a search by the same word finds them.
 _KIND_ALIASES = {"note": ("note", "episode"), "conversation": ("message",)}
 
@@ -114,7 +116,11 @@ def make_scope(filters: Filters) -> Scope:
     scope = Scope(now=times.now(), **{field: value for field, value in checked.items() if value is not None})
     for name, values in (("files", scope.files), ("folders", scope.folders), ("tags", scope.tags)):
         limits.check_count(f"the number of {name}", len(values), 0, MAX_FILTER_VALUES)
-    if scope.date_from is not None and scope.date_to is not None and scope.date_from > scope.date_to:
+    if (
+        scope.date_from is not None
+        and scope.date_to is not None
+        and times.instant(scope.date_from) > times.instant(scope.date_to)
+    ):
         raise InvalidInputError("date_from is after date_to, so nothing could match")
     return scope
 
@@ -124,7 +130,10 @@ def _check_filter(spec: FilterSpec, value: Any) -> Any:
     if value is None:
         return None
     if spec.type in ("start", "end"):
-        return parse_time(spec.noun, value, end_of_day=spec.type == "end")
+        moment = parse_time(spec.noun, value, end_of_day=spec.type == "end")
+        if spec.name == "as_of" and moment is not None and times.floats(moment):
+            return times.instant(moment) - _BEFORE_THE_END
+        return moment
     if spec.type == "trust":
         return trust_rank(value) if value else None
     if spec.type == "text":

@@ -3,9 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,7 +46,7 @@ class Note(NamedTuple):
     @property
     def at(self) -> int:
         """When the note says that it was last written, or else when its file was."""
-        stated = map(_local_time, map(self.first, ("modified", "updated", "created", "date")))
+        stated = map(parse_timestamp, map(self.first, ("modified", "updated", "created", "date")))
         return next((moment for moment in stated if moment is not None), self.changed_at)
 
 
@@ -66,7 +64,7 @@ def read_note(path: Path, encoding: str | None, limit: int = limits.MEMORY_BYTES
 
 def changed_at(path: Path) -> int:
     """Return when a file was last written."""
-    return min(path.stat().st_mtime_ns // 1000, times.now())
+    return times.from_instant(min(path.stat().st_mtime_ns // 1000, times.now()))
 
 
 def _properties_by_line(front_matter: str) -> dict[str, list[str]]:
@@ -79,14 +77,6 @@ def _properties_by_line(front_matter: str) -> dict[str, list[str]]:
         if (value := line["value"].strip().strip("\"'")) not in ("", "[]", "null", "~"):
             current.append(value)
     return values
-
-
-def _local_time(written: str) -> int | None:
-    """Parse a time. One without an offset is local, as the programs that write these notes mean it."""
-    if ":" in written:
-        with suppress(ValueError, OverflowError, OSError):
-            return times.from_datetime(datetime.fromisoformat(written).astimezone())
-    return parse_timestamp(written)
 
 
 def _read_notes(
