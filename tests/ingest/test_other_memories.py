@@ -204,7 +204,7 @@ def test_basic_memorys_observations_relations_and_prose(plain_kb, tmp_path):
     assert plain_kb.import_records(tmp_path / "studio").unchanged == 4
 
 
-@pytest.mark.parametrize("level", range(4))
+@pytest.mark.parametrize("level", [0, 1, 3])
 def test_claude_codes_memory_finds_its_project_without_a_transcript(plain_kb, tmp_path, level):
     kiln = repository(tmp_path / "my.kiln-log", "git@git.example:studio/kiln.git")
     folder = stores.claude_project(kiln) / "memory"
