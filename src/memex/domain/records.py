@@ -67,7 +67,8 @@ class Imported:
     `elsewhere` counts the files that were ingested before into another project, or into none, and stay there.
     `redacted` names the files from which secrets or private spans were removed, and `unread` what could not
     be read in the files that were taken. Of a folder that is ingested again, `renamed` gives each new path by
-    the old, and `retired` the address of each file that is gone.
+    the old, and `retired` the address of each file or rule that is gone. For another memory, `product` is its
+    name, `folders` counts the new records in each, and `unplaced` has those of projects that were not found.
     """
 
     added: int
@@ -81,6 +82,20 @@ class Imported:
     renamed: dict[str, str] = field(default_factory=dict)
     retired: dict[str, str] = field(default_factory=dict)
     warning: str | None = None
+    product: str | None = None
+    folders: dict[str, int] = field(default_factory=dict)
+    unplaced: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherMemory:
+    """Another product's store. `new` counts the `records` not imported yet, unless it has a `problem`."""
+
+    product: str
+    path: str
+    records: int
+    new: int
+    problem: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

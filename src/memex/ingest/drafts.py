@@ -46,12 +46,15 @@ class Draft:
     time_key: str | None = None
     # Which time the same input has this turn, if nothing else tells the repeats apart.
     occurrence: int = 1
+    # Takes the folder's place in the identity, for a source that must be known wherever it was put.
+    identity_folder: str | None = None
 
     @property
     def identity(self) -> str:
         """The hash by which the same source is known when it is given again."""
         parts = [self.uri] if self.uri else [self.text, self.thread, self.speaker, self.written_at]
-        return identity_of(self.folder, *parts, *([self.occurrence] if self.occurrence > 1 else []))
+        folder = self.folder if self.identity_folder is None else self.identity_folder
+        return identity_of(folder, *parts, *([self.occurrence] if self.occurrence > 1 else []))
 
     def for_writer(self, actor: Actor) -> "Draft":
         """Return the draft as this actor may store it. An agent's has its secrets removed."""

@@ -60,6 +60,13 @@ def sightings_name(source_id: str) -> str:
     return digest(f"file {source_id}")
 
 
+def retire(tx: Transaction, source: SourceRow, actor: Actor) -> None:
+    """End a source's text now, because the file that it came from no longer has it."""
+    sources.end_revisions(tx, source.id, times.now())
+    edits.follow_owner(tx, source.id)
+    audit.record(tx, actor, "retire", lookup.address_of(source))
+
+
 def unretire(tx: Transaction, record: Owner, actor: Actor) -> bool:
     """Make a retired file's text current again. Return False if the record is not retired."""
     if not isinstance(record, SourceRow) or sources.retired_at(tx, record) is None:

@@ -13,13 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from memex.domain import limits, times
+from memex.domain import limits
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import Actor, digest, source_address
-from memex.graph import edits
 from memex.ingest import writer
 from memex.ingest.documents import Document, drafts_of
-from memex.ingest.lifecycle import may_change, sightings_name
+from memex.ingest.lifecycle import may_change, retire, sightings_name
 from memex.ingest.placement import Placer
 from memex.storage.conversations import history
 from memex.storage.database import Database, Transaction
@@ -105,9 +104,7 @@ class FolderTracker:
         with self._db.write() as tx:
             restored = sum(_sightings(tx, file) == {} for file in missing)
             for file in gone:
-                sources.end_revisions(tx, file.source.id, times.now())
-                edits.follow_owner(tx, file.source.id)
-                audit.record(tx, self._actor, "retire", source_address(file.source.id))
+                retire(tx, file.source, self._actor)
             for file in known:
                 if file.path in self._listed:
                     self._note_sighting(tx, file)

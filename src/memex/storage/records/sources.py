@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from memex.domain import times
-from memex.domain.names import TRUSTS, fact_address, page_address, source_address
+from memex.domain.names import RULE_SCHEME, TRUSTS, fact_address, page_address, source_address
 from memex.domain.records import Retirement, Source
 from memex.domain.scope import Scope
 from memex.storage import filters
@@ -123,6 +123,18 @@ def with_uri(tx: Transaction, uri: str) -> list[SourceRow]:
     return [SourceRow(**row) for row in rows]
 
 
+def imported_rules(tx: Transaction, folders: Collection[str], tag: str | None = None) -> list[SourceRow]:
+    """Return the rules in these folders that came from files and are not forgotten, or those with a tag."""
+    tagged = " AND id IN (SELECT source_id FROM source_tags WHERE folded = :tag)" if tag else ""
+    rows = tx.rows(
+        f"SELECT * FROM sources o WHERE {filters.IS_IMPORTED_RULE} AND folder IN :folders"
+        f" AND forgotten_at IS NULL{tagged} ORDER BY id",
+        folders=folders,
+        tag=tag,
+    )
+    return [SourceRow(**row) for row in rows]
+
+
 def in_thread(tx: Transaction, thread: str) -> list[SourceRow]:
     rows = tx.rows("SELECT * FROM sources WHERE thread = :thread ORDER BY id", thread=thread)
     return [SourceRow(**row) for row in rows]
@@ -160,8 +172,8 @@ def files_under(tx: Transaction, prefix: str) -> list[tuple[SourceRow, str, bool
 
 
 def retired_at(tx: Transaction, source: SourceRow) -> int | None:
-    """Return when a source was retired because its file was gone, or None if it is not retired."""
-    may_be = (source.uri or "").startswith("file:") and not source.superseded_by
+    """Return when a source was retired because its file was gone or dropped it, or None if it is not."""
+    may_be = (source.uri or "").startswith(("file:", RULE_SCHEME)) and not source.superseded_by
     return latest_revision(tx, source).ended_at if may_be else None
 
 
@@ -202,8 +214,9 @@ def add_tags(tx: Transaction, source_id: str, tags: Sequence[str]) -> None:
         )
 
 
-def remove_tags(tx: Transaction, source_id: str) -> None:
-    tx.run("DELETE FROM source_tags WHERE source_id = :id", id=source_id)
+def remove_tags(tx: Transaction, source_id: str, starting: str = "") -> None:
+    sql = "DELETE FROM source_tags WHERE source_id = :id AND substr(folded, 1, length(:start)) = :start"
+    tx.run(sql, id=source_id, start=starting)
 
 
 def folded_tags(tx: Transaction, source_id: str) -> set[str]:
