@@ -226,17 +226,20 @@ def take_verdict(claim: str, evidence: Evidence, verdict: Verdict | None) -> Non
     entry, evidence.stance = evidence.entry, Stance.SILENT
     if verdict.confidence < MIN_CONFIDENCE:
         return
-    if verdict.outcome == "replaces":
+    held = {word.term for word in words(f"{entry.title or ''} {entry.speaker or ''} {entry.text}")}
+    has_its_values = _has_its_figures(entry, claim) and all(
+        name in held for name in names_in(claim) if name.isalpha()
+    )
+    # Only a record that names the very value can speak against its denial.
+    if verdict.outcome == "replaces" and (has_its_values or not is_negated(claim)):
         evidence.stance = Stance.EXCLUDES if verdict.replaces >= changes.SURE else Stance.DOUBTS
-    elif verdict.outcome == "restates":
-        held = {word.term for word in words(f"{entry.title or ''} {entry.speaker or ''} {entry.text}")}
-        if (
-            held.issuperset(filter(str.isalpha, names_in(claim)))
-            and _has_its_figures(entry, claim)
-            and asserted_part(evidence.sentence)
-            and _is_in_one_clause(claim, evidence.sentence)
-        ):
-            evidence.stance = Stance.STATES
+    elif (
+        verdict.outcome == "restates"
+        and has_its_values
+        and asserted_part(evidence.sentence)
+        and _is_in_one_clause(claim, evidence.sentence)
+    ):
+        evidence.stance = Stance.STATES
 
 
 def _is_in_one_clause(claim: str, sentence: str) -> bool:
