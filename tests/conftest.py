@@ -4,6 +4,7 @@ import io
 import json
 import os
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from tests.providers.server import ScriptedServer
 
 MODELS = Path(os.environ.get("MEMEX_MODELS") or Path(__file__).parent.parent / ".cache" / "models").absolute()
 _OURS = ("MEMEX_", "XDG_", "CLAUDE_", "CODEX_", "COPILOT_", "OPENCODE_", "APPDATA", "LOCALAPPDATA")
+_OTHER_MEMORIES = ("MEM0_", "BASIC_MEMORY_", "MEMORY_FILE_PATH", "npm_config_cache")
 _PROVIDERS = ("OLLAMA_", "OPENAI_", "AZURE_", "GEMINI_", "GOOGLE_", "GROQ_", "ANTHROPIC_", "TAVILY_", "DDGS_")
 
 settings.register_profile(
@@ -33,12 +35,19 @@ settings.register_profile("thorough", settings.get_profile("seeded"), max_exampl
 settings.load_profile("seeded")
 
 
+def set_zone(name):
+    os.environ["TZ"] = name
+    if hasattr(time, "tzset"):
+        time.tzset()
+
+
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="run the engine's tests on PostgreSQL")
     parser.addoption("--fast", action="store_true", help="leave out tests that need a model or a process")
 
 
 def pytest_configure(config):
+    set_zone("UTC")
     config.pluginmanager.register(suite.OnPostgres(config) if config.option.postgres else suite.OnSqlite())
     if config.option.fast:
         config.pluginmanager.register(OnlyFast(MODELS))
@@ -60,7 +69,7 @@ def dead_url():
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch, dead_url, new_db):
     for name in list(os.environ):
-        if name.startswith(_OURS + _PROVIDERS) or name in ("HF_HOME", "HF_TOKEN"):
+        if name.startswith(_OURS + _PROVIDERS + _OTHER_MEMORIES) or name in ("HF_HOME", "HF_TOKEN"):
             monkeypatch.delenv(name)
     (tmp_path / "home").mkdir()
     (tmp_path / "work").mkdir()
@@ -85,6 +94,15 @@ def data(tmp_path):
 def local():
     """The folder of the hooks' spool and of backups. On SQLite it is `data`."""
     return db_folder(os.environ.get("MEMEX_DB", ""))
+
+
+@pytest.fixture
+def zone():
+    """Sets the local zone, as in `zone("Asia/Tokyo")`. Every other test runs in UTC."""
+    if not hasattr(time, "tzset"):
+        pytest.skip("this system cannot change a process's zone")
+    yield set_zone
+    set_zone("UTC")
 
 
 @pytest.fixture

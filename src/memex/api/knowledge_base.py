@@ -22,6 +22,7 @@ from memex.domain.records import (
     History,
     Imported,
     Moved,
+    OtherMemory,
     Progress,
     Reading,
     Remembered,
@@ -188,7 +189,7 @@ class KnowledgeBase:
         stored = writes.write(
             self._context, drafts, actor, Intent.INGEST, wait=wait, revises=revises or None, progress=progress
         )
-        return replace(stored, redacted=document.lost_secrets)
+        return replace(stored, redacted=document.lost_secrets, unread=list(document.unread))
 
     def ingest_folder(
         self,
@@ -208,6 +209,8 @@ class KnowledgeBase:
     ) -> Imported:
         """Ingest every file under `path`, and return counts. Subdirectories become folders in `folder`.
 
+        A file that was renamed keeps its record, and one that is gone is retired until it or `restore` brings
+        it back.
         `kind`, `library`, `version`, `default_folder`, `move`, `tags`, `encoding`, `trust`, `wait` and
         `progress` are as for `ingest`. Unreadable files are skipped; if all are, raises `InvalidInputError`.
         """
@@ -243,12 +246,19 @@ class KnowledgeBase:
 
         Returns counts; a second run adds nothing. `folder` and `tags` apply to all, and are refused for an
         export. The knowledge base's LLM reads them only if `llm` is true. Also takes `trust`, `wait` and
-        `progress`.
+        `progress`. The path of another product's memory is recognised, and stored at agent trust. That of a
+        CLAUDE.md, an AGENTS.md or Cursor's rules makes them the project's rules.
         """
         actor = self._context.actor(trust)
         return writes.import_records(
             self._context, records, actor, folder, tags, encoding, llm, wait, progress
         )
+
+    def other_memories(self) -> list[OtherMemory]:
+        """Return the stores that other products keep on this machine, with counts, for `import_records`."""
+        from memex.runtime import imports
+
+        return imports.find_stores(self._context) if self._context.permissions.local_paths else []
 
     def update(
         self,

@@ -41,7 +41,8 @@ class Stored:
 
     `pending` counts the passages that have no vector yet, so that only keywords find them. `job` is the id of
     the job that finds its entities and relations. For a conversation, `uri` is its first turn, and forgetting
-    `thread` forgets them all. `redacted` is true if secrets were removed from a document.
+    `thread` forgets them all. `redacted` is true if secrets were removed from a document, and `unread` counts
+    and names what could not be read in it, such as scanned pages.
     """
 
     uri: str
@@ -54,6 +55,7 @@ class Stored:
     thread: str | None = None
     job: str | None = None
     redacted: bool = False
+    unread: list[str] = field(default_factory=list)
     warning: str | None = None
     changes: list[Replacement] = field(default_factory=list)
 
@@ -63,7 +65,10 @@ class Imported:
     """The result of a bulk write. `skipped` names each input that was left out, and why.
 
     `elsewhere` counts the files that were ingested before into another project, or into none, and stay there.
-    `redacted` names the files from which secrets or private spans were removed.
+    `redacted` names the files from which secrets or private spans were removed, and `unread` what could not
+    be read in the files that were taken. Of a folder that is ingested again, `renamed` gives each new path by
+    the old, and `retired` the address of each file or rule that is gone. For another memory, `product` is its
+    name, `folders` counts the new records in each, and `unplaced` has those of projects that were not found.
     """
 
     added: int
@@ -73,7 +78,24 @@ class Imported:
     elsewhere: int = 0
     skipped: list[str] = field(default_factory=list)
     redacted: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+    renamed: dict[str, str] = field(default_factory=dict)
+    retired: dict[str, str] = field(default_factory=dict)
     warning: str | None = None
+    product: str | None = None
+    folders: dict[str, int] = field(default_factory=dict)
+    unplaced: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherMemory:
+    """Another product's store. `new` counts the `records` not imported yet, unless it has a `problem`."""
+
+    product: str
+    path: str
+    records: int
+    new: int
+    problem: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,6 +173,7 @@ class Source:
     forgotten: Retirement | None = None
     citations: list[Citation] = field(default_factory=list)
     stale: bool = False
+    retired_at: datetime | None = None
     archived_at: datetime | None = None
     merged_into: str | None = None
     merged: list[str] = field(default_factory=list)

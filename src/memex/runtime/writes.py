@@ -43,6 +43,7 @@ from memex.ingest import (
 )
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.placement import Placer
+from memex.ingest.tracking import FolderTracker
 from memex.ingest.writer import Intent
 from memex.runtime import backups, freshness
 from memex.runtime.context import Context
@@ -146,8 +147,17 @@ def import_records(
     wait: bool,
     progress: Progress,
 ) -> Imported:
-    """Store the records of a file or of an iterable, or merge an export."""
+    """Store the records of a file or of an iterable, merge an export, or bring in another memory."""
+    from memex.ingest import other_memories
+    from memex.runtime import imports
+
     located: Iterable[record_files.Located]
+    request = imports.Request(
+        actor, check_folder(folder), limits.check_labels("a tag", tags), encoding, llm, progress
+    )
+    is_local_path = isinstance(given, str | os.PathLike) and context.permissions.local_paths
+    if is_local_path and (report := imports.import_path(context, Path(cast("str", given)), request)):
+        return _finish_import(context, report, wait, progress)
     if isinstance(given, str | os.PathLike) or hasattr(given, "read"):
         with files.opened(given, _check_opening) as (file, name):
             if export_format.is_export(file):
@@ -158,7 +168,10 @@ def import_records(
     else:
         name = "the input"
         located = ((f"record {number}", record) for number, record in enumerate(given, 1))
-    drafts = record_files.drafts_of(located, name, check_folder(folder), limits.check_labels("a tag", tags))
+    store, located = other_memories.read_records(located)
+    if store:
+        return _finish_import(context, imports.import_store(context, store, name, request), wait, progress)
+    drafts = record_files.drafts_of(located, name, request.folder, request.tags)
     return _finish_import(
         context, writer.write_all(context.db, drafts, len(drafts), actor, llm, progress), wait, progress
     )
@@ -166,7 +179,9 @@ def import_records(
 
 def _check_opening(opening: bytes, name: str) -> None:
     """Refuse a stream whose first bytes are neither records nor an export, before the rest is read."""
-    if not export_format.is_export(io.BytesIO(opening)):
+    from memex.ingest import other_memories
+
+    if not (export_format.is_export(io.BytesIO(opening)) or other_memories.opens_like_a_store(opening)):
         record_files.check_opening(opening, name)
 
 
@@ -205,7 +220,10 @@ def ingest_folder(
     progress: Progress,
     **details: Any,
 ) -> Imported:
-    """Ingest the files under `root`. `details` are the library, version and tags of each."""
+    """Ingest the files under `root`, follow those that were renamed, and retire those that are gone.
+
+    `details` are the library, version and tags of each.
+    """
     if not root.is_dir():
         raise NotFoundError(f"{root} is not a folder")
     # Bad options would otherwise be reported once for each file.
@@ -213,19 +231,24 @@ def ingest_folder(
     kind = documents.check_kind(kind)
     unreadable: list[str] = []
     left_out: list[str] = []
+    unread: list[str] = []
     paths, exported, redacted = list(files.files_under(root, unreadable, left_out)), [], []
     placer, elsewhere = Placer(context.db, actor, folder, default_folder, move), []
+
+    def read(path: Path) -> documents.Document:
+        return documents.read_file(path, encoding, path.relative_to(root).as_posix(), as_code=kind == "code")
 
     def drafts() -> Iterator[Draft]:
         for path in paths:
             relative = path.relative_to(root)
             try:
-                document = documents.read_file(path, encoding, relative.as_posix(), as_code=kind == "code")
+                document = read(path)
                 if _exported_from(context, document.text):
                     exported.append(path)
                     continue
                 if (document := documents.without_secrets(document)).lost_secrets:
                     redacted.append(str(path))
+                unread.extend(f"{path}: {what}" for what in document.unread)
                 place = placer.place(document.uri, path, composed("/".join(relative.parent.parts)))
                 if placer.is_elsewhere(place):
                     elsewhere.append(path)
@@ -235,13 +258,20 @@ def ingest_folder(
             except (InvalidInputError, NotFoundError) as error:
                 unreadable.append(str(error) if str(path) in str(error) else f"{path}: {error}")
 
+    tracker = FolderTracker(context.db, actor, placer, root, paths)
+    tracker.follow_renames(lambda path: documents.without_secrets(read(path)))
     report = writer.write_all(context.db, drafts(), len(paths), actor, False, progress)
     report = replace(report, unchanged=report.unchanged + len(exported), elsewhere=len(elsewhere))
     if not (report.added or report.revised or report.unchanged or report.skipped):
         raise InvalidInputError(
             f"{root} holds no readable files" + "".join(f": {why}" for why in [*unreadable, *left_out][:1])
         )
-    report = replace(report, skipped=[*unreadable, *left_out, *report.skipped], redacted=redacted)
+    report = replace(
+        report, skipped=[*unreadable, *left_out, *report.skipped], redacted=redacted, unread=unread
+    )
+    retired, kept = tracker.retire()
+    warning = f"kept {kept:,} missing from {root}, which may be on another machine or an unmounted drive"
+    report = replace(report, renamed=tracker.renamed, retired=retired, warning=warning if kept else None)
     return _finish_import(context, report, wait, progress)
 
 
@@ -292,7 +322,7 @@ def forget(context: Context, uri: str, reason: str, actor: Actor, erase: bool) -
             return Forgotten(
                 uri=entity_address(record.id), redacted=False, also=edits.retire_entity(tx, record, actor)
             )
-        if record and (record.valid_to is None or record.valid_to > times.now()):
+        if record and (record.valid_to is None or times.instant(record.valid_to) > times.now()):
             edits.end_relation(tx, record, actor, times.now())
     return Forgotten(uri=fact_address(derived.id), redacted=False, also=[])
 

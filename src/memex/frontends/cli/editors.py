@@ -13,7 +13,7 @@ from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.filesystem import repository_root
 from memex.domain.names import choose
 from memex.domain.reports import Check
-from memex.domain.times import rfc3339
+from memex.domain.times import local_time
 from memex.editors import catalog
 from memex.editors.settings_files import Machine, Setup
 from memex.frontends.cli.common import Session
@@ -39,6 +39,7 @@ def init(
     from memex.api.support import starter_text
     from memex.editors.setup import installer
     from memex.editors.setup.installer import Launch
+    from memex.frontends.cli.files import offer_other_memories
 
     chosen, launch = _choose_editors(editor, project, remove), None if remove else Launch.of(cli.settings)
     if launch:
@@ -72,6 +73,7 @@ def init(
         if launch.is_temporary:
             steps.append(f"{launch.program[0]} is in a temporary folder; install Memex elsewhere")
         steps += _prepare_models(cli)
+        steps += offer_other_memories(cli)
         if any(catalog.get_editor(setup.name).has_transcripts for setup in chosen):
             steps += ["To bring in earlier conversations, run: memex mine --all"]
         steps += ["To check the set-up, run: memex doctor"]
@@ -204,4 +206,4 @@ def _memex_checks(cli: Session, repair: bool) -> Iterator[Check]:
     if state.spooled:
         yield Check("Spool", "note", f"{count(state.spooled, 'event')} not stored yet; run: memex jobs run")
     if failure := state.last_failure:
-        yield Check("Last failure", "note", f"{rfc3339(failure.at)} {failure.error}")
+        yield Check("Last failure", "note", f"{local_time(failure.at)} {failure.error}")

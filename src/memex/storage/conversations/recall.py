@@ -9,10 +9,10 @@ import time
 from collections.abc import Collection, Sequence
 
 from memex.domain import categories
-from memex.domain.names import PROJECTS
+from memex.domain.names import LOADED_BY, PROJECTS
 from memex.domain.untrusted import Object
 from memex.storage import filters
-from memex.storage.database import Condition, Row, Transaction
+from memex.storage.database import Condition, Row, Transaction, moment_for
 from memex.storage.filters import page_is_stale
 from memex.storage.verdicts import fact_is_outdated, is_changed
 
@@ -68,8 +68,13 @@ def within(project: str, thread: str, since: int, now: int, vaults: Sequence[str
 
 
 def scope_of(request: Object) -> Condition:
-    """Match what a hook may inject now in answer to this request."""
-    return within(request["project"], request["thread"], request["since"], time.time_ns() // 1000)
+    """Match what a hook may inject now in answer to this request. That is no rule which its editor loads."""
+    where = within(request["project"], request["thread"], request["since"], time.time_ns() // 1000)
+    return where & Condition(
+        "(COALESCE(e.category, '') <> 'preference' OR NOT EXISTS"
+        " (SELECT 1 FROM source_tags t WHERE t.source_id = e.source_id AND t.folded = :loaded_by))",
+        {"loaded_by": LOADED_BY + request["editor"]},
+    )
 
 
 def passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
@@ -124,7 +129,7 @@ def passages_about(tx: Transaction, name: str, now: int, limit: int) -> list[int
         for side in ("holder_id", "value_id")
     )
     keys = tx.column(
-        "SELECT CASE WHEN r.valid_to <= :now"
+        f"SELECT CASE WHEN r.valid_to <= {moment_for('r.valid_to', 'now')}"
         " THEN (SELECT key FROM claims WHERE id = r.ended_by) ELSE c.key END"
         f" FROM (SELECT * FROM ({held}) AS held UNION ALL SELECT * FROM ({given}) AS given"
         " ORDER BY key DESC NULLS LAST LIMIT :limit) AS c JOIN relations r ON r.id = c.relation_id",
@@ -202,12 +207,16 @@ def content(tx: Transaction, revision_id: str) -> str:
 
 
 def latest_diaries(tx: Transaction, where: Condition, branch: str, limit: int) -> list[Row]:
-    """Return the project's diaries: the reader's own, then those on its branch, then the newest."""
+    """Return the project's diaries: the reader's own, then those on its branch, then the newest.
+
+    Those of chats between people are left out.
+    """
     on_branch = "EXISTS (SELECT 1 FROM sources b WHERE b.thread = s.thread AND b.branch || '' = :branch)"
     return tx.rows(
         "SELECT s.id, s.category, s.thread, r.at, r.title, r.content FROM sources s"
         " JOIN revisions r ON r.id = s.revision_id WHERE s.uri > 'diary:' AND s.uri < 'diary;'"
         f" AND s.folder || '' = :project AND {_NOT_HIDDEN.format('s')}"
+        " AND NOT EXISTS (SELECT 1 FROM sources c WHERE c.thread = s.thread AND c.category || '' = 'chat')"
         " ORDER BY CASE WHEN s.thread = :thread THEN 0"
         f" WHEN :branch <> '' AND {on_branch} THEN 1 ELSE 2 END, r.at DESC LIMIT :limit",
         project=where.parameters["project"],
@@ -249,7 +258,10 @@ def brief_statements(tx: Transaction, where: Condition, limit: int) -> list[Row]
         " AND EXISTS (SELECT 1 FROM revisions r WHERE r.id = o.revision_id AND r.in_bulk = 0)",
         f"{facts} {wanted} AND o.trust > 0",
         f"{facts} {wanted} AND o.trust = 0 AND NOT {is_mined}",
-        f"{facts} {wanted} AND {is_mined} AND o.category IN ('preference', 'decision', 'task')",
+        f"{facts} {wanted} AND {is_mined} AND o.category IN ('preference', 'decision', 'task')"
+        # What only other people said in a chat is not for the agent to follow.
+        " AND EXISTS (SELECT 1 FROM takeaways t JOIN sources s ON s.id = t.source_id"
+        " WHERE t.fact_id = o.id AND COALESCE(s.category, '') <> 'chat')",
     ):
         sql = f"SELECT o.id {selection} ORDER BY o.id DESC LIMIT :limit"
         selected = set(
@@ -259,6 +271,18 @@ def brief_statements(tx: Transaction, where: Condition, limit: int) -> list[Row]
     mined = selected  # The last selection is that of the mined facts.
     rows = [row | {"mined": row["owner_id"] in mined} for row in passages(tx, where, keys_of(tx, ids))]
     return sorted(rows, key=lambda row: (-row["at"], -row["key"]))
+
+
+def brief_rules(tx: Transaction, where: Condition, limit: int) -> list[Row]:
+    """Return the rules that were imported from files, for this project or for all, as they were written."""
+    keys = tx.column(
+        "SELECT e.key FROM sources o CROSS JOIN entries e WHERE e.revision_id = o.revision_id"
+        f" AND {filters.IS_IMPORTED_RULE} AND e.ordinal = 1 AND o.pinned_at IS NULL AND {where.sql}"
+        " ORDER BY e.key LIMIT :limit",
+        limit=limit,
+        **where.parameters,
+    )
+    return [row | {"mined": False} for row in passages(tx, where, keys)]
 
 
 MAX_ENTRIES = 2000

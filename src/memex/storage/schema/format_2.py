@@ -30,6 +30,7 @@ def upgrade(tx: Transaction) -> None:
     for _, conversation in groupby(turns, itemgetter("conversation")):
         _group_into_exchanges(tx, list(conversation))
     _note_endings(tx)
+    _mark_notes_to_read_again(tx)
     if turns or tx.value("SELECT 1 FROM facts LIMIT 1") or tx.value("SELECT 1 FROM verdicts LIMIT 1"):
         jobs.enqueue(tx, JOB_KIND, JOB_KIND, {})
 
@@ -48,6 +49,17 @@ def _renew_terms(tx: Transaction) -> None:
         tx.index_passages(list(changed))
     if renewed:
         postings.rebuild(tx)
+
+
+def _mark_notes_to_read_again(tx: Transaction) -> None:
+    """Have the notes that may give their own date or title read again, since format 1 took the file's."""
+    tx.run("UPDATE vaults SET fingerprint = ''")
+    tx.run(
+        "UPDATE vault_files SET stamp = '' WHERE source_id IN (SELECT s.id FROM sources s"
+        " JOIN revisions r ON r.id = s.revision_id WHERE s.vault_id IS NOT NULL AND (s.uri LIKE '%19%'"
+        " OR s.uri LIKE '%20%' OR r.content LIKE '---%' OR lower(substr(r.content, 1, 4000)) LIKE '%date%'"
+        " OR substr(r.content, 1, 200) LIKE '%::%' OR replace(replace(s.uri, '___', ''), '%', '') <> s.uri))"
+    )
 
 
 def _note_endings(tx: Transaction) -> None:
