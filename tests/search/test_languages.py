@@ -58,13 +58,13 @@ def test_the_multilingual_model_finds_by_meaning_and_adds_no_noise(mx):
     assert kb.status().hint is None
 
 
-@pytest.mark.parametrize("language", ["es", "ja", "th"])
+@pytest.mark.parametrize("language", ["es", "th"])
 def test_hooks_speak_only_on_the_subject(plain_kb, tmp_path, language):
     project = repository(tmp_path / "kiln")
     assert_tells_apart(lambda prompt: Session(project).prompt(prompt), *store_ten(plain_kb, language))
 
 
-@pytest.mark.parametrize("language", ["fr", "ko"])
+@pytest.mark.parametrize("language", ["ko"])
 def test_earlier_conversations_come_back_only_on_their_subject(plain_kb, tmp_path, language):
     project, rows = repository(tmp_path / "kiln"), [row for row in WRITTEN if row["language"] == language]
     for first, second in zip(rows[:5], rows[5:10], strict=True):

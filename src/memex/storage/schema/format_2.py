@@ -38,16 +38,16 @@ def upgrade(tx: Transaction) -> None:
 def _renew_terms(tx: Transaction) -> None:
     """Add the terms that format 1 lacked: words joined by an apostrophe, and pieces of foreign text."""
     sql = "SELECT key, heading, text, terms FROM passages WHERE key > :last ORDER BY key LIMIT :limit"
+    update = "UPDATE passages SET terms = :terms WHERE key = :key"
     last, renewed = 0, 0
     while rows := tx.rows(sql, last=last, limit=_PASSAGES_PER_PAGE):
         last = rows[-1]["key"]
-        fresh = (index_terms(embedded_text(row["heading"], row["text"]))[0] for row in rows)
-        changed = {row["key"]: terms for row, terms in zip(rows, fresh, strict=True) if terms != row["terms"]}
-        tx.unindex_passages(list(changed))
-        for key, terms in changed.items():
-            renewed += tx.run("UPDATE passages SET terms = :terms WHERE key = :key", terms=terms, key=key)
-        tx.index_passages(list(changed))
-    if renewed:
+        for row in rows:
+            terms, _ = index_terms(embedded_text(row["heading"], row["text"]))
+            if terms != row["terms"]:
+                renewed += tx.run(update, terms=terms, key=row["key"])
+    if renewed:  # From scratch, since a database that stages an export has no index to amend.
+        tx.rebuild_keyword_index()
         postings.rebuild(tx)
 
 
