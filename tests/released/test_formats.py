@@ -16,7 +16,7 @@ from tests.released import sample
 FORMATS = sorted(each.name for each in sample.HERE.glob("format-*"))
 SCRIPTS = {
     "kb_1.sql": "063710d68d099d59",
-    "kb_2.sql": "5071cad9ed34b2a1",
+    "kb_2.sql": "8e3dc9b2798321d2",
     "control_1.sql": "144a76b6ce5df772",
 }
 

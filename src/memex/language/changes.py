@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from memex.language.sentences import is_question, sentences
+from memex.text.foreign import LATIN, foreign_script
 
 if TYPE_CHECKING:
     from memex.models.onnx.runtime import PairClassifier
@@ -75,8 +76,7 @@ def _verdict(chances: Sequence[float], odds: float) -> Verdict | None:
 
 def is_in_latin_script(text: str) -> bool:
     """The model tells English from other languages, but knows nothing of other scripts."""
-    letters = [character for character in text if character.isalpha()]
-    return 4 * sum(letter > "\u024f" for letter in letters) < len(letters)
+    return foreign_script(text) in (None, LATIN)
 
 
 def statements_in(text: str) -> list[str]:
