@@ -119,7 +119,7 @@ def test_notes_that_were_indexed_undated_get_their_dates(kb, tmp_path, monkeypat
         kb.vaults.add(vault)
     addresses = {source.uri for source in kb.ls()}
     with kb._context.db.write() as tx:
-        format_2._mark_dated_notes(tx)
+        format_2._mark_notes_to_read_again(tx)
     assert [shown(source.at) for source in kb.ls()] == ["2025-04-10", "2025-03-04"]
     assert {source.uri for source in kb.ls()} == addresses
 

@@ -13,7 +13,7 @@ from memex.storage import verdicts
 from memex.storage.conversations import recall
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.files import removed_code
-from memex.storage.verdicts import Changes
+from memex.storage.verdicts import Change, Changes
 from memex.text.terms import length_in_letters
 
 MAX_EXCERPTED_LENGTH = 20_000
@@ -193,22 +193,30 @@ def passage_item(
 def with_its_change(
     tx: Transaction, where: Condition, recalled: Recalled, changes: Changes, keys: Sequence[int]
 ) -> list[Recalled]:
-    """Return an item with the later statement that changed any of its passages, if there is one.
+    """Return an item after the later statements that changed any of its passages, the latest first.
 
     A changed item is never given alone, and an outdated one is replaced by the later statement.
     """
     key = next((key for key in keys if key in changes), None)
     if key is None:
         return [recalled]
-    change, last = changes[key][0], verdicts.LastWords(changes)(key)
-    rows = read_passages(tx, where, [last.later_key]) if last else []
-    later = [_whole_item(tx, row)._replace(score=recalled.score, why=recalled.why) for row in rows]
+    change, successors = changes[key][0], verdicts.LastWords(changes).successors(key)
+    rows = {row["key"]: row for row in read_passages(tx, where, successors)} if successors else {}
+    later = list[Recalled]()
+    for successor in reversed(successors):
+        if successor in rows:
+            item = _whole_item(tx, rows[successor])._replace(score=recalled.score, why=recalled.why)
+            later.append(item if successor == successors[-1] else _marked(item, changes[successor][0]))
+        elif not later:  # What it changed is not given without it.
+            break
     if change.challenges:
-        return [recalled, *(item._replace(label=f"{item.label}, less trusted") for item in later)]
-    if change.outdates or not later:
-        return later
-    label = "since changed in part" if change.is_sure else "may have changed since"
-    return [*later, recalled._replace(label=f"{recalled.label}, {label}")]
+        return [recalled, *(item._replace(label=f"{item.label}, less trusted") for item in later[-1:])]
+    return later if change.outdates or not later else [*later, _marked(recalled, change)]
+
+
+def _marked(item: Recalled, change: Change) -> Recalled:
+    mark = "since changed in part" if change.is_sure else "may have changed since"
+    return item._replace(label=f"{item.label}, {mark}")
 
 
 def exchange_item(

@@ -22,6 +22,8 @@ JUDGED = Condition(
     " AND NOT lower(COALESCE(e.speaker, '')) IN :agents",
     {"stating": (*categories.STATEMENTS, categories.REQUEST, categories.CHAT), "agents": AGENT_SPEAKERS},
 )
+# So many possible changes in a row are followed. Outdated links between them do not count.
+MAX_POSSIBLE_CHANGES = 4
 _PASSAGES_A_JOB = 128
 _IN_FORCE = (
     f"v.at <= {moment_for('v.at', 'now')} AND (v.until IS NULL OR v.until > {moment_for('v.until', 'now')})"
@@ -155,6 +157,17 @@ class LastWords:
             last = (self._known.get(key) if is_passed_over else None) or last
         self._known |= dict.fromkeys(walked, last)
         return last
+
+    def successors(self, key: int) -> list[int]:
+        """Return the passages that go before this one, each of which may have changed the one before it."""
+        found = [key]
+        while (
+            len(found) <= MAX_POSSIBLE_CHANGES and (last := self(found[-1])) and last.later_key not in found
+        ):
+            if len(found) > 1 and self._found[found[-1]][0].challenges:
+                break
+            found.append(last.later_key)
+        return found[1:]
 
 
 def _changes(tx: Transaction, sql: str, **parameters: object) -> Changes:

@@ -10,7 +10,7 @@ from memex.storage import verdicts
 from memex.storage.database import Transaction
 from memex.storage.graph import claims
 from memex.storage.records import sources
-from memex.storage.verdicts import Change, Changes
+from memex.storage.verdicts import Change
 from memex.text.terms import words
 
 _OUTDATED_KEEPS = 0.6
@@ -20,8 +20,6 @@ _NEARLY_AS_WELL = 0.7
 _MATCHING_CORRECTION = 0.5
 # Stems that ask for an earlier state of things.
 _EARLIER = frozenset(("befor", "previous", "earlier", "former"))
-# So many possible changes in a row are followed. Outdated links between them do not count.
-MAX_POSSIBLE_CHANGES = 4
 
 
 def note_relations(tx: Transaction, pool: Pool) -> None:
@@ -44,13 +42,11 @@ def prefer_current(tx: Transaction, query: Query, pool: Pool, moment: int, weigh
         weight = 0
     last_word = verdicts.LastWords(changes)
     matched = [(old, old.score) for old in pool.candidates if old.entry.key in changes]
-    pool.include(key for old, _ in matched for key in _successors(changes, last_word, old.entry.key))
+    pool.include(key for old, _ in matched for key in last_word.successors(old.entry.key))
     scores = {key: candidate.score for key, candidate in pool.by_key.items()}
     for old, score in matched:
         change = changes[old.entry.key][0]
-        for step, key in enumerate(
-            _successors(changes, last_word, old.entry.key) if not change.challenges else ()
-        ):
+        for step, key in enumerate(last_word.successors(old.entry.key) if not change.challenges else ()):
             if not (new := pool.by_key.get(key)):
                 continue
             answers_instead = change.whole or _outranks_only_by_what_changed(old, new, change)
@@ -66,18 +62,6 @@ def prefer_current(tx: Transaction, query: Query, pool: Pool, moment: int, weigh
         old.change, old.last_word = changes[key][0], last_word(key)
         if old.change.outdates:
             old.adjustments["outdated"] = -(1 - _OUTDATED_KEEPS) * old.score
-
-
-def _successors(changes: Changes, last_word: verdicts.LastWords, key: int) -> list[int]:
-    """Return the passages that go above this one, each of which may have changed the one before it."""
-    found = [key]
-    while (
-        len(found) <= MAX_POSSIBLE_CHANGES and (last := last_word(found[-1])) and last.later_key not in found
-    ):
-        if len(found) > 1 and changes[found[-1]][0].challenges:
-            break
-        found.append(last.later_key)
-    return found[1:]
 
 
 def _outranks_only_by_what_changed(old: Candidate, new: Candidate, change: Change) -> bool:

@@ -181,8 +181,8 @@ def own_names(tx: Transaction, source_ids: Collection[str]) -> list[str]:
 def pages_named(tx: Transaction, vault_id: str, names: Collection[str]) -> list[tuple[str, str]]:
     """Return the targets of these names that lead to a note whose file is named otherwise, with its path."""
     rows = tx.rows(
-        "SELECT l.target, s.uri FROM note_links l CROSS JOIN sources s"
-        " WHERE l.name IN :names AND l.ordinal < 0 AND s.id = l.source_id AND s.vault_id = :id",
+        "SELECT l.target, s.uri FROM note_links l CROSS JOIN sources s ON s.id = l.source_id"
+        " WHERE l.name IN :names AND l.ordinal < 0 AND s.vault_id = :id",
         names=names,
         id=vault_id,
     )
