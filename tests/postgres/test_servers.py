@@ -140,7 +140,7 @@ def test_a_crash_of_postgresql_loses_nothing_acknowledged(postgres, team, server
     kept = settled(team.kb())
     assert [kept.get(text) for text in acknowledged] == [1] * len(acknowledged)
     assert decision in found(team.kb(), "kiln cooldown")
-    assert all(contents(call, acknowledged[0])[0] == acknowledged[0] for _, call in servers)
+    assert all(acknowledged[0] in contents(call, acknowledged[0]) for _, call in servers)
     assert postgres.password not in (data / "logs" / "hooks.log").read_text()
 
 

@@ -276,8 +276,8 @@ def brief_statements(tx: Transaction, where: Condition, limit: int) -> list[Row]
 def brief_rules(tx: Transaction, where: Condition, limit: int) -> list[Row]:
     """Return the rules that were imported from files, for this project or for all, as they were written."""
     keys = tx.column(
-        "SELECT e.key FROM sources o CROSS JOIN entries e WHERE e.revision_id = o.revision_id"
-        f" AND {filters.IS_IMPORTED_RULE} AND e.ordinal = 1 AND o.pinned_at IS NULL AND {where.sql}"
+        "SELECT e.key FROM sources o CROSS JOIN entries e ON e.revision_id = o.revision_id"
+        f" WHERE {filters.IS_IMPORTED_RULE} AND e.ordinal = 1 AND o.pinned_at IS NULL AND {where.sql}"
         " ORDER BY e.key LIMIT :limit",
         limit=limit,
         **where.parameters,
