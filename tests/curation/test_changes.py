@@ -286,3 +286,13 @@ def test_the_commands(kb):
     assert f"by: {NEW}" in run("search", QUESTION).stdout
     assert [change["uri"] for change in run_json("changes")["changes"]] == [earlier]
     assert json.loads(run("changes", "deny", earlier, "--json").stdout)["action"] == "kept_both"
+
+
+def test_an_unclear_pair_is_unmarked_and_only_orders_equal_matches(kb, monkeypatch):
+    doubt = changes.Verdict("both hold", 0.8, replaces=0.2)
+    monkeypatch.setattr(changes, "compare_all", lambda _judge, pairs, *_odds: [doubt] * len(pairs))
+    earlier, later = stored(kb, "The club is known for club chess.", "The club is known for darts.")
+    hits = kb.search("What is the club known for?").results
+    assert [(hit.uri, is_marked(hit)) for hit in hits] == [(later, False), (earlier, False)]
+    assert kb.search("Is the club known for chess?").results[0].uri == earlier
+    assert (kb.review.changes(), kb.review.lint()) == ([], [])

@@ -89,13 +89,13 @@ def test_a_folder_takes_every_format_and_goes_past_a_damaged_file(plain_kb):
         write(f"all/sample.{suffix}", data)
     write("all/cut.docx", FILES["docx"][:300])
     report = plain_kb.ingest_folder("all")
-    assert (report.added, len(report.skipped), len(report.unread), report.redacted) == (9, 1, 7, [])
+    assert (report.added, len(report.skipped), len(report.unread), report.redacted) == (len(FILES), 1, 7, [])
     assert f"{Path('all/sample.eml')}: 1 attachment (prices.pdf)" in report.unread
     sources = {source.title: source for source in plain_kb.ls()}
     assert sources["Café order"].at == datetime(2026, 3, 4, 9, 15, tzinfo=UTC)
     assert str(sources["Studio log"].at).startswith("2026-03-02")
     assert [source.title for source in plain_kb.ls(tags=["kiln"])] == ["Studio log"]
-    assert plain_kb.ingest_folder("all").unchanged == 9
+    assert plain_kb.ingest_folder("all").unchanged == len(FILES)
 
 
 def test_a_file_is_current_even_if_it_now_states_an_earlier_date(plain_kb):

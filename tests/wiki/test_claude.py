@@ -42,7 +42,7 @@ def test_it_gets_its_flags_and_only_this_wikis_credentials(claude, wiki, pages, 
     wiki.configure(model="sonnet", allowed_tools=["webfetch", "Read"])
     wiki.login("key-of-the-studio\n")
     seen = reported(wiki.ingest())
-    assert seen["flags"]["tools"] == ["Read", "Write", "Edit", "Glob", "Grep", "WebFetch"]
+    assert seen["flags"]["tools"] == ["Read", "Glob", "Grep", "Write", "Edit", "WebFetch"]
     assert seen["flags"]["allowedTools"] == ["Edit(wiki/**)", "WebFetch"]
     assert (seen["flags"]["model"], seen["flags"]["max_turns"], seen["flags"]["safe_mode"]) == (
         "sonnet",

@@ -98,9 +98,9 @@ def _outcome(pair: Pair, verdict: Verdict, is_by_graph: bool) -> str | None:
         return verdicts.CONFLICTS
     if verdict.outcome == "replaces":
         return verdicts.REPLACES if verdict.replaces >= changes.SURE else verdicts.MAY_REPLACE
-    if is_by_graph and verdict.replaces < changes.RULED_OUT:
-        return verdicts.HOLDS
-    return None
+    if verdict.replaces < changes.RULED_OUT:
+        return verdicts.HOLDS if is_by_graph else None
+    return None if pair.is_simultaneous or verdict.outcome == "restates" else verdicts.UNCLEAR
 
 
 def _store(tx: Transaction, pair: Pair, verdict: Verdict, outcome: str) -> None:

@@ -1,7 +1,7 @@
 """The filters and modes of a search, as tables from which the engine and every front end take their own.
 
-To filter on another column of `sources`, add a key to `Filters`, a field to `Scope` and a row with that
-`column` to `FILTERS`. The `entries` view must include the column.
+A new filter is a key of `Filters`, a field of `Scope` and a row of `FILTERS`. Give the row a `column` if the
+`entries` view has it already; otherwise write its SQL in `by_name` in `storage/filters.py`.
 """
 
 import os
@@ -95,6 +95,11 @@ class Scope:
         """Return the filters in use that only compare a column of `sources`, each with its value."""
         return [(spec, value) for spec in FILTERS if spec.column and (value := getattr(self, spec.field))]
 
+    @property
+    def selects_documents(self) -> bool:
+        """True if a filter may hide a fact, yet pass the source that the fact cites."""
+        return any(getattr(self, spec.field) for spec in FILTERS if spec.column or spec.selects_documents)
+
 
 class FilterFlag(NamedTuple):
     """A filter as a flag of the command line. Without `help`, the help lists the filter's choices."""
@@ -122,11 +127,14 @@ class FilterSpec(NamedTuple):
     noun: str  # What an error message calls a value.
     # A date stands for its first moment in a `start`, and for its last in an `end`.
     type: Literal["text", "texts", "start", "end", "trust"]
+    # MCP does not list these, so name them in its description.
     choices: tuple[str, ...] = ()
     # Accepted, but not shown in help or menus.
     hidden_choices: tuple[str, ...] = ()
     # The column of `sources` that must equal a value. Other filters have their SQL in `storage/filters.py`.
     column: str | None = None
+    # It may hide a fact, yet pass the source that the fact cites. That goes without saying for a `column`.
+    selects_documents: bool = False
     cli: FilterFlag | None = None
     mcp: FilterParameter | None = FilterParameter()
     http: FilterParameter | None = FilterParameter()
@@ -152,12 +160,14 @@ FILTERS = (
         "kind", "kinds", "a kind", "texts",
         choices=(*KINDS, "conversation", "fact"),
         hidden_choices=("conversation",),
+        selects_documents=True,
         cli=FilterFlag("--kind", "KIND"),
         mcp=FilterParameter("kinds"),
         web_label="Kind",
     ),
     FilterSpec(
         "source", "sources", "a source", "texts",
+        selects_documents=True,
         cli=FilterFlag("--source", "URI", "A source's own uri, or its address."),
         mcp=FilterParameter("sources"),
     ),
@@ -168,10 +178,12 @@ FILTERS = (
     ),
     FilterSpec(
         "version", "version", "the version", "text",
+        selects_documents=True,
         cli=FilterFlag("--version", "VERSION", "This version, even an old one."),
     ),
     FilterSpec(
         "tags", "tags", "a tag", "texts",
+        selects_documents=True,
         cli=FilterFlag("--tag", "TAG", "With this tag; repeat to require several."),
     ),
     # On the command line, --vault is a flag of every command.

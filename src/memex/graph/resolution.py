@@ -26,6 +26,7 @@ def compatible(one: Thing | EntityRow, other: EntityRow) -> bool:
 
 
 def _types_agree(one: str, other: str) -> bool:
+    """A project of one's own and a tool are often told of in the same words, so those two agree."""
     return one == other or {one, other} == {"project", "tool"}
 
 
@@ -91,7 +92,7 @@ class Resolver:
                 for rows in (entities.named(self._tx, beside) if beside else {}).values()
                 for other in rows
             ]
-            for other in older:
+            for other in older:  # Ids are in the order of creation.
                 if other.id > row.id or other.retired_at or not compatible(row, other):
                     continue
                 verdict = entity_names.likeness(row.name, other.name)

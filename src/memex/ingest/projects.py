@@ -86,7 +86,10 @@ _HOST_AND_PATH = r"(?:[\w+]+://)?(?:[^/]*@)?([\w-][\w.-]+)(?::\d+/|[:/]/?)(.+?)(
 
 
 def project_folder(directory: Path) -> str:
-    """Return the folder of the project that a directory is in, or was in before it was removed."""
+    """Return the folder of the project that a directory is in, or was in before it was removed.
+
+    A first sight is recorded, in `projects.jsonl` and a repository's `.git/memex-id`.
+    """
     return checkout_of(directory).folder
 
 
@@ -154,6 +157,7 @@ def _repository_checkout(top: Path, git: Path) -> Checkout:
     else:
         folder = history[-1].folder
     found = found._replace(folder=folder)
+    # A new worktree is recorded, and so is a change of anything but the path.
     if found not in history or history[-1]._replace(path=found.path) != found:
         record_checkout(found)
     return found

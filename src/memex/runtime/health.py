@@ -166,7 +166,7 @@ def examine(runtime: Runtime, kb_id: str, repair: bool, progress: Progress) -> l
         _Doctor(runtime.context(kb_id), progress).derive_what_is_missing()
         return [
             Check("Database", "repaired", outcome),
-            *_check_parts(runtime.context(kb_id), True, progress)[1:],
+            *_check_parts(runtime.context(kb_id), True, progress)[1:],  # The first is the database.
             *checks,
         ]
     return [*_check_parts(runtime.context(kb_id), repair, progress), *checks]

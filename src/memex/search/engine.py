@@ -181,9 +181,9 @@ class Retrieval:
         return keys[: max(MIN_DEPTH, MAX_PASSAGES_PER_RECORD * limit)]
 
     def _facts_behind_filters(self, channels: Sequence[Channel]) -> set[int]:
-        """Return matching facts that a filter on documents hides, since they may still vote for one."""
+        """Return matching facts that a filter on documents hides: each may still raise one that it cites."""
         scope = self._request.scope
-        if not any((scope.kinds, scope.tags, scope.sources, scope.version, scope.column_filters())):
+        if not scope.selects_documents:
             return set()
         any_fact = Scope(
             now=scope.now,

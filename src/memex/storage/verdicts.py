@@ -15,6 +15,8 @@ JOB_KIND = "judge"
 MODEL, GRAPH, CALLER = "model", "graph", "caller"
 # `conflicts` is for two statements of the same time. `holds` is stored only where it overrules the graph.
 REPLACES, MAY_REPLACE, CONFLICTS, HOLDS = "replaces", "may replace", "conflicts", "holds"
+# Probably no change, but not ruled out. It marks nothing, and only decides between nearly equal matches.
+UNCLEAR = "unclear"
 
 # Memories, facts and people's turns make statements. Documents, tool output and agents' turns only describe.
 JUDGED = Condition(
@@ -101,6 +103,16 @@ def changes_by(tx: Transaction, later_keys: Collection[int], moment: int) -> Cha
     """Return what these passages change."""
     sql = _SELECT.format("verdicts v") + " AND v.later_key IN :keys AND v.later_key <> v.key"
     return _changes(tx, sql, keys=later_keys, now=moment)
+
+
+def unclear(tx: Transaction, keys: Collection[int], moment: int) -> list[tuple[int, int]]:
+    """Return the earlier and the later key of the unclear pairs among these passages."""
+    return tx.tuples(
+        "SELECT v.key, v.later_key FROM verdicts v WHERE v.key IN :keys AND v.later_key IN :keys"
+        f" AND v.outcome = '{UNCLEAR}' AND v.challenges = 0 AND {_IN_FORCE}",
+        keys=keys,
+        now=moment,
+    )
 
 
 def latest_changed(tx: Transaction, where: Condition, moment: int, limit: int, offset: int) -> list[int]:

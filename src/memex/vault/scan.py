@@ -1,6 +1,6 @@
 """Read a vault's files from the disk: parse one note, and list the folder.
 
-Every call lists its vaults, so a listing must cost little more than the system calls.
+Vaults are listed before every read, so a listing must cost little more than the system calls.
 """
 
 import hashlib
@@ -33,7 +33,7 @@ _ENCODING_ADVICE = re.compile(r", or name its encoding.*")
 
 
 class ParsedNote(NamedTuple):
-    """A note's text and its parts. `targets` are its links as written, and `names` its own in Logseq."""
+    """A note's text and its parts. `targets` are its links as written; Logseq links to it by `names`."""
 
     text: str
     title: str
@@ -68,6 +68,7 @@ def parse_note(path: str, text: str, earlier: list[str], journal_title: str) -> 
     """Split a note into its properties, links and passages.
 
     `earlier` are the passages that it had before. An empty note gets one passage, so that its title finds it.
+    `journal_title` is Logseq's date format for the names of daily notes.
     """
     markup, name = read_markup(text), logseq.page_name(path)
     problem, title = markup.properties.problem, note_title(path, markup.properties)
@@ -137,6 +138,7 @@ class VaultScan:
         """Return whether a file changed so recently that another edit could leave the same stamp."""
         if not signature:
             return False
+        # A time in whole seconds suggests a coarse file system, such as FAT.
         tick = 2 * _SECOND if signature[0] % _SECOND == 0 else _SECOND // 50
         return abs(self.began - signature[0]) < tick
 

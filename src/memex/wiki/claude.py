@@ -308,7 +308,7 @@ def _flags(site: WikiContext, task: Task, model: str | None, workspace: Path) ->
     optional = agent.allowed_tools(site.folder) if task.looks_outside else []
     servers = _mcp_servers(site.folder) if task.looks_outside else {}
     writing = WRITING_TOOLS if task.writes else ()
-    tools = [READING_TOOLS[0], *writing, *READING_TOOLS[1:], *optional]
+    tools = [*READING_TOOLS, *writing, *optional]
     allowed = ["Edit(wiki/**)" if task.writes else "Read(wiki/**)"]
     allowed += [tool for tool in optional if tool not in _EDITING_TOOLS] + [
         f"mcp__{name}" for name in servers

@@ -36,10 +36,12 @@ def prefer_current(tx: Transaction, query: Query, pool: Pool, moment: int, weigh
     Each lift starts from a passage's own score, so scores do not grow along a chain. `weight` scales the
     lift of what is only possibly a change.
     """
-    if not (changes := verdicts.chains(tx, pool.by_key, moment)):
-        return
     if query.periods or not _EARLIER.isdisjoint(query.every_term):
         weight = 0
+    if weight:
+        _prefer_later_of_equals(tx, pool, moment)
+    if not (changes := verdicts.chains(tx, pool.by_key, moment)):
+        return
     last_word = verdicts.LastWords(changes)
     matched = [(old, old.score) for old in pool.candidates if old.entry.key in changes]
     pool.include(key for old, _ in matched for key in last_word.successors(old.entry.key))
@@ -62,6 +64,15 @@ def prefer_current(tx: Transaction, query: Query, pool: Pool, moment: int, weigh
         old.change, old.last_word = changes[key][0], last_word(key)
         if old.change.outdates:
             old.adjustments["outdated"] = -(1 - _OUTDATED_KEEPS) * old.score
+
+
+def _prefer_later_of_equals(tx: Transaction, pool: Pool, moment: int) -> None:
+    """Where the judge is unclear and no word of the query favours the earlier passage, lift the later."""
+    scores = {key: candidate.score for key, candidate in pool.by_key.items()}
+    for key, later_key in verdicts.unclear(tx, scores, moment):
+        old, new = pool.by_key[key], pool.by_key[later_key]
+        if old.by_term.keys() <= new.by_term.keys() and scores[later_key] >= _NEARLY_AS_WELL * scores[key]:
+            _lift(new, "later", above=scores[key])
 
 
 def _outranks_only_by_what_changed(old: Candidate, new: Candidate, change: Change) -> bool:
