@@ -123,3 +123,9 @@ def test_the_same_sentence_about_another_name_does_not_interfere(plain_kb, note)
     )
     plain_kb.upkeep.decay()
     assert plain_kb.upkeep.strength(first).interference == 1
+
+
+def test_sentences_without_spaces_are_not_alike_for_holding_a_number(plain_kb, note):
+    uris = [note(text) for text in ("我们在3月买了新窑", "会议改到5点开始", "釉薬は2袋だけ残っています")]
+    plain_kb.upkeep.decay()
+    assert [plain_kb.upkeep.strength(uri).interference for uri in uris] == [1, 1, 1]

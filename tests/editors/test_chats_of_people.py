@@ -270,3 +270,18 @@ def test_nobodys_words_become_the_users_rules(plain_kb, line):
     plain_kb.journal.mine("User: We decided to use Caddy for the proxy.", folder=project_folder(Path.cwd()))
     brief = str(hook("", "start"))
     assert ("Caddy" in brief, "Valkey" in brief, "tabs" in brief) == (True, False, False)
+
+
+@pytest.mark.parametrize("layout", ["[{},{}]", "{}\n{}\n", '{{"messages": [{},{}]}}'])
+@pytest.mark.parametrize("padding", [0, 20_000])
+def test_a_json_export_in_windows_1252(plain_kb, tmp_path, layout, padding):
+    said = [("user", "Where shall we meet?"), ("assistant", "At the café – in Köln")]
+    first, second = (json.dumps({"role": role, "content": text}, ensure_ascii=False) for role, text in said)
+    (path := tmp_path / "export.json").write_text(layout.format(first + " " * padding, second), "cp1252")
+    plain_kb.journal.mine(path)
+    assert stored(plain_kb) == said
+
+
+def test_whatsapp_with_either_dash():
+    chat = "14/03/2025, 09:16 – Zoë: The kiln is here\n14/03/2025, 09:17 - Wren: Good\n"
+    assert [turn[:2] for turn in read(chat)] == [("Zoë", "The kiln is here"), ("Wren", "Good")]

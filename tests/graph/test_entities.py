@@ -166,3 +166,13 @@ def test_unmerging_from_an_erased_entity_leaves_no_ghost(plain_kb, data):
     plain_kb.graph.unmerge("Beatrix")
     plain_kb.forget(second, redact=True)
     assert (names(plain_kb), files_holding(data, "beatrix")) == ([], [])
+
+
+def test_a_removed_secret_is_no_entity(plain_kb):
+    store_all(
+        plain_kb,
+        "The database password is [REDACTED]",
+        "Atlas uses Redis. Atlas runs on <private>Zorblax</private>. Dana's token is ghp_[REDACTED].",
+    )
+    assert not [name for name in names(plain_kb) if "REDACTED" in name]
+    assert [edge.summary for edge in plain_kb.graph.relations()] == ["Atlas uses Redis"]

@@ -6,6 +6,7 @@ from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 import memex
 from memex.frontends.cli import app
+from memex.ingest.documents import read_file
 from tests.helpers import found
 
 
@@ -55,6 +56,14 @@ def test_a_web_page_is_read_as_its_content(plain_kb):
 def test_a_pdf_is_read_as_text(plain_kb):
     plain_kb.ingest(write_pdf("report.pdf", "Tides rose sharply"))
     assert found(plain_kb, "tides") == ["Tides rose sharply"]
+
+
+@pytest.mark.parametrize(("written", "year"), [("D:20210506120000+02'00'", 2021), ("spring", None)])
+def test_a_pdf_is_dated_by_its_properties(written, year):
+    writer = pypdf.PdfWriter(clone_from=(path := write_pdf("report.pdf", "Tides rose sharply")))
+    writer.add_metadata({"/CreationDate": written})
+    writer.write(path)
+    assert getattr(read_file(path, None).saved_at, "year", None) == year
 
 
 def test_code_is_not_read_as_markdown(plain_kb):

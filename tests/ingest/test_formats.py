@@ -218,3 +218,28 @@ def test_a_wiki_searches_an_upload_and_an_agent_cannot_bring_a_secret_in_one(no_
     secret = changed("epub", "book/z.xhtml", "<p>DB_PASSWORD=plum-7741</p>")
     with pytest.raises(memex.NotAllowedError, match="secret"):
         wiki.upload("keys.epub", secret, trust="agent")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "encoding"),
+    [
+        ("a.py", '# -*- coding: latin-1 -*-\nNAME = "Café"\n', "latin-1"),
+        ("a.py", '#!/usr/bin/python\n# coding=koi8-r\nNAME = "Это печь для обжига"\n', "koi8-r"),
+        ("a.rb", '# encoding: iso-8859-2\nNAME = "Zażółć"\n', "iso-8859-2"),
+        ("a.xml", '<?xml version="1.0" encoding="ISO-8859-2"?>\n<a>Zażółć</a>\n', "iso-8859-2"),
+        ("a.py", '# coding: latin-1\nNAME = "Saved again: Zażółć"\n', "utf-8"),
+        ("a.py", '# coding: unheard-of\nNAME = "Café"\n', "cp1252"),
+        ("a.py", '# coding: hex\nNAME = "Café"\n', "cp1252"),
+    ],
+)
+def test_code_is_read_in_the_encoding_that_it_declares(tmp_path, name, text, encoding):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    assert read_file(tmp_path / name, None).text == text
+
+
+def test_the_lock_file_of_an_open_document_is_passed_over(plain_kb, tmp_path):
+    (folder := tmp_path / "open").mkdir()
+    (folder / "a.docx").write_bytes(FILES["docx"])
+    (folder / "~$a.docx").write_bytes(b"\4Wren" + bytes(157))
+    result = plain_kb.ingest_folder(folder)
+    assert (result.added, list(result.skipped)) == (1, [])

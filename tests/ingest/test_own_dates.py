@@ -9,7 +9,9 @@ from memex.domain import times
 from memex.ingest import documents, record_files
 from memex.ingest.own_dates import own_time
 from memex.storage.schema import format_2
+from memex.text.dates import parse_time
 from memex.vault import indexing
+from tests.ingest.samples import ARCHIVES, zipped
 
 
 @pytest.fixture
@@ -167,3 +169,34 @@ def test_a_turn_that_is_said_twice_is_kept_twice(kb):
     assert [kb.import_records(turns, folder="a").added for _ in range(2)] == [3, 0]
     kb.move_folder("a", "b")
     assert kb.import_records(turns, folder="b").added == 0
+
+
+def office(suffix, **properties):
+    listed = "".join(f"<{name}>{value}</{name}>" for name, value in properties.items())
+    return zipped(ARCHIVES[suffix] | {"docProps/core.xml": f"<coreProperties>{listed}</coreProperties>"})
+
+
+MAY_6 = "2024-05-06T12:00:00Z"
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "expected"),
+    [
+        ("a.docx", office("docx", created="2020-01-01T12:00:00Z", modified=MAY_6), MAY_6),
+        ("a.xlsx", office("xlsx", created=MAY_6), MAY_6),
+        ("a.pptx", office("pptx", created=MAY_6, modified="2013-01-27T09:15:58Z"), MAY_6),
+        ("a.docx", office("docx", modified="2013-12-23T23:15:00Z"), None),
+        ("b.docx", office("docx", modified="0000-00-00T00:00:00Z"), None),
+        ("Minutes 2023-02-01.docx", office("docx", modified=MAY_6), "2023-02-01"),
+        ("a.html", f'<meta property="article:published_time" content="{MAY_6}"><p>Raku'.encode(), MAY_6),
+        ("a.html", b"<meta content=2023-02-01 name=DC.Date><p>Raku", "2023-02-01"),
+        ("a.html", b"<meta name=expiry-date content=2023-02-01><p>Raku", None),
+        ("2025-03-07.org", b"#+DATE: 2025-03-09\nTrimmed bowls", "2025-03-07"),
+        ("fair.org", b"#+DATE: <2999-01-20 Sun>\nThe fair is in Ghent", None),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_properties_of_a_file_date_it(tmp_path, name, data, expected):
+    (tmp_path / name).write_bytes(data)
+    [draft] = documents.drafts_of(documents.read_file(tmp_path / name, None), kind=None, uri=None, title=None)
+    assert draft.own_time == parse_time("at", expected)

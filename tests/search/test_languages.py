@@ -180,3 +180,10 @@ def test_the_multilingual_model_is_offered_once_much_is_foreign(kb, tmp_path, ca
     assert offer in capsys.readouterr().err
     assert offer in kb.status().hint
     assert [check.state for check in kb.doctor() if offer in check.detail] == ["note"]
+
+
+def test_the_english_model_does_not_link_unrelated_foreign_memories(kb):
+    texts = [row["memory"] for row in WRITTEN if row["language"] == "el"][:4]
+    uris = [kb.store(text).uri for text in (*texts, f"{texts[0]} Σίγουρα.")]
+    related = [link for link in kb.upkeep.links(uris[0]) if link.type == "related"]
+    assert [{link.origin, link.target} for link in related] == [{uris[0], uris[-1]}]

@@ -68,7 +68,8 @@ _SALIENT = re.compile(
     r"|(?:fixed|solved|resolved)\b[^\n]{0,80}\bby|root cause|the fix (?:is|was)|workaround)\b"
     r"|^(?:no|actually),"
 )
-_NUMBERED = re.compile(r"\b[^\W\d]*\d[\w.:-]*")
+# Only ASCII letters belong to a number: in a script without spaces, the whole sentence would.
+_NUMBERED = re.compile(r"(?:(?a:\b)[a-zA-Z_]*)?\d[\da-zA-Z_.:-]*")
 _CAPITALISED = re.compile(r"\b[A-ZÀ-ÞΑ-ΩА-Я]\w+")
 _NUMBER = "0"
 _MAX_ASSESSED_LENGTH = 1000

@@ -1,6 +1,7 @@
 """Decides whether two texts say the same. A high cosine cannot: "enabled" and "disabled" have one.
 
 So every word must have a match in the other text, except for fillers and one plain word of the longer.
+In other languages, whose negations and fillers are not known, all words must match, in order.
 """
 
 import math
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from memex.text import terms
+from memex.text import foreign, terms
 from memex.text.words import word_set
 
 _FILLERS = word_set(
@@ -27,7 +28,9 @@ _EXCLUSIVE_FILLERS = (
     word_set("is has"),
     word_set("are have"),
 )
-_IN_OTHER_LANGUAGES = word_set("a an in am also to per is as")
+_IN_OTHER_LANGUAGES = word_set("a an in am also to per is as ok okay")
+# These are words of other languages too, so they show a text to be English only if its spelling does.
+_MOSTLY_ENGLISH = word_set("of do at for has have be are just it gets get been")
 # These negate, hedge or qualify a statement, so none may be the one extra word.
 _QUALIFIERS = word_set(
     """
@@ -89,6 +92,7 @@ class Wording(NamedTuple):
     fillers: frozenset[str]
     names: tuple[str, ...]
     spellings: tuple[str, ...]
+    is_foreign: bool = False
 
     @property
     def is_relative(self) -> bool:
@@ -104,6 +108,9 @@ class Wording(NamedTuple):
 
 def wording(text: str) -> Wording:
     """Split a text into the words that count and the fillers."""
+    if foreign.foreign_script(text):
+        words = tuple(token.casefold() if token.istitle() else token for token in _TOKEN.findall(text))
+        return Wording(words, frozenset(), frozenset(), (), words, is_foreign=True)
     order: list[str] = []
     plain, fillers, names, spellings = set(), set(), [], []
     for token in _TOKEN.findall(_CONTRACTION.sub(_expand_contraction, text.replace("’", "'"))):
@@ -119,14 +126,18 @@ def wording(text: str) -> Wording:
             names.append(lower)
         elif _is_plain(token) and lower not in _QUALIFIERS:
             plain.add(order[-1])
-    # Without an English filler it may be another language, whose negations are not known.
-    may_drop = fillers - _IN_OTHER_LANGUAGES and len(order) > _MIN_SHARED_WORDS
+    english = fillers - _IN_OTHER_LANGUAGES
+    if english and english <= _MOSTLY_ENGLISH and foreign.foreign_script(text, foreign.POSSIBLE):
+        english.clear()
+    may_drop = english and len(order) > _MIN_SHARED_WORDS
     droppable = frozenset(plain if may_drop else ())
     return Wording(tuple(order), droppable, frozenset(fillers), tuple(names), tuple(spellings))
 
 
 def covers(longer: Wording, shorter: Wording) -> bool:
     """True if the first says all that the second does, with the same roles and no more than one more word."""
+    if longer.is_foreign or shorter.is_foreign:
+        return longer.spellings == shorter.spellings and longer.order == shorter.order
     extra = set(longer.order) - set(shorter.order)
     kept = [word for word in longer.order if word not in extra]
     if len(extra) > 1 or not extra <= longer.droppable or sorted(kept) != sorted(shorter.order):

@@ -7,6 +7,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import repeat
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -53,6 +54,7 @@ def links_in(title: str, passage: str) -> list[Assertion]:
     ]
 
 
+_REDACTED_NAME = re.compile(r"(?<![A-Z])REDACTED\b")
 _STATING_KINDS = ("episode", "fact", "feedback")
 
 
@@ -186,9 +188,6 @@ def _add_imported_graph(found: Findings, passage: ExtractionInput) -> None:
         named = thing_named(" ".join(name.split()), kind.replace("_", " "))._replace(description=None)
         return named._replace(type=kind, stated=True) if kind in ENTITY_TYPES else named
 
-    def is_a_name(name: str) -> bool:
-        return bool(name.strip()) and REDACTED not in name
-
     listed = (
         [text_in(row, part) for part in ("subject", "predicate", "object")]
         for row in objects_in(graph.get("relations"))
@@ -196,12 +195,22 @@ def _add_imported_graph(found: Findings, passage: ExtractionInput) -> None:
     given = [
         predicates.make_assertion(thing(subject), predicate, thing(target), "add", extractor="caller")
         for subject, predicate, target in listed
-        if is_a_name(subject) and is_a_name(target)
+        if subject.strip() and target.strip()
     ]
     if any(assertion.predicate != LINKS_TO for assertion in given):  # The text only spells that relation out.
         found.assertions, found.uncovered = [], []
     found.assertions += given
-    found.things += map(thing, filter(is_a_name, types))
+    found.things += map(thing, filter(str.strip, types))
+
+
+def _without_redacted_names(found: Findings) -> Findings:
+    """Leave out each thing whose name is a removed secret, and what is said of it. It may lack a bracket."""
+
+    def is_named(thing: Thing) -> bool:
+        return thing.type == "event" or not _REDACTED_NAME.search(thing.name)
+
+    assertions = [said for said in found.assertions if is_named(said.subject) and is_named(said.object)]
+    return replace(found, assertions=assertions, things=list(filter(is_named, found.things)))
 
 
 def _end_keys(said: Assertion) -> frozenset[str]:
@@ -363,6 +372,7 @@ def _store_findings(
             observations[key].append(observation)
     # Read again under the lock: a passage may have been forgotten, ended or promoted meanwhile.
     stating = passages.for_extraction(tx, list(observations))
+    findings = {key: _without_redacted_names(found) for key, found in findings.items()}
     things = {
         key: [
             *(end for assertion in found.assertions for end in (assertion.subject, assertion.object)),

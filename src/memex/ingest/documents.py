@@ -25,7 +25,7 @@ KINDS = ("doc", "note", "code", "conversation")
 class Document(NamedTuple):
     """A document that has been read. `lost_secrets` is true if redaction changed its text.
 
-    `at` is the time that it states, and `unread` counts and names what its reader left out.
+    `at`, `saved_at` and `unread` are those of its reader's `Content`.
     """
 
     text: str
@@ -37,6 +37,7 @@ class Document(NamedTuple):
     file: Path | None = None
     at: times.When | None = None
     unread: tuple[str, ...] = ()
+    saved_at: times.When | None = None
 
 
 def check_kind(kind: str | None) -> str | None:
@@ -87,7 +88,8 @@ def drafts_of(
     title = title or document.title or (None if kind == "code" else markdown.first_heading(text))
     details["tags"] = (*limits.check_labels("a tag", details.get("tags")), *document.tags)
     if kind != "code":
-        details["own_time"] = parse_time("at", document.at) or own_time(text, document.file)
+        stated, saved = parse_time("at", document.at), parse_time("at", document.saved_at)
+        details["own_time"] = own_time(text, document.file, stated, saved)
     return [make_draft(text, kind, uri=uri, title=title, **details)]
 
 
@@ -117,11 +119,13 @@ def read_file(path: Path, encoding: str | None, name: str | None = None, as_code
     """
     uri, data = path.resolve().as_uri(), read_bytes(path, limits.DOCUMENT_BYTES)
     file = InputFile(data, str(path), _suffix_of(path), encoding, as_code)
-    text, title, tags, at, unread = read_content(file)
+    text, title, tags, at, unread, saved_at = read_content(file)
     if as_code or (file.suffix and not READERS.has(format_of(file))):
         return Document(text, "code", name or path.name, uri, unread=unread)
     title = title or markdown.first_heading(text) or path.stem
-    return Document(text, "doc", title, uri, tags, file=path.absolute(), at=at, unread=unread)
+    return Document(
+        text, "doc", title, uri, tags, file=path.absolute(), at=at, unread=unread, saved_at=saved_at
+    )
 
 
 def read_stream(stream: IO[bytes], encoding: str | None, as_code: bool) -> Document:
@@ -130,10 +134,8 @@ def read_stream(stream: IO[bytes], encoding: str | None, as_code: bool) -> Docum
     if not isinstance(data, bytes):
         raise InvalidInputError("a stream must be binary; open it with 'rb', or give its text")
     limits.check_size("the input", len(data), limits.DOCUMENT_BYTES)
-    content = read_content(InputFile(data, "the input", "", encoding, as_code))
-    return Document(
-        content.text.removesuffix("\n"), title=content.title, at=content.at, unread=content.unread
-    )
+    text, title, _, at, unread, saved_at = read_content(InputFile(data, "the input", "", encoding, as_code))
+    return Document(text.removesuffix("\n"), title=title, at=at, unread=unread, saved_at=saved_at)
 
 
 def _suffix_of(path: Path) -> str:

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 HOLDS_KEYS = "it is a file of keys or passwords"
 
-_NEVER_DOCUMENTS = [".*", "node_modules/", "__pycache__/"]
+# Office keeps a `~$` file beside each document that is open.
+_NEVER_DOCUMENTS = [".*", "~$*", "node_modules/", "__pycache__/"]
 _GITIGNORE, _MEMEXIGNORE = ".gitignore", ".memexignore"
 _KEY_FILES = (
     *("env", ".env[._-]*", "*.env", ".envrc", ".dev.vars", "*.secret", "*.secrets"),

@@ -50,19 +50,21 @@ _FENCE = re.compile(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
 log = logging.getLogger(__name__)
 
 
-def own_time(text: str, file: Path | None) -> int | None:
+def own_time(text: str, file: Path | None, stated: int | None = None, saved: int | None = None) -> int | None:
     """Return the time that a document gives itself, if any.
 
-    A daily note's name counts first, then a property or a date line, then a date within a longer name. Only a
-    daily note can be of a day to come; in any other document, such a date is what it is about.
+    A daily note's name counts first, then what its format has `stated`, a property or a date line, then a
+    date within a longer name, and last when it was `saved`. Only a daily note can be of a day to come; in any
+    other document, such a date is what it is about.
     """
     named, is_daily = _date_in_name(file) if file else (None, False)
     if named and is_daily:
         return times.from_datetime(named)
-    stated = (_read(written, file) for written in _written_dates(text))
-    found = next(filter(None, stated), named)
-    moment = times.from_datetime(found) if found else None
-    return None if moment is None or times.instant(moment) > times.now() + times.DAY else moment
+    if stated is None:
+        found = next(filter(None, (_read(written, file) for written in _written_dates(text))), named)
+        stated = times.from_datetime(found) if found else None
+    tomorrow = times.now() + times.DAY
+    return next((at for at in (stated, saved) if at is not None and times.instant(at) <= tomorrow), None)
 
 
 def _written_dates(text: str) -> Iterator[str]:

@@ -16,6 +16,7 @@ from memex.domain.results import ChannelReport, Explanation, Hit, SearchResult
 from memex.domain.scope import CHANNELS_OF_MODE, Scope
 from memex.domain.settings import Settings
 from memex.graph import clustering
+from memex.models import catalog
 from memex.models.kb_models import KbModels
 from memex.search import output, ranking, spelling
 from memex.search.bm25 import Lexicon
@@ -317,8 +318,19 @@ class SearchEngine:
             with suppress(ModelUnavailableError, ProviderError):
                 floor = self._models.load(model).floor
                 min_cosine = floor + (1 - floor) * _RELATED_ABOVE_FLOOR
-                return lambda tx, keys, count: self.index.nearest(tx, model, keys, count, min_cosine)
+                return partial(self._nearest_by_meaning, model, min_cosine)
         return lambda _tx, _keys, _count: {}
+
+    def _nearest_by_meaning(
+        self, model: str, min_cosine: float, tx: Transaction, keys: Sequence[int], count: int
+    ) -> dict[int, dict[int, float]]:
+        if catalog.is_english_only(model):  # It finds all foreign texts alike.
+            keys = [
+                entry.key
+                for entry in passages.entries(tx, keys)
+                if not spelling.is_marked_foreign(entry.terms)
+            ]
+        return self.index.nearest(tx, model, keys, count, min_cosine)
 
     @cached_property
     def index(self) -> "Comparer":

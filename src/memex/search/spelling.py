@@ -66,13 +66,13 @@ class Spelling:
 
     def applies_to(self, text: str, terms: str) -> bool:
         """True if a passage is foreign. Where it is too short to tell, the query's language settles it."""
-        return _is_marked(terms) or (self._is_likely and bool(foreign_script(text, foreign.POSSIBLE)))
+        return is_marked_foreign(terms) or (self._is_likely and bool(foreign_script(text, foreign.POSSIBLE)))
 
     def _overlap(self, text: str, terms: str) -> Overlap | None:
         """Compare a passage with the query. Return None if the passage is English."""
         if not self.applies_to(text, terms):
             return None
-        held = terms.split() + ([] if _is_marked(terms) else pieces(text))
+        held = terms.split() + ([] if is_marked_foreign(terms) else pieces(text))
         counts = Counter(filter(self.weights.__contains__, held))
         weight = sum(map(self.weights.__getitem__, counts))
         share = sum(self.weights[piece] * _saturated(count) for piece, count in counts.items()) / self.whole
@@ -96,7 +96,7 @@ def of_query(lexicon: Lexicon, text: str) -> Spelling | None:
     return spelling if spelling and spelling.whole else None
 
 
-def _is_marked(terms: str) -> bool:
+def is_marked_foreign(terms: str) -> bool:
     return f" {FOREIGN} " in terms
 
 

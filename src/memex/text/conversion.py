@@ -1,8 +1,10 @@
 """Converts HTML to markdown."""
 
 import codecs
+import io
 import re
 import warnings
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from memex.text.decoding import decode
@@ -31,6 +33,10 @@ _BLOCKS = [
     *("hgroup", "legend", "main", "menu", "option", "search", "summary"),
 ]
 _CONTROLS = ["button", "label", "select", "textarea"]
+_META = re.compile(r"(?i)<meta\s[^<>]{0,300}?(?:date|published)[^<>]{0,300}>")
+_DATE_PROPERTIES = (
+    "[content]:is([name=date i], [name$='.date' i], [property$=published_time], [itemprop=datePublished])"
+)
 _URL = re.compile(r"(?i)https?:|mailto:")
 _NOTE_ID = re.compile(r"(?:footnote|endnote|comment)-\w+$")
 _NOTE_REFERENCE_ID = re.compile(r"(?:footnote|endnote|comment)-ref-")
@@ -47,10 +53,32 @@ def decode_page(data: bytes, name: str, encoding: str | None) -> str:
     return decode(data, name, encoding or codec_for(EncodingDetector.find_declared_encoding(data, True)))
 
 
+def decode_source(data: bytes, name: str, encoding: str | None) -> str:
+    """Decode code by the named encoding, or else by its XML declaration or `coding` comment."""
+    import tokenize
+
+    from bs4.dammit import EncodingDetector
+
+    if encoding or data.isascii():
+        return decode(data, name, encoding)
+    declared = EncodingDetector.find_declared_encoding(data)
+    with suppress(SyntaxError):
+        declared = declared or tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+    return decode(data, name, codec_for(declared))
+
+
+def date_of_page(page: str) -> str | None:
+    """Return the date of publication among a page's `meta` elements."""
+    tags = " ".join(_META.findall(page))
+    found = _parse(f"<head>{tags}</head>").select_one(_DATE_PROPERTIES) if tags else None
+    return str(found["content"]) if found else None
+
+
 def codec_for(charset: str | None) -> str | None:
     """Return the codec for a page's or a mail's charset, or None if it is unknown or a form of Unicode."""
     try:
         name = codecs.lookup(re.sub(r"^windows-(?=\d+$)", "cp", charset or "utf-8")).name
+        b"    ".decode(name, "ignore")  # Some codecs, such as hex, are not of text.
     except (LookupError, ValueError):
         return None
     return None if name.startswith("utf") else _WINDOWS_ENCODINGS.get(name, name)

@@ -134,7 +134,9 @@ def _opens_whatsapp(line: str) -> bool:
 
 
 def _have_the_same_marks(stamp: re.Match[str], other: re.Match[str]) -> bool:
-    return _PUNCTUATION.findall(stamp[0]) == _PUNCTUATION.findall(other[0])
+    return _PUNCTUATION.findall(stamp[0].replace("–", "-")) == _PUNCTUATION.findall(
+        other[0].replace("–", "-")
+    )
 
 
 def _read_whatsapp(file: ChatFile) -> Iterator[Turn]:

@@ -262,17 +262,31 @@ def read_events(
     Only an editor's log yields checkpoints to resume from. Any other format is read whole each time.
     """
     name, sample = found.name, stream.read(_SAMPLE_BYTES)
-    if encoding or b"\0" in sample or _LONE_RETURN.search(sample):
-        data = sample + stream.read(limits.DOCUMENT_BYTES)
+    file = _File(stream, found, sample, checkpoint, damaged)
+    if encoding or b"\0" in sample or _LONE_RETURN.search(sample) or _is_export_in_a_code_page(file, found):
+        stream.seek(0)
+        data = stream.read(limits.DOCUMENT_BYTES + 1)
         limits.check_size(f"{name}, which is not UTF-8 with line feeds,", len(data), limits.DOCUMENT_BYTES)
         recoded = io.BytesIO(decode(data, name, encoding).encode(errors="replace"))
         events = read_events(recoded, found, Checkpoint(0, checkpoint.known), None, damaged)
         yield from (event for event in events if not isinstance(event, Checkpoint))
         return
-    file = _File(stream, found, sample, checkpoint, damaged)
     detected = next(candidate for candidate in _FORMATS if candidate.matches(file))
     stream.seek(0)
     yield from detected.read(file)
+
+
+def _is_export_in_a_code_page(file: _File, found: Transcript) -> bool:
+    """True for a JSON export whose first character beyond ASCII is not UTF-8. Editors write only UTF-8."""
+    is_export = _ARRAY.match(file.start) or (file.start[:1] == b"{" and file.log_format in (None, _EXPORT))
+    if not is_export or found.size > limits.DOCUMENT_BYTES:
+        return False
+    file.stream.seek(0)
+    for block in iter(partial(file.stream.read, limits.MIB), b""):
+        if first := re.search(rb"[\x80-\xff]", block):
+            rest = block[first.start() :] + file.stream.read(3)
+            return rest[:4].decode(errors="replace").startswith("\ufffd") and rest[:3] != "\ufffd".encode()
+    return False
 
 
 def _detect_log_format(stream: IO[bytes]) -> str | None:

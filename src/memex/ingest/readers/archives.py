@@ -27,6 +27,8 @@ MAX_WORD_TAGS = 1_000_000
 _ENCRYPTED_FLAG = 1
 # What programs and their templates write where the author gave no title.
 _DEFAULT_TITLES = ("word document", "powerpoint presentation", "presentation", "untitled", "unknown")
+# Every file that python-docx or python-pptx makes has its template's time. Other programs write zero.
+_TEMPLATE_TIMES = ("2013-12-23T23:15", "2013-01-27T09:1", "1970-01-01")
 _WORD_STYLES = "p[style-name='Title'] => h1:fresh\ncomment-reference => sup"
 _SLIDE_TITLES = ("title", "ctrTitle")
 _SLIDE_MARGINS = ("sldNum", "dt", "ftr", "hdr", "sldImg")
@@ -101,8 +103,16 @@ class Archive:
 
     def title(self) -> str | None:
         """Return the title among an Office file's properties."""
+        return _given_title(self._property("title"))
+
+    def saved_at(self) -> str | None:
+        """Return when an Office file was last saved, or else made, by its properties."""
+        written = filter(None, map(self._property, ("modified", "created")))
+        return next((at for at in written if not at.startswith(_TEMPLATE_TIMES)), None)
+
+    def _property(self, tag: str) -> str | None:
         names = self.related("", "core-properties").values()
-        return _given_title(next((self.xml(name).findtext("title") for name in names), None))
+        return next((self.xml(name).findtext(tag) for name in names), None)
 
     def count(self, pattern: str) -> int:
         """Count the parts whose names match."""
@@ -197,7 +207,7 @@ def read_word(file: InputFile) -> Content:
         unread = counted(page.count("<img"), "picture") + _unread_objects(archive, "word")
         unread += counted(archive.parts[main].count(b"<m:oMath>"), "equation")
         text = "\n\n".join([conversion.word_html_to_markdown(page), *extras])
-        return Content(text, archive.title(), unread=unread)
+        return Content(text, archive.title(), unread=unread, saved_at=archive.saved_at())
 
 
 def read_workbook(file: InputFile) -> Content:
@@ -246,7 +256,8 @@ def read_workbook(file: InputFile) -> Content:
                 blocks += [f"## {sheet.title}", *tables.sheet_to_markdown(rows), *comments]
         unread = counted(formulas, "formula", " with no saved result")
         unread += counted(archive.count("xl/media/[^/]+"), "picture") + _unread_objects(archive, "xl")
-        return Content("\n\n".join(blocks), archive.title() or file.stem, unread=unread)
+        title = archive.title() or file.stem
+        return Content("\n\n".join(blocks), title, unread=unread, saved_at=archive.saved_at())
 
 
 def read_slides(file: InputFile) -> Content:
@@ -279,7 +290,8 @@ def read_slides(file: InputFile) -> Content:
             titles.append(title)
         unread = numbered(wordless, "slide", " with only pictures") + counted(pictures, "picture")
         title = archive.title() or next(iter(titles), "") or file.stem or ""
-        return Content("\n\n".join(blocks), title, unread=unread + _unread_objects(archive, "ppt"))
+        unread += _unread_objects(archive, "ppt")
+        return Content("\n\n".join(blocks), title, unread=unread, saved_at=archive.saved_at())
 
 
 def _shapes(group: Element, bullets: bool = True) -> Iterator[tuple[str | None, str]]:
@@ -333,9 +345,11 @@ def read_book(file: InputFile) -> Content:
             else:
                 wordless.append(posixpath.basename(name))
         pictures = sum(item.get("media-type", "").startswith("image/") for item in items.values())
+        published = package.findtext("metadata//date", "").strip()
         return Content(
             "\n\n".join(chapters),
             _given_title(package.findtext("metadata//title")),
             unread=counted(len(wordless), "chapter", " without text", wordless)
             + counted(pictures, "picture"),
+            saved_at=published if len(published) >= len("YYYY-MM-DD") else None,
         )

@@ -3,6 +3,8 @@
 import io
 import logging
 import re
+from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,7 +15,7 @@ from memex.ingest.readers.registry import Content, InputFile, Reader, numbered, 
 from memex.text import conversion, markdown
 
 if TYPE_CHECKING:
-    from pypdf import PageObject
+    from pypdf import PageObject, PdfReader
 
 # Their text is packed or encoded, so it cannot be edited in place, or read without a reader.
 ENCODED_FORMATS = ("pdf", "docx", "xlsx", "pptx", "epub", "eml", "rtf")
@@ -43,7 +45,10 @@ def _read_markdown(file: InputFile) -> Content:
 
 def _read_html(file: InputFile) -> Content:
     page = conversion.decode_page(file.data, file.name, file.encoding)
-    return Content(page) if file.as_code else Content(*conversion.html_to_markdown(page))
+    if file.as_code:
+        return Content(page)
+    text, title = conversion.html_to_markdown(page)
+    return Content(text, title, at=conversion.date_of_page(page))
 
 
 def _is_html_without_suffix(file: InputFile) -> bool:
@@ -71,7 +76,14 @@ def _read_pdf(file: InputFile) -> Content:
     if not any(texts):
         raise InvalidInputError(f"{file.name} has no text layer; if it is a scan, run OCR on it first")
     unread = numbered(scans, "page", " with little or no text, perhaps scanned")
-    return Content(markdown.storable("\n\n".join(texts)), title, unread=unread)
+    return Content(markdown.storable("\n\n".join(texts)), title, unread=unread, saved_at=_pdf_time(reader))
+
+
+def _pdf_time(reader: "PdfReader") -> datetime | None:
+    with suppress(ValueError, TypeError, AttributeError):  # A malformed date is no reason to refuse a file.
+        if properties := reader.metadata:
+            return properties.creation_date or properties.modification_date
+    return None
 
 
 def _shows_a_picture(page: "PageObject") -> bool:

@@ -10,7 +10,7 @@ from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, one_line
 from memex.domain.plugins import Registry
 from memex.domain.times import When
-from memex.text import blobs
+from memex.text import blobs, conversion
 from memex.text.dates import parse_time
 from memex.text.decoding import decode
 from memex.text.markdown import storable
@@ -47,6 +47,7 @@ class Content(NamedTuple):
     """What a reader finds in a file: markdown or plain text, and the title, tags and time that it states.
 
     Without a `title`, the first heading is used. `unread` counts and names each kind of thing left out.
+    `saved_at` is the time that a program noted in the file, which counts if the author gave none.
     """
 
     text: str
@@ -54,6 +55,7 @@ class Content(NamedTuple):
     tags: tuple[str, ...] = ()
     at: When | None = None
     unread: tuple[str, ...] = ()
+    saved_at: When | None = None
 
 
 Reader = Callable[[InputFile], str | tuple[str, str | None] | Content]
@@ -92,7 +94,7 @@ def read_content(file: InputFile) -> Content:
         raise InvalidInputError(f"{file.name} is empty")
     try:
         suffix = format_of(file)
-        result = READERS.find(suffix)(file) if READERS.has(suffix) else file.text()
+        result = (READERS.find(suffix) if READERS.has(suffix) else _read_source)(file)
         content = Content(*result) if isinstance(result, tuple) else Content(result)
     except MemexError:
         raise
@@ -112,7 +114,12 @@ def read_content(file: InputFile) -> Content:
         tuple(filter(None, (_as_label(composed(tag)) for tag in content.tags[:MAX_TAGS]))),
         _if_valid(content.at),
         content.unread + counted(removed, "piece", " of encoded data"),
+        _if_valid(content.saved_at),
     )
+
+
+def _read_source(file: InputFile) -> str:
+    return conversion.decode_source(file.data, file.name, file.encoding)
 
 
 def _as_label(text: object) -> str | None:
