@@ -187,3 +187,10 @@ def test_the_english_model_does_not_link_unrelated_foreign_memories(kb):
     uris = [kb.store(text).uri for text in (*texts, f"{texts[0]} Σίγουρα.")]
     related = [link for link in kb.upkeep.links(uris[0]) if link.type == "related"]
     assert [{link.origin, link.target} for link in related] == [{uris[0], uris[-1]}]
+
+
+def test_an_english_model_under_another_name_adds_no_noise(mx, kb):
+    model = kb._context.models.load("granite-small-r2")
+    memex.register_embedder("unlisted", lambda texts, query: model.embed_passages(texts))
+    own = mx.create_kb("own", model="custom/unlisted")
+    assert_tells_apart(lambda question: found(own, question, limit=1), *store_ten(own, "el"))

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from memex.hooks.recall import Meaning
-from memex.models import catalog
 from memex.models.kb_models import KbModels
 from memex.search import spelling
 from memex.search.bm25 import Lexicon
@@ -46,7 +45,7 @@ def nearness_to_prompt(db: Database, models: KbModels, index: "Comparer", prompt
             _warn(error)
             return {}
         cosines = similarities.of({*keys, *ScopedRanker(tx).best(similarities.best, where, NEAREST)})
-        if catalog.is_english_only(meaning.model) and (foreign := spelling.of_query(Lexicon(tx), prompt)):
+        if embedder.is_english_only and (foreign := spelling.of_query(Lexicon(tx), prompt)):
             for entry in passages.entries(tx, list(cosines)):
                 if foreign.applies_to(entry.text, entry.terms):
                     del cosines[entry.key]

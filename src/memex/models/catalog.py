@@ -172,7 +172,7 @@ def is_local(name: str) -> bool:
 
 
 def is_english_only(name: str) -> bool:
-    """True for a built-in model that knows no other language. Nothing is known of other models."""
+    """True for a built-in model that knows no other language. Others show it only once they are loaded."""
     return any(spec.is_english_only for spec in BUILT_IN if spec.name == name)
 
 

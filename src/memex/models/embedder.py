@@ -1,6 +1,7 @@
 """The interface of an embedder, registering a third party's, and estimating its relevance floor."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Protocol
 
 from memex.domain.errors import ModelUnavailableError
@@ -17,10 +18,11 @@ class Embed(Protocol):
 
 
 class Embedder(Protocol):
-    """An embedding model, whose vectors have length one. See `ModelSpec` for `floor` and `unrelated`."""
+    """An embedding model, whose vectors have length one. See `ModelSpec` for its attributes."""
 
     floor: float
     unrelated: float
+    is_english_only: bool
 
     def embed_passages(self, texts: Sequence[str]) -> "Vector": ...
 
@@ -55,27 +57,43 @@ _PROBES = (
     ("What instrument does she play?", "My sister has practised the cello since primary school."),
     ("When are tomatoes planted?", "Seedlings go into the garden after the last frost in May."),
 )
-QUESTIONS, STATEMENTS = zip(*_PROBES, strict=True)
+# The first three questions again, in languages of which any multilingual model knows at least one.
+_TRANSLATIONS = (
+    ("Wann laufen die Sicherungen?", "Was frisst die Katze?", "Wie komme ich zum Flughafen?"),
+    ("¿Cuándo se hacen las copias de seguridad?", "¿Qué come el gato?", "¿Cómo llego al aeropuerto?"),
+    ("Когда создаются резервные копии?", "Что ест кошка?", "Как добраться до аэропорта?"),
+    ("备份什么时候运行？", "猫吃什么？", "怎么去机场？"),
+)
+STATEMENTS = tuple(statement for _, statement in _PROBES)
+QUESTIONS = (*(question for question, _ in _PROBES), *chain(*_TRANSLATIONS))
+# How well a translation finds its answer, as a share of how well the English does. The built-in English
+# models reach about 0.2, and the multilingual one about 1.
+_MIN_TRANSLATED_SHARE = 0.5
 
 
-def calibrate(embedder: Embedder) -> tuple[float, float]:
-    """Return an embedder's `floor` and `unrelated` cosines, estimated from a few probe texts."""
+def calibrate(embedder: Embedder) -> tuple[float, float, bool]:
+    """Return an embedder's `floor`, `unrelated` and `is_english_only`, estimated from a few probe texts."""
     import numpy as np
 
     questions = np.stack([embedder.embed_query(question) for question in QUESTIONS])
-    return floors(questions, embedder.embed_passages(STATEMENTS))
+    return estimate(questions, embedder.embed_passages(STATEMENTS))
 
 
-def floors(questions: "Vector", statements: "Vector") -> tuple[float, float]:
-    """Return `floor` and `unrelated` from the vectors of the probes.
+def estimate(questions: "Vector", statements: "Vector") -> tuple[float, float, bool]:
+    """Return `floor`, `unrelated` and `is_english_only` from the vectors of the probes.
 
     `unrelated` is the mean cosine of mismatched pairs. `floor` lies three quarters of the way from there to
     the mean of matched pairs, as the measured floors of the built-in models do.
     """
     import numpy as np
 
-    cosines = questions @ statements.T
-    is_answer = np.eye(len(_PROBES), dtype=bool)
-    related, unrelated = float(cosines[is_answer].mean()), float(cosines[~is_answer].mean())
+    def means(cosines: "Vector") -> tuple[float, float]:
+        is_answer = np.eye(*cosines.shape, dtype=bool)
+        return float(cosines[is_answer].mean()), float(cosines[~is_answer].mean())
+
+    english, translated = np.split(questions @ statements.T, [len(_PROBES)])
+    related, unrelated = means(english)
+    best_gap = max(right - wrong for right, wrong in map(means, np.split(translated, len(_TRANSLATIONS))))
+    is_english_only = best_gap < _MIN_TRANSLATED_SHARE * (related - unrelated)
     unrelated = min(unrelated, 0.999)  # Search divides by the distance between the two.
-    return unrelated + max((related - unrelated) * 3 / 4, (1 - unrelated) / 10), unrelated
+    return unrelated + max((related - unrelated) * 3 / 4, (1 - unrelated) / 10), unrelated, is_english_only

@@ -26,7 +26,7 @@ class TorchEncoder:
     def __init__(self, folder: Path) -> None:
         self._model = _open(str(folder), local_files_only=True)
         self._lock = threading.Lock()  # Its tokenizer cannot be shared between threads.
-        self.floor, self.unrelated = calibrate(self)
+        self.floor, self.unrelated, self.is_english_only = calibrate(self)
 
     def embed_query(self, text: str) -> Vector:
         vector: Vector = self._encode(self._model.encode_query, [text])[0]

@@ -43,7 +43,7 @@ class StaticEncoder:
         self._table = tensors["embeddings" if "embeddings" in tensors else "embedding.weight"]
         # A model with a quantised vocabulary shares rows among its tokens, and weighs each token.
         self._rows, self._weights = tensors.get("mapping"), tensors.get("weights")
-        self.floor, self.unrelated = calibrate(self)
+        self.floor, self.unrelated, self.is_english_only = calibrate(self)
 
     def embed_query(self, text: str) -> Vector:
         ids = [token for token in self._tokens(text) if token != self._unknown]

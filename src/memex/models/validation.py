@@ -16,7 +16,7 @@ class CheckedEmbedder:
 
     def __init__(self, name: str, embed: Embed, measurement: Measurement) -> None:
         self._name, self._embed = name, embed
-        self._width, self.floor, self.unrelated = measurement
+        self._width, self.floor, self.unrelated, self.is_english_only = measurement
 
     def embed_passages(self, texts: Sequence[str]) -> Vector:
         return _unit_vectors(self._name, self._embed, texts, False, self._width)
@@ -27,13 +27,13 @@ class CheckedEmbedder:
 
 
 def measure(name: str, embed: Embed) -> Measurement:
-    """Return an embedding function's width and relevance floor.
+    """Return an embedding function's width and relevance floor, and whether it knows only English.
 
     Passages are embedded first: they may wait for the model to start, while a query has a short timeout.
     """
     statements = _unit_vectors(name, embed, embedder.STATEMENTS, False, None)
     questions = _unit_vectors(name, embed, embedder.QUESTIONS, True, statements.shape[1])
-    return Measurement(statements.shape[1], *embedder.floors(questions, statements))
+    return Measurement(statements.shape[1], *embedder.estimate(questions, statements))
 
 
 def _unit_vectors(name: str, embed: Embed, texts: Sequence[str], query: bool, width: int | None) -> Vector:

@@ -16,7 +16,7 @@ from memex.domain.results import ChannelReport, Explanation, Hit, SearchResult
 from memex.domain.scope import CHANNELS_OF_MODE, Scope
 from memex.domain.settings import Settings
 from memex.graph import clustering
-from memex.models import catalog
+from memex.models.embedder import Embedder
 from memex.models.kb_models import KbModels
 from memex.search import output, ranking, spelling
 from memex.search.bm25 import Lexicon
@@ -316,20 +316,19 @@ class SearchEngine:
             by_meaning = by_meaning and not self._models.disabled and vectors.exist(tx, model)
         if by_meaning and self._models.state(model) == "ready":
             with suppress(ModelUnavailableError, ProviderError):
-                floor = self._models.load(model).floor
-                min_cosine = floor + (1 - floor) * _RELATED_ABOVE_FLOOR
-                return partial(self._nearest_by_meaning, model, min_cosine)
+                return partial(self._nearest_by_meaning, model, self._models.load(model))
         return lambda _tx, _keys, _count: {}
 
     def _nearest_by_meaning(
-        self, model: str, min_cosine: float, tx: Transaction, keys: Sequence[int], count: int
+        self, model: str, embedder: Embedder, tx: Transaction, keys: Sequence[int], count: int
     ) -> dict[int, dict[int, float]]:
-        if catalog.is_english_only(model):  # It finds all foreign texts alike.
+        if embedder.is_english_only:  # It finds all foreign texts alike.
             keys = [
                 entry.key
                 for entry in passages.entries(tx, keys)
                 if not spelling.is_marked_foreign(entry.terms)
             ]
+        min_cosine = embedder.floor + (1 - embedder.floor) * _RELATED_ABOVE_FLOOR
         return self.index.nearest(tx, model, keys, count, min_cosine)
 
     @cached_property

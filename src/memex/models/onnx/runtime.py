@@ -116,10 +116,11 @@ class Encoder:
         self._session = Session(folder, hardware)
         if spec.floor is not None and spec.unrelated is not None:
             self.floor, self.unrelated = spec.floor, spec.unrelated
+            self.is_english_only = spec.is_english_only
         else:
             from memex.models.embedder import calibrate
 
-            self.floor, self.unrelated = calibrate(self)
+            self.floor, self.unrelated, self.is_english_only = calibrate(self)
 
     def embed_query(self, text: str) -> Vector:
         vector: Vector = self._run([self._tokens(self._description["query_prefix"] + text)])[0]

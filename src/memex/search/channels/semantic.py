@@ -167,7 +167,7 @@ class SemanticChannel:
         """Replace the evidence of the foreign passages, where the model is known to overrate them."""
         foreign = [own for own in candidates if spelling.applies_to(own.entry.text, own.entry.terms)]
         cosines = [candidate.matches[self.name].raw for candidate in foreign]
-        is_beyond_model, unrelated = catalog.is_english_only(self._model), self._embedder.unrelated
+        is_beyond_model, unrelated = self._embedder.is_english_only, self._embedder.unrelated
         if is_beyond_model:
             chance = self._foreign_typical = self._foreign_typical or statistics.median(cosines or [0])
             span = self._embedder.floor - unrelated

@@ -134,6 +134,7 @@ class Measurement(NamedTuple):
     width: int
     floor: float
     unrelated: float
+    is_english_only: bool = False
 
 
 def get_measurement(tx: Transaction, model: str) -> Measurement | None:
