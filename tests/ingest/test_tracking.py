@@ -153,3 +153,14 @@ def test_an_earlier_version_keeps_a_page_that_a_later_one_dropped(plain_kb):
     Path("docs/old.md").unlink()
     plain_kb.ingest_folder("docs", library="kiln", version="2")
     assert [bool(plain_kb.search("pelican", version=version).results) for version in "12"] == [True, False]
+
+
+@pytest.mark.parametrize("heading", ["", "# Log\n"])
+@pytest.mark.parametrize("day", [2, 9])
+def test_a_renamed_daily_note_takes_its_new_date(plain_kb, heading, day):
+    write(Path("d"), {"2025-03-04.md": f"{heading}Fired the kiln"})
+    plain_kb.ingest_folder("d")
+    Path("d/2025-03-04.md").rename(f"d/2025-03-0{day}.md")
+    plain_kb.ingest_folder("d")
+    assert [source.at.day for source in plain_kb.ls()] == [day]
+    assert plain_kb.search("kiln").results

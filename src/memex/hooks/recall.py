@@ -236,7 +236,7 @@ class Query:
                 room -= count(term) * count(other) / self._lexicon.passages
                 lookups.append((term, other))
         rarest = self.spelling.rarest(MAX_POSTINGS) if self.spelling else []
-        found = (tx.keyword_candidates(own, where, CANDIDATES) for own in (lookups, rarest) if own)
+        found = (tx.keyword_candidates(wanted, where, CANDIDATES) for wanted in (lookups, rarest) if wanted)
         return [row["key"] for rows in found for row in rows]
 
 
@@ -281,10 +281,12 @@ def find_candidates(
         branch_score = sum(branch.scorer.by_term(row["terms"], row["length"]).values())
         candidate.branch_score = max(candidate.branch_score, branch_score)
     # A foreign passage has no nearness if the model cannot read it, and is then judged as without a model.
-    unread = [own for own in by_id.values() if own.spelled is not None and own.best["key"] not in nearness]
+    unread = [
+        found for found in by_id.values() if found.spelled is not None and found.best["key"] not in nearness
+    ]
     _measure_match(unread, situation, prompt, lexicon, False)
     _measure_match(
-        [own for own in by_id.values() if own not in unread], situation, prompt, lexicon, bool(nearness)
+        [found for found in by_id.values() if found not in unread], situation, prompt, lexicon, bool(nearness)
     )
     exchanges = [candidate for candidate in by_id.values() if candidate.is_exchange]
     _measure_continuity(tx, exchanges, situation, prompt, context, branch)

@@ -19,6 +19,7 @@ from memex.domain.names import Actor, digest, source_address
 from memex.ingest import writer
 from memex.ingest.documents import Document, drafts_of
 from memex.ingest.lifecycle import may_change, retire, sightings_name
+from memex.ingest.own_dates import own_time
 from memex.ingest.placement import Placer
 from memex.storage.conversations import history
 from memex.storage.database import Database, Transaction
@@ -84,7 +85,7 @@ class FolderTracker:
             if file.source.forgotten_at is None:
                 self.renamed[str(file.path)] = str(path)
                 if texts[path].content_hash == file.content_hash:
-                    self._retitle(file, titled[path])
+                    self._follow_name(file, titled[path])
 
     def retire(self) -> tuple[dict[str, str], int]:
         """Retire the files that are gone, and note that this machine has the others.
@@ -215,13 +216,16 @@ class FolderTracker:
         subfolders = self._subfolder(file.path if was_inside else path), self._subfolder(path)
         self._placer.rename(file.source, path.as_uri(), *subfolders)
 
-    def _retitle(self, file: _Known, document: Document) -> None:
-        """Give its new name to a file that was titled by its old one. A title is indexed with the text."""
+    def _follow_name(self, file: _Known, document: Document) -> None:
+        """Take a file's title and date from its new name, if it had them from the old one."""
         with self._db.read() as tx:
-            title = sources.latest_revision(tx, file.source).title
+            latest = sources.latest_revision(tx, file.source)
             text = sources.content(tx, file.source.revision_id)
-        if title == file.path.stem or file.path.as_posix().endswith(f"/{title}"):
-            drafts = drafts_of(document._replace(text=text), kind=None, uri=None, title=None)
+        was_titled = latest.title == file.path.stem or file.path.as_posix().endswith(f"/{latest.title}")
+        was_dated = own_time(text, file.path) == latest.at != own_time(text, document.file)
+        if was_titled or was_dated:
+            title = None if was_titled else latest.title
+            drafts = drafts_of(document._replace(text=text), kind=None, uri=None, title=title)
             writer.write(self._db, drafts, self._actor, writer.Intent.BULK, revises=file.source.id)
 
     def _subfolder(self, path: Path) -> str:

@@ -405,12 +405,13 @@ class _Writer:
         return source
 
     def _correct_date(self, source: SourceRow, draft: Draft) -> None:
-        """Give its own date to a text that was stored with the time of storing."""
+        """Give its own date to a text that was stored with the time of storing, or whose file was renamed."""
         at = draft.at if draft.time_key else draft.own_time
         if at is None or not may_change(self._actor, source):
             return
         latest = sources.latest_revision(self._tx, source)
-        if not (_is_undated(latest) and _has_same_text(draft, latest)):
+        is_renamed = self._revises and self._intent is Intent.BULK and at != latest.at
+        if not ((_is_undated(latest) or is_renamed) and _has_same_text(draft, latest)):
             return
         rows, known = [], {}
         if latest.number == 1:  # Relations and verdicts hang on the date, so they are derived again.

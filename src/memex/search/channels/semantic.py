@@ -161,11 +161,11 @@ class SemanticChannel:
                 candidate.matches[self.name] = Match(cosine, max(0.0, (cosine - typical) / (best - typical)))
                 candidate.evidence[self.name] = (cosine - unrelated) / (floor - unrelated)
         if self._spelling:
-            self._doubt_foreign(self._spelling, [own for own in candidates if self.name in own.matches])
+            self._doubt_foreign(self._spelling, [found for found in candidates if self.name in found.matches])
 
     def _doubt_foreign(self, spelling: Spelling, candidates: Sequence[Candidate]) -> None:
         """Replace the evidence of the foreign passages, where the model is known to overrate them."""
-        foreign = [own for own in candidates if spelling.applies_to(own.entry.text, own.entry.terms)]
+        foreign = [found for found in candidates if spelling.applies_to(found.entry.text, found.entry.terms)]
         cosines = [candidate.matches[self.name].raw for candidate in foreign]
         is_beyond_model, unrelated = self._embedder.is_english_only, self._embedder.unrelated
         if is_beyond_model:
