@@ -355,7 +355,9 @@ def test_a_transcript_as_people_save_it_is_read_or_its_cause_is_named(plain_kb):
     assert plain_kb.journal.mine("Subject: Kilns\nAttendees: Wren\n\n[09:00:12] Wren: Hello").turns == 1
     export = '[{"chat_messages": [{"sender": "human", "text": "Café at nine"}]}]'.encode("cp1252")
     with pytest.raises(memex.InvalidInputError, match="not valid UTF-8"):
-        plain_kb.journal.mine(io.BytesIO(export))
+        plain_kb.journal.mine(
+            io.BytesIO(export.replace(b"Caf\xe9", "Встреча в кафе завтра утром".encode("cp1251")))
+        )
     plain_kb.journal.mine(io.BytesIO(export), encoding="cp1252", folder="named")
     plain_kb.journal.mine("Zoë: \x1b[32mCafé at nine", encoding="cp1252", folder="named")
     plain_kb.journal.mine(io.BytesIO("Zoë: Thé at ten".encode("cp1252")), folder="western")

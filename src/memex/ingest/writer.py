@@ -410,7 +410,7 @@ class _Writer:
         if at is None or not may_change(self._actor, source):
             return
         latest = sources.latest_revision(self._tx, source)
-        is_renamed = self._revises and self._intent is Intent.BULK and at != latest.at
+        is_renamed = self._revises and self._intent is Intent.BULK and draft.own_time == at != latest.at
         if not ((_is_undated(latest) or is_renamed) and _has_same_text(draft, latest)):
             return
         rows, known = [], {}

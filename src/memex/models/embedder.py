@@ -88,7 +88,7 @@ def estimate(questions: "Vector", statements: "Vector") -> tuple[float, float, b
     import numpy as np
 
     def means(cosines: "Vector") -> tuple[float, float]:
-        is_answer = np.eye(*cosines.shape, dtype=bool)
+        is_answer = np.eye(len(cosines), len(_PROBES), dtype=bool)
         return float(cosines[is_answer].mean()), float(cosines[~is_answer].mean())
 
     english, translated = np.split(questions @ statements.T, [len(_PROBES)])

@@ -119,8 +119,8 @@ class KeywordChannel(_TermChannel):
         """Return a score on BM25's scale, divided among the words that the passage has in some form."""
         held = {
             term: self._weights[term]
-            for term, pieces in self._word_pieces.items()
-            if term in whole_words or len(pieces & overlap.pieces) >= _MOST_PIECES * len(pieces)
+            for term, of_word in self._word_pieces.items()
+            if term in whole_words or len(of_word & overlap.pieces) >= _MOST_PIECES * len(of_word)
         }
         share = max(overlap.share, _MIN_SHARE)
         score = share * sum(self._weights.values()) * self._lexicon.saturated(1, length)
