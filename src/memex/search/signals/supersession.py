@@ -17,6 +17,7 @@ _OUTDATED_KEEPS = 0.6
 _JUST_ABOVE = 1.03
 # A passage that is only partly changed yields to a successor that matches nearly as well.
 _NEARLY_AS_WELL = 0.7
+_ABOUT_AS_WELL = 0.88
 _MATCHING_CORRECTION = 0.5
 # Stems that ask for an earlier state of things.
 _EARLIER = frozenset(("befor", "previous", "earlier", "former"))
@@ -71,7 +72,7 @@ def _prefer_later_of_equals(tx: Transaction, pool: Pool, moment: int) -> None:
     scores = {key: candidate.score for key, candidate in pool.by_key.items()}
     for key, later_key in verdicts.unclear(tx, scores, moment):
         old, new = pool.by_key[key], pool.by_key[later_key]
-        if old.by_term.keys() <= new.by_term.keys() and scores[later_key] >= _NEARLY_AS_WELL * scores[key]:
+        if old.by_term.keys() <= new.by_term.keys() and scores[later_key] >= _ABOUT_AS_WELL * scores[key]:
             _lift(new, "later", above=scores[key])
 
 
