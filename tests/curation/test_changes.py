@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 from datetime import date, timedelta
+from uuid import uuid4
 
 import pytest
 
@@ -286,3 +287,70 @@ def test_the_commands(kb):
     assert f"by: {NEW}" in run("search", QUESTION).stdout
     assert [change["uri"] for change in run_json("changes")["changes"]] == [earlier]
     assert json.loads(run("changes", "deny", earlier, "--json").stdout)["action"] == "kept_both"
+
+
+def merged(source, target, tmp_path):
+    source.export(file := tmp_path / f"{uuid4()}.jsonl")
+    target.import_records(file)
+    return target
+
+
+@pytest.mark.parametrize("has_the_later", [True, False])
+def test_a_merge_brings_a_denial(kb, mx, tmp_path, has_the_later):
+    earlier, copy = kb.store(OLD, at="2024-01-01").uri, mx.create_kb("copy")
+    merged(kb, copy, tmp_path)
+    kb.store(NEW, at="2024-06-01")
+    if has_the_later:
+        assert is_marked(merged(kb, copy, tmp_path).describe(earlier))
+    kb.review.confirm(earlier, False)
+    assert not is_marked(merged(kb, copy, tmp_path).describe(earlier))
+    assert copy.review.factcheck(OLD).verdict == "verified"
+
+
+def test_a_merge_brings_a_confirmation_until_it_is_undone(kb, mx, tmp_path):
+    earlier, _ = stored(kb)
+    copy = merged(kb, mx.create_kb("copy"), tmp_path)
+    kb.review.confirm(earlier)
+    assert found(merged(kb, copy, tmp_path), QUESTION) == [NEW]
+    copy.restore(earlier)
+    assert OLD in found(merged(kb, copy, tmp_path), QUESTION)
+
+
+def test_editing_a_memory_does_not_make_its_other_sentences_news(kb):
+    old, new = "We lint with flake8.", "We replaced flake8 with ruff."
+    earlier, later = stored(kb, f"{OLD} {old} Wren mixes the glaze on Mondays.")
+    other = kb.store(new, at="2024-06-02").uri
+    kb.update(earlier, f"{OLD} {old} Wren mixes the glaze on Tuesdays.")
+    assert not is_marked(kb.describe(later))
+    assert not is_marked(kb.describe(other))
+    assert [kb.review.factcheck(text).verdict == "verified" for text in (OLD, old, NEW)] == [
+        False,
+        False,
+        True,
+    ]
+
+
+def test_the_chain_goes_on_where_the_later_is_superseded(kb):
+    earlier, later = stored(kb, "We lint with flake8.", "We replaced flake8 with ruff.")
+    latest = kb.remember("Pylint checks all the code.", supersedes=later).uri
+    first, second = kb.search("lint with flake8").results
+    assert (first.uri, second.uri, second.changed_by.later_uri) == (latest, earlier, latest)
+    kb.restore(later)
+    assert not is_marked(kb.describe(later))
+
+
+def test_factcheck_follows_where_the_judge_has_overruled_the_graph(kb):
+    earlier, _ = stored(kb, "Wren lives in Berlin", "Wren left Berlin for the weekend")
+    assert not is_marked(kb.describe(earlier))
+    assert kb.review.factcheck("Wren lives in Berlin").verdict == "verified"
+
+
+def test_a_record_that_moves_away_while_it_is_judged_changes_nothing(kb, monkeypatch):
+    def after_a_move(*arguments, compare_all=changes.compare_all):
+        kb.move_folder("work", "projects/other")
+        return compare_all(*arguments)
+
+    earlier = kb.store("We lint with flake8.", at="2024-01-01").uri
+    monkeypatch.setattr(changes, "compare_all", after_a_move)
+    kb.store("We replaced flake8 with ruff.", folder="work")
+    assert not is_marked(kb.describe(earlier))

@@ -11,7 +11,7 @@ from memex.ingest.projects import project_folder
 from tests.frontends.mcp_client import connect
 from tests.frontends.web_client import page_at, web_client
 from tests.helpers import files_holding, wait_until
-from tests.hooks.editor import Session
+from tests.hooks.editor import Session, hook
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
@@ -279,3 +279,11 @@ async def test_a_server_checks_in_the_background(repo, cli, plain_kb):
         await agent("search", query="glazes blended")
         wait_until(lambda: checks(plain_kb) == ["completed"])
         assert (await agent("search", query="glazes blended"))["results"][0]["gone"] == ["mix_glaze"]
+
+
+def test_factcheck_and_a_plain_hook_say_what_is_gone(repo, plain_kb):
+    plain_kb.store(text := "The glaze is mixed in src/kiln/glaze.py", folder=project_folder(repo.path))
+    repo.commit({"src/kiln/glaze.py": None})
+    assert plain_kb.review.factcheck(text).reason.endswith("the code no longer has src/kiln/glaze.py")
+    [item] = hook("Where is the glaze mixed?", "prompt")["memories"]
+    assert item["label"].endswith("gone from the code: src/kiln/glaze.py")

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from memex.domain import times
@@ -14,7 +15,7 @@ from memex.search.query import meaningful_words
 from memex.storage import filters, verdicts
 from memex.storage.conversations import history
 from memex.storage.database import Condition, Transaction
-from memex.storage.records import passages
+from memex.storage.records import passages, sources
 from memex.storage.records.passages import Entry, ScopedRanker
 from memex.storage.search import vectors
 from memex.text.terms import fold
@@ -78,6 +79,7 @@ class Finder:
         self._lexicon, self._model, self._now = Lexicon(tx), vectors.models(tx).answering, times.now()
         self._scoping = ScopedRanker(tx)
         self._statements, self._terms = cache(statements_in), cache(self._weighted_terms)
+        self._revisions = cache(partial(sources.revisions, tx))
 
     def pairs(self, new: Entry, said_at: int | None, also: Collection[int]) -> list[Pair]:
         """Return the best pairs for a passage, and one for each passage that it must `also` be compared with.
@@ -150,9 +152,33 @@ class Finder:
         if not _may_change(later, earlier) or (is_simultaneous and "message" in (earlier.kind, later.kind)):
             return
         ours, theirs = self._statements(earlier.text), self._statements(later.text)
-        is_whole, is_short = len(ours) == 1, later.kind != "message" and later.length <= MAX_STATEMENT_WORDS
+        carried = [] if later is new and said_at else self._carried_over(later, earlier_at)
+        news = [statement for statement in theirs if statement not in carried]
+        yield from self._closest(
+            Pair(earlier, later, at, "", "", len(ours) == 1, is_simultaneous), ours, news
+        )
+        if carried and _may_change(earlier, later):
+            turned_round = Pair(later, earlier, earlier_at, "", "", len(theirs) == 1, is_simultaneous=False)
+            yield from self._closest(turned_round, carried, ours)
+
+    def _carried_over(self, entry: Entry, moment: int) -> list[str]:
+        """Return the statements that a revised memory has had since before `moment`, and so are no news."""
+        revisions = self._revisions(entry.owner_id) if entry.kind == "episode" else []
+        former = list(takewhile(lambda revision: revision.id != entry.revision_id, revisions))
+        if not (older := [revision for revision in former if revision.at < moment]):
+            return []
+        then, last = (self._statements(sources.content(self._tx, run[-1].id)) for run in (older, former))
+        return [
+            statement for statement in self._statements(entry.text) if statement in then and statement in last
+        ]
+
+    def _closest(self, pair: Pair, ours: list[str], theirs: list[str]) -> Iterator[tuple[float, Pair]]:
+        """Fill in a pair with those of its earlier and later statements that share most."""
+        later = pair.later
+        is_short = later.kind != "message" and later.length <= MAX_STATEMENT_WORDS
         if theirs and is_short:  # Its other sentences may say what the news is about.
-            theirs = [" ".join(later.text.split())]
+            is_all_new = theirs == self._statements(later.text)
+            theirs = [" ".join(later.text.split() if is_all_new else theirs)]
         scored = [
             (self._overlap(statement, told), statement, told)
             for statement in ours
@@ -161,7 +187,7 @@ class Finder:
         ]
         scored.sort(key=lambda found: -found[0])
         for overlap, statement, told in scored[: 2 if is_short else 1]:
-            yield overlap, Pair(earlier, later, at, statement, told, is_whole, is_simultaneous)
+            yield overlap, pair._replace(statement=statement, later_statement=told)
 
     def _overlap(self, one: str, other: str) -> float:
         """Return what two statements' common words are worth, each weighed by its rarity."""

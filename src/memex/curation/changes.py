@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from memex.curation.candidates import Finder, Pair
 from memex.domain import times
 from memex.domain.errors import ModelUnavailableError, ProviderError
+from memex.domain.names import may_end
 from memex.domain.records import Progress, Replacement
 from memex.domain.scope import Scope
 from memex.graph import edits
@@ -104,10 +105,12 @@ def _outcome(pair: Pair, verdict: Verdict, is_by_graph: bool) -> str | None:
 
 
 def _store(tx: Transaction, pair: Pair, verdict: Verdict, outcome: str) -> None:
-    """Store a verdict and let the graph follow it. Either side may have been forgotten meanwhile."""
-    earlier, later = pair.earlier, pair.later
-    both = passages.owners(tx, filters.EVERYTHING, [earlier.key, later.key])
-    if len(both) < 2 or set(both.values()) in links.reconciled_pairs(tx, [later.owner_id]):
+    """Store a verdict and let the graph follow it. Either side may have been forgotten or moved meanwhile."""
+    both = {entry.key: entry for entry in passages.entries(tx, [pair.earlier.key, pair.later.key])}
+    earlier, later = both.get(pair.earlier.key), both.get(pair.later.key)
+    if not (earlier and later and may_end(later.folder, earlier.folder)):
+        return
+    if {earlier.owner_id, later.owner_id} in links.reconciled_pairs(tx, [later.owner_id]):
         return
     until = verdicts.expiry_of(tx, later.key)
     if outcome == verdicts.REPLACES and until is None:

@@ -1,7 +1,7 @@
 """Merges an export into a knowledge base. Into an empty one, that restores it exactly.
 
 `theirs` is the export, loaded into a scratch database, and `ours` the knowledge base. Twins are records that
-both have. What was erased, forgotten or superseded there ends here too.
+both have. What was erased, forgotten or superseded there ends here too, and a denied change is withdrawn.
 """
 
 from collections.abc import Collection, Iterator
@@ -11,13 +11,14 @@ from memex.domain import times
 from memex.domain.names import AGENT, USER, Actor
 from memex.graph import edits, extraction, resolution
 from memex.graph.derivation import rederive
-from memex.ingest import removal, writer
+from memex.ingest import lifecycle, removal, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.writer import Intent
 from memex.jobs import embedding
 from memex.language import entity_names
 from memex.storage import properties, verdicts
 from memex.storage.conversations import history
+from memex.storage.curation import reviews
 from memex.storage.database import Database, Row, Transaction
 from memex.storage.graph import claims, entities
 from memex.storage.operations import audit, transfer
@@ -72,15 +73,39 @@ def carry_supersessions(
         there, here = lookup.by_id(theirs, their_id), lookup.by_id(ours, our_id)
         if not (there and here and there.superseded_by) or here.superseded_by or here.trust > there.trust:
             continue
+        # A supersession may be dated far back, so what counts is when it was recorded.
+        recorded = _last_done(theirs, there, "supersede")
+        if _last_done(ours, here, "restore") > recorded:
+            continue
         if isinstance(there, facts.FactRow):
             facts.change(ours, our_id, ended_at=there.ended_at)
         else:
             ended = sources.latest_revision(theirs, there).ended_at or times.now()
-            if removal.is_stated_since(ours, here, ended):
+            if removal.is_stated_since(ours, here, max(ended, recorded)):
                 continue
             sources.end_revisions(ours, our_id, ended)
         lookup.change(ours, here, superseded_by=twin_facts.get(there.superseded_by, there.superseded_by))
         edits.follow_owner(ours, our_id)
+
+
+def _last_done(tx: Transaction, record: Owner, action: str) -> int:
+    """Return when an action was last taken on a record, or 0."""
+    events = audit.events(tx, lookup.address_of(record))
+    return max((times.from_datetime(event.at) for event in events if event.action == action), default=0)
+
+
+def carry_denials(theirs: Transaction, ours: Transaction, twin_ids: dict[str, str], actor: Actor) -> None:
+    """Let each pair hold here that someone let hold in the export. Call it after copying."""
+    for pair in reviews.all_let_stand(theirs):
+        if twin_ids.keys().isdisjoint(pair):  # Then it was copied as it stood.
+            continue
+        later, earlier = (lookup.by_id(ours, twin_ids.get(their_id, their_id)) for their_id in pair)
+        if not (later and earlier) or earlier.superseded_by:
+            continue
+        if not reviews.is_declined(ours, *(addresses := list(map(lookup.address_of, (later, earlier))))):
+            lifecycle.let_both_hold(ours, *addresses)
+        for key in passages.keys_of_owner(ours, later.id):
+            edits.restore_stated(ours, earlier.id, actor, ended_by=key)
 
 
 def _should_forget(ours: Transaction, here: Owner, there: Owner) -> bool:
@@ -168,6 +193,7 @@ class _Copier:
             self._join_graphs(actor)
         if actor.trust > AGENT:
             carry_supersessions(self._theirs, self._ours, self.sources, self.facts)
+            carry_denials(self._theirs, self._ours, self.sources | self.facts, actor)
         waiting = [key + self._key_offset for key in unextracted if key in self._keys]
         keys = sorted(key + self._key_offset for key in self._keys)
         job_ids = extraction.enqueue(self._ours, waiting, actor.channel, with_llm=False)

@@ -145,6 +145,8 @@ def supersede(tx: Transaction, older: Owner, newer: FactRow, actor: Actor) -> bo
         else:
             sources.end_revisions(tx, record.id, start)
         lookup.change(tx, record, superseded_by=newer.id)
+        for key in passages.keys_of_owner(tx, newer.id)[:1]:
+            verdicts.continue_chain(tx, passages.keys_of_owner(tx, record.id), key, start)
         edits.follow_owner(tx, record.id)
         reviews.close_all(tx, lookup.address_of(record))
         audit.record(tx, actor, "supersede", lookup.address_of(record))

@@ -28,7 +28,8 @@ from memex.search.request import make_scope
 from memex.storage import database, verdicts
 from memex.storage.files import vaults
 from memex.storage.files.vaults import VaultRow
-from memex.storage.operations import jobs
+from memex.storage.operations import jobs, transfer
+from memex.storage.schema import format_2
 from memex.storage.search import vectors
 from memex.storage.sqlite import paths
 from memex.vault.sync import SyncResult
@@ -92,6 +93,7 @@ def sync_vaults(
         if synced.vaults and not synced.behind and (waiting.interactive or waiting.serving):
             _run_vault_jobs(context, synced, by_meaning, progress)
         if by_meaning and waiting.interactive:
+            _finish_small_upgrade(context, progress)
             _judge_new_statements(context, progress)
     return synced
 
@@ -169,6 +171,19 @@ def _run_vault_jobs(context: Context, synced: SyncResult, by_meaning: bool, prog
         context.run_jobs([*to_extract, *to_embed], None, progress)
     elif to_extract:
         context.run_jobs(to_extract, None, no_progress)
+
+
+def _finish_small_upgrade(resources: Resources, progress: Progress) -> None:
+    """Run the job that an upgrade left, if there are few records, since until then old guesses still mark."""
+    with resources.db.read() as tx:
+        job_ids = [job.id for job in jobs.unfinished(tx, format_2.JOB_KIND, 1) if job.status == "queued"]
+        if not job_ids or transfer.max_value(tx, "passages", "key") > MAX_PASSAGES_TO_WAIT_FOR:
+            return
+    kinds = [format_2.JOB_KIND, *([verdicts.JOB_KIND] if resources.models.has_judge() else [])]
+    with suppress(StorageError):
+        with resources.db.try_write():  # A search never waits for a writer.
+            pass
+        resources.run_jobs(job_ids, None, progress, kinds)
 
 
 def _judge_new_statements(resources: Resources, progress: Progress) -> None:

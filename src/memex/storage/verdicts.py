@@ -128,6 +128,13 @@ def in_conflict_with(tx: Transaction, key: int) -> set[int]:
     return set(tx.column(" UNION ".join(sides), key=key, conflicts=CONFLICTS))
 
 
+def holding_together(tx: Transaction, keys: Collection[int]) -> set[frozenset[int]]:
+    """Return the pairs with one of these passages in which the judge has overruled the graph."""
+    return {
+        frozenset((row["key"], row["later_key"])) for row in touching(tx, keys) if row["outcome"] == HOLDS
+    }
+
+
 def chains(tx: Transaction, keys: Collection[int], moment: int) -> Changes:
     """Return what has changed these passages, what has changed that in turn, and so on."""
     sql = (
@@ -300,6 +307,14 @@ def confirm(tx: Transaction, change: Change) -> None:
         model=MODEL,
         replaces=REPLACES,
     )
+
+
+def continue_chain(tx: Transaction, keys: Collection[int], later_key: int, at: int) -> None:
+    """Lead on to `later_key` from those of these superseded passages that had changed another."""
+    sql = "SELECT DISTINCT later_key FROM verdicts o WHERE later_key IN :keys AND later_key <> key"
+    ends = tx.column(f"{sql} AND NOT {is_outdated('o.later_key')}", keys=keys, now=at)
+    row: Row = {"later_key": later_key, "judge": CALLER, "at": at, "outcome": REPLACES, "confidence": 1.0}
+    add(tx, [row | {"key": key, "whole": True} for key in ends])
 
 
 def remove(tx: Transaction, keys: Collection[int], others: Collection[int]) -> None:

@@ -134,7 +134,8 @@ class Run:
         if agent and payload:
             self.reply = agent.reply(payload, hook.as_block(items))
         else:
-            shown = [{"type": item.type, "content": item.content, "score": item.score} for item in items]
+            fields = ("type", "label", "content", "score")
+            shown = [{field: getattr(item, field) for field in fields} for item in items]
             self.reply = {"memories": shown}
 
 

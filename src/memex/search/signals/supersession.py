@@ -72,17 +72,15 @@ def _outranks_only_by_what_changed(old: Candidate, new: Candidate, change: Chang
 
 
 def prefer_corrections(tx: Transaction, pool: Pool) -> None:
-    feedback = [
-        each for each in pool.candidates if each.entry.kind == "feedback" and evidence_level(each) >= 1
-    ]
-    others = [each.score for each in pool.candidates if each.entry.kind != "feedback"] if feedback else []
+    feedback = [hit for hit in pool.candidates if hit.entry.kind == "feedback" and evidence_level(hit) >= 1]
+    others = [hit.score for hit in pool.candidates if hit.entry.kind != "feedback"] if feedback else []
     if not others:
         return
     leading = max(others)
-    metadata = sources.metadata_of(tx, [each.entry.owner_id for each in feedback])
-    for each in feedback:
-        if metadata[each.entry.owner_id].get("correction") and each.score >= _MATCHING_CORRECTION * leading:
-            _lift(each, "corrects", above=leading)
+    metadata = sources.metadata_of(tx, [hit.entry.owner_id for hit in feedback])
+    for hit in feedback:
+        if metadata[hit.entry.owner_id].get("correction") and hit.score >= _MATCHING_CORRECTION * leading:
+            _lift(hit, "corrects", above=leading)
 
 
 def _lift(candidate: Candidate, name: str, above: float) -> None:

@@ -73,6 +73,12 @@ def both_hold(tx: Transaction, owner_ids: Collection[str]) -> set[tuple[str, str
     return {(id_in(later), id_in(earlier)) for later, earlier in rows}
 
 
+def all_let_stand(tx: Transaction) -> list[tuple[str, str]]:
+    """Return what `both_hold` does, for every record."""
+    sql = "SELECT subject, other FROM reviews WHERE declined_at IS NOT NULL AND kind <> :merge ORDER BY id"
+    return [(id_in(later), id_in(earlier)) for later, earlier in tx.tuples(sql, merge=MERGE)]
+
+
 def is_declined(tx: Transaction, one: str, other: str) -> bool:
     sql = "SELECT 1 FROM reviews WHERE subject IN :both AND other IN :both AND declined_at IS NOT NULL"
     return bool(tx.value(sql, both=[one, other]))

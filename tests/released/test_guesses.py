@@ -1,0 +1,27 @@
+"""What format 1's rules had ended is judged again.
+
+`format-1/guesses.zip` is what that release made of the three pairs below. It hid "Billing uses Postgres".
+"""
+
+import shutil
+
+import pytest
+
+import memex
+from tests.released.sample import HERE
+
+pytestmark = pytest.mark.sqlite_only("is about the files")
+
+
+def test_a_true_fact_comes_back_unmarked_and_real_changes_are_marked(data):
+    shutil.unpack_archive(HERE / "format-1/guesses.zip", data)
+    with memex.open() as mx:
+        kb = mx.kb()
+        first = kb.search("Postgres").results[0]
+        assert (first.content, first.changed_by) == ("Billing uses Postgres", None)
+        kb.jobs.run()
+        assert {(change.statement, change.later_statement) for change in kb.review.changes()} == {
+            ("Wren lives in Berlin", "Wren moved to Lisbon"),
+            ("We lint with flake8.", "We replaced flake8 with ruff."),
+        }
+        assert "Billing now uses less memory" in [hit.content for hit in kb.search("Billing").results]
