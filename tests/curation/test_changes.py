@@ -354,3 +354,9 @@ def test_a_record_that_moves_away_while_it_is_judged_changes_nothing(kb, monkeyp
     monkeypatch.setattr(changes, "compare_all", after_a_move)
     kb.store("We replaced flake8 with ruff.", folder="work")
     assert not is_marked(kb.describe(earlier))
+
+
+def test_exploring_marks_what_may_have_changed(kb):
+    stored(kb, "Wren lives in Ghent. The kiln is hot.", "Wren lives in Oslo")
+    assert [passage.possibly_changed for passage in kb.graph.explore("Wren").passages] == [False, True]
+    assert "possibly changed" in run("explore", "Wren").stdout

@@ -327,6 +327,7 @@ class Excerpt:
     at: datetime
     trust: Trust
     outdated: bool = False
+    possibly_changed: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from memex.api.support import one_line_preview
 from memex.domain.records import Fact, Replacement, Source
 from memex.domain.reports import AgentUsage
-from memex.domain.results import Hit
+from memex.domain.results import Excerpt, Hit
 from memex.domain.times import local_day
 
 
@@ -29,11 +29,11 @@ def agent_usage(used: AgentUsage) -> str:
     return f"{used.name}: {today} today, {in_all} in all; {count(used.waiting, 'conversation')} waiting"
 
 
-def standing(record: Hit | Source | Fact) -> str:
+def standing(record: Hit | Source | Fact | Excerpt) -> str:
     """Return the mark of a record that something later has changed, or nothing."""
     if record.outdated:
         return "outdated"
-    if record.changed_by and record.changed_by.sure:
+    if not isinstance(record, Excerpt) and record.changed_by and record.changed_by.sure:
         return "partly outdated"
     return "possibly changed" if record.possibly_changed else ""
 

@@ -444,6 +444,7 @@ def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope,
                 trust=TRUSTS[entry.trust],
                 outdated=any(change.outdates for change in changes.get(entry.key, ()))
                 or (entry.kind == "page" and bool(pages.stale_among(tx, [entry.owner_id]))),
+                possibly_changed=entry.key in changes and not changes[entry.key][0].outdates,
             )
             for entry in sorted(
                 passages.entries(tx, keys[:MAX_EXPLORED_PASSAGES]), key=lambda entry: -entry.at

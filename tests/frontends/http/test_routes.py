@@ -256,3 +256,9 @@ def test_every_route_is_in_the_manual(call):
         short = path.removeprefix("/api/v1/kb/{kb}").removeprefix("/api/v1/wikis") or path
         for method in methods:
             assert f"`{method.upper()} {short}`" in manual
+
+
+def test_store_says_what_it_replaced(call):
+    earlier = call("POST", f"{KB}/store", {"content": "Wren lives in Ghent", "at": "2024-01-01"})
+    [change] = call("POST", f"{KB}/store", {"content": "Wren lives in Oslo"})["changes"]
+    assert change["uri"] == f"memo://source/{earlier['episode_id']}"

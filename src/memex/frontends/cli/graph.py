@@ -14,7 +14,7 @@ from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import paged, say, table
 from memex.frontends.cli.vault import say_note
-from memex.frontends.wording import day
+from memex.frontends.wording import day, standing
 
 _FORMATS = ("json", "text", "html")
 _AsOf = Annotated[str | None, Option("--at", "--as-of", help="The graph as it was then.", metavar="TIME")]
@@ -110,8 +110,8 @@ def _say_exploration(found: Exploration) -> None:
     for passage in found.passages:
         say()
         say(passage.content)
-        outdated = " · outdated" if passage.outdated else ""
-        say(f"{day(passage.at)} · {passage.trust}{outdated} · {passage.uri}", dim=True)
+        mark = f" · {standing(passage)}" if standing(passage) else ""
+        say(f"{day(passage.at)} · {passage.trust}{mark} · {passage.uri}", dim=True)
     if found.truncated:
         say("There is more; see: memex graph, memex search", dim=True)
 

@@ -80,7 +80,10 @@ def describe_entity(kb: KnowledgeBase, entity: Entity) -> Group:
 def _mentions(kb: KnowledgeBase, uri: str) -> RenderableType:
     passages = kb.graph.explore(uri, hops=0).passages
     rows = [
-        (day(passage.at), line(passage.content).plain + (" (outdated)" if passage.outdated else ""))
+        (
+            day(passage.at),
+            line(passage.content).plain + (f" ({standing(passage)})" if standing(passage) else ""),
+        )
         for passage in passages
     ]
     return _section("Mentions", fields(rows)) if rows else Text()
@@ -249,7 +252,7 @@ def search_listing(query: str) -> Listing:
         rows = []
         for hit, bars in zip(result.results, wording.score_bars(result.results), strict=True):
             name = ": ".join(filter(None, (hit.title or hit.speaker, hit.content)))
-            kind = "outdated" if hit.outdated else "stale" if hit.stale else hit.type
+            kind = standing(hit) or ("stale" if hit.stale else hit.type)
             kind = "gone" if hit.gone and kind == hit.type else kind
             label = _label(
                 line(name, FAINT if hit.outdated else ""), kind, f"{hit.score:.2f}", day(hit.at), hit.folder

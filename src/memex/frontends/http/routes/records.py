@@ -1,5 +1,6 @@
 """Memories, documents and facts, and whatever has an address."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Query
@@ -9,7 +10,17 @@ from memex.api import access
 from memex.domain import categories
 from memex.domain.errors import NotAllowedError
 from memex.domain.names import DOCUMENT_KINDS
-from memex.domain.records import Fact, Forgotten, History, Job, Reading, Remembered, Source, Stored
+from memex.domain.records import (
+    Fact,
+    Forgotten,
+    History,
+    Job,
+    Reading,
+    Remembered,
+    Replacement,
+    Source,
+    Stored,
+)
 from memex.domain.results import Episode
 from memex.frontends.http.routes.parameters import (
     Budget,
@@ -39,10 +50,16 @@ class NewEpisode(Body):
     at: When | None = None
     ttl: Annotated[str, Field(description="How long it holds.", examples=["30d"])] | None = None
 
-    def store(self, call: Call, wait: bool) -> str:
-        """Store the memory, and return the id of its job."""
+    def store(self, call: Call, wait: bool) -> Stored:
         details = self.model_dump(exclude={"content"})
-        return call.kb.store(self.content, trust=call.trust, wait=wait, **details).job or ""
+        return call.kb.store(self.content, trust=call.trust, wait=wait, **details)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoreJob(Job):
+    """A finished job, with what its memory replaces or may replace."""
+
+    changes: list[Replacement] | None = None
 
 
 class NewDocument(Body):
@@ -97,15 +114,16 @@ class FactListing(Listing):
 
 
 @routes.writes("POST", "/store")
-def store(call: Call, body: NewEpisode) -> Job:
+def store(call: Call, body: NewEpisode) -> StoreJob:
     """Store a memory and extract its entities and relations. Returns the finished job."""
-    return call.kb.jobs.wait(body.store(call, wait=True))
+    stored = body.store(call, wait=True)
+    return StoreJob(**vars(call.kb.jobs.wait(stored.job or "")), changes=stored.changes or None)
 
 
 @routes.writes("POST", "/episodes", status=202)
 def store_and_queue(call: Call, body: NewEpisode) -> Job:
     """Store a memory, which keywords find at once, and return the queued job that does the rest."""
-    return call.kb.jobs.get(body.store(call, wait=False))
+    return call.kb.jobs.get(body.store(call, wait=False).job or "")
 
 
 @routes.reads("GET", "/episodes", key="episodes")
