@@ -47,7 +47,7 @@ _COLOURS = {
         "#8d87ff": "semantic episode project",
         GREEN: "keyword fact tool completed",
         "#f178ad": "exact diary feedback event",
-        AMBER: "facts note location queued running ended outdated stale gone",
+        AMBER: "facts note location queued running ended outdated changed stale gone",
         "#55aaf5": "graph message relation",
         "#c187f2": "doc code page organization",
         "#fa915c": "person",
@@ -58,8 +58,8 @@ _COLOURS = {
 
 
 def tint(name: str) -> str:
-    """Return the colour of a kind, type or status."""
-    return _COLOURS.get(name, FAINT)
+    """Return the colour of a kind, type or status, by its last word."""
+    return _COLOURS.get(name.rpartition(" ")[2], FAINT)
 
 
 def plain(text: object, style: str = "") -> Text:
