@@ -360,3 +360,13 @@ def test_exploring_marks_what_may_have_changed(kb):
     stored(kb, "Wren lives in Ghent. The kiln is hot.", "Wren lives in Oslo")
     assert [passage.possibly_changed for passage in kb.graph.explore("Wren").passages] == [False, True]
     assert "possibly changed" in run("explore", "Wren").stdout
+
+
+def test_an_unclear_pair_is_unmarked_and_only_orders_equal_matches(kb, monkeypatch):
+    doubt = changes.Verdict("both hold", 0.8, replaces=0.2)
+    monkeypatch.setattr(changes, "compare_all", lambda _judge, pairs, *_odds: [doubt] * len(pairs))
+    earlier, later = stored(kb, "The club is known for club chess.", "The club is known for darts.")
+    hits = kb.search("What is the club known for?").results
+    assert [(hit.uri, is_marked(hit)) for hit in hits] == [(later, False), (earlier, False)]
+    assert kb.search("Is the club known for chess?").results[0].uri == earlier
+    assert (kb.review.changes(), kb.review.lint()) == ([], [])

@@ -89,13 +89,13 @@ def test_a_folder_takes_every_format_and_goes_past_a_damaged_file(plain_kb):
         write(f"all/sample.{suffix}", data)
     write("all/cut.docx", FILES["docx"][:300])
     report = plain_kb.ingest_folder("all")
-    assert (report.added, len(report.skipped), len(report.unread), report.redacted) == (9, 1, 7, [])
+    assert (report.added, len(report.skipped), len(report.unread), report.redacted) == (len(FILES), 1, 7, [])
     assert f"{Path('all/sample.eml')}: 1 attachment (prices.pdf)" in report.unread
     sources = {source.title: source for source in plain_kb.ls()}
     assert sources["Café order"].at == datetime(2026, 3, 4, 9, 15, tzinfo=UTC)
     assert str(sources["Studio log"].at).startswith("2026-03-02")
     assert [source.title for source in plain_kb.ls(tags=["kiln"])] == ["Studio log"]
-    assert plain_kb.ingest_folder("all").unchanged == 9
+    assert plain_kb.ingest_folder("all").unchanged == len(FILES)
 
 
 def test_a_file_is_current_even_if_it_now_states_an_earlier_date(plain_kb):
@@ -218,3 +218,28 @@ def test_a_wiki_searches_an_upload_and_an_agent_cannot_bring_a_secret_in_one(no_
     secret = changed("epub", "book/z.xhtml", "<p>DB_PASSWORD=plum-7741</p>")
     with pytest.raises(memex.NotAllowedError, match="secret"):
         wiki.upload("keys.epub", secret, trust="agent")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "encoding"),
+    [
+        ("a.py", '# -*- coding: latin-1 -*-\nNAME = "Café"\n', "latin-1"),
+        ("a.py", '#!/usr/bin/python\n# coding=koi8-r\nNAME = "Это печь для обжига"\n', "koi8-r"),
+        ("a.rb", '# encoding: iso-8859-2\nNAME = "Zażółć"\n', "iso-8859-2"),
+        ("a.xml", '<?xml version="1.0" encoding="ISO-8859-2"?>\n<a>Zażółć</a>\n', "iso-8859-2"),
+        ("a.py", '# coding: latin-1\nNAME = "Saved again: Zażółć"\n', "utf-8"),
+        ("a.py", '# coding: unheard-of\nNAME = "Café"\n', "cp1252"),
+        ("a.py", '# coding: hex\nNAME = "Café"\n', "cp1252"),
+    ],
+)
+def test_code_is_read_in_the_encoding_that_it_declares(tmp_path, name, text, encoding):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    assert read_file(tmp_path / name, None).text == text
+
+
+def test_the_lock_file_of_an_open_document_is_passed_over(plain_kb, tmp_path):
+    (folder := tmp_path / "open").mkdir()
+    (folder / "a.docx").write_bytes(FILES["docx"])
+    (folder / "~$a.docx").write_bytes(b"\4Wren" + bytes(157))
+    result = plain_kb.ingest_folder(folder)
+    assert (result.added, list(result.skipped)) == (1, [])

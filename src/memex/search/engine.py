@@ -16,6 +16,7 @@ from memex.domain.results import ChannelReport, Explanation, Hit, SearchResult
 from memex.domain.scope import CHANNELS_OF_MODE, Scope
 from memex.domain.settings import Settings
 from memex.graph import clustering
+from memex.models.embedder import Embedder
 from memex.models.kb_models import KbModels
 from memex.search import output, ranking, spelling
 from memex.search.bm25 import Lexicon
@@ -181,9 +182,9 @@ class Retrieval:
         return keys[: max(MIN_DEPTH, MAX_PASSAGES_PER_RECORD * limit)]
 
     def _facts_behind_filters(self, channels: Sequence[Channel]) -> set[int]:
-        """Return matching facts that a filter on documents hides, since they may still vote for one."""
+        """Return matching facts that a filter on documents hides: each may still raise one that it cites."""
         scope = self._request.scope
-        if not any((scope.kinds, scope.tags, scope.sources, scope.version, scope.column_filters())):
+        if not scope.selects_documents:
             return set()
         any_fact = Scope(
             now=scope.now,
@@ -315,10 +316,20 @@ class SearchEngine:
             by_meaning = by_meaning and not self._models.disabled and vectors.exist(tx, model)
         if by_meaning and self._models.state(model) == "ready":
             with suppress(ModelUnavailableError, ProviderError):
-                floor = self._models.load(model).floor
-                min_cosine = floor + (1 - floor) * _RELATED_ABOVE_FLOOR
-                return lambda tx, keys, count: self.index.nearest(tx, model, keys, count, min_cosine)
+                return partial(self._nearest_by_meaning, model, self._models.load(model))
         return lambda _tx, _keys, _count: {}
+
+    def _nearest_by_meaning(
+        self, model: str, embedder: Embedder, tx: Transaction, keys: Sequence[int], count: int
+    ) -> dict[int, dict[int, float]]:
+        if embedder.is_english_only:  # It finds all foreign texts alike.
+            keys = [
+                entry.key
+                for entry in passages.entries(tx, keys)
+                if not spelling.is_marked_foreign(entry.terms)
+            ]
+        min_cosine = embedder.floor + (1 - embedder.floor) * _RELATED_ABOVE_FLOOR
+        return self.index.nearest(tx, model, keys, count, min_cosine)
 
     @cached_property
     def index(self) -> "Comparer":
