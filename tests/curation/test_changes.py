@@ -102,6 +102,7 @@ def test_every_way_in_gives_one_answer(
     }
     assert answers == dict.fromkeys(answers, replaces)
     assert (later if replaces else earlier) in injected
+    assert brief.count(new) == 1
     kb.upkeep.consolidate()
     assert old in found(kb, old)
     assert not is_marked(kb.search(question, as_of="2024-03-01").results[0])
@@ -343,6 +344,23 @@ def test_factcheck_follows_where_the_judge_has_overruled_the_graph(kb):
     earlier, _ = stored(kb, "Wren lives in Berlin", "Wren left Berlin for the weekend")
     assert not is_marked(kb.describe(earlier))
     assert kb.review.factcheck("Wren lives in Berlin").verdict == "verified"
+
+
+@pytest.mark.parametrize(
+    ("chance", "marks", "verdict"),
+    [
+        (0.05, (False, False), "verified"),
+        (0.2, (False, True), "uncertain"),
+        (0.75, (True, False), "contradicted"),
+    ],
+)
+def test_the_judge_decides_how_sure_an_ending_by_the_graph_is(kb, monkeypatch, chance, marks, verdict):
+    judged = changes.Verdict("replaces" if chance > changes.POSSIBLE else "both hold", 0.75, chance)
+    monkeypatch.setattr(changes, "compare_all", lambda _judge, pairs, *_odds: [judged] * len(pairs))
+    earlier = kb.describe(stored(kb, "Wren works at Acme", "Wren works at Globex")[0])
+    assert (earlier.outdated, earlier.possibly_changed) == marks
+    assert ("Wren works at Acme" in holding(kb)) == (not earlier.outdated)
+    assert kb.review.factcheck("Wren works at Acme").verdict == verdict
 
 
 def test_a_record_that_moves_away_while_it_is_judged_changes_nothing(kb, monkeypatch):

@@ -104,7 +104,7 @@ async def test_a_search_during_the_first_index_is_answered_as_partial(offline, p
     """This process plays an indexer that has yet to finish; then the server has no model to embed with."""
     monkeypatch.delenv("MEMEX_DISABLE_SEMANTIC")
     async with connect(command=(*VAULT_SERVER, "--vault", str(root.parent / "notes"))) as agent:
-        with plain_kb._context.keeper.locked(str(root)):
+        with plain_kb._context.vault_sync.locked(str(root)):
             write(root, {"Late.md": "quartz"})
             early = await agent("search", query="quartz")
         assert (early["partial"], "still indexing" in early["info"]) == (True, True)

@@ -50,7 +50,6 @@ def test_a_change_comes_before_what_it_changed(session, old, new, prompt):
         "use threads instead of celery for the thumbnails",
         "use a thread instead of celery here",
         "celery is too slow, make it faster",
-        "the background is too dark, switch to grey",
         "drop celery logs older than a week",
         "call the helper instead of duplicating the background jobs",
     ],

@@ -46,7 +46,7 @@ class Vaults:
     """
 
     def __init__(self, context: Context) -> None:
-        self._context, self._keeper = context, context.keeper
+        self._context, self._vault_sync = context, context.vault_sync
 
     def add(self, path: Folder, *, wait: bool = True, progress: Progress = no_progress) -> Vault:
         """Attach and index the folder at `path`, reporting to `progress`, and return the vault.
@@ -58,11 +58,11 @@ class Vaults:
             raise NotFoundError(f"there is no folder {root}")
         sync.require_folder(root)
         moved_from = sync.follow_move(db, root)
-        with self._keeper.locked(root):
+        with self._vault_sync.locked(root):
             vault = sync.register(db, root)
             with db.write() as tx:
                 sync.attach(tx, vault, self._context.actor("user"))
-        synced = self._keeper.catch_up([root], math.inf, progress)
+        synced = self._vault_sync.catch_up([root], math.inf, progress)
         failure = freshness.run_import_jobs(self._context, wait, progress).warning
         added = self._describe(synced.vaults[-1], [*synced.problems, *filter(None, [failure])])
         return replace(added, moved_from=moved_from)
@@ -76,12 +76,12 @@ class Vaults:
 
     def visible(self) -> builtins.list[str]:
         """Return the paths of the vaults that this process searches."""
-        return self._keeper.visible()
+        return self._vault_sync.visible()
 
     def remove(self, path: Folder) -> None:
         """Erase the index of the vault at `path`, in backups too. Its files are not touched."""
         root = sync.real_path(path)
-        with self._keeper.locked(root):
+        with self._vault_sync.locked(root):
             with self._context.db.read() as tx:
                 vault = sync.local_vault(tx, root) or next(iter(sync.remote_vaults(tx, root)), None)
             if vault is None:
@@ -169,8 +169,8 @@ class Vaults:
             raise InvalidInputError(
                 f"the files of {vault_row.path} are on {vault_row.elsewhere}; rename the note there"
             )
-        with self._keeper.locked(vault_row.path):
-            self._keeper.index(vault_row.path)
+        with self._vault_sync.locked(vault_row.path):
+            self._vault_sync.index(vault_row.path)
             plan = rename.Rename(vault_row.path, row.path, rename.destination(row.path, new_name, move))
             report = plan.report(with_diff=dry_run)
             if not dry_run:
@@ -182,7 +182,7 @@ class Vaults:
         """Return each `vault`'s broken and ambiguous links, shared titles, orphans and unreadable files."""
         reports = []
         for row in self._sync(vault, seconds=math.inf).vaults:
-            problems = self._keeper.catch_up([row.path]).problems
+            problems = self._vault_sync.catch_up([row.path]).problems
             with self._context.db.read() as tx:
                 reports.append(links.lint_vault(tx, row, [*problems, *vaults.problems(tx, row.id)]))
         return reports
@@ -197,7 +197,7 @@ class Vaults:
     def _index_rename(self, vault: VaultRow, renamed: Renamed) -> None:
         """Index and audit a rename. The files are renamed already, so a failure here is only logged."""
         try:
-            self._keeper.index(vault.path, moves={renamed.new_path: renamed.old_path})
+            self._vault_sync.index(vault.path, moves={renamed.new_path: renamed.old_path})
             with self._context.db.write() as tx:
                 actor = self._context.actor(self._context.permissions.file_trust)
                 for row in vaults.files_at(tx, vault.id, [renamed.new_path]):

@@ -26,6 +26,9 @@ from memex.storage.search import vectors
 if TYPE_CHECKING:
     from memex.storage.indexes.similarity import Comparer
 
+# Where the graph's rules found a change too, it is sure at this chance, and possible unless ruled out.
+SURE_WITH_THE_GRAPH = 0.7
+
 
 def judge(
     db: Database,
@@ -97,10 +100,11 @@ def _outcome(pair: Pair, verdict: Verdict, is_by_graph: bool) -> str | None:
     """Return what to store, if anything. Most pairs simply both hold, which needs no record."""
     if verdict.outcome == "replaces" and pair.is_simultaneous:
         return verdicts.CONFLICTS
-    if verdict.outcome == "replaces":
-        return verdicts.REPLACES if verdict.replaces >= changes.SURE else verdicts.MAY_REPLACE
     if verdict.replaces < changes.RULED_OUT:
         return verdicts.HOLDS if is_by_graph else None
+    if verdict.outcome == "replaces" or is_by_graph:
+        sure = SURE_WITH_THE_GRAPH if is_by_graph else changes.SURE
+        return verdicts.REPLACES if verdict.replaces >= sure else verdicts.MAY_REPLACE
     return None if pair.is_simultaneous or verdict.outcome == "restates" else verdicts.UNCLEAR
 
 
@@ -116,11 +120,12 @@ def _store(tx: Transaction, pair: Pair, verdict: Verdict, outcome: str) -> None:
     if outcome == verdicts.REPLACES and until is None:
         edits.end_by_verdict(tx, earlier, pair.statement, later, pair.at)
     row: Row = {"key": earlier.key, "later_key": later.key, "judge": verdicts.MODEL}
-    row |= {"at": pair.at, "until": until, "outcome": outcome, "confidence": round(verdict.confidence, 3)}
+    confidence = verdict.confidence if outcome == verdicts.HOLDS else verdict.replaces
+    row |= {"at": pair.at, "until": until, "outcome": outcome, "confidence": round(confidence, 3)}
     row |= {"statement": pair.statement, "later_statement": pair.later_statement}
     verdicts.add(tx, [row | {"whole": pair.is_whole and not _keeps_a_relation(tx, earlier.key)}])
     edits.follow_verdicts(tx, [later.key])
-    if outcome == verdicts.HOLDS:
+    if outcome in verdicts.OVERRULING:
         rederive(tx, claims.of_passages(tx, list(both)), whole_slots=True)
 
 

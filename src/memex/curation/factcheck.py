@@ -141,7 +141,7 @@ def _weigh_support(
 ) -> _Finding:
     """Weigh a claim that a current record states. Rivals that were found to hold beside it do not count."""
     reconciled = links.reconciled_pairs(tx, [piece.entry.owner_id for piece in pro])
-    compatible = verdicts.holding_together(tx, [piece.entry.key for piece in pro])
+    compatible = verdicts.overruling_pairs(tx, [piece.entry.key for piece in pro])
 
     def could_clash(rival: Evidence) -> bool:
         return any(

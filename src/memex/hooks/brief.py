@@ -163,12 +163,17 @@ def _with_later_change(tx: Transaction, where: Condition, row: Row, changes: Cha
     later, original = (
         clipped(text, MAX_STATEMENT_LENGTH // 2 - 15) for text in (last.later_statement, row["text"])
     )
-    return row | {"text": f"{later} ({lead_in}: {original})", "at": last.at, "earlier": (original, row["at"])}
+    joined = {"text": f"{later} ({lead_in}: {original})", "at": last.at}
+    return row | joined | {"later": later, "earlier": (original, row["at"])}
 
 
 def _statement_items(tx: Transaction, rows: list[Row]) -> list[Recalled]:
-    """Return statements as items. Those that name code which is gone come last, unless they are pinned."""
-    unmarked = [_statement_item(row) for row in rows]
+    """Return statements as items, but none that is already joined to what it changed.
+
+    Those that name code which is gone come last, unless they are pinned.
+    """
+    joined = {row["later"] for row in rows if "later" in row}
+    unmarked = [_statement_item(row) for row in rows if row["pinned_at"] or row["text"] not in joined]
     return sorted(
         with_gone_marked(tx, unmarked), key=lambda entry: entry not in unmarked and "pinned" not in entry.why
     )

@@ -94,13 +94,13 @@ class Resources:
     """The database, models, search engine, vaults and workers of one open knowledge base."""
 
     def __init__(
-        self, kb_id: str, library: Catalog, db: Database, settings: Settings, keeper: VaultSync
+        self, kb_id: str, library: Catalog, db: Database, settings: Settings, vault_sync: VaultSync
     ) -> None:
         self.kb_id = kb_id
         self.library = library
         self.db = db
         self.settings = settings
-        self.keeper = keeper
+        self.vault_sync = vault_sync
         self.models = models = KbModels(db, library.location(kb_id), settings)
         self.engine = SearchEngine(kb_id, db, models, settings)
         self.explorer = NoteExplorer(lambda: self.engine.index)
@@ -115,7 +115,7 @@ class Resources:
             handlers[embedding.KIND] = partial(embedding.embed, db, models, settings)
             handlers[verdicts.JOB_KIND] = partial(changes.judge, db, models, lambda: self.engine.index)
             handlers[embedding.INDEXING] = partial(embedding.index, db, settings)
-        self.worker = Worker(db, handlers, first=self.keeper.finish_in_background)
+        self.worker = Worker(db, handlers, first=self.vault_sync.finish_in_background)
         # A separate worker, so that no other work ever waits for the user's agent, or starts it.
         self.distiller = Worker(db, {names.DISTIL_JOB_KIND: partial(hooks_extraction.distil, db, models)})
         # Set on opening, if this is a wiki whose files are on this machine.
@@ -185,14 +185,14 @@ class Context(Resources):
         self.waiting = WaitPolicy.for_caller(channel, serving=serving, read_only=db.read_only)
         self.permissions = Permissions.for_caller(channel, serving=serving, read_only=db.read_only)
         named = settings.vaults if kb_id.lower() == settings.kb.lower() else ()
-        keeper = VaultSync(
+        vault_sync = VaultSync(
             db,
             settings.home,
             named,
             takes_any_folder=self.permissions.any_folder,
             literal=not self.permissions.local_paths,
         )
-        super().__init__(kb_id, library, db, settings, keeper)
+        super().__init__(kb_id, library, db, settings, vault_sync)
 
     def actor(self, trust: str) -> Actor:
         """Return who the audit log names for a change that this caller makes at `trust`."""

@@ -183,7 +183,7 @@ class HookServer:
         if request.get("do") != "recall":
             return {}
         resources = self._open_kb()
-        resources.keeper.look_again_soon()
+        resources.vault_sync.look_again_soon()
         if request["behind"]:
             freshness.store_spool(resources, SPOOL_SECONDS_PER_STEP)
         nearness = prompt_meaning(resources, request["prompt"])

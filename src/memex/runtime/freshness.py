@@ -87,7 +87,7 @@ def sync_vaults(
     """
     waiting = context.waiting
     with progress_display.get()() as progress:
-        synced = context.keeper.catch_up(paths, waiting.vault_seconds(seconds), progress)
+        synced = context.vault_sync.catch_up(paths, waiting.vault_seconds(seconds), progress)
         if synced.has_changed and waiting.interactive:
             backups.finish_erasing_if_quick(context)
         if synced.vaults and not synced.behind and (waiting.interactive or waiting.serving):

@@ -239,7 +239,7 @@ class _Doctor:
 
     def derive_what_is_missing(self) -> None:
         """Rebuild what a salvaged database lacks: its vaults' notes, its graph and its vectors."""
-        self._context.keeper.catch_up(progress=self._progress)
+        self._context.vault_sync.catch_up(progress=self._progress)
         self.rebuild_graph()
         self.embed_again()
 

@@ -234,7 +234,7 @@ def _attach_wiki(context: "Context") -> None:
         db=context.db,
         settings=context.settings,
         models=context.models,
-        keeper=context.keeper,
+        vault_sync=context.vault_sync,
         search=partial(reads.search_for_wiki, context),
     )
     run_jobs = None if context.waiting.serving else partial(context.run_jobs, None, None)

@@ -17,6 +17,8 @@ MODEL, GRAPH, CALLER = "model", "graph", "caller"
 REPLACES, MAY_REPLACE, CONFLICTS, HOLDS = "replaces", "may replace", "conflicts", "holds"
 # Probably no change, but not ruled out. It marks nothing, and only decides between nearly equal matches.
 UNCLEAR = "unclear"
+# With these, the graph's rules may not end the earlier passage's relations.
+OVERRULING = (HOLDS, MAY_REPLACE)
 
 # Memories, facts and people's turns make statements. Documents, tool output and agents' turns only describe.
 JUDGED = Condition(
@@ -140,10 +142,12 @@ def in_conflict_with(tx: Transaction, key: int) -> set[int]:
     return set(tx.column(" UNION ".join(sides), key=key, conflicts=CONFLICTS))
 
 
-def holding_together(tx: Transaction, keys: Collection[int]) -> set[frozenset[int]]:
+def overruling_pairs(tx: Transaction, keys: Collection[int]) -> set[frozenset[int]]:
     """Return the pairs with one of these passages in which the judge has overruled the graph."""
     return {
-        frozenset((row["key"], row["later_key"])) for row in touching(tx, keys) if row["outcome"] == HOLDS
+        frozenset((row["key"], row["later_key"]))
+        for row in touching(tx, keys)
+        if row["outcome"] in OVERRULING
     }
 
 

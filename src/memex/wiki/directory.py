@@ -242,7 +242,7 @@ class WikiContext:
     db: Database
     settings: Settings
     models: KbModels
-    keeper: VaultSync
+    vault_sync: VaultSync
     search: Callable[[str], list[Hit]]
 
 

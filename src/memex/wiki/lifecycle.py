@@ -221,7 +221,7 @@ def _locked_job(site: WikiContext, number: int) -> Iterator[tuple[WikiJobRow, li
 
     The vault's lock is held too, to keep a rename out and the index from seeing half of a change.
     """
-    with site.folder.locked("files"), site.keeper.locked(str(site.folder.pages)):
+    with site.folder.locked("files"), site.vault_sync.locked(str(site.folder.pages)):
         directory.recover(site)
         with site.db.read() as tx:
             row = require_job(tx, number)

@@ -89,7 +89,7 @@ class WikiQueue:
 
     def catch_up(self, progress: Progress = no_progress) -> None:
         """Index the pages, and embed them unless a server's worker will."""
-        self.site.keeper.catch_up(progress=progress)
+        self.site.vault_sync.catch_up(progress=progress)
         if self._run_jobs:
             self._run_jobs(progress)
 
@@ -110,8 +110,8 @@ class WikiQueue:
         from memex.wiki import pipeline
 
         self.attach()
-        self.site.keeper.catch_up()
+        self.site.vault_sync.catch_up()
         pipeline.run(self.site, payload["number"])
         with suppress(MemexError):  # The pages are written, and the next call indexes them.
-            self.site.keeper.catch_up()
+            self.site.vault_sync.catch_up()
         return {}

@@ -189,12 +189,13 @@ def undone_endings(tx: Transaction, claim_ids: Collection[str]) -> dict[str, lis
 
 
 def overruled_endings(tx: Transaction, among: Sequence[ClaimRow]) -> dict[str, list[str]]:
-    """Return the claims that each extracted claim must not end, since the judge found both to hold."""
+    """Return the claims that each extracted claim must not end, since the judge is not sure of it."""
     guesses = [claim for claim in among if claim.key and claim.extractor in ("rules", "llm")]
     held = tx.grouped(
-        "SELECT later_key AS owner, key AS item FROM verdicts WHERE later_key IN :keys AND outcome = :holds",
+        "SELECT later_key AS owner, key AS item FROM verdicts"
+        " WHERE later_key IN :keys AND outcome IN :overruling",
         keys={claim.key for claim in guesses},
-        holds=verdicts.HOLDS,
+        overruling=verdicts.OVERRULING,
     )
     return {
         claim.id: [other.id for other in among if other.key in held[claim.key]]
