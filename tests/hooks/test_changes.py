@@ -79,3 +79,12 @@ def test_the_last_change_counts_until_it_is_forgotten(session, kb):
     assert last.prompt(QUESTION) == ""
     kb.forget(next(each.uri for each in kb.ls(kind="message") if "huey" in each.preview))
     assert RQ in lines(session().prompt(QUESTION))[0]
+
+
+def test_what_was_pasted_into_prompts_changes_nothing(session, kb):
+    for seconds in (30, 60):
+        say(session(), f"why does this fail?\n\n> The request timeout is {seconds} seconds.")
+    assert kb.review.changes() == []
+    for seconds in (30, 60):
+        say(session(), f"The request timeout is {seconds} seconds.")
+    assert "60 seconds" in kb.review.changes()[0].later_statement

@@ -6,10 +6,13 @@ from functools import cache, partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
-from memex.domain import times
+from memex.domain import categories, times
 from memex.domain.hooks import is_agent
 from memex.domain.names import may_end
+from memex.language import tagger
 from memex.language.changes import MAX_STATEMENT_WORDS, in_third_person, is_in_latin_script, statements_in
+from memex.language.decisions import typed_part
+from memex.language.sentences import asserted_part
 from memex.search.bm25 import Lexicon, Matches
 from memex.search.query import meaningful_words
 from memex.storage import filters, verdicts
@@ -42,6 +45,8 @@ STANDS_OUT, CROWD_RANK, MAX_CROWD = 0.6, 8, 1.3
 MAX_NEAREST = 1.9
 # The logarithm of its odds falls by so much for each unit that it lacks of either, until it is not judged.
 DOUBT_IN_CROWD, DOUBT_BEHIND, MIN_ODDS = 3.0, 4.0, 0.08
+# An order or a question is mostly for the moment. What lasts in one is also mined as a fact.
+ODDS_OF_AN_ORDER = 0.3
 # What the share of common words, and the rarest of them, such as a name, add to closeness in meaning.
 WEIGHT_OF_WORDS, WEIGHT_OF_RAREST = 0.5, 0.4
 
@@ -78,6 +83,7 @@ class Finder:
         self._tx, self._index, self._embedder = tx, index, embedder
         self._lexicon, self._model, self._now = Lexicon(tx), vectors.models(tx).answering, times.now()
         self._scoping = ScopedRanker(tx)
+        self._typed = cache(typed_part)
         self._statements, self._terms = cache(statements_in), cache(self._weighted_terms)
         self._revisions = cache(partial(sources.revisions, tx))
 
@@ -86,7 +92,7 @@ class Finder:
 
         `said_at` is given for a passage that was just said again, and so meets all others.
         """
-        if not (is_in_latin_script(new.text) and self._statements(new.text)):
+        if not (is_in_latin_script(new.text) and self._own_statements(new)):
             return []
         budget = FOR_A_TURN if new.kind == "message" else FOR_A_MEMORY
         where = _comparable_with(new, self._now)
@@ -107,7 +113,7 @@ class Finder:
         ranked.sort(key=lambda found: (found[0], found[1].earlier.key), reverse=True)
         closest = [closeness for closeness, _ in ranked]
         weighed = (
-            pair._replace(odds=_odds(closeness, closest))
+            pair._replace(odds=_odds(closeness, closest) * (ODDS_OF_AN_ORDER if _is_of_an_order(pair) else 1))
             for closeness, pair in ranked[: budget.pairs]
             if closeness >= budget.min_closeness
         )
@@ -151,15 +157,20 @@ class Finder:
         is_simultaneous = earlier_at == at and not _are_in_one_conversation(earlier, later)
         if not _may_change(later, earlier) or (is_simultaneous and "message" in (earlier.kind, later.kind)):
             return
-        ours, theirs = self._statements(earlier.text), self._statements(later.text)
+        ours, theirs = self._own_statements(earlier), self._own_statements(later)
+        is_whole = len(self._statements(earlier.text)) == 1
         carried = [] if later is new and said_at else self._carried_over(later, earlier_at)
         news = [statement for statement in theirs if statement not in carried]
-        yield from self._closest(
-            Pair(earlier, later, at, "", "", len(ours) == 1, is_simultaneous), ours, news
-        )
+        yield from self._closest(Pair(earlier, later, at, "", "", is_whole, is_simultaneous), ours, news)
         if carried and _may_change(earlier, later):
             turned_round = Pair(later, earlier, earlier_at, "", "", len(theirs) == 1, is_simultaneous=False)
             yield from self._closest(turned_round, carried, ours)
+
+    def _own_statements(self, entry: Entry) -> list[str]:
+        """Return a passage's statements, without the logs and reviews that were pasted into a prompt."""
+        return self._statements(
+            self._typed(entry.text) if entry.category == categories.REQUEST else entry.text
+        )
 
     def _carried_over(self, entry: Entry, moment: int) -> list[str]:
         """Return the statements that a revised memory has had since before `moment`, and so are no news."""
@@ -206,6 +217,14 @@ def _odds(closeness: float, closest: Sequence[float]) -> float:
     crowd = min(closest[CROWD_RANK], MAX_CROWD) if len(closest) > CROWD_RANK else 0
     in_crowd, behind = crowd + STANDS_OUT - closeness, min(closest[0], MAX_NEAREST) - closeness
     return math.exp(-DOUBT_IN_CROWD * max(in_crowd, 0) - DOUBT_BEHIND * max(behind, 0))
+
+
+def _is_of_an_order(pair: Pair) -> bool:
+    """True for two prompts, of which the earlier asks for something instead of stating it."""
+    if any((entry.speaker or "").lower() != "user" for entry in (pair.earlier, pair.later)):
+        return False
+    opening = [token.tag for token in tagger.tag(pair.statement)[:1]]
+    return not asserted_part(pair.statement) or opening in (["verb"], ["aux"])
 
 
 def _comparable_with(new: Entry, now: int) -> Condition:

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 # Where the graph's rules found a change too, it is sure at this chance, and possible unless ruled out.
 SURE_WITH_THE_GRAPH = 0.7
+# A chance as small as this is enough to choose between two equal matches.
+MIN_UNCLEAR = 0.03
 
 
 def judge(
@@ -100,12 +102,14 @@ def _outcome(pair: Pair, verdict: Verdict, is_by_graph: bool) -> str | None:
     """Return what to store, if anything. Most pairs simply both hold, which needs no record."""
     if verdict.outcome == "replaces" and pair.is_simultaneous:
         return verdicts.CONFLICTS
-    if verdict.replaces < changes.RULED_OUT:
-        return verdicts.HOLDS if is_by_graph else None
+    if is_by_graph and verdict.replaces < changes.RULED_OUT:
+        return verdicts.HOLDS
     if verdict.outcome == "replaces" or is_by_graph:
         sure = SURE_WITH_THE_GRAPH if is_by_graph else changes.SURE
         return verdicts.REPLACES if verdict.replaces >= sure else verdicts.MAY_REPLACE
-    return None if pair.is_simultaneous or verdict.outcome == "restates" else verdicts.UNCLEAR
+    if pair.is_simultaneous or verdict.outcome == "restates" or pair.earlier.kind == "message":
+        return None
+    return verdicts.UNCLEAR if verdict.replaces >= MIN_UNCLEAR else None
 
 
 def _store(tx: Transaction, pair: Pair, verdict: Verdict, outcome: str) -> None:

@@ -15,7 +15,7 @@ JOB_KIND = "judge"
 MODEL, GRAPH, CALLER = "model", "graph", "caller"
 # `conflicts` is for two statements of the same time. `holds` is stored only where it overrules the graph.
 REPLACES, MAY_REPLACE, CONFLICTS, HOLDS = "replaces", "may replace", "conflicts", "holds"
-# Probably no change, but not ruled out. It marks nothing, and only decides between nearly equal matches.
+# Probably no change. It marks nothing, and only decides between nearly equal matches.
 UNCLEAR = "unclear"
 # With these, the graph's rules may not end the earlier passage's relations.
 OVERRULING = (HOLDS, MAY_REPLACE)

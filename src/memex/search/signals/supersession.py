@@ -18,6 +18,7 @@ _JUST_ABOVE = 1.03
 # A passage that is only partly changed yields to a successor that matches nearly as well.
 _NEARLY_AS_WELL = 0.7
 _ABOUT_AS_WELL = 0.88
+_SHORT_TURN_WORDS = 20
 _MATCHING_CORRECTION = 0.5
 # Stems that ask for an earlier state of things.
 _EARLIER = frozenset(("befor", "previous", "earlier", "former"))
@@ -52,7 +53,7 @@ def prefer_current(tx: Transaction, query: Query, pool: Pool, moment: int, weigh
         for step, key in enumerate(last_word.successors(old.entry.key) if not change.challenges else ()):
             if not (new := pool.by_key.get(key)):
                 continue
-            answers_instead = change.whole or _outranks_only_by_what_changed(old, new, change)
+            answers_instead = _answers_instead(old, new, change)
             if (share := 1 if change.is_sure else weight) and (
                 answers_instead or scores[key] >= _NEARLY_AS_WELL * score
             ):
@@ -74,6 +75,13 @@ def _prefer_later_of_equals(tx: Transaction, pool: Pool, moment: int) -> None:
         old, new = pool.by_key[key], pool.by_key[later_key]
         if old.by_term.keys() <= new.by_term.keys() and scores[later_key] >= _ABOUT_AS_WELL * scores[key]:
             _lift(new, "later", above=scores[key])
+
+
+def _answers_instead(old: Candidate, new: Candidate, change: Change) -> bool:
+    """True if `new` goes first however badly it matches. A long turn says more than what may have changed."""
+    if old.entry.kind == "message" and old.entry.length > _SHORT_TURN_WORDS and not change.is_sure:
+        return False
+    return bool(change.whole) or _outranks_only_by_what_changed(old, new, change)
 
 
 def _outranks_only_by_what_changed(old: Candidate, new: Candidate, change: Change) -> bool:
