@@ -1,6 +1,7 @@
 """The job that judges new statements against older ones, and how a caller hears of and settles a verdict."""
 
 from collections.abc import Callable, Collection, Sequence
+from difflib import SequenceMatcher
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
 
 # Where the graph's rules found a change too, it is sure at this chance, and possible unless ruled out.
 SURE_WITH_THE_GRAPH = 0.7
-# A chance as small as this is enough to choose between two equal matches.
-MIN_UNCLEAR = 0.03
+# Between two statements that share so much of their wording, even this chance breaks a tie in search.
+MIN_SAME_WORDING, MIN_UNCLEAR = 0.5, 0.03
 
 
 def judge(
@@ -109,7 +110,8 @@ def _outcome(pair: Pair, verdict: Verdict, is_by_graph: bool) -> str | None:
         return verdicts.REPLACES if verdict.replaces >= sure else verdicts.MAY_REPLACE
     if pair.is_simultaneous or verdict.outcome == "restates" or pair.earlier.kind == "message":
         return None
-    return verdicts.UNCLEAR if verdict.replaces >= MIN_UNCLEAR else None
+    is_worded_alike = SequenceMatcher(None, *map(str.split, pair.texts)).ratio() >= MIN_SAME_WORDING
+    return verdicts.UNCLEAR if verdict.replaces >= MIN_UNCLEAR and is_worded_alike else None
 
 
 def _store(tx: Transaction, pair: Pair, verdict: Verdict, outcome: str) -> None:

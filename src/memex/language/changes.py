@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from memex.models.onnx.runtime import PairClassifier
 
 # The chances of a replacement at which it is sure, at which it is possible, and under which it is ruled out.
-SURE, POSSIBLE, RULED_OUT = 0.85, 0.4, 0.1
+SURE, POSSIBLE, RULED_OUT = 0.85, 0.45, 0.1
 # The model reads about so many words of each side.
 MAX_STATEMENT_WORDS = 45
 MIN_STATEMENT_WORDS = 2

@@ -53,13 +53,11 @@ def prefer_current(tx: Transaction, query: Query, pool: Pool, moment: int, weigh
         for step, key in enumerate(last_word.successors(old.entry.key) if not change.challenges else ()):
             if not (new := pool.by_key.get(key)):
                 continue
-            answers_instead = _answers_instead(old, new, change)
-            if (share := 1 if change.is_sure else weight) and (
-                answers_instead or scores[key] >= _NEARLY_AS_WELL * score
-            ):
+            needed = _share_needed(old, new, change)
+            if (share := 1 if change.is_sure else weight) and scores[key] >= needed * score:
                 target = scores[key] + share * (score * _JUST_ABOVE**step - scores[key])
                 _lift(new, "replaces" if change.is_sure else "later", above=target)
-                if answers_instead:
+                if not needed:
                     new.evidence["replaces"] = max(evidence_level(old), new.evidence.get("replaces", 0))
     for key in changes.keys() & pool.by_key.keys():
         old = pool.by_key[key]
@@ -77,11 +75,11 @@ def _prefer_later_of_equals(tx: Transaction, pool: Pool, moment: int) -> None:
             _lift(new, "later", above=scores[key])
 
 
-def _answers_instead(old: Candidate, new: Candidate, change: Change) -> bool:
-    """True if `new` goes first however badly it matches. A long turn says more than what may have changed."""
+def _share_needed(old: Candidate, new: Candidate, change: Change) -> float:
+    """Return the share of the score of `old` that `new` needs to go first: 0 if it answers in its place."""
     if old.entry.kind == "message" and old.entry.length > _SHORT_TURN_WORDS and not change.is_sure:
-        return False
-    return bool(change.whole) or _outranks_only_by_what_changed(old, new, change)
+        return _ABOUT_AS_WELL  # A long turn says much besides what may have changed.
+    return 0 if change.whole or _outranks_only_by_what_changed(old, new, change) else _NEARLY_AS_WELL
 
 
 def _outranks_only_by_what_changed(old: Candidate, new: Candidate, change: Change) -> bool:
