@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from memex.domain import categories, times
 from memex.domain.hooks import is_agent
 from memex.domain.names import may_end
-from memex.language import tagger
+from memex.language import parser, tagger
 from memex.language.changes import MAX_STATEMENT_WORDS, in_third_person, is_in_latin_script, statements_in
 from memex.language.decisions import typed_part
 from memex.language.sentences import asserted_part
@@ -47,6 +47,8 @@ MAX_NEAREST = 1.9
 DOUBT_IN_CROWD, DOUBT_BEHIND, MIN_ODDS = 3.0, 4.0, 0.08
 # An order or a question is mostly for the moment. What lasts in one is also mined as a fact.
 ODDS_OF_AN_ORDER = 0.3
+# "Heron uses Redis" and "Heron depends on Kafka" answer two questions.
+ODDS_OF_ANOTHER_RELATION = 0.2
 # What the share of common words, and the rarest of them, such as a name, add to closeness in meaning.
 WEIGHT_OF_WORDS, WEIGHT_OF_RAREST = 0.5, 0.4
 
@@ -113,7 +115,7 @@ class Finder:
         ranked.sort(key=lambda found: (found[0], found[1].earlier.key), reverse=True)
         closest = [closeness for closeness, _ in ranked]
         weighed = (
-            pair._replace(odds=_odds(closeness, closest) * (ODDS_OF_AN_ORDER if _is_of_an_order(pair) else 1))
+            pair._replace(odds=_odds(closeness, closest) * _odds_by_form(pair))
             for closeness, pair in ranked[: budget.pairs]
             if closeness >= budget.min_closeness
         )
@@ -217,6 +219,22 @@ def _odds(closeness: float, closest: Sequence[float]) -> float:
     crowd = min(closest[CROWD_RANK], MAX_CROWD) if len(closest) > CROWD_RANK else 0
     in_crowd, behind = crowd + STANDS_OUT - closeness, min(closest[0], MAX_NEAREST) - closeness
     return math.exp(-DOUBT_IN_CROWD * max(in_crowd, 0) - DOUBT_BEHIND * max(behind, 0))
+
+
+def _odds_by_form(pair: Pair) -> float:
+    """Return how far to scale the judge's odds for the kinds of sentence in a pair."""
+    if _is_of_an_order(pair):
+        return ODDS_OF_AN_ORDER
+    earlier, later = (_plain_predicate(statement, pair.at) for statement in pair.texts)
+    return ODDS_OF_ANOTHER_RELATION if earlier and later and earlier != later else 1
+
+
+def _plain_predicate(statement: str, at: int) -> str | None:
+    """Return the predicate of a statement that says nothing but that one more relation holds."""
+    read = parser.read_statements(statement, at)
+    if read.uncovered or [assertion.mode for assertion in read.assertions] != ["add"]:
+        return None
+    return read.assertions[0].predicate
 
 
 def _is_of_an_order(pair: Pair) -> bool:

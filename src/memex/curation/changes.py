@@ -110,8 +110,8 @@ def _outcome(pair: Pair, verdict: Verdict, is_by_graph: bool) -> str | None:
         return verdicts.REPLACES if verdict.replaces >= sure else verdicts.MAY_REPLACE
     if pair.is_simultaneous or verdict.outcome == "restates" or pair.earlier.kind == "message":
         return None
-    is_worded_alike = SequenceMatcher(None, *map(str.split, pair.texts)).ratio() >= MIN_SAME_WORDING
-    return verdicts.UNCLEAR if verdict.replaces >= MIN_UNCLEAR and is_worded_alike else None
+    sameness = SequenceMatcher(a=pair.statement.split(), b=pair.later_statement.split()).ratio()
+    return verdicts.UNCLEAR if verdict.replaces >= MIN_UNCLEAR and sameness >= MIN_SAME_WORDING else None
 
 
 def _store(tx: Transaction, pair: Pair, verdict: Verdict, outcome: str) -> None:
