@@ -25,8 +25,12 @@ def downloads(cache, tmp_path, monkeypatch):
 @pytest.mark.long
 def test_processes_that_start_together_download_once(downloads, cache):
     stores = [
-        subprocess.Popen([*MEMEX, "store", f"the cat {n}"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        for n in range(4)
+        subprocess.Popen(
+            [*MEMEX, "store", f"the cat {n}", "--folder", f"projects/p{n}"],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+        for n in range(4)  # Each in its own project, so that none needs the judge.
     ]
     assert [store.communicate()[1] for store in stores] == [b""] * 4
     assert downloads.count("model.safetensors") == 1
@@ -103,7 +107,7 @@ def test_with_no_model_to_be_had_everything_works_by_keyword_and_says_so(offline
     status = run_json("status")
     assert (status["pending_vectors"], status["jobs"], status["model"]) == (
         1,
-        {"completed": 1, "queued": 1},
+        {"completed": 1, "queued": 2},  # The verdicts wait for the vector.
         "granite-small-r2",
     )
     assert "cannot download" in status["last_failure"]["error"]
