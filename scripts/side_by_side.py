@@ -13,8 +13,8 @@ import time
 from dataclasses import dataclass
 from typing import IO
 
-# Some tests have deadlines, and would miss them on a crowded machine.
-MAX_SLOTS = 3
+# On a crowded machine some tests miss their deadlines, and Ollama's threads spin while they wait for a core.
+MAX_SLOTS = 2
 
 
 @dataclass
