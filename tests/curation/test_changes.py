@@ -52,6 +52,7 @@ CASES = [
         "What is the upload limit?",
         False,
     ),
+    ("Heron uses Redis.", "Heron uses Kafka.", "Does Heron use Redis?", False),
     ("Heron uses Redis.", "Heron depends on Kafka.", "Does Heron use Redis?", False),
     ("Billing uses Redis.", "Billing also uses Kafka now.", "Does Billing use Redis?", False),
     (

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from memex.domain import categories, times
 from memex.domain.hooks import is_agent
 from memex.domain.names import may_end
-from memex.language import parser, tagger
+from memex.language import lexicon, parser, tagger
 from memex.language.changes import MAX_STATEMENT_WORDS, in_third_person, is_in_latin_script, statements_in
 from memex.language.decisions import typed_part
+from memex.language.predicates import Assertion
 from memex.language.sentences import asserted_part
 from memex.search.bm25 import Lexicon, Matches
 from memex.search.query import meaningful_words
@@ -47,7 +48,7 @@ MAX_NEAREST = 1.9
 DOUBT_IN_CROWD, DOUBT_BEHIND, MIN_ODDS = 3.0, 4.0, 0.08
 # An order or a question is mostly for the moment. What lasts in one is also mined as a fact.
 ODDS_OF_AN_ORDER = 0.3
-# "Heron uses Redis" and "Heron depends on Kafka" answer two questions.
+# Plain statements seldom compete if they give different relations, or different sorts of tool.
 ODDS_OF_ANOTHER_RELATION = 0.2
 # What the share of common words, and the rarest of them, such as a name, add to closeness in meaning.
 WEIGHT_OF_WORDS, WEIGHT_OF_RAREST = 0.5, 0.4
@@ -225,16 +226,18 @@ def _odds_by_form(pair: Pair) -> float:
     """Return how far to scale the judge's odds for the kinds of sentence in a pair."""
     if _is_of_an_order(pair):
         return ODDS_OF_AN_ORDER
-    earlier, later = (_plain_predicate(statement, pair.at) for statement in pair.texts)
-    return ODDS_OF_ANOTHER_RELATION if earlier and later and earlier != later else 1
+    earlier, later = (_plain_relation(statement, pair.at) for statement in pair.texts)
+    if not (earlier and later):
+        return 1
+    sorts = {lexicon.SORT_OF_TOOL.get(said.object.name.lower()) for said in (earlier, later)} - {None}
+    return ODDS_OF_ANOTHER_RELATION if earlier.predicate != later.predicate or len(sorts) > 1 else 1
 
 
-def _plain_predicate(statement: str, at: int) -> str | None:
-    """Return the predicate of a statement that says nothing but that one more relation holds."""
+def _plain_relation(statement: str, at: int) -> Assertion | None:
+    """Return the relation of a statement that says nothing but that one more holds."""
     read = parser.read_statements(statement, at)
-    if read.uncovered or [assertion.mode for assertion in read.assertions] != ["add"]:
-        return None
-    return read.assertions[0].predicate
+    is_plain = not read.uncovered and [assertion.mode for assertion in read.assertions] == ["add"]
+    return read.assertions[0] if is_plain else None
 
 
 def _is_of_an_order(pair: Pair) -> bool:
