@@ -22,7 +22,7 @@ from memex.storage.operations.transfer import FORMAT, PASSAGE_COLUMNS
 from memex.storage.records import lookup
 from memex.storage.records.erasures import DELETE, REDACT
 from memex.text.decoding import normalise_line_ends
-from memex.text.markdown import front_matter, read_properties
+from memex.text.markdown import fence_for, front_matter, read_properties
 from memex.text.secrets import redact
 from memex.text.words import word_set
 
@@ -210,7 +210,7 @@ def with_provenance(address: str, described: Mapping[str, Any], text: str) -> st
     text = normalise_line_ends(text)
     existing, own, taken = read_properties(text), "", {}
     if (block := front_matter(text)) and existing.problem:  # As a second block it would hide the first.
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block["yaml"]))])
+        fence = fence_for(block["yaml"])
         text = f"{fence}yaml\n{block['yaml']}{fence}\n{text[block.end() :]}"
     elif block:
         own, taken, text = _as_plain_lines(block["yaml"]), existing.values, text[block.end() :]

@@ -132,8 +132,8 @@ def _times_of(records: Sequence[Located], name: str) -> list[_Dated | None]:
 
 def _is_meant_as_a_time(field: str, value: Any) -> bool:
     """True if a value that cannot be read should stop the import, and not just stay metadata."""
-    is_a_spreadsheets = field not in ("time", "timestamp") and re.fullmatch(COUNT_OF_DAYS, str(value))
-    return field == "at" or bool(is_a_spreadsheets) or is_meant_as_a_date(value)
+    is_a_count_of_days = field not in ("time", "timestamp") and re.fullmatch(COUNT_OF_DAYS, str(value))
+    return field == "at" or bool(is_a_count_of_days) or is_meant_as_a_date(value)
 
 
 def _record_draft(place: str, record: Any, folder: str, tags: tuple[str, ...], dated: _Dated | None) -> Draft:

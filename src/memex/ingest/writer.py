@@ -369,9 +369,8 @@ class _Writer:
         if source is None:
             source = self._create(draft, revision_id)
         else:
-            is_an_edit = (
-                draft.at is None and at <= earlier[-1].at
-            )  # The document's own date has not moved on.
+            # The document's own date has not moved on.
+            is_an_edit = draft.at is None and at <= earlier[-1].at
             sources.end_revisions(
                 self._tx, source.id, self._now if is_an_edit else at, only_older=bool(newer)
             )

@@ -75,6 +75,11 @@ def blocks(text: str) -> Iterator[Block]:
                 yield Block(start)
 
 
+def fence_for(code: str) -> str:
+    """Return a fence of backticks that nothing in this code can close."""
+    return "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", code))])
+
+
 def first_heading(text: str) -> str | None:
     opening = text[:20_000]
     if not may_have_headings(opening):

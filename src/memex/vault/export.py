@@ -26,6 +26,7 @@ from memex.storage.database import NO_LIMIT, Transaction
 from memex.storage.graph import entities, relations
 from memex.storage.graph.entities import EntityRow
 from memex.storage.records import facts, passages, sources
+from memex.text.markdown import fence_for
 from memex.vault.links import (
     SUFFIX,
     fold_path,
@@ -113,7 +114,7 @@ class Exporter:
         row = sources.get(self._tx, id_in(source.uri))
         text = sources.content(self._tx, row.revision_id) if row else ""
         if source.kind == "code":
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+            fence = fence_for(text)
             text = f"{fence}\n{text.rstrip()}\n{fence}"
         properties = {
             "kind": source.kind,

@@ -65,7 +65,7 @@ def _output_to_markdown(output: dict[str, Any]) -> str:
 
 
 def _fenced(code: str, language: str) -> str:
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", code))])
+    fence = markdown.fence_for(code)
     return f"{fence}{language}\n{code.rstrip()}\n{fence}" if code.strip() else ""
 
 

@@ -170,12 +170,12 @@ def _files_loaded(editor: Editor, beside: RuleFile) -> list[Path]:
         return [
             path for place in own for path in ([place] if place.is_file() else _matching(place, "./*.md"))
         ]
-    found = [
-        path
-        for pattern in editor.rule_files
-        for path in _matching(beside.directory, pattern)
-        or [beside.path] * (beside.path.relative_to(beside.directory).as_posix().lower() == pattern.lower())
-    ]
+    found = []
+    for pattern in editor.rule_files:
+        if matching := _matching(beside.directory, pattern):
+            found += matching
+        elif beside.path.relative_to(beside.directory).as_posix().lower() == pattern.lower():
+            found.append(beside.path)  # Its name differs only in letter case.
     return found[:1] if editor.loads_one_rule_file else found
 
 

@@ -20,7 +20,7 @@ MIN_COVERAGE_WITH_MODEL = 0.6
 MIN_COVERAGE_WITHOUT_MODEL = 0.3
 _SPELLING_TRUST_WITHOUT_MODEL = 1.1
 # A passage with this share of a word's pieces has the word in some form.
-_MOST_PIECES = 0.6
+_MIN_SHARE_OF_PIECES = 0.6
 # Two letters of Thai are a word but no piece, and must still score.
 _MIN_SHARE = 0.01
 # No passage holds most of a long prompt, so a query counts as at most this many words.
@@ -120,7 +120,7 @@ class KeywordChannel(_TermChannel):
         held = {
             term: self._weights[term]
             for term, of_word in self._word_pieces.items()
-            if term in whole_words or len(of_word & overlap.pieces) >= _MOST_PIECES * len(of_word)
+            if term in whole_words or len(of_word & overlap.pieces) >= _MIN_SHARE_OF_PIECES * len(of_word)
         }
         share = max(overlap.share, _MIN_SHARE)
         score = share * sum(self._weights.values()) * self._lexicon.saturated(1, length)
