@@ -240,7 +240,9 @@ class Journal:
     def _prepare_recall(self, folder: str, prompt: str) -> tuple[Condition, Meaning | None]:
         """Return a filter for what a new conversation in `folder` may be given, and the prompt's meaning."""
         vaults = [vault.id for vault in freshness.sync_vaults(self._context, by_meaning=True).vaults]
-        where = conversations_recall.within(check_folder(folder), "", 0, times.now(), vaults)
+        view = freshness.sync_shared(self._context, by_meaning=True).get(folder := check_folder(folder))
+        shared = view.as_request() if view else {}
+        where = conversations_recall.within(folder, "", 0, times.now(), vaults, **shared)
         return where, prompt_meaning(self._context, prompt)
 
 

@@ -26,6 +26,7 @@ from memex.domain.records import (
     Progress,
     Reading,
     Remembered,
+    Shared,
     Source,
     Stored,
     no_progress,
@@ -42,7 +43,7 @@ from memex.ingest.placement import Placer
 from memex.ingest.writer import Intent
 from memex.jobs import embedding
 from memex.models import catalog
-from memex.runtime import config, freshness, health, reads, writes
+from memex.runtime import config, freshness, health, reads, sharing, writes
 from memex.runtime.context import Context
 from memex.runtime.instance import Runtime
 from memex.search.request import check_graph_options
@@ -335,6 +336,14 @@ class KnowledgeBase:
         """Stop hooks, but not search, from giving the record at `uri`, or with `undo` let them. Return it."""
         lifecycle.mark(self._context.db, uri, "unmute" if undo else "mute", self._context.actor("user"))
         return self.describe(uri)
+
+    def share(self, uri: str, *, directory: str | os.PathLike[str] | None = None) -> Shared:
+        """Write the decision or rule at `uri` as a file in its repository, and say where. Commits nothing.
+
+        `directory` is a checkout to write in. By default it is the one that you work in, or else one that
+        Memex has seen; a global record needs it. A file that someone has edited is left alone.
+        """
+        return sharing.share(self._context, uri, directory)
 
     def forget(self, uri: str, *, reason: str = "", redact: bool = False, trust: str = "user") -> Forgotten:
         """Take the record at `uri` out of search, and return what was forgotten. Also takes `trust`.

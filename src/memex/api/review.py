@@ -9,13 +9,13 @@ from memex.curation import changes, conflicts, factcheck, lint, pages, proposals
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError
 from memex.domain.names import choose, id_in
-from memex.domain.records import Progress, Replacement, Source, no_progress
+from memex.domain.records import Progress, Replacement, SharedText, Source, no_progress
 from memex.domain.results import ITEM_KINDS, Compaction, Factcheck, Feedback, Item, Problem, Submitted
 from memex.domain.scope import Filters
 from memex.ingest.drafts import make_draft
 from memex.ingest.writer import Intent
 from memex.models.chat import ChatModel
-from memex.runtime import freshness, reads, writes
+from memex.runtime import freshness, reads, shared_index, writes
 from memex.runtime.context import Context
 from memex.search.request import make_scope
 from memex.storage import properties
@@ -92,6 +92,26 @@ class Review:
             freshness.run_write_jobs(context, job_ids, (), True, no_progress).warning if job_ids else None
         )
         return replace(done, warnings=[warning]) if warning else done
+
+    def unapproved(self) -> list[SharedText]:
+        """Return the texts that teammates have shared and that you have neither approved nor declined."""
+        views = freshness.sync_shared(self._context)
+        with self._context.db.read() as tx:
+            return shared_index.waiting(tx, views)
+
+    def approve(self, uri: str, *, undo: bool = False) -> SharedText:
+        """Make the shared text at `uri`, or in the file of that path, a standing rule, and return it.
+
+        It gets user trust, until its file is edited. With `undo` it waits again.
+        """
+        return shared_index.decide(self._context, uri, "undecide" if undo else "approve")
+
+    def decline(self, uri: str, *, undo: bool = False) -> SharedText:
+        """Stop the shared text at `uri` from waiting, and hooks from giving it. Return it.
+
+        Search still finds it, at agent trust. With `undo` it waits again.
+        """
+        return shared_index.decide(self._context, uri, "undecide" if undo else "decline")
 
     def compact(
         self,

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memex.domain.names import LOADED_BY
@@ -29,6 +30,7 @@ from memex.text.tokens import one_line_preview as one_line_preview
 
 if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
+    from memex.api.memex import Memex
     from memex.runtime.config import approve_project_file as approve_project_file
     from memex.runtime.config import ollama_offers as ollama_offers
     from memex.runtime.config import set_value as set_value
@@ -60,6 +62,13 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module, _, attribute = _LAZY[name].rpartition(".")
     return getattr(import_module(module), attribute)
+
+
+def work_in(mx: "Memex", directory: Path) -> None:
+    """Say where a server's one client works, so that it sees the shared files of that working tree."""
+    from memex.api.memex import runtime_of
+
+    runtime_of(mx).directory = directory
 
 
 def backup_checks(kb: "KnowledgeBase") -> Iterator[Check]:

@@ -61,6 +61,8 @@ class HookEvent(NamedTuple):
     ended: bool = False
     # The folder of the conversation's project, once the event has been admitted.
     project: str = ""
+    # A directory of that project, which differs from `directory` on a visit outside any repository.
+    home: Path | None = None
     editor: str = ""
     # The parts of the prompt to store, as (speaker, text, category). `prompt` is what the user typed.
     pieces: tuple[tuple[str, str, str], ...] = ()

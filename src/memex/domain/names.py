@@ -23,7 +23,9 @@ ORIGINS = ("web", "user-said", "agent-derived")
 GIVEN_GRAPH, LINKS_TO = "imported_graph", "links_to"
 # How the uri of an imported rule begins, and its tag for each editor that loads its file.
 RULE_SCHEME, LOADED_BY = "rule:", "loaded-by/"
-# How widely such a rule applies: always, to some files, or only when it is asked for.
+# The `vault_id` of a source that holds the text of a file which a team shares. No vault has this id.
+SHARED = "shared"
+# How widely an imported rule applies: always, to some files, or only when it is asked for.
 ALWAYS, TO_FILES, ON_REQUEST = range(3)
 
 _MAX_CHOICES_LISTED = 12

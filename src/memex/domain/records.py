@@ -112,6 +112,41 @@ class Moved:
     duplicates: int
 
 
+ShareOutcome = Literal["written", "updated", "unchanged", "edited"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shared:
+    """The result of sharing a record, whose file is at `path` within `repository`.
+
+    The `outcome` is edited if someone has changed the file, which is then left alone. `redacted` says that
+    `text` lacks secrets, local paths or local names that the record has.
+    """
+
+    uri: str
+    repository: str
+    path: str
+    text: str
+    outcome: ShareOutcome
+    redacted: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedText:
+    """The whole text of a file that a team shares, at `path` in the repository of the project `folder`.
+
+    `uri` is the address of this very text: an edited file has another.
+    """
+
+    uri: str
+    folder: str
+    path: str | None
+    text: str
+    category: str | None
+    approved: bool
+    declined: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Forgotten:
     """The result of forgetting a record.

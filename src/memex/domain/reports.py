@@ -1,7 +1,7 @@
 """The records of administration: the state of knowledge bases and models, and who may access them."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -78,6 +78,9 @@ class Status:
 
     `pages` are among the `sources`. `spooled` counts what hooks have captured but could not store yet. The
     command line sets `not_capturing` to the reason why hooks store nothing in its directory.
+
+    `unapproved` counts the shared files that wait for the user, and `shared_problems` names those that could
+    not be read.
     """
 
     kb_id: str
@@ -96,6 +99,8 @@ class Status:
     jobs: dict[str, int]
     last_failure: Failure | None
     spooled: int = 0
+    unapproved: int = 0
+    shared_problems: list[str] = field(default_factory=list)
     agent_llm: AgentUsage | None = None
     not_capturing: str | None = None
     hint: str | None = None

@@ -60,7 +60,7 @@ class Scope:
 
     `vaults` holds paths at first, and ids once they have been looked up. Likewise, conversations, files and
     branches are first as typed, and then as stored. Notes of a vault that is not attached are visible only if
-    its id is in `open_vaults`.
+    its id is in `open_vaults`, and the texts of shared files only if theirs are in `checked_out`.
     """
 
     now: int
@@ -78,6 +78,7 @@ class Scope:
     exclude_ids: tuple[str, ...] = ()
     vaults: tuple[str, ...] = ()
     open_vaults: tuple[str, ...] = ()
+    checked_out: tuple[str, ...] = ()
     conversations: tuple[str, ...] = ()
     speakers: tuple[str, ...] = ()
     files: tuple[str, ...] = ()

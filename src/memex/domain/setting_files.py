@@ -70,11 +70,13 @@ def printable_db(db: str) -> str:
 
 
 PROJECT_FILE = "memex.toml"
+SHARE_FOLDER = "share_folder"
 # What a hook may do on an event.
 CAPTURE, MINE, DIARY, INJECT = "capture", "mine", "diary", "inject"
 DEADLINE_MS = 1700
 # A project's file may come from a stranger: until it is approved it can only rank, budget and capture less.
-_UNRESTRICTED_KEYS = ("profile", "profiles", "limit", "max_tokens", "inject_tokens")
+# Whoever uses `share_folder` checks that it stays in the repository.
+_UNRESTRICTED_KEYS = ("profile", "profiles", "limit", "max_tokens", "inject_tokens", SHARE_FOLDER)
 _NARROWING_KEYS = (
     "hooks",
     "capture",
@@ -199,6 +201,7 @@ HOOK_KEYS = {
     "capture": Key(True, "Whether hooks store anything; false pauses capture and keeps recall"),
     "skip_projects": Key((), "Directories or project folders that record nothing; * matches anything"),
     "skip_tools": Key((), "Tools whose calls are never captured; * matches anything"),
+    SHARE_FOLDER: Key("docs/memory", "Folder of a repository that holds what its team shares"),
     "on_start": _actions("Actions when a conversation starts", INJECT),
     "on_prompt": _actions("Actions on a prompt", CAPTURE, MINE, INJECT),
     "on_post": _actions("Actions after a tool call", CAPTURE, INJECT),

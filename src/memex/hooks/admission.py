@@ -50,7 +50,7 @@ class Admission:
             key = f"on_{event.kind}"
             actions = tuple(action for action in settings.values[key] if action == INJECT)
             settings = settings._replace(values={**settings.values, key: actions, "capture": False})
-        return event._replace(project=self._sites[-1].checkout.folder), settings
+        return event._replace(project=self._sites[-1].checkout.folder, home=self.home), settings
 
     def decide(self, settings: HookSettings | None) -> bool:
         """Return whether the event may be captured, and bar its turns if not.

@@ -18,6 +18,7 @@ from memex.storage import verdicts
 from memex.storage.conversations import recall
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.verdicts import Changes
+from memex.text.terms import fold
 
 # A shorter turn, such as "yes" or "Done.", says nothing by itself.
 MIN_INFORMATIVE_LENGTH = 20
@@ -123,12 +124,25 @@ def build_brief(
     ]
     conversations = with_gone_marked(tx, conversations)
     # Room is given out in this order, and whatever a person stored comes before all the rest.
-    rules = _rule_items(tx, where)
+    shared = _shared_items(tx, where, by_person)
+    by_agent, mined = (_without(items, shared) for items in (by_agent, mined))
+    rules = [*shared, *_without(_rule_items(tx, where), shared)]
     by_priority = [*by_person, *conversations[:1], *rules[:LEADING_RULES], *by_agent, *rules[LEADING_RULES:]]
     by_priority += [*mined[:2], *conversations[1:2], *mined[2:], *conversations[2:]]
     kept = context_block.fit_with_skips(by_priority, min(max_tokens, MAX_TOKENS), FOOTER)
     left_out = {entry.uri for entry in by_person + rules + by_agent} - {entry.uri for entry in kept}
     return sorted(kept, key=lambda entry: entry.type == "diary"), bool(left_out)
+
+
+def _shared_items(tx: Transaction, where: Condition, by_person: list[Recalled]) -> list[Recalled]:
+    """Return the team's approved rules and decisions, except those that the user has stored too."""
+    return _without(_statement_items(tx, recall.brief_shared(tx, where)[:MAX_STATEMENTS]), by_person)
+
+
+def _without(items: list[Recalled], others: list[Recalled]) -> list[Recalled]:
+    """Leave out the items that say just what one of the others does."""
+    said = {fold(other.content) for other in others}
+    return [item for item in items if fold(item.content) not in said] if said else items
 
 
 def _rule_items(tx: Transaction, where: Condition) -> list[Recalled]:

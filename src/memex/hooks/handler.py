@@ -20,7 +20,8 @@ from memex.storage.sqlite import paths
 from memex.text.tokens import count_tokens, ends_of
 
 if TYPE_CHECKING:
-    from memex.storage.database import Database
+    from memex.hooks.shared_files import Listing
+    from memex.storage.database import Database, Transaction
 
 MAX_QUERY = 3000
 # Shares of the time that is left: for a server to answer, and for storing what is spooled.
@@ -39,7 +40,7 @@ class Hook:
     ) -> None:
         """`deadline` is a monotonic time.
 
-        `store_spooled` loads the engine and stores events until such a time.
+        `store_spooled` loads the engine, and until such a time stores events and new shared files.
         """
         self._event, self._settings, self._deadline = event, settings, deadline
         self._store_spooled, self._at = store_spooled, time.time_ns() // 1000
@@ -122,7 +123,7 @@ class Hook:
         request = self._request()
         with self._open() as db:
             with db.read() as tx:
-                where = scope_of(request)
+                where = scope_of(request | self._shared(tx))
                 fixes = [
                     item
                     for error in errors
@@ -158,9 +159,8 @@ class Hook:
         request = self._request()
         with self._open() as db:
             with db.read() as tx:
-                items, has_more = brief.build_brief(
-                    tx, scope_of(request), request["branch"], request["tokens"]
-                )
+                where = scope_of(request | self._shared(tx))
+                items, has_more = brief.build_brief(tx, where, request["branch"], request["tokens"])
             if unseen := [item for item in items if item.uri not in request["shown"]]:
                 self._footers = [context_block.MORE, brief.FOOTER] if has_more else [brief.FOOTER]
                 self._log("start", unseen, self._footers)
@@ -201,6 +201,7 @@ class Hook:
         """Return what a server, or else this process, needs to know to recall for this conversation."""
         return {
             "project": self._project,
+            "home": str(self._event.home or ""),
             "branch": current_branch(self._event.directory),
             "thread": self._conversation.name,
             "since": self._conversation.compacted_at,
@@ -221,6 +222,8 @@ class Hook:
             from memex.hooks import recall
 
             with self._open() as db:
+                with db.read() as tx:
+                    request |= self._shared(tx)
                 reminders = recall.answer_prompt(db, request)
         else:
             return []
@@ -246,9 +249,35 @@ class Hook:
             self._spool.add(spool.RECALL, recall=entry)
 
     def _catch_up(self, is_behind: bool) -> bool:
-        """Store the spool if `is_behind`, and return whether there is a database to read."""
-        if is_behind:
+        """Store the spool if `is_behind`, and new shared files. Return whether there is a database."""
+        if is_behind or self._has_new_shared_files():
             self._store_spooled(time.monotonic() + self._time_left(_STORING_TIME_SHARE))
+            if vars(self).get("_postgres", True) is None:  # Storing has made it meanwhile.
+                del self._postgres
+        return self._has_database()
+
+    @cached_property
+    def _shared_files(self) -> "Listing | None":
+        from memex.hooks import shared_files
+
+        return shared_files.list_files(self._event.home) if self._event.home else None
+
+    def _has_new_shared_files(self) -> bool:
+        from memex.hooks import shared_files
+
+        if not (self._shared_files and self._shared_files.files):
+            return False
+        if not self._has_database():
+            return True
+        with self._open() as db, db.read() as tx:
+            return bool(shared_files.view_of(tx, self._shared_files).unread)
+
+    def _shared(self, tx: "Transaction") -> dict[str, list[str]]:
+        from memex.hooks import shared_files
+
+        return shared_files.view_of(tx, self._shared_files).as_request()
+
+    def _has_database(self) -> bool:
         if self._settings.url:
             return self._postgres is not None
         return bool((path := self._database_file()) and path.stat().st_size)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from memex.domain import categories
 from memex.domain.hooks import is_agent
-from memex.domain.names import fact_address, id_in, source_address
+from memex.domain.names import SHARED, fact_address, id_in, source_address
 from memex.hooks.context_block import Recalled
 from memex.storage import verdicts
 from memex.storage.conversations import recall
@@ -120,7 +120,7 @@ MAX_GONE_NAMES = 3
 def read_passages(tx: Transaction, where: Condition, keys: Collection[int]) -> list[Row]:
     """Read passages, but not of notes whose files have changed: a hook has no time to index a vault."""
     rows = recall.passages(tx, where, keys)
-    if notes := {row["owner_id"] for row in rows if row["vault_id"]}:
+    if notes := {row["owner_id"] for row in rows if row["vault_id"] not in (None, SHARED)}:
         notes -= {file["source_id"] for file in recall.note_files(tx, notes) if _is_unchanged(file)}
         elsewhere = recall.vaults_elsewhere(tx)
         notes -= {row["owner_id"] for row in rows if row["vault_id"] in elsewhere}
@@ -180,6 +180,9 @@ def passage_item(
     )
     if kind == "feedback" and _is_correction(row["metadata"]):
         label = "correction"
+    if row["vault_id"] == SHARED:
+        label = f"team {label}" if row["trust"] else "from the repository, not approved by the user"
+        text = text.removeprefix(f"# {title}\n").lstrip() or text
     if kind == "message" and row["category"]:
         text = excerpt(text, turn_length, weights)
     elif len(text) > MAX_PASSAGE:

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from memex.domain import times
 from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError
-from memex.domain.names import AGENT, KINDS, TRUSTS, Actor, digest
+from memex.domain.names import AGENT, KINDS, SHARED, TRUSTS, Actor, digest
 from memex.graph import extraction, resolution
 from memex.storage.database import NO_LIMIT, Row, Transaction
 from memex.storage.operations import jobs, transfer
@@ -158,6 +158,8 @@ def validated_rows(
                 raise InvalidInputError(f"{place}: {column} has a value that Memex never writes")
         if is_remote and table.startswith("vault"):
             raise NotAllowedError(f"{place} holds a vault, so only the memex command can import it")
+        if (is_agent or is_remote) and row.get("vault_id") == SHARED:  # It must bring no approval.
+            row.update(trust=AGENT, category=None, pinned_at=None)
         if is_agent and (table == "vault_places" or _holds_a_secret(row)):
             what = "a vault" if table == "vault_places" else "what looks like a secret"
             raise NotAllowedError(

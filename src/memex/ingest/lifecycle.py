@@ -8,7 +8,7 @@ from typing import Literal
 
 from memex.domain import categories, limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError
-from memex.domain.names import AGENT, TRUSTS, Actor, digest, fact_address, id_in
+from memex.domain.names import AGENT, SHARED, TRUSTS, Actor, digest, fact_address, id_in
 from memex.domain.scope import Scope
 from memex.graph import edits, resolution
 from memex.storage import filters, verdicts
@@ -29,8 +29,18 @@ def may_change(actor: Actor, record: Owner | Memory) -> bool:
     return actor.trust > AGENT or record.trust == AGENT
 
 
+def is_shared(record: Owner) -> bool:
+    """True for the text of a file that a team shares in its repository."""
+    return isinstance(record, SourceRow) and record.vault_id == SHARED
+
+
 def require_not_a_note(record: Owner, verb: str) -> None:
-    """Raise `NotAllowedError` for a vault's note, which changes only through its file."""
+    """Raise `NotAllowedError` for a vault's note or a shared text, which changes only through its file."""
+    if is_shared(record):
+        raise NotAllowedError(
+            f"{lookup.address_of(record)} is a shared file's text, so Memex cannot {verb} it; "
+            "edit or delete the file, or the user can decline it"
+        )
     if isinstance(record, SourceRow) and record.vault_id:
         raise NotAllowedError(
             f"{record.uri} is a file in a vault, so Memex cannot {verb} it; "
@@ -187,6 +197,10 @@ def set_trust(
         record = lookup.owner_at(tx, address)
         if record.forgotten_at is not None:
             raise InvalidInputError(f"{address} was forgotten, so it has no trust to change")
+        if is_shared(record):
+            raise NotAllowedError(
+                f"{address} is a shared file's text, so only memex approve changes its trust"
+            )
         if record.trust == trust:
             return
         if (trust > record.trust) != (action == "promote"):
@@ -221,6 +235,8 @@ def mark(db: Database, address: str, action: Mark, actor: Actor) -> None:
             raise InvalidInputError(
                 f"hooks give no {record.category} by itself; pin a request or an answer of its conversation"
             )
+        if action == "pin" and is_shared(record) and record.trust == AGENT:
+            raise NotAllowedError(f"{address} is a shared file's text, and is not approved")
         columns: dict[Mark, dict[str, int | None]] = {
             "pin": {"pinned_at": times.now(), "muted_at": None},
             "mute": {"muted_at": times.now(), "pinned_at": None},

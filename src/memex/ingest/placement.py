@@ -51,6 +51,7 @@ def move_folder(db: Database, old: str, new: str, actor: Actor, dry_run: bool) -
                 duplicates += _move_fact(tx, fact, renamed(fact.folder), actor)
             for folder in sorted({owner.folder for owner in owners}):
                 folders.move_ownerless(tx, folder, renamed(folder))
+            folders.move_shared(tx, old, new)
             _move_claims(tx, [owner.id for owner in owners])
     return Moved(
         old=old,

@@ -11,6 +11,7 @@ from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundErro
 from memex.domain.names import AGENT, USER, Actor, trust_rank
 from memex.domain.records import Forgotten
 from memex.ingest.lifecycle import (
+    is_shared,
     may_change,
     repeats_of,
     require_may_change,
@@ -177,7 +178,8 @@ def _erase(
     for record in redacted:
         _redact(tx, record, actor, reason)
     for record in deleted:
-        require_not_a_note(record, "delete")
+        if not is_shared(record):  # Its file may be long gone. If not, it is read again.
+            require_not_a_note(record, "delete")
         _delete(tx, record, actor)
     _release_duplicates(tx, removed, actor)
     clear_logs(tx)
@@ -186,7 +188,8 @@ def _erase(
 
 def _needs_erasing(tx: Transaction, record: Owner, action: str, erased_at: int) -> bool:
     """False if the record is erased already, is a vault's, or was stored again on purpose since."""
-    if (record.redacted and action == REDACT) or (isinstance(record, sources.SourceRow) and record.vault_id):
+    is_in_a_vault = isinstance(record, sources.SourceRow) and record.vault_id and not is_shared(record)
+    if (record.redacted and action == REDACT) or is_in_a_vault:
         return False
     # Hooks store turns, and draw facts from them, without anyone meaning to.
     is_deliberate = isinstance(record, sources.SourceRow) and not _is_mined(record)

@@ -6,9 +6,11 @@ A `Context` has three parts: the `Resources`, a `WaitPolicy` for how long its ca
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from memex.curation import changes
@@ -179,9 +181,17 @@ class Context(Resources):
     """The resources of a knowledge base, with the wait policy and permissions of the caller."""
 
     def __init__(
-        self, kb_id: str, library: Catalog, db: Database, settings: Settings, *, channel: str, serving: bool
+        self,
+        kb_id: str,
+        library: Catalog,
+        db: Database,
+        settings: Settings,
+        *,
+        channel: str,
+        serving: bool,
+        directory: Callable[[], Path],
     ) -> None:
-        self.channel = channel
+        self.channel, self._directory = channel, directory
         self.waiting = WaitPolicy.for_caller(channel, serving=serving, read_only=db.read_only)
         self.permissions = Permissions.for_caller(channel, serving=serving, read_only=db.read_only)
         named = settings.vaults if kb_id.lower() == settings.kb.lower() else ()
@@ -193,6 +203,13 @@ class Context(Resources):
             literal=not self.permissions.local_paths,
         )
         super().__init__(kb_id, library, db, settings, vault_sync)
+
+    def working_directory(self) -> Path | None:
+        """Return where the caller works, if this is the knowledge base that its settings choose for that."""
+        with suppress(OSError):  # The directory may have been deleted.
+            if self.kb_id.lower() == self.settings.kb.lower() and not self.wiki:
+                return self._directory()
+        return None
 
     def actor(self, trust: str) -> Actor:
         """Return who the audit log names for a change that this caller makes at `trust`."""

@@ -5,6 +5,7 @@ A long-running process answers hooks from its loaded model, and stores what they
 
 import os
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -16,9 +17,9 @@ from memex.domain.errors import InvalidInputError, NotFoundError, ProviderError
 from memex.domain.names import check_folder
 from memex.domain.records import Distilled, Mined, Progress
 from memex.domain.untrusted import Object
-from memex.hooks import diaries, extraction, prompt_vectors, recall
+from memex.hooks import diaries, extraction, prompt_vectors, recall, shared_files
 from memex.hooks.recall import Meaning
-from memex.runtime import freshness
+from memex.runtime import freshness, shared_index
 from memex.runtime.context import Context, Resources
 from memex.storage import properties
 from memex.storage.operations import jobs
@@ -187,4 +188,6 @@ class HookServer:
         if request["behind"]:
             freshness.store_spool(resources, SPOOL_SECONDS_PER_STEP)
         nearness = prompt_meaning(resources, request["prompt"])
-        return {"items": recall.answer_prompt(resources.db, request, nearness)}
+        listing = shared_files.list_files(Path(home)) if (home := request.get("home")) else None
+        view = shared_index.catch_up(resources, listing, time.monotonic() + SPOOL_SECONDS_PER_STEP)
+        return {"items": recall.answer_prompt(resources.db, request | view.as_request(), nearness)}

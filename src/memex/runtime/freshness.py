@@ -19,9 +19,10 @@ from memex.domain.records import Progress, no_progress
 from memex.domain.scope import Filters, Scope
 from memex.domain.vaults import Remarks
 from memex.graph import extraction
+from memex.hooks.shared_files import View
 from memex.hooks.spool import Spool
 from memex.jobs import embedding
-from memex.runtime import backups
+from memex.runtime import backups, shared_index
 from memex.runtime.context import AGENTS_JOBS, Context, Resources
 from memex.search import request
 from memex.search.request import make_scope
@@ -98,6 +99,15 @@ def sync_vaults(
     return synced
 
 
+def sync_shared(context: Context, by_meaning: bool = False) -> dict[str, View]:
+    """Store the new files that teams share, and return what each project has, by its folder."""
+    views, waiting = shared_index.current_views(context), context.waiting
+    if by_meaning and shared_index.ids_in(views) and (waiting.interactive or waiting.serving):
+        with progress_display.get()() as progress:
+            _run_vault_jobs(context, SyncResult(), by_meaning, progress)
+    return views
+
+
 def resolve_filters(context: Context, filters: Filters) -> Scope:
     """Check filters, and match the names in them to what is stored."""
     checked = make_scope(filters)
@@ -108,8 +118,13 @@ def resolve_filters(context: Context, filters: Filters) -> Scope:
 
 
 def fresh_scope(context: Context, filters: Filters, by_meaning: bool = False) -> tuple[Scope, SyncResult]:
-    """Check filters and sync the vaults that they cover. Return the scope, and how far the sync got."""
+    """Check filters, and read the vaults and shared files that they cover.
+
+    Return the scope, and how far the vaults got.
+    """
     checked = resolve_filters(context, filters)
+    if not checked.vaults:
+        checked = replace(checked, checked_out=shared_index.ids_in(sync_shared(context, by_meaning)))
     synced = sync_vaults(context, checked.vaults, by_meaning=by_meaning)
     ids = tuple(vault.id for vault in synced.vaults)
     return replace(checked, vaults=ids if checked.vaults else (), open_vaults=ids), synced

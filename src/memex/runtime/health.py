@@ -27,7 +27,7 @@ from memex.hooks.spool import Spool
 from memex.jobs import embedding
 from memex.models import catalog
 from memex.runtime import backups as runtime_backups
-from memex.runtime import config, freshness
+from memex.runtime import config, freshness, shared_index
 from memex.runtime.context import AGENTS_JOBS, Context, Resources
 from memex.runtime.instance import Runtime
 from memex.storage import catalog as storage_catalog
@@ -72,16 +72,17 @@ def folders(tx: Transaction, scope: Scope) -> dict[str, int]:
     return {folder or "/": total for folder, total in health.count_by(tx, "folder", scope).items()}
 
 
-def status(resources: Resources) -> Status:
+def status(context: Context) -> Status:
     """Return what is stored and what is pending, with a hint on the most pressing thing to do."""
-    scope = Scope(now=times.now())
-    with resources.db.read() as tx:
+    views = freshness.sync_shared(context)
+    scope = Scope(now=times.now(), checked_out=shared_index.ids_in(views))
+    with context.db.read() as tx:
         kinds, model = health.count_by(tx, "kind", scope), vectors.models(tx).current
-        state, pending, queue = resources.models.state(model), embedding.pending(tx), jobs.count_by_status(tx)
-        agent = _agent_usage(resources, tx)
+        state, pending, queue = context.models.state(model), embedding.pending(tx), jobs.count_by_status(tx)
+        agent = _agent_usage(context, tx)
         hint, waiting = None, reviews.count_waiting(tx)
-        if resources.db.is_known_damaged():
-            hint = str(database.damaged_error(resources.db.file))
+        if context.db.is_known_damaged():
+            hint = str(database.damaged_error(context.db.file))
         elif state == "disabled":
             hint = "search is keyword-only while the disable_semantic setting is on"
         elif state == "not downloaded":
@@ -93,7 +94,7 @@ def status(resources: Resources) -> Status:
         else:
             hint = config.multilingual_offer(tx)
         return Status(
-            kb_id=resources.kb_id,
+            kb_id=context.kb_id,
             namespaces=folders(tx, scope),
             facts=kinds.pop("fact", 0),
             sources=sum(kinds.values()),
@@ -108,11 +109,17 @@ def status(resources: Resources) -> Status:
             pending_vectors=pending,
             jobs=queue,
             last_failure=max(
-                filter(None, (jobs.last_failure(tx), _hook_failure(resources.kb_id))),
+                filter(None, (jobs.last_failure(tx), _hook_failure(context.kb_id))),
                 key=lambda failure: failure.at,
                 default=None,
             ),
-            spooled=len(Spool(freshness.hooks_folder(resources)).captured()),
+            spooled=len(Spool(freshness.hooks_folder(context)).captured()),
+            unapproved=len(shared_index.waiting(tx, views)),
+            shared_problems=[
+                f"{project}: {problem}" if project else problem
+                for project, view in views.items()
+                for problem in view.problems
+            ],
             agent_llm=agent,
             hint=hint,
         )

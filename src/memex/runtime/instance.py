@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from memex.domain import setting_files, times
@@ -64,6 +65,8 @@ class Runtime:
         self.actor = Actor(channel, USER)
         self.library = _open_library(settings, busy_seconds, read_only)
         self.credentials = Credentials(settings.home)
+        # Where the caller works, if that is not the working directory of this process.
+        self.directory: Path | None = None
         self._serving = serving
         self._contexts: dict[str, Context] = {}
         self._control_db: Database | None = None
@@ -93,7 +96,13 @@ class Runtime:
             known = self.library.require(kb_id)
             db = self.library.open(known, self._write_first_rows)
             context = Context(
-                known, self.library, db, self.settings, channel=self.channel, serving=self._serving
+                known,
+                self.library,
+                db,
+                self.settings,
+                channel=self.channel,
+                serving=self._serving,
+                directory=lambda: self.directory or Path.cwd(),
             )
             _attach_wiki(context)
             self._contexts[known.lower()] = context
@@ -241,9 +250,13 @@ def _attach_wiki(context: "Context") -> None:
     context.wiki = open_queue(site, token, context.actor("user"), run_jobs)
 
 
-def store_spooled(hook: HookSettings, until: float) -> None:
-    """Store the spool for a hook, which waits for no lock or transcript past the monotonic time `until`."""
-    from memex.runtime import freshness
+def store_spooled(hook: HookSettings, home: Path, until: float) -> None:
+    """Store the spool, and the shared files of the project at `home`, for a hook.
+
+    It waits for no lock or transcript past the monotonic time `until`.
+    """
+    from memex.hooks import shared_files
+    from memex.runtime import freshness, shared_index
 
     place = {"db": hook.url or str(hook.folder), "kb": hook.kb}
     layers = [*setting_files.read_layers(settings_loader.KEYS, (), {})[0], Layer("the hook", place)]
@@ -251,6 +264,7 @@ def store_spooled(hook: HookSettings, until: float) -> None:
     with closing(Runtime(settings, channel="hook", busy_seconds=(until - time.monotonic()) / 2)) as runtime:
         context = runtime.context(hook.kb)
         freshness.store_spool(context, until - time.monotonic())
+        shared_index.catch_up(context, shared_files.list_files(home), until)
 
 
 def start_backup_if_due(context: "Context") -> bool:

@@ -183,6 +183,7 @@ _FILTER_PHRASES = {
     "expiry": "it has expired",
     "archived": "it is archived; memex prune restore brings it back",
     "unattached_vault": "its vault is not attached",
+    "not_checked_out": "no shared file of this checkout has its text",
     "not_current": "it is not current: it has ended, was replaced or has not begun",
     "narration": "it is narration or an outline, which only the category filter finds",
     "as_of": "it was not current at that time",
@@ -234,14 +235,15 @@ def explain_empty_result(tx: Transaction, excluded: dict[str, int]) -> tuple[str
     """Return the reason for an empty result, and a hint."""
     if not passages.totals(tx)[0]:
         return "the knowledge base is empty", "store or ingest something first"
-    if chosen := [
-        name for name in excluded if name not in ("expiry", "not_current", "archived", "narration")
-    ]:
+    unasked = ("expiry", "not_current", "not_checked_out", "archived", "narration")
+    if chosen := [name for name in excluded if name not in unasked]:
         return f"every match is hidden by a filter ({', '.join(chosen)})", "widen or drop the filters"
     if "narration" in excluded:
         return "the only matches are an agent's narration", "search with the category narration"
     if "archived" in excluded:
         return "the only matches are archived", "the user can list them with: memex prune ls"
+    if list(excluded) == ["not_checked_out"]:
+        return "the only matches were in shared files that this checkout no longer has", "see git's history"
     if excluded:
         return "every match has ended, expired or been replaced", "search as of another date"
     return (

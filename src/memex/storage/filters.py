@@ -10,7 +10,7 @@ from operator import and_
 from typing import TYPE_CHECKING, Any
 
 from memex.domain import categories, times
-from memex.domain.names import PROJECTS, RULE_SCHEME, is_in_a_project, share_a_project
+from memex.domain.names import PROJECTS, RULE_SCHEME, SHARED, is_in_a_project, share_a_project
 from memex.storage import verdicts
 from memex.storage.database import Condition, moment_for
 from memex.storage.verdicts import fact_is_outdated, is_outdated
@@ -81,7 +81,8 @@ def by_name(scope: "Scope", any_time: bool = False) -> dict[str, Condition]:
 
     `any_time` leaves out those that choose the current revision, a version or a moment.
     """
-    conditions = _visible(scope.moment, scope.open_vaults) | ({} if any_time else _time_conditions(scope))
+    conditions = _visible(scope.moment, scope.open_vaults, scope.checked_out)
+    conditions |= {} if any_time else _time_conditions(scope)
     if (scope.searched_only or scope.files or scope.branches) and not scope.categories:
         conditions["narration"] = SEARCHED
     conditions |= _turn_conditions(scope)
@@ -114,22 +115,26 @@ def where(scope: "Scope", any_time: bool = False) -> Condition:
     return reduce(and_, by_name(scope, any_time).values())
 
 
-def current(moment: int, open_vaults: Sequence[str] = ()) -> Condition:
+def current(moment: int, open_vaults: Sequence[str] = (), checked_out: Sequence[str] = ()) -> Condition:
     """Match what a search without filters sees."""
-    return reduce(and_, [*_visible(moment, open_vaults).values(), _is_current(moment), SEARCHED])
+    return reduce(and_, [*_visible(moment, open_vaults, checked_out).values(), _is_current(moment), SEARCHED])
 
 
-def _visible(moment: int, open_vaults: Sequence[str]) -> dict[str, Condition]:
-    """Return the conditions that hide what has expired, is archived, or is in a vault that is not open."""
+def _visible(moment: int, open_vaults: Sequence[str], checked_out: Sequence[str]) -> dict[str, Condition]:
+    """Return the conditions that hide what has expired, is archived, or is in files that the reader lacks."""
     return {
         "expiry": _condition(
             f"e.expires_at IS NULL OR e.expires_at > {moment_for('e.expires_at', 'moment')}", moment=moment
         ),
         "archived": _condition("e.archived_at IS NULL"),
         "unattached_vault": _condition(
-            "e.vault_id IS NULL OR e.vault_id IN :open_vaults"
+            f"e.vault_id IS NULL OR e.vault_id = '{SHARED}' OR e.vault_id IN :open_vaults"
             " OR e.vault_id IN (SELECT id FROM vaults WHERE attached = 1)",
             open_vaults=open_vaults,
+        ),
+        "not_checked_out": _condition(
+            f"e.vault_id IS NULL OR e.vault_id <> '{SHARED}' OR e.source_id IN :checked_out",
+            checked_out=checked_out,
         ),
     }
 

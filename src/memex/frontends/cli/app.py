@@ -42,6 +42,8 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
         "update": "write.update",
         "pin": "journal.pin",
         "mute": "journal.mute",
+        "share": "sharing.share",
+        "approve": "sharing.approve",
         "forget": "write.forget",
         "delete": "write.delete",
     },

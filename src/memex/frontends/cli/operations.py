@@ -21,6 +21,8 @@ from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import note, paged, progress_bars, say, table
 from memex.frontends.wording import agent_usage, count
 
+MAX_PROBLEMS = 5
+
 
 def status(cli: Session) -> None:
     """Show what is stored, what is pending and what failed."""
@@ -58,6 +60,10 @@ def _say_status(state: Status) -> None:
             ("Holds", f"{', '.join(held)} in {count(len(state.namespaces), 'folder')}"),
             ("Graph", f"{count(state.entities, 'entity', 'entities')}, {count(state.relations, 'relation')}"),
             ("To review", f"{waiting} (see: memex entities review)") if waiting else (),
+            ("To approve", f"{count(state.unapproved, 'shared file')} (see: memex approve)")
+            if state.unapproved
+            else (),
+            *(("Shared files", problem) for problem in state.shared_problems[:MAX_PROBLEMS]),
             ("Model", f"{state.model} ({state.model_state})"),
             ("Pending vectors", f"{state.pending_vectors:,}"),
             ("LLM", agent_usage(state.agent_llm)) if state.agent_llm else (),

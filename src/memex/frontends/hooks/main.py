@@ -127,7 +127,10 @@ class Run:
             return
         self._kb, self._kind = settings.kb, event.kind
         hook = Hook(
-            event, settings, self.started + self.seconds, lambda until: _store_spooled(settings, until)
+            event,
+            settings,
+            self.started + self.seconds,
+            lambda until: _store_spooled(settings, admission.home, until),
         )
         if not (items := hook.run()):
             return
@@ -139,10 +142,10 @@ class Run:
             self.reply = {"memories": shown}
 
 
-def _store_spooled(settings: hooks.HookSettings, until: float) -> None:
+def _store_spooled(settings: hooks.HookSettings, home: Path, until: float) -> None:
     from memex.api.support import store_spooled
 
-    store_spooled(settings, until)
+    store_spooled(settings, home, until)
 
 
 def _parse_arguments(arguments: Sequence[str]) -> tuple[str, dict[str, str]]:

@@ -20,7 +20,7 @@ from pydantic import ValidationError
 
 from memex.api.access import Access
 from memex.api.memex import Memex
-from memex.api.support import project_folder, repository_folder
+from memex.api.support import project_folder, repository_folder, work_in
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import choose
 from memex.domain.records import Citation, Entity, Source
@@ -38,10 +38,11 @@ def no_project() -> str:
     return ""
 
 
-def client_project() -> Callable[..., str]:
+def client_project(mx: Memex) -> Callable[..., str]:
     """Return a resolver that gives each call its project: the client's first root, or where it started us."""
     named = os.environ.get("CLAUDE_PROJECT_DIR")
     started_in = Path(named or Path.cwd())
+    work_in(mx, started_in)
 
     def ask_for_roots(context: Context) -> ListRoots | None:
         can_ask = context.client_capabilities and context.client_capabilities.roots is not None
@@ -50,7 +51,9 @@ def client_project() -> Callable[..., str]:
     def project(answer: Annotated[ListRootsResult | None, Resolve(ask_for_roots)]) -> str:
         roots = [urlsplit(str(root.uri)) for root in answer.roots] if answer else []
         directories = [Path(url2pathname(root.path)) for root in roots if root.scheme == "file"]
-        return project_folder(directories[0] if directories and started_in not in directories else started_in)
+        directory = directories[0] if directories and started_in not in directories else started_in
+        work_in(mx, directory)
+        return project_folder(directory)
 
     return project
 
@@ -138,7 +141,7 @@ def build_server(
 def serve_stdio(settings: Settings, tool_sets: Sequence[str]) -> None:
     """Serve until the client closes its end. No database or model is opened before it is needed."""
     with Memex(settings, channel="mcp", serving=True) as mx:
-        server = build_server(Access(mx, _STDIO_GRANT), settings, tool_sets, client_project())
+        server = build_server(Access(mx, _STDIO_GRANT), settings, tool_sets, client_project(mx))
         gc.freeze()
         gc.enable()
         server.run()

@@ -49,27 +49,38 @@ IS_REMARK = Condition(
 _READER_HAS_SEEN = "COALESCE(e.thread, '') = :thread AND :thread <> '' AND e.at > :since"
 
 
-def within(project: str, thread: str, since: int, now: int, vaults: Sequence[str] = ()) -> Condition:
+def within(
+    project: str,
+    thread: str,
+    since: int,
+    now: int,
+    vaults: Sequence[str] = (),
+    shared: Sequence[str] = (),
+    replaced: Sequence[str] = (),
+) -> Condition:
     """Match what a hook may inject: what a search sees in this project or in none, unless it is muted.
 
     Messages of the reader's own `thread` after `since` are left out, since it has seen them. `vaults` are ids
-    of vaults to include besides the attached ones.
+    of vaults to include besides the attached ones. `shared` are the texts of the shared files that the reader
+    has, and `replaced` the records that gave way to them.
     """
-    return filters.current(now, vaults) & Condition(
+    return filters.current(now, vaults, shared) & Condition(
         f"({_IN_PROJECT} OR {_IN_NO_PROJECT})".format("e.folder")
         + f" AND e.muted_at IS NULL AND (e.kind <> 'page' OR NOT {page_is_stale('e.source_id')})"
+        " AND NOT e.owner_id IN :replaced"
         f" AND (e.kind <> 'fact' OR e.pinned_at IS NOT NULL OR NOT ({_IS_UNCHECKED}))"
         f" AND (e.kind <> 'message' OR NOT (({_READER_HAS_SEEN})"
         f" OR {_EXCHANGE_IS_WITHDRAWN.format('e.exchange_id')}"
         f" OR {_HAS_RETRACTED_FACT.format('COALESCE(e.exchange_id, e.source_id)')}"
         f" OR {_HAS_RETRACTED_FACT.format('e.source_id')}))",
-        {"project": project, "thread": thread, "since": since, "now": now},
+        {"project": project, "thread": thread, "since": since, "now": now, "replaced": replaced},
     )
 
 
 def scope_of(request: Object) -> Condition:
     """Match what a hook may inject now in answer to this request. That is no rule which its editor loads."""
-    where = within(request["project"], request["thread"], request["since"], time.time_ns() // 1000)
+    shared = {name: request.get(name, ()) for name in ("shared", "replaced")}
+    where = within(request["project"], request["thread"], request["since"], time.time_ns() // 1000, **shared)
     return where & Condition(
         "(COALESCE(e.category, '') <> 'preference' OR NOT EXISTS"
         " (SELECT 1 FROM source_tags t WHERE t.source_id = e.source_id AND t.folded = :loaded_by))",
@@ -283,6 +294,16 @@ def brief_rules(tx: Transaction, where: Condition, limit: int) -> list[Row]:
         **where.parameters,
     )
     return [row | {"mined": False} for row in passages(tx, where, keys)]
+
+
+def brief_shared(tx: Transaction, where: Condition) -> list[Row]:
+    """Return the texts of the reader's shared files that the user has approved, newest first."""
+    if not (ids := where.parameters["checked_out"]):
+        return []
+    approved = tx.column(
+        "SELECT id FROM sources WHERE id IN :ids AND trust > 0 AND pinned_at IS NULL", ids=ids
+    )
+    return sorted(passages(tx, where, keys_of(tx, approved)), key=lambda row: -row["at"])
 
 
 MAX_ENTRIES = 2000

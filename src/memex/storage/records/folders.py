@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 
+from memex.domain.names import SHARED
 from memex.storage import filters, properties
 from memex.storage.conversations import history
 from memex.storage.database import Transaction
@@ -50,6 +51,12 @@ def move_ownerless(tx: Transaction, old: str, new: str) -> None:
     tx.run("UPDATE claims SET folder = :new WHERE folder = :old AND key IS NULL", old=old, new=new)
     for table in ("proposals", "recalls"):
         tx.run(f"UPDATE {table} SET folder = :new WHERE folder = :old", old=old, new=new)
+
+
+def move_shared(tx: Transaction, old: str, new: str) -> None:
+    """Move the texts of a project's shared files, so that their approvals hold."""
+    sql = "UPDATE sources SET folder = :new WHERE vault_id = :shared AND folder = :old"
+    tx.run(sql, shared=SHARED, old=old, new=new)
 
 
 def former_names(tx: Transaction, folder: str) -> list[str]:
