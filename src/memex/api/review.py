@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Unpack
 from memex.curation import changes, conflicts, factcheck, lint, pages, proposals
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError
-from memex.domain.names import choose, id_in
+from memex.domain.names import check_folder, choose, id_in
 from memex.domain.records import Progress, Replacement, Source, no_progress
 from memex.domain.results import ITEM_KINDS, Compaction, Factcheck, Feedback, Item, Problem, Submitted
 from memex.domain.scope import Filters
@@ -168,7 +168,17 @@ class Review:
         """Return contradictions, stale and missing pages, orphan entities and expired facts in `folder`."""
         scope, _ = freshness.fresh_scope(self._context, {"folder": folder})
         with self._context.db.read() as tx:
-            return lint.find_problems(tx, scope)
+            problems = lint.find_problems(tx, scope)
+        if not (wiki := self._context.wiki):
+            return problems
+        from memex.wiki import claims
+
+        within = f"{check_folder(folder or '')}/".lstrip("/")
+        return [
+            Problem(kind="contradiction", uris=[flagged.uri], text=f"{flagged.path}: {flagged.text}")
+            for flagged in claims.contradictions(wiki.site)
+            if flagged.path.startswith(within)
+        ] + problems
 
     def pages(self, *, folder: str | None = None, limit: int = 50, offset: int = 0) -> list[Source]:
         """Return the pages in `folder`, newest first, paged by `limit` and `offset`.

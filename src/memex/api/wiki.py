@@ -15,15 +15,16 @@ from memex.domain.errors import AlreadyExistsError, InvalidInputError, NotFoundE
 from memex.domain.names import DEFAULT_KB, new_id
 from memex.domain.records import Progress, no_progress
 from memex.domain.reports import own_uid
-from memex.domain.vaults import JobKind, PageChange, WikiFile, WikiInfo, WikiJob
+from memex.domain.vaults import Contradiction, JobKind, PageChange, WikiFile, WikiInfo, WikiJob
 from memex.ingest.files import read_bytes
+from memex.runtime import freshness
 from memex.runtime.context import Context
 from memex.runtime.instance import WIKI_LOCK_SECONDS, Runtime
 from memex.storage import properties
 from memex.storage.files import wikis
 from memex.storage.operations import audit, jobs
 from memex.text.secrets import redact
-from memex.wiki import agent, directory, lifecycle, pages, pipeline, sources, validation
+from memex.wiki import agent, claims, directory, lifecycle, pages, pipeline, sources, validation
 from memex.wiki.directory import LOG, RAW, JobError, Marker, files_in, without_surrogates
 from memex.wiki.pages import Pages, is_page
 
@@ -49,7 +50,7 @@ class Wiki:
                 raise NotFoundError(f"the knowledge base {self.id!r} is not a wiki; see: memex wiki list")
 
     def info(self) -> WikiInfo:
-        """Return the wiki's name, path, owner, set-up and counts."""
+        """Return the wiki's name, path, owner, set-up, counts and flagged contradictions."""
         site = self._queue.site
         with self._db.read() as tx:
             values, owner = properties.get_all(tx), wikis.owner(tx).uid
@@ -65,7 +66,15 @@ class Wiki:
             sources=len(sources.list_sources(site.folder)),
             pending=sources.pending(site),
             created_at=times.to_datetime(int(values["created_at"])),
+            contradictions=self.contradictions(),
         )
+
+    def contradictions(self) -> list[Contradiction]:
+        """Return the contradictions that the pages flag. There are none to see from another machine."""
+        if not self._context.wiki:
+            return []
+        freshness.sync_vaults(self._context)
+        return claims.contradictions(self._queue.site)
 
     def configure(
         self,

@@ -155,6 +155,7 @@ FindingKind = Literal[
     "missing_citation",
     "source_changed",
     "duplicate",
+    "contradiction",
     "unreadable",
     "hand_written",
     "pending",
@@ -163,6 +164,15 @@ FindingKind = Literal[
 
 # The kind that all of a wiki's jobs have in the common queue.
 WIKI_JOB_KIND = "wiki"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contradiction:
+    """A disagreement between sources, which the page at `uri` flags until a person edits its file."""
+
+    uri: str
+    path: str
+    text: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,6 +194,7 @@ class WikiInfo:
     sources: int
     pending: list[str]
     created_at: datetime
+    contradictions: list[Contradiction] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from memex.storage.files import wikis
 from memex.text.markdown import Link
 from memex.text.secrets import REDACTED, redact
 from memex.vault.links import LinkCheck, check_name, fold_path, title_of, without_suffix
-from memex.wiki import sources
+from memex.wiki import claims, sources
 from memex.wiki.directory import SCHEMA, WikiContext
 from memex.wiki.pages import Page, Pages, is_editable, is_page, link_to, plain_text, slug
 
@@ -187,7 +187,10 @@ def repair(pages: Pages) -> tuple[dict[str, str], list[Finding]]:
 
 def lint_wiki(site: WikiContext, pages: Pages) -> list[Finding]:
     """Return the findings that a person or an agent must decide on."""
-    found = [*_link_faults(pages), *_citation_faults(site, pages), *_duplicate_faults(pages)]
+    found: list[_Fault] = [
+        ("contradiction", path, text) for path in pages.paths() for text in claims.flags_in(pages.texts[path])
+    ]
+    found += [*_link_faults(pages), *_citation_faults(site, pages), *_duplicate_faults(pages)]
     unread = filter(is_editable, pages.names - pages.texts.keys())
     found += [("unreadable", path, UNREADABLE) for path in sorted(unread)]
     return [Finding(kind=kind, path=path, detail=detail) for kind, path, detail in found]

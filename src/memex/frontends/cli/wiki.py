@@ -156,6 +156,7 @@ def say_wiki(info: WikiInfo) -> None:
             ("Allowed tools", ", ".join(info.allowed_tools)) if info.allowed_tools else (),
             ("Holds", f"{count(info.pages, 'page')} from {count(info.sources, 'source')}"),
             *(("" if number else "Pending", path) for number, path in enumerate(info.pending)),
+            *(("Contradiction", f"{flagged.path}: {flagged.text}") for flagged in info.contradictions),
         ]
     )
     if not info.runner:
