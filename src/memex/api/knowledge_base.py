@@ -359,12 +359,24 @@ class KnowledgeBase:
             projects.redirect_checkouts(old, new)
         return moved
 
-    def restore(self, uri: str) -> Source | Fact:
-        """Undo the ending of the fact, relation or memory at `uri`, and return it.
+    def move(self, uri: str, folder: str) -> Source | Fact:
+        """Move the record at `uri` to `folder`, where "" is global, and return it.
+
+        The facts that rest only on it go along. So does a turn's exchange, and a diary's conversation.
+        """
+        placement.move_record(self._context.db, uri, check_folder(folder), self._context.actor("user"))
+        return self.describe(uri)
+
+    def correct(self, uri: str, text: str, *, trust: str = "user") -> Source | Fact:
+        """Revise the source or supersede the fact at `uri` with `text`, at `trust`. Return the result."""
+        return self.describe(writes.correct(self._context, uri, text, self._context.actor(trust)))
+
+    def restore(self, uri: str, *, trust: str = "user") -> Source | Fact:
+        """Undo the forgetting or ending of the record at `uri`, and return it. Also takes `trust`.
 
         What ended it holds too, until you forget that. Raises `InvalidInputError` if nothing ended it.
         """
-        writes.restore(self._context, uri, self._context.actor("user"))
+        writes.restore(self._context, uri, self._context.actor(trust))
         return self.describe(uri)
 
     def promote(self, uri: str, to: str = "user") -> Source | Fact:

@@ -5,13 +5,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
-from memex.curation import changes, conflicts, factcheck, lint, pages, proposals
+from memex.curation import changes, conflicts, factcheck, inbox, lint, pages, proposals
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError
 from memex.domain.names import check_folder, choose, id_in
 from memex.domain.records import Progress, Replacement, Source, no_progress
-from memex.domain.results import ITEM_KINDS, Compaction, Factcheck, Feedback, Item, Problem, Submitted
+from memex.domain.results import (
+    ITEM_KINDS,
+    Compaction,
+    Factcheck,
+    Feedback,
+    Item,
+    Problem,
+    Question,
+    Submitted,
+)
 from memex.domain.scope import Filters
+from memex.domain.vaults import Contradiction
 from memex.ingest.drafts import make_draft
 from memex.ingest.writer import Intent
 from memex.models.chat import ChatModel
@@ -19,6 +29,7 @@ from memex.runtime import freshness, reads, writes
 from memex.runtime.context import Context
 from memex.search.request import make_scope
 from memex.storage import properties
+from memex.storage.curation.reviews import Proposal
 from memex.storage.operations import health
 from memex.storage.records import lookup, sources
 
@@ -88,10 +99,57 @@ class Review:
         context = self._context
         with context.db.write() as tx:
             done, job_ids = conflicts.settle_change(context.db, tx, uri, by, replaced, context.actor(trust))
-        warning = (
-            freshness.run_write_jobs(context, job_ids, (), True, no_progress).warning if job_ids else None
-        )
-        return replace(done, warnings=[warning]) if warning else done
+        return self._after_jobs(done, job_ids)
+
+    def inbox(self, *, folder: str | None = None, limit: int = 100) -> list[Question]:
+        """Return up to `limit` of the questions in `folder` that wait for a person. It records nothing.
+
+        Answer a change with `confirm`, a conflict with `keep` and a rule with `approve`. A contradiction goes
+        when its page no longer flags it.
+        """
+        limits.check_count("the limit", limit)
+        scope, _ = freshness.fresh_scope(self._context, {"folder": folder}, by_meaning=True)
+        flags = self._flagged(folder)
+        with self._context.db.read() as tx:
+            found = inbox.questions(tx, scope, limit)
+            found += [inbox.about_one(tx, "contradiction", flag.uri, flag.text) for flag in flags[:limit]]
+        return found[:limit]
+
+    def keep(self, uri: str, other: str, *, both: bool = False, trust: str = "user") -> Submitted:
+        """Settle a conflict at `trust`: the record at `uri` supersedes the `other`, or else `both` hold."""
+        context = self._context
+        with context.db.write() as tx:
+            kept, rival = (lookup.owner_at(tx, address) for address in (uri, other))
+            if kept.id == rival.id:
+                raise InvalidInputError("that is one record twice; name both sides of the conflict")
+            later, earlier = map(lookup.address_of, sorted((kept, rival), key=lambda row: row.id)[::-1])
+            choice = "both" if both else lookup.address_of(kept)
+            done, job_ids = conflicts.decide(
+                context.db, tx, Proposal("conflict", later, earlier), choice, None, context.actor(trust)
+            )
+        return self._after_jobs(done, job_ids)
+
+    def reopen(self, uri: str, later: str, *, trust: str = "user") -> Submitted:
+        """Undo, at `trust`, the answer to a question about the record at `uri` and a `later` one."""
+        context = self._context
+        with context.db.write() as tx:
+            both = lookup.owner_at(tx, uri), lookup.owner_at(tx, later)
+            job_ids = inbox.reopen(tx, *both, context.actor(trust))
+        return self._after_jobs(Submitted(item_id=lookup.address_of(both[0]), action="revised"), job_ids)
+
+    def _after_jobs(self, done: Submitted, job_ids: Sequence[str]) -> Submitted:
+        """Run the jobs that a decision has queued, and add their warning to its result."""
+        outcome = freshness.run_write_jobs(self._context, job_ids, (), True, no_progress) if job_ids else None
+        return replace(done, warnings=[outcome.warning]) if outcome and outcome.warning else done
+
+    def _flagged(self, folder: str | None) -> list[Contradiction]:
+        """Return the contradictions that the pages in a folder flag, if this is a wiki."""
+        if not (wiki := self._context.wiki):
+            return []
+        from memex.wiki import claims
+
+        within = f"{check_folder(folder or '')}/".lstrip("/")
+        return [flagged for flagged in claims.contradictions(wiki.site) if flagged.path.startswith(within)]
 
     def compact(
         self,
@@ -169,15 +227,9 @@ class Review:
         scope, _ = freshness.fresh_scope(self._context, {"folder": folder})
         with self._context.db.read() as tx:
             problems = lint.find_problems(tx, scope)
-        if not (wiki := self._context.wiki):
-            return problems
-        from memex.wiki import claims
-
-        within = f"{check_folder(folder or '')}/".lstrip("/")
         return [
             Problem(kind="contradiction", uris=[flagged.uri], text=f"{flagged.path}: {flagged.text}")
-            for flagged in claims.contradictions(wiki.site)
-            if flagged.path.startswith(within)
+            for flagged in self._flagged(folder)
         ] + problems
 
     def pages(self, *, folder: str | None = None, limit: int = 50, offset: int = 0) -> list[Source]:

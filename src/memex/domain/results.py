@@ -189,6 +189,20 @@ class Item:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Question:
+    """Something that waits for a person, and the `reason` why.
+
+    A change or a conflict has two `records`, the earlier first. A rule to approve has one, and so has a
+    contradiction that a wiki's page flags.
+    """
+
+    kind: Literal["change", "conflict", "rule", "contradiction"]
+    records: list[Material]
+    folder: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Submitted:
     """The result of submitting a review item.
 

@@ -116,6 +116,7 @@ def _should_forget(ours: Transaction, here: Owner, there: Owner) -> bool:
         stands
         and here.trust <= there.trust
         and not removal.is_stated_since(ours, here, there.forgotten_at or 0)
+        and not removal.is_back_since(ours, here, there.forgotten_at or 0)
     )
 
 

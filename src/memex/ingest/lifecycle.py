@@ -79,20 +79,11 @@ def unretire(tx: Transaction, record: Owner, actor: Actor) -> bool:
 
 def restore(tx: Transaction, record: Owner, actor: Actor) -> None:
     """Undo whatever ended a fact or memory: its supersession, verdicts, and the endings of its relations."""
-    if record.forgotten_at is not None:
-        raise InvalidInputError(
-            f"{lookup.address_of(record)} was forgotten; read --history shows its text, to store anew"
-        )
     if unretire(tx, record, actor):
         history.set_bookmark(tx, sightings_name(record.id), {})  # Or the next ingest would retire it again.
         return
     if record.superseded_by:
-        if isinstance(record, FactRow):
-            facts.change(tx, record.id, ended_at=None)
-        else:
-            sources.reopen_revision(tx, record.revision_id)
-        lookup.change(tx, record, superseded_by=None)
-        edits.follow_owner(tx, record.id)
+        unsupersede(tx, record)
     found = verdicts.changes(tx, passages.keys_of_owner(tx, record.id), times.now())
     for change in chain(*found.values()):
         if change.judge != verdicts.GRAPH:
@@ -100,6 +91,15 @@ def restore(tx: Transaction, record: Owner, actor: Actor) -> None:
     if not edits.restore_stated(tx, record.id, actor) and not record.superseded_by and not found:
         raise InvalidInputError(f"nothing ended {lookup.address_of(record)}, so there is nothing to undo")
     audit.record(tx, actor, "restore", lookup.address_of(record))
+
+
+def unsupersede(tx: Transaction, record: Owner) -> None:
+    if isinstance(record, FactRow):
+        facts.change(tx, record.id, ended_at=None)
+    else:
+        sources.reopen_revision(tx, record.revision_id)
+    lookup.change(tx, record, superseded_by=None)
+    edits.follow_owner(tx, record.id)
 
 
 def let_both_hold(tx: Transaction, later: str, earlier: str) -> None:

@@ -12,14 +12,14 @@ from memex.domain.names import Actor, check_folder, fact_address, may_end, share
 from memex.domain.records import Moved
 from memex.graph import edits
 from memex.graph.derivation import rederive
-from memex.ingest import projects
+from memex.ingest import projects, removal
 from memex.ingest.drafts import identity_of, possible_times
-from memex.ingest.lifecycle import may_change, unretire
+from memex.ingest.lifecycle import may_change, require_may_change, unretire
 from memex.storage import verdicts
 from memex.storage.database import Database, Transaction
 from memex.storage.graph import claims
 from memex.storage.operations import audit
-from memex.storage.records import archive, facts, folders, passages, sources
+from memex.storage.records import archive, facts, folders, lookup, passages, sources
 from memex.storage.records.facts import FactRow
 from memex.storage.records.sources import SourceRow
 
@@ -59,6 +59,36 @@ def move_folder(db: Database, old: str, new: str, actor: Actor, dry_run: bool) -
         facts=sum(fact.forgotten_at is None for fact in moving_facts),
         duplicates=duplicates,
     )
+
+
+def move_record(db: Database, address: str, folder: str, actor: Actor) -> None:
+    """Move a record, with the facts that rest only on it and what repeats it.
+
+    Hooks recall an exchange whole, so a turn takes its exchange along, and a diary its conversation.
+    """
+    with db.write() as tx:
+        record = lookup.owner_at(tx, address)
+        require_may_change(actor, record, "move")
+        if record.forgotten_at is not None:
+            raise InvalidInputError(f"{address} was forgotten; restore it first")
+        if record.folder == folder:
+            return
+        named: list[SourceRow | FactRow] = [record]
+        if isinstance(record, SourceRow) and record.thread:
+            named += [
+                turn
+                for turn in sources.in_thread(tx, record.thread)
+                if record.kind == "diary" or (record.exchange_id and turn.exchange_id == record.exchange_id)
+            ]
+        moving = [row for row in removal.with_dependants(tx, named, actor) if row.folder == record.folder]
+        for row in moving:
+            if isinstance(row, FactRow):
+                had_twin = _move_fact(tx, row, folder, actor)
+            else:
+                had_twin = _move_source(tx, row, folder, row.uri, actor)
+            if had_twin and row.id == record.id:  # Moving it back would not undo a merge.
+                raise InvalidInputError(f"{folder or '/'} has this already; forget this copy instead")
+        _move_claims(tx, [row.id for row in moving])
 
 
 def move_file(tx: Transaction, source: SourceRow, folder: str, uri: str, actor: Actor) -> None:

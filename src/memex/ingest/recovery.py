@@ -3,7 +3,6 @@
 A text is stored twice, in its revision and in its passages, so either can be rebuilt from the other.
 """
 
-import json
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from memex.graph import edits
 from memex.graph.timeline import FIRST_WEIGHT
 from memex.ingest import fact_writer, removal
 from memex.ingest.drafts import identity_of
-from memex.ingest.writer import cut_passages, remove_passages
+from memex.ingest.writer import cut_again, remove_passages
 from memex.storage.database import Row, Transaction
 from memex.storage.operations import audit, health
 from memex.storage.records import erasures, facts, lookup, passages, sources
@@ -56,8 +55,8 @@ def reconcile(tx: Transaction, lost_passages: bool, forgotten: Collection[str], 
     removal.apply_erasures(tx, erasures.get_all(tx), actor, spared=health.record_ids(tx))
     still_listed, unlisted = health.listing_mismatches(tx)
     # Where no passage was lost, a record has none only because it was forgotten.
-    gone = {*forgotten, *health.audited_ids(tx, "forget"), *(() if lost_passages else unlisted)}
-    removal.forget_again(tx, gone, actor)
+    gone = {*forgotten, *audit.still_forgotten(tx), *(() if lost_passages else unlisted)}
+    removal.forget_only(tx, gone, "it was forgotten before a repair", actor)
     for record_id in still_listed:
         remove_passages(tx, record_id)
     for record_id in health.partly_listed(tx) if lost_passages else ():
@@ -176,15 +175,8 @@ def _rebuild_indexes(tx: Transaction) -> None:
 def _cut_again(tx: Transaction, record_id: str) -> None:
     """Replace a record's passages by new ones cut from its text."""
     remove_passages(tx, record_id)
-    record = lookup.by_id(tx, record_id)
-    if isinstance(record, FactRow):
-        rows = cut_passages(record.statement, prefixes=[", ".join(json.loads(record.about))])
-        passages.add(tx, [replace(row, fact_id=record_id) for row in rows])
-    elif record:
-        for revision in sources.revisions(tx, record_id):
-            text, prefixes = sources.content(tx, revision.id), (revision.context, record.speaker)
-            rows = cut_passages(text, title=revision.title, prefixes=prefixes, code=record.kind == "code")
-            passages.add(tx, [replace(row, revision_id=revision.id) for row in rows])
+    if record := lookup.by_id(tx, record_id):
+        passages.add(tx, cut_again(tx, record))
 
 
 def _claim_identity(tx: Transaction, source_id: str) -> None:

@@ -1,4 +1,4 @@
-"""Forgets, erases and deletes records in the database.
+"""Forgets, brings back, erases and deletes records in the database.
 
 Forgetting takes a record out of search. Redacting also erases its text but keeps its address. Deleting erases
 both. The caller then scrubs the files and backups.
@@ -18,7 +18,7 @@ from memex.ingest.lifecycle import (
     text_of,
     unarchive,
 )
-from memex.ingest.writer import remove_passages
+from memex.ingest.writer import WriteBatch, cut_again, remove_passages
 from memex.storage.conversations import history
 from memex.storage.curation import memories, pages, reviews
 from memex.storage.database import Database, Transaction
@@ -35,6 +35,7 @@ _ERASED_REASON = "redacted"
 _ERASE_BATCH_SIZE = 500
 # A turn with this many words is not typed twice by chance.
 MIN_COPY_WORDS = 8
+_WENT_WITH = "it went with "
 _STATING_ACTIONS = ("store", "revise", "remember", "observe")
 
 
@@ -46,24 +47,59 @@ def forget(db: Database, address: str, reason: str, actor: Actor, erase: bool) -
     if erase:
         db.require_sound()
     with db.write() as tx:
-        named = _records_named(tx, address)
+        named = records_named(tx, address)
         for record in named:
             require_may_change(actor, record, "forget")
         if erase:
             removed = _erase(tx, named, REDACT, actor, times.now(), reason, len(named) == 1)
         else:
-            removed = _with_dependants(tx, named, actor)
+            removed = with_dependants(tx, named, actor)
             _mark_forgotten(tx, removed, named, reason, actor)
             _release_duplicates(tx, removed, actor)
     db.note_forgotten([record.id for record in removed])
     return _report(removed, erase or bool(removed[0].redacted))
 
 
+def bring_back(db: Database, address: str, actor: Actor) -> list[str]:
+    """Undo the forgetting of a record and of what went with it. Return the ids of the queued jobs."""
+    with db.write() as tx:
+        record = lookup.owner_at(tx, address)
+        address = lookup.address_of(record)
+        if record.redacted:
+            raise InvalidInputError(f"{address} was erased, so nothing is left to bring back")
+        forgettings = [event for event in audit.events(tx, address) if event.action == "forget"]
+        if actor.trust == AGENT and not (forgettings and forgettings[-1].trust == "agent"):
+            raise NotAllowedError(f"the user forgot {address}, so only they can bring it back")
+        if twin := _stored_anew(tx, record):
+            raise InvalidInputError(f"its text was stored again since, as {lookup.address_of(twin)}")
+        went_with = lookup.forgotten_because(tx, _WENT_WITH + address)
+        returning, batch = [record, *(row for row in went_with if not _stored_anew(tx, row))], WriteBatch()
+        for owner in returning:
+            lookup.change(tx, owner, forgotten_at=None, forget_reason=None)
+            archive.recount(tx, [owner.merged_into] if owner.merged_into else [])
+            batch.add_passages(cut_again(tx, owner))
+            audit.record(tx, actor, audit.UNFORGET, lookup.address_of(owner))
+        batch.store_passages(tx)
+        job_ids = batch.enqueue(tx, actor.channel, with_llm=True)
+    db.note_forgotten([owner.id for owner in returning], undo=True)
+    return job_ids
+
+
+def _stored_anew(tx: Transaction, record: Owner) -> Owner | None:
+    """Return the record that has taken a forgotten one's place, if its text was stored again."""
+    twins: Sequence[Owner]
+    if isinstance(record, FactRow):
+        twins = facts.with_statement(tx, record.statement_hash, record.folder)
+    else:
+        twins = sources.copies_of(tx, record)
+    return next((twin for twin in twins if twin.created_at > (record.forgotten_at or 0)), None)
+
+
 def delete(db: Database, address: str, actor: Actor) -> Forgotten:
     """Erase a record with its address, so that an import of its text adds it again."""
     db.require_sound()
     with db.write() as tx:
-        named = _records_named(tx, address)
+        named = records_named(tx, address)
         removed = _erase(tx, named, DELETE, actor, times.now(), "", len(named) == 1)
     db.note_forgotten([record.id for record in removed])
     return _report(removed, redacted=True)
@@ -92,11 +128,11 @@ def apply_erasures(
     return list(dict.fromkeys(gone))
 
 
-def forget_again(tx: Transaction, record_ids: Collection[str], actor: Actor) -> None:
-    """Forget those of the records that a backup has brought back."""
+def forget_only(tx: Transaction, record_ids: Collection[str], reason: str, actor: Actor) -> None:
+    """Forget those of the records that are not forgotten yet, and nothing with them."""
     found = filter(None, (lookup.by_id(tx, record_id) for record_id in record_ids))
     records = [record for record in found if record.forgotten_at is None]
-    _mark_forgotten(tx, records, records, "it was forgotten before a repair", actor)
+    _mark_forgotten(tx, records, records, reason, actor)
 
 
 def clear_logs(tx: Transaction) -> bool:
@@ -112,6 +148,12 @@ def is_stated_since(tx: Transaction, record: Owner, moment: int, min_trust: int 
         and trust_rank(event.trust) >= min_trust
         for event in audit.events(tx, lookup.address_of(record))
     )
+
+
+def is_back_since(tx: Transaction, record: Owner, moment: int) -> bool:
+    """True if someone has undone the record's forgetting after `moment`."""
+    events = audit.events(tx, lookup.address_of(record))
+    return any(event.action == audit.UNFORGET and times.from_datetime(event.at) > moment for event in events)
 
 
 def delete_archived(db: Database, actor: Actor, planned: Sequence[str] | None = None) -> int:
@@ -164,7 +206,7 @@ def _erase(
 
     Every erasure comes through here, in the knowledge base, its backups and an export that is merged.
     """
-    removed = _with_dependants(tx, [*named, *_forked_copies(tx, named, named_alone)], actor)
+    removed = with_dependants(tx, [*named, *_forked_copies(tx, named, named_alone)], actor)
     repeats = _forgotten_repeats(tx, removed)
     removed = _with_pages(tx, [*removed, *repeats], actor)
     # Repeats that were forgotten before keep their addresses, and so stay forgotten.
@@ -253,7 +295,7 @@ def _mark_forgotten(
     for owner in removed:
         if owner.forgotten_at is None:
             _remove_from_search(tx, owner)
-            why = reason if owner.id in named_ids else f"it went with {lookup.address_of(named[0])}"
+            why = reason if owner.id in named_ids else _WENT_WITH + lookup.address_of(named[0])
             lookup.change(tx, owner, forgotten_at=times.now(), forget_reason=why)
             archive.recount(tx, [owner.merged_into] if owner.merged_into else [])
             audit.record(tx, actor, "forget", lookup.address_of(owner))
@@ -266,7 +308,7 @@ def _delete(tx: Transaction, owner: Owner, actor: Actor) -> None:
     audit.record(tx, actor, "delete", lookup.address_of(owner))
 
 
-def _records_named(tx: Transaction, address: str) -> list[Owner]:
+def records_named(tx: Transaction, address: str) -> list[Owner]:
     """Return the record at an address, or every turn of the thread with this name."""
     try:
         return [lookup.owner_at(tx, address)]
@@ -281,7 +323,7 @@ def _records_named(tx: Transaction, address: str) -> list[Owner]:
         raise
 
 
-def _with_dependants(tx: Transaction, named: list[Owner], actor: Actor) -> list[Owner]:
+def with_dependants(tx: Transaction, named: list[Owner], actor: Actor) -> list[Owner]:
     """Add the facts that rest only on these records, their duplicates, and what search shows as one hit."""
     repeats = [repeat for record in named[:1] for repeat in repeats_of(tx, record)]
     repeats += [duplicate for record in (*named, *repeats) for duplicate in lookup.duplicates_of(tx, record)]
@@ -297,7 +339,7 @@ def _with_pages(tx: Transaction, erased: list[Owner], actor: Actor) -> list[Owne
     ids = [owner.id for owner in erased]
     retellings = [*pages.written_from(tx, ids), *history.summaries_after(tx, ids)]
     written = [lookup.owner_at(tx, retelling) for retelling in retellings]
-    return list({record.id: record for record in (*erased, *_with_dependants(tx, written, actor))}.values())
+    return list({record.id: record for record in (*erased, *with_dependants(tx, written, actor))}.values())
 
 
 def _forgotten_repeats(tx: Transaction, removed: Sequence[Owner]) -> list[Owner]:

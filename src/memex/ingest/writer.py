@@ -33,7 +33,7 @@ from memex.text import blobs, chunking
 from memex.text.chunking import Chunk
 from memex.text.markdown import first_heading
 from memex.text.secrets import split_at_tags
-from memex.text.terms import index_terms
+from memex.text.terms import fold, index_terms
 from memex.text.tokens import one_line_preview
 
 
@@ -72,6 +72,29 @@ def cut_passages(
             )
         )
     return rows
+
+
+def cut_again(tx: Transaction, record: lookup.Owner) -> list[PassageRow]:
+    """Cut a stored record into passages once more, every revision of it."""
+    if not isinstance(record, SourceRow):
+        unnamed = [name for name in json.loads(record.about) if fold(name) not in fold(record.statement)]
+        return [
+            replace(row, fact_id=record.id)
+            for row in cut_passages(record.statement, prefixes=[", ".join(unnamed)])
+        ]
+    rows = [
+        replace(row, revision_id=revision.id)
+        for revision in sources.revisions(tx, record.id)
+        for row in cut_passages(
+            sources.content(tx, revision.id),
+            title=revision.title,
+            prefixes=(revision.context, record.speaker),
+            code=record.kind == "code",
+        )
+    ]
+    return (
+        [replace(row, embedded_hash="") for row in rows] if record.category in categories.UNSEARCHED else rows
+    )
 
 
 def _outside_private_spans(text: str, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
@@ -130,6 +153,10 @@ class WriteBatch:
     def add_fact(self, fact_id: str, rows: Iterable[PassageRow]) -> None:
         """Keep a new fact's passages for `store_passages`."""
         self._unstored += [replace(row, fact_id=fact_id) for row in rows]
+
+    def add_passages(self, rows: Iterable[PassageRow]) -> None:
+        """Keep passages that name their revision or fact already."""
+        self._unstored += rows
 
     def add_repeat(self, keys: Iterable[int], observation: Observation) -> None:
         """Note that stored passages were stated again, which strengthens or revives their relations."""

@@ -14,8 +14,9 @@ from typing import IO, Any, cast
 
 from memex.curation import changes, conflicts, pruning
 from memex.domain import limits, times
-from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
 from memex.domain.names import (
+    AGENT,
     TRUSTS,
     Actor,
     check_folder,
@@ -134,6 +135,36 @@ def remember(
         changes=found,
         warning=warning,
     )
+
+
+def correct(context: Context, uri: str, text: str, actor: Actor) -> str:
+    """Revise a source, or supersede a fact by one in its place. Return the address of the right text."""
+    with context.db.read() as tx:
+        record = lookup.owner_at(tx, uri)
+        lifecycle.require_may_change(actor, record, "correct")
+        # A turn keeps its place in its conversation.
+        is_a_turn = isinstance(record, sources.SourceRow) and record.kind == "message"
+        at = sources.latest_revision(tx, lookup.source_at(tx, uri)).at if is_a_turn else None
+    if not isinstance(record, facts.FactRow):
+        draft = make_draft(text, "doc", at=times.to_datetime(at))
+        return write(context, [draft], actor, Intent.INGEST, wait=True, revises=uri).uri
+    if text.strip() == record.statement and record.forgotten_at is None:
+        return fact_address(record.id)
+    is_still_to_end = record.valid_to is not None and times.instant(record.valid_to) > times.now()
+    statement = fact_writer.make_statement(
+        text,
+        folder=record.folder,
+        about=(),
+        relations=(),
+        valid_from=None,
+        valid_to=times.to_datetime(record.valid_to) if is_still_to_end else None,
+        origin=None,
+        category=record.category,
+    )
+    corrected = remember(context, statement, actor, uri, None, True, no_progress).uri
+    if record.pinned_at and actor.trust > AGENT:
+        lifecycle.mark(context.db, corrected, "pin", actor)
+    return corrected
 
 
 def import_records(
@@ -344,7 +375,15 @@ def delete(context: Context, uri: str, actor: Actor) -> Forgotten:
 
 
 def restore(context: Context, uri: str, actor: Actor) -> None:
-    """Bring a record back from the archive, or else undo its ending."""
+    """Bring back a record that was forgotten or archived, or else undo its ending."""
+    with context.db.read() as tx:
+        owner = None if resolution.find_record(tx, uri) else lookup.owner_at(tx, uri)
+    if owner and owner.forgotten_at is not None:
+        job_ids = removal.bring_back(context.db, uri, actor)
+        freshness.run_write_jobs(context, job_ids, (), True, no_progress)
+        return
+    if actor.trust == AGENT:
+        raise NotAllowedError("only the user can undo an ending, with: memex restore URI")
     with context.db.write() as tx:
         record = resolution.find_record(tx, uri)
         is_archived = (record or lookup.owner_at(tx, uri)).archived_at is not None

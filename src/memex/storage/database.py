@@ -197,8 +197,8 @@ class Database(ABC):
     def extend_hnsw(self, links: int, candidates: int) -> None:  # noqa: B027
         """Add the waiting vectors to the HNSW index. The two settings apply only when it is first built."""
 
-    def note_forgotten(self, record_ids: Sequence[str]) -> None:  # noqa: B027
-        """Save the ids of forgotten records where a repair finds them even if the database is lost."""
+    def note_forgotten(self, record_ids: Sequence[str], undo: bool = False) -> None:  # noqa: B027
+        """Save what was forgotten or came back, where a repair finds it even if the database is lost."""
 
     def require_sound(self) -> None:  # noqa: B027
         """Read the whole file, and raise `StorageError` if it is damaged."""

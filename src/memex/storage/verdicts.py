@@ -358,3 +358,28 @@ def unsettled(tx: Transaction, moment: int, among: Collection[int] | None = None
         keys=among,
         now=moment,
     )
+
+
+def waiting(tx: Transaction, where: Condition, moment: int, limit: int) -> list[Row]:
+    """Return the latest unsettled verdicts on current memories and facts that meet the condition."""
+    sure = f"SELECT 1 FROM verdicts v WHERE v.key = e.key AND v.later_key = l.key AND {IS_SURE}"
+    return tx.rows(
+        "SELECT v.key, v.later_key, v.outcome, v.challenges, v.statement, v.later_statement FROM verdicts v"
+        " CROSS JOIN entries e ON e.key = v.key CROSS JOIN entries l ON l.key = v.later_key"
+        f" WHERE v.outcome IN :clashing AND NOT ({IS_SURE}) AND {_IN_FORCE} AND v.later_key <> v.key"
+        f" AND e.kind IN ('episode', 'fact') AND {where.sql} AND l.ended_at IS NULL AND l.archived_at IS NULL"
+        f" AND NOT {is_outdated('e.key')} AND NOT {is_outdated('l.key')} AND NOT EXISTS ({sure})"
+        " ORDER BY v.later_key DESC, v.key DESC LIMIT :limit",
+        **{**where.parameters, "clashing": (REPLACES, MAY_REPLACE, CONFLICTS), "now": moment, "limit": limit},
+    )
+
+
+def judge_again(tx: Transaction, keys: Collection[int], others: Collection[int], source: str) -> str:
+    """Delete the verdicts between two sets of passages, and queue them to be judged. Return the job's id."""
+    from memex.storage.operations import jobs
+
+    remove(tx, keys, others)
+    pairs = [(key, other) for key in keys for other in others][:_PASSAGES_A_JOB]
+    return jobs.enqueue(
+        tx, JOB_KIND, source, {"keys": sorted(set(map(max, pairs))), "again": [], "pairs": pairs}
+    )

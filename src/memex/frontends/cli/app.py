@@ -42,7 +42,10 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
         "update": "write.update",
         "pin": "journal.pin",
         "mute": "journal.mute",
+        "correct": "write.correct",
+        "move": "write.move",
         "forget": "write.forget",
+        "restore": "recall.restore",
         "delete": "write.delete",
     },
     "Recall": {
@@ -77,6 +80,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
             {"confirm": "curation.confirm_change", "deny": "curation.deny_change"},
             default="curation.list_changes",
         ),
+        "inbox": Group({"keep": "curation.keep", "reopen": "curation.reopen"}, default="curation.inbox"),
         "compact": "curation.compact",
         "submit": "curation.submit",
         "lint": "curation.lint",

@@ -14,7 +14,16 @@ from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.names import TRUSTS
 from memex.domain.records import Replacement
-from memex.domain.results import ITEM_KINDS, Compaction, Factcheck, Item, Problem, Submitted, Witness
+from memex.domain.results import (
+    ITEM_KINDS,
+    Compaction,
+    Factcheck,
+    Item,
+    Problem,
+    Question,
+    Submitted,
+    Witness,
+)
 from memex.domain.scope import Filters
 from memex.domain.upkeep import Change, Consolidated, Decayed, Pruned, Restored
 from memex.frontends.cli import common, recall
@@ -229,6 +238,48 @@ def deny_change(cli: Session, uri: common.Uri, by: _By = None) -> None:
     """Say that a record still holds beside what seemed to replace it."""
     done = cli.kb.review.confirm(cli.address(uri), False, by=by and cli.address(by))
     cli.show(done, lambda _: say(f"{done.item_id} still holds"))
+
+
+_ANSWERS = {
+    "change": "memex changes confirm|deny {0} --by {1}",
+    "conflict": "memex inbox keep {0} {1} [--both], or the other way round",
+    "rule": "memex approve {0}",
+    "contradiction": "memex read {0}",
+}
+_Other = Annotated[str, Argument(help="The other record's address.", metavar="OTHER")]
+
+
+def inbox(cli: Session, limit: common.Limit = 100) -> None:
+    """List what waits for you: possible changes, conflicts, and rules to approve."""
+
+    def show(found: list[Question]) -> None:
+        for question in found:
+            say(question.reason, bold=True)
+            for record in question.records:
+                say(f"  {day(record.at)}  {one_line_preview(record.content, 300)}")
+            say("  " + _ANSWERS[question.kind].format(*(record.uri for record in question.records)), dim=True)
+        if not found:
+            say("Nothing waits for you.")
+
+    cli.show(cli.kb.review.inbox(limit=limit), show, "inbox")
+
+
+def keep(
+    cli: Session,
+    uri: common.Uri,
+    other: _Other,
+    both: Annotated[bool, Option("--both", help="Let both hold.")] = False,
+) -> None:
+    """Settle a conflict: the first record supersedes the other."""
+    done = cli.kb.review.keep(cli.address(uri), cli.address(other), both=both)
+    told = {"kept_both": "Both hold", "unchanged": "It was already settled"}
+    cli.show(done, lambda _: say(told.get(done.action, f"{done.retired} is superseded by {done.uri}")))
+
+
+def reopen(cli: Session, uri: common.Uri, later: _Other) -> None:
+    """Undo the answer to a change or conflict. Name the earlier record first."""
+    done = cli.kb.review.reopen(cli.address(uri), cli.address(later))
+    cli.show(done, lambda _: say(f"Reopened {done.item_id}"))
 
 
 MAX_ROWS = 20

@@ -158,7 +158,7 @@ def facts(
 
 
 def restore(cli: Session, uri: common.Uri) -> None:
-    """Undo the ending of a fact, relation or memory, or let both sides of a conflict hold."""
+    """Undo the forgetting or ending of a record, or let both sides of a conflict hold."""
     cli.show(cli.kb.restore(cli.address(uri)), lambda record: say(f"Restored {record.uri}"))
 
 

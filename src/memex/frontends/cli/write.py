@@ -174,6 +174,24 @@ def update(
     cli.show(stored, say_stored)
 
 
+def correct(cli: Session, uri: common.Uri, text: common.Text) -> None:
+    """Put a memory or fact right, keeping its history."""
+    record = cli.kb.correct(cli.address(uri), text_argument(text, limits.DOCUMENT_BYTES))
+    cli.show(record, lambda _: say(f"Corrected; it is at {record.uri}"))
+
+
+def move(
+    cli: Session,
+    uri: common.Uri,
+    folder: Annotated[
+        str, Argument(help="A folder; / for global; or a directory, for its project.", metavar="FOLDER")
+    ] = ".",
+) -> None:
+    """Move a record to another project or folder, by default to this directory's project."""
+    record = cli.kb.move(cli.address(uri), _folder_of(folder))
+    cli.show(record, lambda _: say(f"Moved {record.uri} to {record.folder or GLOBAL}"))
+
+
 def forget(
     cli: Session,
     uri: common.Uri,

@@ -49,6 +49,18 @@ def decline_any(tx: Transaction, kind: str, one: str, other: str) -> None:
         decline(tx, kind, one, other)
 
 
+def undecline(tx: Transaction, one: str, other: str) -> None:
+    """Take back every no to a question about a pair, with the question."""
+    sql = "DELETE FROM reviews WHERE subject IN :both AND other IN :both AND declined_at IS NOT NULL"
+    tx.run(sql, both=[one, other])
+
+
+def challenges(tx: Transaction, limit: int) -> list[tuple[str, str]]:
+    """Return the latest facts that wait to supersede a record of higher trust, each with that record."""
+    sql = "SELECT subject, other FROM reviews WHERE kind = :kind AND declined_at IS NULL"
+    return tx.tuples(f"{sql} ORDER BY id DESC LIMIT :limit", kind=CONFLICT, limit=limit)
+
+
 def is_derived(tx: Transaction, subject: str, other: str) -> bool:
     """Return whether the question about a pair is a clash between relations."""
     sql = "SELECT 1 FROM reviews WHERE subject = :subject AND other = :other AND kind = :kind"

@@ -181,6 +181,11 @@ def undo_ending(tx: Transaction, claim_id: str, spared_ids: Collection[str]) -> 
     tx.insert("pardons", [{"claim_id": claim_id, "spared_id": spared} for spared in spared_ids], "DO NOTHING")
 
 
+def redo_endings(tx: Transaction, claim_ids: Collection[str]) -> None:
+    """Take back what `undo_ending` recorded among these claims."""
+    tx.run("DELETE FROM pardons WHERE claim_id IN :ids AND spared_id IN :ids", ids=claim_ids)
+
+
 def undone_endings(tx: Transaction, claim_ids: Collection[str]) -> dict[str, list[str]]:
     """Return, for each of these claims, the ids of the claims that it must not end."""
     return tx.grouped(

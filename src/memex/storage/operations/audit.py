@@ -1,11 +1,12 @@
 """The audit log: who changed what, and through which channel."""
 
 from memex.domain import times
-from memex.domain.names import TRUSTS, Actor, new_id
+from memex.domain.names import TRUSTS, Actor, id_in, new_id
 from memex.domain.records import Event
 from memex.storage.database import Transaction
 
 AN_EXPORT = "an export"
+UNFORGET = "unforget"
 
 
 def record(tx: Transaction, actor: Actor, action: str, subject: str) -> None:
@@ -24,6 +25,13 @@ def has_imported_since(tx: Transaction, moment: int) -> bool:
     """True if an export was merged into this knowledge base after a moment."""
     sql = "SELECT 1 FROM audit WHERE subject = :subject AND at > :moment LIMIT 1"
     return bool(tx.value(sql, subject=AN_EXPORT, moment=moment))
+
+
+def still_forgotten(tx: Transaction) -> set[str]:
+    """Return the ids of the records that were forgotten, and not brought back since."""
+    sql = "SELECT subject, action FROM audit WHERE action IN :actions ORDER BY at, id"
+    last = dict(tx.tuples(sql, actions=("forget", UNFORGET)))
+    return {id_in(subject) for subject, action in last.items() if action != UNFORGET}
 
 
 def remove_channel(tx: Transaction, channel: str) -> None:

@@ -64,6 +64,19 @@ def duplicates_of(tx: Transaction, owner: Owner) -> list[Owner]:
     return [owner_at(tx, record_id) for record_id in archive.merged_into(tx, table, owner.id)]
 
 
+def forgotten_because(tx: Transaction, reason: str) -> list[Owner]:
+    """Return the records that were forgotten for this reason, and still have their text."""
+    sql = "SELECT id FROM {} WHERE forget_reason = :reason AND redacted = 0 ORDER BY id"
+    ids = [found for table in ("sources", "facts") for found in tx.column(sql.format(table), reason=reason)]
+    return [owner_at(tx, record_id) for record_id in ids]
+
+
+def superseded_by(tx: Transaction, fact_id: str) -> list[Owner]:
+    sql = "SELECT id FROM {} WHERE superseded_by = :id ORDER BY id"
+    ids = [found for table in ("sources", "facts") for found in tx.column(sql.format(table), id=fact_id)]
+    return [owner_at(tx, record_id) for record_id in ids]
+
+
 def change(tx: Transaction, owner: Owner, **values: object) -> None:
     (facts if isinstance(owner, FactRow) else sources).change(tx, owner.id, **values)
 

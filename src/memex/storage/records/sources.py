@@ -135,6 +135,23 @@ def imported_rules(tx: Transaction, folders: Collection[str], tag: str | None = 
     return [SourceRow(**row) for row in rows]
 
 
+def copies_of(tx: Transaction, source: SourceRow) -> list[SourceRow]:
+    """Return the sources of its folder that are not forgotten and have its uri, or else its text and turn."""
+    if source.uri:
+        rows = tx.rows("SELECT * FROM sources WHERE uri = :uri", uri=source.uri)
+    else:
+        rows = tx.rows(
+            "SELECT s.* FROM sources s JOIN revisions r ON r.id = s.revision_id"
+            " WHERE s.folder = :folder AND s.id > :id AND r.content_hash = :hash",
+            folder=source.folder,
+            id=source.id,
+            hash=latest_revision(tx, source).content_hash,
+        )
+    place = (source.folder, source.thread, source.speaker)
+    live = (SourceRow(**row) for row in rows if row["forgotten_at"] is None)
+    return [row for row in live if (row.folder, row.thread, row.speaker) == place]
+
+
 def in_thread(tx: Transaction, thread: str) -> list[SourceRow]:
     rows = tx.rows("SELECT * FROM sources WHERE thread = :thread ORDER BY id", thread=thread)
     return [SourceRow(**row) for row in rows]

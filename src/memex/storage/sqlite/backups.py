@@ -136,19 +136,21 @@ def mentions_any(copy: Path, record_ids: Collection[str]) -> bool:
         return any(match[0] in endings for match in re.finditer(_ID_ENDING, data))
 
 
-def note_forgotten(database: Path, record_ids: Iterable[str]) -> None:
-    """Save forgotten ids outside the database, if it is a live one that may have a backup."""
+def note_forgotten(database: Path, record_ids: Iterable[str], undo: bool) -> None:
+    """Save forgotten ids outside a live database that may have a backup. A minus takes one back."""
     has_backups = any((folder / "backups").is_dir() for folder in database.parents[:2])
     if database.parent.name == "kb" and has_backups:
         with suppress(OSError):  # The database itself has them, and a full disk must not fail a forget.
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
             with os.fdopen(os.open(new_file_for(database, FORGOTTEN), flags, 0o600), "w") as file:
-                file.write("".join(f"{record_id}\n" for record_id in record_ids))
+                file.write("".join(f"{'-' * undo}{record_id}\n" for record_id in record_ids))
 
 
 def forgotten(database: Path) -> list[str]:
     file = file_for(database, FORGOTTEN)
-    return file.read_text("ascii", "replace").split() if file.exists() else []
+    lines = file.read_text("ascii", "replace").split() if file.exists() else []
+    last = {line.removeprefix("-"): line for line in lines}
+    return [line for line in last.values() if not line.startswith("-")]
 
 
 def note_damage(database: Path, is_damaged: bool) -> None:

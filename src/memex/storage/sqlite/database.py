@@ -284,10 +284,10 @@ class SqliteDatabase(Database):
     def try_write(self) -> AbstractContextManager[Transaction]:
         return self._checked_write(wait=False)
 
-    def note_forgotten(self, record_ids: Sequence[str]) -> None:
+    def note_forgotten(self, record_ids: Sequence[str], undo: bool = False) -> None:
         from memex.storage.sqlite import backups
 
-        backups.note_forgotten(self._path, record_ids)
+        backups.note_forgotten(self._path, record_ids, undo)
 
     def require_sound(self) -> None:
         with self.read() as tx:
