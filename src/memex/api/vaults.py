@@ -69,10 +69,10 @@ class Vaults:
 
     def list(self) -> builtins.list[Vault]:
         """Return every vault that has an index here, attached or not."""
-        freshness.sync_vaults(self._context)
+        behind = freshness.sync_vaults(self._context).behind
         with self._context.db.read() as tx:
             known = vaults.get_all(tx)
-        return [self._describe(vault, []) for vault in known]
+        return [replace(self._describe(vault, []), behind=vault.path in behind) for vault in known]
 
     def visible(self) -> builtins.list[str]:
         """Return the paths of the vaults that this process searches."""

@@ -17,7 +17,7 @@ class Vault:
 
     One that is not `attached` was only named by a flag or setting. `pending` counts passages without a
     vector. In a shared database, `elsewhere` names the other machine that has its files. `left_out` lists the
-    files that are not markdown, and so not searched.
+    files that are not markdown, and so not searched. It is `behind` while its index lacks some change.
     """
 
     id: str
@@ -26,6 +26,7 @@ class Vault:
     notes: int
     pending: int
     missing: bool = False
+    behind: bool = False
     elsewhere: str | None = None
     moved_from: str | None = None
     warnings: list[str] = field(default_factory=list)
@@ -40,6 +41,19 @@ class Note:
     aliases: list[str]
     tags: list[str]
     content: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class PresentNote:
+    """A note as its file is now, which may be ahead of the index.
+
+    A deleted note has no text. One that is `unreadable`, as on a drive that is away, has the indexed text.
+    """
+
+    uri: str
+    state: Literal["indexed", "edited", "deleted", "unreadable"]
+    title: str
+    text: str
 
 
 @dataclass(frozen=True, kw_only=True)

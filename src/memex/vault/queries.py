@@ -3,13 +3,14 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memex.domain import limits
-from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import Address, id_in, source_address
-from memex.domain.vaults import Backlink, Note, NoteExploration, Outlink, SimilarNote
+from memex.domain.vaults import Backlink, Note, NoteExploration, Outlink, PresentNote, SimilarNote
 from memex.storage import filters
 from memex.storage.database import Condition, Transaction
 from memex.storage.files import vaults
@@ -18,6 +19,8 @@ from memex.storage.records import links, sources
 from memex.storage.records.passages import ScopedRanker
 from memex.storage.search import vectors
 from memex.text import terms
+from memex.text.markdown import read_markup, read_properties
+from memex.vault import scan
 from memex.vault.links import SUFFIX, fold_path, is_note, name_of, resolver_for, title_of
 
 if TYPE_CHECKING:
@@ -98,6 +101,54 @@ def describe_note(tx: Transaction, vault: VaultRow, row: FileRow) -> Note:
         tags=json.loads(row.tags),
         content=sources.content(tx, source.revision_id),
     )
+
+
+def present_notes(tx: Transaction, source_ids: Collection[str]) -> list[PresentNote]:
+    """Return the notes among these sources as their files are now, without indexing anything."""
+    by_id = {vault.id: vault for vault in vaults.get_all(tx)}
+    return [_present_note(tx, by_id[row.vault_id], row) for row in vaults.files_of(tx, source_ids)]
+
+
+def _present_note(tx: Transaction, vault: VaultRow, row: FileRow) -> PresentNote:
+    indexed = describe_note(tx, vault, row)
+    note = PresentNote(
+        uri=source_address(row.source_id or ""), state="indexed", title=indexed.title, text=indexed.content
+    )
+    if vault.elsewhere:
+        return note
+    try:
+        text = scan.read_note(vault.path, row.path)
+    except (OSError, MemexError):
+        return replace(note, state="unreadable")
+    if text is None:
+        return replace(note, state="deleted", text="")
+    if text == note.text:
+        return note
+    return replace(note, state="edited", title=scan.note_title(row.path, read_properties(text)), text=text)
+
+
+def addresses_of(tx: Transaction, targets: Sequence[str], vault_id: str, path: str) -> dict[str, str | None]:
+    """Return the address of the note that each link from `path` leads to, or None for another file.
+
+    A broken link is left out.
+    """
+    resolver, files = resolver_for(tx, vault_id, [*targets, path])
+    address_at = {file.path: file.source_id and source_address(file.source_id) for file in files}
+    return {
+        target: address_at.get(paths[0]) for target in targets if (paths := resolver.resolve(target, path))
+    }
+
+
+def still_linking(tx: Transaction, source_ids: Collection[str], target_id: str) -> dict[str, str]:
+    """Return the paths, by address, of those of these notes whose files still link to the target."""
+    found = {}
+    for row, note in zip(vaults.files_of(tx, source_ids), present_notes(tx, source_ids), strict=True):
+        if note.state in ("edited", "deleted"):
+            targets = [link.target for link in read_markup(note.text).links]
+            if source_address(target_id) not in addresses_of(tx, targets, row.vault_id, row.path).values():
+                continue
+        found[note.uri] = row.path
+    return found
 
 
 class NoteExplorer:

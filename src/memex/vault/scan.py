@@ -51,6 +51,24 @@ def read_text(file: Path, path: str) -> str:
         return decode(read_bytes(file, limits.DOCUMENT_BYTES), path)
 
 
+def read_note(root: str, path: str) -> str | None:
+    """Return a note's text, or None if a listing of the vault would no longer have it.
+
+    Raises `OSError` if the vault's folder is missing.
+    """
+    Path(root).stat()
+    file = Path(os.path.realpath(Path(root, path)))
+    if not (file.is_relative_to(root) and file.is_file()):
+        return None
+    listing, folder = VaultScan(), ""
+    for segment in re.findall("[^/]+/?", path):
+        if Path(root, folder, IGNORE_FILE).exists():
+            _add_rules(listing, root, folder)
+        if listing.ignores(folder := folder + segment):
+            return None
+    return read_text(file, path)
+
+
 @contextmanager
 def errors_naming(file: Path, path: str) -> Iterator[None]:
     """Reword errors to call the file `path`, and to leave out `--encoding`, which these commands lack."""

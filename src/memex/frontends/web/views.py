@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
 from memex.api.access import Access
+from memex.api.browsing import Browsing
 from memex.api.knowledge_base import KnowledgeBase
 from memex.api.memex import Memex
 from memex.domain import limits, times
@@ -54,6 +55,10 @@ class Visit:
     @cached_property
     def kb(self) -> KnowledgeBase:
         return self._access.kb(self.kb_id)
+
+    @cached_property
+    def browsing(self) -> Browsing:
+        return Browsing(self.kb)
 
     @cached_property
     def kb_ids(self) -> list[str]:
