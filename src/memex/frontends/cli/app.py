@@ -44,7 +44,10 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
         "mute": "journal.mute",
         "share": "sharing.share",
         "approve": "sharing.approve",
+        "correct": "write.correct",
+        "move": "write.move",
         "forget": "write.forget",
+        "restore": "recall.restore",
         "delete": "write.delete",
     },
     "Recall": {
@@ -79,6 +82,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
             {"confirm": "curation.confirm_change", "deny": "curation.deny_change"},
             default="curation.list_changes",
         ),
+        "inbox": Group({"keep": "curation.keep", "reopen": "curation.reopen"}, default="curation.inbox"),
         "compact": "curation.compact",
         "submit": "curation.submit",
         "lint": "curation.lint",
