@@ -8,13 +8,8 @@ from typing import TYPE_CHECKING, Unpack
 from memex.curation import changes, conflicts, factcheck, inbox, lint, pages, proposals
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError
-<<<<<<< HEAD
-from memex.domain.names import choose, id_in
-from memex.domain.records import Progress, Replacement, SharedText, Source, no_progress
-from memex.domain.results import ITEM_KINDS, Compaction, Factcheck, Feedback, Item, Problem, Submitted
-=======
 from memex.domain.names import check_folder, choose, id_in
-from memex.domain.records import Progress, Replacement, Source, no_progress
+from memex.domain.records import Progress, Replacement, SharedText, Source, no_progress
 from memex.domain.results import (
     ITEM_KINDS,
     Compaction,
@@ -25,7 +20,6 @@ from memex.domain.results import (
     Question,
     Submitted,
 )
->>>>>>> main
 from memex.domain.scope import Filters
 from memex.domain.vaults import Contradiction
 from memex.ingest.drafts import make_draft
