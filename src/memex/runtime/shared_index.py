@@ -183,12 +183,13 @@ def _add(tx: Transaction, batch: WriteBatch, project: str, parsed: _Parsed) -> s
 
 
 def waiting(tx: Transaction, views: dict[str, View]) -> list[SharedText]:
-    """Return the texts that are neither approved nor declined, by project and path."""
+    """Return the texts that are not approved, declined or superseded, by project and path."""
     return [
         _describe(tx, source, path)
         for _, view in sorted(views.items())
         for source_id, path in view.paths.items()
-        if (source := sources.get(tx, source_id)) and source.trust == AGENT and source.muted_at is None
+        if (source := sources.get(tx, source_id)) and source.trust == AGENT
+        if not (source.muted_at or source.superseded_by)
     ]
 
 

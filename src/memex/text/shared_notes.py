@@ -15,6 +15,8 @@ MAX_NAME_BYTES = 60
 LOCAL_PATH, LOCAL_NAME = "[local path]", "[local name]"
 
 _CONFLICT_MARKER = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
+# A model reads these as letters, but whoever approves the text sees nothing.
+_INVISIBLE_LETTERS = re.compile("[\U000e0000-\U000e007f]")
 _CATEGORIES = {name: name for name in categories.STATEMENTS} | {"rule": categories.PREFERENCE}
 # The rest of a path, without the punctuation of the sentence around it.
 _TAIL = r"""(?:[^\s"'`<>|()\[\]]*[^\s"'`<>|()\[\].,;:!?])?"""
@@ -46,7 +48,7 @@ def parse(content: str) -> SharedNote:
     """
     if _CONFLICT_MARKER.search(content):
         raise InvalidInputError("has the markers of a merge conflict, so it is left out")
-    properties = read_properties(content := content.lstrip())
+    properties = read_properties(content := _INVISIBLE_LETTERS.sub("", content).lstrip())
     # Without a colon, the dashes were only rules drawn around the opening.
     text = (content[properties.end :] if ":" in content[: properties.end] else content).strip()
     if properties.title and properties.title != first_heading(text):
