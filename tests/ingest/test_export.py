@@ -193,3 +193,40 @@ def test_the_commands_move_a_knowledge_base_and_a_backup_opens_as_one(full, loca
     assert full.backup().parent == local / "backups"
     with pytest.raises(memex.InvalidInputError, match="overwrites nothing"):
         full.backup(tmp_path / "out.jsonl")
+
+
+@pytest.mark.parametrize("form", ["jsonl", "markdown"])
+def test_a_filtered_export_holds_nothing_of_the_rest(mx, tmp_path, form):
+    kb = mx.kb()
+    kb.store("Atlas uses Kafka", folder="projects/atlas", tags=["queue"])
+    kb.store("Kafka is a zanzibar tool. Sonar uses Kafka.", folder="projects/sonar", tags=["zanzibar"])
+    kb.forget(kb.store("Atlas is codenamed zanzibar", folder="projects/atlas").uri)
+    kb.export(target := tmp_path / "out", format=form, folder="projects/atlas")
+    text = "".join(file.read_text() for file in ([target] if target.is_file() else target.rglob("*.md")))
+    assert "Atlas uses Kafka" in text
+    assert "zanzibar" not in text.lower()
+    assert "sonar" not in text.lower()
+
+
+def test_a_filtered_export_brings_history_evidence_and_relations(mx, full, tmp_path):
+    other = mx.create_kb("other")
+    source = full.store("Kiln uses Redis", folder="ops/kiln", tags=["Cache"])
+    fact = full.remember("Kiln listens on port 81", folder="ops", evidence=source.uri)
+    full.remember("Kiln listens on port 82", folder="ops", supersedes=fact.uri)
+    full.export(tmp_path / "ops.jsonl", folder="ops")
+    assert other.import_records(tmp_path / "ops.jsonl").added == 4
+    assert other.ls() == full.ls(folder="ops")
+    assert other.facts(history=True)[:2] == full.facts(history=True, folder="ops")[:2]
+    assert len(other.history("guide").revisions) == 2
+    assert "Redis" in [relation.object.name for relation in other.graph.relations("Kiln")]
+    assert full.import_records(tmp_path / "ops.jsonl").added == 0
+
+
+def test_later_turns_of_an_imported_conversation_follow_the_earlier(mx, tmp_path):
+    here, there = mx.kb(), mx.create_kb("there")
+    here.store("Unrelated")
+    for text in ("What is the seal called?", "Biscuit"):
+        there.import_records([{"speaker": "Wren", "text": text, "thread": "dock"}])
+        here.import_records(there.export(tmp_path / "there.jsonl").path)
+    [first, *_] = here.ls(kind="message")
+    assert len(here.journal.turns_around(first.uri)) == len(there.journal.turns_around(first.uri)) > 0

@@ -496,12 +496,15 @@ class KnowledgeBase:
         with self._context.db.read() as tx:
             return health.folders(tx, scope)
 
-    def export(self, path: str | os.PathLike[str], *, format: str = "jsonl") -> Exported:
-        """Write the knowledge base to `path`, and return counts. No file but an export is overwritten.
+    def export(
+        self, path: str | os.PathLike[str], *, format: str = "jsonl", **filters: Unpack[Filters]
+    ) -> Exported:
+        """Write what is within `filters` to `path`, and return counts. No file but an export is overwritten.
 
-        `format` is jsonl, a file that `import_records` restores, or markdown, an Obsidian vault.
+        `format` is jsonl, a file that `import_records` restores, or markdown, an Obsidian vault. With a
+        filter, jsonl leaves out forgotten records and vaults' notes, and its reader derives the graph anew.
         """
-        return writes.write_export(self._context, path, format)
+        return writes.write_export(self._context, path, format, filters)
 
     def backup(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Copy the database, even while others write to it, and return the copy's path.

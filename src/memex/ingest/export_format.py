@@ -30,16 +30,20 @@ _OPENING_BYTES = 256
 _FORMAT_KEY = "memex_export"
 
 
-def write(tx: Transaction, out: IO[bytes]) -> int:
-    """Write a knowledge base as an export, and return its number of rows.
+def write(tx: Transaction, out: IO[bytes], selection: transfer.Selection | None = None) -> int:
+    """Write a knowledge base, or a selection of it, as an export. Return its number of rows.
 
     The same records always give the same bytes.
     """
-    waiting = (json.loads(job.payload)["keys"] for job in jobs.unfinished(tx, extraction.RULES_JOB, NO_LIMIT))
-    out.write(_line({_FORMAT_KEY: FORMAT, "unextracted": sorted({key for keys in waiting for key in keys})}))
+    if selection:
+        unextracted = set(selection.keys_to_extract)
+    else:
+        waiting = jobs.unfinished(tx, extraction.RULES_JOB, NO_LIMIT)
+        unextracted = {key for job in waiting for key in json.loads(job.payload)["keys"]}
+    out.write(_line({_FORMAT_KEY: FORMAT, "unextracted": sorted(unextracted)}))
     checksum, count = hashlib.sha256(), 0
     for table in transfer.EXPORTED:
-        for rows in transfer.row_pages(tx, table):
+        for rows in selection.row_pages(table) if selection else transfer.row_pages(tx, table):
             lines = b"".join(_row_line(table, row) for row in rows)
             out.write(lines)
             checksum.update(lines)

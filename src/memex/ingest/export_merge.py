@@ -4,7 +4,7 @@
 both have. What was erased, forgotten or superseded there ends here too, and a denied change is withdrawn.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from memex.domain import times
@@ -135,49 +135,75 @@ def merge(db: Database, theirs: Transaction, unextracted: Collection[int], actor
     """
     with db.write() as ours:
         erased, left_out = carry_erasures(theirs, ours, actor)
-        copier = _Copier(theirs, ours)
+        vaults = transfer.match_vaults(theirs, ours)
+        twin_sources = transfer.match_sources(theirs, ours, vaults)
+        twin_facts = transfer.match_facts(theirs, ours)
+        twins = twin_sources | twin_facts
         # Before copying, so that no new record is forgotten along with these.
-        forgotten = carry_forgetting(db, theirs, ours, copier.sources | copier.facts, actor)
-        copier.copy(unextracted, actor)
-        later = list(copier.missing_revisions(actor))
+        forgotten = carry_forgetting(db, theirs, ours, twins, actor)
+        copier = Copier(theirs, ours, vaults | twins | _matching_revisions(theirs, ours, twin_sources))
+        copier.copy(transfer.EXPORTED, actor)
+        if actor.trust > AGENT:
+            carry_supersessions(theirs, ours, twin_sources, twin_facts)
+            carry_denials(theirs, ours, twins, actor)
+        copier.queue_jobs(unextracted, actor.channel)
+        if copier.added:
+            audit.record(ours, actor, "import", audit.AN_EXPORT)
+        later = list(_missing_revisions(theirs, ours, twin_sources, actor))
     revised = forgotten | {
         source_id
         for source_id, draft, author in later
         if writer.write(db, [draft], author, Intent.BULK, revises=source_id).written[0].outcome == "revised"
     }
-    matched = {*copier.sources.values(), *copier.facts.values()}
-    unchanged = len(matched - revised - erased) + left_out
+    unchanged = len(set(twins.values()) - revised - erased) + left_out
     return Merged(copier.added, len(revised | erased), unchanged, len(erased))
 
 
-class _Copier:
-    """Copies an export's new rows. `sources` and `facts` map the ids of their records to our copies."""
+def _matching_revisions(theirs: Transaction, ours: Transaction, twin_ids: dict[str, str]) -> dict[str, str]:
+    """Map each revision of their twins to ours with the same text, or else to our latest."""
+    found = {}
+    for their_id, our_id in twin_ids.items():
+        held = {revision.content_hash: revision.id for revision in sources.revisions(ours, our_id)}
+        for revision in sources.revisions(theirs, their_id):
+            found[revision.id] = held.get(revision.content_hash) or next(reversed(held.values()), revision.id)
+    return found
 
-    def __init__(self, theirs: Transaction, ours: Transaction) -> None:
-        self._theirs, self._ours = theirs, ours
+
+def _missing_revisions(
+    theirs: Transaction, ours: Transaction, twin_ids: dict[str, str], actor: Actor
+) -> Iterator[tuple[str, Draft, Actor]]:
+    """Yield each revision that only their twin has, with our source's id and its author."""
+    for their_id, our_id in twin_ids.items():
+        source = sources.get(ours, our_id)
+        if not source or source.forgotten_at is not None or source.vault_id:
+            continue
+        held = {revision.content_hash for revision in sources.revisions(ours, our_id)}
+        for revision in sources.revisions(theirs, their_id):
+            if revision.content_hash and revision.content_hash not in held:
+                text, at = sources.content(theirs, revision.id), times.to_datetime(revision.at)
+                draft = make_draft(text, source.kind, at=at, title=revision.title, version=revision.version)
+                yield our_id, draft, Actor(actor.channel, min(actor.trust, revision.trust))
+
+
+class Copier:
+    """Copies an export's new rows, with their ids. `added` counts the records."""
+
+    def __init__(self, theirs: Transaction, ours: Transaction, known: dict[str, str]) -> None:
+        """`known` maps ids of theirs to ours. Their rows are left out, and references are redirected."""
+        self._theirs, self._ours, self._known = theirs, ours, known
         self._had_entities = bool(transfer.max_value(ours, "entities", "created_at"))
-        vaults = transfer.match_vaults(theirs, ours)
-        self.sources, self.facts = (
-            transfer.match_sources(theirs, ours, vaults),
-            transfer.match_facts(theirs, ours),
-        )
-        # What is here already, under its id here. Its rows are left out, and references to it are redirected.
-        self._known = vaults | self.sources | self.facts | self._matching_revisions()
-        self._keys: set[int] = set()
         self._claims: list[str] = []
         self._referred_to: set[str] = set()
         self._entities: list[Row] = []
         self.added = 0
-        # Passage keys and conversations are numbered within a knowledge base, so theirs go after ours.
-        self._key_offset = (
-            properties.take_numbers(ours, "passage_keys", transfer.max_value(theirs, "passages", "key")).start
-            - 1
-        )
-        self._place_offset = history.reserve_places(ours, transfer.max_value(theirs, "turns", "place"))
+        # Passages and conversations are numbered within a knowledge base, so theirs get numbers of ours.
+        new_keys = [key for key, owner_id in transfer.passage_owners(theirs) if owner_id not in known]
+        self._keys = properties.renumber(ours, "passage_keys", new_keys)
+        self._conversations = history.renumber_conversations(theirs, ours)
 
-    def copy(self, unextracted: Collection[int], actor: Actor) -> None:
-        """Copy the new rows of every table, join the two graphs, and queue the jobs that the rows need."""
-        for table in transfer.EXPORTED:
+    def copy(self, tables: Iterable[str], actor: Actor) -> None:
+        """Copy the new rows of these tables, and join the two graphs."""
+        for table in tables:
             if table == "erasures":  # They have come already, if the caller may erase.
                 continue
             if table == "entities" and self._known:
@@ -192,43 +218,15 @@ class _Copier:
                     )
         if self._had_entities:
             self._join_graphs(actor)
-        if actor.trust > AGENT:
-            carry_supersessions(self._theirs, self._ours, self.sources, self.facts)
-            carry_denials(self._theirs, self._ours, self.sources | self.facts, actor)
-        waiting = [key + self._key_offset for key in unextracted if key in self._keys]
-        keys = sorted(key + self._key_offset for key in self._keys)
-        job_ids = extraction.enqueue(self._ours, waiting, actor.channel, with_llm=False)
-        job_ids += embedding.enqueue(self._ours, keys, actor.channel)
+
+    def queue_jobs(self, unextracted: Iterable[int], channel: str) -> None:
+        """Queue what the copied passages need. `unextracted` has their keys for those without relations."""
+        waiting = [self._keys[key] for key in unextracted if key in self._keys]
+        keys = list(self._keys.values())
+        job_ids = extraction.enqueue(self._ours, waiting, channel, with_llm=False)
+        job_ids += embedding.enqueue(self._ours, keys, channel)
         verdicts.follow_owners(self._ours, keys)
-        verdicts.enqueue(self._ours, keys, actor.channel, after=job_ids)
-        if self.added:
-            audit.record(self._ours, actor, "import", audit.AN_EXPORT)
-
-    def missing_revisions(self, actor: Actor) -> Iterator[tuple[str, Draft, Actor]]:
-        """Yield each revision that only their copy has, with our source's id and its author."""
-        for their_id, our_id in self.sources.items():
-            source = sources.get(self._ours, our_id)
-            if not source or source.forgotten_at is not None or source.vault_id:
-                continue
-            held = {revision.content_hash for revision in sources.revisions(self._ours, our_id)}
-            for revision in sources.revisions(self._theirs, their_id):
-                if revision.content_hash and revision.content_hash not in held:
-                    text, at = sources.content(self._theirs, revision.id), times.to_datetime(revision.at)
-                    draft = make_draft(
-                        text, source.kind, at=at, title=revision.title, version=revision.version
-                    )
-                    yield our_id, draft, Actor(actor.channel, min(actor.trust, revision.trust))
-
-    def _matching_revisions(self) -> dict[str, str]:
-        """Map each of their revisions to ours with the same text, or else to our latest."""
-        found = {}
-        for their_id, our_id in self.sources.items():
-            ours = {revision.content_hash: revision.id for revision in sources.revisions(self._ours, our_id)}
-            for revision in sources.revisions(self._theirs, their_id):
-                found[revision.id] = ours.get(revision.content_hash) or next(
-                    reversed(ours.values()), revision.id
-                )
-        return found
+        verdicts.enqueue(self._ours, keys, channel, after=job_ids)
 
     def _is_new(self, table: str, row: Row) -> bool:
         """True unless the row belongs to a record that we have, or to a passage that was left out."""
@@ -237,15 +235,15 @@ class _Copier:
         ):
             return False
         keys = [row[column] for column in transfer.PASSAGE_COLUMNS if isinstance(row.get(column), int)]
-        return table == "passages" or self._keys.issuperset(keys)
+        return all(key in self._keys for key in keys)
 
     def _translated(self, row: Row) -> Row:
         """Rewrite a row's keys and references in our numbering and ids."""
         for column, value in row.items():
             if column in transfer.PASSAGE_COLUMNS and isinstance(value, int):
-                row[column] = value + self._key_offset
+                row[column] = self._keys[value]
             elif column == "place" and value:
-                row[column] = value + self._place_offset
+                row[column] = history.renumbered_place(value, self._conversations)
             elif isinstance(value, str) and (
                 column.endswith(("_id", "_by", "_into")) or column in ("target", "other")
             ):
@@ -257,8 +255,6 @@ class _Copier:
         """Keep what later steps need to know of rows that are about to be written."""
         if table in ("sources", "facts"):
             self.added += len(rows)
-        elif table == "passages":
-            self._keys.update(row["key"] - self._key_offset for row in rows)
         elif table == "mentions":
             self._referred_to.update(row["entity_id"] for row in rows)
         elif table == "claims":

@@ -28,6 +28,7 @@ from memex.domain.names import (
     source_address,
 )
 from memex.domain.records import Forgotten, Imported, Progress, Remembered, Stored, no_progress
+from memex.domain.scope import Filters, Scope
 from memex.domain.vaults import Exported
 from memex.graph import edits, resolution
 from memex.graph.descriptions import Describer
@@ -48,7 +49,7 @@ from memex.ingest.tracking import FolderTracker
 from memex.ingest.writer import Intent
 from memex.runtime import backups, freshness
 from memex.runtime.context import Context
-from memex.storage import durable, properties
+from memex.storage import durable, filters, properties
 from memex.storage.files import vaults
 from memex.storage.graph.entities import EntityRow
 from memex.storage.graph.relations import RelationRow
@@ -403,20 +404,24 @@ def restore(context: Context, uri: str, actor: Actor) -> None:
 MAX_MARK_OFFSET = 8192
 
 
-def write_export(context: Context, path: str | os.PathLike[str], form: str) -> Exported:
-    """Write the knowledge base as JSON Lines or as a vault. No file but an earlier export is overwritten."""
+def write_export(context: Context, path: str | os.PathLike[str], form: str, wanted: Filters) -> Exported:
+    """Write what the filters pass as JSON Lines or as a vault. No file but an export is overwritten."""
     target = Path(sync.real_path(path))
     if choose("format", form, ("jsonl", "markdown")) == "markdown":
-        return _export_vault(context, target)
+        return _export_vault(context, target, wanted)
     if target.is_dir():
         raise InvalidInputError(f"{target} is a folder; name a file, or ask for the format markdown")
     if target.exists() and target.stat().st_size:
         with target.open("rb") as present:
             if not export_format.is_export(present):
                 raise InvalidInputError(f"{target} exists and is no Memex export; name another file")
-    freshness.sync_vaults(context)
+    scope, _ = freshness.fresh_scope(context, wanted)
+    is_filtered = replace(scope, open_vaults=()) != Scope(now=scope.now)
+    if scope.vaults:
+        raise InvalidInputError("a vault's notes are its files; copy those, or ask for the format markdown")
     with _writing_atomically(target) as draft, draft.open("wb") as out, context.db.read() as tx:
-        rows = export_format.write(tx, out)
+        selection = transfer.Selection.matching(tx, filters.with_history(scope)) if is_filtered else None
+        rows = export_format.write(tx, out, selection)
     return Exported(path=str(target), written=rows, unchanged=0, removed=0)
 
 
@@ -485,15 +490,16 @@ def _writing_atomically(target: Path) -> Iterator[Path]:
         raise InvalidInputError(f"cannot write {target}: {error.strerror}") from None
 
 
-def _export_vault(context: Context, root: Path) -> Exported:
-    scope, synced = freshness.fresh_scope(context, {})
+def _export_vault(context: Context, root: Path, wanted: Filters) -> Exported:
+    scope, synced = freshness.fresh_scope(context, wanted)
     # Leave out the notes of a vault that the export lands in, or it would export its own export.
     enclosing = [vault for vault in synced.vaults if root.is_relative_to(vault.path) and not vault.elsewhere]
     with context.db.read() as tx:
         existing = {
             Path(vault.path, row.path): row for vault in enclosing for row in vaults.all_files(tx, vault.id)
         }
-        scope = replace(scope, exclude_ids=tuple(row.source_id for row in existing.values() if row.source_id))
+        own_notes = (row.source_id for row in existing.values() if row.source_id)
+        scope = replace(scope, exclude_ids=(*scope.exclude_ids, *own_notes))
         neighbours = [
             row.path for file, row in existing.items() if not file.is_relative_to(root / "Entities")
         ]

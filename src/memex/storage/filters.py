@@ -114,6 +114,12 @@ def where(scope: "Scope", any_time: bool = False) -> Condition:
     return reduce(and_, by_name(scope, any_time).values())
 
 
+def with_history(scope: "Scope") -> Condition:
+    """Match what is within a scope's filters, even if it has ended, has expired or is archived."""
+    conditions = by_name(scope, any_time=scope.as_of is None and not scope.version)
+    return reduce(and_, (test for name, test in conditions.items() if name not in ("expiry", "archived")))
+
+
 def current(moment: int, open_vaults: Sequence[str] = ()) -> Condition:
     """Match what a search without filters sees."""
     return reduce(and_, [*_visible(moment, open_vaults).values(), _is_current(moment), SEARCHED])

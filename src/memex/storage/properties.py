@@ -1,5 +1,7 @@
 """A knowledge base's own settings and counters."""
 
+from collections.abc import Sequence
+
 from memex.storage.database import Transaction
 
 
@@ -32,6 +34,14 @@ def take_numbers(tx: Transaction, name: str, count: int) -> range:
     """Reserve numbers that were never given out. They rise in the order in which transactions commit."""
     last = advance(tx, name, count)
     return range(last - count + 1, last + 1)
+
+
+def renumber(tx: Transaction, name: str, numbers: Sequence[int]) -> dict[int, int]:
+    """Map rising numbers from elsewhere to new ones. If none was given out yet, they stay as they are."""
+    if numbers and not counter(tx, name):
+        advance(tx, name, numbers[-1])
+        return {number: number for number in numbers}
+    return dict(zip(numbers, take_numbers(tx, name, len(numbers)), strict=True))
 
 
 def vector_generation(tx: Transaction) -> int:

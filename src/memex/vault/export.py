@@ -49,7 +49,8 @@ class Exporter:
         `neighbours` are the paths of the notes around the export, whose short links must stay unambiguous.
         """
         self._tx, self._describer = tx, Describer(tx, kb_id)
-        self._valid_now = relations.holding_at(scope.now) & relations.with_evidence(filters.where(scope))
+        self._where = filters.where(scope)
+        self._valid_now = relations.holding_at(scope.now) & relations.with_evidence(self._where)
         self._sources = [sources.describe(tx, *pair) for pair in sources.newest(tx, scope, NO_LIMIT, 0)]
         self._facts = [
             self._describer.fact(row) for row in facts.newest(tx, scope, NO_LIMIT, 0, history=True)
@@ -152,7 +153,7 @@ class Exporter:
             for link in self._links(edge.object_id)
         ]
         properties = {"kind": "entity", "type": entity.type, "title": entity.name, "aliases": entity.aliases}
-        summary = entities.descriptions(self._tx, [entity.id]).get(entity.id, "")
+        summary = entities.descriptions(self._tx, [entity.id], self._where).get(entity.id, "")
         return with_provenance(entity.uri, properties, "\n\n".join(filter(None, (summary, "\n".join(lines)))))
 
 

@@ -15,6 +15,7 @@ from memex.api.support import repository_folder
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import is_in_a_project, share_a_project
 from memex.domain.records import Imported, Progress, Stored
+from memex.domain.scope import Filters
 from memex.domain.vaults import Exported
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
@@ -278,6 +279,7 @@ def export(
     path: Annotated[
         Path, Argument(help="A file, or for markdown a folder; - for standard output.", metavar="PATH")
     ],
+    filters: Filters,
     form: Annotated[
         str,
         Option(
@@ -288,15 +290,17 @@ def export(
         ),
     ] = "jsonl",
 ) -> None:
-    """Write the knowledge base out. Only an earlier export is ever overwritten."""
+    """Write the knowledge base out, or what the filters pass. Only an earlier export is ever overwritten."""
+    del filters["vault"]  # --vault adds a folder of notes to the export, and does not narrow it.
     is_markdown = form.strip().lower() == "markdown"
     if path != STANDARD_STREAM:
-        cli.show(cli.kb.export(path, format=form), _say_exported_vault if is_markdown else _say_exported_file)
+        exported = cli.kb.export(path, format=form, **filters)
+        cli.show(exported, _say_exported_vault if is_markdown else _say_exported_file)
         return
     if is_markdown:
         raise BadParameter("markdown is many files, so name a folder for them")
     with tempfile.TemporaryDirectory() as folder:
-        exported = cli.kb.export(Path(folder, "export.jsonl"), format=form)
+        exported = cli.kb.export(Path(folder, "export.jsonl"), format=form, **filters)
         with Path(exported.path).open("rb") as written:
             shutil.copyfileobj(written, sys.stdout.buffer)
 
@@ -316,6 +320,8 @@ def backup(
 
 def _say_exported_file(exported: Exported) -> None:
     say(f"Wrote {count(exported.written, 'row')} to {exported.path}")
+    if not exported.written:
+        warn("It holds no record; list the folders with: memex ls --tree")
 
 
 def _say_exported_vault(exported: Exported) -> None:

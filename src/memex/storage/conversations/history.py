@@ -7,7 +7,7 @@ neighbouring messages differ by one.
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from memex.domain import categories
@@ -17,6 +17,7 @@ from memex.storage.database import Condition, Row, Transaction
 from memex.storage.records.sources import SourceRow
 
 _PLACES_PER_CONVERSATION = 2**32
+_LAST_PLACE = "SELECT max(place) FROM turns WHERE conversation = :name"
 
 
 def conversation_of(place: int) -> int:
@@ -58,16 +59,28 @@ def assign_places(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | No
     return {revision_id: places[row["source_id"]] for revision_id, row in messages.items()}
 
 
-def reserve_places(tx: Transaction, last_place: int) -> int:
-    """Reserve places for another knowledge base's conversations, and return what to add to its places."""
-    return (
-        properties.take_numbers(tx, "conversations", conversation_of(last_place)).start - 1
-    ) * _PLACES_PER_CONVERSATION
+def renumber_conversations(theirs: Transaction, ours: Transaction) -> dict[int, int]:
+    """Map the numbers of another knowledge base's conversations to ours. A thread that we have goes on."""
+    numbers, known = set(), {}
+    for name, thread, number in theirs.tuples(
+        f"SELECT DISTINCT t.conversation, s.thread, t.place / {_PLACES_PER_CONVERSATION} AS number"
+        " FROM turns t JOIN sources s ON s.id = t.source_id"
+    ):
+        numbers.add(number)
+        if thread and (place := ours.value(_LAST_PLACE, name=name)):
+            known[number] = conversation_of(place)
+    return known | properties.renumber(ours, "conversations", sorted(numbers - known.keys()))
+
+
+def renumbered_place(place: int, numbers: Mapping[int, int]) -> int | None:
+    """Return a place with its conversation's new number, or None if that has none."""
+    number, position = divmod(place, _PLACES_PER_CONVERSATION)
+    return numbers[number] * _PLACES_PER_CONVERSATION + position if number in numbers else None
 
 
 def _last_place(tx: Transaction, conversation: str) -> int:
     """Return a conversation's last place, or the start of a new range if it has no message yet."""
-    known: int | None = tx.value("SELECT max(place) FROM turns WHERE conversation = :name", name=conversation)
+    known: int | None = tx.value(_LAST_PLACE, name=conversation)
     return known or properties.take_numbers(tx, "conversations", 1)[0] * _PLACES_PER_CONVERSATION
 
 

@@ -135,12 +135,16 @@ def aliases(tx: Transaction, canonical_ids: Collection[str]) -> dict[str, list[s
     )
 
 
-def descriptions(tx: Transaction, canonical_ids: Collection[str]) -> dict[str, str]:
-    """Return each entity's description from the latest passage that gives one."""
+def descriptions(
+    tx: Transaction, canonical_ids: Collection[str], where: Condition | None = None
+) -> dict[str, str]:
+    """Return each entity's description from the latest passage that gives one, and meets the condition."""
+    within = f" AND EXISTS (SELECT 1 FROM entries e WHERE e.key = x.key AND {where.sql})" if where else ""
     rows = tx.rows(
         "SELECT m.canonical_id AS id, x.description FROM entities m JOIN mentions x ON x.entity_id = m.id"
-        " WHERE m.canonical_id IN :ids AND x.description IS NOT NULL ORDER BY x.key",
+        f" WHERE m.canonical_id IN :ids AND x.description IS NOT NULL{within} ORDER BY x.key",
         ids=canonical_ids,
+        **(where.parameters if where else {}),
     )
     return {row["id"]: row["description"] for row in rows}
 

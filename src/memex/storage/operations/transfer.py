@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 import apsw
 
 from memex.domain.errors import InvalidInputError, one_line
-from memex.storage.database import Row, Transaction
+from memex.domain.names import fact_address, source_address
+from memex.storage.database import Condition, Row, Transaction
+from memex.storage.operations.usage import OWNER_TABLES
 from memex.storage.sqlite.database import KNOWLEDGE_BASE, SqliteDatabase
 
 _ROWS_PER_PAGE = 200
@@ -24,7 +26,8 @@ class Table(NamedTuple):
 
     `key` orders its rows, and `only` selects them. A row belongs to the records that its `owners` columns
     name. `local` columns describe this machine's files, and are left empty. `unset` ones go out as null, so
-    that searching does not change an export.
+    that searching does not change an export. A `Selection` takes a row if it has what all the
+    `selected_by` columns name, and takes no row of a table without them.
     """
 
     key: tuple[str, ...]
@@ -32,41 +35,45 @@ class Table(NamedTuple):
     only: str = "1 = 1"
     local: tuple[str, ...] = ()
     unset: tuple[str, ...] = ()
+    selected_by: tuple[str, ...] = ()
 
 
 # Columns of these names hold a passage's key in any table, unless they hold text.
 PASSAGE_COLUMNS = ("key", "later_key")
+_OF_A_SOURCE = ("source_id",)
 # Each table comes after those that it refers to.
 EXPORTED = {
     "vaults": Table(("id",), ("id",), local=("fingerprint",)),
     "vault_places": Table(("vault_id", "machine"), ("vault_id",)),
-    "sources": Table(("id",), ("id",), unset=("listed_at",)),
-    "identities": Table(("hash",), ("source_id",)),
-    "source_tags": Table(("source_id", "folded"), ("source_id",)),
-    "source_files": Table(("source_id", "path"), ("source_id",)),
-    "turns": Table(("source_id",), ("source_id",)),
-    "revisions": Table(("id",), ("source_id",)),
-    "facts": Table(("id",), ("id",), unset=("listed_at",)),
-    "evidence": Table(("fact_id", "revision_id", "ordinal"), ("fact_id",)),
-    "takeaways": Table(("source_id", "statement_hash")),
+    "sources": Table(("id",), ("id",), unset=("listed_at",), selected_by=("id",)),
+    "identities": Table(("hash",), _OF_A_SOURCE, selected_by=_OF_A_SOURCE),
+    "source_tags": Table(("source_id", "folded"), _OF_A_SOURCE, selected_by=_OF_A_SOURCE),
+    "source_files": Table(("source_id", "path"), _OF_A_SOURCE, selected_by=_OF_A_SOURCE),
+    "turns": Table(("source_id",), _OF_A_SOURCE, selected_by=_OF_A_SOURCE),
+    "revisions": Table(("id",), ("id", "source_id"), selected_by=("id",)),
+    "facts": Table(("id",), ("id",), unset=("listed_at",), selected_by=("id",)),
+    "evidence": Table(
+        ("fact_id", "revision_id", "ordinal"), ("fact_id",), selected_by=("fact_id", "revision_id")
+    ),
+    "takeaways": Table(("source_id", "statement_hash"), selected_by=("source_id", "fact_id")),
     "vault_files": Table(("vault_id", "path"), ("vault_id",), local=("stamp",)),
     "note_links": Table(("source_id", "ordinal"), ("source_id",)),
-    "passages": Table(("key",), ("revision_id", "fact_id")),
+    "passages": Table(("key",), ("revision_id", "fact_id"), selected_by=("key",)),
     "mentions": Table(("entity_id", "key")),
     "claims": Table(("id",)),
     "pardons": Table(("claim_id", "spared_id")),
-    "verdicts": Table(("key", "later_key", "judge", "at")),
+    "verdicts": Table(("key", "later_key", "judge", "at"), selected_by=PASSAGE_COLUMNS),
     "entities": Table(("id",), ("id",)),
     "entity_names": Table(("key", "entity_id"), ("entity_id",)),
     "relations": Table(("id",), ("id",)),
     "communities": Table(("id",)),
     "unsettled": Table(("entity_id",), ("entity_id",)),
-    "links": Table(("origin", "type", "target"), ("origin",)),
-    "reviews": Table(("id",), ("subject",)),
-    "citations": Table(("page_id", "address"), ("page_id",)),
+    "links": Table(("origin", "type", "target"), ("origin",), selected_by=("origin", "target")),
+    "reviews": Table(("id",), ("subject",), selected_by=("subject", "other")),
+    "citations": Table(("page_id", "address"), ("page_id",), selected_by=("page_id",)),
     "proposals": Table(("id",), only="skipped_at IS NOT NULL"),
     "erasures": Table(("record_id", "action", "hash")),
-    "audit": Table(("id",), ("subject",), only="subject LIKE 'memo://%'"),
+    "audit": Table(("id",), ("subject",), only="subject LIKE 'memo://%'", selected_by=("subject",)),
 }
 # These belong to one installation, or are made again from the others.
 NOT_EXPORTED = (
@@ -86,7 +93,60 @@ def row_pages(tx: Transaction, name: str) -> Iterator[list[Row]]:
     ):
         after = f" AND ({key}) > ({', '.join(f':{column}' for column in table.key)})"
         last = {column: rows[-1][column] for column in table.key}
-        yield [row | dict.fromkeys(table.local, "") | dict.fromkeys(table.unset) for row in rows]
+        yield _as_exported(table, rows)
+
+
+def _as_exported(table: Table, rows: Iterable[Row]) -> list[Row]:
+    return [row | dict.fromkeys(table.local, "") | dict.fromkeys(table.unset) for row in rows]
+
+
+class Selection:
+    """Some records, with some of their revisions. It has no graph, which its reader derives again."""
+
+    def __init__(self, tx: Transaction, record_ids: Collection[str], revision_ids: Collection[str]) -> None:
+        self._tx, self._ids = tx, {*record_ids, *revision_ids}
+        self._addresses = {
+            address(record_id) for record_id in record_ids for address in (source_address, fact_address)
+        }
+        passages = tx.tuples(
+            "SELECT key, embedded_hash FROM passages WHERE revision_id IN :revisions"
+            " UNION ALL SELECT key, embedded_hash FROM passages WHERE fact_id IN :records",
+            revisions=revision_ids,
+            records=record_ids,
+        )
+        self._keys = {key for key, _ in passages}
+        self.keys_to_extract = [key for key, embedded_hash in passages if embedded_hash]
+
+    @classmethod
+    def matching(cls, tx: Transaction, where: Condition) -> "Selection":
+        """Select the records that have a passage which meets the condition, with all their revisions."""
+        among = "".join(f"e.key IN ({sql}) AND " for sql in where.shortlists[-1:])
+        sql = f"SELECT DISTINCT e.owner_id FROM entries e WHERE {among}e.vault_id IS NULL AND {where.sql}"
+        ids = set(tx.column(sql, **where.parameters))
+        for table in OWNER_TABLES:  # Without its survivor, a duplicate would arrive hidden.
+            merged = tx.tuples(f"SELECT id, merged_into FROM {table} WHERE merged_into IS NOT NULL")
+            ids -= {duplicate for duplicate, survivor in merged if survivor not in ids}
+        return cls(tx, ids, tx.column("SELECT id FROM revisions WHERE source_id IN :ids", ids=ids))
+
+    def row_pages(self, name: str) -> Iterator[list[Row]]:
+        """Yield a table's selected rows, a page at a time."""
+        table = EXPORTED[name]
+        if not table.selected_by:
+            return
+        first, *others = table.selected_by
+        wanted = sorted(self._values_of(first))
+        for start in range(0, len(wanted), _ROWS_PER_PAGE):
+            rows = self._tx.rows(
+                f"SELECT * FROM {name} WHERE {first} IN :wanted ORDER BY {', '.join(table.key)}",
+                wanted=wanted[start : start + _ROWS_PER_PAGE],
+            )
+            whole = (row for row in rows if all(row[other] in self._values_of(other) for other in others))
+            yield _as_exported(table, whole)
+
+    def _values_of(self, column: str) -> set[Any]:
+        if column in PASSAGE_COLUMNS:
+            return self._keys
+        return self._ids if column.endswith("id") else self._addresses
 
 
 def insert_missing(tx: Transaction, name: str, rows: Sequence[Row]) -> None:
@@ -99,6 +159,11 @@ def insert_missing(tx: Transaction, name: str, rows: Sequence[Row]) -> None:
 def ids_among(tx: Transaction, name: str, ids: Collection[str]) -> list[str]:
     """Return those of these ids that the table has."""
     return tx.column(f"SELECT id FROM {name} WHERE id IN :ids", ids=ids)
+
+
+def passage_owners(tx: Transaction) -> list[tuple[int, str]]:
+    """Return every passage's key, in order, with the id of its revision or fact."""
+    return tx.tuples("SELECT key, COALESCE(revision_id, fact_id) AS owner FROM passages ORDER BY key")
 
 
 def max_value(tx: Transaction, name: str, column: str) -> int:

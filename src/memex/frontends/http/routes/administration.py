@@ -225,12 +225,12 @@ _TEXT = {"schema": {"type": "string"}}
 @transfer_routes.reads(
     "GET", "/export", response_class=StreamingResponse, responses={200: {"content": {_JSON_LINES: {}}}}
 )
-def export_kb(call: Call) -> Response:
-    """Everything but keys and vectors, as JSON Lines."""
+def export_kb(call: Call, query: Annotated[Filters, Query()]) -> Response:
+    """Everything but keys and vectors, or the records that the filters pass, as JSON Lines."""
     # Send it from an unnamed file, so that a slow client holds no snapshot open and a kill leaves no copy.
     with ExitStack() as on_failure, tempfile.TemporaryDirectory() as folder:
         file = on_failure.enter_context(tempfile.TemporaryFile())
-        with Path(call.kb.export(Path(folder, "export.jsonl")).path).open("rb") as written:
+        with Path(call.kb.export(Path(folder, "export.jsonl"), **query.filters()).path).open("rb") as written:
             shutil.copyfileobj(written, file)
         headers = {
             "content-length": str(file.tell()),
