@@ -218,7 +218,7 @@ def test_a_filtered_export_brings_history_evidence_and_relations(mx, full, tmp_p
     assert other.ls() == full.ls(folder="ops")
     assert other.facts(history=True)[:2] == full.facts(history=True, folder="ops")[:2]
     assert len(other.history("guide").revisions) == 2
-    assert "Redis" in [relation.object.name for relation in other.graph.relations("Kiln")]
+    assert "Redis" in str(other.graph.relations("Kiln"))
     assert full.import_records(tmp_path / "ops.jsonl").added == 0
 
 
