@@ -57,7 +57,7 @@ class Access:
 
     def kb(self, kb_id: str | None = None) -> KnowledgeBase:
         """Return a knowledge base: by default the server's own, or the only one that the grant reaches."""
-        from memex.api.knowledge_base import context_of
+        from memex.api.knowledge_base import context_of, in_scope
 
         if kb_id is None and not self.grant.is_for_all and len(reachable := self.kb_ids()) == 1:
             [kb_id] = reachable
@@ -66,7 +66,7 @@ class Access:
         # Checked again on the database that is returned, which may have been replaced meanwhile.
         if not self._ownership_allows(context_of(kb)):
             raise self._refusal(kb_id)
-        return kb
+        return in_scope(kb, f"{self.grant.scope}/") if self.grant.scope else kb
 
     def has_vault(self) -> bool:
         """Return whether the knowledge base that `kb()` gives has a vault."""
@@ -111,6 +111,7 @@ class Access:
     def trash_kb(self, kb_id: str) -> str:
         """Move a knowledge base to the trash, and return a message for the caller."""
         self.require_write()
+        self._require_no_scope()
         self._mx.delete_kb(self._require_reach(kb_id), trash=True)
         return f"Moved {kb_id} to the trash; the user can undo this with: memex kb restore {kb_id}"
 
@@ -127,6 +128,7 @@ class Access:
         return self._mx.wikis.create(wiki_id, name=name, owner=self.grant.uid).info()
 
     def wiki(self, wiki_id: str) -> Wiki:
+        self._require_no_scope()
         self._runtime.require_wiki_id(self._require_reach(wiki_id))
         return self.kb(wiki_id).wiki
 
@@ -245,7 +247,12 @@ class Access:
             return NotAllowedError(f"this token does not reach the knowledge base {kb_id!r}")
         return NotAllowedError(f"the wiki {kb_id!r} is another user's")
 
+    def _require_no_scope(self) -> None:
+        if self.grant.scope:
+            raise NotAllowedError(f"this token reaches only the scope {self.grant.scope}")
+
     def _require_all_kbs(self) -> None:
+        self._require_no_scope()
         if self.grant.kbs is not None:
             raise NotAllowedError("only a token for all knowledge bases can make one")
 

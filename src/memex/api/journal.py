@@ -27,7 +27,6 @@ from memex.hooks.recall import MAX_PROMPT, Meaning, Situation
 from memex.runtime import conversations, freshness, reads
 from memex.runtime.context import Context
 from memex.runtime.conversations import prompt_meaning
-from memex.search.request import make_scope
 from memex.storage import filters
 from memex.storage.conversations import history
 from memex.storage.conversations import recall as conversations_recall
@@ -122,7 +121,7 @@ class Journal:
 
     def diaries(self, *, folder: str | None = None, limit: int = 10, offset: int = 0) -> list[Diary]:
         """Return the diaries in or under `folder`, newest first, paged by `limit` and `offset`."""
-        scope = make_scope({"kind": "diary", "folder": folder})
+        scope = freshness.check_filters(self._context, {"kind": "diary", "folder": folder})
         with self._context.db.read() as tx:
             return [
                 diaries.describe(tx, row)
@@ -143,7 +142,7 @@ class Journal:
         They can be limited to a `folder`, a git `branch` or those that changed a `file`, and are paged by
         `limit` and `offset`.
         """
-        scope = make_scope({"kind": "diary", "folder": folder})
+        scope = freshness.check_filters(self._context, {"kind": "diary", "folder": folder})
         work = freshness.resolve_filters(self._context, {"branch": branch, "file": file})
         with self._context.db.read() as tx:
             if work.branches or work.files:
@@ -240,7 +239,8 @@ class Journal:
     def _prepare_recall(self, folder: str, prompt: str) -> tuple[Condition, Meaning | None]:
         """Return a filter for what a new conversation in `folder` may be given, and the prompt's meaning."""
         vaults = [vault.id for vault in freshness.sync_vaults(self._context, by_meaning=True).vaults]
-        where = conversations_recall.within(check_folder(folder), "", 0, times.now(), vaults)
+        scope, now = self._context.db.scope, times.now()
+        where = conversations_recall.within(check_folder(folder), "", 0, now, vaults, in_scope=bool(scope))
         return where, prompt_meaning(self._context, prompt)
 
 

@@ -7,7 +7,9 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Unpack
+from uuid import UUID
 
+from memex.api.confinement import confined, part_for
 from memex.api.graph import Graph
 from memex.api.journal import Journal
 from memex.api.review import FeedbackLog, Review
@@ -15,7 +17,7 @@ from memex.api.upkeep import Jobs, Upkeep
 from memex.api.vaults import Vaults
 from memex.domain import limits, times
 from memex.domain.errors import MemexError, NotAllowedError
-from memex.domain.names import AGENT, check_folder, is_in_a_project, trust_rank
+from memex.domain.names import AGENT, check_folder, is_in_a_project, make_scope_name, trust_rank
 from memex.domain.records import (
     Fact,
     Forgotten,
@@ -67,6 +69,7 @@ class KnowledgeBase:
     """
 
     id: str
+    scope: str | None
     graph: Graph
     feedback: FeedbackLog
     jobs: Jobs
@@ -82,13 +85,14 @@ class KnowledgeBase:
     def _attach(self, context: Context) -> None:
         self._context = context
         self.id = context.kb_id
-        self.graph = Graph(context)
-        self.feedback = FeedbackLog(context)
-        self.jobs = Jobs(context)
-        self.vaults = Vaults(context)
-        self.journal = Journal(context)
-        self.review = Review(context)
-        self.upkeep = Upkeep(context)
+        self.scope = context.db.scope and context.db.scope.rstrip("/")
+        self.graph = part_for(Graph, context)
+        self.feedback = part_for(FeedbackLog, context)
+        self.jobs = part_for(Jobs, context)
+        self.vaults = part_for(Vaults, context)
+        self.journal = part_for(Journal, context)
+        self.review = part_for(Review, context)
+        self.upkeep = part_for(Upkeep, context)
 
     @property
     def wiki(self) -> "Wiki":
@@ -96,6 +100,18 @@ class KnowledgeBase:
         from memex.api.wiki import Wiki
 
         return Wiki(self._context)
+
+    def scoped(self, *segments: str | int | UUID) -> "KnowledgeBase":
+        """Return a knowledge base that sees and changes only one folder, such as `scoped("users", user_id)`.
+
+        Each of the `segments` is escaped, and every `folder` lies inside them. What concerns the whole
+        knowledge base, such as its models, raises `NotAllowedError` there.
+        """
+        return in_scope(self, make_scope_name(segments, self._context.db.scope))
+
+    def erase(self) -> int:
+        """Erase this scope for good, with those nested in it, and return how many records it had."""
+        return writes.erase_scope(self._context, self._context.actor("user"))
 
     def store(
         self,
@@ -355,7 +371,7 @@ class KnowledgeBase:
         """
         old, new = check_folder(old), check_folder(new)
         moved = placement.move_folder(self._context.db, old, new, self._context.actor("user"), dry_run)
-        if not dry_run and is_in_a_project(old) and is_in_a_project(new):
+        if not (dry_run or self.scope) and is_in_a_project(old) and is_in_a_project(new):
             projects.redirect_checkouts(old, new)
         return moved
 
@@ -563,3 +579,8 @@ class KnowledgeBase:
 def context_of(kb: KnowledgeBase) -> Context:
     """Return the context behind a knowledge base, for `api` only. An attribute would make it public."""
     return kb._context
+
+
+def in_scope(kb: KnowledgeBase, scope: str) -> KnowledgeBase:
+    """Return the knowledge base of a scope whose name is escaped already, for `api` only."""
+    return confined(KnowledgeBase)(kb._context.within(scope), kb._runtime)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 
 from memex.domain import limits, settings, times
 from memex.domain.errors import AlreadyExistsError, InvalidInputError, NotFoundError
-from memex.domain.names import TRUSTS, choose, new_id
+from memex.domain.names import TRUSTS, choose, make_scope_name, new_id
 from memex.domain.records import Progress, no_progress
 from memex.domain.reports import Check, Grant, KnowledgeBaseInfo, ModelInfo, Token
 from memex.domain.settings import Settings
@@ -220,13 +220,16 @@ class Tokens:
         write: bool = False,
         trust: str = "agent",
         ttl: str | None = None,
+        scope: str | Sequence[str] | None = None,
     ) -> Token:
         """Create the token `name`, and return it with its `secret`, which is shown only this once.
 
         It reaches the knowledge bases `kbs`; None means all, present and future. It can only read unless
-        `write` is true, and then writes at `trust`. It expires after `ttl`, such as "30d". Raises
+        `write` is true, and then writes at `trust`. It expires after `ttl`, such as "30d". `scope` holds it
+        to the segments of `KnowledgeBase.scoped`, given as a list or with slashes between. Raises
         `NotFoundError` for an unknown knowledge base, and `InvalidInputError` if a live token has the name.
         """
+        segments = scope.split("/") if isinstance(scope, str) else scope
         kbs = [kbs] if isinstance(kbs, str) else kbs
         if kbs is not None and not kbs:
             raise InvalidInputError("kbs is empty; name a knowledge base, or pass None for all of them")
@@ -238,6 +241,7 @@ class Tokens:
             if kbs is None
             else sorted({self._runtime.library.require(kb_id).lower() for kb_id in kbs}),
             write=write,
+            scope=None if segments is None else make_scope_name(segments).rstrip("/"),
             trust=choose("trust", trust, TRUSTS),
             created_at=now,
             expires_at=None if ttl is None else times.to_datetime(times.now() + times.parse_duration(ttl)),
@@ -279,7 +283,7 @@ def grant_of(runtime: Runtime, secret: str) -> Grant | None:
     if not token or not token.is_live(_now()):
         return None
     kbs = None if token.kbs is None else frozenset(token.kbs)
-    return Grant(kbs=kbs, write=token.write, trust=token.trust, token_id=token.id)
+    return Grant(kbs=kbs, write=token.write, trust=token.trust, token_id=token.id, scope=token.scope)
 
 
 def new_secret() -> str:

@@ -18,7 +18,7 @@ from memex.models.chat import ChatModel
 from memex.runtime import freshness, reads, writes
 from memex.runtime.context import Context
 from memex.search.request import make_scope
-from memex.storage import properties
+from memex.storage import properties, scopes
 from memex.storage.operations import health
 from memex.storage.records import lookup, sources
 
@@ -108,8 +108,11 @@ class Review:
         """
         wanted = [choose("kind", kind, ITEM_KINDS) for kind in limits.check_labels("a kind", kinds)]
         scope, _ = freshness.fresh_scope(self._context, {"folder": folder})
+        db = self._context.db
+        with db.read() as tx:  # A page must not retell one scope's records in another.
+            own = scopes.of_folder(tx, scope.folders[0]) if scope.folders else db.scope
         items, more = proposals.propose(
-            self._context.db, scope, wanted or ITEM_KINDS, limits.check_count("the limit", limit)
+            scopes.alone(db, own), scope, wanted or ITEM_KINDS, limits.check_count("the limit", limit)
         )
         return Compaction(items=items, more=more, problems=self.lint(folder=folder) if lint else [])
 

@@ -261,11 +261,13 @@ class Jobs:
             jobs.make_due(tx, but=names.DISTIL_JOB_KIND)  # These wait for their conversations to finish.
         self._run_agent_jobs([None])
         self._context.run_jobs(None, None, progress)
-        if self._context.waiting.interactive:
+        if self._context.waiting.interactive and not self._context.db.scope:
             code_history.check_here(self._context.db)
 
     def _run_agent_jobs(self, job_ids: Sequence[str | None]) -> None:
         """Run those of these jobs that belong to the user's agent or to the wiki. An id of None means all."""
+        if self._context.db.scope:
+            return
         self._context.distiller.finish(None if None in job_ids else list(filter(None, job_ids)))
         if wiki := self._context.wiki:
             for job_id in job_ids:

@@ -129,7 +129,9 @@ class Finder:
             keys.update(
                 self._scoping.best(Matches(self._tx, self._lexicon, rarest).best, where, FOUND_BY_WORDS)
             )
-        keys.update(passages.owners(self._tx, where, range(new.key - LAST_WRITTEN, new.key)))
+        keys.update(
+            passages.owners(self._tx, where, passages.written_before(self._tx, new.key, LAST_WRITTEN))
+        )
         stored = vectors.of(self._tx, self._model, [new.key]) if self._embedder else {}
         similar = None
         if stored:

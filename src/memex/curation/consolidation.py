@@ -201,7 +201,7 @@ def merge_entities(db: Database, actor: Actor, threshold: float, dry_run: bool) 
 def _neighbouring_names(names: list[tuple[str, EntityRow]]) -> Iterator[tuple[EntityRow, EntityRow]]:
     """Yield the pairs of similar names that are close when sorted, forwards or backwards."""
     for direction in (1, -1):
-        ordered = sorted(names, key=lambda named: (named[0][::direction], named[1].id))
+        ordered = sorted(names, key=lambda named: (named[1].scope or "", named[0][::direction], named[1].id))
         for number, (key, one) in enumerate(ordered):
             for other_key, other in ordered[number + 1 : number + 1 + _NEIGHBOURS]:
                 if one.canonical_id != other.canonical_id and entity_names.may_be_alike(key, other_key):

@@ -18,7 +18,7 @@ from memex.domain.records import Progress
 from memex.domain.upkeep import MEMORY_KINDS, SCHEMA_MEMBERS, Change, Decayed, Strength
 from memex.graph import resolution
 from memex.search.channels.link_expansion import LINKED_UP_TO, Associations, Nearest
-from memex.storage import filters, properties
+from memex.storage import filters, properties, scopes
 from memex.storage.curation import memories
 from memex.storage.curation.memories import Assessment, Memory
 from memex.storage.database import NO_LIMIT, Database, Transaction
@@ -235,6 +235,8 @@ def decay(
     with db.read() as tx:
         all_memories, instances = memories.get_all(tx), links.targets(tx, links.INSTANCE_OF)
         unlinked = list(passages.first_after(tx, properties.counter(tx, LINKED_UP_TO), NO_LIMIT).items())
+    if db.scope:  # One mark says how far all scopes are linked. Until then, a read finds the links.
+        unlinked = []
     assessments, schemas = assess(all_memories)
     live = [memory for memory in all_memories if memory.id in assessments and memory.archived_at is None]
     changed = [memory for memory in live if memory.assessment != assessments[memory.id]]
@@ -245,7 +247,8 @@ def decay(
         _link_to_schemas(db, all_memories, schemas, instances)
         _link_texts(db, nearest, unlinked, progress)
         with db.write() as tx:
-            properties.put(tx, last_decay_run=str(now))
+            if not db.scope:
+                properties.put(tx, last_decay_run=str(now))
             if changed or unlinked:
                 audit.record(tx, actor, "decay", kb_id)
     signals = {memory: memory.signals(now, assessments[memory.id]) for memory in live}
@@ -285,11 +288,14 @@ def _link_texts(db: Database, nearest: Nearest, unlinked: list[tuple[int, str]],
     """Store the links of the records that have none yet, a batch at a time."""
     done = 0
     for batch in batches(unlinked, _LINK_BATCH_SIZE):
+        new_links = []
         with db.read() as tx:
-            records = memories.by_id(tx, [owner_id for _, owner_id in batch]).values()
-            new_links = Associations(tx, nearest).of_texts(
-                [record for record in records if not record.merged_into]
-            )
+            for scope in scopes.of_passages(tx, [key for key, _ in batch]):
+                inside = scopes.alone_in(tx, scope)
+                records = memories.by_id(inside, [owner_id for _, owner_id in batch]).values()
+                new_links += Associations(inside, nearest).of_texts(
+                    [record for record in records if not record.merged_into]
+                )
         with db.write() as tx:
             links.store(tx, new_links)
             last_key = batch[-1][0]

@@ -245,7 +245,7 @@ def store_page(
         origin="agent-derived",
         title=title or (entity and (first_heading(content) or entity.name)) or None,
         uri=entity and pages.uri_for(entity.id),
-    ).for_writer(actor)
+    ).for_writer(actor, tx.scope)
     page = (
         lookup.source_at(tx, proposal.other) if proposal.other else sources.with_identity(tx, draft.identity)
     )

@@ -4,6 +4,7 @@ import _thread
 import os
 import re
 import time
+from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Literal, NamedTuple, TypeVar
 
@@ -137,6 +138,46 @@ def check_folder(folder: object) -> str:
     if "." in segments or ".." in segments:
         raise InvalidInputError(f"the folder {folder!r} holds '.' or '..'; write it like work/api")
     return "/".join(filter(None, segments))
+
+
+# A longer segment is cut and hashed, since databases limit what they index.
+_MAX_SEGMENT_LENGTH, _MAX_SCOPE_LENGTH = 100, 1000
+
+
+def make_scope_name(segments: Sequence[object], outer: str | None = None) -> str:
+    """Return the scope that these ids name within `outer`, as a folder with a final slash."""
+    if not segments:
+        raise InvalidInputError("a scope needs a segment or more, as in scoped('users', user_id)")
+    scope = (outer or "") + "".join(f"{_escape_segment(segment)}/" for segment in segments)
+    if len(scope) > _MAX_SCOPE_LENGTH:
+        raise InvalidInputError(f"the scope is longer than the limit of {_MAX_SCOPE_LENGTH:,} characters")
+    return scope
+
+
+def _escape_segment(segment: object) -> str:
+    """Spell an id so that no other has that spelling. Stored records depend on it: never change it."""
+    from hashlib import sha256
+    from urllib.parse import quote
+    from uuid import UUID
+
+    if isinstance(segment, bool) or not isinstance(segment, str | int | UUID) or segment == "":
+        raise InvalidInputError(
+            f"a scope's segment must be a non-empty text, a whole number or a UUID, not {segment!r:.80}"
+        )
+    given = (segment if isinstance(segment, str) else str(segment)).encode(errors="surrogatepass")
+    escaped = re.sub(r"^\.", "%2E", quote(given, safe="@+")).replace("~", "%7E")
+    return escaped if len(escaped) <= _MAX_SEGMENT_LENGTH else f"{escaped[:32]}~{sha256(given).hexdigest()}"
+
+
+def scopes_around(folder: str) -> list[str]:
+    """Return the scopes that could hold a folder, the innermost first."""
+    path = f"{folder}/"[:_MAX_SCOPE_LENGTH] if folder else ""
+    return [path[: slash + 1] for slash in reversed(range(len(path))) if path[slash] == "/"]
+
+
+def folder_in(scope: str | None, folder: str) -> str:
+    """Return where a checked folder lies in a scope. One that begins with the scope is there already."""
+    return folder if not scope or f"{folder}/".startswith(scope) else (scope + folder).rstrip("/")
 
 
 def is_in_a_project(folder: str) -> bool:

@@ -140,7 +140,7 @@ class Grant:
 
     `kbs` are the ids that it may reach, in lower case, or None for all. `trust` is the highest that its
     writes can have. `uid` is set for a caller on the shared daemon's socket, who reaches only the wikis that
-    it owns.
+    it owns. `scope` is the folder that it is held to, if any.
     """
 
     kbs: frozenset[str] | None = None
@@ -148,6 +148,7 @@ class Grant:
     trust: Trust = "agent"
     token_id: str | None = None
     uid: int | None = None
+    scope: str | None = None
 
     def reaches(self, kb_id: str) -> bool:
         return self.kbs is None or kb_id.lower() in self.kbs
@@ -155,7 +156,7 @@ class Grant:
     @property
     def is_for_all(self) -> bool:
         """True if it reaches every knowledge base and wiki."""
-        return self.kbs is None and self.uid is None
+        return self.kbs is None and self.uid is None and self.scope is None
 
     @property
     def edits_files(self) -> bool:
@@ -176,6 +177,7 @@ class Token:
     expires_at: datetime | None = None
     revoked_at: datetime | None = None
     secret: str | None = None
+    scope: str | None = None
 
     def is_live(self, now: datetime) -> bool:
         return not self.revoked_at and (self.expires_at is None or now < self.expires_at)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from memex.domain import times
 from memex.domain.names import new_id
+from memex.storage import scopes
 from memex.storage.database import Database
 from memex.storage.graph import relations
 
@@ -14,10 +15,20 @@ def update_communities(db: Database) -> None:
 
     Call it before using communities. No lock is held while the method runs.
     """
+    with db.read() as tx:
+        changed = [] if db.read_only else relations.scopes_to_cluster(tx)
+    for scope in changed:
+        _cluster(scopes.alone(db, scope))
+    if changed:
+        with db.write() as tx:
+            relations.drop_empty_communities(tx)
+
+
+def _cluster(db: Database) -> None:
     now = times.now()
     with db.read() as tx:
         region = relations.region_to_cluster(tx)
-        if not region or db.read_only:
+        if not region:
             return
         live = relations.holding_at(now)
         edges = [edge for edge in relations.leaving(tx, region, live) if edge["object_id"] in region]

@@ -197,6 +197,8 @@ def merge(tx: Transaction, loser: EntityRow, survivor: EntityRow, actor: Actor) 
     """
     if loser.id == survivor.id:
         raise InvalidInputError(f"those are already one entity, {survivor.name}")
+    if loser.scope != survivor.scope:
+        raise InvalidInputError("those entities are in different scopes, so they cannot be merged")
     entities.change(tx, loser.id, merged_into=survivor.id, community_id=None)
     takes_type = survivor.type == "concept" or (loser.type_stated and not survivor.type_stated)
     if takes_type:
@@ -225,13 +227,13 @@ def unmerge(tx: Transaction, member: EntityRow, actor: Actor) -> None:
 def add_alias(tx: Transaction, entity: EntityRow, alias: str, actor: Actor) -> None:
     """Give an entity another name. An entity that has that name already is merged into it."""
     key = entity_names.key_of(alias)
-    others = {row.canonical_id for row in entities.named(tx, [key]).get(key, [])}
+    others = {row.canonical_id for row in entities.named(tx, [key]).get(key, []) if row.scope == entity.scope}
     if len(others - {entity.id}) > 1:
         raise InvalidInputError(f"several entities are called {alias!r}; merge the right one by its id")
     for other in entities.by_id(tx, others - {entity.id}).values():
         merge(tx, other, entity, actor)
     if not others:
-        entities.add_alias(tx, key, entity.id, alias)
+        entities.add_alias(tx, key, entity, alias)
         audit.record(tx, actor, "alias", entity_address(entity.id))
 
 

@@ -19,8 +19,10 @@ from memex.storage.graph.relations import RelationRow
 def compatible(one: Thing | EntityRow, other: EntityRow) -> bool:
     """True if two things of one name may be the same.
 
-    Only stated types keep them apart, as with Mercury the planet and Mercury the company.
+    Only stated types keep them apart, as with Mercury the planet and Mercury the company. So do scopes.
     """
+    if isinstance(one, EntityRow) and one.scope != other.scope:
+        return False
     stated = one.stated if isinstance(one, Thing) else one.type_stated
     return not (stated and other.type_stated) or _types_agree(one.type, other.type)
 
@@ -117,6 +119,7 @@ class Resolver:
             type_stated=int(thing.stated),
             created_at=self._now,
             updated_at=self._now,
+            scope=self._tx.scope,
         )
         self._named.setdefault(key, []).append(row)
         self.created[entity_id] = key, row
@@ -153,8 +156,8 @@ def _entities_named(tx: Transaction, reference: str) -> list[EntityRow]:
     text = limits.check_text("the entity", reference, limits.LABEL_BYTES).strip()
     key = entity_names.key_of(text)
     rows = list(entities.by_id(tx, [id_in(text)]).values()) or entities.named(tx, [key]).get(key)
-    if rows:
-        return rows
+    if rows:  # A name means the caller's own entity before that of a nested scope.
+        return [row for row in rows if row.scope == tx.scope] or rows
     beside = entities.nearby_keys(tx, key)
     close = entities.named(
         tx, [other for other in beside if other.startswith(key) or entity_names.may_be_alike(key, other)]
@@ -166,6 +169,8 @@ def _entities_named(tx: Transaction, reference: str) -> list[EntityRow]:
 
 def _require_one(reference: str, rows: list[EntityRow]) -> EntityRow:
     if len(rows) > 1:
-        listed = ", ".join(f"{row.id} ({row.type})" for row in rows[:5])
+        listed = ", ".join(
+            f"{row.id} ({row.type}{f' in {row.scope}' if row.scope else ''})" for row in rows[:5]
+        )
         raise InvalidInputError(f"{len(rows)} entities are called {reference!r}; give one's id: {listed}")
     return rows[0]

@@ -6,7 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from memex.domain import limits, times
-from memex.domain.names import AGENT, DOCUMENT_KINDS, KINDS, Actor, check_folder, check_origin, choose, digest
+from memex.domain.names import (
+    AGENT,
+    DOCUMENT_KINDS,
+    KINDS,
+    Actor,
+    check_folder,
+    check_origin,
+    choose,
+    digest,
+    folder_in,
+)
 from memex.text.dates import read_time
 from memex.text.secrets import redact, redact_json
 
@@ -56,14 +66,28 @@ class Draft:
         folder = self.folder if self.identity_folder is None else self.identity_folder
         return identity_of(folder, *parts, *([self.occurrence] if self.occurrence > 1 else []))
 
-    def for_writer(self, actor: Actor) -> "Draft":
-        """Return the draft as this actor may store it. An agent's has its secrets removed."""
+    def for_writer(self, actor: Actor, scope: str | None = None) -> "Draft":
+        """Return the draft as this actor may store it in a scope. An agent's has its secrets removed."""
+        folder = folder_for(actor, scope, self.folder)
+        known_in = None if self.identity_folder is None else folder_in(scope, self.identity_folder)
+        placed = (
+            replace(self, folder=folder, identity_folder=known_in) if scope or folder != self.folder else self
+        )
         if actor.trust > AGENT:
-            return self
+            return placed
         cleaned = {name: redact_json(getattr(self, name)) for name in ("text", "tags", "metadata", *_LABELS)}
-        for name in ("uri", "thread", "folder", "branch"):  # Identities, which may hold random ids.
+        for name in ("uri", "thread", "branch"):  # Identities, which may hold random ids.
             cleaned[name] = getattr(self, name) and redact(getattr(self, name), guess=False)
-        return replace(self, **cleaned)
+        return replace(placed, **cleaned)
+
+
+def folder_for(actor: Actor, scope: str | None, folder: str) -> str:
+    """Return the folder that a write goes to. An agent's loses its secrets, but never its scope."""
+    folder = folder_in(scope, folder)
+    if actor.trust > AGENT:
+        return folder
+    kept = len(scope or "")
+    return folder[:kept] + redact(folder[kept:], guess=False)
 
 
 def identity_of(folder: str, *parts: str | int | None) -> str:

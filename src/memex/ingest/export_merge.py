@@ -11,12 +11,12 @@ from memex.domain import times
 from memex.domain.names import AGENT, USER, Actor
 from memex.graph import edits, extraction, resolution
 from memex.graph.derivation import rederive
-from memex.ingest import lifecycle, removal, writer
+from memex.ingest import lifecycle, removal, scoping, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.writer import Intent
 from memex.jobs import embedding
 from memex.language import entity_names
-from memex.storage import properties, verdicts
+from memex.storage import filters, properties, scopes, verdicts
 from memex.storage.conversations import history
 from memex.storage.curation import reviews
 from memex.storage.database import Database, Row, Transaction
@@ -200,6 +200,8 @@ class _Copier:
         job_ids += embedding.enqueue(self._ours, keys, actor.channel)
         verdicts.follow_owners(self._ours, keys)
         verdicts.enqueue(self._ours, keys, actor.channel, after=job_ids)
+        if declared := {*scopes.in_use(self._theirs), *scopes.in_use(self._ours)}:
+            scoping.follow_folders(self._ours, filters.EVERYTHING, declared)
         if self.added:
             audit.record(self._ours, actor, "import", audit.AN_EXPORT)
 

@@ -22,19 +22,21 @@ from memex.domain.names import (
 from memex.graph import edits, resolution
 from memex.graph.extraction import Observation
 from memex.graph.timeline import FIRST_WEIGHT
+from memex.ingest.drafts import folder_for
 from memex.ingest.lifecycle import supersede, unarchive
 from memex.ingest.writer import WriteBatch, cut_passages
 from memex.language import decisions
-from memex.storage import verdicts
+from memex.storage import scopes, verdicts
 from memex.storage.database import Database, Transaction
-from memex.storage.graph import claims
+from memex.storage.graph import claims, entities
+from memex.storage.graph.entities import EntityRow
 from memex.storage.graph.relations import RelationRow
 from memex.storage.operations import audit
 from memex.storage.records import facts, lookup, passages
 from memex.storage.records.facts import Evidence, FactRow
 from memex.storage.records.lookup import Owner
 from memex.text.dates import parse_time
-from memex.text.secrets import REDACTED, names_a_secret, redact, redact_json
+from memex.text.secrets import REDACTED, names_a_secret, redact_json
 from memex.text.terms import fold
 
 _RELATION_PARTS = ("subject", "predicate", "object")
@@ -132,7 +134,8 @@ def remember(
     if actor.trust == AGENT:
         cleaned = {name: redact_json(getattr(statement, name)) for name in ("text", "about")}
         cleaned["relations"] = list(map(_without_secrets, statement.relations))
-        statement = replace(statement, folder=redact(statement.folder, guess=False), **cleaned)
+        statement = replace(statement, **cleaned)
+    statement = replace(statement, folder=folder_for(actor, db.scope, statement.folder))
     unnamed = [name for name in statement.about if fold(name) not in fold(statement.text)]
     rows = cut_passages(statement.text, prefixes=[", ".join(unnamed)])
     with db.write() as tx:
@@ -143,10 +146,12 @@ def remember(
             else None
         )
         if isinstance(relation, RelationRow):
+            _require_same_scope(tx, statement, entities.by_id(tx, [relation.subject_id])[relation.subject_id])
             _require_same_project(statement, claims.of_relation(tx, relation.id, 1)[0].folder)
         elif older:
+            _require_same_scope(tx, statement, older)
             _require_same_project(statement, older.folder)
-        cited = _evidence(tx, evidence) if evidence else None
+        cited = _evidence(tx, statement, evidence) if evidence else None
         fact = _same_fact(tx, statement, older)
         unchanged, caller_queues = fact is not None, batch is not None
         batch = batch or WriteBatch()
@@ -184,6 +189,11 @@ def _require_same_project(statement: Statement, folder: str) -> None:
         )
 
 
+def _require_same_scope(tx: Transaction, statement: Statement, named: Owner | EntityRow) -> None:
+    if named.scope != scopes.of_folder(tx, statement.folder):
+        raise InvalidInputError("a fact can supersede and cite only what is in its own scope")
+
+
 def _live_owner(tx: Transaction, address: str, role: str) -> Owner:
     """Return the source or fact at an address, refusing a forgotten one."""
     owner = lookup.owner_at(tx, address)
@@ -192,8 +202,8 @@ def _live_owner(tx: Transaction, address: str, role: str) -> Owner:
     return owner
 
 
-def _evidence(tx: Transaction, address: str) -> Evidence:
-    _live_owner(tx, address, "evidence")
+def _evidence(tx: Transaction, statement: Statement, address: str) -> Evidence:
+    _require_same_scope(tx, statement, _live_owner(tx, address, "evidence"))
     place = lookup.resolve(tx, address)
     if isinstance(place, FactRow):
         raise InvalidInputError("evidence must be a source, a revision or a passage, not another fact")
@@ -228,6 +238,7 @@ def _create(tx: Transaction, statement: Statement, actor: Actor, stands_alone: b
         statement=statement.text,
         statement_hash=hash_of(statement.text),
         folder=statement.folder,
+        scope=scopes.of_folder(tx, statement.folder),
         trust=actor.trust,
         origin=statement.origin,
         category=statement.category,

@@ -8,14 +8,22 @@ from pathlib import Path
 
 from memex.domain import times
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.names import Actor, check_folder, fact_address, may_end, share_a_project, source_address
+from memex.domain.names import (
+    Actor,
+    check_folder,
+    fact_address,
+    folder_in,
+    may_end,
+    share_a_project,
+    source_address,
+)
 from memex.domain.records import Moved
 from memex.graph import edits
 from memex.graph.derivation import rederive
-from memex.ingest import projects
+from memex.ingest import projects, scoping
 from memex.ingest.drafts import identity_of, possible_times
 from memex.ingest.lifecycle import may_change, unretire
-from memex.storage import verdicts
+from memex.storage import filters, scopes, verdicts
 from memex.storage.database import Database, Transaction
 from memex.storage.graph import claims
 from memex.storage.operations import audit
@@ -29,6 +37,7 @@ def move_folder(db: Database, old: str, new: str, actor: Actor, dry_run: bool) -
 
     From the root, only records that are in no folder move.
     """
+    old, new = folder_in(db.scope, old), folder_in(db.scope, new)
     if old == new:
         raise InvalidInputError(f"that is the same folder, {old or '/'}")
     if old and new.startswith(f"{old}/"):
@@ -51,6 +60,13 @@ def move_folder(db: Database, old: str, new: str, actor: Actor, dry_run: bool) -
                 duplicates += _move_fact(tx, fact, renamed(fact.folder), actor)
             for folder in sorted({owner.folder for owner in owners}):
                 folders.move_ownerless(tx, folder, renamed(folder))
+            # A scope moves with its folder, and takes in what is there already.
+            moved = {
+                owner.scope for owner in owners if old and owner.scope and owner.scope.startswith(f"{old}/")
+            }
+            carried = {f"{renamed(scope)}/" for scope in moved} - {"/"}
+            for scope in sorted(carried, reverse=True):
+                scoping.follow_folders(tx, filters.in_folders("folder", [scope.rstrip("/")]), carried)
             _move_claims(tx, [owner.id for owner in owners])
     return Moved(
         old=old,
@@ -130,6 +146,7 @@ def _holds(tx: Transaction, fact: FactRow) -> bool:
 
 def _move_claims(tx: Transaction, owner_ids: Sequence[str]) -> None:
     """Replay the moved records' claims and judge them again, since they now meet other statements."""
+    scoping.follow_folders(tx, scopes.with_ids(owner_ids))
     keys = [key for owner_id in owner_ids for key in passages.keys_of_owner(tx, owner_id)]
     folders.move_claims(tx, keys)
     for row in verdicts.touching(tx, keys):
@@ -149,8 +166,10 @@ class Placer:
     """
 
     def __init__(self, db: Database, actor: Actor, folder: str, default_folder: str, move: bool) -> None:
-        self._db, self._actor, self._moves = db, actor, move
-        self._is_named, self._top = bool(folder), check_folder(folder or default_folder)
+        self._is_named, self._top = bool(folder), folder_in(db.scope, check_folder(folder or default_folder))
+        with db.read() as tx:  # A copy in another scope is another file.
+            self._db = scopes.alone(db, scopes.of_folder(tx, self._top))
+        self._actor, self._moves = actor, move
 
     def place(self, uri: str | None, path: Path | None, subfolder: str = "") -> str:
         """Return the file's folder. `subfolder` is its place beneath the directory that is being ingested.

@@ -115,11 +115,14 @@ def _rebuild_revisions(tx: Transaction, remnants: Mapping[str, Row]) -> set[str]
 def _rebuild_sources(tx: Transaction, remnants: Mapping[str, Row]) -> set[str]:
     for source_id in (lost := health.lost_source_ids(tx)):
         latest = sources.revisions(tx, source_id)[-1]
+        pieces = passages.of_revision(tx, latest.id)
+        scope = pieces[0].scope if pieces else None
         source = SourceRow(
             id=source_id,
             kind="episode",
             uri=None,
-            folder=UNKNOWN_FOLDER,
+            folder=(scope or UNKNOWN_FOLDER).rstrip("/"),
+            scope=scope,
             speaker=None,
             thread=None,
             library=None,
@@ -132,7 +135,7 @@ def _rebuild_sources(tx: Transaction, remnants: Mapping[str, Row]) -> set[str]:
             metadata="{}",
         )
         source = replace(source, **remnants.get(source_id, {}))
-        if source.kind == "message" and (pieces := passages.of_revision(tx, latest.id)):
+        if source.kind == "message" and pieces:
             source.speaker = pieces[0].heading.partition(" > ")[0] or None
         sources.add(tx, source)
     return set(lost)
@@ -146,7 +149,8 @@ def _rebuild_facts(tx: Transaction, remnants: Mapping[str, Row]) -> set[str]:
             id=fact_id,
             statement=text,
             statement_hash=fact_writer.hash_of(text),
-            folder=UNKNOWN_FOLDER,
+            folder=(pieces[0]["scope"] or UNKNOWN_FOLDER).rstrip("/"),
+            scope=pieces[0]["scope"],
             trust=trust_rank(events[0].trust) if events else AGENT,
             origin=None,
             weight=FIRST_WEIGHT,

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
-from memex.domain.names import AGENT, USER, Actor, trust_rank
+from memex.domain.names import AGENT, USER, Actor, new_id, trust_rank
 from memex.domain.records import Forgotten
 from memex.ingest.lifecycle import (
     may_change,
@@ -19,10 +19,12 @@ from memex.ingest.lifecycle import (
     unarchive,
 )
 from memex.ingest.writer import remove_passages
+from memex.storage import scopes
 from memex.storage.conversations import history
 from memex.storage.curation import memories, pages, reviews
 from memex.storage.database import Database, Transaction
-from memex.storage.operations import audit, usage
+from memex.storage.graph import relations
+from memex.storage.operations import audit, health, usage
 from memex.storage.records import archive, erasures, facts, links, lookup, sources
 from memex.storage.records.erasures import DELETE, REDACT, Erasure
 from memex.storage.records.facts import FactRow
@@ -67,6 +69,26 @@ def delete(db: Database, address: str, actor: Actor) -> Forgotten:
         removed = _erase(tx, named, DELETE, actor, times.now(), "", len(named) == 1)
     db.note_forgotten([record.id for record in removed])
     return _report(removed, redacted=True)
+
+
+def delete_scope(db: Database, actor: Actor) -> int:
+    """Erase all that a scoped database has, and return how many records that was."""
+    db.require_sound()
+    with db.write() as tx:
+        named = list(
+            filter(None, (lookup.by_id(tx, record_id) for record_id in sorted(health.record_ids(tx))))
+        )
+        scopes.drop_logs(tx)
+        clear_logs(tx)
+        erasures.mark_unscrubbed(tx, [new_id()])  # For the logs, if there is no record.
+        # A page that was written before the folder was a scope may lie outside it.
+        removed = _with_pages(tx.whole, named, actor) if named else []
+        _record_erasures(tx.whole, removed, DELETE, times.now())
+        for record in removed:
+            _delete(tx.whole, record, actor)
+        relations.drop_empty_communities(tx)
+    db.note_forgotten([record.id for record in removed])
+    return len(removed)
 
 
 def apply_erasures(

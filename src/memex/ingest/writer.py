@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
 from memex.domain import categories, limits, times
@@ -21,7 +22,7 @@ from memex.graph.extraction import Observation
 from memex.ingest.drafts import Draft, check_content
 from memex.ingest.lifecycle import may_change, require_may_change, require_not_a_note, unarchive
 from memex.jobs import embedding
-from memex.storage import verdicts
+from memex.storage import scopes, verdicts
 from memex.storage.database import Database, Transaction
 from memex.storage.files import vaults
 from memex.storage.operations import audit
@@ -303,7 +304,7 @@ def write(
 
     `revises` is the address of their source, if that is not to be found by identity.
     """
-    drafts = [draft.for_writer(actor) for draft in drafts]
+    drafts = [draft.for_writer(actor, db.scope) for draft in drafts]
     with db.read() as tx:  # Plan once without the lock, so that the slow cutting is done before it.
         forecast = _Writer(tx, actor, intent, revises)
         prepared = [forecast.passages_for(draft, forecast.plan(draft)) for draft in drafts]
@@ -321,6 +322,7 @@ class _Writer:
     def __init__(self, tx: Transaction, actor: Actor, intent: Intent, revises: str | None) -> None:
         self._tx, self._actor, self._intent, self._revises = tx, actor, intent, revises
         self._now = times.now()
+        self._scope_of = cache(partial(scopes.of_folder, tx))
         self.batch = WriteBatch()
 
     def plan(self, draft: Draft) -> Plan:
@@ -449,6 +451,7 @@ class _Writer:
             kind=draft.kind,
             uri=draft.uri,
             folder=draft.folder,
+            scope=self._scope_of(draft.folder),
             speaker=draft.speaker,
             thread=draft.thread,
             library=draft.library,

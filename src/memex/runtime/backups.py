@@ -143,6 +143,7 @@ log = logging.getLogger(__name__)
 
 def finish_erasing(context: Context) -> None:
     """Scrub the database and every copy that Memex keeps, if anything has been erased since the last time."""
+    context = context.whole
     with context.db.read() as tx:
         record_ids, created_at = erasures.unscrubbed(tx), properties.get_all(tx)["created_at"]
         if not record_ids:

@@ -6,10 +6,11 @@ A `Context` has three parts: the `Resources`, a `WaitPolicy` for how long its ca
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from memex.curation import changes
 from memex.domain import names
@@ -26,9 +27,10 @@ from memex.jobs import embedding
 from memex.jobs.worker import Worker
 from memex.models.kb_models import KbModels
 from memex.search.engine import SearchEngine
-from memex.storage import verdicts
+from memex.storage import scopes, verdicts
 from memex.storage.catalog import Catalog
 from memex.storage.database import Database
+from memex.storage.graph import entities
 from memex.storage.operations import jobs
 from memex.storage.schema import format_2
 from memex.storage.search import vectors
@@ -90,6 +92,21 @@ class Permissions:
         )
 
 
+def _in_each_scope(db: Database, run: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
+    """Run a job once for each scope that it has passages or entities in, with only that scope in sight.
+
+    The last two `arguments` are its payload and progress. The counts and lists in the results are added up.
+    """
+    payload, total = arguments[-2], dict[str, Any]()
+    with db.read() as tx:
+        found = scopes.of_passages(tx, [payload["key"]] if "key" in payload else payload.get("keys", ()))
+        found += {row.scope for row in entities.by_id(tx, payload.get("pair", ())).values()}
+    for scope in found or [None]:
+        for name, value in run(scopes.alone(db, scope), *arguments).items():
+            total[name] = total[name] + value if name in total and not isinstance(value, str) else value
+    return total
+
+
 class Resources:
     """The database, models, search engine, vaults and workers of one open knowledge base."""
 
@@ -105,15 +122,17 @@ class Resources:
         self.engine = SearchEngine(kb_id, db, models, settings)
         self.explorer = NoteExplorer(lambda: self.engine.index)
         handlers = {
-            extraction.RULES_JOB: partial(extraction.run_rules_job, db),
-            extraction.LLM_JOB: partial(extraction.run_llm_job, db, models),
+            extraction.RULES_JOB: partial(_in_each_scope, db, extraction.run_rules_job),
+            extraction.LLM_JOB: partial(_in_each_scope, db, extraction.run_llm_job, models),
             format_2.JOB_KIND: partial(format_upgrade.upgrade, db),
             hooks_extraction.MINE_JOB_KIND: partial(hooks_extraction.mine_with_llm, db, models),
             code_history.JOB_KIND: partial(code_history.run_job, db),
         }
         if not models.disabled:
             handlers[embedding.KIND] = partial(embedding.embed, db, models, settings)
-            handlers[verdicts.JOB_KIND] = partial(changes.judge, db, models, lambda: self.engine.index)
+            handlers[verdicts.JOB_KIND] = partial(
+                _in_each_scope, db, changes.judge, models, lambda: self.engine.index
+            )
             handlers[embedding.INDEXING] = partial(embedding.index, db, settings)
         self.worker = Worker(db, handlers, first=self.vault_sync.finish_in_background)
         # A separate worker, so that no other work ever waits for the user's agent, or starts it.
@@ -141,6 +160,9 @@ class Resources:
 
         `progress` counts the passages with these `keys`, or all passages. `kinds` limits which jobs run.
         """
+        if job_ids is None and self.db.scope:
+            with self.db.read() as tx:
+                job_ids = jobs.waiting_ids(tx)
         total = 0 if progress is no_progress or self.models.disabled else self.count_unembedded(keys)
 
         def report() -> None:
@@ -152,9 +174,11 @@ class Resources:
         with self.db.read() as tx:
             results = [json.loads(job.result or "{}") for job in jobs.with_ids(tx, job_ids or ())]
         follow_ups = [job_id for result in results for job_id in result.get("followed_by", ())]
-        if follow_ups:
-            self.worker.finish(follow_ups, kinds, progress)
-        return follow_ups
+        if not follow_ups:
+            return []
+        self.worker.finish(follow_ups, kinds, progress)
+        with self.db.read() as tx:
+            return [job.id for job in jobs.with_ids(tx, follow_ups)]
 
     def count_unembedded(self, keys: Sequence[int] | None) -> int:
         """Count the passages that have no vector yet, among those with these keys or among all."""
@@ -193,6 +217,20 @@ class Context(Resources):
             literal=not self.permissions.local_paths,
         )
         super().__init__(kb_id, library, db, settings, vault_sync)
+        self._whole: Context | None = None
+
+    @property
+    def whole(self) -> "Context":
+        """The context of the whole knowledge base."""
+        return self._whole or self
+
+    def within(self, scope: str) -> "Context":
+        """Return a context whose database has only one scope's records. It has no vault and no wiki."""
+        scoped = copy(self)
+        scoped._whole, scoped.db, scoped.wiki = self.whole, scopes.within(self.db, scope), None
+        scoped.engine = SearchEngine(self.kb_id, scoped.db, self.models, self.settings)
+        scoped.vault_sync = VaultSync(scoped.db, self.settings.home, (), takes_any_folder=False, literal=True)
+        return scoped
 
     def actor(self, trust: str) -> Actor:
         """Return who the audit log names for a change that this caller makes at `trust`."""

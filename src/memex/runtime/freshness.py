@@ -20,6 +20,7 @@ from memex.domain.scope import Filters, Scope
 from memex.domain.vaults import Remarks
 from memex.graph import extraction
 from memex.hooks.spool import Spool
+from memex.ingest import scoping
 from memex.jobs import embedding
 from memex.runtime import backups
 from memex.runtime.context import AGENTS_JOBS, Context, Resources
@@ -59,7 +60,7 @@ def store_spool(resources: Resources, seconds: float) -> bool:
     The graph's rules run too, so that a new decision ends the old one. Whatever needs a model stays queued.
     """
     deadline, folder = time.monotonic() + seconds, hooks_folder(resources)
-    if resources.db.read_only or not Spool(folder).waiting():
+    if resources.db.read_only or resources.db.scope or not Spool(folder).waiting():
         return False
     from memex.hooks.spool_import import CHANNEL, drain
 
@@ -98,9 +99,24 @@ def sync_vaults(
     return synced
 
 
+def take_in_scope(context: Context) -> None:
+    """Give a scope the records that were put in its folder before it was one."""
+    keys, job_ids = scoping.take_in(context.db, context.db.scope or "")
+    if job_ids:
+        run_write_jobs(context, job_ids, keys, True, no_progress)
+
+
+def check_filters(context: Context, filters: Filters) -> Scope:
+    """Check filters. In a scope, their folders lie inside it."""
+    checked, scope = make_scope(filters), context.db.scope
+    if not scope:
+        return checked
+    return replace(checked, folders=tuple(names.folder_in(scope, folder) for folder in checked.folders))
+
+
 def resolve_filters(context: Context, filters: Filters) -> Scope:
     """Check filters, and match the names in them to what is stored."""
-    checked = make_scope(filters)
+    checked = check_filters(context, filters)
     if not (checked.conversations or checked.speakers or checked.files or checked.branches):
         return checked
     with context.db.read() as tx:

@@ -78,7 +78,9 @@ def status(resources: Resources) -> Status:
     with resources.db.read() as tx:
         kinds, model = health.count_by(tx, "kind", scope), vectors.models(tx).current
         state, pending, queue = resources.models.state(model), embedding.pending(tx), jobs.count_by_status(tx)
-        agent = _agent_usage(resources, tx)
+        # The user's agent and hooks work for the whole knowledge base.
+        agent = None if tx.scope else _agent_usage(resources, tx)
+        hook_failure = None if tx.scope else _hook_failure(resources.kb_id)
         hint, waiting = None, reviews.count_waiting(tx)
         if resources.db.is_known_damaged():
             hint = str(database.damaged_error(resources.db.file))
@@ -108,11 +110,11 @@ def status(resources: Resources) -> Status:
             pending_vectors=pending,
             jobs=queue,
             last_failure=max(
-                filter(None, (jobs.last_failure(tx), _hook_failure(resources.kb_id))),
+                filter(None, (jobs.last_failure(tx), hook_failure)),
                 key=lambda failure: failure.at,
                 default=None,
             ),
-            spooled=len(Spool(freshness.hooks_folder(resources)).captured()),
+            spooled=0 if tx.scope else len(Spool(freshness.hooks_folder(resources)).captured()),
             agent_llm=agent,
             hint=hint,
         )

@@ -137,7 +137,7 @@ def search_within(
 
 def _checked_against_code(context: Context, request: Request) -> SearchResult:
     """Search, after noting which names are gone from the code here if the caller can wait."""
-    if context.permissions.local_paths and not context.db.read_only:
+    if context.permissions.local_paths and not (context.db.read_only or context.db.scope):
         code_history.before_search(context.db, context.channel, can_wait=context.waiting.interactive)
     result = context.engine.search(request)
     names = {name for hit in result.results for name in hit.gone}

@@ -14,7 +14,7 @@ from typing import IO, Any, cast
 
 from memex.curation import changes, conflicts, pruning
 from memex.domain import limits, times
-from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
 from memex.domain.names import (
     TRUSTS,
     Actor,
@@ -48,6 +48,7 @@ from memex.ingest.writer import Intent
 from memex.runtime import backups, freshness
 from memex.runtime.context import Context
 from memex.storage import durable, properties
+from memex.storage.database import Transaction
 from memex.storage.files import vaults
 from memex.storage.graph.entities import EntityRow
 from memex.storage.graph.relations import RelationRow
@@ -402,7 +403,9 @@ def import_export(context: Context, file: IO[bytes], name: str, actor: Actor) ->
     reader, folder = export_format.Reader(file, name), context.settings.db_folder
     rows = export_format.validated_rows(reader.rows(), actor, not context.permissions.local_paths)
     with transfer.staged(reader.version, rows, folder) as staged:
-        merged = export_merge.merge(context.db, staged, reader.unextracted, actor)
+        if context.db.scope:
+            _require_in_scope(context, staged, name)
+        merged = export_merge.merge(context.db.whole, staged, reader.unextracted, actor)
     backups.finish_erasing(context)
     warning = (
         f"erased {merged.erased:,} that had been erased where the export was made" if merged.erased else None
@@ -410,6 +413,24 @@ def import_export(context: Context, file: IO[bytes], name: str, actor: Actor) ->
     return Imported(
         added=merged.added, revised=merged.revised, unchanged=merged.unchanged, pending=0, warning=warning
     )
+
+
+def _require_in_scope(context: Context, staged: Transaction, name: str) -> None:
+    """Refuse an export that would reach outside the caller's scope. Its rows name one another by id."""
+    scope = context.db.scope or ""
+    if not context.permissions.local_paths:
+        raise NotAllowedError(f"{name} is an export, which a token that is held to a scope cannot import")
+    if not transfer.holds_only(staged, scope):
+        raise NotAllowedError(f"{name} is no export of {scope.rstrip('/')}; import it without a scope")
+
+
+def erase_scope(context: Context, actor: Actor) -> int:
+    """Erase a scope for good, and return how many records it had."""
+    if not context.db.scope:
+        raise InvalidInputError("erase needs a scope, as in kb.scoped('users', user_id).erase()")
+    erased = removal.delete_scope(context.db, actor)
+    backups.finish_erasing(context)
+    return erased
 
 
 def back_up(context: Context, path: str | os.PathLike[str] | None) -> Path:

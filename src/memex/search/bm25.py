@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from memex.storage import properties
 from memex.storage.database import Row, Transaction
 from memex.storage.search import postings
 
@@ -23,7 +22,7 @@ class Lexicon:
     """The statistics of a knowledge base's terms, cached for one transaction."""
 
     def __init__(self, tx: Transaction) -> None:
-        self.passages, total_words = properties.counter(tx, "passages"), properties.counter(tx, "words")
+        self.passages, total_words = postings.totals(tx)
         self._mean_length = total_words / self.passages if total_words else 1.0
         self.count = cache(postings.term_counter(tx))
 

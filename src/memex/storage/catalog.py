@@ -113,6 +113,7 @@ def add_token(tx: Transaction, token: Token, secret_hash: str) -> None:
         "id": token.id,
         "name": token.name,
         "hash": secret_hash,
+        "scope": token.scope,
         "all_kbs": int(token.kbs is None),
         "may_write": int(token.write),
         "trust": trust_rank(token.trust),
@@ -149,6 +150,7 @@ def _to_token(tx: Transaction, row: Row) -> Token:
     return Token(
         id=row["id"],
         name=row["name"],
+        scope=row["scope"],
         kbs=None if row["all_kbs"] else tx.column(named, id=row["id"]),
         write=bool(row["may_write"]),
         trust=TRUSTS[row["trust"]],

@@ -70,6 +70,15 @@ class Transaction(ABC):
     shared = False
     # Ends a SELECT of rows to claim, so that it skips those that others are claiming.
     skip_locked = ""
+    # What goes before a table's name, so that nothing else of that name is meant.
+    schema = "main"
+    # Set if this sees only one scope's rows. See `scopes.py`.
+    scope: str | None = None
+
+    @property
+    def whole(self) -> "Transaction":
+        """This transaction with all rows in sight, for the indexes that all scopes share."""
+        return self
 
     @property
     def machine(self) -> str:
@@ -168,6 +177,12 @@ class Database(ABC):
     read_only = False
     # None on a database server.
     file: Path | None = None
+    # As for a `Transaction`.
+    scope: str | None = None
+
+    @property
+    def whole(self) -> "Database":
+        return self
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Transaction]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from memex.domain.scope import Scope
 
 EVERYTHING = Condition("1 = 1", {})
+IN_NO_SCOPE = Condition("e.scope IS NULL", {})
 SEARCHED = Condition("NOT COALESCE(e.category, '') IN :unsearched", {"unsearched": categories.UNSEARCHED})
 # Of a source called `o`. An agent can give a source any uri, but no category.
 IS_IMPORTED_RULE = (

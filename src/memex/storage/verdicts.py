@@ -345,6 +345,16 @@ def remove(tx: Transaction, keys: Collection[int], others: Collection[int]) -> N
     )
 
 
+def remove_across_scopes(tx: Transaction, keys: Collection[int]) -> list[int]:
+    """Delete the verdicts between these passages and those of other scopes, and return the later keys."""
+    scope = "(SELECT COALESCE(p.scope, '') FROM passages p WHERE p.key = verdicts.{})"
+    return tx.column(
+        "DELETE FROM verdicts WHERE (key IN :keys OR later_key IN :keys)"
+        f" AND {scope.format('key')} <> {scope.format('later_key')} RETURNING later_key",
+        keys=keys,
+    )
+
+
 def unsettled(tx: Transaction, moment: int, among: Collection[int] | None = None) -> list[tuple[int, int]]:
     """Return the later and the earlier key of each pair that only a person or an agent can settle."""
     within = "" if among is None else " AND v.key IN :keys AND v.later_key IN :keys"

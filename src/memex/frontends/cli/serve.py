@@ -140,12 +140,13 @@ def create_token(
     trust: Trust = "agent",
     all_kbs: Annotated[bool, Option("--all-kbs", help="Every knowledge base, present and future.")] = False,
     ttl: Annotated[str | None, Option(help="How long it lasts, such as 30d.", metavar="DURATION")] = None,
+    scope: Annotated[str | None, Option(help="Hold it to a scope, such as users/u2.", metavar="PATH")] = None,
 ) -> None:
     """Make a token for this knowledge base, or for several with --kb a,b. It is shown only once."""
     if all_kbs and cli.flags.get("kb"):
         raise BadParameter("give --kb or --all-kbs, not both")
     kbs = None if all_kbs else [cli.memex.kb(kb_id.strip()).id for kb_id in cli.settings.kb.split(",")]
-    token = cli.memex.tokens.create(name, kbs=kbs, write=write, trust=trust, ttl=ttl)
+    token = cli.memex.tokens.create(name, kbs=kbs, write=write, trust=trust, ttl=ttl, scope=scope)
 
     def as_prose(_: Token) -> None:
         say(token.secret)
@@ -187,7 +188,8 @@ def revoke_token(
 
 
 def _token_kbs(token: Token) -> str:
-    return "every knowledge base" if token.kbs is None else ", ".join(token.kbs) or "none"
+    kbs = "every knowledge base" if token.kbs is None else ", ".join(token.kbs) or "none"
+    return f"{token.scope} of {kbs}" if token.scope else kbs
 
 
 def _token_rights(token: Token) -> str:

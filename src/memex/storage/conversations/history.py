@@ -12,7 +12,7 @@ from typing import Any
 
 from memex.domain import categories
 from memex.storage import properties
-from memex.storage.conversations.recall import IS_MINED
+from memex.storage.conversations.recall import IS_MINED, own_turns
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.records.sources import SourceRow
 
@@ -196,7 +196,8 @@ def live_turns(tx: Transaction, ids: Collection[str]) -> list[Row]:
 
 def speech_by_folder(tx: Transaction, thread: str) -> dict[str, list[str]]:
     """Return the ids of a conversation's requests and answers, in the order in which they were stored."""
-    sql = f"SELECT s.id, s.folder FROM sources s WHERE s.thread = :thread AND {_IS_SPEECH} ORDER BY s.id"
+    sql = "SELECT s.id, s.folder FROM sources s WHERE s.thread = :thread"
+    sql += f" AND {_IS_SPEECH} AND {own_turns(tx)} ORDER BY s.id"
     found: dict[str, list[str]] = {}
     for row in tx.rows(sql, thread=thread):
         found.setdefault(row["folder"], []).append(row["id"])
@@ -206,7 +207,8 @@ def speech_by_folder(tx: Transaction, thread: str) -> dict[str, list[str]]:
 def threads_by_recency(tx: Transaction) -> list[str]:
     return tx.column(
         "SELECT s.thread FROM sources s JOIN revisions r ON r.id = s.revision_id"
-        f" WHERE s.thread IS NOT NULL AND {_IS_SPEECH} GROUP BY s.thread ORDER BY max(r.at) DESC, s.thread"
+        f" WHERE s.thread IS NOT NULL AND {_IS_SPEECH} AND {own_turns(tx)}"
+        " GROUP BY s.thread ORDER BY max(r.at) DESC, s.thread"
     )
 
 
@@ -217,7 +219,8 @@ def statements_from(tx: Transaction, source_id: str) -> dict[str, str]:
 
 
 def latest_with_uri(tx: Transaction, uri: str) -> SourceRow | None:
-    row = tx.row("SELECT * FROM sources WHERE uri = :uri ORDER BY id DESC LIMIT 1", uri=uri)
+    sql = f"SELECT * FROM sources s WHERE uri = :uri AND {own_turns(tx)} ORDER BY id DESC LIMIT 1"
+    row = tx.row(sql, uri=uri)
     return SourceRow(**row) if row else None
 
 
@@ -232,7 +235,7 @@ def summaries_after(tx: Transaction, turn_ids: Collection[str]) -> list[str]:
     return tx.column(
         "SELECT DISTINCT later.id FROM sources s JOIN revisions r ON r.id = s.revision_id"
         " JOIN sources later ON later.thread = s.thread JOIN revisions made ON made.id = later.revision_id"
-        " WHERE s.id IN :ids AND later.redacted = 0"
+        " WHERE s.id IN :ids AND later.redacted = 0 AND COALESCE(later.scope, '') = COALESCE(s.scope, '')"
         " AND (later.category = 'title' OR (later.category = 'summary' AND made.at >= r.at))",
         ids=turn_ids,
     )

@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Sequence
 
 from memex.domain import categories
-from memex.domain.names import LOADED_BY, PROJECTS
+from memex.domain.names import LOADED_BY, PROJECTS, is_in_a_project, scopes_around
 from memex.domain.untrusted import Object
 from memex.storage import filters
 from memex.storage.database import Condition, Row, Transaction, moment_for
@@ -23,6 +23,7 @@ _COLUMNS = (
 # '0' follows '/', so each range holds just the paths that go on with a slash.
 _IN_PROJECT = "({0} = :project OR ({0} > :project || '/' AND {0} < :project || '0'))"
 _IN_NO_PROJECT = f"NOT ({{0}} > '{PROJECTS}/' AND {{0}} < '{PROJECTS}0')"
+_IS_GLOBAL = f"({_IN_NO_PROJECT.format('{0}.folder')} AND {{0}}.scope IS NULL)"
 _NOT_HIDDEN = "COALESCE({0}.forgotten_at, {0}.archived_at, {0}.muted_at) IS NULL"
 # A fact that was mined from the turn has been forgotten, replaced or muted.
 _HAS_RETRACTED_FACT = (
@@ -49,15 +50,40 @@ IS_REMARK = Condition(
 _READER_HAS_SEEN = "COALESCE(e.thread, '') = :thread AND :thread <> '' AND e.at > :since"
 
 
-def within(project: str, thread: str, since: int, now: int, vaults: Sequence[str] = ()) -> Condition:
+def own_turns(tx: Transaction) -> str:
+    """Return SQL that keeps a source `s` out of the reader's conversation, if only its thread is the same."""
+    if tx.scope:
+        return "s.scope = :first_scope"
+    return f"(s.scope IS NULL OR NOT {_IN_NO_PROJECT.format('s.folder')})"
+
+
+def _recalled_in(project: str) -> Condition:
+    """Match the records of a folder and the global ones. A scope's are recalled only from inside it.
+
+    Folders such as `users/ada` and `users/ben` are kept apart as projects are.
+    """
+    is_inside = "(e.scope IS NULL OR e.scope IN :scopes)"
+    sql = f"(({_IN_PROJECT.format('e.folder')} AND {is_inside}) OR {_IS_GLOBAL.format('e')})"
+    if "/" not in project or is_in_a_project(project):
+        return Condition(sql, {"scopes": scopes_around(project)})
+    beside = "e.folder > :top || '/' AND e.folder < :top || '0' AND NOT " + _IN_PROJECT.format("e.folder")
+    return Condition(
+        f"(e.folder || '/' IN :scopes OR ({sql} AND NOT ({beside})))",
+        {"scopes": scopes_around(project), "top": project.partition("/")[0]},
+    )
+
+
+def within(
+    project: str, thread: str, since: int, now: int, vaults: Sequence[str] = (), in_scope: bool = False
+) -> Condition:
     """Match what a hook may inject: what a search sees in this project or in none, unless it is muted.
 
     Messages of the reader's own `thread` after `since` are left out, since it has seen them. `vaults` are ids
-    of vaults to include besides the attached ones.
+    of vaults to include besides the attached ones. A reader that is `in_scope` may be given all that it sees.
     """
-    return filters.current(now, vaults) & Condition(
-        f"({_IN_PROJECT} OR {_IN_NO_PROJECT})".format("e.folder")
-        + f" AND e.muted_at IS NULL AND (e.kind <> 'page' OR NOT {page_is_stale('e.source_id')})"
+    visible = filters.current(now, vaults) & (filters.EVERYTHING if in_scope else _recalled_in(project))
+    return visible & Condition(
+        f"e.muted_at IS NULL AND (e.kind <> 'page' OR NOT {page_is_stale('e.source_id')})"
         f" AND (e.kind <> 'fact' OR e.pinned_at IS NOT NULL OR NOT ({_IS_UNCHECKED}))"
         f" AND (e.kind <> 'message' OR NOT (({_READER_HAS_SEEN})"
         f" OR {_EXCHANGE_IS_WITHDRAWN.format('e.exchange_id')}"
@@ -175,7 +201,8 @@ def exchanges_of(tx: Transaction, source_ids: Collection[str]) -> list[str]:
 def latest_turns(tx: Transaction, thread: str, limit: int) -> list[Row]:
     """Return a conversation's last requests, plans and answers, in order."""
     return tx.rows(
-        "SELECT s.speaker, s.exchange_id, r.at, r.content FROM (SELECT * FROM sources WHERE thread = :thread"
+        "SELECT s.speaker, s.exchange_id, r.at, r.content FROM (SELECT * FROM sources s"
+        f" WHERE thread = :thread AND {own_turns(tx)}"
         " AND category || '' IN ('request', 'plan', 'answer') AND forgotten_at IS NULL"
         " ORDER BY id DESC LIMIT :limit) AS s JOIN revisions r ON r.id = s.revision_id ORDER BY s.id",
         thread=thread,
@@ -196,7 +223,7 @@ def turns(tx: Transaction, thread: str) -> list[Row]:
         f" OR {_HAS_RETRACTED_FACT.format('s.id')}) AS withheld"
         " FROM sources s JOIN revisions r ON r.id = s.revision_id"
         " WHERE s.thread = :thread AND s.kind = 'message' AND s.forgotten_at IS NULL"
-        " AND COALESCE(s.category, '') <> 'narration' ORDER BY r.at, s.id",
+        f" AND COALESCE(s.category, '') <> 'narration' AND {own_turns(tx)} ORDER BY r.at, s.id",
         thread=thread,
         now=time.time_ns() // 1000,
     )
@@ -243,7 +270,7 @@ def brief_statements(tx: Transaction, where: Condition, limit: int) -> list[Row]
     These are the project's facts and what a person stored in it, and from outside any project only
     preferences and what is pinned. A fact that no one stated on purpose is marked `mined`.
     """
-    ours, common = _IN_PROJECT.format("o.folder"), _IN_NO_PROJECT.format("o.folder")
+    ours, common = _IN_PROJECT.format("o.folder"), _IS_GLOBAL.format("o")
     # These tests only keep hidden rows from using up the limit: `where` decides what is visible.
     live = f"{_NOT_HIDDEN.format('o')} AND o.superseded_by IS NULL"
     facts = f"FROM facts o WHERE {live} AND o.ended_at IS NULL AND NOT {fact_is_outdated('o.id')} AND"

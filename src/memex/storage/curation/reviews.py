@@ -192,7 +192,9 @@ def skipped_proposals(tx: Transaction) -> dict[tuple[str, str, str], str]:
 
 def erase_skip_reasons(tx: Transaction) -> None:
     """Blank the reasons for skipping, since any of them may quote a text that is being erased."""
-    tx.run("UPDATE proposals SET reason = NULL WHERE reason IS NOT NULL")
+    tx.run(
+        "UPDATE proposals SET reason = NULL WHERE id IN (SELECT id FROM proposals WHERE reason IS NOT NULL)"
+    )
 
 
 def document_openings(tx: Transaction, where: Condition) -> list[Row]:

@@ -26,16 +26,17 @@ class EntityRow:
     community_id: str | None = None
     retired_at: int | None = None
     archived_at: int | None = None
+    scope: str | None = None
 
 
 def add(tx: Transaction, keyed: Sequence[tuple[str, EntityRow]]) -> None:
     """Insert entities, each given with the key of its name."""
     tx.insert("entities", [vars(row) for _, row in keyed])
-    tx.insert("entity_names", [_name_row(key, row.id, None) for key, row in keyed])
+    tx.insert("entity_names", [_name_row(key, row, None) for key, row in keyed])
 
 
-def add_alias(tx: Transaction, key: str, entity_id: str, alias: str) -> None:
-    tx.insert("entity_names", [_name_row(key, entity_id, alias)], "DO NOTHING")
+def add_alias(tx: Transaction, key: str, entity: EntityRow, alias: str) -> None:
+    tx.insert("entity_names", [_name_row(key, entity, alias)], "DO NOTHING")
 
 
 def change(tx: Transaction, entity_id: str, **values: Any) -> None:
@@ -90,13 +91,14 @@ def nearby_keys(tx: Transaction, key: str) -> list[str]:
 
     It finds near spellings with four short index scans.
     """
+    own = "scope = :scope" if tx.scope else "scope IS NULL"
     walks = [
-        f"SELECT * FROM (SELECT key FROM entity_names WHERE {column} {side} :{column}"
+        f"SELECT * FROM (SELECT key FROM entity_names WHERE {own} AND {column} {side} :{column}"
         f" ORDER BY {column} {order} LIMIT {_KEYS_PER_SIDE}) AS {column}_{order}"
         for column in ("key", "backwards")
         for side, order in ((">", "asc"), ("<", "desc"))
     ]
-    return tx.column(" UNION ALL ".join(walks), key=key, backwards=key[::-1])
+    return tx.whole.column(" UNION ALL ".join(walks), key=key, backwards=key[::-1], scope=tx.scope)
 
 
 def newest(
@@ -241,5 +243,5 @@ def delete(tx: Transaction, ids: Collection[str]) -> None:
         tx.run(f"DELETE FROM {table} WHERE {column} IN :ids", ids=ids)
 
 
-def _name_row(key: str, entity_id: str, alias: str | None) -> Row:
-    return {"key": key, "entity_id": entity_id, "backwards": key[::-1], "alias": alias}
+def _name_row(key: str, entity: EntityRow, alias: str | None) -> Row:
+    return {"key": key, "entity_id": entity.id, "backwards": key[::-1], "alias": alias, "scope": entity.scope}

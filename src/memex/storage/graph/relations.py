@@ -138,11 +138,18 @@ def save_communities(
         [{"id": community_id, "created_at": read_at, "updated_at": read_at} for community_id in groups],
         "(id) DO UPDATE SET updated_at = excluded.updated_at",
     )
-    tx.run(
-        "DELETE FROM communities WHERE NOT EXISTS (SELECT 1 FROM entities WHERE community_id ="
-        " communities.id)"
-    )
     tx.run("DELETE FROM unsettled WHERE entity_id IN :ids AND since <= :read_at", ids=region, read_at=read_at)
+
+
+def scopes_to_cluster(tx: Transaction) -> list[str | None]:
+    """Return the scopes that have marked entities. One that has been deleted since counts as in none."""
+    return tx.column("SELECT DISTINCT e.scope FROM unsettled u LEFT JOIN entities e ON e.id = u.entity_id")
+
+
+def drop_empty_communities(tx: Transaction) -> None:
+    """Delete the communities without members, and the marks of entities that are gone."""
+    for table, test in (("communities", "community_id = communities.id"), ("unsettled", "id = entity_id")):
+        tx.whole.run(f"DELETE FROM {table} WHERE NOT EXISTS (SELECT 1 FROM entities WHERE {test})")
 
 
 def newest_communities(tx: Transaction, limit: int, offset: int) -> list[Row]:

@@ -3,7 +3,8 @@
 import logging
 import threading
 import weakref
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -120,6 +121,18 @@ def open_index(settings: Settings, folder: Path | None, model: str, width: int) 
         return BuiltInIndex(model, width)
 
 
+class ScopeScan(BuiltInIndex):
+    """A scope's own vectors, read for one transaction and compared exactly."""
+
+    def __init__(self, tx: Transaction, model: str, width: int) -> None:
+        super().__init__(model, width)
+        self.totals = vector_index.Totals(model, bytes(8 * width))
+        keys, rows = matrix_of(vectors.all_of(tx, model), width)
+        if keys:
+            self.add(keys, rows)
+            self.totals.include(rows, 1)
+
+
 OpenIndex = Callable[[str, int], VectorIndex]
 """Opens an index, given a model's name and width."""
 
@@ -135,14 +148,15 @@ class Comparer:
         self._index: VectorIndex | None = None
         self._built_for: tuple[str, int, int] | None = None
         self._caught_up_with: Callable[[], Transaction | None] = lambda: None
+        self._scanned = weakref.WeakKeyDictionary[Transaction, ScopeScan]()
 
     def compare(self, tx: Transaction, model: str, query: Vector) -> "Similarities":
         """Prepare to compare one query with the stored vectors."""
-        totals = vector_index.totals_of(tx, model)
+        totals = self._scan(tx, model, len(query)).totals if tx.scope else vector_index.totals_of(tx, model)
         if totals and totals.width == len(query):
             return Similarities(self, tx, model, query, totals.size, float(totals.mean @ query))
         with self._lock:  # The totals are damaged, or there is no vector.
-            size = self._updated_index(tx, model, len(query)).count()
+            size = self._updated_index(tx.whole, model, len(query)).count()
         return Similarities(self, tx, model, query, size, None)
 
     def nearest(
@@ -161,17 +175,30 @@ class Comparer:
     def search(
         self, tx: Transaction, model: str, query: Vector, count: int, among: Collection[int] | None
     ) -> dict[int, float]:
-        with self._lock:
-            return self._updated_index(tx, model, len(query)).search(tx, query, count, among)
+        with self._using_index(tx, model, len(query)) as index:
+            return index.search(tx.whole, query, count, among)
 
     def cosines(self, tx: Transaction, model: str, query: Vector, keys: Collection[int]) -> dict[int, float]:
-        with self._lock:
-            held, rows = self._updated_index(tx, model, len(query)).get(tx, keys)
+        with self._using_index(tx, model, len(query)) as index:
+            held, rows = index.get(tx.whole, keys)
         return dict(zip(held, (rows @ query).tolist(), strict=True))
 
     def close(self) -> None:
         with self._lock:
             self._close_index()
+
+    @contextmanager
+    def _using_index(self, tx: Transaction, model: str, width: int) -> Iterator[VectorIndex]:
+        if tx.scope:
+            yield self._scan(tx, model, width)
+        else:
+            with self._lock:
+                yield self._updated_index(tx.whole, model, width)
+
+    def _scan(self, tx: Transaction, model: str, width: int) -> "ScopeScan":
+        if not (scan := self._scanned.get(tx)) or scan.model != model:
+            scan = self._scanned[tx] = ScopeScan(tx, model, width)
+        return scan
 
     def _updated_index(self, tx: Transaction, model: str, width: int) -> VectorIndex:
         """Return the index as of this transaction. It is reopened when the model or generation changes."""

@@ -38,6 +38,7 @@ class JobRow:
     error: str | None = None
     result: str | None = None
     follows: str | None = None
+    scope: str | None = None
 
     def describe(self, kb_id: str) -> Job:
         result = json.loads(self.result) if self.result else None
@@ -80,6 +81,10 @@ def newest(tx: Transaction, statuses: Sequence[str], limit: int, offset: int) ->
 def unfinished(tx: Transaction, kind: str, limit: int) -> list[JobRow]:
     tail = "status IN ('queued', 'running', 'failed') AND kind = :kind LIMIT :limit"
     return _select(tx, tail, kind=kind, limit=limit)
+
+
+def waiting_ids(tx: Transaction) -> list[str]:
+    return tx.column("SELECT id FROM jobs WHERE status IN ('queued', 'running')")
 
 
 def with_ids(tx: Transaction, ids: Sequence[str]) -> list[JobRow]:
@@ -177,7 +182,8 @@ def failed_ids(tx: Transaction, kinds: Collection[str]) -> list[str]:
 
 def make_due(tx: Transaction, but: str = "") -> None:
     """Make all queued jobs due now, except those of the kind `but`. It is for when a person asks to retry."""
-    tx.run("UPDATE jobs SET due_at = 0 WHERE status = 'queued' AND due_at > 0 AND kind <> :but", but=but)
+    waiting = "SELECT id FROM jobs WHERE status = 'queued' AND due_at > 0 AND kind <> :but"
+    tx.run(f"UPDATE jobs SET due_at = 0 WHERE id IN ({waiting})", but=but)
 
 
 def postpone(tx: Transaction, kind: str, until: int) -> None:

@@ -101,6 +101,21 @@ def ids_among(tx: Transaction, name: str, ids: Collection[str]) -> list[str]:
     return tx.column(f"SELECT id FROM {name} WHERE id IN :ids", ids=ids)
 
 
+def holds_only(tx: Transaction, scope: str) -> bool:
+    """True if a staged export has nothing but records of this scope."""
+    outside = "substr(COALESCE(scope, ''), 1, length(:scope)) <> :scope"
+    tests = {
+        "erasures": "1 = 1",
+        "vaults": "1 = 1",
+        "sources": outside,
+        "facts": outside,
+        "entities": outside,
+    }
+    return not any(
+        tx.value(f"SELECT 1 FROM {name} WHERE {test}", scope=scope) for name, test in tests.items()
+    )
+
+
 def max_value(tx: Transaction, name: str, column: str) -> int:
     """Return the largest value in a column, or 0."""
     return int(tx.value(f"SELECT max({column}) FROM {name}") or 0)

@@ -57,8 +57,9 @@ def recent_queries(tx: Transaction, limit: int) -> list[LoggedQuery]:
 
 
 def clear_queries(tx: Transaction) -> bool:
-    """Empty the log. Return whether it held anything."""
-    return bool(tx.run("DELETE FROM queries"))
+    """Empty the log, except for the searches of scopes that cannot see this one. True if any went."""
+    nested = "substr(scope, 1, length(:scope)) = :scope OR substr(:scope, 1, length(scope)) = scope"
+    return bool(tx.whole.run(f"DELETE FROM queries WHERE scope IS NULL OR {nested}", scope=tx.scope or ""))
 
 
 class AgentUsage(NamedTuple):

@@ -30,6 +30,7 @@ class PostgresTransaction(Transaction):
     def __init__(self, connection: Connection, server: Server, schema: str, inserted: Counter[str]) -> None:
         """`inserted` counts the rows added to each table, and is shared by the schema's transactions."""
         self.connection, self._server, self._inserted = connection, server, inserted
+        self.schema = schema
         # Each schema gets prepared statements of its own, which a change of search path would plan anew.
         self._label = f"/* {schema} */ "
 

@@ -146,6 +146,7 @@ _IMPLIED_BY = {
     PART_OF: tuple(
         "SELECT turn.id AS origin, diary.id AS target FROM sources turn"
         " JOIN sources diary ON diary.thread = turn.thread"
+        " AND COALESCE(diary.scope, '') = COALESCE(turn.scope, '')"
         f" WHERE {given}.id = :id AND turn.kind = 'message' AND diary.kind = 'diary'"
         for given in ("turn", "diary")
     ),

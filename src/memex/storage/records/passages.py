@@ -11,7 +11,7 @@ from typing import NamedTuple
 from memex.domain.names import fact_address, source_address
 from memex.domain.scope import Scope
 from memex.domain.upkeep import MEMORY_KINDS
-from memex.storage import filters, properties
+from memex.storage import filters, properties, scopes
 from memex.storage.conversations import history
 from memex.storage.database import NO_LIMIT, Condition, Transaction
 from memex.storage.search import postings, vectors
@@ -35,6 +35,7 @@ class PassageRow:
     fact_id: str | None = None
     place: int | None = None
     title_key: str | None = None
+    scope: str | None = None
 
 
 class Entry(NamedTuple):
@@ -106,12 +107,14 @@ def add(tx: Transaction, rows: Sequence[PassageRow]) -> range:
     keys = properties.take_numbers(tx, "passage_keys", len(rows))
     revision_ids = list(dict.fromkeys(row.revision_id for row in rows if row.revision_id))
     places, title_keys = history.assign_places(tx, revision_ids), _title_keys(tx, revision_ids)
+    scope_of = scopes.of_owners(tx, revision_ids, {row.fact_id for row in rows if row.fact_id})
     tx.insert(
         "passages",
         [
             vars(row)
             | {
                 "key": key,
+                "scope": scope_of.get(row.revision_id or row.fact_id or ""),
                 "place": places.get(row.revision_id),
                 "title_key": title_keys.get(row.revision_id) if row.ordinal == 1 else None,
             }
@@ -125,7 +128,7 @@ def add(tx: Transaction, rows: Sequence[PassageRow]) -> range:
 def index(tx: Transaction, keys: Sequence[int], words: int) -> None:
     """Add stored passages to the keyword index and to the totals."""
     tx.index_passages(keys)
-    postings.pack_new(tx, max(keys, default=0))
+    postings.pack_new(tx.whole, max(keys, default=0))
     properties.advance(tx, "passages", len(keys))
     properties.advance(tx, "words", words)
 
@@ -140,15 +143,15 @@ def remove_of(tx: Transaction, owner_id: str) -> None:
     keys = keys_of_owner(tx, owner_id)
     words = tx.value("SELECT sum(length) FROM passages WHERE key IN :keys", keys=keys) or 0
     tx.unindex_passages(keys)
-    postings.remove(tx, keys)
-    vectors.remove(tx, keys)
+    postings.remove(tx.whole, keys)
+    vectors.remove(tx.whole, keys)
     properties.advance(tx, "passages", -tx.run("DELETE FROM passages WHERE key IN :keys", keys=keys))
     properties.advance(tx, "words", -words)
 
 
 def totals(tx: Transaction) -> tuple[int, int]:
     """Return how many passages and words are indexed."""
-    return properties.counter(tx, "passages"), properties.counter(tx, "words")
+    return postings.totals(tx)
 
 
 def of_revision(tx: Transaction, revision_id: str) -> list[PassageRow]:
@@ -168,6 +171,20 @@ def keys_of_owner(tx: Transaction, owner_id: str) -> list[int]:
     )
 
 
+def searched_among(tx: Transaction, keys: Collection[int]) -> list[int]:
+    """Return those of these passages that get a vector, relations and verdicts."""
+    sql = "SELECT key FROM passages WHERE key IN :keys AND embedded_hash || '' <> '' ORDER BY key"
+    return tx.column(sql, keys=keys)
+
+
+def written_before(tx: Transaction, key: int, count: int) -> Sequence[int]:
+    """Return the keys of the passages that were written last before this one. Some may be gone."""
+    if not tx.scope:
+        return range(key - count, key)
+    sql = "SELECT key FROM passages WHERE key + 0 < :key ORDER BY key + 0 DESC LIMIT :count"
+    return tx.column(sql, key=key, count=count)
+
+
 def entries(tx: Transaction, keys: Collection[int], where: Condition = filters.EVERYTHING) -> list[Entry]:
     return _entries(tx, "key", keys, where)
 
@@ -182,7 +199,7 @@ def shortlist(tx: Transaction, where: Condition) -> list[int] | None:
 
     They are tried with rising limits, so that a short one is found without running a long one to its end.
     """
-    queries = dict.fromkeys(where.shortlists)
+    queries = dict.fromkeys(() if tx.scope else where.shortlists)  # A scope is a shortlist itself.
     for limit in _SHORTLIST_LIMITS if len(queries) > 1 else _SHORTLIST_LIMITS[-1:]:
         for sql in queries:
             if len(keys := tx.column(f"{sql} LIMIT :limit", limit=limit, **where.parameters)) < limit:
@@ -192,7 +209,7 @@ def shortlist(tx: Transaction, where: Condition) -> list[int] | None:
 
 def latest(tx: Transaction, where: Condition, limit: int) -> list[int]:
     """Return the keys of the latest passages that meet the condition."""
-    among = "".join(f"e.key IN ({sql}) AND " for sql in where.shortlists[-1:])
+    among = "".join(f"e.key IN ({sql}) AND " for sql in where.shortlists[-1:] if not tx.scope)
     sql = f"SELECT e.key FROM entries e WHERE {among}{where.sql} ORDER BY e.at DESC, e.key LIMIT :limit"
     return tx.column(sql, limit=limit, **where.parameters)
 

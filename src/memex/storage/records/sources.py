@@ -45,6 +45,7 @@ class OwnerRow:
     category: str | None = None
     pinned_at: int | None = None
     muted_at: int | None = None
+    scope: str | None = None
 
     def shared_fields(self) -> dict[str, Any]:
         """Return the fields that the public `Source` and `Fact` both take from these columns."""

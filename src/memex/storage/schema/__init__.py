@@ -10,7 +10,7 @@ from pathlib import Path
 from memex.storage.database import Transaction
 
 KNOWLEDGE_BASE = ("kb_1.sql", "kb_2.sql")
-CONTROL = ("control_1.sql",)
+CONTROL = ("control_1.sql", "control_2.sql")
 
 
 def text_of(script: str) -> str:

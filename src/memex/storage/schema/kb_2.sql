@@ -35,13 +35,36 @@ CREATE TABLE recalls (
     tokens INTEGER NOT NULL
 ) WITHOUT ROWID;
 
+-- The innermost scope that holds a row, as a folder with a final slash. scopes.py says what it hides.
+ALTER TABLE sources ADD COLUMN scope TEXT;
+ALTER TABLE facts ADD COLUMN scope TEXT;
+ALTER TABLE passages ADD COLUMN scope TEXT;
+ALTER TABLE entities ADD COLUMN scope TEXT;
+ALTER TABLE entity_names ADD COLUMN scope TEXT;
+ALTER TABLE jobs ADD COLUMN scope TEXT;
+ALTER TABLE queries ADD COLUMN scope TEXT;
+ALTER TABLE proposals ADD COLUMN scope TEXT;
+CREATE INDEX sources_by_scope ON sources (scope) WHERE scope IS NOT NULL;
+CREATE INDEX facts_by_scope ON facts (scope) WHERE scope IS NOT NULL;
+CREATE INDEX passages_by_scope ON passages (scope) WHERE scope IS NOT NULL;
+CREATE INDEX entities_by_scope ON entities (scope) WHERE scope IS NOT NULL;
+CREATE INDEX entity_names_by_scope ON entity_names (scope, key) WHERE scope IS NOT NULL;
+CREATE INDEX entity_names_backwards_by_scope ON entity_names (scope, backwards) WHERE scope IS NOT NULL;
+-- Many scopes have the same names, uris, threads and titles.
+CREATE INDEX entity_names_in_scope ON entity_names (key, scope) WHERE scope IS NOT NULL;
+CREATE INDEX sources_by_uri_in_scope ON sources (uri, scope) WHERE scope IS NOT NULL;
+CREATE INDEX sources_by_thread_in_scope ON sources (thread, scope) WHERE scope IS NOT NULL;
+CREATE INDEX sources_by_kind_in_scope ON sources (kind, scope) WHERE scope IS NOT NULL;
+CREATE INDEX passages_by_title_in_scope ON passages (title_key, scope)
+WHERE scope IS NOT NULL AND title_key IS NOT NULL;
+
 DROP VIEW entries;
 ALTER TABLE facts DROP COLUMN outdated_at;
 CREATE VIEW entries AS
 SELECT
     p.key, p.revision_id, p.fact_id, p.ordinal, p.length, p.place, p.title_key, p.section, p.text, p.terms,
     r.source_id, r.number, r.title, r.version, s.uri, s.library, s.speaker, s.expires_at,
-    s.vault_id, s.metadata, f.about, f.relations, s.thread, s.exchange_id, s.branch, s.stage,
+    s.vault_id, s.metadata, f.about, f.relations, s.thread, s.exchange_id, s.branch, s.stage, p.scope,
     COALESCE(r.source_id, p.fact_id) AS owner_id,
     COALESCE(s.kind, 'fact') AS kind,
     COALESCE(s.folder, f.folder) AS folder,

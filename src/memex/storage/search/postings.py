@@ -30,8 +30,15 @@ PackedLists = dict[tuple[int, str], bytes]
 
 
 def packed_up_to(tx: Transaction) -> int:
-    """Return the key of the last passage that has been packed."""
-    return properties.counter(tx, _PACKED_UP_TO)
+    """Return the key of the last passage that has been packed. A scope reads no packed postings."""
+    return 0 if tx.scope else properties.counter(tx, _PACKED_UP_TO)
+
+
+def totals(tx: Transaction) -> tuple[int, int]:
+    """Return how many passages and words are indexed."""
+    if tx.scope:
+        return tx.tuples("SELECT count(*), COALESCE(sum(length), 0) FROM passages")[0]
+    return properties.counter(tx, "passages"), properties.counter(tx, "words")
 
 
 def term_counter(tx: Transaction) -> Callable[[str], int]:

@@ -60,8 +60,8 @@ def add(tx: Transaction, model: str, by_key: Mapping[int, bytes]) -> int:
     if new := {key: by_key[key] for key in lacking(tx, model, list(by_key))}:
         from memex.storage.search import vector_index
 
-        _append(tx, [{"model": model, "key": key, "vector": vector} for key, vector in new.items()])
-        vector_index.encode_added(tx, model, new, last_position(tx))
+        _append(tx.whole, [{"model": model, "key": key, "vector": vector} for key, vector in new.items()])
+        vector_index.encode_added(tx.whole, model, new, last_position(tx))
     return len(new)
 
 
@@ -95,6 +95,12 @@ def of(tx: Transaction, model: str, keys: Sequence[int]) -> dict[int, bytes]:
     return dict(tx.tuples(sql, model=model, keys=keys))
 
 
+def all_of(tx: Transaction, model: str) -> dict[int, bytes]:
+    """Return every vector of a model. Only a scope's are few enough."""
+    sql = "SELECT key, vector FROM vectors WHERE model = :model AND vector IS NOT NULL"
+    return dict(sorted(tx.tuples(sql, model=model)))
+
+
 def lacking(tx: Transaction, model: str, keys: Sequence[int] | None = None) -> list[int]:
     """Return the passages without a vector of this model, among `keys` or among all."""
     among = "" if keys is None else "p.key IN :keys AND "
@@ -111,6 +117,8 @@ def count_lacking(tx: Transaction, model: str) -> int:
 
     It uses the running totals, since every search asks while a job is waiting.
     """
+    if tx.scope:
+        return len(lacking(tx, model))
     held = tx.value("SELECT size FROM vector_totals WHERE model = :model", model=model) or 0
     exempt = tx.value("SELECT count(*) FROM passages WHERE embedded_hash = ''")
     return max(0, properties.counter(tx, "passages") - int(held) - int(exempt))

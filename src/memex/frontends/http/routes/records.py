@@ -207,6 +207,21 @@ def _require_user_trust(call: Call, command: str) -> None:
         raise NotAllowedError(f"that takes a token with user trust, or: memex {command} URI")
 
 
+class Erasing(Body):
+    scope: Annotated[
+        list[str],
+        Field(description="Its segments, inside the token's own scope.", examples=[["users", "u2"]]),
+    ]
+
+
+@routes.writes("POST", "/erase", key="erased")
+def erase_scope(call: Call, body: Erasing) -> int:
+    """Erase a scope for good, and count its records. This takes user trust."""
+    if not call.access.has_trust("user"):
+        raise NotAllowedError("erasing a scope takes a token with user trust")
+    return (call.kb.scoped(*body.scope) if body.scope else call.kb).erase()
+
+
 @routes.writes("POST", "/forget")
 def forget(call: Call, body: Forgetting) -> Forgotten:
     """Take a record out of search. Its address still answers."""
