@@ -78,7 +78,7 @@ def delete_scope(db: Database, actor: Actor) -> int:
         named = list(
             filter(None, (lookup.by_id(tx, record_id) for record_id in sorted(health.record_ids(tx))))
         )
-        scopes.drop_logs(tx)
+        scopes.drop_notes(tx)
         clear_logs(tx)
         erasures.mark_unscrubbed(tx, [new_id()])  # For the logs, if there is no record.
         # A page that was written before the folder was a scope may lie outside it.
@@ -87,6 +87,7 @@ def delete_scope(db: Database, actor: Actor) -> int:
         for record in removed:
             _delete(tx.whole, record, actor)
         relations.drop_empty_communities(tx)
+        scopes.drop_logs_of_erased(tx.whole)
     db.note_forgotten([record.id for record in removed])
     return len(removed)
 

@@ -16,7 +16,7 @@ from memex.domain.names import Actor
 from memex.domain.reports import Check
 from memex.ingest import removal
 from memex.runtime.context import Context
-from memex.storage import durable, properties
+from memex.storage import durable, properties, scopes
 from memex.storage.database import Database
 from memex.storage.files import vaults
 from memex.storage.operations import audit
@@ -232,6 +232,7 @@ def _erase_in_copy(copy: Database, record_ids: Collection[str], erased: list[Era
     with copy.write() as tx:
         had_logs = removal.clear_logs(tx)
         removal.apply_erasures(tx, erased, actor)
+        had_logs |= scopes.drop_logs_of_erased(tx)
         for note in vaults.files_of(tx, record_ids):
             indexing.drop(tx, note)
             vaults.change(tx, note.vault_id, fingerprint="")

@@ -155,15 +155,26 @@ def assign(tx: Transaction, record: Placed, keys: Collection[int], scope: str | 
     tx.run("UPDATE passages SET scope = :scope WHERE key IN :keys", scope=scope, keys=keys)
 
 
-def drop_logs(tx: Transaction) -> None:
-    """Delete what a scoped transaction has of jobs, proposals and notes on its folders."""
-    for table, key in (("jobs", "id"), ("proposals", "id"), ("takeaways", "source_id")):
-        tx.run(f"DELETE FROM {table} WHERE {key} IN (SELECT {key} FROM {table})")
+def drop_notes(tx: Transaction) -> None:
+    """Delete what was noted about a scope's turns and folders, and would outlast its records."""
+    tx.run("DELETE FROM takeaways WHERE source_id IN (SELECT id FROM sources)")
     folder = (tx.scope or "").rstrip("/")
     inside = filters.in_folders("folder", [folder])
     tx.whole.run(f"DELETE FROM recalls WHERE {inside.sql}", **inside.parameters)
     noted = [name for name in properties.get_all(tx) if f" {tx.scope}" in f"{name}/"]
     properties.put(tx, **dict.fromkeys(noted))
+
+
+def drop_logs_of_erased(tx: Transaction) -> bool:
+    """Delete the jobs and proposals of scopes that have no record left. True if there were any."""
+    has_records = "EXISTS (SELECT 1 FROM {0} o WHERE o.scope >= {1}.scope AND o.scope <= {1}.scope || :after)"
+    deleted = 0
+    for log in ("jobs", "proposals"):
+        in_use = " OR ".join(has_records.format(table, log) for table in _OWNERS)
+        deleted += tx.run(
+            f"DELETE FROM {log} WHERE scope IS NOT NULL AND NOT ({in_use})", after=_AFTER_ANY_NAME
+        )
+    return bool(deleted)
 
 
 @lru_cache(maxsize=1024)
