@@ -380,3 +380,11 @@ async def test_real_hooks_and_a_real_server_follow_the_files(clone, no_model, lo
         [hit] = (await agent("search", query="wedge"))["results"]
         assert "only memex approve" in await agent.error("promote", uri=hit["uri"])
     assert (loaded_engine, failure()) == ([True, False, False], None)
+
+
+def test_a_scope_neither_sees_nor_approves_shared_files(plain_kb, here):
+    write(here, RULE)
+    [shared], scoped = plain_kb.review.unapproved(), plain_kb.scoped("users", "ada")
+    assert (found(scoped, "stoneware"), scoped.status().unapproved) == ([], 0)
+    with pytest.raises(NotAllowedError):
+        scoped.review.approve(shared.uri)

@@ -21,6 +21,7 @@ from memex.domain.vaults import Remarks
 from memex.graph import extraction
 from memex.hooks.shared_files import View
 from memex.hooks.spool import Spool
+from memex.ingest import scoping
 from memex.jobs import embedding
 from memex.runtime import backups, shared_index
 from memex.runtime.context import AGENTS_JOBS, Context, Resources
@@ -60,7 +61,7 @@ def store_spool(resources: Resources, seconds: float) -> bool:
     The graph's rules run too, so that a new decision ends the old one. Whatever needs a model stays queued.
     """
     deadline, folder = time.monotonic() + seconds, hooks_folder(resources)
-    if resources.db.read_only or not Spool(folder).waiting():
+    if resources.db.read_only or resources.db.scope or not Spool(folder).waiting():
         return False
     from memex.hooks.spool_import import CHANNEL, drain
 
@@ -108,9 +109,24 @@ def sync_shared(context: Context, by_meaning: bool = False) -> dict[str, View]:
     return views
 
 
+def take_in_scope(context: Context) -> None:
+    """Give a scope the records that were put in its folder before it was one."""
+    keys, job_ids = scoping.take_in(context.db, context.db.scope or "")
+    if job_ids:
+        run_write_jobs(context, job_ids, keys, True, no_progress)
+
+
+def check_filters(context: Context, filters: Filters) -> Scope:
+    """Check filters. In a scope, their folders lie inside it."""
+    checked, scope = make_scope(filters), context.db.scope
+    if not scope:
+        return checked
+    return replace(checked, folders=tuple(names.folder_in(scope, folder) for folder in checked.folders))
+
+
 def resolve_filters(context: Context, filters: Filters) -> Scope:
     """Check filters, and match the names in them to what is stored."""
-    checked = make_scope(filters)
+    checked = check_filters(context, filters)
     if not (checked.conversations or checked.speakers or checked.files or checked.branches):
         return checked
     with context.db.read() as tx:

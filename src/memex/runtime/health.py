@@ -79,7 +79,9 @@ def status(context: Context) -> Status:
     with context.db.read() as tx:
         kinds, model = health.count_by(tx, "kind", scope), vectors.models(tx).current
         state, pending, queue = context.models.state(model), embedding.pending(tx), jobs.count_by_status(tx)
-        agent = _agent_usage(context, tx)
+        # The user's agent and hooks work for the whole knowledge base.
+        agent = None if tx.scope else _agent_usage(context, tx)
+        hook_failure = None if tx.scope else _hook_failure(context.kb_id)
         hint, waiting = None, reviews.count_waiting(tx)
         if context.db.is_known_damaged():
             hint = str(database.damaged_error(context.db.file))
@@ -109,11 +111,11 @@ def status(context: Context) -> Status:
             pending_vectors=pending,
             jobs=queue,
             last_failure=max(
-                filter(None, (jobs.last_failure(tx), _hook_failure(context.kb_id))),
+                filter(None, (jobs.last_failure(tx), hook_failure)),
                 key=lambda failure: failure.at,
                 default=None,
             ),
-            spooled=len(Spool(freshness.hooks_folder(context)).captured()),
+            spooled=0 if tx.scope else len(Spool(freshness.hooks_folder(context)).captured()),
             unapproved=len(shared_index.waiting(tx, views)),
             shared_problems=[
                 f"{project}: {problem}" if project else problem

@@ -45,7 +45,10 @@ def current_views(context: Context) -> dict[str, View]:
     """Store what is new, and return what each project shares, by its folder.
 
     The caller's own working tree stands for its project. For any other, that is the main tree if it was seen.
+    A scope has no shared files.
     """
+    if context.db.scope:
+        return {}
     deadline = time.monotonic() + context.waiting.vault_seconds(None)
     here = context.working_directory()
     listing = here and shared_files.list_files(here)

@@ -7,16 +7,17 @@ neighbouring messages differ by one.
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from memex.domain import categories
 from memex.storage import properties
-from memex.storage.conversations.recall import IS_MINED
+from memex.storage.conversations.recall import IS_MINED, own_turns
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.records.sources import SourceRow
 
 _PLACES_PER_CONVERSATION = 2**32
+_LAST_PLACE = "SELECT max(place) FROM turns WHERE conversation = :name"
 
 
 def conversation_of(place: int) -> int:
@@ -58,16 +59,28 @@ def assign_places(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | No
     return {revision_id: places[row["source_id"]] for revision_id, row in messages.items()}
 
 
-def reserve_places(tx: Transaction, last_place: int) -> int:
-    """Reserve places for another knowledge base's conversations, and return what to add to its places."""
-    return (
-        properties.take_numbers(tx, "conversations", conversation_of(last_place)).start - 1
-    ) * _PLACES_PER_CONVERSATION
+def renumber_conversations(theirs: Transaction, ours: Transaction) -> dict[int, int]:
+    """Map the numbers of another knowledge base's conversations to ours. A thread that we have goes on."""
+    numbers, known = set(), {}
+    for name, thread, number in theirs.tuples(
+        f"SELECT DISTINCT t.conversation, s.thread, t.place / {_PLACES_PER_CONVERSATION} AS number"
+        " FROM turns t JOIN sources s ON s.id = t.source_id"
+    ):
+        numbers.add(number)
+        if thread and (place := ours.value(_LAST_PLACE, name=name)):
+            known[number] = conversation_of(place)
+    return known | properties.renumber(ours, "conversations", sorted(numbers - known.keys()))
+
+
+def renumbered_place(place: int, numbers: Mapping[int, int]) -> int | None:
+    """Return a place with its conversation's new number, or None if that has none."""
+    number, position = divmod(place, _PLACES_PER_CONVERSATION)
+    return numbers[number] * _PLACES_PER_CONVERSATION + position if number in numbers else None
 
 
 def _last_place(tx: Transaction, conversation: str) -> int:
     """Return a conversation's last place, or the start of a new range if it has no message yet."""
-    known: int | None = tx.value("SELECT max(place) FROM turns WHERE conversation = :name", name=conversation)
+    known: int | None = tx.value(_LAST_PLACE, name=conversation)
     return known or properties.take_numbers(tx, "conversations", 1)[0] * _PLACES_PER_CONVERSATION
 
 
@@ -196,7 +209,8 @@ def live_turns(tx: Transaction, ids: Collection[str]) -> list[Row]:
 
 def speech_by_folder(tx: Transaction, thread: str) -> dict[str, list[str]]:
     """Return the ids of a conversation's requests and answers, in the order in which they were stored."""
-    sql = f"SELECT s.id, s.folder FROM sources s WHERE s.thread = :thread AND {_IS_SPEECH} ORDER BY s.id"
+    sql = "SELECT s.id, s.folder FROM sources s WHERE s.thread = :thread"
+    sql += f" AND {_IS_SPEECH} AND {own_turns(tx)} ORDER BY s.id"
     found: dict[str, list[str]] = {}
     for row in tx.rows(sql, thread=thread):
         found.setdefault(row["folder"], []).append(row["id"])
@@ -206,7 +220,8 @@ def speech_by_folder(tx: Transaction, thread: str) -> dict[str, list[str]]:
 def threads_by_recency(tx: Transaction) -> list[str]:
     return tx.column(
         "SELECT s.thread FROM sources s JOIN revisions r ON r.id = s.revision_id"
-        f" WHERE s.thread IS NOT NULL AND {_IS_SPEECH} GROUP BY s.thread ORDER BY max(r.at) DESC, s.thread"
+        f" WHERE s.thread IS NOT NULL AND {_IS_SPEECH} AND {own_turns(tx)}"
+        " GROUP BY s.thread ORDER BY max(r.at) DESC, s.thread"
     )
 
 
@@ -217,7 +232,8 @@ def statements_from(tx: Transaction, source_id: str) -> dict[str, str]:
 
 
 def latest_with_uri(tx: Transaction, uri: str) -> SourceRow | None:
-    row = tx.row("SELECT * FROM sources WHERE uri = :uri ORDER BY id DESC LIMIT 1", uri=uri)
+    sql = f"SELECT * FROM sources s WHERE uri = :uri AND {own_turns(tx)} ORDER BY id DESC LIMIT 1"
+    row = tx.row(sql, uri=uri)
     return SourceRow(**row) if row else None
 
 
@@ -232,7 +248,7 @@ def summaries_after(tx: Transaction, turn_ids: Collection[str]) -> list[str]:
     return tx.column(
         "SELECT DISTINCT later.id FROM sources s JOIN revisions r ON r.id = s.revision_id"
         " JOIN sources later ON later.thread = s.thread JOIN revisions made ON made.id = later.revision_id"
-        " WHERE s.id IN :ids AND later.redacted = 0"
+        " WHERE s.id IN :ids AND later.redacted = 0 AND COALESCE(later.scope, '') = COALESCE(s.scope, '')"
         " AND (later.category = 'title' OR (later.category = 'summary' AND made.at >= r.at))",
         ids=turn_ids,
     )
