@@ -18,8 +18,9 @@ from memex.storage import schema, scopes
 from tests.helpers import files_holding, found
 
 REFUSED = {
-    "KnowledgeBase": "backup doctor key_advice other_memories set_key use_llm use_model wiki",
+    "KnowledgeBase": "backup doctor key_advice other_memories set_key share use_llm use_model wiki",
     "Journal": "mine distil",
+    "Review": "approve decline unapproved",
     "Vaults": "add explore lint remove rename search",
 }
 ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"

@@ -417,7 +417,7 @@ def write_export(context: Context, path: str | os.PathLike[str], form: str, want
             if not export_format.is_export(present):
                 raise InvalidInputError(f"{target} exists and is no Memex export; name another file")
     scope, _ = freshness.fresh_scope(context, wanted)
-    is_filtered = replace(scope, open_vaults=()) != Scope(now=scope.now)
+    is_filtered = replace(scope, open_vaults=(), checked_out=()) != Scope(now=scope.now)
     if scope.vaults:
         raise InvalidInputError("a vault's notes are its files; copy those, or ask for the format markdown")
     with _writing_atomically(target) as draft, draft.open("wb") as out, context.db.read() as tx:
