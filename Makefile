@@ -184,6 +184,9 @@ bench-http: $(INSTALLED) ## The server under load
 bench-postgres: $(INSTALLED) get-postgres ## PostgreSQL beside SQLite
 	$(BENCH).postgres "$(DATA)"
 
+bench-scopes: $(INSTALLED) get-postgres ## One user's search among 100 users and 10,000
+	$(BIN)/python -m benchmarks.scopes
+
 bench-floors: $(INSTALLED) ## Fail if quality is under its floor
 	$(BENCH).relations "$(DATA)" --check
 	$(BENCH).retrieval "$(DATA)" --check

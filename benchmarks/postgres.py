@@ -24,7 +24,7 @@ from memex.storage import schema
 from tests.postgres import inspecting, server
 
 _MOST_DIFFERENCE, _MOST_GROWTH = 0.01, 3
-_SERVER = {"shared_buffers": "1GB", "maintenance_work_mem": "512MB", "max_wal_size": "4GB"}
+SERVER = {"shared_buffers": "1GB", "maintenance_work_mem": "512MB", "max_wal_size": "4GB"}
 _SQLITE, _HNSW, _SIGNS = "SQLite", "PostgreSQL", "PostgreSQL, built-in index"
 _FILTERS = {
     "None": {},
@@ -47,7 +47,7 @@ def _quality(options: Namespace, url: str) -> list[str]:
     return [name for name, *_, difference in rows if abs(difference) > _MOST_DIFFERENCE]
 
 
-def _load(file: Path, kb: memex.KnowledgeBase) -> None:
+def load(file: Path, kb: memex.KnowledgeBase) -> None:
     """Table by table, since an import would embed every passage again."""
     print(f"Loading {kb.id}", file=sys.stderr)
     context = kb._context
@@ -57,8 +57,7 @@ def _load(file: Path, kb: memex.KnowledgeBase) -> None:
             with tx.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
                 for row in source.execute(f"SELECT * FROM {table}"):
                     copy.write_row(row)
-    context.db.extend_hnsw(context.settings.hnsw_m, context.settings.hnsw_ef_construction)
-    context.db.scrub(())  # It vacuums and analyses, as a server soon would.
+    context.db.scrub()  # It vacuums and analyses, as a server soon would.
 
 
 def _processor_time(url: str) -> Clock:
@@ -124,7 +123,10 @@ def _scale(options: Namespace, url: str) -> list[str]:
         kbs = {}
         for size, folder in built.items():
             copy = shutil.copytree(folder, Path(scratch, str(size)))
-            _load(copy / "kb" / "default.db", shared.create_kb(kb_id := f"large-{size}"))
+            load(copy / "kb" / "default.db", shared.create_kb(kb_id := f"large-{size}"))
+            context = shared.kb(kb_id)._context
+            context.db.extend_hnsw(context.settings.hnsw_m, context.settings.hnsw_ef_construction)
+            context.db.scrub()
             kbs[_SQLITE, size] = stack.enter_context(memex.open(copy)).kb()
             kbs[_HNSW, size], kbs[_SIGNS, size] = shared.kb(kb_id), by_signs.kb(kb_id)
         clock = _processor_time(url) if options.processor_time else time.perf_counter
@@ -140,7 +142,7 @@ def main() -> None:
         "--processor-time", action="store_true", help="in place of elapsed, on a busy machine"
     )
     options = parser.parse_args()
-    with server.given_or_throwaway(**_SERVER) as given, inspecting.new_database(given) as url:
+    with server.given_or_throwaway(**SERVER) as given, inspecting.new_database(given) as url:
         missed = _quality(options, url) if options.sets else []
         missed += _scale(options, url) if options.questions else []
     if missed:

@@ -195,10 +195,10 @@ PLAIN_READS = (  # noqa: SIM905
 
 
 WRITES = (  # noqa: SIM905
-    "scoped erase store ingest ingest_folder import_records update remember pin mute forget delete move_folder"
-    " restore promote demote Graph.merge Graph.unmerge Graph.alias Graph.keep_apart Journal.write_diary"
-    " Review.confirm Review.apply Review.submit FeedbackLog.record Upkeep.decay Upkeep.run Upkeep.restore"
-    " Jobs.wait Jobs.retry Jobs.run"
+    "scoped erase store ingest ingest_folder import_records update remember pin mute forget delete"
+    " move_folder restore promote demote Graph.merge Graph.unmerge Graph.alias Graph.keep_apart"
+    " Journal.write_diary Review.confirm Review.apply Review.submit FeedbackLog.record Upkeep.decay"
+    " Upkeep.run Upkeep.restore Jobs.wait Jobs.retry Jobs.run"
 ).split()
 READS_CHECKED_APART = ["export", "info", "Jobs.list", "Jobs.get"]
 

@@ -12,7 +12,7 @@ from tests.frontends.http.serving import KB, serving
 from tests.helpers import files_holding, found
 
 SECRET_TEXT = "Project Nightjar uses Kafka"
-_NOT_FREE_TEXT = {"uid": 1, "kind": "lint", "replaced": True}
+_NOT_FREE_TEXT = {"uid": 1, "kind": "lint", "replaced": True, "scope": ["x"]}
 
 
 def operations(call):
@@ -111,6 +111,65 @@ def test_a_token_for_one_knowledge_base_reaches_nothing_of_another(server, call,
     mx.delete_kb("mine")
     mx.create_kb("mine")
     scoped.error(403, "GET", "/api/v1/kb/mine")
+
+
+def test_a_token_that_is_held_to_a_scope_reaches_nothing_outside(server, call, plain_kb, tmp_path):
+    hidden = plain_kb.scoped("users", "ben").store(SECRET_TEXT)
+    plain_kb.store(SECRET_TEXT)
+    plain_kb.search("Nightjar")
+    plain_kb.scoped("users", "ben").export(tmp_path / "before")
+    ada = server.caller(server.token(write=True, trust="user", scope="users/ada"))
+    assert ada("POST", f"{KB}/facts", {"statement": "Billing uses Kafka"}, 201)["folder"] == "users/ada"
+
+    assert "Billing" in ada.get(f"{KB}/search?q=Kafka").text
+    pages = [
+        "search?q=Kafka",
+        "",
+        "folders",
+        "facts",
+        "entities",
+        "graph",
+        "jobs",
+        "queries",
+        "status",
+        "lint",
+    ]
+    for path in ("/metrics", *(f"/ui/kb/default/{page}" for page in pages)):
+        response = ada.get(path, follow_redirects=True)
+        assert (response.status_code, "Nightjar" in response.text) == (200, False), path
+    ada.error(404, "GET", f"{KB}/read", uri=hidden.uri)
+    ada.error(404, "GET", f"/api/v1/jobs/{hidden.job}")
+    ada.error(403, "DELETE", KB)
+    ada.error(403, "POST", "/api/v1/kb", {"id": "more"})
+    assert ada.post(f"{KB}/import", content=ada.get(f"{KB}/export").content).status_code == 403
+    for method, path, body, params in operations(call):
+        params = dict.fromkeys(params, "Kafka")
+        response = ada.request(method, path.format(kb="default"), json=body, params=params)
+        assert response.status_code < 500, path
+        assert "Nightjar" not in response.text, path
+    plain_kb.scoped("users", "ben").export(tmp_path / "after")
+    assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
+
+    call.error(403, "POST", f"{KB}/erase", {"scope": ["users", "ada"]})
+    assert ada("POST", f"{KB}/erase", {"scope": ["users", "ben"]}) == {"erased": 0}
+    assert ada("POST", f"{KB}/erase", {"scope": []})["erased"] > 0
+    person = server.caller(server.token(write=True, trust="user"))
+    person.error(400, "POST", f"{KB}/erase", {"scope": []})
+    assert person("POST", f"{KB}/erase", {"scope": ["users", "ben"]}) == {"erased": 1}
+    assert plain_kb.folders() == {"/": 1}
+
+
+@pytest.mark.anyio
+async def test_so_it_does_over_mcp(server, plain_kb, cli):
+    hidden = plain_kb.scoped("users", "ben").store(SECRET_TEXT)
+    token = cli("token", "create", "ada", "--write", "--scope", "users/ada", "--json")
+    async with server.agent(token["secret"]) as agent:
+        await agent("remember", statement="Billing uses Kafka")
+        assert await agent.found("Kafka") == ["Billing uses Kafka"]
+        assert "nothing is at" in await agent.error("read", uri=hidden.uri)
+        assert "only the scope" in await agent.error("memex_kb_delete", kb="default")
+        assert "users/ben" not in await agent.resource("memo://index")
+    assert plain_kb.folders() == {"users/ada": 1, "users/ben": 1}
 
 
 def test_a_token_that_reads_changes_nothing(server, call, plain_kb):
