@@ -382,6 +382,17 @@ def test_a_scope_survives_export_and_import(no_model, mx, tmp_path):
             third.scoped("users", user).import_records(tmp_path / name)
 
 
+def test_a_directory_is_tracked_for_each_scope_alone(plain_kb, tmp_path):
+    ada, files = plain_kb.scoped("users", "ada"), tmp_path / "files"
+    files.mkdir()
+    for name in ("kiln", "glaze", "clay"):
+        (files / f"{name}.md").write_text(f"All about {name}.")
+    assert [kb.ingest_folder(files).added for kb in (ada, plain_kb)] == [3, 3]
+    (files / "kiln.md").unlink()
+    assert (len(plain_kb.ingest_folder(files).retired), len(ada.ls())) == (1, 3)
+    assert (len(ada.ingest_folder(files).retired), len(ada.ls())) == (1, 2)
+
+
 def test_erasing_leaves_nothing_of_a_user(plain_kb, local):
     plain_kb.store("Wren works at Globex.")
     ben, ada = plain_kb.scoped("users", "ben"), plain_kb.scoped("users", "adaberg")

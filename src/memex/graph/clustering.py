@@ -19,9 +19,9 @@ def update_communities(db: Database) -> None:
         changed = [] if db.read_only else relations.scopes_to_cluster(tx)
     for scope in changed:
         _cluster(scopes.alone(db, scope))
-    if changed:
+    if None in changed:
         with db.write() as tx:
-            relations.drop_empty_communities(tx)
+            relations.drop_leftovers(tx.whole)
 
 
 def _cluster(db: Database) -> None:

@@ -168,7 +168,7 @@ class Placer:
     def __init__(self, db: Database, actor: Actor, folder: str, default_folder: str, move: bool) -> None:
         self._is_named, self._top = bool(folder), folder_in(db.scope, check_folder(folder or default_folder))
         with db.read() as tx:  # A copy in another scope is another file.
-            self._db = scopes.alone(db, scopes.of_folder(tx, self._top))
+            self.db = scopes.alone(db, scopes.of_folder(tx, self._top))
         self._actor, self._moves = actor, move
 
     def place(self, uri: str | None, path: Path | None, subfolder: str = "") -> str:
@@ -183,18 +183,18 @@ class Placer:
         folder, to_move = self._choose(uri, subfolder)
         if to_move:
             self._move(to_move, folder, uri)
-        with self._db.read() as tx:
+        with self.db.read() as tx:
             source = sources.with_identity(tx, identity_of(folder, uri))
             is_back = source and source.forgotten_at is None and sources.retired_at(tx, source)
         if source and is_back and may_change(self._actor, source):
-            with self._db.write() as tx:
+            with self.db.write() as tx:
                 unretire(tx, source, self._actor)
         return folder
 
     def would_revise(self, source: SourceRow, subfolder: str) -> bool:
         """True if its file would be written to this record, and not to a copy in another folder."""
         folder, chosen = self._choose(source.uri or "", subfolder)
-        with self._db.read() as tx:
+        with self.db.read() as tx:
             chosen = chosen or sources.with_identity(tx, identity_of(folder, source.uri))
         return chosen is not None and chosen.id == source.id
 
@@ -212,7 +212,7 @@ class Placer:
         elif folder.endswith(old_ending):
             folder = f"{folder.removesuffix(old_ending)}/{new_subfolder}"
         folder = check_folder(folder)
-        with self._db.write() as tx:
+        with self.db.write() as tx:
             move_file(tx, source, folder, uri, self._actor)
             # A later file of the old name is another file.
             sources.keep_only_identity(tx, identity_of(folder, uri), source.id)
@@ -223,7 +223,7 @@ class Placer:
     def _choose(self, uri: str, subfolder: str) -> tuple[str, SourceRow | None]:
         """Return a file's folder, and the record that has to be moved there first, if any."""
         wanted, subfolder = self._wanted(subfolder), check_folder(subfolder)
-        with self._db.read() as tx:
+        with self.db.read() as tx:
             copies = sources.with_uri(tx, uri)
             erased_outside = not copies and sources.with_identity(tx, identity_of(subfolder, uri))
         live = [copy for copy in copies if copy.forgotten_at is None]
@@ -245,12 +245,12 @@ class Placer:
     def _follow_repository(self, uri: str, path: Path) -> None:
         """Give its new uri to a file that was ingested before its repository moved."""
         for former in projects.former_paths(path):
-            with self._db.read() as tx:
+            with self.db.read() as tx:
                 copies = [] if sources.with_uri(tx, uri) else sources.with_uri(tx, former.as_uri())
             for copy in copies:
                 self._move(copy, copy.folder, uri)
 
     def _move(self, source: sources.SourceRow, folder: str, uri: str) -> None:
         if may_change(self._actor, source):
-            with self._db.write() as tx:
+            with self.db.write() as tx:
                 move_file(tx, source, folder, uri, self._actor)

@@ -23,7 +23,6 @@ from memex.storage import scopes
 from memex.storage.conversations import history
 from memex.storage.curation import memories, pages, reviews
 from memex.storage.database import Database, Transaction
-from memex.storage.graph import relations
 from memex.storage.operations import audit, health, usage
 from memex.storage.records import archive, erasures, facts, links, lookup, sources
 from memex.storage.records.erasures import DELETE, REDACT, Erasure
@@ -86,7 +85,6 @@ def delete_scope(db: Database, actor: Actor) -> int:
         _record_erasures(tx.whole, removed, DELETE, times.now())
         for record in removed:
             _delete(tx.whole, record, actor)
-        relations.drop_empty_communities(tx)
         scopes.drop_logs_of_erased(tx.whole)
     db.note_forgotten([record.id for record in removed])
     return len(removed)

@@ -158,7 +158,7 @@ class FolderTracker:
         """True if this machine had the file, on the drive that is now mounted there."""
         with self._db.read() as tx:
             if (seen := _sightings(tx, file)) is None:  # It was ingested by itself, or by another copy.
-                return not tx.shared and not audit.has_imported_since(tx, file.source.created_at)
+                return not tx.shared and not audit.has_imported_since(tx.whole, file.source.created_at)
             return seen.get(tx.machine) == self._mount_of(file.path.parent)
 
     def _note_sighting(self, tx: Transaction, file: _Known) -> None:
@@ -254,7 +254,7 @@ def _text_of(text: str) -> _Text:
 
 def _sightings(tx: Transaction, file: _Known) -> dict[str, str] | None:
     """Return the machines that have had the file, each with its drive. Exports do not carry them."""
-    seen: dict[str, str] | None = history.bookmark(tx, sightings_name(file.source.id))
+    seen: dict[str, str] | None = history.bookmark(tx.whole, sightings_name(file.source.id))
     return seen
 
 

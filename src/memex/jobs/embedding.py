@@ -39,7 +39,7 @@ def pending(tx: Transaction) -> int:
 
     Each of them has a job, so the count is skipped when there is no job.
     """
-    return vectors.count_lacking(tx, vectors.models(tx).current) if jobs.unfinished(tx, KIND, 1) else 0
+    return vectors.count_lacking(tx, vectors.models(tx).current) if jobs.unfinished(tx.whole, KIND, 1) else 0
 
 
 def embed(

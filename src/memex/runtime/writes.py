@@ -259,7 +259,7 @@ def ingest_folder(
             except (InvalidInputError, NotFoundError) as error:
                 unreadable.append(str(error) if str(path) in str(error) else f"{path}: {error}")
 
-    tracker = FolderTracker(context.db, actor, placer, root, paths)
+    tracker = FolderTracker(placer.db, actor, placer, root, paths)
     tracker.follow_renames(lambda path: documents.without_secrets(read(path)))
     report = writer.write_all(context.db, drafts(), len(paths), actor, False, progress)
     report = replace(report, unchanged=report.unchanged + len(exported), elsewhere=len(elsewhere))

@@ -67,13 +67,11 @@ SHARED = ("properties", "counters")
 _TABLES = tuple(dict.fromkeys([*MARKED, *_PARENTS, *schema.tables()]))
 
 _IN_SCOPE = "scope >= :first_scope AND scope <= :last_scope"
-# Sorts after every character of a scope's name.
-_AFTER_ANY_NAME = "\x7f"
 
 
 def within(db: Database, scope: str) -> Database:
     """Return the database as it is for a scope, with the scopes nested in it."""
-    return ScopedDatabase(db.whole, scope, scope + _AFTER_ANY_NAME)
+    return ScopedDatabase(db.whole, scope, f"{scope[:-1]}0")  # '0' follows '/'.
 
 
 def alone(db: Database, scope: str | None) -> Database:
@@ -167,13 +165,11 @@ def drop_notes(tx: Transaction) -> None:
 
 def drop_logs_of_erased(tx: Transaction) -> bool:
     """Delete the jobs and proposals of scopes that have no record left. True if there were any."""
-    has_records = "EXISTS (SELECT 1 FROM {0} o WHERE o.scope >= {1}.scope AND o.scope <= {1}.scope || :after)"
     deleted = 0
     for log in ("jobs", "proposals"):
-        in_use = " OR ".join(has_records.format(table, log) for table in _OWNERS)
-        deleted += tx.run(
-            f"DELETE FROM {log} WHERE scope IS NOT NULL AND NOT ({in_use})", after=_AFTER_ANY_NAME
-        )
+        nested = f"o.scope >= {log}.scope AND o.scope < rtrim({log}.scope, '/') || '0'"
+        in_use = " OR ".join(f"EXISTS (SELECT 1 FROM {table} o WHERE {nested})" for table in _OWNERS)
+        deleted += tx.run(f"DELETE FROM {log} WHERE scope IS NOT NULL AND NOT ({in_use})")
     return bool(deleted)
 
 

@@ -53,7 +53,7 @@ _READER_HAS_SEEN = "COALESCE(e.thread, '') = :thread AND :thread <> '' AND e.at 
 def own_turns(tx: Transaction) -> str:
     """Return SQL that keeps a source `s` out of the reader's conversation, if only its thread is the same."""
     if tx.scope:
-        return "s.scope = :first_scope"
+        return "s.scope = :first_scope"  # A scoped transaction supplies it.
     return f"(s.scope IS NULL OR NOT {_IN_NO_PROJECT.format('s.folder')})"
 
 

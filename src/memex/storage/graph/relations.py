@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from memex.storage.database import Condition, Row, Transaction, moment_for
 
+_HAS_NO_MEMBER = "NOT EXISTS (SELECT 1 FROM entities WHERE community_id = communities.id)"
+
 
 class RelationRow(NamedTuple):
     id: str
@@ -130,6 +132,7 @@ def save_communities(
     tx: Transaction, region: Collection[str], groups: dict[str, Collection[str]], read_at: int
 ) -> None:
     """Put the region's entities in exactly these communities, and clear the marks made up to `read_at`."""
+    former = tx.column("SELECT DISTINCT community_id FROM entities WHERE id IN :ids", ids=region)
     tx.run("UPDATE entities SET community_id = NULL WHERE id IN :ids", ids=region)
     for community_id, members in groups.items():
         tx.run("UPDATE entities SET community_id = :id WHERE id IN :ids", id=community_id, ids=members)
@@ -138,6 +141,7 @@ def save_communities(
         [{"id": community_id, "created_at": read_at, "updated_at": read_at} for community_id in groups],
         "(id) DO UPDATE SET updated_at = excluded.updated_at",
     )
+    tx.run(f"DELETE FROM communities WHERE id IN :ids AND {_HAS_NO_MEMBER}", ids=list(filter(None, former)))
     tx.run("DELETE FROM unsettled WHERE entity_id IN :ids AND since <= :read_at", ids=region, read_at=read_at)
 
 
@@ -146,10 +150,10 @@ def scopes_to_cluster(tx: Transaction) -> list[str | None]:
     return tx.column("SELECT DISTINCT e.scope FROM unsettled u LEFT JOIN entities e ON e.id = u.entity_id")
 
 
-def drop_empty_communities(tx: Transaction) -> None:
-    """Delete the communities without members, and the marks of entities that are gone."""
-    for table, test in (("communities", "community_id = communities.id"), ("unsettled", "id = entity_id")):
-        tx.whole.run(f"DELETE FROM {table} WHERE NOT EXISTS (SELECT 1 FROM entities WHERE {test})")
+def drop_leftovers(tx: Transaction) -> None:
+    """Delete the marks and the communities of entities that are gone, which no scope can see."""
+    tx.run(f"DELETE FROM communities WHERE {_HAS_NO_MEMBER}")
+    tx.run("DELETE FROM unsettled WHERE NOT EXISTS (SELECT 1 FROM entities WHERE id = entity_id)")
 
 
 def newest_communities(tx: Transaction, limit: int, offset: int) -> list[Row]:

@@ -125,6 +125,8 @@ def count_lacking(tx: Transaction, model: str) -> int:
 
 
 def exist(tx: Transaction, model: str) -> bool:
+    if tx.scope:  # With a limit, PostgreSQL would look through all vectors for one of the scope's.
+        return bool(tx.value("SELECT count(*) FROM vectors WHERE model = :model", model=model))
     return bool(
         tx.value("SELECT 1 FROM vectors WHERE model = :model AND vector IS NOT NULL LIMIT 1", model=model)
     )
