@@ -16,6 +16,7 @@ from memex.curation import changes, conflicts, pruning
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
 from memex.domain.names import (
+    AGENT,
     TRUSTS,
     Actor,
     check_folder,
@@ -27,6 +28,7 @@ from memex.domain.names import (
     source_address,
 )
 from memex.domain.records import Forgotten, Imported, Progress, Remembered, Stored, no_progress
+from memex.domain.scope import Filters, Scope
 from memex.domain.vaults import Exported
 from memex.graph import edits, resolution
 from memex.graph.descriptions import Describer
@@ -47,7 +49,7 @@ from memex.ingest.tracking import FolderTracker
 from memex.ingest.writer import Intent
 from memex.runtime import backups, freshness
 from memex.runtime.context import Context
-from memex.storage import durable, properties
+from memex.storage import durable, filters, properties
 from memex.storage.database import Transaction
 from memex.storage.files import vaults
 from memex.storage.graph.entities import EntityRow
@@ -135,6 +137,36 @@ def remember(
         changes=found,
         warning=warning,
     )
+
+
+def correct(context: Context, uri: str, text: str, actor: Actor) -> str:
+    """Revise a source, or supersede a fact by one in its place. Return the address of the right text."""
+    with context.db.read() as tx:
+        record = lookup.owner_at(tx, uri)
+        lifecycle.require_may_change(actor, record, "correct")
+        # A turn keeps its place in its conversation.
+        is_a_turn = isinstance(record, sources.SourceRow) and record.kind == "message"
+        at = sources.latest_revision(tx, lookup.source_at(tx, uri)).at if is_a_turn else None
+    if not isinstance(record, facts.FactRow):
+        draft = make_draft(text, "doc", at=times.to_datetime(at))
+        return write(context, [draft], actor, Intent.INGEST, wait=True, revises=uri).uri
+    if text.strip() == record.statement and record.forgotten_at is None:
+        return fact_address(record.id)
+    is_still_to_end = record.valid_to is not None and times.instant(record.valid_to) > times.now()
+    statement = fact_writer.make_statement(
+        text,
+        folder=record.folder,
+        about=(),
+        relations=(),
+        valid_from=None,
+        valid_to=times.to_datetime(record.valid_to) if is_still_to_end else None,
+        origin=None,
+        category=record.category,
+    )
+    corrected = remember(context, statement, actor, uri, None, True, no_progress).uri
+    if record.pinned_at and actor.trust > AGENT:
+        lifecycle.mark(context.db, corrected, "pin", actor)
+    return corrected
 
 
 def import_records(
@@ -345,7 +377,15 @@ def delete(context: Context, uri: str, actor: Actor) -> Forgotten:
 
 
 def restore(context: Context, uri: str, actor: Actor) -> None:
-    """Bring a record back from the archive, or else undo its ending."""
+    """Bring back a record that was forgotten or archived, or else undo its ending."""
+    with context.db.read() as tx:
+        owner = None if resolution.find_record(tx, uri) else lookup.owner_at(tx, uri)
+    if owner and owner.forgotten_at is not None:
+        job_ids = removal.bring_back(context.db, uri, actor)
+        freshness.run_write_jobs(context, job_ids, (), True, no_progress)
+        return
+    if actor.trust == AGENT:
+        raise NotAllowedError("only the user can undo an ending, with: memex restore URI")
     with context.db.write() as tx:
         record = resolution.find_record(tx, uri)
         is_archived = (record or lookup.owner_at(tx, uri)).archived_at is not None
@@ -365,20 +405,24 @@ def restore(context: Context, uri: str, actor: Actor) -> None:
 MAX_MARK_OFFSET = 8192
 
 
-def write_export(context: Context, path: str | os.PathLike[str], form: str) -> Exported:
-    """Write the knowledge base as JSON Lines or as a vault. No file but an earlier export is overwritten."""
+def write_export(context: Context, path: str | os.PathLike[str], form: str, wanted: Filters) -> Exported:
+    """Write what the filters pass as JSON Lines or as a vault. No file but an export is overwritten."""
     target = Path(sync.real_path(path))
     if choose("format", form, ("jsonl", "markdown")) == "markdown":
-        return _export_vault(context, target)
+        return _export_vault(context, target, wanted)
     if target.is_dir():
         raise InvalidInputError(f"{target} is a folder; name a file, or ask for the format markdown")
     if target.exists() and target.stat().st_size:
         with target.open("rb") as present:
             if not export_format.is_export(present):
                 raise InvalidInputError(f"{target} exists and is no Memex export; name another file")
-    freshness.sync_vaults(context)
+    scope, _ = freshness.fresh_scope(context, wanted)
+    is_filtered = replace(scope, open_vaults=()) != Scope(now=scope.now)
+    if scope.vaults:
+        raise InvalidInputError("a vault's notes are its files; copy those, or ask for the format markdown")
     with _writing_atomically(target) as draft, draft.open("wb") as out, context.db.read() as tx:
-        rows = export_format.write(tx, out)
+        selection = transfer.Selection.matching(tx, filters.with_history(scope)) if is_filtered else None
+        rows = export_format.write(tx, out, selection)
     return Exported(path=str(target), written=rows, unchanged=0, removed=0)
 
 
@@ -467,15 +511,16 @@ def _writing_atomically(target: Path) -> Iterator[Path]:
         raise InvalidInputError(f"cannot write {target}: {error.strerror}") from None
 
 
-def _export_vault(context: Context, root: Path) -> Exported:
-    scope, synced = freshness.fresh_scope(context, {})
+def _export_vault(context: Context, root: Path, wanted: Filters) -> Exported:
+    scope, synced = freshness.fresh_scope(context, wanted)
     # Leave out the notes of a vault that the export lands in, or it would export its own export.
     enclosing = [vault for vault in synced.vaults if root.is_relative_to(vault.path) and not vault.elsewhere]
     with context.db.read() as tx:
         existing = {
             Path(vault.path, row.path): row for vault in enclosing for row in vaults.all_files(tx, vault.id)
         }
-        scope = replace(scope, exclude_ids=tuple(row.source_id for row in existing.values() if row.source_id))
+        own_notes = (row.source_id for row in existing.values() if row.source_id)
+        scope = replace(scope, exclude_ids=(*scope.exclude_ids, *own_notes))
         neighbours = [
             row.path for file, row in existing.items() if not file.is_relative_to(root / "Entities")
         ]
