@@ -196,10 +196,10 @@ PLAIN_READS = (  # noqa: SIM905
 
 
 WRITES = (  # noqa: SIM905
-    "scoped erase store ingest ingest_folder import_records update remember pin mute forget delete move_folder"
-    " restore promote demote Graph.merge Graph.unmerge Graph.alias Graph.keep_apart Journal.write_diary"
-    " Review.confirm Review.apply Review.submit FeedbackLog.record Upkeep.decay Upkeep.run Upkeep.restore"
-    " Jobs.wait Jobs.retry Jobs.run"
+    "scoped erase store ingest ingest_folder import_records update remember pin mute forget delete"
+    " move_folder restore promote demote Graph.merge Graph.unmerge Graph.alias Graph.keep_apart"
+    " Journal.write_diary Review.confirm Review.apply Review.submit FeedbackLog.record Upkeep.decay"
+    " Upkeep.run Upkeep.restore Jobs.wait Jobs.retry Jobs.run"
 ).split()
 READS_CHECKED_APART = ["export", "info", "Jobs.list", "Jobs.get"]
 
@@ -381,6 +381,17 @@ def test_a_scope_survives_export_and_import(no_model, mx, tmp_path):
     for user, name in (("ada", "all"), ("ben", "ada")):
         with pytest.raises(NotAllowedError, match="no export of"):
             third.scoped("users", user).import_records(tmp_path / name)
+
+
+def test_a_directory_is_tracked_for_each_scope_alone(plain_kb, tmp_path):
+    ada, files = plain_kb.scoped("users", "ada"), tmp_path / "files"
+    files.mkdir()
+    for name in ("kiln", "glaze", "clay"):
+        (files / f"{name}.md").write_text(f"All about {name}.")
+    assert [kb.ingest_folder(files).added for kb in (ada, plain_kb)] == [3, 3]
+    (files / "kiln.md").unlink()
+    assert (len(plain_kb.ingest_folder(files).retired), len(ada.ls())) == (1, 3)
+    assert (len(ada.ingest_folder(files).retired), len(ada.ls())) == (1, 2)
 
 
 def test_erasing_leaves_nothing_of_a_user(plain_kb, local):
