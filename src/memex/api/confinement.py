@@ -33,9 +33,9 @@ OFFERED = {
 Part = TypeVar("Part")
 
 
-def part_for(part: Callable[[Context], Part], context: Context) -> Part:
+def part_for(part: Callable[..., Part], context: Context, *others: object) -> Part:
     """Make a part of a knowledge base, such as its `Graph`."""
-    return (confined(part) if context.db.scope else part)(context)
+    return (confined(part) if context.db.scope else part)(context, *others)
 
 
 @cache

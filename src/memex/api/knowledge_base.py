@@ -13,6 +13,7 @@ from memex.api.confinement import confined, part_for
 from memex.api.graph import Graph
 from memex.api.journal import Journal
 from memex.api.review import FeedbackLog, Review
+from memex.api.sync import Sync
 from memex.api.upkeep import Jobs, Upkeep
 from memex.api.vaults import Vaults
 from memex.domain import limits, times
@@ -78,6 +79,7 @@ class KnowledgeBase:
     journal: Journal
     review: Review
     upkeep: Upkeep
+    sync: Sync
 
     def __init__(self, context: Context, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -94,6 +96,7 @@ class KnowledgeBase:
         self.journal = part_for(Journal, context)
         self.review = part_for(Review, context)
         self.upkeep = part_for(Upkeep, context)
+        self.sync = part_for(Sync, context, self._runtime)
 
     @property
     def wiki(self) -> "Wiki":

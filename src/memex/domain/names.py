@@ -187,6 +187,11 @@ def is_in_a_project(folder: str) -> bool:
     return folder.startswith(f"{PROJECTS}/")
 
 
+def is_within(folder: str, folders: Sequence[str]) -> bool:
+    """True if a folder is one of these or beneath one, or if none is given. The root has none beneath it."""
+    return not folders or any(folder == top or (top and folder.startswith(f"{top}/")) for top in folders)
+
+
 def are_nested(folder: str, other: str) -> bool:
     """True if they are the same folder, or one lies beneath the other."""
     here, there = f"{folder}/".lstrip("/"), f"{other}/".lstrip("/")

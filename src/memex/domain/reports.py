@@ -71,6 +71,40 @@ class AgentUsage:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SyncDevice:
+    """`last_sent_at` is when it last wrote changes, by its own clock."""
+
+    id: str
+    name: str
+    is_this: bool
+    last_sent_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class SyncStatus:
+    """`unsent` counts the records that may have changes to send. `stuck` says what could not be done."""
+
+    directory: str
+    folders: list[str]
+    last_run_at: datetime | None
+    unsent: int
+    devices: list[SyncDevice]
+    stuck: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Synced:
+    """How many records one sync sent, received and erased. A copy of a knowledge base `is_new_device`."""
+
+    sent: int
+    received: int
+    erased: int
+    is_new_device: bool
+    status: SyncStatus
+    warning: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Status:
     """The state of a knowledge base.
 
@@ -102,6 +136,7 @@ class Status:
     unapproved: int = 0
     shared_problems: list[str] = field(default_factory=list)
     agent_llm: AgentUsage | None = None
+    sync: SyncStatus | None = None
     not_capturing: str | None = None
     hint: str | None = None
 

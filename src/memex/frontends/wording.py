@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 from memex.api.support import one_line_preview
 from memex.domain.records import Fact, Replacement, Source
-from memex.domain.reports import AgentUsage
+from memex.domain.reports import AgentUsage, SyncStatus
 from memex.domain.results import Excerpt, Hit
-from memex.domain.times import local_day
+from memex.domain.times import local_day, local_time
+
+MAX_PROBLEMS_SHOWN = 5
 
 
 def day(moment: datetime | None) -> str:
@@ -27,6 +29,22 @@ def agent_usage(used: AgentUsage) -> str:
     )
     in_all = f"{count(used.calls, 'call')} and {count(used.tokens, 'token')}"
     return f"{used.name}: {today} today, {in_all} in all; {count(used.waiting, 'conversation')} waiting"
+
+
+def sync_rows(state: SyncStatus) -> list[tuple[str, str]]:
+    """Return the labels and lines that tell where a knowledge base syncs, with whom, and what is stuck."""
+    only = f", only {', '.join(folder or '/' for folder in state.folders)}" if state.folders else ""
+    rows = [("Sync", state.directory + only)]
+    if state.last_run_at:
+        unsent = f"; up to {count(state.unsent, 'record')} to send" if state.unsent else ""
+        rows.append(("Last sync", local_time(state.last_run_at) + unsent))
+    for device in state.devices:
+        sent = f"{device.name} ({device.id}), last sent {local_time(device.last_sent_at)}"
+        rows.append(("This device" if device.is_this else "Device", sent))
+    rows += [("Stuck", problem) for problem in state.stuck[:MAX_PROBLEMS_SHOWN]]
+    if (more := len(state.stuck) - MAX_PROBLEMS_SHOWN) > 0:
+        rows.append(("Stuck", f"and {more:,} more"))
+    return rows
 
 
 def standing(record: Hit | Source | Fact | Excerpt) -> str:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from memex.storage.database import Database, Transaction
 
 MAX_QUERY = 3000
+SECONDS_BETWEEN_SYNCS = 300
 # Shares of the time that is left: for a server to answer, and for storing what is spooled.
 _SERVER_TIME_SHARE, _STORING_TIME_SHARE = 0.35, 0.6
 
@@ -141,6 +142,7 @@ class Hook:
         return found
 
     def _on_start(self) -> list[Recalled]:
+        self._start_sync(SECONDS_BETWEEN_SYNCS)
         if self._event.compacted:
             self._conversation.note(compacted=True)
         return [] if self._event.briefs_on_prompt else self._brief(bool(self._spool.captured()))
@@ -186,11 +188,20 @@ class Hook:
                 diary=DIARY in self._actions,
                 ended=event.ended,
             )
+        self._start_sync(0 if event.ended else SECONDS_BETWEEN_SYNCS)  # It stores the spool first.
         if self._spool.waiting() and not socket_client.ask(
             self._folder, self._time_left(_SERVER_TIME_SHARE), do="store"
         ):
             self._catch_up(is_behind=True)
         return []
+
+    def _start_sync(self, seconds_apart: float) -> None:
+        """Sync in a process of its own. While a server runs it syncs often, so that none is due here."""
+        if paths.claim_sync(self._folder, seconds_apart):
+            from memex.domain.processes import start_detached
+
+            place = self._settings.url or str(self._settings.folder)
+            start_detached("-m", "memex", "sync", "--kb", self._settings.kb, db=place)
 
     def _spool_turns(self, label: str, **event: Any) -> None:
         thread, mine = self._event.conversation, MINE in self._actions

@@ -6,12 +6,7 @@ Each commit is read once. Whatever cannot be read, or not in time, proves nothin
 import json
 import os
 import re
-import shutil
 import stat
-import subprocess
-import tempfile
-import threading
-import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +16,7 @@ from memex.domain.errors import StorageError
 from memex.domain.names import digest
 from memex.domain.records import Progress
 from memex.ingest import projects
+from memex.ingest.git import Git, NoAnswerError
 from memex.language.lexicon import TOOLS
 from memex.storage.database import Database, Transaction
 from memex.storage.files import removed_code
@@ -32,10 +28,6 @@ SEARCH_SECONDS, RECHECK_SECONDS, JOB_SECONDS = 2.0, 0.5, 60.0
 MAX_COMMITS, MAX_FILE_BYTES, MAX_LINE_BYTES, MAX_TIPS = 10_000, 8 * 2**20, 400, 8
 _MAX_QUEUED = 200
 _TRUNKS = ("main", "master", "trunk", "develop")
-
-# Only plumbing is run, with every way closed in which a repository's config could start a program.
-_SETTINGS = ("core.fsmonitor=false", "core.quotePath=false", "protocol.allow=never")
-_ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 
 _PROSE_SUFFIXES = ("md", "markdown", "mdx", "mdc", "rst", "adoc")
 _CHANGELOGS = tuple(
@@ -65,10 +57,6 @@ _METHOD = re.compile(
     rb"(?:[\w:<>\[\],*&?]+\s+[*&]{0,2}){0,6}(?:\w+::)?([A-Za-z_]\w{3,})\s*\([^()\"']*\)(?::[^{=;]{1,80}|[\w\s,]{0,80})\{"
 )
 _IMPORTED = re.compile(rb"\b(?:require|import|import_module|importorskip)\s*\(")
-
-
-class NoAnswerError(Exception):
-    """Git is missing or has failed, or the time is up."""
 
 
 class Checkout(NamedTuple):
@@ -176,50 +164,6 @@ def _is_queued(tx: Transaction, checkout: Checkout) -> bool:
 def _queue(tx: Transaction, checkout: Checkout, source: str) -> None:
     if not _is_queued(tx, checkout):
         jobs.enqueue(tx, JOB_KIND, source, _payload(checkout))
-
-
-class Git:
-    """Runs git in a working tree, until a deadline."""
-
-    def __init__(self, top: Path, seconds: float) -> None:
-        self.top, self._deadline = top, time.monotonic() + seconds
-
-    @property
-    def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
-
-    def output(self, *arguments: str) -> str:
-        return b"".join(self.lines(*arguments)).decode(errors="replace")
-
-    def lines(self, *arguments: str, given: Sequence[str] = ()) -> Iterator[bytes]:
-        """Yield the output as it comes. `given` are the lines of its input."""
-        if not (program := shutil.which("git")) or self.seconds_left <= 0:
-            raise NoAnswerError
-        settings = [part for setting in _SETTINGS for part in ("-c", setting)]
-        command = [program, "--no-pager", "-C", str(self.top), "--work-tree=.", *settings, *arguments]
-        # Inside one of git's own hooks, GIT_DIR and its like would point at another repository.
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        with tempfile.TemporaryFile() as stdin:
-            stdin.write("".join(f"{line}\n" for line in given).encode())
-            stdin.seek(0)
-            with subprocess.Popen(
-                command,
-                stdin=stdin,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=inherited | _ENVIRONMENT,
-            ) as process:
-                timer = threading.Timer(self.seconds_left, process.kill)
-                timer.daemon = True
-                timer.start()
-                try:
-                    yield from process.stdout or ()
-                    status = process.wait()
-                finally:
-                    timer.cancel()
-                    process.kill()
-        if status and (self.seconds_left <= 0 or (status, arguments[0]) != (1, "grep")):  # 1: no match.
-            raise NoAnswerError
 
 
 def _check(db: Database, checkout: Checkout, seconds: float) -> bool:

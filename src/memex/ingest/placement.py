@@ -68,7 +68,7 @@ def move_folder(db: Database, old: str, new: str, actor: Actor, dry_run: bool) -
             carried = {f"{renamed(scope)}/" for scope in moved} - {"/"}
             for scope in sorted(carried, reverse=True):
                 scoping.follow_folders(tx, filters.in_folders("folder", [scope.rstrip("/")]), carried)
-            _move_claims(tx, [owner.id for owner in owners])
+            follow_moves(tx, [owner.id for owner in owners])
     return Moved(
         old=old,
         new=new,
@@ -105,14 +105,14 @@ def move_record(db: Database, address: str, folder: str, actor: Actor) -> None:
                 had_twin = _move_source(tx, row, folder, row.uri, actor)
             if had_twin and row.id == record.id:  # Moving it back would not undo a merge.
                 raise InvalidInputError(f"{folder or '/'} has this already; forget this copy instead")
-        _move_claims(tx, [row.id for row in moving])
+        follow_moves(tx, [row.id for row in moving])
 
 
 def move_file(tx: Transaction, source: SourceRow, folder: str, uri: str, actor: Actor) -> None:
     """Give an ingested file another folder, or the uri that it has now."""
     _move_source(tx, source, folder, uri, actor)
     sources.change(tx, source.id, uri=uri)
-    _move_claims(tx, [source.id])
+    follow_moves(tx, [source.id])
 
 
 def _move_source(tx: Transaction, source: SourceRow, folder: str, uri: str | None, actor: Actor) -> bool:
@@ -126,10 +126,8 @@ def _move_source(tx: Transaction, source: SourceRow, folder: str, uri: str | Non
     for identity in list(_identities_in(tx, source, folder, uri)):
         twin, holder = sources.with_identity(tx, identity), source
         if twin and twin.id != source.id and twin.folder == folder:
-            holder, other = sorted((twin, source), key=lambda row: _precedence(tx, row), reverse=True)
-            if all(row.forgotten_at is None and row.merged_into is None for row in (holder, other)):
-                archive.merge(tx, "sources", [other.id], holder.id)
-                had_twin = True
+            holder, other = _by_precedence(tx, twin, source)
+            had_twin |= _merge_sources(tx, other, holder)
         sources.claim_identity(tx, identity, holder.id)
     folders.move_source(tx, source, folder)
     audit.record(tx, actor, "move", source_address(source.id))
@@ -151,22 +149,56 @@ def _identities_in(tx: Transaction, source: SourceRow, folder: str, uri: str | N
                     break
 
 
-def _precedence(tx: Transaction, source: SourceRow) -> tuple[bool, bool, int, int]:
-    """Return the sort key by which one of two copies is kept: visible, then more trusted, then later."""
-    latest = sources.latest_revision(tx, source)
-    return source.forgotten_at is None, source.archived_at is None, source.trust, latest.at
+def _by_precedence(tx: Transaction, *copies: SourceRow) -> list[SourceRow]:
+    """Return copies with the one to keep first: the visible, then the more trusted, then the later."""
+
+    def key(source: SourceRow) -> tuple[bool, bool, int, int, str]:
+        at = sources.latest_revision(tx, source).at
+        return source.forgotten_at is None, source.archived_at is None, source.trust, at, source.id
+
+    return sorted(copies, key=key, reverse=True)
+
+
+def _merge_sources(tx: Transaction, other: SourceRow, holder: SourceRow) -> bool:
+    """Archive one copy as a duplicate of the other, unless either is out of sight. Return whether it did."""
+    if are_in_sight := all(row.forgotten_at is None and row.merged_into is None for row in (holder, other)):
+        archive.merge(tx, "sources", [other.id], holder.id)
+    return are_in_sight
+
+
+def share_identity(tx: Transaction, identity: str, *copies: SourceRow) -> None:
+    """Give an identity to one of two sources that were written apart. If they are still alike, merge them."""
+    holder, other = _by_precedence(tx, *copies)
+    texts = {copy.uri or sources.latest_revision(tx, copy).content_hash for copy in copies}
+    if (
+        len(texts) == 1
+        and holder.folder == other.folder
+        and not (holder.superseded_by or other.superseded_by)
+    ):
+        _merge_sources(tx, other, holder)
+    sources.claim_identity(tx, identity, holder.id)
 
 
 def _move_fact(tx: Transaction, fact: FactRow, folder: str, actor: Actor) -> bool:
     """Move a fact, and return True if it was merged with the same fact in that folder."""
-    twins = [twin for twin in facts.with_statement(tx, fact.statement_hash, folder) if _holds(tx, twin)]
+    twins = twins_of(tx, fact, folder)
     facts.change(tx, fact.id, folder=folder)
     audit.record(tx, actor, "move", fact_address(fact.id))
-    if not (twins and _holds(tx, fact)):
-        return False
-    other, kept = sorted((fact, twins[0]), key=lambda row: (row.trust, row.created_at))
+    if twins:
+        merge_facts(tx, fact, twins[0])
+    return bool(twins)
+
+
+def twins_of(tx: Transaction, fact: FactRow, folder: str) -> list[FactRow]:
+    """Return the other facts in a folder that say the same, if both hold."""
+    alike = [twin for twin in facts.with_statement(tx, fact.statement_hash, folder) if twin.id != fact.id]
+    return [twin for twin in alike if _holds(tx, twin)] if alike and _holds(tx, fact) else []
+
+
+def merge_facts(tx: Transaction, *twins: FactRow) -> None:
+    """Archive one of two facts as a duplicate of the more trusted, or else the later."""
+    other, kept = sorted(twins, key=lambda row: (row.trust, row.created_at, row.id))
     archive.merge(tx, "facts", [other.id], kept.id)
-    return True
 
 
 def _holds(tx: Transaction, fact: FactRow) -> bool:
@@ -175,7 +207,7 @@ def _holds(tx: Transaction, fact: FactRow) -> bool:
     return all(end is None for end in ends) and not verdicts.outdated_facts(tx, [fact.id], times.now())
 
 
-def _move_claims(tx: Transaction, owner_ids: Sequence[str]) -> None:
+def follow_moves(tx: Transaction, owner_ids: Sequence[str]) -> None:
     """Replay the moved records' claims and judge them again, since they now meet other statements."""
     scoping.follow_folders(tx, scopes.with_ids(owner_ids))
     keys = [key for owner_id in owner_ids for key in passages.keys_of_owner(tx, owner_id)]

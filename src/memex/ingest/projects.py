@@ -20,6 +20,7 @@ from memex.domain.filesystem import create_once
 from memex.domain.names import PROJECTS, digest, new_id
 from memex.domain.setting_files import home_folder
 from memex.domain.untrusted import text_in
+from memex.ingest import project_twins
 
 
 class Checkout(NamedTuple):
@@ -164,13 +165,15 @@ def _repository_checkout(top: Path, git: Path) -> Checkout:
 
 
 def _first_folder(new: Checkout) -> str:
-    """Name a repository: as its clones are named, as its directory was, or after its remote or path."""
+    """Name a repository: like its clones, its directory before or its twin, or after its remote or path."""
     others = [other for other in latest_checkouts() if other.repository_id != new.repository_id]
     if clones := [other.folder for other in others if new.remote and other.remote == new.remote]:
         return new.remote if new.remote in clones else clones[0]
     git, before = Path(new.git), last_checkout_at(Path(new.path))
     if before and before.repository_id in ("", digest(git.as_uri())):
         return before.folder  # It was seen before `git init`, or while it could not be given an id.
+    if elsewhere := project_twins.folder_elsewhere(Path(new.path), new.repository_id, new.remote):
+        return elsewhere
     name = new.remote or _local_folder(git.parent if git.name == ".git" else git)
     return _unless_taken(name, others)
 
@@ -179,7 +182,8 @@ def _plain_checkout(directory: Path) -> Checkout:
     """Return the checkout of a directory outside any repository, and record it if it is new."""
     if (known := last_checkout_at(directory)) and not known.repository_id:
         return known
-    found = Checkout(str(directory), _unless_taken(_local_folder(directory), latest_checkouts()))
+    elsewhere = project_twins.folder_elsewhere(directory)
+    found = Checkout(str(directory), elsewhere or _unless_taken(_local_folder(directory), latest_checkouts()))
     record_checkout(found)
     return found
 

@@ -4,7 +4,7 @@ Forgetting takes a record out of search. Redacting also erases its text but keep
 both. The caller then scrubs the files and backups.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
@@ -127,13 +127,26 @@ def delete_scope(db: Database, actor: Actor) -> int:
     return len(removed)
 
 
+def _any_record(_record: Owner) -> bool:
+    return True
+
+
 def apply_erasures(
-    tx: Transaction, erased: Collection[Erasure], actor: Actor, spared: Collection[str] = ()
+    tx: Transaction,
+    erased: Collection[Erasure],
+    actor: Actor,
+    spared: Collection[str] = (),
+    *,
+    is_final: bool = False,
+    may_follow: Callable[[Owner], bool] = _any_record,
 ) -> list[str]:
     """Erase here what was erased in another copy, and return the ids of the records that went.
 
-    A record goes if it has the erased one's id, or else one of its hashes and is not among the `spared`.
+    A record goes if it has the erased one's id, or else one of its hashes and is not among the `spared`. It
+    stays if it was stated since, unless it has that id and the erasure `is_final`. One with another id goes
+    only if it `may_follow`.
     """
+    ids = {erasure.record_id for erasure in erased if not erasure.hash}
     targets = [(erasure, erasure.record_id) for erasure in erased if not erasure.hash]
     by_hash = {erasure.hash: erasure for erasure in sorted(erased, key=lambda row: row.at) if erasure.hash}
     twins = erasures.ids_by_hash(tx, by_hash.keys()) if by_hash else []
@@ -144,10 +157,27 @@ def apply_erasures(
     gone: list[str] = []
     for (at, action), record_ids in sorted(groups.items()):
         found = filter(None, (lookup.by_id(tx, record_id) for record_id in dict.fromkeys(record_ids)))
-        if records := [record for record in found if _needs_erasing(tx, record, action, at)]:
-            gone += [record.id for record in _erase(tx, records, action, actor, at, "", False)]
+        records = [
+            record
+            for record in found
+            if _can_be_erased(record, action) and (record.id in ids or may_follow(record))
+            if (is_final and record.id in ids) or not _is_stated_on_purpose_since(tx, record, at)
+        ]
+        if records:
+            gone += [record.id for record in _erase(tx, records, action, actor, at, "", False, may_follow)]
     erasures.add(tx, erased)
     return list(dict.fromkeys(gone))
+
+
+def not_yet_erased(tx: Transaction, erased: Collection[Erasure]) -> list[Erasure]:
+    """Return the erasures that are not known here, or that a record here was spared."""
+    known = {row._replace(at=0) for row in erasures.of_records(tx, {row.record_id for row in erased})}
+
+    def was_spared(erasure: Erasure) -> bool:
+        record = None if erasure.hash else lookup.by_id(tx, erasure.record_id)
+        return record is not None and _can_be_erased(record, erasure.action)
+
+    return [erasure for erasure in erased if erasure._replace(at=0) not in known or was_spared(erasure)]
 
 
 def forget_only(tx: Transaction, record_ids: Collection[str], reason: str, actor: Actor) -> None:
@@ -222,15 +252,25 @@ def _erasable(tx: Transaction, ids: Sequence[str], planned: set[str]) -> list[Ow
 
 
 def _erase(
-    tx: Transaction, named: list[Owner], action: str, actor: Actor, at: int, reason: str, named_alone: bool
+    tx: Transaction,
+    named: list[Owner],
+    action: str,
+    actor: Actor,
+    at: int,
+    reason: str,
+    named_alone: bool,
+    may_follow: Callable[[Owner], bool] = _any_record,
 ) -> list[Owner]:
     """Redact or delete records with all that repeats them, and return those that went.
 
     Every erasure comes through here, in the knowledge base, its backups and an export that is merged.
     """
     removed = with_dependants(tx, [*named, *_forked_copies(tx, named, named_alone)], actor)
-    repeats = _forgotten_repeats(tx, removed)
+    named_ids = {record.id for record in named}
+    removed = [record for record in removed if record.id in named_ids or may_follow(record)]
+    repeats = list(filter(may_follow, _forgotten_repeats(tx, removed)))
     removed = _with_pages(tx, [*removed, *repeats], actor)
+    removed = [record for record in removed if record.id in named_ids or may_follow(record)]
     # Repeats that were forgotten before keep their addresses, and so stay forgotten.
     deleted = [record for record in removed if record not in repeats] if action == DELETE else []
     redacted = repeats if action == DELETE else removed
@@ -249,15 +289,17 @@ def _erase(
     return deleted or redacted
 
 
-def _needs_erasing(tx: Transaction, record: Owner, action: str, erased_at: int) -> bool:
-    """False if the record is erased already, is a vault's, or was stored again on purpose since."""
+def _can_be_erased(record: Owner, action: str) -> bool:
+    """False if the record is erased already, or is a vault's."""
     is_in_a_vault = isinstance(record, sources.SourceRow) and record.vault_id and not is_shared(record)
-    if (record.redacted and action == REDACT) or is_in_a_vault:
-        return False
+    return not (is_in_a_vault or (record.redacted and action == REDACT))
+
+
+def _is_stated_on_purpose_since(tx: Transaction, record: Owner, erased_at: int) -> bool:
     # Hooks store turns, and draw facts from them, without anyone meaning to.
     is_deliberate = isinstance(record, sources.SourceRow) and not _is_mined(record)
     min_trust = AGENT if is_deliberate and record.created_at > erased_at else USER
-    return not is_stated_since(tx, record, erased_at, min_trust)
+    return is_stated_since(tx, record, erased_at, min_trust)
 
 
 def _is_mined(record: Owner) -> bool:
@@ -318,7 +360,7 @@ def _mark_forgotten(
     named_ids = {record.id for record in named}
     for owner in removed:
         if owner.forgotten_at is None:
-            _remove_from_search(tx, owner)
+            remove_from_search(tx, owner)
             why = reason if owner.id in named_ids else _WENT_WITH + lookup.address_of(named[0])
             lookup.change(tx, owner, forgotten_at=times.now(), forget_reason=why)
             archive.recount(tx, [owner.merged_into] if owner.merged_into else [])
@@ -326,7 +368,7 @@ def _mark_forgotten(
 
 
 def _delete(tx: Transaction, owner: Owner, actor: Actor) -> None:
-    _remove_from_search(tx, owner)
+    remove_from_search(tx, owner)
     (facts if isinstance(owner, FactRow) else sources).delete(tx, owner.id)
     archive.recount(tx, [owner.merged_into] if owner.merged_into else [])
     audit.record(tx, actor, "delete", lookup.address_of(owner))
@@ -384,7 +426,7 @@ def _redact(tx: Transaction, owner: Owner, actor: Actor, reason: str) -> None:
     audit.record(tx, actor, "redact", lookup.address_of(owner))
 
 
-def _remove_from_search(tx: Transaction, owner: Owner) -> None:
+def remove_from_search(tx: Transaction, owner: Owner) -> None:
     remove_passages(tx, owner.id)
     reviews.close_all(tx, lookup.address_of(owner))
     links.remove_for_text(tx, lookup.address_of(owner))

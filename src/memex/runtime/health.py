@@ -18,7 +18,7 @@ from memex.domain import names, times
 from memex.domain.errors import MemexError, StorageError, one_line
 from memex.domain.names import Actor
 from memex.domain.records import Progress
-from memex.domain.reports import AgentUsage, Check, Failure, KnowledgeBaseInfo, Status
+from memex.domain.reports import AgentUsage, Check, Failure, KnowledgeBaseInfo, Status, SyncStatus
 from memex.domain.scope import Scope
 from memex.graph import extraction
 from memex.graph.derivation import rederive
@@ -44,6 +44,7 @@ from memex.storage.sqlite import backups, paths, salvage
 from memex.storage.sqlite import database as sqlite_database
 from memex.storage.sqlite.catalog import SqliteCatalog, install
 from memex.storage.sqlite.database import LOST_OWNER
+from memex.sync.membership import Membership
 
 if TYPE_CHECKING:
     from memex.ingest.recovery import Recovery
@@ -123,8 +124,18 @@ def status(context: Context) -> Status:
                 for problem in view.problems
             ],
             agent_llm=agent,
+            sync=_sync_status(context, tx),
             hint=hint,
         )
+
+
+def _sync_status(context: Context, tx: Transaction) -> SyncStatus | None:
+    """Return the state of syncing. It names this machine's paths, so a remote caller gets none."""
+    if tx.scope or context.channel == "http" or Membership.load(tx) is None:
+        return None
+    from memex.runtime import sync
+
+    return sync.status(context)
 
 
 def _agent_usage(resources: Resources, tx: Transaction) -> AgentUsage | None:

@@ -22,6 +22,7 @@ from memex.domain import settings as settings_loader
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.hooks import HookSettings
 from memex.domain.names import DEFAULT_KB, USER, Actor, check_kb_id
+from memex.domain.processes import start_detached
 from memex.domain.setting_files import Layer
 from memex.domain.settings import Settings
 from memex.models import cache, catalog
@@ -30,6 +31,7 @@ from memex.storage import properties
 from memex.storage.catalog import Catalog
 from memex.storage.database import Database, Transaction
 from memex.storage.files import vaults
+from memex.storage.sqlite import paths
 from memex.storage.sqlite.catalog import SqliteCatalog
 
 if TYPE_CHECKING:
@@ -107,6 +109,9 @@ class Runtime:
             _attach_wiki(context)
             self._contexts[known.lower()] = context
             return context
+
+    def all_contexts(self) -> list["Context"]:
+        return [self.context(kb_id) for kb_id in self.library.ids()]
 
     def open_contexts(self) -> list["Context"]:
         """Return the open contexts, except those whose database has since been deleted or replaced."""
@@ -278,20 +283,8 @@ def start_backup_if_due(context: "Context") -> bool:
 
 
 def _start_backup_process(context: "Context") -> None:
-    import subprocess
-
     program = f"import sys; from {__name__} import run_backup_process; run_backup_process(sys.argv[1])"
-    process = subprocess.Popen(
-        # -P keeps a folder named memex in the working directory from being imported.
-        [sys.executable, "-P", "-c", program, context.kb_id],
-        env=os.environ | {"MEMEX_DB": context.settings.db_place, "OPENBLAS_NUM_THREADS": "1"},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
-    )
-    threading.Thread(target=process.wait, daemon=True).start()  # Or a server would collect zombies.
+    start_detached("-c", program, context.kb_id, db=context.settings.db_place)
 
 
 def run_backup_process(kb_id: str) -> None:
@@ -353,7 +346,7 @@ def _logging_failure() -> Iterator[None]:
 
 Steps = list[Callable[[], bool]]
 
-SECONDS_BETWEEN_BACKUP_CHECKS = 30
+SECONDS_BETWEEN_BACKUP_CHECKS, SECONDS_BETWEEN_SYNCS = 30, 30
 
 
 class BackgroundWork:
@@ -366,7 +359,7 @@ class BackgroundWork:
         self._hook_server: HookServer | None = None
         self._lock, self._stopped = threading.Lock(), False
         self._next_backup_check = 0.0
-        self._threads = [Background(self._main_steps), Background(self._distilling_steps)]
+        self._threads = list(map(Background, (self._main_steps, self._distilling_steps, self._sync_steps)))
         if self._serves_all_kbs and runtime.settings.upkeep_hours:
             self._threads.append(Background(self._upkeep_steps))  # So that a long round holds up no job.
 
@@ -411,6 +404,17 @@ class BackgroundWork:
 
     def _distilling_steps(self) -> Steps:
         return [context.distiller.run_one for context in self._runtime.open_contexts()]
+
+    def _sync_steps(self) -> Steps:
+        return [partial(self._try_sync, context) for context in self._runtime.open_contexts()]
+
+    def _try_sync(self, context: "Context") -> bool:
+        hooks_folder = paths.hooks_folder(context.settings.db_folder, context.kb_id)
+        if not context.db.read_only and paths.claim_sync(hooks_folder, SECONDS_BETWEEN_SYNCS):
+            from memex.runtime import sync
+
+            sync.run(context, self._runtime.all_contexts, wait=False, lock_seconds=0)
+        return False
 
     def _upkeep_steps(self) -> Steps:
         return [partial(self._try_upkeep, context) for context in self._runtime.open_contexts()]

@@ -47,6 +47,7 @@ from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.placement import Placer
 from memex.ingest.tracking import FolderTracker
 from memex.ingest.writer import Intent
+from memex.language import entity_names
 from memex.runtime import backups, freshness
 from memex.runtime.context import Context
 from memex.storage import durable, filters, properties
@@ -55,7 +56,8 @@ from memex.storage.files import vaults
 from memex.storage.graph.entities import EntityRow
 from memex.storage.graph.relations import RelationRow
 from memex.storage.operations import audit, transfer
-from memex.storage.records import facts, lookup, passages, sources
+from memex.storage.records import erasures, facts, lookup, passages, sources
+from memex.storage.records.erasures import Erasure
 from memex.text.decoding import decode
 from memex.text.words import composed
 from memex.vault import export, sync
@@ -371,7 +373,10 @@ def delete(context: Context, uri: str, actor: Actor) -> Forgotten:
     if isinstance(derived, RelationRow):
         raise InvalidInputError(_DERIVED_RECORD.format(uri) + ", or end it with forget")
     with context.db.write() as tx:
-        edits.delete_entity(tx, resolution.find_entity(tx, derived.id).id)
+        entity = resolution.find_entity(tx, derived.id)
+        known_by = erasures.entity_hash(entity.scope, entity_names.key_of(entity.name))
+        erasures.add(tx, [Erasure(entity.id, erasures.DELETE, known_by, times.now())])
+        edits.delete_entity(tx, entity.id)
         audit.record(tx, actor, "delete", entity_address(derived.id))
     return Forgotten(uri=entity_address(derived.id), redacted=False, also=[])
 

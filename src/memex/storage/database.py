@@ -65,6 +65,14 @@ def _moment_names(sql: str) -> frozenset[str]:
     return frozenset(re.findall(r":(\w+)_on_clock", sql))
 
 
+class Trigger(NamedTuple):
+    """A statement that runs for each row, at an event such as `AFTER INSERT ON sources`."""
+
+    name: str
+    event: str
+    statement: str
+
+
 class Transaction(ABC):
     # Whether other machines use the database too.
     shared = False
@@ -139,6 +147,13 @@ class Transaction(ABC):
 
     @abstractmethod
     def rebuild_keyword_index(self) -> None: ...
+
+    @abstractmethod
+    def set_triggers(self, triggers: Sequence[Trigger]) -> None:
+        """Put these triggers in place of any that the database has."""
+
+    @abstractmethod
+    def trigger_names(self) -> list[str]: ...
 
     def tuples(self, sql: str, /, **parameters: Any) -> list[tuple[Any, ...]]:
         """Return rows without their column names, which is quicker."""

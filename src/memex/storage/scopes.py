@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from memex.domain.errors import NotAllowedError
 from memex.domain.names import scopes_around
 from memex.storage import filters, properties, schema
-from memex.storage.database import Condition, Database, Row, Transaction
+from memex.storage.database import Condition, Database, Row, Transaction, Trigger
 
 # These have a `scope` column.
 MARKED = (
@@ -150,6 +150,10 @@ def not_yet_in(scope: str) -> Condition:
 def assign(tx: Transaction, record: Placed, keys: Collection[int], scope: str | None) -> None:
     """Put a record and its passages in a scope."""
     tx.whole.update(record.table, record.id, scope=scope)
+    assign_passages(tx, keys, scope)
+
+
+def assign_passages(tx: Transaction, keys: Collection[int], scope: str | None) -> None:
     tx.run("UPDATE passages SET scope = :scope WHERE key IN :keys", scope=scope, keys=keys)
 
 
@@ -317,6 +321,12 @@ class ScopedTransaction(Transaction):
     def rebuild_keyword_index(self) -> None:
         raise _whole_only()
 
+    def set_triggers(self, triggers: Sequence[Trigger]) -> None:
+        raise _whole_only()
+
+    def trigger_names(self) -> list[str]:
+        raise _whole_only()
+
     def _confine(self, sql: str) -> str:
         return _confined(sql, self._whole.schema, bool(self.scope))
 
@@ -363,8 +373,8 @@ class ScopedDatabase(Database):
     def try_write(self) -> AbstractContextManager[Transaction]:
         return self._scoped(self._whole.try_write())
 
-    def note_forgotten(self, record_ids: Sequence[str]) -> None:
-        self._whole.note_forgotten(record_ids)
+    def note_forgotten(self, record_ids: Sequence[str], undo: bool = False) -> None:
+        self._whole.note_forgotten(record_ids, undo)
 
     def require_sound(self) -> None:
         self._whole.require_sound()

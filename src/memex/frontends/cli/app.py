@@ -91,6 +91,7 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
             help="Review what agents wrote, and change its trust.",
         ),
         "export": "files.export",
+        "sync": "sync.sync",
     },
     "Collections": {
         "kb": Group(

@@ -1,8 +1,5 @@
 """Commands that report on a knowledge base, and that list and run its background jobs."""
 
-import os
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, get_args
@@ -12,6 +9,7 @@ from typer import Argument, Option
 from memex.api.support import why_not_capturing
 from memex.domain import limits
 from memex.domain.errors import MemexError
+from memex.domain.processes import start_detached
 from memex.domain.records import Job, JobStatus, compact_json, to_wire
 from memex.domain.reports import LoggedQuery, Stats, Status
 from memex.domain.times import local_time
@@ -19,7 +17,7 @@ from memex.domain.version import VERSION
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import note, paged, progress_bars, say, table
-from memex.frontends.wording import agent_usage, count
+from memex.frontends.wording import agent_usage, count, sync_rows
 
 MAX_PROBLEMS = 5
 
@@ -72,6 +70,7 @@ def _say_status(state: Status) -> None:
             if state.spooled
             else (),
             ("Capture", f"none here: {state.not_capturing}") if state.not_capturing else (),
+            *(sync_rows(state.sync) if state.sync else ()),
             ("Last failure", f"{local_time(failure.at)} {failure.error}") if failure else (),
         ]
     )
@@ -186,16 +185,7 @@ def start_worker(cli: Session, kb_id: str) -> None:
 
     If it is killed, any later worker takes up where it stopped.
     """
-    subprocess.Popen(
-        # -P keeps a folder named memex in the working directory from being imported.
-        [sys.executable, "-P", "-m", "memex", "jobs", "run", "--kb", kb_id],
-        env=os.environ | {"MEMEX_DB": cli.settings.db_place},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
-    )
+    start_detached("-m", "memex", "jobs", "run", "--kb", kb_id, db=cli.settings.db_place)
 
 
 def _list_jobs(found: list[Job]) -> None:

@@ -77,11 +77,11 @@ def named(tx: Transaction, keys: Collection[str]) -> dict[str, list[EntityRow]]:
     return found
 
 
-def all_names(tx: Transaction) -> list[tuple[str, EntityRow]]:
+def all_names(tx: Transaction, with_retired: bool = False) -> list[tuple[str, EntityRow]]:
     """Return each entity in the graph, merged or not, with the key of its own name."""
     rows = tx.rows(
         "SELECT n.key, e.* FROM entity_names n JOIN entities e ON e.id = n.entity_id"
-        " WHERE n.alias IS NULL AND e.retired_at IS NULL"
+        f" WHERE n.alias IS NULL{'' if with_retired else ' AND e.retired_at IS NULL'}"
     )
     return [(row.pop("key"), EntityRow(**row)) for row in rows]
 

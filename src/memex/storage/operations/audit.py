@@ -1,5 +1,7 @@
 """The audit log: who changed what, and through which channel."""
 
+from collections.abc import Collection
+
 from memex.domain import times
 from memex.domain.names import TRUSTS, Actor, id_in, new_id
 from memex.domain.records import Event
@@ -32,6 +34,17 @@ def still_forgotten(tx: Transaction) -> set[str]:
     sql = "SELECT subject, action FROM audit WHERE action IN :actions ORDER BY at, id"
     last = dict(tx.tuples(sql, actions=("forget", UNFORGET)))
     return {id_in(subject) for subject, action in last.items() if action != UNFORGET}
+
+
+def relabel(tx: Transaction, channel: str, new_channel: str, drop_for: Collection[str]) -> None:
+    """Give a channel's lines to another, except those on some records, which are dropped."""
+    for line_id, subject in tx.tuples(
+        "SELECT id, subject FROM audit WHERE channel = :channel", channel=channel
+    ):
+        if id_in(subject) in drop_for:
+            tx.run("DELETE FROM audit WHERE id = :id", id=line_id)
+        else:
+            tx.update("audit", line_id, channel=new_channel)
 
 
 def remove_channel(tx: Transaction, channel: str) -> None:

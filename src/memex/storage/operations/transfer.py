@@ -16,7 +16,7 @@ from memex.domain.errors import InvalidInputError, one_line
 from memex.domain.names import fact_address, source_address
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.operations.usage import OWNER_TABLES
-from memex.storage.sqlite.database import KNOWLEDGE_BASE, SqliteDatabase
+from memex.storage.sqlite.database import KNOWLEDGE_BASE, SqliteDatabase, transaction_on
 
 _ROWS_PER_PAGE = 200
 
@@ -80,6 +80,7 @@ NOT_EXPORTED = (
     *("properties", "counters", "jobs", "queries", "recalls", "bookmarks", "unscrubbed"),
     *("postings", "vectors", "vector_totals", "vector_signs"),
     *("removals", "gone_names"),
+    *("sync_changes", "sync_versions", "sync_files", "sync_holdings", "sync_devices"),
     *("wiki_jobs", "wiki_changes", "wiki_sources"),
 )
 
@@ -103,7 +104,14 @@ def _as_exported(table: Table, rows: Iterable[Row]) -> list[Row]:
 class Selection:
     """Some records, with some of their revisions. It has no graph, which its reader derives again."""
 
-    def __init__(self, tx: Transaction, record_ids: Collection[str], revision_ids: Collection[str]) -> None:
+    def __init__(
+        self,
+        tx: Transaction,
+        record_ids: Collection[str],
+        revision_ids: Collection[str],
+        tables: Collection[str] = EXPORTED,
+    ) -> None:
+        self._tables = tables
         self._tx, self._ids = tx, {*record_ids, *revision_ids}
         self._addresses = {
             address(record_id) for record_id in record_ids for address in (source_address, fact_address)
@@ -131,7 +139,7 @@ class Selection:
     def row_pages(self, name: str) -> Iterator[list[Row]]:
         """Yield a table's selected rows, a page at a time."""
         table = EXPORTED[name]
-        if not table.selected_by:
+        if not table.selected_by or name not in self._tables:
             return
         first, *others = table.selected_by
         wanted = sorted(self._values_of(first))
@@ -197,12 +205,23 @@ COLUMN_TYPES: dict[str, tuple[type, ...]] = {
 
 
 @contextmanager
-def staged(version: int, rows: Iterable[tuple[str, str, Row]], folder: Path) -> Iterator[Transaction]:
+def staged(version: int, rows: Iterable[tuple[str, str, Row]], folder: Path | None) -> Iterator[Transaction]:
     """Load exported rows into a scratch database, upgrade it, and yield a transaction on it.
 
     Each of `rows` is a place to name in messages, a table, and the row. The file lies in the private
-    `folder`.
+    `folder`. Without one it is in memory, so that a kill leaves no text behind.
     """
+    if folder is None:
+        with (
+            closing(apsw.Connection(":memory:")) as connection,
+            transaction_on(connection, "BEGIN") as memory,
+        ):
+            for number, step in enumerate(KNOWLEDGE_BASE.steps, 1):
+                step(memory)
+                if number == version:
+                    _fill(memory, rows)
+            yield memory
+        return
     with tempfile.TemporaryDirectory(prefix="import-", dir=folder) as scratch:
         path = Path(scratch, "staged.db")
         exported_format = KNOWLEDGE_BASE._replace(steps=KNOWLEDGE_BASE.steps[:version])

@@ -16,7 +16,7 @@ from psycopg import Cursor, errors, pq
 
 from memex.domain.errors import StorageError
 from memex.storage import database, schema
-from memex.storage.database import Condition, Database, Row, Transaction
+from memex.storage.database import Condition, Database, Row, Transaction, Trigger
 from memex.storage.postgres import client, indexes
 from memex.storage.postgres.client import CATALOG, CONTROL, MIGRATING, Connection, Server
 
@@ -113,6 +113,22 @@ class PostgresTransaction(Transaction):
 
     def rebuild_keyword_index(self) -> None:
         self.script(f"DROP INDEX IF EXISTS passage_index; {indexes.KEYWORD_INDEX}")
+
+    def set_triggers(self, triggers: Sequence[Trigger]) -> None:
+        for name in self.trigger_names():
+            self.script(f"DROP FUNCTION {name} CASCADE")
+        for name, event, statement in triggers:
+            self.script(
+                f"CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SET search_path FROM"
+                f" CURRENT AS $$ BEGIN {statement}; RETURN NULL; END $$;"
+                f" CREATE TRIGGER {name} {event} FOR EACH ROW EXECUTE FUNCTION {name}()"
+            )
+
+    def trigger_names(self) -> list[str]:
+        return self.column(
+            "SELECT t.tgname::text FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid"
+            " WHERE c.relnamespace = to_regnamespace(current_schema()) AND NOT t.tgisinternal"
+        )
 
     def _execute(self, sql: str, parameters: dict[str, Any]) -> Cursor[tuple[Any, ...]]:
         statement, values = client.bind(sql, parameters)

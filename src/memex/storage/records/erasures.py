@@ -11,6 +11,7 @@ from memex.storage.records.lookup import Owner
 from memex.storage.records.sources import SourceRow
 
 REDACT, DELETE = "redact", "delete"
+ENTITY_HASH = "entity:"
 
 
 class Erasure(NamedTuple):
@@ -31,6 +32,12 @@ def add(tx: Transaction, rows: Iterable[Erasure]) -> None:
 
 def get_all(tx: Transaction) -> set[Erasure]:
     return {Erasure(**row) for row in tx.rows("SELECT * FROM erasures")}
+
+
+def of_records(tx: Transaction, record_ids: Collection[str]) -> set[Erasure]:
+    return {
+        Erasure(**row) for row in tx.rows("SELECT * FROM erasures WHERE record_id IN :ids", ids=record_ids)
+    }
 
 
 def has_any_hash(tx: Transaction, hashes: Collection[str]) -> bool:
@@ -94,3 +101,8 @@ def mark_scrubbed(tx: Transaction, record_ids: Collection[str]) -> None:
 
 def fact_hash(folder: str, statement_hash: str) -> str:
     return digest(f"fact {folder} {statement_hash}")
+
+
+def entity_hash(scope: str | None, key: str) -> str:
+    """Return the hash by which every device knows the entity with this name."""
+    return ENTITY_HASH + digest(f"{scope or ''} {key}")

@@ -29,6 +29,13 @@ def facts_in(tx: Transaction, folder: str) -> list[FactRow]:
     return [FactRow(**row) for row in tx.rows(sql, **where.parameters)]
 
 
+def has_records(tx: Transaction, folder: str) -> bool:
+    """True if a source or fact, other than a note, is in or under a folder."""
+    where = filters.in_folders("folder", [folder])
+    tests = (f"sources WHERE {where.sql} AND vault_id IS NULL", f"facts WHERE {where.sql}")
+    return any(tx.value(f"SELECT 1 FROM {test} LIMIT 1", **where.parameters) for test in tests)
+
+
 def move_source(tx: Transaction, source: SourceRow, folder: str) -> None:
     """Move a source to a folder. A message also joins that folder's conversation."""
     tx.update("sources", source.id, folder=folder)

@@ -77,6 +77,20 @@ def superseded_by(tx: Transaction, fact_id: str) -> list[Owner]:
     return [owner_at(tx, record_id) for record_id in ids]
 
 
+def duplicates_of_deleted(tx: Transaction, record_id: str) -> list[Owner]:
+    """Return the records that are still merged into one that is gone."""
+    ids = (found for table in ("sources", "facts") for found in archive.merged_into(tx, table, record_id))
+    return [owner_at(tx, duplicate_id) for duplicate_id in ids]
+
+
+def merged_in_a_circle(tx: Transaction, owner: Owner) -> list[Owner]:
+    """Return the records whose merges lead round to this one again. Two devices can make such a circle."""
+    chain, following = {owner.id: owner}, owner.merged_into
+    while following and following not in chain and (survivor := by_id(tx, following)):
+        chain[following], following = survivor, survivor.merged_into
+    return list(chain.values()) if following == owner.id else []
+
+
 def change(tx: Transaction, owner: Owner, **values: object) -> None:
     (facts if isinstance(owner, FactRow) else sources).change(tx, owner.id, **values)
 

@@ -289,6 +289,10 @@ def end_revisions(tx: Transaction, source_id: str, at: int, only_older: bool = F
     )
 
 
+def end_revision(tx: Transaction, revision_id: str, at: int) -> None:
+    tx.update("revisions", revision_id, ended_at=at)
+
+
 def reopen_revision(tx: Transaction, revision_id: str) -> None:
     tx.update("revisions", revision_id, ended_at=None)
 

@@ -149,3 +149,37 @@ CREATE TABLE gone_names (
     folder TEXT NOT NULL,
     PRIMARY KEY (hash, folder)
 ) WITHOUT ROWID;
+
+-- The ids of what has changed since the last sync. Triggers fill it, once the knowledge base has joined.
+CREATE TABLE sync_changes (id TEXT PRIMARY KEY) WITHOUT ROWID;
+
+-- For each part of a unit, a hash of the value that the devices agree on, and its version. It holds no text.
+CREATE TABLE sync_versions (unit TEXT PRIMARY KEY, parts TEXT NOT NULL) WITHOUT ROWID;
+
+-- The other devices' files that this one has met, and its own.
+CREATE TABLE sync_files (
+    name TEXT PRIMARY KEY,
+    device TEXT NOT NULL,
+    state TEXT NOT NULL,
+    stamp TEXT NOT NULL,  -- its size and time, when it was written or last tried
+    problem TEXT,
+    units INTEGER NOT NULL,  -- for an own file: how many it holds, and of how many it has the latest copy
+    latest INTEGER NOT NULL,
+    size INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX sync_files_by_state ON sync_files (state);
+
+-- What this device's own files hold. Only the latest copy of a unit counts.
+CREATE TABLE sync_holdings (
+    file TEXT NOT NULL,
+    unit TEXT NOT NULL,
+    owner_id TEXT NOT NULL,  -- the record, claim or entity that it is read from
+    is_latest INTEGER NOT NULL,
+    PRIMARY KEY (file, unit)
+) WITHOUT ROWID;
+CREATE INDEX sync_holdings_by_owner ON sync_holdings (owner_id);
+CREATE INDEX sync_holdings_by_unit ON sync_holdings (unit);
+CREATE INDEX sync_holdings_in_order ON sync_holdings (file, owner_id);
+
+-- The header of each device's latest file, as JSON.
+CREATE TABLE sync_devices (id TEXT PRIMARY KEY, header TEXT NOT NULL) WITHOUT ROWID;

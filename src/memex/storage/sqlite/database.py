@@ -19,7 +19,7 @@ import apsw
 from memex.domain.errors import StorageError, one_line
 from memex.domain.names import digest
 from memex.storage import database, schema
-from memex.storage.database import BUSY_SECONDS, Condition, Database, Row, Transaction
+from memex.storage.database import BUSY_SECONDS, Condition, Database, Row, Transaction, Trigger
 
 
 class SqliteTransaction(Transaction):
@@ -97,6 +97,15 @@ class SqliteTransaction(Transaction):
 
     def rebuild_keyword_index(self) -> None:
         self.run("INSERT INTO passage_index (passage_index) VALUES ('rebuild')")
+
+    def set_triggers(self, triggers: Sequence[Trigger]) -> None:
+        for name in self.trigger_names():
+            self.run(f"DROP TRIGGER {name}")
+        for name, event, statement in triggers:
+            self.run(f"CREATE TRIGGER {name} {event} BEGIN {statement}; END")
+
+    def trigger_names(self) -> list[str]:
+        return self.column("SELECT name FROM sqlite_schema WHERE type = 'trigger'")
 
     def _execute(self, sql: str, parameters: dict[str, Any]) -> apsw.Cursor:
         statement, lists = _with_list_parameters(sql)

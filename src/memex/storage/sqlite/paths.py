@@ -1,8 +1,12 @@
 """The paths of a knowledge base's files. Hooks load this, so its imports stay light."""
 
+import os
+import time
 from pathlib import Path
 
 NOTES, CALL_NOTES = "conversations", "calls"
+# A file among those of the hooks, if the knowledge base syncs. Its time is that of the last try.
+SYNC_MARK = "sync"
 
 
 def database_file(folder: Path, kb_id: str) -> Path | None:
@@ -15,6 +19,16 @@ def database_file(folder: Path, kb_id: str) -> Path | None:
 def hooks_folder(folder: Path, kb_id: str) -> Path:
     """Return the folder for the spool, the notes on conversations under way, and the server's socket."""
     return folder / "hooks" / kb_id.lower()
+
+
+def claim_sync(hooks: Path, seconds_apart: float) -> bool:
+    """Return True if the knowledge base syncs and has not tried lately. It notes the try, for others."""
+    try:
+        if is_due := abs(time.time() - (hooks / SYNC_MARK).stat().st_mtime) >= seconds_apart:
+            os.utime(hooks / SYNC_MARK)
+    except OSError:
+        return False
+    return is_due
 
 
 def index_folder(folder: Path, kb_id: str) -> Path:
