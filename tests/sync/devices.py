@@ -50,8 +50,14 @@ class Device:
         tables = defaultdict(list)
         with open(self.kb.export(self.home / "all.jsonl").path) as file:  # noqa: PTH123
             for line in map(json.loads, file):
-                if (table := line.get("table")) and table not in _DERIVED and "memo://entity" not in str(line):
-                    row = {name: value for name, value in line["row"].items() if name not in record_parts.LOCAL}
+                if (
+                    (table := line.get("table"))
+                    and table not in _DERIVED
+                    and "memo://entity" not in str(line)
+                ):
+                    row = {
+                        name: value for name, value in line["row"].items() if name not in record_parts.LOCAL
+                    }
                     if table in ("passages", "turns"):
                         row |= {"key": None, "place": row["place"] and row["place"] % 2**32}
                     tables[table].append(row)

@@ -155,7 +155,12 @@ def sync_until_killed(device, steps, monkeypatch):
         return call
 
     with monkeypatch.context() as patch, suppress(Killed):
-        for owner, name in [(Directory, "write"), (Directory, "remove"), (ledger, "put_file"), (ledger, "hold")]:
+        for owner, name in [
+            (Directory, "write"),
+            (Directory, "remove"),
+            (ledger, "put_file"),
+            (ledger, "hold"),
+        ]:
             patch.setattr(owner, name, deadly(getattr(owner, name)))
         device.sync()
 
