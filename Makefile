@@ -5,9 +5,10 @@ INSTALLED := $(VENV)/.installed
 OLLAMA := .cache/ollama/program
 POSTGRES := .cache/postgres
 SHELLS := .cache/shells
+RCLONE := .cache/rclone
 EDITORS := .cache/editors
 # The markers of tests that run only under a target of their own.
-APART := large_models or ollama or schema or browser or tui or indexes or sandbox or install or shells or editors
+APART := large_models or ollama or schema or browser or tui or indexes or sandbox or install or shells or editors or carriers
 IN_THE_SUITE := not ($(APART) or long or wiki_processes or postgres)
 CHECKS ?= check test-install
 WORKERS ?= auto
@@ -105,6 +106,9 @@ test-sandbox: $(INSTALLED) get-bubblewrap ## Wikis under bubblewrap; it needs ro
 test-shells: $(INSTALLED) get-tmux get-shells ## Completion in bash, zsh and fish
 	$(PYTEST) -m shells tests/project
 
+test-carriers: $(INSTALLED) get-rclone ## Sync through git and rclone, and in the background
+	$(PYTEST) $(call marked,carriers)
+
 test-editors: $(INSTALLED) get-ip get-editors ## Real editors on a stand-in model, with no network
 	$(call offline,$(PYTEST) -n $(WORKERS) -m editors tests/editors)
 
@@ -175,6 +179,9 @@ bench-upkeep: $(INSTALLED) ## A simulated year, and what upkeep costs
 	$(BENCH).upkeep_recall "$(DATA)"
 	$(BENCH).upkeep_cost
 
+bench-sync: $(INSTALLED) ## A sync of a small and of a large memory
+	$(BENCH).sync "$(DATA)"
+
 bench-wiki: $(INSTALLED) ## A large wiki
 	$(BENCH).wiki
 
@@ -207,7 +214,7 @@ train-foreign: $(INSTALLED) ## Fit what tells English from other languages, on t
 
 get-venv: $(INSTALLED)
 get-from-apt: get-chromium get-bubblewrap get-tmux get-ip
-get-from-conda: get-postgres get-pythons get-shells get-ollama
+get-from-conda: get-postgres get-pythons get-shells get-ollama get-rclone
 get-postgres: $(if $(POSTGRES_URL),,$(POSTGRES)/bin/postgres)
 get-shells: $(SHELLS)/bin/zsh
 get-editors: $(EDITORS)/.installed
@@ -218,6 +225,9 @@ get-models: $(INSTALLED)
 
 get-ollama:
 	command -v ollama || test -x $(OLLAMA)/bin/ollama || $(call conda,$(OLLAMA)) 'ollama>=0.24,<1' 'ollama=*=cpu*'
+
+get-rclone:
+	command -v rclone || test -x $(RCLONE)/bin/rclone || $(call conda,$(RCLONE)) 'rclone>=1.66,<2'
 
 get-chromium:
 	command -v chromium || command -v chromium-browser || command -v google-chrome || $(call apt,chromium)
