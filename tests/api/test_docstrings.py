@@ -5,6 +5,7 @@ import inspect
 import pytest
 
 import memex
+from memex.api.chat import Chat
 from memex.api.graph import Graph
 from memex.api.journal import Journal
 from memex.api.memex import Tokens
@@ -13,7 +14,7 @@ from memex.api.upkeep import Jobs, Upkeep
 from memex.api.vaults import Vaults
 from memex.api.wiki import Wiki, Wikis
 
-PARTS = (FeedbackLog, Graph, Jobs, Journal, Review, Tokens, Upkeep, Vaults, Wiki, Wikis)
+PARTS = (Chat, FeedbackLog, Graph, Jobs, Journal, Review, Tokens, Upkeep, Vaults, Wiki, Wikis)
 
 
 def gaps_in(function):

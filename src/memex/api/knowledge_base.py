@@ -8,6 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Unpack
 
+from memex.api.chat import Chat
 from memex.api.graph import Graph
 from memex.api.journal import Journal
 from memex.api.review import FeedbackLog, Review
@@ -72,6 +73,7 @@ class KnowledgeBase:
     jobs: Jobs
     vaults: Vaults
     journal: Journal
+    chat: Chat
     review: Review
     upkeep: Upkeep
 
@@ -87,6 +89,7 @@ class KnowledgeBase:
         self.jobs = Jobs(context)
         self.vaults = Vaults(context)
         self.journal = Journal(context)
+        self.chat = Chat(context)
         self.review = Review(context)
         self.upkeep = Upkeep(context)
 

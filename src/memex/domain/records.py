@@ -352,6 +352,38 @@ class Mined:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Added:
+    """The result of adding messages. `uris` has the address of each new turn."""
+
+    uris: list[str]
+    pending: int
+    warning: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recollection:
+    """A memory for the next prompt. `label` says what it is or who said it, and if it may have changed."""
+
+    uri: str
+    label: str
+    content: str
+    at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Value:
+    """A JSON value under its namespace and key. `score` says how well it matches a query, if it does."""
+
+    uri: str
+    namespace: tuple[str, ...]
+    key: str
+    value: Any
+    created_at: datetime
+    updated_at: datetime
+    score: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Diary:
     """The summary of one conversation."""
 

@@ -23,7 +23,9 @@ NEAREST = 16
 log = logging.getLogger(__name__)
 
 
-def nearness_to_prompt(db: Database, models: KbModels, index: "Comparer", prompt: str) -> Meaning | None:
+def nearness_to_prompt(
+    db: Database, models: KbModels, index: "Comparer", prompt: str, count: int = NEAREST
+) -> Meaning | None:
     """Return a function that scores passages against a prompt, or None if there is no model or vector.
 
     The prompt starts to be embedded now, so that this overlaps with the keyword search. Passages that are
@@ -44,7 +46,7 @@ def nearness_to_prompt(db: Database, models: KbModels, index: "Comparer", prompt
         except NotEmbeddedError as error:
             _warn(error)
             return {}
-        cosines = similarities.of({*keys, *ScopedRanker(tx).best(similarities.best, where, NEAREST)})
+        cosines = similarities.of({*keys, *ScopedRanker(tx).best(similarities.best, where, count)})
         if embedder.is_english_only and (foreign := spelling.of_query(Lexicon(tx), prompt)):
             for entry in passages.entries(tx, list(cosines)):
                 if foreign.applies_to(entry.text, entry.terms):

@@ -135,14 +135,18 @@ def with_ids(tx: Transaction, where: Condition, ids: Collection[str]) -> list[Re
 
 
 def with_changes(
-    tx: Transaction, where: Condition, rows: Sequence[Row], to_item: Callable[[Row], Recalled]
+    tx: Transaction,
+    where: Condition,
+    rows: Sequence[Row],
+    to_item: Callable[[Row], Recalled],
+    to_later: Callable[[Row], Recalled] | None = None,
 ) -> list[Recalled]:
     """Turn passages into items with `to_item`, each with any later statement that changed it."""
     changes = verdicts.chains(tx, [row["key"] for row in rows], where.parameters["now"]) if rows else {}
     items = [
         recalled
         for row in rows
-        for recalled in with_its_change(tx, where, to_item(row), changes, [row["key"]])
+        for recalled in with_its_change(tx, where, to_item(row), changes, [row["key"]], to_later)
     ]
     return list({recalled.uri: recalled for recalled in items}.values())
 
@@ -191,12 +195,19 @@ def passage_item(
 
 
 def with_its_change(
-    tx: Transaction, where: Condition, recalled: Recalled, changes: Changes, keys: Sequence[int]
+    tx: Transaction,
+    where: Condition,
+    recalled: Recalled,
+    changes: Changes,
+    keys: Sequence[int],
+    to_later: Callable[[Row], Recalled] | None = None,
 ) -> list[Recalled]:
     """Return an item after the later statements that changed any of its passages, the latest first.
 
     A changed item is never given alone, and an outdated one is replaced by the later statement.
+    `to_later` words those; by default a turn comes with its exchange.
     """
+    to_later = to_later or partial(_whole_item, tx)
     key = next((key for key in keys if key in changes), None)
     if key is None:
         return [recalled]
@@ -205,7 +216,7 @@ def with_its_change(
     later = list[Recalled]()
     for successor in reversed(successors):
         if successor in rows:
-            item = _whole_item(tx, rows[successor])._replace(score=recalled.score, why=recalled.why)
+            item = to_later(rows[successor])._replace(score=recalled.score, why=recalled.why)
             later.append(item if successor == successors[-1] else _marked(item, changes[successor][0]))
         elif not later:  # What it changed is not given without it.
             break

@@ -82,6 +82,26 @@ def around(tx: Transaction, source_id: str, reach: int) -> list[str]:
     )
 
 
+def last_turns(tx: Transaction, conversation: str, count: int) -> list[Row]:
+    """Return the `id` and `exchange_id` of a conversation's last turns in order, forgotten ones too."""
+    return tx.rows(
+        "SELECT s.id, s.exchange_id FROM turns t CROSS JOIN sources s ON s.id = t.source_id"
+        " WHERE t.conversation = :name ORDER BY t.place DESC LIMIT :count",
+        name=conversation,
+        count=count,
+    )[::-1]
+
+
+def turns_by_identity(tx: Transaction, hashes: Collection[str]) -> list[Row]:
+    """Return the `hash`, `id`, `place` and `forgotten_at` of the turns that have these identities."""
+    return tx.rows(
+        "SELECT i.hash, s.id, t.place, s.forgotten_at FROM identities i"
+        " CROSS JOIN sources s ON s.id = i.source_id CROSS JOIN turns t ON t.source_id = s.id"
+        " WHERE i.hash IN :hashes",
+        hashes=hashes,
+    )
+
+
 def context_of(tx: Transaction, source_ids: Sequence[str]) -> dict[str, Row]:
     """Return each turn's `thread` and `branch`, and the `request` that opened its exchange if another did."""
     rows = tx.rows(

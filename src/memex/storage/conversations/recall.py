@@ -46,6 +46,8 @@ IS_REMARK = Condition(
     "e.kind IN ('fact', 'feedback', 'episode') AND NOT COALESCE(e.category, '') IN :tool_calls",
     {"tool_calls": categories.TOOL_CALLS},
 )
+# What holds whatever is asked: a preference, or what the user has pinned.
+IS_STANDING = Condition(f"(e.pinned_at IS NOT NULL OR e.category = '{categories.PREFERENCE}')", {})
 _READER_HAS_SEEN = "COALESCE(e.thread, '') = :thread AND :thread <> '' AND e.at > :since"
 
 

@@ -37,6 +37,11 @@ def has_any_hash(tx: Transaction, hashes: Collection[str]) -> bool:
     return bool(tx.value("SELECT 1 FROM erasures WHERE hash IN :hashes LIMIT 1", hashes=hashes))
 
 
+def hashes_among(tx: Transaction, hashes: Collection[str]) -> list[str]:
+    """Return those of these hashes that belong to an erased record."""
+    return tx.column("SELECT hash FROM erasures WHERE hash IN :hashes", hashes=hashes)
+
+
 def hashes_of(tx: Transaction, record: Owner) -> list[str]:
     """Return the hashes that the same record would have in another knowledge base."""
     if isinstance(record, FactRow):

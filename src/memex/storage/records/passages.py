@@ -160,6 +160,12 @@ def keys_of_revision(tx: Transaction, revision_id: str) -> list[int]:
     return tx.column("SELECT key FROM passages WHERE revision_id = :id ORDER BY ordinal", id=revision_id)
 
 
+def key_at(tx: Transaction, revision_id: str, ordinal: int) -> int | None:
+    sql = "SELECT key FROM passages WHERE revision_id = :id AND ordinal = :ordinal"
+    key: int | None = tx.value(sql, id=revision_id, ordinal=ordinal)
+    return key
+
+
 def keys_of_owner(tx: Transaction, owner_id: str) -> list[int]:
     return tx.column(
         "SELECT p.key FROM revisions r JOIN passages p ON p.revision_id = r.id WHERE r.source_id = :id"
