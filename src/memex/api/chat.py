@@ -8,7 +8,7 @@ from memex.runtime.context import Context
 from memex.text.echoes import inert
 
 DEFAULT_CONVERSATION = "chat"
-DEFAULT_TOKENS, MIN_TOKENS = 800, 100
+DEFAULT_TOKENS, MIN_TOKENS = 1000, 100
 
 
 class Chat:

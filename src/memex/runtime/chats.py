@@ -5,9 +5,11 @@ themselves often shares no word with a request: "I'm vegetarian" for "suggest a 
 are ranked without a floor, and a small memory is given whole.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain, zip_longest
+from itertools import accumulate
+from operator import itemgetter
 
 from memex.domain import times
 from memex.domain.hooks import is_agent
@@ -35,6 +37,11 @@ MAX_QUERY_LENGTH = 2000
 # A request this short, such as "and for dessert?", needs the turns before it.
 MAX_FOLLOW_UP_WORDS, TURNS_BEFORE = 6, 2
 MAX_CANDIDATES, MAX_STANDING = 80, 10
+# Preferences and pins get this much room, where the hits of a search and the nearest statements get 1 each.
+SHARE_OF_STANDING = 0.4
+LENGTH_OF_A_LABEL = 50
+# A long text is a little near to everything, and takes the room of several short ones.
+COST_OF_LENGTH = 0.3
 # An assistant's turns are long and seldom news, so only the best few are given.
 MAX_RANK_OF_AN_ANSWER = 5
 
@@ -62,11 +69,11 @@ def choose(context: Context, turns: Sequence[Turn], max_tokens: int) -> list[Rec
     weights = {word.term: 1.0 for word in meaningful_words(queries[0])}
     with context.db.read() as tx:
         rankings = (
-            _keys_of(tx, hits),
-            _nearest_statements(tx, where, nearness),
-            passages.latest(tx, recall.IS_STANDING & where, MAX_STANDING),
+            (_keys_of(tx, hits), 1.0),
+            (_nearest_statements(tx, where, nearness), 1.0),
+            (passages.latest(tx, recall.IS_STANDING & where, MAX_STANDING), SHARE_OF_STANDING),
         )
-        rows = _in_turn([_worth_giving(tx, where, keys, in_prompt) for keys in rankings])
+        rows = _merged([(_worth_giving(tx, where, keys, in_prompt), share) for keys, share in rankings])
         to_item = partial(_as_item, weights=weights)
         items = reminders.with_changes(tx, where, rows, to_item, to_item)
     chosen = context_block.fit_without_addresses(_without_repeats(items), max_tokens)
@@ -99,8 +106,13 @@ def _nearest_statements(tx: Transaction, where: Condition, nearness: Meaning | N
     """Rank what people have stated by its meaning or, without a model, by its age."""
     stated = where & verdicts.JUDGED
     latest = passages.latest(tx, stated, MAX_CANDIDATES)
-    scores = nearness(tx, stated, latest) if nearness else {}
-    return sorted(dict.fromkeys([*latest, *scores]), key=lambda key: -scores.get(key, 0))
+    if not nearness or not (near := nearness(tx, stated, latest)):
+        return latest
+    scores = {
+        entry.key: near.get(entry.key, 0) - COST_OF_LENGTH * math.log1p(entry.length)
+        for entry in passages.entries(tx, {*latest, *near})
+    }
+    return sorted(scores, key=lambda key: -scores[key])
 
 
 def _worth_giving(tx: Transaction, where: Condition, keys: Sequence[int], in_prompt: set[str]) -> list[Row]:
@@ -126,10 +138,14 @@ def _as_item(row: Row, weights: dict[str, float]) -> Recalled:
     return reminders.passage_item(row | {"category": None} if is_turn else row, weights)
 
 
-def _in_turn(rankings: Sequence[list[Row]]) -> list[Row]:
-    """Take from each ranking in turn, and one passage of each record."""
+def _merged(rankings: Sequence[tuple[list[Row], float]]) -> list[Row]:
+    """Join rankings so that each has its share of the room, wherever that ends. A record comes once."""
+    placed: list[tuple[float, Row]] = []
+    for rows, share in rankings:
+        sizes = (min(len(row["text"]), reminders.MAX_PASSAGE) + LENGTH_OF_A_LABEL for row in rows)
+        placed += zip((start / share for start in accumulate(sizes, initial=0)), rows, strict=False)
     first: dict[str, Row] = {}
-    for row in filter(None, chain(*zip_longest(*rankings))):
+    for _, row in sorted(placed, key=itemgetter(0)):
         first.setdefault(row["owner_id"], row)
     return list(first.values())
 
