@@ -13,6 +13,8 @@ ERROR, COMMIT, OUTPUT = "error", "commit", "output"
 TOOL_CALLS = (ERROR, COMMIT, "install", "config", OUTPUT)
 # An automatic diary. It stores only addresses, and its text is built from the current records.
 OUTLINE = "outline"
+# A JSON value that a program keeps under a key. Only `kb.values` gives this category.
+VALUE = "value"
 
 # These are neither embedded nor given to the graph, and a search finds them only by their category.
 UNSEARCHED = (NARRATION, OUTLINE)

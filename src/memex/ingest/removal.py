@@ -105,6 +105,18 @@ def delete(db: Database, address: str, actor: Actor) -> Forgotten:
     return _report(removed, redacted=True)
 
 
+def delete_quickly(db: Database, record_id: str, actor: Actor) -> bool:
+    """Erase a record without first checking the whole file, for a caller that leaves the scrubbing to later.
+
+    Returns False if it is gone already.
+    """
+    with db.write() as tx:
+        record = lookup.by_id(tx, record_id)
+        removed = _erase(tx, [record], DELETE, actor, times.now(), "", True) if record else []
+    db.note_forgotten([record.id for record in removed])
+    return bool(removed)
+
+
 def apply_erasures(
     tx: Transaction, erased: Collection[Erasure], actor: Actor, spared: Collection[str] = ()
 ) -> list[str]:

@@ -31,6 +31,7 @@ from memex.storage.records.sources import RevisionRow, SourceRow
 from memex.storage.search import vectors
 from memex.text import blobs, chunking
 from memex.text.chunking import Chunk
+from memex.text.envelopes import Envelope
 from memex.text.markdown import first_heading
 from memex.text.secrets import split_at_tags
 from memex.text.terms import fold, index_terms
@@ -74,6 +75,13 @@ def cut_passages(
     return rows
 
 
+def cut_value(envelope: Envelope) -> list[PassageRow]:
+    """Cut a program's value into passages. One with no text to search gets a passage that nothing finds."""
+    if rows := cut_passages(envelope.searched_text()):
+        return rows
+    return [replace(row, terms="", length=0, embedded_hash="") for row in cut_passages("[not indexed]")]
+
+
 def cut_again(tx: Transaction, record: lookup.Owner) -> list[PassageRow]:
     """Cut a stored record into passages once more, every revision of it."""
     if not isinstance(record, SourceRow):
@@ -82,6 +90,9 @@ def cut_again(tx: Transaction, record: lookup.Owner) -> list[PassageRow]:
             replace(row, fact_id=record.id)
             for row in cut_passages(record.statement, prefixes=[", ".join(unnamed)])
         ]
+    if record.category == categories.VALUE:
+        envelope = Envelope.loads(sources.content(tx, record.revision_id))
+        return [replace(row, revision_id=record.revision_id) for row in cut_value(envelope)]
     rows = [
         replace(row, revision_id=revision.id)
         for revision in sources.revisions(tx, record.id)
@@ -357,6 +368,8 @@ class _Writer:
         """Cut a draft into passages, if the plan is to store it."""
         if plan.outcome not in ("added", "revised"):
             return []
+        if plan.source and plan.source.category == categories.VALUE:
+            return cut_value(Envelope.loads(draft.text))
         earlier = passages.of_revision(self._tx, plan.source.revision_id) if plan.source else []
         draft = self._filled_in(draft, plan.source)
         rows = cut_passages(

@@ -97,6 +97,7 @@ def search_within(
     target: str | None = None,
     graph: GraphOptions | None = None,
     expand_graph: bool = False,
+    cuts: bool = True,
     logged: bool = True,
 ) -> SearchResult:
     """Search within a checked scope. If `logged`, record the query and which records it listed."""
@@ -114,6 +115,7 @@ def search_within(
         graph=graph or GraphOptions(),
         explain=explain,
         expand_graph=expand_graph,
+        cuts=cuts,
         target=target,
     )
     result = _mark_pages(context, _checked_against_code(context, request))

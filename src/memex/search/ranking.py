@@ -270,8 +270,9 @@ def select(candidates: Sequence[Candidate], request: Request) -> Selection:
 
     An exact match needs no floor. A caller who asks for a walk wants its far ends too, so gets no gap.
     """
-    floor, limit, by_passage = request.mode != "exact", request.limit, request.granularity == "chunk"
-    gap = 0 if request.graph.asked_for or request.expand_graph else request.profile.gap
+    floor = request.cuts and request.mode != "exact"
+    limit, by_passage = request.limit, request.granularity == "chunk"
+    gap = 0 if request.graph.asked_for or request.expand_graph or not request.cuts else request.profile.gap
     cut: dict[str, list[Candidate]] = {"floor": [], "gap": []}
     on_topic = any(evidence_level(candidate) >= 1 for candidate in candidates)
     relevant: list[Candidate] = []

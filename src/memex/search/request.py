@@ -58,6 +58,8 @@ class Request:
     explain: bool = False
     # Whether to add what the best hits link to.
     expand_graph: bool = False
+    # False ranks all that is found, however far it is from the query or from the best hit.
+    cuts: bool = True
     # An address whose presence or absence is to be explained.
     target: str | None = None
 

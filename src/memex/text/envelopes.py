@@ -44,7 +44,9 @@ class Envelope(NamedTuple):
         try:
             return cls(**json.loads(content))
         except (TypeError, ValueError):
-            raise InvalidInputError("this is a program's value, which only kb.values.put can change") from None
+            raise InvalidInputError(
+                "this is a program's value, which only kb.values.put can change"
+            ) from None
 
     def searched_text(self) -> str:
         """Return the beginning of what is to be searched, without its secrets."""

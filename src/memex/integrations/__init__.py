@@ -1,0 +1,1 @@
+"""Adapters for agent frameworks. Each only translates, on the public API."""
