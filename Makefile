@@ -6,8 +6,10 @@ OLLAMA := .cache/ollama/program
 POSTGRES := .cache/postgres
 SHELLS := .cache/shells
 EDITORS := .cache/editors
+FRAMEWORKS := .cache/frameworks
 # The markers of tests that run only under a target of their own.
-APART := large_models or ollama or schema or browser or tui or indexes or sandbox or install or shells or editors
+APART := large_models or ollama or schema or browser or tui or indexes or sandbox or install or shells or editors \
+	or frameworks
 IN_THE_SUITE := not ($(APART) or long or wiki_processes or postgres)
 CHECKS ?= check test-install
 WORKERS ?= auto
@@ -83,6 +85,10 @@ test-schema: $(INSTALLED) ## The HTTP API against its OpenAPI schema
 
 test-indexes: $(INSTALLED) ## sqlite-vec and Chroma
 	$(PYTEST) $(call marked,indexes)
+
+test-frameworks: get-frameworks get-postgres ## The adapters and examples with real agent frameworks
+	OPENBLAS_NUM_THREADS=1 $(FRAMEWORKS)/bin/pytest -q $(call marked,frameworks)
+	OPENBLAS_NUM_THREADS=1 $(FRAMEWORKS)/bin/pytest -q --postgres -m frameworks tests/integrations/test_langgraph.py
 
 test-models: $(INSTALLED) ## Those that need further models
 	$(PYTEST) $(call marked,large_models)
@@ -208,6 +214,7 @@ get-from-conda: get-postgres get-pythons get-shells get-ollama
 get-postgres: $(if $(POSTGRES_URL),,$(POSTGRES)/bin/postgres)
 get-shells: $(SHELLS)/bin/zsh
 get-editors: $(EDITORS)/.installed
+get-frameworks: $(FRAMEWORKS)/.installed
 get-pythons: .cache/python-oldest/bin/python .cache/python-newest/bin/python
 
 get-models: $(INSTALLED)
@@ -245,6 +252,11 @@ $(EDITORS)/.installed: tests/editors/package.json
 	mkdir -p $(EDITORS) && cp $< $(EDITORS)
 	$(WITH_NODE) npm install --prefix $(EDITORS) --cache .cache/npm --no-package-lock --ignore-scripts \
 		--no-audit --no-fund --no-update-notifier --loglevel error
+	touch $@
+
+$(FRAMEWORKS)/.installed: tests/integrations/requirements.txt $(INSTALLED)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FRAMEWORKS)
+	$(BIN)/uv pip install --quiet --python $(FRAMEWORKS) --editable '.[adk,langgraph,postgres]' --requirement $<
 	touch $@
 
 .cache/python-oldest/bin/python:

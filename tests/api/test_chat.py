@@ -187,3 +187,13 @@ async def test_async_calls_leave_the_loop_free(plain_kb, monkeypatch):
     await plain_kb.chat.aadd(talk(ASKED), conversation="1")
     assert ASKED in await plain_kb.chat.acontext("Suggest a dinner")
     assert [thread is threading.current_thread() for thread in threads] == [False, False]
+
+
+def test_users_who_say_the_same_in_conversations_of_one_name_stay_apart(plain_kb):
+    wren, ash = (plain_kb.scoped("users", name) for name in ("wren", "ash"))
+    history = talk("I keep bees", "Since when?", "My password is tq7-Vx93-plum", "So tq7-Vx93-plum")
+    wren.delete(wren.chat.add(history[:3], conversation="1").uris[0])
+    assert len(wren.chat.add(history, conversation="1").uris) == 1
+    assert words(wren)[-1] == "So [REDACTED]"
+    assert len(ash.chat.add(history[:1], conversation="1").uris) == 1
+    assert ["bees" in kb.chat.context("bees") for kb in (wren, ash, plain_kb)] == [False, True, False]

@@ -48,12 +48,7 @@ class Chat:
 
     def recall(self, messages: object, *, max_tokens: int = DEFAULT_TOKENS) -> list[Recollection]:
         """Return the items of `context` for these `messages` and `max_tokens`, with their addresses."""
-        return [
-            Recollection(
-                uri=item.uri, label=item.label, content=inert(item.content), at=times.to_datetime(item.at)
-            )
-            for item in self._choose(messages, max_tokens)
-        ]
+        return list(map(_as_recollection, self._choose(messages, max_tokens)))
 
     async def aadd(self, messages: object, *, conversation: str | None = None, wait: bool = True) -> Added:
         """Run `add` in a thread, with these `messages`, `conversation` and `wait`."""
@@ -72,4 +67,15 @@ class Chat:
         from memex.runtime import chats
 
         budget = limits.check_count("max_tokens", max_tokens, MIN_TOKENS, 2**31)
-        return chats.choose(self._context, read_turns(messages), budget)
+        return chats.choose(self._context, read_turns(messages), budget, not isinstance(messages, str))
+
+
+def _as_recollection(item: Recalled) -> Recollection:
+    what, _, caveat = item.label.partition(", ")
+    return Recollection(
+        uri=item.uri,
+        content=inert(item.content),
+        at=times.to_datetime(item.at),
+        speaker=what.removeprefix("said by ") if item.type == "message" else None,
+        caveat=caveat or None,
+    )

@@ -362,12 +362,13 @@ class Added:
 
 @dataclass(frozen=True, kw_only=True)
 class Recollection:
-    """A memory for the next prompt. `label` says what it is or who said it, and if it may have changed."""
+    """A memory for the next prompt. A `caveat` is such as "may have changed since"."""
 
     uri: str
-    label: str
     content: str
     at: datetime
+    speaker: str | None = None
+    caveat: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

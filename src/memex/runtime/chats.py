@@ -55,8 +55,11 @@ def add(context: Context, turns: Sequence[Turn], wait: bool) -> Added:
     return Added(uris=[source_address(row.id) for row in rows], pending=pending, warning=warning)
 
 
-def choose(context: Context, turns: Sequence[Turn], max_tokens: int) -> list[Recalled]:
-    """Return the items that fit `max_tokens` for a reply to these turns, oldest first."""
+def choose(context: Context, turns: Sequence[Turn], max_tokens: int, are_in_prompt: bool) -> list[Recalled]:
+    """Return the items that fit `max_tokens` for a reply to these turns, oldest first.
+
+    If the turns `are_in_prompt`, and no mere query, they are not given again.
+    """
     if not (queries := _queries(turns)):
         return []
     scope, _ = freshness.fresh_scope(context, {}, by_meaning=True)
@@ -65,7 +68,7 @@ def choose(context: Context, turns: Sequence[Turn], max_tokens: int) -> list[Rec
         context.db, context.models, context.engine.index, queries[-1], MAX_CANDIDATES
     )
     where = recall.within("", "", 0, scope.now, scope.open_vaults)
-    in_prompt = {fold(redact(turn.text)) for turn in turns[-MAX_CANDIDATES:]}
+    in_prompt = {fold(redact(turn.text)) for turn in turns if are_in_prompt}
     weights = {word.term: 1.0 for word in meaningful_words(queries[0])}
     with context.db.read() as tx:
         rankings = (
