@@ -11,12 +11,12 @@ from memex.domain import times
 from memex.domain.names import AGENT, USER, Actor
 from memex.graph import edits, extraction, resolution
 from memex.graph.derivation import rederive
-from memex.ingest import lifecycle, removal, writer
+from memex.ingest import lifecycle, removal, scoping, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.writer import Intent
 from memex.jobs import embedding
 from memex.language import entity_names
-from memex.storage import properties, verdicts
+from memex.storage import filters, properties, scopes, verdicts
 from memex.storage.conversations import history
 from memex.storage.curation import reviews
 from memex.storage.database import Database, Row, Transaction
@@ -147,6 +147,8 @@ def merge(db: Database, theirs: Transaction, unextracted: Collection[int], actor
             carry_supersessions(theirs, ours, twin_sources, twin_facts)
             carry_denials(theirs, ours, twins, actor)
         copier.queue_jobs(unextracted, actor.channel)
+        if declared := {*scopes.in_use(theirs), *scopes.in_use(ours)}:
+            scoping.follow_folders(ours, filters.EVERYTHING, declared)
         if copier.added:
             audit.record(ours, actor, "import", audit.AN_EXPORT)
         later = list(_missing_revisions(theirs, ours, twin_sources, actor))
