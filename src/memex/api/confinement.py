@@ -23,6 +23,8 @@ OFFERED = {
         " keep_apart"
     ),
     "Journal": "turns_around write_diary diaries diary conversations recalls explain context",
+    "Chat": "add context recall aadd acontext",
+    "Values": "put get delete search namespaces",
     "Review": "factcheck changes confirm compact apply submit lint pages",
     "FeedbackLog": "record search topics",
     "Upkeep": "decay prune consolidate run restore archived strength links",

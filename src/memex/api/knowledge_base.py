@@ -15,6 +15,7 @@ from memex.api.graph import Graph
 from memex.api.journal import Journal
 from memex.api.review import FeedbackLog, Review
 from memex.api.upkeep import Jobs, Upkeep
+from memex.api.values import Values
 from memex.api.vaults import Vaults
 from memex.domain import limits, times
 from memex.domain.errors import MemexError, NotAllowedError
@@ -77,6 +78,7 @@ class KnowledgeBase:
     vaults: Vaults
     journal: Journal
     chat: Chat
+    values: Values
     review: Review
     upkeep: Upkeep
 
@@ -93,6 +95,8 @@ class KnowledgeBase:
         self.jobs = part_for(Jobs, context)
         self.vaults = part_for(Vaults, context)
         self.journal = part_for(Journal, context)
+        self.chat = part_for(Chat, context)
+        self.values = part_for(Values, context)
         self.review = part_for(Review, context)
         self.upkeep = part_for(Upkeep, context)
 
