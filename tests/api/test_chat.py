@@ -5,7 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 import memex
-from memex.runtime import chats
+from memex.ingest import scoping
+from memex.storage.scopes import ScopedDatabase
 from memex.text.tokens import count_tokens
 
 
@@ -178,15 +179,15 @@ def test_a_small_budget_holds_the_best_match_and_the_preferences(plain_kb):
 
 @pytest.mark.anyio
 async def test_async_calls_leave_the_loop_free(plain_kb, monkeypatch):
-    threads = []
-    for name in ("add", "choose"):
-        real = getattr(chats, name)
-        monkeypatch.setattr(
-            chats, name, lambda *given, real=real: threads.append(threading.current_thread()) or real(*given)
-        )
-    await plain_kb.chat.aadd(talk(ASKED), conversation="1")
-    assert ASKED in await plain_kb.chat.acontext("Suggest a dinner")
-    assert [thread is threading.current_thread() for thread in threads] == [False, False]
+    chat, threads, read = plain_kb.scoped("users", "wren").chat, set(), ScopedDatabase.read
+    monkeypatch.setattr(
+        ScopedDatabase, "read", lambda db: threads.add(threading.current_thread()) or read(db)
+    )
+    monkeypatch.setattr(scoping, "take_in", lambda db, _: db.read() and ([], []))
+    await chat.aadd(talk(ASKED), conversation="1")
+    assert ASKED in await chat.acontext("Suggest a dinner")
+    assert threads
+    assert threading.current_thread() not in threads
 
 
 def test_users_who_say_the_same_in_conversations_of_one_name_stay_apart(plain_kb):

@@ -168,6 +168,8 @@ def reads(kb, top):
         "Graph.traverse": lambda: [kb.graph.traverse("Wren", expand_communities=True), kb.graph.traverse()],
         "Graph.explore": lambda: kb.graph.explore("Wren"),
         "Journal.context": lambda: [kb.journal.context(query, folder=top) for query in queries],
+        "Chat.context": lambda: [kb.chat.context(query) for query in queries],
+        "Chat.recall": lambda: kb.chat.recall(queries[0]),
         "Journal.explain": lambda: kb.journal.explain(queries[0], folder=top),
         "Journal.diary": lambda: kb.journal.diary("chat"),
         "Review.factcheck": lambda: kb.review.factcheck("Wren works at Acme."),
@@ -198,9 +200,10 @@ WRITES = (  # noqa: SIM905
     "scoped erase store ingest ingest_folder import_records update remember pin mute forget delete"
     " move_folder restore promote demote Graph.merge Graph.unmerge Graph.alias Graph.keep_apart"
     " Journal.write_diary Review.confirm Review.apply Review.submit FeedbackLog.record Upkeep.decay"
-    " Upkeep.run Upkeep.restore Jobs.wait Jobs.retry Jobs.run"
+    " Upkeep.run Upkeep.restore Jobs.wait Jobs.retry Jobs.run Chat.add Chat.aadd Values.put Values.delete"
 ).split()
 READS_CHECKED_APART = ["export", "info", "Jobs.list", "Jobs.get"]
+READS_CHECKED_APART += ["Chat.acontext", "Values.get", "Values.search", "Values.namespaces"]
 
 
 def comparable(value):

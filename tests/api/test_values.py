@@ -30,7 +30,7 @@ def test_upkeep_neither_alters_nor_hides_a_value(plain_kb, monkeypatch):
     assert [text for text in found(plain_kb, "Lisbon") if "tq7" not in text] == [
         found(plain_kb, "Lisbon")[0]
     ] * 2
-    assert {check.status for check in plain_kb.doctor()} <= {"ok", "note"}
+    assert {check.state for check in plain_kb.doctor()} <= {"ok", "note"}
 
 
 def test_a_put_replaces_and_a_deleted_key_can_be_used_again(plain_kb):
@@ -65,7 +65,7 @@ def test_a_namespace_is_the_scope_of_the_same_name(plain_kb):
     wren, ash = plain_kb.scoped(*WREN), plain_kb.scoped("users", "ash")
     ash.values.put(WREN, "k", "inner")
     assert (wren.values.namespaces(), values_of(wren, (), "inner")) == ([(long,)], ["outer"])
-    assert ash.values.namespaces() == [WREN]
+    assert (ash.values.namespaces(), ash.values.get((*WREN, long), "k")) == ([WREN], None)
     wren.erase()
     assert plain_kb.values.namespaces() == [("users", "ash", *WREN)]
 

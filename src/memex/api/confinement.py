@@ -6,6 +6,7 @@ its context's `db`. One that reads this machine's files by itself, or changes se
 
 from collections.abc import Callable
 from functools import cache, wraps
+from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
 from memex.domain.errors import NotAllowedError
@@ -54,6 +55,8 @@ def confined(part: Any) -> Any:
 
 def _in_scope(method: Callable[..., Any]) -> Callable[..., Any]:
     if method.__name__ == "scoped":  # A scope that is only passed through takes in nothing.
+        return method
+    if iscoroutinefunction(method):  # It calls its plain twin in a thread, where the database may be used.
         return method
 
     @wraps(method)

@@ -41,13 +41,13 @@ def add_new(
     with db.read() as tx:
         known = _Known(tx, folder, keys)
         latest = history.last_turns(tx, conversation, len(parts))
-        secrets = history.bookmark(tx, f"secrets {conversation}")
+        secrets = history.bookmark(tx.whole, f"secrets {conversation}")
     new = _new_positions(parts, keys, known, [row["id"] for row in latest])
     redactor = conversation_notes.load_redactor(secrets)
     drafts = [_draft_of(parts[index], folder, known.next_uri(keys[index]), redactor) for index in new]
     if redactor.state() != (secrets or {}):  # First, so that a kill cannot leave a secret unknown.
         with db.write() as tx:
-            history.set_bookmark(tx, f"secrets {conversation}", redactor.state())
+            history.set_bookmark(tx.whole, f"secrets {conversation}", redactor.state())
     if not drafts:
         return [], []
     batch = writer.write(db, drafts, actor, Intent.BULK)
@@ -91,7 +91,7 @@ class _Known:
             hashes = {identity_of(folder, _uri(key, number)): key for key in sought for number in tried}
             rows = history.turns_by_identity(tx, hashes)
             found += [(row["place"], row["id"], hashes[row["hash"]]) for row in rows]
-            deleted = set(erasures.hashes_among(tx, hashes)) - {row["hash"] for row in rows}
+            deleted = set(erasures.hashes_among(tx.whole, hashes)) - {row["hash"] for row in rows}
             self.deleted.update(map(hashes.__getitem__, deleted))
             self.forgotten.update(hashes[row["hash"]] for row in rows if row["forgotten_at"] is not None)
             self.counts.update(hashes[known] for known in (*deleted, *(row["hash"] for row in rows)))

@@ -13,7 +13,7 @@ from operator import itemgetter
 
 from memex.domain import times
 from memex.domain.hooks import is_agent
-from memex.domain.names import Address, id_in, source_address
+from memex.domain.names import Address, folder_in, id_in, source_address
 from memex.domain.records import Added, no_progress
 from memex.domain.results import Hit
 from memex.editors.events import USER, Turn
@@ -48,7 +48,8 @@ MAX_RANK_OF_AN_ANSWER = 5
 
 def add(context: Context, turns: Sequence[Turn], wait: bool) -> Added:
     """Store the turns that are new, and run their jobs."""
-    rows, job_ids = histories.add_new(context.db, context.channel, "", turns)
+    folder = folder_in(context.db.scope, "")
+    rows, job_ids = histories.add_new(context.db, context.channel, folder, turns)
     with context.db.read() as tx:
         keys = recall.keys_of(tx, [row.id for row in rows])
     pending, warning = freshness.run_write_jobs(context, job_ids, keys, wait, no_progress)
@@ -67,7 +68,7 @@ def choose(context: Context, turns: Sequence[Turn], max_tokens: int, are_in_prom
     nearness = prompt_vectors.nearness_to_prompt(
         context.db, context.models, context.engine.index, queries[-1], MAX_CANDIDATES
     )
-    where = recall.within("", "", 0, scope.now, scope.open_vaults)
+    where = recall.within("", "", 0, scope.now, scope.open_vaults, in_scope=bool(context.db.scope))
     in_prompt = {fold(redact(turn.text)) for turn in turns if are_in_prompt}
     weights = {word.term: 1.0 for word in meaningful_words(queries[0])}
     with context.db.read() as tx:
