@@ -125,3 +125,8 @@ def test_the_readme_does_what_it_shows_and_nothing_leaves_the_machine(parsed, kb
     exec(program, {})
     assert capsys.readouterr().out.startswith("The cache lives in Redis memo://source/")
     assert hosts == {"127.0.0.1"}  # init looks for an Ollama.
+
+
+def test_the_page_on_agents_begins_with_a_program_that_works(parsed, kb, capsys):
+    exec(blocks(parsed[ROOT / "docs" / "agents.md"], "python")[0], {})
+    assert "I'm vegetarian" in capsys.readouterr().out

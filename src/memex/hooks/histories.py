@@ -27,6 +27,8 @@ from memex.text.secrets import REDACTED, ConversationRedactor, redact
 
 # So many turns may be said again word for word. More that begin alike are a history that is sent again.
 TURNS_OF_AN_EXCHANGE = 2
+# Lining up takes quadratic time where turns repeat, and only the end matters.
+MAX_TURNS_COMPARED = 200
 
 
 def add_new(
@@ -139,10 +141,13 @@ def _end_of_resent(stored: list[str], sent: list[str], overlap: int) -> int:
     """
     if len(sent) - overlap <= TURNS_OF_AN_EXCHANGE:
         return 0
-    blocks = SequenceMatcher(a=stored, b=sent, autojunk=False).get_matching_blocks()[:-1]
+    known = set(stored)
+    last = max((number for number, key in enumerate(sent) if key in known), default=0)
+    start = max(last - MAX_TURNS_COMPARED, 0)
+    blocks = SequenceMatcher(a=stored, b=sent[start:], autojunk=False).get_matching_blocks()[:-1]
     longest = max((block.size for block in blocks), default=0)
     is_history = longest > overlap + TURNS_OF_AN_EXCHANGE if overlap else longest >= TURNS_OF_AN_EXCHANGE
-    return blocks[-1].b + blocks[-1].size if is_history else 0
+    return start + blocks[-1].b + blocks[-1].size if is_history else 0
 
 
 def _draft_of(turn: Turn, folder: str, uri: str, redactor: ConversationRedactor) -> Draft:
