@@ -9,7 +9,7 @@ from memex.curation import changes, conflicts, factcheck, inbox, lint, pages, pr
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError
 from memex.domain.names import check_folder, choose, id_in
-from memex.domain.records import Progress, Replacement, Source, no_progress
+from memex.domain.records import Progress, Replacement, SharedText, Source, no_progress
 from memex.domain.results import (
     ITEM_KINDS,
     Compaction,
@@ -25,7 +25,7 @@ from memex.domain.vaults import Contradiction
 from memex.ingest.drafts import make_draft
 from memex.ingest.writer import Intent
 from memex.models.chat import ChatModel
-from memex.runtime import freshness, reads, writes
+from memex.runtime import freshness, reads, shared_index, writes
 from memex.runtime.context import Context
 from memex.search.request import make_scope
 from memex.storage import properties, scopes
@@ -150,6 +150,26 @@ class Review:
 
         within = f"{check_folder(folder or '')}/".lstrip("/")
         return [flagged for flagged in claims.contradictions(wiki.site) if flagged.path.startswith(within)]
+
+    def unapproved(self) -> list[SharedText]:
+        """Return the texts that teammates have shared and that you have neither approved nor declined."""
+        views = freshness.sync_shared(self._context)
+        with self._context.db.read() as tx:
+            return shared_index.waiting(tx, views)
+
+    def approve(self, uri: str, *, undo: bool = False) -> SharedText:
+        """Make the shared text at `uri`, or in the file of that path, a standing rule, and return it.
+
+        It gets user trust, until its file is edited. With `undo` it waits again.
+        """
+        return shared_index.decide(self._context, uri, "undecide" if undo else "approve")
+
+    def decline(self, uri: str, *, undo: bool = False) -> SharedText:
+        """Stop the shared text at `uri` from waiting, and hooks from giving it. Return it.
+
+        Search still finds it, at agent trust. With `undo` it waits again.
+        """
+        return shared_index.decide(self._context, uri, "undecide" if undo else "decline")
 
     def compact(
         self,

@@ -60,6 +60,7 @@ def move_folder(db: Database, old: str, new: str, actor: Actor, dry_run: bool) -
                 duplicates += _move_fact(tx, fact, renamed(fact.folder), actor)
             for folder in sorted({owner.folder for owner in owners}):
                 folders.move_ownerless(tx, folder, renamed(folder))
+            folders.move_shared(tx, old, new)
             # A scope moves with its folder, and takes in what is there already.
             moved = {
                 owner.scope for owner in owners if old and owner.scope and owner.scope.startswith(f"{old}/")
