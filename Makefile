@@ -22,6 +22,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 # Further BLAS threads would only spin, in every process that a test starts.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q
+WITH_FRAMEWORKS := OPENBLAS_NUM_THREADS=1 $(FRAMEWORKS)/bin/pytest -q
 # The tests with a marker. Collecting only the files that name it saves seconds.
 marked = -m $(1) $(shell grep -rlw --include='test_*.py' $(1) tests | sort)
 # A backup in the background would disturb the timings.
@@ -87,8 +88,8 @@ test-indexes: $(INSTALLED) ## sqlite-vec and Chroma
 	$(PYTEST) $(call marked,indexes)
 
 test-frameworks: get-frameworks get-postgres ## The adapters and examples with real agent frameworks
-	OPENBLAS_NUM_THREADS=1 $(FRAMEWORKS)/bin/pytest -q $(call marked,frameworks)
-	OPENBLAS_NUM_THREADS=1 $(FRAMEWORKS)/bin/pytest -q --postgres -m frameworks tests/integrations/test_langgraph.py
+	$(WITH_FRAMEWORKS) $(call marked,frameworks)
+	$(WITH_FRAMEWORKS) --postgres tests/integrations/test_adk.py tests/integrations/test_langgraph.py
 
 test-models: $(INSTALLED) ## Those that need further models
 	$(PYTEST) $(call marked,large_models)

@@ -1,4 +1,4 @@
-"""LangGraph with Memex as its store. It needs: pip install 'memex-memory[langgraph]' langgraph"""
+"""LangGraph with Memex as its store. It needs: pip install 'memex-memory[langgraph]'"""
 
 from uuid import uuid4
 
