@@ -9,6 +9,7 @@ from memex.domain import categories, limits, times
 from memex.domain.errors import NotFoundError
 from memex.domain.names import check_folder
 from memex.domain.records import (
+    Brief,
     Conversation,
     Diary,
     Distilled,
@@ -204,6 +205,13 @@ class Journal:
             for candidate, items in zip(best, worded, strict=True)
             for item in items
         ]
+
+    def brief(self, folder: str = "", *, editor: str = "claude-code") -> Brief:
+        """Return what a new conversation of `editor` in the project `folder` would start with.
+
+        It logs nothing. The branch and settings are those of the project's directory, if this machine has it.
+        """
+        return conversations.next_brief(self._context, check_folder(folder), editor)
 
     def diary(self, session_id: str) -> Diary:
         """Return the diary of the conversation `session_id`, or raise `NotFoundError`."""

@@ -279,7 +279,7 @@ def grant_of(runtime: Runtime, secret: str) -> Grant | None:
     if not token or not token.is_live(_now()):
         return None
     kbs = None if token.kbs is None else frozenset(token.kbs)
-    return Grant(kbs=kbs, write=token.write, trust=token.trust, token_id=token.id)
+    return Grant(kbs=kbs, write=token.write, trust=token.trust, token_id=token.id, token_name=token.name)
 
 
 def new_secret() -> str:

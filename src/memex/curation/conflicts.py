@@ -352,7 +352,7 @@ def _end_loser(
         times.from_datetime(kept.at) if kept.at > loser.at and proposal.kind == "conflict" else times.now()
     )
     # The permission was checked above: a person may end even a curated record.
-    raised_actor = Actor(actor.channel, max(actor.trust, losing_record.trust))
+    raised_actor = actor._replace(trust=max(actor.trust, losing_record.trust))
     if isinstance(winner, FactRow):
         lifecycle.supersede(tx, losing_record, replace(winner, valid_from=start), raised_actor)
         return []

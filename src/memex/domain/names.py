@@ -32,10 +32,11 @@ Word = TypeVar("Word", bound=str)
 
 
 class Actor(NamedTuple):
-    """Who is writing: the channel that the audit records, and the rank of its trust."""
+    """Who is writing: the channel, the rank of its trust, and the editor or token behind it, if known."""
 
     channel: str
     trust: int
+    name: str = ""
 
 
 def choose(what: str, word: object, allowed: tuple[Word, ...]) -> Word:

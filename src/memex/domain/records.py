@@ -287,13 +287,14 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """One entry of the audit log. `uri` is the address that it concerns."""
+    """One entry of the audit log. `uri` is the address that it concerns, and `writer` an editor or token."""
 
     at: datetime
     action: str
     channel: str
     trust: Trust
     uri: str
+    writer: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -420,6 +421,27 @@ class Recall:
     prompt: str | None
     items: list[Reminder]
     tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class BriefItem:
+    """One line of a brief, as the agent reads it."""
+
+    uri: str
+    label: str
+    content: str
+    at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    """What a hook gives an agent as a conversation starts. If it is `withheld`, that says why."""
+
+    text: str
+    tokens: int
+    items: list[BriefItem]
+    branch: str | None = None
+    withheld: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

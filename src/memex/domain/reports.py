@@ -1,6 +1,9 @@
 """The records of administration: the state of knowledge bases and models, and who may access them."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -148,6 +151,7 @@ class Grant:
     trust: Trust = "agent"
     token_id: str | None = None
     uid: int | None = None
+    token_name: str | None = None
 
     def reaches(self, kb_id: str) -> bool:
         return self.kbs is None or kb_id.lower() in self.kbs
@@ -161,6 +165,19 @@ class Grant:
     def edits_files(self) -> bool:
         """True for the owner only. The holder of any other token may not name files on this machine."""
         return self.write and self.token_id is None and self.uid is None
+
+    @contextmanager
+    def writing(self, editor: str = "") -> Iterator[None]:
+        """Put the token's name, or else the editor's, on the audit lines of this call."""
+        reset = writer_name.set(f"token {self.token_name}" if self.token_name else editor)
+        try:
+            yield
+        finally:
+            writer_name.reset(reset)
+
+
+# A server's callers share one `Memex`, so it cannot know who makes a call.
+writer_name = ContextVar("writer_name", default="")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -200,6 +200,7 @@ class Editor:
     """One editor's settings files, hook payloads and transcripts. A subclass overrides what it has."""
 
     name: str
+    title: str
     # Maps the editor's event names, in lower case, to Memex's kinds of event.
     events: Mapping[str, str] = COMMON_EVENTS
     # Other editors that run the hooks installed for this one, each with a key that all its payloads have.

@@ -50,6 +50,7 @@ _MAX_PENDING = 50
 
 class ClaudeCode(Editor):
     name = "claude-code"
+    title = "Claude Code"
     mcp_names = ("claude-code",)
     rule_files = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".claude/rules/*.md")
     follows_rule_imports = True
@@ -74,7 +75,7 @@ class ClaudeCode(Editor):
         )
         return Setup(
             self.name,
-            "Claude Code",
+            self.title,
             [home, state],
             "claude",
             [Servers(state, typed=True), user],

@@ -10,6 +10,7 @@ _FILE = "claude_desktop_config.json"
 
 class ClaudeDesktop(Editor):
     name = "claude-desktop"
+    title = "Claude Desktop"
 
     def setup(self, machine: Machine, project: Path) -> Setup:
         usual = machine.applications / "Claude" / _FILE
@@ -24,7 +25,7 @@ class ClaudeDesktop(Editor):
         next_step = (
             "if it is running, it may undo this: quit it fully, run memex init again, and then open it"
         )
-        return Setup(self.name, "Claude Desktop", [usual.parent, *packages], None, files, [], next_step)
+        return Setup(self.name, self.title, [usual.parent, *packages], None, files, [], next_step)
 
 
 EDITOR = ClaudeDesktop()

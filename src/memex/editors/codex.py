@@ -81,6 +81,7 @@ _MAX_BUFFERED = 8
 
 class Codex(Editor):
     name = "codex"
+    title = "Codex"
     mcp_names = ("codex",)
     rule_files = ("AGENTS.override.md", "AGENTS.md")
     loads_one_rule_file = True
@@ -97,7 +98,7 @@ class Codex(Editor):
         home = machine.folder("CODEX_HOME", ".codex")
         user, local = files(home), files(project / ".codex")
         next_step = "start it, run /hooks and trust the memex hooks; until then it skips them"
-        return Setup(self.name, "Codex", [home], "codex", user, local, next_step, powershell=True)
+        return Setup(self.name, self.title, [home], "codex", user, local, next_step, powershell=True)
 
     def sent_payload(self, payload: Object) -> bool:
         is_rollout = Path(text_in(payload, "transcript_path")).name.startswith("rollout-")

@@ -63,6 +63,7 @@ _MAX_LAG_SECONDS = 0.5
 
 class CopilotCli(Editor):
     name = "copilot-cli"
+    title = "Copilot CLI"
     mcp_names = ("github-copilot",)
     rule_files = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "GEMINI.md")
     follows_rule_imports = True
@@ -84,7 +85,7 @@ class CopilotCli(Editor):
         install_markers = [home / "config.json", home / "session-state"]  # VS Code uses the folder too.
         return Setup(
             self.name,
-            "Copilot CLI",
+            self.title,
             install_markers,
             "copilot",
             user,

@@ -19,6 +19,7 @@ from memex.editors.settings_files import (
 
 class Cursor(Editor):
     name = "cursor"
+    title = "Cursor"
     mcp_names = ("cursor",)
     rule_files = (".cursor/rules/*.mdc", ".cursor/rules/*.md", ".cursorrules", "AGENTS.md")
     events = COMMON_EVENTS | {
@@ -41,7 +42,7 @@ class Cursor(Editor):
 
         home = machine.home / ".cursor"
         user, local = files(home), files(project / ".cursor")
-        return Setup(self.name, "Cursor", [home], "cursor", user, local, "restart it", powershell=True)
+        return Setup(self.name, self.title, [home], "cursor", user, local, "restart it", powershell=True)
 
     def sent_payload(self, payload: Object) -> bool:
         return "cursor_version" in payload

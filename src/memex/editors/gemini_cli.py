@@ -56,6 +56,7 @@ _PLAN_REJECTED = "Plan rejected. User feedback: "
 
 class GeminiCli(Editor):
     name = "gemini-cli"
+    title = "Gemini CLI"
     mcp_names = ("gemini-cli",)
     rule_files = ("GEMINI.md",)
     follows_rule_imports = True
@@ -84,7 +85,7 @@ class GeminiCli(Editor):
         home = _home(machine)
         user, local = files(home), files(project / ".gemini")
         next_step = "start a new session in a folder that it trusts; in any other it starts no MCP server"
-        return Setup(self.name, "Gemini CLI", [home], "gemini", user, local, next_step, powershell=True)
+        return Setup(self.name, self.title, [home], "gemini", user, local, next_step, powershell=True)
 
     def sent_payload(self, payload: Object) -> bool:
         name = base.event_name(payload)

@@ -48,6 +48,7 @@ _BYTES_PER_MESSAGE = 2000
 
 class OpenCode(Editor):
     name = "opencode"
+    title = "OpenCode"
     mcp_names = ("opencode",)
     rule_files = ("AGENTS.md", "CLAUDE.md")
     loads_one_rule_file = True
@@ -62,7 +63,7 @@ class OpenCode(Editor):
 
         home = machine.folder("XDG_CONFIG_HOME", ".config") / "opencode"  # On every system.
         user, local = files(home), files(project / ".opencode")
-        return Setup(self.name, "OpenCode", [home], "opencode", user, local, "restart it")
+        return Setup(self.name, self.title, [home], "opencode", user, local, "restart it")
 
     def hook_event(self, kind: str, payload: Object) -> HookEvent | None:
         if (response := object_in(payload.get("tool_response"))).get("output") == "(no output)":

@@ -25,6 +25,7 @@ _STILL_RUNNING = ("timed out", "terminal ID", "terminal with ID")
 
 class VsCode(Editor):
     name = "vscode"
+    title = "VS Code"
     mcp_names = ("visual studio code",)
     rule_files = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".claude/rules/*.md")
     also_run_by = (("copilot-cli", "timestamp"),)
@@ -46,7 +47,7 @@ class VsCode(Editor):
             files(project / ".vscode", project / ".github"),
         )
         next_step = "reload the window, and trust the memex server when asked"
-        return Setup(self.name, "VS Code", [profile], "code", user, local, next_step, powershell=True)
+        return Setup(self.name, self.title, [profile], "code", user, local, next_step, powershell=True)
 
     def sent_payload(self, payload: Object) -> bool:
         return "timestamp" in payload and not copilot_cli.EDITOR.sent_payload(payload)

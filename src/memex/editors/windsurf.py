@@ -18,6 +18,7 @@ _EVENTS = {
 
 class Windsurf(Editor):
     name = "windsurf"
+    title = "Windsurf"
     mcp_names = ("windsurf",)
     rule_files = ("AGENTS.md",)
     events = _EVENTS
@@ -34,7 +35,7 @@ class Windsurf(Editor):
             files.append(Servers(devin / "config.json", syntax=COMMENTS))
         next_step = "restart it; its hooks cannot inject, so its agent recalls through the MCP tools"
         return Setup(
-            self.name, "Windsurf", [home, devin], "windsurf", files, [local], next_step, powershell=True
+            self.name, self.title, [home, devin], "windsurf", files, [local], next_step, powershell=True
         )
 
     def sent_payload(self, payload: Object) -> bool:

@@ -8,6 +8,7 @@ from memex.editors.settings_files import RELAXED, Machine, Servers, SettingsFile
 
 class Zed(Editor):
     name = "zed"
+    title = "Zed"
     mcp_names = ("zed",)
     rule_files = (
         *(".rules", ".cursorrules", ".windsurfrules", ".clinerules", ".github/copilot-instructions.md"),
@@ -24,7 +25,7 @@ class Zed(Editor):
         install_markers = [usual, *(flatpak.parent for flatpak in flatpaks)]
         return Setup(
             self.name,
-            "Zed",
+            self.title,
             install_markers,
             None,
             _settings_in(homes),

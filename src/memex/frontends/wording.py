@@ -5,10 +5,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from memex.api.support import one_line_preview
-from memex.domain.records import Fact, Replacement, Source
+from memex.domain.records import Event, Fact, Replacement, Source
 from memex.domain.reports import AgentUsage
 from memex.domain.results import Excerpt, Hit
 from memex.domain.times import local_day
+from memex.editors import catalog
 
 
 def day(moment: datetime | None) -> str:
@@ -36,6 +37,24 @@ def standing(record: Hit | Source | Fact | Excerpt) -> str:
     if not isinstance(record, Excerpt) and record.changed_by and record.changed_by.sure:
         return "partly outdated"
     return "possibly changed" if record.possibly_changed else ""
+
+
+_PEOPLE = {"cli": "you, at the command line", "web": "you, in the web UI", "tui": "you, in the terminal UI"}
+_PROGRAMS = {
+    "python": "a Python program",
+    "cli": "an import at the command line",
+    "hook": "an editor's hook",
+    "mcp": "an MCP client",
+    "http": "a program, over HTTP",
+}
+
+
+def writer_told(event: Event) -> str:
+    """Say which editor, token or person made a change."""
+    if event.writer:
+        return catalog.get_editor(event.writer).title if event.writer in catalog.NAMES else event.writer
+    person = _PEOPLE.get(event.channel) if event.trust != "agent" else None
+    return person or _PROGRAMS.get(event.channel, f"a program, through {event.channel}")
 
 
 def gone_told(record: Hit | Source | Fact) -> str:

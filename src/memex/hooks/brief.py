@@ -98,8 +98,8 @@ TASK_DAYS = 14
 
 def build_brief(
     tx: Transaction, where: Condition, branch: str, max_tokens: int
-) -> tuple[list[Recalled], bool]:
-    """Return the items of the brief, and whether a statement that was stored on purpose did not fit."""
+) -> tuple[list[Recalled], list[str]]:
+    """Return the brief's items and closing lines. These say if a statement stored on purpose did not fit."""
     now = where.parameters["now"]
     rows = [
         row
@@ -128,7 +128,8 @@ def build_brief(
     by_priority += [*mined[:2], *conversations[1:2], *mined[2:], *conversations[2:]]
     kept = context_block.fit_with_skips(by_priority, min(max_tokens, MAX_TOKENS), FOOTER)
     left_out = {entry.uri for entry in by_person + rules + by_agent} - {entry.uri for entry in kept}
-    return sorted(kept, key=lambda entry: entry.type == "diary"), bool(left_out)
+    footers = [context_block.MORE, FOOTER] if left_out else [FOOTER]
+    return sorted(kept, key=lambda entry: entry.type == "diary"), footers
 
 
 def _rule_items(tx: Transaction, where: Condition) -> list[Recalled]:

@@ -109,7 +109,7 @@ class Hook:
         is_behind = bool(signals and self._spool.waiting(spool.FIX))
         for signal in signals if capturing else ():
             label = spool.FIX if signal.stage in (tool_signals.TRIED, tool_signals.FIXED) else spool.SIGNAL
-            self._spool.add(label, signal=signal._asdict(), folder=self._project)
+            self._spool.add(label, signal=signal._asdict(), folder=self._project, editor=self._event.editor)
         if INJECT not in self._actions or not self._event.can_inject:
             return []
         held = self._conversation.last("held").get("held", [])
@@ -158,11 +158,11 @@ class Hook:
         request = self._request()
         with self._open() as db:
             with db.read() as tx:
-                items, has_more = brief.build_brief(
+                items, footers = brief.build_brief(
                     tx, scope_of(request), request["branch"], request["tokens"]
                 )
             if unseen := [item for item in items if item.uri not in request["shown"]]:
-                self._footers = [context_block.MORE, brief.FOOTER] if has_more else [brief.FOOTER]
+                self._footers = footers
                 self._log("start", unseen, self._footers)
         return unseen
 
@@ -194,8 +194,8 @@ class Hook:
 
     def _spool_turns(self, label: str, **event: Any) -> None:
         thread, mine = self._event.conversation, MINE in self._actions
-        directory = str(self._event.directory)
-        self._spool.add(label, thread=thread, folder=self._project, directory=directory, mine=mine, **event)
+        event |= {"directory": str(self._event.directory), "editor": self._event.editor}
+        self._spool.add(label, thread=thread, folder=self._project, mine=mine, **event)
 
     def _request(self) -> dict[str, Any]:
         """Return what a server, or else this process, needs to know to recall for this conversation."""

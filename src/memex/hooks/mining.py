@@ -180,8 +180,14 @@ class TodoLists:
         if thread in self._lists:
             return self._lists[thread][0].items
         stored = history.latest_with_uri(tx, f"todo:{thread[:200]}")
-        lines = _TODO_LINE.findall(sources.content(tx, stored.revision_id)) if stored else []
-        return [Todo(text, _TODO_STATES.get(mark, PENDING), key) for mark, key, text in lines]
+        return todos_in(sources.content(tx, stored.revision_id)) if stored else []
+
+
+def todos_in(stored: str) -> list[Todo]:
+    """Return the items in the text of a stored to-do list."""
+    return [
+        Todo(text, _TODO_STATES.get(mark, PENDING), key) for mark, key, text in _TODO_LINE.findall(stored)
+    ]
 
 
 def _todo_line(item: Todo) -> str:
@@ -249,9 +255,18 @@ class Miner:
     """
 
     def __init__(
-        self, db: Database, channel: str, folder_of: FolderOf, *, draw_facts: bool = True, llm: bool = True
+        self,
+        db: Database,
+        channel: str,
+        folder_of: FolderOf,
+        *,
+        draw_facts: bool = True,
+        llm: bool = True,
+        editor: str = "",
     ) -> None:
-        self._db, self._actor, self._folder_of = db, Actor(channel, AGENT), folder_of
+        """`editor` is the writer of whatever does not come from an editor's own log."""
+        self._db, self._folder_of, self._editor = db, folder_of, editor
+        self._actor = Actor(channel, AGENT, editor)
         self._draw_facts, self._llm = draw_facts, llm
         self.outcomes: Counter[str] = Counter()
         self.memories: Counter[str] = Counter()
@@ -337,6 +352,7 @@ class Miner:
 
     def _commit(self, transcript: Transcript, batch: Sequence[Event], place: Checkpoint) -> None:
         """Store a batch of events, and then move the bookmark, so that a kill only repeats some work."""
+        self._actor = self._actor._replace(name=place.known.get("format") or self._editor)
         self._store(batch)
         if place.offset >= self._reread_to:
             self._reread_to, self._is_in_a_gap = 0, False

@@ -123,14 +123,14 @@ def _store_signal(db: Database, event: dict[str, Any]) -> None:
     # Neither the same error again nor an unconfirmed step may overwrite a known fix.
     if known and (stage == OPEN or (stage == TRIED and known.stage == FIXED)):
         return
-    writer.write(db, [draft], Actor(CHANNEL, AGENT), Intent.BULK)
+    writer.write(db, [draft], Actor(CHANNEL, AGENT, event.get("editor", "")), Intent.BULK)
 
 
 def _store_turns(db: Database, event: dict[str, Any], hooks_folder: Path, until: float) -> bool:
     """Store a prompt, an answer or a transcript's new turns. Return False if time ran out first."""
     thread = event["thread"]
     router = Router(hook_folder=event["folder"], target=hooks_folder)
-    miner = Miner(db, CHANNEL, router.folder_of, draw_facts=event["mine"])
+    miner = Miner(db, CHANNEL, router.folder_of, draw_facts=event["mine"], editor=event.get("editor", ""))
     if loader.exists(path := Path(event.get("transcript", ""))):
         # It may be of an unknown format, or still empty. The event has the turns too.
         with suppress(InvalidInputError):

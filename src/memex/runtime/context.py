@@ -16,6 +16,7 @@ from memex.domain import names
 from memex.domain.errors import NotFoundError
 from memex.domain.names import Actor, trust_rank
 from memex.domain.records import Progress, no_progress
+from memex.domain.reports import writer_name
 from memex.domain.settings import Settings
 from memex.domain.vaults import WIKI_JOB_KIND
 from memex.graph import extraction
@@ -196,4 +197,4 @@ class Context(Resources):
 
     def actor(self, trust: str) -> Actor:
         """Return who the audit log names for a change that this caller makes at `trust`."""
-        return Actor(self.channel, trust_rank(trust))
+        return Actor(self.channel, trust_rank(trust), writer_name.get())

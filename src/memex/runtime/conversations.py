@@ -11,17 +11,23 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from memex.domain import limits, names
+from memex.domain import hooks, limits, names, times
 from memex.domain.errors import InvalidInputError, NotFoundError, ProviderError
-from memex.domain.names import check_folder
-from memex.domain.records import Distilled, Mined, Progress
+from memex.domain.names import check_folder, choose
+from memex.domain.records import Brief, BriefItem, Distilled, Mined, Progress
+from memex.domain.setting_files import INJECT
 from memex.domain.untrusted import Object
-from memex.hooks import diaries, extraction, prompt_vectors, recall
+from memex.editors import catalog
+from memex.hooks import brief, context_block, diaries, extraction, prompt_vectors, recall
+from memex.hooks.conversation_notes import current_branch
 from memex.hooks.recall import Meaning
+from memex.ingest import projects
 from memex.runtime import freshness
 from memex.runtime.context import Context, Resources
 from memex.storage import properties
+from memex.storage.conversations.recall import scope_of
 from memex.storage.operations import jobs
+from memex.text.tokens import count_tokens
 
 if TYPE_CHECKING:
     from memex.editors.events import Transcript
@@ -79,7 +85,7 @@ def mine_transcripts(
     def report(offset: int) -> None:
         progress("Mining", min(done + offset, total), total)
 
-    miner = Miner(context.db, context.channel, folder_of, llm=llm)
+    miner = Miner(context.db, context.channel, folder_of, llm=llm, editor=context.actor("agent").name)
     for transcript in transcripts:
         try:
             miner.mine(transcript, encoding=encoding, on_batch=report)
@@ -188,3 +194,24 @@ class HookServer:
             freshness.store_spool(resources, SPOOL_SECONDS_PER_STEP)
         nearness = prompt_meaning(resources, request["prompt"])
         return {"items": recall.answer_prompt(resources.db, request, nearness)}
+
+
+def next_brief(context: Context, folder: str, editor: str) -> Brief:
+    """Build the brief as the hook would in the project's latest directory."""
+    editor = choose("editor", editor, catalog.NAMES)
+    known = [Path(checkout.path) for checkout in projects.latest_checkouts() if checkout.folder == folder]
+    directory = next((path for path in reversed(known) if path.is_dir()), None)
+    values = hooks.load(directory).values if directory else context.settings.hooks
+    if not (values["hooks"] and INJECT in values["on_start"]):
+        setting = "on_start lacks inject" if values["hooks"] else "hooks is off"
+        return Brief(text="", tokens=0, items=[], withheld=f"the setting {setting}")
+    branch = current_branch(directory) if directory else ""
+    where = scope_of({"project": folder, "thread": "", "since": 0, "editor": editor})
+    with context.db.read() as tx:
+        items, footers = brief.build_brief(tx, where, branch, values["inject_tokens"])
+    text = context_block.render(items, footers)
+    shown = [
+        BriefItem(uri=item.uri, label=item.label, content=item.content, at=times.to_datetime(item.at))
+        for item in items
+    ]
+    return Brief(text=text, tokens=count_tokens(text), items=shown, branch=branch or None)

@@ -379,8 +379,11 @@ def show_history(history: History) -> None:
         say(revision.content.removesuffix("\n") or "(erased)")
         say()
     table(
-        ((local_time(event.at), event.action, event.channel, event.trust) for event in history.events),
-        header=("when", "action", "channel", "trust"),
+        (
+            (local_time(event.at), event.action, event.channel, event.trust, event.writer or "")
+            for event in history.events
+        ),
+        header=("when", "action", "channel", "trust", "writer"),
     )
 
 

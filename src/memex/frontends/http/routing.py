@@ -187,7 +187,8 @@ def _endpoint(
     in_query = [name for parameter in declared for name in _query_names(parameter)]
 
     def answer(call: Call, arguments: dict[str, Any]) -> Response:
-        result = handler(call, **arguments)
+        with call.access.grant.writing():
+            result = handler(call, **arguments)
         if isinstance(result, Response):
             return result
         return Response(compact_json({key: result} if key else result), status, None, "application/json")

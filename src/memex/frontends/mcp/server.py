@@ -5,6 +5,7 @@ Some clients start their servers in the home folder, and then have to be asked f
 
 import gc
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -28,6 +29,7 @@ from memex.domain.reports import Grant
 from memex.domain.settings import Settings
 from memex.domain.times import local_time
 from memex.domain.version import VERSION
+from memex.editors import catalog
 from memex.frontends import wording
 from memex.frontends.mcp import core, results
 from memex.frontends.mcp.common import Served, translate_errors
@@ -90,7 +92,7 @@ class _Server(MCPServer[Any]):
             if tool.name not in unlisted
         ]
 
-    async def call_tool(self, name: str, arguments: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
         """Call a tool, and report a wrong name or argument in one line.
 
         The SDK would drop an unknown argument, so a misspelt filter would silently widen a search.
@@ -101,12 +103,19 @@ class _Server(MCPServer[Any]):
             raise ToolError(f"unknown tool {name[:80]!r}; choose from {listed}")
         if unknown := [argument for argument in arguments if argument not in parameters[name]]:
             raise ToolError(f"unknown argument {unknown[0]!r}; {name} takes {', '.join(parameters[name])}")
+        client = context and context.session.client_params
         try:
-            return await super().call_tool(name, arguments, *args, **kwargs)
+            with self.grant.writing(_editor_of(client.client_info.name) if client else ""):
+                return await super().call_tool(name, arguments, context)
         except ToolError as error:
             if isinstance(error.__cause__, ValidationError) and not isinstance(error, UnexpectedToolError):
                 raise ToolError(wording.describe_request_errors(error.__cause__.errors())) from error
             raise
+
+
+def _editor_of(client: str) -> str:
+    """Return the editor that calls itself so. An unknown client keeps its own name, as a plain word."""
+    return catalog.mcp_client(client) or re.sub(r"[^\w.-]", "-", client[:40], flags=re.ASCII)
 
 
 def check_tool_sets(tool_sets: Sequence[str]) -> list[str]:

@@ -10,10 +10,9 @@ UNFORGET = "unforget"
 
 
 def record(tx: Transaction, actor: Actor, action: str, subject: str) -> None:
-    tx.insert(
-        "audit",
-        [{"id": new_id(), "at": times.now(), "action": action, "subject": subject, **actor._asdict()}],
-    )
+    """Add a line. The writer's name follows the channel, as in `mcp:codex`."""
+    who = {"channel": f"{actor.channel}:{actor.name}" if actor.name else actor.channel, "trust": actor.trust}
+    tx.insert("audit", [{"id": new_id(), "at": times.now(), "action": action, "subject": subject, **who}])
 
 
 def last_time(tx: Transaction) -> int:
@@ -44,7 +43,8 @@ def events(tx: Transaction, subject: str) -> list[Event]:
         Event(
             at=times.to_datetime(row["at"]),
             action=row["action"],
-            channel=row["channel"],
+            channel=row["channel"].partition(":")[0],
+            writer=row["channel"].partition(":")[2] or None,
             trust=TRUSTS[row["trust"]],
             uri=subject,
         )
