@@ -6,7 +6,7 @@ from datetime import date
 
 from memex.api.browsing import Browsing
 from memex.api.knowledge_base import KnowledgeBase, context_of
-from memex.domain import times
+from memex.domain import categories, times
 from memex.domain.errors import NotFoundError
 from memex.domain.names import is_in_a_project
 from memex.domain.records import Event, Fact, Source
@@ -35,11 +35,15 @@ class Write:
 
 @dataclass(frozen=True, kw_only=True)
 class Transcript:
-    """A conversation but for its turns. `todos` says of each whether it is done; `kept` are its facts."""
+    """A conversation but for its turns.
+
+    `summary` is what someone wrote in its diary. `todos` says of each whether it is done; `kept` are its facts.
+    """
 
     outline: brief.Outline
     diary: Source | None
-    first: Write
+    summary: str
+    first: Write | None
     todos: list[tuple[str, bool]]
     kept: list[Fact]
 
@@ -75,24 +79,29 @@ class Activity:
 
     def rules(self, project: str, limit: int) -> list[Write]:
         """Return the pinned records and the preferences that hold in a project."""
+        view = freshness.sync_shared(self._context).get(project)
+        where = recall.within(project, "", 0, times.now(), **(view.as_request() if view else {}))
         with self._context.db.read() as tx:
-            ids = activity.rules(tx, recall.within(project, "", 0, times.now()), limit)
+            ids = activity.rules(tx, where, limit)
             writes = [self._write(tx, record_id) for record_id in ids]
         return self._with_present_notes(writes)
 
     def transcript(self, thread: str) -> Transcript:
-        """Describe a conversation, or raise `NotFoundError` if it has no turn."""
+        """Describe a conversation, or raise `NotFoundError` if it has neither a turn nor a diary."""
         with self._context.db.read() as tx:
-            if not (opening := activity.turns(tx, thread, 1, 0)):
-                raise NotFoundError(f"no turn of the conversation {thread[:80]!r} is stored")
-            diary, todo = diaries.find(tx, thread), history.latest_with_uri(tx, f"todo:{thread}")
+            diary, opening = diaries.find(tx, thread), activity.turns(tx, thread, 1, 0)
+            if not (diary or opening):
+                raise NotFoundError(f"nothing of the conversation {thread[:80]!r} is stored")
+            is_written = diary and diary.category != categories.OUTLINE and diary.forgotten_at is None
+            todo = history.latest_with_uri(tx, f"todo:{thread}")
             listed = sources.content(tx, todo.revision_id) if todo and todo.forgotten_at is None else ""
             describer = Describer(tx, self._kb.id)
             kept = (facts.get(tx, fact_id) for fact_id in activity.facts_of(tx, thread, MAX_FACTS_KEPT))
             return Transcript(
                 outline=brief.outline(tx, thread),
                 diary=diary and reads.describe_source(tx, diary, None),
-                first=self._write(tx, opening[0]["id"]),
+                summary=sources.content(tx, diary.revision_id) if diary and is_written else "",
+                first=self._write(tx, opening[0]["id"]) if opening else None,
                 todos=[(item.text, item.state == COMPLETED) for item in mining.todos_in(listed)],
                 kept=[describer.fact(fact) for fact in kept if fact],
             )
@@ -106,6 +115,11 @@ class Activity:
             (turn, "" if turn.forgotten else row["content"]) for turn, row in zip(turns, rows, strict=True)
         ]
 
+    def stored_among(self, threads: set[str]) -> set[str]:
+        """Return those of these conversations that have a turn."""
+        with self._context.db.read() as tx:
+            return {thread for thread in threads if activity.turns(tx, thread, 1, 0)}
+
     def tokens_by_day(self, thread: str | None) -> dict[date, int]:
         """Return how many tokens hooks gave on each day that has an entry in their log."""
         totals: Counter[date] = Counter()
@@ -114,9 +128,10 @@ class Activity:
                 totals[times.to_local(times.to_datetime(at)).date()] += tokens
         return totals
 
-    def spooled(self) -> int:
-        """Count the events that hooks have left, which browsing does not store."""
-        return len(Spool(freshness.hooks_folder(self._context)).waiting())
+    def unstored(self) -> int:
+        """Count the events that hooks have left and the new shared files, which browsing does not store."""
+        unread = sum(len(view.unread) for view in freshness.sync_shared(self._context).values())
+        return unread + len(Spool(freshness.hooks_folder(self._context)).waiting())
 
     def _write(self, tx: Transaction, record_id: str) -> Write:
         row = lookup.owner_at(tx, record_id)

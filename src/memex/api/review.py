@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Unpack
 from memex.curation import changes, conflicts, factcheck, inbox, lint, pages, proposals
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError
-from memex.domain.names import check_folder, choose, id_in
-from memex.domain.records import Progress, Replacement, Source, no_progress
+from memex.domain.names import are_nested, check_folder, choose, id_in
+from memex.domain.records import Progress, Replacement, SharedText, Source, no_progress
 from memex.domain.results import (
     ITEM_KINDS,
     Compaction,
@@ -25,7 +25,7 @@ from memex.domain.vaults import Contradiction
 from memex.ingest.drafts import make_draft
 from memex.ingest.writer import Intent
 from memex.models.chat import ChatModel
-from memex.runtime import freshness, reads, writes
+from memex.runtime import freshness, reads, shared_index, writes
 from memex.runtime.context import Context
 from memex.search.request import make_scope
 from memex.storage import properties
@@ -110,8 +110,10 @@ class Review:
         limits.check_count("the limit", limit)
         scope, _ = freshness.fresh_scope(self._context, {"folder": folder}, by_meaning=True)
         flags = self._flagged(folder)
+        rules = [rule for rule in self.unapproved() if are_nested(rule.folder, check_folder(folder))]
         with self._context.db.read() as tx:
-            found = inbox.questions(tx, scope, limit)
+            found = [inbox.about_one(tx, "rule", rule.uri) for rule in rules[:limit]]
+            found += inbox.questions(tx, scope, limit)
             found += [inbox.about_one(tx, "contradiction", flag.uri, flag.text) for flag in flags[:limit]]
         return found[:limit]
 
@@ -150,6 +152,26 @@ class Review:
 
         within = f"{check_folder(folder or '')}/".lstrip("/")
         return [flagged for flagged in claims.contradictions(wiki.site) if flagged.path.startswith(within)]
+
+    def unapproved(self) -> list[SharedText]:
+        """Return the texts that teammates have shared and that you have neither approved nor declined."""
+        views = freshness.sync_shared(self._context)
+        with self._context.db.read() as tx:
+            return shared_index.waiting(tx, views)
+
+    def approve(self, uri: str, *, undo: bool = False) -> SharedText:
+        """Make the shared text at `uri`, or in the file of that path, a standing rule, and return it.
+
+        It gets user trust, until its file is edited. With `undo` it waits again.
+        """
+        return shared_index.decide(self._context, uri, "undecide" if undo else "approve")
+
+    def decline(self, uri: str, *, undo: bool = False) -> SharedText:
+        """Stop the shared text at `uri` from waiting, and hooks from giving it. Return it.
+
+        Search still finds it, at agent trust. With `undo` it waits again.
+        """
+        return shared_index.decide(self._context, uri, "undecide" if undo else "decline")
 
     def compact(
         self,

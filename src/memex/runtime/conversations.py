@@ -3,8 +3,10 @@
 A long-running process answers hooks from its loaded model, and stores what they spool.
 """
 
+import math
 import os
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -18,11 +20,11 @@ from memex.domain.records import Brief, BriefItem, Distilled, Mined, Progress
 from memex.domain.setting_files import INJECT
 from memex.domain.untrusted import Object
 from memex.editors import catalog
-from memex.hooks import brief, context_block, diaries, extraction, prompt_vectors, recall
+from memex.hooks import brief, context_block, diaries, extraction, prompt_vectors, recall, shared_files
 from memex.hooks.conversation_notes import current_branch
 from memex.hooks.recall import Meaning
 from memex.ingest import projects
-from memex.runtime import freshness
+from memex.runtime import freshness, shared_index
 from memex.runtime.context import Context, Resources
 from memex.storage import properties
 from memex.storage.conversations.recall import scope_of
@@ -193,7 +195,9 @@ class HookServer:
         if request["behind"]:
             freshness.store_spool(resources, SPOOL_SECONDS_PER_STEP)
         nearness = prompt_meaning(resources, request["prompt"])
-        return {"items": recall.answer_prompt(resources.db, request, nearness)}
+        listing = shared_files.list_files(Path(home)) if (home := request.get("home")) else None
+        view = shared_index.catch_up(resources, listing, time.monotonic() + SPOOL_SECONDS_PER_STEP)
+        return {"items": recall.answer_prompt(resources.db, request | view.as_request(), nearness)}
 
 
 def next_brief(context: Context, folder: str, editor: str) -> Brief:
@@ -206,7 +210,8 @@ def next_brief(context: Context, folder: str, editor: str) -> Brief:
         setting = "on_start lacks inject" if values["hooks"] else "hooks is off"
         return Brief(text="", tokens=0, items=[], withheld=f"the setting {setting}")
     branch = current_branch(directory) if directory else ""
-    where = scope_of({"project": folder, "thread": "", "since": 0, "editor": editor})
+    shared = shared_index.catch_up(context, directory and shared_files.list_files(directory), math.inf)
+    where = scope_of({"project": folder, "thread": "", "since": 0, "editor": editor} | shared.as_request())
     with context.db.read() as tx:
         items, footers = brief.build_brief(tx, where, branch, values["inject_tokens"])
     text = context_block.render(items, footers)

@@ -44,6 +44,8 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
         "mute": "journal.mute",
         "correct": "write.correct",
         "move": "write.move",
+        "share": "sharing.share",
+        "approve": "sharing.approve",
         "forget": "write.forget",
         "restore": "recall.restore",
         "delete": "write.delete",

@@ -17,6 +17,7 @@ from markupsafe import Markup, escape
 
 from memex.api.support import one_line_preview
 from memex.domain import limits, names, times
+from memex.domain.hooks import is_agent
 from memex.domain.names import ADDRESS
 from memex.domain.records import Citation
 from memex.domain.untrusted import safe, safe_json
@@ -146,11 +147,13 @@ TEMPLATES.filters |= {
     "figure": "{:,}".format,
     "graph_data": lambda subgraph: Markup(drawing.graph_data(subgraph)),
     "highlight": highlight,
+    "is_agent": is_agent,
     "json": safe_json,
     "markdown": render_markdown,
     "percent": "{:.2%}".format,
     "sentence": lambda text: text[:1].upper() + text[1:],
     "size": limits.size_text,
     "time": _time,
+    "writer_told": wording.writer_told,
     "words": lambda name: name.replace("_", " "),
 }

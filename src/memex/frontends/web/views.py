@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property, partial
 from typing import Any, Generic, TypeVar, cast
@@ -19,11 +19,10 @@ from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.names import Address, id_in
 from memex.domain.records import Entity, Fact, Revision, to_wire
-from memex.domain.results import Subgraph
 from memex.domain.scope import FILTERS, SEARCH_MODES, Filters
 from memex.domain.settings import Settings
 from memex.domain.upkeep import MEMORY_KINDS
-from memex.frontends import wording
+from memex.frontends import actions, wording
 from memex.frontends.http.network import grant_of
 from memex.frontends.web import layouts
 from memex.frontends.web.templating import TEMPLATES
@@ -81,16 +80,27 @@ class Visit:
             raise InvalidInputError(f"{name} must be a whole number of up to nine digits, not {text[:40]!r}")
         return int(text)
 
-    def listing(self, fetch: Callable[..., list[Item]]) -> Listing[Item]:
+    def listing(self, fetch: Callable[..., list[Item]], size: int = _PAGE_SIZE) -> Listing[Item]:
         """Fetch the page of a list that the `offset` parameter chooses."""
         offset = self.number("offset")
-        rows = fetch(limit=_PAGE_SIZE + 1, offset=offset)
+        rows = fetch(limit=size + 1, offset=offset)
         return Listing(
-            rows[:_PAGE_SIZE],
+            rows[:size],
             offset + 1,
-            self.here(offset=max(offset - _PAGE_SIZE, 0)) if offset else None,
-            self.here(offset=offset + _PAGE_SIZE) if len(rows) > _PAGE_SIZE else None,
+            self.here(offset=max(offset - size, 0)) if offset else None,
+            self.here(offset=offset + size) if len(rows) > size else None,
         )
+
+    @cached_property
+    def may(self) -> set[str]:
+        """The actions that this caller may try."""
+        return actions.allowed(self._access.grant)
+
+    def offered(self, uri: str) -> list[tuple[actions.Record, list[str]]]:
+        """Return the record at an address, or the memories that state a relation, each with its actions."""
+        return [
+            (found, actions.offered(found, self._access.grant)) for found in actions.stating(self.kb, uri)
+        ]
 
     def url(self, page: str, kb: str | None = None, **parameters: object) -> str:
         """Return the URL of a page of this knowledge base, or of `kb`."""
@@ -128,10 +138,6 @@ def _query_string(parameters: dict[str, object]) -> str:
     return f"?{urlencode(given, safe=':/')}" if given else ""
 
 
-_OVERVIEW_RECORDS = 6
-_MAX_OVERVIEW_NODES = 36
-
-
 def home_page(visit: Visit) -> Response:
     """Redirect to the configured knowledge base, or the first, or show a welcome if there is none."""
     known = visit.kb_ids
@@ -139,18 +145,6 @@ def home_page(visit: Visit) -> Response:
         return visit.render("welcome")
     chosen = next((kb_id for kb_id in known if kb_id.lower() == visit.settings.kb.lower()), known[0])
     return visit.redirect("", kb=chosen)
-
-
-def overview_page(visit: Visit) -> Response:
-    kb = visit.kb
-    return visit.render(
-        "overview",
-        info=kb.info(),
-        status=kb.status(),
-        sources=kb.ls(limit=_OVERVIEW_RECORDS),
-        facts=kb.facts(history=True, limit=_OVERVIEW_RECORDS),
-        subgraph=_overview_graph(kb.graph.traverse()),
-    )
 
 
 def folders_page(visit: Visit) -> Response:
@@ -173,17 +167,6 @@ def folders_page(visit: Visit) -> Response:
 
 def diaries_page(visit: Visit) -> Response:
     return visit.render("diaries", listing=visit.listing(visit.kb.journal.diaries))
-
-
-def _overview_graph(whole: Subgraph) -> Subgraph:
-    """Keep the newest relations of a graph, up to as many nodes as can be read at a glance."""
-    ends: set[str] = set()
-    edges = []
-    for edge in whole.edges:
-        if len(wider := ends | {edge.source_id, edge.target_id}) <= _MAX_OVERVIEW_NODES:
-            ends = wider
-            edges.append(edge)
-    return replace(whole, nodes=[node for node in whole.nodes if node.id in ends], edges=edges)
 
 
 _MODES = [mode for mode in SEARCH_MODES if mode != "hybrid"]  # It is the same as auto.

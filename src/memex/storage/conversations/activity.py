@@ -102,6 +102,7 @@ def rules(tx: Transaction, where: Condition, limit: int) -> list[str]:
             limit=2 * limit,
         )
     ]
+    ids += [row["owner_id"] for row in recall.brief_shared(tx, where)]
     holding = where & filters.not_outdated(where.parameters["now"])
     rows = recall.passages(tx, holding, recall.keys_of(tx, ids))
     rows.sort(key=lambda row: (not row["pinned_at"], -row["trust"], -row["at"], row["key"]))
