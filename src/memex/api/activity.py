@@ -37,7 +37,7 @@ class Write:
 class Transcript:
     """A conversation but for its turns.
 
-    `summary` is what someone wrote in its diary. `todos` says of each whether it is done; `kept` are its facts.
+    `summary` is its written diary. `todos` says of each whether it is done, and `kept` are its facts.
     """
 
     outline: brief.Outline

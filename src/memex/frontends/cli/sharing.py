@@ -21,7 +21,7 @@ def share(
     """Write a decision or rule into its repository, for the team to review."""
     address = cli.address(uri)
     is_global = not is_in_a_project(cli.kb.describe(address).folder)
-    cli.show(cli.kb.share(address, directory=Path.cwd() if is_global else None), _say_shared)
+    cli.show(cli.kb.share(address, directory=Path.cwd() if is_global else None, undo=undo), _say_shared)
 
 
 def _say_shared(shared: Shared) -> None:

@@ -1,7 +1,7 @@
 """The requests by which a page acts on records. `frontends.actions` does the work, and holds it to the grant.
 
-Each is a POST with a header of its own. No form can send that, and no other site's script without a preflight,
-which is never answered. That holds with or without a sign-in.
+Each is a POST with a header of its own. No form can send that, and no other site's script without a
+preflight, which is never answered. That holds with or without a sign-in.
 """
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -33,7 +33,7 @@ class _Asked(BaseModel):
 
 
 async def read_body(request: Request) -> bytes:
-    """Return the body of a request that comes from this server's own page, and from a caller who may write."""
+    """Return the body of a request from this server's own page, by a caller who may write."""
     if (
         header(request.scope, KEY) is None
         or request.headers.get("sec-fetch-site", "same-origin") != "same-origin"
@@ -49,7 +49,7 @@ async def read_body(request: Request) -> bytes:
 
 
 def act(visit: Visit, body: bytes) -> object:
-    """Take the steps. Say what was done, what failed and why, how to undo it, and where a correction now is."""
+    """Take the steps. Say what was done, what failed and why, how to undo it, and where a correction is."""
     asked, grant = _parse(body), grant_of(visit.request.scope)
     actions.require_allowed(grant, asked.steps)  # Before the knowledge base is opened for writing.
     if not asked.confirmed and any(step.action == "erase" for step in asked.steps):
@@ -71,7 +71,7 @@ def act(visit: Visit, body: bytes) -> object:
 
 
 def targets(visit: Visit, body: bytes) -> object:
-    """Return what a dialog shows: the records that the steps would reach, a text to correct, and the projects."""
+    """Return what a dialog shows: the records that the steps reach, a text to correct, and the projects."""
     steps, kb = _parse(body).steps, visit.kb
     records = {record.uri: record for step in steps for record in actions.stating(kb, step.uri)}
     text = ""
