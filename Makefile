@@ -148,6 +148,9 @@ bench-speed: $(INSTALLED) ## Commands, searches and the encoder
 	$(BENCH).speed "$(DATA)"
 	$(BENCH).encoder "$(DATA)"
 
+bench-web: $(INSTALLED) ## Each page of the web UI, at 1,000 records and at 100,000
+	$(BENCH).web "$(DATA)"
+
 bench-scale: $(INSTALLED) ## Large knowledge bases, and the vector indexes
 	$(BENCH).scale "$(DATA)"
 	$(BENCH).indexes "$(DATA)"

@@ -16,7 +16,7 @@ from memex.domain import settings
 from memex.domain.reports import Grant
 from memex.frontends.cli import demo
 from memex.frontends.http.network import GRANT
-from memex.frontends.web import layouts, templating
+from memex.frontends.web import layouts, prose
 from memex.frontends.web.app import PAGES, create_app
 from tests.frontends.http.serving import OWNER, bearer
 from tests.frontends.web_client import COMMON_PAGES, crawl, page_at, texts, web_client
@@ -227,7 +227,7 @@ def test_a_taken_port_is_one_line():
 
 
 def test_an_address_in_stored_text_links_to_its_record():
-    html = templating.render_markdown(
+    html = prose.render_markdown(
         f"See {SOME_ADDRESS} and [this]({SOME_ADDRESS}).", lambda uri: f"/r?{uri}"
     )
     assert re.findall(r'href="(.*?)"', html) == [f"/r?{SOME_ADDRESS}"] * 2

@@ -117,7 +117,7 @@ def test_a_claim_passes_over_a_claimed_job_and_waits_for_no_writer(machines):
     threading.Thread(target=write, daemon=True).start()
     writing.wait()
     with ada.claim() as first, bo.claim() as second:
-        taken = [jobs.next_claimable(tx, jobs.chosen(None, ["chore"]), bool).id for tx in (first, second)]
+        taken = [jobs.next_claimable(tx, jobs.chosen(None, ["chore"])).id for tx in (first, second)]
     done.set()
     assert taken == queued
 

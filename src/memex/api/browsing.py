@@ -3,24 +3,172 @@
 Nothing here writes, and no call costs more as more is stored.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from typing import NamedTuple
 
 from memex.api.knowledge_base import KnowledgeBase, context_of
-from memex.domain.names import id_in, source_address
-from memex.domain.records import Source
+from memex.domain import limits, times
+from memex.domain.names import ENTITY_TYPES, TRUSTS, choose, id_in, source_address
+from memex.domain.records import Entity, Reading, Source
+from memex.domain.reports import Backlog
+from memex.domain.results import Excerpt
 from memex.domain.vaults import PresentNote
+from memex.graph import resolution
+from memex.graph.descriptions import Describer
+from memex.language import entity_names
+from memex.runtime import health, reads
+from memex.search.request import make_scope
+from memex.storage import filters
 from memex.storage.files import vaults
-from memex.storage.records import links
+from memex.storage.graph import entities, relations
+from memex.storage.operations import health as figures
+from memex.storage.records import facts, links, passages
 from memex.text.tokens import one_line_preview
 from memex.vault import queries
+
+MAX_TOTAL = 10_000
+MAX_FACTS_COUNTED = 500
+MAX_COUNTED_IN_A_FOLDER = 100
+LATEST_SOURCES = 1000
+_LATEST_MENTIONS = 5000
+_MAX_SUGGESTIONS = 6
+
+
+class Count(NamedTuple):
+    """A number of things. If `is_more`, counting stopped there."""
+
+    number: int
+    is_more: bool = False
+
+    @classmethod
+    def up_to(cls, most: int, number: int) -> "Count":
+        return cls(min(number, most), number > most)
+
+    def __str__(self) -> str:
+        return f"{self.number:,}{'+' if self.is_more else ''}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Totals:
+    """How much is stored. `kinds` and `trusts` are those of the latest sources."""
+
+    sources: Count
+    facts: Count
+    passages: Count
+    entities: Count
+    relations: Count
+    kinds: Counter[str]
+    trusts: Counter[str]
+    size: int
+    last_write: datetime | None
+
+
+class Mention(NamedTuple):
+    """A passage that names an entity, with the id, kind and title of its record."""
+
+    passage: Excerpt
+    owner_id: str
+    kind: str
+    title: str | None
 
 
 class Browsing:
     """One knowledge base, as a browser reads it."""
 
     def __init__(self, kb: KnowledgeBase) -> None:
-        self._context = context_of(kb)
+        self._kb, self._context = kb, context_of(kb)
+
+    def backlog(self) -> Backlog:
+        with self._context.db.read() as tx:
+            return health.backlog(self._context, tx)
+
+    def totals(self) -> Totals:
+        kinds, trusts, most = Counter[str](), Counter[str](), MAX_TOTAL
+        with self._context.db.read() as tx:
+            for kind, trust, number in figures.kinds_and_trusts(tx, LATEST_SOURCES):
+                kinds[kind] += number
+                trusts[TRUSTS[trust]] += number
+            return Totals(
+                sources=Count.up_to(most, figures.count_live(tx, "sources", most + 1)),
+                facts=Count.up_to(most, figures.count_live(tx, "facts", most + 1)),
+                passages=Count(passages.totals(tx)[0]),
+                entities=Count.up_to(most, entities.count(tx, most + 1)),
+                relations=Count.up_to(most, relations.count(tx, relations.holding_at(times.now()), most + 1)),
+                kinds=kinds,
+                trusts=trusts,
+                size=self._context.db.size_in_bytes(),
+                last_write=times.to_datetime(figures.last_write(tx)),
+            )
+
+    def folders(self) -> dict[str, Count]:
+        """Return how many current sources lie directly in each folder. The root is the empty string."""
+        most = MAX_COUNTED_IN_A_FOLDER
+        visible = self._context.vault_sync.visible()
+        with self._context.db.read() as tx:
+            opened = tuple(vault.id for vault in vaults.get_all(tx) if vault.path in visible)
+            totals = figures.count_in_folders(tx, replace(make_scope({}), open_vaults=opened), most + 1)
+        return {folder: Count.up_to(most, total) for folder, total in totals.items()}
+
+    def count_facts(self, as_of: date | None, folder: str | None) -> Count:
+        """Count the facts in a folder that hold on a day, or else now."""
+        scope, most = make_scope({"as_of": as_of, "folder": folder}), MAX_FACTS_COUNTED
+        with self._context.db.read() as tx:
+            remembered = facts.count(tx, scope, most + 1)
+            stated = relations.count(tx, reads.stated_relations(scope, history=False), most + 1 - remembered)
+        return Count.up_to(most, remembered + stated)
+
+    def first_fact_at(self, folder: str | None) -> datetime | None:
+        """Return when the earliest fact in a folder began."""
+        scope = make_scope({"folder": folder})
+        with self._context.db.read() as tx:
+            stated = relations.first_start(tx, reads.stated_relations(scope, history=True))
+            starts = [start for start in (facts.first_start(tx, scope), stated) if start is not None]
+        return times.to_datetime(min(starts, default=None))
+
+    def entities(self, name: str | None, type: str | None, *, limit: int, offset: int) -> list[Entity]:
+        """Return the entities with this in their name and of this type, the most named of late first."""
+        part = entity_names.key_of(limits.check_label("the name", name) or "")
+        type = type and choose("entity type", type, ENTITY_TYPES)
+        with self._context.db.read() as tx:
+            rows = entities.named_lately(tx, part, type, _LATEST_MENTIONS, limit, offset)
+            return Describer(tx, self._context.kb_id).entities(rows)
+
+    def similar_entities(self, name: str) -> list[Entity]:
+        """Return the entities that someone who typed this name may have meant."""
+        with self._context.db.read() as tx:
+            rows = resolution.similar_entities(tx, name[: entity_names.MAX_NAME_LENGTH], _MAX_SUGGESTIONS)
+            return Describer(tx, self._context.kb_id).entities(rows)
+
+    def mentions(self, entity_id: str, *, limit: int, offset: int) -> list[Mention]:
+        """Return the current passages that name an entity, the latest stored first."""
+        scope = make_scope({})
+        with self._context.db.read() as tx:
+            found = entities.mentioning(tx, entity_id, filters.where(scope), limit + offset)[offset:]
+            entries = sorted(passages.entries(tx, [row["key"] for row in found]), reverse=True)
+            return [
+                Mention(excerpt, entry.owner_id, entry.kind, entry.title)
+                for entry, excerpt in zip(entries, reads.excerpts(tx, entries, scope.now), strict=True)
+            ]
+
+    def read(self, uri: str, max_tokens: int, offset: int) -> Reading:
+        """Read a whole record from `offset`, as `KnowledgeBase.read` does, but a note as its file is now."""
+        reading = self._kb.read(uri, granularity="document", max_tokens=max_tokens)
+        note = self.note(reading.provenance.uri)
+        if note and note.state != "indexed":
+            return replace(reading, **reads.page_of(note.text, max_tokens, offset))
+        return (
+            self._kb.read(uri, granularity="document", max_tokens=max_tokens, offset=offset)
+            if offset
+            else reading
+        )
+
+    def text_of(self, uri: str) -> str:
+        """Return the whole text of a source."""
+        with self._context.db.read() as tx:
+            return reads.read(tx, self._context.kb_id, uri, "document", None, 0).content
 
     def note(self, uri: str) -> PresentNote | None:
         """Return the note with this source address as its file is now, or None if it is no vault's note."""

@@ -318,6 +318,8 @@ JobStatus = Literal["queued", "running", "completed", "failed"]
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """A piece of background work. A running one is `stuck` if its process has died or stalled."""
+
     id: str
     kb_id: str
     kind: str
@@ -331,6 +333,7 @@ class Job:
     started_at: datetime | None = None
     completed_at: datetime | None = None
     result: dict[str, Any] | None = None
+    stuck: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

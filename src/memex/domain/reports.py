@@ -71,13 +71,30 @@ class AgentUsage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Status:
+class Backlog:
+    """What a knowledge base still has to do.
+
+    `stuck_jobs` counts those of the running `jobs` whose process is gone. `spooled` counts what hooks have
+    captured but could not store yet.
+    """
+
+    model: str
+    model_state: ModelState
+    pending_vectors: int
+    jobs: dict[str, int]
+    last_failure: Failure | None
+    stuck_jobs: int = 0
+    spooled: int = 0
+    agent_llm: AgentUsage | None = None
+    hint: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status(Backlog):
     """The state of a knowledge base.
 
-    `namespaces` counts the sources and facts directly in each folder; `/` is the root.
-
-    `pages` are among the `sources`. `spooled` counts what hooks have captured but could not store yet. The
-    command line sets `not_capturing` to the reason why hooks store nothing in its directory.
+    `namespaces` counts the sources and facts directly in each folder; `/` is the root. `pages` are among the
+    `sources`. The command line sets `not_capturing` to the reason why hooks store nothing in its directory.
     """
 
     kb_id: str
@@ -90,15 +107,7 @@ class Status:
     relations: int
     conflicts: int
     doubtful_names: int
-    model: str
-    model_state: ModelState
-    pending_vectors: int
-    jobs: dict[str, int]
-    last_failure: Failure | None
-    spooled: int = 0
-    agent_llm: AgentUsage | None = None
     not_capturing: str | None = None
-    hint: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

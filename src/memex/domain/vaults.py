@@ -247,6 +247,7 @@ class WikiJob:
     error: str | None = None
     started_at: datetime | None = None
     completed_at: datetime | None = None
+    stuck: bool = False
 
     @property
     def is_finished(self) -> bool:

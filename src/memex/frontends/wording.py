@@ -5,10 +5,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from memex.api.support import one_line_preview
-from memex.domain.records import Fact, Replacement, Source
-from memex.domain.reports import AgentUsage
+from memex.domain.records import Fact, Job, Replacement, Source
+from memex.domain.reports import AgentUsage, Backlog
 from memex.domain.results import Excerpt, Hit
 from memex.domain.times import local_day
+from memex.domain.vaults import WikiJob
 
 
 def day(moment: datetime | None) -> str:
@@ -27,6 +28,17 @@ def agent_usage(used: AgentUsage) -> str:
     )
     in_all = f"{count(used.calls, 'call')} and {count(used.tokens, 'token')}"
     return f"{used.name}: {today} today, {in_all} in all; {count(used.waiting, 'conversation')} waiting"
+
+
+def job_state(job: Job | WikiJob) -> str:
+    return "stuck" if job.stuck else job.status
+
+
+def job_counts(backlog: Backlog) -> dict[str, int]:
+    """Count the jobs in each state, with the stuck apart from the running."""
+    running = backlog.jobs.get("running", 0) - backlog.stuck_jobs
+    counts = backlog.jobs | {"running": running, "stuck": backlog.stuck_jobs}
+    return {state: number for state, number in counts.items() if number > 0}
 
 
 def standing(record: Hit | Source | Fact | Excerpt) -> str:

@@ -15,6 +15,10 @@ from memex.storage.graph import entities, relations
 from memex.storage.graph.entities import EntityRow
 from memex.storage.graph.relations import RelationRow
 
+# On each side of a mistyped name, in the order of keys.
+_KEYS_COMPARED = 200
+_MIN_LIKENESS = 0.6
+
 
 def compatible(one: Thing | EntityRow, other: EntityRow) -> bool:
     """True if two things of one name may be the same.
@@ -162,6 +166,24 @@ def _entities_named(tx: Transaction, reference: str) -> list[EntityRow]:
     names = " or ".join(rows[0].name for rows in close.values())
     hint = f"did you mean {names}?" if names else "see: memex entities"
     raise NotFoundError(f"there is no entity {text[:80]!r}; {hint}")
+
+
+def similar_entities(tx: Transaction, name: str, limit: int) -> list[EntityRow]:
+    """Return the canonical entities that a mistyped, partial or shared name may mean, likeliest first."""
+    from rapidfuzz.distance import OSA
+
+    key = entity_names.key_of(name)
+    likeness = {
+        other: max(OSA.normalized_similarity(key, other), _MIN_LIKENESS if key in other else 0)
+        for other in (key, *entities.nearby_keys(tx, key, _KEYS_COMPARED))
+    }
+    close = sorted(
+        (other for other in likeness if likeness[other] >= _MIN_LIKENESS), key=likeness.__getitem__
+    )
+    named = entities.named(tx, close)
+    ids = dict.fromkeys(row.canonical_id for other in reversed(close) for row in named.get(other, ()))
+    rows = entities.by_id(tx, ids)
+    return [rows[entity_id] for entity_id in ids if rows[entity_id].retired_at is None][:limit]
 
 
 def _require_one(reference: str, rows: list[EntityRow]) -> EntityRow:

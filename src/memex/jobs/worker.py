@@ -55,7 +55,7 @@ class Worker:
         """
         self._db, self._handlers, self._first, self._in_order = db, handlers, first, in_order
         self._held: dict[str, JobRow] = {}
-        # When this process may next try each kind of job for condition it had no key.
+        # When this process may next try each kind of job for which it had no key.
         self._keyless_until: dict[str, int] = {}
         self._claiming, self._exiting = threading.Lock(), False
 
@@ -79,7 +79,7 @@ class Worker:
     ) -> None:
         """Run the jobs with the ids `among`, or all, and wait for those that another worker has.
 
-        `kinds` limits condition are run. A job that is backing off after a failure is not waited for.
+        `kinds` limits which are run. A job that is backing off after a failure is not waited for.
         """
         possible = {kind for kind in self._handlers if kinds is None or kind in kinds}
         while True:
@@ -140,7 +140,7 @@ class Worker:
 
     def _claim(self, condition: Condition) -> JobRow | None:
         with self._db.read() as tx:  # An idle worker takes no lock.
-            if jobs.next_claimable(tx, condition, _has_died, self._in_order) is None:
+            if jobs.next_claimable(tx, condition, self._in_order) is None:
                 return None
         with self._claiming:
             job = None if self._exiting else self._take_next(condition)
@@ -151,7 +151,7 @@ class Worker:
     def _take_next(self, condition: Condition) -> JobRow | None:
         """Claim the next job. One whose attempts were all used by workers that died is marked failed."""
         with self._db.write() if self._in_order else self._db.claim() as tx:
-            while job := jobs.next_claimable(tx, condition, _has_died, self._in_order):
+            while job := jobs.next_claimable(tx, condition, self._in_order):
                 if job.attempts < job.max_attempts:
                     jobs.claim(tx, job, f"{platform.node()} {os.getpid()}", LEASE)
                     return job
@@ -202,15 +202,3 @@ def _error_message(error: Exception) -> str:
     return redact(
         str(error) if isinstance(error, MemexError) else f"{type(error).__name__}: {one_line(error)}"
     )
-
-
-def _has_died(worker: str) -> bool:
-    """Return True for a worker known to be gone, whose job need not wait for its lease to end."""
-    host, _, pid = worker.rpartition(" ")
-    if os.name != "posix" or host != platform.node():  # On Windows, signal 0 is not a harmless probe.
-        return False
-    try:
-        os.kill(int(pid), 0)
-    except OSError as error:
-        return isinstance(error, ProcessLookupError)
-    return False

@@ -18,7 +18,7 @@ from memex.domain import names, times
 from memex.domain.errors import MemexError, StorageError, one_line
 from memex.domain.names import Actor
 from memex.domain.records import Progress
-from memex.domain.reports import AgentUsage, Check, Failure, KnowledgeBaseInfo, Status
+from memex.domain.reports import AgentUsage, Backlog, Check, Failure, KnowledgeBaseInfo, Status
 from memex.domain.scope import Scope
 from memex.graph import extraction
 from memex.graph.derivation import rederive
@@ -73,25 +73,10 @@ def folders(tx: Transaction, scope: Scope) -> dict[str, int]:
 
 
 def status(resources: Resources) -> Status:
-    """Return what is stored and what is pending, with a hint on the most pressing thing to do."""
+    """Return what is stored and what is pending."""
     scope = Scope(now=times.now())
     with resources.db.read() as tx:
-        kinds, model = health.count_by(tx, "kind", scope), vectors.models(tx).current
-        state, pending, queue = resources.models.state(model), embedding.pending(tx), jobs.count_by_status(tx)
-        agent = _agent_usage(resources, tx)
-        hint, waiting = None, reviews.count_waiting(tx)
-        if resources.db.is_known_damaged():
-            hint = str(database.damaged_error(resources.db.file))
-        elif state == "disabled":
-            hint = "search is keyword-only while the disable_semantic setting is on"
-        elif state == "not downloaded":
-            hint = f"search is keyword-only until the model is here; run: memex model pull {model}"
-        elif queue.get("failed"):
-            hint = "to try the failed jobs again, run: memex jobs retry"
-        elif queue.get("queued", 0) > (agent.waiting if agent else 0):
-            hint = "to do what is pending now, run: memex jobs run"
-        else:
-            hint = config.multilingual_offer(tx)
+        kinds, waiting = health.count_by(tx, "kind", scope), reviews.count_waiting(tx)
         return Status(
             kb_id=resources.kb_id,
             namespaces=folders(tx, scope),
@@ -103,19 +88,44 @@ def status(resources: Resources) -> Status:
             relations=relations.count(tx, relations.holding_at(scope.now)),
             doubtful_names=waiting.pop(reviews.MERGE, 0),
             conflicts=sum(waiting.values()),
-            model=model,
-            model_state=state,
-            pending_vectors=pending,
-            jobs=queue,
-            last_failure=max(
-                filter(None, (jobs.last_failure(tx), _hook_failure(resources.kb_id))),
-                key=lambda failure: failure.at,
-                default=None,
-            ),
-            spooled=len(Spool(freshness.hooks_folder(resources)).captured()),
-            agent_llm=agent,
-            hint=hint,
+            **vars(backlog(resources, tx)),
         )
+
+
+def backlog(resources: Resources, tx: Transaction) -> Backlog:
+    """Return what is pending, with a hint on the most pressing thing to do."""
+    model, queue, stuck = vectors.models(tx).current, jobs.count_by_status(tx), jobs.count_stuck(tx)
+    state, agent = resources.models.state(model), _agent_usage(resources, tx)
+    hint: str | None
+    if resources.db.is_known_damaged():
+        hint = str(database.damaged_error(resources.db.file))
+    elif stuck:
+        hint = "a job is stuck, since its process died or stalled; to finish it, run: memex jobs run"
+    elif state == "disabled":
+        hint = "search is keyword-only while the disable_semantic setting is on"
+    elif state == "not downloaded":
+        hint = f"search is keyword-only until the model is here; run: memex model pull {model}"
+    elif queue.get("failed"):
+        hint = "to try the failed jobs again, run: memex jobs retry"
+    elif queue.get("queued", 0) > (agent.waiting if agent else 0):
+        hint = "to do what is pending now, run: memex jobs run"
+    else:
+        hint = config.multilingual_offer(tx)
+    return Backlog(
+        model=model,
+        model_state=state,
+        pending_vectors=embedding.pending(tx),
+        jobs=queue,
+        stuck_jobs=stuck,
+        last_failure=max(
+            filter(None, (jobs.last_failure(tx), _hook_failure(resources.kb_id))),
+            key=lambda failure: failure.at,
+            default=None,
+        ),
+        spooled=len(Spool(freshness.hooks_folder(resources)).captured()),
+        agent_llm=agent,
+        hint=hint,
+    )
 
 
 def _agent_usage(resources: Resources, tx: Transaction) -> AgentUsage | None:

@@ -44,14 +44,16 @@ from memex.search.request import GraphOptions, Request, check_mode, check_querie
 from memex.storage import filters, verdicts
 from memex.storage.conversations import history as conversations_history
 from memex.storage.curation import pages
-from memex.storage.database import Transaction
+from memex.storage.database import Condition, Transaction
 from memex.storage.files import removed_code
 from memex.storage.graph import entities, relations
 from memex.storage.graph.entities import EntityRow
 from memex.storage.graph.relations import RelationRow
 from memex.storage.operations import audit, usage
 from memex.storage.records import facts, lookup, passages, sources
+from memex.storage.records.facts import FactRow
 from memex.storage.records.lookup import Place
+from memex.storage.records.passages import Entry
 from memex.storage.records.sources import RevisionRow, SourceRow
 from memex.text.secrets import redact
 from memex.text.tokens import fitting_length, one_line_preview
@@ -245,6 +247,12 @@ def read(
     else:
         place = cast(Place, lookup.resolve(tx, address))
         title, text = provenance.title, "" if provenance.forgotten else _text_at(tx, place, granularity)
+    uri = str(Address.parse(address)) if Address.is_meant(address) else provenance.uri
+    return Reading(uri=uri, title=title, provenance=provenance, **page_of(text, max_tokens, offset))
+
+
+def page_of(text: str, max_tokens: int | None, offset: int) -> dict[str, Any]:
+    """Return the fields of a `Reading` that hold the text from `offset`, within `max_tokens`."""
     if limits.check_offset(offset) > len(text) > 0:
         raise InvalidInputError(f"the offset {offset:,} is past the end, which is at {len(text):,}")
     rest = text[offset:]
@@ -253,14 +261,8 @@ def read(
         if limits.check_budget(max_tokens) is None
         else max(1, fitting_length(rest, max_tokens or 0))
     )
-    return Reading(
-        uri=str(Address.parse(address)) if Address.is_meant(address) else provenance.uri,
-        title=title,
-        content=rest[:length],
-        truncated=length < len(rest),
-        next_offset=offset + length if length < len(rest) else None,
-        provenance=provenance,
-    )
+    is_cut = length < len(rest)
+    return {"content": rest[:length], "truncated": is_cut, "next_offset": offset + length if is_cut else None}
 
 
 def describe(tx: Transaction, kb_id: str, address: str) -> Source | Fact:
@@ -297,20 +299,25 @@ def list_facts(resources: Resources, scope: Scope, history: bool, limit: int, of
     A fact's own relations are left out, since they would repeat it. So are the links between notes, which are
     edges of the graph but state no fact.
     """
+    with resources.db.read() as tx:
+        found: list[FactRow | RelationRow] = [
+            *facts.newest(tx, scope, limit + offset, 0, history=history),
+            *relations.newest(tx, stated_relations(scope, history), limit + offset, 0, by_start=True),
+        ]
+        found.sort(key=lambda row: row.created_at if row.valid_from is None else row.valid_from, reverse=True)
+        page, describer = found[offset : offset + limit], Describer(tx, resources.kb_id)
+        stated = iter(describer.as_facts([row for row in page if isinstance(row, RelationRow)]))
+        return [describer.fact(row) if isinstance(row, FactRow) else next(stated) for row in page]
+
+
+def stated_relations(scope: Scope, history: bool) -> Condition:
+    """Match the relations that sources in scope state: those that hold or, with `history`, all."""
     undated = replace(scope, date_from=None, date_to=None)
     from_a_source = filters.where(undated, any_time=True) & filters.FROM_STORED_SOURCE
-    where = relations.with_evidence(from_a_source) & relations.begun_between(scope.date_from, scope.date_to)
+    where = relations.begun_between(scope.date_from, scope.date_to)
     if not history:
-        where &= relations.holding_at(scope.moment)
-    with resources.db.read() as tx:
-        describer = Describer(tx, resources.kb_id)
-        remembered = [
-            describer.fact(row) for row in facts.newest(tx, scope, limit + offset, 0, history=history)
-        ]
-        rows = relations.newest(tx, where, limit + offset, 0, by_start=True)
-        found = [*remembered, *describer.as_facts(rows)]
-    found.sort(key=lambda fact: fact.valid_from or fact.recorded_at, reverse=True)
-    return found[offset : offset + limit]
+        where &= relations.begun_around(scope.moment) & relations.holding_at(scope.moment)
+    return where & relations.with_evidence(from_a_source)
 
 
 def history(tx: Transaction, address: str) -> History:
@@ -332,7 +339,7 @@ def history(tx: Transaction, address: str) -> History:
         for revision in sources.revisions(tx, owner.id)
     ]
     uri = lookup.address_of(owner)
-    if isinstance(owner, facts.FactRow):
+    if isinstance(owner, FactRow):
         at = times.to_datetime(owner.created_at)
         revisions = [Revision(uri=uri, number=1, at=at, title=None, version=None, content=owner.statement)]
     return History(uri=uri, revisions=revisions, events=audit.events(tx, uri))
@@ -433,23 +440,10 @@ def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope,
         mention["key"]
         for mention in entities.mentioning(tx, row.id, filters.where(scope), MAX_EXPLORED_PASSAGES + 1)
     ]
-    changes = verdicts.changes(tx, keys, scope.moment)
+    latest = sorted(passages.entries(tx, keys[:MAX_EXPLORED_PASSAGES]), key=lambda entry: -entry.at)
     return Exploration(
         entity=known[row.id],
-        passages=[
-            Excerpt(
-                uri=passage_address(entry),
-                content=entry.text,
-                at=times.to_datetime(entry.at),
-                trust=TRUSTS[entry.trust],
-                outdated=any(change.outdates for change in changes.get(entry.key, ()))
-                or (entry.kind == "page" and bool(pages.stale_among(tx, [entry.owner_id]))),
-                possibly_changed=entry.key in changes and not changes[entry.key][0].outdates,
-            )
-            for entry in sorted(
-                passages.entries(tx, keys[:MAX_EXPLORED_PASSAGES]), key=lambda entry: -entry.at
-            )
-        ],
+        passages=excerpts(tx, latest, scope.moment),
         neighbours=[
             GraphNeighbour(entity=known[node], distance=found.distances[node], relation=relation)
             for (node, _), relation in zip(
@@ -459,6 +453,23 @@ def explore(tx: Transaction, describer: Describer, reference: str, scope: Scope,
         source=source,
         truncated=found.truncated or len(keys) > MAX_EXPLORED_PASSAGES,
     )
+
+
+def excerpts(tx: Transaction, entries: Sequence[Entry], moment: int) -> list[Excerpt]:
+    """Describe passages, each marked if something had changed it by this moment."""
+    changes = verdicts.changes(tx, [entry.key for entry in entries], moment)
+    return [
+        Excerpt(
+            uri=passage_address(entry),
+            content=entry.text,
+            at=times.to_datetime(entry.at),
+            trust=TRUSTS[entry.trust],
+            outdated=any(change.outdates for change in changes.get(entry.key, ()))
+            or (entry.kind == "page" and bool(pages.stale_among(tx, [entry.owner_id]))),
+            possibly_changed=entry.key in changes and not changes[entry.key][0].outdates,
+        )
+        for entry in entries
+    ]
 
 
 def explore_note(

@@ -145,6 +145,11 @@ class Transaction(ABC):
     def value(self, sql: str, /, **parameters: Any) -> Any:
         return next(iter(self.column(sql, **parameters)), None)
 
+    def count(self, rows: str, up_to: int, /, **parameters: Any) -> int:
+        """Count what follows FROM in a query, and stop at `up_to`."""
+        sql = f"SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT :up_to) AS counted"
+        return int(self.value(sql, up_to=up_to, **parameters))
+
     def tally(self, sql: str, /, **parameters: Any) -> dict[Any, int]:
         """Return a query's `total` column by its `name` column."""
         return {row["name"]: row["total"] for row in self.rows(sql, **parameters)}

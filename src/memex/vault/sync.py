@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -245,7 +246,9 @@ class VaultSync:
         with self._db.read() as tx:
             vault = local_vault(tx, path)
         if not vault and self._db.read_only:
-            raise NotFoundError(f"{path} has no index yet; to make one, run: memex vault add {path}")
+            raise NotFoundError(
+                f"{path} has no index yet; to make one, run: memex vault add {shlex.quote(path)}"
+            )
         return vault or register(self._db, path)
 
 

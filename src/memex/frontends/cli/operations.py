@@ -19,7 +19,7 @@ from memex.domain.version import VERSION
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import note, paged, progress_bars, say, table
-from memex.frontends.wording import agent_usage, count
+from memex.frontends.wording import agent_usage, count, job_counts, job_state
 
 
 def status(cli: Session) -> None:
@@ -61,7 +61,7 @@ def _say_status(state: Status) -> None:
             ("Model", f"{state.model} ({state.model_state})"),
             ("Pending vectors", f"{state.pending_vectors:,}"),
             ("LLM", agent_usage(state.agent_llm)) if state.agent_llm else (),
-            ("Jobs", _format_counts(state.jobs)),
+            ("Jobs", _format_counts(job_counts(state))),
             ("Spooled", f"{count(state.spooled, 'event')} from hooks, not stored yet")
             if state.spooled
             else (),
@@ -198,7 +198,7 @@ def _list_jobs(found: list[Job]) -> None:
             (
                 job.id,
                 job.kind,
-                job.status,
+                job_state(job),
                 f"{job.attempts}/{job.max_attempts}",
                 local_time(job.created_at),
                 job.error or "",

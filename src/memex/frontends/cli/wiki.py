@@ -31,7 +31,7 @@ from memex.frontends.cli.terminal import (
     text_argument,
     warn,
 )
-from memex.frontends.wording import count
+from memex.frontends.wording import count, job_state
 
 if TYPE_CHECKING:
     from memex.api.wiki import Wiki, Wikis
@@ -261,7 +261,7 @@ def status(
         if jobs:
             say()
             rows = [
-                (job.number, job.kind, job.status, local_time(job.created_at), _job_summary(job))
+                (job.number, job.kind, job_state(job), local_time(job.created_at), _job_summary(job))
                 for job in jobs
             ]
             table(rows, ("job", "kind", "status", "created", "about"))
@@ -338,7 +338,7 @@ def _say_job(job: WikiJob) -> None:
     if job.error:
         warn(f"Job {job.number} failed: {job.error}")
     elif not job.is_finished:
-        say(f"Job {job.number} is {job.status}; see: memex wiki status {named}")
+        say(f"Job {job.number} is {job_state(job)}; see: memex wiki status {named}")
     elif job.status == "reverted":
         say(f"Job {job.number} was reverted; see: memex wiki diff {named}")
     elif job.pages:

@@ -1,5 +1,6 @@
 // Draws each `.drawing` from the subgraph inside it. Given `data-expand` and `data-open`, two addresses that
-// take an entity's id, a click brings in the neighbours and the panel links to the entity's page.
+// take an entity's id, a click brings in the neighbours and the panel links to the entity's page. `data-evidence`
+// and `data-relation` do the like for a relation.
 "use strict";
 const SPACING = 100;
 const CLOSEST_FIT = 1.7;
@@ -20,6 +21,9 @@ const wording = (edge) => edge.type.replaceAll("_", " ");
 const onClock = (time) => time - new Date(time).getTimezoneOffset() * 6e4;
 const readTime = (text) => (/T(00:00:00|23:59:59)Z/.test(text) ? Date.parse(text) : onClock(Date.parse(text)));
 const dayOf = (time) => new Date(time).toISOString().slice(0, 10);
+const sentence = (edge) => `${edge.from.name} ${wording(edge)} ${edge.to.name}`;
+const spanOf = (edge) => (edge.invalid_at ? `${dayOf(edge.begins)} to ${dayOf(edge.ends)}` : `since ${dayOf(edge.begins)}`);
+const fetched = async (url) => (await fetch(url)).json();
 const otherEnd = (edge, node) => (edge.from === node ? edge.to : edge.from);
 
 // Nodes repel, edges pull (less between hubs, or they would clump), and steps shrink. Nothing is random, so a
@@ -56,6 +60,7 @@ class Drawing {
   view = { x: 0, y: 0, scaleX: 1, scaleY: 1 };
   moment = onClock(Date.now());
   sought = "";
+  expanded = [];
 
   constructor(root) {
     this.options = root.dataset;
@@ -64,13 +69,46 @@ class Drawing {
     this.buildPanel(add(root, "aside"));
     this.merge(JSON.parse(root.querySelector("script").textContent));
     this.listen();
-    new ResizeObserver(() => this.fit()).observe(this.canvas);
+    this.fit();
+    // A scroll bar that comes or goes must not undo a view that someone chose.
+    new ResizeObserver(() => (this.isMoved ? this.paint() : this.fit())).observe(this.canvas);
+    if (!this.isInset) this.restore(history.state);
+  }
+
+  // The view is kept in the browser's history, so that Back and reloading show it again. It holds no stored text.
+  save() {
+    if (this.isInset || this.isRestoring) return;
+    const { expanded, view, sought, moment, isMoved, chosen } = this;
+    const places = [...this.nodes.values()].map(({ id, x, y }) => [id, x, y]);
+    const hidden = [...this.hiddenTypes].filter(([, isHidden]) => isHidden).map(([type]) => type);
+    const day = this.slider.value === this.slider.max ? null : Math.floor(moment / DAY);
+    const state = JSON.stringify({ expanded, view, sought, day, isMoved, places, hidden, chosen: chosen?.id });
+    if (state !== history.state) history.replaceState(state, "");
+  }
+
+  async restore(state) {
+    if (!state) return;
+    const { expanded, view, sought, day, isMoved, places, hidden, chosen } = JSON.parse(state);
+    this.isRestoring = true;
+    const replies = await Promise.allSettled(expanded.map((id) => fetched(this.options.expand + id)));
+    for (const { value } of replies) if (value) this.merge(value);
+    for (const [id, x, y] of places) Object.assign(this.nodes.get(id) ?? {}, { x, y });
+    for (const box of this.types.querySelectorAll("input")) {
+      box.checked = !hidden.includes(box.name);
+      this.hiddenTypes.set(box.name, !box.checked);
+    }
+    Object.assign(this, { expanded, view, isMoved, sought: (this.find.value = sought) });
+    if (day !== null) this.slider.value = this.days.findLastIndex((change) => change <= day);
+    this.chosen = this.nodes.get(chosen) ?? this.edges.get(chosen);
+    this.slider.oninput();
+    if (!isMoved) this.fit();
+    this.isRestoring = false;
   }
 
   buildStage(stage) {
     stage.innerHTML = '<svg tabindex="0" role="group"></svg>';
     this.canvas = stage.firstChild;
-    this.canvas.ariaLabel = "Graph. Arrows move it, plus and minus zoom, Tab visits the entities and Enter opens one.";
+    this.canvas.ariaLabel = "Graph. Arrows move it, plus and minus zoom, Tab visits the entities, Enter chooses one and Enter again opens it.";
     const arrow = { id: "arrow", viewBox: "0 0 10 10", refX: 8, refY: 5, markerWidth: 7, markerHeight: 7 };
     const marker = add(this.canvas, "marker", { ...arrow, markerUnits: "userSpaceOnUse", orient: "auto" });
     add(marker, "path", { d: "M0 0 10 5 0 10z" });
@@ -85,22 +123,29 @@ class Drawing {
   buildPanel(panel) {
     if (this.options.title) add(panel, "h1", {}, this.options.title);
     this.counts = add(panel, "p", { class: "counts", "aria-live": "polite" });
-    const find = add(panel, "input", { type: "search", placeholder: "Find a name", "aria-label": "Find a name" });
-    find.oninput = () => {
-      this.sought = find.value.toLowerCase();
+    this.find = add(panel, "input", { type: "search", placeholder: "Find a name", "aria-label": "Find a name", autocomplete: "off" });
+    this.find.oninput = () => {
+      this.sought = this.find.value.toLowerCase();
       this.choose(null);
+    };
+    this.find.onkeydown = (event) => {
+      const found = [...this.nodes.values()].filter((node) => node.shown && node.name.toLowerCase().includes(this.sought));
+      if (this.sought && found.length) this.enter(event, found.sort((a, b) => a.name.length - b.name.length)[0]);
     };
     this.types = add(panel, "div", { class: "types" });
     const when = add(panel, "label", { class: "when" }, "As of ");
     this.day = add(when, "b", {}, "now");
-    this.slider = add(when, "input", { type: "range" });
+    this.slider = add(when, "input", { type: "range", autocomplete: "off" });
     this.slider.oninput = () => {
       const isNow = this.slider.value === this.slider.max;
       this.moment = isNow ? onClock(Date.now()) : this.days[this.slider.value] * DAY + DAY - 1;
       this.slider.ariaValueText = this.day.textContent = isNow ? "now" : dayOf(this.moment);
       this.choose(this.chosen);
     };
-    this.details = add(panel, "section", { "aria-live": "polite" });
+    // The link stays while the rest is written anew, so that it can hold the focus.
+    const details = add(panel, "section", { "aria-live": "polite" });
+    [this.summary, this.link, this.list] = ["div", "a", "ul"].map((tag) => add(details, tag));
+    details.onkeydown = ({ key }) => key === "Escape" && (this.chosen?.from ?? this.chosen)?.shape.focus();
   }
 
   // What is already drawn stays where it is, and the rest starts in a spiral around `origin`.
@@ -125,11 +170,11 @@ class Drawing {
     add(shape, "title", {}, node.name);
     this.nodes.set(node.id, Object.assign(node, { x, y, shape, circle, label, edges: [] }));
     shape.addEventListener("focus", () => this.choose(node));
-    shape.addEventListener("keydown", ({ key }) => key === "Enter" && this.activate(node));
+    shape.addEventListener("keydown", (event) => this.enter(event, node));
     if (this.hiddenTypes.has(node.type)) return;
     this.hiddenTypes.set(node.type, false);
     const chip = add(this.types, "label", { class: node.type });
-    add(chip, "input", { type: "checkbox", checked: "" }).onchange = ({ target }) => {
+    add(chip, "input", { type: "checkbox", name: node.type, checked: "", autocomplete: "off" }).onchange = ({ target }) => {
       this.hiddenTypes.set(node.type, !target.checked);
       this.paint();
     };
@@ -144,6 +189,7 @@ class Drawing {
       begins: readTime(edge.valid_at),
       ends: edge.invalid_at ? readTime(edge.invalid_at) : Infinity,
       parallel: from.edges.filter((other) => otherEnd(other, from) === to).length,
+      reach: add(shape, "path", { class: "reach" }),
       line: add(shape, "path", { "stroke-width": 0.7 + 2 * edge.weight ** 2, "marker-end": "url(#arrow)" }),
       label: add(this.labelLayer, "text", { class: "wording" }, shortened(wording(edge))),
     }));
@@ -160,37 +206,64 @@ class Drawing {
     this.slider.value = wasNow ? this.days.length : this.days.indexOf(Math.floor(this.moment / DAY));
   }
 
-  async activate(node) {
-    const { expand, open } = this.options;
-    if (this.isInset) return location.assign(open + node.id);
-    if (!expand || node.expanded) return;
+  // Enter chooses an entity and hands the focus to its link, so that a second Enter opens its page.
+  enter(event, node) {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    this.choose(node);
+    this.link.focus();
+    this.activate(node);
+  }
+
+  async activate(item) {
+    if (this.isInset) return location.assign(this.link.href);
+    if (item.from || !this.options.expand || this.expanded.includes(item.id)) return;
     try {
-      const fresh = this.merge(await (await fetch(expand + node.id)).json(), node);
-      node.expanded = true;
+      const fresh = this.merge(await fetched(this.options.expand + item.id), item);
+      this.expanded.push(item.id);
       if (fresh.some((added) => !this.isInView(added))) this.fit();
     } catch {
-      add(this.details, "p", { role: "alert" }, "Its neighbours could not be loaded.");
+      add(this.summary, "p", { role: "alert" }, "Its neighbours could not be loaded.");
     }
   }
 
-  choose(node) {
-    this.chosen = node;
+  // `item` is a node, an edge or nothing.
+  choose(item) {
+    this.chosen = item;
     this.paint();
-    this.details.replaceChildren();
-    if (!node) {
-      const action = this.options.expand ? "Click an entity to bring in its neighbours" : "Select an entity";
-      return add(this.details, "p", {}, `${action}. Drag to move, scroll to zoom. A dashed relation has ended.`);
-    }
-    add(this.details, "h2", {}, node.name);
-    add(this.details, "p", {}, `${node.type} · ${node.summary}`);
-    if (this.options.open) add(this.details, "a", { href: this.options.open + node.id }, "Open its page →");
-    const list = add(this.details, "ul");
+    this.summary.replaceChildren();
+    this.list.replaceChildren();
+    const page = item && this.options[item.from ? "relation" : "open"];
+    Object.assign(this.link, { hidden: !page, href: page ? page + item.id : "", textContent: "Open its page →" });
+    if (item) return item.from ? this.describeEdge(item) : this.describeNode(item);
+    const action = this.options.expand
+      ? "Click an entity to bring in its neighbours, or a relation for its evidence"
+      : "Select an entity or a relation";
+    add(this.summary, "p", {}, `${action}. Drag to move, scroll to zoom. A dashed relation has ended.`);
+  }
+
+  describeNode(node) {
+    add(this.summary, "h2", {}, node.name);
+    add(this.summary, "p", {}, `${node.type} · ${node.summary}`);
     for (const edge of node.edges.filter((link) => link.begins <= this.moment)) {
-      const state = { class: edge.ends <= this.moment ? "ended" : "" };
-      const item = add(list, "li", state, `${edge.from.name} ${wording(edge)} ${edge.to.name}`);
-      const span = edge.invalid_at ? `${dayOf(edge.begins)} to ${dayOf(edge.ends)}` : `since ${dayOf(edge.begins)}`;
-      add(item, "small", {}, `${span}, weight ${edge.weight.toFixed(2)}`);
+      const item = add(this.list, "li", { class: edge.ends <= this.moment ? "ended" : "" });
+      add(item, "button", {}, sentence(edge)).onclick = () => {
+        this.choose(edge);
+        this.link.focus();
+      };
+      add(item, "small", {}, `${spanOf(edge)}, weight ${edge.weight.toFixed(2)}`);
     }
+  }
+
+  async describeEdge(edge) {
+    add(this.summary, "h2", {}, sentence(edge));
+    add(this.summary, "p", {}, `${spanOf(edge)}, weight ${edge.weight.toFixed(2)}`);
+    if (!this.options.evidence || this.isInset) return;
+    const evidence = await (edge.evidence ??= fetched(this.options.evidence + edge.id).catch(() => (edge.evidence = null)));
+    if (this.chosen !== edge) return;
+    this.list.replaceChildren();
+    add(add(this.list, "li"), "small", {}, evidence ? "Evidence" : "Its evidence could not be loaded.");
+    for (const { text, url } of evidence ?? []) add(add(this.list, "li"), "a", { href: url }, text);
   }
 
   paint() {
@@ -202,7 +275,7 @@ class Drawing {
       const hasBegun = !node.edges.length || node.edges.some((edge) => edge.begins <= moment);
       node.shown = hasBegun && !this.hiddenTypes.get(node.type);
       node.lit = chosen
-        ? node === chosen || node.edges.some((edge) => otherEnd(edge, node) === chosen)
+        ? node === chosen || node.edges.some((edge) => edge === chosen || otherEnd(edge, node) === chosen)
         : node.name.toLowerCase().includes(this.sought);
       [node.left, node.top] = [view.x + node.x * view.scaleX, view.y + node.y * view.scaleY];
       node.radius = size * Math.min(4 + 2.6 * Math.sqrt(node.edges.length), 20);
@@ -212,8 +285,9 @@ class Drawing {
     }
     for (const edge of edges) {
       edge.shown = edge.begins <= moment && edge.from.shown && edge.to.shown;
-      edge.lit = chosen ? edge.from === chosen || edge.to === chosen : edge.from.lit && edge.to.lit;
+      edge.lit = chosen ? [edge, edge.from, edge.to].includes(chosen) : edge.from.lit && edge.to.lit;
       edge.shape.classList.toggle("ended", edge.ends <= moment);
+      edge.shape.classList.toggle("chosen", edge === chosen);
       this.placeEdge(edge);
     }
     for (const { shape, label, shown, lit } of [...nodes, ...edges]) {
@@ -228,6 +302,8 @@ class Drawing {
       ? `Entities: ${shownNodes.length} · Relations: ${holding}${this.truncated ? " · more were left out" : ""}`
       : 'No relations yet. Try: memex store "Heron works on Project Sonar"';
     if (this.counts.textContent !== counts) this.counts.textContent = counts;
+    clearTimeout(this.saving);
+    this.saving = setTimeout(() => this.save(), 300); // Browsers limit how often a page may write its history.
   }
 
   placeEdge(edge) {
@@ -237,7 +313,7 @@ class Drawing {
     const [cx, cy] = [from.left + dx / 2 - dy * bend, from.top + dy / 2 + dx * bend];
     const short = (to.radius * 1.3 + 2) / Math.max(Math.hypot(to.left - cx, to.top - cy), 1);
     const tip = `${to.left + (cx - to.left) * short} ${to.top + (cy - to.top) * short}`;
-    edge.line.setAttribute("d", `M${from.left} ${from.top}Q${cx} ${cy} ${tip}`);
+    for (const path of [edge.line, edge.reach]) path.setAttribute("d", `M${from.left} ${from.top}Q${cx} ${cy} ${tip}`);
     [edge.left, edge.top] = [(from.left + dx / 2 + cx) / 2, (from.top + dy / 2 + cy) / 2];
   }
 
@@ -280,11 +356,13 @@ class Drawing {
     if (!xs.length || !width) return;
     const room = [(width - Math.min(170, width / 4)) / (right - left), (height - 120) / (bottom - top)];
     const [scaleX, scaleY] = room.map((scale) => Math.min(scale, MOST_STRETCH * Math.min(...room), CLOSEST_FIT));
+    this.isMoved = false;
     this.view = { scaleX, scaleY, x: (width - (left + right) * scaleX) / 2, y: (height - (top + bottom) * scaleY) / 2 - 16 };
     this.paint();
   }
 
   pan(dx, dy) {
+    this.isMoved = true;
     this.view.x += dx;
     this.view.y += dy;
     this.paint();
@@ -302,7 +380,8 @@ class Drawing {
     let held = null;
     canvas.addEventListener("pointerdown", ({ target, pointerId, x, y, button }) => {
       if (button) return;
-      held = { x, y, travelled: 0, node: [...this.nodes.values()].find((node) => node.shape.contains(target)) };
+      const under = (items) => [...items.values()].find(({ shape }) => shape.contains(target));
+      held = { x, y, travelled: 0, node: under(this.nodes), edge: under(this.edges) };
       canvas.setPointerCapture(pointerId);
     });
     canvas.addEventListener("pointermove", ({ x, y }) => {
@@ -316,9 +395,12 @@ class Drawing {
     });
     canvas.addEventListener("pointerup", () => {
       if (!held || held.travelled > 4) return;
-      this.choose(held.node);
-      if (held.node) this.activate(held.node);
+      const item = held.node ?? held.edge;
+      this.choose(item);
+      if (item) this.activate(item);
     });
+    // Leaving the page cannot wait for the timer.
+    for (const type of ["click", "beforeunload"]) addEventListener(type, () => this.save(), true);
     canvas.addEventListener("lostpointercapture", () => (held = null));
     canvas.addEventListener("wheel", (event) => {
       if (this.isInset && !event.ctrlKey) return; // The page around it must still scroll.

@@ -110,7 +110,7 @@ def describe_job(_: KnowledgeBase, job: Job) -> Group:
         *((name.replace("_", " ").capitalize(), value) for name, value in (job.result or {}).items()),
         ("Id", job.id),
     ]
-    heading = Text.assemble(plain(job.kind, "bold"), (f"  {job.status}", tint(job.status)))
+    heading = Text.assemble(plain(job.kind, "bold"), (f"  {wording.job_state(job)}", tint(job.status)))
     return _stack(heading, plain(job.error or "", RED), fields(details))
 
 
@@ -130,7 +130,7 @@ def describe_kb(kb: KnowledgeBase) -> Group:
         ("Model", f"{status.model} ({status.model_state})"),
         ("LLM", info.llm_config and f"{info.llm_config.provider}/{info.llm_config.model}"),
         ("Pending", f"{status.pending_vectors:,} vectors"),
-        ("Jobs", ", ".join(f"{number:,} {name}" for name, number in status.jobs.items())),
+        ("Jobs", ", ".join(f"{number:,} {name}" for name, number in wording.job_counts(status).items())),
         ("Size", limits.size_text(stats.db_size_bytes)),
         ("Last write", stats.last_ingestion),
     ]
@@ -293,7 +293,7 @@ def _relation_row(relation: Relation) -> Row:
 
 def _job_row(job: Job) -> Row:
     heading = Text.assemble(plain(job.kind), "  ", line(job.error or "", AMBER))
-    label = _label(heading, job.status, day(job.created_at), job.source)
+    label = _label(heading, wording.job_state(job), day(job.created_at), job.source)
     return Row(job.kind, label, partial(describe_job, job=job))
 
 

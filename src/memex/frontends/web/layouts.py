@@ -141,15 +141,20 @@ def _local_ordinal(moment: date) -> int:
     return times.to_local(times.from_datetime(moment)).toordinal()
 
 
-def build_timeline(facts: Sequence[Fact], now: datetime, as_of: date | None) -> Timeline:
-    """Place facts on an axis.
+def moments_of(facts: Sequence[Fact], earliest: datetime | None) -> list[datetime]:
+    """Return the times that an axis must hold to reach from `earliest` to the last change in these facts."""
+    ends = [moment for fact in facts for moment in (fact.valid_from or fact.recorded_at, fact.valid_to)]
+    return list(filter(None, [earliest, *ends]))
 
-    It ends soon after the last change, not today, so old changes are not squeezed.
+
+def build_timeline(
+    facts: Sequence[Fact], moments: Sequence[datetime], now: datetime, as_of: date | None
+) -> Timeline:
+    """Place facts on an axis that holds these moments.
+
+    It ends soon after the last of them, not today, so old changes are not squeezed.
     """
-    moments = [
-        moment for fact in facts for moment in (fact.valid_from or fact.recorded_at, fact.valid_to) if moment
-    ]
-    days = [_local_ordinal(moment) for moment in (*moments, as_of) if moment] or [_local_ordinal(now)]
+    days = [_local_ordinal(moment) for moment in moments or [now]]
     margin = max((max(days) - min(days)) // 25, 1)
     first, last = max(min(days) - margin, 1), min(max(days) + 3 * margin, date.max.toordinal())
 

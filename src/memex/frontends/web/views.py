@@ -1,10 +1,10 @@
 """The pages of the web UI. Each view takes a `Visit`, which is one request, and renders one template."""
 
-from collections import Counter
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property, partial
+from functools import cached_property, partial, wraps
 from typing import Any, Generic, TypeVar, cast
 from urllib.parse import quote, urlencode
 
@@ -12,20 +12,20 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
 from memex.api.access import Access
-from memex.api.browsing import Browsing
+from memex.api.browsing import Browsing, Count
 from memex.api.knowledge_base import KnowledgeBase
 from memex.api.memex import Memex
-from memex.domain import limits, times
-from memex.domain.errors import InvalidInputError, MemexError
-from memex.domain.names import Address, id_in
-from memex.domain.records import Entity, Fact, Revision, to_wire
+from memex.domain import limits, setting_files, times
+from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
+from memex.domain.names import Address, id_in, source_address
+from memex.domain.records import Entity, Fact, Revision, Source, to_wire
 from memex.domain.results import Subgraph
 from memex.domain.scope import FILTERS, SEARCH_MODES, Filters
 from memex.domain.settings import Settings
 from memex.domain.upkeep import MEMORY_KINDS
 from memex.frontends import wording
 from memex.frontends.http.network import grant_of
-from memex.frontends.web import layouts
+from memex.frontends.web import layouts, prose
 from memex.frontends.web.templating import TEMPLATES
 
 Item = TypeVar("Item")
@@ -71,6 +71,25 @@ class Visit:
         except MemexError:
             return False
 
+    @cached_property
+    def flags(self) -> str:
+        """What a command needs to reach this knowledge base from any directory, quoted for the shell.
+
+        Only the owner learns where the database is. A URL's password is never shown, so such a URL is left to
+        the setting that gave it, unless that was a flag.
+        """
+        words, db = ["--kb", self.kb_id] if self.kb_id else [], self.settings.db_place
+        shown, grant = setting_files.printable_db(db), grant_of(self.request.scope)
+        is_needed = shown == db or self.settings.origins.get("db") == "flag"
+        if self.settings.db and is_needed and grant.token_id is None and grant.uid is None:
+            words += ["--db", shown]
+        return "".join(f" {shlex.quote(word)}" for word in words)
+
+    def passage_now(self, kind: str, owner_id: str, passage: str) -> str:
+        """Return a passage, or the present text of its note if that no longer holds it."""
+        note = self.browsing.note(source_address(owner_id)) if kind == "note" else None
+        return passage if not note or note.state == "indexed" or passage.strip() in note.text else note.text
+
     def text(self, name: str) -> str | None:
         """Return a query parameter, or None if it is missing or blank, as a form's empty field is."""
         return self.request.query_params.get(name, "").strip() or None
@@ -81,15 +100,17 @@ class Visit:
             raise InvalidInputError(f"{name} must be a whole number of up to nine digits, not {text[:40]!r}")
         return int(text)
 
-    def listing(self, fetch: Callable[..., list[Item]]) -> Listing[Item]:
-        """Fetch the page of a list that the `offset` parameter chooses."""
-        offset = self.number("offset")
-        rows = fetch(limit=_PAGE_SIZE + 1, offset=offset)
+    def listing(
+        self, fetch: Callable[..., list[Item]], parameter: str = "offset", size: int = _PAGE_SIZE
+    ) -> Listing[Item]:
+        """Fetch the page of a list that a parameter chooses."""
+        offset = self.number(parameter)
+        rows = fetch(limit=size + 1, offset=offset)
         return Listing(
-            rows[:_PAGE_SIZE],
+            rows[:size],
             offset + 1,
-            self.here(offset=max(offset - _PAGE_SIZE, 0)) if offset else None,
-            self.here(offset=offset + _PAGE_SIZE) if len(rows) > _PAGE_SIZE else None,
+            self.here(**{parameter: max(offset - size, 0)}) if offset else None,
+            self.here(**{parameter: offset + size}) if len(rows) > size else None,
         )
 
     def url(self, page: str, kb: str | None = None, **parameters: object) -> str:
@@ -114,7 +135,10 @@ class Visit:
             return address
         if record.forgotten:
             return "A forgotten record"
-        return record.statement if isinstance(record, Fact) else record.title or record.preview
+        if isinstance(record, Fact):
+            return record.statement
+        present = self.browsing.as_they_are_now([record]) if record.kind == "note" else [record]
+        return present[0].title or present[0].preview if present else "A deleted note"
 
     def redirect(self, page: str, **parameters: Any) -> Response:
         return RedirectResponse(self.url(page, **parameters))
@@ -126,6 +150,24 @@ class Visit:
 def _query_string(parameters: dict[str, object]) -> str:
     given = {name: value for name, value in parameters.items() if value}
     return f"?{urlencode(given, safe=':/')}" if given else ""
+
+
+def _keeps_its_form(template: str) -> Callable[[Callable[[Visit], Response]], Callable[[Visit], Response]]:
+    """Make a view answer a mistake in its form with the form again, and the `problem` in place of results."""
+
+    def decorate(view: Callable[[Visit], Response]) -> Callable[[Visit], Response]:
+        @wraps(view)
+        def answer(visit: Visit) -> Response:
+            _ = visit.kb  # No form can mend a wrong knowledge base.
+            try:
+                return view(visit)
+            except (InvalidInputError, NotFoundError) as error:
+                status = 404 if isinstance(error, NotFoundError) else 400
+                return visit.render(template, status, problem=str(error))
+
+        return answer
+
+    return decorate
 
 
 _OVERVIEW_RECORDS = 6
@@ -155,10 +197,12 @@ def overview_page(visit: Visit) -> Response:
 
 def folders_page(visit: Visit) -> Response:
     path = tuple(filter(None, (visit.text("folder") or "").split("/")))
-    totals: Counter[tuple[str, ...]] = Counter()
-    for folder, number in visit.kb.folders().items():
+    totals: dict[tuple[str, ...], Count] = {}
+    for folder, count in visit.browsing.folders().items():
         segments = tuple(filter(None, folder.split("/")))
-        totals.update({segments[:depth]: number for depth in range(len(segments) + 1)})
+        for above in (segments[:depth] for depth in range(len(segments) + 1)):
+            so_far = totals.get(above, Count(0))
+            totals[above] = Count(so_far.number + count.number, so_far.is_more or count.is_more)
     # Two levels are always open, and so is the way to the chosen folder.
     tree = sorted(
         (segments, total)
@@ -168,7 +212,9 @@ def folders_page(visit: Visit) -> Response:
     fetch = partial(
         visit.kb.ls, folder="/".join(path) or None, kind=visit.text("kind"), tags=visit.text("tag")
     )
-    return visit.render("folders", tree=tree, path=path, listing=visit.listing(fetch))
+    return visit.render(
+        "folders", tree=tree, path=path, listing=visit.listing(fetch), vaults=visit.kb.vaults.list()
+    )
 
 
 def diaries_page(visit: Visit) -> Response:
@@ -188,8 +234,10 @@ def _overview_graph(whole: Subgraph) -> Subgraph:
 
 _MODES = [mode for mode in SEARCH_MODES if mode != "hybrid"]  # It is the same as auto.
 _FILTERS = {spec.name: spec for spec in FILTERS if spec.web_label}
+TEMPLATES.globals |= {"search_modes": _MODES, "search_filters": _FILTERS}
 
 
+@_keeps_its_form("search")
 def search_page(visit: Visit) -> Response:
     """Show a search, with the reasons for each hit. Filters without a query list the newest records."""
     filters = cast(Filters, {name: visit.text(name) for name in _FILTERS})
@@ -202,21 +250,21 @@ def search_page(visit: Visit) -> Response:
     return visit.render(
         "search",
         result=result,
-        hits=list(zip(hits, wording.score_bars(hits), map(wording.matched_terms, hits), strict=True)),
+        hits=[
+            (hit, text, bars, wording.matched_terms(hit))
+            for hit, bars in zip(hits, wording.score_bars(hits), strict=True)
+            if (text := visit.passage_now(hit.type, hit.id, hit.content))
+        ],
         facts=kb.facts(limit=limit, **filters) if is_listing else [],
         listing=visit.listing(partial(kb.ls, **filters)) if is_listing else None,
         limit=limit,
-        modes=_MODES,
-        filters=_FILTERS,
         recent=[] if result else list(dict.fromkeys(logged.query for logged in kb.recent_queries(limit=12))),
     )
 
 
 _TOKENS_PER_PAGE = 20_000
-_MAX_LINKS_SHOWN = 12
 # The label of the other record, for an outgoing link and for an incoming one.
 _LINK_LABELS = {
-    "wikilink": ("linked from here", "links here"),
     "references": ("referred to here", "refers to this"),
     "supersedes": ("superseded by this", "supersedes this"),
     "co_occurs": ("names the same things", "names the same things"),
@@ -230,7 +278,7 @@ _LINK_LABELS = {
 def record_page(visit: Visit) -> Response:
     """Show a source or a fact, with its history. An entity has a page of its own."""
     kb, uri = visit.kb, visit.text("uri") or ""
-    reading = kb.read(uri, granularity="document", max_tokens=_TOKENS_PER_PAGE, offset=visit.number("offset"))
+    reading = visit.browsing.read(uri, _TOKENS_PER_PAGE, visit.number("offset"))
     shown = reading.provenance
     if isinstance(shown, Entity):
         return visit.redirect("entity", id=shown.id)
@@ -241,22 +289,36 @@ def record_page(visit: Visit) -> Response:
     current = next((revision for revision in revisions if revision.number == shown.revision), None)
     base = _base_revision(visit, revisions, shown.revision)
     is_passage = Address.is_meant(uri) and Address.parse(uri).kind == "chunk"
-    passage = kb.read(uri).content if is_passage else ""
+    passage = kb.read(uri).content.strip() if is_passage else ""
+    note = visit.browsing.note(shown.uri)
+    is_part = passage != reading.content.strip() and (not note or passage in note.text)
     return visit.render(
         "source",
-        source=shown,
+        source=replace(shown, title=note.title) if note else shown,
         reading=reading,
-        passage=passage if passage.strip() != reading.content.strip() else "",
+        note=note,
+        form=_text_form(visit, shown),
+        find_notes=note and partial(visit.browsing.notes_linked, uri=shown.uri),
+        backlinks=visit.browsing.backlinks(shown.uri) if note else {},
+        passage=passage if is_part else "",
         revisions=revisions,
         base=base,
         changes=layouts.diff(base.content, current.content) if base and current else [],
         citations=shown.citations if current in revisions[-1:] else [],
         links=[] if shown.forgotten else _linked_records(visit, shown.uri),
         fades=shown.kind in MEMORY_KINDS,
-        turns=kb.journal.turns_around(shown.uri),
+        turns=[(turn, visit.browsing.text_of(turn.uri)) for turn in kb.journal.turns_around(shown.uri)],
         events=history.events,
         facts=kb.facts(source=shown.uri, history=True),
     )
+
+
+def _text_form(visit: Visit, source: Source) -> str:
+    """Return how to show a source's text: as code, as it was typed, or formatted."""
+    if source.kind == "code":
+        return "code"
+    is_markdown = source.kind in prose.MARKDOWN_KINDS and not visit.text("plain")
+    return "formatted" if is_markdown or visit.text("formatted") else "typed"
 
 
 def _base_revision(visit: Visit, revisions: list[Revision], shown: int) -> Revision | None:
@@ -269,40 +331,63 @@ def _base_revision(visit: Visit, revisions: list[Revision], shown: int) -> Revis
 
 
 def _linked_records(visit: Visit, uri: str) -> list[tuple[str, list[str]]]:
-    """Return each linked record once, with the labels of all its links to this one."""
+    """Return each linked record once, with the labels of its links. Notes' own links are shown elsewhere."""
     labels: dict[str, dict[str, None]] = {}
     for link in visit.kb.upkeep.links(uri):
+        if link.type == "wikilink":
+            continue
         is_incoming = id_in(link.target) == id_in(uri)
         plain = link.type.replace("_", " ")
         outgoing, incoming = _LINK_LABELS.get(link.type, (plain, plain))
         label = incoming if is_incoming else outgoing
         labels.setdefault(link.origin if is_incoming else link.target, {})[label] = None
-    return [(address, list(names)) for address, names in labels.items()][:_MAX_LINKS_SHOWN]
+    return [(address, list(names)) for address, names in labels.items()]
 
 
+@_keeps_its_form("facts")
 def facts_page(visit: Visit) -> Response:
-    as_of = _date_parameter(visit, "as_of")
-    listing = visit.listing(
-        partial(visit.kb.facts, history=not visit.text("holding"), as_of=as_of, folder=visit.text("folder"))
-    )
-    line = layouts.build_timeline(listing.rows, times.to_datetime(times.now()), as_of)
-    return visit.render("facts", listing=listing, line=line, as_of=as_of)
+    """Show facts on an axis of time, newest first. If a day is chosen, those that held on it come first."""
+    as_of, folder = _date_parameter(visit, "as_of"), visit.text("folder")
+    holding = partial(visit.kb.facts, as_of=as_of, folder=folder)
+    every = partial(visit.kb.facts, history=True, folder=folder)
+
+    def holding_first(limit: int, offset: int) -> list[Fact]:
+        rows = holding(limit=limit, offset=offset)
+        if offset or len(rows) == limit:
+            return rows
+        held = {fact.uri for fact in rows}
+        return [*rows, *(fact for fact in every(limit=limit) if fact.uri not in held)][: limit - 1]
+
+    listing = visit.listing(holding if visit.text("holding") else holding_first if as_of else every)
+    # The axis does not depend on the day or the page, or it would shift under the marker.
+    newest = listing.rows if not (as_of or listing.earlier or visit.text("holding")) else every()
+    moments = layouts.moments_of(newest, visit.browsing.first_fact_at(folder))
+    line = layouts.build_timeline(listing.rows, moments, times.to_datetime(times.now()), as_of)
+    held = visit.browsing.count_facts(as_of, folder)
+    return visit.render("facts", listing=listing, line=line, as_of=as_of, held=held, has_facts=bool(newest))
 
 
+@_keeps_its_form("graph")
 def graph_page(visit: Visit) -> Response:
-    hops = visit.number("hops", 2)
-    subgraph = visit.kb.graph.traverse(visit.text("entity"), hops=hops, history=True)
-    return visit.render("graph", subgraph=subgraph, hops=hops)
+    subgraph = visit.kb.graph.traverse(visit.text("entity"), hops=visit.number("hops", 2), history=True)
+    return visit.render("graph", subgraph=subgraph)
 
 
 def neighbours_json(visit: Visit) -> Response:
-    """Return as JSON what the drawing adds when a node is clicked."""
+    """Return as JSON what the drawing adds on a click: a node's neighbours, or a relation's evidence."""
+    if relation_id := visit.text("relation"):
+        relation = visit.kb.graph.relation(relation_id)
+        return JSONResponse([{"text": visit.label(uri), "url": visit.link(uri)} for uri in relation.evidence])
     return JSONResponse(to_wire(visit.kb.graph.traverse(visit.text("id") or "", hops=1, history=True)))
 
 
+@_keeps_its_form("entities")
 def entities_page(visit: Visit) -> Response:
-    fetch = partial(visit.kb.graph.entities, visit.text("name"), type=visit.text("type"), by_mentions=True)
+    fetch = partial(visit.browsing.entities, visit.text("name"), visit.text("type"))
     return visit.render("entities", listing=visit.listing(fetch))
+
+
+_ENTITY_ROWS = 20
 
 
 def entity_page(visit: Visit) -> Response:
@@ -310,8 +395,8 @@ def entity_page(visit: Visit) -> Response:
     return visit.render(
         "entity",
         entity=found,
-        passages=visit.kb.graph.explore(found.uri, hops=0).passages,
-        listing=visit.listing(partial(visit.kb.graph.relations, found.id, history=True)),
+        mentions=visit.listing(partial(visit.browsing.mentions, found.id), "mention", _ENTITY_ROWS),
+        listing=visit.listing(partial(visit.kb.graph.relations, found.id, history=True), size=_ENTITY_ROWS),
         subgraph=visit.kb.graph.traverse(found.id, hops=1, history=True),
     )
 
@@ -353,13 +438,17 @@ def wiki_job_page(visit: Visit) -> Response:
 def status_page(visit: Visit) -> Response:
     kb = visit.kb
     return visit.render(
-        "status", info=kb.info(), status=kb.status(), stats=kb.stats(), vaults=kb.vaults.list()
+        "status",
+        info=kb.info(),
+        status=visit.browsing.backlog(),
+        totals=visit.browsing.totals(),
+        vaults=kb.vaults.list(),
     )
 
 
 def jobs_page(visit: Visit) -> Response:
     listing = visit.listing(partial(visit.kb.jobs.list, status=visit.text("status")))
-    return visit.render("jobs", listing=listing, totals=visit.kb.status().jobs)
+    return visit.render("jobs", listing=listing, status=visit.browsing.backlog())
 
 
 def queries_page(visit: Visit) -> Response:

@@ -83,6 +83,7 @@ def describe(tx: Transaction, row: WikiJobRow, wiki: str) -> WikiJob:
         error=queued.error if queued and status == "failed" else None,
         started_at=times.to_datetime(queued.started_at if queued else None),
         completed_at=times.to_datetime(queued.completed_at if queued else row.completed_at),
+        stuck=bool(queued and queued.is_stuck),
     )
 
 

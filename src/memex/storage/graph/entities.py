@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from memex.storage.database import Condition, Row, Transaction
+from memex.storage.database import NO_LIMIT, Condition, Row, Transaction
 
 _KEYS_PER_SIDE = 3
 
@@ -85,14 +85,14 @@ def all_names(tx: Transaction) -> list[tuple[str, EntityRow]]:
     return [(row.pop("key"), EntityRow(**row)) for row in rows]
 
 
-def nearby_keys(tx: Transaction, key: str) -> list[str]:
+def nearby_keys(tx: Transaction, key: str, per_side: int = _KEYS_PER_SIDE) -> list[str]:
     """Return the keys that sort next to this one, spelled forwards and backwards.
 
     It finds near spellings with four short index scans.
     """
     walks = [
         f"SELECT * FROM (SELECT key FROM entity_names WHERE {column} {side} :{column}"
-        f" ORDER BY {column} {order} LIMIT {_KEYS_PER_SIDE}) AS {column}_{order}"
+        f" ORDER BY {column} {order} LIMIT {per_side}) AS {column}_{order}"
         for column in ("key", "backwards")
         for side, order in ((">", "asc"), ("<", "desc"))
     ]
@@ -108,21 +108,45 @@ def newest(
     """
     mentions = "FROM entities m JOIN mentions x ON x.entity_id = m.id WHERE m.canonical_id = e.id"
     order = f"(SELECT count(*) {mentions}) DESC, e.id DESC" if by_mentions else "e.id DESC"
-    rows = tx.rows(
-        "SELECT e.* FROM entities e WHERE e.merged_into IS NULL AND e.retired_at IS NULL"
-        " AND e.type = COALESCE(:type, e.type) AND (:part = '' OR EXISTS (SELECT 1 FROM entities m"
-        " JOIN entity_names n ON n.entity_id = m.id WHERE m.canonical_id = e.id"
-        f" AND replace(n.key, :part, '') <> n.key)) ORDER BY {order} LIMIT :limit OFFSET :offset",
-        part=key_part,
-        type=entity_type,
-        limit=limit,
-        offset=offset,
+    return _listed(tx, _matching(key_part, entity_type), order, limit, offset)
+
+
+def named_lately(
+    tx: Transaction, key_part: str, entity_type: str | None, mentions: int, limit: int, offset: int
+) -> list[EntityRow]:
+    """List canonical entities: first the most named in so many of the latest `mentions`, then the newest."""
+    where = _matching(key_part, entity_type)
+    ranked = tx.column(
+        "SELECT e.id FROM (SELECT entity_id, count(*) AS total FROM (SELECT entity_id FROM mentions"
+        " ORDER BY key DESC LIMIT :mentions) AS latest GROUP BY entity_id) AS x"
+        " CROSS JOIN entities m ON m.id = x.entity_id CROSS JOIN entities e ON e.id = m.canonical_id"
+        f" WHERE {where.sql} GROUP BY e.id ORDER BY sum(x.total) DESC, e.id DESC",
+        mentions=mentions,
+        **where.parameters,
     )
-    return [EntityRow(**row) for row in rows]
+    first = ranked[offset : offset + limit]
+    rows, others = by_id(tx, first), where & Condition("NOT e.id IN :ranked", {"ranked": ranked})
+    rest = _listed(tx, others, "e.id DESC", limit - len(first), max(offset - len(ranked), 0))
+    return [*(rows[entity_id] for entity_id in first), *rest]
 
 
-def count(tx: Transaction) -> int:
-    return int(tx.value("SELECT count(*) FROM entities WHERE merged_into IS NULL AND retired_at IS NULL"))
+def _matching(key_part: str, entity_type: str | None) -> Condition:
+    sql = "e.merged_into IS NULL AND e.retired_at IS NULL AND e.type = COALESCE(:type, e.type)"
+    if key_part:
+        sql += (
+            " AND e.id IN (SELECT m.canonical_id FROM entity_names n CROSS JOIN entities m"
+            " ON m.id = n.entity_id WHERE replace(n.key, :part, '') <> n.key)"
+        )
+    return Condition(sql, {"part": key_part, "type": entity_type})
+
+
+def _listed(tx: Transaction, where: Condition, order: str, limit: int, offset: int) -> list[EntityRow]:
+    sql = f"SELECT e.* FROM entities e WHERE {where.sql} ORDER BY {order} LIMIT :limit OFFSET :offset"
+    return [EntityRow(**row) for row in tx.rows(sql, limit=limit, offset=offset, **where.parameters)]
+
+
+def count(tx: Transaction, up_to: int = NO_LIMIT) -> int:
+    return tx.count("entities WHERE merged_into IS NULL AND retired_at IS NULL", up_to)
 
 
 def aliases(tx: Transaction, canonical_ids: Collection[str]) -> dict[str, list[str]]:
@@ -138,8 +162,9 @@ def aliases(tx: Transaction, canonical_ids: Collection[str]) -> dict[str, list[s
 def descriptions(tx: Transaction, canonical_ids: Collection[str]) -> dict[str, str]:
     """Return each entity's description from the latest passage that gives one."""
     rows = tx.rows(
-        "SELECT m.canonical_id AS id, x.description FROM entities m JOIN mentions x ON x.entity_id = m.id"
-        " WHERE m.canonical_id IN :ids AND x.description IS NOT NULL ORDER BY x.key",
+        "SELECT m.canonical_id AS id, x.description FROM entities m CROSS JOIN mentions x"
+        " ON x.entity_id = m.id AND x.key = (SELECT max(y.key) FROM mentions y WHERE y.entity_id = m.id"
+        " AND y.description IS NOT NULL) WHERE m.canonical_id IN :ids ORDER BY x.key",
         ids=canonical_ids,
     )
     return {row["id"]: row["description"] for row in rows}

@@ -4,7 +4,8 @@ import heapq
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from memex.storage.database import Condition, Row, Transaction, moment_for
+from memex.domain import times
+from memex.storage.database import NO_LIMIT, Condition, Row, Transaction, moment_for
 
 
 class RelationRow(NamedTuple):
@@ -90,13 +91,24 @@ def begun_between(first: int | None, last: int | None) -> Condition:
     return Condition(sql, {"first": first, "last": last})
 
 
+def begun_around(moment: int) -> Condition:
+    """Match what began by the day after a moment. Unlike `holding_at`, an index can serve it."""
+    return Condition("r.valid_from <= :day_after", {"day_after": moment + times.DAY})
+
+
 def of_types(predicates: Collection[str], min_weight: float) -> Condition:
     types = " AND r.predicate IN :predicates" if predicates else ""
     return Condition(f"r.weight >= :min_weight{types}", {"min_weight": min_weight, "predicates": predicates})
 
 
-def count(tx: Transaction, where: Condition) -> int:
-    return int(tx.value(f"SELECT count(*) FROM relations r WHERE {where.sql}", **where.parameters))
+def count(tx: Transaction, where: Condition, up_to: int = NO_LIMIT) -> int:
+    return tx.count(f"relations r WHERE {where.sql}", up_to, **where.parameters)
+
+
+def first_start(tx: Transaction, where: Condition) -> int | None:
+    sql = f"SELECT r.valid_from FROM relations r WHERE {where.sql} ORDER BY r.valid_from LIMIT 1"
+    start: int | None = tx.value(sql, **where.parameters)
+    return start
 
 
 def leaving(tx: Transaction, entity_ids: Collection[str], where: Condition) -> list[Row]:

@@ -37,6 +37,45 @@ def count_by(tx: Transaction, column: str, scope: Scope) -> dict[str, int]:
     )
 
 
+def count_in_folders(tx: Transaction, scope: Scope, up_to: int) -> dict[str, int]:
+    """Count the sources in scope that lie directly in each folder, and stop at `up_to` in each."""
+    where = filters.where(scope)
+    totals = tx.tally(
+        "WITH RECURSIVE found (name) AS (SELECT min(folder) FROM sources UNION ALL"
+        " SELECT (SELECT min(folder) FROM sources WHERE folder > name) FROM found WHERE name IS NOT NULL)"
+        " SELECT name, (SELECT count(*) FROM (SELECT 1 FROM sources o"
+        " CROSS JOIN entries e ON e.revision_id = o.revision_id"
+        f" WHERE o.folder = name AND e.ordinal = 1 AND {where.sql} LIMIT :up_to) AS counted)"
+        " AS total FROM found",
+        up_to=up_to,
+        **where.parameters,
+    )
+    return {folder: total for folder, total in totals.items() if total}
+
+
+def count_live(tx: Transaction, table: str, up_to: int) -> int:
+    """Count the sources or the facts that are neither forgotten nor archived."""
+    return tx.count(f"{table} WHERE {_LIVE}", up_to)
+
+
+def kinds_and_trusts(tx: Transaction, latest: int) -> list[tuple[str, int, int]]:
+    """Return each kind and trust among the latest sources, with how many have both."""
+    return tx.tuples(
+        f"SELECT kind, trust, count(*) FROM (SELECT kind, trust FROM sources WHERE {_LIVE}"
+        " ORDER BY id DESC LIMIT :latest) AS latest GROUP BY kind, trust",
+        latest=latest,
+    )
+
+
+def last_write(tx: Transaction) -> int | None:
+    """Return when the newest text was stored."""
+    stored_at: int | None = tx.value(
+        "SELECT COALESCE(r.created_at, f.created_at) FROM passages p LEFT JOIN revisions r"
+        " ON r.id = p.revision_id LEFT JOIN facts f ON f.id = p.fact_id ORDER BY p.key DESC LIMIT 1"
+    )
+    return stored_at
+
+
 def metadata_in(tx: Transaction, scope: Scope) -> list[dict[str, Any]]:
     """Return the metadata of each record in scope."""
     where = filters.where(scope)

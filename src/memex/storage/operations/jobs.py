@@ -1,7 +1,8 @@
 """The durable job queue. A worker claims a job under a lease, and only the holder can end it."""
 
 import json
-from collections.abc import Callable, Collection, Sequence
+import os
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,11 @@ class JobRow:
     result: str | None = None
     follows: str | None = None
 
+    @property
+    def is_stuck(self) -> bool:
+        """True for a running job whose worker has died or lost its lease. Any other worker may take it."""
+        return self.status == "running" and (self.due_at <= times.now() or _has_died(self.worker or ""))
+
     def describe(self, kb_id: str) -> Job:
         result = json.loads(self.result) if self.result else None
         return Job(
@@ -55,7 +61,22 @@ class JobRow:
             completed_at=times.to_datetime(self.completed_at),
             episode_id=(result or json.loads(self.payload).get("earlier", {})).get("episode_id"),
             result=result,
+            stuck=self.is_stuck,
         )
+
+
+def _has_died(worker: str) -> bool:
+    """Return True for a worker known to be gone, whose job need not wait for its lease to end."""
+    import platform  # It is slow to load, and hooks queue jobs.
+
+    host, _, pid = worker.rpartition(" ")
+    if os.name != "posix" or host != platform.node():  # On Windows, signal 0 is not a harmless probe.
+        return False
+    try:
+        os.kill(int(pid), 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
 
 
 def enqueue(
@@ -106,16 +127,14 @@ def chosen(among: Sequence[str] | None, kinds: Collection[str]) -> Condition:
     )
 
 
-def next_claimable(
-    tx: Transaction, where: Condition, has_died: Callable[[str], bool], in_order: bool = False
-) -> JobRow | None:
-    """Return a running job whose worker died or lost its lease, or else the oldest job that is due.
+def next_claimable(tx: Transaction, where: Condition, in_order: bool = False) -> JobRow | None:
+    """Return a stuck job, or else the oldest job that is due.
 
     With `in_order`, return none while an earlier job is still running or not yet due.
     """
     now, lock = times.now(), "" if in_order else tx.skip_locked
     for job in _select(tx, f"status = 'running' AND {where.sql} ORDER BY id{lock}", **where.parameters):
-        if job.due_at <= now or has_died(job.worker or ""):
+        if job.is_stuck:
             return job
         if in_order:
             return None
@@ -203,6 +222,10 @@ def any_waiting(tx: Transaction, where: Condition) -> bool:
 
 def count_by_status(tx: Transaction) -> dict[str, int]:
     return tx.tally("SELECT status AS name, count(*) AS total FROM jobs GROUP BY status")
+
+
+def count_stuck(tx: Transaction) -> int:
+    return sum(job.is_stuck for job in _select(tx, "status = 'running'"))
 
 
 def last_failure(

@@ -1,7 +1,7 @@
 """Facts and their evidence."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from memex.storage.records.sources import OwnerRow
 
 # The ordinal of evidence that cites no single passage.
 WHOLE_REVISION = 0
+# Spelled as in its index.
+_START = "COALESCE(f.valid_from, f.created_at)"
 
 
 @dataclass(kw_only=True)
@@ -126,17 +128,31 @@ def delete(tx: Transaction, fact_id: str) -> None:
 
 def newest(tx: Transaction, scope: Scope, limit: int, offset: int, *, history: bool = False) -> list[FactRow]:
     """List the facts in scope, latest first. `history` adds those that have ended or not yet begun."""
+    rows, parameters = _in_scope(scope, history)
+    sql = f"SELECT f.* FROM {rows} ORDER BY {_START} DESC, e.key DESC LIMIT :limit OFFSET :offset"
+    return [FactRow(**row) for row in tx.rows(sql, limit=limit, offset=offset, **parameters)]
+
+
+def count(tx: Transaction, scope: Scope, up_to: int) -> int:
+    """Count the facts in scope that hold."""
+    rows, parameters = _in_scope(scope, history=False)
+    return tx.count(rows, up_to, **parameters)
+
+
+def first_start(tx: Transaction, scope: Scope) -> int | None:
+    """Return when the earliest fact in scope began, though it may have ended."""
+    rows, parameters = _in_scope(scope, history=True)
+    start: int | None = tx.value(f"SELECT {_START} FROM {rows} ORDER BY {_START} LIMIT 1", **parameters)
+    return start
+
+
+def _in_scope(scope: Scope, history: bool) -> tuple[str, Mapping[str, Any]]:
+    """Return what follows FROM in a query of the facts in scope, and its parameters."""
     where = filters.where(scope, any_time=history)
     if not history:
         where &= filters.not_outdated(scope.moment)
-    rows = tx.rows(
-        f"SELECT f.* FROM facts f JOIN entries e ON e.fact_id = f.id WHERE e.ordinal = 1 AND {where.sql}"
-        " ORDER BY e.at DESC, e.key DESC LIMIT :limit OFFSET :offset",
-        limit=limit,
-        offset=offset,
-        **where.parameters,
-    )
-    return [FactRow(**row) for row in rows]
+    rows = f"facts f CROSS JOIN entries e ON e.fact_id = f.id WHERE e.ordinal = 1 AND {where.sql}"
+    return rows, where.parameters
 
 
 def describe(tx: Transaction, fact: FactRow) -> Fact:

@@ -15,7 +15,7 @@ from memex.domain.records import Retirement, Source
 from memex.domain.scope import Scope
 from memex.storage import filters
 from memex.storage.curation import pages
-from memex.storage.database import Transaction
+from memex.storage.database import Condition, Transaction
 
 
 @dataclass(kw_only=True)
@@ -101,6 +101,7 @@ class RevisionRow:
     ended_at: int | None = None
 
 
+_MAX_SORTED = 1000
 _SELECT_REVISIONS = f"SELECT {', '.join(RevisionRow.__dataclass_fields__)} FROM revisions"
 
 
@@ -297,17 +298,27 @@ def delete(tx: Transaction, source_id: str) -> None:
 def newest(
     tx: Transaction, scope: Scope, limit: int, offset: int
 ) -> list[tuple[SourceRow, RevisionRow | None]]:
-    """List the sources in scope, latest first, each with the revision that the scope sees."""
-    where = filters.where(scope)
+    """List the sources in scope, latest first, each with the revision that the scope sees.
+
+    If a filter leaves few, those are sorted. Otherwise revisions are read in order of time until enough fit.
+    """
+    where, joined = filters.where(scope), "revisions r CROSS JOIN entries e ON e.revision_id = r.id"
+    if few := next((sql for sql in where.shortlists if _lists_few(tx, sql, where)), None):
+        joined = f"entries e CROSS JOIN revisions r ON r.id = e.revision_id AND e.key IN ({few})"
     rows = tx.rows(
-        "SELECT s.*, e.revision_id AS seen FROM entries e JOIN sources s ON s.id = e.source_id"
-        f" WHERE e.ordinal = 1 AND {where.sql} ORDER BY e.at DESC, e.key DESC LIMIT :limit OFFSET :offset",
+        f"SELECT s.*, n.seen FROM (SELECT r.source_id, r.at, r.id AS seen FROM {joined}"
+        f" WHERE e.ordinal = 1 AND {where.sql} ORDER BY r.at DESC, r.id DESC LIMIT :limit OFFSET :offset)"
+        " AS n CROSS JOIN sources s ON s.id = n.source_id ORDER BY n.at DESC, n.seen DESC",
         limit=limit,
         offset=offset,
         **where.parameters,
     )
     seen = [revision(tx, row.pop("seen")) for row in rows]
     return [(SourceRow(**row), shown) for row, shown in zip(rows, seen, strict=True)]
+
+
+def _lists_few(tx: Transaction, shortlist: str, where: Condition) -> bool:
+    return tx.count(f"({shortlist}) AS listed", _MAX_SORTED, **where.parameters) < _MAX_SORTED
 
 
 def describe(tx: Transaction, source: SourceRow, shown: RevisionRow | None = None) -> Source:

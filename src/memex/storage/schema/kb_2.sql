@@ -108,6 +108,8 @@ CREATE TABLE verdicts (
 ) WITHOUT ROWID;
 CREATE INDEX verdicts_by_later ON verdicts (later_key);
 
+CREATE INDEX relations_by_start ON relations (valid_from, id);
+
 -- The job waits for those that were queued from this id up to its own.
 ALTER TABLE jobs ADD COLUMN follows TEXT;
 
