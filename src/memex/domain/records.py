@@ -112,6 +112,41 @@ class Moved:
     duplicates: int
 
 
+ShareOutcome = Literal["written", "updated", "unchanged", "edited", "removed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shared:
+    """The result of sharing a record, whose file is at `path` within `repository`.
+
+    The `outcome` is edited if someone has changed the file, which is then left alone. `redacted` says that
+    `text` lacks secrets, local paths or local names that the record has.
+    """
+
+    uri: str
+    repository: str
+    path: str
+    text: str
+    outcome: ShareOutcome
+    redacted: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedText:
+    """The whole text of a file that a team shares, at `path` in the repository of the project `folder`.
+
+    `uri` is the address of this very text: an edited file has another.
+    """
+
+    uri: str
+    folder: str
+    path: str | None
+    text: str
+    category: str | None
+    approved: bool
+    declined: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Forgotten:
     """The result of forgetting a record.
@@ -287,13 +322,14 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """One entry of the audit log. `uri` is the address that it concerns."""
+    """One entry of the audit log. `uri` is the address that it concerns, and `writer` an editor or token."""
 
     at: datetime
     action: str
     channel: str
     trust: Trust
     uri: str
+    writer: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -423,6 +459,27 @@ class Recall:
     prompt: str | None
     items: list[Reminder]
     tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class BriefItem:
+    """One line of a brief, as the agent reads it."""
+
+    uri: str
+    label: str
+    content: str
+    at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    """What a hook gives an agent as a conversation starts. If it is `withheld`, that says why."""
+
+    text: str
+    tokens: int
+    items: list[BriefItem]
+    branch: str | None = None
+    withheld: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

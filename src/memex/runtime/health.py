@@ -27,7 +27,7 @@ from memex.hooks.spool import Spool
 from memex.jobs import embedding
 from memex.models import catalog
 from memex.runtime import backups as runtime_backups
-from memex.runtime import config, freshness
+from memex.runtime import config, freshness, shared_index
 from memex.runtime.context import AGENTS_JOBS, Context, Resources
 from memex.runtime.instance import Runtime
 from memex.storage import catalog as storage_catalog
@@ -72,13 +72,14 @@ def folders(tx: Transaction, scope: Scope) -> dict[str, int]:
     return {folder or "/": total for folder, total in health.count_by(tx, "folder", scope).items()}
 
 
-def status(resources: Resources) -> Status:
+def status(context: Context) -> Status:
     """Return what is stored and what is pending."""
-    scope = Scope(now=times.now())
-    with resources.db.read() as tx:
+    views = freshness.sync_shared(context)
+    scope = Scope(now=times.now(), checked_out=shared_index.ids_in(views))
+    with context.db.read() as tx:
         kinds, waiting = health.count_by(tx, "kind", scope), reviews.count_waiting(tx)
         return Status(
-            kb_id=resources.kb_id,
+            kb_id=context.kb_id,
             namespaces=folders(tx, scope),
             facts=kinds.pop("fact", 0),
             sources=sum(kinds.values()),
@@ -88,7 +89,13 @@ def status(resources: Resources) -> Status:
             relations=relations.count(tx, relations.holding_at(scope.now)),
             doubtful_names=waiting.pop(reviews.MERGE, 0),
             conflicts=sum(waiting.values()),
-            **vars(backlog(resources, tx)),
+            unapproved=len(shared_index.waiting(tx, views)),
+            shared_problems=[
+                f"{project}: {problem}" if project else problem
+                for project, view in views.items()
+                for problem in view.problems
+            ],
+            **vars(backlog(context, tx)),
         )
 
 

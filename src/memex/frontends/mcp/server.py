@@ -5,6 +5,7 @@ Some clients start their servers in the home folder, and then have to be asked f
 
 import gc
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -20,7 +21,7 @@ from pydantic import ValidationError
 
 from memex.api.access import Access
 from memex.api.memex import Memex
-from memex.api.support import project_folder, repository_folder
+from memex.api.support import project_folder, repository_folder, work_in
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import choose
 from memex.domain.records import Citation, Entity, Source
@@ -28,6 +29,7 @@ from memex.domain.reports import Grant
 from memex.domain.settings import Settings
 from memex.domain.times import local_time
 from memex.domain.version import VERSION
+from memex.editors import catalog
 from memex.frontends import wording
 from memex.frontends.mcp import core, results
 from memex.frontends.mcp.common import Served, translate_errors
@@ -38,10 +40,11 @@ def no_project() -> str:
     return ""
 
 
-def client_project() -> Callable[..., str]:
+def client_project(mx: Memex) -> Callable[..., str]:
     """Return a resolver that gives each call its project: the client's first root, or where it started us."""
     named = os.environ.get("CLAUDE_PROJECT_DIR")
     started_in = Path(named or Path.cwd())
+    work_in(mx, started_in)
 
     def ask_for_roots(context: Context) -> ListRoots | None:
         can_ask = context.client_capabilities and context.client_capabilities.roots is not None
@@ -50,7 +53,9 @@ def client_project() -> Callable[..., str]:
     def project(answer: Annotated[ListRootsResult | None, Resolve(ask_for_roots)]) -> str:
         roots = [urlsplit(str(root.uri)) for root in answer.roots] if answer else []
         directories = [Path(url2pathname(root.path)) for root in roots if root.scheme == "file"]
-        return project_folder(directories[0] if directories and started_in not in directories else started_in)
+        directory = directories[0] if directories and started_in not in directories else started_in
+        work_in(mx, directory)
+        return project_folder(directory)
 
     return project
 
@@ -90,7 +95,7 @@ class _Server(MCPServer[Any]):
             if tool.name not in unlisted
         ]
 
-    async def call_tool(self, name: str, arguments: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
         """Call a tool, and report a wrong name or argument in one line.
 
         The SDK would drop an unknown argument, so a misspelt filter would silently widen a search.
@@ -101,12 +106,19 @@ class _Server(MCPServer[Any]):
             raise ToolError(f"unknown tool {name[:80]!r}; choose from {listed}")
         if unknown := [argument for argument in arguments if argument not in parameters[name]]:
             raise ToolError(f"unknown argument {unknown[0]!r}; {name} takes {', '.join(parameters[name])}")
+        client = context and context.session.client_params
         try:
-            return await super().call_tool(name, arguments, *args, **kwargs)
+            with self.grant.writing(_editor_of(client.client_info.name) if client else ""):
+                return await super().call_tool(name, arguments, context)
         except ToolError as error:
             if isinstance(error.__cause__, ValidationError) and not isinstance(error, UnexpectedToolError):
                 raise ToolError(wording.describe_request_errors(error.__cause__.errors())) from error
             raise
+
+
+def _editor_of(client: str) -> str:
+    """Return the editor that calls itself so. An unknown client keeps its own name, as a plain word."""
+    return catalog.mcp_client(client) or re.sub(r"[^\w.-]", "-", client[:40], flags=re.ASCII)
 
 
 def check_tool_sets(tool_sets: Sequence[str]) -> list[str]:
@@ -138,7 +150,7 @@ def build_server(
 def serve_stdio(settings: Settings, tool_sets: Sequence[str]) -> None:
     """Serve until the client closes its end. No database or model is opened before it is needed."""
     with Memex(settings, channel="mcp", serving=True) as mx:
-        server = build_server(Access(mx, _STDIO_GRANT), settings, tool_sets, client_project())
+        server = build_server(Access(mx, _STDIO_GRANT), settings, tool_sets, client_project(mx))
         gc.freeze()
         gc.enable()
         server.run()

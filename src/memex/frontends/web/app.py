@@ -1,26 +1,37 @@
-"""The table of pages, and the one place where errors become pages."""
+"""The table of pages and actions, and the one place where errors become pages.
+
+Pages read through a `Memex` that cannot write, so browsing records nothing. Only an action opens the other.
+"""
 
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from importlib.resources import files
 
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from memex.api.memex import Memex
 from memex.domain.errors import BusyError, InvalidInputError, MemexError, NotAllowedError, NotFoundError
 from memex.domain.settings import Settings
+from memex.domain.untrusted import safe
 from memex.frontends import drawing
-from memex.frontends.web import views
+from memex.frontends.http.network import GRANT, grant_of
+from memex.frontends.web import acting, activity, views
 from memex.frontends.web.views import Visit
 
 View = Callable[[Visit], Response]
 
 PAGES: dict[str, View] = {
-    "": views.overview_page,
+    "": activity.overview_page,
+    "inbox": activity.inbox_page,
+    "conversations": activity.conversations_page,
+    "conversation": activity.conversation_page,
+    "recalls": activity.recalls_page,
     "search": views.search_page,
     "record": views.record_page,
     "facts": views.facts_page,
@@ -60,30 +71,53 @@ _HEADERS = {
 log = logging.getLogger(__name__)
 
 
-def create_app(settings: Settings) -> Starlette:
+def create_app(settings: Settings, *, read_only: bool = False) -> Starlette:
     """Return the web UI, which works under any mount path.
 
     It checks no token itself, but keeps to the grant that the server in front of it has given the request.
     """
-    mx = Memex(settings, channel="web", read_only=True)
+    reader = Memex(settings, channel="web", read_only=True)
+    writer = reader if read_only else Memex(settings, channel="web")
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        with mx:
+        with reader, writer:
             yield
+
+    def visit_to(mx: Memex, request: Request) -> Visit:
+        if read_only:
+            request.scope[GRANT] = replace(grant_of(request.scope), write=False)
+        return Visit(request, mx, settings)
 
     def route(path: str, view: View) -> Route:
         def endpoint(request: Request) -> Response:
-            response = _respond(view, Visit(request, mx, settings))
+            response = _respond(view, visit_to(reader, request))
             response.headers.update(_HEADERS)
             return response
 
         return Route(path, endpoint)
 
+    def action(name: str, handler: Callable[[Visit, bytes], object], mx: Memex) -> Route:
+        async def endpoint(request: Request) -> Response:
+            try:
+                if read_only:
+                    raise NotAllowedError("this server was started with --read-only")
+                body = await acting.read_body(request)
+                return JSONResponse(
+                    await run_in_threadpool(handler, visit_to(mx, request), body), 200, _HEADERS
+                )
+            except MemexError as error:
+                return JSONResponse({"error": safe(error)}, _status_of(error), _HEADERS)
+
+        return Route("/kb/{kb}/" + name, endpoint, methods=["POST"])
+
     routes = [
         route("/", views.home_page),
         route("/static/{name}", _asset),
         *(route("/kb/{kb}/" + path, view) for path, view in PAGES.items()),
+        action("act", acting.act, writer),
+        action("catch-up", acting.catch_up, writer),
+        action("targets", acting.targets, reader),
         route("/kb/{kb}", lambda visit: visit.redirect("")),
         route("/{rest:path}", _not_found),
     ]
@@ -95,11 +129,15 @@ def _respond(view: View, visit: Visit) -> Response:
     try:
         return view(visit)
     except MemexError as error:
-        code = next(code for kind, code in _STATUS_CODES.items() if isinstance(error, kind))
+        code = _status_of(error)
         return visit.render("error", code, code=code, message=str(error))
     except Exception:
         log.exception("a page could not be shown")
         return visit.render("error", 500, code=500, message="the page failed; the server's log has the cause")
+
+
+def _status_of(error: MemexError) -> int:
+    return next(code for kind, code in _STATUS_CODES.items() if isinstance(error, kind))
 
 
 def _asset(visit: Visit) -> Response:

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from memex.api.support import one_line_preview
 from memex.domain import limits, names, times
+from memex.domain.hooks import is_agent
 from memex.domain.untrusted import safe, safe_json
 from memex.domain.version import VERSION
 from memex.frontends import drawing, wording
@@ -55,6 +56,7 @@ TEMPLATES.filters |= {
     "counted": wording.count,
     "figure": "{:,}".format,
     "graph_data": lambda subgraph: Markup(drawing.graph_data(subgraph)),
+    "is_agent": is_agent,
     "job_counts": wording.job_counts,
     "job_state": wording.job_state,
     "json": safe_json,
@@ -67,5 +69,6 @@ TEMPLATES.filters |= {
     "sentence": lambda text: text[:1].upper() + text[1:],
     "size": limits.size_text,
     "time": _time,
+    "writer_told": wording.writer_told,
     "words": lambda name: name.replace("_", " "),
 }

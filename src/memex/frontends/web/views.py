@@ -19,11 +19,10 @@ from memex.domain import limits, setting_files, times
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import Address, id_in, source_address
 from memex.domain.records import Entity, Fact, Revision, Source, to_wire
-from memex.domain.results import Subgraph
 from memex.domain.scope import FILTERS, SEARCH_MODES, Filters
 from memex.domain.settings import Settings
 from memex.domain.upkeep import MEMORY_KINDS
-from memex.frontends import wording
+from memex.frontends import actions, wording
 from memex.frontends.http.network import grant_of
 from memex.frontends.web import layouts, prose
 from memex.frontends.web.templating import TEMPLATES
@@ -101,7 +100,7 @@ class Visit:
         return int(text)
 
     def listing(
-        self, fetch: Callable[..., list[Item]], parameter: str = "offset", size: int = _PAGE_SIZE
+        self, fetch: Callable[..., list[Item]], size: int = _PAGE_SIZE, parameter: str = "offset"
     ) -> Listing[Item]:
         """Fetch the page of a list that a parameter chooses."""
         offset = self.number(parameter)
@@ -112,6 +111,17 @@ class Visit:
             self.here(**{parameter: max(offset - size, 0)}) if offset else None,
             self.here(**{parameter: offset + size}) if len(rows) > size else None,
         )
+
+    @cached_property
+    def may(self) -> set[str]:
+        """The actions that this caller may try."""
+        return actions.allowed(self._access.grant)
+
+    def offered(self, uri: str) -> list[tuple[actions.Record, list[str]]]:
+        """Return the record at an address, or the memories that state a relation, each with its actions."""
+        return [
+            (found, actions.offered(found, self._access.grant)) for found in actions.stating(self.kb, uri)
+        ]
 
     def url(self, page: str, kb: str | None = None, **parameters: object) -> str:
         """Return the URL of a page of this knowledge base, or of `kb`."""
@@ -170,10 +180,6 @@ def _keeps_its_form(template: str) -> Callable[[Callable[[Visit], Response]], Ca
     return decorate
 
 
-_OVERVIEW_RECORDS = 6
-_MAX_OVERVIEW_NODES = 36
-
-
 def home_page(visit: Visit) -> Response:
     """Redirect to the configured knowledge base, or the first, or show a welcome if there is none."""
     known = visit.kb_ids
@@ -181,18 +187,6 @@ def home_page(visit: Visit) -> Response:
         return visit.render("welcome")
     chosen = next((kb_id for kb_id in known if kb_id.lower() == visit.settings.kb.lower()), known[0])
     return visit.redirect("", kb=chosen)
-
-
-def overview_page(visit: Visit) -> Response:
-    kb = visit.kb
-    return visit.render(
-        "overview",
-        info=kb.info(),
-        status=kb.status(),
-        sources=kb.ls(limit=_OVERVIEW_RECORDS),
-        facts=kb.facts(history=True, limit=_OVERVIEW_RECORDS),
-        subgraph=_overview_graph(kb.graph.traverse()),
-    )
 
 
 def folders_page(visit: Visit) -> Response:
@@ -219,17 +213,6 @@ def folders_page(visit: Visit) -> Response:
 
 def diaries_page(visit: Visit) -> Response:
     return visit.render("diaries", listing=visit.listing(visit.kb.journal.diaries))
-
-
-def _overview_graph(whole: Subgraph) -> Subgraph:
-    """Keep the newest relations of a graph, up to as many nodes as can be read at a glance."""
-    ends: set[str] = set()
-    edges = []
-    for edge in whole.edges:
-        if len(wider := ends | {edge.source_id, edge.target_id}) <= _MAX_OVERVIEW_NODES:
-            ends = wider
-            edges.append(edge)
-    return replace(whole, nodes=[node for node in whole.nodes if node.id in ends], edges=edges)
 
 
 _MODES = [mode for mode in SEARCH_MODES if mode != "hybrid"]  # It is the same as auto.
@@ -395,7 +378,7 @@ def entity_page(visit: Visit) -> Response:
     return visit.render(
         "entity",
         entity=found,
-        mentions=visit.listing(partial(visit.browsing.mentions, found.id), "mention", _ENTITY_ROWS),
+        mentions=visit.listing(partial(visit.browsing.mentions, found.id), _ENTITY_ROWS, "mention"),
         listing=visit.listing(partial(visit.kb.graph.relations, found.id, history=True), size=_ENTITY_ROWS),
         subgraph=visit.kb.graph.traverse(found.id, hops=1, history=True),
     )
