@@ -100,7 +100,7 @@ class Visit:
         return int(text)
 
     def listing(
-        self, fetch: Callable[..., list[Item]], parameter: str = "offset", size: int = _PAGE_SIZE
+        self, fetch: Callable[..., list[Item]], size: int = _PAGE_SIZE, parameter: str = "offset"
     ) -> Listing[Item]:
         """Fetch the page of a list that a parameter chooses."""
         offset = self.number(parameter)
@@ -378,7 +378,7 @@ def entity_page(visit: Visit) -> Response:
     return visit.render(
         "entity",
         entity=found,
-        mentions=visit.listing(partial(visit.browsing.mentions, found.id), "mention", _ENTITY_ROWS),
+        mentions=visit.listing(partial(visit.browsing.mentions, found.id), _ENTITY_ROWS, "mention"),
         listing=visit.listing(partial(visit.kb.graph.relations, found.id, history=True), size=_ENTITY_ROWS),
         subgraph=visit.kb.graph.traverse(found.id, hops=1, history=True),
     )
