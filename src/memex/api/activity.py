@@ -133,12 +133,17 @@ class Activity:
         unread = sum(len(view.unread) for view in freshness.sync_shared(self._context).values())
         return unread + len(Spool(freshness.hooks_folder(self._context)).waiting())
 
+    def last_write(self, uri: str) -> Event | None:
+        """Return the audit line of the last text of the record at an address."""
+        with self._context.db.read() as tx:
+            return _last_write(tx, uri)
+
     def _write(self, tx: Transaction, record_id: str) -> Write:
         row = lookup.owner_at(tx, record_id)
-        events = [event for event in audit.events(tx, lookup.address_of(row)) if event.action in _WRITES]
+        event = _last_write(tx, lookup.address_of(row))
         if isinstance(row, facts.FactRow):
-            return Write(Describer(tx, self._kb.id).fact(row), next(reversed(events), None))
-        return Write(reads.describe_source(tx, row, None), next(reversed(events), None))
+            return Write(Describer(tx, self._kb.id).fact(row), event)
+        return Write(reads.describe_source(tx, row, None), event)
 
     def _with_present_notes(self, writes: list[Write]) -> list[Write]:
         indexed = [write.record for write in writes if isinstance(write.record, Source)]
@@ -148,3 +153,7 @@ class Activity:
             for write in writes
             if isinstance(write.record, Fact) or write.record.uri in present
         ]
+
+
+def _last_write(tx: Transaction, address: str) -> Event | None:
+    return next((event for event in reversed(audit.events(tx, address)) if event.action in _WRITES), None)

@@ -463,12 +463,13 @@ class Recall:
 
 @dataclass(frozen=True, kw_only=True)
 class BriefItem:
-    """One line of a brief, as the agent reads it."""
+    """One line of a brief, as the agent reads it. That of a diary has the id of its `conversation`."""
 
     uri: str
     label: str
     content: str
     at: datetime
+    conversation: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,6 +29,7 @@ from memex.runtime.context import Context, Resources
 from memex.storage import properties
 from memex.storage.conversations.recall import scope_of
 from memex.storage.operations import jobs
+from memex.storage.records import lookup
 from memex.text.tokens import count_tokens
 
 if TYPE_CHECKING:
@@ -214,9 +215,16 @@ def next_brief(context: Context, folder: str, editor: str) -> Brief:
     where = scope_of({"project": folder, "thread": "", "since": 0, "editor": editor} | shared.as_request())
     with context.db.read() as tx:
         items, footers = brief.build_brief(tx, where, branch, values["inject_tokens"])
+        threads = {item.uri: lookup.source_at(tx, item.uri).thread for item in items if item.type == "diary"}
     text = context_block.render(items, footers)
     shown = [
-        BriefItem(uri=item.uri, label=item.label, content=item.content, at=times.to_datetime(item.at))
+        BriefItem(
+            uri=item.uri,
+            label=item.label,
+            content=item.content,
+            at=times.to_datetime(item.at),
+            conversation=threads.get(item.uri),
+        )
         for item in items
     ]
     return Brief(text=text, tokens=count_tokens(text), items=shown, branch=branch or None)

@@ -12,7 +12,7 @@ from memex.frontends import wording
 from memex.frontends.web.views import Visit
 
 MAX_QUESTIONS = 100
-_LATEST_WRITES, _RULES = 8, 8
+_LATEST_WRITES, _RULES = 6, 12
 _CONVERSATIONS_A_PAGE, _TURNS_A_PAGE, _RECALLS_A_PAGE = 20, 200, 25
 _DAYS_CHARTED = 30
 
@@ -41,12 +41,13 @@ def overview_page(visit: Visit) -> Response:
 
 
 def inbox_page(visit: Visit) -> Response:
-    questions = visit.kb.review.inbox(limit=MAX_QUESTIONS + 1)
+    questions, activity = visit.kb.review.inbox(limit=MAX_QUESTIONS + 1), Activity(visit.kb)
     return visit.render(
         "inbox",
         questions=questions[:MAX_QUESTIONS],
         has_more=len(questions) > MAX_QUESTIONS,
-        unstored=Activity(visit.kb).unstored(),
+        written=activity.last_write,
+        unstored=activity.unstored(),
     )
 
 
