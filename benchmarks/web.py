@@ -4,6 +4,7 @@ The knowledge bases are those of `benchmarks.scale`, with facts, conversations a
 Pages are found by following links. Those that differ only in their parameters' values count as one.
 """
 
+import os
 import random
 import shutil
 import statistics
@@ -90,6 +91,7 @@ def _pages_of(client: TestClient, questions: list[str]) -> dict[str, list[str]]:
 
 def main() -> None:
     options = harness.parser(__doc__).parse_args()
+    os.environ["MEMEX_BACKUP_MIB"] = "0"  # A backup would go on copying while pages are timed.
     questions = large.questions(options.data, 8)
     built = large.folders(options.data, options.model, options.cache, _SIZES)
     kept = (options.cache / "large" / f"{options.model}-web").absolute()

@@ -19,7 +19,7 @@ from memex.domain.vaults import PresentNote
 from memex.graph import resolution
 from memex.graph.descriptions import Describer
 from memex.language import entity_names
-from memex.runtime import health, reads
+from memex.runtime import freshness, health, reads
 from memex.search.request import make_scope
 from memex.storage import filters
 from memex.storage.files import vaults
@@ -67,12 +67,13 @@ class Totals:
 
 
 class Mention(NamedTuple):
-    """A passage that names an entity, with the id, kind and title of its record."""
+    """A passage that names an entity, with the id, kind, title and speaker of its record."""
 
     passage: Excerpt
     owner_id: str
     kind: str
     title: str | None
+    speaker: str | None
 
 
 class Browsing:
@@ -105,11 +106,9 @@ class Browsing:
 
     def folders(self) -> dict[str, Count]:
         """Return how many current sources lie directly in each folder. The root is the empty string."""
-        most = MAX_COUNTED_IN_A_FOLDER
-        visible = self._context.vault_sync.visible()
+        (scope, _), most = freshness.fresh_scope(self._context, {}), MAX_COUNTED_IN_A_FOLDER
         with self._context.db.read() as tx:
-            opened = tuple(vault.id for vault in vaults.get_all(tx) if vault.path in visible)
-            totals = figures.count_in_folders(tx, replace(make_scope({}), open_vaults=opened), most + 1)
+            totals = figures.count_in_folders(tx, scope, most + 1)
         return {folder: Count.up_to(most, total) for folder, total in totals.items()}
 
     def count_facts(self, as_of: date | None, folder: str | None) -> Count:
@@ -144,12 +143,12 @@ class Browsing:
 
     def mentions(self, entity_id: str, *, limit: int, offset: int) -> list[Mention]:
         """Return the current passages that name an entity, the latest stored first."""
-        scope = make_scope({})
+        scope, _ = freshness.fresh_scope(self._context, {})
         with self._context.db.read() as tx:
             found = entities.mentioning(tx, entity_id, filters.where(scope), limit + offset)[offset:]
             entries = sorted(passages.entries(tx, [row["key"] for row in found]), reverse=True)
             return [
-                Mention(excerpt, entry.owner_id, entry.kind, entry.title)
+                Mention(excerpt, entry.owner_id, entry.kind, entry.title, entry.speaker)
                 for entry, excerpt in zip(entries, reads.excerpts(tx, entries, scope.now), strict=True)
             ]
 

@@ -15,6 +15,7 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
+from memex.domain.hooks import is_agent
 from memex.domain.names import ADDRESS
 from memex.domain.records import Citation
 
@@ -22,9 +23,6 @@ Linker = Callable[[str], str]
 NoteFinder = Callable[[list[str]], Mapping[str, str | None]]
 """Given links as a note writes them, returns the address of each that is not broken. A mere file has None."""
 _Env = dict[str, Any]
-
-# The kinds of record that are written in markdown. Any other is shown as it was typed.
-MARKDOWN_KINDS = ("doc", "note", "page", "diary")
 
 _ADDRESS = re.compile(ADDRESS)
 _REFERENCE = re.compile(rf"{ADDRESS}|\[\^?(?P<numbers>\d+(?: *, *\d+)*)\]")
@@ -39,6 +37,11 @@ _WORD_REACH = 200
 _SNIPPET_LENGTH, _SNIPPET_LEAD = 320, 80
 
 
+def is_markdown(kind: str, speaker: str | None = None) -> bool:
+    """True for documents and for agents' turns. Any other record is shown as it was typed."""
+    return kind in ("doc", "note", "page", "diary") or is_agent(speaker)
+
+
 def render_markdown(
     text: str, link: Linker, citations: Sequence[Citation] = (), find_notes: NoteFinder | None = None
 ) -> Markup:
@@ -47,7 +50,9 @@ def render_markdown(
     The `[number]` of one of the `citations` links to its entry on the same page. With `find_notes`, links
     between notes work too.
     """
-    tokens = _PARSER.parse(_FRONT_MATTER.sub(lambda found: f"~~~~~~\n{found[1]}\n~~~~~~\n", text))
+    front = _FRONT_MATTER.match(text)
+    folded = Markup("<details><summary>Properties</summary><pre>{}</pre></details>")
+    tokens = _PARSER.parse(text[front.end() :] if front else text)
     targets = [_note_target(token)[0] for token in _inline(tokens) if token.type in ("wikilink", "link_open")]
     env = {
         "link": link,
@@ -55,7 +60,8 @@ def render_markdown(
         "notes": find_notes(targets) if find_notes else None,
         "targets": [],
     }
-    return Markup(_PARSER.renderer.render(tokens, _PARSER.options, env))
+    body = Markup(_PARSER.renderer.render(tokens, _PARSER.options, env))
+    return folded.format(front[1]) + body if front else body
 
 
 def render_typed(text: str, link: Linker) -> Markup:
@@ -63,9 +69,9 @@ def render_typed(text: str, link: Linker) -> Markup:
     return _substitute(_REFERENCE, partial(_render_reference, env={"link": link, "cited": {}}), text)
 
 
-def snippet(text: str, kind: str, terms: Collection[str] = ()) -> Markup:
+def snippet(text: str, kind: str, speaker: str | None = None, terms: Collection[str] = ()) -> Markup:
     """Return a few lines of a text without its markdown, from just before the first of the terms, marked."""
-    if kind in MARKDOWN_KINDS:
+    if is_markdown(kind, speaker):
         text = _without_markup(text) or text
     is_match = _matcher(terms)
     first = next((word.start() for word in _WORD.finditer(text) if is_match(word[0])), 0)
@@ -88,13 +94,16 @@ def _matcher(terms: Collection[str]) -> Callable[[str], bool]:
 
 def _without_markup(text: str) -> str:
     """Return the words of markdown on one line, without its front matter, images and links' targets."""
-    pieces = []
+    line = ""
     for block in _PARSER.parse(_CALLOUT.sub("", _FRONT_MATTER.sub("", text))):
-        for token in block.children or [block]:
-            if token.type != "image" and token.markup != "!":
-                pieces.append(" " if token.type.endswith("break") else token.content)
-        pieces.append(" ")
-    return " ".join("".join(pieces).split())
+        shown = (
+            token for token in block.children or [block] if token.type != "image" and token.markup != "!"
+        )
+        if words := "".join(
+            " " if token.type.endswith("break") else token.content for token in shown
+        ).split():
+            line += (" · " if line[-1:].isalnum() else " ") + " ".join(words)
+    return line.strip()
 
 
 def _inline(tokens: Sequence[Token]) -> Iterator[Token]:

@@ -300,7 +300,7 @@ def _text_form(visit: Visit, source: Source) -> str:
     """Return how to show a source's text: as code, as it was typed, or formatted."""
     if source.kind == "code":
         return "code"
-    is_markdown = source.kind in prose.MARKDOWN_KINDS and not visit.text("plain")
+    is_markdown = prose.is_markdown(source.kind, source.speaker) and not visit.text("plain")
     return "formatted" if is_markdown or visit.text("formatted") else "typed"
 
 
