@@ -53,7 +53,7 @@ def inbox_page(visit: Visit) -> Response:
 def conversations_page(visit: Visit) -> Response:
     activity = Activity(visit.kb)
     narrowed = {name: visit.text(name) for name in ("folder", "branch", "file")}
-    listing = visit.listing(partial(visit.kb.journal.conversations, **narrowed), _CONVERSATIONS_A_PAGE)
+    listing = visit.listing(partial(visit.kb.journal.conversations, **narrowed), size=_CONVERSATIONS_A_PAGE)
     return visit.render(
         "conversations", listing=listing, projects=activity.projects(), unstored=activity.unstored()
     )
@@ -65,7 +65,7 @@ def conversation_page(visit: Visit) -> Response:
         "conversation",
         thread=thread,
         transcript=activity.transcript(thread),
-        listing=visit.listing(partial(activity.turns, thread), _TURNS_A_PAGE),
+        listing=visit.listing(partial(activity.turns, thread), size=_TURNS_A_PAGE),
         tokens=activity.tokens_by_day(thread),
     )
 
@@ -73,7 +73,7 @@ def conversation_page(visit: Visit) -> Response:
 def recalls_page(visit: Visit) -> Response:
     activity, thread = Activity(visit.kb), visit.text("conversation")
     fetch = partial(visit.kb.journal.recalls, conversation=thread, silent=not visit.text("given"))
-    listing = visit.listing(fetch, _RECALLS_A_PAGE)
+    listing = visit.listing(fetch, size=_RECALLS_A_PAGE)
     return visit.render(
         "recalls",
         listing=listing,
