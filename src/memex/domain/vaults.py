@@ -153,6 +153,7 @@ FindingKind = Literal[
     "no_related",
     "orphan",
     "missing_citation",
+    "uncited_claim",
     "source_changed",
     "duplicate",
     "contradiction",
@@ -225,10 +226,25 @@ class PageChange:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What a job's agent has used so far. The built-in runner estimates its tokens.
+
+    `refused` counts the replies and finished works that were sent back. `step` is what it did last.
+    """
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    refused: int = 0
+    step: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class WikiJob:
     """One job of a wiki's agent.
 
     `answer` is the answer to a query, or else the agent's report. `pages` are those that it changed.
+    `usage` is there once an agent has run, for as long as the queue remembers the job.
     """
 
     number: int
@@ -244,6 +260,7 @@ class WikiJob:
     error: str | None = None
     started_at: datetime | None = None
     completed_at: datetime | None = None
+    usage: Usage | None = None
 
     @property
     def is_finished(self) -> bool:

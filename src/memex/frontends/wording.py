@@ -9,10 +9,18 @@ from memex.domain.records import Fact, Replacement, Source
 from memex.domain.reports import AgentUsage
 from memex.domain.results import Excerpt, Hit
 from memex.domain.times import local_day
+from memex.domain.vaults import Usage
 
 
 def day(moment: datetime | None) -> str:
     return local_day(moment) if moment else ""
+
+
+def usage_told(usage: Usage) -> str:
+    """Say what a wiki's job has used."""
+    tokens = f"about {usage.input_tokens:,} tokens in and {usage.output_tokens:,} out"
+    refused = f", {count(usage.refused, 'attempt')} refused" if usage.refused else ""
+    return f"{count(usage.calls, 'call')}, {tokens}{refused}"
 
 
 def count(number: int, one: str, many: str | None = None) -> str:

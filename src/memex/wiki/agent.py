@@ -13,13 +13,12 @@ from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import Actor, choose
 from memex.domain.untrusted import object_in
-from memex.domain.vaults import Finding
+from memex.domain.vaults import Finding, Usage
 from memex.models import catalog
 from memex.models.providers import services
 from memex.storage import properties
 from memex.storage.operations import audit
-from memex.text.tokens import one_line_preview
-from memex.wiki import sources
+from memex.wiki import claims, sources
 from memex.wiki.directory import (
     INDEX,
     SCHEMA,
@@ -159,7 +158,7 @@ class Task:
     """What a runner is given.
 
     `writes` lets it edit pages, and `looks_outside` lets it use the optional tools and servers. `problems`
-    returns what would be wrong with some written texts and an answer.
+    returns what would be wrong with some written texts and an answer. `report` takes what it has used so far.
     """
 
     rules: str
@@ -169,6 +168,7 @@ class Task:
     writes: bool
     looks_outside: bool
     problems: Callable[[Mapping[str, str], str], list[str]]
+    report: Callable[[Usage], None]
 
 
 @dataclass(frozen=True)
@@ -191,10 +191,13 @@ def render_prompt(name: str, **values: object) -> str:
     )
 
 
-def rules_prompt(site: WikiContext) -> str:
-    """Return the rules of every job, with the owner's instructions less their HTML comments."""
+def rules_prompt(site: WikiContext, writes: bool) -> str:
+    """Return the rules of a job, with the owner's instructions less their HTML comments."""
     given = re.sub(r"(?s)<!--(?:(?!<!--).)*?-->", "", read_instructions(site.folder)).strip()
-    return render_prompt("rules", instructions=given or "None.", today=times.local_day(times.now()))
+    writing = render_prompt("writing") + "\n" if writes else ""
+    return render_prompt(
+        "rules", writing=writing, instructions=given or "None.", today=times.local_day(times.now())
+    )
 
 
 def ingest_prompt(site: WikiContext, pages: Pages, index: str, new: Sequence[str]) -> str:
@@ -229,18 +232,19 @@ def lint_prompt(site: WikiContext, pages: Pages, index: str, findings: Sequence[
 
 def _describe_wiki(site: WikiContext, pages: Pages, index: str, probes: Sequence[str]) -> str:
     """Describe the wiki: its schema, its index, and the pages that best match the `probes`."""
-    related: dict[str, str] = {}
     ranked = sorted(
         (pair for probe in probes for pair in enumerate(site.search(probe))), key=lambda pair: pair[0]
     )
-    for _, hit in ranked:
-        if (path := hit.source_uri or "") in pages.texts and is_page(path) and len(related) < _MAX_RELATED:
-            related.setdefault(path, f"- wiki/{path}: {one_line_preview(hit.content)}")
+    found = dict.fromkeys(hit.source_uri or "" for _, hit in ranked)
+    related = [
+        f"- wiki/{path}: {claims.excerpt(pages.texts[path], ' '.join(probes))}"
+        for path in [path for path in found if path in pages.texts and is_page(path)][:_MAX_RELATED]
+    ]
     return render_prompt(
         "state",
         schema=_inline(SCHEMA, pages.texts.get(SCHEMA, "")),
         index=_inline(INDEX, index),
-        related="\n".join(related.values()) or "None.",
+        related="\n".join(related) or "None.",
     )
 
 

@@ -8,21 +8,23 @@ import queue
 import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 from memex.domain.errors import CutOffError, InvalidInputError, OutageError, ProviderError, UnreachableError
 from memex.domain.untrusted import Object, object_in, objects_in, text_in
+from memex.domain.vaults import Usage
 from memex.graph.llm import parse_reply
 from memex.models.chat import ChatModel
 from memex.text.secrets import redact
-from memex.text.tokens import one_line_preview
-from memex.wiki import agent, directory, sources, validation
+from memex.text.tokens import count_tokens, one_line_preview
+from memex.wiki import agent, claims, directory, sources, validation
 from memex.wiki.agent import Task, Work
 from memex.wiki.directory import INDEX, LOG, WikiContext, normalised
-from memex.wiki.pages import is_raw
+from memex.wiki.pages import is_page, is_raw
 
 READING, WRITING = ("read", "glob", "grep", "search"), ("write", "edit")
 
@@ -101,6 +103,9 @@ class Tools:
         if path not in self._texts and (problem := validation.name_problem(path)):
             raise _ToolError(problem)
         self._texts[path] = text if text.endswith("\n") else text + "\n"
+        known = claims.uncited(self._task.pages.texts.get(path, ""))
+        if is_page(path) and (uncited := [claim for claim in claims.uncited(text) if claim not in known]):
+            return f"Saved, but cite a source for {claims.quoted(uncited)}, or take it out."
         return "Saved."
 
     def _edit(self, path: str, old: str, new: str) -> str:
@@ -133,8 +138,12 @@ class Tools:
                             yield f"wiki/{path}: {line[start : start + _MAX_LINE_LENGTH]}"
 
     def _search(self, query: str) -> str:
-        hits = [hit for hit in self._site.search(query) if hit.source_uri in self._task.pages.names]
-        return _listing([f"wiki/{hit.source_uri}: {one_line_preview(redact(hit.content))}" for hit in hits])
+        found = [
+            f"wiki/{path}: {claims.excerpt(redact(self._texts.get(path, hit.content)), query)}"
+            for hit in self._site.search(query)
+            if (path := hit.source_uri or "") in self._task.pages.names
+        ]
+        return _listing(found)
 
 
 def _wiki_path(given: str) -> str:
@@ -163,6 +172,14 @@ _OUTAGE_WAITS = (2, 4, 8, 15, 30, 60, 120)
 _MAX_HISTORY_CHARACTERS = 100_000
 
 
+class _Step(NamedTuple):
+    """A call in the transcript. `sent` is what the model wrote in it, which it may have to repair."""
+
+    label: str
+    result: str
+    sent: str = ""
+
+
 def run(site: WikiContext, task: Task, model_name: str) -> Work:
     return _AgentLoop(site, task, site.models.chat(model_name)).run()
 
@@ -174,33 +191,59 @@ class _AgentLoop:
         self._task, self._model, self._tools = task, model, Tools(site, task)
         self._max_turns, self._timeout = site.settings.wiki_turns, site.settings.wiki_timeout
         self._deadline = time.monotonic() + self._timeout
-        self._instructions = f"{task.rules}\n{agent.render_prompt('tools')}"
+        self._instructions = "\n".join(
+            [
+                task.rules,
+                agent.render_prompt("tools"),
+                agent.render_prompt("writing-tools") if task.writes else "",
+            ]
+        )
         tools = (*READING, *WRITING) if task.writes else READING
         self._schema = _schema([*tools, _FINISH])
-        self._history: list[tuple[str, str]] = []
+        self._history: list[_Step] = []
+        self._used: Counter[str] = Counter()
         self._failures = self._refusals = 0
 
     def run(self) -> Work:
+        try:
+            return self._take_turns()
+        finally:
+            self._report()
+
+    def _report(self) -> None:
+        step = one_line_preview(redact(self._history[-1].label), 100) if self._history else ""
+        self._task.report(Usage(**self._used, step=step))
+
+    def _take_turns(self) -> Work:
         for turns_left in range(self._max_turns, 0, -1):
             all_succeeded = True
             for call in self._next_calls(turns_left):
                 if text_in(call, "tool").lower() != _FINISH:
-                    self._history.append((_call_label(call), result := self._tools.call(call)))
+                    result = self._tools.call(call)
+                    self._history.append(_Step(_call_label(call), result, _sent_in(call)))
                     all_succeeded &= not result.startswith("Error: ")
                 elif not all_succeeded:
-                    self._history.append((_FINISH, "Error: a call before it failed; put that right first"))
-                elif self._is_accepted(answer := text_in(call, "text")):
-                    return Work(self._tools.written, answer)
+                    self._history.append(
+                        _Step(_FINISH, "Error: a call before it failed; put that right first", _sent_in(call))
+                    )
+                elif self._is_accepted(call):
+                    return Work(self._tools.written, text_in(call, "text"))
+            self._report()
         raise directory.turn_limit_error(self._max_turns)
 
-    def _is_accepted(self, answer: str) -> bool:
+    def _is_accepted(self, finish: Object) -> bool:
         """Check the finished work, and tell the model what is wrong. Raise after too many refusals."""
-        if problems := self._task.problems(self._tools.written, answer):
+        if problems := self._task.problems(self._tools.written, text_in(finish, "text")):
+            self._used["refused"] += 1
             self._refusals += 1
             if self._refusals == _MAX_REFUSALS:
                 raise directory.refusal_error(problems)
             self._history.append(
-                (_FINISH, "Error: put these right, then finish:\n" + "\n".join(problems[:20]))
+                _Step(
+                    _FINISH,
+                    "Error: put these right, then finish:\n" + "\n".join(problems[:20]),
+                    _sent_in(finish),
+                )
             )
         return not problems
 
@@ -216,10 +259,11 @@ class _AgentLoop:
             is_bad_reply = isinstance(error, CutOffError) or not (
                 error.permanent or isinstance(error, OutageError)
             )
+            self._used["refused"] += is_bad_reply
             if not is_bad_reply or self._failures == _MAX_FAILURES_IN_A_ROW:
                 raise directory.JobError(f"the wiki is unchanged, because {error}") from None
             advice = " Send less at a time." if isinstance(error, CutOffError) else ""
-            self._history.append(("your reply", f"Error: {error}. Nothing was done.{advice}"))
+            self._history.append(_Step("your reply", f"Error: {error}. Nothing was done.{advice}"))
             return []
         self._failures = 0
         return calls
@@ -252,6 +296,7 @@ class _AgentLoop:
                 replies.put(error)
 
         if self._remaining():
+            self._used.update(calls=1, input_tokens=count_tokens(self._instructions + text))
             threading.Thread(target=ask, name="memex-wiki-model", daemon=True).start()
         try:
             reply = replies.get(timeout=self._remaining())
@@ -259,6 +304,7 @@ class _AgentLoop:
             raise directory.timeout_error(self._timeout) from None
         if isinstance(reply, Exception):
             raise reply
+        self._used["output_tokens"] += count_tokens(reply)
         return reply
 
     def _remaining(self) -> float:
@@ -267,13 +313,13 @@ class _AgentLoop:
     def _transcript(self, turns_left: int) -> str:
         """Return the prompt for one turn: the request, and the calls so far with their results."""
         steps, room = [], _MAX_HISTORY_CHARACTERS
-        for label, result in reversed(self._history):
-            room -= len(result)
-            shown = result if room >= 0 else "(No longer shown. Call it again if you need it.)"
-            steps.append(
-                f"<call>{label}</call>\n<result>\n{shown.replace('</result>', '</ result>')}\n</result>"
-            )
-        so_far = "\n\n".join(reversed(steps)) or "None yet."
+        for label, result, sent in reversed(self._history):
+            room -= len(result) + len(sent)
+            if room >= 0:
+                steps.append(f"<call>{label}</call>\n{sent}{_tagged('result', result)}")
+            else:
+                steps.append(f"<call>{label}</call>\n(No longer shown. Read it again if you need it.)\n")
+        so_far = "\n".join(reversed(steps)).rstrip() or "None yet."
         return agent.render_prompt("turn", request=self._task.request, calls=so_far, left=turns_left)
 
 
@@ -296,9 +342,21 @@ def _parse_calls(reply: str) -> list[Object]:
 def _call_label(call: Object) -> str:
     """Return a short form of a call for the transcript, without the text that it writes."""
     words = [text_in(call, name)[:200] for name in ("tool", "path")]
-    if words[0] not in WRITING:
+    if words[0].lower() not in WRITING:
         words += [text_in(call, "text")[:200], f"from {call['offset']}"[:40] if call.get("offset") else ""]
     return " ".join(filter(None, words))
+
+
+def _sent_in(call: Object) -> str:
+    """Return the texts that a call writes or answers with, for the transcript."""
+    if text_in(call, "tool").lower() in READING:
+        return ""
+    return "".join(_tagged(name, text) for name in ("old", "text") if (text := text_in(call, name)))
+
+
+def _tagged(tag: str, text: str) -> str:
+    """Return a text between tags that nothing in it can close."""
+    return f"<{tag}>\n{text.replace(f'</{tag}>', f'</ {tag}>')}\n</{tag}>\n"
 
 
 def _schema(tools: list[str]) -> dict[str, Any]:

@@ -14,11 +14,13 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from memex.domain import limits
 from memex.domain.errors import one_line
 from memex.domain.untrusted import Object, object_in, objects_in, text_in
+from memex.domain.vaults import Usage
 from memex.models.agents import programs
 from memex.models.agents.programs import ProcessResult, error_excerpt
 from memex.storage.files import wikis
@@ -278,8 +280,10 @@ def run(site: WikiContext, task: Task, model: str | None) -> Work:
             )
         except subprocess.TimeoutExpired:
             raise directory.timeout_error(settings.wiki_timeout) from None
+        task.report(usage := _usage(programs.claude_result(ended)))
         work = Work(stage.written(), _answer(site, ended, home))
     if problems := _leaks(folder, work) or task.problems(work.written, work.answer):
+        task.report(replace(usage, refused=1))
         raise directory.refusal_error(problems)
     return work
 
@@ -372,6 +376,17 @@ def _answer(site: WikiContext, ended: ProcessResult, home: str) -> str:
         raise JobError(f"Claude Code failed: {message or result.get('subtype')}")
     how = f"was killed by signal {-ended.code}" if ended.code < 0 else f"exited with status {ended.code}"
     raise JobError(f"Claude Code {how} and gave no result" + (f": {message}" if message else ""))
+
+
+def _usage(result: Object) -> Usage:
+    """Return the turns and tokens that Claude Code reports. It counts cached input under other names."""
+    given = object_in(result.get("usage")) | {"turns": result.get("num_turns")}
+    counts = {name: value for name, value in given.items() if isinstance(value, int)}
+    return Usage(
+        calls=counts.get("turns", 0),
+        input_tokens=sum(value for name, value in counts.items() if name.endswith("input_tokens")),
+        output_tokens=counts.get("output_tokens", 0),
+    )
 
 
 def _access_violations(result: Object, home: str) -> list[str]:

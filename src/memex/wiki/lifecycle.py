@@ -270,6 +270,13 @@ def _commit(
     """Commit the edits together with a new index, an entry in the log, and `record`."""
     edits = [edit for edit in edits if edit.before != edit.after]
     lines = [f"Job {row.number}", *map(_log_line, edits)]
+    lines += [
+        f"Contradiction in {link_to(edit.path)}: {escape_markdown(text)}"
+        for edit in edits
+        if is_page(edit.path) and edit.path in after.texts
+        for text in after.page(edit.path).contradictions
+        if text not in Page(edit.path, edit.before or "").contradictions
+    ]
     subject = ", ".join(json.loads(row.sources)) or row.question or "the whole wiki"
     entry = pages.log_entry(times.to_datetime(times.now()), kind, subject, lines)
     index, log = (directory.read_file(site.folder, name) for name in (INDEX, LOG))

@@ -14,7 +14,7 @@ from unicodedata import category, normalize
 from memex.text import markdown
 from memex.text.markdown import Link, read_markup
 from memex.text.patterns import without_colours
-from memex.text.secrets import REDACTED, without_private_spans
+from memex.text.secrets import REDACTED, redact, without_private_spans
 from memex.vault.links import Resolver, folder_of, is_note, title_of, without_controls, without_suffix
 from memex.vault.scan import scan_vault
 from memex.wiki.directory import ANSWERS, INDEX, LOG, RAW, SCHEMA, decode_text, template
@@ -23,6 +23,15 @@ _NOTEBOOK = ".ipynb"
 _HEADING = re.compile(r"^(#{1,2})[ \t]+((?:.*[^ \t#\n])?)", re.MULTILINE)
 # A stored source, named in prose or in code marks instead of a link.
 _NAMED_SOURCE = re.compile(rf"(?<![\w-]){RAW}/\d{{8}}-\d{{6}}[.-][^\s\[\]()<>|#`'\",;:*]*[^\W_]")
+
+# `> **Contradiction:**`, however a model or a person varies its marks, or Obsidian's callout.
+FLAG = re.compile(
+    r"^[> \t]*+(?:[-*+] )?(?:\[!contradiction\][+-]?|\[!\w+\][+-]? contradiction\b:?"
+    r"|[^\w\n#]{0,6}contradiction(?:[*_]{0,3}:[*_]{0,3}|[*_]{2}))",
+    re.IGNORECASE | re.MULTILINE,
+)
+LINE_MARKS = re.compile(r"^[> \t]*+(?:[-*+] )?", re.MULTILINE)
+_MAX_FLAG_CHARACTERS = 2000
 
 # What opens a tag, an image or a link.
 _MARKUP = re.compile(r"<(?=[A-Za-z/!?])|\[(?!REDACTED\](?![(\[]))")
@@ -104,6 +113,21 @@ class Page:
         return re.sub(r"\A\s*#[ \t].*", "", text).strip()
 
     @cached_property
+    def contradictions(self) -> list[str]:
+        """The words of each contradiction that it flags, outside code."""
+        if not FLAG.search(text := without_private_spans(self.text, REDACTED)):
+            return []
+        flags = [flag for span in markdown.prose_spans(text, 0) for flag in FLAG.finditer(text, *span)]
+        found = []
+        for flag, limit in zip(flags, [*(flag.start() for flag in flags[1:]), len(text)], strict=False):
+            following = text[flag.end() : min(limit, flag.end() + _MAX_FLAG_CHARACTERS)]
+            first, *rest = re.split(r"\n[ \t]*\n", re.split(r"\n#{1,6} ", following)[0])
+            # A flag that cites nothing is only a heading for the claims beneath it.
+            flagged = first if f"{RAW}/" in first else "\n".join([first, *rest[:1]])
+            found.append(redact(words_of(LINE_MARKS.sub("", flagged))))
+        return found
+
+    @cached_property
     def _prose_start(self) -> int:
         return properties.end() if (properties := markdown.front_matter(self.text)) else 0
 
@@ -183,7 +207,9 @@ class Pages:
 
 _MAX_SUMMARY_LENGTH, _MAX_SUBJECT_LENGTH = 160, 300
 _MAX_LINKS_SHOWN = 8
-_CITATION = re.compile(r" ?\(?(?:\[\[raw/[^\]]{0,1000}+\]\]|\[[^\[\]]*\]\([./]*raw/[^)]{0,1000}+\))\)?")
+_SOURCE_LINK = r"(?:\[\[raw/[^\]]{0,1000}+\]\]|\[[^\[\]]*\]\([./]*raw/[^)]{0,1000}+\))"
+_SOURCE_LINKS = rf"{_SOURCE_LINK}(?:[,;]? ?{_SOURCE_LINK}){{0,50}}+"
+CITATION = re.compile(rf" ?(?:\({_SOURCE_LINKS}\)|{_SOURCE_LINKS})")
 _CITED_PAGES = re.compile(r"(?: ?\[\[[^\[\]|]*\]\]){1,50}+(?=[.!?]|$)", re.MULTILINE)
 _LINK = re.compile(r"!?\[\[(?:[^\[\]|]*\|)?([^\[\]]*)\]\]|!?\[([^\[\]]*)\]\([^)]{0,1000}+\)")
 _LOG_ENTRY_START = re.compile(r"^(?=## \[\d{4}-)", re.MULTILINE)
@@ -199,9 +225,19 @@ def render_index(pages: Pages) -> str:
     return "".join(parts)
 
 
-def plain_text(text: str) -> str:
+def words_of(text: str) -> str:
     """Return markdown as one line of words: links become their labels, and citations are dropped."""
-    return escape_markdown(_LINK.sub(lambda link: link[1] or link[2] or "", _CITATION.sub("", text)))
+    return " ".join(_LINK.sub(lambda link: link[1] or link[2] or "", CITATION.sub("", text)).split())
+
+
+def plain_text(text: str) -> str:
+    """Return `words_of` a text in a form that is safe to write into markdown."""
+    return escape_markdown(words_of(text))
+
+
+def without_cited_pages(text: str) -> str:
+    """Remove the links that end a sentence as its evidence, as they do in an answer."""
+    return _CITED_PAGES.sub("", text)
 
 
 def log_entry(at: datetime, kind: str, subject: str, lines: list[str]) -> str:
@@ -227,6 +263,8 @@ def _index_line(pages: Pages, path: str) -> str:
     line = link_to(path, page.title)
     if summary:
         line += f": {summary}"
+    if page.contradictions:
+        line += " (flags a contradiction)"
     if shown:
         line += f" → {', '.join(shown)}"
     return line
@@ -236,7 +274,7 @@ def _summary(page: Page) -> str:
     """Return the first sentence of a page's prose."""
     prose = without_private_spans(page.body, REDACTED)[:4000]
     if folder_of(page.path) == ANSWERS:
-        prose = _CITED_PAGES.sub("", prose)
+        prose = without_cited_pages(prose)
     for paragraph in re.split(r"\n\s*\n|^#.*", prose, flags=re.MULTILINE):
         if (text := plain_text(paragraph).lstrip("-*> ")) and not text.startswith(("```", "~~~", "|")):
             return _shorten(re.split(r"(?<=[.!?]) (?=[A-Z])|(?<=。)", text)[0], _MAX_SUMMARY_LENGTH)

@@ -1,20 +1,21 @@
 """Run one of a wiki's jobs, from its request to its changes."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from typing import NamedTuple
 
 from memex.domain import times
-from memex.domain.errors import InvalidInputError
+from memex.domain.errors import BusyError, InvalidInputError
 from memex.domain.names import AGENT, USER, Actor
-from memex.domain.vaults import Finding, PageChange
+from memex.domain.vaults import Finding, PageChange, Usage
 from memex.storage.files import wikis
 from memex.storage.files.wikis import WikiJobRow
 from memex.text.secrets import redact
-from memex.vault.links import fold_path
-from memex.wiki import agent, builtin, claude, directory, lifecycle, sources, validation
+from memex.vault.links import fold_path, folder_of
+from memex.wiki import agent, builtin, claims, claude, directory, lifecycle, sources, validation
 from memex.wiki import pages as wiki_pages
 from memex.wiki.agent import Task, Work
 from memex.wiki.directory import ANSWERS, SCHEMA, JobError, WikiContext, normalised, template
@@ -76,6 +77,7 @@ class _Job:
         with site.folder.locked("files"):
             directory.recover(site)
             self._pages = Pages.read(site.folder.pages)
+        self._places = claims.Places(site.folder)
         waiting = set(sources.pending(site))
         self._sources: list[str] = [path for path in json.loads(row.sources) if path in waiting]
 
@@ -117,6 +119,7 @@ class _Job:
         written, restored = self._post_process(pages, work.written)
         uncited = validation.uncited_sources(pages.changed(written), written, readable)
         findings += [Finding(kind="pending", path=path, detail="no page cites it yet") for path in uncited]
+        findings += self._claim_findings(written, written)
         return _Outcome(written, _report(work), findings + restored)
 
     def _query(self) -> _Outcome:
@@ -136,12 +139,40 @@ class _Job:
         pages = self._pages.changed(written)
         if self._choice.runner and pages.paths():
             index = wiki_pages.render_index(pages)
-            work = self._ask(
-                pages, index, agent.lint_prompt(site, pages, index, validation.lint_wiki(site, pages))
-            )
+            work = self._ask(pages, index, agent.lint_prompt(site, pages, index, self._faults(written)))
             more, restored = self._post_process(pages, work.written)
             written, findings, answer = written | more, findings + restored, _report(work)
-        return _Outcome(written, answer, findings + validation.lint_wiki(site, self._pages.changed(written)))
+        return _Outcome(written, answer, findings + self._faults(written))
+
+    def _faults(self, written: Mapping[str, str]) -> list[Finding]:
+        """Return all that lint would find in the wiki with these texts."""
+        after = self._pages.changed(written)
+        return self._claim_findings(written, after.paths()) + validation.lint_wiki(
+            self._site, after, self._places
+        )
+
+    def _claim_findings(self, written: Mapping[str, str], paths: Iterable[str]) -> list[Finding]:
+        """Return the contradictions that these pages flag, then the claims that jobs left without a citation.
+
+        A person's remark needs none, and an answer is checked as a whole.
+        """
+        before, after = self._pages.texts, self._pages.changed(written)
+        pages = [after.page(path) for path in paths if is_page(path)]
+        findings = [
+            Finding(kind="contradiction", path=page.path, detail=text)
+            for page in pages
+            for text in page.contradictions
+        ]
+        for page in pages:
+            if folder_of(page.path) != ANSWERS and (uncited := claims.uncited(page.text)):
+                with self._site.db.read() as tx:
+                    history = [change for _, change in wikis.applied_to(tx, [page.path])]
+                history.append(PageChange(path=page.path, before=before.get(page.path), after=page.text))
+                by_jobs = lifecycle.lines_by_jobs(history)
+                if uncited := [claim for claim in uncited if claim.partition("\n")[0].strip() in by_jobs]:
+                    detail = f"no source is cited for {claims.quoted(uncited)}"
+                    findings.append(Finding(kind="uncited_claim", path=page.path, detail=detail))
+        return findings
 
     def _readable_sources(self) -> tuple[list[str], list[Finding]]:
         """Return the sources that the runner can read, and a finding for each of the others.
@@ -165,13 +196,14 @@ class _Job:
         if SCHEMA in pages.names and SCHEMA not in pages.texts:
             raise JobError(f"{SCHEMA} cannot be read: {validation.UNREADABLE}")
         task = Task(
-            rules=agent.rules_prompt(site),
+            rules=agent.rules_prompt(site, writes=kind != "query"),
             request=request,
             pages=pages,
             index=index,
             writes=kind != "query",
             looks_outside=kind == "ingest",
             problems=partial(self._problems, pages),
+            report=self._record_usage,
         )
         if runner == agent.CLAUDE:
             return claude.run(site, task, model)
@@ -179,14 +211,18 @@ class _Job:
             return builtin.run(site, task, model)
         raise JobError(agent.no_runner_message(site.folder))
 
+    def _record_usage(self, usage: Usage) -> None:
+        with suppress(BusyError), self._site.db.write() as tx:  # No reason to lose the agent's work.
+            wikis.put_usage(tx, self._row, usage)
+
     def _problems(self, pages: Pages, written: Mapping[str, str], answer: str) -> list[str]:
         """Return why an agent's work cannot be accepted."""
         if self._row.kind == "query":
             changed = [f"it changed {path}, but a query may only read" for path in written]
-            return changed or validation.answer_problems(pages, answer)
+            return changed or validation.answer_problems(pages, answer, self._places)
         written = _with_links_repaired(pages, written)
         after = pages.changed(written)
-        if found := validation.page_problems(pages, after, written):
+        if found := validation.page_problems(pages, after, written, self._places):
             return found
         if self._sources and validation.uncited_sources(after, written, self._sources) == self._sources:
             return [f"no page cites {link_to(self._sources[0])}"]
@@ -235,7 +271,7 @@ def _report(work: Work) -> str | None:
 def _answer_page(pages: Pages, question: str, answer: str) -> dict[str, str]:
     """Return an answer as a new page, by its path.
 
-    It cites the sources behind the pages that it rests on, so that lint notices when one changes.
+    It cites the sources behind the claims that it rests on, so that lint notices when one changes.
     """
     stem, taken = f"{ANSWERS}/{slug(question) or 'answer'}", set(map(fold_path, pages.names))
     path, number = f"{stem}.md", 1
@@ -243,9 +279,8 @@ def _answer_page(pages: Pages, question: str, answer: str) -> dict[str, str]:
         number += 1
         path = f"{stem}-{number}.md"
     related = [pages.page(linked) for linked in pages.linked(Page(path, answer))]
-    cited = dict.fromkeys(source for page in related for source in pages.cited(page))
     parts = [f"# {wiki_pages.plain_text(question)}", answer]
-    if cited:
+    if cited := claims.supporting_sources(pages, answer):
         parts += ["## Sources", "\n".join(f"- {link_to(source)}" for source in cited)]
     parts += ["## Related", "\n".join(f"- {link_to(page.path, page.title)}" for page in related)]
     return {path: "\n\n".join(parts).strip() + "\n"}

@@ -132,6 +132,16 @@ def text_of(folder: Folder, path: str) -> str:
         return documents.read_file(folder.pages / path, None).text
 
 
+def pdf_pages(folder: Folder, path: str) -> int:
+    """Return how many pages a source has, or 0 if it is no readable PDF."""
+    with suppress(Exception):  # A damaged file can fail anywhere in the parser.
+        if path.lower().endswith(".pdf"):
+            import pypdf
+
+            return len(pypdf.PdfReader(folder.pages / path).pages)
+    return 0
+
+
 def hash_of(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -13,14 +13,15 @@ from memex.storage.files import wikis
 from memex.text.markdown import Link
 from memex.text.secrets import REDACTED, redact
 from memex.vault.links import LinkCheck, check_name, fold_path, title_of, without_suffix
-from memex.wiki import claims, sources
+from memex.wiki import sources
+from memex.wiki.claims import Places
 from memex.wiki.directory import SCHEMA, WikiContext
 from memex.wiki.pages import Page, Pages, is_editable, is_page, link_to, plain_text, slug
 
 _GAPS = re.compile(r"^\W{0,6}gaps?\b", re.IGNORECASE | re.MULTILINE)
 
 
-def page_problems(before: Pages, after: Pages, written: Mapping[str, str]) -> list[str]:
+def page_problems(before: Pages, after: Pages, written: Mapping[str, str], places: Places) -> list[str]:
     """Return what is wrong with the pages that an agent has written."""
     taken = {fold_path(path): path for path in before.names}
     problems = []
@@ -29,7 +30,7 @@ def page_problems(before: Pages, after: Pages, written: Mapping[str, str]) -> li
             if (existing := taken.setdefault(fold_path(path), path)) != path or path in before.names:
                 problems.append(f"{path} would take the place of {existing}")
             problems += filter(None, [name_problem(path)])
-        problems += [f"{path} {problem}" for problem in _text_problems(before, after, path, text)]
+        problems += [f"{path} {problem}" for problem in _text_problems(before, after, path, text, places)]
     return problems
 
 
@@ -55,21 +56,21 @@ def uncited_sources(after: Pages, written: Mapping[str, str], sources: Sequence[
     return [source for source in sources if source in remaining]
 
 
-def answer_problems(pages: Pages, answer: str) -> list[str]:
+def answer_problems(pages: Pages, answer: str, places: Places) -> list[str]:
     """Return what is wrong with an answer. It must cite a page or name a gap, and have no broken link."""
     page = Page("answer", answer)
     if not answer.strip():
         return ["the answer is empty"]
     if len(answer.encode()) > limits.MEMORY_BYTES:
         return [f"the answer is over the limit of {limits.size_text(limits.MEMORY_BYTES)}"]
-    if broken := pages.broken(page):
+    if broken := pages.broken(page) + places.missing(pages, page):
         return [f"the answer cites {target}, which does not exist" for target in broken]
     if not (pages.reached(page) or _GAPS.search(answer)):
         return ["the answer cites no page and names no gap"]
     return []
 
 
-def _text_problems(before: Pages, after: Pages, path: str, text: str) -> Iterator[str]:
+def _text_problems(before: Pages, after: Pages, path: str, text: str, places: Places) -> Iterator[str]:
     """Yield what is newly wrong with one page, each as the end of a sentence that begins with its path."""
     old = before.texts.get(path)
     if len(text.encode()) > max(limits.MEMORY_BYTES, 2 * len((old or "").encode())):
@@ -87,6 +88,10 @@ def _text_problems(before: Pages, after: Pages, path: str, text: str) -> Iterato
         for target in after.broken(page):
             if target not in was_broken:
                 yield f"links to {target}, which does not exist"
+        was_missing = [] if old is None else places.missing(before, before.page(path))
+        for place in places.missing(after, page):
+            if place not in was_missing:
+                yield f"links to {place}, but that file has no such heading; name one that it has, or none"
         if old is None and not after.reached(page):
             yield "cites no source and links to no page"
         elif old is not None and before.cited(before.page(path)) and not after.cited(page):
@@ -185,23 +190,20 @@ def repair(pages: Pages) -> tuple[dict[str, str], list[Finding]]:
     return respelt | mirrored, link_findings + related_findings
 
 
-def lint_wiki(site: WikiContext, pages: Pages) -> list[Finding]:
+def lint_wiki(site: WikiContext, pages: Pages, places: Places) -> list[Finding]:
     """Return the findings that a person or an agent must decide on."""
-    found: list[_Fault] = [
-        ("contradiction", path, text) for path in pages.paths() for text in claims.flags_in(pages.texts[path])
-    ]
-    found += [*_link_faults(pages), *_citation_faults(site, pages), *_duplicate_faults(pages)]
+    found = [*_link_faults(pages, places), *_citation_faults(site, pages), *_duplicate_faults(pages)]
     unread = filter(is_editable, pages.names - pages.texts.keys())
     found += [("unreadable", path, UNREADABLE) for path in sorted(unread)]
     return [Finding(kind=kind, path=path, detail=detail) for kind, path, detail in found]
 
 
-def _link_faults(pages: Pages) -> Iterator[_Fault]:
+def _link_faults(pages: Pages, places: Places) -> Iterator[_Fault]:
     paths = pages.paths()
     check = LinkCheck(pages.names, {path: pages.page(path).targets for path in paths})
     orphans = check.unreferenced()
     for path in paths:
-        for target in check.broken(path):
+        for target in (*check.broken(path), *places.missing(pages, pages.page(path))):
             yield "broken_link", path, f"{target} does not exist"
         if path in orphans and len(paths) > 1:
             yield "orphan", path, "no page links to it"

@@ -13,7 +13,7 @@ from memex.domain.records import Progress, no_progress
 from memex.domain.vaults import WIKI_JOB_KIND
 from memex.jobs.worker import Worker
 from memex.storage import properties
-from memex.storage.files import vaults
+from memex.storage.files import vaults, wikis
 from memex.storage.operations import jobs
 from memex.vault import sync
 from memex.wiki import directory
@@ -107,11 +107,12 @@ class WikiQueue:
             return jobs.any_waiting(tx, jobs.chosen([job_id] if job_id else None, [WIKI_JOB_KIND]))
 
     def _run_job(self, payload: dict[str, Any], _: Progress) -> dict[str, Any]:
-        from memex.wiki import pipeline
+        from memex.wiki import lifecycle, pipeline
 
         self.attach()
         self.site.vault_sync.catch_up()
         pipeline.run(self.site, payload["number"])
         with suppress(MemexError):  # The pages are written, and the next call indexes them.
             self.site.vault_sync.catch_up()
-        return {}
+        with self._db.read() as tx:
+            return wikis.usage_of(tx, lifecycle.require_job(tx, payload["number"]).id)

@@ -6,7 +6,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from difflib import unified_diff
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -25,13 +27,14 @@ from memex.frontends.cli.terminal import (
     agrees,
     ask_for_key,
     progress_bars,
+    safe,
     say,
     say_diff,
     table,
     text_argument,
     warn,
 )
-from memex.frontends.wording import count
+from memex.frontends.wording import count, usage_told
 
 if TYPE_CHECKING:
     from memex.api.wiki import Wiki, Wikis
@@ -207,6 +210,7 @@ _Review = Annotated[bool, Option("--review", help="Hold the changes until you ap
 _Async = Annotated[bool, Option("--async", help="Return at once; the job runs in the background.")]
 
 MAX_JOBS_SHOWN = 20
+_FOLLOW_SECONDS = 0.3
 
 
 def ingest(
@@ -301,17 +305,40 @@ def revert(cli: Session, wiki_id: Id, number: _Number) -> None:
 def _wait_and_show(cli: Session, wiki: "Wiki | DaemonWiki", job: WikiJob, later: bool) -> None:
     """Wait for a job, unless `later`, and show it. Raise an error if it failed."""
     if not (later or job.is_finished):
-        if sys.stderr.isatty():
-            typer.secho(f"Working on job {job.number}…", err=True, dim=True)
-        with progress_bars() as progress:
+        with _following(wiki, job.number), progress_bars() as progress:
             job = wiki.wait(job.number, progress=progress)
     _start_worker_if_needed(cli, wiki)
     if job.status == "failed":
         message = f"job {job.number} failed: {job.error}"
+        if job.usage:
+            message += f" ({usage_told(job.usage)})"
         if job.sources:
             message += f"; the sources are stored, and to try again run: memex wiki ingest {job.wiki}"
         raise MemexError(message)
     cli.show(job, _say_job)
+
+
+@contextmanager
+def _following(wiki: "Wiki | DaemonWiki", number: int) -> Iterator[None]:
+    """On a terminal, print a line whenever a job has gone further, whichever process is running it."""
+    done = threading.Event()
+
+    def follow() -> None:
+        typer.secho(f"Working on job {number}…", err=True, dim=True)
+        shown = None
+        while not done.wait(_FOLLOW_SECONDS):
+            with suppress(MemexError):
+                if (job := wiki.job(number)).usage and job.usage != shown and not job.is_finished:
+                    shown = job.usage
+                    typer.secho(safe(f"  {usage_told(shown)}: {shown.step}"), err=True, dim=True)
+
+    follower = threading.Thread(target=follow if sys.stderr.isatty() else None, daemon=True)
+    follower.start()
+    try:
+        yield
+    finally:
+        done.set()
+        follower.join()
 
 
 def _start_worker_if_needed(cli: Session, wiki: "Wiki | DaemonWiki") -> None:
@@ -350,6 +377,8 @@ def _say_job(job: WikiJob) -> None:
             say(f"To accept it, run: memex wiki apply {named}")
     elif job.kind != "query":
         say(f"Job {job.number} changed no page", dim=True)
+    if job.usage:  # Apart from the answer, which may be piped to a file.
+        typer.secho(f"The agent made {usage_told(job.usage)}", err=True, dim=True)
 
 
 def _say_changes(changes: list[PageChange]) -> None:

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
 from memex.domain import times
-from memex.domain.vaults import Finding, JobKind, JobState, PageChange, WikiJob
+from memex.domain.vaults import Finding, JobKind, JobState, PageChange, Usage, WikiJob
 from memex.storage import properties
 from memex.storage.database import Transaction
 from memex.storage.operations import jobs
@@ -83,7 +83,17 @@ def describe(tx: Transaction, row: WikiJobRow, wiki: str) -> WikiJob:
         error=queued.error if queued and status == "failed" else None,
         started_at=times.to_datetime(queued.started_at if queued else None),
         completed_at=times.to_datetime(queued.completed_at if queued else row.completed_at),
+        usage=Usage(**used) if (used := usage_of(tx, row.id)) else None,
     )
+
+
+def put_usage(tx: Transaction, row: WikiJobRow, usage: Usage) -> None:
+    """Keep what a job has used as its result in the queue, where other processes can follow it."""
+    tx.update("jobs", row.id, result=json.dumps(asdict(usage)))
+
+
+def usage_of(tx: Transaction, job_id: str) -> dict[str, Any]:
+    return dict(json.loads(tx.value("SELECT result FROM jobs WHERE id = :id", id=job_id) or "{}"))
 
 
 def changes(tx: Transaction, row: WikiJobRow) -> list[PageChange]:
