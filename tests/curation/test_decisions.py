@@ -70,6 +70,26 @@ def test_copies_of_a_document(plain_kb):
     assert (len(plain_kb.ls()), plain_kb.review.compact(kinds="duplicate").items) == (3, [])
 
 
+def test_lint_asks_only_for_pages_about_what_is_described_and_has_no_note(plain_kb, tmp_path):
+    (notes := tmp_path / "notes").mkdir()
+    (notes / "birds.md").write_text("---\naliases: [Project Heron]\n---\nThey wade.")
+    for tool in ("Redis", "Kafka", "Vim"):
+        (notes / f"{tool}.md").write_text(f"Open `{tool}/main.md` in Settings, and press Enter in Settings.")
+        plain_kb.store(f"Heron uses {tool}. Osprey uses {tool}.")
+    plain_kb.vaults.add(notes)
+    assert [found.text for found in plain_kb.review.lint()] == ["Osprey"]
+    assert plain_kb.review.compact(kinds="page").items[0].subject == "Osprey"
+
+
+def test_lint_suggests_only_a_few_pages_and_orphans(plain_kb):
+    records = [
+        {"text": f"Project P{n} uses {tool}."} for n in range(12) for tool in ("Redis", "Kafka", "Vim")
+    ]
+    plain_kb.import_records(records)
+    plain_kb.remember("it was a fine day", about=[f"Room {n}" for n in range(12)])
+    assert [found.kind for found in plain_kb.review.lint()] == ["missing_page"] * 10 + ["orphan_entity"] * 10
+
+
 def test_lint_lists_expired_facts_and_orphans(plain_kb):
     plain_kb.remember("the gate is locked", valid_to="2021-01-01")
     plain_kb.remember("it was a fine day", about=["Dunwick"])

@@ -1,4 +1,6 @@
+import logging
 import threading
+from pathlib import Path
 
 import pytest
 from textual import events
@@ -133,6 +135,21 @@ async def test_keys_work_during_a_search_and_its_late_answer_is_dropped(teams, m
         assert "Mentions" in screen.text
         await screen.pilot.press("q")
     assert screen.app.return_code == 0
+
+
+def test_an_empty_default_hides_no_other_knowledge_base(cli, monkeypatch):
+    opened = []
+    monkeypatch.setattr("memex.frontends.cli.serve.can_ask", lambda: True)
+    monkeypatch.setattr("memex.frontends.tui.app.run", lambda settings: opened.append(settings.kb))
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])
+    cli("demo", "--keep", "tour")
+    assert "Wren" in cli("search", "Wren", "--db", "tour")
+    assert [path.name for path in Path("tour/kb").glob("*.db")] == ["demo.db"]
+    cli("search", "Wren", "--db", "tour", "--kb", "default")
+    assert "add --kb demo" in cli("search", "Wren", "--db", "tour")
+    cli("tui", "--db", "tour")
+    cli("tui", "--db", "tour", "--kb", "default")
+    assert opened == ["demo", "default"]
 
 
 def test_it_needs_a_terminal():

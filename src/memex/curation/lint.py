@@ -10,13 +10,17 @@ from memex.domain.times import local_day
 from memex.storage import filters
 from memex.storage.curation import reviews
 from memex.storage.database import Transaction
+from memex.storage.files import wikis
 from memex.storage.graph import entities
 from memex.storage.records import lookup, sources
 from memex.text.tokens import one_line_preview
 
+# Missing pages and orphans harm nothing and grow with the memory, so only the first few are listed.
+MAX_SUGGESTIONS = 10
+
 
 def find_problems(tx: Transaction, scope: Scope) -> list[Problem]:
-    """Return every problem within the scope, starting with those that `compact` can propose work for."""
+    """Return the problems within the scope, starting with those that `compact` can propose work for."""
     return [*_proposal_problems(tx, scope), *_leftovers(tx, scope)]
 
 
@@ -40,7 +44,10 @@ def _proposal_problems(tx: Transaction, scope: Scope) -> Iterator[Problem]:
             text=f"{page.title}: " + ", ".join(f"[{cited.number}] {cited.change}" for cited in changed),
             skipped=skipped.get(proposal.question),
         )
-    missing = [proposal for proposal in pages.page_proposals(tx, scope) if not proposal.other]
+    # A wiki's agent decides which pages it has.
+    proposals = () if wikis.owner(tx).is_wiki else pages.page_proposals(tx, scope, only_described=True)
+    unwritten = (proposal for proposal in proposals if not proposal.other)
+    missing = sorted(unwritten, key=lambda proposal: proposal.question in skipped)[:MAX_SUGGESTIONS]
     named = entities.by_id(tx, [id_in(proposal.subject) for proposal in missing])
     for proposal in missing:
         name = named[id_in(proposal.subject)].name
@@ -55,5 +62,5 @@ def _leftovers(tx: Transaction, scope: Scope) -> Iterator[Problem]:
     for row in reviews.expired_facts(tx, at_any_time, scope.now):
         text = f"{one_line_preview(row['statement'], 100)} (until {local_day(row['valid_to'])})"
         yield Problem(kind="expired_fact", uris=[fact_address(row["id"])], text=text)
-    for row in reviews.orphan_entities(tx, at_any_time, scope.now):
+    for row in reviews.orphan_entities(tx, at_any_time, scope.now, MAX_SUGGESTIONS):
         yield Problem(kind="orphan_entity", uris=[entity_address(row["id"])], text=row["name"])

@@ -32,6 +32,7 @@ from memex.graph.llm import closed_object, parse_reply
 from memex.ingest import writer
 from memex.ingest.drafts import make_draft
 from memex.ingest.writer import Intent
+from memex.language.entity_names import key_of
 from memex.language.predicates import USER
 from memex.language.sentences import sentences
 from memex.models.chat import ChatModel
@@ -40,6 +41,7 @@ from memex.storage.curation import pages
 from memex.storage.curation.pages import Cited, PageRow
 from memex.storage.curation.reviews import Proposal
 from memex.storage.database import Database, Transaction
+from memex.storage.files import vaults
 from memex.storage.graph import entities
 from memex.storage.operations import usage
 from memex.storage.records import lookup, passages, sources
@@ -51,7 +53,7 @@ from memex.text.tokens import count_tokens, one_line_preview
 from memex.text.words import STOP_WORDS
 
 _SHARED_FOLDER = f"{PROJECTS}/shared"
-_MIN_FOR_FIRST_PAGE, _MIN_NEW_FOR_REVISION = 3, 2
+_MIN_FOR_FIRST_PAGE, _MIN_NEW_FOR_REVISION, _MIN_DESCRIBING_RECORDS = 3, 2, 2
 _MAX_PASSAGES, _MAX_TOKENS = 24, 2400
 
 
@@ -65,20 +67,38 @@ def stale_proposals(tx: Transaction, scope: Scope) -> Iterator[Proposal]:
             yield Proposal("stale", page_address(page.id), str(Address("doc", page.revision_id)))
 
 
-def page_proposals(tx: Transaction, scope: Scope) -> Iterator[Proposal]:
-    """Yield a proposal for each entity that needs a page, or has new passages for it, best known first.
+def page_proposals(tx: Transaction, scope: Scope, only_described: bool = False) -> Iterator[Proposal]:
+    """Yield a proposal for each entity that needs a page, or has new passages for it.
 
-    As with stale pages, the proposals have no passages yet.
+    First come those that several records describe and that have no note. Any capitalised word may be among
+    the rest. As with stale pages, the proposals have no passages yet.
     """
     where = filters.where(scope)
     written = {page.entity_id: page for page in pages.current(tx, where, scope.now)}
-    known = [row["id"] for row in pages.often_mentioned(tx, where, scope.now, _MIN_FOR_FIRST_PAGE)]
+    described = pages.much_described(tx, where, scope.now, _MIN_DESCRIBING_RECORDS)
+    if described:
+        noted = _entities_with_notes(tx)
+        described = [entity_id for entity_id in described if entity_id not in noted]
+    among = described if only_described else None
+    known = pages.often_mentioned(tx, where, scope.now, _MIN_FOR_FIRST_PAGE, among)
     named = entities.by_id(tx, known)
-    for entity_id in (known_id for known_id in known if named[known_id].name != USER.name):
+    for entity_id in dict.fromkeys([*filter(named.__contains__, described), *known]):
+        if named[entity_id].name == USER.name:
+            continue
         if (page := written.get(entity_id)) is None:
             yield Proposal("page", entity_address(entity_id), "")
         elif not page.stale and len(_new_passages(tx, page, entity_id, scope)) >= _MIN_NEW_FOR_REVISION:
             yield Proposal("page", entity_address(entity_id), str(Address("doc", page.revision_id)))
+
+
+def _entities_with_notes(tx: Transaction) -> set[str]:
+    """Return the entities that go by the path, title or alias of a file in a vault."""
+    names: list[str] = []
+    for vault in vaults.get_all(tx):
+        names += vaults.titles(tx, vault.id).values()
+        for file in vaults.all_files(tx, vault.id):
+            names += [file.name, file.path.removesuffix(".md"), *json.loads(file.aliases)]
+    return {row.canonical_id for rows in entities.named(tx, set(map(key_of, names))).values() for row in rows}
 
 
 def with_material(tx: Transaction, proposal: Proposal, scope: Scope) -> Proposal:

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -16,7 +16,7 @@ from typer import Argument, Option
 from memex.api.support import Exclusions, multilingual_offer, start_logging
 from memex.domain import settings
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
-from memex.domain.names import SCORERS, TRUSTS, Address
+from memex.domain.names import DEFAULT_KB, SCORERS, TRUSTS, Address
 from memex.domain.records import to_wire
 from memex.domain.setting_files import PROJECT_FILE
 from memex.domain.untrusted import safe_json
@@ -87,6 +87,8 @@ ExpandCommunities = Annotated[
     Option("--expand-communities", help="Start from the seeds' communities too.", rich_help_panel="Graph"),
 ]
 
+
+DEMO_KB = "demo"
 
 Result = TypeVar("Result")
 
@@ -161,7 +163,17 @@ class Session:
         from memex.api.support import progress_display
 
         progress_display.set(progress_bars)
-        return self.resources.enter_context(Memex(self.settings, channel="cli"))
+        opened = self.resources.enter_context(Memex(self.settings, channel="cli"))
+        # The folder of `demo --keep` has no default knowledge base, and an empty one would hide the demo.
+        if self.flags.get("db") and not self.names_a_kb and opened.list_kb_ids() == [DEMO_KB]:
+            self.settings = replace(self.settings, kb=DEMO_KB)
+            return self.resources.enter_context(Memex(self.settings, channel="cli"))
+        return opened
+
+    @property
+    def names_a_kb(self) -> bool:
+        """Whether a flag or a setting has chosen the knowledge base."""
+        return bool(self.flags.get("kb")) or self.settings.kb.lower() != DEFAULT_KB
 
     @property
     def kb(self) -> "KnowledgeBase":

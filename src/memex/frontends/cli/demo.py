@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from memex.frontends.cli.common import Session
+from memex.frontends.cli.common import DEMO_KB, Session
 from memex.frontends.cli.recall import show_result
 from memex.frontends.cli.terminal import note, progress_bars, say
 
@@ -88,9 +88,9 @@ def demo(
 
 def load(mx: "Memex") -> "KnowledgeBase":
     """Create the knowledge base `demo` if it is missing, fill it, and return it."""
-    if "demo" not in mx.list_kb_ids():
-        mx.create_kb("demo", name="Lanternfish", description="A fictional tide app, made by sea birds.")
-    kb = mx.kb("demo")
+    if DEMO_KB not in mx.list_kb_ids():
+        mx.create_kb(DEMO_KB, name="Lanternfish", description="A fictional tide app, made by sea birds.")
+    kb = mx.kb(DEMO_KB)
     with files(__package__).joinpath("demo.jsonl").open("rb") as history, progress_bars() as progress:
         kb.import_records(history, progress=progress)
     if not kb.review.pages():

@@ -3,13 +3,15 @@
 import gc
 import os
 import sys
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
 from memex.api.support import start_log_file
-from memex.domain.errors import InvalidInputError
+from memex.domain.errors import InvalidInputError, MemexError
 from memex.domain.names import DEFAULT_KB
 from memex.domain.reports import Token
 from memex.domain.settings import Settings
@@ -246,11 +248,16 @@ def tui(cli: Session) -> None:
 def _browsing_settings(cli: Session) -> Settings:
     """Return the settings, after checking that a knowledge base that was named exists.
 
-    The default one need not: without it, both interfaces start at any other.
+    If none was named and the default one is missing or empty, they name the first that holds something.
     """
     from memex.api.memex import Memex
 
-    if cli.settings.kb.lower() != DEFAULT_KB:
-        with Memex(cli.settings, channel="cli", read_only=True) as mx:
+    with Memex(cli.settings, channel="cli", read_only=True) as mx:
+        if cli.settings.kb.lower() != DEFAULT_KB:
             mx.kb()
+        elif not (cli.names_a_kb or cli.settings.vaults):
+            with suppress(MemexError):  # The interface itself says what is wrong with a file.
+                for kb_id in sorted(mx.list_kb_ids(), key=lambda kb_id: kb_id.lower() != DEFAULT_KB):
+                    if (kb := mx.kb(kb_id)).ls(limit=1) or kb.facts(limit=1):
+                        return replace(cli.settings, kb=kb_id)
     return cli.settings

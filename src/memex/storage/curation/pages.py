@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 from memex.domain import times
 from memex.domain.records import Citation
-from memex.storage.database import Condition, Row, Transaction
+from memex.storage.database import Condition, Transaction
 from memex.storage.filters import CITATION_CHANGE, CITATION_JOINS, page_is_stale
 from memex.storage.verdicts import is_outdated
 
 _URI_PREFIX = "page:"
-_MENTIONS = (
-    "FROM mentions x JOIN entities m ON m.id = x.entity_id JOIN entries e ON e.key = x.key"
+_CURRENT = (
+    "JOIN entities m ON m.id = x.entity_id JOIN entries e ON e.key = x.key"
     f" WHERE e.kind <> 'page' AND NOT {is_outdated('x.key')}"
 )
+_MENTIONS = f"FROM mentions x {_CURRENT}"
 
 
 class Cited(NamedTuple):
@@ -115,14 +116,34 @@ def current(tx: Transaction, where: Condition, now: int) -> list[PageRow]:
     return [PageRow(**row) for row in rows]
 
 
-def often_mentioned(tx: Transaction, where: Condition, now: int, min_passages: int) -> list[Row]:
-    """Return `id` and `total` of the entities that enough current passages mention, most first."""
-    return tx.rows(
+def often_mentioned(
+    tx: Transaction, where: Condition, now: int, min_passages: int, among: Collection[str] | None
+) -> list[str]:
+    """Return the entities that enough current passages mention, most first, of all or only `among` these."""
+    chosen = "" if among is None else " AND m.canonical_id IN :among"
+    return tx.column(
         f"SELECT m.canonical_id AS id, count(DISTINCT e.text) AS total {_MENTIONS} AND m.retired_at IS NULL"
-        f" AND {where.sql} GROUP BY m.canonical_id HAVING count(DISTINCT e.text) >= :min_passages"
+        f"{chosen} AND {where.sql} GROUP BY m.canonical_id HAVING count(DISTINCT e.text) >= :min_passages"
         " ORDER BY total DESC, m.canonical_id",
         now=now,
         min_passages=min_passages,
+        among=among,
+        **where.parameters,
+    )
+
+
+def much_described(tx: Transaction, where: Condition, now: int, min_records: int) -> list[str]:
+    """Return the entities whose relations enough current records state, most first."""
+    ends = " UNION ALL ".join(
+        f"SELECT {end} AS entity_id, key FROM claims WHERE relation_id IS NOT NULL"
+        for end in ("holder_id", "value_id")
+    )
+    return tx.column(
+        f"SELECT m.canonical_id FROM ({ends}) AS x {_CURRENT} AND m.retired_at IS NULL AND {where.sql}"
+        " GROUP BY m.canonical_id HAVING count(DISTINCT e.owner_id) >= :min_records"
+        " ORDER BY count(DISTINCT e.owner_id) DESC, m.canonical_id",
+        now=now,
+        min_records=min_records,
         **where.parameters,
     )
 

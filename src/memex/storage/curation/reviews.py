@@ -204,8 +204,8 @@ def document_openings(tx: Transaction, where: Condition) -> list[Row]:
     )
 
 
-def orphan_entities(tx: Transaction, where: Condition, now: int) -> list[Row]:
-    """Return `id` and `name` of the entities that have no current relation and only one mention."""
+def orphan_entities(tx: Transaction, where: Condition, now: int, limit: int) -> list[Row]:
+    """Return `id` and `name` of the newest entities that have no current relation and only one mention."""
     holds = f"r.valid_to IS NULL OR r.valid_to > {moment_for('r.valid_to', 'now')}"
     return tx.rows(
         "SELECT c.id, c.name FROM entities c JOIN entities m ON m.canonical_id = c.id"
@@ -214,7 +214,8 @@ def orphan_entities(tx: Transaction, where: Condition, now: int) -> list[Row]:
         f" AND NOT EXISTS (SELECT 1 FROM relations r WHERE r.subject_id = c.id AND ({holds}))"
         f" AND NOT EXISTS (SELECT 1 FROM relations r WHERE r.object_id = c.id AND ({holds}))"
         " AND (SELECT count(*) FROM entities o JOIN mentions y ON y.entity_id = o.id"
-        " WHERE o.canonical_id = c.id) = 1 ORDER BY c.id",
+        " WHERE o.canonical_id = c.id) = 1 ORDER BY c.id DESC LIMIT :limit",
+        limit=limit,
         now=now,
         **where.parameters,
     )
