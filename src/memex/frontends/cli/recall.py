@@ -69,8 +69,9 @@ def search(
     )
     cli.show(result, show_result)
     if not (result.results or cli.names_a_kb or cli.flags.get("json") or cli.kb.ls(limit=1)):
-        others = " or ".join([kb_id for kb_id in cli.memex.list_kb_ids() if kb_id != cli.kb.id][:5])
-        note(others and f"to search another knowledge base, add --kb {others}")
+        searched = cli.kb.id
+        if others := [kb_id for kb_id in cli.memex.list_kb_ids() if kb_id != searched]:
+            say(f"To search another knowledge base, add --kb {' or '.join(others[:5])}", dim=True)
 
 
 def explain(
