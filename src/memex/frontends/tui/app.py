@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import ClassVar
 
@@ -39,6 +40,7 @@ from memex.frontends.tui.widgets import (
 )
 
 _PREFETCH_ROWS = 10
+_CHOOSE_A_ROW = "Choose a source, an entity or a relation first"
 _LISTINGS = {"e": views.ENTITIES, "r": views.RELATIONS, "p": views.EPISODES, "J": views.JOBS}
 _KEYS = {
     "h l": "Move between the panes",
@@ -61,7 +63,6 @@ class Browser(Screen[None]):
     """The main screen: knowledge bases, a list, and the inspector."""
 
     AUTO_FOCUS = "#content"
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("h,left", "move(-1)", show=False),
         Binding("l,right", "move(1)", show=False),
@@ -144,7 +145,7 @@ class Browser(Screen[None]):
                 self._list_kbs()
 
         questions = [
-            Question("Memory", "No deploys on Fridays"),
+            Question("Memory", "No deploys on Fridays", multiline=True),
             Question("Folder", "Optional, as in work/api"),
         ]
         await self.app.push_screen(Form(f"Store in {self._kb_id}", questions, store), stored)
@@ -170,7 +171,7 @@ class Browser(Screen[None]):
     def action_delete_item(self) -> None:
         row, kb_id = self._chosen_row(), self._kb_id
         if not (row and (uri := row.uri)):
-            self._show_message("Choose a source, an entity or a relation first")
+            self._show_message(_CHOOSE_A_ROW)
             return
         choices = {"y": "Forget it: it leaves search, and its history stays"}
         if self._listing is not views.RELATIONS:  # A relation has no text of its own.
@@ -197,18 +198,16 @@ class Browser(Screen[None]):
 
     @work(exclusive=True, group="explore")
     async def action_explore(self) -> None:
-        row = self._chosen_row()
+        if not ((row := self._chosen_row()) and (uri := row.uri)):
+            self._show_message(_CHOOSE_A_ROW)
+            return
 
         def start() -> Callable[[], Explorer]:
             kb = self._reader.kb(self._kb_id)
-            try:
-                if row and row.uri and (entity := kb.graph.explore(row.uri, hops=0).entity):
+            with suppress(NotFoundError):
+                if entity := kb.graph.explore(uri, hops=0).entity:
                     return partial(Explorer, kb, entity.id)
-            except NotFoundError:
-                pass  # It names no entity, so start from the newest relation.
-            for relation in kb.graph.relations(limit=1):
-                return partial(Explorer, kb, relation.source_id)
-            raise NotFoundError(views.RELATIONS.empty)
+            raise NotFoundError("This names no entity. Press e to choose one")
 
         try:
             self.app.push_screen((await read_in_thread(start))())
@@ -309,6 +308,7 @@ class Browser(Screen[None]):
 class MemexApp(App[None]):
     CSS_PATH = "style.tcss"
     TITLE = "Memex"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]  # noqa: RUF012
     ENABLE_COMMAND_PALETTE: ClassVar[bool] = False
 
     def __init__(self, mx: Memex, reader: Memex, kb_id: str) -> None:

@@ -4,6 +4,7 @@ A plain string would be read as markup, so all stored text goes through `plain` 
 """
 
 import asyncio
+import re
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
@@ -19,7 +20,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.theme import Theme
-from textual.widgets import Input, OptionList, Static
+from textual.widgets import Input, OptionList, Static, TextArea
 
 from memex.api.support import one_line_preview
 from memex.domain.errors import MemexError
@@ -107,6 +108,11 @@ async def read_in_thread(read: Callable[[], Result]) -> Result:
     return await asyncio.wrap_future(future)
 
 
+def key_line(keys: Iterable[tuple[str, str]]) -> Text:
+    """Return keys with what each does, for the foot of a screen."""
+    return Text("  ").join(Text.assemble((key, f"bold {ACCENT}"), f" {does}") for key, does in keys)
+
+
 class Items(OptionList):
     """A list with vi keys."""
 
@@ -158,6 +164,8 @@ Answer = TypeVar("Answer")
 class Question(NamedTuple):
     label: str
     hint: str = ""
+    answer: str = ""
+    multiline: bool = False
 
 
 class Form(ModalScreen[Answer | None]):
@@ -178,17 +186,31 @@ class Form(ModalScreen[Answer | None]):
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog", can_focus=False) as box:
-            box.border_title, box.border_subtitle = plain(self._heading), "enter: next · esc: cancel"
+            new_line = (
+                " · ctrl+j: new line" if any(question.multiline for question in self._questions) else ""
+            )
+            box.border_title, box.border_subtitle = (
+                plain(self._heading),
+                f"enter: next{new_line} · esc: cancel",
+            )
             for question in self._questions:
                 yield Static(plain(question.label, FAINT))
-                yield _Field(placeholder=question.hint, compact=True, select_on_focus=False)
+                answer, hint = _typable(question.answer), question.hint
+                if question.multiline:
+                    yield _Lines(answer, placeholder=hint, compact=True, highlight_cursor_line=False)
+                else:
+                    yield _Field(answer, placeholder=hint, compact=True, select_on_focus=False)
             yield Static(id="outcome")
 
     def on_mount(self) -> None:
-        self.set_focus(self.query(Input).first())
+        self.set_focus(self._fields[0])
+
+    @property
+    def _fields(self) -> "list[_Field | _Lines]":
+        return [field for field in self.query() if isinstance(field, _Field | _Lines)]
 
     def action_next(self) -> None:
-        if self.focused is not self.query(Input).last():
+        if self.focused is not self._fields[-1]:
             self.focus_next()
         elif not self._is_submitting:
             self._is_submitting = True
@@ -200,7 +222,7 @@ class Form(ModalScreen[Answer | None]):
 
     @work
     async def _finish(self) -> None:
-        answers = [await field.answer() for field in self.query(_Field)]
+        answers = [await _answer_in(field) for field in self._fields]
         outcome = self.query_one("#outcome", Static)
         outcome.update(plain("Working…", FAINT))
         try:
@@ -210,17 +232,47 @@ class Form(ModalScreen[Answer | None]):
             self._is_submitting = False
 
 
-class _Field(Input):
-    async def answer(self) -> str:
-        """Return the text, once the keys that are still queued have been handled."""
-        caught_up = asyncio.Event()
-        self.call_later(caught_up.set)
-        await caught_up.wait()
-        return self.value.strip()
+def _typable(text: str) -> str:
+    """Return text as it can stand in a field. A terminal pastes each line break as a carriage return."""
+    return safe(re.sub(r"\r\n?", "\n", text))
 
+
+async def _answer_in(field: "_Field | _Lines") -> str:
+    """Return a field's text, once the keys that are still queued have been handled."""
+    caught_up = asyncio.Event()
+    field.call_later(caught_up.set)
+    await caught_up.wait()
+    return field.value.strip()
+
+
+class _Lines(TextArea):
+    """A field for a text of several lines."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+j,shift+enter", "new_line", show=False)]
+
+    @property
+    def value(self) -> str:
+        return self.text
+
+    @value.setter
+    def value(self, text: str) -> None:
+        self.text = text
+
+    def on_mount(self) -> None:
+        self.move_cursor(self.document.end)
+
+    def action_new_line(self) -> None:
+        self.insert("\n")
+
+    async def _on_paste(self, event: events.Paste) -> None:
+        event.text = _typable(event.text)
+        event.stop()  # The application would hand it back, and it would be pasted twice.
+
+
+class _Field(Input):
     def _on_paste(self, event: events.Paste) -> None:
         """Join pasted lines, since an Input would keep only the first."""
-        event.text = " ".join(plain(event.text).plain.splitlines())
+        event.text = " ".join(_typable(event.text).splitlines())
 
 
 class Choice(ModalScreen[str | None]):
