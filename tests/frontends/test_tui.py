@@ -66,11 +66,12 @@ async def test_the_explorer_follows_relations_there_and_back(teams):
 async def test_storing_and_deleting(mx):
     async with terminal() as screen:
         assert "Press i to store" in screen.text
-        for event in (*keys("iHeron"), events.Paste(" uses\nVim"), *keys("\rwork/api\r")):  # All at once.
+        for event in (*keys("iHeron"), events.Paste(" uses Vim.\rIt is\r\nquick."), *keys("\rwork/api\r")):  # All at once.
             screen.app.post_message(event)
         await screen.settle()
         [stored] = mx.kb().ls()
-        assert (stored.preview, stored.folder, stored.trust) == ("Heron uses Vim", "work/api", "user")
+        assert mx.kb().read(stored.uri).content == "Heron uses Vim.\nIt is\nquick."
+        assert (stored.folder, stored.trust) == ("work/api", "user")
         await screen.press("r", "x", "n")
         assert holding(mx.kb()) == {"Heron uses Vim"}
         await screen.press("x", "y")

@@ -41,7 +41,8 @@ def test_it_gets_its_flags_and_only_this_wikis_credentials(claude, wiki, pages, 
     claude(REPORT)
     wiki.configure(model="sonnet", allowed_tools=["webfetch", "Read"])
     wiki.login("key-of-the-studio\n")
-    seen = reported(wiki.ingest())
+    seen = reported(job := wiki.ingest())
+    assert (job.usage.calls, job.usage.input_tokens, job.usage.output_tokens) == (3, 900, 80)
     assert seen["flags"]["tools"] == ["Read", "Glob", "Grep", "Write", "Edit", "WebFetch"]
     assert seen["flags"]["allowedTools"] == ["Edit(wiki/**)", "WebFetch"]
     assert (seen["flags"]["model"], seen["flags"]["max_turns"], seen["flags"]["safe_mode"]) == (

@@ -38,7 +38,7 @@ from memex.wiki.pages import (
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(.*)")
 _SECTIONS_WITHOUT_CLAIMS = ("related", "sources", "gaps")
 _ITEM = re.compile(r"[> \t]*+(?:[-*+] |\d+[.)] |\|)")
-_TABLE_RULE = re.compile(r"[|: \t-]*-[|: \t-]*")
+_TABLE_RULE = re.compile(r"[|: \t]*+-[|: \t-]*+")
 _LINE_ENDS_A_CLAIM = re.compile(r"[.!?:。！？\]|][\"”’')*_]*$")
 _SENTENCE_END = re.compile(r"(?<=[.!?]) (?=[^\sa-z\[(])|(?<=[。！？])(?=[^\s\[(])")
 _ANY_LINK = re.compile(r"!?\[\[[^\[\]]*\]\]|!?\[[^\[\]]*\]\([^)]{0,1000}+\)")
