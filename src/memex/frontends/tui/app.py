@@ -1,6 +1,7 @@
 """The terminal application and its main screen: three panes, and what each key does."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,7 +13,7 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.screen import Screen
-from textual.widgets import Footer, OptionList, Static
+from textual.widgets import OptionList, Static
 
 from memex.api.memex import Memex
 from memex.domain.errors import MemexError, NotFoundError
@@ -20,7 +21,8 @@ from memex.domain.names import DEFAULT_KB
 from memex.domain.records import Stored
 from memex.domain.settings import Settings
 from memex.domain.untrusted import safe
-from memex.frontends.tui import views
+from memex.frontends.actions import Step
+from memex.frontends.tui import acting, views
 from memex.frontends.tui.explorer import Explorer
 from memex.frontends.tui.views import Listing, Row
 from memex.frontends.tui.widgets import (
@@ -34,6 +36,7 @@ from memex.frontends.tui.widgets import (
     Items,
     Question,
     fields,
+    key_line,
     line,
     plain,
     read_in_thread,
@@ -41,7 +44,13 @@ from memex.frontends.tui.widgets import (
 
 _PREFETCH_ROWS = 10
 _CHOOSE_A_ROW = "Choose a source, an entity or a relation first"
-_LISTINGS = {"e": views.ENTITIES, "r": views.RELATIONS, "p": views.EPISODES, "J": views.JOBS}
+_LISTINGS = {
+    "e": views.ENTITIES,
+    "r": views.RELATIONS,
+    "p": views.EPISODES,
+    "J": views.JOBS,
+    "I": views.INBOX,
+}
 _KEYS = {
     "h l": "Move between the panes",
     "j k": "Move down and up",
@@ -50,13 +59,28 @@ _KEYS = {
     "p e r J": "List episodes, entities, relations or jobs",
     "V": "Explore the graph from the chosen item",
     "i": "Store a memory",
-    "x": "Forget or erase the chosen item",
-    "n": "Make a knowledge base",
-    "d": "Move the knowledge base to the trash",
-    "s": "Show statistics",
-    "?": "Show these keys",
-    "q": "Quit",
+    "I": "Open the inbox, where 1, 2 or 3 answers",
+    "space": "Mark a row, to act on several; esc clears the marks",
+    "a": "Choose among the next seven actions",
+    "c x": "Correct; forget or erase",
+    "P m +": "Pin; mute; promote",
+    "S M": "Share; move to another project",
+    "u": "Undo",
+    "n d": "Make a knowledge base; move it to the trash",
+    "s ? q": "Show statistics; show these keys; quit",
 }
+# Two lines, each of which fits in 80 columns.
+_LOOKING_KEYS = key_line(
+    [("?", "help"), ("q", "quit"), ("/", "search")]
+    + [(key, listing.title.split()[0].lower()) for key, listing in _LISTINGS.items()]
+)
+_ACTING_KEYS = key_line(
+    zip(
+        ("V", "i", "space", "a", "x", "u", "s", "n"),
+        ("graph", "insert", "mark", "act", "delete", "undo", "stats", "new KB"),
+        strict=True,
+    )
+)
 
 
 class Browser(Screen[None]):
@@ -66,20 +90,21 @@ class Browser(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("h,left", "move(-1)", show=False),
         Binding("l,right", "move(1)", show=False),
-        Binding("question_mark", "help", "help"),
-        Binding("q", "app.quit", "quit"),
+        Binding("question_mark", "help"),
+        Binding("q", "app.quit"),
         # With priority a form is open before the next key is read, so what is typed at once lands in it.
-        Binding("slash", "search", "search", priority=True),
-        *(
-            Binding(key, f"list('{key}')", listing.title.split()[0].lower())
-            for key, listing in _LISTINGS.items()
-        ),
-        Binding("V", "explore", "graph"),
-        Binding("i", "insert", "insert", priority=True),
-        Binding("x", "delete_item", "delete"),
-        Binding("s", "statistics", "stats"),
-        Binding("n", "new_kb", "new KB", priority=True),
-        Binding("d", "delete_kb", show=False),
+        Binding("slash", "search", priority=True),
+        Binding("i", "insert", priority=True),
+        Binding("n", "new_kb", priority=True),
+        *(Binding(key, f"act('{key}')", priority=True) for key in ("a", *acting.KEYS)),
+        *(Binding(key, f"list('{key}')") for key in _LISTINGS),
+        *(Binding(str(number), f"answer({number})") for number in (1, 2, 3)),
+        Binding("space", "mark"),
+        Binding("escape", "clear_marks"),
+        Binding("u", "undo"),
+        Binding("V", "explore"),
+        Binding("s", "statistics"),
+        Binding("d", "delete_kb"),
     ]
 
     def __init__(self, mx: Memex, reader: Memex, kb_id: str) -> None:
@@ -88,15 +113,18 @@ class Browser(Screen[None]):
         self._kb_ids: list[str] = []
         self._listing = views.EPISODES
         self._rows: list[Row] = []
-        self._may_have_more = False
+        self._marked: set[int] = set()
+        self._may_have_more = self._is_changing = False
+        self._undoing: dict[str, list[list[Step]]] = defaultdict(list)
         self._kbs, self._content = Items(id="kbs", classes="pane"), Items(id="content", classes="pane")
         self._inspector = Inspector(classes="pane")
         self._remark = Static(id="remark", classes="bar")
+        self._main, self._keys = Horizontal(self._content, self._inspector), Static(id="keys")
 
     def compose(self) -> ComposeResult:
         yield self._remark
-        yield Horizontal(self._kbs, self._content, self._inspector)
-        yield Footer(compact=True)
+        yield Horizontal(self._kbs, self._main)
+        yield self._keys
 
     def on_mount(self) -> None:
         self._kbs.border_title, self._inspector.border_title = "KBs", "Inspector"
@@ -168,30 +196,52 @@ class Browser(Screen[None]):
         ]
         await self.app.push_screen(Form("New knowledge base", questions, create), created)
 
-    def action_delete_item(self) -> None:
-        row, kb_id = self._chosen_row(), self._kb_id
-        if not (row and (uri := row.uri)):
-            self._show_message(_CHOOSE_A_ROW)
+    def action_mark(self) -> None:
+        if (row := self._chosen_row()) and row.uri and (index := self._content.highlighted) is not None:
+            self._toggle_mark(index)
+            self._content.action_cursor_down()
+
+    def action_clear_marks(self) -> None:
+        for index in sorted(self._marked):
+            self._toggle_mark(index)
+
+    async def action_act(self, key: str) -> None:
+        if not (rows := self._rows_to_change()):
             return
-        choices = {"y": "Forget it: it leaves search, and its history stays"}
-        if self._listing is not views.RELATIONS:  # A relation has no text of its own.
-            choices["E"] = "Erase it for good"
+        try:
+            selection = await read_in_thread(
+                lambda: acting.Selection(self._reader.kb(self._kb_id), rows, self.app, self._start_change)
+            )
+            await selection.act(key)
+        except MemexError as error:
+            self._show_message(error)
 
-        def answered(key: str | None) -> None:
-            if key == "y":
-                self._change(lambda: self._mx.kb(kb_id).forget(uri), "Forgotten")
-            elif key == "E":
-                self._change(lambda: self._mx.kb(kb_id).delete(uri), "Erased")
+    def action_answer(self, number: int) -> None:
+        if self._listing is not views.INBOX or not (rows := self._rows_to_change()):
+            return
+        if len({tuple(words for words, _ in row.answers) for row in rows}) > 1:
+            self._show_message("The marked questions have different answers; mark only one kind")
+        elif number <= len(rows[0].answers):
+            self._start_change(acting.taking([row.answers[number - 1][1] for row in rows]))
 
-        self.app.push_screen(Choice("Delete this?", line(row.name), choices), answered)
+    def action_undo(self) -> None:
+        if self._is_changing:
+            return
+        if undoing := self._undoing[self._kb_id]:
+            self._start_change(acting.taking(undoing.pop(), "Undid the change to"), is_undo=True)
+        else:
+            self._show_message("There is nothing to undo")
 
     def action_delete_kb(self) -> None:
         kb_id = self._kb_id
 
+        def trash() -> str:
+            self._mx.delete_kb(kb_id, trash=True)
+            return f"To bring it back, run: memex kb restore {kb_id}"
+
         def answered(key: str | None) -> None:
             if key:
-                done = f"To bring it back, run: memex kb restore {kb_id}"
-                self._change(partial(self._mx.delete_kb, kb_id, trash=True), done)
+                self._change(trash)
 
         body = plain(f"The knowledge base {kb_id}, with all that it holds.")
         self.app.push_screen(Choice("Delete this?", body, {"y": "Move it to the trash"}), answered)
@@ -225,8 +275,8 @@ class Browser(Screen[None]):
         if row := self._chosen_row():
             kb_id, place = self._kb_id, (self._content.highlighted or 0) + 1
             self._inspector.show(lambda: row.inspect(self._reader.kb(kb_id)))
-            more = "+" if self._may_have_more else ""
-            self._content.border_subtitle = f"{place:,} of {len(self._rows):,}{more}"
+            self._show_place()
+            self._show_keys(row)
             if self._may_have_more and place > len(self._rows) - _PREFETCH_ROWS:
                 self._load()
 
@@ -237,6 +287,31 @@ class Browser(Screen[None]):
     def _chosen_row(self) -> Row | None:
         index = self._content.highlighted
         return self._rows[index] if index is not None and index < len(self._rows) else None
+
+    def _rows_to_change(self) -> list[Row]:
+        """Return the marked rows, or else the chosen one. During a change the list is stale, so none."""
+        rows = [self._rows[index] for index in sorted(self._marked)] or [self._chosen_row()]
+        if not (found := [row for row in rows if row and row.uri]):
+            self._show_message(_CHOOSE_A_ROW)
+        return [] if self._is_changing else found
+
+    def _toggle_mark(self, index: int) -> None:
+        self._marked ^= {index}
+        label = self._rows[index].label
+        marked = Text.assemble(("✓ ", f"bold {ACCENT}"), label[1:])
+        self._content.replace_option_prompt_at_index(index, marked if index in self._marked else label)
+        self._show_place()
+
+    def _show_place(self) -> None:
+        marked = f"{len(self._marked):,} marked · " if self._marked else ""
+        place, more = (self._content.highlighted or 0) + 1, "+" if self._may_have_more else ""
+        self._content.border_subtitle = f"{marked}{place:,} of {len(self._rows):,}{more}"
+
+    def _show_keys(self, row: Row | None = None) -> None:
+        """Show the keys at the foot of the screen. A question's answers take the second line."""
+        answers = [(str(number), words) for number, (words, _) in enumerate(row.answers if row else (), 1)]
+        second = key_line([*answers, ("space", "mark"), ("u", "undo")]) if answers else _ACTING_KEYS
+        self._keys.update(Text("\n").join((_LOOKING_KEYS, second)))
 
     def _list_kbs(self, place: int = 0) -> None:
         """Reload the knowledge bases, and show the list at row `place`.
@@ -253,7 +328,10 @@ class Browser(Screen[None]):
         """Replace the middle pane's list, and highlight the row at `place`."""
         self._listing, self._rows, self._may_have_more = listing, [], False
         self._content.border_title, self._content.border_subtitle = line(listing.title, length=60), "loading…"
+        self._marked.clear()
         self._content.clear_options()
+        self._main.set_class(listing is views.INBOX, "stacking")
+        self._show_keys()
         self._inspector.show(Text)
         self._set_remark("")
         self._load(place)
@@ -281,16 +359,30 @@ class Browser(Screen[None]):
         else:
             self._inspect_row()
 
+    def _start_change(self, change: acting.Change, is_undo: bool = False) -> None:
+        """Run a change to records, and keep the steps that undo it."""
+        kb_id = self._kb_id
+
+        def run() -> str:
+            outcome = change.run(self._mx.kb(kb_id))
+            if is_undo:
+                outcome.undo.clear()
+            if outcome.undo:
+                self._undoing[kb_id].append(outcome.undo)
+            return acting.outcome_told(change, outcome)
+
+        self._is_changing = True
+        self._change(run)
+
     @work(group="change")
-    async def _change(self, change: Callable[[], object], done: str) -> None:
-        """Run a change off the screen's thread, report `done` or the error, and reload the lists."""
+    async def _change(self, change: Callable[[], str]) -> None:
+        """Run a change off the screen's thread, show what it says or its error, and reload the lists."""
         try:
-            await asyncio.to_thread(change)
+            self._show_message(await asyncio.to_thread(change))
         except MemexError as error:
             self._show_message(error)
-        else:
-            self._show_message(done)
-            self._list_kbs(self._content.highlighted or 0)
+        self._is_changing = False
+        self._list_kbs(self._content.highlighted or 0)
 
     def _set_remark(self, remark: str) -> None:
         self._remark.update(
@@ -300,6 +392,7 @@ class Browser(Screen[None]):
         )
 
     def _show_message(self, message: object) -> None:
+        self.app.clear_notifications()  # Several would hide the list.
         self.notify(
             safe(message), severity="error" if isinstance(message, Exception) else "information", markup=False
         )

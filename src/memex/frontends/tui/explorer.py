@@ -52,7 +52,7 @@ class Explorer(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield Static(id="trail", classes="bar")
-        with Horizontal(id="graph"):
+        with Horizontal(classes="stacking"):
             yield Items(id="spokes", classes="pane")
             yield Inspector(classes="pane")
         yield Footer(compact=True)

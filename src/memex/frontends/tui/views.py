@@ -16,8 +16,9 @@ from rich.text import Text
 from memex.api.knowledge_base import KnowledgeBase
 from memex.domain import limits
 from memex.domain.records import Entity, Fact, Job, Source, compact_json
-from memex.domain.results import Explanation, Hit, Relation
+from memex.domain.results import Explanation, Hit, Question, Relation
 from memex.frontends import wording
+from memex.frontends.actions import Step
 from memex.frontends.tui.widgets import ACCENT, AMBER, FAINT, GREEN, RED, fields, line, plain, tint
 from memex.frontends.wording import Bar, change_told, day, gone_told, standing
 
@@ -100,6 +101,16 @@ def describe_relation(kb: KnowledgeBase, relation: Relation) -> Group:
     )
 
 
+def describe_question(kb: KnowledgeBase, question: Question) -> Group:
+    sides = [
+        Text.assemble((f"{day(side.at)} · {side.trust}  ", FAINT), plain(side.content.strip()))
+        for side in question.records
+    ]
+    return _stack(
+        Group(plain(question.reason, AMBER), *sides), _provenance(kb.describe(question.records[0].uri))
+    )
+
+
 def describe_job(_: KnowledgeBase, job: Job) -> Group:
     details = [
         ("Attempts", f"{job.attempts} of {job.max_attempts}"),
@@ -179,12 +190,16 @@ def _provenance(record: Source | Fact) -> RenderableType:
         ]
     common = [
         ("Category", record.category),
-        ("Reminders", "pinned" if record.pinned else "muted" if record.muted else None),
+        ("Reminders", _mark(record)),
         ("Trust", record.trust),
         ("Folder", record.folder),
         ("Address", record.uri),
     ]
     return _section("Provenance", fields([*specific, *common]))
+
+
+def _mark(record: Source | Fact) -> str:
+    return "pinned" if record.pinned else "muted" if record.muted else ""
 
 
 def _relation_line(relation: Relation) -> Text:
@@ -207,15 +222,29 @@ def _stack(*parts: RenderableType) -> Group:
 PAGE_SIZE = 100
 _FILTER = re.compile(r"(?<!\S)(conversation|speaker|file|branch|category):(?!//)(\S+)")
 _MAX_HITS = 50
+ANSWERS = {
+    "change": {"confirm": "it has changed", "deny": "both hold"},
+    "conflict": {
+        "keep-earlier": "keep the earlier",
+        "keep-later": "keep the later",
+        "keep-both": "keep both",
+    },
+    "rule": {"approve": "approve", "decline": "decline"},
+    "contradiction": {},
+}
 
 
 class Row(NamedTuple):
-    """An item of a list. `uri` is the address to forget or explore; a job has none."""
+    """An item of a list. `uri` is the address to act on or explore; a job has none.
+
+    A question has `answers`: the words and the step of each.
+    """
 
     name: str
     label: Text
     inspect: Callable[[KnowledgeBase], RenderableType]
     uri: str | None = None
+    answers: tuple[tuple[str, Step], ...] = ()
 
 
 class Page(NamedTuple):
@@ -267,12 +296,14 @@ def search_listing(query: str) -> Listing:
 def _source_row(source: Source) -> Row:
     name = ": ".join(filter(None, (source.speaker, source.title or source.preview)))
     kind = "stale" if source.stale else source.kind
-    label = _label(line(name), kind, source.category or "", day(source.at), source.folder)
+    label = _label(line(name), kind, _mark(source), source.category or "", day(source.at), source.folder)
     return Row(name, label, partial(describe_record, uri=source.uri), source.uri)
 
 
 def _fact_row(fact: Fact) -> Row:
-    label = _label(line(fact.statement), "fact", fact.category or "", day(fact.valid_from), fact.folder)
+    label = _label(
+        line(fact.statement), "fact", _mark(fact), fact.category or "", day(fact.valid_from), fact.folder
+    )
     return Row(fact.statement, label, partial(describe_record, uri=fact.uri), fact.uri)
 
 
@@ -289,6 +320,16 @@ def _relation_row(relation: Relation) -> Row:
         line(relation.summary, FAINT if ended else ""), kind, span, f"weight {relation.weight:.2f}"
     )
     return Row(relation.summary, label, partial(describe_relation, relation=relation), relation.uri)
+
+
+def _question_row(question: Question) -> Row:
+    first, *later = question.records
+    answers = tuple(
+        (words, Step(action, first.uri, later[0].uri if later else ""))
+        for action, words in ANSWERS[question.kind].items()
+    )
+    label = _label(line(first.content), question.kind, *(side.content for side in later), question.folder)
+    return Row(first.content, label, partial(describe_question, question=question), first.uri, answers)
 
 
 def _job_row(job: Job) -> Row:
@@ -321,6 +362,11 @@ RELATIONS = Listing(
         [*map(_relation_row, kb.graph.relations(history=True, limit=PAGE_SIZE, offset=offset))]
     ),
     'No relations yet. Press i and store "Heron works on Project Sonar".',
+)
+INBOX = Listing(
+    "Inbox",
+    lambda kb, offset: Page([*map(_question_row, kb.review.inbox(limit=offset + PAGE_SIZE)[offset:])]),
+    "Nothing waits for you.",
 )
 JOBS = Listing(
     "Jobs",

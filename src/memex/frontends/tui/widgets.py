@@ -48,11 +48,11 @@ _COLOURS = {
         "#8d87ff": "semantic episode project",
         GREEN: "keyword fact tool completed",
         "#f178ad": "exact diary feedback event",
-        AMBER: "facts note location queued running ended outdated changed stale gone",
-        "#55aaf5": "graph message relation",
+        AMBER: "facts note location queued running ended outdated change changed stale gone",
+        "#55aaf5": "graph message relation rule",
         "#c187f2": "doc code page organization",
         "#fa915c": "person",
-        RED: "drag failed",
+        RED: "drag failed conflict contradiction",
     }.items()
     for name in names.split()
 }
@@ -195,7 +195,7 @@ class Form(ModalScreen[Answer | None]):
             )
             for question in self._questions:
                 yield Static(plain(question.label, FAINT))
-                answer, hint = _typable(question.answer), question.hint
+                answer, hint = typable(question.answer), question.hint
                 if question.multiline:
                     yield _Lines(answer, placeholder=hint, compact=True, highlight_cursor_line=False)
                 else:
@@ -232,7 +232,7 @@ class Form(ModalScreen[Answer | None]):
             self._is_submitting = False
 
 
-def _typable(text: str) -> str:
+def typable(text: str) -> str:
     """Return text as it can stand in a field. A terminal pastes each line break as a carriage return."""
     return safe(re.sub(r"\r\n?", "\n", text))
 
@@ -265,14 +265,14 @@ class _Lines(TextArea):
         self.insert("\n")
 
     async def _on_paste(self, event: events.Paste) -> None:
-        event.text = _typable(event.text)
+        event.text = typable(event.text)
         event.stop()  # The application would hand it back, and it would be pasted twice.
 
 
 class _Field(Input):
     def _on_paste(self, event: events.Paste) -> None:
         """Join pasted lines, since an Input would keep only the first."""
-        event.text = " ".join(_typable(event.text).splitlines())
+        event.text = " ".join(typable(event.text).splitlines())
 
 
 class Choice(ModalScreen[str | None]):
@@ -294,3 +294,22 @@ class Choice(ModalScreen[str | None]):
         event.stop()
         if self.is_current:
             self.dismiss(event.character if event.character in self._choices else None)
+
+
+class Picker(ModalScreen[str | None]):
+    """A dialog that returns the line that was chosen from a list, or None."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", show=False)]
+
+    def __init__(self, title: str, lines: Sequence[str]) -> None:
+        super().__init__()
+        self._heading, self._lines = title, lines
+
+    def compose(self) -> ComposeResult:
+        items = Items(*map(plain, self._lines), classes="dialog")
+        items.border_title, items.border_subtitle = plain(self._heading), "enter: choose · esc: cancel"
+        yield items
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        event.stop()
+        self.dismiss(self._lines[event.option_index])
