@@ -23,8 +23,11 @@ def web_client(mount=""):
 
 
 def page_at(client, url, status=200, **parameters):
-    response = client.get(url, params=parameters or None)
-    assert response.status_code == status, (url, response.text[-2000:])
+    return _parsed(client.get(url, params=parameters or None), status)
+
+
+def _parsed(response, status):
+    assert response.status_code == status, (response.url, response.text[-2000:])
     return BeautifulSoup(response.text, "html.parser")
 
 
@@ -41,8 +44,9 @@ def crawl(client, *starts, alike=2):
         shape = (parts.path, *query, *(uri.rpartition("/")[0] for uri in query.get("uri", ())))
         if url not in pages and (shapes[shape] < alike or url in starts):
             shapes[shape] += 1
-            pages[url] = page_at(client, url)
+            response = client.get(url)
+            pages[url], base = _parsed(response, 200), response.url.raw_path.decode()
             waiting += [
-                urldefrag(urljoin(url, link["href"])).url for link in pages[url].select("main a, nav a")
+                urldefrag(urljoin(base, link["href"])).url for link in pages[url].select("main a, nav a")
             ]
     return pages

@@ -167,6 +167,7 @@ FindingKind = Literal[
     "no_related",
     "orphan",
     "missing_citation",
+    "uncited_claim",
     "source_changed",
     "duplicate",
     "contradiction",
@@ -239,10 +240,25 @@ class PageChange:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What a job's agent has used so far. The built-in runner estimates its tokens.
+
+    `refused` counts the replies and finished works that were sent back. `step` is what it did last.
+    """
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    refused: int = 0
+    step: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class WikiJob:
     """One job of a wiki's agent.
 
     `answer` is the answer to a query, or else the agent's report. `pages` are those that it changed.
+    `usage` is there once an agent has run, for as long as the queue remembers the job.
     """
 
     number: int
@@ -259,6 +275,7 @@ class WikiJob:
     started_at: datetime | None = None
     completed_at: datetime | None = None
     stuck: bool = False
+    usage: Usage | None = None
 
     @property
     def is_finished(self) -> bool:
