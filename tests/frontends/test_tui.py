@@ -66,7 +66,11 @@ async def test_the_explorer_follows_relations_there_and_back(teams):
 async def test_storing_and_deleting(mx):
     async with terminal() as screen:
         assert "Press i to store" in screen.text
-        for event in (*keys("iHeron"), events.Paste(" uses Vim.\rIt is\r\nquick."), *keys("\rwork/api\r")):  # All at once.
+        for event in (
+            *keys("iHeron"),
+            events.Paste(" uses Vim.\rIt is\r\nquick."),
+            *keys("\rwork/api\r"),
+        ):  # All at once.
             screen.app.post_message(event)
         await screen.settle()
         [stored] = mx.kb().ls()

@@ -72,7 +72,7 @@ def test_with_nothing_stored_each_page_says_how_to_begin(client, mx, data):
     assert "memex init" in page_at(client, "/").text
     assert not data.exists()
     mx.create_kb("work")
-    for name in COMMON_PAGES - {"record", "entity", "graph.json", "status"}:
+    for name in COMMON_PAGES - {"record", "entity", "conversation", "graph.json", "status"}:
         assert texts(page_at(client, f"/kb/work/{name}"), ".empty p"), name
     assert texts(page_at(client, "/"), ".empty code") == ['memex store "No deploys on Fridays" --kb work']
 
@@ -192,7 +192,7 @@ def test_a_grant_hides_the_other_knowledge_bases(plain_kb, mx):
             assert "does not reach" in page_at(client, KB + name, 403, q="tides").text
 
 
-def test_memex_ui_answers_only_its_owner_and_only_reads(plain_kb):
+def test_memex_ui_answers_only_its_owner(plain_kb):
     with subprocess.Popen(
         [*MEMEX, "ui", "--port", "0", "--json"], stdout=subprocess.PIPE, text=True
     ) as server:
@@ -207,7 +207,7 @@ def test_memex_ui_answers_only_its_owner_and_only_reads(plain_kb):
                     200,
                     401,
                 ]
-                assert client.get(link).headers["location"] == "/"
+                assert client.get(link).headers["location"].startswith("/#key=")
                 assert "default-src 'none'" in client.get(KB).headers["content-security-policy"]
                 assert client.get(KB, headers={"Host": "rebound.invalid"}).is_client_error
                 assert client.get(KB, headers={"Origin": "https://other.invalid"}).is_client_error

@@ -80,7 +80,8 @@ class Activity:
     def rules(self, project: str, limit: int) -> list[Write]:
         """Return the pinned records and the preferences that hold in a project."""
         view = freshness.sync_shared(self._context).get(project)
-        where = recall.within(project, "", 0, times.now(), **(view.as_request() if view else {}))
+        shared = view.as_request() if view else {}
+        where = recall.within(project, "", 0, times.now(), in_scope=bool(self._kb.scope), **shared)
         with self._context.db.read() as tx:
             ids = activity.rules(tx, where, limit)
             writes = [self._write(tx, record_id) for record_id in ids]
@@ -130,6 +131,8 @@ class Activity:
 
     def unstored(self) -> int:
         """Count the events that hooks have left and the new shared files, which browsing does not store."""
+        if self._kb.scope:
+            return 0
         unread = sum(len(view.unread) for view in freshness.sync_shared(self._context).values())
         return unread + len(Spool(freshness.hooks_folder(self._context)).waiting())
 

@@ -28,7 +28,6 @@ from memex.hooks.recall import MAX_PROMPT, Meaning, Situation
 from memex.runtime import conversations, freshness, reads
 from memex.runtime.context import Context
 from memex.runtime.conversations import prompt_meaning
-from memex.search.request import make_scope
 from memex.storage import filters
 from memex.storage.conversations import history
 from memex.storage.conversations import recall as conversations_recall
@@ -123,7 +122,7 @@ class Journal:
 
     def diaries(self, *, folder: str | None = None, limit: int = 10, offset: int = 0) -> list[Diary]:
         """Return the diaries in or under `folder`, newest first, paged by `limit` and `offset`."""
-        scope = make_scope({"kind": "diary", "folder": folder})
+        scope = freshness.check_filters(self._context, {"kind": "diary", "folder": folder})
         with self._context.db.read() as tx:
             return [
                 diaries.describe(tx, row)
@@ -144,7 +143,7 @@ class Journal:
         They can be limited to a `folder`, a git `branch` or those that changed a `file`, and are paged by
         `limit` and `offset`.
         """
-        scope = make_scope({"kind": "diary", "folder": folder})
+        scope = freshness.check_filters(self._context, {"kind": "diary", "folder": folder})
         work = freshness.resolve_filters(self._context, {"branch": branch, "file": file})
         with self._context.db.read() as tx:
             if work.branches or work.files:
@@ -250,7 +249,8 @@ class Journal:
         vaults = [vault.id for vault in freshness.sync_vaults(self._context, by_meaning=True).vaults]
         view = freshness.sync_shared(self._context, by_meaning=True).get(folder := check_folder(folder))
         shared = view.as_request() if view else {}
-        where = conversations_recall.within(folder, "", 0, times.now(), vaults, **shared)
+        in_scope = bool(self._context.db.scope)
+        where = conversations_recall.within(folder, "", 0, times.now(), vaults, in_scope=in_scope, **shared)
         return where, prompt_meaning(self._context, prompt)
 
 

@@ -204,7 +204,9 @@ class HookServer:
 def next_brief(context: Context, folder: str, editor: str) -> Brief:
     """Build the brief as the hook would in the project's latest directory."""
     editor = choose("editor", editor, catalog.NAMES)
-    known = [Path(checkout.path) for checkout in projects.latest_checkouts() if checkout.folder == folder]
+    in_scope = bool(context.db.scope)  # A scope knows nothing of this machine's directories.
+    checkouts = [] if in_scope else projects.latest_checkouts()
+    known = [Path(checkout.path) for checkout in checkouts if checkout.folder == folder]
     directory = next((path for path in reversed(known) if path.is_dir()), None)
     values = hooks.load(directory).values if directory else context.settings.hooks
     if not (values["hooks"] and INJECT in values["on_start"]):
@@ -212,7 +214,9 @@ def next_brief(context: Context, folder: str, editor: str) -> Brief:
         return Brief(text="", tokens=0, items=[], withheld=f"the setting {setting}")
     branch = current_branch(directory) if directory else ""
     shared = shared_index.catch_up(context, directory and shared_files.list_files(directory), math.inf)
-    where = scope_of({"project": folder, "thread": "", "since": 0, "editor": editor} | shared.as_request())
+    where = scope_of(
+        {"project": folder, "thread": "", "since": 0, "editor": editor} | shared.as_request(), in_scope
+    )
     with context.db.read() as tx:
         items, footers = brief.build_brief(tx, where, branch, values["inject_tokens"])
         threads = {item.uri: lookup.source_at(tx, item.uri).thread for item in items if item.type == "diary"}

@@ -28,6 +28,7 @@ from memex.domain.names import (
     source_address,
 )
 from memex.domain.records import Forgotten, Imported, Progress, Remembered, Stored, no_progress
+from memex.domain.scope import Filters, Scope
 from memex.domain.vaults import Exported
 from memex.graph import edits, resolution
 from memex.graph.descriptions import Describer
@@ -48,7 +49,8 @@ from memex.ingest.tracking import FolderTracker
 from memex.ingest.writer import Intent
 from memex.runtime import backups, freshness
 from memex.runtime.context import Context
-from memex.storage import durable, properties
+from memex.storage import durable, filters, properties
+from memex.storage.database import Transaction
 from memex.storage.files import vaults
 from memex.storage.graph.entities import EntityRow
 from memex.storage.graph.relations import RelationRow
@@ -403,20 +405,24 @@ def restore(context: Context, uri: str, actor: Actor) -> None:
 MAX_MARK_OFFSET = 8192
 
 
-def write_export(context: Context, path: str | os.PathLike[str], form: str) -> Exported:
-    """Write the knowledge base as JSON Lines or as a vault. No file but an earlier export is overwritten."""
+def write_export(context: Context, path: str | os.PathLike[str], form: str, wanted: Filters) -> Exported:
+    """Write what the filters pass as JSON Lines or as a vault. No file but an export is overwritten."""
     target = Path(sync.real_path(path))
     if choose("format", form, ("jsonl", "markdown")) == "markdown":
-        return _export_vault(context, target)
+        return _export_vault(context, target, wanted)
     if target.is_dir():
         raise InvalidInputError(f"{target} is a folder; name a file, or ask for the format markdown")
     if target.exists() and target.stat().st_size:
         with target.open("rb") as present:
             if not export_format.is_export(present):
                 raise InvalidInputError(f"{target} exists and is no Memex export; name another file")
-    freshness.sync_vaults(context)
+    scope, _ = freshness.fresh_scope(context, wanted)
+    is_filtered = replace(scope, open_vaults=(), checked_out=()) != Scope(now=scope.now)
+    if scope.vaults:
+        raise InvalidInputError("a vault's notes are its files; copy those, or ask for the format markdown")
     with _writing_atomically(target) as draft, draft.open("wb") as out, context.db.read() as tx:
-        rows = export_format.write(tx, out)
+        selection = transfer.Selection.matching(tx, filters.with_history(scope)) if is_filtered else None
+        rows = export_format.write(tx, out, selection)
     return Exported(path=str(target), written=rows, unchanged=0, removed=0)
 
 
@@ -441,7 +447,9 @@ def import_export(context: Context, file: IO[bytes], name: str, actor: Actor) ->
     reader, folder = export_format.Reader(file, name), context.settings.db_folder
     rows = export_format.validated_rows(reader.rows(), actor, not context.permissions.local_paths)
     with transfer.staged(reader.version, rows, folder) as staged:
-        merged = export_merge.merge(context.db, staged, reader.unextracted, actor)
+        if context.db.scope:
+            _require_in_scope(context, staged, name)
+        merged = export_merge.merge(context.db.whole, staged, reader.unextracted, actor)
     backups.finish_erasing(context)
     warning = (
         f"erased {merged.erased:,} that had been erased where the export was made" if merged.erased else None
@@ -449,6 +457,24 @@ def import_export(context: Context, file: IO[bytes], name: str, actor: Actor) ->
     return Imported(
         added=merged.added, revised=merged.revised, unchanged=merged.unchanged, pending=0, warning=warning
     )
+
+
+def _require_in_scope(context: Context, staged: Transaction, name: str) -> None:
+    """Refuse an export that would reach outside the caller's scope. Its rows name one another by id."""
+    scope = context.db.scope or ""
+    if not context.permissions.local_paths:
+        raise NotAllowedError(f"{name} is an export, which a token that is held to a scope cannot import")
+    if not transfer.holds_only(staged, scope):
+        raise NotAllowedError(f"{name} is no export of {scope.rstrip('/')}; import it without a scope")
+
+
+def erase_scope(context: Context, actor: Actor) -> int:
+    """Erase a scope for good, and return how many records it had."""
+    if not context.db.scope:
+        raise InvalidInputError("erase needs a scope, as in kb.scoped('users', user_id).erase()")
+    erased = removal.delete_scope(context.db, actor)
+    backups.finish_erasing(context)
+    return erased
 
 
 def back_up(context: Context, path: str | os.PathLike[str] | None) -> Path:
@@ -485,15 +511,16 @@ def _writing_atomically(target: Path) -> Iterator[Path]:
         raise InvalidInputError(f"cannot write {target}: {error.strerror}") from None
 
 
-def _export_vault(context: Context, root: Path) -> Exported:
-    scope, synced = freshness.fresh_scope(context, {})
+def _export_vault(context: Context, root: Path, wanted: Filters) -> Exported:
+    scope, synced = freshness.fresh_scope(context, wanted)
     # Leave out the notes of a vault that the export lands in, or it would export its own export.
     enclosing = [vault for vault in synced.vaults if root.is_relative_to(vault.path) and not vault.elsewhere]
     with context.db.read() as tx:
         existing = {
             Path(vault.path, row.path): row for vault in enclosing for row in vaults.all_files(tx, vault.id)
         }
-        scope = replace(scope, exclude_ids=tuple(row.source_id for row in existing.values() if row.source_id))
+        own_notes = (row.source_id for row in existing.values() if row.source_id)
+        scope = replace(scope, exclude_ids=(*scope.exclude_ids, *own_notes))
         neighbours = [
             row.path for file, row in existing.items() if not file.is_relative_to(root / "Entities")
         ]
