@@ -34,7 +34,7 @@ def kiln(tmp_path, monkeypatch):
 
 def a_conversation(kiln):
     session = Session(kiln)
-    session.prompt("Always log each firing in Celsius.")
+    session.prompt("From now on, always log each firing in Celsius.")
     todos = [
         {"content": "Convert logs", "status": "completed"},
         {"content": "Tell Wren", "status": "pending"},

@@ -78,7 +78,7 @@ class Activity:
         return self._with_present_notes(writes)
 
     def rules(self, project: str, limit: int) -> list[Write]:
-        """Return the pinned records and the preferences that hold in a project."""
+        """Return the pinned records, preferences and decisions that hold in a project."""
         view = freshness.sync_shared(self._context).get(project)
         shared = view.as_request() if view else {}
         where = recall.within(project, "", 0, times.now(), in_scope=bool(self._kb.scope), **shared)

@@ -15,8 +15,8 @@ from memex.runtime.context import Context
 OFFERED = {
     "KnowledgeBase": (
         "scoped erase store ingest ingest_folder import_records update remember pin mute forget delete"
-        " correct move move_folder restore promote demote search explain read describe history ls facts folders"
-        " export info status stats recent_queries"
+        " correct move move_folder restore promote demote search explain read describe history ls"
+        " facts folders export info status stats recent_queries"
     ),
     "Graph": (
         "entities entity relations relation traverse explore communities merge unmerge alias reviews"

@@ -3,6 +3,7 @@
 Each query walks an index for a bounded number of rows, so none costs more as more is stored.
 """
 
+from itertools import product
 from operator import itemgetter
 
 from memex.domain import categories
@@ -31,6 +32,7 @@ _SHOWN = (
 _SHOWN_SOURCE = (
     f"{_SHOWN} AND (o.vault_id IS NULL OR o.vault_id IN (SELECT id FROM vaults WHERE attached = 1))"
 )
+_STANDING = (categories.PREFERENCE, categories.DECISION)
 _GLOBAL = f"NOT (o.folder > '{PROJECTS}/' AND o.folder < '{PROJECTS}0')"
 _BENEATH = "(o.folder > :project || '/' AND o.folder < :project || '0')"
 _OF_SOURCE = "o.revision_id AS written, o.id, o.folder, o.kind, o.thread"
@@ -84,29 +86,26 @@ def latest_writes(tx: Transaction, project: str | None, limit: int) -> list[Row]
 
 
 def rules(tx: Transaction, where: Condition, limit: int) -> list[str]:
-    """Return the ids of the pinned records and then the preferences that meet a hook's condition."""
+    """Return the ids of what stands under a hook's condition: pinned records, preferences, then decisions."""
     live = "COALESCE(o.forgotten_at, o.archived_at, o.muted_at) IS NULL AND o.superseded_by IS NULL"
-    ours = f"(o.folder = :project OR {_BENEATH} OR {_GLOBAL})"
-    ours += "" if tx.scope else " AND o.scope IS NULL"
-    ids = [
-        found
-        for table, test in (
-            ("sources", "o.pinned_at IS NOT NULL"),
-            ("sources", f"o.category = '{categories.PREFERENCE}'"),
-            ("facts", "o.pinned_at IS NOT NULL"),
-            ("facts", f"o.category = '{categories.PREFERENCE}'"),
+    ours = f"(o.folder = :project OR {_BENEATH} OR {_GLOBAL})" + ("" if tx.scope else " AND o.scope IS NULL")
+    tests = ("o.pinned_at IS NOT NULL", *(f"o.category = '{name}'" for name in _STANDING))
+    ids = [row["owner_id"] for row in recall.brief_shared(tx, where)]
+    for table, test in product(("sources", "facts"), tests):
+        order = (
+            "o.id || ''" if test == tests[0] else "o.id"
+        )  # The few pinned ones have an index of their own.
+        sql = f"SELECT o.id FROM {table} o WHERE {test} AND {live} AND {ours} ORDER BY {order} DESC LIMIT :limit"
+        ids += tx.column(sql, project=where.parameters["project"], limit=2 * limit)
+    rows = recall.passages(tx, where & filters.not_outdated(where.parameters["now"]), recall.keys_of(tx, ids))
+    rows.sort(
+        key=lambda row: (
+            not row["pinned_at"],
+            row["category"] == categories.DECISION,
+            -row["trust"],
+            -row["at"],
         )
-        for found in tx.column(
-            f"SELECT o.id FROM {table} o WHERE {test} AND {live} AND {ours}"
-            " ORDER BY o.id || '' DESC LIMIT :limit",
-            project=where.parameters["project"],
-            limit=2 * limit,
-        )
-    ]
-    ids += [row["owner_id"] for row in recall.brief_shared(tx, where)]
-    holding = where & filters.not_outdated(where.parameters["now"])
-    rows = recall.passages(tx, holding, recall.keys_of(tx, ids))
-    rows.sort(key=lambda row: (not row["pinned_at"], -row["trust"], -row["at"], row["key"]))
+    )
     return [row["owner_id"] for row in rows[:limit]]
 
 

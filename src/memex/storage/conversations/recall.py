@@ -309,7 +309,8 @@ def brief_statements(tx: Transaction, where: Condition, limit: int) -> list[Row]
         " AND EXISTS (SELECT 1 FROM takeaways t JOIN sources s ON s.id = t.source_id"
         " WHERE t.fact_id = o.id AND COALESCE(s.category, '') <> 'chat')",
     ):
-        sql = f"SELECT o.id {selection} ORDER BY o.id DESC LIMIT :limit"
+        # Ordered by the bare id, SQLite would walk all records to find the few that are wanted.
+        sql = f"SELECT o.id {selection} ORDER BY o.id || '' DESC LIMIT :limit"
         selected = set(
             tx.column(sql, project=where.parameters["project"], now=where.parameters["now"], limit=limit)
         )

@@ -15,6 +15,8 @@ CREATE INDEX sources_by_branch ON sources (branch) WHERE branch IS NOT NULL;
 ALTER TABLE facts ADD COLUMN category TEXT;
 ALTER TABLE facts ADD COLUMN pinned_at INTEGER;
 ALTER TABLE facts ADD COLUMN muted_at INTEGER;
+CREATE INDEX facts_by_category ON facts (category, id) WHERE category IS NOT NULL;
+CREATE INDEX facts_pinned ON facts (pinned_at) WHERE pinned_at IS NOT NULL;
 
 -- The files that an exchange changed, under the turn that opened it. A path starts at the project's root.
 CREATE TABLE source_files (
