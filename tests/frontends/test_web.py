@@ -16,7 +16,7 @@ from memex.domain import settings
 from memex.domain.reports import Grant
 from memex.frontends.cli import demo
 from memex.frontends.http.network import GRANT
-from memex.frontends.web import layouts, templating
+from memex.frontends.web import layouts, prose
 from memex.frontends.web.app import PAGES, create_app
 from tests.frontends.http.serving import OWNER, bearer
 from tests.frontends.web_client import COMMON_PAGES, crawl, page_at, texts, web_client
@@ -72,7 +72,7 @@ def test_with_nothing_stored_each_page_says_how_to_begin(client, mx, data):
     assert "memex init" in page_at(client, "/").text
     assert not data.exists()
     mx.create_kb("work")
-    for name in COMMON_PAGES - {"record", "entity", "graph.json", "status"}:
+    for name in COMMON_PAGES - {"record", "entity", "conversation", "graph.json", "status"}:
         assert texts(page_at(client, f"/kb/work/{name}"), ".empty p"), name
     assert texts(page_at(client, "/"), ".empty code") == ['memex store "No deploys on Fridays" --kb work']
 
@@ -192,7 +192,7 @@ def test_a_grant_hides_the_other_knowledge_bases(plain_kb, mx):
             assert "does not reach" in page_at(client, KB + name, 403, q="tides").text
 
 
-def test_memex_ui_answers_only_its_owner_and_only_reads(plain_kb):
+def test_memex_ui_answers_only_its_owner(plain_kb):
     with subprocess.Popen(
         [*MEMEX, "ui", "--port", "0", "--json"], stdout=subprocess.PIPE, text=True
     ) as server:
@@ -207,7 +207,7 @@ def test_memex_ui_answers_only_its_owner_and_only_reads(plain_kb):
                     200,
                     401,
                 ]
-                assert client.get(link).headers["location"] == "/"
+                assert client.get(link).headers["location"].startswith("/#key=")
                 assert "default-src 'none'" in client.get(KB).headers["content-security-policy"]
                 assert client.get(KB, headers={"Host": "rebound.invalid"}).is_client_error
                 assert client.get(KB, headers={"Origin": "https://other.invalid"}).is_client_error
@@ -227,9 +227,7 @@ def test_a_taken_port_is_one_line():
 
 
 def test_an_address_in_stored_text_links_to_its_record():
-    html = templating.render_markdown(
-        f"See {SOME_ADDRESS} and [this]({SOME_ADDRESS}).", lambda uri: f"/r?{uri}"
-    )
+    html = prose.render_markdown(f"See {SOME_ADDRESS} and [this]({SOME_ADDRESS}).", lambda uri: f"/r?{uri}")
     assert re.findall(r'href="(.*?)"', html) == [f"/r?{SOME_ADDRESS}"] * 2
 
 

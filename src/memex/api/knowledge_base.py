@@ -353,13 +353,16 @@ class KnowledgeBase:
         lifecycle.mark(self._context.db, uri, "unmute" if undo else "mute", self._context.actor("user"))
         return self.describe(uri)
 
-    def share(self, uri: str, *, directory: str | os.PathLike[str] | None = None) -> Shared:
+    def share(
+        self, uri: str, *, directory: str | os.PathLike[str] | None = None, undo: bool = False
+    ) -> Shared:
         """Write the decision or rule at `uri` as a file in its repository, and say where. Commits nothing.
 
         `directory` is a checkout to write in. By default it is the one that you work in, or else one that
         Memex has seen; a global record needs it. A file that someone has edited is left alone.
+        `undo` removes the file.
         """
-        return sharing.share(self._context, uri, directory)
+        return (sharing.unshare if undo else sharing.share)(self._context, uri, directory)
 
     def forget(self, uri: str, *, reason: str = "", redact: bool = False, trust: str = "user") -> Forgotten:
         """Take the record at `uri` out of search, and return what was forgotten. Also takes `trust`.

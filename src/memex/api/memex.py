@@ -283,7 +283,14 @@ def grant_of(runtime: Runtime, secret: str) -> Grant | None:
     if not token or not token.is_live(_now()):
         return None
     kbs = None if token.kbs is None else frozenset(token.kbs)
-    return Grant(kbs=kbs, write=token.write, trust=token.trust, token_id=token.id, scope=token.scope)
+    return Grant(
+        kbs=kbs,
+        write=token.write,
+        trust=token.trust,
+        token_id=token.id,
+        token_name=token.name,
+        scope=token.scope,
+    )
 
 
 def new_secret() -> str:

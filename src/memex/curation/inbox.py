@@ -29,7 +29,7 @@ from memex.storage.records.lookup import Owner
 # One record may have verdicts from several later ones, and is asked about once.
 _VERDICTS_A_QUESTION = 4
 _REASONS = {
-    "rule": "It came with the repository, and no hook gives it until you approve it",
+    "rule": "It came with the repository, and is no standing rule until you approve it",
     "contradiction": "The sources of this page disagree; settle it in the page's file",
 }
 

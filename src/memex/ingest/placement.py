@@ -83,6 +83,7 @@ def move_record(db: Database, address: str, folder: str, actor: Actor) -> None:
 
     Hooks recall an exchange whole, so a turn takes its exchange along, and a diary its conversation.
     """
+    folder = folder_in(db.scope, folder)
     with db.write() as tx:
         record = lookup.owner_at(tx, address)
         require_may_change(actor, record, "move")

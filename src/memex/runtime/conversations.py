@@ -3,6 +3,7 @@
 A long-running process answers hooks from its loaded model, and stores what they spool.
 """
 
+import math
 import os
 import threading
 import time
@@ -12,17 +13,24 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from memex.domain import limits, names
+from memex.domain import hooks, limits, names, times
 from memex.domain.errors import InvalidInputError, NotFoundError, ProviderError
-from memex.domain.names import check_folder
-from memex.domain.records import Distilled, Mined, Progress
+from memex.domain.names import check_folder, choose
+from memex.domain.records import Brief, BriefItem, Distilled, Mined, Progress
+from memex.domain.setting_files import INJECT
 from memex.domain.untrusted import Object
-from memex.hooks import diaries, extraction, prompt_vectors, recall, shared_files
+from memex.editors import catalog
+from memex.hooks import brief, context_block, diaries, extraction, prompt_vectors, recall, shared_files
+from memex.hooks.conversation_notes import current_branch
 from memex.hooks.recall import Meaning
+from memex.ingest import projects
 from memex.runtime import freshness, shared_index
 from memex.runtime.context import Context, Resources
 from memex.storage import properties
+from memex.storage.conversations.recall import scope_of
 from memex.storage.operations import jobs
+from memex.storage.records import lookup
+from memex.text.tokens import count_tokens
 
 if TYPE_CHECKING:
     from memex.editors.events import Transcript
@@ -80,7 +88,7 @@ def mine_transcripts(
     def report(offset: int) -> None:
         progress("Mining", min(done + offset, total), total)
 
-    miner = Miner(context.db, context.channel, folder_of, llm=llm)
+    miner = Miner(context.db, context.channel, folder_of, llm=llm, editor=context.actor("agent").name)
     for transcript in transcripts:
         try:
             miner.mine(transcript, encoding=encoding, on_batch=report)
@@ -191,3 +199,36 @@ class HookServer:
         listing = shared_files.list_files(Path(home)) if (home := request.get("home")) else None
         view = shared_index.catch_up(resources, listing, time.monotonic() + SPOOL_SECONDS_PER_STEP)
         return {"items": recall.answer_prompt(resources.db, request | view.as_request(), nearness)}
+
+
+def next_brief(context: Context, folder: str, editor: str) -> Brief:
+    """Build the brief as the hook would in the project's latest directory."""
+    editor = choose("editor", editor, catalog.NAMES)
+    in_scope = bool(context.db.scope)  # A scope knows nothing of this machine's directories.
+    checkouts = [] if in_scope else projects.latest_checkouts()
+    known = [Path(checkout.path) for checkout in checkouts if checkout.folder == folder]
+    directory = next((path for path in reversed(known) if path.is_dir()), None)
+    values = hooks.load(directory).values if directory else context.settings.hooks
+    if not (values["hooks"] and INJECT in values["on_start"]):
+        setting = "on_start lacks inject" if values["hooks"] else "hooks is off"
+        return Brief(text="", tokens=0, items=[], withheld=f"the setting {setting}")
+    branch = current_branch(directory) if directory else ""
+    shared = shared_index.catch_up(context, directory and shared_files.list_files(directory), math.inf)
+    where = scope_of(
+        {"project": folder, "thread": "", "since": 0, "editor": editor} | shared.as_request(), in_scope
+    )
+    with context.db.read() as tx:
+        items, footers = brief.build_brief(tx, where, branch, values["inject_tokens"])
+        threads = {item.uri: lookup.source_at(tx, item.uri).thread for item in items if item.type == "diary"}
+    text = context_block.render(items, footers)
+    shown = [
+        BriefItem(
+            uri=item.uri,
+            label=item.label,
+            content=item.content,
+            at=times.to_datetime(item.at),
+            conversation=threads.get(item.uri),
+        )
+        for item in items
+    ]
+    return Brief(text=text, tokens=count_tokens(text), items=shown, branch=branch or None)

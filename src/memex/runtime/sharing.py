@@ -69,6 +69,27 @@ def share(context: Context, uri: str, directory: str | os.PathLike[str] | None) 
     )
 
 
+def unshare(context: Context, uri: str, directory: str | os.PathLike[str] | None) -> Shared:
+    """Remove the file that sharing a record wrote, unless someone has edited it."""
+    with context.db.write() as tx:
+        record = lookup.owner_at(tx, uri)
+        address, top = lookup.address_of(record), _working_tree(context, record, directory)
+        folder = shared_files.checked_folder(top, hooks.load(top).values[SHARE_FOLDER])
+        written = {shared_notes.render(note, day): note.text for note, day in versions(tx, record, top)}
+        files = shared_files.read_folder(top, folder, "").files
+        if not (file := next((file for file in files if file.data in map(str.encode, written)), None)):
+            raise NotFoundError(f"{folder} has no file as it was written for {address}")
+        try:
+            (top / file.path).unlink()
+        except OSError as error:
+            raise InvalidInputError(f"cannot remove {file.path}: {error.strerror}") from None
+        audit.record(tx, context.actor("user"), "unshare", address)
+    text = written[file.data.decode()]
+    return Shared(
+        uri=address, repository=str(top), path=file.path, text=text, outcome="removed", redacted=False
+    )
+
+
 def _require_shareable(tx: Transaction, record: Owner) -> None:
     """Raise `InvalidInputError` unless the record is a short statement that still holds."""
     address, now = lookup.address_of(record), times.now()

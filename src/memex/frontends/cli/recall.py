@@ -68,6 +68,10 @@ def search(
         **filters,
     )
     cli.show(result, show_result)
+    if not (result.results or cli.names_a_kb or cli.flags.get("json") or cli.kb.ls(limit=1)):
+        searched = cli.kb.id
+        if others := [kb_id for kb_id in cli.memex.list_kb_ids() if kb_id != searched]:
+            say(f"To search another knowledge base, add --kb {' or '.join(others[:5])}", dim=True)
 
 
 def explain(
@@ -379,8 +383,11 @@ def show_history(history: History) -> None:
         say(revision.content.removesuffix("\n") or "(erased)")
         say()
     table(
-        ((local_time(event.at), event.action, event.channel, event.trust) for event in history.events),
-        header=("when", "action", "channel", "trust"),
+        (
+            (local_time(event.at), event.action, event.channel, event.trust, event.writer or "")
+            for event in history.events
+        ),
+        header=("when", "action", "channel", "trust", "writer"),
     )
 
 

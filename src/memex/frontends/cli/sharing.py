@@ -15,11 +15,13 @@ from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import note, say
 
 
-def share(cli: Session, uri: common.Uri) -> None:
+def share(
+    cli: Session, uri: common.Uri, undo: Annotated[bool, Option("--undo", help="Remove its file.")] = False
+) -> None:
     """Write a decision or rule into its repository, for the team to review."""
     address = cli.address(uri)
     is_global = not is_in_a_project(cli.kb.describe(address).folder)
-    cli.show(cli.kb.share(address, directory=Path.cwd() if is_global else None), _say_shared)
+    cli.show(cli.kb.share(address, directory=Path.cwd() if is_global else None, undo=undo), _say_shared)
 
 
 def _say_shared(shared: Shared) -> None:
@@ -28,6 +30,8 @@ def _say_shared(shared: Shared) -> None:
     shown = os.path.relpath(file) if is_here else str(file)
     if shared.outcome == "unchanged":
         say(f"Already shared in {shown}")
+    elif shared.outcome == "removed":
+        say(f"Removed {shown}")
     elif shared.outcome == "edited":
         say(f"Left {shown} alone: it was edited since you shared it. To change it, edit the file")
     else:
