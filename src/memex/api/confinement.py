@@ -16,17 +16,17 @@ from memex.runtime.context import Context
 OFFERED = {
     "KnowledgeBase": (
         "scoped erase store ingest ingest_folder import_records update remember pin mute forget delete"
-        " move_folder restore promote demote search explain read describe history ls facts folders"
-        " export info status stats recent_queries"
+        " correct move move_folder restore promote demote search explain read describe history ls"
+        " facts folders export info status stats recent_queries"
     ),
     "Graph": (
         "entities entity relations relation traverse explore communities merge unmerge alias reviews"
         " keep_apart"
     ),
-    "Journal": "turns_around write_diary diaries diary conversations recalls explain context",
+    "Journal": "turns_around write_diary diaries diary conversations recalls explain context brief",
     "Chat": "add context recall aadd acontext",
     "Values": "put get delete search namespaces",
-    "Review": "factcheck changes confirm compact apply submit lint pages",
+    "Review": "factcheck changes confirm inbox keep reopen compact apply submit lint pages",
     "FeedbackLog": "record search topics",
     "Upkeep": "decay prune consolidate run restore archived strength links",
     "Jobs": "list get wait retry run",

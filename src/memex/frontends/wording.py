@@ -5,14 +5,23 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from memex.api.support import one_line_preview
-from memex.domain.records import Fact, Replacement, Source
-from memex.domain.reports import AgentUsage
+from memex.domain.records import Event, Fact, Job, Replacement, Source
+from memex.domain.reports import AgentUsage, Backlog
 from memex.domain.results import Excerpt, Hit
 from memex.domain.times import local_day
+from memex.domain.vaults import Usage, WikiJob
+from memex.editors import catalog
 
 
 def day(moment: datetime | None) -> str:
     return local_day(moment) if moment else ""
+
+
+def usage_told(usage: Usage) -> str:
+    """Say what a wiki's job has used."""
+    tokens = f"about {usage.input_tokens:,} tokens in and {usage.output_tokens:,} out"
+    refused = f", {count(usage.refused, 'attempt')} refused" if usage.refused else ""
+    return f"{count(usage.calls, 'call')}, {tokens}{refused}"
 
 
 def count(number: int, one: str, many: str | None = None) -> str:
@@ -29,6 +38,17 @@ def agent_usage(used: AgentUsage) -> str:
     return f"{used.name}: {today} today, {in_all} in all; {count(used.waiting, 'conversation')} waiting"
 
 
+def job_state(job: Job | WikiJob) -> str:
+    return "stuck" if job.stuck else job.status
+
+
+def job_counts(backlog: Backlog) -> dict[str, int]:
+    """Count the jobs in each state, with the stuck apart from the running."""
+    running = backlog.jobs.get("running", 0) - backlog.stuck_jobs
+    counts = backlog.jobs | {"running": running, "stuck": backlog.stuck_jobs}
+    return {state: number for state, number in counts.items() if number > 0}
+
+
 def standing(record: Hit | Source | Fact | Excerpt) -> str:
     """Return the mark of a record that something later has changed, or nothing."""
     if record.outdated:
@@ -36,6 +56,24 @@ def standing(record: Hit | Source | Fact | Excerpt) -> str:
     if not isinstance(record, Excerpt) and record.changed_by and record.changed_by.sure:
         return "partly outdated"
     return "possibly changed" if record.possibly_changed else ""
+
+
+_PEOPLE = {"cli": "you, at the command line", "web": "you, in the web UI", "tui": "you, in the terminal UI"}
+_PROGRAMS = {
+    "python": "a Python program",
+    "cli": "an import at the command line",
+    "hook": "an editor's hook",
+    "mcp": "an MCP client",
+    "http": "a program, over HTTP",
+}
+
+
+def writer_told(event: Event) -> str:
+    """Say which editor, token or person made a change."""
+    if event.writer:
+        return catalog.get_editor(event.writer).title if event.writer in catalog.NAMES else event.writer
+    person = _PEOPLE.get(event.channel) if event.trust != "agent" else None
+    return person or _PROGRAMS.get(event.channel, f"a program, through {event.channel}")
 
 
 def gone_told(record: Hit | Source | Fact) -> str:
