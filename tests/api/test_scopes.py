@@ -170,6 +170,7 @@ def reads(kb, top):
         "Graph.explore": lambda: kb.graph.explore("Wren"),
         "Journal.context": lambda: [kb.journal.context(query, folder=top) for query in queries],
         "Journal.explain": lambda: kb.journal.explain(queries[0], folder=top),
+        "Journal.brief": lambda: kb.journal.brief(top),
         "Journal.diary": lambda: kb.journal.diary("chat"),
         "Review.factcheck": lambda: kb.review.factcheck("Wren works at Acme."),
         "FeedbackLog.search": lambda: kb.feedback.search("Wren"),
@@ -191,12 +192,13 @@ BY_ADDRESS = "read describe history Journal.turns_around Upkeep.strength Upkeep.
 PLAIN_READS = (  # noqa: SIM905
     "ls folders status stats recent_queries Graph.communities Graph.reviews Journal.diaries Journal.recalls"
     " Journal.conversations Review.changes Review.compact Review.lint Review.pages FeedbackLog.topics"
-    " Upkeep.archived Vaults.list Vaults.visible"
+    " Review.inbox Upkeep.archived Vaults.list Vaults.visible"
 ).split()
 
 
 WRITES = (  # noqa: SIM905
-    "scoped erase store ingest ingest_folder import_records update remember pin mute forget delete"
+    "correct move Review.keep Review.reopen"
+    " scoped erase store ingest ingest_folder import_records update remember pin mute forget delete"
     " move_folder restore promote demote Graph.merge Graph.unmerge Graph.alias Graph.keep_apart"
     " Journal.write_diary Review.confirm Review.apply Review.submit FeedbackLog.record Upkeep.decay"
     " Upkeep.run Upkeep.restore Jobs.wait Jobs.retry Jobs.run"
@@ -209,7 +211,7 @@ def comparable(value):
     if dataclasses.is_dataclass(value):
         value = vars(value)
     if isinstance(value, dict):
-        unlike = ("kb_id", "milliseconds", "db_size_bytes", "jobs", "last_decay_run")
+        unlike = ("kb_id", "tokens", "milliseconds", "db_size_bytes", "jobs", "last_decay_run")
         return {comparable(key): comparable(item) for key, item in value.items() if key not in unlike}
     if isinstance(value, list | tuple):
         return list(map(comparable, value))
@@ -222,6 +224,8 @@ def compare_with_one_alone(mx, monkeypatch, seed, length):
     clock = [times.from_datetime(datetime(2026, 6, 1, 12, 30).astimezone())]
     monkeypatch.setattr(times, "now", lambda: clock[0])
     shared, alone = mx.kb(), mx.create_kb("alone")
+    # Ids differ in their number of tokens, so a budget would cut at random.
+    monkeypatch.setitem(context_of(shared).settings.hooks, "inject_tokens", 100_000)
     ada, ben = shared.scoped("users", "ada"), shared.scoped("users", "ada2")
     markers = ("Adaberg", "Benville", "Nobodia")
     for ours, theirs, nobodys in zip(*(script(f"{seed}{m}", m, length) for m in markers), strict=True):
@@ -334,6 +338,8 @@ def test_the_wall_holds_for_whoever_works_on_the_whole(plain_kb):
     for named in ({"supersedes": stored.uri}, {"evidence": stored.uri}):
         with pytest.raises(InvalidInputError, match="own scope"):
             plain_kb.remember("Wren retired.", **named)
+    with pytest.raises(InvalidInputError, match="own scope"):
+        plain_kb.review.keep(plain_kb.remember("Wren is a pilot.").uri, stored.uri)
     with pytest.raises(InvalidInputError, match="different scopes"):
         plain_kb.graph.merge(ada.graph.entity("Wren").id, "Wren")
     ada.journal.write_diary("chat", summary="Ada's")
@@ -349,6 +355,7 @@ def test_a_prompt_is_not_given_another_users_memories(plain_kb, is_scoped):
     assert ("Mango" in block, "Biscuit" in block) == (True, False)
     for folder in ("", "users", "projects/api") if is_scoped else ():
         assert plain_kb.journal.context("What is my parrot called?", folder=folder) == ""
+        assert plain_kb.journal.brief(folder).text == ""
 
 
 def test_records_follow_their_folder_into_and_out_of_a_scope(plain_kb):
@@ -361,7 +368,8 @@ def test_records_follow_their_folder_into_and_out_of_a_scope(plain_kb):
     plain_kb.move_folder("users", "people")
     plain_kb.jobs.run()
     assert (ada.ls(), held(plain_kb)) == ([], ["Wren works at Acme", "Wren works at Globex"])
-    plain_kb.move_folder("people/ada", "")
+    [memory] = plain_kb.ls(folder="people")
+    plain_kb.move(memory.uri, "")
     plain_kb.jobs.run()
     assert held(plain_kb) == ["Wren works at Globex"]
 

@@ -123,6 +123,8 @@ def supersede(tx: Transaction, older: Owner, newer: FactRow, actor: Actor) -> bo
     """End `older` where `newer` begins. With the lower trust, `newer` opens a conflict instead."""
     if older.superseded_by == newer.id:
         return True
+    if older.scope != newer.scope:
+        raise InvalidInputError("a fact can supersede only what is in its own scope")
     if older.superseded_by:
         raise InvalidInputError(
             f"{lookup.address_of(older)} is already superseded by {fact_address(older.superseded_by)}; "

@@ -205,6 +205,7 @@ def next_brief(context: Context, folder: str, editor: str) -> Brief:
     """Build the brief as the hook would in the project's latest directory."""
     editor = choose("editor", editor, catalog.NAMES)
     in_scope = bool(context.db.scope)  # A scope knows nothing of this machine's directories.
+    folder = names.folder_in(context.db.scope, folder)
     checkouts = [] if in_scope else projects.latest_checkouts()
     known = [Path(checkout.path) for checkout in checkouts if checkout.folder == folder]
     directory = next((path for path in reversed(known) if path.is_dir()), None)
