@@ -6,6 +6,7 @@ its context's `db`. One that reads this machine's files by itself, or changes se
 
 from collections.abc import Callable
 from functools import cache, wraps
+from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
 from memex.domain.errors import NotAllowedError
@@ -15,15 +16,17 @@ from memex.runtime.context import Context
 OFFERED = {
     "KnowledgeBase": (
         "scoped erase store ingest ingest_folder import_records update remember pin mute forget delete"
-        " move_folder restore promote demote search explain read describe history ls facts folders"
-        " export info status stats recent_queries"
+        " correct move move_folder restore promote demote search explain read describe history ls"
+        " facts folders export info status stats recent_queries"
     ),
     "Graph": (
         "entities entity relations relation traverse explore communities merge unmerge alias reviews"
         " keep_apart"
     ),
-    "Journal": "turns_around write_diary diaries diary conversations recalls explain context",
-    "Review": "factcheck changes confirm compact apply submit lint pages",
+    "Journal": "turns_around write_diary diaries diary conversations recalls explain context brief",
+    "Chat": "add context recall aadd acontext",
+    "Values": "put get delete search namespaces",
+    "Review": "factcheck changes confirm inbox keep reopen compact apply submit lint pages",
     "FeedbackLog": "record search topics",
     "Upkeep": "decay prune consolidate run restore archived strength links",
     "Jobs": "list get wait retry run",
@@ -52,6 +55,8 @@ def confined(part: Any) -> Any:
 
 def _in_scope(method: Callable[..., Any]) -> Callable[..., Any]:
     if method.__name__ == "scoped":  # A scope that is only passed through takes in nothing.
+        return method
+    if iscoroutinefunction(method):  # It calls its plain twin in a thread, where the database may be used.
         return method
 
     @wraps(method)

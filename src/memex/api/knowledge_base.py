@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Unpack
 from uuid import UUID
 
+from memex.api.chat import Chat
 from memex.api.confinement import confined, part_for
 from memex.api.graph import Graph
 from memex.api.journal import Journal
 from memex.api.review import FeedbackLog, Review
 from memex.api.sync import Sync
 from memex.api.upkeep import Jobs, Upkeep
+from memex.api.values import Values
 from memex.api.vaults import Vaults
 from memex.domain import limits, times
 from memex.domain.errors import MemexError, NotAllowedError
@@ -77,6 +79,8 @@ class KnowledgeBase:
     jobs: Jobs
     vaults: Vaults
     journal: Journal
+    chat: Chat
+    values: Values
     review: Review
     upkeep: Upkeep
     sync: Sync
@@ -94,6 +98,8 @@ class KnowledgeBase:
         self.jobs = part_for(Jobs, context)
         self.vaults = part_for(Vaults, context)
         self.journal = part_for(Journal, context)
+        self.chat = part_for(Chat, context)
+        self.values = part_for(Values, context)
         self.review = part_for(Review, context)
         self.upkeep = part_for(Upkeep, context)
         self.sync = part_for(Sync, context, self._runtime)
@@ -356,13 +362,16 @@ class KnowledgeBase:
         lifecycle.mark(self._context.db, uri, "unmute" if undo else "mute", self._context.actor("user"))
         return self.describe(uri)
 
-    def share(self, uri: str, *, directory: str | os.PathLike[str] | None = None) -> Shared:
+    def share(
+        self, uri: str, *, directory: str | os.PathLike[str] | None = None, undo: bool = False
+    ) -> Shared:
         """Write the decision or rule at `uri` as a file in its repository, and say where. Commits nothing.
 
         `directory` is a checkout to write in. By default it is the one that you work in, or else one that
         Memex has seen; a global record needs it. A file that someone has edited is left alone.
+        `undo` removes the file.
         """
-        return sharing.share(self._context, uri, directory)
+        return (sharing.unshare if undo else sharing.share)(self._context, uri, directory)
 
     def forget(self, uri: str, *, reason: str = "", redact: bool = False, trust: str = "user") -> Forgotten:
         """Take the record at `uri` out of search, and return what was forgotten. Also takes `trust`.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Unpack
 from memex.curation import changes, conflicts, factcheck, inbox, lint, pages, proposals
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, ModelUnavailableError
-from memex.domain.names import check_folder, choose, id_in
+from memex.domain.names import are_nested, check_folder, choose, id_in
 from memex.domain.records import Progress, Replacement, SharedText, Source, no_progress
 from memex.domain.results import (
     ITEM_KINDS,
@@ -110,8 +110,11 @@ class Review:
         limits.check_count("the limit", limit)
         scope, _ = freshness.fresh_scope(self._context, {"folder": folder}, by_meaning=True)
         flags = self._flagged(folder)
+        shared = [] if self._context.db.scope else self.unapproved()
+        rules = [rule for rule in shared if are_nested(rule.folder, check_folder(folder))]
         with self._context.db.read() as tx:
-            found = inbox.questions(tx, scope, limit)
+            found = [inbox.about_one(tx, "rule", rule.uri) for rule in rules[:limit]]
+            found += inbox.questions(tx, scope, limit)
             found += [inbox.about_one(tx, "contradiction", flag.uri, flag.text) for flag in flags[:limit]]
         return found[:limit]
 

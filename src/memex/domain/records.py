@@ -112,7 +112,7 @@ class Moved:
     duplicates: int
 
 
-ShareOutcome = Literal["written", "updated", "unchanged", "edited"]
+ShareOutcome = Literal["written", "updated", "unchanged", "edited", "removed"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -322,13 +322,14 @@ class Reading:
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """One entry of the audit log. `uri` is the address that it concerns."""
+    """One entry of the audit log. `uri` is the address that it concerns, and `writer` an editor or token."""
 
     at: datetime
     action: str
     channel: str
     trust: Trust
     uri: str
+    writer: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -353,6 +354,8 @@ JobStatus = Literal["queued", "running", "completed", "failed"]
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """A piece of background work. A running one is `stuck` if its process has died or stalled."""
+
     id: str
     kb_id: str
     kind: str
@@ -366,6 +369,7 @@ class Job:
     started_at: datetime | None = None
     completed_at: datetime | None = None
     result: dict[str, Any] | None = None
+    stuck: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -384,6 +388,39 @@ class Mined:
     skipped: list[str] = field(default_factory=list)
     unplaced: dict[str, str] = field(default_factory=dict)
     warning: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Added:
+    """The result of adding messages. `uris` has the address of each new turn."""
+
+    uris: list[str]
+    pending: int
+    warning: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recollection:
+    """A memory for the next prompt. A `caveat` is such as "may have changed since"."""
+
+    uri: str
+    content: str
+    at: datetime
+    speaker: str | None = None
+    caveat: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Value:
+    """A JSON value under its namespace and key. `score` says how well it matches a query, if it does."""
+
+    uri: str
+    namespace: tuple[str, ...]
+    key: str
+    value: Any
+    created_at: datetime
+    updated_at: datetime
+    score: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -455,6 +492,28 @@ class Recall:
     prompt: str | None
     items: list[Reminder]
     tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class BriefItem:
+    """One line of a brief, as the agent reads it. That of a diary has the id of its `conversation`."""
+
+    uri: str
+    label: str
+    content: str
+    at: datetime
+    conversation: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    """What a hook gives an agent as a conversation starts. If it is `withheld`, that says why."""
+
+    text: str
+    tokens: int
+    items: list[BriefItem]
+    branch: str | None = None
+    withheld: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

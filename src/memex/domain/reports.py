@@ -1,6 +1,9 @@
 """The records of administration: the state of knowledge bases and models, and who may access them."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -105,13 +108,30 @@ class Synced:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Status:
+class Backlog:
+    """What a knowledge base still has to do.
+
+    `stuck_jobs` counts those of the running `jobs` whose process is gone. `spooled` counts what hooks have
+    captured but could not store yet.
+    """
+
+    model: str
+    model_state: ModelState
+    pending_vectors: int
+    jobs: dict[str, int]
+    last_failure: Failure | None
+    stuck_jobs: int = 0
+    spooled: int = 0
+    agent_llm: AgentUsage | None = None
+    hint: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status(Backlog):
     """The state of a knowledge base.
 
-    `namespaces` counts the sources and facts directly in each folder; `/` is the root.
-
-    `pages` are among the `sources`. `spooled` counts what hooks have captured but could not store yet. The
-    command line sets `not_capturing` to the reason why hooks store nothing in its directory.
+    `namespaces` counts the sources and facts directly in each folder; `/` is the root. `pages` are among the
+    `sources`. The command line sets `not_capturing` to the reason why hooks store nothing in its directory.
 
     `unapproved` counts the shared files that wait for the user, and `shared_problems` names those that could
     not be read.
@@ -127,18 +147,10 @@ class Status:
     relations: int
     conflicts: int
     doubtful_names: int
-    model: str
-    model_state: ModelState
-    pending_vectors: int
-    jobs: dict[str, int]
-    last_failure: Failure | None
-    spooled: int = 0
     unapproved: int = 0
     shared_problems: list[str] = field(default_factory=list)
-    agent_llm: AgentUsage | None = None
     sync: SyncStatus | None = None
     not_capturing: str | None = None
-    hint: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,6 +201,7 @@ class Grant:
     token_id: str | None = None
     uid: int | None = None
     scope: str | None = None
+    token_name: str | None = None
 
     def reaches(self, kb_id: str) -> bool:
         return self.kbs is None or kb_id.lower() in self.kbs
@@ -202,6 +215,19 @@ class Grant:
     def edits_files(self) -> bool:
         """True for the owner only. The holder of any other token may not name files on this machine."""
         return self.write and self.token_id is None and self.uid is None
+
+    @contextmanager
+    def writing(self, editor: str = "") -> Iterator[None]:
+        """Put the token's name, or else the editor's, on the audit lines of this call."""
+        reset = writer_name.set(f"token {self.token_name}" if self.token_name else editor)
+        try:
+            yield
+        finally:
+            writer_name.reset(reset)
+
+
+# A server's callers share one `Memex`, so it cannot know who makes a call.
+writer_name = ContextVar("writer_name", default="")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from memex.api.knowledge_base import KnowledgeBase
 from memex.domain import categories, times
 from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError
+from memex.domain.names import SHARED, is_in_a_project
 from memex.domain.records import Fact, Source
 from memex.domain.reports import Grant
 
@@ -112,6 +113,28 @@ def _move(kb: KnowledgeBase, record: Record, folder: str, _: str) -> list[Step]:
     )
 
 
+def _share(kb: KnowledgeBase, record: Record, _: str, __: str) -> list[Step]:
+    shared = kb.share(record.uri)
+    if shared.outcome in ("edited", "unchanged"):
+        raise InvalidInputError(f"it is shared already, as {shared.path}")
+    # What an update wrote over is in git, if anywhere.
+    return [Step("unshare", record.uri)] if shared.outcome == "written" else []
+
+
+def _unshare(kb: KnowledgeBase, record: Record, _: str, __: str) -> list[Step]:
+    kb.share(record.uri, undo=True)
+    return [Step("share", record.uri)]
+
+
+def _deciding(verdict: Literal["approve", "decline"], undo: bool) -> "Run":
+    def run(kb: KnowledgeBase, record: Record, _: str, __: str) -> list[Step]:
+        (kb.review.approve if verdict == "approve" else kb.review.decline)(record.uri, undo=undo)
+        before = "approve" if record.trust != "agent" else "decline" if record.muted else "unapprove"
+        return [Step(before, record.uri)]
+
+    return run
+
+
 def _settling(replaced: bool) -> "Run":
     def run(kb: KnowledgeBase, record: Record, later: str, trust: str) -> list[Step]:
         kb.review.confirm(record.uri, replaced, by=later, trust=trust)
@@ -155,6 +178,11 @@ ACTIONS = {
     "unmute": Action(_marking("mute", undo=True), "Unmuted", "user"),
     "promote": Action(_promote, "Promoted", "owner"),
     "demote": Action(_demote, "Demoted", "user"),
+    "share": Action(_share, "Wrote a file for you to commit, with", "owner"),
+    "unshare": Action(_unshare, "Removed the shared file of", "owner"),
+    "approve": Action(_deciding("approve", undo=False), "Approved", "owner"),
+    "decline": Action(_deciding("decline", undo=False), "Declined", "owner"),
+    "unapprove": Action(_deciding("approve", undo=True), "Took back the approval of", "owner"),
     "move": Action(_move, "Moved", "user"),
     "forget": Action(_forget, "Forgot", "write"),
     "restore": Action(_restore, "Brought back", "write"),
@@ -181,11 +209,15 @@ def offered(record: Record, grant: Grant) -> list[str]:
         names = [] if record.forgotten.redacted else ["restore", "erase"]
     else:
         is_a_note = isinstance(record, Source) and record.kind == "note"
+        is_shared = isinstance(record, Source) and is_a_note and record.metadata.get("source") == SHARED
+        is_a_statement = isinstance(record, Fact) or record.kind == "episode"
         sensible = {
+            "approve" if record.trust == "agent" else "unapprove": is_shared,
             "correct": not (is_a_note or record.superseded_by or record.category == categories.OUTLINE),
             "unpin" if record.pinned else "pin": record.category not in categories.UNSEARCHED,
             "unmute" if record.muted else "mute": True,
-            "promote": record.trust == "agent" and record.category != categories.OUTLINE,
+            "promote": record.trust == "agent" and record.category != categories.OUTLINE and not is_shared,
+            "share": is_a_statement and is_in_a_project(record.folder) and not record.superseded_by,
             "move": not is_a_note,
             "forget": not is_a_note,
             "erase": not is_a_note,

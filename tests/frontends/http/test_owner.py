@@ -67,4 +67,5 @@ def test_a_link_leads_to_no_other_host(path):
     sign_in = SignIn()
     scope = {"type": "http", "scheme": "http", "server": ("127.0.0.1", 8765), "headers": [], "path": path}
     scope["query_string"] = sign_in.link("").removeprefix("?").encode()
-    assert sign_in.redeem(scope, "/").headers["location"] in ("/other.example/", "/%5Cother.example/")
+    path = sign_in.redeem(scope, "/").headers["location"].partition("#")[0]
+    assert path in ("/other.example/", "/%5Cother.example/")

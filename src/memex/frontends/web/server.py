@@ -4,13 +4,22 @@ import socket
 from contextlib import suppress
 
 import uvicorn
+from starlette.exceptions import HTTPException
 
 from memex.api.access import OwnerToken
 from memex.domain.errors import InvalidInputError
+from memex.domain.reports import Grant
 from memex.domain.settings import Settings
 from memex.frontends.http import network
-from memex.frontends.http.auth import SEND_A_TOKEN, SignIn, offered_secret, refusal_page, wants_page
-from memex.frontends.http.network import App, LocalOnly, Receive, Scope, Send, header, refuse
+from memex.frontends.http.auth import (
+    IN_PERSON,
+    SEND_A_TOKEN,
+    SignIn,
+    offered_secret,
+    refusal_page,
+    wants_page,
+)
+from memex.frontends.http.network import GRANT, App, LocalOnly, Receive, Scope, Send, header, refuse
 from memex.frontends.web.app import create_app
 
 _HOST, _DEFAULT_PORT = "127.0.0.1", 8765
@@ -24,11 +33,9 @@ def listen(port: int | None) -> socket.socket:
     return network.listen(_HOST, port or 0)
 
 
-def serve(settings: Settings, listener: socket.socket, sign_in: SignIn | None) -> None:
+def serve(settings: Settings, listener: socket.socket, sign_in: SignIn | None, read_only: bool) -> None:
     """Serve the owner until interrupted, or anyone on this machine if `sign_in` is None."""
-    app: App = create_app(settings)
-    if sign_in:
-        app = _OwnerOnly(app, OwnerToken(settings), sign_in)
+    app = _OwnerOnly(create_app(settings, read_only=read_only), OwnerToken(settings), sign_in)
     config = uvicorn.Config(
         LocalOnly(app),
         log_config=None,
@@ -41,22 +48,38 @@ def serve(settings: Settings, listener: socket.socket, sign_in: SignIn | None) -
 
 
 class _OwnerOnly:
-    """Passes a request only from a browser that is signed in, or with the owner's token."""
+    """Passes a request only from a browser that is signed in, or with the owner's token.
 
-    def __init__(self, app: App, owner: OwnerToken, sign_in: SignIn) -> None:
+    Without `sign_in`, everyone is taken for the owner.
+    """
+
+    def __init__(self, app: App, owner: OwnerToken, sign_in: SignIn | None) -> None:
         self._app, self._owner, self._sign_in = app, owner, sign_in
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        challenge = {"www-authenticate": 'Bearer realm="Memex"'}
-        if scope["type"] == "http" and (welcome := self._sign_in.redeem(scope, "/")):
-            await welcome(scope, receive, send)
-        elif scope["type"] != "http" or self._is_owner(scope):
+        if scope["type"] != "http":
             await self._app(scope, receive, send)
-        elif wants_page(scope):
-            await refusal_page(scope, "memex ui", challenge)(scope, receive, send)
+        elif self._sign_in and (welcome := self._sign_in.redeem(scope, "/")):
+            await welcome(scope, receive, send)
         else:
-            await refuse(send, 401, SEND_A_TOKEN, challenge.items())
+            try:
+                grant = self._grant(scope)
+            except HTTPException as refusal:
+                await _turn_away(refusal, scope, receive, send)
+            else:
+                await self._app({**scope, GRANT: grant}, receive, send)
 
-    def _is_owner(self, scope: Scope) -> bool:
-        secret = offered_secret(header(scope, b"authorization") or "", in_browser=True)
-        return self._sign_in.is_signed_in(scope) or self._owner.matches(secret or "")
+    def _grant(self, scope: Scope) -> Grant:
+        if grant := self._sign_in.grant(scope) if self._sign_in else IN_PERSON:
+            return grant
+        if self._owner.matches(offered_secret(header(scope, b"authorization") or "", in_browser=True) or ""):
+            return Grant()
+        raise HTTPException(401, SEND_A_TOKEN, {"www-authenticate": 'Bearer realm="Memex"'})
+
+
+async def _turn_away(refusal: HTTPException, scope: Scope, receive: Receive, send: Send) -> None:
+    headers = dict(refusal.headers or {})
+    if refusal.status_code == 401 and wants_page(scope):
+        await refusal_page(scope, "memex ui", headers)(scope, receive, send)
+    else:
+        await refuse(send, refusal.status_code, refusal.detail, headers.items())

@@ -47,6 +47,8 @@ IS_REMARK = Condition(
     "e.kind IN ('fact', 'feedback', 'episode') AND NOT COALESCE(e.category, '') IN :tool_calls",
     {"tool_calls": categories.TOOL_CALLS},
 )
+# What holds whatever is asked: a preference, or what the user has pinned.
+IS_STANDING = Condition(f"(e.pinned_at IS NOT NULL OR e.category = '{categories.PREFERENCE}')", {})
 _READER_HAS_SEEN = "COALESCE(e.thread, '') = :thread AND :thread <> '' AND e.at > :since"
 
 
@@ -104,10 +106,17 @@ def within(
     )
 
 
-def scope_of(request: Object) -> Condition:
+def scope_of(request: Object, in_scope: bool = False) -> Condition:
     """Match what a hook may inject now in answer to this request. That is no rule which its editor loads."""
     shared = {name: request.get(name, ()) for name in ("shared", "replaced")}
-    where = within(request["project"], request["thread"], request["since"], time.time_ns() // 1000, **shared)
+    where = within(
+        request["project"],
+        request["thread"],
+        request["since"],
+        time.time_ns() // 1000,
+        in_scope=in_scope,
+        **shared,
+    )
     return where & Condition(
         "(COALESCE(e.category, '') <> 'preference' OR NOT EXISTS"
         " (SELECT 1 FROM source_tags t WHERE t.source_id = e.source_id AND t.folded = :loaded_by))",
@@ -302,7 +311,8 @@ def brief_statements(tx: Transaction, where: Condition, limit: int) -> list[Row]
         " AND EXISTS (SELECT 1 FROM takeaways t JOIN sources s ON s.id = t.source_id"
         " WHERE t.fact_id = o.id AND COALESCE(s.category, '') <> 'chat')",
     ):
-        sql = f"SELECT o.id {selection} ORDER BY o.id DESC LIMIT :limit"
+        # Ordered by the bare id, SQLite would walk all records to find the few that are wanted.
+        sql = f"SELECT o.id {selection} ORDER BY o.id || '' DESC LIMIT :limit"
         selected = set(
             tx.column(sql, project=where.parameters["project"], now=where.parameters["now"], limit=limit)
         )

@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from memex.domain import categories
 from memex.domain.names import digest, fact_address, id_in, source_address
 from memex.storage.database import Row, Transaction
 from memex.storage.operations.usage import OWNER_TABLES
@@ -21,6 +22,9 @@ Parts = dict[str, Any]
 CURRENT, PLACE, SCOPE, FORGOTTEN, ARCHIVED = "current", "place", "scope", "forgotten", "archived"
 # Each is followed by the id of a revision. A fact has the first too, under its own id.
 TEXT, DATES = "text:", "dates:"
+# A program's value has no history: its one revision is overwritten, so its text is a part like any other.
+CONTENT = "content"
+_CONTENT_COLUMNS = ("created_at", "content_hash", "preview", "content")
 
 # Columns that only make sense together. Any that is not named here or below is among the "details".
 _GROUPS = {
@@ -122,6 +126,11 @@ def read(tx: Transaction, record_ids: Collection[str]) -> tuple[dict[str, Row], 
         if revision_id == parts[CURRENT]["revision_id"]:
             parts[CURRENT]["ended_at"], ended_at = ended_at, None
         parts[TEXT + revision_id], parts[DATES + revision_id] = created_at, {"at": at, "ended_at": ended_at}
+    if values := [row["revision_id"] for row in rows.values() if row["category"] == categories.VALUE]:
+        for revision in tx.rows("SELECT * FROM revisions WHERE id IN :ids", ids=values):
+            parts = found[revision["source_id"]]
+            parts[TEXT + revision["id"]] = 0
+            parts[CONTENT] = {column: revision[column] for column in _CONTENT_COLUMNS}
     erased = tx.column("SELECT DISTINCT record_id FROM erasures WHERE record_id IN :ids", ids=record_ids)
     deleted = set(erased) - rows.keys() - notes
     for table, child in CHILDREN.items():
@@ -154,6 +163,10 @@ def write_columns(tx: Transaction, row: Row, part: str, value: Mapping[str, Any]
     if part == CURRENT and value and table == "sources":
         tx.update("revisions", value["revision_id"], ended_at=value["ended_at"])
     row |= values
+
+
+def write_content(tx: Transaction, row: Row, value: Mapping[str, Any]) -> None:
+    tx.update("revisions", row["revision_id"], **{column: value[column] for column in _CONTENT_COLUMNS})
 
 
 def write_dates(tx: Transaction, row: Row, part: str, value: Mapping[str, Any]) -> bool:
