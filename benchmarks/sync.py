@@ -1,6 +1,6 @@
 """What a sync costs as the memory grows: python -m benchmarks.sync DATA
 
-Two devices share a directory. The second begins as a copy of the first. No model runs, and no job.
+Two devices share a directory. The second begins as a copy of the first. No model runs.
 """
 
 import os
@@ -37,8 +37,8 @@ def main() -> None:
         for size in options.sizes:
             first, second, shared = (home / f"{name}-{size}" for name in ("first", "second", "shared"))
             with memex.open(first) as mx:
-                storing = seconds(mx.kb().import_records, (next(records) for _ in range(size)), wait=False)
-                joining = seconds(mx.kb().sync.run, shared, wait=False)
+                storing = seconds(mx.kb().import_records, (next(records) for _ in range(size)))
+                joining = seconds(mx.kb().sync.run, shared)
                 stored = mx.kb().stats().db_size_bytes
             share = sum(_files(shared).values()) / stored
             print(
@@ -48,22 +48,18 @@ def main() -> None:
             shutil.copytree(first, second)
             pairs[size] = [stack.enter_context(memex.open(folder)).kb() for folder in (first, second)]
             for kb in reversed(pairs[size]):
-                kb.sync.run(wait=False)
+                kb.sync.run()
         for _ in range(_ROUNDS):
             for size, (sender, receiver) in pairs.items():
-                sender.import_records((next(records) for _ in range(_NEW_RECORDS)), wait=False)
-                taken[size].append(
-                    seconds(sender.sync.run, wait=False) + seconds(receiver.sync.run, wait=False)
-                )
+                sender.import_records((next(records) for _ in range(_NEW_RECORDS)))
+                taken[size].append(seconds(sender.sync.run) + seconds(receiver.sync.run))
         small, big = options.sizes
         for name, average in (("median", statistics.median), ("mean", statistics.mean)):
             ratio = average(taken[big]) / average(taken[small])
-            print(
-                f"Sending and receiving {_NEW_RECORDS} records, {big:,} against {small:,}, {name}: {ratio:.2f}"
-            )
+            print(f"Syncing {_NEW_RECORDS} records, {big:,} against {small:,}, {name}: {ratio:.2f}")
         before = _files(shared)
         for kb in pairs[big]:
-            kb.sync.run(wait=False)
+            kb.sync.run()
         print(f"Files written by a sync with nothing to do: {len(_files(shared).keys() - before.keys())}")
 
 

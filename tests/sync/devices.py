@@ -68,7 +68,9 @@ class Device:
         return {table: sorted(rows, key=str) for table, rows in tables.items() if rows}
 
     def relations(self):
-        return sorted(relation.summary for relation in self.kb.graph.relations(limit=1000))
+        """Those that hold in the end, since the devices' clocks differ on what holds now."""
+        stated = self.kb.graph.relations(history=True, limit=1000)
+        return sorted(relation.summary for relation in stated if not relation.invalid_at)
 
     def close(self):
         self.mx.close()

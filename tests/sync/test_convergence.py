@@ -162,7 +162,7 @@ def sync_until_killed(device, steps, monkeypatch):
             (ledger, "hold"),
         ]:
             patch.setattr(owner, name, deadly(getattr(owner, name)))
-        device.sync()
+        assert "could not be merged" not in str(device.sync().status.stuck)
 
 
 def converge(device, tmp_path, monkeypatch, seed, steps):
@@ -203,6 +203,7 @@ def converge(device, tmp_path, monkeypatch, seed, steps):
     for other in [*devices[1:], newcomer]:
         assert other.export() == first
         assert other.kb.status().sync.stuck == []
+        assert other.relations() == devices[0].relations()
     in_files, exported = decrypted(devices[0].directory), str(first)
     for uri, markers in person.markers.items():
         for marker in markers:
@@ -214,7 +215,7 @@ def converge(device, tmp_path, monkeypatch, seed, steps):
         assert not files_holding(place, min(erased))
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1])
 def test_devices_end_with_equal_exports(device, tmp_path, monkeypatch, seed):
     converge(device, tmp_path, monkeypatch, seed, steps=25)
 

@@ -32,7 +32,7 @@ class Sync:
         `passphrase` is needed once, here or in `MEMEX_SYNC_PASSPHRASE`. A function is called only then, and
         told whether it is a new one. `folders` limits what is synced from now on, and an empty list lifts the
         limit. `retire` names a lost device, whose files this one takes over. Also takes `wait` and
-        `progress`. Raises `NotAllowedError` for a wrong passphrase, and `NotFoundError` without the directory.
+        `progress`. Raises `NotAllowedError` for a wrong passphrase.
         """
         from memex.runtime import sync
 

@@ -26,10 +26,10 @@ from memex.ingest.project_twins import Fingerprint
 from memex.jobs import embedding
 from memex.models.providers.keys import Credentials
 from memex.runtime import backups, freshness
-from memex.runtime.context import Context, Resources
+from memex.runtime.context import AGENTS_JOBS, Context, Resources
 from memex.storage import database, verdicts
 from memex.storage.database import BUSY_SECONDS
-from memex.storage.operations import transfer
+from memex.storage.operations import jobs, transfer
 from memex.storage.records import folders as folder_rows
 from memex.storage.sqlite import paths
 from memex.storage.sync import ledger
@@ -210,14 +210,18 @@ def run(
             _store_keys(context, keys)
     backups.finish_erasing(context)
     tally = session.tally
-    outcome = freshness.run_import_jobs(context, wait, progress) if tally.received else None
+    failure = None
+    if wait:  # Even if nothing came, since the last run may have been killed before its jobs.
+        _derive(context, progress)
+        with context.db.read() as tx:
+            failure = jobs.last_failure(tx, but=AGENTS_JOBS) if tally.received else None
     return Synced(
         sent=len(tally.sent),
         received=len(tally.received - tally.erased),
         erased=len(tally.erased),
         is_new_device=tally.is_new_device,
         status=_describe(context, _require_membership(context)),
-        warning=outcome and outcome.warning,
+        warning=f"received, but not all is indexed yet: {failure.error}" if failure else None,
     )
 
 

@@ -3,24 +3,27 @@
 A kill at any point loses nothing, since a file counts as read in the transaction that merges it.
 """
 
+import logging
 import platform
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from memex.domain.errors import BusyError, InvalidInputError, MemexError, NotFoundError, one_line
+from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, one_line
 from memex.domain.records import Progress
 from memex.storage.database import Database
 from memex.storage.sync import graph_parts, ledger
 from memex.storage.sync.ledger import WITHHELD, FileRow
 from memex.sync import directory
 from memex.sync.directory import Directory, Header, Listed, headers
-from memex.sync.encryption import Keys, LockedError
+from memex.sync.encryption import Keys, LockedError, UnreadableError
 from memex.sync.membership import Membership
 from memex.sync.receiving import Receiver
 from memex.sync.sending import Sender
 
 _HAS_BEEN_READ = ("read", "partly read")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -194,10 +197,13 @@ class Exchange:
                     ledger.put_header(tx, file.device, contents.header._asdict())
         except BusyError:
             raise
-        except MemexError as error:
+        except Exception as error:  # Whatever is wrong with one file, the others must get through.
+            log.debug("could not merge %s", file.name, exc_info=True)
+            is_expected = isinstance(error, UnreadableError | LockedError)
+            problem = one_line(error) if is_expected else f"it could not be merged: {one_line(error)}"
             with self._db.write() as tx:
                 state = "locked" if isinstance(error, LockedError) else "set aside"
-                ledger.put_file(tx, FileRow(file.name, file.device, state, file.stamp, one_line(error)))
+                ledger.put_file(tx, FileRow(file.name, file.device, state, file.stamp, problem))
             return False
         receiver.note_forgotten()
         self.tally.received |= receiver.changed

@@ -169,6 +169,7 @@ class Receiver:
             record_parts.set_numbers_aside(theirs, continued, _NUMBERS_ASIDE)
             copier = Copier(theirs, tx, {left: left for left in left_out})
             copier.copy(TEXT_TABLES, ACTOR)
+            record_parts.stand_in_for_current(tx, set(texts.values()))
             copier.queue_jobs(reader.unextracted, ACTOR.channel)
         return set(texts.values())
 
@@ -277,7 +278,7 @@ class Receiver:
         address = lookup.address_of(record)
         texts = [name.removeprefix(TEXT) for name in unit.parts if name.startswith(TEXT)]
         if isinstance(record, SourceRow):
-            record = self._order_revisions(record, texts, agreed)
+            self._order_revisions(record, texts, agreed)
             if former.get(PLACE):
                 folders.move_source(tx, record, record.folder)
             if former.get(CURRENT) and former[CURRENT]["revision_id"] != record.revision_id:
@@ -302,23 +303,19 @@ class Receiver:
             ):
                 graph_decisions.follow_both_hold(tx, old or unit.parts[name])
 
-    def _order_revisions(self, source: SourceRow, revision_ids: list[str], agreed: Agreements) -> SourceRow:
+    def _order_revisions(self, source: SourceRow, revision_ids: list[str], agreed: Agreements) -> None:
         """Number the revisions as every device does, and end one that lost to an edit made elsewhere."""
         tx = self._tx
         revision_ids.sort(
             key=lambda revision_id: (agreed.get(TEXT + revision_id, UNKNOWN).version, revision_id)
         )
         record_parts.renumber(tx, source.id, revision_ids)
-        if source.revision_id not in revision_ids:  # The current one is still on its way.
-            source.revision_id = revision_ids[-1]
-            sources.change(tx, source.id, revision_id=source.revision_id)
         if len(revision_ids) > 1:
             revisions = {revision.id: revision for revision in sources.revisions(tx, source.id)}
             current = revisions.pop(source.revision_id)
             for revision in (revision for revision in revisions.values() if revision.ended_at is None):
                 sources.end_revision(tx, revision.id, max(revision.at, current.at))
             scopes.assign_passages(tx, passages.keys_of_owner(tx, source.id), source.scope)
-        return source
 
     def _observe_again(self, record: Owner, unit: Unit, former: Mapping[str, Any]) -> None:
         """Count each repeat that was made elsewhere, since it may strengthen or revive a relation."""

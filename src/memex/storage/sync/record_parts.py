@@ -202,6 +202,16 @@ def has_revision(tx: Transaction, revision_id: str) -> bool:
     return bool(tx.value("SELECT 1 FROM revisions WHERE id = :id", id=revision_id))
 
 
+def stand_in_for_current(tx: Transaction, source_ids: Collection[str]) -> None:
+    """Give each source whose current revision is still on its way the last one that is here."""
+    tx.run(
+        "UPDATE sources SET revision_id = (SELECT r.id FROM revisions r WHERE r.source_id = sources.id"
+        " ORDER BY r.number DESC LIMIT 1) WHERE id IN :ids"
+        " AND NOT EXISTS (SELECT 1 FROM revisions r WHERE r.id = sources.revision_id)",
+        ids=source_ids,
+    )
+
+
 def set_numbers_aside(tx: Transaction, source_ids: Collection[str], above: int) -> None:
     """Number these sources' revisions from `above` on, so that they collide with no others."""
     sql = "UPDATE revisions SET number = number + :above WHERE source_id IN :ids"
