@@ -51,7 +51,7 @@ def main() -> None:
                 kb.sync.run()
         for _ in range(_ROUNDS):
             for size, (sender, receiver) in pairs.items():
-                sender.import_records((next(records) for _ in range(_NEW_RECORDS)))
+                sender.import_records(next(records) for _ in range(_NEW_RECORDS))
                 taken[size].append(seconds(sender.sync.run) + seconds(receiver.sync.run))
         small, big = options.sizes
         for name, average in (("median", statistics.median), ("mean", statistics.mean)):

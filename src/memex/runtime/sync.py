@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -195,7 +196,9 @@ def run(
         _mark(context).touch(mode=0o600)
         freshness.store_spool(context, _SPOOL_SECONDS)
         with _noting_failure(context):
-            session = Exchange(context.db, member, keys, lambda: _derive(context, progress), progress)
+            extract = partial(context.run_jobs, None, None, no_progress, [extraction.RULES_JOB])
+            has_judge = not context.models.disabled and context.models.has_judge()
+            session = Exchange(context.db, member, keys, extract, has_judge, progress)
             if given is None:
                 session.require_the_directory()
             session.check_identity(*_location(context))
@@ -212,7 +215,7 @@ def run(
     tally = session.tally
     failure = None
     if wait:  # Even if nothing came, since the last run may have been killed before its jobs.
-        _derive(context, progress)
+        context.run_jobs(None, None, progress, [extraction.RULES_JOB, embedding.KIND, verdicts.JOB_KIND])
         with context.db.read() as tx:
             failure = jobs.last_failure(tx, but=AGENTS_JOBS) if tally.received else None
     return Synced(
@@ -242,10 +245,6 @@ def _noting_failure(context: Context) -> Iterator[None]:
                 note(one_line(error))
         raise
     note(None)
-
-
-def _derive(context: Context, progress: Progress) -> None:
-    context.run_jobs(None, None, progress, [extraction.RULES_JOB, embedding.KIND, verdicts.JOB_KIND])
 
 
 def _align_projects(

@@ -54,6 +54,8 @@ class Candidate:
     # Neither it nor the query is English; and besides, the model knows only English.
     is_foreign: bool = False
     is_beyond_model: bool = False
+    # Others have a vector, and its own is still to come.
+    lacks_vector: bool = False
     # To explain: its rank in each channel, and what each channel and signal adds to its score.
     ranks: dict[str, int] = field(default_factory=dict)
     parts: dict[str, float] = field(default_factory=dict)
@@ -129,7 +131,7 @@ def top_candidates(candidates: Iterable[Candidate], count: int) -> list[Candidat
 CHANNELS = ("keyword", "exact", "semantic", "facts", "graph")
 
 _RANK_DAMPING = 60
-# For a passage that is beyond the model, this share of meaning's weight goes to the words.
+# For a passage that the model cannot judge, this share of meaning's weight goes to the words.
 _SHIFT_TO_WORDS = 0.8
 _USES_FOR_HALF_BONUS = 3
 # For ranking, a record is as old as its own date, whenever it was stored.
@@ -200,7 +202,7 @@ class Fusion:
         return total
 
     def _weights_for(self, candidate: Candidate) -> dict[str, float]:
-        return self._beyond_model if candidate.is_beyond_model else self._channels
+        return self._beyond_model if candidate.is_beyond_model or candidate.lacks_vector else self._channels
 
     def explain(self, candidates: Sequence[Candidate]) -> None:
         """Record each candidate's ranks, and what each channel and signal adds to its score."""

@@ -11,7 +11,9 @@ from typing import Any
 
 from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, one_line
 from memex.domain.records import Progress
+from memex.storage import verdicts
 from memex.storage.database import Database
+from memex.storage.operations import jobs
 from memex.storage.sync import graph_parts, ledger
 from memex.storage.sync.ledger import WITHHELD, FileRow
 from memex.sync import directory
@@ -66,11 +68,17 @@ class Exchange:
     """Call `receive` and then `send`, while holding the knowledge base's lock on syncing."""
 
     def __init__(
-        self, db: Database, member: Membership, keys: Keys, run_jobs: Callable[[], object], progress: Progress
+        self,
+        db: Database,
+        member: Membership,
+        keys: Keys,
+        extract: Callable[[], object],
+        has_judge: bool,
+        progress: Progress,
     ) -> None:
-        """`run_jobs` derives the graph and verdicts of what has arrived, which some decisions wait for."""
+        """`extract` derives the graph of what has arrived. Some decisions also wait for the judge."""
         self._db, self._member, self._keys = db, member, keys
-        self._run_jobs, self._progress = run_jobs, progress
+        self._extract, self._has_judge, self._progress = extract, has_judge, progress
         self._directory = Directory(member.directory)
         self._listed = self._directory.files()
         self.tally = Tally()
@@ -172,12 +180,14 @@ class Exchange:
             return graph_parts.is_extracted(tx)
 
     def _merge_again(self, file: Listed, is_complete: bool) -> bool:
-        self._run_jobs()
+        self._extract()
         return self._merge(file, has_all_files=is_complete and self._is_extracted())
 
     def _close(self, is_complete: bool) -> None:
         """Stop waiting once nothing more is on its way. What is still missing is not synced, or is gone."""
-        if is_complete and self._is_extracted():
+        with self._db.read() as tx:
+            is_judging = self._has_judge and jobs.unfinished(tx, verdicts.JOB_KIND, 1)
+        if is_complete and self._is_extracted() and not is_judging:
             with self._db.write() as tx:
                 waiting = [file.name for file in ledger.files(tx).values() if file.state == "partly read"]
                 ledger.set_file_state(tx, waiting, "read")

@@ -160,6 +160,8 @@ class SemanticChannel:
             if (cosine := cosines.get(candidate.entry.key)) is not None:
                 candidate.matches[self.name] = Match(cosine, max(0.0, (cosine - typical) / (best - typical)))
                 candidate.evidence[self.name] = (cosine - unrelated) / (floor - unrelated)
+            else:
+                candidate.lacks_vector = True
         if self._spelling:
             self._doubt_foreign(self._spelling, [found for found in candidates if self.name in found.matches])
 
