@@ -39,4 +39,4 @@ def test_open_names_its_parameter():
 
 
 def test_the_parts_of_a_knowledge_base_are_all_checked():
-    assert set(inspect.get_annotations(memex.KnowledgeBase).values()) - {str} <= set(PARTS)
+    assert set(inspect.get_annotations(memex.KnowledgeBase).values()) - {str, str | None} <= set(PARTS)

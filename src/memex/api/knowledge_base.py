@@ -610,4 +610,5 @@ def context_of(kb: KnowledgeBase) -> Context:
 
 def in_scope(kb: KnowledgeBase, scope: str) -> KnowledgeBase:
     """Return the knowledge base of a scope whose name is escaped already, for `api` only."""
-    return confined(KnowledgeBase)(kb._context.within(scope), kb._runtime)
+    scoped: KnowledgeBase = confined(KnowledgeBase)(kb._context.within(scope), kb._runtime)
+    return scoped

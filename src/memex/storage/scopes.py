@@ -104,19 +104,6 @@ def of_passages(tx: Transaction, keys: Collection[int]) -> list[str | None]:
     return tx.column("SELECT DISTINCT scope FROM passages WHERE key IN :keys", keys=keys)
 
 
-def of_owners(tx: Transaction, revision_ids: Collection[str], fact_ids: Collection[str]) -> dict[str, str]:
-    """Return the scope of each of these revisions and facts that has one."""
-    return dict(
-        tx.whole.tuples(
-            "SELECT r.id, s.scope FROM revisions r CROSS JOIN sources s ON s.id = r.source_id"
-            " WHERE r.id IN :revisions AND s.scope || '' <> ''"
-            " UNION ALL SELECT id, scope FROM facts WHERE id IN :facts AND scope || '' <> ''",
-            revisions=revision_ids,
-            facts=fact_ids,
-        )
-    )
-
-
 def in_use(tx: Transaction) -> list[str]:
     return tx.column(" UNION ".join(f"SELECT scope FROM {table} WHERE scope >= ''" for table in _OWNERS))
 
@@ -363,8 +350,8 @@ class ScopedDatabase(Database):
     def try_write(self) -> AbstractContextManager[Transaction]:
         return self._scoped(self._whole.try_write())
 
-    def note_forgotten(self, record_ids: Sequence[str]) -> None:
-        self._whole.note_forgotten(record_ids)
+    def note_forgotten(self, record_ids: Sequence[str], undo: bool = False) -> None:
+        self._whole.note_forgotten(record_ids, undo)
 
     def require_sound(self) -> None:
         self._whole.require_sound()

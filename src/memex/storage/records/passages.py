@@ -11,7 +11,7 @@ from typing import NamedTuple
 from memex.domain.names import fact_address, source_address
 from memex.domain.scope import Scope
 from memex.domain.upkeep import MEMORY_KINDS
-from memex.storage import filters, properties, scopes
+from memex.storage import filters, properties
 from memex.storage.conversations import history
 from memex.storage.database import NO_LIMIT, Condition, Transaction
 from memex.storage.search import postings, vectors
@@ -107,7 +107,7 @@ def add(tx: Transaction, rows: Sequence[PassageRow]) -> range:
     keys = properties.take_numbers(tx, "passage_keys", len(rows))
     revision_ids = list(dict.fromkeys(row.revision_id for row in rows if row.revision_id))
     places, title_keys = history.assign_places(tx, revision_ids), _title_keys(tx, revision_ids)
-    scope_of = scopes.of_owners(tx, revision_ids, {row.fact_id for row in rows if row.fact_id})
+    scope_of = _scopes_of(tx, revision_ids, {row.fact_id for row in rows if row.fact_id})
     tx.insert(
         "passages",
         [
@@ -131,6 +131,19 @@ def index(tx: Transaction, keys: Sequence[int], words: int) -> None:
     postings.pack_new(tx.whole, max(keys, default=0))
     properties.advance(tx, "passages", len(keys))
     properties.advance(tx, "words", words)
+
+
+def _scopes_of(tx: Transaction, revision_ids: Collection[str], fact_ids: Collection[str]) -> dict[str, str]:
+    """Return the scope of each of these revisions and facts that has one."""
+    return dict(
+        tx.whole.tuples(
+            "SELECT r.id, s.scope FROM revisions r CROSS JOIN sources s ON s.id = r.source_id"
+            " WHERE r.id IN :revisions AND s.scope || '' <> ''"
+            " UNION ALL SELECT id, scope FROM facts WHERE id IN :facts AND scope || '' <> ''",
+            revisions=revision_ids,
+            facts=fact_ids,
+        )
+    )
 
 
 def _title_keys(tx: Transaction, revision_ids: Sequence[str]) -> dict[str | None, str | None]:
