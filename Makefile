@@ -5,9 +5,12 @@ INSTALLED := $(VENV)/.installed
 OLLAMA := .cache/ollama/program
 POSTGRES := .cache/postgres
 SHELLS := .cache/shells
+RCLONE := .cache/rclone
 EDITORS := .cache/editors
+FRAMEWORKS := .cache/frameworks
 # The markers of tests that run only under a target of their own.
-APART := large_models or ollama or schema or browser or tui or indexes or sandbox or install or shells or editors
+APART := large_models or ollama or schema or browser or tui or indexes or sandbox or install or shells or editors \
+	or carriers or frameworks
 IN_THE_SUITE := not ($(APART) or long or wiki_processes or postgres)
 CHECKS ?= check test-install
 WORKERS ?= auto
@@ -20,6 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 # Further BLAS threads would only spin, in every process that a test starts.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q
+WITH_FRAMEWORKS := OPENBLAS_NUM_THREADS=1 $(FRAMEWORKS)/bin/pytest -q
 # The tests with a marker. Collecting only the files that name it saves seconds.
 marked = -m $(1) $(shell grep -rlw --include='test_*.py' $(1) tests | sort)
 # A backup in the background would disturb the timings.
@@ -84,6 +88,10 @@ test-schema: $(INSTALLED) ## The HTTP API against its OpenAPI schema
 test-indexes: $(INSTALLED) ## sqlite-vec and Chroma
 	$(PYTEST) $(call marked,indexes)
 
+test-frameworks: get-frameworks get-postgres ## The adapters and examples with real agent frameworks
+	$(WITH_FRAMEWORKS) $(call marked,frameworks)
+	$(WITH_FRAMEWORKS) --postgres tests/integrations/test_adk.py tests/integrations/test_langgraph.py
+
 test-models: $(INSTALLED) ## Those that need further models
 	$(PYTEST) $(call marked,large_models)
 
@@ -104,6 +112,9 @@ test-sandbox: $(INSTALLED) get-bubblewrap ## Wikis under bubblewrap; it needs ro
 
 test-shells: $(INSTALLED) get-tmux get-shells ## Completion in bash, zsh and fish
 	$(PYTEST) -m shells tests/project
+
+test-carriers: $(INSTALLED) get-rclone ## Sync through git and rclone, and in the background
+	$(PYTEST) $(call marked,carriers)
 
 test-editors: $(INSTALLED) get-ip get-editors ## Real editors on a stand-in model, with no network
 	$(call offline,$(PYTEST) -n $(WORKERS) -m editors tests/editors)
@@ -178,6 +189,9 @@ bench-upkeep: $(INSTALLED) ## A simulated year, and what upkeep costs
 	$(BENCH).upkeep_recall "$(DATA)"
 	$(BENCH).upkeep_cost
 
+bench-sync: $(INSTALLED) ## A sync of a small and of a large memory
+	$(BENCH).sync "$(DATA)"
+
 bench-wiki: $(INSTALLED) ## A large wiki
 	$(BENCH).wiki
 
@@ -210,10 +224,11 @@ train-foreign: $(INSTALLED) ## Fit what tells English from other languages, on t
 
 get-venv: $(INSTALLED)
 get-from-apt: get-chromium get-bubblewrap get-tmux get-ip
-get-from-conda: get-postgres get-pythons get-shells get-ollama
+get-from-conda: get-postgres get-pythons get-shells get-ollama get-rclone
 get-postgres: $(if $(POSTGRES_URL),,$(POSTGRES)/bin/postgres)
 get-shells: $(SHELLS)/bin/zsh
 get-editors: $(EDITORS)/.installed
+get-frameworks: $(FRAMEWORKS)/.installed
 get-pythons: .cache/python-oldest/bin/python .cache/python-newest/bin/python
 
 get-models: $(INSTALLED)
@@ -221,6 +236,9 @@ get-models: $(INSTALLED)
 
 get-ollama:
 	command -v ollama || test -x $(OLLAMA)/bin/ollama || $(call conda,$(OLLAMA)) 'ollama>=0.24,<1' 'ollama=*=cpu*'
+
+get-rclone:
+	command -v rclone || test -x $(RCLONE)/bin/rclone || $(call conda,$(RCLONE)) 'rclone>=1.66,<2'
 
 get-chromium:
 	command -v chromium || command -v chromium-browser || command -v google-chrome || $(call apt,chromium)
@@ -251,6 +269,11 @@ $(EDITORS)/.installed: tests/editors/package.json
 	mkdir -p $(EDITORS) && cp $< $(EDITORS)
 	$(WITH_NODE) npm install --prefix $(EDITORS) --cache .cache/npm --no-package-lock --ignore-scripts \
 		--no-audit --no-fund --no-update-notifier --loglevel error
+	touch $@
+
+$(FRAMEWORKS)/.installed: tests/integrations/requirements.txt $(INSTALLED)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FRAMEWORKS)
+	$(BIN)/uv pip install --quiet --python $(FRAMEWORKS) --editable '.[adk,langgraph,postgres]' --requirement $<
 	touch $@
 
 .cache/python-oldest/bin/python:

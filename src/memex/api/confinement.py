@@ -6,6 +6,7 @@ its context's `db`. One that reads this machine's files by itself, or changes se
 
 from collections.abc import Callable
 from functools import cache, wraps
+from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
 from memex.domain.errors import NotAllowedError
@@ -23,6 +24,8 @@ OFFERED = {
         " keep_apart"
     ),
     "Journal": "turns_around write_diary diaries diary conversations recalls explain context brief",
+    "Chat": "add context recall aadd acontext",
+    "Values": "put get delete search namespaces",
     "Review": "factcheck changes confirm inbox keep reopen compact apply submit lint pages",
     "FeedbackLog": "record search topics",
     "Upkeep": "decay prune consolidate run restore archived strength links",
@@ -33,9 +36,9 @@ OFFERED = {
 Part = TypeVar("Part")
 
 
-def part_for(part: Callable[[Context], Part], context: Context) -> Part:
+def part_for(part: Callable[..., Part], context: Context, *others: object) -> Part:
     """Make a part of a knowledge base, such as its `Graph`."""
-    return (confined(part) if context.db.scope else part)(context)
+    return (confined(part) if context.db.scope else part)(context, *others)
 
 
 @cache
@@ -52,6 +55,8 @@ def confined(part: Any) -> Any:
 
 def _in_scope(method: Callable[..., Any]) -> Callable[..., Any]:
     if method.__name__ == "scoped":  # A scope that is only passed through takes in nothing.
+        return method
+    if iscoroutinefunction(method):  # It calls its plain twin in a thread, where the database may be used.
         return method
 
     @wraps(method)

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from memex.domain.errors import NotAllowedError
 from memex.domain.names import scopes_around
 from memex.storage import filters, properties, schema
-from memex.storage.database import Condition, Database, Row, Transaction
+from memex.storage.database import Condition, Database, Row, Transaction, Trigger
 
 # These have a `scope` column.
 MARKED = (
@@ -137,6 +137,10 @@ def not_yet_in(scope: str) -> Condition:
 def assign(tx: Transaction, record: Placed, keys: Collection[int], scope: str | None) -> None:
     """Put a record and its passages in a scope."""
     tx.whole.update(record.table, record.id, scope=scope)
+    assign_passages(tx, keys, scope)
+
+
+def assign_passages(tx: Transaction, keys: Collection[int], scope: str | None) -> None:
     tx.run("UPDATE passages SET scope = :scope WHERE key IN :keys", scope=scope, keys=keys)
 
 
@@ -302,6 +306,12 @@ class ScopedTransaction(Transaction):
         raise _whole_only()
 
     def rebuild_keyword_index(self) -> None:
+        raise _whole_only()
+
+    def set_triggers(self, triggers: Sequence[Trigger]) -> None:
+        raise _whole_only()
+
+    def trigger_names(self) -> list[str]:
         raise _whole_only()
 
     def _confine(self, sql: str) -> str:

@@ -11,6 +11,7 @@ from memex.storage.records.lookup import Owner
 from memex.storage.records.sources import SourceRow
 
 REDACT, DELETE = "redact", "delete"
+ENTITY_HASH = "entity:"
 
 
 class Erasure(NamedTuple):
@@ -33,8 +34,19 @@ def get_all(tx: Transaction) -> set[Erasure]:
     return {Erasure(**row) for row in tx.rows("SELECT * FROM erasures")}
 
 
+def of_records(tx: Transaction, record_ids: Collection[str]) -> set[Erasure]:
+    return {
+        Erasure(**row) for row in tx.rows("SELECT * FROM erasures WHERE record_id IN :ids", ids=record_ids)
+    }
+
+
 def has_any_hash(tx: Transaction, hashes: Collection[str]) -> bool:
     return bool(tx.value("SELECT 1 FROM erasures WHERE hash IN :hashes LIMIT 1", hashes=hashes))
+
+
+def hashes_among(tx: Transaction, hashes: Collection[str]) -> list[str]:
+    """Return those of these hashes that belong to an erased record."""
+    return tx.column("SELECT hash FROM erasures WHERE hash IN :hashes", hashes=hashes)
 
 
 def hashes_of(tx: Transaction, record: Owner) -> list[str]:
@@ -94,3 +106,8 @@ def mark_scrubbed(tx: Transaction, record_ids: Collection[str]) -> None:
 
 def fact_hash(folder: str, statement_hash: str) -> str:
     return digest(f"fact {folder} {statement_hash}")
+
+
+def entity_hash(scope: str | None, key: str) -> str:
+    """Return the hash by which every device knows the entity with this name."""
+    return ENTITY_HASH + digest(f"{scope or ''} {key}")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+from memex.domain import categories
 from memex.domain.names import fact_address, source_address
 from memex.domain.scope import Scope
 from memex.domain.upkeep import MEMORY_KINDS
@@ -176,6 +177,12 @@ def keys_of_revision(tx: Transaction, revision_id: str) -> list[int]:
     return tx.column("SELECT key FROM passages WHERE revision_id = :id ORDER BY ordinal", id=revision_id)
 
 
+def key_at(tx: Transaction, revision_id: str, ordinal: int) -> int | None:
+    sql = "SELECT key FROM passages WHERE revision_id = :id AND ordinal = :ordinal"
+    key: int | None = tx.value(sql, id=revision_id, ordinal=ordinal)
+    return key
+
+
 def keys_of_owner(tx: Transaction, owner_id: str) -> list[int]:
     return tx.column(
         "SELECT p.key FROM revisions r JOIN passages p ON p.revision_id = r.id WHERE r.source_id = :id"
@@ -267,8 +274,12 @@ def _entries(tx: Transaction, column: str, among: Collection[int], where: Condit
 
 
 def for_extraction(tx: Transaction, keys: Collection[int]) -> list[ExtractionInput]:
+    """Return these passages, except those of a program's values, which say nothing about the world."""
     rows = tx.rows(
-        f"SELECT {', '.join(ExtractionInput._fields)} FROM entries WHERE key IN :keys ORDER BY key", keys=keys
+        f"SELECT {', '.join(ExtractionInput._fields)} FROM entries WHERE key IN :keys"
+        " AND COALESCE(category, '') <> :value ORDER BY key",
+        keys=keys,
+        value=categories.VALUE,
     )
     return [ExtractionInput(**row) for row in rows]
 
