@@ -60,7 +60,7 @@ def load(file: Path, kb: memex.KnowledgeBase) -> None:
     context.db.scrub()  # It vacuums and analyses, as a server soon would.
 
 
-def _processor_time(url: str) -> Clock:
+def processor_time(url: str) -> Clock:
     """Of this process and its connections' backends. It needs Linux, and the server on this machine."""
     with inspecting.connect(url) as connection:
         sql = "SELECT pid FROM pg_stat_activity WHERE datname = current_database()"
@@ -129,7 +129,7 @@ def _scale(options: Namespace, url: str) -> list[str]:
             context.db.scrub()
             kbs[_SQLITE, size] = stack.enter_context(memex.open(copy)).kb()
             kbs[_HNSW, size], kbs[_SIGNS, size] = shared.kb(kb_id), by_signs.kb(kb_id)
-        clock = _processor_time(url) if options.processor_time else time.perf_counter
+        clock = processor_time(url) if options.processor_time else time.perf_counter
         return _speed(clock, kbs, large.questions(options.data, options.questions), *sorted(built))
 
 

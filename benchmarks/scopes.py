@@ -120,7 +120,10 @@ def _found(result: memex.SearchResult) -> list[tuple[str, bool]]:
 
 
 def _measure(
-    kbs: Mapping[int, memex.KnowledgeBase], alone: list[memex.KnowledgeBase], questions: int
+    kbs: Mapping[int, memex.KnowledgeBase],
+    alone: list[memex.KnowledgeBase],
+    questions: int,
+    clock: postgres.Clock,
 ) -> Iterator[tuple[str, float, float, float]]:
     """Yield each mode with its median among few and among many, and the share of answers as alone."""
     for mode in _MODES:
@@ -129,9 +132,9 @@ def _measure(
             question, original = _filled(rng.choice(_QUESTIONS), rng), rng.randrange(_ORIGINALS)
             expected = _found(alone[original].search(question, mode=mode))
             for users in rng.sample(list(kbs), len(kbs)):
-                user, start = f"u{original}-{rng.randrange(users // _ORIGINALS)}", time.perf_counter()
+                user, start = f"u{original}-{rng.randrange(users // _ORIGINALS)}", clock()
                 result = kbs[users].scoped("users", user).search(question, mode=mode)
-                taken[users].append(time.perf_counter() - start)
+                taken[users].append(clock() - start)
                 agreed += _found(result) == expected
         few, many = map(statistics.median, taken.values())
         yield mode, few, many, agreed / questions / len(kbs)
@@ -141,6 +144,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--users", type=int, nargs=2, default=(100, 10_000))
     parser.add_argument("--questions", type=int, default=200)
+    parser.add_argument(
+        "--processor-time", action="store_true", help="in place of elapsed, on a busy machine"
+    )
     options, rows = parser.parse_args(), []
     with scratch_home() as home, ExitStack() as stack:
         mx = stack.enter_context(memex.open(home / "originals"))
@@ -151,14 +157,17 @@ def main() -> None:
         originals = mx.kb().backup(home / "originals.db")
         files = {users: _multiply(originals, home / str(users), users) for users in options.users}
         kbs = {users: stack.enter_context(memex.open(home / str(users))).kb() for users in files}
-        rows += [("SQLite", *row) for row in _measure(kbs, alone, options.questions)]
+        clock = time.process_time if options.processor_time else time.perf_counter
+        rows += [("SQLite", *row) for row in _measure(kbs, alone, options.questions, clock)]
 
         given = stack.enter_context(server.given_or_throwaway(**postgres.SERVER))
-        shared = stack.enter_context(memex.open(stack.enter_context(inspecting.new_database(given))))
+        url = stack.enter_context(inspecting.new_database(given))
+        shared = stack.enter_context(memex.open(url))
         kbs = {users: shared.create_kb(f"users-{users}") for users in files}
         for users, file in files.items():
             postgres.load(file, kbs[users])
-        rows += [("PostgreSQL", *row) for row in _measure(kbs, alone, options.questions)]
+        clock = postgres.processor_time(url) if options.processor_time else clock
+        rows += [("PostgreSQL", *row) for row in _measure(kbs, alone, options.questions, clock)]
     harness.print_table(
         ("Database", "Mode", *(f"{users:,} users" for users in options.users), "Ratio", "Same hits as alone"),
         [
