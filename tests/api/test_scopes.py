@@ -20,6 +20,7 @@ from tests.helpers import files_holding, found
 REFUSED = {
     "KnowledgeBase": "backup doctor key_advice other_memories set_key share use_llm use_model wiki",
     "Journal": "mine distil",
+    "Sync": "leave run",
     "Review": "approve decline unapproved",
     "Vaults": "add explore lint remove rename search",
 }
@@ -292,7 +293,7 @@ def test_another_scopes_address_is_not_found(plain_kb, tmp_path):
         lambda _: ada.jobs.get(doc.job),
     ]
     for part in parts(ada):
-        for name in OFFERED[type(part).__name__].split():
+        for name in OFFERED.get(type(part).__name__, "").split():
             parameters = list(inspect.signature(getattr(part, name)).parameters.values())
             is_needed = [parameter.default is parameter.empty for parameter in parameters[1:]]
             if parameters and parameters[0].name in ("uri", "entity", "relation") and not any(is_needed):
@@ -403,6 +404,14 @@ def test_a_directory_is_tracked_for_each_scope_alone(plain_kb, tmp_path):
     (files / "kiln.md").unlink()
     assert (len(plain_kb.ingest_folder(files).retired), len(ada.ls())) == (1, 3)
     assert (len(ada.ingest_folder(files).retired), len(ada.ls())) == (1, 2)
+
+
+def test_an_erased_users_conversation_starts_afresh(plain_kb):
+    ada = plain_kb.scoped("users", "ada")
+    ada.chat.add([{"role": "user", "content": "Listen. <private>My locker is number"}], conversation="chat")
+    ada.erase()
+    ada.chat.add([{"role": "user", "content": "I keep bees."}], conversation="chat")
+    assert found(ada, "bees") == ["I keep bees."]
 
 
 def test_erasing_leaves_nothing_of_a_user(plain_kb, local):

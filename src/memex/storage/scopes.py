@@ -147,6 +147,7 @@ def assign_passages(tx: Transaction, keys: Collection[int], scope: str | None) -
 def drop_notes(tx: Transaction) -> None:
     """Delete what was noted about a scope's turns and folders, and would outlast its records."""
     tx.run("DELETE FROM takeaways WHERE source_id IN (SELECT id FROM sources)")
+    tx.run("DELETE FROM bookmarks WHERE transcript IN (SELECT 'secrets ' || conversation FROM turns)")
     folder = (tx.scope or "").rstrip("/")
     inside = filters.in_folders("folder", [folder])
     tx.whole.run(f"DELETE FROM recalls WHERE {inside.sql}", **inside.parameters)
