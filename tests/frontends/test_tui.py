@@ -9,6 +9,7 @@ from memex.api.knowledge_base import KnowledgeBase
 from memex.domain.errors import NotFoundError
 from tests.frontends.terminal_app import terminal
 from tests.helpers import holding, run, sql
+from tests.hooks.editor import repository
 
 pytestmark = [pytest.mark.tui, pytest.mark.anyio, pytest.mark.usefixtures("no_model")]
 
@@ -72,13 +73,81 @@ async def test_storing_and_deleting(mx):
         [stored] = mx.kb().ls()
         assert mx.kb().read(stored.uri).content == "Heron uses Vim.\nIt is\nquick."
         assert (stored.folder, stored.trust) == ("work/api", "user")
-        await screen.press("r", "x", "n")
+        await screen.press("r", "x")
+        assert "It is quick." in screen.text  # The memory that states the relation.
+        await screen.press("n")
         assert holding(mx.kb()) == {"Heron uses Vim"}
         await screen.press("x", "y")
-        assert holding(mx.kb()) == set()
+        assert (holding(mx.kb()), mx.kb().ls()) == (set(), [])
+        await screen.press("u")
+        assert holding(mx.kb()) == {"Heron uses Vim"}
+        await screen.press("e", "x", "y")
+        assert len(mx.kb().graph.entities()) == 1
         await screen.press("p", "x", "E")
         with pytest.raises(NotFoundError):
             mx.kb().describe(stored.uri)
+
+
+async def test_marked_rows_are_changed_together_and_undone_in_turn(plain_kb):
+    def states():
+        return [(record.pinned, record.muted, record.trust, record.folder) for record in plain_kb.ls()]
+
+    for text in ("Glazes dry overnight", "The kiln is electric", "Aprons hang by the door"):
+        plain_kb.store(text, folder="projects/kiln", trust="agent")
+    before = states()
+    async with terminal(size=(80, 24)) as screen:
+        await screen.press("space", "space")
+        assert "2 marked" in screen.text
+        await screen.press("c")
+        assert "choose one to correct it" in screen.text
+        await screen.press("a", "P", "g", "m", "+", "M", "j", "enter")
+        assert states() == [(False, True, "user", ""), (True, False, "agent", "projects/kiln"), before[2]]
+        await screen.press(*"uuuu")
+        assert states() == before
+        await screen.press("u")
+        assert "nothing to undo" in screen.text
+
+
+async def test_correcting_a_relation_revises_the_memory_that_states_it(plain_kb):
+    stored = plain_kb.store("Heron uses Vim")
+    async with terminal() as screen:
+        await screen.press("r", "c")
+        assert screen.app.focused.value == "Heron uses Vim"
+        await screen.answer("Heron uses Emacs")
+        assert (plain_kb.read(stored.uri).content, holding(plain_kb)) == ("Heron uses Emacs", {"Heron uses Emacs"})
+        await screen.press("u")
+        assert holding(plain_kb) == {"Heron uses Vim"}
+
+
+async def test_sharing_and_the_inbox(plain_kb, tmp_path, monkeypatch):
+    monkeypatch.chdir(kiln := repository(tmp_path / "kiln", "git@example.com:demo/kiln.git"))
+    plain_kb.store("Ada lives in Ghent.", at="2024-01-01")
+    plain_kb.store("Ada lives in Porto.", at="2024-06-01", trust="agent")
+    plain_kb.store("We fire at cone six", folder="projects/example.com/demo/kiln")
+    async with terminal(size=(80, 24)) as screen:
+        await screen.press("S")
+        assert [path.name for path in kiln.glob("docs/memory/we-*")] == ["we-fire-at-cone-six.md"]
+        await screen.press("u", "I")
+        assert not list(kiln.glob("docs/memory/we-*"))
+        assert all(words in screen.text for words in ("Ghent", "Porto", "1 it has changed  2 both hold"))
+        await screen.press("1")
+        assert (holding(plain_kb), "Nothing waits" in screen.text) == ({"Ada lives in Porto"}, True)
+        await screen.press("u")
+        assert ("Ada lives in Ghent" in holding(plain_kb), "1 of 1" in screen.text) == (True, True)
+
+
+async def test_a_small_terminal_cuts_off_no_key_or_date(teams):
+    teams.store("it rained all day", at="2020-01-01")
+    async with terminal(size=(80, 24)) as screen:
+        assert all(words in screen.text for words in ("I inbox", "x delete", "s stats", "n new KB"))
+        await screen.press("V", "t")
+        assert all(words in screen.text for words in ("until 2026-03-02", "since 2026-03-02"))
+        await screen.press("escape", "G", "V")
+        assert "names no entity" in screen.text
+        await screen.press("slash")
+        await screen.answer("zeppelin")
+        await screen.press("V")
+        assert "Choose a source" in screen.text
 
 
 async def test_making_choosing_and_trashing_a_knowledge_base(teams, mx):
