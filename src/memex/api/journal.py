@@ -9,6 +9,7 @@ from memex.domain import categories, limits, times
 from memex.domain.errors import NotFoundError
 from memex.domain.names import check_folder
 from memex.domain.records import (
+    Brief,
     Conversation,
     Diary,
     Distilled,
@@ -205,6 +206,13 @@ class Journal:
             for item in items
         ]
 
+    def brief(self, folder: str = "", *, editor: str = "claude-code") -> Brief:
+        """Return what a new conversation of `editor` in the project `folder` would start with.
+
+        It logs nothing. The branch and settings are those of the project's directory, if this machine has it.
+        """
+        return conversations.next_brief(self._context, check_folder(folder), editor)
+
     def diary(self, session_id: str) -> Diary:
         """Return the diary of the conversation `session_id`, or raise `NotFoundError`."""
         with self._context.db.read() as tx:
@@ -240,7 +248,9 @@ class Journal:
     def _prepare_recall(self, folder: str, prompt: str) -> tuple[Condition, Meaning | None]:
         """Return a filter for what a new conversation in `folder` may be given, and the prompt's meaning."""
         vaults = [vault.id for vault in freshness.sync_vaults(self._context, by_meaning=True).vaults]
-        where = conversations_recall.within(check_folder(folder), "", 0, times.now(), vaults)
+        view = freshness.sync_shared(self._context, by_meaning=True).get(folder := check_folder(folder))
+        shared = view.as_request() if view else {}
+        where = conversations_recall.within(folder, "", 0, times.now(), vaults, **shared)
         return where, prompt_meaning(self._context, prompt)
 
 

@@ -26,6 +26,7 @@ from memex.domain.records import (
     Progress,
     Reading,
     Remembered,
+    Shared,
     Source,
     Stored,
     no_progress,
@@ -42,7 +43,7 @@ from memex.ingest.placement import Placer
 from memex.ingest.writer import Intent
 from memex.jobs import embedding
 from memex.models import catalog
-from memex.runtime import config, freshness, health, reads, writes
+from memex.runtime import config, freshness, health, reads, sharing, writes
 from memex.runtime.context import Context
 from memex.runtime.instance import Runtime
 from memex.search.request import check_graph_options
@@ -336,6 +337,17 @@ class KnowledgeBase:
         lifecycle.mark(self._context.db, uri, "unmute" if undo else "mute", self._context.actor("user"))
         return self.describe(uri)
 
+    def share(
+        self, uri: str, *, directory: str | os.PathLike[str] | None = None, undo: bool = False
+    ) -> Shared:
+        """Write the decision or rule at `uri` as a file in its repository, and say where. Commits nothing.
+
+        `directory` is a checkout to write in. By default it is the one that you work in, or else one that
+        Memex has seen; a global record needs it. A file that someone has edited is left alone.
+        `undo` removes the file.
+        """
+        return (sharing.unshare if undo else sharing.share)(self._context, uri, directory)
+
     def forget(self, uri: str, *, reason: str = "", redact: bool = False, trust: str = "user") -> Forgotten:
         """Take the record at `uri` out of search, and return what was forgotten. Also takes `trust`.
 
@@ -359,12 +371,24 @@ class KnowledgeBase:
             projects.redirect_checkouts(old, new)
         return moved
 
-    def restore(self, uri: str) -> Source | Fact:
-        """Undo the ending of the fact, relation or memory at `uri`, and return it.
+    def move(self, uri: str, folder: str) -> Source | Fact:
+        """Move the record at `uri` to `folder`, where "" is global, and return it.
+
+        The facts that rest only on it go along. So does a turn's exchange, and a diary's conversation.
+        """
+        placement.move_record(self._context.db, uri, check_folder(folder), self._context.actor("user"))
+        return self.describe(uri)
+
+    def correct(self, uri: str, text: str, *, trust: str = "user") -> Source | Fact:
+        """Revise the source or supersede the fact at `uri` with `text`, at `trust`. Return the result."""
+        return self.describe(writes.correct(self._context, uri, text, self._context.actor(trust)))
+
+    def restore(self, uri: str, *, trust: str = "user") -> Source | Fact:
+        """Undo the forgetting or ending of the record at `uri`, and return it. Also takes `trust`.
 
         What ended it holds too, until you forget that. Raises `InvalidInputError` if nothing ended it.
         """
-        writes.restore(self._context, uri, self._context.actor("user"))
+        writes.restore(self._context, uri, self._context.actor(trust))
         return self.describe(uri)
 
     def promote(self, uri: str, to: str = "user") -> Source | Fact:

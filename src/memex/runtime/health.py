@@ -18,7 +18,7 @@ from memex.domain import names, times
 from memex.domain.errors import MemexError, StorageError, one_line
 from memex.domain.names import Actor
 from memex.domain.records import Progress
-from memex.domain.reports import AgentUsage, Check, Failure, KnowledgeBaseInfo, Status
+from memex.domain.reports import AgentUsage, Backlog, Check, Failure, KnowledgeBaseInfo, Status
 from memex.domain.scope import Scope
 from memex.graph import extraction
 from memex.graph.derivation import rederive
@@ -27,7 +27,7 @@ from memex.hooks.spool import Spool
 from memex.jobs import embedding
 from memex.models import catalog
 from memex.runtime import backups as runtime_backups
-from memex.runtime import config, freshness
+from memex.runtime import config, freshness, shared_index
 from memex.runtime.context import AGENTS_JOBS, Context, Resources
 from memex.runtime.instance import Runtime
 from memex.storage import catalog as storage_catalog
@@ -72,28 +72,14 @@ def folders(tx: Transaction, scope: Scope) -> dict[str, int]:
     return {folder or "/": total for folder, total in health.count_by(tx, "folder", scope).items()}
 
 
-def status(resources: Resources) -> Status:
-    """Return what is stored and what is pending, with a hint on the most pressing thing to do."""
-    scope = Scope(now=times.now())
-    with resources.db.read() as tx:
-        kinds, model = health.count_by(tx, "kind", scope), vectors.models(tx).current
-        state, pending, queue = resources.models.state(model), embedding.pending(tx), jobs.count_by_status(tx)
-        agent = _agent_usage(resources, tx)
-        hint, waiting = None, reviews.count_waiting(tx)
-        if resources.db.is_known_damaged():
-            hint = str(database.damaged_error(resources.db.file))
-        elif state == "disabled":
-            hint = "search is keyword-only while the disable_semantic setting is on"
-        elif state == "not downloaded":
-            hint = f"search is keyword-only until the model is here; run: memex model pull {model}"
-        elif queue.get("failed"):
-            hint = "to try the failed jobs again, run: memex jobs retry"
-        elif queue.get("queued", 0) > (agent.waiting if agent else 0):
-            hint = "to do what is pending now, run: memex jobs run"
-        else:
-            hint = config.multilingual_offer(tx)
+def status(context: Context) -> Status:
+    """Return what is stored and what is pending."""
+    views = freshness.sync_shared(context)
+    scope = Scope(now=times.now(), checked_out=shared_index.ids_in(views))
+    with context.db.read() as tx:
+        kinds, waiting = health.count_by(tx, "kind", scope), reviews.count_waiting(tx)
         return Status(
-            kb_id=resources.kb_id,
+            kb_id=context.kb_id,
             namespaces=folders(tx, scope),
             facts=kinds.pop("fact", 0),
             sources=sum(kinds.values()),
@@ -103,19 +89,50 @@ def status(resources: Resources) -> Status:
             relations=relations.count(tx, relations.holding_at(scope.now)),
             doubtful_names=waiting.pop(reviews.MERGE, 0),
             conflicts=sum(waiting.values()),
-            model=model,
-            model_state=state,
-            pending_vectors=pending,
-            jobs=queue,
-            last_failure=max(
-                filter(None, (jobs.last_failure(tx), _hook_failure(resources.kb_id))),
-                key=lambda failure: failure.at,
-                default=None,
-            ),
-            spooled=len(Spool(freshness.hooks_folder(resources)).captured()),
-            agent_llm=agent,
-            hint=hint,
+            unapproved=len(shared_index.waiting(tx, views)),
+            shared_problems=[
+                f"{project}: {problem}" if project else problem
+                for project, view in views.items()
+                for problem in view.problems
+            ],
+            **vars(backlog(context, tx)),
         )
+
+
+def backlog(resources: Resources, tx: Transaction) -> Backlog:
+    """Return what is pending, with a hint on the most pressing thing to do."""
+    model, queue, stuck = vectors.models(tx).current, jobs.count_by_status(tx), jobs.count_stuck(tx)
+    state, agent = resources.models.state(model), _agent_usage(resources, tx)
+    hint: str | None
+    if resources.db.is_known_damaged():
+        hint = str(database.damaged_error(resources.db.file))
+    elif stuck:
+        hint = "a job is stuck, since its process died or stalled; to finish it, run: memex jobs run"
+    elif state == "disabled":
+        hint = "search is keyword-only while the disable_semantic setting is on"
+    elif state == "not downloaded":
+        hint = f"search is keyword-only until the model is here; run: memex model pull {model}"
+    elif queue.get("failed"):
+        hint = "to try the failed jobs again, run: memex jobs retry"
+    elif queue.get("queued", 0) > (agent.waiting if agent else 0):
+        hint = "to do what is pending now, run: memex jobs run"
+    else:
+        hint = config.multilingual_offer(tx)
+    return Backlog(
+        model=model,
+        model_state=state,
+        pending_vectors=embedding.pending(tx),
+        jobs=queue,
+        stuck_jobs=stuck,
+        last_failure=max(
+            filter(None, (jobs.last_failure(tx), _hook_failure(resources.kb_id))),
+            key=lambda failure: failure.at,
+            default=None,
+        ),
+        spooled=len(Spool(freshness.hooks_folder(resources)).captured()),
+        agent_llm=agent,
+        hint=hint,
+    )
 
 
 def _agent_usage(resources: Resources, tx: Transaction) -> AgentUsage | None:

@@ -145,6 +145,11 @@ class Transaction(ABC):
     def value(self, sql: str, /, **parameters: Any) -> Any:
         return next(iter(self.column(sql, **parameters)), None)
 
+    def count(self, rows: str, up_to: int, /, **parameters: Any) -> int:
+        """Count what follows FROM in a query, and stop at `up_to`."""
+        sql = f"SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT :up_to) AS counted"
+        return int(self.value(sql, up_to=up_to, **parameters))
+
     def tally(self, sql: str, /, **parameters: Any) -> dict[Any, int]:
         """Return a query's `total` column by its `name` column."""
         return {row["name"]: row["total"] for row in self.rows(sql, **parameters)}
@@ -197,8 +202,8 @@ class Database(ABC):
     def extend_hnsw(self, links: int, candidates: int) -> None:  # noqa: B027
         """Add the waiting vectors to the HNSW index. The two settings apply only when it is first built."""
 
-    def note_forgotten(self, record_ids: Sequence[str]) -> None:  # noqa: B027
-        """Save the ids of forgotten records where a repair finds them even if the database is lost."""
+    def note_forgotten(self, record_ids: Sequence[str], undo: bool = False) -> None:  # noqa: B027
+        """Save what was forgotten or came back, where a repair finds it even if the database is lost."""
 
     def require_sound(self) -> None:  # noqa: B027
         """Read the whole file, and raise `StorageError` if it is damaged."""

@@ -19,7 +19,9 @@ from memex.domain.version import VERSION
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import note, paged, progress_bars, say, table
-from memex.frontends.wording import agent_usage, count
+from memex.frontends.wording import agent_usage, count, job_counts, job_state
+
+MAX_PROBLEMS = 5
 
 
 def status(cli: Session) -> None:
@@ -58,10 +60,14 @@ def _say_status(state: Status) -> None:
             ("Holds", f"{', '.join(held)} in {count(len(state.namespaces), 'folder')}"),
             ("Graph", f"{count(state.entities, 'entity', 'entities')}, {count(state.relations, 'relation')}"),
             ("To review", f"{waiting} (see: memex entities review)") if waiting else (),
+            ("To approve", f"{count(state.unapproved, 'shared file')} (see: memex approve)")
+            if state.unapproved
+            else (),
+            *(("Shared files", problem) for problem in state.shared_problems[:MAX_PROBLEMS]),
             ("Model", f"{state.model} ({state.model_state})"),
             ("Pending vectors", f"{state.pending_vectors:,}"),
             ("LLM", agent_usage(state.agent_llm)) if state.agent_llm else (),
-            ("Jobs", _format_counts(state.jobs)),
+            ("Jobs", _format_counts(job_counts(state))),
             ("Spooled", f"{count(state.spooled, 'event')} from hooks, not stored yet")
             if state.spooled
             else (),
@@ -198,7 +204,7 @@ def _list_jobs(found: list[Job]) -> None:
             (
                 job.id,
                 job.kind,
-                job.status,
+                job_state(job),
                 f"{job.attempts}/{job.max_attempts}",
                 local_time(job.created_at),
                 job.error or "",

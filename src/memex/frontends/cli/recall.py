@@ -162,7 +162,7 @@ def facts(
 
 
 def restore(cli: Session, uri: common.Uri) -> None:
-    """Undo the ending of a fact, relation or memory, or let both sides of a conflict hold."""
+    """Undo the forgetting or ending of a record, or let both sides of a conflict hold."""
     cli.show(cli.kb.restore(cli.address(uri)), lambda record: say(f"Restored {record.uri}"))
 
 
@@ -383,8 +383,11 @@ def show_history(history: History) -> None:
         say(revision.content.removesuffix("\n") or "(erased)")
         say()
     table(
-        ((local_time(event.at), event.action, event.channel, event.trust) for event in history.events),
-        header=("when", "action", "channel", "trust"),
+        (
+            (local_time(event.at), event.action, event.channel, event.trust, event.writer or "")
+            for event in history.events
+        ),
+        header=("when", "action", "channel", "trust", "writer"),
     )
 
 

@@ -204,8 +204,9 @@ def ui(
     ] = None,
     browser: Annotated[bool, Option("--open/--no-open", help="Open a browser, from a terminal.")] = True,
     no_auth: NoAuth = False,
+    read_only: Annotated[bool, Option("--read-only", help="Offer no action, and write nothing.")] = False,
 ) -> None:
-    """Browse the memory in a read-only web page, which only you can open."""
+    """See and put right the memory in a web page, which only you can open."""
     import threading
     import webbrowser
 
@@ -227,7 +228,7 @@ def ui(
     cli.show({"url": url, "sign_in_url": link}, lambda _: say(f"Memex is at {link} (Ctrl+C stops it)"))
     if browser and sys.stdout.isatty():  # A text browser returns only when it is closed.
         threading.Thread(target=webbrowser.open, args=(link_to_open,), daemon=True).start()
-    web_server.serve(settings, listener, sign_in)
+    web_server.serve(settings, listener, sign_in, read_only)
 
 
 def tui(cli: Session) -> None:

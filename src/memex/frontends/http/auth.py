@@ -74,6 +74,10 @@ class Options:
 
 SEND_A_TOKEN = "send a token as Authorization: Bearer TOKEN; the owner's is in serve.token in MEMEX_HOME"
 
+# The owner at a browser. Their token has only agent trust, since agents use it.
+IN_PERSON = Grant(trust="user")
+KEY = b"x-memex-key"
+
 _SIGN_IN_PARAMETER = "sign-in"
 _SIGN_IN_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
@@ -84,14 +88,15 @@ _SIGN_IN_HEADERS = {
 
 
 class SignIn:
-    """Signs browsers in: a link carries a code, which the browser trades for a cookie.
+    """Signs browsers in: a link carries a code, which the browser trades for a cookie and a key.
 
-    Both end with the process, and open only the read-only pages. Neither is the owner's token, since a link
-    stays in the browser's history, and a cookie is sent to every port.
+    All end with the process, and open only the pages. None is the owner's token, since a link stays in the
+    browser's history. A cookie is sent to every port, so it only reads: an action also takes the key, which
+    the page keeps where no other port can read it.
     """
 
     def __init__(self) -> None:
-        self._code, self._cookie = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
+        self._code, self._cookie, self._key = (secrets.token_urlsafe(24) for _ in range(3))
         self._single_use_codes: set[str] = set()
 
     def link(self, page_url: str) -> str:
@@ -103,18 +108,25 @@ class SignIn:
         self._single_use_codes.add(code := secrets.token_urlsafe(24))
         return f"{page_url}?{_SIGN_IN_PARAMETER}={code}"
 
-    def is_signed_in(self, scope: Scope) -> bool:
-        return _secrets_match(Request(scope).cookies.get(_cookie_name(scope), ""), self._cookie)
+    def grant(self, scope: Scope) -> Grant | None:
+        """Return what a browser may do, or None if it is not signed in."""
+        if not _secrets_match(Request(scope).cookies.get(_cookie_name(scope), ""), self._cookie):
+            return None
+        if scope["method"] not in ("GET", "HEAD") and not _secrets_match(header(scope, KEY) or "", self._key):
+            raise HTTPException(
+                403, "this browser can only read; open the link that the server printed again"
+            )
+        return IN_PERSON
 
     def redeem(self, scope: Scope, root: str) -> Response | None:
-        """Answer a valid link with the cookie, and a redirect that takes the code out of the address."""
+        """Answer a valid link with the cookie, and a redirect that has the key in place of the code."""
         code = Request(scope).query_params.get(_SIGN_IN_PARAMETER, "")
         if code in self._single_use_codes:
             self._single_use_codes.remove(code)
         elif not _secrets_match(code, self._code):
             return None
-        # Two slashes in front would name another host.
-        response = RedirectResponse("/" + quote(scope["path"].lstrip("/")), 303, _SIGN_IN_HEADERS)
+        path = "/" + quote(scope["path"].lstrip("/"))  # Two slashes in front would name another host.
+        response = RedirectResponse(f"{path}#key={self._key}", 303, _SIGN_IN_HEADERS)
         response.set_cookie(
             _cookie_name(scope), self._cookie, path=root, httponly=True, secure=scope["scheme"] == "https"
         )
@@ -259,8 +271,8 @@ class Gate:
         if authorization is None and not (self._options.needs_token or is_proxied):
             return Grant()
         in_browser = _is_page(scope)
-        if authorization is None and in_browser and self._sign_in.is_signed_in(scope):
-            return Grant(write=False)
+        if authorization is None and in_browser and (signed_in := self._sign_in.grant(scope)):
+            return signed_in
         secret = offered_secret(authorization or "", in_browser)
         if secret and self._owner.matches(secret):
             return Grant()

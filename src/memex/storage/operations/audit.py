@@ -1,18 +1,18 @@
 """The audit log: who changed what, and through which channel."""
 
 from memex.domain import times
-from memex.domain.names import TRUSTS, Actor, new_id
+from memex.domain.names import TRUSTS, Actor, id_in, new_id
 from memex.domain.records import Event
 from memex.storage.database import Transaction
 
 AN_EXPORT = "an export"
+UNFORGET = "unforget"
 
 
 def record(tx: Transaction, actor: Actor, action: str, subject: str) -> None:
-    tx.insert(
-        "audit",
-        [{"id": new_id(), "at": times.now(), "action": action, "subject": subject, **actor._asdict()}],
-    )
+    """Add a line. The writer's name follows the channel, as in `mcp:codex`."""
+    who = {"channel": f"{actor.channel}:{actor.name}" if actor.name else actor.channel, "trust": actor.trust}
+    tx.insert("audit", [{"id": new_id(), "at": times.now(), "action": action, "subject": subject, **who}])
 
 
 def last_time(tx: Transaction) -> int:
@@ -26,6 +26,13 @@ def has_imported_since(tx: Transaction, moment: int) -> bool:
     return bool(tx.value(sql, subject=AN_EXPORT, moment=moment))
 
 
+def still_forgotten(tx: Transaction) -> set[str]:
+    """Return the ids of the records that were forgotten, and not brought back since."""
+    sql = "SELECT subject, action FROM audit WHERE action IN :actions ORDER BY at, id"
+    last = dict(tx.tuples(sql, actions=("forget", UNFORGET)))
+    return {id_in(subject) for subject, action in last.items() if action != UNFORGET}
+
+
 def remove_channel(tx: Transaction, channel: str) -> None:
     tx.run("DELETE FROM audit WHERE channel = :channel", channel=channel)
 
@@ -36,7 +43,8 @@ def events(tx: Transaction, subject: str) -> list[Event]:
         Event(
             at=times.to_datetime(row["at"]),
             action=row["action"],
-            channel=row["channel"],
+            channel=row["channel"].partition(":")[0],
+            writer=row["channel"].partition(":")[2] or None,
             trust=TRUSTS[row["trust"]],
             uri=subject,
         )
