@@ -67,7 +67,11 @@ async def test_the_explorer_follows_relations_there_and_back(teams):
 async def test_storing_and_deleting(mx):
     async with terminal() as screen:
         assert "Press i to store" in screen.text
-        for event in (*keys("iHeron"), events.Paste(" uses Vim.\rIt is\r\nquick."), *keys("\rwork/api\r")):  # All at once.
+        for event in (
+            *keys("iHeron"),
+            events.Paste(" uses Vim.\rIt is\r\nquick."),
+            *keys("\rwork/api\r"),
+        ):  # All at once.
             screen.app.post_message(event)
         await screen.settle()
         [stored] = mx.kb().ls()
@@ -114,7 +118,10 @@ async def test_correcting_a_relation_revises_the_memory_that_states_it(plain_kb)
         await screen.press("r", "c")
         assert screen.app.focused.value == "Heron uses Vim"
         await screen.answer("Heron uses Emacs")
-        assert (plain_kb.read(stored.uri).content, holding(plain_kb)) == ("Heron uses Emacs", {"Heron uses Emacs"})
+        assert (plain_kb.read(stored.uri).content, holding(plain_kb)) == (
+            "Heron uses Emacs",
+            {"Heron uses Emacs"},
+        )
         await screen.press("u")
         assert holding(plain_kb) == {"Heron uses Vim"}
 
@@ -129,8 +136,10 @@ async def test_sharing_and_the_inbox(plain_kb, tmp_path, monkeypatch):
         assert [path.name for path in kiln.glob("docs/memory/we-*")] == ["we-fire-at-cone-six.md"]
         await screen.press("u", "I")
         assert not list(kiln.glob("docs/memory/we-*"))
-        assert all(words in screen.text for words in ("Ghent", "Porto", "1 it has changed  2 both hold"))
-        await screen.press("1")
+        assert all(words in screen.text for words in ("Ghent", "Porto", "y Yes, replace it  n No, both hold"))
+        await screen.press("n")
+        assert (len(holding(plain_kb)), "Nothing waits" in screen.text) == (2, True)
+        await screen.press("u", "y")
         assert (holding(plain_kb), "Nothing waits" in screen.text) == ({"Ada lives in Porto"}, True)
         await screen.press("u")
         assert ("Ada lives in Ghent" in holding(plain_kb), "1 of 1" in screen.text) == (True, True)

@@ -227,9 +227,7 @@ def test_a_taken_port_is_one_line():
 
 
 def test_an_address_in_stored_text_links_to_its_record():
-    html = prose.render_markdown(
-        f"See {SOME_ADDRESS} and [this]({SOME_ADDRESS}).", lambda uri: f"/r?{uri}"
-    )
+    html = prose.render_markdown(f"See {SOME_ADDRESS} and [this]({SOME_ADDRESS}).", lambda uri: f"/r?{uri}")
     assert re.findall(r'href="(.*?)"', html) == [f"/r?{SOME_ADDRESS}"] * 2
 
 

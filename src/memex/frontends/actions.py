@@ -196,6 +196,19 @@ ACTIONS = {
 }
 
 
+# The answers to each kind of question in the inbox: the action, its key and its words.
+ANSWERS = {
+    "change": [("confirm", "y", "Yes, replace it"), ("deny", "n", "No, both hold")],
+    "conflict": [
+        ("keep-earlier", "1", "The first"),
+        ("keep-later", "2", "The second"),
+        ("keep-both", "b", "Both"),
+    ],
+    "rule": [("approve", "y", "Approve"), ("decline", "n", "Decline")],
+    "contradiction": [],
+}
+
+
 def allowed(grant: Grant) -> set[str]:
     """Return the names of the actions that a caller may try."""
     is_a_person = grant.write and grant.trust != "agent"

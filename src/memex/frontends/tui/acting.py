@@ -11,6 +11,7 @@ from typing import NamedTuple
 from rich.console import Group
 from textual.app import App
 
+from memex.api.activity import Activity
 from memex.api.knowledge_base import KnowledgeBase
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
@@ -73,7 +74,7 @@ class Selection:
         self._entities = {uri: name for uri, name in named.items() if Address.parse(uri).kind == "entity"}
         stated = (record for uri in named if uri not in self._entities for record in actions.stating(kb, uri))
         self._records = list({record.uri: record for record in stated}.values())
-        self._projects = kb.activity.projects()
+        self._projects = Activity(kb).projects()
         self._text = _text_of(kb, self._records[0]) if len(self._records) == 1 else None
 
     async def act(self, key: str) -> None:

@@ -21,7 +21,7 @@ from memex.domain.names import DEFAULT_KB
 from memex.domain.records import Stored
 from memex.domain.settings import Settings
 from memex.domain.untrusted import safe
-from memex.frontends.actions import Step
+from memex.frontends.actions import ANSWERS, Step
 from memex.frontends.tui import acting, views
 from memex.frontends.tui.explorer import Explorer
 from memex.frontends.tui.views import Listing, Row
@@ -51,6 +51,7 @@ _LISTINGS = {
     "J": views.JOBS,
     "I": views.INBOX,
 }
+_ANSWER_KEYS = {key for answers in ANSWERS.values() for _, key, _ in answers}
 _KEYS = {
     "h l": "Move between the panes",
     "j k": "Move down and up",
@@ -59,7 +60,7 @@ _KEYS = {
     "p e r J": "List episodes, entities, relations or jobs",
     "V": "Explore the graph from the chosen item",
     "i": "Store a memory",
-    "I": "Open the inbox, where 1, 2 or 3 answers",
+    "I": "Open the inbox, whose answers' keys are shown below it",
     "space": "Mark a row, to act on several; esc clears the marks",
     "a": "Choose among the next seven actions",
     "c x": "Correct; forget or erase",
@@ -98,7 +99,7 @@ class Browser(Screen[None]):
         Binding("n", "new_kb", priority=True),
         *(Binding(key, f"act('{key}')", priority=True) for key in ("a", *acting.KEYS)),
         *(Binding(key, f"list('{key}')") for key in _LISTINGS),
-        *(Binding(str(number), f"answer({number})") for number in (1, 2, 3)),
+        *(Binding(key, f"answer('{key}')") for key in sorted(_ANSWER_KEYS)),
         Binding("space", "mark"),
         Binding("escape", "clear_marks"),
         Binding("u", "undo"),
@@ -129,6 +130,9 @@ class Browser(Screen[None]):
     def on_mount(self) -> None:
         self._kbs.border_title, self._inspector.border_title = "KBs", "Inspector"
         self._list_kbs()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "new_kb" or self._listing is not views.INBOX  # There, its key means no.
 
     def action_move(self, step: int) -> None:
         panes = [self._kbs, self._content, self._inspector]
@@ -216,13 +220,14 @@ class Browser(Screen[None]):
         except MemexError as error:
             self._show_message(error)
 
-    def action_answer(self, number: int) -> None:
+    def action_answer(self, key: str) -> None:
         if self._listing is not views.INBOX or not (rows := self._rows_to_change()):
             return
-        if len({tuple(words for words, _ in row.answers) for row in rows}) > 1:
+        steps = [step for row in rows for its_key, _, step in row.answers if its_key == key]
+        if len({tuple(words for _, words, _ in row.answers) for row in rows}) > 1:
             self._show_message("The marked questions have different answers; mark only one kind")
-        elif number <= len(rows[0].answers):
-            self._start_change(acting.taking([row.answers[number - 1][1] for row in rows]))
+        elif steps:
+            self._start_change(acting.taking(steps))
 
     def action_undo(self) -> None:
         if self._is_changing:
@@ -309,8 +314,9 @@ class Browser(Screen[None]):
 
     def _show_keys(self, row: Row | None = None) -> None:
         """Show the keys at the foot of the screen. A question's answers take the second line."""
-        answers = [(str(number), words) for number, (words, _) in enumerate(row.answers if row else (), 1)]
-        second = key_line([*answers, ("space", "mark"), ("u", "undo")]) if answers else _ACTING_KEYS
+        answers = [(key, words) for key, words, _ in row.answers] if row else []
+        is_inbox = self._listing is views.INBOX
+        second = key_line([*answers, ("space", "mark"), ("u", "undo")]) if is_inbox else _ACTING_KEYS
         self._keys.update(Text("\n").join((_LOOKING_KEYS, second)))
 
     def _list_kbs(self, place: int = 0) -> None:

@@ -18,7 +18,7 @@ from memex.domain import limits
 from memex.domain.records import Entity, Fact, Job, Source, compact_json
 from memex.domain.results import Explanation, Hit, Question, Relation
 from memex.frontends import wording
-from memex.frontends.actions import Step
+from memex.frontends.actions import ANSWERS, Step
 from memex.frontends.tui.widgets import ACCENT, AMBER, FAINT, GREEN, RED, fields, line, plain, tint
 from memex.frontends.wording import Bar, change_told, day, gone_told, standing
 
@@ -222,29 +222,19 @@ def _stack(*parts: RenderableType) -> Group:
 PAGE_SIZE = 100
 _FILTER = re.compile(r"(?<!\S)(conversation|speaker|file|branch|category):(?!//)(\S+)")
 _MAX_HITS = 50
-ANSWERS = {
-    "change": {"confirm": "it has changed", "deny": "both hold"},
-    "conflict": {
-        "keep-earlier": "keep the earlier",
-        "keep-later": "keep the later",
-        "keep-both": "keep both",
-    },
-    "rule": {"approve": "approve", "decline": "decline"},
-    "contradiction": {},
-}
 
 
 class Row(NamedTuple):
     """An item of a list. `uri` is the address to act on or explore; a job has none.
 
-    A question has `answers`: the words and the step of each.
+    A question has `answers`: the key, the words and the step of each.
     """
 
     name: str
     label: Text
     inspect: Callable[[KnowledgeBase], RenderableType]
     uri: str | None = None
-    answers: tuple[tuple[str, Step], ...] = ()
+    answers: tuple[tuple[str, str, Step], ...] = ()
 
 
 class Page(NamedTuple):
@@ -325,8 +315,8 @@ def _relation_row(relation: Relation) -> Row:
 def _question_row(question: Question) -> Row:
     first, *later = question.records
     answers = tuple(
-        (words, Step(action, first.uri, later[0].uri if later else ""))
-        for action, words in ANSWERS[question.kind].items()
+        (key, words, Step(action, first.uri, later[0].uri if later else ""))
+        for action, key, words in ANSWERS[question.kind]
     )
     label = _label(line(first.content), question.kind, *(side.content for side in later), question.folder)
     return Row(first.content, label, partial(describe_question, question=question), first.uri, answers)

@@ -9,6 +9,7 @@ from memex.api.activity import Activity
 from memex.domain.names import check_folder
 from memex.editors import catalog
 from memex.frontends import wording
+from memex.frontends.actions import ANSWERS
 from memex.frontends.web.views import Visit
 
 MAX_QUESTIONS = 100
@@ -45,6 +46,7 @@ def inbox_page(visit: Visit) -> Response:
     return visit.render(
         "inbox",
         questions=questions[:MAX_QUESTIONS],
+        answers=ANSWERS,
         has_more=len(questions) > MAX_QUESTIONS,
         unstored=Activity(visit.kb).unstored(),
     )
