@@ -43,7 +43,7 @@ async def terminal(kb_id="default", size=(150, 40)):
         Memex(settings.load(), channel="tui") as mx,
         Memex(settings.load(), channel="tui", read_only=True) as reader,
     ):
-        async with MemexApp(mx, reader, kb_id).run_test(size=size, notifications=True) as pilot:
+        async with MemexApp(mx, reader, kb_id).run_test(size=size) as pilot:
             opened = Terminal(pilot)
             await opened.settle()
             yield opened

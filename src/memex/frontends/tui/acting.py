@@ -113,6 +113,8 @@ class Selection:
             isinstance(record, Source) and record.kind == "note" for record in self._records
         ):
             return "That is a note: edit, move or delete its file"
+        if key == "S":
+            return "Only a current memory or fact of a project can be shared; M moves one there"
         return "That does not apply here; a lists what does" if key in KEYS else "Nothing can be done to that"
 
     def _take(self, action: str, records: list[Record], value: str | None = "") -> None:

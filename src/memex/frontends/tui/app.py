@@ -20,7 +20,6 @@ from memex.domain.errors import MemexError, NotFoundError
 from memex.domain.names import DEFAULT_KB
 from memex.domain.records import Stored
 from memex.domain.settings import Settings
-from memex.domain.untrusted import safe
 from memex.frontends.actions import ANSWERS, Step
 from memex.frontends.tui import acting, views
 from memex.frontends.tui.explorer import Explorer
@@ -29,6 +28,8 @@ from memex.frontends.tui.widgets import (
     ACCENT,
     AMBER,
     FAINT,
+    GREEN,
+    RED,
     THEME,
     Choice,
     Form,
@@ -62,7 +63,7 @@ _KEYS = {
     "i": "Store a memory",
     "I": "Open the inbox, whose answers' keys are shown below it",
     "space": "Mark a row, to act on several; esc clears the marks",
-    "a": "Choose among the next seven actions",
+    "a": "List what can be done to the marked rows, or the chosen one",
     "c x": "Correct; forget or erase",
     "P m +": "Pin; mute; promote",
     "S M": "Share; move to another project",
@@ -119,17 +120,21 @@ class Browser(Screen[None]):
         self._undoing: dict[str, list[list[Step]]] = defaultdict(list)
         self._kbs, self._content = Items(id="kbs", classes="pane"), Items(id="content", classes="pane")
         self._inspector = Inspector(classes="pane")
-        self._remark = Static(id="remark", classes="bar")
+        self._remark, self._message = Static(id="remark", classes="bar"), Static(id="message")
         self._main, self._keys = Horizontal(self._content, self._inspector), Static(id="keys")
 
     def compose(self) -> ComposeResult:
         yield self._remark
         yield Horizontal(self._kbs, self._main)
         yield self._keys
+        yield self._message
 
     def on_mount(self) -> None:
         self._kbs.border_title, self._inspector.border_title = "KBs", "Inspector"
         self._list_kbs()
+
+    def on_key(self) -> None:
+        self._message.display = False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "new_kb" or self._listing is not views.INBOX  # There, its key means no.
@@ -398,10 +403,9 @@ class Browser(Screen[None]):
         )
 
     def _show_message(self, message: object) -> None:
-        self.app.clear_notifications()  # Several would hide the list.
-        self.notify(
-            safe(message), severity="error" if isinstance(message, Exception) else "information", markup=False
-        )
+        """Show a message until the next key."""
+        self._message.update(plain(message, RED if isinstance(message, Exception) else GREEN))
+        self._message.display = True
 
 
 class MemexApp(App[None]):
