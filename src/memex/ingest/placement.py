@@ -8,14 +8,22 @@ from pathlib import Path
 
 from memex.domain import times
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.names import Actor, check_folder, fact_address, may_end, share_a_project, source_address
+from memex.domain.names import (
+    Actor,
+    check_folder,
+    fact_address,
+    folder_in,
+    may_end,
+    share_a_project,
+    source_address,
+)
 from memex.domain.records import Moved
 from memex.graph import edits
 from memex.graph.derivation import rederive
-from memex.ingest import projects, removal
+from memex.ingest import projects, removal, scoping
 from memex.ingest.drafts import identity_of, possible_times
 from memex.ingest.lifecycle import may_change, require_may_change, unretire
-from memex.storage import verdicts
+from memex.storage import filters, scopes, verdicts
 from memex.storage.database import Database, Transaction
 from memex.storage.graph import claims
 from memex.storage.operations import audit
@@ -29,6 +37,7 @@ def move_folder(db: Database, old: str, new: str, actor: Actor, dry_run: bool) -
 
     From the root, only records that are in no folder move.
     """
+    old, new = folder_in(db.scope, old), folder_in(db.scope, new)
     if old == new:
         raise InvalidInputError(f"that is the same folder, {old or '/'}")
     if old and new.startswith(f"{old}/"):
@@ -52,6 +61,13 @@ def move_folder(db: Database, old: str, new: str, actor: Actor, dry_run: bool) -
             for folder in sorted({owner.folder for owner in owners}):
                 folders.move_ownerless(tx, folder, renamed(folder))
             folders.move_shared(tx, old, new)
+            # A scope moves with its folder, and takes in what is there already.
+            moved = {
+                owner.scope for owner in owners if old and owner.scope and owner.scope.startswith(f"{old}/")
+            }
+            carried = {f"{renamed(scope)}/" for scope in moved} - {"/"}
+            for scope in sorted(carried, reverse=True):
+                scoping.follow_folders(tx, filters.in_folders("folder", [scope.rstrip("/")]), carried)
             _move_claims(tx, [owner.id for owner in owners])
     return Moved(
         old=old,
@@ -67,6 +83,7 @@ def move_record(db: Database, address: str, folder: str, actor: Actor) -> None:
 
     Hooks recall an exchange whole, so a turn takes its exchange along, and a diary its conversation.
     """
+    folder = folder_in(db.scope, folder)
     with db.write() as tx:
         record = lookup.owner_at(tx, address)
         require_may_change(actor, record, "move")
@@ -161,6 +178,7 @@ def _holds(tx: Transaction, fact: FactRow) -> bool:
 
 def _move_claims(tx: Transaction, owner_ids: Sequence[str]) -> None:
     """Replay the moved records' claims and judge them again, since they now meet other statements."""
+    scoping.follow_folders(tx, scopes.with_ids(owner_ids))
     keys = [key for owner_id in owner_ids for key in passages.keys_of_owner(tx, owner_id)]
     folders.move_claims(tx, keys)
     for row in verdicts.touching(tx, keys):
@@ -180,8 +198,10 @@ class Placer:
     """
 
     def __init__(self, db: Database, actor: Actor, folder: str, default_folder: str, move: bool) -> None:
-        self._db, self._actor, self._moves = db, actor, move
-        self._is_named, self._top = bool(folder), check_folder(folder or default_folder)
+        self._is_named, self._top = bool(folder), folder_in(db.scope, check_folder(folder or default_folder))
+        with db.read() as tx:  # A copy in another scope is another file.
+            self.db = scopes.alone(db, scopes.of_folder(tx, self._top))
+        self._actor, self._moves = actor, move
 
     def place(self, uri: str | None, path: Path | None, subfolder: str = "") -> str:
         """Return the file's folder. `subfolder` is its place beneath the directory that is being ingested.
@@ -195,18 +215,18 @@ class Placer:
         folder, to_move = self._choose(uri, subfolder)
         if to_move:
             self._move(to_move, folder, uri)
-        with self._db.read() as tx:
+        with self.db.read() as tx:
             source = sources.with_identity(tx, identity_of(folder, uri))
             is_back = source and source.forgotten_at is None and sources.retired_at(tx, source)
         if source and is_back and may_change(self._actor, source):
-            with self._db.write() as tx:
+            with self.db.write() as tx:
                 unretire(tx, source, self._actor)
         return folder
 
     def would_revise(self, source: SourceRow, subfolder: str) -> bool:
         """True if its file would be written to this record, and not to a copy in another folder."""
         folder, chosen = self._choose(source.uri or "", subfolder)
-        with self._db.read() as tx:
+        with self.db.read() as tx:
             chosen = chosen or sources.with_identity(tx, identity_of(folder, source.uri))
         return chosen is not None and chosen.id == source.id
 
@@ -224,7 +244,7 @@ class Placer:
         elif folder.endswith(old_ending):
             folder = f"{folder.removesuffix(old_ending)}/{new_subfolder}"
         folder = check_folder(folder)
-        with self._db.write() as tx:
+        with self.db.write() as tx:
             move_file(tx, source, folder, uri, self._actor)
             # A later file of the old name is another file.
             sources.keep_only_identity(tx, identity_of(folder, uri), source.id)
@@ -235,7 +255,7 @@ class Placer:
     def _choose(self, uri: str, subfolder: str) -> tuple[str, SourceRow | None]:
         """Return a file's folder, and the record that has to be moved there first, if any."""
         wanted, subfolder = self._wanted(subfolder), check_folder(subfolder)
-        with self._db.read() as tx:
+        with self.db.read() as tx:
             copies = sources.with_uri(tx, uri)
             erased_outside = not copies and sources.with_identity(tx, identity_of(subfolder, uri))
         live = [copy for copy in copies if copy.forgotten_at is None]
@@ -257,12 +277,12 @@ class Placer:
     def _follow_repository(self, uri: str, path: Path) -> None:
         """Give its new uri to a file that was ingested before its repository moved."""
         for former in projects.former_paths(path):
-            with self._db.read() as tx:
+            with self.db.read() as tx:
                 copies = [] if sources.with_uri(tx, uri) else sources.with_uri(tx, former.as_uri())
             for copy in copies:
                 self._move(copy, copy.folder, uri)
 
     def _move(self, source: sources.SourceRow, folder: str, uri: str) -> None:
         if may_change(self._actor, source):
-            with self._db.write() as tx:
+            with self.db.write() as tx:
                 move_file(tx, source, folder, uri, self._actor)

@@ -102,7 +102,10 @@ def status(context: Context) -> Status:
 def backlog(resources: Resources, tx: Transaction) -> Backlog:
     """Return what is pending, with a hint on the most pressing thing to do."""
     model, queue, stuck = vectors.models(tx).current, jobs.count_by_status(tx), jobs.count_stuck(tx)
-    state, agent = resources.models.state(model), _agent_usage(resources, tx)
+    state = resources.models.state(model)
+    # The user's agent and hooks work for the whole knowledge base.
+    agent = None if tx.scope else _agent_usage(resources, tx)
+    hook_failure = None if tx.scope else _hook_failure(resources.kb_id)
     hint: str | None
     if resources.db.is_known_damaged():
         hint = str(database.damaged_error(resources.db.file))
@@ -125,11 +128,11 @@ def backlog(resources: Resources, tx: Transaction) -> Backlog:
         jobs=queue,
         stuck_jobs=stuck,
         last_failure=max(
-            filter(None, (jobs.last_failure(tx), _hook_failure(resources.kb_id))),
+            filter(None, (jobs.last_failure(tx), hook_failure)),
             key=lambda failure: failure.at,
             default=None,
         ),
-        spooled=len(Spool(freshness.hooks_folder(resources)).captured()),
+        spooled=0 if tx.scope else len(Spool(freshness.hooks_folder(resources)).captured()),
         agent_llm=agent,
         hint=hint,
     )

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from memex.domain.scope import Scope
 
 EVERYTHING = Condition("1 = 1", {})
+IN_NO_SCOPE = Condition("e.scope IS NULL", {})
 SEARCHED = Condition("NOT COALESCE(e.category, '') IN :unsearched", {"unsearched": categories.UNSEARCHED})
 # Of a source called `o`. An agent can give a source any uri, but no category.
 IS_IMPORTED_RULE = (
@@ -113,6 +114,12 @@ def by_name(scope: "Scope", any_time: bool = False) -> dict[str, Condition]:
 def where(scope: "Scope", any_time: bool = False) -> Condition:
     """Return all the conditions of a scope as one."""
     return reduce(and_, by_name(scope, any_time).values())
+
+
+def with_history(scope: "Scope") -> Condition:
+    """Match what is within a scope's filters, even if it has ended, has expired or is archived."""
+    conditions = by_name(scope, any_time=scope.as_of is None and not scope.version)
+    return reduce(and_, (test for name, test in conditions.items() if name not in ("expiry", "archived")))
 
 
 def current(moment: int, open_vaults: Sequence[str] = (), checked_out: Sequence[str] = ()) -> Condition:

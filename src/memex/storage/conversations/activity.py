@@ -87,6 +87,7 @@ def rules(tx: Transaction, where: Condition, limit: int) -> list[str]:
     """Return the ids of the pinned records and then the preferences that meet a hook's condition."""
     live = "COALESCE(o.forgotten_at, o.archived_at, o.muted_at) IS NULL AND o.superseded_by IS NULL"
     ours = f"(o.folder = :project OR {_BENEATH} OR {_GLOBAL})"
+    ours += "" if tx.scope else " AND o.scope IS NULL"
     ids = [
         found
         for table, test in (
