@@ -93,7 +93,7 @@ def test_lint_suggests_only_a_few_pages_and_orphans(plain_kb):
 def test_lint_lists_expired_facts_and_orphans(plain_kb):
     plain_kb.remember("the gate is locked", valid_to="2021-01-01")
     plain_kb.remember("it was a fine day", about=["Dunwick"])
-    plain_kb.store("Billing uses Redis.")
+    plain_kb.store("Billing uses Redis. See `db/schema.sql` for `height_mm`.")
     assert [(each.kind, each.text) for each in plain_kb.review.lint()] == [
         ("expired_fact", "the gate is locked (until 2021-01-01)"),
         ("orphan_entity", "Dunwick"),

@@ -117,6 +117,8 @@ async def test_correcting_a_relation_revises_the_memory_that_states_it(plain_kb)
     async with terminal() as screen:
         await screen.press("r", "c")
         assert screen.app.focused.value == "Heron uses Vim"
+        await screen.answer(" ")
+        assert "is empty" in screen.text
         await screen.answer("Heron uses Emacs")
         assert (plain_kb.read(stored.uri).content, holding(plain_kb)) == (
             "Heron uses Emacs",
@@ -128,21 +130,25 @@ async def test_correcting_a_relation_revises_the_memory_that_states_it(plain_kb)
 
 async def test_sharing_and_the_inbox(plain_kb, tmp_path, monkeypatch):
     monkeypatch.chdir(kiln := repository(tmp_path / "kiln", "git@example.com:demo/kiln.git"))
-    plain_kb.store("Ada lives in Ghent.", at="2024-01-01")
-    plain_kb.store("Ada lives in Porto.", at="2024-06-01", trust="agent")
+    earlier = plain_kb.remember("Ada lives in Ghent.")
+    plain_kb.remember("Ada lives in Porto.", supersedes=earlier.uri, trust="agent")
     plain_kb.store("We fire at cone six", folder="projects/example.com/demo/kiln")
     async with terminal(size=(80, 24)) as screen:
         await screen.press("S")
         assert [path.name for path in kiln.glob("docs/memory/we-*")] == ["we-fire-at-cone-six.md"]
         await screen.press("u", "I")
         assert not list(kiln.glob("docs/memory/we-*"))
-        assert all(words in screen.text for words in ("Ghent", "Porto", "y Yes, replace it  n No, both hold"))
-        await screen.press("n")
-        assert (len(holding(plain_kb)), "Nothing waits" in screen.text) == (2, True)
-        await screen.press("u", "y")
+        assert all(words in screen.text for words in ("Ghent", "Porto", "1 The first  2 The second  b Both"))
+        await screen.press("2")
         assert (holding(plain_kb), "Nothing waits" in screen.text) == ({"Ada lives in Porto"}, True)
         await screen.press("u")
         assert ("Ada lives in Ghent" in holding(plain_kb), "1 of 1" in screen.text) == (True, True)
+        (kiln / "docs/memory").mkdir(parents=True, exist_ok=True)
+        (kiln / "docs/memory/aprons.md").write_text("Always wear an apron.")
+        await screen.press("I")
+        assert "y Approve  n Decline" in screen.text
+        await screen.press("n")
+        assert (plain_kb.review.unapproved(), "Declined 1 record" in screen.text) == ([], True)
 
 
 async def test_a_small_terminal_cuts_off_no_key_or_date(teams):

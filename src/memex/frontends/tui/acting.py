@@ -13,7 +13,6 @@ from textual.app import App
 
 from memex.api.activity import Activity
 from memex.api.knowledge_base import KnowledgeBase
-from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import Address
 from memex.domain.records import Fact, Source
@@ -69,7 +68,7 @@ class Selection:
         self, kb: KnowledgeBase, rows: Sequence[Row], app: App[None], start: Callable[[Change], object]
     ) -> None:
         """Read the records, and whatever a dialog about them will show. `start` runs a change."""
-        self._app, self._start = app, start
+        self._kb, self._app, self._start = kb, app, start
         named = {row.uri: row.name for row in rows if row.uri}
         self._entities = {uri: name for uri, name in named.items() if Address.parse(uri).kind == "entity"}
         stated = (record for uri in named if uri not in self._entities for record in actions.stating(kb, uri))
@@ -124,14 +123,20 @@ class Selection:
     async def _correct(self, records: list[Record]) -> None:
         question = Question("What is true", answer=self._text or "", multiline=True)
 
-        def check(text: str) -> str:
-            return limits.check_text("the text", text, limits.DOCUMENT_BYTES)
+        def correct(text: str) -> Change | None:
+            """Run inside the form, which keeps what was typed if it is refused."""
+            if text == typable(question.answer).strip():
+                return None
+            change = taking([Step("correct", records[0].uri, text)])
+            if (outcome := change.run(self._kb)).failed:
+                raise InvalidInputError("; ".join(outcome.failed.values()))
+            return change._replace(run=lambda _: outcome)
 
-        def answered(text: str | None) -> None:
-            if text != typable(question.answer).strip():
-                self._take("correct", records, text)
+        def corrected(change: Change | None) -> None:
+            if change:
+                self._start(change)
 
-        await self._app.push_screen(Form("Correct", [question], check), answered)
+        await self._app.push_screen(Form("Correct", [question], correct), corrected)
 
     async def _move(self, records: list[Record]) -> None:
         def picked(place: str | None) -> None:

@@ -219,7 +219,7 @@ class Browser(Screen[None]):
             return
         try:
             selection = await read_in_thread(
-                lambda: acting.Selection(self._reader.kb(self._kb_id), rows, self.app, self._start_change)
+                lambda: acting.Selection(self._mx.kb(self._kb_id), rows, self.app, self._start_change)
             )
             await selection.act(key)
         except MemexError as error:

@@ -219,12 +219,17 @@ def document_openings(tx: Transaction, where: Condition) -> list[Row]:
 
 
 def orphan_entities(tx: Transaction, where: Condition, now: int, limit: int) -> list[Row]:
-    """Return `id` and `name` of the newest entities that have no current relation and only one mention."""
+    """Return `id` and `name` of the newest entities that have no current relation and only one mention.
+
+    They once had a relation, or a fact is `about` them. Any other is just a name in a text.
+    """
     holds = f"r.valid_to IS NULL OR r.valid_to > {moment_for('r.valid_to', 'now')}"
     return tx.rows(
         "SELECT c.id, c.name FROM entities c JOIN entities m ON m.canonical_id = c.id"
         " JOIN mentions x ON x.entity_id = m.id JOIN entries e ON e.key = x.key"
         f" WHERE c.retired_at IS NULL AND {where.sql} AND e.kind IN ('episode', 'fact')"
+        " AND (e.about <> '[]' OR EXISTS (SELECT 1 FROM relations r WHERE r.subject_id = c.id)"
+        " OR EXISTS (SELECT 1 FROM relations r WHERE r.object_id = c.id))"
         f" AND NOT EXISTS (SELECT 1 FROM relations r WHERE r.subject_id = c.id AND ({holds}))"
         f" AND NOT EXISTS (SELECT 1 FROM relations r WHERE r.object_id = c.id AND ({holds}))"
         " AND (SELECT count(*) FROM entities o JOIN mentions y ON y.entity_id = o.id"
