@@ -111,7 +111,7 @@ def excerpt(text: str, query: str) -> str:
     If none matches, they are its first.
     """
     said = [part for claim in claims_in(text) for part in _SENTENCE_END.split(_words(claim.text)) if part]
-    scores, chosen, room = _scores([*map(_terms, said)], _terms(query)), [], _MAX_EXCERPT_CHARACTERS
+    scores, chosen, room = _scores([*map(_terms, said)], _terms(query)), list[int](), _MAX_EXCERPT_CHARACTERS
     for number in sorted(range(len(said)), key=lambda number: -scores[number]):
         if chosen and (len(said[number]) > room or (scores[chosen[0]] and not scores[number])):
             break

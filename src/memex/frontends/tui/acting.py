@@ -84,7 +84,7 @@ class Selection:
                 menu = Choice("Act on", self._names(self._records), offered)
                 await self._app.push_screen(menu, self._chosen_in_menu)
                 return
-        if not (action := key in KEYS and self._action_for(key)):
+        if not (action := self._action_for(key)):
             raise InvalidInputError(self._why_not(key))
         records = [record for record in self._records if action in actions.offered(record, OWNER)]
         ask = {"correct": self._correct, "move": self._move, "forget": self._forget}.get(action)
@@ -103,7 +103,7 @@ class Selection:
             offered.add("forget")
         if self._text is None:
             offered.discard("correct")
-        return next((action for action in KEYS[key] if action in offered), None)
+        return next((action for action in KEYS.get(key, ()) if action in offered), None)
 
     def _why_not(self, key: str) -> str:
         if key == "c" and len(self._records) > 1:
@@ -136,7 +136,7 @@ class Selection:
             if change:
                 self._start(change)
 
-        await self._app.push_screen(Form("Correct", [question], correct), corrected)
+        await self._app.push_screen(Form[Change | None]("Correct", [question], correct), corrected)
 
     async def _move(self, records: list[Record]) -> None:
         def picked(place: str | None) -> None:

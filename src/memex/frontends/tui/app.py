@@ -300,8 +300,8 @@ class Browser(Screen[None]):
 
     def _rows_to_change(self) -> list[Row]:
         """Return the marked rows, or else the chosen one. During a change the list is stale, so none."""
-        rows = [self._rows[index] for index in sorted(self._marked)] or [self._chosen_row()]
-        if not (found := [row for row in rows if row and row.uri]):
+        marked: list[Row | None] = [self._rows[index] for index in sorted(self._marked)]
+        if not (found := [row for row in marked or [self._chosen_row()] if row and row.uri]):
             self._show_message(_CHOOSE_A_ROW)
         return [] if self._is_changing else found
 
