@@ -37,11 +37,13 @@ def state(kb):
     )
 
 
-def doubt(kb, earlier, later, outcome=verdicts.MAY_REPLACE):
+def doubt(kb, earlier, later, whole=True):
     """Store the verdict that the judge would."""
+    statement = kb.read(earlier).content
     with context_of(kb).db.write() as tx:
         key, later_key = (passages.keys_of_owner(tx, uri.rpartition("/")[2])[0] for uri in (earlier, later))
-        row = {"judge": verdicts.MODEL, "at": 1, "outcome": outcome, "confidence": 0.6, "whole": 1}
+        row = {"judge": verdicts.MODEL, "at": 1, "outcome": verdicts.MAY_REPLACE, "confidence": 0.6}
+        row |= {"whole": whole, "statement": statement}
         verdicts.add(tx, [row | {"key": key, "later_key": later_key}])
 
 
@@ -190,13 +192,21 @@ def test_the_inbox_asks_about_memories_and_not_about_turns(plain_kb):
     doubt(plain_kb, *(turn.uri for turn in plain_kb.ls()[::-1]))
     earlier, later = (plain_kb.store(f"Glaze {shade}", folder=KILN).uri for shade in ("red", "blue"))
     doubt(plain_kb, earlier, later)
-    [question], before = plain_kb.review.inbox(), state(plain_kb)
+    [question] = plain_kb.review.inbox()
     assert [record.content for record in question.records] == ["Glaze red", "Glaze blue"]
     assert plain_kb.review.inbox(folder=GLAZE) == []
-    steps = act(plain_kb, "confirm", earlier, later)
-    assert (plain_kb.review.inbox(), bool(plain_kb.describe(earlier).superseded_by)) == ([], True)
+
+
+@pytest.mark.parametrize(("answer", "whole"), [("deny", True), ("confirm", True), ("confirm", False)])
+def test_a_change_leaves_the_inbox_with_its_answer_and_returns_with_the_undoing(plain_kb, answer, whole):
+    earlier, later = (plain_kb.store(text).uri for text in ("Project Kiln uses Redis", "We are done caching"))
+    doubt(plain_kb, earlier, later, whole)
+    questions, before = plain_kb.review.inbox(), state(plain_kb)
+    steps = act(plain_kb, answer, earlier, later)
+    is_holding = "Project Kiln uses Redis" in [fact.statement for fact in plain_kb.facts()]
+    assert (len(questions), plain_kb.review.inbox(), is_holding) == (1, [], answer == "deny")
     undo(plain_kb, steps)
-    assert state(plain_kb) == before
+    assert (plain_kb.review.inbox(), state(plain_kb)) == (questions, before)
 
 
 def test_the_commands(cli, plain_kb):

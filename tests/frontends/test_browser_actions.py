@@ -5,7 +5,6 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from memex.storage import verdicts
 from tests.frontends.test_actions import doubt
 from tests.frontends.test_browser import browser  # noqa: F401
 from tests.helpers import MEMEX, announced
@@ -126,8 +125,8 @@ def test_the_inbox_by_one_key_each(page, plain_kb, kiln):
     users = plain_kb.remember("Fire at cone 6").uri
     plain_kb.remember("Fire at cone 8", supersedes=users, trust="agent")
     red, blue, slow, fast = (plain_kb.store(text).uri for text in ("Red", "Blue", "Slow", "Fast"))
-    doubt(plain_kb, slow, fast, verdicts.MAY_REPLACE)
-    doubt(plain_kb, red, blue, verdicts.MAY_REPLACE)
+    doubt(plain_kb, slow, fast)
+    doubt(plain_kb, red, blue)
     page.goto(KB + "inbox")
     for key, told, left in (("n", "Declined", 3), ("u", "Undone", 4), ("y", "Approved", 3)):
         press(page, key, told)

@@ -137,8 +137,8 @@ class Review:
         context = self._context
         with context.db.write() as tx:
             both = lookup.owner_at(tx, uri), lookup.owner_at(tx, later)
-            job_ids = inbox.reopen(tx, *both, context.actor(trust))
-        return self._after_jobs(Submitted(item_id=lookup.address_of(both[0]), action="revised"), job_ids)
+            inbox.reopen(tx, *both, context.actor(trust))
+        return Submitted(item_id=lookup.address_of(both[0]), action="revised")
 
     def _after_jobs(self, done: Submitted, job_ids: Sequence[str]) -> Submitted:
         """Run the jobs that a decision has queued, and add their warning to its result."""

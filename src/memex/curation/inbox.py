@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Literal
 
 from memex.curation import conflicts
+from memex.domain import times
 from memex.domain.names import AGENT, TRUSTS, Actor
 from memex.domain.results import Question
 from memex.domain.scope import Scope
@@ -82,8 +83,8 @@ def about_one(
     return Question(kind=kind, records=[shown], folder=record.folder, reason=_REASONS[kind])
 
 
-def reopen(tx: Transaction, earlier: Owner, later: Owner, actor: Actor) -> list[str]:
-    """Undo whatever was decided between two records, and have them judged again. Return the jobs' ids."""
+def reopen(tx: Transaction, earlier: Owner, later: Owner, actor: Actor) -> None:
+    """Undo whatever was decided between two records, so that it waits again."""
     lifecycle.require_may_change(actor, earlier, "reopen")
     for loser, winner in ((earlier, later), (later, earlier)):
         if successor := _successor_from(tx, loser, winner):
@@ -100,15 +101,20 @@ def reopen(tx: Transaction, earlier: Owner, later: Owner, actor: Actor) -> list[
     audit.record(tx, actor, "reopen", addresses[1])
     keys, later_keys = (passages.keys_of_owner(tx, record.id) for record in (earlier, later))
     if not (keys and later_keys):
-        return []
-    if isinstance(later, FactRow) and later.trust == AGENT < earlier.trust:
-        reviews.ask(tx, reviews.CONFLICT, *addresses)
-    job_id = verdicts.judge_again(tx, keys, later_keys, actor.channel)
+        return
+    was_confirmed = verdicts.reopen(tx, keys, later_keys)
     edits.follow_verdicts(tx, later_keys)
     if stated := claims.of_passages(tx, [*keys, *later_keys]):
         claims.redo_endings(tx, [claim.id for claim in stated])
+        values = {
+            (claim.holder_id, claim.value_id) for claim in stated if claim.key in keys and was_confirmed
+        }
+        endings = (claim for claim in stated if claim.extractor == "verdict" and claim.key in later_keys)
+        claims.delete(tx, [claim.id for claim in endings if (claim.holder_id, claim.value_id) in values])
         rederive(tx, stated, whole_slots=True)
-    return [job_id]
+    is_a_challenge = isinstance(later, FactRow) and later.trust == AGENT < earlier.trust
+    if is_a_challenge and not verdicts.unsettled(tx, times.now(), [*keys, *later_keys]):
+        reviews.ask(tx, reviews.CONFLICT, *addresses)
 
 
 def _successor_from(tx: Transaction, loser: Owner, winner: Owner) -> FactRow | None:

@@ -114,7 +114,7 @@ def unsupersede(tx: Transaction, record: Owner) -> None:
 
 def let_both_hold(tx: Transaction, later: str, earlier: str) -> None:
     """Withdraw the judge's verdicts between two records, and keep it from comparing them again."""
-    verdicts.remove(tx, *(passages.keys_of_owner(tx, id_in(address)) for address in (later, earlier)))
+    verdicts.deny(tx, *(passages.keys_of_owner(tx, id_in(address)) for address in (later, earlier)))
     links.remove_contradiction(tx, later, earlier)
     reviews.decline_any(tx, reviews.CONTRADICTION, later, earlier)
 

@@ -17,6 +17,13 @@ MODEL, GRAPH, CALLER = "model", "graph", "caller"
 REPLACES, MAY_REPLACE, CONFLICTS, HOLDS = "replaces", "may replace", "conflicts", "holds"
 # Probably no change. It marks nothing, and only decides between nearly equal matches.
 UNCLEAR = "unclear"
+# Goes before the outcome of a verdict that someone has denied, which is kept so that this can be undone.
+DENIED = "denied: "
+IS_DENIED = f"(substr(outcome, 1, {len(DENIED)}) = '{DENIED}')"
+_BETWEEN = (
+    f"judge <> '{GRAPH}'"
+    " AND ((key IN :keys AND later_key IN :others) OR (key IN :others AND later_key IN :keys))"
+)
 # With these, the graph's rules may not end the earlier passage's relations.
 OVERRULING = (HOLDS, MAY_REPLACE)
 
@@ -336,23 +343,7 @@ def continue_chain(tx: Transaction, keys: Collection[int], later_key: int, at: i
 
 def remove(tx: Transaction, keys: Collection[int], others: Collection[int]) -> None:
     """Delete the verdicts between two sets of passages, either way round. The graph keeps its own."""
-    tx.run(
-        "DELETE FROM verdicts WHERE judge <> :graph AND ((key IN :keys AND later_key IN :others)"
-        " OR (key IN :others AND later_key IN :keys))",
-        keys=keys,
-        others=others,
-        graph=GRAPH,
-    )
-
-
-def remove_across_scopes(tx: Transaction, keys: Collection[int]) -> list[int]:
-    """Delete the verdicts between these passages and those of other scopes, and return the later keys."""
-    scope = "(SELECT COALESCE(p.scope, '') FROM passages p WHERE p.key = verdicts.{})"
-    return tx.column(
-        "DELETE FROM verdicts WHERE (key IN :keys OR later_key IN :keys)"
-        f" AND {scope.format('key')} <> {scope.format('later_key')} RETURNING later_key",
-        keys=keys,
-    )
+    tx.run(f"DELETE FROM verdicts WHERE {_BETWEEN}", keys=keys, others=others)
 
 
 def unsettled(tx: Transaction, moment: int, among: Collection[int] | None = None) -> list[tuple[int, int]]:
@@ -384,12 +375,21 @@ def waiting(tx: Transaction, where: Condition, moment: int, limit: int) -> list[
     )
 
 
-def judge_again(tx: Transaction, keys: Collection[int], others: Collection[int], source: str) -> str:
-    """Delete the verdicts between two sets of passages, and queue them to be judged. Return the job's id."""
-    from memex.storage.operations import jobs
+def deny(tx: Transaction, keys: Collection[int], others: Collection[int]) -> None:
+    """Set aside the verdicts between two sets of passages, so that no reader heeds them."""
+    sql = f"UPDATE verdicts SET outcome = '{DENIED}' || outcome WHERE {_BETWEEN} AND NOT {IS_DENIED}"
+    tx.run(sql, keys=keys, others=others)
 
-    remove(tx, keys, others)
-    pairs = [(key, other) for key in keys for other in others][:_PASSAGES_A_JOB]
-    return jobs.enqueue(
-        tx, JOB_KIND, source, {"keys": sorted(set(map(max, pairs))), "again": [], "pairs": pairs}
-    )
+
+def reopen(tx: Transaction, keys: Collection[int], others: Collection[int]) -> bool:
+    """Undo the denial or confirmation of the verdicts between two sets of passages. True if one was confirmed.
+
+    The judge is not asked again, since among other neighbours it might be sure of what it had only doubted.
+    """
+    pair = {"keys": keys, "others": others}
+    undenied = f"substr(outcome, {len(DENIED) + 1})"
+    tx.run(f"UPDATE verdicts SET outcome = {undenied} WHERE {_BETWEEN} AND {IS_DENIED}", **pair)
+    doubted = f"judge = '{MODEL}', outcome = '{MAY_REPLACE}', confidence = 0.5"
+    # Those without a statement only lead a chain on.
+    tx.run(f"DELETE FROM verdicts WHERE {_BETWEEN} AND judge = '{CALLER}' AND statement IS NULL", **pair)
+    return bool(tx.run(f"UPDATE verdicts SET {doubted} WHERE {_BETWEEN} AND judge = '{CALLER}'", **pair))

@@ -3,11 +3,13 @@
 import shlex
 import tempfile
 from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from memex.domain.reports import Grant
 from memex.frontends.cli.common import DEMO_KB, Session
 from memex.frontends.cli.recall import show_result
 from memex.frontends.cli.terminal import note, progress_bars, say
@@ -86,20 +88,24 @@ def demo(
     cli.show(examples, as_prose, "searches")
 
 
+_PROJECT = "projects/lanternfish"
+
+
 def load(mx: "Memex") -> "KnowledgeBase":
     """Create the knowledge base `demo` if it is missing, fill it, and return it."""
     if DEMO_KB not in mx.list_kb_ids():
         mx.create_kb(DEMO_KB, name="Lanternfish", description="A fictional tide app, made by sea birds.")
     kb = mx.kb(DEMO_KB)
-    with files(__package__).joinpath("demo.jsonl").open("rb") as history, progress_bars() as progress:
-        kb.import_records(history, progress=progress)
     if not kb.review.pages():
+        with files(__package__).joinpath("demo.jsonl").open("rb") as history, progress_bars() as progress:
+            kb.import_records(history, progress=progress)
         _write_a_page_that_goes_stale(kb)
+        _write_as_the_user_and_two_agents(kb)
     return kb
 
 
 def _write_a_page_that_goes_stale(kb: "KnowledgeBase") -> None:
-    folder = "lanternfish/decisions"
+    folder = f"{_PROJECT}/decisions"
     earlier = kb.remember(
         "Project Harbour takes payments in euros only.", valid_from="2026-01-26", folder=folder
     )
@@ -113,3 +119,16 @@ def _write_a_page_that_goes_stale(kb: "KnowledgeBase") -> None:
         folder=folder,
         supersedes=earlier.uri,
     )
+
+
+def _write_as_the_user_and_two_agents(kb: "KnowledgeBase") -> None:
+    """Give the project a brief, and the inbox a question."""
+    remember = partial(kb.remember, folder=_PROJECT, category="preference")
+    remember("Keep every height in millimetres.", valid_from="2026-02-17", pin=True)
+    rule = remember("Ask before adding a dependency.", valid_from="2026-02-20")
+    with Grant().writing("codex"):
+        remember(
+            "Add small dependencies freely.", valid_from="2026-03-11", supersedes=rule.uri, trust="agent"
+        )
+    with Grant().writing("claude-code"):
+        remember("Run make check before each commit.", valid_from="2026-03-12", trust="agent")

@@ -15,6 +15,8 @@ MAX_QUESTIONS = 100
 _LATEST_WRITES, _RULES = 6, 12
 _CONVERSATIONS_A_PAGE, _TURNS_A_PAGE, _RECALLS_A_PAGE = 20, 200, 25
 _DAYS_CHARTED = 30
+# These are the same for every candidate, so they do not say why this one was given.
+_SIGNALS_OF_ANY_RECORD = ("base", "size", "question", "prompt_length", "opening", "on_a_branch")
 
 
 def overview_page(visit: Visit) -> Response:
@@ -81,6 +83,7 @@ def recalls_page(visit: Visit) -> Response:
         stored=activity.stored_among({recall.conversation for recall in listing.rows}),
         days=_last_days(activity.tokens_by_day(thread)),
         signals=wording.SPEAKING_SIGNALS,
+        of_any_record=_SIGNALS_OF_ANY_RECORD,
         unstored=activity.unstored(),
     )
 

@@ -92,10 +92,9 @@ def rules(tx: Transaction, where: Condition, limit: int) -> list[str]:
     tests = ("o.pinned_at IS NOT NULL", *(f"o.category = '{name}'" for name in _STANDING))
     ids = [row["owner_id"] for row in recall.brief_shared(tx, where)]
     for table, test in product(("sources", "facts"), tests):
-        order = (
-            "o.id || ''" if test == tests[0] else "o.id"
-        )  # The few pinned ones have an index of their own.
-        sql = f"SELECT o.id FROM {table} o WHERE {test} AND {live} AND {ours} ORDER BY {order} DESC LIMIT :limit"
+        order = "o.id || ''" if test == tests[0] else "o.id"  # The few pinned ones have their own index.
+        sql = f"SELECT o.id FROM {table} o WHERE {test} AND {live} AND {ours}"
+        sql += f" ORDER BY {order} DESC LIMIT :limit"
         ids += tx.column(sql, project=where.parameters["project"], limit=2 * limit)
     rows = recall.passages(tx, where & filters.not_outdated(where.parameters["now"]), recall.keys_of(tx, ids))
     rows.sort(

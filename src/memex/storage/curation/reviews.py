@@ -50,9 +50,12 @@ def decline_any(tx: Transaction, kind: str, one: str, other: str) -> None:
 
 
 def undecline(tx: Transaction, one: str, other: str) -> None:
-    """Take back every no to a question about a pair, with the question."""
-    sql = "DELETE FROM reviews WHERE subject IN :both AND other IN :both AND declined_at IS NOT NULL"
-    tx.run(sql, both=[one, other])
+    """Take back every no to a question about a pair. Any but a conflict is derived, and so goes."""
+    declined, both = "subject IN :both AND other IN :both AND declined_at IS NOT NULL", [one, other]
+    tx.run(
+        f"UPDATE reviews SET declined_at = NULL WHERE {declined} AND kind = :kind", both=both, kind=CONFLICT
+    )
+    tx.run(f"DELETE FROM reviews WHERE {declined}", both=both)
 
 
 def challenges(tx: Transaction, limit: int) -> list[tuple[str, str]]:

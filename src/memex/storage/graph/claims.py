@@ -216,7 +216,8 @@ def that_ended_others(tx: Transaction) -> list[ClaimRow]:
 
 def from_lapsed_verdicts(tx: Transaction, keys: Collection[int]) -> list[ClaimRow]:
     """Return the endings that a verdict gave these passages, where that verdict is gone."""
-    gone = "NOT EXISTS (SELECT 1 FROM verdicts d WHERE d.later_key = c.key AND d.judge <> 'graph')"
+    stands = f"d.later_key = c.key AND d.judge <> 'graph' AND NOT {verdicts.IS_DENIED}"
+    gone = f"NOT EXISTS (SELECT 1 FROM verdicts d WHERE {stands})"
     return _to_claims(
         tx.rows(
             f"{_CANONICAL}{_OF_ANY_HOLDER}c.key IN :keys AND c.extractor = 'verdict' AND {gone}", keys=keys
