@@ -126,7 +126,7 @@ def test_a_jobs_diff_in_the_web_ui(mx, wiki, manual, chat_server):
         assert texts(page_at(client, "/kb/studio/wiki"), "td a") == ["2. Ingest", "1. Ingest"]
         shown = page_at(client, "/kb/studio/wiki-job", number=2)
         assert (texts(shown, "del")[0], texts(shown, "ins")[0]) == ("10", "50")
-        assert "memex wiki apply studio 2" in texts(shown, ".notice code")
+        assert texts(shown, ".notice code")[0].startswith("memex wiki apply studio 2")
         assert not shown.select("main script, main img")
         assert "Wiki" in texts(shown, "nav a")
         assert "Wiki" not in texts(page_at(client, "/kb/default/"), "nav a")
