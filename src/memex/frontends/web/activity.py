@@ -9,12 +9,15 @@ from memex.api.activity import Activity
 from memex.domain.names import check_folder
 from memex.editors import catalog
 from memex.frontends import wording
+from memex.frontends.actions import ANSWERS
 from memex.frontends.web.views import Visit
 
 MAX_QUESTIONS = 100
 _LATEST_WRITES, _RULES = 6, 12
 _CONVERSATIONS_A_PAGE, _TURNS_A_PAGE, _RECALLS_A_PAGE = 20, 200, 25
 _DAYS_CHARTED = 30
+# These are the same for every candidate, so they do not say why this one was given.
+_SIGNALS_OF_ANY_RECORD = ("base", "size", "question", "prompt_length", "opening", "on_a_branch")
 
 
 def overview_page(visit: Visit) -> Response:
@@ -45,6 +48,7 @@ def inbox_page(visit: Visit) -> Response:
     return visit.render(
         "inbox",
         questions=questions[:MAX_QUESTIONS],
+        answers=ANSWERS,
         has_more=len(questions) > MAX_QUESTIONS,
         written=activity.last_write,
         unstored=activity.unstored(),
@@ -81,6 +85,7 @@ def recalls_page(visit: Visit) -> Response:
         stored=activity.stored_among({recall.conversation for recall in listing.rows}),
         days=_last_days(activity.tokens_by_day(thread)),
         signals=wording.SPEAKING_SIGNALS,
+        of_any_record=_SIGNALS_OF_ANY_RECORD,
         unstored=activity.unstored(),
     )
 
