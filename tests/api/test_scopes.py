@@ -170,6 +170,7 @@ def reads(kb, top):
         "Graph.explore": lambda: kb.graph.explore("Wren"),
         "Journal.context": lambda: [kb.journal.context(query, folder=top) for query in queries],
         "Journal.explain": lambda: kb.journal.explain(queries[0], folder=top),
+        "Journal.brief": lambda: [item.content for item in kb.journal.brief("users/ada").items],
         "Journal.diary": lambda: kb.journal.diary("chat"),
         "Review.factcheck": lambda: kb.review.factcheck("Wren works at Acme."),
         "FeedbackLog.search": lambda: kb.feedback.search("Wren"),
@@ -191,7 +192,7 @@ BY_ADDRESS = "read describe history Journal.turns_around Upkeep.strength Upkeep.
 PLAIN_READS = (  # noqa: SIM905
     "ls folders status stats recent_queries Graph.communities Graph.reviews Journal.diaries Journal.recalls"
     " Journal.conversations Review.changes Review.compact Review.lint Review.pages FeedbackLog.topics"
-    " Upkeep.archived Vaults.list Vaults.visible"
+    " Review.inbox Upkeep.archived Vaults.list Vaults.visible"
 ).split()
 
 
@@ -199,7 +200,7 @@ WRITES = (  # noqa: SIM905
     "scoped erase store ingest ingest_folder import_records update remember pin mute forget delete"
     " move_folder restore promote demote Graph.merge Graph.unmerge Graph.alias Graph.keep_apart"
     " Journal.write_diary Review.confirm Review.apply Review.submit FeedbackLog.record Upkeep.decay"
-    " Upkeep.run Upkeep.restore Jobs.wait Jobs.retry Jobs.run"
+    " Upkeep.run Upkeep.restore Jobs.wait Jobs.retry Jobs.run correct move Review.keep Review.reopen"
 ).split()
 READS_CHECKED_APART = ["export", "info", "Jobs.list", "Jobs.get"]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from memex.api.knowledge_base import context_of
+from memex.domain import times
 from memex.domain.errors import InvalidInputError, NotAllowedError
 from memex.domain.reports import Grant
 from memex.frontends import actions
@@ -42,7 +43,7 @@ def doubt(kb, earlier, later, whole=True):
     statement = kb.read(earlier).content
     with context_of(kb).db.write() as tx:
         key, later_key = (passages.keys_of_owner(tx, uri.rpartition("/")[2])[0] for uri in (earlier, later))
-        row = {"judge": verdicts.MODEL, "at": 1, "outcome": verdicts.MAY_REPLACE, "confidence": 0.6}
+        row = {"judge": verdicts.MODEL, "at": times.now(), "outcome": verdicts.MAY_REPLACE, "confidence": 0.6}
         row |= {"whole": whole, "statement": statement}
         verdicts.add(tx, [row | {"key": key, "later_key": later_key}])
 

@@ -211,7 +211,7 @@ def test_memex_ui_answers_only_its_owner(plain_kb):
                 assert "default-src 'none'" in client.get(KB).headers["content-security-policy"]
                 assert client.get(KB, headers={"Host": "rebound.invalid"}).is_client_error
                 assert client.get(KB, headers={"Origin": "https://other.invalid"}).is_client_error
-                assert client.post(KB).status_code == 405
+                assert client.post(f"{KB}act").status_code == 403
         finally:
             server.send_signal(signal.SIGINT)
     assert (urlsplit(url).hostname, server.returncode) == ("127.0.0.1", 0)

@@ -346,6 +346,16 @@ def remove(tx: Transaction, keys: Collection[int], others: Collection[int]) -> N
     tx.run(f"DELETE FROM verdicts WHERE {_BETWEEN}", keys=keys, others=others)
 
 
+def remove_across_scopes(tx: Transaction, keys: Collection[int]) -> list[int]:
+    """Delete the verdicts between these passages and those of other scopes, and return the later keys."""
+    scope = "(SELECT COALESCE(p.scope, '') FROM passages p WHERE p.key = verdicts.{})"
+    return tx.column(
+        "DELETE FROM verdicts WHERE (key IN :keys OR later_key IN :keys)"
+        f" AND {scope.format('key')} <> {scope.format('later_key')} RETURNING later_key",
+        keys=keys,
+    )
+
+
 def unsettled(tx: Transaction, moment: int, among: Collection[int] | None = None) -> list[tuple[int, int]]:
     """Return the later and the earlier key of each pair that only a person or an agent can settle."""
     within = "" if among is None else " AND v.key IN :keys AND v.later_key IN :keys"
@@ -382,7 +392,7 @@ def deny(tx: Transaction, keys: Collection[int], others: Collection[int]) -> Non
 
 
 def reopen(tx: Transaction, keys: Collection[int], others: Collection[int]) -> bool:
-    """Undo the denial or confirmation of the verdicts between two sets of passages. True if one was confirmed.
+    """Undo the denial or confirmation of verdicts between two sets of passages. True if one was confirmed.
 
     The judge is not asked again, since among other neighbours it might be sure of what it had only doubted.
     """
