@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 from memex.api.support import one_line_preview
 from memex.domain.records import Event, Fact, Job, Replacement, Source
-from memex.domain.reports import AgentUsage, Backlog
+from memex.domain.reports import AgentUsage, Backlog, SyncStatus
 from memex.domain.results import Excerpt, Hit
-from memex.domain.times import local_day
+from memex.domain.times import local_day, local_time
 from memex.domain.vaults import Usage, WikiJob
 from memex.editors import catalog
+
+MAX_PROBLEMS_SHOWN = 5
 
 
 def day(moment: datetime | None) -> str:
@@ -47,6 +49,22 @@ def job_counts(backlog: Backlog) -> dict[str, int]:
     running = backlog.jobs.get("running", 0) - backlog.stuck_jobs
     counts = backlog.jobs | {"running": running, "stuck": backlog.stuck_jobs}
     return {state: number for state, number in counts.items() if number > 0}
+
+
+def sync_rows(state: SyncStatus) -> list[tuple[str, str]]:
+    """Return the labels and lines that tell where a knowledge base syncs, with whom, and what is stuck."""
+    only = f", only {', '.join(folder or '/' for folder in state.folders)}" if state.folders else ""
+    rows = [("Sync", state.directory + only)]
+    if state.last_run_at:
+        unsent = f"; up to {count(state.unsent, 'record')} to send" if state.unsent else ""
+        rows.append(("Last sync", local_time(state.last_run_at) + unsent))
+    for device in state.devices:
+        sent = f"{device.name} ({device.id}), last sent {local_time(device.last_sent_at)}"
+        rows.append(("This device" if device.is_this else "Device", sent))
+    rows += [("Stuck", problem) for problem in state.stuck[:MAX_PROBLEMS_SHOWN]]
+    if (more := len(state.stuck) - MAX_PROBLEMS_SHOWN) > 0:
+        rows.append(("Stuck", f"and {more:,} more"))
+    return rows
 
 
 def standing(record: Hit | Source | Fact | Excerpt) -> str:
