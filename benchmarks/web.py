@@ -10,15 +10,18 @@ import shutil
 import statistics
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from starlette.testclient import TestClient
 
 import memex
 from benchmarks import harness, large
-from benchmarks.processes import processor_seconds, scratch_home
+from benchmarks.processes import medians, processor_seconds, scratch_home
 from memex.api.knowledge_base import context_of
 from memex.domain import settings, times
 from memex.frontends.web.app import PAGES, create_app
@@ -32,7 +35,7 @@ _SIZES = (1000, 100_000)
 _MAX_RATIO = 3
 # For every so many records there is one more fact, conversation and recall, so that every list fills a page.
 _RECORDS_TO_ONE = 16
-_PAGES_ALIKE, _ROUNDS = 5, 7
+_PAGES_ALIKE, _ROUNDS = 5, 5
 # What only a form or a script asks for.
 _UNLINKED = (
     "facts?as_of=2022-02-01",
@@ -41,6 +44,7 @@ _UNLINKED = (
     "entities?type=person",
     "graph.json?id=Caroline",
     "search?folder=work",
+    "entities?name=an",
 )
 
 
@@ -89,6 +93,29 @@ def _pages_of(client: TestClient, questions: list[str]) -> dict[str, list[str]]:
     return found
 
 
+class _Comparison(NamedTuple):
+    """A page's processor time at each size, and how many times `longer` its HTML is at the larger."""
+
+    name: str
+    seconds: list[float]
+    longer: float
+
+    @property
+    def ratio(self) -> float:
+        return self.seconds[1] / self.seconds[0]
+
+
+def _compare(name: str, clients: Sequence[TestClient], urls: Sequence[list[str]]) -> _Comparison:
+    sizes = list(zip(clients, urls, strict=True))
+    lengths = [statistics.mean(len(client.get(url).text) for url in own) for client, own in sizes]
+    taken = medians(_ROUNDS, {n: partial(_mean_seconds, *size) for n, size in enumerate(sizes)})
+    return _Comparison(name, list(taken.values()), lengths[1] / lengths[0])
+
+
+def _mean_seconds(client: TestClient, urls: list[str], _round: int) -> float:
+    return statistics.mean(processor_seconds(client.get, url) for url in urls)
+
+
 def main() -> None:
     options = harness.parser(__doc__).parse_args()
     os.environ["MEMEX_BACKUP_MIB"] = "0"  # A backup would go on copying while pages are timed.
@@ -99,25 +126,24 @@ def main() -> None:
         folders = [_with_daily_use(folder, size, kept / str(size)) for size, folder in built.items()]
         clients = [stack.enter_context(TestClient(create_app(settings.load(db=str(db))))) for db in folders]
         small, big = (_pages_of(client, questions) for client in clients)
-        rows = []
-        for name in sorted(small.keys() & big.keys()):
-            taken: list[list[float]] = [[], []]
-            for _ in range(_ROUNDS):  # The sizes take turns, so that a busy moment slows both.
-                for client, urls, own in zip(clients, (small[name], big[name]), taken, strict=True):
-                    own.append(statistics.mean(processor_seconds(client.get, url) for url in urls))
-            rows.append((name, *map(statistics.median, taken)))
-    rows.sort(key=lambda row: row[1] / row[2])
+        rows = [_compare(name, clients, (small[name], big[name])) for name in small.keys() & big.keys()]
+    rows.sort(key=lambda row: -row.ratio)
     harness.print_table(
-        ("Page", *(f"At {size:,}" for size in _SIZES), "Ratio"),
+        ("Page", *(f"At {size:,}" for size in _SIZES), "Ratio", "Ratio of lengths"),
         [
-            (name, f"{1000 * few:.0f} ms", f"{1000 * many:.0f} ms", f"{many / few:.1f}")
-            for name, few, many in rows
+            (
+                row.name,
+                *(f"{1000 * own:.0f} ms" for own in row.seconds),
+                f"{row.ratio:.1f}",
+                f"{row.longer:.1f}",
+            )
+            for row in rows
         ],
     )
-    reached = {name[1:].partition("?")[0] for name, _, _ in rows}
+    reached = {row.name[1:].partition("?")[0] for row in rows}
     print("At one size only:", ", ".join(sorted(small.keys() ^ big.keys())) or "none")
     print("Not reached:", ", ".join(sorted(PAGES.keys() - reached)) or "none")
-    if slow := [name for name, few, many in rows if many > _MAX_RATIO * few]:
+    if slow := [row.name for row in rows if row.ratio > _MAX_RATIO]:
         sys.exit(f"Over {_MAX_RATIO} times as slow: {', '.join(slow)}")
 
 

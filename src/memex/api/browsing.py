@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 from memex.api.knowledge_base import KnowledgeBase, context_of
 from memex.domain import limits, times
@@ -15,6 +15,7 @@ from memex.domain.names import ENTITY_TYPES, TRUSTS, choose, id_in, source_addre
 from memex.domain.records import Entity, Reading, Source
 from memex.domain.reports import Backlog
 from memex.domain.results import Excerpt
+from memex.domain.scope import Filters
 from memex.domain.vaults import PresentNote
 from memex.graph import resolution
 from memex.graph.descriptions import Describer
@@ -25,13 +26,13 @@ from memex.storage import filters
 from memex.storage.files import vaults
 from memex.storage.graph import entities, relations
 from memex.storage.operations import health as figures
-from memex.storage.records import facts, links, passages
+from memex.storage.records import facts, links, passages, sources
 from memex.text.tokens import one_line_preview
 from memex.vault import queries
 
 MAX_TOTAL = 10_000
 MAX_FACTS_COUNTED = 500
-MAX_COUNTED_IN_A_FOLDER = 100
+_MAX_COUNTED_IN_FOLDERS = 2000
 LATEST_SOURCES = 1000
 _LATEST_MENTIONS = 5000
 _MAX_SUGGESTIONS = 6
@@ -105,25 +106,47 @@ class Browsing:
             )
 
     def folders(self) -> dict[str, Count]:
-        """Return how many current sources lie directly in each folder. The root is the empty string."""
-        (scope, _), most = freshness.fresh_scope(self._context, {}), MAX_COUNTED_IN_A_FOLDER
+        """Return how many current sources lie directly in each folder. The root is the empty string.
+
+        A small knowledge base is counted whole. In a large one, more folders mean less counting in each.
+        """
+        (scope, _), most = freshness.fresh_scope(self._context, {}), _MAX_COUNTED_IN_FOLDERS
         with self._context.db.read() as tx:
-            totals = figures.count_in_folders(tx, scope, most + 1)
+            names = figures.folder_names(tx)
+            if figures.count_live(tx, "sources", most + 1) > most:
+                most = next((bound for bound in (1000, 500, 100, 50) if bound * len(names) <= most), 10)
+            totals = figures.count_in_folders(tx, scope, names, most + 1)
         return {folder: Count.up_to(most, total) for folder, total in totals.items()}
+
+    def sources(self, *, limit: int, offset: int, **given: Unpack[Filters]) -> list[Source]:
+        """Return the current sources within some filters, the latest stored first."""
+        scope, _ = freshness.fresh_scope(self._context, given)
+        with self._context.db.read() as tx:
+            if scope.as_of is not None or scope.version:  # These may show an earlier revision.
+                rows = sources.newest(tx, scope, limit, offset)
+                return [reads.describe_source(tx, source, revision) for source, revision in rows]
+            folders = figures.folder_names(tx, scope.folders) if scope.folders else []
+            found = sources.stored_last(tx, scope, folders, limit, offset)
+            return [reads.describe_source(tx, source, None) for source in found]
 
     def count_facts(self, as_of: date | None, folder: str | None) -> Count:
         """Count the facts in a folder that hold on a day, or else now."""
         scope, most = make_scope({"as_of": as_of, "folder": folder}), MAX_FACTS_COUNTED
         with self._context.db.read() as tx:
             remembered = facts.count(tx, scope, most + 1)
-            stated = relations.count(tx, reads.stated_relations(scope, history=False), most + 1 - remembered)
+            where, room = reads.stated_relations(tx, scope, history=False), most + 1 - remembered
+            stated = (
+                relations.count_in_folders(tx, where, scope.folders, room)
+                if scope.folders and not as_of
+                else relations.count(tx, where, room)
+            )
         return Count.up_to(most, remembered + stated)
 
     def first_fact_at(self, folder: str | None) -> datetime | None:
         """Return when the earliest fact in a folder began."""
         scope = make_scope({"folder": folder})
         with self._context.db.read() as tx:
-            stated = relations.first_start(tx, reads.stated_relations(scope, history=True))
+            stated = relations.first_start(tx, reads.stated_relations(tx, scope, history=True))
             starts = [start for start in (facts.first_start(tx, scope), stated) if start is not None]
         return times.to_datetime(min(starts, default=None))
 

@@ -31,7 +31,7 @@ from memex.search.request import make_scope
 from memex.storage import properties, scopes
 from memex.storage.curation.reviews import Proposal
 from memex.storage.operations import health
-from memex.storage.records import lookup, sources
+from memex.storage.records import lookup, passages, sources
 
 if TYPE_CHECKING:
     from memex.models.onnx.runtime import PairClassifier
@@ -248,11 +248,19 @@ class Review:
         )
         return replace(done, warnings=[*done.warnings, warning]) if warning else done
 
-    def lint(self, *, folder: str | None = None) -> list[Problem]:
-        """Return contradictions, stale and missing pages, orphan entities and expired facts in `folder`."""
+    def lint(self, *, folder: str | None = None, latest: int | None = None) -> list[Problem]:
+        """Return contradictions, stale and missing pages, orphan entities and expired facts in `folder`.
+
+        With `latest`, missing pages and orphans are sought only in so many of the newest passages.
+        """
         scope, _ = freshness.fresh_scope(self._context, {"folder": folder})
         with self._context.db.read() as tx:
-            problems = lint.find_problems(tx, scope)
+            after = (
+                0
+                if latest is None
+                else passages.key_before(tx, limits.check_count("latest", latest, 1, 2**31))
+            )
+            problems = lint.find_problems(tx, scope, after)
         return [
             Problem(kind="contradiction", uris=[flagged.uri], text=f"{flagged.path}: {flagged.text}")
             for flagged in self._flagged(folder)

@@ -19,12 +19,15 @@ from memex.text.tokens import one_line_preview
 MAX_SUGGESTIONS = 10
 
 
-def find_problems(tx: Transaction, scope: Scope) -> list[Problem]:
-    """Return the problems within the scope, starting with those that `compact` can propose work for."""
-    return [*_proposal_problems(tx, scope), *_leftovers(tx, scope)]
+def find_problems(tx: Transaction, scope: Scope, after: int) -> list[Problem]:
+    """Return the problems within the scope, starting with those that `compact` can propose work for.
+
+    Missing pages and orphans are sought in the passages whose keys come `after` this one.
+    """
+    return [*_proposal_problems(tx, scope, after), *_leftovers(tx, scope, after)]
 
 
-def _proposal_problems(tx: Transaction, scope: Scope) -> Iterator[Problem]:
+def _proposal_problems(tx: Transaction, scope: Scope, after: int) -> Iterator[Problem]:
     """Yield contradictions, stale pages and missing pages, and say of each whether it was skipped."""
     skipped = reviews.skipped_proposals(tx)
     for proposal in conflicts.conflict_proposals(tx, scope):
@@ -45,7 +48,9 @@ def _proposal_problems(tx: Transaction, scope: Scope) -> Iterator[Problem]:
             skipped=skipped.get(proposal.question),
         )
     # A wiki's agent decides which pages it has.
-    proposals = () if wikis.owner(tx).is_wiki else pages.page_proposals(tx, scope, only_described=True)
+    proposals = (
+        () if wikis.owner(tx).is_wiki else pages.page_proposals(tx, scope, only_described=True, after=after)
+    )
     unwritten = (proposal for proposal in proposals if not proposal.other)
     missing = sorted(unwritten, key=lambda proposal: proposal.question in skipped)[:MAX_SUGGESTIONS]
     named = entities.by_id(tx, [id_in(proposal.subject) for proposal in missing])
@@ -56,11 +61,11 @@ def _proposal_problems(tx: Transaction, scope: Scope) -> Iterator[Problem]:
         )
 
 
-def _leftovers(tx: Transaction, scope: Scope) -> Iterator[Problem]:
+def _leftovers(tx: Transaction, scope: Scope, after: int) -> Iterator[Problem]:
     """Yield expired facts and orphaned entities."""
     at_any_time = filters.where(scope, any_time=True)
     for row in reviews.expired_facts(tx, at_any_time, scope.now):
         text = f"{one_line_preview(row['statement'], 100)} (until {local_day(row['valid_to'])})"
         yield Problem(kind="expired_fact", uris=[fact_address(row["id"])], text=text)
-    for row in reviews.orphan_entities(tx, at_any_time, scope.now, MAX_SUGGESTIONS):
+    for row in reviews.orphan_entities(tx, at_any_time, scope.now, after, MAX_SUGGESTIONS):
         yield Problem(kind="orphan_entity", uris=[entity_address(row["id"])], text=row["name"])

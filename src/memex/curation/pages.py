@@ -67,20 +67,23 @@ def stale_proposals(tx: Transaction, scope: Scope) -> Iterator[Proposal]:
             yield Proposal("stale", page_address(page.id), str(Address("doc", page.revision_id)))
 
 
-def page_proposals(tx: Transaction, scope: Scope, only_described: bool = False) -> Iterator[Proposal]:
+def page_proposals(
+    tx: Transaction, scope: Scope, only_described: bool = False, after: int = 0
+) -> Iterator[Proposal]:
     """Yield a proposal for each entity that needs a page, or has new passages for it.
 
     First come those that several records describe and that have no note. Any capitalised word may be among
-    the rest. As with stale pages, the proposals have no passages yet.
+    the rest. Only the passages whose keys come `after` this one count. As with stale pages, the proposals
+    have no passages yet.
     """
     where = filters.where(scope)
     written = {page.entity_id: page for page in pages.current(tx, where, scope.now)}
-    described = pages.much_described(tx, where, scope.now, _MIN_DESCRIBING_RECORDS)
+    described = pages.much_described(tx, where, scope.now, after, _MIN_DESCRIBING_RECORDS)
     if described:
         noted = _entities_with_notes(tx)
         described = [entity_id for entity_id in described if entity_id not in noted]
     among = described if only_described else None
-    known = pages.often_mentioned(tx, where, scope.now, _MIN_FOR_FIRST_PAGE, among)
+    known = pages.often_mentioned(tx, where, scope.now, after, _MIN_FOR_FIRST_PAGE, among)
     named = entities.by_id(tx, known)
     for entity_id in dict.fromkeys([*filter(named.__contains__, described), *known]):
         if named[entity_id].name == USER.name:

@@ -302,7 +302,7 @@ def list_facts(resources: Resources, scope: Scope, history: bool, limit: int, of
     with resources.db.read() as tx:
         found: list[FactRow | RelationRow] = [
             *facts.newest(tx, scope, limit + offset, 0, history=history),
-            *relations.newest(tx, stated_relations(scope, history), limit + offset, 0, by_start=True),
+            *relations.newest(tx, stated_relations(tx, scope, history), limit + offset, 0, by_start=True),
         ]
         found.sort(key=lambda row: row.created_at if row.valid_from is None else row.valid_from, reverse=True)
         page, describer = found[offset : offset + limit], Describer(tx, resources.kb_id)
@@ -310,14 +310,16 @@ def list_facts(resources: Resources, scope: Scope, history: bool, limit: int, of
         return [describer.fact(row) if isinstance(row, FactRow) else next(stated) for row in page]
 
 
-def stated_relations(scope: Scope, history: bool) -> Condition:
+def stated_relations(tx: Transaction, scope: Scope, history: bool) -> Condition:
     """Match the relations that sources in scope state: those that hold or, with `history`, all."""
     undated = replace(scope, date_from=None, date_to=None)
     from_a_source = filters.where(undated, any_time=True) & filters.FROM_STORED_SOURCE
     where = relations.begun_between(scope.date_from, scope.date_to)
     if not history:
         where &= relations.begun_around(scope.moment) & relations.holding_at(scope.moment)
-    return where & relations.with_evidence(from_a_source)
+    return (
+        where & relations.narrowed(tx, from_a_source, scope.folders) & relations.with_evidence(from_a_source)
+    )
 
 
 def history(tx: Transaction, address: str) -> History:

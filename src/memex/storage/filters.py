@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 from memex.domain import categories, times
 from memex.domain.names import PROJECTS, RULE_SCHEME, SHARED, is_in_a_project, share_a_project
 from memex.storage import verdicts
-from memex.storage.database import Condition, moment_for
+from memex.storage.database import Condition, Transaction, moment_for
 from memex.storage.verdicts import fact_is_outdated, is_outdated
 
 if TYPE_CHECKING:
     from memex.domain.scope import Scope
 
+FEW = 1000
 EVERYTHING = Condition("1 = 1", {})
 IN_NO_SCOPE = Condition("e.scope IS NULL", {})
 SEARCHED = Condition("NOT COALESCE(e.category, '') IN :unsearched", {"unsearched": categories.UNSEARCHED})
@@ -37,6 +38,10 @@ _CHANGED_FILE = "SELECT sf.source_id FROM source_files sf WHERE sf.path IN :file
 _OF_REVISIONS = "SELECT p.key FROM revisions r CROSS JOIN passages p ON p.revision_id = r.id WHERE "
 _OF_FACTS = "SELECT p.key FROM facts f CROSS JOIN passages p ON p.fact_id = f.id WHERE "
 _OF_ALL_FACTS = "SELECT key FROM passages WHERE fact_id IS NOT NULL"
+_OF_CITING_FACTS = (
+    "SELECT p.key FROM sources s CROSS JOIN evidence v ON v.source_id = s.id"
+    " CROSS JOIN passages p ON p.fact_id = v.fact_id WHERE "
+)
 _OF_SOURCES = (
     "SELECT p.key FROM sources s CROSS JOIN revisions r ON r.source_id = s.id"
     " CROSS JOIN passages p ON p.revision_id = r.id WHERE "
@@ -122,6 +127,15 @@ def with_history(scope: "Scope") -> Condition:
     return reduce(and_, (test for name, test in conditions.items() if name not in ("expiry", "archived")))
 
 
+def few_keys(tx: Transaction, where: Condition) -> str | None:
+    """Return a shortlist of the condition that has few enough keys to sort them all, or None.
+
+    Without one, a list is quicker read along the index of its order until enough rows meet the condition.
+    """
+    counts = ((sql, tx.count(f"({sql}) AS listed", FEW, **where.parameters)) for sql in where.shortlists)
+    return next((sql for sql, count in counts if count < FEW), None)
+
+
 def current(moment: int, open_vaults: Sequence[str] = (), checked_out: Sequence[str] = ()) -> Condition:
     """Match what a search without filters sees."""
     return reduce(and_, [*_visible(moment, open_vaults, checked_out).values(), _is_current(moment), SEARCHED])
@@ -165,7 +179,7 @@ def _turn_conditions(scope: "Scope") -> dict[str, Condition]:
         name: _condition(
             f"e.source_id IN (SELECT s.id FROM sources s WHERE {sql}) OR e.fact_id IN"
             f" (SELECT v.fact_id FROM sources s JOIN evidence v ON v.source_id = s.id WHERE {sql})",
-            f"{_OF_SOURCES}{sql} UNION ALL {_OF_ALL_FACTS}",
+            f"{_OF_SOURCES}{sql} UNION ALL {_OF_CITING_FACTS}{sql}",
             **parameters,
         )
         for name, (sql, parameters, _) in tests.items()

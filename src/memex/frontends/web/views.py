@@ -204,7 +204,7 @@ def folders_page(visit: Visit) -> Response:
         if len(segments) < 3 or segments[:-1] == path[: len(segments) - 1]
     )
     fetch = partial(
-        visit.kb.ls, folder="/".join(path) or None, kind=visit.text("kind"), tags=visit.text("tag")
+        visit.browsing.sources, folder="/".join(path) or None, kind=visit.text("kind"), tags=visit.text("tag")
     )
     return visit.render(
         "folders", tree=tree, path=path, listing=visit.listing(fetch), vaults=visit.kb.vaults.list()
@@ -239,7 +239,7 @@ def search_page(visit: Visit) -> Response:
             if (text := visit.passage_now(hit.type, hit.id, hit.content))
         ],
         facts=kb.facts(limit=limit, **filters) if is_listing else [],
-        listing=visit.listing(partial(kb.ls, **filters)) if is_listing else None,
+        listing=visit.listing(partial(visit.browsing.sources, **filters)) if is_listing else None,
         limit=limit,
         recent=[] if result else list(dict.fromkeys(logged.query for logged in kb.recent_queries(limit=12))),
     )
@@ -261,6 +261,8 @@ _LINK_LABELS = {
 def record_page(visit: Visit) -> Response:
     """Show a source or a fact, with its history. An entity has a page of its own."""
     kb, uri = visit.kb, visit.text("uri") or ""
+    if uri.startswith("memo://entity/"):
+        return visit.redirect("entity", id=uri)
     reading = visit.browsing.read(uri, _TOKENS_PER_PAGE, visit.number("offset"))
     shown = reading.provenance
     if isinstance(shown, Entity):
@@ -396,11 +398,15 @@ def pages_page(visit: Visit) -> Response:
     return visit.render("pages", listing=visit.listing(visit.kb.review.pages))
 
 
+_LINTED_PASSAGES = 1000
+
+
 def lint_page(visit: Visit) -> Response:
     kb = visit.kb
     return visit.render(
         "lint",
-        problems=kb.review.lint(),
+        problems=kb.review.lint(latest=_LINTED_PASSAGES),
+        latest=_LINTED_PASSAGES,
         namesakes=[review for review in kb.graph.reviews() if review.kind == "merge"],
         vaults=kb.vaults.lint() if any(not vault.missing for vault in kb.vaults.list()) else [],
     )

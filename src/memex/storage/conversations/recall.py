@@ -299,7 +299,8 @@ def brief_statements(tx: Transaction, where: Condition, limit: int) -> list[Row]
     selected: set[str] = set()
     for selection in (
         f"{facts} o.pinned_at IS NOT NULL AND ({ours} OR {common})",
-        f"FROM sources o WHERE o.pinned_at IS NOT NULL AND {live} AND ({ours} OR {common})",
+        "FROM (SELECT id FROM sources WHERE pinned_at IS NOT NULL) AS pinned CROSS JOIN sources o"
+        f" ON o.id = pinned.id WHERE {live} AND ({ours} OR {common})",
         f"FROM sources o WHERE {ours} AND {live} AND o.kind || '' = 'episode' AND o.trust > 0"
         " AND EXISTS (SELECT 1 FROM revisions r WHERE r.id = o.revision_id AND r.in_bulk = 0)",
         f"{facts} {wanted} AND o.trust > 0",

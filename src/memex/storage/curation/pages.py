@@ -117,25 +117,27 @@ def current(tx: Transaction, where: Condition, now: int) -> list[PageRow]:
 
 
 def often_mentioned(
-    tx: Transaction, where: Condition, now: int, min_passages: int, among: Collection[str] | None
+    tx: Transaction, where: Condition, now: int, after: int, min_passages: int, among: Collection[str] | None
 ) -> list[str]:
     """Return the entities that enough current passages mention, most first, of all or only `among` these."""
     chosen = "" if among is None else " AND m.canonical_id IN :among"
     return tx.column(
         f"SELECT m.canonical_id AS id, count(DISTINCT e.text) AS total {_MENTIONS} AND m.retired_at IS NULL"
-        f"{chosen} AND {where.sql} GROUP BY m.canonical_id HAVING count(DISTINCT e.text) >= :min_passages"
+        f"{chosen} AND x.key > :after AND {where.sql}"
+        " GROUP BY m.canonical_id HAVING count(DISTINCT e.text) >= :min_passages"
         " ORDER BY total DESC, m.canonical_id",
         now=now,
         min_passages=min_passages,
         among=among,
+        after=after,
         **where.parameters,
     )
 
 
-def much_described(tx: Transaction, where: Condition, now: int, min_records: int) -> list[str]:
+def much_described(tx: Transaction, where: Condition, now: int, after: int, min_records: int) -> list[str]:
     """Return the entities whose relations enough current records state, most first."""
     ends = " UNION ALL ".join(
-        f"SELECT {end} AS entity_id, key FROM claims WHERE relation_id IS NOT NULL"
+        f"SELECT {end} AS entity_id, key FROM claims WHERE key > :after AND relation_id || '' <> ''"
         for end in ("holder_id", "value_id")
     )
     return tx.column(
@@ -144,6 +146,7 @@ def much_described(tx: Transaction, where: Condition, now: int, min_records: int
         " ORDER BY count(DISTINCT e.owner_id) DESC, m.canonical_id",
         now=now,
         min_records=min_records,
+        after=after,
         **where.parameters,
     )
 

@@ -218,17 +218,22 @@ def document_openings(tx: Transaction, where: Condition) -> list[Row]:
     )
 
 
-def orphan_entities(tx: Transaction, where: Condition, now: int, limit: int) -> list[Row]:
-    """Return `id` and `name` of the newest entities that have no current relation and only one mention."""
+def orphan_entities(tx: Transaction, where: Condition, now: int, after: int, limit: int) -> list[Row]:
+    """Return `id` and `name` of the latest entities that have no current relation and only one mention.
+
+    That is in a passage whose key comes `after` this one.
+    """
     holds = f"r.valid_to IS NULL OR r.valid_to > {moment_for('r.valid_to', 'now')}"
     return tx.rows(
-        "SELECT c.id, c.name FROM entities c JOIN entities m ON m.canonical_id = c.id"
-        " JOIN mentions x ON x.entity_id = m.id JOIN entries e ON e.key = x.key"
-        f" WHERE c.retired_at IS NULL AND {where.sql} AND e.kind IN ('episode', 'fact')"
+        "SELECT c.id, c.name FROM mentions x CROSS JOIN entities m ON m.id = x.entity_id"
+        " CROSS JOIN entities c ON c.id = m.canonical_id CROSS JOIN entries e ON e.key = x.key"
+        f" WHERE x.key > :after AND c.retired_at IS NULL AND {where.sql} AND e.kind IN ('episode', 'fact')"
+        " AND (SELECT y.key FROM entities o CROSS JOIN mentions y ON y.entity_id = o.id"
+        " WHERE o.canonical_id = m.canonical_id LIMIT 1 OFFSET 1) IS NULL"
         f" AND NOT EXISTS (SELECT 1 FROM relations r WHERE r.subject_id = c.id AND ({holds}))"
         f" AND NOT EXISTS (SELECT 1 FROM relations r WHERE r.object_id = c.id AND ({holds}))"
-        " AND (SELECT count(*) FROM entities o JOIN mentions y ON y.entity_id = o.id"
-        " WHERE o.canonical_id = c.id) = 1 ORDER BY c.id DESC LIMIT :limit",
+        " ORDER BY x.key DESC, x.entity_id DESC LIMIT :limit",
+        after=after,
         limit=limit,
         now=now,
         **where.parameters,

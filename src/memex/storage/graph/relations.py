@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from memex.domain import times
+from memex.storage import filters
 from memex.storage.database import NO_LIMIT, Condition, Row, Transaction, moment_for
 
 _HAS_NO_MEMBER = "NOT EXISTS (SELECT 1 FROM entities WHERE community_id = communities.id)"
@@ -43,6 +44,21 @@ def with_evidence(where: Condition) -> Condition:
         f" WHERE c.relation_id = r.id AND {where.sql})",
         where.parameters,
     )
+
+
+def narrowed(tx: Transaction, where: Condition, folders: Sequence[str]) -> Condition:
+    """Return a test that lists the relations which `where` and its `folders` can leave, if those are few."""
+    in_folders = filters.in_folders("c.folder", folders)
+    if (
+        folders
+        and tx.count(f"claims c WHERE {in_folders.sql}", filters.FEW, **in_folders.parameters) < filters.FEW
+    ):
+        stated = in_folders
+    elif few := filters.few_keys(tx, where):
+        stated = Condition(f"c.key IN ({few})", where.parameters)
+    else:
+        return filters.EVERYTHING
+    return Condition(f"r.id IN (SELECT c.relation_id FROM claims c WHERE {stated.sql})", stated.parameters)
 
 
 def by_id(tx: Transaction, ids: Collection[str]) -> dict[str, RelationRow]:
@@ -105,6 +121,13 @@ def of_types(predicates: Collection[str], min_weight: float) -> Condition:
 
 def count(tx: Transaction, where: Condition, up_to: int = NO_LIMIT) -> int:
     return tx.count(f"relations r WHERE {where.sql}", up_to, **where.parameters)
+
+
+def count_in_folders(tx: Transaction, where: Condition, folders: Sequence[str], up_to: int) -> int:
+    """Count as `count` does, where the condition asks for evidence in these folders. It starts from theirs."""
+    where &= filters.in_folders("x.folder", folders)
+    joined = f"claims x CROSS JOIN relations r ON r.id = x.relation_id WHERE {where.sql}"
+    return tx.count(f"(SELECT DISTINCT r.id FROM {joined}) AS found", up_to, **where.parameters)
 
 
 def first_start(tx: Transaction, where: Condition) -> int | None:

@@ -5,7 +5,7 @@ database, in which some tables lost rows and others got older ones from a backup
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from memex.domain import times
@@ -37,19 +37,25 @@ def count_by(tx: Transaction, column: str, scope: Scope) -> dict[str, int]:
     )
 
 
-def count_in_folders(tx: Transaction, scope: Scope, up_to: int) -> dict[str, int]:
-    """Count the sources in scope that lie directly in each folder, and stop at `up_to` in each."""
-    where = filters.where(scope)
-    totals = tx.tally(
+def folder_names(tx: Transaction, tops: Sequence[str] = ()) -> list[str]:
+    """Return the folders that hold a source, or those in or under `tops`. It leaps along their index."""
+    where = filters.in_folders("name", tops)
+    return tx.column(
         "WITH RECURSIVE found (name) AS (SELECT min(folder) FROM sources UNION ALL"
         " SELECT (SELECT min(folder) FROM sources WHERE folder > name) FROM found WHERE name IS NOT NULL)"
-        " SELECT name, (SELECT count(*) FROM (SELECT 1 FROM sources o"
-        " CROSS JOIN entries e ON e.revision_id = o.revision_id"
-        f" WHERE o.folder = name AND e.ordinal = 1 AND {where.sql} LIMIT :up_to) AS counted)"
-        " AS total FROM found",
-        up_to=up_to,
+        f" SELECT name FROM found WHERE name IS NOT NULL AND {where.sql}",
         **where.parameters,
     )
+
+
+def count_in_folders(tx: Transaction, scope: Scope, names: Sequence[str], up_to: int) -> dict[str, int]:
+    """Count the sources in scope that lie directly in each of these folders, and stop at `up_to` in each."""
+    where = filters.where(scope)
+    rows = (
+        "sources o CROSS JOIN entries e ON e.revision_id = o.revision_id"
+        f" WHERE o.folder = :name AND e.ordinal = 1 AND {where.sql}"
+    )
+    totals = {name: tx.count(rows, up_to, name=name, **where.parameters) for name in names}
     return {folder: total for folder, total in totals.items() if total}
 
 

@@ -11,7 +11,7 @@ from memex.domain.records import Fact
 from memex.domain.scope import Scope
 from memex.storage import filters
 from memex.storage.curation import reviews
-from memex.storage.database import Transaction
+from memex.storage.database import Condition, Transaction
 from memex.storage.operations import usage
 from memex.storage.records import archive
 from memex.storage.records.sources import OwnerRow
@@ -128,31 +128,37 @@ def delete(tx: Transaction, fact_id: str) -> None:
 
 def newest(tx: Transaction, scope: Scope, limit: int, offset: int, *, history: bool = False) -> list[FactRow]:
     """List the facts in scope, latest first. `history` adds those that have ended or not yet begun."""
-    rows, parameters = _in_scope(scope, history)
+    rows, parameters = _in_scope(tx, scope, history)
     sql = f"SELECT f.* FROM {rows} ORDER BY {_START} DESC, e.key DESC LIMIT :limit OFFSET :offset"
     return [FactRow(**row) for row in tx.rows(sql, limit=limit, offset=offset, **parameters)]
 
 
 def count(tx: Transaction, scope: Scope, up_to: int) -> int:
     """Count the facts in scope that hold."""
-    rows, parameters = _in_scope(scope, history=False)
+    rows, parameters = _in_scope(tx, scope, history=False)
     return tx.count(rows, up_to, **parameters)
 
 
 def first_start(tx: Transaction, scope: Scope) -> int | None:
     """Return when the earliest fact in scope began, though it may have ended."""
-    rows, parameters = _in_scope(scope, history=True)
+    rows, parameters = _in_scope(tx, scope, history=True)
     start: int | None = tx.value(f"SELECT {_START} FROM {rows} ORDER BY {_START} LIMIT 1", **parameters)
     return start
 
 
-def _in_scope(scope: Scope, history: bool) -> tuple[str, Mapping[str, Any]]:
+def _in_scope(tx: Transaction, scope: Scope, history: bool) -> tuple[str, Mapping[str, Any]]:
     """Return what follows FROM in a query of the facts in scope, and its parameters."""
     where = filters.where(scope, any_time=history)
     if not history:
         where &= filters.not_outdated(scope.moment)
-    rows = f"facts f CROSS JOIN entries e ON e.fact_id = f.id WHERE e.ordinal = 1 AND {where.sql}"
-    return rows, where.parameters
+        # Like the folder below, this only spares most rows the join.
+        begun = "(f.valid_from IS NULL OR f.valid_from <= :day_after)"
+        where &= Condition(begun, {"day_after": scope.moment + times.DAY})
+    joined = "facts f CROSS JOIN entries e ON e.fact_id = f.id"
+    if few := filters.few_keys(tx, where):
+        joined = f"entries e CROSS JOIN facts f ON f.id = e.fact_id AND e.key IN ({few})"
+    where &= filters.in_folders("(f.folder || '')", scope.folders)
+    return f"{joined} WHERE e.ordinal = 1 AND {where.sql}", where.parameters
 
 
 def describe(tx: Transaction, fact: FactRow) -> Fact:

@@ -214,6 +214,13 @@ def latest(tx: Transaction, where: Condition, limit: int) -> list[int]:
     return tx.column(sql, limit=limit, **where.parameters)
 
 
+def key_before(tx: Transaction, latest: int) -> int:
+    """Return the key after which so many passages were written, or 0 if there are no more than that."""
+    return int(
+        tx.value("SELECT key FROM passages ORDER BY key DESC LIMIT 1 OFFSET :latest", latest=latest) or 0
+    )
+
+
 def first_after(tx: Transaction, key: int, limit: int, newest: bool = False) -> dict[int, str]:
     """Return the first passage of each memory written after this passage, with the id of its owner."""
     rows = tx.rows(

@@ -102,7 +102,6 @@ class RevisionRow:
     ended_at: int | None = None
 
 
-_MAX_SORTED = 1000
 _SELECT_REVISIONS = f"SELECT {', '.join(RevisionRow.__dataclass_fields__)} FROM revisions"
 
 
@@ -316,12 +315,9 @@ def delete(tx: Transaction, source_id: str) -> None:
 def newest(
     tx: Transaction, scope: Scope, limit: int, offset: int
 ) -> list[tuple[SourceRow, RevisionRow | None]]:
-    """List the sources in scope, latest first, each with the revision that the scope sees.
-
-    If a filter leaves few, those are sorted. Otherwise revisions are read in order of time until enough fit.
-    """
+    """List the sources in scope, latest first, each with the revision that the scope sees."""
     where, joined = filters.where(scope), "revisions r CROSS JOIN entries e ON e.revision_id = r.id"
-    if few := next((sql for sql in where.shortlists if _lists_few(tx, sql, where)), None):
+    if few := filters.few_keys(tx, where):
         joined = f"entries e CROSS JOIN revisions r ON r.id = e.revision_id AND e.key IN ({few})"
     rows = tx.rows(
         f"SELECT s.*, n.seen FROM (SELECT r.source_id, r.at, r.id AS seen FROM {joined}"
@@ -335,8 +331,33 @@ def newest(
     return [(SourceRow(**row), shown) for row, shown in zip(rows, seen, strict=True)]
 
 
-def _lists_few(tx: Transaction, shortlist: str, where: Condition) -> bool:
-    return tx.count(f"({shortlist}) AS listed", _MAX_SORTED, **where.parameters) < _MAX_SORTED
+def stored_last(
+    tx: Transaction, scope: Scope, folders: Sequence[str], limit: int, offset: int
+) -> list[SourceRow]:
+    """List the current sources in scope, the latest stored first. `folders` are all those that it covers.
+
+    Unlike the order of dates, this is that of the indexes of folders and kinds, so it costs only a page.
+    """
+    where = filters.where(scope)
+    joined = "sources o CROSS JOIN entries e ON e.revision_id = o.revision_id"
+    # Each test is one walk of an index. Adding '' to a column keeps its index out of the plan.
+    tests: list[Condition] = [filters.EVERYTHING]
+    if few := filters.few_keys(tx, where):
+        joined = f"entries e CROSS JOIN sources o ON o.id = e.source_id AND e.key IN ({few})"
+    elif scope.folders:
+        of_kind = " AND o.kind || '' IN :kind" if scope.kinds else ""
+        tests = [Condition(f"o.folder = :walked{of_kind}", {"walked": folder}) for folder in folders]
+    elif scope.kinds:
+        tests = [Condition("o.kind = :walked", {"walked": kind}) for kind in scope.kinds]
+    sql = f"SELECT o.id FROM {joined} WHERE e.ordinal = 1 AND {{}} ORDER BY o.id DESC LIMIT :limit"
+    ids = [
+        source_id
+        for both in (test & where for test in tests)
+        for source_id in tx.column(sql.replace("{}", both.sql), limit=limit + offset, **both.parameters)
+    ]
+    page = sorted(ids, reverse=True)[offset : offset + limit]
+    rows = tx.rows("SELECT * FROM sources WHERE id IN :ids ORDER BY id DESC", ids=page)
+    return [SourceRow(**row) for row in rows]
 
 
 def describe(tx: Transaction, source: SourceRow, shown: RevisionRow | None = None) -> Source:

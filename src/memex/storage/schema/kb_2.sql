@@ -132,6 +132,7 @@ CREATE TABLE verdicts (
 CREATE INDEX verdicts_by_later ON verdicts (later_key);
 
 CREATE INDEX relations_by_start ON relations (valid_from, id);
+CREATE INDEX claims_by_folder ON claims (folder);
 
 -- The job waits for those that were queued from this id up to its own.
 ALTER TABLE jobs ADD COLUMN follows TEXT;
