@@ -2,12 +2,14 @@
 
 import shutil
 import subprocess
+from datetime import date, timedelta
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from memex.api.knowledge_base import context_of
 from memex.frontends.cli import demo
 from memex.frontends.drawing import graph_page
 from tests.frontends import hostile
@@ -154,6 +156,89 @@ def test_the_graph_expands_filters_pans_and_zooms(page):
     page.get_by_label("Zoom in").click()
     one, other = places()
     assert one - other == pytest.approx(1.3 * (before[0] - before[1]), abs=8)
+
+
+def test_the_marker_fetches_the_day_s_facts_and_keeps_the_focus(page, mx):
+    kb = mx.kb("demo")
+    with context_of(kb).db.write():
+        for n in range(82):
+            begins = date(2025, 1, 1) + timedelta(n)
+            kb.remember(f"Firing {n}", folder="kiln", valid_from=begins, wait=False)
+    page.goto("/kb/demo/facts?folder=kiln&holding=1")
+    page.get_by_role("slider").fill("12")
+    page.get_by_role("slider").press("ArrowRight")
+    expect(page.locator(".axis p")).to_have_text("11 hold on 2025-01-11")
+    expect(page.locator(".holds")).to_have_count(11)
+    expect(page.get_by_role("slider")).to_be_focused()
+    page.get_by_role("slider").fill("62")
+    expect(page.locator("#held")).to_have_text("60 hold")
+    page.get_by_role("link", name="Next").click()
+    expect(page.locator(".axis p")).to_have_text("60 hold on 2025-03-01")
+    expect(page.locator(".holds")).to_have_count(10)
+
+
+def test_a_relation_shows_its_evidence_and_back_shows_the_same_graph(page):
+    def view():
+        places = "nodes => nodes.map(node => [node.ariaLabel, node.getAttribute('transform'), node.classList.value])"
+        controls = "inputs => inputs.map(input => [input.value, input.checked])"
+        return page.locator(".node").evaluate_all(places), page.locator("main input").evaluate_all(controls)
+
+    page.goto("/kb/demo/graph?entity=Wren&hops=1")
+    node(page, "search team").click()
+    expect(node(page, "Project Sonar")).to_be_visible()
+    page.get_by_label("project", exact=True).uncheck()
+    page.get_by_label("Zoom out").click()
+    page.get_by_label("Find a name").fill("team")
+    page.get_by_role("slider").press("ArrowLeft")
+    page.locator(".edge.ended").click()
+    expect(page.locator("aside h2")).to_have_text("Wren member of payments team")
+    before = view()
+    page.get_by_label("Around").fill("Never drawn")
+    page.get_by_role("link", name="Wren is on the payments team.").click()
+    expect(page.locator(".heading .badge.warn")).to_have_text("outdated")
+    page.go_back()
+    expect(page.get_by_role("link", name="Wren is on the payments team.")).to_be_visible()
+    assert view() == before
+
+
+def test_two_presses_lead_from_an_entity_to_its_page(page):
+    page.goto("/kb/demo/graph")
+    page.get_by_role("button", name="Heron", exact=True).focus()
+    page.keyboard.type("\n\n")
+    expect(page.locator("h1")).to_have_text("Heron")
+    page.goto("/kb/demo/graph?hops=1")
+    page.get_by_label("Find a name").focus()
+    page.keyboard.type("kaf\n\n")
+    expect(page.locator("h1")).to_have_text("Kafka")
+    page.goto("/kb/demo/entities?name=Wern")
+    page.get_by_role("link", name="Wren").click()
+    expect(page.locator("h1")).to_have_text("Wren")
+
+
+def test_on_a_phone_a_folder_shows_its_notes_and_their_links_look_like_links(page, mx):
+    for n in range(40):
+        Path(f"notes/shelf {n:02}").mkdir(parents=True)
+        Path(f"notes/shelf {n:02}/Note {n}.md").write_text(f"Before [[Note {n + 1}]]")
+    mx.kb("demo").vaults.add("notes")
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.goto("/kb/demo/folders")
+    page.locator(".tree").get_by_text("shelf 30").click()
+    note = page.get_by_role("link", name="Note 30")
+    expect(note).to_be_in_viewport()
+    expect(note).not_to_have_css("color", page.evaluate("getComputedStyle(document.body).color"))
+    note.click()
+    expect(page.locator(".prose a")).to_have_css("text-decoration-line", "underline")
+    page.locator(".prose a").click()
+    expect(page.locator("h1")).to_have_text("Note 31")
+
+
+def test_the_menu_of_knowledge_bases_closes_on_escape_and_on_a_click_outside(page):
+    page.goto("/kb/demo/status")
+    for close in (lambda: page.keyboard.press("Escape"), page.locator("h1").click):
+        page.locator(".switcher summary").click()
+        expect(page.locator(".switcher a")).to_be_visible()
+        close()
+        expect(page.locator(".switcher a")).to_be_hidden()
 
 
 def test_stored_markup_does_nothing_on_any_page_or_in_the_exported_graph(page, mx):

@@ -145,7 +145,7 @@ class Drawing {
     // The link stays while the rest is written anew, so that it can hold the focus.
     const details = add(panel, "section", { "aria-live": "polite" });
     [this.summary, this.link, this.list] = ["div", "a", "ul"].map((tag) => add(details, tag));
-    details.onkeydown = ({ key }) => key === "Escape" && (this.chosen?.from ?? this.chosen)?.shape.focus();
+    details.addEventListener("keydown", ({ key }) => key === "Escape" && (this.chosen?.from ?? this.chosen)?.shape.focus());
   }
 
   // What is already drawn stays where it is, and the rest starts in a spiral around `origin`.
@@ -243,14 +243,12 @@ class Drawing {
   }
 
   describeNode(node) {
+    const { relation } = this.options;
     add(this.summary, "h2", {}, node.name);
     add(this.summary, "p", {}, `${node.type} · ${node.summary}`);
     for (const edge of node.edges.filter((link) => link.begins <= this.moment)) {
       const item = add(this.list, "li", { class: edge.ends <= this.moment ? "ended" : "" });
-      add(item, "button", {}, sentence(edge)).onclick = () => {
-        this.choose(edge);
-        this.link.focus();
-      };
+      add(item, relation ? "a" : "span", relation ? { href: relation + edge.id } : {}, sentence(edge));
       add(item, "small", {}, `${spanOf(edge)}, weight ${edge.weight.toFixed(2)}`);
     }
   }

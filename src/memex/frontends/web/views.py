@@ -1,7 +1,7 @@
 """The pages of the web UI. Each view takes a `Visit`, which is one request, and renders one template."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property, partial, wraps
@@ -19,6 +19,7 @@ from memex.domain import limits, setting_files, times
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import Address, id_in, source_address
 from memex.domain.records import Entity, Fact, Revision, Source, to_wire
+from memex.domain.results import Hit
 from memex.domain.scope import FILTERS, SEARCH_MODES, Filters
 from memex.domain.settings import Settings
 from memex.domain.upkeep import MEMORY_KINDS
@@ -84,10 +85,12 @@ class Visit:
             words += ["--db", shown]
         return "".join(f" {shlex.quote(word)}" for word in words)
 
-    def passage_now(self, kind: str, owner_id: str, passage: str) -> str:
-        """Return a passage, or the present text of its note if that no longer holds it."""
+    def passage_now(self, kind: str, owner_id: str, title: str | None, text: str) -> tuple[str | None, str]:
+        """Return a passage's title and text. If its note no longer holds it, the text is all that is there now."""
         note = self.browsing.note(source_address(owner_id)) if kind == "note" else None
-        return passage if not note or note.state == "indexed" or passage.strip() in note.text else note.text
+        if not note or note.state == "indexed":
+            return title, text
+        return note.title, text if text.strip() in note.text else note.text
 
     def text(self, name: str) -> str | None:
         """Return a query parameter, or None if it is missing or blank, as a form's empty field is."""
@@ -233,16 +236,23 @@ def search_page(visit: Visit) -> Response:
     return visit.render(
         "search",
         result=result,
-        hits=[
-            (hit, text, bars, wording.matched_terms(hit))
-            for hit, bars in zip(hits, wording.score_bars(hits), strict=True)
-            if (text := visit.passage_now(hit.type, hit.id, hit.content))
-        ],
+        hits=[(hit, bars, wording.matched_terms(hit)) for hit, bars in _hits_now(visit, hits)],
         facts=kb.facts(limit=limit, **filters) if is_listing else [],
         listing=visit.listing(partial(visit.browsing.sources, **filters)) if is_listing else None,
         limit=limit,
         recent=[] if result else list(dict.fromkeys(logged.query for logged in kb.recent_queries(limit=12))),
     )
+
+
+def _hits_now(visit: Visit, hits: list[Hit]) -> Iterator[tuple[Hit, list[wording.Bar]]]:
+    """Yield each hit with the bars of its score. A note is given as it is now, unless it was deleted."""
+    for hit, bars in zip(hits, wording.score_bars(hits), strict=True):
+        title, text = visit.passage_now(hit.type, hit.id, hit.title, hit.content)
+        if text:
+            yield (
+                replace(hit, title=title, content=text, section=hit.section if text == hit.content else None),
+                bars,
+            )
 
 
 _TOKENS_PER_PAGE = 20_000
