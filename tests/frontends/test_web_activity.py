@@ -11,7 +11,7 @@ from memex.frontends.web.app import create_app
 from tests.frontends.http.serving import KB as API
 from tests.frontends.http.serving import serving
 from tests.frontends.test_web import digests
-from tests.frontends.web_client import crawl, page_at, texts, web_client
+from tests.frontends.web_client import page_at, texts, web_client
 from tests.hooks.editor import Session, repository
 
 KB, KILN = "/kb/default/", "projects/example.com/demo/kiln"
@@ -54,7 +54,8 @@ def test_the_brief_is_what_the_next_agent_gets_and_showing_it_changes_no_byte(cl
     before = digests(data)
     page = page_at(client, KB, project=KILN)
     for_codex = page_at(client, KB, project=KILN, editor="codex").select_one("#brief pre").text
-    crawl(client, KB, alike=1)
+    for name in ("inbox", "conversations", "recalls"):
+        page_at(client, KB + name)
     assert digests(data) == before
     assert page.select_one("#brief pre").text == (
         given := Session(kiln).event("SessionStart", source="startup")

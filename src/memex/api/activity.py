@@ -100,7 +100,7 @@ class Activity:
             kept = (facts.get(tx, fact_id) for fact_id in activity.facts_of(tx, thread, MAX_FACTS_KEPT))
             return Transcript(
                 outline=brief.outline(tx, thread),
-                diary=diary and reads.describe_source(tx, diary, None),
+                diary=reads.describe_source(tx, diary, None) if diary else None,
                 summary=sources.content(tx, diary.revision_id) if diary and is_written else "",
                 first=self._write(tx, opening[0]["id"]) if opening else None,
                 todos=[(item.text, item.state == COMPLETED) for item in mining.todos_in(listed)],

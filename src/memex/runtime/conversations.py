@@ -213,7 +213,9 @@ def next_brief(context: Context, folder: str, editor: str) -> Brief:
         setting = "on_start lacks inject" if values["hooks"] else "hooks is off"
         return Brief(text="", tokens=0, items=[], withheld=f"the setting {setting}")
     branch = current_branch(directory) if directory else ""
-    shared = shared_index.catch_up(context, directory and shared_files.list_files(directory), math.inf)
+    shared = shared_index.catch_up(
+        context, shared_files.list_files(directory) if directory else None, math.inf
+    )
     where = scope_of(
         {"project": folder, "thread": "", "since": 0, "editor": editor} | shared.as_request(), in_scope
     )

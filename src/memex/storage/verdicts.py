@@ -391,14 +391,18 @@ def deny(tx: Transaction, keys: Collection[int], others: Collection[int]) -> Non
     tx.run(sql, keys=keys, others=others)
 
 
+def undeny(tx: Transaction, keys: Collection[int], others: Collection[int]) -> None:
+    sql = f"UPDATE verdicts SET outcome = substr(outcome, {len(DENIED) + 1}) WHERE {_BETWEEN} AND {IS_DENIED}"
+    tx.run(sql, keys=keys, others=others)
+
+
 def reopen(tx: Transaction, keys: Collection[int], others: Collection[int]) -> bool:
     """Undo the denial or confirmation of verdicts between two sets of passages. True if one was confirmed.
 
     The judge is not asked again, since among other neighbours it might be sure of what it had only doubted.
     """
     pair = {"keys": keys, "others": others}
-    undenied = f"substr(outcome, {len(DENIED) + 1})"
-    tx.run(f"UPDATE verdicts SET outcome = {undenied} WHERE {_BETWEEN} AND {IS_DENIED}", **pair)
+    undeny(tx, keys, others)
     doubted = f"judge = '{MODEL}', outcome = '{MAY_REPLACE}', confidence = 0.5"
     # Those without a statement only lead a chain on.
     tx.run(f"DELETE FROM verdicts WHERE {_BETWEEN} AND judge = '{CALLER}' AND statement IS NULL", **pair)

@@ -94,10 +94,10 @@ def follow_both_hold(tx: Transaction, review: Row) -> None:
     """Follow an answer that two records both hold, or its withdrawal."""
     later, earlier = (passages.keys_of_owner(tx, id_in(review[side])) for side in ("subject", "other"))
     if reviews.is_declined(tx, review["subject"], review["other"]):
-        verdicts.remove(tx, later, earlier)
+        verdicts.deny(tx, later, earlier)
         edits.follow_verdicts(tx, later)
     elif later and earlier:
-        verdicts.judge_again(tx, later, earlier, "sync")
+        verdicts.undeny(tx, later, earlier)
     rederive(tx, claims.of_passages(tx, [*later, *earlier]), whole_slots=True)
 
 

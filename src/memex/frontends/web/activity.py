@@ -55,8 +55,9 @@ def inbox_page(visit: Visit) -> Response:
 
 def conversations_page(visit: Visit) -> Response:
     activity = Activity(visit.kb)
-    narrowed = {name: visit.text(name) for name in ("folder", "branch", "file")}
-    listing = visit.listing(partial(visit.kb.journal.conversations, **narrowed), size=_CONVERSATIONS_A_PAGE)
+    folder, branch, file = map(visit.text, ("folder", "branch", "file"))
+    fetch = partial(visit.kb.journal.conversations, folder=folder, branch=branch, file=file)
+    listing = visit.listing(fetch, size=_CONVERSATIONS_A_PAGE)
     return visit.render(
         "conversations", listing=listing, projects=activity.projects(), unstored=activity.unstored()
     )
