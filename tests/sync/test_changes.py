@@ -209,6 +209,17 @@ def test_scopes_stay_apart_and_erasing_one_travels(pair):
     assert laptop.texts() == ["Wren lives in Porto"]
 
 
+def test_the_last_put_of_a_value_holds_everywhere(pair):
+    laptop, desk = pair
+    laptop.kb.values.put(["prefs"], "city", {"text": "Wren lives in Ghent"})
+    settle(laptop, desk)
+    laptop.kb.values.put(["prefs"], "city", {"text": "Wren lives in Turku"})
+    desk.kb.values.put(["prefs"], "city", {"text": "Wren lives in Porto"})
+    settle(laptop, desk)
+    assert laptop.kb.values.get(["prefs"], "city").value == {"text": "Wren lives in Porto"}
+    assert (laptop.export(), laptop.relations()) == (desk.export(), [])
+
+
 def test_notes_of_a_vault_stay_with_their_files(pair, tmp_path):
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes" / "Tides.md").write_text("The tide tables are in the shed")

@@ -101,6 +101,15 @@ def status(context: Context) -> Status:
         )
 
 
+def _sync_status(context: Context, tx: Transaction) -> SyncStatus | None:
+    """Return the state of syncing. It names this machine's paths, so a remote caller gets none."""
+    if tx.scope or context.channel == "http" or Membership.load(tx) is None:
+        return None
+    from memex.runtime import sync
+
+    return sync.status(context)
+
+
 def backlog(resources: Resources, tx: Transaction) -> Backlog:
     """Return what is pending, with a hint on the most pressing thing to do."""
     model, queue, stuck = vectors.models(tx).current, jobs.count_by_status(tx), jobs.count_stuck(tx)
@@ -138,15 +147,6 @@ def backlog(resources: Resources, tx: Transaction) -> Backlog:
         agent_llm=agent,
         hint=hint,
     )
-
-
-def _sync_status(context: Context, tx: Transaction) -> SyncStatus | None:
-    """Return the state of syncing. It names this machine's paths, so a remote caller gets none."""
-    if tx.scope or context.channel == "http" or Membership.load(tx) is None:
-        return None
-    from memex.runtime import sync
-
-    return sync.status(context)
 
 
 def _agent_usage(resources: Resources, tx: Transaction) -> AgentUsage | None:

@@ -28,6 +28,7 @@ from memex.storage.sync.record_parts import (
     ARCHIVED,
     AUDIT,
     CHILDREN,
+    CONTENT,
     CURRENT,
     DATES,
     ERASURES,
@@ -207,6 +208,10 @@ class Receiver:
             return False
         if name.startswith(DATES):
             return record_parts.write_dates(tx, row, name, new)
+        if name == CONTENT:  # Its passages are cut again, like those of any text that has none.
+            writer.remove_passages(tx, row["id"])
+            record_parts.write_content(tx, row, new)
+            return True
         if kind in (graph_decisions.PARDON, graph_decisions.VERDICT):
             return graph_decisions.apply_to_record(tx, name, old, new)
         if kind == IDENTITIES and new and (twin := sources.with_identity(tx, new["hash"])):
