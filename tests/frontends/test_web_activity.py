@@ -78,6 +78,7 @@ def test_the_latest_write_comes_first_with_its_writer_whatever_its_date(client, 
     assert texts(page, "#latest .writer") == ["by you, at the command line", *["by Claude Code"] * 2]
 
 
+@pytest.mark.long
 @pytest.mark.anyio
 async def test_a_token_and_an_mcp_client_are_named_as_writers(plain_kb):
     with serving() as server:
@@ -122,6 +123,20 @@ def test_a_conversation_is_whole_and_its_recalls_say_why(client, plain_kb, kiln)
     assert "Celsius" not in page_at(client, KB + "conversation", id=first.id).text
 
 
+def test_a_mined_log_names_its_editor(client, plain_kb, kiln):
+    session = Session(kiln)
+    session.log("user", "Which glaze suits the mugs?")
+    plain_kb.journal.mine(session.transcript)
+    assert texts(page_at(client, KB), "#latest .writer") == ["by Claude Code"]
+
+
+def test_a_contradiction_that_a_wiki_flags_is_in_the_inbox(client, mx):
+    wiki = mx.wikis.create("studio")
+    Path(wiki.info().path, "wiki/kiln.md").write_text("# Kiln\n\n> **Contradiction:** cone 6, or cone 8?\n")
+    mx.kb("studio").status()
+    assert texts(page_at(client, "/kb/studio/inbox"), ".question .passage") == ["cone 6, or cone 8?"]
+
+
 def post(caller, action, uri, value="", headers=FROM_THE_PAGE, root="/ui"):
     body = {"steps": [[action, uri, value]], "confirmed": True}
     return caller.post(f"{root}{KB}act", json=body, headers=headers)
@@ -149,6 +164,7 @@ def test_each_token_gets_the_buttons_that_it_may_use_and_no_more(plain_kb):
     assert [event.action for event in plain_kb.history(uri).events] == ["store"]
 
 
+@pytest.mark.long
 def test_a_token_acts_only_in_its_scope(plain_kb):
     ours, theirs = (plain_kb.scoped("users", name).store(f"Tea for {name}").uri for name in ("ada", "ben"))
     with serving() as server:
