@@ -4,7 +4,6 @@ The knowledge bases are those of `benchmarks.scale`, with facts, conversations a
 Pages are found by following links. Those that differ only in their parameters' values count as one.
 """
 
-import os
 import random
 import shutil
 import statistics
@@ -118,7 +117,6 @@ def _mean_seconds(client: TestClient, urls: list[str], _round: int) -> float:
 
 def main() -> None:
     options = harness.parser(__doc__).parse_args()
-    os.environ["MEMEX_BACKUP_MIB"] = "0"  # A backup would go on copying while pages are timed.
     questions = large.questions(options.data, 8)
     built = large.folders(options.data, options.model, options.cache, _SIZES)
     kept = (options.cache / "large" / f"{options.model}-web").absolute()

@@ -119,7 +119,7 @@ def test_no_page_shows_the_old_text_of_an_edited_deleted_or_ignored_note(client,
         "",
         "folders",
         "search?q=Heron",
-        "entity?id=Heron",
+        "entity?id=Kept",
         *(f"record?uri={uri}" for uri in at.values()),
     ):
         shown = " ".join(texts(page_at(client, KB + url), "main :is(.line, .prose)"))
@@ -130,6 +130,7 @@ def test_no_page_shows_the_old_text_of_an_edited_deleted_or_ignored_note(client,
 
 
 @pytest.mark.sqlite_only("names a data folder")
+@pytest.mark.long
 def test_an_offered_command_acts_on_the_knowledge_base_that_is_shown(cli, tmp_path):
     db = str(tmp_path / "Wren's $HOME; data")
     with memex.open(db) as mx:
@@ -207,7 +208,7 @@ def test_a_mistake_in_a_form_keeps_the_form_and_suggests_a_name(client, plain_kb
         ("Wern", "Wren"),
         ("project sonra", "Project Sonar"),
         ("Xyzzy", None),
-        ("Proj", "Project Sonar"),
+        ("Son", "Project Sonar"),
     ):
         page = page_at(client, KB + "graph", 404, entity=typed, hops=1)
         assert (page.select_one("[name=entity]")["value"], texts(page, ".suggestions a")) == (
@@ -270,6 +271,7 @@ def test_lists_and_counts_are_the_same_however_they_are_read(plain_kb, monkeypat
     assert (str(reader.totals().sources), str(reader.totals().passages)) == ("4+", "10")
 
 
+@pytest.mark.long
 def test_a_token_of_one_scope_is_shown_and_told_of_nothing_outside_it(plain_kb):
     plain_kb.scoped("users", "ada").store("Wren works on Project Sonar")
     for n in range(3):

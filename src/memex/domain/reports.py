@@ -123,6 +123,7 @@ class Backlog:
     stuck_jobs: int = 0
     spooled: int = 0
     agent_llm: AgentUsage | None = None
+    sync: SyncStatus | None = None
     hint: str | None = None
 
 
@@ -149,7 +150,6 @@ class Status(Backlog):
     doubtful_names: int
     unapproved: int = 0
     shared_problems: list[str] = field(default_factory=list)
-    sync: SyncStatus | None = None
     not_capturing: str | None = None
 
 

@@ -96,21 +96,20 @@ def status(context: Context) -> Status:
                 for project, view in views.items()
                 for problem in view.problems
             ],
-            sync=_sync_status(context, tx),
             **vars(backlog(context, tx)),
         )
 
 
-def backlog(resources: Resources, tx: Transaction) -> Backlog:
+def backlog(context: Context, tx: Transaction) -> Backlog:
     """Return what is pending, with a hint on the most pressing thing to do."""
     model, queue, stuck = vectors.models(tx).current, jobs.count_by_status(tx), jobs.count_stuck(tx)
-    state = resources.models.state(model)
+    state = context.models.state(model)
     # The user's agent and hooks work for the whole knowledge base.
-    agent = None if tx.scope else _agent_usage(resources, tx)
-    hook_failure = None if tx.scope else _hook_failure(resources.kb_id)
+    agent = None if tx.scope else _agent_usage(context, tx)
+    hook_failure = None if tx.scope else _hook_failure(context.kb_id)
     hint: str | None
-    if resources.db.is_known_damaged():
-        hint = str(database.damaged_error(resources.db.file))
+    if context.db.is_known_damaged():
+        hint = str(database.damaged_error(context.db.file))
     elif stuck:
         hint = "a job is stuck, since its process died or stalled; to finish it, run: memex jobs run"
     elif state == "disabled":
@@ -134,8 +133,9 @@ def backlog(resources: Resources, tx: Transaction) -> Backlog:
             key=lambda failure: failure.at,
             default=None,
         ),
-        spooled=0 if tx.scope else len(Spool(freshness.hooks_folder(resources)).captured()),
+        spooled=0 if tx.scope else len(Spool(freshness.hooks_folder(context)).captured()),
         agent_llm=agent,
+        sync=_sync_status(context, tx),
         hint=hint,
     )
 

@@ -5,7 +5,7 @@ Stored text can link to another record, and to nothing else.
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -32,9 +32,9 @@ _WIKILINK = re.compile(r"!?\[\[(?P<target>[^\[\]\n|]{1,1000}?)(?:\\?\|(?P<label>
 _CALLOUT = re.compile(r"(?<=> )\[!([\w-]+)\][+-]?")
 _EXTERNAL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
 # A word in which these occur is a path, a pattern, a product or a name from code, and holds no emphasis.
-_LITERAL = re.compile(r"\\[^\W_]|:\\|__\w+__|/\*|(?<!\*)\*\.\w|[^\W_]\*[^\W_]|\.\*\W*\w")
-_WORD_REACH = 200
-_SNIPPET_LENGTH, _SNIPPET_LEAD = 320, 80
+_LITERAL = re.compile(r"\\[^\W_]|:\\|__[^\W_]\w*__|/\*|(?<!\*)\*\.\w|[^\W_]\*[^\W_]|\.\*\W?\w")
+_UNSPACED = re.compile(r"\S{1,300}")
+_SNIPPET_LENGTH, _SNIPPET_LEAD, _MAX_SNIPPET_SOURCE = 320, 80, 20_000
 
 
 def is_markdown(kind: str, speaker: str | None = None) -> bool:
@@ -72,7 +72,7 @@ def render_typed(text: str, link: Linker) -> Markup:
 def snippet(text: str, kind: str, speaker: str | None = None, terms: Collection[str] = ()) -> Markup:
     """Return a few lines of a text without its markdown, from just before the first of the terms, marked."""
     if is_markdown(kind, speaker):
-        text = _without_markup(text) or text
+        text = _without_markup(text[:_MAX_SNIPPET_SOURCE]) or text
     is_match = _matcher(terms)
     first = next((word.start() for word in _WORD.finditer(text) if is_match(word[0])), 0)
     start = min(first - _SNIPPET_LEAD, len(text) - _SNIPPET_LENGTH) if first > _SNIPPET_LENGTH // 2 else 0
@@ -122,15 +122,18 @@ def _substitute(pattern: re.Pattern[str], by: Callable[[re.Match[str]], Markup],
 def _parse_literal(state: StateInline, silent: bool) -> bool:
     """Take a backslash, star or underscore as text where it is part of a word such as `__init__.py`."""
     text, at = state.src, state.pos
-    if text[at] not in "\\*_":
-        return False
-    before = text[max(at - _WORD_REACH, 0) : at + 1].rsplit(maxsplit=1)[-1]
-    if not _LITERAL.search(before[:-1] + text[at : at + _WORD_REACH].split(maxsplit=1)[0]):
+    if text[at] not in "\\*_" or at not in _literal_places(text):
         return False
     if not silent:
         state.pending += text[at]
     state.pos += 1
     return True
+
+
+@lru_cache(maxsize=4)
+def _literal_places(text: str) -> frozenset[int]:
+    words = (word for word in _UNSPACED.finditer(text) if _LITERAL.search(word[0]))
+    return frozenset(place for word in words for place in range(*word.span()))
 
 
 def _parse_wikilink(state: StateInline, silent: bool) -> bool:
