@@ -176,7 +176,7 @@ def _render_wikilink(_: RendererHTML, tokens: Sequence[Token], index: int, __: o
     path = _note_target(token)[0]
     if path in env["notes"]:
         return str(Markup('<span class="target">file: {}</span>').format(path))
-    return str(Markup('<span class="broken" title="No note has this name">{}</span>').format(token.info))
+    return str(Markup('<span class="broken" title="Nothing in the vault has this name">{}</span>').format(token.info))
 
 
 def _heading_open(_: RendererHTML, tokens: Sequence[Token], index: int, __: object, env: _Env) -> str:
