@@ -7,8 +7,10 @@ POSTGRES := .cache/postgres
 SHELLS := .cache/shells
 RCLONE := .cache/rclone
 EDITORS := .cache/editors
+FRAMEWORKS := .cache/frameworks
 # The markers of tests that run only under a target of their own.
-APART := large_models or ollama or schema or browser or tui or indexes or sandbox or install or shells or editors or carriers
+APART := large_models or ollama or schema or browser or tui or indexes or sandbox or install or shells or editors \
+	or carriers or frameworks
 IN_THE_SUITE := not ($(APART) or long or wiki_processes or postgres)
 CHECKS ?= check test-install
 WORKERS ?= auto
@@ -21,6 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 SCRATCH := MEMEX_HOME="$(CURDIR)/.cache/home"
 # Further BLAS threads would only spin, in every process that a test starts.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q
+WITH_FRAMEWORKS := OPENBLAS_NUM_THREADS=1 $(FRAMEWORKS)/bin/pytest -q
 # The tests with a marker. Collecting only the files that name it saves seconds.
 marked = -m $(1) $(shell grep -rlw --include='test_*.py' $(1) tests | sort)
 # A backup in the background would disturb the timings.
@@ -84,6 +87,10 @@ test-schema: $(INSTALLED) ## The HTTP API against its OpenAPI schema
 
 test-indexes: $(INSTALLED) ## sqlite-vec and Chroma
 	$(PYTEST) $(call marked,indexes)
+
+test-frameworks: get-frameworks get-postgres ## The adapters and examples with real agent frameworks
+	$(WITH_FRAMEWORKS) $(call marked,frameworks)
+	$(WITH_FRAMEWORKS) --postgres tests/integrations/test_adk.py tests/integrations/test_langgraph.py
 
 test-models: $(INSTALLED) ## Those that need further models
 	$(PYTEST) $(call marked,large_models)
@@ -221,6 +228,7 @@ get-from-conda: get-postgres get-pythons get-shells get-ollama get-rclone
 get-postgres: $(if $(POSTGRES_URL),,$(POSTGRES)/bin/postgres)
 get-shells: $(SHELLS)/bin/zsh
 get-editors: $(EDITORS)/.installed
+get-frameworks: $(FRAMEWORKS)/.installed
 get-pythons: .cache/python-oldest/bin/python .cache/python-newest/bin/python
 
 get-models: $(INSTALLED)
@@ -261,6 +269,11 @@ $(EDITORS)/.installed: tests/editors/package.json
 	mkdir -p $(EDITORS) && cp $< $(EDITORS)
 	$(WITH_NODE) npm install --prefix $(EDITORS) --cache .cache/npm --no-package-lock --ignore-scripts \
 		--no-audit --no-fund --no-update-notifier --loglevel error
+	touch $@
+
+$(FRAMEWORKS)/.installed: tests/integrations/requirements.txt $(INSTALLED)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FRAMEWORKS)
+	$(BIN)/uv pip install --quiet --python $(FRAMEWORKS) --editable '.[adk,langgraph,postgres]' --requirement $<
 	touch $@
 
 .cache/python-oldest/bin/python:

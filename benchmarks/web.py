@@ -1,6 +1,6 @@
 """Each page of the web UI, at 1,000 records and at 100,000: python -m benchmarks.web DATA
 
-The knowledge bases are those of `benchmarks.scale`, with facts, conversations and recalls added in proportion.
+The knowledge bases are those of `benchmarks.scale`, with a share of facts, conversations and recalls added.
 Pages are found by following links. Those that differ only in their parameters' values count as one.
 """
 

@@ -40,17 +40,6 @@ def agent_usage(used: AgentUsage) -> str:
     return f"{used.name}: {today} today, {in_all} in all; {count(used.waiting, 'conversation')} waiting"
 
 
-def job_state(job: Job | WikiJob) -> str:
-    return "stuck" if job.stuck else job.status
-
-
-def job_counts(backlog: Backlog) -> dict[str, int]:
-    """Count the jobs in each state, with the stuck apart from the running."""
-    running = backlog.jobs.get("running", 0) - backlog.stuck_jobs
-    counts = backlog.jobs | {"running": running, "stuck": backlog.stuck_jobs}
-    return {state: number for state, number in counts.items() if number > 0}
-
-
 def sync_rows(state: SyncStatus) -> list[tuple[str, str]]:
     """Return the labels and lines that tell where a knowledge base syncs, with whom, and what is stuck."""
     only = f", only {', '.join(folder or '/' for folder in state.folders)}" if state.folders else ""
@@ -65,6 +54,17 @@ def sync_rows(state: SyncStatus) -> list[tuple[str, str]]:
     if (more := len(state.stuck) - MAX_PROBLEMS_SHOWN) > 0:
         rows.append(("Stuck", f"and {more:,} more"))
     return rows
+
+
+def job_state(job: Job | WikiJob) -> str:
+    return "stuck" if job.stuck else job.status
+
+
+def job_counts(backlog: Backlog) -> dict[str, int]:
+    """Count the jobs in each state, with the stuck apart from the running."""
+    running = backlog.jobs.get("running", 0) - backlog.stuck_jobs
+    counts = backlog.jobs | {"running": running, "stuck": backlog.stuck_jobs}
+    return {state: number for state, number in counts.items() if number > 0}
 
 
 def standing(record: Hit | Source | Fact | Excerpt) -> str:

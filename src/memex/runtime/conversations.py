@@ -205,6 +205,7 @@ def next_brief(context: Context, folder: str, editor: str) -> Brief:
     """Build the brief as the hook would in the project's latest directory."""
     editor = choose("editor", editor, catalog.NAMES)
     in_scope = bool(context.db.scope)  # A scope knows nothing of this machine's directories.
+    folder = names.folder_in(context.db.scope, folder)
     checkouts = [] if in_scope else projects.latest_checkouts()
     known = [Path(checkout.path) for checkout in checkouts if checkout.folder == folder]
     directory = next((path for path in reversed(known) if path.is_dir()), None)
@@ -213,7 +214,9 @@ def next_brief(context: Context, folder: str, editor: str) -> Brief:
         setting = "on_start lacks inject" if values["hooks"] else "hooks is off"
         return Brief(text="", tokens=0, items=[], withheld=f"the setting {setting}")
     branch = current_branch(directory) if directory else ""
-    shared = shared_index.catch_up(context, directory and shared_files.list_files(directory), math.inf)
+    shared = shared_index.catch_up(
+        context, shared_files.list_files(directory) if directory else None, math.inf
+    )
     where = scope_of(
         {"project": folder, "thread": "", "since": 0, "editor": editor} | shared.as_request(), in_scope
     )

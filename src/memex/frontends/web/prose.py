@@ -96,14 +96,17 @@ def _without_markup(text: str) -> str:
     """Return the words of markdown on one line, without its front matter, images and links' targets."""
     line = ""
     for block in _PARSER.parse(_CALLOUT.sub("", _FRONT_MATTER.sub("", text))):
-        shown = (
-            token for token in block.children or [block] if token.type != "image" and token.markup != "!"
-        )
-        if words := "".join(
-            " " if token.type.endswith("break") else token.content for token in shown
-        ).split():
+        if words := "".join(map(_text_of, block.children or [block])).split():
             line += (" · " if line[-1:].isalnum() else " ") + " ".join(words)
     return line.strip()
+
+
+def _text_of(token: Token) -> str:
+    if token.type == "image" or token.markup == "!":
+        return ""
+    if token.type == "list_item_open" and token.info:  # Its number may be a year.
+        return token.info + token.markup
+    return " " if token.type.endswith("break") else token.content
 
 
 def _inline(tokens: Sequence[Token]) -> Iterator[Token]:
@@ -176,7 +179,7 @@ def _render_wikilink(_: RendererHTML, tokens: Sequence[Token], index: int, __: o
     path = _note_target(token)[0]
     if path in env["notes"]:
         return str(Markup('<span class="target">file: {}</span>').format(path))
-    return str(Markup('<span class="broken" title="Nothing in the vault has this name">{}</span>').format(token.info))
+    return str(Markup('<span class="broken" title="Not in the vault">{}</span>').format(token.info))
 
 
 def _heading_open(_: RendererHTML, tokens: Sequence[Token], index: int, __: object, env: _Env) -> str:
