@@ -179,7 +179,7 @@ def test_the_marker_fetches_the_day_s_facts_and_keeps_the_focus(page, mx):
 
 def test_a_relation_shows_its_evidence_and_back_shows_the_same_graph(page):
     def view():
-        places = "nodes => nodes.map(node => [node.ariaLabel, node.getAttribute('transform'), node.classList.value])"
+        places = "nodes => nodes.map(node => node.cloneNode().outerHTML)"
         controls = "inputs => inputs.map(input => [input.value, input.checked])"
         return page.locator(".node").evaluate_all(places), page.locator("main input").evaluate_all(controls)
 

@@ -124,7 +124,7 @@ def count(tx: Transaction, where: Condition, up_to: int = NO_LIMIT) -> int:
 
 
 def count_in_folders(tx: Transaction, where: Condition, folders: Sequence[str], up_to: int) -> int:
-    """Count as `count` does, where the condition asks for evidence in these folders. It starts from theirs."""
+    """Count as `count` does, for a condition that asks for evidence in these folders, from their claims."""
     where &= filters.in_folders("x.folder", folders)
     joined = f"claims x CROSS JOIN relations r ON r.id = x.relation_id WHERE {where.sql}"
     return tx.count(f"(SELECT DISTINCT r.id FROM {joined}) AS found", up_to, **where.parameters)
