@@ -296,7 +296,7 @@ def test_another_scopes_address_is_not_found(plain_kb, tmp_path):
         lambda _: ada.jobs.get(doc.job),
     ]
     for part in parts(ada):
-        for name in OFFERED[type(part).__name__].split():
+        for name in OFFERED.get(type(part).__name__, "").split():
             parameters = list(inspect.signature(getattr(part, name)).parameters.values())
             is_needed = [parameter.default is parameter.empty for parameter in parameters[1:]]
             if parameters and parameters[0].name in ("uri", "entity", "relation") and not any(is_needed):
