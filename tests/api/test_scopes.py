@@ -286,6 +286,10 @@ def test_another_scopes_address_is_not_found(plain_kb, tmp_path):
     ]
     calls = [
         lambda uri: ada.update(uri, "Changed."),
+        lambda uri: ada.correct(uri, "Changed."),
+        lambda uri: ada.move(uri, "taken"),
+        lambda uri: ada.review.keep(uri, ada.ls()[0].uri),
+        lambda uri: ada.review.reopen(uri, ada.ls()[0].uri),
         lambda uri: ada.ingest("Changed.", revises=uri),
         lambda uri: ada.remember("Changed.", supersedes=uri),
         lambda uri: ada.remember("Changed.", evidence=uri),
