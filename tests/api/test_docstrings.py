@@ -10,12 +10,13 @@ from memex.api.graph import Graph
 from memex.api.journal import Journal
 from memex.api.memex import Tokens
 from memex.api.review import FeedbackLog, Review
+from memex.api.sync import Sync
 from memex.api.upkeep import Jobs, Upkeep
 from memex.api.values import Values
 from memex.api.vaults import Vaults
 from memex.api.wiki import Wiki, Wikis
 
-PARTS = (Chat, FeedbackLog, Graph, Jobs, Journal, Review, Tokens, Upkeep, Values, Vaults, Wiki, Wikis)
+PARTS = (Chat, FeedbackLog, Graph, Jobs, Journal, Review, Sync, Tokens, Upkeep, Values, Vaults, Wiki, Wikis)
 
 
 def gaps_in(function):

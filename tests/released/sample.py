@@ -29,6 +29,7 @@ NOTES = {
     "Glazes.md": "---\ntags: [glaze]\n---\n# Glazes\n\nCeladon needs a reducing fire; see [[Firing]].\n",
     "Firing.md": "# Firing\n\nThe gas kiln takes nine hours to reach cone ten.\n",
 }
+PASSPHRASE = "a fictional passphrase"
 PROMPT = "We decided to use stoneware for all the mugs"
 
 _PAGE = "# Heron\n\nHeron uses Redis [1] and Kafka [2], and is written in Go [3].\n"
@@ -123,6 +124,10 @@ def _fill(mx, notes):
     time.sleep(1.1)
     kb.upkeep.run()
     kb.vaults.add(notes)
+    kb.scoped("users", "Tamsin B.").chat.add(
+        [{"role": "user", "content": "I collect teapots"}], conversation="a"
+    )
+    kb.values.put(("users", "Tamsin B."), "order", {"mugs": 6})
     kb.store("The new shelves came flat-packed", wait=False)
     mx.tokens.create("till", kbs=["default"])
     mx.create_kb("old", description="Last year's orders").store("Order 41 was six teapots")
@@ -153,6 +158,18 @@ def _write_folder(scratch, target):
     }
     hook(event)
     shutil.make_archive(target / "folder", "zip", scratch / "memex")
+
+
+def _write_sync(scratch, target):
+    """The directory of two devices, of which the second has changed what the first wrote."""
+    with memex.open(scratch / "memex") as first, memex.open(scratch / "second") as second:
+        for mx in (first, second):
+            mx.kb().sync.run(scratch / "synced", passphrase=PASSPHRASE)
+        kb = second.kb()
+        kb.update(kb.search("firing on Fridays").results[0].uri, "No firing on Fridays or Sundays")
+        kb.sync.run()
+        (scratch / "synced" / "portrait.json").write_text(json.dumps(portrait(kb)))
+    shutil.make_archive(target / "sync", "zip", scratch / "synced")
 
 
 def _write_postgres(scratch, target):
@@ -198,4 +215,5 @@ if __name__ == "__main__":
     with _anywhere() as place:
         write_notes(place / "notes")
         _write_folder(place, folder)
+        _write_sync(place, folder)
         _write_postgres(place, folder)

@@ -16,8 +16,9 @@ from tests.released import sample
 FORMATS = sorted(each.name for each in sample.HERE.glob("format-*"))
 SCRIPTS = {
     "kb_1.sql": "063710d68d099d59",
-    "kb_2.sql": "8e3dc9b2798321d2",
+    "kb_2.sql": "d77a95480a0258a6",
     "control_1.sql": "144a76b6ce5df772",
+    "control_2.sql": "203ff21423fea6a1",
 }
 
 
@@ -122,6 +123,21 @@ def test_a_released_postgresql_database_opens_whole(released, server_url, tmp_pa
 def test_a_released_export_imports_whole(released, kb, tmp_path):
     kb.import_records(released / "export.jsonl")
     assert_whole(kb, unpack(released / "folder.zip", tmp_path / "unpacked"))
+
+
+@pytest.mark.parametrize(
+    "archive", sorted(sample.HERE.glob("format-*/sync.zip")), ids=lambda path: path.parent.name
+)
+def test_a_released_sync_directory_is_received_whole(archive, plain_kb, tmp_path):
+    then = without_outline_previews(unpack(archive, tmp_path / "synced"))
+    assert plain_kb.sync.run(tmp_path / "synced", passphrase=sample.PASSPHRASE).status.stuck == []
+    now = sample.portrait(plain_kb)
+    for part in ("sources", "texts"):  # The graph has other addresses on each device.
+        for uri, described in then[part].items():
+            assert "/fact/" in uri or shared_with(described, now[part][uri]) == described
+    assert found(plain_kb, "shop opens")[0] == "The shop opens at ten"
+    assert plain_kb.graph.entity("Egret").name == "Heron"
+    assert plain_kb.values.get(("users", "Tamsin B."), "order").value == {"mugs": 6}
 
 
 def test_every_format_has_a_sample_and_its_script_is_as_released():

@@ -112,6 +112,8 @@ def test_a_bad_request_names_its_cause(plain_kb, query, options, cause):
 def test_a_passage_that_awaits_its_vector_is_not_outranked_by_look_alikes(kb):
     kb.import_records({"text": f"Writer 2 filed ticket T2x{number}"} for number in range(7))
     kb.store("Writer 2 filed ticket T2x8", wait=False)
-    with memex.Memex(settings.load(), read_only=True) as reader:  # Any other would embed it first.
+    with memex.Memex(
+        settings.load(), channel="python", read_only=True
+    ) as reader:  # Any other would embed it first.
         assert reader.kb().search("T2x8").results[0].content == "Writer 2 filed ticket T2x8"
     assert kb.status().pending_vectors == 1

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Unpack
@@ -20,7 +19,7 @@ from memex.api.values import Values
 from memex.api.vaults import Vaults
 from memex.domain import limits, times
 from memex.domain.errors import MemexError, NotAllowedError
-from memex.domain.names import AGENT, check_folder, is_in_a_project, make_scope_name, trust_rank
+from memex.domain.names import AGENT, check_folder, make_scope_name, trust_rank
 from memex.domain.records import (
     Fact,
     Forgotten,
@@ -41,18 +40,15 @@ from memex.domain.results import SearchResult
 from memex.domain.scope import Filters
 from memex.domain.times import When
 from memex.domain.vaults import Exported
-from memex.graph import clustering
-from memex.ingest import documents, fact_writer, lifecycle, placement, projects
+from memex.ingest import fact_writer, lifecycle, placement
 from memex.ingest.drafts import make_draft
-from memex.ingest.placement import Placer
 from memex.ingest.writer import Intent
 from memex.jobs import embedding
 from memex.models import catalog
-from memex.runtime import config, freshness, health, reads, sharing, writes
+from memex.runtime import config, exports, freshness, health, reads, sharing, writes
 from memex.runtime.context import Context
 from memex.runtime.instance import Runtime
 from memex.search.request import check_graph_options
-from memex.storage.operations import health as operations_health
 from memex.storage.operations import usage
 from memex.storage.records import sources
 
@@ -188,34 +184,18 @@ class KnowledgeBase:
         `title`, `tags`, `metadata`, the time `at`, the `origin` (web, user-said or agent-derived) and the
         `library` and `version` that it documents are kept with it. Also takes `trust`, `wait` and `progress`.
         """
-        actor, kind = self._context.actor(trust), documents.check_kind(kind)
-        document = writes.read_document(
-            content, kind, encoding, actor, is_named=bool(uri or title or revises)
+        details = {"library": library, "version": version, "tags": tags, "at": at, "origin": origin}
+        return writes.ingest(
+            self._context,
+            content,
+            self._context.actor(trust),
+            writes.Destination(uri, folder, default_folder, move, revises),
+            details | {"title": title, "context": context, "metadata": metadata},
+            kind=kind,
+            encoding=encoding,
+            wait=wait,
+            progress=progress,
         )
-        path = Path(content) if isinstance(content, os.PathLike) else None
-        if path or default_folder:
-            placer = Placer(self._context.db, actor, folder, default_folder, move)
-            folder = placer.place(limits.check_label("the uri", uri) or document.uri, path)
-        if revises and kind == "conversation" and (place := writes.conversation_at(self._context, revises)):
-            (folder, uri), revises = place, None
-        drafts = documents.drafts_of(
-            document,
-            kind="doc" if revises else kind,
-            uri=uri,
-            title=title,
-            library=library,
-            version=version,
-            folder=folder,
-            tags=tags,
-            at=at,
-            origin=origin,
-            context=context,
-            metadata=metadata,
-        )
-        stored = writes.write(
-            self._context, drafts, actor, Intent.INGEST, wait=wait, revises=revises or None, progress=progress
-        )
-        return replace(stored, redacted=document.lost_secrets, unread=list(document.unread))
 
     def ingest_folder(
         self,
@@ -390,11 +370,7 @@ class KnowledgeBase:
         They keep their addresses and identities. If both are projects' folders, this machine's directories
         that belonged to `old` now belong to `new`.
         """
-        old, new = check_folder(old), check_folder(new)
-        moved = placement.move_folder(self._context.db, old, new, self._context.actor("user"), dry_run)
-        if not (dry_run or self.scope) and is_in_a_project(old) and is_in_a_project(new):
-            projects.redirect_checkouts(old, new)
-        return moved
+        return writes.move_folder(self._context, old, new, dry_run)
 
     def move(self, uri: str, folder: str) -> Source | Fact:
         """Move the record at `uri` to `folder`, where "" is global, and return it.
@@ -541,14 +517,14 @@ class KnowledgeBase:
         `format` is jsonl, a file that `import_records` restores, or markdown, an Obsidian vault. With a
         filter, jsonl leaves out forgotten records and vaults' notes, and its reader derives the graph anew.
         """
-        return writes.write_export(self._context, path, format, filters)
+        return exports.write_export(self._context, path, format, filters)
 
     def backup(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Copy the database, even while others write to it, and return the copy's path.
 
         `path` is a new file or a folder, by default Memex's own folder of backups.
         """
-        return writes.back_up(self._context, path)
+        return exports.back_up(self._context, path)
 
     def doctor(self, *, repair: bool = False, progress: Progress = no_progress) -> list[Check]:
         """Check the database, indexes, model and queue, and return the findings. Also takes `progress`.
@@ -602,9 +578,7 @@ class KnowledgeBase:
 
     def stats(self) -> Stats:
         """Return the counts of memories, entities, relations and communities, and the database's size."""
-        clustering.update_communities(self._context.db)
-        with self._context.db.read() as tx:
-            return operations_health.stats(tx, self.id, self._context.db.size_in_bytes())
+        return health.stats(self._context)
 
     def recent_queries(self, *, limit: int = 50) -> list[LoggedQuery]:
         """Return up to `limit` searches from the query log, newest first."""

@@ -37,9 +37,9 @@ if TYPE_CHECKING:
     from memex.runtime.config import starter_text as starter_text
     from memex.runtime.config import unset_value as unset_value
     from memex.runtime.context import AGENTS_JOBS as AGENTS_JOBS
+    from memex.runtime.exports import write_page as write_page
     from memex.runtime.freshness import progress_display as progress_display
     from memex.runtime.instance import store_spooled as store_spooled
-    from memex.runtime.writes import write_page as write_page
     from memex.wiki.sources import local_files as local_files
 
 # These are imported on first use, since every command imports this module and few need them.
@@ -53,7 +53,7 @@ _LAZY = {
     "starter_text": "memex.runtime.config.starter_text",
     "store_spooled": "memex.runtime.instance.store_spooled",
     "unset_value": "memex.runtime.config.unset_value",
-    "write_page": "memex.runtime.writes.write_page",
+    "write_page": "memex.runtime.exports.write_page",
 }
 
 

@@ -22,9 +22,10 @@ from memex.domain.names import (
 from memex.graph import edits, resolution
 from memex.graph.extraction import Observation
 from memex.graph.timeline import FIRST_WEIGHT
+from memex.ingest.cutting import cut_fact
 from memex.ingest.drafts import folder_for
 from memex.ingest.lifecycle import supersede, unarchive
-from memex.ingest.writer import WriteBatch, cut_passages
+from memex.ingest.writer import WriteBatch
 from memex.language import decisions
 from memex.storage import scopes, verdicts
 from memex.storage.database import Database, Transaction
@@ -37,7 +38,6 @@ from memex.storage.records.facts import Evidence, FactRow
 from memex.storage.records.lookup import Owner
 from memex.text.dates import parse_time
 from memex.text.secrets import REDACTED, names_a_secret, redact_json
-from memex.text.terms import fold
 
 _RELATION_PARTS = ("subject", "predicate", "object")
 
@@ -136,8 +136,7 @@ def remember(
         cleaned["relations"] = list(map(_without_secrets, statement.relations))
         statement = replace(statement, **cleaned)
     statement = replace(statement, folder=folder_for(actor, db.scope, statement.folder))
-    unnamed = [name for name in statement.about if fold(name) not in fold(statement.text)]
-    rows = cut_passages(statement.text, prefixes=[", ".join(unnamed)])
+    rows = cut_fact(statement.text, statement.about)
     with db.write() as tx:
         relation = resolution.find_record(tx, supersedes) if supersedes else None
         older = (

@@ -12,8 +12,9 @@ from memex.domain.names import AGENT, Actor, digest, fact_address, trust_rank
 from memex.graph import edits
 from memex.graph.timeline import FIRST_WEIGHT
 from memex.ingest import fact_writer, removal
+from memex.ingest.cutting import cut_again
 from memex.ingest.drafts import identity_of
-from memex.ingest.writer import cut_again, remove_passages
+from memex.ingest.writer import remove_passages
 from memex.storage.database import Row, Transaction
 from memex.storage.operations import audit, health
 from memex.storage.records import erasures, facts, lookup, passages, sources

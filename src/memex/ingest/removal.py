@@ -10,6 +10,7 @@ from memex.domain import limits, times
 from memex.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
 from memex.domain.names import AGENT, USER, Actor, new_id, trust_rank
 from memex.domain.records import Forgotten
+from memex.ingest.cutting import cut_again
 from memex.ingest.lifecycle import (
     is_shared,
     may_change,
@@ -19,7 +20,7 @@ from memex.ingest.lifecycle import (
     text_of,
     unarchive,
 )
-from memex.ingest.writer import WriteBatch, cut_again, remove_passages
+from memex.ingest.writer import WriteBatch, remove_passages
 from memex.storage import scopes
 from memex.storage.conversations import history
 from memex.storage.curation import memories, pages, reviews

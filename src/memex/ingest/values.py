@@ -9,7 +9,7 @@ from typing import Any
 
 from memex.domain import categories, times
 from memex.domain.names import Actor, digest, new_id, source_address
-from memex.ingest import writer
+from memex.ingest import cutting, writer
 from memex.ingest.drafts import identity_of
 from memex.storage import scopes
 from memex.storage.database import Database, Transaction
@@ -39,7 +39,7 @@ def put(
     `labels` spells out those segments of the folder that are hashes.
     """
     content, batch = envelope.dumps(), writer.WriteBatch()
-    rows = writer.cut_value(envelope)
+    rows = cutting.cut_value(envelope)
     metadata = {name: given for name, given in (("ttl", ttl), ("labels", labels)) if given}
     state: dict[str, Any] = {"expires_at": ttl and envelope.at + ttl, "metadata": json.dumps(metadata)}
     with db.write() as tx:

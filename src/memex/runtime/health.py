@@ -18,9 +18,18 @@ from memex.domain import names, times
 from memex.domain.errors import MemexError, StorageError, one_line
 from memex.domain.names import Actor
 from memex.domain.records import Progress
-from memex.domain.reports import AgentUsage, Backlog, Check, Failure, KnowledgeBaseInfo, Status, SyncStatus
+from memex.domain.reports import (
+    AgentUsage,
+    Backlog,
+    Check,
+    Failure,
+    KnowledgeBaseInfo,
+    Stats,
+    Status,
+    SyncStatus,
+)
 from memex.domain.scope import Scope
-from memex.graph import extraction
+from memex.graph import clustering, extraction
 from memex.graph.derivation import rederive
 from memex.hooks import spool
 from memex.hooks.spool import Spool
@@ -107,6 +116,13 @@ def _sync_status(context: Context, tx: Transaction) -> SyncStatus | None:
     from memex.runtime import sync
 
     return sync.status(context)
+
+
+def stats(resources: Resources) -> Stats:
+    """Return the counts, after bringing the communities up to date."""
+    clustering.update_communities(resources.db)
+    with resources.db.read() as tx:
+        return health.stats(tx, resources.kb_id, resources.db.size_in_bytes())
 
 
 def backlog(context: Context, tx: Transaction) -> Backlog:

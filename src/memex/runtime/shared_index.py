@@ -18,8 +18,9 @@ from memex.domain.records import SharedText
 from memex.hooks import shared_files
 from memex.hooks.shared_files import Listing, SharedFile, View
 from memex.ingest import projects
+from memex.ingest.cutting import cut_passages
 from memex.ingest.own_dates import own_time
-from memex.ingest.writer import WriteBatch, cut_passages
+from memex.ingest.writer import WriteBatch
 from memex.runtime import sharing
 from memex.runtime.context import Context, Resources
 from memex.storage.database import Transaction

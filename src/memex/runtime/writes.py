@@ -1,4 +1,4 @@
-"""The steps of writing: storing, importing and forgetting records, and writing them out to a file.
+"""The steps of writing: storing, importing and forgetting records.
 
 A write commits the text, runs its jobs, and reports on both. Forgetting, deleting and restoring take the
 address of a source, a fact, or a relation or entity of the graph.
@@ -7,10 +7,9 @@ address of a source, a fact, or a relation or entity of the graph.
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
 
 from memex.curation import changes, conflicts, pruning
 from memex.domain import limits, times
@@ -20,25 +19,24 @@ from memex.domain.names import (
     TRUSTS,
     Actor,
     check_folder,
-    choose,
     entity_address,
     fact_address,
     id_in,
+    is_in_a_project,
     page_address,
     source_address,
 )
-from memex.domain.records import Forgotten, Imported, Progress, Remembered, Stored, no_progress
-from memex.domain.scope import Filters, Scope
-from memex.domain.vaults import Exported
+from memex.domain.records import Forgotten, Imported, Moved, Progress, Remembered, Stored, no_progress
 from memex.graph import edits, resolution
 from memex.graph.descriptions import Describer
 from memex.ingest import (
     documents,
     export_format,
-    export_merge,
     fact_writer,
     files,
     lifecycle,
+    placement,
+    projects,
     record_files,
     removal,
     writer,
@@ -48,20 +46,15 @@ from memex.ingest.placement import Placer
 from memex.ingest.tracking import FolderTracker
 from memex.ingest.writer import Intent
 from memex.language import entity_names
-from memex.runtime import backups, freshness
+from memex.runtime import backups, exports, freshness
 from memex.runtime.context import Context
-from memex.storage import durable, filters, properties
-from memex.storage.database import Transaction
-from memex.storage.files import vaults
 from memex.storage.graph.entities import EntityRow
 from memex.storage.graph.relations import RelationRow
-from memex.storage.operations import audit, transfer
+from memex.storage.operations import audit
 from memex.storage.records import erasures, facts, lookup, passages, sources
 from memex.storage.records.erasures import Erasure
 from memex.text.decoding import decode
 from memex.text.words import composed
-from memex.vault import export, sync
-from memex.vault.export import Exporter
 
 Records = str | os.PathLike[str] | IO[bytes] | Iterable[Mapping[str, Any]]
 
@@ -198,7 +191,9 @@ def import_records(
             if export_format.is_export(file):
                 if folder or tags:
                     raise InvalidInputError(f"{name} is an export, whose records keep their folders and tags")
-                return _finish_import(context, import_export(context, file, name, actor), wait, progress)
+                return _finish_import(
+                    context, exports.import_export(context, file, name, actor), wait, progress
+                )
             located = record_files.parse(decode(file.read(), name, encoding), name)
     else:
         name = "the input"
@@ -220,7 +215,46 @@ def _check_opening(opening: bytes, name: str) -> None:
         record_files.check_opening(opening, name)
 
 
-def read_document(
+class Destination(NamedTuple):
+    """Where a document goes, as `KnowledgeBase.ingest` describes."""
+
+    uri: str | None
+    folder: str
+    default_folder: str
+    move: bool
+    revises: str | None
+
+
+def ingest(
+    context: Context,
+    content: str | os.PathLike[str] | IO[bytes],
+    actor: Actor,
+    destination: Destination,
+    details: Mapping[str, Any],
+    *,
+    kind: str | None,
+    encoding: str | None,
+    wait: bool,
+    progress: Progress,
+) -> Stored:
+    """Store one document. `details` are its title, tags and the like."""
+    (uri, folder, default_folder, move, revises), kind = destination, documents.check_kind(kind)
+    is_named = bool(uri or details["title"] or revises)
+    document = _read_document(content, kind, encoding, actor, is_named=is_named)
+    path = Path(content) if isinstance(content, os.PathLike) else None
+    if path or default_folder:
+        placer = Placer(context.db, actor, folder, default_folder, move)
+        folder = placer.place(limits.check_label("the uri", uri) or document.uri, path)
+    if revises and kind == "conversation" and (place := _conversation_at(context, revises)):
+        (folder, uri), revises = place, None
+    drafts = documents.drafts_of(document, kind="doc" if revises else kind, uri=uri, folder=folder, **details)
+    stored = write(
+        context, drafts, actor, Intent.INGEST, wait=wait, revises=revises or None, progress=progress
+    )
+    return replace(stored, redacted=document.lost_secrets, unread=list(document.unread))
+
+
+def _read_document(
     content: str | os.PathLike[str] | IO[bytes],
     kind: str | None,
     encoding: str | None,
@@ -310,7 +344,7 @@ def ingest_folder(
     return _finish_import(context, report, wait, progress)
 
 
-def conversation_at(context: Context, address: str) -> tuple[str, str] | None:
+def _conversation_at(context: Context, address: str) -> tuple[str, str] | None:
     """Return the folder and thread of the turn at an address, or None if it is no turn.
 
     A conversation is reported under its first turn, so that address must also continue it.
@@ -407,70 +441,13 @@ def restore(context: Context, uri: str, actor: Actor) -> None:
             lifecycle.restore(tx, lookup.owner_at(tx, uri), actor)
 
 
-MAX_MARK_OFFSET = 8192
-
-
-def write_export(context: Context, path: str | os.PathLike[str], form: str, wanted: Filters) -> Exported:
-    """Write what the filters pass as JSON Lines or as a vault. No file but an export is overwritten."""
-    target = Path(sync.real_path(path))
-    if choose("format", form, ("jsonl", "markdown")) == "markdown":
-        return _export_vault(context, target, wanted)
-    if target.is_dir():
-        raise InvalidInputError(f"{target} is a folder; name a file, or ask for the format markdown")
-    if target.exists() and target.stat().st_size:
-        with target.open("rb") as present:
-            if not export_format.is_export(present):
-                raise InvalidInputError(f"{target} exists and is no Memex export; name another file")
-    scope, _ = freshness.fresh_scope(context, wanted)
-    is_filtered = replace(scope, open_vaults=(), checked_out=()) != Scope(now=scope.now)
-    if scope.vaults:
-        raise InvalidInputError("a vault's notes are its files; copy those, or ask for the format markdown")
-    with _writing_atomically(target) as draft, draft.open("wb") as out, context.db.read() as tx:
-        selection = transfer.Selection.matching(tx, filters.with_history(scope)) if is_filtered else None
-        rows = export_format.write(tx, out, selection)
-    return Exported(path=str(target), written=rows, unchanged=0, removed=0)
-
-
-def write_page(path: Path, page: str, mark: str) -> None:
-    """Write an HTML page that only its owner can read.
-
-    It replaces only an earlier page, which is recognised by `mark` near its start.
-    """
-    target = Path(sync.real_path(path))
-    if target.is_dir():
-        raise InvalidInputError(f"{target} is a folder; name a file")
-    with _writing_atomically(target) as draft:
-        if target.exists():
-            with target.open(encoding="utf-8", errors="replace") as present:
-                if (opening := present.read(MAX_MARK_OFFSET)) and mark not in opening:
-                    raise InvalidInputError(f"{target} exists and is no page of Memex's; name another file")
-        draft.write_text(page, "utf-8")
-
-
-def import_export(context: Context, file: IO[bytes], name: str, actor: Actor) -> Imported:
-    """Merge an export into the knowledge base. The whole file is checked before anything is written."""
-    reader, folder = export_format.Reader(file, name), context.settings.db_folder
-    rows = export_format.validated_rows(reader.rows(), actor, not context.permissions.local_paths)
-    with transfer.staged(reader.version, rows, folder) as staged:
-        if context.db.scope:
-            _require_in_scope(context, staged, name)
-        merged = export_merge.merge(context.db.whole, staged, reader.unextracted, actor)
-    backups.finish_erasing(context)
-    warning = (
-        f"erased {merged.erased:,} that had been erased where the export was made" if merged.erased else None
-    )
-    return Imported(
-        added=merged.added, revised=merged.revised, unchanged=merged.unchanged, pending=0, warning=warning
-    )
-
-
-def _require_in_scope(context: Context, staged: Transaction, name: str) -> None:
-    """Refuse an export that would reach outside the caller's scope. Its rows name one another by id."""
-    scope = context.db.scope or ""
-    if not context.permissions.local_paths:
-        raise NotAllowedError(f"{name} is an export, which a token that is held to a scope cannot import")
-    if not transfer.holds_only(staged, scope):
-        raise NotAllowedError(f"{name} is no export of {scope.rstrip('/')}; import it without a scope")
+def move_folder(context: Context, old: str, new: str, dry_run: bool) -> Moved:
+    """Move a folder's records. This machine's directories follow a project to its new folder."""
+    old, new = check_folder(old), check_folder(new)
+    moved = placement.move_folder(context.db, old, new, context.actor("user"), dry_run)
+    if not dry_run and not context.db.scope and is_in_a_project(old) and is_in_a_project(new):
+        projects.redirect_checkouts(old, new)
+    return moved
 
 
 def erase_scope(context: Context, actor: Actor) -> int:
@@ -480,55 +457,3 @@ def erase_scope(context: Context, actor: Actor) -> int:
     erased = removal.delete_scope(context.db, actor)
     backups.finish_erasing(context)
     return erased
-
-
-def back_up(context: Context, path: str | os.PathLike[str] | None) -> Path:
-    """Copy the database to a new file, or into a folder, and return the copy's path."""
-    target = Path(sync.real_path(path or context.settings.db_folder / "backups"))
-    if not path:
-        target.mkdir(mode=0o700, exist_ok=True)
-    if target.is_dir():
-        target /= f"{context.kb_id}-{times.to_datetime(times.now()):%Y%m%dT%H%M%S.%f}.db"
-    if target.exists():
-        raise InvalidInputError(f"{target} exists; a backup overwrites nothing, so name another file")
-    with _copies_locked(context), _writing_atomically(target) as draft:
-        context.db.copy_to(draft)
-    return target
-
-
-@contextmanager
-def _copies_locked(context: Context) -> Iterator[None]:
-    """Hold the lock on the copies. A read-only folder needs none, since nothing is erased in it."""
-    with ExitStack() as held:
-        with suppress(OSError):
-            held.enter_context(backups.locked(context.settings.db_folder))
-        yield
-
-
-@contextmanager
-def _writing_atomically(target: Path) -> Iterator[Path]:
-    """Yield an empty file that only its owner can read. It replaces `target` once it is fully on the disk."""
-    try:
-        with durable.replacing(target, private=True) as draft:
-            yield draft
-            durable.sync(draft)
-    except OSError as error:
-        raise InvalidInputError(f"cannot write {target}: {error.strerror}") from None
-
-
-def _export_vault(context: Context, root: Path, wanted: Filters) -> Exported:
-    scope, synced = freshness.fresh_scope(context, wanted)
-    # Leave out the notes of a vault that the export lands in, or it would export its own export.
-    enclosing = [vault for vault in synced.vaults if root.is_relative_to(vault.path) and not vault.elsewhere]
-    with context.db.read() as tx:
-        existing = {
-            Path(vault.path, row.path): row for vault in enclosing for row in vaults.all_files(tx, vault.id)
-        }
-        own_notes = (row.source_id for row in existing.values() if row.source_id)
-        scope = replace(scope, exclude_ids=(*scope.exclude_ids, *own_notes))
-        neighbours = [
-            row.path for file, row in existing.items() if not file.is_relative_to(root / "Entities")
-        ]
-        exporter = Exporter(tx, context.kb_id, scope, neighbours)
-        owner = f"{context.kb_id} {properties.get_all(tx)['created_at']}"  # Many are called "default".
-        return export.write_export(root, owner, exporter.files())

@@ -32,6 +32,7 @@ NAME, MERGED_INTO, RETIRED, ALIAS, APART = "name", "merged_into", "retired", "al
 
 # A claim takes these from its record or its replay, or has them under other names when it travels.
 _LOCAL_TO_A_CLAIM = ("id", "holder_id", "value_id", "key", "relation_id")
+_OF_A_VERDICT = ("at", "until", "whole", "outcome")
 
 
 def _part_name(kind: str, *key: object) -> str:
@@ -47,7 +48,7 @@ def parts_of_records(tx: Transaction, record_ids: Collection[str]) -> Iterator[t
     for row in graph_parts.confirmed_verdicts(tx, record_ids) if record_ids else ():
         pair = [graph_parts.passage_reference(tx, row[side]) for side in ("key", "later_key")]
         start = row["text"].find(row["statement"]) if row["statement"] else -1
-        value = {name: row[name] for name in ("at", "until", "whole")}
+        value = {name: row[name] for name in _OF_A_VERDICT}
         value |= {
             "passages": pair,
             "statement": [start, start + len(row["statement"])] if start >= 0 else None,
@@ -82,9 +83,9 @@ def _apply_verdict(tx: Transaction, value: Mapping[str, Any], is_removed: bool) 
     if not is_removed:
         statement = earlier.text[slice(*value["statement"])] if value["statement"] else None
         row: Row = {"key": key, "later_key": later_key, "judge": verdicts.CALLER, "statement": statement}
-        row |= {"outcome": verdicts.REPLACES, "confidence": 1.0}
-        verdicts.add(tx, [row | {name: value[name] for name in ("at", "until", "whole")}])
-        if statement:
+        row |= {"confidence": 1.0}
+        verdicts.add(tx, [row | {name: value[name] for name in _OF_A_VERDICT}])
+        if statement and value["outcome"] == verdicts.REPLACES:
             edits.end_by_verdict(tx, earlier, statement, later._replace(trust=earlier.trust), value["at"])
     edits.follow_verdicts(tx, [later_key])
     return True

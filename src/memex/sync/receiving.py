@@ -12,7 +12,7 @@ from typing import Any
 from memex.domain.names import USER, Actor, is_within
 from memex.graph import edits
 from memex.graph.extraction import Observation
-from memex.ingest import export_format, lifecycle, placement, removal, scoping, writer
+from memex.ingest import cutting, export_format, lifecycle, placement, removal, scoping, writer
 from memex.ingest.export_merge import Copier
 from memex.storage import scopes
 from memex.storage.database import Database, Row, Transaction
@@ -290,7 +290,7 @@ class Receiver:
                 removal.remove_from_search(tx, record)
         else:
             if missing := set(texts) - searched:
-                rows = writer.cut_again(tx, record)
+                rows = cutting.cut_again(tx, record)
                 self._batch.add_passages(row for row in rows if (row.revision_id or row.fact_id) in missing)
             self._observe_again(record, unit, former)
             if not is_copied or len(texts) > 1:

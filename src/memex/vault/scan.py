@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
+from memex.ingest.cutting import cut_passages
 from memex.ingest.files import read_bytes
-from memex.ingest.writer import cut_passages
 from memex.storage.records.passages import PassageRow
 from memex.text.decoding import decode
 from memex.text.markdown import Properties, read_markup

@@ -86,7 +86,7 @@ class Visit:
         return "".join(f" {shlex.quote(word)}" for word in words)
 
     def passage_now(self, kind: str, owner_id: str, title: str | None, text: str) -> tuple[str | None, str]:
-        """Return a passage's title and text. If its note no longer holds it, that is the note's whole text."""
+        """Return a passage's title and text. If its note no longer holds it, that is the whole note."""
         note = self.browsing.note(source_address(owner_id)) if kind == "note" else None
         if not note or note.state == "indexed":
             return title, text

@@ -224,8 +224,8 @@ def document_openings(tx: Transaction, where: Condition) -> list[Row]:
 def orphan_entities(tx: Transaction, where: Condition, now: int, after: int, limit: int) -> list[Row]:
     """Return `id` and `name` of the latest entities that have no current relation and only one mention.
 
-    That is in a passage whose key comes `after` this one. They once had a relation, or a fact is `about` them.
-    Any other is just a name in a text.
+    That is in a passage whose key comes `after` this one. They once had a relation, or a fact is `about`
+    them. Any other is just a name in a text.
     """
     holds = f"r.valid_to IS NULL OR r.valid_to > {moment_for('r.valid_to', 'now')}"
     return tx.rows(
