@@ -24,6 +24,7 @@ def fill(mx):
     kb.forget(kb.store(f"Forgotten {LABEL}", source=LABEL).uri, reason=LABEL)
     relation = {"subject": LABEL, "predicate": f"uses {MARKUP}", "object": f"Ink {HTML}"}
     kb.remember(f"Stated {LABEL}", about=[LABEL], relations=[relation], evidence=document)
+    kb.remember("One that nothing else names", about=[f"Squid {SCRIPT}{ESCAPES} alone"])
     kb.journal.write_diary(LABEL, title=LABEL, summary=TEXT, content=TEXT)
     for item in kb.review.compact(kinds="page", limit=1).items:
         kb.review.submit(item.id, title=LABEL, content=f"{TEXT} [1]")

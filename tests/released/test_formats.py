@@ -128,16 +128,16 @@ def test_a_released_export_imports_whole(released, kb, tmp_path):
 @pytest.mark.parametrize(
     "archive", sorted(sample.HERE.glob("format-*/sync.zip")), ids=lambda path: path.parent.name
 )
-def test_a_released_sync_directory_is_received_whole(archive, plain_kb, tmp_path):
+def test_a_released_sync_directory_is_received_whole(archive, kb, tmp_path):
     then = without_outline_previews(unpack(archive, tmp_path / "synced"))
-    assert plain_kb.sync.run(tmp_path / "synced", passphrase=sample.PASSPHRASE).status.stuck == []
-    now = sample.portrait(plain_kb)
+    assert kb.sync.run(tmp_path / "synced", passphrase=sample.PASSPHRASE).status.stuck == []
+    now = sample.portrait(kb)
     for part in ("sources", "texts"):  # The graph has other addresses on each device.
         for uri, described in then[part].items():
             assert "/fact/" in uri or shared_with(described, now[part][uri]) == described
-    assert found(plain_kb, "shop opens")[0] == "The shop opens at ten"
-    assert plain_kb.graph.entity("Egret").name == "Heron"
-    assert plain_kb.values.get(("users", "Tamsin B."), "order").value == {"mugs": 6}
+    assert (kb.status().conflicts, found(kb, "shop", as_of="2024-02-01")[0]) == (1, "The shop opens at nine")
+    assert kb.graph.entity("Egret").name == "Heron"
+    assert kb.values.get(("users", "Tamsin B."), "order").value == {"mugs": 6}
 
 
 def test_every_format_has_a_sample_and_its_script_is_as_released():
