@@ -220,6 +220,33 @@ def test_the_last_put_of_a_value_holds_everywhere(pair):
     assert (laptop.export(), laptop.relations()) == (desk.export(), [])
 
 
+@pytest.mark.parametrize("puts_first", [True, False])
+def test_a_value_put_on_a_copy_that_was_merged_meanwhile_is_not_hidden(pair, puts_first):
+    laptop, desk = pair
+    laptop.kb.values.put(["prefs"], "city", {"text": "Ghent"})
+    laptop.sync()
+    desk.kb.values.put(["prefs"], "city", {"text": "Porto"})
+    steps = [lambda: laptop.kb.values.put(["prefs"], "city", {"text": "Turku"}), desk.sync]
+    for step in steps if puts_first else steps[::-1]:
+        step()
+    settle(laptop, desk)
+    assert [each.kb.values.get(["prefs"], "city").value for each in pair] == [{"text": "Turku"}] * 2
+    assert len(desk.texts()) == 1
+
+
+def test_an_edit_or_a_pin_of_a_copy_outlives_its_merging(pair):
+    laptop, desk = pair
+    edited, pinned = (laptop.kb.store(text).uri for text in ("The shed is green", "The gate is red"))
+    laptop.kb.pin(pinned)
+    laptop.sync()
+    desk.kb.store("The shed is green"), desk.kb.store("The gate is red")
+    desk.sync()
+    laptop.kb.update(edited, "The shed is blue")
+    settle(laptop, desk)
+    assert desk.texts() == ["The gate is red", "The shed is blue", "The shed is green"]
+    assert [source.preview for source in desk.kb.ls() if source.pinned] == ["The gate is red"]
+
+
 def test_notes_of_a_vault_stay_with_their_files(pair, tmp_path):
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes" / "Tides.md").write_text("The tide tables are in the shed")

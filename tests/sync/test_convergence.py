@@ -73,13 +73,14 @@ class Carrier:
 class Person:
     """Makes random changes, and remembers which texts were acknowledged for each record."""
 
-    def __init__(self, dice):
+    def __init__(self, dice, export):
         self._dice, self._numbers = dice, count()
-        self.markers, self.erased = {}, set()
+        self.markers, self.erased, self._export = {}, set(), export
 
     def act(self, kb):
         actions = [self.store] * 3 + [self.remember, self.talk, self.repeat, self.ingest, self.edit_graph]
         actions += [self.revise] * 2 + [self.change] * 5 + [self.supersede, self.erase]
+        actions += [self.put, self.chat, self.keep_up, self.move_folder, self.carry_by_hand, self.in_a_scope]
         # The record may have been forgotten, or be of the wrong kind.
         with suppress(memex.InvalidInputError, memex.NotFoundError, IndexError):
             self._dice.choice(actions)(kb)
@@ -109,6 +110,38 @@ class Person:
 
     def ingest(self, kb):
         kb.ingest(f"Chart {next(self._numbers)}", uri="chart")
+
+    def put(self, kb):
+        key = self._dice.choice(NAMES)
+        if self._dice.random() < 0.8:
+            kb.values.put(["prefs"], key, {"text": f"Berth {next(self._numbers)}"})
+        else:
+            kb.values.delete(["prefs"], key)
+
+    def chat(self, kb):
+        """Add the start of one conversation, which other devices may have more or less of."""
+        turns = [{"role": ("user", "assistant")[n % 2], "content": f"Sounding {n} is fine"} for n in range(6)]
+        kb.chat.add(turns[: self._dice.randint(1, 6)], conversation="quay")
+
+    def keep_up(self, kb):
+        steps = [kb.upkeep.decay, kb.upkeep.restore, lambda: kb.upkeep.prune(1.0)]
+        self._dice.choice(steps)()
+
+    def move_folder(self, kb):
+        kb.move_folder(*self._dice.sample(FOLDERS[1:], 2))
+
+    def carry_by_hand(self, kb):
+        if self._export.exists():
+            kb.import_records(self._export)
+            self._export.unlink()
+        else:
+            kb.export(self._export)
+
+    def in_a_scope(self, kb):
+        scoped = kb.scoped("users", "wren")
+        scoped.store(
+            f"Wren has locker {next(self._numbers)}"
+        ) if self._dice.random() < 0.8 else scoped.erase()
 
     def revise(self, kb):
         self._write(lambda text: kb.update(self._record(), text))
@@ -173,7 +206,7 @@ def converge(device, tmp_path, monkeypatch, seed, steps):
         device(name, tmp_path / f"seen-by-{name}", hours_ahead=hours)
         for name, hours in [("laptop", 0), ("desk", 24 * 400), ("attic", -24 * 90)]
     ]
-    carrier, person = Carrier(devices, dice), Person(dice)
+    carrier, person = Carrier(devices, dice), Person(dice, tmp_path / "carried.jsonl")
     for joining in devices:
         joining.join()
         carrier.collect(joining)

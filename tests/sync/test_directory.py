@@ -1,6 +1,7 @@
 """Joining, the passphrase, files that go wrong, devices that come and go, and limits."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,53 @@ def test_a_wrong_passphrase_changes_nothing(pair, device):
     assert stranger.kb.status().sync is None
     assert not (stranger.home / ".memex" / "credentials.json").exists()
     assert pair[0].sync().status.stuck == []
+
+
+def test_a_new_directory_asks_for_a_passphrase_and_a_failed_join_keeps_the_old(pair, tmp_path, monkeypatch):
+    laptop, desk = pair
+    monkeypatch.delenv("MEMEX_SYNC_PASSPHRASE")
+    with pytest.raises(memex.StorageError, match="cannot make"):
+        laptop.kb.sync.run(tmp_path / ("long" * 70), passphrase="another")
+    laptop.kb.store("The shed is green")
+    settle(laptop, desk)
+    assert desk.texts() == ["The shed is green"]
+    laptop.kb.sync.run(tmp_path / "new", passphrase=lambda is_new: "another")
+    with pytest.raises(memex.NotAllowedError):
+        desk.kb.sync.run(tmp_path / "new", passphrase=PASSPHRASE)
+
+
+def test_a_mistyped_passphrase_is_put_right_and_none_is_taken_unchecked(device, tmp_path, monkeypatch):
+    laptop, desk = device("laptop"), device("desk", tmp_path / "apart")
+    desk.kb.store("The shed is green")
+    laptop.join()
+    mistyped = desk.join(passphrase="sevn seals").status.devices[0].id
+    monkeypatch.delenv("MEMEX_SYNC_PASSPHRASE")
+    shutil.copytree(laptop.directory, desk.directory, dirs_exist_ok=True)
+    desk.join(passphrase=lambda is_new: PASSPHRASE)
+    shutil.copytree(desk.directory, laptop.directory, dirs_exist_ok=True)
+    synced = laptop.sync(retire=mistyped)
+    assert (synced.received, synced.status.stuck) == (1, [])
+    for file in laptop.directory.rglob("*.sync"):
+        file.write_bytes(b"")
+    with pytest.raises(memex.InvalidInputError, match="not downloaded"):
+        device("attic").join(passphrase="anything")
+
+
+def test_two_knowledge_bases_cannot_share_a_directory(device):
+    laptop = device("laptop")
+    laptop.join()
+    with pytest.raises(memex.InvalidInputError, match="its own directory"):
+        laptop.mx.create_kb("work").sync.run(laptop.directory)
+
+
+def test_a_newer_file_is_read_after_an_upgrade(pair, monkeypatch):
+    laptop, desk = pair
+    laptop.kb.store("The shed is green")
+    laptop.sync()
+    with monkeypatch.context() as older:
+        older.setattr(encryption, "FORMAT", encryption.FORMAT - 1)
+        assert "upgrade" in desk.sync().status.stuck[0]
+    assert desk.sync().received == 1
 
 
 def test_devices_that_join_before_they_see_each_other_need_no_passphrase_later(device, tmp_path, monkeypatch):
@@ -185,6 +233,39 @@ def test_a_lost_device_is_retired_and_loses_nothing_if_it_returns(pair, device):
     assert desk.sync().is_new_device
     settle(laptop, desk)
     assert laptop.texts() == desk.texts() == ["The buoy is yellow", "The shed is green"]
+
+
+def test_retiring_writes_again_what_a_lost_device_left_no_file_of(pair, device):
+    laptop, desk = pair
+    desk.kb.update(desk.kb.store("The shed is red").uri, "The shed is green")
+    settle(laptop, desk)
+    shutil.rmtree(desk.directory / f"memex-{desk.kb.status().sync.devices[0].id}")
+    laptop.sync(retire="desk")
+    newcomer = device("newcomer")
+    newcomer.join()
+    assert newcomer.export() == laptop.export()
+
+
+@pytest.mark.sqlite_only("moves a data folder")
+def test_erasures_still_reach_the_files_of_a_data_folder_that_moved(device, tmp_path):
+    laptop = device("laptop")
+    uri = laptop.kb.store("The gate code is zanzibar").uri
+    laptop.join()
+    laptop.close()
+    laptop = device("laptop", db=str(Path(laptop.db).rename(tmp_path / "moved")))
+    laptop.kb.delete(uri)
+    assert not laptop.sync().is_new_device
+    assert "zanzibar" not in decrypted(laptop.directory)
+
+
+def test_the_folders_hold_even_if_the_first_sync_is_interrupted(device, monkeypatch):
+    laptop = device("laptop")
+    laptop.kb.store("The gate code is zanzibar")
+    with monkeypatch.context() as patch:
+        patch.setattr("memex.sync.exchange.Exchange.check_identity", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            laptop.join(folders=["work"])
+    assert laptop.sync().sent == 0
 
 
 def test_folders_limit_what_is_sent_and_received(device):

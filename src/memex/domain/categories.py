@@ -11,6 +11,8 @@ SUMMARY, PLAN, TODO, ATTACHMENT, TITLE = "summary", "plan", "todo", "attachment"
 # What hooks keep of tool calls, and of other output that is piped to them.
 ERROR, COMMIT, OUTPUT = "error", "commit", "output"
 TOOL_CALLS = (ERROR, COMMIT, "install", "config", OUTPUT)
+# The stages of an error.
+OPEN, TRIED, FIXED = "open", "tried", "fixed"
 # An automatic diary. It stores only addresses, and its text is built from the current records.
 OUTLINE = "outline"
 # A JSON value that a program keeps under a key. Only `kb.values` gives this category.

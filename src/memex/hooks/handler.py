@@ -110,12 +110,12 @@ class Hook:
             signals = tool_signals.signals_in_text(self._event.text)
         is_behind = bool(signals and self._spool.waiting(spool.FIX))
         for signal in signals if capturing else ():
-            label = spool.FIX if signal.stage in (tool_signals.TRIED, tool_signals.FIXED) else spool.SIGNAL
+            label = spool.FIX if signal.stage in (categories.TRIED, categories.FIXED) else spool.SIGNAL
             self._spool.add(label, signal=signal._asdict(), folder=self._project, editor=self._event.editor)
         if INJECT not in self._actions or not self._event.can_inject:
             return []
         held = self._conversation.last("held").get("held", [])
-        errors = [signal for signal in signals if signal.stage == tool_signals.OPEN and signal.error]
+        errors = [signal for signal in signals if signal.stage == categories.OPEN and signal.error]
         if not (held or errors) or not self._catch_up(is_behind):
             return []
         from memex.hooks import recall, reminders

@@ -28,7 +28,6 @@ from memex.hooks.reminders import (
     with_gone_marked,
     with_its_change,
 )
-from memex.hooks.tool_signals import FIXED
 from memex.search import fitted_weights, spelling
 from memex.search.bm25 import Lexicon, Scorer
 from memex.storage import verdicts
@@ -559,7 +558,7 @@ MIN_LONE_TERM = 9
 
 def answer_error(tx: Transaction, where: Condition, uri: str, diagnostic: str) -> list[Recalled]:
     """Return how this same error was fixed or, failing that, what a person or an agent noted about it."""
-    if fixes := [row for row in recall.with_uri(tx, where, uri) if row["stage"] == FIXED]:
+    if fixes := [row for row in recall.with_uri(tx, where, uri) if row["stage"] == categories.FIXED]:
         return [passage_item(row)._replace(why={"fix": 1}) for row in fixes]
     words = (word for word in terms.words(diagnostic) if word.text not in STOP_WORDS and word.text != "error")
     distinctive = {word.term for word in words if not (is_common(word.text) or word.text.isdigit())}

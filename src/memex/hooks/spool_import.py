@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from memex.domain import categories, times
+from memex.domain.categories import FIXED, OPEN, TRIED
 from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, StorageError
 from memex.domain.names import AGENT, Actor, digest, id_in
 from memex.editors.events import USER, Piece, Turn
@@ -17,7 +18,7 @@ from memex.hooks import spool as hooks_spool
 from memex.hooks.admission import Router
 from memex.hooks.mining import Miner
 from memex.hooks.spool import FORMAT, TRANSCRIPT, Spool
-from memex.hooks.tool_signals import FIXED, OPEN, TRIED, Signal
+from memex.hooks.tool_signals import Signal
 from memex.ingest import code_history, writer
 from memex.ingest.drafts import make_draft
 from memex.ingest.writer import Intent

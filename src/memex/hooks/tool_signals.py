@@ -4,6 +4,7 @@ import time
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from memex.domain.categories import FIXED, OPEN, TRIED
 from memex.domain.hooks import ToolCall
 from memex.hooks.conversation_notes import Note, Notes
 from memex.language import tool_output
@@ -12,8 +13,6 @@ from memex.text.echoes import without_echoes
 from memex.text.patterns import Lazy, without_colours
 from memex.text.secrets import redact, redact_together
 from memex.text.tokens import one_line_preview
-
-OPEN, TRIED, FIXED = "open", "tried", "fixed"
 
 _CONFIG_FILE = Lazy(
     r"\.(?:toml|ya?ml|ini|cfg|conf|properties|tf|tfvars)$|\.config\.|(?:^|/)(?:\.env|\.\w+rc\b|dockerfile|makefile"

@@ -6,7 +6,7 @@ A moved record keeps its address, and is still recognised when the same input is
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from memex.domain import times
+from memex.domain import categories, times
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.names import (
     Actor,
@@ -24,6 +24,7 @@ from memex.ingest import projects, removal, scoping
 from memex.ingest.drafts import identity_of, possible_times
 from memex.ingest.lifecycle import may_change, require_may_change, unretire
 from memex.storage import filters, scopes, verdicts
+from memex.storage.conversations import history
 from memex.storage.database import Database, Transaction
 from memex.storage.graph import claims
 from memex.storage.operations import audit
@@ -151,11 +152,15 @@ def _identities_in(tx: Transaction, source: SourceRow, folder: str, uri: str | N
 
 
 def _by_precedence(tx: Transaction, *copies: SourceRow) -> list[SourceRow]:
-    """Return copies with the one to keep first: the visible, then the more trusted, then the later."""
+    """Return copies with the one to keep first: the visible, the more trusted, the fuller, then the later.
 
-    def key(source: SourceRow) -> tuple[bool, bool, int, int, str]:
-        at = sources.latest_revision(tx, source).at
-        return source.forgotten_at is None, source.archived_at is None, source.trust, at, source.id
+    An error with its fix is fuller than one without, and a written diary than an outline.
+    """
+
+    def key(source: SourceRow) -> tuple[bool, bool, int, bool, bool, int, str]:
+        visibility = source.forgotten_at is None, source.archived_at is None
+        fullness = source.stage == categories.FIXED, source.category != categories.OUTLINE
+        return *visibility, source.trust, *fullness, sources.latest_revision(tx, source).at, source.id
 
     return sorted(copies, key=key, reverse=True)
 
@@ -164,12 +169,24 @@ def _merge_sources(tx: Transaction, other: SourceRow, holder: SourceRow) -> bool
     """Archive one copy as a duplicate of the other, unless either is out of sight. Return whether it did."""
     if are_in_sight := all(row.forgotten_at is None and row.merged_into is None for row in (holder, other)):
         archive.merge(tx, "sources", [other.id], holder.id)
+        _pass_on_mark(tx, other, holder)
+        history.follow_merged_opener(tx, other.id)
     return are_in_sight
 
 
-def share_identity(tx: Transaction, identity: str, *copies: SourceRow) -> None:
+def _pass_on_mark(tx: Transaction, duplicate: lookup.Owner, survivor: lookup.Owner) -> None:
+    """Pin or mute a survivor as its duplicate is, unless it has a mark of its own."""
+    if (duplicate.pinned_at or duplicate.muted_at) and not (survivor.pinned_at or survivor.muted_at):
+        lookup.change(tx, survivor, pinned_at=duplicate.pinned_at, muted_at=duplicate.muted_at)
+
+
+def share_identity(tx: Transaction, identity: str, actor: Actor, *copies: SourceRow) -> None:
     """Give an identity to one of two sources that were written apart. If they are still alike, merge them."""
     holder, other = _by_precedence(tx, *copies)
+    # Mining a turn on a second device is no decision to bring it back.
+    if removal.is_mined(other) and other.forgotten_at is not None and holder.forgotten_at is None:
+        going = removal.with_dependants(tx, [holder], actor)
+        removal.forget_only(tx, [record.id for record in going], other.forget_reason or "", actor)
     texts = {copy.uri or sources.latest_revision(tx, copy).content_hash for copy in copies}
     if (
         len(texts) == 1
@@ -200,6 +217,7 @@ def merge_facts(tx: Transaction, *twins: FactRow) -> None:
     """Archive one of two facts as a duplicate of the more trusted, or else the later."""
     other, kept = sorted(twins, key=lambda row: (row.trust, row.created_at, row.id))
     archive.merge(tx, "facts", [other.id], kept.id)
+    _pass_on_mark(tx, other, kept)
 
 
 def _holds(tx: Transaction, fact: FactRow) -> bool:

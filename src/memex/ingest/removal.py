@@ -310,12 +310,12 @@ def _can_be_erased(record: Owner, action: str) -> bool:
 
 def _is_stated_on_purpose_since(tx: Transaction, record: Owner, erased_at: int) -> bool:
     # Hooks store turns, and draw facts from them, without anyone meaning to.
-    is_deliberate = isinstance(record, sources.SourceRow) and not _is_mined(record)
+    is_deliberate = isinstance(record, sources.SourceRow) and not is_mined(record)
     min_trust = AGENT if is_deliberate and record.created_at > erased_at else USER
     return is_stated_since(tx, record, erased_at, min_trust)
 
 
-def _is_mined(record: Owner) -> bool:
+def is_mined(record: Owner) -> bool:
     """True for a turn that was captured from a conversation."""
     return isinstance(record, sources.SourceRow) and (record.uri or "").startswith("turn:")
 
@@ -325,7 +325,7 @@ def _forked_copies(tx: Transaction, named: list[Owner], named_alone: bool) -> li
 
     Of a whole conversation, a short turn such as "run the tests" is a copy only if its time is the same too.
     """
-    turns = {record.id: text_of(tx, record) for record in named if _is_mined(record)}
+    turns = {record.id: text_of(tx, record) for record in named if is_mined(record)}
     return [
         copy
         for original, copy, is_same_time in (erasures.copies_of_turns(tx, list(turns)) if turns else ())
@@ -340,7 +340,7 @@ def _record_word_hashes(tx: Transaction, removed: list[Owner], action: str, at: 
 
     Words that say nothing, or that other conversations hold too, may be said again.
     """
-    turns = [record for record in removed if isinstance(record, sources.SourceRow) and _is_mined(record)]
+    turns = [record for record in removed if isinstance(record, sources.SourceRow) and is_mined(record)]
     if not turns:
         return
     common = {original for original, _, _ in erasures.copies_of_turns(tx, [turn.id for turn in turns])}

@@ -106,15 +106,27 @@ def _store_keys(context: Context, keys: Keys | None) -> None:
         credentials.put(owner, *_CREDENTIAL, text)
 
 
-def _keys_for(place: Path, stored: Keys | None, passphrase: str | None, ask: AskPassphrase | None) -> Keys:
-    """Return the keys that open the directory's files. Raises `NotAllowedError` for a wrong passphrase."""
-    listed = Directory(str(place)).files().values() if place.exists() else ()
+def _keys_for(
+    place: Path, stored: Keys | None, is_joined: bool, passphrase: str | None, ask: AskPassphrase | None
+) -> Keys:
+    """Return the keys that open the directory's files. Raises `NotAllowedError` for a wrong passphrase.
+
+    A new, empty directory never gets the `stored` keys unasked, since a lost device may have them.
+    """
+    listed = Directory(str(place)).files().values() if os.path.isdir(place) else ()  # noqa: PTH112
     prefixes = list(filter(None, (file.prefix() for file in listed)))
     if prefixes and min(prefix.format for prefix in prefixes) > transfer.FORMAT:
         raise database.newer_format_error(place, prefixes[-1].format, transfer.FORMAT)
     passphrase = os.environ.get(PASSPHRASE_VARIABLE) if passphrase is None else passphrase
-    if passphrase is None and stored and (not prefixes or any(map(stored.fits, prefixes))):
-        return stored
+    if listed and not prefixes and not is_joined:
+        raise InvalidInputError(
+            f"the files in {place} are cut off or not downloaded yet, so no passphrase can be checked"
+        )
+    if passphrase is None and stored:
+        # If only some files fit, it may be this device that was given the wrong passphrase.
+        fits = [stored.fits(prefix) for prefix in prefixes] or [is_joined]
+        if all(fits) or (any(fits) and not ask):
+            return stored
     if passphrase is None and ask:
         passphrase = ask(not listed)
     if not passphrase or not passphrase.strip():
@@ -146,22 +158,41 @@ def _check_place(context: Context, given: str | os.PathLike[str]) -> Path:
     return place.parent if directory.is_a_devices_folder(place) else place
 
 
-def _join(context: Context, place: Path, member: Membership | None, is_same_key: bool) -> Membership:
-    """Return the membership in a directory. It is new, unless the directory is the same or has moved."""
+def _require_unused(context: Context, all_contexts: AllContexts, place: Path) -> None:
+    """Refuse another knowledge base's directory, through which the two would merge for good."""
+    for other in all_contexts():
+        if other.kb_id != context.kb_id and (theirs := _membership(other)) and theirs.directory == str(place):
+            raise InvalidInputError(
+                f"the knowledge base {other.kb_id} syncs through {place}; give this one its own directory"
+            )
+
+
+def _join(
+    context: Context, place: Path, keys: Keys, stored: Keys | None, folders: Collection[str] | None
+) -> Membership:
+    """Return the membership in a directory. It is new, unless the directory is the same or has moved.
+
+    After a kill here, a background sync neither uses another directory's keys nor sends other folders.
+    """
+    member, is_same_key = _membership(context), not stored or keys.is_same_as(stored)
     try:
         place.mkdir(exist_ok=True)
     except OSError as error:
         raise StorageError(f"cannot make {place}: {error.strerror}") from None
     devices = {file.device for file in Directory(str(place)).files().values()}
+    if not is_same_key:
+        _store_keys(context, None)
     with context.db.write() as tx:
         if member and is_same_key and (member.directory == str(place) or member.device in devices):
             member.directory = str(place)
         else:
-            (location, inode), folders = _location(context), member.folders if member else []
+            if folders is None:
+                folders = member.folders if member else []
+            location, inode = _location(context)
             member = Membership(
                 directory=str(place), device=directory.new_device_id(), location=location, inode=inode
             )
-            member.folders = folders
+            member.folders = sorted(set(folders))
             ledger.clear(tx)
             ledger.watch(tx)
         member.save(tx)
@@ -187,10 +218,12 @@ def run(
         keys = stored = _stored_keys(context, member) if member else None
         if given is not None or not keys:
             place = _check_place(context, _require_membership(context).directory if given is None else given)
-            keys = _keys_for(place, stored, passphrase, ask)
-            _store_keys(context, keys)
+            if not (is_joined := bool(member and member.directory == str(place))):
+                _require_unused(context, all_contexts, place)
+            keys = _keys_for(place, stored, is_joined, passphrase, ask)
             if given is not None:
-                member = _join(context, place, member, is_same_key=not stored or keys.is_same_as(stored))
+                member = _join(context, place, keys, stored, folders)
+            _store_keys(context, keys)
         assert member
         make_private_folder(_mark(context).parent)
         _mark(context).touch(mode=0o600)
@@ -319,8 +352,9 @@ def _describe(resources: Resources, member: Membership) -> SyncStatus:
         exchange.retired_devices(known.values(), member),
         exchange.missing_files(known, files, member),
     )
-    stuck = [f"memex-{file.device}/{file.name}: {file.problem}" for file in files.values() if file.problem]
-    with_problems = {file.device for file in files.values() if file.problem}
+    set_aside = [file for file in files.values() if file.problem and file.device not in retired]
+    stuck = [f"memex-{file.device}/{file.name}: {file.problem}" for file in set_aside]
+    with_problems = {file.device for file in set_aside}
     stuck += [
         f"memex-{device}: a file of this device has not arrived yet"
         for device in missing

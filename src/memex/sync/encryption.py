@@ -29,11 +29,11 @@ _KEY_BYTES = 32
 
 
 class UnreadableError(InvalidInputError):
-    """A file is cut off or damaged."""
+    """A file is cut off or damaged, or has a newer format."""
 
 
 class LockedError(InvalidInputError):
-    """A file has a newer format or another passphrase, so trying it again is in vain."""
+    """A file has another passphrase, so trying it again is in vain."""
 
 
 class Prefix(NamedTuple):
@@ -105,7 +105,7 @@ class Keys:
         """Return what a file holds. Raises `UnreadableError` or `LockedError`, with the reason."""
         prefix = read_prefix(data)
         if prefix.format > FORMAT:
-            raise LockedError(
+            raise UnreadableError(
                 f"it has format {prefix.format}, from a newer Memex; upgrade with: "
                 "pip install --upgrade memex-memory"
             )

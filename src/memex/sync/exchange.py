@@ -255,8 +255,10 @@ class Exchange:
             raise InvalidInputError(
                 "this device syncs only some folders, so retire it from one that syncs all"
             )
-        member.retired += [*named, *(known[named[0]].retired if named[0] in known else ())]
+        gone = [*named, *(known[named[0]].retired if named[0] in known else ())]
+        member.retired += gone
         with self._db.write() as tx:
+            member.as_device().queue_written_by(tx, gone)
             member.save(tx)
         return named[0]
 

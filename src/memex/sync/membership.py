@@ -3,6 +3,7 @@
 import json
 import platform
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 from memex.storage import properties
@@ -46,5 +47,11 @@ class Membership:
         return Device(self.device, tuple(self.folders))
 
     def is_at(self, location: str, inode: int) -> bool:
-        """False for a copy. A laptop's name changes with its network, and a file's inode with a repair."""
-        return location == self.location and (platform.node() == self.machine or 0 != inode == self.inode)
+        """False for a copy. A laptop's name changes with its network, and a file's inode with a repair.
+
+        A file that is gone from its former place on this machine was moved, and is no copy.
+        """
+        is_same_machine = platform.node() == self.machine
+        if location == self.location:
+            return is_same_machine or 0 != inode == self.inode
+        return is_same_machine and bool(self.inode) and not Path(self.location).exists()

@@ -15,6 +15,7 @@ from memex.graph.extraction import Observation
 from memex.ingest import cutting, export_format, lifecycle, placement, removal, scoping, writer
 from memex.ingest.export_merge import Copier
 from memex.storage import scopes
+from memex.storage.conversations import history
 from memex.storage.database import Database, Row, Transaction
 from memex.storage.operations import audit, transfer
 from memex.storage.records import archive, erasures, folders, links, lookup, passages, sources
@@ -79,12 +80,16 @@ class Receiver:
         self._erase(records)
         copied = self._copy_texts(contents, records)
         units, agreed = self._device.read_units(tx, records), versions.load(tx, records)
-        applied = {}
+        applied, crossed = {}, []
         for record_id in sorted(records):
             unit = units.get(record_id) or Unit(record_id, {}, True)
             known = agreed[record_id] = agreed.get(record_id, {})
+            if _edit_crosses_archiving(known, records[record_id], self._device.id):
+                crossed.append(record_id)
             applied[record_id] = self._apply_parts(unit, records[record_id], known)
         self._follow_all(units, applied, agreed, copied)
+        for record_id in crossed:
+            self._uncover_edit(record_id)
         for unit_id in sorted(of_graph):
             self._merge_graph_unit(unit_id, incoming[unit_id])
 
@@ -217,7 +222,7 @@ class Receiver:
             return graph_decisions.apply_to_record(tx, name, old, new)
         if kind == IDENTITIES and new and (twin := sources.with_identity(tx, new["hash"])):
             if self._has_all_files:
-                placement.share_identity(tx, new["hash"], twin, lookup.source_at(tx, row["id"]))
+                placement.share_identity(tx, new["hash"], ACTOR, twin, lookup.source_at(tx, row["id"]))
             return self._has_all_files
         if kind in CHILDREN:
             return record_parts.write_child(tx, kind, old, new)
@@ -357,6 +362,8 @@ class Receiver:
                 self._release(lookup.duplicates_of_deleted(self._tx, unit.owner_id))
             return
         tx, survivor = self._tx, record.merged_into and lookup.by_id(self._tx, record.merged_into)
+        if isinstance(record, SourceRow) and record.exchange_id:
+            history.follow_merged_opener(tx, record.exchange_id)
         if record.forgotten_at is not None:
             self._release(lookup.duplicates_of(tx, record))
         elif record.merged_into and (
@@ -369,6 +376,18 @@ class Receiver:
             if self._has_all_files:
                 placement.merge_facts(tx, record, twin)
             self.is_whole &= self._has_all_files
+
+    def _uncover_edit(self, source_id: str) -> None:
+        """Take a source out of the archive, where a device put it that had not seen its latest text."""
+        tx, source = self._tx, sources.get(self._tx, source_id)
+        if not source or source.archived_at is None or source.forgotten_at is not None:
+            return
+        lifecycle.unarchive(tx, source, ACTOR)
+        twin = sources.get(tx, source.merged_into) if source.merged_into else None
+        if twin and source.uri and (twin.folder, twin.uri) == (source.folder, source.uri):
+            for identity in sources.identities_of(tx, twin.id):
+                copies = (lookup.source_at(tx, copy.id) for copy in (source, twin))
+                placement.share_identity(tx, identity, ACTOR, *copies)
 
     def _twin_from_elsewhere(self, fact: FactRow, agreed: Agreements) -> FactRow | None:
         """Return the same fact as another device stated it, unless either was ever archived or merged."""
@@ -432,6 +451,19 @@ def local_id(tx: Transaction, unit_id: str, parts: Mapping[str, Any]) -> str | N
         return unit_id.removeprefix(CLAIM_UNIT)
     entity = graph_decisions.find_entity(tx, parts[graph_decisions.NAME][0])
     return entity.id if entity else None
+
+
+def _edit_crosses_archiving(ours: Agreements, theirs: Incoming, device_id: str) -> bool:
+    """True if this device has edited a record and the other archived it, or the reverse, neither knowing."""
+
+    def lead(name: str) -> str | None:
+        """Return which side has the later value of a part, counting only this device's own changes."""
+        here, (value, version) = ours.get(name, UNKNOWN), theirs.get(name, (None, LOWEST))
+        if here.value_hash == hash_of(value):
+            return None
+        return "theirs" if version > here.version else "ours" if here.version.device == device_id else None
+
+    return {lead(CONTENT if CONTENT in theirs else CURRENT), lead(ARCHIVED)} == {"ours", "theirs"}
 
 
 def _erasures_in(parts: Incoming) -> list[Erasure]:

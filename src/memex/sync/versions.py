@@ -128,6 +128,16 @@ class Device(NamedTuple):
         ledger.queue(tx, holdings)
         follow_moves_and_erasures(tx, moved, erased)
 
+    def queue_written_by(self, tx: Transaction, device_ids: Collection[str]) -> None:
+        """Queue what these devices wrote, as it is here, since their files may be lost."""
+        ledger.note_everything(tx)
+        while ids := ledger.take_changes(tx, BATCH_SIZE):
+            self.stamp(tx, units := self.read_units(tx, ids))
+            for unit_id, agreed in load(tx, units).items():
+                if names := [name for name, known in agreed.items() if known.version.device in device_ids]:
+                    texts = [Holding(name, unit_id) for name in names if name.startswith(TEXT_UNIT)]
+                    ledger.queue(tx, [Holding(unit_id, units[unit_id].owner_id), *texts])
+
     def _with_new_versions(self, unit: Unit, agreed: Agreements, names: list[str]) -> Agreements:
         lines = (value["at"] for name, value in unit.parts.items() if kind_of(name) == AUDIT)
         changed_at = max(lines, default=None) or times.now()

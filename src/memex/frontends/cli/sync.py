@@ -80,6 +80,8 @@ def _say_synced(synced: Synced, is_detailed: bool) -> None:
 
 def _say_left(last: SyncStatus) -> None:
     say(f"No longer syncing through {last.directory}")
+    if last.unsent:
+        warn(f"Changes to as many as {count(last.unsent, 'record')} were not sent, erasures included")
     for device in (device for device in last.devices if device.is_this):
         note(
             f"So that later erasures reach its files, run on another device: memex sync --retire {device.id}"

@@ -12,7 +12,7 @@ from typing import Any
 
 from memex.domain import categories
 from memex.storage import properties
-from memex.storage.conversations.recall import IS_MINED, own_turns
+from memex.storage.conversations.recall import IS_MINED, IS_TOLD, own_turns
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.records.sources import SourceRow
 
@@ -89,6 +89,7 @@ def around(tx: Transaction, source_id: str, reach: int) -> list[str]:
     return tx.column(
         "SELECT near.source_id FROM turns t JOIN turns near ON near.conversation = t.conversation"
         " AND near.place BETWEEN t.place - :reach AND t.place + :reach"
+        " JOIN sources s ON s.id = near.source_id AND (s.merged_into IS NULL OR s.id = t.source_id)"
         " WHERE t.source_id = :id ORDER BY near.place, near.source_id",
         id=source_id,
         reach=reach,
@@ -99,7 +100,7 @@ def last_turns(tx: Transaction, conversation: str, count: int) -> list[Row]:
     """Return the `id` and `exchange_id` of a conversation's last turns in order, forgotten ones too."""
     return tx.rows(
         "SELECT s.id, s.exchange_id FROM turns t CROSS JOIN sources s ON s.id = t.source_id"
-        " WHERE t.conversation = :name ORDER BY t.place DESC LIMIT :count",
+        " WHERE t.conversation = :name AND s.merged_into IS NULL ORDER BY t.place DESC LIMIT :count",
         name=conversation,
         count=count,
     )[::-1]
@@ -153,8 +154,7 @@ def changed_paths(tx: Transaction) -> list[str]:
 # The reason stored when a turn is forgotten because it was taken back in its conversation.
 TAKEN_BACK = "it was taken back"
 _IS_SPEECH = (
-    "s.kind = 'message' AND s.forgotten_at IS NULL"
-    " AND (s.category IS NULL OR s.category IN ('request', 'answer'))"
+    f"s.kind = 'message' AND {IS_TOLD} AND (s.category IS NULL OR s.category IN ('request', 'answer'))"
 )
 
 
@@ -201,6 +201,8 @@ def mined_facts_of(tx: Transaction, thread: str, limit: int) -> list[Row]:
         "SELECT DISTINCT f.id, t.category, f.statement, f.folder FROM sources s"
         " JOIN takeaways t ON t.source_id = s.id JOIN facts f ON f.id = t.fact_id"
         " WHERE s.thread = :thread AND f.forgotten_at IS NULL AND f.category IS NOT NULL"
+        " AND NOT EXISTS (SELECT 1 FROM takeaways u JOIN sources o ON o.id = u.source_id"
+        " WHERE u.fact_id = f.merged_into AND o.thread || '' = :thread)"
         " ORDER BY f.id DESC LIMIT :limit",
         thread=thread,
         limit=limit,
@@ -252,15 +254,38 @@ def statements_from(tx: Transaction, source_id: str) -> dict[str, str]:
 
 
 def latest_with_uri(tx: Transaction, uri: str) -> SourceRow | None:
-    sql = f"SELECT * FROM sources s WHERE uri = :uri AND {own_turns(tx)} ORDER BY id DESC LIMIT 1"
+    """Return the latest source with this uri. One that is a duplicate counts last."""
+    sql = f"SELECT * FROM sources s WHERE uri = :uri AND {own_turns(tx)}"
+    sql += " ORDER BY merged_into IS NOT NULL, id DESC LIMIT 1"
     row = tx.row(sql, uri=uri)
     return SourceRow(**row) if row else None
 
 
 def last_exchange(tx: Transaction, thread: str) -> str | None:
     """Return the id of the turn that opened a conversation's latest exchange."""
-    found: str | None = tx.value("SELECT max(exchange_id) FROM sources WHERE thread = :thread", thread=thread)
+    sql = "SELECT max(exchange_id) FROM sources WHERE thread = :thread AND merged_into IS NULL"
+    found: str | None = tx.value(sql, thread=thread)
     return found
+
+
+def follow_merged_opener(tx: Transaction, opener_id: str) -> None:
+    """If the turn that opened an exchange is now a duplicate, give its survivor the rest of that exchange."""
+    merged = tx.row(
+        "SELECT kept.id, o.commit_hash FROM sources o JOIN sources kept ON kept.id = o.merged_into"
+        " WHERE o.id = :id AND o.exchange_id = o.id AND kept.exchange_id = kept.id AND kept.uri = o.uri"
+        " AND kept.merged_into IS NULL AND kept.redacted = 0",
+        id=opener_id,
+    )
+    if not merged:
+        return
+    for sql in (
+        "UPDATE sources SET exchange_id = :id WHERE exchange_id = :opener AND merged_into IS NULL",
+        "UPDATE sources SET commit_hash = :commit_hash"
+        " WHERE id = :id AND commit_hash IS NULL AND :commit_hash <> ''",
+        "INSERT INTO source_files (source_id, path)"
+        " SELECT :id, path FROM source_files WHERE source_id = :opener ON CONFLICT DO NOTHING",
+    ):
+        tx.run(sql, id=merged["id"], opener=opener_id, commit_hash=merged["commit_hash"] or "")
 
 
 def summaries_after(tx: Transaction, turn_ids: Collection[str]) -> list[str]:

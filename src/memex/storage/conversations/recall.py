@@ -25,6 +25,8 @@ _IN_PROJECT = "({0} = :project OR ({0} > :project || '/' AND {0} < :project || '
 _IN_NO_PROJECT = f"NOT ({{0}} > '{PROJECTS}/' AND {{0}} < '{PROJECTS}0')"
 _IS_GLOBAL = f"({_IN_NO_PROJECT.format('{0}.folder')} AND {{0}}.scope IS NULL)"
 _NOT_HIDDEN = "COALESCE({0}.forgotten_at, {0}.archived_at, {0}.muted_at) IS NULL"
+# A conversation keeps its archived turns, but not the second copy of one.
+IS_TOLD = "s.forgotten_at IS NULL AND s.merged_into IS NULL"
 # A fact that was mined from the turn has been forgotten, replaced or muted.
 _HAS_RETRACTED_FACT = (
     "EXISTS (SELECT 1 FROM takeaways t LEFT JOIN facts f ON f.id = t.fact_id WHERE t.source_id = {0}"
@@ -224,7 +226,7 @@ def latest_turns(tx: Transaction, thread: str, limit: int) -> list[Row]:
     return tx.rows(
         "SELECT s.speaker, s.exchange_id, r.at, r.content FROM (SELECT * FROM sources s"
         f" WHERE thread = :thread AND {own_turns(tx)}"
-        " AND category || '' IN ('request', 'plan', 'answer') AND forgotten_at IS NULL"
+        f" AND category || '' IN ('request', 'plan', 'answer') AND {IS_TOLD}"
         " ORDER BY id DESC LIMIT :limit) AS s JOIN revisions r ON r.id = s.revision_id ORDER BY s.id",
         thread=thread,
         limit=limit,
@@ -243,7 +245,7 @@ def turns(tx: Transaction, thread: str) -> list[Row]:
         " OR EXISTS (SELECT 1 FROM sources m WHERE m.exchange_id = s.exchange_id AND m.muted_at IS NOT NULL)"
         f" OR {_HAS_RETRACTED_FACT.format('s.id')}) AS withheld"
         " FROM sources s JOIN revisions r ON r.id = s.revision_id"
-        " WHERE s.thread = :thread AND s.kind = 'message' AND s.forgotten_at IS NULL"
+        f" WHERE s.thread = :thread AND s.kind = 'message' AND {IS_TOLD}"
         f" AND COALESCE(s.category, '') <> 'narration' AND {own_turns(tx)} ORDER BY r.at, s.id",
         thread=thread,
         now=time.time_ns() // 1000,
@@ -278,7 +280,7 @@ def last_outcomes(tx: Transaction, threads: Collection[str], limit: int) -> list
     """Return the first passage of each of the latest answers and plans in these conversations."""
     return tx.column(
         "SELECT p.key FROM sources s JOIN passages p ON p.revision_id = s.revision_id AND p.ordinal = 1"
-        " WHERE s.thread IN :threads AND s.category || '' IN ('plan', 'answer')"
+        f" WHERE s.thread IN :threads AND s.category || '' IN ('plan', 'answer') AND {IS_TOLD}"
         " ORDER BY p.key DESC LIMIT :limit",
         threads=threads,
         limit=limit,

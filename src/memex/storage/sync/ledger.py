@@ -66,6 +66,10 @@ def _triggers() -> list[Trigger]:
 def watch(tx: Transaction) -> None:
     """Have the database note every change from now on, and count all that it holds as changed."""
     tx.set_triggers(_triggers())
+    note_everything(tx)
+
+
+def note_everything(tx: Transaction) -> None:
     for ids in (
         "SELECT id FROM sources WHERE vault_id IS NULL",
         "SELECT id FROM facts WHERE 1 = 1",
@@ -124,9 +128,9 @@ FileState = Literal[
 ]
 """What became of a file. The last four are for this device's own.
 
-One that is partly read refers to what has not arrived yet. A locked one has another passphrase or a newer
-format, and is tried again only when it changes. An outdated one is to be replaced, and a replaced one is
-removed once its units are in other files.
+One that is partly read refers to what has not arrived yet. A locked one has another passphrase, and is
+tried again only when it changes. An outdated one is to be replaced, and a replaced one is removed once its
+units are in other files.
 """
 
 
