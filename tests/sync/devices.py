@@ -65,7 +65,9 @@ class Device:
         ids |= {row["record_id"] for row in tables["erasures"]}
         tables["audit"] = [row for row in tables["audit"] if row["subject"][-36:] in ids]
         tables["reviews"] = [row for row in tables["reviews"] if row["kind"] != "clash"]
-        tables["links"] = [row for row in tables["links"] if row["type"] == "contradicts"]  # Decay makes the rest.
+        tables["links"] = [
+            row for row in tables["links"] if row["type"] == "contradicts"
+        ]  # Decay makes the rest.
         return {table: sorted(rows, key=str) for table, rows in tables.items() if rows}
 
     def relations(self):

@@ -1,5 +1,6 @@
 """Joining, the passphrase, files that go wrong, devices that come and go, and limits."""
 
+import errno
 import shutil
 import sys
 from pathlib import Path
@@ -153,6 +154,21 @@ def test_a_drive_that_is_not_there_is_not_written_to(pair, tmp_path):
         [],
         2,
     )
+
+
+def test_what_a_full_drive_refused_still_waits(pair, monkeypatch):
+    laptop, desk = pair
+    laptop.kb.store("The shed is green")
+
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("memex.storage.durable.write", refuse)
+        with pytest.raises(memex.StorageError, match="No space"):
+            laptop.sync()
+    assert laptop.kb.status().sync.unsent == 1
+    assert (laptop.sync().sent, desk.sync().received, desk.kb.status().sync.stuck) == (1, 1, [])
 
 
 def test_the_directory_stays_near_the_size_of_the_memory(pair, monkeypatch):

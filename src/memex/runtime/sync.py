@@ -251,13 +251,21 @@ def run(
         context.run_jobs(None, None, progress, [extraction.RULES_JOB, embedding.KIND, verdicts.JOB_KIND])
         with context.db.read() as tx:
             failure = jobs.last_failure(tx, but=AGENTS_JOBS) if tally.received else None
+    warning = f"received, but not all is indexed yet: {failure.error}" if failure else None
+    with context.db.read() as tx:
+        if empty := [
+            folder for folder in folders or () if folder and not folder_rows.has_records(tx, folder)
+        ]:
+            warning = (
+                warning or f"{', '.join(empty)} holds nothing yet; list the folders with: memex ls --tree"
+            )
     return Synced(
         sent=len(tally.sent),
         received=len(tally.received - tally.erased),
         erased=len(tally.erased),
         is_new_device=tally.is_new_device,
         status=_describe(context, _require_membership(context)),
-        warning=f"received, but not all is indexed yet: {failure.error}" if failure else None,
+        warning=warning,
     )
 
 

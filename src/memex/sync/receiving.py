@@ -157,13 +157,23 @@ class Receiver:
     def _copy_texts(self, contents: Contents, records: Mapping[str, Incoming]) -> set[str]:
         """Copy the records and revisions that are new here, and return the ids of those records."""
         tx, units = self._tx, self._device.read_units(self._tx, records)
-        texts = {}
-        for text_id, record_id in contents.texts.items():
-            unit, parts = units.get(record_id), records.get(record_id, {})
+
+        def takes_texts(record_id: str) -> bool:
+            unit, parts = units.get(record_id), records[record_id]
+            if not (unit and unit.is_erased):
+                return True
             # The text of a redacted record is blank, and only that may be copied into one.
-            is_allowed = not (unit and unit.is_erased) or (PLACE in parts and _erasures_in(parts))
-            if parts and is_allowed and not (unit and (TEXT + text_id in unit.parts or _is_deleted(unit))):
-                texts[text_id] = record_id
+            return PLACE in parts and bool(_erasures_in(parts)) and not _is_deleted(unit)
+
+        takers, held = (
+            set(filter(takes_texts, records)),
+            {name for unit in units.values() for name in unit.parts},
+        )
+        texts = {
+            text_id: record_id
+            for text_id, record_id in contents.texts.items()
+            if record_id in takers and TEXT + text_id not in held
+        }
         if not texts:
             return set()
         reader = export_format.Reader(io.BytesIO(contents.export), "its export")
@@ -186,11 +196,11 @@ class Receiver:
         ]
         # A revision's dates depend on which one is current, and the rest on whether it is forgotten.
         winners.sort(key=lambda name: name not in (CURRENT, FORGOTTEN))
-        lacks_current = False
+        lacks_current, is_closed = False, _is_deleted(unit) or (unit.is_erased and not is_erased_there)
         for name in winners:
             value, version = parts[name]
             if not record_parts.outlives_its_record(name):
-                if _is_deleted(unit) or (unit.is_erased and not is_erased_there):
+                if is_closed:
                     continue
                 if not unit.row or (lacks_current and name.startswith(DATES)):
                     self.is_whole = False
@@ -309,17 +319,13 @@ class Receiver:
                 graph_decisions.follow_both_hold(tx, old or unit.parts[name])
 
     def _order_revisions(self, source: SourceRow, revision_ids: list[str], agreed: Agreements) -> None:
-        """Number the revisions as every device does, and end one that lost to an edit made elsewhere."""
+        """Number the revisions as every device does."""
         tx = self._tx
         revision_ids.sort(
             key=lambda revision_id: (agreed.get(TEXT + revision_id, UNKNOWN).version, revision_id)
         )
         record_parts.renumber(tx, source.id, revision_ids)
         if len(revision_ids) > 1:
-            revisions = {revision.id: revision for revision in sources.revisions(tx, source.id)}
-            current = revisions.pop(source.revision_id)
-            for revision in (revision for revision in revisions.values() if revision.ended_at is None):
-                sources.end_revision(tx, revision.id, max(revision.at, current.at))
             scopes.assign_passages(tx, passages.keys_of_owner(tx, source.id), source.scope)
 
     def _observe_again(self, record: Owner, unit: Unit, former: Mapping[str, Any]) -> None:
@@ -362,8 +368,10 @@ class Receiver:
                 self._release(lookup.duplicates_of_deleted(self._tx, unit.owner_id))
             return
         tx, survivor = self._tx, record.merged_into and lookup.by_id(self._tx, record.merged_into)
-        if isinstance(record, SourceRow) and record.exchange_id:
-            history.follow_merged_opener(tx, record.exchange_id)
+        if isinstance(record, SourceRow):
+            self._end_losing_revisions(record, unit)
+            if record.exchange_id:
+                history.follow_merged_opener(tx, record.exchange_id)
         if record.forgotten_at is not None:
             self._release(lookup.duplicates_of(tx, record))
         elif record.merged_into and (
@@ -376,6 +384,21 @@ class Receiver:
             if self._has_all_files:
                 placement.merge_facts(tx, record, twin)
             self.is_whole &= self._has_all_files
+
+    def _end_losing_revisions(self, source: SourceRow, unit: Unit) -> None:
+        """End the revisions that lost to an edit made elsewhere. A missing file may have their true ends."""
+        dates = {
+            name.removeprefix(DATES): value for name, value in unit.parts.items() if name.startswith(DATES)
+        }
+        current = dates.pop(source.revision_id)
+        if losing := {
+            revision_id: row["at"] for revision_id, row in dates.items() if row["ended_at"] is None
+        }:
+            self.is_whole &= self._has_all_files
+            if self._has_all_files:
+                for revision_id, at in losing.items():
+                    sources.end_revision(self._tx, revision_id, max(at, current["at"]))
+                edits.follow_owner(self._tx, source.id)
 
     def _uncover_edit(self, source_id: str) -> None:
         """Take a source out of the archive, where a device put it that had not seen its latest text."""

@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from memex.domain import limits, times
-from memex.domain.errors import InvalidInputError
+from memex.domain.errors import InvalidInputError, StorageError
 from memex.domain.records import Progress
 from memex.ingest import export_format
 from memex.storage.database import Database, Transaction
@@ -150,7 +150,13 @@ class Sender:
             export_format.write(tx, export, selection)
             name, header = self._record_file(tx, batch.holdings)
         data = self._keys.seal(Contents(header, batch.units, texts, export.getvalue()).pack())
-        stamp = self._directory.write(name, self._member.device, data)
+        try:
+            stamp = self._directory.write(name, self._member.device, data)
+        except StorageError:  # Or each try at a full drive would leave its rows, and its units count as sent.
+            with self._db.write() as tx:
+                ledger.queue_again(tx, [name])
+                self._mark_removed(tx, [name])
+            raise
         with self._db.write() as tx:
             ledger.set_written(tx, name, stamp, len(data))
         return True
@@ -218,5 +224,8 @@ class Sender:
             self._directory.remove(file)
         if replaced:
             with self._db.write() as tx:
-                oldest = max(headers(tx)[self._member.device].counter - _REMOVED_NAMES_KEPT, 0)
-                ledger.mark_removed(tx, replaced, directory.new_name(oldest, ""))
+                self._mark_removed(tx, replaced)
+
+    def _mark_removed(self, tx: Transaction, names: list[str]) -> None:
+        oldest = max(headers(tx)[self._member.device].counter - _REMOVED_NAMES_KEPT, 0)
+        ledger.mark_removed(tx, names, directory.new_name(oldest, ""))

@@ -144,7 +144,7 @@ class Device(NamedTuple):
         last_text = max(
             (old.version.moment for name, old in agreed.items() if name.startswith(TEXT)), default=0
         )
-        result = kept_after_erasure(unit, agreed)
+        result, is_erased = kept_after_erasure(unit, agreed), int(unit.is_erased)
         for name in names:
             value, earliest = unit.parts.get(name), agreed.get(name, UNKNOWN).version.moment + 1
             if name.startswith(TEXT):  # These versions put the revisions in order.
@@ -152,9 +152,9 @@ class Device(NamedTuple):
                 version = Version(0, last_text, self.id)
             elif name == CURRENT and value and TEXT + value.get("revision_id", "") in names:
                 written_at = unit.parts[TEXT + value["revision_id"]]
-                version = Version(int(unit.is_erased), max(written_at, earliest), self.id)
+                version = Version(is_erased, max(written_at, earliest), self.id)
             else:
-                version = Version(int(unit.is_erased), max(changed_at, earliest), self.id)
+                version = Version(is_erased, max(changed_at, earliest), self.id)
             result[name] = Agreed(hash_of(value), version)
         return result
 
