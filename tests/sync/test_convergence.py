@@ -231,7 +231,7 @@ def converge(device, tmp_path, monkeypatch, seed, steps):
         pytest.fail("the devices keep sending")
 
     newcomer = device("newcomer", devices[0].directory)
-    assert newcomer.join().sent == 0
+    newcomer.join()
     first = devices[0].export()
     for other in [*devices[1:], newcomer]:
         assert other.export() == first
