@@ -162,8 +162,9 @@ def test_one_failure_among_many_is_named_and_stops_no_other(plain_kb):
         (Grant(), "pin"),
         (Grant(), "move"),
         (Grant(), "erase"),
-        (replace(OWNER, token_id="guest"), "erase"),
-        (replace(OWNER, token_id="guest"), "promote"),
+        (replace(OWNER, token_id="guest"), "share"),
+        (replace(OWNER, token_id="guest"), "approve"),
+        (Grant(), "promote"),
     ],
 )
 def test_a_grant_holds_every_step(plain_kb, grant, refused):
@@ -208,6 +209,48 @@ def test_a_change_leaves_the_inbox_with_its_answer_and_returns_with_the_undoing(
     assert (len(questions), plain_kb.review.inbox(), is_holding) == (1, [], answer == "deny")
     undo(plain_kb, steps)
     assert (plain_kb.review.inbox(), state(plain_kb)) == (questions, before)
+
+
+@pytest.mark.parametrize("write", ["store", "remember"])
+@pytest.mark.parametrize(
+    ("later", "answer", "teams"),
+    [
+        ("Wren moved to the search team", "confirm", {"search team"}),
+        ("Wren moved to the search team", "deny", {"payments team", "search team"}),
+        ("Wren is no longer on the payments team", "confirm", set()),
+        ("Wren is no longer on the payments team", "deny", {"payments team"}),
+    ],
+)
+def test_a_clash_between_relations_is_in_the_inbox_without_a_judge(plain_kb, write, later, answer, teams):
+    def holding():
+        return {relation.summary.removeprefix("Wren member of ") for relation in plain_kb.graph.relations()}
+
+    earlier = getattr(plain_kb, write)("Wren is on the payments team. Heron uses Vim.").uri
+    later = getattr(plain_kb, write)(later, trust="agent").uri
+    [question], before = plain_kb.review.inbox(), holding()
+    assert [record.uri for record in question.records] == [earlier, later]
+    assert actions.perform(plain_kb, Grant(), [Step(answer, earlier, later)]).failed
+    for _ in range(2):
+        steps = act(plain_kb, answer, earlier, later)
+        assert (plain_kb.review.inbox(), plain_kb.graph.reviews()) == ([], [])
+        assert holding() == {*teams, "Heron uses Vim"}
+        undo(plain_kb, steps)
+        assert ([asked.kind for asked in plain_kb.review.inbox()], holding()) == (["change"], before)
+
+
+def test_no_one_promotes_above_their_own_trust(plain_kb):
+    uri, token = plain_kb.store("Tea", trust="agent").uri, replace(OWNER, token_id="laptop")
+    assert actions.perform(plain_kb, token, [Step("promote", uri, "curated")]).failed
+    act(plain_kb, "promote", uri, grant=token)
+    assert plain_kb.describe(uri).trust == "user"
+
+
+@pytest.mark.parametrize("write", ["store", "remember"])
+def test_undoing_a_correction_of_a_curated_record_keeps_its_trust(plain_kb, write):
+    uri = plain_kb.promote(getattr(plain_kb, write)("Fire at cone 6").uri, "curated").uri
+    before = state(plain_kb)
+    undo(plain_kb, act(plain_kb, "correct", uri, "Fire at cone 8"))
+    assert state(plain_kb) == before
 
 
 def test_the_commands(cli, plain_kb):

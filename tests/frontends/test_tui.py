@@ -6,7 +6,6 @@ import pytest
 from textual import events
 
 from memex.api.knowledge_base import KnowledgeBase
-from memex.domain.errors import NotFoundError
 from tests.frontends.terminal_app import terminal
 from tests.helpers import holding, run, sql
 from tests.hooks.editor import repository
@@ -88,8 +87,7 @@ async def test_storing_and_deleting(mx):
         await screen.press("e", "x", "y")
         assert len(mx.kb().graph.entities()) == 1
         await screen.press("p", "x", "E")
-        with pytest.raises(NotFoundError):
-            mx.kb().describe(stored.uri)
+        assert mx.kb().describe(stored.uri).forgotten.redacted
 
 
 async def test_marked_rows_are_changed_together_and_undone_in_turn(plain_kb):

@@ -97,7 +97,7 @@ def test_the_overview_has_the_present_text_of_a_note(client, plain_kb):
     for name in ("Tides", "Moon"):
         Path(f"notes/{name}.md").write_text("As indexed")
     plain_kb.vaults.add("notes")
-    Path("notes/Tides.md").write_text("As edited")
+    Path("notes/Tides.md").write_text("---\naliases: [Sea]\n---\nAs **edited**")
     Path("notes/Moon.md").unlink()
     assert texts(page_at(client, KB), "#latest .line") == ["Tides As edited"]
 
@@ -137,6 +137,62 @@ def test_a_contradiction_that_a_wiki_flags_is_in_the_inbox(client, mx):
     assert texts(page_at(client, "/kb/studio/inbox"), ".question .passage") == ["cone 6, or cone 8?"]
 
 
+def test_a_wikis_citations_are_numbers_that_lead_to_its_sources(client, mx, cli):
+    wiki = mx.wikis.create("studio")
+    manual, notes = wiki.upload("manual.md", b"# Firing\nCone 6."), wiki.upload("notes.txt", b"Forty.")
+    text = (
+        f"It holds 40 pots [[{notes}]]. It is hot [[{manual}#Firing]], and slow [[{notes}]] [[raw/none.md]]."
+    )
+    Path(wiki.info().path, "wiki/kiln.md").write_text(text)
+    uri = mx.kb("studio").search("pots").results[0].uri
+    page = page_at(client, "/kb/studio/record", uri=uri)
+    assert texts(page, ".prose p") == ["It holds 40 pots 1. It is hot 2, and slow 1 [[raw/none.md]]."]
+    assert texts(page, ".sources a") == ["notes.txt", "manual.md"]
+    assert texts(page_at(client, page.select_one("a.citation")["href"]), ".prose") == ["Forty."]
+    assert "pots. It is hot, and slow" in page_at(client, "/kb/studio/search", q="pots").text
+    assert "pots [notes.txt]. It is hot [manual.md]," in cli("search", "pots", "--kb", "studio")
+
+
+def chat(question):
+    return [{"role": "user", "content": question}, {"role": "assistant", "content": "Yes"}]
+
+
+def test_users_conversations_of_one_name_are_not_mixed(client, plain_kb):
+    uris = [plain_kb.scoped("users", name).chat.add(chat(f"For {name}?")).uris[0] for name in ("ada", "ben")]
+    link = page_at(client, KB + "record", uri=uris[1]).select_one(".details a[href*=conversation]")["href"]
+    assert texts(page_at(client, link), ".transcript .request .passage") == ["For ben?"]
+
+
+def test_conversations_without_a_diary_are_listed_in_their_place(client, plain_kb):
+    def turns(thread, day):
+        said = {"user": f"Plan the {thread}", "assistant": f"The {thread} is planned"}
+        return [
+            {"speaker": who, "text": said[who], "thread": thread, "at": f"2026-03-0{day}"} for who in said
+        ]
+
+    plain_kb.import_records([*turns("sale", 1), *turns("fair", 3), *turns("trip", 2)], folder=KILN)
+    plain_kb.journal.write_diary("trip", title="A trip")
+    last = plain_kb.chat.add([*chat("Tea?"), {"role": "user", "content": "Milk?"}]).uris[-1]
+    plain_kb.scoped("users", "ada").chat.add(chat("Coffee?"), conversation="hers")
+    plain_kb.forget(last)
+    listed = plain_kb.journal.conversations
+    assert [talk.id for talk in listed()] == ["chat", "trip", "fair", "sale"]
+    assert [listed(limit=1, offset=offset)[0] for offset in range(4)] == listed()
+    assert [talk.outcome for talk in listed(folder=KILN)] == ["The fair is planned", "The sale is planned"]
+    assert [talk.id for talk in plain_kb.scoped("users", "ada").journal.conversations()] == ["hers"]
+    assert texts(page_at(client, KB + "conversations"), ".talks .line")[:2] == ["Tea?", "A trip"]
+
+
+@pytest.mark.long
+def test_status_shows_where_it_syncs_to_the_owner_alone(plain_kb, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMEX_SYNC_PASSPHRASE", "a kiln is slow to cool down")
+    (tmp_path / "carrier").mkdir()
+    cli("sync", str(tmp_path / "carrier"))
+    with serving() as server:
+        assert "carrier" in texts(page_at(server.caller(), f"/ui{KB}status"), "#sync dd")[0]
+        assert "carrier" not in page_at(server.caller(server.token()), f"/ui{KB}status").text
+
+
 def post(caller, action, uri, value="", headers=FROM_THE_PAGE, root="/ui"):
     body = {"steps": [[action, uri, value]], "confirmed": True}
     return caller.post(f"{root}{KB}act", json=body, headers=headers)
@@ -151,7 +207,7 @@ def test_each_token_gets_the_buttons_that_it_may_use_and_no_more(plain_kb):
             (server.caller(server.token(write=True)), {"correct", "forget"}),
             (
                 server.caller(server.token(write=True, trust="user")),
-                {"correct", "forget", "pin", "mute", "move"},
+                {"correct", "forget", "pin", "mute", "move", "promote", "erase"},
             ),
         ):
             page = page_at(caller, f"/ui{KB}record", uri=uri)
@@ -179,14 +235,16 @@ def test_a_token_acts_only_in_its_scope(plain_kb):
             assert "for ben" not in page_at(ada, f"/ui{KB}{name}").text
 
 
-def test_the_cookie_reads_and_only_its_key_acts(plain_kb):
+@pytest.mark.parametrize("no_auth", [False, True])
+def test_the_cookie_reads_and_only_its_key_acts(plain_kb, no_auth):
     uri, sign_in = plain_kb.store("Tea is at four").uri, SignIn()
-    with serving(sign_in) as server:
+    with serving(sign_in, no_auth=no_auth) as server:
         browser = server.caller(None)
         key = browser.get(sign_in.link(f"{server.url}/ui/")).headers["location"].partition("#key=")[2]
         assert key not in page_at(browser, f"/ui{KB}record", uri=uri).decode()
         assert post(browser, "erase", uri).status_code == 403
-        assert post(server.caller(None), "erase", uri, headers={"X-Memex-Key": key}).status_code == 401
+        stranger = post(server.caller(None), "erase", uri, headers={"X-Memex-Key": key})
+        assert stranger.status_code == (403 if no_auth else 401)
         assert post(browser, "erase", uri, headers={"X-Memex-Key": key}).json()["told"] == "Erased 1 record"
 
 

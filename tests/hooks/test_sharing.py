@@ -274,6 +274,19 @@ def test_sharing_again_updates_only_a_file_that_nobody_edited(plain_kb, here):
     assert (again.path, again.outcome, again.text) == (path, "updated", "Wedge the clay three times")
 
 
+def test_undoing_a_share_puts_back_what_it_wrote_over(plain_kb, here):
+    first = plain_kb.remember(RULE, folder=PROJECT).uri
+    file = here / plain_kb.share(first).path
+    as_first = file.read_text()
+    skipped = plain_kb.correct(first, "We fire at cone nine").uri
+    last = plain_kb.correct(skipped, EDITED).uri
+    plain_kb.share(last)
+    assert (plain_kb.share(last, undo=True).outcome, file.read_text()) == ("updated", as_first)
+    plain_kb.share(last)
+    plain_kb.forget(first)
+    assert (plain_kb.share(last, undo=True).outcome, file.exists()) == ("removed", False)
+
+
 def test_conversations_and_what_has_ended_are_not_shared(plain_kb, here):
     talk = Session(here)
     talk.prompt("My cat is ill today. We decided to fire the glazes at cone six.")

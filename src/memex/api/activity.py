@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from memex.api.browsing import Browsing
-from memex.api.knowledge_base import KnowledgeBase, context_of
+from memex.api.knowledge_base import KnowledgeBase, context_of, in_scope
 from memex.domain import categories, times
 from memex.domain.errors import NotFoundError
 from memex.domain.names import is_in_a_project
@@ -53,6 +53,12 @@ class Activity:
 
     def __init__(self, kb: KnowledgeBase) -> None:
         self._kb, self._context = kb, context_of(kb)
+
+    def around(self, uri: str) -> "Activity":
+        """Return the activity in a record's scope, since each user may have a conversation of one name."""
+        with self._context.db.read() as tx:
+            scope = lookup.owner_at(tx, uri).scope
+        return Activity(in_scope(self._kb, scope)) if scope else self
 
     def projects(self) -> list[str]:
         """Return the folders of the projects that have records, by name."""

@@ -23,6 +23,7 @@ from memex.language import entity_names
 from memex.runtime import freshness, health, reads
 from memex.search.request import make_scope
 from memex.storage import filters
+from memex.storage.conversations import history
 from memex.storage.files import vaults
 from memex.storage.graph import entities, relations
 from memex.storage.operations import health as figures
@@ -222,4 +223,9 @@ class Browsing:
         with self._context.db.read() as tx:
             origins = [(row.vault_id, row.path) for row in vaults.files_of(tx, [id_in(uri)] if uri else [])]
             origins += [(vault.id, "") for vault in vaults.get_all(tx)]
-            return queries.addresses_of(tx, list(targets), *origins[0]) if origins else {}
+            found = queries.addresses_of(tx, list(targets), *origins[0]) if origins else {}
+            for target in [target for target in found if not found[target] and self._context.wiki]:
+                # A wiki's source that is no markdown is stored as a document, under its path.
+                if (document := history.latest_with_uri(tx, target)) and document.forgotten_at is None:
+                    found[target] = source_address(document.id)
+        return found

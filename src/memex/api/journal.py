@@ -143,14 +143,13 @@ class Journal:
         They can be limited to a `folder`, a git `branch` or those that changed a `file`, and are paged by
         `limit` and `offset`.
         """
-        scope = freshness.check_filters(self._context, {"kind": "diary", "folder": folder})
+        scope = freshness.check_filters(self._context, {"folder": folder})
         work = freshness.resolve_filters(self._context, {"branch": branch, "file": file})
         with self._context.db.read() as tx:
             if work.branches or work.files:
                 threads = history.threads(tx, filters.where(work))
                 scope = replace(scope, conversations=tuple(threads) or ("",))
-            found = sources.newest(tx, scope, *limits.check_page(limit, offset))
-            return [diaries.as_conversation(tx, diary) for diary, _ in found]
+            return diaries.conversations(tx, scope, *limits.check_page(limit, offset))
 
     def recalls(
         self, *, conversation: str | None = None, silent: bool = True, limit: int = 20, offset: int = 0

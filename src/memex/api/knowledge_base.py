@@ -349,7 +349,7 @@ class KnowledgeBase:
 
         `directory` is a checkout to write in. By default it is the one that you work in, or else one that
         Memex has seen; a global record needs it. A file that someone has edited is left alone.
-        `undo` removes the file.
+        `undo` removes the file, or puts back the version that was written over.
         """
         return (sharing.unshare if undo else sharing.share)(self._context, uri, directory)
 

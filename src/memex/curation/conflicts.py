@@ -22,7 +22,7 @@ from memex.storage import filters, verdicts
 from memex.storage.curation import reviews
 from memex.storage.curation.reviews import Proposal
 from memex.storage.database import NO_LIMIT, Database, Transaction
-from memex.storage.graph import claims, entities
+from memex.storage.graph import claims, entities, relations
 from memex.storage.graph.entities import EntityRow
 from memex.storage.graph.relations import RelationRow
 from memex.storage.operations import audit
@@ -43,6 +43,38 @@ class Pair(NamedTuple):
     @property
     def addresses(self) -> tuple[str, str]:
         return self.newer.address, self.older.address
+
+
+class Clash(NamedTuple):
+    """A relation that a less trusted claim challenges, with the passages that make the two claims."""
+
+    relation_id: str
+    earlier: Entry
+    later: Entry
+
+
+def clashes(tx: Transaction, limit: int) -> Iterator[Clash]:
+    """Yield the latest clashes between relations. The graph finds these by rule, without the judge."""
+    for challenger, challenged in reviews.challenges(tx, reviews.CLASH, limit):
+        # A challenger that only denies has no relation, and is listed as its record.
+        denying = passages.keys_of_owner(tx, id_in(challenger))
+        rivals = claims.of_relation(tx, id_in(challenger), 1) or [
+            claim for claim in claims.of_passages(tx, denying) if claim.mode == "deny"
+        ]
+        support = sorted(claims.of_relation(tx, id_in(challenged), NO_LIMIT), key=lambda claim: -claim.trust)
+        keys = [claim.key for claim in (*support[:1], *rivals[:1]) if claim.key]
+        if len(sides := [entry for key in keys for entry in passages.entries(tx, [key])]) == 2:
+            yield Clash(id_in(challenged), *sides)
+
+
+def _doubt(tx: Transaction, clash: Clash) -> None:
+    """Store the verdict that the judge would give on a clash, so that both are settled and reopened alike."""
+    row = {"judge": verdicts.MODEL, "outcome": verdicts.MAY_REPLACE, "confidence": 0.5, "challenges": 1}
+    statement = (
+        Describer(tx, "").relations(list(relations.by_id(tx, [clash.relation_id]).values()))[0].summary
+    )
+    row |= {"at": clash.later.at, "whole": False, "statement": statement}
+    verdicts.add(tx, [row | {"key": clash.earlier.key, "later_key": clash.later.key}])
 
 
 def link_all(db: Database, actor: Actor, dry_run: bool, merged: Collection[str] = ()) -> int:
@@ -247,6 +279,14 @@ def settle_change(
     record = lookup.owner_at(tx, uri)
     address, keys = lookup.address_of(record), passages.keys_of_owner(tx, record.id)
     later_id = by and lookup.owner_at(tx, by).id
+    clashing = [
+        clash
+        for clash in clashes(tx, NO_LIMIT)
+        if clash.earlier.key in keys and later_id in (None, clash.later.owner_id)
+    ]
+    judged = {change.later_key for change in chain(*verdicts.changes(tx, keys, times.now()).values())}
+    for clash in (clash for clash in clashing if clash.later.key not in judged):
+        _doubt(tx, clash)
     found = [
         change
         for change in chain(*verdicts.changes(tx, keys, times.now()).values())
@@ -261,6 +301,9 @@ def settle_change(
             require_may_change(actor, lookup.owner_at(tx, change.later_address), "overrule")
             lifecycle.let_both_hold(tx, change.later_address, address)
             edits.restore_stated(tx, record.id, actor, ended_by=change.later_key)
+        for clash in clashing:
+            require_may_change(actor, record, "overrule")
+            edits.let_stand(tx, clash.earlier.key, clash.later.key)
         audit.record(tx, actor, "keep both", address)
         return Submitted(item_id=address, action="kept_both"), []
     change = found[0]

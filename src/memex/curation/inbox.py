@@ -29,6 +29,7 @@ from memex.storage.records.lookup import Owner
 
 # One record may have verdicts from several later ones, and is asked about once.
 _VERDICTS_A_QUESTION = 4
+_LESS_TRUSTED = "A later statement with less trust says otherwise"
 _REASONS = {
     "rule": "It came with the repository, and is no standing rule until you approve it",
     "contradiction": "The sources of this page disagree; settle it in the page's file",
@@ -38,13 +39,14 @@ _REASONS = {
 def questions(tx: Transaction, scope: Scope, limit: int) -> list[Question]:
     """Return up to `limit` questions about the records in a scope, the conflicts first."""
     by_record: dict[str, Question] = {}
-    for question in (*_challenges(tx, scope, limit), *_doubts(tx, scope, limit * _VERDICTS_A_QUESTION)):
+    doubts = _doubts(tx, scope, limit * _VERDICTS_A_QUESTION)
+    for question in (*_challenges(tx, scope, limit), *doubts, *_clashes(tx, scope, limit)):
         by_record.setdefault(question.records[0].uri, question)
     return sorted(list(by_record.values())[:limit], key=lambda question: question.kind != "conflict")
 
 
 def _challenges(tx: Transaction, scope: Scope, limit: int) -> Iterator[Question]:
-    for later, earlier in reviews.challenges(tx, limit):
+    for later, earlier in reviews.challenges(tx, reviews.CONFLICT, limit):
         keys = passages.keys_of_owner(tx, lookup.owner_at(tx, earlier).id)
         for entry in passages.entries(tx, keys, filters.where(scope))[:1]:
             reason = f"An agent wants to replace what has {TRUSTS[entry.trust]} trust"
@@ -60,11 +62,17 @@ def _doubts(tx: Transaction, scope: Scope, limit: int) -> Iterator[Question]:
         else:
             reason = "A later statement may have changed it"
             if row["challenges"]:
-                reason = "A later statement with less trust says otherwise"
+                reason = _LESS_TRUSTED
             question = _question(tx, "change", earlier.address, later.address, earlier.folder, reason)
         statements = (row["statement"], row["later_statement"])
         sides = zip(question.records, statements, strict=True)
         yield replace(question, records=[replace(side, content=text or side.content) for side, text in sides])
+
+
+def _clashes(tx: Transaction, scope: Scope, limit: int) -> Iterator[Question]:
+    for _, earlier, later in conflicts.clashes(tx, limit):
+        if earlier.kind in ("episode", "fact") and passages.entries(tx, [earlier.key], filters.where(scope)):
+            yield _question(tx, "change", earlier.address, later.address, earlier.folder, _LESS_TRUSTED)
 
 
 def _question(

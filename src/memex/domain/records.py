@@ -450,8 +450,8 @@ class Distilled:
 class Conversation:
     """One conversation in brief.
 
-    `uri` is the address of its diary, `id` is what the `conversation` filter takes, and `at` is when it
-    ended. `files` are those that it changed, most often changed first, and `open` its unfinished to-dos.
+    `uri` is the address of its diary or else its last turn, `id` is what the `conversation` filter takes, and
+    `at` is when it ended. `files` are those that it changed, most often first, and `open` its open to-dos.
     """
 
     uri: str

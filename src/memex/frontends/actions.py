@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from memex.api.knowledge_base import KnowledgeBase
 from memex.domain import categories, times
 from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError
-from memex.domain.names import SHARED, is_in_a_project
+from memex.domain.names import SHARED, is_in_a_project, trust_rank
 from memex.domain.records import Fact, Source
 from memex.domain.reports import Grant
 
@@ -90,9 +90,11 @@ def _marking(mark: Literal["pin", "mute"], undo: bool) -> "Run":
     return run
 
 
-def _promote(kb: KnowledgeBase, record: Record, level: str, _: str) -> list[Step]:
+def _promote(kb: KnowledgeBase, record: Record, level: str, trust: str) -> list[Step]:
     if not level and record.trust != "agent":
         return []
+    if trust_rank(level or "user") > trust_rank(trust):
+        raise NotAllowedError(f"{level} is more trust than you have here; use memex trust promote")
     kb.promote(record.uri, level or "user")
     # With its new trust, a fact supersedes what it had only challenged.
     rivals = record.conflicts if isinstance(record, Fact) else []
@@ -117,8 +119,7 @@ def _share(kb: KnowledgeBase, record: Record, _: str, __: str) -> list[Step]:
     shared = kb.share(record.uri)
     if shared.outcome in ("edited", "unchanged"):
         raise InvalidInputError(f"it is shared already, as {shared.path}")
-    # What an update wrote over is in git, if anywhere.
-    return [Step("unshare", record.uri)] if shared.outcome == "written" else []
+    return [Step("unshare", record.uri)]
 
 
 def _unshare(kb: KnowledgeBase, record: Record, _: str, __: str) -> list[Step]:
@@ -162,7 +163,10 @@ Run = Callable[[KnowledgeBase, Record, str, str], list[Step]]
 
 
 class Action(NamedTuple):
-    """`done` says what happened. It `needs` the right to write, user trust too, or the owner in person."""
+    """`done` says what happened. It `needs` the right to write, user trust too, or the owner in person.
+
+    User trust is what HTTP and MCP ask for the same operation. Only the owner may name this machine's files.
+    """
 
     run: Run
     done: str
@@ -176,17 +180,17 @@ ACTIONS = {
     "unpin": Action(_marking("pin", undo=True), "Unpinned", "user"),
     "mute": Action(_marking("mute", undo=False), "Muted", "user"),
     "unmute": Action(_marking("mute", undo=True), "Unmuted", "user"),
-    "promote": Action(_promote, "Promoted", "owner"),
+    "promote": Action(_promote, "Promoted", "user"),
     "demote": Action(_demote, "Demoted", "user"),
     "share": Action(_share, "Wrote a file for you to commit, with", "owner"),
-    "unshare": Action(_unshare, "Removed the shared file of", "owner"),
+    "unshare": Action(_unshare, "Took back the sharing of", "owner"),
     "approve": Action(_deciding("approve", undo=False), "Approved", "owner"),
     "decline": Action(_deciding("decline", undo=False), "Declined", "owner"),
     "unapprove": Action(_deciding("approve", undo=True), "Took back the approval of", "owner"),
     "move": Action(_move, "Moved", "user"),
     "forget": Action(_forget, "Forgot", "write"),
     "restore": Action(_restore, "Brought back", "write"),
-    "erase": Action(_erase, "Erased", "owner"),
+    "erase": Action(_erase, "Erased", "user"),
     "confirm": Action(_settling(replaced=True), "Confirmed the change to", "write"),
     "deny": Action(_settling(replaced=False), "Kept", "write"),
     "keep-earlier": Action(_keeping("earlier"), "Kept", "write"),
@@ -262,7 +266,7 @@ def require_allowed(grant: Grant, steps: Iterable[Step]) -> None:
 
 _REFUSALS = {
     "write": "this token can only read; one made with --write can {}",
-    "user": "it takes a token with user trust to {}",
+    "user": "it takes user trust to {}: open the link that the server printed, or use the memex command",
     "owner": "only the owner can {}, signed in by the printed link, or with the memex command",
 }
 

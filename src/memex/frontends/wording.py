@@ -1,5 +1,6 @@
 """How every front end words things for a person: dates, counts, marks, scores and bad requests."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -13,6 +14,19 @@ from memex.domain.vaults import Usage, WikiJob
 from memex.editors import catalog
 
 MAX_PROBLEMS_SHOWN = 5
+# A wiki keeps each source under its time of upload.
+_UPLOADED = r"raw/\d{8}-\d{6}(?:\.\d+)?-"
+
+
+def cited_name(target: str) -> str | None:
+    """Return the name under which a wiki's source was given, or None if a link's target is no source."""
+    found = re.match(_UPLOADED, target)
+    return target[found.end() :] if found else None
+
+
+def with_short_citations(text: str) -> str:
+    """Return a wiki's page for reading, with `[kiln.pdf]` for `[[raw/20260301-093000-kiln.pdf#page=2]]`."""
+    return re.sub(rf"\[\[{_UPLOADED}([^\[\]|#\n]{{1,300}}+)[^\[\]\n]{{0,1000}}\]\]", r"[\1]", text)
 
 
 def day(moment: datetime | None) -> str:

@@ -173,6 +173,14 @@ def restore_relation(tx: Transaction, relation: RelationRow, actor: Actor) -> No
     audit.record(tx, actor, "restore", fact_address(relation.id))
 
 
+def let_stand(tx: Transaction, key: int, later_key: int) -> None:
+    """Keep the claims of a later passage from ending or challenging those of an earlier one."""
+    earlier, later = claims.of_passages(tx, [key]), claims.of_passages(tx, [later_key])
+    for claim in later:
+        claims.undo_ending(tx, claim.id, [spared_claim.id for spared_claim in earlier])
+    rederive(tx, earlier, whole_slots=True)
+
+
 def restore_stated(tx: Transaction, owner_id: str, actor: Actor, ended_by: int | None = None) -> bool:
     """Restore the relations of a record that have been ended, or that one passage ended. False if none."""
     keys, restored = passages.keys_of_owner(tx, owner_id), set[tuple[str, str]]()

@@ -11,6 +11,7 @@ from memex.domain.categories import DECISION, FACT, PREFERENCE, TASK
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import AGENT, Actor, fact_address, source_address
 from memex.domain.records import Conversation, Diary
+from memex.domain.scope import Scope
 from memex.hooks.brief import outline
 from memex.ingest import writer
 from memex.ingest.drafts import make_draft
@@ -18,7 +19,7 @@ from memex.ingest.writer import Intent
 from memex.storage.conversations import history, recall
 from memex.storage.database import Database, Transaction
 from memex.storage.records import sources
-from memex.storage.records.sources import SourceRow
+from memex.storage.records.sources import RevisionRow, SourceRow
 from memex.text.secrets import redact
 from memex.text.tokens import one_line_preview
 
@@ -124,18 +125,37 @@ def describe(tx: Transaction, source: SourceRow) -> Diary:
     )
 
 
-def as_conversation(tx: Transaction, diary: SourceRow) -> Conversation:
-    """Describe a diary's conversation. What was written in the diary wins over what the turns show."""
-    written = describe(tx, diary)
-    overview, is_outline = outline(tx, written.session_id), diary.category == categories.OUTLINE
+def conversations(tx: Transaction, scope: Scope, limit: int, offset: int) -> list[Conversation]:
+    """Return a page of the conversations in a scope, the latest first, with a diary or without."""
+    end = limit + offset
+    found = sources.newest(tx, replace(scope, kinds=("diary",)), end, 0)
+    since = _time_of(found[-1]) if len(found) == end else None  # No earlier one can be on this page.
+    found += sources.newest(
+        tx, replace(scope, kinds=("message",)), end, 0, history.ends_without_diary(tx, since)
+    )
+    return [
+        as_conversation(tx, source) for source, _ in sorted(found, key=_time_of, reverse=True)[offset:end]
+    ]
+
+
+def _time_of(listed: tuple[SourceRow, RevisionRow | None]) -> int:
+    return listed[1].at if listed[1] else listed[0].created_at
+
+
+def as_conversation(tx: Transaction, source: SourceRow) -> Conversation:
+    """Describe the conversation of a diary or of a last turn. What a diary says wins over what turns show."""
+    is_written = source.kind == "diary" and source.category != categories.OUTLINE
+    written = describe(tx, source) if is_written else None
+    thread = source.thread or (source.uri or source.id).removeprefix(_URI_PREFIX)
+    overview = outline(tx, thread)
     return Conversation(
-        uri=written.uri,
-        id=written.session_id,
-        at=written.at,
-        folder=diary.folder,
-        exchanges=written.exchange_count or overview.exchanges,
-        goal=overview.goal if is_outline else written.title or overview.goal,
-        outcome=overview.outcome if is_outline else written.summary or overview.outcome,
+        uri=source_address(source.id),
+        id=thread,
+        at=times.to_datetime(sources.latest_revision(tx, source).at),
+        folder=source.folder,
+        exchanges=(written and written.exchange_count) or overview.exchanges,
+        goal=(written and written.title) or overview.goal,
+        outcome=(written and written.summary) or overview.outcome,
         branch=overview.branch or None,
         commit=overview.commit or None,
         files=overview.files,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from memex.domain import categories, hooks, times
 from memex.domain.errors import InvalidInputError, NotFoundError
-from memex.domain.names import SHARED, is_in_a_project
+from memex.domain.names import SHARED, digest, is_in_a_project
 from memex.domain.records import Shared, ShareOutcome
 from memex.domain.setting_files import SHARE_FOLDER
 from memex.hooks import shared_files
@@ -20,6 +20,7 @@ from memex.ingest import lifecycle, projects
 from memex.language.lexicon import TOOLS
 from memex.runtime.context import Context
 from memex.storage import durable, verdicts
+from memex.storage.conversations import history
 from memex.storage.database import Transaction
 from memex.storage.files import shared
 from memex.storage.operations import audit
@@ -53,9 +54,15 @@ def share(context: Context, uri: str, directory: str | os.PathLike[str] | None) 
             files = shared_files.read_folder(top, folder, "").files
             path, outcome = _existing_file(tx, files, note, lineage, top)
             file = top / path if path else _create(folder, shared_notes.file_stem(note.text), content)
-            if outcome == "updated":
+            replaced = (
+                digest(text_of(next(old for old in files if old.path == path)))
+                if outcome == "updated"
+                else None
+            )
+            if replaced:
                 durable.replace(file, content)
             if outcome in ("written", "updated"):
+                history.set_bookmark(tx, _replaced_by(file, content), replaced)
                 audit.record(tx, context.actor("user"), "share", lookup.address_of(record))
     except OSError as error:
         raise InvalidInputError(f"cannot write in {folder}: {error.strerror}") from None
@@ -70,7 +77,10 @@ def share(context: Context, uri: str, directory: str | os.PathLike[str] | None) 
 
 
 def unshare(context: Context, uri: str, directory: str | os.PathLike[str] | None) -> Shared:
-    """Remove the file that sharing a record wrote, unless someone has edited it."""
+    """Remove the file that sharing a record wrote, or put back the version that it wrote over.
+
+    A file that someone has edited is left alone, and a text that was since forgotten is not put back.
+    """
     with context.db.write() as tx:
         record = lookup.owner_at(tx, uri)
         address, top = lookup.address_of(record), _working_tree(context, record, directory)
@@ -79,15 +89,37 @@ def unshare(context: Context, uri: str, directory: str | os.PathLike[str] | None
         files = shared_files.read_folder(top, folder, "").files
         if not (file := next((file for file in files if file.data in map(str.encode, written)), None)):
             raise NotFoundError(f"{folder} has no file as it was written for {address}")
+        replaced = history.bookmark(tx, _replaced_by(top / file.path, file.data))
+        earlier = (
+            version
+            for older in _lineage(tx, record)
+            if older.forgotten_at is None
+            for version in versions(tx, older, top)
+        )
+        before = next(
+            (version for version in earlier if digest(shared_notes.render(*version)) == replaced), None
+        )
         try:
-            (top / file.path).unlink()
+            if before:
+                durable.replace(top / file.path, shared_notes.render(*before).encode())
+            else:
+                (top / file.path).unlink()
         except OSError as error:
-            raise InvalidInputError(f"cannot remove {file.path}: {error.strerror}") from None
+            raise InvalidInputError(f"cannot change {file.path}: {error.strerror}") from None
         audit.record(tx, context.actor("user"), "unshare", address)
-    text = written[file.data.decode()]
     return Shared(
-        uri=address, repository=str(top), path=file.path, text=text, outcome="removed", redacted=False
+        uri=address,
+        repository=str(top),
+        path=file.path,
+        text=before[0].text if before else written[file.data.decode()],
+        outcome="updated" if before else "removed",
+        redacted=False,
     )
+
+
+def _replaced_by(file: Path, content: bytes) -> str:
+    """Return the name of the bookmark with the hash of what this content was written over."""
+    return digest(f"shared {file} {content.decode()}")
 
 
 def _require_shareable(tx: Transaction, record: Owner) -> None:

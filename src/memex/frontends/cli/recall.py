@@ -19,7 +19,7 @@ from memex.domain.upkeep import Link
 from memex.frontends.cli import common, journal
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import note, paged, say, table, text_argument, warn
-from memex.frontends.wording import change_told, day, gone_told, standing
+from memex.frontends.wording import change_told, day, gone_told, standing, with_short_citations
 
 _QUERY_HELP = "A question or some words, or - for standard input."
 _Mode = Annotated[str, Option("--mode", metavar="MODE", **common.choices(SEARCH_MODES))]
@@ -187,7 +187,8 @@ def show_result(result: SearchResult) -> None:
 
 def _show_hit(rank: int, hit: Hit) -> None:
     heading = " > ".join(dict.fromkeys(filter(None, [hit.title, *(hit.section or "").split(" > ")])))
-    lines = _hit_lines(f"{hit.speaker}: {hit.content}" if hit.speaker else hit.content)
+    text = with_short_citations(hit.content)
+    lines = _hit_lines(f"{hit.speaker}: {text}" if hit.speaker else text)
     heading = heading or (f"Asked: {one_line_preview(hit.request, 100)}" if hit.request else "")
     first, *rest = [heading, *lines] if heading else lines
     say(f"{rank}. {first}", bold=bool(heading))

@@ -103,7 +103,7 @@ def serve(
             warn(NO_AUTH_WARNING)
         token_file = None if no_auth else OwnerToken(cli.settings).file
         # Print the sign-in link only on a terminal: a service's output goes to a log, which others may read.
-        link = sign_in_link if token_file and sys.stdout.isatty() else f"{url}/ui/"
+        link = sign_in_link if sys.stdout.isatty() else f"{url}/ui/"
         cli.show({"url": url}, lambda _: _show_addresses(url, link, token_file))
 
     server.serve(_prepare_server(cli), options, announce)
@@ -222,15 +222,14 @@ def ui(
     url = url_of(listener) + "/"
     if no_auth:
         warn(NO_AUTH_WARNING)
-        sign_in, link, link_to_open = None, url, url
     else:
         OwnerToken(settings).make_if_missing()
-        sign_in = SignIn()
-        link, link_to_open = sign_in.link(url), sign_in.single_use_link(url)
+    sign_in = SignIn()
+    link, link_to_open = sign_in.link(url), sign_in.single_use_link(url)
     cli.show({"url": url, "sign_in_url": link}, lambda _: say(f"Memex is at {link} (Ctrl+C stops it)"))
     if browser and sys.stdout.isatty():  # A text browser returns only when it is closed.
         threading.Thread(target=webbrowser.open, args=(link_to_open,), daemon=True).start()
-    web_server.serve(settings, listener, sign_in, read_only)
+    web_server.serve(settings, listener, sign_in, no_auth, read_only)
 
 
 def tui(cli: Session) -> None:

@@ -16,7 +16,7 @@ from memex.frontends.cli.terminal import note, say
 
 
 def share(
-    cli: Session, uri: common.Uri, undo: Annotated[bool, Option("--undo", help="Remove its file.")] = False
+    cli: Session, uri: common.Uri, undo: Annotated[bool, Option("--undo", help="Take its file back.")] = False
 ) -> None:
     """Write a decision or rule into its repository, for the team to review."""
     address = cli.address(uri)

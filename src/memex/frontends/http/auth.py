@@ -268,11 +268,11 @@ class Gate:
             return Grant(uid=scope[PEER], trust="user")
         authorization = header(scope, b"authorization")
         is_proxied = any(name in _PROXY_HEADERS for name, _ in scope["headers"])
-        if authorization is None and not (self._options.needs_token or is_proxied):
-            return Grant()
         in_browser = _is_page(scope)
         if authorization is None and in_browser and (signed_in := self._sign_in.grant(scope)):
             return signed_in
+        if authorization is None and not (self._options.needs_token or is_proxied):
+            return Grant()
         secret = offered_secret(authorization or "", in_browser)
         if secret and self._owner.matches(secret):
             return Grant()

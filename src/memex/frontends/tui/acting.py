@@ -149,16 +149,14 @@ class Selection:
         await self._app.push_screen(Picker("Move to", [*self._projects, _GLOBAL, _OTHER]), picked)
 
     async def _forget(self, records: list[Record]) -> None:
-        def forget(kb: KnowledgeBase) -> Outcome:
-            outcome = actions.perform(kb, OWNER, [Step("forget", record.uri) for record in records])
-            return _for_each(kb.forget, list(self._entities), outcome)
-
-        def erase(kb: KnowledgeBase) -> Outcome:
-            return _for_each(kb.delete, [*(record.uri for record in records), *self._entities], Outcome())
+        def remove(action: str, kb: KnowledgeBase) -> Outcome:
+            outcome = actions.perform(kb, OWNER, [Step(action, record.uri) for record in records])
+            return _for_each(kb.delete if action == "erase" else kb.forget, list(self._entities), outcome)
 
         def answered(key: str | None) -> None:
             if key:
-                self._start(Change(forget, "Forgot") if key == "y" else Change(erase, "Erased"))
+                action = "forget" if key == "y" else "erase"
+                self._start(Change(partial(remove, action), actions.ACTIONS[action].done))
 
         choices = {"y": "Forget: it leaves search, and its history stays", "E": "Erase for good"}
         await self._app.push_screen(Choice("Delete this?", self._names(records), choices), answered)

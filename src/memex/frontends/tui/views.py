@@ -33,7 +33,7 @@ def describe_record(kb: KnowledgeBase, uri: str) -> Group:
     rest = f"For the rest: memex read {uri}" if reading.truncated else ""
     return _stack(
         plain(reading.title or "", "bold"),
-        plain(reading.content.strip()),
+        plain(wording.with_short_citations(reading.content.strip())),
         plain(rest, FAINT),
         plain(gone_told(reading.provenance), AMBER),
         _provenance(reading.provenance),
@@ -52,7 +52,7 @@ def describe_hit(kb: KnowledgeBase, hit: Hit, bars: Sequence[Bar], explanation: 
     ran = [channel for channel in explanation.channels if channel.ran] if explanation else []
     return _stack(
         plain(hit.title or "", "bold"),
-        plain(hit.content.strip()),
+        plain(wording.with_short_citations(hit.content.strip())),
         plain(change_told(hit.changed_by) if hit.changed_by else standing(hit), AMBER),
         plain(gone_told(hit), AMBER),
         _section(f"Why it scores {hit.score:.3f}", chart),
@@ -270,7 +270,9 @@ def search_listing(query: str) -> Listing:
         result = kb.explain(words, limit=_MAX_HITS, **filters)
         rows = []
         for hit, bars in zip(result.results, wording.score_bars(result.results), strict=True):
-            name = ": ".join(filter(None, (hit.title or hit.speaker, hit.content)))
+            name = ": ".join(
+                filter(None, (hit.title or hit.speaker, wording.with_short_citations(hit.content)))
+            )
             kind = standing(hit) or ("stale" if hit.stale else hit.type)
             kind = "gone" if hit.gone and kind == hit.type else kind
             label = _label(

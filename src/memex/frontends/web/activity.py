@@ -67,6 +67,8 @@ def conversations_page(visit: Visit) -> Response:
 
 def conversation_page(visit: Visit) -> Response:
     activity, thread = Activity(visit.kb), visit.text("id") or ""
+    if turn := visit.text("turn"):
+        activity = activity.around(turn)
     return visit.render(
         "conversation",
         thread=thread,

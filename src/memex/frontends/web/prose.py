@@ -18,6 +18,7 @@ from markupsafe import Markup, escape
 from memex.domain.hooks import is_agent
 from memex.domain.names import ADDRESS
 from memex.domain.records import Citation
+from memex.frontends.wording import cited_name
 
 Linker = Callable[[str], str]
 NoteFinder = Callable[[list[str]], Mapping[str, str | None]]
@@ -30,6 +31,7 @@ _FRONT_MATTER = re.compile(r"\A---\r?\n(.*?)\r?\n---(?:\r?\n|\Z)", re.DOTALL)
 _WORD = re.compile(r"\w+")
 _WIKILINK = re.compile(r"!?\[\[(?P<target>[^\[\]\n|]{1,1000}?)(?:\\?\|(?P<label>[^\n]{0,1000}?))?\]\]")
 _CALLOUT = re.compile(r"(?<=> )\[!([\w-]+)\][+-]?")
+_BEFORE_A_STOP = re.compile(r" (?=[.,;:](?:\s|$))")  # It is left where a citation or an image was.
 _EXTERNAL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
 # A word in which these occur is a path, a pattern, a product or a name from code, and holds no emphasis.
 _LITERAL = re.compile(r"\\[^\W_]|:\\|__[^\W_]\w*__|/\*|(?<!\*)\*\.\w|[^\W_]\*[^\W_]|\.\*\W?\w")
@@ -54,14 +56,28 @@ def render_markdown(
     folded = Markup("<details><summary>Properties</summary><pre>{}</pre></details>")
     tokens = _PARSER.parse(text[front.end() :] if front else text)
     targets = [_note_target(token)[0] for token in _inline(tokens) if token.type in ("wikilink", "link_open")]
-    env = {
+    env: _Env = {
         "link": link,
         "cited": {str(citation.number): citation for citation in citations},
         "notes": find_notes(targets) if find_notes else None,
         "targets": [],
+        "sources": {},
     }
     body = Markup(_PARSER.renderer.render(tokens, _PARSER.options, env))
+    if env["sources"]:
+        body += _list_of_sources(env)
     return folded.format(front[1]) + body if front else body
+
+
+def _list_of_sources(env: _Env) -> Markup:
+    """List the sources that a wiki's page cites, in the order of their numbers."""
+    linked, plain = Markup('<li><a href="{}">{}</a></li>'), Markup("<li>{}</li>")
+    items = (
+        linked.format(env["link"](address), cited_name(path)) if address else plain.format(cited_name(path))
+        for path in env["sources"]
+        for address in [env["notes"][path]]
+    )
+    return Markup('<ol class="sources" aria-label="Sources">{}</ol>').format(Markup().join(items))
 
 
 def render_typed(text: str, link: Linker) -> Markup:
@@ -96,17 +112,22 @@ def _without_markup(text: str) -> str:
     """Return the words of markdown on one line, without its front matter, images and links' targets."""
     line = ""
     for block in _PARSER.parse(_CALLOUT.sub("", _FRONT_MATTER.sub("", text))):
-        if words := "".join(map(_text_of, block.children or [block])).split():
+        if words := _BEFORE_A_STOP.sub("", "".join(map(_text_of, block.children or [block]))).split():
             line += (" · " if line[-1:].isalnum() else " ") + " ".join(words)
     return line.strip()
 
 
 def _text_of(token: Token) -> str:
-    if token.type == "image" or token.markup == "!":
+    if token.type == "image" or token.markup == "!" or _is_a_citation(token):
         return ""
     if token.type == "list_item_open" and token.info:  # Its number may be a year.
         return token.info + token.markup
     return " " if token.type.endswith("break") else token.content
+
+
+def _is_a_citation(token: Token) -> bool:
+    """True for a link to a wiki's source that has no words of its own."""
+    return token.type == "wikilink" and "|" not in token.info and bool(cited_name(_note_target(token)[0]))
 
 
 def _inline(tokens: Sequence[Token]) -> Iterator[Token]:
@@ -174,9 +195,13 @@ def _render_wikilink(_: RendererHTML, tokens: Sequence[Token], index: int, __: o
     token = tokens[index]
     if env["notes"] is None or env["targets"]:
         return str(escape(token.info))
-    if url := _note_url(token, env):
+    path, url = _note_target(token)[0], _note_url(token, env)
+    if _is_a_citation(token) and path in env["notes"]:
+        number, name = env["sources"].setdefault(path, len(env["sources"]) + 1), cited_name(token.content)
+        link = Markup(' href="{}"').format(url) if url else ""
+        return str(Markup('<a class="citation"{} title="{}">{}</a>').format(link, name, number))
+    if url:
         return str(Markup('<a href="{}">{}</a>').format(url, token.content))
-    path = _note_target(token)[0]
     if path in env["notes"]:
         return str(Markup('<span class="target">file: {}</span>').format(path))
     return str(Markup('<span class="broken" title="Not in the vault">{}</span>').format(token.info))

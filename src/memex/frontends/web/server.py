@@ -12,7 +12,6 @@ from memex.domain.reports import Grant
 from memex.domain.settings import Settings
 from memex.frontends.http import network
 from memex.frontends.http.auth import (
-    IN_PERSON,
     SEND_A_TOKEN,
     SignIn,
     offered_secret,
@@ -33,9 +32,11 @@ def listen(port: int | None) -> socket.socket:
     return network.listen(_HOST, port or 0)
 
 
-def serve(settings: Settings, listener: socket.socket, sign_in: SignIn | None, read_only: bool) -> None:
-    """Serve the owner until interrupted, or anyone on this machine if `sign_in` is None."""
-    app = _OwnerOnly(create_app(settings, read_only=read_only), OwnerToken(settings), sign_in)
+def serve(
+    settings: Settings, listener: socket.socket, sign_in: SignIn, no_auth: bool, read_only: bool
+) -> None:
+    """Serve the owner until interrupted, and with `no_auth` anyone on this machine."""
+    app = _OwnerOnly(create_app(settings, read_only=read_only), OwnerToken(settings), sign_in, no_auth)
     config = uvicorn.Config(
         LocalOnly(app),
         log_config=None,
@@ -50,16 +51,16 @@ def serve(settings: Settings, listener: socket.socket, sign_in: SignIn | None, r
 class _OwnerOnly:
     """Passes a request only from a browser that is signed in, or with the owner's token.
 
-    Without `sign_in`, everyone is taken for the owner.
+    With `no_auth`, everyone else gets what that token does, which is agent trust.
     """
 
-    def __init__(self, app: App, owner: OwnerToken, sign_in: SignIn | None) -> None:
-        self._app, self._owner, self._sign_in = app, owner, sign_in
+    def __init__(self, app: App, owner: OwnerToken, sign_in: SignIn, no_auth: bool) -> None:
+        self._app, self._owner, self._sign_in, self._no_auth = app, owner, sign_in, no_auth
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
-        elif self._sign_in and (welcome := self._sign_in.redeem(scope, "/")):
+        elif welcome := self._sign_in.redeem(scope, "/"):
             await welcome(scope, receive, send)
         else:
             try:
@@ -70,9 +71,10 @@ class _OwnerOnly:
                 await self._app({**scope, GRANT: grant}, receive, send)
 
     def _grant(self, scope: Scope) -> Grant:
-        if grant := self._sign_in.grant(scope) if self._sign_in else IN_PERSON:
+        if grant := self._sign_in.grant(scope):
             return grant
-        if self._owner.matches(offered_secret(header(scope, b"authorization") or "", in_browser=True) or ""):
+        secret = offered_secret(header(scope, b"authorization") or "", in_browser=True)
+        if self._no_auth or self._owner.matches(secret or ""):
             return Grant()
         raise HTTPException(401, SEND_A_TOKEN, {"www-authenticate": 'Bearer realm="Memex"'})
 

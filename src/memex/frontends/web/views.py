@@ -71,6 +71,11 @@ class Visit:
         except MemexError:
             return False
 
+    @property
+    def is_the_owner(self) -> bool:
+        """True for the one caller who may learn this machine's paths."""
+        return self._access.grant.token_id is None and self._access.grant.uid is None
+
     @cached_property
     def flags(self) -> str:
         """What a command needs to reach this knowledge base from any directory, quoted for the shell.
@@ -79,9 +84,9 @@ class Visit:
         the setting that gave it, unless that was a flag.
         """
         words, db = ["--kb", self.kb_id] if self.kb_id else [], self.settings.db_place
-        shown, grant = setting_files.printable_db(db), grant_of(self.request.scope)
+        shown = setting_files.printable_db(db)
         is_needed = shown == db or self.settings.origins.get("db") == "flag"
-        if self.settings.db and is_needed and grant.token_id is None and grant.uid is None:
+        if self.settings.db and is_needed and self.is_the_owner:
             words += ["--db", shown]
         return "".join(f" {shlex.quote(word)}" for word in words)
 
@@ -435,11 +440,12 @@ def wiki_job_page(visit: Visit) -> Response:
 
 
 def status_page(visit: Visit) -> Response:
-    kb = visit.kb
+    kb, status = visit.kb, visit.browsing.backlog()
     return visit.render(
         "status",
         info=kb.info(),
-        status=visit.browsing.backlog(),
+        status=status,
+        sync_rows=wording.sync_rows(status.sync) if status.sync and visit.is_the_owner else [],
         totals=visit.browsing.totals(),
         vaults=kb.vaults.list(),
     )

@@ -112,8 +112,9 @@ def turns(tx: Transaction, thread: str, limit: int, offset: int) -> list[Row]:
     """Return the `id` and `content` of a conversation's turns, in order and without its title and to-dos."""
     return tx.rows(
         "SELECT s.id, r.content FROM sources s JOIN revisions r ON r.id = s.revision_id"
-        " WHERE s.thread = :thread AND s.kind || '' = 'message' AND s.redacted = 0"
-        " AND NOT COALESCE(s.category, '') IN :apart ORDER BY r.at, s.id LIMIT :limit OFFSET :offset",
+        f" WHERE s.thread = :thread AND s.kind || '' = 'message' AND {recall.own_turns(tx)}"
+        " AND s.redacted = 0 AND NOT COALESCE(s.category, '') IN :apart"
+        " ORDER BY r.at, s.id LIMIT :limit OFFSET :offset",
         thread=thread,
         apart=(categories.TITLE, categories.TODO),
         limit=limit,
@@ -126,7 +127,7 @@ def facts_of(tx: Transaction, thread: str, limit: int) -> list[str]:
     return tx.column(
         "SELECT DISTINCT f.id FROM sources s CROSS JOIN evidence v ON v.source_id = s.id"
         " CROSS JOIN facts f ON f.id = v.fact_id WHERE s.thread = :thread AND f.forgotten_at IS NULL"
-        " ORDER BY f.id LIMIT :limit",
+        f" AND {recall.own_turns(tx)} ORDER BY f.id LIMIT :limit",
         thread=thread,
         limit=limit,
     )

@@ -132,6 +132,30 @@ def threads(tx: Transaction, where: Condition) -> list[str]:
     return [thread for thread in tx.column(sql, **where.parameters) if thread]
 
 
+def ends_without_diary(tx: Transaction, since: int | None) -> Condition:
+    """Match the last turn of each conversation that has never had a diary, from the time `since`.
+
+    A lone request is left out, or an agent that asks what was done last would be told its own question.
+    """
+    later = (
+        "SELECT 1 FROM turns t CROSS JOIN turns l ON l.conversation = t.conversation AND l.place > t.place"
+        " CROSS JOIN sources s ON s.id = l.source_id CROSS JOIN revisions lr ON lr.id = s.revision_id"
+        " WHERE t.source_id = e.source_id AND COALESCE(s.forgotten_at, s.archived_at, lr.ended_at) IS NULL"
+    )
+    ours = (
+        f"SELECT 1 FROM sources s CROSS JOIN turns t ON t.source_id = s.id WHERE s.id = e.source_id"
+        f" AND {own_turns(tx)} AND NOT (COALESCE(s.category, '') = '{categories.REQUEST}'"
+        f" AND t.place / {_PLACES_PER_CONVERSATION} * {_PLACES_PER_CONVERSATION} + 1 = t.place)"
+    )
+    diary = (
+        f"SELECT 1 FROM sources s WHERE s.thread = e.thread AND s.kind || '' = 'diary' AND {own_turns(tx)}"
+    )
+    # CASE keeps the order, so that a thread is searched for its diary once, and not for each turn.
+    sql = f"CASE WHEN e.thread IS NULL OR EXISTS ({later}) OR NOT EXISTS ({ours}) THEN 0"
+    sql += f" WHEN EXISTS ({diary}) THEN 0 ELSE 1 END = 1"
+    return Condition(sql if since is None else f"r.at >= :earliest_end AND {sql}", {"earliest_end": since})
+
+
 def threads_starting(tx: Transaction, prefix: str, limit: int) -> list[str]:
     """Return the first conversations whose id starts with the prefix. An exact match comes first."""
     following = tx.column(

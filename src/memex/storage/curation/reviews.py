@@ -58,10 +58,10 @@ def undecline(tx: Transaction, one: str, other: str) -> None:
     tx.run(f"DELETE FROM reviews WHERE {declined}", both=both)
 
 
-def challenges(tx: Transaction, limit: int) -> list[tuple[str, str]]:
-    """Return the latest facts that wait to supersede a record of higher trust, each with that record."""
+def challenges(tx: Transaction, kind: str, limit: int) -> list[tuple[str, str]]:
+    """Return the challenger and the challenged of the latest open questions of this kind."""
     sql = "SELECT subject, other FROM reviews WHERE kind = :kind AND declined_at IS NULL"
-    return tx.tuples(f"{sql} ORDER BY id DESC LIMIT :limit", kind=CONFLICT, limit=limit)
+    return tx.tuples(f"{sql} ORDER BY id DESC LIMIT :limit", kind=kind, limit=limit)
 
 
 def is_derived(tx: Transaction, subject: str, other: str) -> bool:

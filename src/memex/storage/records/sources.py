@@ -317,10 +317,13 @@ def delete(tx: Transaction, source_id: str) -> None:
 
 
 def newest(
-    tx: Transaction, scope: Scope, limit: int, offset: int
+    tx: Transaction, scope: Scope, limit: int, offset: int, also: Condition = filters.EVERYTHING
 ) -> list[tuple[SourceRow, RevisionRow | None]]:
-    """List the sources in scope, latest first, each with the revision that the scope sees."""
-    where, joined = filters.where(scope), "revisions r CROSS JOIN entries e ON e.revision_id = r.id"
+    """List the sources in scope, latest first, each with the revision that the scope sees.
+
+    `also` is a further condition on the entry `e` and its revision `r`.
+    """
+    where, joined = filters.where(scope) & also, "revisions r CROSS JOIN entries e ON e.revision_id = r.id"
     if few := filters.few_keys(tx, where):
         joined = f"entries e CROSS JOIN revisions r ON r.id = e.revision_id AND e.key IN ({few})"
     rows = tx.rows(

@@ -15,6 +15,7 @@
   const picked = () => [...new Set(all(".pick:checked").map((box) => box.value))];
   const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
   const questions = all(".question");
+  const refused = new Map(); // What was typed as a correction that failed, by its record's address.
   let [note, isBusy, current, lastPicked] = [{}, false, 0, null];
 
   async function post(name, body) {
@@ -88,8 +89,9 @@
     const dialog = document.getElementById(`ask-${action}`);
     if (dialog) {
       const targets = await post("targets", { steps });
-      const given = await ask(dialog, targets);
+      const given = await ask(dialog, { ...targets, text: refused.get(steps[0][1]) ?? targets.text });
       if (given === null) return;
+      if (action === "correct") refused.set(steps[0][1], given); // One that succeeds loads the page anew.
       document.body.ariaBusy = true;
       steps = targets.records.map((record) => [action, record.uri, given]);
     }
