@@ -27,13 +27,13 @@ from memex.frontends.web.app import PAGES, create_app
 from memex.hooks import diaries
 from memex.storage.conversations import recall
 from memex.storage.operations import jobs
-from tests.frontends.web_client import crawl
+from tests.frontends.web_client import crawl, page_at
 
 _ROOT = "/kb/default/"
 _SIZES = (1000, 100_000)
 _MAX_RATIO = 3
-# For every so many records there is one more fact, conversation and recall, so that every list fills a page.
-_RECORDS_TO_ONE = 16
+# For every so many records there is one more fact, conversation and recall, so that lists fill two pages.
+_RECORDS_TO_ONE = 10
 _PAGES_ALIKE, _ROUNDS = 5, 5
 # What only a form or a script asks for.
 _UNLINKED = (
@@ -43,7 +43,9 @@ _UNLINKED = (
     "entities?type=person",
     "graph.json?id=Caroline",
     "search?folder=work",
+    "search?category=decision",
     "entities?name=an",
+    "entities?name=caroline",
 )
 
 
@@ -84,6 +86,9 @@ def _pages_of(client: TestClient, questions: list[str]) -> dict[str, list[str]]:
     """Return the URLs that links lead to, by their page, their parameters' names and their record's kind."""
     searches = [f"search?{urlencode({'q': question})}" for question in questions]
     starts = [_ROOT + start for start in ("", *searches, *_UNLINKED, f"folders?tag={large.RARE_TAG}")]
+    for kind in ("episode", "message", "doc", "diary"):
+        listed = page_at(client, f"{_ROOT}folders", kind=kind).select(".rows .line")
+        starts += [link["href"] for link in listed[:_PAGES_ALIKE]]
     found = defaultdict(list)
     for url, page in crawl(client, *starts, alike=_PAGES_ALIKE).items():
         parts, badge = urlsplit(url), page.select_one(".heading .badge")

@@ -127,13 +127,18 @@ def with_history(scope: "Scope") -> Condition:
     return reduce(and_, (test for name, test in conditions.items() if name not in ("expiry", "archived")))
 
 
-def few_keys(tx: Transaction, where: Condition) -> str | None:
+def few_keys(tx: Transaction, where: Condition, with_facts: bool = False) -> str | None:
     """Return a shortlist of the condition that has few enough keys to sort them all, or None.
 
     Without one, a list is quicker read along the index of its order until enough rows meet the condition.
+    Only `with_facts` does it keep its last part, which lists those of facts.
     """
-    counts = ((sql, tx.count(f"({sql}) AS listed", FEW, **where.parameters)) for sql in where.shortlists)
-    return next((sql for sql, count in counts if count < FEW), None)
+    for sql in where.shortlists:
+        for of_facts in () if with_facts else (_OF_FACTS, _OF_ALL_FACTS, _OF_CITING_FACTS):
+            sql = sql.partition(f" UNION ALL {of_facts}")[0]
+        if tx.count(f"({sql}) AS listed", FEW, **where.parameters) < FEW:
+            return sql
+    return None
 
 
 def current(moment: int, open_vaults: Sequence[str] = (), checked_out: Sequence[str] = ()) -> Condition:

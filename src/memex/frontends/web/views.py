@@ -15,7 +15,7 @@ from memex.api.access import Access
 from memex.api.browsing import Browsing, Count
 from memex.api.knowledge_base import KnowledgeBase
 from memex.api.memex import Memex
-from memex.domain import limits, setting_files, times
+from memex.domain import categories, limits, setting_files, times
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import Address, id_in, source_address
 from memex.domain.records import Entity, Fact, Revision, Source, to_wire
@@ -86,7 +86,7 @@ class Visit:
         return "".join(f" {shlex.quote(word)}" for word in words)
 
     def passage_now(self, kind: str, owner_id: str, title: str | None, text: str) -> tuple[str | None, str]:
-        """Return a passage's title and text. If its note no longer holds it, that is the note's whole text."""
+        """Return a passage's title and text. If its note no longer holds it, give the note's whole text."""
         note = self.browsing.note(source_address(owner_id)) if kind == "note" else None
         if not note or note.state == "indexed":
             return title, text
@@ -312,6 +312,8 @@ def _text_form(visit: Visit, source: Source) -> str:
     """Return how to show a source's text: as code, as it was typed, or formatted."""
     if source.kind == "code":
         return "code"
+    if source.category == categories.OUTLINE and not visit.text("formatted"):  # It quotes prompts.
+        return "typed"
     is_markdown = prose.is_markdown(source.kind, source.speaker) and not visit.text("plain")
     return "formatted" if is_markdown or visit.text("formatted") else "typed"
 

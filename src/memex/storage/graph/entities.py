@@ -134,11 +134,9 @@ def named_lately(
 
 def _matching(key_part: str, entity_type: str | None) -> Condition:
     sql = "e.merged_into IS NULL AND e.retired_at IS NULL AND e.type = COALESCE(:type, e.type)"
-    if key_part:
-        sql += (
-            " AND e.id IN (SELECT m.canonical_id FROM entity_names n CROSS JOIN entities m"
-            " ON m.id = n.entity_id WHERE replace(n.key, :part, '') <> n.key)"
-        )
+    if key_part:  # With '' added, the names are read once, and not again for each row of a join.
+        named = "SELECT entity_id FROM entity_names WHERE replace(key, :part, '') <> key"
+        sql += f" AND e.id || '' IN (SELECT canonical_id FROM entities WHERE id IN ({named}))"
     return Condition(sql, {"part": key_part, "type": entity_type})
 
 
