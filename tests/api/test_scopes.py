@@ -20,6 +20,7 @@ from tests.helpers import files_holding, found
 REFUSED = {
     "KnowledgeBase": "backup doctor key_advice other_memories set_key share use_llm use_model wiki",
     "Journal": "mine distil",
+    "Sync": "leave run",
     "Review": "approve decline unapproved",
     "Vaults": "add explore lint remove rename search",
 }
@@ -407,6 +408,14 @@ def test_a_directory_is_tracked_for_each_scope_alone(plain_kb, tmp_path):
     (files / "kiln.md").unlink()
     assert (len(plain_kb.ingest_folder(files).retired), len(ada.ls())) == (1, 3)
     assert (len(ada.ingest_folder(files).retired), len(ada.ls())) == (1, 2)
+
+
+def test_an_erased_users_conversation_starts_afresh(plain_kb):
+    ada = plain_kb.scoped("users", "ada")
+    ada.chat.add([{"role": "user", "content": "Listen. <private>My locker is number"}], conversation="chat")
+    ada.erase()
+    ada.chat.add([{"role": "user", "content": "I keep bees."}], conversation="chat")
+    assert found(ada, "bees") == ["I keep bees."]
 
 
 def test_erasing_leaves_nothing_of_a_user(plain_kb, local):

@@ -104,19 +104,6 @@ def of_passages(tx: Transaction, keys: Collection[int]) -> list[str | None]:
     return tx.column("SELECT DISTINCT scope FROM passages WHERE key IN :keys", keys=keys)
 
 
-def of_owners(tx: Transaction, revision_ids: Collection[str], fact_ids: Collection[str]) -> dict[str, str]:
-    """Return the scope of each of these revisions and facts that has one."""
-    return dict(
-        tx.whole.tuples(
-            "SELECT r.id, s.scope FROM revisions r CROSS JOIN sources s ON s.id = r.source_id"
-            " WHERE r.id IN :revisions AND s.scope || '' <> ''"
-            " UNION ALL SELECT id, scope FROM facts WHERE id IN :facts AND scope || '' <> ''",
-            revisions=revision_ids,
-            facts=fact_ids,
-        )
-    )
-
-
 def in_use(tx: Transaction) -> list[str]:
     return tx.column(" UNION ".join(f"SELECT scope FROM {table} WHERE scope >= ''" for table in _OWNERS))
 
@@ -160,6 +147,7 @@ def assign_passages(tx: Transaction, keys: Collection[int], scope: str | None) -
 def drop_notes(tx: Transaction) -> None:
     """Delete what was noted about a scope's turns and folders, and would outlast its records."""
     tx.run("DELETE FROM takeaways WHERE source_id IN (SELECT id FROM sources)")
+    tx.run("DELETE FROM bookmarks WHERE transcript IN (SELECT 'secrets ' || conversation FROM turns)")
     folder = (tx.scope or "").rstrip("/")
     inside = filters.in_folders("folder", [folder])
     tx.whole.run(f"DELETE FROM recalls WHERE {inside.sql}", **inside.parameters)

@@ -224,13 +224,16 @@ def document_openings(tx: Transaction, where: Condition) -> list[Row]:
 def orphan_entities(tx: Transaction, where: Condition, now: int, after: int, limit: int) -> list[Row]:
     """Return `id` and `name` of the latest entities that have no current relation and only one mention.
 
-    That is in a passage whose key comes `after` this one.
+    That is in a passage whose key comes `after` this one. They once had a relation, or a fact is `about`
+    them. Any other is just a name in a text.
     """
     holds = f"r.valid_to IS NULL OR r.valid_to > {moment_for('r.valid_to', 'now')}"
     return tx.rows(
         "SELECT c.id, c.name FROM mentions x CROSS JOIN entities m ON m.id = x.entity_id"
         " CROSS JOIN entities c ON c.id = m.canonical_id CROSS JOIN entries e ON e.key = x.key"
         f" WHERE x.key > :after AND c.retired_at IS NULL AND {where.sql} AND e.kind IN ('episode', 'fact')"
+        " AND (e.about <> '[]' OR EXISTS (SELECT 1 FROM relations r WHERE r.subject_id = c.id)"
+        " OR EXISTS (SELECT 1 FROM relations r WHERE r.object_id = c.id))"
         " AND (SELECT y.key FROM entities o CROSS JOIN mentions y ON y.entity_id = o.id"
         " WHERE o.canonical_id = m.canonical_id LIMIT 1 OFFSET 1) IS NULL"
         f" AND NOT EXISTS (SELECT 1 FROM relations r WHERE r.subject_id = c.id AND ({holds}))"
