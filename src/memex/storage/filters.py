@@ -127,6 +127,11 @@ def with_history(scope: "Scope") -> Condition:
     return reduce(and_, (test for name, test in conditions.items() if name not in ("expiry", "archived")))
 
 
+def are_few(tx: Transaction, table: str, where: Condition) -> bool:
+    """True if few enough rows meet the condition to sort them all."""
+    return tx.count(f"{table} WHERE {where.sql}", FEW, **where.parameters) < FEW
+
+
 def few_keys(tx: Transaction, where: Condition, with_facts: bool = False) -> str | None:
     """Return a shortlist of the condition that has few enough keys to sort them all, or None.
 

@@ -49,10 +49,7 @@ def with_evidence(where: Condition) -> Condition:
 def narrowed(tx: Transaction, where: Condition, folders: Sequence[str]) -> Condition:
     """Return a test that lists the relations which `where` and its `folders` can leave, if those are few."""
     in_folders = filters.in_folders("c.folder", folders)
-    if (
-        folders
-        and tx.count(f"claims c WHERE {in_folders.sql}", filters.FEW, **in_folders.parameters) < filters.FEW
-    ):
+    if folders and filters.are_few(tx, "claims c", in_folders):
         stated = in_folders
     elif few := filters.few_keys(tx, where):
         stated = Condition(f"c.key IN ({few})", where.parameters)

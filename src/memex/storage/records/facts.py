@@ -154,8 +154,13 @@ def _in_scope(tx: Transaction, scope: Scope, history: bool) -> tuple[str, Mappin
         # Like the folder below, this only spares most rows the join.
         begun = "(f.valid_from IS NULL OR f.valid_from <= :day_after)"
         where &= Condition(begun, {"day_after": scope.moment + times.DAY})
-    joined = "facts f CROSS JOIN entries e ON e.fact_id = f.id"
-    if few := filters.few_keys(tx, where, with_facts=True):
+    joined, filed = (
+        "facts f CROSS JOIN entries e ON e.fact_id = f.id",
+        filters.in_folders("folder", scope.folders),
+    )
+    if scope.folders and filters.are_few(tx, "facts", filed):
+        joined += f" AND f.id IN (SELECT id FROM facts WHERE {filed.sql})"
+    elif few := filters.few_keys(tx, where, with_facts=True):
         joined = f"entries e CROSS JOIN facts f ON f.id = e.fact_id AND e.key IN ({few})"
     where &= filters.in_folders("(f.folder || '')", scope.folders)
     return f"{joined} WHERE e.ordinal = 1 AND {where.sql}", where.parameters
