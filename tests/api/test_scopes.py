@@ -11,7 +11,7 @@ from uuid import UUID
 import pytest
 
 from memex.api.confinement import OFFERED
-from memex.api.knowledge_base import context_of
+from memex.api.knowledge_base import KnowledgeBase, context_of
 from memex.domain import times
 from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError, NotFoundError
 from memex.storage import schema, scopes
@@ -27,7 +27,7 @@ ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 def parts(kb):
-    return [kb, *(part for name, part in vars(kb).items() if name[0] != "_" and hasattr(part, "_context"))]
+    return [kb, *(getattr(kb, name) for name in KnowledgeBase.__annotations__ if name not in vars(kb))]
 
 
 def held(kb):

@@ -6,12 +6,12 @@ its context's `db`. One that reads this machine's files by itself, or changes se
 
 from collections.abc import Callable
 from functools import cache, wraps
+from importlib import import_module
 from inspect import iscoroutinefunction
-from typing import Any, TypeVar
+from typing import Any
 
 from memex.domain.errors import NotAllowedError
 from memex.runtime import freshness
-from memex.runtime.context import Context
 
 OFFERED = {
     "KnowledgeBase": (
@@ -33,24 +33,36 @@ OFFERED = {
     "Vaults": "list visible",
 }
 
-Part = TypeVar("Part")
+
+class _Part:
+    def __init__(self, name: str) -> None:
+        self._module, _, self._class = name.partition(".")
+
+    def __get__(self, kb: Any, _owner: type) -> Any:
+        if kb is None:
+            return self
+        if self._class in kb._parts:
+            return kb._parts[self._class]
+        kind = getattr(import_module(f"{__package__}.{self._module}"), self._class)
+        others = [kb._runtime] if self._class == "Sync" else []
+        made = (confined(kind) if kb._context.db.scope else kind)(kb._context, *others)
+        return kb._parts.setdefault(self._class, made)
 
 
-def part_for(part: Callable[..., Part], context: Context, *others: object) -> Part:
-    """Make a part of a knowledge base, such as its `Graph`."""
-    return (confined(part) if context.db.scope else part)(context, *others)
+def part(name: str) -> Any:
+    """Declare a part of a knowledge base, such as `graph.Graph`. It is imported when it is first used."""
+    return _Part(name)
 
 
 @cache
-def confined(part: Any) -> Any:
+def confined(kind: Any) -> Any:
     """Return the subclass of `KnowledgeBase`, or of one of its parts, that a scope uses."""
-    offered, members = OFFERED.get(part.__name__, "").split(), dict[str, Any]()
-    for name in dir(part):
-        if not name.startswith("_"):
-            member = getattr(part, name)
+    offered, members = OFFERED.get(kind.__name__, "").split(), dict[str, Any]()
+    for name in dir(kind):
+        if not name.startswith("_") and not isinstance(member := getattr(kind, name), _Part):
             refusal = _refusing(name) if callable(member) else property(_refusing(name))
             members[name] = _in_scope(member) if name in offered else refusal
-    return type(part.__name__, (part,), members)
+    return type(kind.__name__, (kind,), members)
 
 
 def _in_scope(method: Callable[..., Any]) -> Callable[..., Any]:

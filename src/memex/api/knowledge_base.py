@@ -9,16 +9,9 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Unpack
 from uuid import UUID
 
-from memex.api.chat import Chat
-from memex.api.confinement import confined, part_for
-from memex.api.graph import Graph
-from memex.api.journal import Journal
-from memex.api.review import FeedbackLog, Review
-from memex.api.sync import Sync
-from memex.api.upkeep import Jobs, Upkeep
-from memex.api.values import Values
-from memex.api.vaults import Vaults
+from memex.api.confinement import confined, part
 from memex.domain import limits, times
+from memex.domain.deferred import Deferred
 from memex.domain.errors import MemexError, NotAllowedError
 from memex.domain.names import AGENT, check_folder, is_in_a_project, make_scope_name, trust_rank
 from memex.domain.records import (
@@ -42,22 +35,41 @@ from memex.domain.scope import Filters
 from memex.domain.times import When
 from memex.domain.vaults import Exported
 from memex.graph import clustering
-from memex.ingest import documents, fact_writer, lifecycle, placement, projects
-from memex.ingest.drafts import make_draft
-from memex.ingest.placement import Placer
-from memex.ingest.writer import Intent
+from memex.ingest import projects
 from memex.jobs import embedding
 from memex.models import catalog
-from memex.runtime import config, freshness, health, reads, sharing, writes
+from memex.runtime import freshness, reads
 from memex.runtime.context import Context
 from memex.runtime.instance import Runtime
 from memex.search.request import check_graph_options
-from memex.storage.operations import health as operations_health
 from memex.storage.operations import usage
 from memex.storage.records import sources
 
 if TYPE_CHECKING:
+    from memex.api.chat import Chat
+    from memex.api.graph import Graph
+    from memex.api.journal import Journal
+    from memex.api.review import FeedbackLog, Review
+    from memex.api.sync import Sync
+    from memex.api.upkeep import Jobs, Upkeep
+    from memex.api.values import Values
+    from memex.api.vaults import Vaults
     from memex.api.wiki import Wiki
+    from memex.ingest import documents, drafts, fact_writer, lifecycle, placement, writer
+    from memex.runtime import config, health, sharing, writes
+    from memex.storage.operations import health as operations_health
+else:
+    documents = Deferred("ingest.documents")
+    drafts = Deferred("ingest.drafts")
+    fact_writer = Deferred("ingest.fact_writer")
+    lifecycle = Deferred("ingest.lifecycle")
+    placement = Deferred("ingest.placement")
+    writer = Deferred("ingest.writer")
+    config = Deferred("runtime.config")
+    health = Deferred("runtime.health")
+    sharing = Deferred("runtime.sharing")
+    writes = Deferred("runtime.writes")
+    operations_health = Deferred("storage.operations.health")
 
 
 class KnowledgeBase:
@@ -74,35 +86,25 @@ class KnowledgeBase:
 
     id: str
     scope: str | None
-    graph: Graph
-    feedback: FeedbackLog
-    jobs: Jobs
-    vaults: Vaults
-    journal: Journal
-    chat: Chat
-    values: Values
-    review: Review
-    upkeep: Upkeep
-    sync: Sync
+    graph: "Graph" = part("graph.Graph")
+    feedback: "FeedbackLog" = part("review.FeedbackLog")
+    jobs: "Jobs" = part("upkeep.Jobs")
+    vaults: "Vaults" = part("vaults.Vaults")
+    journal: "Journal" = part("journal.Journal")
+    chat: "Chat" = part("chat.Chat")
+    values: "Values" = part("values.Values")
+    review: "Review" = part("review.Review")
+    upkeep: "Upkeep" = part("upkeep.Upkeep")
+    sync: "Sync" = part("sync.Sync")
 
     def __init__(self, context: Context, runtime: Runtime) -> None:
         self._runtime = runtime
         self._attach(context)
 
     def _attach(self, context: Context) -> None:
-        self._context = context
+        self._context, self._parts = context, dict[str, Any]()
         self.id = context.kb_id
         self.scope = context.db.scope and context.db.scope.rstrip("/")
-        self.graph = part_for(Graph, context)
-        self.feedback = part_for(FeedbackLog, context)
-        self.jobs = part_for(Jobs, context)
-        self.vaults = part_for(Vaults, context)
-        self.journal = part_for(Journal, context)
-        self.chat = part_for(Chat, context)
-        self.values = part_for(Values, context)
-        self.review = part_for(Review, context)
-        self.upkeep = part_for(Upkeep, context)
-        self.sync = part_for(Sync, context, self._runtime)
 
     @property
     def wiki(self) -> "Wiki":
@@ -143,7 +145,7 @@ class KnowledgeBase:
         that long. Also takes `trust`, `wait` and `progress`.
         """
         label = limits.check_label("the source", source)
-        draft = make_draft(
+        draft = drafts.make_draft(
             text,
             "episode",
             folder=folder,
@@ -153,7 +155,12 @@ class KnowledgeBase:
             metadata=limits.check_metadata(metadata) | ({"source": label} if label else {}),
         )
         return writes.write(
-            self._context, [draft], self._context.actor(trust), Intent.STORE, wait=wait, progress=progress
+            self._context,
+            [draft],
+            self._context.actor(trust),
+            writer.Intent.STORE,
+            wait=wait,
+            progress=progress,
         )
 
     def ingest(
@@ -194,11 +201,11 @@ class KnowledgeBase:
         )
         path = Path(content) if isinstance(content, os.PathLike) else None
         if path or default_folder:
-            placer = Placer(self._context.db, actor, folder, default_folder, move)
+            placer = placement.Placer(self._context.db, actor, folder, default_folder, move)
             folder = placer.place(limits.check_label("the uri", uri) or document.uri, path)
         if revises and kind == "conversation" and (place := writes.conversation_at(self._context, revises)):
             (folder, uri), revises = place, None
-        drafts = documents.drafts_of(
+        made = documents.drafts_of(
             document,
             kind="doc" if revises else kind,
             uri=uri,
@@ -213,7 +220,13 @@ class KnowledgeBase:
             metadata=metadata,
         )
         stored = writes.write(
-            self._context, drafts, actor, Intent.INGEST, wait=wait, revises=revises or None, progress=progress
+            self._context,
+            made,
+            actor,
+            writer.Intent.INGEST,
+            wait=wait,
+            revises=revises or None,
+            progress=progress,
         )
         return replace(stored, redacted=document.lost_secrets, unread=list(document.unread))
 
@@ -258,7 +271,7 @@ class KnowledgeBase:
 
     def import_records(
         self,
-        records: writes.Records,
+        records: "writes.Records",
         *,
         folder: str = "",
         tags: Sequence[str] = (),
@@ -302,10 +315,10 @@ class KnowledgeBase:
 
         The earlier revisions stay. `title`, `tags`, `at`, `trust`, `wait` and `progress` are as for `ingest`.
         """
-        draft = make_draft(text, "doc", title=title, tags=tags, at=at)
+        draft = drafts.make_draft(text, "doc", title=title, tags=tags, at=at)
         actor = self._context.actor(trust)
         return writes.write(
-            self._context, [draft], actor, Intent.INGEST, wait=wait, revises=uri, progress=progress
+            self._context, [draft], actor, writer.Intent.INGEST, wait=wait, revises=uri, progress=progress
         )
 
     def remember(

@@ -12,16 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memex.domain.names import LOADED_BY
-from memex.domain.reports import Check
 from memex.domain.settings import Settings
 from memex.domain.untrusted import safe
 from memex.hooks.exclusions import Exclusions as Exclusions
 from memex.hooks.exclusions import why_not_capturing as why_not_capturing
-from memex.hooks.reminders import excerpt as excerpt
 from memex.hooks.spool import log_file
 from memex.ingest.projects import project_folder as project_folder
 from memex.ingest.projects import repository_folder as repository_folder
-from memex.search.output import fit as fit
 from memex.text.decoding import decode as decode
 from memex.text.secrets import redact as redact
 from memex.text.tokens import count_tokens as count_tokens
@@ -31,6 +28,8 @@ from memex.text.tokens import one_line_preview as one_line_preview
 if TYPE_CHECKING:
     from memex.api.knowledge_base import KnowledgeBase
     from memex.api.memex import Memex
+    from memex.domain.reports import Check
+    from memex.hooks.reminders import excerpt as excerpt
     from memex.runtime.config import approve_project_file as approve_project_file
     from memex.runtime.config import ollama_offers as ollama_offers
     from memex.runtime.config import set_value as set_value
@@ -40,12 +39,15 @@ if TYPE_CHECKING:
     from memex.runtime.freshness import progress_display as progress_display
     from memex.runtime.instance import store_spooled as store_spooled
     from memex.runtime.writes import write_page as write_page
+    from memex.search.output import fit as fit
     from memex.wiki.sources import local_files as local_files
 
 # These are imported on first use, since every command imports this module and few need them.
 _LAZY = {
     "AGENTS_JOBS": "memex.runtime.context.AGENTS_JOBS",
     "approve_project_file": "memex.runtime.config.approve_project_file",
+    "excerpt": "memex.hooks.reminders.excerpt",
+    "fit": "memex.search.output.fit",
     "local_files": "memex.wiki.sources.local_files",
     "ollama_offers": "memex.runtime.config.ollama_offers",
     "progress_display": "memex.runtime.freshness.progress_display",
@@ -71,7 +73,7 @@ def work_in(mx: "Memex", directory: Path) -> None:
     runtime_of(mx).directory = directory
 
 
-def backup_checks(kb: "KnowledgeBase") -> Iterator[Check]:
+def backup_checks(kb: "KnowledgeBase") -> "Iterator[Check]":
     """Say when the last rolling backup was taken, or why there is none."""
     from memex.api.knowledge_base import context_of
     from memex.runtime import backups

@@ -235,6 +235,7 @@ AGENT_PROGRAMS = {"claude-code": "claude", "codex": "codex", "gemini-cli": "gemi
 # Stored apart from the `llm` property, so that jobs which call an LLM per text cannot spend a subscription.
 AGENT_LLM_PROPERTY = "agent_llm"
 DISTIL_JOB_KIND = "distil"
+MINE_JOB_KIND, RULES_JOB_KIND, LLM_JOB_KIND = "mine-llm", "extract", "extract-llm"
 # The agent's working folder under MEMEX_HOME. Conversations held there are not the user's.
 AGENT_LLM_FOLDER = "memex-agent-llm"
 

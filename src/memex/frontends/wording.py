@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from memex.api.support import one_line_preview
+from memex.domain.deferred import Deferred
 from memex.domain.records import Event, Fact, Job, Replacement, Source
-from memex.domain.reports import AgentUsage, Backlog, SyncStatus
 from memex.domain.results import Excerpt, Hit
 from memex.domain.times import local_day, local_time
 from memex.domain.vaults import Usage, WikiJob
-from memex.editors import catalog
+
+if TYPE_CHECKING:
+    from memex.domain.reports import AgentUsage, Backlog, SyncStatus
+    from memex.editors import catalog
+else:
+    catalog = Deferred("editors.catalog")
 
 MAX_PROBLEMS_SHOWN = 5
 
@@ -31,7 +36,7 @@ def count(number: int, one: str, many: str | None = None) -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
-def agent_usage(used: AgentUsage) -> str:
+def agent_usage(used: "AgentUsage") -> str:
     """Say in one line how much an agent has been used, today and in all."""
     today = (
         f"{used.calls_today:,} of {count(used.calls_a_day, 'call')} and {count(used.tokens_today, 'token')}"
@@ -40,7 +45,7 @@ def agent_usage(used: AgentUsage) -> str:
     return f"{used.name}: {today} today, {in_all} in all; {count(used.waiting, 'conversation')} waiting"
 
 
-def sync_rows(state: SyncStatus) -> list[tuple[str, str]]:
+def sync_rows(state: "SyncStatus") -> list[tuple[str, str]]:
     """Return the labels and lines that tell where a knowledge base syncs, with whom, and what is stuck."""
     only = f", only {', '.join(folder or '/' for folder in state.folders)}" if state.folders else ""
     rows = [("Sync", state.directory + only)]
@@ -60,7 +65,7 @@ def job_state(job: Job | WikiJob) -> str:
     return "stuck" if job.stuck else job.status
 
 
-def job_counts(backlog: Backlog) -> dict[str, int]:
+def job_counts(backlog: "Backlog") -> dict[str, int]:
     """Count the jobs in each state, with the stuck apart from the running."""
     running = backlog.jobs.get("running", 0) - backlog.stuck_jobs
     counts = backlog.jobs | {"running": running, "stuck": backlog.stuck_jobs}

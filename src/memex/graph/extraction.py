@@ -14,7 +14,17 @@ from typing import Any, NamedTuple
 
 from memex.domain import times
 from memex.domain.errors import ProviderError
-from memex.domain.names import AGENT, ENTITY_TYPES, GIVEN_GRAPH, LINKS_TO, Actor, entity_address, new_id
+from memex.domain.names import (
+    AGENT,
+    ENTITY_TYPES,
+    GIVEN_GRAPH,
+    LINKS_TO,
+    LLM_JOB_KIND,
+    RULES_JOB_KIND,
+    Actor,
+    entity_address,
+    new_id,
+)
 from memex.domain.records import Progress
 from memex.domain.untrusted import object_in, objects_in, text_in
 from memex.graph import edits, llm
@@ -222,7 +232,7 @@ def _names_in(found: Findings) -> list[str]:
     return [thing.name for thing in (*found.things, *ends) if thing.type != "event" and not thing.description]
 
 
-RULES_JOB, LLM_JOB = "extract", "extract-llm"
+RULES_JOB, LLM_JOB = RULES_JOB_KIND, LLM_JOB_KIND
 PASSAGES_PER_JOB = 256
 # The rules read this many passages quickly enough for a caller to wait.
 QUICK_PASSAGES = PASSAGES_PER_JOB

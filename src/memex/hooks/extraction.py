@@ -14,7 +14,7 @@ from memex.domain import categories, names, times
 from memex.domain.categories import STATEMENTS
 from memex.domain.errors import ProviderError
 from memex.domain.hooks import is_agent
-from memex.domain.names import AGENT, Actor, digest, source_address
+from memex.domain.names import AGENT, MINE_JOB_KIND, Actor, digest, source_address
 from memex.domain.records import Progress
 from memex.domain.untrusted import Object, objects_in, text_in
 from memex.graph.llm import closed_object, parse_reply
@@ -32,8 +32,6 @@ from memex.storage.records.facts import Evidence
 from memex.text.terms import words
 from memex.text.tokens import ends_of
 from memex.text.words import STOP_WORDS
-
-MINE_JOB_KIND = "mine-llm"
 
 _TURNS_PER_JOB = 8
 _MAX_MINED_TURN_LENGTH = 1500

@@ -9,12 +9,13 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from memex.domain import limits, times
+from memex.domain.deferred import Deferred
 from memex.domain.errors import MemexError, StorageError
 from memex.domain.names import Actor
 from memex.domain.reports import Check
-from memex.ingest import removal
 from memex.runtime.context import Context
 from memex.storage import durable, properties, scopes
 from memex.storage.database import Database
@@ -24,7 +25,13 @@ from memex.storage.records import erasures
 from memex.storage.records.erasures import Erasure
 from memex.storage.sqlite import backups, database, paths
 from memex.storage.sqlite.database import SqliteDatabase
-from memex.vault import indexing
+
+if TYPE_CHECKING:
+    from memex.ingest import removal
+    from memex.vault import indexing
+else:
+    removal = Deferred("ingest.removal")
+    indexing = Deferred("vault.indexing")
 
 CHANNEL = "backup"
 HOUR = times.DAY // 24

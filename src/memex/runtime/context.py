@@ -10,21 +10,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from memex.curation import changes
 from memex.domain import names
+from memex.domain.deferred import Deferred
 from memex.domain.errors import NotFoundError
 from memex.domain.names import Actor, trust_rank
 from memex.domain.records import Progress, no_progress
 from memex.domain.reports import writer_name
 from memex.domain.settings import Settings
 from memex.domain.vaults import WIKI_JOB_KIND
-from memex.graph import extraction
-from memex.hooks import extraction as hooks_extraction
-from memex.hooks import format_upgrade
 from memex.ingest import code_history
 from memex.jobs import embedding
 from memex.jobs.worker import Worker
@@ -37,11 +34,21 @@ from memex.storage.graph import entities
 from memex.storage.operations import jobs
 from memex.storage.schema import format_2
 from memex.storage.search import vectors
-from memex.vault.queries import NoteExplorer
 from memex.vault.sync import VaultSync
 
 if TYPE_CHECKING:
+    from memex.curation import changes
+    from memex.graph import extraction
+    from memex.hooks import extraction as hooks_extraction
+    from memex.hooks import format_upgrade
+    from memex.vault import queries
     from memex.wiki.worker import WikiQueue
+else:
+    changes = Deferred("curation.changes")
+    extraction = Deferred("graph.extraction")
+    hooks_extraction = Deferred("hooks.extraction")
+    format_upgrade = Deferred("hooks.format_upgrade")
+    queries = Deferred("vault.queries")
 
 # The kinds of job that run an agent. No write or search waits for them, or reports their failures.
 AGENTS_JOBS = (WIKI_JOB_KIND, names.DISTIL_JOB_KIND)
@@ -123,25 +130,30 @@ class Resources:
         self.vault_sync = vault_sync
         self.models = models = KbModels(db, library.location(kb_id), settings)
         self.engine = SearchEngine(kb_id, db, models, settings)
-        self.explorer = NoteExplorer(lambda: self.engine.index)
-        handlers = {
-            extraction.RULES_JOB: partial(_in_each_scope, db, extraction.run_rules_job),
-            extraction.LLM_JOB: partial(_in_each_scope, db, extraction.run_llm_job, models),
-            format_2.JOB_KIND: partial(format_upgrade.upgrade, db),
-            hooks_extraction.MINE_JOB_KIND: partial(hooks_extraction.mine_with_llm, db, models),
+        handlers: dict[str, Callable[..., dict[str, Any]]] = {
+            names.RULES_JOB_KIND: lambda *job: _in_each_scope(db, extraction.run_rules_job, *job),
+            names.LLM_JOB_KIND: lambda *job: _in_each_scope(db, extraction.run_llm_job, models, *job),
+            format_2.JOB_KIND: lambda *job: format_upgrade.upgrade(db, *job),
+            names.MINE_JOB_KIND: lambda *job: hooks_extraction.mine_with_llm(db, models, *job),
             code_history.JOB_KIND: partial(code_history.run_job, db),
         }
         if not models.disabled:
             handlers[embedding.KIND] = partial(embedding.embed, db, models, settings)
-            handlers[verdicts.JOB_KIND] = partial(
-                _in_each_scope, db, changes.judge, models, lambda: self.engine.index
+            handlers[verdicts.JOB_KIND] = lambda *job: _in_each_scope(
+                db, changes.judge, models, lambda: self.engine.index, *job
             )
             handlers[embedding.INDEXING] = partial(embedding.index, db, settings)
         self.worker = Worker(db, handlers, first=self.vault_sync.finish_in_background)
         # A separate worker, so that no other work ever waits for the user's agent, or starts it.
-        self.distiller = Worker(db, {names.DISTIL_JOB_KIND: partial(hooks_extraction.distil, db, models)})
+        self.distiller = Worker(
+            db, {names.DISTIL_JOB_KIND: lambda *job: hooks_extraction.distil(db, models, *job)}
+        )
         # Set on opening, if this is a wiki whose files are on this machine.
         self.wiki: WikiQueue | None = None
+
+    @cached_property
+    def explorer(self) -> "queries.NoteExplorer":
+        return queries.NoteExplorer(lambda: self.engine.index)
 
     def require_wiki(self) -> "WikiQueue":
         """Return the wiki's queue, or raise `NotFoundError` if its files are on another machine."""

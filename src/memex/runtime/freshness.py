@@ -11,17 +11,16 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from memex.domain import names
+from memex.domain.deferred import Deferred
 from memex.domain.errors import StorageError
 from memex.domain.records import Progress, no_progress
 from memex.domain.scope import Filters, Scope
 from memex.domain.vaults import Remarks
-from memex.graph import extraction
 from memex.hooks.shared_files import View
 from memex.hooks.spool import Spool
-from memex.ingest import scoping
 from memex.jobs import embedding
 from memex.runtime import backups, shared_index
 from memex.runtime.context import AGENTS_JOBS, Context, Resources
@@ -36,6 +35,13 @@ from memex.storage.search import vectors
 from memex.storage.sqlite import paths
 from memex.vault.sync import SyncResult
 
+if TYPE_CHECKING:
+    from memex.graph import extraction
+    from memex.ingest import scoping
+else:
+    extraction = Deferred("graph.extraction")
+    scoping = Deferred("ingest.scoping")
+
 progress_display: ContextVar[Callable[[], AbstractContextManager[Progress]]] = ContextVar(
     "progress_display", default=lambda: nullcontext(no_progress)
 )
@@ -45,7 +51,7 @@ progress_display: ContextVar[Callable[[], AbstractContextManager[Progress]]] = C
 MAX_PASSAGES_TO_WAIT_FOR = 256
 MAX_WARNINGS_SHOWN = 3
 _ALL_PASSAGES = 10**7
-_WRITE_JOBS = (extraction.RULES_JOB, embedding.KIND, verdicts.JOB_KIND)
+_WRITE_JOBS = (names.RULES_JOB_KIND, embedding.KIND, verdicts.JOB_KIND)
 
 
 # Before a read: the hooks' spool
@@ -68,7 +74,7 @@ def store_spool(resources: Resources, seconds: float) -> bool:
     if not drain(resources.db, resources.kb_id, folder, deadline):
         return False
     with resources.db.read() as tx:
-        queued = jobs.unfinished(tx, extraction.RULES_JOB, extraction.QUICK_PASSAGES)
+        queued = jobs.unfinished(tx, names.RULES_JOB_KIND, extraction.QUICK_PASSAGES)
     with suppress(StorageError):
         for job in queued:
             if (job.source, job.status) == (CHANNEL, "queued") and time.monotonic() < deadline:
@@ -195,7 +201,7 @@ def _run_vault_jobs(context: Context, synced: SyncResult, by_meaning: bool, prog
     with context.db.read() as tx:
         model = vectors.models(tx).current
         max_to_extract = 8 * min(max_passages, MAX_PASSAGES_TO_WAIT_FOR)
-        to_extract = jobs.small_backlog(tx, [extraction.RULES_JOB], max_to_extract)
+        to_extract = jobs.small_backlog(tx, [names.RULES_JOB_KIND], max_to_extract)
         to_embed = jobs.small_backlog(tx, [embedding.KIND], max_passages) if by_meaning else []
     can_wait_for_model = interactive or context.models.is_local(model)
     if to_embed and can_wait_for_model and context.models.state(model) == "ready":
@@ -222,7 +228,7 @@ def _judge_new_statements(resources: Resources, progress: Progress) -> None:
     with resources.db.read() as tx:
         if not (job_ids := jobs.small_backlog(tx, [verdicts.JOB_KIND], embedding.QUICK_PASSAGES)):
             return
-        job_ids += jobs.small_backlog(tx, [extraction.RULES_JOB, embedding.KIND], MAX_PASSAGES_TO_WAIT_FOR)
+        job_ids += jobs.small_backlog(tx, [names.RULES_JOB_KIND, embedding.KIND], MAX_PASSAGES_TO_WAIT_FOR)
         model = vectors.models(tx).current
     if resources.models.has_judge() and _is_local_and_ready(resources, model):
         with suppress(StorageError):
@@ -274,7 +280,7 @@ def run_import_jobs(resources: Resources, wait: bool, progress: Progress) -> Wri
 
 def _quick_kinds(resources: Resources, model: str, keys: Sequence[int]) -> list[str]:
     """Return the kinds of job that can be done for these passages in about a second."""
-    kinds = [extraction.RULES_JOB] if len(keys) <= extraction.QUICK_PASSAGES else []
+    kinds = [names.RULES_JOB_KIND] if len(keys) <= extraction.QUICK_PASSAGES else []
     if _is_local_and_ready(resources, model) and resources.count_unembedded(keys) <= embedding.QUICK_PASSAGES:
         kinds.append(embedding.KIND)
     if len(keys) <= embedding.QUICK_PASSAGES and resources.models.has_judge():

@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from memex.curation import decay
-from memex.curation.pages import passage_address
 from memex.domain import categories, limits, times
+from memex.domain.deferred import Deferred
 from memex.domain.errors import InvalidInputError, NotFoundError, ProviderError, StorageError
 from memex.domain.names import (
     TRUSTS,
@@ -33,10 +32,8 @@ from memex.domain.scope import SEARCH_GRANULARITIES, Filters, Scope
 from memex.domain.vaults import NoteExploration
 from memex.graph import resolution, traversal
 from memex.graph.descriptions import Describer, marks, weightiest_change
-from memex.hooks import diaries
 from memex.ingest import code_history
 from memex.language import entity_names
-from memex.models import web
 from memex.runtime import freshness
 from memex.runtime.context import Context, Resources
 from memex.search import output
@@ -57,6 +54,17 @@ from memex.storage.records.passages import Entry
 from memex.storage.records.sources import RevisionRow, SourceRow
 from memex.text.secrets import redact
 from memex.text.tokens import fitting_length, one_line_preview
+
+if TYPE_CHECKING:
+    from memex.curation import decay
+    from memex.curation import pages as curated_pages
+    from memex.hooks import diaries
+    from memex.models import web
+else:
+    decay = Deferred("curation.decay")
+    curated_pages = Deferred("curation.pages")
+    diaries = Deferred("hooks.diaries")
+    web = Deferred("models.web")
 
 MAX_LOGGED_QUERY_LENGTH = 500
 MAX_WIKI_HITS = 10
@@ -462,7 +470,7 @@ def excerpts(tx: Transaction, entries: Sequence[Entry], moment: int) -> list[Exc
     changes = verdicts.changes(tx, [entry.key for entry in entries], moment)
     return [
         Excerpt(
-            uri=passage_address(entry),
+            uri=curated_pages.passage_address(entry),
             content=entry.text,
             at=times.to_datetime(entry.at),
             trust=TRUSTS[entry.trust],

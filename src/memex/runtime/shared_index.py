@@ -9,18 +9,16 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from memex.domain import limits, times
+from memex.domain.deferred import Deferred
 from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, StorageError
 from memex.domain.names import AGENT, SHARED, USER, digest, is_in_a_project, new_id, source_address
 from memex.domain.records import SharedText
 from memex.hooks import shared_files
 from memex.hooks.shared_files import Listing, SharedFile, View
 from memex.ingest import projects
-from memex.ingest.own_dates import own_time
-from memex.ingest.writer import WriteBatch, cut_passages
-from memex.runtime import sharing
 from memex.runtime.context import Context, Resources
 from memex.storage.database import Transaction
 from memex.storage.files import shared
@@ -30,10 +28,18 @@ from memex.storage.records import lookup, sources
 from memex.storage.records.lookup import Owner
 from memex.storage.records.passages import PassageRow
 from memex.storage.records.sources import RevisionRow, SourceRow
-from memex.text import shared_notes
-from memex.text.markdown import first_heading
-from memex.text.shared_notes import SharedNote
 from memex.text.tokens import one_line_preview
+
+if TYPE_CHECKING:
+    from memex.ingest import own_dates, writer
+    from memex.runtime import sharing
+    from memex.text import markdown, shared_notes
+else:
+    own_dates = Deferred("ingest.own_dates")
+    writer = Deferred("ingest.writer")
+    sharing = Deferred("runtime.sharing")
+    markdown = Deferred("text.markdown")
+    shared_notes = Deferred("text.shared_notes")
 
 _CHANNEL = "shared"
 _BATCH_SIZE = 64
@@ -103,7 +109,7 @@ class _Parsed(NamedTuple):
     """A file that is ready to store. One that could not be read has a note with only a `problem`."""
 
     file: SharedFile
-    note: SharedNote
+    note: "shared_notes.SharedNote"
     at: int | None = None
     title: str | None = None
     passages: tuple[PassageRow, ...] = ()
@@ -114,9 +120,15 @@ def _parse(file: SharedFile) -> _Parsed:
         content = sharing.text_of(file)
         note = shared_notes.parse(content)
     except InvalidInputError as error:
-        return _Parsed(file, SharedNote("", None, "", str(error)))
-    title = first_heading(note.text)
-    return _Parsed(file, note, own_time(content, None), title, tuple(cut_passages(note.text, title=title)))
+        return _Parsed(file, shared_notes.SharedNote("", None, "", str(error)))
+    title = markdown.first_heading(note.text)
+    return _Parsed(
+        file,
+        note,
+        own_dates.own_time(content, None),
+        title,
+        tuple(writer.cut_passages(note.text, title=title)),
+    )
 
 
 def _store(tx: Transaction, listing: Listing, files: list[_Parsed]) -> None:
@@ -125,7 +137,7 @@ def _store(tx: Transaction, listing: Listing, files: list[_Parsed]) -> None:
         (row["content_hash"], json.loads(row["metadata"]).get("category")): row["id"]
         for row in shared.with_text(tx, listing.project, [digest(parsed.note.text) for parsed in files])
     }
-    batch = WriteBatch()
+    batch = writer.WriteBatch()
     for parsed in files:
         note, source_id = parsed.note, ""
         record = lookup.by_id(tx, note.record_id) if note.record_id else None
@@ -140,13 +152,13 @@ def _store(tx: Transaction, listing: Listing, files: list[_Parsed]) -> None:
     batch.enqueue(tx, _CHANNEL, with_llm=False, with_graph=False)
 
 
-def _stands_for(tx: Transaction, record: Owner, note: SharedNote, top: Path) -> bool:
+def _stands_for(tx: Transaction, record: Owner, note: "shared_notes.SharedNote", top: Path) -> bool:
     """True if the user's own record says all that a file does, which then need not be stored."""
     written = (own.text for own, _ in sharing.versions(tx, record, top))
     return bool(shared.unpruned(tx, [record.id])) and note.text in written
 
 
-def _add(tx: Transaction, batch: WriteBatch, project: str, parsed: _Parsed) -> str:
+def _add(tx: Transaction, batch: "writer.WriteBatch", project: str, parsed: _Parsed) -> str:
     """Add a text at agent trust. The category that it claims waits in its metadata until it is approved."""
     note, now = parsed.note, times.now()
     source = SourceRow(

@@ -9,22 +9,29 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from memex.domain import limits
+from memex.domain.deferred import Deferred
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import Actor, digest
 from memex.domain.records import Progress, no_progress
-from memex.graph import extraction
 from memex.storage import filters
 from memex.storage.database import Database, Transaction
 from memex.storage.files import vaults
 from memex.storage.files.vaults import VaultRow
 from memex.storage.operations import audit
 from memex.storage.records import passages
-from memex.vault import indexing, rename
-from memex.vault.indexing import Indexer
-from memex.vault.links import is_note
-from memex.vault.scan import scan_vault
+
+if TYPE_CHECKING:
+    from memex.graph import extraction
+    from memex.vault import indexing, links, rename, scan
+else:
+    extraction = Deferred("graph.extraction")
+    indexing = Deferred("vault.indexing")
+    links = Deferred("vault.links")
+    rename = Deferred("vault.rename")
+    scan = Deferred("vault.scan")
 
 _BATCH_SIZE = 512
 
@@ -67,8 +74,8 @@ def follow_move(db: Database, path: str) -> str | None:
             [] if local_vault(tx, path) else [vault for vault in vaults.get_all(tx) if not vault.elsewhere]
         )
         missing = [vault for vault in local if not Path(vault.path).is_dir()]
-        notes = {vault: set(filter(is_note, vaults.stamps(tx, vault.id))) for vault in missing}
-    present = scan_vault(path).found.keys() if missing else set[str]()
+        notes = {vault: set(filter(links.is_note, vaults.stamps(tx, vault.id))) for vault in missing}
+    present = scan.scan_vault(path).found.keys() if missing else set[str]()
     moved = max(missing, key=lambda vault: len(notes[vault] & present), default=None)
     if moved is None or 2 * len(notes[moved] & present) <= len(notes[moved]):
         return None
@@ -203,10 +210,10 @@ class VaultSync:
         """
         if rename.is_unfinished(path):
             rename.recover(path)
-        vault, listing = self._row(path), scan_vault(path)
+        vault, listing = self._row(path), scan.scan_vault(path)
         if listing.fingerprint == vault.fingerprint:
             return True
-        return Indexer(self._db, vault, listing, moves or {}).run(deadline, progress)
+        return indexing.Indexer(self._db, vault, listing, moves or {}).run(deadline, progress)
 
     def _choose(self, chosen: Sequence[str]) -> list[str]:
         """Return the paths of the chosen vaults, or of all. Raise for one that the caller may not use."""
@@ -230,7 +237,7 @@ class VaultSync:
             return
         result.vaults.append(vault := vault or self._row(path))
         require_folder(path)
-        listing = scan_vault(path)
+        listing = scan.scan_vault(path)
         result.problems += listing.problems
         if listing.fingerprint != vault.fingerprint or rename.is_unfinished(path):
             if self._db.read_only:

@@ -5,7 +5,6 @@ The generated reference lists the same help.
 
 import inspect
 import re
-from importlib.resources import files
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -118,8 +117,38 @@ _GUESSES = {
 _DASHED_TEXT = re.compile(r"-[^=\s]*\s")
 
 
+class _PlainValues:
+    """Converts a parameter's value if it is plain text, a count or a switch, and leaves any other to Typer.
+
+    Typer converts even an absent value with Pydantic, which takes five times as long to load as Python does.
+    """
+
+    def coerce(self, value: Any, param: Any, ctx: Any) -> Any:
+        described = param.type_descriptor
+        kind = None if described.is_path or described.is_ranged else described.annotation
+        if value is None:
+            return () if param.multiple or param.nargs == -1 else None
+        if (kind in (bool, int) and type(value) is kind) or (kind is str and _is_plain(value)):
+            return value
+        if kind == list[str] and isinstance(value, list | tuple) and all(map(_is_plain, value)):
+            return list(value)
+        if kind is int and isinstance(value, str) and re.fullmatch("[0-9]{1,9}", value):
+            return int(value)
+        return type(param).get_runtime_param(param).coerce(value, param=param, ctx=ctx)
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, str) and value.isprintable()
+
+
 class _PlainHelp:
     """Prints our own help. Typer's gives every flag's Python type, and loads Rich to draw boxes."""
+
+    def get_params(self, ctx: Any) -> Any:
+        params = super().get_params(ctx)  # type: ignore[misc]
+        for param in params:
+            param.get_runtime_param = _PlainValues
+        return params
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return usage(self)
@@ -196,6 +225,8 @@ def handle_completion_flag(flag: str) -> bool:
         return False
     if shell not in _SCRIPT_PATHS:
         return False
+    from importlib.resources import files
+
     script = (files(__package__) / "completions" / f"memex.{shell}").read_text("utf-8")
     if flag == "--show-completion":
         typer.echo(script, nl=False)

@@ -16,7 +16,7 @@ from memex.domain.results import Explanation, Hit, SearchResult, Why
 from memex.domain.scope import SEARCH_GRANULARITIES, SEARCH_MODES, Filters
 from memex.domain.times import local_time
 from memex.domain.upkeep import Link
-from memex.frontends.cli import common, journal
+from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.terminal import note, paged, say, table, text_argument, warn
 from memex.frontends.wording import change_told, day, gone_told, standing
@@ -87,6 +87,8 @@ def explain(
     """Show why a search answers as it does, or misses a record."""
     query = text_argument(query, limits.QUERY_BYTES)
     if hook:
+        from memex.frontends.cli import journal
+
         [folder, *others] = filters.pop("folder") or [project_folder(Path.cwd())]
         if uri or others or any(filters.values()):
             raise BadParameter("--hook takes no URI, and no filter but one --folder")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from memex.models.catalog import ModelSpec
 from memex.models.extras import is_installed
-from memex.models.tokenizer import load_tokenizer
+from memex.models.tokenizer import load_in_steps, load_tokenizer
 from memex.storage.search.vector_index import Vector
 
 Tokens = list[int]
@@ -110,9 +110,7 @@ class Encoder:
 
     def __init__(self, folder: Path, spec: ModelSpec, hardware: Hardware) -> None:
         self._description = json.loads((folder / "encoder.json").read_text("utf-8"))
-        self._tokens = load_tokenizer(
-            folder / "tokenizer.json", self._description["max_tokens"], special_tokens=True
-        )
+        self._tokens = load_in_steps(folder / "tokenizer.json", self._description["max_tokens"])
         self._session = Session(folder, hardware)
         if spec.floor is not None and spec.unrelated is not None:
             self.floor, self.unrelated = spec.floor, spec.unrelated

@@ -8,10 +8,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from memex.domain import categories, times
-from memex.language import decisions
+from memex.domain.deferred import Deferred
 from memex.search import fitted_weights
 from memex.search.query import Query
 from memex.search.ranking import PLAUSIBLE, Candidate, Fusion, Pool, evidence_level, top_candidates
@@ -20,6 +20,11 @@ from memex.storage.database import Transaction
 from memex.storage.records import passages
 from memex.storage.records.passages import Entry
 from memex.text.terms import words
+
+if TYPE_CHECKING:
+    from memex.language import decisions
+else:
+    decisions = Deferred("language.decisions")
 
 # By distance from a turn. A reply depends more on what came before it than on what follows.
 _NEIGHBOUR_WEIGHTS = {-2: 0.75, -1: 0.75, 1: 0.5, 2: 0.5}
