@@ -157,6 +157,7 @@ bench-replay: $(INSTALLED) ## What hooks say and keep on real conversations
 
 bench-speed: $(INSTALLED) ## Commands, searches and the encoder
 	$(BENCH).speed "$(DATA)"
+	$(BENCH).servers "$(DATA)"
 	$(BENCH).encoder "$(DATA)"
 
 bench-web: $(INSTALLED) ## Each page of the web UI, at 1,000 records and at 100,000

@@ -76,6 +76,16 @@ class McpServer:
         private, resident = (int(status[name].split()[0]) * 1024 / 1e6 for name in ("RssAnon", "VmRSS"))
         return private, resident
 
+    def shared_megabytes(self) -> tuple[float, float]:
+        """PSS and RSS, on Linux. PSS divides a page among the processes that share it, and RSS does not."""
+        lines = Path(f"/proc/{self._process.pid}/smaps_rollup").read_text().splitlines()
+        sizes = {line.split(":")[0]: int(line.split()[1]) * 1024 / 1e6 for line in lines[1:]}
+        return sizes["Pss"], sizes["Rss"]
+
+    def processor_seconds(self) -> float:
+        """Its processor time so far, on Linux. The clock's id is as `clock_getcpuclockid` makes it."""
+        return time.clock_gettime(~self._process.pid << 3 | 2)
+
     def close(self) -> None:
         self._process.communicate()
 

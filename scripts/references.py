@@ -22,7 +22,8 @@ from memex.domain import settings
 from memex.domain.reports import Grant
 from memex.domain.setting_files import Key
 from memex.frontends.cli import app, parser
-from memex.frontends.mcp.server import TOOL_SETS, build_server
+from memex.frontends.mcp import TOOL_SETS
+from memex.frontends.mcp.server import build_server
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARK = "<!-- make docs writes the rest of this page -->\n"

@@ -18,7 +18,7 @@ from memex.domain.reports import Check, Grant, KnowledgeBaseInfo, ModelInfo, Tok
 from memex.domain.settings import Settings
 from memex.models import catalog
 from memex.models.cache import ModelCache
-from memex.runtime.instance import BackgroundWork, Runtime
+from memex.runtime.instance import BackgroundWork, Guest, Runtime
 from memex.storage import catalog as storage_catalog
 from memex.storage.operations import audit
 
@@ -54,16 +54,22 @@ class Memex:
         serving: bool = False,
         busy_seconds: float | None = None,
         read_only: bool = False,
+        guest: Guest | None = None,
     ) -> None:
         """Open the place that the `chosen` settings name, for the front end called `channel`.
 
         A process that is `serving` runs jobs in background threads. `busy_seconds` limits the wait for a
         database's lock. With `read_only`, writes are refused and reads record nothing: no use, query or
-        reindexing.
+        reindexing. A `guest` is another process, for which this one works.
         """
         self._settings = chosen
         self._runtime = Runtime(
-            chosen, channel=channel, serving=serving, busy_seconds=busy_seconds, read_only=read_only
+            chosen,
+            channel=channel,
+            serving=serving,
+            busy_seconds=busy_seconds,
+            read_only=read_only,
+            guest=guest,
         )
         self._models = ModelCache(chosen)
         self._background = BackgroundWork(self._runtime, _run_upkeep) if serving else None

@@ -1,12 +1,16 @@
-"""Sends a hook's request to a running server: one JSON request and one reply, each after its length."""
+"""Reaching a running server. A hook sends one JSON request and gets one reply, each after its length."""
 
 import json
+import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from memex.domain.untrusted import Object, object_in
 from memex.domain.version import VERSION
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 PROTOCOL = f"1/{VERSION}"
 ADDRESS_FILE = "server"
@@ -15,8 +19,7 @@ ADDRESS_FILE = "server"
 def ask(hooks_folder: Path, seconds: float, **request: Any) -> Object | None:
     """Return the server's reply, or None if there is no server or anything goes wrong."""
     try:
-        address = (hooks_folder / ADDRESS_FILE).read_bytes().decode()
-        reply = _exchange(address, json.dumps(request | {"protocol": PROTOCOL}).encode(), seconds)
+        reply = exchange(hooks_folder, json.dumps(request | {"protocol": PROTOCOL}).encode(), seconds)
         answer = object_in(reply.decode())
     except (OSError, EOFError, ValueError):
         return None
@@ -25,23 +28,49 @@ def ask(hooks_folder: Path, seconds: float, **request: Any) -> Object | None:
 
 if sys.platform == "win32":
 
-    def _exchange(address: str, request: bytes, seconds: float) -> bytes:
+    def connect(folder: Path, seconds: float) -> Any:
+        """Return a connection to the server that has left its address in a folder."""
         from multiprocessing.connection import Client
 
-        with Client(address, "AF_PIPE") as pipe:
+        return Client((folder / ADDRESS_FILE).read_bytes().decode(), "AF_PIPE")
+
+    def exchange(folder: Path, request: bytes, seconds: float) -> bytes:
+        """Send one message, and return the reply."""
+        with connect(folder, seconds) as pipe:
             pipe.send_bytes(request)
             return pipe.recv_bytes() if pipe.poll(seconds) else b""
 
 else:
 
-    def _exchange(address: str, request: bytes, seconds: float) -> bytes:
+    def connect(folder: Path, seconds: float) -> "Connection":
+        """Return a connection to the server that has left its address in a folder."""
+        from multiprocessing.connection import Connection
+
+        connection = _open_socket(folder, seconds)
+        connection.settimeout(None)
+        return Connection(connection.detach())
+
+    def exchange(folder: Path, request: bytes, seconds: float) -> bytes:
+        """Send one message, and return the reply."""
+        connection = _open_socket(folder, seconds)
+        try:
+            connection.sendall(len(request).to_bytes(4) + request)
+            return b"".join(iter(lambda: connection.recv(65536), b""))[4:]
+        finally:
+            connection.close()
+
+    def _open_socket(folder: Path, seconds: float) -> Any:
+        address = (folder / ADDRESS_FILE).read_bytes().decode()
+        # The address of a server that was killed may be in the temporary folder, for anyone to take.
+        if os.stat(address).st_uid != os.geteuid():  # noqa: PTH116
+            raise PermissionError(f"{address} is another user's")
         import _socket  # `socket` spends milliseconds on enums, and `multiprocessing` far more.
 
         connection = _socket.socket(_socket.AF_UNIX)
         try:
             connection.settimeout(seconds)
             connection.connect(address)
-            connection.sendall(len(request).to_bytes(4) + request)
-            return b"".join(iter(lambda: connection.recv(65536), b""))[4:]
-        finally:
+        except OSError:
             connection.close()
+            raise
+        return connection

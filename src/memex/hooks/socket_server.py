@@ -1,4 +1,4 @@
-"""Answers hooks on a private socket. One process for each knowledge base does so, chosen by a lock."""
+"""Listening on a private socket, and answering hooks there. A lock chooses the one process that does."""
 
 import json
 import logging
@@ -9,6 +9,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from multiprocessing.connection import Listener
 from pathlib import Path
 from typing import Any
@@ -29,18 +30,23 @@ log = logging.getLogger(__name__)
 
 def listen(hooks_folder: Path, answer: Callable[[Object], Object]) -> ExitStack | None:
     """Answer hooks until the result is closed. Return None if another process already does."""
-    make_private_folder(hooks_folder)
+    return accept(hooks_folder, partial(_reply, answer=answer))
+
+
+def accept(folder: Path, receive: Callable[[Any], None]) -> ExitStack | None:
+    """Call `receive` in a thread for each connection, until the result is closed. Otherwise like `listen`."""
+    make_private_folder(folder)
     with ExitStack() as cleanup:
         try:
-            cleanup.enter_context(FileLock(hooks_folder / "server.lock", timeout=0, thread_local=False))
+            cleanup.enter_context(FileLock(folder / "server.lock", timeout=0, thread_local=False))
         except Timeout:
             return None
-        address = _address(hooks_folder, cleanup)
+        address = _address(folder, cleanup)
         listener = Listener(address, backlog=16)
         cleanup.callback(_close_quietly, listener.close)
-        (hooks_folder / ADDRESS_FILE).write_bytes(address.encode())
-        cleanup.callback((hooks_folder / ADDRESS_FILE).unlink, missing_ok=True)
-        threading.Thread(target=_accept, args=(listener, answer), name="memex-hooks", daemon=True).start()
+        (folder / ADDRESS_FILE).write_bytes(address.encode())
+        cleanup.callback((folder / ADDRESS_FILE).unlink, missing_ok=True)
+        threading.Thread(target=_accept, args=(listener, receive), name="memex-hooks", daemon=True).start()
         return cleanup.pop_all()
 
 
@@ -49,12 +55,12 @@ def _close_quietly(close: Callable[[], None]) -> None:
         close()
 
 
-def _address(hooks_folder: Path, cleanup: ExitStack) -> str:
+def _address(folder: Path, cleanup: ExitStack) -> str:
     """Return an address that only this user can reach. `cleanup` removes any folder made for it."""
     if sys.platform == "win32":  # Nobody else can take a name that they cannot guess.
         return rf"\\.\pipe\memex-{os.urandom(16).hex()}"
-    hooks_folder.chmod(0o700)
-    path = hooks_folder / "socket"
+    folder.chmod(0o700)
+    path = folder / "socket"
     if len(os.fsencode(path)) > _MAX_ADDRESS_BYTES:
         path = Path(tempfile.mkdtemp(prefix="memex-")) / "socket"
         cleanup.callback(shutil.rmtree, path.parent, ignore_errors=True)
@@ -62,10 +68,10 @@ def _address(hooks_folder: Path, cleanup: ExitStack) -> str:
     return str(path)
 
 
-def _accept(listener: Listener, answer: Callable[[Object], Object]) -> None:
+def _accept(listener: Listener, receive: Callable[[Any], None]) -> None:
     with suppress(OSError):
         while True:
-            threading.Thread(target=_reply, args=(listener.accept(), answer), daemon=True).start()
+            threading.Thread(target=receive, args=(listener.accept(),), daemon=True).start()
 
 
 def _reply(caller: Any, answer: Callable[[Object], Object]) -> None:

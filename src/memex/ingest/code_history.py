@@ -97,10 +97,10 @@ def check_here(db: Database) -> None:
         _check(db, checkout, JOB_SECONDS)
 
 
-def before_search(db: Database, source: str, can_wait: bool) -> None:
+def before_search(db: Database, directory: Path, source: str, can_wait: bool) -> None:
     """If HEAD has moved here, check for a moment, or not at all, and leave the rest to a job."""
     with db.read() as tx:
-        checkout = _checkout_at(tx, Path())
+        checkout = _checkout_at(tx, directory)
         if not checkout or checkout.stamp == removed_code.stamp(tx, checkout.folder):
             return
     with suppress(StorageError):
@@ -111,10 +111,10 @@ def before_search(db: Database, source: str, can_wait: bool) -> None:
                 _queue(tx, checkout, source)
 
 
-def clear_if_back(db: Database, names: Collection[str]) -> bool:
+def clear_if_back(db: Database, directory: Path, names: Collection[str]) -> bool:
     """Check again if any of these gone names is in the working tree, uncommitted. True if one was."""
     with db.read() as tx:
-        if not names or not (checkout := _checkout_at(tx, Path())):
+        if not names or not (checkout := _checkout_at(tx, directory)):
             return False
     with suppress(NoAnswerError, StorageError):
         git = Git(checkout.top, RECHECK_SECONDS)

@@ -227,8 +227,12 @@ class Context(Resources):
         channel: str,
         serving: bool,
         directory: Callable[[], Path],
+        cwd: Path,
     ) -> None:
-        self.channel, self._directory = channel, directory
+        """`directory` gives the caller's project, and `cwd` is where its relative paths start."""
+        self.channel, self._directory, self.cwd = channel, directory, cwd
+        # Whether the caller has stopped waiting, and so will search and log by itself.
+        self.has_left: Callable[[], bool] = lambda: False
         self.waiting = WaitPolicy.for_caller(channel, serving=serving, read_only=db.read_only)
         self.permissions = Permissions.for_caller(channel, serving=serving, read_only=db.read_only)
         named = settings.vaults if kb_id.lower() == settings.kb.lower() else ()
@@ -238,6 +242,7 @@ class Context(Resources):
             named,
             takes_any_folder=self.permissions.any_folder,
             literal=not self.permissions.local_paths,
+            cwd=cwd,
         )
         super().__init__(kb_id, library, db, settings, vault_sync)
         self._whole: Context | None = None

@@ -136,7 +136,9 @@ def resolve_filters(context: Context, filters: Filters) -> Scope:
     if not (checked.conversations or checked.speakers or checked.files or checked.branches):
         return checked
     with context.db.read() as tx:
-        return request.with_stored_names(tx, checked, is_local=context.permissions.local_paths)
+        return request.with_stored_names(
+            tx, checked, context.cwd if context.permissions.local_paths else None
+        )
 
 
 def fresh_scope(context: Context, filters: Filters, by_meaning: bool = False) -> tuple[Scope, SyncResult]:

@@ -15,11 +15,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn
 
 from memex.domain import setting_files, times
 from memex.domain import settings as settings_loader
-from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
+from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError, NotFoundError
 from memex.domain.hooks import HookSettings
 from memex.domain.names import DEFAULT_KB, USER, Actor, check_kb_id
 from memex.domain.processes import start_detached
@@ -49,6 +49,21 @@ WIKI_LOCK_SECONDS = 3
 Deletion = Literal["erase", "keep_files", "trash"]
 
 
+class Guest(NamedTuple):
+    """Another process, for which this one works. It shares the vector index of the `host`."""
+
+    cwd: Path
+    host: "Runtime"
+    # Whether its environment has other keys or addresses for providers than that of this process.
+    has_other_keys: bool
+    has_left: Callable[[], bool]
+    send_away: Callable[[], None]
+
+    def refuse(self) -> NoReturn:
+        self.send_away()
+        raise NotAllowedError("this has to be done in the process that was asked")
+
+
 class Runtime:
     """Opens, creates and deletes the knowledge bases of a folder or a PostgreSQL database."""
 
@@ -60,6 +75,7 @@ class Runtime:
         serving: bool = False,
         busy_seconds: float | None = None,
         read_only: bool = False,
+        guest: Guest | None = None,
     ) -> None:
         self.settings = settings
         self.channel = channel
@@ -68,7 +84,8 @@ class Runtime:
         self.library = _open_library(settings, busy_seconds, read_only)
         self.credentials = Credentials(settings.home)
         # Where the caller works, if that is not the working directory of this process.
-        self.directory: Path | None = None
+        self.directory = guest.cwd if guest else None
+        self._guest = guest
         self._serving = serving
         self._contexts: dict[str, Context] = {}
         self._control_db: Database | None = None
@@ -84,6 +101,12 @@ class Runtime:
 
     def context(self, kb_id: str) -> "Context":
         """Return a knowledge base's context, opening it if need be. Only `default` is made on first use."""
+        context = self._find_or_open(kb_id)
+        if self._guest and self._guest.has_other_keys and _uses_a_provider(context):
+            self._guest.refuse()
+        return context
+
+    def _find_or_open(self, kb_id: str) -> "Context":
         if (context := self._contexts.get(kb_id.lower())) and context.db.is_current():
             return context
         from memex.runtime.context import Context
@@ -105,7 +128,12 @@ class Runtime:
                 channel=self.channel,
                 serving=self._serving,
                 directory=lambda: self.directory or Path.cwd(),
+                cwd=self._guest.cwd if self._guest else Path(),
             )
+            if self._guest:
+                context.has_left = self._guest.has_left
+                if known.lower() == self.settings.kb.lower():
+                    context.engine.index_owner = self._guest.host.context(known).engine
             _attach_wiki(context)
             self._contexts[known.lower()] = context
             return context
@@ -231,6 +259,13 @@ def _open_library(settings: Settings, busy_seconds: float | None, read_only: boo
     from memex.storage.postgres.catalog import PostgresCatalog
 
     return PostgresCatalog(settings.db, folder, busy_seconds, read_only)
+
+
+def _uses_a_provider(context: "Context") -> bool:
+    with context.db.read() as tx:
+        values = properties.get_all(tx)
+    embedders = filter(None, (values["model"], values.get("previous_model")))
+    return "llm" in values or not all(map(catalog.is_local, embedders))
 
 
 def _attach_wiki(context: "Context") -> None:

@@ -129,7 +129,7 @@ def search_within(
         target=target,
     )
     result = _mark_pages(context, _checked_against_code(context, request))
-    if not logged:
+    if not logged or context.has_left():
         return result
     asked = redact(" | ".join(request.queries))[:MAX_LOGGED_QUERY_LENGTH]
     milliseconds = round(1000 * (time.perf_counter() - started), 1)
@@ -150,10 +150,12 @@ def search_within(
 def _checked_against_code(context: Context, request: Request) -> SearchResult:
     """Search, after noting which names are gone from the code here if the caller can wait."""
     if context.permissions.local_paths and not (context.db.read_only or context.db.scope):
-        code_history.before_search(context.db, context.channel, can_wait=context.waiting.interactive)
+        code_history.before_search(
+            context.db, context.cwd, context.channel, can_wait=context.waiting.interactive
+        )
     result = context.engine.search(request)
     names = {name for hit in result.results for name in hit.gone}
-    if names and context.waiting.interactive and code_history.clear_if_back(context.db, names):
+    if names and context.waiting.interactive and code_history.clear_if_back(context.db, context.cwd, names):
         return context.engine.search(request)
     return result
 

@@ -236,6 +236,8 @@ class SearchEngine:
 
     def __init__(self, kb_id: str, db: Database, models: KbModels, settings: Settings) -> None:
         self._kb_id, self._db, self._models, self._settings = kb_id, db, models, settings
+        # Another engine on the same knowledge base, whose vector index this one uses.
+        self.index_owner: SearchEngine | None = None
 
     def search(self, request: Request) -> SearchResult:
         """Answer a request. If the model fails, keywords answer and the result is marked as degraded."""
@@ -333,13 +335,15 @@ class SearchEngine:
 
     @cached_property
     def index(self) -> "Comparer":
+        if self.index_owner:
+            return self.index_owner.index
         from memex.storage.indexes.similarity import Comparer, open_index
 
         folder = None if self._db.read_only else index_folder(self._settings.db_folder, self._kb_id)
         return Comparer(partial(open_index, self._settings, folder))
 
     def close(self) -> None:
-        if "index" in vars(self):
+        if "index" in vars(self) and not self.index_owner:
             self.index.close()
 
     def _reranker(self, meaning: QueryVectors) -> Rerank | None:

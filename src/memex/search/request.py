@@ -162,14 +162,14 @@ def _without_nul(query: object) -> object:
 MIN_ID_PREFIX, MAX_IDS_SHOWN = 4, 3
 
 
-def with_stored_names(tx: Transaction, scope: Scope, is_local: bool) -> Scope:
+def with_stored_names(tx: Transaction, scope: Scope, cwd: Path | None) -> Scope:
     """Return the scope with each name as it is stored. One that matches nothing stays, and so finds nothing.
 
-    `is_local` says that the caller's paths are on this machine.
+    `cwd` is where the caller's paths start, or None if they are not on this machine.
     """
     speakers = scope.speakers + (AGENT_SPEAKERS if "agent" in scope.speakers else ())
     paths = history.changed_paths(tx) if scope.files else []
-    files = [_from_repository_root(name) if is_local and name not in paths else name for name in scope.files]
+    files = [_from_repository_root(name, cwd) if cwd and name not in paths else name for name in scope.files]
     return replace(
         scope,
         speakers=speakers,
@@ -227,10 +227,10 @@ def _is_file(name: str, path: str) -> bool:
     return bool(PureWindowsPath(name).root) and name.endswith(f"/{path}")
 
 
-def _from_repository_root(name: str) -> str:
+def _from_repository_root(name: str, cwd: Path) -> str:
     """Rewrite an absolute path, or one that starts with `..`, as `./` and its path in its repository."""
     if Path(name).is_absolute() or name.partition("/")[0] == "..":
-        path = Path(os.path.normpath(Path(name).absolute()))
+        path = Path(os.path.normpath((cwd / name).absolute()))
         if root := repository_root(path):
             return f"./{path.relative_to(root).as_posix()}"
     return name

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,11 +37,11 @@ else:
 _BATCH_SIZE = 512
 
 
-def real_path(path: str | os.PathLike[str]) -> str:
+def real_path(path: str | os.PathLike[str], cwd: Path = Path()) -> str:
     """Return the path by which a vault is known: absolute, with `~` and symbolic links resolved."""
     given = os.fspath(path) if isinstance(path, os.PathLike) else path
     given = limits.check_text("the vault's path", given, limits.LABEL_BYTES)
-    return os.path.realpath(os.path.expanduser(given))  # noqa: PTH111 (Path would raise for an unknown user)
+    return os.path.realpath(cwd / os.path.expanduser(given))  # noqa: PTH111 (Path would raise for ~nobody)
 
 
 def require_folder(path: str) -> None:
@@ -129,16 +130,22 @@ class VaultSync:
     """Decides which vaults a caller may use, and indexes their changes under a lock."""
 
     def __init__(
-        self, db: Database, home: Path, named: Sequence[str], takes_any_folder: bool, literal: bool = False
+        self,
+        db: Database,
+        home: Path,
+        named: Sequence[str],
+        takes_any_folder: bool,
+        literal: bool = False,
+        cwd: Path = Path(),
     ) -> None:
         """`named` are the vaults that this process was started with.
 
         Without `takes_any_folder`, a caller can choose only among the vaults that the user has set up. If
-        `literal`, it must spell the path as it is listed.
+        `literal`, it must spell the path as it is listed. A relative path starts at `cwd`.
         """
-        self._literal = literal
+        self._literal, self._real_path = literal, partial(real_path, cwd=cwd)
         self._db, self._locks, self._takes_any_folder = db, home / "locks", takes_any_folder
-        self._named = list(map(real_path, named))
+        self._named = list(map(self._real_path, named))
         self._may_be_behind = True
 
     def visible(self) -> list[str]:
@@ -218,7 +225,7 @@ class VaultSync:
     def _choose(self, chosen: Sequence[str]) -> list[str]:
         """Return the paths of the chosen vaults, or of all. Raise for one that the caller may not use."""
         visible = self.visible()
-        paths = list(dict.fromkeys(chosen if self._literal else map(real_path, chosen)))
+        paths = list(dict.fromkeys(chosen if self._literal else map(self._real_path, chosen)))
         unknown = [path for path in paths if path not in visible]
         if unknown and not self._takes_any_folder:
             if not visible:

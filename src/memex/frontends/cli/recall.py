@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, BadParameter, Option
 
+from memex.api import hosting
 from memex.api.support import one_line_preview, project_folder
 from memex.domain import limits, settings
 from memex.domain.records import Entity, Fact, History, Reading, Source
@@ -50,28 +51,28 @@ def search(
     web: common.Web = None,
 ) -> None:
     """Find what bears on a question."""
-    result = cli.kb.search(
-        text_argument(" ".join(query), limits.QUERY_BYTES),
-        mode=mode,
-        limit=limit,
-        profile=profile,
-        granularity=granularity,
-        max_tokens=max_tokens,
-        explain=explain,
-        expand_graph=expand_graph,
-        hops=hops,
-        graph_scorer=graph_scorer,
-        edge_types=edge_types,
-        min_weight=min_weight,
-        expand_communities=expand_communities,
-        web=web,
+    text = text_argument(" ".join(query), limits.QUERY_BYTES)
+    options = {
+        "mode": mode,
+        "limit": limit,
+        "profile": profile,
+        "granularity": granularity,
+        "max_tokens": max_tokens,
+        "explain": explain,
+        "expand_graph": expand_graph,
+        "hops": hops,
+        "graph_scorer": graph_scorer,
+        "edge_types": edge_types,
+        "min_weight": min_weight,
+        "expand_communities": expand_communities,
+        "web": web,
         **filters,
-    )
+    }
+    found = hosting.ask_to_search(cli.settings, text, options)
+    result, others = found or hosting.search(cli.memex, text, options)
     cli.show(result, show_result)
-    if not (result.results or cli.names_a_kb or cli.flags.get("json") or cli.kb.ls(limit=1)):
-        searched = cli.kb.id
-        if others := [kb_id for kb_id in cli.memex.list_kb_ids() if kb_id != searched]:
-            say(f"To search another knowledge base, add --kb {' or '.join(others[:5])}", dim=True)
+    if others and not (cli.names_a_kb or cli.flags.get("json")):
+        say(f"To search another knowledge base, add --kb {' or '.join(others[:5])}", dim=True)
 
 
 def explain(

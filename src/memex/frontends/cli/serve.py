@@ -37,10 +37,10 @@ def mcp(cli: Session, tools: _Tools = "core") -> None:
     """Serve this memory to an agent over MCP, on standard input and output."""
     if sys.stdin.isatty():
         warn("Waiting for an MCP client; Ctrl+D stops it. To have your editors start it, run: memex init")
-    gc.disable()  # The SDK's imports make many objects and no garbage. `serve_stdio` turns it on again.
-    from memex.frontends.mcp.server import serve_stdio
+    gc.disable()  # The SDK's imports make many objects and no garbage. The server turns it on again.
+    from memex.frontends.mcp import relay
 
-    serve_stdio(_prepare_server(cli), tools.split(","))
+    relay.serve(_prepare_server(cli), tools.split(","))
 
 
 def serve(

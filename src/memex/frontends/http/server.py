@@ -38,7 +38,8 @@ from memex.frontends.http.monitoring import AuditLog
 from memex.frontends.http.network import PEER, App, LocalOnly, Receive, Scope, Send, listen, url_of
 from memex.frontends.http.routes import administration, graph, recall, records, vaults
 from memex.frontends.http.routing import HandlerPool
-from memex.frontends.mcp.server import build_server, check_tool_sets
+from memex.frontends.mcp import check_tool_sets
+from memex.frontends.mcp.server import build_server
 from memex.frontends.web import app as web
 
 _ROUTE_GROUPS = (

@@ -4,26 +4,25 @@ Some clients start their servers in the home folder, and then have to be asked f
 """
 
 import gc
-import os
 import re
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+import anyio
 from mcp.server.mcpserver import Context, ListRoots, MCPServer, Resolve
 from mcp.server.mcpserver.exceptions import ResourceNotFoundError, ToolError, UnexpectedToolError
+from mcp.server.request_state import RequestStateSecurity
+from mcp.server.stdio import stdio_server
 from mcp.types import ListRootsResult, Tool, ToolAnnotations
 from pydantic import ValidationError
 
 from memex.api.access import Access
 from memex.api.memex import Memex
 from memex.api.support import project_folder, repository_folder, work_in
-from memex.domain.errors import InvalidInputError
-from memex.domain.names import choose
 from memex.domain.records import Citation, Entity, Source
 from memex.domain.reports import Grant
 from memex.domain.settings import Settings
@@ -31,7 +30,7 @@ from memex.domain.times import local_time
 from memex.domain.version import VERSION
 from memex.editors import catalog
 from memex.frontends import wording
-from memex.frontends.mcp import core, results
+from memex.frontends.mcp import check_tool_sets, core, results
 from memex.frontends.mcp.common import Served, translate_errors
 
 
@@ -40,10 +39,9 @@ def no_project() -> str:
     return ""
 
 
-def client_project(mx: Memex) -> Callable[..., str]:
+def client_project(mx: Memex, named: str | None, cwd: Path) -> Callable[..., str]:
     """Return a resolver that gives each call its project: the client's first root, or where it started us."""
-    named = os.environ.get("CLAUDE_PROJECT_DIR")
-    started_in = Path(named or Path.cwd())
+    started_in = cwd / (named or "")
     work_in(mx, started_in)
 
     def ask_for_roots(context: Context) -> ListRoots | None:
@@ -59,9 +57,6 @@ def client_project(mx: Memex) -> Callable[..., str]:
 
     return project
 
-
-# Each is a module here with `add_tools`, and perhaps with `INSTRUCTIONS` for when it is served alone.
-TOOL_SETS = ("core", "graph", "vault", "journal", "wiki")
 
 _INSTRUCTIONS = (
     "Memex is the user's private memory, shared by all of their agents. Search it before answering about "
@@ -121,22 +116,24 @@ def _editor_of(client: str) -> str:
     return catalog.mcp_client(client) or re.sub(r"[^\w.-]", "-", client[:40], flags=re.ASCII)
 
 
-def check_tool_sets(tool_sets: Sequence[str]) -> list[str]:
-    """Return the names without repeats, and refuse unknown or clashing ones."""
-    names = list(dict.fromkeys(choose("tool set", name, TOOL_SETS) for name in tool_sets))
-    if "core" in names and "vault" in names:
-        raise InvalidInputError("the tool sets core and vault use the same names; choose one of them")
-    return names
-
-
 def build_server(
-    mx: Access, settings: Settings, tool_sets: Sequence[str], project: Callable[..., str] = no_project
+    mx: Access,
+    settings: Settings,
+    tool_sets: Sequence[str],
+    project: Callable[..., str] = no_project,
+    seal: bytes | None = None,
 ) -> MCPServer[Any]:
-    """Return a server with these tool sets. `project` resolves each call's project."""
+    """Return a server with these tool sets. `project` resolves each call's project.
+
+    `seal` is the key to the state of calls that wait for the user, by default a new one.
+    """
     names = check_tool_sets(tool_sets)
     modules = [import_module(f"{__package__}.{name}") for name in names]
     instructions = getattr(modules[0], "INSTRUCTIONS", _INSTRUCTIONS) if len(names) == 1 else _INSTRUCTIONS
-    server = _Server("memex", instructions=instructions, version=VERSION, log_level=None)
+    security = RequestStateSecurity(keys=[seal]) if seal else None
+    server = _Server(
+        "memex", instructions=instructions, version=VERSION, log_level=None, request_state_security=security
+    )
     server.grant = mx.grant
     served = Served(mx, settings, project)
     for module in modules:
@@ -147,15 +144,24 @@ def build_server(
     return server
 
 
-def serve_stdio(settings: Settings, tool_sets: Sequence[str]) -> None:
-    """Serve until the client closes its end. No database or model is opened before it is needed."""
-    with Memex(settings, channel="mcp", serving=True) as mx:
-        server = build_server(Access(mx, _STDIO_GRANT), settings, tool_sets, client_project(mx))
+def serve_editor(mx: Memex, settings: Settings, client: Mapping[str, Any], lines: Any = None) -> None:
+    """Serve one editor until it closes its end, on standard input and output or else on a relay's `lines`.
+
+    `client` has its tool sets, the project that it named, and where its own server was started.
+    """
+    project = client_project(mx, client["project"], client.get("cwd") or Path.cwd())
+    server = build_server(Access(mx, _STDIO_GRANT), settings, client["tools"], project, client["seal"])
+    if not lines:
         gc.freeze()
         gc.enable()
-        server.run()
-    sys.stderr.flush()
-    os._exit(0)  # Do not wait for a thread that is inside a model call: its job is back in the queue.
+
+    async def run() -> None:
+        streams = (anyio.wrap_file(lines), anyio.wrap_file(lines)) if lines else ()
+        async with stdio_server(*streams) as (received, sent):
+            protocol = server._lowlevel_server  # The SDK's own `run` takes no streams.
+            await protocol.run(received, sent, protocol.create_initialization_options())
+
+    anyio.run(run)
 
 
 def _simplify_schema(schema: dict[str, Any], root: dict[str, Any]) -> dict[str, Any]:
