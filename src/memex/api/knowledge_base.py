@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Unpack
@@ -13,7 +12,7 @@ from memex.api.confinement import confined, part
 from memex.domain import limits, times
 from memex.domain.deferred import Deferred
 from memex.domain.errors import MemexError, NotAllowedError
-from memex.domain.names import AGENT, check_folder, is_in_a_project, make_scope_name, trust_rank
+from memex.domain.names import AGENT, check_folder, make_scope_name, trust_rank
 from memex.domain.records import (
     Fact,
     Forgotten,
@@ -34,8 +33,6 @@ from memex.domain.results import SearchResult
 from memex.domain.scope import Filters
 from memex.domain.times import When
 from memex.domain.vaults import Exported
-from memex.graph import clustering
-from memex.ingest import projects
 from memex.jobs import embedding
 from memex.models import catalog
 from memex.runtime import freshness, reads
@@ -55,11 +52,10 @@ if TYPE_CHECKING:
     from memex.api.values import Values
     from memex.api.vaults import Vaults
     from memex.api.wiki import Wiki
-    from memex.ingest import documents, drafts, fact_writer, lifecycle, placement, writer
-    from memex.runtime import config, health, sharing, writes
-    from memex.storage.operations import health as operations_health
+    from memex.ingest import drafts, fact_writer, lifecycle, placement, writer
+    from memex.runtime import config, exports, health, sharing, writes
 else:
-    documents = Deferred("ingest.documents")
+    exports = Deferred("runtime.exports")
     drafts = Deferred("ingest.drafts")
     fact_writer = Deferred("ingest.fact_writer")
     lifecycle = Deferred("ingest.lifecycle")
@@ -69,7 +65,6 @@ else:
     health = Deferred("runtime.health")
     sharing = Deferred("runtime.sharing")
     writes = Deferred("runtime.writes")
-    operations_health = Deferred("storage.operations.health")
 
 
 class KnowledgeBase:
@@ -195,40 +190,18 @@ class KnowledgeBase:
         `title`, `tags`, `metadata`, the time `at`, the `origin` (web, user-said or agent-derived) and the
         `library` and `version` that it documents are kept with it. Also takes `trust`, `wait` and `progress`.
         """
-        actor, kind = self._context.actor(trust), documents.check_kind(kind)
-        document = writes.read_document(
-            content, kind, encoding, actor, is_named=bool(uri or title or revises)
-        )
-        path = Path(content) if isinstance(content, os.PathLike) else None
-        if path or default_folder:
-            placer = placement.Placer(self._context.db, actor, folder, default_folder, move)
-            folder = placer.place(limits.check_label("the uri", uri) or document.uri, path)
-        if revises and kind == "conversation" and (place := writes.conversation_at(self._context, revises)):
-            (folder, uri), revises = place, None
-        made = documents.drafts_of(
-            document,
-            kind="doc" if revises else kind,
-            uri=uri,
-            title=title,
-            library=library,
-            version=version,
-            folder=folder,
-            tags=tags,
-            at=at,
-            origin=origin,
-            context=context,
-            metadata=metadata,
-        )
-        stored = writes.write(
+        details = {"library": library, "version": version, "tags": tags, "at": at, "origin": origin}
+        return writes.ingest(
             self._context,
-            made,
-            actor,
-            writer.Intent.INGEST,
+            content,
+            self._context.actor(trust),
+            writes.Destination(uri, folder, default_folder, move, revises),
+            details | {"title": title, "context": context, "metadata": metadata},
+            kind=kind,
+            encoding=encoding,
             wait=wait,
-            revises=revises or None,
             progress=progress,
         )
-        return replace(stored, redacted=document.lost_secrets, unread=list(document.unread))
 
     def ingest_folder(
         self,
@@ -403,11 +376,7 @@ class KnowledgeBase:
         They keep their addresses and identities. If both are projects' folders, this machine's directories
         that belonged to `old` now belong to `new`.
         """
-        old, new = check_folder(old), check_folder(new)
-        moved = placement.move_folder(self._context.db, old, new, self._context.actor("user"), dry_run)
-        if not (dry_run or self.scope) and is_in_a_project(old) and is_in_a_project(new):
-            projects.redirect_checkouts(old, new)
-        return moved
+        return writes.move_folder(self._context, old, new, dry_run)
 
     def move(self, uri: str, folder: str) -> Source | Fact:
         """Move the record at `uri` to `folder`, where "" is global, and return it.
@@ -554,14 +523,14 @@ class KnowledgeBase:
         `format` is jsonl, a file that `import_records` restores, or markdown, an Obsidian vault. With a
         filter, jsonl leaves out forgotten records and vaults' notes, and its reader derives the graph anew.
         """
-        return writes.write_export(self._context, path, format, filters)
+        return exports.write_export(self._context, path, format, filters)
 
     def backup(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Copy the database, even while others write to it, and return the copy's path.
 
         `path` is a new file or a folder, by default Memex's own folder of backups.
         """
-        return writes.back_up(self._context, path)
+        return exports.back_up(self._context, path)
 
     def doctor(self, *, repair: bool = False, progress: Progress = no_progress) -> list[Check]:
         """Check the database, indexes, model and queue, and return the findings. Also takes `progress`.
@@ -615,9 +584,7 @@ class KnowledgeBase:
 
     def stats(self) -> Stats:
         """Return the counts of memories, entities, relations and communities, and the database's size."""
-        clustering.update_communities(self._context.db)
-        with self._context.db.read() as tx:
-            return operations_health.stats(tx, self.id, self._context.db.size_in_bytes())
+        return health.stats(self._context)
 
     def recent_queries(self, *, limit: int = 50) -> list[LoggedQuery]:
         """Return up to `limit` searches from the query log, newest first."""
@@ -632,4 +599,5 @@ def context_of(kb: KnowledgeBase) -> Context:
 
 def in_scope(kb: KnowledgeBase, scope: str) -> KnowledgeBase:
     """Return the knowledge base of a scope whose name is escaped already, for `api` only."""
-    return confined(KnowledgeBase)(kb._context.within(scope), kb._runtime)
+    scoped: KnowledgeBase = confined(KnowledgeBase)(kb._context.within(scope), kb._runtime)
+    return scoped

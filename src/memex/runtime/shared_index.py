@@ -31,10 +31,11 @@ from memex.storage.records.sources import RevisionRow, SourceRow
 from memex.text.tokens import one_line_preview
 
 if TYPE_CHECKING:
-    from memex.ingest import own_dates, writer
+    from memex.ingest import cutting, own_dates, writer
     from memex.runtime import sharing
     from memex.text import markdown, shared_notes
 else:
+    cutting = Deferred("ingest.cutting")
     own_dates = Deferred("ingest.own_dates")
     writer = Deferred("ingest.writer")
     sharing = Deferred("runtime.sharing")
@@ -127,7 +128,7 @@ def _parse(file: SharedFile) -> _Parsed:
         note,
         own_dates.own_time(content, None),
         title,
-        tuple(writer.cut_passages(note.text, title=title)),
+        tuple(cutting.cut_passages(note.text, title=title)),
     )
 
 
