@@ -65,6 +65,7 @@ def main() -> None:
         (file := home / "records.jsonl").write_text("\n".join(map(json.dumps, records)), "utf-8")
         run(MEMEX, "import", file, "--db", data)
         run(MEMEX, "remember", "Wren lives in Riga", "--db", data)
+        run(MEMEX, "jobs", "run", "--db", data)
 
         def search(number: int) -> float:
             return timer(run, MEMEX, "search", questions[number], "--db", data)

@@ -70,6 +70,22 @@ def test_every_public_name_exists():
     assert all(getattr(memex, name) for name in memex.__all__)
 
 
+def test_a_search_imports_nothing_that_only_writes_or_other_commands_need(plain_kb):
+    plain_kb.store("The cache lives in Redis")
+    code = """
+import sys
+from memex.frontends.cli.app import run
+try:
+    run(["search", "redis", "-k", "3", "--tag", "cache", "--explain"])
+finally:
+    print(*sys.modules)
+"""
+    loaded = set(start_python(code).communicate()[0].split())
+    unused = "sync api.chat api.values api.review runtime.sharing runtime.writes ingest.writer language.parser"
+    assert "memex.search.engine" in loaded
+    assert not loaded & {"pydantic", "numpy", *(f"memex.{name}" for name in unused.split())}
+
+
 def test_keyword_work_imports_no_heavy_library():
     code = """
 import os, sys, memex

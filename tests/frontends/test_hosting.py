@@ -21,12 +21,14 @@ from tests.hooks.editor import repository
 
 # Its last line of errors names the heavy modules that the command loaded.
 TELLING = """
-import atexit, sys
+import sys
 from memex.__main__ import main
 from memex.api import hosting
 hosting.SEARCH_SECONDS = 100
-atexit.register(lambda: print(*sorted({"apsw", "pydantic"} & set(sys.modules)), file=sys.stderr))
-main()
+try:
+    main()
+finally:
+    print(*sorted({"apsw", "pydantic"} & set(sys.modules)), file=sys.stderr)
 """
 GREETING = {"protocolVersion": "2025-06-18", "clientInfo": {"name": "test", "version": "1"}}
 needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="it stops a process")
@@ -110,6 +112,11 @@ def test_a_search_through_a_server_is_the_same(plain_kb, editor, cli, served, tm
     (project / "memex.toml").write_text("limit = 3\n")
     host = editor()
     monkeypatch.chdir(project)
+    command = [sys.executable, "-c", TELLING, "search", "wheel"]
+    plain_kb.store("The wheel is new")
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert ("The wheel is new" in done.stdout, done.stderr.splitlines()[-1]) == (True, "")
+
     assert "Kiln glaze" in served("search", "glaze", "--vault", "notes")
     assert "Wear gloves" in served("search", "gloves")
     searches = [
@@ -122,13 +129,8 @@ def test_a_search_through_a_server_is_the_same(plain_kb, editor, cli, served, tm
     ]
     through = [served("search", *search) for search in searches]
     assert {entry.channel for entry in plain_kb.recent_queries()} == {"cli"}
-    assert len(plain_kb.recent_queries()) == 2 + len(searches)
+    assert len(plain_kb.recent_queries()) == 3 + len(searches)
     assert "unknown mode" in cli("search", "kiln", "--mode", "loud", code=1)
-
-    command = [sys.executable, "-c", TELLING, "search", "wheel"]
-    plain_kb.store("The wheel is new")
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert ("The wheel is new" in done.stdout, done.stderr.splitlines()[-1]) == (True, "")
 
     host.kill()
     alone = [cli("search", *search) for search in searches]
