@@ -81,7 +81,9 @@ finally:
     print(*sys.modules)
 """
     loaded = set(start_python(code).communicate()[0].split())
-    unused = "sync api.chat api.values api.review runtime.sharing runtime.writes ingest.writer language.parser"
+    unused = (
+        "sync api.chat api.values api.review runtime.sharing runtime.writes ingest.writer language.parser"
+    )
     assert "memex.search.engine" in loaded
     assert not loaded & {"pydantic", "numpy", *(f"memex.{name}" for name in unused.split())}
 

@@ -39,7 +39,8 @@ def test_every_public_method_is_offered_or_refused(plain_kb):
     for whole, scoped in zip(parts(plain_kb), parts(plain_kb.scoped("users", "ada")), strict=True):
         name = type(whole).__name__
         offered, refused = OFFERED.get(name, "").split(), REFUSED.get(name, "").split()
-        assert sorted(offered + refused) == [member for member in dir(type(whole)) if member[0] != "_"]
+        members = set(dir(type(whole))) - inspect.get_annotations(type(whole)).keys()
+        assert sorted(offered + refused) == sorted(member for member in members if member[0] != "_")
         for member in refused:
             with pytest.raises(NotAllowedError, match="not in a scope"):
                 getattr(scoped, member)()

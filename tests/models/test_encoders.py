@@ -1,10 +1,13 @@
 import json
+import random
+import string
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from memex.domain import settings
+from memex.models import catalog, tokenizer
 from memex.models.cache import ModelCache
 from tests.helpers import found, start_python
 from tests.models.tiny import needs_onnx_runtime
@@ -33,6 +36,30 @@ def load(name):
 def test_vectors_match_sentence_transformers(name, like):
     vectors = load(name).embed_passages(REFERENCE["texts"])
     assert (vectors * REFERENCE["vectors"][like]).sum(axis=1).min() > 0.99
+
+
+def test_a_first_text_gets_the_tokens_that_the_whole_tokenizer_gives():
+    load("granite-small-r2")
+    file = ModelCache(settings.load())._folder_of(catalog.resolve("granite-small-r2")) / "tokenizer.json"
+    described, whole = json.loads(file.read_bytes()), tokenizer.load_tokenizer(file, 512, special_tokens=True)
+    assert tokenizer._is_plain_byte_level(described)
+    pieces = [
+        *string.printable[:95],
+        "[SEP]",
+        "[MASK]",
+        "    ",
+        "n't",
+        " the",
+        "ing",
+        "2026",
+        " unbelievable",
+    ]
+    chance = random.Random(1)
+    for text in ["", *("".join(chance.choices(pieces, k=60)) for _ in range(10))]:
+        assert tokenizer._prepare(tokenizer._only_for(text, described), 512, True)(text) == whole(text)
+    in_steps = tokenizer.load_in_steps(file, 512)
+    for text in ("When does the kiln fire?", "Wann brennt der Töpferofen?"):
+        assert in_steps(text) == whole(text)
 
 
 def test_a_vector_does_not_depend_on_its_batch():

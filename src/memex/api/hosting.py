@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import is_dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from memex.domain import limits, setting_files
 from memex.domain.errors import MemexError
@@ -135,7 +135,7 @@ class Host:
     """What an editor's server does for itself and for guests. It opens nothing until there is work."""
 
     def __init__(
-        self, settings: Settings, serve_editor: Callable[[Self, Request, "Connection"], None]
+        self, settings: Settings, serve_editor: Callable[["Host", Request, "Connection"], None]
     ) -> None:
         """`serve_editor` is called in a thread for each guest that is another editor's server."""
         self._settings, self._serve_editor = settings, serve_editor
