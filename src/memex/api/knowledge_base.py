@@ -55,15 +55,11 @@ if TYPE_CHECKING:
     from memex.ingest import drafts, fact_writer, lifecycle, placement, writer
     from memex.runtime import config, exports, health, sharing, writes
 else:
-    exports = Deferred("runtime.exports")
-    drafts = Deferred("ingest.drafts")
+    drafts, writer = Deferred("ingest.drafts"), Deferred("ingest.writer")
     fact_writer = Deferred("ingest.fact_writer")
-    lifecycle = Deferred("ingest.lifecycle")
-    placement = Deferred("ingest.placement")
-    writer = Deferred("ingest.writer")
-    config = Deferred("runtime.config")
-    health = Deferred("runtime.health")
-    sharing = Deferred("runtime.sharing")
+    lifecycle, placement = Deferred("ingest.lifecycle"), Deferred("ingest.placement")
+    config, health = Deferred("runtime.config"), Deferred("runtime.health")
+    exports, sharing = Deferred("runtime.exports"), Deferred("runtime.sharing")
     writes = Deferred("runtime.writes")
 
 
