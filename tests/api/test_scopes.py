@@ -11,7 +11,7 @@ from uuid import UUID
 import pytest
 
 from memex.api.confinement import OFFERED
-from memex.api.knowledge_base import context_of
+from memex.api.knowledge_base import KnowledgeBase, context_of
 from memex.domain import times
 from memex.domain.errors import InvalidInputError, MemexError, NotAllowedError, NotFoundError
 from memex.storage import schema, scopes
@@ -28,7 +28,7 @@ ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 def parts(kb):
-    return [kb, *(part for name, part in vars(kb).items() if name[0] != "_" and hasattr(part, "_context"))]
+    return [kb, *(getattr(kb, name) for name in KnowledgeBase.__annotations__ if name not in vars(kb))]
 
 
 def held(kb):
@@ -39,7 +39,8 @@ def test_every_public_method_is_offered_or_refused(plain_kb):
     for whole, scoped in zip(parts(plain_kb), parts(plain_kb.scoped("users", "ada")), strict=True):
         name = type(whole).__name__
         offered, refused = OFFERED.get(name, "").split(), REFUSED.get(name, "").split()
-        assert sorted(offered + refused) == [member for member in dir(type(whole)) if member[0] != "_"]
+        members = set(dir(type(whole))) - inspect.get_annotations(type(whole)).keys()
+        assert sorted(offered + refused) == sorted(member for member in members if member[0] != "_")
         for member in refused:
             with pytest.raises(NotAllowedError, match="not in a scope"):
                 getattr(scoped, member)()
