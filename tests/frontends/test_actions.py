@@ -181,8 +181,10 @@ def test_a_conflict_leaves_the_inbox_with_its_answer_and_returns_with_the_undoin
     later = plain_kb.remember("Fire at cone 8", supersedes=earlier, trust="agent").uri
     [question], before = plain_kb.review.inbox(), state(plain_kb)
     assert (question.kind, [record.uri for record in question.records]) == ("conflict", [earlier, later])
+    assert [item.uri for item in plain_kb.journal.brief("").items] == [earlier]
     steps = act(plain_kb, answer, earlier, later)
     held = {"keep-earlier": {earlier}, "keep-later": {later}, "keep-both": {earlier, later}}[answer]
+    assert {item.uri for item in plain_kb.journal.brief("").items} == held
     assert (plain_kb.review.inbox(), {fact.uri for fact in plain_kb.facts()}) == ([], held)
     undo(plain_kb, steps)
     assert (plain_kb.review.inbox(), state(plain_kb)) == ([question], before)

@@ -16,10 +16,12 @@ pytestmark = pytest.mark.browser
 
 
 @pytest.fixture
-def page(browser, plain_kb):  # noqa: F811
+def page(browser, plain_kb, request):  # noqa: F811
     troubles = []
     with subprocess.Popen(
-        [*MEMEX, "ui", "--port", "0", "--json"], stdout=subprocess.PIPE, text=True
+        [*MEMEX, "ui", "--port", "0", "--json", *getattr(request, "param", ())],
+        stdout=subprocess.PIPE,
+        text=True,
     ) as server:
         try:
             url, link = announced(server).values()
@@ -94,6 +96,21 @@ def test_every_action_on_one_record(page, plain_kb, kiln):
     press(page, "Erase", "Erased", "dialog[open]")
     expect(page.get_by_role("button", name="Undo")).to_be_hidden()
     assert plain_kb.describe(uri).forgotten.redacted
+
+
+@pytest.mark.parametrize("page", [["--no-auth"]], indirect=True)
+def test_without_auth_only_the_link_erases_and_a_refused_correction_is_kept(page, plain_kb):
+    page.goto(f"{KB}record?uri={plain_kb.remember('Fire at cone 6', trust='agent').uri}")
+    expect(page.get_by_role("button", name="Erase")).to_be_visible()
+    page.context.clear_cookies()
+    page.reload()
+    expect(page.locator("main [data-act]")).to_have_text(["Correct", "Forget"])
+    page.get_by_role("button", name="Correct").click()
+    page.locator("textarea").fill("  ")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#told")).to_contain_text("Nothing was changed")
+    page.get_by_role("button", name="Correct").click()
+    expect(page.locator("dialog[open] textarea")).to_have_value("  ")
 
 
 def test_many_at_once_with_a_failure_and_through_a_relation(page, plain_kb, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 import typer.main
 
 from memex.api.knowledge_base import KnowledgeBase
-from memex.frontends.cli import app, parser
+from memex.frontends.cli import app, demo, parser
 from tests.helpers import MEMEX, run, run_json, write_records
 
 
@@ -259,6 +259,11 @@ def test_the_demo_shows_what_it_claims_and_leaves_nothing_behind(kb, tmp_path, m
     expected = ["Fridays", "v2.3.1", "Fixed by", "search team", "payments team", "Rolling back"]
     assert [words in answer[0] for words, answer in zip(expected, answers[:-1], strict=True)] == [True] * 6
     assert (answers[-1], kb.status().sources) == ([], 0)
+
+
+@pytest.mark.long
+def test_the_demos_inbox_has_only_its_real_conflict(kb, mx):
+    assert [question.kind for question in demo.load(mx).review.inbox()] == ["conflict"]
 
 
 def test_without_a_model_the_demo_says_why_once_and_claims_no_meaning(offline):

@@ -23,7 +23,8 @@ def teams(plain_kb):
 
 def keys(typed):
     return [
-        events.Key({"\r": "enter", "/": "slash"}.get(character, character), character) for character in typed
+        events.Key({"\r": "enter", "/": "slash", " ": "space"}.get(character, character), character)
+        for character in typed
     ]
 
 
@@ -88,6 +89,16 @@ async def test_storing_and_deleting(mx):
         assert len(mx.kb().graph.entities()) == 1
         await screen.press("p", "x", "E")
         assert mx.kb().describe(stored.uri).forgotten.redacted
+
+
+@pytest.mark.parametrize(("typed", "pinned"), [("jP", [1]), (" j P", [0, 2]), ("eP", [])])
+async def test_keys_that_come_at_once_act_on_the_rows_that_they_chose(teams, typed, pinned):
+    async with terminal() as screen:
+        for event in keys(typed):
+            screen.app.post_message(event)
+        await screen.settle()
+        await screen.press("s")
+    assert [place for place, source in enumerate(teams.ls()) if source.pinned] == pinned
 
 
 async def test_marked_rows_are_changed_together_and_undone_in_turn(plain_kb):

@@ -111,7 +111,9 @@ def build_brief(
     rows = [current for row in rows if (current := _with_later_change(tx, where, row, changes))]
     rows.sort(key=lambda row: (not row["pinned_at"], row["category"] != categories.PREFERENCE))
     by_person = _statement_items(tx, [row for row in rows if row["pinned_at"] or row["trust"]])
-    others = [row for row in rows if not (row["pinned_at"] or row["trust"])]
+    # An agent's rule is not given beside the user's that it wants to replace.
+    waiting = recall.challengers(tx, [row["owner_id"] for row in rows])
+    others = [row for row in rows if not (row["pinned_at"] or row["trust"] or row["owner_id"] in waiting)]
     by_agent = _statement_items(tx, [row for row in others if not row["mined"]])
     mined = _statement_items(tx, [row for row in others if row["mined"]])[:MAX_MINED]
     diaries = recall.latest_diaries(tx, where, branch, MAX_CONVERSATIONS)

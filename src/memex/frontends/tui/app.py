@@ -8,9 +8,9 @@ from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
-from textual import on, work
+from textual import events, on, work
 from textual.app import App, ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import OptionList, Static
@@ -37,6 +37,7 @@ from memex.frontends.tui.widgets import (
     Items,
     Question,
     fields,
+    in_order,
     key_line,
     line,
     plain,
@@ -89,25 +90,26 @@ class Browser(Screen[None]):
     """The main screen: knowledge bases, a list, and the inspector."""
 
     AUTO_FOCUS = "#content"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("h,left", "move(-1)", show=False),
-        Binding("l,right", "move(1)", show=False),
-        Binding("question_mark", "help"),
-        Binding("q", "app.quit"),
-        # With priority a form is open before the next key is read, so what is typed at once lands in it.
-        Binding("slash", "search", priority=True),
-        Binding("i", "insert", priority=True),
-        Binding("n", "new_kb", priority=True),
-        *(Binding(key, f"act('{key}')", priority=True) for key in ("a", *acting.KEYS)),
-        *(Binding(key, f"list('{key}')") for key in _LISTINGS),
-        *(Binding(key, f"answer('{key}')") for key in sorted(_ANSWER_KEYS)),
-        Binding("space", "mark"),
-        Binding("escape", "clear_marks"),
-        Binding("u", "undo"),
-        Binding("V", "explore"),
-        Binding("s", "statistics"),
-        Binding("d", "delete_kb"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = in_order(
+        {
+            "h,left": "move(-1)",
+            "l,right": "move(1)",
+            "question_mark": "help",
+            "q": "app.quit",
+            "slash": "search",
+            "i": "insert",
+            "space": "mark",
+            "escape": "clear_marks",
+            "u": "undo",
+            "V": "explore",
+            "s": "statistics",
+            "d": "delete_kb",
+            "n": "new_kb",
+        },
+        {key: f"act('{key}')" for key in ("a", *acting.KEYS)},
+        {key: f"list('{key}')" for key in _LISTINGS},
+        {key: f"answer('{key}')" for key in sorted(_ANSWER_KEYS)},
+    )
 
     def __init__(self, mx: Memex, reader: Memex, kb_id: str) -> None:
         super().__init__()
@@ -133,7 +135,7 @@ class Browser(Screen[None]):
         self._kbs.border_title, self._inspector.border_title = "KBs", "Inspector"
         self._list_kbs()
 
-    def on_key(self) -> None:
+    def hide_message(self) -> None:
         self._message.display = False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -142,14 +144,14 @@ class Browser(Screen[None]):
     def action_move(self, step: int) -> None:
         panes = [self._kbs, self._content, self._inspector]
         index = next((n for n, pane in enumerate(panes) if pane.has_focus), 1)
-        panes[min(max(index + step, 0), len(panes) - 1)].focus()
+        self.set_focus(panes[min(max(index + step, 0), len(panes) - 1)])
 
     def action_help(self) -> None:
         self.app.push_screen(Choice("Keys", fields(_KEYS.items()), {}))
 
     def action_list(self, key: str) -> None:
         self._show(_LISTINGS[key])
-        self._content.focus()
+        self.set_focus(self._content)
 
     def action_statistics(self) -> None:
         self._inspector.show(lambda: views.describe_kb(self._mx.kb(self._kb_id)))
@@ -423,6 +425,11 @@ class MemexApp(App[None]):
 
     def get_default_screen(self) -> Browser:
         return self._browser
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key) and not event.is_forwarded:
+            self._browser.hide_message()
+        await super().on_event(event)
 
 
 def run(settings: Settings) -> None:

@@ -113,15 +113,22 @@ def key_line(keys: Iterable[tuple[str, str]]) -> Text:
     return Text("  ").join(Text.assemble((key, f"bold {ACCENT}"), f" {does}") for key, does in keys)
 
 
+def in_order(*actions_by_key: dict[str, str]) -> list[BindingType]:
+    """Bind keys so that each is handled before the next is read.
+
+    Without priority a key waits in a queue, and one typed just after it would act on the row that it left.
+    """
+    pairs = (pair for actions in actions_by_key for pair in actions.items())
+    return [Binding(key, action, show=False, priority=True) for key, action in pairs]
+
+
 class Items(OptionList):
     """A list with vi keys."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("j", "cursor_down", show=False),
-        Binding("k", "cursor_up", show=False),
-        Binding("g", "first", show=False),
-        Binding("G", "last", show=False),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = in_order(
+        {"j,down": "cursor_down", "k,up": "cursor_up", "g,home": "first", "G,end": "last"},
+        {"pagedown": "page_down", "pageup": "page_up"},
+    )
 
     def action_cursor_down(self) -> None:
         """Move down, but do not wrap round at the end, where more rows may be loading."""

@@ -77,7 +77,7 @@ def _list_of_sources(env: _Env) -> Markup:
         for path in env["sources"]
         for address in [env["notes"][path]]
     )
-    return Markup('<ol class="sources" aria-label="Sources">{}</ol>').format(Markup().join(items))
+    return Markup('<div class="sources"><b>Sources</b><ol>{}</ol></div>').format(Markup().join(items))
 
 
 def render_typed(text: str, link: Linker) -> Markup:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Sequence
 
 from memex.domain import categories
-from memex.domain.names import LOADED_BY, PROJECTS, is_in_a_project, scopes_around
+from memex.domain.names import LOADED_BY, PROJECTS, fact_address, id_in, is_in_a_project, scopes_around
 from memex.domain.untrusted import Object
 from memex.storage import filters
 from memex.storage.database import Condition, Row, Transaction, moment_for
@@ -248,6 +248,14 @@ def turns(tx: Transaction, thread: str) -> list[Row]:
         thread=thread,
         now=time.time_ns() // 1000,
     )
+
+
+def challengers(tx: Transaction, owner_ids: Sequence[str]) -> set[str]:
+    """Return the ids of those facts that wait for a person to let them supersede another of these records."""
+    sql = "SELECT subject, other FROM reviews WHERE subject IN :facts AND kind = 'conflict'"
+    sql += " AND declined_at IS NULL"
+    pairs = tx.tuples(sql, facts=list(map(fact_address, owner_ids)))
+    return {id_in(challenger) for challenger, challenged in pairs if id_in(challenged) in owner_ids}
 
 
 def content(tx: Transaction, revision_id: str) -> str:
