@@ -126,6 +126,13 @@ def test_an_edited_or_summarised_history_adds_only_what_changed(plain_kb):
     assert words(plain_kb) == ["u1", "a1", "u2", "a2", "again", "edit", "a3", "summary", "u4"]
 
 
+def test_an_old_exchange_that_arrives_again_is_not_the_latest_word(plain_kb):
+    old = talk("I live in Lisbon", "Then try the market by the river on Saturday")
+    for exchange in (old, talk("yes", "Done"), talk("I moved to Porto", "Noted"), old, talk("yes", "Done")):
+        plain_kb.chat.add(exchange)
+    assert words(plain_kb)[2:] == ["yes", "Done", "I moved to Porto", "Noted", "yes", "Done"]
+
+
 def test_conversations_are_told_apart_with_or_without_a_name(plain_kb):
     for texts in (("hi", "a1", "u2", "a2"), ("hi",), ("hi", "a1", "u2", "a2", "u3")):
         plain_kb.chat.add(talk(*texts))

@@ -411,11 +411,23 @@ def test_a_directory_is_tracked_for_each_scope_alone(plain_kb, tmp_path):
 
 
 def test_an_erased_users_conversation_starts_afresh(plain_kb):
-    ada = plain_kb.scoped("users", "ada")
-    ada.chat.add([{"role": "user", "content": "Listen. <private>My locker is number"}], conversation="chat")
-    ada.erase()
-    ada.chat.add([{"role": "user", "content": "I keep bees."}], conversation="chat")
-    assert found(ada, "bees") == ["I keep bees."]
+    ada, said = plain_kb.scoped("users", "ada"), ["I keep bees.", "I prefer tea.", "I live in Oslo."]
+    for kb in (ada, ada.scoped("threads", 1)):
+        kb.delete(kb.chat.add(said).uris[0])
+        kb.delete(kb.chat.add("Listen. <private>My locker is number", conversation="2").uris[0])
+        ada.erase()
+        uris = kb.chat.add(said).uris + kb.chat.add("I sail.", conversation="2").uris
+        assert [kb.read(uri).content for uri in uris] == [*said, "I sail."]
+        assert [fact.statement for fact in kb.facts()] == ["I prefer tea."]
+        kb.delete(uris[0])
+        assert kb.chat.add(said).uris == []
+
+
+def test_a_renamed_user_keeps_the_secrets_of_a_conversation_out(plain_kb):
+    plain_kb.scoped("users", "guest").chat.add("My password is tq7-Vx93-plum")
+    plain_kb.move_folder("users/guest", "users/ada")
+    [uri] = plain_kb.scoped("users", "ada").chat.add(("ai", "So tq7-Vx93-plum")).uris
+    assert plain_kb.read(uri).content == "So [REDACTED]"
 
 
 def test_erasing_leaves_nothing_of_a_user(plain_kb, local):
@@ -425,6 +437,9 @@ def test_erasing_leaves_nothing_of_a_user(plain_kb, local):
         for write in script(0, marker, 8):
             attempt(write, kb, "")
         kb.search(marker)
+        kb.chat.add(f"I prefer {marker}, and my password is tq7-Vx93-plum")
+        kb.forget(kb.store(f"{marker} is small.", folder="old").uri, redact=True)
+        kb.move_folder("old", "new")
     plain_kb.search("Adaberg")
     before = comparable([ben.ls(), ben.facts(), ben.graph.entities(), ben.recent_queries()])
     plain_kb.backup()
@@ -433,3 +448,4 @@ def test_erasing_leaves_nothing_of_a_user(plain_kb, local):
     assert comparable([ben.ls(), ben.facts(), ben.graph.entities(), ben.recent_queries()]) == before
     assert [check for check in plain_kb.doctor() if check.state == "problem"] == []
     assert ada.erase() == 0
+    assert plain_kb.read(ben.chat.add(("ai", "So tq7-Vx93-plum")).uris[0]).content == "So [REDACTED]"

@@ -1,4 +1,7 @@
-from datetime import date
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -47,10 +50,31 @@ def test_a_put_replaces_and_a_deleted_key_can_be_used_again(plain_kb):
     assert values_of(plain_kb) == ["ramen"]
 
 
+def test_what_json_lacks_comes_back_as_it_was_put(plain_kb):
+    value = {
+        "trip": ("Lisbon", [(1, 2.0)], {3}, frozenset({"Oriel"})),
+        "when": [
+            datetime(2026, 10, 25, 1, 30, fold=1, tzinfo=ZoneInfo("Europe/Lisbon")),
+            datetime(2026, 1, 5, 9, 0, 0, 7, tzinfo=UTC),
+            datetime.fromisoformat("2026-01-05T09:00"),
+            date(2026, 1, 5),
+            time(9, 30),
+            timedelta(days=-1, microseconds=1),
+        ],
+        "keys": {1: "one", (2, None): {"$type": "set", "of": []}},
+        "more": [UUID(int=1), Decimal("1.50"), b"\0\xff", float("nan"), float("-inf")],
+    }
+    plain_kb.values.put(WREN, "k", value)
+    assert repr(plain_kb.values.get(WREN, "k").value) == repr(value)
+    assert found(plain_kb, "Lisbon") == found(plain_kb, "Oriel") != []
+
+
 def test_what_would_come_back_changed_is_refused(plain_kb):
     uri = plain_kb.values.put(WREN, "k", 1)
-    for value in ((1, 2), {1: 2}, {"day": date(2026, 1, 5)}, float("nan"), "x" * 2**25):
-        with pytest.raises(memex.InvalidInputError, match=r"plain JSON|over the limit"):
+    endless = []
+    endless.append(endless)
+    for value in ({"a": object()}, endless, "\ud83d" + "\udc26", "x" * 2**25):
+        with pytest.raises(memex.InvalidInputError, match=r"type object|be stored|two halves|over the limit"):
             plain_kb.values.put(WREN, "k", value)
     with pytest.raises(memex.InvalidInputError, match=r"only kb\.values\.put"):
         plain_kb.update(uri, "2")

@@ -65,3 +65,19 @@ async def test_only_its_owner_deletes_a_memory_and_it_stays_deleted(service):
     await service.delete_memory(memory_id=memory.id, **WREN)
     await service.add_session_to_memory(talk)
     assert await found(service, "bees") == [(None, "Hives: 3")]
+
+
+async def test_adks_own_commands_find_it_through_services_yaml(plain_kb, tmp_path):
+    from google.adk.cli.service_registry import load_services_module
+    from google.adk.cli.utils.service_factory import create_memory_service_from_options
+
+    entry = "{scheme: memex, type: memory, class: memex.integrations.adk.MemexMemoryService}"
+    (tmp_path / "services.yaml").write_text(f"services: [{entry}]")
+    load_services_module(str(tmp_path))
+    writer, reader = (
+        create_memory_service_from_options(base_dir=tmp_path, memory_service_uri=uri)
+        for uri in ("memex://", "memex://default")
+    )
+    await writer.add_session_to_memory(session(event("user", "I keep bees")))
+    assert await found(reader, "bees") == [("user", "I keep bees")]
+    assert plain_kb.folders() == {"apps/kitchen/users/wren": 1}

@@ -1,4 +1,5 @@
 import random
+from datetime import date
 from types import MappingProxyType
 
 import pytest
@@ -22,6 +23,7 @@ FILTERS = [
     None,
     {},
     {"text": TEXTS[0]},
+    {"day": date(2026, 1, 5)},
     {"n": {"$gt": 1, "$lte": "3"}},
     {"n": {"$ne": 2}, "absent": None},
     {"n": {"$gte": 1}, "inner": {"tags": ["x", {"$eq": 1}]}},
@@ -45,7 +47,8 @@ def random_op(chance):
 
     place = labels(1), chance.choices(KEYS, [8, 2, 1, 1, 1, 1, 1, 1])[0]
     value = {"text": chance.choice(TEXTS), "n": chance.choice([0, 1, 2.0, 3, 10**20, True])}
-    value["inner"] = chance.choice([None, {"tags": ["x", 1]}, {"tags": []}])
+    value["inner"] = chance.choice([None, {"tags": ["x", 1]}, {"tags": ("x", 1)}, {"tags": []}])
+    value["day"] = chance.choice([date(2026, 1, 5), "2026-01-05"])
     conditions = [
         base.MatchCondition(side, labels(1)) for side in ("prefix", "suffix") if chance.random() < 0.3
     ]
@@ -128,7 +131,10 @@ def test_dates_are_ordered_and_bad_input_is_refused(make_store, plain_kb):
 
     store = make_store(plain_kb)
     for day in ("2026-01-05", "2026-03-02"):
-        store.put(("a",), day, {"day": day})
+        store.put(("a",), day, {"day": day, "date": date.fromisoformat(day)})
+    assert [item.key for item in store.search((), filter={"date": {"$lt": date(2026, 2, 1)}})] == [
+        "2026-01-05"
+    ]
     assert [item.key for item in store.search((), filter={"day": {"$gt": "2026-02"}})] == ["2026-03-02"]
     with pytest.raises(memex.InvalidInputError, match="unknown operator"):
         store.search((), filter={"day": {"$in": []}})

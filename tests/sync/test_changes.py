@@ -209,6 +209,23 @@ def test_scopes_stay_apart_and_erasing_one_travels(pair):
     assert laptop.texts() == ["Wren lives in Porto"]
 
 
+@pytest.mark.parametrize("is_back_at_once", [False, True])
+def test_an_erased_user_leaves_no_trace_on_any_device_and_may_return(pair, is_back_at_once):
+    laptop, desk = pair
+    said = ["I prefer tea.", "My password is tq7-Vx93-plum"]
+    laptop.kb.scoped("users", "adaberg").chat.add(said)
+    laptop.kb.backup()
+    settle(laptop, desk)
+    desk.kb.scoped("users", "adaberg").erase()
+    if not is_back_at_once:
+        settle(laptop, desk)
+        assert [files_holding(device.home, "adaberg") for device in pair] == [[], []]
+    desk.kb.scoped("users", "adaberg").chat.add(said)
+    settle(laptop, desk)
+    assert laptop.texts() == desk.texts() == ["I prefer tea.", "My password is [REDACTED]"]
+    assert [len(device.kb.facts()) for device in pair] == [1, 1]
+
+
 def test_the_last_put_of_a_value_holds_everywhere(pair):
     laptop, desk = pair
     laptop.kb.values.put(["prefs"], "city", {"text": "Wren lives in Ghent"})

@@ -1,4 +1,4 @@
-"""`kb.values`: JSON values under keys, for a program that must get back exactly what it put."""
+"""`kb.values`: values under keys, for a program that must get back exactly what it put."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +27,9 @@ _ROWS_PER_READ = 100
 
 
 class Values:
-    """JSON values under a `namespace` and a `key`. Nothing redacts, merges, replaces or prunes one.
+    """Values under a `namespace` and a `key`. Nothing redacts, merges, replaces or prunes one.
+
+    A value is JSON, which may also hold tuples, sets, bytes, dates, times, durations, decimals and UUIDs.
 
     A `namespace` is a tuple of labels, and the same folder as `scoped` makes of them. With `renew`, reading a
     value starts its time to live again.

@@ -139,7 +139,7 @@ def _was_erased(tx: Transaction, text: str, folder: str) -> bool:
     statement_hash = fact_writer.hash_of(text)
     if facts.with_statement(tx, statement_hash, folder):
         return False
-    return erasures.has_any_hash(tx, [erasures.fact_hash(folder, statement_hash)])
+    return bool(erasures.hashes_among(tx, [erasures.fact_hash(folder, statement_hash)], folder))
 
 
 def _remember(

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import pairwise
 
 from memex.domain import categories, times
 from memex.domain.names import AGENT, Actor, digest
@@ -17,6 +18,7 @@ from memex.hooks.extraction import StoredTurn
 from memex.hooks.mining import MAX_PART_LENGTH, link_exchanges
 from memex.ingest import writer
 from memex.ingest.drafts import Draft, identity_of, make_draft
+from memex.ingest.removal import MIN_COPY_WORDS
 from memex.ingest.writer import Intent
 from memex.language import decisions
 from memex.storage.conversations import history
@@ -24,6 +26,7 @@ from memex.storage.database import Database, Transaction
 from memex.storage.records import erasures
 from memex.storage.records.sources import SourceRow
 from memex.text.secrets import REDACTED, ConversationRedactor, redact
+from memex.text.terms import words
 
 # So many turns may be said again word for word. More that begin alike are a history that is sent again.
 TURNS_OF_AN_EXCHANGE = 2
@@ -40,16 +43,17 @@ def add_new(
         return [], []
     actor, keys = Actor(channel, AGENT), [_key_of(part) for part in parts]
     conversation = history.conversation_name(folder, parts[0].thread)
+    secrets_name = history.secrets_name(folder, digest(parts[0].thread))
     with db.read() as tx:
         known = _Known(tx, folder, keys)
         latest = history.last_turns(tx, conversation, len(parts))
-        secrets = history.bookmark(tx.whole, f"secrets {conversation}")
+        secrets = history.bookmark(tx.whole, secrets_name)
     new = _new_positions(parts, keys, known, [row["id"] for row in latest])
     redactor = conversation_notes.load_redactor(secrets)
     drafts = [_draft_of(parts[index], folder, known.next_uri(keys[index]), redactor) for index in new]
     if redactor.state() != (secrets or {}):  # First, so that a kill cannot leave a secret unknown.
         with db.write() as tx:
-            history.set_bookmark(tx.whole, f"secrets {conversation}", redactor.state())
+            history.set_bookmark(tx.whole, secrets_name, redactor.state())
     if not drafts:
         return [], []
     batch = writer.write(db, drafts, actor, Intent.BULK)
@@ -93,7 +97,7 @@ class _Known:
             hashes = {identity_of(folder, _uri(key, number)): key for key in sought for number in tried}
             rows = history.turns_by_identity(tx, hashes)
             found += [(row["place"], row["id"], hashes[row["hash"]]) for row in rows]
-            deleted = set(erasures.hashes_among(tx.whole, hashes)) - {row["hash"] for row in rows}
+            deleted = set(erasures.hashes_among(tx, hashes, folder)) - {row["hash"] for row in rows}
             self.deleted.update(map(hashes.__getitem__, deleted))
             self.forgotten.update(hashes[row["hash"]] for row in rows if row["forgotten_at"] is not None)
             self.counts.update(hashes[known] for known in (*deleted, *(row["hash"] for row in rows)))
@@ -116,7 +120,10 @@ def _new_positions(turns: Sequence[Turn], keys: Sequence[str], known: _Known, la
     ending = [key for key in map(known.keys.get, latest) if key not in known.deleted]
     overlap, resent = _overlap(ending, sent), 0
     if overlap < len(known.keys):
-        resent = _end_of_resent(list(known.keys.values()), sent, overlap)
+        stored = list(known.keys.values())
+        resent = _end_of_resent(stored, sent, overlap)
+        if not overlap and _is_old_exchange(turns, keys, stored):
+            return []
     # What was forgotten comes back only if it is surely said anew.
     barred = set() if overlap and not resent else set(known.forgotten)
     new = []
@@ -126,6 +133,11 @@ def _new_positions(turns: Sequence[Turn], keys: Sequence[str], known: _Known, la
             new.append(index)
             barred.update([key] if has_id else ())
     return new
+
+
+def _is_old_exchange(turns: Sequence[Turn], keys: Sequence[str], stored: list[str]) -> bool:
+    """True for a request with its answer that is stored already, and too long to recur by chance."""
+    return tuple(keys) in pairwise(stored) and any(len(words(turn.text)) >= MIN_COPY_WORDS for turn in turns)
 
 
 def _overlap(ending: list[str | None], sent: list[str]) -> int:

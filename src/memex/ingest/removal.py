@@ -127,15 +127,14 @@ def delete_scope(db: Database, actor: Actor) -> int:
         named = list(
             filter(None, (lookup.by_id(tx, record_id) for record_id in sorted(health.record_ids(tx))))
         )
-        scopes.drop_notes(tx)
         clear_logs(tx)
-        erasures.mark_unscrubbed(tx, [new_id()])  # For the logs, if there is no record.
+        now, [own_hash, *_] = times.now(), erasures.scope_hashes((tx.scope or "").rstrip("/"))
         # A page that was written before the folder was a scope may lie outside it.
         removed = _with_pages(tx.whole, named, actor) if named else []
-        _record_erasures(tx.whole, removed, DELETE, times.now())
+        _record_erasures(tx.whole, removed, DELETE, now)
         for record in removed:
             _delete(tx.whole, record, actor)
-        scopes.drop_logs_of_erased(tx.whole)
+        apply_erasures(tx.whole, [Erasure(new_id(), DELETE, own_hash, now)], actor)
     db.note_forgotten([record.id for record in removed])
     return len(removed)
 
@@ -178,8 +177,17 @@ def apply_erasures(
         ]
         if records:
             gone += [record.id for record in _erase(tx, records, action, actor, at, "", False, may_follow)]
+    _drop_notes_of_scopes(tx, [row for row in erased if row.hash.startswith(erasures.SCOPE_HASH)])
     erasures.add(tx, erased)
     return list(dict.fromkeys(gone))
+
+
+def _drop_notes_of_scopes(tx: Transaction, erased: Collection[Erasure]) -> None:
+    """Delete all but the records of these erased scopes, unless that was done here before."""
+    if new := set(erased) - erasures.of_records(tx, [erasure.record_id for erasure in erased]):
+        hashes = {erasure.hash for erasure in new}
+        scopes.drop_notes(tx, lambda folder: not hashes.isdisjoint(erasures.scope_hashes(folder)))
+        erasures.mark_unscrubbed(tx, [erasure.record_id for erasure in new])
 
 
 def not_yet_erased(tx: Transaction, erased: Collection[Erasure]) -> list[Erasure]:
@@ -309,8 +317,8 @@ def _can_be_erased(record: Owner, action: str) -> bool:
 
 
 def _is_stated_on_purpose_since(tx: Transaction, record: Owner, erased_at: int) -> bool:
-    # Hooks store turns, and draw facts from them, without anyone meaning to.
-    is_deliberate = isinstance(record, sources.SourceRow) and not _is_mined(record)
+    # Hooks store turns, and draw facts from them, without anyone meaning to. No hook writes in a scope.
+    is_deliberate = record.scope or (isinstance(record, sources.SourceRow) and not _is_mined(record))
     min_trust = AGENT if is_deliberate and record.created_at > erased_at else USER
     return is_stated_since(tx, record, erased_at, min_trust)
 
@@ -338,9 +346,12 @@ def _forked_copies(tx: Transaction, named: list[Owner], named_alone: bool) -> li
 def _record_word_hashes(tx: Transaction, removed: list[Owner], action: str, at: int) -> None:
     """Keep a hash of each erased turn's words, so that a later fork cannot store them again.
 
-    Words that say nothing, or that other conversations hold too, may be said again.
+    Words that say nothing, or that other conversations hold too, may be said again. The hash holds in every
+    folder, so a scope's turn leaves none.
     """
-    turns = [record for record in removed if isinstance(record, sources.SourceRow) and _is_mined(record)]
+    turns = [
+        row for row in removed if isinstance(row, sources.SourceRow) and _is_mined(row) and not row.scope
+    ]
     if not turns:
         return
     common = {original for original, _, _ in erasures.copies_of_turns(tx, [turn.id for turn in turns])}

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from memex.api import memex
 from memex.api.knowledge_base import KnowledgeBase
-from memex.domain.errors import NotFoundError
+from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.records import Recollection
 
 try:
@@ -22,10 +23,18 @@ except ModuleNotFoundError as error:
 
 
 class MemexMemoryService(BaseMemoryService):
-    """Keeps each user of each app in the scope `kb.scoped("apps", app_name, "users", user_id)`."""
+    """Keeps each user of each app in the scope `kb.scoped("apps", app_name, "users", user_id)`.
 
-    def __init__(self, kb: KnowledgeBase) -> None:
-        self._kb = kb
+    Through `services.yaml`, ADK gives a `uri` in place of `kb`: `memex://` or `memex://KB`, in the place that
+    the settings name. It also gives `agents_dir`, which is not used.
+    """
+
+    def __init__(
+        self, kb: KnowledgeBase | None = None, *, uri: str | None = None, agents_dir: str | None = None
+    ) -> None:
+        if (kb is None) == (uri is None):
+            raise InvalidInputError("give either a knowledge base or a uri such as memex://default")
+        self._kb = kb or memex.open().kb((uri or "").partition(":")[2].strip("/") or None)
 
     async def add_session_to_memory(self, session: Session) -> None:
         await self.add_events_to_memory(

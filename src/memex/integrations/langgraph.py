@@ -3,8 +3,10 @@
 import asyncio
 import operator
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from memex.api.knowledge_base import KnowledgeBase
@@ -65,10 +67,12 @@ class MemexStore(base.BaseStore):
             return [base.SearchItem(**_fields(value), score=value.score) for value in found]
         if not isinstance(op, base.ListNamespacesOp):
             raise InvalidInputError(f"unknown operation {type(op).__name__}")
+        conditions = op.match_conditions or ()
+        prefix = next((condition.path for condition in conditions if condition.match_type == "prefix"), ())
         matching = {
             namespace[: op.max_depth]
-            for namespace in self._kb.values.namespaces()
-            if all(_meets(namespace, condition) for condition in op.match_conditions or ())
+            for namespace in self._kb.values.namespaces(list(takewhile(lambda label: label != "*", prefix)))
+            if all(_meets(namespace, condition) for condition in conditions)
         }
         return sorted(matching)[op.offset : op.offset + op.limit]
 
@@ -99,24 +103,28 @@ def _has_fields(value: object, wanted: Mapping[str, Any]) -> bool:
 
 def _matches(value: object, wanted: object) -> bool:
     """True if a value passes one field of a filter: a plain value, operators, or a nested filter."""
-    if isinstance(wanted, dict) and any(name.startswith("$") for name in wanted):
+    if isinstance(wanted, dict) and any(str(name).startswith("$") for name in wanted):
         return all(_compares(value, name, operand) for name, operand in wanted.items())
     if isinstance(wanted, dict):
         return _has_fields(value, wanted)
     if isinstance(wanted, list | tuple):
-        return isinstance(value, list) and len(value) == len(wanted) and all(map(_matches, value, wanted))
+        if not isinstance(value, list | tuple):
+            return False
+        return len(value) == len(wanted) and all(map(_matches, value, wanted))
     return value == wanted
 
 
 def _compares(value: Any, name: str, operand: Any) -> bool:
-    """Apply an operator. Numbers are ordered as numbers, other texts such as dates as text, and no more."""
+    """Apply an operator. Numbers are ordered as numbers, even in a text. What has no order fails the test."""
     if name in _EQUALITIES:
         return bool(_EQUALITIES[name](value, operand))
     if name not in _ORDERINGS:
         raise InvalidInputError(
             f"unknown operator {name!r}; choose from {', '.join(_EQUALITIES | _ORDERINGS)}"
         )
+    with suppress(TypeError, ValueError, OverflowError):
+        value, operand = float(value), float(operand)
     try:
-        return bool(_ORDERINGS[name](float(value), float(operand)))
-    except (TypeError, ValueError, OverflowError):
-        return isinstance(value, str) and isinstance(operand, str) and _ORDERINGS[name](value, operand)
+        return bool(_ORDERINGS[name](value, operand))
+    except TypeError:
+        return False

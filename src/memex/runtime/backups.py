@@ -232,7 +232,7 @@ def _erase_in_copy(copy: Database, record_ids: Collection[str], erased: list[Era
     with copy.write() as tx:
         had_logs = removal.clear_logs(tx)
         removal.apply_erasures(tx, erased, actor, is_final=True)
-        had_logs |= scopes.drop_logs_of_erased(tx)
+        had_logs |= scopes.drop_logs_of_emptied(tx)
         for note in vaults.files_of(tx, record_ids):
             indexing.drop(tx, note)
             vaults.change(tx, note.vault_id, fingerprint="")

@@ -11,7 +11,7 @@ read has given.
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from memex.domain.errors import NotAllowedError
 from memex.domain.names import scopes_around
-from memex.storage import filters, properties, schema
+from memex.storage import filters, schema
 from memex.storage.database import Condition, Database, Row, Transaction, Trigger
 
 # These have a `scope` column.
@@ -65,6 +65,12 @@ _ADDRESSED = (*_OWNERS, "entities", "relations")
 SHARED = ("properties", "counters")
 # Each comes after those that its rows are selected by.
 _TABLES = tuple(dict.fromkeys([*MARKED, *_PARENTS, *schema.tables()]))
+# Each has a column that ends with a folder, and a pattern for what stands before it, as in "secrets of ".
+_NOTES = {
+    **dict.fromkeys(("recalls", "proposals"), ("folder", "")),
+    "properties": ("name", "(?:[a-z]+ )+"),
+    "bookmarks": ("transcript", "secrets of "),
+}
 
 _IN_SCOPE = "scope >= :first_scope AND scope <= :last_scope"
 
@@ -144,18 +150,22 @@ def assign_passages(tx: Transaction, keys: Collection[int], scope: str | None) -
     tx.run("UPDATE passages SET scope = :scope WHERE key IN :keys", scope=scope, keys=keys)
 
 
-def drop_notes(tx: Transaction) -> None:
-    """Delete what was noted about a scope's turns and folders, and would outlast its records."""
-    tx.run("DELETE FROM takeaways WHERE source_id IN (SELECT id FROM sources)")
-    tx.run("DELETE FROM bookmarks WHERE transcript IN (SELECT 'secrets ' || conversation FROM turns)")
-    folder = (tx.scope or "").rstrip("/")
-    inside = filters.in_folders("folder", [folder])
-    tx.whole.run(f"DELETE FROM recalls WHERE {inside.sql}", **inside.parameters)
-    noted = [name for name in properties.get_all(tx) if f" {tx.scope}" in f"{name}/"]
-    properties.put(tx, **dict.fromkeys(noted))
+def drop_notes(tx: Transaction, is_erased: Callable[[str], bool]) -> None:
+    """Delete what would outlast the records of erased scopes. `is_erased` tests a folder."""
+    tx = tx.whole
+    tx.run("DELETE FROM takeaways WHERE NOT EXISTS (SELECT 1 FROM sources s WHERE s.id = source_id)")
+    for table, (column, before_folder) in _NOTES.items():
+        names = tx.column(f"SELECT DISTINCT {column} FROM {table}")
+        gone = [
+            name
+            for name in names
+            if (start := re.match(before_folder, name)) and is_erased(name[start.end() :])
+        ]
+        tx.run(f"DELETE FROM {table} WHERE {column} IN :gone", gone=gone)
+    drop_logs_of_emptied(tx)
 
 
-def drop_logs_of_erased(tx: Transaction) -> bool:
+def drop_logs_of_emptied(tx: Transaction) -> bool:
     """Delete the jobs and proposals of scopes that have no record left. True if there were any."""
     deleted = 0
     for log in ("jobs", "proposals"):

@@ -170,6 +170,21 @@ def set_bookmark(tx: Transaction, transcript: str, place: object) -> None:
     tx.insert("bookmarks", [row], "(transcript) DO UPDATE SET place = excluded.place")
 
 
+def secrets_name(folder: str, thread_hash: str) -> str:
+    """Return the name of the bookmark that holds what the redactor of a program's conversation knows."""
+    return f"secrets of {folder}/{thread_hash}"
+
+
+def move_secrets(tx: Transaction, old: str, new: str) -> None:
+    """Move those bookmarks from one folder to another."""
+    start = secrets_name(old, "")
+    sql = "SELECT transcript, place FROM bookmarks WHERE transcript > :start AND transcript < :end"
+    for name, place in tx.tuples(sql, start=start, end=f"{start[:-1]}0"):
+        if "/" not in (thread_hash := name.removeprefix(start)):
+            set_bookmark(tx, secrets_name(new, thread_hash), json.loads(place))
+            tx.run("DELETE FROM bookmarks WHERE transcript = :name", name=name)
+
+
 def unknown_records(tx: Transaction) -> Counter[tuple[str, str]]:
     """Count the records that readers have skipped, by the log's format and the record's type."""
     counts = Counter[tuple[str, str]]()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from memex.domain.names import digest
+from memex.domain.names import digest, scopes_around
 from memex.storage.database import Transaction
 from memex.storage.records import sources
 from memex.storage.records.facts import FactRow
@@ -11,7 +11,7 @@ from memex.storage.records.lookup import Owner
 from memex.storage.records.sources import SourceRow
 
 REDACT, DELETE = "redact", "delete"
-ENTITY_HASH = "entity:"
+ENTITY_HASH, SCOPE_HASH = "entity:", "scope:"
 
 
 class Erasure(NamedTuple):
@@ -44,9 +44,17 @@ def has_any_hash(tx: Transaction, hashes: Collection[str]) -> bool:
     return bool(tx.value("SELECT 1 FROM erasures WHERE hash IN :hashes LIMIT 1", hashes=hashes))
 
 
-def hashes_among(tx: Transaction, hashes: Collection[str]) -> list[str]:
-    """Return those of these hashes that belong to an erased record."""
-    return tx.column("SELECT hash FROM erasures WHERE hash IN :hashes", hashes=hashes)
+def hashes_among(tx: Transaction, hashes: Collection[str], folder: str) -> list[str]:
+    """Return those of these hashes that belong to a record which was erased in a folder.
+
+    A scope that was erased starts afresh, so what went before that or with it does not count.
+    """
+    last = "SELECT max(at) FROM erasures WHERE hash IN :scopes"
+    return tx.whole.column(
+        f"SELECT hash FROM erasures WHERE hash IN :hashes AND at > COALESCE(({last}), 0)",
+        hashes=hashes,
+        scopes=scope_hashes(folder),
+    )
 
 
 def hashes_of(tx: Transaction, record: Owner) -> list[str]:
@@ -111,3 +119,8 @@ def fact_hash(folder: str, statement_hash: str) -> str:
 def entity_hash(scope: str | None, key: str) -> str:
     """Return the hash by which every device knows the entity with this name."""
     return ENTITY_HASH + digest(f"{scope or ''} {key}")
+
+
+def scope_hashes(folder: str) -> list[str]:
+    """Return the hashes of the scopes that could hold a folder, the innermost first."""
+    return [SCOPE_HASH + digest(scope) for scope in scopes_around(folder)]

@@ -54,10 +54,11 @@ def move_claims(tx: Transaction, keys: Collection[int]) -> None:
 
 
 def move_ownerless(tx: Transaction, old: str, new: str) -> None:
-    """Move what has a folder but no passage: relations that were ended directly, proposals and recalls."""
+    """Move what has a folder but no passage: relations that were ended directly, and notes and logs."""
     tx.run("UPDATE claims SET folder = :new WHERE folder = :old AND key IS NULL", old=old, new=new)
     for table in ("proposals", "recalls"):
         tx.run(f"UPDATE {table} SET folder = :new WHERE folder = :old", old=old, new=new)
+    history.move_secrets(tx.whole, old, new)
 
 
 def move_shared(tx: Transaction, old: str, new: str) -> None:
