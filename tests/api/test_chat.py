@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import memex
+from memex.hooks import conversation_notes
 from memex.ingest import scoping
 from memex.storage.scopes import ScopedDatabase
 from memex.text.tokens import count_tokens
@@ -131,6 +132,19 @@ def test_an_old_exchange_that_arrives_again_is_not_the_latest_word(plain_kb):
     for exchange in (old, talk("yes", "Done"), talk("I moved to Porto", "Noted"), old, talk("yes", "Done")):
         plain_kb.chat.add(exchange)
     assert words(plain_kb)[2:] == ["yes", "Done", "I moved to Porto", "Noted", "yes", "Done"]
+
+
+def test_a_call_that_is_overtaken_loses_no_turn_and_no_secret(plain_kb, monkeypatch):
+    load = conversation_notes.load_redactor
+
+    def overtaken(state):
+        monkeypatch.setattr(conversation_notes, "load_redactor", load)
+        plain_kb.chat.add(talk("My password is tq7-Vx93-plum", "Done"))
+        return load(state)
+
+    monkeypatch.setattr(conversation_notes, "load_redactor", overtaken)
+    plain_kb.chat.add(talk("So tq7-Vx93-plum", "Done"))
+    assert words(plain_kb) == ["My password is [REDACTED]", "Done", "So [REDACTED]", "Done"]
 
 
 def test_conversations_are_told_apart_with_or_without_a_name(plain_kb):

@@ -51,12 +51,16 @@ def add_new(
     new = _new_positions(parts, keys, known, [row["id"] for row in latest])
     redactor = conversation_notes.load_redactor(secrets)
     drafts = [_draft_of(parts[index], folder, known.next_uri(keys[index]), redactor) for index in new]
-    if redactor.state() != (secrets or {}):  # First, so that a kill cannot leave a secret unknown.
-        with db.write() as tx:
-            history.set_bookmark(tx.whole, secrets_name, redactor.state())
     if not drafts:
         return [], []
-    batch = writer.write(db, drafts, actor, Intent.BULK)
+    with db.write() as tx:
+        batch = None
+        if history.last_turns(tx, conversation, 1) == latest[-1:]:
+            if redactor.state() != (secrets or {}):
+                history.set_bookmark(tx.whole, secrets_name, redactor.state())
+            batch = writer.write(db, drafts, actor, Intent.BULK)
+    if not batch:  # Another call has added to the conversation meanwhile.
+        return add_new(db, channel, folder, turns)
     outcomes = zip(drafts, batch.written, strict=True)
     added = [(draft, row) for draft, (outcome, row) in outcomes if outcome == "added"]
     _link_and_mine(db, actor, added, latest[-1]["exchange_id"] if latest else None)
