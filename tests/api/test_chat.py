@@ -7,6 +7,7 @@ import pytest
 import memex
 from memex.hooks import conversation_notes
 from memex.ingest import scoping
+from memex.runtime import chats
 from memex.storage.scopes import ScopedDatabase
 from memex.text.tokens import count_tokens
 
@@ -219,3 +220,12 @@ def test_users_who_say_the_same_in_conversations_of_one_name_stay_apart(plain_kb
     assert words(wren)[-1] == "So [REDACTED]"
     assert len(ash.chat.add(history[:1], conversation="1").uris) == 1
     assert ["bees" in kb.chat.context("bees") for kb in (wren, ash, plain_kb)] == [False, True, False]
+
+
+def test_users_do_not_crowd_out_what_is_in_no_scope(plain_kb, monkeypatch):
+    monkeypatch.setattr(chats, "MAX_CANDIDATES", 2)
+    plain_kb.store("Behind the old shed, under the pear tree, we keep bees.")
+    plain_kb.chat.add(["I like tea.", "I sail."])
+    for user in range(3):
+        plain_kb.scoped("users", user).store("Bees, bees.")
+    assert "pear tree" in plain_kb.chat.context("bees")

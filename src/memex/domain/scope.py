@@ -86,6 +86,8 @@ class Scope:
     categories: tuple[str, ...] = ()
     # Set for a search: narration and outlines are listed, but found only by naming their category.
     searched_only: bool = False
+    # Set where the records of `kb.scoped` may not be given, so that they crowd out no others.
+    unscoped_only: bool = False
 
     @property
     def moment(self) -> int:

@@ -7,6 +7,7 @@ are ranked without a floor, and a small memory is given whole.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from operator import itemgetter
@@ -64,6 +65,7 @@ def choose(context: Context, turns: Sequence[Turn], max_tokens: int, are_in_prom
     if not (queries := _queries(turns)):
         return []
     scope, _ = freshness.fresh_scope(context, {}, by_meaning=True)
+    scope = replace(scope, unscoped_only=not context.db.scope)
     hits = reads.search_within(context, queries, scope, limit=MAX_CANDIDATES).results
     nearness = prompt_vectors.nearness_to_prompt(
         context.db, context.models, context.engine.index, queries[-1], MAX_CANDIDATES

@@ -91,6 +91,8 @@ def by_name(scope: "Scope", any_time: bool = False) -> dict[str, Condition]:
     conditions |= {} if any_time else _time_conditions(scope)
     if (scope.searched_only or scope.files or scope.branches) and not scope.categories:
         conditions["narration"] = SEARCHED
+    if scope.unscoped_only:
+        conditions["scope"] = IN_NO_SCOPE
     conditions |= _turn_conditions(scope)
     if scope.folders:
         conditions["folder"] = _in_folders(scope.folders)

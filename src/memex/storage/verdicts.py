@@ -116,8 +116,8 @@ def changes_by(tx: Transaction, later_keys: Collection[int], moment: int) -> Cha
 
 def unclear(tx: Transaction, keys: Collection[int], moment: int) -> list[tuple[int, int]]:
     """Return the earlier and the later key of the unclear pairs among these passages."""
-    return tx.tuples(
-        "SELECT v.key, v.later_key FROM verdicts v WHERE v.key IN :keys AND v.later_key IN :keys"
+    return tx.tuples(  # Without the "+ 0", SQLite would look up every pair of the keys.
+        "SELECT v.key, v.later_key FROM verdicts v WHERE v.key IN :keys AND v.later_key + 0 IN :keys"
         f" AND v.outcome = '{UNCLEAR}' AND v.challenges = 0 AND {_IN_FORCE}",
         keys=keys,
         now=moment,
