@@ -141,7 +141,8 @@ def _new_positions(turns: Sequence[Turn], keys: Sequence[str], known: _Known, la
 
 def _is_old_exchange(turns: Sequence[Turn], keys: Sequence[str], stored: list[str]) -> bool:
     """True for a request with its answer that is stored already, and too long to recur by chance."""
-    return tuple(keys) in pairwise(stored) and any(len(words(turn.text)) >= MIN_COPY_WORDS for turn in turns)
+    is_stored = any(pair == tuple(keys) for pair in pairwise(stored))
+    return is_stored and any(len(words(turn.text)) >= MIN_COPY_WORDS for turn in turns)
 
 
 def _overlap(ending: list[str | None], sent: list[str]) -> int:
