@@ -12,15 +12,16 @@ from itertools import repeat
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from memex.domain import times
+from memex.domain import categories, times
 from memex.domain.errors import ProviderError
+from memex.domain.hooks import is_agent
 from memex.domain.names import AGENT, ENTITY_TYPES, GIVEN_GRAPH, LINKS_TO, Actor, entity_address, new_id
 from memex.domain.records import Progress
 from memex.domain.untrusted import object_in, objects_in, text_in
 from memex.graph import edits, llm
 from memex.graph.derivation import follow_types, rederive
 from memex.graph.resolution import Resolver
-from memex.language import entity_names, parser, predicates, recognizers
+from memex.language import agent_turns, decisions, entity_names, parser, predicates, recognizers
 from memex.language.phrases import thing_named
 from memex.language.predicates import USER, Assertion, Findings, Thing
 from memex.models.chat import ChatModel
@@ -56,15 +57,25 @@ def links_in(title: str, passage: str) -> list[Assertion]:
 
 _REDACTED_NAME = re.compile(r"(?<![A-Z])REDACTED\b")
 _STATING_KINDS = ("episode", "fact", "feedback")
+_USER_ROLES, _PROGRAM_ROLES = (USER.name, "human"), ("system", "tool")
+
+
+def is_from_an_agents_work(passage: ExtractionInput) -> bool:
+    """True for a turn of a conversation with an agent, and for what hooks keep of its tool calls."""
+    if passage.kind != "message":
+        return passage.category in categories.TOOL_CALLS
+    return is_agent(passage.speaker) or (passage.speaker or "").lower() in (*_USER_ROLES, *_PROGRAM_ROLES)
 
 
 def by_rules(passage: ExtractionInput) -> Findings:
     """Return the names and assertions in a passage, without any model.
 
-    Every passage gives names. Memories, facts and feedback give relations too, messages give dated events,
-    and notes give their links.
+    Every passage gives names. Memories, facts and feedback give relations too, people's messages give dated
+    events, notes give their links, and a conversation with an agent gives its clean statements.
     """
     found, passage = Findings(), passage._replace(text=_clean_text(passage.text))
+    if is_from_an_agents_work(passage):
+        return _read_agents_work(passage)
     speaker = (
         Thing(passage.speaker[: entity_names.MAX_NAME_LENGTH], "person", stated=True)
         if passage.speaker
@@ -94,6 +105,53 @@ def by_rules(passage: ExtractionInput) -> Findings:
         passage.text, code=passage.kind == "code", known=_names_in(found)
     )
     return found
+
+
+def _read_agents_work(passage: ExtractionInput) -> Findings:
+    """Return the findings in a turn or a tool call. Its speaker is a role, which names nobody."""
+    lines = agent_turns.written_lines(passage.text, continued=passage.ordinal > 1)
+    found = Findings()
+    if passage.kind != "message":
+        found = recognizers.find_work_traces(passage.text, passage.folder)[0]
+    elif is_agent(passage.speaker):
+        if passage.category in (None, categories.ANSWER, categories.SUMMARY):
+            stated = agent_turns.statements_in(lines, passage.section, by_user=False)
+            found.assertions = [said for _, assertions in stated for said in assertions]
+    elif _is_typed(passage) and passage.ordinal == 1:  # The rest of a long prompt was pasted.
+        found.assertions = _typed_assertions(passage)
+    if passage.ordinal == 1 and GIVEN_GRAPH in (passage.metadata or ""):
+        _add_imported_graph(found, passage)
+    found.things += agent_turns.names_in(lines)
+    if not _is_typed(passage):
+        found.marked_keys = agent_turns.marked_keys(lines)
+    return found
+
+
+def _is_typed(passage: ExtractionInput) -> bool:
+    return (passage.speaker or "").lower() in _USER_ROLES and passage.category in (None, categories.REQUEST)
+
+
+def _typed_assertions(passage: ExtractionInput) -> list[Assertion]:
+    """Return the clean statements and dated events that the user typed, except those mined as facts.
+
+    A fact has claims of its own, which must end when it does.
+    """
+    typed = decisions.typed_part(passage.text)
+    stated = list(agent_turns.statements_in(agent_turns.written_lines(typed, False), "", by_user=True))
+    mined = decisions.takeaways(passage.text, USER.name, passage.at) if stated and passage.category else []
+    return [
+        said
+        for sentence, assertions in stated
+        if not any(sentence.rstrip(".") in fact.statement or fact.statement in sentence for fact in mined)
+        for said in assertions
+    ] + recognizers.find_dated_events(typed, USER, passage.at)
+
+
+def _keys_in(passage: ExtractionInput, found: Findings) -> list[str]:
+    """Return the keys by which a passage may mention a known entity."""
+    if found.marked_keys is not None:
+        return found.marked_keys
+    return [key for key, _, _ in entity_names.runs_in(passage.text)]
 
 
 def statement_of(passage: ExtractionInput) -> str:
@@ -276,7 +334,7 @@ def run_rules_job(db: Database, payload: dict[str, Any], _progress: Progress) ->
     with db.read() as tx:
         stating = passages.for_extraction(tx, payload["keys"])
     findings = {passage.key: by_rules(passage) for passage in stating}
-    runs = {passage.key: [key for key, _, _ in entity_names.runs_in(passage.text)] for passage in stating}
+    runs = {passage.key: _keys_in(passage, findings[passage.key]) for passage in stating}
     stated = [
         (key, observation)
         for key, observation in zip(payload["keys"], observations, strict=False)
@@ -395,8 +453,9 @@ def _store_findings(
             (ids[assertion.subject], assertion.predicate, ids[assertion.object], assertion.mode): assertion
             for assertion in said
         }
+        complete = not found.uncovered and not is_from_an_agents_work(passage)
         rows += [
-            _claim_row(passage, assertion, (subject, target), observation, complete=not found.uncovered)
+            _claim_row(passage, assertion, (subject, target), observation, complete)
             for observation in observations[passage.key]
             for (subject, _, target, _), assertion in distinct.items()
             if subject != target

@@ -52,11 +52,15 @@ class Assertion(NamedTuple):
 
 @dataclass
 class Findings:
-    """All that was found in a text. `uncovered` has the sentences that no assertion captures in full."""
+    """All that was found in a text. `uncovered` has the sentences that no assertion captures in full.
+
+    `marked_keys`, unless None, are the only keys by which the text may mention an entity that is known already.
+    """
 
     things: list[Thing] = field(default_factory=list)
     assertions: list[Assertion] = field(default_factory=list)
     uncovered: list[str] = field(default_factory=list)
+    marked_keys: list[str] | None = None
 
 
 class Predicate(NamedTuple):
@@ -144,6 +148,7 @@ _INVERSES = {
         "manages": "managed_by",
         "uses": "used_by powers backs",
         "depends_on": "required_by",
+        "calls": "called_by",
         "runs_on": "hosts",
         "works_at": "employs",
         "member_of": "has_member",

@@ -15,9 +15,9 @@ from memex.text.dates import MONTHS, WEEKDAYS, phrases_in, take_date
 from memex.text.secrets import REDACTED
 from memex.text.words import EVERYDAY_WORDS, STOP_WORDS, word_set
 
-_CAPITALISED = r"[A-ZÀ-ÖØ-ÞĀ-ĐА-Я][\w+#]*(?:[-.]\w+)*"
+CAPITALISED = r"[A-ZÀ-ÖØ-ÞĀ-ĐА-Я][\w+#]*(?:[-.]\w+)*"
 _NAME = re.compile(
-    rf"(?<![\w`./-]){_CAPITALISED}(?: (?:(?:of|de|van|von) )?{_CAPITALISED}){{0,5}}(?:"
+    rf"(?<![\w`./-]){CAPITALISED}(?: (?:(?:of|de|van|von) )?{CAPITALISED}){{0,5}}(?:"
     rf" v?\d{{1,2}}(?:\.\d+)*\b(?![,:]\d))?"
 )
 _BACKTICKS = re.compile(r"(?<!`)`([^`\n]{2,60})`(?!`)")
@@ -26,7 +26,7 @@ _IDENTIFIER = re.compile(
 )
 _DEFINED = re.compile(r"\b(?:def|class|function|func|fn|struct|interface|enum|trait) +(\w{3,80})")
 _OPENS_A_SENTENCE = re.compile(r"(?:^|[.!?:\n\"“(*#>|-])\s{0,4}$")
-_NOT_NAMES = frozenset((*MONTHS, *WEEKDAYS, "fri", "tue", "thur", "ok"))
+NOT_NAMES = frozenset((*MONTHS, *WEEKDAYS, "fri", "tue", "thur", "ok"))
 _GREETINGS = word_set(
     "hey hi hello bye dear thanks cheers wow oh aw yeah yep sorry congrats awesome cool okay"
 )
@@ -77,7 +77,7 @@ def _capitalised_name(match: re.Match[str]) -> str | None:
     if (
         not words
         or not words[0][0].isupper()
-        or words[0].lower().removesuffix("s") in _NOT_NAMES
+        or words[0].lower().removesuffix("s") in NOT_NAMES
         or len(words[0]) == len(words) == 1
     ):
         return None

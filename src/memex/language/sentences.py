@@ -5,15 +5,15 @@ import re
 from memex.language import lexicon
 
 _FENCE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.DOTALL | re.MULTILINE)
-_UNDECIDED = (
+UNDECIDED = (
     r"(?:plans?|proposals?|goals?|next steps?|ideas?|options?|alternatives?|hypothes[ei]s|myths?|to ?dos?"
     r"|wishlist|open questions?)"
 )
 # An unticked box, a line such as "Goal: ...", or a heading such as "Plan" with the list beneath it.
 _NOT_YET = re.compile(
-    rf"(?im)^[ \t]*[-*+] \[ \].*|^[#* \t]*(?:\w+ )?{_UNDECIDED}(?: \w+)?[:*\t ]*(?:\n+[ \t]*(?:[-*+]"
+    rf"(?im)^[ \t]*[-*+] \[ \].*|^[#* \t]*(?:\w+ )?{UNDECIDED}(?: \w+)?[:*\t ]*(?:\n+[ \t]*(?:[-*+]"
     r"|\d+[.)]) .*)+"
-    rf"|^[-* \t]*{_UNDECIDED}\**:.*"
+    rf"|^[-* \t]*{UNDECIDED}\**:.*"
 )
 _NO_STATEMENT = re.compile(
     r"(?i)^(?:when(?:ever)?|make sure|ensure|verify|check|confirm|assume)\s|\b(?:says?|said|claims?"

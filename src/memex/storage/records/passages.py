@@ -92,6 +92,8 @@ class ExtractionInput(NamedTuple):
     uri: str | None
     title: str | None
     speaker: str | None
+    category: str | None
+    section: str
     text: str
     metadata: str | None
     about: str | None
