@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,10 @@ from memex.ingest.project_twins import Fingerprint
 from memex.jobs import embedding
 from memex.models.providers.keys import Credentials
 from memex.runtime import backups, freshness
-from memex.runtime.context import Context, Resources
+from memex.runtime.context import AGENTS_JOBS, Context, Resources
 from memex.storage import database, verdicts
 from memex.storage.database import BUSY_SECONDS
-from memex.storage.operations import transfer
+from memex.storage.operations import jobs, transfer
 from memex.storage.records import folders as folder_rows
 from memex.storage.sqlite import paths
 from memex.storage.sync import ledger
@@ -195,7 +196,9 @@ def run(
         _mark(context).touch(mode=0o600)
         freshness.store_spool(context, _SPOOL_SECONDS)
         with _noting_failure(context):
-            session = Exchange(context.db, member, keys, lambda: _derive(context, progress), progress)
+            extract = partial(context.run_jobs, None, None, no_progress, [extraction.RULES_JOB])
+            has_judge = not context.models.disabled and context.models.has_judge()
+            session = Exchange(context.db, member, keys, extract, has_judge, progress)
             if given is None:
                 session.require_the_directory()
             session.check_identity(*_location(context))
@@ -210,14 +213,18 @@ def run(
             _store_keys(context, keys)
     backups.finish_erasing(context)
     tally = session.tally
-    outcome = freshness.run_import_jobs(context, wait, progress) if tally.received else None
+    failure = None
+    if wait:  # Even if nothing came, since the last run may have been killed before its jobs.
+        context.run_jobs(None, None, progress, [extraction.RULES_JOB, embedding.KIND, verdicts.JOB_KIND])
+        with context.db.read() as tx:
+            failure = jobs.last_failure(tx, but=AGENTS_JOBS) if tally.received else None
     return Synced(
         sent=len(tally.sent),
         received=len(tally.received - tally.erased),
         erased=len(tally.erased),
         is_new_device=tally.is_new_device,
         status=_describe(context, _require_membership(context)),
-        warning=outcome and outcome.warning,
+        warning=f"received, but not all is indexed yet: {failure.error}" if failure else None,
     )
 
 
@@ -238,10 +245,6 @@ def _noting_failure(context: Context) -> Iterator[None]:
                 note(one_line(error))
         raise
     note(None)
-
-
-def _derive(context: Context, progress: Progress) -> None:
-    context.run_jobs(None, None, progress, [extraction.RULES_JOB, embedding.KIND, verdicts.JOB_KIND])
 
 
 def _align_projects(

@@ -3,24 +3,29 @@
 A kill at any point loses nothing, since a file counts as read in the transaction that merges it.
 """
 
+import logging
 import platform
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from memex.domain.errors import BusyError, InvalidInputError, MemexError, NotFoundError, one_line
+from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, one_line
 from memex.domain.records import Progress
+from memex.storage import verdicts
 from memex.storage.database import Database
+from memex.storage.operations import jobs
 from memex.storage.sync import graph_parts, ledger
 from memex.storage.sync.ledger import WITHHELD, FileRow
 from memex.sync import directory
 from memex.sync.directory import Directory, Header, Listed, headers
-from memex.sync.encryption import Keys, LockedError
+from memex.sync.encryption import Keys, LockedError, UnreadableError
 from memex.sync.membership import Membership
 from memex.sync.receiving import Receiver
 from memex.sync.sending import Sender
 
 _HAS_BEEN_READ = ("read", "partly read")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -63,11 +68,17 @@ class Exchange:
     """Call `receive` and then `send`, while holding the knowledge base's lock on syncing."""
 
     def __init__(
-        self, db: Database, member: Membership, keys: Keys, run_jobs: Callable[[], object], progress: Progress
+        self,
+        db: Database,
+        member: Membership,
+        keys: Keys,
+        extract: Callable[[], object],
+        has_judge: bool,
+        progress: Progress,
     ) -> None:
-        """`run_jobs` derives the graph and verdicts of what has arrived, which some decisions wait for."""
+        """`extract` derives the graph of what has arrived. Some decisions also wait for the judge."""
         self._db, self._member, self._keys = db, member, keys
-        self._run_jobs, self._progress = run_jobs, progress
+        self._extract, self._has_judge, self._progress = extract, has_judge, progress
         self._directory = Directory(member.directory)
         self._listed = self._directory.files()
         self.tally = Tally()
@@ -169,12 +180,14 @@ class Exchange:
             return graph_parts.is_extracted(tx)
 
     def _merge_again(self, file: Listed, is_complete: bool) -> bool:
-        self._run_jobs()
+        self._extract()
         return self._merge(file, has_all_files=is_complete and self._is_extracted())
 
     def _close(self, is_complete: bool) -> None:
         """Stop waiting once nothing more is on its way. What is still missing is not synced, or is gone."""
-        if is_complete and self._is_extracted():
+        with self._db.read() as tx:
+            is_judging = self._has_judge and jobs.unfinished(tx, verdicts.JOB_KIND, 1)
+        if is_complete and self._is_extracted() and not is_judging:
             with self._db.write() as tx:
                 waiting = [file.name for file in ledger.files(tx).values() if file.state == "partly read"]
                 ledger.set_file_state(tx, waiting, "read")
@@ -194,10 +207,13 @@ class Exchange:
                     ledger.put_header(tx, file.device, contents.header._asdict())
         except BusyError:
             raise
-        except MemexError as error:
+        except Exception as error:  # Whatever is wrong with one file, the others must get through.
+            log.debug("could not merge %s", file.name, exc_info=True)
+            is_expected = isinstance(error, UnreadableError | LockedError)
+            problem = one_line(error) if is_expected else f"it could not be merged: {one_line(error)}"
             with self._db.write() as tx:
                 state = "locked" if isinstance(error, LockedError) else "set aside"
-                ledger.put_file(tx, FileRow(file.name, file.device, state, file.stamp, one_line(error)))
+                ledger.put_file(tx, FileRow(file.name, file.device, state, file.stamp, problem))
             return False
         receiver.note_forgotten()
         self.tally.received |= receiver.changed

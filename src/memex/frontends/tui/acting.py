@@ -11,8 +11,8 @@ from typing import NamedTuple
 from rich.console import Group
 from textual.app import App
 
+from memex.api.activity import Activity
 from memex.api.knowledge_base import KnowledgeBase
-from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import Address
 from memex.domain.records import Fact, Source
@@ -68,12 +68,12 @@ class Selection:
         self, kb: KnowledgeBase, rows: Sequence[Row], app: App[None], start: Callable[[Change], object]
     ) -> None:
         """Read the records, and whatever a dialog about them will show. `start` runs a change."""
-        self._app, self._start = app, start
+        self._kb, self._app, self._start = kb, app, start
         named = {row.uri: row.name for row in rows if row.uri}
         self._entities = {uri: name for uri, name in named.items() if Address.parse(uri).kind == "entity"}
         stated = (record for uri in named if uri not in self._entities for record in actions.stating(kb, uri))
         self._records = list({record.uri: record for record in stated}.values())
-        self._projects = kb.activity.projects()
+        self._projects = Activity(kb).projects()
         self._text = _text_of(kb, self._records[0]) if len(self._records) == 1 else None
 
     async def act(self, key: str) -> None:
@@ -84,7 +84,7 @@ class Selection:
                 menu = Choice("Act on", self._names(self._records), offered)
                 await self._app.push_screen(menu, self._chosen_in_menu)
                 return
-        if not (action := key in KEYS and self._action_for(key)):
+        if not (action := self._action_for(key)):
             raise InvalidInputError(self._why_not(key))
         records = [record for record in self._records if action in actions.offered(record, OWNER)]
         ask = {"correct": self._correct, "move": self._move, "forget": self._forget}.get(action)
@@ -103,7 +103,7 @@ class Selection:
             offered.add("forget")
         if self._text is None:
             offered.discard("correct")
-        return next((action for action in KEYS[key] if action in offered), None)
+        return next((action for action in KEYS.get(key, ()) if action in offered), None)
 
     def _why_not(self, key: str) -> str:
         if key == "c" and len(self._records) > 1:
@@ -112,6 +112,8 @@ class Selection:
             isinstance(record, Source) and record.kind == "note" for record in self._records
         ):
             return "That is a note: edit, move or delete its file"
+        if key == "S":
+            return "Only a current memory or fact of a project can be shared; M moves one there"
         return "That does not apply here; a lists what does" if key in KEYS else "Nothing can be done to that"
 
     def _take(self, action: str, records: list[Record], value: str | None = "") -> None:
@@ -121,14 +123,20 @@ class Selection:
     async def _correct(self, records: list[Record]) -> None:
         question = Question("What is true", answer=self._text or "", multiline=True)
 
-        def check(text: str) -> str:
-            return limits.check_text("the text", text, limits.DOCUMENT_BYTES)
+        def correct(text: str) -> Change | None:
+            """Run inside the form, which keeps what was typed if it is refused."""
+            if text == typable(question.answer).strip():
+                return None
+            change = taking([Step("correct", records[0].uri, text)])
+            if (outcome := change.run(self._kb)).failed:
+                raise InvalidInputError("; ".join(outcome.failed.values()))
+            return change._replace(run=lambda _: outcome)
 
-        def answered(text: str | None) -> None:
-            if text != typable(question.answer).strip():
-                self._take("correct", records, text)
+        def corrected(change: Change | None) -> None:
+            if change:
+                self._start(change)
 
-        await self._app.push_screen(Form("Correct", [question], check), answered)
+        await self._app.push_screen(Form[Change | None]("Correct", [question], correct), corrected)
 
     async def _move(self, records: list[Record]) -> None:
         def picked(place: str | None) -> None:
