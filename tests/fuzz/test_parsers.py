@@ -14,7 +14,7 @@ from memex.hooks import tool_signals
 from memex.ingest import other_memories, record_files
 from memex.ingest.drafts import make_draft
 from memex.ingest.readers.registry import InputFile, read_content
-from memex.language import changes, decisions, parser, recognizers, tool_output
+from memex.language import agent_turns, changes, decisions, parser, recognizers, tool_output
 from memex.language.predicates import USER
 from memex.search.query import analyse
 from memex.text import blobs, chunking, dates, echoes, markdown, secrets
@@ -51,7 +51,10 @@ def a_time_can_be_shown(text, _):
 
 
 def graph_rules(text, at):
+    lines = agent_turns.written_lines(text, continued=True)
+    assert all(thing.name.strip() for thing in agent_turns.names_in(lines))
     found = [
+        *agent_turns.statements_in(lines, "", by_user=True),
         *parser.read_statements(text, at).assertions,
         *recognizers.find_work_traces(text, "kiln")[0].assertions,
     ]

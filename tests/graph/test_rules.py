@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.statements import share_right
 from memex.domain.times import rfc3339
-from memex.language import parser, recognizers
+from memex.language import agent_turns, parser, recognizers
 from memex.language.predicates import USER
 from memex.text.dates import parse_time, take_date
 
@@ -58,6 +58,8 @@ def test_joined_verbs_share_their_subject():
         "The old wiki wrongly says that Omar owns Atlas",
         "Atlas uses everything except Redis",
         "Redis calls failed",
+        "Consider using APIs for this",
+        "Avoid calling Stripe directly",
         "I wish Atlas used Kafka",
         "Atlas should use Kafka",
         "Atlas uses Kafka or Pulsar",
@@ -169,6 +171,7 @@ def test_no_text_breaks_the_rules(jumbles, anything):
             *parser.read_statements(text, SUNDAY).assertions,
             *recognizers.find_work_traces(text, "")[0].assertions,
             *recognizers.find_dated_events(text, USER, SUNDAY),
+            *agent_turns.statements_in(agent_turns.written_lines(text, True), "", by_user=True),
         ]
         assert all(
             each.subject.name.strip() and each.predicate and each.object.name.strip() for each in found

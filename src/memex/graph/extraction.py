@@ -62,7 +62,7 @@ _USER_ROLES, _PROGRAM_ROLES = (USER.name, "human"), ("system", "tool")
 
 def is_from_an_agents_work(passage: ExtractionInput) -> bool:
     """True for a turn of a conversation with an agent, and for what hooks keep of its tool calls."""
-    if passage.kind != "message":
+    if passage.kind != "message" or passage.category == categories.CHAT:
         return passage.category in categories.TOOL_CALLS
     return is_agent(passage.speaker) or (passage.speaker or "").lower() in (*_USER_ROLES, *_PROGRAM_ROLES)
 
@@ -115,8 +115,7 @@ def _read_agents_work(passage: ExtractionInput) -> Findings:
         found = recognizers.find_work_traces(passage.text, passage.folder)[0]
     elif is_agent(passage.speaker):
         if passage.category in (None, categories.ANSWER, categories.SUMMARY):
-            stated = agent_turns.statements_in(lines, passage.section, by_user=False)
-            found.assertions = [said for _, assertions in stated for said in assertions]
+            found.assertions += agent_turns.statements_in(lines, passage.section, by_user=False)
     elif _is_typed(passage) and passage.ordinal == 1:  # The rest of a long prompt was pasted.
         found.assertions = _typed_assertions(passage)
     if passage.ordinal == 1 and GIVEN_GRAPH in (passage.metadata or ""):
@@ -132,19 +131,18 @@ def _is_typed(passage: ExtractionInput) -> bool:
 
 
 def _typed_assertions(passage: ExtractionInput) -> list[Assertion]:
-    """Return the clean statements and dated events that the user typed, except those mined as facts.
+    """Return the clean statements and dated events that the user typed, less those that a mined fact gives.
 
-    A fact has claims of its own, which must end when it does.
+    Those must count once, and end when the fact does.
     """
-    typed = decisions.typed_part(passage.text)
-    stated = list(agent_turns.statements_in(agent_turns.written_lines(typed, False), "", by_user=True))
-    mined = decisions.takeaways(passage.text, USER.name, passage.at) if stated and passage.category else []
-    return [
-        said
-        for sentence, assertions in stated
-        if not any(sentence.rstrip(".") in fact.statement or fact.statement in sentence for fact in mined)
-        for said in assertions
-    ] + recognizers.find_dated_events(typed, USER, passage.at)
+    typed = decisions.without_asking_tails(decisions.typed_part(passage.text))
+    lines = agent_turns.written_lines(typed, continued=False)
+    stated = list(agent_turns.statements_in(lines, "", by_user=True))
+    for fact in (
+        decisions.takeaways(passage.text, USER.name, passage.at) if stated and passage.category else ()
+    ):
+        stated = not_already_related(stated, parser.read_statements(fact.statement, passage.at).assertions)
+    return stated + recognizers.find_dated_events(typed, USER, passage.at)
 
 
 def _keys_in(passage: ExtractionInput, found: Findings) -> list[str]:
@@ -271,13 +269,17 @@ def _without_redacted_names(found: Findings) -> Findings:
     return replace(found, assertions=assertions, things=list(filter(is_named, found.things)))
 
 
+def things_in(found: Findings) -> list[Thing]:
+    """Return all that the findings name, the ends of their assertions first."""
+    return [*(end for said in found.assertions for end in (said.subject, said.object)), *found.things]
+
+
 def _end_keys(said: Assertion) -> frozenset[str]:
     return frozenset((entity_names.key_of(said.subject.name), entity_names.key_of(said.object.name)))
 
 
 def _names_in(found: Findings) -> list[str]:
-    ends = (end for assertion in found.assertions for end in (assertion.subject, assertion.object))
-    return [thing.name for thing in (*found.things, *ends) if thing.type != "event" and not thing.description]
+    return [thing.name for thing in things_in(found) if thing.type != "event" and not thing.description]
 
 
 RULES_JOB, LLM_JOB = "extract", "extract-llm"
@@ -431,13 +433,7 @@ def _store_findings(
     # Read again under the lock: a passage may have been forgotten, ended or promoted meanwhile.
     stating = passages.for_extraction(tx, list(observations))
     findings = {key: _without_redacted_names(found) for key, found in findings.items()}
-    things = {
-        key: [
-            *(end for assertion in found.assertions for end in (assertion.subject, assertion.object)),
-            *found.things,
-        ]
-        for key, found in findings.items()
-    }
+    things = {key: things_in(found) for key, found in findings.items()}
     keys = [entity_names.key_of(thing.name) for named in things.values() for thing in named]
     resolver = Resolver(tx, [*keys, *(key for run_keys in (runs or {}).values() for key in run_keys)])
     mentions: dict[tuple[str, int], str | None] = {}

@@ -1,18 +1,24 @@
-"""Updates what format 1 stored: its statements are judged again, and conversations get diaries."""
+"""Updates what format 1 stored: its statements and names are judged again, and conversations get diaries."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from memex.domain import times
+from memex.domain import categories, times
+from memex.domain.names import entity_address
 from memex.domain.records import Progress
 from memex.graph.derivation import rederive
+from memex.graph.extraction import PASSAGES_PER_JOB, by_rules, is_from_an_agents_work, things_in
 from memex.hooks import diaries, extraction
 from memex.hooks.extraction import StoredTurn
 from memex.language import decisions
+from memex.language.entity_names import key_of
 from memex.storage import filters, verdicts
 from memex.storage.conversations import history
+from memex.storage.curation import reviews
 from memex.storage.database import Database, Transaction
-from memex.storage.graph import claims
+from memex.storage.graph import claims, entities
 from memex.storage.records import facts, passages
+from memex.storage.records.passages import ExtractionInput
 
 CHANNEL = "upgrade"
 
@@ -20,7 +26,7 @@ CHANNEL = "upgrade"
 def upgrade(db: Database, _payload: dict[str, Any], progress: Progress) -> dict[str, Any]:
     """Run the job that the migration to format 2 queues.
 
-    It removes nothing: a fact that the rules would no longer keep gets no category, and hooks skip it.
+    It removes no text: a fact that the rules would no longer keep gets no category, and hooks skip it.
     """
     with db.write() as tx:
         for fact_id, statement in history.remembered_without_category(tx).items():
@@ -40,6 +46,7 @@ def upgrade(db: Database, _payload: dict[str, Any], progress: Progress) -> dict[
             for turn in turns:
                 _judge_again(tx, turn)
         diaries.update_outline(db, CHANNEL, thread)
+    _drop_false_names(db)
     with db.write() as tx:
         keys = list(passages.owners(tx, filters.current(times.now()) & verdicts.JUDGED))
         return {"conversations": len(threads), "followed_by": verdicts.enqueue(tx, keys, CHANNEL)}
@@ -51,6 +58,49 @@ def _replay_endings(tx: Transaction) -> None:
     Format 1 let any stated change end a subject's only value. The judge of changes now decides that.
     """
     rederive(tx, claims.that_ended_others(tx), whole_slots=True)
+
+
+def _drop_false_names(db: Database) -> None:
+    """Delete the entities that format 1 took from an agent's work, and that today's rules find nowhere.
+
+    Such are headings, labels and the speakers' roles. One that has more than mentions stays.
+    """
+    with db.read() as tx:
+        keys = sorted(passages.owners(tx, filters.EVERYTHING))
+    mentioned, named, read = set[str](), set[str](), set[int]()
+    for batch in _passages(db, keys):
+        turns = {passage.key: passage for passage in batch if is_from_an_agents_work(passage)}
+        with db.read() as tx:
+            mentioned.update(*entities.mentioned_in(tx, turns).values())
+        named.update(*map(_named_keys, turns.values()))
+        read.update(turns)
+    if not mentioned:
+        return
+    with db.read() as tx:
+        loose = entities.only_mentioned(tx, mentioned, keys[-1])
+        others = entities.passages_naming(tx, [entity for entity, key in loose.items() if key not in named])
+    for batch in _passages(db, [key for key in others if key not in read]):
+        named.update(*map(_named_keys, batch))
+    false = [entity for entity, key in loose.items() if key not in named]
+    for start in range(0, len(false), PASSAGES_PER_JOB):
+        with db.write() as tx:  # Another process may have made use of one meanwhile.
+            unused = entities.only_mentioned(tx, false[start : start + PASSAGES_PER_JOB], keys[-1])
+            reviews.close_all(tx, *map(entity_address, unused))
+            entities.delete(tx, unused)
+
+
+def _passages(db: Database, keys: Sequence[int]) -> Iterator[list[ExtractionInput]]:
+    """Yield the passages in batches, with no transaction open in between."""
+    for start in range(0, len(keys), PASSAGES_PER_JOB):
+        with db.read() as tx:
+            batch = passages.for_extraction(tx, keys[start : start + PASSAGES_PER_JOB])
+        yield batch
+
+
+def _named_keys(passage: ExtractionInput) -> set[str]:
+    if passage.category in categories.UNSEARCHED:
+        return set()
+    return {key_of(thing.name) for thing in things_in(by_rules(passage))}
 
 
 def _judge_again(tx: Transaction, turn: StoredTurn) -> None:

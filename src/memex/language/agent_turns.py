@@ -45,7 +45,7 @@ def written_lines(text: str, continued: bool) -> list[Line]:
     lines = []
     for line in _outside_fences(text, continued).split("\n"):
         bullet = _BULLET.match(line)
-        rest = line[bullet.end() :] if bullet else line.strip()
+        rest = line[bullet.end() if bullet else 0 :].strip()
         if rest.startswith(("#", "|")):
             lines.append(Line(rest, is_prose=False, is_item=False))
         elif rest and (bullet or not line.startswith("\t")):
@@ -76,9 +76,11 @@ _COMMAND = re.compile(r"[a-z][a-z-]+(?: [a-z][a-z:-]+){1,3}")
 _HAS_PARTS = re.compile(r"[^\W_](?:[-_./]|::)+[^\W_]|[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}")
 # A hash, a date, a member of a one-letter variable, or a name that was made up for an example.
 _STAND_IN = re.compile(
-    r"(?<![A-Za-z])(?=[a-f]*\d)[\da-f]{6,}|\d{4}-\d\d|(?:^|/)[A-Za-z]\.|[-_/][A-Za-z](?:\.\w+)?$|^[a-z]+[A-Z](?:\.\w+)?$"
-    r"|(?i:(?<![a-z])(?:foo|bar|baz|xyz|xxx|abc|file\d|path/to)(?![a-z]))|^(?:self|this)\."
+    r"(?<![A-Za-z])(?=[a-f]*\d)[\da-f]{6,}|\d{4}-\d\d|(?:^|/)[A-Za-z]\."
+    r"|[-_/][A-Za-z](?:\.\w+)?$|^[a-z]+[A-Z](?:\.\w+)?$"
+    r"|(?:^|[-/])(?i:foo|baz|xyz|xxx|abc|file\d|path/to)(?![a-z])|^(?:self|this)\."
 )
+_NO_FIRST_WORDS = NOT_NAMES | STOP_WORDS
 _KEYWORDS = word_set("return import const var func def class async await else defer raise throw type struct")
 _EXTENSIONS = "[cm]?[jt]sx?|py|go|rs|rb|java|kt|swift|php|cs|cpp|sh|sql|md|jsonl?|ya?ml|toml|html|css|vue"
 # Outside backticks, a hyphen, a slash or a full stop alone is ordinary punctuation.
@@ -92,6 +94,12 @@ _MAY_HAVE_A_SYMBOL = re.compile(r"[_.-]\w|[a-z][A-Z]")
 _PROPER = rf"{CAPITALISED}(?: (?:(?:of|de|van|von) )?{CAPITALISED}){{0,3}}(?: v?\d+(?:\.\d+)*\b)?"
 _PROPER_NAME = re.compile(rf"(?<![\w`./\\-]){_PROPER}")
 _INSIDE_A_SENTENCE = re.compile(r"[a-z],? $")
+# "Session B", "Step 2", "P1", "ID", "APIs", "Mid-turn", "BRAND NEW", "Use MAX_SIZE"
+_NO_PROPER_NAME = re.compile(
+    r"\b\w$|^\S+ \d+$|^[A-Z](?:\d+|[A-Z])$|\b[A-Z]+s$|-[a-z-]+$|^[A-Z]{4,} [A-Z ]+$| .*_|_.* "
+)
+# "The Stop hook" names a part by its label, but "the Atlas project" is a name.
+_AFTER_AN_ARTICLE = re.compile(r"\b(?:[Tt]he|[Aa]n?|[Tt]his|new) $")
 _FINITE_VERB = re.compile(r" (?:said|[a-z]+(?:ed|s))\b(?<! as)(?<! this)")
 _RUNNING_WORDS = re.compile(r"\b[a-z]{2,},? [a-z]{2,}\b|\b[a-z]{4,}\b")
 _BOLD_LABEL = re.compile(r"^\W{0,4}\*\*.*?\*\*")
@@ -114,6 +122,7 @@ def symbol_name(code: str) -> str | None:
     return name if is_a_symbol and entity_names.could_be_a_name(name) else None
 
 
+@lru_cache(maxsize=16_384)
 def _is_ordinary(word: str) -> bool:
     """True for a word of general English, in lower case."""
     lists = (STOP_WORDS, lexicon.VERBS, lexicon.ADVERBS, lexicon.VAGUE, lexicon.TYPE_OF_NOUN, NOT_NAMES)
@@ -128,21 +137,30 @@ def _is_well_known(word: str) -> bool:
     return is_listed and word not in lexicon.PLAIN_WORD_TOOLS
 
 
+def _is_plain(word: str, text: str) -> bool:
+    """True for an ordinary word, and for one that the text also writes in lower case."""
+    return not _is_well_known(word) and (
+        _is_ordinary(word) or f" {word.removesuffix('s')} " in text or f" {word} " in text
+    )
+
+
 def _proper_name(run: str, text: str) -> str | None:
     """Return a capitalised run as a name, or None if it is emphasis, a label or a numbered step."""
     *words, last = run.split()
     first = (words or [last])[0]
     if first.lower() in lexicon.TOOLS and (not words or not last.isalpha()):
         return run if len(run) > 1 else None
-    if len(last) == 1 or last.isdigit() or re.fullmatch(r"[A-Z]\d+|[A-Z]+s|\w+-[a-z-]+", last):
-        return None  # "Session B", "Step 2", "P1", "APIs", "Mid-turn"
-    if words and run.isupper() and len(first) > 3:
+    if _NO_PROPER_NAME.search(run) or _STAND_IN.search(run) or first.lower() in _NO_FIRST_WORDS:
         return None
-    if first.lower() in NOT_NAMES or _STAND_IN.search(run) or (words and _HAS_PARTS.search(first + " " + last)):
-        return None
-    # What the same text also writes in lower case is a plain word.
-    is_plain = all(_is_ordinary(word) or f" {word} " in text for word in run.lower().split())
-    return None if is_plain and not _is_well_known(first.lower()) else run
+    return None if all(_is_plain(word, text) for word in run.lower().split()) else run
+
+
+def _is_a_label(run: re.Match[str]) -> bool:
+    """True for one capitalised word after an article, unless it is known or the next word says what it is."""
+    word, following = run[0].lower(), re.split(r"\W", run.string[run.end() + 1 : run.end() + 20])[0]
+    is_explained = word in lexicon.TOOLS or following in lexicon.TYPE_OF_NOUN or lexicon.is_a_place(word)
+    is_one_word = run[0].istitle() and word.isalpha()
+    return is_one_word and not is_explained and bool(_AFTER_AN_ARTICLE.search(run.string[: run.start()][-6:]))
 
 
 def names_in(lines: list[Line]) -> list[Thing]:
@@ -158,7 +176,7 @@ def names_in(lines: list[Line]) -> list[Thing]:
         for run in _PROPER_NAME.finditer(prose if is_running else plain):
             first = run[0].partition(" ")[0]
             if is_running and _INSIDE_A_SENTENCE.search(prose, max(run.start() - 3, 0), run.start()):
-                names.append(_proper_name(run[0], text))
+                names.append(None if _is_a_label(run) else _proper_name(run[0], text))
             elif first.lower() in lexicon.TOOLS:
                 names.append(first if _is_well_known(first.lower()) else None)
             elif first.lower() in lexicon.GIVEN_NAMES and _FINITE_VERB.match(run.string, run.end()):
@@ -169,9 +187,10 @@ def names_in(lines: list[Line]) -> list[Thing]:
 def marked_keys(lines: list[Line]) -> list[str]:
     """Return the keys of all that is capitalised or in backticks, by which a known entity may be meant."""
     text = "\n".join(line.text for line in lines)
-    runs = _PROPER_NAME.findall(text)
-    marked = {*_CODE.findall(text), *runs, *(word for run in runs for word in run.split())}
-    return [entity_names.key_of(name) for name in sorted(marked) if not _is_ordinary(name.lower())]
+    runs = set(_PROPER_NAME.findall(text))
+    capitalised = {name.lower() for run in runs for name in (run, *run.split())}
+    marked = {name for name in capitalised if not _is_plain(name, text)}.union(_CODE.findall(text))
+    return list(map(entity_names.key_of, sorted(marked)))
 
 
 # What a name in code may be said to be, as in "the `retry` helper".
@@ -186,14 +205,16 @@ _NAMES = rf"{_NAMED}(?:(?:, {_NAMED}){{0,8}},? and {_NAMED})?"
 _ADVERBS = "now|also|already|still|currently|only|always|just|actually|correctly|directly|explicitly"
 _PREDICATE = (
     rf"(?P<be>'re|'m| is| are| am)? (?P<adverbs>(?i:(?:{_ADVERBS}) ){{0,3}})(?P<verb>[A-Za-z][a-z]+)"
-    rf"(?: (?P<place>in|on|to|from|by|with|under))? (?P<objects>{_NAMES})"
+    r"(?:(?:(?:(?<=stores)|(?<=store))(?: [a-z]+){1,3}?(?= in ))? (?P<place>in|on|at|to|from|by|with|under))?"
+    rf" (?P<objects>port \d+|{_NAMES})(?: for(?: [a-z-]+){{1,3}},? and (?P<second>{_NAMED})(?= for ))?"
     # The name must be the whole noun: "uses `git` notes" does not say that it uses git.
     r"(?=[.:!)]*$|[,;] (?!`|or\b)| [(–—-]| (?:for|to|in|on|as|from|with|via|which|that|because|so|but|instead"
     r"|when|before|after|at|here|now|[a-z]+ly)\b| and [a-z]+ (?!`))"
 )
 _OPENING = r"\(?(?:(?i:so|now|also|and|but|since|both|currently|btw|fyi|yes|no|note(?: that)?),? )?"
 _STATEMENT = Lazy(
-    rf"{_OPENING}(?:(?P<we>[Ww]e|I)|(?:[Tt]he|[Oo]ur|[Mm]y) (?P<label>(?:[\w-]+ )?(?i:{_OF_A_PROJECT}))"
+    rf"{_OPENING}(?:(?P<we>[Ww]e|I)"
+    rf"|(?:[Tt]he|[Tt]his|[Oo]ur|[Mm]y) (?P<label>(?:[\w-]+ )?(?i:{_OF_A_PROJECT}))"
     rf"|(?P<subjects>{_NAMES}))(?: \([^()]{{1,80}}\)| in (?:{_IN_CODE}))?(?P<dash>:| [-–—])?{_PREDICATE}"
 )
 _RELATIVE_CLAUSE = Lazy(rf"(?<![\w`])(?P<subjects>{_IN_CODE}),? (?:which|that){_PREDICATE}")
@@ -205,24 +226,29 @@ _SOURCE_FILE = re.compile(rf"\.(?:{_EXTENSIONS})$")
 _LISTED = re.compile(r",? and |, (?![^`(]*\))")
 _SORT = re.compile(rf"^[Tt]he | (?:{_SORTS})s?$")
 _CLAUSE_START = re.compile(r"[;:] |(?<![`)]), |,? (?:because|since|but|so) | [-–—] ")
-_MAY_RELATE = re.compile(r"[a-z] (?:the )?[`A-Z]|[a-z][A-Z_.]\w|\b(?:[Uu]s(?:es?|ing)|runs on|written in) ")
+_MAY_RELATE = re.compile(r"[a-z] (?:the )?[`A-Z]|[a-z][A-Z_.]\w|\b[Uu]s(?:es?|ing) |[sn] (?:on|to|in) ")
 # A heading, a label or a list's lead-in under which nothing is said to be so.
 _SUPPOSING = re.compile(
     rf"(?i)\b(?:{UNDECIDED}|if|would|could|should|will|might|let's|imagine|suppose|say|scenarios?|examples?"
     r"|e\.g|approach\w*|propos\w+|suggest\w*|recommend\w*|pending|before|previous\w*|old|original\w*|expected"
     r"|wrong|removed|deleted)\b|'ll\b|'d\b"
 )
+_IMAGINING = re.compile(r"(?i)\b(?:imagine|suppose|let's say|what if|hypothetical\w*)\b")
 _UNREAL = re.compile(
     r"(?i)\b(?:would|could|might|should|e\.g|for example|such as|or|(?:remov|delet|renam)(?:e|ed|ing))\b"
     r"|^(?:when|once|after)\b"
 )
 _NOT_THERE = re.compile(r"(?i)n't\b|'ll\b|\b(?:no|not|never|without|missing|unused|will|to \w+) ")
+_REPORTS = re.compile(r"(?i)\b(?:says?|said|wrote|claim(?:s|ed)|ask(?:s|ed)|please|let's|can (?:you|we))\b")
+_OF_CODE = word_set("calls created replaces manages")
+# In "we call `retry`" and "we need Redis", it is the code or the task that does.
+_NOT_OF_THE_USER = _OF_CODE | {"depends_on"}
 _OF_CHANGES = word_set("add remove change fix update move rename switch drop get become")
 _VALUES = word_set("true false nil null none undefined string int bool error")
 
 
-def statements_in(lines: list[Line], section: str, by_user: bool) -> Iterator[tuple[str, list[Assertion]]]:
-    """Yield each sentence that cleanly relates named things, with its assertions.
+def statements_in(lines: list[Line], section: str, by_user: bool) -> Iterator[Assertion]:
+    """Yield the assertions of the sentences that cleanly relate named things.
 
     `section` is the path of the headings above the lines. Only a turn `by_user` speaks for "I" and "we", and
     can replace a value.
@@ -236,12 +262,12 @@ def statements_in(lines: list[Line], section: str, by_user: bool) -> Iterator[tu
             heading, lead_in = line.text, ""
         elif line.is_prose:
             lead_in = lead_in if line.is_item or lead_in.endswith(":") else ""
-            if _MAY_RELATE.search(line.text):
+            if _MAY_RELATE.search(line.text) and not _IMAGINING.search(line.text):
                 label = _LABEL.match(line.text)
                 context = f"{heading} {lead_in} {label[0] if label else ''}"
                 for sentence in sentences(line.text):
                     if (found := reader.assertions_in(sentence)) and not _SUPPOSING.search(context):
-                        yield sentence, found
+                        yield from found
             if not line.is_item:
                 lead_in = line.text.rstrip("* ")[-MAX_LEAD_IN:]
             elif line.text.endswith((":", "**")):
@@ -260,12 +286,12 @@ class _Reader(NamedTuple):
         plain = _QUOTATION.sub('""', sentence.replace("’", "'"))
         found = []
         for start in (0, *(joint.end() for joint in _CLAUSE_START.finditer(plain))):
-            if plain.count("`", 0, start) % 2:
-                continue
-            if clause := _STATEMENT.re.match(plain, start):
+            clause = None if plain.count("`", 0, start) % 2 else _STATEMENT.re.match(plain, start)
+            if clause and not _governs_the_rest(plain[:start]):
                 found += self._relations(clause.groupdict())
         for clause in _RELATIVE_CLAUSE.re.finditer(plain) if " which " in plain or " that " in plain else ():
-            if not plain.endswith((" in ", " of ", " from ", " on "), 0, clause.start()):
+            before = plain[: clause.start()]
+            if not before.endswith((" in ", " of ", " from ", " on ")) and not _governs_the_rest(before):
                 found += self._relations(clause.groupdict())
         if " in " in plain:
             found += _placements(plain)
@@ -273,15 +299,19 @@ class _Reader(NamedTuple):
         return found if is_asserted else []
 
     def _relations(self, clause: dict[str, str]) -> list[Assertion]:
-        """Return what a clause asserts: nothing, unless its verb is in the present and its nouns are names."""
+        """Return what a clause asserts, if its verb is in the present and its nouns are names."""
         if not (wording := _wording(clause)):
             return []
-        is_known = predicates.normal_form(wording)[0] in predicates.KNOWN or wording == "imports"
-        is_chosen = bool(clause.get("we")) and wording == "uses"
-        objects = [self._thing(phrase, is_known, is_chosen) for phrase in _LISTED.split(clause["objects"])]
+        predicate = predicates.normal_form(wording)[0]
+        if clause.get("we") and predicate in _NOT_OF_THE_USER:
+            return []
+        is_known = predicate in predicates.KNOWN or predicate == "imports"
+        is_chosen = bool(clause.get("we")) and predicate == "uses"
+        phrases = [*_LISTED.split(clause["objects"]), *filter(None, [clause["second"]])]
+        objects = [self._thing(phrase, is_known, is_chosen) for phrase in phrases]
         if not all(objects):
             return []
-        of_products = is_known and all(target and _is_a_product(target.name) for target in objects)
+        of_products = is_known and predicate not in _OF_CODE and all(map(_is_a_product, phrases))
         subjects = self._subjects(clause, is_known, of_products)
         mode: Mode | None = "change" if "now" in clause["adverbs"] else None
         mode = mode if self.by_user and "also" not in clause["adverbs"] else "add"
@@ -322,29 +352,37 @@ class _Reader(NamedTuple):
         elif word[0].isupper():
             name = _proper_name(word, self.text)
         else:
-            name = word if _is_well_known(word) else None
+            name = word if _is_well_known(word) or word.startswith("port ") else None
         may_be_plain = (is_chosen and not phrase.startswith("the ")) or (is_known and word != bare)
         if not name and may_be_plain and re.fullmatch(r"[a-z][a-z\d-]{2,}", word):
             name = None if _is_ordinary(word) or word in _VALUES or _STAND_IN.search(word) else word
         return thing_named(name) if name else None
 
 
+def _governs_the_rest(opening: str) -> bool:
+    """True if a sentence opens with an order or a report, so that the rest is only wanted or quoted."""
+    firsts = (
+        re.sub(r"^\W+", "", clause).lower().partition(" ")[0] for clause in _CLAUSE_START.split(opening)
+    )
+    is_an_order = any(word in lexicon.VERBS and lexicon.VERBS[word].form == "base" for word in firsts)
+    return is_an_order or bool(_REPORTS.search(opening))
+
+
 def _placements(sentence: str) -> Iterator[Assertion]:
-    """Yield what "`parse` in `reader.py`" takes for granted, unless the sentence orders or denies something."""
+    """Yield what "`parse` in `reader.py`" takes for granted, unless it is ordered or denied."""
     for placed in _PLACED.re.finditer(sentence):
         symbol, file = (symbol_name(code.strip("`")) for code in placed.group("symbol", "file"))
         if not symbol or not file or _SOURCE_FILE.search(symbol) or not _SOURCE_FILE.search(file):
             continue
         before = sentence[: placed.start()]
-        openings = (re.sub(r"^\W+", "", clause).lower().split(" ")[0] for clause in _CLAUSE_START.split(before))
-        is_an_order = any(word in lexicon.VERBS and lexicon.VERBS[word].form == "base" for word in openings)
-        if not is_an_order and not _NOT_THERE.search(before):
+        if not _governs_the_rest(before) and not _NOT_THERE.search(before):
             yield predicates.make_assertion(thing_named(symbol), "is_in", thing_named(file), "add")
 
 
-def _is_a_product(name: str) -> bool:
+def _is_a_product(phrase: str) -> bool:
     """True for a tool or a proper name, as opposed to a detail of someone's code."""
-    return name.lower() in lexicon.TOOLS or (name[0].isupper() and not _HAS_PARTS.search(name))
+    is_a_detail = re.search(r"[_(/]|\.\w+`|^[a-z]+[A-Z]|`.*[ A-Z].*`", phrase)
+    return not is_a_detail or phrase.strip("`").lower() in lexicon.TOOLS
 
 
 def _wording(clause: dict[str, str]) -> str | None:
@@ -356,11 +394,18 @@ def _wording(clause: dict[str, str]) -> str | None:
     if clause["be"] and verb.form in ("ed", "participle"):
         if place == "by" or (verb.lemma, place) == ("call", "from"):
             return f"{word} by"
-        return f"{word} {place}" if place in ("in", "on", "to", "under") else None
+        return _with_place(word, place) if place else None
     is_plural = clause.get("we") or " and " in (clause.get("subjects") or "")
     # An entry such as "`app.py` - Adds `retry`" lists a change, and does not say what holds.
     if verb.form != ("ing" if clause["be"] else "base" if is_plural else "s") or verb.lemma in _OF_CHANGES:
         return None
     if (verb.lemma, place) == ("live", "in") and re.search(r"[`./]", clause["objects"]):
         return "is_in"
-    return " ".join(filter(None, (lexicon.third_person(verb.lemma), place)))
+    return _with_place(lexicon.third_person(verb.lemma), place) if place else lexicon.third_person(verb.lemma)
+
+
+def _with_place(verb: str, place: str) -> str | None:
+    """Join a verb to its preposition. "At" and "with" say little, except in a known predicate."""
+    wording = f"{verb} {place}"
+    is_known = predicates.normal_form(wording)[0] in predicates.KNOWN
+    return wording if is_known or place not in ("at", "with") else None

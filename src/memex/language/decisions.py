@@ -364,8 +364,13 @@ def _with_apostrophes(sentence: str) -> str:
     return _UNTYPED_APOSTROPHE.sub(lambda match: f"{match[0]}'", sentence.replace("’", "'"))
 
 
+def without_asking_tails(text: str) -> str:
+    """Cut "can you ...?" off the statements that it follows, which would otherwise read as questions."""
+    return _ASKING_TAIL.sub(".", text)
+
+
 def _sentences(text: str) -> list[str]:
-    return sentences(_ASKING_TAIL.sub(".", text))
+    return sentences(without_asking_tails(text))
 
 
 def _labelled(text: str) -> Iterator[Takeaway]:

@@ -19,6 +19,7 @@ from memex.language.phrases import Noun, References, Verb, thing_named
 from memex.language.predicates import USER, Assertion, Findings
 from memex.language.semantics import Link
 from memex.language.sentences import asserted_part, sentences
+from memex.language.tagger import Token
 from memex.storage.graph.claims import Mode
 from memex.text.dates import MONTHS, WEEKDAYS, parse_time, take_date
 from memex.text.words import STOP_WORDS, word_set
@@ -109,6 +110,13 @@ def read_statements(text: str, written: int, as_change: bool = False) -> Finding
     return reader.findings
 
 
+def _opens_with_advice(tokens: list[Token]) -> bool:
+    """True for "Consider using Redis", whose first word is a verb, but not for "Dana using Redis"."""
+    first, second = tokens[0], tokens[1].verb if len(tokens) > 1 else None
+    is_a_name = first.quoted or first.word in lexicon.GIVEN_NAMES or first.word in lexicon.TOOLS
+    return second is not None and second.form == "ing" and first.word.isalpha() and not is_a_name
+
+
 class _Reader:
     def __init__(self, written: int, as_change: bool) -> None:
         self._written, self._as_change = written, as_change
@@ -126,12 +134,15 @@ class _Reader:
         if (state := new_state(asserted)) and not state.is_a_name:
             rest = take_date(state.sentence, self._written).rest
         text = tagger.normalised(rest)
-        parsed = clauses.parse(phrases.group_phrases(tagger.tag(text), text))
+        tokens = tagger.tag(text)
+        parsed = clauses.parse(phrases.group_phrases(tokens, text))
         finite = [clause for clause in parsed if clause.verb.finite and not clause.verb.unreal]
         if not finite and all(clause.is_implied for clause in parsed):
             return False
         if parsed[0].verb.past and not parsed[0].subjects and parsed[0].verb.lemma in _IMPLIED_I_VERBS:
             parsed[0].subjects = [Noun(USER, is_name=True, may_be_a_team=True)]
+        if _opens_with_advice(tokens):
+            parsed[0].subjects = []
         self._references.new_sentence()
         understood = [
             clause

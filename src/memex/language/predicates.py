@@ -54,7 +54,7 @@ class Assertion(NamedTuple):
 class Findings:
     """All that was found in a text. `uncovered` has the sentences that no assertion captures in full.
 
-    `marked_keys`, unless None, are the only keys by which the text may mention an entity that is known already.
+    `marked_keys`, unless None, are the only keys by which the text may mention a known entity.
     """
 
     things: list[Thing] = field(default_factory=list)

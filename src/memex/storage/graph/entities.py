@@ -252,6 +252,36 @@ def unmentioned(tx: Transaction, ids: Collection[str]) -> set[str]:
     )
 
 
+def only_mentioned(tx: Transaction, ids: Collection[str], last_key: int) -> dict[str, str]:
+    """Return the keys, by id, of those entities that have nothing but mentions in passages up to `last_key`.
+
+    They have no claim, merge, alias, link or page, and nobody has decided anything about them.
+    """
+    address = "'memo://entity/' || e.id"
+    ties = (
+        "entities m WHERE m.canonical_id = e.id AND m.id <> e.id",
+        "entity_names a WHERE a.entity_id = e.id AND a.alias IS NOT NULL",
+        "mentions x WHERE x.entity_id = e.id AND x.key > :last_key",
+        "claims c WHERE c.holder_id = e.id",
+        "claims c WHERE c.value_id = e.id",
+        f"audit a WHERE a.subject = {address}",
+        f"links l WHERE l.origin = {address} OR l.target = {address}",
+        f"reviews r WHERE (r.subject = {address} OR r.other = {address}) AND r.declined_at IS NOT NULL",
+        "sources s WHERE s.uri = 'page:' || e.id",
+    )
+    sql = (
+        "SELECT e.id, n.key FROM entities e JOIN entity_names n ON n.entity_id = e.id WHERE e.id IN :ids"
+        " AND e.merged_into IS NULL AND e.retired_at IS NULL"
+    )
+    sql += "".join(f" AND NOT EXISTS (SELECT 1 FROM {tie})" for tie in ties)
+    return dict(tx.tuples(sql, ids=ids, last_key=last_key))
+
+
+def passages_naming(tx: Transaction, ids: Collection[str]) -> list[int]:
+    """Return the keys of all passages that mention any of these entities."""
+    return tx.column("SELECT DISTINCT key FROM mentions WHERE entity_id IN :ids ORDER BY key", ids=ids)
+
+
 def follow_merges(tx: Transaction, ids: Collection[str]) -> None:
     """Update `canonical_id` of these entities, in case their canonical entity was merged or deleted."""
     tx.run(
