@@ -21,7 +21,7 @@ from memex.domain.untrusted import object_in, objects_in, text_in
 from memex.graph import edits, llm
 from memex.graph.derivation import follow_types, rederive
 from memex.graph.resolution import Resolver
-from memex.language import agent_turns, decisions, entity_names, parser, predicates, recognizers
+from memex.language import decisions, entity_names, parser, predicates, recognizers
 from memex.language.phrases import thing_named
 from memex.language.predicates import USER, Assertion, Findings, Thing
 from memex.models.chat import ChatModel
@@ -109,6 +109,8 @@ def by_rules(passage: ExtractionInput) -> Findings:
 
 def _read_agents_work(passage: ExtractionInput) -> Findings:
     """Return the findings in a turn or a tool call. Its speaker is a role, which names nobody."""
+    from memex.language import agent_turns  # Its patterns are slow to compile.
+
     lines = agent_turns.written_lines(passage.text, continued=passage.ordinal > 1)
     found = Findings()
     if passage.kind != "message":
@@ -121,7 +123,7 @@ def _read_agents_work(passage: ExtractionInput) -> Findings:
     if passage.ordinal == 1 and GIVEN_GRAPH in (passage.metadata or ""):
         _add_imported_graph(found, passage)
     found.things += agent_turns.names_in(lines)
-    if not _is_typed(passage):
+    if not _is_typed(passage) or passage.ordinal > 1:  # Only a person leaves the capital off a name.
         found.marked_keys = agent_turns.marked_keys(lines)
     return found
 
@@ -135,6 +137,8 @@ def _typed_assertions(passage: ExtractionInput) -> list[Assertion]:
 
     Those must count once, and end when the fact does.
     """
+    from memex.language import agent_turns
+
     typed = decisions.without_asking_tails(decisions.typed_part(passage.text))
     lines = agent_turns.written_lines(typed, continued=False)
     stated = list(agent_turns.statements_in(lines, "", by_user=True))

@@ -27,8 +27,8 @@ _QUOTATION = re.compile(r"\"[^\"\n]*\"|“[^”\n]*”|\bhttps?://\S+")
 _BULLET = re.compile(r"[ \t]*(?:[-*+•]|\d{1,3}[.)])[ \t]+")
 # A line of a program, a terminal, a log, a diff or a drawing.
 _OUTPUT = re.compile(
-    r"^\s*(?:[$❯⎿⏺>@{}<\[\"]|//|/\*|[-+]{3}|\d+[:\s-]\s*\d|[\w.-]+=)|[─-╿]|[{};(\[]\s*$|:=|[=!]=|\w\s{3,}\S"
-    r"|\S\t|\b(?:DEBUG|INFO|WARN(?:ING)?|ERROR|FAIL(?:ED)?)\b|\.\w{1,4}:\d+:|\d:\d\d:\d\d|\", line \d"
+    r"^\s*(?:[$❯⎿⏺>@{}<\[\"]|//|/\*|[-+]{3}|\d+[:\s-]\s*\d|[\w.-]+=)|[─-╿]|[{};(\[]$|[:=!]=|   |\t"
+    r"|\b(?:DEBUG|INFO|WARN(?:ING)?|ERROR|FAIL(?:ED)?)\b|\.\w{1,4}:\d+:|\d:\d\d:\d\d|\", line \d"
 )
 
 
@@ -139,9 +139,8 @@ def _is_well_known(word: str) -> bool:
 
 def _is_plain(word: str, text: str) -> bool:
     """True for an ordinary word, and for one that the text also writes in lower case."""
-    return not _is_well_known(word) and (
-        _is_ordinary(word) or f" {word.removesuffix('s')} " in text or f" {word} " in text
-    )
+    is_plain = _is_ordinary(word) or f" {word} " in text or (word[-1] == "s" and f" {word[:-1]} " in text)
+    return is_plain and not _is_well_known(word)
 
 
 def _proper_name(run: str, text: str) -> str | None:
@@ -226,7 +225,11 @@ _SOURCE_FILE = re.compile(rf"\.(?:{_EXTENSIONS})$")
 _LISTED = re.compile(r",? and |, (?![^`(]*\))")
 _SORT = re.compile(rf"^[Tt]he | (?:{_SORTS})s?$")
 _CLAUSE_START = re.compile(r"[;:] |(?<![`)]), |,? (?:because|since|but|so) | [-–—] ")
-_MAY_RELATE = re.compile(r"[a-z] (?:the )?[`A-Z]|[a-z][A-Z_.]\w|\b[Uu]s(?:es?|ing) |[sn] (?:on|to|in) ")
+_FILE_AFTER_IN = re.compile(r" in \S+\.[a-z]")
+_SIGNS_OF_A_VERB = lexicon.THIRD_PERSON_FORMS | word_set("is are we i we're i'm we’re i’m (we both")
+_SIGNS_OF_AN_OBJECT = re.compile(
+    r"[a-z] (?:the )?[`A-Z]|[a-z][A-Z_.]\w|\b[Uu]s(?:es?|ing) |[sn] (?:on|to|in) "
+)
 # A heading, a label or a list's lead-in under which nothing is said to be so.
 _SUPPOSING = re.compile(
     rf"(?i)\b(?:{UNDECIDED}|if|would|could|should|will|might|let's|imagine|suppose|say|scenarios?|examples?"
@@ -262,7 +265,7 @@ def statements_in(lines: list[Line], section: str, by_user: bool) -> Iterator[As
             heading, lead_in = line.text, ""
         elif line.is_prose:
             lead_in = lead_in if line.is_item or lead_in.endswith(":") else ""
-            if _MAY_RELATE.search(line.text) and not _IMAGINING.search(line.text):
+            if _may_relate(line.text) and not _IMAGINING.search(line.text):
                 label = _LABEL.match(line.text)
                 context = f"{heading} {lead_in} {label[0] if label else ''}"
                 for sentence in sentences(line.text):
@@ -272,6 +275,12 @@ def statements_in(lines: list[Line], section: str, by_user: bool) -> Iterator[As
                 lead_in = line.text.rstrip("* ")[-MAX_LEAD_IN:]
             elif line.text.endswith((":", "**")):
                 lead_in = f"{lead_in} {line.text.rstrip('*')}"[-MAX_LEAD_IN:]
+
+
+def _may_relate(line: str) -> bool:
+    """A quick test that spares most lines the slow patterns."""
+    has_a_verb = not _SIGNS_OF_A_VERB.isdisjoint(line.lower().split()) or "` and `" in line
+    return bool((has_a_verb and _SIGNS_OF_AN_OBJECT.search(line)) or _FILE_AFTER_IN.search(line))
 
 
 class _Reader(NamedTuple):
@@ -293,7 +302,7 @@ class _Reader(NamedTuple):
             before = plain[: clause.start()]
             if not before.endswith((" in ", " of ", " from ", " on ")) and not _governs_the_rest(before):
                 found += self._relations(clause.groupdict())
-        if " in " in plain:
+        if _FILE_AFTER_IN.search(plain):
             found += _placements(plain)
         is_asserted = found and asserted_part(sentence) == sentence and not _UNREAL.search(sentence)
         return found if is_asserted else []
