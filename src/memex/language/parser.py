@@ -114,7 +114,7 @@ def _opens_with_advice(tokens: list[Token]) -> bool:
     """True for "Consider using Redis", whose first word is a verb, but not for "Dana using Redis"."""
     first, second = tokens[0], tokens[1].verb if len(tokens) > 1 else None
     is_a_name = first.quoted or first.word in lexicon.GIVEN_NAMES or first.word in lexicon.TOOLS
-    return second is not None and second.form == "ing" and first.word.isalpha() and not is_a_name
+    return second is not None and second.form == "ing" and first.tag in ("name", "noun") and not is_a_name
 
 
 class _Reader:
@@ -141,7 +141,7 @@ class _Reader:
             return False
         if parsed[0].verb.past and not parsed[0].subjects and parsed[0].verb.lemma in _IMPLIED_I_VERBS:
             parsed[0].subjects = [Noun(USER, is_name=True, may_be_a_team=True)]
-        if _opens_with_advice(tokens):
+        if _opens_with_advice(tokens) and all(clause.subjects is not parsed[0].subjects for clause in finite):
             parsed[0].subjects = []
         self._references.new_sentence()
         understood = [
