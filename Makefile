@@ -172,6 +172,7 @@ bench-hooks: $(INSTALLED) ## What hooks cost
 bench-graph: $(INSTALLED) ## Extraction and walks
 	$(BIN)/python -m benchmarks.statements tests/graph/*.jsonl
 	$(BENCH).relations "$(DATA)"
+	$(BENCH).graph_samples "$(DATA)"
 	$(BENCH).graph_cost "$(DATA)"
 
 bench-changes: $(INSTALLED) ## Whether a later statement wins over what it replaced

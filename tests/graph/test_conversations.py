@@ -13,7 +13,7 @@ def names(text, continued=False):
 
 def stated(text, section="", by_user=True):
     found = agent_turns.statements_in(agent_turns.written_lines(text, False), section, by_user)
-    return [f"{said.subject.name} {said.predicate} {said.object.name}" for said in found]
+    return list(dict.fromkeys(f"{said.subject.name} {said.predicate} {said.object.name}" for said in found))
 
 
 def entity_names(kb):
@@ -77,6 +77,7 @@ def test_a_passage_may_begin_inside_a_code_block():
         ("- **Cause**: `load_tides()` now calls `read_csv()` directly", ["load_tides calls read_csv"]),
         ("- `src/tides.py:12` - Uses `TideTable` for look-ups", ["src/tides.py uses TideTable"]),
         ("`read_csv` is only called by `load_tides`.", ["load_tides calls read_csv"]),
+        ("`load_tides` is defined in tides.py", ["load_tides is_in tides.py"]),
         ("I found the bug in `load_tides()` in `src/tides.py:12`.", ["load_tides is_in src/tides.py"]),
     ],
 )

@@ -400,6 +400,8 @@ def _wording(clause: dict[str, str]) -> str | None:
     verb = lexicon.VERBS.get(word)
     if not verb or (word != clause["verb"] and not clause.get("dash")):
         return None
+    if word in ("lives", "defined") and place == "in" and re.search(r"[`./]", clause["objects"]):
+        return "is_in"
     if clause["be"] and verb.form in ("ed", "participle"):
         if place == "by" or (verb.lemma, place) == ("call", "from"):
             return f"{word} by"
@@ -408,8 +410,6 @@ def _wording(clause: dict[str, str]) -> str | None:
     # An entry such as "`app.py` - Adds `retry`" lists a change, and does not say what holds.
     if verb.form != ("ing" if clause["be"] else "base" if is_plural else "s") or verb.lemma in _OF_CHANGES:
         return None
-    if (verb.lemma, place) == ("live", "in") and re.search(r"[`./]", clause["objects"]):
-        return "is_in"
     return _with_place(lexicon.third_person(verb.lemma), place) if place else lexicon.third_person(verb.lemma)
 
 
