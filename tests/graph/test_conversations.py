@@ -159,10 +159,13 @@ def test_the_upgrade_drops_false_names_that_nobody_made_use_of(plain_kb, monkeyp
     with monkeypatch.context() as format_1:
         format_1.setattr("memex.graph.extraction.is_from_an_agents_work", lambda _: False)
         say(plain_kb, ("assistant", "".join(f"| {name} |\n" for name in headings) + "See `load_tides`."))
+        say(plain_kb, ("assistant", "The pumps load tides all day."))
     plain_kb.graph.merge("Tide Notes", "Kiln Notes")
     plain_kb.graph.alias("Glaze Plan", "the glazing")
     plain_kb.remember("It was agreed", about=["Clay Plan"])
     plain_kb.store("Dana owns Mug Rack")
     before = entity_names(plain_kb)
+    assert len(plain_kb.graph.explore("load_tides").passages) == 2
     format_upgrade.upgrade(plain_kb._context.db, {}, lambda *_: None)
     assert before - entity_names(plain_kb) == {"assistant", "Key Changes", "Spare Shelf"}
+    assert len(plain_kb.graph.explore("load_tides").passages) == 1

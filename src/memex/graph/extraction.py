@@ -149,7 +149,7 @@ def _typed_assertions(passage: ExtractionInput) -> list[Assertion]:
     return stated + recognizers.find_dated_events(typed, USER, passage.at)
 
 
-def _keys_in(passage: ExtractionInput, found: Findings) -> list[str]:
+def mention_keys(passage: ExtractionInput, found: Findings) -> list[str]:
     """Return the keys by which a passage may mention a known entity."""
     if found.marked_keys is not None:
         return found.marked_keys
@@ -340,7 +340,7 @@ def run_rules_job(db: Database, payload: dict[str, Any], _progress: Progress) ->
     with db.read() as tx:
         stating = passages.for_extraction(tx, payload["keys"])
     findings = {passage.key: by_rules(passage) for passage in stating}
-    runs = {passage.key: _keys_in(passage, findings[passage.key]) for passage in stating}
+    runs = {passage.key: mention_keys(passage, findings[passage.key]) for passage in stating}
     stated = [
         (key, observation)
         for key, observation in zip(payload["keys"], observations, strict=False)

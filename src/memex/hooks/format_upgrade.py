@@ -1,13 +1,15 @@
 """Updates what format 1 stored: its statements and names are judged again, and conversations get diaries."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 from memex.domain import categories, times
 from memex.domain.names import entity_address
 from memex.domain.records import Progress
 from memex.graph.derivation import rederive
-from memex.graph.extraction import PASSAGES_PER_JOB, by_rules, is_from_an_agents_work, things_in
+from memex.graph.extraction import PASSAGES_PER_JOB, by_rules, is_from_an_agents_work, mention_keys, things_in
 from memex.hooks import diaries, extraction
 from memex.hooks.extraction import StoredTurn
 from memex.language import decisions
@@ -61,32 +63,38 @@ def _replay_endings(tx: Transaction) -> None:
 
 
 def _drop_false_names(db: Database) -> None:
-    """Delete the entities that format 1 took from an agent's work, and that today's rules find nowhere.
+    """Delete the entities and mentions that format 1 took from an agent's work, and today's rules would not.
 
-    Such are headings, labels and the speakers' roles. One that has more than mentions stays.
+    Such are headings, labels and the speakers' roles. An entity that has more than mentions stays as it is.
     """
     with db.read() as tx:
         keys = sorted(passages.owners(tx, filters.EVERYTHING))
-    mentioned, named, read = set[str](), set[str](), set[int]()
+    named, read = set[str](), set[int]()
+    loose, false_mentions = dict[str, str](), defaultdict[str, list[int]](list)
     for batch in _passages(db, keys):
-        turns = {passage.key: passage for passage in batch if is_from_an_agents_work(passage)}
+        turns = {passage.key: _names_of(passage) for passage in batch if is_from_an_agents_work(passage)}
         with db.read() as tx:
-            mentioned.update(*entities.mentioned_in(tx, turns).values())
-        named.update(*map(_named_keys, turns.values()))
+            mentioned = entities.mentioned_in(tx, turns)
+            loose |= entities.only_mentioned(tx, set(chain(*mentioned.values())), keys[-1])
+        for key, names in turns.items():
+            named |= names.given
+            for entity_id in mentioned.get(key, ()):
+                if entity_id in loose and loose[entity_id] not in names.mentioned:
+                    false_mentions[entity_id].append(key)
         read.update(turns)
-    if not mentioned:
-        return
     with db.read() as tx:
-        loose = entities.only_mentioned(tx, mentioned, keys[-1])
-        others = entities.passages_naming(tx, [entity for entity, key in loose.items() if key not in named])
+        others = entities.passages_naming(tx, [entity for entity, name in loose.items() if name not in named])
     for batch in _passages(db, [key for key in others if key not in read]):
-        named.update(*map(_named_keys, batch))
-    false = [entity for entity, key in loose.items() if key not in named]
-    for start in range(0, len(false), PASSAGES_PER_JOB):
+        named.update(*(_names_of(passage).given for passage in batch))
+    ids = list(loose)
+    for start in range(0, len(ids), PASSAGES_PER_JOB):
         with db.write() as tx:  # Another process may have made use of one meanwhile.
-            unused = entities.only_mentioned(tx, false[start : start + PASSAGES_PER_JOB], keys[-1])
-            reviews.close_all(tx, *map(entity_address, unused))
-            entities.delete(tx, unused)
+            unused = entities.only_mentioned(tx, ids[start : start + PASSAGES_PER_JOB], keys[-1])
+            for entity_id in filter(false_mentions.__contains__, unused):
+                entities.remove_mentions_of(tx, entity_id, false_mentions[entity_id])
+            false = entities.unmentioned(tx, unused) | {one for one in unused if unused[one] not in named}
+            reviews.close_all(tx, *map(entity_address, false))
+            entities.delete(tx, false)
 
 
 def _passages(db: Database, keys: Sequence[int]) -> Iterator[list[ExtractionInput]]:
@@ -97,10 +105,19 @@ def _passages(db: Database, keys: Sequence[int]) -> Iterator[list[ExtractionInpu
         yield batch
 
 
-def _named_keys(passage: ExtractionInput) -> set[str]:
+class _Names(NamedTuple):
+    """The keys of the names that a passage gives, and of all that it mentions if they are known."""
+
+    given: set[str]
+    mentioned: set[str]
+
+
+def _names_of(passage: ExtractionInput) -> _Names:
     if passage.category in categories.UNSEARCHED:
-        return set()
-    return {key_of(thing.name) for thing in things_in(by_rules(passage))}
+        return _Names(set(), set())
+    found = by_rules(passage)
+    given = {key_of(thing.name) for thing in things_in(found)}
+    return _Names(given, given.union(mention_keys(passage, found)))
 
 
 def _judge_again(tx: Transaction, turn: StoredTurn) -> None:

@@ -241,6 +241,10 @@ def remove_mentions(tx: Transaction, keys: Collection[int]) -> list[str]:
     return tx.column("DELETE FROM mentions WHERE key IN :keys RETURNING entity_id", keys=keys)
 
 
+def remove_mentions_of(tx: Transaction, entity_id: str, keys: Collection[int]) -> None:
+    tx.run("DELETE FROM mentions WHERE entity_id = :id AND key IN :keys", id=entity_id, keys=keys)
+
+
 def unmentioned(tx: Transaction, ids: Collection[str]) -> set[str]:
     """Return those of these entities that no passage mentions."""
     return set(
