@@ -159,7 +159,7 @@ def test_the_upgrade_drops_false_names_that_nobody_made_use_of(plain_kb, monkeyp
     with monkeypatch.context() as format_1:
         format_1.setattr("memex.graph.extraction.is_from_an_agents_work", lambda _: False)
         say(plain_kb, ("assistant", "".join(f"| {name} |\n" for name in headings) + "See `load_tides`."))
-        say(plain_kb, ("assistant", "The pumps load tides all day."))
+        say(plain_kb, ("assistant", "```\n$ pump load tides\n```"))
     plain_kb.graph.merge("Tide Notes", "Kiln Notes")
     plain_kb.graph.alias("Glaze Plan", "the glazing")
     plain_kb.remember("It was agreed", about=["Clay Plan"])

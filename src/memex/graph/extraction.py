@@ -123,8 +123,7 @@ def _read_agents_work(passage: ExtractionInput) -> Findings:
     if passage.ordinal == 1 and GIVEN_GRAPH in (passage.metadata or ""):
         _add_imported_graph(found, passage)
     found.things += agent_turns.names_in(lines)
-    if not _is_typed(passage) or passage.ordinal > 1:  # Only a person leaves the capital off a name.
-        found.marked_keys = agent_turns.marked_keys(lines)
+    found.written = "\n".join(line.text for line in lines)
     return found
 
 
@@ -151,9 +150,8 @@ def _typed_assertions(passage: ExtractionInput) -> list[Assertion]:
 
 def mention_keys(passage: ExtractionInput, found: Findings) -> list[str]:
     """Return the keys by which a passage may mention a known entity."""
-    if found.marked_keys is not None:
-        return found.marked_keys
-    return [key for key, _, _ in entity_names.runs_in(passage.text)]
+    text = passage.text if found.written is None else found.written
+    return [key for key, _, _ in entity_names.runs_in(text)]
 
 
 def statement_of(passage: ExtractionInput) -> str:

@@ -183,15 +183,6 @@ def names_in(lines: list[Line]) -> list[Thing]:
     return list(map(thing_named, list(dict.fromkeys(filter(None, names)))[:MAX_MENTIONS]))
 
 
-def marked_keys(lines: list[Line]) -> list[str]:
-    """Return the keys of all that is capitalised or in backticks, by which a known entity may be meant."""
-    text = "\n".join(line.text for line in lines)
-    runs = set(_PROPER_NAME.findall(text))
-    capitalised = {name.lower() for run in runs for name in (run, *run.split())}
-    marked = {name for name in capitalised if not _is_plain(name, text)}.union(_CODE.findall(text))
-    return list(map(entity_names.key_of, sorted(marked)))
-
-
 # What a name in code may be said to be, as in "the `retry` helper".
 _SORTS = (
     "function|method|helper|class|struct|type|interface|field|constant|package|module|library|crate|file|tool"

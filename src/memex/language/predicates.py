@@ -54,13 +54,13 @@ class Assertion(NamedTuple):
 class Findings:
     """All that was found in a text. `uncovered` has the sentences that no assertion captures in full.
 
-    `marked_keys`, unless None, are the only keys by which the text may mention a known entity.
+    `written` is the text without its code and output, if only that part can mention a known entity.
     """
 
     things: list[Thing] = field(default_factory=list)
     assertions: list[Assertion] = field(default_factory=list)
     uncovered: list[str] = field(default_factory=list)
-    marked_keys: list[str] | None = None
+    written: str | None = None
 
 
 class Predicate(NamedTuple):
