@@ -8,32 +8,40 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from memex.domain import limits
+from memex.domain.deferred import Deferred
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.names import Actor, digest
 from memex.domain.records import Progress, no_progress
-from memex.graph import extraction
 from memex.storage import filters
 from memex.storage.database import Database, Transaction
 from memex.storage.files import vaults
 from memex.storage.files.vaults import VaultRow
 from memex.storage.operations import audit
 from memex.storage.records import passages
-from memex.vault import indexing, rename
-from memex.vault.indexing import Indexer
-from memex.vault.links import is_note
-from memex.vault.scan import scan_vault
+
+if TYPE_CHECKING:
+    from memex.graph import extraction
+    from memex.vault import indexing, links, rename, scan
+else:
+    extraction = Deferred("graph.extraction")
+    indexing = Deferred("vault.indexing")
+    links = Deferred("vault.links")
+    rename = Deferred("vault.rename")
+    scan = Deferred("vault.scan")
 
 _BATCH_SIZE = 512
 
 
-def real_path(path: str | os.PathLike[str]) -> str:
+def real_path(path: str | os.PathLike[str], cwd: Path = Path()) -> str:
     """Return the path by which a vault is known: absolute, with `~` and symbolic links resolved."""
     given = os.fspath(path) if isinstance(path, os.PathLike) else path
     given = limits.check_text("the vault's path", given, limits.LABEL_BYTES)
-    return os.path.realpath(os.path.expanduser(given))  # noqa: PTH111 (Path would raise for an unknown user)
+    return os.path.realpath(cwd / os.path.expanduser(given))  # noqa: PTH111 (Path would raise for ~nobody)
 
 
 def require_folder(path: str) -> None:
@@ -67,8 +75,8 @@ def follow_move(db: Database, path: str) -> str | None:
             [] if local_vault(tx, path) else [vault for vault in vaults.get_all(tx) if not vault.elsewhere]
         )
         missing = [vault for vault in local if not Path(vault.path).is_dir()]
-        notes = {vault: set(filter(is_note, vaults.stamps(tx, vault.id))) for vault in missing}
-    present = scan_vault(path).found.keys() if missing else set[str]()
+        notes = {vault: set(filter(links.is_note, vaults.stamps(tx, vault.id))) for vault in missing}
+    present = scan.scan_vault(path).found.keys() if missing else set[str]()
     moved = max(missing, key=lambda vault: len(notes[vault] & present), default=None)
     if moved is None or 2 * len(notes[moved] & present) <= len(notes[moved]):
         return None
@@ -122,16 +130,22 @@ class VaultSync:
     """Decides which vaults a caller may use, and indexes their changes under a lock."""
 
     def __init__(
-        self, db: Database, home: Path, named: Sequence[str], takes_any_folder: bool, literal: bool = False
+        self,
+        db: Database,
+        home: Path,
+        named: Sequence[str],
+        takes_any_folder: bool,
+        literal: bool = False,
+        cwd: Path = Path(),
     ) -> None:
         """`named` are the vaults that this process was started with.
 
         Without `takes_any_folder`, a caller can choose only among the vaults that the user has set up. If
-        `literal`, it must spell the path as it is listed.
+        `literal`, it must spell the path as it is listed. A relative path starts at `cwd`.
         """
-        self._literal = literal
+        self._literal, self._real_path = literal, partial(real_path, cwd=cwd)
         self._db, self._locks, self._takes_any_folder = db, home / "locks", takes_any_folder
-        self._named = list(map(real_path, named))
+        self._named = list(map(self._real_path, named))
         self._may_be_behind = True
 
     def visible(self) -> list[str]:
@@ -203,15 +217,15 @@ class VaultSync:
         """
         if rename.is_unfinished(path):
             rename.recover(path)
-        vault, listing = self._row(path), scan_vault(path)
+        vault, listing = self._row(path), scan.scan_vault(path)
         if listing.fingerprint == vault.fingerprint:
             return True
-        return Indexer(self._db, vault, listing, moves or {}).run(deadline, progress)
+        return indexing.Indexer(self._db, vault, listing, moves or {}).run(deadline, progress)
 
     def _choose(self, chosen: Sequence[str]) -> list[str]:
         """Return the paths of the chosen vaults, or of all. Raise for one that the caller may not use."""
         visible = self.visible()
-        paths = list(dict.fromkeys(chosen if self._literal else map(real_path, chosen)))
+        paths = list(dict.fromkeys(chosen if self._literal else map(self._real_path, chosen)))
         unknown = [path for path in paths if path not in visible]
         if unknown and not self._takes_any_folder:
             if not visible:
@@ -230,7 +244,7 @@ class VaultSync:
             return
         result.vaults.append(vault := vault or self._row(path))
         require_folder(path)
-        listing = scan_vault(path)
+        listing = scan.scan_vault(path)
         result.problems += listing.problems
         if listing.fingerprint != vault.fingerprint or rename.is_unfinished(path):
             if self._db.read_only:
