@@ -1,18 +1,26 @@
-"""Updates what format 1 stored: its statements are judged again, and conversations get diaries."""
+"""Updates what format 1 stored: its statements and names are judged again, and conversations get diaries."""
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
-from memex.domain import times
+from memex.domain import categories, times
+from memex.domain.names import entity_address
 from memex.domain.records import Progress
 from memex.graph.derivation import rederive
+from memex.graph.extraction import PASSAGES_PER_JOB, by_rules, is_from_an_agents_work, mention_keys, things_in
 from memex.hooks import diaries, extraction
 from memex.hooks.extraction import StoredTurn
 from memex.language import decisions
+from memex.language.entity_names import key_of
 from memex.storage import filters, verdicts
 from memex.storage.conversations import history
+from memex.storage.curation import reviews
 from memex.storage.database import Database, Transaction
-from memex.storage.graph import claims
+from memex.storage.graph import claims, entities
 from memex.storage.records import facts, passages
+from memex.storage.records.passages import ExtractionInput
 
 CHANNEL = "upgrade"
 
@@ -20,7 +28,7 @@ CHANNEL = "upgrade"
 def upgrade(db: Database, _payload: dict[str, Any], progress: Progress) -> dict[str, Any]:
     """Run the job that the migration to format 2 queues.
 
-    It removes nothing: a fact that the rules would no longer keep gets no category, and hooks skip it.
+    It removes no text: a fact that the rules would no longer keep gets no category, and hooks skip it.
     """
     with db.write() as tx:
         for fact_id, statement in history.remembered_without_category(tx).items():
@@ -40,6 +48,7 @@ def upgrade(db: Database, _payload: dict[str, Any], progress: Progress) -> dict[
             for turn in turns:
                 _judge_again(tx, turn)
         diaries.update_outline(db, CHANNEL, thread)
+    _drop_false_names(db)
     with db.write() as tx:
         keys = list(passages.owners(tx, filters.current(times.now()) & verdicts.JUDGED))
         return {"conversations": len(threads), "followed_by": verdicts.enqueue(tx, keys, CHANNEL)}
@@ -51,6 +60,64 @@ def _replay_endings(tx: Transaction) -> None:
     Format 1 let any stated change end a subject's only value. The judge of changes now decides that.
     """
     rederive(tx, claims.that_ended_others(tx), whole_slots=True)
+
+
+def _drop_false_names(db: Database) -> None:
+    """Delete the entities and mentions that format 1 took from an agent's work, and today's rules would not.
+
+    Such are headings, labels and the speakers' roles. An entity that has more than mentions stays as it is.
+    """
+    with db.read() as tx:
+        keys = sorted(passages.owners(tx, filters.EVERYTHING))
+    named, read = set[str](), set[int]()
+    loose, false_mentions = dict[str, str](), defaultdict[str, list[int]](list)
+    for batch in _passages(db, keys):
+        turns = {passage.key: _names_of(passage) for passage in batch if is_from_an_agents_work(passage)}
+        with db.read() as tx:
+            mentioned = entities.mentioned_in(tx, turns)
+            loose |= entities.only_mentioned(tx, set(chain(*mentioned.values())), keys[-1])
+        for key, names in turns.items():
+            named |= names.given
+            for entity_id in mentioned.get(key, ()):
+                if entity_id in loose and loose[entity_id] not in names.mentioned:
+                    false_mentions[entity_id].append(key)
+        read.update(turns)
+    with db.read() as tx:
+        others = entities.passages_naming(tx, [entity for entity, name in loose.items() if name not in named])
+    for batch in _passages(db, [key for key in others if key not in read]):
+        named.update(*(_names_of(passage).given for passage in batch))
+    ids = list(loose)
+    for start in range(0, len(ids), PASSAGES_PER_JOB):
+        with db.write() as tx:  # Another process may have made use of one meanwhile.
+            unused = entities.only_mentioned(tx, ids[start : start + PASSAGES_PER_JOB], keys[-1])
+            for entity_id in filter(false_mentions.__contains__, unused):
+                entities.remove_mentions_of(tx, entity_id, false_mentions[entity_id])
+            false = entities.unmentioned(tx, unused) | {one for one in unused if unused[one] not in named}
+            reviews.close_all(tx, *map(entity_address, false))
+            entities.delete(tx, false)
+
+
+def _passages(db: Database, keys: Sequence[int]) -> Iterator[list[ExtractionInput]]:
+    """Yield the passages in batches, with no transaction open in between."""
+    for start in range(0, len(keys), PASSAGES_PER_JOB):
+        with db.read() as tx:
+            batch = passages.for_extraction(tx, keys[start : start + PASSAGES_PER_JOB])
+        yield batch
+
+
+class _Names(NamedTuple):
+    """The keys of the names that a passage gives, and of all that it mentions if they are known."""
+
+    given: set[str]
+    mentioned: set[str]
+
+
+def _names_of(passage: ExtractionInput) -> _Names:
+    if passage.category in categories.UNSEARCHED:
+        return _Names(set(), set())
+    found = by_rules(passage)
+    given = {key_of(thing.name) for thing in things_in(found)}
+    return _Names(given, given.union(mention_keys(passage, found)))
 
 
 def _judge_again(tx: Transaction, turn: StoredTurn) -> None:
