@@ -9,7 +9,7 @@ import pytest
 import typer.main
 
 from memex.api.knowledge_base import KnowledgeBase
-from memex.frontends.cli import app, parser
+from memex.frontends.cli import app
 from tests.helpers import MEMEX, run, run_json, write_records
 
 
@@ -319,17 +319,3 @@ def test_the_graph_page_is_private_and_replaces_only_an_earlier_one(cli):
         True,
         0,
     )
-
-
-def test_plain_values_are_converted_as_typer_converts_them():
-    def outcome(converter, param, value):
-        try:
-            return repr(converter.coerce(value, param=param, ctx=None))
-        except typer.BadParameter as error:
-            return error.message
-
-    commands = typer.main.get_command(app.build_app()).commands
-    for param in (*commands["search"].params, *commands["serve"].params):
-        for value in (None, True, 7, "", " é ", "007", "-1", "70000", "\udcff", ("a", "b"), ["a\nb"]):
-            expected = outcome(param.get_runtime_param(), param, value)
-            assert outcome(parser._PlainValues(), param, value) == expected, (param.name, value)

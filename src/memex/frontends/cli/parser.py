@@ -117,38 +117,8 @@ _GUESSES = {
 _DASHED_TEXT = re.compile(r"-[^=\s]*\s")
 
 
-class _PlainValues:
-    """Converts a parameter's value if it is plain text, a count or a switch, and leaves any other to Typer.
-
-    Typer converts even an absent value with Pydantic, which takes five times as long to load as Python does.
-    """
-
-    def coerce(self, value: Any, param: Any, ctx: Any) -> Any:
-        described = param.type_descriptor
-        kind = None if described.is_path or described.is_ranged else described.annotation
-        if value is None:
-            return () if param.multiple or param.nargs == -1 else None
-        if (kind in (bool, int) and type(value) is kind) or (kind is str and _is_plain(value)):
-            return value
-        if kind == list[str] and isinstance(value, list | tuple) and all(map(_is_plain, value)):
-            return list(value)
-        if kind is int and isinstance(value, str) and re.fullmatch("[0-9]{1,9}", value):
-            return int(value)
-        return type(param).get_runtime_param(param).coerce(value, param=param, ctx=ctx)
-
-
-def _is_plain(value: object) -> bool:
-    return isinstance(value, str) and value.isprintable()
-
-
 class _PlainHelp:
     """Prints our own help. Typer's gives every flag's Python type, and loads Rich to draw boxes."""
-
-    def get_params(self, ctx: Any) -> Any:
-        params = super().get_params(ctx)  # type: ignore[misc]
-        for param in params:
-            param.get_runtime_param = _PlainValues
-        return params
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return usage(self)
