@@ -14,8 +14,6 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-import typer.main
-
 from memex.api.access import Access
 from memex.api.memex import Memex
 from memex.domain import settings
@@ -32,7 +30,7 @@ _SHARED = ("Common", "Filters")
 
 
 def commands() -> Iterator[str]:
-    root = typer.main.get_command(app.build_app())
+    root = app.build_app()
     search = parser.parameters(parser.subcommands(root)["Recall"]["search"])
     yield "## Flags of every command"
     yield _flags(search["Common"])

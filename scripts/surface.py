@@ -16,9 +16,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import click
 import httpx2
-import typer.main
-from typer.core import TyperArgument
 
 import memex
 from memex.domain import settings
@@ -168,13 +167,13 @@ def _for_type_checker(module_name: str) -> dict[str, Any]:
 
 def _cli(command: Any = None, path: str = "memex") -> Iterator[str]:
     """Every command takes the flags of the root, so they are listed once."""
-    is_root, command = command is None, command or typer.main.get_command(app.build_app())
+    is_root, command = command is None, command or app.build_app()
     yield path
-    arguments = [each for each in command.params if isinstance(each, TyperArgument)]
+    arguments = [each for each in command.params if isinstance(each, click.Argument)]
     for place, each in enumerate(arguments, 1):
         yield f"{path} argument {place}{', repeated' * (each.nargs != 1)}{', required' * each.required}"
     for each in command.params:
-        if each not in arguments and (is_root or each.rich_help_panel != _SHARED_FLAGS):
+        if each not in arguments and (is_root or each.heading != _SHARED_FLAGS):
             for flag in (*each.opts, *each.secondary_opts):
                 yield f"{path} {flag}{'' if each.is_flag else ' VALUE'}{', required' * each.required}"
     for name, subcommand in getattr(command, "commands", {}).items():

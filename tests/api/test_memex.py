@@ -95,7 +95,7 @@ assert "apsw" not in sys.modules
 with memex.open() as mx:
     mx.kb().store("The cache lives in Redis")
     mx.kb().search("redis")
-heavy = {"numpy", "onnxruntime", "tokenizers", "pydantic", "typer", "rich", "mcp", "markdown_it", "httpx2"}
+heavy = {"numpy", "onnxruntime", "tokenizers", "pydantic", "click", "rich", "mcp", "markdown_it", "httpx2"}
 heavy |= set() if "MEMEX_DB" in os.environ else {"psycopg"}
 print(heavy & set(sys.modules))
 """

@@ -1,12 +1,12 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import typer.main
 
 from memex.api.knowledge_base import KnowledgeBase
 from memex.frontends.cli import app
@@ -105,7 +105,7 @@ def test_every_command_argument_and_flag_has_help(cli):
         for inner in getattr(command, "commands", {}).values():
             check(inner)
 
-    check(typer.main.get_command(app.build_app()))
+    check(app.build_app())
     assert re.search(r"Write:\n  store +Keep a memory.\n.*Operate:.*--json +Print", cli("--help"), re.DOTALL)
     assert re.search(r"Usage: memex kb delete ID .*  -y, --yes +Do not", cli("kb", "delete", "-h"), re.DOTALL)
 
@@ -182,6 +182,33 @@ def test_a_shell_is_offered_values(cli, monkeypatch):
         monkeypatch.setenv("COMP_WORDS", f"memex {typed}")
         monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))
         assert cli().split() == [offered]
+
+
+@pytest.mark.parametrize(
+    ("shell", "typed", "answer"),
+    [
+        ("zsh", "kb cr", r"""_arguments '\*: :\(\("create":"\w.*"\)\)'"""),
+        ("zsh", "ingest no", "_files"),
+        ("fish", "kb cr", r"create\t\w.*"),
+        ("fish", "ing", r"ingest\tAdd documents: .*"),
+        ("powershell", "search --mode sem", "semantic::: "),
+    ],
+)
+def test_installed_scripts_get_the_answers_that_they_read(cli, monkeypatch, shell, typed, answer):
+    monkeypatch.setenv("_MEMEX_COMPLETE", f"complete_{shell}")
+    monkeypatch.setenv("_TYPER_COMPLETE_ARGS", f"memex {typed}")
+    monkeypatch.setenv("_TYPER_COMPLETE_WORD_TO_COMPLETE", typed.split()[-1])
+    assert re.fullmatch(f"{answer}\n", cli())
+
+
+def test_an_interrupt_exits_with_130(cli, monkeypatch):
+    monkeypatch.setattr(KnowledgeBase, "status", lambda _: signal.default_int_handler(signal.SIGINT, None))
+    assert cli("status", code=130) == ""
+
+
+def test_a_usage_error_repeats_no_terminal_command(cli):
+    for word in ("\x1b]0;owned\x07", "--\x1b]0;owned\x07"):
+        assert not set(cli("status", word, code=2)) & set("\x1b\x07")
 
 
 def test_an_unexpected_error_is_one_line_unless_debugging(cli, monkeypatch):

@@ -28,7 +28,7 @@ hosting.SEARCH_SECONDS = 100
 try:
     main()
 finally:
-    print(*sorted({"apsw"} & set(sys.modules)), file=sys.stderr)
+    print(*sorted({"apsw", "pydantic"} & set(sys.modules)), file=sys.stderr)
 """
 GREETING = {"protocolVersion": "2025-06-18", "clientInfo": {"name": "test", "version": "1"}}
 needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="it stops a process")

@@ -163,7 +163,7 @@ def test_a_hook_imports_nothing_heavy(plain_kb, kiln):
     talk.runs("pytest", "4 passed")
     talk.fails("make", "error: no rule")
     talk.answer()
-    heavy = {"numpy", "onnxruntime", "tokenizers", "pydantic", "typer", "click", "rich", "mcp", "httpx2"}
+    heavy = {"numpy", "onnxruntime", "tokenizers", "pydantic", "click", "rich", "mcp", "httpx2"}
     assert [names & heavy for names in imported] == [set()] * 4
     driver = {"psycopg", "dataclasses", "logging"}
     slow = [names & {*driver, "memex.search.engine"} for names in imported[:3]]

@@ -4,10 +4,9 @@ import socket
 from itertools import pairwise, takewhile
 from pathlib import Path
 
+import click
 import pytest
-import typer.main
 from markdown_it import MarkdownIt
-from typer.core import TyperGroup
 
 from memex.frontends.cli import app
 from scripts import references
@@ -58,7 +57,7 @@ def test_links_and_anchors_resolve_and_every_page_is_reached(parsed):
 
 
 def test_every_command_and_flag_that_the_docs_show_exists(parsed):
-    root, wrong, seen = typer.main.get_command(app.build_app()), [], 0
+    root, wrong, seen = app.build_app(), [], 0
     for page, tokens in parsed.items():
         spans = [each.content for each in inline(tokens) if each.type == "code_inline"]
         for line in "\n".join([*spans, *blocks(tokens, "sh", "console")]).splitlines():
@@ -76,7 +75,7 @@ def unknown(command, words):
         flags = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
         if re.fullmatch(r"--?[a-z][a-z-]*", word) and word not in {*flags, "--help", "-h"}:
             yield word
-        elif isinstance(command, TyperGroup) and re.fullmatch("[a-z]+", word):
+        elif isinstance(command, click.Group) and re.fullmatch("[a-z]+", word):
             inner = command.get_command(None, word)
             if not inner and before not in flags:
                 yield word

@@ -1,4 +1,4 @@
-"""The table of commands, building the Typer app from it, and turning errors into exit codes."""
+"""The table of commands, building Click's commands from it, and turning errors into exit codes."""
 
 import logging
 import os
@@ -6,15 +6,15 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from importlib import import_module
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-import typer
+import click
 
 from memex.api.support import redact
 from memex.domain.errors import MemexError, one_line
-from memex.frontends.cli import parser, terminal
+from memex.frontends.cli import terminal
 from memex.frontends.cli.common import Session, with_session
-from memex.frontends.cli.parser import Command, CommandGroup
+from memex.frontends.cli.parser import Command, CommandGroup, Option
 
 
 class Group(NamedTuple):
@@ -183,14 +183,18 @@ COMMANDS: dict[str, dict[str, str | Group]] = {
 
 
 class _RootGroup(CommandGroup):
-    """Lists commands in the order of `COMMANDS`. Typer would list every plain command before any group."""
-
-    def list_commands(self, ctx: object) -> list[str]:
-        return [name for commands in COMMANDS.values() for name in commands]
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)  # As shells report it. Click would exit with 1, like an error.
 
 
 def _root(
-    cli: Session, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+    cli: Session,
+    version: Annotated[bool, Option(help="Show the version.")] = False,
+    install_completion: Annotated[bool, Option(help="Install completion for the current shell.")] = False,
+    show_completion: Annotated[bool, Option(help="Print the script that does it.")] = False,
 ) -> None:
     """One private memory that all of your AI agents share.
 
@@ -199,42 +203,39 @@ def _root(
     """
     if version:
         _load_command("operations.version")(cli)
+    elif install_completion or show_completion:
+        _load_command("completion.install_script" if install_completion else "completion.show_script")()
     else:
-        raise typer.BadParameter("give a command too")
+        raise click.BadParameter("give a command too")
 
 
-def build_app(only: str | None = None) -> typer.Typer:
-    """Build the Typer app. Importing every command is slow, so `only` may name the one about to run."""
+def build_app(only: str | None = None) -> click.Group:
+    """Build the root command. Importing every command is slow, so `only` may name the one about to run."""
     is_known = any(only in commands for commands in COMMANDS.values())
-    app = typer.Typer(
-        cls=_RootGroup,
+    root = _RootGroup(
+        invoke_without_command=True,
         no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+        **with_session(_root),
     )
-    app.callback(invoke_without_command=True)(with_session(_root))
-    for panel, commands in COMMANDS.items():
+    for heading, commands in COMMANDS.items():
         for name, entry in commands.items():
-            if is_known and name != only:
-                continue
-            if isinstance(entry, Group):
-                app.add_typer(_build_group(entry), name=name, rich_help_panel=panel)
-            else:
-                app.command(name, cls=Command, rich_help_panel=panel)(with_session(_load_command(entry)))
-    return app
+            if name == only or not is_known:
+                command = _build_command(name, entry)
+                command.heading = heading
+                root.add_command(command)
+    return root
 
 
-def _build_group(entry: Group) -> typer.Typer:
+def _build_command(name: str, entry: str | Group) -> Command | CommandGroup:
+    if isinstance(entry, str):
+        return Command(name, **with_session(_load_command(entry)))
+    commands = [_build_command(*named) for named in entry.commands.items()]
     if entry.default:
-        group = typer.Typer(cls=CommandGroup)
-        group.callback(invoke_without_command=True)(with_session(_load_command(entry.default)))
-    else:
-        group = typer.Typer(cls=CommandGroup, help=entry.help, no_args_is_help=True)
-        group.callback()(with_session(lambda _cli: None))
-    for name, command in entry.commands.items():
-        group.command(name, cls=Command)(with_session(_load_command(command)))
-    return group
+        return CommandGroup(
+            name, commands, invoke_without_command=True, **with_session(_load_command(entry.default))
+        )
+    return CommandGroup(name, commands, **with_session(lambda _cli: None) | {"help": entry.help})
 
 
 def _load_command(name: str) -> Callable[..., None]:
@@ -248,26 +249,29 @@ def run(arguments: list[str] | None = None) -> None:
     """Run one command. An error is printed as one line and exits with status 1, unless debugging."""
     terminal.use_utf8()
     try:
-        first_word = _command_name(arguments or [])
-        if first_word in parser.COMPLETION_FLAGS and parser.handle_completion_flag(first_word):
-            sys.exit(0)
         with ExitStack() as resources:
-            app = build_app(only=_command_name(arguments or _words_to_complete()))
-            # On Windows, Typer would expand wildcards in a memory or a query.
+            if asked := os.environ.get("_MEMEX_COMPLETE"):
+                _complete(asked.removeprefix("complete_"), Session(resources))
+            app = build_app(only=_command_name(arguments or []))
+            # On Windows, Click would expand wildcards in a memory or a query.
             app(arguments, prog_name="memex", obj=Session(resources), windows_expand_args=False)
     except Exception as error:
         debugging = logging.getLogger("memex").isEnabledFor(logging.DEBUG)
         if debugging or os.environ.get("MEMEX_LOG", "").lower() == "debug":
             raise
-        typer.secho(
+        click.secho(
             f"memex: {' '.join(terminal.safe(_error_message(error)).splitlines())}", err=True, fg="red"
         )
         sys.exit(1)
 
 
-def _words_to_complete() -> list[str]:
-    """Return the words typed so far if a shell is asking for completions, or else none."""
-    return (os.environ.get("_TYPER_COMPLETE_ARGS") or os.environ.get("COMP_WORDS", "")).split()[1:]
+def _complete(shell: str, session: Session) -> None:
+    """Answer a shell that asks for completions, and exit."""
+    from memex.frontends.cli import completion
+
+    words, _ = completion.typed_words(shell)
+    click.echo(completion.answer(shell, build_app(only=_command_name(words)), session))
+    sys.exit(0)
 
 
 def _command_name(arguments: list[str]) -> str | None:

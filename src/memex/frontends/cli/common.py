@@ -10,8 +10,7 @@ from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-import typer
-from typer import Argument, Option
+import click
 
 from memex.api.support import Exclusions, multilingual_offer, start_logging
 from memex.domain import settings
@@ -20,6 +19,7 @@ from memex.domain.names import DEFAULT_KB, SCORERS, TRUSTS, Address
 from memex.domain.records import to_wire
 from memex.domain.setting_files import PROJECT_FILE
 from memex.domain.untrusted import safe_json
+from memex.frontends.cli.parser import Argument, Option, declare
 from memex.frontends.cli.terminal import as_typed, note, progress_bars, warn
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def choices(words: Sequence[str]) -> dict[str, Any]:
 
     The engine checks the value.
     """
-    return {"help": f"{', '.join(words[:-1])} or {words[-1]}.", "autocompletion": lambda: words}
+    return {"help": f"{', '.join(words[:-1])} or {words[-1]}.", "complete": lambda _: words}
 
 
 Uri = Annotated[
@@ -75,16 +75,16 @@ Limit = Annotated[int, Option(help="Most lines to show.", metavar="N")]
 Offset = Annotated[int, Option(help="Lines to skip.", metavar="N")]
 MaxTokens = Annotated[int | None, Option(help="Show no more than this many tokens.", metavar="N")]
 
-Scorer = Annotated[str | None, Option(metavar="NAME", rich_help_panel="Graph", **choices(SCORERS))]
+Scorer = Annotated[str | None, Option(metavar="NAME", heading="Graph", **choices(SCORERS))]
 EdgeTypes = Annotated[
-    str | None, Option(help="Follow only these, such as uses,owns.", metavar="TYPES", rich_help_panel="Graph")
+    str | None, Option(help="Follow only these, such as uses,owns.", metavar="TYPES", heading="Graph")
 ]
 MinWeight = Annotated[
-    float | None, Option(help="Follow no weaker edge, from 0 to 1.", metavar="N", rich_help_panel="Graph")
+    float | None, Option(help="Follow no weaker edge, from 0 to 1.", metavar="N", heading="Graph")
 ]
 ExpandCommunities = Annotated[
     bool,
-    Option("--expand-communities", help="Start from the seeds' communities too.", rich_help_panel="Graph"),
+    Option("--expand-communities", help="Start from the seeds' communities too.", heading="Graph"),
 ]
 
 
@@ -93,7 +93,7 @@ DEMO_KB = "demo"
 Result = TypeVar("Result")
 
 
-def _kb_ids(context: typer.Context) -> list[str]:
+def _kb_ids(context: click.Context) -> list[str]:
     """Return the ids of the knowledge bases for a shell to complete, or none if there is an error."""
     from memex.api.memex import Memex
 
@@ -103,16 +103,16 @@ def _kb_ids(context: typer.Context) -> list[str]:
     return []
 
 
-def _flag(panel: str, kind: Any, names: str, metavar: str | None, help: str, **details: Any) -> Any:
+def _flag(heading: str, kind: Any, names: str, metavar: str | None, help: str, **details: Any) -> Any:
     """Return the annotation of an optional flag. `names` are separated by spaces."""
-    flag = typer.Option(*names.split(), help=help, metavar=metavar, rich_help_panel=panel, **details)
+    flag = Option(*names.split(), help=help, metavar=metavar, heading=heading, **details)
     return Annotated[kind | None, flag]
 
 
 _common_flag = partial(_flag, "Common")
 _COMMON_FLAGS = {
     "db": _common_flag(str, "--db", "PLACE", "The data's folder, or a PostgreSQL URL."),
-    "kb": _common_flag(str, "--kb", "ID", "The knowledge base to use.", autocompletion=_kb_ids),
+    "kb": _common_flag(str, "--kb", "ID", "The knowledge base to use.", complete=_kb_ids),
     "vault": _common_flag(list[str], "--vault", "PATH", "A folder of notes to work in."),
     "json": _common_flag(bool, "--json", None, "Print JSON."),
 }
@@ -209,7 +209,7 @@ class Session:
         A list is put under `key`, so that every command prints a JSON object.
         """
         if self.flags.get("json"):
-            typer.echo(safe_json(to_wire({key: result} if key else result)))
+            click.echo(safe_json(to_wire({key: result} if key else result)))
         else:
             as_prose(result)
 
@@ -226,8 +226,8 @@ def offering_a_model(function: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def with_session(function: Callable[..., None]) -> Callable[..., None]:
-    """Adapt `function(cli, ...)` for Typer, which reads flags from a signature.
+def with_session(function: Callable[..., None]) -> dict[str, Any]:
+    """Return the callback, parameters and help of a Click command that runs `function(cli, ...)`.
 
     The common flags are added, and a parameter named `filters` becomes the filter flags.
     """
@@ -239,15 +239,17 @@ def with_session(function: Callable[..., None]) -> Callable[..., None]:
         else {}
     )
 
-    @wraps(function)
-    def command(context: typer.Context, **arguments: Any) -> None:
+    @click.pass_context
+    def command(context: click.Context, /, **given: Any) -> None:
         cli: Session = context.obj
-        cli.flags |= {
-            name: value
-            for name in _COMMON_FLAGS
-            if (value := arguments.pop(f"common_{name}")) not in (None, [])
+        # Click gives repeated values as a tuple, which is empty if there are none.
+        given = {
+            name: list(value) or None if isinstance(value, tuple) else value for name, value in given.items()
         }
-        arguments = {name: as_typed(value) for name, value in arguments.items()}
+        cli.flags |= {
+            name: value for name in _COMMON_FLAGS if (value := given.pop(f"common_{name}")) is not None
+        }
+        arguments: dict[str, Any] = {name: as_typed(value) for name, value in given.items()}
         if takes_filters:
             arguments["filters"] = {name: arguments.pop(name) for name in filters}
             arguments["filters"]["vault"] = cli.flags.get("vault")
@@ -255,12 +257,6 @@ def with_session(function: Callable[..., None]) -> Callable[..., None]:
             function(cli, **arguments)
 
     added = filters | {f"common_{name}": kind for name, kind in _COMMON_FLAGS.items()}
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = [
-        inspect.Parameter("context", keyword, annotation=typer.Context),
-        *(parameter.replace(kind=keyword) for parameter in declared.values()),
-        *(inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in added.items()),
-    ]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return command
+    params = [declare(name, parameter.annotation, parameter.default) for name, parameter in declared.items()]
+    params += [declare(name, kind) for name, kind in added.items()]
+    return {"callback": command, "params": params, "help": function.__doc__}

@@ -4,19 +4,16 @@ import os
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from typer import Argument
-
 from memex.domain import setting_files, settings
 from memex.domain.hooks import read_capture_policy
 from memex.domain.names import choose
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument
 from memex.frontends.cli.terminal import note, say, table
 
 _Key = Annotated[
     str,
-    Argument(
-        help="A setting, or profiles.NAME.KEY.", metavar="KEY", autocompletion=lambda: list(settings.KEYS)
-    ),
+    Argument(help="A setting, or profiles.NAME.KEY.", metavar="KEY", complete=lambda _: list(settings.KEYS)),
 ]
 _Value = Annotated[str, Argument(help="Its value; a list is joined by commas.", metavar="VALUE")]
 

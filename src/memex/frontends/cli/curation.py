@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
 from memex.api.support import one_line_preview
 from memex.domain import limits
@@ -28,6 +27,7 @@ from memex.domain.scope import Filters
 from memex.domain.upkeep import Change, Consolidated, Decayed, Pruned, Restored
 from memex.frontends.cli import common, recall
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import (
     agrees,
     note,
@@ -57,7 +57,9 @@ def factcheck(
         list[str], Argument(help="A statement, or - for standard input.", metavar="STATEMENT")
     ],
     filters: Filters,
-    llm: Annotated[bool, Option(help="Let the knowledge base's LLM judge, if it has one.")] = True,
+    llm: Annotated[
+        bool, Option("--llm/--no-llm", help="Let the knowledge base's LLM judge, if it has one.")
+    ] = True,
     web: common.Web = None,
 ) -> None:
     """Check a statement against what is stored."""
@@ -286,7 +288,7 @@ MAX_ROWS = 20
 MAX_PREVIEW_LENGTH = 50
 
 
-def _inherit_dry_run(context: typer.Context, given: bool) -> bool:
+def _inherit_dry_run(context: click.Context, _flag: object, given: bool) -> bool:
     """Return whether --dry-run was given here or earlier, as in `prune --dry-run restore`."""
     flags = context.obj.flags
     flags["dry_run"] = given or flags.get("dry_run", False)
@@ -340,7 +342,7 @@ def restore(
 ) -> None:
     """Bring back what was archived or merged."""
     if everything == (uri is not None):
-        raise typer.BadParameter("give either an address or --all")
+        raise click.BadParameter("give either an address or --all")
     cli.show(cli.kb.upkeep.restore(uri and cli.address(uri), dry_run=dry_run), _say_restored)
 
 

@@ -7,10 +7,9 @@ from functools import partial
 from importlib.resources import files
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from memex.domain.reports import Grant
 from memex.frontends.cli.common import DEMO_KB, Session
+from memex.frontends.cli.parser import Option
 from memex.frontends.cli.recall import show_result
 from memex.frontends.cli.terminal import note, progress_bars, say
 

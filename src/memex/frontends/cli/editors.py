@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
 from memex.api.support import backup_checks, use_model_for_locale, why_not_capturing
 from memex.domain import setting_files
 from memex.domain.errors import InvalidInputError, MemexError
@@ -17,6 +15,7 @@ from memex.domain.times import local_time
 from memex.editors import catalog
 from memex.editors.settings_files import Machine, Setup
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import note, progress_bars, say, say_diff, table
 from memex.frontends.wording import count
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 from memex.api.support import repository_folder
 from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
@@ -19,6 +19,7 @@ from memex.domain.scope import Filters
 from memex.domain.vaults import Exported
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import (
     STANDARD_STREAM,
     agrees,
@@ -108,7 +109,9 @@ def import_(
     tags: common.Tags = None,
     trust: common.Trust = "user",
     encoding: common.Encoding = None,
-    llm: Annotated[bool, Option(help="Let the knowledge base's LLM read them too.")] = False,
+    llm: Annotated[
+        bool, Option("--llm/--no-llm", help="Let the knowledge base's LLM read them too.")
+    ] = False,
     later: common.Async = False,
 ) -> None:
     """Add many records from one file, or bring in another memory.
@@ -286,7 +289,7 @@ def export(
             "--format",
             help="jsonl: everything, for 'memex import'. markdown: an Obsidian vault.",
             metavar="FORMAT",
-            autocompletion=lambda: ("jsonl", "markdown"),
+            complete=lambda _: ("jsonl", "markdown"),
         ),
     ] = "jsonl",
 ) -> None:

@@ -4,14 +4,13 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from memex.domain.errors import InvalidInputError
 from memex.domain.names import ENTITY_TYPES, choose
 from memex.domain.records import Entity
 from memex.domain.results import Exploration, Subgraph, Undecided
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import paged, say, table
 from memex.frontends.cli.vault import say_note
 from memex.frontends.wording import day, standing

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 from memex.api.support import one_line_preview, project_folder
 from memex.domain import limits
@@ -14,6 +14,7 @@ from memex.domain.records import Conversation, Diary, Distilled, Mined, Recall, 
 from memex.domain.times import local_time, to_local
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import (
     STANDARD_STREAM,
     note,

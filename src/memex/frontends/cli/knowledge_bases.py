@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
 from memex.domain import names
 from memex.domain.errors import InvalidInputError, NotFoundError
 from memex.domain.reports import KnowledgeBaseInfo, ModelConfig
 from memex.frontends.cli import operations
 from memex.frontends.cli.common import BaseUrl, Session, Yes
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import agrees, ask_for_key, can_ask, progress_bars, say, table, warn
 from memex.frontends.wording import count, day
 
@@ -80,7 +80,7 @@ def choose_llm(
 ) -> None:
     """Show, set or clear this knowledge base's LLM."""
     if name and clear:
-        raise typer.BadParameter("give a model or --clear, not both")
+        raise click.BadParameter("give a model or --clear, not both")
     if name or url or clear:
         cli.kb.use_llm(name, base_url=url)
         for advice in cli.kb.key_advice():

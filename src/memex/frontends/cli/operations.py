@@ -4,8 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, get_args
 
-from typer import Argument, Option
-
 from memex.api.support import why_not_capturing
 from memex.domain import limits
 from memex.domain.errors import MemexError
@@ -16,6 +14,7 @@ from memex.domain.times import local_time
 from memex.domain.version import VERSION
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import note, paged, progress_bars, say, table
 from memex.frontends.wording import agent_usage, count, job_counts, job_state, sync_rows
 

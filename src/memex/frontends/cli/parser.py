@@ -1,18 +1,20 @@
-"""What we use in place of Typer's defaults: plainer help, more forgiving parsing, and completion scripts.
+"""Declaring arguments and flags for Click, with plainer help and more forgiving parsing than its own.
 
 The generated reference lists the same help.
 """
 
 import inspect
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin
 
-import shellingham
-import typer
-from typer import TyperException
-from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
+import click
+
+from memex.domain.untrusted import safe
 
 Row = tuple[str, str]
 
@@ -20,10 +22,65 @@ _SHARED_HEADINGS = ("Filters", "Common")
 MAX_NAME_WIDTH = 28
 
 
+@dataclass(eq=False, kw_only=True)
+class Argument:
+    """Declares a command's parameter as an argument, in `Annotated[type, Argument(...)]`.
+
+    The type is text, a number, a path or a list of those. `complete` gives values for a shell to offer.
+    """
+
+    help: str
+    metavar: str | None = None
+    complete: Callable[[click.Context], Sequence[str]] | None = None
+    min: int | None = None
+    max: int | None = None
+    callback: Callable[[click.Context, click.Parameter, Any], Any] | None = None
+
+
+class Option(Argument):
+    """Declares a flag, by default named after the parameter. One of type `bool` takes no value."""
+
+    def __init__(self, *names: str, heading: str = "Options", **details: Any) -> None:
+        super().__init__(**details)
+        self.names, self.heading = names, heading
+
+
+class Flag(click.Option):
+    heading = "Options"
+
+
+def declare(name: str, annotation: Any, default: object = None) -> click.Parameter:
+    """Return Click's parameter for one of a command's function."""
+    kind, declared = get_args(annotation)
+    kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
+    is_list = get_origin(kind) is list
+    kind = get_args(kind)[0] if is_list else kind
+    details = {"help": declared.help, "metavar": declared.metavar, "callback": declared.callback}
+    details |= {"type": _click_type(kind, declared), "required": default is inspect.Parameter.empty}
+    if not (details["required"] or is_list):
+        details["default"] = default
+    if declared.complete:
+        details["shell_complete"] = lambda context, _, typed: [
+            word for word in declared.complete(context) if word.startswith(typed)
+        ]
+    if not isinstance(declared, Option):
+        return click.Argument([name], nargs=-1 if is_list else 1, **details)
+    names = declared.names or [f"--{name.replace('_', '-')}"]
+    flag = Flag([name, *names], is_flag=kind is bool or None, multiple=is_list, **details)
+    flag.heading = declared.heading
+    return flag
+
+
+def _click_type(kind: type, declared: Argument) -> Any:
+    if kind is Path:
+        return click.Path(path_type=Path)
+    return kind if declared.min is None else click.IntRange(declared.min, declared.max)
+
+
 def usage(command: Any) -> list[str]:
     """Return the words that follow the command's name in its usage line."""
-    words = [_argument_usage(param) for param in command.params if isinstance(param, TyperArgument)]
-    if isinstance(command, TyperGroup):
+    words = [_argument_usage(param) for param in command.params if isinstance(param, click.Argument)]
+    if isinstance(command, click.Group):
         words.append("COMMAND" if command.no_args_is_help else "[COMMAND]")
     return [*words, "[OPTIONS]"]
 
@@ -41,9 +98,9 @@ def summary(command: Any) -> str:
 def subcommands(group: Any) -> dict[str, dict[str, Any]]:
     """Return a group's commands by heading, and then by name."""
     found: dict[str, dict[str, Any]] = {}
-    for name in group.list_commands(group.context_class(group)) if isinstance(group, TyperGroup) else ():
+    for name in group.list_commands(group.context_class(group)) if isinstance(group, click.Group) else ():
         command = group.commands[name]
-        found.setdefault(_panel(command, "Commands"), {})[name] = command
+        found.setdefault(command.heading, {})[name] = command
     return found
 
 
@@ -51,12 +108,10 @@ def parameters(command: Any) -> dict[str, list[Row]]:
     """Return the arguments and flags by heading, with those that many commands share last."""
     found: dict[str, list[Row]] = {"Arguments": [], "Options": []}
     for param in command.params:
-        if isinstance(param, TyperArgument):
+        if isinstance(param, click.Argument):
             found["Arguments"].append((str(param.metavar), _parameter_help(param)))
         else:
-            found.setdefault(_panel(param, "Options"), []).append(
-                (_flag_usage(param), _parameter_help(param))
-            )
+            found.setdefault(param.heading, []).append((_flag_usage(param), _parameter_help(param)))
     headings = [*(heading for heading in found if heading not in _SHARED_HEADINGS), *_SHARED_HEADINGS]
     return {heading: found[heading] for heading in headings if found.get(heading)}
 
@@ -79,22 +134,18 @@ def write_help(command: Any, path: str, formatter: Any) -> None:
                 formatter.write_dl([(name.ljust(width), text) for name, text in rows], MAX_NAME_WIDTH)
 
 
-def _panel(entry: Any, default: str) -> str:
-    return entry.rich_help_panel if isinstance(entry.rich_help_panel, str) else default
-
-
-def _argument_usage(argument: TyperArgument) -> str:
+def _argument_usage(argument: click.Argument) -> str:
     name = str(argument.metavar) if argument.nargs == 1 else f"{argument.metavar}..."
     return name if argument.required else f"[{name}]"
 
 
-def _flag_usage(option: TyperOption) -> str:
+def _flag_usage(option: Flag) -> str:
     names = ", ".join(sorted((*option.opts, *option.secondary_opts), key=lambda name: name.startswith("--")))
     return names if option.is_flag else f"{names} {option.metavar}"
 
 
-def _parameter_help(parameter: TyperArgument | TyperOption) -> str:
-    default = parameter.default
+def _parameter_help(parameter: click.Argument | Flag) -> str:
+    default = parameter.to_info_dict()["default"]
     if default is True:
         default = parameter.opts[0]
     return f"{parameter.help} Default: {default}." if default else str(parameter.help)
@@ -118,7 +169,9 @@ _DASHED_TEXT = re.compile(r"-[^=\s]*\s")
 
 
 class _PlainHelp:
-    """Prints our own help. Typer's gives every flag's Python type, and loads Rich to draw boxes."""
+    """Prints our own help. Click's has no headings."""
+
+    heading = "Commands"
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return usage(self)
@@ -130,23 +183,23 @@ class _PlainHelp:
         write_help(self, ctx.command_path, formatter)
 
 
-class Command(_PlainHelp, TyperCommand):
+class Command(_PlainHelp, click.Command):
     """A command that also takes text that starts with a dash as an argument."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         has_dashed_text = "--" not in args and any(map(_DASHED_TEXT.match, args))
         try:
             return super().parse_args(ctx, self._flags_first(args) if has_dashed_text else args)
-        except TyperException as error:
-            if "extra argument" in error.message and any(
-                isinstance(param, TyperArgument) for param in self.params
-            ):
-                error.message += "; put an argument that has spaces in quotes"
-            raise
+        except click.UsageError as error:
+            if "extra argument" not in error.message:
+                raise
+            takes_one = any(isinstance(param, click.Argument) for param in self.params)
+            hint = "; put an argument that has spaces in quotes" if takes_one else ""
+            raise click.UsageError(safe(error.message) + hint, ctx) from error
 
     def _flags_first(self, given: list[str]) -> list[str]:
         """Reorder the words as flags, `--` and arguments, so that dashed text is not read as a flag."""
-        options = [param for param in self.params if isinstance(param, TyperOption)]
+        options = [param for param in self.params if isinstance(param, Flag)]
         with_a_value = {flag for option in options if not option.is_flag for flag in option.opts}
         flags, arguments, words = [], [], iter(given)
         for word in words:
@@ -159,8 +212,11 @@ class Command(_PlainHelp, TyperCommand):
         return [*flags, "--", *arguments]
 
 
-class CommandGroup(_PlainHelp, TyperGroup):
+class CommandGroup(_PlainHelp, click.Group):
     """A group that takes `ls` and `list` for each other, and suggests a command for a wrong guess."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(self.commands)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         return self.commands.get(cmd_name) or self.commands.get(_SYNONYMS.get(cmd_name, ""))
@@ -173,55 +229,3 @@ class CommandGroup(_PlainHelp, TyperGroup):
             if meant := [name for name in self.commands if word in _GUESSES.get(name, ())]:
                 ctx.fail(f"No such command {word!r}. Did you mean {' or '.join(map(repr, meant))}?")
         return super().resolve_command(ctx, args)
-
-
-COMPLETION_FLAGS = ("--install-completion", "--show-completion")
-
-_SCRIPT_PATHS = {
-    "bash": ".bash_completions/memex.sh",
-    "zsh": ".zfunc/_memex",
-    "fish": ".config/fish/completions/memex.fish",
-}
-
-
-def handle_completion_flag(flag: str) -> bool:
-    """Print or install our script for the current shell. Return False to leave another shell to Typer.
-
-    With Typer's own scripts, zsh does nothing on the first Tab, and fish starts Memex on every key.
-    """
-    try:
-        shell, _ = shellingham.detect_shell()
-    except shellingham.ShellDetectionFailure:
-        return False
-    if shell not in _SCRIPT_PATHS:
-        return False
-    from importlib.resources import files
-
-    script = (files(__package__) / "completions" / f"memex.{shell}").read_text("utf-8")
-    if flag == "--show-completion":
-        typer.echo(script, nl=False)
-    else:
-        typer.secho(f"{shell} completion installed in {_install_script(shell, script)}", fg="green")
-        typer.echo("Completion will take effect once you restart the terminal")
-    return True
-
-
-def _install_script(shell: str, script: str) -> Path:
-    """Write the script where the shell will load it, and return that path."""
-    path = Path.home() / _SCRIPT_PATHS[shell]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(script, "utf-8", newline="\n")
-    if shell == "bash":
-        _append_once(".bashrc", f"source '{path}'")
-    elif shell == "zsh":
-        _append_once(".zshrc", "fpath+=~/.zfunc; autoload -Uz compinit; compinit")
-        _append_once(".zshrc", "zstyle ':completion:*' menu select", marker="zstyle")
-    return path
-
-
-def _append_once(name: str, line: str, marker: str | None = None) -> None:
-    """Append a line to a file in the home folder, unless the file already has `marker`, or else the line."""
-    path = Path.home() / name
-    if not path.is_file() or (marker or line).encode() not in path.read_bytes():
-        with path.open("ab") as file:
-            file.write(f"\n{line}\n".encode())

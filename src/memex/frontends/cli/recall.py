@@ -6,8 +6,8 @@ import textwrap
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Argument, BadParameter, Option
+import click
+from click import BadParameter
 
 from memex.api import hosting
 from memex.api.support import one_line_preview, project_folder
@@ -19,6 +19,7 @@ from memex.domain.times import local_time
 from memex.domain.upkeep import Link
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import note, paged, say, table, text_argument, warn
 from memex.frontends.wording import change_told, day, gone_told, standing
 
@@ -39,10 +40,10 @@ def search(
     max_tokens: common.MaxTokens = None,
     explain: Annotated[bool, Option("--explain", help="Show how each score came about.")] = False,
     expand_graph: Annotated[
-        bool, Option("--expand-graph", help="Add what the best hits link to.", rich_help_panel="Graph")
+        bool, Option("--expand-graph", help="Add what the best hits link to.", heading="Graph")
     ] = False,
     hops: Annotated[
-        int | None, Option(help="How far to walk; by default 2.", metavar="N", rich_help_panel="Graph")
+        int | None, Option(help="How far to walk; by default 2.", metavar="N", heading="Graph")
     ] = None,
     graph_scorer: common.Scorer = None,
     edge_types: common.EdgeTypes = None,
@@ -359,7 +360,7 @@ def show_reading(reading: Reading) -> None:
             said = one_line_preview(turn.preview, MAX_PREVIEW_LENGTH)
             say(f"{turn.position.title()}, {turn.speaker}: {said} ({turn.uri})", dim=True)
     else:
-        typer.echo(reading.content, nl=not reading.content.endswith("\n"), color=True)
+        click.echo(reading.content, nl=not reading.content.endswith("\n"), color=True)
     if isinstance(record, Fact) and record.ended_because:
         warn(f"Ended on {day(record.valid_to)}: {record.ended_because}")
     if isinstance(record, Source) and not record.forgotten:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 from memex.api.support import start_log_file
 from memex.domain.errors import InvalidInputError, MemexError
@@ -16,6 +16,7 @@ from memex.domain.names import DEFAULT_KB
 from memex.domain.reports import Token
 from memex.domain.settings import Settings
 from memex.frontends.cli.common import Session, Trust
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import can_ask, say, table, warn
 from memex.frontends.wording import day
 
@@ -24,7 +25,7 @@ _Tools = Annotated[
     Option(
         help="MCP tool sets, joined by commas: core, graph, vault, journal or wiki.",
         metavar="SETS",
-        autocompletion=lambda: ("core", "graph", "vault", "journal", "wiki"),
+        complete=lambda _: ("core", "graph", "vault", "journal", "wiki"),
     ),
 ]
 NoAuth = Annotated[

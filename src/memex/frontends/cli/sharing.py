@@ -6,12 +6,13 @@ from pathlib import Path
 from textwrap import indent
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 from memex.domain.names import is_in_a_project
 from memex.domain.records import Shared, SharedText
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import note, say
 
 

@@ -2,12 +2,13 @@
 
 from typing import Annotated
 
-import typer
-from typer import Argument, BadParameter, Option
+import click
+from click import BadParameter
 
 from memex.domain.reports import Synced, SyncStatus
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import can_ask, note, progress_bars, say, table, warn
 from memex.frontends.wording import count, sync_rows
 
@@ -59,7 +60,7 @@ def sync(
 def _ask_for_passphrase(is_new: bool) -> str:
     if is_new:
         warn("Choose a long passphrase. Your other devices need it too, and nobody can recover it.")
-    return str(typer.prompt("Passphrase", hide_input=True, confirmation_prompt=is_new, err=True))
+    return str(click.prompt("Passphrase", hide_input=True, confirmation_prompt=is_new, err=True))
 
 
 def _say_synced(synced: Synced, is_detailed: bool) -> None:

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-import typer
+import click
 
 from memex.api.support import decode
 from memex.domain import limits
@@ -44,7 +44,7 @@ def text_argument(argument: str, limit: int) -> str:
 def ask_for_key() -> str:
     """Read a key from a prompt or standard input. It is never an argument, which other users could see."""
     typed = sys.stdin.isatty()
-    return str(typer.prompt("Key", hide_input=True, err=True)) if typed else text_argument("-", MAX_KEY_BYTES)
+    return str(click.prompt("Key", hide_input=True, err=True)) if typed else text_argument("-", MAX_KEY_BYTES)
 
 
 def can_ask() -> bool:
@@ -55,8 +55,8 @@ def can_ask() -> bool:
 def agrees(question: str) -> bool:
     """Ask a yes-or-no question. Ctrl+C and the end of input mean no."""
     try:
-        return typer.confirm(question, err=True)
-    except typer.Abort:
+        return click.confirm(question, err=True)
+    except click.Abort:
         print(file=sys.stderr)
         return False
 
@@ -75,11 +75,11 @@ def as_typed(argument: object) -> object:
 
 
 def say(text: object = "", *, dim: bool = False, bold: bool = False) -> None:
-    typer.secho(safe(text), dim=dim or None, bold=bold or None)
+    click.secho(safe(text), dim=dim or None, bold=bold or None)
 
 
 def warn(text: object) -> None:
-    typer.secho(safe(text), err=True, fg="yellow")
+    click.secho(safe(text), err=True, fg="yellow")
 
 
 def note(text: str | None) -> None:
@@ -163,4 +163,4 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 def say_diff(lines: Iterable[str]) -> None:
     for line in lines:
-        typer.secho(safe(line), fg=_COLOURS.get(line[:1]))
+        click.secho(safe(line), fg=_COLOURS.get(line[:1]))

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from memex.domain.errors import InvalidInputError
 from memex.domain.vaults import NoteExploration, Renamed, Vault, VaultLint, in_brief
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import note, progress_bars, say, say_diff, table, warn
 from memex.frontends.wording import count
 

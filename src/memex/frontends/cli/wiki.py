@@ -13,8 +13,7 @@ from difflib import unified_diff
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
 from memex.api.support import decode, one_line_preview
 from memex.domain import limits
@@ -23,6 +22,7 @@ from memex.domain.times import local_time
 from memex.domain.vaults import PageChange, WikiInfo, WikiJob
 from memex.frontends.cli.common import Session
 from memex.frontends.cli.operations import start_worker
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import (
     agrees,
     ask_for_key,
@@ -324,13 +324,13 @@ def _following(wiki: "Wiki | DaemonWiki", number: int) -> Iterator[None]:
     done = threading.Event()
 
     def follow() -> None:
-        typer.secho(f"Working on job {number}…", err=True, dim=True)
+        click.secho(f"Working on job {number}…", err=True, dim=True)
         shown = None
         while not done.wait(_FOLLOW_SECONDS):
             with suppress(MemexError):
                 if (job := wiki.job(number)).usage and job.usage != shown and not job.is_finished:
                     shown = job.usage
-                    typer.secho(safe(f"  {usage_told(shown)}: {shown.step}"), err=True, dim=True)
+                    click.secho(safe(f"  {usage_told(shown)}: {shown.step}"), err=True, dim=True)
 
     follower = threading.Thread(target=follow if sys.stderr.isatty() else None, daemon=True)
     follower.start()
@@ -378,7 +378,7 @@ def _say_job(job: WikiJob) -> None:
     elif job.kind != "query":
         say(f"Job {job.number} changed no page", dim=True)
     if job.usage:  # Apart from the answer, which may be piped to a file.
-        typer.secho(f"The agent made {usage_told(job.usage)}", err=True, dim=True)
+        click.secho(f"The agent made {usage_told(job.usage)}", err=True, dim=True)
 
 
 def _say_changes(changes: list[PageChange]) -> None:

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 from memex.api.support import one_line_preview, project_folder, repository_folder
 from memex.domain import categories, limits
@@ -13,6 +13,7 @@ from memex.domain.names import is_in_a_project
 from memex.domain.records import Forgotten, Moved, Remembered, Replacement, Stored
 from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import note, paged, progress_bars, say, table, text_argument
 from memex.frontends.wording import count
 
