@@ -150,6 +150,18 @@ def test_only_processes_that_agree_meet(monkeypatch, name, value):
     assert hosting.host_folder(settings.load()) != before
 
 
+@pytest.mark.parametrize("name", ["GROQ_API_KEY", "ANTHROPIC_BASE_URL", "CLAUDE_CONFIG_DIR", "CODEX_HOME"])
+def test_another_login_or_address_counts_as_other_keys(monkeypatch, name):
+    def keys():
+        return hosting.unpack(hosting.introduce(settings.load()))["keys"]
+
+    before = keys()
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", "kiln")
+    assert keys() == before
+    monkeypatch.setenv(name, "another")
+    assert keys() != before
+
+
 def test_another_version_does_not_meet(monkeypatch):
     before = hosting.host_folder(settings.load())
     monkeypatch.setattr(hosting, "VERSION", "0")

@@ -44,8 +44,11 @@ _PROCESS_SETTINGS = (
     "kb model threads gpu disable_semantic vector_index hnsw_m hnsw_ef_construction hnsw_ef_search log"
 )
 _PROCESS_VARIABLES = r"TZ|TZDIR|HOME|USERPROFILE|XDG_CACHE_HOME|PG[A-Z]+"
-# Those that say how a provider or the web is reached.
-_PROVIDER_VARIABLES = r"(?i).*_(API_KEY|ENDPOINT|PROXY)|(OLLAMA|GOOGLE|SSL_CERT)_.*"
+# Those that say how a provider or the web is reached, or as whom and where the user's agent is logged in.
+_PROVIDER_VARIABLES = (
+    r"(?i).*_(API_KEY|ENDPOINT|PROXY|BASE_URL|O?AUTH_TOKEN)|(OLLAMA|GOOGLE|SSL_CERT|CLAUDE_CODE_USE)_.*"
+    r"|CLAUDE_CONFIG_DIR|CODEX_HOME|GEMINI_CLI_HOME"
+)
 
 Request = dict[str, Any]
 Found = tuple["SearchResult", list[str]]

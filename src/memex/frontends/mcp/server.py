@@ -154,11 +154,14 @@ def serve_editor(mx: Memex, settings: Settings, client: Mapping[str, Any], lines
     if not lines:
         gc.freeze()
         gc.enable()
+        server.run()
+        return
+    # `run` takes no streams. The server beneath it does, and the SDK hands that out only with an HTTP app.
+    server.streamable_http_app()
+    protocol = server.session_manager.app
 
     async def run() -> None:
-        streams = (anyio.wrap_file(lines), anyio.wrap_file(lines)) if lines else ()
-        async with stdio_server(*streams) as (received, sent):
-            protocol = server._lowlevel_server  # The SDK's own `run` takes no streams.
+        async with stdio_server(anyio.wrap_file(lines), anyio.wrap_file(lines)) as (received, sent):
             await protocol.run(received, sent, protocol.create_initialization_options())
 
     anyio.run(run)
