@@ -232,10 +232,12 @@ def _build_command(name: str, entry: str | Group) -> Command | CommandGroup:
         return Command(name, **with_session(_load_command(entry)))
     commands = [_build_command(*named) for named in entry.commands.items()]
     if entry.default:
-        return CommandGroup(
-            name, commands, invoke_without_command=True, **with_session(_load_command(entry.default))
-        )
-    return CommandGroup(name, commands, **with_session(lambda _cli: None) | {"help": entry.help})
+        details: dict[str, Any] = with_session(_load_command(entry.default)) | {
+            "invoke_without_command": True
+        }
+    else:
+        details = with_session(lambda _cli: None) | {"help": entry.help}
+    return CommandGroup(name, commands, **details)
 
 
 def _load_command(name: str) -> Callable[..., None]:
