@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 import memex
+from memex.hooks import conversation_notes
 from memex.ingest import scoping
+from memex.runtime import chats
 from memex.storage.scopes import ScopedDatabase
 from memex.text.tokens import count_tokens
 
@@ -126,6 +128,26 @@ def test_an_edited_or_summarised_history_adds_only_what_changed(plain_kb):
     assert words(plain_kb) == ["u1", "a1", "u2", "a2", "again", "edit", "a3", "summary", "u4"]
 
 
+def test_an_old_exchange_that_arrives_again_is_not_the_latest_word(plain_kb):
+    old = talk("I live in Lisbon", "Then try the market by the river on Saturday")
+    for exchange in (old, talk("yes", "Done"), talk("I moved to Porto", "Noted"), old, talk("yes", "Done")):
+        plain_kb.chat.add(exchange)
+    assert words(plain_kb)[2:] == ["yes", "Done", "I moved to Porto", "Noted", "yes", "Done"]
+
+
+def test_a_call_that_is_overtaken_loses_no_turn_and_no_secret(plain_kb, monkeypatch):
+    load = conversation_notes.load_redactor
+
+    def overtaken(state):
+        monkeypatch.setattr(conversation_notes, "load_redactor", load)
+        plain_kb.chat.add(talk("My password is tq7-Vx93-plum", "Done"))
+        return load(state)
+
+    monkeypatch.setattr(conversation_notes, "load_redactor", overtaken)
+    plain_kb.chat.add(talk("So tq7-Vx93-plum", "Done"))
+    assert words(plain_kb) == ["My password is [REDACTED]", "Done", "So [REDACTED]", "Done"]
+
+
 def test_conversations_are_told_apart_with_or_without_a_name(plain_kb):
     for texts in (("hi", "a1", "u2", "a2"), ("hi",), ("hi", "a1", "u2", "a2", "u3")):
         plain_kb.chat.add(talk(*texts))
@@ -198,3 +220,12 @@ def test_users_who_say_the_same_in_conversations_of_one_name_stay_apart(plain_kb
     assert words(wren)[-1] == "So [REDACTED]"
     assert len(ash.chat.add(history[:1], conversation="1").uris) == 1
     assert ["bees" in kb.chat.context("bees") for kb in (wren, ash, plain_kb)] == [False, True, False]
+
+
+def test_users_do_not_crowd_out_what_is_in_no_scope(plain_kb, monkeypatch):
+    monkeypatch.setattr(chats, "MAX_CANDIDATES", 2)
+    plain_kb.store("Behind the old shed, under the pear tree, we keep bees.")
+    plain_kb.chat.add(["I like tea.", "I sail."])
+    for user in range(3):
+        plain_kb.scoped("users", user).store("Bees, bees.")
+    assert "pear tree" in plain_kb.chat.context("bees")
