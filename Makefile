@@ -157,6 +157,7 @@ bench-replay: $(INSTALLED) ## What hooks say and keep on real conversations
 
 bench-speed: $(INSTALLED) ## Commands, searches and the encoder
 	$(BENCH).speed "$(DATA)"
+	$(BENCH).servers "$(DATA)"
 	$(BENCH).encoder "$(DATA)"
 
 bench-web: $(INSTALLED) ## Each page of the web UI, at 1,000 records and at 100,000
@@ -172,6 +173,7 @@ bench-hooks: $(INSTALLED) ## What hooks cost
 bench-graph: $(INSTALLED) ## Extraction and walks
 	$(BIN)/python -m benchmarks.statements tests/graph/*.jsonl
 	$(BENCH).relations "$(DATA)"
+	$(BENCH).graph_samples "$(DATA)"
 	$(BENCH).graph_cost "$(DATA)"
 
 bench-changes: $(INSTALLED) ## Whether a later statement wins over what it replaced

@@ -14,15 +14,14 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-import typer.main
-
 from memex.api.access import Access
 from memex.api.memex import Memex
 from memex.domain import settings
 from memex.domain.reports import Grant
 from memex.domain.setting_files import Key
 from memex.frontends.cli import app, parser
-from memex.frontends.mcp.server import TOOL_SETS, build_server
+from memex.frontends.mcp import TOOL_SETS
+from memex.frontends.mcp.server import build_server
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARK = "<!-- make docs writes the rest of this page -->\n"
@@ -31,7 +30,7 @@ _SHARED = ("Common", "Filters")
 
 
 def commands() -> Iterator[str]:
-    root = typer.main.get_command(app.build_app())
+    root = app.build_app()
     search = parser.parameters(parser.subcommands(root)["Recall"]["search"])
     yield "## Flags of every command"
     yield _flags(search["Common"])

@@ -6,7 +6,6 @@ import pytest
 from textual import events
 
 from memex.api.knowledge_base import KnowledgeBase
-from memex.domain.errors import NotFoundError
 from tests.frontends.terminal_app import terminal
 from tests.helpers import holding, run, sql
 from tests.hooks.editor import repository
@@ -24,7 +23,8 @@ def teams(plain_kb):
 
 def keys(typed):
     return [
-        events.Key({"\r": "enter", "/": "slash"}.get(character, character), character) for character in typed
+        events.Key({"\r": "enter", "/": "slash", " ": "space"}.get(character, character), character)
+        for character in typed
     ]
 
 
@@ -88,8 +88,17 @@ async def test_storing_and_deleting(mx):
         await screen.press("e", "x", "y")
         assert len(mx.kb().graph.entities()) == 1
         await screen.press("p", "x", "E")
-        with pytest.raises(NotFoundError):
-            mx.kb().describe(stored.uri)
+        assert mx.kb().describe(stored.uri).forgotten.redacted
+
+
+@pytest.mark.parametrize(("typed", "pinned"), [("jP", [1]), (" j P", [0, 2]), ("eP", [])])
+async def test_keys_that_come_at_once_act_on_the_rows_that_they_chose(teams, typed, pinned):
+    async with terminal() as screen:
+        for event in keys(typed):
+            screen.app.post_message(event)
+        await screen.settle()
+        await screen.press("s")
+    assert [place for place, source in enumerate(teams.ls()) if source.pinned] == pinned
 
 
 async def test_marked_rows_are_changed_together_and_undone_in_turn(plain_kb):

@@ -14,7 +14,7 @@ from memex.domain import categories, names, times
 from memex.domain.categories import STATEMENTS
 from memex.domain.errors import ProviderError
 from memex.domain.hooks import is_agent
-from memex.domain.names import AGENT, Actor, digest, source_address
+from memex.domain.names import AGENT, MINE_JOB_KIND, Actor, digest, source_address
 from memex.domain.records import Progress
 from memex.domain.untrusted import Object, objects_in, text_in
 from memex.graph.llm import closed_object, parse_reply
@@ -32,8 +32,6 @@ from memex.storage.records.facts import Evidence
 from memex.text.terms import words
 from memex.text.tokens import ends_of
 from memex.text.words import STOP_WORDS
-
-MINE_JOB_KIND = "mine-llm"
 
 _TURNS_PER_JOB = 8
 _MAX_MINED_TURN_LENGTH = 1500
@@ -139,7 +137,7 @@ def _was_erased(tx: Transaction, text: str, folder: str) -> bool:
     statement_hash = fact_writer.hash_of(text)
     if facts.with_statement(tx, statement_hash, folder):
         return False
-    return erasures.has_any_hash(tx, [erasures.fact_hash(folder, statement_hash)])
+    return bool(erasures.hashes_among(tx, [erasures.fact_hash(folder, statement_hash)], folder))
 
 
 def _remember(

@@ -52,11 +52,15 @@ class Assertion(NamedTuple):
 
 @dataclass
 class Findings:
-    """All that was found in a text. `uncovered` has the sentences that no assertion captures in full."""
+    """All that was found in a text. `uncovered` has the sentences that no assertion captures in full.
+
+    `written` is the text without its code and output, if only that part can mention a known entity.
+    """
 
     things: list[Thing] = field(default_factory=list)
     assertions: list[Assertion] = field(default_factory=list)
     uncovered: list[str] = field(default_factory=list)
+    written: str | None = None
 
 
 class Predicate(NamedTuple):
@@ -144,6 +148,7 @@ _INVERSES = {
         "manages": "managed_by",
         "uses": "used_by powers backs",
         "depends_on": "required_by",
+        "calls": "called_by",
         "runs_on": "hosts",
         "works_at": "employs",
         "member_of": "has_member",

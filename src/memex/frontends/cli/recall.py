@@ -6,9 +6,10 @@ import textwrap
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Argument, BadParameter, Option
+import click
+from click import BadParameter
 
+from memex.api import hosting
 from memex.api.support import one_line_preview, project_folder
 from memex.domain import limits, settings
 from memex.domain.records import Entity, Fact, History, Reading, Source
@@ -16,10 +17,11 @@ from memex.domain.results import Explanation, Hit, SearchResult, Why
 from memex.domain.scope import SEARCH_GRANULARITIES, SEARCH_MODES, Filters
 from memex.domain.times import local_time
 from memex.domain.upkeep import Link
-from memex.frontends.cli import common, journal
+from memex.frontends.cli import common
 from memex.frontends.cli.common import Session
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import note, paged, say, table, text_argument, warn
-from memex.frontends.wording import change_told, day, gone_told, standing
+from memex.frontends.wording import change_told, day, gone_told, standing, with_short_citations
 
 _QUERY_HELP = "A question or some words, or - for standard input."
 _Mode = Annotated[str, Option("--mode", metavar="MODE", **common.choices(SEARCH_MODES))]
@@ -38,10 +40,10 @@ def search(
     max_tokens: common.MaxTokens = None,
     explain: Annotated[bool, Option("--explain", help="Show how each score came about.")] = False,
     expand_graph: Annotated[
-        bool, Option("--expand-graph", help="Add what the best hits link to.", rich_help_panel="Graph")
+        bool, Option("--expand-graph", help="Add what the best hits link to.", heading="Graph")
     ] = False,
     hops: Annotated[
-        int | None, Option(help="How far to walk; by default 2.", metavar="N", rich_help_panel="Graph")
+        int | None, Option(help="How far to walk; by default 2.", metavar="N", heading="Graph")
     ] = None,
     graph_scorer: common.Scorer = None,
     edge_types: common.EdgeTypes = None,
@@ -50,28 +52,28 @@ def search(
     web: common.Web = None,
 ) -> None:
     """Find what bears on a question."""
-    result = cli.kb.search(
-        text_argument(" ".join(query), limits.QUERY_BYTES),
-        mode=mode,
-        limit=limit,
-        profile=profile,
-        granularity=granularity,
-        max_tokens=max_tokens,
-        explain=explain,
-        expand_graph=expand_graph,
-        hops=hops,
-        graph_scorer=graph_scorer,
-        edge_types=edge_types,
-        min_weight=min_weight,
-        expand_communities=expand_communities,
-        web=web,
+    text = text_argument(" ".join(query), limits.QUERY_BYTES)
+    options = {
+        "mode": mode,
+        "limit": limit,
+        "profile": profile,
+        "granularity": granularity,
+        "max_tokens": max_tokens,
+        "explain": explain,
+        "expand_graph": expand_graph,
+        "hops": hops,
+        "graph_scorer": graph_scorer,
+        "edge_types": edge_types,
+        "min_weight": min_weight,
+        "expand_communities": expand_communities,
+        "web": web,
         **filters,
-    )
+    }
+    found = hosting.ask_to_search(cli.settings, text, options)
+    result, others = found or hosting.search(cli.memex, text, options)
     cli.show(result, show_result)
-    if not (result.results or cli.names_a_kb or cli.flags.get("json") or cli.kb.ls(limit=1)):
-        searched = cli.kb.id
-        if others := [kb_id for kb_id in cli.memex.list_kb_ids() if kb_id != searched]:
-            say(f"To search another knowledge base, add --kb {' or '.join(others[:5])}", dim=True)
+    if others and not (cli.names_a_kb or cli.flags.get("json")):
+        say(f"To search another knowledge base, add --kb {' or '.join(others[:5])}", dim=True)
 
 
 def explain(
@@ -87,6 +89,8 @@ def explain(
     """Show why a search answers as it does, or misses a record."""
     query = text_argument(query, limits.QUERY_BYTES)
     if hook:
+        from memex.frontends.cli import journal
+
         [folder, *others] = filters.pop("folder") or [project_folder(Path.cwd())]
         if uri or others or any(filters.values()):
             raise BadParameter("--hook takes no URI, and no filter but one --folder")
@@ -187,7 +191,8 @@ def show_result(result: SearchResult) -> None:
 
 def _show_hit(rank: int, hit: Hit) -> None:
     heading = " > ".join(dict.fromkeys(filter(None, [hit.title, *(hit.section or "").split(" > ")])))
-    lines = _hit_lines(f"{hit.speaker}: {hit.content}" if hit.speaker else hit.content)
+    text = with_short_citations(hit.content)
+    lines = _hit_lines(f"{hit.speaker}: {text}" if hit.speaker else text)
     heading = heading or (f"Asked: {one_line_preview(hit.request, 100)}" if hit.request else "")
     first, *rest = [heading, *lines] if heading else lines
     say(f"{rank}. {first}", bold=bool(heading))
@@ -356,7 +361,7 @@ def show_reading(reading: Reading) -> None:
             said = one_line_preview(turn.preview, MAX_PREVIEW_LENGTH)
             say(f"{turn.position.title()}, {turn.speaker}: {said} ({turn.uri})", dim=True)
     else:
-        typer.echo(reading.content, nl=not reading.content.endswith("\n"), color=True)
+        click.echo(reading.content, nl=not reading.content.endswith("\n"), color=True)
     if isinstance(record, Fact) and record.ended_because:
         warn(f"Ended on {day(record.valid_to)}: {record.ended_because}")
     if isinstance(record, Source) and not record.forgotten:

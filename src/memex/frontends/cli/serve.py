@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from click import BadParameter
 
 from memex.api.support import start_log_file
 from memex.domain.errors import InvalidInputError, MemexError
@@ -16,6 +16,7 @@ from memex.domain.names import DEFAULT_KB
 from memex.domain.reports import Token
 from memex.domain.settings import Settings
 from memex.frontends.cli.common import Session, Trust
+from memex.frontends.cli.parser import Argument, Option
 from memex.frontends.cli.terminal import can_ask, say, table, warn
 from memex.frontends.wording import day
 
@@ -24,7 +25,7 @@ _Tools = Annotated[
     Option(
         help="MCP tool sets, joined by commas: core, graph, vault, journal or wiki.",
         metavar="SETS",
-        autocompletion=lambda: ("core", "graph", "vault", "journal", "wiki"),
+        complete=lambda _: ("core", "graph", "vault", "journal", "wiki"),
     ),
 ]
 NoAuth = Annotated[
@@ -37,10 +38,10 @@ def mcp(cli: Session, tools: _Tools = "core") -> None:
     """Serve this memory to an agent over MCP, on standard input and output."""
     if sys.stdin.isatty():
         warn("Waiting for an MCP client; Ctrl+D stops it. To have your editors start it, run: memex init")
-    gc.disable()  # The SDK's imports make many objects and no garbage. `serve_stdio` turns it on again.
-    from memex.frontends.mcp.server import serve_stdio
+    gc.disable()  # The SDK's imports make many objects and no garbage. The server turns it on again.
+    from memex.frontends.mcp import relay
 
-    serve_stdio(_prepare_server(cli), tools.split(","))
+    relay.serve(_prepare_server(cli), tools.split(","))
 
 
 def serve(
@@ -103,7 +104,7 @@ def serve(
             warn(NO_AUTH_WARNING)
         token_file = None if no_auth else OwnerToken(cli.settings).file
         # Print the sign-in link only on a terminal: a service's output goes to a log, which others may read.
-        link = sign_in_link if token_file and sys.stdout.isatty() else f"{url}/ui/"
+        link = sign_in_link if sys.stdout.isatty() else f"{url}/ui/"
         cli.show({"url": url}, lambda _: _show_addresses(url, link, token_file))
 
     server.serve(_prepare_server(cli), options, announce)
@@ -222,15 +223,14 @@ def ui(
     url = url_of(listener) + "/"
     if no_auth:
         warn(NO_AUTH_WARNING)
-        sign_in, link, link_to_open = None, url, url
     else:
         OwnerToken(settings).make_if_missing()
-        sign_in = SignIn()
-        link, link_to_open = sign_in.link(url), sign_in.single_use_link(url)
+    sign_in = SignIn()
+    link, link_to_open = sign_in.link(url), sign_in.single_use_link(url)
     cli.show({"url": url, "sign_in_url": link}, lambda _: say(f"Memex is at {link} (Ctrl+C stops it)"))
     if browser and sys.stdout.isatty():  # A text browser returns only when it is closed.
         threading.Thread(target=webbrowser.open, args=(link_to_open,), daemon=True).start()
-    web_server.serve(settings, listener, sign_in, read_only)
+    web_server.serve(settings, listener, sign_in, no_auth, read_only)
 
 
 def tui(cli: Session) -> None:

@@ -133,6 +133,30 @@ def threads(tx: Transaction, where: Condition) -> list[str]:
     return [thread for thread in tx.column(sql, **where.parameters) if thread]
 
 
+def ends_without_diary(tx: Transaction, since: int | None) -> Condition:
+    """Match the last turn of each conversation that has never had a diary, from the time `since`.
+
+    A lone request is left out, or an agent that asks what was done last would be told its own question.
+    """
+    later = (
+        "SELECT 1 FROM turns t CROSS JOIN turns l ON l.conversation = t.conversation AND l.place > t.place"
+        " CROSS JOIN sources s ON s.id = l.source_id CROSS JOIN revisions lr ON lr.id = s.revision_id"
+        " WHERE t.source_id = e.source_id AND COALESCE(s.forgotten_at, s.archived_at, lr.ended_at) IS NULL"
+    )
+    ours = (
+        f"SELECT 1 FROM sources s CROSS JOIN turns t ON t.source_id = s.id WHERE s.id = e.source_id"
+        f" AND {own_turns(tx)} AND NOT (COALESCE(s.category, '') = '{categories.REQUEST}'"
+        f" AND t.place / {_PLACES_PER_CONVERSATION} * {_PLACES_PER_CONVERSATION} + 1 = t.place)"
+    )
+    diary = (
+        f"SELECT 1 FROM sources s WHERE s.thread = e.thread AND s.kind || '' = 'diary' AND {own_turns(tx)}"
+    )
+    # CASE keeps the order, so that a thread is searched for its diary once, and not for each turn.
+    sql = f"CASE WHEN e.thread IS NULL OR EXISTS ({later}) OR NOT EXISTS ({ours}) THEN 0"
+    sql += f" WHEN EXISTS ({diary}) THEN 0 ELSE 1 END = 1"
+    return Condition(sql if since is None else f"r.at >= :earliest_end AND {sql}", {"earliest_end": since})
+
+
 def threads_starting(tx: Transaction, prefix: str, limit: int) -> list[str]:
     """Return the first conversations whose id starts with the prefix. An exact match comes first."""
     following = tx.column(
@@ -168,6 +192,21 @@ def bookmark(tx: Transaction, transcript: str) -> Any:
 def set_bookmark(tx: Transaction, transcript: str, place: object) -> None:
     row = {"transcript": transcript, "place": json.dumps(place)}
     tx.insert("bookmarks", [row], "(transcript) DO UPDATE SET place = excluded.place")
+
+
+def secrets_name(folder: str, thread_hash: str) -> str:
+    """Return the name of the bookmark that holds what the redactor of a program's conversation knows."""
+    return f"secrets of {folder}/{thread_hash}"
+
+
+def move_secrets(tx: Transaction, old: str, new: str) -> None:
+    """Move those bookmarks from one folder to another."""
+    start = secrets_name(old, "")
+    sql = "SELECT transcript, place FROM bookmarks WHERE transcript > :start AND transcript < :end"
+    for name, place in tx.tuples(sql, start=start, end=f"{start[:-1]}0"):
+        if "/" not in (thread_hash := name.removeprefix(start)):
+            set_bookmark(tx, secrets_name(new, thread_hash), json.loads(place))
+            tx.run("DELETE FROM bookmarks WHERE transcript = :name", name=name)
 
 
 def unknown_records(tx: Transaction) -> Counter[tuple[str, str]]:
