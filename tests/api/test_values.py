@@ -102,4 +102,5 @@ def test_a_copy_follows_the_changes_of_a_value(plain_kb, mx):
         assert values_of(copy) == [value]
     assert found(copy, "Lisbon") == found(plain_kb, "Lisbon")
     copy.values.put(WREN, "k", "last")
+    copy.import_records("values.jsonl")
     assert values_of(copy) == ["last"]

@@ -144,6 +144,16 @@ def test_decisions_about_the_graph_travel(pair):
     assert "Sonar uses Redis" in desk.relations()
 
 
+def test_an_ended_relation_stays_ended_when_its_folder_moves(pair):
+    laptop, desk = pair
+    laptop.kb.store("Atlas uses Kafka", folder="projects/old")
+    laptop.kb.forget(laptop.kb.graph.relations()[0].uri)
+    settle(laptop, desk)
+    laptop.kb.move_folder("projects/old", "projects/new")
+    settle(laptop, desk)
+    assert desk.relations() == laptop.relations() == []
+
+
 def test_opposite_merges_of_entities_end_alike(pair):
     laptop, desk = pair
     laptop.kb.store("Atlas uses Kafka. Sonar uses Redis.")

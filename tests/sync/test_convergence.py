@@ -208,6 +208,8 @@ def converge(device, tmp_path, monkeypatch, seed, steps):
     ]
     carrier, person = Carrier(devices, dice), Person(dice, tmp_path / "carried.jsonl")
     for joining in devices:
+        # An entity that nothing mentions for a while is dropped, with what was decided about it.
+        joining.kb.remember(f"{joining.home.name} has heard of them", about=NAMES)
         joining.join()
         carrier.collect(joining)
     for _ in range(steps):

@@ -4,14 +4,15 @@
 both have. What was erased, forgotten or superseded there ends here too, and a denied change is withdrawn.
 """
 
+import json
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from memex.domain import times
+from memex.domain import categories, times
 from memex.domain.names import AGENT, USER, Actor
 from memex.graph import edits, extraction, resolution
 from memex.graph.derivation import rederive
-from memex.ingest import lifecycle, removal, scoping, writer
+from memex.ingest import lifecycle, removal, scoping, values, writer
 from memex.ingest.drafts import Draft, make_draft
 from memex.ingest.writer import Intent
 from memex.jobs import embedding
@@ -24,6 +25,7 @@ from memex.storage.graph import claims, entities
 from memex.storage.operations import audit, transfer
 from memex.storage.records import erasures, facts, lookup, passages, sources
 from memex.storage.records.lookup import Owner
+from memex.text.envelopes import Envelope
 
 # Marks the audit lines of erasing in the export's scratch copy, which are not to be merged.
 _IN_SCRATCH = Actor("scratch copy", USER)
@@ -152,11 +154,17 @@ def merge(db: Database, theirs: Transaction, unextracted: Collection[int], actor
         if copier.added:
             audit.record(ours, actor, "import", audit.AN_EXPORT)
         later = list(_missing_revisions(theirs, ours, twin_sources, actor))
-    revised = forgotten | {
-        source_id
-        for source_id, draft, author in later
-        if writer.write(db, [draft], author, Intent.BULK, revises=source_id).written[0].outcome == "revised"
-    }
+        put = set(_carry_values(db, theirs, ours, twin_sources, actor))
+    revised = (
+        forgotten
+        | put
+        | {
+            source_id
+            for source_id, draft, author in later
+            if writer.write(db, [draft], author, Intent.BULK, revises=source_id).written[0].outcome
+            == "revised"
+        }
+    )
     unchanged = len(set(twins.values()) - revised - erased) + left_out
     return Merged(copier.added, len(revised | erased), unchanged, len(erased))
 
@@ -171,13 +179,33 @@ def _matching_revisions(theirs: Transaction, ours: Transaction, twin_ids: dict[s
     return found
 
 
+def _carry_values(
+    db: Database, theirs: Transaction, ours: Transaction, twin_ids: dict[str, str], actor: Actor
+) -> Iterator[str]:
+    """Put each value that was put later in the export, and yield its id. A value keeps no history."""
+    for their_id, our_id in twin_ids.items():
+        there = sources.get(theirs, their_id)
+        if not there or there.category != categories.VALUE or there.forgotten_at is not None:
+            continue
+        here, envelope = sources.get(ours, our_id), Envelope.loads(sources.content(theirs, there.revision_id))
+        if here and here.forgotten_at is None and sources.latest_revision(ours, here).at < envelope.at:
+            kept = json.loads(there.metadata)
+            values.put(db, actor, here.folder, envelope, kept.get("ttl"), kept.get("labels", {}))
+            yield our_id
+
+
 def _missing_revisions(
     theirs: Transaction, ours: Transaction, twin_ids: dict[str, str], actor: Actor
 ) -> Iterator[tuple[str, Draft, Actor]]:
     """Yield each revision that only their twin has, with our source's id and its author."""
     for their_id, our_id in twin_ids.items():
         source = sources.get(ours, our_id)
-        if not source or source.forgotten_at is not None or source.vault_id:
+        if (
+            not source
+            or source.forgotten_at is not None
+            or source.vault_id
+            or source.category == categories.VALUE
+        ):
             continue
         held = {revision.content_hash for revision in sources.revisions(ours, our_id)}
         for revision in sources.revisions(theirs, their_id):

@@ -349,9 +349,7 @@ def _record_word_hashes(tx: Transaction, removed: list[Owner], action: str, at: 
     Words that say nothing, or that other conversations hold too, may be said again. The hash holds in every
     folder, so a scope's turn leaves none.
     """
-    turns = [
-        row for row in removed if isinstance(row, sources.SourceRow) and is_mined(row) and not row.scope
-    ]
+    turns = [row for row in removed if isinstance(row, sources.SourceRow) and is_mined(row) and not row.scope]
     if not turns:
         return
     common = {original for original, _, _ in erasures.copies_of_turns(tx, [turn.id for turn in turns])}

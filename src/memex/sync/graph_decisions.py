@@ -161,7 +161,10 @@ def find_entity(tx: Transaction, named: Sequence[Any]) -> EntityRow | None:
 
 def apply_claim(tx: Transaction, claim_id: str, value: Mapping[str, Any]) -> bool:
     """Store a claim. An LLM's brings its entities, and one that ends a relation waits for them."""
-    if claims.with_id(tx, [claim_id]):
+    if held := claims.with_id(tx, [claim_id]):
+        if held[0].key is None and held[0].folder != value["folder"]:
+            graph_parts.move_claim(tx, claim_id, value["folder"])
+            rederive(tx, claims.with_id(tx, [claim_id]), whole_slots=True)
         return True
     key = value["passage"] and graph_parts.find_passage(tx, value["passage"])
     if value["passage"] and not key:

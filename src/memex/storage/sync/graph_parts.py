@@ -97,6 +97,10 @@ def sent_claims(tx: Transaction, ids: Collection[str]) -> list[Row]:
     return tx.rows(sql, ids=ids, extractors=SENT_EXTRACTORS)
 
 
+def move_claim(tx: Transaction, claim_id: str, folder: str) -> None:
+    tx.update("claims", claim_id, folder=folder)
+
+
 def aliases_of(tx: Transaction, entity_id: str) -> dict[str, str]:
     sql = "SELECT key, alias FROM entity_names WHERE entity_id = :id AND alias IS NOT NULL"
     return dict(tx.tuples(sql, id=entity_id))

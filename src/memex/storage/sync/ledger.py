@@ -50,6 +50,7 @@ def _triggers() -> list[Trigger]:
     watched += [
         ("identities", "UPDATE", "SELECT OLD.source_id WHERE 1 = 1"),
         ("claims", "INSERT", f"SELECT NEW.id WHERE NEW.extractor IN {SENT_EXTRACTORS}"),
+        ("claims", "UPDATE OF folder", "SELECT NEW.id WHERE NEW.key IS NULL"),
         ("entities", "UPDATE OF retired_at", "SELECT NEW.id WHERE OLD.retired_at IS NOT NULL"),
     ]
     return [
