@@ -188,7 +188,9 @@ def _carry_values(
         if not there or there.category != categories.VALUE or there.forgotten_at is not None:
             continue
         here, envelope = sources.get(ours, our_id), Envelope.loads(sources.content(theirs, there.revision_id))
-        if here and here.forgotten_at is None and sources.latest_revision(ours, here).at < envelope.at:
+        if not here or here.forgotten_at is not None or not lifecycle.may_change(actor, here):
+            continue
+        if sources.latest_revision(ours, here).at < envelope.at:
             kept = json.loads(there.metadata)
             values.put(db, actor, here.folder, envelope, kept.get("ttl"), kept.get("labels", {}))
             yield our_id
