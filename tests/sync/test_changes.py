@@ -196,6 +196,17 @@ def test_an_erasure_reaches_every_database_backup_and_file(pair, monkeypatch, er
         assert each.texts() == ["The shed is green"]
 
 
+def test_an_import_does_not_undo_an_erasure(pair, tmp_path):
+    laptop, desk = pair
+    uri = laptop.kb.store("The gate code is zanzibar").uri
+    settle(laptop, desk)
+    laptop.kb.delete(uri)
+    desk.kb.store("The gate code is zanzibar")
+    laptop.kb.import_records(desk.kb.export(tmp_path / "all.jsonl").path)
+    settle(laptop, desk)
+    assert laptop.texts() == desk.texts() == []
+
+
 def test_a_text_that_is_stored_anew_after_its_erasure_stays(pair):
     laptop, desk = pair
     uri = laptop.kb.store("The shed is green").uri

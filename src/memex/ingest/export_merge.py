@@ -6,6 +6,7 @@ both have. What was erased, forgotten or superseded there ends here too, and a d
 
 import json
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from memex.domain import categories, times
@@ -25,6 +26,7 @@ from memex.storage.graph import claims, entities
 from memex.storage.operations import audit, transfer
 from memex.storage.records import erasures, facts, lookup, passages, sources
 from memex.storage.records.lookup import Owner
+from memex.storage.sync import ledger
 from memex.text.envelopes import Envelope
 
 # Marks the audit lines of erasing in the export's scratch copy, which are not to be merged.
@@ -39,12 +41,14 @@ def carry_erasures(theirs: Transaction, ours: Transaction, actor: Actor) -> tupl
     here, there = erasures.get_all(ours), erasures.get_all(theirs)
     # A record that the erasing side still holds was stored anew or is another one, so it is spared.
     shared = transfer.shared_ids(theirs, ours) if here != there else set()
-    erased = removal.apply_erasures(ours, there - here, actor, shared) if actor.trust > AGENT else []
+    # Among devices an erasure is final. A record that came back here would come back on all of them.
+    erase = partial(removal.apply_erasures, spared=shared, is_final=ledger.is_watching(ours))
+    erased = erase(ours, there - here, actor) if actor.trust > AGENT else []
     left_out = []
     # They are deleted from the export, since we keep a marker of each record that we redacted.
     if unknown_there := [erasure._replace(action=erasures.DELETE) for erasure in here - there]:
         theirs.rebuild_keyword_index()
-        left_out = removal.apply_erasures(theirs, unknown_there, _IN_SCRATCH, shared)
+        left_out = erase(theirs, unknown_there, _IN_SCRATCH)
         audit.remove_channel(theirs, _IN_SCRATCH.channel)
     return set(erased), len(left_out)
 

@@ -9,6 +9,7 @@ from typing import IO
 
 from memex.domain import times
 from memex.domain.errors import InvalidInputError, NotAllowedError
+from memex.domain.filesystem import make_private_folder
 from memex.domain.names import (
     Actor,
     choose,
@@ -73,6 +74,7 @@ def import_export(context: Context, file: IO[bytes], name: str, actor: Actor) ->
     """Merge an export into the knowledge base. The whole file is checked before anything is written."""
     reader, folder = export_format.Reader(file, name), context.settings.db_folder
     rows = export_format.validated_rows(reader.rows(), actor, not context.permissions.local_paths)
+    make_private_folder(folder)  # With PostgreSQL, nothing else may have made it yet.
     with transfer.staged(reader.version, rows, folder) as staged:
         if context.db.scope:
             _require_in_scope(context, staged, name)

@@ -117,7 +117,8 @@ def units(
         value["ends"] = [_described(ends[row[side]]) for side in ("holder_id", "value_id")]
         value["passage"] = row["key"] and graph_parts.passage_reference(tx, row["key"])
         yield CLAIM_UNIT + row["id"], row["id"], {CLAIM: value}, is_within(row["folder"], folders)
-    for entity in entities.by_id(tx, ids).values():
+    for changed in entities.by_id(tx, ids).values():
+        entity = (changed.merged_into and find_entity(tx, _named(changed))) or changed
         parts, others = _parts_of_entity(tx, entity)
         is_within_folders = not folders or all(
             entities.mentioning(tx, row.canonical_id, filters.under_folders(folders), 1)
@@ -153,10 +154,14 @@ def _parts_of_entity(tx: Transaction, entity: EntityRow) -> tuple[Parts, list[En
 
 
 def find_entity(tx: Transaction, named: Sequence[Any]) -> EntityRow | None:
-    """Return the entity with this scope and key. Its own name counts before an alias."""
+    """Return the entity with this scope and key.
+
+    Its own name counts before an alias, and of namesakes that an import has merged, the survivor counts.
+    """
     scope, key = named
     rows = [row for row in entities.named(tx, [key]).get(key, ()) if row.scope == scope]
-    return min(rows, key=lambda row: entity_names.key_of(row.name) != key, default=None)
+    namesakes = {row.id for row in rows if entity_names.key_of(row.name) == key}
+    return min(rows, key=lambda row: (row.id not in namesakes, row.merged_into in namesakes), default=None)
 
 
 def apply_claim(tx: Transaction, claim_id: str, value: Mapping[str, Any]) -> bool:
