@@ -1,6 +1,7 @@
 """Memex as a user gets it: built, and installed outside the checkout with the newest libraries allowed.
 
 `make test-install` provides the Pythons. The git URL gives the last commit, and the wheel the working tree.
+Both go on the oldest and the newest Python that Memex runs on. Delete `.cache/python-newest` for a later one.
 """
 
 import signal

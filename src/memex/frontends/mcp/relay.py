@@ -2,6 +2,8 @@
 
 A relay loads neither the SDK nor the engine. When its host exits, is killed or falls silent, it finds the
 next or takes over, and repeats the handshake and every call that has no answer yet.
+
+Whole calls are passed on because sharing only the models would not do: the SDK and the engine take 80 MB.
 """
 
 import gc
