@@ -46,7 +46,7 @@ def _say_shared(shared: Shared) -> None:
 def approve(
     cli: Session,
     uris: Annotated[
-        list[str] | None, Argument(help="Addresses from the list, or the files.", metavar="[URI]...")
+        list[str] | None, Argument(help="Addresses from the list, or the files.", metavar="URI")
     ] = None,
     decline: Annotated[bool, Option("--decline", help="Keep it from hooks, and stop it waiting.")] = False,
     undo: Annotated[bool, Option("--undo", help="Let it wait again.")] = False,

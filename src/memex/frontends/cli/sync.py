@@ -18,7 +18,7 @@ def sync(
     directory: Annotated[
         str | None,
         Argument(
-            help="One that Dropbox, Syncthing, git or a drive carries. Needed once.", metavar="[DIRECTORY]"
+            help="One that Dropbox, Syncthing, git or a drive carries. Needed once.", metavar="DIRECTORY"
         ),
     ] = None,
     folders: Annotated[
