@@ -370,7 +370,7 @@ def _build(spec: ModelSpec, downloads: Path, target: Path, progress: Progress, q
     elif static.is_static(source):
         static.make_package(spec.name, source, fetch, target)
     else:
-        package.make_package(spec.name, source, fetch, target, quantised)
+        package.make_package(spec, source, fetch, target, quantised)
 
 
 def _open(folder: Path, spec: ModelSpec, threads: int, gpu: str | None) -> object:

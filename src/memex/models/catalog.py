@@ -34,6 +34,8 @@ class ModelSpec:
     floor: float | None = None
     unrelated: float | None = None
     is_english_only: bool = False
+    # Whether its vectors were found to stay as precise with `onnx/shortcuts.py`.
+    takes_shortcuts: bool = False
 
     @property
     def is_folder(self) -> bool:
@@ -65,6 +67,7 @@ BUILT_IN = (
         floor=0.81,
         unrelated=0.70,
         is_english_only=True,
+        takes_shortcuts=True,
     ),
     ModelSpec(
         name="minilm",

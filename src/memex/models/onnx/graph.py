@@ -10,6 +10,8 @@ import safetensors
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
+from memex.models.onnx.shortcuts import ROTATION
+
 Weights = Mapping[str, NDArray[np.float32]]
 
 GRAPH_NAME = "encoder"
@@ -18,6 +20,8 @@ RUNTIME_OPS = "com.microsoft"
 _MASKED = -1e9
 _EPSILON = 1e-12
 _ZERO_POINT = 128
+# The size of a byte's step for rotated and normed tokens, whose values seldom pass 3.5.
+_FIXED_STEP = 3.5 / 127
 
 
 def read_weights(path: Path) -> dict[str, NDArray[np.float32]]:
@@ -41,12 +45,15 @@ class Graph:
     Values have one row for each token of the batch. Only attention reshapes them by text.
     """
 
-    def __init__(self, weights: Weights, quantised: bool = True) -> None:
-        """A `quantised` graph multiplies matrices in int8, for which GPUs have no kernel."""
-        self.weights, self._quantised = weights, quantised
+    def __init__(self, weights: Weights, quantised: bool = True, shortcuts: bool = False) -> None:
+        """A `quantised` graph multiplies matrices in int8, for which GPUs have no kernel.
+
+        With `shortcuts`, the weights must come from `shortcuts.rewrite`.
+        """
+        self.weights, self._quantised, self.shortcuts = dict(weights), quantised, shortcuts
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
-        self._as_bytes: dict[str, tuple[str, str]] = {}
+        self._as_bytes: dict[str, tuple[str, str | None]] = {}
 
     def constant(self, value: Any, dtype: type[np.generic] = np.float32) -> str:
         name = f"constant{len(self._constants)}"
@@ -80,6 +87,13 @@ class Graph:
         scale = self.constant(self.weights[f"{layer}.weight"])
         return self.op("LayerNormalization", value, scale, *self._bias(layer), epsilon=epsilon)
 
+    def rotated_norm(self, value: str, width: int, epsilon: float) -> str:
+        """Norm rotated tokens for a linear layer, which takes them as bytes of one fixed scale."""
+        normed = self.op("RMSNormalization", value, self.constant(np.ones(width)), epsilon=epsilon)
+        fixed = self.constant(_FIXED_STEP), self.constant(_ZERO_POINT, np.uint8)
+        self._as_bytes[normed] = self.op("QuantizeLinear", normed, *fixed), None
+        return normed
+
     def linear(self, value: str, layer: str, part: int = 0, parts: int = 1) -> str:
         """Apply a linear layer. If it fuses `parts` layers of one size, `part` picks one of them."""
         product, scale = self.unscaled(value, layer, part, parts)
@@ -101,7 +115,7 @@ class Graph:
             "MatMulIntegerToFloat",
             as_bytes,
             self.constant(np.round(weight / channel_scale[:, None]).T, np.int8),
-            self.constant(1),
+            self.constant(1 if token_scale else _FIXED_STEP),
             self.constant(channel_scale),
             self.constant(_ZERO_POINT, np.uint8),
             domain=RUNTIME_OPS,
@@ -112,6 +126,8 @@ class Graph:
         return self.op("Mul", value, scale) if scale else value
 
     def gelu(self, value: str) -> str:
+        if self.shortcuts:
+            return self.op("QuickGelu", value, alpha=1.0, domain=RUNTIME_OPS)  # This is SiLU.
         return self.op("Gelu", value, domain=RUNTIME_OPS)
 
     def by_token(self, value: str, width: int) -> str:
@@ -162,8 +178,8 @@ class Graph:
         weights.unlink(missing_ok=True)
         onnx.save(model, path, save_as_external_data=True, location=weights.name)
 
-    def _quantise(self, value: str) -> tuple[str, str]:
-        """Convert a value to uint8, once, and return it with each token's scale."""
+    def _quantise(self, value: str) -> tuple[str, str | None]:
+        """Convert a value to uint8, once, and return it with each token's scale, unless that is fixed."""
         if value not in self._as_bytes:
             peak = self.op("ReduceMax", self.op("Abs", value), self.integers([-1]), keepdims=0)
             step = self.op("Mul", self.op("Max", peak, self.constant(_EPSILON)), self.constant(1 / 127))
@@ -237,7 +253,7 @@ def _rest_of_layer(graph: Graph, hidden: str, attended: str, layer: str, epsilon
 
 
 def _deberta(graph: Graph, config: Config, max_tokens: int) -> str:
-    """Add a DeBERTa encoder to the graph, and return the name of its output.
+    """Add a DeBERTa encoder to the graph, and return the name of its output for each first token.
 
     It has no absolute positions. Instead, attention adds two scores for the distance between two tokens.
     """
@@ -249,8 +265,8 @@ def _deberta(graph: Graph, config: Config, max_tokens: int) -> str:
 
     # Only the distances that this batch has are looked at, and `columns` finds each pair's among them.
     positions, length = graph.positions(), graph.length()
-    span = graph.op("Range", graph.op("Sub", graph.integers(1), length), length, graph.integers(1))
-    table_rows = graph.op("Add", span, graph.integers(max_tokens - 1))
+    first_column = graph.op("Sub", graph.integers([max_tokens]), length)
+    span = first_column, graph.op("Add", graph.integers([max_tokens - 1]), length), graph.integers([2])
     offsets = graph.op("Sub", graph.op("Unsqueeze", positions, graph.integers([1])), positions)
     columns = graph.op("Add", offsets, graph.op("Sub", length, graph.integers(1)))
     columns = graph.op("Expand", columns, graph.per_text([heads, 1, 1]))
@@ -262,7 +278,7 @@ def _deberta(graph: Graph, config: Config, max_tokens: int) -> str:
         scores = graph.op(
             "MatMul",
             graph.op("Transpose", split, perm=[0, 2, 1, 3]),
-            graph.op("Gather", graph.constant(by_head), table_rows, axis=2),
+            graph.op("Slice", graph.constant(by_head), *span),
         )
         return graph.op("GatherElements", scores, columns, axis=3)
 
@@ -274,6 +290,9 @@ def _deberta(graph: Graph, config: Config, max_tokens: int) -> str:
         query, key, value = (graph.by_text(graph.linear(hidden, name), width) for name in names)
         key_scores = graph.op("Transpose", scores_by_distance(key, names[0], -1), perm=[0, 1, 3, 2])
         bias = graph.op("Sum", scores_by_distance(query, names[1], 1), key_scores, padding)
+        if number == config["num_hidden_layers"] - 1:
+            hidden, bias = graph.first_tokens(hidden, width), graph.first_row(bias)
+            query = graph.op("Gather", query, graph.integers([0]), axis=1)
         attended = graph.by_token(graph.attention(query, key, value, bias, heads, scale=scale), width)
         hidden = _rest_of_layer(graph, hidden, attended, layer, epsilon)
     return hidden
@@ -286,32 +305,49 @@ def _modernbert(graph: Graph, config: Config, max_tokens: int, first_only: bool)
 
     def rotation(theta: float) -> list[str]:
         angles = np.outer(np.arange(max_tokens), theta ** -(np.arange(0, head_size, 2) / head_size))
+        angles = np.tile(angles, heads)
         return [graph.integers([0]), graph.constant(np.cos(angles)), graph.constant(np.sin(angles))]
+
+    def norm(value: str, layer: str) -> str:
+        return graph.rotated_norm(value, width, epsilon) if graph.shortcuts else graph.norm(value, layer, epsilon)
 
     global_attention = graph.attention_bias(max_tokens), rotation(config["global_rope_theta"])
     local_attention = (
         graph.attention_bias(config["local_attention"] // 2),
         rotation(config["local_rope_theta"]),
     )
-    hidden = graph.by_token(graph.lookup("embeddings.tok_embeddings", "input_ids"), width)
-    hidden = graph.norm(hidden, "embeddings.norm", epsilon)
+    embedded = graph.by_token(graph.lookup("embeddings.tok_embeddings", "input_ids"), width)
+    if graph.shortcuts:  # The table is normed already, and its first channel has each token's mean.
+        hidden = graph.op("Mul", embedded, graph.constant(np.arange(width) > 0))
+    else:
+        hidden = embedded = graph.norm(embedded, "embeddings.norm", epsilon)
     for number in range(config["num_hidden_layers"]):
         layer = f"layers.{number}"
         bias, rotary = local_attention if number % config["global_attn_every_n_layers"] else global_attention
-        query_tokens = all_tokens = graph.norm(hidden, f"{layer}.attn_norm", epsilon) if number else hidden
+        query_tokens = all_tokens = norm(hidden, f"{layer}.attn_norm") if number else embedded
         if first_only and number == config["num_hidden_layers"] - 1:
             hidden, query_tokens = graph.first_tokens(hidden, width), graph.first_tokens(all_tokens, width)
             bias = graph.first_row(bias)
+        _interleave_halves(graph, f"{layer}.attn.Wqkv", heads)
         query, key, value = (
             graph.by_text(graph.linear(tokens, f"{layer}.attn.Wqkv", part, 3), width)
             for part, tokens in enumerate((query_tokens, all_tokens, all_tokens))
         )
-        query, key = (graph.op("RotaryEmbedding", part, *rotary, domain=RUNTIME_OPS) for part in (query, key))
+        query, key = (graph.op("RotaryEmbedding", part, *rotary, interleaved=1, domain=RUNTIME_OPS) for part in (query, key))
         attended = graph.by_token(graph.attention(query, key, value, bias, heads), width)
         hidden = graph.op("Add", hidden, graph.linear(attended, f"{layer}.attn.Wo"))
-        normed = graph.norm(hidden, f"{layer}.mlp_norm", epsilon)
-        hidden = graph.op("Add", hidden, _gated(graph, normed, f"{layer}.mlp"))
+        hidden = graph.op("Add", hidden, _gated(graph, norm(hidden, f"{layer}.mlp_norm"), f"{layer}.mlp"))
+    if graph.shortcuts:
+        hidden = graph.op("MatMul", hidden, graph.constant(graph.weights[ROTATION]))
     return graph.norm(hidden, "final_norm", epsilon)
+
+
+def _interleave_halves(graph: Graph, layer: str, heads: int) -> None:
+    """Put side by side the channels of queries and keys that turn together, so all heads turn in one pass."""
+    channels = np.arange(len(graph.weights[f"{layer}.weight"])).reshape(3, heads, 2, -1)
+    order = np.concatenate([channels[:2].swapaxes(2, 3).ravel(), channels[2].ravel()])
+    for name in graph.weights.keys() & {f"{layer}.weight", f"{layer}.bias"}:
+        graph.weights[name] = graph.weights[name][order]
 
 
 def _gated(graph: Graph, value: str, block: str) -> str:
@@ -357,5 +393,5 @@ def build_cross_encoder(graph: Graph, config: Config, max_tokens: int, target: P
 
 def build_pair_classifier(graph: Graph, config: Config, max_tokens: int, target: Path) -> None:
     """Write a DeBERTa that gives a logit for each class of a pair of texts."""
-    first_token = graph.first_tokens(_deberta(graph, config, max_tokens), config["hidden_size"])
+    first_token = _deberta(graph, config, max_tokens)
     graph.save(graph.linear(graph.gelu(graph.linear(first_token, "pooler.dense")), "classifier"), target)

@@ -74,11 +74,13 @@ def _attention(
     return attended.swapaxes(1, 2).reshape(query.shape)
 
 
-def _rotary_embedding(value: Array, _first_position: Array, cos: Array, sin: Array) -> Array:
+def _rotary_embedding(value: Array, _first_position: Array, cos: Array, sin: Array, interleaved: int = 0) -> Array:
     batch, length, _ = value.shape
-    front, back = np.split(value.reshape(batch, length, -1, 2 * cos.shape[1]), 2, axis=-1)
+    # The two channels that turn together are neighbours, or else half a head apart.
+    axis, shape = (-1, (cos.shape[1], 2)) if interleaved else (-2, (2, cos.shape[1]))
+    front, back = np.moveaxis(value.reshape(batch, length, -1, *shape), axis, 0)
     cos, sin = cos[:length, None], sin[:length, None]
-    rotated: Array = np.concatenate([front * cos - back * sin, back * cos + front * sin], axis=-1)
+    rotated: Array = np.stack([front * cos - back * sin, back * cos + front * sin], axis)
     return rotated.reshape(value.shape)
 
 
@@ -94,13 +96,17 @@ def _gelu(value: Array) -> Array:
 
 
 def _layer_norm(value: Array, scale: Array, bias: Array | float = 0, *, epsilon: float) -> Array:
-    centred = value - value.mean(-1, keepdims=True)
-    normed: Array = centred / np.sqrt((centred * centred).mean(-1, keepdims=True) + epsilon) * scale + bias
+    normed: Array = _rms_norm(value - value.mean(-1, keepdims=True), scale, epsilon) + bias
     return normed
 
 
-def _quantise(value: Array, step: Array, zero: Array, axis: int) -> Array:
-    rounded: Array = np.clip(np.rint(value / step[:, None]) + zero[:, None], 0, 255)
+def _rms_norm(value: Array, scale: Array, epsilon: float) -> Array:
+    normed: Array = value / np.sqrt((value * value).mean(-1, keepdims=True) + epsilon) * scale
+    return normed
+
+
+def _quantise(value: Array, step: Array, zero: Array, axis: int = 0) -> Array:
+    rounded: Array = np.clip(np.rint(value / step[..., None]) + zero[..., None], 0, 255)
     return rounded.astype(np.uint8)
 
 
@@ -129,11 +135,14 @@ _OPERATORS: dict[str, Callable[..., Array]] = {
     "Max": np.maximum,
     "Mul": np.multiply,
     "QuantizeLinear": _quantise,
+    "QuickGelu": lambda value, alpha: value * (0.5 + 0.5 * np.tanh(0.5 * alpha * value)),
+    "RMSNormalization": _rms_norm,
     "Range": np.arange,
     "ReduceMax": lambda value, axes, keepdims: value.max(tuple(axes), keepdims=bool(keepdims)),
     "Reshape": np.reshape,
     "RotaryEmbedding": _rotary_embedding,
     "Shape": lambda value, end=None: np.array(value.shape[:end]),
+    "Slice": lambda value, starts, ends, axes: np.take(value, range(starts[0], ends[0]), axes[0]),
     "Sub": np.subtract,
     "Sum": lambda first, *rest: sum(rest, first),
     "Tanh": np.tanh,

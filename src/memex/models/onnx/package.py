@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memex.domain.errors import ModelUnavailableError
-from memex.models.catalog import JUDGE_ADAPTER
+from memex.models.catalog import JUDGE_ADAPTER, ModelSpec
 from memex.models.extras import is_installed
 from memex.models.onnx import graph as onnx_graph
+from memex.models.onnx import shortcuts
 from memex.models.onnx.graph import Graph, read_weights
 from memex.models.onnx.numpy_session import needs_onnx_runtime
 from memex.models.onnx.runtime import MAX_TEXT_TOKENS
@@ -25,7 +26,7 @@ _PUBLISHED_GRAPH = "onnx/model.onnx"
 _MAX_TOKENS = 512
 
 
-def make_package(name: str, source: Path, fetch: Fetch, target: Path, quantised: bool = True) -> None:
+def make_package(spec: ModelSpec, source: Path, fetch: Fetch, target: Path, quantised: bool = True) -> None:
     """Write model.onnx, tokenizer.json and encoder.json. `fetch` brings a missing file into `source`."""
 
     def read_json(file: str) -> Any:
@@ -35,7 +36,7 @@ def make_package(name: str, source: Path, fetch: Fetch, target: Path, quantised:
         fetch(file)
         return (source / file).exists()
 
-    config = read_json("config.json")
+    name, config = spec.name, read_json("config.json")
     if not config or not (source / "tokenizer.json").exists():
         raise ModelUnavailableError(f"{name} is not a usable model: it needs config.json and tokenizer.json")
     pooling = _pooling(read_json("1_Pooling/config.json"))
@@ -49,7 +50,10 @@ def make_package(name: str, source: Path, fetch: Fetch, target: Path, quantised:
         _MAX_TOKENS,
     )
     if onnx_graph.can_build(config) and try_fetch(_WEIGHTS):
-        graph = Graph(_weights_of(source), quantised)
+        if quantised and spec.takes_shortcuts:
+            graph = Graph(shortcuts.rewrite(_weights_of(source), config), shortcuts=True)
+        else:
+            graph = Graph(_weights_of(source), quantised)
         onnx_graph.build_encoder(graph, config, max_tokens, pooling == "cls", target / "model.onnx")
     elif try_fetch(_PUBLISHED_GRAPH):
         if not is_installed("onnxruntime"):
