@@ -31,7 +31,7 @@ from memex.search.request import make_scope
 from memex.storage import properties, scopes
 from memex.storage.curation.reviews import Proposal
 from memex.storage.operations import health
-from memex.storage.records import lookup, sources
+from memex.storage.records import lookup, passages, sources
 
 if TYPE_CHECKING:
     from memex.models.onnx.runtime import PairClassifier
@@ -137,8 +137,8 @@ class Review:
         context = self._context
         with context.db.write() as tx:
             both = lookup.owner_at(tx, uri), lookup.owner_at(tx, later)
-            job_ids = inbox.reopen(tx, *both, context.actor(trust))
-        return self._after_jobs(Submitted(item_id=lookup.address_of(both[0]), action="revised"), job_ids)
+            inbox.reopen(tx, *both, context.actor(trust))
+        return Submitted(item_id=lookup.address_of(both[0]), action="revised")
 
     def _after_jobs(self, done: Submitted, job_ids: Sequence[str]) -> Submitted:
         """Run the jobs that a decision has queued, and add their warning to its result."""
@@ -248,11 +248,19 @@ class Review:
         )
         return replace(done, warnings=[*done.warnings, warning]) if warning else done
 
-    def lint(self, *, folder: str | None = None) -> list[Problem]:
-        """Return contradictions, stale and missing pages, orphan entities and expired facts in `folder`."""
+    def lint(self, *, folder: str | None = None, latest: int | None = None) -> list[Problem]:
+        """Return contradictions, stale and missing pages, orphan entities and expired facts in `folder`.
+
+        With `latest`, missing pages and orphans are sought only in so many of the newest passages.
+        """
         scope, _ = freshness.fresh_scope(self._context, {"folder": folder})
         with self._context.db.read() as tx:
-            problems = lint.find_problems(tx, scope)
+            after = (
+                0
+                if latest is None
+                else passages.key_before(tx, limits.check_count("latest", latest, 1, 2**31))
+            )
+            problems = lint.find_problems(tx, scope, after)
         return [
             Problem(kind="contradiction", uris=[flagged.uri], text=f"{flagged.path}: {flagged.text}")
             for flagged in self._flagged(folder)

@@ -18,9 +18,18 @@ from memex.domain import names, times
 from memex.domain.errors import MemexError, StorageError, one_line
 from memex.domain.names import Actor
 from memex.domain.records import Progress
-from memex.domain.reports import AgentUsage, Backlog, Check, Failure, KnowledgeBaseInfo, Status, SyncStatus
+from memex.domain.reports import (
+    AgentUsage,
+    Backlog,
+    Check,
+    Failure,
+    KnowledgeBaseInfo,
+    Stats,
+    Status,
+    SyncStatus,
+)
 from memex.domain.scope import Scope
-from memex.graph import extraction
+from memex.graph import clustering, extraction
 from memex.graph.derivation import rederive
 from memex.hooks import spool
 from memex.hooks.spool import Spool
@@ -96,7 +105,6 @@ def status(context: Context) -> Status:
                 for project, view in views.items()
                 for problem in view.problems
             ],
-            sync=_sync_status(context, tx),
             **vars(backlog(context, tx)),
         )
 
@@ -110,16 +118,23 @@ def _sync_status(context: Context, tx: Transaction) -> SyncStatus | None:
     return sync.status(context)
 
 
-def backlog(resources: Resources, tx: Transaction) -> Backlog:
+def stats(resources: Resources) -> Stats:
+    """Return the counts, after bringing the communities up to date."""
+    clustering.update_communities(resources.db)
+    with resources.db.read() as tx:
+        return health.stats(tx, resources.kb_id, resources.db.size_in_bytes())
+
+
+def backlog(context: Context, tx: Transaction) -> Backlog:
     """Return what is pending, with a hint on the most pressing thing to do."""
     model, queue, stuck = vectors.models(tx).current, jobs.count_by_status(tx), jobs.count_stuck(tx)
-    state = resources.models.state(model)
+    state = context.models.state(model)
     # The user's agent and hooks work for the whole knowledge base.
-    agent = None if tx.scope else _agent_usage(resources, tx)
-    hook_failure = None if tx.scope else _hook_failure(resources.kb_id)
+    agent = None if tx.scope else _agent_usage(context, tx)
+    hook_failure = None if tx.scope else _hook_failure(context.kb_id)
     hint: str | None
-    if resources.db.is_known_damaged():
-        hint = str(database.damaged_error(resources.db.file))
+    if context.db.is_known_damaged():
+        hint = str(database.damaged_error(context.db.file))
     elif stuck:
         hint = "a job is stuck, since its process died or stalled; to finish it, run: memex jobs run"
     elif state == "disabled":
@@ -143,8 +158,9 @@ def backlog(resources: Resources, tx: Transaction) -> Backlog:
             key=lambda failure: failure.at,
             default=None,
         ),
-        spooled=0 if tx.scope else len(Spool(freshness.hooks_folder(resources)).captured()),
+        spooled=0 if tx.scope else len(Spool(freshness.hooks_folder(context)).captured()),
         agent_llm=agent,
+        sync=_sync_status(context, tx),
         hint=hint,
     )
 
