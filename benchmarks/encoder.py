@@ -12,14 +12,14 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from benchmarks import harness
-from benchmarks.processes import medians, seconds
+from benchmarks.processes import medians, processor_seconds
 from benchmarks.sets import read_lines
 from memex.domain import settings
 from memex.models import catalog
 from memex.models.cache import ModelCache
 from memex.models.onnx import runtime
 
-_ROWS, _TURNS, _ROUNDS = 256, 150, 3
+_ROWS, _TURNS, _ROUNDS = 256, 150, 7
 
 
 def _products(model: Path) -> onnx.ModelProto:
@@ -53,8 +53,8 @@ def _rates(name: str, texts: list[str]) -> tuple[float, float]:
     taken = medians(
         _ROUNDS,
         {
-            "encoder": lambda _: seconds(encoder.embed_passages, texts),
-            "bare": lambda _: sum(seconds(bare.run, None, feed) for _ in batches),
+            "encoder": lambda _: processor_seconds(encoder.embed_passages, texts),
+            "bare": lambda _: sum(processor_seconds(bare.run, None, feed) for _ in batches),
         },
     )
     return tokens / taken["encoder"], len(batches) * _ROWS / taken["bare"]

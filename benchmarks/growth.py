@@ -34,7 +34,11 @@ def _transcript(data: Conversations, scratch: Path, tenths: int, events: int) ->
 
     Both sizes thus read the same text, in which some parts have far more to embed than others.
     """
-    told = [event | {"sessionId": "one"} for event in islice(chain(*data.events.values()), 10 * events)]
+    told, last = [], None
+    for event in islice(chain(*data.events.values()), 10 * events):
+        # A second beginning would be read as a rewind of all that came before.
+        told.append(event | {"sessionId": "one", "parentUuid": event.get("parentUuid") or last})
+        last = event.get("uuid", last)
     files = []
     for start in range(0, len(told), tenths * events):
         files.append(scratch / f"{tenths}-{start}.jsonl")
@@ -45,7 +49,9 @@ def _transcript(data: Conversations, scratch: Path, tenths: int, events: int) ->
 
 def _statements(wording: str, step: int, size: int) -> list[Work]:
     chance = random.Random(size)
-    names = ("".join(chance.choice("bdklmnprstv") + chance.choice("aeiou") for _ in range(4)) for _ in count())
+    names = (
+        "".join(chance.choice("bdklmnprstv") + chance.choice("aeiou") for _ in range(4)) for _ in count()
+    )
     records = [
         {"text": wording.format(name.title()), "at": (_FIRST_DAY + timedelta(hours=hour + 0.5)).isoformat()}
         for hour, name in enumerate(islice(names, size))

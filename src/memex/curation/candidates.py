@@ -88,6 +88,9 @@ class Finder:
         self._scoping = ScopedRanker(tx)
         self._typed = cache(typed_part)
         self._statements, self._terms = cache(statements_in), cache(self._weighted_terms)
+        self._folded, self._relation = cache(fold), cache(_plain_relation)
+        self._weight = cache(lambda text: sum(self._terms(text).values()))
+        self._rarest = self._lexicon.weight_at(1)
         self._revisions = cache(partial(sources.revisions, tx))
 
     def pairs(self, new: Entry, said_at: int | None, also: Collection[int]) -> list[Pair]:
@@ -100,25 +103,23 @@ class Finder:
         budget = FOR_A_TURN if new.kind == "message" else FOR_A_MEMORY
         where = _comparable_with(new, self._now)
         cosines = self._neighbours(new, where, before=new.key if said_at is None else None)
-        others = passages.entries(self._tx, {*cosines, *also} - {new.key}, verdicts.JUDGED)
+        others = self._scoping.entries(cosines.keys() - {new.key, *also})
         required = [
             pair
-            for other in others
-            if other.key in also
+            for other in passages.entries(self._tx, {*also} - {new.key}, verdicts.JUDGED)
             for _, pair in self._best_statements(new, other, said_at)
         ]
         ranked = [
             (self._closeness(cosines[other.key], overlap), pair)
             for other in others
-            if other.key not in also
             for overlap, pair in self._best_statements(new, other, said_at)
         ]
         ranked.sort(key=lambda found: (found[0], found[1].earlier.key), reverse=True)
         closest = [closeness for closeness, _ in ranked]
         weighed = (
-            pair._replace(odds=_odds(closeness, closest) * _odds_by_form(pair))
+            pair._replace(odds=odds * self._odds_by_form(pair))
             for closeness, pair in ranked[: budget.pairs]
-            if closeness >= budget.min_closeness
+            if closeness >= budget.min_closeness and (odds := _odds(closeness, closest)) >= MIN_ODDS
         )
         return required + [pair for pair in weighed if pair.odds >= MIN_ODDS]
 
@@ -199,7 +200,7 @@ class Finder:
             (self._overlap(statement, told), statement, told)
             for statement in ours
             for told in theirs
-            if fold(statement) != fold(told)
+            if self._folded(statement) != self._folded(told)
         ]
         scored.sort(key=lambda found: -found[0])
         for overlap, statement, told in scored[: 2 if is_short else 1]:
@@ -208,10 +209,22 @@ class Finder:
     def _overlap(self, one: str, other: str) -> float:
         """Return what two statements' common words are worth, each weighed by its rarity."""
         ours, theirs = self._terms(one), self._terms(other)
-        if not (shared := [weight for term, weight in ours.items() if term in theirs]):
+        if ours.keys().isdisjoint(theirs):
             return 0.0
-        share: float = sum(shared) / (sum(ours.values()) * sum(theirs.values())) ** 0.5
-        return WEIGHT_OF_WORDS * share + WEIGHT_OF_RAREST * (max(shared) / self._lexicon.weight_at(1)) ** 2
+        shared = [weight for term, weight in ours.items() if term in theirs]
+        share: float = sum(shared) / (self._weight(one) * self._weight(other)) ** 0.5
+        return WEIGHT_OF_WORDS * share + WEIGHT_OF_RAREST * (max(shared) / self._rarest) ** 2
+
+    def _odds_by_form(self, pair: Pair) -> float:
+        """Return how far to scale the judge's odds for the kinds of sentence in a pair."""
+        if _is_of_an_order(pair):
+            return ODDS_OF_AN_ORDER
+        statement, later_statement = pair.texts
+        later = self._relation(later_statement, pair.at)
+        if not (later and (earlier := self._relation(statement, pair.at))):
+            return 1
+        sorts = {lexicon.SORT_OF_TOOL.get(said.object.name.lower()) for said in (earlier, later)} - {None}
+        return ODDS_OF_ANOTHER_RELATION if earlier.predicate != later.predicate or len(sorts) > 1 else 1
 
     def _weighted_terms(self, text: str) -> dict[str, float]:
         return self._lexicon.weights([word.term for word in meaningful_words(text)])
@@ -222,17 +235,6 @@ def _odds(closeness: float, closest: Sequence[float]) -> float:
     crowd = min(closest[CROWD_RANK], MAX_CROWD) if len(closest) > CROWD_RANK else 0
     in_crowd, behind = crowd + STANDS_OUT - closeness, min(closest[0], MAX_NEAREST) - closeness
     return math.exp(-DOUBT_IN_CROWD * max(in_crowd, 0) - DOUBT_BEHIND * max(behind, 0))
-
-
-def _odds_by_form(pair: Pair) -> float:
-    """Return how far to scale the judge's odds for the kinds of sentence in a pair."""
-    if _is_of_an_order(pair):
-        return ODDS_OF_AN_ORDER
-    earlier, later = (_plain_relation(statement, pair.at) for statement in pair.texts)
-    if not (earlier and later):
-        return 1
-    sorts = {lexicon.SORT_OF_TOOL.get(said.object.name.lower()) for said in (earlier, later)} - {None}
-    return ODDS_OF_ANOTHER_RELATION if earlier.predicate != later.predicate or len(sorts) > 1 else 1
 
 
 def _plain_relation(statement: str, at: int) -> Assertion | None:

@@ -62,8 +62,7 @@ def judge(
     ]
     if outcomes:
         with db.write() as tx:
-            for pair, verdict, outcome in outcomes:
-                _store(tx, pair, verdict, outcome)
+            _store_all(tx, outcomes)
     return {"compared": len(pairs), "verdicts": len(outcomes)}
 
 
@@ -114,8 +113,24 @@ def _outcome(pair: Pair, verdict: Verdict, is_by_graph: bool) -> str | None:
     return verdicts.UNCLEAR if verdict.replaces >= MIN_UNCLEAR and sameness >= MIN_SAME_WORDING else None
 
 
+def _store_all(tx: Transaction, outcomes: Sequence[tuple[Pair, Verdict, str]]) -> None:
+    """Store verdicts, and let the graph follow them.
+
+    Those that overrule its rules go first and together, so that a subject's history is replayed once for all.
+    """
+    for overrules in (True, False):
+        batch = [found for found in outcomes if (found[2] in verdicts.OVERRULING) == overrules]
+        for pair, verdict, outcome in batch:
+            _store(tx, pair, verdict, outcome)
+        if batch:
+            edits.follow_verdicts(tx, {pair.later.key for pair, _, _ in batch})
+        if batch and overrules:
+            keys = {entry.key for pair, _, _ in batch for entry in (pair.earlier, pair.later)}
+            rederive(tx, claims.of_passages(tx, keys))
+
+
 def _store(tx: Transaction, pair: Pair, verdict: Verdict, outcome: str) -> None:
-    """Store a verdict and let the graph follow it. Either side may have been forgotten or moved meanwhile."""
+    """Store a verdict, and end what it replaces. Either side may have been forgotten or moved meanwhile."""
     both = {entry.key: entry for entry in passages.entries(tx, [pair.earlier.key, pair.later.key])}
     earlier, later = both.get(pair.earlier.key), both.get(pair.later.key)
     if not (earlier and later and may_end(later.folder, earlier.folder)):
@@ -130,9 +145,6 @@ def _store(tx: Transaction, pair: Pair, verdict: Verdict, outcome: str) -> None:
     row |= {"at": pair.at, "until": until, "outcome": outcome, "confidence": round(confidence, 3)}
     row |= {"statement": pair.statement, "later_statement": pair.later_statement}
     verdicts.add(tx, [row | {"whole": pair.is_whole and not _keeps_a_relation(tx, earlier.key)}])
-    edits.follow_verdicts(tx, [later.key])
-    if outcome in verdicts.OVERRULING:
-        rederive(tx, claims.of_passages(tx, list(both)), whole_slots=True)
 
 
 def _keeps_a_relation(tx: Transaction, key: int) -> bool:

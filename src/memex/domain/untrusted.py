@@ -28,8 +28,10 @@ def objects_in(value: Any) -> list[Object]:
 
 def text_in(holder: Object, *names: str) -> str:
     """Return the first of the named fields that holds text, made `storable`, or else an empty string."""
-    found = next((value for name in names if isinstance(value := holder.get(name), str) and value), "")
-    return storable(found)
+    for name in names:
+        if isinstance(value := holder.get(name), str) and value:
+            return storable(value)
+    return ""
 
 
 def storable(text: str) -> str:

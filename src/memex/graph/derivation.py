@@ -67,12 +67,17 @@ def _claims_to_replay(tx: Transaction, touched: Sequence[ClaimRow]) -> tuple[lis
     What had ended before the first touched claim cannot change, so a long history is not read again.
     """
     holder, slot, since = touched[0].holder_id, touched[0].slot, min(claim.turn for claim in touched)
+    values = {claim.value_id for claim in touched}
+    if all(claim.mode == "deny" for claim in touched):
+        on_values = claims.on_values(tx, holder, slot, values, (), claims.needed_for_replay_from(since))
+        if all(claim.mode == "deny" for claim in on_values):  # What they deny had ended for good.
+            return [], since
     excludes_others = any(claim.mode not in ("add", "deny") for claim in touched)
     if excludes_others or claims.any_excludes_others(tx, holder, slot):
         fetch = partial(claims.whole_slot, tx, holder, slot)
     else:
-        values, families = {claim.value_id for claim in touched}, {claim.family for claim in touched}
-        fetch = partial(claims.on_values, tx, holder, slot, values, families - {""})
+        families = {claim.family for claim in touched} - {""}
+        fetch = partial(claims.on_values, tx, holder, slot, values, families)
     group = fetch(claims.needed_for_replay_from(since))
     if earlier := [claim for claim in group if claim.turn < since]:
         trust, turns = (
@@ -99,9 +104,13 @@ def spared(tx: Transaction, group: Sequence[ClaimRow]) -> dict[str, list[str]]:
     found = defaultdict(list, claims.undone_endings(tx, [claim.id for claim in group]))
     for claim_id, overruled in claims.overruled_endings(tx, group).items():
         found[claim_id] += overruled
-    denied = reviews.both_hold(tx, {claim.owner_id for claim in group if claim.owner_id})
-    for claim in group if denied else ():
-        found[claim.id] += [other.id for other in group if (claim.owner_id, other.owner_id) in denied]
+    ids_by_owner = defaultdict(list)
+    for claim in group:
+        if claim.owner_id:
+            ids_by_owner[claim.owner_id].append(claim.id)
+    for later, earlier in reviews.both_hold(tx, list(ids_by_owner)):
+        for claim_id in ids_by_owner[later]:
+            found[claim_id] += ids_by_owner[earlier]
     return found
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from memex.domain import limits, times
@@ -77,8 +78,13 @@ class Draft:
             return placed
         cleaned = {name: redact_json(getattr(self, name)) for name in ("text", "tags", "metadata", *_LABELS)}
         for name in ("uri", "thread", "branch"):  # Identities, which may hold random ids.
-            cleaned[name] = getattr(self, name) and redact(getattr(self, name), guess=False)
+            cleaned[name] = getattr(self, name) and _redact_identity(getattr(self, name))
         return replace(placed, **cleaned)
+
+
+@lru_cache(maxsize=256)  # The turns of a conversation share their folder, thread and branch.
+def _redact_identity(name: str) -> str:
+    return redact(name, guess=False)
 
 
 def folder_for(actor: Actor, scope: str | None, folder: str) -> str:
@@ -87,7 +93,7 @@ def folder_for(actor: Actor, scope: str | None, folder: str) -> str:
     if actor.trust > AGENT:
         return folder
     kept = len(scope or "")
-    return folder[:kept] + redact(folder[kept:], guess=False)
+    return folder[:kept] + _redact_identity(folder[kept:])
 
 
 def identity_of(folder: str, *parts: str | int | None) -> str:

@@ -33,7 +33,7 @@ class Match(NamedTuple):
     terms: Sequence[str] = ()
 
 
-@dataclass
+@dataclass(slots=True)
 class Candidate:
     """A passage on its way through a search, with all that contributes to its score."""
 

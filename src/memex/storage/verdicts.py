@@ -116,8 +116,9 @@ def changes_by(tx: Transaction, later_keys: Collection[int], moment: int) -> Cha
 
 def unclear(tx: Transaction, keys: Collection[int], moment: int) -> list[tuple[int, int]]:
     """Return the earlier and the later key of the unclear pairs among these passages."""
+    # Without `+ 0`, the index is probed for every two of the keys.
     return tx.tuples(
-        "SELECT v.key, v.later_key FROM verdicts v WHERE v.key IN :keys AND v.later_key IN :keys"
+        "SELECT v.key, v.later_key FROM verdicts v WHERE v.key IN :keys AND v.later_key + 0 IN :keys"
         f" AND v.outcome = '{UNCLEAR}' AND v.challenges = 0 AND {_IN_FORCE}",
         keys=keys,
         now=moment,
@@ -312,12 +313,13 @@ def follow_owners(tx: Transaction, keys: Collection[int]) -> None:
         graph=GRAPH,
     )
     trust = "(SELECT e.trust FROM entries e WHERE e.key = verdicts.{})"
-    tx.run(
-        f"UPDATE verdicts SET challenges = CASE WHEN {trust.format('later_key')} < {trust.format('key')}"
-        " THEN 1 ELSE 0 END WHERE judge = :model AND (key IN :keys OR later_key IN :keys)",
-        keys=keys,
-        model=MODEL,
-    )
+    for side in ("key", "later_key"):  # Joined by OR, they would have every verdict read.
+        tx.run(
+            f"UPDATE verdicts SET challenges = CASE WHEN {trust.format('later_key')} < {trust.format('key')}"
+            f" THEN 1 ELSE 0 END WHERE judge = :model AND {side} IN :keys",
+            keys=keys,
+            model=MODEL,
+        )
 
 
 def confirm(tx: Transaction, change: Change) -> None:

@@ -32,8 +32,6 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     `encoding` applies only to data that is not clearly Unicode, so one name serves a folder of old and new
     files. Raises `InvalidInputError` for binary data, and for text that would come out garbled.
     """
-    from bs4 import UnicodeDammit
-
     try:
         b"    ".decode(legacy := encoding or _WESTERN, "ignore")
     except LookupError:
@@ -42,8 +40,7 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
         return ""
     # Some encodings, such as ISO-2022-JP, use only the bytes of ASCII.
     expected = [encoding] if encoding and data.isascii() else [json.detect_encoding(data), legacy]
-    found = UnicodeDammit(data, user_encodings=[*expected, _ANY_BYTES])
-    text = found.unicode_markup or ""
+    text, found = _first_that_fits(data, expected)
     sample = text[:_SAMPLE_LENGTH]
     if len(re.findall(_CONTROLS, sample)) > max(2, len(sample) // 20):
         is_office = data.startswith((ZIP_SIGNATURE, COMPOUND_FILE_SIGNATURE))
@@ -52,11 +49,20 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InvalidInputError(f"{name}, line {line}: a NUL byte makes it binary, not text")
-    if found.original_encoding == _ANY_BYTES or (
-        not encoding and found.original_encoding == _WESTERN and _is_garbled(text)
-    ):
+    if found == _ANY_BYTES or (not encoding and found == _WESTERN and _is_garbled(text)):
         raise undecodable(name, encoding or "UTF-8 or Windows-1252")
     return normalise_line_ends(text.removeprefix("\ufeff").removesuffix(_END_OF_FILE))
+
+
+def _first_that_fits(data: bytes, encodings: list[str]) -> tuple[str, str | None]:
+    """Return the text and its encoding. The library is slow to import, so plain UTF-8 does without it."""
+    if encodings[0] == "utf-8":
+        with suppress(UnicodeDecodeError):
+            return data.decode(), "utf-8"
+    from bs4 import UnicodeDammit
+
+    found = UnicodeDammit(data, user_encodings=[*encodings, _ANY_BYTES])
+    return found.unicode_markup or "", found.original_encoding
 
 
 def _is_garbled(text: str) -> bool:

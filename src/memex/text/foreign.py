@@ -58,7 +58,7 @@ def shares(text: str) -> list[tuple[str, float]]:
     weighted = [
         (word.lower().replace("’", "'"), _NAME_WEIGHT if position and word[0].isupper() else 1.0)
         for position, word in enumerate(_PLAIN_WORD.re.findall(text))
-        if not re.search("[a-z][A-Z]", word) and not (word.isupper() and len(word) > 1)
+        if word.islower() or not (re.search("[a-z][A-Z]", word) or (word.isupper() and len(word) > 1))
     ]
     spread = math.sqrt(max(sum(weight for _, weight in weighted), 1))
     return [(word, weight / spread) for word, weight in weighted]

@@ -309,7 +309,11 @@ def _modernbert(graph: Graph, config: Config, max_tokens: int, first_only: bool)
         return [graph.integers([0]), graph.constant(np.cos(angles)), graph.constant(np.sin(angles))]
 
     def norm(value: str, layer: str) -> str:
-        return graph.rotated_norm(value, width, epsilon) if graph.shortcuts else graph.norm(value, layer, epsilon)
+        return (
+            graph.rotated_norm(value, width, epsilon)
+            if graph.shortcuts
+            else graph.norm(value, layer, epsilon)
+        )
 
     global_attention = graph.attention_bias(max_tokens), rotation(config["global_rope_theta"])
     local_attention = (
@@ -333,7 +337,10 @@ def _modernbert(graph: Graph, config: Config, max_tokens: int, first_only: bool)
             graph.by_text(graph.linear(tokens, f"{layer}.attn.Wqkv", part, 3), width)
             for part, tokens in enumerate((query_tokens, all_tokens, all_tokens))
         )
-        query, key = (graph.op("RotaryEmbedding", part, *rotary, interleaved=1, domain=RUNTIME_OPS) for part in (query, key))
+        query, key = (
+            graph.op("RotaryEmbedding", part, *rotary, interleaved=1, domain=RUNTIME_OPS)
+            for part in (query, key)
+        )
         attended = graph.by_token(graph.attention(query, key, value, bias, heads), width)
         hidden = graph.op("Add", hidden, graph.linear(attended, f"{layer}.attn.Wo"))
         hidden = graph.op("Add", hidden, _gated(graph, norm(hidden, f"{layer}.mlp_norm"), f"{layer}.mlp"))

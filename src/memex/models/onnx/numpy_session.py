@@ -74,7 +74,9 @@ def _attention(
     return attended.swapaxes(1, 2).reshape(query.shape)
 
 
-def _rotary_embedding(value: Array, _first_position: Array, cos: Array, sin: Array, interleaved: int = 0) -> Array:
+def _rotary_embedding(
+    value: Array, _first_position: Array, cos: Array, sin: Array, interleaved: int = 0
+) -> Array:
     batch, length, _ = value.shape
     # The two channels that turn together are neighbours, or else half a head apart.
     axis, shape = (-1, (cos.shape[1], 2)) if interleaved else (-2, (2, cos.shape[1]))

@@ -101,7 +101,7 @@ class KeywordChannel(_TermChannel):
                 matched = self._by_spelling(overlap, matched, entry.length)
             if not matched:
                 continue
-            scored.append((candidate, matched))
+            scored.append((candidate, matched, sum(matched.values())))
             if overlap:
                 has_every_word = len(matched) == len(self._words)
                 candidate.evidence[self.name] = max(
@@ -109,9 +109,8 @@ class KeywordChannel(_TermChannel):
                 )
             else:
                 candidate.evidence[self.name] = coverage(frozenset(matched)) / self._min_coverage
-        best = self._best = self._best or max((sum(matched.values()) for _, matched in scored), default=0)
-        for candidate, matched in scored:
-            score = sum(matched.values())
+        best = self._best = self._best or max((score for _, _, score in scored), default=0)
+        for candidate, matched, score in scored:
             candidate.matches[self.name] = Match(score, score / best, list(matched))
             candidate.by_term = {term: part / best for term, part in matched.items()}
 

@@ -7,7 +7,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from memex.domain import categories, times
@@ -129,13 +129,14 @@ class _Context:
         self._best_passage: dict[int, _Turn] = {}
         self._own_match: dict[int, tuple[float, float, tuple[int, int]]] = {}
         self._best_of_day: dict[tuple[int, int], float] = {}
+        day_number = cache(times.day_number)
         for candidate in candidates:
             entry = candidate.entry
             if place := entry.place:
                 self.turns.setdefault(place, []).append(candidate)
                 match, meaning = fusion.of_channels(candidate), candidate.strength("semantic")
                 # A thread may run for years, so its days are taken singly.
-                day = history.conversation_of(place), times.day_number(entry.at)
+                day = history.conversation_of(place), day_number(entry.at)
                 self._own_match[entry.key] = match, meaning, day
                 if place not in self._best_passage or match > self._best_passage[place].match:
                     self._best_passage[place] = _Turn(match, meaning, candidate.by_term, entry.text)
@@ -185,18 +186,17 @@ MAX_REPEATS = 4
 
 def prefer_memories(candidates: Sequence[Candidate]) -> None:
     """Lift a memory that someone chose to keep above the raw turns, if it matches nearly as well."""
+    if not (memories := [candidate for candidate in candidates if _is_memory(candidate.entry)]):
+        return
     best_turn = max((candidate.score for candidate in candidates if candidate.entry.place), default=0)
-    for candidate in candidates:
-        entry, score = candidate.entry, candidate.score
-        is_memory = entry.category in categories.STATEMENTS or (
-            entry.kind == "episode" and not entry.category
-        )
-        if (
-            is_memory
-            and evidence_level(candidate) >= 1
-            and score >= fitted_weights.CROWDING["memory"] * best_turn
-        ):
-            candidate.lifts["memory"] = max(best_turn + _MEMORY_MARGIN * score - score, 0)
+    for memory in memories:
+        score = memory.score
+        if evidence_level(memory) >= 1 and score >= fitted_weights.CROWDING["memory"] * best_turn:
+            memory.lifts["memory"] = max(best_turn + _MEMORY_MARGIN * score - score, 0)
+
+
+def _is_memory(entry: Entry) -> bool:
+    return entry.category in categories.STATEMENTS or (entry.kind == "episode" and not entry.category)
 
 
 def penalise_repeats(candidates: Sequence[Candidate]) -> None:

@@ -68,8 +68,9 @@ def prefer_current(tx: Transaction, query: Query, pool: Pool, moment: int, weigh
 
 def _prefer_later_of_equals(tx: Transaction, pool: Pool, moment: int) -> None:
     """Where the judge is unclear and no word of the query favours the earlier passage, lift the later."""
-    scores = {key: candidate.score for key, candidate in pool.by_key.items()}
-    for key, later_key in verdicts.unclear(tx, scores, moment):
+    unclear = verdicts.unclear(tx, pool.by_key, moment)
+    scores = {key: pool.by_key[key].score for pair in unclear for key in pair}
+    for key, later_key in unclear:
         old, new = pool.by_key[key], pool.by_key[later_key]
         if old.by_term.keys() <= new.by_term.keys() and scores[later_key] >= _ABOUT_AS_WELL * scores[key]:
             _lift(new, "later", above=scores[key])

@@ -4,6 +4,7 @@ A claim gives a holder (an entity) a value (another entity) in a slot, such as w
 are replayed in the order of their `turn`, which is a time, to derive the relations.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -202,8 +203,11 @@ def overruled_endings(tx: Transaction, among: Sequence[ClaimRow]) -> dict[str, l
         keys={claim.key for claim in guesses},
         overruling=verdicts.OVERRULING,
     )
+    ids_by_key = defaultdict(list)
+    for claim in among:
+        ids_by_key[claim.key].append(claim.id)
     return {
-        claim.id: [other.id for other in among if other.key in held[claim.key]]
+        claim.id: [claim_id for key in held[claim.key] for claim_id in ids_by_key[key]]
         for claim in guesses
         if claim.key in held
     }

@@ -378,7 +378,8 @@ class ScopedRanker:
                 return best
             likely_width = 3 * width * depth // (2 * len(best) + 1)
             max_width = max(_MAX_CHECKED, 2 * depth) * (1 if where.shortlists else _MAX_GROWTH**2)
-            if known.among is None and (likely_width if where.shortlists else width) > max_width:
+            is_too_wide = (likely_width if where.shortlists else width) > max_width
+            if known.among is None and (is_too_wide or self._has_refused_most(known)):
                 listed = shortlist(self._tx, where)
                 known.among = owners(self._tx, where).keys() if listed is None else listed
             else:
@@ -388,6 +389,11 @@ class ScopedRanker:
         """Return these passages, in the order of their keys."""
         self._read |= {entry.key: entry for entry in entries(self._tx, keys - self._read.keys())}
         return [self._read[key] for key in sorted(keys) if key in self._read]
+
+    def _has_refused_most(self, known: _Matches) -> bool:
+        """True if most passages have failed the condition, so that listing the rest costs little more."""
+        refused = len(known.checked) - len(known.owners)
+        return refused > _MAX_READ and 2 * refused > totals(self._tx)[0]
 
     def _owners(self, where: Condition, keys: Sequence[int]) -> dict[int, str]:
         if len(keys) > _MAX_READ or where != self._prefetched:
