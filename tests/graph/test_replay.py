@@ -1,6 +1,7 @@
 """A replay that resumes in the middle of a slot's history gives what one from its start would."""
 
 import random
+import zlib
 from contextlib import suppress
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import memex
 from memex.graph import timeline
 from memex.graph.derivation import rederive
+from memex.models.cache import ModelCache
 from memex.storage.graph import claims
 from tests.helpers import holding
 
@@ -69,6 +71,47 @@ def test_a_new_value_does_not_replay_those_that_ended_long_ago(plain_kb, monkeyp
     )
     plain_kb.store("Billing now listens on port 9000")
     assert (len(replayed), holding(plain_kb)) == (2, {"Billing listens on port 9000"})
+
+
+class WhimsicalJudge:
+    """Finds a change sure, possible or ruled out, by the pair's checksum."""
+
+    def chances(self, pairs):
+        chosen = ((0.99, 0.6, 0.01)[zlib.crc32(repr(pair).encode()) % 3] for pair in pairs)
+        return [[replaces, 0, 1 - replaces, 0] for replaces in chosen]
+
+
+@pytest.fixture
+def judged_kb(kb, monkeypatch):
+    monkeypatch.setattr(ModelCache, "judge", lambda *_: WhimsicalJudge())
+    return kb
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_full_replay_finds_nothing_to_change_after_the_judge(judged_kb, seed):
+    chance = random.Random(seed)
+    for _ in range(3):
+        judged_kb.import_records(
+            {"text": text, "at": f"2026-01-{chance.randint(1, 20):02}"} for text in chance.sample(TEXTS, 10)
+        )
+        with judged_kb._context.db.write() as tx:
+            before = list(map(tx.rows, DERIVED))
+            rederive(tx, claims.with_id(tx, tx.column("SELECT id FROM claims")), whole_slots=True)
+            assert list(map(tx.rows, DERIVED)) == before
+    assert {"replaces", "may replace"} <= {verdict["outcome"] for verdict in before[-1]}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_history_is_not_replayed_for_each_verdict(judged_kb, monkeypatch, order):
+    replayed, replay = [], timeline.replay
+    monkeypatch.setattr(
+        timeline, "replay", lambda group, *rest: replayed.extend(group) or replay(group, *rest)
+    )
+    days = range(1, 31)[::order]
+    judged_kb.import_records(
+        {"text": f"Billing now listens on port {8000 + day}", "at": f"2026-01-{day:02}"} for day in days
+    )
+    assert len(days) < len(replayed) <= 5 * len(days)
 
 
 @pytest.mark.parametrize("order", [1, -1])
