@@ -159,6 +159,8 @@ bench-speed: $(INSTALLED) ## Commands, searches and the encoder
 	$(BENCH).speed "$(DATA)"
 	$(BENCH).servers "$(DATA)"
 	$(BENCH).encoder "$(DATA)"
+	$(BENCH).growth "$(DATA)"
+	$(if $(BASELINE),$(BENCH).throughput "$(DATA)" "$(BASELINE)")
 
 bench-web: $(INSTALLED) ## Each page of the web UI, at 1,000 records and at 100,000
 	$(BENCH).web "$(DATA)"

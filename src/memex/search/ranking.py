@@ -63,6 +63,8 @@ class Candidate:
     repeats: Entry | None = None
     # The addresses of the relations that it states.
     relations: Sequence[str] = ()
+    # The predicates of those that nothing has ended.
+    holding: Sequence[str] = ()
     # The verdict that changed it, and the last verdict in the chain that follows from that.
     change: Change | None = None
     last_word: Change | None = None

@@ -27,9 +27,10 @@ _EARLIER = frozenset(("befor", "previous", "earlier", "former"))
 def note_relations(tx: Transaction, pool: Pool) -> None:
     stated = defaultdict(list)
     for row in claims.endings(tx, pool.by_key):
-        stated[row["key"]].append(fact_address(row["relation_id"]))
-    for key, addresses in stated.items():
-        pool.by_key[key].relations = addresses
+        stated[row["key"]].append(row)
+    for key, rows in stated.items():
+        pool.by_key[key].relations = [fact_address(row["relation_id"]) for row in rows]
+        pool.by_key[key].holding = [row["predicate"] for row in rows if not row["ended_by"]]
 
 
 def prefer_current(tx: Transaction, query: Query, pool: Pool, moment: int, weight: float) -> None:
@@ -80,14 +81,18 @@ def _share_needed(old: Candidate, new: Candidate, change: Change) -> float:
     """Return the share of the score of `old` that `new` needs to go first: 0 if it answers in its place."""
     if old.entry.kind == "message" and old.entry.length > _SHORT_TURN_WORDS and not change.is_sure:
         return _ABOUT_AS_WELL  # A long turn says much besides what may have changed.
-    return 0 if change.whole or _outranks_only_by_what_changed(old, new, change) else _NEARLY_AS_WELL
+    if change.whole:
+        return 0
+    only_in_old = old.by_term.keys() - new.by_term.keys()
+    changed = only_in_old & _terms_of(wordings_of(change.predicate) if change.predicate else change.statement)
+    if 2 * len(changed) > len(only_in_old):  # It leads only by the words of what was changed.
+        return 0
+    asks_what_holds = not changed and any(only_in_old & _terms_of(wordings_of(name)) for name in old.holding)
+    return _ABOUT_AS_WELL if asks_what_holds else _NEARLY_AS_WELL
 
 
-def _outranks_only_by_what_changed(old: Candidate, new: Candidate, change: Change) -> bool:
-    """True if the query's words that only `old` holds lie mostly in the part of it that was changed."""
-    more = old.by_term.keys() - new.by_term.keys()
-    changed = wordings_of(change.predicate) if change.predicate else change.statement
-    return 2 * len(more & {word.term for word in words(changed)}) > len(more)
+def _terms_of(text: str) -> set[str]:
+    return {word.term for word in words(text)}
 
 
 def prefer_corrections(tx: Transaction, pool: Pool) -> None:
