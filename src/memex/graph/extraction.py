@@ -12,8 +12,9 @@ from itertools import repeat
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from memex.domain import times
+from memex.domain import categories, times
 from memex.domain.errors import ProviderError
+from memex.domain.hooks import is_agent
 from memex.domain.names import (
     AGENT,
     ENTITY_TYPES,
@@ -30,7 +31,7 @@ from memex.domain.untrusted import object_in, objects_in, text_in
 from memex.graph import edits, llm
 from memex.graph.derivation import follow_types, rederive
 from memex.graph.resolution import Resolver
-from memex.language import entity_names, parser, predicates, recognizers
+from memex.language import decisions, entity_names, parser, predicates, recognizers
 from memex.language.phrases import thing_named
 from memex.language.predicates import USER, Assertion, Findings, Thing
 from memex.models.chat import ChatModel
@@ -66,15 +67,25 @@ def links_in(title: str, passage: str) -> list[Assertion]:
 
 _REDACTED_NAME = re.compile(r"(?<![A-Z])REDACTED\b")
 _STATING_KINDS = ("episode", "fact", "feedback")
+_USER_ROLES, _PROGRAM_ROLES = (USER.name, "human"), ("system", "tool")
+
+
+def is_from_an_agents_work(passage: ExtractionInput) -> bool:
+    """True for a turn of a conversation with an agent, and for what hooks keep of its tool calls."""
+    if passage.kind != "message" or passage.category == categories.CHAT:
+        return passage.category in categories.TOOL_CALLS
+    return is_agent(passage.speaker) or (passage.speaker or "").lower() in (*_USER_ROLES, *_PROGRAM_ROLES)
 
 
 def by_rules(passage: ExtractionInput) -> Findings:
     """Return the names and assertions in a passage, without any model.
 
-    Every passage gives names. Memories, facts and feedback give relations too, messages give dated events,
-    and notes give their links.
+    Every passage gives names. Memories, facts and feedback give relations too, people's messages give dated
+    events, notes give their links, and a conversation with an agent gives its clean statements.
     """
     found, passage = Findings(), passage._replace(text=_clean_text(passage.text))
+    if is_from_an_agents_work(passage):
+        return _read_agents_work(passage)
     speaker = (
         Thing(passage.speaker[: entity_names.MAX_NAME_LENGTH], "person", stated=True)
         if passage.speaker
@@ -104,6 +115,53 @@ def by_rules(passage: ExtractionInput) -> Findings:
         passage.text, code=passage.kind == "code", known=_names_in(found)
     )
     return found
+
+
+def _read_agents_work(passage: ExtractionInput) -> Findings:
+    """Return the findings in a turn or a tool call. Its speaker is a role, which names nobody."""
+    from memex.language import agent_turns  # Its patterns are slow to compile.
+
+    lines = agent_turns.written_lines(passage.text, continued=passage.ordinal > 1)
+    found = Findings()
+    if passage.kind != "message":
+        found = recognizers.find_work_traces(passage.text, passage.folder)[0]
+    elif is_agent(passage.speaker):
+        if passage.category in (None, categories.ANSWER, categories.SUMMARY):
+            found.assertions += agent_turns.statements_in(lines, passage.section, by_user=False)
+    elif _is_typed(passage) and passage.ordinal == 1:  # The rest of a long prompt was pasted.
+        found.assertions = _typed_assertions(passage)
+    if passage.ordinal == 1 and GIVEN_GRAPH in (passage.metadata or ""):
+        _add_imported_graph(found, passage)
+    found.things += agent_turns.names_in(lines)
+    found.written = "\n".join(line.text for line in lines)
+    return found
+
+
+def _is_typed(passage: ExtractionInput) -> bool:
+    return (passage.speaker or "").lower() in _USER_ROLES and passage.category in (None, categories.REQUEST)
+
+
+def _typed_assertions(passage: ExtractionInput) -> list[Assertion]:
+    """Return the clean statements and dated events that the user typed, less those that a mined fact gives.
+
+    Those must count once, and end when the fact does.
+    """
+    from memex.language import agent_turns
+
+    typed = decisions.without_asking_tails(decisions.typed_part(passage.text))
+    lines = agent_turns.written_lines(typed, continued=False)
+    stated = list(agent_turns.statements_in(lines, "", by_user=True))
+    for fact in (
+        decisions.takeaways(passage.text, USER.name, passage.at) if stated and passage.category else ()
+    ):
+        stated = not_already_related(stated, parser.read_statements(fact.statement, passage.at).assertions)
+    return stated + recognizers.find_dated_events(typed, USER, passage.at)
+
+
+def mention_keys(passage: ExtractionInput, found: Findings) -> list[str]:
+    """Return the keys by which a passage may mention a known entity."""
+    text = passage.text if found.written is None else found.written
+    return [key for key, _, _ in entity_names.runs_in(text)]
 
 
 def statement_of(passage: ExtractionInput) -> str:
@@ -223,13 +281,17 @@ def _without_redacted_names(found: Findings) -> Findings:
     return replace(found, assertions=assertions, things=list(filter(is_named, found.things)))
 
 
+def things_in(found: Findings) -> list[Thing]:
+    """Return all that the findings name, the ends of their assertions first."""
+    return [*(end for said in found.assertions for end in (said.subject, said.object)), *found.things]
+
+
 def _end_keys(said: Assertion) -> frozenset[str]:
     return frozenset((entity_names.key_of(said.subject.name), entity_names.key_of(said.object.name)))
 
 
 def _names_in(found: Findings) -> list[str]:
-    ends = (end for assertion in found.assertions for end in (assertion.subject, assertion.object))
-    return [thing.name for thing in (*found.things, *ends) if thing.type != "event" and not thing.description]
+    return [thing.name for thing in things_in(found) if thing.type != "event" and not thing.description]
 
 
 RULES_JOB, LLM_JOB = RULES_JOB_KIND, LLM_JOB_KIND
@@ -286,7 +348,7 @@ def run_rules_job(db: Database, payload: dict[str, Any], _progress: Progress) ->
     with db.read() as tx:
         stating = passages.for_extraction(tx, payload["keys"])
     findings = {passage.key: by_rules(passage) for passage in stating}
-    runs = {passage.key: [key for key, _, _ in entity_names.runs_in(passage.text)] for passage in stating}
+    runs = {passage.key: mention_keys(passage, findings[passage.key]) for passage in stating}
     stated = [
         (key, observation)
         for key, observation in zip(payload["keys"], observations, strict=False)
@@ -383,13 +445,7 @@ def _store_findings(
     # Read again under the lock: a passage may have been forgotten, ended or promoted meanwhile.
     stating = passages.for_extraction(tx, list(observations))
     findings = {key: _without_redacted_names(found) for key, found in findings.items()}
-    things = {
-        key: [
-            *(end for assertion in found.assertions for end in (assertion.subject, assertion.object)),
-            *found.things,
-        ]
-        for key, found in findings.items()
-    }
+    things = {key: things_in(found) for key, found in findings.items()}
     keys = [entity_names.key_of(thing.name) for named in things.values() for thing in named]
     resolver = Resolver(tx, [*keys, *(key for run_keys in (runs or {}).values() for key in run_keys)])
     mentions: dict[tuple[str, int], str | None] = {}
@@ -405,8 +461,9 @@ def _store_findings(
             (ids[assertion.subject], assertion.predicate, ids[assertion.object], assertion.mode): assertion
             for assertion in said
         }
+        complete = not found.uncovered and not is_from_an_agents_work(passage)
         rows += [
-            _claim_row(passage, assertion, (subject, target), observation, complete=not found.uncovered)
+            _claim_row(passage, assertion, (subject, target), observation, complete)
             for observation in observations[passage.key]
             for (subject, _, target, _), assertion in distinct.items()
             if subject != target
