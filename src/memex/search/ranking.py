@@ -33,7 +33,7 @@ class Match(NamedTuple):
     terms: Sequence[str] = ()
 
 
-@dataclass
+@dataclass(slots=True)
 class Candidate:
     """A passage on its way through a search, with all that contributes to its score."""
 
@@ -63,6 +63,8 @@ class Candidate:
     repeats: Entry | None = None
     # The addresses of the relations that it states.
     relations: Sequence[str] = ()
+    # The predicates of those that nothing has ended.
+    holding: Sequence[str] = ()
     # The verdict that changed it, and the last verdict in the chain that follows from that.
     change: Change | None = None
     last_word: Change | None = None
