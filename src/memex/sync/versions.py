@@ -128,13 +128,23 @@ class Device(NamedTuple):
         ledger.queue(tx, holdings)
         follow_moves_and_erasures(tx, moved, erased)
 
+    def queue_written_by(self, tx: Transaction, device_ids: Collection[str]) -> None:
+        """Queue what these devices wrote, as it is here, since their files may be lost."""
+        ledger.note_everything(tx)
+        while ids := ledger.take_changes(tx, BATCH_SIZE):
+            self.stamp(tx, units := self.read_units(tx, ids))
+            for unit_id, agreed in load(tx, units).items():
+                if names := [name for name, known in agreed.items() if known.version.device in device_ids]:
+                    texts = [Holding(name, unit_id) for name in names if name.startswith(TEXT_UNIT)]
+                    ledger.queue(tx, [Holding(unit_id, units[unit_id].owner_id), *texts])
+
     def _with_new_versions(self, unit: Unit, agreed: Agreements, names: list[str]) -> Agreements:
         lines = (value["at"] for name, value in unit.parts.items() if kind_of(name) == AUDIT)
         changed_at = max(lines, default=None) or times.now()
         last_text = max(
             (old.version.moment for name, old in agreed.items() if name.startswith(TEXT)), default=0
         )
-        result = kept_after_erasure(unit, agreed)
+        result, is_erased = kept_after_erasure(unit, agreed), int(unit.is_erased)
         for name in names:
             value, earliest = unit.parts.get(name), agreed.get(name, UNKNOWN).version.moment + 1
             if name.startswith(TEXT):  # These versions put the revisions in order.
@@ -142,9 +152,9 @@ class Device(NamedTuple):
                 version = Version(0, last_text, self.id)
             elif name == CURRENT and value and TEXT + value.get("revision_id", "") in names:
                 written_at = unit.parts[TEXT + value["revision_id"]]
-                version = Version(int(unit.is_erased), max(written_at, earliest), self.id)
+                version = Version(is_erased, max(written_at, earliest), self.id)
             else:
-                version = Version(int(unit.is_erased), max(changed_at, earliest), self.id)
+                version = Version(is_erased, max(changed_at, earliest), self.id)
             result[name] = Agreed(hash_of(value), version)
         return result
 
