@@ -312,12 +312,13 @@ def follow_owners(tx: Transaction, keys: Collection[int]) -> None:
         graph=GRAPH,
     )
     trust = "(SELECT e.trust FROM entries e WHERE e.key = verdicts.{})"
-    tx.run(
-        f"UPDATE verdicts SET challenges = CASE WHEN {trust.format('later_key')} < {trust.format('key')}"
-        " THEN 1 ELSE 0 END WHERE judge = :model AND (key IN :keys OR later_key IN :keys)",
-        keys=keys,
-        model=MODEL,
-    )
+    for side in ("key", "later_key"):  # Joined by OR, they would have every verdict read.
+        tx.run(
+            f"UPDATE verdicts SET challenges = CASE WHEN {trust.format('later_key')} < {trust.format('key')}"
+            f" THEN 1 ELSE 0 END WHERE judge = :model AND {side} IN :keys",
+            keys=keys,
+            model=MODEL,
+        )
 
 
 def confirm(tx: Transaction, change: Change) -> None:
