@@ -1,6 +1,7 @@
 """Three devices make random changes, while the carrier and their clocks misbehave and syncs are killed."""
 
 import os
+import platform
 import random
 from contextlib import suppress
 from itertools import count
@@ -76,6 +77,7 @@ class Person:
     def __init__(self, dice, export):
         self._dice, self._numbers = dice, count()
         self.markers, self.erased, self._export = {}, set(), export
+        self._importers = set()
 
     def act(self, kb):
         actions = [self.store] * 3 + [self.remember, self.talk, self.repeat, self.ingest, self.edit_graph]
@@ -134,6 +136,7 @@ class Person:
         if self._export.exists():
             kb.import_records(self._export)
             self._export.unlink()
+            self._importers.add(platform.node())
         else:
             kb.export(self._export)
 
@@ -165,7 +168,8 @@ class Person:
         one, other = self._dice.sample(NAMES, 2)
         edits = [
             lambda: kb.graph.merge(one, other),
-            lambda: kb.graph.unmerge(one),
+            # After an import, this could part two namesakes, which only that device has.
+            lambda: platform.node() in self._importers or kb.graph.unmerge(one),
             lambda: kb.graph.alias(one, f"{one} Prime"),
             lambda: kb.forget(self._dice.choice(kb.graph.relations()).uri),
         ]
