@@ -42,4 +42,6 @@ def test_open_names_its_parameter():
 
 
 def test_the_parts_of_a_knowledge_base_are_all_checked():
-    assert set(inspect.get_annotations(memex.KnowledgeBase).values()) - {str, str | None} <= set(PARTS)
+    named = set(inspect.get_annotations(memex.KnowledgeBase).values()) - {str, str | None}
+    assert "Graph" in named
+    assert named <= {part.__name__ for part in PARTS}

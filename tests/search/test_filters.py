@@ -19,7 +19,7 @@ def test_filters_apply_before_the_limit(mx, mode):
 
 def test_the_table_of_filters_matches_their_types():
     assert {spec.name for spec in FILTERS} == set(Filters.__annotations__)
-    not_filters = {"now", "open_vaults", "checked_out", "searched_only"}
+    not_filters = {"now", "open_vaults", "checked_out", "searched_only", "unscoped_only"}
     assert {spec.field for spec in FILTERS} == {field.name for field in fields(Scope)} - not_filters
 
 

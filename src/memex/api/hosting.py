@@ -30,10 +30,9 @@ from memex.domain.version import VERSION
 from memex.hooks import socket_client
 
 if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
-
     from memex.api.memex import Memex
     from memex.domain.results import SearchResult
+    from memex.hooks.socket_client import Connection as Connection
 
 # After this long, a command searches by itself.
 SEARCH_SECONDS = 2.0

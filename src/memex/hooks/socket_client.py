@@ -4,13 +4,18 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from memex.domain.untrusted import Object, object_in
 from memex.domain.version import VERSION
 
 if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
+    from multiprocessing import connection as connections
+
+    if sys.platform == "win32":
+        Connection = connections.PipeConnection[Any, Any]
+    else:
+        Connection = connections.Connection[Any, Any]
 
 PROTOCOL = f"1/{VERSION}"
 ADDRESS_FILE = "server"
@@ -28,11 +33,11 @@ def ask(hooks_folder: Path, seconds: float, **request: Any) -> Object | None:
 
 if sys.platform == "win32":
 
-    def connect(folder: Path, seconds: float) -> Any:
+    def connect(folder: Path, seconds: float) -> "Connection":
         """Return a connection to the server that has left its address in a folder."""
         from multiprocessing.connection import Client
 
-        return Client((folder / ADDRESS_FILE).read_bytes().decode(), "AF_PIPE")
+        return cast("Connection", Client((folder / ADDRESS_FILE).read_bytes().decode(), "AF_PIPE"))
 
     def exchange(folder: Path, request: bytes, seconds: float) -> bytes:
         """Send one message, and return the reply."""

@@ -24,8 +24,7 @@ from memex.domain.untrusted import Object, object_in
 from memex.frontends.mcp import check_tool_sets
 
 if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
-
+    from memex.api.hosting import Connection
     from memex.api.memex import Memex
     from memex.frontends.mcp import server
 else:
