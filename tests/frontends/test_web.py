@@ -74,7 +74,9 @@ def test_with_nothing_stored_each_page_says_how_to_begin(client, mx, data):
     mx.create_kb("work")
     for name in COMMON_PAGES - {"record", "entity", "conversation", "graph.json", "status"}:
         assert texts(page_at(client, f"/kb/work/{name}"), ".empty p"), name
-    assert texts(page_at(client, "/"), ".empty code") == ['memex store "No deploys on Fridays" --kb work']
+    place = f" --db {url}" if (url := on_postgres()) else ""
+    command = f'memex store "No deploys on Fridays" --kb work{place}'
+    assert texts(page_at(client, "/"), ".empty code") == [command]
 
 
 def test_the_bars_of_a_hit_add_up_to_its_score(client, plain_kb):

@@ -374,7 +374,7 @@ async def test_real_hooks_and_a_real_server_follow_the_files(clone, no_model, lo
     def process(payload):
         command = [sys.executable, "-X", "importtime", *MEMEX[1:], "hook"]
         done = subprocess.run(command, input=json.dumps(payload), capture_output=True, text=True)
-        loaded_engine.append("memex.ingest.writer" in done.stderr)
+        loaded_engine.append("memex.runtime.context" in done.stderr)
         return json.loads(done.stdout)
 
     loaded_engine = []
