@@ -84,7 +84,7 @@ async def test_the_demo_the_mcp_server_and_both_uis(program, monkeypatch):
         assert await agent.found("automobile repair") == ["The mechanic fixed the car's brakes"]
 
     with serving(program, "ui") as ui:
-        for page in PAGES.keys() - {"record", "entity", "graph.json", "wiki", "wiki-job"}:
+        for page in PAGES.keys() - {"record", "entity", "conversation", "graph.json", "wiki", "wiki-job"}:
             assert ui.get(f"/kb/demo/{page}").status_code == 200
         assert "Fridays" in ui.get("/kb/demo/search", params={"q": "shipping before the weekend"}).text
         assert ui.get("/static/graph.js").status_code == 200

@@ -109,7 +109,7 @@ def test_the_sandbox_holds_one_wiki_and_nothing_of_the_users(machine, claude):
 
 def aimed_at(schema, wiki):
     """Every operation that names a wiki or a knowledge base, in a shape that only ownership can refuse."""
-    values = {"kind": "lint", "uid": BOB, "replaced": True}
+    values = {"kind": "lint", "uid": BOB, "replaced": True, "scope": ["x"]}
     for path, methods in schema["paths"].items():
         for method, operation in methods.items() if re.search("{(kb|wiki)}", path) else ():
             body = {} if "requestBody" in operation else None
