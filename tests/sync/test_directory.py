@@ -337,3 +337,19 @@ def test_bad_places_and_a_missing_passphrase_are_refused(device, tmp_path, monke
 def test_a_passphrase_is_the_same_however_its_accents_are_composed(device):
     keys = [encryption.Keys.from_passphrase(spelt) for spelt in ("caf\u00e9 pier", "cafe\u0301 pier")]
     assert keys[0].is_same_as(keys[1])
+
+
+def test_what_a_repair_lost_comes_back_and_is_not_taken_for_a_removal(pair):
+    laptop, desk = pair
+    uri = laptop.kb.store("The shed is green", tags=["paint"]).uri
+    laptop.kb.store("The gate is red")
+    settle(laptop, desk)
+    with (
+        laptop.kb._context.db.write() as tx
+    ):  # A repair makes the tables anew, from the rows that it can read.
+        tx.set_triggers([])
+        tx.run("DELETE FROM source_tags")
+    assert laptop.sync().is_new_device
+    settle(laptop, desk)
+    assert [each.kb.describe(uri).tags for each in pair] == [["paint"], ["paint"]]
+    assert decrypted(laptop.directory).count('"content": "The shed') == 1

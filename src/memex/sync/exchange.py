@@ -126,6 +126,7 @@ class Exchange:
             ledger.set_file_state(tx, own, "read")
             if reads_all_again:
                 ledger.drop_files(tx, list(ledger.files(tx)))
+                ledger.drop_versions(tx)  # Or a row that was lost would be sent as one that was removed.
                 ledger.watch(tx)
             member.retired += [member.device] if retires_the_old else []
             member.device = directory.new_device_id()

@@ -124,6 +124,10 @@ def put_versions(tx: Transaction, by_unit: Mapping[str, Mapping[str, Any]]) -> N
     tx.insert("sync_versions", rows)
 
 
+def drop_versions(tx: Transaction) -> None:
+    tx.run("DELETE FROM sync_versions")
+
+
 FileState = Literal[
     "read", "partly read", "set aside", "locked", "written", "outdated", "replaced", "removed"
 ]
