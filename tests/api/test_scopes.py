@@ -231,7 +231,7 @@ def compare_with_one_alone(mx, monkeypatch, seed, length):
     shared, alone = mx.kb(), mx.create_kb("alone")
     # Ids differ in their number of tokens, so a budget would cut at random.
     monkeypatch.setitem(context_of(shared).settings.hooks, "inject_tokens", 100_000)
-    ada, ben = shared.scoped("users", "ada"), shared.scoped("users", "ada2")
+    ada, ben = shared.scoped("users", "ada"), shared.scoped("users", "adam2")
     markers = ("Adaberg", "Benville", "Nobodia")
     for ours, theirs, nobodys in zip(*(script(f"{seed}{m}", m, length) for m in markers), strict=True):
         clock[0] += times.DAY // 23
@@ -247,7 +247,7 @@ def compare_with_one_alone(mx, monkeypatch, seed, length):
     tried = {*dict(answers), *WRITES, *READS_CHECKED_APART}
     assert {name.removeprefix("KnowledgeBase.") for name in offered} == tried
     assert not {job.id for job in ada.jobs.list(limit=500)} & {job.id for job in ben.jobs.list(limit=500)}
-    assert not re.search("(?i)benville|nobodia|ada2", repr(answers))
+    assert not re.search("(?i)benville|nobodia|adam2", repr(answers))
     for (name, answer), (_, expected) in zip(answers, reads(alone, "users/ada"), strict=True):
         assert comparable(answer) == comparable(expected), name
     return shared, ada, ben
@@ -262,7 +262,7 @@ def test_a_scope_answers_as_if_it_were_alone(no_model, mx, monkeypatch, tmp_path
         path.read_text("utf-8") for path in [tmp_path / "ada.jsonl", *tmp_path.glob("notes/**/*.md")]
     )
     assert "Adaberg" in written
-    assert not re.search("(?i)benville|nobodia|ada2", written)
+    assert not re.search("(?i)benville|nobodia|adam2", written)
 
     ben.export(tmp_path / "ben.jsonl")
     theirs = set(re.findall(ID, (tmp_path / "ben.jsonl").read_text("utf-8")))
