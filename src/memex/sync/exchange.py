@@ -88,7 +88,8 @@ class Exchange:
             return ledger.files(tx)
 
     def _own_files(self) -> list[FileRow]:
-        return [file for file in self._files().values() if file.device == self._member.device]
+        with self._db.read() as tx:
+            return ledger.files_of(tx, self._member.device)
 
     def require_the_directory(self) -> None:
         """Refuse a directory that has lost every file, like the mount point of a drive that is not there."""

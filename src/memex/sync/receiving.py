@@ -380,10 +380,15 @@ class Receiver:
             self._release([record])
         elif circle := lookup.merged_in_a_circle(tx, record):
             self._release([min(circle, key=lambda member: member.id)])
-        elif isinstance(record, FactRow) and (twin := self._twin_from_elsewhere(record, agreed)):
-            if self._has_all_files:
+        elif isinstance(record, FactRow):
+            twin = self._twin_from_elsewhere(record, agreed)
+            if twin and self._may_settle():
                 placement.merge_facts(tx, record, twin)
-            self.is_whole &= self._has_all_files
+
+    def _may_settle(self) -> bool:
+        """True if a clash can be settled now. If not, the file is to be merged again."""
+        self.is_whole &= self._has_all_files
+        return self._has_all_files
 
     def _end_losing_revisions(self, source: SourceRow, unit: Unit) -> None:
         """End the revisions that lost to an edit made elsewhere. A missing file may have their true ends."""
@@ -391,14 +396,11 @@ class Receiver:
             name.removeprefix(DATES): value for name, value in unit.parts.items() if name.startswith(DATES)
         }
         current = dates.pop(source.revision_id)
-        if losing := {
-            revision_id: row["at"] for revision_id, row in dates.items() if row["ended_at"] is None
-        }:
-            self.is_whole &= self._has_all_files
-            if self._has_all_files:
-                for revision_id, at in losing.items():
-                    sources.end_revision(self._tx, revision_id, max(at, current["at"]))
-                edits.follow_owner(self._tx, source.id)
+        losing = {revision_id: row["at"] for revision_id, row in dates.items() if row["ended_at"] is None}
+        if losing and self._may_settle():
+            for revision_id, at in losing.items():
+                sources.end_revision(self._tx, revision_id, max(at, current["at"]))
+            edits.follow_owner(self._tx, source.id)
 
     def _uncover_edit(self, source_id: str) -> None:
         """Take a source out of the archive, where a device put it that had not seen its latest text."""
@@ -430,10 +432,9 @@ class Receiver:
         return None
 
     def _release(self, duplicates: Collection[Owner]) -> None:
-        for duplicate in (record for record in duplicates if record.forgotten_at is None):
-            if self._has_all_files:
+        for duplicate in duplicates:
+            if duplicate.forgotten_at is None and self._may_settle():
                 lifecycle.unarchive(self._tx, duplicate, ACTOR)
-            self.is_whole &= self._has_all_files
 
     def _merge_graph_unit(self, unit_id: str, parts: Incoming) -> None:
         """Merge a claim, or the decisions about an entity.

@@ -71,7 +71,7 @@ class Sender:
 
     def _own_files(self) -> list[FileRow]:
         with self._db.read() as tx:
-            return [file for file in ledger.files(tx).values() if file.device == self._member.device]
+            return ledger.files_of(tx, self._member.device)
 
     def _adopt_retired_files(self) -> list[Listed]:
         """Queue what the files of retired devices hold, and return those files."""

@@ -156,6 +156,10 @@ def files(tx: Transaction) -> dict[str, FileRow]:
     return {row["name"]: FileRow(**row) for row in rows}
 
 
+def files_of(tx: Transaction, device: str) -> list[FileRow]:
+    return [file for file in files(tx).values() if file.device == device]
+
+
 _KEPT = ("read", "partly read", "set aside", "locked", "written", "outdated", "replaced")
 
 
