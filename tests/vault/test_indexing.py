@@ -160,6 +160,16 @@ def test_links_are_edges_of_the_graph(attach, root):
     assert holding(kb) == set()
 
 
+def test_an_edited_note_keeps_what_was_decided_about_the_names_that_it_still_gives(attach, root):
+    kb = attach({"Atlas.md": "See [[Borealis]], [[Northern lights]] and [[Cassini]]"})
+    kb.graph.alias("Atlas", "Map book")
+    merged = kb.graph.merge("Northern lights", "Borealis").uri
+    write(root, {"Atlas.md": "Now see only [[Borealis]] and [[Northern lights]]"})
+    kb.status()
+    assert {entity.name for entity in kb.graph.entities()} == {"Atlas", "Borealis"}
+    assert (kb.graph.entity("Map book").name, kb.graph.entity("Northern lights").uri) == ("Atlas", merged)
+
+
 def test_a_note_is_changed_only_through_its_file(attach):
     kb = attach({"A.md": "quartz"})
     for change in (kb.forget, kb.delete, lambda uri: kb.update(uri, "other")):

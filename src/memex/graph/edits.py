@@ -46,9 +46,19 @@ def drop_owner(tx: Transaction, owner_id: str) -> None:
     Call it before its passages are removed. Entities that only it named are deleted, and relations that it
     ended hold again.
     """
+    drop_unmentioned(tx, drop_findings(tx, owner_id))
+
+
+def drop_findings(tx: Transaction, owner_id: str) -> set[str]:
+    """Remove the claims and mentions of a source or fact, and return the entities that only it named."""
     keys = passages.keys_of_owner(tx, owner_id)
     _drop_claims(tx, claims.of_passages(tx, keys))
-    orphans = entities.by_id(tx, entities.unmentioned(tx, entities.remove_mentions(tx, keys)))
+    return entities.unmentioned(tx, entities.remove_mentions(tx, keys))
+
+
+def drop_unmentioned(tx: Transaction, entity_ids: Collection[str]) -> None:
+    """Delete those of these entities that no passage mentions. One that was merged only loses its name."""
+    orphans = entities.by_id(tx, entities.unmentioned(tx, entity_ids)) if entity_ids else {}
     for canonical_id in {orphan.canonical_id for orphan in orphans.values()}:
         group = entities.members(tx, canonical_id)
         unmentioned = entities.unmentioned(tx, [member.id for member in group])

@@ -6,7 +6,7 @@ A job reads each passage by the rules. If there is an LLM, a second job gives it
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import repeat
 from pathlib import PurePosixPath
@@ -339,6 +339,12 @@ def enqueue(
     ]
 
 
+def enqueue_sweep(tx: Transaction, entity_ids: Collection[str], source: str, after: Sequence[str]) -> str:
+    """Queue the deletion of these entities, unless the jobs `after` find them mentioned again."""
+    payload = {"keys": [], "occasions": [], "llm": False, "unmentioned": sorted(entity_ids)}
+    return jobs.enqueue(tx, RULES_JOB, source, payload, after)
+
+
 def run_rules_job(db: Database, payload: dict[str, Any], _progress: Progress) -> dict[str, Any]:
     """Run an extraction job: store what the rules find in its passages.
 
@@ -356,6 +362,7 @@ def run_rules_job(db: Database, payload: dict[str, Any], _progress: Progress) ->
     ]
     with db.write() as tx:
         counts, doubtful = _store_findings(tx, stated, findings, runs)
+        edits.drop_unmentioned(tx, payload.get("unmentioned", ()))
         result: dict[str, Any] = {name: counts[name] for name in _COUNTS}
         if len({passage.owner_id for passage in stating}) == 1 and stating[0].kind != "fact":
             result["episode_id"] = stating[0].owner_id

@@ -96,7 +96,8 @@ def store_mined(db: Database, found: Iterable[tuple[StoredTurn, Takeaway]], acto
         for turn, (category, text) in found:
             if history.was_mined_from(tx, turn.id, digest(text)) or not history.live_turns(tx, [turn.id]):
                 continue
-            if _was_erased(tx, text, turn.folder):  # A fork repeats the turn.
+            # A fork repeats the turn, and other rules or a model may word a forgotten statement differently.
+            if _was_erased(tx, text, turn.folder) or history.has_forgotten_fact(tx, turn.id):
                 continue
             is_from_a_chat = turn.category == categories.CHAT
             if is_from_a_chat and not is_shared(Takeaway(category, text)):

@@ -279,7 +279,7 @@ class Miner:
         self._redactor, self._thread = conversation_notes.load_redactor(), ""
         # What was mined under format 1 is read again up to this offset, for its files, plans and summaries.
         # A turn that was not stored then may have been said in a pause or deleted, so it is left out with
-        # the rest of its exchange: that is a gap.
+        # the rest of its exchange: that is a gap. So is the rest of a forgotten turn's exchange.
         self._reread_to, self._is_in_a_gap = 0, False
 
     def mine(
@@ -436,6 +436,8 @@ class Miner:
                     self.outcomes["excluded"] += isinstance(event, Turn)
                     self._has_excluded_turn = True
                     steps.append(None)
+                elif self._is_of_a_forgotten_conversation(tx, event, folder):
+                    continue
                 elif isinstance(event, Todos):
                     if not (self._redactor.is_private or self._is_in_a_gap):
                         todo_lists.apply(tx, event, folder)
@@ -448,7 +450,7 @@ class Miner:
                         self._has_excluded_turn |= bool(known and known.redacted)
                         if self._reread_to and draft.category in (*_SPEECH, categories.NARRATION):
                             continues_gap = self._is_in_a_gap and is_agent(draft.speaker)
-                            self._is_in_a_gap = continues_gap or not known
+                            self._is_in_a_gap = continues_gap or not known or bool(known.forgotten_at)
                         if not known and (self._is_in_a_gap or was_erased(tx, draft)):
                             self.outcomes["excluded" if self._is_in_a_gap else "forgotten"] += 1
                             self._has_excluded_turn = True
@@ -458,6 +460,16 @@ class Miner:
                         elif known and known.trust == AGENT:
                             abandoned.append(known.id)
         return [*steps, *todo_lists.drafts()], abandoned
+
+    def _is_of_a_forgotten_conversation(self, tx: Transaction, event: Turn | Todos, folder: str) -> bool:
+        """True for a title, summary, plan, attachment or to-do list of what was forgotten.
+
+        It may not have been stored by then, and so have left no record to say so.
+        """
+        if isinstance(event, Turn) and event.category in (*_SPEECH, categories.NARRATION, ""):
+            return False
+        since = history.kept_since(tx, folder, event.thread[:200])
+        return bool(self._reread_to) if since is None else (event.at or 0) < since
 
     def _redacted(self, event: Turn | Todos) -> Turn | Todos:
         """Return the event without secrets. Excluded turns pass here too, as they may open a private span."""

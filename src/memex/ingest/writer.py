@@ -46,6 +46,14 @@ class WriteBatch:
         # The vectors that some unstored passages have already, by their position in that list.
         self._known_vectors: dict[int, bytes] = {}
         self._observed: list[tuple[int, Observation]] = []
+        self._unmentioned: set[str] = set()
+
+    def drop_findings(self, tx: Transaction, source_id: str) -> None:
+        """Take a text that is about to be overwritten out of the graph.
+
+        Its entities stay until the new text is read, so that those still named keep aliases and merges.
+        """
+        self._unmentioned |= edits.drop_findings(tx, source_id)
 
     def add_revision(
         self,
@@ -107,6 +115,8 @@ class WriteBatch:
         if with_graph:
             observations = [] if new == keys else [observation for _, observation in self._observed]
             job_ids += extraction.enqueue(tx, keys, channel, with_llm, observations)
+        if self._unmentioned:
+            job_ids.append(extraction.enqueue_sweep(tx, self._unmentioned, channel, job_ids))
         job_ids += embedding.enqueue(tx, new, channel)
         for key, moment in again.items():
             verdicts.said_again(tx, [key], moment)

@@ -47,6 +47,7 @@ class NoteWriter:
         place = {"uri": row.path, "folder": folder_of(row.path)}
         if source := sources.get(tx, row.source_id) if row.source_id else None:
             kept = known_vectors(tx, source.id)
+            self._batch.drop_findings(tx, source.id)
             _clear_index(tx, source.id)
             sources.change(tx, source.id, superseded_by=None, **place)
         else:

@@ -226,6 +226,29 @@ def was_mined_from(tx: Transaction, source_id: str, statement_hash: str) -> bool
     return bool(tx.value(sql, id=source_id, hash=statement_hash))
 
 
+def has_forgotten_fact(tx: Transaction, source_id: str) -> bool:
+    """Return whether a fact that was drawn from this turn has been forgotten or erased."""
+    sql = (
+        "SELECT 1 FROM takeaways t LEFT JOIN facts f ON f.id = t.fact_id"
+        " WHERE t.source_id = :id AND (f.id IS NULL OR f.forgotten_at IS NOT NULL) LIMIT 1"
+    )
+    return bool(tx.value(sql, id=source_id))
+
+
+def kept_since(tx: Transaction, folder: str, thread: str) -> int | None:
+    """Return the time up to which a conversation was forgotten: 0 if it was not, None if it has no turns."""
+    turns = (
+        "FROM turns t CROSS JOIN sources s ON s.id = t.source_id CROSS JOIN revisions r ON r.id = s.revision_id"
+        " WHERE t.conversation = :name AND COALESCE(s.forget_reason, '') <> :taken_back"
+    )
+    values = {"name": conversation_name(folder, thread), "taken_back": TAKEN_BACK}
+    since: int | None = tx.value(
+        f"SELECT COALESCE(s.forgotten_at, 0) {turns} ORDER BY t.place LIMIT 1", **values
+    )
+    first_kept = f"SELECT r.at {turns} AND s.forgotten_at IS NULL ORDER BY t.place LIMIT 1"
+    return since and (tx.value(first_kept, **values) or since)
+
+
 def add_mined_fact(
     tx: Transaction, source_id: str, statement_hash: str, fact_id: str, category: str, is_retold: bool = False
 ) -> None:
