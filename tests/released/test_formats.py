@@ -3,13 +3,14 @@
 import hashlib
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 import memex
 from memex.storage import schema
-from tests.helpers import found, holding, on_postgres
+from tests.helpers import found, holding, on_postgres, start_python
 from tests.postgres import inspecting
 from tests.released import sample
 
@@ -21,6 +22,36 @@ SCRIPTS = {
     "control_2.sql": "203ff21423fea6a1",
 }
 
+# One interpreter forks every victim, which keeps the test quick. Each gets twice as far as the last.
+KILLER = """
+import itertools, os, signal, sys
+import memex
+from memex.storage import schema
+from memex.storage.schema import format_2
+
+def dying_at(step):
+    def finish(script, tx):
+        steps, run = itertools.count(), tx.run
+        def watched(*arguments, **parameters):
+            if next(steps) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return run(*arguments, **parameters)
+        tx.run = watched
+        if script == "kb_2.sql":
+            format_2.upgrade(tx)
+    return finish
+
+memex.open
+for kills in itertools.count():
+    if not os.fork():
+        schema.finish = dying_at(2**kills - 1)
+        memex.open().kb()
+        os._exit(0)
+    if (status := os.waitstatus_to_exitcode(os.wait()[1])) != -signal.SIGKILL:
+        print(kills)
+        sys.exit(status)
+"""
+
 
 @pytest.fixture(params=FORMATS)
 def released(request):
@@ -31,6 +62,13 @@ def unpack(archive, folder):
     """Returns the portrait that the release drew."""
     shutil.unpack_archive(archive, folder)
     return json.loads((folder / "portrait.json").read_text())
+
+
+def restore_dump(released, folder):
+    then = unpack(released / "postgres.zip", folder)
+    with inspecting.connect(on_postgres()) as connection:
+        connection.execute((folder / "dump.sql").read_bytes())
+    return then
 
 
 def shared_with(then, now):
@@ -111,13 +149,28 @@ def test_a_released_data_folder_opens_whole(released, data, tmp_path):
 
 @pytest.mark.postgres
 def test_a_released_postgresql_database_opens_whole(released, server_url, tmp_path):
-    then = unpack(released / "postgres.zip", tmp_path / "unpacked")
-    with inspecting.connect(on_postgres()) as connection:
-        connection.execute((tmp_path / "unpacked" / "dump.sql").read_bytes())
+    then = restore_dump(released, tmp_path / "unpacked")
     with memex.open() as mx:
         mx.pull_model()
         assert_whole(mx.kb(), then)
         assert_rest_is_there(mx, tmp_path)
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs fork and SIGKILL")
+def test_two_processes_that_are_killed_again_and_again_while_they_migrate_lose_nothing(
+    data, tmp_path, no_model
+):
+    first = sample.HERE / "format-1"
+    then = restore_dump(first, tmp_path / "unpacked") if on_postgres() else unpack(first / "folder.zip", data)
+    shutil.rmtree(data / "hooks", ignore_errors=True)
+    killers = [start_python(KILLER) for _ in range(2)]
+    kills, errors = zip(*(killer.communicate() for killer in killers), strict=True)
+    assert (errors, max(map(int, kills)) > 2) == (("", ""), True)
+    with memex.open() as mx:
+        then = without_outline_previews(without_flags(then))
+        assert shared_with(then, sample.portrait(mx.kb())) == then
+        assert [check for check in mx.kb().doctor() if check.state == "problem"] == []
+    assert list(data.rglob("*.partial*")) == []
 
 
 def test_a_released_export_imports_whole(released, kb, tmp_path):

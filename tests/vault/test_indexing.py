@@ -162,6 +162,7 @@ def test_links_are_edges_of_the_graph(attach, root):
 
 def test_an_edited_note_keeps_what_was_decided_about_the_names_that_it_still_gives(attach, root):
     kb = attach({"Atlas.md": "See [[Borealis]], [[Northern lights]] and [[Cassini]]"})
+    kb.jobs.run()
     kb.graph.alias("Atlas", "Map book")
     merged = kb.graph.merge("Northern lights", "Borealis").uri
     write(root, {"Atlas.md": "Now see only [[Borealis]] and [[Northern lights]]"})

@@ -10,8 +10,9 @@ from memex.domain.names import entity_address
 from memex.domain.records import Progress
 from memex.graph.derivation import rederive
 from memex.graph.extraction import PASSAGES_PER_JOB, by_rules, is_from_an_agents_work, mention_keys, things_in
-from memex.hooks import diaries, extraction
+from memex.hooks import diaries, extraction, tool_signals
 from memex.hooks.extraction import StoredTurn
+from memex.ingest.drafts import identity_of
 from memex.language import decisions
 from memex.language.entity_names import key_of
 from memex.storage import filters, verdicts
@@ -19,13 +20,13 @@ from memex.storage.conversations import history
 from memex.storage.curation import reviews
 from memex.storage.database import Database, Transaction
 from memex.storage.graph import claims, entities
-from memex.storage.records import facts, passages
+from memex.storage.records import facts, passages, sources
 from memex.storage.records.passages import ExtractionInput
 
 CHANNEL = "upgrade"
 
 
-def upgrade(db: Database, _payload: dict[str, Any], progress: Progress) -> dict[str, Any]:
+def upgrade(db: Database, payload: dict[str, Any], progress: Progress) -> dict[str, Any]:
     """Run the job that the migration to format 2 queues.
 
     It removes no text: a fact that the rules would no longer keep gets no category, and hooks skip it.
@@ -34,6 +35,7 @@ def upgrade(db: Database, _payload: dict[str, Any], progress: Progress) -> dict[
         for fact_id, statement in history.remembered_without_category(tx).items():
             facts.change(tx, fact_id, category=decisions.category_of(statement))
         _replay_endings(tx)
+        _rename_fixes(tx, payload.get("fixes", ()))
     with db.read() as tx:
         threads = history.mined_threads(tx)
     for done, thread in enumerate(threads):
@@ -60,6 +62,17 @@ def _replay_endings(tx: Transaction) -> None:
     Format 1 let any stated change end a subject's only value. The judge of changes now decides that.
     """
     rederive(tx, claims.that_ended_others(tx), whole_slots=True)
+
+
+def _rename_fixes(tx: Transaction, source_ids: Sequence[str]) -> None:
+    """Give each fixed error the uri that its line has today, so that the error is answered when it recurs."""
+    for source in filter(None, (sources.get(tx, source_id) for source_id in source_ids)):
+        uri = tool_signals.uri_of(sources.content(tx, source.revision_id))
+        if uri and source.forgotten_at is None:
+            known = sources.with_identity(tx, identity := identity_of(source.folder, uri))
+            if not known or (known.stage != categories.FIXED and known.forgotten_at is None):
+                sources.claim_identity(tx, identity, source.id)
+                sources.change(tx, source.id, uri=uri)
 
 
 def _drop_false_names(db: Database) -> None:

@@ -110,6 +110,13 @@ def _error_signal(command: str, failure: tool_output.Failure) -> Signal:
     return Signal("error", text, uri, OPEN, failure.line if failure.is_diagnostic else "")
 
 
+def uri_of(stored: str) -> str | None:
+    """Return the uri of the error that a stored text tells of, as far as its first line shows it."""
+    command, _, line = stored.partition("\n")[0].removeprefix("`").partition("` failed with: ")
+    failure = tool_output.failure_in(line, True) if line else None
+    return _error_signal(command, failure).uri if failure else None
+
+
 def _is_notable(words: list[str]) -> bool:
     """True for a command that commits, changes a setting or installs named packages."""
     is_commit = words[0] == "git" and "commit" in words[:4] and "--dry-run" not in words

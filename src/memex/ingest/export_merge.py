@@ -26,6 +26,7 @@ from memex.storage.graph import claims, entities
 from memex.storage.operations import audit, transfer
 from memex.storage.records import erasures, facts, lookup, passages, sources
 from memex.storage.records.lookup import Owner
+from memex.storage.schema import format_2
 from memex.storage.sync import ledger
 from memex.text.envelopes import Envelope
 
@@ -157,6 +158,7 @@ def merge(db: Database, theirs: Transaction, unextracted: Collection[int], actor
             scoping.follow_folders(ours, filters.EVERYTHING, declared)
         if copier.added:
             audit.record(ours, actor, "import", audit.AN_EXPORT)
+            format_2.carry_job(theirs, ours)
         later = list(_missing_revisions(theirs, ours, twin_sources, actor))
         put = set(_carry_values(db, theirs, ours, twin_sources, actor))
     revised = (

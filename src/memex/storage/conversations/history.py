@@ -238,7 +238,8 @@ def has_forgotten_fact(tx: Transaction, source_id: str) -> bool:
 def kept_since(tx: Transaction, folder: str, thread: str) -> int | None:
     """Return the time up to which a conversation was forgotten: 0 if it was not, None if it has no turns."""
     turns = (
-        "FROM turns t CROSS JOIN sources s ON s.id = t.source_id CROSS JOIN revisions r ON r.id = s.revision_id"
+        "FROM turns t CROSS JOIN sources s ON s.id = t.source_id"
+        " CROSS JOIN revisions r ON r.id = s.revision_id"
         " WHERE t.conversation = :name AND COALESCE(s.forget_reason, '') <> :taken_back"
     )
     values = {"name": conversation_name(folder, thread), "taken_back": TAKEN_BACK}

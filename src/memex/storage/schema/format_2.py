@@ -31,8 +31,15 @@ def upgrade(tx: Transaction) -> None:
         _group_into_exchanges(tx, list(conversation))
     _note_endings(tx)
     _mark_notes_to_read_again(tx)
-    if turns or tx.value("SELECT 1 FROM facts LIMIT 1") or tx.value("SELECT 1 FROM verdicts LIMIT 1"):
-        jobs.enqueue(tx, JOB_KIND, JOB_KIND, {})
+    fixes = tx.column("SELECT id FROM sources WHERE stage = :fixed", fixed=categories.FIXED)
+    if turns or fixes or any(tx.value(f"SELECT 1 FROM {table} LIMIT 1") for table in ("facts", "verdicts")):
+        jobs.enqueue(tx, JOB_KIND, JOB_KIND, {"fixes": fixes})
+
+
+def carry_job(export: Transaction, ours: Transaction) -> None:
+    """Queue the job that the upgrade of an export left, now that its records are ours."""
+    for job in jobs.unfinished(export, JOB_KIND, 1):
+        jobs.enqueue(ours, JOB_KIND, JOB_KIND, json.loads(job.payload))
 
 
 def _renew_terms(tx: Transaction) -> None:
