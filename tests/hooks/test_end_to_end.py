@@ -260,7 +260,7 @@ def test_events_of_format_1_are_stored_and_newer_ones_wait(plain_kb, local):
     for name, event in {
         "1-a.signal": {"format": 1, "signal": signal},
         "2-a.transcript": {"format": 1, **turns, "skip": 0, "diary": False},
-        "3-a.signal": {"format": 2},
+        "3-a.signal": {"format": 99},
     }.items():
         (spool / name).write_text(json.dumps(event | {"folder": "", "at": 1_790_000_000_000_000}))
     assert (sorted(stored()), failure()) == (["Committed: Tidy", "Hello"], None)

@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 import memex
+from memex.domain import processes
 from memex.storage import schema
 from tests.helpers import found, holding, on_postgres, start_python
+from tests.hooks.editor import hook
 from tests.postgres import inspecting
 from tests.released import sample
 
@@ -68,6 +70,16 @@ def restore_dump(released, folder):
     then = unpack(released / "postgres.zip", folder)
     with inspecting.connect(on_postgres()) as connection:
         connection.execute((folder / "dump.sql").read_bytes())
+    return then
+
+
+@pytest.fixture
+def first_format(data, tmp_path, no_model):
+    """Puts format 1's sample in place, without its spool, and gives its portrait."""
+    if on_postgres():
+        return restore_dump(sample.HERE / "format-1", tmp_path / "unpacked")
+    then = unpack(sample.HERE / "format-1/folder.zip", data)
+    shutil.rmtree(data / "hooks")
     return then
 
 
@@ -157,20 +169,24 @@ def test_a_released_postgresql_database_opens_whole(released, server_url, tmp_pa
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs fork and SIGKILL")
-def test_two_processes_that_are_killed_again_and_again_while_they_migrate_lose_nothing(
-    data, tmp_path, no_model
-):
-    first = sample.HERE / "format-1"
-    then = restore_dump(first, tmp_path / "unpacked") if on_postgres() else unpack(first / "folder.zip", data)
-    shutil.rmtree(data / "hooks", ignore_errors=True)
+@pytest.mark.long
+def test_two_processes_that_are_killed_again_and_again_as_they_migrate_lose_nothing(first_format, data):
     killers = [start_python(KILLER) for _ in range(2)]
     kills, errors = zip(*(killer.communicate() for killer in killers), strict=True)
     assert (errors, max(map(int, kills)) > 2) == (("", ""), True)
     with memex.open() as mx:
-        then = without_outline_previews(without_flags(then))
+        then = without_outline_previews(without_flags(first_format))
         assert shared_with(then, sample.portrait(mx.kb())) == then
         assert [check for check in mx.kb().doctor() if check.state == "problem"] == []
     assert list(data.rglob("*.partial*")) == []
+
+
+def test_a_hook_leaves_a_migration_to_a_process_that_has_no_deadline(first_format, data, monkeypatch):
+    started = []
+    monkeypatch.setattr(processes, "start_detached", lambda *words, db: started.append((*words[2:], db)))
+    for _ in range(2):  # The first was in time, so the second finds nothing to do.
+        hook("When does the shop open?", "prompt")
+    assert started == [("status", "--kb", "default", on_postgres() or str(data))]
 
 
 def test_a_released_export_imports_whole(released, kb, tmp_path):

@@ -22,6 +22,7 @@ from memex.text.tokens import count_tokens, ends_of
 if TYPE_CHECKING:
     from memex.hooks.shared_files import Listing
     from memex.storage.database import Database, Transaction
+    from memex.storage.postgres.client import Server
 
 MAX_QUERY = 3000
 SECONDS_BETWEEN_SYNCS = 300
@@ -198,10 +199,13 @@ class Hook:
     def _start_sync(self, seconds_apart: float) -> None:
         """Sync in a process of its own. While a server runs it syncs often, so that none is due here."""
         if paths.claim_sync(self._folder, seconds_apart):
-            from memex.domain.processes import start_detached
+            self._start_command("sync")
 
-            place = self._settings.url or str(self._settings.folder)
-            start_detached("-m", "memex", "sync", "--kb", self._settings.kb, db=place)
+    def _start_command(self, name: str) -> None:
+        from memex.domain.processes import start_detached
+
+        place = self._settings.url or str(self._settings.folder)
+        start_detached("-m", "memex", name, "--kb", self._settings.kb, db=place)
 
     def _spool_turns(self, label: str, **event: Any) -> None:
         thread, mine = self._event.conversation, MINE in self._actions
@@ -261,6 +265,8 @@ class Hook:
 
     def _catch_up(self, is_behind: bool) -> bool:
         """Store the spool if `is_behind`, and new shared files. Return whether there is a database."""
+        if self._has_older_format():  # A migration that the deadline cuts short would begin anew each time.
+            self._start_command("status")
         if is_behind or self._has_new_shared_files():
             self._store_spooled(time.monotonic() + self._time_left(_STORING_TIME_SHARE))
             if vars(self).get("_postgres", True) is None:  # Storing has made it meanwhile.
@@ -293,19 +299,33 @@ class Hook:
             return self._postgres is not None
         return bool((path := self._database_file()) and path.stat().st_size)
 
+    def _has_older_format(self) -> bool:
+        from memex.storage import schema
+
+        if self._settings.url:
+            found = entry.format if (entry := self._server.entry(self._settings.kb)) else 0
+        else:
+            from memex.storage.sqlite.database import stated_version
+
+            found = stated_version(path) if (path := self._database_file()) else 0
+        return 0 < found < len(schema.KNOWLEDGE_BASE)
+
     def _database_file(self) -> Path | None:
         return paths.database_file(self._settings.folder, self._settings.kb)
 
     @cached_property
-    def _postgres(self) -> "Database | None":
-        """The PostgreSQL database. A hook loads psycopg only if it must read and no server answers it."""
+    def _server(self) -> "Server":
+        """PostgreSQL. A hook loads psycopg only if it must read and no server of Memex's answers it."""
         from memex.storage.postgres.client import Server
+
+        seconds = self._time_left(_STORING_TIME_SHARE)
+        return Server(self._settings.url or "", self._settings.folder, seconds, False)
+
+    @cached_property
+    def _postgres(self) -> "Database | None":
         from memex.storage.postgres.database import PostgresDatabase
 
-        kb_id = self._settings.kb
-        server = Server(
-            self._settings.url or "", self._settings.folder, self._time_left(_STORING_TIME_SHARE), False
-        )
+        kb_id, server = self._settings.kb, self._server
         if entry := server.entry(kb_id):
             return PostgresDatabase(server, entry.name, entry.kb_id).brought_up_to_date(entry.format)
         if kb_id.lower() != DEFAULT_KB:

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     else:
         Connection = connections.Connection[Any, Any]
 
-PROTOCOL = f"1/{VERSION}"
+# A server goes on running while Memex is upgraded, so raise the number when a request changes.
+PROTOCOL = f"2/{VERSION}"
 ADDRESS_FILE = "server"
 
 

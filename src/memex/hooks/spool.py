@@ -20,7 +20,7 @@ FIX, SIGNAL, PROMPT, TRANSCRIPT = ("fix", "signal", "prompt", "transcript")
 RECALL = "recall"  # An entry for the log, which nothing waits for.
 _NOT_EVENTS = (".partial", ".failed")
 # Events outlast an upgrade, so a release reads every format up to its own.
-FORMAT = 1
+FORMAT = 2
 
 
 class Spool:

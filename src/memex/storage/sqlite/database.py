@@ -9,7 +9,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -191,6 +191,13 @@ def version_of(connection: apsw.Connection, path: Path, kind: Format) -> int:
     if version > len(kind.steps):
         raise database.newer_format_error(path, version, len(kind.steps))
     return int(version)
+
+
+def stated_version(path: Path) -> int:
+    """Return a file's format version without waiting or checking anything else, or 0 if it cannot be read."""
+    with suppress(apsw.Error), closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)) as connection:
+        return 0 if _is_immutable(path) else int(connection.pragma("user_version"))
+    return 0
 
 
 def migrate(connection: apsw.Connection, path: Path, kind: Format, first_rows: Step | None) -> None:
