@@ -67,7 +67,9 @@ def test_the_wheel_holds_the_package_and_nothing_else(dist):
 def test_the_sdist_holds_the_source_and_the_manual(dist):
     with tarfile.open(dist["tar.gz"]) as archive:
         names = {name.partition("/")[2] for name in archive.getnames()}
-    expected = tracked("src", "docs", "examples", "README.md", "LICENSE", "pyproject.toml", ".gitignore")
+    expected = tracked(
+        "src", "docs", "examples", "README.md", "CHANGELOG.md", "LICENSE", "pyproject.toml", ".gitignore"
+    )
     assert names == expected | {"PKG-INFO"}
 
 

@@ -31,8 +31,8 @@ def upgrade(tx: Transaction) -> None:
         _group_into_exchanges(tx, list(conversation))
     _note_endings(tx)
     _mark_notes_to_read_again(tx)
-    fixes = tx.column("SELECT id FROM sources WHERE stage = :fixed", fixed=categories.FIXED)
-    if turns or fixes or any(tx.value(f"SELECT 1 FROM {table} LIMIT 1") for table in ("facts", "verdicts")):
+    if tx.value("SELECT 1 FROM passages LIMIT 1"):
+        fixes = tx.column("SELECT id FROM sources WHERE stage = :fixed", fixed=categories.FIXED)
         jobs.enqueue(tx, JOB_KIND, JOB_KIND, {"fixes": fixes})
 
 
