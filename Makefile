@@ -224,6 +224,9 @@ train-foreign: $(INSTALLED) ## Fit what tells English from other languages, on t
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .cache/catalogs django sphinx wagtail
 	$(BIN)/python -m training.foreign .cache/catalogs "$(DATA)"
 
+train-news: $(INSTALLED) ## Fit what spares the judge a conversation's small talk
+	$(BIN)/python -m training.news "$(DATA)"
+
 # What the targets install: inside the checkout, but for what comes from apt. `.ci/run` asks for each ahead.
 
 get-venv: $(INSTALLED)

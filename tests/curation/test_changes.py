@@ -216,6 +216,28 @@ def test_a_verdict_stays_in_its_project_and_with_its_speaker(kb):
     ]
 
 
+@pytest.mark.parametrize(
+    ("later", "is_judged"),
+    [
+        ("Wow, your pottery class sounds awesome!", False),
+        ("Wow, I actually don't go to the pottery class anymore!", True),
+        ("The pottery class is on Friday.", True),
+    ],
+)
+def test_small_talk_is_judged_only_when_it_is_stored_on_purpose(kb, monkeypatch, later, is_judged):
+    shown, earlier = [], "My pottery class on Tuesday is awesome."
+    monkeypatch.setattr(
+        changes, "compare_all", lambda _, pairs, _odds: [shown.append(pair) for pair in pairs]
+    )
+    turn = {"speaker": "Wren", "thread": "chat"}
+    for folder, fields in (("projects/turns", turn), ("projects/memories", {})):
+        kb.import_records(
+            {"text": text, "at": f"2024-0{month}-01", "folder": folder, **fields}
+            for month, text in enumerate((earlier, later), 1)
+        )
+    assert shown == [(earlier, later)] * (1 + is_judged)
+
+
 def test_a_verdict_lapses_when_the_later_is_revised_expires_or_moves_away(kb):
     earlier, later = stored(kb, "We lint with flake8.", "We replaced flake8 with ruff.", folder="tools")
     kb.update(later, "The kiln is hot.")

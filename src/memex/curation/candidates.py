@@ -12,6 +12,7 @@ from memex.domain.names import may_end
 from memex.language import lexicon, parser, tagger
 from memex.language.changes import MAX_STATEMENT_WORDS, in_third_person, is_in_latin_script, statements_in
 from memex.language.decisions import typed_part
+from memex.language.news import may_be_news
 from memex.language.predicates import Assertion
 from memex.language.sentences import asserted_part
 from memex.search.bm25 import Lexicon, Matches
@@ -30,15 +31,20 @@ if TYPE_CHECKING:
 
 
 class Budget(NamedTuple):
-    """How many pairs are judged for one new passage, and how close each must be. See `_closeness`."""
+    """How many neighbours are sought for a new passage, how many are judged, and how close each must be.
 
+    See `_closeness`.
+    """
+
+    by_meaning: int
+    by_words: int
     pairs: int
     min_closeness: float
 
 
 # Something that was stored on purpose is worth more of the judge's time than a turn of a conversation.
-FOR_A_MEMORY, FOR_A_TURN = Budget(6, 0.6), Budget(2, 1.3)
-FOUND_BY_MEANING, FOUND_BY_WORDS, LAST_WRITTEN, TERMS_SOUGHT = 48, 24, 8, 12
+FOR_A_MEMORY, FOR_A_TURN = Budget(48, 24, 6, 0.6), Budget(16, 8, 2, 1.3)
+LAST_WRITTEN, TERMS_SOUGHT = 8, 12
 # Among many records some are close by chance. A pair is doubted unless it is this much closer than the
 # crowd, which is the neighbour at this rank, and the crowd counts as no closer than this.
 STANDS_OUT, CROWD_RANK, MAX_CROWD = 0.6, 8, 1.3
@@ -89,6 +95,7 @@ class Finder:
         self._typed = cache(typed_part)
         self._statements, self._terms = cache(statements_in), cache(self._weighted_terms)
         self._folded, self._relation = cache(fold), cache(_plain_relation)
+        self._may_be_news = cache(may_be_news)
         self._weight = cache(lambda text: sum(self._terms(text).values()))
         self._rarest = self._lexicon.weight_at(1)
         self._revisions = cache(partial(sources.revisions, tx))
@@ -101,8 +108,7 @@ class Finder:
         if not (is_in_latin_script(new.text) and self._own_statements(new)):
             return []
         budget = FOR_A_TURN if new.kind == "message" else FOR_A_MEMORY
-        where = _comparable_with(new, self._now)
-        cosines = self._neighbours(new, where, before=new.key if said_at is None else None)
+        cosines = self._neighbours(new, budget, before=new.key if said_at is None else None)
         others = self._scoping.entries(cosines.keys() - {new.key, *also})
         required = [
             pair
@@ -112,7 +118,7 @@ class Finder:
         ranked = [
             (self._closeness(cosines[other.key], overlap), pair)
             for other in others
-            for overlap, pair in self._best_statements(new, other, said_at)
+            for overlap, pair in self._best_statements(new, other, said_at, skip_small_talk=True)
         ]
         ranked.sort(key=lambda found: (found[0], found[1].earlier.key), reverse=True)
         closest = [closeness for closeness, _ in ranked]
@@ -123,12 +129,12 @@ class Finder:
         )
         return required + [pair for pair in weighed if pair.odds >= MIN_ODDS]
 
-    def _neighbours(self, new: Entry, where: Condition, before: int | None) -> dict[int, float | None]:
+    def _neighbours(self, new: Entry, budget: Budget, before: int | None) -> dict[int, float | None]:
         """Return the passages that are near by meaning, words or time of writing, each with its cosine."""
-        keys = set[int]()
+        keys, where = set[int](), _comparable_with(new, self._now)
         if rarest := self._lexicon.rarest_present(list(self._terms(new.text)))[:TERMS_SOUGHT]:
             keys.update(
-                self._scoping.best(Matches(self._tx, self._lexicon, rarest).best, where, FOUND_BY_WORDS)
+                self._scoping.best(Matches(self._tx, self._lexicon, rarest).best, where, budget.by_words)
             )
         keys.update(
             passages.owners(self._tx, where, passages.written_before(self._tx, new.key, LAST_WRITTEN))
@@ -139,7 +145,7 @@ class Finder:
             from memex.storage.search.vector_index import from_bytes
 
             similar = self._index.compare(self._tx, self._model, from_bytes(stored[new.key]))
-            keys.update(self._scoping.best(similar.best, where, FOUND_BY_MEANING))
+            keys.update(self._scoping.best(similar.best, where, budget.by_meaning))
         keys = {key for key in keys if before is None or key < before}
         cosines = similar.of(keys) if similar else {}
         return {key: cosines.get(key) for key in keys}
@@ -154,7 +160,9 @@ class Finder:
         unrelated, floor = self._embedder.unrelated, self._embedder.floor
         return (cosine - unrelated) / (floor - unrelated) + overlap
 
-    def _best_statements(self, new: Entry, other: Entry, said_at: int | None) -> Iterator[tuple[float, Pair]]:
+    def _best_statements(
+        self, new: Entry, other: Entry, said_at: int | None, skip_small_talk: bool = False
+    ) -> Iterator[tuple[float, Pair]]:
         """Yield the pairs of statements of two passages that share most, each with that share."""
         (earlier_at, _, earlier), (at, _, later) = sorted(
             [(new.at if said_at is None else said_at, new.key, new), (other.at, other.key, other)],
@@ -163,8 +171,12 @@ class Finder:
         is_simultaneous = earlier_at == at and not _are_in_one_conversation(earlier, later)
         if not _may_change(later, earlier) or (is_simultaneous and "message" in (earlier.kind, later.kind)):
             return
-        ours, theirs = self._own_statements(earlier), self._own_statements(later)
-        is_whole = len(self._statements(earlier.text)) == 1
+        theirs = self._own_statements(later)
+        if skip_small_talk and later.kind == "message":
+            theirs = list(filter(self._may_be_news, theirs))
+        if not theirs:
+            return
+        ours, is_whole = self._own_statements(earlier), len(self._statements(earlier.text)) == 1
         carried = [] if later is new and said_at else self._carried_over(later, earlier_at)
         news = [statement for statement in theirs if statement not in carried]
         yield from self._closest(Pair(earlier, later, at, "", "", is_whole, is_simultaneous), ours, news)

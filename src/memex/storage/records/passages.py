@@ -16,9 +16,11 @@ from memex.storage import filters, properties
 from memex.storage.conversations import history
 from memex.storage.database import NO_LIMIT, Condition, Transaction
 from memex.storage.search import postings, vectors
-from memex.text import terms
+from memex.text import markdown, terms
 
 _SHORTLIST_LIMITS = (2_000, 20_000, 200_000, NO_LIMIT)
+# On real conversations these many characters of an agent's passage find it as well as the whole does.
+_FIRST_GIST_LENGTH, _GIST_LENGTH = 400, 200
 
 
 @dataclass(kw_only=True)
@@ -323,8 +325,19 @@ def excluded_by(tx: Transaction, scope: Scope, keys: Sequence[int]) -> dict[str,
 
 
 def texts_to_embed(tx: Transaction, keys: Sequence[int]) -> dict[int, str]:
-    rows = tx.rows("SELECT key, heading, text FROM passages WHERE key IN :keys ORDER BY key", keys=keys)
-    return {row["key"]: embedded_text(row["heading"], row["text"]) for row in rows}
+    rows = tx.tuples(
+        "SELECT p.key, p.heading, p.text, p.ordinal, e.category"
+        " FROM passages p CROSS JOIN entries e ON e.key = p.key WHERE p.key IN :keys ORDER BY p.key",
+        keys=keys,
+    )
+    return {
+        key: embedded_text(heading, _gist(text, ordinal) if category in categories.LENGTHY else text)
+        for key, heading, text, ordinal, category in rows
+    }
+
+
+def _gist(text: str, ordinal: int) -> str:
+    return markdown.opening(text, _FIRST_GIST_LENGTH if ordinal == 1 else _GIST_LENGTH)
 
 
 Ranking = Callable[[int, Collection[int] | None], Collection[int]]
