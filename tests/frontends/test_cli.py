@@ -11,6 +11,7 @@ import pytest
 from memex.api.knowledge_base import KnowledgeBase
 from memex.frontends.cli import app, demo
 from tests.helpers import MEMEX, run, run_json, write_records
+from tests.hooks.editor import repository
 
 
 def test_a_memory_from_store_to_delete(cli):
@@ -278,14 +279,30 @@ def test_import_draws_progress_on_a_terminal_only(kb, tmp_path, monkeypatch):
     assert run("import", "-", stdin=file.read_bytes()).stderr == ""
 
 
-def test_the_demo_shows_what_it_claims_and_leaves_nothing_behind(kb, tmp_path, monkeypatch):
+def test_the_demo_shows_what_it_claims_and_leaves_nothing_behind(data, tmp_path, monkeypatch):
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes" / "Soup.md").write_text("A good recipe for lentil soup")
     monkeypatch.setenv("MEMEX_VAULTS", str(tmp_path / "notes"))
-    answers = [[hit["content"] for hit in stop["result"]["results"]] for stop in run_json("demo")["searches"]]
-    expected = ["Fridays", "v2.3.1", "Fixed by", "search team", "payments team", "Rolling back"]
-    assert [words in answer[0] for words, answer in zip(expected, answers[:-1], strict=True)] == [True] * 6
-    assert (answers[-1], kb.status().sources) == ([], 0)
+    monkeypatch.setenv("MEMEX_CAPTURE", "false")
+    monkeypatch.chdir(mine := repository(tmp_path / "mine"))
+    (mine / "docs/memory").mkdir(parents=True)
+    (mine / "docs/memory/soup.md").write_text("A good recipe for lentil soup")
+    shown = run_json("demo")
+    brief, reminder, silence = (reply["context"] for reply in shown["given"])
+    assert ("] From now on, always add a regression test" in brief, "local time" in brief) == (True, False)
+    assert (shown["conversation"][0]["answer"] in reminder, silence) == (True, "")
+    answers = [[hit["content"] for hit in stop["result"]["results"]] for stop in shown["searches"]]
+    expected = ["Fridays", "search team", "payments team"]
+    assert [words in answer[0] for words, answer in zip(expected, answers[:-1], strict=True)] == [True] * 3
+    assert (answers[-1], data.exists(), (mine / ".git/memex-id").exists()) == ([], False, False)
+
+
+@pytest.mark.long
+def test_the_demo_runs_again_on_the_folder_that_it_kept(no_model):
+    for _ in range(2):
+        given = run_json("demo", "--keep", "tour")["given"]
+        assert [bool(reply["context"]) for reply in given] == [True, True, False]
+    assert len(run_json("ls", "--category", "answer", "--db", "tour")["sources"]) == 2
 
 
 @pytest.mark.long
@@ -297,6 +314,7 @@ def test_without_a_model_the_demo_says_why_once_and_claims_no_meaning(offline):
     done = run("demo")
     assert (done.returncode, done.stderr.count("\n"), "cannot download" in done.stderr) == (0, 1, True)
     assert ("by meaning" in done.stdout, done.stdout.count("No results")) == (False, 1)
+    assert (done.stdout.count("<memex-memory>"), done.stdout.count("(adds nothing)")) == (2, 1)
 
 
 def test_the_graph_commands(cli):

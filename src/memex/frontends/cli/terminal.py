@@ -74,8 +74,8 @@ def as_typed(argument: object) -> object:
     return argument
 
 
-def say(text: object = "", *, dim: bool = False, bold: bool = False) -> None:
-    click.secho(safe(text), dim=dim or None, bold=bold or None)
+def say(text: object = "", *, dim: bool = False, bold: bool = False, colour: str | None = None) -> None:
+    click.secho(safe(text), dim=dim or None, bold=bold or None, fg=colour)
 
 
 def warn(text: object) -> None:
