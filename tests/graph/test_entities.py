@@ -47,6 +47,16 @@ def test_names_that_stay_apart(plain_kb, one, other):
     assert len(holding(plain_kb)) == 2
 
 
+def test_two_people_one_letter_apart_stay_two(plain_kb):
+    store_all(plain_kb, "Erik Anderson lives in Gullhaven", "Erik Andersen lives in Cape Cormorant")
+    assert holding(plain_kb) == {"Erik Anderson lives in Gullhaven", "Erik Andersen lives in Cape Cormorant"}
+
+
+def test_a_private_span_mentions_nothing(plain_kb):
+    store_all(plain_kb, "Atlas uses Kafka", "The plan is set. <private>we will drop kafka</private>")
+    assert plain_kb.graph.entity("Kafka").mention_count == 1
+
+
 def test_namesakes_of_different_kinds_stay_apart(plain_kb):
     store_all(
         plain_kb,

@@ -160,7 +160,7 @@ def _typed_assertions(passage: ExtractionInput) -> list[Assertion]:
 
 def mention_keys(passage: ExtractionInput, found: Findings) -> list[str]:
     """Return the keys by which a passage may mention a known entity."""
-    text = passage.text if found.written is None else found.written
+    text = _clean_text(passage.text) if found.written is None else found.written
     return [key for key, _, _ in entity_names.runs_in(text)]
 
 

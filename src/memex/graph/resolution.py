@@ -102,6 +102,8 @@ class Resolver:
                 if other.id > row.id or other.retired_at or not compatible(row, other):
                     continue
                 verdict = entity_names.likeness(row.name, other.name)
+                if verdict == "same" and "person" in (row.type, other.type):
+                    verdict = "doubtful"  # Anderson and Andersen are two people more often than a typo.
                 if verdict == "same":
                     row.canonical_id, row.merged_into = other.canonical_id, other.id
                     entities.change(self._tx, row.id, canonical_id=row.canonical_id, merged_into=other.id)
