@@ -189,6 +189,12 @@ def test_the_context_has_what_was_said_of_oneself_and_what_is_true_now(kb):
     assert "vegetarian" not in kb.chat.context(talk("I'm vegetarian", "Got it.", "Suggest a dinner"))
 
 
+def test_a_comma_in_a_speakers_name_is_no_caveat(plain_kb):
+    plain_kb.import_records([{"text": "The kiln is booked on Sundays", "speaker": "Ash, Wren"}])
+    [item] = plain_kb.chat.recall("When is the kiln booked?")
+    assert (item.speaker, item.caveat) == ("Ash, Wren", None)
+
+
 def test_a_small_budget_holds_the_best_match_and_the_preferences(plain_kb):
     plain_kb.chat.add(talk("Always answer in Portuguese.", "Claro.", "My locker is 41.", "Noted."))
     plain_kb.chat.add([f"On day {day} we walked along the river again." for day in range(20)])

@@ -188,6 +188,16 @@ def test_bad_input_exits_0_and_shows_in_status(no_model, arguments, given, cause
     assert cause in failure()
 
 
+def test_a_failure_shows_only_in_the_status_of_its_own_database(no_model, tmp_path):
+    (tmp_path / "other/kb").mkdir(parents=True)
+    (tmp_path / "other/kb/default.db").write_text("No database at all")
+    hook("Why does the kiln cool so fast?", "prompt", "--db", str(tmp_path / "other"))
+    assert failure() is None
+    (tmp_path / "other/kb/default.db").unlink()
+    with memex.open(db=tmp_path / "work/../other") as mx:
+        assert mx.kb().status().last_failure.job.startswith("hook ")
+
+
 def test_input_that_never_ends_is_given_up_on(no_model):
     with subprocess.Popen([*MEMEX, "hook"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         assert (child.stdout.read(), child.wait()) == (b"{}\n", 0)

@@ -92,7 +92,7 @@ def test_a_hook_that_runs_out_of_time_is_carried_on_from(session, plain_kb, loca
     for number in range(3):
         talk.log("user", f"Turn {number}")
     Spool(folder).add(TRANSCRIPT, thread="t", folder="", mine=True, transcript=str(talk.transcript), skip=0)
-    drain(plain_kb._context.db, "default", folder, until=0)
+    drain(plain_kb._context.db, folder, until=0)
     assert (len(plain_kb.ls()), plain_kb.status().spooled) == (1, 1)
     assert stored() == ["Turn 0", "Turn 1", "Turn 2"]
 

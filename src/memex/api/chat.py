@@ -71,11 +71,10 @@ class Chat:
 
 
 def _as_recollection(item: Recalled) -> Recollection:
-    what, _, caveat = item.label.partition(", ")
     return Recollection(
         uri=item.uri,
         content=inert(item.content),
         at=times.to_datetime(item.at),
-        speaker=what.removeprefix("said by ") if item.type == "message" else None,
-        caveat=caveat or None,
+        speaker=item.speaker,
+        caveat=", ".join(item.caveats) or None,
     )

@@ -115,7 +115,7 @@ def ask_to_search(settings: Settings, query: str, options: dict[str, Any]) -> Fo
         found, logged = unpack(socket_client.exchange(host_folder(settings), request, SEARCH_SECONDS))
     except Exception:
         return None
-    for name, level, message in logged:
+    for name, level, message in logged if found else ():  # The caller's own search would say it again.
         logging.getLogger(name).log(level, "%s", message)
     return found  # type: ignore[no-any-return]
 

@@ -45,7 +45,7 @@ class Hook:
         """
         self._event, self._settings, self._deadline = event, settings, deadline
         self._store_spooled, self._at = store_spooled, time.time_ns() // 1000
-        self._folder = paths.hooks_folder(settings.folder, settings.kb)
+        self._folder = hooks_folder_of(settings)
         self._spool = spool.Spool(self._folder, event.conversation)
         self._conversation = Conversation(self._folder, event.conversation)
         self._project = event.project
@@ -323,6 +323,10 @@ class Hook:
     def _time_left(self, share: float) -> float:
         """Return this share of the seconds until the deadline."""
         return max(self._deadline - time.monotonic(), 0.01) * share
+
+
+def hooks_folder_of(settings: HookSettings) -> Path:
+    return paths.hooks_folder(settings.folder, settings.kb)
 
 
 def _no_such_kb(kb_id: str) -> NotFoundError:

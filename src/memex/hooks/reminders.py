@@ -14,13 +14,22 @@ from memex.storage.conversations import recall
 from memex.storage.database import Condition, Row, Transaction
 from memex.storage.files import removed_code
 from memex.storage.verdicts import Change, Changes
-from memex.text.terms import length_in_letters
+from memex.text.terms import length_in_letters, words
+from memex.text.words import STOP_WORDS, is_common, word_set
 
 MAX_EXCERPTED_LENGTH = 20_000
 # A shorter sentence is a label or a pleasantry.
 MIN_SENTENCE_LENGTH = 28
 # A later sentence is added to the opening if its terms weigh at least this share of the heaviest term.
 MIN_MATCH = 0.8
+# An agent often opens its report with how the checks went, which says nothing of what it did.
+_WORDS_OF_CHECKS = word_set(
+    "pass passes passed passing lint linter linting clean green happy complete completed succeeds ci"
+)
+_ANNOUNCEMENTS = (
+    *("here's", "here is", "here are", "let me", "now let me", "now i "),
+    *("this session is being continued", "the conversation is summarized"),
+)
 
 
 def excerpt(text: str, length: int, weights: Mapping[str, float] | None = None) -> str:
@@ -30,15 +39,14 @@ def excerpt(text: str, length: int, weights: Mapping[str, float] | None = None) 
     """
     if len(whole := text.strip()) <= length and "\n" not in whole:
         return whole.replace("**", "")
-    sentences = [
-        sentence for sentence in _sentences(text[:MAX_EXCERPTED_LENGTH]) if not _is_announcement(sentence)
-    ] or [whole]
+    sentences = _sentences_to_quote(text[:MAX_EXCERPTED_LENGTH]) or [whole]
     informative = [
         index
         for index, sentence in enumerate(sentences)
         if len(sentence) >= MIN_SENTENCE_LENGTH and sentence[-1] != "?"
     ]
-    first = informative[0] if informative and len(_joined(sentences)) > length else 0
+    openings = (index for index in informative if _has_a_subject(sentences[index]))
+    first = next(openings, 0) if len(_joined(sentences)) > length else 0
     stems = {term.lstrip("="): weight for term, weight in (weights or {}).items() if len(term) > 2}
 
     def match(position: int) -> float:
@@ -50,10 +58,14 @@ def excerpt(text: str, length: int, weights: Mapping[str, float] | None = None) 
         best = first
     if best > first and sentences[best - 1].endswith(":"):
         best -= 1
-    if len(_joined(sentences[first:best])) <= length // 3:
+    before, rest = _joined(sentences[first:best]), _joined(sentences[best:])
+    spare = length - len(rest) - len(" … ")
+    if len(before) <= max(length // 3, spare):
         return clipped(_joined(sentences[first:]), length)
-    opening = f"{sentences[first].rstrip(':')} " if len(sentences[first]) <= length * 0.45 else ""
-    return clipped(f"{opening}… {_joined(sentences[best:])}", length)
+    opening = sentences[first].rstrip(":") if len(sentences[first]) <= length * 0.45 else ""
+    if spare > max(len(opening), length // 3):  # The match is near the end, which leaves room.
+        opening = clipped(before, spare).rstrip("…")
+    return clipped(f"{opening} … {rest}", length)
 
 
 def clipped(text: str, length: int) -> str:
@@ -72,13 +84,28 @@ def file_names(paths: Sequence[str], limit: int) -> str:
     return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
-def _sentences(text: str) -> Iterator[str]:
-    """Yield the sentences of markdown, without code blocks or emphasis. A heading leads in to the next."""
+def _sentences_to_quote(text: str) -> list[str]:
+    """Return a text's sentences without announcements, and its code too if they say next to nothing."""
+    for with_code in (False, True):
+        sentences = [
+            sentence
+            for sentence in _sentences(text, with_code)
+            if not sentence.lower().startswith(_ANNOUNCEMENTS)
+        ]
+        if sum(map(len, sentences)) >= MIN_SENTENCE_LENGTH:
+            break
+    return sentences
+
+
+def _sentences(text: str, with_code: bool) -> Iterator[str]:
+    """Yield the sentences of markdown, without emphasis. A heading leads in to the next."""
     in_code, lead_in = False, ""
     for line in map(str.strip, text.split("\n")):
-        if line.startswith("```"):
+        if line.lstrip("> ").startswith(("```", "~~~")):
             in_code, lead_in = not in_code, ""
-        elif not in_code and (plain := _without_markup(line)):
+        elif in_code:
+            yield from [line] if with_code and line else ()
+        elif plain := _without_markup(line):
             if line.startswith("#") or plain.endswith(":"):
                 # Dropped if only code or another heading follows.
                 *before, lead_in = _split_sentences(plain.rstrip(":") + ":")
@@ -101,9 +128,21 @@ def _split_sentences(line: str) -> list[str]:
     return line.replace(". ", ".\n").replace("! ", "!\n").replace(".g.\n", ".g. ").split("\n")
 
 
-def _is_announcement(sentence: str) -> bool:
-    """True if a sentence only announces what follows, as in "Here is the plan"."""
-    return sentence.lower().startswith(("here's", "here is", "here are", "let me", "now let me", "now i "))
+def _has_a_subject(sentence: str) -> bool:
+    """False for what could open any reply, such as "You're right to ask" or "All tests pass"."""
+    return any(
+        not (word.text in STOP_WORDS or word.text in _WORDS_OF_CHECKS or is_common(word.text))
+        for word in words(sentence[:200])
+    )
+
+
+def _without_closing_question(answer: str) -> str:
+    """Cut the offer or question that ends an answer. It was for then, and an agent might act on it now."""
+    head, _, line = answer.rstrip().rpartition("\n")
+    if not line.rstrip("*_").endswith(("?", "？")):
+        return answer
+    sentences = _split_sentences(line.replace("。", "。\n"))[:-1]
+    return f"{head}\n{' '.join(sentences)}".strip()
 
 
 def _joined(sentences: list[str]) -> str:
@@ -160,9 +199,7 @@ def with_gone_marked(tx: Transaction, items: Sequence[Recalled]) -> list[Recalle
         tx, [(*places.get(id_in(recalled.uri), ("", "")), recalled.content) for recalled in items]
     )
     return [
-        recalled._replace(label=f"{recalled.label}, gone from the code: {' '.join(names[:MAX_GONE_NAMES])}")
-        if names
-        else recalled
+        recalled.with_caveat(f"gone from the code: {' '.join(names[:MAX_GONE_NAMES])}") if names else recalled
         for recalled, names in zip(items, gone_names, strict=True)
     ]
 
@@ -185,16 +222,18 @@ def passage_item(
     if kind == "feedback" and _is_correction(row["metadata"]):
         label = "correction"
     if row["vault_id"] == SHARED:
-        label = f"team {label}" if row["trust"] else "from the repository, not approved by the user"
+        label = f"team {label}" if row["trust"] else "from the repository"
         text = text.removeprefix(f"# {title}\n").lstrip() or text
-    if kind == "message" and row["category"]:
+    is_turn = kind == "message"
+    if is_turn and row["category"]:
         text = excerpt(text, turn_length, weights)
     elif len(text) > MAX_PASSAGE:
         text = _from_best_term(text, weights or {})
     address = (fact_address if kind == "fact" else source_address)(row["owner_id"])
-    return Recalled(
-        address, kind, label, f"{title}: {text}" if title and title not in text else text, row["at"]
-    )
+    content = f"{title}: {text}" if title and title not in text else text
+    item = Recalled(address, kind, label, content, row["at"], speaker=row["speaker"] if is_turn else None)
+    is_unapproved = row["vault_id"] == SHARED and not row["trust"]
+    return item.with_caveat("not approved by the user") if is_unapproved else item
 
 
 def with_its_change(
@@ -224,13 +263,12 @@ def with_its_change(
         elif not later:  # What it changed is not given without it.
             break
     if change.challenges:
-        return [recalled, *(item._replace(label=f"{item.label}, less trusted") for item in later[-1:])]
+        return [recalled, *(item.with_caveat("less trusted") for item in later[-1:])]
     return later if change.outdates or not later else [*later, _marked(recalled, change)]
 
 
 def _marked(item: Recalled, change: Change) -> Recalled:
-    mark = "since changed in part" if change.is_sure else "may have changed since"
-    return item._replace(label=f"{item.label}, {mark}")
+    return item.with_caveat("since changed in part" if change.is_sure else "may have changed since")
 
 
 def exchange_item(
@@ -246,9 +284,8 @@ def exchange_item(
         text = excerpt(
             match["text"] if match["owner_id"] == opener["id"] else opener["content"], MAX_PASSAGE, weights
         )
-        return Recalled(
-            source_address(opener["id"]), "message", f"said by {opener['speaker']}", text, opener["at"]
-        )
+        address, speaker = source_address(opener["id"]), opener["speaker"]
+        return Recalled(address, "message", f"said by {speaker}", text, opener["at"], speaker=speaker)
     request = ""
     if outcome["category"] == categories.PLAN or opener["category"] == categories.PLAN:
         plan = outcome if outcome["category"] == categories.PLAN else opener
@@ -256,18 +293,18 @@ def exchange_item(
             plan["content"].lstrip("# ").removeprefix("Plan: ").partition("\n")[0], length // 2
         )
     elif not is_agent(opener["speaker"]) and len(opener["content"]) > 20:  # "Yes, do it" says nothing.
-        request = f'Asked: "{excerpt(opener["content"], length // 3, weights)}"'
+        request = f'Asked: "{excerpt(opener["content"], length // 3)}"'
     files = recall.changed_files(tx, [opener["id"]]).get(opener["id"], [])
     changed = f"Changed: {file_names(files, 2)}" if files else ""
     room = length - len(request) - len(changed) // 2
-    text = " ".join(filter(None, (request, f"Agent: {excerpt(outcome['content'], room, weights)}", changed)))
+    said = excerpt(_without_closing_question(outcome["content"]), room, weights)
+    text = " | ".join(filter(None, (request, f"Agent: {said}", changed)))
     return Recalled(source_address(outcome["id"]), "message", "exchange", text, outcome["at"])
 
 
 def _is_informative(answer: str) -> bool:
     """True for an answer with content, unlike "Done." or a bare question to the user."""
-    is_bare_question = answer.endswith("?") and ". " not in answer and "\n" not in answer
-    return length_in_letters(answer[:100]) > 40 and not is_bare_question
+    return length_in_letters(_without_closing_question(answer)[:100]) > 40
 
 
 def _is_correction(metadata: str) -> bool:

@@ -63,7 +63,7 @@ class Spool:
         )
 
 
-ANY_KB = "*"
+_ANY_KB = "*"
 NO_ROOM = "hooks.no-room"
 _MAX_LOG_BYTES = 256 * 1024
 
@@ -78,25 +78,34 @@ def log_file(name: str) -> Path:
     return path
 
 
-def record_failure(kb_id: str, event: str, error: BaseException) -> None:
-    """Log a hook's failure. It goes to a file, because the database may be what failed."""
+def record_failure(hooks_folder: Path | None, event: str, error: BaseException) -> None:
+    """Log a hook's failure. It goes to a file, because the database may be what failed.
+
+    `hooks_folder` tells whose it is. None means that it came before a knowledge base was chosen.
+    """
     from memex.text.secrets import redact
 
     message = (
         one_line(error) if isinstance(error, MemexError) else f"{type(error).__name__}: {one_line(error)}"
     )
-    at = _format_time(time.time())
+    at, owner = _format_time(time.time()), _name_in_log(hooks_folder) if hooks_folder else _ANY_KB
     try:
         with log_file("hooks.log").open("ab", buffering=0) as file:
-            file.write(f"{at}\t{kb_id.lower()}\t{event}\t{redact(message)}\n".encode(errors="replace"))
+            file.write(f"{at}\t{owner}\t{event}\t{redact(message)}\n".encode(errors="replace"))
     except OSError:
         with suppress(OSError):  # An empty file needs no room, and its date says when.
             log_file(NO_ROOM).touch()
 
 
-def last_failure(kb_id: str) -> tuple[str, str, str] | None:
+def _name_in_log(hooks_folder: Path) -> str:
+    """Return a knowledge base's id with a hash of its place, since each database has its own `default`."""
+    place = os.path.realpath(hooks_folder.parent)
+    return f"{hooks_folder.name}@{digest(ascii(place))[:8]}"
+
+
+def last_failure(hooks_folder: Path) -> tuple[str, str, str] | None:
     """Return the time, event and message of the latest failure."""
-    return max(filter(None, (_last_logged(kb_id), _last_on_full_disk())), default=None)
+    return max(filter(None, (_last_logged(_name_in_log(hooks_folder)), _last_on_full_disk())), default=None)
 
 
 def _last_on_full_disk() -> tuple[str, str, str] | None:
@@ -116,12 +125,12 @@ def _format_time(at: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
 
 
-def _last_logged(kb_id: str) -> tuple[str, str, str] | None:
+def _last_logged(owner: str) -> tuple[str, str, str] | None:
     try:
         lines = (home_folder() / "logs" / "hooks.log").read_text("utf-8", errors="replace").split("\n")
     except OSError:
         return None
     for fields in (line.split("\t", 3) for line in reversed(lines)):
-        if len(fields) == 4 and fields[1] in (kb_id.lower(), ANY_KB):
+        if len(fields) == 4 and fields[1] in (owner, _ANY_KB):
             return fields[0], fields[2], fields[3]
     return None

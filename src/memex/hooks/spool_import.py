@@ -33,7 +33,7 @@ CHANNEL = "hook"
 _SECONDS_KEPT = {f"{NOTES}/*": 30 * 86_400, f"{CALL_NOTES}/*": 30 * 86_400, "spool/*.partial": 3600}
 
 
-def drain(db: Database, kb_id: str, hooks_folder: Path, until: float) -> bool:
+def drain(db: Database, hooks_folder: Path, until: float) -> bool:
     """Store spooled events until the monotonic time `until`.
 
     Return False if another process is storing them, or on a failure, which is logged.
@@ -48,14 +48,14 @@ def drain(db: Database, kb_id: str, hooks_folder: Path, until: float) -> bool:
             _wait_for_write_lock(db, min(until, time.monotonic() + 0.5))
             # A long transcript must not keep the rest waiting.
             for name in sorted(spool.waiting(), key=lambda name: name.endswith(TRANSCRIPT)):
-                _store_file(db, kb_id, spool.folder / name, until)
+                _store_file(db, spool.folder / name, until)
                 if time.monotonic() > until:
                     break
             _delete_old_files(hooks_folder)
     except Timeout:
         return False  # Another process is storing them.
     except (StorageError, NotFoundError, OSError) as error:
-        hooks_spool.record_failure(kb_id, "capture", error)
+        hooks_spool.record_failure(hooks_folder, "capture", error)
         return False
     return True
 
@@ -83,7 +83,7 @@ def _wait_for_write_lock(db: Database, until: float) -> None:
             time.sleep(0.01)
 
 
-def _store_file(db: Database, kb_id: str, path: Path, until: float) -> None:
+def _store_file(db: Database, path: Path, until: float) -> None:
     """Store one event and delete its file. One that cannot be stored is renamed to `.failed`."""
     try:
         event = json.loads(path.read_bytes())
@@ -98,7 +98,7 @@ def _store_file(db: Database, kb_id: str, path: Path, until: float) -> None:
     except (StorageError, NotFoundError):
         raise
     except Exception as error:  # Set aside, so that it neither holds up the rest nor is lost.
-        hooks_spool.record_failure(kb_id, "capture", error)
+        hooks_spool.record_failure(path.parent.parent, "capture", error)
         path.replace(path.with_suffix(".failed"))
     else:
         path.unlink()

@@ -71,7 +71,7 @@ def store_spool(resources: Resources, seconds: float) -> bool:
         return False
     from memex.hooks.spool_import import CHANNEL, drain
 
-    if not drain(resources.db, resources.kb_id, folder, deadline):
+    if not drain(resources.db, folder, deadline):
         return False
     with resources.db.read() as tx:
         queued = jobs.unfinished(tx, names.RULES_JOB_KIND, extraction.QUICK_PASSAGES)

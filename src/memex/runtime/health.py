@@ -131,7 +131,7 @@ def backlog(context: Context, tx: Transaction) -> Backlog:
     state = context.models.state(model)
     # The user's agent and hooks work for the whole knowledge base.
     agent = None if tx.scope else _agent_usage(context, tx)
-    hook_failure = None if tx.scope else _hook_failure(context.kb_id)
+    hook_failure = None if tx.scope else _hook_failure(freshness.hooks_folder(context))
     hint: str | None
     if context.db.is_known_damaged():
         hint = str(database.damaged_error(context.db.file))
@@ -180,10 +180,10 @@ def _agent_usage(resources: Resources, tx: Transaction) -> AgentUsage | None:
     )
 
 
-def _hook_failure(kb_id: str) -> Failure | None:
+def _hook_failure(hooks_folder: Path) -> Failure | None:
     """Return the last failure in the log of hooks and backups, if it is recent."""
     with suppress(ValueError):  # The log is a text file, which anyone may have edited.
-        if logged := spool.last_failure(kb_id):
+        if logged := spool.last_failure(hooks_folder):
             at, event, message = datetime.fromisoformat(logged[0]), *logged[1:]
             if times.now() - times.from_datetime(at) < MAX_HOOK_FAILURE_AGE:
                 job = event if event == runtime_backups.CHANNEL else f"hook {event}"

@@ -338,7 +338,9 @@ def run_backup_process(kb_id: str) -> None:
             if backups.is_due(context):
                 backups.take(context)
         except (MemexError, OSError) as error:
-            spool.record_failure(kb_id, backups.CHANNEL, error)
+            spool.record_failure(
+                paths.hooks_folder(runtime.settings.db_folder, kb_id), backups.CHANNEL, error
+            )
 
 
 _IDLE_SECONDS = 1.0

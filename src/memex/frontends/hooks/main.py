@@ -18,7 +18,7 @@ from memex.domain.version import VERSION
 from memex.editors import base, catalog
 from memex.hooks import spool
 from memex.hooks.admission import Admission
-from memex.hooks.handler import Hook
+from memex.hooks.handler import Hook, hooks_folder_of
 
 _TICK = 0.05
 _FLAGS = ("--kb", "--db", "--home", "--agent")
@@ -74,7 +74,8 @@ class Run:
         self._arguments, self._read_input, self.started = arguments, read_input, time.monotonic()
         self.reply: Object = {}
         self.seconds = DEADLINE_MS / 1000
-        self._kb, self._kind = spool.ANY_KB, "input"
+        self._folder: Path | None = None
+        self._kind = "input"
 
     def work(self) -> None:
         try:
@@ -84,7 +85,7 @@ class Run:
 
     def fail(self, error: BaseException) -> None:
         """Log a failure, and show it if a person is debugging or trying the hook."""
-        spool.record_failure(self._kb, self._kind, error)
+        spool.record_failure(self._folder, self._kind, error)
         if os.environ.get("MEMEX_LOG", "").lower() == "debug":
             sys.excepthook(type(error), error, error.__traceback__)
         elif isinstance(error, MemexError) and os.isatty(2):  # A person is trying it, not an editor.
@@ -125,7 +126,7 @@ class Run:
         event, settings = admission.admit(settings)  # Hooks that are off still bar what is said meanwhile.
         if not settings.values["hooks"]:
             return
-        self._kb, self._kind = settings.kb, event.kind
+        self._folder, self._kind = hooks_folder_of(settings), event.kind
         hook = Hook(
             event,
             settings,
