@@ -317,6 +317,16 @@ def test_without_a_model_the_demo_says_why_once_and_claims_no_meaning(offline):
     assert (done.stdout.count("<memex-memory>"), done.stdout.count("(adds nothing)")) == (2, 1)
 
 
+def test_what_agents_wrote_is_not_buried_under_turns(cli, plain_kb):
+    plain_kb.chat.add("Why is the kiln so slow?")
+    assert "No records" in cli("trust", "ls")
+
+
+def test_a_backup_to_a_folder_that_is_missing_makes_no_file_of_its_name(cli):
+    assert "there is no folder" in cli("backup", "usb/", code=1)
+    assert not Path("usb").exists()
+
+
 def test_the_graph_commands(cli):
     for text in (
         "Alice works on Project Atlas",

@@ -116,7 +116,7 @@ def test_a_conversation_is_whole_and_its_recalls_say_why(client, plain_kb, kiln)
     assert (texts(page, ".files a"), "Celsius" in texts(page, "#kept .line")[0]) == (["log.py"], True)
     page = page_at(client, KB + "recalls", conversation=second.id)
     assert texts(page, ".recall h2") == ["Thank you", "A conversation began"]
-    assert "Because it stands in this project" in texts(page, "p.because")
+    assert "Because it is a standing rule or fact" in texts(page, "p.because")
     tokens = sum(recall.tokens for recall in plain_kb.journal.recalls(conversation=second.id))
     assert page.select(".days li")[-1]["title"].endswith(f": {tokens} tokens")
     plain_kb.forget(first.id)

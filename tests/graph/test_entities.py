@@ -54,7 +54,7 @@ def test_two_people_one_letter_apart_stay_two(plain_kb):
 
 def test_a_private_span_mentions_nothing(plain_kb):
     store_all(plain_kb, "Atlas uses Kafka", "The plan is set. <private>we will drop kafka</private>")
-    assert plain_kb.graph.entity("Kafka").mention_count == 1
+    assert [passage.content for passage in plain_kb.graph.explore("Kafka").passages] == ["Atlas uses Kafka"]
 
 
 def test_namesakes_of_different_kinds_stay_apart(plain_kb):

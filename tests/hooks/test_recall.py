@@ -81,6 +81,13 @@ def test_a_start_is_briefed_and_so_is_the_end_of_a_compaction(session):
     assert all(part in fresh for part in ("Goal: Something else", f"] {DECISION}", "[task, "))
 
 
+def test_a_brief_says_a_thing_once(session, plain_kb):
+    folder = "projects/example.com/demo/kiln"
+    plain_kb.store("The kiln is booked on Sundays", folder=folder)
+    plain_kb.remember("The kiln is booked on Sundays", folder=folder)
+    assert session().event("SessionStart", source="startup").count("booked on Sundays") == 1
+
+
 def test_what_was_replaced_or_forgotten_is_not_recalled(session, plain_kb):
     decide(session(), "Billing listens on port 80.")
     decide(session(), "Billing now listens on port 8080.")

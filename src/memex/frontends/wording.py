@@ -192,7 +192,7 @@ SPEAKING_SIGNALS = {
     "repeats": "it is the same request, made before",
     "opening": "the conversation has just begun",
     "pinned": "it is pinned",
-    "standing": "it stands in this project",
+    "standing": "it is a standing rule or fact",
     "recent": "it is one of the last conversations",
     "note": "it names this error",
     "fix": "it fixed this error before",

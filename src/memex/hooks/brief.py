@@ -187,10 +187,15 @@ def _with_later_change(tx: Transaction, where: Condition, row: Row, changes: Cha
 def _statement_items(tx: Transaction, rows: list[Row]) -> list[Recalled]:
     """Return statements as items, but none that is already joined to what it changed.
 
-    Those that name code which is gone come last, unless they are pinned.
+    Of those with the same words only the first is kept. Those that name code which is gone come last, unless
+    they are pinned.
     """
     joined = {row["later"] for row in rows if "later" in row}
-    unmarked = [_statement_item(row) for row in rows if row["pinned_at"] or row["text"] not in joined]
+    by_words: dict[str, Recalled] = {}
+    for row in rows:
+        if row["pinned_at"] or row["text"] not in joined:
+            by_words.setdefault(fold(row["text"]), _statement_item(row))
+    unmarked = list(by_words.values())
     return sorted(
         with_gone_marked(tx, unmarked), key=lambda entry: entry not in unmarked and "pinned" not in entry.why
     )

@@ -296,7 +296,7 @@ def exchange_item(
         request = f'Asked: "{excerpt(opener["content"], length // 3)}"'
     files = recall.changed_files(tx, [opener["id"]]).get(opener["id"], [])
     changed = f"Changed: {file_names(files, 2)}" if files else ""
-    room = length - len(request) - len(changed) // 2
+    room = length - len(request) - len(changed) // 2 - len(" | Agent: ")
     said = excerpt(_without_closing_question(outcome["content"]), room, weights)
     text = " | ".join(filter(None, (request, f"Agent: {said}", changed)))
     return Recalled(source_address(outcome["id"]), "message", "exchange", text, outcome["at"])

@@ -102,6 +102,8 @@ def back_up(context: Context, path: str | os.PathLike[str] | None) -> Path:
     target = Path(sync.real_path(path or context.settings.db_folder / "backups"))
     if not path:
         target.mkdir(mode=0o700, exist_ok=True)
+    elif os.fspath(path).endswith(("/", os.sep)) and not target.is_dir():  # A drive may not be mounted.
+        raise InvalidInputError(f"there is no folder {target}; make it, or name a file")
     if target.is_dir():
         target /= f"{context.kb_id}-{times.to_datetime(times.now()):%Y%m%dT%H%M%S.%f}.db"
     if target.exists():

@@ -11,7 +11,7 @@ import click
 from memex.api.support import one_line_preview
 from memex.domain import limits
 from memex.domain.errors import InvalidInputError, MemexError
-from memex.domain.names import TRUSTS
+from memex.domain.names import KINDS, TRUSTS
 from memex.domain.records import Replacement
 from memex.domain.results import (
     ITEM_KINDS,
@@ -434,16 +434,19 @@ def list_by_trust(
     limit: common.Limit = 50,
     offset: common.Offset = 0,
 ) -> None:
-    """List the records of one trust, by default what agents wrote."""
+    """List the records of one trust, by default what agents wrote, without the turns of conversations."""
     filters: Filters = {"trust": level}
+    kinds = [kind for kind in KINDS if kind != "message"]  # Thousands of turns would bury the rest.
     sources, facts = (
-        cli.kb.ls(limit=limit, offset=offset, **filters),
+        cli.kb.ls(limit=limit, offset=offset, **filters | {"kind": kinds}),
         cli.kb.facts(limit=limit, offset=offset, **filters),
     )
 
     def as_prose(_: object) -> None:
         if sources:
             recall.list_sources(sources)
+        if sources and facts:
+            say()
         if facts:
             recall.list_facts(facts)
         if not sources and not facts:

@@ -310,12 +310,12 @@ def export(
 
 def backup(
     cli: Session,
-    path: Annotated[
-        Path | None, Argument(help="A new file, or a folder; by default Memex's own backups.", metavar="PATH")
+    path: Annotated[  # A `Path` would drop the slash that makes it a folder.
+        str | None, Argument(help="A new file, or a folder; by default Memex's own backups.", metavar="PATH")
     ] = None,
 ) -> None:
     """Copy the knowledge base to a SQLite file safely, even while it is in use."""
-    if path == STANDARD_STREAM:
+    if path == str(STANDARD_STREAM):
         raise BadParameter("a backup is a file; for standard output, run: memex export -")
     copy = cli.kb.backup(path)
     cli.show({"path": str(copy)}, lambda _: say(f"Backed up to {copy}"))

@@ -198,7 +198,8 @@ def conversations(
 ) -> None:
     """List recent conversations, with goal, outcome, files and open to-dos."""
     found = cli.kb.journal.conversations(folder=folder, branch=branch, file=file, limit=limit, offset=offset)
-    cli.show(found, paged(_list_conversations, limit, offset), "conversations")
+    if_empty = "No conversations. Hooks keep new ones, and `memex mine --all` brings in earlier ones."
+    cli.show(found, paged(_list_conversations, limit, offset, if_empty), "conversations")
 
 
 def recalls(
@@ -210,7 +211,8 @@ def recalls(
 ) -> None:
     """List what hooks gave to agents, and why."""
     found = cli.kb.journal.recalls(conversation=conversation, silent=not given, limit=limit, offset=offset)
-    cli.show(found, paged(_list_recalls, limit, offset), "recalls")
+    if_empty = "No recalls. If you expected some, `memex doctor` checks that the hooks answer."
+    cli.show(found, paged(_list_recalls, limit, offset, if_empty), "recalls")
 
 
 def pin(cli: Session, uri: common.Uri, undo: _Undo = False) -> None:
