@@ -99,7 +99,9 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
         say(line.rstrip(), dim=bool(header) and number == 0)
 
 
-def paged(draw: Callable[[list[Record]], None], limit: int, offset: int, if_empty: str = "Nothing here.") -> Callable[[list[Record]], None]:
+def paged(
+    draw: Callable[[list[Record]], None], limit: int, offset: int, if_empty: str = "Nothing here."
+) -> Callable[[list[Record]], None]:
     """Wrap `draw` so that it also says when a page is empty, or when there may be another."""
 
     def as_prose(page: list[Record]) -> None:
