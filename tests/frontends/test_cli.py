@@ -327,6 +327,12 @@ def test_a_backup_to_a_folder_that_is_missing_makes_no_file_of_its_name(cli):
     assert not Path("usb").exists()
 
 
+@pytest.mark.skipif(os.name == "nt", reason="the daemon needs a Unix socket")
+def test_the_daemons_socket_may_be_given_from_the_home_folder(cli, monkeypatch):
+    monkeypatch.setenv("MEMEX_SOCKET", "~/none.sock")
+    assert f"no daemon answers at {Path.home()}/none.sock" in cli("wiki", "list", code=1)
+
+
 def test_the_graph_commands(cli):
     for text in (
         "Alice works on Project Atlas",

@@ -23,9 +23,9 @@ class Daemon:
     def __init__(self, socket: str) -> None:
         if os.name == "nt":
             raise MemexError("the shared daemon needs Linux or macOS; unset MEMEX_SOCKET")
-        self._socket = socket
+        self._socket = os.path.expanduser(socket)  # noqa: PTH111 (Path would raise for an unknown user)
         self._client = httpx2.Client(
-            transport=httpx2.HTTPTransport(uds=socket),
+            transport=httpx2.HTTPTransport(uds=self._socket),
             base_url="http://localhost/api/v1",
             timeout=httpx2.Timeout(None, connect=10),
             trust_env=False,
