@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from memex.storage import verdicts
-from memex.storage.database import Condition, Row, Transaction, moment_for
+from memex.storage.database import NO_LIMIT, Condition, Row, Transaction, moment_for
 from memex.storage.filters import EVERYTHING
 
 Mode = Literal["add", "set", "swap", "change", "deny"]
@@ -149,8 +149,10 @@ def involving(tx: Transaction, entity_ids: Collection[str]) -> list[ClaimRow]:
 def evidence_in_scope(tx: Transaction, relation_id: str, where: Condition, limit: int) -> list[Row]:
     """Return `key` and `owner_id` of the latest passages in scope that state a relation."""
     return tx.rows(
-        "SELECT e.key, e.owner_id FROM claims c CROSS JOIN entries e ON e.key = c.key"
-        f" WHERE c.relation_id = :relation AND {where.sql} ORDER BY c.id DESC LIMIT :limit",
+        # Sorted first, so that only as many are tested against the condition as it takes.
+        "SELECT e.key, e.owner_id FROM (SELECT id AS claim_id, key AS found FROM claims"
+        f" WHERE relation_id = :relation ORDER BY id DESC LIMIT {NO_LIMIT}) AS c"
+        f" CROSS JOIN entries e ON e.key = c.found WHERE {where.sql} ORDER BY c.claim_id DESC LIMIT :limit",
         relation=relation_id,
         limit=limit,
         **where.parameters,

@@ -23,8 +23,9 @@ from memex.storage.search.vector_index import (
     top_cosines,
 )
 
-# How many candidates from the codes are scored again with their stored vectors.
-_RESCORED_PER_RESULT, _RESCORED_EXTRA = 3, 100
+# How many more candidates than were asked for are scored again with their stored vectors. A long list is for
+# a filter to thin out, and only its start must be exact.
+_SPARE_PER_RESULT, _MIN_SPARE, _MAX_SPARE = 2, 100, 300
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,8 @@ class BuiltInIndex(VectorIndex):
             kept = np.isin(keys, allowed)
             keys, cosines = keys[kept], cosines[kept]
         if len(self._codes):
-            likely = self._codes.likely(query, _RESCORED_PER_RESULT * count + _RESCORED_EXTRA, allowed)
+            spare = min(_SPARE_PER_RESULT * count + _MIN_SPARE, _MAX_SPARE)
+            likely = self._codes.likely(query, count + spare, allowed)
             older, rows = self._stored(tx, likely)
             keys, cosines = np.append(keys, np.array(older, np.int64)), np.append(cosines, rows @ query)
         return top_cosines(keys, cosines, count)

@@ -260,8 +260,10 @@ def first_after(tx: Transaction, key: int, limit: int, newest: bool = False) -> 
 def titled(tx: Transaction, title_keys: Collection[str], where: Condition, limit: int) -> dict[int, str]:
     """Return the first passage of each source with one of these titles, with the id of its revision."""
     rows = tx.rows(
-        "SELECT e.key, e.revision_id FROM entries e"
-        f" WHERE e.title_key IN :title_keys AND {where.sql} ORDER BY e.key DESC LIMIT :limit",
+        # Sorted first, so that only as many are tested against the condition as it takes.
+        "SELECT e.key, e.revision_id FROM (SELECT key AS found FROM passages WHERE title_key IN :title_keys"
+        f" ORDER BY key DESC LIMIT {NO_LIMIT}) AS t CROSS JOIN entries e ON e.key = t.found"
+        f" WHERE {where.sql} ORDER BY t.found DESC LIMIT :limit",
         title_keys=title_keys,
         limit=limit,
         **where.parameters,
