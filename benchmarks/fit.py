@@ -1,7 +1,7 @@
 """Fits the ranker, and writes the weights into search/fitted_weights.py: python -m benchmarks.fit DATA
 
-The signals for messages and dates are fitted to LoCoMo, BEAM and the replay by softmax regression. The others
-change which passages are looked at, so they are chosen by trying values in turn.
+The signals for messages and dates are fitted to LoCoMo, BEAM and the replay by softmax regression, once for
+each profile. The others change which passages are looked at, so they are chosen by trying values in turn.
 No test claim of SciFact is used.
 """
 
@@ -26,7 +26,12 @@ from memex.search.ranking import Candidate, Fusion
 
 Weights = dict[str, float]
 
-_REGRESSED = (*fitted_weights.WEIGHTS["conversation"], *fitted_weights.WEIGHTS["dates"])
+# It marks the names of the weights in `REREAD_TURNS`.
+_REREAD = "reread turns: "
+_REGRESSED = {
+    "default": [*fitted_weights.WEIGHTS["conversation"], *fitted_weights.WEIGHTS["dates"]],
+    "precise": [_REREAD + name for group in fitted_weights.REREAD_TURNS.values() for name in group],
+}
 SOURCES = ("locomo", "beam", "replay")
 _RIDGE = 3e-4
 _NEWTON_STEPS = 12
@@ -36,7 +41,7 @@ _TRIED_FOR_REREAD = (0.03, 0.06, 0.12, 0.24)
 
 
 class Example(NamedTuple):
-    """One question, with a row for each judged turn: the channels' score, the signals, the reranker's."""
+    """One question, with a row for each judged turn: the channels' score, and then the signals."""
 
     signals: np.ndarray
     relevant: np.ndarray
@@ -45,8 +50,10 @@ class Example(NamedTuple):
 @contextmanager
 def weights_in_use(weights: Mapping[str, float]) -> Iterator[None]:
     with ExitStack() as stack:
-        for group in fitted_weights.WEIGHTS.values():
-            stack.enter_context(patch.dict(group, {name: weights[name] for name in group if name in weights}))
+        for prefix, table in (("", fitted_weights.WEIGHTS), (_REREAD, fitted_weights.REREAD_TURNS)):
+            for group in table.values():
+                given = {name: weights[prefix + name] for name in group if prefix + name in weights}
+                stack.enter_context(patch.dict(group, given))
         yield
 
 
@@ -59,7 +66,7 @@ def examples(part: Part, profile: str) -> list[Example]:
 
     with patch.object(ranking, "select", keep):
         part.ask(profile)
-    names = (*_REGRESSED, "reread_turn")
+    names = [name.removeprefix(_REREAD) for name in _REGRESSED[profile]]
     return [
         Example(
             np.array([[fusion.of_channels(turn), *(turn.signals.get(n, 0) for n in names)] for turn in pool]),
@@ -71,21 +78,15 @@ def examples(part: Part, profile: str) -> list[Example]:
     ]
 
 
-def regress(some: Sequence[Example]) -> Weights:
-    """The default profile's weights first; then the reranker's, on top of them."""
-    default = _softmax_regression([Example(each.signals[:, :-1], each.relevant) for each in some])
-    weights = dict(zip(_REGRESSED, default[1:].tolist(), strict=True))
-    if any(each.signals[:, -1].any() for each in some):
-        both = [Example(np.c_[rows[:, :-1] @ default, rows[:, -1]], relevant) for rows, relevant in some]
-        weights["reread_turn"] = float(_softmax_regression(both)[1])
-    return weights
+def regress(some: Sequence[Example], profile: str) -> Weights:
+    return dict(zip(_REGRESSED[profile], _softmax_regression(some)[1:].tolist(), strict=True))
 
 
 def held_out(sets: Sets, profile: str, sources: Sequence[str] = SOURCES) -> list[Weights]:
-    """Return, for each fold, the weights that the other folds give."""
+    """Return, for each fold, the profile's own weights as the other folds give them."""
     known = [(part.fold, examples(part, profile)) for source in sources for part in parts(sets, source)]
     return [
-        regress([example for other, own in known if other != fold for example in own])
+        regress([example for other, own in known if other != fold for example in own], profile)
         for fold in range(FOLDS)
     ]
 
@@ -130,20 +131,30 @@ def _best_value(name: str, values: Sequence[float], others: Weights, quality: Ca
     return max(values, key=tried)
 
 
+def _with_weights(source: str, weights: Weights) -> str:
+    """Return the text of fitted_weights.py with these weights in it."""
+    for name, weight in weights.items():
+        start = source.index("REREAD_TURNS = " if name.startswith(_REREAD) else "WEIGHTS = ")
+        entry = rf'("{name.removeprefix(_REREAD)}": )-?[\d.]+'
+        source = source[:start] + re.sub(entry, rf"\g<1>{round(weight, 2)}", source[start:], count=1)
+    return source
+
+
 def main() -> None:
+    weights = Weights()
     with harness.sets_of(harness.parser(__doc__).parse_args()) as sets:
         every_part = [part for source in SOURCES for part in parts(sets, source)]
-        weights = regress([example for part in every_part for example in examples(part, "precise")])
+        for profile in _REGRESSED:  # The default's weights choose the turns that `precise` reads.
+            with weights_in_use(weights):
+                known = [example for part in every_part for example in examples(part, profile)]
+            weights |= regress(known, profile)
         for name, values in _TRIED.items():
             weights[name] = _best_value(name, values, weights, lambda: _on_documents(sets, "default"))
         weights["reread"] = _best_value(
             "reread", _TRIED_FOR_REREAD, weights, lambda: _on_documents(sets, "precise")
         )
     source = Path(fitted_weights.__file__)
-    text = source.read_text("utf-8")
-    for name, weight in weights.items():
-        text = re.sub(rf'("{name}": )-?[\d.]+', rf"\g<1>{round(weight, 2)}", text, count=1)
-    source.write_text(text, "utf-8")
+    source.write_text(text := _with_weights(source.read_text("utf-8"), weights), "utf-8")
     print(text)
 
 

@@ -25,6 +25,8 @@ from memex.search.signals.hops import Hops
 Figures = dict[str, float]
 
 _BEFORE_THE_UPDATES = "2024-03-15"
+# LoCoMo's name for the questions whose answer is spread over several sessions.
+_SCATTERED = "multi-hop"
 # The signals that each row of the ablation takes out, and the sets on which they have a say.
 _ABLATIONS = {
     "neighbouring turns": (("words_nearby", "meaning_nearby", "answers"), ("locomo",)),
@@ -72,7 +74,10 @@ class Bench:
 
     def locomo(self, profile: str) -> Figures:
         answers = self._ask_by_folds("locomo", profile)
-        return {f"LoCoMo recall@{k}": mean(recall_at(k), answers) for k in (5, 10)}
+        scattered = [answer for answer in answers if answer[0].kind == _SCATTERED]
+        return {f"LoCoMo recall@{k}": mean(recall_at(k), answers) for k in (5, 10)} | {
+            "LoCoMo, scattered answers, recall@10": mean(recall_at(10), scattered)
+        }
 
     def beam(self, profile: str) -> Figures:
         return {"BEAM recall@10": mean(recall_at(10), self._ask_by_folds("beam", profile))}
@@ -117,7 +122,8 @@ class Bench:
     def _ask_by_folds(self, source: str, profile: str) -> Answers:
         answers: Answers = []
         for part in parts(self._sets, source):
-            with fit.weights_in_use(self._held_out(profile)[part.fold] | self._off):
+            weights = self._held_out("default")[part.fold] | self._held_out(profile)[part.fold]
+            with fit.weights_in_use(weights | self._off):
                 answers += part.ask(profile)
         return answers
 
@@ -147,6 +153,7 @@ def _ablate(bench: Bench, default: Figures) -> None:
         for signal, (without, sets) in _ABLATIONS.items()
         for name, figure in bench.measure(sets, "default", without).items()
         if name not in ("LoCoMo recall@5", "Updates: as of March, the original is")
+        and "scattered" not in name
     ]
     harness.print_table(("Signal", "Measure", "With it", "Without"), rows)
 

@@ -20,6 +20,7 @@ class Question:
     text: str
     relevant: list[str]
     outdated: list[str] = field(default_factory=list)
+    kind: str = ""
 
 
 Answers = list[tuple[Question, Found]]
@@ -79,7 +80,10 @@ class Sets:
         if name in self._sampled:
             return self._sampled[name]
         rows = read_lines(self.data / name / file)
-        return [Question(row["question"], row["relevant"], row.get("outdated", [])) for row in rows]
+        return [
+            Question(row["question"], row["relevant"], row.get("outdated", []), row.get("kind", ""))
+            for row in rows
+        ]
 
     def sample(self, name: str, step: int) -> None:
         """Cut a set that is not yet imported down to every `step`th question, and the records of those."""

@@ -150,11 +150,15 @@ class Retrieval:
         return pool
 
     def _add_signals(self, query: Query, pool: Pool, channels: Sequence[Channel], fusion: Fusion) -> None:
-        profile = self._request.profile
+        profile, turns = self._request.profile, 2 * self._request.limit
+        if self._reranker:
+            with self.timing(RERANKER):
+                reranking.look_closer(self._tx, pool, channels, fusion)
+            turns = max(turns, reranking.TURN_DEPTH)
         if profile.dates:
             dates.add_signals(self._tx, query, pool, channels, by_words=self._request.mode == "keyword")
         if profile.conversation:
-            conversation.add_signals(self._tx, query, pool, fusion, self._request.limit)
+            conversation.add_signals(self._tx, query, pool, fusion, turns)
         if self._reranker:
             with self.timing(RERANKER):
                 reranking.add_signals(query, pool, fusion, self._reranker)

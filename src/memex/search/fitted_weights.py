@@ -8,6 +8,7 @@ by the profile's setting of that name.
 WEIGHTS = {
     "conversation": {
         "words_nearby": 0.24,  # the turns around it hold query words that it lacks
+        "meaning_alone": -0.2,  # its own nearness in meaning, which says less of a remark than of a document
         "meaning_nearby": 0.24,  # how much nearer in meaning they are than it is; mostly negative
         "thread": 0.32,  # how much better the best turn of its thread matches, that day
         "answers": 0.13,  # the turn before is a question, and matches
@@ -35,7 +36,38 @@ WEIGHTS = {
     },
     "rerank": {
         "reread": 0.24,  # the cross-encoder's verdict
-        "reread_turn": 0.23,  # the same for a message, read after the turn before it
+    },
+}
+
+# The weights for turns once the cross-encoder has read the best. It takes over much of the channels' work.
+REREAD_TURNS = {
+    "conversation": {
+        "words_nearby": 0.4,
+        "meaning_alone": -0.3,
+        "meaning_nearby": 0.3,
+        "thread": 0.4,
+        "answers": 0.1,
+        "asks": -0.02,
+        "opens_thread": 0.1,
+        "speaker": 0.2,
+        "length": 0.3,
+        "names": 0.05,
+        "role": 0.04,
+        "user": 0.6,
+        "rule": 0.5,
+        "long": -0.2,
+        "goes_on": -0.09,
+        "age": -0.06,
+    },
+    "dates": {
+        "date": 0.7,
+        "tells_time": 0.17,
+    },
+    "rerank": {
+        "reread": 0.6,
+        "shortlisted": -0.2,  # it was read, so that a poor verdict counts against it
+        "reread_nearby": 0.1,  # the verdicts on the turns before and after it
+        "reread_thread": 0.4,  # the best verdict in its thread, that day
     },
 }
 

@@ -5,7 +5,7 @@ one hit for each record, and then cuts by the relevance floor, the gap and the l
 """
 
 import heapq
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from operator import attrgetter
@@ -104,7 +104,7 @@ class Pool:
     def __init__(
         self, tx: Transaction, where: Condition, channels: Sequence[Channel], scored: Iterable[Candidate]
     ) -> None:
-        self._tx, self.where, self._channels = tx, where, channels
+        self._tx, self.where, self._scorers = tx, where, [channel.score for channel in channels]
         self.by_key = {candidate.entry.key: candidate for candidate in scored}
 
     @property
@@ -119,10 +119,15 @@ class Pool:
     def admit(self, in_scope: Iterable[Entry]) -> list[int]:
         """Score and add passages that are known to be in scope. Returns the keys of the new ones."""
         added = {entry.key: Candidate(entry) for entry in in_scope if entry.key not in self.by_key}
-        for channel in self._channels if added else ():
-            channel.score(list(added.values()))
+        for score in self._scorers if added else ():
+            score(list(added.values()))
         self.by_key |= added
         return list(added)
+
+    def score_also_by(self, score: Callable[[Sequence[Candidate]], None]) -> None:
+        """Apply `score` after the channels, to the candidates that are here and to those that come later."""
+        self._scorers.append(score)
+        score(self.candidates)
 
 
 def top_candidates(candidates: Iterable[Candidate], count: int) -> list[Candidate]:
@@ -164,11 +169,19 @@ class Fusion:
             "keyword": self._channels["keyword"] + shifted,
             "semantic": self._channels["semantic"] - shifted,
         }
-        self._signals = {
-            name: share * getattr(profile, group) * weight
-            for group, weights in fitted_weights.WEIGHTS.items()
+        self._share = share
+        self._signals = self._turn_signals = self._scaled(fitted_weights.WEIGHTS)
+
+    def _scaled(self, groups: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
+        return {
+            name: self._share * getattr(self._profile, group) * weight
+            for group, weights in groups.items()
             for name, weight in weights.items()
         }
+
+    def weigh_turns_by(self, groups: Mapping[str, Mapping[str, float]]) -> None:
+        """From now on, give the signals of turns these weights."""
+        self._turn_signals = self._signals | self._scaled(groups)
 
     def weigh(self, candidates: Sequence[Candidate]) -> None:
         """Set each candidate's base score from its matches and signals."""
@@ -191,10 +204,18 @@ class Fusion:
     def total(self, candidate: Candidate, without: Container[str] = ()) -> float:
         """Return the weighted sum of a candidate's matches and signals, leaving out the signals named."""
         total = self.of_channels(candidate)
+        weights = self._turn_signals if candidate.entry.place else self._signals
         for name, value in candidate.signals.items():
             if name not in without:
-                total += self._signals[name] * value
+                total += weights[name] * value
         return total
+
+    def as_document(self, turn: Candidate) -> float:
+        """Return the total that a turn would have if it were no part of a conversation."""
+        shared = (turn.signals.keys() & self._signals.keys()) - fitted_weights.WEIGHTS["conversation"].keys()
+        return self.of_channels(turn) + sum(
+            self._signals[name] * turn.signals[name] for name in sorted(shared)
+        )
 
     def of_channels(self, candidate: Candidate) -> float:
         """Return the weighted sum of a candidate's matches alone."""
@@ -212,7 +233,8 @@ class Fusion:
         for candidate in candidates:
             weights = self._weights_for(candidate)
             parts = {name: weights[name] * match.strength for name, match in candidate.matches.items()}
-            parts |= {name: self._signals[name] * value for name, value in candidate.signals.items() if value}
+            weights = self._turn_signals if candidate.entry.place else self._signals
+            parts |= {name: weights[name] * value for name, value in candidate.signals.items() if value}
             candidate.parts = {name: candidate.scale * part for name, part in parts.items()}
 
     def adjust(self, candidates: Sequence[Candidate], moment: int) -> None:

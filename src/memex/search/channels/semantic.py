@@ -143,17 +143,17 @@ class SemanticChannel:
         self._model, self._spelling, self._foreign_typical = model, spelling, 0.0
 
     @property
-    def _similarities(self) -> "Similarities":
+    def similarities(self) -> "Similarities":
         return self._compare()
 
     def find(self, where: Condition, depth: int) -> dict[int, str]:
-        return self._scoping.best(self._similarities.best, where, depth)
+        return self._scoping.best(self.similarities.best, where, depth)
 
     def score(self, candidates: Sequence[Candidate]) -> None:
-        cosines = self._similarities.of([candidate.entry.key for candidate in candidates])
+        cosines = self.similarities.of([candidate.entry.key for candidate in candidates])
         if not cosines:
             return
-        unrelated, size = self._embedder.unrelated, self._similarities.size
+        unrelated, size = self._embedder.unrelated, self.similarities.size
         floor = unrelated + (self._embedder.floor - unrelated) * _share_of_floor(size)
         typical, best = self._range = self._range or self._range_of(max(floor, *cosines.values()), floor)
         for candidate in candidates:
@@ -175,7 +175,7 @@ class SemanticChannel:
             span = self._embedder.floor - unrelated
         elif self._model == catalog.MULTILINGUAL.name:
             chance = unrelated
-            span = (catalog.MULTILINGUAL_FOREIGN_FLOOR - unrelated) * _share_of_floor(self._similarities.size)
+            span = (catalog.MULTILINGUAL_FOREIGN_FLOOR - unrelated) * _share_of_floor(self.similarities.size)
         else:
             return
         for candidate, cosine in zip(foreign, cosines, strict=True):
@@ -184,8 +184,8 @@ class SemanticChannel:
 
     def _range_of(self, best: float, floor: float) -> tuple[float, float]:
         """Return the cosines that count as strengths of 0 and 1."""
-        unrelated, size = self._embedder.unrelated, self._similarities.size
-        mean = unrelated if self._similarities.mean is None else self._similarities.mean
+        unrelated, size = self._embedder.unrelated, self.similarities.size
+        mean = unrelated if self.similarities.mean is None else self.similarities.mean
         typical = (mean * size + unrelated * _PRIOR_PASSAGES) / (size + _PRIOR_PASSAGES)
         return min(typical, best - (floor - unrelated) / 2), best
 

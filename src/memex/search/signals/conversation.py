@@ -6,7 +6,7 @@ It also keeps the many turns of a long conversation from crowding out everything
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -39,8 +39,8 @@ _ROLES = {
 }
 
 
-def add_signals(tx: Transaction, query: Query, pool: Pool, fusion: Fusion, limit: int) -> None:
-    """Add signals to the best turns, and bring in the neighbours of the very best.
+def add_signals(tx: Transaction, query: Query, pool: Pool, fusion: Fusion, count: int) -> None:
+    """Add signals to at least `count` of the best turns, and bring in the neighbours of the very best.
 
     A turn that is not in the pool counts as not matching.
     """
@@ -48,9 +48,7 @@ def add_signals(tx: Transaction, query: Query, pool: Pool, fusion: Fusion, limit
     if not messages:
         return
     fusion.weigh(messages)
-    leading = [
-        message.entry.place or 0 for message in top_candidates(messages, max(MAX_TURNS_SCORED, 2 * limit))
-    ]
+    leading = [message.entry.place or 0 for message in top_candidates(messages, max(MAX_TURNS_SCORED, count))]
     around = {place + step for place in leading[:MAX_TURNS_EXPANDED] for step in _NEIGHBOUR_WEIGHTS}
     pool.admit(passages.entries_at(tx, around - {message.entry.place for message in messages}, pool.where))
     context = _Context(pool.candidates, fusion)
@@ -66,7 +64,7 @@ def add_signals(tx: Transaction, query: Query, pool: Pool, fusion: Fusion, limit
             candidate.signals |= context.signals(place, candidate)
             candidate.signals |= _form_signals(entry.text, entry.length, place, initials)
             candidate.signals["speaker"] = named.get(entry.speaker, 0.0)
-            if (entry.speaker or "").lower() in _ROLES:
+            if is_role(entry.speaker):
                 candidate.signals |= _chat_signals(entry, None if named else role, newest)
     for place in leading[:MAX_TURNS_EXPANDED]:  # A reply may share no word with what it answers.
         if max(map(evidence_level, context.turns[place])) >= PLAUSIBLE:
@@ -74,6 +72,16 @@ def add_signals(tx: Transaction, query: Query, pool: Pool, fusion: Fusion, limit
                 neighbour for step in _NEIGHBOUR_WEIGHTS for neighbour in context.turns.get(place + step, ())
             ):
                 candidate.evidence["context"] = PLAUSIBLE
+
+
+def is_role(speaker: str | None) -> bool:
+    """True for the user or the assistant of a chat, as against a person with a name."""
+    return (speaker or "").lower() in _ROLES
+
+
+def day_of(turn: Entry, day_number: Callable[[int], int] = times.day_number) -> tuple[int, int]:
+    """Return a turn's conversation and day. A thread may run for years, so its days are taken singly."""
+    return history.conversation_of(turn.place or 0), day_number(turn.at)
 
 
 @lru_cache(maxsize=2048)
@@ -110,9 +118,7 @@ def scale_messages(candidates: Sequence[Candidate], fusion: Fusion) -> None:
     messages = [candidate for candidate in candidates if candidate.entry.place]
     leading = top_candidates(messages, MAX_TURNS_EXPANDED)
     if leading and leading[0].base_score > 0:
-        unaided = max(
-            fusion.total(candidate, without=fitted_weights.WEIGHTS["conversation"]) for candidate in leading
-        )
+        unaided = max(map(fusion.as_document, leading))
         for candidate in messages:
             candidate.scale = min(1.0, unaided / leading[0].base_score)
 
@@ -140,8 +146,7 @@ class _Context:
             if place := entry.place:
                 self.turns.setdefault(place, []).append(candidate)
                 match, meaning = fusion.of_channels(candidate), candidate.strength("semantic")
-                # A thread may run for years, so its days are taken singly.
-                day = history.conversation_of(place), day_number(entry.at)
+                day = day_of(entry, day_number)
                 self._own_match[entry.key] = match, meaning, day
                 if place not in self._best_passage or match > self._best_passage[place].match:
                     self._best_passage[place] = _Turn(match, meaning, candidate.by_term, entry.text)
@@ -162,6 +167,7 @@ class _Context:
         before = self._best_passage.get(place - 1)
         return {
             "words_nearby": sum(borrowed.values()),
+            "meaning_alone": meaning,
             "meaning_nearby": nearby / len(_NEIGHBOUR_WEIGHTS) - meaning,
             "thread": self._best_of_day[day] - match,
             "answers": before.match if before and "?" in before.text else 0.0,

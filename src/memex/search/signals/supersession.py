@@ -21,7 +21,7 @@ _ABOUT_AS_WELL = 0.88
 _SHORT_TURN_WORDS = 20
 _MATCHING_CORRECTION = 0.5
 # Stems that ask for an earlier state of things.
-_EARLIER = frozenset(("befor", "previous", "earlier", "former"))
+_EARLIER = frozenset(("befor", "previous", "earlier", "former", "ever"))
 
 
 def note_relations(tx: Transaction, pool: Pool) -> None:
@@ -37,9 +37,10 @@ def prefer_current(tx: Transaction, query: Query, pool: Pool, moment: int, weigh
     """Mark what has been changed, and lift what changed it just above.
 
     Each lift starts from a passage's own score, so scores do not grow along a chain. `weight` scales the
-    lift of what is only possibly a change.
+    lift of what is only possibly a change. What is outdated loses score, unless the query asks for the past.
     """
-    if query.periods or not _EARLIER.isdisjoint(query.every_term):
+    asks_for_the_past = not _EARLIER.isdisjoint(query.every_term)
+    if query.periods or asks_for_the_past:
         weight = 0
     if weight:
         _prefer_later_of_equals(tx, pool, moment)
@@ -63,7 +64,7 @@ def prefer_current(tx: Transaction, query: Query, pool: Pool, moment: int, weigh
     for key in changes.keys() & pool.by_key.keys():
         old = pool.by_key[key]
         old.change, old.last_word = changes[key][0], last_word(key)
-        if old.change.outdates:
+        if old.change.outdates and not asks_for_the_past:
             old.adjustments["outdated"] = -(1 - _OUTDATED_KEEPS) * old.score
 
 

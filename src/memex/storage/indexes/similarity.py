@@ -230,8 +230,9 @@ class Similarities:
     ) -> None:
         self._search = partial(comparer.search, tx, model, query)
         self._cosines = partial(comparer.cosines, tx, model, query)
+        self._stored = partial(vectors.of, tx, model)
         self._known: dict[int, float] = {}
-        self.size = size
+        self.query, self.size = query, size
         self.mean = mean if mean is not None and abs(mean) < _MAX_COSINE else None
 
     def best(self, count: int, among: Collection[int] | None = None) -> dict[int, float]:
@@ -243,6 +244,10 @@ class Similarities:
         if unknown := [key for key in keys if key not in self._known]:
             self._known |= _valid_cosines(self._cosines, unknown)
         return {key: self._known[key] for key in keys if key in self._known}
+
+    def vectors_of(self, keys: Sequence[int]) -> tuple[list[int], Vector]:
+        """Return those of these passages that have a vector, and a matrix with a row for each."""
+        return matrix_of(self._stored(keys), len(self.query))
 
 
 def _valid_cosines(ask: Callable[..., dict[int, float]], *arguments: object) -> dict[int, float]:
