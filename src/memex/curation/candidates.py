@@ -119,6 +119,8 @@ class Finder:
             (self._closeness(cosines[other.key], overlap), pair)
             for other in others
             for overlap, pair in self._best_statements(new, other, said_at, skip_small_talk=True)
+            # A prompt leans on its conversation, so only a common word shows that it has the same subject.
+            if overlap or pair.later.category != categories.REQUEST
         ]
         ranked.sort(key=lambda found: (found[0], found[1].earlier.key), reverse=True)
         closest = [closeness for closeness, _ in ranked]
