@@ -177,6 +177,16 @@ def test_what_may_have_changed_a_hit_goes_first_unless_the_past_is_asked_for(kb,
     )
 
 
+def test_what_is_outdated_keeps_its_score_when_the_past_is_asked_for(kb, monkeypatch):
+    monkeypatch.setattr(changes, "SURE", 0.45)
+    kb.store(OLD, at="2025-01-01")
+    kb.store(NEW, at="2025-06-01")
+    assert "outdated" in signals_of(kb, "Is the club mascot an eel?", OLD)
+    assert "outdated" not in signals_of(kb, "Was the club mascot ever an eel?", OLD)
+    hits = kb.search("Was the club mascot ever an eel?").results
+    assert [(hit.content, hit.outdated) for hit in hits] == [(NEW, False), (OLD, True)]
+
+
 def test_a_later_statement_of_lower_trust_gains_nothing(plain_kb):
     plain_kb.store(OLD, at="2025-01-01")
     plain_kb.store(NEW, at="2025-06-01", trust="agent")

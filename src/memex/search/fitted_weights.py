@@ -8,7 +8,6 @@ by the profile's setting of that name.
 WEIGHTS = {
     "conversation": {
         "words_nearby": 0.24,  # the turns around it hold query words that it lacks
-        "meaning_alone": -0.2,  # its own nearness in meaning, which says less of a remark than of a document
         "meaning_nearby": 0.24,  # how much nearer in meaning they are than it is; mostly negative
         "thread": 0.32,  # how much better the best turn of its thread matches, that day
         "answers": 0.13,  # the turn before is a question, and matches
@@ -43,7 +42,6 @@ WEIGHTS = {
 REREAD_TURNS = {
     "conversation": {
         "words_nearby": 0.4,
-        "meaning_alone": -0.3,
         "meaning_nearby": 0.3,
         "thread": 0.4,
         "answers": 0.1,
@@ -66,7 +64,6 @@ REREAD_TURNS = {
     "rerank": {
         "reread": 0.6,
         "shortlisted": -0.2,  # it was read, so that a poor verdict counts against it
-        "reread_nearby": 0.1,  # the verdicts on the turns before and after it
         "reread_thread": 0.4,  # the best verdict in its thread, that day
     },
 }

@@ -167,7 +167,6 @@ class _Context:
         before = self._best_passage.get(place - 1)
         return {
             "words_nearby": sum(borrowed.values()),
-            "meaning_alone": meaning,
             "meaning_nearby": nearby / len(_NEIGHBOUR_WEIGHTS) - meaning,
             "thread": self._best_of_day[day] - match,
             "answers": before.match if before and "?" in before.text else 0.0,

@@ -6,6 +6,7 @@ The cross-encoder is slow, so it reads only the best candidates, and of a long t
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
+from statistics import median_high
 
 from memex.search import fitted_weights
 from memex.search.channels.semantic import SemanticChannel
@@ -58,7 +59,7 @@ def add_signals(query: Query, pool: Pool, fusion: Fusion, reranker: Rerank) -> N
     worst = min(logits)
     for candidate, logit in zip(leaders, logits, strict=True):
         candidate.signals["reread"] = (logit - worst) / _LOGITS_PER_UNIT
-    _share_among_turns(pool.candidates, sorted(logits)[len(logits) // 2] - worst)
+    _add_turn_signals(pool.candidates, (median_high(logits) - worst) / _LOGITS_PER_UNIT)
     fusion.weigh_turns_by(fitted_weights.REREAD_TURNS)
 
 
@@ -77,19 +78,16 @@ def _affordable(ranked: Sequence[Candidate]) -> list[Candidate]:
     ]
 
 
-def _share_among_turns(candidates: Sequence[Candidate], median: float) -> None:
-    """Pass on a verdict that is above the median to the turns next to it, and to its thread that day."""
-    turns = [(turn, turn.entry.place or 0) for turn in candidates if "length" in turn.signals]
-    of_turn: dict[int, float] = {}
-    of_day: dict[tuple[int, int], float] = {}
-    for turn, place in turns:
+def _add_turn_signals(candidates: Sequence[Candidate], median: float) -> None:
+    """Mark the turns that were read, and give each turn its day's best lead over the median verdict."""
+    turns = [(turn, conversation.day_of(turn.entry)) for turn in candidates if "length" in turn.signals]
+    leads: dict[tuple[int, int], float] = {}
+    for turn, day in turns:
         if "reread" in turn.signals:
             turn.signals["shortlisted"] = 1.0
-            lead, day = turn.signals["reread"] - median / _LOGITS_PER_UNIT, conversation.day_of(turn.entry)
-            of_turn[place], of_day[day] = max(of_turn.get(place, 0), lead), max(of_day.get(day, 0), lead)
-    for turn, place in turns:
-        turn.signals["reread_nearby"] = of_turn.get(place - 1, 0) + of_turn.get(place + 1, 0)
-        turn.signals["reread_thread"] = of_day.get(conversation.day_of(turn.entry), 0)
+            leads[day] = max(leads.get(day, 0), turn.signals["reread"] - median)
+    for turn, day in turns:
+        turn.signals["reread_thread"] = leads.get(day, 0)
 
 
 def _as_read(candidate: Candidate, endings: Mapping[int, str]) -> str:
