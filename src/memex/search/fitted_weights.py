@@ -7,25 +7,25 @@ by the profile's setting of that name.
 
 WEIGHTS = {
     "conversation": {
-        "words_nearby": 0.24,  # the turns around it hold query words that it lacks
-        "meaning_nearby": 0.24,  # how much nearer in meaning they are than it is; mostly negative
-        "thread": 0.32,  # how much better the best turn of its thread matches, that day
-        "answers": 0.13,  # the turn before is a question, and matches
+        "words_nearby": 0.23,  # the turns around it hold query words that it lacks
+        "meaning_nearby": 0.22,  # how much nearer in meaning they are than it is; mostly negative
+        "thread": 0.33,  # how much better the best turn of its thread matches, that day
+        "answers": 0.14,  # the turn before is a question, and matches
         "asks": -0.02,
         "opens_thread": 0.09,
         "speaker": 0.19,  # the query names who said it
-        "length": 0.3,
+        "length": 0.31,
         "names": 0.05,  # it holds a proper name or a quotation
         # The rest are for a chat between the user and an assistant.
         "role": 0.04,  # the query asks for the words of the one who said it, as by "my" or "did you"
         "user": 0.35,  # the user said it, and not as the request of an exchange, whose outcome tells more
         "rule": 0.26,  # the user gave a standing instruction in it
-        "long": -0.15,  # how far it is longer than any remark, as a logarithm
-        "goes_on": -0.09,  # it is not the first passage of its turn
-        "age": -0.06,  # the logarithm of the days between an exchange and the newest match
+        "long": -0.14,  # how far it is longer than any remark, as a logarithm
+        "goes_on": -0.08,  # it is not the first passage of its turn
+        "age": -0.04,  # the logarithm of the days between an exchange and the newest match
     },
     "dates": {
-        "date": 0.41,  # it is from, or speaks of, the time that the query names
+        "date": 0.42,  # it is from, or speaks of, the time that the query names
         "tells_time": 0.17,  # the query is about a time, and it gives one
     },
     "hops": {
@@ -41,30 +41,30 @@ WEIGHTS = {
 # The weights for turns once the cross-encoder has read the best. It takes over much of the channels' work.
 REREAD_TURNS = {
     "conversation": {
-        "words_nearby": 0.4,
-        "meaning_nearby": 0.3,
-        "thread": 0.4,
-        "answers": 0.1,
-        "asks": -0.02,
-        "opens_thread": 0.1,
-        "speaker": 0.2,
-        "length": 0.3,
-        "names": 0.05,
-        "role": 0.04,
-        "user": 0.6,
-        "rule": 0.5,
-        "long": -0.2,
-        "goes_on": -0.09,
-        "age": -0.06,
+        "words_nearby": 0.47,
+        "meaning_nearby": 0.34,
+        "thread": 0.28,
+        "answers": 0.19,
+        "asks": -0.05,
+        "opens_thread": 0.15,
+        "speaker": 0.35,
+        "length": 0.22,
+        "names": 0.08,
+        "role": 0.11,
+        "user": 0.78,
+        "rule": 0.71,
+        "long": -0.31,
+        "goes_on": -0.07,
+        "age": -0.16,
     },
     "dates": {
-        "date": 0.7,
-        "tells_time": 0.17,
+        "date": 1.05,
+        "tells_time": 0.31,
     },
     "rerank": {
-        "reread": 0.6,
-        "shortlisted": -0.2,  # it was read, so that a poor verdict counts against it
-        "reread_thread": 0.4,  # the best verdict in its thread, that day
+        "reread": 0.62,
+        "shortlisted": -0.27,  # it was read, so that a poor verdict counts against it
+        "reread_thread": 0.49,  # the best verdict in its thread, that day
     },
 }
 
