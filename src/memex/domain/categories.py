@@ -20,6 +20,4 @@ VALUE = "value"
 
 # These are neither embedded nor given to the graph, and a search finds them only by their category.
 UNSEARCHED = (NARRATION, OUTLINE)
-# What an agent writes at length. Only the gist of each passage is embedded, and keywords find the rest.
-LENGTHY = (ANSWER, SUMMARY, PLAN)
 ALL = (*STATEMENTS, REQUEST, ANSWER, CHAT, SUMMARY, PLAN, TODO, ATTACHMENT, TITLE, *TOOL_CALLS, *UNSEARCHED)

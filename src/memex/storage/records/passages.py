@@ -19,8 +19,13 @@ from memex.storage.search import postings, vectors
 from memex.text import markdown, terms
 
 _SHORTLIST_LIMITS = (2_000, 20_000, 200_000, NO_LIMIT)
-# On real conversations these many characters of an agent's passage find it as well as the whole does.
-_FIRST_GIST_LENGTH, _GIST_LENGTH = 400, 200
+# Of what an agent writes, only the prose is embedded, and up to so many characters a passage. Keywords find
+# the rest. Cutting answers short too made reminders less precise.
+_EMBEDDED_PROSE: dict[str | None, int] = {
+    categories.ANSWER: NO_LIMIT,
+    categories.SUMMARY: 200,
+    categories.PLAN: 200,
+}
 
 
 @dataclass(kw_only=True)
@@ -328,18 +333,17 @@ def excluded_by(tx: Transaction, scope: Scope, keys: Sequence[int]) -> dict[str,
 
 def texts_to_embed(tx: Transaction, keys: Sequence[int]) -> dict[int, str]:
     rows = tx.tuples(
-        "SELECT p.key, p.heading, p.text, p.ordinal, e.category"
-        " FROM passages p CROSS JOIN entries e ON e.key = p.key WHERE p.key IN :keys ORDER BY p.key",
+        "SELECT p.key, p.heading, p.text, e.category FROM passages p CROSS JOIN entries e ON e.key = p.key"
+        " WHERE p.key IN :keys ORDER BY p.key",
         keys=keys,
     )
     return {
-        key: embedded_text(heading, _gist(text, ordinal) if category in categories.LENGTHY else text)
-        for key, heading, text, ordinal, category in rows
+        key: embedded_text(heading, _embedded_part(text, category)) for key, heading, text, category in rows
     }
 
 
-def _gist(text: str, ordinal: int) -> str:
-    return markdown.opening(text, _FIRST_GIST_LENGTH if ordinal == 1 else _GIST_LENGTH)
+def _embedded_part(text: str, category: str | None) -> str:
+    return markdown.opening(text, _EMBEDDED_PROSE[category]) if category in _EMBEDDED_PROSE else text
 
 
 Ranking = Callable[[int, Collection[int] | None], Collection[int]]
