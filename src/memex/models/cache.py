@@ -264,7 +264,7 @@ class ModelCache:
             log.warning("the gpu setting needs a GPU build of ONNX Runtime, such as onnxruntime-gpu")
         return found
 
-    @property
+    @cached_property
     def _root(self) -> Path:
         if self._chosen_folder:
             return path_of(self._chosen_folder)
@@ -273,14 +273,7 @@ class ModelCache:
         return platformdirs.user_cache_path("memex", appauthor=False) / "models"
 
     def _folder_of(self, spec: ModelSpec) -> Path:
-        """Return a model's folder. Its name changes with anything that needs another build."""
-        identity = spec.name if spec.needs_torch else f"{spec.location}@{spec.revision}"
-        if spec == catalog.JUDGE:
-            identity += _adapter_checksum()
-        digest = hashlib.sha256(identity.encode()).hexdigest()[:8] + ("-float" if self._gpu else "")
-        return (
-            self._root / f"{re.sub(r'[^A-Za-z0-9.-]', '-', Path(spec.name).name)}-{digest}.v{_CACHE_VERSION}"
-        )
+        return self._root / _folder_name(spec, bool(self._gpu))
 
     def _describe(self, spec: ModelSpec) -> ModelInfo:
         downloaded = self._folder_of(spec).is_dir()
@@ -348,6 +341,16 @@ def _damaged_error(spec: ModelSpec, error: Exception) -> ModelUnavailableError:
     return ModelUnavailableError(
         f"the model {spec.name} does not load ({one_line(error)}); {_pull_hint(spec)}"
     )
+
+
+@cache
+def _folder_name(spec: ModelSpec, in_float: bool) -> str:
+    """Return the name of a model's folder. It changes with anything that needs another build."""
+    identity = spec.name if spec.needs_torch else f"{spec.location}@{spec.revision}"
+    if spec == catalog.JUDGE:
+        identity += _adapter_checksum()
+    digest = hashlib.sha256(identity.encode()).hexdigest()[:8] + ("-float" if in_float else "")
+    return f"{re.sub(r'[^A-Za-z0-9.-]', '-', Path(spec.name).name)}-{digest}.v{_CACHE_VERSION}"
 
 
 def _build(spec: ModelSpec, downloads: Path, target: Path, progress: Progress, quantised: bool) -> None:

@@ -51,22 +51,17 @@ class Scorer:
 
     def __init__(self, lexicon: Lexicon, weights: Mapping[str, float]) -> None:
         self._saturated = cache(lexicon.saturated)
-        self._terms = [(term, f" {term} ", weight) for term, weight in weights.items()]
+        self._terms = [(term, f" {term} ", f" {term} {term} ", weight) for term, weight in weights.items()]
 
     def by_term(self, terms: str, length: int) -> dict[str, float]:
         """Return the score of each term or phrase that a passage holds."""
-        text = f" {terms} "
-        return {
-            term: weight * self._saturated(_count_occurrences(text, spaced), length)
-            for term, spaced, weight in self._terms
-            if spaced in text
-        }
-
-
-def _count_occurrences(text: str, spaced: str) -> int:
-    """Count a term. `str.count` would miss one that follows itself, since the two share a space."""
-    count = text.count(spaced)
-    return len(re.findall(f"(?={re.escape(spaced)})", text)) if spaced + spaced[1:] in text else count
+        text, scores = f" {terms} ", {}
+        for term, spaced, twice, weight in self._terms:
+            if count := text.count(spaced):
+                if twice in text:  # `count` misses a term that follows itself, since the two share a space.
+                    count = len(re.findall(f"(?={re.escape(spaced)})", text))
+                scores[term] = weight * self._saturated(count, length)
+        return scores
 
 
 class Matches:
