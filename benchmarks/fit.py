@@ -126,9 +126,9 @@ def _best_value(name: str, values: Sequence[float], others: Weights, quality: Ca
     def tried(value: float) -> float:
         with weights_in_use(others | {name: value}):
             print(f"{name} {value}: {(figure := quality()):.4f}", flush=True)
-        return figure
+        return round(figure, 4)
 
-    return max(values, key=tried)
+    return max(reversed(values), key=tried)  # Of equally good values, the largest.
 
 
 def _with_weights(source: str, weights: Weights) -> str:

@@ -90,7 +90,7 @@ def test_a_long_turn_is_read_where_it_matches_and_a_document_whole(kb, read):
     assert (ANSWER in turn, len(turn) < len(filler), document) == (True, True, filler + RIVAL)
 
 
-@pytest.mark.parametrize(("more", "count"), [({}, 30), ({"speaker": "Wren", "thread": "dock"}, 40)])
+@pytest.mark.parametrize(("more", "count"), [({}, 30), ({"speaker": "Wren", "thread": "dock"}, 36)])
 def test_more_turns_are_read_than_documents(kb, read, more, count):
     kb.import_records([{"text": f"Gull Point has {number} people.", **more} for number in range(45)])
     assert len(kb.search(QUERY, profile="precise").results) == 10

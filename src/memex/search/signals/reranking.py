@@ -22,7 +22,7 @@ Rerank = Callable[[str, Sequence[str]], list[float]]
 # How deep each channel looks for turns, and how many get the signals of their conversation.
 TURN_DEPTH = 200
 # The cross-encoder reads this many turns, or fewer passages of other kinds, which are read whole.
-MAX_TURNS_READ, MAX_PASSAGES_READ = 40, 30
+MAX_TURNS_READ, MAX_PASSAGES_READ = 36, 30
 _TURN_CHARACTERS, _QUESTION_CHARACTERS = 350, 150
 _LOGITS_PER_UNIT = 10
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\s*\n\s*")
