@@ -12,7 +12,7 @@ from stress.trial import FailedError, Figures
 
 def scenarios(short: bool, seed: int) -> dict[str, Callable[[], Figures]]:
     return {
-        "kills": partial(kills.run, 16 if short else 200, seed),
+        "kills": partial(kills.run, *((16, 8) if short else (2000, 64)), seed),
         "full-disk": partial(disk.full, [0] if short else [0, 0, 100, 400, 1500]),
         "read-only": partial(disk.read_only, every_way=not short),
         "damaged-vectors": damage.vectors,
@@ -33,7 +33,7 @@ def main() -> None:
     for name in set(options.names) - known.keys():
         parser.error(f"there is no scenario {name!r}")
     failed = []
-    for name in options.names or known:
+    for name in (name for name in known if name in (options.names or known)):  # `kills` must be first.
         began = time.monotonic()
         try:
             figures = known[name]()

@@ -1,160 +1,175 @@
-"""SIGKILL at random moments among eight writers, with hooks and upkeep at work on the same file."""
+"""SIGKILL at random moments among many writers, with hooks, sync, backups and upkeep on the same file.
 
+Every process is forked from this one after it has done each kind of work once. So a kill costs little, and
+falls in the work and not in the imports.
+"""
+
+import fcntl
+import gc
 import itertools
-import json
 import multiprocessing
 import os
 import random
-import subprocess
-import threading
+import struct
 import time
 from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
 from pathlib import Path
+from unittest import mock
 
 import memex
-from stress.trial import MEMEX, Figures, hook_payload, require, require_whole, scratch_home
-from stress.words import sentence
+from stress import aftermath, workload
+from stress.trial import Figures, answer, processor_seconds, require, scratch_home
+from stress.workload import CARRIED, DESK, LEDGER, Work
 
-_WRITERS = 8
-_UPKEEP = _WRITERS
-# If all of them loaded it, most kills would fall in that.
-_WITH_THE_MODEL = (0, 1)
-_MOST_SECONDS_BETWEEN_KILLS = 0.6
-_PRELOADED = (
-    "memex.api.memex",
-    "memex.hooks.spool_import",
-    "memex.language.parser",
-    "filelock",
-    "numpy",
-)
+_MODELS = ("minilm", "judge")
+# If more writers loaded the model, most of the time would go into that.
+_WITH_THE_MODEL = 1
+# The kills keep step with the ledger, so a run does the same work on any machine. This is about two writes.
+_LEDGER_BYTES_A_KILL = 250
+_TICK, _MAX_SECONDS_STALLED = 0.01, 300
+# How many writers are killed between two starts of each other kind of work.
+_KILLS_BETWEEN = {
+    workload.converse: 5,
+    workload.sync: 20,
+    workload.work_at_the_desk: 30,
+    workload.back_up: 70,
+    workload.erase: 70,
+    workload.keep_up: 150,
+}
+# SQLite's writer locks this byte of the `-shm` file.
+_WRITE_LOCK_BYTE, _FLOCK = 120, struct.Struct("hhqqi")
 
 
-def run(kills: int, seed: int) -> Figures:
-    chance, over = random.Random(seed), threading.Event()
-    with scratch_home(MEMEX_HOOK_DEADLINE_MS="60000", MEMEX_MODEL="minilm"), ThreadPoolExecutor(1) as pool:
-        with memex.open() as mx:
-            mx.pull_model()
-        hooks = pool.submit(_run_hooks, random.Random(seed), over)
+def run(kills: int, writers: int, seed: int) -> Figures:
+    """Call this before any scenario that loads a model here, since a fork does not copy its threads."""
+    variables = {"MEMEX_HOOK_DEADLINE_MS": "60000", "MEMEX_MODEL": _MODELS[0], "MEMEX_DISABLE_SEMANTIC": "1"}
+    # Stretching the passphrase would take a fifth of a short run.
+    with scratch_home(**variables) as data, mock.patch("memex.sync.encryption.SCRYPT_COST", 16):
+        _prepare()
+        killer = _Killer(data / "kb" / "default.db-shm", random.Random(seed))
         try:
-            figures = _kill_at_random(kills, chance)
+            killer.run(kills, writers)
         finally:
-            over.set()
-        prompts, figures["hooks killed"] = hooks.result()
-        lines = [
-            json.loads(line) for path in Path().glob("*.ledger") for line in path.read_text().split("\n")[:-1]
-        ]
-        _require_erased([line["text"] for line in lines if line["did"] == "erase"])
-        with memex.open() as mx:
-            while (kb := mx.kb()).status().spooled:
-                pass
-            figures["repaired"] = _verify(kb, lines, prompts)
-    return figures | {"acknowledged": dict(Counter(line["did"] for line in lines), hook=len(prompts))}
+            for process in (running := multiprocessing.active_children()):
+                process.kill()
+            for process in running:
+                process.join()
+        return {"writers": writers, **killer.figures, **aftermath.check(data)}
 
 
-def _kill_at_random(kills: int, chance: random.Random) -> Figures:
-    """A fork server has done the imports, so that kills fall in the work and not before it."""
-    forks, lives = multiprocessing.get_context("forkserver"), itertools.count()
-    forks.set_forkserver_preload([__name__, *_PRELOADED])
+def _prepare() -> None:
+    """Join two devices, and do each kind of work once, which imports and compiles all that it needs."""
+    with memex.open() as mx:
+        missing = [model.name for model in mx.list_models() if model.name in _MODELS and not model.downloaded]
+    for name in missing:
+        answer("model", "pull", name)
+    for device in (None, DESK):
+        with memex.open(device) as mx:
+            mx.kb().sync.run(CARRIED, passphrase="seven seals on a slipway")
+    chance = random.Random(0)
+    workload.perform(lambda *given: itertools.islice(workload.write(*given), 12), "first", chance)
+    for number, work in enumerate(_KILLS_BETWEEN):
+        workload.perform(work, f"first{number}", chance)
+    import onnxruntime  # noqa: F401
 
-    def start(role: int) -> multiprocessing.Process:
-        process = forks.Process(target=_live, args=(role, f"w{next(lives)}", chance.random()))
+    gc.freeze()
+
+
+@dataclass
+class _Errand:
+    """Work that ends by itself. Every second run is killed, within the processor time that the last took."""
+
+    work: Work
+    process: BaseProcess | None = None
+    due: int = 0
+    spent_seconds: float = 0
+    allowed_seconds: float | None = None
+
+
+class _Killer:
+    def __init__(self, lock_file: Path, chance: random.Random) -> None:
+        self._lock_file, self._chance, self._lives = lock_file, chance, itertools.count()
+        self._writers: list[BaseProcess] = []
+        self._errands = [_Errand(work) for work in _KILLS_BETWEEN]
+        self._kills, self._kills_in_writes, self._errands_killed = 0, 0, Counter[str]()
+
+    @property
+    def figures(self) -> Figures:
+        return {
+            "writers killed": self._kills,
+            "of them, found holding the write lock": self._kills_in_writes,
+            "others killed": dict(self._errands_killed),
+        }
+
+    def run(self, kills: int, writers: int) -> None:
+        """Go on until the writers have had their kills, and each errand at least one."""
+        self._writers = [self._start_writer(number) for number in range(writers)]
+        size, grown_at = (first_size := LEDGER.stat().st_size), time.monotonic()
+        while self._kills < kills or len(self._errands_killed) < len(self._errands):
+            time.sleep(self._chance.uniform(0, 2 * _TICK))
+            for errand in self._errands:
+                is_spared = errand.work.__name__ not in self._errands_killed
+                self._tend(errand, is_due=self._kills >= errand.due if self._kills < kills else is_spared)
+            if size < (size := LEDGER.stat().st_size):
+                grown_at = time.monotonic()
+            require(time.monotonic() - grown_at < _MAX_SECONDS_STALLED, "nothing is written any more")
+            for _ in range(self._kills, min(kills, (size - first_size) // _LEDGER_BYTES_A_KILL)):
+                self._kill_a_writer()
+
+    def _start(self, work: Work, with_model: bool = False) -> BaseProcess:
+        name, chance = f"p{next(self._lives)}", random.Random(self._chance.random())
+
+        def live() -> None:
+            os.nice(10)  # Or the kills would fall behind.
+            if with_model:
+                del os.environ["MEMEX_DISABLE_SEMANTIC"]
+            workload.perform(work, name, chance)
+
+        process = multiprocessing.get_context("fork").Process(target=live)
         process.start()
         return process
 
-    running, killed = [start(role) for role in range(_WRITERS + 1)], Counter[str]()
-    try:
-        while killed["writers killed"] < kills:
-            time.sleep(chance.uniform(0, _MOST_SECONDS_BETWEEN_KILLS))
-            require(all(each.is_alive() for each in running), "a process ended by itself; its error is above")
-            role = chance.randrange(len(running))
-            running[role].kill()
-            running[role].join()
-            running[role] = start(role)
-            killed["upkeep killed" if role == _UPKEEP else "writers killed"] += 1
-    finally:
-        for each in running:
-            each.kill()
-            each.join()
-    return dict(killed)
+    def _start_writer(self, number: int) -> BaseProcess:
+        return self._start(workload.write, with_model=number < _WITH_THE_MODEL)
 
+    def _kill_a_writer(self) -> None:
+        """Most writers wait for the lock at any moment, so half of the kills aim at the one that has it."""
+        for number, writer in enumerate(self._writers):
+            if writer.exitcode is not None:
+                require(writer.exitcode == 0, "a writer crashed; its error is above")
+                self._writers[number] = self._start_writer(number)  # It was refused, as the ledger says.
+        pids, holder = [writer.pid for writer in self._writers], self._lock_holder()
+        if self._kills % 2 == 0:
+            number = self._chance.randrange(len(pids))
+        elif holder in pids:
+            number = pids.index(holder)
+        else:
+            return
+        self._writers[number].kill()
+        self._writers[number] = self._start_writer(number)
+        self._kills += 1
+        self._kills_in_writes += pids[number] == holder
 
-def _live(role: int, name: str, seed: float) -> None:
-    """A line goes into the ledger only once its call has returned."""
-    if role not in _WITH_THE_MODEL:
-        os.environ["MEMEX_DISABLE_SEMANTIC"] = "1"
-    with memex.open() as mx, Path(f"{name}.ledger").open("w", buffering=1) as ledger:
-        work = _keep_up if role == _UPKEEP else _write
-        for did, uri, text in work(mx.kb(), name, random.Random(seed)):
-            ledger.write(json.dumps({"did": did, "uri": uri, "text": text}) + "\n")
+    def _lock_holder(self) -> int | None:
+        with self._lock_file.open("rb") as file:
+            asked = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, _WRITE_LOCK_BYTE, 1, 0)
+            kind, *_, pid = _FLOCK.unpack(fcntl.fcntl(file, fcntl.F_GETLK, asked))
+        return None if kind == fcntl.F_UNLCK else int(pid)
 
-
-def _write(kb: memex.KnowledgeBase, name: str, chance: random.Random) -> Iterator[tuple[str, str, str]]:
-    labels, fact = (f"{name}x{number}" for number in itertools.count()), None
-    while True:
-        text, wait = sentence(chance, next(labels)), chance.random() < 0.5
-        match chance.choice(["store", "store", "revise", "supersede", "import", "forget"]):
-            case "store":
-                yield "store", kb.store(text, trust="agent", wait=wait).uri, text
-            case "revise":
-                yield "revise", kb.ingest(text, uri=name, wait=wait).uri, text
-            case "supersede":
-                fact = kb.remember(text, folder=name, supersedes=fact, wait=wait).uri
-                yield "supersede", fact, text
-            case "import":
-                batch = {label: sentence(chance, label) for label in itertools.islice(labels, 3)}
-                kb.import_records([{"uri": uri, "text": text} for uri, text in batch.items()], wait=False)
-                yield from (("import", *each) for each in batch.items())
-            case "forget":
-                yield "forget", kb.forget(kb.store(text, wait=wait).uri).uri, text
-
-
-def _keep_up(kb: memex.KnowledgeBase, name: str, chance: random.Random) -> Iterator[tuple[str, str, str]]:
-    for number in itertools.count():
-        if chance.random() < 0.5:
-            kb.store(sentence(chance, f"{name}x{number}"), ttl="1s", trust="agent", wait=False)
-            kb.upkeep.run()
-        else:  # Erasing rewrites the whole file beneath the writers.
-            code = f"{name}code{number}z"
-            yield "erase", kb.forget(kb.store(f"The safe uses {code}").uri, redact=True).uri, code
-
-
-def _run_hooks(chance: random.Random, over: threading.Event) -> tuple[list[str], int]:
-    """The prompts whose hooks ran to their end, and how many others were killed."""
-    prompts, killed = [], 0
-    while not over.wait(0.2):
-        prompt = f"We decided that {sentence(chance, f'h{len(prompts) + killed}')}"
-        patience = chance.uniform(0, 1) if chance.random() < 0.3 else None
-        try:
-            given = hook_payload("talk", prompt).encode()
-            subprocess.run([*MEMEX, "hook"], input=given, capture_output=True, timeout=patience, check=True)
-            prompts.append(prompt)
-        except subprocess.TimeoutExpired:
-            killed += 1
-    return prompts, killed
-
-
-def _require_erased(codes: list[str]) -> None:
-    stored = b"".join(path.read_bytes() for path in Path(".memex").rglob("*") if path.is_file())
-    left = [code for code in codes if code.encode() in stored]
-    require(not left, f"erased text is still on the disk: {left}")
-
-
-def _verify(kb: memex.KnowledgeBase, lines: list[dict[str, str]], prompts: list[str]) -> list[str]:
-    require(lines, "nothing was written")
-    kept = [(line["uri"], "" if line["did"] == "erase" else line["text"]) for line in lines]
-    repaired = require_whole(kb, kept, may_repair=True)
-    for line in lines:
-        if line["did"] in ("store", "import", "forget"):
-            label = line["text"].split()[-1].rstrip(".")
-            found = any(label in hit.content for hit in kb.search(label, mode="keyword", limit=100).results)
-            stands = line["did"] != "forget" and not kb.describe(line["uri"]).archived_at
-            require(found == stands, f"search is wrong about {line}")
-    for folder in {kb.describe(line["uri"]).folder for line in lines if line["did"] == "supersede"}:
-        chain = kb.facts(folder=folder, history=True, limit=1000)
-        last = [fact for fact in chain if fact.ended_because != "it was superseded"]
-        require(len(last) == 1, f"a supersession in {folder} was half done: {last}")
-    heard = {kb.read(each.uri).content for each in kb.ls(kind="message", limit=1000)}
-    require(heard >= set(prompts), f"hooks lost {set(prompts) - heard}")
-    return repaired
+    def _tend(self, errand: _Errand, is_due: bool) -> None:
+        if not (process := errand.process):
+            if is_due:
+                errand.process = self._start(errand.work)
+                errand.due, errand.spent_seconds = self._kills + _KILLS_BETWEEN[errand.work], 0
+        elif process.exitcode is not None:
+            require(process.exitcode == 0, f"{errand.work.__name__} crashed; its error is above")
+            errand.process, errand.allowed_seconds = None, self._chance.uniform(0, errand.spent_seconds)
+        else:
+            errand.spent_seconds = processor_seconds(process.pid)
+            if errand.allowed_seconds is not None and errand.spent_seconds >= errand.allowed_seconds:
+                process.kill()
+                process.join()
+                errand.process = errand.allowed_seconds = None
+                self._errands_killed[errand.work.__name__] += 1

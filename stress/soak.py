@@ -16,7 +16,16 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 import memex
-from stress.trial import MEMEX, Figures, command, hook_payload, require, require_whole, scratch_home
+from stress.trial import (
+    MEMEX,
+    Figures,
+    command,
+    hook_payload,
+    processor_seconds,
+    require,
+    require_whole,
+    scratch_home,
+)
 from stress.words import sentence
 
 # The share of one core that the server, the hooks and this process may use together.
@@ -133,5 +142,4 @@ def _sample(pid: int, data: Path) -> Sample:
 
 
 def _processor_seconds(pid: int) -> float:
-    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return sum(os.times()[:4]) + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    return sum(os.times()[:4]) + processor_seconds(pid)

@@ -79,16 +79,22 @@ def hook_payload(conversation: str, prompt: str) -> str:
     return json.dumps(event | {"cwd": str(Path.cwd()), "transcript_path": str(Path.cwd() / "none.jsonl")})
 
 
-def require_whole(
-    kb: memex.KnowledgeBase, texts: Iterable[tuple[str, str]], may_repair: bool = False
-) -> list[str]:
-    """Each address still has its text, and the doctor is content. Returns what it had to repair."""
+def require_whole(kb: memex.KnowledgeBase, texts: Iterable[tuple[str, str]]) -> None:
+    """Each address still has its text, and the doctor is content once the jobs are done."""
     lost = [text for uri, text in texts if text not in _texts_at(kb, uri)]
     require(not lost, f"{len(lost)} acknowledged writes are lost, such as {lost[:1]}")
     kb.jobs.run()
-    checks = kb.doctor(repair=may_repair)
-    require(all(each.state != "problem" for each in checks), f"the doctor found {checks}")
-    return [f"{each.name}: {each.detail}" for each in checks if each.state == "repaired"]
+    require_sound(kb)
+
+
+def require_sound(kb: memex.KnowledgeBase) -> None:
+    problems = [check for check in kb.doctor() if check.state == "problem"]
+    require(not problems, f"the doctor found {problems}")
+
+
+def processor_seconds(pid: int | None) -> float:
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def _texts_at(kb: memex.KnowledgeBase, uri: str) -> list[str]:

@@ -14,8 +14,8 @@ _FORMS = (
 )
 
 
-def sentence(chance: random.Random, label: str) -> str:
-    """`label` makes it unlike any other."""
+def sentence(chance: random.Random, label: str, team: str = "") -> str:
+    """`label` makes it unlike any other. Each `team` has people and projects of its own."""
     tool, other = chance.sample(_TOOLS, 2)
-    names = {"person": chance.choice(_PEOPLE), "project": chance.choice(_PROJECTS)}
+    names = {"person": chance.choice(_PEOPLE) + team, "project": chance.choice(_PROJECTS) + team}
     return f"{chance.choice(_FORMS).format(tool=tool, other=other, **names)}. The ticket is {label}."

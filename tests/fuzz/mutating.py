@@ -41,21 +41,24 @@ _ODD_VALUES = [
 ]
 
 
+_ODD_NUMBERS = ["0", "00", "-1", "13", "24", "32", "60", "99", "0001", "1969", "9999", "1e999", "9" * 30, "٣"]
+
+
 def chances(share):
     """As many as the Hypothesis profile asks for, times `share`, so that `make stress` runs far more."""
     return map(random.Random, range(max(1, int(settings().max_examples * share))))
 
 
 @contextmanager
-def refusal_or_success(given):
-    """Any other error is a crash, and so is a database's complaint."""
+def refusal_or_success(given, may_refuse=True):
+    """Any other error is a crash, and so is a database's complaint, or a refusal that only names a crash."""
     try:
         yield
-    except (memex.InvalidInputError, memex.NotFoundError):
-        pass
     except Exception as error:
-        error.add_note(f"The input was {given!r}")
-        raise
+        is_clear = isinstance(error, memex.InvalidInputError | memex.NotFoundError)
+        if not (may_refuse and is_clear and not re.match(r"cannot read .* \(\w+: ", str(error))):
+            error.add_note(f"The input was {given!r}")
+            raise
 
 
 def text(chance, *packages):
@@ -100,6 +103,37 @@ def spoilt_json(chance, value, words):
         return list(map(spoil, inner)) if isinstance(inner, list) else inner
 
     return spoil(value)
+
+
+def spoilt_text(chance, whole, *packages):
+    """A few of its numbers, values, lines or tags change, in ways that leave most formats readable."""
+    for _ in range(chance.randint(1, 3)):
+        pattern = chance.choice(
+            [r"\d+", r"\d+", r'(?<==")[^"]*', r"(?<=>)[^<]+", r"<[^<>]+>", r".*\n", r"\w+"]
+        )
+        if found := list(re.finditer(pattern, whole)):
+            piece, other = chance.choices(found, k=2)
+            others = [other[0], piece[0] * 2, "", text(chance, *packages)]
+            new = chance.choice(_ODD_NUMBERS if piece[0].isdigit() and chance.random() < 0.8 else others)
+            whole = whole[: piece.start()] + new + whole[piece.end() :]
+    return whole
+
+
+def saved(chance, whole):
+    """The bytes of a text, as one program or another would save it, and perhaps damaged."""
+    whole = whole.replace("\n", chance.choice(["\n", "\n", "\n", "\r\n", "\r"]))
+    encoding = chance.choice(["utf-8"] * 5 + ["utf-8-sig", "utf-16", "cp1252"])
+    data = whole.encode(encoding, "replace")
+    return spoilt_bytes(chance, data) if chance.random() < 0.4 else data
+
+
+def spoilt_pages(chance, data):
+    """A database with a few bytes overwritten."""
+    data = bytearray(data)
+    filled = [position for position, byte in enumerate(data) if byte]
+    for position in chance.sample(filled, chance.choice([1, 3, 20])):
+        data[position] = chance.randrange(256)
+    return bytes(data)
 
 
 def spoilt_bytes(chance, data):
