@@ -20,6 +20,7 @@ from stress.workload import DESK, Entry
 
 _WRITES = ("store", "revise", "supersede", "import", "forget", "store at the desk")
 _MAX_SYNC_ROUNDS = 6
+_ABANDONED = "its worker died on every attempt"
 
 
 def check(data: Path) -> Figures:
@@ -30,6 +31,7 @@ def check(data: Path) -> Figures:
         while (kb := mx.kb()).status().spooled:
             pass
         _settle(kb, desk.kb())
+        given_up = _retry_abandoned_jobs(kb) + _retry_abandoned_jobs(desk.kb())
         differing = sorted(_records(kb) ^ _records(desk.kb()), key=str)
         require(not differing, f"the devices differ in {len(differing)} rows, such as {differing[:2]}")
         require_whole(desk.kb(), _texts(entries))
@@ -42,6 +44,7 @@ def check(data: Path) -> Figures:
     del os.environ["MEMEX_DISABLE_SEMANTIC"]
     with memex.open() as mx:  # The judge's jobs stay queued, since they would take longer than all the rest.
         context_of(mx.kb()).run_jobs(None, None, no_progress, [embedding.KIND])
+        given_up += _retry_abandoned_jobs(mx.kb())
         require(not mx.kb().status().pending_vectors, "some passages never get a vector")
         require_sound(mx.kb())
     done = Counter(entry.did for entry in entries)
@@ -50,6 +53,7 @@ def check(data: Path) -> Figures:
         "all that was acknowledged": {did: count for did, count in done.items() if did != "refused"},
         "refused as busy": dict(Counter(entry.uri for entry in entries if entry.did == "refused")),
         "backups checked": copies,
+        "jobs that were killed on every attempt, and retried": given_up,
     }
 
 
@@ -70,6 +74,15 @@ def _settle(*devices: memex.KnowledgeBase) -> None:
         if not any(run.sent or run.received or run.status.stuck for run in runs):
             return
     require(False, f"the devices do not settle: {runs}")
+
+
+def _retry_abandoned_jobs(kb: memex.KnowledgeBase) -> int:
+    """Do as `status` advises for a job that the queue takes to be the cause of its workers' deaths."""
+    failed = kb.jobs.list(status="failed")
+    for job in failed:
+        require(job.error == _ABANDONED, f"a job failed: {job}")
+        kb.jobs.retry(job.id)
+    return len(failed)
 
 
 def _records(kb: memex.KnowledgeBase) -> set[tuple[tuple[str, object], ...]]:
@@ -97,6 +110,7 @@ def _require_sound_backups(data: Path, entries: list[Entry]) -> int:
                 Path(folder, "kb").mkdir()
                 shutil.copy(file, Path(folder, "kb/default.db"))
                 with memex.open(folder) as mx:
+                    _retry_abandoned_jobs(mx.kb())
                     require_sound(mx.kb())
                     stored = {value for row in _records(mx.kb()) for _, value in row}
             own = [entry for entry in due.get(file.name, []) if entry.did != "store at the desk"]
@@ -110,7 +124,7 @@ def _require_whole_writes(kb: memex.KnowledgeBase, entries: list[Entry]) -> None
     for did, uri, text in entries:
         if did in ("store", "import", "forget"):
             label = text.split()[-1].rstrip(".")
-            found = any(text in hit.content for hit in kb.search(label, mode="keyword", limit=100).results)
+            found = any(text in hit.content for hit in kb.search(label, mode="keyword", limit=5).results)
             stands = did != "forget" and not kb.describe(uri).archived_at
             require(found == stands, f"search is wrong about {uri}: {text}")
     for folder in {kb.describe(entry.uri).folder for entry in entries if entry.did == "supersede"}:

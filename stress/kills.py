@@ -27,7 +27,9 @@ _MODELS = ("minilm", "judge")
 # If more writers loaded the model, most of the time would go into that.
 _WITH_THE_MODEL = 1
 # The kills keep step with the ledger, so a run does the same work on any machine. This is about two writes.
-_LEDGER_BYTES_A_KILL = 250
+_LEDGER_BYTES_A_KILL = 300
+# So many kills may wait for a writer to have the lock.
+_MAX_KILLS_OWED = 8
 _TICK, _MAX_SECONDS_STALLED = 0.01, 300
 # How many writers are killed between two starts of each other kind of work.
 _KILLS_BETWEEN = {
@@ -115,14 +117,15 @@ class _Killer:
             if size < (size := LEDGER.stat().st_size):
                 grown_at = time.monotonic()
             require(time.monotonic() - grown_at < _MAX_SECONDS_STALLED, "nothing is written any more")
-            for _ in range(self._kills, min(kills, (size - first_size) // _LEDGER_BYTES_A_KILL)):
-                self._kill_a_writer()
+            if (owed := min(kills, (size - first_size) // _LEDGER_BYTES_A_KILL) - self._kills) > 0:
+                self._kill_writers(owed)
 
     def _start(self, work: Work, with_model: bool = False) -> BaseProcess:
         name, chance = f"p{next(self._lives)}", random.Random(self._chance.random())
 
         def live() -> None:
-            os.nice(10)  # Or the kills would fall behind.
+            if work is workload.write:
+                os.nice(10)  # Or the kills and the errands would fall behind.
             if with_model:
                 del os.environ["MEMEX_DISABLE_SEMANTIC"]
             workload.perform(work, name, chance)
@@ -134,23 +137,23 @@ class _Killer:
     def _start_writer(self, number: int) -> BaseProcess:
         return self._start(workload.write, with_model=number < _WITH_THE_MODEL)
 
-    def _kill_a_writer(self) -> None:
-        """Most writers wait for the lock at any moment, so half of the kills aim at the one that has it."""
+    def _kill_writers(self, owed: int) -> None:
+        """Most writers wait for the lock at any moment, so the one that has it goes first, if there is one."""
         for number, writer in enumerate(self._writers):
             if writer.exitcode is not None:
                 require(writer.exitcode == 0, "a writer crashed; its error is above")
                 self._writers[number] = self._start_writer(number)  # It was refused, as the ledger says.
-        pids, holder = [writer.pid for writer in self._writers], self._lock_holder()
-        if self._kills % 2 == 0:
-            number = self._chance.randrange(len(pids))
-        elif holder in pids:
-            number = pids.index(holder)
-        else:
-            return
-        self._writers[number].kill()
-        self._writers[number] = self._start_writer(number)
-        self._kills += 1
-        self._kills_in_writes += pids[number] == holder
+        holder = self._lock_holder()
+        holders = [number for number, writer in enumerate(self._writers) if writer.pid == holder]
+        others = [number for number in range(len(self._writers)) if number not in holders]
+        others = self._chance.sample(others, min(max(len(holders), owed - _MAX_KILLS_OWED), len(others)))
+        doomed = [*holders, *others][:owed]
+        for number in doomed:
+            self._writers[number].kill()
+        for number in doomed:
+            self._writers[number] = self._start_writer(number)
+        self._kills += len(doomed)
+        self._kills_in_writes += len(holders)
 
     def _lock_holder(self) -> int | None:
         with self._lock_file.open("rb") as file:

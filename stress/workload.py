@@ -19,6 +19,8 @@ LEDGER = Path("ledger")
 DESK, CARRIED = Path("desk"), Path("carried")
 # With few, the run would mostly measure how long one subject's history takes to replay.
 _TEAMS = 50
+# A label with digits is several terms, each of which many records have.
+_AS_LETTERS = str.maketrans("0123456789", "bcfhjkmnqv")
 
 
 class Entry(NamedTuple):
@@ -53,7 +55,7 @@ def _statement(chance: random.Random, label: str) -> str:
 
 def write(name: str, chance: random.Random) -> Iterator[Entry]:
     """Write without a pause, and without end."""
-    labels, fact = (f"{name}x{number}" for number in itertools.count()), None
+    labels, fact = (f"{name}x{number}".translate(_AS_LETTERS) for number in itertools.count()), None
     with memex.open() as mx:
         kb = mx.kb()
         while True:

@@ -15,6 +15,7 @@ from memex.api import hosting
 from memex.api.support import project_folder
 from memex.domain import settings
 from memex.frontends.cli.common import Session
+from memex.frontends.mcp import relay
 from tests.frontends.mcp_client import connect
 from tests.helpers import MEMEX, found
 from tests.hooks.editor import repository
@@ -194,6 +195,23 @@ def test_a_later_server_keeps_its_project_and_takes_over(plain_kb, editor, tmp_p
     assert plain_kb.describe(stored["uri"]).trust == "user"
     guest.process.communicate()
     assert guest.process.returncode == 0
+
+
+@pytest.mark.long
+def test_a_call_that_is_repeated_for_the_next_host_counts_once(plain_kb, editor):
+    server = editor("--tools", "core,graph")
+    for tool, arguments in (("remember", {"statement": "It fires"}), ("store", {"content": "It cools"})):
+        call = {"id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+
+        def observations_after(*messages):
+            for message in messages:
+                server.send(**message)
+                uri = server.receive()["result"]["structuredContent"]["uri"]
+            return [event.action for event in plain_kb.history(uri).events].count("observe")
+
+        assert observations_after(retry := json.loads(relay._as_retry(call)), retry) == 0
+        assert observations_after(call) == 1
+        assert observations_after(json.loads(relay._as_retry(call))) == 2  # Its first try never arrived.
 
 
 @pytest.mark.long

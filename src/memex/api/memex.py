@@ -170,7 +170,10 @@ class Memex:
 
         Raises `InvalidInputError` if its id has been taken since; give it a `new_id` then.
         """
+        from memex.runtime import sync
+
         self._runtime.restore(kb_id, new_id)
+        sync.resume_after_trash(self._runtime.context(new_id or kb_id), self._runtime.all_contexts)
         return self.kb(new_id or kb_id)
 
     def list_models(self) -> list[ModelInfo]:

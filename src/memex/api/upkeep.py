@@ -76,6 +76,10 @@ class Upkeep:
         context, actor = self._context, self._context.actor(trust)
         if delete and actor.trust == AGENT:
             raise NotAllowedError("only the user can erase the archive, with: memex prune --delete")
+        if delete and not dry_run:
+            from memex.runtime import sync
+
+            sync.receive_before_erasing(context.whole)
         report = pruning.prune(
             context.db,
             context.kb_id,

@@ -35,11 +35,15 @@ Word = TypeVar("Word", bound=str)
 
 
 class Actor(NamedTuple):
-    """Who is writing: the channel, the rank of its trust, and the editor or token behind it, if known."""
+    """Who is writing: the channel, the rank of its trust, and the editor or token behind it, if known.
+
+    `first_tried_at` is set if the call repeats one that got no answer, and may have been carried out.
+    """
 
     channel: str
     trust: int
     name: str = ""
+    first_tried_at: int | None = None
 
 
 def choose(what: str, word: object, allowed: tuple[Word, ...]) -> Word:

@@ -217,17 +217,17 @@ class Grant:
         return self.write and self.token_id is None and self.uid is None
 
     @contextmanager
-    def writing(self, editor: str = "") -> Iterator[None]:
-        """Put the token's name, or else the editor's, on the audit lines of this call."""
-        reset = writer_name.set(f"token {self.token_name}" if self.token_name else editor)
+    def writing(self, editor: str = "", first_tried_at: int | None = None) -> Iterator[None]:
+        """Put the token's name, or else the editor's, on the audit lines of this call or retry."""
+        reset = caller.set((f"token {self.token_name}" if self.token_name else editor, first_tried_at))
         try:
             yield
         finally:
-            writer_name.reset(reset)
+            caller.reset(reset)
 
 
-# A server's callers share one `Memex`, so it cannot know who makes a call.
-writer_name = ContextVar("writer_name", default="")
+# A server's callers share one `Memex`, so it cannot know who makes a call. This has the end of an `Actor`.
+caller: ContextVar[tuple[str, int | None]] = ContextVar("caller", default=("", None))
 
 
 @dataclass(frozen=True, kw_only=True)

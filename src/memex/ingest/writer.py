@@ -303,7 +303,8 @@ class _Writer:
             rows = prepared or self.passages_for(draft, plan)  # Another writer may have changed the plan.
             source = self._add_revision(source, self._filled_in(draft, source), rows)
         elif outcome == "unchanged" and self._intent is Intent.STORE:
-            source = self._observe(source, draft)
+            if not audit.has_first_try(self._tx, self._actor, source_address(source.id)):
+                source = self._observe(source, draft)
         elif outcome == "unchanged":
             self._correct_date(source, draft)
             if self._intent is Intent.INGEST and self._actor.trust > source.trust:

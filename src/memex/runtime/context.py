@@ -19,7 +19,7 @@ from memex.domain.deferred import Deferred
 from memex.domain.errors import NotFoundError
 from memex.domain.names import Actor, trust_rank
 from memex.domain.records import Progress, no_progress
-from memex.domain.reports import writer_name
+from memex.domain.reports import caller
 from memex.domain.settings import Settings
 from memex.domain.vaults import WIKI_JOB_KIND
 from memex.ingest import code_history
@@ -269,4 +269,4 @@ class Context(Resources):
 
     def actor(self, trust: str) -> Actor:
         """Return who the audit log names for a change that this caller makes at `trust`."""
-        return Actor(self.channel, trust_rank(trust), writer_name.get())
+        return Actor(self.channel, trust_rank(trust), *caller.get())

@@ -111,11 +111,11 @@ def status(context: Context) -> Status:
 
 def _sync_status(context: Context, tx: Transaction) -> SyncStatus | None:
     """Return the state of syncing. It names this machine's paths, so a remote caller gets none."""
-    if tx.scope or context.channel == "http" or Membership.load(tx) is None:
+    if tx.scope or context.channel == "http" or not (member := Membership.load(tx)):
         return None
     from memex.runtime import sync
 
-    return sync.status(context)
+    return sync.describe(context, member)
 
 
 def stats(resources: Resources) -> Stats:

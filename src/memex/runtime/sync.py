@@ -1,5 +1,6 @@
 """The steps of syncing: joining a directory, one run, retiring a device, leaving, and the state of it all."""
 
+import logging
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -49,6 +50,8 @@ AskPassphrase = Callable[[bool], str]
 # Lists the contexts of all knowledge bases, since a project has one name in all of them.
 AllContexts = Callable[[], list[Context]]
 
+log = logging.getLogger(__name__)
+
 
 def _membership(resources: Resources) -> Membership | None:
     with resources.db.read() as tx:
@@ -70,6 +73,11 @@ def _location(resources: Resources) -> tuple[str, int]:
 
 def _mark(resources: Resources) -> Path:
     return freshness.hooks_folder(resources) / paths.SYNC_MARK
+
+
+def _touch_mark(resources: Resources) -> None:
+    make_private_folder(_mark(resources).parent)
+    _mark(resources).touch(mode=0o600)
 
 
 @contextmanager
@@ -158,13 +166,12 @@ def _check_place(context: Context, given: str | os.PathLike[str]) -> Path:
     return place.parent if directory.is_a_devices_folder(place) else place
 
 
-def _require_unused(context: Context, all_contexts: AllContexts, place: Path) -> None:
-    """Refuse another knowledge base's directory, through which the two would merge for good."""
+def _other_user(context: Context, all_contexts: AllContexts, place: Path) -> str | None:
+    """Return the id of another knowledge base that syncs through a directory."""
     for other in all_contexts():
         if other.kb_id != context.kb_id and (theirs := _membership(other)) and theirs.directory == str(place):
-            raise InvalidInputError(
-                f"the knowledge base {other.kb_id} syncs through {place}; give this one its own directory"
-            )
+            return other.kb_id
+    return None
 
 
 def _join(
@@ -218,20 +225,20 @@ def run(
         keys = stored = _stored_keys(context, member) if member else None
         if given is not None or not keys:
             place = _check_place(context, _require_membership(context).directory if given is None else given)
-            if not (is_joined := bool(member and member.directory == str(place))):
-                _require_unused(context, all_contexts, place)
+            is_joined = bool(member and member.directory == str(place))
+            if not is_joined and (other := _other_user(context, all_contexts, place)):  # The two would merge.
+                raise InvalidInputError(
+                    f"the knowledge base {other} syncs through {place}; give this one its own directory"
+                )
             keys = _keys_for(place, stored, is_joined, passphrase, ask)
             if given is not None:
                 member = _join(context, place, keys, stored, folders)
             _store_keys(context, keys)
         assert member
-        make_private_folder(_mark(context).parent)
-        _mark(context).touch(mode=0o600)
+        _touch_mark(context)
         freshness.store_spool(context, _SPOOL_SECONDS)
         with _noting_failure(context):
-            extract = partial(context.run_jobs, None, None, no_progress, [extraction.RULES_JOB])
-            has_judge = not context.models.disabled and context.models.has_judge()
-            session = Exchange(context.db, member, keys, extract, has_judge, progress)
+            session = _exchange(context, member, keys, progress)
             if given is None:
                 session.require_the_directory()
             session.check_identity(*_location(context))
@@ -264,9 +271,33 @@ def run(
         received=len(tally.received - tally.erased),
         erased=len(tally.erased),
         is_new_device=tally.is_new_device,
-        status=_describe(context, _require_membership(context)),
+        status=describe(context, _require_membership(context)),
         warning=warning,
     )
+
+
+def _exchange(context: Context, member: Membership, keys: Keys, progress: Progress) -> Exchange:
+    extract = partial(context.run_jobs, None, None, no_progress, [extraction.RULES_JOB])
+    has_judge = not context.models.disabled and context.models.has_judge()
+    return Exchange(context.db, member, keys, extract, has_judge, progress)
+
+
+def receive_before_erasing(context: Context) -> None:
+    """Merge what other devices have sent, since one may have restored or edited what is archived here."""
+    if not _membership(context):
+        return
+    try:
+        with _locked(context):
+            member = _require_membership(context)
+            keys = _stored_keys(context, member) or _keys_for(Path(member.directory), None, True, None, None)
+            session = _exchange(context, member, keys, no_progress)
+            session.require_the_directory()
+            session.check_identity(*_location(context))
+            session.receive()
+    except MemexError as error:
+        raise StorageError(
+            "nothing was erased, since the other devices' changes must be read first; run: memex sync"
+        ) from error
 
 
 @contextmanager
@@ -339,7 +370,7 @@ def _rename_project(contexts: list[Context], old: str, new: str) -> None:
 def leave(context: Context) -> SyncStatus:
     """Stop syncing, and drop the key. Return the state as it was. The directory is left as it is."""
     with _locked(context):
-        last = _describe(context, _require_membership(context))
+        last = describe(context, _require_membership(context))
         with context.db.write() as tx:
             ledger.clear(tx)
             Membership.drop(tx)
@@ -348,12 +379,25 @@ def leave(context: Context) -> SyncStatus:
     return last
 
 
-def status(resources: Resources) -> SyncStatus | None:
-    member = _membership(resources)
-    return _describe(resources, member) if member else None
+def resume_after_trash(context: Context, all_contexts: AllContexts) -> None:
+    """Have a knowledge base that is back from the trash sync as the device that it was, under any id.
+
+    If another has taken over its directory meanwhile, it stops syncing, or the two would merge for good.
+    """
+    if not (member := _membership(context)):
+        return
+    if other := _other_user(context, all_contexts, Path(member.directory)):
+        leave(context)
+        log.warning("%s no longer syncs, since %s now uses %s", context.kb_id, other, member.directory)
+        return
+    location = _location(context)[0]
+    if Path(location).parent == Path(member.location).parent:  # Elsewhere it is a copy.
+        with context.db.write() as tx:
+            replace(member, location=location).save(tx)
+    _touch_mark(context)
 
 
-def _describe(resources: Resources, member: Membership) -> SyncStatus:
+def describe(resources: Resources, member: Membership) -> SyncStatus:
     with resources.db.read() as tx:
         known, files, unsent = headers(tx), ledger.files(tx), ledger.count_unsent(tx)
     retired, missing = (

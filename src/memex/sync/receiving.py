@@ -12,15 +12,13 @@ from typing import Any
 from memex.domain.names import USER, Actor, is_within
 from memex.graph import edits
 from memex.graph.extraction import Observation
-from memex.ingest import cutting, export_format, lifecycle, placement, removal, scoping, writer
+from memex.ingest import cutting, export_format, placement, removal, scoping, writer
 from memex.ingest.export_merge import Copier
 from memex.storage import scopes
-from memex.storage.conversations import history
 from memex.storage.database import Database, Row, Transaction
 from memex.storage.operations import audit, transfer
 from memex.storage.records import archive, erasures, folders, links, lookup, passages, sources
 from memex.storage.records.erasures import Erasure
-from memex.storage.records.facts import FactRow
 from memex.storage.records.lookup import Owner
 from memex.storage.records.sources import SourceRow
 from memex.storage.sync import ledger, record_parts
@@ -41,25 +39,23 @@ from memex.storage.sync.record_parts import (
     TEXT,
     kind_of,
 )
-from memex.sync import graph_decisions, versions
+from memex.sync import clashes, graph_decisions, versions
+from memex.sync.clashes import ACTOR
 from memex.sync.directory import Contents
-from memex.sync.versions import LOWEST, UNKNOWN, Agreed, Agreements, Device, Unit, Version, hash_of
+from memex.sync.versions import LOWEST, UNKNOWN, Agreed, Agreements, Device, Incoming, Unit, Version, hash_of
 
-ACTOR = Actor("sync", USER)
 # Marks the audit lines of an erasure that is only repeated here, since the first one's lines travel.
 _REPEATING = Actor("repeated by sync", USER)
 # The tables that a file's export has. All other rows travel as parts.
 TEXT_TABLES = ("sources", "turns", "revisions", "facts", "passages")
 _NUMBERS_ASIDE = 10**9
 
-Incoming = dict[str, tuple[Any, Version]]
-
 
 class Receiver:
     """Merges one file. Afterwards `changed` has the records that it changed, and `erased` those that went.
 
     `is_whole` is False if the file must be merged again. With `has_all_files`, nothing is missing that any
-    device has written, so what still clashes was done on two devices at once, and is settled here.
+    device has written, so what still clashes was done on two devices at once, and is settled.
     """
 
     def __init__(self, db: Database, device: Device, has_all_files: bool) -> None:
@@ -70,7 +66,7 @@ class Receiver:
         self._forgotten: dict[bool, list[str]] = {True: [], False: []}
 
     def merge(self, tx: Transaction, contents: Contents) -> None:
-        self._tx = tx
+        self._tx, self._settler = tx, clashes.Settler(tx, self._has_all_files)
         incoming = {
             unit_id: {name: (part[0], Version(*part[1:])) for name, part in parts.items()}
             for unit_id, parts in contents.units.items()
@@ -84,12 +80,13 @@ class Receiver:
         for record_id in sorted(records):
             unit = units.get(record_id) or Unit(record_id, {}, True)
             known = agreed[record_id] = agreed.get(record_id, {})
-            if _edit_crosses_archiving(known, records[record_id], self._device.id):
+            if clashes.edit_crosses_archiving(known, records[record_id], self._device.id):
                 crossed.append(record_id)
             applied[record_id] = self._apply_parts(unit, records[record_id], known)
         self._follow_all(units, applied, agreed, copied)
         for record_id in crossed:
-            self._uncover_edit(record_id)
+            self._settler.uncover_edit(record_id)
+        self.is_whole &= not self._settler.has_put_off
         for unit_id in sorted(of_graph):
             self._merge_graph_unit(unit_id, incoming[unit_id])
 
@@ -279,7 +276,7 @@ class Receiver:
                 agreed[record_id] |= {name: Agreed(hash_of(value), LOWEST) for name, value in unknown.items()}
         versions.save(tx, agreed)
         for record_id, unit in now.items():
-            self._settle_clashes(unit, agreed[record_id])
+            self._settler.settle(unit, agreed[record_id])
         ledger.note_changes(tx, applied)
         if deleted := dict(_deleted_entities(now.values())):
             graph_decisions.delete_entities(tx, deleted)
@@ -357,85 +354,6 @@ class Receiver:
             for scope in {unit.row["scope"] for unit in units if unit.row and unit.row["scope"]}:
                 scoping.follow_folders(self._tx, scopes.not_yet_in(scope))
 
-    def _settle_clashes(self, unit: Unit, agreed: Agreements) -> None:
-        """Settle what two devices did at once, where it would show a fact twice or hide a record.
-
-        What is done here is a change like any other, so the devices agree on it in the end.
-        """
-        record = lookup.by_id(self._tx, unit.owner_id) if unit.row else None
-        if record is None:
-            if unit.is_erased:  # Its duplicates, if another device merged them meanwhile, stand alone again.
-                self._release(lookup.duplicates_of_deleted(self._tx, unit.owner_id))
-            return
-        tx, survivor = self._tx, record.merged_into and lookup.by_id(self._tx, record.merged_into)
-        if isinstance(record, SourceRow):
-            self._end_losing_revisions(record, unit)
-            if record.exchange_id:
-                history.follow_merged_opener(tx, record.exchange_id)
-        if record.forgotten_at is not None:
-            self._release(lookup.duplicates_of(tx, record))
-        elif record.merged_into and (
-            survivor.forgotten_at is not None if survivor else erasures.of_records(tx, [record.merged_into])
-        ):
-            self._release([record])
-        elif circle := lookup.merged_in_a_circle(tx, record):
-            self._release([min(circle, key=lambda member: member.id)])
-        elif isinstance(record, FactRow):
-            twin = self._twin_from_elsewhere(record, agreed)
-            if twin and self._may_settle():
-                placement.merge_facts(tx, record, twin)
-
-    def _may_settle(self) -> bool:
-        """True if a clash can be settled now. If not, the file is to be merged again."""
-        self.is_whole &= self._has_all_files
-        return self._has_all_files
-
-    def _end_losing_revisions(self, source: SourceRow, unit: Unit) -> None:
-        """End the revisions that lost to an edit made elsewhere. A missing file may have their true ends."""
-        dates = {
-            name.removeprefix(DATES): value for name, value in unit.parts.items() if name.startswith(DATES)
-        }
-        current = dates.pop(source.revision_id)
-        losing = {revision_id: row["at"] for revision_id, row in dates.items() if row["ended_at"] is None}
-        if losing and self._may_settle():
-            for revision_id, at in losing.items():
-                sources.end_revision(self._tx, revision_id, max(at, current["at"]))
-            edits.follow_owner(self._tx, source.id)
-
-    def _uncover_edit(self, source_id: str) -> None:
-        """Take a source out of the archive, where a device put it that had not seen its latest text."""
-        tx, source = self._tx, sources.get(self._tx, source_id)
-        if not source or source.archived_at is None or source.forgotten_at is not None:
-            return
-        lifecycle.unarchive(tx, source, ACTOR)
-        twin = sources.get(tx, source.merged_into) if source.merged_into else None
-        if twin and source.uri and (twin.folder, twin.uri) == (source.folder, source.uri):
-            for identity in sources.identities_of(tx, twin.id):
-                copies = (lookup.source_at(tx, copy.id) for copy in (source, twin))
-                placement.share_identity(tx, identity, ACTOR, *copies)
-
-    def _twin_from_elsewhere(self, fact: FactRow, agreed: Agreements) -> FactRow | None:
-        """Return the same fact as another device stated it, unless either was ever archived or merged."""
-
-        def start(row: FactRow) -> int | None:
-            return None if row.valid_from == row.created_at else row.valid_from
-
-        twins = [
-            twin for twin in placement.twins_of(self._tx, fact, fact.folder) if start(twin) == start(fact)
-        ]
-        known = versions.load(self._tx, [twin.id for twin in twins]) if twins else {}
-        for twin in twins:
-            theirs = known.get(twin.id, {})
-            authors = [parts.get(TEXT + row.id, UNKNOWN) for parts, row in ((agreed, fact), (theirs, twin))]
-            if ARCHIVED not in {*agreed, *theirs} and len({text.version.device for text in authors}) == 2:
-                return twin
-        return None
-
-    def _release(self, duplicates: Collection[Owner]) -> None:
-        for duplicate in duplicates:
-            if duplicate.forgotten_at is None and self._may_settle():
-                lifecycle.unarchive(self._tx, duplicate, ACTOR)
-
     def _merge_graph_unit(self, unit_id: str, parts: Incoming) -> None:
         """Merge a claim, or the decisions about an entity.
 
@@ -475,19 +393,6 @@ def local_id(tx: Transaction, unit_id: str, parts: Mapping[str, Any]) -> str | N
         return unit_id.removeprefix(CLAIM_UNIT)
     entity = graph_decisions.find_entity(tx, parts[graph_decisions.NAME][0])
     return entity.id if entity else None
-
-
-def _edit_crosses_archiving(ours: Agreements, theirs: Incoming, device_id: str) -> bool:
-    """True if this device has edited a record and the other archived it, or the reverse, neither knowing."""
-
-    def lead(name: str) -> str | None:
-        """Return which side has the later value of a part, counting only this device's own changes."""
-        here, (value, version) = ours.get(name, UNKNOWN), theirs.get(name, (None, LOWEST))
-        if here.value_hash == hash_of(value):
-            return None
-        return "theirs" if version > here.version else "ours" if here.version.device == device_id else None
-
-    return {lead(CONTENT if CONTENT in theirs else CURRENT), lead(ARCHIVED)} == {"ours", "theirs"}
 
 
 def _erasures_in(parts: Incoming) -> list[Erasure]:

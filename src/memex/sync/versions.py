@@ -48,6 +48,8 @@ def hash_of(value: object) -> str:
 LOWEST = Version(0, 0, "")
 UNKNOWN = Agreed(hash_of(None), LOWEST)
 Agreements = dict[str, Agreed]
+# The parts of a unit as a file has them, each with its value and version.
+Incoming = dict[str, tuple[Any, Version]]
 
 
 def load(tx: Transaction, unit_ids: Collection[str]) -> dict[str, Agreements]:

@@ -1,15 +1,17 @@
 """Commands for knowledge bases, and for the embedding models and LLMs that they use."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import click
 
 from memex.domain import names
-from memex.domain.errors import InvalidInputError, NotFoundError
+from memex.domain.errors import InvalidInputError, MemexError, NotFoundError
 from memex.domain.reports import KnowledgeBaseInfo, ModelConfig
 from memex.frontends.cli import operations
 from memex.frontends.cli.common import BaseUrl, Session, Yes
 from memex.frontends.cli.parser import Argument, Option
+from memex.frontends.cli.sync import say_what_is_left
 from memex.frontends.cli.terminal import agrees, ask_for_key, can_ask, progress_bars, say, table, warn
 from memex.frontends.wording import count, day
 
@@ -54,8 +56,15 @@ def delete_kb(cli: Session, kb_id: _Id, yes: Yes = False) -> None:
         raise NotFoundError(f"there is no knowledge base {kb_id!r}; see: memex kb list")
     if not (yes or agrees(f"Erase the knowledge base {kb_id} and all that it holds?")):
         raise InvalidInputError("nothing was deleted; answer y, or pass --yes")
+    syncing = None
+    with suppress(MemexError):  # It may be damaged, or in the trash.
+        is_live = kb_id.lower() in map(str.lower, cli.memex.list_kb_ids())
+        syncing = cli.memex.kb(kb_id).status().sync if is_live else None
     cli.memex.delete_kb(kb_id)
     cli.show({"deleted": kb_id}, lambda _: say(f"Deleted {kb_id}"))
+    if syncing:
+        warn(f"The other devices keep all its records, and so do the files in {syncing.directory}")
+        say_what_is_left(syncing)
 
 
 def restore_kb(

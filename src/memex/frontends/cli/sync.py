@@ -81,6 +81,11 @@ def _say_synced(synced: Synced, is_detailed: bool) -> None:
 
 def _say_left(last: SyncStatus) -> None:
     say(f"No longer syncing through {last.directory}")
+    say_what_is_left(last)
+
+
+def say_what_is_left(last: SyncStatus) -> None:
+    """Warn of what a device that has stopped syncing did not send, and of the files that it leaves."""
     if last.unsent:
         warn(f"Changes to as many as {count(last.unsent, 'record')} were not sent, erasures included")
     for device in (device for device in last.devices if device.is_this):

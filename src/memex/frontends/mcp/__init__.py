@@ -7,6 +7,8 @@ from memex.domain.names import choose
 
 # Each is a module here with `add_tools`, and perhaps with `INSTRUCTIONS` for when it is served alone.
 TOOL_SETS = ("core", "graph", "vault", "journal", "wiki")
+# In the `_meta` of a call that a relay repeats for another host.
+FIRST_TRIED_AT = "memex/first-tried-at"
 
 
 def check_tool_sets(tool_sets: Sequence[str]) -> list[str]:

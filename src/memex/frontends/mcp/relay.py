@@ -18,10 +18,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from memex.api import hosting
 from memex.api.hosting import Host, Request
+from memex.domain import times
 from memex.domain.deferred import Deferred
 from memex.domain.settings import Settings
 from memex.domain.untrusted import Object, object_in
-from memex.frontends.mcp import check_tool_sets
+from memex.frontends.mcp import FIRST_TRIED_AT, check_tool_sets
 
 if TYPE_CHECKING:
     from memex.api.hosting import Connection
@@ -210,7 +211,7 @@ class Relay:
             self._handshake.append(message)
             line = _line(message)
         if method and message.get("id") is not None:
-            self._unanswered[_key(message["id"])] = line
+            self._unanswered[_key(message["id"])] = _as_retry(message) if method == "tools/call" else line
         elif cancelled := _cancelled_by(message):
             self._unanswered.pop(_key(cancelled["requestId"]), None)
         elif not method and isinstance(asked := message.get("id"), str) and asked.startswith("memex-"):
@@ -244,6 +245,13 @@ def _send_all(outbox: "SimpleQueue[bytes | None]", host: "Connection") -> None:
     with suppress(OSError, TypeError):  # The second is raised by a connection that is closed in mid-message.
         while (message := outbox.get()) is not None:
             host.send_bytes(message)
+
+
+def _as_retry(call: Object) -> bytes:
+    """Return a call as the next host would get it, which says when it was first made."""
+    given = object_in(call.get("params"))
+    meta = object_in(given.get("_meta")) | {FIRST_TRIED_AT: times.now()}
+    return _line(call | {"params": given | {"_meta": meta}})
 
 
 def _cancelled_by(message: Object) -> Object | None:

@@ -26,11 +26,11 @@ from memex.api.support import project_folder, repository_folder, work_in
 from memex.domain.records import Citation, Entity, Source
 from memex.domain.reports import Grant
 from memex.domain.settings import Settings
-from memex.domain.times import local_time
+from memex.domain.times import local_time, now
 from memex.domain.version import VERSION
 from memex.editors import catalog
 from memex.frontends import wording
-from memex.frontends.mcp import check_tool_sets, core, results
+from memex.frontends.mcp import FIRST_TRIED_AT, check_tool_sets, core, results
 from memex.frontends.mcp.common import Served, translate_errors
 
 
@@ -102,8 +102,11 @@ class _Server(MCPServer[Any]):
         if unknown := [argument for argument in arguments if argument not in parameters[name]]:
             raise ToolError(f"unknown argument {unknown[0]!r}; {name} takes {', '.join(parameters[name])}")
         client = context and context.session.client_params
+        editor = _editor_of(client.client_info.name) if client else ""
+        tried_at = ((context and context.request_context.meta) or {}).get(FIRST_TRIED_AT)
+        is_retry = isinstance(tried_at, int) and 0 < tried_at <= now()
         try:
-            with self.grant.writing(_editor_of(client.client_info.name) if client else ""):
+            with self.grant.writing(editor, tried_at if is_retry else None):
                 return await super().call_tool(name, arguments, context)
         except ToolError as error:
             if isinstance(error.__cause__, ValidationError) and not isinstance(error, UnexpectedToolError):

@@ -12,9 +12,23 @@ UNFORGET = "unforget"
 
 
 def record(tx: Transaction, actor: Actor, action: str, subject: str) -> None:
-    """Add a line. The writer's name follows the channel, as in `mcp:codex`."""
-    who = {"channel": f"{actor.channel}:{actor.name}" if actor.name else actor.channel, "trust": actor.trust}
+    who = {"channel": _channel_of(actor), "trust": actor.trust}
     tx.insert("audit", [{"id": new_id(), "at": times.now(), "action": action, "subject": subject, **who}])
+
+
+def _channel_of(actor: Actor) -> str:
+    """Return the channel, followed by the writer's name, as in `mcp:codex`."""
+    return f"{actor.channel}:{actor.name}" if actor.name else actor.channel
+
+
+def has_first_try(tx: Transaction, actor: Actor, subject: str) -> bool:
+    """True if a call is a retry, and its first try has already stated this record."""
+    sql = (
+        "SELECT 1 FROM audit WHERE subject = :subject AND channel = :channel AND at >= :at"
+        " AND action IN ('store', 'revise', 'remember', 'observe') LIMIT 1"
+    )
+    at = actor.first_tried_at
+    return at is not None and bool(tx.value(sql, subject=subject, channel=_channel_of(actor), at=at))
 
 
 def last_time(tx: Transaction) -> int:
