@@ -125,7 +125,7 @@ class _Killer:
 
         def live() -> None:
             if work is workload.write:
-                os.nice(10)  # Or the kills and the errands would fall behind.
+                os.nice(5)  # Or the kills and the errands would fall behind.
             if with_model:
                 del os.environ["MEMEX_DISABLE_SEMANTIC"]
             workload.perform(work, name, chance)

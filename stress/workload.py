@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import memex
 from memex.api.knowledge_base import context_of
+from memex.domain.errors import BusyError
 from memex.frontends.hooks.main import Run
 from memex.runtime import backups
 from stress.trial import hook_payload
@@ -41,7 +42,7 @@ def perform(work: Work, name: str, chance: random.Random) -> None:
             for entry in work(name, chance):
                 # A kill can cut a write short, so each begins its own line.
                 ledger.write(f"\n{json.dumps(entry)}".encode())
-        except memex.BusyError:
+        except BusyError:
             ledger.write(f"\n{json.dumps(Entry('refused', work.__name__))}".encode())
 
 

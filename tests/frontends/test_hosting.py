@@ -200,18 +200,20 @@ def test_a_later_server_keeps_its_project_and_takes_over(plain_kb, editor, tmp_p
 @pytest.mark.long
 def test_a_call_that_is_repeated_for_the_next_host_counts_once(plain_kb, editor):
     server = editor("--tools", "core,graph")
-    for tool, arguments in (("remember", {"statement": "It fires"}), ("store", {"content": "It cools"})):
+
+    def repeats_after(*messages):
+        for message in messages:
+            server.send(**message)
+            assert not (result := server.receive()["result"])["isError"], result
+        [record] = plain_kb.ls() or plain_kb.facts()
+        return [event.action for event in plain_kb.history(record.uri).events].count("observe")
+
+    calls = {"remember": {"statement": "It fires"}, "memex_store": {"kb": "default", "content": "It cools"}}
+    for tool, arguments in calls.items():
         call = {"id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
-
-        def observations_after(*messages):
-            for message in messages:
-                server.send(**message)
-                uri = server.receive()["result"]["structuredContent"]["uri"]
-            return [event.action for event in plain_kb.history(uri).events].count("observe")
-
-        assert observations_after(retry := json.loads(relay._as_retry(call)), retry) == 0
-        assert observations_after(call) == 1
-        assert observations_after(json.loads(relay._as_retry(call))) == 2  # Its first try never arrived.
+        assert repeats_after(retry := json.loads(relay._as_retry(call)), retry) == 0
+        assert repeats_after(call) == 1
+        assert repeats_after(json.loads(relay._as_retry(call))) == 2  # Its first try never arrived.
 
 
 @pytest.mark.long

@@ -26,7 +26,7 @@ CHATS = {
     "WhatsApp Chat with Ida.txt": "14/03/2026, 09:05 - Ida: We fire on Fridays\nat ten\n"
     "3/04/2026, 9:06 PM - Wren: <Media omitted>\n15/04/2026, 21:07 - Wren: Good\n",
     "_chat.txt": "[14.03.26, 09:05:09] Ida: We fire on Fridays\n[15.03.26, 12:00:00 a.m.] Wren: Good\n",
-    "2026-03-04 23.30.00 Kiln club/meeting_saved_chat.txt": "23:50:00 From Wren Ash to Everyone:\n\tIt is hot\n"
+    "2026-03-04 23.30.00 Kiln club/meeting_saved_chat.txt": "23:50:00 From Wren to Everyone:\n\tIt is hot\n"
     "2026-03-05 00:10:00 From Ida To Everyone:\n\tGood\n",
     "GMT20260304-100000_Recording.txt": "00:20:00\tWren Ash:\tIt is hot\n00:40:00\tIda:\tGood\n",
     "GMT20260304-100000_Recording.transcript.vtt": documents.FILES["vtt"].decode(),
