@@ -138,7 +138,7 @@ class _Killer:
         return self._start(workload.write, with_model=number < _WITH_THE_MODEL)
 
     def _kill_writers(self, owed: int) -> None:
-        """Most writers wait for the lock at any moment, so the one that has it goes first, if there is one."""
+        """Most writers wait for the lock at any moment, so one that has it goes first."""
         for number, writer in enumerate(self._writers):
             if writer.exitcode is not None:
                 require(writer.exitcode == 0, "a writer crashed; its error is above")

@@ -86,3 +86,11 @@ def test_init_leaves_a_plugin_that_the_user_wrote(cli):
     plugin.write_text("export const Mine = () => ({})")
     assert "did not write" in cli("init", "--editor", "opencode", code=1)
     assert "Mine" in plugin.read_text()
+
+
+def test_a_broken_character_loses_no_turn(plain_kb):
+    session()
+    message("u1", "The kiln is hot~")
+    DATABASE.write_bytes(DATABASE.read_bytes().replace(b"hot~", b"hot\xff"))
+    plain_kb.journal.mine(DATABASE)
+    assert said(plain_kb) == [("user", "The kiln is hot\ufffd")]

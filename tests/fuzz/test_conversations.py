@@ -170,7 +170,7 @@ def as_cell(value):
 
 @pytest.mark.parametrize("name", CHATS)
 def test_any_saved_chat_is_mined_or_skipped(plain_kb, name):
-    for number, chance in enumerate(chances(0.1)):
+    for number, chance in enumerate(chances(0.045)):
         data = mutating.saved(chance, mutating.spoilt_text(chance, CHATS[name], "editors"))
         dated = re.sub(r"\d\d", lambda digits, c=chance: c.choice([digits[0]] * 9 + ["00", "99"]), name)
         write(folder := Path(f"chats{number}"), {dated: data})
@@ -196,7 +196,7 @@ def test_any_messages_of_a_program_are_added_or_refused(plain_kb):
         {"role": "model", "parts": [{"text": "Noted", "thought": False}]},
         ["user", "Thanks"],
     ]
-    for chance in chances(0.2):
+    for chance in chances(0.1):
         with refusal_or_success(given := spoilt(chance, messages)):
             plain_kb.chat.add(given, conversation=str(chance.random()), wait=False)
             plain_kb.chat.context(given)

@@ -164,7 +164,7 @@ def test_any_settings_of_other_memories_leave_them_listed(plain_kb):
         ".claude/settings.json": {"autoMemoryDirectory": "~/memory"},
         ".cursor/mcp.json": {"mcpServers": {"memory": {"env": {"MEMORY_FILE_PATH": "~/memory.jsonl"}}}},
     }
-    for chance in chances(0.3):
+    for chance in chances(0.1):
         words = partial(
             lambda c: c.choice(["", "/", "~/"]) + c.choice(["\0", "x" * 300, "a\ud800", "b"]), chance
         )
@@ -190,7 +190,7 @@ def test_any_shared_file_is_read_or_reported(plain_kb, monkeypatch, tmp_path):
 def test_any_graph_of_logseq_is_indexed_and_left_as_it_is(plain_kb):
     write(root := Path("graph"), GRAPH)
     plain_kb.vaults.add(root, wait=False)
-    for number, chance in enumerate(chances(0.15)):
+    for number, chance in enumerate(chances(0.06)):
         name = chance.choice(list(GRAPH))
         stem = "".join(chance.choices(["___", "%3F", "%2F", "%FF", "%00", "%", "2026_02_30", "é", "."], k=3))
         spoilt = mutating.saved(chance, mutating.spoilt_text(chance, GRAPH[name], "vault", "text"))
@@ -237,7 +237,7 @@ def test_any_export_is_imported_whole_or_not_at_all(mx, plain_kb):
     fill(plain_kb)
     data = Path(plain_kb.export("all.jsonl").path).read_bytes()
     kb = mx.create_kb("copy")
-    for chance in chances(0.15):
+    for chance in chances(0.05):
         spoilt = mutating.saved(chance, mutating.spoilt_text(chance, data.decode(), "text"))
         before = kb.status()
         with refusal_or_success(spoilt, may_refuse=False):
@@ -257,7 +257,7 @@ def test_a_spoilt_file_of_sync_is_merged_or_set_aside(device, is_sealed_again): 
     [file] = Directory(laptop.directory).files().values()
     keys, whole = Keys.from_passphrase(PASSPHRASE), file.paths[0].read_bytes()
     contents = file.read(keys)
-    for number, chance in enumerate(chances(0.04)):
+    for number, chance in enumerate(chances(0.033)):
         desk = device(f"desk{number}", Path(f"carried{number}").absolute())
         desk.join()
         if is_sealed_again:

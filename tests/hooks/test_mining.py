@@ -369,3 +369,8 @@ def test_the_headers_of_a_private_key_are_no_speakers(plain_kb):
     key = "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\nplum\n-----END RSA PRIVATE KEY-----"
     plain_kb.journal.mine(f"Wren: Here it is\n{key}\nIda: Thanks")
     assert turns(plain_kb) == [("Wren", "Here it is\n[REDACTED]"), ("Ida", "Thanks")]
+
+
+def test_a_stop_keeps_its_answer_if_the_transcript_cannot_be_read(session):
+    session().event("Stop", last_assistant_message="The kiln is hot.", transcript_path="x" * 5000)
+    assert stored(kind="message") == ["The kiln is hot."]

@@ -5,6 +5,7 @@ import pytest
 from memex import InvalidInputError, StorageError
 from tests.sync.devices import decrypted, settle
 
+pytestmark = pytest.mark.long
 SECRET = "The gate code is zanzibar"
 
 

@@ -1,5 +1,6 @@
 """Gemini CLI: its settings, hook payloads and log, in which later lines replace or undo earlier ones."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -100,7 +101,7 @@ class GeminiCli(Editor):
         transcript = text_in(payload, "transcript_path")
         if kind == "post":
             payload = payload | {"tool_response": _unwrap_response(object_in(payload.get("tool_response")))}
-        elif kind == "stop" and Path(transcript).is_file():
+        elif kind == "stop" and os.path.isfile(transcript):  # noqa: PTH113 (Path may raise)
             # The payload joins all of the turn's messages, so take them one by one from the transcript.
             payload = payload | {"prompt": "", "prompt_response": ""}
         event = super().hook_event(kind, payload | {"last_assistant_message": payload.get("prompt_response")})

@@ -240,6 +240,10 @@ def _live_database(machine: Machine) -> Path | None:
     return max(_databases(machine), key=last_written, default=None)
 
 
+# As bytes, so that one broken character does not make a conversation unreadable.
+_DATA = "CAST(data AS BLOB)"
+
+
 def _as_log(transcript: Path, max_messages: int = -1) -> AbstractContextManager[IO[bytes]]:
     """Return the conversation at the path DATABASE/ID as JSON lines, so that it can be read like a log.
 
@@ -251,13 +255,15 @@ def _as_log(transcript: Path, max_messages: int = -1) -> AbstractContextManager[
     if not sessions:
         return nullcontext(io.BytesIO())
     [(directory, parent, title, revert)] = sessions
-    newest = "SELECT id, data FROM message WHERE session_id = ?1 ORDER BY time_created DESC, id DESC LIMIT ?2"
+    newest = (
+        f"SELECT id, {_DATA} FROM message WHERE session_id = ?1 ORDER BY time_created DESC, id DESC LIMIT ?2"
+    )
     messages = {
         message_id: object_in(data) | {"id": message_id}
         for message_id, data in reversed(_query(database, newest, name, max_messages))
     }
     parts: dict[str, list[Object]] = {message_id: [] for message_id in messages}
-    sql = f"SELECT message_id, data FROM part WHERE message_id IN (SELECT id FROM ({newest})) ORDER BY id"
+    sql = f"SELECT message_id, {_DATA} FROM part WHERE message_id IN (SELECT id FROM ({newest})) ORDER BY id"
     for message_id, data in _query(database, sql, name, max_messages):
         parts.setdefault(message_id, []).append(object_in(data))
     lines: list[Object] = [
@@ -283,8 +289,11 @@ def _query(database: Path, sql: str, *values: str | int) -> list[Any]:
     try:
         with closing(apsw.Connection(str(database), flags=apsw.SQLITE_OPEN_READONLY)) as connection:
             connection.set_busy_timeout(500)
-            return connection.execute(sql, values).fetchall()
-    except apsw.Error as error:
+            return [
+                tuple(cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in row)
+                for row in connection.execute(sql, values)
+            ]
+    except (apsw.Error, UnicodeDecodeError) as error:
         raise InvalidInputError(
             f"{database} is not a readable database of OpenCode: {one_line(error)}"
         ) from None

@@ -11,6 +11,7 @@ from memex.domain import categories, times
 from memex.domain.categories import FIXED, OPEN, TRIED
 from memex.domain.errors import BusyError, InvalidInputError, NotFoundError, StorageError
 from memex.domain.names import AGENT, Actor, digest, id_in
+from memex.domain.records import Reminder
 from memex.editors.events import USER, Piece, Turn
 from memex.editors.transcripts import loader, text_formats
 from memex.hooks import diaries, exclusions, extraction
@@ -105,10 +106,12 @@ def _store_file(db: Database, path: Path, until: float) -> None:
 
 
 def _store_recall(db: Database, entry: dict[str, Any]) -> None:
-    """Log what a hook gave, and count it as used."""
+    """Log what a hook gave, and count it as used. An entry that could not be shown again raises."""
+    reminders = [Reminder(preview="", **item) for item in entry["items"]]
+    times.to_datetime(entry["at"])
     with db.write() as tx:
         if recall.log_recall(tx, **entry):
-            usage.record_use(tx, [id_in(item["uri"]) for item in entry["items"]])
+            usage.record_use(tx, [id_in(reminder.uri) for reminder in reminders])
 
 
 def _store_signal(db: Database, event: dict[str, Any]) -> None:
@@ -132,9 +135,9 @@ def _store_turns(db: Database, event: dict[str, Any], hooks_folder: Path, until:
     thread = event["thread"]
     router = Router(hook_folder=event["folder"], target=hooks_folder)
     miner = Miner(db, CHANNEL, router.folder_of, draw_facts=event["mine"], editor=event.get("editor", ""))
-    if loader.exists(path := Path(event.get("transcript", ""))):
-        # It may be of an unknown format, or still empty. The event has the turns too.
-        with suppress(InvalidInputError):
+    # It may be unreadable, of an unknown format, or still empty. The event has the turns too.
+    with suppress(InvalidInputError, OSError):
+        if loader.exists(path := Path(event.get("transcript", ""))):
             for transcript in loader.find_at(path):
                 if not miner.mine(transcript, thread=thread, skip=event["skip"], until=until):
                     return False

@@ -141,6 +141,7 @@ def _opening(file: IO[bytes]) -> bytes:
 
 _JSON_COLUMNS = {"metadata": dict, "about": list, "relations": list, "aliases": list, "tags": list}
 _TIME_COLUMNS = ("at", "until", "since", "valid_from", "valid_to")
+_LEAST_COUNTS = {"uses": 0, "merged_uses": 0, "observations": 1, "weight": 0}
 _TEXT_COLUMNS = word_set(
     "content preview statement text title heading description metadata name tag tags speaker about relations"
     " aliases reason context library version later_statement"
@@ -175,6 +176,15 @@ def validated_rows(
             yield place, table, row
 
 
+def check_values(table: str, values: Row) -> None:
+    """Refuse values for some columns of a table, if one of them would break a later read."""
+    types = transfer.column_types()[table]
+    for column, value in values.items():
+        fits = column not in types or type(value) in types[column]
+        if value is not None and not (fits and _is_valid(table, column, value)):
+            raise InvalidInputError(f"{column} has a value that Memex never writes")
+
+
 def _is_valid(table: str, column: str, value: object) -> bool:
     """True if Memex could have written this value in this column."""
     try:
@@ -186,6 +196,8 @@ def _is_valid(table: str, column: str, value: object) -> bool:
         return False
     if column in (*PASSAGE_COLUMNS, "place") and isinstance(value, int):
         return 0 < value < 2 ** (56 if column == "place" else 40)
+    if table in ("sources", "facts") and column in _LEAST_COUNTS and isinstance(value, int | float):
+        return _LEAST_COUNTS[column] <= value < 2**40
     allowed = {
         ("sources", "kind"): KINDS,
         ("erasures", "action"): (REDACT, DELETE),

@@ -155,7 +155,7 @@ def remember(
         unchanged, caller_queues = fact is not None, batch is not None
         batch = batch or WriteBatch()
         if fact and audit.has_first_try(tx, actor, fact_address(fact.id)):
-            keys = passages.keys_of_owner(tx, fact.id)
+            batch.add_repeat(keys := passages.keys_of_owner(tx, fact.id), Observation(fact.observations))
         elif fact:
             fact = _observe(tx, fact, statement, actor, stands_alone=cited is None)
             again_now = statement.valid_from is None and actor.trust >= fact.trust

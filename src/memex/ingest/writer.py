@@ -303,8 +303,7 @@ class _Writer:
             rows = prepared or self.passages_for(draft, plan)  # Another writer may have changed the plan.
             source = self._add_revision(source, self._filled_in(draft, source), rows)
         elif outcome == "unchanged" and self._intent is Intent.STORE:
-            if not audit.has_first_try(self._tx, self._actor, source_address(source.id)):
-                source = self._observe(source, draft)
+            source = self._observe(source, draft)
         elif outcome == "unchanged":
             self._correct_date(source, draft)
             if self._intent is Intent.INGEST and self._actor.trust > source.trust:
@@ -437,6 +436,10 @@ class _Writer:
 
     def _observe(self, source: SourceRow, draft: Draft) -> SourceRow:
         """Count a repeat of a source, which may add tags and metadata and extend its life."""
+        keys = passages.keys_of_revision(self._tx, source.revision_id)
+        if audit.has_first_try(self._tx, self._actor, source_address(source.id)):
+            self.batch.add_repeat(keys, extraction.Observation(source.observations))  # For a job to wait on.
+            return source
         if may_change(self._actor, source):
             sources.add_tags(self._tx, source.id, draft.tags)
             expiries = (source.expires_at, draft.expires_at)  # A repeat can only lengthen a memory's life.
@@ -449,7 +452,7 @@ class _Writer:
             source.observations + 1,
             self._now if draft.at is None and may_change(self._actor, source) else None,
         )
-        self.batch.add_repeat(passages.keys_of_revision(self._tx, source.revision_id), observation)
+        self.batch.add_repeat(keys, observation)
         audit.record(self._tx, self._actor, "observe", source_address(source.id))
         return source
 

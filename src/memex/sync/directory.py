@@ -13,7 +13,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from memex.domain import limits, times
 from memex.domain.errors import NotFoundError, StorageError
+from memex.ingest.project_twins import Fingerprint
 from memex.storage import durable
 from memex.storage.database import Transaction
 from memex.storage.sync import ledger
@@ -24,6 +26,7 @@ _FOLDER = re.compile(r"memex-[0-9a-f]{12}")
 # A carrier puts other text around the name of a conflicted copy, or of a file that it is still copying.
 _NAME = re.compile(r"\d{10}-([0-9a-f]{12})-[0-9a-f]{6}")
 _SUFFIX = ".sync"
+_MAX_COUNTER = 10**10 - 1
 # Far above what Memex writes, which is one document of the largest size at most.
 MAX_FILE_BYTES = 2**30
 
@@ -82,9 +85,19 @@ class Contents(NamedTuple):
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Contents":
+        """Raises `UnreadableError` for a wrong header, which once stored would fail every later sync."""
+        from pydantic import TypeAdapter
+
         first, _, export = zlib.decompress(packed).partition(b"\n")
         found = json.loads(first)
-        return cls(Header(**found["header"]), found["units"], found["texts"], export)
+        try:
+            header = TypeAdapter(Header).validate_python(found["header"])
+            TypeAdapter(list[Fingerprint]).validate_python(header.projects)
+            times.to_datetime(header.at)
+            limits.check_count("its counter", header.counter, 1, _MAX_COUNTER)
+        except (ValueError, OverflowError):
+            raise UnreadableError("its header is not one that Memex writes") from None
+        return cls(header, found["units"], found["texts"], export)
 
 
 class Listed(NamedTuple):

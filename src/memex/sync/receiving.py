@@ -219,14 +219,15 @@ class Receiver:
         tx, kind, row = self._tx, kind_of(name), unit.row or {}
         if name.startswith(TEXT):
             return False
+        if kind in (graph_decisions.PARDON, graph_decisions.VERDICT):
+            return graph_decisions.apply_to_record(tx, name, old, new)
+        export_format.check_values(record_parts.table_of(name, row), new or {})
         if name.startswith(DATES):
             return record_parts.write_dates(tx, row, name, new)
         if name == CONTENT:  # Its passages are cut again, like those of any text that has none.
             writer.remove_passages(tx, row["id"])
             record_parts.write_content(tx, row, new)
             return True
-        if kind in (graph_decisions.PARDON, graph_decisions.VERDICT):
-            return graph_decisions.apply_to_record(tx, name, old, new)
         if kind == IDENTITIES and new and (twin := sources.with_identity(tx, new["hash"])):
             if self._has_all_files:
                 placement.share_identity(tx, new["hash"], ACTOR, twin, lookup.source_at(tx, row["id"]))

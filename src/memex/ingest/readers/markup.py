@@ -179,8 +179,9 @@ def read_rtf(file: InputFile) -> Content:
     # The title follows a NUL, so that it is read in the document's own code page.
     source = decode(rb"%s%s\plain\uc0\u0 \uc1 %s}" % (body[:-1], notes, titles), file.name, file.encoding)
     source = _RTF_END_OF_CELL.sub("", _mark_rtf_headings(source))
-    # The library finds one link in a line.
-    text, _, title = rtf_to_text(source.replace("{\\field", "\n{\\field"), errors="replace").rpartition("\0")
+    source = source.replace("{\\field", "\n{\\field")  # The library finds one link in a line.
+    with reporting_damage(file, "RTF document"):
+        text, _, title = rtf_to_text(source, errors="replace").rpartition("\0")
     text = re.sub(r"\n{3,}", "\n\n", _RTF_TABLE_ROW.sub("|", text.replace("\xad", "")))
     kinds = [kind for kind, _ in asides]
     pictures = kinds.count(b"pict") - body.count(rb"\nonshppict")  # That repeats one for older programs.

@@ -7,6 +7,7 @@ Each `match_` function maps ids in `theirs` to ids in `ours`.
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -231,13 +232,25 @@ def staged(version: int, rows: Iterable[tuple[str, str, Row]], folder: Path | No
             yield tx
 
 
-def _fill(tx: Transaction, rows: Iterable[tuple[str, str, Row]]) -> None:
+@cache
+def column_types() -> dict[str, dict[str, tuple[type, ...]]]:
+    """Return the types of value that each column of each table takes, in the current format."""
+    with staged(FORMAT, (), None) as empty:
+        return _column_types_in(empty)
+
+
+def _column_types_in(tx: Transaction) -> dict[str, dict[str, tuple[type, ...]]]:
     schema: dict[str, dict[str, tuple[type, ...]]] = {}
     for column in tx.rows(
         "SELECT t.name AS owner, c.name, c.type FROM pragma_table_list t, pragma_table_info(t.name) c"
         " WHERE t.type = 'table' AND t.schema = 'main' AND t.name NOT LIKE 'sqlite%'"
     ):
         schema.setdefault(column["owner"], {})[column["name"]] = (*COLUMN_TYPES[column["type"]], type(None))
+    return schema
+
+
+def _fill(tx: Transaction, rows: Iterable[tuple[str, str, Row]]) -> None:
+    schema = _column_types_in(tx)
     for place, table, row in rows:
         columns = schema.get(table, {})
         if row.keys() != columns.keys() or not all(type(row[name]) in columns[name] for name in row):

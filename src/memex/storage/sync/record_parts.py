@@ -96,6 +96,15 @@ def kind_of(part: str) -> str:
     return part.partition(":")[0]
 
 
+def table_of(part: str, row: Row) -> str:
+    """Return the table whose columns a part of this record has."""
+    if (kind := kind_of(part)) in CHILDREN:
+        return kind
+    if part == CONTENT or part.startswith(DATES):
+        return "revisions"
+    return "sources" if "revision_id" in row else "facts"
+
+
 def outlives_its_record(part: str) -> bool:
     return kind_of(part) in (AUDIT, ERASURES)
 
@@ -157,7 +166,7 @@ def _child_name(table: str, row: Row) -> str:
 
 def write_columns(tx: Transaction, row: Row, part: str, value: Mapping[str, Any] | None) -> None:
     """Give a record's group of columns a value. The end of a source is that of its current revision."""
-    table = "sources" if "revision_id" in row else "facts"
+    table = table_of(part, row)
     values = {column: (value or {}).get(column) for column in _groups(table)[part]}
     tx.update(table, row["id"], **values)
     if part == CURRENT and value and table == "sources":
