@@ -39,6 +39,8 @@ class Pump(NamedTuple):
 
 def uses(package: str = "memex") -> Iterator[Use]:
     found = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
+    # The adapters need their frameworks, and have no patterns.
+    found = (module for module in found if not module.name.startswith("memex.integrations."))
     trees = {
         module: ast.parse(Path(module.__file__).read_text("utf-8"))
         for module in (importlib.import_module(each.name) for each in found)
