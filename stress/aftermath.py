@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import memex
 from memex.api.knowledge_base import context_of
@@ -102,7 +103,8 @@ def _require_sound_backups(data: Path, entries: list[Entry]) -> int:
     """
     began = {entry.text: index for index, entry in enumerate(entries) if entry.did == "start a backup"}
     due = {Path(entry.uri).name: entries[: began[entry.text]] for entry in entries if entry.did == "backup"}
-    with runtime_backups.locked(data):
+    # Or closing a copy would start a process to back that up.
+    with runtime_backups.locked(data), mock.patch.dict(os.environ, MEMEX_BACKUP_MIB="0"):
         files = [*Path().glob("*.db"), *(backup.file for backup in backups.rolling(data / "kb/default.db"))]
         require(due.keys() < {file.name for file in files}, "a backup is missing")
         for file in files:

@@ -86,7 +86,7 @@ _EXTENSIONS = "[cm]?[jt]sx?|py|go|rs|rb|java|kt|swift|php|cs|cpp|sh|sql|md|jsonl
 # Outside backticks, a hyphen, a slash or a full stop alone is ordinary punctuation.
 _BARE_SYMBOL = (
     rf"(?:[\w.~-]+/)*[\w-]{{2,}}(?:\.[\w-]+)*\.(?:{_EXTENSIONS})\b"
-    r"|(?:\w+\.)*[A-Za-z][a-z\d]*(?:_[A-Za-z\d]+|[A-Z][a-z\d]+|(?<=[a-z])[A-Z]{2})\w*"
+    r"|(?:\w+\.)*[A-Za-z][a-z\d]*(?:_[A-Za-z\d]|[A-Z][a-z\d]|(?<=[a-z])[A-Z]{2})\w*"
     r"|[A-Z\d]+(?:_[A-Z\d]+)+|[A-Z]{2,}-\d{2,}"
 )
 _SYMBOL_IN_PROSE = re.compile(rf"(?<![\w/.:\\<@$-])(?:{_BARE_SYMBOL})(?![\w/-]|\.\w)")
