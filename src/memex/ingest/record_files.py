@@ -26,8 +26,8 @@ _RECORD_LABELS = ("uri", "title", "speaker", "thread", "folder")
 _FIELDS = ("text", "at", "kind", "tags", "metadata", *_RECORD_LABELS)
 # The fields that date a record, best first, by their letters alone. All but `at` also stay in the metadata.
 _TIME_FIELDS = ("at", "timestamp", "datetime", "date", "time", "createdat", "created")
-_NO_TIME = re.compile(r"(?i)\s*(?:n/?a|nat|nan|null|none|unknown|tbd|[-–?]*)\s*")
-_CLOCK = re.compile(r"(?i)\s*\d\d?:\d\d(?::[\d.]+)?\s*(?:[ap]\.?m\.?)?\s*")
+_NO_TIME = re.compile(r"(?i)\s*+(?:n/?a|nat|nan|null|none|unknown|tbd|[-–?]*)\s*")
+_CLOCK = re.compile(r"(?i)\s*\d\d?:\d\d(?::[\d.]+)?\s*+(?:[ap]\.?m\.?)?\s*")
 MAX_TITLE_ROWS = 30
 MAX_FIELD_LIST_LENGTH = 80
 # Files that were joined have a byte order mark each.

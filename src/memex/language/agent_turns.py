@@ -23,7 +23,7 @@ MAX_LEAD_IN = 300
 
 _FENCE = re.compile(r"(?m)^[ \t]*(?:```+|~~~+)([^`\n]*)$")
 _CODE = re.compile(r"`([^`\n]{1,200})`")
-_QUOTATION = re.compile(r"\"[^\"\n]*\"|“[^”\n]*”|\bhttps?://\S+")
+_QUOTATION = re.compile(r"\"[^\"\n]*\"|“[^“”\n]*”|\bhttps?://\S+")
 _BULLET = re.compile(r"[ \t]*(?:[-*+•]|\d{1,3}[.)])[ \t]+")
 # A line of a program, a terminal, a log, a diff or a drawing.
 _OUTPUT = re.compile(
@@ -69,7 +69,7 @@ def _outside_fences(text: str, continued: bool) -> str:
     return "\n".join(kept)
 
 
-_LINE_NUMBER = re.compile(r"(?::|#L)\d[\d:,L–-]*$")
+_LINE_NUMBER = re.compile(r"(?::|#L)\d[\d:,L–-]{0,100}$")
 _ARGUMENTS = re.compile(r"(?<=\w)\([^()]*\)$")
 _SYMBOL = re.compile(r"(?:~/|\.{0,2}/|[.@])?[A-Za-z_][\w+#]*(?:(?:[-./]|::|/\.)[\w+#]+)*/?")
 _COMMAND = re.compile(r"[a-z][a-z-]+(?: [a-z][a-z:-]+){1,3}")
@@ -85,8 +85,8 @@ _KEYWORDS = word_set("return import const var func def class async await else de
 _EXTENSIONS = "[cm]?[jt]sx?|py|go|rs|rb|java|kt|swift|php|cs|cpp|sh|sql|md|jsonl?|ya?ml|toml|html|css|vue"
 # Outside backticks, a hyphen, a slash or a full stop alone is ordinary punctuation.
 _BARE_SYMBOL = (
-    rf"(?:[\w.~-]+/)*[\w-]{{2,}}(?:\.[\w-]+)*\.(?:{_EXTENSIONS})\b"
-    r"|(?:\w+\.)*[A-Za-z][a-z\d]*(?:_[A-Za-z\d]|[A-Z][a-z\d]|(?<=[a-z])[A-Z]{2})\w*"
+    rf"(?:[\w.~-]{{1,100}}+/){{0,30}}[\w-]{{2,200}}+(?:\.[\w-]+){{0,12}}\.(?:{_EXTENSIONS})\b"
+    r"|(?:\w+\.){0,12}[A-Za-z][a-z\d]*(?:_[A-Za-z\d]|[A-Z][a-z\d]|(?<=[a-z])[A-Z]{2})\w*"
     r"|[A-Z\d]+(?:_[A-Z\d]+)+|[A-Z]{2,}-\d{2,}"
 )
 _SYMBOL_IN_PROSE = re.compile(rf"(?<![\w/.:\\<@$-])(?:{_BARE_SYMBOL})(?![\w/-]|\.\w)")
@@ -96,7 +96,7 @@ _PROPER_NAME = re.compile(rf"(?<![\w`./\\-]){_PROPER}")
 _INSIDE_A_SENTENCE = re.compile(r"[a-z],? $")
 # "Session B", "Step 2", "P1", "ID", "APIs", "Mid-turn", "BRAND NEW", "Use MAX_SIZE"
 _NO_PROPER_NAME = re.compile(
-    r"\b\w$|^\S+ \d+$|^[A-Z](?:\d+|[A-Z])$|\b[A-Z]+s$|-[a-z-]+$|^[A-Z]{4,} [A-Z ]+$| .*_|_.* "
+    r"\b\w$|^\S+ \d+$|^[A-Z](?:\d+|[A-Z])$|\b[A-Z]+s$|-[a-z-]{1,60}$|^[A-Z]{4,} [A-Z ]+$|^(?=.*_).* "
 )
 # "The Stop hook" names a part by its label, but "the Atlas project" is a name.
 _AFTER_AN_ARTICLE = re.compile(r"\b(?:[Tt]he|[Aa]n?|[Tt]his|new) $")
@@ -381,7 +381,7 @@ def _placements(sentence: str) -> Iterator[Assertion]:
 
 def _is_a_product(phrase: str) -> bool:
     """True for a tool or a proper name, as opposed to a detail of someone's code."""
-    is_a_detail = re.search(r"[_(/]|\.\w+`|^[a-z]+[A-Z]|`.*[ A-Z].*`", phrase)
+    is_a_detail = re.search(r"[_(/]|\.\w+`|^[a-z]+[A-Z]|`[^` A-Z]*+[ A-Z][^`]*+`", phrase)
     return not is_a_detail or phrase.strip("`").lower() in lexicon.TOOLS
 
 

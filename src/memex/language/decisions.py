@@ -89,7 +89,7 @@ def _introduces_a_paste(lead_in: str, rest: str) -> bool:
 
 _LEAD = (
     r"(?:(?:ok(?:ay)?|so|and|but|also|then|right|yes|yeah|no|actually|well|alright|great|good|oh|btw"
-    r"|please|pls|hey|hmm+|nice|cool|thx|lgtm|looks good|wait|i think)\b[,.!]? )*"
+    r"|please|pls|hey|hmm+|nice|cool|thx|lgtm|looks good|wait|i think)\b[,.!]? ){0,8}"
 )
 _WE = r"\b(?:we|i|the team|they)"
 _ADOPTING = (
@@ -236,7 +236,7 @@ _NOT_MEANT_TO_LAST = _any_of(
     # A symptom, whatever norm stands beside it.
     r"\b(?:i|we)(?: always| still| don't| no longer)* (?:get|see|run into)\b|\balways (?:get|see)\b"
     r"|\bkeeps \w+ing\b",
-    r"\bshould\b.*(?:\bbut (?!(?:not|only|also)\b)|, (?:it|they) (?:are|is|\w+s)\b)"
+    r"\bshould\b.{0,400}(?:\bbut (?!(?:not|only|also)\b)|, (?:it|they) (?:are|is|\w+s)\b)"
     r"|\bshould be (?:in|on|at) ",
     r"\b(?:using|keeping) too (?:much|many)\b|\bkeep an eye\b|\band now\b|\b(?:is|are) still\b",
     r"\b(?:i|we) (?:never|already|had|just) (?:ran|had|did|made|an?|\w+[^e\W]ed)\b|\bi had\b"

@@ -31,7 +31,7 @@ _NAME_WEIGHT = 0.3
 _MAX_WORD_ODDS = 2.5
 # A text is in another script if that takes this many bytes for each letter of its Latin words.
 _MIN_SCRIPT_RATIO = 0.5
-_PLAIN_WORD = Lazy(r"""(?<![^\s("'“„«‘¿¡*])[^\W\d_]+(?:['’-][^\W\d_]+)*(?=[)"'”“»’.,:;!?…*]*(?!\S))""")
+_PLAIN_WORD = Lazy(r"""(?<![^\s("'“„«‘¿¡*])[^\W\d_]+(?:['’-][^\W\d_]+){0,8}(?=[)"'”“»’.,:;!?…*]*(?!\S))""")
 _OTHER_SCRIPT = Lazy("[^\0-\u036f\u1e00-\u2bff]{2,}")
 
 

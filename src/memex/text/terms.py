@@ -48,7 +48,7 @@ _PIECE_LENGTH = 4
 # In Chinese, Japanese and Korean, a character says as much as several letters.
 _DENSE = Lazy("[\u3005-\ud7a3\uf900-\ufaff\U00020000-\U0003134f]+")
 _LETTERS_PER_DENSE_CHARACTER = 4
-_ENGLISH_ENDING = Lazy(r"(?:n't|'(?:s|d|m|ll|re|ve))+$")
+_ENGLISH_ENDING = Lazy(r"(?:n't|'(?:s|d|m|ll|re|ve)){1,4}$")
 _ACCENTS = Lazy("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u064b-\u065f\u00ad\u200b-\u200d\ufe0f]")
 _PLAIN_LETTERS = str.maketrans(
     dict(zip("đĐðÐøØłŁıħĦ’ʼ", "dDdDoOlLihH''", strict=True)) | {"æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE"}

@@ -37,7 +37,7 @@ from memex.wiki.pages import (
 
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(.*)")
 _SECTIONS_WITHOUT_CLAIMS = ("related", "sources", "gaps")
-_ITEM = re.compile(r"[> \t]*+(?:[-*+] |\d+[.)] |\|)")
+_ITEM = re.compile(r"\A[> \t]*+(?:[-*+] |\d+[.)] |\|)")
 _TABLE_RULE = re.compile(r"[|: \t]*+-[|: \t-]*+")
 _LINE_ENDS_A_CLAIM = re.compile(r"[.!?:。！？\]|][\"”’')*_]*$")
 _SENTENCE_END = re.compile(r"(?<=[.!?]) (?=[^\sa-z\[(])|(?<=[。！？])(?=[^\s\[(])")
@@ -191,8 +191,8 @@ class Places:
         """Return the page's links, as `file#place`, that lead to a file but to no place in it."""
         missing = []
         for link in markdown.read_markup(page.text).links if "#" in page.text else ():
-            pattern = _WIKI_FRAGMENT if link.form == "wiki" else _MARKDOWN_FRAGMENT
-            fragment = pattern.match(page.text, link.end, link.end + len(link.text))
+            span = link.end, link.end + len(link.text)
+            fragment = (_WIKI_FRAGMENT if link.form == "wiki" else _MARKDOWN_FRAGMENT).match(page.text, *span)
             if fragment and (path := pages.resolve(link.target, page.path)):
                 place = (fragment[1] if link.form == "wiki" else unquote(fragment[1])).strip()
                 known = self._in(path, page.text if path == page.path else pages.texts.get(path))

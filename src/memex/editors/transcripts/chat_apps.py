@@ -280,7 +280,7 @@ def _slack_messages(lines: Iterable[str]) -> list[tuple[str, re.Match[str], list
         elif found and first:
             if body[-1:] == ["APP"]:
                 body.pop()
-            above = re.sub(r"\s*:[\w+:-]+:\Z", "", body[-1].strip()) if body else ""
+            above = re.sub(r"(?<!\s)\s*+:[\w+:-]{1,100}:\Z", "", body[-1].strip()) if body else ""
             is_full = not found["bracket"] and (found["gap"] or found["half"] or found["day"])
             stands_apart = not messages or above in speakers or (len(body) > 2 and not body[-2].strip())
             if not first["name"] and _SLACK_NAME.fullmatch(above) and (is_full or stands_apart):
