@@ -15,6 +15,7 @@ from memex.api import hosting
 from memex.api.support import project_folder
 from memex.domain import settings
 from memex.frontends.cli.common import Session
+from memex.frontends.mcp import relay
 from tests.frontends.mcp_client import connect
 from tests.helpers import MEMEX, found
 from tests.hooks.editor import repository
@@ -194,6 +195,25 @@ def test_a_later_server_keeps_its_project_and_takes_over(plain_kb, editor, tmp_p
     assert plain_kb.describe(stored["uri"]).trust == "user"
     guest.process.communicate()
     assert guest.process.returncode == 0
+
+
+@pytest.mark.long
+def test_a_call_that_is_repeated_for_the_next_host_counts_once(plain_kb, editor):
+    server = editor("--tools", "core,graph")
+
+    def repeats_after(*messages):
+        for message in messages:
+            server.send(**message)
+            assert not (result := server.receive()["result"])["isError"], result
+        [record] = plain_kb.ls() or plain_kb.facts()
+        return [event.action for event in plain_kb.history(record.uri).events].count("observe")
+
+    calls = {"remember": {"statement": "It fires"}, "memex_store": {"kb": "default", "content": "It cools"}}
+    for tool, arguments in calls.items():
+        call = {"id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+        assert repeats_after(retry := json.loads(relay._as_retry(call)), retry) == 0
+        assert repeats_after(call) == 1
+        assert repeats_after(json.loads(relay._as_retry(call))) == 2  # Its first try never arrived.
 
 
 @pytest.mark.long

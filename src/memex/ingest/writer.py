@@ -446,6 +446,10 @@ class _Writer:
 
     def _observe(self, source: SourceRow, draft: Draft) -> SourceRow:
         """Count a repeat of a source, which may add tags and metadata and extend its life."""
+        keys = passages.keys_of_revision(self._tx, source.revision_id)
+        if audit.has_first_try(self._tx, self._actor, source_address(source.id)):
+            self.batch.add_repeat(keys, extraction.Observation(source.observations))  # For a job to wait on.
+            return source
         if may_change(self._actor, source):
             sources.add_tags(self._tx, source.id, draft.tags)
             expiries = (source.expires_at, draft.expires_at)  # A repeat can only lengthen a memory's life.
@@ -458,7 +462,7 @@ class _Writer:
             source.observations + 1,
             self._now if draft.at is None and may_change(self._actor, source) else None,
         )
-        self.batch.add_repeat(passages.keys_of_revision(self._tx, source.revision_id), observation)
+        self.batch.add_repeat(keys, observation)
         audit.record(self._tx, self._actor, "observe", source_address(source.id))
         return source
 
