@@ -104,7 +104,8 @@ class Pool:
     def __init__(
         self, tx: Transaction, where: Condition, channels: Sequence[Channel], scored: Iterable[Candidate]
     ) -> None:
-        self._tx, self.where, self._scorers = tx, where, [channel.score for channel in channels]
+        self._tx, self.where = tx, where
+        self._scorers: list[Callable[[Sequence[Candidate]], None]] = [channel.score for channel in channels]
         self.by_key = {candidate.entry.key: candidate for candidate in scored}
 
     @property
