@@ -109,9 +109,11 @@ class _Packed:
     def best(self, count: int, among: Collection[int] | None) -> list[tuple[float, int]]:
         import numpy as np
 
+        from memex.storage.search.vector_index import are_among
+
         keys, scores = self._keys, self._scores
         if among is not None:
-            allowed = np.isin(keys, np.fromiter(among, np.int64, len(among)))
+            allowed = are_among(keys, np.fromiter(among, np.int64, len(among)))
             keys, scores = keys[allowed], scores[allowed]
         rows = np.arange(len(keys))
         if len(keys) > count:

@@ -131,8 +131,8 @@ class Transaction(ABC):
         """
 
     @abstractmethod
-    def count_passages_with(self, term: str, after: int = 0) -> int:
-        """Count the passages that hold a term or phrase, among those whose key is greater than `after`."""
+    def count_passages_with(self, term: str | tuple[str, ...], after: int = 0) -> int:
+        """Count the passages past the key `after` that hold a term, a phrase, or all terms of a tuple."""
 
     @abstractmethod
     def passages_with(self, terms: Sequence[str], after: int) -> list[Row]:

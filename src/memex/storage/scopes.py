@@ -297,11 +297,11 @@ class ScopedTransaction(Transaction):
         rows = self.rows(sql, found=scores, **where.parameters)
         return sorted(rows, key=lambda row: (scores[row["key"]], row["key"]), reverse=True)[:limit]
 
-    def count_passages_with(self, term: str, after: int = 0) -> int:
+    def count_passages_with(self, term: str | tuple[str, ...], after: int = 0) -> int:
         if not self.scope:
             return self._whole.count_passages_with(term, after)
-        spaced = f" {term} "
-        return sum(spaced in terms and key > after for key, _, terms in self._passages)
+        wanted = [f" {part} " for part in (term if isinstance(term, tuple) else [term])]
+        return sum(key > after and all(map(terms.__contains__, wanted)) for key, _, terms in self._passages)
 
     def passages_with(self, terms: Sequence[str], after: int) -> list[Row]:
         if not self.scope:

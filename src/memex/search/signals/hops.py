@@ -18,6 +18,7 @@ MAX_TITLES_FOLLOWED = 100
 _LINK_SIGNALS = ("linked", "bridged")
 MIN_CONVINCING_SHARE = 0.3
 _ANSWERED_DISCOUNT = 0.7
+_MAX_PHRASE_WORDS, _TELLING_WORDS = 5, 4
 # A rare name brings its passages into the pool. A commoner one links only those that are there already.
 _RARE_NAME, _COMMON_NAME = 10, 200
 
@@ -106,8 +107,14 @@ class Hops:
         for phrase in sorted(by_title, key=len, reverse=True):
             if f" {phrase} " in text:
                 text = text.replace(f" {phrase} ", " | ")
-                rarity = _rarity(self._lexicon.count(phrase) - len(by_title[phrase]) + 1)
+                rarity = _rarity(self._count_naming(phrase) - len(by_title[phrase]) + 1)
                 yield from ((candidate, rarity) for candidate in by_title[phrase])
+
+    def _count_naming(self, title: str) -> int:
+        """Count the passages that name a title. For a long one, its longest words are enough and quicker."""
+        if len(terms := title.split()) <= _MAX_PHRASE_WORDS:
+            return self._lexicon.count(title)
+        return self._tx.count_passages_with(tuple(sorted(terms, key=len)[-_TELLING_WORDS:]))
 
     def _by_name(self, chain: Sequence[Candidate], missing: set[str]) -> Iterator[_Link]:
         """Yield links to passages that share a name with the chain's last hit.

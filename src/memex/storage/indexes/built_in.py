@@ -17,6 +17,7 @@ from memex.storage.search.vector_index import (
     Keys,
     Vector,
     VectorIndex,
+    are_among,
     bits_of,
     matrix_of,
     removed_between,
@@ -61,7 +62,7 @@ class BuiltInIndex(VectorIndex):
         allowed = None if among is None else np.fromiter(among, np.int64, len(among))
         keys, cosines = self._keys, self._matrix[: len(self._keys)] @ query
         if allowed is not None:
-            kept = np.isin(keys, allowed)
+            kept = are_among(keys, allowed)
             keys, cosines = keys[kept], cosines[kept]
         if len(self._codes):
             spare = min(_SPARE_PER_RESULT * count + _MIN_SPARE, _MAX_SPARE)
@@ -123,7 +124,7 @@ class BuiltInIndex(VectorIndex):
 _IGNORED_SHARE = 0.45
 _ESTIMATES_PER_RESULT = 10
 # This many rows, with their intermediate results, fit in the processor's cache.
-_CHUNK = 16_384
+_CHUNK = 65_536
 _SAMPLE_STEP = 16
 _DELETED_DISTANCE = np.iinfo(np.uint16).max
 _BYTE_SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little") * 2.0 - 1
@@ -178,7 +179,7 @@ class CodeScan:
         return keys
 
     def _rows_of(self, keys: Keys) -> NDArray[np.intp]:
-        return np.flatnonzero(np.isin(self._keys[: self._used], keys))
+        return np.flatnonzero(are_among(self._keys[: self._used], keys))
 
     def _distances(self, offset: Vector) -> NDArray[np.uint16]:
         """Return each code's Hamming distance from the query, over the dimensions that say most."""

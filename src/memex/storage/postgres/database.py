@@ -97,7 +97,7 @@ class PostgresTransaction(Transaction):
     ) -> list[Row]:
         return indexes.keyword_candidates(self, terms, where, limit)
 
-    def count_passages_with(self, term: str, after: int = 0) -> int:
+    def count_passages_with(self, term: str | tuple[str, ...], after: int = 0) -> int:
         return indexes.count_passages_with(self, term, after)
 
     def passages_with(self, terms: Sequence[str], after: int) -> list[Row]:

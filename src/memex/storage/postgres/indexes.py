@@ -40,7 +40,7 @@ _BM25 = (
 )
 
 
-def count_passages_with(tx: Transaction, term: str, after: int) -> int:
+def count_passages_with(tx: Transaction, term: str | tuple[str, ...], after: int) -> int:
     holds = _contains(term, "term") & _later_than(after)
     return int(tx.value(f"SELECT count(*) FROM passages e WHERE {holds.sql}", **holds.parameters))
 

@@ -42,6 +42,13 @@ def matrix_of(stored: Mapping[int, bytes], width: int) -> tuple[list[int], Vecto
     return keys, from_bytes(b"".join(stored[key] for key in keys)).reshape(len(keys), width)
 
 
+def are_among(keys: Keys, among: Keys) -> NDArray[np.bool_]:
+    """Like `np.isin`, and several times as fast, since keys are small numbers."""
+    table = np.zeros(among.max(initial=0) + 2, np.bool_)
+    table[among] = True
+    return table.take(keys, mode="clip")
+
+
 def top_cosines(keys: Keys, cosines: Vector, count: int) -> dict[int, float]:
     """Return the `count` keys with the highest cosines, in order. A tie goes to the later passage."""
     rows = np.arange(len(keys))

@@ -75,7 +75,7 @@ class SqliteTransaction(Transaction):
             **where.parameters,
         )
 
-    def count_passages_with(self, term: str, after: int = 0) -> int:
+    def count_passages_with(self, term: str | tuple[str, ...], after: int = 0) -> int:
         sql = "SELECT count(*) FROM passage_index WHERE passage_index MATCH :match AND rowid > :after"
         return int(self.value(sql, match=_quoted(term), after=after))
 
