@@ -77,7 +77,7 @@ def test_a_person_is_read_by_name_and_after_the_question_that_they_answer(kb, re
     )
     assert "user: I saw my seals." in read
     assert hit.content == reply
-    assert {"reread", "shortlisted"} <= hit.why.adjustments.keys()
+    assert {"reread_turn", "shortlisted"} <= hit.why.adjustments.keys()
     parts = [*(channel.contribution for channel in hit.why.channels.values()), *hit.why.adjustments.values()]
     assert sum(parts) == pytest.approx(hit.score, abs=1e-3)
 

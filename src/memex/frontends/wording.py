@@ -155,6 +155,7 @@ _SCORE_MEANINGS = {
     "linked": "A better hit names its title",
     "bridged": "It shares a rare name with a better hit",
     "reread": "The reranker's verdict",
+    "reread_turn": "The reranker's verdict on a turn",
     "shortlisted": "The reranker read it, so a poor verdict counts against it",
     "reread_thread": "The reranker's best verdict in its thread",
     "strength": "How well it has lasted, by its age and use",

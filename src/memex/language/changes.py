@@ -19,8 +19,14 @@ MIN_STATEMENT_WORDS = 2
 MAX_PLAIN_QUESTION_WORDS = 14
 
 _REFERS_BACK = re.compile(r"(?i)(?:it|its|he|his|she|her|they|their|that|this|those|these|but|so|and)\b")
-_FIRST_PERSON = re.compile(r"(?i)\b(?:i['’]m|i am|i['’]ve|i have|i|my)\b(?!['’.])")
-_VERB_AFTER_I = {"m": " is", "e": " has"}
+_FIRST_PERSON = re.compile(r"(?i)\b(?:i(?:['’](m|ve|ll|d)| (am|have))?|me|(my))\b(?!['’]|\.\w)")
+_AFTER_THE_NAME = {
+    **dict.fromkeys(("m", "am"), " is"),
+    **dict.fromkeys(("ve", "have"), " has"),
+    "ll": " will",
+    "d": " would",
+    "my": "'s",
+}
 
 
 class Verdict(NamedTuple):
@@ -106,9 +112,6 @@ def _within_reach(sentence: str) -> list[str]:
 
 def in_third_person(statement: str, speaker: str) -> str:
     """Put a speaker's name for "I" and "my", so that two people's words are not taken for one's."""
-
-    def named(found: re.Match[str]) -> str:
-        word = found[0].lower()
-        return speaker + ("'s" if word == "my" else _VERB_AFTER_I.get(word[-1], ""))
-
-    return _FIRST_PERSON.sub(named, statement)
+    return _FIRST_PERSON.sub(
+        lambda found: speaker + _AFTER_THE_NAME.get("".join(found.groups("")).lower(), ""), statement
+    )

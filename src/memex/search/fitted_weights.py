@@ -62,7 +62,7 @@ REREAD_TURNS = {
         "tells_time": 0.31,
     },
     "rerank": {
-        "reread": 0.62,
+        "reread_turn": 0.62,  # the cross-encoder's verdict
         "shortlisted": -0.27,  # it was read, so that a poor verdict counts against it
         "reread_thread": 0.49,  # the best verdict in its thread, that day
     },

@@ -214,8 +214,11 @@ class Fusion:
     def as_document(self, turn: Candidate) -> float:
         """Return the total that a turn would have if it were no part of a conversation."""
         shared = (turn.signals.keys() & self._signals.keys()) - fitted_weights.WEIGHTS["conversation"].keys()
-        return self.of_channels(turn) + sum(
-            self._signals[name] * turn.signals[name] for name in sorted(shared)
+        reread = self._signals["reread"] * turn.signals.get("reread_turn", 0)
+        return (
+            self.of_channels(turn)
+            + reread
+            + sum(self._signals[name] * turn.signals[name] for name in sorted(shared))
         )
 
     def of_channels(self, candidate: Candidate) -> float:

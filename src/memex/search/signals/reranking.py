@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from statistics import median_high
 
+from memex.language.changes import in_third_person
 from memex.search import fitted_weights
 from memex.search.channels.semantic import SemanticChannel
 from memex.search.query import Query
@@ -26,8 +27,6 @@ MAX_TURNS_READ, MAX_PASSAGES_READ = 36, 30
 _TURN_CHARACTERS, _QUESTION_CHARACTERS = 350, 150
 _LOGITS_PER_UNIT = 10
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\s*\n\s*")
-_FIRST_PERSON = re.compile(r"\b(?:I(?:['’](?:m|ve|ll|d))?|me|[Mm]y)\b")
-_AFTER_THE_NAME = {"I'm": " is", "I've": " has", "I'll": " will", "I'd": " would", "my": "'s", "My": "'s"}
 
 
 def look_closer(tx: Transaction, pool: Pool, channels: Sequence[Channel], fusion: Fusion) -> None:
@@ -58,7 +57,8 @@ def add_signals(query: Query, pool: Pool, fusion: Fusion, reranker: Rerank) -> N
     logits = reranker(query.text, [_as_read(candidate, endings) for candidate in leaders])
     worst = min(logits)
     for candidate, logit in zip(leaders, logits, strict=True):
-        candidate.signals["reread"] = (logit - worst) / _LOGITS_PER_UNIT
+        signal = "reread_turn" if candidate.entry.place else "reread"
+        candidate.signals[signal] = (logit - worst) / _LOGITS_PER_UNIT
     _add_turn_signals(pool.candidates, (median_high(logits) - worst) / _LOGITS_PER_UNIT)
     fusion.weigh_turns_by(fitted_weights.REREAD_TURNS)
 
@@ -83,9 +83,9 @@ def _add_turn_signals(candidates: Sequence[Candidate], median: float) -> None:
     turns = [(turn, conversation.day_of(turn.entry)) for turn in candidates if "length" in turn.signals]
     leads: dict[tuple[int, int], float] = {}
     for turn, day in turns:
-        if "reread" in turn.signals:
+        if "reread_turn" in turn.signals:
             turn.signals["shortlisted"] = 1.0
-            leads[day] = max(leads.get(day, 0), turn.signals["reread"] - median)
+            leads[day] = max(leads.get(day, 0), turn.signals["reread_turn"] - median)
     for turn, day in turns:
         turn.signals["reread_thread"] = leads.get(day, 0)
 
@@ -101,14 +101,10 @@ def _as_read(candidate: Candidate, endings: Mapping[int, str]) -> str:
         text = _best_part(text, candidate.by_term)
         if entry.speaker and not conversation.is_role(entry.speaker):
             text, question = (
-                _in_third_person(text, entry.speaker),
+                in_third_person(text, entry.speaker),
                 _last_question(endings.get(entry.place - 1)),
             )
     return f"{question}{heading}: {text}" if heading else text
-
-
-def _in_third_person(text: str, speaker: str) -> str:
-    return _FIRST_PERSON.sub(lambda word: speaker + _AFTER_THE_NAME.get(word[0].replace("’", "'"), ""), text)
 
 
 def _last_question(text: str | None) -> str:
