@@ -5,7 +5,6 @@ import pytest
 from memex.domain.errors import InvalidInputError
 from memex.domain.records import compact_json
 from memex.storage.conversations import recall
-from memex.storage.records import passages
 from memex.text.tokens import count_tokens
 from tests.frontends.mcp_client import connect
 from tests.helpers import files_holding, found
@@ -55,16 +54,6 @@ def test_narration_is_read_in_its_thread_but_is_no_hit(fixed, plain_kb):
     assert plain_kb.read(narration.uri).neighbours[0].preview == REQUEST
     [answer] = plain_kb.ls(category="answer")
     assert NARRATION not in [turn.preview for turn in plain_kb.journal.turns_around(answer.uri)]
-
-
-def test_an_answers_code_is_left_out_of_its_vector_and_found_by_keyword(session, plain_kb):
-    talk, code = session(), "\n```py\nreading -= junction_millivolts\n```"
-    talk.prompt(REQUEST + code)
-    talk.answer(f"**{ANSWER}**{code}")
-    with plain_kb._context.db.read() as tx:
-        embedded = set(passages.texts_to_embed(tx, range(10)).values())
-    assert embedded >= {f"user: {REQUEST}{code}", f"assistant: {ANSWER}"}
-    assert plain_kb.search("junction_millivolts", category="answer").results
 
 
 def test_an_answer_is_found_with_its_request_branch_and_files(fixed, plain_kb):

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memex.text import markdown
 from memex.text.chunking import MAX_TOKENS, split
 from memex.text.secrets import redact
 from memex.text.tokens import count_tokens, fitting_length
@@ -129,19 +128,3 @@ def test_passages_are_bounded_ordered_and_lose_nothing(runs, code):
 @given(st.text(max_size=200), st.integers(0, 60))
 def test_what_fits_is_within_the_budget(text, budget):
     assert count_tokens(text[: fitting_length(text, budget)]) <= budget
-
-
-@pytest.mark.parametrize(
-    ("text", "opening"),
-    [
-        (
-            "## Done\n\n- **Fixed** `tide.py`\n```py\nx = 1\n```\n| a | b |\n|---|---|",
-            "Done Fixed tide.py a b",
-        ),
-        ("The gauge in C# reads the tide twice a day", "The gauge in C# reads the"),
-        ("```\nx = 1\n```", "``` x = 1 ```"),
-        ("潮" * 50, "潮" * 30),
-    ],
-)
-def test_an_opening_has_the_first_words_without_marks(text, opening):
-    assert markdown.opening(text, 30) == opening

@@ -3,8 +3,8 @@
 import re
 
 from memex.language import lexicon
-from memex.text.markdown import FENCED
 
+_FENCE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.DOTALL | re.MULTILINE)
 UNDECIDED = (
     r"(?:plans?|proposals?|goals?|next steps?|ideas?|options?|alternatives?|hypothes[ei]s|myths?|to ?dos?"
     r"|wishlist|open questions?)"
@@ -41,7 +41,7 @@ MAX_SENTENCE_LENGTH = 600
 
 def sentences(text: str) -> list[str]:
     """Split a text into sentences, without code blocks, bullets, and lists of plans or options."""
-    prose = _WRAPPED.sub(" ", _BULLET.sub("", _NOT_YET.sub("", FENCED.re.sub("", text))))
+    prose = _WRAPPED.sub(" ", _BULLET.sub("", _NOT_YET.sub("", _FENCE.sub("", text))))
     return [sentence for part in _END.split(prose) if (sentence := part.strip())]
 
 

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from urllib.parse import unquote
 
 from memex.domain import limits
-from memex.text.patterns import Lazy
 
 if TYPE_CHECKING:
     import yaml
@@ -24,8 +23,6 @@ _LINE_END = re.compile(r"\r\n?|\n")
 _FRONT_MATTER = re.compile(
     r"---[ \t]*(?>\r\n?|\n)(?P<yaml>(?:[^\r\n]*+(?>\r\n?|\n))*?)(?:---|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)"
 )
-FENCED = Lazy(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)")
-_MARKS = Lazy(r"(?m)[*`|]+|-{2,}|^[ \t]*(?:-|#+|\d+\.) ")
 _MAY_HAVE_CODE = ("`", "~~~", "$", "\t", "    ")
 _MAY_HAVE_HEADING = re.compile(r"^ {0,3}(?:#{1,6}\s|[=-]+\s*$)", re.MULTILINE)
 
@@ -88,16 +85,6 @@ def first_heading(text: str) -> str | None:
     if not may_have_headings(opening):
         return None
     return next((block.heading for block in blocks(opening) if block.heading), None)
-
-
-def opening(text: str, length: int) -> str:
-    """Return up to `length` characters of a text's first words, without code blocks and marks.
-
-    A text of nothing but code keeps its code.
-    """
-    words = _MARKS.re.sub(" ", FENCED.re.sub(" ", text)).split() or text.split()
-    plain = " ".join(words)
-    return plain if len(plain) <= length else plain[:length].rsplit(" ", 1)[0]
 
 
 @cache

@@ -16,16 +16,9 @@ from memex.storage import filters, properties
 from memex.storage.conversations import history
 from memex.storage.database import NO_LIMIT, Condition, Transaction
 from memex.storage.search import postings, vectors
-from memex.text import markdown, terms
+from memex.text import terms
 
 _SHORTLIST_LIMITS = (2_000, 20_000, 200_000, NO_LIMIT)
-# Of what an agent writes, only the prose is embedded, and up to so many characters a passage. Keywords find
-# the rest. Cutting answers short too made reminders less precise.
-_EMBEDDED_PROSE: dict[str | None, int] = {
-    categories.ANSWER: NO_LIMIT,
-    categories.SUMMARY: 200,
-    categories.PLAN: 200,
-}
 
 
 @dataclass(kw_only=True)
@@ -332,18 +325,8 @@ def excluded_by(tx: Transaction, scope: Scope, keys: Sequence[int]) -> dict[str,
 
 
 def texts_to_embed(tx: Transaction, keys: Sequence[int]) -> dict[int, str]:
-    rows = tx.tuples(
-        "SELECT p.key, p.heading, p.text, e.category FROM passages p CROSS JOIN entries e ON e.key = p.key"
-        " WHERE p.key IN :keys ORDER BY p.key",
-        keys=keys,
-    )
-    return {
-        key: embedded_text(heading, _embedded_part(text, category)) for key, heading, text, category in rows
-    }
-
-
-def _embedded_part(text: str, category: str | None) -> str:
-    return markdown.opening(text, _EMBEDDED_PROSE[category]) if category in _EMBEDDED_PROSE else text
+    rows = tx.rows("SELECT key, heading, text FROM passages WHERE key IN :keys ORDER BY key", keys=keys)
+    return {row["key"]: embedded_text(row["heading"], row["text"]) for row in rows}
 
 
 Ranking = Callable[[int, Collection[int] | None], Collection[int]]
