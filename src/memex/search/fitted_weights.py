@@ -62,7 +62,7 @@ REREAD_TURNS = {
         "tells_time": 0.31,
     },
     "rerank": {
-        "reread_turn": 0.62,  # the cross-encoder's verdict
+        "reread_turn": 0.61,  # the cross-encoder's verdict
         "shortlisted": -0.27,  # it was read, so that a poor verdict counts against it
         "reread_thread": 0.49,  # the best verdict in its thread, that day
     },
@@ -91,53 +91,53 @@ SPELLING = {
 SPEAKING = {
     # It states something that the prompt is about. This judges all but turns and tool calls.
     "states": {
-        "base": (-3.62, -4.49),
-        "covers": (0.59, 3.02),  # the share of the prompt's words that it holds, by their weight
-        "words": (2.23, 0.04),  # its BM25 score for the prompt, as a logarithm
-        "meaning": (0.0, 1.41),  # how far its cosine lies above chance, with the model's floor at 1
-        "behind": (-2.98, -2.57),  # how far it falls short of the best match
-        "ahead": (4.39, 4.89),  # how far it is ahead of the fifth best
-        "length": (-0.5, -0.03),
-        "prompt_length": (-1.11, -0.64),
-        "size": (-0.11, -0.11),  # of the knowledge base: the best of many passages matches well by chance
+        "base": (-3.77, -4.72),
+        "covers": (0.58, 2.97),  # the share of the prompt's words that it holds, by their weight
+        "words": (2.19, 0.05),  # its BM25 score for the prompt, as a logarithm
+        "meaning": (0.0, 1.34),  # how far its cosine lies above chance, with the model's floor at 1
+        "behind": (-2.92, -2.5),  # how far it falls short of the best match
+        "ahead": (4.48, 5.01),  # how far it is ahead of the fifth best
+        "length": (-0.51, -0.05),
+        "prompt_length": (-1.08, -0.61),
+        "size": (-0.06, -0.05),  # of the knowledge base: the best of many passages matches well by chance
     },
     # It is a turn or a tool call that answers the prompt.
     "answers": {
-        "base": (-3.81, -5.94),
-        "covers": (0.86, 0.68),
-        "covers_question": (1.07, 1.15),  # `covers`, if the prompt is a short question
-        "repeats": (-5.05, -12.76),  # it is the same request, made before
-        "words": (1.1, 0.3),
-        "meaning": (0.0, 2.48),
-        "behind": (0.05, 0.06),
-        "ahead": (2.46, 2.86),
-        "length": (-0.45, -0.22),
-        "prompt_length": (-0.12, 0.02),
-        "size": (-0.1, -0.14),
+        "base": (-3.78, -5.9),
+        "covers": (0.86, 0.66),
+        "covers_question": (1.08, 1.17),  # `covers`, if the prompt is a short question
+        "repeats": (-5.12, -12.71),  # it is the same request, made before
+        "words": (1.11, 0.31),
+        "meaning": (0.0, 2.49),
+        "behind": (0.04, 0.04),
+        "ahead": (2.43, 2.77),
+        "length": (-0.46, -0.22),
+        "prompt_length": (-0.12, 0.0),
+        "size": (-0.1, -0.15),
     },
     # It is an exchange that belongs to the work in hand.
     "continues": {
-        "base": (-8.26, -9.38),
-        "covers": (0.86, 0.49),
-        "words": (0.39, 0.11),
-        "meaning": (0.0, 1.7),
-        "repeats": (-2.21, -5.34),
+        "base": (-8.23, -9.38),
+        "covers": (0.87, 0.51),
+        "words": (0.39, 0.1),
+        "meaning": (0.0, 1.73),
+        "repeats": (-2.26, -5.45),
         "context": (0.15, 0.09),  # its BM25 score for the conversation so far, as a logarithm
-        "conversation": (2.39, 1.92),  # its conversation's share of all that matches
+        "conversation": (2.38, 1.91),  # its conversation's share of all that matches
         "conversation_size": (0.14, 0.25),  # how many of its conversation's exchanges match, as a logarithm
-        "branch": (1.76, 1.72),  # it was on this branch, which is no trunk; less so with each prompt
+        "branch": (1.77, 1.7),  # it was on this branch, which is no trunk; less so with each prompt
         "on_a_branch": (0.79, 0.79),  # this conversation is on such a branch
-        "branch_words": (0.6, 0.35),  # it holds words of the branch's name
-        "files": (-0.85, -0.7),  # its conversation changed files that this one has
-        "changed_files": (-0.18, -0.25),  # it changed any: work that is in the code needs less telling
+        "branch_words": (0.61, 0.36),  # it holds words of the branch's name
+        "files": (-0.86, -0.8),  # its conversation changed files that this one has
+        "changed_files": (-0.18, -0.24),  # it changed any: work that is in the code needs less telling
         "age": (-0.15, -0.15),  # the logarithm of the hours between it and the newest match
-        "summary": (-0.54, -0.66),  # it is a compaction summary, which touches on everything
-        "plan": (0.65, 0.57),  # it is a plan that the user approved
-        "length": (-0.18, -0.05),
-        "question": (0.25, 0.35),  # the prompt is one
+        "summary": (-0.54, -0.67),  # it is a compaction summary, which touches on everything
+        "plan": (0.65, 0.55),  # it is a plan that the user approved
+        "length": (-0.19, -0.06),
+        "question": (0.25, 0.36),  # the prompt is one
         "prompt_length": (0.15, 0.23),
-        "opening": (1.86, 1.47),  # 1 for a conversation's first prompt, and less for each after it
+        "opening": (1.86, 1.49),  # 1 for a conversation's first prompt, and less for each after it
         "size": (0.32, 0.23),
     },
 }
-SPEAKS_AT = {"states": (0.359, 0.287), "answers": (0.414, 0.621), "continues": (0.201, 0.244)}
+SPEAKS_AT = {"states": (0.361, 0.27), "answers": (0.416, 0.594), "continues": (0.199, 0.244)}
