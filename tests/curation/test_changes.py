@@ -10,8 +10,10 @@ import pytest
 
 import memex
 from memex.language import changes
+from memex.models import catalog
 from memex.models.cache import ModelCache
 from memex.models.onnx import runtime
+from memex.models.tokenizer import PieceTokenizer, load_tokenizer
 from tests.helpers import found, holding, run, run_json
 from tests.hooks.editor import Session, repository
 
@@ -126,6 +128,16 @@ def test_numpy_runs_the_judge_as_onnx_runtime_does(kb, monkeypatch):
     monkeypatch.setattr(runtime, "is_installed", lambda _: False)
     judge = ModelCache(replace(kb._context.settings, threads=7)).judge()
     assert judge.chances(pairs) == [pytest.approx(row, abs=0.1) for row in expected]
+
+
+def test_the_judges_tokens_are_those_of_the_library(kb):
+    kb._context.models.judge()
+    file = ModelCache(kb._context.settings)._folder_of(catalog.JUDGE) / "tokenizer.json"
+    ours, theirs = PieceTokenizer(file, 64), load_tokenizer(file, 64, special_tokens=True)
+    texts = [text for case in CASES for text in case[:2]]
+    texts += ["", " `kiln_v2.3.1`\t→ ﬁred at 1,240 °C", "Grüße, 潮汐 🜁🜂 naïve", "antidisestablishment " * 80]
+    assert list(map(ours, texts)) == list(map(theirs, texts))
+    assert ours("a [SEP] b").count(ours("")[-1]) == 1
 
 
 def test_a_text_is_judged_by_its_statements():

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from memex.models.catalog import ModelSpec
 from memex.models.extras import is_installed
-from memex.models.tokenizer import load_in_steps, load_tokenizer
+from memex.models.tokenizer import PieceTokenizer, load_in_steps, load_tokenizer
 from memex.storage.search.vector_index import Vector
 
 Tokens = list[int]
@@ -169,7 +169,7 @@ MAX_TEXT_TOKENS = 64
 
 def pair_tokenizer(file: Path) -> Callable[[str, str], list[int]]:
     """Return a function from two texts to their tokens, with a separator between them."""
-    tokens = load_tokenizer(file, MAX_TEXT_TOKENS, special_tokens=True)
+    tokens = PieceTokenizer(file, MAX_TEXT_TOKENS)
     return lambda first, second: tokens(first) + tokens(second)[1:]
 
 
