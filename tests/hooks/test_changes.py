@@ -90,7 +90,7 @@ def test_what_was_pasted_into_prompts_changes_nothing(session, kb):
     assert "60 seconds" in kb.review.changes()[0].later_statement
 
 
-def test_a_prompt_changes_nothing_with_which_it_shares_no_word(session, kb):
+def test_a_prompt_about_some_it_changes_nothing_with_which_it_shares_no_word(session, kb):
     say(session(), "We decided to ship on Mondays")
     say(session(), "Good, load it on Friday")
     assert kb.review.changes() == []

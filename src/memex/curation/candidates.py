@@ -1,6 +1,7 @@
 """Finding the pairs of statements that are worth the judge's time: close in meaning, names or subject."""
 
 import math
+import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
 from itertools import takewhile
@@ -58,6 +59,7 @@ ODDS_OF_AN_ORDER = 0.3
 ODDS_OF_ANOTHER_RELATION = 0.2
 # What the share of common words, and the rarest of them, such as a name, add to closeness in meaning.
 WEIGHT_OF_WORDS, WEIGHT_OF_RAREST = 0.5, 0.4
+_PRONOUN = re.compile(r"(?i)\b(?:it|them)\b")
 
 
 class Pair(NamedTuple):
@@ -119,8 +121,7 @@ class Finder:
             (self._closeness(cosines[other.key], overlap), pair)
             for other in others
             for overlap, pair in self._best_statements(new, other, said_at, skip_small_talk=True)
-            # A prompt leans on its conversation, so only a common word shows that it has the same subject.
-            if overlap or pair.later.category != categories.REQUEST
+            if overlap or not _leans_on_its_conversation(pair)
         ]
         ranked.sort(key=lambda found: (found[0], found[1].earlier.key), reverse=True)
         closest = [closeness for closeness, _ in ranked]
@@ -256,6 +257,11 @@ def _plain_relation(statement: str, at: int) -> Assertion | None:
     read = parser.read_statements(statement, at)
     is_plain = not read.uncovered and [assertion.mode for assertion in read.assertions] == ["add"]
     return read.assertions[0] if is_plain else None
+
+
+def _leans_on_its_conversation(pair: Pair) -> bool:
+    """True if the later is a prompt about some "it". Only a common word then ties it to the earlier."""
+    return pair.later.category == categories.REQUEST and bool(_PRONOUN.search(pair.later_statement))
 
 
 def _is_of_an_order(pair: Pair) -> bool:
