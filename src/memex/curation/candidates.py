@@ -44,7 +44,8 @@ class Budget(NamedTuple):
 
 
 # Something that was stored on purpose is worth more of the judge's time than a turn of a conversation.
-FOR_A_MEMORY, FOR_A_TURN = Budget(48, 24, 6, 0.6), Budget(16, 8, 2, 1.3)
+FOR_A_MEMORY = Budget(by_meaning=48, by_words=24, pairs=6, min_closeness=0.6)
+FOR_A_TURN = Budget(by_meaning=16, by_words=8, pairs=2, min_closeness=1.3)
 LAST_WRITTEN, TERMS_SOUGHT = 8, 12
 # Among many records some are close by chance. A pair is doubted unless it is this much closer than the
 # crowd, which is the neighbour at this rank, and the crowd counts as no closer than this.

@@ -141,7 +141,7 @@ def _opening(file: IO[bytes]) -> bytes:
 
 _JSON_COLUMNS = {"metadata": dict, "about": list, "relations": list, "aliases": list, "tags": list}
 _TIME_COLUMNS = ("at", "until", "since", "valid_from", "valid_to")
-_LEAST_COUNTS = {"uses": 0, "merged_uses": 0, "observations": 1, "weight": 0}
+_MIN_COUNTS = {"uses": 0, "merged_uses": 0, "observations": 1, "weight": 0}
 _TEXT_COLUMNS = word_set(
     "content preview statement text title heading description metadata name tag tags speaker about relations"
     " aliases reason context library version later_statement"
@@ -196,8 +196,8 @@ def _is_valid(table: str, column: str, value: object) -> bool:
         return False
     if column in (*PASSAGE_COLUMNS, "place") and isinstance(value, int):
         return 0 < value < 2 ** (56 if column == "place" else 40)
-    if table in ("sources", "facts") and column in _LEAST_COUNTS and isinstance(value, int | float):
-        return _LEAST_COUNTS[column] <= value < 2**40
+    if table in ("sources", "facts") and column in _MIN_COUNTS and isinstance(value, int | float):
+        return _MIN_COUNTS[column] <= value < 2**40
     allowed = {
         ("sources", "kind"): KINDS,
         ("erasures", "action"): (REDACT, DELETE),

@@ -205,7 +205,7 @@ class Fusion:
     def total(self, candidate: Candidate, without: Container[str] = ()) -> float:
         """Return the weighted sum of a candidate's matches and signals, leaving out the signals named."""
         total = self.of_channels(candidate)
-        weights = self._turn_signals if candidate.entry.place else self._signals
+        weights = self._signal_weights_for(candidate)
         for name, value in candidate.signals.items():
             if name not in without:
                 total += weights[name] * value
@@ -228,6 +228,9 @@ class Fusion:
             total += weights[name] * match.strength
         return total
 
+    def _signal_weights_for(self, candidate: Candidate) -> dict[str, float]:
+        return self._turn_signals if candidate.entry.place else self._signals
+
     def _weights_for(self, candidate: Candidate) -> dict[str, float]:
         return self._beyond_model if candidate.is_beyond_model or candidate.lacks_vector else self._channels
 
@@ -237,7 +240,7 @@ class Fusion:
         for candidate in candidates:
             weights = self._weights_for(candidate)
             parts = {name: weights[name] * match.strength for name, match in candidate.matches.items()}
-            weights = self._turn_signals if candidate.entry.place else self._signals
+            weights = self._signal_weights_for(candidate)
             parts |= {name: weights[name] * value for name, value in candidate.signals.items() if value}
             candidate.parts = {name: candidate.scale * part for name, part in parts.items()}
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from memex.search.bm25 import Lexicon
@@ -39,6 +40,7 @@ class Hops:
     def __init__(self, tx: Transaction, query: Query, pool: Pool, lexicon: Lexicon, fusion: Fusion) -> None:
         self._tx, self._query, self._pool, self._lexicon, self._fusion = tx, query, pool, lexicon, fusion
         self._query_weights = {word.term: lexicon.weight(word.term) for word in query.words}
+        self._count_with_all = cache(tx.count_passages_with)
         self._has_titles = passages.any_titled(tx)
         # For each passage that was reached, the hits that led to it.
         self._chains: dict[int, list[Candidate]] = {}
@@ -114,7 +116,7 @@ class Hops:
         """Count the passages that name a title. For a long one, its longest words are enough and quicker."""
         if len(terms := title.split()) <= _MAX_PHRASE_WORDS:
             return self._lexicon.count(title)
-        return self._tx.count_passages_with(tuple(sorted(terms, key=len)[-_TELLING_WORDS:]))
+        return self._count_with_all(tuple(sorted(terms, key=len)[-_TELLING_WORDS:]))
 
     def _by_name(self, chain: Sequence[Candidate], missing: set[str]) -> Iterator[_Link]:
         """Yield links to passages that share a name with the chain's last hit.
